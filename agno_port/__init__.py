@@ -1,0 +1,67 @@
+"""A small, fast engine for LangGraph-style graphs. Importing it loads only the standard library."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from agno_port import dialect as _dialect
+from agno_port.compiled import CompiledGraph
+from agno_port.control import END, START, Command, Overwrite, Send, interrupt
+from agno_port.runtime.context import (
+    Runtime,
+    StreamWriter,
+    get_config,
+    get_runtime,
+    get_store,
+    get_stream_writer,
+)
+from agno_port.state.managed import IsLastStep, RemainingSteps
+from agno_port.state.messages import REMOVE_ALL_MESSAGES, add_messages
+from agno_port.state_graph import StateGraph
+
+if TYPE_CHECKING:
+    from agno_port.bridges.langgraph import port, takeover
+    from agno_port.state.messages_state import MessagesState
+
+__all__ = [
+    "END",
+    "REMOVE_ALL_MESSAGES",
+    "START",
+    "Command",
+    "CompiledGraph",
+    "IsLastStep",
+    "MessagesState",
+    "Overwrite",
+    "RemainingSteps",
+    "Runtime",
+    "Send",
+    "StateGraph",
+    "StreamWriter",
+    "add_messages",
+    "get_config",
+    "get_runtime",
+    "get_store",
+    "get_stream_writer",
+    "interrupt",
+    "port",
+    "takeover",
+]
+
+# These need other packages, so they load on first use.
+_LAZY = {
+    "MessagesState": "agno_port.state.messages_state",
+    "port": "agno_port.bridges.langgraph",
+    "takeover": "agno_port.bridges.langgraph",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'agno_port' has no attribute '{name}'")
+    return getattr(import_module(_LAZY[name]), name)
+
+
+_dialect.offer(
+    "langgraph.types", lambda: import_module("agno_port.bridges.langgraph.dialect").LangGraphDialect()
+)

@@ -1,0 +1,1 @@
+"""Tools and agents, built on the public graph API."""

@@ -1,0 +1,1 @@
+"""The only code in the engine that imports another framework."""

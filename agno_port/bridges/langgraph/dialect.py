@@ -1,0 +1,74 @@
+"""The engine beside LangGraph: its objects are understood, and its helpers work inside our nodes."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from langgraph import channels as their_channels
+from langgraph import errors as their_errors
+from langgraph import types as their_types
+from langgraph.graph.message import add_messages as their_add_messages
+from langgraph.managed.base import is_managed_value
+from langgraph.managed.is_last_step import IsLastStepManager, RemainingStepsManager
+
+from agno_port.bridges.langgraph import errors, private
+from agno_port.dialect import Dialect, Error
+from agno_port.errors import UnsupportedFeatureError
+from agno_port.state import channels
+from agno_port.state.managed import IS_LAST_STEP, REMAINING_STEPS
+from agno_port.state.messages import add_messages
+
+_MANAGED = {IsLastStepManager: IS_LAST_STEP, RemainingStepsManager: REMAINING_STEPS}
+_their_merge = their_add_messages().func  # type: ignore[call-arg, union-attr]
+
+
+class LangGraphDialect(Dialect):
+    sends = (*Dialect.sends, their_types.Send)
+    commands = (*Dialect.commands, their_types.Command)
+    overwrites = (*Dialect.overwrites, their_types.Overwrite)
+    bubble_ups = (*Dialect.bubble_ups, their_errors.GraphBubbleUp)
+    interrupts = (*Dialect.interrupts, their_errors.GraphInterrupt)
+    parent_commands = (*Dialect.parent_commands, their_errors.ParentCommand)
+
+    runtime_key = private.RUNTIME_KEY
+    task_key = private.TASK_KEY
+
+    def error(self, kind: type[Error]) -> type[Error]:
+        return getattr(errors, kind.__name__, kind)
+
+    def adopt(self, marker: Any) -> Any:
+        if marker is their_add_messages:
+            return add_messages
+        if isinstance(marker, functools.partial) and marker.func is _their_merge:
+            return add_messages(**marker.keywords)
+        if is_managed_value(marker):
+            if marker not in _MANAGED:
+                raise UnsupportedFeatureError(f"the custom managed value {marker.__name__}")
+            return _MANAGED[marker]
+        if isinstance(marker, their_channels.BaseChannel):
+            return self._channel_like(marker)
+        if isinstance(marker, type) and issubclass(marker, their_channels.BaseChannel):
+            return _our_channel_class(marker)
+        return marker
+
+    def furnish(self, configurable: dict[str, Any], scope: Any) -> None:
+        private.furnish(configurable, scope)
+
+    def _channel_like(self, channel: Any) -> channels.Channel:
+        kind = _our_channel_class(type(channel))
+        if kind is channels.BinaryOperatorAggregate:
+            return channels.BinaryOperatorAggregate(channel.typ, self.adopt(channel.operator))
+        if kind is channels.DeltaChannel:
+            frequency = channel.snapshot_frequency
+            return channels.DeltaChannel(channel.reducer, channel.typ, snapshot_frequency=frequency)
+        options = {name: getattr(channel, name) for name in ("guard", "accumulate") if hasattr(channel, name)}
+        return kind(channel.typ, **options)
+
+
+def _our_channel_class(theirs: type) -> type[channels.Channel]:
+    # A subclass may behave in any way, so only LangGraph's own classes are translated.
+    ours: type[channels.Channel] | None = getattr(channels, theirs.__name__, None)
+    if ours is None or getattr(their_channels, theirs.__name__, None) is not theirs:
+        raise UnsupportedFeatureError(f"the channel type {theirs.__name__}")
+    return ours

@@ -1,0 +1,164 @@
+"""`port` and `takeover`: a compiled LangGraph graph, read back into a plan of ours."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, Self
+
+from langchain_core.runnables import Runnable
+from langgraph.graph import StateGraph
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.pregel import Pregel
+
+from agno_port import dialect
+from agno_port.bridges.langgraph import private
+from agno_port.compiled import CompiledGraph
+from agno_port.control import END, START
+from agno_port.errors import UnsupportedFeatureError
+from agno_port.graph.actions import Action, as_action
+from agno_port.graph.blueprint import Blueprint, BranchSpec, NodeSpec
+from agno_port.graph.plan import Plan
+
+# Questions about a graph's shape, which the original can answer without running anything.
+_DESCRIBED_BY_ORIGINAL = frozenset(
+    {
+        "builder",
+        "channels",
+        "context_schema",
+        "get_context_jsonschema",
+        "input_channels",
+        "nodes",
+        "output_channels",
+        "stream_channels",
+    }
+)
+
+
+def _from_original(name: str) -> Any:
+    return property(lambda self: getattr(self._original, name))
+
+
+class PortedGraph(CompiledGraph, Runnable[Any, Any]):
+    """A Runnable, as the original was, so that it still fits into chains and other graphs."""
+
+    def __init__(self, original: Any) -> None:
+        self._original = original
+        super().__init__(
+            Plan(_blueprint(original)),
+            name=original.name,
+            config=original.config,
+            store=original.store,
+            checkpointer=original.checkpointer,
+            cache=original.cache,
+            interrupt_before=original.interrupt_before_nodes,
+            interrupt_after=original.interrupt_after_nodes,
+            debug=original.debug,
+        )
+        self.step_timeout = original.step_timeout
+        self.stream_mode = original.stream_mode
+        self._check_settings()
+
+    batch = Runnable.batch
+    abatch = Runnable.abatch
+    get_graph = _from_original("get_graph")
+    get_input_schema = _from_original("get_input_schema")
+    get_input_jsonschema = _from_original("get_input_jsonschema")
+    get_output_schema = _from_original("get_output_schema")
+    get_output_jsonschema = _from_original("get_output_jsonschema")
+    InputType = _from_original("InputType")
+    OutputType = _from_original("OutputType")
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _DESCRIBED_BY_ORIGINAL:
+            return getattr(self._original, name)
+        raise AttributeError(f"A ported graph has no attribute '{name}'")
+
+
+def port(graph: Any) -> CompiledGraph:
+    """The same graph, run by this engine. Takes a LangGraph `StateGraph`, compiled or not."""
+    if isinstance(graph, StateGraph):
+        graph = graph.compile()
+    if isinstance(graph, CompiledGraph):
+        return graph
+    if type(graph) is CompiledStateGraph:
+        return PortedGraph(graph)
+    if isinstance(graph, Pregel):
+        raise UnsupportedFeatureError(
+            f"graphs that no StateGraph built ({type(graph).__name__}, @entrypoint)"
+        )
+    raise TypeError(f"port() takes a LangGraph StateGraph, compiled or not; got {type(graph).__name__}")
+
+
+class takeover:
+    """From this call on, LangGraph's `StateGraph.compile()` returns a graph that this engine runs.
+
+    Used as a context manager, it ends with the block. Graphs compiled meanwhile stay ported.
+    """
+
+    def __init__(self) -> None:
+        self._previous = previous = StateGraph.compile
+
+        @functools.wraps(previous)
+        def compile(builder: Any, *args: Any, **kwargs: Any) -> Any:
+            return port(previous(builder, *args, **kwargs))
+
+        StateGraph.compile = compile  # type: ignore[method-assign, assignment]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        StateGraph.compile = self._previous  # type: ignore[method-assign]
+
+
+def _blueprint(graph: Any) -> Blueprint:
+    """The builder stays open after `compile()`, so only what reached the compiled graph is taken from it."""
+    builder, adopt = graph.builder, dialect.current().adopt
+    blueprint = Blueprint(
+        builder.state_schema, builder.input_schema, builder.output_schema, builder.context_schema
+    )
+    blueprint.default_recursion_limit = private.default_recursion_limit()
+    fields = {
+        key: adopt(graph.channels[key])
+        for key in (*builder.channels, *builder.managed)
+        if key in graph.channels
+    }
+    blueprint.channels = {key: field for key, field in fields.items() if key in builder.channels}
+    blueprint.schemas = {
+        schema: {key: fields[key] for key in keys if key in fields}
+        for schema, keys in builder.schemas.items()
+    }
+    for name, spec in builder.nodes.items():
+        if name in graph.nodes:
+            node = graph.nodes[name]
+            blueprint.nodes[name] = NodeSpec(
+                _node_action(node.bound),
+                spec.input_schema,
+                node.metadata,
+                spec.defer,
+                spec.ends or (),
+                node.retry_policy or graph.retry_policy,
+                node.cache_policy or graph.cache_policy,
+                node.timeout,
+                node.error_handler_node,
+            )
+
+    triggers = {source: private.compiled_triggers(graph, source) for source in (START, *blueprint.nodes)}
+    blueprint.edges = {
+        (source, target)
+        for source, target in builder.edges
+        if source in triggers and (target == END or private.edge_trigger(target) in triggers[source])
+    }
+    blueprint.waiting_edges = {
+        edge for edge in builder.waiting_edges if private.join_trigger(*edge) in graph.channels
+    }
+    for source in triggers:
+        for router in private.compiled_routers(graph, source):
+            action = private.action_of(router.path)
+            routers = blueprint.branches.setdefault(source, {})
+            routers[action.name or "condition"] = BranchSpec(action, router.ends, router.input_schema)
+    return blueprint
+
+
+def _node_action(runnable: Any) -> Action:
+    return as_action(port(runnable)) if isinstance(runnable, Pregel) else private.action_of(runnable)

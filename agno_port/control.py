@@ -1,0 +1,69 @@
+"""What a node or router returns to steer the run."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+from agno_port.errors import GraphInterrupt
+
+START = "__start__"
+END = "__end__"
+
+NodeName = TypeVar("NodeName")
+
+
+class Send:
+    """Run `node` in the next step, with `arg` as its whole input."""
+
+    __slots__ = ("arg", "node", "timeout")
+
+    def __init__(self, /, node: str, arg: Any, *, timeout: Any = None) -> None:
+        self.node = node
+        self.arg = arg
+        self.timeout = timeout
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Send):
+            return NotImplemented
+        return (self.node, self.arg, self.timeout) == (other.node, other.arg, other.timeout)
+
+    def __hash__(self) -> int:
+        return hash((self.node, self.arg))
+
+    def __repr__(self) -> str:
+        return f"Send(node={self.node!r}, arg={self.arg!r})"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Command(Generic[NodeName]):
+    """Update the state and choose further nodes in one return value."""
+
+    graph: str | None = None
+    update: Any = None
+    resume: Any = None
+    goto: Send | Sequence[Send | NodeName] | NodeName = ()
+
+    PARENT: ClassVar[Literal["__parent__"]] = "__parent__"
+
+    def __post_init__(self) -> None:
+        # A LangChain tool turns any result into text unless it inherits this marker. Importing the
+        # marker up front would load langchain-core, so it is mixed in once something else has.
+        tools = sys.modules.get("langchain_core.messages.tool")
+        if tools is not None and not isinstance(self, tools.ToolOutputMixin):
+            Command.__bases__ = (*Command.__bases__, tools.ToolOutputMixin)
+
+
+@dataclass(slots=True)
+class Overwrite:
+    """Replace a reducer key's value instead of reducing into it."""
+
+    value: Any
+    type: Literal["__overwrite__"] = "__overwrite__"
+
+
+def interrupt(value: Any, *, response_schema: Any = None) -> Any:
+    """Ask to pause the run. The engine cannot pause, so the run ends in `UnsupportedFeatureError`."""
+    raise GraphInterrupt((value,))

@@ -1,0 +1,1 @@
+"""From a mutable builder to a validated, frozen plan."""

@@ -1,0 +1,1 @@
+"""Running a plan: the superstep machine and the drivers that turn it."""

@@ -1,0 +1,70 @@
+"""Layering a run's config: the caller's, the graph's own, then the call's."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from agno_port.runtime.context import ambient_config
+
+Config = dict[str, Any]
+
+_REPLACED = ("recursion_limit", "max_concurrency", "run_name", "run_id")
+_ADDRESS = ("thread_id", "checkpoint_ns", "checkpoint_id", "checkpoint_map")
+_SHOWN_IN_METADATA = (*_ADDRESS[:3], "task_id", "run_id", "assistant_id", "graph_id")
+
+
+def merge(*layers: Mapping[str, Any] | None) -> Config:
+    """Later layers win. Tags and callbacks add up, and unknown keys move into `configurable`."""
+    merged: Config = {"configurable": {}, "metadata": {}}
+    for layer in layers:
+        for key, value in (layer or {}).items():
+            if _is_empty(value):
+                continue
+            if key in ("configurable", "metadata"):
+                merged[key].update(value)
+            elif key == "tags":
+                known = merged.get(key, [])
+                merged[key] = known + [tag for tag in value if tag not in known]
+            elif key == "callbacks":
+                merged[key] = _both_callbacks(merged.get(key), value)
+            elif key in _REPLACED:
+                merged[key] = value
+            else:
+                merged["configurable"][key] = value
+    return merged
+
+
+def for_run(own: Mapping[str, Any] | None, given: Mapping[str, Any] | None) -> Config:
+    inherited = ambient_config()
+    if inherited and any(_names_a_thread(layer) for layer in (own, given)):
+        # A graph that is given its own thread is a root, even when a node calls it.
+        inherited = {**inherited, "configurable": {}}
+    config = merge(inherited, own, given)
+    for key in _SHOWN_IN_METADATA:
+        if value := config["configurable"].get(key):
+            config["metadata"].setdefault(key, value)
+    return config
+
+
+def _names_a_thread(layer: Mapping[str, Any] | None) -> bool:
+    configurable = (layer or {}).get("configurable") or {}
+    return not all(_is_empty(configurable.get(key)) for key in _ADDRESS)
+
+
+def _is_empty(value: Any) -> bool:
+    return value is None or (isinstance(value, (list, tuple, dict)) and not value)
+
+
+def _both_callbacks(earlier: Any, later: Any) -> Any:
+    """Each is a list of handlers or a LangChain callback manager."""
+    if earlier is None or earlier is later:
+        return later
+    if isinstance(earlier, list) and isinstance(later, list):
+        return earlier + later
+    if not isinstance(earlier, list) and not isinstance(later, list):
+        return earlier.merge(later)
+    handlers, manager = (earlier, later.copy()) if isinstance(earlier, list) else (later, earlier.copy())
+    for handler in handlers:
+        manager.add_handler(handler, inherit=True)
+    return manager

@@ -1,0 +1,121 @@
+"""Entering what a node and its routers returned, or raised, into their task."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+from agno_port import dialect
+from agno_port.control import END, START, Command
+from agno_port.errors import InvalidUpdateError, ParentCommand, UnsupportedFeatureError
+from agno_port.graph.plan import Branch
+from agno_port.runtime.scope import Scope
+from agno_port.state.messages import with_ids
+from agno_port.state.schema import ROOT
+from agno_port.state.updates import commands_in, writes_in
+
+
+def take_result(scope: Scope, result: Any) -> None:
+    task = scope.task
+    writable = task.node.writable
+    if type(result) is dict and result.keys() <= writable.keys() and ROOT not in writable:
+        task.writes += result.items()
+    elif result is not None:
+        _take_any_result(scope, result)
+    if message_keys := scope.run.plan.message_keys:
+        task.writes = [
+            (key, with_ids(value, convert=message_keys[key]) if key in message_keys else value)
+            for key, value in task.writes
+        ]
+
+
+def router_input(scope: Scope, branch: Branch, result: Any) -> Any:
+    view = scope.run.machine.router_view(scope.task, branch.reader)
+    if branch.sees_unknown_keys and isinstance(view, dict) and isinstance(result, dict):
+        return {**result, **view}
+    return view
+
+
+def take_route(scope: Scope, branch: Branch, choice: Any) -> None:
+    kinds = dialect.current().sends
+    targets = choice if isinstance(choice, (list, tuple)) else [choice]
+    if branch.ends:
+        targets = [target if isinstance(target, kinds) else branch.ends[target] for target in targets]
+    if any(target is None or target == START for target in targets):
+        raise ValueError(f"The router of '{scope.task.node.name}' did not return a valid destination")
+    if any(isinstance(target, kinds) and target.node == END for target in targets):
+        raise dialect.current().error(InvalidUpdateError)("A router cannot Send to END; return END itself")
+    _go(scope, targets)
+
+
+def claim_command(scope: Scope, error: Exception) -> Any:
+    """The Command that a graph called by this task sent up to it. Anything else is raised again."""
+    if isinstance(error, dialect.current().parent_commands):
+        command, namespace = error.args[0], scope.namespace
+        without_ids = "|".join(part.partition(":")[0] for part in _task_parts(namespace))
+        if command.graph in (namespace, without_ids, scope.task.node.name):
+            return dataclasses.replace(command, graph=None)
+    raise error
+
+
+def failure(scope: Scope, error: Exception) -> Exception:
+    """The exception that leaves a task in which `error` was raised."""
+    name = scope.task.node.name
+    if isinstance(error, dialect.current().interrupts):
+        error = UnsupportedFeatureError(f"interrupt() (in node '{name}')")
+    elif not isinstance(error, dialect.current().bubble_ups):
+        error.add_note(f"Raised by the task '{name}' in step {scope.run.machine.step}")
+    scope.task.error = error
+    return error
+
+
+def _take_any_result(scope: Scope, result: Any) -> None:
+    commands = commands_in(result)
+    for command in commands:
+        if command.graph == Command.PARENT:
+            caller = _caller_namespace(scope.namespace)
+            raise dialect.current().error(ParentCommand)(dataclasses.replace(command, graph=caller))
+    scope.task.writes += writes_in(result, scope.task.node.writable)
+    sends = dialect.current().sends
+    if isinstance(result, sends):
+        _go(scope, [result])
+    for command in commands:
+        targets = [command.goto] if isinstance(command.goto, (str, *sends)) else command.goto
+        _go(scope, (target for target in targets if isinstance(target, (str, *sends))))
+
+
+def _go(scope: Scope, targets: Iterable[Any]) -> None:
+    task, plan, kinds = scope.task, scope.run.plan, dialect.current().sends
+    sends = []
+    for target in targets:
+        if isinstance(target, kinds):
+            if getattr(target, "timeout", None) is not None:
+                raise UnsupportedFeatureError(f"timeout (on a Send to '{target.node}')")
+            sends.append(target)
+            if target.node not in plan.nodes:
+                _ignore(task.node.name, target.node)
+        elif target != END:
+            if (name := plan.routes.get(f"{target}")) is None:
+                _ignore(task.node.name, target)
+            else:
+                task.goto += (name,)
+    if sends:
+        task.sends = [*task.sends, *sends]
+
+
+def _ignore(source: str, target: Any) -> None:
+    import logging
+
+    logging.getLogger("agno_port").warning("Ignoring the route from %r to unknown node %r", source, target)
+
+
+def _task_parts(namespace: str) -> list[str]:
+    return [part for part in namespace.split("|") if not part.isdigit()]
+
+
+def _caller_namespace(namespace: str) -> str:
+    parts = namespace.split("|")[:-1]
+    while parts and parts[-1].isdigit():
+        parts.pop()
+    return "|".join(parts)

@@ -1,0 +1,1 @@
+"""State schemas, the channels behind their keys, and message merging."""

@@ -1,0 +1,66 @@
+"""Reading a state class: which keys it has, and the channel behind each."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Annotated, Any, NotRequired, Required, get_args, get_origin, get_type_hints
+
+from agno_port import dialect
+from agno_port.state.channels import BinaryOperatorAggregate, Channel, DeltaChannel, LastValue
+from agno_port.state.managed import Managed
+
+ROOT = "__root__"  # the only key of a schema that has no fields
+
+Fields = dict[str, Channel | Managed]
+
+
+def fields_of(schema: Any) -> Fields:
+    if not hasattr(schema, "__annotations__"):
+        return {ROOT: _field(schema)}
+    hints = get_type_hints(schema, include_extras=True)
+    return {key: _field(hint) for key, hint in hints.items() if key != "__slots__"}
+
+
+def is_model(schema: Any) -> bool:
+    """Whether nodes receive an instance of `schema` rather than a dict."""
+    return isinstance(schema, type) and (
+        hasattr(schema, "__dataclass_fields__") or hasattr(schema, "__pydantic_validator__")
+    )
+
+
+def _field(hint: Any) -> Channel | Managed:
+    hint = _unwrap_required(hint)
+    if managed := _managed_in(hint):
+        return managed
+    if get_origin(hint) is not Annotated:
+        return LastValue(hint)
+    typ = hint.__origin__
+    markers = [dialect.current().adopt(marker) for marker in hint.__metadata__]
+    for marker in markers:
+        if isinstance(marker, DeltaChannel):
+            return DeltaChannel(marker.reducer, typ, snapshot_frequency=marker.snapshot_frequency)
+        if isinstance(marker, Channel):
+            return marker
+        if isinstance(marker, type) and issubclass(marker, Channel):
+            return marker(typ)
+    reducer = markers[-1]
+    if not callable(reducer):
+        return LastValue(typ)
+    signature = inspect.signature(reducer)
+    if sum(p.kind <= p.POSITIONAL_OR_KEYWORD for p in signature.parameters.values()) != 2:
+        raise ValueError(f"Invalid reducer signature {signature}: a reducer takes the old value and a write")
+    return BinaryOperatorAggregate(typ, reducer)
+
+
+def _unwrap_required(hint: Any) -> Any:
+    return get_args(hint)[0] if get_origin(hint) in (Required, NotRequired) else hint
+
+
+def _managed_in(hint: Any) -> Managed | None:
+    """Unlike a reducer, a managed value is also found inside `Optional[...]` and the like."""
+    if get_origin(hint) is Annotated:
+        marker = dialect.current().adopt(hint.__metadata__[-1])
+        if isinstance(marker, Managed):
+            return marker
+    inner = get_args(hint)
+    return _managed_in(inner[0]) if inner else None

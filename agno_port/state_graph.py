@@ -1,0 +1,49 @@
+"""The builder that users start from."""
+
+from __future__ import annotations
+
+from types import GenericAlias
+from typing import Any
+
+from agno_port.compiled import CompiledGraph
+from agno_port.errors import UnsupportedFeatureError
+from agno_port.graph.builder import GraphBuilder
+from agno_port.graph.plan import Plan
+
+
+class StateGraph(GraphBuilder):
+    """A graph of nodes that read one shared state and return updates to it."""
+
+    def __class_getitem__(cls, parameters: Any) -> GenericAlias:
+        return GenericAlias(cls, parameters)
+
+    def compile(
+        self,
+        checkpointer: Any = None,
+        *,
+        cache: Any = None,
+        store: Any = None,
+        interrupt_before: Any = None,
+        interrupt_after: Any = None,
+        debug: bool = False,
+        name: str | None = None,
+        transformers: Any = None,
+        strict: bool = False,
+    ) -> CompiledGraph:
+        """Check the graph and freeze it. Later changes to the builder do not reach the result."""
+        if strict:
+            raise UnsupportedFeatureError("compile(strict=True)")
+        for spec in self.nodes.values():
+            for option, default in self._node_defaults.items():
+                if getattr(spec, option) is None:
+                    setattr(spec, option, default)
+        return CompiledGraph(
+            Plan(self),
+            name=name,
+            store=store,
+            checkpointer=checkpointer,
+            cache=cache,
+            interrupt_before=interrupt_before,
+            interrupt_after=interrupt_after,
+            debug=debug,
+        )
