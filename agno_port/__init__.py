@@ -21,6 +21,8 @@ from agno_port.state.messages import REMOVE_ALL_MESSAGES, add_messages
 from agno_port.state_graph import StateGraph
 
 if TYPE_CHECKING:
+    from agno_port.agents.injection import InjectedState, InjectedStore, ToolRuntime
+    from agno_port.agents.tool_node import ToolNode, tools_condition
     from agno_port.bridges.langgraph import port, takeover
     from agno_port.state.messages_state import MessagesState
 
@@ -30,6 +32,8 @@ __all__ = [
     "START",
     "Command",
     "CompiledGraph",
+    "InjectedState",
+    "InjectedStore",
     "IsLastStep",
     "MessagesState",
     "Overwrite",
@@ -38,6 +42,8 @@ __all__ = [
     "Send",
     "StateGraph",
     "StreamWriter",
+    "ToolNode",
+    "ToolRuntime",
     "add_messages",
     "get_config",
     "get_runtime",
@@ -46,13 +52,19 @@ __all__ = [
     "interrupt",
     "port",
     "takeover",
+    "tools_condition",
 ]
 
 # These need other packages, so they load on first use.
 _LAZY = {
+    "InjectedState": "agno_port.agents.injection",
+    "InjectedStore": "agno_port.agents.injection",
     "MessagesState": "agno_port.state.messages_state",
+    "ToolNode": "agno_port.agents.tool_node",
+    "ToolRuntime": "agno_port.agents.injection",
     "port": "agno_port.bridges.langgraph",
     "takeover": "agno_port.bridges.langgraph",
+    "tools_condition": "agno_port.agents.tool_node",
 }
 
 

@@ -27,9 +27,10 @@ class Dialect:
     interrupts: tuple[type[Exception], ...] = (GraphInterrupt,)
     parent_commands: tuple[type[Exception], ...] = (ParentCommand,)
 
-    # Where a task's `configurable` keeps its runtime and its id.
+    # Where a task's `configurable` keeps its runtime, its id, and a function that reads the state.
     runtime_key = "__runtime"
     task_key = "__task_id"
+    state_key = "__read_state"
 
     def error(self, kind: type[Error]) -> type[Error]:
         """The class to raise so that handlers written for either library catch it."""

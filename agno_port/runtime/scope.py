@@ -65,9 +65,17 @@ class Scope(MutableMapping[str, Any]):
             CHILD_COUNTER: itertools.count(),
             run.dialect.task_key: task_id,
             run.dialect.runtime_key: runtime,
+            run.dialect.state_key: self._read_state,
         }
         run.dialect.furnish(configurable, self)
         return config
+
+    def _read_state(self) -> Any:
+        """The graph's state, for code whose input is something else, such as a Send of tool calls."""
+        machine, task = self.run.machine, self.task
+        if task.send_index is None:
+            return dict(machine.preview(task, machine.plan.keys))
+        return task.node.reader.read(machine.values, machine.stop - machine.step)
 
     def _origin(self) -> dict[str, Any]:
         """Why the task runs, spelled as tracing tools know it."""

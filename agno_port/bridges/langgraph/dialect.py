@@ -33,6 +33,7 @@ class LangGraphDialect(Dialect):
 
     runtime_key = private.RUNTIME_KEY
     task_key = private.TASK_KEY
+    state_key = private.STATE_KEY
 
     def error(self, kind: type[Error]) -> type[Error]:
         return getattr(errors, kind.__name__, kind)

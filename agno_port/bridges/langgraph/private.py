@@ -22,6 +22,7 @@ from agno_port.runtime.scope import Scope
 
 RUNTIME_KEY = "__pregel_runtime"
 TASK_KEY = "__pregel_task_id"
+STATE_KEY = "__pregel_read_state"
 
 
 def default_recursion_limit() -> int:
@@ -61,7 +62,7 @@ def compiled_routers(graph: Any, source: str) -> Iterator[BranchSpec]:
 
 def furnish(configurable: dict[str, Any], scope: Scope) -> None:
     """Fill in what `get_runtime()`, `interrupt()`, `ToolNode` and nested LangGraph graphs read."""
-    machine, task = scope.run.machine, scope.task
+    machine = scope.run.machine
     ours = configurable[RUNTIME_KEY]
     configurable[RUNTIME_KEY] = Runtime(
         context=ours.context,
@@ -80,11 +81,6 @@ def furnish(configurable: dict[str, Any], scope: Scope) -> None:
         get_null_resume=lambda consume: None,
     )
     configurable["__pregel_read"] = functools.partial(_read, scope, machine.plan.channels)
-    configurable["__pregel_read_state"] = (
-        None
-        if task.send_index is None
-        else functools.partial(task.node.reader.read, machine.values, machine.stop - machine.step)
-    )
     configurable["__pregel_send"] = functools.partial(_write, scope)
     configurable["__pregel_call"] = _refuse_task
 

@@ -1,0 +1,35 @@
+"""What a model is told when a tool call goes wrong.
+
+These end up in prompts, so each must equal LangGraph's byte for byte: a migrated app has to ask its
+model the same question. The second group are exception messages, which `handle_tool_errors=True`
+quotes to the model.
+"""
+
+UNKNOWN_TOOL = "Error: {name} is not a valid tool, try one of [{known}]."
+TOOL_FAILED = "Error: {error!r}\n Please fix your mistakes."
+BAD_ARGUMENTS = (
+    "Error invoking tool '{name}' with kwargs {arguments} with error:\n {problems}\n"
+    " Please fix the error and try again."
+)
+
+BAD_RESULT = "Tool {name} returned unexpected type: {kind}"
+BAD_LIST = "Tool {name} returned a list with invalid element types: expected all Command or ToolMessage"
+NOT_ONE_ANSWER = (
+    "Tool {name} returned a list with {count} messages bound to tool_call_id {id!r}; "
+    "expected exactly one terminating ToolMessage."
+)
+DICT_UPDATE_FOR_LIST = (
+    "Tools can provide a dict in Command.update only when using dict with '{key}' key as ToolNode input, "
+    "got: {update} for tool '{name}'"
+)
+LIST_UPDATE_FOR_DICT = (
+    "Tools can provide a list of messages in Command.update only when using list of messages as ToolNode "
+    "input, got: {update} for tool '{name}'"
+)
+NO_ANSWER = (
+    "Expected to have a matching ToolMessage in Command.update for tool '{name}', got: {messages}. "
+    "Every tool call (LLM requesting to call a tool) in the message history MUST have a corresponding "
+    "ToolMessage. You can fix it by modifying the tool to return `Command(update={example}, ...)`."
+)
+LIST_EXAMPLE = '[ToolMessage("Success", tool_call_id=tool_call_id), ...]'
+DICT_EXAMPLE = f'{{"messages": {LIST_EXAMPLE}}}'

@@ -1,0 +1,133 @@
+"""The tool calls of one `ToolNode` run. Only making a call differs between sync and async."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.runnables.config import ensure_config, get_executor_for_config
+from langchain_core.tools import BaseTool
+from pydantic import ValidationError
+
+from agno_port import dialect
+from agno_port.agents import texts
+from agno_port.agents.injection import Injection, ToolRuntime
+from agno_port.agents.tool_errors import ToolInvocationError, explain
+from agno_port.agents.tool_results import Results
+from agno_port.runtime.context import ambient_config
+
+Call = dict[str, Any]
+
+
+@dataclass
+class _Attempt:
+    tool: BaseTool | None
+    request: tuple[Any, Any] = (None, None)
+    result: Any = None
+    answers: list[Any] = field(default_factory=list)
+
+
+class ToolCalls:
+    def __init__(
+        self,
+        input: Any,
+        config: Any,
+        *,
+        tools: Mapping[str, BaseTool],
+        injections: Mapping[str, Injection],
+        messages_key: str,
+        error_policy: Any,
+    ) -> None:
+        self._tools, self._injections = tools, injections
+        self._key, self._error_policy = messages_key, error_policy
+        self._config = ensure_config(config or dict(ambient_config() or {}))  # type: ignore[arg-type]
+        configurable = self._config["configurable"]
+        self._runtime: Any = configurable.get(dialect.current().runtime_key)
+        if self._runtime is None:
+            raise ValueError("A ToolNode runs only inside a graph: add it as a node, or call it from one")
+
+        is_list = is_bare_calls = False
+        if isinstance(input, dict) and input.get("__type") == "tool_call_with_context":
+            self._calls, self._state, is_bare_calls = [input["tool_call"]], input["state"], True
+        elif isinstance(input, list) and isinstance(input[-1], dict) and input[-1].get("type") == "tool_call":
+            read_state = configurable.get(dialect.current().state_key) or dict
+            self._calls, self._state, is_bare_calls = input, read_state(), True
+        else:
+            self._calls, self._state = _latest_calls(input, messages_key), input
+            is_list = isinstance(input, list)
+        self._results = Results(messages_key, is_list=is_list, is_bare_calls=is_bare_calls)
+
+    def run(self) -> Any:
+        with get_executor_for_config(self._config) as pool:
+            return self._results.combine(list(pool.map(self._make, self._calls)))
+
+    async def arun(self) -> Any:
+        return self._results.combine(await asyncio.gather(*map(self._amake, self._calls)))
+
+    def _make(self, call: Call) -> list[Any]:
+        with self._attempt(call) as attempt:
+            if attempt.tool is not None:
+                attempt.result = attempt.tool.invoke(*attempt.request)
+        return attempt.answers
+
+    async def _amake(self, call: Call) -> list[Any]:
+        with self._attempt(call) as attempt:
+            if attempt.tool is not None:
+                attempt.result = await attempt.tool.ainvoke(*attempt.request)
+        return attempt.answers
+
+    @contextmanager
+    def _attempt(self, call: Call) -> Iterator[_Attempt]:
+        """Prepare `call`, let the block make it, and turn its result or error into answers."""
+        attempt = _Attempt(self._tools.get(call["name"]))
+        if attempt.tool is None:
+            yield attempt
+            known = ", ".join(self._tools)
+            attempt.answers = _failed(call, texts.UNKNOWN_TOOL.format(name=call["name"], known=known))
+            return
+        # `tools_by_name` is the app's to add to.
+        injection = self._injections.get(call["name"]) or Injection(attempt.tool)
+        attempt.request = self._request(call, injection)
+        try:
+            try:
+                yield attempt
+            except ValidationError as error:
+                raise ToolInvocationError(call, error, injection.supplied) from error
+            attempt.answers = self._results.check(attempt.result, call)
+        except Exception as error:
+            attempt.answers = _failed(call, explain(error, self._error_policy))
+
+    def _request(self, call: Call, injection: Injection) -> tuple[Any, Any]:
+        """The call with the graph's arguments filled in, and its config."""
+        config = ensure_config(self._config)
+        config["metadata"] = {**config["metadata"], "lc_tool_call_id": call["id"]}
+        runtime = ToolRuntime(
+            state=self._state,
+            context=self._runtime.context,
+            config=config,
+            stream_writer=self._runtime.stream_writer,
+            tool_call_id=call["id"],
+            store=self._runtime.store,
+            tools=list(self._tools.values()),
+            execution_info=self._runtime.execution_info,
+            server_info=getattr(self._runtime, "server_info", None),
+        )
+        arguments = injection.arguments(call["args"], runtime, self._key)
+        return {**call, "args": arguments, "type": "tool_call"}, config
+
+
+def _latest_calls(state: Any, key: str) -> list[Any]:
+    if not isinstance(state, list):
+        state = state.get(key) if isinstance(state, dict) else getattr(state, key, None)
+    for message in reversed(state or ()):
+        if isinstance(message, AIMessage):
+            return list(message.tool_calls)
+    raise ValueError(f"ToolNode found no AIMessage to take tool calls from; it reads the key '{key}'")
+
+
+def _failed(call: Call, content: Any) -> list[Any]:
+    return [ToolMessage(content, name=call["name"], tool_call_id=call["id"], status="error")]

@@ -1,0 +1,105 @@
+"""From what tools return to what their node returns."""
+
+from __future__ import annotations
+
+import copy
+import json
+from typing import Any
+
+from langchain_core.messages import RemoveMessage, ToolMessage, convert_to_messages
+from langchain_core.tools.base import TOOL_MESSAGE_BLOCK_TYPES
+
+from agno_port import dialect
+from agno_port.agents import texts
+from agno_port.control import Command
+from agno_port.state.messages import REMOVE_ALL_MESSAGES
+
+
+class Results:
+    """The rules for one input: a list of messages is answered with a list, anything else under `key`."""
+
+    def __init__(self, key: str, *, is_list: bool, is_bare_calls: bool) -> None:
+        self._key = key
+        self._is_list = is_list
+        self._example = texts.LIST_EXAMPLE if is_list or is_bare_calls else texts.DICT_EXAMPLE
+
+    def check(self, result: Any, call: dict[str, Any]) -> list[Any]:
+        """The messages and Commands in a tool's result. Exactly one of them must answer `call`."""
+        kinds: tuple[type[Any], ...] = (ToolMessage, *dialect.current().commands)
+        if isinstance(result, kinds):
+            return [self._checked(result, call, must_answer=True)]
+        if not isinstance(result, list):
+            raise TypeError(texts.BAD_RESULT.format(name=call["name"], kind=type(result)))
+        if not all(isinstance(item, kinds) for item in result):
+            raise TypeError(texts.BAD_LIST.format(name=call["name"]))
+        count = sum(_answers(message, call) for item in result for message in self._messages_in(item))
+        if count != 1:
+            raise ValueError(texts.NOT_ONE_ANSWER.format(name=call["name"], count=count, id=call["id"]))
+        return [self._checked(item, call, must_answer=False) for item in result]
+
+    def combine(self, per_call: list[list[Any]]) -> Any:
+        items = [item for results in per_call for item in results]
+        if all(isinstance(item, ToolMessage) for item in items):
+            return self._update(items)
+        # Only one Command can leave for the parent, so those that just Send there become one.
+        upward = [item for item in items if _only_sends_to_parent(item)]
+        combined = [
+            self._update([item]) if isinstance(item, ToolMessage) else item
+            for item in items
+            if not _only_sends_to_parent(item)
+        ]
+        if upward:
+            sends = [send for command in upward for send in command.goto]
+            combined.append(type(upward[0])(graph=Command.PARENT, goto=sends))
+        return combined
+
+    def _update(self, messages: list[Any]) -> Any:
+        return messages if self._is_list else {self._key: messages}
+
+    def _messages_in(self, item: Any) -> Any:
+        if isinstance(item, ToolMessage):
+            return [item]
+        return item.update.get(self._key, []) if isinstance(item.update, dict) else []
+
+    def _checked(self, item: Any, call: dict[str, Any], *, must_answer: bool) -> Any:
+        if isinstance(item, ToolMessage):
+            item.content = _as_content(item.content)
+            return item
+        if not isinstance(item.update, (dict, list)):
+            return item
+        if isinstance(item.update, list) != self._is_list:
+            text = texts.DICT_UPDATE_FOR_LIST if self._is_list else texts.LIST_UPDATE_FOR_DICT
+            raise ValueError(text.format(key=self._key, update=item.update, name=call["name"]))
+        command = copy.deepcopy(item)  # its messages get a name and an id, and the tool may reuse its own
+        messages = convert_to_messages(command.update if self._is_list else self._messages_in(command))
+        answers = [message for message in messages if _answers(message, call)]
+        for answer in answers:
+            answer.name = call["name"]
+        clears_history = messages == [RemoveMessage(id=REMOVE_ALL_MESSAGES)]
+        if must_answer and not answers and command.graph is None and not clears_history:
+            raise ValueError(
+                texts.NO_ANSWER.format(name=call["name"], messages=messages, example=self._example)
+            )
+        return command
+
+
+def _answers(message: Any, call: dict[str, Any]) -> bool:
+    return isinstance(message, ToolMessage) and message.tool_call_id == call["id"]
+
+
+def _only_sends_to_parent(item: Any) -> bool:
+    if isinstance(item, ToolMessage) or item.graph != Command.PARENT or not isinstance(item.goto, list):
+        return False
+    return all(isinstance(target, dialect.current().sends) for target in item.goto)
+
+
+def _as_content(content: Any) -> Any:
+    is_blocks = isinstance(content, list) and all(
+        isinstance(block, dict) and block.get("type") in TOOL_MESSAGE_BLOCK_TYPES for block in content
+    )
+    if is_blocks or isinstance(content, str):
+        return content
+    try:
+        return json.dumps(content, ensure_ascii=False)
+    except (TypeError, ValueError):
+        return str(content)
