@@ -160,7 +160,8 @@ class CompiledGraph:
         refused = [f"stream_mode='{mode}'" for mode in modes if mode in _REFUSED_MODES]
         refused += [option for option in _REFUSED_OPTIONS if options.get(option)]
         if refused or version != "v1":
-            raise UnsupportedFeatureError(refused[0] if refused else f"version='{version}'")
+            feature = refused[0] if refused else f"version='{version}'"
+            raise dialect.current().error(UnsupportedFeatureError)(feature)
         if output_keys is None:
             output_keys = default_keys(self._plan.keys)
         for key in [output_keys] if isinstance(output_keys, str) else output_keys:

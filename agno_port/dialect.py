@@ -40,6 +40,10 @@ class Dialect:
         """Our equivalent of a channel, managed value or reducer found in an annotation."""
         return marker
 
+    def export(self, command: Any) -> Any:
+        """`command` in a form that a calling graph of either library understands."""
+        return command
+
     def furnish(self, configurable: dict[str, Any], scope: Any) -> None:
         """Add what the other framework's helpers look for in a task's config."""
 

@@ -46,8 +46,11 @@ class ParentCommand(GraphBubbleUp):
     """Carries a `Command(graph=Command.PARENT)`, its only argument, to the calling graph."""
 
 
-class UnsupportedFeatureError(NotImplementedError):
-    """The graph or the call uses something this engine does not run."""
+class UnsupportedFeatureError(NotImplementedError, GraphBubbleUp):
+    """The graph or the call uses something this engine does not run.
+
+    It is no failure of the app's, so it travels past whatever handles those, such as a `ToolNode`.
+    """
 
     def __init__(self, feature: str) -> None:
         super().__init__(feature)

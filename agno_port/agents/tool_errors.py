@@ -12,7 +12,6 @@ from pydantic import ValidationError
 
 from agno_port import dialect
 from agno_port.agents import texts
-from agno_port.errors import UnsupportedFeatureError
 
 
 class ToolInvocationError(ToolException):
@@ -31,7 +30,7 @@ class ToolInvocationError(ToolException):
 
 def explain(error: Exception, policy: Any) -> Any:
     """The text that tells the model about `error`. Raises it if `policy` does not cover it."""
-    if not policy or isinstance(error, (*dialect.current().bubble_ups, UnsupportedFeatureError)):
+    if not policy or isinstance(error, dialect.current().bubble_ups):
         raise error
     if policy is True or isinstance(policy, str):
         return texts.TOOL_FAILED.format(error=error) if policy is True else policy

@@ -9,7 +9,7 @@ from agno_port.control import END, START
 from agno_port.errors import UnsupportedFeatureError
 from agno_port.graph.actions import Action
 from agno_port.graph.blueprint import Blueprint, NodeSpec
-from agno_port.state.channels import DeltaChannel, LastValue, Reducing
+from agno_port.state.channels import DeltaChannel, LastValue, Reducing, Topic
 from agno_port.state.managed import Managed
 from agno_port.state.messages import merges_messages
 from agno_port.state.schema import ROOT, Fields, is_model
@@ -86,6 +86,7 @@ class Plan:
         channels = self.channels.items()
         self.plain_keys = frozenset(key for key, channel in channels if type(channel) is LastValue)
         self.expiring_keys = tuple(key for key, channel in channels if channel.expires)
+        self.topics = frozenset(key for key, channel in channels if isinstance(channel, Topic))
         # Keys whose writes get message ids, and whether bare strings count as messages there.
         self.message_keys = {
             key: merges_messages(channel.reducer)

@@ -33,7 +33,12 @@ async def drive(run: Run) -> AsyncGenerator[Event, None]:
             while events:
                 yield events.popleft()
             if len(tasks) == 1:
-                await _within(copy_context(), _run_task(run, tasks[0]))
+                try:
+                    await _within(copy_context(), _run_task(run, tasks[0]))
+                except Exception:
+                    while events:
+                        yield events.popleft()
+                    raise
                 run.finished(tasks[0])
             else:
                 async with aclosing(_run_siblings(run, tasks)) as progress:
@@ -89,11 +94,11 @@ async def _run_siblings(run: Run, tasks: list[Task]) -> AsyncGenerator[Event, No
             task = await finished.get()
             if task.error is None:
                 run.finished(task)
-                while run.events:
-                    yield run.events.popleft()
-            elif isinstance(task.error, run.dialect.bubble_ups):
+            while run.events:
+                yield run.events.popleft()
+            if isinstance(task.error, run.dialect.bubble_ups):
                 signal = signal or task.error  # not a failure, so the siblings still finish
-            else:
+            elif task.error is not None:
                 raise task.error
         if signal is not None:
             raise signal
@@ -114,7 +119,11 @@ async def _run_task(run: Run, task: Task) -> None:
             result = claim_command(scope, error)
         take_result(scope, result)
         for branch in node.branches:
-            take_route(scope, branch, await _call(branch.action, router_input(scope, branch, result), scope))
+            view = router_input(scope, branch, result)
+            if span is None:
+                take_route(scope, branch, await _call(branch.action, view, scope))
+            else:
+                take_route(scope, branch, await _call_in_span(branch.action, view, scope, span))
     except BaseException as error:
         if span is not None:
             await span.on_chain_error(error)
@@ -136,10 +145,27 @@ async def _open_task_span(scope: Scope) -> Any:
     run, task = scope.run, scope.task
     scope["callbacks"] = run.span.get_child(f"graph:step:{run.machine.step}")
     if task.node is run.plan.entry:
-        return None
+        if not task.node.branches:
+            return None
+        scope["callbacks"].add_tags([callbacks.HIDDEN], inherit=False)
     span = await callbacks.open_span(scope.config, task.node.name, task.input, is_async=True)
     scope["callbacks"] = span.get_child("seq:step:1")
     return span
+
+
+async def _call_in_span(router: Action, value: Any, scope: Scope, task_span: Any) -> Any:
+    scope["callbacks"] = task_span.get_child()
+    if is_runnable(router.source):  # it opens its own
+        return await _call(router, value, scope)
+    span = await callbacks.open_span(scope.config, router.name or "condition", value, is_async=True)
+    scope["callbacks"] = span.get_child()
+    try:
+        choice = await _call(router, value, scope)
+    except BaseException as error:
+        await span.on_chain_error(error)
+        raise
+    await span.on_chain_end(choice)
+    return choice
 
 
 async def _call(action: Action, value: Any, scope: Scope) -> Any:

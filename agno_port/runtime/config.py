@@ -21,11 +21,12 @@ def merge(*layers: Mapping[str, Any] | None) -> Config:
         for key, value in (layer or {}).items():
             if _is_empty(value):
                 continue
-            if key in ("configurable", "metadata"):
+            if key == "configurable":
                 merged[key].update(value)
+            elif key == "metadata":
+                merged[key] = _both_metadata(merged[key], value)
             elif key == "tags":
-                known = merged.get(key, [])
-                merged[key] = known + [tag for tag in value if tag not in known]
+                merged[key] = [*merged.get(key, ()), *value]
             elif key == "callbacks":
                 merged[key] = _both_callbacks(merged.get(key), value)
             elif key in _REPLACED:
@@ -41,6 +42,9 @@ def for_run(own: Mapping[str, Any] | None, given: Mapping[str, Any] | None) -> C
         # A graph that is given its own thread is a root, even when a node calls it.
         inherited = {**inherited, "configurable": {}}
     config = merge(inherited, own, given)
+    if inherited and (known := inherited.get("tags")):
+        # A node may pass on the very config that is inherited anyway.
+        config["tags"][len(known) :] = [tag for tag in config["tags"][len(known) :] if tag not in known]
     for key in _SHOWN_IN_METADATA:
         if value := config["configurable"].get(key):
             config["metadata"].setdefault(key, value)
@@ -54,6 +58,14 @@ def _names_a_thread(layer: Mapping[str, Any] | None) -> bool:
 
 def _is_empty(value: Any) -> bool:
     return value is None or (isinstance(value, (list, tuple, dict)) and not value)
+
+
+def _both_metadata(earlier: dict[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
+    both = {**earlier, **later}
+    # Each LangChain package adds its own version under this one key.
+    if all(isinstance(side.get("lc_versions"), Mapping) for side in (earlier, later)):
+        both["lc_versions"] = {**earlier["lc_versions"], **later["lc_versions"]}
+    return both
 
 
 def _both_callbacks(earlier: Any, later: Any) -> Any:

@@ -63,9 +63,11 @@ def failure(scope: Scope, error: Exception) -> Exception:
     """The exception that leaves a task in which `error` was raised."""
     name = scope.task.node.name
     if isinstance(error, dialect.current().interrupts):
-        error = UnsupportedFeatureError(f"interrupt() (in node '{name}')")
+        error = dialect.current().error(UnsupportedFeatureError)(f"interrupt() (in node '{name}')")
     elif not isinstance(error, dialect.current().bubble_ups):
         error.add_note(f"Raised by the task '{name}' in step {scope.run.machine.step}")
+        if scope.task.writes:
+            scope.run.finished(scope.task)  # it was a router that failed, and the node's update still shows
     scope.task.error = error
     return error
 
@@ -74,8 +76,10 @@ def _take_any_result(scope: Scope, result: Any) -> None:
     commands = commands_in(result)
     for command in commands:
         if command.graph == Command.PARENT:
-            caller = _caller_namespace(scope.namespace)
-            raise dialect.current().error(ParentCommand)(dataclasses.replace(command, graph=caller))
+            upward = dataclasses.replace(command, graph=_caller_namespace(scope.namespace))
+            if scope.run.is_nested:
+                upward = dialect.current().export(upward)
+            raise dialect.current().error(ParentCommand)(upward)
     scope.task.writes += writes_in(result, scope.task.node.writable)
     sends = dialect.current().sends
     if isinstance(result, sends):
@@ -91,7 +95,8 @@ def _go(scope: Scope, targets: Iterable[Any]) -> None:
     for target in targets:
         if isinstance(target, kinds):
             if getattr(target, "timeout", None) is not None:
-                raise UnsupportedFeatureError(f"timeout (on a Send to '{target.node}')")
+                feature = f"timeout (on a Send to '{target.node}')"
+                raise dialect.current().error(UnsupportedFeatureError)(feature)
             sends.append(target)
             if target.node not in plan.nodes:
                 _ignore(task.node.name, target.node)

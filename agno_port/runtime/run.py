@@ -11,6 +11,7 @@ from agno_port import dialect
 from agno_port.control import Command
 from agno_port.errors import EmptyInputError, GraphRecursionError, InvalidUpdateError
 from agno_port.graph.plan import Plan
+from agno_port.runtime.callbacks import HIDDEN
 from agno_port.runtime.config import Config
 from agno_port.runtime.context import config_variable
 from agno_port.runtime.machine import Machine, Task
@@ -55,7 +56,7 @@ class Run:
         self.store = store if parent is None else parent.store
 
         self.events: deque[Event] = deque()
-        self.wants_updates = "updates" in modes
+        self.wants_updates = "updates" in modes and HIDDEN not in config.get("tags", ())
         self.wants_values = "values" in modes
         self._single_key = output_keys if isinstance(output_keys, str) else None
         self._output_keys = dict.fromkeys([output_keys] if isinstance(output_keys, str) else output_keys)
@@ -72,9 +73,12 @@ class Run:
             self.events.append(("updates", {task.node.name: self._update_of(task)}))
 
     def commit(self) -> None:
+        before = self.machine.values
         changes = self.machine.commit()
         for key in changes:
             if key in self._output_keys and changes[key] is not ABSENT:
+                if key in self.plan.topics and changes[key] is before.get(key):
+                    continue  # publishing nothing is no write
                 self._output = self.machine.values
                 if self.wants_values:
                     self.events.append(("values", self.output()))

@@ -27,7 +27,11 @@ def drive(run: Run) -> Generator[Event, None, None]:
                 while events:
                     yield events.popleft()
                 if len(tasks) == 1:
-                    copy_context().run(_run_task, run, tasks[0])
+                    try:
+                        copy_context().run(_run_task, run, tasks[0])
+                    except Exception:
+                        yield from events
+                        raise
                     run.finished(tasks[0])
                 else:
                     pool = pool or _open_pool(run, resources)
@@ -75,6 +79,7 @@ def _run_siblings(run: Run, tasks: list[Task], pool: Any) -> Iterator[Event]:
             signal = signal or task.error  # not a failure, so the siblings still finish
         else:
             pool.shutdown(cancel_futures=True)
+            yield from run.events
             raise task.error
     if signal is not None:
         raise signal
@@ -92,7 +97,11 @@ def _run_task(run: Run, task: Task) -> None:
             result = claim_command(scope, error)
         take_result(scope, result)
         for branch in node.branches:
-            take_route(scope, branch, _call(branch.action, router_input(scope, branch, result), scope))
+            view = router_input(scope, branch, result)
+            if span is None:
+                take_route(scope, branch, _call(branch.action, view, scope))
+            else:
+                take_route(scope, branch, _call_in_span(branch.action, view, scope, span))
     except Exception as error:
         if span is not None:
             span.on_chain_error(error)
@@ -105,10 +114,27 @@ def _open_task_span(scope: Scope) -> Any:
     run, task = scope.run, scope.task
     scope["callbacks"] = run.span.get_child(f"graph:step:{run.machine.step}")
     if task.node is run.plan.entry:
-        return None
+        if not task.node.branches:
+            return None
+        scope["callbacks"].add_tags([callbacks.HIDDEN], inherit=False)
     span = callbacks.open_span(scope.config, task.node.name, task.input, is_async=False)
     scope["callbacks"] = span.get_child("seq:step:1")
     return span
+
+
+def _call_in_span(router: Action, value: Any, scope: Scope, task_span: Any) -> Any:
+    scope["callbacks"] = task_span.get_child()
+    if is_runnable(router.source):  # it opens its own
+        return _call(router, value, scope)
+    span = callbacks.open_span(scope.config, router.name or "condition", value, is_async=False)
+    scope["callbacks"] = span.get_child()
+    try:
+        choice = _call(router, value, scope)
+    except BaseException as error:
+        span.on_chain_error(error)
+        raise
+    span.on_chain_end(choice)
+    return choice
 
 
 def _call(action: Action, value: Any, scope: Scope) -> Any:

@@ -91,10 +91,12 @@ class Topic(Channel):
         self.expires = not accumulate
 
     def apply(self, key: str, value: Any, writes: Sequence[Any]) -> Any:
-        items = [] if self.expires or value is ABSENT else list(value)
+        items: list[Any] = []
         for write in writes:
             items += write if isinstance(write, list) else [write]
-        return items or ABSENT
+        if self.expires or value is ABSENT:
+            return items or ABSENT
+        return value + items if items else value
 
 
 class Reducing(Channel):

@@ -13,6 +13,7 @@ from langgraph.managed.base import is_managed_value
 from langgraph.managed.is_last_step import IsLastStepManager, RemainingStepsManager
 
 from agno_port.bridges.langgraph import errors, private
+from agno_port.control import Command, Overwrite, Send
 from agno_port.dialect import Dialect, Error
 from agno_port.errors import UnsupportedFeatureError
 from agno_port.state import channels
@@ -53,6 +54,16 @@ class LangGraphDialect(Dialect):
             return _our_channel_class(marker)
         return marker
 
+    def export(self, command: Any) -> Any:
+        if not isinstance(command, Command):
+            return command
+        update = command.update
+        if isinstance(update, dict):
+            update = {key: _theirs(value) for key, value in update.items()}
+        goto = command.goto
+        goto = list(map(_theirs, goto)) if isinstance(goto, (list, tuple)) else _theirs(goto)
+        return their_types.Command(graph=command.graph, update=update, resume=command.resume, goto=goto)
+
     def furnish(self, configurable: dict[str, Any], scope: Any) -> None:
         private.furnish(configurable, scope)
 
@@ -65,6 +76,13 @@ class LangGraphDialect(Dialect):
             return channels.DeltaChannel(channel.reducer, channel.typ, snapshot_frequency=frequency)
         options = {name: getattr(channel, name) for name in ("guard", "accumulate") if hasattr(channel, name)}
         return kind(channel.typ, **options)
+
+
+def _theirs(value: Any) -> Any:
+    if isinstance(value, Send):
+        options = {} if value.timeout is None else {"timeout": value.timeout}
+        return their_types.Send(value.node, value.arg, **options)
+    return their_types.Overwrite(value.value) if isinstance(value, Overwrite) else value
 
 
 def _our_channel_class(theirs: type) -> type[channels.Channel]:

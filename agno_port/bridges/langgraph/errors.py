@@ -23,3 +23,7 @@ class NodeCancelledError(ours.NodeCancelledError, theirs.NodeCancelledError):
 
 class ParentCommand(ours.ParentCommand, theirs.ParentCommand):
     pass
+
+
+class UnsupportedFeatureError(ours.UnsupportedFeatureError, theirs.GraphBubbleUp):
+    pass

@@ -15,7 +15,7 @@ from langgraph._internal._scratchpad import PregelScratchpad
 from langgraph.graph._branch import BranchSpec
 from langgraph.runtime import ExecutionInfo, RunControl, Runtime
 
-from agno_port.errors import UnsupportedFeatureError
+from agno_port.bridges.langgraph.errors import UnsupportedFeatureError
 from agno_port.graph.actions import Action, as_action
 from agno_port.runtime.run import CHILD_COUNTER
 from agno_port.runtime.scope import Scope
