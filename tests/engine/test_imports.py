@@ -1,0 +1,50 @@
+"""Each case needs a fresh interpreter: this one has LangGraph loaded."""
+
+import subprocess
+import sys
+from pathlib import Path
+from textwrap import dedent
+
+import agno_port
+
+
+def packages_loaded_by(code):
+    script = f"import sys\nbefore = set(sys.modules)\n{dedent(code)}\nprint(*set(sys.modules) - before)"
+    root = Path(agno_port.__file__).parent.parent
+    done = subprocess.run([sys.executable, "-c", script], cwd=root, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return {name.partition(".")[0] for name in done.stdout.split()} - sys.stdlib_module_names
+
+
+def test_importing_and_running_need_only_the_standard_library():
+    code = """
+        import asyncio
+        from agno_port import START, StateGraph, ToolNode, tools_condition
+
+        graph = StateGraph(dict).add_node("a", lambda state, config: {"x": 1}).add_edge(START, "a").compile()
+        assert graph.invoke({}) == asyncio.run(graph.ainvoke({})) == {"x": 1}
+    """
+    assert packages_loaded_by(code) == {"agno_port"}
+
+
+def test_tools_work_without_langgraph():
+    code = """
+        from typing import Annotated
+        from agno_port import START, Command, InjectedState, MessagesState, Send, StateGraph, ToolNode
+        from agno_port import ToolRuntime
+
+        def count(state: Annotated[dict, InjectedState], runtime: ToolRuntime):
+            '''Counts the messages.'''
+            answer = {"role": "tool", "content": str(len(state["messages"])), "tool_call_id": "1"}
+            return Command(update={"messages": [answer]})
+
+        send = Send("tools", [{"name": "count", "args": {}, "id": "1", "type": "tool_call"}])
+        graph = StateGraph(MessagesState).add_node(ToolNode([count]))
+        graph.add_conditional_edges(START, lambda state: send)
+        assert graph.compile().invoke({"messages": ["a", "b"]})["messages"][-1].content == "2"
+    """
+    assert packages_loaded_by(code) & {"langchain_core", "langgraph"} == {"langchain_core"}
+
+
+def test_every_exported_name_exists():
+    assert [name for name in agno_port.__all__ if not hasattr(agno_port, name)] == []
