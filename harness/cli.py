@@ -1,0 +1,109 @@
+"""The `agno-port` command. Each subcommand imports what it needs, so that `--help` answers at once."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from harness.errors import BadInput
+
+if TYPE_CHECKING:
+    from harness.verdict import Verdict
+
+app = typer.Typer(
+    help="Check that a LangGraph app behaves the same on the agno_port engine, node by node.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="A scenario, or a folder above many.")]
+Candidate = Annotated[
+    str | None,
+    typer.Option(metavar="TARGET", help="A port to judge, run as written. Default: the target on agno_port."),
+]
+
+
+@app.command()
+def record(
+    target: Annotated[
+        str,
+        typer.Argument(
+            metavar="TARGET|DIR", help="MODULE:NAME, FILE.py:NAME or FILE.py; or a scenario to redo."
+        ),
+    ],
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The scenario folder to write.")] = None,
+    input: Annotated[str | None, typer.Option(metavar="JSON|@FILE", help="The run's input.")] = None,
+    config: Annotated[str | None, typer.Option(metavar="JSON|@FILE", help="The run's config.")] = None,
+    capture: Annotated[
+        list[str] | None, typer.Option(metavar="MODULE:FUNCTION", help="Record this function's calls too.")
+    ] = None,
+    origin: Annotated[str | None, typer.Option(metavar="TEXT", help="Where the answers came from.")] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Let a run with errors replace a good recording.")
+    ] = False,
+) -> None:
+    """Run the app live and store its answers and its trace as a scenario."""
+    from harness import record as recorder
+    from harness import terminal
+
+    changes: dict[str, Any] = {
+        "captures": capture or None,
+        "input": _json_option("--input", input),
+        "config": _json_option("--config", config),
+    }
+    if not isinstance(changes["config"], dict | None):
+        raise BadInput('--config: expected a JSON object, such as {"recursion_limit": 50}')
+    if out is not None:
+        changes = {"target": target} | changes
+    elif Path(target).is_dir():
+        changes = {name: value for name, value in changes.items() if value is not None}
+    else:
+        raise BadInput(f"{target}: not a scenario folder; to record a target, add --out DIR")
+    terminal.show_recorded(recorder.record(out or Path(target), changes, origin=origin, force=force))
+
+
+@app.command()
+def check(paths: Paths, candidate: Candidate = None) -> None:
+    """Replay scenarios offline on both engines and compare every node.
+
+    Exit 0: parity. 1: diverged or refused. 2: bad input. 3: the recording is stale.
+    """
+    from harness.verdict import overall
+
+    verdicts = _check_all(paths, candidate)
+    raise typer.Exit(overall(verdicts).exit_code)
+
+
+def _check_all(paths: list[Path], candidate: str | None) -> "list[Verdict]":
+    from harness import check as checker
+    from harness import scenario, terminal
+
+    verdicts = []
+    for folder in scenario.find(paths):
+        verdicts.append(checker.check(folder, candidate))
+        terminal.show_verdict(verdicts[-1])
+    terminal.show_summary(verdicts)
+    return verdicts
+
+
+def _json_option(option: str, text: str | None) -> Any:
+    from harness import scenario, storage
+
+    if text is None:
+        return None
+    if text.startswith("@"):
+        return scenario.parse_json(storage.read_text(Path(text[1:])), text[1:])
+    return scenario.parse_json(text, option)
+
+
+def main() -> None:
+    try:
+        app(prog_name="agno-port")
+    except BadInput as error:
+        from harness import terminal
+
+        terminal.say(str(error), "error: ", to_stderr=True)
+        sys.exit(2)

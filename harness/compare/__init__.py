@@ -1,0 +1,1 @@
+"""Finding where two values or two traces differ."""

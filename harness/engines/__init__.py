@@ -1,0 +1,1 @@
+"""Running a target in a child process and bringing back a trace."""

@@ -1,0 +1,16 @@
+"""Run by path to start a child: `python -P bootstrap.py MODULE REQUEST ANSWER`.
+
+It imports this very package, whatever else called `harness` the user's paths may offer.
+"""
+
+import importlib
+import sys
+from pathlib import Path
+
+if __name__ == "__main__":
+    module, request, answer = sys.argv[1:]
+    home = str(Path(__file__).resolve().parents[2])
+    sys.path.insert(0, home)
+    importlib.import_module("harness")
+    sys.path.remove(home)
+    importlib.import_module(module).main(Path(request), Path(answer))

@@ -1,0 +1,58 @@
+"""The child process that runs one job under observation."""
+
+from __future__ import annotations
+
+import datetime
+import uuid
+from pathlib import Path
+
+from harness import storage
+from harness.engines import loading, on_agno_port, on_langgraph
+from harness.engines.job import Job, Outcome, Refusal
+from harness.engines.observer import Observer
+from harness.engines.stage import Stage
+from harness.errors import BadInput
+from harness.replay.player import Player
+from harness.replay.recorder import Recorder
+from harness.replay.recording import Origin, Recording
+from harness.replay.secrets import variables_named_in
+from harness.trace import Trace
+from harness.values.failures import describe
+from harness.values.freeze import freeze
+from harness.versions import installed_versions
+
+
+def main(job_path: Path, outcome_path: Path) -> None:
+    observer = Observer()
+    on_langgraph.observe(observer)
+    on_agno_port.observe(observer)
+    stage = Stage(Job.model_validate_json(job_path.read_bytes()), observer.locate)
+    observer.on_graph_start = stage.tape.graph_started
+
+    outcome = Outcome(Trace(uuid.uuid4().hex, observer.runs))
+    try:
+        target = stage.load()
+        outcome.trace.result = freeze(target.prepare(stage.config())(stage.input()))
+    except BadInput as error:
+        outcome.bad_input = str(error)
+    except (Exception, SystemExit) as error:
+        outcome.trace.error, outcome.failure = describe(error), loading.explain(error)
+
+    outcome.refusals = [Refusal(*refusal) for refusal in observer.refused]
+    outcome.borrowed = sorted(observer.borrowed)
+    if isinstance(stage.tape, Player):
+        outcome.problems = stage.tape.ledger()
+    else:
+        outcome.recording = _recording(stage, stage.tape, outcome.trace)
+    storage.write_files(
+        {outcome_path: storage.dumps("outcome", 1, stage.secrets.scrub(storage.plain(outcome)))}
+    )
+
+
+def _recording(stage: Stage, recorder: Recorder, trace: Trace) -> Recording:
+    calls = recorder.calls()
+    # A secret that reached a request is needed again, even if the app never asked for it by name.
+    mentioned = variables_named_in(stage.secrets.scrub([storage.plain(calls), storage.plain(trace)]))
+    environment = stage.environment.summary(recorder.model_settings, mentioned | stage.secret_variables())
+    now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+    return Recording(trace.take, Origin(now, installed_versions(), list(recorder.models)), environment, calls)

@@ -1,0 +1,38 @@
+"""What a child process is asked to do, and what it brings back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pydantic import BaseModel
+
+from harness.replay.ledger import Problem
+from harness.replay.recording import Recording
+from harness.trace import Place, Trace
+
+
+class Job(BaseModel):
+    mode: Literal["record", "replay"]
+    folder: str  # the scenario's, absolute
+    settings: str  # the text of its scenario.toml, which for a new scenario is not on disk yet
+    target: str | None = None  # instead of the scenario's own
+    target_root: str | None = None  # where `target` is looked up
+    takeover: bool = False
+
+
+@dataclass
+class Refusal:
+    place: Place
+    feature: str
+
+
+@dataclass
+class Outcome:
+    trace: Trace
+    recording: Recording | None = None
+    problems: list[Problem] = field(default_factory=list)
+    refusals: list[Refusal] = field(default_factory=list)
+    borrowed: list[str] = field(default_factory=list)
+    bad_input: str | None = None  # the target could not be loaded
+    failure: str | None = None  # the trace's error in one line, with its place in the user's files

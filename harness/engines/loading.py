@@ -1,0 +1,83 @@
+"""Finding what `module:attr` or `file.py:attr` names."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import importlib.util
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from harness.errors import BadInput
+
+
+def split(reference: str) -> tuple[str, str | None]:
+    """The module or file, and the attribute if there is one."""
+    source, colon, attribute = reference.rpartition(":")
+    return (source, attribute) if colon and not reference.endswith(".py") else (reference, None)
+
+
+def is_file(source: str) -> bool:
+    return source.endswith(".py")
+
+
+def resolve(reference: str) -> Any:
+    source, attribute = split(reference)
+    if not source or not attribute:
+        raise BadInput(f"{reference}: expected MODULE:NAME, FILE.py:NAME or FILE.py")
+    try:
+        module = _import_file(existing_file(source)) if is_file(source) else importlib.import_module(source)
+    except BadInput:
+        raise
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and f"{source}.".startswith(f"{error.name}."):
+            raise BadInput(
+                f"{reference}: no module named '{error.name}' in {Path.cwd()} or installed"
+            ) from error
+        raise BadInput(f"{source} fails on import: {explain(error)}") from error
+    try:
+        return functools.reduce(getattr, attribute.split("."), module)
+    except AttributeError as error:
+        raise BadInput(f"{reference}: {source} has no attribute '{attribute}'") from error
+
+
+def existing_file(source: str) -> Path:
+    path = Path(source).resolve()
+    if not path.is_file():
+        raise BadInput(f"{source}: no such file in {Path.cwd()}")
+    return path
+
+
+def explain(error: BaseException) -> str:
+    """One line: the error, and the last place in the user's own files that it passed through."""
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if Path(frame.filename).is_relative_to(Path.cwd()) and "site-packages" not in frame.filename
+    ]
+    where = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {error}{where}"
+
+
+def _import_file(path: Path) -> ModuleType:
+    """Under the name that the app's other modules know it by, so that it is loaded only once."""
+    folder, parts = path.parent, [] if path.stem == "__init__" else [path.stem]
+    while (folder / "__init__.py").is_file():
+        folder, parts = folder.parent, [folder.name, *parts]
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+    if len(parts) > 1 or path.stem == "__init__":
+        return importlib.import_module(".".join(parts))
+    name = path.stem
+    if name in sys.modules:
+        if getattr(sys.modules[name], "__file__", None) == str(path):
+            return sys.modules[name]
+        name = f"{name}_from_file"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

@@ -1,0 +1,71 @@
+"""The probe for our own engine, which knows nothing of being watched."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from agno_port.compiled import CompiledGraph
+from agno_port.errors import UnsupportedFeatureError
+from agno_port.runtime.machine import Machine, Task
+from harness.engines.observer import Observer, TaskView, current_watch
+from harness.trace import AGNO_PORT
+
+
+def observe(observer: Observer) -> None:
+    def nodes_of(graph: CompiledGraph) -> list[str]:
+        observer.borrowed.update(_borrowed(graph))
+        return list(graph._plan.nodes)
+
+    observer.watch_class(CompiledGraph, AGNO_PORT, nodes_of)
+    due, commit, refuse = Machine.due, Machine.commit, UnsupportedFeatureError.__init__
+
+    def watched_due(machine: Machine) -> list[Task]:
+        tasks = due(machine)
+        if tasks and (watch := current_watch()):
+            watch.tasks_due(machine.step, lambda: [_view(task) for task in tasks])
+        return tasks
+
+    def watched_commit(machine: Machine) -> dict[str, Any]:
+        watch = current_watch()
+        if watch is None:
+            return commit(machine)
+        watch.about_to_commit()
+        changes = commit(machine)
+        watch.committed(machine.values)
+        return changes
+
+    def watched_refusal(error: UnsupportedFeatureError, feature: str) -> None:
+        refuse(error, feature)
+        observer.refused.append((observer.locate(), feature))  # the app may swallow the exception
+
+    Machine.due = watched_due  # type: ignore[method-assign, assignment]
+    Machine.commit = watched_commit  # type: ignore[method-assign, assignment]
+    UnsupportedFeatureError.__init__ = watched_refusal  # type: ignore[method-assign, assignment]
+
+
+def is_graph(thing: Any) -> bool:
+    return isinstance(thing, CompiledGraph)
+
+
+def callables(graph: Any) -> list[Any]:
+    """What the graph's nodes and routers run."""
+    nodes = (graph._plan.entry, *graph._plan.nodes.values())
+    return [step.action.source for node in nodes for step in (node, *node.branches)]
+
+
+def _view(task: Task) -> TaskView:
+    key = task.node.name if task.send_index is None else task.send_index
+    return TaskView(key, task.node.name, task.input, task.writes, task.error)
+
+
+def _borrowed(graph: CompiledGraph) -> set[str]:
+    """The LangGraph code that the graph still runs."""
+    reducers = [getattr(channel, "reducer", None) for channel in graph._plan.channels.values()]
+    named: Any = (
+        thing if hasattr(thing, "__qualname__") else type(thing) for thing in (*callables(graph), *reducers)
+    )
+    return {
+        f"{thing.__module__}.{thing.__qualname__}"
+        for thing in named
+        if str(thing.__module__).partition(".")[0] == "langgraph"
+    }

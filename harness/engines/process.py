@@ -1,0 +1,83 @@
+"""Starting a child process and collecting its answer."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+from harness import storage
+from harness.engines.job import Job, Outcome
+from harness.replay.secrets import Secrets
+
+Answer = TypeVar("Answer")
+
+_BOOTSTRAP = Path(__file__).with_name("bootstrap.py")
+_LOG_LINES_SHOWN = 3
+
+
+class ChildFailed(Exception):
+    """The process hung or died before it could answer."""
+
+
+def run_job(job: Job, timeout: float | None) -> Outcome:
+    return run_child(
+        "harness.engines.child", job, lambda path: storage.load(path, "outcome", 1, Outcome), timeout
+    )
+
+
+def run_child(
+    module: str, request: BaseModel, read: Callable[[Path], Answer], timeout: float | None
+) -> Answer:
+    """Call `main(request_path, answer_path)` of `module` in a new process.
+
+    With no timeout the run is a live one, and the app keeps the terminal.
+    """
+    with tempfile.TemporaryDirectory(prefix="agno-port-") as folder:
+        request_path, answer_path, log_path = (Path(folder, name) for name in ("request", "answer", "log"))
+        request_path.write_text(request.model_dump_json(), encoding="utf-8")
+        command = [sys.executable, "-P", str(_BOOTSTRAP), module, str(request_path), str(answer_path)]
+        # One hash seed, so that the app's sets keep their order from process to process.
+        environ = {**os.environ, "PYTHONHASHSEED": "0"}
+        log_path.touch()
+        if timeout is None:
+            status: int | None = subprocess.call(command, env=environ)
+        else:
+            status = _run_unattended(command, environ, log_path, timeout)
+        if answer_path.exists():
+            return read(answer_path)
+        if status is None:
+            raise ChildFailed(f"it did not finish in {timeout:g} s (`timeout` in scenario.toml)")
+        ending = (
+            f"was killed by {signal.strsignal(-status)}" if status < 0 else f"exited with status {status}"
+        )
+        last_words = log_path.read_text(encoding="utf-8", errors="replace").splitlines()[-_LOG_LINES_SHOWN:]
+        raise ChildFailed(Secrets(os.environ).scrub("\n".join([f"its process {ending}", *last_words])))
+
+
+def _run_unattended(
+    command: list[str], environ: dict[str, str], log_path: Path, timeout: float
+) -> int | None:
+    with log_path.open("wb") as log:
+        child = subprocess.Popen(
+            command, env=environ, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+        )
+    try:
+        return child.wait(timeout)
+    except subprocess.TimeoutExpired:
+        return None
+    finally:
+        if sys.platform == "win32":
+            child.kill()
+        else:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(child.pid, signal.SIGKILL)  # with whatever the app started
+        child.wait()

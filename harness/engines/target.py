@@ -1,0 +1,106 @@
+"""Running a target: a graph, a function that returns one, the app's entry function, or a script."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import runpy
+import sys
+from collections.abc import Callable
+from contextvars import copy_context
+from typing import Any
+
+from langchain_core.runnables.config import var_child_runnable_config
+
+from harness.engines import loading, on_agno_port, on_langgraph
+from harness.errors import BadInput
+
+_PROBES = (on_langgraph, on_agno_port)
+
+
+class Target:
+    """Creating one imports the app; `prepare` builds its graph, where that is a step of its own."""
+
+    def __init__(self, reference: str, *, has_input: bool, is_async: bool | None = None) -> None:
+        self._reference = reference
+        self._has_input = has_input
+        self._is_async = is_async
+        source, attribute = loading.split(reference)
+        if attribute is None and loading.is_file(source):
+            self._script = loading.existing_file(source)
+            self._found: Any = self._run_script
+        else:
+            self._found = loading.resolve(reference)
+        if not (_is_graph(self._found) or _is_builder(self._found) or callable(self._found)):
+            raise BadInput(f"{reference}: expected a graph or a function, found {type(self._found).__name__}")
+
+    def prepare(self, config: dict[str, Any]) -> Callable[[Any], Any]:
+        """A function from the input to the result.
+
+        A function that takes no input is called here, since only its result says whether it builds a
+        graph or is the whole app. If it is the app, the function given back returns that result.
+        """
+        found = self._found
+        if not (_is_graph(found) or _is_builder(found)):
+            if self._takes_input():
+                return lambda input: _call(found, config, input)
+            found = _call(found, config)
+        graph = found.compile() if _is_builder(found) else found
+        if not _is_graph(graph):
+            return lambda input: found
+        if self._is_async or (self._is_async is None and _needs_async(graph)):
+            return lambda input: asyncio.run(graph.ainvoke(input, config))
+        return lambda input: graph.invoke(input, config)
+
+    def _takes_input(self) -> bool:
+        parameters = inspect.signature(self._found).parameters.values()
+        positional = [p for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        return bool(positional) and (self._has_input or positional[0].default is positional[0].empty)
+
+    def _run_script(self) -> None:
+        sys.argv = [str(self._script)]
+        sys.path.insert(0, str(self._script.parent))
+        try:
+            runpy.run_path(str(self._script), run_name="__main__")
+        except SystemExit as exit:
+            if exit.code:
+                raise
+
+
+def _is_graph(thing: Any) -> bool:
+    bound = getattr(thing, "bound", None)  # a graph behind `with_retry`, `with_types` and the like
+    return any(probe.is_graph(thing) or probe.is_graph(bound) for probe in _PROBES)
+
+
+def _is_builder(thing: Any) -> bool:
+    return hasattr(type(thing), "compile") and hasattr(type(thing), "add_node")
+
+
+def _needs_async(thing: Any) -> bool:
+    """Whether a graph has a node, router or tool that only `ainvoke` can run."""
+    for probe in _PROBES:
+        if probe.is_graph(thing):
+            return any(map(_needs_async, probe.callables(thing)))
+    if isinstance(getattr(thing, "tools_by_name", None), dict):
+        return any(map(_needs_async, thing.tools_by_name.values()))
+    if getattr(thing, "afunc", None) or getattr(thing, "coroutine", None):
+        return getattr(thing, "func", None) is None
+    return inspect.iscoroutinefunction(thing) or inspect.iscoroutinefunction(type(thing).__call__)
+
+
+def _call(function: Callable[..., Any], config: dict[str, Any], *arguments: Any) -> Any:
+    """Call the app's function to its end. The graphs it runs inherit `config`, as from a calling chain."""
+
+    def run() -> Any:
+        if config:
+            var_child_runnable_config.set(config)  # type: ignore[arg-type]
+        result = function(*arguments)
+        if inspect.isawaitable(result) or inspect.isasyncgen(result):
+            return asyncio.run(_finish(result))
+        return list(result) if inspect.isgenerator(result) else result
+
+    return copy_context().run(run)
+
+
+async def _finish(result: Any) -> Any:
+    return [item async for item in result] if inspect.isasyncgen(result) else await result

@@ -1,0 +1,69 @@
+"""The first thing that is wrong with a replay, from its trace and its ledger together."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Collection
+
+from harness.compare.differences import Difference, frozen_differences, show
+from harness.compare.traces import Mismatch, first_mismatch
+from harness.engines.job import Outcome
+from harness.replay.ledger import Problem
+from harness.trace import Place, Trace
+from harness.values.frozen import Digests
+from harness.verdict import Finding
+
+_SHOWN = 240  # characters of each value
+_LEAD_IN = 60  # of them, before the first one that differs
+
+_SUMMARIES = {
+    "graph input": "the graph is given another input",
+    "graphs": "another number of graphs is run",
+    "next": "other nodes run next",
+    "input": "the node is given another input",
+    "error": "it does not fail in the same way",
+    "writes": "the node writes something else",
+    "state": "the state differs after this step, from a reducer or a change made in place",
+    "output": "the graph returns something else",
+    "result": "the target returns something else",
+}
+
+
+def first_finding(expected: Trace, replay: Outcome, kept_ids: Collection[str] = ()) -> Finding | None:
+    # Ordered by place. At one place a miss explains an unused call, and either explains the trace.
+    found = [(p.place.address, p.kind == "unused", _from_problem(p)) for p in replay.problems]
+    if mismatch := first_mismatch(expected, replay.trace, kept_ids):
+        found.append((mismatch.place.address, True, _from_mismatch(mismatch)))
+    return min(found, key=lambda entry: entry[:2])[2] if found else None
+
+
+def _from_mismatch(mismatch: Mismatch) -> Finding:
+    difference = mismatch.difference
+    summary = _SUMMARIES[mismatch.part]
+    if not difference.compared:
+        summary = f"a {difference.left.get('type')} cannot be compared: {difference.left.get('reason')}"
+    if mismatch.note:
+        summary += f" ({mismatch.note.splitlines()[0]})"
+    return _finding(summary, mismatch.place, mismatch.part, difference)
+
+
+def _from_problem(problem: Problem) -> Finding:
+    if found := frozen_differences(problem.nearest, problem.request, Digests()):
+        return _finding(problem.summary, problem.place, "request", found[0])
+    return Finding(problem.summary, problem.place)
+
+
+def _finding(summary: str, place: Place, part: str, difference: Difference) -> Finding:
+    separator = "." if difference.path[:1] not in ("", "[") else ""
+    left, right = show(difference.left), show(difference.right)
+    same = sum(itertools.takewhile(bool, map(operator.eq, left, right)))
+    start = 0 if max(len(left), len(right)) <= _SHOWN else same - _LEAD_IN
+    return Finding(
+        summary, place, f"{part}{separator}{difference.path}", _excerpt(left, start), _excerpt(right, start)
+    )
+
+
+def _excerpt(text: str, start: int) -> str:
+    start = max(start, 0)
+    return ("…" if start else "") + text[start : start + _SHOWN] + ("…" if len(text) > start + _SHOWN else "")

@@ -1,0 +1,141 @@
+"""Running a target live and storing it as a scenario."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness import check, storage, trace
+from harness import scenario as scenarios
+from harness.engines import loading
+from harness.engines.job import Job, Outcome
+from harness.engines.process import ChildFailed, run_job
+from harness.errors import BadInput
+from harness.replay import recording
+from harness.replay.recording import Recording
+from harness.replay.secrets import Secrets, is_secret_field, placeholder
+from harness.scenario import Scenario
+from harness.trace import LANGGRAPH, Trace
+from harness.verdict import Status, Verdict
+
+
+@dataclass
+class Recorded:
+    trace: Trace
+    recording: Recording
+    failure: str | None  # the error that the run ended in
+    replay: Verdict  # its finding says why the recording does not replay, if it does not
+
+
+def record(folder: Path, changes: dict[str, Any], *, origin: str | None, force: bool) -> Recorded:
+    """Record the scenario in `folder`, with `changes` to its settings. On an error nothing is written."""
+    settings_path = folder / scenarios.SETTINGS_FILE
+    if folder.exists() and not folder.is_dir():
+        raise BadInput(f"{folder}: not a folder")
+    if "target" in changes and not settings_path.exists():
+        text = f"version = {scenarios.VERSION}\n"
+    else:
+        text = storage.read_text(settings_path)
+    if changes:
+        text = scenarios.edit(folder, text, _storable(folder, changes))
+    scenario = scenarios.parse(folder, text)
+
+    outcome = _run_live(scenario, text)
+    assert outcome.recording is not None
+    outcome.recording.origin.note = origin
+    if not force:
+        _protect_existing(scenario, outcome)
+    files = {
+        scenario.recording_path: recording.dumps(outcome.recording),
+        scenario.trace_path: trace.dumps(outcome.trace),
+    }
+    storage.write_files(files | ({settings_path: text} if changes else {}))
+
+    replay = Verdict(folder, Status.STALE, recording=outcome.recording)
+    replay.finding = check.replay_baseline(scenario, replay, outcome.trace)
+    return Recorded(outcome.trace, outcome.recording, outcome.failure, replay)
+
+
+def _run_live(scenario: Scenario, settings: str) -> Outcome:
+    target = scenario.settings.target
+    try:
+        outcome = run_job(Job(mode="record", folder=str(scenario.folder.resolve()), settings=settings), None)
+    except ChildFailed as error:
+        raise BadInput(f"{target}: nothing was recorded: {error}") from error
+    if outcome.bad_input:
+        raise BadInput(outcome.bad_input)
+    if not any(run.steps for run in outcome.trace.runs):
+        advice = "; give the graph's input with --input" if scenario.settings.input is None else ""
+        if outcome.failure:
+            raise BadInput(
+                f"{target} fails before any graph runs: {outcome.failure}{advice * bool(outcome.trace.runs)}"
+            )
+        raise BadInput(
+            f"{target} runs no graph, so there is nothing to compare. Name a graph, a function that "
+            "takes no parameter and returns one, or code that runs one"
+        )
+    if LANGGRAPH not in outcome.trace.engines():
+        raise BadInput(
+            f"{target} does not run on LangGraph; record the original and name this one with --candidate"
+        )
+    return outcome
+
+
+def _protect_existing(scenario: Scenario, new: Outcome) -> None:
+    """An expired key must not destroy a fixture, even when the app swallows the errors it causes."""
+    assert new.recording is not None
+    failed = {(call.kind, call.name): call.error for call in new.recording.calls if call.error}
+    if not scenario.recording_path.exists() or not (new.failure or failed):
+        return
+    keep = f"{scenario.recording_path} was kept; replace it with --force"
+    try:
+        old_recording, old_trace = check.load_take(scenario)
+    except BadInput as error:
+        raise BadInput(f"the run had errors, and {error}. {keep}") from error
+    if new.trace.error and new.trace.error["raises"] != (old_trace.error or {}).get("raises"):
+        raise BadInput(f"the run ended in {new.failure}\nThe recorded run did not, so {keep}")
+    failed_before = {(call.kind, call.name) for call in old_recording.calls if call.error}
+    for (kind, name), error_raised in failed.items():
+        if (kind, name) not in failed_before:
+            raise BadInput(
+                f"the {kind} {name} failed: {error_raised['str']}\nIt did not in the recorded run, so {keep}"
+            )
+
+
+def _storable(folder: Path, changes: dict[str, Any]) -> dict[str, Any]:
+    """`changes` with no path that holds only on this machine, and no secret."""
+    changes = dict(changes)
+    if "target" in changes:
+        root = Path.cwd()
+        source, attribute = loading.split(changes["target"])
+        if loading.is_file(source):
+            path = loading.existing_file(source)
+            root = root if path.is_relative_to(root) else path.parent
+            changes["target"] = path.relative_to(root).as_posix() + (f":{attribute}" if attribute else "")
+        changes = {
+            "target": changes["target"],
+            "root": Path(os.path.relpath(root, folder.resolve())).as_posix(),
+        } | changes
+    for name in changes.keys() & {"input", "config"}:
+        changes[name] = _secrets_by_name(name, changes[name])
+    return changes
+
+
+def _secrets_by_name(field: str, value: Any) -> Any:
+    """`value` with each secret replaced by the name of a variable that holds it for the live run."""
+    if isinstance(value, dict):
+        return {key: _secrets_by_name(key, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_secrets_by_name(field, item) for item in value]
+    if not isinstance(value, str):
+        return value
+    named = Secrets(os.environ).scrub(value)
+    if "<secret #" not in named and not (named == value and is_secret_field(field, value)):
+        return named
+    variable = "AGNO_PORT_" + re.sub(r"\W", "_", field, flags=re.ASCII).upper()
+    while os.environ.setdefault(variable, value) != value:
+        variable += "_"
+    return placeholder(variable)

@@ -1,0 +1,1 @@
+"""Recording what the outside world answers, and answering from the recording."""

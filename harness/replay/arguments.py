@@ -1,0 +1,34 @@
+"""Freezing a call's arguments, which may include live handles such as a client or a connection."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from harness.values.freeze import freeze
+from harness.values.frozen import TAG, Frozen, dicts_in, kind_of
+
+
+def freeze_argument(value: Any) -> Frozen:
+    return _without_handles(freeze(value))
+
+
+def freeze_handle(value: Any) -> Frozen:
+    """A client's insides change as it works. It is known by its class and its public text attributes."""
+    attributes = getattr(value, "__dict__", {})
+    return {TAG: f"handle:{type(value).__name__}", **_labels(attributes)}
+
+
+def _labels(attributes: dict[str, Any]) -> dict[str, str]:
+    return {name: held for name, held in attributes.items() if type(held) is str and name[0] not in "_$"}
+
+
+def _without_handles(value: Frozen) -> Frozen:
+    if not any(kind_of(node) == "opaque" for node in dicts_in(value)):
+        return value
+    if isinstance(value, list):
+        return [_without_handles(item) for item in value]
+    if kind_of(value) == "opaque":
+        return {TAG: f"handle:{value['type']}"}
+    if kind_of(value) == "object":
+        return {TAG: value[TAG].replace("object", "handle", 1), **_labels(value)}
+    return {name: _without_handles(field) for name, field in value.items()}

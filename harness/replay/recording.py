@@ -1,0 +1,70 @@
+"""The recording format: every answer the outside world gave in one live run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from harness import storage
+from harness.trace import Place
+from harness.values.frozen import Frozen
+
+VERSION = 1
+
+Kind = Literal["model", "tool", "function"]
+
+
+@dataclass
+class Call:
+    kind: Kind
+    name: str
+    place: Place
+    request: dict[str, Frozen]
+    seconds: float = 0.0
+    response: Frozen = None
+    chunks: list[Frozen] | None = None  # instead of a response, for a stream
+    error: dict[str, Frozen] | None = None
+    finished: bool = True  # False if it was cancelled, or its reader stopped early
+    runs_live: bool = False  # it runs a graph or pauses one, so a replay calls it for real
+
+
+@dataclass
+class SecretShape:
+    """Enough to make a stand-in that passes an app's own check of its key."""
+
+    length: int
+    like_openai: bool = False
+
+
+@dataclass
+class Environment:
+    """The variables that the live run read."""
+
+    values: dict[str, str] = field(default_factory=dict)
+    secrets: dict[str, SecretShape] = field(default_factory=dict)
+    not_stored: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Origin:
+    recorded_at: str
+    versions: dict[str, str]
+    models: list[str] = field(default_factory=list)  # class, model name and endpoint of each one called
+    note: str | None = None
+
+
+@dataclass
+class Recording:
+    take: str  # the same in the trace that was made with it
+    origin: Origin
+    environment: Environment
+    calls: list[Call]
+
+
+def load(path: Path) -> Recording:
+    return storage.load(path, "recording", VERSION, Recording)
+
+
+def dumps(recording: Recording) -> str:
+    return storage.dumps("recording", VERSION, storage.plain(recording))

@@ -1,0 +1,148 @@
+"""What a seam talks to. A recorder lets the call through and keeps the answer; a player supplies it.
+
+Each seam describes its call as a `Request` and hands over the live function. The four ways of
+calling (plain or streamed, sync or async) are written once, here.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+from harness.replay.recording import Call, Kind
+from harness.replay.secrets import Secrets
+from harness.trace import Place
+from harness.values.freeze import freeze
+from harness.values.frozen import TAG, Frozen
+from harness.values.thaw import can_rebuild, thaw
+
+_END = object()
+_GRACE_SECONDS = 1.0  # how much longer than it once took a cancelled call waits to be cancelled again
+
+
+class Codec:
+    """How a seam's answers are stored."""
+
+    def store(self, answer: Any) -> Frozen:
+        frozen = freeze(answer)
+        if can_rebuild(frozen):
+            return frozen
+        return {TAG: "text", "type": type(answer).__name__, "str": str(answer), "repr": repr(answer)}
+
+    def answer(self, call: Call) -> Any:
+        return thaw(call.response)
+
+    def store_chunk(self, chunk: Any) -> Frozen:
+        return self.store(chunk)
+
+    def chunks(self, call: Call) -> list[Any]:
+        return list(thaw(call.chunks))
+
+
+@dataclass
+class Request:
+    kind: Kind
+    name: str
+    content: Frozen
+    codec: Codec
+
+
+class Tape(ABC):
+    def __init__(self, secrets: Secrets, locate: Callable[[], Place]) -> None:
+        self.secrets = secrets
+        self.locate = locate
+
+    @abstractmethod
+    def open(self, request: Request) -> tuple[Call, bool]:
+        """The call's entry, and whether to make the call for real and fill the entry in."""
+
+    @abstractmethod
+    def live(self, call: Call) -> AbstractContextManager[None]:
+        """Wraps each stretch of time in which the real function runs."""
+
+    @abstractmethod
+    def replay(self, call: Call, rebuild: Callable[[Call], Any]) -> Any:
+        """What `rebuild` makes of a recorded call."""
+
+    @abstractmethod
+    def end(self, call: Call) -> None:
+        """Raise whatever a recorded call ended in, if it did not end well."""
+
+    def model_used(self, description: str, settings: set[str]) -> None:  # noqa: B027
+        """Told of each model that is called."""
+
+    def graph_started(self) -> None:  # noqa: B027
+        """Told whenever a graph starts to run."""
+
+    def call(self, request: Request, function: Callable[[], Any]) -> Any:
+        call, is_live = self.open(request)
+        if not is_live:
+            self.end(call)
+            return self.replay(call, request.codec.answer)
+        with self.live(call):
+            answer = function()
+        return _kept(call, request, answer)
+
+    async def acall(self, request: Request, function: Callable[[], Awaitable[Any]]) -> Any:
+        call, is_live = self.open(request)
+        if not is_live:
+            await self._wait_as_recorded(call)
+            self.end(call)
+            return self.replay(call, request.codec.answer)
+        with self.live(call):
+            answer = await function()
+        return _kept(call, request, answer)
+
+    def stream(self, request: Request, function: Callable[[], Iterator[Any]]) -> Iterator[Any]:
+        call, is_live = self.open(request)
+        if not is_live:
+            yield from self.replay(call, request.codec.chunks)
+            self.end(call)
+            return
+        call.chunks = []
+        with self.live(call):
+            chunks = iter(function())
+        while True:
+            with self.live(call):
+                chunk = next(chunks, _END)
+            if chunk is _END:
+                break
+            call.chunks.append(request.codec.store_chunk(chunk))
+            yield chunk
+        call.finished = True
+
+    async def astream(
+        self, request: Request, function: Callable[[], AsyncIterator[Any]]
+    ) -> AsyncIterator[Any]:
+        call, is_live = self.open(request)
+        if not is_live:
+            for chunk in self.replay(call, request.codec.chunks):
+                yield chunk
+            await self._wait_as_recorded(call)
+            self.end(call)
+            return
+        call.chunks = []
+        with self.live(call):
+            chunks = aiter(function())
+        while True:
+            with self.live(call):
+                chunk = await anext(chunks, _END)
+            if chunk is _END:
+                break
+            call.chunks.append(request.codec.store_chunk(chunk))
+            yield chunk
+        call.finished = True
+
+    async def _wait_as_recorded(self, call: Call) -> None:
+        if not call.finished:
+            await asyncio.sleep(call.seconds + _GRACE_SECONDS)
+
+
+def _kept(call: Call, request: Request, answer: Any) -> Any:
+    call.response = None if call.runs_live else request.codec.store(answer)
+    call.finished = True
+    return answer

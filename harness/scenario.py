@@ -1,0 +1,134 @@
+"""A scenario folder, and the `scenario.toml` that says what to run."""
+
+from __future__ import annotations
+
+import json
+import os
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from harness import storage
+from harness.errors import BadInput, first_problem
+
+VERSION = 1
+
+SETTINGS_FILE = "scenario.toml"
+RECORDING_FILE = "recording.json"
+TRACE_FILE = "trace.json"
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, populate_by_name=True)
+
+    version: int = VERSION
+    target: str
+    root: str = "."  # the app's working directory, relative to the scenario
+    captures: list[str] = []
+    input: Any = None
+    config: dict[str, Any] = {}
+    env: dict[str, str] = {}
+    timeout: float = Field(default=120, gt=0, le=86_400)  # seconds, for one replay
+    is_async: bool | None = Field(default=None, alias="async")
+
+
+class Scenario(BaseModel):
+    folder: Path
+    settings: Settings
+
+    @property
+    def root(self) -> Path:
+        return (self.folder / self.settings.root).resolve()
+
+    @property
+    def settings_path(self) -> Path:
+        return self.folder / SETTINGS_FILE
+
+    @property
+    def recording_path(self) -> Path:
+        return self.folder / RECORDING_FILE
+
+    @property
+    def trace_path(self) -> Path:
+        return self.folder / TRACE_FILE
+
+
+def find(paths: Iterable[Path]) -> list[Path]:
+    """The scenario folders at or under `paths`. A folder that has lost its settings is listed too."""
+    folders: dict[Path, Path] = {}
+    for path in paths:
+        if not path.exists():
+            raise BadInput(f"{path}: no such file or folder")
+        found = [path.parent] if path.name == SETTINGS_FILE else []
+        for folder, children, files in os.walk(path):
+            children[:] = sorted(child for child in children if not child.startswith("."))
+            if SETTINGS_FILE in files or {RECORDING_FILE, TRACE_FILE} <= set(files):
+                found.append(Path(folder))
+        if not found:
+            raise BadInput(f"{path}: no {SETTINGS_FILE} here or below; make one with `agno-port record`")
+        folders |= {folder.resolve(): folder for folder in found}
+    return list(folders.values())
+
+
+def load(folder: Path) -> Scenario:
+    return parse(folder, storage.read_text(folder / SETTINGS_FILE))
+
+
+def parse(folder: Path, text: str) -> Scenario:
+    path = folder / SETTINGS_FILE
+    values = _read_toml(path, text)
+    for name in ("input", "config"):
+        if f"{name}_json" in values:
+            if name in values:
+                raise BadInput(f"{path}: give either {name} or {name}_json, not both")
+            values[name] = parse_json(str(values.pop(f"{name}_json")), f"{path}: {name}_json")
+    try:
+        scenario = Scenario(folder=folder, settings=Settings.model_validate(values))
+    except ValidationError as error:
+        raise BadInput(f"{path}: {first_problem(error)}") from error
+    if not scenario.root.is_dir():
+        raise BadInput(f"{path}: root: {scenario.root} is not a folder")
+    return scenario
+
+
+def edit(folder: Path, text: str, changes: dict[str, Any]) -> str:
+    """The settings `text` with `changes` made and its comments kept. None removes an entry."""
+    _read_toml(folder / SETTINGS_FILE, text)
+    document = tomlkit.parse(text)
+    for name, value in changes.items():
+        document.pop(f"{name}_json", None)
+        if value is not None and _toml_keeps(value):
+            document[name] = value
+            continue
+        document.pop(name, None)
+        if value is not None:
+            document[f"{name}_json"] = json.dumps(value, ensure_ascii=False)
+    return tomlkit.dumps(document)
+
+
+def parse_json(text: str, source: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"{source}: not valid JSON: {error}") from error
+
+
+def _read_toml(path: Path, text: str) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise BadInput(f"{path}: not valid TOML: {error}") from error
+    storage.check_version(path, values.get("version", VERSION), VERSION)
+    return values
+
+
+def _toml_keeps(value: Any) -> bool:
+    """TOML has no null and puts tables last, and an app may print its input in key order."""
+    try:
+        return json.dumps(tomllib.loads(tomlkit.dumps({"value": value}))["value"]) == json.dumps(value)
+    except (ValueError, TypeError):
+        return False
