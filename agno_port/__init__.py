@@ -7,8 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from agno_port import dialect as _dialect
 from agno_port.compiled import CompiledGraph
-from agno_port.control import END, START, Command, Overwrite, Send, interrupt
+from agno_port.control import END, START, Command, Overwrite, Send
+from agno_port.policies import CachePolicy, RetryPolicy, TimeoutPolicy
+from agno_port.results import GraphOutput, Interrupt, PregelTask, StateSnapshot, StateUpdate
+from agno_port.runtime.calls import task
 from agno_port.runtime.context import (
+    RunControl,
     Runtime,
     StreamWriter,
     get_config,
@@ -16,6 +20,7 @@ from agno_port.runtime.context import (
     get_store,
     get_stream_writer,
 )
+from agno_port.runtime.interrupts import interrupt
 from agno_port.state.managed import IsLastStep, RemainingSteps
 from agno_port.state.messages import REMOVE_ALL_MESSAGES, add_messages
 from agno_port.state_graph import StateGraph
@@ -30,18 +35,27 @@ __all__ = [
     "END",
     "REMOVE_ALL_MESSAGES",
     "START",
+    "CachePolicy",
     "Command",
     "CompiledGraph",
+    "GraphOutput",
     "InjectedState",
     "InjectedStore",
+    "Interrupt",
     "IsLastStep",
     "MessagesState",
     "Overwrite",
+    "PregelTask",
     "RemainingSteps",
+    "RetryPolicy",
+    "RunControl",
     "Runtime",
     "Send",
     "StateGraph",
+    "StateSnapshot",
+    "StateUpdate",
     "StreamWriter",
+    "TimeoutPolicy",
     "ToolNode",
     "ToolRuntime",
     "add_messages",
@@ -52,6 +66,7 @@ __all__ = [
     "interrupt",
     "port",
     "takeover",
+    "task",
     "tools_condition",
 ]
 

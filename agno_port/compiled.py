@@ -5,36 +5,21 @@ from __future__ import annotations
 import copy
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import aclosing, closing
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
-from agno_port import dialect
+from agno_port import dialect, either, runnable
 from agno_port.errors import UnsupportedFeatureError
 from agno_port.graph.plan import Plan
+from agno_port.results import INTERRUPT
+from agno_port.runtime import caching, sync_driver
 from agno_port.runtime import config as configs
-from agno_port.runtime import sync_driver
-from agno_port.runtime.run import Event, Run, default_keys
-
-_REFUSED_MODES = ("messages", "custom", "tasks", "checkpoints", "debug", "tools")
-_REFUSED_OPTIONS = ("interrupt_before", "interrupt_after", "print_mode", "debug", "control", "subgraphs")
-_REFUSED_SETTINGS = (
-    "checkpointer",
-    "cache",
-    "interrupt_before_nodes",
-    "interrupt_after_nodes",
-    "step_timeout",
-)
-
-StreamMode = str | Sequence[str]
+from agno_port.runtime.run import Options, Run
+from agno_port.runtime.shapes import Shape, StreamMode
+from agno_port.saved_state import SavedState
+from agno_port.state.schema import default_keys
 
 
-def _refused(name: str) -> Any:
-    def method(self: Any, *args: Any, **kwargs: Any) -> NoReturn:
-        raise UnsupportedFeatureError(f"{name}()")
-
-    return method
-
-
-class CompiledGraph:
+class CompiledGraph(SavedState, runnable.LikeARunnable):
     """What `StateGraph.compile()` and `port()` return."""
 
     def __init__(
@@ -61,19 +46,23 @@ class CompiledGraph:
         self.debug = debug
         self.step_timeout: float | None = None
         self.stream_mode: StreamMode = "updates"
-        self._check_settings()
+        for names in (self.interrupt_before_nodes, self.interrupt_after_nodes):
+            for node in () if names == "*" else names:
+                if node not in plan.nodes:
+                    raise ValueError(f"Interrupt node `{node}` not found")
+        runnable.register(type(self))
 
     def invoke(
         self, input: Any, config: Any = None, *, stream_mode: StreamMode = "values", **options: Any
     ) -> Any:
-        """Run to the end and return the output keys, or for another mode the list of its events."""
+        """Run until it ends or pauses. Returns the output keys or, for another mode, all its events."""
         options = self._showing_output(options)
         if stream_mode != "values":
             return list(self.stream(input, config, stream_mode=stream_mode, **options))
-        run = self._start(input, config, (), **options)
+        run = self._new_run(input, config, (), is_async=False, **options)
         for _ in sync_driver.drive(run):
             pass
-        return run.output()
+        return self._result(run, options)
 
     async def ainvoke(
         self, input: Any, config: Any = None, *, stream_mode: StreamMode = "values", **options: Any
@@ -83,102 +72,123 @@ class CompiledGraph:
         options = self._showing_output(options)
         if stream_mode != "values":
             return [event async for event in self.astream(input, config, stream_mode=stream_mode, **options)]
-        run = self._start(input, config, (), **options)
+        run = self._new_run(input, config, (), is_async=True, **options)
         async for _ in async_driver.drive(run):
             pass
-        return run.output()
+        return self._result(run, options)
 
     def stream(
         self, input: Any, config: Any = None, *, stream_mode: StreamMode | None = None, **options: Any
     ) -> Iterator[Any]:
-        """Yield each task's `updates` or each step's `values`. The run advances only as they are read."""
-        mode = self._stream_mode(stream_mode, config)
-        with closing(sync_driver.drive(self._start(input, config, mode, **options))) as events:
+        """Yield the run's events. It advances only as they are read, and stops if the stream is closed."""
+        shape = self._shape(stream_mode, config, options)
+        with closing(
+            sync_driver.drive(self._new_run(input, config, shape.modes, is_async=False, **options))
+        ) as events:
             for event in events:
-                yield _shape(event, mode)
+                yield shape.of(event)
 
     async def astream(
         self, input: Any, config: Any = None, *, stream_mode: StreamMode | None = None, **options: Any
     ) -> AsyncIterator[Any]:
         from agno_port.runtime import async_driver
 
-        mode = self._stream_mode(stream_mode, config)
-        async with aclosing(async_driver.drive(self._start(input, config, mode, **options))) as events:
+        shape = self._shape(stream_mode, config, options)
+        run = self._new_run(input, config, shape.modes, is_async=True, **options)
+        async with aclosing(async_driver.drive(run)) as events:
             async for event in events:
-                yield _shape(event, mode)
+                yield shape.of(event)
 
     def with_config(self, config: Any = None, **settings: Any) -> Self:
         """The same graph with more config bound to it."""
-        bound = copy.copy(self)
-        bound.config = configs.merge(self.config, config, settings)
-        return bound
+        return self.copy({"config": configs.merge(self.config, config, settings)})
+
+    def copy(self, update: Mapping[str, Any] | None = None) -> Self:
+        """The same graph with some settings, such as `checkpointer`, replaced."""
+        duplicate = copy.copy(self)
+        vars(duplicate).update(update or {})
+        return duplicate
 
     def get_name(self, suffix: str | None = None, *, name: str | None = None) -> str:
         return f"{name or self.name}{suffix or ''}"
 
-    get_state = _refused("get_state")
-    aget_state = _refused("aget_state")
-    get_state_history = _refused("get_state_history")
-    aget_state_history = _refused("aget_state_history")
-    update_state = _refused("update_state")
-    aupdate_state = _refused("aupdate_state")
-    stream_events = _refused("stream_events")
-    astream_events = _refused("astream_events")
-    batch = _refused("batch")
-    abatch = _refused("abatch")
-    get_graph = _refused("get_graph")
+    def get_graph(self, config: Any = None, *, xray: int | bool = False) -> Any:
+        """The graph as a LangChain `Graph`, which can draw itself."""
+        from agno_port.graph.drawing import drawable
+
+        return drawable(self._plan, self.interrupt_before_nodes, self.interrupt_after_nodes, xray)
+
+    async def aget_graph(self, config: Any = None, *, xray: int | bool = False) -> Any:
+        return self.get_graph(config, xray=xray)
+
+    def clear_cache(self, nodes: Sequence[str] | None = None) -> None:
+        either.finish(self._clear_cache(nodes, is_async=False))
+
+    async def aclear_cache(self, nodes: Sequence[str] | None = None) -> None:
+        await self._clear_cache(nodes, is_async=True)
+
+    async def _clear_cache(self, names: Sequence[str] | None, *, is_async: bool) -> None:
+        if self.cache is None:
+            raise ValueError("This graph has no cache to clear")
+        nodes = [node for name, node in self._plan.nodes.items() if not names or name in names]
+        await either.call(is_async, self.cache, "clear", list(map(caching.namespace_of, nodes)))
 
     def _showing_output(self, options: dict[str, Any]) -> dict[str, Any]:
         if options.get("output_keys") is None:
             options["output_keys"] = default_keys(self._plan.output_keys)
         return options
 
-    def _stream_mode(self, given: StreamMode | None, config: Any) -> StreamMode:
-        if given is not None:
-            return given
-        inside_a_node = dialect.current().task_key in (config or {}).get("configurable", {})
-        return "values" if inside_a_node else self.stream_mode
+    def _shape(self, stream_mode: StreamMode | None, config: Any, options: dict[str, Any]) -> Shape:
+        if stream_mode is None:
+            inside_a_node = dialect.current().keys.task_id in (config or {}).get("configurable", {})
+            stream_mode = "values" if inside_a_node else self.stream_mode
+        return Shape(self._plan, stream_mode, bool(options.get("subgraphs")), options.get("version") == "v2")
 
-    def _check_settings(self) -> None:
-        for setting in (*_REFUSED_SETTINGS, "debug"):
-            if getattr(self, setting) not in (None, False, [], ()):
-                raise UnsupportedFeatureError(setting.removesuffix("_nodes"))
+    def _result(self, run: Run, options: dict[str, Any]) -> Any:
+        output = run.output()
+        if options.get("version") == "v2":
+            return self._plan.types.GraphOutput(self._plan.as_output(output), tuple(run.interrupts))
+        if run.interrupts:
+            return {**(output if isinstance(output, dict) else {}), INTERRUPT: run.interrupts}
+        return output
 
-    def _start(
+    def _new_run(
         self,
         input: Any,
         config: Any,
-        stream_mode: StreamMode,
+        modes: Sequence[str],
         *,
-        context: Any = None,
+        is_async: bool,
         output_keys: str | Sequence[str] | None = None,
-        version: str = "v1",
-        **options: Any,
+        print_mode: StreamMode = (),
+        **given: Any,
     ) -> Run:
-        self._check_settings()
-        modes = (stream_mode,) if isinstance(stream_mode, str) else stream_mode
-        refused = [f"stream_mode='{mode}'" for mode in modes if mode in _REFUSED_MODES]
-        refused += [option for option in _REFUSED_OPTIONS if options.get(option)]
-        if refused or version != "v1":
-            feature = refused[0] if refused else f"version='{version}'"
-            raise dialect.current().error(UnsupportedFeatureError)(feature)
+        if self.step_timeout:
+            raise dialect.current().error(UnsupportedFeatureError)("step_timeout; give nodes a timeout")
         if output_keys is None:
             output_keys = default_keys(self._plan.keys)
         for key in [output_keys] if isinstance(output_keys, str) else output_keys:
             if key not in self._plan.channels:
                 raise ValueError(f"Output key '{key}' is not a key of the state")
-        return Run(
-            self._plan,
+        if given.get("debug") or self.debug:
+            print_mode = ("updates", "values")
+        durability = given.get("durability")
+        if (saves_each_step := given.get("checkpoint_during")) is not None:  # its older spelling
+            durability = "async" if saves_each_step else "exit"
+        options = Options(
             self.get_name(),
-            input,
-            configs.for_run(self.config, config),
-            context=context,
-            store=self.store,
-            modes=modes,
-            output_keys=output_keys,
+            output_keys,
+            is_async,
+            frozenset(modes),
+            (print_mode,) if isinstance(print_mode, str) else print_mode,
+            bool(given.get("subgraphs")),
+            given.get("context"),
+            self.store,
+            self.cache,
+            self.checkpointer,
+            given.get("interrupt_before") or self.interrupt_before_nodes,
+            given.get("interrupt_after") or self.interrupt_after_nodes,
+            durability,
+            given.get("control"),
         )
-
-
-def _shape(event: Event, stream_mode: StreamMode) -> Any:
-    """Only a list of modes, not a tuple, labels its events."""
-    return event if isinstance(stream_mode, list) else event[1]
+        return Run(self._plan, input, configs.for_run(self.config, config), options)

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
-from agno_port.errors import GraphInterrupt
-
 START = "__start__"
 END = "__end__"
 
@@ -62,8 +60,3 @@ class Overwrite:
 
     value: Any
     type: Literal["__overwrite__"] = "__overwrite__"
-
-
-def interrupt(value: Any, *, response_schema: Any = None) -> Any:
-    """Ask to pause the run. The engine cannot pause, so the run ends in `UnsupportedFeatureError`."""
-    raise GraphInterrupt((value,))

@@ -12,9 +12,37 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from agno_port.control import Command, Overwrite, Send
-from agno_port.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
+from agno_port.errors import GraphBubbleUp, GraphDrained, GraphInterrupt, ParentCommand
 
 Error = TypeVar("Error", bound=BaseException)
+
+
+class Keys:
+    """Where a task's `configurable` keeps what its helpers and the graphs it calls need."""
+
+    def __init__(self, prefix: str) -> None:
+        self.task_id = f"{prefix}task_id"
+        self.runtime = f"{prefix}runtime"
+        self.scratchpad = f"{prefix}scratchpad"
+        self.read_state = f"{prefix}read_state"
+        self.send = f"{prefix}send"
+        self.call = f"{prefix}call"
+        self.node_error = f"{prefix}node_error"
+        self.checkpointer = f"{prefix}checkpointer"
+        self.cache = f"{prefix}cache"
+        self.stream = f"{prefix}stream"
+        self.durability = f"{prefix}durability"
+        self.resuming = f"{prefix}resuming"
+        self.resume_map = f"{prefix}resume_map"
+        self.replay_state = f"{prefix}replay_state"
+
+
+class Replay:
+    """A rerun from an old checkpoint, which takes each subgraph back to that time too, once."""
+
+    def __init__(self, checkpoint_id: str) -> None:
+        self.checkpoint_id = checkpoint_id
+        self.visited: set[str] = set()
 
 
 class Dialect:
@@ -25,27 +53,40 @@ class Dialect:
     overwrites: tuple[type[Any], ...] = (Overwrite,)
     bubble_ups: tuple[type[Exception], ...] = (GraphBubbleUp,)
     interrupts: tuple[type[Exception], ...] = (GraphInterrupt,)
+    drains: tuple[type[Exception], ...] = (GraphDrained,)
     parent_commands: tuple[type[Exception], ...] = (ParentCommand,)
 
-    # Where a task's `configurable` keeps its runtime, its id, and a function that reads the state.
-    runtime_key = "__runtime"
-    task_key = "__task_id"
-    state_key = "__read_state"
+    keys = Keys("__")
 
     def error(self, kind: type[Error]) -> type[Error]:
         """The class to raise so that handlers written for either library catch it."""
         return kind
 
     def adopt(self, marker: Any) -> Any:
-        """Our equivalent of a channel, managed value or reducer found in an annotation."""
+        """Our equivalent of a channel, managed value, reducer or saver of the other framework."""
         return marker
 
-    def export(self, command: Any) -> Any:
-        """`command` in a form that a calling graph of either library understands."""
-        return command
+    def export(self, value: Any) -> Any:
+        """A Command or an Interrupt in a form that a calling graph of either library understands."""
+        return value
 
     def furnish(self, configurable: dict[str, Any], scope: Any) -> None:
         """Add what the other framework's helpers look for in a task's config."""
+
+    def interrupt_ids(self, namespace: str, answered: int) -> tuple[str, ...]:
+        """The ids that the other framework's `interrupt()` gives a question."""
+        return ()
+
+    def start_replay(self, checkpoint_id: str) -> Any:
+        return Replay(checkpoint_id)
+
+    def visited_in(self, replay: Any) -> set[str]:
+        visited: set[str] = replay.visited
+        return visited
+
+    def tool_writers(self) -> tuple[Any, ...]:
+        """The context variables in which the other framework's tools look for their output writer."""
+        return ()
 
 
 _current = Dialect()

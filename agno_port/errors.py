@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from typing import Any, Literal
+
 __all__ = [
     "EmptyInputError",
     "GraphBubbleUp",
+    "GraphDrained",
     "GraphInterrupt",
     "GraphRecursionError",
     "InvalidUpdateError",
     "NodeCancelledError",
+    "NodeError",
+    "NodeTimeoutError",
     "ParentCommand",
     "UnsupportedFeatureError",
 ]
@@ -34,12 +40,46 @@ class NodeCancelledError(Exception):
         self.node = node
 
 
+class NodeTimeoutError(Exception):
+    """A node passed its `timeout`. Not a `TimeoutError`, so that a retry policy covers it by default."""
+
+    def __init__(
+        self,
+        node: str,
+        elapsed: float,
+        *,
+        kind: Literal["idle", "run"],
+        idle_timeout: Any = None,
+        run_timeout: Any = None,
+    ) -> None:
+        self.node, self.elapsed, self.kind = node, elapsed, kind
+        self.idle_timeout, self.run_timeout = idle_timeout, run_timeout
+        self.timeout = idle_timeout if kind == "idle" else run_timeout
+        Exception.__init__(self, f"Node '{node}' exceeded its {kind} timeout of {self.timeout:.3f}s")
+
+
+@dataclass(frozen=True, slots=True)
+class NodeError:
+    """What an error handler is given as `error`."""
+
+    node: str
+    error: BaseException
+
+
 class GraphBubbleUp(Exception):
     """Control flow that travels up as an exception. It is not a failure."""
 
 
 class GraphInterrupt(GraphBubbleUp):
-    """A node asked to pause the run."""
+    """Pauses the run. Its only argument is the questions asked, if any."""
+
+
+class GraphDrained(GraphBubbleUp):
+    """The run stopped between steps because its `RunControl` asked it to. Input None continues it."""
+
+    def __init__(self, reason: str = "shutdown") -> None:
+        Exception.__init__(self, f"Graph drained: {reason}")
+        self.reason = reason
 
 
 class ParentCommand(GraphBubbleUp):

@@ -5,8 +5,9 @@ from __future__ import annotations
 from types import GenericAlias
 from typing import Any
 
+from agno_port import dialect
+from agno_port.checkpoint.saver import Saver
 from agno_port.compiled import CompiledGraph
-from agno_port.errors import UnsupportedFeatureError
 from agno_port.graph.builder import GraphBuilder
 from agno_port.graph.plan import Plan
 
@@ -30,15 +31,18 @@ class StateGraph(GraphBuilder):
         transformers: Any = None,
         strict: bool = False,
     ) -> CompiledGraph:
-        """Check the graph and freeze it. Later changes to the builder do not reach the result."""
-        if strict:
-            raise UnsupportedFeatureError("compile(strict=True)")
-        for spec in self.nodes.values():
-            for option, default in self._node_defaults.items():
-                if getattr(spec, option) is None:
-                    setattr(spec, option, default)
+        """Check the graph and freeze it. Later changes to the builder do not reach the result.
+
+        With `strict`, an unknown key, an unknown route or a write of the wrong type is an error.
+        """
+        if checkpointer not in (None, True, False) and not isinstance(
+            dialect.current().adopt(checkpointer), Saver
+        ):
+            raise TypeError(
+                f"Invalid checkpointer: expected a saver or a boolean, got {type(checkpointer).__name__}"
+            )
         return CompiledGraph(
-            Plan(self),
+            Plan(self._with_defaults(), is_strict=strict),
             name=name,
             store=store,
             checkpointer=checkpointer,

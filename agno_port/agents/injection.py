@@ -17,6 +17,8 @@ from langchain_core.tools.base import (
 )
 from typing_extensions import TypeVar
 
+from agno_port.runtime.context import tool_output_writer
+
 Context = TypeVar("Context", default=Any)
 State = TypeVar("State", default=Any)
 
@@ -47,7 +49,9 @@ class ToolRuntime(_DirectlyInjectedToolArg, Generic[Context, State]):
     server_info: Any = None
 
     def emit_output_delta(self, delta: Any) -> None:
-        """Partial output is for the `tools` stream mode, so without that mode it goes nowhere."""
+        """Show partial output to a reader of the `tools` stream, if there is one."""
+        if write := tool_output_writer.get():
+            write(delta)
 
 
 class Injection:

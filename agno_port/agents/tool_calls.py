@@ -46,7 +46,7 @@ class ToolCalls:
         self._key, self._error_policy = messages_key, error_policy
         self._config = ensure_config(config or dict(ambient_config() or {}))  # type: ignore[arg-type]
         configurable = self._config["configurable"]
-        self._runtime: Any = configurable.get(dialect.current().runtime_key)
+        self._runtime: Any = configurable.get(dialect.current().keys.runtime)
         if self._runtime is None:
             raise ValueError("A ToolNode runs only inside a graph: add it as a node, or call it from one")
 
@@ -54,7 +54,7 @@ class ToolCalls:
         if isinstance(input, dict) and input.get("__type") == "tool_call_with_context":
             self._calls, self._state, is_bare_calls = [input["tool_call"]], input["state"], True
         elif isinstance(input, list) and isinstance(input[-1], dict) and input[-1].get("type") == "tool_call":
-            read_state = configurable.get(dialect.current().state_key) or dict
+            read_state = configurable.get(dialect.current().keys.read_state) or dict
             self._calls, self._state, is_bare_calls = input, read_state(), True
         else:
             self._calls, self._state = _latest_calls(input, messages_key), input

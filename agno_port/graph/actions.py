@@ -13,6 +13,7 @@ _EXPECTED_ANNOTATION = {
     "config": re.compile(r"RunnableConfig|Optional\[RunnableConfig\]"),
     "writer": re.compile(r"StreamWriter|Callable\[\[Any\], None(Type)?\]"),
     "store": re.compile(r"BaseStore|Optional\[BaseStore\]"),
+    "error": re.compile(r"NodeError"),
     "previous": re.compile(r".*"),
     "runtime": re.compile(r".*"),
 }
@@ -21,7 +22,7 @@ _EXPECTED_ANNOTATION = {
 class Action:
     """`func` serves sync runs. Async runs use `afunc`, or `func` on a thread."""
 
-    __slots__ = ("afunc", "func", "injected", "name", "source")
+    __slots__ = ("afunc", "func", "injected", "is_bare", "name", "source")
 
     def __init__(
         self,
@@ -36,6 +37,7 @@ class Action:
         self.afunc = afunc
         self.injected = injected
         self.name = name
+        self.is_bare = func is not None and not injected
 
 
 def is_runnable(thing: Any) -> bool:
@@ -87,7 +89,7 @@ def _injected(func: Callable[..., Any]) -> tuple[str, ...]:
         if name in _EXPECTED_ANNOTATION
         and parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
         and (
-            parameter.annotation is parameter.empty
+            (parameter.annotation is parameter.empty and name != "error")
             or _EXPECTED_ANNOTATION[name].fullmatch(_annotation_text(parameter.annotation))
         )
     )

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
+from agno_port import results
 from agno_port.graph.actions import Action
 from agno_port.state.channels import Channel
 from agno_port.state.schema import Fields
@@ -23,7 +24,7 @@ class NodeSpec:
     retry_policy: Any = None
     cache_policy: Any = None
     timeout: Any = None
-    error_handler: Any = None
+    error_handler: str | None = None  # the name of the node that takes over
 
 
 @dataclass(slots=True)
@@ -46,3 +47,4 @@ class Blueprint:
     waiting_edges: set[tuple[tuple[str, ...], str]] = field(default_factory=set)
     branches: dict[str, dict[str, BranchSpec]] = field(default_factory=dict)
     default_recursion_limit: int = DEFAULT_RECURSION_LIMIT
+    types: Any = results  # the classes in which results are handed to the app

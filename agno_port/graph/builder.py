@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import dataclasses
 from collections.abc import Hashable, Sequence
 from typing import Any, Literal, Self, Union, get_args, get_origin
 
@@ -9,9 +11,12 @@ from agno_port import dialect
 from agno_port.control import END, START
 from agno_port.graph.actions import as_action, hints_of, is_runnable
 from agno_port.graph.blueprint import Blueprint, BranchSpec, NodeSpec
+from agno_port.policies import timeout_policy
 from agno_port.state.channels import LastValue
 from agno_port.state.managed import Managed
 from agno_port.state.schema import fields_of
+
+_DEFAULT_HANDLER = "__default_error_handler__"
 
 
 class GraphBuilder(Blueprint):
@@ -69,6 +74,9 @@ class GraphBuilder(Blueprint):
             raise ValueError(f"Node `{node}` has a reserved character in its name: '|' or ':'")
         hinted_schema, returns = hints_of(action)
         schema = input_schema or older_names.get("input") or hinted_schema or self.state_schema
+        handler = None if error_handler is None else f"__error_handler__{node}"
+        if handler is not None:
+            self.nodes[handler] = NodeSpec(as_action(error_handler), schema)
         self.nodes[node] = NodeSpec(
             as_action(action),
             schema,
@@ -77,8 +85,8 @@ class GraphBuilder(Blueprint):
             _command_targets(returns) if destinations is None else destinations,
             retry_policy or older_names.get("retry"),
             cache_policy,
-            timeout,
-            error_handler,
+            timeout_policy(timeout),
+            handler,
         )
         self._add_schema(schema)
         return self
@@ -162,6 +170,22 @@ class GraphBuilder(Blueprint):
 
     def set_finish_point(self, key: str) -> Self:
         return self.add_edge(key, END)
+
+    def _with_defaults(self) -> Blueprint:
+        """The graph with the node defaults filled in. The builder itself stays as it is."""
+        defaults = dict(self._node_defaults)
+        nodes = dict(self.nodes)
+        handlers = {spec.error_handler for spec in nodes.values()} | {_DEFAULT_HANDLER}
+        if "error_handler" in defaults:
+            nodes[_DEFAULT_HANDLER] = NodeSpec(as_action(defaults["error_handler"]), self.state_schema)
+            defaults["error_handler"] = _DEFAULT_HANDLER
+        for name, spec in nodes.items():
+            unfit = ("error_handler", "cache_policy") if name in handlers else ()
+            missing = {k: v for k, v in defaults.items() if getattr(spec, k) is None and k not in unfit}
+            nodes[name] = dataclasses.replace(spec, **missing) if missing else spec
+        graph = copy.copy(self)
+        graph.nodes = nodes
+        return graph
 
     def _add_schema(self, schema: Any) -> None:
         if schema in self.schemas:

@@ -6,13 +6,14 @@ from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
 from agno_port.control import END, START
-from agno_port.errors import UnsupportedFeatureError
 from agno_port.graph.actions import Action
 from agno_port.graph.blueprint import Blueprint, NodeSpec
-from agno_port.state.channels import DeltaChannel, LastValue, Reducing, Topic
+from agno_port.policies import retry_policies, timeout_policy
+from agno_port.state.channels import DeltaChannel, LastValue, Reducing, Topic, UntrackedValue
 from agno_port.state.managed import Managed
-from agno_port.state.messages import merges_messages
+from agno_port.state.messages import merges_messages, with_ids
 from agno_port.state.schema import ROOT, Fields, is_model
+from agno_port.state.updates import Write
 
 
 class Reader:
@@ -47,9 +48,14 @@ class Join(NamedTuple):
     sources: tuple[str, ...]
     target: str
 
+    @property
+    def trigger(self) -> str:
+        return f"join:{'+'.join(self.sources)}:{self.target}"
+
 
 class Node:
-    __slots__ = ("action", "branches", "joins", "name", "next", "reader", "spec", "writable")
+    NOT_SEARCHED: Any = object()
+    subgraph: Any = NOT_SEARCHED
 
     def __init__(self, name: str, spec: NodeSpec, reader: Reader, writable: dict[str, None]) -> None:
         self.name = name
@@ -60,6 +66,20 @@ class Node:
         self.next: tuple[str, ...] = ()  # sorted
         self.joins: tuple[Join, ...] = ()  # those it is a source of
         self.branches: tuple[Branch, ...] = ()
+        self.triggers: tuple[str, ...] = (START,) if name == START else (f"branch:to:{name}",)
+        self.retry = retry_policies(spec.retry_policy)
+        self.timeout = timeout_policy(spec.timeout)
+        self.error_handler = spec.error_handler
+        self.may_run_again = bool(self.retry or self.error_handler)
+        if self.timeout:
+            require_async(name, self.action)
+
+
+def require_async(name: str, action: Action | None) -> None:
+    if action is None or action.afunc is None:
+        raise ValueError(
+            f"Timeouts are only supported for async nodes in async runs: '{name}' cannot be cancelled"
+        )
 
 
 def _pass_through(value: Any) -> Any:
@@ -74,19 +94,25 @@ _TAKE_INPUT = Action(None, _pass_through, _pass_through_async, (), START)
 
 
 class Plan:
-    def __init__(self, graph: Blueprint) -> None:
+    def __init__(self, graph: Blueprint, *, is_strict: bool = False) -> None:
         _validate(graph)
+        self.is_strict = is_strict
+        self.types = graph.types
         self.channels = dict(graph.channels)
         self.keys = tuple(self.channels)
         self.context_schema = graph.context_schema
         self.default_recursion_limit = graph.default_recursion_limit
         readers = {schema: Reader(schema, fields, self.keys) for schema, fields in graph.schemas.items()}
         self.output_keys = readers[graph.output_schema].keys
+        self._output_model = readers[graph.output_schema].model
 
         channels = self.channels.items()
         self.plain_keys = frozenset(key for key, channel in channels if type(channel) is LastValue)
         self.expiring_keys = tuple(key for key, channel in channels if channel.expires)
         self.topics = frozenset(key for key, channel in channels if isinstance(channel, Topic))
+        self.untracked_keys = frozenset(
+            key for key, channel in channels if isinstance(channel, UntrackedValue)
+        )
         # Keys whose writes get message ids, and whether bare strings count as messages there.
         self.message_keys = {
             key: merges_messages(channel.reducer)
@@ -107,7 +133,30 @@ class Plan:
         self.routes = {f"{name}": name for name in self.nodes}
         self.deferred = frozenset(name for name, spec in graph.nodes.items() if spec.defer)
         self.joins = tuple(Join(*edge) for edge in sorted(graph.waiting_edges) if edge[1] != END)
+        self.is_flat = not self.joins and not self.deferred  # so a trigger never outlives its step
         self._connect(graph, readers)
+
+    def writes_with_ids(self, writes: list[Write]) -> list[Write]:
+        keys = self.message_keys
+        return [(key, with_ids(value, convert=keys[key]) if key in keys else value) for key, value in writes]
+
+    def input_with_ids(self, input: Any) -> Any:
+        """A saved input must name its messages as the state will."""
+        if ROOT in self.channels:
+            return self.writes_with_ids([(ROOT, input)])[0][1] if isinstance(input, list) else input
+        return dict(self.writes_with_ids(list(input.items()))) if type(input) is dict else input
+
+    def as_output(self, values: Any) -> Any:
+        return self._output_model(**values) if self._output_model and isinstance(values, dict) else values
+
+    def own_interrupt(self, asked: Any) -> Any:
+        """`asked` as an instance of the class that this graph's app knows."""
+        if isinstance(asked, self.types.Interrupt):
+            return asked
+        schema = getattr(asked, "response_schema", None)
+        return self.types.Interrupt(
+            asked.value, asked.id, **({} if schema is None else {"response_schema": schema})
+        )
 
     def _connect(self, graph: Blueprint, readers: dict[Any, Reader]) -> None:
         nodes = {START: self.entry, **self.nodes}
@@ -117,6 +166,7 @@ class Plan:
         for join in self.joins:
             for source in set(join.sources):
                 nodes[source].joins += (join,)
+            nodes[join.target].triggers = tuple(sorted((*nodes[join.target].triggers, join.trigger)))
         for source, routers in graph.branches.items():
             for router in routers.values():
                 unannotated = router.input_schema is None
@@ -136,9 +186,6 @@ def _validate(graph: Blueprint) -> None:
             _require_nodes(graph, (router.ends or {}).values(), f"The router `{name}` of `{source}` leads to")
     for name, spec in graph.nodes.items():
         _require_nodes(graph, spec.ends, f"`{name}` declares a Command to")
-        for option in ("retry_policy", "timeout", "error_handler"):
-            if getattr(spec, option):
-                raise UnsupportedFeatureError(f"{option} (on node '{name}')")
 
 
 def _require_nodes(graph: Blueprint, names: Iterable[str], where: str) -> None:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import AsyncIterator
 from typing import Any
 
-from agno_port.runtime.config import Config
+from agno_port import either
+from agno_port.runtime.config import Config, both_callbacks
 
 HIDDEN = "langsmith:hidden"  # the tag of work that trace viewers and `updates` leave out
 
@@ -25,8 +27,8 @@ def anyone_listens(config: Config) -> bool:
     return any(os.environ.get(name, "").lower() == "true" for name in _TRACING_SWITCHES)
 
 
-def open_span(config: Config, name: str, input: Any, *, is_async: bool) -> Any:
-    """Tell the listeners that `name` starts. Gives its run manager, to be awaited if `is_async`."""
+async def open_span(config: Config, name: str, input: Any, is_async: bool) -> Any:
+    """Tell the listeners that `name` starts. Returns its run manager."""
     from langchain_core.callbacks import AsyncCallbackManager, CallbackManager
 
     kind: Any = AsyncCallbackManager if is_async else CallbackManager
@@ -37,4 +39,49 @@ def open_span(config: Config, name: str, input: Any, *, is_async: bool) -> Any:
     manager.add_metadata(config["metadata"])
     if "ls_integration" not in manager.metadata:
         manager.add_metadata({"ls_integration": "langgraph"})
-    return manager.on_chain_start(None, input, name=name, run_id=config.get("run_id"))
+    return await either.settled(
+        is_async, manager.on_chain_start(None, input, name=name, run_id=config.get("run_id"))
+    )
+
+
+async def open_task_span(scope: Any) -> Any:
+    run, task = scope.run, scope.task
+    if task.caller is None:
+        scope["callbacks"] = run.span.get_child(f"graph:step:{run.machine.step}")
+    else:
+        scope["callbacks"] = task.callbacks or run.span.get_child()
+    if task.node is run.plan.entry:
+        if not task.node.branches:
+            return None
+        scope["callbacks"].add_tags([HIDDEN], inherit=False)
+    span = await open_span(scope.config, task.node.name, task.input, run.is_async)
+    scope["callbacks"] = both_callbacks(span.get_child("seq:step:1"), list(scope.listeners))
+    return span
+
+
+async def close_task_span(scope: Any, span: Any, result: Any) -> None:
+    is_async = scope.run.is_async
+    if is_async and (taps := taps_in(span)):
+        chunks = _only(result)
+        for handler in taps:
+            chunks = handler.tap_output_aiter(span.run_id, chunks)
+        async for _ in chunks:
+            pass
+    await either.settled(is_async, span.on_chain_end(result))
+
+
+def taps_in(span: Any) -> list[Any]:
+    """The handlers, such as that of `astream_events`, that want each node's output as a stream."""
+    return [h for h in span.handlers if hasattr(h, "tap_output_aiter") and not hasattr(h, "is_graph_stream")]
+
+
+def drop_stream_listeners(config: Config) -> None:
+    manager = config.get("callbacks")
+    for handler in getattr(manager, "inheritable_handlers", ()):
+        if hasattr(handler, "is_graph_stream"):
+            config["callbacks"] = config["callbacks"].copy()
+            config["callbacks"].remove_handler(handler)
+
+
+async def _only(value: Any) -> AsyncIterator[Any]:
+    yield value

@@ -28,7 +28,7 @@ def merge(*layers: Mapping[str, Any] | None) -> Config:
             elif key == "tags":
                 merged[key] = [*merged.get(key, ()), *value]
             elif key == "callbacks":
-                merged[key] = _both_callbacks(merged.get(key), value)
+                merged[key] = both_callbacks(merged.get(key), value)
             elif key in _REPLACED:
                 merged[key] = value
             else:
@@ -68,7 +68,7 @@ def _both_metadata(earlier: dict[str, Any], later: Mapping[str, Any]) -> dict[st
     return both
 
 
-def _both_callbacks(earlier: Any, later: Any) -> Any:
+def both_callbacks(earlier: Any, later: Any) -> Any:
     """Each is a list of handlers or a LangChain callback manager."""
     if earlier is None or earlier is later:
         return later

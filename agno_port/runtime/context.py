@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import sys
+import time
 from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from agno_port import dialect
@@ -14,10 +15,27 @@ Context = TypeVar("Context")
 StreamWriter = Callable[[Any], None]
 
 _own_config: ContextVar[Any] = ContextVar("agno_port_config", default=None)
+# Set while a tool runs under the `tools` stream mode.
+tool_output_writer: ContextVar[StreamWriter | None] = ContextVar("agno_port_tool_writer", default=None)
 
 
 def discard(chunk: Any) -> None:
     """The stream writer of a run that nobody listens to."""
+
+
+def _no_heartbeat() -> None:
+    """The heartbeat of a node that has no idle timeout."""
+
+
+class RunControl:
+    """Pass one as `control=` to stop a run between steps from outside it."""
+
+    def __init__(self) -> None:
+        self.drain_reason: str | None = None
+        self.drain_requested = False
+
+    def request_drain(self, reason: str = "shutdown") -> None:
+        self.drain_reason, self.drain_requested = reason, True
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +46,7 @@ class ExecutionInfo:
     thread_id: str | None = None
     run_id: str | None = None
     node_attempt: int = 1
+    node_first_attempt_time: float = field(default_factory=time.time)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -37,6 +56,12 @@ class Runtime(Generic[Context]):
     stream_writer: StreamWriter = discard
     previous: Any = None
     execution_info: ExecutionInfo | None = None
+    heartbeat: Callable[[], None] = _no_heartbeat
+    control: RunControl | None = None
+
+    @property
+    def drain_requested(self) -> bool:
+        return self.control is not None and self.control.drain_requested
 
 
 def config_variable() -> ContextVar[Any]:
@@ -58,7 +83,7 @@ def get_config() -> dict[str, Any]:
 
 
 def get_runtime(context_schema: type[Context] | None = None) -> Runtime[Context]:
-    runtime: Runtime[Context] = get_config()["configurable"][dialect.current().runtime_key]
+    runtime: Runtime[Context] = get_config()["configurable"][dialect.current().keys.runtime]
     return runtime
 
 

@@ -1,10 +1,11 @@
 """The superstep machine. It says which tasks are due and takes their writes; it does no I/O.
 
 Invariants:
-- `values` is replaced by `commit` and never edited, so siblings cannot see each other's writes.
+- `values` is replaced, never edited, so siblings cannot see each other's writes.
 - `values` keeps the schema's key order, whatever order the keys were first written in.
-- Tasks are listed in the order their writes apply: triggered nodes by name, then Sends as sent.
-- Step 0 applies the input. The run is out of steps once `step` passes `stop`.
+- Tasks are listed Sends first. Their writes apply triggered nodes first, by name, then Sends as sent.
+- A plain trigger lasts one step. A join or a deferred node waits until its node has run.
+- The input is applied by a task like any other. The run is out of steps once `step` passes `stop`.
 """
 
 from __future__ import annotations
@@ -14,89 +15,134 @@ from collections import deque
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from agno_port.graph.plan import Join, Node, Plan, Reader
+from agno_port.checkpoint.records import Checkpoint, Schedule
+from agno_port.control import START
+from agno_port.graph.plan import Plan, Reader
+from agno_port.runtime.task import Task
 from agno_port.state.channels import ABSENT
 from agno_port.state.schema import ROOT, is_model
 from agno_port.state.updates import Write
 
-
-class Task:
-    """One call of a node. Running it fills in `writes`, `goto` and `sends`, or `error`."""
-
-    __slots__ = ("error", "goto", "input", "node", "reduced", "send_index", "sends", "writes")
-
-    def __init__(self, node: Node, input: Any, send_index: int | None = None) -> None:
-        self.node = node
-        self.input = input
-        self.send_index = send_index
-        self.writes: list[Write] = []
-        self.goto: tuple[str, ...] = ()
-        self.sends: Sequence[Any] = ()
-        self.error: BaseException | None = None
-        self.reduced: dict[str, Any] | None = None  # its writes after the reducers, if a router needed them
+_NOTHING: frozenset[Any] = frozenset()
 
 
 class Machine:
-    __slots__ = ("arrived", "held", "input", "plan", "sends", "step", "stop", "tasks", "triggered", "values")
+    __slots__ = (
+        "arrived",
+        "held",
+        "input",
+        "plan",
+        "released",
+        "sends",
+        "step",
+        "stop",
+        "tasks",
+        "triggered",
+        "values",
+    )
 
-    def __init__(self, plan: Plan, input: Any, recursion_limit: int) -> None:
+    def __init__(self, plan: Plan, saved: Checkpoint | None, recursion_limit: int) -> None:
         self.plan = plan
-        self.input = input
-        self.step = 0
-        self.stop = recursion_limit
-        initial = ((key, channel.initial()) for key, channel in plan.channels.items())
-        self.values = {key: value for key, value in initial if value is not ABSENT}
+        self.step: int = -1 if saved is None else saved.metadata["step"] + 1
+        self.stop = self.step + recursion_limit + 1
         self.tasks: list[Task] = []
-        self.triggered: Sequence[str] = ()
-        self.sends: Sequence[Any] = ()
-        self.arrived: dict[Join, set[str]] = {}  # the sources each join has heard from
-        self.held: set[str] = set()  # deferred nodes that wait for the graph to go quiet
+        stored = {} if saved is None else saved.values
+        values = (
+            (k, stored[k] if k in stored else channel.initial()) for k, channel in plan.channels.items()
+        )
+        self.values = {key: value for key, value in values if value is not ABSENT}
 
-    def due(self) -> list[Task]:
+        schedule = Schedule() if saved is None else saved.schedule
+        self.input = schedule.input
+        # The graph may have changed since the thread was saved.
+        self.triggered: Sequence[str] = [name for name in schedule.triggered if name in plan.nodes]
+        self.sends = schedule.sends
+        self.arrived = {join: schedule.arrived[join] for join in plan.joins if join in schedule.arrived}
+        self.held = schedule.held & plan.deferred
+        self.released = schedule.released
+
+    def schedule(self) -> Schedule:
+        return Schedule(self.input, self.triggered, self.sends, dict(self.arrived), self.held, self.released)
+
+    def prepare(self) -> list[Task]:
         """The tasks of the current step; none when the run is over."""
-        if self.step == 0:
-            tasks = [Task(self.plan.entry, self.input)]
-        else:
-            nodes, values = self.plan.nodes, self.values
-            tasks = []
-            for name in self.triggered:
-                node = nodes[name]
-                reader = node.reader
-                if reader.is_whole_state:
-                    tasks.append(Task(node, values.copy()))
-                elif not reader.is_root or ROOT in values:
-                    tasks.append(Task(node, reader.read(values, self.stop - self.step)))
-            if self.sends:
-                sends = enumerate(self.sends)
-                tasks += [Task(nodes[send.node], send.arg, i) for i, send in sends if send.node in nodes]
-            if self.step > self.stop:
-                tasks = []
+        plan, values = self.plan, self.values
+        nodes = plan.nodes
+        tasks = []
+        if self.sends:
+            sends = enumerate(self.sends)
+            tasks = [Task(nodes[send.node], send.arg, index) for index, send in sends if send.node in nodes]
+        for name in self.triggered if plan.is_flat and self.input is ABSENT else self._ready():
+            if name is START:
+                tasks.append(Task(plan.entry, self.input))
+                continue
+            node = nodes[name]
+            reader = node.reader
+            if reader.is_whole_state:
+                tasks.append(Task(node, values.copy()))
+            elif not reader.is_root or ROOT in values:
+                tasks.append(Task(node, reader.read(values, self.stop - self.step)))
         self.tasks = tasks
         return tasks
 
     def commit(self) -> dict[str, Any]:
         """Apply the finished step and move on. Returns the new value of each key it wrote."""
-        tasks, plan = self.tasks, self.plan
-        first = tasks[0]
-        if len(tasks) > 1:
-            changes = self._reduce([write for task in tasks for write in task.writes], self.values)
-        elif first.reduced is not None:
-            changes = first.reduced
+        tasks = self.tasks
+        task = tasks[0]
+        if len(tasks) > 1 or task.goto or not self.plan.is_flat:
+            changes = self.apply(tasks)
         else:
-            changes = self._reduce(first.writes, self.values)
-        self.values = self._with(changes)
-
-        if len(tasks) == 1 and not (first.goto or first.node.joins or plan.deferred):
-            self.triggered, self.sends = first.node.next, first.sends
-        else:
-            self._schedule(tasks)
+            changes = task.reduced or self._reduce(task.writes, self.values)
+            self.values = self._with(changes)
+            self.input, self.triggered, self.sends = ABSENT, task.node.next, task.sends
         self.step += 1
+        return changes
+
+    def apply(self, tasks: list[Task], *, consume: bool = True) -> dict[str, Any]:
+        """End a step with these tasks. Without `consume` they stand for an edit, and no join is used up."""
+        if len(tasks) == 1 and tasks[0].reduced:
+            changes = tasks[0].reduced
+        else:
+            tasks = sorted(tasks, key=Task.write_order) if consume else tasks
+            changes = self._reduce([write for task in tasks for write in task.writes], self.values)
+        self.values = self._with(changes)
+        if consume:
+            self._consume({task.node.name for task in tasks if task.send_index is None})
+        self.input, self.triggered, self.sends = ABSENT, (), [send for task in tasks for send in task.sends]
+
+        fired: set[str] = set()
+        has_news = False
+        for task in tasks:
+            if task.has_returned:
+                fired.update(task.node.next, task.goto)
+                for join in task.node.joins:
+                    self.arrived[join] = arrived = self.arrived.get(join, _NOTHING) | {task.node.name}
+                    has_news |= join.target not in self.plan.deferred and arrived.issuperset(join.sources)
+        self._trigger(fired)
+        if not self.triggered and not has_news and self.plan.deferred:
+            self.released = self.held.union(self._full_joins())
+        return changes
+
+    def accept(self, input: Any) -> None:
+        """Start again from START on the current state, abandoning whatever was about to run."""
+        if abandoned := self.prepare():
+            self.values = self._with({})
+            self._consume({task.node.name for task in abandoned if task.send_index is None})
+            self.triggered, self.sends = (), ()
+        self.input = input
+
+    def inject(self, writes: Sequence[Write], goto: Collection[str], sends: Sequence[Any]) -> dict[str, Any]:
+        """Apply a caller's `Command`, which belongs to no step and so ends nothing."""
+        changes = self._reduce([write for write in writes if write[0] in self.plan.channels], self.values)
+        self.values = self._with(self.values | changes)
+        self._trigger({*self.triggered, *(name for name in goto if name in self.plan.nodes)})
+        self.sends = sends or self.sends
         return changes
 
     def router_view(self, task: Task, reader: Reader) -> Any:
         """What a router reads: the step's starting state with its own task's writes applied."""
-        is_whole_step = len(self.tasks) == 1 and all(key in reader.keys for key, _ in task.writes)
-        if is_whole_step:
+        is_alone = len(self.tasks) == 1 and self.tasks[0] is task and not task.node.may_run_again
+        if is_alone and all(key in reader.keys for key, _ in task.writes):
             # This is the step's outcome already, so the reducers need to run only once.
             if task.reduced is None:
                 task.reduced = self._reduce(task.writes, self.values)
@@ -112,9 +158,26 @@ class Machine:
         reduced = (key for key, _ in writes if key in self.values and key not in self.plan.plain_keys)
         return self._with(self._reduce(writes, {key: _shallow_copy(self.values[key]) for key in reduced}))
 
-    def seed(self, writes: list[Write]) -> None:
-        """Apply writes that belong to no step."""
-        self.values = self._with(self._reduce(writes, self.values))
+    def _ready(self) -> list[str]:
+        deferred = self.plan.deferred
+        names = {*self.triggered, *(self.held & self.released)}
+        names.update(j.target for j in self._full_joins() if j.target not in deferred or j in self.released)
+        return sorted(names if self.input is ABSENT else {START, *names})
+
+    def _full_joins(self) -> list[Any]:
+        return [join for join, arrived in self.arrived.items() if arrived.issuperset(join.sources)]
+
+    def _trigger(self, names: set[str]) -> None:
+        deferred = names & self.plan.deferred
+        self.triggered = sorted(names - deferred)
+        self.held, self.released = self.held | deferred, self.released - deferred
+
+    def _consume(self, ran: set[str]) -> None:
+        for join in self._full_joins():
+            if join.target in ran and (join.target not in self.plan.deferred or join in self.released):
+                del self.arrived[join]
+                self.released -= {join}
+        self.held, self.released = self.held - (ran & self.released), self.released - ran
 
     def _with(self, changes: dict[str, Any]) -> dict[str, Any]:
         plan, values = self.plan, self.values | changes
@@ -137,27 +200,6 @@ class Machine:
         """A value that a reducer has just built is the router's own: changing it changes no state."""
         is_shared = value is self.values.get(key) or any(value is written for _, written in task.writes)
         return value if is_shared else _shallow_copy(value)
-
-    def _schedule(self, tasks: list[Task]) -> None:
-        deferred = self.plan.deferred
-        triggered: set[str] = set()
-        sends: list[Any] = []
-        for task in tasks:
-            triggered.update(task.node.next, task.goto)
-            sends += task.sends
-            for join in task.node.joins:
-                self.arrived.setdefault(join, set()).add(task.node.name)
-
-        full = [join for join, sources in self.arrived.items() if sources.issuperset(join.sources)]
-        self.held |= triggered & deferred
-        triggered -= deferred
-        firing = [join for join in full if join.target not in deferred]
-        if not triggered and not firing:
-            triggered, self.held, firing = self.held, set(), full
-        for join in firing:
-            triggered.add(join.target)
-            del self.arrived[join]
-        self.triggered, self.sends = sorted(triggered), sends
 
 
 def _shallow_copy(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Entering what a node and its routers returned, or raised, into their task."""
+"""Entering what a node and its routers returned into their task."""
 
 from __future__ import annotations
 
@@ -8,26 +8,29 @@ from typing import Any
 
 from agno_port import dialect
 from agno_port.control import END, START, Command
-from agno_port.errors import InvalidUpdateError, ParentCommand, UnsupportedFeatureError
+from agno_port.errors import InvalidUpdateError, ParentCommand
 from agno_port.graph.plan import Branch
+from agno_port.runtime import strict
 from agno_port.runtime.scope import Scope
-from agno_port.state.messages import with_ids
+from agno_port.runtime.thread import graph_path
 from agno_port.state.schema import ROOT
 from agno_port.state.updates import commands_in, writes_in
 
 
 def take_result(scope: Scope, result: Any) -> None:
-    task = scope.task
+    task, plan = scope.task, scope.run.plan
     writable = task.node.writable
-    if type(result) is dict and result.keys() <= writable.keys() and ROOT not in writable:
+    if task.caller is not None:
+        task.result = result
+    elif type(result) is dict and result.keys() <= writable.keys() and ROOT not in writable:
         task.writes += result.items()
     elif result is not None:
         _take_any_result(scope, result)
-    if message_keys := scope.run.plan.message_keys:
-        task.writes = [
-            (key, with_ids(value, convert=message_keys[key]) if key in message_keys else value)
-            for key, value in task.writes
-        ]
+    if plan.message_keys:
+        task.writes = plan.writes_with_ids(task.writes)
+    if plan.is_strict and task.caller is None:
+        _check_strictly(scope, result)
+    task.has_returned = True
 
 
 def router_input(scope: Scope, branch: Branch, result: Any) -> Any:
@@ -51,25 +54,19 @@ def take_route(scope: Scope, branch: Branch, choice: Any) -> None:
 
 def claim_command(scope: Scope, error: Exception) -> Any:
     """The Command that a graph called by this task sent up to it. Anything else is raised again."""
-    if isinstance(error, dialect.current().parent_commands):
+    if isinstance(error, dialect.current().parent_commands) and scope.task.caller is None:
         command, namespace = error.args[0], scope.namespace
-        without_ids = "|".join(part.partition(":")[0] for part in _task_parts(namespace))
-        if command.graph in (namespace, without_ids, scope.task.node.name):
+        if command.graph in (namespace, graph_path(namespace), scope.task.node.name):
             return dataclasses.replace(command, graph=None)
     raise error
 
 
-def failure(scope: Scope, error: Exception) -> Exception:
-    """The exception that leaves a task in which `error` was raised."""
-    name = scope.task.node.name
-    if isinstance(error, dialect.current().interrupts):
-        error = dialect.current().error(UnsupportedFeatureError)(f"interrupt() (in node '{name}')")
-    elif not isinstance(error, dialect.current().bubble_ups):
-        error.add_note(f"Raised by the task '{name}' in step {scope.run.machine.step}")
-        if scope.task.writes:
-            scope.run.finished(scope.task)  # it was a router that failed, and the node's update still shows
-    scope.task.error = error
-    return error
+def _check_strictly(scope: Scope, result: Any) -> None:
+    try:
+        strict.check_result(scope, result)
+    except InvalidUpdateError:
+        scope.task.reset()  # or its writes would be saved as those of a finished task
+        raise
 
 
 def _take_any_result(scope: Scope, result: Any) -> None:
@@ -94,29 +91,26 @@ def _go(scope: Scope, targets: Iterable[Any]) -> None:
     sends = []
     for target in targets:
         if isinstance(target, kinds):
-            if getattr(target, "timeout", None) is not None:
-                feature = f"timeout (on a Send to '{target.node}')"
-                raise dialect.current().error(UnsupportedFeatureError)(feature)
             sends.append(target)
             if target.node not in plan.nodes:
-                _ignore(task.node.name, target.node)
+                _ignore(scope, target.node)
         elif target != END:
             if (name := plan.routes.get(f"{target}")) is None:
-                _ignore(task.node.name, target)
+                _ignore(scope, target)
             else:
                 task.goto += (name,)
     if sends:
         task.sends = [*task.sends, *sends]
 
 
-def _ignore(source: str, target: Any) -> None:
+def _ignore(scope: Scope, target: Any) -> None:
     import logging
 
+    if scope.run.plan.is_strict:
+        scope.task.reset()
+        raise strict.refuse_route(scope, target)
+    source = scope.task.node.name
     logging.getLogger("agno_port").warning("Ignoring the route from %r to unknown node %r", source, target)
-
-
-def _task_parts(namespace: str) -> list[str]:
-    return [part for part in namespace.split("|") if not part.isdigit()]
 
 
 def _caller_namespace(namespace: str) -> str:

@@ -1,130 +1,273 @@
-"""One run of a graph: its machine, its config, and the events its caller asked for."""
+"""One run of a graph. It takes every decision; a driver only executes the tasks it is given."""
 
 from __future__ import annotations
 
-import itertools
-from collections import deque
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from agno_port import dialect
-from agno_port.control import Command
-from agno_port.errors import EmptyInputError, GraphRecursionError, InvalidUpdateError
+from agno_port.checkpoint.records import Checkpoint
+from agno_port.errors import GraphDrained, GraphInterrupt, GraphRecursionError
 from agno_port.graph.plan import Plan
+from agno_port.results import INTERRUPT
 from agno_port.runtime.callbacks import HIDDEN
 from agno_port.runtime.config import Config
-from agno_port.runtime.context import config_variable
-from agno_port.runtime.machine import Machine, Task
+from agno_port.runtime.context import RunControl, ambient_config, config_variable, discard
+from agno_port.runtime.events import EAGER_MODES, Output, Sink
+from agno_port.runtime.machine import Machine
+from agno_port.runtime.reporter import Reporter
+from agno_port.runtime.task import Task
+from agno_port.runtime.thread import Thread, passing_down, saver_for, without_task_ids
 from agno_port.state.channels import ABSENT
-from agno_port.state.schema import ROOT, is_model
-from agno_port.state.updates import command_writes
+from agno_port.state.messages import new_id
+from agno_port.state.schema import is_model
 
-Event = tuple[str, Any]  # stream mode, data
 
-CHILD_COUNTER = "__child_counter"  # in a task's `configurable`: numbers the graphs that the task calls
+@dataclass(slots=True)
+class Options:
+    """The graph's settings, with those of one call on top."""
+
+    name: str
+    output_keys: str | Sequence[str]
+    is_async: bool
+    modes: frozenset[str] = frozenset()
+    printed_modes: Collection[str] = ()
+    subgraphs: bool = False
+    context: Any = None
+    store: Any = None
+    cache: Any = None
+    checkpointer: Any = None
+    interrupt_before: Any = ()
+    interrupt_after: Any = ()
+    durability: str | None = None
+    control: Any = None
 
 
 class Run:
-    def __init__(
-        self,
-        plan: Plan,
-        name: str,
-        input: Any,
-        config: Config,
-        *,
-        context: Any,
-        store: Any,
-        modes: Collection[str],
-        output_keys: str | Sequence[str],
-    ) -> None:
+    machine: Machine  # set once the thread is loaded
+    loaded: Checkpoint | None = None  # the checkpoint it started from
+    span: Any = None  # LangChain's run manager, when someone listens
+    loop: Any = None  # of an async run
+    is_paused = False
+    is_resuming = False  # in the first step of a continued run
+    reuses_records = False  # whether tasks that finished before count
+    answer: Any = ABSENT  # the `resume` value that no interrupt has taken yet
+    directed: Collection[str] = ()  # the nodes that the caller's `goto` triggered
+
+    def __init__(self, plan: Plan, input: Any, config: Config, options: Options) -> None:
         self.dialect = dialect.current()
         self.config_variable = config_variable()
-        self.plan = plan
-        self.name = config.get("run_name") or name
-        self.config = config
-        self.span: Any = None  # LangChain's run manager, when someone listens
+        self.plan, self.input, self.config, self.options = plan, input, config, options
+        self.is_async = options.is_async
+        self.limit: int = config.get("recursion_limit", plan.default_recursion_limit)
+        if self.limit < 1:
+            raise ValueError("recursion_limit must be at least 1")
 
-        configurable = config["configurable"]
-        self.is_nested = self.dialect.task_key in configurable
-        self.namespace: str = configurable.get("checkpoint_ns", "") if self.is_nested else ""
-        if self.is_nested and (earlier := next(configurable.get(CHILD_COUNTER, itertools.count()))):
-            self.namespace += f"|{earlier}"
+        keys, configurable = self.dialect.keys, config["configurable"]
+        self.is_nested = keys.task_id in configurable
+        self.parent_scratchpad = configurable.get(keys.scratchpad)
+        self.namespace = self._namespace()
+        self.cache = configurable.get(keys.cache, options.cache)
+        if options.durability is not None:
+            configurable[keys.durability] = options.durability
+        self.thread: Thread | None = None
+        if (checkpointer := saver_for(options.checkpointer, configurable)) is not None:
+            self.thread = Thread(checkpointer, plan, config, self.namespace, is_async=self.is_async)
+            self.thread.defers_saving = configurable.get(keys.durability) == "exit"
+        if checkpointer is not None or keys.checkpointer not in configurable:
+            configurable.update(passing_down(checkpointer))
+
+        parent_stream = configurable.get(keys.stream)
+        self.sink = Sink(options.modes, options.printed_modes, parent_stream)
+        self.reporter = Reporter(self, self.sink) if self.sink.modes else None
+        self.is_eager = options.subgraphs or not EAGER_MODES.isdisjoint(options.modes)
+        if options.subgraphs:
+            configurable[keys.stream] = self.sink
+
+        parent = configurable.get(keys.runtime)
+        context = options.context
         if isinstance(context, dict) and is_model(plan.context_schema):
             context = plan.context_schema(**context)
-        parent = configurable.get(self.dialect.runtime_key)
         self.context = context or getattr(parent, "context", None)
-        self.store = store if parent is None else parent.store
+        self.store = options.store if parent is None else parent.store
+        self.control = options.control or getattr(parent, "control", None) or RunControl()
+        self.stream_writer = parent.stream_writer if parent and parent_stream else discard
+        if "custom" in (*options.modes, *options.printed_modes):
+            self.stream_writer = self._write_custom
 
-        self.events: deque[Event] = deque()
-        self.wants_updates = "updates" in modes and HIDDEN not in config.get("tags", ())
-        self.wants_values = "values" in modes
-        self._single_key = output_keys if isinstance(output_keys, str) else None
-        self._output_keys = dict.fromkeys([output_keys] if isinstance(output_keys, str) else output_keys)
+        self.shown = Output(options.output_keys)
+        self.failures: list[BaseException] = []  # of the current step, in order of time
+        self.interrupts: list[Any] = []
         self._output: dict[str, Any] | None = None
+        self._is_drained = False
+        self._is_first_step = True
 
-        limit = config.get("recursion_limit", plan.default_recursion_limit)
-        if limit < 1:
-            raise ValueError("recursion_limit must be at least 1")
-        self.machine = Machine(plan, input, limit)
-        self._take_input(input)
-
-    def finished(self, task: Task) -> None:
-        if self.wants_updates and task.node is not self.plan.entry:
-            self.events.append(("updates", {task.node.name: self._update_of(task)}))
+    def next_step(self) -> list[Task] | None:
+        """The tasks to execute before the next `commit`; None when the run is over."""
+        machine, reporter = self.machine, self.reporter
+        tasks = machine.prepare()
+        if reporter:
+            reporter.checkpoint()
+        if not tasks or machine.step > machine.stop:
+            return None
+        unfinished = self._take_records(tasks) if self.reuses_records else tasks
+        if self.options.interrupt_before and not self.is_resuming:
+            self._pause_at(self.options.interrupt_before)
+        if self.control.drain_requested and not self._cannot_be_continued():
+            self._is_drained = True
+            return None
+        if reporter:
+            for task in machine.tasks:
+                reporter.started(task)
+            for task in filter(lambda task: task.has_returned, machine.tasks):
+                reporter.replayed(task)
+        return unfinished
 
     def commit(self) -> None:
+        """End the step. With a thread, `save` comes next."""
+        if self.failures:
+            raise self._worst_failure()
         before = self.machine.values
         changes = self.machine.commit()
-        for key in changes:
-            if key in self._output_keys and changes[key] is not ABSENT:
-                if key in self.plan.topics and changes[key] is before.get(key):
-                    continue  # publishing nothing is no write
-                self._output = self.machine.values
-                if self.wants_values:
-                    self.events.append(("values", self.output()))
-                break
+        self._show(changes, before)
+        if self.thread is not None:
+            self.thread.wrote(changes)
+            self.thread.ran(self.machine.tasks, self.directed)
+        elif self.options.interrupt_after:
+            self._pause_at(self.options.interrupt_after)
+        if self._is_first_step:
+            self._is_first_step = False
+            self.config["configurable"].pop(self.dialect.keys.resuming, None)
+            self.is_resuming, self.reuses_records, self.answer, self.directed = False, False, ABSENT, ()
 
-    def output(self) -> Any:
-        """The output keys as of the last step that wrote one; None if no step has."""
-        values = self._output
-        if values is None:
-            return None
-        if self._single_key is not None:
-            return values.get(self._single_key)
-        return {key: values[key] for key in self._output_keys if key in values}
+    async def save(self, source: str = "loop") -> None:
+        assert self.thread is not None
+        parents = self.config["configurable"].get("checkpoint_map", {})
+        await self.thread.append(self.machine, source, self.machine.step - 1, parents)
+        if source == "loop" and self.options.interrupt_after:
+            self._pause_at(self.options.interrupt_after, has_committed=True)
 
-    def check_limit(self) -> None:
-        if self.machine.step > self.machine.stop:
+    def pause(self, interruption: Exception) -> None:
+        """Take an interrupt as the end of the run. A nested run passes it on instead."""
+        if self.is_nested:
+            raise interruption
+        self.is_paused = True
+        if self.failures and (started := [task for task in self.machine.tasks if task.has_returned]):
+            before = self.machine.values
+            self._show(self.machine.apply(started), before)
+        if self.reporter and not (interruption.args and interruption.args[0]):
+            self.reporter.emit("updates", {INTERRUPT: ()})
+
+    async def close(self, *, has_failed: bool) -> None:
+        """Save what `durability="exit"` has held back. A finished subgraph of a task is never read again."""
+        if self.thread is not None and (has_failed or not self.is_nested or ":" not in self.namespace):
+            await self.thread.flush()
+
+    def check_ending(self) -> None:
+        if self._is_drained:
+            raise self.dialect.error(GraphDrained)(self.control.drain_reason or "shutdown")
+        if self.machine.step > self.machine.stop and not self.is_paused:
             raise self.dialect.error(GraphRecursionError)(
-                f"Recursion limit of {self.machine.stop} reached before the graph finished. "
+                f"Recursion limit of {self.limit} reached before the graph finished. "
                 "If it needs more steps, raise `recursion_limit` in the config."
             )
 
-    def _take_input(self, input: Any) -> None:
-        if input is None:
-            raise self.dialect.error(EmptyInputError)("Received no input, and there is no run to continue")
-        if not isinstance(input, self.dialect.commands):
-            return
-        if input.resume is not None:
-            raise RuntimeError("Command(resume=...) needs a checkpointer")
-        if input.graph == Command.PARENT:
-            raise self.dialect.error(InvalidUpdateError)("There is no parent graph")
-        if not input.update and not input.goto:
-            raise self.dialect.error(EmptyInputError)("Received an empty Command as input")
-        # As on LangGraph, the update applies here and again as the input of step 0.
-        self.machine.seed([write for write in command_writes(input) if write[0] in self.plan.channels])
+    def show_state(self) -> None:
+        self._output = self.machine.values
+        if self.reporter:
+            self.reporter.values()
 
-    def _update_of(self, task: Task) -> Any:
-        writes = [write for write in task.writes if write[0] in self._output_keys]
-        if self._single_key is not None:
-            parts = [value for _, value in writes]
-        elif len(merged := dict(writes)) == len(writes):
-            return merged or None
-        else:
-            parts = [{key: value} for key, value in writes]
-        return parts[0] if len(parts) == 1 else parts or None
+    def asked(self, interrupts: Sequence[Any]) -> None:
+        self.interrupts += interrupts
+        self._output = self.machine.values
 
+    def output(self) -> Any:
+        """The output keys as of the last step that wrote one; None if no step has."""
+        return None if self._output is None else self.shown.of(self._output)
 
-def default_keys(keys: Sequence[str]) -> str | Sequence[str]:
-    """A state with no fields is shown as its bare value."""
-    return ROOT if tuple(keys) == (ROOT,) else keys
+    def task_id(self, task: Task) -> str:
+        if self.thread is not None:
+            return self.thread.task_id(task, self.machine.step)
+        if task.id is None:
+            task.id = new_id()
+        return task.id
+
+    def has_failed(self) -> bool:
+        """Whether siblings should stop. A pause or a handoff lets them finish."""
+        return not all(isinstance(error, self.dialect.bubble_ups) for error in self.failures)
+
+    def take_record(self, task: Task) -> bool:
+        """Fill in a task that finished before this run resumed. Returns whether it did."""
+        record = self.thread.records.get(self.task_id(task)) if self.thread and self.reuses_records else None
+        if record is not None and record.finished:
+            task.restore(record)
+        return task.has_returned
+
+    def handler_for(self, failed: Task) -> Task:
+        """Add the task that takes over from `failed` to the step."""
+        self.task_id(failed)
+        assert failed.node.error_handler is not None
+        handler = Task(self.plan.nodes[failed.node.error_handler], failed.input)
+        handler.failed = failed
+        self.machine.tasks.append(handler)
+        return handler
+
+    def _namespace(self) -> str:
+        namespace: str = self.config["configurable"].get("checkpoint_ns") or ""
+        if not self.is_nested:
+            return ""
+        if self.options.checkpointer is True:
+            namespace = without_task_ids(namespace)
+        if self.parent_scratchpad is not None and (earlier := self.parent_scratchpad.subgraph_counter()):
+            namespace += f"|{earlier}"
+        return namespace
+
+    def _write_custom(self, chunk: Any) -> None:
+        namespace = ambient_config()["configurable"]["checkpoint_ns"]
+        self.sink.keep((tuple(namespace.split("|")[:-1]), "custom", chunk))
+
+    def _show(self, changes: dict[str, Any], before: dict[str, Any]) -> None:
+        for key, value in changes.items():
+            is_empty_topic = key in self.plan.topics and (value is ABSENT or value is before.get(key))
+            if key in self.shown.keys and not is_empty_topic:
+                return self.show_state()
+        return None
+
+    def _take_records(self, tasks: list[Task]) -> list[Task]:
+        assert self.thread is not None
+        unfinished = []
+        for task in list(tasks):
+            record = self.thread.records.get(self.task_id(task))
+            self.take_record(task)
+            if record is not None and record.is_handled and task.node.error_handler:
+                task.error, task.is_handled = record.error, True
+                unfinished.append(self.handler_for(task))
+            elif not task.has_returned:
+                unfinished.append(task)
+        return unfinished
+
+    def _pause_at(self, names: Any, *, has_committed: bool = False) -> None:
+        if names == "*":
+            is_hidden = HIDDEN in self.config.get("tags", ())
+            names = () if is_hidden else self.plan.nodes
+        if any(task.node.name in names for task in self.machine.tasks):
+            if has_committed and self.reporter:
+                self.machine.prepare()
+                self.reporter.checkpoint()
+            raise self.dialect.error(GraphInterrupt)(())
+
+    def _cannot_be_continued(self) -> bool:
+        return self.is_nested and (self.thread is None or self.thread.defers_saving)
+
+    def _worst_failure(self) -> BaseException:
+        """An error outranks a handoff to the parent, that a pause, and that a drain."""
+        kinds = self.dialect
+        pauses = [error for error in self.failures if isinstance(error, kinds.interrupts)]
+        others = [error for error in self.failures if not isinstance(error, kinds.interrupts + kinds.drains)]
+        if others:
+            return next((error for error in others if not isinstance(error, kinds.bubble_ups)), others[0])
+        if not pauses:
+            return self.failures[0]
+        asked = tuple(kinds.export(one) for pause in pauses for one in (pause.args[0] if pause.args else ()))
+        return kinds.error(GraphInterrupt)(asked)

@@ -2,28 +2,34 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from typing import Any
 
-from agno_port.control import START
+from agno_port.checkpoint.saver import interrupt_id
 from agno_port.runtime.config import Config
 from agno_port.runtime.context import ExecutionInfo, Runtime
-from agno_port.runtime.machine import Task
-from agno_port.runtime.run import CHILD_COUNTER, Run
+from agno_port.runtime.interrupts import ANSWERS, INTERRUPT_IDS, Scratchpad
+from agno_port.runtime.run import Run
+from agno_port.runtime.task import Task
+from agno_port.state.channels import ABSENT
 from agno_port.state.messages import new_id
+from agno_port.state.updates import Write
 
 _RUNTIME_FIELDS = {"writer": "stream_writer", "store": "store", "previous": "previous"}
 _NOT_INHERITED = ("run_name", "run_id")
 
 
 class Scope(MutableMapping[str, Any]):
-    __slots__ = ("_config", "run", "task")
+    _config: Config | None = None
+    listeners: Sequence[Any] = ()  # callback handlers for this task alone
+    calls: list[Any] | None = None  # the futures of its `@task` calls
 
-    def __init__(self, run: Run, task: Task) -> None:
+    def __init__(self, run: Run, task: Task, call_task: Callable[..., Any]) -> None:
         self.run = run
         self.task = task
-        self._config: Config | None = None
+        self._call_task = call_task
 
     @property
     def config(self) -> Config:
@@ -37,38 +43,86 @@ class Scope(MutableMapping[str, Any]):
 
     def arguments(self, names: tuple[str, ...]) -> dict[str, Any]:
         """The keyword arguments that an action asked to be given."""
-        config = self.config
-        runtime = config["configurable"][self.run.dialect.runtime_key]
-        whole = {"config": config, "runtime": runtime}
+        config, keys = self.config, self.run.dialect.keys
+        runtime = config["configurable"][keys.runtime]
+        whole = {"config": config, "runtime": runtime, "error": config["configurable"].get(keys.node_error)}
         return {n: whole[n] if n in whole else getattr(runtime, _RUNTIME_FIELDS[n]) for n in names}
 
+    def amend(self, **entries: Any) -> None:
+        """Change `configurable` for what runs from now on; a config already handed out stays as it was."""
+        self._config = {**self.config, "configurable": {**self.config["configurable"], **entries}}
+
     def _build(self) -> Config:
-        run, task = self.run, self.task
-        name, task_id = task.node.name, new_id()
-        namespace = f"{run.namespace}|{name}:{task_id}" if run.namespace else f"{name}:{task_id}"
+        run, task, keys = self.run, self.task, self.run.dialect.keys
+        name, task_id = task.node.name, run.task_id(task)
+        namespace = "|".join(filter(None, (run.namespace, task.name().within, f"{name}:{task_id}")))
         config = {"callbacks": None} | {k: v for k, v in run.config.items() if k not in _NOT_INHERITED}
         config["metadata"] = {
             **run.config["metadata"],
             "langgraph_step": run.machine.step,
             "langgraph_node": name,
-            **self._origin(),
+            "langgraph_triggers": task.triggers,
+            "langgraph_path": task.path,
             "langgraph_checkpoint_ns": namespace,
             **(task.node.spec.metadata or {}),
         }
-        thread_id, run_id = run.config["configurable"].get("thread_id"), run.config.get("run_id")
-        info = ExecutionInfo(new_id(), namespace, task_id, thread_id, run_id and str(run_id))
-        runtime = Runtime(context=run.context, store=run.store, execution_info=info)
+        inherited = run.config["configurable"]
+        checkpoint_id = run.thread.head.id if run.thread and run.thread.head else new_id()
+        run_id = run.config.get("run_id")
+        runtime = Runtime(
+            context=run.context,
+            store=run.store,
+            stream_writer=run.stream_writer,
+            execution_info=ExecutionInfo(
+                checkpoint_id, namespace, task_id, inherited.get("thread_id"), run_id and str(run_id)
+            ),
+            control=run.control,
+        )
+        make_id = run.thread.log.interrupt_id if run.thread else interrupt_id
         config["configurable"] = configurable = {
-            **run.config["configurable"],
+            **inherited,
+            "checkpoint_map": {**inherited.get("checkpoint_map", {}), run.namespace: checkpoint_id},
             "checkpoint_id": None,
             "checkpoint_ns": namespace,
-            CHILD_COUNTER: itertools.count(),
-            run.dialect.task_key: task_id,
-            run.dialect.runtime_key: runtime,
-            run.dialect.state_key: self._read_state,
+            keys.task_id: task_id,
+            keys.runtime: runtime,
+            keys.scratchpad: self._scratchpad(task_id, namespace, make_id),
+            keys.read_state: self._read_state,
+            keys.send: self._write,
+            keys.call: functools.partial(self._call_task, self),
+            INTERRUPT_IDS: make_id,
         }
+        if task.failed is not None:
+            configurable[keys.node_error] = run.plan.types.NodeError(task.failed.node.name, task.failed.error)
         run.dialect.furnish(configurable, self)
         return config
+
+    def _scratchpad(self, task_id: str, namespace: str, make_id: Callable[[str, int], str]) -> Scratchpad:
+        run = self.run
+        record = run.thread.records.get(task_id) if run.thread else None
+        answers = list(record.answers) if record else []
+        by_id = run.config["configurable"].get(run.dialect.keys.resume_map)
+        if by_id and run.thread and run.thread.records:
+            # The id of its next question or, failing that, of its first.
+            ids = [
+                id
+                for answered in (len(answers), 0)
+                for id in (make_id(namespace, answered), *run.dialect.interrupt_ids(namespace, answered))
+            ]
+            answers += [by_id[id] for id in ids if id in by_id][:1]
+        calls, questions, subgraphs = (itertools.count().__next__ for _ in range(3))
+        return Scratchpad(
+            run.machine.step, run.machine.stop, calls, questions, subgraphs, self._unaddressed_answer, answers
+        )
+
+    def _unaddressed_answer(self, consume: bool = False) -> Any:
+        run = self.run
+        if run.answer is ABSENT:
+            return run.parent_scratchpad and run.parent_scratchpad.get_null_resume(consume)
+        answer = run.answer
+        if consume:
+            run.answer = None
+        return answer
 
     def _read_state(self) -> Any:
         """The graph's state, for code whose input is something else, such as a Send of tool calls."""
@@ -77,17 +131,12 @@ class Scope(MutableMapping[str, Any]):
             return dict(machine.preview(task, machine.plan.keys))
         return task.node.reader.read(machine.values, machine.stop - machine.step)
 
-    def _origin(self) -> dict[str, Any]:
-        """Why the task runs, spelled as tracing tools know it."""
-        name, index = self.task.node.name, self.task.send_index
-        if index is not None:
-            return {
-                "langgraph_triggers": ("__pregel_push",),
-                "langgraph_path": ("__pregel_push", index, False),
-            }
-        joins = [f"join:{'+'.join(j.sources)}:{name}" for j in self.run.plan.joins if j.target == name]
-        triggers = (START,) if name == START else (f"branch:to:{name}", *sorted(joins))
-        return {"langgraph_triggers": triggers, "langgraph_path": ("__pregel_pull", name)}
+    def _write(self, writes: list[Write]) -> None:
+        for key, value in writes:
+            if key == ANSWERS:
+                self.task.answers = list(value)
+            elif key in self.run.plan.channels:
+                self.task.writes.append((key, value))
 
     def copy(self) -> Config:
         return self.config.copy()

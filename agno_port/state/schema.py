@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Sequence
 from typing import Annotated, Any, NotRequired, Required, get_args, get_origin, get_type_hints
 
 from agno_port import dialect
@@ -19,6 +20,11 @@ def fields_of(schema: Any) -> Fields:
         return {ROOT: _field(schema)}
     hints = get_type_hints(schema, include_extras=True)
     return {key: _field(hint) for key, hint in hints.items() if key != "__slots__"}
+
+
+def default_keys(keys: Sequence[str]) -> str | Sequence[str]:
+    """A state with no fields is shown as its bare value."""
+    return ROOT if tuple(keys) == (ROOT,) else keys
 
 
 def is_model(schema: Any) -> bool:

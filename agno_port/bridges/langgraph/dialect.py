@@ -8,14 +8,17 @@ from typing import Any
 from langgraph import channels as their_channels
 from langgraph import errors as their_errors
 from langgraph import types as their_types
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph.message import add_messages as their_add_messages
 from langgraph.managed.base import is_managed_value
 from langgraph.managed.is_last_step import IsLastStepManager, RemainingStepsManager
 
 from agno_port.bridges.langgraph import errors, private
+from agno_port.bridges.langgraph.savers import LangGraphSaver
 from agno_port.control import Command, Overwrite, Send
 from agno_port.dialect import Dialect, Error
 from agno_port.errors import UnsupportedFeatureError
+from agno_port.results import Interrupt
 from agno_port.state import channels
 from agno_port.state.managed import IS_LAST_STEP, REMAINING_STEPS
 from agno_port.state.messages import add_messages
@@ -30,11 +33,10 @@ class LangGraphDialect(Dialect):
     overwrites = (*Dialect.overwrites, their_types.Overwrite)
     bubble_ups = (*Dialect.bubble_ups, their_errors.GraphBubbleUp)
     interrupts = (*Dialect.interrupts, their_errors.GraphInterrupt)
+    drains = (*Dialect.drains, their_errors.GraphDrained)
     parent_commands = (*Dialect.parent_commands, their_errors.ParentCommand)
 
-    runtime_key = private.RUNTIME_KEY
-    task_key = private.TASK_KEY
-    state_key = private.STATE_KEY
+    keys = private.KEYS
 
     def error(self, kind: type[Error]) -> type[Error]:
         return getattr(errors, kind.__name__, kind)
@@ -44,6 +46,8 @@ class LangGraphDialect(Dialect):
             return add_messages
         if isinstance(marker, functools.partial) and marker.func is _their_merge:
             return add_messages(**marker.keywords)
+        if isinstance(marker, BaseCheckpointSaver):
+            return LangGraphSaver(marker)
         if is_managed_value(marker):
             if marker not in _MANAGED:
                 raise UnsupportedFeatureError(f"the custom managed value {marker.__name__}")
@@ -54,15 +58,34 @@ class LangGraphDialect(Dialect):
             return _our_channel_class(marker)
         return marker
 
-    def export(self, command: Any) -> Any:
-        if not isinstance(command, Command):
-            return command
-        update = command.update
+    def export(self, value: Any) -> Any:
+        if isinstance(value, Send):
+            options = {} if value.timeout is None else {"timeout": value.timeout}
+            return their_types.Send(value.node, value.arg, **options)
+        if isinstance(value, Overwrite):
+            return their_types.Overwrite(value.value)
+        if isinstance(value, Interrupt):
+            schema = {} if value.response_schema is None else {"response_schema": value.response_schema}
+            return their_types.Interrupt(value.value, value.id, **schema)
+        if not isinstance(value, Command):
+            return value
+        update, goto = value.update, value.goto
         if isinstance(update, dict):
-            update = {key: _theirs(value) for key, value in update.items()}
-        goto = command.goto
-        goto = list(map(_theirs, goto)) if isinstance(goto, (list, tuple)) else _theirs(goto)
-        return their_types.Command(graph=command.graph, update=update, resume=command.resume, goto=goto)
+            update = {key: self.export(write) for key, write in update.items()}
+        goto = list(map(self.export, goto)) if isinstance(goto, (list, tuple)) else self.export(goto)
+        return their_types.Command(graph=value.graph, update=update, resume=value.resume, goto=goto)
+
+    def interrupt_ids(self, namespace: str, answered: int) -> tuple[str, ...]:
+        return (private.interrupt_id(namespace, answered),)
+
+    def start_replay(self, checkpoint_id: str) -> Any:
+        return private.start_replay(checkpoint_id)
+
+    def visited_in(self, replay: Any) -> set[str]:
+        return private.visited_in(replay)
+
+    def tool_writers(self) -> tuple[Any, ...]:
+        return private.TOOL_WRITERS
 
     def furnish(self, configurable: dict[str, Any], scope: Any) -> None:
         private.furnish(configurable, scope)
@@ -76,13 +99,6 @@ class LangGraphDialect(Dialect):
             return channels.DeltaChannel(channel.reducer, channel.typ, snapshot_frequency=frequency)
         options = {name: getattr(channel, name) for name in ("guard", "accumulate") if hasattr(channel, name)}
         return kind(channel.typ, **options)
-
-
-def _theirs(value: Any) -> Any:
-    if isinstance(value, Send):
-        options = {} if value.timeout is None else {"timeout": value.timeout}
-        return their_types.Send(value.node, value.arg, **options)
-    return their_types.Overwrite(value.value) if isinstance(value, Overwrite) else value
 
 
 def _our_channel_class(theirs: type) -> type[channels.Channel]:

@@ -27,3 +27,15 @@ class ParentCommand(ours.ParentCommand, theirs.ParentCommand):
 
 class UnsupportedFeatureError(ours.UnsupportedFeatureError, theirs.GraphBubbleUp):
     pass
+
+
+class NodeTimeoutError(ours.NodeTimeoutError, theirs.NodeTimeoutError):
+    pass
+
+
+class GraphInterrupt(ours.GraphInterrupt, theirs.GraphInterrupt):
+    pass
+
+
+class GraphDrained(ours.GraphDrained, theirs.GraphDrained):
+    pass

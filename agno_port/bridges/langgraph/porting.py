@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import functools
+from types import SimpleNamespace
 from typing import Any, Self
 
 from langchain_core.runnables import Runnable
+from langgraph import errors as their_errors
+from langgraph import types as their_types
 from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
 
 from agno_port import dialect
 from agno_port.bridges.langgraph import private
+from agno_port.checkpoint.saver import Saver
 from agno_port.compiled import CompiledGraph
 from agno_port.control import END, START
 from agno_port.errors import UnsupportedFeatureError
 from agno_port.graph.actions import Action, as_action
 from agno_port.graph.blueprint import Blueprint, BranchSpec, NodeSpec
-from agno_port.graph.plan import Plan
+from agno_port.graph.plan import Join, Plan
 
 # Questions about a graph's shape, which the original can answer without running anything.
 _DESCRIBED_BY_ORIGINAL = frozenset(
@@ -33,6 +37,14 @@ _DESCRIBED_BY_ORIGINAL = frozenset(
     }
 )
 
+_THEIR_TYPES = SimpleNamespace(
+    GraphOutput=their_types.GraphOutput,
+    Interrupt=their_types.Interrupt,
+    NodeError=their_errors.NodeError,
+    PregelTask=their_types.PregelTask,
+    StateSnapshot=their_types.StateSnapshot,
+)
+
 
 def _from_original(name: str) -> Any:
     return property(lambda self: getattr(self._original, name))
@@ -41,10 +53,10 @@ def _from_original(name: str) -> Any:
 class PortedGraph(CompiledGraph, Runnable[Any, Any]):
     """A Runnable, as the original was, so that it still fits into chains and other graphs."""
 
-    def __init__(self, original: Any) -> None:
+    def __init__(self, original: Any, *, strict: bool) -> None:
         self._original = original
         super().__init__(
-            Plan(_blueprint(original)),
+            Plan(_blueprint(original), is_strict=strict),
             name=original.name,
             config=original.config,
             store=original.store,
@@ -56,10 +68,7 @@ class PortedGraph(CompiledGraph, Runnable[Any, Any]):
         )
         self.step_timeout = original.step_timeout
         self.stream_mode = original.stream_mode
-        self._check_settings()
 
-    batch = Runnable.batch
-    abatch = Runnable.abatch
     get_graph = _from_original("get_graph")
     get_input_schema = _from_original("get_input_schema")
     get_input_jsonschema = _from_original("get_input_jsonschema")
@@ -74,14 +83,18 @@ class PortedGraph(CompiledGraph, Runnable[Any, Any]):
         raise AttributeError(f"A ported graph has no attribute '{name}'")
 
 
-def port(graph: Any) -> CompiledGraph:
+# Libraries test for this class before they take a graph as an agent.
+CompiledStateGraph.register(PortedGraph)
+
+
+def port(graph: Any, *, strict: bool = False) -> CompiledGraph:
     """The same graph, run by this engine. Takes a LangGraph `StateGraph`, compiled or not."""
     if isinstance(graph, StateGraph):
         graph = graph.compile()
     if isinstance(graph, CompiledGraph):
         return graph
     if type(graph) is CompiledStateGraph:
-        return PortedGraph(graph)
+        return PortedGraph(graph, strict=strict)
     if isinstance(graph, Pregel):
         raise UnsupportedFeatureError(
             f"graphs that no StateGraph built ({type(graph).__name__}, @entrypoint)"
@@ -99,8 +112,10 @@ class takeover:
         self._previous = previous = StateGraph.compile
 
         @functools.wraps(previous)
-        def compile(builder: Any, *args: Any, **kwargs: Any) -> Any:
-            return port(previous(builder, *args, **kwargs))
+        def compile(builder: Any, checkpointer: Any = None, *, strict: bool = False, **options: Any) -> Any:
+            is_ours = isinstance(checkpointer, Saver)  # which LangGraph would reject
+            graph = port(previous(builder, None if is_ours else checkpointer, **options), strict=strict)
+            return graph.copy({"checkpointer": checkpointer}) if is_ours else graph
 
         StateGraph.compile = compile  # type: ignore[method-assign, assignment]
 
@@ -118,6 +133,7 @@ def _blueprint(graph: Any) -> Blueprint:
         builder.state_schema, builder.input_schema, builder.output_schema, builder.context_schema
     )
     blueprint.default_recursion_limit = private.default_recursion_limit()
+    blueprint.types = _THEIR_TYPES
     fields = {
         key: adopt(graph.channels[key])
         for key in (*builder.channels, *builder.managed)
@@ -150,7 +166,7 @@ def _blueprint(graph: Any) -> Blueprint:
         if source in triggers and (target == END or private.edge_trigger(target) in triggers[source])
     }
     blueprint.waiting_edges = {
-        edge for edge in builder.waiting_edges if private.join_trigger(*edge) in graph.channels
+        edge for edge in builder.waiting_edges if Join(*edge).trigger in graph.channels
     }
     for source in triggers:
         for router in private.compiled_routers(graph, source):
@@ -161,4 +177,5 @@ def _blueprint(graph: Any) -> Blueprint:
 
 
 def _node_action(runnable: Any) -> Action:
-    return as_action(port(runnable)) if isinstance(runnable, Pregel) else private.action_of(runnable)
+    is_portable = type(runnable) is CompiledStateGraph
+    return as_action(port(runnable)) if is_portable else private.action_of(runnable)

@@ -4,25 +4,79 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import itertools
 from collections.abc import Iterator
-from typing import Any, NoReturn
+from typing import Any
 
 from langchain_core.runnables.config import run_in_executor
 from langgraph._internal._config import DEFAULT_RECURSION_LIMIT
+from langgraph._internal._replay import ReplayState
 from langgraph._internal._runnable import RunnableCallable
 from langgraph._internal._scratchpad import PregelScratchpad
+from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from langgraph.graph._branch import BranchSpec
-from langgraph.runtime import ExecutionInfo, RunControl, Runtime
+from langgraph.pregel._tools import _tool_call_writer
+from langgraph.runtime import ExecutionInfo, Runtime
+from xxhash import xxh3_128_hexdigest
 
-from agno_port.bridges.langgraph.errors import UnsupportedFeatureError
+from agno_port.checkpoint.records import TaskName
+from agno_port.checkpoint.saver import as_uuid
+from agno_port.dialect import Keys
 from agno_port.graph.actions import Action, as_action
-from agno_port.runtime.run import CHILD_COUNTER
 from agno_port.runtime.scope import Scope
 
-RUNTIME_KEY = "__pregel_runtime"
-TASK_KEY = "__pregel_task_id"
-STATE_KEY = "__pregel_read_state"
+KEYS = Keys("__pregel_")
+TOOL_WRITERS = (_tool_call_writer,)
+
+# The stored format: its version, and the channels that are not keys of the state.
+CHECKPOINT_VERSION = 4
+SENDS = "__pregel_tasks"
+INTERRUPT = "__interrupt__"
+RESUME = "__resume__"
+RETURN = "__return__"
+ERROR = "__error__"
+ERROR_SOURCE = "__error_source_node__"
+NO_WRITES = "__no_writes__"
+
+
+def task_id(checkpoint_id: str, namespace: str, step: int, task: TaskName) -> str:
+    kind, *rest = task.path
+    if task.within and rest[-1] is True:  # a `@task` call
+        origin = [kind, path_text(rest[0]), str(rest[1])]
+    elif task.within:  # an error handler
+        origin = [task.triggers[0], rest[-2], task.within.rpartition(":")[2]]
+    else:
+        origin = [kind, str(rest[0])] if isinstance(rest[0], int) else [kind, *task.triggers]
+    place = "|".join(filter(None, (namespace, task.within, task.node)))
+    text = "".join((place, str(step), task.node, *origin))
+    return as_uuid(xxh3_128_hexdigest(bytes.fromhex(checkpoint_id.replace("-", "")) + text.encode()))
+
+
+def path_text(path: Any) -> str:
+    """A task's path as text that sorts in the order its writes apply."""
+    if isinstance(path, tuple):
+        return "~" + ", ".join(map(path_text, path))
+    return f"{path:010d}" if isinstance(path, int) else str(path)
+
+
+def interrupt_id(namespace: str, answered: int) -> str:
+    return xxh3_128_hexdigest((f"{namespace}|{answered}" if answered else namespace).encode())
+
+
+def snapshot(value: Any) -> Any:
+    return _DeltaSnapshot(value)
+
+
+def without_snapshot(value: Any) -> Any:
+    return value.value if isinstance(value, _DeltaSnapshot) else value
+
+
+def start_replay(checkpoint_id: str) -> Any:
+    return ReplayState(checkpoint_id)
+
+
+def visited_in(replay: Any) -> set[str]:
+    visited: set[str] = replay._visited_ns
+    return visited
 
 
 def default_recursion_limit() -> int:
@@ -31,7 +85,7 @@ def default_recursion_limit() -> int:
 
 def action_of(runnable: Any) -> Action:
     """The user's function inside LangGraph's wrapper; any other Runnable is called as it is."""
-    if type(runnable) is not RunnableCallable or runnable.kwargs or "error" in runnable.func_accepts:
+    if type(runnable) is not RunnableCallable or runnable.kwargs:
         return as_action(runnable)
     func, afunc = runnable.func, runnable.afunc
     if isinstance(afunc, functools.partial) and afunc.func is run_in_executor:
@@ -49,10 +103,6 @@ def edge_trigger(target: str) -> str:
     return f"branch:to:{target}"
 
 
-def join_trigger(sources: tuple[str, ...], target: str) -> str:
-    return f"join:{'+'.join(sources)}:{target}"
-
-
 def compiled_routers(graph: Any, source: str) -> Iterator[BranchSpec]:
     for writer in graph.nodes[source].writers:
         owner = getattr(getattr(writer, "func", None), "__self__", None)
@@ -62,27 +112,16 @@ def compiled_routers(graph: Any, source: str) -> Iterator[BranchSpec]:
 
 def furnish(configurable: dict[str, Any], scope: Scope) -> None:
     """Fill in what `get_runtime()`, `interrupt()`, `ToolNode` and nested LangGraph graphs read."""
-    machine = scope.run.machine
-    ours = configurable[RUNTIME_KEY]
-    configurable[RUNTIME_KEY] = Runtime(
-        context=ours.context,
-        store=ours.store,
-        stream_writer=ours.stream_writer,
-        execution_info=ExecutionInfo(**dataclasses.asdict(ours.execution_info)),
-        control=RunControl(),
-    )
-    configurable["__pregel_scratchpad"] = PregelScratchpad(
-        step=machine.step,
-        stop=machine.stop,
-        call_counter=itertools.count().__next__,
-        interrupt_counter=itertools.count().__next__,
-        subgraph_counter=configurable[CHILD_COUNTER].__next__,
-        resume=[],
-        get_null_resume=lambda consume: None,
-    )
-    configurable["__pregel_read"] = functools.partial(_read, scope, machine.plan.channels)
-    configurable["__pregel_send"] = functools.partial(_write, scope)
-    configurable["__pregel_call"] = _refuse_task
+    runtime = _fields(configurable[KEYS.runtime])
+    runtime["execution_info"] = ExecutionInfo(**_fields(runtime["execution_info"]))
+    runtime["server_info"] = getattr(scope.run.config["configurable"].get(KEYS.runtime), "server_info", None)
+    configurable[KEYS.runtime] = Runtime(**runtime)
+    configurable[KEYS.scratchpad] = PregelScratchpad(**_fields(configurable[KEYS.scratchpad]))
+    configurable["__pregel_read"] = functools.partial(_read, scope, scope.run.plan.channels)
+
+
+def _fields(instance: Any) -> dict[str, Any]:
+    return {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}
 
 
 def _read(scope: Scope, channels: Any, keys: str | list[str], fresh: bool = False) -> Any:
@@ -91,11 +130,3 @@ def _read(scope: Scope, channels: Any, keys: str | list[str], fresh: bool = Fals
     wanted = [keys] if isinstance(keys, str) else keys
     values = machine.preview(scope.task, wanted) if fresh else machine.values
     return values.get(keys) if isinstance(keys, str) else {key: values[key] for key in keys if key in values}
-
-
-def _write(scope: Scope, writes: list[tuple[str, Any]]) -> None:
-    scope.task.writes += [write for write in writes if write[0] in scope.run.plan.channels]
-
-
-def _refuse_task(*args: Any, **kwargs: Any) -> NoReturn:
-    raise UnsupportedFeatureError("@task")

@@ -1,0 +1,186 @@
+"""Our checkpoints in LangGraph's stored form, and back.
+
+There a node is due when one of its trigger channels holds a value of a newer version than the node
+has seen. Our schedule is turned into such channels, and versions are kept only for LangGraph's sake.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from agno_port import dialect
+from agno_port.bridges.langgraph import private
+from agno_port.checkpoint.records import Checkpoint, Schedule
+from agno_port.control import START
+from agno_port.errors import UnsupportedFeatureError
+from agno_port.graph.plan import Plan
+from agno_port.state.channels import ABSENT, DeltaChannel, Reducing, Topic, overwrite_in
+
+
+class CheckpointFormat:
+    def __init__(self, plan: Plan, saver: Any) -> None:
+        self._plan = plan
+        self._saver = saver
+        self._nodes = {START: plan.entry, **plan.nodes}
+
+    def keys_kept_as_writes(self, stored: Mapping[str, Any]) -> list[str]:
+        """Between snapshots, a delta channel's value has to be replayed from the thread's writes."""
+        reducing = (key for key, channel in self._plan.channels.items() if isinstance(channel, Reducing))
+        return [
+            key
+            for key in reducing
+            if key in stored["channel_versions"] and key not in stored["channel_values"]
+        ]
+
+    def read(self, found: Any, histories: Mapping[str, Any]) -> Checkpoint:
+        stored = found.checkpoint
+        if stored["v"] < private.CHECKPOINT_VERSION:
+            feature = (
+                f"checkpoints of format {stored['v']}; continue the thread once on LangGraph to upgrade it"
+            )
+            raise dialect.current().error(UnsupportedFeatureError)(feature)
+        values = {}
+        for key, channel in self._plan.channels.items():
+            if key in histories:
+                value = _replayed(key, channel, histories[key])
+            else:
+                value = private.without_snapshot(stored["channel_values"].get(key, ABSENT))
+            if value is not ABSENT and not (isinstance(channel, Topic) and not value):
+                values[key] = value
+        parent_id = found.parent_config and found.parent_config["configurable"].get("checkpoint_id")
+        schedule, last_nodes = self._schedule_in(stored), self._last_nodes_in(stored)
+        return Checkpoint(
+            stored["id"], parent_id, stored["ts"], found.metadata, values, schedule, last_nodes, stored=stored
+        )
+
+    def write(self, checkpoint: Checkpoint, base: Checkpoint | None) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The stored form, and the channels in it whose version is new."""
+        before = base.stored if base else {"channel_values": {}, "channel_versions": {}, "versions_seen": {}}
+        versions = dict(before["channel_versions"])
+        seen = {node: dict(channels) for node, channels in before["versions_seen"].items()}
+        latest = max(versions.values(), default=None)
+        if checkpoint.is_resumed:
+            seen[private.INTERRUPT] = dict(versions)
+        if checkpoint.has_run:
+            latest = self._mark_as_seen(checkpoint.last_nodes, before, seen, latest)
+
+        triggers = self._triggers_of(checkpoint.schedule, versions)
+        values = {
+            key: private.snapshot(value) if isinstance(self._plan.channels[key], DeltaChannel) else value
+            for key, value in checkpoint.values.items()
+        }
+        old = before["channel_values"]
+        # A value that the last checkpoint lacks was replayed from writes, and is now stored whole.
+        changed = {*checkpoint.changed, *(key for key in values if key not in old)}
+        if checkpoint.schedule.sends or old.get(private.SENDS):
+            changed.add(private.SENDS)
+        if START in triggers or START in old:
+            changed.add(START)
+        for name, node in self._plan.nodes.items():
+            for trigger in node.triggers:
+                is_used = (
+                    trigger in triggers
+                    and trigger in seen.get(name, ())
+                    and seen[name][trigger] >= versions.get(trigger, seen[name][trigger])
+                )
+                if is_used or _comparable(triggers.get(trigger, ABSENT)) != _comparable(
+                    old.get(trigger, ABSENT)
+                ):
+                    changed.add(trigger)
+
+        new_versions = dict.fromkeys(changed, self._saver.get_next_version(latest, None))
+        stored = {
+            "v": private.CHECKPOINT_VERSION,
+            "ts": checkpoint.created_at,
+            "id": checkpoint.id,
+            "channel_values": values | triggers,
+            "channel_versions": versions | new_versions,
+            "versions_seen": seen,
+            "updated_channels": None,  # LangGraph then looks at every node, which is always right
+        }
+        return stored, new_versions
+
+    def _mark_as_seen(self, nodes: tuple[str, ...], before: Any, seen: dict[str, Any], latest: Any) -> Any:
+        """Make `nodes` those that saw the newest version, which is how LangGraph tells who ran last."""
+        marks = [version for name in self._nodes for version in seen.get(name, {}).values()]
+        if latest is None or (marks and max(marks) >= latest):
+            latest = self._saver.get_next_version(latest, None)
+        for name in nodes:
+            triggers = self._nodes[name].triggers
+            fired = next(
+                (trigger for trigger in triggers if trigger in before["channel_values"]), triggers[0]
+            )
+            seen.setdefault(name, {})[fired] = latest
+        return latest
+
+    def _triggers_of(self, schedule: Schedule, versions: Mapping[str, Any]) -> dict[str, Any]:
+        channels: dict[str, Any] = dict.fromkeys(map(private.edge_trigger, schedule.triggered))
+        channels |= {private.edge_trigger(name): (None, name in schedule.released) for name in schedule.held}
+        for join in self._plan.joins:
+            if join in schedule.arrived or join.trigger in versions:
+                arrived = set(schedule.arrived.get(join, ()))
+                is_deferred = join.target in self._plan.deferred
+                channels[join.trigger] = (arrived, join in schedule.released) if is_deferred else arrived
+        export = dialect.current().export
+        if schedule.sends or private.SENDS in versions:
+            channels[private.SENDS] = list(map(export, schedule.sends))
+        if schedule.input is not ABSENT:
+            channels[START] = export(schedule.input)
+        return channels
+
+    def _schedule_in(self, stored: Mapping[str, Any]) -> Schedule:
+        values, plan = stored["channel_values"], self._plan
+
+        def is_new(node: str, trigger: str) -> bool:
+            seen = stored["versions_seen"].get(node, {}).get(trigger)
+            return trigger in values and (
+                seen is None or stored["channel_versions"].get(trigger, seen) > seen
+            )
+
+        fired = [name for name in sorted(plan.nodes) if is_new(name, private.edge_trigger(name))]
+        held = frozenset(fired) & plan.deferred
+        released: set[Any] = {name for name in held if values[private.edge_trigger(name)][1]}
+        arrived = {}
+        for join in plan.joins:
+            value = values.get(join.trigger)
+            if value and join.target in plan.deferred:
+                value, is_released = value
+                released.update([join] if is_released else [])
+            if value:
+                arrived[join] = frozenset(value)
+        return Schedule(
+            values[START] if is_new(START, START) else ABSENT,
+            [name for name in fired if name not in held],
+            values.get(private.SENDS) or (),
+            arrived,
+            held,
+            frozenset(released),
+        )
+
+    def _last_nodes_in(self, stored: Mapping[str, Any]) -> tuple[str, ...]:
+        marks = [(v, name) for name in self._nodes for v in stored["versions_seen"].get(name, {}).values()]
+        newest = max(marks, default=(None,))[0]
+        return tuple(name for version, name in marks if version == newest)
+
+
+def _comparable(trigger: Any) -> Any:
+    """A stored tuple comes back as a list, and a `goto` leaves its source where an edge leaves None."""
+    if isinstance(trigger, (list, tuple)):
+        return (_comparable(trigger[0]), trigger[1])
+    return None if isinstance(trigger, str) else trigger
+
+
+def _replayed(key: str, channel: Any, history: Mapping[str, Any]) -> Any:
+    value = private.without_snapshot(history.get("seed", ABSENT))
+    value = channel.initial() if value is ABSENT or value is None else value
+    writes = [write for _, _, write in history["writes"]]
+    if not isinstance(channel, DeltaChannel):
+        batches = [[write] for write in writes]
+    else:
+        # One batch, from the last overwrite on.
+        start = max((i for i, write in enumerate(writes) if overwrite_in(write) is not ABSENT), default=-1)
+        batches = [writes[start : start + 1] if start >= 0 else [], writes[start + 1 :]]
+    for batch in filter(None, batches):
+        value = channel.apply(key, value, batch)
+    return value

@@ -1,0 +1,67 @@
+"""Our task records as LangGraph's pending writes, and back. There, edges and errors are writes too."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from agno_port import dialect
+from agno_port.bridges.langgraph import private
+from agno_port.checkpoint.records import CALLER, TaskName, TaskRecord
+from agno_port.control import START
+from agno_port.graph.plan import Plan
+from agno_port.state.channels import ABSENT
+from agno_port.state.updates import Write
+
+
+class WriteFormat:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._triggered_by = {private.edge_trigger(name): name for name in plan.nodes}
+
+    def write(self, task: TaskName | None, record: TaskRecord) -> list[Write]:
+        export = dialect.current().export
+        routes: list[Write] = [(private.edge_trigger(name), None if task else START) for name in record.goto]
+        routes += [(private.SENDS, export(send)) for send in record.sends]
+        writes = [(key, export(value)) for key, value in record.writes]
+        if task is None:
+            return [*routes, *writes, *((private.RESUME, answer) for answer in record.answers)]
+
+        if record.result is not ABSENT:
+            writes.append((private.RETURN, record.result))
+        elif record.finished:
+            node = self._plan.nodes.get(task.node, self._plan.entry)
+            routes += [(private.edge_trigger(name), None) for name in node.next]
+            routes += [(join.trigger, node.name) for join in node.joins]
+        marks = {
+            private.INTERRUPT: list(map(export, record.interrupts)),
+            private.RESUME: list(record.answers),
+            private.ERROR_SOURCE: record.is_handled and task.node,
+        }
+        output = writes + routes or ([(private.NO_WRITES, None)] if record.finished else [])
+        errors = [] if record.error is None else [(private.ERROR, record.error)]
+        return output + errors + [(key, value) for key, value in marks.items() if value]
+
+    def read(self, pending: Iterable[tuple[str, str, Any]]) -> dict[str, TaskRecord]:
+        records: dict[str, Any] = {}
+        for task_id, channel, value in pending:
+            record = records.setdefault(str(task_id), TaskRecord(False, [], [], []))
+            if channel == private.INTERRUPT:
+                record.interrupts = value if isinstance(value, (list, tuple)) else [value]
+            elif channel == private.RESUME:
+                record.answers = value if task_id != CALLER and isinstance(value, list) else [value]
+            elif channel == private.ERROR:
+                record.error = value
+            elif channel == private.ERROR_SOURCE:
+                record.is_handled = True
+            else:
+                record.finished = task_id != CALLER
+                if channel in self._plan.channels:
+                    record.writes.append((channel, value))
+                elif channel in self._triggered_by:
+                    record.goto.append(self._triggered_by[channel])
+                elif channel == private.SENDS:
+                    record.sends.append(value)
+                elif channel == private.RETURN:
+                    record.result = value
+        return records

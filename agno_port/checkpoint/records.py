@@ -1,0 +1,92 @@
+"""What is saved: a checkpoint between steps, and what each task made of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from agno_port.state.channels import ABSENT
+from agno_port.state.updates import Write
+
+# The id under which a `Command` given as input is recorded, as if a task had returned it.
+CALLER = "00000000-0000-0000-0000-000000000000"
+
+# Config entries that say where a run is, as opposed to those by which a user labels it.
+ENGINE_LABELS = frozenset(
+    {"thread_id", "checkpoint_id", "checkpoint_ns", "checkpoint_map"}
+    | {f"langgraph_{name}" for name in ("step", "node", "triggers", "path", "checkpoint_ns")}
+)
+
+JoinKey = tuple[tuple[str, ...], str]  # its sources and its target
+
+
+@dataclass(slots=True)
+class Schedule:
+    """What is waiting to run."""
+
+    input: Any = ABSENT  # not applied yet
+    triggered: Sequence[str] = ()
+    sends: Sequence[Any] = ()
+    arrived: dict[Any, frozenset[str]] = field(default_factory=dict)  # by `JoinKey`
+    held: frozenset[str] = frozenset()  # deferred nodes
+    released: frozenset[Any] = frozenset()  # the held nodes and deferred joins that may now fire
+
+
+@dataclass(slots=True)
+class TaskRecord:
+    finished: bool = False  # if so, the task is not run again
+    writes: Sequence[Write] = ()
+    goto: Sequence[str] = ()
+    sends: Sequence[Any] = ()
+    result: Any = ABSENT  # of a `@task` call
+    interrupts: Sequence[Any] = ()
+    answers: Sequence[Any] = ()  # to its interrupts, in order
+    error: Any = None
+    is_handled: bool = False  # its error went to an error handler
+
+    def updated(self, later: TaskRecord) -> TaskRecord:
+        """A rerun adds to the record: questions and errors stay visible, and the first output stands."""
+        output = self if self.finished else later
+        return TaskRecord(
+            output.finished,
+            output.writes,
+            output.goto,
+            output.sends,
+            output.result,
+            later.interrupts or self.interrupts,
+            later.answers or self.answers,
+            self.error if later.error is None else later.error,
+            self.is_handled or later.is_handled,
+        )
+
+    def followed_by(self, later: TaskRecord) -> TaskRecord:
+        """Commands given at one checkpoint add up until its step completes. Only the newest answer counts."""
+        writes, goto, sends = ([*getattr(self, n), *getattr(later, n)] for n in ("writes", "goto", "sends"))
+        return TaskRecord(False, writes, goto, sends, answers=later.answers or self.answers)
+
+
+@dataclass(slots=True)
+class Checkpoint:
+    id: str
+    parent_id: str | None
+    created_at: str
+    metadata: dict[str, Any]  # at least its source, step and parents
+    values: dict[str, Any]  # only keys that were ever written
+    schedule: Schedule
+    last_nodes: tuple[str, ...] = ()  # the nodes that edges triggered most recently
+    changed: frozenset[str] = frozenset()  # the keys written or cleared since the parent
+    has_run: bool = False  # `last_nodes` ran since the parent
+    is_resumed: bool = False  # a run was resumed at its parent
+    records: dict[str, TaskRecord] = field(default_factory=dict)
+    stored: Any = None  # the saver's own bookkeeping
+
+
+@dataclass(slots=True)
+class TaskName:
+    """All that identifies a task within a step."""
+
+    node: str
+    path: tuple[Any, ...]
+    triggers: tuple[str, ...]
+    within: str = ""  # the namespace of the task that called it, or whose error it handles

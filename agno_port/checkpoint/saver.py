@@ -1,0 +1,72 @@
+"""What the engine needs from a saver."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+from agno_port.checkpoint.records import Checkpoint, TaskName, TaskRecord
+
+_GREGORIAN_TO_UNIX = 0x01B21DD213814000  # in a UUID's ticks of 100 ns
+_clock_lock = threading.Lock()
+_last_tick = 0
+
+
+class Log(ABC):
+    """One namespace of one thread. Its methods suspend only if it was opened for an async run."""
+
+    @abstractmethod
+    async def load(self, checkpoint_id: str | None) -> Checkpoint | None:
+        """That checkpoint, or the newest, with its task records."""
+
+    @abstractmethod
+    async def history(
+        self, before: str | None, limit: int | None, filter: Mapping[str, Any] | None
+    ) -> list[Checkpoint]:
+        """Newest first."""
+
+    @abstractmethod
+    async def append(self, checkpoint: Checkpoint, base: Checkpoint | None) -> None:
+        """`checkpoint.changed` is relative to `base`."""
+
+    @abstractmethod
+    async def note(self, checkpoint_id: str, task_id: str, task: TaskName | None, record: TaskRecord) -> None:
+        """Add to a task's record. With no `task`, it is a further Command of the caller's."""
+
+    def task_id(self, checkpoint_id: str, namespace: str, step: int, task: TaskName) -> str:
+        """The same each time the task is prepared, so that a resumed run finds its record."""
+        return as_uuid(_digest(f"{checkpoint_id}|{namespace}|{task.node}|{task.path}"))
+
+    def interrupt_id(self, namespace: str, answered: int) -> str:
+        return interrupt_id(namespace, answered)
+
+
+class Saver(ABC):
+    @abstractmethod
+    def open(self, plan: Any, config: Mapping[str, Any], *, is_async: bool) -> Log:
+        """The log at the config's `thread_id` and `checkpoint_ns`."""
+
+
+def interrupt_id(namespace: str, answered: int) -> str:
+    return _digest(f"{namespace}|{answered}")
+
+
+def new_checkpoint_id() -> str:
+    """A version 6 UUID, since those sort by time."""
+    global _last_tick
+    with _clock_lock:
+        _last_tick = tick = max(_last_tick + 1, time.time_ns() // 100 + _GREGORIAN_TO_UNIX)
+    return as_uuid(f"{tick >> 12:012x}6{tick & 0xFFF:03x}8{os.urandom(8).hex()[1:]}")
+
+
+def as_uuid(digits: str) -> str:
+    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
+
+
+def _digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=16).hexdigest()

@@ -1,0 +1,56 @@
+"""What a graph hands back besides its state."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from agno_port.errors import NodeError as NodeError
+
+Value = TypeVar("Value")
+
+INTERRUPT = "__interrupt__"  # the key under which results and events list open questions
+
+
+@dataclass(slots=True)
+class Interrupt:
+    """A question that a node asked with `interrupt()`. Answer it with `Command(resume={id: answer})`."""
+
+    value: Any
+    id: str = "placeholder-id"
+    response_schema: Any = None
+
+
+class PregelTask(NamedTuple):
+    id: str
+    name: str
+    path: tuple[Any, ...]
+    error: Any = None
+    interrupts: tuple[Interrupt, ...] = ()
+    state: Any = None  # for a subgraph: its config, or with `subgraphs=True` its snapshot
+    result: Any = None
+
+
+class StateSnapshot(NamedTuple):
+    values: Any
+    next: tuple[str, ...]
+    config: dict[str, Any]
+    metadata: dict[str, Any] | None
+    created_at: str | None
+    parent_config: dict[str, Any] | None
+    tasks: tuple[PregelTask, ...]
+    interrupts: tuple[Interrupt, ...]
+
+
+class StateUpdate(NamedTuple):
+    values: Any
+    as_node: str | None = None
+    task_id: str | None = None
+
+
+@dataclass(frozen=True)
+class GraphOutput(Generic[Value]):
+    """What `invoke(version="v2")` returns."""
+
+    value: Value
+    interrupts: tuple[Interrupt, ...] = ()

@@ -1,0 +1,87 @@
+"""Fitting a graph into LangChain chains without inheriting `Runnable`, whose import alone costs 60 MiB."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from typing import Any
+
+from agno_port import dialect
+from agno_port.errors import UnsupportedFeatureError
+
+# What `Runnable` builds from `invoke` and `stream` alone.
+_BORROWED = frozenset(
+    {
+        "abatch",
+        "abatch_as_completed",
+        "as_tool",
+        "assign",
+        "astream_log",
+        "atransform",
+        "batch",
+        "batch_as_completed",
+        "bind",
+        "config_schema",
+        "config_specs",
+        "get_config_jsonschema",
+        "get_input_jsonschema",
+        "get_input_schema",
+        "get_output_jsonschema",
+        "get_output_schema",
+        "get_prompts",
+        "input_schema",
+        "map",
+        "output_schema",
+        "pick",
+        "pipe",
+        "transform",
+        "with_alisteners",
+        "with_fallbacks",
+        "with_listeners",
+        "with_retry",
+        "with_types",
+    }
+)
+
+
+def register(cls: type) -> None:
+    """Make instances count as Runnables, if LangChain is loaded and so might ask."""
+    if base := getattr(sys.modules.get("langchain_core.runnables.base"), "Runnable", None):
+        base.register(cls)
+
+
+def _runnable() -> Any:
+    from langchain_core.runnables import Runnable
+
+    Runnable.register(LikeARunnable)
+    return Runnable
+
+
+class LikeARunnable:
+    def __getattr__(self, name: str) -> Any:
+        if name in ("InputType", "OutputType"):
+            return Any
+        if name in _BORROWED or name.startswith(
+            ("_astream_events", "_call_with", "_acall_with", "_transform_", "_atransform_")
+        ):
+            return inspect.getattr_static(_runnable(), name).__get__(self)
+        raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'")
+
+    def __or__(self, other: Any) -> Any:
+        return _runnable().__or__(self, other)
+
+    def __ror__(self, other: Any) -> Any:
+        return _runnable().__ror__(self, other)
+
+    def __call__(self, input: Any) -> Any:
+        """For a chain made after LangChain was loaded: it runs a Runnable that a function returns."""
+        _runnable()
+        return self
+
+    def astream_events(self, input: Any, config: Any = None, *, version: str = "v2", **options: Any) -> Any:
+        if version not in ("v1", "v2"):
+            raise dialect.current().error(UnsupportedFeatureError)(f"astream_events(version='{version}')")
+        return _runnable().astream_events(self, input, config, version=version, **options)
+
+    def stream_events(self, *args: Any, **options: Any) -> Any:
+        raise dialect.current().error(UnsupportedFeatureError)("stream_events()")

@@ -1,0 +1,125 @@
+"""`update_state`: writing to a saved thread as if a node had."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextvars import copy_context
+from typing import Any
+
+from agno_port import dialect, either
+from agno_port.checkpoint.records import Checkpoint
+from agno_port.control import END, START
+from agno_port.errors import InvalidUpdateError
+from agno_port.results import StateUpdate
+from agno_port.runtime import execution
+from agno_port.runtime.machine import Machine
+from agno_port.runtime.outcome import take_result
+from agno_port.runtime.run import Run
+from agno_port.runtime.scope import Scope
+from agno_port.runtime.snapshots import apply_command, machine_at, restore_finished
+from agno_port.runtime.task import Task
+from agno_port.runtime.thread import Thread
+
+_AS_INPUT = "__input__"
+_AS_COPY = "__copy__"
+
+
+async def edit(run: Run, checkpoint_id: str | None, supersteps: Sequence[Sequence[Any]]) -> Any:
+    """Save one checkpoint for each group of updates. Returns the config of the last."""
+    thread = run.thread
+    assert thread is not None
+    for updates in supersteps:
+        await _superstep(
+            run, thread, await thread.log.load(checkpoint_id), [StateUpdate(*one) for one in updates]
+        )
+        assert thread.head is not None
+        checkpoint_id = thread.head.id
+    return thread.config_of(checkpoint_id, thread.head.metadata["parents"] if thread.head else None)
+
+
+async def _superstep(run: Run, thread: Thread, saved: Checkpoint | None, updates: list[StateUpdate]) -> None:
+    run.machine = machine = machine_at(thread, saved)
+    step, parents = max(machine.step, 0), saved.metadata.get("parents", {}) if saved else {}
+    values, as_node, _ = updates[0]
+    is_clearing = values is None and as_node == END
+    if len(updates) > 1 and (is_clearing or as_node in (_AS_INPUT, _AS_COPY)):
+        raise _invalid(f"Cannot apply multiple updates with as_node={as_node}")
+
+    if as_node == _AS_COPY:
+        if saved is None:
+            raise _invalid("Cannot copy a non-existent checkpoint")
+        await thread.append(machine, "fork", step, parents, as_sibling=True)
+        if isinstance(values, list) and values:
+            assert thread.head is not None
+            await _superstep(
+                run, thread, await thread.log.load(thread.head.id), [StateUpdate(*one[:2]) for one in values]
+            )
+    elif as_node == _AS_INPUT:
+        if values is None:
+            raise _invalid("Received no input to write")
+        machine.input = values
+        await thread.append(machine, "input", machine.step, parents)
+    else:
+        if is_clearing:
+            _drop_pending(thread, machine)
+        else:
+            await _write_as_nodes(run, thread, machine, updates)
+        await thread.append(machine, "update", step, parents)
+
+
+def _drop_pending(thread: Thread, machine: Machine) -> None:
+    restore_finished(thread, machine)
+    apply_command(thread, machine)
+    if machine.tasks:
+        thread.wrote(machine.apply(machine.tasks))
+        thread.ran(machine.tasks)
+
+
+async def _write_as_nodes(run: Run, thread: Thread, machine: Machine, updates: list[StateUpdate]) -> None:
+    waiting, tasks = list(machine.tasks), []
+    for position, (values, as_node, task_id) in enumerate(updates):
+        if as_node is None and len(updates) > 1:
+            raise _invalid("as_node is required when applying multiple updates")
+        name = as_node or _last_node(thread)
+        if name != START and name not in run.plan.nodes:
+            raise _invalid(f"Node {name} does not exist")
+        task = Task(run.plan.nodes.get(name, run.plan.entry), None)
+        # It takes the place of a waiting task of that node, so that the history shows it as its result.
+        if task_id is None and (twin := next((one for one in waiting if one.node is task.node), None)):
+            waiting.remove(twin)
+            task_id = thread.task_id(twin, machine.step)
+        task.id = task_id or thread.spare_task_id(position)
+        tasks.append(task)
+
+        routing = _write_and_route(Scope(run, task, execution.call_task), values)
+        await _in_own_context(run, routing)
+    for task in tasks:
+        await thread.note(task.id or "", task.name(), task.record())
+    thread.wrote(machine.apply(tasks, consume=False))
+
+
+async def _write_and_route(scope: Scope, values: Any) -> None:
+    scope.run.config_variable.set(scope)
+    take_result(scope, values)
+    for branch in scope.task.node.branches:
+        await execution.route(scope, branch, values)
+
+
+async def _in_own_context(run: Run, coroutine: Any) -> None:
+    if run.is_async:
+        import asyncio
+
+        await asyncio.create_task(coroutine)
+    else:
+        copy_context().run(either.finish, coroutine)
+
+
+def _last_node(thread: Thread) -> str:
+    last = thread.head.last_nodes if thread.head else ()
+    if len(last) > 1:
+        raise _invalid("Ambiguous update, specify as_node: several nodes ran in the last step")
+    return last[0] if last else START
+
+
+def _invalid(message: str) -> Exception:
+    return dialect.current().error(InvalidUpdateError)(message)

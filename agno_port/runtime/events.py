@@ -1,0 +1,122 @@
+"""The events of a run: who wants which, and what each looks like."""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime
+from collections import deque
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+from agno_port.results import INTERRUPT
+from agno_port.runtime.task import Task
+from agno_port.state.channels import ABSENT
+from agno_port.state.updates import Write
+
+Event = tuple[tuple[str, ...], str, Any]  # namespace, stream mode, data
+
+# These come from inside running nodes, so the reader cannot wait for a task to end.
+EAGER_MODES = frozenset({"custom", "messages", "tools"})
+
+
+class Sink:
+    """Takes a run's events for its own reader, and for those of calling graphs that asked for them."""
+
+    def __init__(self, modes: frozenset[str], printed: Collection[str], parent: Any) -> None:
+        self.own_modes = modes
+        self.queue: deque[Event] = deque()
+        self.wake: Callable[[], Any] | None = None  # set by a driver that is waiting for tasks
+        self._printed = printed
+        self._parent = parent
+        self.modes = {*modes, *printed, *(parent.modes if parent else ())}
+
+    def __call__(self, event: Event) -> None:
+        self.keep(event)
+        if self._parent and event[1] in self._parent.modes:
+            self._parent(event)
+
+    def keep(self, event: Event) -> None:
+        namespace, mode, data = event
+        if mode in self._printed:
+            print(f"[{mode}]", *([f"[graph={namespace}]"] if namespace else []), repr(data))
+        if mode in self.own_modes:
+            self.queue.append(event)
+            if wake := self.wake:
+                wake()
+
+
+class Output:
+    """The keys that the caller is shown. A single key is shown as its bare value."""
+
+    def __init__(self, keys: str | Sequence[str]) -> None:
+        self.single = keys if isinstance(keys, str) else None
+        self.keys = dict.fromkeys([keys] if isinstance(keys, str) else keys)
+
+    def of(self, values: dict[str, Any]) -> Any:
+        if self.single is not None:
+            return values.get(self.single)
+        return {key: values[key] for key in self.keys if key in values}
+
+    def paused(self, values: dict[str, Any], interrupts: Any) -> Any:
+        shown = self.of(values)
+        return {**(shown if isinstance(shown, dict) else {}), INTERRUPT: interrupts}
+
+    def update(self, task: Task) -> Any:
+        if task.result is not ABSENT:
+            return task.result
+        writes = [write for write in task.writes if write[0] in self.keys]
+        if self.single is not None:
+            parts = [value for _, value in writes]
+        elif len(merged := dict(writes)) == len(writes):
+            return merged or None
+        else:
+            parts = [{key: value} for key, value in writes]
+        return parts[0] if len(parts) == 1 else parts or None
+
+    def result(self, writes: Sequence[Write], returned: Any = ABSENT) -> Any:
+        """A finished task's writes, as snapshots show them."""
+        if returned is not ABSENT:
+            return returned
+        by_key = writes_by_key([write for write in writes if write[0] in self.keys])
+        return by_key if self.single is None else by_key.get(self.single)
+
+
+def writes_by_key(writes: Sequence[Write]) -> dict[str, Any]:
+    grouped: dict[str, list[Any]] = {}
+    for key, value in writes:
+        values = grouped.setdefault(key, [])
+        values[:] = [value] if len(values) == 1 and values[0] is None else [*values, value]
+    return {key: values[0] if len(values) == 1 else {"$writes": values} for key, values in grouped.items()}
+
+
+def task_started(task: Task, task_id: str, metadata: dict[str, Any]) -> dict[str, Any]:
+    event = {"id": task_id, "name": task.node.name, "input": task.input, "triggers": task.triggers}
+    return event | ({"metadata": metadata} if metadata else {})
+
+
+def task_ended(task: Task, task_id: str, interrupts: Sequence[Any]) -> dict[str, Any]:
+    writes = (
+        []
+        if interrupts
+        else [*task.writes, *([] if task.result is ABSENT else [("__return__", task.result)])]
+    )
+    return {
+        "id": task_id,
+        "name": task.node.name,
+        "error": None if interrupts else task.error,
+        "result": writes_by_key(writes),
+        "interrupts": [dataclasses.asdict(interrupt) for interrupt in interrupts],
+    }
+
+
+def task_in_checkpoint(task: Any) -> dict[str, Any]:
+    if task.error:
+        return {"id": task.id, "name": task.name, "error": task.error, "state": task.state}
+    result = {"result": task.result} if task.result else {}
+    interrupts = tuple(dataclasses.asdict(interrupt) for interrupt in task.interrupts)
+    return {"id": task.id, "name": task.name, **result, "interrupts": interrupts, "state": task.state}
+
+
+def for_debugging(kind: str, step: int, payload: Any) -> dict[str, Any]:
+    now = datetime.datetime.now(datetime.UTC).isoformat()
+    return {"step": step, "timestamp": now, "type": kind, "payload": payload}

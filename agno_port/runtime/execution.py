@@ -1,0 +1,194 @@
+"""Executing one task, sync or async: its node, routers, retries and error handler, and its record."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import itertools
+from typing import Any
+
+from agno_port import either
+from agno_port.checkpoint.records import TaskRecord
+from agno_port.errors import NodeCancelledError
+from agno_port.graph.actions import Action, as_action, is_runnable
+from agno_port.graph.plan import Branch
+from agno_port.runtime import caching, callbacks, calls
+from agno_port.runtime.outcome import claim_command, router_input, take_result, take_route
+from agno_port.runtime.retries import pause_before_retry
+from agno_port.runtime.run import Run
+from agno_port.runtime.scope import Scope
+from agno_port.runtime.task import Task
+
+
+async def perform(run: Run, task: Task) -> None:
+    """Execute `task` in a context of its own. A failure goes to `run.failures` and is not raised."""
+    scope = Scope(run, task, call_task)
+    run.config_variable.set(scope)
+    try:
+        await (_attempts if task.node.retry or task.node.timeout or task.send_index is not None else attempt)(
+            scope
+        )
+    except BaseException as error:
+        task.error = _as_node_error(run, task, error)
+    if scope.calls:
+        await calls.wait_for_all(scope)
+    if task.error is not None:
+        await _settle_failure(run, task)
+    elif run.thread or run.reporter or run.cache:
+        await _settle(run, task)
+
+
+async def attempt(scope: Scope) -> None:
+    run, task = scope.run, scope.task
+    abandoned = task.abandoned
+    span = None if run.span is None else await callbacks.open_task_span(scope)
+    try:
+        try:
+            action = task.node.action
+            if action.is_bare and not run.is_async:
+                result = action.func(task.input)  # type: ignore[misc]
+                if type(result) is not dict and is_runnable(result):
+                    result = await _call(as_action(result), task.input, scope)
+            else:
+                result = await _call(action, task.input, scope, span)
+        except Exception as error:
+            result = claim_command(scope, error)
+        if task.abandoned != abandoned:
+            return  # it ignored its cancellation after a timeout
+        take_result(scope, result)
+        for branch in task.node.branches:
+            await route(scope, branch, result, span)
+    except BaseException as error:
+        if span is not None:
+            await either.settled(run.is_async, span.on_chain_error(error))
+        raise
+    if span is not None:
+        await callbacks.close_task_span(scope, span, result)
+
+
+async def route(scope: Scope, branch: Branch, result: Any, task_span: Any = None) -> None:
+    view, is_async = router_input(scope, branch, result), scope.run.is_async
+    span = None
+    if task_span is not None:
+        scope["callbacks"] = task_span.get_child()
+        if not is_runnable(branch.action.source):  # a Runnable opens its own
+            span = await callbacks.open_span(scope.config, branch.action.name or "condition", view, is_async)
+            scope["callbacks"] = span.get_child()
+    try:
+        choice = await _call(branch.action, view, scope)
+    except BaseException as error:
+        if span is not None:
+            await either.settled(is_async, span.on_chain_error(error))
+        raise
+    if span is not None:
+        await either.settled(is_async, span.on_chain_end(choice))
+    take_route(scope, branch, choice)
+
+
+async def _attempts(scope: Scope) -> None:
+    run, task, keys = scope.run, scope.task, scope.run.dialect.keys
+    timeout = task.node.timeout
+    if task.send_index is not None and task.caller is None:
+        timeout = getattr(run.machine.sends[task.send_index], "timeout", None) or timeout
+    for number in itertools.count(1):
+        try:
+            if timeout is None:
+                return await attempt(scope)
+            from agno_port.runtime.timeouts import within_limits
+
+            return await within_limits(scope, timeout, attempt)
+        except Exception as error:
+            if isinstance(error, run.dialect.bubble_ups):
+                raise
+            if not await pause_before_retry(task.node.retry, error, number, is_async=run.is_async):
+                raise
+        task.reset()
+        runtime, pad = (scope["configurable"][key] for key in (keys.runtime, keys.scratchpad))
+        info = dataclasses.replace(runtime.execution_info, node_attempt=number + 1)
+        scope.amend(
+            **{
+                keys.resuming: True,  # a subgraph goes on from where it failed
+                keys.runtime: dataclasses.replace(runtime, execution_info=info),
+                keys.scratchpad: dataclasses.replace(pad, interrupt_counter=itertools.count().__next__),
+            }
+        )
+    return None
+
+
+async def _call(action: Action, value: Any, scope: Scope, span: Any = None) -> Any:
+    arguments = scope.arguments(action.injected) if action.injected else {}
+    if not scope.run.is_async:
+        if action.func is None:
+            raise TypeError(f"No synchronous function for '{scope.task.node.name}'; use ainvoke or astream")
+        result = action.func(value, **arguments)
+    elif span is not None and is_runnable(action.source) and callbacks.taps_in(span):
+        result = None
+        async for chunk in action.source.astream(value, **arguments):
+            result = chunk
+    elif action.afunc is not None:
+        result = await action.afunc(value, **arguments)
+    else:
+        import asyncio
+
+        result = await asyncio.to_thread(_without_stop_iteration, action.func, value, arguments)
+    if type(result) is not dict and is_runnable(result) and scope.task.caller is None:
+        return await _call(as_action(result), value, scope)
+    return result
+
+
+def _without_stop_iteration(function: Any, value: Any, arguments: dict[str, Any]) -> Any:
+    try:
+        return function(value, **arguments)
+    except StopIteration as error:  # a Future cannot carry it, and would never finish
+        raise RuntimeError("a node raised StopIteration") from error
+
+
+def _as_node_error(run: Run, task: Task, error: BaseException) -> BaseException:
+    if type(error).__name__ == "CancelledError" and not isinstance(error, Exception):
+        import asyncio
+
+        current = asyncio.current_task() if run.is_async else None
+        if current is None or not current.cancelling():
+            cancelled = run.dialect.error(NodeCancelledError)(task.node.name)
+            cancelled.__cause__ = error
+            return cancelled
+    if not isinstance(error, Exception):
+        raise error
+    if not isinstance(error, run.dialect.bubble_ups):
+        error.add_note(f"During task with name '{task.node.name}' and id '{run.task_id(task)}'")
+    return error
+
+
+async def _settle(run: Run, task: Task) -> None:
+    if run.thread:
+        await run.thread.note(run.task_id(task), task.name(), task.record())
+    if run.cache and task.node.spec.cache_policy and task.error is None:
+        await caching.store(run, task)
+    if run.reporter:
+        run.reporter.ended(task)
+
+
+async def _settle_failure(run: Run, task: Task) -> None:
+    error = task.error
+    if not isinstance(error, run.dialect.bubble_ups):
+        task.is_handled = task.node.error_handler is not None
+        await _settle(run, task)
+    elif isinstance(error, run.dialect.interrupts) and error.args and error.args[0]:
+        asked = [run.plan.own_interrupt(question) for question in error.args[0]]
+        if run.thread:
+            await run.thread.note(
+                run.task_id(task), task.name(), TaskRecord(interrupts=asked, answers=task.answers)
+            )
+        if task.caller is None:
+            run.asked(asked)
+        if run.reporter:
+            run.reporter.ended(task, asked)
+    if task.is_handled:
+        handler = run.handler_for(task)
+        if not run.take_record(handler):
+            await perform(run, handler)
+    elif task.caller is None:  # a call's error belongs to whoever reads its future
+        run.failures.append(error)
+
+
+call_task = functools.partial(calls.start_call, perform)

@@ -1,0 +1,42 @@
+"""What both drivers do before the first step and after the last."""
+
+from __future__ import annotations
+
+from agno_port import either
+from agno_port.runtime import callbacks, starting
+from agno_port.runtime.run import Run
+
+
+async def begin(run: Run) -> None:
+    listeners = []
+    if not run.sink.own_modes.isdisjoint(("messages", "tools")):
+        from agno_port.runtime.listeners import MessageListener, ToolListener
+
+        kinds = {"messages": MessageListener, "tools": ToolListener}
+        listeners = [kind(run) for mode, kind in kinds.items() if mode in run.sink.own_modes]
+    if not run.is_nested:
+        callbacks.drop_stream_listeners(run.config)  # a graph with its own thread streams for itself
+    if listeners or callbacks.anyone_listens(run.config):
+        name = run.config.get("run_name") or run.options.name
+        run.span = await callbacks.open_span(run.config, name, run.input, run.is_async)
+        run.span.inheritable_handlers = [*run.span.inheritable_handlers, *listeners]
+    await starting.start(run)
+
+
+async def stop(run: Run, error: BaseException | None) -> None:
+    """Save what is still unsaved. An interrupt ends a root run quietly; other errors are raised again."""
+    await run.close(has_failed=error is not None)
+    if isinstance(error, run.dialect.interrupts):
+        run.pause(error)
+    elif error is not None:
+        raise error
+
+
+async def end(run: Run, error: BaseException | None) -> None:
+    if run.span is not None:
+        told = (
+            run.span.on_chain_error(error)
+            if error
+            else run.span.on_chain_end(run.shown.of(run.machine.values))
+        )
+        await either.settled(run.is_async, told)

@@ -1,0 +1,102 @@
+"""Telling a run's readers what happens in it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from agno_port.checkpoint.records import ENGINE_LABELS
+from agno_port.results import INTERRUPT
+from agno_port.runtime import events
+from agno_port.runtime.callbacks import HIDDEN
+from agno_port.runtime.events import Output, Sink
+from agno_port.runtime.snapshots import describe_tasks
+from agno_port.runtime.task import Task
+from agno_port.state.schema import default_keys
+
+if TYPE_CHECKING:
+    from agno_port.runtime.run import Run
+
+
+class Reporter:
+    """Exists only while someone reads the stream."""
+
+    def __init__(self, run: Run, sink: Sink) -> None:
+        self._run = run
+        self._sink = sink
+        self._modes = sink.modes
+        self._namespace = tuple(run.namespace.split("|")) if run.namespace else ()
+        self._is_hidden = HIDDEN in run.config.get("tags", ())
+        self._wants_tasks = "tasks" in sink.modes or "debug" in sink.modes
+
+    def emit(self, mode: str, data: Any) -> None:
+        if mode in self._modes:
+            self._sink((self._namespace, mode, data))
+
+    def values(self) -> None:
+        if "values" in self._modes:
+            self.emit("values", self._run.shown.of(self._run.machine.values))
+
+    def checkpoint(self) -> None:
+        run = self._run
+        thread = run.thread
+        if thread is None or thread.head is None or self._modes.isdisjoint(("checkpoints", "debug")):
+            return
+        head, machine = thread.head, run.machine
+        parents = head.metadata.get("parents")
+        config = thread.config_of(head.id, parents)
+        own = {k: v for k, v in run.config["configurable"].items() if not k.startswith("__")}
+        config["configurable"] = own | config["configurable"]
+        parent_config = thread.config_of(head.parent_id, parents)
+        if parent_config and head is not run.loaded:
+            parent_config["configurable"] = own | parent_config["configurable"]
+        described = describe_tasks(thread, machine, run.shown, is_live=False)
+        payload = {
+            "config": config,
+            "parent_config": parent_config,
+            "values": Output(default_keys(run.plan.keys)).of(machine.values),
+            "metadata": head.metadata,
+            "next": [task.node.name for task in machine.tasks],
+            "tasks": [events.task_in_checkpoint(task) for task in described],
+        }
+        self._with_debug("checkpoints", "checkpoint", machine.step - 1, payload)
+
+    def started(self, task: Task) -> None:
+        run = self._run
+        if self._wants_tasks and self._shows(task):
+            metadata = {**run.config["metadata"], **(task.node.spec.metadata or {})}
+            metadata = {key: value for key, value in metadata.items() if key not in ENGINE_LABELS}
+            if tags := [tag for tag in run.config.get("tags", ()) if not tag.startswith("seq:step")]:
+                metadata["tags"] = tags
+            self._with_debug(
+                "tasks", "task", run.machine.step, events.task_started(task, run.task_id(task), metadata)
+            )
+
+    def replayed(self, task: Task) -> None:
+        """A task whose result came from a checkpoint or a cache."""
+        if "updates" in self._modes and self._shows(task):
+            self.emit(
+                "updates", {task.node.name: self._run.shown.update(task), "__metadata__": {"cached": True}}
+            )
+
+    def ended(self, task: Task, interrupts: Sequence[Any] = ()) -> None:
+        run = self._run
+        if not self._shows(task) or (interrupts and task.caller is not None):
+            return
+        if interrupts:
+            self.emit("updates", {INTERRUPT: tuple(interrupts)})
+            if "values" in self._modes:
+                self.emit("values", run.shown.paused(run.machine.values, tuple(interrupts)))
+        elif "updates" in self._modes and (task.has_output or task.answers):
+            self.emit("updates", {task.node.name: run.shown.update(task)})
+        if self._wants_tasks:
+            payload = events.task_ended(task, run.task_id(task), interrupts)
+            self._with_debug("tasks", "task_result", run.machine.step, payload)
+
+    def _shows(self, task: Task) -> bool:
+        return not self._is_hidden and task.node is not self._run.plan.entry
+
+    def _with_debug(self, mode: str, kind: str, step: int, payload: Any) -> None:
+        self.emit(mode, payload)
+        if "debug" in self._modes:
+            self.emit("debug", events.for_debugging(kind, step, payload))

@@ -1,0 +1,90 @@
+"""One call of a node, and what came of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from agno_port.checkpoint.records import TaskName, TaskRecord
+from agno_port.graph.plan import Node
+from agno_port.state.channels import ABSENT
+from agno_port.state.updates import Write
+
+# Why a task runs, spelled as tracing tools know it.
+_TRIGGERED = "__pregel_pull"
+_SENT = "__pregel_push"
+
+
+class Task:
+    # Class-level defaults keep the many plain tasks cheap to make.
+    has_returned = False  # the node returned, so its edges fire
+    goto: tuple[str, ...] = ()
+    sends: Sequence[Any] = ()
+    result: Any = ABSENT  # of a `@task` call
+    error: Any = None
+    is_handled = False
+    answers: Sequence[Any] = ()  # those that its `interrupt()` calls took
+    reduced: dict[str, Any] | None = None  # its writes after the reducers, if a router needed them
+    id: str | None = None
+    cache_key: Any = None
+    callbacks: Any = None  # for a `@task` call, those of the code that called it
+    abandoned = 0  # how many attempts have timed out
+    failed: Task | None = None  # for an error handler, the task it takes over from
+    caller: Task | None = None  # for a `@task` call, which is numbered by `send_index`
+
+    def __init__(self, node: Node, input: Any, send_index: int | None = None) -> None:
+        self.node = node
+        self.input = input
+        self.send_index = send_index
+        self.writes: list[Write] = []
+
+    @property
+    def path(self) -> tuple[Any, ...]:
+        if self.failed is not None:
+            return (*self.failed.path[:3], "node_error_handler", False)
+        if self.caller is not None:
+            return (_SENT, self.caller.path, self.send_index, True)
+        return (_TRIGGERED, self.node.name) if self.send_index is None else (_SENT, self.send_index, False)
+
+    @property
+    def triggers(self) -> tuple[str, ...]:
+        return self.node.triggers if self.send_index is None and self.failed is None else (_SENT,)
+
+    @property
+    def has_output(self) -> bool:
+        """If a router fails, what its node did before that still counts."""
+        if self.error is None:
+            return self.has_returned
+        return bool(
+            self.writes
+            or (self.has_returned and (self.goto or self.sends or self.node.next or self.node.joins))
+        )
+
+    def name(self) -> TaskName:
+        outer = self.caller or self.failed
+        within = (
+            ""
+            if outer is None
+            else "|".join(filter(None, (outer.name().within, f"{outer.node.name}:{outer.id}")))
+        )
+        return TaskName(self.node.name, self.path, self.triggers, within)
+
+    def write_order(self) -> tuple[bool, Any, bool]:
+        task = self.failed or self
+        is_sent = task.send_index is not None
+        return is_sent, task.send_index if is_sent else task.node.name, task is not self
+
+    def record(self) -> TaskRecord:
+        ending = TaskRecord(answers=self.answers, error=self.error, is_handled=self.is_handled)
+        if not self.has_output:
+            return ending
+        return TaskRecord(True, self.writes, self.goto, self.sends, self.result).updated(ending)
+
+    def restore(self, record: TaskRecord) -> None:
+        self.has_returned = True
+        self.writes = [write for write in record.writes if write[0] in self.node.writable]
+        self.goto, self.sends, self.result = tuple(record.goto), record.sends, record.result
+
+    def reset(self) -> None:
+        """Forget a failed attempt."""
+        self.has_returned, self.writes, self.goto, self.sends, self.answers = False, [], (), (), ()

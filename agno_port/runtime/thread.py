@@ -1,0 +1,178 @@
+"""A saved thread while it is open: its head checkpoint, and when new ones reach the saver."""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from agno_port import dialect
+from agno_port.checkpoint.records import CALLER, Checkpoint, TaskName, TaskRecord
+from agno_port.checkpoint.saver import Log, Saver, new_checkpoint_id
+from agno_port.graph.plan import Plan
+from agno_port.runtime.config import Config
+from agno_port.runtime.machine import Machine
+from agno_port.runtime.task import Task
+
+# Our savers are passed down under a key of their own, since LangGraph's loop could not use them.
+OWN_SAVER = "__agno_port_saver"
+
+
+def saver_for(checkpointer: Any, configurable: Mapping[str, Any]) -> Any:
+    """A nested graph uses its caller's checkpointer, even if that is none, unless it opts out."""
+    key = dialect.current().keys.checkpointer
+    if checkpointer is False:
+        return None
+    if key in configurable:
+        return configurable[key] or configurable.get(OWN_SAVER)
+    if checkpointer is True:
+        raise RuntimeError("checkpointer=True cannot be used for root graphs: there is no saver to borrow")
+    return checkpointer
+
+
+def passing_down(checkpointer: Any) -> dict[str, Any]:
+    """The `configurable` entries that hand `checkpointer` to nested graphs."""
+    is_ours = isinstance(checkpointer, Saver)
+    return {
+        dialect.current().keys.checkpointer: None if is_ours else checkpointer,
+        OWN_SAVER: checkpointer if is_ours else None,
+    }
+
+
+def without_task_ids(namespace: str) -> str:
+    return "|".join(part.partition(":")[0] for part in namespace.split("|"))
+
+
+def graph_path(namespace: str) -> str:
+    """The names of the nodes that lead to a namespace."""
+    return "|".join(part for part in without_task_ids(namespace).split("|") if not part.isdigit())
+
+
+class Thread:
+    def __init__(
+        self, checkpointer: Any, plan: Plan, config: Config, namespace: str, *, is_async: bool
+    ) -> None:
+        configurable = config["configurable"]
+        if configurable.get("thread_id") is None:
+            raise ValueError("Checkpointer requires a thread: pass {'configurable': {'thread_id': ...}}")
+        self.checkpointer = checkpointer
+        self.plan = plan
+        self.namespace = namespace
+        self._address = {"thread_id": str(configurable["thread_id"]), "checkpoint_ns": namespace}
+        addressed = {**config, "configurable": {**configurable, **self._address}}
+        self.log: Log = dialect.current().adopt(checkpointer).open(plan, addressed, is_async=is_async)
+        self.head: Checkpoint | None = None
+        self.defers_saving = False  # durability="exit"
+        self._saved: Checkpoint | None = None  # the newest checkpoint that the saver has
+        self._unsaved: list[tuple[str, TaskName | None, TaskRecord]] = []
+        self._changed: set[str] = set()
+        self._last_nodes: tuple[str, ...] = ()
+        self._has_run = self._is_resumed = False
+
+    def start_at(self, checkpoint: Checkpoint | None) -> None:
+        self.head = self._saved = checkpoint
+        self._last_nodes = checkpoint.last_nodes if checkpoint else ()
+
+    @property
+    def records(self) -> dict[str, TaskRecord]:
+        return self.head.records if self.head else {}
+
+    def config_of(self, checkpoint_id: str | None, parents: Mapping[str, str] | None = None) -> Any:
+        """The config that addresses a checkpoint, within the checkpoints of the calling graphs."""
+        if checkpoint_id is None:
+            return None
+        within = {"checkpoint_map": {**parents, self.namespace: checkpoint_id}} if parents else {}
+        return {"configurable": {**self._address, "checkpoint_id": checkpoint_id, **within}}
+
+    def task_id(self, task: Task, step: int) -> str:
+        assert self.head is not None
+        if task.id is None:
+            task.id = self.log.task_id(self.head.id, self.namespace, step, task.name())
+        return task.id
+
+    def spare_task_id(self, position: int) -> str:
+        """For an edit that stands in for no waiting task."""
+        return self.log.task_id(
+            self.head.id if self.head else CALLER,
+            self.namespace,
+            position,
+            TaskName("", ("edit", position), ()),
+        )
+
+    def wrote(self, keys: Iterable[str]) -> None:
+        self._changed.update(keys)
+
+    def ran(self, tasks: Iterable[Task], latest: Iterable[str] = ()) -> None:
+        """`latest` are nodes that a caller's `goto` triggered, after the edges had done their part."""
+        names = [task.node.name for task in tasks if task.send_index is None and task.failed is None]
+        if names:
+            self._last_nodes, self._has_run = tuple([name for name in names if name in latest] or names), True
+
+    def resumed(self) -> None:
+        self._is_resumed = True
+
+    async def append(
+        self,
+        machine: Machine,
+        source: str,
+        step: int,
+        parents: Mapping[str, str],
+        *,
+        as_sibling: bool = False,
+    ) -> None:
+        base = self._saved
+        known = base.values if base else {}
+        self._changed.update(key for key in known if key not in machine.values)
+        saved_keys = (self._changed | known.keys()) - self.plan.untracked_keys
+        self.head = Checkpoint(
+            new_checkpoint_id(),
+            None if base is None else base.parent_id if as_sibling else base.id,
+            datetime.datetime.now(datetime.UTC).isoformat(),
+            {"source": source, "step": step, "parents": dict(parents)},
+            {key: value for key, value in machine.values.items() if key in saved_keys},
+            machine.schedule(),
+            self._last_nodes,
+            frozenset(self._changed - self.plan.untracked_keys),
+            self._has_run,
+            self._is_resumed,
+        )
+        self.head.schedule.sends = self._tracked_sends(machine.sends)
+        self._unsaved.clear()
+        if not self.defers_saving:
+            await self.flush()
+
+    async def note(self, task_id: str, task: TaskName | None, record: TaskRecord) -> None:
+        if self.head is None:
+            return
+        if untracked := self.plan.untracked_keys:
+            writes = [write for write in record.writes if write[0] not in untracked]
+            record = dataclasses.replace(record, writes=writes, sends=self._tracked_sends(record.sends))
+        if task is not None:
+            self.head.records[task_id] = record
+        if self.defers_saving:
+            self._unsaved.append((task_id, task, record))
+        else:
+            await self.log.note(self.head.id, task_id, task, record)
+
+    async def flush(self) -> None:
+        head = self.head
+        if head is None:
+            return
+        if head is not self._saved:
+            await self.log.append(head, self._saved)
+            self._saved, self._changed, self._has_run, self._is_resumed = head, set(), False, False
+        for entry in self._unsaved:
+            await self.log.note(head.id, *entry)
+        self._unsaved.clear()
+
+    def _tracked_sends(self, sends: Any) -> Any:
+        untracked = self.plan.untracked_keys
+        if not untracked:
+            return sends
+        return [
+            type(send)(send.node, {k: v for k, v in send.arg.items() if k not in untracked})
+            if isinstance(send.arg, dict)
+            else send
+            for send in sends
+        ]

@@ -1,0 +1,72 @@
+"""Cancelling an async attempt that runs too long, or goes too long without a sign of life."""
+
+from __future__ import annotations
+
+import asyncio
+import dataclasses
+import sys
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from agno_port.errors import NodeTimeoutError
+from agno_port.graph.plan import require_async
+from agno_port.policies import timeout_policy
+from agno_port.runtime import config as configs
+from agno_port.runtime.scope import Scope
+
+
+async def within_limits(
+    scope: Scope, timeout: Any, attempt: Callable[[Scope], Coroutine[Any, Any, None]]
+) -> None:
+    run, name, policy = scope.run, scope.task.node.name, timeout_policy(timeout)
+    assert policy is not None
+    require_async(name, scope.task.node.action if run.is_async else None)
+    started = last_seen = time.monotonic()
+    is_over = False
+
+    def touch() -> None:
+        nonlocal last_seen
+        last_seen = time.monotonic()
+
+    def write(chunk: Any) -> None:
+        if not is_over:  # a thread that the node left behind
+            run.stream_writer(chunk)
+            if policy.refresh_on == "auto":
+                touch()
+
+    key, callbacks = run.dialect.keys.runtime, scope["callbacks"]
+    scope.amend(
+        **{key: dataclasses.replace(scope["configurable"][key], stream_writer=write, heartbeat=touch)}
+    )
+    if policy.idle_timeout and policy.refresh_on == "auto" and "langchain_core.callbacks" in sys.modules:
+        from agno_port.runtime.listeners import ActivityListener
+
+        scope.listeners = [ActivityListener(touch)]
+        scope["callbacks"] = configs.both_callbacks(callbacks, scope.listeners)
+
+    work = asyncio.create_task(attempt(scope))
+    try:
+        while not work.done():
+            limits: Any = (("run", started, policy.run_timeout), ("idle", last_seen, policy.idle_timeout))
+            deadline, kind = min((since + seconds, kind) for kind, since, seconds in limits if seconds)
+            if (now := time.monotonic()) >= deadline:
+                raise run.dialect.error(NodeTimeoutError)(
+                    name,
+                    now - started,
+                    kind=kind,
+                    idle_timeout=policy.idle_timeout,
+                    run_timeout=policy.run_timeout,
+                )
+            await asyncio.wait([work], timeout=deadline - now)
+    except BaseException:
+        # The node may ignore its cancellation, so it is cut off from the task rather than waited for.
+        scope.task.abandoned += 1
+        scope.task.reset()
+        work.cancel()
+        work.add_done_callback(lambda done: done.cancelled() or done.exception())
+        raise
+    finally:
+        is_over = True
+        scope["callbacks"] = callbacks
+    return work.result()
