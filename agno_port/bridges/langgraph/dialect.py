@@ -13,7 +13,7 @@ from langgraph.graph.message import add_messages as their_add_messages
 from langgraph.managed.base import is_managed_value
 from langgraph.managed.is_last_step import IsLastStepManager, RemainingStepsManager
 
-from agno_port.bridges.langgraph import errors, private
+from agno_port.bridges.langgraph import compat, errors, private
 from agno_port.bridges.langgraph.savers import LangGraphSaver
 from agno_port.control import Command, Overwrite, Send
 from agno_port.dialect import Dialect, Error
@@ -30,10 +30,10 @@ _their_merge = their_add_messages().func  # type: ignore[call-arg, union-attr]
 class LangGraphDialect(Dialect):
     sends = (*Dialect.sends, their_types.Send)
     commands = (*Dialect.commands, their_types.Command)
-    overwrites = (*Dialect.overwrites, their_types.Overwrite)
+    overwrites = (*Dialect.overwrites, compat.Overwrite)
     bubble_ups = (*Dialect.bubble_ups, their_errors.GraphBubbleUp)
     interrupts = (*Dialect.interrupts, their_errors.GraphInterrupt)
-    drains = (*Dialect.drains, their_errors.GraphDrained)
+    drains = (*Dialect.drains, compat.GraphDrained)
     parent_commands = (*Dialect.parent_commands, their_errors.ParentCommand)
 
     keys = private.KEYS
@@ -60,12 +60,15 @@ class LangGraphDialect(Dialect):
 
     def export(self, value: Any) -> Any:
         if isinstance(value, Send):
+            if value.timeout is not None and not compat.SEND_HAS_TIMEOUT:
+                raise self.error(UnsupportedFeatureError)("a Send's timeout with this release of LangGraph")
             options = {} if value.timeout is None else {"timeout": value.timeout}
             return their_types.Send(value.node, value.arg, **options)
         if isinstance(value, Overwrite):
-            return their_types.Overwrite(value.value)
+            return compat.Overwrite(value.value)
         if isinstance(value, Interrupt):
-            schema = {} if value.response_schema is None else {"response_schema": value.response_schema}
+            has_schema = value.response_schema is not None and compat.INTERRUPT_HAS_SCHEMA
+            schema = {"response_schema": value.response_schema} if has_schema else {}
             return their_types.Interrupt(value.value, value.id, **schema)
         if not isinstance(value, Command):
             return value
@@ -85,7 +88,7 @@ class LangGraphDialect(Dialect):
         return private.visited_in(replay)
 
     def tool_writers(self) -> tuple[Any, ...]:
-        return private.TOOL_WRITERS
+        return compat.TOOL_WRITERS
 
     def furnish(self, configurable: dict[str, Any], scope: Any) -> None:
         private.furnish(configurable, scope)

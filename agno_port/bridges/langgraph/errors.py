@@ -3,6 +3,7 @@
 from langgraph import errors as theirs
 
 from agno_port import errors as ours
+from agno_port.bridges.langgraph import compat
 
 
 class GraphRecursionError(ours.GraphRecursionError, theirs.GraphRecursionError):
@@ -17,7 +18,7 @@ class EmptyInputError(ours.EmptyInputError, theirs.EmptyInputError):
     pass
 
 
-class NodeCancelledError(ours.NodeCancelledError, theirs.NodeCancelledError):
+class NodeCancelledError(ours.NodeCancelledError, compat.error_class("NodeCancelledError")):  # type: ignore[misc]
     pass
 
 
@@ -29,7 +30,7 @@ class UnsupportedFeatureError(ours.UnsupportedFeatureError, theirs.GraphBubbleUp
     pass
 
 
-class NodeTimeoutError(ours.NodeTimeoutError, theirs.NodeTimeoutError):
+class NodeTimeoutError(ours.NodeTimeoutError, compat.error_class("NodeTimeoutError")):  # type: ignore[misc]
     pass
 
 
@@ -37,5 +38,5 @@ class GraphInterrupt(ours.GraphInterrupt, theirs.GraphInterrupt):
     pass
 
 
-class GraphDrained(ours.GraphDrained, theirs.GraphDrained):
+class GraphDrained(ours.GraphDrained, compat.error_class("GraphDrained")):  # type: ignore[misc]
     pass

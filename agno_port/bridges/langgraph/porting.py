@@ -7,14 +7,13 @@ from types import SimpleNamespace
 from typing import Any, Self
 
 from langchain_core.runnables import Runnable
-from langgraph import errors as their_errors
 from langgraph import types as their_types
 from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
 
 from agno_port import dialect
-from agno_port.bridges.langgraph import private
+from agno_port.bridges.langgraph import compat, private
 from agno_port.checkpoint.saver import Saver
 from agno_port.compiled import CompiledGraph
 from agno_port.control import END, START
@@ -38,9 +37,9 @@ _DESCRIBED_BY_ORIGINAL = frozenset(
 )
 
 _THEIR_TYPES = SimpleNamespace(
-    GraphOutput=their_types.GraphOutput,
+    GraphOutput=compat.GraphOutput,
     Interrupt=their_types.Interrupt,
-    NodeError=their_errors.NodeError,
+    NodeError=compat.NodeError,
     PregelTask=their_types.PregelTask,
     StateSnapshot=their_types.StateSnapshot,
 )
@@ -155,8 +154,8 @@ def _blueprint(graph: Any) -> Blueprint:
                 spec.ends or (),
                 node.retry_policy or graph.retry_policy,
                 node.cache_policy or graph.cache_policy,
-                node.timeout,
-                node.error_handler_node,
+                compat.timeout_of(node),
+                compat.error_handler_of(node),
             )
 
     triggers = {source: private.compiled_triggers(graph, source) for source in (START, *blueprint.nodes)}

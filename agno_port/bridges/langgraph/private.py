@@ -9,23 +9,18 @@ from typing import Any
 
 from langchain_core.runnables.config import run_in_executor
 from langgraph._internal._config import DEFAULT_RECURSION_LIMIT
-from langgraph._internal._replay import ReplayState
 from langgraph._internal._runnable import RunnableCallable
-from langgraph._internal._scratchpad import PregelScratchpad
-from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from langgraph.graph._branch import BranchSpec
-from langgraph.pregel._tools import _tool_call_writer
-from langgraph.runtime import ExecutionInfo, Runtime
 from xxhash import xxh3_128_hexdigest
 
+from agno_port.bridges.langgraph import compat
 from agno_port.checkpoint.records import TaskName
 from agno_port.checkpoint.saver import as_uuid
-from agno_port.dialect import Keys
+from agno_port.dialect import Keys, Replay
 from agno_port.graph.actions import Action, as_action
 from agno_port.runtime.scope import Scope
 
 KEYS = Keys("__pregel_")
-TOOL_WRITERS = (_tool_call_writer,)
 
 # The stored format: its version, and the channels that are not keys of the state.
 CHECKPOINT_VERSION = 4
@@ -59,23 +54,24 @@ def path_text(path: Any) -> str:
 
 
 def interrupt_id(namespace: str, answered: int) -> str:
-    return xxh3_128_hexdigest((f"{namespace}|{answered}" if answered else namespace).encode())
+    is_numbered = answered and compat.NUMBERS_QUESTIONS
+    return xxh3_128_hexdigest((f"{namespace}|{answered}" if is_numbered else namespace).encode())
 
 
 def snapshot(value: Any) -> Any:
-    return _DeltaSnapshot(value)
+    return value if compat.DeltaSnapshot is None else compat.DeltaSnapshot(value)
 
 
 def without_snapshot(value: Any) -> Any:
-    return value.value if isinstance(value, _DeltaSnapshot) else value
+    return value.value if type(value) is compat.DeltaSnapshot else value
 
 
 def start_replay(checkpoint_id: str) -> Any:
-    return ReplayState(checkpoint_id)
+    return compat.ReplayState(checkpoint_id)
 
 
 def visited_in(replay: Any) -> set[str]:
-    visited: set[str] = replay._visited_ns
+    visited: set[str] = replay.visited if isinstance(replay, Replay) else replay._visited_ns
     return visited
 
 
@@ -113,10 +109,12 @@ def compiled_routers(graph: Any, source: str) -> Iterator[BranchSpec]:
 def furnish(configurable: dict[str, Any], scope: Scope) -> None:
     """Fill in what `get_runtime()`, `interrupt()`, `ToolNode` and nested LangGraph graphs read."""
     runtime = _fields(configurable[KEYS.runtime])
-    runtime["execution_info"] = ExecutionInfo(**_fields(runtime["execution_info"]))
-    runtime["server_info"] = getattr(scope.run.config["configurable"].get(KEYS.runtime), "server_info", None)
-    configurable[KEYS.runtime] = Runtime(**runtime)
-    configurable[KEYS.scratchpad] = PregelScratchpad(**_fields(configurable[KEYS.scratchpad]))
+    runtime["execution_info"] = compat.ExecutionInfo(**_fields(runtime["execution_info"]))
+    if compat.RUNTIME_HAS_SERVER_INFO:
+        parent = scope.run.config["configurable"].get(KEYS.runtime)
+        runtime["server_info"] = getattr(parent, "server_info", None)
+    configurable[KEYS.runtime] = compat.Runtime(**runtime)
+    configurable[KEYS.scratchpad] = compat.PregelScratchpad(**_fields(configurable[KEYS.scratchpad]))
     configurable["__pregel_read"] = functools.partial(_read, scope, scope.run.plan.channels)
 
 
