@@ -42,7 +42,8 @@ def drawable(plan: Plan, pause_before: Any, pause_after: Any, xray: int | bool) 
 
 
 def _order(edge: Edge) -> Any:
-    return (*edge[:3], edge[3] or "")
+    is_dead_end = edge[1] == END and not edge[2]
+    return (is_dead_end, *edge[:3], edge[3] or "")
 
 
 def _reachable_edges(plan: Plan) -> set[Edge]:

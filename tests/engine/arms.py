@@ -10,9 +10,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Annotated
 
+import langgraph.cache.memory
 import langgraph.channels
+import langgraph.checkpoint.memory
 import langgraph.config
 import langgraph.errors
+import langgraph.func
 import langgraph.graph
 import langgraph.managed
 import langgraph.prebuilt
@@ -21,7 +24,9 @@ import langgraph.types
 from typing_extensions import TypedDict
 
 import agno_port
+import agno_port.cache
 import agno_port.channels
+import agno_port.checkpoint
 import agno_port.errors
 from agno_port import START
 
@@ -34,8 +39,11 @@ _LANGGRAPH = (
     langgraph.config,
     langgraph.runtime,
     langgraph.errors,
+    langgraph.checkpoint.memory,
+    langgraph.cache.memory,
+    langgraph.func,
 )
-_NATIVE = (agno_port, agno_port.channels, agno_port.errors)
+_NATIVE = (agno_port, agno_port.channels, agno_port.errors, agno_port.checkpoint, agno_port.cache)
 
 
 class State(TypedDict, total=False):
@@ -85,7 +93,6 @@ class Arm:
         return builder
 
     def compile(self, graph, **options):
-        """Every graph passes through here, so this is the place to give each arm a checkpointer."""
         if not isinstance(graph, self.StateGraph):
             return graph
         compiled = graph.compile(**options)
@@ -97,24 +104,93 @@ class Arm:
             return asyncio.run(graph.ainvoke(input, config, **options))
         return graph.invoke(input, config, **options)
 
+    def thread(self, builder, **options):
+        """The graph with a saver, bound to one thread."""
+        return Thread(self, self.compile(builder, checkpointer=self.InMemorySaver(), **options))
+
     def log(self, graph, config=None):
         """The `log` after a run from nothing."""
         return self.invoke(graph, {"log": []}, config)["log"]
 
-    def stream(self, graph, input, config=None, **options):
+    def stream(self, graph, input, config=None, on_event=id, **options):
         """All the events, followed by `Raised` if the run fails."""
         graph, events = self.compile(graph), []
 
         def read():
             for event in graph.stream(input, config, **options):
                 events.append(event)
+                on_event(event)
 
         async def aread():
             async for event in graph.astream(input, config, **options):
                 events.append(event)
+                on_event(event)
 
         error = outcome(asyncio.run, aread()) if self.is_async else outcome(read)
         return events if error is None else [*events, error]
+
+
+THREAD = {"configurable": {"thread_id": "1"}}
+
+
+@dataclass
+class Thread:
+    arm: Arm
+    graph: object
+
+    def invoke(self, input, config=THREAD, **options):
+        """The result, with each interrupt reduced to its value."""
+        return without_ids(self.arm.invoke(self.graph, input, config, **options))
+
+    def resume(self, answer, config=THREAD, **command):
+        return self.invoke(self.arm.Command(resume=answer, **command), config)
+
+    def stream(self, input, config=THREAD, **options):
+        return without_ids(self.arm.stream(self.graph, input, config, **options))
+
+    def state(self, config=THREAD, **options):
+        return self._call("get_state", config, **options)
+
+    def update(self, values, as_node=None, config=THREAD):
+        return self._call("update_state", config, values, as_node)
+
+    def history(self, config=THREAD, **options):
+        async def collect():
+            return [snapshot async for snapshot in self.graph.aget_state_history(config, **options)]
+
+        return (
+            asyncio.run(collect())
+            if self.arm.is_async
+            else list(self.graph.get_state_history(config, **options))
+        )
+
+    def steps(self):
+        """The history in short, newest first."""
+        return [(s.metadata["step"], s.metadata["source"], s.next) for s in self.history()]
+
+    def _call(self, method, *args, **kwargs):
+        if self.arm.is_async:
+            return asyncio.run(getattr(self.graph, f"a{method}")(*args, **kwargs))
+        return getattr(self.graph, method)(*args, **kwargs)
+
+
+def without_ids(value):
+    if type(value).__name__ == "Interrupt":
+        return value.value
+    if type(value) is dict:
+        return {key: without_ids(item) for key, item in value.items()}
+    return type(value)(map(without_ids, value)) if type(value) in (list, tuple) else value
+
+
+def asking(arm, *questions, ran=None):
+    """A node that logs the answer to each question."""
+
+    def node(state):
+        if ran is not None:
+            ran.append(questions[0])
+        return {"log": [arm.interrupt(question) for question in questions]}
+
+    return node
 
 
 ARMS = [Arm(engine, is_async) for engine in ("langgraph", "native", "ported") for is_async in (False, True)]
