@@ -1,6 +1,6 @@
 """What differs between the LangGraph releases that the bridge supports, from 0.6 on.
 
-Each difference is found by looking at the installed library, since its packages are versioned apart.
+A difference is found by looking at the installed library where that is possible, else by its version.
 Where a release lacks a feature, the engine's own class stands in.
 """
 
@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+import re
 from importlib import import_module
+from importlib.metadata import version
 from itertools import count
 from types import SimpleNamespace
 from typing import Any
@@ -19,6 +21,7 @@ from langgraph.errors import GraphInterrupt
 
 from agno_port import control, dialect, errors
 from agno_port import results as our_results
+from agno_port.graph.habits import Habits
 from agno_port.runtime import context
 
 
@@ -52,9 +55,13 @@ NodeError = _find("errors", "NodeError", errors.NodeError)
 Overwrite = _find("types", "Overwrite", control.Overwrite)
 ReplayState = _find("_internal._replay", "ReplayState", dialect.Replay)
 DeltaSnapshot = _find("checkpoint.serde.types", "_DeltaSnapshot")
+MAX_STEPS_BETWEEN_SNAPSHOTS = _find("_internal._config", "DELTA_MAX_SUPERSTEPS_SINCE_SNAPSHOT", 5000)
 PregelScratchpad = _find("_internal._scratchpad", "PregelScratchpad") or _find(
     "pregel._scratchpad", "PregelScratchpad"
 )
+TranscriptChannel = _find("channels.transcript", "TranscriptChannel")
+TranscriptPointer = _find("pregel._checkpoint", "_TranscriptRef")
+callbacks: Any = _find("callbacks", "GraphCallbackHandler") and import_module("langgraph.callbacks")
 TOOL_WRITERS = tuple(filter(None, [_find("pregel._tools", "_tool_call_writer")]))
 
 RUNTIME_HAS_SERVER_INFO = hasattr(runtime, "ServerInfo")
@@ -83,6 +90,23 @@ def _numbers_questions() -> bool:
 
 
 NUMBERS_QUESTIONS = _numbers_questions()
+
+
+_RELEASE = tuple(map(int, re.findall(r"\d+", version("langgraph"))[:3]))
+
+HABITS = Habits(
+    names_messages_early=bool(_find("pregel._messages", "ensure_message_ids")),
+    shows_questions_in_values=_RELEASE >= (1, 0, 4),
+    groups_task_results=bool(_find("pregel.debug", "map_task_result_writes")),
+    shows_task_metadata=_RELEASE > (1, 2, 0),
+    names_integration=_RELEASE >= (1, 2),
+    keeps_configurable_private=_RELEASE >= (1, 2),
+    forks_on_rerun=_RELEASE >= (1, 2),
+    needs_ids_for_parallel_answers=hasattr(_find("pregel._loop", "PregelLoop"), "_pending_interrupts"),
+    credits_edits_to_tasks=_RELEASE >= (0, 6, 11),
+    hides_answered_questions=_RELEASE >= (1, 3),
+    lists_tasks_that_ask_again=_RELEASE >= (1, 3),
+)
 
 
 def timeout_of(node: Any) -> Any:

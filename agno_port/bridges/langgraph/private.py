@@ -10,7 +10,10 @@ from typing import Any
 from langchain_core.runnables.config import run_in_executor
 from langgraph._internal._config import DEFAULT_RECURSION_LIMIT
 from langgraph._internal._runnable import RunnableCallable
+from langgraph._internal._typing import MISSING as MISSING
 from langgraph.graph._branch import BranchSpec
+from langgraph.pregel import _checkpoint
+from langgraph.pregel._messages import StreamMessagesHandler as StreamMessagesHandler
 from xxhash import xxh3_128_hexdigest
 
 from agno_port.bridges.langgraph import compat
@@ -21,6 +24,8 @@ from agno_port.graph.actions import Action, as_action
 from agno_port.runtime.scope import Scope
 
 KEYS = Keys("__pregel_")
+REFUSED_ANSWER_MARK = "_langgraph_invalid_resume"
+MESSAGE_DELTA_REDUCER = "_messages_delta_reducer"
 
 # The stored format: its version, and the channels that are not keys of the state.
 CHECKPOINT_VERSION = 4
@@ -31,6 +36,7 @@ RETURN = "__return__"
 ERROR = "__error__"
 ERROR_SOURCE = "__error_source_node__"
 NO_WRITES = "__no_writes__"
+DELTA_COUNTERS = "counters_since_delta_snapshot"  # in the metadata
 
 
 def task_id(checkpoint_id: str, namespace: str, step: int, task: TaskName) -> str:
@@ -64,6 +70,19 @@ def snapshot(value: Any) -> Any:
 
 def without_snapshot(value: Any) -> Any:
     return value.value if type(value) is compat.DeltaSnapshot else value
+
+
+def is_transcript_pointer(value: Any) -> bool:
+    return type(value) is compat.TranscriptPointer
+
+
+def transcript_forks(parent: Any) -> Any:
+    """Stores checkpoints, moving a transcript onto a fork if another run has appended to it."""
+    return _checkpoint.TranscriptForks(parent)
+
+
+def mark_transcripts_put(writers: Any, stored: Any) -> None:
+    _checkpoint.mark_transcripts_put(writers, stored)
 
 
 def start_replay(checkpoint_id: str) -> Any:
