@@ -16,10 +16,11 @@ def says(text, **more):
     return {"messages": [{"role": "user", "content": text}], **more}
 
 
-def converse(build, *turns):
+def converse(build, *turns, config=IN_ORDER):
     """Requires the same results, events, prompts and saved states, and returns each turn's result.
 
-    `build(saver)` returns a new graph followed by its scripted models. A turn is an input.
+    `build(saver)` returns a new graph followed by its scripted models. A turn is an input,
+    and `config` is for the streams.
     """
 
     def read_with(read):
@@ -27,7 +28,7 @@ def converse(build, *turns):
             graph, *models = build(InMemorySaver())
             outputs, states = [], []
             for turn in turns:
-                outputs.append(read(graph, copy.deepcopy(turn)))
+                outputs.append(read(graph, copy.deepcopy(turn), config))
                 states.append(described(graph.get_state(THREAD, subgraphs=True)))
             assert all(len(model.prompts) == len(model.replies) for model in models), "unused replies"
             prompts = [model.prompts for model in models]
@@ -35,19 +36,19 @@ def converse(build, *turns):
 
         return on_both(case)["outputs"]
 
-    results = read_with(lambda graph, input: graph.invoke(input, THREAD))
+    results = read_with(lambda graph, input, config: graph.invoke(input, THREAD))
     read_with(_stream)
-    read_with(lambda graph, input: asyncio.run(_astream(graph, input)))
+    read_with(lambda *arguments: asyncio.run(_astream(*arguments)))
     return results
 
 
-def _stream(graph, input):
-    return [_event(*event) for event in graph.stream(input, IN_ORDER, stream_mode=MODES, subgraphs=True)]
+def _stream(graph, input, config):
+    return [_event(*event) for event in graph.stream(input, config, stream_mode=MODES, subgraphs=True)]
 
 
-async def _astream(graph, input):
+async def _astream(graph, input, config):
     return [
-        _event(*event) async for event in graph.astream(input, IN_ORDER, stream_mode=MODES, subgraphs=True)
+        _event(*event) async for event in graph.astream(input, config, stream_mode=MODES, subgraphs=True)
     ]
 
 

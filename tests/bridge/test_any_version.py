@@ -156,7 +156,8 @@ def test_a_react_agent_pauses_in_a_tool():
         model = script(call("approve", what="Write it?"), call("approve", what="Send it?"), "All done")
         return create_react_agent(model, [approve], checkpointer=saver), model
 
-    result = converse(build, says("Go"), Command(resume="yes"), Command(resume="no"))[-1]
+    # Under the usual config, which allows one task at a time, 0.6 deadlocks while it streams.
+    result = converse(build, says("Go"), Command(resume="yes"), Command(resume="no"), config=THREAD)[-1]
     assert texts(result) == ["Go", "", "yes", "", "no", "All done"]
 
 
