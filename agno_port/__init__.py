@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from agno_port import dialect as _dialect
 from agno_port.compiled import CompiledGraph
 from agno_port.control import END, START, Command, Overwrite, Send
-from agno_port.policies import CachePolicy, RetryPolicy, TimeoutPolicy
+from agno_port.policies import CachePolicy, RetryPolicy, TimeoutPolicy, TracePolicy
 from agno_port.results import GraphOutput, Interrupt, PregelTask, StateSnapshot, StateUpdate
 from agno_port.runtime.calls import task
 from agno_port.runtime.context import (
@@ -58,6 +58,7 @@ __all__ = [
     "TimeoutPolicy",
     "ToolNode",
     "ToolRuntime",
+    "TracePolicy",
     "add_messages",
     "get_config",
     "get_runtime",

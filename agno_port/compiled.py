@@ -8,7 +8,6 @@ from contextlib import aclosing, closing
 from typing import Any, Self
 
 from agno_port import dialect, either, runnable
-from agno_port.errors import UnsupportedFeatureError
 from agno_port.graph.plan import Plan
 from agno_port.results import INTERRUPT
 from agno_port.runtime import caching, sync_driver
@@ -163,8 +162,6 @@ class CompiledGraph(SavedState, runnable.LikeARunnable):
         print_mode: StreamMode = (),
         **given: Any,
     ) -> Run:
-        if self.step_timeout:
-            raise dialect.current().error(UnsupportedFeatureError)("step_timeout; give nodes a timeout")
         if output_keys is None:
             output_keys = default_keys(self._plan.keys)
         for key in [output_keys] if isinstance(output_keys, str) else output_keys:
@@ -190,5 +187,6 @@ class CompiledGraph(SavedState, runnable.LikeARunnable):
             given.get("interrupt_after") or self.interrupt_after_nodes,
             durability,
             given.get("control"),
+            self.step_timeout,
         )
         return Run(self._plan, input, configs.for_run(self.config, config), options)

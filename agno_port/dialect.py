@@ -57,6 +57,7 @@ class Dialect:
     parent_commands: tuple[type[Exception], ...] = (ParentCommand,)
 
     keys = Keys("__")
+    refused_answer_mark = "_is_refused_answer"  # the attribute of an error from `response_schema`
 
     def error(self, kind: type[Error]) -> type[Error]:
         """The class to raise so that handlers written for either library catch it."""
@@ -83,6 +84,13 @@ class Dialect:
     def visited_in(self, replay: Any) -> set[str]:
         visited: set[str] = replay.visited
         return visited
+
+    async def announce(self, run: Any, status: str, interrupts: tuple[Any, ...] | None) -> None:
+        """Tell the other framework's listeners of a pause or, with no `interrupts`, of a resume."""
+
+    def message_listeners(self, run: Any, emit: Callable[[Any, Any], None]) -> list[Any]:
+        """Handlers through which the other framework's helpers add to the `messages` stream."""
+        return []
 
     def tool_writers(self) -> tuple[Any, ...]:
         """The context variables in which the other framework's tools look for their output writer."""

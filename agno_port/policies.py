@@ -72,6 +72,14 @@ class TimeoutPolicy:
     refresh_on: Literal["auto", "heartbeat"] = "auto"
 
 
+@dataclass(frozen=True, kw_only=True)
+class TracePolicy:
+    """What tracers record of a node, in place of its real input and output."""
+
+    process_inputs: Callable[[Any], Any] | None = None
+    process_outputs: Callable[[Any], Any] | None = None
+
+
 def timeout_policy(given: Any) -> TimeoutPolicy | None:
     """Seconds, a timedelta or either library's policy, as a policy in seconds."""
     if given is None:

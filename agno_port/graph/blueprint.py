@@ -8,6 +8,7 @@ from typing import Any
 
 from agno_port import results
 from agno_port.graph.actions import Action
+from agno_port.graph.habits import Habits
 from agno_port.state.channels import Channel
 from agno_port.state.schema import Fields
 
@@ -25,6 +26,7 @@ class NodeSpec:
     cache_policy: Any = None
     timeout: Any = None
     error_handler: str | None = None  # the name of the node that takes over
+    trace_policy: Any = None
 
 
 @dataclass(slots=True)
@@ -47,4 +49,5 @@ class Blueprint:
     waiting_edges: set[tuple[tuple[str, ...], str]] = field(default_factory=set)
     branches: dict[str, dict[str, BranchSpec]] = field(default_factory=dict)
     default_recursion_limit: int = DEFAULT_RECURSION_LIMIT
+    habits: Habits = field(default_factory=Habits)
     types: Any = results  # the classes in which results are handed to the app

@@ -59,6 +59,7 @@ class GraphBuilder(Blueprint):
         error_handler: Any = None,
         destinations: dict[str, str] | tuple[str, ...] | None = None,
         timeout: Any = None,
+        trace_policy: Any = None,
         **older_names: Any,
     ) -> Self:
         """Add `action` under the name `node`, or `node` itself under its own name."""
@@ -87,6 +88,7 @@ class GraphBuilder(Blueprint):
             cache_policy,
             timeout_policy(timeout),
             handler,
+            trace_policy,
         )
         self._add_schema(schema)
         return self

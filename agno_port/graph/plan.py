@@ -9,9 +9,9 @@ from agno_port.control import END, START
 from agno_port.graph.actions import Action
 from agno_port.graph.blueprint import Blueprint, NodeSpec
 from agno_port.policies import retry_policies, timeout_policy
-from agno_port.state.channels import DeltaChannel, LastValue, Reducing, Topic, UntrackedValue
+from agno_port.state.channels import LastValue, Topic, UntrackedValue
 from agno_port.state.managed import Managed
-from agno_port.state.messages import merges_messages, with_ids
+from agno_port.state.message_ids import what_it_holds, with_ids
 from agno_port.state.schema import ROOT, Fields, is_model
 from agno_port.state.updates import Write
 
@@ -98,6 +98,7 @@ class Plan:
         _validate(graph)
         self.is_strict = is_strict
         self.types = graph.types
+        self.habits = graph.habits
         self.channels = dict(graph.channels)
         self.keys = tuple(self.channels)
         self.context_schema = graph.context_schema
@@ -113,12 +114,9 @@ class Plan:
         self.untracked_keys = frozenset(
             key for key, channel in channels if isinstance(channel, UntrackedValue)
         )
-        # Keys whose writes get message ids, and whether bare strings count as messages there.
+        holdings = ((key, what_it_holds(channel)) for key, channel in channels)
         self.message_keys = {
-            key: merges_messages(channel.reducer)
-            for key, channel in channels
-            if isinstance(channel, DeltaChannel)
-            or (isinstance(channel, Reducing) and merges_messages(channel.reducer))
+            key: holds for key, holds in holdings if holds and self.habits.names_messages_early
         }
 
         # The input is applied by a task like any other, in step 0.
@@ -138,13 +136,7 @@ class Plan:
 
     def writes_with_ids(self, writes: list[Write]) -> list[Write]:
         keys = self.message_keys
-        return [(key, with_ids(value, convert=keys[key]) if key in keys else value) for key, value in writes]
-
-    def input_with_ids(self, input: Any) -> Any:
-        """A saved input must name its messages as the state will."""
-        if ROOT in self.channels:
-            return self.writes_with_ids([(ROOT, input)])[0][1] if isinstance(input, list) else input
-        return dict(self.writes_with_ids(list(input.items()))) if type(input) is dict else input
+        return [(key, with_ids(value, keys[key]) if key in keys else value) for key, value in writes]
 
     def as_output(self, values: Any) -> Any:
         return self._output_model(**values) if self._output_model and isinstance(values, dict) else values

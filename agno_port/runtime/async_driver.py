@@ -52,7 +52,7 @@ async def _steps(run: Run) -> AsyncGenerator[Event, None]:
         if len(tasks) == 1 and not run.is_eager:
             await _within(copy_context(), perform(run, tasks[0]))
         elif tasks:
-            async with aclosing(_run_side_by_side(run, tasks)) as progress:
+            async with aclosing(_run_side_by_side(run, list(tasks))) as progress:
                 async for event in progress:
                     yield event
         while run.failures and events:
@@ -98,6 +98,13 @@ async def _run_side_by_side(run: Run, tasks: list[Task]) -> AsyncGenerator[Event
 
     if run.is_eager:  # events also come from the threads of sync nodes
         run.sink.wake = lambda: run.loop.call_soon_threadsafe(news.put_nowait, False)
+
+    def time_out() -> None:
+        for worker in workers:
+            if worker.cancel() and not run.has_failed():
+                run.time_out()
+
+    timer = run.loop.call_later(seconds, time_out) if (seconds := run.options.step_timeout) else None
     workers = [asyncio.create_task(work(task), name=task.node.name) for task in tasks]
     try:
         running = len(tasks)
@@ -107,5 +114,7 @@ async def _run_side_by_side(run: Run, tasks: list[Task]) -> AsyncGenerator[Event
                 yield run.sink.queue.popleft()
     finally:
         run.sink.wake = None
+        if timer is not None:
+            timer.cancel()
         if cancelled := [worker for worker in workers if worker.cancel()]:
             await asyncio.wait(cancelled)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import sys
 from collections.abc import AsyncIterator
@@ -24,10 +25,14 @@ def anyone_listens(config: Config) -> bool:
         hooks = (hook[0] for hook in getattr(context, "_configure_hooks", ()))
         if any(variable.get() is not None for variable in (context.tracing_v2_callback_var, *hooks)):
             return True
+    if (langsmith := sys.modules.get("langsmith.utils")) and langsmith.tracing_is_enabled():
+        return True
     return any(os.environ.get(name, "").lower() == "true" for name in _TRACING_SWITCHES)
 
 
-async def open_span(config: Config, name: str, input: Any, is_async: bool) -> Any:
+async def open_span(
+    config: Config, name: str, input: Any, is_async: bool, integration: str = "", redact: Any = None
+) -> Any:
     """Tell the listeners that `name` starts. Returns its run manager."""
     from langchain_core.callbacks import AsyncCallbackManager, CallbackManager
 
@@ -37,11 +42,17 @@ async def open_span(config: Config, name: str, input: Any, is_async: bool) -> An
     manager = given.copy() if given is not None and isinstance(given, kind) else kind.configure(given)
     manager.add_tags(config.get("tags") or [])
     manager.add_metadata(config["metadata"])
-    if "ls_integration" not in manager.metadata:
-        manager.add_metadata({"ls_integration": "langgraph"})
-    return await either.settled(
-        is_async, manager.on_chain_start(None, input, name=name, run_id=config.get("run_id"))
-    )
+    if integration and "ls_integration" not in manager.metadata:
+        manager.add_metadata({"ls_integration": integration})
+    run_id, span = config.get("run_id"), None
+    for audience, shown in _audiences(manager, input, redact):
+        opened = await either.settled(
+            is_async, audience.on_chain_start(None, shown, name=name, run_id=run_id)
+        )
+        span, run_id = span or opened, opened.run_id
+    assert span is not None
+    span.handlers = manager.handlers
+    return span
 
 
 async def open_task_span(scope: Any) -> Any:
@@ -54,8 +65,10 @@ async def open_task_span(scope: Any) -> Any:
         if not task.node.branches:
             return None
         scope["callbacks"].add_tags([HIDDEN], inherit=False)
-    span = await open_span(scope.config, task.node.name, task.input, run.is_async)
+    redact = getattr(task.node.spec.trace_policy, "process_inputs", None)
+    span = await open_span(scope.config, task.node.name, task.input, run.is_async, redact=redact)
     scope["callbacks"] = both_callbacks(span.get_child("seq:step:1"), list(scope.listeners))
+    _make_current_for_langsmith(span)
     return span
 
 
@@ -67,20 +80,54 @@ async def close_task_span(scope: Any, span: Any, result: Any) -> None:
             chunks = handler.tap_output_aiter(span.run_id, chunks)
         async for _ in chunks:
             pass
-    await either.settled(is_async, span.on_chain_end(result))
+    redact = getattr(scope.task.node.spec.trace_policy, "process_outputs", None)
+    for audience, shown in _audiences(span, result, redact):
+        await either.settled(is_async, audience.on_chain_end(shown))
+
+
+def _audiences(manager: Any, value: Any, redact: Any) -> list[tuple[Any, Any]]:
+    """Who is shown what. A trace policy hides values from tracers, not from streams or the app's handlers."""
+    if redact is None:
+        return [(manager, value)]
+    import logging
+
+    from langchain_core.tracers.base import BaseTracer
+
+    try:
+        redacted = redact(value)
+    except Exception:  # a fault in tracing must not fail the run
+        logging.getLogger("agno_port").exception("A trace policy failed; tracing the value as it is")
+        redacted = value
+    others, tracers = copy.copy(manager), copy.copy(manager)
+    tracers.handlers = [h for h in manager.handlers if isinstance(h, BaseTracer) and not _streams(h)]
+    others.handlers = [h for h in manager.handlers if h not in tracers.handlers]
+    return [(others, value), (tracers, redacted)]
+
+
+def _make_current_for_langsmith(span: Any) -> None:
+    """So that `@traceable` functions called by the node are traced beneath it."""
+    for handler in span.handlers:
+        if type(handler).__name__ == "LangChainTracer" and (tree := handler.run_map.get(str(span.run_id))):
+            from langsmith.run_helpers import _set_tracing_context
+
+            _set_tracing_context({"parent": tree})
 
 
 def taps_in(span: Any) -> list[Any]:
     """The handlers, such as that of `astream_events`, that want each node's output as a stream."""
-    return [h for h in span.handlers if hasattr(h, "tap_output_aiter") and not hasattr(h, "is_graph_stream")]
+    return [h for h in span.handlers if _streams(h) and not hasattr(h, "is_graph_stream")]
 
 
 def drop_stream_listeners(config: Config) -> None:
     manager = config.get("callbacks")
     for handler in getattr(manager, "inheritable_handlers", ()):
-        if hasattr(handler, "is_graph_stream"):
+        if hasattr(handler, "is_graph_stream") and not handler.subgraphs:
             config["callbacks"] = config["callbacks"].copy()
             config["callbacks"].remove_handler(handler)
+
+
+def _streams(handler: Any) -> bool:
+    return any(cls.__name__ == "_StreamingCallbackHandler" for cls in type(handler).__mro__)
 
 
 async def _only(value: Any) -> AsyncIterator[Any]:

@@ -51,6 +51,12 @@ def for_run(own: Mapping[str, Any] | None, given: Mapping[str, Any] | None) -> C
     return config
 
 
+def copy_settings_to_metadata(config: Config) -> None:
+    for key, value in config["configurable"].items():
+        if isinstance(value, (str, int, float)) and not key.startswith("__"):
+            config["metadata"].setdefault(key, value)
+
+
 def _names_a_thread(layer: Mapping[str, Any] | None) -> bool:
     configurable = (layer or {}).get("configurable") or {}
     return not all(_is_empty(configurable.get(key)) for key in _ADDRESS)

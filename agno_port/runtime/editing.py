@@ -76,7 +76,7 @@ def _drop_pending(thread: Thread, machine: Machine) -> None:
 
 
 async def _write_as_nodes(run: Run, thread: Thread, machine: Machine, updates: list[StateUpdate]) -> None:
-    waiting, tasks = list(machine.tasks), []
+    waiting, tasks = list(machine.tasks) if run.plan.habits.credits_edits_to_tasks else [], []
     for position, (values, as_node, task_id) in enumerate(updates):
         if as_node is None and len(updates) > 1:
             raise _invalid("as_node is required when applying multiple updates")
@@ -93,7 +93,9 @@ async def _write_as_nodes(run: Run, thread: Thread, machine: Machine, updates: l
 
         routing = _write_and_route(Scope(run, task, execution.call_task), values)
         await _in_own_context(run, routing)
-    for task in tasks:
+    newest = await thread.log.load(None)
+    is_newest = newest is not None and thread.head is not None and newest.id == thread.head.id
+    for task in tasks if is_newest else ():  # an older checkpoint keeps the results that followed it
         await thread.note(task.id or "", task.name(), task.record())
     thread.wrote(machine.apply(tasks, consume=False))
 

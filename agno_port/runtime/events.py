@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
+from agno_port.graph.habits import Habits
 from agno_port.results import INTERRUPT
 from agno_port.runtime.task import Task
 from agno_port.state.channels import ABSENT
@@ -94,7 +95,7 @@ def task_started(task: Task, task_id: str, metadata: dict[str, Any]) -> dict[str
     return event | ({"metadata": metadata} if metadata else {})
 
 
-def task_ended(task: Task, task_id: str, interrupts: Sequence[Any]) -> dict[str, Any]:
+def task_ended(task: Task, task_id: str, interrupts: Sequence[Any], habits: Habits) -> dict[str, Any]:
     writes = (
         []
         if interrupts
@@ -104,7 +105,7 @@ def task_ended(task: Task, task_id: str, interrupts: Sequence[Any]) -> dict[str,
         "id": task_id,
         "name": task.node.name,
         "error": None if interrupts else task.error,
-        "result": writes_by_key(writes),
+        "result": writes_by_key(writes) if habits.groups_task_results else writes,
         "interrupts": [dataclasses.asdict(interrupt) for interrupt in interrupts],
     }
 

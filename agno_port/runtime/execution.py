@@ -53,6 +53,9 @@ async def attempt(scope: Scope) -> None:
                 result = await _call(action, task.input, scope, span)
         except Exception as error:
             result = claim_command(scope, error)
+            if span is not None:  # to listeners the node was cut short, so its messages are not streamed
+                await either.settled(run.is_async, span.on_chain_error(error))
+                span = None
         if task.abandoned != abandoned:
             return  # it ignored its cancellation after a timeout
         take_result(scope, result)
@@ -72,7 +75,9 @@ async def route(scope: Scope, branch: Branch, result: Any, task_span: Any = None
     if task_span is not None:
         scope["callbacks"] = task_span.get_child()
         if not is_runnable(branch.action.source):  # a Runnable opens its own
-            span = await callbacks.open_span(scope.config, branch.action.name or "condition", view, is_async)
+            # Traces know an anonymous router by these names.
+            name = branch.action.name or ("Unnamed" if is_async else "RunnableCallable")
+            span = await callbacks.open_span(scope.config, name, view, is_async)
             scope["callbacks"] = span.get_child()
     try:
         choice = await _call(branch.action, view, scope)

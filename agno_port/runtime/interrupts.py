@@ -53,7 +53,11 @@ def interrupt(value: Any, *, response_schema: Any = None) -> Any:
         id = make_id(*place) if make_id else (*kinds.interrupt_ids(*place), interrupt_id(*place))[0]
         question = Interrupt(value, id, adapter.json_schema() if adapter else response_schema)
         raise kinds.error(GraphInterrupt)((kinds.export(question),))
-    accepted = adapter.validate_python(answer) if adapter else answer  # a bad answer leaves it open
+    try:
+        accepted = adapter.validate_python(answer) if adapter else answer
+    except ValueError as error:  # the question stays open
+        setattr(error, kinds.refused_answer_mark, True)
+        raise
     if not is_known:
         pad.resume.append(answer)
     configurable[kinds.keys.send]([(ANSWERS, pad.resume[: position + 1])])

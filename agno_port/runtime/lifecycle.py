@@ -2,25 +2,32 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from agno_port import either
 from agno_port.runtime import callbacks, starting
 from agno_port.runtime.run import Run
 
 
 async def begin(run: Run) -> None:
-    listeners = []
+    listeners: list[Any] = []
     if not run.sink.own_modes.isdisjoint(("messages", "tools")):
         from agno_port.runtime.listeners import MessageListener, ToolListener
 
         kinds = {"messages": MessageListener, "tools": ToolListener}
         listeners = [kind(run) for mode, kind in kinds.items() if mode in run.sink.own_modes]
+        if "messages" in run.sink.own_modes:
+            listeners += run.dialect.message_listeners(run, listeners[0].emit)
     if not run.is_nested:
         callbacks.drop_stream_listeners(run.config)  # a graph with its own thread streams for itself
     if listeners or callbacks.anyone_listens(run.config):
         name = run.config.get("run_name") or run.options.name
-        run.span = await callbacks.open_span(run.config, name, run.input, run.is_async)
+        integration = "langgraph" if run.plan.habits.names_integration else ""
+        run.span = await callbacks.open_span(run.config, name, run.input, run.is_async, integration)
         run.span.inheritable_handlers = [*run.span.inheritable_handlers, *listeners]
     await starting.start(run)
+    if run.is_resuming and run.span is not None:
+        await run.dialect.announce(run, "pending", None)
 
 
 async def stop(run: Run, error: BaseException | None) -> None:
@@ -28,6 +35,8 @@ async def stop(run: Run, error: BaseException | None) -> None:
     await run.close(has_failed=error is not None)
     if isinstance(error, run.dialect.interrupts):
         run.pause(error)
+        if run.span is not None:
+            await run.dialect.announce(run, run.status, tuple(error.args[0]) if error.args else ())
     elif error is not None:
         raise error
 

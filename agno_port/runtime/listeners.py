@@ -29,6 +29,7 @@ class _StreamListener(BaseCallbackHandler, _StreamingCallbackHandler):  # type: 
 
     def __init__(self, run: Run) -> None:
         self._run = run
+        self.subgraphs = run.options.subgraphs
         self._own = tuple(run.namespace.split("|")) if run.namespace else ()
 
     def tap_output_iter(self, run_id: Any, output: Any) -> Any:
@@ -68,7 +69,7 @@ class MessageListener(_StreamListener):
 
     def on_llm_new_token(self, token: Any, *, run_id: Any, **details: Any) -> None:
         if isinstance(chunk := details.get("chunk"), ChatGenerationChunk) and run_id in self._open:
-            self._emit(self._open[run_id], chunk.message)
+            self.emit(self._open[run_id], chunk.message)
 
     def on_llm_end(self, response: Any, *, run_id: Any, **details: Any) -> None:
         first = next(iter(response.generations[0]), None) if response.generations else None
@@ -104,9 +105,9 @@ class MessageListener(_StreamListener):
         if source := self._open.pop(run_id, None):
             for message in messages:
                 if message.id not in self._seen:
-                    self._emit(source, message)
+                    self.emit(source, message)
 
-    def _emit(self, source: tuple[tuple[str, ...], dict[str, Any]], message: BaseMessage) -> None:
+    def emit(self, source: tuple[tuple[str, ...], dict[str, Any]], message: BaseMessage) -> None:
         if message.id is None:
             message.id = new_id()
         self._seen.add(message.id)

@@ -68,6 +68,8 @@ class Reporter:
             metadata = {key: value for key, value in metadata.items() if key not in ENGINE_LABELS}
             if tags := [tag for tag in run.config.get("tags", ()) if not tag.startswith("seq:step")]:
                 metadata["tags"] = tags
+            if not run.plan.habits.shows_task_metadata:
+                metadata = {}
             self._with_debug(
                 "tasks", "task", run.machine.step, events.task_started(task, run.task_id(task), metadata)
             )
@@ -85,12 +87,12 @@ class Reporter:
             return
         if interrupts:
             self.emit("updates", {INTERRUPT: tuple(interrupts)})
-            if "values" in self._modes:
+            if "values" in self._modes and run.plan.habits.shows_questions_in_values:
                 self.emit("values", run.shown.paused(run.machine.values, tuple(interrupts)))
         elif "updates" in self._modes and (task.has_output or task.answers):
             self.emit("updates", {task.node.name: run.shown.update(task)})
         if self._wants_tasks:
-            payload = events.task_ended(task, run.task_id(task), interrupts)
+            payload = events.task_ended(task, run.task_id(task), interrupts, run.plan.habits)
             self._with_debug("tasks", "task_result", run.machine.step, payload)
 
     def _shows(self, task: Task) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +13,7 @@ from agno_port.errors import GraphDrained, GraphInterrupt, GraphRecursionError
 from agno_port.graph.plan import Plan
 from agno_port.results import INTERRUPT
 from agno_port.runtime.callbacks import HIDDEN
-from agno_port.runtime.config import Config
+from agno_port.runtime.config import Config, copy_settings_to_metadata
 from agno_port.runtime.context import RunControl, ambient_config, config_variable, discard
 from agno_port.runtime.events import EAGER_MODES, Output, Sink
 from agno_port.runtime.machine import Machine
@@ -42,6 +43,7 @@ class Options:
     interrupt_after: Any = ()
     durability: str | None = None
     control: Any = None
+    step_timeout: float | None = None
 
 
 class Run:
@@ -50,6 +52,7 @@ class Run:
     span: Any = None  # LangChain's run manager, when someone listens
     loop: Any = None  # of an async run
     is_paused = False
+    status = "pending"  # or which static interrupt paused it
     is_resuming = False  # in the first step of a continued run
     reuses_records = False  # whether tasks that finished before count
     answer: Any = ABSENT  # the `resume` value that no interrupt has taken yet
@@ -63,6 +66,8 @@ class Run:
         self.limit: int = config.get("recursion_limit", plan.default_recursion_limit)
         if self.limit < 1:
             raise ValueError("recursion_limit must be at least 1")
+        if not plan.habits.keeps_configurable_private:
+            copy_settings_to_metadata(config)
 
         keys, configurable = self.dialect.keys, config["configurable"]
         self.is_nested = keys.task_id in configurable
@@ -81,7 +86,8 @@ class Run:
         parent_stream = configurable.get(keys.stream)
         self.sink = Sink(options.modes, options.printed_modes, parent_stream)
         self.reporter = Reporter(self, self.sink) if self.sink.modes else None
-        self.is_eager = options.subgraphs or not EAGER_MODES.isdisjoint(options.modes)
+        # Whether the driver must stay awake while even a lone task runs.
+        self.is_eager = bool(options.subgraphs or options.step_timeout or EAGER_MODES & options.modes)
         if options.subgraphs:
             configurable[keys.stream] = self.sink
 
@@ -104,7 +110,10 @@ class Run:
         self._is_first_step = True
 
     def next_step(self) -> list[Task] | None:
-        """The tasks to execute before the next `commit`; None when the run is over."""
+        """The tasks to execute before the next `commit`; None when the run is over.
+
+        An error handler may join the list while its tasks run.
+        """
         machine, reporter = self.machine, self.reporter
         tasks = machine.prepare()
         if reporter:
@@ -113,7 +122,7 @@ class Run:
             return None
         unfinished = self._take_records(tasks) if self.reuses_records else tasks
         if self.options.interrupt_before and not self.is_resuming:
-            self._pause_at(self.options.interrupt_before)
+            self._pause_at("interrupt_before")
         if self.control.drain_requested and not self._cannot_be_continued():
             self._is_drained = True
             return None
@@ -135,7 +144,7 @@ class Run:
             self.thread.wrote(changes)
             self.thread.ran(self.machine.tasks, self.directed)
         elif self.options.interrupt_after:
-            self._pause_at(self.options.interrupt_after)
+            self._pause_at("interrupt_after")
         if self._is_first_step:
             self._is_first_step = False
             self.config["configurable"].pop(self.dialect.keys.resuming, None)
@@ -146,7 +155,7 @@ class Run:
         parents = self.config["configurable"].get("checkpoint_map", {})
         await self.thread.append(self.machine, source, self.machine.step - 1, parents)
         if source == "loop" and self.options.interrupt_after:
-            self._pause_at(self.options.interrupt_after, has_committed=True)
+            self._pause_at("interrupt_after")
 
     def pause(self, interruption: Exception) -> None:
         """Take an interrupt as the end of the run. A nested run passes it on instead."""
@@ -193,9 +202,17 @@ class Run:
             task.id = new_id()
         return task.id
 
+    def step_deadline(self) -> float | None:
+        seconds = self.options.step_timeout
+        return time.monotonic() + seconds if seconds else None
+
+    def time_out(self) -> None:
+        self.failures.append(TimeoutError(f"Timed out: a step took over {self.options.step_timeout} s"))
+
     def has_failed(self) -> bool:
-        """Whether siblings should stop. A pause or a handoff lets them finish."""
-        return not all(isinstance(error, self.dialect.bubble_ups) for error in self.failures)
+        """Whether siblings should stop. A pause, a handoff or a refused answer lets them finish."""
+        kinds, mark = self.dialect.bubble_ups, self.dialect.refused_answer_mark
+        return not all(isinstance(error, kinds) or hasattr(error, mark) for error in self.failures)
 
     def take_record(self, task: Task) -> bool:
         """Fill in a task that finished before this run resumed. Returns whether it did."""
@@ -247,12 +264,14 @@ class Run:
                 unfinished.append(task)
         return unfinished
 
-    def _pause_at(self, names: Any, *, has_committed: bool = False) -> None:
+    def _pause_at(self, when: str) -> None:
+        names = getattr(self.options, when)
         if names == "*":
             is_hidden = HIDDEN in self.config.get("tags", ())
             names = () if is_hidden else self.plan.nodes
         if any(task.node.name in names for task in self.machine.tasks):
-            if has_committed and self.reporter:
+            self.status = when
+            if when == "interrupt_after" and self.reporter:
                 self.machine.prepare()
                 self.reporter.checkpoint()
             raise self.dialect.error(GraphInterrupt)(())

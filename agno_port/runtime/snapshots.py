@@ -41,12 +41,19 @@ def apply_command(thread: Thread, machine: Machine) -> None:
         thread.wrote(machine.inject(command.writes, command.goto, command.sends))
 
 
+def _looks_done(thread: Thread, record: TaskRecord | None) -> bool:
+    if record is None:
+        return False
+    return record.finished or (bool(record.answers) and not thread.plan.habits.lists_tasks_that_ask_again)
+
+
 def describe_tasks(thread: Thread, machine: Machine, shown: Output, *, is_live: bool) -> list[Any]:
     described = []
     for task in machine.tasks:
         task_id = thread.task_id(task, machine.step)
         record = thread.records.get(task_id, _NOT_STARTED)
-        interrupts = () if is_live and record.finished else record.interrupts
+        is_answered = is_live and record.finished and thread.plan.habits.hides_answered_questions
+        interrupts = () if is_answered else record.interrupts
         state = None
         if subgraph_of(task.node) is not None:
             namespace = "|".join(filter(None, (thread.namespace, f"{task.node.name}:{task_id}")))
@@ -60,7 +67,7 @@ def describe_tasks(thread: Thread, machine: Machine, shown: Output, *, is_live: 
                 record.error,
                 tuple(map(thread.plan.own_interrupt, interrupts)),
                 state,
-                shown.result(record.writes, record.result) if record.finished else None,
+                shown.result(record.writes, record.result) if _looks_done(thread, record) else None,
             )
         )
     return described
@@ -88,7 +95,9 @@ async def snapshot(
     parents = checkpoint.metadata.get("parents")
     return thread.plan.types.StateSnapshot(
         shown.of(machine.values),
-        tuple(task.node.name for task in machine.tasks if not task.has_returned),
+        tuple(
+            task.name for task in tasks if not (is_live and _looks_done(thread, thread.records.get(task.id)))
+        ),
         thread.config_of(checkpoint.id, parents),
         checkpoint.metadata,
         checkpoint.created_at,

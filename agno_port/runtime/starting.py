@@ -8,6 +8,7 @@ from typing import Any
 from agno_port.checkpoint.records import CALLER, Checkpoint, TaskRecord
 from agno_port.control import Command
 from agno_port.errors import EmptyInputError, InvalidUpdateError
+from agno_port.runtime.inputs import named_input
 from agno_port.runtime.machine import Machine
 from agno_port.runtime.run import Run
 from agno_port.runtime.thread import Thread
@@ -40,6 +41,7 @@ async def start(run: Run) -> None:
     )
     is_branch = saved is not None and saved.metadata.get("source") in ("update", "fork")
     forks = run.is_resuming and is_rewinding and (is_superseded or not is_branch)
+    forks = forks and run.plan.habits.forks_on_rerun
     run.reuses_records = run.is_resuming and not is_rewinding and not is_superseded
     if saved is not None and is_rewinding:
         for record in saved.records.values():
@@ -54,7 +56,7 @@ async def start(run: Run) -> None:
             await run.save("fork")
         run.show_state()
     elif run.input is not None:
-        machine.accept(run.plan.input_with_ids(run.input) if thread else run.input)
+        machine.accept(named_input(run))
         machine.step += 1
         if thread is not None:
             await run.save("input")
@@ -90,7 +92,8 @@ async def _load(run: Run, thread: Thread, checkpoint_id: str | None) -> tuple[Ch
     place = run.namespace.rpartition(":")[0] or run.namespace
     if replay is not None and place not in run.dialect.visited_in(replay):
         run.dialect.visited_in(replay).add(place)
-        saved = next(iter(await thread.log.history(replay.checkpoint_id, 1, None)), None)
+        earlier = await thread.log.history(replay.checkpoint_id, 1, None)
+        saved = await thread.log.load(earlier[0].id) if earlier else None
     else:
         saved = await thread.log.load(checkpoint_id)
     newest = await thread.log.load(None) if saved and checkpoint_id else saved
@@ -131,7 +134,7 @@ def _record_of(run: Run, command: Any) -> TaskRecord:
             run.config["configurable"][run.dialect.keys.resume_map] = command.resume
         else:
             records = run.thread.records.values()
-            if (
+            if run.plan.habits.needs_ids_for_parallel_answers and (
                 len({asked.id for record in records if not record.finished for asked in record.interrupts})
                 > 1
             ):

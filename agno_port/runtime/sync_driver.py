@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack
 from contextvars import copy_context
@@ -46,7 +47,7 @@ def _steps(run: Run) -> Iterator[Event]:
                 copy_context().run(finish, perform(run, tasks[0]))
             elif tasks:
                 pool = pool or _open_pool(run, resources)
-                yield from _run_on_pool(run, tasks, pool)
+                yield from _run_on_pool(run, list(tasks), pool)
             if run.failures:
                 yield from _flush(run)
             run.commit()
@@ -66,7 +67,7 @@ def _open_pool(run: Run, resources: ExitStack) -> Any:
 
 
 def _run_on_pool(run: Run, tasks: list[Task], pool: Any) -> Iterator[Event]:
-    from queue import SimpleQueue
+    from queue import Empty, SimpleQueue
 
     news: SimpleQueue[bool] = SimpleQueue()  # True when a task is done, False for an event
 
@@ -80,9 +81,12 @@ def _run_on_pool(run: Run, tasks: list[Task], pool: Any) -> Iterator[Event]:
     run.sink.wake = (lambda: news.put(False)) if run.is_eager else None
     for task in tasks:
         pool.submit(copy_context().run, work, task)
-    running = len(tasks)
+    running, deadline = len(tasks), run.step_deadline()
     while running and not run.has_failed():
-        running -= news.get()
+        try:
+            running -= news.get(timeout=deadline and max(0, deadline - time.monotonic()))
+        except Empty:
+            run.time_out()
         yield from _flush(run)
     if running:
         yield from _flush(run)

@@ -145,6 +145,8 @@ class BinaryOperatorAggregate(Reducing):
 class DeltaChannel(Reducing):
     """Calls `reducer(value, writes)` once with all of the step's writes."""
 
+    holds_messages = False
+
     def __init__(
         self, reducer: Callable[[Any, Any], Any], typ: Any = None, *, snapshot_frequency: int = 100
     ) -> None:

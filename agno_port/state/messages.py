@@ -7,15 +7,11 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from agno_port.state.channels import ABSENT, overwrite_in, with_overwritten
-
 REMOVE_ALL_MESSAGES = "__remove_all__"
-
-_MESSAGE_KINDS = ("user", "human", "assistant", "ai", "tool", "system", "developer", "function", "remove")
 
 
 @functools.cache
-def _langchain() -> Any:
+def langchain_messages() -> Any:
     from langchain_core import messages
 
     return messages
@@ -34,7 +30,7 @@ def add_messages(left: Any = None, right: Any = None, **options: Any) -> Any:
 
 
 def merge_messages(left: Any, right: Any, *, format: str | None = None) -> list[Any]:
-    langchain = _langchain()
+    langchain = langchain_messages()
     merged, incoming = _full_messages(left), _full_messages(right)
     removal = langchain.RemoveMessage
     for index in reversed(range(len(incoming))):
@@ -68,21 +64,6 @@ def merges_messages(reducer: Callable[..., Any]) -> bool:
     return reducer is add_messages or getattr(reducer, "func", None) is merge_messages
 
 
-def with_ids(write: Any, *, convert: bool) -> Any:
-    """`write` with an id on each message, so that streams show the ids the state will hold.
-
-    With `convert`, strings and (role, text) pairs become messages, which is the only way to give
-    them an id. The caller's list is left as it was; their message objects are not.
-    """
-    inner = overwrite_in(write)
-    if inner is not ABSENT:
-        return with_overwritten(write, with_ids(inner, convert=convert))
-    if not isinstance(write, list):
-        return _with_id(write, convert)
-    stamped = [_with_id(item, convert) for item in write]
-    return write if all(new is old for new, old in zip(stamped, write, strict=True)) else stamped
-
-
 def new_id() -> str:
     """A random UUID, without the cost of `uuid.uuid4`."""
     digits = os.urandom(16).hex()
@@ -90,25 +71,8 @@ def new_id() -> str:
     return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-{variant}{digits[17:20]}-{digits[20:]}"
 
 
-def _with_id(item: Any, convert: bool) -> Any:
-    langchain = _langchain()
-    if isinstance(item, dict):
-        is_message = item.get("role") in _MESSAGE_KINDS or item.get("type") in _MESSAGE_KINDS
-        return {**item, "id": new_id()} if is_message and item.get("id") is None else item
-    if not isinstance(item, langchain.BaseMessage):
-        if not convert:
-            return item
-        try:
-            item = langchain.convert_to_messages([item])[0]
-        except (ValueError, NotImplementedError):
-            return item  # the reducer reports it
-    if item.id is None:
-        item.id = new_id()
-    return item
-
-
 def _full_messages(items: Any) -> list[Any]:
-    langchain = _langchain()
+    langchain = langchain_messages()
     messages = list(items) if isinstance(items, list) else [items]
     if not all(map(_is_full_message, set(map(type, messages)))):
         messages = [langchain.message_chunk_to_message(m) for m in langchain.convert_to_messages(messages)]
@@ -120,5 +84,5 @@ def _full_messages(items: Any) -> list[Any]:
 
 @functools.lru_cache(maxsize=64)
 def _is_full_message(kind: type) -> bool:
-    langchain = _langchain()
+    langchain = langchain_messages()
     return issubclass(kind, langchain.BaseMessage) and not issubclass(kind, langchain.BaseMessageChunk)

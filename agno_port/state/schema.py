@@ -44,7 +44,9 @@ def _field(hint: Any) -> Channel | Managed:
     markers = [dialect.current().adopt(marker) for marker in hint.__metadata__]
     for marker in markers:
         if isinstance(marker, DeltaChannel):
-            return DeltaChannel(marker.reducer, typ, snapshot_frequency=marker.snapshot_frequency)
+            typed = DeltaChannel(marker.reducer, typ, snapshot_frequency=marker.snapshot_frequency)
+            typed.holds_messages = marker.holds_messages
+            return typed
         if isinstance(marker, Channel):
             return marker
         if isinstance(marker, type) and issubclass(marker, Channel):

@@ -49,7 +49,8 @@ def test_astream_events_shows_what_it_does_on_langgraph():
 def loop(arm):
     builder = arm.graph("> a, b a, c").set_finish_point("c")
     return arm.compile(
-        builder.add_conditional_edges("a", lambda state: "done", {"again": "b", "done": "c"}), interrupt_before=["c"]
+        builder.add_conditional_edges("a", lambda state: "done", {"again": "b", "done": "c"}),
+        interrupt_before=["c"],
     )
 
 

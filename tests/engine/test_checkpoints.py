@@ -1,4 +1,9 @@
+from typing import Annotated
+
 import pytest
+from langgraph.callbacks import GraphCallbackHandler
+from langgraph.channels.transcript import TranscriptChannel
+from typing_extensions import TypedDict
 
 from tests.engine.arms import (
     ARMS,
@@ -209,3 +214,46 @@ def test_a_continued_run_gets_two_more_steps_than_its_limit(arm):
 @raises(ValueError)
 def test_state_needs_a_saver(arm):
     return arm.compile(arm.graph("> a")).get_state(THREAD)
+
+
+@gives([{"log": ["b"]}, ["a", "edit"]])
+def test_an_edit_of_an_old_checkpoint_leaves_its_history_alone(arm):
+    thread = arm.thread(arm.graph("> a b"), interrupt_before=["b"])
+    thread.invoke({"log": []})
+    old = thread.state().config
+    thread.update({"log": ["b"]}, "b")
+    branch = thread.update({"log": ["edit"]}, "b", old)
+    return [thread.state(old).tasks[0].result, thread.state(branch).values["log"]]
+
+
+class Transcribed(TypedDict):
+    messages: Annotated[list, TranscriptChannel]
+
+
+@gives((["hi", "reply", "again", "reply"], "_TranscriptRef"), ON_LANGGRAPHS_SAVER)
+def test_a_transcript_is_stored_as_one(arm):
+    thread = arm.thread(arm.graph("> a", Transcribed, a=lambda state: {"messages": [("ai", "reply")]}))
+    for text in ("hi", "again"):
+        thread.invoke({"messages": [text]})
+    stored = thread.graph.checkpointer.get(THREAD)["channel_values"]["messages"]
+    return [message.content for message in thread.state().values["messages"]], type(stored).__name__
+
+
+@gives([("pause", "pending", ["?"]), ("resume", "pending"), ("pause", "interrupt_after", [])])
+def test_graph_callbacks_hear_of_pauses_and_resumes(arm):
+    heard = []
+
+    class Listener(GraphCallbackHandler):
+        def on_interrupt(self, event):
+            heard.append(("pause", event.status, [question.value for question in event.interrupts]))
+
+        def on_resume(self, event):
+            heard.append(("resume", event.status))
+
+    thread, config = (
+        arm.thread(arm.graph("> a", a=asking(arm, "?")), interrupt_after=["a"]),
+        {**THREAD, "callbacks": [Listener()]},
+    )
+    thread.invoke({}, config)
+    thread.resume("yes", config)
+    return heard

@@ -1,6 +1,7 @@
 import asyncio
 
 import pytest
+from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
 from langgraph.errors import NodeError
 
 from tests.engine.arms import ASYNC, THREAD, Raised, check, fails, gives, logs, outcome, raises
@@ -154,3 +155,31 @@ def test_a_drained_run_stops_between_steps_and_can_be_continued(arm):
         thread.state().next,
         thread.invoke(None),
     )
+
+
+@raises(TimeoutError, ASYNC)
+def test_a_step_timeout_cancels_the_step(arm):
+    async def hangs(state):
+        await asyncio.Event().wait()
+
+    graph = arm.compile(arm.graph("> a", a=hangs))
+    graph.step_timeout = 0.01
+    return arm.log(graph)
+
+
+@gives(["handled", "b"])
+def test_an_error_handler_beside_a_sibling_runs_once(arm):
+    return arm.log(one_node(arm, fails(ValueError()), "> a, > b", error_handler=logs("handled")))
+
+
+@gives([({"log": "hidden"}, {"log": "hidden"})])
+def test_a_trace_policy_hides_values_from_tracers(arm):
+    def hide(value):
+        return {"log": "hidden"}
+
+    tracer = RunCollectorCallbackHandler()
+    builder = one_node(
+        arm, logs("secret"), trace_policy=arm.TracePolicy(process_inputs=hide, process_outputs=hide)
+    )
+    assert arm.log(builder, {"callbacks": [tracer]}) == ["secret"]
+    return [(run.inputs, run.outputs) for run in tracer.traced_runs[0].child_runs]

@@ -30,25 +30,15 @@ def test_the_third_event_protocol(arm):
         graph.astream_events({}, version="v3")
 
 
-def test_a_step_timeout_before_any_node_runs(arm):
-    ran = []
-    graph = arm.compile(arm.graph("> a", a=ran.append))
-    graph.step_timeout = 5
-    with refused("step_timeout"):
-        arm.invoke(graph, {})
-    assert ran == []
-
-
 def test_a_refusal_is_not_handled_as_a_tools_error(arm):
     child = arm.compile(arm.graph("> b"))
-    child.step_timeout = 5
 
     def delegate():
         """Calls a graph."""
-        return child.invoke({})
+        return child.stream_events({})
 
     graph = arm.graph("> tools", arm.MessagesState, tools=arm.ToolNode([delegate], handle_tool_errors=True))
-    with refused("step_timeout"):
+    with refused("stream_events"):
         arm.invoke(graph, {"messages": [asks(call("delegate"))]})
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from langgraph import channels as their_channels
@@ -13,8 +14,9 @@ from langgraph.graph.message import add_messages as their_add_messages
 from langgraph.managed.base import is_managed_value
 from langgraph.managed.is_last_step import IsLastStepManager, RemainingStepsManager
 
-from agno_port.bridges.langgraph import compat, errors, private
+from agno_port.bridges.langgraph import compat, errors, listening, private
 from agno_port.bridges.langgraph.savers import LangGraphSaver
+from agno_port.bridges.langgraph.transcripts import Transcript
 from agno_port.control import Command, Overwrite, Send
 from agno_port.dialect import Dialect, Error
 from agno_port.errors import UnsupportedFeatureError
@@ -37,6 +39,7 @@ class LangGraphDialect(Dialect):
     parent_commands = (*Dialect.parent_commands, their_errors.ParentCommand)
 
     keys = private.KEYS
+    refused_answer_mark = private.REFUSED_ANSWER_MARK
 
     def error(self, kind: type[Error]) -> type[Error]:
         return getattr(errors, kind.__name__, kind)
@@ -52,6 +55,8 @@ class LangGraphDialect(Dialect):
             if marker not in _MANAGED:
                 raise UnsupportedFeatureError(f"the custom managed value {marker.__name__}")
             return _MANAGED[marker]
+        if compat.TranscriptChannel and compat.TranscriptChannel in (marker, type(marker)):
+            return Transcript(marker(list) if isinstance(marker, type) else marker)
         if isinstance(marker, their_channels.BaseChannel):
             return self._channel_like(marker)
         if isinstance(marker, type) and issubclass(marker, their_channels.BaseChannel):
@@ -87,6 +92,12 @@ class LangGraphDialect(Dialect):
     def visited_in(self, replay: Any) -> set[str]:
         return private.visited_in(replay)
 
+    async def announce(self, run: Any, status: str, interrupts: tuple[Any, ...] | None) -> None:
+        await listening.announce(run, status, interrupts)
+
+    def message_listeners(self, run: Any, emit: Callable[[Any, Any], None]) -> list[Any]:
+        return [listening.pushed_message_listener(run, emit)]
+
     def tool_writers(self) -> tuple[Any, ...]:
         return compat.TOOL_WRITERS
 
@@ -99,7 +110,9 @@ class LangGraphDialect(Dialect):
             return channels.BinaryOperatorAggregate(channel.typ, self.adopt(channel.operator))
         if kind is channels.DeltaChannel:
             frequency = channel.snapshot_frequency
-            return channels.DeltaChannel(channel.reducer, channel.typ, snapshot_frequency=frequency)
+            delta = channels.DeltaChannel(channel.reducer, channel.typ, snapshot_frequency=frequency)
+            delta.holds_messages = getattr(channel.reducer, "__name__", "") == private.MESSAGE_DELTA_REDUCER
+            return delta
         options = {name: getattr(channel, name) for name in ("guard", "accumulate") if hasattr(channel, name)}
         return kind(channel.typ, **options)
 

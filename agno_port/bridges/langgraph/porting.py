@@ -133,6 +133,7 @@ def _blueprint(graph: Any) -> Blueprint:
     )
     blueprint.default_recursion_limit = private.default_recursion_limit()
     blueprint.types = _THEIR_TYPES
+    blueprint.habits = compat.HABITS
     fields = {
         key: adopt(graph.channels[key])
         for key in (*builder.channels, *builder.managed)
@@ -156,6 +157,7 @@ def _blueprint(graph: Any) -> Blueprint:
                 node.cache_policy or graph.cache_policy,
                 compat.timeout_of(node),
                 compat.error_handler_of(node),
+                getattr(node, "trace_policy", None),
             )
 
     triggers = {source: private.compiled_triggers(graph, source) for source in (START, *blueprint.nodes)}

@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from agno_port import either
-from agno_port.bridges.langgraph import private
+from agno_port.bridges.langgraph import delta_counters, private
 from agno_port.bridges.langgraph.stored_checkpoints import CheckpointFormat
 from agno_port.bridges.langgraph.stored_writes import WriteFormat
+from agno_port.bridges.langgraph.transcripts import TranscriptStorage
 from agno_port.checkpoint.records import Checkpoint, TaskName, TaskRecord
 from agno_port.checkpoint.saver import Log, Saver
 from agno_port.graph.plan import Plan
@@ -26,14 +27,16 @@ class LangGraphSaver(Saver):
 class _LangGraphLog(Log):
     def __init__(self, saver: Any, plan: Plan, config: Mapping[str, Any], is_async: bool) -> None:
         self._saver = saver
+        self._plan = plan
         self._config = config
         self._is_async = is_async
         self._checkpoints = CheckpointFormat(plan, saver)
         self._writes = WriteFormat(plan)
+        self._transcripts = TranscriptStorage(plan, saver, is_async)
 
     async def load(self, checkpoint_id: str | None) -> Checkpoint | None:
         found = await either.call(self._is_async, self._saver, "get_tuple", self._at(checkpoint_id))
-        return found and await self._read(found)
+        return found and await self._read(found, may_continue=True)
 
     async def history(
         self, before: str | None, limit: int | None, filter: Mapping[str, Any] | None
@@ -43,17 +46,12 @@ class _LangGraphLog(Log):
             found = [stored async for stored in self._saver.alist(self._at(None), **query)]
         else:
             found = list(self._saver.list(self._at(None), **query))
-        return [await self._read(stored) for stored in found]
+        return [await self._read(stored, may_continue=False) for stored in found]
 
     async def append(self, checkpoint: Checkpoint, base: Checkpoint | None) -> None:
+        checkpoint.metadata.update(delta_counters.metadata_for(self._plan, checkpoint, base))
         checkpoint.stored, new_versions = self._checkpoints.write(checkpoint, base)
-        arguments = (
-            self._at(checkpoint.parent_id),
-            dict(checkpoint.stored),
-            checkpoint.metadata,
-            new_versions,
-        )
-        await either.call(self._is_async, self._saver, "put", *arguments)
+        await self._transcripts.put(self._at(checkpoint.parent_id), checkpoint, base, new_versions)
 
     async def note(self, checkpoint_id: str, task_id: str, task: TaskName | None, record: TaskRecord) -> None:
         writes = self._writes.write(task, record)
@@ -66,7 +64,12 @@ class _LangGraphLog(Log):
             ]
             writes = earlier + writes
         arguments = [self._at(checkpoint_id), writes, task_id]
-        if "task_path" in inspect.signature(self._saver.put_writes).parameters:
+        if (
+            "task_path"
+            in inspect.signature(
+                self._saver.aput_writes if self._is_async else self._saver.put_writes
+            ).parameters
+        ):
             arguments.append(private.path_text(task.path) if task else "")
         await either.call(self._is_async, self._saver, "put_writes", *arguments)
 
@@ -82,11 +85,12 @@ class _LangGraphLog(Log):
             "configurable": {**self._config["configurable"], "checkpoint_id": checkpoint_id},
         }
 
-    async def _read(self, found: Any) -> Checkpoint:
+    async def _read(self, found: Any, *, may_continue: bool) -> Checkpoint:
         histories = {}
         if keys := self._checkpoints.keys_kept_as_writes(found.checkpoint):
             query = {"config": found.config, "channels": keys}
             histories = await either.call(self._is_async, self._saver, "get_delta_channel_history", **query)
         checkpoint = self._checkpoints.read(found, histories)
+        await self._transcripts.fill_in(checkpoint, found.config, may_continue=may_continue)
         checkpoint.records = self._writes.read(found.pending_writes or ())
         return checkpoint
