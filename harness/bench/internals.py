@@ -1,0 +1,81 @@
+"""The one file here that knows private names of the replay and of a target."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+from unittest.mock import patch
+
+from harness.engines import stage
+from harness.engines import target as targets
+from harness.engines.job import Job
+from harness.replay import functions, models, tools
+from harness.replay.player import Player
+from harness.replay.tape import Codec, Request
+from harness.trace import Place
+from harness.values.frozen import Frozen
+
+_UNWATCHED_LOOKUP = type(os.environ).__getitem__
+
+
+def stage_with(player: type[Player], job: Job, locate: Callable[[], Place]) -> stage.Stage:
+    with patch.object(stage, "Player", player):
+        return stage.Stage(job, locate)
+
+
+@contextmanager
+def cheap_seams() -> Iterator[None]:
+    """Requests hold the app's own objects, unfrozen, and nobody watches the environment."""
+    with (
+        patch.object(models, "_request", _model_request),
+        patch.multiple(tools, freeze_argument=_as_is, Codec=_NoCodec),
+        patch.multiple(functions, freeze_argument=_as_is, freeze_handle=_as_is, Codec=_NoCodec),
+        patch.object(type(os.environ), "__getitem__", _UNWATCHED_LOOKUP),
+    ):
+        yield
+
+
+class Entry:
+    """A target that can run many times. A graph is built once; anything else is called whole."""
+
+    def __init__(self, target: targets.Target, config: Callable[[], dict[str, Any]]) -> None:
+        self._target = target
+        self._config = config
+        self.is_script = hasattr(target, "_script")
+        self.is_graph = False
+        self.run: Callable[[Any], Any]
+
+    def run_first(self, input: Any, on_built: Callable[[], None]) -> Any:
+        """Only its first result says whether a function without input is a factory or the whole app."""
+        target = self._target
+        if not _is_graph(target._found) and not target._takes_input():
+            call = functools.partial(targets._call, target._found, self._config())
+            self.run = lambda _: call()
+            result = call()
+            if not _is_graph(result):
+                return result
+            target._found = result
+        self.is_graph = _is_graph(target._found)
+        self.run = target.prepare(self._config())
+        on_built()
+        return self.run(input)
+
+
+class _NoCodec(Codec):
+    def store(self, answer: Any) -> Frozen:
+        return None
+
+
+def _model_request(tape: Any, model: Any, messages: Any, *_: Any) -> Request:
+    return Request("model", "", {"messages": [vars(message) for message in messages]}, _NoCodec())
+
+
+def _as_is(value: Any) -> Any:
+    return value
+
+
+def _is_graph(thing: Any) -> bool:
+    return targets._is_graph(thing) or targets._is_builder(thing)

@@ -1,0 +1,75 @@
+"""Timing rounds with pytest-benchmark, in a pytest session that takes nothing from the user's."""
+
+from __future__ import annotations
+
+import os
+import time
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from harness.bench.figures import CannotMeasure, Latency
+from harness.bench.rounds import Rounds
+
+_FEWEST_ROUNDS = 5  # below this, quartiles mean nothing
+_MOST_ROUNDS = 200
+
+_TEST = """
+def test_replay(benchmark, pytestconfig):
+    pytestconfig.pluginmanager.get_plugin("timer").time(benchmark)
+"""
+
+
+def time_rounds(rounds: Rounds, seconds: float, scratch: Path) -> Latency:
+    import pytest  # only now, so that it is no part of the process after import
+
+    timer = _Timer(rounds, seconds)
+    settings, test = scratch / "pytest.ini", scratch / "test_agno_port_replay.py"
+    settings.write_text("[pytest]\n")
+    test.write_text(_TEST)
+    arguments = [
+        *(str(test), "-c", str(settings), "--noconftest", "--assert=plain", "--capture=no", "--quiet"),
+        *("-p", "no:cacheprovider", "-p", "no:logging", "-p", "no:warnings"),
+        *("-p", "pytest_benchmark.plugin", f"--benchmark-storage={scratch}"),
+    ]
+    environ = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    with patch.dict(os.environ, environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}, clear=True):
+        status = pytest.main(arguments, plugins=[timer])
+    if isinstance(timer.outcome, Exception):
+        raise timer.outcome
+    if timer.outcome is None:
+        raise CannotMeasure(f"pytest-benchmark did not run (pytest's exit status was {int(status)})")
+    return timer.outcome
+
+
+class _Timer:
+    def __init__(self, rounds: Rounds, seconds: float) -> None:
+        self.__name__ = "timer"  # what pytest registers it as
+        self._rounds = rounds
+        self._seconds = seconds
+        self.outcome: Latency | Exception | None = None
+
+    def time(self, benchmark: Any) -> None:
+        try:
+            self.outcome = self._latency(benchmark)
+        except Exception as error:
+            self.outcome = error
+
+    def _latency(self, benchmark: Any) -> Latency:
+        rounds = self._rounds
+
+        def next_round() -> None:
+            rounds.verify()
+            rounds.prepare()
+
+        rounds.prepare()
+        rounds.run()
+        started = time.perf_counter()
+        next_round()
+        rounds.run()  # the second warm-up says how many rounds there is time for
+        affordable = int(self._seconds / (time.perf_counter() - started))
+        count = min(max(affordable, _FEWEST_ROUNDS), _MOST_ROUNDS)
+        benchmark.pedantic(rounds.run, setup=next_round, rounds=count)
+        rounds.verify()
+        stats = benchmark.stats.stats
+        return Latency(stats.median, stats.q1, stats.q3, stats.rounds)

@@ -1,0 +1,151 @@
+"""A player that learns from one fully matched run, and then serves ready-made answers by a cheap key."""
+
+from __future__ import annotations
+
+import dataclasses
+import threading
+from collections import Counter
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.runnables.config import var_child_runnable_config
+
+from harness.replay.ledger import Problem, ReplayError
+from harness.replay.player import Player
+from harness.replay.recording import Call
+from harness.replay.secrets import Secrets
+from harness.replay.tape import Request
+from harness.trace import Place
+from harness.values.frozen import TAG
+
+_SKETCH_DEPTH = 4  # reaches the items of a list or dict that is an argument
+
+
+@dataclass
+class _Cue:
+    """One call of the rehearsal."""
+
+    key: Hashable
+    sketch: Any
+    call: Call
+    rebuilds: list[Callable[[Call], Any]] = field(default_factory=list)  # of its answer, chunks or error
+
+
+class PreparedPlayer(Player):
+    """Matches in full, like any player, except between `prepare_round` and `match_in_full`."""
+
+    def __init__(self, calls: list[Call], secrets: Secrets, locate: Callable[[], Place]) -> None:
+        super().__init__(calls, secrets, self._locate_by_config)
+        self._places = [call.place for call in calls]
+        self._cues: dict[int, _Cue] = {}  # by the id of the call
+        self._waiting: dict[Hashable, list[_Cue]] | None = None
+        self._answers: dict[int, list[Any]] = {}
+        self._strays: list[Problem] = []
+        self._serving = threading.Lock()
+
+    def forget_calls(self) -> None:
+        """Those made so far belong to importing or building the app, and no round repeats them."""
+        self._cues.clear()
+
+    def rehearsed_calls(self) -> list[Call]:
+        return [cue.call for cue in self._cues.values()]
+
+    def prepare_round(self) -> None:
+        """Make every answer anew, since a run may change the objects that it is given."""
+        self._waiting, self._answers = {}, {}
+        for cue in self._cues.values():
+            own = dataclasses.replace(cue, call=dataclasses.replace(cue.call))
+            self._waiting.setdefault(cue.key, []).append(own)
+            self._answers[id(own.call)] = [rebuild(own.call) for rebuild in cue.rebuilds]
+
+    def match_in_full(self, locate: Callable[[], Place]) -> None:
+        """Start again, with the calls of one round."""
+        self._waiting = None
+        super().__init__(self.rehearsed_calls(), self.secrets, locate)
+
+    def ledger(self) -> list[Problem]:
+        left = [cue.call for cues in (self._waiting or {}).values() for cue in cues]
+        unused = [
+            Problem("unused", call.place, f"the recorded call to the {call.kind} {call.name} was not made")
+            for call in left
+            if call.finished or call.chunks
+        ]
+        return super().ledger() + self._strays + unused
+
+    def open(self, request: Request) -> tuple[Call, bool]:
+        key = _key(request)
+        if self._waiting is None:
+            call, is_live = super().open(request)
+            self._cues[id(call)] = _Cue(key, _sketch_of(request), call)
+            return call, is_live
+        with self._serving:
+            cues = self._waiting.get(key)
+            if not cues:
+                summary = f"a {request.kind} was called in a way that the first run did not call it"
+                self._strays.append(Problem("missed", self.locate(), summary))
+                raise ReplayError(summary)
+            index = 0
+            if len(cues) > 1:  # one task's calls may run side by side, and arrive in any order
+                sketch = _sketch_of(request)
+                index = next((i for i, cue in enumerate(cues) if cue.sketch == sketch), 0)
+            call = cues.pop(index).call
+        return call, call.runs_live
+
+    def replay(self, call: Call, rebuild: Callable[[Call], Any]) -> Any:
+        if self._waiting is not None and (answers := self._answers.get(id(call))):
+            return answers.pop(0)
+        if self._waiting is None and id(call) in self._cues:
+            self._cues[id(call)].rebuilds.append(rebuild)
+        return super().replay(call, rebuild)
+
+    def _locate_by_config(self) -> Place:
+        """With no observer, the recorded place that fits the running task best. It only breaks ties."""
+        step, node, position = _task()
+        fitting = [p for p in self._places if p.step == step and (p.node or "").split(" > ")[-1] == node]
+        return min(fitting, key=lambda place: place.address[-2] != position, default=Place([0]))
+
+
+def waited_seconds(calls: list[Call]) -> float:
+    """The tasks of a step wait side by side, so only the slowest counts. One task's calls add up."""
+    by_task: Counter[tuple[int, ...]] = Counter()
+    for call in calls:
+        # A replay spends the time of the other calls again by itself.
+        if call.finished and not call.runs_live:
+            by_task[tuple(call.place.address[:3])] += round(call.seconds * 1e6)
+    by_step: dict[tuple[int, ...], int] = {}
+    for task, microseconds in by_task.items():
+        by_step[task[:2]] = max(by_step.get(task[:2], 0), microseconds)
+    return sum(by_step.values()) / 1e6
+
+
+def _task() -> tuple[Any, Any, Any]:
+    metadata = (var_child_runnable_config.get() or {}).get("metadata", {})
+    path = metadata.get("langgraph_path", ())
+    position = path[1] if len(path) > 1 and isinstance(path[1], int) else None  # among the step's Sends
+    return metadata.get("langgraph_step"), metadata.get("langgraph_node"), position
+
+
+def _key(request: Request) -> Hashable:
+    return (
+        request.kind,
+        len(request.content["messages"]) if request.kind == "model" else request.name,
+        _task(),
+    )
+
+
+def _sketch_of(request: Request) -> Any:
+    if request.kind == "model":
+        return [_sketch(message["content"], _SKETCH_DEPTH) for message in request.content["messages"]]
+    return _sketch(request.content, _SKETCH_DEPTH)
+
+
+def _sketch(value: Any, depth: int) -> Any:
+    """The plain data in `value`, which is the same whether or not it was frozen."""
+    if type(value) in (str, int, float, bool):
+        return value
+    if depth and type(value) is list:
+        return [_sketch(item, depth - 1) for item in value]
+    if depth and type(value) is dict and TAG not in value:
+        return {key: _sketch(item, depth - 1) for key, item in value.items()}
+    return None

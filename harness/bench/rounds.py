@@ -1,0 +1,93 @@
+"""Running one replay again and again, and making sure that each round does the whole recorded work.
+
+A rehearsal matches every request in full. Each measured round must then make the same calls from the
+same tasks, and end as the checked run did. A last round runs under the observer and is compared at
+every node, which exposes an app that does less once it is warm.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from harness import storage
+from harness.bench import internals
+from harness.bench.figures import CannotMeasure
+from harness.bench.prepared import PreparedPlayer, waited_seconds
+from harness.engines import on_agno_port, on_langgraph
+from harness.engines.job import Job, Outcome
+from harness.engines.observer import Observer
+from harness.findings import first_finding
+from harness.trace import Run, Trace
+from harness.values.failures import describe
+from harness.values.freeze import freeze
+from harness.values.frozen import Frozen
+
+_TRACE = TypeAdapter(Trace)
+
+
+class Rounds:
+    """A round is `prepare`, `run` and `verify`. Only `run` is to be measured."""
+
+    def __init__(self, job: Job) -> None:
+        self._observer = Observer()  # attached to nothing until the audit
+        self._stage = internals.stage_with(PreparedPlayer, job, self._observer.locate)
+        assert isinstance(self._stage.tape, PreparedPlayer)
+        self._player = self._stage.tape
+        self._input: Any = None
+        self._result: Any = None
+        self._error: BaseException | None = None
+
+    def import_app(self) -> internals.Entry:
+        self._entry = internals.Entry(self._stage.load(), self._stage.config)
+        self._player.forget_calls()
+        return self._entry
+
+    def rehearse(self, checked: Trace) -> None:
+        self._checked = checked
+        self._input = self._stage.input()
+        self._run(lambda input: self._entry.run_first(input, self._player.forget_calls))
+        self.verify("the first run")
+
+    def call_seconds(self) -> float:
+        return waited_seconds(self._player.rehearsed_calls())
+
+    def prepare(self) -> None:
+        self._player.prepare_round()
+        self._input = self._stage.input()
+
+    def run(self) -> None:
+        self._run(self._entry.run)
+
+    def verify(self, which: str = "a repeated run") -> None:
+        self._compare(which, [], [])
+
+    def audit(self) -> None:
+        """Last of all, because the observer cannot be taken off again."""
+        on_langgraph.observe(self._observer)
+        on_agno_port.observe(self._observer)
+        self._player.match_in_full(self._observer.locate)
+        self._input = self._stage.input()
+        self.run()
+        self._compare("a repeated run", self._checked.runs, self._observer.runs)
+
+    def scrub(self, value: Frozen) -> Frozen:
+        return self._stage.secrets.scrub(value)
+
+    def _run(self, function: Callable[[Any], Any]) -> None:
+        try:
+            self._result = function(self._input)
+        except (Exception, SystemExit) as error:
+            self._error = error
+
+    def _compare(self, which: str, expected_runs: list[Run], runs: list[Run]) -> None:
+        seen = Trace("", runs, freeze(self._result), None if self._error is None else describe(self._error))
+        self._result = self._error = None  # or the next round would pay for freeing them
+        seen = _TRACE.validate_python(self.scrub(storage.plain(seen)))
+        expected = Trace("", expected_runs, self._checked.result, self._checked.error)
+        if finding := first_finding(expected, Outcome(seen, problems=self._player.ledger())):
+            node = f" at {finding.place.node}" if finding.place and finding.place.node else ""
+            path = f" ({finding.path})" if finding.path else ""
+            raise CannotMeasure(f"{which} differs from the checked one{node}: {finding.summary}{path}")

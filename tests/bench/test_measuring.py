@@ -1,0 +1,75 @@
+"""Measuring in real child processes."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness.bench.measure import measure, measure_side
+from harness.record import record
+from harness.report import model
+from harness.verdict import Status, Verdict
+from tests.bench import app
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    shutil.copy(app.__file__, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def recorded(target, **settings):
+    verdict = record(Path("case"), {"target": target, **settings}, origin=None, force=False).replay
+    assert verdict.finding is None
+    return verdict
+
+
+def baseline_figures(verdict):
+    return measure_side(verdict.baseline_job, verdict.baseline, seconds=0.01)
+
+
+def test_report_measures_the_app_and_not_the_harness_or_the_users_pytest(project, monkeypatch):
+    recorded("app:build", input={"notes": []}, captures=["app:draw"])
+    (project / "conftest.py").write_text("raise SystemExit('the conftest was loaded')")
+    (project / "pytest.ini").write_text("[pytest]\naddopts = --no-such-option\n")
+    monkeypatch.setenv("PYTEST_ADDOPTS", "--benchmark-disable")
+    monkeypatch.setenv("PYTEST_PLUGINS", "no_such_plugin")
+    before = {path.name for path in project.iterdir()}
+
+    command = [sys.executable, "-m", "harness", "report", "case", "--out", "out"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    (result,) = model.load(project / "out/report.json").scenarios
+    assert (result.baseline_engines, result.candidate_engines) == (["langgraph"], ["agno_port"])
+    for figures in (result.measurement.baseline, result.measurement.candidate):
+        assert (figures.failure, figures.timed) == (None, "graph run")
+        assert figures.latency.rounds >= 5
+        # Rebuilding the tool's answer inside the round would add over a megabyte.
+        assert app.HELD_BYTES < figures.peak_bytes < app.HELD_BYTES + 500_000
+    assert {path.name for path in project.iterdir()} - before <= {"out", "__pycache__"}
+    for name in ("index.html", "report.md", "report.json"):
+        assert str(project) not in (project / "out" / name).read_text(encoding="utf-8")
+
+
+def test_an_entry_function_that_fails_is_timed_whole_even_without_memray(project):
+    verdict = recorded("app:failing_entry")
+    (project / "memray.py").write_text("raise ImportError('not built for this platform')")
+    figures = baseline_figures(verdict)
+    assert (figures.failure, figures.timed, figures.latency.rounds >= 5) == (None, "whole call", True)
+    assert figures.peak_bytes is None
+    assert "not built for this platform" in figures.peak_failure
+
+
+def test_an_app_that_skips_its_work_once_warm_gets_no_figures():
+    figures = baseline_figures(recorded("app:cached_entry"))
+    assert "a repeated run differs from the checked one" in figures.failure
+    assert (figures.latency, figures.peak_bytes, figures.imported_bytes) == (None, None, None)
+
+
+@pytest.mark.parametrize("status", [status for status in Status if status is not Status.PARITY])
+def test_nothing_is_measured_without_parity(status):
+    assert measure(Verdict(Path("case"), status)) is None
