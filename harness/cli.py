@@ -9,7 +9,7 @@ import typer
 from harness.errors import BadInput
 
 if TYPE_CHECKING:
-    from harness.verdict import Verdict
+    from harness.report.files import ReportFiles
 
 app = typer.Typer(
     help="Check that a LangGraph app behaves the same on the agno_port engine, node by node.",
@@ -66,27 +66,59 @@ def record(
 
 
 @app.command()
-def check(paths: Paths, candidate: Candidate = None) -> None:
+def check(
+    paths: Paths,
+    candidate: Candidate = None,
+    json: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the result as JSON.")] = None,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the result as JUnit XML.")] = None,
+) -> None:
     """Replay scenarios offline on both engines and compare every node.
 
     Exit 0: parity. 1: diverged or refused. 2: bad input. 3: the recording is stale.
     """
-    from harness.verdict import overall
+    from harness.report.files import ReportFiles
 
-    verdicts = _check_all(paths, candidate)
-    raise typer.Exit(overall(verdicts).exit_code)
+    raise typer.Exit(_judge(paths, candidate, ReportFiles.for_ci(json, junit), measured=False))
 
 
-def _check_all(paths: list[Path], candidate: str | None) -> "list[Verdict]":
+@app.command()
+def report(
+    paths: Paths,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For index.html, report.md and report.json.")],
+    candidate: Candidate = None,
+) -> None:
+    """Check scenarios, measure those at parity, and write a report.
+
+    The exit codes are those of `check`.
+    """
+    from harness import terminal
+    from harness.report.files import ReportFiles
+
+    exit_code = _judge(paths, candidate, ReportFiles.in_folder(out), measured=True)
+    terminal.say(str(out / "index.html"), "report     ", "bold")
+    raise typer.Exit(exit_code)
+
+
+def _judge(paths: list[Path], candidate: str | None, files: "ReportFiles", *, measured: bool) -> int:
     from harness import check as checker
     from harness import scenario, terminal
+    from harness.bench.measure import measure
+    from harness.report import build
 
-    verdicts = []
+    verdicts, results = [], []
     for folder in scenario.find(paths):
-        verdicts.append(checker.check(folder, candidate))
-        terminal.show_verdict(verdicts[-1])
+        verdict = checker.check(folder, candidate)
+        terminal.show_verdict(verdict)
+        measurement = measure(verdict) if measured else None
+        for side, figures in vars(measurement).items() if measurement else ():
+            if figures.failure:
+                terminal.say(f"  the {side} was not measured: {figures.failure}")
+        verdicts.append(verdict)
+        results.append(build.scenario_result(verdict, measurement))
     terminal.show_summary(verdicts)
-    return verdicts
+    result = build.report(results, candidate)
+    files.write(result)
+    return result.exit_code
 
 
 def _json_option(option: str, text: str | None) -> Any:

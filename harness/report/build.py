@@ -1,0 +1,86 @@
+"""From verdicts and measurements to the result model."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import datetime
+import os
+import platform
+import re
+import sys
+from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
+
+from harness import scenario as scenarios
+from harness.bench.figures import Figures, Measurement
+from harness.report.model import Divergence, Origin, Report, ScenarioResult
+from harness.report.nodes import node_rows
+from harness.verdict import Status, Verdict
+from harness.versions import installed_versions
+
+_MEASURING_TOOLS = ("pytest-benchmark", "memray")
+
+
+def report(results: list[ScenarioResult], candidate: str | None) -> Report:
+    status = min((result.status for result in results), key=list(Status).index)
+    versions = installed_versions()
+    for package in _MEASURING_TOOLS if any(result.measurement for result in results) else ():
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+    machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
+    return Report(status, status.exit_code, now, machine, versions, candidate, results)
+
+
+def scenario_result(verdict: Verdict, measurement: Measurement | None = None) -> ScenarioResult:
+    portable = _portable_paths(verdict)
+    result = ScenarioResult(verdict.folder.as_posix(), verdict.status, _divergence(verdict, portable))
+    result.nodes, result.borrowed = node_rows(verdict), list(verdict.borrowed)
+    if verdict.baseline is not None:
+        result.baseline_engines = sorted(verdict.baseline.engines())
+        result.ends_in = verdict.baseline.error["raises"] if verdict.baseline.error else None
+    if verdict.candidate is not None:
+        result.candidate_engines = sorted(verdict.candidate.engines())
+    if verdict.recording is not None:
+        origin = verdict.recording.origin
+        result.origin = Origin(origin.recorded_at, origin.versions, origin.models, origin.note)
+    if measurement is not None:
+        sides = (measurement.baseline, measurement.candidate)
+        result.measurement = Measurement(*(_with_portable_causes(side, portable) for side in sides))
+    return result
+
+
+def _divergence(verdict: Verdict, portable: Callable[[str], str]) -> Divergence | None:
+    finding = verdict.finding
+    if finding is None:
+        return None
+    step, node = (finding.place.step, finding.place.node) if finding.place else (None, None)
+    expected, actual = finding.expected, finding.actual
+    # Unless the path is the very difference.
+    if expected is not None and actual is not None and portable(expected) != portable(actual):
+        expected, actual = portable(expected), portable(actual)
+    return Divergence(portable(finding.summary), step, node, finding.path, expected, actual, *verdict.sides)
+
+
+def _with_portable_causes(figures: Figures, portable: Callable[[str], str]) -> Figures:
+    return dataclasses.replace(
+        figures,
+        failure=figures.failure and portable(figures.failure),
+        peak_failure=figures.peak_failure and portable(figures.peak_failure),
+    )
+
+
+def _portable_paths(verdict: Verdict) -> Callable[[str], str]:
+    """Child processes speak of absolute paths, but a report is committed and read elsewhere."""
+    names = {os.path.expanduser("~"): "~", str(Path(__file__).resolve().parents[2]): "<agno-port>"}
+    names |= dict.fromkeys((sys.base_prefix, sys.prefix), "<python>")
+    if not verdict.folder.is_absolute():
+        folders = [verdict.folder.resolve(), Path.cwd()]
+        if verdict.baseline_job is not None:
+            folders.append(scenarios.parse(verdict.folder, verdict.baseline_job.settings).root)
+        names |= {str(folder): os.path.relpath(folder) for folder in folders}
+    longest_first = sorted((path for path in names if Path(path).name), key=len, reverse=True)
+    pattern = re.compile(rf"(?<![\w./-])({'|'.join(map(re.escape, longest_first))})(?![\w-]|\.\w)")
+    return lambda text: pattern.sub(lambda found: names[found[1]], text)

@@ -1,0 +1,61 @@
+"""Where a report goes: tried before the slow work, and written all at once after it."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from harness import scenario as scenarios
+from harness import storage
+from harness.errors import BadInput
+from harness.report import junit, markdown, model, page
+from harness.report.model import Report
+
+Renderer = Callable[[Report], str]
+
+_SCENARIO_FILES = (scenarios.SETTINGS_FILE, scenarios.RECORDING_FILE, scenarios.TRACE_FILE)
+
+
+class ReportFiles:
+    def __init__(self, renderers: dict[Path, Renderer]) -> None:
+        for path in renderers:
+            _ensure_writable(path)
+        self._renderers = renderers
+
+    @classmethod
+    def in_folder(cls, out: Path) -> ReportFiles:
+        return cls(
+            {
+                out / "index.html": page.render,
+                out / "report.md": markdown.render,
+                out / "report.json": model.dumps,
+            }
+        )
+
+    @classmethod
+    def for_ci(cls, json_path: Path | None, junit_path: Path | None) -> ReportFiles:
+        if json_path and junit_path and os.path.realpath(json_path) == os.path.realpath(junit_path):
+            raise BadInput(f"{json_path}: --json and --junit need a file each")
+        wanted: list[tuple[Path | None, Renderer]] = [(json_path, model.dumps), (junit_path, junit.render)]
+        return cls({path: render for path, render in wanted if path is not None})
+
+    def write(self, report: Report) -> None:
+        storage.write_files({path: render(report) for path, render in self._renderers.items()})
+
+
+def _ensure_writable(path: Path) -> None:
+    """Leaves nothing behind, not even the missing folders."""
+    try:
+        if path.is_dir():
+            raise BadInput(f"{path}: cannot be written: it is a folder")
+        if path.is_symlink() or (path.exists() and not path.is_file()):
+            # Writing replaces the entry itself, which would destroy a link such as /dev/stdout.
+            raise BadInput(f"{path}: cannot be written: it is a link or a device, not a plain file")
+        if path.name in _SCENARIO_FILES and path.with_name(scenarios.SETTINGS_FILE).exists():
+            raise BadInput(f"{path}: cannot be written: it is part of a scenario")
+        nearest = next(folder for folder in path.absolute().parents if os.path.lexists(folder))
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise BadInput(f"{path}: cannot be written: {error.strerror}") from error

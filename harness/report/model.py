@@ -1,0 +1,89 @@
+"""The result model. report.json is exactly this, so a field may be added only with a default."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from harness import storage
+from harness.bench.figures import Measurement
+from harness.verdict import Status
+
+VERSION = 1
+
+
+class NodeStatus(StrEnum):
+    MATCHED = "matched"  # every time that it ran
+    DIVERGED = "diverged"
+    NOT_REACHED = "not reached"  # the comparison stopped before the last time that it ran
+    NEVER_RUN = "never run"
+
+
+@dataclass
+class Node:
+    name: str
+    status: NodeStatus
+    times_run: int = 0  # in the baseline
+    times_matched: int = 0
+    calls: int = 0
+    call_seconds: float = 0.0  # as recorded
+
+
+@dataclass
+class Divergence:
+    """The first reason why there is no parity."""
+
+    summary: str
+    step: int | None = None
+    node: str | None = None
+    path: str | None = None
+    expected: str | None = None
+    actual: str | None = None
+    expected_from: str = "baseline"
+    actual_from: str = "candidate"
+
+
+@dataclass
+class Origin:
+    recorded_at: str
+    versions: dict[str, str]
+    models: list[str]
+    note: str | None = None
+
+
+@dataclass
+class ScenarioResult:
+    path: str
+    status: Status
+    divergence: Divergence | None = None
+    baseline_engines: list[str] = field(default_factory=list)  # as seen in the traces
+    candidate_engines: list[str] = field(default_factory=list)
+    ends_in: str | None = None  # the error that the baseline raises
+    nodes: list[Node] = field(default_factory=list)
+    borrowed: list[str] = field(default_factory=list)
+    origin: Origin | None = None
+    measurement: Measurement | None = None
+
+
+@dataclass
+class Report:
+    status: Status
+    exit_code: int
+    created_at: str
+    machine: str
+    versions: dict[str, str]
+    candidate: str | None  # None for each scenario's own target on agno_port
+    scenarios: list[ScenarioResult]
+
+
+def dumps(report: Report) -> str:
+    """Every field is written out in place, unlike in a trace, because other tools read this file."""
+    document = {"format": "agno-port report", "version": VERSION, **dataclasses.asdict(report)}
+    return json.dumps(document, ensure_ascii=False, indent=1, allow_nan=False) + "\n"
+
+
+def load(path: Path) -> Report:
+    return storage.load(path, "report", VERSION, Report)

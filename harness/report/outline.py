@@ -1,0 +1,140 @@
+"""A report as sections of sentences and tables. HTML and Markdown both draw this, so they say the same."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from harness.report import costs, text
+from harness.report.blocks import Cell, Section, Table
+from harness.report.model import Divergence, NodeStatus, Report, ScenarioResult
+from harness.trace import AGNO_PORT
+from harness.verdict import Status
+
+_HEADLINES = {
+    Status.PARITY: "Parity: the candidate did what the baseline did in every scenario",
+    Status.DIVERGED: "Diverged: the candidate does not do what the baseline does",
+    Status.REFUSED: "Refused: the app uses something that agno_port does not support",
+    Status.STALE: "Stale: the baseline no longer replays as recorded",
+    Status.UNREADABLE: "Unreadable: a scenario could not be checked",
+}
+_NODE_LEGEND = (
+    "Matched: each time the node ran, its input, its writes and the state after its step were the same. "
+    "Not reached: the comparison stopped first. Never run: the scenario does not test the node."
+)
+
+
+@dataclass
+class Outline:
+    status: Status
+    headline: str
+    lead: list[str]
+    sections: list[Section] = field(default_factory=list)
+
+
+def outline(report: Report) -> Outline:
+    results = report.scenarios
+    sections = [
+        _scenarios(results),
+        *(_divergence(result, result.divergence) for result in results if result.divergence),
+        *costs.sections(results),
+        _borrowed(results),
+        Section("Nodes", [_NODE_LEGEND], [_nodes(result) for result in results if result.nodes]),
+        _origins(results),
+        _versions(report),
+    ]
+    drawn = [section for section in sections if any(table.rows for table in section.tables)]
+    return Outline(report.status, _HEADLINES[report.status], _lead(report), drawn)
+
+
+def _lead(report: Report) -> list[str]:
+    counts = Counter(result.status for result in report.scenarios)
+    tally = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
+    lead = [
+        f"{text.count(len(report.scenarios), 'scenario')}: {tally}. Exit code {report.exit_code}.",
+        f"The candidate is {report.candidate}, run as written."
+        if report.candidate
+        else "The candidate is each scenario's own target, taken over by agno_port.",
+    ]
+    if any(r.candidate_engines and AGNO_PORT not in r.candidate_engines for r in report.scenarios):
+        lead.append("Where the candidate ran on LangGraph, this report says nothing about agno_port.")
+    return lead
+
+
+def _scenarios(results: list[ScenarioResult]) -> Section:
+    table = Table(["Scenario", "Verdict", "Nodes", "Baseline ran on", "Candidate ran on", "Ends in"])
+    for result in results:
+        nodes = Counter(node.status for node in result.nodes)
+        tally = ", ".join(f"{nodes[status]} {status}" for status in NodeStatus if nodes[status])
+        table.add(
+            Cell(result.path, "code"),
+            Cell(result.status, "status"),
+            tally,
+            text.engines(result.baseline_engines),
+            text.engines(result.candidate_engines),
+            Cell(result.ends_in or "", "code"),
+        )
+    return Section("Scenarios", tables=[table])
+
+
+def _divergence(result: ScenarioResult, found: Divergence) -> Section:
+    table = Table(["Scenario", result.path], is_pairs=True)
+    table.add("Cause", found.summary)
+    for label, value in (
+        ("Step", found.step),
+        ("Node", found.node),
+        ("Path", found.path),
+        (found.expected_from.capitalize(), found.expected),
+        (found.actual_from.capitalize(), found.actual),
+    ):
+        if value is not None:
+            table.add(label, Cell(str(value), "code"))
+    title = "First divergence" if result.status is Status.DIVERGED else result.status.capitalize()
+    return Section(title, tables=[table])
+
+
+def _borrowed(results: list[ScenarioResult]) -> Section:
+    table = Table(["Code", "Used in"])
+    for name, uses in sorted(Counter(name for result in results for name in result.borrowed).items()):
+        table.add(Cell(name, "code"), text.count(uses, "scenario"))
+    note = "The candidate still runs this code, so it still needs LangGraph installed."
+    return Section("Borrowed LangGraph code", [note], [table])
+
+
+def _nodes(result: ScenarioResult) -> Table:
+    table = Table(
+        ["Node", "Status", "Times run", "Times matched", "Recorded calls", "Recorded call latency"],
+        title=result.path,
+        is_folded=result.status is Status.PARITY,
+    )
+    for node in result.nodes:
+        table.add(
+            Cell(node.name, "code"),
+            Cell(node.status, "status"),
+            str(node.times_run),
+            str(node.times_matched),
+            str(node.calls),
+            text.duration(node.call_seconds) if node.calls else "",
+        )
+    return table
+
+
+def _origins(results: list[ScenarioResult]) -> Section:
+    table = Table(["Scenario", "Recorded", "Models", "Origin", "LangGraph"])
+    for result in results:
+        if origin := result.origin:
+            table.add(
+                Cell(result.path, "code"),
+                Cell(origin.recorded_at.partition("T")[0], "figure"),
+                ", ".join(origin.models) or "none",
+                origin.note or "not stated",
+                origin.versions.get("langgraph", ""),
+            )
+    return Section("Recordings", tables=[table])
+
+
+def _versions(report: Report) -> Section:
+    table = Table(["Package", "Version"])
+    for name, version in report.versions.items():
+        table.add(name, version)
+    return Section("Versions", [f"Made at {report.created_at} on {report.machine}."], [table])

@@ -1,0 +1,40 @@
+"""Figures and users' text as they are shown in every format."""
+
+from __future__ import annotations
+
+import re
+
+# What XML forbids, and what would hide or reorder the text around it.
+_UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_ENGINE_NAMES = {"langgraph": "LangGraph"}
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def engines(names: list[str]) -> str:
+    return " and ".join(_ENGINE_NAMES.get(name, name) for name in names) or "no engine"
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 1:
+        return f"{seconds:.2f} s"
+    return f"{seconds * 1e3:.1f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.0f} µs"
+
+
+def size(count: int) -> str:
+    return f"{count / 2**20:.1f} MiB" if count >= 2**20 else f"{count / 2**10:.1f} KiB"
+
+
+def ratio(baseline: float, candidate: float, better: str, worse: str) -> str:
+    """Always from the candidate's side, and in words, so that a loss cannot be read as a gain."""
+    smaller, larger = sorted((baseline, candidate))
+    if smaller <= 0:
+        return "no ratio"
+    times = f"{larger / smaller:.2f}"
+    return "1.00×, the same" if times == "1.00" else f"{times}× {better if candidate < baseline else worse}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
