@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,11 @@ from harness.engines.job import Job, Outcome
 from harness.engines.process import ChildFailed, run_job
 from harness.errors import BadInput
 from harness.replay import recording
-from harness.replay.recording import Recording
-from harness.replay.secrets import Secrets, is_secret_field, placeholder
+from harness.replay.recording import Call, Recording
+from harness.replay.secrets import Secrets, is_secret_option, placeholder
 from harness.scenario import Scenario
 from harness.trace import LANGGRAPH, Trace
-from harness.verdict import Status, Verdict
+from harness.verdict import Finding, Status, Verdict
 
 
 @dataclass
@@ -40,12 +41,12 @@ def record(folder: Path, changes: dict[str, Any], *, origin: str | None, force: 
     else:
         text = storage.read_text(settings_path)
     if changes:
-        text = scenarios.edit(folder, text, _storable(folder, changes))
+        text = scenarios.edit(folder, text, _storable(folder, text, changes))
     scenario = scenarios.parse(folder, text)
 
     outcome = _run_live(scenario, text)
     assert outcome.recording is not None
-    outcome.recording.origin.note = origin
+    outcome.recording.origin.note = Secrets(os.environ).scrub(origin)
     if not force:
         _protect_existing(scenario, outcome)
     files = {
@@ -55,7 +56,10 @@ def record(folder: Path, changes: dict[str, Any], *, origin: str | None, force: 
     storage.write_files(files | ({settings_path: text} if changes else {}))
 
     replay = Verdict(folder, Status.STALE, recording=outcome.recording)
-    replay.finding = check.replay_baseline(scenario, replay, outcome.trace)
+    try:
+        replay.finding = check.replay_baseline(scenario, replay, outcome.trace)
+    except BadInput as error:  # the app loads live but not offline; the files are written all the same
+        replay.finding = Finding(str(error))
     return Recorded(outcome.trace, outcome.recording, outcome.failure, replay)
 
 
@@ -87,7 +91,7 @@ def _run_live(scenario: Scenario, settings: str) -> Outcome:
 def _protect_existing(scenario: Scenario, new: Outcome) -> None:
     """An expired key must not destroy a fixture, even when the app swallows the errors it causes."""
     assert new.recording is not None
-    failed = {(call.kind, call.name): call.error for call in new.recording.calls if call.error}
+    failed = [call for call in (*new.recording.calls, *new.failed_inside) if call.error]
     if not scenario.recording_path.exists() or not (new.failure or failed):
         return
     keep = f"{scenario.recording_path} was kept; replace it with --force"
@@ -97,15 +101,22 @@ def _protect_existing(scenario: Scenario, new: Outcome) -> None:
         raise BadInput(f"the run had errors, and {error}. {keep}") from error
     if new.trace.error and new.trace.error["raises"] != (old_trace.error or {}).get("raises"):
         raise BadInput(f"the run ended in {new.failure}\nThe recorded run did not, so {keep}")
-    failed_before = {(call.kind, call.name) for call in old_recording.calls if call.error}
-    for (kind, name), error_raised in failed.items():
-        if (kind, name) not in failed_before:
+    failed_before = Counter(_failure_of(call) for call in old_recording.calls if call.error)
+    for call in failed:
+        assert call.error is not None
+        failed_before[_failure_of(call)] -= 1
+        if failed_before[_failure_of(call)] < 0:
             raise BadInput(
-                f"the {kind} {name} failed: {error_raised['str']}\nIt did not in the recorded run, so {keep}"
+                f"the {call.kind} {call.name} failed: {call.error['str']}\n"
+                f"The recording does not hold that failure, so {keep}"
             )
 
 
-def _storable(folder: Path, changes: dict[str, Any]) -> dict[str, Any]:
+def _failure_of(call: Call) -> tuple[str, ...]:
+    return (call.kind, call.name, *(call.error or {}).get("classes", [])[:1])
+
+
+def _storable(folder: Path, text: str, changes: dict[str, Any]) -> dict[str, Any]:
     """`changes` with no path that holds only on this machine, and no secret."""
     changes = dict(changes)
     if "target" in changes:
@@ -119,9 +130,20 @@ def _storable(folder: Path, changes: dict[str, Any]) -> dict[str, Any]:
             "target": changes["target"],
             "root": Path(os.path.relpath(root, folder.resolve())).as_posix(),
         } | changes
+    else:
+        root = scenarios.parse(folder, text).root
+    if changes.get("captures"):
+        changes["captures"] = [_seen_from(root, capture) for capture in changes["captures"]]
     for name in changes.keys() & {"input", "config"}:
         changes[name] = _secrets_by_name(name, changes[name])
     return changes
+
+
+def _seen_from(root: Path, reference: str) -> str:
+    source, attribute = loading.split(reference)
+    if not (loading.is_file(source) and Path(source).is_file() and attribute):
+        return reference
+    return f"{Path(os.path.relpath(Path(source).resolve(), root)).as_posix()}:{attribute}"
 
 
 def _secrets_by_name(field: str, value: Any) -> Any:
@@ -132,9 +154,14 @@ def _secrets_by_name(field: str, value: Any) -> Any:
         return [_secrets_by_name(field, item) for item in value]
     if not isinstance(value, str):
         return value
-    named = Secrets(os.environ).scrub(value)
-    if "<secret #" not in named and not (named == value and is_secret_field(field, value)):
+    named = Secrets(os.environ).scrub(value, lambda key: _held_by_a_variable(field, key))
+    if named != value or "<secret:" in value or not is_secret_option(field, value):
         return named
+    key = value.removeprefix("Bearer ")
+    return value.removesuffix(key) + _held_by_a_variable(field, key)
+
+
+def _held_by_a_variable(field: str, value: str) -> str:
     variable = "AGNO_PORT_" + re.sub(r"\W", "_", field, flags=re.ASCII).upper()
     while os.environ.setdefault(variable, value) != value:
         variable += "_"

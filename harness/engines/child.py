@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import datetime
+import os
+import threading
 import uuid
 from pathlib import Path
 
@@ -20,6 +22,8 @@ from harness.trace import Trace
 from harness.values.failures import describe
 from harness.values.freeze import freeze
 from harness.versions import installed_versions
+
+_SECONDS_TO_EXIT = 5  # enough for the app's exit handlers
 
 
 def main(job_path: Path, outcome_path: Path) -> None:
@@ -44,9 +48,14 @@ def main(job_path: Path, outcome_path: Path) -> None:
         outcome.problems = stage.tape.ledger()
     else:
         outcome.recording = _recording(stage, stage.tape, outcome.trace)
+        outcome.failed_inside = stage.tape.swallowed_model_errors()
     storage.write_files(
         {outcome_path: storage.dumps("outcome", 1, stage.secrets.scrub(storage.plain(outcome)))}
     )
+    # A thread that the app leaves running would keep this process, and the user, waiting for ever.
+    deadline = threading.Timer(_SECONDS_TO_EXIT, os._exit, [0])
+    deadline.daemon = True
+    deadline.start()
 
 
 def _recording(stage: Stage, recorder: Recorder, trace: Trace) -> Recording:

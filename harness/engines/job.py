@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from harness.replay.ledger import Problem
-from harness.replay.recording import Recording
+from harness.replay.recording import Call, Recording
 from harness.trace import Place, Trace
 
 
@@ -31,6 +31,7 @@ class Refusal:
 class Outcome:
     trace: Trace
     recording: Recording | None = None
+    failed_inside: list[Call] = field(default_factory=list)  # model errors that a tool or capture swallowed
     problems: list[Problem] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)
     borrowed: list[str] = field(default_factory=list)

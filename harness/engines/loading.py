@@ -24,6 +24,26 @@ def is_file(source: str) -> bool:
     return source.endswith(".py")
 
 
+def import_name(path: Path) -> tuple[Path, str]:
+    """The folder that the app imports the file from, and the name that it has there."""
+    folder, parts = path.parent, [] if path.stem == "__init__" else [path.stem]
+    while (folder / "__init__.py").is_file():
+        folder, parts = folder.parent, [folder.name, *parts]
+    return folder, ".".join(parts)
+
+
+def open_to_imports(folder: Path) -> None:
+    """Put `folder` first, even if it is on the path already: another copy of the app may precede it."""
+    sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
+    theirs = folder / "harness"
+    is_their_own = theirs.resolve() != Path(__file__).resolve().parents[1]
+    we_hold_the_name = __name__ in sys.modules
+    if we_hold_the_name and is_their_own and (theirs.is_dir() or theirs.with_suffix(".py").is_file()):
+        # Our modules are loaded and hold each other, so the name can go to the app's.
+        for name in [name for name in sys.modules if name.partition(".")[0] == "harness"]:
+            sys.modules[f"_agno_port_{name}"] = sys.modules.pop(name)
+
+
 def resolve(reference: str) -> Any:
     source, attribute = split(reference)
     if not source or not attribute:
@@ -38,8 +58,13 @@ def resolve(reference: str) -> Any:
                 f"{reference}: no module named '{error.name}' in {Path.cwd()} or installed"
             ) from error
         raise BadInput(f"{source} fails on import: {explain(error)}") from error
+    return attribute_of(module, reference)
+
+
+def attribute_of(module: ModuleType, reference: str) -> Any:
+    source, attribute = split(reference)
     try:
-        return functools.reduce(getattr, attribute.split("."), module)
+        return functools.reduce(getattr, str(attribute).split("."), module)
     except AttributeError as error:
         raise BadInput(f"{reference}: {source} has no attribute '{attribute}'") from error
 
@@ -64,14 +89,14 @@ def explain(error: BaseException) -> str:
 
 def _import_file(path: Path) -> ModuleType:
     """Under the name that the app's other modules know it by, so that it is loaded only once."""
-    folder, parts = path.parent, [] if path.stem == "__init__" else [path.stem]
-    while (folder / "__init__.py").is_file():
-        folder, parts = folder.parent, [folder.name, *parts]
+    folder, name = import_name(path)
     if str(folder) not in sys.path:
-        sys.path.insert(0, str(folder))
-    if len(parts) > 1 or path.stem == "__init__":
-        return importlib.import_module(".".join(parts))
-    name = path.stem
+        open_to_imports(folder)
+    if folder != path.parent:
+        module = importlib.import_module(name)
+        if Path(module.__file__ or "").resolve() != path:
+            raise BadInput(f"{path}: cannot be imported, because {name} already means {module.__file__}")
+        return module
     if name in sys.modules:
         if getattr(sys.modules[name], "__file__", None) == str(path):
             return sys.modules[name]

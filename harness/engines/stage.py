@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import copy
+import functools
 import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import agno_port
@@ -36,9 +38,9 @@ class Stage:
             self.tape = Recorder(self.secrets, locate)
         else:
             recorded = recording.load(self.scenario.recording_path)
-            environment.restore(recorded.environment, self.secrets)
+            environment.restore(recorded.environment, self.secrets, self.scenario.settings.env)
             os.environ.update(dict.fromkeys(_TRACING_SWITCHES, "false"))
-            self.tape = Player(recorded.calls, self.secrets, locate)
+            self.tape = Player(environment.with_stand_ins(recorded), self.secrets, locate)
             network.block(self.tape)
             on_langgraph.keep_off_real_storage()
         self.environment.install()
@@ -50,14 +52,24 @@ class Stage:
     def load(self) -> Target:
         """Import the app."""
         settings, root = self.scenario.settings, self.scenario.root
-        os.chdir(root)
-        _open_to_imports(root)
-        if self._job.target_root is not None:
-            _open_to_imports(Path(self._job.target_root))
-        for name in settings.captures:
-            functions.capture(self.tape, name, loading.resolve(name))
         reference = self._job.target or settings.target
-        return Target(reference, has_input=settings.input is not None, is_async=settings.is_async)
+        os.chdir(root)
+        # The target's own folder ends up first, so that a port never runs the original's modules unawares.
+        folders = [root, *map(_home_of, settings.captures), self._job.target_root, _home_of(reference)]
+        for folder in filter(None, folders):
+            loading.open_to_imports(Path(folder))
+        on_defined = {}
+        for name in settings.captures:
+            source, attribute = loading.split(name)
+            path = _file_to_capture_in(source, is_port=self._job.target is not None)
+            if attribute and loading.is_file(reference) and path == Path(reference).resolve():
+                on_defined[attribute] = functools.partial(self._capture_in, name)
+            else:
+                own_copy = f"{path}:{attribute}" if path and attribute and loading.is_file(source) else name
+                functions.capture(self.tape, name, loading.resolve(own_copy))
+        return Target(
+            reference, has_input=settings.input is not None, is_async=settings.is_async, on_defined=on_defined
+        )
 
     def input(self) -> Any:
         """A fresh copy, since a run may change it."""
@@ -70,6 +82,9 @@ class Stage:
         """Those that the input and the config refer to."""
         return variables_named_in([self.scenario.settings.input, self.scenario.settings.config])
 
+    def _capture_in(self, name: str, module: ModuleType) -> None:
+        functions.capture(self.tape, name, loading.attribute_of(module, name))
+
     def _with_secrets(self, value: Any) -> Any:
         for name in variables_named_in(value):
             if name not in os.environ:
@@ -78,12 +93,23 @@ class Stage:
         return with_variables_filled(copy.deepcopy(value), os.environ)
 
 
-def _open_to_imports(folder: Path) -> None:
-    if str(folder) not in sys.path:
-        sys.path.insert(0, str(folder))
-    theirs = folder / "harness"
-    is_their_own = theirs.resolve() != Path(__file__).resolve().parents[1]
-    if is_their_own and (theirs.is_dir() or theirs.with_suffix(".py").is_file()):
-        # Our modules are loaded and hold each other, so the name can go to the app's.
-        for name in [name for name in sys.modules if name.partition(".")[0] == "harness"]:
-            sys.modules[f"_agno_port_{name}"] = sys.modules.pop(name)
+def _home_of(reference: str) -> Path | None:
+    """The folder that a file's imports start from; None for a module."""
+    source, attribute = loading.split(reference)
+    if not loading.is_file(source):
+        return None
+    path = loading.existing_file(source)
+    return path.parent if attribute is None else loading.import_name(path)[0]
+
+
+def _file_to_capture_in(source: str, *, is_port: bool) -> Path | None:
+    """The file that the app gets when it imports `source`. For a port, that may be its own copy."""
+    named = loading.existing_file(source) if loading.is_file(source) else None
+    if named and not is_port:
+        return named
+    relative = (loading.import_name(named)[1] if named else source).replace(".", "/")
+    for folder in sys.path:
+        for path in (Path(folder, f"{relative}.py"), Path(folder, relative, "__init__.py")):
+            if path.is_file():
+                return path.resolve()
+    return named

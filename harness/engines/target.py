@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-import runpy
-import sys
 from collections.abc import Callable
 from contextvars import copy_context
 from typing import Any
 
 from langchain_core.runnables.config import var_child_runnable_config
 
-from harness.engines import loading, on_agno_port, on_langgraph
+from harness.engines import loading, on_agno_port, on_langgraph, script
 from harness.errors import BadInput
 
 _PROBES = (on_langgraph, on_agno_port)
@@ -21,14 +19,19 @@ _PROBES = (on_langgraph, on_agno_port)
 class Target:
     """Creating one imports the app; `prepare` builds its graph, where that is a step of its own."""
 
-    def __init__(self, reference: str, *, has_input: bool, is_async: bool | None = None) -> None:
-        self._reference = reference
+    def __init__(
+        self,
+        reference: str,
+        *,
+        has_input: bool,
+        is_async: bool | None = None,
+        on_defined: script.OnDefined | None = None,
+    ) -> None:
         self._has_input = has_input
         self._is_async = is_async
-        source, attribute = loading.split(reference)
-        if attribute is None and loading.is_file(source):
-            self._script = loading.existing_file(source)
-            self._found: Any = self._run_script
+        if loading.is_file(reference):
+            self._script = loading.existing_file(reference)
+            self._found: Any = lambda: script.run(self._script, on_defined or {})
         else:
             self._found = loading.resolve(reference)
         if not (_is_graph(self._found) or _is_builder(self._found) or callable(self._found)):
@@ -56,15 +59,6 @@ class Target:
         parameters = inspect.signature(self._found).parameters.values()
         positional = [p for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
         return bool(positional) and (self._has_input or positional[0].default is positional[0].empty)
-
-    def _run_script(self) -> None:
-        sys.argv = [str(self._script)]
-        sys.path.insert(0, str(self._script.parent))
-        try:
-            runpy.run_path(str(self._script), run_name="__main__")
-        except SystemExit as exit:
-            if exit.code:
-                raise
 
 
 def _is_graph(thing: Any) -> bool:

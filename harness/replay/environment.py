@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
 import os
 import re
@@ -11,8 +12,8 @@ from collections.abc import Collection
 from types import FrameType
 from typing import Any
 
-from harness.replay.recording import Environment, SecretShape
-from harness.replay.secrets import Secrets, is_secret_variable
+from harness.replay.recording import Call, Environment, Recording, SecretShape
+from harness.replay.secrets import Secrets, is_secret_variable, with_variables_filled
 
 _NUMBER_OR_SWITCH = re.compile(r"-?\d{1,7}(\.\d+)?|true|false|yes|no|on|off", re.I)
 _LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<")
@@ -73,14 +74,30 @@ class EnvironmentWatch:
             self._secrets.add(value, name)
 
 
-def restore(recorded: Environment, secrets: Secrets) -> None:
-    """Recorded settings fill in for unset variables. Stand-ins replace keys, even real ones."""
+def restore(recorded: Environment, secrets: Secrets, given: Collection[str]) -> None:
+    """Recorded settings fill in for unset variables. Stand-ins replace keys, even real ones.
+
+    Those `given` by the scenario stay: a variable such as SORT_KEY only sounds like a secret.
+    """
     for name, value in recorded.values.items():
         os.environ.setdefault(name, value)
     for name, shape in recorded.secrets.items():
         filler = hashlib.sha256(name.encode()).hexdigest() * (shape.length // 64 + 1)
-        os.environ[name] = ((_OPENAI_PREFIX if shape.like_openai else "") + filler)[: shape.length]
+        if name not in given:
+            os.environ[name] = ((_OPENAI_PREFIX if shape.like_openai else "") + filler)[: shape.length]
         secrets.add(os.environ[name], name)
+
+
+def with_stand_ins(recorded: Recording) -> list[Call]:
+    """The calls, with each answer quoting the restored key where it quoted the real one."""
+    keys = {name: os.environ[name] for name in recorded.environment.secrets}
+    if not keys:
+        return recorded.calls
+    calls = []
+    for call in recorded.calls:
+        response, chunks, error = with_variables_filled([call.response, call.chunks, call.error], keys)
+        calls.append(dataclasses.replace(call, response=response, chunks=chunks, error=error))
+    return calls
 
 
 def _is_safe(value: str, model_settings: Collection[str], is_read_by_app: bool) -> bool:

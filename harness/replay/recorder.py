@@ -28,6 +28,15 @@ class Recorder(Tape):
         """A call made inside another is left out, unless a replay runs that other one for real."""
         return [call for call, outer in self._calls if all(parent.runs_live for parent in outer)]
 
+    def swallowed_model_errors(self) -> list[Call]:
+        """Those that `calls` would not show, because the call that they happened in ended well."""
+        return [
+            call
+            for call, outer in self._calls
+            if call.kind == "model" and call.error and not all(parent.runs_live for parent in outer)
+            if not any(parent.error or parent.kind == "model" for parent in outer)
+        ]
+
     def open(self, request: Request) -> tuple[Call, bool]:
         call = Call(request.kind, request.name, self.locate(), request.content, finished=False)
         self._calls.append((call, _open_calls.get()))

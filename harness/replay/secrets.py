@@ -10,7 +10,8 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from urllib.parse import quote
 
 from harness.values.frozen import Frozen, dicts_in, kind_of, map_text
 
@@ -18,7 +19,17 @@ _SECRET_VARIABLE = re.compile(r"(^|_)(API)?(KEYS?|TOKEN|SECRET|PASSWORD|PASSWD|C
 _SECRET_FIELD = re.compile(
     r"(api[_-]?key|password|(access|auth|api)[_-]?token|secret[_-]?key|[_-]secret|^authorization)$", re.I
 )
-_LOOKS_LIKE_A_KEY = re.compile(r"(?<![A-Za-z0-9])sk-(?=[A-Za-z_-]*\d)[A-Za-z0-9_-]{20,}")
+# These names hold data as often as keys, so the value has to look random too.
+_MAYBE_SECRET_FIELD = re.compile(r"(key|token|secret|auth|credentials?)$", re.I)
+_LOOKS_RANDOM = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{16}")
+_KEY_PREFIXES = ("sk-", "tvly-", "xai-", "pplx-", "gsk_", "hf_", "ghp_", "github_pat_", "lsv2_", "AIza")
+# A key that gives itself away: by its provider's prefix, or by its place in a URL.
+_KEY_IN_TEXT = re.compile(
+    rf"(?<![A-Za-z0-9])(?:{'|'.join(_KEY_PREFIXES)})(?=[A-Za-z_-]*\d)[\w-]{{20,}}"
+    r"|(?i:(?<=[?&]apikey=)|(?<=[?&]api[_-]key=)|(?<=[?&]access_token=))[\w.~%+/-]{8,}",
+    re.ASCII,
+)
+_URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)([^\s/@<]{8,})(?=@)")
 _PLACEHOLDER = re.compile(r"<secret:([A-Za-z_]\w*)>")
 
 # Shorter values, such as "test", would be replaced wherever the word occurs.
@@ -34,6 +45,18 @@ def is_secret_variable(name: str, value: str) -> bool:
 
 def is_secret_field(name: str, value: object) -> bool:
     return isinstance(value, str) and len(value) >= _SHORTEST and bool(_SECRET_FIELD.search(name))
+
+
+def is_secret_option(name: str, value: str) -> bool:
+    """For what the user typed into `--input` or `--config`, where `token` seldom means a page's."""
+    looks_random = " " not in value.removeprefix("Bearer ") and _LOOKS_RANDOM.search(value)
+    return is_secret_field(name, value) or bool(looks_random and _MAYBE_SECRET_FIELD.search(name))
+
+
+def _with_evident_keys_replaced(text: str, replace: Callable[[str], str]) -> str:
+    if "=" in text or any(prefix in text for prefix in _KEY_PREFIXES):  # far quicker than the pattern
+        text = _KEY_IN_TEXT.sub(lambda found: replace(found[0]), text)
+    return _URL_PASSWORD.sub(lambda found: found[1] + replace(found[2]), text)
 
 
 def placeholder(variable: str) -> str:
@@ -52,7 +75,7 @@ def variables_named_in(value: Frozen) -> set[str]:
 
 
 def with_variables_filled(value: Frozen, environ: Mapping[str, str]) -> Frozen:
-    return map_text(value, lambda text: _PLACEHOLDER.sub(lambda found: environ[found[1]], text))
+    return map_text(value, lambda text: _PLACEHOLDER.sub(lambda found: environ.get(found[1], found[0]), text))
 
 
 class Secrets:
@@ -65,13 +88,17 @@ class Secrets:
     def add(self, value: str, variable: str | None = None) -> None:
         if len(value) < _SHORTEST or "<secret" in value:
             return
-        if variable is not None:
-            self._placeholders[value] = placeholder(variable)
-        else:
-            self._placeholders.setdefault(value, _fingerprint(value))
+        for spelling in (value, quote(value, safe="")):  # an error may quote the URL that carried it
+            if variable is not None:
+                self._placeholders[spelling] = placeholder(variable)
+            else:
+                self._placeholders.setdefault(spelling, _fingerprint(value))
 
-    def scrub(self, value: Frozen) -> Frozen:
-        """`value` without the secrets known so far, nor those that it labels as secrets itself."""
+    def scrub(self, value: Frozen, unnamed: Callable[[str], str] | None = None) -> Frozen:
+        """`value` without the secrets known so far, nor those that it labels as secrets itself.
+
+        `unnamed` gives the replacement for a key that is known only by its look.
+        """
         for node in dicts_in(value):
             for name, field in node.items():
                 if is_secret_field(name, field) or (name == "value" and kind_of(node) == "secret"):
@@ -79,10 +106,11 @@ class Secrets:
         longest_first = sorted(self._placeholders.copy().items(), key=lambda entry: -len(entry[0]))
 
         def clean(text: str) -> str:
-            if len(text) >= _SHORTEST:
-                for secret, replacement in longest_first:
-                    text = text.replace(secret, replacement)
-            return _LOOKS_LIKE_A_KEY.sub(lambda key: _fingerprint(key[0]), text) if "sk-" in text else text
+            if len(text) < _SHORTEST:
+                return text
+            for secret, replacement in longest_first:
+                text = text.replace(secret, replacement)
+            return _with_evident_keys_replaced(text, unnamed or _fingerprint)
 
         return map_text(value, clean)
 
