@@ -32,7 +32,11 @@ _SUMMARIES = {
 
 def first_finding(expected: Trace, replay: Outcome, kept_ids: Collection[str] = ()) -> Finding | None:
     # Ordered by place. At one place a miss explains an unused call, and either explains the trace.
-    found = [(p.place.address, p.kind == "unused", _from_problem(p)) for p in replay.problems]
+    found = [
+        (problem.place.address, problem.kind == "unused", _from_problem(problem))
+        for problem in replay.problems
+        if not (problem.kind == "unused" and expected.is_cut_short(problem.place))
+    ]
     if mismatch := first_mismatch(expected, replay.trace, kept_ids):
         found.append((mismatch.place.address, True, _from_mismatch(mismatch)))
     return min(found, key=lambda entry: entry[:2])[2] if found else None

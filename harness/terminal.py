@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.text import Text
 
+from harness.trace import LANGGRAPH
 from harness.verdict import Status, Verdict, overall
 
 if TYPE_CHECKING:
@@ -30,6 +31,8 @@ def show_verdict(verdict: Verdict) -> None:
         steps = [step for _, run in verdict.baseline.all_runs() for step in run.steps]
         ending = f", both end in {verdict.baseline.error['raises']}" if verdict.baseline.error else ""
         detail = f"  ({len(steps)} steps, {sum(len(step.tasks) for step in steps)} tasks{ending})"
+        if verdict.candidate is not None and LANGGRAPH in verdict.candidate.engines():
+            detail += "  the candidate ran on LangGraph"
     say(f"{verdict.folder}{detail}", f"{verdict.status:<11}", _STYLES.get(verdict.status, "bold red"))
     _show_finding(verdict)
 

@@ -40,6 +40,10 @@ class Step:
     tasks: list[Task]
     state: Frozen = None  # None if it was not committed
 
+    def is_cut_short(self, task: Task) -> bool:
+        """Whether a sibling's error ended the step. How far `task` got by then is down to timing."""
+        return self.state is None and not task.error and any(other.error for other in self.tasks)
+
 
 @dataclass
 class Run:
@@ -59,11 +63,24 @@ class Trace:
     take: str  # the same in the recording that was made with it
     runs: list[Run]
     result: Frozen = None
-    error: Frozen = None
+    error: dict[str, Frozen] | None = None
 
     def all_runs(self) -> Iterator[tuple[str, Run]]:
         """Every run, nested ones too, each with the prefix that its nodes' names take."""
         return _with_nested("", self.runs)
+
+    def is_cut_short(self, place: Place) -> bool:
+        """Whether `place` lies in a task that a sibling's error cut short."""
+        runs, address = self.runs, place.address
+        for run, step, task in zip(address[::3], address[1::3], address[2::3], strict=False):
+            try:
+                found = runs[run].steps[step]
+                if found.is_cut_short(found.tasks[task]):
+                    return True
+                runs = found.tasks[task].runs
+            except IndexError:
+                break
+        return False
 
     def engines(self) -> set[str]:
         return {run.engine for _, run in self.all_runs()}

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from harness.trace import Place, Run, Step, Trace, nested_prefix
 from harness.values.frozen import Frozen, fields_of, kind_of
+from harness.values.ids import without_own_generated_id
 
 _BEFORE, _AFTER = -1, sys.maxsize
 
@@ -65,7 +66,17 @@ def _tasks(step: Step, address: list[int], prefix: str) -> Iterator[Point]:
         yield _error(_within(place, _AFTER), "error", task.error)
     # After all errors: a failed step has no writes, and the fault lies with the task that failed.
     for place, task in zip(places, step.tasks, strict=True):
-        yield Point(Place([*address, _AFTER], place.step, place.node), "writes", task.writes)
+        yield Point(Place([*address, _AFTER], place.step, place.node), "writes", _as_written(task.writes))
+
+
+def _as_written(writes: Frozen) -> Frozen:
+    """LangGraph adds ids to written message dicts early, but only for a reducer that it recognises.
+
+    What an id links to still shows in the step's state.
+    """
+    if not isinstance(writes, dict):
+        return writes
+    return {key: without_own_generated_id(value) for key, value in writes.items()}
 
 
 def _within(place: Place, position: int) -> Place:

@@ -23,8 +23,10 @@ class Mismatch:
 
 def first_mismatch(expected: Trace, actual: Trace, kept_ids: Collection[str] = ()) -> Mismatch | None:
     """`kept_ids` are compared as they are written; all other ids are matched one to one."""
-    left = points(expected)
-    right = points(dataclasses.replace(actual, runs=_in_order_of(expected.runs, actual.runs)))
+    left = _settled(points(expected), expected)
+    right = _settled(
+        points(dataclasses.replace(actual, runs=_in_order_of(expected.runs, actual.runs))), expected
+    )
     left_values, right_values = (canonical(_values(side), kept_ids) for side in (left, right))
     # The search is one pass over shared parts; only if it finds something is each point searched again.
     has_opaque = bool(not_comparable(left_values))
@@ -45,23 +47,38 @@ def ids_of(trace: Trace) -> set[str]:
     return set(ids_in(_values(points(trace))))
 
 
+def _settled(sequence: list[Point], expected: Trace) -> list[Point]:
+    """Without the graphs called by a task that was cut short. Its input and error are still compared."""
+
+    def is_unsettled(point: Point) -> bool:
+        address = point.place.address
+        # A task's own points lie one index below it, and those of the graphs that it calls lie deeper.
+        return expected.is_cut_short(Place(address[:-2]))
+
+    return [point for point in sequence if not is_unsettled(point)]
+
+
 def _values(sequence: list[Point]) -> list[Frozen]:
     return [point.value for point in sequence]
 
 
 def _in_order_of(expected: list[Run], actual: list[Run]) -> list[Run]:
-    """Graphs that one caller runs side by side start in any order, so they are paired by their input."""
+    """Graphs that one caller runs side by side start in any order, so they are paired by how they start."""
     if len(actual) > 1:
-        digests = Digests()
-        unpaired = [(digests.of(canonical(run.input)), run) for run in actual]
+        unpaired = [(_opening(run), run) for run in actual]
         paired: list[Run | None] = []
         for run in expected:
-            wanted = digests.of(canonical(run.input))
+            wanted = _opening(run)
             index = next((i for i, (digest, _) in enumerate(unpaired) if digest == wanted), None)
             paired.append(None if index is None else unpaired.pop(index)[1])
         rest = iter(run for _, run in unpaired)
         actual = [*filter(None, [run or next(rest, None) for run in paired]), *rest]
     return [*map(_with_nested_in_order, expected, actual), *actual[len(expected) :]]
+
+
+def _opening(run: Run) -> str:
+    first_nodes = [task.node for step in run.steps[:2] for task in step.tasks]
+    return Digests().of([canonical(run.input), first_nodes])
 
 
 def _with_nested_in_order(expected: Run, actual: Run) -> Run:

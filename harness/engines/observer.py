@@ -8,6 +8,7 @@ calls, with their stream modes and callbacks, reach the engine unchanged.
 from __future__ import annotations
 
 import functools
+from asyncio import CancelledError
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import aclosing, closing, contextmanager
 from contextvars import ContextVar
@@ -18,9 +19,11 @@ from langchain_core.runnables.config import var_child_runnable_config
 from harness.trace import Place, Run, Step, Task, nested_prefix
 from harness.values.failures import describe
 from harness.values.freeze import freeze
-from harness.values.frozen import TAG, Frozen
+from harness.values.frozen import TAG, Digests, Frozen
+from harness.values.ids import canonical
 
 _END = object()
+_INTERRUPT = "__interrupt__"
 
 
 class TaskView(NamedTuple):
@@ -67,6 +70,20 @@ class Watch:
             for task, view in self._tasks():
                 if view.error is error:
                     task.error = self.run.error
+
+    def streamed(self, event: Any) -> None:
+        """A stream has no output, but where `invoke` would return an interrupt, it yields one."""
+        data = event[-1] if type(event) is tuple and event else event
+        if type(data) is dict and _INTERRUPT in data:
+            pauses = [*(self.run.output or {}).get(_INTERRUPT, ()), *map(freeze, data[_INTERRUPT])]
+            # Parallel tasks pause in any order.
+            self.run.output = {_INTERRUPT: sorted(pauses, key=lambda pause: Digests().of(canonical(pause)))}
+
+    def left(self) -> None:
+        """The reader stops, perhaps on the update of a task whose step is not committed yet."""
+        if self.run.steps and self.run.steps[-1].state is None and len(self._positions) == 1:
+            for task, view in self._tasks():
+                task.writes = _freeze_writes(view.writes)
 
     def current_task(self) -> tuple[Task, Place] | None:
         """The task that the calling code runs in. Both engines publish its path in the config."""
@@ -159,6 +176,18 @@ def _inside(watch: Watch | None) -> Iterator[None]:
         _watch.reset(token)
 
 
+@contextmanager
+def _handing_over(watch: Watch | None, event: Any) -> Iterator[None]:
+    if watch is not None:
+        watch.streamed(event)
+    try:
+        yield
+    except (GeneratorExit, CancelledError):  # asyncio closes an abandoned stream with either
+        if watch is not None:
+            watch.left()
+        raise
+
+
 def _returned(watch: Watch | None, output: Any) -> Any:
     if watch is not None:
         watch.run.output = freeze(output)
@@ -190,7 +219,8 @@ def _stream(original: Callable[..., Any], start: Start) -> Callable[..., Any]:
                     event = next(events, _END)
                 if event is _END:
                     return
-                yield event
+                with _handing_over(watch, event):
+                    yield event
 
     return stream
 
@@ -204,7 +234,8 @@ def _astream(original: Callable[..., Any], start: Start) -> Callable[..., Any]:
                     event = await anext(events, _END)
                 if event is _END:
                     return
-                yield event
+                with _handing_over(watch, event):
+                    yield event
 
     return astream
 

@@ -29,6 +29,17 @@ _TRANSPORT = re.compile(
     r"stream|timeout|retries|header|client|proxy|url|endpoint|api_base|api_key|^ls_|^run_manager$"
 )
 _NAME_FIELDS = ("model_name", "model", "model_id")
+# Not every class lists these among its identifying parameters.
+_SAMPLING_FIELDS = (
+    "temperature",
+    "top_p",
+    "top_k",
+    "seed",
+    "stop",
+    "num_predict",
+    "max_output_tokens",
+    "format",
+)
 
 
 def install(tape: Tape) -> None:
@@ -101,9 +112,11 @@ def _request(tape: Tape, model: Any, messages: Any, options: dict[str, Any]) -> 
     names = (getattr(model, field, None) for field in _NAME_FIELDS)
     name = next((name for name in names if isinstance(name, str) and name), type(model).__name__)
     _note_model(tape, model, name)
+    sampling = {field: vars(model).get(field) for field in _SAMPLING_FIELDS}
     settings = {
         key: _option(value)
-        for key, value in {**model._identifying_params, **options}.items()
+        for source in (sampling, model._identifying_params, options)
+        for key, value in source.items()
         if value not in (None, {}, []) and value != name and not _TRANSPORT.search(key)
     }
     schemas = tuple(value for value in options.values() if isinstance(value, type))

@@ -19,8 +19,10 @@ from harness.values.frozen import Digests, Frozen, map_text
 from harness.values.ids import UUID, canonical, ids_in, with_ids_renamed
 from harness.values.thaw import CannotRebuild
 
-# An app that formats message objects into a prompt prints their generated ids too.
-_PRINTED_ID = re.compile(rf"(\}},? (?:name='[^']*',? )?id=')[\w-]*{UUID}[\w-]*")
+# An app that formats messages into a prompt, as objects or dumped to dicts, prints their generated ids too.
+_IN_A_REPR = r"\},? (?:name='[^']*',? )?id='"
+_IN_A_DUMP = r"""type['"]: ?['"](?:human|ai|system|tool)['"], ?['"]name['"]: ?[\w'"-]+, ?['"]id['"]: ?['"]"""
+_PRINTED_ID = re.compile(rf"({_IN_A_REPR}|{_IN_A_DUMP})[\w-]*{UUID}[\w-]*")
 
 
 class Player(Tape):
@@ -101,7 +103,7 @@ class Player(Tape):
 
 def _comparable(name: str, content: Frozen) -> Frozen:
     def without_printed_ids(text: str) -> str:
-        return _PRINTED_ID.sub(r"\1<id>", text) if "response_metadata=" in text else text
+        return _PRINTED_ID.sub(r"\1<id>", text) if "response_metadata" in text else text
 
     return canonical({"name": name, **map_text(content, without_printed_ids)})
 

@@ -11,6 +11,9 @@ from harness.replay.arguments import freeze_argument
 from harness.replay.patching import Wrap, wrap_in_subclasses
 from harness.replay.tape import Codec, Request, Tape
 
+# The engines' own entries, and the thread's id, which apps make up afresh for each run.
+_NOT_SETTINGS = ("__", "checkpoint_", "thread_id")
+
 
 def install(tape: Tape) -> None:
     def through(make_call: Callable[..., Any]) -> Wrap:
@@ -31,6 +34,8 @@ def _request(tool: BaseTool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> R
     given = {str(position): value for position, value in enumerate(args)} | kwargs
     arguments = {name: _described(value) for name, value in given.items() if not _is_plumbing(name, value)}
     call: dict[str, Any] = {"args": arguments}
+    if configurable := _configurable_read(tool, kwargs):
+        call["configurable"] = configurable
     runtimes = (value.tool_call_id for value in kwargs.values() if _is_named(value, "ToolRuntime"))
     if call_id := arguments.pop("tool_call_id", None) or next(runtimes, None):
         call |= {"type": "tool_call", "id": call_id}  # so that it is matched as an id
@@ -38,8 +43,22 @@ def _request(tool: BaseTool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> R
 
 
 def _is_plumbing(name: str, value: Any) -> bool:
-    is_config = isinstance(value, dict) and {"configurable", "callbacks"} <= value.keys()
-    return is_config or name in ("run_manager", "callbacks")
+    return _is_config(value) or name in ("run_manager", "callbacks")
+
+
+def _is_config(value: Any) -> bool:
+    return isinstance(value, dict) and {"configurable", "callbacks"} <= value.keys()
+
+
+def _configurable_read(tool: BaseTool, kwargs: dict[str, Any]) -> dict[str, Any]:
+    """The app's own settings, if the tool asks for the config: its answer may depend on them."""
+    # LangChain gives the config to every tool made from a function, which passes it on only if asked.
+    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
+    hints = getattr(function, "__annotations__", {}).values()
+    if function is not None and not any("RunnableConfig" in str(hint) for hint in hints):
+        return {}
+    config: Any = next(filter(_is_config, kwargs.values()), {"configurable": {}})
+    return {key: value for key, value in config["configurable"].items() if not key.startswith(_NOT_SETTINGS)}
 
 
 def _described(value: Any) -> Any:

@@ -20,6 +20,7 @@ _NOT_AN_ID = ("", "__remove_all__")
 # A shorter id, found outside a message, is as likely to be an ordinary word or number.
 _WORD_THAT_MAY_BE_AN_ID = re.compile(r"[A-Za-z0-9_-]{12,}")
 _UUID = re.compile(UUID)
+_GENERATED = re.compile(rf"[\w-]*{UUID}[\w-]*")  # bare, or as in lc_<uuid> and lc_run--<uuid>-0
 
 
 def ids_in(value: Frozen) -> list[str]:
@@ -37,6 +38,16 @@ def canonical(value: Frozen, kept: Collection[str] = ()) -> Frozen:
 
 def with_ids_renamed(value: Frozen, names: Mapping[str, str]) -> Frozen:
     return _Renamer(names, for_comparison=False).rename(value, in_message=False)
+
+
+def without_own_generated_id(value: Frozen) -> Frozen:
+    """A message dict, or a list of them, as it was before an engine gave it an id."""
+    if isinstance(value, list):
+        return [without_own_generated_id(item) for item in value]
+    is_message_dict = isinstance(value, dict) and TAG not in value and _is_message_dict(value)
+    if is_message_dict and _GENERATED.fullmatch(str(value.get("id"))):
+        return {name: field for name, field in value.items() if name != "id"}
+    return value
 
 
 def _is_message_dict(node: dict[str, Frozen]) -> bool:
@@ -58,7 +69,7 @@ def _own_ids(node: dict[str, Frozen]) -> Iterator[Frozen]:
         for holder in (metadata, *(call for group in calls if isinstance(group, list) for call in group)):
             if isinstance(holder, dict):
                 yield holder.get("id")
-    elif _is_message_dict(node) and _UUID.fullmatch(str(node.get("id"))):
+    elif _is_message_dict(node) and _GENERATED.fullmatch(str(node.get("id"))):
         # Any dict may look like a message, so only an id of the kind that engines generate counts.
         yield node["id"]
 
