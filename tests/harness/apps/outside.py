@@ -1,0 +1,33 @@
+"""The world outside the test apps. It never answers the same twice, so only a recording can repeat it."""
+
+import operator
+import uuid
+from pathlib import Path
+from typing import Annotated, TypedDict
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
+from langgraph.graph import START, StateGraph
+
+
+def ask(what):
+    with Path("live.log").open("a", encoding="utf-8") as log:
+        log.write(f"{what}\n")
+    return f"{what} {uuid.uuid4().hex[:8]}"
+
+
+class Talker(BaseChatModel):
+    temperature: float = 0.0
+    _llm_type = "talker"
+
+    def _generate(self, messages, stop=None, run_manager=None, **options):
+        return ChatResult(generations=[ChatGeneration(message=AIMessage(ask("model")))])
+
+
+class Notes(TypedDict):
+    notes: Annotated[list, operator.add]
+
+
+def chain(*nodes, state=Notes):
+    return StateGraph(state).add_sequence(nodes).add_edge(START, nodes[0].__name__)

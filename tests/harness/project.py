@@ -1,0 +1,101 @@
+"""A user's project in a temporary folder, and the `agno-port` command run inside it."""
+
+import contextlib
+import io
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import NamedTuple
+from unittest.mock import patch
+
+from harness import check, cli, record
+from harness.engines import process
+from tests.harness import forked
+
+APPS = Path(__file__).with_name("apps")
+
+# No key, proxy or tracing switch of the machine's reaches an app.
+_INHERITED = ("PATH", "SYSTEMROOT", "TMPDIR", "TEMP", "LANG")
+
+
+class Result(NamedTuple):
+    code: int
+    output: str
+
+
+class Project:
+    def __init__(self, root: Path, *apps: str, real_processes: bool = False) -> None:
+        self.root = root
+        self._run_job = process.run_job if real_processes else forked.run_job
+        self._baselines = {}
+        root.mkdir(exist_ok=True)
+        for app in ("outside", *apps):
+            shutil.copy(APPS / f"{app}.py", root)
+
+    def write(self, name: str, text: str) -> None:
+        (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / name).write_text(text, encoding="utf-8")
+
+    def read(self, name: str) -> str:
+        return (self.root / name).read_text(encoding="utf-8")
+
+    def files(self, scenario: str = "s") -> dict[str, str]:
+        return {path.name: path.read_text(encoding="utf-8") for path in (self.root / scenario).iterdir()}
+
+    def calls(self, scenario: str = "s") -> list:
+        return check.load_take(check.scenarios.load(self.root / scenario))[0].calls
+
+    def trace(self, scenario: str = "s"):
+        return check.load_take(check.scenarios.load(self.root / scenario))[1]
+
+    def live_calls(self) -> list[str]:
+        """What has reached the apps' outside world so far."""
+        return self.read("live.log").splitlines()
+
+    def run(self, *arguments: str, **environ: str) -> Result:
+        output, code = io.StringIO(), 0
+        with (
+            self._inside(environ),
+            patch.object(sys, "argv", ["agno-port", *arguments]),
+            contextlib.redirect_stdout(output),
+            contextlib.redirect_stderr(output),
+        ):
+            try:
+                cli.main()
+            except SystemExit as exit:
+                code = exit.code
+        return Result(code, output.getvalue())
+
+    def record(self, target: str, *options: str, input=None, out: str = "s", **environ: str) -> Result:
+        """Record a scenario that has to replay."""
+        given = () if input is None else ("--input", json.dumps(input))
+        result = self.run("record", target, "--out", out, *given, *options, **environ)
+        assert result.code == 0 and "warning" not in result.output, result.output
+        return result
+
+    def judge(self, candidate: str | None = None, scenario: str = "s"):
+        """The verdict on an unchanged scenario. Its baseline runs once, however many candidates follow."""
+        run_job = self._run_job
+
+        def run_baseline_once(job, timeout):
+            if job.target or job.takeover:
+                return run_job(job, timeout)
+            if job.folder not in self._baselines:
+                self._baselines[job.folder] = run_job(job, timeout)
+            return self._baselines[job.folder]
+
+        with self._inside({}), patch.object(check, "run_job", run_baseline_once):
+            return check.check(Path(scenario), candidate)
+
+    @contextlib.contextmanager
+    def _inside(self, environ: dict[str, str]):
+        inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        with (
+            contextlib.chdir(self.root),
+            patch.dict(os.environ, inherited | {"HOME": str(self.root)} | environ, clear=True),
+            patch.object(check, "run_job", self._run_job),
+            patch.object(record, "run_job", self._run_job),
+        ):
+            yield

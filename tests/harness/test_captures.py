@@ -1,0 +1,74 @@
+import pytest
+
+from tests.harness.project import Project
+
+SCRIPT = """
+from __future__ import annotations
+from outside import ask, chain
+
+def fetch():
+    return ask("fetch")
+
+class Feed:
+    def read(self):
+        return ask("read")
+
+def node(state):
+    return {"notes": [fetch(), Feed().read()]}
+
+chain(node).compile().invoke({"notes": []})
+"""
+
+FRAMES = """
+import pandas
+from outside import ask, chain
+
+def history():
+    days = pandas.date_range("2024-05-01", periods=2, tz="America/New_York", name="Date")
+    return pandas.DataFrame({"close": [1.5, float("nan")], "note": [ask("row"), "涨"]}, index=days)
+
+def node(state):
+    table = history()
+    return {"notes": [table, table.to_csv(), float(table["close"].sum())]}
+
+graph = chain(node)
+"""
+
+
+def options(*captures):
+    return [word for capture in captures for word in ("--capture", capture)]
+
+
+def test_captured_functions_are_answered_however_the_app_reaches_them(tmp_path):
+    project = Project(tmp_path, "captures", "vendor")
+    names = [f"vendor:{name}" for name in ("headline", "pages", "profile", "exhausted", "Client.get")]
+    project.record("captures:graph", *options(f"{tmp_path}/vendor.py:price", *names), input={"notes": []})
+    verdict = project.judge()
+
+    assert verdict.status == "parity", verdict.finding
+    assert len(project.live_calls()) == 8  # once each, while recording
+    [facts] = verdict.candidate.result["notes"]
+    assert facts["by_name"]["symbol"] == "NVDA" and facts["from_a_table"]["range"]["items"] == [1, 5]
+    assert facts["awaited"].startswith("headline ") and facts["method"].startswith("get /a ")
+    assert len(set(facts["pages"])) == 2 and len(set(facts["cached"])) == 1
+    assert facts["error"][0].startswith("quota ") and facts["error"][1] == 0
+    assert str(tmp_path) not in "".join(project.files().values())
+
+
+def test_a_script_can_have_its_own_functions_captured(tmp_path):
+    project = Project(tmp_path)
+    project.write("run.py", SCRIPT)
+    project.record("run.py", *options("run:fetch", "run.py:Feed.read"))
+
+    assert project.judge().status == "parity"
+    assert project.live_calls() == ["fetch", "read"]
+
+
+def test_a_data_frame_comes_back_as_a_data_frame(tmp_path):
+    pytest.importorskip("pandas")
+    project = Project(tmp_path)
+    project.write("frames.py", FRAMES)
+    project.record("frames:graph", *options("frames:history"), input={"notes": []})
+
+    assert project.live_calls() == ["row"]
+    assert project.trace().result["notes"][2] == 1.5
