@@ -1,0 +1,1 @@
+"""Differential fuzzing: random graphs and calls, run on LangGraph and on the engine."""

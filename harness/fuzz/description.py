@@ -1,0 +1,111 @@
+"""A case as plain data: one graph, and the calls made on one thread of it.
+
+Every field has a dull default, so the JSON of a case holds only what is special about it.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from harness.errors import BadInput, first_problem
+
+END = "__end__"
+SEND = "send:"  # before a node's name in a route
+
+Key = Literal[
+    "log", "total", "optional", "plain", "ephemeral", "any", "topic", "archive", "untracked", "delta"
+]
+Mode = Literal["updates", "values", "tasks", "checkpoints", "custom"]
+Route = list[str]
+
+
+class _Data(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Behaviour(_Data):
+    """What a function does: ask, then fail, then return."""
+
+    questions: int = 0
+    failures: int = 0  # on its first visits
+    always_fails: bool = False
+    writes: list[Key] = []
+    overwrites: list[Key] = []
+    goto: list[Route] = []  # one for each visit, in rotation
+    to_parent: bool = False
+    returns_list: bool = False  # a Command and a dict, which both write
+
+
+class Router(_Data):
+    routes: list[Route] = []  # one for each visit, in rotation
+    is_mapped: bool = False
+    questions: int = 0
+    failures: int = 0
+    always_fails: bool = False
+
+
+class Node(Behaviour):
+    next: list[str] = []
+    router: Router | None = None
+    is_deferred: bool = False
+    attempts: int = 0  # of its retry policy, if any
+    handler: Behaviour | None = None
+    subgraph: Graph | None = None
+    calls: int = 0  # how often its function invokes the subgraph; with 0 the subgraph is the node
+
+
+class Join(_Data):
+    sources: list[str] = Field(min_length=1)
+    target: str
+
+
+class Graph(_Data):
+    keys: list[Key] = []
+    counts_steps: bool = False  # whether the state has a `RemainingSteps` key
+    nodes: dict[str, Node]
+    entry: list[str] = []
+    entry_router: Router | None = None
+    joins: list[Join] = []
+    interrupt_before: list[str] = []
+    interrupt_after: list[str] = []
+    checkpointer: bool | None = None  # of a subgraph
+
+
+class Call(_Data):
+    kind: Literal["input", "continue", "command", "edit"] = "input"
+    writes: list[Key] = []
+    overwrites: list[Key] = []
+    goto: Route = []
+    resume: Literal["bare", "first", "last", "all"] | None = None  # all but `bare` answer by id
+    as_node: str | None = None
+    back: int | None = None  # aims at this entry of the history, counted from the newest and wrapping
+    in_subgraph: bool = False  # aims at the checkpoint of a waiting subgraph
+    modes: list[Mode] = []  # streamed; with none the call is `invoke`
+    subgraphs: bool = False
+    durability: Literal["sync", "async", "exit"] | None = None
+    recursion_limit: int = Field(default=8, ge=1)
+
+
+class Case(_Data):
+    version: Literal[1] = 1
+    graph: Graph
+    calls: list[Call] = Field(min_length=1)
+    has_saver: bool = True
+    is_async: bool = False
+    reverses_siblings: bool = False  # the order in which async siblings finish
+    starts_ported: bool = False  # which engine the switching arm begins with
+
+    def data(self) -> dict[str, Any]:
+        return {"version": self.version, **self.model_dump(exclude_defaults=True)}
+
+
+def load(path: Path) -> Case:
+    try:
+        return Case.model_validate_json(path.read_bytes())
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}") from error
+    except ValidationError as error:
+        raise BadInput(f"{path}: {first_problem(error)}") from error

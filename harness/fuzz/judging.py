@@ -1,0 +1,88 @@
+"""Runs one case on every arm and finds where each first departs from LangGraph."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from harness.fuzz.description import Case
+from harness.fuzz.exemptions import comparable
+from harness.fuzz.features import exercised
+from harness.fuzz.observing import ARMS, ORACLE, Seen, Unbuildable, observe
+
+_MISSING = "<missing>"
+_FIELDS = re.compile(
+    r"values|next|config|parent_config|metadata|tasks|interrupts|__interrupt__|result|error|state|path|id"
+    r"|input|saw|step|source|triggers|checkpoint_\w+"
+)
+
+
+@dataclass(frozen=True)
+class Difference:
+    arm: str
+    call: int
+    path: tuple[Any, ...]  # starts with the part of the observation
+    expected: Any
+    actual: Any
+
+    def signature(self, case: Case) -> str:
+        """Alike for differences that probably have one cause: it leaves out positions and names."""
+        fields = [step for step in self.path[1:] if isinstance(step, str) and _FIELDS.fullmatch(step)]
+        sides = [side for side in (self.expected, self.actual) if isinstance(side, str)]
+        errors = [side[1:-1] for side in sides if side.startswith("<") and side != _MISSING]
+        return "-".join([self.arm, case.calls[self.call].kind, self.path[0], *fields[:2], *errors])
+
+    def __str__(self) -> str:
+        where = self.path[0] + "".join(f"[{step!r}]" for step in self.path[1:])
+        return (
+            f"{self.arm}: call {self.call}, {where}\n"
+            f"  {ORACLE:>9}: {self.expected!r}\n  {self.arm:>9}: {self.actual!r}"
+        )
+
+
+@dataclass
+class Verdict:
+    features: set[str]
+    differences: list[Difference] = field(default_factory=list)
+    exemption: str | None = None
+    is_unstable: bool = False  # LangGraph disagreed with itself, so there is nothing to judge by
+
+
+def judge(case: Case, arms: Sequence[str] = ARMS) -> Verdict:
+    """Raises `Unbuildable` if LangGraph refuses the graph."""
+    oracle = observe(case, ORACLE)
+    expected, exemption = comparable(case, oracle.calls)
+    verdict = Verdict(exercised(case, oracle), exemption=exemption)
+    found = (departure(case, arm, expected) for arm in arms if case.has_saver or arm != "switching")
+    if differences := [difference for difference in found if difference]:
+        verdict.is_unstable = observe(case, ORACLE).calls != oracle.calls
+        verdict.differences = [] if verdict.is_unstable else differences
+    return verdict
+
+
+def departure(case: Case, arm: str, expected: list[Seen]) -> Difference | None:
+    try:
+        actual = observe(case, arm, len(expected)).calls
+    except Unbuildable as error:
+        return Difference(arm, 0, ("compile",), "a graph", str(error))
+    for index, (wanted, seen) in enumerate(zip(expected, actual, strict=False)):
+        for part, value in wanted.items():
+            if value != seen.get(part, _MISSING):
+                return Difference(arm, index, *_narrow((part,), value, seen.get(part, _MISSING)))
+    return None
+
+
+def _narrow(path: tuple[Any, ...], expected: Any, actual: Any) -> tuple[tuple[Any, ...], Any, Any]:
+    """The innermost place at which two unequal values first differ."""
+    if isinstance(expected, dict) and isinstance(actual, dict) and expected.keys() == actual.keys():
+        key = next(key for key in expected if expected[key] != actual[key])
+        return _narrow((*path, key), expected[key], actual[key])
+    is_sequence = isinstance(expected, list | tuple) and type(expected) is type(actual)
+    if is_sequence and not all(isinstance(item, str) for item in (*expected, *actual)):
+        for index in range(max(len(expected), len(actual))):
+            left, right = (side[index] if index < len(side) else _MISSING for side in (expected, actual))
+            if left != right:
+                return _narrow((*path, index), left, right)
+    return path, expected, actual

@@ -1,0 +1,176 @@
+"""Plays a case's calls on one arm and notes everything that can be seen from outside."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from harness.fuzz.acting import World, targets_of, update_of
+from harness.fuzz.building import HANDLER, build
+from harness.fuzz.description import Call, Case
+from harness.fuzz.freezing import Ids, freeze, without_ids
+from harness.fuzz.libraries import LANGGRAPH, NATIVE, PORTED, Library
+from harness.fuzz.scheduling import Deadlock, Turnstile, repeatable_order
+
+ORACLE = "langgraph"
+ARMS = ("native", "ported", "switching")
+
+# The libraries that take turns, call by call.
+_LIBRARIES = {ORACLE: [LANGGRAPH], "native": [NATIVE], "ported": [PORTED], "switching": [LANGGRAPH, PORTED]}
+_THREAD = {"configurable": {"thread_id": "thread"}}
+
+Seen = dict[str, Any]  # of one call: what ran, its events and result, then the state and the history
+
+
+class Unbuildable(Exception):
+    """The arm refused to compile the graph."""
+
+
+@dataclass
+class Observation:
+    calls: list[Seen]
+    features: set[str]
+
+
+def observe(case: Case, arm: str, call_count: int | None = None) -> Observation:
+    world = World(Turnstile(reverse=case.reverses_siblings) if case.is_async else None)
+    libraries = _LIBRARIES[arm][:: -1 if case.starts_ported else 1]
+    saver = libraries[0].InMemorySaver() if case.has_saver else None
+    try:
+        graphs = [library.runnable(build(case.graph, library, world, saver)) for library in libraries]
+    except Exception as error:
+        raise Unbuildable(f"{type(error).__name__}: {error}") from error
+
+    player, ids, seen = _Player(case, world), Ids(), []
+
+    async def play() -> None:
+        for index, call in enumerate(case.calls[:call_count]):
+            turn = index % len(graphs)
+            parts = await player.play(index, call, libraries[turn], graphs[turn])
+            if case.has_saver:  # when engines take turns, each reads what the other wrote
+                parts |= await player.read(graphs[turn - 1])
+            seen.append({part: ids.number(value) for part, value in parts.items()})
+
+    with repeatable_order():
+        try:
+            _finish(play(), world.turnstile)
+        except Deadlock:
+            seen.append({"ran": "<Deadlock>"})
+    return Observation(seen, world.features)
+
+
+def _finish(coroutine: Any, turnstile: Turnstile | None) -> None:
+    if turnstile:
+        turnstile.run(coroutine)
+    else:
+        next(coroutine.__await__(), None)  # with sync calls it never suspends
+
+
+class _Player:
+    def __init__(self, case: Case, world: World) -> None:
+        self.case, self.world = case, world
+        self.state: Any = None
+        self.history: list[Any] = []
+
+    async def play(self, index: int, call: Call, library: Library, graph: Any) -> Seen:
+        self.world.ran.clear()
+        events: list[Any] = []
+        config, mark = self._address(call), f"call{index}"
+        update = update_of(library, call, mark)
+        try:
+            if call.kind == "edit":
+                result = await self._ask(graph, "update_state", config, update or None, call.as_node)
+            else:
+                input = self._input(call, library, update, mark)
+                config = {**config, "recursion_limit": call.recursion_limit}
+                result = await self._run(graph, call, input, config, events.append)
+        except Exception as error:
+            result = error
+        return {
+            "ran": sorted(self.world.ran, key=without_ids),
+            "result": freeze(result),
+            "events": _by_source(events, call.subgraphs),
+        }
+
+    async def read(self, graph: Any) -> Seen:
+        self.state, self.history = None, []
+        try:
+            state = self.state = await self._ask(graph, "get_state", _THREAD, subgraphs=True)
+        except Exception as error:
+            state = error
+        try:
+            await self._each(graph, "get_state_history", self.history.append, _THREAD)
+        except Exception as error:
+            return {"state": freeze(state), "history": freeze(error)}
+        return {"state": freeze(state), "history": freeze(self.history[::-1])}
+
+    def _address(self, call: Call) -> Any:
+        if call.back is not None and self.history:
+            self.world.features.add(f"fork: {call.kind}")
+            return self.history[call.back % len(self.history)].config
+        for task in self.state.tasks if call.in_subgraph and self.state else ():
+            if hasattr(task.state, "config"):
+                self.world.features.add("call aimed at a subgraph")
+                return task.state.config
+        return _THREAD
+
+    def _input(self, call: Call, library: Library, update: dict[str, Any], mark: str) -> Any:
+        if call.kind != "command":
+            return update if call.kind == "input" else None
+        pending = self.state.interrupts if self.state else ()
+        resume: Any = mark if call.resume else None
+        if call.resume not in (None, "bare") and pending:
+            chosen = {"first": pending[:1], "last": pending[-1:]}.get(call.resume or "", pending)
+            resume = {question.id: f"{mark}.{number}" for number, question in enumerate(chosen)}
+        return library.Command(
+            resume=resume, update=update or None, goto=targets_of(library, call.goto, mark)
+        )
+
+    async def _run(self, graph: Any, call: Call, input: Any, config: Any, keep: Callable[[Any], None]) -> Any:
+        if not call.modes:
+            return await self._ask(graph, "invoke", input, config, durability=call.durability)
+        options = {"stream_mode": call.modes, "subgraphs": call.subgraphs, "durability": call.durability}
+        return await self._each(graph, "stream", lambda event: keep(freeze(event)), input, config, **options)
+
+    async def _ask(self, graph: Any, method: str, *args: Any, **kwargs: Any) -> Any:
+        if self.case.is_async:
+            return await getattr(graph, f"a{method}")(*args, **kwargs)
+        return getattr(graph, method)(*args, **kwargs)
+
+    async def _each(
+        self, graph: Any, method: str, keep: Callable[[Any], None], *args: Any, **kwargs: Any
+    ) -> None:
+        if self.case.is_async:
+            async for item in getattr(graph, f"a{method}")(*args, **kwargs):
+                keep(item)
+        else:
+            for item in getattr(graph, method)(*args, **kwargs):
+                keep(item)
+
+
+def _by_source(events: list[Any], has_namespaces: bool) -> list[Any]:
+    """Each graph's events in order. Those of parallel subgraphs interleave freely.
+
+    An error handler may start before or after its node's siblings, so its events stand alone.
+    """
+    graphs: dict[Any, list[Any]] = {}
+    alone = []
+    for event in events:
+        if _is_from_handler(*event[-2:]):
+            alone.append(event)
+        else:
+            graphs.setdefault(event[0] if has_namespaces else (), []).append(event)
+    return [graphs.pop((), []), *sorted(graphs.values(), key=without_ids), sorted(alone, key=without_ids)]
+
+
+def _is_from_handler(mode: str, data: Any) -> bool:
+    if mode == "custom":
+        return bool(data.endswith(HANDLER))
+    if not isinstance(data, dict):
+        return False
+    asked = [question["value"] for question in data.get("__interrupt__", ())]
+    names = [data["name"]] if mode == "tasks" else data
+    return any(name.startswith("__error_handler__") for name in names) or any(
+        f"{HANDLER}?" in question for question in asked
+    )
