@@ -47,9 +47,7 @@ def _stream(graph, input, config):
 
 
 async def _astream(graph, input, config):
-    return [
-        _event(*event) async for event in graph.astream(input, config, stream_mode=MODES, subgraphs=True)
-    ]
+    return [_event(*event) async for event in graph.astream(input, config, stream_mode=MODES, subgraphs=True)]
 
 
 def _event(namespace, mode, data):

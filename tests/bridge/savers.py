@@ -10,8 +10,7 @@ from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
 from tests.bridge.engines import LANGGRAPH, PORTED, assert_same, described, running_on
 
-LOCAL_SAVERS = ["memory", "sqlite", "async sqlite"]
-SAVERS = [*LOCAL_SAVERS, "postgres", "async postgres"]
+SAVERS = ["memory", "sqlite", "async sqlite", "postgres", "async postgres"]
 
 
 class Storage:

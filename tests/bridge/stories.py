@@ -156,6 +156,17 @@ def edits_between_steps(thread):
     assert thread.ran == ["a", "c", "d"]
 
 
+def an_edit_beside_a_finished_sibling(thread):
+    thread.use(compiler(builder(thread, "> a c, > b", a=ask)))
+    thread.invoke(BEGIN)
+    thread.update_state({"log": ["edit"]}, as_node="a")
+    assert thread.invoke(None)["log"][-2:] == [
+        "edit",
+        "c",
+    ]  # whether b's write is kept depends on the release
+    assert thread.ran == ["b", "c"]
+
+
 def an_answer_with_an_update(thread):
     thread.use(compiler(builder(thread, "> a b", a=lambda state: (interrupt("?"), state["x"])[1], b=ask)))
     thread.invoke(BEGIN)
@@ -187,6 +198,7 @@ STORIES = [
     a_failed_node,
     several_turns_of_a_chat,
     edits_between_steps,
+    an_edit_beside_a_finished_sibling,
     an_answer_with_an_update,
     saved_only_on_exit,
 ]

@@ -1,9 +1,9 @@
 """deepagents, unmodified. Its default backend keeps files in the graph's state."""
 
 import datetime
+from types import SimpleNamespace
 
 import pytest
-import time_machine
 from deepagents import create_deep_agent
 from langchain.agents.middleware import TodoListMiddleware
 from langgraph.types import Command
@@ -15,10 +15,10 @@ APPROVE = Command(resume={"decisions": [{"type": "approve"}]})
 
 
 @pytest.fixture(autouse=True)
-def still_clock():
-    """Files carry the time at which they were written."""
-    with time_machine.travel(datetime.datetime(2030, 1, 1, tzinfo=datetime.UTC), tick=False):
-        yield
+def still_clock(monkeypatch):
+    """Files carry the time at which they were written. The real clock orders checkpoints."""
+    clock = SimpleNamespace(now=lambda zone: datetime.datetime(2020, 1, 1, tzinfo=zone))
+    monkeypatch.setattr("deepagents.backends.utils.datetime", clock)
 
 
 def write(path, content):

@@ -67,5 +67,6 @@ def test_a_branch_leaves_the_deltas_of_the_other_branch_alone(as_node, storage):
         thread.invoke(None)
         thread.update_state({"log": ["edit"]}, as_node=as_node, at=old)
         assert thread.state.values == {"log": ["a", "edit"]}
+        assert thread.invoke(None, at=old) == {"log": ["a", "b", "c"]}
 
     hand_over(story, storage)
