@@ -105,7 +105,8 @@ class CompiledGraph(SavedState, runnable.LikeARunnable):
     def copy(self, update: Mapping[str, Any] | None = None) -> Self:
         """The same graph with some settings, such as `checkpointer`, replaced."""
         duplicate = copy.copy(self)
-        vars(duplicate).update(update or {})
+        for name, value in (update or {}).items():
+            setattr(duplicate, name, value)
         return duplicate
 
     def get_name(self, suffix: str | None = None, *, name: str | None = None) -> str:

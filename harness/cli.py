@@ -36,6 +36,9 @@ def record(
     ],
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="The scenario folder to write.")] = None,
     input: Annotated[str | None, typer.Option(metavar="JSON|@FILE", help="The run's input.")] = None,
+    turns: Annotated[
+        str | None, typer.Option(metavar="JSON|@FILE", help="Further turns on the same thread.")
+    ] = None,
     config: Annotated[str | None, typer.Option(metavar="JSON|@FILE", help="The run's config.")] = None,
     capture: Annotated[
         list[str] | None, typer.Option(metavar="MODULE:FUNCTION", help="Record this function's calls too.")
@@ -52,6 +55,7 @@ def record(
     changes: dict[str, Any] = {
         "captures": capture or None,
         "input": _json_option("--input", input),
+        "turns": _json_option("--turns", turns),
         "config": _json_option("--config", config),
     }
     if not isinstance(changes["config"], dict | None):

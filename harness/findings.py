@@ -23,9 +23,11 @@ _SUMMARIES = {
     "next": "other nodes run next",
     "input": "the node is given another input",
     "error": "it does not fail in the same way",
+    "asks": "the node does not pause with the same questions",
     "writes": "the node writes something else",
     "state": "the state differs after this step, from a reducer or a change made in place",
     "output": "the graph returns something else",
+    "thread": "the saved thread differs after this run",
     "result": "the target returns something else",
 }
 

@@ -134,7 +134,7 @@ def _storable(folder: Path, text: str, changes: dict[str, Any]) -> dict[str, Any
         root = scenarios.parse(folder, text).root
     if changes.get("captures"):
         changes["captures"] = [_seen_from(root, capture) for capture in changes["captures"]]
-    for name in changes.keys() & {"input", "config"}:
+    for name in changes.keys() & {"input", "turns", "config"}:
         changes[name] = _secrets_by_name(name, changes[name])
     return changes
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import tomlkit
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from harness import storage
 from harness.errors import BadInput, first_problem
@@ -21,6 +21,8 @@ SETTINGS_FILE = "scenario.toml"
 RECORDING_FILE = "recording.json"
 TRACE_FILE = "trace.json"
 
+_TURNS = ({"input"}, {"resume"}, {"answers"}, {"continue"}, {"update"}, {"update", "as_node"})
+
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, populate_by_name=True)
@@ -30,10 +32,23 @@ class Settings(BaseModel):
     root: str = "."  # the app's working directory, relative to the scenario
     captures: list[str] = []
     input: Any = None
+    turns: list[dict[str, Any]] = []  # what follows the input, on the same thread
     config: dict[str, Any] = {}
     env: dict[str, str] = {}
     timeout: float = Field(default=120, gt=0, le=86_400)  # seconds, for one replay
     is_async: bool | None = Field(default=None, alias="async")
+
+    @field_validator("turns")
+    @classmethod
+    def _each_does_one_thing(cls, turns: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        for number, turn in enumerate(turns, 1):
+            is_known = set(turn) in _TURNS and turn.get("continue", True) is True
+            if not is_known or not isinstance(turn.get("answers", []), list):
+                raise ValueError(
+                    f"turn {number} must have one of input, resume, answers (a list), "
+                    "continue = true, or update (with or without as_node)"
+                )
+        return turns
 
 
 class Scenario(BaseModel):
@@ -81,7 +96,7 @@ def load(folder: Path) -> Scenario:
 def parse(folder: Path, text: str) -> Scenario:
     path = folder / SETTINGS_FILE
     values = _read_toml(path, text)
-    for name in ("input", "config"):
+    for name in ("input", "turns", "config"):
         if f"{name}_json" in values:
             if name in values:
                 raise BadInput(f"{path}: give either {name} or {name}_json, not both")

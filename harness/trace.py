@@ -31,6 +31,7 @@ class Task:
     input: Frozen
     runs: list[Run] = field(default_factory=list)  # graphs that it called
     writes: Frozen = None  # None if its step was not committed
+    asks: list[Frozen] = field(default_factory=list)  # the values that it paused with
     error: Frozen = None
 
 
@@ -56,6 +57,7 @@ class Run:
     steps: list[Step] = field(default_factory=list)
     output: Frozen = None
     error: Frozen = None
+    thread: Frozen = None  # if it was saved: where its thread stands, and the checkpoints that are new
 
 
 @dataclass

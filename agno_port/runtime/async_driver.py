@@ -9,6 +9,7 @@ from contextlib import aclosing, nullcontext
 from contextvars import Context, copy_context
 from typing import Any
 
+from agno_port.checkpoint.records import TaskRecord
 from agno_port.runtime import caching, lifecycle
 from agno_port.runtime.events import Event
 from agno_port.runtime.execution import perform
@@ -118,3 +119,10 @@ async def _run_side_by_side(run: Run, tasks: list[Task]) -> AsyncGenerator[Event
             timer.cancel()
         if cancelled := [worker for worker in workers if worker.cancel()]:
             await asyncio.wait(cancelled)
+            await _note_cancelled(run)
+
+
+async def _note_cancelled(run: Run) -> None:
+    for task in run.machine.tasks:
+        if run.thread and not task.has_returned and task.error is None:
+            await run.thread.note(run.task_id(task), task.name(), TaskRecord(error=asyncio.CancelledError()))

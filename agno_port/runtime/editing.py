@@ -29,15 +29,16 @@ async def edit(run: Run, checkpoint_id: str | None, supersteps: Sequence[Sequenc
     thread = run.thread
     assert thread is not None
     for updates in supersteps:
-        await _superstep(
-            run, thread, await thread.log.load(checkpoint_id), [StateUpdate(*one) for one in updates]
-        )
+        saved = await thread.log.load(checkpoint_id)
+        await _superstep(run, thread, saved, [StateUpdate(*one) for one in updates], not checkpoint_id)
         assert thread.head is not None
         checkpoint_id = thread.head.id
     return thread.config_of(checkpoint_id, thread.head.metadata["parents"] if thread.head else None)
 
 
-async def _superstep(run: Run, thread: Thread, saved: Checkpoint | None, updates: list[StateUpdate]) -> None:
+async def _superstep(
+    run: Run, thread: Thread, saved: Checkpoint | None, updates: list[StateUpdate], at_head: bool = False
+) -> None:
     run.machine = machine = machine_at(thread, saved)
     step, parents = max(machine.step, 0), saved.metadata.get("parents", {}) if saved else {}
     values, as_node, _ = updates[0]
@@ -63,6 +64,9 @@ async def _superstep(run: Run, thread: Thread, saved: Checkpoint | None, updates
         if is_clearing:
             _drop_pending(thread, machine)
         else:
+            when = run.plan.habits.edits_follow_finished_tasks
+            if when == "always" or (when == "at the head" and at_head):
+                _apply_finished(thread, machine)
             await _write_as_nodes(run, thread, machine, updates)
         await thread.append(machine, "update", step, parents)
 
@@ -73,6 +77,14 @@ def _drop_pending(thread: Thread, machine: Machine) -> None:
     if machine.tasks:
         thread.wrote(machine.apply(machine.tasks))
         thread.ran(machine.tasks)
+
+
+def _apply_finished(thread: Thread, machine: Machine) -> None:
+    finished = restore_finished(thread, machine)
+    apply_command(thread, machine)
+    if finished:
+        thread.wrote(machine.apply(finished))
+        thread.ran(finished)
 
 
 async def _write_as_nodes(run: Run, thread: Thread, machine: Machine, updates: list[StateUpdate]) -> None:
@@ -102,6 +114,7 @@ async def _write_as_nodes(run: Run, thread: Thread, machine: Machine, updates: l
 
 async def _write_and_route(scope: Scope, values: Any) -> None:
     scope.run.config_variable.set(scope)
+    scope["metadata"] = dict(scope.run.config["metadata"])  # an edit is no step of a run
     take_result(scope, values)
     for branch in scope.task.node.branches:
         await execution.route(scope, branch, values)
@@ -117,7 +130,7 @@ async def _in_own_context(run: Run, coroutine: Any) -> None:
 
 
 def _last_node(thread: Thread) -> str:
-    last = thread.head.last_nodes if thread.head else ()
+    last = thread.last_nodes
     if len(last) > 1:
         raise _invalid("Ambiguous update, specify as_node: several nodes ran in the last step")
     return last[0] if last else START

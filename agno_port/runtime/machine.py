@@ -85,6 +85,14 @@ class Machine:
         self.tasks = tasks
         return tasks
 
+    def list_as_declared(self) -> None:
+        """Snapshots, and a run that continues an edit, list triggered nodes in the order they were added."""
+        position = {name: index for index, name in enumerate(self.plan.nodes)}
+        self.tasks.sort(key=lambda task: position.get(task.node.name, -1) if task.send_index is None else -2)
+
+    def expire(self) -> None:
+        self.values = self._with({})
+
     def commit(self) -> dict[str, Any]:
         """Apply the finished step and move on. Returns the new value of each key it wrote."""
         tasks = self.tasks
@@ -126,7 +134,7 @@ class Machine:
     def accept(self, input: Any) -> None:
         """Start again from START on the current state, abandoning whatever was about to run."""
         if abandoned := self.prepare():
-            self.values = self._with({})
+            self.expire()
             self._consume({task.node.name for task in abandoned if task.send_index is None})
             self.triggered, self.sends = (), ()
         self.input = input

@@ -47,8 +47,10 @@ class Reporter:
         config = thread.config_of(head.id, parents)
         own = {k: v for k, v in run.config["configurable"].items() if not k.startswith("__")}
         config["configurable"] = own | config["configurable"]
-        parent_config = thread.config_of(head.parent_id, parents)
-        if parent_config and head is not run.loaded:
+        # While saving is put off, so is moving on from the parent of the checkpoint that was loaded.
+        shown = run.loaded if thread.defers_saving else head
+        parent_config = thread.config_of(shown.parent_id if shown else None, parents)
+        if parent_config and shown is not run.loaded:
             parent_config["configurable"] = own | parent_config["configurable"]
         described = describe_tasks(thread, machine, run.shown, is_live=False)
         payload = {
@@ -87,8 +89,11 @@ class Reporter:
             return
         if interrupts:
             self.emit("updates", {INTERRUPT: tuple(interrupts)})
-            if "values" in self._modes and run.plan.habits.shows_questions_in_values:
+            style = run.plan.habits.questions_in_values
+            if "values" in self._modes and style == "with the state":
                 self.emit("values", run.shown.paused(run.machine.values, tuple(interrupts)))
+            elif style == "alone" and "updates" not in self._modes:
+                self.emit("values", {INTERRUPT: tuple(interrupts)})
         elif "updates" in self._modes and (task.has_output or task.answers):
             self.emit("updates", {task.node.name: run.shown.update(task)})
         if self._wants_tasks:

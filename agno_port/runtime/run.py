@@ -116,6 +116,8 @@ class Run:
         """
         machine, reporter = self.machine, self.reporter
         tasks = machine.prepare()
+        if self.is_resuming and self.loaded and self.loaded.metadata.get("source") in ("update", "fork"):
+            machine.list_as_declared()
         if reporter:
             reporter.checkpoint()
         if not tasks or machine.step > machine.stop:

@@ -23,6 +23,7 @@ def machine_at(thread: Thread, checkpoint: Checkpoint | None) -> Machine:
     thread.start_at(checkpoint)
     machine = Machine(thread.plan, checkpoint, 1)
     machine.prepare()
+    machine.list_as_declared()
     return machine
 
 
@@ -92,6 +93,7 @@ async def snapshot(
         apply_command(thread, machine)
         if finished:
             machine.apply(finished)
+            machine.expire()
     parents = checkpoint.metadata.get("parents")
     return thread.plan.types.StateSnapshot(
         shown.of(machine.values),

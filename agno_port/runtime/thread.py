@@ -78,6 +78,10 @@ class Thread:
     def records(self) -> dict[str, TaskRecord]:
         return self.head.records if self.head else {}
 
+    @property
+    def last_nodes(self) -> tuple[str, ...]:
+        return self._last_nodes
+
     def config_of(self, checkpoint_id: str | None, parents: Mapping[str, str] | None = None) -> Any:
         """The config that addresses a checkpoint, within the checkpoints of the calling graphs."""
         if checkpoint_id is None:

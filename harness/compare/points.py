@@ -56,6 +56,7 @@ def _run(run: Run, address: list[int], last: Place, prefix: str) -> Iterator[Poi
     end = Place([*address, len(run.steps), _BEFORE], last.step, last.node)
     yield _error(end, "next", run.error) if run.error else Point(end, "next", [])
     yield Point(end, "output", _as_fields(run.output))
+    yield Point(end, "thread", run.thread)
 
 
 def _tasks(step: Step, address: list[int], prefix: str) -> Iterator[Point]:
@@ -64,6 +65,7 @@ def _tasks(step: Step, address: list[int], prefix: str) -> Iterator[Point]:
         yield Point(_within(place, _BEFORE), "input", _as_fields(task.input))
         yield from _runs(task.runs, place, nested_prefix(prefix + task.node), task.error)
         yield _error(_within(place, _AFTER), "error", task.error)
+        yield Point(_within(place, _AFTER), "asks", task.asks)
     # After all errors: a failed step has no writes, and the fault lies with the task that failed.
     for place, task in zip(places, step.tasks, strict=True):
         yield Point(Place([*address, _AFTER], place.step, place.node), "writes", _as_written(task.writes))

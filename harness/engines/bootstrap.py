@@ -1,6 +1,6 @@
 """Run by path to start a child: `python -P bootstrap.py MODULE REQUEST ANSWER`.
 
-It imports this very package, whatever else called `harness` the user's paths may offer.
+It imports these very packages, whatever else of the same name the user's paths may offer.
 """
 
 import importlib
@@ -11,6 +11,7 @@ if __name__ == "__main__":
     module, request, answer = sys.argv[1:]
     home = str(Path(__file__).resolve().parents[2])
     sys.path.insert(0, home)
-    importlib.import_module("harness")
+    for package in ("harness", "agno_port"):
+        importlib.import_module(package)
     sys.path.remove(home)
     importlib.import_module(module).main(Path(request), Path(answer))

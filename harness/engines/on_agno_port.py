@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+from agno_port import dialect
 from agno_port.compiled import CompiledGraph
 from agno_port.errors import UnsupportedFeatureError
-from agno_port.runtime.machine import Machine, Task
-from harness.engines.observer import Observer, TaskView, current_watch
+from agno_port.runtime.machine import Machine
+from agno_port.runtime.run import Run
+from agno_port.runtime.task import Task
+from harness.engines.observer import Observer
+from harness.engines.watch import TaskView, current_watch
 from harness.trace import AGNO_PORT
 
 
@@ -17,13 +21,15 @@ def observe(observer: Observer) -> None:
         return list(graph._plan.nodes)
 
     observer.watch_class(CompiledGraph, AGNO_PORT, nodes_of)
-    due, commit, refuse = Machine.due, Machine.commit, UnsupportedFeatureError.__init__
+    next_step, pause, commit = Run.next_step, Run.pause, Machine.commit
+    refuse = UnsupportedFeatureError.__init__
 
-    def watched_due(machine: Machine) -> list[Task]:
-        tasks = due(machine)
-        if tasks and (watch := current_watch()):
-            watch.tasks_due(machine.step, lambda: [_view(task) for task in tasks])
-        return tasks
+    def watched_next_step(run: Run) -> list[Task] | None:
+        unfinished = next_step(run)
+        if unfinished is not None and (watch := current_watch()):
+            tasks = run.machine.tasks
+            watch.tasks_due(run.machine.step, lambda: [_view(task) for task in tasks])
+        return unfinished
 
     def watched_commit(machine: Machine) -> dict[str, Any]:
         watch = current_watch()
@@ -34,11 +40,17 @@ def observe(observer: Observer) -> None:
         watch.committed(machine.values)
         return changes
 
+    def watched_pause(run: Run, interruption: Exception) -> None:
+        if watch := current_watch():
+            watch.paused()
+        pause(run, interruption)
+
     def watched_refusal(error: UnsupportedFeatureError, feature: str) -> None:
         refuse(error, feature)
         observer.refused.append((observer.locate(), feature))  # the app may swallow the exception
 
-    Machine.due = watched_due  # type: ignore[method-assign, assignment]
+    Run.pause = watched_pause  # type: ignore[method-assign, assignment]
+    Run.next_step = watched_next_step  # type: ignore[method-assign, assignment]
     Machine.commit = watched_commit  # type: ignore[method-assign, assignment]
     UnsupportedFeatureError.__init__ = watched_refusal  # type: ignore[method-assign, assignment]
 
@@ -54,8 +66,10 @@ def callables(graph: Any) -> list[Any]:
 
 
 def _view(task: Task) -> TaskView:
-    key = task.node.name if task.send_index is None else task.send_index
-    return TaskView(key, task.node.name, task.input, task.writes, task.error)
+    is_signal = isinstance(task.error, dialect.current().bubble_ups)  # a pause or a handoff is no failure
+    asks = task.error.args[0] if isinstance(task.error, dialect.current().interrupts) else ()
+    error = None if is_signal else task.error
+    return TaskView(task.path, task.node.name, task.input, task.writes, error, asks)
 
 
 def _borrowed(graph: CompiledGraph) -> set[str]:

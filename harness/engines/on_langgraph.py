@@ -8,30 +8,33 @@ from __future__ import annotations
 
 from typing import Any
 
-from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.errors import GraphInterrupt
 from langgraph.pregel import Pregel
 from langgraph.pregel._loop import PregelLoop
-from langgraph.store.base import BaseStore
-from langgraph.store.memory import InMemoryStore
 
-from harness.engines.observer import Observer, TaskView, current_watch
+from harness.engines.observer import Observer
+from harness.engines.watch import TaskView, current_watch, is_call
 from harness.trace import LANGGRAPH
 
 _ERROR = "__error__"
+_INTERRUPT = "__interrupt__"
+_NOT_OUTPUT = (_INTERRUPT, _ERROR, "__resume__")
 
 
 def observe(observer: Observer) -> None:
     observer.watch_class(
         Pregel, LANGGRAPH, lambda graph: [name for name in graph.nodes if name != "__start__"]
     )
-    tick, after_tick = PregelLoop.tick, PregelLoop.after_tick
+    tick, after_tick, leave = PregelLoop.tick, PregelLoop.after_tick, PregelLoop._suppress_interrupt
 
     def watched_tick(loop: Any) -> bool:
         has_tasks = tick(loop)
         if has_tasks and (watch := current_watch()):
             keys, tasks = set(watch.graph.stream_channels_list), loop.tasks
-            watch.tasks_due(loop.step, lambda: [_view(task, keys) for task in tasks.values()])
+            watch.tasks_due(
+                loop.step,
+                lambda: [_view(loop, task, keys) for task in list(tasks.values()) if not is_call(task.path)],
+            )
         return has_tasks
 
     def watched_after_tick(loop: Any) -> None:
@@ -46,26 +49,14 @@ def observe(observer: Observer) -> None:
                 channels = ((key, loop.channels[key]) for key in watch.graph.stream_channels_list)
                 watch.committed({key: channel.get() for key, channel in channels if channel.is_available()})
 
+    def watched_leaving(loop: Any, kind: Any, error: Any, traceback: Any) -> Any:
+        if isinstance(error, GraphInterrupt) and (watch := current_watch()):
+            watch.paused()
+        return leave(loop, kind, error, traceback)
+
+    PregelLoop._suppress_interrupt = watched_leaving  # type: ignore[method-assign, assignment]
     PregelLoop.tick = watched_tick  # type: ignore[method-assign, assignment]
     PregelLoop.after_tick = watched_after_tick  # type: ignore[method-assign, assignment]
-
-
-def keep_off_real_storage() -> None:
-    """Give each graph an empty saver and store in memory in place of the user's own."""
-    stand_ins: dict[int, tuple[Any, Any]] = {}  # the original is held so that its id stays taken
-    construct = Pregel.__init__
-
-    def construct_in_memory(graph: Any, **options: Any) -> None:
-        for name, base, memory in (
-            ("checkpointer", BaseCheckpointSaver, InMemorySaver),
-            ("store", BaseStore, InMemoryStore),
-        ):
-            real = options.get(name)
-            if isinstance(real, base) and not isinstance(real, memory):
-                options[name] = stand_ins.setdefault(id(real), (real, memory()))[1]
-        construct(graph, **options)
-
-    Pregel.__init__ = construct_in_memory  # type: ignore[method-assign, assignment]
 
 
 def is_graph(thing: Any) -> bool:
@@ -79,9 +70,14 @@ def callables(graph: Any) -> list[Any]:
     return [node.bound for node in graph.nodes.values()] + routers
 
 
-def _view(task: Any, keys: set[str]) -> TaskView:
-    # A triggered node's path is (PULL, name) and a Send's (PUSH, index, False). Any other is named whole.
-    key = task.path[1] if len(task.path) <= 3 else f"~{task.path[1:]}"
+def _view(loop: Any, task: Any, keys: set[str]) -> TaskView:
     writes = list(task.writes)
     error = next((value for channel, value in writes if channel == _ERROR), None)
-    return TaskView(key, task.name, task.input, [write for write in writes if write[0] in keys], error)
+    # Saved questions stay pending after they are answered, so only an unfinished task's count.
+    pending = loop.checkpoint_pending_writes
+    own = [(channel, value) for owner, channel, value in pending if owner == task.id]
+    is_asking = all(channel in _NOT_OUTPUT for channel, _ in own)
+    asks = [question for channel, value in own if channel == _INTERRUPT and is_asking for question in value]
+    return TaskView(
+        task.path, task.name, task.input, [write for write in writes if write[0] in keys], error, asks
+    )

@@ -13,7 +13,7 @@ from typing import Any
 
 import agno_port
 from harness import scenario as scenarios
-from harness.engines import loading, on_langgraph
+from harness.engines import loading, real_storage
 from harness.engines.job import Job
 from harness.engines.target import Target
 from harness.errors import BadInput
@@ -42,7 +42,7 @@ class Stage:
             os.environ.update(dict.fromkeys(_TRACING_SWITCHES, "false"))
             self.tape = Player(environment.with_stand_ins(recorded), self.secrets, locate)
             network.block(self.tape)
-            on_langgraph.keep_off_real_storage()
+            real_storage.keep_off()
         self.environment.install()
         models.install(self.tape)
         tools.install(self.tape)
@@ -68,7 +68,11 @@ class Stage:
                 own_copy = f"{path}:{attribute}" if path and attribute and loading.is_file(source) else name
                 functions.capture(self.tape, name, loading.resolve(own_copy))
         return Target(
-            reference, has_input=settings.input is not None, is_async=settings.is_async, on_defined=on_defined
+            reference,
+            has_input=settings.input is not None,
+            is_async=settings.is_async,
+            turns=self._turns,
+            on_defined=on_defined,
         )
 
     def input(self) -> Any:
@@ -78,9 +82,13 @@ class Stage:
     def config(self) -> dict[str, Any]:
         return dict(self._with_secrets(self.scenario.settings.config))
 
+    def _turns(self) -> list[dict[str, Any]]:
+        return list(self._with_secrets(self.scenario.settings.turns))
+
     def secret_variables(self) -> set[str]:
-        """Those that the input and the config refer to."""
-        return variables_named_in([self.scenario.settings.input, self.scenario.settings.config])
+        """Those that the scenario refers to."""
+        settings = self.scenario.settings
+        return variables_named_in([settings.input, settings.config, settings.turns])
 
     def _capture_in(self, name: str, module: ModuleType) -> None:
         functions.capture(self.tape, name, loading.attribute_of(module, name))

@@ -11,9 +11,10 @@ from typing import Any
 from langchain_core.runnables.config import var_child_runnable_config
 
 from harness.engines import loading, on_agno_port, on_langgraph, script
+from harness.engines.conversation import converse
 from harness.errors import BadInput
 
-_PROBES = (on_langgraph, on_agno_port)
+_PROBES = (on_agno_port, on_langgraph)  # ours first: a ported graph passes for both
 
 
 class Target:
@@ -25,10 +26,12 @@ class Target:
         *,
         has_input: bool,
         is_async: bool | None = None,
+        turns: Callable[[], list[dict[str, Any]]] = list,
         on_defined: script.OnDefined | None = None,
     ) -> None:
         self._has_input = has_input
         self._is_async = is_async
+        self._turns = turns
         if loading.is_file(reference):
             self._script = loading.existing_file(reference)
             self._found: Any = lambda: script.run(self._script, on_defined or {})
@@ -46,14 +49,25 @@ class Target:
         found = self._found
         if not (_is_graph(found) or _is_builder(found)):
             if self._takes_input():
+                self._refuse_turns()
                 return lambda input: _call(found, config, input)
             found = _call(found, config)
         graph = found.compile() if _is_builder(found) else found
         if not _is_graph(graph):
+            self._refuse_turns()
             return lambda input: found
-        if self._is_async or (self._is_async is None and _needs_async(graph)):
+        is_async = _needs_async(graph) if self._is_async is None else self._is_async
+        if self._turns() or getattr(graph, "checkpointer", None):
+            return lambda input: converse(graph, input, self._turns(), config, is_async=is_async)
+        if is_async:
             return lambda input: asyncio.run(graph.ainvoke(input, config))
         return lambda input: graph.invoke(input, config)
+
+    def _refuse_turns(self) -> None:
+        if self._turns():
+            raise BadInput(
+                "turns need a target that is a graph, or a function without parameters that returns one"
+            )
 
     def _takes_input(self) -> bool:
         parameters = inspect.signature(self._found).parameters.values()

@@ -20,6 +20,7 @@ from typing import Any
 from harness.values import scalars, tables
 from harness.values.frozen import MODULE, TAG, UNSET, Frozen
 
+_QUESTIONS = "__interrupt__"
 _LONGEST_INT_BITS = 4096  # well under the 4,300 digits that Python will print
 
 
@@ -157,7 +158,12 @@ class _Freezer:
 
     def _dict(self, value: Mapping[Any, Any]) -> Frozen:
         if TAG not in value and all(type(key) is str for key in value):
-            return self._fields(value)
+            fields = self._fields(value)
+            if type(value.get(_QUESTIONS)) is list:  # parallel tasks pause in any order
+                fields[_QUESTIONS].sort(
+                    key=lambda asked: _json(asked.get("value")) if isinstance(asked, dict) else ""
+                )
+            return fields
         return {TAG: "dict", "items": [self._items(pair) for pair in list(value.items())]}
 
     def _fields(self, fields: Mapping[str, Any]) -> dict[str, Frozen]:

@@ -96,14 +96,19 @@ _RELEASE = tuple(map(int, re.findall(r"\d+", version("langgraph"))[:3]))
 
 HABITS = Habits(
     names_messages_early=bool(_find("pregel._messages", "ensure_message_ids")),
-    shows_questions_in_values=_RELEASE >= (1, 0, 4),
+    questions_in_values=(
+        "never" if _RELEASE < (0, 6, 8) else "alone" if _RELEASE < (1, 0, 4) else "with the state"
+    ),
     groups_task_results=bool(_find("pregel.debug", "map_task_result_writes")),
     shows_task_metadata=_RELEASE > (1, 2, 0),
     names_integration=_RELEASE >= (1, 2),
     keeps_configurable_private=_RELEASE >= (1, 2),
     forks_on_rerun=_RELEASE >= (1, 2),
     needs_ids_for_parallel_answers=hasattr(_find("pregel._loop", "PregelLoop"), "_pending_interrupts"),
-    credits_edits_to_tasks=_RELEASE >= (0, 6, 11),
+    edits_follow_finished_tasks=(
+        "at the head" if _RELEASE < (0, 6, 9) else "always" if _RELEASE < (1, 0, 3) else "never"
+    ),
+    credits_edits_to_tasks=_RELEASE >= (0, 6, 9),
     hides_answered_questions=_RELEASE >= (1, 3),
     lists_tasks_that_ask_again=_RELEASE >= (1, 3),
 )

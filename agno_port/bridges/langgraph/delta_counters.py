@@ -14,19 +14,33 @@ from agno_port.graph.plan import Plan
 from agno_port.state.channels import ABSENT, DeltaChannel, overwrite_in
 
 
-def metadata_for(plan: Plan, checkpoint: Checkpoint, base: Checkpoint | None) -> dict[str, Any]:
-    channels = {key: channel for key, channel in plan.channels.items() if isinstance(channel, DeltaChannel)}
-    if not channels or (base is None and checkpoint.metadata["source"] == "update"):
-        return {}
-    earlier = base.metadata.get(private.DELTA_COUNTERS, {}) if base else {}
-    elapsed = checkpoint.metadata["step"] - (base.metadata["step"] if base else -2)
-    writes = (write for record in (base.records.values() if base else ()) for write in record.writes)
-    overwritten = {key for key, value in writes if key in channels and overwrite_in(value) is not ABSENT}
-    counters = {}
-    for key, channel in channels.items():
-        updates, steps = earlier.get(key, (0, 0))
-        updates, steps = updates + (key in checkpoint.changed), steps + elapsed
-        is_due = updates >= channel.snapshot_frequency or steps >= compat.MAX_STEPS_BETWEEN_SNAPSHOTS
-        if key not in overwritten and not (is_due and key in checkpoint.values):
-            counters[key] = (updates, steps)
-    return {private.DELTA_COUNTERS: counters} if counters else {}
+class DeltaCounters:
+    def __init__(self, plan: Plan) -> None:
+        self._channels = {key: kind for key, kind in plan.channels.items() if isinstance(kind, DeltaChannel)}
+        self._written_before: dict[str, set[str]] = {}  # the keys with pending writes, by checkpoint id
+
+    def loaded(self, found: Any) -> None:
+        self._written_before[found.checkpoint["id"]] = {key for _, key, _ in found.pending_writes or ()}
+
+    def metadata_for(self, checkpoint: Checkpoint, base: Checkpoint | None) -> dict[str, Any]:
+        if not self._channels or (base is None and checkpoint.metadata["source"] == "update"):
+            return {}
+        earlier = base.metadata.get(private.DELTA_COUNTERS, {}) if base else {}
+        elapsed = checkpoint.metadata["step"] - (base.metadata["step"] if base else -2)
+        restarted = self._not_replayable(checkpoint, base) if base else set()
+        counters = {}
+        for key, channel in self._channels.items():
+            updates, steps = earlier.get(key, (0, 0))
+            updates, steps = updates + (key in checkpoint.changed), steps + elapsed
+            is_due = updates >= channel.snapshot_frequency or steps >= compat.MAX_STEPS_BETWEEN_SNAPSHOTS
+            if key not in restarted and not (is_due and key in checkpoint.values):
+                counters[key] = (updates, steps)
+        return {private.DELTA_COUNTERS: counters} if counters else {}
+
+    def _not_replayable(self, checkpoint: Checkpoint, base: Checkpoint) -> set[str]:
+        """Keys that were overwritten, or whose writes at `base` an edit, a fork or new input left behind."""
+        writes = (write for record in base.records.values() for write in record.writes)
+        keys = {key for key, value in writes if key in self._channels and overwrite_in(value) is not ABSENT}
+        if checkpoint.metadata["source"] != "loop":
+            keys |= self._written_before.get(base.id, set())
+        return keys

@@ -89,6 +89,7 @@ class CheckpointFormat:
                 ):
                     changed.add(trigger)
 
+        is_edit = checkpoint.metadata["source"] in ("update", "fork")
         new_versions = dict.fromkeys(changed, self._saver.get_next_version(latest, None))
         stored = {
             "v": private.CHECKPOINT_VERSION,
@@ -97,7 +98,8 @@ class CheckpointFormat:
             "channel_values": values | triggers,
             "channel_versions": versions | new_versions,
             "versions_seen": seen,
-            "updated_channels": None,  # LangGraph then looks at every node, which is always right
+            # LangGraph looks for due nodes only behind these channels or, given None, behind all.
+            "updated_channels": None if is_edit else sorted({*(changed & values.keys()), *triggers}),
         }
         return stored, new_versions
 

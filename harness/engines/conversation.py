@@ -1,0 +1,65 @@
+"""Running a graph for several turns on one new thread."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Any
+
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.pregel import Pregel
+from langgraph.types import Command
+
+from agno_port import checkpoint, either
+
+_THREAD = "scenario"
+
+
+def converse(
+    graph: Any, input: Any, turns: list[dict[str, Any]], config: dict[str, Any], *, is_async: bool
+) -> Any:
+    """The result of the input and of each turn; that of an edit is the state it leaves."""
+    graph = graph.copy({"checkpointer": _empty_saver_for(graph)})
+    config = {**config, "configurable": {"thread_id": _THREAD, **config.get("configurable", {})}}
+    taking = _take_turns(graph, [{"input": input}, *turns], config, is_async)
+    return asyncio.run(taking) if is_async else either.finish(taking)
+
+
+def _empty_saver_for(graph: Any) -> Any:
+    """Of the kind that the graph has, so that values are saved as they would be; never the user's own."""
+    if isinstance(graph.checkpointer, BaseCheckpointSaver):
+        return InMemorySaver(serde=graph.checkpointer.serde)
+    return (
+        InMemorySaver()
+        if isinstance(graph, Pregel) and not graph.checkpointer
+        else checkpoint.InMemorySaver()
+    )
+
+
+async def _take_turns(
+    graph: Any, turns: list[dict[str, Any]], config: dict[str, Any], is_async: bool
+) -> list[Any]:
+    async def call(method: str, *arguments: Any) -> Any:
+        return await either.call(is_async, graph, method, *arguments)
+
+    results = []
+    for turn in turns:
+        if "update" in turn:
+            await call("update_state", config, turn["update"], turn.get("as_node"))
+            state = await call("get_state", config)
+            results.append({"values": state.values, "next": list(state.next)})
+            continue
+        input = turn.get("input")
+        if "resume" in turn:
+            input = Command(resume=turn["resume"])
+        elif "answers" in turn:
+            questions = (await call("get_state", config)).interrupts
+            if len(questions) != len(turn["answers"]):
+                raise ValueError(
+                    f"the turn has {len(turn['answers'])} answers, but {len(questions)} questions are open"
+                )
+            input = Command(
+                resume={asked.id: answer for asked, answer in zip(questions, turn["answers"], strict=True)}
+            )
+        results.append(await call("invoke", input, config))
+    return results

@@ -1,0 +1,68 @@
+"""What a run left in its thread, read through the graph's public methods."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.runnables.config import var_child_runnable_config
+
+from harness.values.freeze import freeze
+from harness.values.frozen import Frozen
+
+
+def thread_of(graph: Any, config: Mapping[str, Any] | None) -> dict[str, Any] | None:
+    """The config of the thread that a call is saved in; None if it is not saved."""
+    if isinstance(graph.checkpointer, bool | None):
+        return None
+    for layer in (config, graph.config, var_child_runnable_config.get()):
+        settings = {**(layer or {}), **(layer or {}).get("configurable", {})}
+        if settings.get("thread_id") is not None:
+            return {"configurable": {"thread_id": settings["thread_id"]}}
+    return None
+
+
+class Histories:
+    """Each checkpoint is described once, after the run or the edit that made it."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+
+    def read(self, graph: Any, thread: dict[str, Any]) -> Frozen:
+        return self._describe(graph.get_state(thread, subgraphs=True), list(graph.get_state_history(thread)))
+
+    async def aread(self, graph: Any, thread: dict[str, Any]) -> Frozen:
+        history = [snapshot async for snapshot in graph.aget_state_history(thread)]
+        return self._describe(await graph.aget_state(thread, subgraphs=True), history)
+
+    def _describe(self, latest: Any, history: list[Any]) -> Frozen:
+        new = [snapshot for snapshot in reversed(history) if _id_in(snapshot.config) not in self._numbers]
+        for snapshot in new:
+            self._numbers[_id_in(snapshot.config)] = len(self._numbers)
+        checkpoints = [
+            {
+                "step": snapshot.metadata["step"],
+                "source": snapshot.metadata["source"],
+                "parent": snapshot.parent_config and self._numbers.get(_id_in(snapshot.parent_config)),
+                **_standing(snapshot),
+            }
+            for snapshot in new
+        ]
+        return freeze({"latest": _standing(latest), "checkpoints": checkpoints})
+
+
+def _standing(snapshot: Any) -> dict[str, Any]:
+    tasks = [
+        {
+            "node": task.name,
+            "asks": [question.value for question in task.interrupts],
+            "failed": bool(task.error),
+        }
+        | ({"subgraph": _standing(task.state)} if hasattr(task.state, "next") else {})
+        for task in snapshot.tasks
+    ]
+    return {"next": list(snapshot.next), "tasks": tasks, "values": snapshot.values}
+
+
+def _id_in(config: Mapping[str, Any]) -> str:
+    return str(config["configurable"]["checkpoint_id"])

@@ -1,0 +1,152 @@
+"""One run in progress, as its engine's probe reports it.
+
+A probe reports three moments of each step: its tasks are due, their writes are about to apply, and
+the state is committed. Values are frozen at those moments, while no node is running.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from langchain_core.runnables.config import var_child_runnable_config
+
+from harness.engines.history import Histories
+from harness.trace import Place, Run, Step, Task
+from harness.values.failures import describe
+from harness.values.freeze import freeze
+from harness.values.frozen import TAG, Digests, Frozen
+from harness.values.ids import canonical
+
+_INTERRUPT = "__interrupt__"
+
+
+class TaskView(NamedTuple):
+    """A task as its engine holds it now."""
+
+    path: tuple[Any, ...]  # as both engines publish it in the config
+    node: str
+    input: Any
+    writes: Sequence[tuple[str, Any]]
+    error: Any  # text, if it was read back from a checkpoint
+    asks: Sequence[Any] = ()  # the interrupts that it raised in this run
+
+
+Peek = Callable[[], list[TaskView]]
+
+
+def is_call(path: tuple[Any, ...]) -> bool:
+    """Whether it is the path of a `@task` call, which counts as part of the task that made it."""
+    return len(path) == 4 and path[-1] is True
+
+
+def _key(path: tuple[Any, ...]) -> tuple[bool, Any, bool]:
+    """Sorts as writes apply: nodes by name, then Sends by position, each followed by its error handler."""
+    while is_call(path):
+        path = path[1]
+    return isinstance(path[1], int), path[1], len(path) > 3
+
+
+class Watch:
+    """One run in progress."""
+
+    def __init__(self, graph: Any, run: Run, address: list[int], prefix: str, histories: Histories) -> None:
+        self.graph = graph
+        self.histories = histories
+        self.run = run
+        self.thread: dict[str, Any] | None = None  # where a root run is saved
+        self._address = address
+        self._prefix = prefix
+        self._peek: Peek = list
+        self._lock = threading.Lock()
+        self._positions: dict[Any, int] = {}
+
+    def tasks_due(self, number: int, peek: Peek) -> None:
+        self._peek, self._positions = peek, {}
+        self.run.steps.append(Step(number, []))
+        self._tasks()
+
+    def about_to_commit(self) -> None:
+        for task, view in self._tasks():
+            task.writes = _freeze_writes(view.writes)
+            task.error = describe(view.error) if isinstance(view.error, BaseException) else None
+
+    def committed(self, state: Mapping[str, Any]) -> None:
+        step = self.run.steps[-1]
+        step.state = freeze(dict(state))
+        # Error handlers of parallel tasks joined it in any order.
+        handlers = sorted(key for key in self._positions if key[2])
+        step.tasks[len(step.tasks) - len(handlers) :] = [step.tasks[self._positions[key]] for key in handlers]
+
+    def paused(self) -> None:
+        """The run ends in the middle of a step, whose tasks have all finished or asked something."""
+        if self.run.steps and self.run.steps[-1].state is None:
+            for task, view in self._tasks():
+                task.asks = [freeze(question.value) for question in view.asks]
+                task.writes = None if view.asks else _freeze_writes(view.writes)
+
+    def failed(self, error: BaseException) -> None:
+        self.run.error = describe(error)
+        if self.run.steps and self.run.steps[-1].state is None:
+            # Only the task whose error ended the run: how far its siblings got is down to timing.
+            for task, view in self._tasks():
+                if view.error is error:
+                    task.error = self.run.error
+
+    def streamed(self, event: Any) -> None:
+        """A stream has no output, but where `invoke` would return an interrupt, it yields one."""
+        data = event[-1] if type(event) is tuple and event else event
+        if type(data) is dict and _INTERRUPT in data:
+            pauses = [*(self.run.output or {}).get(_INTERRUPT, ()), *map(freeze, data[_INTERRUPT])]
+            # Parallel tasks pause in any order.
+            self.run.output = {_INTERRUPT: sorted(pauses, key=lambda pause: Digests().of(canonical(pause)))}
+
+    def left(self) -> None:
+        """The reader stops, perhaps on the update of a task whose step is not committed yet."""
+        if self.run.steps and self.run.steps[-1].state is None and len(self._positions) == 1:
+            for task, view in self._tasks():
+                task.writes = _freeze_writes(view.writes)
+
+    def current_task(self) -> tuple[Task, Place] | None:
+        """The task that the calling code runs in. Both engines publish its path in the config."""
+        path = (var_child_runnable_config.get() or {}).get("metadata", {}).get("langgraph_path", ())
+        if len(path) > 1 and _key(path) not in self._positions:
+            with self._lock:
+                self._tasks()  # an error handler has joined the step
+        position = self._positions.get(_key(path)) if len(path) > 1 else None
+        if position is None:
+            return None
+        step = self.run.steps[-1]
+        task = step.tasks[position]
+        return task, Place(
+            [*self._address, len(self.run.steps) - 1, position], step.number, self._prefix + task.node
+        )
+
+    def _tasks(self) -> list[tuple[Task, TaskView]]:
+        tasks = self.run.steps[-1].tasks
+        views = sorted(self._peek(), key=lambda view: _key(view.path))
+        for view in views:
+            if _key(view.path) not in self._positions:
+                self._positions[_key(view.path)] = len(tasks)
+                # What the task of step 0 is given is the run's input, which the trace has already.
+                tasks.append(Task(view.node, None if view.node == "__start__" else freeze(view.input)))
+        return [(tasks[self._positions[_key(view.path)]], view) for view in views]
+
+
+active: ContextVar[Watch | None] = ContextVar("watch", default=None)
+
+
+def current_watch() -> Watch | None:
+    return active.get()
+
+
+def _freeze_writes(writes: Sequence[tuple[str, Any]]) -> Frozen:
+    by_key: dict[str, list[Frozen]] = {}
+    for key, value in writes:
+        by_key.setdefault(key, []).append(freeze(value))
+    return {
+        key: values[0] if len(values) == 1 else {TAG: "writes", "items": values}
+        for key, values in by_key.items()
+    }
