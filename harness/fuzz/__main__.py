@@ -14,8 +14,8 @@ from harness.errors import BadInput
 from harness.fuzz.description import load
 from harness.fuzz.judging import judge
 from harness.fuzz.observing import Unbuildable
+from harness.fuzz.process import prepare
 from harness.fuzz.rendering import render
-from harness.fuzz.silence import silence_engines
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -30,7 +30,7 @@ def main(
     shrink_seconds: Annotated[float, typer.Option(min=0, help="For each kind of failure.")] = 5,
 ) -> None:
     """Compare the engine with LangGraph on random graphs. Exits 1 if they differ."""
-    silence_engines()
+    prepare()
     try:
         if cases:
             status = max([_replay(path) for path in cases])
@@ -54,7 +54,7 @@ def _replay(path: Path) -> int:
     if verdict.is_unstable:
         typer.echo("No verdict: LangGraph disagrees with itself on a rerun.\n")
         return 3
-    typer.echo("\n".join(map(str, verdict.differences or ["Every arm agrees with LangGraph."])) + "\n")
+    typer.echo("\n".join(map(str, verdict.differences)) or "Every arm agrees with LangGraph.")
     return 1 if verdict.differences else 0
 
 

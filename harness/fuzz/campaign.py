@@ -14,9 +14,9 @@ from harness.fuzz.description import Case
 from harness.fuzz.generating import distinct_cases
 from harness.fuzz.judging import Difference, Verdict, judge
 from harness.fuzz.observing import Unbuildable
+from harness.fuzz.process import prepare
 from harness.fuzz.rendering import render
 from harness.fuzz.shrinking import shrink
-from harness.fuzz.silence import silence_engines
 
 _PROGRESS_EVERY = 500
 
@@ -55,7 +55,7 @@ def _verdicts(cases: Iterable[Case], workers: int) -> Iterator[tuple[Case, Verdi
     if workers == 1:
         yield from map(_judged, cases)
         return
-    with multiprocessing.get_context("spawn").Pool(workers, silence_engines) as pool:
+    with multiprocessing.get_context("spawn").Pool(workers, prepare) as pool:
         yield from pool.imap(_judged, cases, chunksize=10)
 
 

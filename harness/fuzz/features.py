@@ -47,7 +47,7 @@ def _of_call(call: Call, seen: Seen, before: Seen) -> Iterator[str]:
         return
     if not seen["ran"]:
         return
-    yield from (f"stream: {mode}" for mode in call.modes or ["invoke"])
+    yield from (f"stream: {mode}" for mode in call.modes or ("invoke",))
     if call.subgraphs:
         yield "stream: subgraphs"
     if call.durability:

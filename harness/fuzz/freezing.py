@@ -9,6 +9,7 @@ from typing import Any
 
 _ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32}")
 _SHORTEST_ID = 32
+_SCALARS = frozenset({type(None), bool, int, float, str})
 _ADDRESS = ("thread_id", "checkpoint_ns", "checkpoint_id", "checkpoint_map")
 
 
@@ -18,9 +19,11 @@ class Boom(Exception):
 
 def freeze(value: Any) -> Any:
     """A deep copy in which the engines' own classes count by name and fields."""
-    if value is None or isinstance(value, str | int | float):
+    if type(value) in _SCALARS:
         return value
-    if isinstance(value, Mapping):
+    if type(value) in (list, tuple):
+        return type(value)([item if type(item) is str else freeze(item) for item in value])
+    if isinstance(value, dict | Mapping):
         if "configurable" in value:  # the rest of a config is the engine's plumbing
             return {key: freeze(value["configurable"].get(key)) for key in _ADDRESS}
         return {key: _error(item) if key == "error" else freeze(item) for key, item in value.items()}
@@ -28,8 +31,6 @@ def freeze(value: Any) -> Any:
         return f"<{type(value).__name__}>"  # each engine words its messages in its own way
     if hasattr(value, "_asdict"):
         return freeze({key: item for key, item in value._asdict().items() if key != "created_at"})
-    if isinstance(value, list | tuple):
-        return type(value)(map(freeze, value))
     if dataclasses.is_dataclass(value):
         fields = {field.name: freeze(getattr(value, field.name)) for field in dataclasses.fields(value)}
         return {"class": type(value).__name__, **fields}
@@ -57,10 +58,14 @@ class Ids:
 
 
 def _replace_ids(value: Any, replace: Callable[[re.Match[str]], str]) -> Any:
-    if isinstance(value, str):
+    kind = type(value)
+    if kind is str:
         return _ID.sub(replace, value) if len(value) >= _SHORTEST_ID else value
-    if isinstance(value, dict):
-        return {_replace_ids(key, replace): _replace_ids(value[key], replace) for key in sorted(value)}
-    if isinstance(value, list | tuple):
-        return type(value)([_replace_ids(item, replace) for item in value])
+    if kind is dict:
+        return {
+            key if len(key) < _SHORTEST_ID else _ID.sub(replace, key): _replace_ids(value[key], replace)
+            for key in sorted(value)
+        }
+    if kind is list or kind is tuple:
+        return kind([_replace_ids(item, replace) for item in value])
     return value

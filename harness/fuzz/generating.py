@@ -85,7 +85,7 @@ class _Author:
     def case(self) -> Case:
         graph, has_saver = self.graph(()), self.chance(0.85)
         count = self.random.choice((2, 2, 3, 3, 4)) if has_saver else self.random.choice((1, 1, 2))
-        is_async = self.chance(0.3)
+        is_async = self.chance(0.2)  # these cost the most
         return Case(
             graph=graph,
             calls=[self.call(graph, index, has_saver) for index in range(count)],
@@ -145,11 +145,11 @@ class _Author:
             )
         if node.subgraph is None or node.calls:
             self.behave(node, keys, names, later)
-            if ancestors and self.chance(0.15):
+            if ancestors and self.chance(0.2):
                 node.to_parent, node.goto = True, [self.route(ancestors[-1], [])]
         if self.chance(0.3):
             node.router = Router(routes=self.routes(names, later), is_mapped=self.chance(0.5))
-            self.disturb(node.router, 0.4)
+            self.disturb(node.router, 0.7)
         if self.fails and (node.failures or node.always_fails or node.router or node.subgraph):
             node.attempts = self.random.choice((0, 0, 2, 3))
             if self.chance(0.35):

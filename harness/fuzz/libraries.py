@@ -49,7 +49,7 @@ def schema(library: Library, keys: tuple[Key, ...], counts_steps: bool) -> Any:
         "untracked": Annotated[str, library.UntrackedValue],
         "delta": Annotated[list, library.DeltaChannel(_extend, snapshot_frequency=3)],
     }
-    fields = {key: kinds[key] for key in ("log", *keys)}
+    fields: dict[str, Any] = {key: kinds[key] for key in ("log", *keys)}
     if counts_steps:
         fields["remaining"] = library.RemainingSteps
     return TypedDict("State", fields, total=False)  # type: ignore[operator]

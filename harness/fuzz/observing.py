@@ -87,6 +87,8 @@ class _Player:
                 result = await self._run(graph, call, input, config, events.append)
         except Exception as error:
             result = error
+        if self.world.turnstile:
+            await self.world.turnstile.drain()
         return {
             "ran": sorted(self.world.ran, key=without_ids),
             "result": freeze(result),
@@ -102,8 +104,9 @@ class _Player:
         try:
             await self._each(graph, "get_state_history", self.history.append, _THREAD)
         except Exception as error:
-            return {"state": freeze(state), "history": freeze(error)}
-        return {"state": freeze(state), "history": freeze(self.history[::-1])}
+            return {"history": freeze(error), "state": freeze(state)}
+        # The state comes last: when it is exempt, its ids must not shift the numbers of the others.
+        return {"history": freeze(self.history[::-1]), "state": freeze(state)}
 
     def _address(self, call: Call) -> Any:
         if call.back is not None and self.history:

@@ -83,6 +83,11 @@ class Turnstile(selectors.SelectSelector):
         self._waiting.append((rank, turn))
         await turn
 
+    async def drain(self) -> None:
+        """Let the tasks that a call left behind finish, so that what they do counts as that call's."""
+        while others := asyncio.all_tasks() - {asyncio.current_task()}:
+            await asyncio.gather(*others, return_exceptions=True)
+
     def select(self, timeout: float | None = None) -> list[Any]:
         if timeout is None:
             self._waiting = [entry for entry in self._waiting if not entry[1].done()]

@@ -1,0 +1,97 @@
+"""Bugs to plant in the engine, each a small edit to the source of one function."""
+
+import __future__
+
+import functools
+import inspect
+import pkgutil
+import textwrap
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Plant:
+    function: str
+    old: str
+    new: str
+
+    @functools.cached_property
+    def _swap(self):
+        function = pkgutil.resolve_name(f"agno_port.{self.function}")
+        source = inspect.getsource(function)
+        assert source.count(self.old) == 1, f"{self.function} has changed: update the plant {self.old!r}"
+        source = textwrap.dedent(source.replace(self.old, self.new))
+        defined = {}
+        code = compile(source, "<planted>", "exec", flags=__future__.annotations.compiler_flag)
+        exec(code, function.__globals__, defined)
+        return function, defined[function.__name__].__code__
+
+    @contextmanager
+    def planted(self):
+        function, code = self._swap
+        original = function.__code__
+        # Swapping the code also reaches the modules that imported the function by name.
+        function.__code__ = code
+        try:
+            yield
+        finally:
+            function.__code__ = original
+
+
+MACHINE = "runtime.machine:Machine"
+
+PLANTS = {
+    "writes apply in task order": Plant(
+        f"{MACHINE}.apply", "sorted(tasks, key=Task.write_order)", "list(tasks)"
+    ),
+    "a join fires on its first source": Plant(
+        f"{MACHINE}._full_joins", "arrived.issuperset(join.sources)", "arrived"
+    ),
+    "a join never re-arms": Plant(f"{MACHINE}._consume", "del self.arrived[join]", "pass"),
+    "a half-filled join is not saved": Plant(f"{MACHINE}.schedule", "dict(self.arrived)", "{}"),
+    "a deferred node does not wait": Plant(f"{MACHINE}._trigger", "names & self.plan.deferred", "set()"),
+    "the recursion limit is one short": Plant(
+        f"{MACHINE}.__init__", "recursion_limit + 1", "recursion_limit"
+    ),
+    "an ephemeral value stays": Plant(f"{MACHINE}._with", "if key not in changes]", "if False]"),
+    "a router misses its node's writes": Plant(f"{MACHINE}.preview", "if write[0] in keys]", "if False]"),
+    "goto replaces the static edges": Plant(
+        f"{MACHINE}.apply", "task.node.next, task.goto", "task.goto or task.node.next"
+    ),
+    "an Overwrite is reduced": Plant(
+        "state.channels:BinaryOperatorAggregate.apply",
+        "value, overwritten = replacement, True",
+        "value, overwritten = self.reducer(value, replacement), True",
+    ),
+    "a topic does not accumulate": Plant(
+        "state.channels:Topic.apply", "value + items if items", "items if items"
+    ),
+    "only the first Send of a route is kept": Plant(
+        "runtime.outcome:_go", "[*task.sends, *sends]", "sends[:1]"
+    ),
+    "a retry gives up early": Plant(
+        "runtime.retries:pause_before_retry", ">= policy.max_attempts", ">= policy.max_attempts - 1"
+    ),
+    "a handled error is raised too": Plant(
+        "runtime.execution:_settle_failure", "elif task.caller is None:", "if task.caller is None:"
+    ),
+    "a finished sibling runs again on resume": Plant(
+        "runtime.run:Run.take_record", "task.restore(record)", "pass"
+    ),
+    "every question gets the first answer": Plant(
+        "runtime.interrupts:interrupt", "pad.interrupt_counter()", "0"
+    ),
+    "checkpointer=True forgets between tasks": Plant(
+        "runtime.run:Run._namespace", "without_task_ids(namespace)", "namespace"
+    ),
+    "an edit is always the entry's": Plant(
+        "runtime.editing:_last_node", "last[0] if last else START", "START"
+    ),
+    "a fork starts from the newest checkpoint": Plant(
+        "runtime.starting:_load", "thread.log.load(checkpoint_id)", "thread.log.load(None)"
+    ),
+    "the saver keeps a changed key's old value": Plant(
+        "checkpoint.memory:_MemoryLog.append", " and key not in checkpoint.changed", ""
+    ),
+}

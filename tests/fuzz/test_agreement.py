@@ -1,0 +1,46 @@
+"""Every arm agrees with LangGraph, on generated cases and on those that once failed."""
+
+from pathlib import Path
+
+import pytest
+
+from harness.fuzz import campaign
+from harness.fuzz.description import load
+from harness.fuzz.judging import judge
+from harness.fuzz.rendering import render
+
+CASES = sorted(Path(__file__).with_name("cases").glob("*.json"))
+FEATURES = (
+    "cycle, join, deferred node, parallel nodes, router: mapped, router: unmapped, Send, Overwrite, "
+    "Command: goto and update, Command: PARENT, subgraph: as a node, subgraph: called in a node, "
+    "subgraph: checkpointer=True, subgraph: checkpointer=False, retry, error handler, interrupt: static, "
+    "interrupt: in parallel, interrupt: in a subgraph, interrupt: second in a node, resume: bare, "
+    "resume: by id, resume: None, resume: with update or goto, new input: paused thread, edit: as a node, "
+    "edit: without as_node, fork: continue, raised: GraphRecursionError, durability: exit, async, no saver"
+)
+
+
+@pytest.fixture(scope="module")
+def quick_run(tmp_path_factory):
+    report = []
+    tally = campaign.run(250, 0, tmp_path_factory.mktemp("findings"), report.append, shrink_seconds=0.5)
+    return tally, "\n".join(report)
+
+
+def test_generated_cases_agree(quick_run):
+    tally, report = quick_run
+    assert not tally.failures, report
+    assert tally.unstable == 0
+
+
+def test_every_feature_is_exercised(quick_run):
+    tally, _ = quick_run
+    assert [feature for feature in FEATURES.split(", ") if tally.features[feature] < 3] == []
+
+
+@pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
+def test_saved_case_agrees(path):
+    case = load(path)
+    verdict = judge(case)
+    assert not verdict.is_unstable
+    assert not verdict.differences, "\n".join([render(case), *map(str, verdict.differences)])

@@ -1,0 +1,36 @@
+"""The fuzzer finds each planted bug among freshly generated cases."""
+
+import functools
+import itertools
+
+import pytest
+
+from harness.fuzz.exemptions import comparable
+from harness.fuzz.generating import distinct_cases
+from harness.fuzz.judging import departure
+from harness.fuzz.observing import ORACLE, observe
+from tests.fuzz.plants import PLANTS
+
+GRAPHS = 600
+
+
+@functools.cache
+def cases():
+    return list(itertools.islice(distinct_cases(seed=1), GRAPHS))
+
+
+@functools.cache
+def expected(index):
+    case = cases()[index]
+    return comparable(case, observe(case, ORACLE).calls)[0]
+
+
+@pytest.mark.parametrize("plant", PLANTS.values(), ids=PLANTS)
+def test_planted_bug_is_caught(plant):
+    for index, case in enumerate(cases()):
+        wanted = expected(index)
+        with plant.planted():
+            difference = departure(case, "native", wanted)
+        if difference and departure(case, "native", wanted) is None:
+            return
+    pytest.fail(f"not caught in {GRAPHS} graphs")
