@@ -75,6 +75,8 @@ class _Author:
         # Each case has a few themes. With everything at once, runs would end at their first step.
         self.asks, self.fails, self.nests = self.chance(0.5), self.chance(0.35), self.chance(0.35)
         self.halts = self.chance(0.25)
+        self.is_async = self.chance(0.2)  # these cost the most
+        self.has_asking_handler = False
 
     def chance(self, odds: float) -> bool:
         return self.random.random() < odds
@@ -85,13 +87,12 @@ class _Author:
     def case(self) -> Case:
         graph, has_saver = self.graph(()), self.chance(0.85)
         count = self.random.choice((2, 2, 3, 3, 4)) if has_saver else self.random.choice((1, 1, 2))
-        is_async = self.chance(0.2)  # these cost the most
         return Case(
             graph=graph,
             calls=[self.call(graph, index, has_saver) for index in range(count)],
             has_saver=has_saver,
-            is_async=is_async,
-            reverses_siblings=is_async and self.chance(0.5),
+            is_async=self.is_async,
+            reverses_siblings=self.is_async and self.chance(0.5),
             starts_ported=self.chance(0.5),
         )
 
@@ -155,7 +156,16 @@ class _Author:
             if self.chance(0.35):
                 node.handler = Behaviour()
                 self.behave(node.handler, keys, names, later, trouble=0.4)
+                if not self.is_async:
+                    node.handler.questions = self.sync_handler_questions()
         return node
+
+    def sync_handler_questions(self) -> int:
+        """Questions are listed as asked, and on a pool a handler has no fixed turn. So it asks alone."""
+        if self.asks or self.has_asking_handler or self.chance(0.7):
+            return 0
+        self.has_asking_handler = True
+        return 1
 
     def behave(
         self, function: Behaviour, keys: list[Key], names: list[str], later: list[str], trouble: float = 1
@@ -214,7 +224,7 @@ class _Author:
 
     def follow_up(self, call: Call, graph: Graph) -> None:
         odds = {
-            "resume": 9 if self.asks else 0.2,
+            "resume": 9 if self.asks or self.has_asking_handler else 0.2,
             "continue": 5 if self.halts or self.fails else 1,
             "input": 1.5,
             "edit": 2.5,
