@@ -1,0 +1,21 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import agno_port
+
+ROOT = Path(__file__).parents[1]
+ENGINE_PAGE = (ROOT / "docs" / "engine.md").read_text(encoding="utf-8")
+
+
+def test_the_engine_example_runs_without_langgraph_or_langchain():
+    example = re.search(r"```python\n(.*?)```", ENGINE_PAGE, re.DOTALL)[1]
+    blocked = "import sys\nsys.modules.update(langgraph=None, langchain_core=None)\n"
+    run = subprocess.run([sys.executable, "-c", blocked + example], cwd=ROOT, capture_output=True, text=True)
+
+    assert run.returncode == 0, run.stderr
+
+
+def test_every_public_name_is_documented():
+    assert [name for name in agno_port.__all__ if f"`{name}`" not in ENGINE_PAGE] == []
