@@ -80,6 +80,8 @@ class SavedState:
         thread, address = self._open(given, is_async), given["configurable"]
         saved = await thread.log.load(address.get("checkpoint_id"))
         if saved is None:
+            if self.checkpointer is True:
+                given = {**given, "configurable": {**address, "checkpoint_ns": thread.namespace}}
             return self._plan.types.StateSnapshot({}, (), given, None, None, None, (), ())
         return await snapshot(
             thread, saved, is_live="checkpoint_id" not in address, expand=subgraphs, is_async=is_async

@@ -78,6 +78,8 @@ class Checkpoint:
     changed: frozenset[str] = frozenset()  # the keys written or cleared since the parent
     has_run: bool = False  # `last_nodes` ran since the parent
     is_resumed: bool = False  # a run was resumed at its parent
+    newest_triggers: frozenset[str] = frozenset()  # those that the step before it set or cleared
+    lists_as_declared: bool = False  # a run from here takes its nodes in that order, not by name
     records: dict[str, TaskRecord] = field(default_factory=dict)
     stored: Any = None  # the saver's own bookkeeping
 

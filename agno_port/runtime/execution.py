@@ -53,6 +53,7 @@ async def attempt(scope: Scope) -> None:
                 result = await _call(action, task.input, scope, span)
         except Exception as error:
             result = claim_command(scope, error)
+            task.may_retry = False  # the child has handed over, whatever the routers do
             if span is not None:  # to listeners the node was cut short, so its messages are not streamed
                 await either.settled(run.is_async, span.on_chain_error(error))
                 span = None
@@ -103,7 +104,7 @@ async def _attempts(scope: Scope) -> None:
 
             return await within_limits(scope, timeout, attempt)
         except Exception as error:
-            if isinstance(error, run.dialect.bubble_ups):
+            if isinstance(error, run.dialect.bubble_ups) or not task.may_retry:
                 raise
             if not await pause_before_retry(task.node.retry, error, number, is_async=run.is_async):
                 raise

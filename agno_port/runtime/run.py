@@ -56,7 +56,6 @@ class Run:
     is_resuming = False  # in the first step of a continued run
     reuses_records = False  # whether tasks that finished before count
     answer: Any = ABSENT  # the `resume` value that no interrupt has taken yet
-    directed: Collection[str] = ()  # the nodes that the caller's `goto` triggered
 
     def __init__(self, plan: Plan, input: Any, config: Config, options: Options) -> None:
         self.dialect = dialect.current()
@@ -116,7 +115,7 @@ class Run:
         """
         machine, reporter = self.machine, self.reporter
         tasks = machine.prepare()
-        if self.is_resuming and self.loaded and self.loaded.metadata.get("source") in ("update", "fork"):
+        if self.is_resuming and self.loaded and self.loaded.lists_as_declared:
             machine.list_as_declared()
         if reporter:
             reporter.checkpoint()
@@ -144,13 +143,13 @@ class Run:
         self._show(changes, before)
         if self.thread is not None:
             self.thread.wrote(changes)
-            self.thread.ran(self.machine.tasks, self.directed)
+            self.thread.ran(self.machine.tasks)
         elif self.options.interrupt_after:
             self._pause_at("interrupt_after")
         if self._is_first_step:
             self._is_first_step = False
             self.config["configurable"].pop(self.dialect.keys.resuming, None)
-            self.is_resuming, self.reuses_records, self.answer, self.directed = False, False, ABSENT, ()
+            self.is_resuming, self.reuses_records, self.answer = False, False, ABSENT
 
     async def save(self, source: str = "loop") -> None:
         assert self.thread is not None

@@ -122,6 +122,8 @@ class Scope(MutableMapping[str, Any]):
         answer = run.answer
         if consume:
             run.answer = None
+            if run.thread:
+                run.thread.forget_answer()
         return answer
 
     def _read_state(self) -> Any:

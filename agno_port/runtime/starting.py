@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from typing import Any
 
@@ -98,6 +99,10 @@ async def _load(run: Run, thread: Thread, checkpoint_id: str | None) -> tuple[Ch
         saved = await thread.log.load(checkpoint_id)
     newest = await thread.log.load(None) if saved and checkpoint_id else saved
     thread.start_at(saved)
+    if run.is_async and run.options.checkpointer is True:
+        import asyncio
+
+        await asyncio.sleep(0)  # siblings that share this memory all read it before one of them writes
     return saved, bool(saved and newest and newest.id != saved.id)
 
 
@@ -108,13 +113,16 @@ async def _take_commands(run: Run, command: Any, *, is_saved: bool) -> None:
     if command is not None:
         given = _record_of(run, command)
         if given.writes or given.goto or given.sends or given.answers:
-            record = record.followed_by(given) if record else given
+            # The saver still has an earlier answer, but a run with a Command of its own does not use it.
+            record = (
+                dataclasses.replace(record.followed_by(given), answers=given.answers) if record else given
+            )
             if thread is not None and is_saved:
                 await thread.note(CALLER, None, given)
     if record is not None:
         changes = run.machine.inject(record.writes, record.goto, record.sends)
-        run.directed = record.goto
         if thread is not None:
+            thread.directed(record.goto)
             thread.wrote(changes)
         if record.answers and run.is_resuming:
             run.answer = record.answers[0]

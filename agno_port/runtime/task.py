@@ -23,6 +23,7 @@ class Task:
     result: Any = ABSENT  # of a `@task` call
     error: Any = None
     is_handled = False
+    may_retry = True
     answers: Sequence[Any] = ()  # those that its `interrupt()` calls took
     reduced: dict[str, Any] | None = None  # its writes after the reducers, if a router needed them
     id: str | None = None
@@ -53,12 +54,12 @@ class Task:
     @property
     def has_output(self) -> bool:
         """If a router fails, what its node did before that still counts."""
-        if self.error is None:
-            return self.has_returned
-        return bool(
-            self.writes
-            or (self.has_returned and (self.goto or self.sends or self.node.next or self.node.joins))
-        )
+        return self.has_returned if self.error is None else self.has_effect
+
+    @property
+    def has_effect(self) -> bool:
+        routes = self.goto or self.sends or self.node.next or self.node.joins
+        return bool(self.writes or (self.has_returned and routes))
 
     def name(self) -> TaskName:
         outer = self.caller or self.failed

@@ -8,12 +8,14 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from agno_port import dialect
-from agno_port.checkpoint.records import CALLER, Checkpoint, TaskName, TaskRecord
+from agno_port.checkpoint.records import CALLER, Checkpoint, Schedule, TaskName, TaskRecord
 from agno_port.checkpoint.saver import Log, Saver, new_checkpoint_id
+from agno_port.control import START
 from agno_port.graph.plan import Plan
 from agno_port.runtime.config import Config
 from agno_port.runtime.machine import Machine
 from agno_port.runtime.task import Task
+from agno_port.state.channels import ABSENT
 
 # Our savers are passed down under a key of their own, since LangGraph's loop could not use them.
 OWN_SAVER = "__agno_port_saver"
@@ -68,11 +70,13 @@ class Thread:
         self._unsaved: list[tuple[str, TaskName | None, TaskRecord]] = []
         self._changed: set[str] = set()
         self._last_nodes: tuple[str, ...] = ()
+        self._newest: frozenset[str] = frozenset()
         self._has_run = self._is_resumed = False
 
     def start_at(self, checkpoint: Checkpoint | None) -> None:
         self.head = self._saved = checkpoint
         self._last_nodes = checkpoint.last_nodes if checkpoint else ()
+        self._newest = checkpoint.newest_triggers if checkpoint else frozenset()
 
     @property
     def records(self) -> dict[str, TaskRecord]:
@@ -90,8 +94,8 @@ class Thread:
         return {"configurable": {**self._address, "checkpoint_id": checkpoint_id, **within}}
 
     def task_id(self, task: Task, step: int) -> str:
-        assert self.head is not None
         if task.id is None:
+            assert self.head is not None
             task.id = self.log.task_id(self.head.id, self.namespace, step, task.name())
         return task.id
 
@@ -107,11 +111,25 @@ class Thread:
     def wrote(self, keys: Iterable[str]) -> None:
         self._changed.update(keys)
 
-    def ran(self, tasks: Iterable[Task], latest: Iterable[str] = ()) -> None:
-        """`latest` are nodes that a caller's `goto` triggered, after the edges had done their part."""
-        names = [task.node.name for task in tasks if task.send_index is None and task.failed is None]
-        if names:
-            self._last_nodes, self._has_run = tuple([name for name in names if name in latest] or names), True
+    def ran(self, tasks: Iterable[Task]) -> None:
+        """An edit acts as the node with the newest trigger. One with two such triggers is listed twice."""
+        nodes = [task.node for task in tasks if task.send_index is None and task.failed is None]
+        if nodes:
+            newest = [node.name for node in nodes for trigger in node.triggers if trigger in self._newest]
+            self._last_nodes, self._has_run = tuple(newest or [node.name for node in nodes]), True
+
+    def directed(self, names: Iterable[str]) -> None:
+        """A caller's `goto` triggers its nodes after the edges have."""
+        self._newest = (
+            frozenset(self.plan.nodes[name].triggers[0] for name in names if name in self.plan.nodes)
+            or self._newest
+        )
+
+    def forget_answer(self) -> None:
+        """An answer that was used before anything of its step was to be saved is not kept."""
+        if all(task is None for _, task, _ in self._unsaved):
+            for _, _, record in self._unsaved:
+                record.answers = ()
 
     def resumed(self) -> None:
         self._is_resumed = True
@@ -125,7 +143,10 @@ class Thread:
         *,
         as_sibling: bool = False,
     ) -> None:
-        base = self._saved
+        base, schedule = self._saved, machine.schedule()
+        self._newest = self._triggers_changed(
+            self.head.schedule if self.head else Schedule(), schedule, source
+        )
         known = base.values if base else {}
         self._changed.update(key for key in known if key not in machine.values)
         saved_keys = (self._changed | known.keys()) - self.plan.untracked_keys
@@ -135,11 +156,13 @@ class Thread:
             datetime.datetime.now(datetime.UTC).isoformat(),
             {"source": source, "step": step, "parents": dict(parents)},
             {key: value for key, value in machine.values.items() if key in saved_keys},
-            machine.schedule(),
+            schedule,
             self._last_nodes,
             frozenset(self._changed - self.plan.untracked_keys),
             self._has_run,
             self._is_resumed,
+            self._newest,
+            self._lists_as_declared(source),
         )
         self.head.schedule.sends = self._tracked_sends(machine.sends)
         self._unsaved.clear()
@@ -151,7 +174,15 @@ class Thread:
             return
         if untracked := self.plan.untracked_keys:
             writes = [write for write in record.writes if write[0] not in untracked]
-            record = dataclasses.replace(record, writes=writes, sends=self._tracked_sends(record.sends))
+            node = self.plan.nodes.get(task.node) if task else None
+            # A task with nothing else to show leaves no trace, and runs again if its step does.
+            is_gone = (
+                node
+                and record.writes
+                and not (writes or record.goto or record.sends or node.next or node.joins)
+            )
+            sends, finished = self._tracked_sends(record.sends), record.finished and not is_gone
+            record = dataclasses.replace(record, finished=finished, writes=writes, sends=sends)
         if task is not None:
             self.head.records[task_id] = record
         if self.defers_saving:
@@ -169,6 +200,31 @@ class Thread:
         for entry in self._unsaved:
             await self.log.note(head.id, *entry)
         self._unsaved.clear()
+
+    def _lists_as_declared(self, source: str) -> bool:
+        if source == "fork" and self.defers_saving and self.head is not None:
+            return self.head.lists_as_declared
+        return source in ("update", "fork")
+
+    def _triggers_changed(self, old: Schedule, new: Schedule, source: str) -> frozenset[str]:
+        if source == "fork":
+            return self._newest
+        names = {*old.triggered, *new.triggered, *(old.held ^ new.held), *(old.released ^ new.released)}
+        joins = [
+            join
+            for join in self.plan.joins
+            if join in names
+            or old.arrived.get(join) != new.arrived.get(join)
+            or (
+                source == "loop"
+                and join.target not in self.plan.deferred
+                and new.arrived.get(join) == frozenset(join.sources)
+            )
+        ]
+        edges = (node.triggers[0] for name, node in self.plan.nodes.items() if name in names)
+        return frozenset(
+            [*edges, *(join.trigger for join in joins), *([] if new.input is ABSENT else [START])]
+        )
 
     def _tracked_sends(self, sends: Any) -> Any:
         untracked = self.plan.untracked_keys

@@ -1,4 +1,4 @@
-"""The only differences from LangGraph that are allowed: where it crashes.
+"""The only differences allowed: where LangGraph crashes or corrupts, and how it stores deltas.
 
 Two more are never generated: a reducer that changes its left argument, whose write LangGraph may
 apply twice, and a tuple in the state, which our savers keep and LangGraph's turn into a list.
@@ -11,16 +11,54 @@ from harness.fuzz.observing import Seen
 
 
 def comparable(case: Case, oracle: list[Seen]) -> tuple[list[Seen], str | None]:
-    """What LangGraph showed up to its first crash, and the name of that crash."""
+    """What LangGraph showed up to the first of those, and its name."""
     for index, (call, seen) in enumerate(zip(case.calls, oracle, strict=False)):
         if _is_empty_resume(call, seen):
             return oracle[:index], "Command(resume=None)"
         if _is_sync_without_saver(case, call, seen):
             return oracle[:index], "sync durability without a saver"
+        if _has_placeholder(seen):
+            return oracle[:index], "a placeholder checkpoint for a DeltaChannel's writes"
+        if (
+            call.kind == "command"
+            and "delta" in call.writes
+            and case.has_saver
+            and not _was_saved(oracle[:index])
+        ):
+            return oracle[:index], "a first Command's update to a DeltaChannel is applied but not saved"
+        if call.kind == "edit" and seen.get("result") == "<KeyError>" and _has_asking_router(case.graph):
+            return oracle[:index], "interrupt() in a router that update_state runs"
+        if call.durability == "exit" and (flaw := _flaw_in_saving(seen)):
+            unsaved = {part: value for part, value in seen.items() if part not in ("history", "state")}
+            return [*oracle[:index], unsaved], flaw
         if seen.get("state") == "<InvalidUpdateError>":
             readable = {part: value for part, value in seen.items() if part != "state"}
             return [*oracle[:index], readable], "unreadable thread after conflicting writes"
     return oracle, None
+
+
+def _has_placeholder(seen: Seen) -> bool:
+    """With `durability="exit"` LangGraph hangs a new thread's deltas on a step -2. We store values whole."""
+    history = seen.get("history")
+    return isinstance(history, list) and any(snapshot["metadata"]["step"] == -2 for snapshot in history)
+
+
+def _was_saved(earlier: list[Seen]) -> bool:
+    return any(seen.get("history") for seen in earlier)
+
+
+def _flaw_in_saving(seen: Seen) -> str | None:
+    if "InvalidUpdateError" in repr(seen):
+        return "exit durability saves half of a step whose writes conflict"
+    if "'untracked'" in repr([seen.get("history"), seen.get("state")]):
+        return "exit durability saves untracked values"
+    return None
+
+
+def _has_asking_router(graph: Graph) -> bool:
+    routers = [graph.entry_router, *(node.router for node in graph.nodes.values())]
+    children = [node.subgraph for node in graph.nodes.values() if node.subgraph]
+    return any(router and router.questions for router in routers) or any(map(_has_asking_router, children))
 
 
 def _is_empty_resume(call: Call, seen: Seen) -> bool:

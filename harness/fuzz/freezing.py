@@ -8,6 +8,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 _ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32}")
+# LangGraph counts toward its next whole copy of a delta channel. We store one at every change.
+_DELTA_COUNTERS = "counters_since_delta_snapshot"
 _SHORTEST_ID = 32
 _SCALARS = frozenset({type(None), bool, int, float, str})
 _ADDRESS = ("thread_id", "checkpoint_ns", "checkpoint_id", "checkpoint_map")
@@ -26,7 +28,11 @@ def freeze(value: Any) -> Any:
     if isinstance(value, dict | Mapping):
         if "configurable" in value:  # the rest of a config is the engine's plumbing
             return {key: freeze(value["configurable"].get(key)) for key in _ADDRESS}
-        return {key: _error(item) if key == "error" else freeze(item) for key, item in value.items()}
+        return {
+            key: _error(item) if key == "error" else freeze(item)
+            for key, item in value.items()
+            if key != _DELTA_COUNTERS
+        }
     if isinstance(value, BaseException):
         return f"<{type(value).__name__}>"  # each engine words its messages in its own way
     if hasattr(value, "_asdict"):

@@ -79,7 +79,15 @@ def described(state):
         | {"id": places(task.id), "state": described(task.state), "error": task.error and str(task.error)}
         for task in state.tasks
     ]
-    addresses = {name: places(getattr(state, name)) for name in ("config", "parent_config", "metadata")}
+    # LangGraph counts toward its next whole copy of a delta channel. We store one at every change.
+    metadata = {
+        key: value for key, value in (state.metadata or {}).items() if key != "counters_since_delta_snapshot"
+    }
+    addresses = {
+        "config": places(state.config),
+        "parent_config": places(state.parent_config),
+        "metadata": places(metadata),
+    }
     return {**state._asdict(), **addresses, "tasks": tasks, "created_at": bool(state.created_at)}
 
 

@@ -55,7 +55,6 @@ NodeError = _find("errors", "NodeError", errors.NodeError)
 Overwrite = _find("types", "Overwrite", control.Overwrite)
 ReplayState = _find("_internal._replay", "ReplayState", dialect.Replay)
 DeltaSnapshot = _find("checkpoint.serde.types", "_DeltaSnapshot")
-MAX_STEPS_BETWEEN_SNAPSHOTS = _find("_internal._config", "DELTA_MAX_SUPERSTEPS_SINCE_SNAPSHOT", 5000)
 PregelScratchpad = _find("_internal._scratchpad", "PregelScratchpad") or _find(
     "pregel._scratchpad", "PregelScratchpad"
 )

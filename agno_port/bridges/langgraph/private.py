@@ -36,7 +36,6 @@ RETURN = "__return__"
 ERROR = "__error__"
 ERROR_SOURCE = "__error_source_node__"
 NO_WRITES = "__no_writes__"
-DELTA_COUNTERS = "counters_since_delta_snapshot"  # in the metadata
 
 
 def task_id(checkpoint_id: str, namespace: str, step: int, task: TaskName) -> str:

@@ -8,7 +8,6 @@ from typing import Any
 
 from agno_port import either
 from agno_port.bridges.langgraph import private
-from agno_port.bridges.langgraph.delta_counters import DeltaCounters
 from agno_port.bridges.langgraph.stored_checkpoints import CheckpointFormat
 from agno_port.bridges.langgraph.stored_writes import WriteFormat
 from agno_port.bridges.langgraph.transcripts import TranscriptStorage
@@ -28,7 +27,6 @@ class LangGraphSaver(Saver):
 class _LangGraphLog(Log):
     def __init__(self, saver: Any, plan: Plan, config: Mapping[str, Any], is_async: bool) -> None:
         self._saver = saver
-        self._counters = DeltaCounters(plan)
         self._config = config
         self._is_async = is_async
         self._checkpoints = CheckpointFormat(plan, saver)
@@ -37,8 +35,6 @@ class _LangGraphLog(Log):
 
     async def load(self, checkpoint_id: str | None) -> Checkpoint | None:
         found = await either.call(self._is_async, self._saver, "get_tuple", self._at(checkpoint_id))
-        if found:
-            self._counters.loaded(found)
         return found and await self._read(found, may_continue=True)
 
     async def history(
@@ -52,7 +48,6 @@ class _LangGraphLog(Log):
         return [await self._read(stored, may_continue=False) for stored in found]
 
     async def append(self, checkpoint: Checkpoint, base: Checkpoint | None) -> None:
-        checkpoint.metadata.update(self._counters.metadata_for(checkpoint, base))
         checkpoint.stored, new_versions = self._checkpoints.write(checkpoint, base)
         await self._transcripts.put(self._at(checkpoint.parent_id), checkpoint, base, new_versions)
 

@@ -6,6 +6,7 @@ has seen. Our schedule is turned into such channels, and versions are kept only 
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -51,7 +52,16 @@ class CheckpointFormat:
         parent_id = found.parent_config and found.parent_config["configurable"].get("checkpoint_id")
         schedule, last_nodes = self._schedule_in(stored), self._last_nodes_in(stored)
         return Checkpoint(
-            stored["id"], parent_id, stored["ts"], found.metadata, values, schedule, last_nodes, stored=stored
+            stored["id"],
+            parent_id,
+            stored["ts"],
+            found.metadata,
+            values,
+            schedule,
+            last_nodes,
+            newest_triggers=self._newest_in(stored),
+            lists_as_declared=not stored.get("updated_channels"),
+            stored=stored,
         )
 
     def write(self, checkpoint: Checkpoint, base: Checkpoint | None) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -72,7 +82,11 @@ class CheckpointFormat:
         }
         old = before["channel_values"]
         # A value that the last checkpoint lacks was replayed from writes, and is now stored whole.
-        changed = {*checkpoint.changed, *(key for key in values if key not in old)}
+        changed = {
+            *checkpoint.changed,
+            *(checkpoint.newest_triggers if checkpoint.metadata["source"] != "fork" else ()),
+            *(key for key in values if key not in old),
+        }
         if checkpoint.schedule.sends or old.get(private.SENDS):
             changed.add(private.SENDS)
         if START in triggers or START in old:
@@ -89,7 +103,6 @@ class CheckpointFormat:
                 ):
                     changed.add(trigger)
 
-        is_edit = checkpoint.metadata["source"] in ("update", "fork")
         new_versions = dict.fromkeys(changed, self._saver.get_next_version(latest, None))
         stored = {
             "v": private.CHECKPOINT_VERSION,
@@ -99,7 +112,9 @@ class CheckpointFormat:
             "channel_versions": versions | new_versions,
             "versions_seen": seen,
             # LangGraph looks for due nodes only behind these channels or, given None, behind all.
-            "updated_channels": None if is_edit else sorted({*(changed & values.keys()), *triggers}),
+            "updated_channels": None
+            if checkpoint.lists_as_declared
+            else sorted({*(changed & values.keys()), *triggers}),
         }
         return stored, new_versions
 
@@ -108,12 +123,9 @@ class CheckpointFormat:
         marks = [version for name in self._nodes for version in seen.get(name, {}).values()]
         if latest is None or (marks and max(marks) >= latest):
             latest = self._saver.get_next_version(latest, None)
-        for name in nodes:
-            triggers = self._nodes[name].triggers
-            fired = next(
-                (trigger for trigger in triggers if trigger in before["channel_values"]), triggers[0]
-            )
-            seen.setdefault(name, {})[fired] = latest
+        for name, count in Counter(nodes).items():
+            triggers = sorted(self._nodes[name].triggers, key=lambda one: one not in before["channel_values"])
+            seen.setdefault(name, {}).update(dict.fromkeys(triggers[:count], latest))
         return latest
 
     def _triggers_of(self, schedule: Schedule, versions: Mapping[str, Any]) -> dict[str, Any]:
@@ -159,6 +171,14 @@ class CheckpointFormat:
             held,
             frozenset(released),
         )
+
+    def _newest_in(self, stored: Mapping[str, Any]) -> frozenset[str]:
+        versions = stored["channel_versions"]
+        triggers = [
+            trigger for node in self._nodes.values() for trigger in node.triggers if trigger in versions
+        ]
+        newest = max((versions[trigger] for trigger in triggers), default=None)
+        return frozenset(trigger for trigger in triggers if versions[trigger] == newest)
 
     def _last_nodes_in(self, stored: Mapping[str, Any]) -> tuple[str, ...]:
         marks = [(v, name) for name in self._nodes for v in stored["versions_seen"].get(name, {}).values()]
