@@ -24,6 +24,7 @@ _SUMMARIES = {
     "input": "the node is given another input",
     "error": "it does not fail in the same way",
     "asks": "the node does not pause with the same questions",
+    "store": "something else is put into the store",
     "writes": "the node writes something else",
     "state": "the state differs after this step, from a reducer or a change made in place",
     "output": "the graph returns something else",

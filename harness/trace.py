@@ -31,6 +31,7 @@ class Task:
     input: Frozen
     runs: list[Run] = field(default_factory=list)  # graphs that it called
     writes: Frozen = None  # None if its step was not committed
+    stores: list[Frozen] = field(default_factory=list)  # what it put into the long-term store
     asks: list[Frozen] = field(default_factory=list)  # the values that it paused with
     error: Frozen = None
 
@@ -66,6 +67,7 @@ class Trace:
     runs: list[Run]
     result: Frozen = None
     error: dict[str, Frozen] | None = None
+    stores: list[Frozen] = field(default_factory=list)  # put into the long-term store outside any task
 
     def all_runs(self) -> Iterator[tuple[str, Run]]:
         """Every run, nested ones too, each with the prefix that its nodes' names take."""

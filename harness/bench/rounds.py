@@ -16,7 +16,7 @@ from harness import storage
 from harness.bench import internals
 from harness.bench.figures import CannotMeasure
 from harness.bench.prepared import PreparedPlayer, waited_seconds
-from harness.engines import on_agno_port, on_langgraph
+from harness.engines import on_agno_port, on_langgraph, stores
 from harness.engines.job import Job, Outcome
 from harness.engines.observer import Observer
 from harness.findings import first_finding
@@ -68,6 +68,7 @@ class Rounds:
         """Last of all, because the observer cannot be taken off again."""
         on_langgraph.observe(self._observer)
         on_agno_port.observe(self._observer)
+        stores.observe(self._observer)
         self._player.match_in_full(self._observer.locate)
         self._input = self._stage.input()
         self.run()

@@ -29,6 +29,7 @@ def points(trace: Trace) -> list[Point]:
     return [
         *_runs(trace.runs, Place([]), "", trace.error),
         _error(outside, "error", trace.error),
+        Point(outside, "store", _in_key_order(trace.stores)),
         Point(outside, "result", trace.result),
     ]
 
@@ -65,6 +66,7 @@ def _tasks(step: Step, address: list[int], prefix: str) -> Iterator[Point]:
         yield Point(_within(place, _BEFORE), "input", _as_fields(task.input))
         yield from _runs(task.runs, place, nested_prefix(prefix + task.node), task.error)
         yield _error(_within(place, _AFTER), "error", task.error)
+        yield Point(_within(place, _AFTER), "store", _in_key_order(task.stores))
         yield Point(_within(place, _AFTER), "asks", task.asks)
     # After all errors: a failed step has no writes, and the fault lies with the task that failed.
     for place, task in zip(places, step.tasks, strict=True):
@@ -79,6 +81,18 @@ def _as_written(writes: Frozen) -> Frozen:
     if not isinstance(writes, dict):
         return writes
     return {key: without_own_generated_id(value) for key, value in writes.items()}
+
+
+def _in_key_order(puts: list[Frozen]) -> list[Frozen]:
+    """Tools write side by side, so only the order of writes to one key counts."""
+    return sorted(
+        puts,
+        key=lambda put: (
+            str(put["namespace"]),
+            put["key"],
+            "<generated>" in put["key"] and str(put["value"]),
+        ),
+    )
 
 
 def _within(place: Place, position: int) -> Place:

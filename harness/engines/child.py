@@ -9,7 +9,7 @@ import uuid
 from pathlib import Path
 
 from harness import storage
-from harness.engines import loading, on_agno_port, on_langgraph
+from harness.engines import loading, on_agno_port, on_langgraph, stores
 from harness.engines.job import Job, Outcome, Refusal
 from harness.engines.observer import Observer
 from harness.engines.stage import Stage
@@ -30,10 +30,11 @@ def main(job_path: Path, outcome_path: Path) -> None:
     observer = Observer()
     on_langgraph.observe(observer)
     on_agno_port.observe(observer)
+    stores.observe(observer)
     stage = Stage(Job.model_validate_json(job_path.read_bytes()), observer.locate)
     observer.on_graph_start = stage.tape.graph_started
 
-    outcome = Outcome(Trace(uuid.uuid4().hex, observer.runs))
+    outcome = Outcome(Trace(uuid.uuid4().hex, observer.runs, stores=observer.stores))
     try:
         target = stage.load()
         outcome.trace.result = freeze(target.prepare(stage.config())(stage.input()))

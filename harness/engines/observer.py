@@ -15,13 +15,16 @@ from harness.engines.history import Histories, thread_of
 from harness.engines.watch import Watch, active
 from harness.trace import Place, Run, nested_prefix
 from harness.values.freeze import freeze
+from harness.values.frozen import Frozen
 
 _END = object()
+_EDIT = "update_state"  # in place of an input
 
 
 class Observer:
     def __init__(self) -> None:
         self.runs: list[Run] = []
+        self.stores: list[Frozen] = []
         self.refused: list[tuple[Place, str]] = []
         self.borrowed: set[str] = set()
         self._histories = Histories()
@@ -31,6 +34,11 @@ class Observer:
         """Where the calling code is: in which task, and after how many of that task's graph runs."""
         runs, place = self._caller()
         return Place([*place.address, len(runs)], place.step, place.node)
+
+    def stored(self, put: Frozen) -> None:
+        watch = active.get()
+        found = watch and watch.current_task()
+        (found[0].stores if found else self.stores).append(put)
 
     def watch_class(self, cls: Any, engine: str, nodes_of: Callable[[Any], list[str]]) -> None:
         """Record each run of a graph of class `cls`."""
@@ -53,6 +61,8 @@ class Observer:
             "ainvoke": _ainvoke,
             "stream": _stream,
             "astream": _astream,
+            "bulk_update_state": _edit,
+            "abulk_update_state": _aedit,
         }.items():
             original = getattr(cls, name)
             setattr(cls, name, functools.wraps(original)(wrap(original, start)))
@@ -127,6 +137,28 @@ def _ainvoke(original: Callable[..., Any], start: Start) -> Callable[..., Any]:
         return output
 
     return ainvoke
+
+
+def _edit(original: Callable[..., Any], start: Start) -> Callable[..., Any]:
+    """An edit of a saved thread is traced as a run of no steps."""
+
+    def edit(graph: Any, config: Any, *args: Any, **kwargs: Any) -> Any:
+        edited = original(graph, config, *args, **kwargs)
+        if thread_of(graph, config):
+            _read_thread(start(graph, _EDIT, config))
+        return edited
+
+    return edit
+
+
+def _aedit(original: Callable[..., Any], start: Start) -> Callable[..., Any]:
+    async def aedit(graph: Any, config: Any, *args: Any, **kwargs: Any) -> Any:
+        edited = await original(graph, config, *args, **kwargs)
+        if thread_of(graph, config):
+            await _aread_thread(start(graph, _EDIT, config))
+        return edited
+
+    return aedit
 
 
 def _stream(original: Callable[..., Any], start: Start) -> Callable[..., Any]:

@@ -19,8 +19,6 @@ def install(tape: Tape) -> None:
     def through(make_call: Callable[..., Any]) -> Wrap:
         def wrap(method: Callable[..., Any]) -> Callable[..., Any]:
             def wrapper(tool: Any, /, *args: Any, **kwargs: Any) -> Any:
-                if any(_is_named(value, "BaseStore") for value in kwargs.values()):
-                    return method(tool, *args, **kwargs)  # it works on the graph's store, so it must run
                 return make_call(_request(tool, args, kwargs), lambda: method(tool, *args, **kwargs))
 
             return wrapper
@@ -43,7 +41,7 @@ def _request(tool: BaseTool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> R
 
 
 def _is_plumbing(name: str, value: Any) -> bool:
-    return _is_config(value) or name in ("run_manager", "callbacks")
+    return _is_config(value) or _is_named(value, "BaseStore") or name in ("run_manager", "callbacks")
 
 
 def _is_config(value: Any) -> bool:

@@ -31,7 +31,7 @@ def test_pauses_edits_and_histories_have_parity(project, candidate):
 
     assert verdict.status == "parity", verdict.finding
     assert verdict.candidate.engines() == {"agno_port"}
-    assert verdict.candidate.result[3]["log"][:5] == [3, "yes", "no", "edited", "no quote"]
+    assert verdict.candidate.result["turns"][3]["log"][:5] == [3, "yes", "no", "edited", "no quote"]
     paused = verdict.candidate.runs[0].thread["latest"]["tasks"]
     assert [(task["node"], task["asks"]) for task in paused] == [("buy", ["buy?"]), ("desk", ["sell?"])]
     assert paused[1]["subgraph"]["next"] == ["sell"]
