@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -28,7 +29,6 @@ from agno_port.state_graph import StateGraph
 if TYPE_CHECKING:
     from agno_port.agents.injection import InjectedState, InjectedStore, ToolRuntime
     from agno_port.agents.tool_node import ToolNode, tools_condition
-    from agno_port.bridges.langgraph import port, takeover
     from agno_port.state.messages_state import MessagesState
 
 __all__ = [
@@ -78,10 +78,25 @@ _LAZY = {
     "MessagesState": "agno_port.state.messages_state",
     "ToolNode": "agno_port.agents.tool_node",
     "ToolRuntime": "agno_port.agents.injection",
-    "port": "agno_port.bridges.langgraph",
-    "takeover": "agno_port.bridges.langgraph",
     "tools_condition": "agno_port.agents.tool_node",
 }
+
+
+def port(graph: Any, *, strict: bool = False) -> CompiledGraph:
+    """The same graph, run by this engine. Takes a LangGraph `StateGraph`, compiled or not."""
+    from agno_port.bridges.langgraph import porting
+
+    return porting.port(graph, strict=strict)
+
+
+def takeover() -> AbstractContextManager[Any]:
+    """From this call on, LangGraph's `StateGraph.compile()` returns a graph that this engine runs.
+
+    Used as a context manager, it ends with the block. Graphs compiled meanwhile stay ported.
+    """
+    from agno_port.bridges.langgraph import porting
+
+    return porting.Takeover()
 
 
 def __getattr__(name: str) -> Any:

@@ -109,6 +109,14 @@ class CompiledGraph(SavedState, runnable.LikeARunnable):
             setattr(duplicate, name, value)
         return duplicate
 
+    @property
+    def InputType(self) -> Any:
+        return self._plan.input_schema
+
+    @property
+    def OutputType(self) -> Any:
+        return self._plan.output_schema
+
     def get_name(self, suffix: str | None = None, *, name: str | None = None) -> str:
         return f"{name or self.name}{suffix or ''}"
 

@@ -21,9 +21,7 @@ _BORROWED = frozenset(
         "batch",
         "batch_as_completed",
         "bind",
-        "config_schema",
         "config_specs",
-        "get_config_jsonschema",
         "get_input_jsonschema",
         "get_input_schema",
         "get_output_jsonschema",
@@ -59,8 +57,6 @@ def _runnable() -> Any:
 
 class LikeARunnable:
     def __getattr__(self, name: str) -> Any:
-        if name in ("InputType", "OutputType"):
-            return Any
         if name in _BORROWED or name.startswith(
             ("_astream_events", "_call_with", "_acall_with", "_transform_", "_atransform_")
         ):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 from agno_port.checkpoint.copying import saved_copy
 from agno_port.checkpoint.records import ENGINE_LABELS, Checkpoint, TaskName, TaskRecord
@@ -22,6 +22,12 @@ class InMemorySaver(Saver):
         address = config["configurable"]
         namespaces = self._threads.setdefault(address["thread_id"], {})
         return _MemoryLog(namespaces.setdefault(address["checkpoint_ns"], {}), _labels(config))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        """There is nothing to close."""
 
     def delete_thread(self, thread_id: Any) -> None:
         self._threads.pop(str(thread_id), None)

@@ -70,9 +70,9 @@ def _edges_from(node: Node) -> Iterator[Edge]:
 
 
 def _open_up(graph: Graph, name: str, inner: Graph) -> None:
-    inner.trim_first_node()
-    inner.trim_last_node()
     if len(inner.nodes) > 1 and inner.first_node() and inner.last_node():
+        inner.trim_first_node()
+        inner.trim_last_node()
         del graph.nodes[name]
         first, last = graph.extend(inner, prefix=name)
         assert first is not None and last is not None

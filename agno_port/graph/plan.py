@@ -101,6 +101,7 @@ class Plan:
         self.habits = graph.habits
         self.channels = dict(graph.channels)
         self.keys = tuple(self.channels)
+        self.input_schema, self.output_schema = graph.input_schema, graph.output_schema
         self.context_schema = graph.context_schema
         self.default_recursion_limit = graph.default_recursion_limit
         readers = {schema: Reader(schema, fields, self.keys) for schema, fields in graph.schemas.items()}

@@ -9,7 +9,6 @@ from contextlib import aclosing, nullcontext
 from contextvars import Context, copy_context
 from typing import Any
 
-from agno_port.checkpoint.records import TaskRecord
 from agno_port.runtime import caching, lifecycle
 from agno_port.runtime.events import Event
 from agno_port.runtime.execution import perform
@@ -124,5 +123,10 @@ async def _run_side_by_side(run: Run, tasks: list[Task]) -> AsyncGenerator[Event
 
 async def _note_cancelled(run: Run) -> None:
     for task in run.machine.tasks:
-        if run.thread and not task.has_returned and task.error is None:
-            await run.thread.note(run.task_id(task), task.name(), TaskRecord(error=asyncio.CancelledError()))
+        if not task.has_returned and task.error is None:
+            task.error = asyncio.CancelledError()
+            if run.thread and not run.thread.defers_saving:
+                await run.thread.note(run.task_id(task), task.name(), task.record())
+            if run.reporter:
+                run.reporter.ended(task)
+    run.sink.queue.clear()  # only a calling graph's reader is still there

@@ -124,8 +124,10 @@ class Machine:
             if task.has_returned:
                 fired.update(task.node.next, task.goto)
                 for join in task.node.joins:
-                    self.arrived[join] = arrived = self.arrived.get(join, _NOTHING) | {task.node.name}
-                    has_news |= join.target not in self.plan.deferred and arrived.issuperset(join.sources)
+                    before = self.arrived.get(join, _NOTHING)
+                    self.arrived[join] = arrived = before | {task.node.name}
+                    is_filled = arrived != before and arrived.issuperset(join.sources)
+                    has_news |= is_filled and join.target not in self.plan.deferred
         self._trigger(fired)
         if not self.triggered and not has_news and self.plan.deferred:
             self.released = self.held.union(self._full_joins())

@@ -254,16 +254,16 @@ class Run:
 
     def _take_records(self, tasks: list[Task]) -> list[Task]:
         assert self.thread is not None
-        unfinished = []
+        unfinished, handlers = [], []
         for task in list(tasks):
             record = self.thread.records.get(self.task_id(task))
             self.take_record(task)
             if record is not None and record.is_handled and task.node.error_handler:
                 task.error, task.is_handled = record.error, True
-                unfinished.append(self.handler_for(task))
+                handlers.append(self.handler_for(task))
             elif not task.has_returned:
                 unfinished.append(task)
-        return unfinished
+        return unfinished + handlers
 
     def _pause_at(self, when: str) -> None:
         names = getattr(self.options, when)

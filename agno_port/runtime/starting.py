@@ -35,7 +35,7 @@ async def start(run: Run) -> None:
         and saved.metadata.get("run_id") == run_id
     )
     continues = configurable.get(keys.resuming, run.input is None or command is not None or is_retry)
-    run.is_resuming = saved is not None and bool(continues)
+    run.is_resuming = saved is not None and not _is_blank(saved) and bool(continues)
     is_answering = (command is not None and command.resume is not None) or configurable.get(keys.resuming)
     is_rewinding = bool(checkpoint_id or configurable.get(keys.replay_state)) and (
         not is_answering or (run.is_nested and run.namespace in configurable.get("checkpoint_map", {}))
@@ -68,11 +68,16 @@ async def start(run: Run) -> None:
         configurable[keys.resuming] = run.is_resuming
         if is_rewinding and thread.head is not None:
             # Subgraphs go back to before the original, not to before a copy of it that was made later.
-            origin = saved if forks and is_branch else thread.head
-            is_copy = origin is not None and origin.metadata.get("source") in ("update", "fork")
-            configurable[keys.replay_state] = run.dialect.start_replay(
-                (is_copy and origin and origin.parent_id) or thread.head.id
-            )
+            is_copy = thread.head.metadata.get("source") in ("update", "fork")
+            original = thread.head.parent_id if is_copy else None
+            if forks and saved is not None and (is_branch or thread.defers_saving):
+                original = saved.parent_id or (None if thread.defers_saving else original)
+            configurable[keys.replay_state] = run.dialect.start_replay(original or thread.head.id)
+
+
+def _is_blank(saved: Checkpoint) -> bool:
+    """An edit that wrote nothing to a new thread leaves nothing to continue."""
+    return not (saved.values or saved.last_nodes or saved.newest_triggers or saved.schedule.sends)
 
 
 def _checkpoint_asked_for(run: Run) -> str | None:

@@ -93,7 +93,7 @@ def _caller(actor: Actor, node: Node, child: Any) -> Callable[..., Any]:
 def _handler(actor: Actor, behaviour: Behaviour) -> Callable[..., Any]:
     def handler(state: Any, error: NodeError) -> Any:
         entry = actor.enter(state)
-        entry["saw"].append([error.node, freeze(error.error)])
+        entry["saw"].append(freeze({"node": error.node, "error": error.error}))
         return actor.act(behaviour, entry)
 
     async def async_handler(state: Any, error: NodeError) -> Any:

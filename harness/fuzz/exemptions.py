@@ -15,7 +15,7 @@ def comparable(case: Case, oracle: list[Seen]) -> tuple[list[Seen], str | None]:
     for index, (call, seen) in enumerate(zip(case.calls, oracle, strict=False)):
         if _is_empty_resume(call, seen):
             return oracle[:index], "Command(resume=None)"
-        if _is_sync_without_saver(case, call, seen):
+        if _is_sync_without_saver(case, call):
             return oracle[:index], "sync durability without a saver"
         if _has_placeholder(seen):
             return oracle[:index], "a placeholder checkpoint for a DeltaChannel's writes"
@@ -28,7 +28,7 @@ def comparable(case: Case, oracle: list[Seen]) -> tuple[list[Seen], str | None]:
             return oracle[:index], "a first Command's update to a DeltaChannel is applied but not saved"
         if call.kind == "edit" and seen.get("result") == "<KeyError>" and _has_asking_router(case.graph):
             return oracle[:index], "interrupt() in a router that update_state runs"
-        if call.durability == "exit" and (flaw := _flaw_in_saving(seen)):
+        if flaw := _flaw_in_saving(call, seen):
             unsaved = {part: value for part, value in seen.items() if part not in ("history", "state")}
             return [*oracle[:index], unsaved], flaw
         if seen.get("state") == "<InvalidUpdateError>":
@@ -47,11 +47,11 @@ def _was_saved(earlier: list[Seen]) -> bool:
     return any(seen.get("history") for seen in earlier)
 
 
-def _flaw_in_saving(seen: Seen) -> str | None:
-    if "InvalidUpdateError" in repr(seen):
+def _flaw_in_saving(call: Call, seen: Seen) -> str | None:
+    if call.durability == "exit" and "InvalidUpdateError" in repr(seen):
         return "exit durability saves half of a step whose writes conflict"
     if "'untracked'" in repr([seen.get("history"), seen.get("state")]):
-        return "exit durability saves untracked values"
+        return "an edit or exit durability saves untracked values"
     return None
 
 
@@ -65,10 +65,10 @@ def _is_empty_resume(call: Call, seen: Seen) -> bool:
     return call.kind == "command" and call.resume is None and seen.get("result") == "<UnboundLocalError>"
 
 
-def _is_sync_without_saver(case: Case, call: Call, seen: Seen) -> bool:
+def _is_sync_without_saver(case: Case, call: Call) -> bool:
     lacks_saver = not case.has_saver or _opts_out(case.graph)
-    # A handler may have taken the crash, so it need not be the result.
-    return call.durability == "sync" and lacks_saver and "<AttributeError>" in repr(seen)
+    # A handler may take the crash or a sibling's error hide it, so it need not show.
+    return call.durability == "sync" and lacks_saver
 
 
 def _opts_out(graph: Graph) -> bool:

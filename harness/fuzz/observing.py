@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -113,7 +114,7 @@ class _Player:
             self.world.features.add(f"fork: {call.kind}")
             return self.history[call.back % len(self.history)].config
         for task in self.state.tasks if call.in_subgraph and self.state else ():
-            if hasattr(task.state, "config"):
+            if getattr(task.state, "metadata", None):  # one that has started, and so has an address
                 self.world.features.add("call aimed at a subgraph")
                 return task.state.config
         return _THREAD
@@ -164,7 +165,13 @@ def _by_source(events: list[Any], has_namespaces: bool) -> list[Any]:
             alone.append(event)
         else:
             graphs.setdefault(event[0] if has_namespaces else (), []).append(event)
-    return [graphs.pop((), []), *sorted(graphs.values(), key=without_ids), sorted(alone, key=without_ids)]
+    # Those that are alike but for their ids cannot be told apart.
+    alike = Counter(map(without_ids, alone))
+    alone = [
+        event if alike[without_ids(event)] == 1 else without_ids(event)
+        for event in sorted(alone, key=without_ids)
+    ]
+    return [graphs.pop((), []), *sorted(graphs.values(), key=without_ids), alone]
 
 
 def _is_from_handler(mode: str, data: Any) -> bool:

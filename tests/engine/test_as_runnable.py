@@ -70,9 +70,19 @@ def nested(arm):
     return arm.compile(arm.graph("> a child b", child=arm.compile(arm.graph("> x y"))))
 
 
+def nested_single(arm):
+    return arm.compile(arm.graph("> a child", child=arm.compile(arm.graph("> x"))))
+
+
 @pytest.mark.parametrize("xray", [False, True])
-@pytest.mark.parametrize("build", [loop, join, command, nested])
+@pytest.mark.parametrize("build", [loop, join, command, nested, nested_single])
 def test_the_drawing_is_langgraphs(build, xray):
     oracle, *ours = (build(arm).get_graph(xray=xray).draw_mermaid() for arm in ARMS[::2])
     assert "__start__ --> a" in oracle
     assert ours == [oracle, oracle]
+
+
+@pytest.mark.filterwarnings("ignore:.*beta")
+@gives({"log": ["a"], "x": 1}, SYNC)
+def test_as_a_tool(arm):
+    return arm.compile(arm.graph("> a")).as_tool(name="a", description="Logs.").invoke({"x": 1, "log": []})

@@ -68,6 +68,9 @@ class PortedGraph(CompiledGraph, Runnable[Any, Any]):
         self.step_timeout = original.step_timeout
         self.stream_mode = original.stream_mode
 
+    config_schema = _from_original("config_schema")
+    get_config_jsonschema = _from_original("get_config_jsonschema")
+    _repr_mimebundle_ = _from_original("_repr_mimebundle_")
     get_graph = _from_original("get_graph")
     get_input_schema = _from_original("get_input_schema")
     get_input_jsonschema = _from_original("get_input_jsonschema")
@@ -87,7 +90,6 @@ CompiledStateGraph.register(PortedGraph)
 
 
 def port(graph: Any, *, strict: bool = False) -> CompiledGraph:
-    """The same graph, run by this engine. Takes a LangGraph `StateGraph`, compiled or not."""
     if isinstance(graph, StateGraph):
         graph = graph.compile()
     if isinstance(graph, CompiledGraph):
@@ -101,11 +103,8 @@ def port(graph: Any, *, strict: bool = False) -> CompiledGraph:
     raise TypeError(f"port() takes a LangGraph StateGraph, compiled or not; got {type(graph).__name__}")
 
 
-class takeover:
-    """From this call on, LangGraph's `StateGraph.compile()` returns a graph that this engine runs.
-
-    Used as a context manager, it ends with the block. Graphs compiled meanwhile stay ported.
-    """
+class Takeover:
+    """Takes effect when it is made, so that it serves with or without `with`."""
 
     def __init__(self) -> None:
         self._previous = previous = StateGraph.compile

@@ -80,6 +80,12 @@ class CheckpointFormat:
             key: private.snapshot(value) if isinstance(self._plan.channels[key], DeltaChannel) else value
             for key, value in checkpoint.values.items()
         }
+        for key, _ in (
+            write for record in (base.records.values() if base else ()) for write in record.writes
+        ):
+            # With no value to start from, LangGraph would later replay this write even if it was abandoned.
+            if key not in values and isinstance(channel := self._plan.channels.get(key), DeltaChannel):
+                values[key] = private.snapshot(channel.initial())
         old = before["channel_values"]
         # A value that the last checkpoint lacks was replayed from writes, and is now stored whole.
         changed = {

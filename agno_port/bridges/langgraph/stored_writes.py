@@ -35,12 +35,20 @@ class WriteFormat:
             routes += [(join.trigger, node.name) for join in node.joins]
         marks = {
             private.INTERRUPT: list(map(export, record.interrupts)),
-            private.RESUME: list(record.answers),
             private.ERROR_SOURCE: record.is_handled and task.node,
         }
         output = writes + routes or ([(private.NO_WRITES, None)] if record.finished else [])
         errors = [] if record.error is None else [(private.ERROR, record.error)]
-        return output + errors + [(key, value) for key, value in marks.items() if value]
+        # A saver keeps the first write at each position, so a rerun on either engine must line up:
+        # each answer that was used takes a position, ahead of the output.
+        counts = range(1, len(record.answers) + 1)
+        used: list[Write] = [(private.RESUME, list(record.answers[:count])) for count in counts]
+        return (
+            (used if output else used[-1:])
+            + output
+            + errors
+            + [(key, value) for key, value in marks.items() if value]
+        )
 
     def read(self, pending: Iterable[tuple[str, str, Any]]) -> dict[str, TaskRecord]:
         records: dict[str, Any] = {}
