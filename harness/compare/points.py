@@ -6,13 +6,14 @@ sequences stay in step up to their first difference.
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from harness.trace import Place, Run, Step, Trace, nested_prefix
 from harness.values.frozen import Frozen, fields_of, kind_of
-from harness.values.ids import without_own_generated_id
+from harness.values.ids import UUID, without_own_generated_id
 
 _BEFORE, _AFTER = -1, sys.maxsize
 
@@ -85,14 +86,12 @@ def _as_written(writes: Frozen) -> Frozen:
 
 def _in_key_order(puts: list[Frozen]) -> list[Frozen]:
     """Tools write side by side, so only the order of writes to one key counts."""
-    return sorted(
-        puts,
-        key=lambda put: (
-            str(put["namespace"]),
-            put["key"],
-            "<generated>" in put["key"] and str(put["value"]),
-        ),
-    )
+
+    def position(put: Frozen) -> tuple[str, str, str]:
+        key, is_random = re.subn(UUID, "", put["key"])
+        return str(put["namespace"]), key, str(put["value"]) if is_random else ""
+
+    return sorted(puts, key=position)
 
 
 def _within(place: Place, position: int) -> Place:

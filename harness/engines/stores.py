@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -15,7 +14,7 @@ from langgraph.store.base.batch import AsyncBatchedBaseStore
 
 from harness.engines.observer import Observer
 from harness.values.freeze import freeze
-from harness.values.ids import UUID
+from harness.values.frozen import TAG
 
 _WRITING = ("put", "aput", "delete", "adelete")
 _READING = ("get", "aget", "search", "asearch", "list_namespaces", "alist_namespaces")
@@ -35,11 +34,12 @@ def _watched(observer: Observer, method: Callable[..., Any]) -> Callable[..., An
         observer.on_graph_start()  # a tool that uses the store is part of the graph, so a replay runs it
         if method.__name__ in _WRITING and not _is_inside.get():
             given = inspect.signature(method).bind(*args, **kwargs).arguments
-            # Memories are commonly filed under a random key.
-            key = re.sub(UUID, "<generated>", str(given["key"]))
-            observer.stored(
-                freeze({"namespace": list(given["namespace"]), "key": key, "value": given.get("value")})
-            )
+            put = {
+                "namespace": list(given["namespace"]),
+                "key": str(given["key"]),
+                "value": given.get("value"),
+            }
+            observer.stored({TAG: "stored", **freeze(put)})
         token = _is_inside.set(True)  # a sync method may call its async twin
         try:
             yield

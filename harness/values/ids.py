@@ -24,7 +24,7 @@ _GENERATED = re.compile(rf"[\w-]*{UUID}[\w-]*")  # bare, or as in lc_<uuid> and 
 
 
 def ids_in(value: Frozen) -> list[str]:
-    """The ids of the messages, tool calls and interrupts in `value`, in order of first appearance."""
+    """The ids of the messages, tool calls, interrupts and memories in `value`, as they first appear."""
     found = (id for node in dicts_in(value) for id in _own_ids(node))
     return list(dict.fromkeys(id for id in found if isinstance(id, str) and id not in _NOT_AN_ID))
 
@@ -69,6 +69,8 @@ def _own_ids(node: dict[str, Frozen]) -> Iterator[Frozen]:
         for holder in (metadata, *(call for group in calls if isinstance(group, list) for call in group)):
             if isinstance(holder, dict):
                 yield holder.get("id")
+    elif kind_of(node) == "stored":
+        yield from _UUID.findall(node["key"])  # memories are commonly filed under a random key
     elif _is_message_dict(node) and _GENERATED.fullmatch(str(node.get("id"))):
         # Any dict may look like a message, so only an id of the kind that engines generate counts.
         yield node["id"]

@@ -21,6 +21,14 @@ def test_another_memory_diverges_at_the_node_that_stores_it(project):
     assert (finding.place.node, finding.expected, finding.actual) == ("bot", '"tea"', '"coffee"')
 
 
+def test_a_random_key_is_no_difference_but_a_chosen_one_is(project):
+    project.record("memories:remembers_anywhere", input=HI, out="random")
+    project.record("memories:remembers_for_one", input=HI)
+
+    assert project.judge(scenario="random").status == "parity"
+    assert project.judge("memories:remembers_for_another").finding.path == "store[0].key"
+
+
 def test_a_port_that_lost_its_saver_diverges(project):
     project.record("memories:chat", "--turns", '[{"input": {"messages": ["again"]}}]', input=HI)
 

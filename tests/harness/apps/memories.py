@@ -1,5 +1,7 @@
 """Apps whose work ends up in a store or a saver, where no node's writes show it."""
 
+import uuid
+
 from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -18,15 +20,18 @@ def _one_node(builder, node, **options):
     return builder(MessagesState).add_node("bot", node).add_edge(START, "bot").compile(**options)
 
 
-def _remembering(builder, drink):
+def _remembering(builder, drink, key=lambda: "profile"):
     def remember(state, *, store):
-        store.put(("users",), "profile", {"likes": drink})
+        store.put(("users",), key(), {"likes": drink})
 
     return _one_node(builder, remember, store=InMemoryStore())
 
 
 remembers_tea = _remembering(StateGraph, "tea")
 remembers_coffee = _remembering(agno_port.StateGraph, "coffee")
+remembers_anywhere = _remembering(StateGraph, "tea", lambda: str(uuid.uuid4()))
+remembers_for_one = _remembering(StateGraph, "tea", lambda: str(uuid.UUID(int=1)))
+remembers_for_another = _remembering(agno_port.StateGraph, "tea", lambda: str(uuid.UUID(int=2)))
 
 
 def _count(state):
