@@ -263,7 +263,7 @@ class Run:
                 handlers.append(self.handler_for(task))
             elif not task.has_returned:
                 unfinished.append(task)
-        return unfinished + handlers
+        return unfinished + sorted(handlers, key=Task.write_order)
 
     def _pause_at(self, when: str) -> None:
         names = getattr(self.options, when)

@@ -210,6 +210,8 @@ class Thread:
         if source == "fork":
             return self._newest
         names = {*old.triggered, *new.triggered, *(old.held ^ new.held), *(old.released ^ new.released)}
+        if source == "loop":
+            names |= new.released  # a deferred node may have run and been released again
         joins = [
             join
             for join in self.plan.joins

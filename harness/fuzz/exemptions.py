@@ -19,16 +19,11 @@ def comparable(case: Case, oracle: list[Seen]) -> tuple[list[Seen], str | None]:
             return oracle[:index], "sync durability without a saver"
         if _has_placeholder(seen):
             return oracle[:index], "a placeholder checkpoint for a DeltaChannel's writes"
-        if (
-            call.kind == "command"
-            and "delta" in call.writes
-            and case.has_saver
-            and not _was_saved(oracle[:index])
-        ):
-            return oracle[:index], "a first Command's update to a DeltaChannel is applied but not saved"
+        if case.has_saver and _loses_delta(call, seen, oracle[:index]):
+            return oracle[:index], "a caller's write to a DeltaChannel is not saved"
         if call.kind == "edit" and seen.get("result") == "<KeyError>" and _has_asking_router(case.graph):
             return oracle[:index], "interrupt() in a router that update_state runs"
-        if flaw := _flaw_in_saving(call, seen):
+        if flaw := _flaw_in_saving(case, call, seen):
             unsaved = {part: value for part, value in seen.items() if part not in ("history", "state")}
             return [*oracle[:index], unsaved], flaw
         if seen.get("state") == "<InvalidUpdateError>":
@@ -43,13 +38,25 @@ def _has_placeholder(seen: Seen) -> bool:
     return isinstance(history, list) and any(snapshot["metadata"]["step"] == -2 for snapshot in history)
 
 
-def _was_saved(earlier: list[Seen]) -> bool:
-    return any(seen.get("history") for seen in earlier)
+def _loses_delta(call: Call, seen: Seen, earlier: list[Seen]) -> bool:
+    """A thread's first Command does, and so does an edit as a node whose task has finished."""
+    if "delta" not in (*call.writes, *call.overwrites):
+        return False
+    if call.kind == "command":
+        return not any(before.get("history") for before in earlier)
+    is_saved_edit = call.kind == "edit" and not call.in_subgraph and isinstance(seen.get("result"), dict)
+    return is_saved_edit and f"'call{len(earlier)}'" not in repr(_deltas_in(seen.get("history")))
 
 
-def _flaw_in_saving(call: Call, seen: Seen) -> str | None:
-    if call.durability == "exit" and "InvalidUpdateError" in repr(seen):
-        return "exit durability saves half of a step whose writes conflict"
+def _deltas_in(history: object) -> list[object]:
+    return [snapshot["values"].get("delta") for snapshot in history] if isinstance(history, list) else []
+
+
+def _flaw_in_saving(case: Case, call: Call, seen: Seen) -> str | None:
+    if call.durability == "exit" and ("InvalidUpdateError" in repr(seen) or "<TypeError>" in repr(seen)):
+        return "exit durability saves half of a step whose writes cannot be applied"
+    if call.durability == "exit" and _leaks_paused_step(case.graph, seen):
+        return "exit durability saves a paused step's writes to a join or a Topic early"
     if "'untracked'" in repr([seen.get("history"), seen.get("state")]):
         return "an edit or exit durability saves untracked values"
     return None
@@ -59,6 +66,14 @@ def _has_asking_router(graph: Graph) -> bool:
     routers = [graph.entry_router, *(node.router for node in graph.nodes.values())]
     children = [node.subgraph for node in graph.nodes.values() if node.subgraph]
     return any(router and router.questions for router in routers) or any(map(_has_asking_router, children))
+
+
+def _leaks_paused_step(graph: Graph, seen: Seen) -> bool:
+    """LangGraph changes these two kinds of channel in place, under a checkpoint that it has yet to save."""
+    state = seen.get("state")
+    done = [task for task in state["tasks"] if task["result"] is not None] if isinstance(state, dict) else []
+    sources = {source for join in graph.joins for source in join.sources}
+    return any("archive" in task["result"] or task["name"] in sources for task in done)
 
 
 def _is_empty_resume(call: Call, seen: Seen) -> bool:

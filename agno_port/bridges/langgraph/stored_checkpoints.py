@@ -97,10 +97,13 @@ class CheckpointFormat:
             changed.add(private.SENDS)
         if START in triggers or START in old:
             changed.add(START)
+        arrived = checkpoint.schedule.arrived
+        unfilled = {join.trigger for join in self._plan.joins if arrived.get(join) != frozenset(join.sources)}
         for name, node in self._plan.nodes.items():
             for trigger in node.triggers:
                 is_used = (
                     trigger in triggers
+                    and trigger not in unfilled
                     and trigger in seen.get(name, ())
                     and seen[name][trigger] >= versions.get(trigger, seen[name][trigger])
                 )
