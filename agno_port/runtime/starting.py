@@ -60,6 +60,7 @@ async def start(run: Run) -> None:
         machine.accept(named_input(run))
         machine.step += 1
         if thread is not None:
+            thread.ran(machine.tasks)  # to a later edit, the tasks just abandoned count as having run
             await run.save("input")
     elif keys.resuming not in configurable:
         raise run.dialect.error(EmptyInputError)("Received no input, and there is no run to continue")

@@ -6,6 +6,8 @@ apply twice, and a tuple in the state, which our savers keep and LangGraph's tur
 
 from __future__ import annotations
 
+from typing import Any
+
 from harness.fuzz.description import Call, Case, Graph
 from harness.fuzz.observing import Seen
 
@@ -23,7 +25,9 @@ def comparable(case: Case, oracle: list[Seen]) -> tuple[list[Seen], str | None]:
             return oracle[:index], "a caller's write to a DeltaChannel is not saved"
         if call.kind == "edit" and seen.get("result") == "<KeyError>" and _has_asking_router(case.graph):
             return oracle[:index], "interrupt() in a router that update_state runs"
-        if flaw := _flaw_in_saving(case, call, seen):
+        if "archive" in call.writes and _is_first_command(call, oracle[:index]) and case.has_saver:
+            return oracle[:index], "a first Command's write to an accumulating Topic is saved twice"
+        if flaw := _flaw_in_saving(case, call, seen) or _mixed_result(call, seen, oracle[:index]):
             unsaved = {part: value for part, value in seen.items() if part not in ("history", "state")}
             return [*oracle[:index], unsaved], flaw
         if seen.get("state") == "<InvalidUpdateError>":
@@ -38,12 +42,33 @@ def _has_placeholder(seen: Seen) -> bool:
     return isinstance(history, list) and any(snapshot["metadata"]["step"] == -2 for snapshot in history)
 
 
+def _is_first_command(call: Call, earlier: list[Seen]) -> bool:
+    return call.kind == "command" and not any(before.get("history") for before in earlier)
+
+
+def _mixed_result(call: Call, seen: Seen, earlier: list[Seen]) -> str | None:
+    """A saver keeps the first write at each position, so part of an edit lands in its task's old result."""
+    if call.kind != "edit" or not earlier:
+        return None
+    before = _results_in(earlier[-1].get("history"))
+    for task, result in _results_in(seen.get("history")).items():
+        has_edit = f"'call{len(earlier)}'" in repr(result)
+        if has_edit and (before.get(task) is not None or result.keys() != {*call.writes, *call.overwrites}):
+            return "the history shows an edit mixed into a task's earlier result"
+    return None
+
+
+def _results_in(history: object) -> dict[str, Any]:
+    snapshots = history if isinstance(history, list) else []
+    return {task["id"]: task["result"] for snapshot in snapshots for task in snapshot["tasks"]}
+
+
 def _loses_delta(call: Call, seen: Seen, earlier: list[Seen]) -> bool:
     """A thread's first Command does, and so does an edit as a node whose task has finished."""
     if "delta" not in (*call.writes, *call.overwrites):
         return False
-    if call.kind == "command":
-        return not any(before.get("history") for before in earlier)
+    if _is_first_command(call, earlier):
+        return True
     is_saved_edit = call.kind == "edit" and not call.in_subgraph and isinstance(seen.get("result"), dict)
     return is_saved_edit and f"'call{len(earlier)}'" not in repr(_deltas_in(seen.get("history")))
 
@@ -57,6 +82,8 @@ def _flaw_in_saving(case: Case, call: Call, seen: Seen) -> str | None:
         return "exit durability saves half of a step whose writes cannot be applied"
     if call.durability == "exit" and _leaks_paused_step(case.graph, seen):
         return "exit durability saves a paused step's writes to a join or a Topic early"
+    if seen.get("history") == "<InvalidUpdateError>":
+        return "unreadable history after two Commands overwrite one key"
     if "'untracked'" in repr([seen.get("history"), seen.get("state")]):
         return "an edit or exit durability saves untracked values"
     return None

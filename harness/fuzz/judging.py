@@ -12,6 +12,7 @@ from harness.fuzz.exemptions import comparable
 from harness.fuzz.features import exercised
 from harness.fuzz.observing import ARMS, ORACLE, Seen, Unbuildable, observe
 
+_RERUNS = 5
 _MISSING = "<missing>"
 _FIELDS = re.compile(
     r"values|next|config|parent_config|metadata|tasks|interrupts|__interrupt__|result|error|state|path|id"
@@ -57,7 +58,8 @@ def judge(case: Case, arms: Sequence[str] = ARMS) -> Verdict:
     verdict = Verdict(exercised(case, oracle), exemption=exemption)
     found = (departure(case, arm, expected) for arm in arms if case.has_saver or arm != "switching")
     if differences := [difference for difference in found if difference]:
-        verdict.is_unstable = observe(case, ORACLE).calls != oracle.calls
+        # LangGraph starts the handlers of tasks that fail together in an order that varies.
+        verdict.is_unstable = any(observe(case, ORACLE).calls != oracle.calls for _ in range(_RERUNS))
         verdict.differences = [] if verdict.is_unstable else differences
     return verdict
 
