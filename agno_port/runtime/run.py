@@ -134,6 +134,10 @@ class Run:
                 reporter.replayed(task)
         return unfinished
 
+    def reports_before_commit(self) -> bool:
+        """Otherwise a lone task's events wait until its step is saved."""
+        return bool(self.failures) or any(task.failed for task in self.machine.tasks)
+
     def commit(self) -> None:
         """End the step. With a thread, `save` comes next."""
         if self.failures:

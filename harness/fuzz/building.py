@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -92,9 +93,12 @@ def _caller(actor: Actor, node: Node, child: Any) -> Callable[..., Any]:
 
 def _handler(actor: Actor, behaviour: Behaviour) -> Callable[..., Any]:
     def handler(state: Any, error: NodeError) -> Any:
-        entry = actor.enter(state)
+        # Handlers of one node's Sends start in any order, so each keeps its own count of visits.
+        place = actor.library.get_config()["metadata"]["langgraph_path"][1]
+        own = dataclasses.replace(actor, label=f"{actor.label}{place}") if isinstance(place, int) else actor
+        entry = own.enter(state)
         entry["saw"].append(freeze({"node": error.node, "error": error.error}))
-        return actor.act(behaviour, entry)
+        return own.act(behaviour, entry)
 
     async def async_handler(state: Any, error: NodeError) -> Any:
         await _turn(actor)

@@ -83,7 +83,7 @@ def _flaw_in_saving(case: Case, call: Call, seen: Seen) -> str | None:
     if call.durability == "exit" and _leaks_paused_step(case.graph, seen):
         return "exit durability saves a paused step's writes to a join or a Topic early"
     if seen.get("history") == "<InvalidUpdateError>":
-        return "unreadable history after two Commands overwrite one key"
+        return "unreadable history after two Commands conflict"
     if "'untracked'" in repr([seen.get("history"), seen.get("state")]):
         return "an edit or exit durability saves untracked values"
     return None
@@ -98,9 +98,13 @@ def _has_asking_router(graph: Graph) -> bool:
 def _leaks_paused_step(graph: Graph, seen: Seen) -> bool:
     """LangGraph changes these two kinds of channel in place, under a checkpoint that it has yet to save."""
     state = seen.get("state")
-    done = [task for task in state["tasks"] if task["result"] is not None] if isinstance(state, dict) else []
     sources = {source for join in graph.joins for source in join.sources}
-    return any("archive" in task["result"] or task["name"] in sources for task in done)
+    for task in state["tasks"] if isinstance(state, dict) else ():
+        node = graph.nodes.get(task["name"])
+        has_returned = task["result"] is not None or (node and node.router and node.router.questions)
+        if node and has_returned and ("archive" in node.writes or task["name"] in sources):
+            return True
+    return False
 
 
 def _is_empty_resume(call: Call, seen: Seen) -> bool:
