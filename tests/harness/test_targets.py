@@ -67,7 +67,7 @@ def test_a_run_that_is_cut_short_raises_no_false_alarm(project, target):
     ("target", "candidate", "path"),
     [
         ("reads_one_update", "reads_one_wrong_update", "writes.notes[0]"),
-        ("pauses", "pauses_wrongly", "output.__interrupt__[0].value"),
+        ("pauses", "pauses_wrongly", "asks[0]"),
     ],
 )
 def test_the_last_thing_that_a_stream_said_is_compared(project, target, candidate, path):
