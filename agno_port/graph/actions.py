@@ -47,7 +47,14 @@ def is_runnable(thing: Any) -> bool:
 
 def as_action(thing: Any) -> Action:
     if is_runnable(thing):
-        return Action(thing, thing.invoke, thing.ainvoke, ("config",), getattr(thing, "name", None))
+        # Looked up at each call, so that a method patched after compiling is the one that runs.
+        return Action(
+            thing,
+            lambda value, config: thing.invoke(value, config=config),
+            lambda value, config: thing.ainvoke(value, config=config),
+            ("config",),
+            getattr(thing, "name", None),
+        )
     if isinstance(thing, dict):
         from langchain_core.runnables import RunnableParallel
 

@@ -48,6 +48,11 @@ def build():
     return builder.compile()
 
 
+def with_subgraph():
+    inner = StateGraph(State).add_node("only", lambda _: {"notes": [1]}).add_edge(START, "only").compile()
+    return StateGraph(State).add_node("inner", inner).add_edge(START, "inner").compile()
+
+
 def failing_entry():
     return StateGraph(State).add_node(fail).add_edge(START, "fail").compile().invoke({"notes": []})
 

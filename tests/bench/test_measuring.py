@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness.bench.measure import measure, measure_side
+from harness.check import check
 from harness.record import record
 from harness.report import model
 from harness.verdict import Status, Verdict
@@ -62,6 +63,13 @@ def test_an_entry_function_that_fails_is_timed_whole_even_without_memray(project
     assert (figures.failure, figures.timed, figures.latency.rounds >= 5) == (None, "whole call", True)
     assert figures.peak_bytes is None
     assert "not built for this platform" in figures.peak_failure
+
+
+def test_the_audit_sees_a_subgraph_that_was_compiled_before_it():
+    recorded("app:with_subgraph", input={"notes": []})
+    verdict = check(Path("case"), None)
+    figures = measure_side(verdict.candidate_job, verdict.candidate, seconds=0.01)
+    assert (figures.failure, figures.latency.rounds >= 5) == (None, True)
 
 
 def test_an_app_that_skips_its_work_once_warm_gets_no_figures():
