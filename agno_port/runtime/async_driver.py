@@ -55,7 +55,7 @@ async def _steps(run: Run) -> AsyncGenerator[Event, None]:
             async with aclosing(_run_side_by_side(run, list(tasks))) as progress:
                 async for event in progress:
                     yield event
-        while events and run.reports_before_commit():
+        while events and run.reports_before_commit(tasks):
             yield events.popleft()
         run.commit()
         if run.thread:

@@ -134,9 +134,9 @@ class Run:
                 reporter.replayed(task)
         return unfinished
 
-    def reports_before_commit(self) -> bool:
+    def reports_before_commit(self, executed: list[Task]) -> bool:
         """Otherwise a lone task's events wait until its step is saved."""
-        return bool(self.failures) or any(task.failed for task in self.machine.tasks)
+        return bool(self.failures) or any(task.is_handled for task in executed)
 
     def commit(self) -> None:
         """End the step. With a thread, `save` comes next."""

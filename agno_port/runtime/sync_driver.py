@@ -48,7 +48,7 @@ def _steps(run: Run) -> Iterator[Event]:
             elif tasks:
                 pool = pool or _open_pool(run, resources)
                 yield from _run_on_pool(run, list(tasks), pool)
-            if events and run.reports_before_commit():
+            if events and run.reports_before_commit(tasks):
                 yield from _flush(run)
             run.commit()
             if run.thread:

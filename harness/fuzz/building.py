@@ -95,7 +95,8 @@ def _handler(actor: Actor, behaviour: Behaviour) -> Callable[..., Any]:
     def handler(state: Any, error: NodeError) -> Any:
         # Handlers of one node's Sends start in any order, so each keeps its own count of visits.
         place = actor.library.get_config()["metadata"]["langgraph_path"][1]
-        own = dataclasses.replace(actor, label=f"{actor.label}{place}") if isinstance(place, int) else actor
+        label = actor.label.replace("!", f".{place}!") if isinstance(place, int) else actor.label
+        own = dataclasses.replace(actor, label=label)
         entry = own.enter(state)
         entry["saw"].append(freeze({"node": error.node, "error": error.error}))
         return own.act(behaviour, entry)
