@@ -29,16 +29,21 @@ def observe(observer: Observer) -> None:
 
 
 def _watched(observer: Observer, method: Callable[..., Any]) -> Callable[..., Any]:
+    signature = inspect.signature(method)
+
     @contextmanager
     def noting(args: Any, kwargs: Any) -> Iterator[None]:
         observer.on_graph_start()  # a tool that uses the store is part of the graph, so a replay runs it
         if method.__name__ in _WRITING and not _is_inside.get():
-            given = inspect.signature(method).bind(*args, **kwargs).arguments
+            given = signature.bind(*args, **kwargs).arguments
             put = {
                 "namespace": list(given["namespace"]),
                 "key": str(given["key"]),
                 "value": given.get("value"),
             }
+            for option in ("index", "ttl"):
+                if option in given and given[option] is not signature.parameters[option].default:
+                    put[option] = given[option]
             observer.stored({TAG: "stored", **freeze(put)})
         token = _is_inside.set(True)  # a sync method may call its async twin
         try:

@@ -21,6 +21,12 @@ def test_another_memory_diverges_at_the_node_that_stores_it(project):
     assert (finding.place.node, finding.expected, finding.actual) == ("bot", '"tea"', '"coffee"')
 
 
+def test_a_memory_stored_with_other_options_diverges(project):
+    project.record("memories:remembers_tea", input=HI)
+
+    assert project.judge("memories:remembers_unsearchably").finding.path == "store[0].index"
+
+
 def test_a_random_key_is_no_difference_but_a_chosen_one_is(project):
     project.record("memories:remembers_anywhere", input=HI, out="random")
     project.record("memories:remembers_for_one", input=HI)

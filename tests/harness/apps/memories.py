@@ -20,15 +20,16 @@ def _one_node(builder, node, **options):
     return builder(MessagesState).add_node("bot", node).add_edge(START, "bot").compile(**options)
 
 
-def _remembering(builder, drink, key=lambda: "profile"):
+def _remembering(builder, drink, key=lambda: "profile", **options):
     def remember(state, *, store):
-        store.put(("users",), key(), {"likes": drink})
+        store.put(("users",), key(), {"likes": drink}, **options)
 
     return _one_node(builder, remember, store=InMemoryStore())
 
 
 remembers_tea = _remembering(StateGraph, "tea")
 remembers_coffee = _remembering(agno_port.StateGraph, "coffee")
+remembers_unsearchably = _remembering(agno_port.StateGraph, "tea", index=False)
 remembers_anywhere = _remembering(StateGraph, "tea", lambda: str(uuid.uuid4()))
 remembers_for_one = _remembering(StateGraph, "tea", lambda: str(uuid.UUID(int=1)))
 remembers_for_another = _remembering(agno_port.StateGraph, "tea", lambda: str(uuid.UUID(int=2)))
