@@ -23,6 +23,8 @@ class Place:
     address: list[int]
     step: int | None = None
     node: str | None = None  # a node of a nested graph is "outer > inner"
+    # Names the task whatever step it runs in: each run's index, node and earlier visits, as "0/plan#1".
+    task: str | None = None
 
 
 @dataclass

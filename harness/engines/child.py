@@ -14,7 +14,6 @@ from harness.engines.job import Job, Outcome, Refusal
 from harness.engines.observer import Observer
 from harness.engines.stage import Stage
 from harness.errors import BadInput
-from harness.replay.player import Player
 from harness.replay.recorder import Recorder
 from harness.replay.recording import Origin, Recording
 from harness.replay.secrets import variables_named_in
@@ -45,9 +44,8 @@ def main(job_path: Path, outcome_path: Path) -> None:
 
     outcome.refusals = [Refusal(*refusal) for refusal in observer.refused]
     outcome.borrowed = sorted(observer.borrowed)
-    if isinstance(stage.tape, Player):
-        outcome.problems = stage.tape.ledger()
-    else:
+    outcome.problems = stage.tape.ledger()
+    if isinstance(stage.tape, Recorder):
         outcome.recording = _recording(stage, stage.tape, outcome.trace)
         outcome.failed_inside = stage.tape.swallowed_model_errors()
     storage.write_files(

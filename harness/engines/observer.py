@@ -6,19 +6,25 @@ The app's own calls, with their stream modes and callbacks, reach the engine unc
 from __future__ import annotations
 
 import functools
+import threading
 from asyncio import CancelledError
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing, closing, contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from harness.engines.history import Histories, thread_of
 from harness.engines.watch import Watch, active
-from harness.trace import Place, Run, nested_prefix
+from harness.replay import threads
+from harness.trace import Place, Run, Task
 from harness.values.freeze import freeze
 from harness.values.frozen import Frozen
 
 _END = object()
 _EDIT = "update_state"  # in place of an input
+
+# In a thread that a node has started: that node's task.
+_starting_task: ContextVar[tuple[Task, Place] | None] = ContextVar("starting_task", default=None)
 
 
 class Observer:
@@ -28,32 +34,32 @@ class Observer:
         self.refused: list[tuple[Place, str]] = []
         self.borrowed: set[str] = set()
         self._histories = Histories()
+        self._starting = threading.Lock()
         self.on_graph_start: Callable[[], None] = lambda: None
 
     def locate(self) -> Place:
         """Where the calling code is: in which task, and after how many of that task's graph runs."""
         runs, place = self._caller()
-        return Place([*place.address, len(runs)], place.step, place.node)
+        return Place([*place.address, len(runs)], place.step, place.node, place.task)
 
     def stored(self, put: Frozen) -> None:
-        watch = active.get()
-        found = watch and watch.current_task()
+        found = _current_task()
         (found[0].stores if found else self.stores).append(put)
 
     def watch_class(self, cls: Any, engine: str, nodes_of: Callable[[Any], list[str]]) -> None:
         """Record each run of a graph of class `cls`."""
+        threads.carry(_starting_task, _current_task)
 
         def start(graph: Any, input: Any, config: Any = None, **options: Any) -> Watch | None:
             outer = active.get()
             if outer is not None and outer.graph is graph and not outer.run.steps:
                 return None  # `invoke` calling its own `stream`
             self.on_graph_start()
-            runs, caller = self._caller()
             run = Run(graph.get_name(), engine, nodes_of(graph), freeze(input))
-            prefix = "" if caller.node is None else nested_prefix(caller.node)
-            watch = Watch(graph, run, [*caller.address, len(runs)], prefix, self._histories)
+            with self._starting:
+                watch = Watch(graph, run, self.locate(), self._histories)
+                self._caller()[0].append(run)
             watch.thread = thread_of(graph, config) if outer is None else None
-            runs.append(run)
             return watch
 
         for name, wrap in {
@@ -68,9 +74,13 @@ class Observer:
             setattr(cls, name, functools.wraps(original)(wrap(original, start)))
 
     def _caller(self) -> tuple[list[Run], Place]:
-        watch = active.get()
-        found = watch and watch.current_task()
+        found = _current_task()
         return (found[0].runs, found[1]) if found else (self.runs, Place([]))
+
+
+def _current_task() -> tuple[Task, Place] | None:
+    watch = active.get()
+    return (watch and watch.current_task()) or _starting_task.get()
 
 
 Start = Callable[..., Watch | None]

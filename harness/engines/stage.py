@@ -13,11 +13,11 @@ from typing import Any
 
 import agno_port
 from harness import scenario as scenarios
-from harness.engines import loading, real_storage
+from harness.engines import loading, real_storage, served
 from harness.engines.job import Job
 from harness.engines.target import Target
 from harness.errors import BadInput
-from harness.replay import environment, functions, models, network, recording, tools
+from harness.replay import app_code, environment, functions, recording, seams
 from harness.replay.player import Player
 from harness.replay.recorder import Recorder
 from harness.replay.secrets import Secrets, variables_named_in, with_variables_filled
@@ -30,6 +30,11 @@ class Stage:
     def __init__(self, job: Job, locate: Callable[[], Place]) -> None:
         self._job = job
         self.scenario = scenarios.parse(Path(job.folder), job.settings)
+        self._original = served.launch(self.scenario.settings.target, self.scenario.root)
+        self._launch = (
+            served.launch(job.target, Path(job.target_root or ".")) if job.target else self._original
+        )
+        os.environ.update(self._original.env | self._launch.env)
         self.secrets = Secrets(os.environ)
         self.environment = environment.EnvironmentWatch(self.secrets)
         os.environ.update(self.scenario.settings.env)
@@ -41,22 +46,22 @@ class Stage:
             environment.restore(recorded.environment, self.secrets, self.scenario.settings.env)
             os.environ.update(dict.fromkeys(_TRACING_SWITCHES, "false"))
             self.tape = Player(environment.with_stand_ins(recorded), self.secrets, locate)
-            network.block(self.tape)
             real_storage.keep_off()
         self.environment.install()
-        models.install(self.tape)
-        tools.install(self.tape)
+        seams.install(self.tape)
         if job.takeover:
             agno_port.takeover()
 
     def load(self) -> Target:
         """Import the app."""
         settings, root = self.scenario.settings, self.scenario.root
-        reference = self._job.target or settings.target
+        reference = self._launch.reference
+        if not loading.is_file(source := loading.split(reference)[0]):
+            app_code.count_as_app(source)
         os.chdir(root)
         # The target's own folder ends up first, so that a port never runs the original's modules unawares.
-        folders = [root, *map(_home_of, settings.captures), self._job.target_root, _home_of(reference)]
-        for folder in filter(None, folders):
+        folders = [*self._original.folders, root, *map(_home_of, settings.captures), self._job.target_root]
+        for folder in filter(None, [*folders, *self._launch.folders, _home_of(reference)]):
             loading.open_to_imports(Path(folder))
         on_defined = {}
         for name in settings.captures:
@@ -71,6 +76,7 @@ class Stage:
             reference,
             has_input=settings.input is not None,
             is_async=settings.is_async,
+            is_served=self._original.is_served,
             turns=self._turns,
             on_defined=on_defined,
         )

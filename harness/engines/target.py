@@ -26,11 +26,13 @@ class Target:
         *,
         has_input: bool,
         is_async: bool | None = None,
+        is_served: bool = False,
         turns: Callable[[], list[dict[str, Any]]] = list,
         on_defined: script.OnDefined | None = None,
     ) -> None:
         self._has_input = has_input
         self._is_async = is_async
+        self._is_served = is_served
         self._turns = turns
         if loading.is_file(reference):
             self._script = loading.existing_file(reference)

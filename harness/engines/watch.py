@@ -7,6 +7,7 @@ the state is committed. Values are frozen at those moments, while no node is run
 from __future__ import annotations
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from typing import Any, NamedTuple
 from langchain_core.runnables.config import var_child_runnable_config
 
 from harness.engines.history import Histories
-from harness.trace import Place, Run, Step, Task
+from harness.trace import Place, Run, Step, Task, nested_prefix
 from harness.values.failures import describe
 from harness.values.freeze import freeze
 from harness.values.frozen import TAG, Digests, Frozen
@@ -52,19 +53,23 @@ def _key(path: tuple[Any, ...]) -> tuple[bool, Any, bool]:
 class Watch:
     """One run in progress."""
 
-    def __init__(self, graph: Any, run: Run, address: list[int], prefix: str, histories: Histories) -> None:
+    def __init__(self, graph: Any, run: Run, caller: Place, histories: Histories) -> None:
+        """The last index of the caller's address is that of this run."""
         self.graph = graph
         self.histories = histories
         self.run = run
         self.thread: dict[str, Any] | None = None  # where a root run is saved
-        self._address = address
-        self._prefix = prefix
+        self._address = caller.address
+        self._prefix = "" if caller.node is None else nested_prefix(caller.node)
+        self._label = f"{caller.task + '/' if caller.task else ''}{caller.address[-1]}/"
+        self._visits: Counter[str] = Counter()
+        self._labels: list[str] = []  # of the current step's tasks
         self._peek: Peek = list
         self._lock = threading.Lock()
         self._positions: dict[Any, int] = {}
 
     def tasks_due(self, number: int, peek: Peek) -> None:
-        self._peek, self._positions = peek, {}
+        self._peek, self._positions, self._labels = peek, {}, []
         self.run.steps.append(Step(number, []))
         self._tasks()
 
@@ -112,7 +117,7 @@ class Watch:
     def current_task(self) -> tuple[Task, Place] | None:
         """The task that the calling code runs in. Both engines publish its path in the config."""
         path = (var_child_runnable_config.get() or {}).get("metadata", {}).get("langgraph_path", ())
-        if len(path) > 1 and _key(path) not in self._positions:
+        if len(path) > 1 and self.run.steps and _key(path) not in self._positions:
             with self._lock:
                 self._tasks()  # an error handler has joined the step
         position = self._positions.get(_key(path)) if len(path) > 1 else None
@@ -120,18 +125,19 @@ class Watch:
             return None
         step = self.run.steps[-1]
         task = step.tasks[position]
-        return task, Place(
-            [*self._address, len(self.run.steps) - 1, position], step.number, self._prefix + task.node
-        )
+        address = [*self._address, len(self.run.steps) - 1, position]
+        return task, Place(address, step.number, self._prefix + task.node, self._labels[position])
 
     def _tasks(self) -> list[tuple[Task, TaskView]]:
         tasks = self.run.steps[-1].tasks
         views = sorted(self._peek(), key=lambda view: _key(view.path))
         for view in views:
             if _key(view.path) not in self._positions:
-                self._positions[_key(view.path)] = len(tasks)
+                self._labels.append(f"{self._label}{view.node}#{self._visits[view.node]}")
+                self._visits[view.node] += 1
                 # What the task of step 0 is given is the run's input, which the trace has already.
                 tasks.append(Task(view.node, None if view.node == "__start__" else freeze(view.input)))
+                self._positions[_key(view.path)] = len(tasks) - 1
         return [(tasks[self._positions[_key(view.path)]], view) for view in views]
 
 

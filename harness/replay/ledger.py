@@ -15,11 +15,12 @@ from harness.values.frozen import Frozen
 
 @dataclass
 class Problem:
-    kind: Literal["missed", "blocked", "unused"]
+    kind: Literal["missed", "blocked", "unused", "uncaptured"]
     place: Place
     summary: str
     request: Frozen = None  # for a miss: what was asked, and the nearest thing that was recorded
     nearest: Frozen = None
+    capture: str | None = None  # the MODULE:FUNCTION whose capture would record the call
 
 
 class ReplayError(Exception):

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NoReturn
 
+from harness.replay.ledger import Problem
 from harness.replay.recording import Call
 from harness.replay.secrets import Secrets
 from harness.replay.tape import Request, Tape
@@ -27,6 +28,10 @@ class Recorder(Tape):
     def calls(self) -> list[Call]:
         """A call made inside another is left out, unless a replay runs that other one for real."""
         return [call for call, outer in self._calls if all(parent.runs_live for parent in outer)]
+
+    def ledger(self) -> list[Problem]:
+        """The calls that could not be captured."""
+        return []
 
     def swallowed_model_errors(self) -> list[Call]:
         """Those that `calls` would not show, because the call that they happened in ended well."""

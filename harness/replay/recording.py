@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from harness import storage
+from harness.replay.readings import Readings
 from harness.trace import Place
 from harness.values.frozen import Frozen
 
@@ -60,6 +61,7 @@ class Recording:
     origin: Origin
     environment: Environment
     calls: list[Call]
+    readings: Readings | None = None
 
 
 def load(path: Path) -> Recording:

@@ -1,0 +1,46 @@
+"""Telling a thread who started it. Python gives a new thread, or a pool's job, an empty context.
+
+Only the harness's own variables are carried over. Carrying the app's would change what it does.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
+from typing import Any
+
+_carried: dict[ContextVar[Any], Callable[[], Any]] = {}
+
+
+def carry(variable: ContextVar[Any], value: Callable[[], Any] | None = None) -> None:
+    """In each thread and pool job from now on, `variable` holds what `value` gave its starter."""
+    if not _carried:
+        _install()
+    _carried[variable] = value or variable.get
+
+
+def _with_carried(function: Callable[..., Any]) -> Callable[..., Any]:
+    values = {variable: value() for variable, value in _carried.items()}
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        for variable, value in values.items():
+            variable.set(value)
+        return function(*args, **kwargs)
+
+    return run
+
+
+def _install() -> None:
+    start, submit = threading.Thread.start, ThreadPoolExecutor.submit
+
+    def start_carrying(thread: Any) -> None:
+        thread.run = _with_carried(thread.run)
+        start(thread)
+
+    def submit_carrying(pool: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        return submit(pool, _with_carried(function), *args, **kwargs)
+
+    threading.Thread.start = start_carrying  # type: ignore[method-assign, assignment]
+    ThreadPoolExecutor.submit = submit_carrying  # type: ignore[method-assign]
