@@ -10,6 +10,7 @@ from harness import scenario as scenarios
 from harness import storage, trace
 from harness.compare.traces import ids_of
 from harness.engines import loading
+from harness.engines.forking import libraries_behind
 from harness.engines.job import Job, Outcome
 from harness.engines.process import ChildFailed, run_job
 from harness.errors import BadInput
@@ -54,6 +55,7 @@ def replay_baseline(scenario: Scenario, verdict: Verdict, recorded: Trace) -> Fi
     assert verdict.recording is not None
     settings = storage.read_text(scenario.settings_path)
     verdict.baseline_job = Job(mode="replay", folder=str(scenario.folder.resolve()), settings=settings)
+    verdict.baseline_job.libraries = libraries_behind(verdict.recording.origin.models)
     try:
         baseline = run_job(verdict.baseline_job, scenario.settings.timeout)
     except ChildFailed as error:

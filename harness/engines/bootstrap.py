@@ -1,4 +1,4 @@
-"""Run by path to start a child: `python -P bootstrap.py MODULE REQUEST ANSWER`.
+"""Run by path to start a child: `python -P bootstrap.py MODULE ARGUMENT...`.
 
 It imports these very packages, whatever else of the same name the user's paths may offer.
 """
@@ -8,10 +8,10 @@ import sys
 from pathlib import Path
 
 if __name__ == "__main__":
-    module, request, answer = sys.argv[1:]
+    module, *arguments = sys.argv[1:]
     home = str(Path(__file__).resolve().parents[2])
     sys.path.insert(0, home)
     for package in ("harness", "agno_port"):
         importlib.import_module(package)
     sys.path.remove(home)
-    importlib.import_module(module).main(Path(request), Path(answer))
+    importlib.import_module(module).main(*map(Path, arguments))

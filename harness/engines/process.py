@@ -15,12 +15,14 @@ from typing import TypeVar
 from pydantic import BaseModel
 
 from harness import storage
+from harness.engines.forking import NoTemplate, run_forked
 from harness.engines.job import Job, Outcome
 from harness.replay.secrets import Secrets
 
 Answer = TypeVar("Answer")
+Files = dict[str, Path]
 
-_BOOTSTRAP = Path(__file__).with_name("bootstrap.py")
+_PYTHON = (sys.executable, "-P", str(Path(__file__).with_name("bootstrap.py")))
 _LOG_LINES_SHOWN = 3
 
 
@@ -29,9 +31,16 @@ class ChildFailed(Exception):
 
 
 def run_job(job: Job, timeout: float | None) -> Outcome:
-    return run_child(
-        "harness.engines.child", job, lambda path: storage.load(path, "outcome", 1, Outcome), timeout
-    )
+    def read(path: Path) -> Outcome:
+        return storage.load(path, "outcome", 1, Outcome)
+
+    if timeout is None or sys.platform != "linux":  # elsewhere, system libraries do not survive a fork
+        return run_child("harness.engines.child", job, read, timeout)
+    command = [*_PYTHON, "harness.engines.template", "langgraph.prebuilt", *job.libraries]
+    try:
+        return _exchange(job, read, timeout, lambda files: run_forked(command, _environ(), files, timeout))
+    except NoTemplate as error:
+        raise ChildFailed("the process that starts replays has died") from error
 
 
 def run_child(
@@ -41,17 +50,33 @@ def run_child(
 
     With no timeout the run is a live one, and the app keeps the terminal.
     """
-    with tempfile.TemporaryDirectory(prefix="agno-port-") as folder:
-        request_path, answer_path, log_path = (Path(folder, name) for name in ("request", "answer", "log"))
-        request_path.write_text(request.model_dump_json(), encoding="utf-8")
-        command = [sys.executable, "-P", str(_BOOTSTRAP), module, str(request_path), str(answer_path)]
-        # One hash seed, so that the app's sets keep their order from process to process.
-        environ = {**os.environ, "PYTHONHASHSEED": "0"}
-        log_path.touch()
+
+    def spawn(files: Files) -> int | None:
+        command = [*_PYTHON, module, str(files["request"]), str(files["answer"])]
         if timeout is None:
-            status: int | None = subprocess.call(command, env=environ)
-        else:
-            status = _run_unattended(command, environ, log_path, timeout)
+            return subprocess.call(command, env=_environ())
+        return _run_unattended(command, _environ(), files["log"], timeout)
+
+    return _exchange(request, read, timeout, spawn)
+
+
+def _environ() -> dict[str, str]:
+    """With one hash seed, so that the app's sets keep their order from process to process."""
+    return {**os.environ, "PYTHONHASHSEED": "0"}
+
+
+def _exchange(
+    request: BaseModel,
+    read: Callable[[Path], Answer],
+    timeout: float | None,
+    run: Callable[[Files], int | None],
+) -> Answer:
+    with tempfile.TemporaryDirectory(prefix="agno-port-") as folder:
+        files = {name: Path(folder, name) for name in ("request", "answer", "log")}
+        request_path, answer_path, log_path = files.values()
+        request_path.write_text(request.model_dump_json(), encoding="utf-8")
+        log_path.touch()
+        status = run(files)
         if answer_path.exists():
             return read(answer_path)
         if status is None:

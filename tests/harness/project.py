@@ -28,7 +28,7 @@ class Result(NamedTuple):
 class Project:
     def __init__(self, root: Path, *apps: str, real_processes: bool = False) -> None:
         self.root = root
-        self._run_job = process.run_job if real_processes else forked.run_job
+        self._run_live = process.run_job if real_processes else forked.run_job
         self._baselines = {}
         root.mkdir(exist_ok=True)
         for app in ("outside", *apps):
@@ -77,7 +77,7 @@ class Project:
 
     def judge(self, candidate: str | None = None, scenario: str = "s"):
         """The verdict on an unchanged scenario. Its baseline runs once, however many candidates follow."""
-        run_job = self._run_job
+        run_job = process.run_job
 
         def run_baseline_once(job, timeout):
             if job.target or job.takeover:
@@ -95,7 +95,6 @@ class Project:
         with (
             contextlib.chdir(self.root),
             patch.dict(os.environ, inherited | {"HOME": str(self.root)} | environ, clear=True),
-            patch.object(check, "run_job", self._run_job),
-            patch.object(record, "run_job", self._run_job),
+            patch.object(record, "run_job", self._run_live),
         ):
             yield
