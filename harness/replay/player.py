@@ -31,9 +31,19 @@ class Player(Tape):
         self._calls = calls
         self._lock = threading.Lock()
         self._problems: list[Problem] = []
+        self._answers_misses = False
+        self.match_through(lambda content: content)
+
+    def match_through(self, mask: Callable[[Frozen], Frozen]) -> None:
+        """Match requests by what `mask` makes of them. Call it before the app loads."""
+        self.mask = mask
         self._unused: dict[str, list[Call]] = {}
-        for call in calls:
-            self._unused.setdefault(_key(call.kind, call.name, call.request), []).append(call)
+        for call in self._calls:
+            self._unused.setdefault(_key(call.kind, call.name, mask(call.request)), []).append(call)
+
+    def answer_misses(self) -> None:
+        """Enter a miss in the ledger, but answer it with the nearest unused call of its task."""
+        self._answers_misses = True
 
     def ledger(self) -> list[Problem]:
         unused = [
@@ -47,12 +57,13 @@ class Player(Tape):
     def open(self, request: Request) -> tuple[Call, bool]:
         content, place = self.secrets.scrub(request.content), self.locate()
         with self._lock:
-            candidates = self._unused.get(_key(request.kind, request.name, content))
-            if not candidates:
-                self._miss(request, content, place, is_repeat=candidates is not None)
-            # Equal requests are told apart by the task that made them, and then by their order.
-            index = next((i for i, call in enumerate(candidates) if _same_task(call.place, place)), 0)
-            call = candidates.pop(index)
+            candidates = self._unused.get(_key(request.kind, request.name, self.mask(content)))
+            if candidates:
+                # Equal requests are told apart by the task that made them, and then by their order.
+                index = next((i for i, call in enumerate(candidates) if _same_task(call.place, place)), 0)
+                call = candidates.pop(index)
+            else:
+                call = self._miss(request, content, place, is_repeat=candidates is not None)
         return _for_ids_of(content, call), call.runs_live
 
     def live(self, call: Call) -> AbstractContextManager[None]:
@@ -80,21 +91,26 @@ class Player(Tape):
         )
         self._fail(Problem("blocked", self.locate(), summary))
 
-    def _miss(self, request: Request, content: Frozen, place: Place, *, is_repeat: bool) -> NoReturn:
+    def _miss(self, request: Request, content: Frozen, place: Place, *, is_repeat: bool) -> Call:
         what = f"the {request.kind} {request.name}"
-        if is_repeat:
+        unused = {id(call): calls for calls in self._unused.values() for call in calls}
+
+        def fit(call: Call) -> tuple[bool, ...]:
+            return _same_task(call.place, place), call.name == request.name, id(call) in unused
+
+        nearest = max((call for call in self._calls if call.kind == request.kind), key=fit, default=None)
+        stands_in = self._answers_misses and nearest is not None and all(fit(nearest))
+        if is_repeat and not stands_in:
             self._fail(Problem("missed", place, f"{what} was called this way more often than recorded"))
-        unused = {id(call) for calls in self._unused.values() for call in calls}
-        nearest = max(
-            (call for call in self._calls if call.kind == request.kind),
-            key=lambda call: (_same_task(call.place, place), call.name == request.name, id(call) in unused),
-            default=None,
-        )
         problem = Problem("missed", place, f"this call to {what} is not in the recording")
         if nearest is not None:
-            problem.request = _comparable(request.name, content)
-            problem.nearest = _comparable(nearest.name, nearest.request)
-        self._fail(problem)
+            problem.request = _comparable(request.name, self.mask(content))
+            problem.nearest = _comparable(nearest.name, self.mask(nearest.request))
+        if nearest is None or not stands_in:
+            self._fail(problem)
+        self._problems.append(problem)
+        unused[id(nearest)][:] = [call for call in unused[id(nearest)] if call is not nearest]
+        return nearest
 
     def _fail(self, problem: Problem) -> NoReturn:
         self._problems.append(problem)
