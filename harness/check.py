@@ -4,36 +4,47 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import re
 from pathlib import Path
 
 from harness import scenario as scenarios
 from harness import storage, trace
-from harness.compare.traces import ids_of
+from harness.compare.traces import Terms, ids_of
 from harness.engines import loading
 from harness.engines.forking import libraries_behind
 from harness.engines.job import Job, Outcome
 from harness.engines.process import ChildFailed, run_job
 from harness.errors import BadInput
 from harness.findings import first_finding
+from harness.noise import noise_in, rule_uses
 from harness.replay import recording
 from harness.replay.recording import Recording
 from harness.scenario import Scenario
 from harness.trace import LANGGRAPH, Trace
 from harness.values.ids import ids_in
 from harness.verdict import Finding, Status, Verdict
+from harness.versions import changed_versions
+
+_LOOKS_GENERATED = re.compile(r"[0-9a-f]{12}")  # the end of a UUID, or part of a digest
 
 
-def check(folder: Path, candidate: str | None = None) -> Verdict:
-    """`candidate` runs as written. Without one, the scenario's own target runs on our engine."""
-    verdict = Verdict(folder, Status.STALE)
+def check(folder: Path, candidate: str | None = None, *, against_recorded: bool = False) -> Verdict:
+    """`candidate` runs as written. Without one, the scenario's own target runs on our engine.
+
+    `against_recorded` does without a baseline, and runs even the scenario's own target as written.
+    """
+    verdict = Verdict(folder, Status.STALE, is_against_recorded=against_recorded)
     try:
         scenario = scenarios.load(folder)
+        verdict.target, verdict.budgets = scenario.settings.target, scenario.settings.budgets
         verdict.recording, recorded = load_take(scenario)
-        verdict.finding = replay_baseline(scenario, verdict, recorded)
+        verdict.changed_versions = changed_versions(verdict.recording.origin.versions)
+        verdict.finding = None if against_recorded else replay_baseline(scenario, verdict, recorded)
         if verdict.finding is None:
+            verdict.reference = verdict.baseline or recorded
             verdict.status, verdict.finding = _judge_candidate(scenario, verdict, recorded, candidate)
     except BadInput as error:
-        verdict.status, verdict.finding = Status.UNREADABLE, Finding(str(error))
+        verdict.status, verdict.finding, verdict.reference = Status.UNREADABLE, Finding(str(error)), None
     return verdict
 
 
@@ -53,59 +64,100 @@ def load_take(scenario: Scenario) -> tuple[Recording, Trace]:
 def replay_baseline(scenario: Scenario, verdict: Verdict, recorded: Trace) -> Finding | None:
     """Why the app no longer replays as recorded, if it does not."""
     assert verdict.recording is not None
-    settings = storage.read_text(scenario.settings_path)
-    verdict.baseline_job = Job(mode="replay", folder=str(scenario.folder.resolve()), settings=settings)
-    verdict.baseline_job.libraries = libraries_behind(verdict.recording.origin.models)
+    verdict.baseline_job = _replay_job(scenario, verdict.recording)
     try:
-        baseline = run_job(verdict.baseline_job, scenario.settings.timeout)
+        # Going on past a miss shows all the app's noise in one pass.
+        baseline = run_job(
+            verdict.baseline_job.model_copy(update={"answers_misses": True}), scenario.settings.timeout
+        )
     except ChildFailed as error:
         return Finding(f"the baseline gave no result: {error}")
-    environ = os.environ.keys() | scenario.settings.env.keys()
-    unset = [name for name in verdict.recording.environment.not_stored if name not in environ]
-    hint = f" (the live run read {', '.join(unset)}; set that here or under [env])" if unset else ""
-    if baseline.bad_input and all(problem.kind == "unused" for problem in baseline.problems):
+    hint = _hint_of_unset_variables(scenario, verdict.recording)
+    if _cannot_load(baseline):
         raise BadInput(f"{scenario.settings_path}: {baseline.bad_input}{hint}")
     verdict.baseline = baseline.trace
-    finding = first_finding(recorded, baseline)
+    finding = first_finding(recorded, baseline, _against_live(scenario))
+    if finding is not None:
+        verdict.noise = noise_in(recorded, baseline, _against_live(scenario))
     return finding and dataclasses.replace(finding, summary=finding.summary + hint)
 
 
 def _judge_candidate(
     scenario: Scenario, verdict: Verdict, recorded: Trace, target: str | None
 ) -> tuple[Status, Finding | None]:
-    assert verdict.recording is not None and verdict.baseline is not None and verdict.baseline_job is not None
-    verdict.candidate_job = _candidate_job(verdict.baseline_job, target)
+    assert verdict.recording is not None and verdict.reference is not None
+    job = verdict.candidate_job = _replay_job(scenario, verdict.recording)
+    job.takeover = target is None and not verdict.is_against_recorded
+    if target is not None:
+        job.target, job.target_root = _from_anywhere(target), os.getcwd()
+        verdict.port = scenario.settings.port
     try:
-        outcome = run_job(verdict.candidate_job, scenario.settings.timeout)
+        outcome = run_job(job, scenario.settings.timeout)
     except ChildFailed as error:
         return Status.DIVERGED, Finding(f"the candidate gave no result: {error}")
-    verdict.candidate = outcome.trace
-    verdict.borrowed = outcome.borrowed
-    if refusal := _refusal(outcome, is_default=target is None):
+    verdict.candidate, verdict.borrowed = outcome.trace, _borrowed(outcome)
+    if refusal := _refusal(outcome, is_default=job.takeover):
         return Status.REFUSED, refusal
     if outcome.bad_input and target is not None:
         raise BadInput(f"--candidate {outcome.bad_input}")
     if outcome.bad_input:
-        return Status.DIVERGED, Finding(f"on our engine, {outcome.bad_input}")
-    if len(outcome.trace.engines()) > 1:
-        theirs = {run.graph for _, run in outcome.trace.all_runs() if run.engine == LANGGRAPH}
-        verdict.borrowed += [f"LangGraph's own loop, for the graph {name}" for name in sorted(theirs)]
+        return Status.DIVERGED, Finding(f"{'on our engine, ' * job.takeover}{outcome.bad_input}")
 
-    # An id that came out the same twice, and from no recorded answer, is one the app chose.
-    answered = ids_in([[call.response, call.chunks] for call in verdict.recording.calls])
-    chosen_ids = (ids_of(recorded) & ids_of(verdict.baseline)) - set(answered)
-    finding = first_finding(verdict.baseline, outcome, chosen_ids)
-    return Status.DIVERGED if finding else Status.PARITY, finding
+    terms = Terms(
+        scenario.settings.rules, _chosen_ids(verdict, recorded), verdict.port, verdict.baseline is not None
+    )
+    if finding := first_finding(verdict.reference, outcome, terms):
+        return Status.DIVERGED if finding.is_compared else Status.STALE, finding
+    verdict.rules = rule_uses(verdict, recorded, _against_live(scenario), terms)
+    return Status.PARITY, None
 
 
-def _candidate_job(baseline: Job, target: str | None) -> Job:
-    if target is None:
-        return baseline.model_copy(update={"takeover": True})
-    # The user typed it here, while the child works in the scenario's root.
+def _against_live(scenario: Scenario) -> Terms:
+    return Terms(scenario.settings.rules, with_tokens=False)
+
+
+def _replay_job(scenario: Scenario, answers: Recording) -> Job:
+    return Job(
+        mode="replay",
+        folder=str(scenario.folder.resolve()),
+        settings=storage.read_text(scenario.settings_path),
+        libraries=libraries_behind(answers.origin.models),
+    )
+
+
+def _hint_of_unset_variables(scenario: Scenario, answers: Recording) -> str:
+    environ = os.environ.keys() | scenario.settings.env.keys()
+    unset = [name for name in answers.environment.not_stored if name not in environ]
+    return f" (the live run read {', '.join(unset)}; set that here or under [env])" if unset else ""
+
+
+def _cannot_load(outcome: Outcome) -> bool:
+    """As opposed to failing at import because of a call that is not in the recording."""
+    return bool(outcome.bad_input) and all(problem.kind == "unused" for problem in outcome.problems)
+
+
+def _from_anywhere(target: str) -> str:
+    """The user typed it here, while the child works in the scenario's root."""
     source, attribute = loading.split(target)
     if loading.is_file(source) and Path(source).is_file():
-        target = str(Path(source).resolve()) + (f":{attribute}" if attribute else "")
-    return baseline.model_copy(update={"target": target, "target_root": os.getcwd()})
+        return str(Path(source).resolve()) + (f":{attribute}" if attribute else "")
+    return target
+
+
+def _chosen_ids(verdict: Verdict, recorded: Trace) -> set[str]:
+    """An id that came out the same twice, and from no recorded answer, is one the app chose."""
+    assert verdict.recording is not None
+    answered = ids_in([[call.response, call.chunks] for call in verdict.recording.calls])
+    own = ids_of(recorded) - set(answered)
+    if verdict.baseline is not None:
+        own &= ids_of(verdict.baseline)
+    return {id for id in own if not _LOOKS_GENERATED.search(id)} if verdict.baseline is None else own
+
+
+def _borrowed(outcome: Outcome) -> list[str]:
+    theirs = {run.graph for _, run in outcome.trace.all_runs() if run.engine == LANGGRAPH}
+    loops = [f"LangGraph's own loop, for the graph {name}" for name in sorted(theirs)]
+    return outcome.borrowed + (loops if len(outcome.trace.engines()) > 1 else [])
 
 
 def _refusal(outcome: Outcome, *, is_default: bool) -> Finding | None:

@@ -1,6 +1,7 @@
 """The `agno-port` command. Each subcommand imports what it needs, so that `--help` answers at once."""
 
 import sys
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -19,6 +20,14 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+_JSON_LINES = (".jsonl", ".ndjson")
+
+
+class Against(StrEnum):
+    BASELINE = "baseline"
+    RECORDED = "recorded"
+
+
 Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="A scenario, or a folder above many.")]
 Candidate = Annotated[
     str | None,
@@ -31,11 +40,17 @@ def record(
     target: Annotated[
         str,
         typer.Argument(
-            metavar="TARGET|DIR", help="MODULE:NAME, FILE.py:NAME or FILE.py; or a scenario to redo."
+            metavar="TARGET|DIR",
+            help="MODULE:NAME, FILE.py:NAME, FILE.py or langgraph.json:GRAPH; or a scenario to redo.",
         ),
     ],
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="The scenario folder to write.")] = None,
-    input: Annotated[str | None, typer.Option(metavar="JSON|@FILE", help="The run's input.")] = None,
+    input: Annotated[
+        str | None,
+        typer.Option(
+            metavar="JSON|@FILE", help="The run's input. @FILE.jsonl gives a scenario for each line."
+        ),
+    ] = None,
     turns: Annotated[
         str | None, typer.Option(metavar="JSON|@FILE", help="Further turns on the same thread.")
     ] = None,
@@ -50,16 +65,22 @@ def record(
 ) -> None:
     """Run the app live and store its answers and its trace as a scenario."""
     from harness import record as recorder
-    from harness import terminal
+    from harness import scenario, storage, terminal
 
     changes: dict[str, Any] = {
         "captures": capture or None,
-        "input": _json_option("--input", input),
+        "input": None,
         "turns": _json_option("--turns", turns),
         "config": _json_option("--config", config),
     }
     if not isinstance(changes["config"], dict | None):
         raise BadInput('--config: expected a JSON object, such as {"recursion_limit": 50}')
+    if input is not None and input.startswith("@") and input.lower().endswith(_JSON_LINES):
+        if out is None:
+            raise BadInput(f"--input {input}: a scenario for each line needs a target and --out DIR")
+        inputs = scenario.parse_json_lines(storage.read_text(Path(input[1:])), input[1:])
+        raise typer.Exit(_record_each(out, inputs, {"target": target} | changes, origin, force))
+    changes["input"] = _json_option("--input", input)
     if out is not None:
         changes = {"target": target} | changes
     elif Path(target).is_dir():
@@ -69,20 +90,46 @@ def record(
     terminal.show_recorded(recorder.record(out or Path(target), changes, origin=origin, force=force))
 
 
+def _record_each(
+    out: Path, inputs: list[Any], changes: dict[str, Any], origin: str | None, force: bool
+) -> int:
+    """One line that fails does not cost the others their live runs."""
+    from harness import record as recorder
+    from harness import terminal
+
+    exit_code = 0
+    for folder, input in zip(recorder.numbered_folders(out, len(inputs)), inputs, strict=True):
+        try:
+            terminal.show_recorded(
+                recorder.record(folder, changes | {"input": input}, origin=origin, force=force)
+            )
+        except BadInput as error:
+            terminal.say(f"{folder}: {error}", "error: ", to_stderr=True)
+            exit_code = 2
+    return exit_code
+
+
 @app.command()
 def check(
     paths: Paths,
     candidate: Candidate = None,
     json: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the result as JSON.")] = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the result as JUnit XML.")] = None,
+    against: Annotated[
+        Against,
+        typer.Option(
+            help="With `recorded`, hold the target as written to the recorded trace, as after an upgrade."
+        ),
+    ] = Against.BASELINE,
 ) -> None:
     """Replay scenarios offline on both engines and compare every node.
 
-    Exit 0: parity. 1: diverged or refused. 2: bad input. 3: the recording is stale.
+    Exit 0: parity. 1: diverged or refused. 2: bad input. 3: the recording is stale. 4: over budget.
     """
     from harness.report.files import ReportFiles
 
-    raise typer.Exit(_judge(paths, candidate, ReportFiles.for_ci(json, junit), measured=False))
+    files = ReportFiles.for_ci(json, junit)
+    raise typer.Exit(_judge(paths, candidate, files, against_recorded=against is Against.RECORDED))
 
 
 @app.command()
@@ -99,28 +146,40 @@ def report(
     from harness.report.files import ReportFiles
 
     exit_code = _judge(paths, candidate, ReportFiles.in_folder(out), measured=True)
-    terminal.say(str(out / "index.html"), "report     ", "bold")
+    terminal.say_under("report", str(out / "index.html"))
     raise typer.Exit(exit_code)
 
 
-def _judge(paths: list[Path], candidate: str | None, files: "ReportFiles", *, measured: bool) -> int:
+def _judge(
+    paths: list[Path],
+    candidate: str | None,
+    files: "ReportFiles",
+    *,
+    measured: bool = False,
+    against_recorded: bool = False,
+) -> int:
     from harness import check as checker
     from harness import scenario, terminal
     from harness.bench.measure import measure
+    from harness.budgets import hold_to_budgets
+    from harness.coverage import coverage_of
     from harness.report import build
 
-    verdicts, results = [], []
+    verdicts, measurements = [], []
     for folder in scenario.find(paths):
-        verdict = checker.check(folder, candidate)
+        verdict = checker.check(folder, candidate, against_recorded=against_recorded)
         terminal.show_verdict(verdict)
-        measurement = measure(verdict) if measured else None
-        for side, figures in vars(measurement).items() if measurement else ():
+        measurement = measure(verdict) if measured or verdict.budgets.needs_measuring else None
+        for side, figures in vars(measurement).items() if measurement and measured else ():
             if figures.failure:
                 terminal.say(f"  the {side} was not measured: {figures.failure}")
         verdicts.append(verdict)
-        results.append(build.scenario_result(verdict, measurement))
-    terminal.show_summary(verdicts)
-    result = build.report(results, candidate)
+        measurements.append(measurement)
+    coverage = coverage_of(verdicts)
+    for verdict, measurement in zip(verdicts, measurements, strict=True):
+        hold_to_budgets(verdict, coverage, measurement)
+    terminal.show_summary(verdicts, coverage)
+    result = build.report(list(map(build.scenario_result, verdicts, measurements)), candidate, coverage)
     files.write(result)
     return result.exit_code
 

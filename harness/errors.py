@@ -10,5 +10,9 @@ class BadInput(Exception):
 def first_problem(error: ValidationError) -> str:
     problem = error.errors()[0]
     where = ".".join(map(str, problem["loc"]))
-    cause = "unknown key" if problem["type"] == "extra_forbidden" else problem["msg"]
+    cause = (
+        "unknown key"
+        if problem["type"] == "extra_forbidden"
+        else problem["msg"].removeprefix("Value error, ")
+    )
     return f"{where}: {cause}" if where else cause

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import operator
-from collections.abc import Collection
 
 from harness.compare.differences import Difference, frozen_differences, show
-from harness.compare.traces import Mismatch, first_mismatch
+from harness.compare.traces import EXACT, Comparison, Mismatch, Terms
 from harness.engines.job import Outcome
 from harness.replay.ledger import Problem
 from harness.trace import Place, Trace
@@ -29,19 +29,27 @@ _SUMMARIES = {
     "state": "the state differs after this step, from a reducer or a change made in place",
     "output": "the graph returns something else",
     "thread": "the saved thread differs after this run",
+    "saved state": "the saved thread holds other values after this run",
+    "saved questions": "the saved thread waits for other answers after this run",
+    "final state": "the graph ends in another state",
+    "emits": "the node emits other custom events",
+    "stream": "the graph streams other events",
     "result": "the target returns something else",
 }
 
 
-def first_finding(expected: Trace, replay: Outcome, kept_ids: Collection[str] = ()) -> Finding | None:
+def first_finding(expected: Trace, replay: Outcome, terms: Terms = EXACT) -> Finding | None:
     # Ordered by place. At one place a miss explains an unused call, and either explains the trace.
     found = [
-        (problem.place.address, problem.kind == "unused", _from_problem(problem))
+        (problem.place.address, problem.kind == "unused", _from_problem(problem, terms))
         for problem in replay.problems
         if not (problem.kind == "unused" and expected.is_cut_short(problem.place))
     ]
-    if mismatch := first_mismatch(expected, replay.trace, kept_ids):
+    if mismatch := Comparison(expected, replay.trace, terms).first_mismatch():
         found.append((mismatch.place.address, True, _from_mismatch(mismatch)))
+    if terms.port.compare == "writes":
+        # A restructured graph has places of its own, and what its calls missed explains its writes.
+        found = [entry for entry in found if not entry[1]] or found
     return min(found, key=lambda entry: entry[:2])[2] if found else None
 
 
@@ -55,10 +63,13 @@ def _from_mismatch(mismatch: Mismatch) -> Finding:
     return _finding(summary, mismatch.place, mismatch.part, difference)
 
 
-def _from_problem(problem: Problem) -> Finding:
+def _from_problem(problem: Problem, terms: Terms) -> Finding:
+    place = problem.place
+    if place.node and problem.kind != "unused":  # an unused call has the place that it was recorded in
+        place = dataclasses.replace(place, node=terms.port.original_node(place.node))
     if found := frozen_differences(problem.nearest, problem.request, Digests()):
-        return _finding(problem.summary, problem.place, "request", found[0])
-    return Finding(problem.summary, problem.place)
+        return _finding(problem.summary, place, "request", found[0])
+    return Finding(problem.summary, place)
 
 
 def _finding(summary: str, place: Place, part: str, difference: Difference) -> Finding:
@@ -66,9 +77,8 @@ def _finding(summary: str, place: Place, part: str, difference: Difference) -> F
     left, right = show(difference.left), show(difference.right)
     same = sum(itertools.takewhile(bool, map(operator.eq, left, right)))
     start = 0 if max(len(left), len(right)) <= _SHOWN else same - _LEAD_IN
-    return Finding(
-        summary, place, f"{part}{separator}{difference.path}", _excerpt(left, start), _excerpt(right, start)
-    )
+    path = f"{part}{separator}{difference.path}"
+    return Finding(summary, place, path, _excerpt(left, start), _excerpt(right, start), difference.compared)
 
 
 def _excerpt(text: str, start: int) -> str:

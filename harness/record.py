@@ -11,11 +11,12 @@ from typing import Any
 
 from harness import check, storage, trace
 from harness import scenario as scenarios
-from harness.engines import loading
+from harness.engines import loading, served
 from harness.engines.job import Job, Outcome
 from harness.engines.process import ChildFailed, run_job
 from harness.errors import BadInput
 from harness.replay import recording
+from harness.replay.ledger import Problem
 from harness.replay.recording import Call, Recording
 from harness.replay.secrets import Secrets, is_secret_option, placeholder
 from harness.scenario import Scenario
@@ -29,6 +30,8 @@ class Recorded:
     recording: Recording
     failure: str | None  # the error that the run ended in
     replay: Verdict  # its finding says why the recording does not replay, if it does not
+    uncaptured: list[Problem]
+    captures_needed: list[str]  # with those that the scenario has; empty if it needs no more
 
 
 def record(folder: Path, changes: dict[str, Any], *, origin: str | None, force: bool) -> Recorded:
@@ -60,7 +63,16 @@ def record(folder: Path, changes: dict[str, Any], *, origin: str | None, force: 
         replay.finding = check.replay_baseline(scenario, replay, outcome.trace)
     except BadInput as error:  # the app loads live but not offline; the files are written all the same
         replay.finding = Finding(str(error))
-    return Recorded(outcome.trace, outcome.recording, outcome.failure, replay)
+    more = [problem.capture for problem in outcome.problems if problem.capture]
+    captures = list(dict.fromkeys([*scenario.settings.captures, *more])) if more else []
+    return Recorded(outcome.trace, outcome.recording, outcome.failure, replay, outcome.problems, captures)
+
+
+def numbered_folders(out: Path, count: int) -> list[Path]:
+    """One for each of many inputs."""
+    if (out / scenarios.SETTINGS_FILE).exists():
+        raise BadInput(f"{out}: is a scenario itself; name a folder to hold one for each line")
+    return [out / f"{number:03}" for number in range(1, count + 1)]
 
 
 def _run_live(scenario: Scenario, settings: str) -> Outcome:
@@ -122,7 +134,11 @@ def _storable(folder: Path, text: str, changes: dict[str, Any]) -> dict[str, Any
     if "target" in changes:
         root = Path.cwd()
         source, attribute = loading.split(changes["target"])
-        if loading.is_file(source):
+        if project := served.split(changes["target"]):
+            served.launch(changes["target"], root)  # any fault in it is worded as the user typed it
+            path = Path(project[0]).resolve()
+            root, changes["target"] = path.parent, ":".join(filter(None, (path.name, project[1])))
+        elif loading.is_file(source):
             path = loading.existing_file(source)
             root = root if path.is_relative_to(root) else path.parent
             changes["target"] = path.relative_to(root).as_posix() + (f":{attribute}" if attribute else "")

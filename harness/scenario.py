@@ -14,6 +14,8 @@ import tomlkit
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from harness import storage
+from harness.compare.mapping import Port
+from harness.compare.rules import Rule
 from harness.errors import BadInput, first_problem
 
 VERSION = 1
@@ -23,6 +25,21 @@ RECORDING_FILE = "recording.json"
 TRACE_FILE = "trace.json"
 
 _TURNS = ({"input"}, {"resume"}, {"answers"}, {"continue"}, {"update"}, {"update", "as_node"})
+
+
+class Budgets(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+    node_coverage: float | None = Field(default=None, gt=0, le=1)  # at least, over all scenarios of the graph
+    edge_coverage: float | None = Field(default=None, gt=0, le=1)
+    latency_ms: float | None = Field(default=None, gt=0)  # at most, for the candidate
+    memory_mib: float | None = Field(default=None, gt=0)
+    latency_ratio: float | None = Field(default=None, gt=0)  # at most, the candidate's over the baseline's
+    memory_ratio: float | None = Field(default=None, gt=0)
+
+    @property
+    def needs_measuring(self) -> bool:
+        return any((self.latency_ms, self.memory_mib, self.latency_ratio, self.memory_ratio))
 
 
 class Settings(BaseModel):
@@ -39,6 +56,9 @@ class Settings(BaseModel):
     secrets: list[re.Pattern[str]] = Field(default=[], strict=False)  # what else must never be stored
     timeout: float = Field(default=120, gt=0, le=86_400)  # seconds, for one replay
     is_async: bool | None = Field(default=None, alias="async")
+    rules: list[Rule] = []
+    port: Port = Port()  # for a --candidate
+    budgets: Budgets = Budgets()
 
     @field_validator("turns")
     @classmethod
@@ -132,6 +152,14 @@ def parse_json(text: str, source: str) -> Any:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{source}: not valid JSON: {error}") from error
+
+
+def parse_json_lines(text: str, source: str) -> list[Any]:
+    lines = enumerate(text.split("\n"), 1)  # not splitlines: JSON may hold other line breaks as they are
+    values = [parse_json(line, f"{source}, line {number}") for number, line in lines if line.strip()]
+    if not values:
+        raise BadInput(f"{source}: holds no input")
+    return values
 
 
 def _read_toml(path: Path, text: str) -> dict[str, Any]:

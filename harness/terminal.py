@@ -9,14 +9,17 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.text import Text
 
-from harness.trace import LANGGRAPH
+from harness.coverage import Coverage
+from harness.scenario import SETTINGS_FILE
+from harness.trace import LANGGRAPH, Place
 from harness.verdict import Status, Verdict, overall
 
 if TYPE_CHECKING:
     from harness.record import Recorded
 
-_STYLES = {Status.PARITY: "bold green", Status.STALE: "bold yellow"}
+_STYLES = {Status.PARITY: "bold green", Status.STALE: "bold yellow", Status.OVER_BUDGET: "bold yellow"}
 _UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_LABEL_WIDTH = 10
 
 
 def say(text: str, label: str = "", style: str = "bold red", *, to_stderr: bool = False) -> None:
@@ -25,45 +28,105 @@ def say(text: str, label: str = "", style: str = "bold red", *, to_stderr: bool 
     Console(soft_wrap=True, stderr=to_stderr).print(Text.assemble((label, style), safe))
 
 
+def say_under(label: str, text: str, style: str = "bold") -> None:
+    say(text, f"{label:<{_LABEL_WIDTH}} ", style)
+
+
 def show_verdict(verdict: Verdict) -> None:
-    detail = ""
-    if verdict.status is Status.PARITY and verdict.baseline is not None:
-        steps = [step for _, run in verdict.baseline.all_runs() for step in run.steps]
-        ending = f", both end in {verdict.baseline.error['raises']}" if verdict.baseline.error else ""
-        detail = f"  ({len(steps)} steps, {sum(len(step.tasks) for step in steps)} tasks{ending})"
-        if verdict.candidate is not None and LANGGRAPH in verdict.candidate.engines():
-            detail += "  the candidate ran on LangGraph"
-    say(f"{verdict.folder}{detail}", f"{verdict.status:<11}", _STYLES.get(verdict.status, "bold red"))
+    detail = _extent(verdict) if verdict.status is Status.PARITY else ""
+    say_under(verdict.status, f"{verdict.folder}{detail}", _STYLES.get(verdict.status, "bold red"))
     _show_finding(verdict)
+    _show_noise(verdict, "If the app has not changed, this is its own noise.")
+    for use in verdict.rules:
+        say(f"  rule ({use.rule}): {use.effect}")
+    if verdict.changed_versions and (verdict.is_against_recorded or verdict.status is Status.STALE):
+        say(f"  changed since the recording: {', '.join(verdict.changed_versions)}")
+    elif verdict.is_against_recorded and verdict.recording:
+        say("  no package version has changed since the recording")
 
 
-def show_summary(verdicts: list[Verdict]) -> None:
+def show_summary(verdicts: list[Verdict], coverage: list[Coverage]) -> None:
+    say("")
+    for one in coverage:
+        say_under("coverage", f"{one.graph}: {one}")
+        for label, names in (
+            ("never run", one.nodes_not_run),
+            ("never taken", one.edges_not_taken),
+            ("targets not listed, so only those taken count", one.open_routers),
+        ):
+            if names:
+                say(f"  {label}: {', '.join(names)}")
+    if borrowed := sorted({name for verdict in verdicts for name in verdict.borrowed}):
+        say_under("borrowed", ", ".join(borrowed))
+    for verdict in verdicts:
+        for missed in verdict.budgets_missed:
+            say_under("budget", f"{verdict.folder}: {missed}", _STYLES[Status.OVER_BUDGET])
     counts = Counter(verdict.status for verdict in verdicts)
     tally = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
-    say(f"\n{tally}; exit {overall(verdicts).exit_code}")
+    say(f"{tally}; exit {overall(verdicts).exit_code}")
 
 
 def show_recorded(result: Recorded) -> None:
     calls = Counter(call.kind for call in result.recording.calls)
     steps = sum(len(run.steps) for _, run in result.trace.all_runs())
-    counts = ", ".join(f"{calls[kind]} {kind}" for kind in ("model", "tool", "function"))
-    say(f"{result.replay.folder}  ({steps} steps; calls: {counts})", "recorded   ", "bold green")
+    counts = ", ".join(f"{count} {kind}" for kind, count in calls.items()) or "none"
+    say_under("recorded", f"{result.replay.folder}  ({steps} steps; calls: {counts})", "bold green")
     if result.failure:
         say(f"  The run ended in {result.failure.splitlines()[0]}")
     if result.replay.finding:
-        say("it does not replay as recorded, so `check` will call it stale:", "warning    ", "bold yellow")
+        say_under("warning", "it does not replay as recorded, so `check` will call it stale:", "bold yellow")
         _show_finding(result.replay)
+        _show_noise(result.replay, "This is the app's own noise.")
+    for summary in dict.fromkeys(
+        f"{_where(problem.place)}{problem.summary}" for problem in result.uncaptured
+    ):
+        say_under("uncaptured", summary, "bold yellow")
+    if result.captures_needed:
+        options = " ".join(f"--capture {name}" for name in result.captures_needed)
+        say(f"  To record that too: agno-port record {result.replay.folder} {options}")
+
+
+def _extent(verdict: Verdict) -> str:
+    assert verdict.reference is not None and verdict.candidate is not None
+    steps = [step for _, run in verdict.reference.all_runs() for step in run.steps]
+    remarks = [f"{len(steps)} steps", f"{sum(len(step.tasks) for step in steps)} tasks"]
+    if verdict.reference.error:
+        remarks.append(f"both end in {verdict.reference.error['raises']}")
+    if verdict.is_against_recorded:
+        remarks.append("against the recorded trace")
+    if verdict.port.compare == "writes":
+        remarks.append("by writes and final state only")
+    if verdict.port.unmatched:
+        remarks.append(f"not compared: {', '.join(verdict.port.unmatched)}")
+    on_langgraph = "  the candidate ran on LangGraph" if LANGGRAPH in verdict.candidate.engines() else ""
+    return f"  ({', '.join(remarks)}){on_langgraph}"
+
+
+def _where(place: Place | None) -> str:
+    if place is None or not place.node:
+        return ""
+    return f"node {place.node}: " if place.step is None else f"step {place.step}, node {place.node}: "
 
 
 def _show_finding(verdict: Verdict) -> None:
     finding = verdict.finding
     if finding is None:
         return
-    place = finding.place
-    where = f"step {place.step}, node {place.node}: " if place and place.node else ""
-    say(f"  {where}{finding.summary}")
+    say(f"  {_where(finding.place)}{finding.summary}")
     if finding.path is not None:
         for label, value in zip(
             ("path", *verdict.sides), (finding.path, finding.expected, finding.actual), strict=True
         ):
             say(f"    {label + ':':<11}{value}")
+
+
+def _show_noise(verdict: Verdict, opening: str) -> None:
+    if verdict.noise is None or not verdict.noise.rules:
+        return
+    if not verdict.noise.covers_all:
+        opening = (
+            "Part of this looks like the app's own noise; the rest does not, and no rule is proposed for it."
+        )
+    say(f"  {opening} To accept the noise, add to {verdict.folder / SETTINGS_FILE}:")
+    for rule in verdict.noise.rules:
+        say("\n".join(["", *(f"    {line}" for line in ("[[rules]]", *rule.lines()))]))

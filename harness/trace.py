@@ -14,6 +14,10 @@ VERSION = 1
 LANGGRAPH = "langgraph"
 AGNO_PORT = "agno_port"
 
+NESTING = " > "  # between a node and one of the graph that it runs
+END = "__end__"
+ANY_NODE = "?"  # the target of a router that does not list its targets
+
 
 @dataclass
 class Place:
@@ -36,6 +40,19 @@ class Task:
     stores: list[Frozen] = field(default_factory=list)  # what it put into the long-term store
     asks: list[Frozen] = field(default_factory=list)  # the values that it paused with
     error: Frozen = None
+    emits: list[Frozen] = field(default_factory=list)  # its custom stream events, read or not
+    calls_emit: list[Frozen] = field(default_factory=list)  # those of its tools, which run side by side
+    next: list[str] = field(default_factory=list)  # the edges that it took; only on LangGraph
+
+
+@dataclass
+class Event:
+    """One that the app read from a stream."""
+
+    mode: str
+    nodes: list[str]  # that it comes from, outermost first
+    data: Frozen = None
+    group: int | None = None  # shared by the chunks of one message
 
 
 @dataclass
@@ -61,6 +78,8 @@ class Run:
     output: Frozen = None
     error: Frozen = None
     thread: Frozen = None  # if it was saved: where its thread stands, and the checkpoints that are new
+    events: list[Event] = field(default_factory=list)
+    edges: list[list[str]] = field(default_factory=list)  # each a source and a target; only on LangGraph
 
 
 @dataclass
@@ -73,7 +92,7 @@ class Trace:
 
     def all_runs(self) -> Iterator[tuple[str, Run]]:
         """Every run, nested ones too, each with the prefix that its nodes' names take."""
-        return _with_nested("", self.runs)
+        return with_nested("", self.runs)
 
     def is_cut_short(self, place: Place) -> bool:
         """Whether `place` lies in a task that a sibling's error cut short."""
@@ -93,14 +112,14 @@ class Trace:
 
 
 def nested_prefix(node: str) -> str:
-    return f"{node} > "
+    return node + NESTING
 
 
-def _with_nested(prefix: str, runs: list[Run]) -> Iterator[tuple[str, Run]]:
+def with_nested(prefix: str, runs: list[Run]) -> Iterator[tuple[str, Run]]:
     for run in runs:
         yield prefix, run
         for task in (task for step in run.steps for task in step.tasks):
-            yield from _with_nested(nested_prefix(prefix + task.node), task.runs)
+            yield from with_nested(nested_prefix(prefix + task.node), task.runs)
 
 
 def load(path: Path) -> Trace:

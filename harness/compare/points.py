@@ -9,72 +9,113 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from harness.trace import Place, Run, Step, Trace, nested_prefix
-from harness.values.frozen import Frozen, fields_of, kind_of
-from harness.values.ids import UUID, without_own_generated_id
+from harness.compare.streams import lanes
+from harness.trace import Place, Run, Step, Task, Trace, nested_prefix, with_nested
+from harness.values.frozen import Digests, Frozen, fields_of, kind_of
+from harness.values.ids import UUID, canonical, without_own_generated_id
 
-_BEFORE, _AFTER = -1, sys.maxsize
+BEFORE, AFTER = -1, sys.maxsize
 
 
 class Point(NamedTuple):
     place: Place
-    part: str  # input, writes, state, next, error, output, result or graphs
+    part: str  # such as input, writes, state, next or error
     value: Frozen
+    # A state has fields that a port may rename. No rule reaches a shape, nor an error's class.
+    nature: Literal["state", "data", "error", "shape"] = "state"
     note: str | None = None  # shown beside a difference, never compared
 
 
-def points(trace: Trace) -> list[Point]:
-    outside = Place([_AFTER])
-    return [
-        *_runs(trace.runs, Place([]), "", trace.error),
-        _error(outside, "error", trace.error),
-        Point(outside, "store", _in_key_order(trace.stores)),
-        Point(outside, "result", trace.result),
-    ]
+class Points:
+    def __init__(self, trace: Trace, *, with_tokens: bool = True) -> None:
+        self._trace = trace
+        self._with_tokens = with_tokens
+        # When parallel tasks all fail, the error that ends the run is whichever came first.
+        self._rivals = [
+            errors
+            for _, run in with_nested("", trace.runs)
+            for step in run.steps
+            if step.state is None and len(errors := [task.error for task in step.tasks if task.error]) > 1
+        ]
+
+    def all(self) -> list[Point]:
+        return [*self._runs(self._trace.runs, Place([]), "", self._trace.error), *self.ending()]
+
+    def ending(self) -> Iterator[Point]:
+        trace, outside = self._trace, Place([AFTER])
+        yield self.passed_on(outside, "error", trace.error)
+        yield Point(outside, "store", _in_key_order(trace.stores), "data")
+        result = trace.result
+        if isinstance(result, dict) and result.keys() == {"has_own_saver", "turns"}:
+            yield Point(outside, "result", {"has_own_saver": result["has_own_saver"]}, "shape")
+            result = [turn["values"] if _is_an_edits(turn) else turn for turn in result["turns"]]
+        yield Point(outside, "result", result)
+
+    def passed_on(self, place: Place, part: str, error: Frozen) -> Point:
+        """An error that comes from further in."""
+        return _error(place, part, next((errors[0] for errors in self._rivals if error in errors), error))
+
+    def effects(self, place: Place, task: Task) -> Iterator[Point]:
+        """All that a task does, apart from its writes."""
+        is_passed_on = any(run.error for run in task.runs)
+        yield (self.passed_on if is_passed_on else _error)(place, "error", task.error)
+        yield Point(place, "store", _in_key_order(task.stores), "data")
+        digests = Digests()
+        by_calls = sorted(task.calls_emit, key=lambda event: digests.of(canonical(event)))
+        yield Point(place, "emits", [*task.emits, *by_calls], "data")
+        yield Point(place, "asks", task.asks, "data")
+
+    def _runs(self, runs: list[Run], caller: Place, prefix: str, callers_error: Frozen) -> Iterator[Point]:
+        for index, run in enumerate(runs):
+            address = [*caller.address, index]
+            start = Place([*address, BEFORE], caller.step, caller.node)
+            yield Point(start, "graphs", "runs a graph", "shape")
+            yield Point(start, "graph input", as_fields(run.input))
+            yield from self._run(run, address, start, prefix)
+        end = Place([*caller.address, len(runs), BEFORE], caller.step, caller.node)
+        yield Point(end, "graphs", "runs no further graph", "shape", callers_error and _words(callers_error))
+
+    def _run(self, run: Run, address: list[int], last: Place, prefix: str) -> Iterator[Point]:
+        """`last` is the step that has just ended: what happens next is down to its nodes' routers."""
+        for index, step in enumerate(run.steps):
+            here = [*address, index]
+            due = [task.node for task in step.tasks]
+            yield Point(Place([*here, BEFORE], last.step, last.node), "next", due, "shape")
+            yield from self._tasks(step, here, prefix)
+            last = Place([*here, AFTER], step.number, ", ".join(dict.fromkeys(prefix + name for name in due)))
+            is_committed = step.state is not None
+            yield (
+                Point(last, "state", step.state) if is_committed else self.passed_on(last, "state", run.error)
+            )
+        end = Place([*address, len(run.steps), BEFORE], last.step, last.node)
+        yield self.passed_on(end, "next", run.error) if run.error else Point(end, "next", [], "shape")
+        yield Point(end, "output", as_fields(run.output))
+        yield from _thread(end, run.thread)
+        yield from self._stream(end, run, prefix)
+
+    def _tasks(self, step: Step, address: list[int], prefix: str) -> Iterator[Point]:
+        places = [Place([*address, i], step.number, prefix + task.node) for i, task in enumerate(step.tasks)]
+        for place, task in zip(places, step.tasks, strict=True):
+            yield Point(_within(place, BEFORE), "input", as_fields(task.input))
+            yield from self._runs(task.runs, place, nested_prefix(prefix + task.node), task.error)
+            yield from self.effects(_within(place, AFTER), task)
+        # After all errors: a failed step has no writes, and the fault lies with the task that failed.
+        for place, task in zip(places, step.tasks, strict=True):
+            yield Point(Place([*address, AFTER], place.step, place.node), "writes", as_written(task.writes))
+
+    def _stream(self, end: Place, run: Run, prefix: str) -> Iterator[Point]:
+        streamed = lanes(run, with_tokens=self._with_tokens)
+        yield Point(
+            end, "stream", [f"{mode} of {node}" if node else mode for node, mode in streamed], "shape"
+        )
+        for (node, mode), events in streamed.items():
+            place = Place(end.address, None, prefix + node) if node else end
+            yield Point(place, "stream", list(map(as_written, map(as_fields, events))), "state", mode)
 
 
-def _runs(runs: list[Run], caller: Place, prefix: str, callers_error: Frozen) -> Iterator[Point]:
-    for index, run in enumerate(runs):
-        address = [*caller.address, index]
-        start = Place([*address, _BEFORE], caller.step, caller.node)
-        yield Point(start, "graphs", "runs a graph")
-        yield Point(start, "graph input", _as_fields(run.input))
-        yield from _run(run, address, start, prefix)
-    end = Place([*caller.address, len(runs), _BEFORE], caller.step, caller.node)
-    yield Point(end, "graphs", "runs no further graph", callers_error and _words(callers_error))
-
-
-def _run(run: Run, address: list[int], last: Place, prefix: str) -> Iterator[Point]:
-    """`last` is the step that has just ended: what happens next is down to its nodes and their routers."""
-    for index, step in enumerate(run.steps):
-        here = [*address, index]
-        yield Point(Place([*here, _BEFORE], last.step, last.node), "next", [task.node for task in step.tasks])
-        yield from _tasks(step, here, prefix)
-        names = dict.fromkeys(prefix + task.node for task in step.tasks)
-        last = Place([*here, _AFTER], step.number, ", ".join(names))
-        yield _error(last, "state", run.error) if step.state is None else Point(last, "state", step.state)
-    end = Place([*address, len(run.steps), _BEFORE], last.step, last.node)
-    yield _error(end, "next", run.error) if run.error else Point(end, "next", [])
-    yield Point(end, "output", _as_fields(run.output))
-    yield Point(end, "thread", run.thread)
-
-
-def _tasks(step: Step, address: list[int], prefix: str) -> Iterator[Point]:
-    places = [Place([*address, i], step.number, prefix + task.node) for i, task in enumerate(step.tasks)]
-    for place, task in zip(places, step.tasks, strict=True):
-        yield Point(_within(place, _BEFORE), "input", _as_fields(task.input))
-        yield from _runs(task.runs, place, nested_prefix(prefix + task.node), task.error)
-        yield _error(_within(place, _AFTER), "error", task.error)
-        yield Point(_within(place, _AFTER), "store", _in_key_order(task.stores))
-        yield Point(_within(place, _AFTER), "asks", task.asks)
-    # After all errors: a failed step has no writes, and the fault lies with the task that failed.
-    for place, task in zip(places, step.tasks, strict=True):
-        yield Point(Place([*address, _AFTER], place.step, place.node), "writes", _as_written(task.writes))
-
-
-def _as_written(writes: Frozen) -> Frozen:
+def as_written(writes: Frozen) -> Frozen:
     """LangGraph adds ids to written message dicts early, but only for a reducer that it recognises.
 
     What an id links to still shows in the step's state.
@@ -82,6 +123,37 @@ def _as_written(writes: Frozen) -> Frozen:
     if not isinstance(writes, dict):
         return writes
     return {key: without_own_generated_id(value) for key, value in writes.items()}
+
+
+def as_fields(state: Frozen) -> Frozen:
+    """A port may hold the same state in a dataclass where the original has a dict."""
+    return fields_of(state) if kind_of(state) in ("model", "dataclass") else state
+
+
+def _thread(place: Place, thread: Frozen) -> Iterator[Point]:
+    """Where it stands, and then the app's own values in it."""
+    held: list[Point] = []
+
+    def bare(standing: Frozen) -> Frozen:
+        held.append(Point(place, "saved state", standing["values"]))
+        tasks = []
+        for task in sorted(standing["tasks"], key=lambda task: task["node"]):
+            held.append(Point(place, "saved questions", task["asks"], "data"))
+            inner = {"subgraph": bare(task["subgraph"])} if "subgraph" in task else {}
+            tasks.append(task | {"asks": len(task["asks"])} | inner)
+        return standing | {"values": None, "tasks": tasks, "next": sorted(standing["next"])}
+
+    shape = thread and {
+        "latest": bare(thread["latest"]),
+        "checkpoints": list(map(bare, thread["checkpoints"])),
+    }
+    yield Point(place, "thread", shape, "shape")
+    yield from held
+
+
+def _is_an_edits(result: Frozen) -> bool:
+    """Its `next` is compared with the thread."""
+    return isinstance(result, dict) and result.keys() == {"values", "next"}
 
 
 def _in_key_order(puts: list[Frozen]) -> list[Frozen]:
@@ -100,16 +172,10 @@ def _within(place: Place, position: int) -> Place:
 
 def _error(place: Place, part: str, error: Frozen) -> Point:
     if not isinstance(error, dict):
-        return Point(place, part, error)
-    return Point(
-        place, part, {k: v for k, v in error.items() if k != "engine_says"}, error.get("engine_says")
-    )
+        return Point(place, part, error, "error")
+    compared = {key: value for key, value in error.items() if key != "engine_says"}
+    return Point(place, part, compared, "error", error.get("engine_says"))
 
 
 def _words(error: Frozen) -> str:
     return ": ".join(map(str, error.values())) if isinstance(error, dict) else str(error)
-
-
-def _as_fields(state: Frozen) -> Frozen:
-    """A port may hold the same state in a dataclass where the original has a dict."""
-    return fields_of(state) if kind_of(state) in ("model", "dataclass") else state

@@ -1,16 +1,34 @@
-"""The first place where two traces part."""
+"""Where two traces part."""
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from harness.compare import by_writes
 from harness.compare.differences import MISSING, Difference, frozen_differences, not_comparable
-from harness.compare.points import Point, points
-from harness.trace import Place, Run, Trace
+from harness.compare.mapping import Port
+from harness.compare.pairing import in_order_of
+from harness.compare.paths import Leaf, leaves
+from harness.compare.points import Point, Points
+from harness.compare.rules import Masks, Rule
+from harness.trace import Place, Trace
 from harness.values.frozen import Digests, Frozen
 from harness.values.ids import canonical, ids_in
+
+
+@dataclass(frozen=True)
+class Terms:
+    """On which two traces are compared."""
+
+    rules: Sequence[Rule] = ()
+    kept_ids: Collection[str] = ()  # compared as they are written; all others are matched one to one
+    port: Port = field(default_factory=Port)
+    with_tokens: bool = True  # False against a live run
+
+
+EXACT = Terms()
 
 
 @dataclass(frozen=True)
@@ -21,70 +39,100 @@ class Mismatch:
     note: str | None = None
 
 
-def first_mismatch(expected: Trace, actual: Trace, kept_ids: Collection[str] = ()) -> Mismatch | None:
-    """`kept_ids` are compared as they are written; all other ids are matched one to one."""
-    left = _settled(points(expected), expected)
-    right = _settled(
-        points(dataclasses.replace(actual, runs=_in_order_of(expected.runs, actual.runs))), expected
-    )
-    left_values, right_values = (canonical(_values(side), kept_ids) for side in (left, right))
-    # The search is one pass over shared parts; only if it finds something is each point searched again.
-    has_opaque = bool(not_comparable(left_values))
-    digests = Digests()
-    for ours, theirs, our_value, their_value in zip(left, right, left_values, right_values, strict=False):
+class _Pair(NamedTuple):
+    ours: Point
+    theirs: Point
+
+
+class Comparison:
+    def __init__(self, expected: Trace, actual: Trace, terms: Terms) -> None:
+        self._masks = Masks(terms.rules)
+        self._left, self._right = (self._prepared(side, terms) for side in _aligned(expected, actual, terms))
+        self.digests = Digests()
+
+    def first_mismatch(self) -> Mismatch | None:
+        # The search is one pass over shared parts; only if it finds something is each point searched again.
+        has_opaque = bool(not_comparable(_values(self._left)))
+        for ours, theirs in self._pairs():
+            if found := self._differences(ours, theirs) or (not_comparable(ours.value) if has_opaque else []):
+                return Mismatch(ours.place, ours.part, found[0], theirs.note or ours.note)
+        return None
+
+    def leaves(self) -> Iterator[tuple[Point, Leaf]]:
+        """Every difference that no rule covers, for as long as the two runs take the same course."""
+        for ours, theirs in self._pairs():
+            if ours.nature == "shape" or (ours.part, ours.nature) != (theirs.part, theirs.nature):
+                if self._differences(ours, theirs):
+                    yield ours._replace(nature="shape"), Leaf((), ours.value, theirs.value)
+                    return
+            else:
+                found = leaves(ours.value, theirs.value, self.digests)
+                yield from ((ours, leaf) for leaf in found if not self._masks.tolerates(leaf))
+
+    def _pairs(self) -> Iterator[_Pair]:
+        return map(_Pair, self._left, self._right)
+
+    def _differences(self, ours: Point, theirs: Point) -> list[Difference]:
         if ours.part != theirs.part:
-            return Mismatch(ours.place, ours.part, Difference("", our_value, MISSING), theirs.note)
-        if ours.part == "next" and digests.of(our_value) != digests.of(their_value):
-            found = [Difference("", our_value, their_value)]  # whole lists of names read best
-        else:
-            found = frozen_differences(our_value, their_value, digests)
-        if found := found or (not_comparable(our_value) if has_opaque else []):
-            return Mismatch(ours.place, ours.part, found[0], theirs.note or ours.note)
-    return None
+            return [Difference("", ours.value, MISSING)]
+        if self.digests.of(ours.value) == self.digests.of(theirs.value):
+            return []
+        if ours.part == "next" or (ours.part, ours.nature) == ("stream", "shape"):
+            return [Difference("", ours.value, theirs.value)]  # whole lists of names read best
+        if ours.nature not in ("state", "data") or not self._masks.has_tolerance:
+            return frozen_differences(ours.value, theirs.value, self.digests)
+        unequal = list(leaves(ours.value, theirs.value, self.digests))
+        close = [(leaf.left, leaf.right) for leaf in unequal if self._masks.tolerates(leaf)]
+        if close and len(close) == len(unequal):
+            return []
+        found = frozen_differences(ours.value, theirs.value, self.digests)
+        return sorted(found, key=lambda difference: (difference.left, difference.right) in close)
+
+    def _prepared(self, sequence: list[Point], terms: Terms) -> list[Point]:
+        masks = self._masks
+        is_data = [point.nature in ("state", "data") for point in sequence]
+        values = [
+            masks.arranged(p.value) if data else p.value for p, data in zip(sequence, is_data, strict=True)
+        ]
+        masking = {"state": masks.masked, "data": masks.masked, "error": masks.masked_error}
+        return [
+            point._replace(value=masking[point.nature](value) if point.nature in masking else value)
+            for point, value in zip(sequence, canonical(values, terms.kept_ids), strict=True)
+        ]
 
 
 def ids_of(trace: Trace) -> set[str]:
-    return set(ids_in(_values(points(trace))))
+    return set(ids_in(_values(Points(trace).all())))
 
 
-def _settled(sequence: list[Point], expected: Trace) -> list[Point]:
-    """Without the graphs called by a task that was cut short. Its input and error are still compared."""
+def _aligned(expected: Trace, actual: Trace, terms: Terms) -> tuple[list[Point], list[Point]]:
+    port = terms.port
+    if port.compare == "writes":
+        return by_writes.aligned(expected, actual, port)
+    actual = in_order_of(expected, port.in_original_nodes(actual), is_renamed=bool(port.nodes))
+    left, right = (
+        [
+            point
+            for point in Points(trace, with_tokens=terms.with_tokens).all()
+            if _is_settled(point, expected)
+        ]
+        for trace in (expected, actual)
+    )
+    if port.fields:
+        right = [
+            p._replace(value=port.in_original_fields(p.value)) if p.nature == "state" else p for p in right
+        ]
+    return left, right
 
-    def is_unsettled(point: Point) -> bool:
-        address = point.place.address
-        # A task's own points lie one index below it, and those of the graphs that it calls lie deeper.
-        return expected.is_cut_short(Place(address[:-2]))
 
-    return [point for point in sequence if not is_unsettled(point)]
+def _is_settled(point: Point, expected: Trace) -> bool:
+    """Of a task that was cut short, only the input and the error are compared."""
+    address = point.place.address
+    if point.part in ("emits", "store"):
+        return not expected.is_cut_short(point.place)
+    # A task's own points lie one index below it, and those of the graphs that it calls lie deeper.
+    return not expected.is_cut_short(Place(address[:-2]))
 
 
 def _values(sequence: list[Point]) -> list[Frozen]:
     return [point.value for point in sequence]
-
-
-def _in_order_of(expected: list[Run], actual: list[Run]) -> list[Run]:
-    """Graphs that one caller runs side by side start in any order, so they are paired by how they start."""
-    if len(actual) > 1:
-        unpaired = [(_opening(run), run) for run in actual]
-        paired: list[Run | None] = []
-        for run in expected:
-            wanted = _opening(run)
-            index = next((i for i, (digest, _) in enumerate(unpaired) if digest == wanted), None)
-            paired.append(None if index is None else unpaired.pop(index)[1])
-        rest = iter(run for _, run in unpaired)
-        actual = [*filter(None, [run or next(rest, None) for run in paired]), *rest]
-    return [*map(_with_nested_in_order, expected, actual), *actual[len(expected) :]]
-
-
-def _opening(run: Run) -> str:
-    first_nodes = [task.node for step in run.steps[:2] for task in step.tasks]
-    return Digests().of([canonical(run.input), first_nodes])
-
-
-def _with_nested_in_order(expected: Run, actual: Run) -> Run:
-    steps = list(actual.steps)
-    for index, (ours, theirs) in enumerate(zip(expected.steps, actual.steps, strict=False)):
-        pairs = zip(ours.tasks, theirs.tasks, strict=False)
-        tasks = [dataclasses.replace(b, runs=_in_order_of(a.runs, b.runs)) for a, b in pairs]
-        steps[index] = dataclasses.replace(theirs, tasks=tasks + theirs.tasks[len(tasks) :])
-    return dataclasses.replace(actual, steps=steps)

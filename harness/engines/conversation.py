@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from typing import Any
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
@@ -15,19 +14,19 @@ from agno_port import checkpoint, either
 _THREAD = "scenario"
 
 
-def converse(
+def on_a_thread(config: dict[str, Any]) -> dict[str, Any]:
+    return {**config, "configurable": {"thread_id": _THREAD, **config.get("configurable", {})}}
+
+
+async def converse(
     graph: Any, input: Any, turns: list[dict[str, Any]], config: dict[str, Any], *, is_async: bool
 ) -> Any:
     """The result of the input and of each turn; that of an edit is the state it leaves."""
     # A graph made for a server has no saver and is lent one. A port that has lost its own must not pass.
     has_own_saver = bool(graph.checkpointer)
     graph = graph.copy({"checkpointer": _empty_saver_for(graph)})
-    config = {**config, "configurable": {"thread_id": _THREAD, **config.get("configurable", {})}}
-    taking = _take_turns(graph, [{"input": input}, *turns], config, is_async)
-    return {
-        "has_own_saver": has_own_saver,
-        "turns": asyncio.run(taking) if is_async else either.finish(taking),
-    }
+    results = await _take_turns(graph, [{"input": input}, *turns], on_a_thread(config), is_async)
+    return {"has_own_saver": has_own_saver, "turns": results}
 
 
 def _empty_saver_for(graph: Any) -> Any:

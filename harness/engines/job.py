@@ -19,6 +19,7 @@ class Job(BaseModel):
     target: str | None = None  # instead of the scenario's own
     target_root: str | None = None  # where `target` is looked up
     takeover: bool = False
+    answers_misses: bool = False  # with the nearest recorded answer; the ledger has them all the same
     libraries: list[str] = []  # that the app is known to import, and that may be loaded ahead of it
 
 

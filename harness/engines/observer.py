@@ -6,17 +6,21 @@ The app's own calls, with their stream modes and callbacks, reach the engine unc
 from __future__ import annotations
 
 import functools
+import sys
 import threading
+import traceback
 from asyncio import CancelledError
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing, closing, contextmanager
 from contextvars import ContextVar
-from typing import Any
+from types import FrameType
+from typing import Any, NamedTuple
 
+from harness.engines.events import EventReader
 from harness.engines.history import Histories, thread_of
 from harness.engines.watch import Watch, active
-from harness.replay import threads
-from harness.trace import Place, Run, Task
+from harness.replay import app_code, tape, threads
+from harness.trace import Event, Place, Run, Task
 from harness.values.freeze import freeze
 from harness.values.frozen import Frozen
 
@@ -25,6 +29,13 @@ _EDIT = "update_state"  # in place of an input
 
 # In a thread that a node has started: that node's task.
 _starting_task: ContextVar[tuple[Task, Place] | None] = ContextVar("starting_task", default=None)
+# While the app waits for the next of `astream_events`: the runs that start for it.
+_started: ContextVar[list[Run] | None] = ContextVar("started", default=None)
+
+
+class Outline(NamedTuple):
+    nodes: list[str]
+    edges: list[list[str]]
 
 
 class Observer:
@@ -35,6 +46,7 @@ class Observer:
         self.borrowed: set[str] = set()
         self._histories = Histories()
         self._starting = threading.Lock()
+        self.original_node: Callable[[str], str] = lambda node: node
         self.on_graph_start: Callable[[], None] = lambda: None
 
     def locate(self) -> Place:
@@ -46,7 +58,19 @@ class Observer:
         found = _current_task()
         (found[0].stores if found else self.stores).append(put)
 
-    def watch_class(self, cls: Any, engine: str, nodes_of: Callable[[Any], list[str]]) -> None:
+    def noting_emits(self, write: Callable[[Any], None]) -> Callable[[Any], None]:
+        """`write`, a run's stream writer, which may be its caller's and so be watched already."""
+
+        def watched(event: Any) -> None:
+            if found := _current_task():
+                frames = traceback.walk_stack(sys._getframe())
+                is_in_a_call = any(frame.f_code.co_filename == tape.__file__ for frame, _ in frames)
+                (found[0].calls_emit if is_in_a_call else found[0].emits).append(freeze(event))
+            write(event)
+
+        return write if getattr(write, "__code__", None) is watched.__code__ else watched
+
+    def watch_class(self, cls: Any, engine: str, outline: Callable[[Any], Outline]) -> None:
         """Record each run of a graph of class `cls`."""
         threads.carry(_starting_task, _current_task)
 
@@ -55,9 +79,12 @@ class Observer:
             if outer is not None and outer.graph is graph and not outer.run.steps:
                 return None  # `invoke` calling its own `stream`
             self.on_graph_start()
-            run = Run(graph.get_name(), engine, nodes_of(graph), freeze(input))
+            nodes, edges = outline(graph)
+            run = Run(graph.get_name(), engine, nodes, freeze(input), edges=edges)
+            if (started := _started.get()) is not None:
+                started.append(run)
             with self._starting:
-                watch = Watch(graph, run, self.locate(), self._histories)
+                watch = Watch(graph, run, self.locate(), self._histories, self.original_node)
                 self._caller()[0].append(run)
             watch.thread = thread_of(graph, config) if outer is None else None
             return watch
@@ -67,6 +94,7 @@ class Observer:
             "ainvoke": _ainvoke,
             "stream": _stream,
             "astream": _astream,
+            "astream_events": _astream_events,
             "bulk_update_state": _edit,
             "abulk_update_state": _aedit,
         }.items():
@@ -171,9 +199,17 @@ def _aedit(original: Callable[..., Any], start: Start) -> Callable[..., Any]:
     return aedit
 
 
+def _reading(watch: Watch | None, options: dict[str, Any], reader: FrameType) -> Watch | None:
+    """How an engine or a chain reads a graph inside a node is its own business."""
+    is_nested = active.get() is not None
+    if watch is not None and _started.get() is None and (not is_nested or app_code.is_app(reader)):
+        watch.reader = EventReader(options, "values" if is_nested else watch.graph.stream_mode)
+    return watch
+
+
 def _stream(original: Callable[..., Any], start: Start) -> Callable[..., Any]:
     def stream(graph: Any, input: Any, *args: Any, **kwargs: Any) -> Iterator[Any]:
-        watch = start(graph, input, *args, **kwargs)
+        watch = _reading(start(graph, input, *args, **kwargs), kwargs, sys._getframe(1))
         with closing(original(graph, input, *args, **kwargs)) as events:
             while True:
                 with _inside(watch):  # not across the yield: the reader's code is outside the run
@@ -188,7 +224,7 @@ def _stream(original: Callable[..., Any], start: Start) -> Callable[..., Any]:
 
 def _astream(original: Callable[..., Any], start: Start) -> Callable[..., Any]:
     async def astream(graph: Any, input: Any, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-        watch = start(graph, input, *args, **kwargs)
+        watch = _reading(start(graph, input, *args, **kwargs), kwargs, sys._getframe(1))
         async with aclosing(original(graph, input, *args, **kwargs)) as events:
             while True:
                 with _inside(watch):
@@ -200,3 +236,29 @@ def _astream(original: Callable[..., Any], start: Start) -> Callable[..., Any]:
                     yield event
 
     return astream
+
+
+def _astream_events(original: Callable[..., Any], _: Start) -> Callable[..., Any]:
+    async def read(events: Any) -> AsyncIterator[Any]:
+        reader, started, seen = EventReader({}, None), list[Run](), list[Event]()
+        try:
+            async with aclosing(events):
+                while True:
+                    token = _started.set(started)
+                    try:
+                        event: Any = await anext(events, _END)
+                    finally:
+                        _started.reset(token)
+                    if event is _END:
+                        return
+                    seen += reader.read_callback(event)
+                    yield event
+        finally:
+            if started:
+                started[0].events = seen
+
+    def astream_events(graph: Any, *args: Any, **kwargs: Any) -> Any:
+        events = original(graph, *args, **kwargs)
+        return read(events) if kwargs.get("version", "v2") in ("v1", "v2") else events
+
+    return astream_events

@@ -10,17 +10,17 @@ from agno_port.errors import UnsupportedFeatureError
 from agno_port.runtime.machine import Machine
 from agno_port.runtime.run import Run
 from agno_port.runtime.task import Task
-from harness.engines.observer import Observer
+from harness.engines.observer import Observer, Outline
 from harness.engines.watch import TaskView, current_watch
 from harness.trace import AGNO_PORT
 
 
 def observe(observer: Observer) -> None:
-    def nodes_of(graph: CompiledGraph) -> list[str]:
+    def outline(graph: CompiledGraph) -> Outline:
         observer.borrowed.update(_borrowed(graph))
-        return list(graph._plan.nodes)
+        return Outline(list(graph._plan.nodes), [])
 
-    observer.watch_class(CompiledGraph, AGNO_PORT, nodes_of)
+    observer.watch_class(CompiledGraph, AGNO_PORT, outline)
     next_step, pause, commit = Run.next_step, Run.pause, Machine.commit
     refuse = UnsupportedFeatureError.__init__
 
@@ -28,6 +28,7 @@ def observe(observer: Observer) -> None:
         unfinished = next_step(run)
         if unfinished is not None and (watch := current_watch()):
             tasks = run.machine.tasks
+            run.stream_writer = observer.noting_emits(run.stream_writer)
             watch.tasks_due(run.machine.step, lambda: [_view(task) for task in tasks])
         return unfinished
 

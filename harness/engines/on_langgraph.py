@@ -8,32 +8,42 @@ from __future__ import annotations
 
 from typing import Any
 
-from langgraph.errors import GraphInterrupt
+from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.pregel import Pregel
 from langgraph.pregel._loop import PregelLoop
 
-from harness.engines.observer import Observer
+from harness.engines import edges
+from harness.engines.observer import Observer, Outline
 from harness.engines.watch import TaskView, current_watch, is_call
 from harness.trace import LANGGRAPH
 
 _ERROR = "__error__"
 _INTERRUPT = "__interrupt__"
+_RUNTIME = "__pregel_runtime"
 _NOT_OUTPUT = (_INTERRUPT, _ERROR, "__resume__")
 
 
 def observe(observer: Observer) -> None:
-    observer.watch_class(
-        Pregel, LANGGRAPH, lambda graph: [name for name in graph.nodes if name != "__start__"]
-    )
+    def outline(graph: Any) -> Outline:
+        return Outline([name for name in graph.nodes if name != "__start__"], list(edges.declared(graph)))
+
+    observer.watch_class(Pregel, LANGGRAPH, outline)
     tick, after_tick, leave = PregelLoop.tick, PregelLoop.after_tick, PregelLoop._suppress_interrupt
 
     def watched_tick(loop: Any) -> bool:
+        configurable = loop.config["configurable"]
+        runtime = configurable[_RUNTIME]
+        configurable[_RUNTIME] = runtime.override(stream_writer=observer.noting_emits(runtime.stream_writer))
         has_tasks = tick(loop)
         if has_tasks and (watch := current_watch()):
             keys, tasks = set(watch.graph.stream_channels_list), loop.tasks
             watch.tasks_due(
                 loop.step,
-                lambda: [_view(loop, task, keys) for task in list(tasks.values()) if not is_call(task.path)],
+                lambda: [
+                    _view(loop, task, watch.graph, keys)
+                    for task in list(tasks.values())
+                    if not is_call(task.path)
+                ],
             )
         return has_tasks
 
@@ -70,7 +80,7 @@ def callables(graph: Any) -> list[Any]:
     return [node.bound for node in graph.nodes.values()] + routers
 
 
-def _view(loop: Any, task: Any, keys: set[str]) -> TaskView:
+def _view(loop: Any, task: Any, graph: Any, keys: set[str]) -> TaskView:
     writes = list(task.writes)
     error = next((value for channel, value in writes if channel == _ERROR), None)
     # Saved questions stay pending after they are answered, so only an unfinished task's count.
@@ -78,6 +88,6 @@ def _view(loop: Any, task: Any, keys: set[str]) -> TaskView:
     own = [(channel, value) for owner, channel, value in pending if owner == task.id]
     is_asking = all(channel in _NOT_OUTPUT for channel, _ in own)
     asks = [question for channel, value in own if channel == _INTERRUPT and is_asking for question in value]
-    return TaskView(
-        task.path, task.name, task.input, [write for write in writes if write[0] in keys], error, asks
-    )
+    written = [write for write in writes if write[0] in keys]
+    error = None if isinstance(error, GraphBubbleUp) else error  # a pause or a handoff is no failure
+    return TaskView(task.path, task.name, task.input, written, error, asks, lambda: edges.taken(graph, task))

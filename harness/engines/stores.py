@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from types import FrameType
 from typing import Any
 
-from langgraph.store.base import BaseStore
+from langgraph.store.base import BaseStore, PutOp
 from langgraph.store.base.batch import AsyncBatchedBaseStore
 
 from harness.engines.observer import Observer
@@ -27,36 +29,62 @@ def observe(observer: Observer) -> None:
         for name in vars(cls).keys() & {*_WRITING, *_READING}:
             setattr(cls, name, _watched(observer, getattr(cls, name)))
 
+    def watch_batches(cls: Any, /, **options: Any) -> None:
+        super(BaseStore, cls).__init_subclass__(**options)
+        for name in vars(cls).keys() & {"batch", "abatch"}:
+            setattr(cls, name, _watched(observer, getattr(cls, name)))
+        for subclass in cls.__subclasses__():
+            watch_batches(subclass)
+
+    watch_batches(BaseStore)
+    BaseStore.__init_subclass__ = classmethod(watch_batches)  # type: ignore[assignment, method-assign]
+
 
 def _watched(observer: Observer, method: Callable[..., Any]) -> Callable[..., Any]:
     signature = inspect.signature(method)
 
     @contextmanager
-    def noting(args: Any, kwargs: Any) -> Iterator[None]:
+    def noting(args: Any, kwargs: Any, caller: FrameType) -> Iterator[inspect.BoundArguments]:
         observer.on_graph_start()  # a tool that uses the store is part of the graph, so a replay runs it
-        if method.__name__ in _WRITING and not _is_inside.get():
-            given = signature.bind(*args, **kwargs).arguments
-            put = {
-                "namespace": list(given["namespace"]),
-                "key": str(given["key"]),
-                "value": given.get("value"),
-            }
-            for option in ("index", "ttl"):
-                if option in given and given[option] is not signature.parameters[option].default:
-                    put[option] = given[option]
-            observer.stored({TAG: "stored", **freeze(put)})
-        token = _is_inside.set(True)  # a sync method may call its async twin
+        call = signature.bind(*args, **kwargs)
+        # A store may pass a write on to its async twin, or to a task of its own.
+        if not _is_inside.get() and not caller.f_globals.get("__name__", "").startswith("langgraph.store"):
+            for put in _writes(method.__name__, call):
+                observer.stored({TAG: "stored", **freeze(put)})
+        token = _is_inside.set(True)
         try:
-            yield
+            yield call
         finally:
             _is_inside.reset(token)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        with noting(args, kwargs):
-            return method(*args, **kwargs)
+        with noting(args, kwargs, sys._getframe(1)) as given:
+            return method(*given.args, **given.kwargs)
 
     async def acall(*args: Any, **kwargs: Any) -> Any:
-        with noting(args, kwargs):
-            return await method(*args, **kwargs)
+        with noting(args, kwargs, sys._getframe(1)) as given:
+            return await method(*given.args, **given.kwargs)
 
     return functools.wraps(method)(acall if method.__name__.startswith("a") else call)
+
+
+def _writes(method: str, call: inspect.BoundArguments) -> Iterator[dict[str, Any]]:
+    given = call.arguments
+    if method in _WRITING:
+        defaults = call.signature.parameters
+        yield _write({name: value for name, value in given.items() if value is not defaults[name].default})
+    elif method.endswith("batch"):
+        name = list(given)[1]
+        given[name] = list(given[name])  # it may be a generator
+        for put in (operation for operation in given[name] if isinstance(operation, PutOp)):
+            yield _write({name: value for name, value in put._asdict().items() if value is not None})
+
+
+def _write(given: dict[str, Any]) -> dict[str, Any]:
+    options: dict[str, Any] = {name: given[name] for name in ("index", "ttl") if name in given}
+    return {
+        "namespace": list(given["namespace"]),
+        "key": str(given["key"]),
+        "value": given.get("value"),
+        **options,
+    }

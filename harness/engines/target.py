@@ -5,13 +5,16 @@ from __future__ import annotations
 import asyncio
 import inspect
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
 from contextvars import copy_context
 from typing import Any
 
 from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.store.memory import InMemoryStore
 
+from agno_port import either
 from harness.engines import loading, on_agno_port, on_langgraph, script
-from harness.engines.conversation import converse
+from harness.engines.conversation import converse, on_a_thread
 from harness.errors import BadInput
 
 _PROBES = (on_agno_port, on_langgraph)  # ours first: a ported graph passes for both
@@ -48,6 +51,8 @@ class Target:
         A function that takes no input is called here, since only its result says whether it builds a
         graph or is the whole app. If it is the app, the function given back returns that result.
         """
+        if self._is_served:
+            return lambda input: asyncio.run(self._serve(input, config))
         found = self._found
         if not (_is_graph(found) or _is_builder(found)):
             if self._takes_input():
@@ -60,10 +65,30 @@ class Target:
             return lambda input: found
         is_async = _needs_async(graph) if self._is_async is None else self._is_async
         if self._turns() or getattr(graph, "checkpointer", None):
-            return lambda input: converse(graph, input, self._turns(), config, is_async=is_async)
+            finish = asyncio.run if is_async else either.finish
+            return lambda input: finish(converse(graph, input, self._turns(), config, is_async=is_async))
         if is_async:
             return lambda input: asyncio.run(graph.ainvoke(input, config))
         return lambda input: graph.invoke(input, config)
+
+    async def _serve(self, input: Any, config: dict[str, Any]) -> Any:
+        """As LangGraph's server would: async, on a thread, with a store. A factory gets the config."""
+        config = on_a_thread(config)
+        async with AsyncExitStack() as stack:
+            found = self._found
+            if not (_is_graph(found) or _is_builder(found)):
+                found = found(config) if inspect.signature(found).parameters else found()
+            if inspect.isawaitable(found):
+                found = await found
+            elif isinstance(found, AbstractAsyncContextManager):
+                found = await stack.enter_async_context(found)
+            elif isinstance(found, AbstractContextManager):
+                found = stack.enter_context(found)
+            graph = found.compile() if _is_builder(found) else found
+            if not _is_graph(graph):
+                raise BadInput(f"a server needs a graph, but the target gives a {type(graph).__name__}")
+            graph = graph.copy({"store": graph.store or InMemoryStore()})
+            return await converse(graph, input, self._turns(), config, is_async=self._is_async is not False)
 
     def _refuse_turns(self) -> None:
         if self._turns():

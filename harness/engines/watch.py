@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 
 from langchain_core.runnables.config import var_child_runnable_config
 
+from harness.engines.events import EventReader
 from harness.engines.history import Histories
-from harness.trace import Place, Run, Step, Task, nested_prefix
+from harness.trace import NESTING, Place, Run, Step, Task, nested_prefix
 from harness.values.failures import describe
 from harness.values.freeze import freeze
 from harness.values.frozen import TAG, Digests, Frozen
@@ -33,6 +34,7 @@ class TaskView(NamedTuple):
     writes: Sequence[tuple[str, Any]]
     error: Any  # text, if it was read back from a checkpoint
     asks: Sequence[Any] = ()  # the interrupts that it raised in this run
+    next: Callable[[], list[str]] = list  # the edges that it took
 
 
 Peek = Callable[[], list[TaskView]]
@@ -53,15 +55,19 @@ def _key(path: tuple[Any, ...]) -> tuple[bool, Any, bool]:
 class Watch:
     """One run in progress."""
 
-    def __init__(self, graph: Any, run: Run, caller: Place, histories: Histories) -> None:
+    def __init__(
+        self, graph: Any, run: Run, caller: Place, histories: Histories, original_node: Callable[[str], str]
+    ) -> None:
         """The last index of the caller's address is that of this run."""
         self.graph = graph
         self.histories = histories
         self.run = run
         self.thread: dict[str, Any] | None = None  # where a root run is saved
+        self.reader: EventReader | None = None  # if the app itself reads its stream
         self._address = caller.address
         self._prefix = "" if caller.node is None else nested_prefix(caller.node)
         self._label = f"{caller.task + '/' if caller.task else ''}{caller.address[-1]}/"
+        self._original_node = original_node  # a port's tasks find their calls by the original's names
         self._visits: Counter[str] = Counter()
         self._labels: list[str] = []  # of the current step's tasks
         self._peek: Peek = list
@@ -77,6 +83,7 @@ class Watch:
         for task, view in self._tasks():
             task.writes = _freeze_writes(view.writes)
             task.error = describe(view.error) if isinstance(view.error, BaseException) else None
+            task.next = [] if task.error else view.next()
 
     def committed(self, state: Mapping[str, Any]) -> None:
         step = self.run.steps[-1]
@@ -95,13 +102,16 @@ class Watch:
     def failed(self, error: BaseException) -> None:
         self.run.error = describe(error)
         if self.run.steps and self.run.steps[-1].state is None:
-            # Only the task whose error ended the run: how far its siblings got is down to timing.
             for task, view in self._tasks():
                 if view.error is error:
                     task.error = self.run.error
+                elif isinstance(view.error, Exception):  # a sibling that failed too; a cancelled one has not
+                    task.error = describe(view.error)
 
     def streamed(self, event: Any) -> None:
-        """A stream has no output, but where `invoke` would return an interrupt, it yields one."""
+        if self.reader is not None:
+            self.run.events += self.reader.read(event)
+        # A stream has no output, but where `invoke` would return an interrupt, it yields one.
         data = event[-1] if type(event) is tuple and event else event
         if type(data) is dict and _INTERRUPT in data:
             pauses = [*(self.run.output or {}).get(_INTERRUPT, ()), *map(freeze, data[_INTERRUPT])]
@@ -133,8 +143,9 @@ class Watch:
         views = sorted(self._peek(), key=lambda view: _key(view.path))
         for view in views:
             if _key(view.path) not in self._positions:
-                self._labels.append(f"{self._label}{view.node}#{self._visits[view.node]}")
-                self._visits[view.node] += 1
+                name = self._original_node(self._prefix + view.node).rpartition(NESTING)[2]
+                self._labels.append(f"{self._label}{name}#{self._visits[name]}")
+                self._visits[name] += 1
                 # What the task of step 0 is given is the run's input, which the trace has already.
                 tasks.append(Task(view.node, None if view.node == "__start__" else freeze(view.input)))
                 self._positions[_key(view.path)] = len(tasks) - 1

@@ -9,13 +9,14 @@ import os
 import platform
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import metadata
 from pathlib import Path
 
 from harness import scenario as scenarios
 from harness.bench.figures import Figures, Measurement
-from harness.report.model import Divergence, Origin, Report, ScenarioResult
+from harness.coverage import Coverage
+from harness.report.model import Divergence, Origin, Report, RuleResult, ScenarioResult
 from harness.report.nodes import node_rows
 from harness.verdict import Status, Verdict
 from harness.versions import installed_versions
@@ -23,7 +24,7 @@ from harness.versions import installed_versions
 _MEASURING_TOOLS = ("pytest-benchmark", "memray")
 
 
-def report(results: list[ScenarioResult], candidate: str | None) -> Report:
+def report(results: list[ScenarioResult], candidate: str | None, coverage: Sequence[Coverage] = ()) -> Report:
     status = min((result.status for result in results), key=list(Status).index)
     versions = installed_versions()
     for package in _MEASURING_TOOLS if any(result.measurement for result in results) else ():
@@ -31,16 +32,21 @@ def report(results: list[ScenarioResult], candidate: str | None) -> Report:
             versions[package] = metadata.version(package)
     now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
-    return Report(status, status.exit_code, now, machine, versions, candidate, results)
+    return Report(status, status.exit_code, now, machine, versions, candidate, results, list(coverage))
 
 
 def scenario_result(verdict: Verdict, measurement: Measurement | None = None) -> ScenarioResult:
     portable = _portable_paths(verdict)
     result = ScenarioResult(verdict.folder.as_posix(), verdict.status, _divergence(verdict, portable))
     result.nodes, result.borrowed = node_rows(verdict), list(verdict.borrowed)
-    if verdict.baseline is not None:
-        result.baseline_engines = sorted(verdict.baseline.engines())
-        result.ends_in = verdict.baseline.error["raises"] if verdict.baseline.error else None
+    result.against = "recorded" if verdict.is_against_recorded else "baseline"
+    result.compared_by, result.changed_versions = verdict.port.compare, verdict.changed_versions
+    result.rules = [RuleResult(str(use.rule), use.effect) for use in verdict.rules]
+    result.proposed_rules = list(map(str, verdict.noise.rules)) if verdict.noise else []
+    result.budgets_missed = list(map(portable, verdict.budgets_missed))
+    if baseline := verdict.baseline or verdict.reference:
+        result.baseline_engines = sorted(baseline.engines())
+        result.ends_in = baseline.error["raises"] if baseline.error else None
     if verdict.candidate is not None:
         result.candidate_engines = sorted(verdict.candidate.engines())
     if verdict.recording is not None:

@@ -8,7 +8,11 @@ from harness.report.model import Divergence, Report
 from harness.report.text import printable
 from harness.verdict import Status
 
-_CANDIDATES_FAULT = (Status.DIVERGED, Status.REFUSED)  # anything else gave no verdict, which is an error
+_CANDIDATES_FAULT = (
+    Status.DIVERGED,
+    Status.REFUSED,
+    Status.OVER_BUDGET,
+)  # anything else gave no verdict, which is an error
 
 
 def render(report: Report) -> str:
@@ -18,7 +22,7 @@ def render(report: Report) -> str:
         case = ElementTree.SubElement(suite, "testcase", classname="agno-port", name=printable(result.path))
         if result.status is not Status.PARITY:
             tag = "failure" if result.status in _CANDIDATES_FAULT else "error"
-            lines = _lines(result.divergence or Divergence(result.status))
+            lines = _lines(result.divergence or Divergence("; ".join(result.budgets_missed) or result.status))
             problem = ElementTree.SubElement(case, tag, type=result.status.value, message=lines[0])
             problem.text = "\n".join(lines)
     suite.set("tests", str(len(report.scenarios)))
@@ -29,7 +33,8 @@ def render(report: Report) -> str:
 
 
 def _lines(found: Divergence) -> list[str]:
-    lines = [(f"step {found.step}, node {found.node}: " if found.node else "") + found.summary]
+    step = "" if found.step is None else f"step {found.step}, "
+    lines = [(f"{step}node {found.node}: " if found.node else "") + found.summary]
     if found.path is not None:
         lines += [
             f"path: {found.path}",

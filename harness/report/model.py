@@ -10,6 +10,7 @@ from pathlib import Path
 
 from harness import storage
 from harness.bench.figures import Measurement
+from harness.coverage import Coverage
 from harness.verdict import Status
 
 VERSION = 1
@@ -19,6 +20,7 @@ class NodeStatus(StrEnum):
     MATCHED = "matched"  # every time that it ran
     DIVERGED = "diverged"
     NOT_REACHED = "not reached"  # the comparison stopped before the last time that it ran
+    NOT_COMPARED = "not compared"  # the scenario lists it as unmatched
     NEVER_RUN = "never run"
 
 
@@ -55,6 +57,12 @@ class Origin:
 
 
 @dataclass
+class RuleResult:
+    rule: str
+    effect: str
+
+
+@dataclass
 class ScenarioResult:
     path: str
     status: Status
@@ -66,6 +74,12 @@ class ScenarioResult:
     borrowed: list[str] = field(default_factory=list)
     origin: Origin | None = None
     measurement: Measurement | None = None
+    against: str = "baseline"  # or "recorded"
+    compared_by: str = "steps"  # or "writes"
+    rules: list[RuleResult] = field(default_factory=list)
+    proposed_rules: list[str] = field(default_factory=list)
+    changed_versions: list[str] = field(default_factory=list)
+    budgets_missed: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -77,6 +91,7 @@ class Report:
     versions: dict[str, str]
     candidate: str | None  # None for each scenario's own target on agno_port
     scenarios: list[ScenarioResult]
+    coverage: list[Coverage] = field(default_factory=list)
 
 
 def dumps(report: Report) -> str:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 
 from harness.report.model import Node, NodeStatus
-from harness.trace import Place, Run, Step, nested_prefix
+from harness.trace import NESTING, Place, Run, Step, nested_prefix
 from harness.verdict import Status, Verdict
 
 _ENTRY = "__start__"
@@ -15,14 +15,15 @@ _END = sys.maxsize  # as the last index of an address: after everything inside
 
 def node_rows(verdict: Verdict) -> list[Node]:
     """No rows without a sound baseline: a stale replay does not say which nodes the app runs."""
-    if verdict.baseline is None or verdict.status in (Status.STALE, Status.UNREADABLE):
+    reference = verdict.reference or verdict.baseline
+    if reference is None or verdict.status in (Status.STALE, Status.UNREADABLE):
         return []
-    names = (prefix + name for prefix, run in verdict.baseline.all_runs() for name in run.nodes)
+    names = (prefix + name for prefix, run in reference.all_runs() for name in run.nodes)
     rows = {name: Node(name, NodeStatus.NEVER_RUN) for name in names}
     place = verdict.finding.place if verdict.finding and verdict.status is Status.DIVERGED else None
-    compared_up_to = [_END] if verdict.status is Status.PARITY else place.address if place else []
+    compared_up_to = [_END] if verdict.finding is None else place.address if place else []
 
-    steps = list(_steps(verdict.baseline.runs, [], ""))
+    steps = list(_steps(reference.runs, [], ""))
     blamed = _blamed(place, steps)
     unfinished: list[list[int]] = []
     for address, prefix, step in steps:
@@ -43,6 +44,10 @@ def node_rows(verdict: Verdict) -> list[Node]:
     for row in rows.values():
         if row.name in blamed:
             row.status = NodeStatus.DIVERGED
+        elif row.times_run and not {row.name, row.name.rpartition(NESTING)[2]}.isdisjoint(
+            verdict.port.unmatched
+        ):
+            row.status, row.times_matched = NodeStatus.NOT_COMPARED, 0
         elif row.times_run:
             row.status = NodeStatus.MATCHED if row.times_matched == row.times_run else NodeStatus.NOT_REACHED
     for call in verdict.recording.calls if verdict.recording else ():

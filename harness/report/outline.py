@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field
 
-from harness.report import costs, text
+from harness.report import costs, extent, text
 from harness.report.blocks import Cell, Section, Table
 from harness.report.model import Divergence, NodeStatus, Report, ScenarioResult
 from harness.trace import AGNO_PORT
@@ -13,6 +13,7 @@ from harness.verdict import Status
 
 _HEADLINES = {
     Status.PARITY: "Parity: the candidate did what the baseline did in every scenario",
+    Status.OVER_BUDGET: "Over budget: the candidate has parity, but a budget is missed",
     Status.DIVERGED: "Diverged: the candidate does not do what the baseline does",
     Status.REFUSED: "Refused: the app uses something that agno_port does not support",
     Status.STALE: "Stale: the baseline no longer replays as recorded",
@@ -37,6 +38,7 @@ def outline(report: Report) -> Outline:
     sections = [
         _scenarios(results),
         *(_divergence(result, result.divergence) for result in results if result.divergence),
+        *extent.sections(report),
         *costs.sections(results),
         _borrowed(results),
         Section("Nodes", [_NODE_LEGEND], [_nodes(result) for result in results if result.nodes]),
@@ -56,6 +58,8 @@ def _lead(report: Report) -> list[str]:
         if report.candidate
         else "The candidate is each scenario's own target, taken over by agno_port.",
     ]
+    if by_writes := [result.path for result in report.scenarios if result.compared_by == "writes"]:
+        lead.append(f"Compared by each node's writes and the final state only: {', '.join(by_writes)}.")
     if any(r.candidate_engines and AGNO_PORT not in r.candidate_engines for r in report.scenarios):
         lead.append("Where the candidate ran on LangGraph, this report says nothing about agno_port.")
     return lead
@@ -105,7 +109,7 @@ def _nodes(result: ScenarioResult) -> Table:
     table = Table(
         ["Node", "Status", "Times run", "Times matched", "Recorded calls", "Recorded call latency"],
         title=result.path,
-        is_folded=result.status is Status.PARITY,
+        is_folded=result.divergence is None,
     )
     for node in result.nodes:
         table.add(

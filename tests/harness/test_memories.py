@@ -25,6 +25,14 @@ def test_a_memory_stored_with_other_options_diverges(project):
     project.record("memories:remembers_tea", input=HI)
 
     assert project.judge("memories:remembers_unsearchably").finding.path == "store[0].index"
+    assert project.judge("memories:remembers_briefly").finding.path == "store[0].ttl"
+
+
+def test_a_write_through_a_batch_counts_like_any_other(project):
+    project.record("memories:remembers_tea", input=HI)
+
+    assert project.judge("memories:batches_tea").status == "parity"
+    assert project.judge("memories:batches_coffee").finding.path == "store[0].value.likes"
 
 
 def test_a_random_key_is_no_difference_but_a_chosen_one_is(project):

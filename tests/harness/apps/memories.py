@@ -8,6 +8,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, ToolRuntime
+from langgraph.store.base import PutOp
 from langgraph.store.memory import InMemoryStore
 from langgraph.store.sqlite import SqliteStore
 
@@ -30,9 +31,20 @@ def _remembering(builder, drink, key=lambda: "profile", **options):
 remembers_tea = _remembering(StateGraph, "tea")
 remembers_coffee = _remembering(agno_port.StateGraph, "coffee")
 remembers_unsearchably = _remembering(agno_port.StateGraph, "tea", index=False)
+remembers_briefly = _remembering(agno_port.StateGraph, "tea", ttl=None)
 remembers_anywhere = _remembering(StateGraph, "tea", lambda: str(uuid.uuid4()))
 remembers_for_one = _remembering(StateGraph, "tea", lambda: str(uuid.UUID(int=1)))
 remembers_for_another = _remembering(agno_port.StateGraph, "tea", lambda: str(uuid.UUID(int=2)))
+
+
+def _batching(drink):
+    def remember(state, *, store):
+        store.batch(PutOp(("users",), "profile", {"likes": one}) for one in [drink])
+
+    return _one_node(StateGraph, remember, store=InMemoryStore())
+
+
+batches_tea, batches_coffee = _batching("tea"), _batching("coffee")
 
 
 def _count(state):

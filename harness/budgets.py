@@ -1,0 +1,45 @@
+"""Holding scenarios at parity to their budgets. One that cannot be measured counts as missed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from harness.bench.figures import Figures, Measurement
+from harness.coverage import Coverage
+from harness.verdict import Status, Verdict
+
+
+def hold_to_budgets(verdict: Verdict, coverage: list[Coverage], measurement: Measurement | None) -> None:
+    if verdict.status is Status.PARITY:
+        own = [one for one in coverage if verdict.folder.as_posix() in one.scenarios]
+        verdict.budgets_missed = [*_coverage_missed(verdict, own), *_costs_missed(verdict, measurement)]
+        verdict.status = Status.OVER_BUDGET if verdict.budgets_missed else Status.PARITY
+
+
+def _coverage_missed(verdict: Verdict, coverage: list[Coverage]) -> Iterator[str]:
+    for one in coverage:
+        for name, share in (("node_coverage", one.node_share), ("edge_coverage", one.edge_share)):
+            least = getattr(verdict.budgets, name)
+            if least is not None and round(share, 9) < least:
+                yield f"{name} is {share:.3g}, under its budget of {least:g} ({one.graph}: {one})"
+
+
+def _costs_missed(verdict: Verdict, measurement: Measurement | None) -> Iterator[str]:
+    costs: list[tuple[str, str, Callable[[Figures], float | None]]] = [
+        ("latency_ms", "latency_ratio", lambda side: side.latency.median * 1e3 if side.latency else None),
+        ("memory_mib", "memory_ratio", lambda side: side.peak_bytes and side.peak_bytes / 2**20),
+    ]
+    for absolute, relative, read in costs if measurement else ():
+        assert measurement is not None
+        baseline, candidate = measurement.baseline, measurement.candidate
+        ours, theirs = read(candidate), read(baseline)
+        for name, value in (
+            (absolute, ours),
+            (relative, ours / theirs if ours is not None and theirs else None),
+        ):
+            most = getattr(verdict.budgets, name)
+            if most is not None and value is None:
+                side = candidate if ours is None else baseline
+                yield f"{name} could not be measured: {side.failure or side.peak_failure}"
+            elif most is not None and value > most:
+                yield f"{name} is {value:.3g}, over its budget of {most:g}"

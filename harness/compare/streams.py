@@ -1,0 +1,60 @@
+"""A run's stream events, in an order that does not depend on timing.
+
+Parallel tasks report in any order. So events are compared in lanes, one for each mode and node.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from harness.trace import NESTING, Event, Run, with_nested
+from harness.values.frozen import Digests, Frozen
+from harness.values.ids import canonical
+
+# A replayed tool does not call the models that it called live, so these differ from the recorded ones.
+_FROM_INSIDE_CALLS = ("messages", "callbacks")
+_WITHOUT_A_NODE = ("custom",)  # their order within each task is in that task's `emits`
+
+Lane = tuple[str, str]  # node and mode
+
+
+def lanes(run: Run, *, with_tokens: bool) -> dict[Lane, list[Frozen]]:
+    if not run.events:
+        return {}
+    repeated, unsettled = _repeated_in_a_step(run), _cut_short(run)
+    grouped: dict[Lane, dict[int, list[Frozen]]] = {}
+    for position, event in enumerate(run.events):
+        if (with_tokens or not event.mode.startswith(_FROM_INSIDE_CALLS)) and not _is_under(event, unsettled):
+            lane = grouped.setdefault((NESTING.join(event.nodes), event.mode), {})
+            lane.setdefault(-position if event.group is None else event.group, []).append(event.data)
+    digests, found = Digests(), {}
+    for (node, mode), groups in sorted(grouped.items()):
+        ordered = list(groups.values())
+        is_racy = mode.startswith((*_FROM_INSIDE_CALLS, *_WITHOUT_A_NODE)) or node.endswith("__interrupt__")
+        if is_racy or repeated.intersection(node.split(NESTING)):
+            ordered.sort(key=lambda group: digests.of(canonical(group)))
+        found[node, mode] = [data for group in ordered for data in group]
+    return found
+
+
+def _repeated_in_a_step(run: Run) -> set[str]:
+    """Nodes that share a lane with a twin: Sends, and those that run several graphs."""
+    names: set[str] = set()
+    for _, inner in with_nested("", [run]):
+        for step in inner.steps:
+            names.update(
+                name for name, count in Counter(task.node for task in step.tasks).items() if count > 1
+            )
+            names.update(task.node for task in step.tasks if len(task.runs) > 1)
+    return names
+
+
+def _cut_short(run: Run) -> set[str]:
+    """The nodes of a step that failed with several at work. How far each got is down to timing."""
+    last_steps = (inner.steps[-1] for _, inner in with_nested("", [run]) if inner.steps and inner.error)
+    failed = (step for step in last_steps if len(step.tasks) > 1 and any(task.error for task in step.tasks))
+    return {task.node for step in failed for task in step.tasks}
+
+
+def _is_under(event: Event, nodes: set[str]) -> bool:
+    return bool(nodes) and (event.mode in _WITHOUT_A_NODE or not nodes.isdisjoint(event.nodes))

@@ -1,0 +1,35 @@
+"""A scenario as one job sees it: with the port's names for a candidate, and matched through its rules."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from harness import scenario as scenarios
+from harness.compare.mapping import Port
+from harness.compare.rules import Masks
+from harness.engines.job import Job
+from harness.replay.player import Player
+from harness.scenario import Scenario
+
+
+def scenario_of(job: Job) -> Scenario:
+    scenario = scenarios.parse(Path(job.folder), job.settings)
+    settings = scenario.settings
+    if job.target is None:
+        settings.port = Port()
+    settings.input = settings.port.in_ported_fields(settings.input)
+    settings.turns = [_ported_turn(turn, settings.port) for turn in settings.turns]
+    return scenario
+
+
+def set_matching(player: Player, job: Job, scenario: Scenario) -> None:
+    if scenario.settings.rules:
+        player.match_through(Masks(scenario.settings.rules).request)
+    if job.answers_misses:
+        player.answer_misses()
+
+
+def _ported_turn(turn: dict[str, Any], port: Port) -> dict[str, Any]:
+    ported = {name: port.in_ported_fields(turn[name]) for name in turn.keys() & {"input", "update"}}
+    return turn | ported | ({"as_node": port.ported_node(turn["as_node"])} if "as_node" in turn else {})
