@@ -7,6 +7,17 @@ from typing import Any
 from harness.values.freeze import freeze
 from harness.values.frozen import TAG, Frozen, dicts_in, kind_of
 
+# The engines' own entries, and the thread's id, which apps make up afresh for each run.
+_NOT_SETTINGS = ("__", "checkpoint_", "thread_id")
+
+
+def is_config(value: Any) -> bool:
+    return isinstance(value, dict) and "configurable" in value and "callbacks" in value
+
+
+def own_settings(config: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in config["configurable"].items() if not key.startswith(_NOT_SETTINGS)}
+
 
 def freeze_argument(value: Any) -> Frozen:
     return _without_handles(freeze(value))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import marshal
 import re
 from collections.abc import Callable
 from typing import Any
@@ -40,6 +41,19 @@ _SAMPLING_FIELDS = (
     "max_output_tokens",
     "format",
 )
+# All that `_neutral` reads, besides the content.
+_SENT_FIELDS = (
+    "type",
+    "role",
+    "name",
+    "tool_calls",
+    "invalid_tool_calls",
+    "tool_call_id",
+    "status",
+    "additional_kwargs",
+)
+
+_frozen_messages: dict[tuple[type, str | bytes, bytes], Frozen] = {}
 
 
 def install(tape: Tape) -> None:
@@ -109,9 +123,16 @@ def _as_one_chunk(result: ChatResult) -> ChatGenerationChunk:
 
 
 def _request(tape: Tape, model: Any, messages: Any, options: dict[str, Any]) -> Request:
-    names = (getattr(model, field, None) for field in _NAME_FIELDS)
-    name = next((name for name in names if isinstance(name, str) and name), type(model).__name__)
-    _note_model(tape, model, name)
+    name = introduce(tape, model)
+    schemas = tuple(value for value in options.values() if isinstance(value, type))
+    content = {
+        "messages": [_frozen_message(message) for message in messages],
+        "settings": settings_of(model, name, options),
+    }
+    return Request("model", name, content, _Generations(schemas))
+
+
+def settings_of(model: Any, name: str, options: dict[str, Any]) -> Frozen:
     sampling = {field: vars(model).get(field) for field in _SAMPLING_FIELDS}
     settings = {
         key: _option(value)
@@ -119,17 +140,15 @@ def _request(tape: Tape, model: Any, messages: Any, options: dict[str, Any]) -> 
         for key, value in source.items()
         if value not in (None, {}, []) and value != name and not _TRANSPORT.search(key)
     }
-    schemas = tuple(value for value in options.values() if isinstance(value, type))
-    content = {
-        "messages": freeze_argument([_neutral(m) for m in messages]),
-        "settings": freeze_argument(settings),
-    }
-    return Request("model", name, content, _Generations(schemas))
+    return freeze_argument(settings)
 
 
-def _note_model(tape: Tape, model: Any, name: str) -> None:
+def introduce(tape: Tape, model: Any) -> str:
+    """Tell the tape of a model's key and endpoint, and give the model's name."""
+    names = (getattr(model, field, None) for field in _NAME_FIELDS)
+    name = next((name for name in names if isinstance(name, str) and name), type(model).__name__)
     settings, endpoint = set(), ""
-    for field, value in vars(model).items():
+    for field, value in getattr(model, "__dict__", {}).items():
         if isinstance(value, SecretStr) or is_secret_field(field, value):
             value = value.get_secret_value() if isinstance(value, SecretStr) else value
             tape.secrets.add(value)
@@ -142,6 +161,7 @@ def _note_model(tape: Tape, model: Any, name: str) -> None:
             settings |= {url, url.rstrip("/")}
             endpoint = f" at {urlsplit(url).hostname}"
     tape.model_used(f"{type(model).__name__} {name}{endpoint}", settings)
+    return name
 
 
 def _option(value: Any) -> Any:
@@ -152,6 +172,21 @@ def _option(value: Any) -> Any:
     if isinstance(value, BaseTool):
         return convert_to_openai_tool(value)
     return value
+
+
+def _frozen_message(message: Any) -> Frozen:
+    """One object for one content. A conversation sends each of its messages again with every call."""
+    fields = vars(message)
+    content = fields["content"]
+    try:
+        # Exact about types, and quick. It refuses all but plain data, and version 2 ignores identity.
+        rest = marshal.dumps([fields.get(name) for name in _SENT_FIELDS], 2)
+        key = (type(message), content if type(content) is str else marshal.dumps(content, 2), rest)
+    except ValueError:
+        return freeze_argument(_neutral(message))
+    if key not in _frozen_messages:
+        _frozen_messages[key] = freeze_argument(_neutral(message))
+    return _frozen_messages[key]
 
 
 def _neutral(message: Any) -> dict[str, Any]:

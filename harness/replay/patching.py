@@ -1,18 +1,38 @@
-"""Wrapping a method on every subclass of a LangChain base class, present and future.
-
-The objects keep their own classes, and the wrappers sit below the base class's callbacks.
-"""
+"""Ways of getting between the app and a library without changing the objects that the app holds."""
 
 from __future__ import annotations
 
 import functools
+import inspect
+import types
 from collections.abc import Callable, Mapping
 from typing import Any
+
+import wrapt
 
 Wrap = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
+def when_imported(module: str, patch: Callable[[Any], None]) -> None:
+    """Call `patch` with the module now if it is loaded, or else as soon as the app imports it."""
+    wrapt.register_post_import_hook(patch, module)
+
+
+def wrap_method(owner: Any, name: str, through: Callable[..., Any]) -> None:
+    """Replace a method or a module's function by `through(original, ...)`."""
+    original = getattr(owner, name)
+
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return through(original, *args, **kwargs)
+
+    setattr(owner, name, functools.wraps(original)(wrapper))
+
+
 def wrap_in_subclasses(base: Any, wraps: Mapping[str, Wrap]) -> None:
+    """Wrap methods on every subclass of a LangChain base class, present and future.
+
+    The objects keep their own classes, and the wrappers sit below the base class's callbacks.
+    """
     wrappers: set[Any] = set()
 
     def patch(cls: Any) -> None:
@@ -20,16 +40,66 @@ def wrap_in_subclasses(base: Any, wraps: Mapping[str, Wrap]) -> None:
             method = getattr(cls, name)
             # An inherited default stays as it is: LangChain tells what a class can do by its overrides.
             if method is not getattr(base, name) and method not in wrappers:
+                if isinstance(inspect.getattr_static(cls, name), (staticmethod, classmethod)):
+                    method = _taking_self(method)
                 wrapper = functools.wraps(method)(wrap(method))
                 wrappers.add(wrapper)
                 setattr(cls, name, wrapper)
         for subclass in cls.__subclasses__():
             patch(subclass)
 
+    hook = "__pydantic_init_subclass__" if hasattr(base, "model_fields") else "__init_subclass__"
+
     def on_subclass(cls: Any, /, **options: Any) -> None:
-        inherited.__func__(cls, **options)
+        getattr(super(base, cls), hook)(**options) if own is None else own.__func__(cls, **options)
         patch(cls)
 
-    inherited = base.__pydantic_init_subclass__
-    base.__pydantic_init_subclass__ = classmethod(on_subclass)
+    own = vars(base).get(hook)
+    setattr(base, hook, classmethod(on_subclass))
     patch(base)
+
+
+def _taking_self(function: Callable[..., Any]) -> Callable[..., Any]:
+    def method(_: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return function(*args, **kwargs)
+
+    self = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+    signature = inspect.signature(function)
+    method.__signature__ = signature.replace(  # type: ignore[attr-defined]
+        parameters=[self, *signature.parameters.values()]
+    )
+    return functools.wraps(function)(method)
+
+
+def copy_of(function: types.FunctionType) -> types.FunctionType:
+    copy = types.FunctionType(
+        function.__code__,
+        function.__globals__,
+        function.__name__,
+        function.__defaults__,
+        function.__closure__,
+    )
+    copy.__kwdefaults__ = function.__kwdefaults__
+    copy.__annotations__ = function.__annotations__
+    vars(copy).update(vars(function))
+    return copy
+
+
+def redirect(function: types.FunctionType, to: Callable[..., Any], *, is_async: bool) -> None:
+    """Change the function object itself.
+
+    By now the app may hold it under other names, in tables of vendors or inside tools, where replacing
+    a module attribute would not reach. New code must have as many free variables as the old.
+    """
+    cells = "".join(f"cell{index}," for index in range(len(function.__code__.co_freevars)))
+    define, wait = ("async def", "await") if is_async else ("def", "")
+    scope: dict[str, Any] = {}
+    exec(
+        f"def outer({cells}):\n"
+        f"    {define} captured(*args, _agno_port_tape, **kwargs):\n"
+        f"        if False: ({cells})\n"
+        f"        return {wait} _agno_port_tape(*args, **kwargs)\n",
+        scope,
+    )
+    function.__code__ = next(c for c in scope["outer"].__code__.co_consts if isinstance(c, types.CodeType))
+    function.__kwdefaults__ = {"_agno_port_tape": to}

@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 import dataclasses
-import re
+import functools
+import sys
 import threading
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from typing import Any, NoReturn
 
+from harness.replay import app_code, effects, lanes
+from harness.replay.call_sites import advice
 from harness.replay.ledger import Problem, ReplayError
-from harness.replay.recording import Call
+from harness.replay.matching import Entry, Index
+from harness.replay.recording import Call, Effect
 from harness.replay.secrets import Secrets
 from harness.replay.tape import Request, Tape
 from harness.trace import Place
 from harness.values.failures import thaw_error
-from harness.values.frozen import Digests, Frozen, map_text
-from harness.values.ids import UUID, canonical, ids_in, with_ids_renamed
-from harness.values.thaw import CannotRebuild
-
-# An app that formats messages into a prompt, as objects or dumped to dicts, prints their generated ids too.
-_IN_A_REPR = r"\},? (?:name='[^']*',? )?id='"
-_IN_A_DUMP = r"""type['"]: ?['"](?:human|ai|system|tool)['"], ?['"]name['"]: ?[\w'"-]+, ?['"]id['"]: ?['"]"""
-_PRINTED_ID = re.compile(rf"({_IN_A_REPR}|{_IN_A_DUMP})[\w-]*{UUID}[\w-]*")
+from harness.values.frozen import Frozen
+from harness.values.ids import ids_in, with_ids_renamed
+from harness.values.thaw import CannotRebuild, Text, thaw
 
 
 class Player(Tape):
@@ -33,13 +32,16 @@ class Player(Tape):
         self._problems: list[Problem] = []
         self._answers_misses = False
         self.match_through(lambda content: content)
+        if any(call.lane for call in calls):
+            lanes.count(locate)
 
     def match_through(self, mask: Callable[[Frozen], Frozen]) -> None:
-        """Match requests by what `mask` makes of them. Call it before the app loads."""
+        """Match requests by what `mask` makes of them. Call it before the app loads.
+
+        A request that is exactly as recorded matches without `mask` being called.
+        """
         self.mask = mask
-        self._unused: dict[str, list[Call]] = {}
-        for call in self._calls:
-            self._unused.setdefault(_key(call.kind, call.name, mask(call.request)), []).append(call)
+        self._index = Index([Entry(call, mask) for call in self._calls])
 
     def answer_misses(self) -> None:
         """Enter a miss in the ledger, but answer it with the nearest unused call of its task."""
@@ -47,69 +49,87 @@ class Player(Tape):
 
     def ledger(self) -> list[Problem]:
         unused = [
-            Problem("unused", call.place, f"the recorded call to the {call.kind} {call.name} was not made")
-            for calls in self._unused.values()
-            for call in calls
+            Problem("unused", call.place, f"the recorded call to {_named(call)} was not made")
+            for call in (entry.call for entry in self._index.entries if not entry.is_used)
             if call.finished or call.chunks
         ]
         return self._problems + unused
 
     def open(self, request: Request) -> tuple[Call, bool]:
-        content, place = self.secrets.scrub(request.content), self.locate()
+        place, name = self.locate(), self.secrets.scrub(request.name)
+        scrubbed = functools.cache(lambda: self.secrets.scrub(request.content))
+        call = Call(request.kind, name, place, request.content, lane=lanes.of(place))
+        asked = Entry(call, lambda _: self.mask(scrubbed()))
         with self._lock:
-            candidates = self._unused.get(_key(request.kind, request.name, self.mask(content)))
-            if candidates:
-                # Equal requests are told apart by the task that made them, and then by their order.
-                index = next((i for i, call in enumerate(candidates) if _same_task(call.place, place)), 0)
-                call = candidates.pop(index)
-            else:
-                call = self._miss(request, content, place, is_repeat=candidates is not None)
-        return _for_ids_of(content, call), call.runs_live
+            entry = self._index.match(asked) or self._miss(asked)
+            entry.is_used = True
+        is_as_recorded = entry.call.request == request.content
+        call = dataclasses.replace(entry.call) if is_as_recorded else _for_ids_of(scrubbed(), entry.call)
+        return call, call.runs_live
 
     def live(self, call: Call) -> AbstractContextManager[None]:
-        return nullcontext()
+        return lanes.inside(call.name)
 
     def replay(self, call: Call, rebuild: Callable[[Call], Any]) -> Any:
+        return self._with_texts_watched(call, self.checked(call, lambda: rebuild(call)))
+
+    def checked(self, call: Call, build: Callable[[], Any]) -> Any:
         try:
-            return rebuild(call)
-        except (CannotRebuild, LookupError, TypeError, ValueError) as error:
-            self._fail(
-                Problem("missed", self.locate(), f"the answer of the {call.kind} {call.name}: {error}")
-            )
+            return build()
+        except CannotRebuild as error:
+            self._cannot_answer(call, str(error))
+        except Exception as error:  # rebuilding runs the app's classes, which may raise anything
+            self._cannot_answer(call, f"it cannot be rebuilt: {error!r}")
 
     def end(self, call: Call) -> None:
         if call.error is not None:
             raise self.replay(call, lambda _: thaw_error(call.error))
         if not call.finished:
-            summary = f"the live run did not wait for the end of its call to the {call.kind} {call.name}"
+            summary = f"the live run did not wait for the end of its call to {_named(call)}"
             self._fail(Problem("missed", self.locate(), summary))
 
-    def blocked(self, address: str) -> NoReturn:
-        summary = (
-            f"the app tried to reach {address}, but a replay is offline; "
-            "record with --capture MODULE:FUNCTION for the function that does this"
-        )
-        self._fail(Problem("blocked", self.locate(), summary))
+    def repeat_effects(self, call: Call, after: int) -> None:
+        for effect in call.effects:
+            if effect.after == after:
+                self._repeat(call, effect)
 
-    def _miss(self, request: Request, content: Frozen, place: Place, *, is_repeat: bool) -> Call:
-        what = f"the {request.kind} {request.name}"
-        unused = {id(call): calls for calls in self._unused.values() for call in calls}
+    def reaches_out(self, attempt: str) -> NoReturn:
+        capture = self.call_sites.here().capture()
+        summary = f"the app tried to {attempt}, but a replay is offline; {advice(capture)}"
+        self._fail(Problem("blocked", self.locate(), summary, capture=capture))
 
-        def fit(call: Call) -> tuple[bool, ...]:
-            return _same_task(call.place, place), call.name == request.name, id(call) in unused
+    def _cannot_answer(self, call: Call, reason: str) -> NoReturn:
+        self._fail(Problem("missed", self.locate(), f"the answer of {_named(call)}: {reason}"))
 
-        nearest = max((call for call in self._calls if call.kind == request.kind), key=fit, default=None)
-        stands_in = self._answers_misses and nearest is not None and all(fit(nearest))
-        if is_repeat and not stands_in:
-            self._fail(Problem("missed", place, f"{what} was called this way more often than recorded"))
-        problem = Problem("missed", place, f"this call to {what} is not in the recording")
+    def _repeat(self, call: Call, effect: Effect) -> None:
+        value = self.replay(call, lambda _: thaw(effect.value))
+        try:
+            is_as_recorded = effects.repeat(effect, value)
+        except Exception as error:
+            # The call may be outside any graph now, or its question may pause the graph once more.
+            self._cannot_answer(call, f"its {effect.kind} cannot be repeated: {type(error).__name__}")
+        if not is_as_recorded:
+            self._cannot_answer(call, "its interrupt() is resumed with another value than recorded")
+
+    def _with_texts_watched(self, call: Call, answer: Any) -> Any:
+        if type(answer) is tuple:
+            return tuple(self._with_texts_watched(call, item) for item in answer)
+        if type(answer) is Text:
+            answer.__class__ = _reporting_text(functools.partial(self._cannot_answer, call))
+        return answer
+
+    def _miss(self, asked: Entry) -> Entry:
+        call = asked.call
+        nearest, can_stand_in = self._index.nearest(asked)
+        if not can_stand_in and self._index.was_used_up(asked):
+            summary = f"{_named(call)} was called this way more often than recorded"
+            self._fail(Problem("missed", call.place, summary))
+        problem = Problem("missed", call.place, f"this call to {_named(call)} is not in the recording")
         if nearest is not None:
-            problem.request = _comparable(request.name, self.mask(content))
-            problem.nearest = _comparable(nearest.name, self.mask(nearest.request))
-        if nearest is None or not stands_in:
+            problem.request, problem.nearest = asked.comparable(), nearest.comparable()
+        if nearest is None or not (can_stand_in and self._answers_misses):
             self._fail(problem)
         self._problems.append(problem)
-        unused[id(nearest)][:] = [call for call in unused[id(nearest)] if call is not nearest]
         return nearest
 
     def _fail(self, problem: Problem) -> NoReturn:
@@ -117,19 +137,22 @@ class Player(Tape):
         raise ReplayError(problem.summary)
 
 
-def _comparable(name: str, content: Frozen) -> Frozen:
-    def without_printed_ids(text: str) -> str:
-        return _PRINTED_ID.sub(r"\1<id>", text) if "response_metadata" in text else text
-
-    return canonical({"name": name, **map_text(content, without_printed_ids)})
+def _named(call: Call) -> str:
+    return f"the {'HTTP endpoint' if call.kind == 'http' else call.kind} {call.name}"
 
 
-def _key(kind: str, name: str, content: Frozen) -> str:
-    return Digests().of([kind, _comparable(name, content)])
+def _reporting_text(fail: Callable[[str], NoReturn]) -> type[Text]:
+    """A `Text` that fails the replay when the app wants more of it than was recorded."""
 
+    def look_up(text: Text, name: str) -> Any:
+        try:
+            return Text.__getattr__(text, name)
+        except AttributeError as error:
+            if app_code.is_app(sys._getframe(1)):  # a library only probes for what it might be
+                fail(str(error))
+            raise
 
-def _same_task(one: Place, other: Place) -> bool:
-    return one.address[:-1] == other.address[:-1]
+    return type("Text", (Text,), {"__getattr__": look_up, "__module__": Text.__module__})
 
 
 def _for_ids_of(content: Frozen, call: Call) -> Call:
@@ -139,4 +162,5 @@ def _for_ids_of(content: Frozen, call: Call) -> Call:
     if not names:
         return dataclasses.replace(call)
     response, chunks = with_ids_renamed([call.response, call.chunks], names)
-    return dataclasses.replace(call, response=response, chunks=chunks)
+    renamed = [dataclasses.replace(one, value=with_ids_renamed(one.value, names)) for one in call.effects]
+    return dataclasses.replace(call, response=response, chunks=chunks, effects=renamed)

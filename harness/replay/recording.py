@@ -13,7 +13,17 @@ from harness.values.frozen import Frozen
 
 VERSION = 1
 
-Kind = Literal["model", "tool", "function"]
+Kind = Literal["model", "tool", "function", "embedding", "http"]
+
+
+@dataclass
+class Effect:
+    """Something that a call did to the graph's run, which a replay does again."""
+
+    kind: Literal["event", "question"]  # it wrote a custom stream event, or `interrupt()` answered it
+    value: Frozen
+    answer: Frozen = None
+    after: int = 0  # how many chunks came before it
 
 
 @dataclass
@@ -28,6 +38,8 @@ class Call:
     error: dict[str, Frozen] | None = None
     finished: bool = True  # False if it was cancelled, or its reader stopped early
     runs_live: bool = False  # it runs a graph or pauses one, so a replay calls it for real
+    effects: list[Effect] = field(default_factory=list)
+    lane: list[int | str] = field(default_factory=list)  # tells apart equal calls made side by side
 
 
 @dataclass

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from harness.replay import models, network, tools
+from harness.replay import completions, effects, embeddings, http, models, native, network, tools
 from harness.replay.player import Player
 from harness.replay.recorder import Recorder
 
 
 def install(tape: Recorder | Player) -> None:
-    if isinstance(tape, Player):
-        network.block(tape)
-    models.install(tape)
-    tools.install(tape)
+    guard = network.Guard(tape, is_offline=isinstance(tape, Player))
+    guard.install()
+    native.install(guard)
+    http.install(tape, guard)
+    for seam in (models, completions, embeddings, tools):
+        seam.install(tape)
+    if isinstance(tape, Recorder):
+        effects.watch(tape)

@@ -13,6 +13,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
+from harness.replay.call_sites import CallSites
 from harness.replay.recording import Call, Kind
 from harness.replay.secrets import Secrets
 from harness.trace import Place
@@ -31,6 +32,8 @@ class Codec:
         frozen = freeze(answer)
         if can_rebuild(frozen):
             return frozen
+        if type(answer) is tuple:  # a tool's content and its artifact, for one
+            return {TAG: "tuple", "items": [self.store(item) for item in answer]}
         return {TAG: "text", "type": type(answer).__name__, "str": str(answer), "repr": repr(answer)}
 
     def answer(self, call: Call) -> Any:
@@ -55,6 +58,7 @@ class Tape(ABC):
     def __init__(self, secrets: Secrets, locate: Callable[[], Place]) -> None:
         self.secrets = secrets
         self.locate = locate
+        self.call_sites = CallSites()
 
     @abstractmethod
     def open(self, request: Request) -> tuple[Call, bool]:
@@ -72,15 +76,38 @@ class Tape(ABC):
     def end(self, call: Call) -> None:
         """Raise whatever a recorded call ended in, if it did not end well."""
 
+    @abstractmethod
+    def reaches_out(self, attempt: str) -> None:
+        """Told before the app uses the network past every seam. `attempt` reads "reach example.com"."""
+
+    def checked(self, call: Call, build: Callable[[], Any]) -> Any:
+        """What `build` gives. A replay enters its failure in the ledger."""
+        return build()
+
+    def repeat_effects(self, call: Call, after: int) -> None:  # noqa: B027
+        """Do to the running graph what a recorded call did once it had given `after` chunks."""
+
+    def is_below_a_client(self) -> bool:
+        """Whether the running code is the transport of a call whose answer is stored anyway."""
+        return False
+
     def model_used(self, description: str, settings: set[str]) -> None:  # noqa: B027
         """Told of each model that is called."""
 
-    def graph_started(self) -> None:  # noqa: B027
+    def settings_used(self, settings: set[str]) -> None:  # noqa: B027
+        """Told of values that a replay needs again if they came from the environment."""
+
+    def before_saving(self, complete: Callable[[], None]) -> None:  # noqa: B027
+        """Run `complete` when the live run is over: the app may never finish reading an answer."""
+
+    def graph_started(self) -> None:
         """Told whenever a graph starts to run."""
+        self.call_sites.rule_out_callers()
 
     def call(self, request: Request, function: Callable[[], Any]) -> Any:
         call, is_live = self.open(request)
         if not is_live:
+            self.repeat_effects(call, after=0)
             self.end(call)
             return self.replay(call, request.codec.answer)
         with self.live(call):
@@ -90,7 +117,8 @@ class Tape(ABC):
     async def acall(self, request: Request, function: Callable[[], Awaitable[Any]]) -> Any:
         call, is_live = self.open(request)
         if not is_live:
-            await self._wait_as_recorded(call)
+            self.repeat_effects(call, after=0)
+            await wait_as_recorded(call)
             self.end(call)
             return self.replay(call, request.codec.answer)
         with self.live(call):
@@ -100,19 +128,24 @@ class Tape(ABC):
     def stream(self, request: Request, function: Callable[[], Iterator[Any]]) -> Iterator[Any]:
         call, is_live = self.open(request)
         if not is_live:
-            yield from self.replay(call, request.codec.chunks)
+            yield from self._recorded_chunks(call, request)
             self.end(call)
             return
         call.chunks = []
         with self.live(call):
             chunks = iter(function())
-        while True:
-            with self.live(call):
-                chunk = next(chunks, _END)
-            if chunk is _END:
-                break
-            call.chunks.append(request.codec.store_chunk(chunk))
-            yield chunk
+        try:
+            while True:
+                with self.live(call):
+                    chunk = next(chunks, _END)
+                if chunk is _END:
+                    break
+                call.chunks.append(request.codec.store_chunk(chunk))
+                yield chunk
+        finally:
+            if hasattr(chunks, "close"):
+                with self.live(call):  # what it does to clean up is part of the call
+                    chunks.close()
         call.finished = True
 
     async def astream(
@@ -120,26 +153,39 @@ class Tape(ABC):
     ) -> AsyncIterator[Any]:
         call, is_live = self.open(request)
         if not is_live:
-            for chunk in self.replay(call, request.codec.chunks):
+            for chunk in self._recorded_chunks(call, request):
                 yield chunk
-            await self._wait_as_recorded(call)
+            await wait_as_recorded(call)
             self.end(call)
             return
         call.chunks = []
         with self.live(call):
             chunks = aiter(function())
-        while True:
-            with self.live(call):
-                chunk = await anext(chunks, _END)
-            if chunk is _END:
-                break
-            call.chunks.append(request.codec.store_chunk(chunk))
-            yield chunk
+        try:
+            while True:
+                with self.live(call):
+                    chunk = await anext(chunks, _END)
+                if chunk is _END:
+                    break
+                call.chunks.append(request.codec.store_chunk(chunk))
+                yield chunk
+        finally:
+            if hasattr(chunks, "aclose"):
+                with self.live(call):
+                    await chunks.aclose()
         call.finished = True
 
-    async def _wait_as_recorded(self, call: Call) -> None:
-        if not call.finished:
-            await asyncio.sleep(call.seconds + _GRACE_SECONDS)
+    def _recorded_chunks(self, call: Call, request: Request) -> Iterator[Any]:
+        self.repeat_effects(call, after=0)
+        for count, chunk in enumerate(self.replay(call, request.codec.chunks), 1):
+            yield chunk
+            self.repeat_effects(call, after=count)
+
+
+async def wait_as_recorded(call: Call) -> None:
+    """Give whoever cancelled the live call the time to cancel this one."""
+    if not call.finished:
+        await asyncio.sleep(call.seconds + _GRACE_SECONDS)
 
 
 def _kept(call: Call, request: Request, answer: Any) -> Any:

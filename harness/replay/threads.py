@@ -8,13 +8,21 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import ContextVar
-from typing import Any
-
-_carried: dict[ContextVar[Any], Callable[[], Any]] = {}
+from typing import Any, Protocol
 
 
-def carry(variable: ContextVar[Any], value: Callable[[], Any] | None = None) -> None:
+class Variable(Protocol):
+    """A `ContextVar`, or anything that is read and set like one."""
+
+    def get(self) -> Any: ...
+
+    def set(self, value: Any, /) -> Any: ...
+
+
+_carried: dict[Variable, Callable[[], Any]] = {}
+
+
+def carry(variable: Variable, value: Callable[[], Any] | None = None) -> None:
     """In each thread and pool job from now on, `variable` holds what `value` gave its starter."""
     if not _carried:
         _install()

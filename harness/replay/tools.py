@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
+import sys
 from collections.abc import Callable
 from typing import Any
 
-from langchain_core.tools import BaseTool
+from langchain_core.tools import BaseTool, StructuredTool, Tool
 
-from harness.replay.arguments import freeze_argument
+from harness.replay.arguments import freeze_argument, is_config, own_settings
 from harness.replay.patching import Wrap, wrap_in_subclasses
 from harness.replay.tape import Codec, Request, Tape
 
-# The engines' own entries, and the thread's id, which apps make up afresh for each run.
-_NOT_SETTINGS = ("__", "checkpoint_", "thread_id")
+_FRAMEWORKS = ("langchain_core.", "langgraph.", "agno_port.", f"{__package__}.")
 
 
 def install(tape: Tape) -> None:
@@ -26,6 +28,53 @@ def install(tape: Tape) -> None:
         return wrap
 
     wrap_in_subclasses(BaseTool, {"_run": through(tape.call), "_arun": through(tape.acall)})
+    for cls in (StructuredTool, Tool):
+        for name in ("func", "coroutine"):
+            setattr(cls, name, _OwnFunction(tape, name))
+
+
+class _OwnFunction:
+    """`tool.func` or `tool.coroutine`. The app gets a captured one; the tool's own `_run` does not."""
+
+    def __init__(self, tape: Tape, name: str) -> None:
+        self._tape, self._name = tape, name
+
+    def __set__(self, tool: BaseTool, function: Any) -> None:
+        vars(tool)[self._name] = function
+
+    def __get__(self, tool: BaseTool | None, owner: type | None = None) -> Any:
+        if tool is None or self._name not in vars(tool):
+            raise AttributeError(self._name)  # or pydantic would take this for the field's default
+        function = vars(tool)[self._name]
+        if function is None or sys._getframe(1).f_globals.get("__name__", "").startswith(_FRAMEWORKS):
+            return function
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            request = _request(tool, *_as_the_tool_passes(function, args, kwargs))
+            return self._tape.call(request, lambda: function(*args, **kwargs))
+
+        async def acall(*args: Any, **kwargs: Any) -> Any:
+            request = _request(tool, *_as_the_tool_passes(function, args, kwargs))
+            return await self._tape.acall(request, lambda: function(*args, **kwargs))
+
+        is_async = self._name == "coroutine" or inspect.iscoroutinefunction(function)
+        return functools.wraps(function)(acall if is_async else call)
+
+
+def _as_the_tool_passes(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """By name and with defaults, so that `tool.func("a")` and `tool.invoke({"x": "a"})` are one request."""
+    try:
+        signature = inspect.signature(function)
+        bound = signature.bind(*args, **kwargs)
+    except (TypeError, ValueError):  # the function itself will say what is wrong
+        return args, kwargs
+    bound.apply_defaults()
+    named: dict[str, Any] = {}
+    for name, value in bound.arguments.items():
+        named |= value if signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD else {name: value}
+    return (), named
 
 
 def _request(tool: BaseTool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request:
@@ -41,11 +90,7 @@ def _request(tool: BaseTool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> R
 
 
 def _is_plumbing(name: str, value: Any) -> bool:
-    return _is_config(value) or _is_named(value, "BaseStore") or name in ("run_manager", "callbacks")
-
-
-def _is_config(value: Any) -> bool:
-    return isinstance(value, dict) and {"configurable", "callbacks"} <= value.keys()
+    return is_config(value) or _is_named(value, "BaseStore") or name in ("run_manager", "callbacks")
 
 
 def _configurable_read(tool: BaseTool, kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -55,8 +100,7 @@ def _configurable_read(tool: BaseTool, kwargs: dict[str, Any]) -> dict[str, Any]
     hints = getattr(function, "__annotations__", {}).values()
     if function is not None and not any("RunnableConfig" in str(hint) for hint in hints):
         return {}
-    config: Any = next(filter(_is_config, kwargs.values()), {"configurable": {}})
-    return {key: value for key, value in config["configurable"].items() if not key.startswith(_NOT_SETTINGS)}
+    return own_settings(next(filter(is_config, kwargs.values()), {"configurable": {}}))
 
 
 def _described(value: Any) -> Any:

@@ -1,0 +1,84 @@
+"""What a captured call does to the graph's run: custom stream events, and questions that are answered.
+
+A replay skips the call's body, so it does these again from the recording.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+from langgraph import runtime, types
+from langgraph.config import get_stream_writer
+
+from harness.replay.patching import copy_of, redirect
+from harness.replay.recording import Effect
+from harness.replay.tape import Codec
+from harness.values.freeze import freeze
+from harness.values.frozen import Digests
+from harness.values.ids import canonical
+
+if TYPE_CHECKING:
+    from harness.replay.recorder import Recorder
+
+_is_writing: ContextVar[bool] = ContextVar("is_writing", default=False)
+
+
+def watch(recorder: Recorder) -> None:
+    _watch_writers(recorder)
+    _watch_questions(recorder)
+
+
+def repeat(effect: Effect, value: Any) -> bool:
+    """Whether it went as recorded. LangGraph's helpers work on both engines."""
+    if effect.kind == "event":
+        get_stream_writer()(value)
+        return True
+    digests, answer = Digests(), freeze(types.interrupt(value))
+    return digests.of(canonical(answer)) == digests.of(canonical(effect.answer))
+
+
+def _watch_writers(recorder: Recorder) -> None:
+    """Every way of getting a writer reads it from a `Runtime`."""
+    initialise = runtime.Runtime.__init__
+
+    def write_watched(write: Callable[[Any], None], event: Any) -> None:
+        if recorder.is_inside_a_call() and not _is_writing.get():  # one writer may wrap another
+            value = Codec().store(event)
+            recorder.effect_seen(lambda after: Effect("event", value, after=after))
+        token = _is_writing.set(True)
+        try:
+            write(event)
+        finally:
+            _is_writing.reset(token)
+
+    @functools.wraps(initialise)
+    def initialise_watched(self: Any, *args: Any, **kwargs: Any) -> None:
+        initialise(self, *args, **kwargs)
+        write = self.stream_writer
+        # LangGraph tells its default by identity.
+        if (
+            write is not runtime.DEFAULT_RUNTIME.stream_writer
+            and getattr(write, "func", None) is not write_watched
+        ):
+            object.__setattr__(self, "stream_writer", functools.partial(write_watched, write))
+
+    runtime.Runtime.__init__ = initialise_watched  # type: ignore[method-assign]
+
+
+def _watch_questions(recorder: Recorder) -> None:
+    function: Any = types.interrupt
+    interrupt = copy_of(function)
+
+    def interrupt_watched(value: Any, **options: Any) -> Any:
+        answer = interrupt(value, **options)
+        if any(options.values()):
+            recorder.graph_started()  # only the call's own code has the schema that checks the answer
+        elif recorder.is_inside_a_call():
+            question, told = Codec().store(value), freeze(answer)
+            recorder.effect_seen(lambda after: Effect("question", question, told, after))
+        return answer
+
+    redirect(function, interrupt_watched, is_async=False)

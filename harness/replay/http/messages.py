@@ -1,0 +1,135 @@
+"""What is kept of a request and of a response's head. Credentials are not."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from harness.replay.http import bodies
+from harness.replay.secrets import Secrets
+from harness.values.freeze import freeze
+from harness.values.frozen import Frozen
+
+Headers = list[tuple[str, str]]
+
+_CREDENTIAL = re.compile(
+    r"cookie|auth(?!or$)|token|key|secret|session|signature|credential|passw|[cx]srf|jwt"
+)
+_ONLY_SOUNDS_LIKE_ONE = re.compile(r"rate-?limit|authenticate$|page|next|continuation|cursor|idempotency")
+_SENT_KEY = re.compile(r"authorization$|(api|subscription)-?(key|token)$|(auth|access|security)-token$")
+_DEFAULT_PORTS = {"http": ":80", "https": ":443"}
+_BOUNDARY = "<boundary>"  # in place of a multipart body's random one
+
+
+@dataclass
+class Head:
+    status: int
+    reason: str
+    headers: Headers
+    version: str = "HTTP/1.1"
+    url: str | None = None  # if the client follows redirects below the seam
+
+    def header(self, name: str) -> str:
+        return header_of(self.headers, name)
+
+    def stored(self) -> dict[str, Frozen]:
+        lines = [f"{name}: {value}" for name, value in self.headers if not _may_be_a_credential(name.lower())]
+        where = {"url": self.url} if self.url else {}
+        return {
+            "status": self.status,
+            "reason": self.reason,
+            "version": self.version,
+            "headers": lines,
+        } | where
+
+    @classmethod
+    def rebuilt(cls, stored: dict[str, Frozen]) -> Head:
+        headers = [(name, value) for name, _, value in (line.partition(": ") for line in stored["headers"])]
+        return cls(stored["status"], stored["reason"], headers, stored["version"], stored.get("url"))
+
+    def as_sent(self) -> bytes:
+        lines = [f"{self.version} {self.status} {self.reason}", *map(": ".join, self.headers), "", ""]
+        return "\r\n".join(lines).encode("latin-1")
+
+    def for_vcr(self) -> dict[str, Any]:
+        headers: dict[str, list[str]] = {}
+        for name, value in self.headers:
+            headers.setdefault(name, []).append(value)
+        return {
+            "status": {"code": self.status, "message": self.reason},
+            "headers": headers,
+            "body": {"string": b""},
+        }
+
+
+def header_pairs(headers: Any) -> Headers:
+    """From a mapping or pairs, of text or bytes."""
+    pairs = headers.items() if hasattr(headers, "items") else headers or ()
+    return [(_text(name), _text(value)) for name, value in pairs]
+
+
+def header_of(headers: Headers, name: str) -> str:
+    return next((value for key, value in headers if key.lower() == name), "")
+
+
+def keys_in(headers: Headers) -> list[str]:
+    return [value.split()[-1] for name, value in headers if value.split() and _SENT_KEY.search(name.lower())]
+
+
+def describe(method: str, url: str, content_type: str, body: Any, secrets: Secrets) -> dict[str, Frozen]:
+    """The part of a request that its answer is filed under. `body` is bytes, or a form's fields."""
+    parts = urlsplit(url)
+    host = parts.netloc.rpartition("@")[2].lower().removesuffix(_DEFAULT_PORTS.get(parts.scheme, ""))
+    path = "/".join(
+        unquote(part, errors="backslashreplace").replace("/", "%2F") for part in parts.path.split("/")
+    )
+    request: dict[str, Frozen] = {"method": method.upper(), "url": f"{parts.scheme}://{host}{path or '/'}"}
+    if parts.query:
+        request["query"] = _fields(_pairs(parts.query), secrets)
+    if not isinstance(body, bytes):
+        return request | {"form": _fields(body, secrets)}
+    if not body:
+        return request
+    text = bodies.as_text(body, content_type)[0]
+    if (data := parsed_json(text)) is not None:
+        return request | {"json": freeze(data)}
+    if "x-www-form-urlencoded" in content_type.lower():
+        return request | {"form": _fields(_pairs(text), secrets)}
+    boundary = bodies.parameter_of(content_type, "boundary")
+    return request | {"body": text.replace(f"--{boundary}", f"--{_BOUNDARY}") if boundary else text}
+
+
+def parsed_json(text: str) -> Any:
+    """None unless `text` is a JSON object or array."""
+    try:
+        data = json.loads(text.removeprefix("\ufeff"))
+    except (ValueError, RecursionError):
+        return None
+    return data if isinstance(data, (dict, list)) else None
+
+
+def _pairs(text: str) -> list[tuple[str, str]]:
+    return parse_qsl(text, keep_blank_values=True, errors="backslashreplace")
+
+
+def _fields(pairs: Iterable[tuple[str, str]], secrets: Secrets) -> Frozen:
+    """The order of names is free. The values of one name keep theirs."""
+    fields: dict[str, list[str]] = {}
+    for name, value in sorted(pairs, key=lambda pair: pair[0]):
+        # Spelled as in a URL, where the scrubber knows a key by its parameter's name.
+        lead = f"?{name}="
+        scrubbed = secrets.scrub(lead + value)
+        fields.setdefault(name, []).append(scrubbed[len(lead) :] if scrubbed.startswith(lead) else value)
+    return freeze({name: values[0] if len(values) == 1 else values for name, values in fields.items()})
+
+
+def _may_be_a_credential(name: str) -> bool:
+    return bool(_CREDENTIAL.search(name)) and not _ONLY_SOUNDS_LIKE_ONE.search(name)
+
+
+def _text(value: Any) -> str:
+    return value.decode("latin-1") if isinstance(value, bytes) else str(value)
