@@ -1,4 +1,4 @@
-"""The one file here that knows private names of the replay and of a target."""
+"""The one file here that knows private names of the replay, of a target and of the engines."""
 
 from __future__ import annotations
 
@@ -9,6 +9,9 @@ from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
 
+from langgraph.checkpoint.memory import InMemorySaver
+
+from agno_port import checkpoint
 from harness.engines import stage
 from harness.engines import target as targets
 from harness.engines.job import Job
@@ -18,6 +21,7 @@ from harness.replay.tape import Codec, Request
 from harness.trace import Place
 from harness.values.frozen import Frozen
 
+MEMORY_SAVERS = (InMemorySaver, checkpoint.InMemorySaver)
 _UNWATCHED_LOOKUP = type(os.environ).__getitem__
 
 
@@ -36,6 +40,15 @@ def cheap_seams() -> Iterator[None]:
         patch.object(type(os.environ), "__getitem__", _UNWATCHED_LOOKUP),
     ):
         yield
+
+
+def threads(saver: Any) -> list[Any]:
+    return list(vars(saver).get("storage" if isinstance(saver, InMemorySaver) else "_threads", ()))
+
+
+def identity_of_task(config: Any) -> Any:
+    """The same for a node, its retries and its routers, but not once it is resumed."""
+    return config["configurable"].get("__pregel_send")
 
 
 class Entry:

@@ -9,12 +9,11 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-from langchain_core.runnables.config import var_child_runnable_config
-
 from harness.replay.ledger import Problem, ReplayError
 from harness.replay.player import Player
 from harness.replay.recording import Call
 from harness.replay.secrets import Secrets
+from harness.replay.strands import running_task
 from harness.replay.tape import Request
 from harness.trace import Place
 from harness.values.frozen import TAG
@@ -101,7 +100,7 @@ class PreparedPlayer(Player):
 
     def _locate_by_config(self) -> Place:
         """With no observer, the recorded place that fits the running task best. It only breaks ties."""
-        step, node, position = _task()
+        step, node, position = running_task()
         fitting = [p for p in self._places if p.step == step and (p.node or "").split(" > ")[-1] == node]
         return min(fitting, key=lambda place: place.address[-2] != position, default=Place([0]))
 
@@ -119,18 +118,11 @@ def waited_seconds(calls: list[Call]) -> float:
     return sum(by_step.values()) / 1e6
 
 
-def _task() -> tuple[Any, Any, Any]:
-    metadata = (var_child_runnable_config.get() or {}).get("metadata", {})
-    path = metadata.get("langgraph_path", ())
-    position = path[1] if len(path) > 1 and isinstance(path[1], int) else None  # among the step's Sends
-    return metadata.get("langgraph_step"), metadata.get("langgraph_node"), position
-
-
 def _key(request: Request) -> Hashable:
     return (
         request.kind,
         len(request.content["messages"]) if request.kind == "model" else request.name,
-        _task(),
+        running_task(),
     )
 
 

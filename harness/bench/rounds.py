@@ -16,6 +16,7 @@ from harness import storage
 from harness.bench import internals
 from harness.bench.figures import CannotMeasure
 from harness.bench.prepared import PreparedPlayer, waited_seconds
+from harness.bench.repeating import Repeater
 from harness.engines import on_agno_port, on_langgraph, stores
 from harness.engines.job import Job, Outcome
 from harness.engines.observer import Observer
@@ -36,26 +37,29 @@ class Rounds:
         self._stage = internals.stage_with(PreparedPlayer, job, self._observer.locate)
         assert isinstance(self._stage.tape, PreparedPlayer)
         self._player = self._stage.tape
+        self._repeater = Repeater(self._stage.ambient)
         self._input: Any = None
         self._result: Any = None
         self._error: BaseException | None = None
 
     def import_app(self) -> internals.Entry:
         self._entry = internals.Entry(self._stage.load(), self._stage.config)
-        self._player.forget_calls()
+        self._begin_here()
         return self._entry
 
     def rehearse(self, checked: Trace) -> None:
         self._checked = checked
         self._input = self._stage.input()
-        self._run(lambda input: self._entry.run_first(input, self._player.forget_calls))
+        self._run(lambda input: self._entry.run_first(input, self._begin_here))
         self.verify("the first run")
+        self._repeater.rehearsed()
 
     def call_seconds(self) -> float:
         return waited_seconds(self._player.rehearsed_calls())
 
     def prepare(self) -> None:
         self._player.prepare_round()
+        self._repeater.rewind()
         self._input = self._stage.input()
 
     def run(self) -> None:
@@ -70,12 +74,18 @@ class Rounds:
         on_agno_port.observe(self._observer)
         stores.observe(self._observer)
         self._player.match_in_full(self._observer.locate)
+        self._repeater.rewind(self._observer.locate)
         self._input = self._stage.input()
         self.run()
         self._compare("a repeated run", self._checked.runs, self._observer.runs)
 
     def scrub(self, value: Frozen) -> Frozen:
         return self._stage.secrets.scrub(value)
+
+    def _begin_here(self) -> None:
+        """What the app has done so far belongs to importing or building it, and no round repeats it."""
+        self._player.forget_calls()
+        self._repeater.begin_here()
 
     def _run(self, function: Callable[[Any], Any]) -> None:
         try:

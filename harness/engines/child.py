@@ -48,9 +48,9 @@ def main(job_path: Path, outcome_path: Path) -> None:
     if isinstance(stage.tape, Recorder):
         outcome.recording = _recording(stage, stage.tape, outcome.trace)
         outcome.failed_inside = stage.tape.swallowed_model_errors()
-    storage.write_files(
-        {outcome_path: storage.dumps("outcome", 1, stage.secrets.scrub(storage.plain(outcome)))}
-    )
+    answer = stage.secrets.scrub(storage.plain(outcome))
+    answer["rekeyed"] = stage.secrets.rekeyed()  # only now: scrubbing is what pairs the keys
+    storage.write_files({outcome_path: storage.dumps("outcome", 1, answer)})
     # A thread that the app leaves running would keep this process, and the user, waiting for ever.
     deadline = threading.Timer(_SECONDS_TO_EXIT, os._exit, [0])
     deadline.daemon = True
@@ -63,4 +63,5 @@ def _recording(stage: Stage, recorder: Recorder, trace: Trace) -> Recording:
     mentioned = variables_named_in(stage.secrets.scrub([storage.plain(calls), storage.plain(trace)]))
     environment = stage.environment.summary(recorder.model_settings, mentioned | stage.secret_variables())
     now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-    return Recording(trace.take, Origin(now, installed_versions(), list(recorder.models)), environment, calls)
+    origin = Origin(now, installed_versions(), list(recorder.models))
+    return Recording(trace.take, origin, environment, calls, stage.ambient.readings(calls))

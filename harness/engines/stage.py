@@ -13,15 +13,21 @@ from typing import Any
 
 import agno_port
 from harness import scenario as scenarios
+from harness import storage, trace
 from harness.engines import loading, real_storage, served
 from harness.engines.job import Job
 from harness.engines.target import Target
 from harness.errors import BadInput
-from harness.replay import app_code, environment, functions, recording, seams
+from harness.replay import app_code, environment, functions, last_words, recording, seams
+from harness.replay.ambient import Ambient
 from harness.replay.player import Player
 from harness.replay.recorder import Recorder
+from harness.replay.recording import Recording
+from harness.replay.rekeying import Rekeying
+from harness.replay.secret_marks import has_unnamed_mark
 from harness.replay.secrets import Secrets, variables_named_in, with_variables_filled
 from harness.trace import Place
+from harness.values.frozen import Frozen
 
 _TRACING_SWITCHES = ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING_V2")
 
@@ -35,19 +41,24 @@ class Stage:
             served.launch(job.target, Path(job.target_root or ".")) if job.target else self._original
         )
         os.environ.update(self._original.env | self._launch.env)
-        self.secrets = Secrets(os.environ)
+        self.secrets = known_secrets(self.scenario)
+        last_words.announce(self.secrets)
         self.environment = environment.EnvironmentWatch(self.secrets)
         os.environ.update(self.scenario.settings.env)
         self.tape: Recorder | Player
+        recorded = None
         if job.mode == "record":
             self.tape = Recorder(self.secrets, locate)
         else:
             recorded = recording.load(self.scenario.recording_path)
-            environment.restore(recorded.environment, self.secrets, self.scenario.settings.env)
+            is_baseline = job.target is None and not job.takeover
+            self.secrets.follow(Rekeying(self._as_recorded(recorded), None if is_baseline else {}))
+            calls = environment.restore(recorded, self.secrets, self.scenario.settings.env)
             os.environ.update(dict.fromkeys(_TRACING_SWITCHES, "false"))
-            self.tape = Player(environment.with_stand_ins(recorded), self.secrets, locate)
+            self.tape = Player(calls, self.secrets, locate)
             real_storage.keep_off()
-        self.environment.install()
+        self.ambient = Ambient(self.tape, locate, recorded)
+        self.environment.install(recorded.environment.secrets if recorded else ())
         seams.install(self.tape)
         if job.takeover:
             agno_port.takeover()
@@ -96,6 +107,12 @@ class Stage:
         settings = self.scenario.settings
         return variables_named_in([settings.input, settings.config, settings.turns])
 
+    def _as_recorded(self, recorded: Recording) -> Frozen:
+        """Whatever may hold a secret that came from no variable. Few traces do, and they can be long."""
+        path = self.scenario.trace_path
+        has_one = path.exists() and has_unnamed_mark(storage.read_text(path))
+        return [[call.request for call in recorded.calls], has_one and storage.plain(trace.load(path))]
+
     def _capture_in(self, name: str, module: ModuleType) -> None:
         functions.capture(self.tape, name, loading.attribute_of(module, name))
 
@@ -105,6 +122,14 @@ class Stage:
                 raise BadInput(f"{self.scenario.settings_path}: set {name}, which it refers to as a secret")
             self.secrets.add(os.environ[name], name)
         return with_variables_filled(copy.deepcopy(value), os.environ)
+
+
+def known_secrets(scenario: scenarios.Scenario) -> Secrets:
+    """What can be known before the app runs."""
+    secrets = Secrets(os.environ, scenario.settings.secrets)
+    secrets.add_variables(served.launch(scenario.settings.target, scenario.root).env)
+    secrets.add_variables(environment.in_dotenv_file(scenario.root))
+    return secrets
 
 
 def _home_of(reference: str) -> Path | None:

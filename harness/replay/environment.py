@@ -4,20 +4,26 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
+import io
 import os
 import re
 import sys
-import sysconfig
 from collections.abc import Collection
+from pathlib import Path
 from types import FrameType
 from typing import Any
 
+from dotenv import dotenv_values
+
+from harness.replay import secret_marks as marks
+from harness.replay.app_code import is_app
 from harness.replay.recording import Call, Environment, Recording, SecretShape
-from harness.replay.secrets import Secrets, is_secret_variable, with_variables_filled
+from harness.replay.secrets import Secrets, is_secret_variable
 
 _NUMBER_OR_SWITCH = re.compile(r"-?\d{1,7}(\.\d+)?|true|false|yes|no|on|off", re.I)
-_LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<")
+_MAPPING_MODULES = ("os", "collections.abc", "_collections_abc")
 _OPENAI_PREFIX = "sk-"
+_UNKNOWN_SHAPE = SecretShape(32)
 
 
 class EnvironmentWatch:
@@ -25,86 +31,110 @@ class EnvironmentWatch:
         self._secrets = secrets
         self._read: dict[str, str] = {}
         self._read_by_app: set[str] = set()
+        self._set_by_app: set[str] = set()
 
-    def install(self) -> None:
+    def install(self, stand_ins: Collection[str] = ()) -> None:
+        """No .env file replaces the variables that hold `stand_ins`."""
         mapping: Any = type(os.environ)
-        lookup = mapping.__getitem__
+        lookup, assign = mapping.__getitem__, mapping.__setitem__
 
-        def watched(environ: Any, name: Any) -> Any:
+        def watched_lookup(environ: Any, name: Any) -> Any:
             value = lookup(environ, name)
             if environ is os.environ and name not in self._read_by_app:
                 self._note(name, value, sys._getframe(1))
             return value
 
-        mapping.__getitem__ = watched
+        def watched_assign(environ: Any, name: Any, value: Any) -> None:
+            if environ is os.environ and isinstance(name, str) and isinstance(value, str):
+                if sys._getframe(1).f_globals.get("__name__", "").startswith("dotenv"):
+                    self._set_by_app.discard(name)
+                    self._secrets.add_variables({name: value})
+                    if name in stand_ins:
+                        return
+                elif is_secret_variable(name, value):
+                    # What a run computes must not read the same whatever it is, as a variable's name would.
+                    self._set_by_app.add(name)
+                    self._secrets.add(value)
+            assign(environ, name, value)
+
+        mapping.__getitem__, mapping.__setitem__ = watched_lookup, watched_assign
 
     def summary(self, model_settings: Collection[str], also_secret: Collection[str]) -> Environment:
         """A value is stored only where it cannot be a secret: a number, a switch, or a model's setting."""
         read, found = self._read.copy(), Environment()
-        everything = dict(os.environ.items()) | read
+        everything = dict(os.environ.items()) | read | self._secrets.by_variable()
         for name, value in sorted(everything.items()):
             is_secret = is_secret_variable(name, value)
             if name in also_secret or (is_secret and (name in read or value in model_settings)):
                 found.secrets[name] = SecretShape(len(value), value.startswith(_OPENAI_PREFIX))
-            elif (
-                name in read and not is_secret and _is_safe(value, model_settings, name in self._read_by_app)
-            ):
+                if (mark := self._secrets.mark_of(value)) and mark != marks.placeholder(name):
+                    found.values[name] = mark  # it shares its value, or the app set it
+            elif name in read and not is_secret and self._is_safe(name, value, model_settings):
                 found.values[name] = value
             elif name in self._read_by_app:
                 found.not_stored.append(name)
         return found
 
+    def _is_safe(self, name: str, value: str, model_settings: Collection[str]) -> bool:
+        if _NUMBER_OR_SWITCH.fullmatch(value):
+            is_safe = name in self._read_by_app
+        else:
+            is_safe = value in model_settings and "@" not in value and "?" not in value  # a URL's login
+        return is_safe and self._secrets.scrub(value) == value
+
     def _note(self, name: str, value: str, reader: FrameType | None) -> None:
-        while reader is not None and reader.f_globals.get("__name__") in (
-            "os",
-            "collections.abc",
-            "_collections_abc",
-        ):
+        while reader is not None and reader.f_globals.get("__name__") in _MAPPING_MODULES:
             if reader.f_code.co_name in ("__iter__", "copy"):
                 return  # a copy of everything says nothing about what the app needs
             reader = reader.f_back
         self._read[name] = value
-        if (
-            reader is not None
-            and not reader.f_code.co_filename.startswith(_LIBRARIES)
-            and not _is_ours(reader)
-        ):
+        if reader is not None and is_app(reader):
             self._read_by_app.add(name)
-        if is_secret_variable(name, value):
+        if is_secret_variable(name, value) and name not in self._set_by_app:
             self._secrets.add(value, name)
 
 
-def restore(recorded: Environment, secrets: Secrets, given: Collection[str]) -> None:
+def in_dotenv_file(root: Path) -> dict[str, str]:
+    """An app may read the file without setting a variable, as pydantic-settings does."""
+    try:
+        text = (root / ".env").read_text(encoding="utf-8-sig", errors="replace")
+    except OSError:  # there is none, or it is a virtual environment
+        return {}
+    return {name: value for name, value in dotenv_values(stream=io.StringIO(text)).items() if value}
+
+
+def restore(recorded: Recording, secrets: Secrets, given: Collection[str]) -> list[Call]:
     """Recorded settings fill in for unset variables. Stand-ins replace keys, even real ones.
 
     Those `given` by the scenario stay: a variable such as SORT_KEY only sounds like a secret.
+    Gives back the calls, with each answer quoting a stand-in where it quoted a secret.
     """
-    for name, value in recorded.values.items():
-        os.environ.setdefault(name, value)
-    for name, shape in recorded.secrets.items():
-        filler = hashlib.sha256(name.encode()).hexdigest() * (shape.length // 64 + 1)
+    variables, stand_ins = recorded.environment, {}
+    for name, value in variables.values.items():
+        if name not in variables.secrets:
+            os.environ.setdefault(name, value)
+    for name, shape in variables.secrets.items():
+        mark = variables.values.get(name, marks.placeholder(name))
         if name not in given:
-            os.environ[name] = ((_OPENAI_PREFIX if shape.like_openai else "") + filler)[: shape.length]
-        secrets.add(os.environ[name], name)
+            os.environ[name] = _stand_in(mark, shape)
+        stand_ins[mark] = os.environ[name]
+        secrets.add_stand_in(os.environ[name], mark)
+
+    def stand_in_for(mark: str) -> str:
+        if mark not in stand_ins:
+            stand_ins[mark] = _stand_in(mark, _UNKNOWN_SHAPE)
+            secrets.add_stand_in(stand_ins[mark], mark)
+        return stand_ins[mark]
+
+    answers = marks.filled(
+        [[call.response, call.chunks, call.error] for call in recorded.calls], stand_in_for
+    )
+    return [
+        dataclasses.replace(call, response=response, chunks=chunks, error=error)
+        for call, (response, chunks, error) in zip(recorded.calls, answers, strict=True)
+    ]
 
 
-def with_stand_ins(recorded: Recording) -> list[Call]:
-    """The calls, with each answer quoting the restored key where it quoted the real one."""
-    keys = {name: os.environ[name] for name in recorded.environment.secrets}
-    if not keys:
-        return recorded.calls
-    calls = []
-    for call in recorded.calls:
-        response, chunks, error = with_variables_filled([call.response, call.chunks, call.error], keys)
-        calls.append(dataclasses.replace(call, response=response, chunks=chunks, error=error))
-    return calls
-
-
-def _is_safe(value: str, model_settings: Collection[str], is_read_by_app: bool) -> bool:
-    if _NUMBER_OR_SWITCH.fullmatch(value):
-        return is_read_by_app
-    return value in model_settings and "@" not in value and "?" not in value  # a URL may hold a login
-
-
-def _is_ours(frame: FrameType) -> bool:
-    return frame.f_globals.get("__name__", "").partition(".")[0] in ("agno_port", "harness")
+def _stand_in(mark: str, shape: SecretShape) -> str:
+    filler = hashlib.sha256((marks.variable_of(mark) or mark).encode()).hexdigest() * (shape.length // 64 + 1)
+    return ((_OPENAI_PREFIX if shape.like_openai else "") + filler)[: shape.length]

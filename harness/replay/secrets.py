@@ -1,123 +1,281 @@
-"""Keeping keys out of everything that is stored.
+"""Keeping keys out of everything that is stored or shown.
 
-A secret from the environment is replaced by its variable's name, so a replay under a stand-in key
-still matches. Any other is replaced by 24 bits of its hash: too few to find it from, and enough to
-tell two secrets apart.
+Scrubbing first learns every secret that a value gives away, and then replaces every copy of every
+secret known so far. Each distinct string is searched once, however often it occurs.
 """
 
 from __future__ import annotations
 
-import hashlib
-import os
 import re
-from collections.abc import Callable, Mapping
-from urllib.parse import quote
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
 
-from harness.values.frozen import Frozen, dicts_in, kind_of, map_text
-
-_SECRET_VARIABLE = re.compile(r"(^|_)(API)?(KEYS?|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)(_|$)", re.I)
-_SECRET_FIELD = re.compile(
-    r"(api[_-]?key|password|(access|auth|api)[_-]?token|secret[_-]?key|[_-]secret|^authorization)$", re.I
+from harness.replay import secret_pieces as pieces
+from harness.replay import secret_signs as signs
+from harness.replay.rekeying import Rekeying
+from harness.replay.secret_copies import Copies, decoded, encoded, within_base64
+from harness.replay.secret_marks import (
+    MARK,
+    OPENING,
+    as_masked,
+    fingerprint,
+    placeholder,
+    variable_of,
+    variables_named_in,
+    with_variables_filled,
 )
-# These names hold data as often as keys, so the value has to look random too.
-_MAYBE_SECRET_FIELD = re.compile(r"(key|token|secret|auth|credentials?)$", re.I)
-_LOOKS_RANDOM = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{16}")
-_KEY_PREFIXES = ("sk-", "tvly-", "xai-", "pplx-", "gsk_", "hf_", "ghp_", "github_pat_", "lsv2_", "AIza")
-# A key that gives itself away: by its provider's prefix, or by its place in a URL.
-_KEY_IN_TEXT = re.compile(
-    rf"(?<![A-Za-z0-9])(?:{'|'.join(_KEY_PREFIXES)})(?=[A-Za-z_-]*\d)[\w-]{{20,}}"
-    r"|(?i:(?<=[?&]apikey=)|(?<=[?&]api[_-]key=)|(?<=[?&]access_token=))[\w.~%+/-]{8,}",
-    re.ASCII,
-)
-_URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)([^\s/@<]{8,})(?=@)")
-_PLACEHOLDER = re.compile(r"<secret:([A-Za-z_]\w*)>")
+from harness.replay.secret_signs import is_secret_field, is_secret_option, is_secret_variable
+from harness.values.frozen import TAG, Frozen, kind_of, map_text
 
-# Shorter values, such as "test", would be replaced wherever the word occurs.
-_SHORTEST = 8
+__all__ = [
+    "Secrets",
+    "is_secret_field",
+    "is_secret_option",
+    "is_secret_variable",
+    "placeholder",
+    "variables_named_in",
+    "with_variables_filled",
+]
+
 # A variable that the app never asked for by name must look more like a key than "postgres" does.
 _SHORTEST_UNREAD = 16
 
 
-def is_secret_variable(name: str, value: str) -> bool:
-    is_setting = value.lower() in ("", "true", "false") or (value.isdigit() and len(value) < _SHORTEST)
-    return bool(_SECRET_VARIABLE.search(name)) and not is_setting and not _is_a_path(value)
-
-
-def is_secret_field(name: str, value: object) -> bool:
-    return isinstance(value, str) and len(value) >= _SHORTEST and bool(_SECRET_FIELD.search(name))
-
-
-def is_secret_option(name: str, value: str) -> bool:
-    """For what the user typed into `--input` or `--config`, where `token` seldom means a page's."""
-    looks_random = " " not in value.removeprefix("Bearer ") and _LOOKS_RANDOM.search(value)
-    return is_secret_field(name, value) or bool(looks_random and _MAYBE_SECRET_FIELD.search(name))
-
-
-def _with_evident_keys_replaced(text: str, replace: Callable[[str], str]) -> str:
-    if "=" in text or any(prefix in text for prefix in _KEY_PREFIXES):  # far quicker than the pattern
-        text = _KEY_IN_TEXT.sub(lambda found: replace(found[0]), text)
-    return _URL_PASSWORD.sub(lambda found: found[1] + replace(found[2]), text)
-
-
-def placeholder(variable: str) -> str:
-    return f"<secret:{variable}>"
-
-
-def variables_named_in(value: Frozen) -> set[str]:
-    names: set[str] = set()
-
-    def collect(text: str) -> str:
-        names.update(_PLACEHOLDER.findall(text))
-        return text
-
-    map_text(value, collect)
-    return names
-
-
-def with_variables_filled(value: Frozen, environ: Mapping[str, str]) -> Frozen:
-    return map_text(value, lambda text: _PLACEHOLDER.sub(lambda found: environ.get(found[1], found[0]), text))
-
-
 class Secrets:
-    def __init__(self, environ: Mapping[str, str]) -> None:
-        self._placeholders: dict[str, str] = {}
+    def __init__(self, environ: Mapping[str, str], patterns: Iterable[re.Pattern[str]] = ()) -> None:
+        self.patterns = list(patterns)
+        self._lock = threading.RLock()
+        self._marks: dict[str, str] = {}  # by the secret
+        self._stand_ins: set[str] = set()
+        self._copies: list[Copies] = []  # in the order learnt
+        self._rekeying = Rekeying(None, {})
+        self._listener: Callable[[str, str], None] = lambda value, mark: None
+        self._unnamed: Callable[[str], str] | None = None
+        self._searched: set[str] = set()
+        self._bytes: set[str] = set()  # the strings that are frozen bytes
+        self._cleaned: dict[str, tuple[int, str]] = {}  # each with the number of secrets known then
+        self.add_variables(environ)
+
+    def add(self, value: str, variable: str | None = None) -> None:
+        """A variable's name stands for its first value alone, and a value keeps its first name."""
+        if len(value) < signs.SHORTEST or OPENING in value:
+            return
+        with self._lock:
+            known, name = self._marks.get(value), placeholder(variable or "")
+            is_free = MARK.fullmatch(name) and name not in self._marks.values()
+            if is_free and not variable_of(known or "") and value not in self._stand_ins:
+                self._mark(value, name)
+            elif known is None:
+                self._mark(value, fingerprint(value))
+
+    def add_variables(self, environ: Mapping[str, str]) -> None:
         for name, value in sorted(environ.items()):
             if len(value) >= _SHORTEST_UNREAD and is_secret_variable(name, value):
                 self.add(value, name)
+        with self._lock:
+            for value in environ.values():
+                if "://" in value:  # the password in a DATABASE_URL
+                    self._search(value)
 
-    def add(self, value: str, variable: str | None = None) -> None:
-        if len(value) < _SHORTEST or "<secret" in value:
-            return
-        for spelling in (value, quote(value, safe="")):  # an error may quote the URL that carried it
-            if variable is not None:
-                self._placeholders[spelling] = placeholder(variable)
-            else:
-                self._placeholders.setdefault(spelling, _fingerprint(value))
+    def add_headers(self, headers: Mapping[Any, Any]) -> None:
+        """Learn the credentials among a request's or a response's headers."""
+        for name, values in headers.items():
+            for value in values if isinstance(values, (list, tuple)) else [values]:
+                for secret in signs.in_header(_as_text(name), _as_text(value)):
+                    self._add_found(secret, secret)
+
+    def add_stand_in(self, value: str, mark: str) -> None:
+        """A replay's value for what the recording has as `mark`."""
+        if len(value) >= signs.SHORTEST:
+            with self._lock:
+                self._stand_ins.add(value)
+                self._mark(value, mark)
+
+    def mark_of(self, value: str) -> str | None:
+        return self._marks.get(value)
+
+    def by_variable(self) -> dict[str, str]:
+        return {name: value for value, mark in self._marks.copy().items() if (name := variable_of(mark))}
+
+    def tell(self, listener: Callable[[str, str], None]) -> None:
+        """Call `listener` with each secret and its mark, known now or learnt later."""
+        with self._lock:
+            self._listener = listener
+            for value, mark in self._marks.items():
+                listener(value, mark)
+
+    def follow(self, rekeying: Rekeying) -> None:
+        with self._lock:
+            self._rekeying = rekeying
+            self._searched.clear()
+            self._cleaned.clear()
+
+    def rekeyed(self) -> dict[str, str]:
+        """What a candidate must inherit from its baseline."""
+        return dict(self._rekeying.pairs)
 
     def scrub(self, value: Frozen, unnamed: Callable[[str], str] | None = None) -> Frozen:
-        """`value` without the secrets known so far, nor those that it labels as secrets itself.
+        """`value` without the secrets known so far, nor those that it gives away itself.
 
-        `unnamed` gives the replacement for a key that is known only by its look.
+        `unnamed` gives the replacement for a secret that came from no variable.
         """
-        for node in dicts_in(value):
-            for name, field in node.items():
-                if is_secret_field(name, field) or (name == "value" and kind_of(node) == "secret"):
-                    self.add(field.removeprefix("Bearer "))
-        longest_first = sorted(self._placeholders.copy().items(), key=lambda entry: -len(entry[0]))
+        with self._lock:
+            if unnamed is not self._unnamed:
+                self._unnamed, self._cleaned = unnamed, {}
+            streams = self._learn(value)
+            spellings = [spelling for copies in self._copies for spelling in copies.spellings]
+            mended = ((items, pieces.mended(items, spellings)) for items in (streams if spellings else ()))
+            if replacements := {id(items): new for items, new in mended if new is not items}:
+                value = pieces.with_lists_replaced(value, replacements)
+            own = {mark for secret, mark in self._marks.items() if secret not in self._stand_ins}
+            if self._rekeying.pair(own, lambda: map_text(value, self._clean)):
+                self._cleaned.clear()
+            return map_text(value, self._clean)
 
-        def clean(text: str) -> str:
-            if len(text) < _SHORTEST:
-                return text
-            for secret, replacement in longest_first:
-                text = text.replace(secret, replacement)
-            return _with_evident_keys_replaced(text, unnamed or _fingerprint)
+    def _mark(self, value: str, mark: str) -> None:
+        if value not in self._marks:
+            self._copies.append(Copies(value))
+        elif self._marks[value] != mark:
+            self._cleaned.clear()
+        self._marks[value] = mark
+        self._listener(value, mark)
 
-        return map_text(value, clean)
+    def _learn(self, value: Frozen) -> list[list[Frozen]]:
+        """Gives back the lists in `value` that may be the pieces of a stream."""
+        texts, streams, chunks = [], {}, []
+        pending, seen = [value], set()
+        while pending:
+            node = pending.pop()
+            if isinstance(node, str):
+                if node not in self._searched:
+                    texts.append(node)
+            elif isinstance(node, (dict, list)) and id(node) not in seen:
+                seen.add(id(node))
+                pending += node
+                if isinstance(node, dict):
+                    pending += node.values()
+                    self._learn_fields(node, texts)
+                    if isinstance(node.get("chunks"), list) and "request" in node:
+                        chunks.append(node["chunks"])
+                elif pieces.may_be_a_stream(node):
+                    streams[id(node)] = node
+        # A key that is known whole explains its parts, so the longer texts come first.
+        whole = ["".join(texts.values()) for items in chunks for texts in pieces.texts_of(items).values()]
+        for text in (*(text for text in whole if not _repeats(text)), *sorted(texts, key=len, reverse=True)):
+            self._search(text)
+        return list((streams | {id(items): items for items in chunks}).values())
+
+    def _learn_fields(self, node: dict[str, Frozen], texts: list[str]) -> None:
+        if TAG in node and isinstance(held := node.get("value"), str):
+            if kind_of(node) == "secret":
+                self.add(held.removeprefix("Bearer "))
+            elif kind_of(node) in pieces.BYTES and held not in self._bytes:
+                self._bytes.add(held)
+                self._cleaned.pop(held, None)
+                texts.append(decoded(held))
+        for name, field in node.items():
+            if is_secret_field(name, field):
+                for secret in signs.in_credentials(field):
+                    self._add_found(secret, field, even_a_word=True)
+            elif name.endswith("headers") and isinstance(field, dict):
+                self.add_headers(field)
+
+    def _search(self, text: str) -> None:
+        if text in self._searched:
+            return
+        self._searched.add(text)
+        if len(text) < signs.SHORTEST or text in self._bytes:
+            return
+        if pieces.has_events(text):
+            for said in pieces.event_texts(text):
+                self._search(said)
+        for part in MARK.split(text)[::3]:
+            for found in (*signs.in_text(part), *(part[start:end] for start, end in self._matches(part))):
+                self._add_found(found, part)
+            for found in self._rekeying.recognised_in(part):
+                self._add_found(found, part)
+
+    def _add_found(self, found: str, text: str, *, even_a_word: bool = False) -> None:
+        if found in self._marks or (signs.is_a_word(found) and not even_a_word):
+            return
+        with self._lock:
+            if not any(copies.accounts_for(found, text) for copies in self._copies):
+                self.add(found)
+
+    def _matches(self, text: str) -> Iterator[tuple[int, int]]:
+        """Where the user's patterns find a secret: in their groups, if they have any."""
+        for pattern in self.patterns:
+            for found in pattern.finditer(text):
+                spans = map(found.span, range(1, pattern.groups + 1) or [0])
+                yield from ((start, end) for start, end in spans if end > start)
+
+    def _clean(self, text: str) -> str:
+        count, cleaned = self._cleaned.get(text, (-1, text))
+        if count == len(self._copies):
+            return cleaned
+        if count < 0 or text in self._bytes or self._is_touched(text, self._copies[count:]):
+            cleaned = self._cleaned_bytes(text) if text in self._bytes else self._replaced(text)
+        self._cleaned[text] = (len(self._copies), cleaned)
+        return cleaned
+
+    def _is_touched(self, text: str, by: list[Copies]) -> bool:
+        return pieces.has_events(text) or any(copies.may_be_in(text) for copies in by)
+
+    def _cleaned_bytes(self, text: str) -> str:
+        inside = decoded(text)
+        cleaned = self._replaced(inside)
+        return text if cleaned == inside else encoded(cleaned)
+
+    def _replaced(self, text: str) -> str:
+        if len(text) < signs.SHORTEST and not self.patterns:
+            return text
+        if self._copies and pieces.has_events(text):
+            text = pieces.with_events_mended(text, [one for all in self._copies for one in all.spellings])
+        present = [copies for copies in self._copies if copies.may_be_in(text)]
+        spellings = [(spelling, copies.value) for copies in present for spelling in copies.spellings]
+        # A secret's own spelling wins over the same text as another's encoding.
+        for spelling, value in sorted(spellings, key=lambda pair: (-len(pair[0]), pair[0] != pair[1])):
+            if spelling in text:
+                mark = self._written(value)
+                text = _between_marks(text, lambda part: part.replace(spelling, mark))  # noqa: B023
+        for copies in present:
+            text = within_base64(text, copies.in_base64, self._replaced)
+            mark = as_masked(self._marks[copies.value] if self._unnamed else self._written(copies.value))
+            text = _between_marks(text, lambda part: copies.with_remnants_replaced(part, mark))  # noqa: B023
+        return _between_marks(text, self._replaced_in_place)
+
+    def _replaced_in_place(self, text: str) -> str:
+        """What is too short or too plain to be looked for anywhere else."""
+        parts, done = [], 0
+        for start, end in sorted([*signs.places_in(text), *self._matches(text)]):
+            if end > done:
+                start = max(start, done)
+                parts += [text[done:start], self._written(text[start:end])]
+                done = end
+        return "".join([*parts, text[done:]]) if parts else text
+
+    def _written(self, value: str) -> str:
+        mark = self._marks.get(value) or fingerprint(value)
+        if value in self._stand_ins or variable_of(mark):
+            return mark
+        return self._unnamed(value) if self._unnamed else self._rekeying.pairs.get(mark, mark)
 
 
-def _fingerprint(secret: str) -> str:
-    return f"<secret #{hashlib.sha256(secret.encode(errors='replace')).hexdigest()[:6]}>"
+def _between_marks(text: str, change: Callable[[str], str]) -> str:
+    if OPENING not in text:
+        return change(text)
+    parts, done = [], 0
+    for found in MARK.finditer(text):
+        parts += [change(text[done : found.start()]), found[0]]
+        done = found.end()
+    return "".join([*parts, change(text[done:])])
 
 
-def _is_a_path(value: str) -> bool:
-    return os.sep in value and os.path.exists(value)
+def _repeats(text: str) -> bool:
+    """Whether it is one value that every chunk carries, such as an id."""
+    return text in (text + text)[1:-1]
+
+
+def _as_text(value: object) -> str:
+    return value.decode("latin-1") if isinstance(value, bytes) else str(value)

@@ -1,0 +1,54 @@
+"""What the app hears without making a call: the clock and chance."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+
+from harness.replay import zone
+from harness.replay.chance import Chance
+from harness.replay.clock import Clock, real_readings
+from harness.replay.lookups import Lookups
+from harness.replay.readings import Readings
+from harness.replay.recording import Call, Recording
+from harness.replay.strands import Strands, fresh_seed
+from harness.replay.tape import Tape
+from harness.trace import Place
+
+_NS = 10**9
+
+
+class Ambient:
+    """Creating one installs it. With no `recorded`, the run is a live one."""
+
+    def __init__(self, tape: Tape, locate: Callable[[], Place], recorded: Recording | None) -> None:
+        readings = _begun_now() if recorded is None else recorded.readings
+        self.lookups = Lookups()
+        self.strands = Strands(readings or Readings(), tape, locate, is_live=recorded is None)
+        self._chance = Chance(self.strands)
+        if readings is None:
+            return  # it was recorded without them, so the app gets the real clock and real chance
+        if recorded is not None and readings.zone:
+            zone.adopt(readings.zone, readings.start.get("time", 0) // _NS)
+        self.strands.install([] if recorded is None else recorded.calls)
+        Clock(self.strands).install(self.lookups)
+        self._chance.install(self.lookups)
+
+    def readings(self, calls: list[Call]) -> Readings:
+        """Of a live run whose recording holds `calls`."""
+        return dataclasses.replace(self.strands.readings, strands=self.strands.kept(calls))
+
+    def bookmark(self) -> Callable[[], None]:
+        """A function after which a replay reads and draws again what it does from now on."""
+        rewinds = [self.strands.bookmark(), self._chance.bookmark()]
+
+        def rewind() -> None:
+            for one in rewinds:
+                one()
+
+        return rewind
+
+
+def _begun_now() -> Readings:
+    start = real_readings()
+    return Readings(fresh_seed(), start, zone.local(start["time"] // _NS))

@@ -1,0 +1,75 @@
+"""The end of a child's output, for the message about its crash.
+
+The output is held in memory, never in a file. A child that dies cannot scrub it, so the child
+announces each secret down the same pipe as it learns it, and the parent scrubs with those.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import json
+import os
+import re
+import threading
+from typing import IO
+
+from harness.replay.secrets import Secrets
+
+_VARIABLE = "AGNO_PORT_LISTENER"
+_LINES_KEPT = 200  # far more than are shown, since a secret may span lines
+_LONGEST_LINE = 1 << 20
+_SECONDS_FOR_THE_REST = 2  # a process that has left the child's group may hold the pipe open
+
+
+class LastWords:
+    """The parent's side. The child gets `environ` as well as its other variables."""
+
+    def __init__(self) -> None:
+        self._tag = os.urandom(8).hex()
+        self.environ = {_VARIABLE: self._tag}
+        self._secrets = Secrets(os.environ)
+        self._lines: collections.deque[str] = collections.deque(maxlen=_LINES_KEPT)
+        self._reader: threading.Thread | None = None
+
+    def listen(self, pipe: IO[bytes]) -> None:
+        self._reader = threading.Thread(target=self._read, args=(pipe,), daemon=True)
+        self._reader.start()
+
+    def lines(self, count: int) -> list[str]:
+        """Call it once the child has ended."""
+        if self._reader is not None:
+            self._reader.join(_SECONDS_FOR_THE_REST)
+        text: str = self._secrets.scrub("".join(self._lines.copy()))
+        return text.splitlines()[-count:]
+
+    def _read(self, pipe: IO[bytes]) -> None:
+        with pipe:
+            while line := pipe.readline(_LONGEST_LINE):
+                said, tag, announcement = line.decode(errors="replace").partition(self._tag)
+                if said:
+                    self._lines.append(said)
+                if tag:
+                    with contextlib.suppress(ValueError):  # the child died while it wrote
+                        self._learn(**json.loads(announcement))
+
+    def _learn(self, value: str = "", mark: str = "", pattern: str | None = None) -> None:
+        if pattern is None:
+            self._secrets.add_stand_in(value, mark)
+        else:
+            self._secrets.patterns.append(re.compile(pattern))
+
+
+def announce(secrets: Secrets) -> None:
+    """The child's side. It does nothing in a live run, whose output is the user's terminal."""
+    tag = os.environ.pop(_VARIABLE, None)
+    if tag is None:
+        return
+    pipe = os.dup(2)  # the app may point standard error at a file
+
+    def say(**entry: str) -> None:
+        os.write(pipe, f"{tag}{json.dumps(entry)}\n".encode())
+
+    for pattern in secrets.patterns:
+        say(pattern=pattern.pattern)
+    secrets.tell(lambda value, mark: say(value=value, mark=mark))

@@ -1,0 +1,125 @@
+"""The forms that a known secret takes when it is quoted: escaped, encoded, masked or cut short."""
+
+from __future__ import annotations
+
+import base64
+import json
+import re
+from collections.abc import Callable, Iterable
+from urllib.parse import quote, quote_plus, unquote
+
+from harness.replay.secret_signs import looks_like_a_key
+
+_BASE64_RUN = re.compile(r"[A-Za-z0-9+/_-]{10,}={0,2}")
+_FROM_URL_SAFE, _TO_URL_SAFE = str.maketrans("-_", "+/"), str.maketrans("+/", "-_")
+
+_MASKED = re.compile(r"(?<![\w-])([\w-]*)(?:\*{3,}|\.{3,}|…|•{3,})([\w-]*)", re.ASCII)
+_VENDORS_PREFIX = re.compile(r"([A-Za-z]{2,7}\d{0,2}[_-])*")
+_SHOWN = 4  # of a masked key's own characters; fewer could be anything
+_CUT_FROM = 16
+
+
+class Copies:
+    def __init__(self, value: str) -> None:
+        self.value = value
+        escaped, encoded = json.dumps(value)[1:-1], quote(value, safe="", errors="surrogatepass")
+        spellings = [
+            value,
+            unquote(value),
+            encoded,
+            re.sub(r"%[0-9A-F]{2}", lambda found: found[0].lower(), encoded),
+            quote(value, errors="surrogatepass"),
+            quote_plus(value, errors="surrogatepass"),
+            escaped,
+            escaped.replace("/", "\\/"),
+            json.dumps(escaped)[1:-1],
+            json.dumps(value, ensure_ascii=False)[1:-1],
+            repr(value)[1:-1],
+        ]
+        self.spellings = list(dict.fromkeys(spellings))
+        self.in_base64 = base64_traces(value)
+        self._is_key = len(value) >= _CUT_FROM and looks_like_a_key(value)
+        self._public = len(_VENDORS_PREFIX.match(value)[0])  # type: ignore[index]
+        self._ends = (value[:_SHOWN], value[-2:]) if self._is_key else ()
+
+    def may_be_in(self, text: str) -> bool:
+        if any(trace in text for trace in (*self.spellings, *self.in_base64)):
+            return True
+        if self._is_key and self.value[:_CUT_FROM] in text:
+            return True
+        return _has_a_mask(text) and any(end in text for end in self._ends)
+
+    def with_remnants_replaced(self, text: str, mark: str) -> str:
+        """Those that a vendor or an app leaves of a key, as in `sk-ab***wxyz` and `key[:20]`."""
+        if not self._is_key:
+            return text
+
+        def masked(found: re.Match[str]) -> str:
+            head, tail = found.groups()
+            shown = max(len(head) - min(self._public, 2 * _SHOWN), 0) + len(tail)
+            is_ours = self.value.startswith(head) and self.value.endswith(tail) and shown >= _SHOWN
+            return mark if is_ours else found[0]
+
+        def cut(found: re.Match[str]) -> str:
+            return mark if self.value.startswith(found[0]) else found[0]
+
+        text = _MASKED.sub(masked, text) if _has_a_mask(text) else text
+        if self.value[:_CUT_FROM] in text:
+            text = re.sub(rf"{re.escape(self.value[:_CUT_FROM])}(?:[\w+/-]|\.(?=\w))*", cut, text, flags=re.A)
+        return text
+
+    def accounts_for(self, found: str, text: str) -> bool:
+        """Whether what looks like a key of its own in `text` is only a copy of this one, or a part."""
+        if any(found in spelling and spelling in text for spelling in self.spellings):
+            return True
+        return self._is_key and len(found) >= _CUT_FROM and self.value.startswith(found)
+
+
+def masked(value: str) -> str:
+    return f"{value[:7]}***{value[-_SHOWN:]}"
+
+
+def base64_traces(value: str) -> list[str]:
+    """What any base64 text that holds `value` contains, wherever in it the value begins."""
+    raw, traces = _bytes(value), []
+    for shift, shared in enumerate((0, 2, 3)):  # the characters that the bytes before it have a part in
+        trace = base64.b64encode(bytes(shift) + raw).decode()[shared : (shift + len(raw)) * 4 // 3]
+        traces += [trace, trace.translate(_TO_URL_SAFE)]
+    return list(dict.fromkeys(traces))
+
+
+def within_base64(text: str, traces: Iterable[str], change: Callable[[str], str]) -> str:
+    """`text` with `change` applied to the contents of each base64 run that has one of the `traces`."""
+    present = [trace for trace in traces if trace in text]
+
+    def changed(found: re.Match[str]) -> str:
+        run = found[0]
+        if any(trace in run for trace in present):
+            for start in range(4):  # the run may begin with the end of a word or a path
+                inside = decoded(run[start:])
+                if (new := change(inside)) != inside:
+                    return run[:start] + encoded(new)
+        return run
+
+    return _BASE64_RUN.sub(changed, text) if present else text
+
+
+def decoded(run: str) -> str:
+    digits = run.rstrip("=").translate(_FROM_URL_SAFE)
+    digits = digits[:-1] if len(digits) % 4 == 1 else digits
+    return base64.b64decode(digits + "==").decode(errors="surrogateescape")
+
+
+def encoded(text: str) -> str:
+    return base64.b64encode(_bytes(text)).decode()
+
+
+def _bytes(text: str) -> bytes:
+    try:
+        return text.encode(errors="surrogateescape")
+    except UnicodeEncodeError:  # a lone surrogate that came from no byte
+        return text.encode(errors="surrogatepass")
+
+
+def _has_a_mask(text: str) -> bool:
+    return "***" in text or "..." in text or "…" in text or "•••" in text

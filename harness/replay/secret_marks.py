@@ -1,0 +1,89 @@
+"""What is written in a secret's place, and putting a value back there.
+
+A secret from a variable is marked with its name. Any other is marked with 48 bits of its hash, so
+that two different values never read the same.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Callable, Mapping
+
+from harness.replay.secret_copies import base64_traces, masked, within_base64
+from harness.values.frozen import Frozen, map_text
+
+OPENING = "<secret"
+MARK = re.compile(r"<secret(:[A-Za-z_][\w.-]*| #[0-9a-f]+)( masked)?>")
+_UNNAMED = "<secret #"
+_IN_BASE64 = base64_traces(OPENING)
+
+
+def placeholder(variable: str) -> str:
+    return f"<secret:{variable}>"
+
+
+def fingerprint(secret: str) -> str:
+    return f"<secret #{hashlib.sha256(secret.encode(errors='surrogatepass')).hexdigest()[:12]}>"
+
+
+def as_masked(mark: str) -> str:
+    return f"{mark[:-1]} masked>"
+
+
+def whole(found: re.Match[str]) -> str:
+    """The mark of the secret itself, for a match of `MARK`."""
+    return f"{OPENING}{found[1]}>"
+
+
+def variable_of(mark: str) -> str | None:
+    return mark[len(OPENING) + 1 : -1] if mark.startswith(f"{OPENING}:") else None
+
+
+def has_unnamed_mark(text: str) -> bool:
+    return any(trace in text for trace in (_UNNAMED, *base64_traces(_UNNAMED)))
+
+
+def marked_texts(value: Frozen) -> list[str]:
+    """The strings in `value` that hold a mark, in order; base64 is decoded."""
+    texts: dict[str, None] = {}
+
+    def collect(text: str) -> str:
+        texts[text] = None
+        return ""  # a change, so that base64 is decoded only once
+
+    _map_marked(value, collect)
+    return list(texts)
+
+
+def variables_named_in(value: Frozen) -> set[str]:
+    marks = {whole(found) for text in marked_texts(value) for found in MARK.finditer(text)}
+    return {name for name in map(variable_of, marks) if name}
+
+
+def with_variables_filled(value: Frozen, environ: Mapping[str, str]) -> Frozen:
+    return filled(value, lambda mark: environ.get(variable_of(mark) or ""))
+
+
+def filled(value: Frozen, value_of: Callable[[str], str | None]) -> Frozen:
+    def fill(found: re.Match[str]) -> str:
+        secret = value_of(whole(found))
+        if secret is None:
+            return found[0]
+        return masked(secret) if found[2] else secret
+
+    return _map_marked(value, lambda text: MARK.sub(fill, text))
+
+
+def _map_marked(value: Frozen, change: Callable[[str], str]) -> Frozen:
+    done: dict[str, str] = {}
+
+    def if_marked(text: str) -> str:
+        return change(text) if OPENING in text else text
+
+    def anywhere(text: str) -> str:
+        if text not in done:
+            done[text] = if_marked(within_base64(text, _IN_BASE64, if_marked))
+        return done[text]
+
+    return map_text(value, anywhere)

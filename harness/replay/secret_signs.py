@@ -1,0 +1,141 @@
+"""How a secret gives itself away: by the name that it goes under, or by its look."""
+
+from __future__ import annotations
+
+import base64
+import functools
+import os
+import re
+from collections.abc import Iterator
+
+SHORTEST = 8  # a shorter value, such as "test", would be replaced wherever the word occurs
+
+_SECRET_VARIABLE = re.compile(
+    r"(^|_)(API|ACCESS|SECRET|AUTH|APP|PG)?(KEYS?|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?)(_|$)"
+    r"|_(PASS|PWD|PAT)$",
+    re.I,
+)
+_SECRET_NAME = (
+    r"(?:api|secret|access|private|subscription)[_-]?key|passw(?:or)?d|passphrase|[_-]secret"
+    r"|(?:access|auth|api|refresh|session|security|bearer|private)[_-]?token"
+)
+_SECRET_FIELD = re.compile(rf"({_SECRET_NAME}|^(proxy-)?authorization)$", re.I)
+# These names hold data as often as keys, so the value has to look random too.
+_MAYBE_SECRET_FIELD = re.compile(r"(key|token|secret|auth|credentials?)$", re.I)
+_SECRET_HEADER = re.compile(r"(^|[_-])(key|token|secret|auth|signature|credentials?)$", re.I)
+_ORDINARY_HEADER = re.compile(r"idempotency|websocket|cache|page|next|continuation", re.I)
+_LOOKS_RANDOM = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{16}")
+_SCHEME = re.compile(r"(bearer|token|basic|apikey|key|bot) +", re.I)
+
+_KEY_PREFIXES = ("sk-", "tvly-", "xai-", "pplx-", "gsk_", "hf_", "ghp_", "github_pat_", "lsv2_", "AIza")
+_PREFIXED = re.compile(
+    rf"(?<![A-Za-z0-9])(?:{'|'.join(_KEY_PREFIXES)})(?=[A-Za-z_-]*\d)[\w-]{{20,}}", re.ASCII
+)
+_VALUE = r"[\w.~%+/-]{7,}[\w~%+/-](?:=+(?!\w))?"
+_PARAMETER = re.compile(rf"(?:[?&]|&amp;|\\u0026)([\w-]{{2,40}})=({_VALUE})", re.ASCII)
+_MAYBE_SECRET_PARAMETER = re.compile(
+    r"(\w+-)*(key|token|sig|sign|signature|secret|auth|credential|jwt|pwd)|app_?(id|key)|[a-z]+_key|ak", re.I
+)
+_URL_PASSWORD = re.compile(r"://[^\s:/@]*:([^\s/@<]{8,})@")
+# As in a JSON body, a printed dict or a dump of headers.
+_LABELLED = re.compile(rf"""(?:{_SECRET_NAME})\\?["']? ?[:=] ?b?\\?["']?({_VALUE})""", re.I | re.ASCII)
+_LABEL_WORDS = ("key", "passw", "passphrase", "secret", "token")
+_AUTHORIZATION = re.compile(rf"\b(Bearer|Basic) ({_VALUE})", re.ASCII)
+_SHORTEST_PARAMETER = 10
+_LONGEST_WORD = 15
+
+
+def is_secret_variable(name: str, value: str) -> bool:
+    is_setting = value.lower() in ("", "true", "false") or (value.isdigit() and len(value) < SHORTEST)
+    return bool(_SECRET_VARIABLE.search(name)) and not is_setting and not _is_a_path(value)
+
+
+def is_secret_field(name: str, value: object) -> bool:
+    return isinstance(value, str) and len(value) >= SHORTEST and _names_a_secret(name)
+
+
+def is_secret_option(name: str, value: str) -> bool:
+    """For what the user typed into `--input` or `--config`, where `token` seldom means a page's."""
+    looks_random = " " not in value.removeprefix("Bearer ") and _LOOKS_RANDOM.search(value)
+    return is_secret_field(name, value) or bool(looks_random and _MAYBE_SECRET_FIELD.search(name))
+
+
+def is_a_word(value: str) -> bool:
+    """Such as the password "postgres", which says nothing about the other places where it occurs."""
+    return len(value) <= _LONGEST_WORD and value.isalpha()
+
+
+def looks_like_a_key(value: str) -> bool:
+    if " " in value or ("/" in value and re.search(r"\.[a-z]\w{1,6}$", value)):  # a file in a bucket
+        return False
+    has_digits = any(map(str.isdigit, value))
+    is_mixed = has_digits if any(map(str.isalpha, value)) else len(value) > _LONGEST_WORD
+    return len(value) >= _SHORTEST_PARAMETER and (is_mixed or (value.isalpha() and not is_a_word(value)))
+
+
+def in_credentials(value: str) -> list[str]:
+    """The secret in a field's or a header's value, without a scheme such as `Bearer`."""
+    scheme = _SCHEME.match(value)
+    if scheme is None:
+        return [value]
+    rest = value[scheme.end() :]
+    return (scheme[1].lower() == "basic" and _in_basic_auth(rest)) or [rest]
+
+
+def in_header(name: str, value: str) -> list[str]:
+    if name.lower() in ("cookie", "set-cookie"):
+        cookies = value.split(";")[: 1 if name.lower() == "set-cookie" else None]
+        return list(filter(looks_like_a_key, (cookie.partition("=")[2].strip('" ') for cookie in cookies)))
+    if _names_a_secret(name) or (_SECRET_HEADER.search(name) and not _ORDINARY_HEADER.search(name)):
+        return in_credentials(value)
+    return []
+
+
+def in_text(text: str) -> Iterator[str]:
+    """Each `in` test saves running a pattern, which takes far longer."""
+    if any(prefix in text for prefix in _KEY_PREFIXES):
+        yield from _PREFIXED.findall(text)
+    yield from (text[start:end] for start, end in places_in(text))
+    lowered = text.lower()
+    if any(word in lowered for word in _LABEL_WORDS):
+        yield from (key for key in _LABELLED.findall(text) if looks_like_a_key(key) and not _is_code(key))
+    if "Bearer " in text or "Basic " in text:
+        for scheme, value in _AUTHORIZATION.findall(text):
+            yield from _in_basic_auth(value) if scheme == "Basic" else filter(looks_like_a_key, [value])
+
+
+def places_in(text: str) -> Iterator[tuple[int, int]]:
+    """Where a URL holds a secret."""
+    if "://" in text and "@" in text:
+        yield from (found.span(1) for found in _URL_PASSWORD.finditer(text))
+    if "=" in text:
+        for found in _PARAMETER.finditer(text):
+            name, value = found.groups()
+            if _names_a_secret(name) or (_MAYBE_SECRET_PARAMETER.fullmatch(name) and looks_like_a_key(value)):
+                yield found.span(2)
+
+
+@functools.lru_cache(maxsize=4096)
+def _names_a_secret(name: str) -> bool:
+    return bool(_SECRET_FIELD.search(name))
+
+
+def _in_basic_auth(encoded: str) -> list[str]:
+    try:
+        user, colon, password = base64.b64decode(encoded, validate=True).decode().partition(":")
+    except ValueError:
+        return []
+    if not colon or not (user + password).isprintable():
+        return []
+    # Some vendors take the key as the user's name. A password too weak to look for goes with its encoding.
+    secret = password or user
+    return [secret if len(secret) >= SHORTEST and not is_a_word(secret) else encoded]
+
+
+def _is_code(value: str) -> bool:
+    """As in `api_key=settings.s3_key`, which a coding agent writes all day."""
+    return bool(re.fullmatch(r"[a-z_][a-z_\d]{0,14}(\.[A-Za-z_][A-Za-z_\d]{0,14})+", value))
+
+
+def _is_a_path(value: str) -> bool:
+    return os.sep in value and os.path.exists(value)
