@@ -45,7 +45,7 @@ def _measure(order: Order, rounds: Rounds, scratch: Path) -> Figures:
     rounds.rehearse(trace.load(order.checked_trace))
     figures.timed = "graph run" if entry.is_graph else "whole call"
     figures.call_seconds = rounds.call_seconds()
-    with internals.cheap_seams():
+    with internals.cheap_seams(follows_threads=rounds.follows_threads()):
         figures.latency = latency.time_rounds(rounds, order.seconds, scratch)
         try:
             figures.peak_bytes = memory.peak_bytes(rounds, scratch)

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
 import functools
+import itertools
 import os
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest.mock import patch
 
@@ -15,7 +19,7 @@ from agno_port import checkpoint
 from harness.engines import stage
 from harness.engines import target as targets
 from harness.engines.job import Job
-from harness.replay import functions, models, tools
+from harness.replay import functions, lanes, models, tools
 from harness.replay.player import Player
 from harness.replay.tape import Codec, Request
 from harness.trace import Place
@@ -23,6 +27,14 @@ from harness.values.frozen import Frozen
 
 MEMORY_SAVERS = (InMemorySaver, checkpoint.InMemorySaver)
 _UNWATCHED_LOOKUP = type(os.environ).__getitem__
+_UNFOLLOWED_STARTS = [
+    (owner, name, getattr(owner, name))
+    for owner, name in (
+        (threading.Thread, "start"),
+        (ThreadPoolExecutor, "submit"),
+        (asyncio.BaseEventLoop, "create_task"),
+    )
+]
 
 
 def stage_with(player: type[Player], job: Job, locate: Callable[[], Place]) -> stage.Stage:
@@ -31,15 +43,33 @@ def stage_with(player: type[Player], job: Job, locate: Callable[[], Place]) -> s
 
 
 @contextmanager
-def cheap_seams() -> Iterator[None]:
-    """Requests hold the app's own objects, unfrozen, and nobody watches the environment."""
+def cheap_seams(*, follows_threads: bool) -> Iterator[None]:
+    """Requests hold the app's own objects, unfrozen, and nobody watches the environment.
+
+    LangGraph starts more threads and tasks than our engine, so they are followed only if they must be.
+    """
     with (
+        ExitStack() as unfollowed,
         patch.object(models, "_request", _model_request),
         patch.multiple(tools, freeze_argument=_as_is, Codec=_NoCodec),
         patch.multiple(functions, freeze_argument=_as_is, freeze_handle=_as_is, Codec=_NoCodec),
         patch.object(type(os.environ), "__getitem__", _UNWATCHED_LOOKUP),
     ):
+        for owner, name, original in () if follows_threads else _UNFOLLOWED_STARTS:
+            unfollowed.enter_context(patch.object(owner, name, original))
         yield
+
+
+def bookmark_lanes() -> Callable[[], None]:
+    """A function after which threads are numbered again as they are from now on."""
+    counts = {lane: next(counter) for lane, counter in lanes._counters.items()}
+
+    def rewind() -> None:
+        lanes._counters.clear()
+        lanes._counters.update({lane: itertools.count(count) for lane, count in counts.items()})
+
+    rewind()
+    return rewind
 
 
 def threads(saver: Any) -> list[Any]:

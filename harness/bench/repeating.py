@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import threading
 from collections.abc import Callable
 from typing import Any
 
-from langchain_core.runnables.config import var_child_runnable_config
-
 from harness.bench import internals
+from harness.compare.mapping import Port
+from harness.replay import lanes
 from harness.replay.ambient import Ambient
-from harness.replay.strands import running_task
+from harness.replay.strands import running_config, running_task
 from harness.trace import Place
 
 
 class Repeater:
-    def __init__(self, ambient: Ambient) -> None:
+    def __init__(self, ambient: Ambient, by_calls: Callable[[], Place], port: Port) -> None:
+        """`by_calls` names a task that took no reading."""
+        self._by_calls = by_calls
+        self._original_node = functools.cache(port.original_node)
         self._ambient = ambient
         self._recorded: dict[tuple[Any, ...], list[Place]] = {}
         tasks = [(one.place, one.send) for one in ambient.strands.readings.strands.values() if one.place]
@@ -27,12 +31,13 @@ class Repeater:
         self._claims: dict[tuple[Any, ...], dict[Any, Place]] = {}
         self._claiming = threading.Lock()
         self._savers: list[Any] = []
-        ambient.strands.locate = self._locate
+        self._locate_with(self._locate)
         self.begin_here()
 
     def begin_here(self) -> None:
         """Each round starts from this moment."""
         self._rewind = self._ambient.bookmark()
+        self._rewind_lanes = internals.bookmark_lanes()
         self._claims_before = {task: dict(claims) for task, claims in self._claims.items()}
         self._threads_before = {
             thread for saver in self._find_savers() for thread in internals.threads(saver)
@@ -47,11 +52,17 @@ class Repeater:
     def rewind(self, locate: Callable[[], Place] | None = None) -> None:
         self._rewind()
         self._claims = {task: dict(claims) for task, claims in self._claims_before.items()}
-        self._ambient.strands.locate = locate or self._locate
+        self._locate_with(locate or self._locate)
+        self._rewind_lanes()
         # A thread's id that the app draws is the same in every round, and must still name a new thread.
         for saver in self._savers:
             for thread in set(internals.threads(saver)) - self._threads_before:
                 saver.delete_thread(thread)
+
+    def _locate_with(self, locate: Callable[[], Place]) -> None:
+        self._ambient.strands.locate = locate
+        if self._ambient.strands.follows_threads():
+            lanes.count(locate)
 
     def _find_savers(self) -> list[Any]:
         if not self._ambient.strands.readings.strands:
@@ -60,13 +71,14 @@ class Repeater:
 
     def _locate(self) -> Place:
         """A task takes the first recorded place of its step, node and Send that no other task has taken."""
-        task = running_task()
+        step, node, send = running_task()
+        task = (step, node and self._original_node(node), send)
         places = self._recorded.get(task)
         if not places:
-            return Place([0])
+            return self._by_calls()
         if len(places) == 1:
             return places[0]
-        identity = internals.identity_of_task(var_child_runnable_config.get())
+        identity = internals.identity_of_task(running_config())
         with self._claiming:
             claims = self._claims.setdefault(task, {})
             return claims.setdefault(identity, places[min(len(claims), len(places) - 1)])

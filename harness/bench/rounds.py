@@ -37,7 +37,9 @@ class Rounds:
         self._stage = internals.stage_with(PreparedPlayer, job, self._observer.locate)
         assert isinstance(self._stage.tape, PreparedPlayer)
         self._player = self._stage.tape
-        self._repeater = Repeater(self._stage.ambient)
+        self._repeater = Repeater(
+            self._stage.ambient, self._player.locate, self._stage.scenario.settings.port
+        )
         self._input: Any = None
         self._result: Any = None
         self._error: BaseException | None = None
@@ -56,6 +58,9 @@ class Rounds:
 
     def call_seconds(self) -> float:
         return waited_seconds(self._player.rehearsed_calls())
+
+    def follows_threads(self) -> bool:
+        return self._stage.ambient.strands.follows_threads()
 
     def prepare(self) -> None:
         self._player.prepare_round()

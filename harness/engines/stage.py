@@ -51,8 +51,7 @@ class Stage:
             self.tape = Recorder(self.secrets, locate)
         else:
             recorded = recording.load(self.scenario.recording_path)
-            is_baseline = job.target is None and not job.takeover
-            self.secrets.follow(Rekeying(self._as_recorded(recorded), None if is_baseline else {}))
+            self.secrets.follow(Rekeying(self._as_recorded(recorded), None if job.answers_misses else {}))
             calls = environment.restore(recorded, self.secrets, self.scenario.settings.env)
             os.environ.update(dict.fromkeys(_TRACING_SWITCHES, "false"))
             self.tape = Player(calls, self.secrets, locate)

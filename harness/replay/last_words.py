@@ -11,8 +11,10 @@ import contextlib
 import json
 import os
 import re
+import sys
 import threading
-from typing import IO
+from pathlib import Path
+from typing import IO, Self
 
 from harness.replay.secrets import Secrets
 
@@ -23,23 +25,36 @@ _SECONDS_FOR_THE_REST = 2  # a process that has left the child's group may hold 
 
 
 class LastWords:
-    """The parent's side. The child gets `environ` as well as its other variables."""
+    """The parent's side, as a context manager around the child's life.
 
-    def __init__(self) -> None:
+    The child gets `environ` among its variables. It writes to the descriptor `pipe` or, except on
+    Windows, opens `path`, which is a named pipe.
+    """
+
+    def __init__(self, path: Path) -> None:
         self._tag = os.urandom(8).hex()
         self.environ = {_VARIABLE: self._tag}
         self._secrets = Secrets(os.environ)
         self._lines: collections.deque[str] = collections.deque(maxlen=_LINES_KEPT)
-        self._reader: threading.Thread | None = None
-
-    def listen(self, pipe: IO[bytes]) -> None:
-        self._reader = threading.Thread(target=self._read, args=(pipe,), daemon=True)
+        if sys.platform == "win32":
+            reading, self.pipe = os.pipe()
+        else:
+            os.mkfifo(path)
+            reading = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # or it would wait for a writer
+            self.pipe = os.open(path, os.O_WRONLY)
+            os.set_blocking(reading, True)
+        self._reader = threading.Thread(target=self._read, args=(os.fdopen(reading, "rb"),), daemon=True)
         self._reader.start()
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        os.close(self.pipe)
+
     def lines(self, count: int) -> list[str]:
-        """Call it once the child has ended."""
-        if self._reader is not None:
-            self._reader.join(_SECONDS_FOR_THE_REST)
+        """Call it after the `with` block."""
+        self._reader.join(_SECONDS_FOR_THE_REST)
         text: str = self._secrets.scrub("".join(self._lines.copy()))
         return text.splitlines()[-count:]
 

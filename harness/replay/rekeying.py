@@ -35,6 +35,19 @@ class Rekeying:
             words = {word for pattern in _WORDS for word in pattern.findall(text)} | {text}
             yield from sorted(word for word in words if fingerprint(word) in self._recorded)
 
+    def rewritten(self, text: str) -> str:
+        """A seam may have scrubbed part of a request before its key was paired."""
+
+        def rewrite(found: re.Match[str]) -> str:
+            mark = whole(found)
+            return (
+                found[0]
+                if mark in self._recorded
+                else found[0].replace(mark[:-1], self.pairs.get(mark, mark)[:-1])
+            )
+
+        return MARK.sub(rewrite, text) if self.pairs else text
+
     def pair(self, own: Collection[str], scrubbed: Callable[[], Frozen]) -> bool:
         """Whether any of this run's `own` marks has just found its recorded one."""
         new = {mark for mark in own if variable_of(mark) is None} - self._recorded - self.pairs.keys()
@@ -49,8 +62,8 @@ class Rekeying:
                 ones, others = ({pair[side] for pair in differing} - self.pairs.keys() for side in (0, 1))
                 if len(ones) == len(others) == len(differing) and ones <= new and others <= free:
                     for one, other in differing:
-                        # Both ways, so that the old value cannot pass for the new one.
-                        self.pairs |= {one: other, other: one}
+                        # The old value gives up its mark, so that it cannot pass for the new one.
+                        self.pairs |= {one: other, other: fingerprint(other)}
                     break
         return len(self.pairs) > before
 

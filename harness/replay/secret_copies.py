@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from urllib.parse import quote, quote_plus, unquote
 
 from harness.replay.secret_signs import looks_like_a_key
@@ -14,6 +14,7 @@ _BASE64_RUN = re.compile(r"[A-Za-z0-9+/_-]{10,}={0,2}")
 _FROM_URL_SAFE, _TO_URL_SAFE = str.maketrans("-_", "+/"), str.maketrans("+/", "-_")
 
 _MASKED = re.compile(r"(?<![\w-])([\w-]*)(?:\*{3,}|\.{3,}|…|•{3,})([\w-]*)", re.ASCII)
+_REMNANT = re.compile(r"[\w.*…•-]{7,}", re.ASCII)
 _VENDORS_PREFIX = re.compile(r"([A-Za-z]{2,7}\d{0,2}[_-])*")
 _SHOWN = 4  # of a masked key's own characters; fewer could be anything
 _CUT_FROM = 16
@@ -67,6 +68,16 @@ class Copies:
         if self.value[:_CUT_FROM] in text:
             text = re.sub(rf"{re.escape(self.value[:_CUT_FROM])}(?:[\w+/-]|\.(?=\w))*", cut, text, flags=re.A)
         return text
+
+    def spans_in(self, text: str) -> Iterator[tuple[int, int]]:
+        for spelling in self.spellings:
+            yield from (found.span() for found in re.finditer(re.escape(spelling), text))
+        for found in _BASE64_RUN.finditer(text):
+            if any(trace in found[0] for trace in self.in_base64):
+                yield found.span()
+        for found in _REMNANT.finditer(text):
+            if self.with_remnants_replaced(found[0], "") != found[0]:
+                yield found.span()
 
     def accounts_for(self, found: str, text: str) -> bool:
         """Whether what looks like a key of its own in `text` is only a copy of this one, or a part."""

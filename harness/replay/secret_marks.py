@@ -16,7 +16,15 @@ from harness.values.frozen import Frozen, map_text
 OPENING = "<secret"
 MARK = re.compile(r"<secret(:[A-Za-z_][\w.-]*| #[0-9a-f]+)( masked)?>")
 _UNNAMED = "<secret #"
-_IN_BASE64 = base64_traces(OPENING)
+
+
+def _traces(text: str) -> list[str]:
+    """In base64, once or twice: bytes may hold Basic authentication."""
+    once = base64_traces(text)
+    return list(dict.fromkeys([*once, *(trace for one in once for trace in base64_traces(one))]))
+
+
+_IN_BASE64 = _traces(OPENING)
 
 
 def placeholder(variable: str) -> str:
@@ -41,7 +49,7 @@ def variable_of(mark: str) -> str | None:
 
 
 def has_unnamed_mark(text: str) -> bool:
-    return any(trace in text for trace in (_UNNAMED, *base64_traces(_UNNAMED)))
+    return any(trace in text for trace in (_UNNAMED, *_traces(_UNNAMED)))
 
 
 def marked_texts(value: Frozen) -> list[str]:
@@ -50,7 +58,7 @@ def marked_texts(value: Frozen) -> list[str]:
 
     def collect(text: str) -> str:
         texts[text] = None
-        return ""  # a change, so that base64 is decoded only once
+        return text
 
     _map_marked(value, collect)
     return list(texts)
@@ -78,12 +86,10 @@ def filled(value: Frozen, value_of: Callable[[str], str | None]) -> Frozen:
 def _map_marked(value: Frozen, change: Callable[[str], str]) -> Frozen:
     done: dict[str, str] = {}
 
-    def if_marked(text: str) -> str:
-        return change(text) if OPENING in text else text
-
     def anywhere(text: str) -> str:
         if text not in done:
-            done[text] = if_marked(within_base64(text, _IN_BASE64, if_marked))
+            inner = within_base64(text, _IN_BASE64, anywhere)
+            done[text] = change(inner) if OPENING in inner else inner
         return done[text]
 
     return map_text(value, anywhere)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import bisect
 import itertools
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from harness.replay.secret_copies import decoded, encoded
 from harness.values.frozen import TAG, Frozen, kind_of
 
 Path = tuple[str | int, ...]
+Find = Callable[[str], Iterable[tuple[int, int]]]  # where a text holds secrets
 
 BYTES = ("bytes", "bytearray")
 _DEEPEST = 6  # reaches the arguments of a tool call in a chunk's message
@@ -49,24 +50,24 @@ def event_texts(body: str) -> list[str]:
     return ["".join(parts[index] for index in indexes) for indexes in _by_field(parts)]
 
 
-def mended(items: list[Frozen], secrets: Collection[str]) -> list[Frozen]:
+def mended(items: list[Frozen], find: Find) -> list[Frozen]:
     """`items` itself, if no secret is split between them."""
     result = items
     for path, texts in texts_of(items).items():
         pieces = list(texts.values())
         if has_events(body := "".join(pieces)):
-            pieces = _cut_like(pieces, with_events_mended(body, secrets))
-        for (index, old), new in zip(texts.items(), _moved(pieces, secrets), strict=True):
+            pieces = _cut_like(pieces, with_events_mended(body, find))
+        for (index, old), new in zip(texts.items(), _moved(pieces, find), strict=True):
             if new != old:
                 result = list(items) if result is items else result
                 result[index] = _with_leaf(result[index], path, new)
     return result
 
 
-def with_events_mended(body: str, secrets: Collection[str]) -> str:
+def with_events_mended(body: str, find: Find) -> str:
     parts = _JSON_STRING.split(body)
     for indexes in _by_field(parts):
-        for index, piece in zip(indexes, _moved([parts[index] for index in indexes], secrets), strict=True):
+        for index, piece in zip(indexes, _moved([parts[index] for index in indexes], find), strict=True):
             parts[index] = piece
     return "".join(parts)
 
@@ -88,15 +89,11 @@ def with_lists_replaced(value: Frozen, replacements: dict[int, Frozen]) -> Froze
     return rebuilt(value)
 
 
-def _moved(pieces: list[str], secrets: Collection[str]) -> list[str]:
+def _moved(pieces: list[str], find: Find) -> list[str]:
     text, ends = "".join(pieces), list(itertools.accumulate(map(len, pieces)))
-    for secret in secrets:
-        start = text.find(secret)
-        while start >= 0:
-            end = start + len(secret)
-            for index in range(bisect.bisect_right(ends, start), bisect.bisect_left(ends, end)):
-                ends[index] = end
-            start = text.find(secret, end)
+    for start, end in sorted(find(text)):
+        for index in range(bisect.bisect_right(ends, start), bisect.bisect_left(ends, end)):
+            ends[index] = end
     return [text[start:end] for start, end in itertools.pairwise([0, *ends])]
 
 

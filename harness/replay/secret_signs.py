@@ -31,7 +31,7 @@ _KEY_PREFIXES = ("sk-", "tvly-", "xai-", "pplx-", "gsk_", "hf_", "ghp_", "github
 _PREFIXED = re.compile(
     rf"(?<![A-Za-z0-9])(?:{'|'.join(_KEY_PREFIXES)})(?=[A-Za-z_-]*\d)[\w-]{{20,}}", re.ASCII
 )
-_VALUE = r"[\w.~%+/-]{7,}[\w~%+/-](?:=+(?!\w))?"
+_VALUE = r"[\w.~%+/!@:$-]{7,}[\w~%+/-](?:=+(?!\w))?"
 _PARAMETER = re.compile(rf"(?:[?&]|&amp;|\\u0026)([\w-]{{2,40}})=({_VALUE})", re.ASCII)
 _MAYBE_SECRET_PARAMETER = re.compile(
     r"(\w+-)*(key|token|sig|sign|signature|secret|auth|credential|jwt|pwd)|app_?(id|key)|[a-z]+_key|ak", re.I

@@ -124,8 +124,7 @@ class Secrets:
             if unnamed is not self._unnamed:
                 self._unnamed, self._cleaned = unnamed, {}
             streams = self._learn(value)
-            spellings = [spelling for copies in self._copies for spelling in copies.spellings]
-            mended = ((items, pieces.mended(items, spellings)) for items in (streams if spellings else ()))
+            mended = ((items, pieces.mended(items, self._spans)) for items in streams)
             if replacements := {id(items): new for items, new in mended if new is not items}:
                 value = pieces.with_lists_replaced(value, replacements)
             own = {mark for secret, mark in self._marks.items() if secret not in self._stand_ins}
@@ -210,6 +209,13 @@ class Secrets:
                 spans = map(found.span, range(1, pattern.groups + 1) or [0])
                 yield from ((start, end) for start, end in spans if end > start)
 
+    def _spans(self, text: str) -> Iterator[tuple[int, int]]:
+        """Where `text` holds a secret in any form."""
+        yield from (*signs.places_in(text), *self._matches(text))
+        for copies in self._copies:
+            if copies.may_be_in(text):
+                yield from copies.spans_in(text)
+
     def _clean(self, text: str) -> str:
         count, cleaned = self._cleaned.get(text, (-1, text))
         if count == len(self._copies):
@@ -230,8 +236,9 @@ class Secrets:
     def _replaced(self, text: str) -> str:
         if len(text) < signs.SHORTEST and not self.patterns:
             return text
-        if self._copies and pieces.has_events(text):
-            text = pieces.with_events_mended(text, [one for all in self._copies for one in all.spellings])
+        text = self._rekeying.rewritten(text)
+        if pieces.has_events(text):
+            text = pieces.with_events_mended(text, self._spans)
         present = [copies for copies in self._copies if copies.may_be_in(text)]
         spellings = [(spelling, copies.value) for copies in present for spelling in copies.spellings]
         # A secret's own spelling wins over the same text as another's encoding.

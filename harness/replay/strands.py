@@ -12,7 +12,6 @@ in a replay, gets a strand of its own, so that it cannot shift what the task rea
 
 from __future__ import annotations
 
-import asyncio
 import copy
 import datetime
 import os
@@ -21,29 +20,25 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar, copy_context
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
 
 from langchain_core.runnables.config import var_child_runnable_config
 
-from harness.replay import threads
-from harness.replay.app_code import is_app
+from harness.replay import lanes, threads
 from harness.replay.readings import Readings, Strand, derived
 from harness.replay.recording import Call
 from harness.replay.tape import Tape
 from harness.trace import Place
 
 _OUTSIDE = "outside"
-_STARTED = " ~"  # between a strand's key and the number of a thread that it started
+_IN_LANE = " ~"  # between a strand's key and the lane of a thread that it started
 
 _ENGINES = ("langgraph", "agno_port")
 _REDUCING = ("langgraph.channels", "agno_port.state.channels")
 _BUILDING_STATE = (("langgraph.graph.state", "_coerce_state"), ("agno_port.graph.plan", "read"))
-_STARTING = ("asyncio", "concurrent", "threading", __name__.partition(".")[0])
-# A pool's own workers, what the loop starts by itself, and a task that only Python 3.11 makes.
-_NOT_THE_APPS_START = ("_adjust_thread_count", "_run", "wait_for")
 _SKETCH_DEPTH = 4
 _SKETCHED_ITEMS = 8
 
@@ -58,7 +53,6 @@ class Cursor:
     task: str | None = None  # the label of the task that it lies in
     address: tuple[int, ...] = ()  # and that task's address
     is_task: bool = False
-    started: int = 0
     uuids: int = 0
     clocks: dict[str, Any] = field(default_factory=dict)
     generators: dict[str, Any] = field(default_factory=dict)
@@ -69,7 +63,8 @@ class Cursor:
         return "" if self.has_own_seed else self.key
 
 
-_branch: ContextVar[Cursor | None] = ContextVar("branch", default=None)
+_body: ContextVar[Cursor | None] = ContextVar("body", default=None)
+_starters_config: ContextVar[Any] = ContextVar("starters_config", default=None)
 
 
 class Strands:
@@ -87,9 +82,14 @@ class Strands:
     def install(self, recorded: list[Call]) -> None:
         self._call_keys = {id(call.place): _key_of_call(index) for index, call in enumerate(recorded)}
         self._follow_calls()
-        # A benchmark times replays, so a replay follows threads only for an app that needs it.
-        if self.is_live or any(_STARTED in key for key in self.readings.strands):
-            self._follow_threads()
+        if self.follows_threads():
+            lanes.count(self.locate)
+            threads.carry(_body)
+            threads.carry(_starters_config, running_config)
+
+    def follows_threads(self) -> bool:
+        """A benchmark times replays, so a replay does it only for an app that needs it."""
+        return self.is_live or any(_IN_LANE in key for key in self.readings.strands)
 
     def current(self) -> Cursor:
         caller, frame = sys._getframe(), sys._getframe(1)
@@ -124,9 +124,9 @@ class Strands:
             root, space, rest = key.partition(" ")
             if root in names or root not in bodies:
                 kept[names.get(root, root) + space + rest] = copy.deepcopy(strand)
-        # A task that only starts threads takes nothing itself, but a benchmark must know it.
-        has_branches = any(" " in key for key in kept)
-        return dict(sorted((self._tasks | kept if has_branches else kept).items()))
+        # A task may take nothing but in its threads, and a benchmark must know it all the same.
+        has_lanes = any(_IN_LANE in key for key in kept)
+        return dict(sorted((self._tasks | kept if has_lanes else kept).items()))
 
     def bookmark(self) -> Callable[[], None]:
         """A function that takes every strand back to where it is now."""
@@ -138,9 +138,13 @@ class Strands:
         return rewind
 
     def _running(self) -> Cursor:
-        place, branch = self.locate(), _branch.get()
-        if branch is not None and place.task in (None, branch.task):
-            return branch
+        place, body = self.locate(), _body.get()
+        cursor = body if body is not None and place.task in (None, body.task) else self._of_task(place)
+        # A tool call's id is left out: the tool's body has a strand of its own.
+        lane = ".".join(str(step) for step in lanes.of(place) if isinstance(step, int))
+        return self._beside(cursor, f"{cursor.key}{_IN_LANE}{lane}") if lane else cursor
+
+    def _of_task(self, place: Place) -> Cursor:
         key = place.task or _OUTSIDE
         if key not in self._cursors:
             cursor = Cursor(key, self.readings.seed, False, place.task, tuple(place.address[:-1]), True)
@@ -151,8 +155,7 @@ class Strands:
 
     def _beside(self, parent: Cursor, key: str) -> Cursor:
         if key not in self._cursors:
-            suffix = key.removeprefix(parent.key)
-            seed = derived(parent.seed, suffix) >> 65 if parent.has_own_seed else parent.seed
+            seed = self._own_seed(key) if parent.has_own_seed else parent.seed
             self._cursors.setdefault(key, Cursor(key, seed, parent.has_own_seed, parent.task, parent.address))
         return self._cursors[key]
 
@@ -173,12 +176,12 @@ class Strands:
 
         @contextmanager
         def in_own_strand(call: Call) -> Iterator[None]:
-            token = _branch.set(self._of_call(call))
+            token = _body.set(self._of_call(call))
             try:
                 with live(call):
                     yield
             finally:
-                _branch.reset(token)
+                _body.reset(token)
 
         self._tape.live = in_own_strand  # type: ignore[method-assign]
 
@@ -186,44 +189,26 @@ class Strands:
         with self.lock:
             key = self._call_keys.setdefault(id(call.place), _key_of_call(len(self._call_keys)))
             if key not in self._cursors:
-                seed = self.readings.strands.get(key, Strand()).seed
-                seed = fresh_seed() if seed is None else seed
-                self._cursors[key] = Cursor(key, seed, True, call.place.task, tuple(call.place.address[:-1]))
+                address = tuple(call.place.address[:-1])
+                self._cursors[key] = Cursor(key, self._own_seed(key), True, call.place.task, address)
             return self._cursors[key]
 
-    def _follow_threads(self) -> None:
-        create_task = asyncio.BaseEventLoop.create_task
-
-        def create_in_own_strand(loop: Any, coroutine: Any, **options: Any) -> Any:
-            if options.get("context") is None and (cursor := self._started_by_app()):
-                options["context"] = copy_context()
-                options["context"].run(_branch.set, cursor)
-            return create_task(loop, coroutine, **options)
-
-        asyncio.BaseEventLoop.create_task = create_in_own_strand  # type: ignore[method-assign, assignment]
-        threads.carry(_branch, lambda: self._started_by_app() or _branch.get())
-
-    def _started_by_app(self) -> Cursor | None:
-        frame: FrameType | None = sys._getframe(2)
-        while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] in _STARTING:
-            if frame.f_code.co_name in _NOT_THE_APPS_START:
-                return None
-            frame = frame.f_back
-        if frame is None or not is_app(frame):
-            return None
-        parent = self._running()
-        with self.lock:
-            parent.started += 1
-            return self._beside(parent, f"{parent.key}{_STARTED}{parent.started}")
+    def _own_seed(self, key: str) -> int:
+        seed = self.readings.strands.get(key, Strand()).seed
+        return fresh_seed() if seed is None else seed
 
 
 def fresh_seed() -> int:
     return int.from_bytes(os.urandom(8)) >> 1
 
 
+def running_config() -> Any:
+    return var_child_runnable_config.get() or _starters_config.get() or {}
+
+
 def running_task() -> tuple[Any, Any, int | None]:
     """The step, the node and the position among the step's Sends, as both engines publish them."""
-    metadata = (var_child_runnable_config.get() or {}).get("metadata", {})
+    metadata = running_config().get("metadata", {})
     path = metadata.get("langgraph_path", ())
     position = path[1] if len(path) > 1 and isinstance(path[1], int) else None
     return metadata.get("langgraph_step"), metadata.get("langgraph_node"), position

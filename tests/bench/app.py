@@ -1,12 +1,18 @@
 """A small app for the measuring tests, which copy it to a folder of their own."""
 
+import datetime
 import functools
 import itertools
 import operator
+import random
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, TypedDict
 
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
 from langgraph.types import Send
 
@@ -14,6 +20,8 @@ HELD_BYTES = 2_000_000
 ANSWER_ITEMS = 20_000
 
 _serial = itertools.count()
+_generator = random.Random()
+_saver = InMemorySaver()
 
 
 class State(TypedDict, total=False):
@@ -51,6 +59,25 @@ def build():
 def with_subgraph():
     inner = StateGraph(State).add_node("only", lambda _: {"notes": [1]}).add_edge(START, "only").compile()
     return StateGraph(State).add_node("inner", inner).add_edge(START, "inner").compile()
+
+
+def reads(state):
+    return {"notes": [datetime.datetime.now(), time.perf_counter(), random.random(), _generator.random()]}
+
+
+def reads_in_threads(state):
+    with ThreadPoolExecutor(2) as pool:
+        return {"notes": list(pool.map(lambda _: [time.time(), uuid.uuid4()], range(2)))}
+
+
+def timely_entry():
+    """Two turns on a new thread of a saver that outlives the call, then a run without one."""
+    builder = StateGraph(State).add_node(reads).add_node(reads_in_threads).add_edge(START, "reads")
+    builder.add_conditional_edges("reads", lambda _: [Send("reads_in_threads", {})] * 2)
+    config = {"configurable": {"thread_id": str(uuid.uuid4())}}
+    return [
+        builder.compile(checkpointer=saver).invoke({"notes": []}, config) for saver in (_saver, _saver, None)
+    ]
 
 
 def failing_entry():

@@ -72,6 +72,13 @@ def test_the_audit_sees_a_subgraph_that_was_compiled_before_it():
     assert (figures.failure, figures.latency.rounds >= 5) == (None, True)
 
 
+def test_an_app_that_reads_the_clock_and_draws_is_measured_on_both_engines():
+    recorded("app:timely_entry")
+    measurement = measure(check(Path("case"), None), seconds=0.01)
+    for figures in (measurement.baseline, measurement.candidate):
+        assert (figures.failure, figures.latency.rounds >= 5) == (None, True)
+
+
 def test_an_app_that_skips_its_work_once_warm_gets_no_figures():
     figures = baseline_figures(recorded("app:cached_entry"))
     assert "a repeated run differs from the checked one" in figures.failure

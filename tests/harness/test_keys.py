@@ -1,9 +1,12 @@
 """No key is stored or printed, and an expired one destroys nothing."""
 
+import base64
 import json
+import re
 
 import pytest
 
+from harness.verdict import Status
 from tests.harness.project import Project
 
 VENDOR_KEY = "made/up+vendor=key"
@@ -53,3 +56,44 @@ def test_an_expired_key_does_not_replace_a_good_recording(project, target):
         assert project.trace().error["raises"] == "PermissionError"
     if target == "swallowing":  # the failure that it always has needs no flag
         assert project.run("record", "s", VENDOR_API_KEY=VENDOR_KEY).code == 0
+
+
+def hand_out_keys(project, tail):
+    project.write("late.env", f"LATE_API_KEY=lateValue0123456789{tail}\r\n")
+    project.write(".env", f"UNSET_TOKEN=unsetValue0123456789{tail}\n")
+    project.write("key.txt", f"fileValue0123456789{tail}")
+
+
+@pytest.fixture(scope="module")
+def leaky(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("leaky"), "leaky")
+    project.write("s/scenario.toml", "target = 'x'\nsecrets = ['customer (C-\\d+)']\n")
+    hand_out_keys(project, "wxyz")
+    project.record("leaky:graph", input=EMPTY)
+    return project
+
+
+def test_no_copy_of_a_key_is_stored_however_it_came_or_went(leaky):
+    stored = "".join(leaky.files().values())
+    for _ in range(2):  # Basic authentication inside bytes is encoded twice
+        runs = re.findall(r"[A-Za-z0-9+/]{16,}={0,2}", stored)
+        stored += " ".join(str(base64.b64decode(run + "==")) for run in runs if len(run.rstrip("=")) % 4 != 1)
+    stored += "".join(chunk["message"]["content"] for chunk in leaky.calls()[1].chunks)
+
+    assert re.findall(r"Value|wxyz|lateVa|known0|90210|chosen-by", stored) == []
+    assert "app:<secret:LATE_API_KEY>" in stored and "<secret:LATE_API_KEY masked>" in stored
+
+
+def test_it_replays_under_longer_keys_from_the_same_files(leaky):
+    hand_out_keys(leaky, "-another-and-longer")
+    verdict = leaky.judge()
+
+    assert verdict.baseline is not None and verdict.status is not Status.STALE, verdict.finding
+
+
+def test_a_port_that_puts_another_value_into_a_password_field_diverges(leaky):
+    hand_out_keys(leaky, "wxyz")
+    leaky.write("port.py", leaky.read("leaky.py").replace("chosen-by-app", "chosen-by-port"))
+    result = leaky.run("check", "s", "--candidate", "port.py:graph")
+
+    assert result.code == 1 and "password" in result.output and "chosen-by" not in result.output

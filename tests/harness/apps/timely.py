@@ -17,6 +17,7 @@ from time import perf_counter
 from typing import Annotated, TypedDict
 
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
@@ -124,7 +125,8 @@ async def gathered():
 
 def spreads(state):
     with ThreadPoolExecutor(4) as pool:
-        return {"facts": {"threads": list(pool.map(slowly, range(4))), "tasks": asyncio.run(gathered())}}
+        threads = [*pool.map(slowly, range(4)), *RunnableLambda(slowly).batch([0, 1, 2])]
+    return {"facts": {"threads": threads, "tasks": asyncio.run(gathered())}}
 
 
 @tool
