@@ -13,6 +13,8 @@ from typing import Any
 
 from harness.errors import BadInput
 
+_OUR_FOLDERS = [Path(__file__).resolve().parents[2] / package for package in ("harness", "agno_port")]
+
 
 def split(reference: str) -> tuple[str, str | None]:
     """The module or file, and the attribute if there is one."""
@@ -82,6 +84,7 @@ def explain(error: BaseException) -> str:
         frame
         for frame in traceback.extract_tb(error.__traceback__)
         if Path(frame.filename).is_relative_to(Path.cwd()) and "site-packages" not in frame.filename
+        if not any(Path(frame.filename).is_relative_to(folder) for folder in _OUR_FOLDERS)
     ]
     where = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {error}{where}"

@@ -59,16 +59,16 @@ class Observer:
         (found[0].stores if found else self.stores).append(put)
 
     def noting_emits(self, write: Callable[[Any], None]) -> Callable[[Any], None]:
-        """`write`, a run's stream writer, which may be its caller's and so be watched already."""
+        """`write`, a run's stream writer, which may pass events on to its caller's."""
 
         def watched(event: Any) -> None:
-            if found := _current_task():
-                frames = traceback.walk_stack(sys._getframe())
-                is_in_a_call = any(frame.f_code.co_filename == tape.__file__ for frame, _ in frames)
+            callers = [frame.f_code for frame, _ in traceback.walk_stack(sys._getframe(1))]
+            if watched.__code__ not in callers and (found := _current_task()):
+                is_in_a_call = any(code.co_filename == tape.__file__ for code in callers)
                 (found[0].calls_emit if is_in_a_call else found[0].emits).append(freeze(event))
             write(event)
 
-        return write if getattr(write, "__code__", None) is watched.__code__ else watched
+        return watched
 
     def watch_class(self, cls: Any, engine: str, outline: Callable[[Any], Outline]) -> None:
         """Record each run of a graph of class `cls`."""

@@ -28,7 +28,8 @@ def observe(observer: Observer) -> None:
         unfinished = next_step(run)
         if unfinished is not None and (watch := current_watch()):
             tasks = run.machine.tasks
-            run.stream_writer = observer.noting_emits(run.stream_writer)
+            if not watch.run.steps:
+                run.stream_writer = observer.noting_emits(run.stream_writer)
             watch.tasks_due(run.machine.step, lambda: [_view(task) for task in tasks])
         return unfinished
 

@@ -31,11 +31,12 @@ def observe(observer: Observer) -> None:
     tick, after_tick, leave = PregelLoop.tick, PregelLoop.after_tick, PregelLoop._suppress_interrupt
 
     def watched_tick(loop: Any) -> bool:
-        configurable = loop.config["configurable"]
-        runtime = configurable[_RUNTIME]
-        configurable[_RUNTIME] = runtime.override(stream_writer=observer.noting_emits(runtime.stream_writer))
+        if (watch := current_watch()) and not watch.run.steps:
+            runtime = loop.config["configurable"][_RUNTIME]
+            writer = observer.noting_emits(runtime.stream_writer)
+            loop.config["configurable"][_RUNTIME] = runtime.override(stream_writer=writer)
         has_tasks = tick(loop)
-        if has_tasks and (watch := current_watch()):
+        if has_tasks and watch:
             keys, tasks = set(watch.graph.stream_channels_list), loop.tasks
             watch.tasks_due(
                 loop.step,
