@@ -1,29 +1,35 @@
-"""Versioned JSON documents, made to be read in a pull request.
-
-A long value that occurs more than once is written in full the first time, as
-`{"$": "keep", "as": NAME, "value": ...}`, and after that as `{"$": "same", "as": NAME}`.
-"""
+"""Versioned JSON documents, made to be read in a pull request, and the limits on any file."""
 
 from __future__ import annotations
 
 import dataclasses
+import functools
+import itertools
 import json
 import os
 import re
-from collections import Counter
+import types
+import typing
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from harness.errors import BadInput, first_problem
-from harness.values.frozen import TAG, Digests, Frozen
+from harness.values import packing
+from harness.values.frozen import DEEPEST, Frozen, is_deeper_than
 
 Document = TypeVar("Document")
 
-_SHARED_FROM = 200  # characters; a shorter value is easier to read repeated than referred to
-_NAME_LENGTH = 16
+_MIB = 2**20
+LARGEST_FILE = 256 * _MIB
+DEEPEST_FILE = 2 * DEEPEST  # a value at its limit, inside 15 graphs that call each other
+# A small file can stand for a great deal, so what it is built into has limits too.
+MOST_SPLICED = 4096 * _MIB
+MOST_RECORDS = 2_000_000  # steps, tasks, calls and the like
+_ITEMS_A_RECORD = 20  # of a plain list, for about the same cost
+
 _LIST_OF_NUMBERS = re.compile(r"\[\n([-+.,e\d\s]+)\]")  # put on one line; no JSON string holds a line break
 
 
@@ -40,32 +46,44 @@ def plain(value: Any) -> Frozen:
 
 
 def dumps(kind: str, version: int, body: Mapping[str, Frozen]) -> str:
-    document = {"format": f"agno-port {kind}", "version": version, **_with_sharing(dict(body))}
+    """Refuses what `load` would refuse for its depth or its splices."""
+    check_nesting(f"the {kind}", dict(body), DEEPEST_FILE)
+    document = {"format": f"agno-port {kind}", "version": version, **packing.pack(dict(body))}
     text = json.dumps(document, ensure_ascii=False, indent=1, allow_nan=False)
+    _check_splices(f"the {kind}", text)
     return _LIST_OF_NUMBERS.sub(lambda found: f"[{' '.join(found[1].split())}]", text) + "\n"
 
 
 def load(path: Path, kind: str, version: int, shape: type[Document]) -> Document:
-    kept: dict[str, Frozen] = {}
-
-    def resolve(node: dict[str, Frozen]) -> Frozen:
-        if node.get(TAG) == "keep":
-            kept[node["as"]] = node["value"]
-        return kept[node["as"]] if node.get(TAG) in ("keep", "same") else node
-
+    text = read_text(path)
     try:
-        document = json.loads(read_text(path), object_hook=resolve)
-    except ValueError as error:
+        _check_splices(path, text)
+        document = json.loads(text, object_hook=packing.Unpacker())
+    except json.JSONDecodeError as error:
         raise BadInput(f"{path}: cut short or not valid JSON: {error}") from error
-    except (KeyError, TypeError, RecursionError) as error:
-        raise BadInput(f"{path}: damaged: a shared value is missing or the nesting is too deep") from error
+    except RecursionError as error:
+        raise too_deep(path, DEEPEST_FILE) from error
+    except (LookupError, TypeError, ValueError) as error:
+        raise BadInput(f"{path}: damaged: a shared value is missing or malformed") from error
     if not isinstance(document, dict) or document.get("format") != f"agno-port {kind}":
         raise BadInput(f"{path}: not an agno-port {kind}")
     check_version(path, document.get("version"), version)
+    check_nesting(path, document, DEEPEST_FILE)
+    if _count_records(document, shape, {}) > MOST_RECORDS:
+        raise BadInput(f"{path}: stands for more than the limit of {MOST_RECORDS:,} steps, tasks and calls")
     try:
         return TypeAdapter(shape).validate_python(document)
     except ValidationError as error:
         raise BadInput(f"{path}: damaged: {first_problem(error)}") from error
+
+
+def check_nesting(source: Path | str, value: Any, limit: int = DEEPEST) -> None:
+    if is_deeper_than(limit, value):
+        raise too_deep(source, limit)
+
+
+def too_deep(source: Path | str, limit: int = DEEPEST) -> BadInput:
+    return BadInput(f"{source}: nested deeper than the limit of {limit} levels")
 
 
 def check_version(path: Path, found: Any, supported: int) -> None:
@@ -79,7 +97,11 @@ def check_version(path: Path, found: Any, supported: int) -> None:
 
 def read_text(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        _check_size(path, path.stat().st_size)
+        with path.open(encoding="utf-8-sig") as file:
+            text = "".join(itertools.islice(iter(lambda: file.read(_MIB), ""), LARGEST_FILE // _MIB + 1))
+        _check_size(path, len(text))  # a pipe has no size until it is read
+        return text
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
@@ -87,7 +109,7 @@ def read_text(path: Path) -> str:
 
 
 def write_files(texts: Mapping[Path, str]) -> None:
-    """Replace the files only once all of them are safely on disk."""
+    """Replace the files only once all of them are safely on disk, and small enough to be read again."""
     drafts = {path: path.with_name(f".{path.name}.{os.getpid()}.tmp") for path in texts}
     try:
         for path, draft in drafts.items():
@@ -96,6 +118,7 @@ def write_files(texts: Mapping[Path, str]) -> None:
             with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
                 file.write(texts[path])
                 file.flush()
+                _check_size(path, file.tell())
                 os.fsync(file.fileno())
         for path, draft in drafts.items():
             draft.replace(path)
@@ -112,31 +135,41 @@ def _is_default(field: dataclasses.Field[Any], value: Any) -> bool:
     return type(value) is type(field.default) and bool(value == field.default)
 
 
-def _with_sharing(document: Frozen) -> Frozen:
-    digests = Digests()
-    uses: Counter[str] = Counter()
+def _check_size(path: Path, size: int) -> None:
+    if size > LARGEST_FILE:
+        raise BadInput(f"{path}: larger than the limit of {LARGEST_FILE // _MIB} MiB")
 
-    def count(value: Frozen) -> None:
-        if digests.size(value) >= _SHARED_FROM:
-            uses[digests.of(value)] += 1
-            if uses[digests.of(value)] == 1 and isinstance(value, (dict, list)):
-                for part in value.values() if isinstance(value, dict) else value:
-                    count(part)
 
-    written: set[str] = set()
+def _check_splices(source: Path | str, text: str) -> None:
+    json.loads(text, object_hook=(tally := packing.Tally()))
+    if tally.bytes > MOST_SPLICED:
+        raise BadInput(
+            f"{source}: its repeated parts come to more than the limit of {MOST_SPLICED // _MIB} MiB"
+        )
 
-    def write(value: Frozen) -> Frozen:
-        digest = digests.of(value)
-        if not uses[digest]:
-            return value
-        if digest in written:
-            return {TAG: "same", "as": digest[:_NAME_LENGTH]}
-        written.add(digest)
-        if isinstance(value, dict):
-            value = {key: write(part) for key, part in value.items()}
-        elif isinstance(value, list):
-            value = [write(part) for part in value]
-        return {TAG: "keep", "as": digest[:_NAME_LENGTH], "value": value} if uses[digest] > 1 else value
 
-    count(document)
-    return write(document)
+def _count_records(value: Frozen, shape: Any, counted: dict[tuple[int, Any], int]) -> int:
+    """How many objects validation would build. It copies a shared part once for each path to it."""
+    if shape is Any or not isinstance(value, (dict, list)):
+        return 0
+    if (id(value), shape) not in counted:
+        inner = typing.get_args(shape)
+        parts: list[tuple[Frozen, Any]] = []
+        own = 1
+        if typing.get_origin(shape) in (typing.Union, types.UnionType, typing.Annotated):
+            own, parts = 0, [(value, arm) for arm in inner]
+        elif inner:
+            items = value.values() if isinstance(value, dict) else value
+            own = len(value) // _ITEMS_A_RECORD
+            parts = [] if inner[-1] is Any else [(item, inner[-1]) for item in items]
+        elif isinstance(value, dict):
+            parts = [(value.get(name), held) for name, held in _shapes_of_fields(shape).items()]
+        counted[id(value), shape] = own + sum(_count_records(part, held, counted) for part, held in parts)
+    return counted[id(value), shape]
+
+
+@functools.cache
+def _shapes_of_fields(shape: Any) -> dict[str, Any]:
+    if isinstance(shape, type) and issubclass(shape, BaseModel):
+        return {name: field.annotation for name, field in shape.model_fields.items()}
+    return typing.get_type_hints(shape) if dataclasses.is_dataclass(shape) else {}

@@ -1,22 +1,27 @@
-"""Where two values differ. Digests decide; DeepDiff explains."""
+"""Where two values differ. Digests decide, so only the parts that differ are opened."""
 
 from __future__ import annotations
 
+import itertools
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from harness.values.freeze import freeze
-from harness.values.frozen import TAG, Digests, Frozen, class_of, dicts_in, kind_of
+from harness.values.freeze import Freezer
+from harness.values.frozen import TAG, Digests, Frozen, Visited, class_of, dicts_in, fields_of, kind_of
 from harness.values.ids import canonical
 
 MISSING: Frozen = {TAG: "missing value"}
 
-Path = Sequence[str | int]
+Path = tuple[str | int, ...]
+
+# Shared parts can make a small value longer, written out, than any memory.
+_LONGEST_SHOWN = 100_000  # characters; a string is never cut
+_MOST_REOPENED = 20_000  # items
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Difference:
     """One place where two values differ, or where they could not be compared."""
 
@@ -29,6 +34,9 @@ class Difference:
         relation = "!=" if self.compared else "cannot be compared with"
         return f"{self.path or '(value)'}: {show(self.left)} {relation} {show(self.right)}"
 
+    def __repr__(self) -> str:
+        return f"<Difference {self}>"
+
 
 def differences(a: Any, b: Any) -> list[Difference]:
     """Every difference between `a` and `b`; empty when they are the same.
@@ -36,72 +44,91 @@ def differences(a: Any, b: Any) -> list[Difference]:
     Types count, so 1, 1.0 and True differ. The order of dict keys does not, nor does the text of
     message and tool-call ids. A value that cannot be inspected, such as a generator, is never the same.
     """
-    left, right = canonical(freeze(a)), canonical(freeze(b))
-    return frozen_differences(left, right, Digests()) or not_comparable(left)
+    freezer = Freezer()
+    left, right = canonical(freezer.freeze(a)), canonical(freezer.freeze(b))
+    if kind_of(left) == kind_of(right) == "dataclass":  # a port's state class has a name of its own
+        left, right = ({TAG: left[TAG], **fields_of(side)} for side in (left, right))
+    return list(_Comparison(Digests(), lists_opaque=_has_opaque(left)).of(left, right, ()))
 
 
 def frozen_differences(left: Frozen, right: Frozen, digests: Digests) -> list[Difference]:
-    """The same for values that are already in canonical form."""
-    if digests.of(left) == digests.of(right):
-        return []
-    from deepdiff import DeepDiff
-
-    tree = DeepDiff(
-        left,
-        right,
-        view="tree",
-        ignore_private_variables=False,
-        threshold_to_diff_deeper=0,
-        zip_ordered_iterables=True,
-    )
-    paths = {
-        _shared_part(left, right, level.path(output_format="list"))
-        for kind in tree.values()
-        for level in kind
-    }
-    # DeepDiff takes some unequal values, such as 0.0 and -0.0, as equal; then the whole value is shown.
-    ordered = sorted(paths or [()], key=lambda path: [(isinstance(part, str), part) for part in path])
-    return [Difference(_spell(path), _at(left, path), _at(right, path)) for path in ordered]
+    """The same for values that are already in canonical form. `not_comparable` lists the rest."""
+    found = _Comparison(digests, lists_opaque=False).of(left, right, ())
+    return [Difference(one.path, one.left, one.right) for one in found]
 
 
 def not_comparable(value: Frozen) -> list[Difference]:
-    if not any(kind_of(node) == "opaque" for node in dicts_in(value)):
-        return []
-    return [Difference(_spell(path), node, node, compared=False) for path, node in _opaque_parts(value, ())]
+    return list(_opaque_parts(value, (), Visited())) if _has_opaque(value) else []
 
 
 def show(value: Frozen) -> str:
     """A frozen value, written much as Python would write the original."""
-    if isinstance(value, list):
-        return f"[{', '.join(map(show, value))}]"
-    if isinstance(value, str):
-        return json.dumps(value, ensure_ascii=False)
-    if not isinstance(value, dict):
-        return repr(value)
-    if value == MISSING:
-        return "(missing)"
-    if TAG not in value:
-        return "{" + ", ".join(f"{show(key)}: {show(item)}" for key, item in value.items()) + "}"
-    fields = ", ".join(f"{name}={show(item)}" for name, item in value.items() if name != TAG)
-    return f"{class_of(value) or kind_of(value)}({fields})"
+    pieces: list[str] = []
+    length = 0
+    for piece in _pieces(value):
+        if length > _LONGEST_SHOWN:
+            return "".join([*pieces, "…"])
+        pieces.append(piece)
+        length += len(piece)
+    return "".join(pieces)
 
 
-def _shared_part(left: Frozen, right: Frozen, path: Path) -> tuple[str | int, ...]:
-    """`path`, cut where the two sides are of different classes: their fields are not worth comparing."""
-    for length in range(len(path)):
-        ours, theirs = _at(left, path[:length]), _at(right, path[:length])
-        if isinstance(ours, dict) and isinstance(theirs, dict) and ours.get(TAG) != theirs.get(TAG):
-            return tuple(path[:length])
-    return tuple(path)
+class _Comparison:
+    def __init__(self, digests: Digests, *, lists_opaque: bool) -> None:
+        self._digests = digests
+        self._lists_opaque = lists_opaque
+        self._opened: set[tuple[int, int]] = set()
+        self._reopened = 0
+
+    def of(self, left: Frozen, right: Frozen, path: Path) -> Iterator[Difference]:
+        if "opaque" in (kind_of(left), kind_of(right)):
+            if self._lists_opaque or left != right:
+                yield Difference(_spell(path), left, right, compared=MISSING in (left, right))
+        elif self._digests.measure(left) == self._digests.measure(right) and not self._lists_opaque:
+            return
+        elif not _are_alike(left, right):
+            if self._digests.measure(left) != self._digests.measure(right):
+                yield Difference(_spell(path), left, right)
+        elif self._should_open(left, right):
+            for key, ours, theirs in _paired(left, right):
+                yield from self.of(ours, theirs, (*path, key))
+
+    def _should_open(self, left: Frozen, right: Frozen) -> bool:
+        """Shared parts are reported at each path to them, until those turn out to be countless."""
+        pair = id(left), id(right)
+        if pair in self._opened:
+            self._reopened += len(left) + 1
+            return self._reopened < _MOST_REOPENED
+        self._opened.add(pair)
+        return True
 
 
-def _at(value: Frozen, path: Path) -> Frozen:
-    try:
-        for part in path:
-            value = value[part]
-    except LookupError:
-        return MISSING
-    return value
+def _are_alike(left: Frozen, right: Frozen) -> bool:
+    """Whether their parts are worth comparing, which those of different classes are not."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        return bool(left.get(TAG) == right.get(TAG))
+    return isinstance(left, list) and isinstance(right, list)
+
+
+def _paired(left: Frozen, right: Frozen) -> Iterator[tuple[str | int, Frozen, Frozen]]:
+    if isinstance(left, list):
+        for index, pair in enumerate(itertools.zip_longest(left, right, fillvalue=MISSING)):
+            yield index, *pair
+    else:
+        for key in sorted(left.keys() | right.keys()):
+            yield key, left.get(key, MISSING), right.get(key, MISSING)
+
+
+def _has_opaque(value: Frozen) -> bool:
+    return any(node.get(TAG) == "opaque" for node in dicts_in(value))
+
+
+def _opaque_parts(value: Frozen, path: Path, visited: Visited) -> Iterator[Difference]:
+    if kind_of(value) == "opaque":
+        yield Difference(_spell(path), value, value, compared=False)
+    elif any(True for _ in visited.unseen([value])):
+        for key, part in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _opaque_parts(part, (*path, key), visited)
 
 
 def _spell(path: Path) -> str:
@@ -111,9 +138,24 @@ def _spell(path: Path) -> str:
     return "".join(parts).removeprefix(".")
 
 
-def _opaque_parts(value: Frozen, path: tuple[str | int, ...]) -> Iterator[tuple[Path, Frozen]]:
-    if kind_of(value) == "opaque":
-        yield path, value
-    elif isinstance(value, (dict, list)):
-        for key, part in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _opaque_parts(part, (*path, key))
+def _pieces(value: Frozen) -> Iterator[str]:
+    if isinstance(value, str):
+        # A lone surrogate could not be printed.
+        yield json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
+    elif not isinstance(value, (dict, list)):
+        yield repr(value)
+    elif value == MISSING:
+        yield "(missing)"
+    else:
+        if isinstance(value, list):
+            opening, closing, entries = "[", "]", (("", item) for item in value)
+        elif TAG not in value:
+            opening, closing, entries = "{", "}", ((f"{show(key)}: ", item) for key, item in value.items())
+        else:
+            opening, closing = f"{class_of(value) or kind_of(value)}(", ")"
+            entries = ((f"{name}=", item) for name, item in value.items() if name != TAG)
+        yield opening
+        for position, (label, item) in enumerate(entries):
+            yield ", " * bool(position) + label
+            yield from _pieces(item)
+        yield closing

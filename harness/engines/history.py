@@ -41,27 +41,28 @@ class Histories:
             self._numbers[_id_in(snapshot.config)] = len(self._numbers)
         checkpoints = [
             {
-                "step": snapshot.metadata["step"],
-                "source": snapshot.metadata["source"],
+                "step": freeze(snapshot.metadata["step"]),
+                "source": freeze(snapshot.metadata["source"]),
                 "parent": snapshot.parent_config and self._numbers.get(_id_in(snapshot.parent_config)),
                 **_standing(snapshot),
             }
             for snapshot in new
         ]
-        return freeze({"latest": _standing(latest), "checkpoints": checkpoints})
+        return {"latest": _standing(latest), "checkpoints": checkpoints}
 
 
-def _standing(snapshot: Any) -> dict[str, Any]:
+def _standing(snapshot: Any) -> dict[str, Frozen]:
+    """Each value is frozen by itself, so that it may be as deep here as in a step."""
     tasks = [
         {
             "node": task.name,
-            "asks": [question.value for question in task.interrupts],
+            "asks": [freeze(question.value) for question in task.interrupts],
             "failed": bool(task.error),
         }
         | ({"subgraph": _standing(task.state)} if hasattr(task.state, "next") else {})
         for task in snapshot.tasks
     ]
-    return {"next": list(snapshot.next), "tasks": tasks, "values": snapshot.values}
+    return {"next": list(snapshot.next), "tasks": tasks, "values": freeze(snapshot.values)}
 
 
 def _id_in(config: Mapping[str, Any]) -> str:

@@ -19,7 +19,7 @@ class Scalar(NamedTuple):
     read: Callable[[str], Any]
 
 
-def _write_datetime(value: datetime.datetime) -> str:
+def _write_with_zone(value: datetime.datetime | datetime.time) -> str:
     zone = getattr(value.tzinfo, "key", None)
     return value.isoformat() + (f" {zone}" if zone else "")
 
@@ -27,7 +27,17 @@ def _write_datetime(value: datetime.datetime) -> str:
 def _read_datetime(text: str) -> datetime.datetime:
     moment, _, zone = text.partition(" ")
     value = datetime.datetime.fromisoformat(moment)
-    return value.astimezone(zoneinfo.ZoneInfo(zone)) if zone else value
+    if not zone:
+        return value
+    # Not `astimezone`, which would move a time that the clocks skip.
+    early, late = (value.replace(tzinfo=zoneinfo.ZoneInfo(zone), fold=fold) for fold in (0, 1))
+    return early if early.utcoffset() == value.utcoffset() else late
+
+
+def _read_time(text: str) -> datetime.time:
+    moment, _, zone = text.partition(" ")
+    value = datetime.time.fromisoformat(moment)
+    return value.replace(tzinfo=zoneinfo.ZoneInfo(zone)) if zone else value
 
 
 def _base64(value: bytes) -> str:
@@ -46,9 +56,11 @@ BY_TYPE: dict[type, Scalar] = {
     fractions.Fraction: Scalar("fraction", str, fractions.Fraction),
     uuid.UUID: Scalar("uuid", str, uuid.UUID),
     type(pathlib.Path()): Scalar("path", str, pathlib.Path),
-    datetime.datetime: Scalar("datetime", _write_datetime, _read_datetime),
+    pathlib.PurePosixPath: Scalar("posixpath", str, pathlib.PurePosixPath),
+    pathlib.PureWindowsPath: Scalar("windowspath", str, pathlib.PureWindowsPath),
+    datetime.datetime: Scalar("datetime", _write_with_zone, _read_datetime),
     datetime.date: Scalar("date", datetime.date.isoformat, datetime.date.fromisoformat),
-    datetime.time: Scalar("time", datetime.time.isoformat, datetime.time.fromisoformat),
+    datetime.time: Scalar("time", _write_with_zone, _read_time),
     datetime.timedelta: Scalar(
         "microseconds", lambda value: str(value // _MICROSECOND), lambda text: int(text) * _MICROSECOND
     ),

@@ -3,55 +3,159 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
 
-KINDS = ("array", "numpy", "frame", "series", "index", "timestamp", "missing")
+from harness.values.frozen import TAG
+
+_NUMPY_KINDS = ("array", "numpy", "masked")
+_PANDAS_SCALARS = ("timestamp", "duration", "period", "interval", "missing")
+KINDS = (*_NUMPY_KINDS, "frame", "series", "index", "column", *_PANDAS_SCALARS)
 
 
-def take_apart(value: Any) -> tuple[str, dict[str, Any]] | None:
-    """The kind and parts of a numpy or pandas value; None for anything else."""
+class Bulk(NamedTuple):
+    """Many items that their bytes stand for, so that they are unpacked and frozen only once."""
+
+    content: Hashable
+    unpack: Callable[[], Any]
+
+
+def take_apart(value: Any) -> dict[str, Any] | None:
+    """The tag and parts of a numpy or pandas value; None for anything else."""
     numpy, pandas = sys.modules.get("numpy"), sys.modules.get("pandas")
-    if numpy is not None and (type(value) is numpy.ndarray or isinstance(value, numpy.generic)):
-        if value.dtype.names:
-            return None
-        kind = "array" if isinstance(value, numpy.ndarray) else "numpy"
-        return kind, {"dtype": str(value.dtype), "shape": list(value.shape), "items": value.tolist()}
-    if pandas is None:
-        return None
-    if type(value) is pandas.DataFrame:
-        columns = [_column(value.iloc[:, position]) for position in range(value.shape[1])]
-        return "frame", {
-            "columns": value.columns,
-            "index": value.index,
-            "data": columns,
-            "attrs": value.attrs,
-        }
-    if type(value) is pandas.Series:
-        return "series", {"name": value.name, "index": value.index, **_column(value), "attrs": value.attrs}
-    if isinstance(value, pandas.Index):
-        return "index", {"names": list(value.names), **_column(value)}
-    if isinstance(value, pandas.Timestamp):
-        return "timestamp", {"value": value.isoformat(), "zone": value.tz and str(value.tz)}
-    if value is pandas.NaT or value is pandas.NA:
-        return "missing", {"value": "NaT" if value is pandas.NaT else "NA"}
-    return None
+    return (numpy and _from_numpy(numpy, value)) or (pandas and _from_pandas(pandas, value)) or None
 
 
 def put_together(kind: str, parts: dict[str, Any]) -> Any:
     """Raises KeyError if the library is not loaded."""
+    if kind == "masked":
+        return sys.modules["numpy"].ma.masked_array(parts["data"], parts["mask"], fill_value=parts["fill"])
     if kind in ("array", "numpy"):
-        array = sys.modules["numpy"].array(parts["items"], dtype=parts["dtype"]).reshape(parts["shape"])
+        array = _array(sys.modules["numpy"], parts)
         return array if kind == "array" else array[()]
     pandas = sys.modules["pandas"]
-    if kind == "missing":
-        return pandas.NaT if parts["value"] == "NaT" else pandas.NA
+    if kind in ("frame", "series"):
+        return _table(pandas, kind, parts)
+    if kind == "index":
+        return _index(pandas, parts)
+    if kind == "column":
+        return _values(pandas, parts).array
     if kind == "timestamp":
         moment = pandas.Timestamp(parts["value"])
-        return moment.tz_convert(parts["zone"]) if parts["zone"] else moment
-    if kind == "index":
-        if len(parts["names"]) > 1:
-            return pandas.MultiIndex.from_tuples(parts["items"], names=parts["names"])
-        return pandas.Index(_values(pandas, parts), name=parts["names"][0])
+        return moment.tz_convert(parts["zone"]) if parts["zone"] and moment.tz else moment
+    if kind == "missing":
+        return pandas.NaT if parts["value"] == "NaT" else pandas.NA
+    return {"duration": pandas.Timedelta, "period": pandas.Period, "interval": pandas.Interval}[kind](**parts)
+
+
+def _from_numpy(numpy: Any, value: Any) -> dict[str, Any] | None:
+    if "numpy.ma" in sys.modules and type(value) is numpy.ma.MaskedArray:
+        # What lies under the mask may be memory that was never written.
+        data, mask = value.filled(), numpy.ma.getmaskarray(value)
+        return {TAG: "masked", "data": data, "mask": mask, "fill": value.fill_value}
+    if type(value) is not numpy.ndarray and not issubclass(type(value), numpy.generic):
+        return None
+    array = numpy.asarray(value)
+    head = {
+        TAG: "array" if array is value else "numpy",
+        "dtype": str(array.dtype),
+        "shape": list(array.shape),
+    }
+    if array.dtype.names is not None:
+        return head | {"fields": {name: array[name] for name in array.dtype.names}}
+    if array.dtype.char in "gG":  # Python has no number as precise
+        return head | {"items": array.astype(str).tolist()}
+    return head | {"items": _items(array, array.tolist) if array.ndim else array.tolist()}
+
+
+def _items(array: Any, unpack: Callable[[], Any], *context: Hashable) -> Any:
+    if array.dtype.kind not in "biufcmMSU":  # its bytes are addresses
+        return unpack()
+    return Bulk((array.dtype.str, array.shape, array.tobytes(), *context), unpack)
+
+
+def _array(numpy: Any, parts: dict[str, Any]) -> Any:
+    shape = tuple(parts["shape"])
+    if "fields" in parts:
+        fields = parts["fields"]
+        array = numpy.zeros(
+            shape, [(name, held.dtype, held.shape[len(shape) :]) for name, held in fields.items()]
+        )
+        for name, held in fields.items():
+            array[name] = held
+        return array
+    if parts["dtype"] != "object":
+        dtype = "T" if parts["dtype"] == "StringDType()" else parts["dtype"]
+        return numpy.array(parts["items"], dtype=dtype).reshape(shape)
+    items = [parts["items"]]
+    for _ in shape:
+        items = [item for row in items for item in row]
+    return numpy.fromiter(items, object, len(items)).reshape(shape)  # an item that is a list stays one
+
+
+def _from_pandas(pandas: Any, value: Any) -> dict[str, Any] | None:
+    kind = type(value)
+    if kind is pandas.DataFrame:
+        columns = [_column(column) for _, column in value.items()]
+        labels = {"columns": value.columns, "index": value.index}
+        return {TAG: "frame", **labels, "data": columns, "attrs": value.attrs}
+    if kind is pandas.Series:
+        return {
+            TAG: "series",
+            "name": value.name,
+            "index": value.index,
+            **_column(value),
+            "attrs": value.attrs,
+        }
+    if kind is pandas.MultiIndex:
+        levels = [value.get_level_values(level) for level in range(value.nlevels)]
+        return {TAG: "index", "levels": levels}
+    if issubclass(kind, pandas.Index):
+        frequency = {"freq": value.freqstr} if getattr(value, "freq", None) else {}
+        return {TAG: "index", "names": list(value.names), **_column(value), **frequency}
+    if issubclass(kind, pandas.api.extensions.ExtensionArray):
+        return {TAG: "column", **_column(value)}
+    if kind is pandas.Timestamp:
+        return {TAG: "timestamp", "value": value.isoformat(), "zone": value.tz and str(value.tz)}
+    if kind is pandas.Timedelta:
+        return {TAG: "duration", "value": str(value)}
+    if kind is pandas.Period:
+        return {TAG: "period", "ordinal": value.ordinal, "freq": value.freqstr}
+    if kind is pandas.Interval:
+        return {TAG: "interval", "left": value.left, "right": value.right, "closed": value.closed}
+    if value is pandas.NaT or value is pandas.NA:
+        return {TAG: "missing", "value": "NaT" if value is pandas.NaT else "NA"}
+    return None
+
+
+def _column(values: Any) -> dict[str, Any]:
+    dtype = str(values.dtype)
+    # For a plain dtype, and for times in any zone, `values` is the numpy array that holds the data.
+    held = getattr(values, "values", None)
+    is_plain = type(held) is sys.modules["numpy"].ndarray
+    column = {
+        "dtype": dtype,
+        "items": _items(held, values.tolist, dtype) if is_plain else list(values.tolist()),
+    }
+    if dtype == "category":
+        column |= {"categories": values.dtype.categories, "ordered": values.dtype.ordered}
+    return column
+
+
+def _values(pandas: Any, column: dict[str, Any]) -> Any:
+    is_categorical = column["dtype"] == "category"
+    dtype = pandas.CategoricalDtype(column["categories"], column["ordered"]) if is_categorical else None
+    return pandas.Series(column["items"], dtype=dtype or column["dtype"])
+
+
+def _index(pandas: Any, parts: dict[str, Any]) -> Any:
+    if "levels" in parts:
+        return pandas.MultiIndex.from_arrays(parts["levels"])
+    index = pandas.Index(_values(pandas, parts), name=parts["names"][0], tupleize_cols=False)
+    return type(index)(index, freq=parts["freq"]) if "freq" in parts else index
+
+
+def _table(pandas: Any, kind: str, parts: dict[str, Any]) -> Any:
     if kind == "series":
         table = _values(pandas, parts).set_axis(parts["index"])
         table.name = parts["name"]
@@ -61,16 +165,3 @@ def put_together(kind: str, parts: dict[str, Any]) -> Any:
         table.index, table.columns = parts["index"], parts["columns"]
     table.attrs = parts["attrs"]
     return table
-
-
-def _column(values: Any) -> dict[str, Any]:
-    column = {"dtype": str(values.dtype), "items": values.tolist()}
-    if column["dtype"] == "category":
-        column |= {"categories": values.dtype.categories, "ordered": values.dtype.ordered}
-    return column
-
-
-def _values(pandas: Any, column: dict[str, Any]) -> Any:
-    is_categorical = column["dtype"] == "category"
-    dtype = pandas.CategoricalDtype(column["categories"], column["ordered"]) if is_categorical else None
-    return pandas.Series(column["items"], dtype=dtype or column["dtype"])

@@ -1,7 +1,7 @@
 """Rebuilding a frozen value for replay.
 
-A file can name a class, but only a data class that the app has already loaded is rebuilt, and
-nothing is imported or called by name.
+A file can name a class, but only a data class or a subclass of a builtin that the app has already loaded
+is rebuilt, and nothing is imported or called by name.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import collections
 import dataclasses
 import enum
 import functools
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -17,10 +18,10 @@ import pydantic
 
 from harness.values import scalars, tables
 from harness.values.frozen import MODULE, UNSET, Frozen, class_of, dicts_in, fields_of, kind_of
+from harness.values.parts import BUILTINS, native_base
 
 _COLLECTIONS: dict[str, Callable[[Any], Any]] = {
     "tuple": tuple,
-    "deque": collections.deque,
     "set": set,
     "frozenset": frozenset,
     "dict": dict,
@@ -32,11 +33,23 @@ _IS_DATA_CLASS: dict[str, Callable[[type], bool]] = {
     "dataclass": dataclasses.is_dataclass,
     "enum": lambda cls: issubclass(cls, enum.Enum),
     "namedtuple": lambda cls: issubclass(cls, tuple) and hasattr(cls, "_fields"),
+    "subclass": lambda cls: native_base(cls) in BUILTINS,
     "object": lambda cls: (
         cls.__name__ == "Send" and cls.__module__ in ("langgraph.types", "agno_port.control")
     ),
 }
-_REBUILT_KINDS = {*_COLLECTIONS, *_IS_DATA_CLASS, *scalars.BY_KIND, *tables.KINDS, "secret", "text"}
+_FACTORIES = {None: None} | {kind.__name__: kind for kind in BUILTINS}
+_FROM_FIELDS: dict[str, Callable[..., Any]] = {
+    "deque": lambda items, maxlen=None: collections.deque(items, maxlen),
+    "defaultdict": lambda value, factory: collections.defaultdict(_FACTORIES[factory], value),
+    "mappingproxy": lambda value: types.MappingProxyType(value),
+    "secret": lambda value: pydantic.SecretStr(value),
+    "text": lambda **printed: Text(**printed),
+}
+_REBUILT_KINDS = {*_COLLECTIONS, *_FROM_FIELDS, *_IS_DATA_CLASS, *scalars.BY_KIND, *tables.KINDS}
+# Equal parts are one object when frozen, and each gets its own copy, since the app may change one.
+# Past this many items they stay shared: a value that doubles at each level would never be finished.
+_MOST_COPIED = 1_000_000
 
 
 class CannotRebuild(Exception):
@@ -66,30 +79,50 @@ def can_rebuild(value: Frozen) -> bool:
 
 def thaw(value: Frozen, preferred: tuple[type, ...] = ()) -> Any:
     """`preferred` are the classes the caller asked for; they win over others of the same name."""
-    if isinstance(value, list):
-        return [thaw(item, preferred) for item in value]
-    if not isinstance(value, dict):
-        return value
-    kind = kind_of(value)
-    if kind is None:
-        return {key: thaw(item, preferred) for key, item in value.items()}
-    if kind not in _REBUILT_KINDS:
-        raise CannotRebuild(f"a value of the kind '{kind}' cannot be rebuilt")
-    fields = {name: thaw(field, preferred) for name, field in fields_of(value).items()}
-    try:
-        if kind in scalars.BY_KIND:
-            return scalars.BY_KIND[kind].read(fields["value"])
-        if kind in _COLLECTIONS:
-            return _COLLECTIONS[kind](fields["items"])
-        if kind in tables.KINDS:
-            return tables.put_together(kind, fields)
-        if kind == "secret":
-            return pydantic.SecretStr(fields["value"])
-        if kind == "text":
-            return Text(**fields)
-        return _instance(kind, value, fields, preferred)
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise CannotRebuild(f"the recorded {class_of(value) or kind} cannot be rebuilt: {error!r}") from error
+    return _Thawing(preferred).thaw(value)
+
+
+class _Thawing:
+    def __init__(self, preferred: tuple[type, ...]) -> None:
+        self._preferred = preferred
+        self._copies = 0
+        self._built: dict[int, Any] = {}
+
+    def thaw(self, value: Frozen) -> Any:
+        if not isinstance(value, (dict, list)):
+            return value
+        if id(value) in self._built:
+            self._copies += len(value) + 1
+            if self._copies > _MOST_COPIED:
+                return self._built[id(value)]
+        built: Any
+        if isinstance(value, list):
+            built = list(map(self.thaw, value))
+        elif (kind := kind_of(value)) is None:
+            built = {key: self.thaw(item) for key, item in value.items()}
+        elif kind in _REBUILT_KINDS:
+            built = self._tagged(
+                kind, value, {name: self.thaw(held) for name, held in fields_of(value).items()}
+            )
+        else:
+            raise CannotRebuild(f"a value of the kind '{kind}' cannot be rebuilt")
+        self._built[id(value)] = built
+        return built
+
+    def _tagged(self, kind: str, value: Frozen, fields: dict[str, Any]) -> Any:
+        try:
+            if kind in scalars.BY_KIND:
+                return scalars.BY_KIND[kind].read(fields["value"])
+            if kind in _COLLECTIONS:
+                return _COLLECTIONS[kind](fields["items"])
+            if kind in _FROM_FIELDS:
+                return _FROM_FIELDS[kind](**fields)
+            if kind in tables.KINDS:
+                return tables.put_together(kind, fields)
+            return _instance(kind, value, fields, self._preferred)
+        except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+            name = class_of(value) or kind
+            raise CannotRebuild(f"the recorded {name} cannot be rebuilt: {error!r}") from error
 
 
 def loaded_class(name: str, module: str, fits: Callable[[type], bool]) -> Any:
@@ -129,13 +162,20 @@ def _instance(kind: str, frozen: Frozen, fields: dict[str, Any], preferred: tupl
     if kind == "namedtuple":
         return tuple.__new__(cls, fields.values())
     if kind in ("message", "model"):
-        private = fields.pop("$private", None)
+        private = {name: fields.pop(name) for name in fields.keys() & cls.__private_attributes__.keys()}
         # Not validated again: validators ran when the value was made, and may not be idempotent.
         model = cls.model_construct(fields.keys() - set(frozen.get(UNSET, ())), **fields)
         if private:
             model.__pydantic_private__ = private
         return model
-    instance = object.__new__(cls)
+    if kind == "subclass":
+        base: Any = native_base(cls)
+        instance = base.__new__(cls, fields["value"])
+        if base in (list, dict, set):
+            base.__init__(instance, fields["value"])
+        fields = fields.get("attributes", {})
+    else:
+        instance = object.__new__(cls)
     for field, value in fields.items():
         object.__setattr__(instance, field, value)
     return instance
