@@ -14,9 +14,10 @@ _BASE64_RUN = re.compile(r"[A-Za-z0-9+/_-]{10,}={0,2}")
 _FROM_URL_SAFE, _TO_URL_SAFE = str.maketrans("-_", "+/"), str.maketrans("+/", "-_")
 
 _MASKED = re.compile(r"(?<![\w-])([\w-]*)(?:\*{3,}|\.{3,}|…|•{3,})([\w-]*)", re.ASCII)
-_REMNANT = re.compile(r"[\w.*…•-]{7,}", re.ASCII)
+_REST_OF_A_KEY = r"(?:[\w+/-]|\.(?=\w))*"
 _VENDORS_PREFIX = re.compile(r"([A-Za-z]{2,7}\d{0,2}[_-])*")
 _SHOWN = 4  # of a masked key's own characters; fewer could be anything
+_LONGEST_PREFIX = len("sk-proj-")
 _CUT_FROM = 16
 
 
@@ -40,7 +41,7 @@ class Copies:
         self.spellings = list(dict.fromkeys(spellings))
         self.in_base64 = base64_traces(value)
         self._is_key = len(value) >= _CUT_FROM and looks_like_a_key(value)
-        self._public = len(_VENDORS_PREFIX.match(value)[0])  # type: ignore[index]
+        self._public = min(len(_VENDORS_PREFIX.match(value)[0]), _LONGEST_PREFIX)  # type: ignore[index]
         self._ends = (value[:_SHOWN], value[-2:]) if self._is_key else ()
 
     def may_be_in(self, text: str) -> bool:
@@ -52,38 +53,42 @@ class Copies:
 
     def with_remnants_replaced(self, text: str, mark: str) -> str:
         """Those that a vendor or an app leaves of a key, as in `sk-ab***wxyz` and `key[:20]`."""
-        if not self._is_key:
-            return text
-
-        def masked(found: re.Match[str]) -> str:
-            head, tail = found.groups()
-            shown = max(len(head) - min(self._public, 2 * _SHOWN), 0) + len(tail)
-            is_ours = self.value.startswith(head) and self.value.endswith(tail) and shown >= _SHOWN
-            return mark if is_ours else found[0]
-
-        def cut(found: re.Match[str]) -> str:
-            return mark if self.value.startswith(found[0]) else found[0]
-
-        text = _MASKED.sub(masked, text) if _has_a_mask(text) else text
-        if self.value[:_CUT_FROM] in text:
-            text = re.sub(rf"{re.escape(self.value[:_CUT_FROM])}(?:[\w+/-]|\.(?=\w))*", cut, text, flags=re.A)
+        for start, end in sorted(self._remnants_in(text), reverse=True):
+            text = text[:start] + mark + text[end:]
         return text
 
     def spans_in(self, text: str) -> Iterator[tuple[int, int]]:
         for spelling in self.spellings:
-            yield from (found.span() for found in re.finditer(re.escape(spelling), text))
+            yield from spans_of(spelling, text)
         for found in _BASE64_RUN.finditer(text):
             if any(trace in found[0] for trace in self.in_base64):
                 yield found.span()
-        for found in _REMNANT.finditer(text):
-            if self.with_remnants_replaced(found[0], "") != found[0]:
-                yield found.span()
+        yield from self._remnants_in(text)
+
+    def _remnants_in(self, text: str) -> list[tuple[int, int]]:
+        spans: dict[int, int] = {}
+        if self._is_key and self.value[:_CUT_FROM] in text:
+            cuts = re.finditer(re.escape(self.value[:_CUT_FROM]) + _REST_OF_A_KEY, text, re.ASCII)
+            spans |= {found.start(): found.end() for found in cuts if self.value.startswith(found[0])}
+        for found in _MASKED.finditer(text) if self._is_key and _has_a_mask(text) else ():
+            head, tail = found.groups()
+            shown = max(len(head) - self._public, 0) + len(tail)
+            if self.value.startswith(head) and self.value.endswith(tail) and shown >= _SHOWN:
+                spans[found.start()] = found.end()
+        return list(spans.items())
 
     def accounts_for(self, found: str, text: str) -> bool:
         """Whether what looks like a key of its own in `text` is only a copy of this one, or a part."""
         if any(found in spelling and spelling in text for spelling in self.spellings):
             return True
         return self._is_key and len(found) >= _CUT_FROM and self.value.startswith(found)
+
+
+def spans_of(part: str, text: str) -> Iterator[tuple[int, int]]:
+    start = text.find(part) if part else -1
+    while start >= 0:
+        yield start, start + len(part)
+        start = text.find(part, start + len(part))
 
 
 def masked(value: str) -> str:

@@ -8,13 +8,14 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 
 from harness.replay.secret_copies import decoded, encoded
-from harness.values.frozen import TAG, Frozen, kind_of
+from harness.values.frozen import TAG, Frozen, kind_of, shared_start
 
 Path = tuple[str | int, ...]
 Find = Callable[[str], Iterable[tuple[int, int]]]  # where a text holds secrets
 
 BYTES = ("bytes", "bytearray")
 _DEEPEST = 6  # reaches the arguments of a tool call in a chunk's message
+_USUAL_TOKEN = 12
 _LONGEST_TOKEN = 64
 _FIELDS_OF_AN_EVENT = 3
 _JSON_STRING = re.compile(r'("\w+": ?")((?:[^"\\\n]|\\.)*)(?=")')
@@ -22,12 +23,7 @@ _JSON_STRING = re.compile(r'("\w+": ?")((?:[^"\\\n]|\\.)*)(?=")')
 
 def may_be_a_stream(items: list[Frozen]) -> bool:
     """Whether an app may have collected the list from a stream. A conversation is not worth the search."""
-    first = items[0] if len(items) > 1 else None
-    if isinstance(first, dict):
-        if TAG in first:
-            return kind_of(first) in ("tuple", *BYTES) or str(first[TAG]).endswith("Chunk")
-        return len(first) <= _FIELDS_OF_AN_EVENT and all(map(_is_short, first.values()))
-    return isinstance(first, str) and _is_short(first)
+    return len(items) > 1 and _may_be_a_piece(items[0]) and _may_be_a_piece(items[-1])
 
 
 def has_events(text: str) -> bool:
@@ -35,7 +31,7 @@ def has_events(text: str) -> bool:
     return "\ndata:" in text or "}\n{" in text
 
 
-def texts_of(items: list[Frozen]) -> dict[Path, dict[int, str]]:
+def _texts_of(items: list[Frozen]) -> dict[Path, dict[int, str]]:
     """For each place in an item, the text that each item has there."""
     texts: dict[Path, dict[int, str]] = {}
     for index, item in enumerate(items):
@@ -47,13 +43,40 @@ def texts_of(items: list[Frozen]) -> dict[Path, dict[int, str]]:
 def event_texts(body: str) -> list[str]:
     """What the events in `body` say, field by field."""
     parts = _JSON_STRING.split(body)
-    return ["".join(parts[index] for index in indexes) for indexes in _by_field(parts)]
+    return _joined_tokens([parts[index] for index in indexes] for indexes in _by_field(parts))
 
 
-def mended(items: list[Frozen], find: Find) -> list[Frozen]:
+def spelt_out(chunks: list[Frozen]) -> list[str]:
+    """What a call's chunks say, field by field."""
+    return _joined_tokens(list(texts.values()) for texts in _texts_of(chunks).values())
+
+
+def _joined_tokens(fields: Iterable[list[str]]) -> list[str]:
+    """Longer pieces are whole values, such as links, whose ends would run together."""
+    return [
+        text
+        for pieces in fields
+        if len(text := "".join(pieces)) <= _USUAL_TOKEN * len(pieces) and len(set(pieces)) > 1
+    ]
+
+
+def all_mended(streams: list[list[Frozen]], find: Find) -> dict[int, Frozen]:
+    """By id, those of `streams` that split a secret. A list that grows step by step is searched once."""
+    result: dict[int, Frozen] = {}
+    whole: dict[int, list[Frozen]] = {}  # by the id of the first item
+    for items in sorted(filter(None, streams), key=len, reverse=True):
+        if shared_start(whole.get(id(items[0]), []), items) < len(items):
+            if (mended := _mended(items, find)) is items:
+                whole[id(items[0])] = items
+            else:
+                result[id(items)] = mended
+    return result
+
+
+def _mended(items: list[Frozen], find: Find) -> list[Frozen]:
     """`items` itself, if no secret is split between them."""
     result = items
-    for path, texts in texts_of(items).items():
+    for path, texts in _texts_of(items).items():
         pieces = list(texts.values())
         if has_events(body := "".join(pieces)):
             pieces = _cut_like(pieces, with_events_mended(body, find))
@@ -108,6 +131,16 @@ def _by_field(parts: list[str]) -> list[list[int]]:
     for index in range(2, len(parts), 3):
         indexes.setdefault(parts[index - 1], []).append(index)
     return list(indexes.values())
+
+
+def _may_be_a_piece(item: Frozen) -> bool:
+    if not isinstance(item, dict):
+        return isinstance(item, str) and _is_short(item)
+    if kind_of(item) == "tuple":
+        return any(isinstance(part, dict) and _may_be_a_piece(part) for part in item["items"][:1])
+    if TAG in item:
+        return kind_of(item) in BYTES or str(item[TAG]).endswith("Chunk")
+    return len(item) <= _FIELDS_OF_AN_EVENT and all(map(_is_short, item.values()))
 
 
 def _is_short(value: Frozen) -> bool:

@@ -1,7 +1,7 @@
 """Keeping keys out of everything that is stored or shown.
 
 Scrubbing first learns every secret that a value gives away, and then replaces every copy of every
-secret known so far. Each distinct string is searched once, however often it occurs.
+secret known so far. Each distinct string and shared part is searched once, however often it occurs.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from typing import Any
 from harness.replay import secret_pieces as pieces
 from harness.replay import secret_signs as signs
 from harness.replay.rekeying import Rekeying
-from harness.replay.secret_copies import Copies, decoded, encoded, within_base64
+from harness.replay.secret_copies import Copies, decoded, encoded, spans_of, within_base64
 from harness.replay.secret_marks import (
     MARK,
     OPENING,
@@ -26,7 +26,7 @@ from harness.replay.secret_marks import (
     with_variables_filled,
 )
 from harness.replay.secret_signs import is_secret_field, is_secret_option, is_secret_variable
-from harness.values.frozen import TAG, Frozen, kind_of, map_text
+from harness.values.frozen import TAG, Frozen, TextMap, Visited, kind_of
 
 __all__ = [
     "Secrets",
@@ -55,6 +55,12 @@ class Secrets:
         self._searched: set[str] = set()
         self._bytes: set[str] = set()  # the strings that are frozen bytes
         self._cleaned: dict[str, tuple[int, str]] = {}  # each with the number of secrets known then
+        self._visited = Visited()
+        self._streams: list[list[Frozen]] = []  # the lists seen so far that may hold one in pieces
+        self._matched: set[str] = set()  # by the patterns, with what surrounds their groups
+        self._cleaner = TextMap(self._clean)
+        self._mended: dict[int, Frozen] = {}  # by the id of a stream
+        self._streams_checked = 0
         self.add_variables(environ)
 
     def add(self, value: str, variable: str | None = None) -> None:
@@ -108,8 +114,8 @@ class Secrets:
     def follow(self, rekeying: Rekeying) -> None:
         with self._lock:
             self._rekeying = rekeying
-            self._searched.clear()
-            self._cleaned.clear()
+            self._searched, self._visited = set(), Visited()
+            self._forget_results()
 
     def rekeyed(self) -> dict[str, str]:
         """What a candidate must inherit from its baseline."""
@@ -122,48 +128,58 @@ class Secrets:
         """
         with self._lock:
             if unnamed is not self._unnamed:
-                self._unnamed, self._cleaned = unnamed, {}
-            streams = self._learn(value)
-            mended = ((items, pieces.mended(items, self._spans)) for items in streams)
-            if replacements := {id(items): new for items, new in mended if new is not items}:
-                value = pieces.with_lists_replaced(value, replacements)
+                self._unnamed = unnamed
+                self._forget_results()
+            self._learn(value)
+            if mended := self._mended_streams():
+                value = pieces.with_lists_replaced(value, mended)
             own = {mark for secret, mark in self._marks.items() if secret not in self._stand_ins}
-            if self._rekeying.pair(own, lambda: map_text(value, self._clean)):
-                self._cleaned.clear()
-            return map_text(value, self._clean)
+            if self._rekeying.pair(own, lambda: self._cleaner.of(value)):
+                self._forget_results()
+            return self._cleaner.of(value)
 
     def _mark(self, value: str, mark: str) -> None:
         if value not in self._marks:
             self._copies.append(Copies(value))
+            self._look_again()
         elif self._marks[value] != mark:
-            self._cleaned.clear()
+            self._forget_results()
         self._marks[value] = mark
         self._listener(value, mark)
 
-    def _learn(self, value: Frozen) -> list[list[Frozen]]:
-        """Gives back the lists in `value` that may be the pieces of a stream."""
-        texts, streams, chunks = [], {}, []
-        pending, seen = [value], set()
+    def _look_again(self) -> None:
+        self._cleaner, self._mended, self._streams_checked = TextMap(self._clean), {}, 0
+
+    def _forget_results(self) -> None:
+        self._cleaned.clear()
+        self._look_again()
+
+    def _learn(self, value: Frozen) -> None:
+        texts = [value] if isinstance(value, str) else []
+        pending = list(self._visited.unseen([value]))
         while pending:
             node = pending.pop()
-            if isinstance(node, str):
-                if node not in self._searched:
-                    texts.append(node)
-            elif isinstance(node, (dict, list)) and id(node) not in seen:
-                seen.add(id(node))
-                pending += node
-                if isinstance(node, dict):
-                    pending += node.values()
-                    self._learn_fields(node, texts)
-                    if isinstance(node.get("chunks"), list) and "request" in node:
-                        chunks.append(node["chunks"])
-                elif pieces.may_be_a_stream(node):
-                    streams[id(node)] = node
+            if isinstance(node, list):
+                parts = node
+                if pieces.may_be_a_stream(node):
+                    self._streams.append(node)
+            else:
+                parts = [*node, *node.values()]
+                self._learn_fields(node, texts)
+                if isinstance(chunks := node.get("chunks"), list) and "request" in node:
+                    self._streams.append(chunks)
+                    texts += pieces.spelt_out(chunks)
+            pending += self._visited.unseen(node if parts is node else node.values())
+            texts += [part for part in parts if type(part) is str and part not in self._searched]
         # A key that is known whole explains its parts, so the longer texts come first.
-        whole = ["".join(texts.values()) for items in chunks for texts in pieces.texts_of(items).values()]
-        for text in (*(text for text in whole if not _repeats(text)), *sorted(texts, key=len, reverse=True)):
+        for text in sorted(dict.fromkeys(texts), key=len, reverse=True):
             self._search(text)
-        return list((streams | {id(items): items for items in chunks}).values())
+
+    def _mended_streams(self) -> dict[int, Frozen]:
+        if self._copies or self._matched:
+            self._mended |= pieces.all_mended(self._streams[self._streams_checked :], self._spans)
+        self._streams_checked = len(self._streams)
+        return self._mended
 
     def _learn_fields(self, node: dict[str, Frozen], texts: list[str]) -> None:
         if TAG in node and isinstance(held := node.get("value"), str):
@@ -171,7 +187,8 @@ class Secrets:
                 self.add(held.removeprefix("Bearer "))
             elif kind_of(node) in pieces.BYTES and held not in self._bytes:
                 self._bytes.add(held)
-                self._cleaned.pop(held, None)
+                if self._cleaned.pop(held, None):
+                    self._look_again()
                 texts.append(decoded(held))
         for name, field in node.items():
             if is_secret_field(name, field):
@@ -194,6 +211,10 @@ class Secrets:
                 self._add_found(found, part)
             for found in self._rekeying.recognised_in(part):
                 self._add_found(found, part)
+            matched = {match[0] for pattern in self.patterns for match in pattern.finditer(part)}
+            if not matched <= self._matched:
+                self._matched |= matched
+                self._look_again()
 
     def _add_found(self, found: str, text: str, *, even_a_word: bool = False) -> None:
         if found in self._marks or (signs.is_a_word(found) and not even_a_word):
@@ -210,8 +231,9 @@ class Secrets:
                 yield from ((start, end) for start, end in spans if end > start)
 
     def _spans(self, text: str) -> Iterator[tuple[int, int]]:
-        """Where `text` holds a secret in any form."""
-        yield from (*signs.places_in(text), *self._matches(text))
+        """Where `text` holds a known secret. A pattern could run on from one whole item into the next."""
+        for matched in self._matched:
+            yield from spans_of(matched, text)
         for copies in self._copies:
             if copies.may_be_in(text):
                 yield from copies.spans_in(text)
@@ -277,11 +299,6 @@ def _between_marks(text: str, change: Callable[[str], str]) -> str:
         parts += [change(text[done : found.start()]), found[0]]
         done = found.end()
     return "".join([*parts, change(text[done:])])
-
-
-def _repeats(text: str) -> bool:
-    """Whether it is one value that every chunk carries, such as an id."""
-    return text in (text + text)[1:-1]
 
 
 def _as_text(value: object) -> str:

@@ -161,6 +161,14 @@ def test_a_key_that_a_stream_has_split_is_removed(stream):
     assert scrubbed == stream(["use ", "the <secret:A_KEY>", "", " key", "!"])
 
 
+def test_whole_values_side_by_side_are_not_taken_for_pieces():
+    links = [f"https://vendor.example/?token={KEY}{page}" for page in range(2)]
+    scrubbed = [f"https://vendor.example/?token={fingerprint(f'{KEY}{page}')}" for page in range(2)]
+
+    for stream in (list, events, lambda items: {"request": {}, "chunks": items}):
+        assert Secrets({}).scrub(stream(links)) == stream(scrubbed)
+
+
 def test_a_pattern_marks_its_groups_or_else_its_whole_match():
     secrets = Secrets({}, [re.compile(r"PIN (\d{4})"), re.compile(r"账号-\w+")])
 
