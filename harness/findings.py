@@ -46,11 +46,25 @@ def first_finding(expected: Trace, replay: Outcome, terms: Terms = EXACT) -> Fin
         if not (problem.kind == "unused" and expected.is_cut_short(problem.place))
     ]
     if mismatch := Comparison(expected, replay.trace, terms).first_mismatch():
+        found = [
+            (address, is_unused, _with_cause(finding, mismatch) if is_unused else finding)
+            for address, is_unused, finding in found
+        ]
         found.append((mismatch.place.address, True, _from_mismatch(mismatch)))
     if terms.port.compare == "writes":
         # A restructured graph has places of its own, and what its calls missed explains its writes.
         found = [entry for entry in found if not entry[1]] or found
     return min(found, key=lambda entry: entry[:2])[2] if found else None
+
+
+def _with_cause(unused: Finding, mismatch: Mismatch) -> Finding:
+    """A node that fails never gets to its calls."""
+    error, place = mismatch.difference.right, unused.place
+    if mismatch.part != "error" or place is None or place.node != mismatch.place.node:
+        return unused
+    is_new = isinstance(error, dict) and "raises" in error
+    cause = f", as the node raised {error['raises']}: {error.get('message', mismatch.note)}" if is_new else ""
+    return dataclasses.replace(unused, summary=unused.summary + cause)
 
 
 def _from_mismatch(mismatch: Mismatch) -> Finding:
