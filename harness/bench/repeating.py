@@ -47,6 +47,7 @@ class Repeater:
     def rehearsed(self) -> None:
         # LangGraph reads the clock far more often than our engine, and must not pay more for our being here.
         self._ambient.lookups.withdraw_unused()
+        self._ambient.lookups.spare_libraries()
         self._savers = self._find_savers()
 
     def rewind(self, locate: Callable[[], Place] | None = None) -> None:

@@ -116,11 +116,13 @@ class Stage:
         functions.capture(self.tape, name, loading.attribute_of(module, name))
 
     def _with_secrets(self, value: Any) -> Any:
-        for name in variables_named_in(value):
-            if name not in os.environ:
+        names = variables_named_in(value)
+        known = self.secrets.by_variable() | dict(os.environ) if names else {}  # a .env file will do
+        for name in names:
+            if name not in known:
                 raise BadInput(f"{self.scenario.settings_path}: set {name}, which it refers to as a secret")
-            self.secrets.add(os.environ[name], name)
-        return with_variables_filled(copy.deepcopy(value), os.environ)
+            self.secrets.add(known[name], name)
+        return with_variables_filled(copy.deepcopy(value), known)
 
 
 def known_secrets(scenario: scenarios.Scenario) -> Secrets:

@@ -57,7 +57,7 @@ class _StandIn:
 
 class _InModule:
     def __init__(self, module: ModuleType, name: str, function: Callable[..., Any]) -> None:
-        self._module, self._names, self._name = module, vars(module), name
+        self.module, self._names, self._name = module, vars(module), name
         self._original = self._names[name]
         self._stand_in = _StandIn(function, self._original, f"{module.__name__}:{name}")
         self.is_used = False
@@ -77,11 +77,16 @@ class _InModule:
     def __set__(self, module: Any, value: Any) -> None:
         self._names[self._name] = self._original if value is self._stand_in else value
 
+    def plain_copy(self) -> ModuleType:
+        copy = ModuleType(self.module.__name__)
+        vars(copy).update(self._names)
+        return copy
+
     def withdraw(self) -> None:
-        cls = type(self._module)
+        cls = type(self.module)
         delattr(cls, self._name)
         if not any(isinstance(member, _InModule) for member in vars(cls).values()):
-            self._module.__class__ = ModuleType
+            self.module.__class__ = ModuleType
 
 
 class _InClass:
@@ -131,3 +136,12 @@ class Lookups:
             if not offer.is_used:
                 offer.withdraw()
         self._offers = [offer for offer in self._offers if offer.is_used]
+
+    def spare_libraries(self) -> None:
+        """Hand each library that has looked up an offered name a plain copy of that module."""
+        copies = {
+            id(offer.module): offer.plain_copy() for offer in self._offers if isinstance(offer, _InModule)
+        }
+        for names in [vars(module) for module in list(sys.modules.values()) if type(module) is ModuleType]:
+            if names.get("__file__") in _library_files:
+                names.update({name: copies[id(held)] for name, held in names.items() if id(held) in copies})
