@@ -35,6 +35,7 @@ class Rounds:
     def __init__(self, job: Job) -> None:
         self._observer = Observer()  # attached to nothing until the audit
         self._stage = internals.stage_with(PreparedPlayer, job, self._observer.locate)
+        self._observer.original_node = self._stage.scenario.settings.port.original_node
         assert isinstance(self._stage.tape, PreparedPlayer)
         self._player = self._stage.tape
         self._repeater = Repeater(

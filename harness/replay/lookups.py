@@ -143,5 +143,6 @@ class Lookups:
             id(offer.module): offer.plain_copy() for offer in self._offers if isinstance(offer, _InModule)
         }
         for names in [vars(module) for module in list(sys.modules.values()) if type(module) is ModuleType]:
-            if names.get("__file__") in _library_files:
+            # In numpy itself, `random` is what the app reaches the real module by.
+            if names.get("__file__") in _library_files and names["__name__"] != "numpy":
                 names.update({name: copies[id(held)] for name, held in names.items() if id(held) in copies})
