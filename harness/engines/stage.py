@@ -16,6 +16,7 @@ from harness import scenario as scenarios
 from harness import storage, trace
 from harness.engines import loading, real_storage, served
 from harness.engines.job import Job
+from harness.engines.known_secrets import known_secrets
 from harness.engines.target import Target
 from harness.errors import BadInput
 from harness.replay import app_code, environment, functions, last_words, recording, seams
@@ -25,7 +26,7 @@ from harness.replay.recorder import Recorder
 from harness.replay.recording import Recording
 from harness.replay.rekeying import Rekeying
 from harness.replay.secret_marks import has_unnamed_mark
-from harness.replay.secrets import Secrets, variables_named_in, with_variables_filled
+from harness.replay.secrets import variables_named_in, with_variables_filled
 from harness.trace import Place
 from harness.values.frozen import Frozen
 
@@ -123,14 +124,6 @@ class Stage:
                 raise BadInput(f"{self.scenario.settings_path}: set {name}, which it refers to as a secret")
             self.secrets.add(known[name], name)
         return with_variables_filled(copy.deepcopy(value), known)
-
-
-def known_secrets(scenario: scenarios.Scenario) -> Secrets:
-    """What can be known before the app runs."""
-    secrets = Secrets(os.environ, scenario.settings.secrets)
-    secrets.add_variables(served.launch(scenario.settings.target, scenario.root).env)
-    secrets.add_variables(environment.in_dotenv_file(scenario.root))
-    return secrets
 
 
 def _home_of(reference: str) -> Path | None:
