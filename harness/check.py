@@ -18,6 +18,7 @@ from harness.errors import BadInput
 from harness.findings import first_finding
 from harness.noise import noise_in, rule_uses
 from harness.replay import recording
+from harness.replay.readings import drawn_ids
 from harness.replay.recording import Recording
 from harness.scenario import Scenario
 from harness.trace import LANGGRAPH, Trace
@@ -68,14 +69,15 @@ def replay_baseline(scenario: Scenario, verdict: Verdict, recorded: Trace) -> Fi
     try:
         # Going on past a miss shows all the app's noise in one pass.
         baseline = run_job(
-            verdict.baseline_job.model_copy(update={"answers_misses": True}), scenario.settings.timeout
+            verdict.baseline_job.model_copy(update={"answers_misses": True, "rekeyed": None}),
+            scenario.settings.timeout,
         )
     except ChildFailed as error:
         return Finding(f"the baseline gave no result: {error}")
     hint = _hint_of_unset_variables(scenario, verdict.recording)
     if _cannot_load(baseline):
         raise BadInput(f"{scenario.settings_path}: {baseline.bad_input}{hint}")
-    verdict.baseline = baseline.trace
+    verdict.baseline, verdict.baseline_job.rekeyed = baseline.trace, baseline.rekeyed
     finding = first_finding(recorded, baseline, _against_live(scenario))
     if finding is not None:
         verdict.noise = noise_in(recorded, baseline, _against_live(scenario))
@@ -87,6 +89,7 @@ def _judge_candidate(
 ) -> tuple[Status, Finding | None]:
     assert verdict.recording is not None and verdict.reference is not None
     job = verdict.candidate_job = _replay_job(scenario, verdict.recording)
+    job.rekeyed = verdict.baseline_job.rekeyed if verdict.baseline_job else {}
     job.takeover = target is None and not verdict.is_against_recorded
     if target is not None:
         job.target, job.target_root = _from_anywhere(target), os.getcwd()
@@ -149,6 +152,7 @@ def _chosen_ids(verdict: Verdict, recorded: Trace) -> set[str]:
     assert verdict.recording is not None
     answered = ids_in([[call.response, call.chunks] for call in verdict.recording.calls])
     own = ids_of(recorded) - set(answered)
+    own -= drawn_ids(verdict.recording.readings, own)
     if verdict.baseline is not None:
         own &= ids_of(verdict.baseline)
     return {id for id in own if not _LOOKS_GENERATED.search(id)} if verdict.baseline is None else own

@@ -13,6 +13,7 @@ from harness import check, storage, trace
 from harness import scenario as scenarios
 from harness.engines import loading, served
 from harness.engines.job import Job, Outcome
+from harness.engines.known_secrets import known_secrets
 from harness.engines.process import ChildFailed, run_job
 from harness.errors import BadInput
 from harness.replay import recording
@@ -49,7 +50,7 @@ def record(folder: Path, changes: dict[str, Any], *, origin: str | None, force: 
 
     outcome = _run_live(scenario, text)
     assert outcome.recording is not None
-    outcome.recording.origin.note = Secrets(os.environ).scrub(origin)
+    outcome.recording.origin.note = known_secrets(scenario).scrub(origin)
     if not force:
         _protect_existing(scenario, outcome)
     files = {
@@ -150,8 +151,10 @@ def _storable(folder: Path, text: str, changes: dict[str, Any]) -> dict[str, Any
         root = scenarios.parse(folder, text).root
     if changes.get("captures"):
         changes["captures"] = [_seen_from(root, capture) for capture in changes["captures"]]
+    place = {name: changes[name] for name in changes.keys() & {"target", "root"}}
+    secrets = known_secrets(scenarios.parse(folder, scenarios.edit(folder, text, place)))
     for name in changes.keys() & {"input", "turns", "config"}:
-        changes[name] = _secrets_by_name(name, changes[name])
+        changes[name] = _secrets_by_name(secrets, name, changes[name])
     return changes
 
 
@@ -162,15 +165,15 @@ def _seen_from(root: Path, reference: str) -> str:
     return f"{Path(os.path.relpath(Path(source).resolve(), root)).as_posix()}:{attribute}"
 
 
-def _secrets_by_name(field: str, value: Any) -> Any:
+def _secrets_by_name(secrets: Secrets, field: str, value: Any) -> Any:
     """`value` with each secret replaced by the name of a variable that holds it for the live run."""
     if isinstance(value, dict):
-        return {key: _secrets_by_name(key, item) for key, item in value.items()}
+        return {key: _secrets_by_name(secrets, key, item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_secrets_by_name(field, item) for item in value]
+        return [_secrets_by_name(secrets, field, item) for item in value]
     if not isinstance(value, str):
         return value
-    named = Secrets(os.environ).scrub(value, lambda key: _held_by_a_variable(field, key))
+    named = secrets.scrub(value, lambda key: _held_by_a_variable(field, key))
     if named != value or "<secret:" in value or not is_secret_option(field, value):
         return named
     key = value.removeprefix("Bearer ")

@@ -17,6 +17,7 @@ from harness.bench import internals
 from harness.bench.figures import CannotMeasure
 from harness.bench.prepared import PreparedPlayer, waited_seconds
 from harness.bench.repeating import Repeater
+from harness.compare.traces import Terms
 from harness.engines import on_agno_port, on_langgraph, stores
 from harness.engines.job import Job, Outcome
 from harness.engines.observer import Observer
@@ -66,6 +67,7 @@ class Rounds:
     def prepare(self) -> None:
         self._player.prepare_round()
         self._repeater.rewind()
+        self._stage.savers.reset()
         self._input = self._stage.input()
 
     def run(self) -> None:
@@ -81,6 +83,7 @@ class Rounds:
         stores.observe(self._observer)
         self._player.match_in_full(self._observer.locate)
         self._repeater.rewind(self._observer.locate)
+        self._stage.savers.reset()
         self._input = self._stage.input()
         self.run()
         self._compare("a repeated run", self._checked.runs, self._observer.runs)
@@ -104,7 +107,8 @@ class Rounds:
         self._result = self._error = None  # or the next round would pay for freeing them
         seen = _TRACE.validate_python(self.scrub(storage.plain(seen)))
         expected = Trace("", expected_runs, self._checked.result, self._checked.error)
-        if finding := first_finding(expected, Outcome(seen, problems=self._player.ledger())):
+        terms = Terms(self._stage.scenario.settings.rules)
+        if finding := first_finding(expected, Outcome(seen, problems=self._player.ledger()), terms):
             node = f" at {finding.place.node}" if finding.place and finding.place.node else ""
             path = f" ({finding.path})" if finding.path else ""
             raise CannotMeasure(f"{which} differs from the checked one{node}: {finding.summary}{path}")

@@ -31,6 +31,7 @@ def main(job_path: Path, outcome_path: Path) -> None:
     on_agno_port.observe(observer)
     stores.observe(observer)
     stage = Stage(Job.model_validate_json(job_path.read_bytes()), observer.locate)
+    observer.original_node = stage.scenario.settings.port.original_node
     observer.on_graph_start = stage.tape.graph_started
 
     outcome = Outcome(Trace(uuid.uuid4().hex, observer.runs, stores=observer.stores))
@@ -64,4 +65,6 @@ def _recording(stage: Stage, recorder: Recorder, trace: Trace) -> Recording:
     environment = stage.environment.summary(recorder.model_settings, mentioned | stage.secret_variables())
     now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     origin = Origin(now, installed_versions(), list(recorder.models))
-    return Recording(trace.take, origin, environment, calls, stage.ambient.readings(calls))
+    return Recording(
+        trace.take, origin, environment, calls, stage.ambient.readings(calls), stage.earlier_threads
+    )

@@ -20,6 +20,7 @@ class Job(BaseModel):
     target_root: str | None = None  # where `target` is looked up
     takeover: bool = False
     answers_misses: bool = False  # with the nearest recorded answer; the ledger has them all the same
+    rekeyed: dict[str, str] | None = {}  # new keys paired with recorded ones; None lets the job pair them
     libraries: list[str] = []  # that the app is known to import, and that may be loaded ahead of it
 
 
@@ -37,5 +38,6 @@ class Outcome:
     problems: list[Problem] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)
     borrowed: list[str] = field(default_factory=list)
+    rekeyed: dict[str, str] = field(default_factory=dict)
     bad_input: str | None = None  # the target could not be loaded
     failure: str | None = None  # the trace's error in one line, with its place in the user's files

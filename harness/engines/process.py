@@ -17,7 +17,7 @@ from pydantic import BaseModel
 from harness import storage
 from harness.engines.forking import NoTemplate, run_forked
 from harness.engines.job import Job, Outcome
-from harness.replay.secrets import Secrets
+from harness.replay.last_words import LastWords
 
 Answer = TypeVar("Answer")
 Files = dict[str, Path]
@@ -38,7 +38,12 @@ def run_job(job: Job, timeout: float | None) -> Outcome:
         return run_child("harness.engines.child", job, read, timeout)
     command = [*_PYTHON, "harness.engines.template", "langgraph.prebuilt", *job.libraries]
     try:
-        return _exchange(job, read, timeout, lambda files: run_forked(command, _environ(), files, timeout))
+        return _exchange(
+            job,
+            read,
+            timeout,
+            lambda files, words: run_forked(command, _environ() | words.environ, files, timeout),
+        )
     except NoTemplate as error:
         raise ChildFailed("the process that starts replays has died") from error
 
@@ -51,11 +56,11 @@ def run_child(
     With no timeout the run is a live one, and the app keeps the terminal.
     """
 
-    def spawn(files: Files) -> int | None:
+    def spawn(files: Files, words: LastWords) -> int | None:
         command = [*_PYTHON, module, str(files["request"]), str(files["answer"])]
         if timeout is None:
             return subprocess.call(command, env=_environ())
-        return _run_unattended(command, _environ(), files["log"], timeout)
+        return _run_unattended(command, _environ() | words.environ, words.pipe, timeout)
 
     return _exchange(request, read, timeout, spawn)
 
@@ -69,14 +74,14 @@ def _exchange(
     request: BaseModel,
     read: Callable[[Path], Answer],
     timeout: float | None,
-    run: Callable[[Files], int | None],
+    run: Callable[[Files, LastWords], int | None],
 ) -> Answer:
     with tempfile.TemporaryDirectory(prefix="agno-port-") as folder:
         files = {name: Path(folder, name) for name in ("request", "answer", "log")}
         request_path, answer_path, log_path = files.values()
         request_path.write_text(request.model_dump_json(), encoding="utf-8")
-        log_path.touch()
-        status = run(files)
+        with LastWords(log_path) as words:
+            status = run(files, words)
         if answer_path.exists():
             return read(answer_path)
         if status is None:
@@ -84,17 +89,13 @@ def _exchange(
         ending = (
             f"was killed by {signal.strsignal(-status)}" if status < 0 else f"exited with status {status}"
         )
-        last_words = log_path.read_text(encoding="utf-8", errors="replace").splitlines()[-_LOG_LINES_SHOWN:]
-        raise ChildFailed(Secrets(os.environ).scrub("\n".join([f"its process {ending}", *last_words])))
+        raise ChildFailed("\n".join([f"its process {ending}", *words.lines(_LOG_LINES_SHOWN)]))
 
 
-def _run_unattended(
-    command: list[str], environ: dict[str, str], log_path: Path, timeout: float
-) -> int | None:
-    with log_path.open("wb") as log:
-        child = subprocess.Popen(
-            command, env=environ, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
-        )
+def _run_unattended(command: list[str], environ: dict[str, str], log: int, timeout: float) -> int | None:
+    child = subprocess.Popen(
+        command, env=environ, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+    )
     try:
         return child.wait(timeout)
     except subprocess.TimeoutExpired:

@@ -12,9 +12,8 @@ from types import ModuleType
 from typing import Any
 
 import agno_port
-from harness import scenario as scenarios
 from harness import storage, trace
-from harness.engines import loading, real_storage, served
+from harness.engines import loading, real_storage, served, terms
 from harness.engines.job import Job
 from harness.engines.known_secrets import known_secrets
 from harness.engines.target import Target
@@ -36,7 +35,7 @@ _TRACING_SWITCHES = ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRA
 class Stage:
     def __init__(self, job: Job, locate: Callable[[], Place]) -> None:
         self._job = job
-        self.scenario = scenarios.parse(Path(job.folder), job.settings)
+        self.scenario = terms.scenario_of(job)
         self._original = served.launch(self.scenario.settings.target, self.scenario.root)
         self._launch = (
             served.launch(job.target, Path(job.target_root or ".")) if job.target else self._original
@@ -50,13 +49,15 @@ class Stage:
         recorded = None
         if job.mode == "record":
             self.tape = Recorder(self.secrets, locate)
+            self.earlier_threads = real_storage.watch(self.tape)
         else:
             recorded = recording.load(self.scenario.recording_path)
-            self.secrets.follow(Rekeying(self._as_recorded(recorded), None if job.answers_misses else {}))
+            self.secrets.follow(Rekeying(self._as_recorded(recorded), job.rekeyed))
             calls = environment.restore(recorded, self.secrets, self.scenario.settings.env)
             os.environ.update(dict.fromkeys(_TRACING_SWITCHES, "false"))
             self.tape = Player(calls, self.secrets, locate)
-            real_storage.keep_off()
+            terms.set_matching(self.tape, job, self.scenario)
+            self.savers = real_storage.keep_off(self.tape, recorded.threads)
         self.ambient = Ambient(self.tape, locate, recorded)
         self.environment.install(recorded.environment.secrets if recorded else ())
         seams.install(self.tape)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import FrameType
@@ -15,6 +15,7 @@ from langgraph.store.base import BaseStore, PutOp
 from langgraph.store.base.batch import AsyncBatchedBaseStore
 
 from harness.engines.observer import Observer
+from harness.engines.subclasses import on_subclasses
 from harness.values.freeze import freeze
 from harness.values.frozen import TAG
 
@@ -22,33 +23,30 @@ _WRITING = ("put", "aput", "delete", "adelete")
 _READING = ("get", "aget", "search", "asearch", "list_namespaces", "alist_namespaces")
 
 _is_inside: ContextVar[bool] = ContextVar("inside_a_store_call", default=False)
+_observers: list[Observer] = []
 
 
 def observe(observer: Observer) -> None:
+    def watch(cls: Any, names: Iterable[str]) -> None:
+        for name in vars(cls).keys() & names:
+            setattr(cls, name, watched(getattr(cls, name)))
+
+    _observers.append(observer)
     for cls in (BaseStore, AsyncBatchedBaseStore):
-        for name in vars(cls).keys() & {*_WRITING, *_READING}:
-            setattr(cls, name, _watched(observer, getattr(cls, name)))
-
-    def watch_batches(cls: Any, /, **options: Any) -> None:
-        super(BaseStore, cls).__init_subclass__(**options)
-        for name in vars(cls).keys() & {"batch", "abatch"}:
-            setattr(cls, name, _watched(observer, getattr(cls, name)))
-        for subclass in cls.__subclasses__():
-            watch_batches(subclass)
-
-    watch_batches(BaseStore)
-    BaseStore.__init_subclass__ = classmethod(watch_batches)  # type: ignore[assignment, method-assign]
+        watch(cls, (*_WRITING, *_READING))
+    on_subclasses(BaseStore, lambda cls: watch(cls, ("batch", "abatch")))
 
 
-def _watched(observer: Observer, method: Callable[..., Any]) -> Callable[..., Any]:
+def watched(method: Callable[..., Any]) -> Callable[..., Any]:
     signature = inspect.signature(method)
 
     @contextmanager
     def noting(args: Any, kwargs: Any, caller: FrameType) -> Iterator[inspect.BoundArguments]:
-        observer.on_graph_start()  # a tool that uses the store is part of the graph, so a replay runs it
         call = signature.bind(*args, **kwargs)
-        # A store may pass a write on to its async twin, or to a task of its own.
-        if not _is_inside.get() and not caller.f_globals.get("__name__", "").startswith("langgraph.store"):
+        # A store may pass a call on to its async twin, or to a task of its own.
+        is_passed_on = _is_inside.get() or caller.f_globals.get("__name__", "").startswith("langgraph.store")
+        for observer in () if is_passed_on else _observers:
+            observer.on_graph_start()  # a tool that uses the store is part of the graph, so a replay runs it
             for put in _writes(method.__name__, call):
                 observer.stored({TAG: "stored", **freeze(put)})
         token = _is_inside.set(True)
@@ -74,7 +72,7 @@ def _writes(method: str, call: inspect.BoundArguments) -> Iterator[dict[str, Any
         defaults = call.signature.parameters
         yield _write({name: value for name, value in given.items() if value is not defaults[name].default})
     elif method.endswith("batch"):
-        name = list(given)[1]
+        name = list(given)[-1]
         given[name] = list(given[name])  # it may be a generator
         for put in (operation for operation in given[name] if isinstance(operation, PutOp)):
             yield _write({name: value for name, value in put._asdict().items() if value is not None})

@@ -74,6 +74,7 @@ class Recording:
     environment: Environment
     calls: list[Call]
     readings: Readings | None = None
+    threads: dict[str, list[Frozen]] = field(default_factory=dict)  # the checkpoints that earlier runs left
 
 
 def load(path: Path) -> Recording:

@@ -180,3 +180,18 @@ def test_the_systems_own_randomness_stays_unpredictable(tmp_path):
     project.record("safe:graph", input=EMPTY)
 
     assert len(set(project.read("draws.log").split())) == 6
+
+
+def test_an_id_that_the_app_drew_is_not_demanded_of_a_port(tmp_path):
+    project = Project(tmp_path)
+    source = (
+        "import uuid\nfrom langchain_core.messages import AIMessage\nfrom outside import chain\n"
+        "from langgraph.graph import MessagesState\n"
+        "def greets(state):\n    return {'messages': [AIMessage('hi', id=str(uuid.uuid4()))]}\n"
+        "graph = chain(greets, state=MessagesState)\n"
+    )
+    project.write("app.py", source)
+    project.write("port.py", source.replace("uuid.uuid4()", "uuid.uuid4() and uuid.uuid4()"))
+    project.record("app:graph", input={"messages": []})
+
+    assert project.judge("port.py:graph").status is Status.PARITY

@@ -88,7 +88,15 @@ def test_it_replays_under_longer_keys_from_the_same_files(leaky):
     hand_out_keys(leaky, "-another-and-longer")
     verdict = leaky.judge()
 
-    assert verdict.baseline is not None and verdict.status is not Status.STALE, verdict.finding
+    assert verdict.status is Status.PARITY, verdict.finding
+
+
+def test_a_crash_shows_no_key_that_only_the_child_knew(leaky):
+    crash = 'print(LATE, os.environ["LITERAL_API_KEY"], "customer C-90210", flush=True)\nos._exit(3)'
+    leaky.write("crash.py", leaky.read("leaky.py").replace("graph = chain(leaks)", crash))
+    summary = leaky.judge("crash.py:graph").finding.summary
+
+    assert re.search(r"status 3\n<secret:LATE_API_KEY> <secret #\w+> customer <secret #\w+>$", summary)
 
 
 def test_a_port_that_puts_another_value_into_a_password_field_diverges(leaky):

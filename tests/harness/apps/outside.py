@@ -1,7 +1,7 @@
 """The world outside the test apps. It never answers the same twice, so only a recording can repeat it."""
 
 import operator
-import uuid
+import secrets
 from pathlib import Path
 from typing import Annotated, TypedDict
 
@@ -14,7 +14,7 @@ from langgraph.graph import START, StateGraph
 def ask(what):
     with Path("live.log").open("a", encoding="utf-8") as log:
         log.write(f"{what}\n")
-    return f"{what} {uuid.uuid4().hex[:8]}"
+    return f"{what} {secrets.token_hex(4)}"
 
 
 class Talker(BaseChatModel):
