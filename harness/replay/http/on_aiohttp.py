@@ -138,7 +138,7 @@ def _classes(aiohttp: Any, stubs: Any) -> tuple[type, type]:
             super().__init__(b"")
             self._exchange, self._left = exchange, pieces[::-1]
             self._eof = not pieces and exchange.response.is_read
-            self._high_water = max(self._high_water, sum(map(len, pieces)))
+            self._high_water = max(2**17, sum(map(len, pieces)))  # the longest line that it accepts
 
         async def _wait(self, func_name: str) -> None:
             if self._left:

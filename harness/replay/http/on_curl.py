@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import io
 import sys
 import time
@@ -63,7 +64,7 @@ class _Seam:
     def setopt(self, original: Callable[..., Any], curl: Any, option: Any, value: Any) -> Any:
         name, options = self._option_names.get(option, ""), _state(curl).options
         if name.endswith("DATA") and name.startswith(("WRITE", "HEADER")):
-            options[name.replace("DATA", "FUNCTION")] = lambda data: value.write(data) and None
+            options[name.replace("DATA", "FUNCTION")] = functools.partial(_write_to, value)
         elif name == "HTTPGET":
             options.update(POST=0, NOBODY=0, POSTFIELDS=None)
         else:
@@ -126,9 +127,12 @@ class _Seam:
         future.add_done_callback(ended)
         return future
 
-    def remove_handle(self, original: Callable[..., Any], multi: Any, curl: Any) -> Any:
+    def remove_handle(self, original: Callable[..., Any], multi: Any, curl: Any) -> None:
         task = _state(curl).task
-        return original(multi, curl) if task is None else task.cancel() and None
+        if task is None:
+            original(multi, curl)
+        else:
+            task.cancel()
 
     def start_stream(self, original: Callable[..., Any], body: Any, to_error: Callable[..., Any]) -> None:
         handle, exchange = _state(body.curl), self._open(body.curl)
@@ -162,9 +166,11 @@ class _Seam:
             handle.exchange.response.is_read = piece is None and not body._closed
             return piece
         try:
-            return next(handle.pieces, None) or handle.exchange.end()
+            if (piece := next(handle.pieces, None)) is None:
+                handle.exchange.end()
         except self._library.CurlError as error:
             raise handle.to_error(error) from None
+        return piece
 
     def _open(self, curl: Any) -> Exchange | None:
         handle = _state(curl)
@@ -187,13 +193,7 @@ class _Seam:
     def _listen(self, curl: Any, exchange: Exchange) -> None:
         lines: list[bytes] = []
         for name, kept in (("HEADERFUNCTION", lines), ("WRITEFUNCTION", exchange.response.pieces)):
-
-            def keep(data: bytes, write: Any = _callback(curl, name), kept: list[bytes] = kept) -> Any:
-                if (result := write(data)) != _PAUSE:  # libcurl offers a refused piece again
-                    kept.append(data)
-                return len(data) if result is None else result
-
-            self._setopt(curl, self._library.CurlOpt[name], keep)
+            self._setopt(curl, self._library.CurlOpt[name], _keeping(kept, _callback(curl, name)))
 
         def complete() -> None:
             heads = _heads_in(lines)
@@ -225,6 +225,19 @@ def _callback(curl: Any, name: str) -> Callable[[bytes], Any]:
     """Left to itself, libcurl prints a body and drops the headers."""
     default = sys.stdout.buffer.write if name == "WRITEFUNCTION" else len
     return _state(curl).options.get(name) or default
+
+
+def _write_to(buffer: Any, data: bytes) -> None:
+    buffer.write(data)
+
+
+def _keeping(kept: list[bytes], write: Callable[[bytes], Any]) -> Callable[[bytes], Any]:
+    def keep(data: bytes) -> Any:
+        if (result := write(data)) != _PAUSE:  # libcurl offers a refused piece again
+            kept.append(data)
+        return len(data) if result is None else result
+
+    return keep
 
 
 def _play_head(curl: Any, exchange: Exchange) -> list[bytes]:

@@ -185,7 +185,8 @@ class _LiveFile:
 
 def _chunks_in(body: bytes) -> tuple[list[bytes], bool]:
     """With whether the last one came."""
-    file, chunks = io.BytesIO(body), []
+    file = io.BytesIO(body)
+    chunks: list[bytes] = []
     while (line := file.readline()).endswith(b"\n"):
         try:
             size = int(line.partition(b";")[0], 16)

@@ -69,8 +69,10 @@ class _LiveBody:
         while True:
             with self._exchange.running():
                 piece = next(pieces, None)
-            if not self._keep(piece):
+            if piece is None:
+                self._exchange.response.is_read = True
                 return
+            self._exchange.response.pieces.append(piece)
             yield piece
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
@@ -78,8 +80,10 @@ class _LiveBody:
         while True:
             with self._exchange.running():
                 piece = await anext(pieces, None)
-            if not self._keep(piece):
+            if piece is None:
+                self._exchange.response.is_read = True
                 return
+            self._exchange.response.pieces.append(piece)
             yield piece
 
     def close(self) -> None:
@@ -87,13 +91,6 @@ class _LiveBody:
 
     async def aclose(self) -> None:
         await self._stream.aclose()
-
-    def _keep(self, piece: bytes | None) -> bool:
-        if piece is None:
-            self._exchange.response.is_read = True
-        else:
-            self._exchange.response.pieces.append(piece)
-        return piece is not None
 
 
 class _ReplayedBody:
