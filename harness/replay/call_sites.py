@@ -7,7 +7,6 @@ import inspect
 import os
 import sys
 from collections.abc import Iterator
-from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from types import CodeType, FrameType
@@ -21,7 +20,7 @@ _ENGINE_LOOPS = ("langgraph.pregel", "agno_port.runtime")
 
 _Function = tuple[CodeType, dict[str, Any]]  # with its module's globals
 
-_starters: ContextVar[tuple[_Function, ...]] = ContextVar("starters", default=())
+_starters = threads.PerThread()  # the functions that started this thread or job
 
 
 def callers() -> Iterator[FrameType]:

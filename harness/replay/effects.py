@@ -15,6 +15,7 @@ from langgraph.config import get_stream_writer
 
 from harness.replay.patching import copy_of, redirect
 from harness.replay.recording import Effect
+from harness.replay.secrets import Secrets
 from harness.replay.tape import Codec
 from harness.values.freeze import freeze
 from harness.values.frozen import Digests
@@ -31,12 +32,12 @@ def watch(recorder: Recorder) -> None:
     _watch_questions(recorder)
 
 
-def repeat(effect: Effect, value: Any) -> bool:
+def repeat(effect: Effect, value: Any, secrets: Secrets) -> bool:
     """Whether it went as recorded. LangGraph's helpers work on both engines."""
     if effect.kind == "event":
         get_stream_writer()(value)
         return True
-    digests, answer = Digests(), freeze(types.interrupt(value))
+    digests, answer = Digests(), secrets.scrub(freeze(types.interrupt(value)))
     return digests.of(canonical(answer)) == digests.of(canonical(effect.answer))
 
 

@@ -10,9 +10,8 @@ from __future__ import annotations
 import asyncio
 import itertools
 import re
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -30,25 +29,13 @@ _PLUMBING = (
     "langchain_core.runnables.config",
     "langchain_core.runnables.utils",
 )
-_NOT_A_FORK = ("_adjust_thread_count", "_run_once", "_bootstrap_inner", "run")  # within the plumbing
+# A pool's own workers, what a loop or a thread starts with, and a task that only Python 3.11 makes.
+_NOT_A_FORK = ("_adjust_thread_count", "_run_once", "_bootstrap_inner", "run", "wait_for")
 _LANGCHAIN_FORKS = re.compile(r"batch|\.agenerate|RunnableParallel")
 
 _Path = tuple[tuple[str | None, int | str], ...]  # each step with the task that took it
 
-
-class _ThreadPath(threading.local):
-    """Not in the context, which LangChain's pool replaces with a copy from before the job was numbered."""
-
-    path: _Path = ()
-
-    def get(self) -> _Path:
-        return self.path
-
-    def set(self, path: _Path) -> None:
-        self.path = path
-
-
-_thread_path = _ThreadPath()
+_thread_path = threads.PerThread()
 _task_path: ContextVar[_Path] = ContextVar("lane", default=())
 _enclosing: ContextVar[str] = ContextVar("enclosing_call", default="")
 _counters: dict[Any, Iterator[int]] = {}
@@ -106,7 +93,11 @@ def _install() -> None:
     create_task, run, arun = asyncio.BaseEventLoop.create_task, BaseTool.run, BaseTool.arun
 
     def create_numbered_task(*args: Any, **kwargs: Any) -> Any:
-        with _taking(_fork()):  # the task copies the context
+        step, context = _fork(), kwargs.get("context")
+        if step and context is not None:
+            with suppress(RuntimeError):  # it is the context that is running
+                context.run(_task_path.set, _task_path.get() + step)
+        with _taking(step):  # a task that is given no context copies this one
             return create_task(*args, **kwargs)
 
     # The engines start a message's tool calls each in its own way, but both pass on the call's id.

@@ -104,7 +104,7 @@ class Player(Tape):
     def _repeat(self, call: Call, effect: Effect) -> None:
         value = self.replay(call, lambda _: thaw(effect.value))
         try:
-            is_as_recorded = effects.repeat(effect, value)
+            is_as_recorded = effects.repeat(effect, value, self.secrets)
         except Exception as error:
             # The call may be outside any graph now, or its question may pause the graph once more.
             self._cannot_answer(call, f"its {effect.kind} cannot be repeated: {type(error).__name__}")

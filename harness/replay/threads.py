@@ -19,6 +19,21 @@ class Variable(Protocol):
     def set(self, value: Any, /) -> Any: ...
 
 
+class PerThread(threading.local):
+    """A tuple to carry, which still shows when a job runs in a context that was copied before it started.
+
+    `asyncio.to_thread` and LangChain's pool run their jobs like that.
+    """
+
+    _items: tuple[Any, ...] = ()
+
+    def get(self) -> tuple[Any, ...]:
+        return self._items
+
+    def set(self, items: tuple[Any, ...]) -> None:
+        self._items = items
+
+
 _carried: dict[Variable, Callable[[], Any]] = {}
 
 

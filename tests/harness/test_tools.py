@@ -1,4 +1,5 @@
 import pytest
+from langgraph import prebuilt
 
 from tests.harness.project import Project
 
@@ -36,3 +37,41 @@ def test_a_tool_that_is_given_another_config_gets_no_recorded_answer(project):
 
     assert verdict.status == "diverged"
     assert (verdict.finding.place.node, verdict.finding.path) == ("tools", "request.configurable.user")
+
+
+@pytest.fixture(scope="module")
+def effects(tmp_path_factory):
+    pytest.importorskip("pandas")
+    if not hasattr(prebuilt, "ToolRuntime"):
+        pytest.skip("this LangGraph has no ToolRuntime")
+    project = Project(tmp_path_factory.mktemp("effects"), "effects")
+    project.record("effects:main", "--capture", "effects:pages")
+    return project
+
+
+@pytest.mark.parametrize("candidate", [None, "effects:ported"])
+def test_what_a_tool_does_to_the_run_is_done_again(effects, candidate):
+    live_calls = effects.live_calls()
+    verdict = effects.judge(candidate)
+
+    assert verdict.status == "parity", verdict.finding
+    assert verdict.candidate.engines() == {"agno_port"} and effects.live_calls() == live_calls
+    events, messages = verdict.candidate.result["events"], verdict.candidate.result["messages"]
+    assert [event.split()[0] for event in events[:4]] == ["before", "page", "before", "page"]
+    assert events[4]["done"]["items"][1].startswith("event ") and events[5].startswith("event ")
+    assert [message["artifact"]["$"] for message in messages if "artifact" in message] == ["frame"]
+    # The Command routed here, and the node's own question got the second answer and not the tool's.
+    assert messages[-1]["content"].startswith("paid yes ") and messages[-1]["content"].endswith(", no")
+    assert [run.nodes for prefix, run in verdict.candidate.all_runs() if prefix] == [["think"]]
+
+
+def test_wanting_more_of_an_answer_than_was_recorded_fails_though_it_is_swallowed(effects):
+    verdict = effects.judge("effects:wants_more_than_text")
+
+    assert verdict.status == "diverged" and "only the text of this Handle" in verdict.finding.summary
+
+
+def test_a_tool_that_is_resumed_with_another_answer_is_not_answered_as_recorded(effects):
+    verdict = effects.judge("effects:garbles_the_answer")
+
+    assert verdict.status == "diverged" and "resumed with another value" in verdict.finding.summary

@@ -30,8 +30,7 @@ class Response:
 
 def is_wanted(tape: Tape, headers: Headers) -> bool:
     """Whether to capture a request. One that is not goes on to the network's guard."""
-    for key in messages.keys_in(headers):
-        tape.secrets.add(key)  # an error may quote it
+    messages.learn_credentials(tape.secrets, headers)
     is_websocket = bool(messages.header_of(headers, "upgrade"))
     return not (tape.is_below_a_client() or is_websocket or network.is_tracing_upload())
 
@@ -90,6 +89,8 @@ class Exchange:
             body = bodies.store(response.pieces, head.header("content-type"), head.header("content-encoding"))
             # A field such as `access_token` names a secret that the scrubber would not know in text.
             self._tape.secrets.scrub(messages.parsed_json(body["body"]))
+            for each in (*response.redirects, head):
+                messages.learn_credentials(self._tape.secrets, each.headers)
             stored = head.stored() | body
             if not response.is_read:
                 stored["left_unread"] = True

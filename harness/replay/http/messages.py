@@ -20,7 +20,6 @@ _CREDENTIAL = re.compile(
     r"cookie|auth(?!or$)|token|key|secret|session|signature|credential|passw|[cx]srf|jwt"
 )
 _ONLY_SOUNDS_LIKE_ONE = re.compile(r"rate-?limit|authenticate$|page|next|continuation|cursor|idempotency")
-_SENT_KEY = re.compile(r"authorization$|(api|subscription)-?(key|token)$|(auth|access|security)-token$")
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 _BOUNDARY = "<boundary>"  # in place of a multipart body's random one
 
@@ -76,8 +75,10 @@ def header_of(headers: Headers, name: str) -> str:
     return next((value for key, value in headers if key.lower() == name), "")
 
 
-def keys_in(headers: Headers) -> list[str]:
-    return [value.split()[-1] for name, value in headers if value.split() and _SENT_KEY.search(name.lower())]
+def learn_credentials(secrets: Secrets, headers: Headers) -> None:
+    """They are not stored, but an error or the app may quote them."""
+    for name, value in headers:
+        secrets.add_headers({name: value})
 
 
 def describe(method: str, url: str, content_type: str, body: Any, secrets: Secrets) -> dict[str, Frozen]:

@@ -137,12 +137,12 @@ def right(state):
     return note(right=say(2))
 
 
-def side_by_side(state):
+def side_by_side(state, config):
     batch = Talker().batch(["same"] * 3, [at(position) for position in range(3)])
     with ThreadPoolExecutor(3) as pool:
         pooled = list(pool.map(say, range(3)))
     calls = [{"name": "roll", "args": {}, "id": str(position)} for position in range(3)]
-    rolls = ToolNode([roll]).invoke([AIMessage("", tool_calls=calls)], {"callbacks": [Late()]})
+    rolls = ToolNode([roll]).invoke([AIMessage("", tool_calls=calls)], config | {"callbacks": [Late()]})
     return note(batch=[m.content for m in batch], pooled=pooled, rolls=[m.content for m in rolls])
 
 
