@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
+import dataclasses
 import heapq
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from harness.replay.recording import Call
 from harness.trace import Place
 from harness.values.frozen import Digests, Frozen, map_text
-from harness.values.ids import UUID, canonical
+from harness.values.ids import UUID, canonical, ids_in
 
 # An app that formats messages into a prompt, as objects or dumped to dicts, prints their generated ids too.
 _IN_A_REPR = r"\},? (?:name='[^']*',? )?id='"
 _IN_A_DUMP = r"""type['"]: ?['"](?:human|ai|system|tool)['"], ?['"]name['"]: ?[\w'"-]+, ?['"]id['"]: ?['"]"""
 _PRINTED_ID = re.compile(rf"({_IN_A_REPR}|{_IN_A_DUMP})[\w-]*{UUID}[\w-]*")
 _WORD = re.compile(r"[A-Za-z]+|\S")  # digits and Chinese count one by one
+_A_HISTORY = 8  # items, in a list that is worth thinning out
 _RANKED = 25  # of a long conversation's requests, only those closest in size are read word by word
 
 
@@ -44,26 +46,30 @@ class Entry:
 class Index:
     def __init__(self, entries: list[Entry]) -> None:
         self.entries = entries
+        self._twins: dict[int, Frozen] = {}  # by the id of a recorded part, the live one found to equal it
         self._by_task: dict[object, list[Entry]] = {}
         for entry in entries:
             self._by_task.setdefault(_task_of(entry.call.place), []).append(entry)
 
-    def match(self, asked: Entry) -> Entry | None:
-        """Equal requests are told apart by the task that made them, then by lane, and then by order."""
+    def match(self, asked: Entry) -> tuple[Entry, bool] | None:
+        """With whether its ids are the request's own.
+
+        Equal requests are told apart by the task that made them, then by lane, and then by order.
+        """
         call = asked.call
         own = self._unused(self._of_task(call.place), call)
-        in_lane = [entry for entry in own if entry.call.lane == call.lane]
-        if in_lane and _is_identical(in_lane[0].call.request, call.request):
-            return in_lane[0]
-        for entries in (in_lane, sorted(own, key=_starting_order)):
-            if found := next((entry for entry in entries if entry.key == asked.key), None):
-                return found
-        equal = [entry for entry in self._unused(self.entries, call) if entry.key == asked.key]
-        return max(equal, key=lambda entry: _kinship(entry.call.place, call.place), default=None)
+        own.sort(key=lambda entry: (entry.call.lane != call.lane, _starting_order(entry)))
+        if own and self._differs_only_by_noise(own[0], asked):
+            return own[0], True
+        if found := self._first_equal(own, asked):
+            return found
+        others = [entry for entry in self._unused(self.entries, call) if _is_as_long(entry.call, call)]
+        others.sort(key=lambda entry: _kinship(entry.call, call), reverse=True)
+        return self._first_equal(others, asked)
 
     def was_used_up(self, asked: Entry) -> bool:
-        alike = (entry for entry in self.entries if entry.is_used and _is_alike(entry.call, asked.call))
-        return any(entry.key == asked.key for entry in alike)
+        used = (entry for entry in self.entries if entry.is_used and _is_alike(entry.call, asked.call))
+        return any(entry.key == asked.key for entry in used if _is_as_long(entry.call, asked.call))
 
     def nearest(self, asked: Entry) -> tuple[Entry | None, bool]:
         """With whether it could stand in: it is unused, and of the same name and task."""
@@ -85,6 +91,62 @@ class Index:
             rivals.sort(key=lambda e: (_distance(e.comparable(), wanted, digests), e.call.lane != call.lane))
         return rivals[0], all(best)
 
+    def _first_equal(self, entries: list[Entry], asked: Entry) -> tuple[Entry, bool] | None:
+        for entry in entries:
+            if self._is_identical(entry.call.request, asked.call.request):
+                return entry, True
+            if entry.key == asked.key:
+                return entry, False
+        return None
+
+    def _differs_only_by_noise(self, entry: Entry, asked: Entry) -> bool:
+        """The usual case, decided without reading the history that both requests share."""
+        if self._is_identical(entry.call.request, asked.call.request):
+            return True
+        rests = self._without_shared_items(entry.call.request, asked.call.request)
+        if ids_in(rests[0]) != ids_in(rests[1]):  # one may link to a part that is left out
+            return False
+        recorded, live = (
+            Entry(dataclasses.replace(whole.call, request=rest), whole.clean)
+            for whole, rest in zip((entry, asked), rests, strict=True)
+        )
+        return recorded.key == live.key
+
+    def _without_shared_items(self, one: Frozen, other: Frozen) -> tuple[Frozen, Frozen]:
+        if type(one) is type(other) is dict and one.keys() == other.keys():
+            pairs = {key: self._without_shared_items(one[key], other[key]) for key in one}
+            return {key: pair[0] for key, pair in pairs.items()}, {
+                key: pair[1] for key, pair in pairs.items()
+            }
+        if type(one) is type(other) is list and len(one) == len(other) > _A_HISTORY:
+            shared = list(self._identical_items(one, other))
+            one, other = (
+                [None if gone else item for item, gone in zip(side, shared, strict=True)]
+                for side in (one, other)
+            )
+        return one, other
+
+    def _is_identical(self, recorded: Frozen, live: Frozen) -> bool:
+        """Unlike `==`, it tells 1 from 1.0 and True."""
+        kind = type(recorded)
+        if kind is not type(live) or kind not in (list, dict):
+            return kind is type(live) and (str(recorded) == str(live) if kind is float else recorded == live)
+        if self._twins.get(id(recorded)) is live:
+            return True
+        if len(recorded) != len(live):
+            return False
+        if kind is list:
+            return all(self._identical_items(recorded, live))
+        if all(key in live and self._is_identical(part, live[key]) for key, part in recorded.items()):
+            self._twins[id(recorded)] = live
+            return True
+        return False
+
+    def _identical_items(self, recorded: list[Frozen], live: list[Frozen]) -> Iterator[bool]:
+        twins = map(self._twins.get, map(id, recorded), recorded)
+        for one, twin, other in zip(recorded, twins, live, strict=True):
+            yield twin is other or self._is_identical(one, other)
+
     def _of_task(self, place: Place) -> list[Entry]:
         """By the task's label, which survives a restructured graph. Older recordings have only addresses."""
         return self._by_task.get(place.task) or self._by_task.get(tuple(place.address[:-1]), [])
@@ -101,8 +163,16 @@ def _is_alike(one: Call, other: Call) -> bool:
     return one.name == other.name and one.kind == other.kind
 
 
-def _kinship(recorded: Place, place: Place) -> tuple[bool, bool]:
-    return recorded.address[:-1] == place.address[:-1], recorded.node == place.node
+def _is_as_long(one: Call, other: Call) -> bool:
+    """Saves reading every request of a long conversation."""
+    bodies = (call.request.get("json", call.request) for call in (one, other))
+    histories = (body.get("messages") if isinstance(body, dict) else None for body in bodies)
+    return len({len(history) if isinstance(history, list) else 0 for history in histories}) == 1
+
+
+def _kinship(recorded: Call, call: Call) -> tuple[bool, ...]:
+    there, here = recorded.place, call.place
+    return there.address[:-1] == here.address[:-1], there.node == here.node, recorded.lane == call.lane
 
 
 def _starting_order(entry: Entry) -> list[int]:
@@ -111,19 +181,6 @@ def _starting_order(entry: Entry) -> list[int]:
 
 def _without_printed_ids(text: str) -> str:
     return _PRINTED_ID.sub(r"\1<id>", text) if "response_metadata" in text else text
-
-
-def _is_identical(one: Frozen, other: Frozen) -> bool:
-    """`==`, which is quick, but for which 1, 1.0 and True are the same."""
-    return bool(one == other) and _has_same_types(one, other)
-
-
-def _has_same_types(one: Frozen, other: Frozen) -> bool:
-    if type(one) is list:
-        return all(map(_has_same_types, one, other))
-    if type(one) is dict:
-        return all(type(part) is str or _has_same_types(part, other[key]) for key, part in one.items())
-    return type(one) is type(other) and (one != 0 or str(one) == str(other))  # -0.0 too
 
 
 def _distance(one: Frozen, other: Frozen, digests: Digests) -> int:

@@ -180,7 +180,7 @@ def _frozen_message(message: Any) -> Frozen:
     content = fields["content"]
     try:
         # Exact about types, and quick. It refuses all but plain data, and version 2 ignores identity.
-        rest = marshal.dumps([fields.get(name) for name in _SENT_FIELDS], 2)
+        rest = marshal.dumps(list(map(fields.get, _SENT_FIELDS)), 2)
         key = (type(message), content if type(content) is str else marshal.dumps(content, 2), rest)
     except ValueError:
         return freeze_argument(_neutral(message))

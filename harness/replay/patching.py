@@ -51,7 +51,8 @@ def wrap_in_subclasses(base: Any, wraps: Mapping[str, Wrap]) -> None:
     hook = "__pydantic_init_subclass__" if hasattr(base, "model_fields") else "__init_subclass__"
 
     def on_subclass(cls: Any, /, **options: Any) -> None:
-        getattr(super(base, cls), hook)(**options) if own is None else own.__func__(cls, **options)
+        inherited = getattr(super(base, cls), hook) if own is None else own.__get__(None, cls)
+        inherited(**options)
         patch(cls)
 
     own = vars(base).get(hook)

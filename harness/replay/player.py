@@ -57,14 +57,12 @@ class Player(Tape):
 
     def open(self, request: Request) -> tuple[Call, bool]:
         place, name = self.locate(), self.secrets.scrub(request.name)
-        scrubbed = functools.cache(lambda: self.secrets.scrub(request.content))
         call = Call(request.kind, name, place, request.content, lane=lanes.of(place))
-        asked = Entry(call, lambda _: self.mask(scrubbed()))
+        asked = Entry(call, lambda content: self.mask(self.secrets.scrub(content)))
         with self._lock:
-            entry = self._index.match(asked) or self._miss(asked)
+            entry, has_same_ids = self._index.match(asked) or (self._miss(asked), False)
             entry.is_used = True
-        is_as_recorded = entry.call.request == request.content
-        call = dataclasses.replace(entry.call) if is_as_recorded else _for_ids_of(scrubbed(), entry.call)
+        call = dataclasses.replace(entry.call) if has_same_ids else _for_ids_of(request.content, entry.call)
         return call, call.runs_live
 
     def live(self, call: Call) -> AbstractContextManager[None]:

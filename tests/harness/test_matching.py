@@ -84,3 +84,18 @@ def test_an_answer_that_cannot_be_rebuilt_is_in_the_ledger():
         ask(player, "q")
 
     assert ["Gone" in problem.summary for problem in player.ledger()] == [True]
+
+
+def conversation(clock, answers):
+    calls = [{"type": "tool_call", "args": {}, "id": id} for id in ("first", "second")]
+    filler = [{"role": "human", "content": str(number)} for number in range(20)]
+    return [clock, *calls, *filler, {"$": "message:ToolMessage", "content": clock, "tool_call_id": answers}]
+
+
+def test_noise_in_a_long_history_hides_no_broken_link():
+    player = player_of(*[recorded(conversation("09:15", "first"), "ok")] * 2)
+    player.match_through(lambda content: map_text(content, lambda text: re.sub(r"\d\d:\d\d", "<t>", text)))
+
+    assert ask(player, conversation("17:40", "first")) == "ok"
+    with pytest.raises(ReplayError):
+        ask(player, conversation("17:40", "second"))
