@@ -7,6 +7,7 @@ import pytest
 
 from harness import check
 from harness.engines import process
+from tests.bridge import postgres
 from tests.harness import web
 from tests.harness.project import Project
 
@@ -33,6 +34,33 @@ NATIVE_USES = {
     "pycurl": "import pycurl; c = pycurl.Curl(); c.setopt(c.URL, f'http://127.0.0.1:{PORT}'); c.perform()",
     "grpc": "import grpc; grpc.insecure_channel(f'127.0.0.1:{PORT}').unary_unary('/a/b')(b'')",
 }
+
+SAVED_IN_POSTGRES = """
+import os
+import psycopg
+from langgraph.checkpoint.postgres import PostgresSaver
+from langgraph.store.postgres import PostgresStore
+from outside import chain
+from psycopg_pool import ConnectionPool
+
+URL = os.environ["DATABASE_URL"]
+
+def total():
+    with psycopg.connect(URL) as connection:
+        return connection.execute("select 1 + 1").fetchone()[0]
+
+def node(state, store):
+    store.put(("notes",), "total", {"is": total()})
+    return {"notes": [store.get(("notes",), "total").value]}
+
+def main():
+    with ConnectionPool(URL, kwargs={"autocommit": True}) as pool, PostgresStore.from_conn_string(URL) as store:
+        saver = PostgresSaver(pool)
+        saver.setup()
+        store.setup()
+        graph = chain(node).compile(saver, store=store)
+        return graph.invoke({"notes": []}, {"configurable": {"thread_id": "1"}})
+"""
 
 
 def outcomes_of(project, *arguments, **environ):
@@ -94,3 +122,14 @@ def test_a_native_client_is_blocked(library, tmp_path):
         _, replay = outcomes_of(project, "native:graph", "--input", '{"notes": []}', PORT=port)
 
     assert [(problem.kind, problem.capture) for problem in replay.problems] == [("blocked", "native:fetch")]
+
+
+def test_an_app_that_keeps_its_saver_and_store_in_postgres_replays_without_it(tmp_path):
+    pytest.importorskip("langgraph.checkpoint.postgres")
+    project = Project(tmp_path)
+    project.write("saved.py", SAVED_IN_POSTGRES)
+    with postgres.server() as url:
+        live, replay = outcomes_of(project, "saved:main", "--capture", "saved:total", DATABASE_URL=url)
+
+    assert live.problems == replay.problems == []
+    assert replay.trace.result == {"notes": [{"is": 2}]}
