@@ -54,7 +54,8 @@ def node(state, store):
     return {"notes": [store.get(("notes",), "total").value]}
 
 def main():
-    with ConnectionPool(URL, kwargs={"autocommit": True}) as pool, PostgresStore.from_conn_string(URL) as store:
+    pool = ConnectionPool(URL, kwargs={"autocommit": True}, open=False)
+    with pool, PostgresStore.from_conn_string(URL) as store:
         saver = PostgresSaver(pool)
         saver.setup()
         store.setup()
