@@ -125,6 +125,11 @@ class Player(Tape):
         problem = Problem("missed", call.place, f"this call to {_named(call)} is not in the recording")
         if nearest is not None:
             problem.request, problem.nearest = asked.comparable(), nearest.comparable()
+            there, here = nearest.call.place.address, call.place.address
+            if can_stand_in and there[:-1] == here[:-1]:
+                # A sibling call may have started a graph meanwhile. The miss still comes before the
+                # unused call that it explains.
+                problem.place = dataclasses.replace(call.place, address=min(there, here))
         if nearest is None or not (can_stand_in and self._answers_misses):
             self._fail(problem)
         self._problems.append(problem)

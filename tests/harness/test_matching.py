@@ -99,3 +99,14 @@ def test_noise_in_a_long_history_hides_no_broken_link():
     assert ask(player, conversation("17:40", "first")) == "ok"
     with pytest.raises(ReplayError):
         ask(player, conversation("17:40", "second"))
+
+
+def test_a_miss_never_sorts_after_the_unused_call_that_it_explains():
+    player = player_of(recorded("ann", "ok"), place=Place([0, 1, 0, 1], 1, "plan", HERE.task))
+    with pytest.raises(ReplayError):
+        ask(player, "eve")
+
+    assert [(problem.kind, problem.place) for problem in player.ledger()] == [
+        ("missed", HERE),
+        ("unused", HERE),
+    ]
