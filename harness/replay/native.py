@@ -73,5 +73,6 @@ def _skip_setup(module: Any) -> None:
         pass
 
     for _, cls in inspect.getmembers(module, inspect.isclass):
-        if "setup" in vars(cls):
-            cls.setup = asetup if inspect.iscoroutinefunction(cls.setup) else lambda self: None
+        if setup := vars(cls).get("setup"):
+            skipped = asetup if inspect.iscoroutinefunction(setup) else lambda self: None
+            cls.setup = skipped  # type: ignore[attr-defined]
