@@ -57,14 +57,12 @@ class Player(Tape):
 
     def open(self, request: Request) -> tuple[Call, bool]:
         place, name = self.locate(), self.secrets.scrub(request.name)
-        scrubbed = functools.cache(lambda: self.secrets.scrub(request.content))
         call = Call(request.kind, name, place, request.content, lane=lanes.of(place))
-        asked = Entry(call, lambda _: self.mask(scrubbed()))
+        asked = Entry(call, lambda content: self.mask(self.secrets.scrub(content)))
         with self._lock:
-            entry = self._index.match(asked) or self._miss(asked)
+            entry, has_same_ids = self._index.match(asked) or (self._miss(asked), False)
             entry.is_used = True
-        is_as_recorded = entry.call.request == request.content
-        call = dataclasses.replace(entry.call) if is_as_recorded else _for_ids_of(scrubbed(), entry.call)
+        call = dataclasses.replace(entry.call) if has_same_ids else _for_ids_of(request.content, entry.call)
         return call, call.runs_live
 
     def live(self, call: Call) -> AbstractContextManager[None]:
@@ -104,7 +102,7 @@ class Player(Tape):
     def _repeat(self, call: Call, effect: Effect) -> None:
         value = self.replay(call, lambda _: thaw(effect.value))
         try:
-            is_as_recorded = effects.repeat(effect, value)
+            is_as_recorded = effects.repeat(effect, value, self.secrets)
         except Exception as error:
             # The call may be outside any graph now, or its question may pause the graph once more.
             self._cannot_answer(call, f"its {effect.kind} cannot be repeated: {type(error).__name__}")
@@ -127,6 +125,11 @@ class Player(Tape):
         problem = Problem("missed", call.place, f"this call to {_named(call)} is not in the recording")
         if nearest is not None:
             problem.request, problem.nearest = asked.comparable(), nearest.comparable()
+            there, here = nearest.call.place.address, call.place.address
+            if can_stand_in and there[:-1] == here[:-1]:
+                # A sibling call may have started a graph meanwhile. The miss still comes before the
+                # unused call that it explains.
+                problem.place = dataclasses.replace(call.place, address=min(there, here))
         if nearest is None or not (can_stand_in and self._answers_misses):
             self._fail(problem)
         self._problems.append(problem)
