@@ -18,7 +18,7 @@ Path = tuple[str | int, ...]
 
 # Shared parts can make a small value longer, written out, than any memory.
 _LONGEST_SHOWN = 100_000  # characters; a string is never cut
-_MOST_REOPENED = 20_000  # items
+_MOST_REOPENED = 5_000  # items
 
 
 @dataclass(frozen=True, repr=False)

@@ -29,8 +29,8 @@ _STRETCH = 32  # objects that one witness covers, and so are frozen again if one
 _SCALAR_WEIGHT = 1 / 64
 _MOST_WATCHED = 3_000_000  # references, or some 70,000 messages; a witness keeps what it watches alive
 _COSTLY = 64  # about as many lists and dicts; a smaller part is frozen again where it occurs again
-# A part inside a cycle is frozen once for each path to it, and a dense web has more paths than atoms.
-_MOST_RETRACED = 20_000
+# A part inside a cycle is frozen once for each path to it, and a dense web has countless paths.
+_MOST_RETRACED = 100_000  # items
 
 
 @dataclass
@@ -95,6 +95,10 @@ def _mark(frozen: Frozen) -> Hashable:
     return id(frozen) if kind is dict or kind is list else (repr(frozen),)
 
 
+class _TooManyPaths(Exception):
+    pass
+
+
 class _Finished(NamedTuple):
     value: Any  # held, so that its id cannot pass to another object
     frozen: Frozen
@@ -140,11 +144,12 @@ class _Pass:
         self._work += 1
         try:
             frozen = self._compound(value, depth)
-        except RecursionError:
-            raise
         except Exception as error:  # the value's own code ran, and may raise anything
+            if isinstance(error, RecursionError) or (isinstance(error, _TooManyPaths) and depth > 1):
+                raise  # for the whole value, or the whole field of a state, to be given up
             frozen, self._is_watched = self._leaf(_opaque(value, str(error))), False
-        del self._ancestors[identity]
+        finally:
+            del self._ancestors[identity]
         if self._highest < depth:
             self._unfinished[identity] = value
         elif self._work - work > _COSTLY:
@@ -160,15 +165,10 @@ class _Pass:
         if (finished := self._finished.get(identity)) and depth + finished.height <= DEEPEST:
             self._lowest = max(self._lowest, depth + finished.height)
             return finished.frozen
-        self._retraced += identity in self._unfinished
-        if depth >= DEEPEST:
-            reason = f"it lies more than {DEEPEST} levels deep"
-        elif identity in self._unfinished and self._retraced > _MOST_RETRACED:
-            reason = "too many paths lead to it"
-        else:
+        if depth < DEEPEST:
             return None
         self._highest = -1
-        return self._leaf(_opaque(value, reason))
+        return self._leaf(_opaque(value, f"it lies more than {DEEPEST} levels deep"))
 
     def _compound(self, value: Any, depth: int) -> Frozen:
         # Watched before it is read, so that a change in between counts as one.
@@ -178,9 +178,12 @@ class _Pass:
             return self._bulk(Bulk(value, lambda: parts.take_apart(value)), depth)
         if type(value) is Bulk:
             return self._bulk(value, depth)
-        return self._holder(
-            value if type(value) in (list, parts.Unordered) else parts.take_apart(value), depth
-        )
+        held = value if type(value) in (list, parts.Unordered) else parts.take_apart(value)
+        if self._unfinished and id(value) in self._unfinished:
+            self._retraced += len(held)
+            if self._retraced > _MOST_RETRACED:
+                raise _TooManyPaths("too many paths lead through its cycles or its deepest parts")
+        return self._holder(held, depth)
 
     def _bulk(self, bulk: Bulk, depth: int) -> Frozen:
         key = (Bulk, depth, bulk.content)

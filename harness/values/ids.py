@@ -157,7 +157,9 @@ def _in_naming_order(node: dict[str, Frozen]) -> list[Frozen]:
 
 def _own_ids(node: dict[str, Frozen]) -> Iterator[str]:
     found: list[Frozen] = []
-    if _is_identified(node):
+    # Any dict may look like a message, so only an id of the kind that engines generate counts.
+    is_message_dict = _is_message_dict(node) and _has_generated_id(node)
+    if _is_identified(node) or (is_message_dict and "response_metadata" in node):
         metadata, extras = node.get("response_metadata"), node.get("additional_kwargs")
         calls = [node.get(name) for name in ("invalid_tool_calls", "tool_call_chunks")]
         calls.append(extras.get("tool_calls") if isinstance(extras, dict) else None)
@@ -166,8 +168,7 @@ def _own_ids(node: dict[str, Frozen]) -> Iterator[str]:
         found += [holder.get("id") for holder in holders if isinstance(holder, dict)]
     elif kind_of(node) == "stored" and isinstance(node.get("key"), str):
         found = _UUID.findall(node["key"])  # memories are commonly filed under a random key
-    elif _is_message_dict(node) and _has_generated_id(node):
-        # Any dict may look like a message, so only an id of the kind that engines generate counts.
+    elif is_message_dict:
         found = [node["id"]]
     return (id for id in found if isinstance(id, str) and id not in _NOT_AN_ID)
 

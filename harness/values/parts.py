@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import copyreg
 import dataclasses
 import enum
 import functools
@@ -162,7 +163,9 @@ def _object(value: Any) -> Parts | list[Any] | str:
         return _instance("exception", value, printed | own)
     # The pickle protocol describes an object completely, or raises if it holds state out of reach.
     # It is asked of the native class: a subclass's own version may hide state, or use up an iterator.
-    if any(getattr(kind, name) is not getattr(base, name) for name in ("__reduce_ex__", "__reduce__")):
+    if base in copyreg.dispatch_table:
+        reduced = copyreg.dispatch_table[base](value)
+    elif any(getattr(kind, name) is not getattr(base, name) for name in ("__reduce_ex__", "__reduce__")):
         reduced = base.__reduce__(value)
     else:
         reduced = value.__reduce_ex__(2)

@@ -130,13 +130,13 @@ def _from_pandas(pandas: Any, value: Any) -> dict[str, Any] | None:
 
 def _column(values: Any) -> dict[str, Any]:
     dtype = str(values.dtype)
-    # For a plain dtype, and for times in any zone, `values` is the numpy array that holds the data.
-    held = getattr(values, "values", None)
-    is_plain = type(held) is sys.modules["numpy"].ndarray
-    column = {
-        "dtype": dtype,
-        "items": _items(held, values.tolist, dtype) if is_plain else list(values.tolist()),
-    }
+    if isinstance(values.dtype, sys.modules["numpy"].dtype):
+        items = _items(values.to_numpy(), values.tolist, dtype)
+    elif values.dtype.kind == "M" and hasattr(values.dtype, "tz"):
+        items = _items(values.to_numpy(dtype=values.dtype.base), values.tolist, dtype)
+    else:
+        items = list(values.tolist())
+    column = {"dtype": dtype, "items": items}
     if dtype == "category":
         column |= {"categories": values.dtype.categories, "ordered": values.dtype.ordered}
     return column

@@ -1,182 +1,45 @@
-"""`differences`, and the frozen form that it rests on."""
+"""Freezing and rebuilding. What counts as a difference is in test_differences.py."""
 
 import collections
 import dataclasses
-import datetime
-import decimal
-import enum
+import gc
 import json
 import sys
-import threading
-import uuid
+import weakref
 
+import numpy
+import pandas
 import pydantic
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
+from langchain_core.documents import Document
+from langchain_core.messages import AIMessage, HumanMessage
 
-from harness import differences
+from harness.values import parts
 from harness.values.failures import freeze_error, thaw_error
-from harness.values.freeze import freeze
+from harness.values.freeze import Freezer, freeze
+from harness.values.frozen import map_text
 from harness.values.thaw import CannotRebuild, thaw
-
-NOON = datetime.datetime(2024, 5, 10, 12)
-
-
-class Open(pydantic.BaseModel, extra="allow"):
-    size: int = 0
-    _hidden: int = 0
 
 
 @dataclasses.dataclass
 class Point:
     x: int
-    ignored_by_eq: int = dataclasses.field(default=0, compare=False)
 
 
-class Slotted:
-    __slots__ = ("__value",)
-
-    def __init__(self, value):
-        self.__value = value
+class Order(pydantic.BaseModel):
+    amount: int = 1
+    _note: str = ""
 
 
-class Side(enum.StrEnum):
-    BUY = "buy"
-    SELL = "sell"
+class Handle:
+    state = 0
 
 
-def hiding(value):
-    model = Open()
-    model._hidden = value
-    return model
+def chat(length):
+    def call(number):
+        return {"name": "f", "args": {"rows": [{"n": 1}]}, "id": str(number)}
 
-
-def cycle(value):
-    items = [value]
-    items.append(items)
-    return items
-
-
-def stored(value):
-    return json.loads(json.dumps(freeze(value), allow_nan=False))
-
-
-def exchange(order=(0, 1)):
-    ids = [f"call_{uuid.uuid4().hex}" for _ in range(2)]
-    asking = AIMessage("", id=str(uuid.uuid4()), tool_calls=[{"name": "f", "args": {}, "id": i} for i in ids])
-    return [asking, *(ToolMessage(str(n), tool_call_id=ids[which]) for n, which in enumerate(order))]
-
-
-@pytest.mark.parametrize(
-    ("left", "right"),
-    [
-        ({"__interrupt__": 1}, {"__interrupt__": 2}),
-        (Open(extra=1), Open(extra=2)),
-        (hiding(1), hiding(2)),
-        (NOON, NOON.replace(tzinfo=datetime.UTC)),
-        ({1: "a"}, {1.0: "a"}),
-        ({1: "a"}, {True: "a"}),
-        ({1: "a"}, {"1": "a"}),
-        (1, 1.0),
-        (0, False),
-        (0.0, -0.0),
-        (None, ""),
-        ({"a": None}, {}),
-        ([1], (1,)),
-        ([1, 2], [2, 1]),
-        ({1}, {True}),
-        (b"a", "a"),
-        (Side.BUY, "buy"),
-        (Side.BUY, Side.SELL),
-        (decimal.Decimal("1.0"), 1.0),
-        (Point(1, 1), Point(1, 2)),
-        (Slotted(1), Slotted(2)),
-        (cycle(1), cycle(2)),
-        (collections.OrderedDict(a=1, b=2), collections.OrderedDict(b=2, a=1)),
-        ({"$": "tuple", "items": [1]}, (1,)),
-        (ValueError("a"), KeyError("a")),
-        (HumanMessage("a"), AIMessage("a")),
-        ({"id": str(uuid.UUID(int=1))}, {"id": str(uuid.UUID(int=2))}),
-    ],
-)
-def test_these_differ(left, right):
-    assert differences(left, right) and differences(right, left)
-    assert differences(left, left) == differences(right, right) == []
-
-
-def test_these_are_the_same():
-    assert differences(float("nan"), float("nan")) == []
-    assert differences({"a": 1, "b": {2: 0, 1: 0}}, {"b": {1: 0, 2: 0}, "a": 1}) == []
-
-
-def test_a_difference_has_a_path_and_both_values():
-    [found] = differences({"messages": [AIMessage("买入")]}, {"messages": [AIMessage("卖出")]})
-
-    assert str(found) == 'messages[0].content: "买入" != "卖出"'
-
-
-def test_what_cannot_be_inspected_is_never_the_same_and_is_left_alone():
-    numbers = (n for n in range(3))
-    for value in (numbers, threading.Lock(), lambda: 1):
-        assert [found.compared for found in differences([value], [value])] == [False]
-    assert list(numbers) == [0, 1, 2]
-
-
-def test_fresh_ids_are_no_difference_but_broken_links_are():
-    assert differences(exchange(), exchange()) == []
-    assert differences(exchange(), exchange(order=(1, 0)))
-    assert differences(exchange(), exchange(order=(0, 0)))
-
-    def removing(index):
-        messages = [HumanMessage("a", id=str(uuid.uuid4())) for _ in range(2)]
-        return [*messages, RemoveMessage(id=messages[index].id)]
-
-    assert differences(removing(0), removing(0)) == []
-    assert differences(removing(0), removing(1))
-
-
-def test_a_message_dumped_to_a_dict_keeps_its_fresh_id_out_of_the_comparison():
-    left, right = (HumanMessage("a", id=f"lc_{uuid.uuid4()}").model_dump() for _ in range(2))
-
-    assert differences(left, right) == []
-
-
-def test_an_id_among_a_calls_arguments_is_data():
-    left, right = (AIMessage("", tool_calls=[{"name": "f", "args": {"id": n}, "id": n}]) for n in "12")
-
-    assert [found.path for found in differences(left, right)] == ["tool_calls[0].args.id"]
-
-
-def test_tables_are_compared_by_content_and_rebuilt():
-    pandas, numpy = pytest.importorskip("pandas"), pytest.importorskip("numpy")
-    frame = pandas.DataFrame({"a": [1.0, None], "b": pandas.Categorical(["x", "y"])}, index=[NOON, NOON])
-
-    pandas.testing.assert_frame_equal(thaw(stored(frame)), frame)
-    assert differences(frame, frame.copy()) == []
-    assert differences(frame, frame.assign(a=[2.0, None]))
-    assert differences(numpy.array(1), numpy.array(1)) == []
-    assert differences(numpy.array(1), numpy.array(2))
-
-
-SCALARS = st.one_of(
-    st.none(), st.booleans(), st.integers(), st.floats(allow_nan=False), st.text(), st.binary(), st.dates()
-)
-VALUES = st.recursive(
-    SCALARS | st.sampled_from([Side.BUY, Point(1), Open(size=1, extra=2), NOON, "$"]),
-    lambda inner: (
-        st.lists(inner) | st.tuples(inner) | st.frozensets(SCALARS) | st.dictionaries(SCALARS, inner)
-    ),
-    max_leaves=8,
-)
-
-
-@given(VALUES)
-def test_a_stored_value_is_rebuilt_equal(value):
-    rebuilt = thaw(stored(value))
-
-    assert rebuilt == value and differences(rebuilt, value) == []
+    return [AIMessage(f"text {number}", tool_calls=[call(number)]) for number in range(length)]
 
 
 def test_a_frozen_value_does_not_follow_later_changes():
@@ -187,10 +50,98 @@ def test_a_frozen_value_does_not_follow_later_changes():
     assert thaw(frozen) == {"items": [Point(1)]}
 
 
-@pytest.mark.parametrize("tag", ["dataclass:NannyNag", "object:Popen", "code"])
+def test_a_growing_conversation_has_only_its_new_messages_taken_apart(monkeypatch):
+    freezer, messages, taken_apart, take_apart = Freezer(), chat(200), [], parts.take_apart
+    before = freezer.freeze({"messages": messages[:-1]})
+    monkeypatch.setattr(parts, "take_apart", lambda value: taken_apart.append(value) or take_apart(value))
+    after = freezer.freeze({"messages": [HumanMessage("a new opening"), *messages]})
+
+    assert [value.content for value in taken_apart if hasattr(value, "content")] == [
+        "a new opening",
+        "text 199",
+    ]
+    assert all(old is new for old, new in zip(before["messages"], after["messages"][1:], strict=False))
+
+
+@pytest.mark.parametrize(
+    ("make", "change"),
+    [
+        (lambda: chat(1)[0], lambda m: m.tool_calls[0]["args"]["rows"][0].update(n=True)),
+        (lambda: chat(1)[0], lambda m: m.additional_kwargs.update(seen=None)),
+        (lambda: chat(1)[0], lambda m: setattr(m, "name", "new")),
+        (lambda: chat(1)[0], lambda m: setattr(m, "undeclared", 1)),
+        (lambda: chat(1)[0], lambda m: object.__setattr__(m, "__dict__", vars(m) | {"content": "x"})),
+        (lambda: chat(1)[0], lambda m: object.__setattr__(m, "__class__", HumanMessage)),
+        (lambda: Document("a"), lambda document: document.metadata.update(score=1)),
+        (Order, lambda order: setattr(order, "_note", "x")),
+        (Order, lambda order: setattr(order, "amount", 1)),  # now it counts as set
+        (lambda: Point(0.0), lambda point: setattr(point, "x", -0.0)),
+        (lambda: Point(1), lambda point: delattr(point, "x")),
+        (lambda: [[1, 2], [3]], lambda rows: rows[1].insert(0, rows[0].pop())),
+        (lambda: {"a": 1}, lambda entries: entries.update(b=entries.pop("a"))),
+        (lambda: {1: ([],)}, lambda entries: entries[1][0].append(1)),
+        (lambda: [list(range(100))], lambda rows: rows[0].reverse()),
+        (lambda: {1}, lambda members: members.add(2)),
+        (lambda: collections.deque([1], 1), lambda queue: queue.append(2)),
+        (lambda: collections.OrderedDict(a=1, b=1), lambda entries: entries.move_to_end("a")),
+        (lambda: bytearray(300), lambda data: data.__setitem__(0, 1)),
+        (lambda: [Handle()], lambda held: setattr(held[0], "state", 1)),
+        (lambda: numpy.zeros(9), lambda array: array.fill(1)),
+        (lambda: pandas.DataFrame({"a": [1]}), lambda table: table.iloc.__setitem__((0, 0), 2)),
+    ],
+)
+def test_a_change_inside_an_old_item_is_seen(make, change):
+    freezer, state = Freezer(), {"items": [make() for _ in range(40)]}
+    before = json.dumps(freezer.freeze(state))
+    change(state["items"][5])
+
+    assert json.dumps(freezer.freeze(state)) == json.dumps(Freezer().freeze(state)) != before
+
+
+def test_freezing_keeps_no_handle_alive():
+    state = {"items": [{"n": 1}, {"n": 2}, {"handle": Handle()}, *chat(9)]}
+    handle = weakref.ref(state["items"][2]["handle"])
+    freeze(state)
+    del state
+    gc.collect()
+
+    assert handle() is None
+
+
+@pytest.mark.parametrize(
+    "big", ["x" * 10_000, b"x" * 10_000, numpy.arange(1000.0), {str(n): [n] for n in range(300)}], ids=type
+)
+def test_a_carried_value_is_one_object_and_each_text_is_changed_once(big):
+    freezer, changed = Freezer(), []
+    states = [freezer.freeze({"big": big, "step": step}) for step in range(20)]
+    mapped = map_text(states, lambda text: changed.append(text) or text.upper())
+
+    assert len({id(state["big"]) for state in states}) == len({id(state["BIG"]) for state in mapped}) == 1
+    assert len(changed) == len(set(changed))
+
+
+def test_equal_parts_are_rebuilt_as_separate_objects():
+    first, second = thaw(freeze([{"rows": []}, {"rows": []}]))
+    first["rows"].append(1)
+
+    assert second == {"rows": []}
+
+
+def test_a_value_that_doubles_at_each_level_is_rebuilt():
+    value = [1]
+    for _ in range(60):
+        value = [value] * 2 + [0] * 500
+    rebuilt = thaw(freeze(value))
+    for level in range(60):
+        rebuilt = rebuilt[level % 2]
+
+    assert rebuilt == [1]
+
+
+@pytest.mark.parametrize("tag", ["dataclass:NannyNag", "object:Popen", "subclass:Popen", "code"])
 def test_a_file_cannot_have_a_module_imported_or_any_class_built(tag):
     with pytest.raises(CannotRebuild):
-        thaw({"$": tag, "$module": "tabnanny"})
+        thaw({"$": tag, "$module": "tabnanny", "value": []})
     assert "tabnanny" not in sys.modules
 
 
