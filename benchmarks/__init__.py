@@ -1,1 +1,1 @@
-"""The engine against LangGraph, for `tox -e bench`. These are no part of the tests."""
+"""The engine against LangGraph and the judge against DeepDiff, for `tox -e bench`. These are no part of the tests."""

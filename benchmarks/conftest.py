@@ -1,6 +1,5 @@
 """Collects the figures, prints them as ratios, and with --update-docs puts them in the manual."""
 
-import re
 from pathlib import Path
 
 import pytest
@@ -9,7 +8,7 @@ from benchmarks.results import Results
 
 _RESULTS = pytest.StashKey[Results]()
 _MANUAL = Path(__file__).parents[1] / "docs" / "performance.md"
-_FIGURES = re.compile(r"(?<=<!-- figures -->\n).*(?=<!-- end of figures -->)", re.DOTALL)
+_END = "<!-- end of figures -->"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -26,12 +25,10 @@ def results(pytestconfig: pytest.Config) -> Results:
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: pytest.Config) -> None:
-    results = config.stash[_RESULTS]
-    if not results.figures:
-        return
-    table = "\n".join(results.markdown()) + "\n"
-    terminalreporter.section("overhead per step")
-    terminalreporter.write(table)
-    if config.getoption("--update-docs"):
-        manual = _MANUAL.read_text(encoding="utf-8")
-        _MANUAL.write_text(_FIGURES.sub(lambda _: table, manual), encoding="utf-8")
+    for name, lines in config.stash[_RESULTS].tables().items():
+        table = "\n".join(lines) + "\n"
+        terminalreporter.section(name)
+        terminalreporter.write(table)
+        if config.getoption("--update-docs"):
+            before, opening, rest = _MANUAL.read_text(encoding="utf-8").partition(f"<!-- {name} -->\n")
+            _MANUAL.write_text(before + opening + table + rest[rest.index(_END) :], encoding="utf-8")

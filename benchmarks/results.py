@@ -1,4 +1,4 @@
-"""The figures of one run, as the Markdown table in docs/performance.md."""
+"""The figures of one run, as the Markdown tables in docs/performance.md."""
 
 import os
 import platform
@@ -20,16 +20,39 @@ class PerStep:
 class Results:
     def __init__(self) -> None:
         self.figures: dict[tuple[str, str], PerStep] = {}  # by work and engine
+        # The long conversation:
+        self.deepdiff: float | None = None  # seconds, for all steps
+        self.checks: dict[tuple[str, str], float] = {}  # seconds, by app and what was timed
+        self.megabytes: dict[str, float] = {}  # of each app's scenario
 
     def ratio(self, work: str, engine: str) -> float | None:
         """None unless both were measured in this run."""
         reference, own = self.figures.get((work, REFERENCE)), self.figures.get((work, engine))
         return reference.median / own.median if reference and own else None
 
-    def markdown(self) -> list[str]:
+    def tables(self) -> dict[str, list[str]]:
+        """Those that this run has figures for, by their names in the manual."""
+        return ({"overhead per step": self._per_step()} if self.figures else {}) | (
+            {"long conversation": self._conversation(self.deepdiff)} if self.deepdiff else {}
+        )
+
+    def _conversation(self, deepdiff: float) -> list[str]:
+        return [
+            _setting("langgraph", "deepdiff"),
+            "",
+            "| App | Files, MB | Timed | Seconds | DeepDiff's time over this |",
+            "|---|---|---|---|---|",
+            f"| | | DeepDiff on each state, from the sample | {deepdiff:.0f} | 1 |",
+            *(
+                f"| {app} | {f'{self.megabytes[app]:.1f}' if app in self.megabytes else ''} "
+                f"| {timed} | {seconds:.2f} | {deepdiff / seconds:.0f} |"
+                for (app, timed), seconds in self.checks.items()
+            ),
+        ]
+
+    def _per_step(self) -> list[str]:
         lines = [
-            f"Python {platform.python_version()} and langgraph {metadata.version('langgraph')}, "
-            f"on {platform.system()} {platform.machine()} with {os.cpu_count()} cores.",
+            _setting("langgraph"),
             "",
             "| Work | Engine | µs a step | Middle half | LangGraph's cost over this |",
             "|---|---|---|---|---|",
@@ -42,3 +65,11 @@ class Results:
                 f"| {'' if ratio is None else f'{ratio:.1f}'} |"
             )
         return lines
+
+
+def _setting(*packages: str) -> str:
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in packages)
+    return (
+        f"Python {platform.python_version()} and {versions}, "
+        f"on {platform.system()} {platform.machine()} with {os.cpu_count()} cores."
+    )

@@ -179,11 +179,11 @@ class _Pass:
         if type(value) is Bulk:
             return self._bulk(value, depth)
         held = value if type(value) in (list, parts.Unordered) else parts.take_apart(value)
-        if self._unfinished and id(value) in self._unfinished:
+        if is_retraced := bool(self._unfinished) and id(value) in self._unfinished:
             self._retraced += len(held)
             if self._retraced > _MOST_RETRACED:
                 raise _TooManyPaths("too many paths lead through its cycles or its deepest parts")
-        return self._holder(held, depth)
+        return self._holder(held, depth, may_be_known=not is_retraced)
 
     def _bulk(self, bulk: Bulk, depth: int) -> Frozen:
         key = (Bulk, depth, bulk.content)
@@ -196,13 +196,16 @@ class _Pass:
         frozen, self._lowest = known
         return frozen
 
-    def _holder(self, held: parts.Parts | list[Any] | str, depth: int) -> Frozen:
+    def _holder(
+        self, held: parts.Parts | list[Any] | str, depth: int, *, may_be_known: bool = True
+    ) -> Frozen:
         if isinstance(held, str):
             return held
         values = list(held.values() if isinstance(held, dict) else held)
         self._work += len(values) // _MANY_ITEMS
         is_state = depth == 0 and isinstance(held, dict)
-        if not is_state and len(values) >= (_MANY_ENTRIES if isinstance(held, dict) else _MANY_ITEMS):
+        is_long = len(values) >= (_MANY_ENTRIES if isinstance(held, dict) else _MANY_ITEMS)
+        if is_long and may_be_known and not is_state:
             frozen, marks = self._in_stretches(values, depth + 1)
         else:
             freeze = self._by_itself if is_state else self.freeze
