@@ -1,1 +1,1 @@
-"""The engine against LangGraph and the judge against DeepDiff, for `tox -e bench`. These are no part of the tests."""
+"""The speed of the engine and of the judge, for `tox -e bench`. These are no part of the tests."""

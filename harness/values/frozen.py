@@ -81,19 +81,20 @@ class Visited:
         self._seen: dict[int, Frozen] = {}  # holding a part keeps its id from passing to another
         self._by_first_item: dict[int, list[Frozen]] = {}
 
+    def added(self, items: list[Frozen]) -> list[Frozen]:
+        """`items` without the start that it shares with a list that came up before."""
+        if len(items) < _LONG_LIST:
+            return items
+        earlier = self._by_first_item.get(id(items[0]), [])
+        self._by_first_item[id(items[0])] = items
+        return items[shared_start(earlier, items) :]
+
     def unseen(self, parts: Iterable[Frozen]) -> Iterator[Frozen]:
         """The lists and dicts among `parts` that come up for the first time."""
-        if isinstance(parts, list) and len(parts) >= _LONG_LIST:
-            earlier = self._by_first_item.get(id(parts[0]), [])
-            rest = parts[shared_start(earlier, parts) :]
-        else:
-            rest = parts  # type: ignore[assignment]
-        for part in rest:
+        for part in self.added(parts) if isinstance(parts, list) else parts:
             if isinstance(part, (dict, list)) and (identity := id(part)) not in self._seen:
                 self._seen[identity] = part
                 yield part
-        if rest is not parts:
-            self._by_first_item[id(parts[0])] = parts  # type: ignore[index, assignment]
 
     def dicts_in(self, value: Frozen) -> Iterator[dict[str, Frozen]]:
         pending = [self.unseen([value])]

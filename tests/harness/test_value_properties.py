@@ -14,6 +14,7 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
 from harness import differences, storage
 from harness.values.freeze import Freezer, freeze
+from harness.values.ids import Canonical, canonical
 from harness.values.thaw import thaw
 
 quick = settings(
@@ -221,3 +222,18 @@ def test_a_generated_id_in_app_data_is_a_link(ours, theirs):
         return {"messages": messages, "last_read": messages[index].id}
 
     assert (differences(pointing_at(ours), pointing_at(theirs)) == []) == (ours == theirs)
+
+
+SOME_IDS = st.sampled_from([str(uuid.UUID(int=number)) for number in range(4)])
+
+
+@quick
+@given(st.lists(st.tuples(SOME_IDS, SOME_IDS), min_size=1, max_size=6), st.lists(st.integers(0, 6)))
+def test_a_series_of_requests_is_renamed_as_each_would_be_alone(turns, lengths):
+    opening = [HumanMessage(str(number)) for number in range(20)]
+    messages = [ToolMessage(f"about {mentioned}", tool_call_id=own) for own, mentioned in turns]
+    series = Canonical()
+    for length in [*range(len(messages) + 1), *lengths]:
+        request = freeze({"messages": opening + messages[:length]})
+
+        assert series.of(request) == canonical(request)
