@@ -96,7 +96,12 @@ def _mark(frozen: Frozen) -> Hashable:
 
 
 class _TooManyPaths(Exception):
-    pass
+    """Gives up the outermost object on the way, such as a client, or else the field of the whole."""
+
+    def __init__(self, way: list[Any]) -> None:
+        super().__init__("too many paths lead through its cycles or its deepest parts")
+        objects = (depth for depth, part in enumerate(way) if depth and type(part) not in (dict, list, tuple))
+        self.depth = next(objects, 1)
 
 
 class _Finished(NamedTuple):
@@ -112,6 +117,7 @@ class _Pass:
         self._freezer = freezer
         self._shared = freezer.by_content.setdefault
         self._ancestors: dict[int, int] = {}  # their depths
+        self._way: list[Any] = []  # the ancestors themselves
         self._finished: dict[int, _Finished] = {}
         self._unfinished: dict[int, Any] = {}  # what these come to depends on the way to them
         self._retraced = 0
@@ -141,15 +147,18 @@ class _Pass:
             return known
         lowest, highest, work = self._lowest, self._highest, self._work
         self._ancestors[identity], self._lowest, self._highest = depth, depth + 1, depth
+        self._way.append(value)
         self._work += 1
         try:
             frozen = self._compound(value, depth)
         except Exception as error:  # the value's own code ran, and may raise anything
-            if isinstance(error, RecursionError) or (isinstance(error, _TooManyPaths) and depth > 1):
-                raise  # for the whole value, or the whole field of a state, to be given up
+            if isinstance(error, RecursionError) or (
+                isinstance(error, _TooManyPaths) and depth > error.depth
+            ):
+                raise
             frozen, self._is_watched = self._leaf(_opaque(value, str(error))), False
         finally:
-            del self._ancestors[identity]
+            del self._ancestors[identity], self._way[-1]
         if self._highest < depth:
             self._unfinished[identity] = value
         elif self._work - work > _COSTLY:
@@ -182,7 +191,7 @@ class _Pass:
         if is_retraced := bool(self._unfinished) and id(value) in self._unfinished:
             self._retraced += len(held)
             if self._retraced > _MOST_RETRACED:
-                raise _TooManyPaths("too many paths lead through its cycles or its deepest parts")
+                raise _TooManyPaths(self._way)
         return self._holder(held, depth, may_be_known=not is_retraced)
 
     def _bulk(self, bulk: Bulk, depth: int) -> Frozen:

@@ -2,7 +2,6 @@
 
 import cmath
 import collections
-import copy
 import dataclasses
 import datetime
 import decimal
@@ -392,8 +391,9 @@ def test_a_web_with_countless_paths_is_not_compared():
     web = [[] for _ in range(30)]
     for one, other in itertools.permutations(web, 2):
         one.append(other)
+    found = differences(*({"args": {"client": Secretive(web), "query": query}} for query in "ab"))
 
-    assert {found.compared for found in differences(web, copy.deepcopy(web))} == {False}
+    assert [(one.path, one.compared) for one in found] == [("args.client", False), ("args.query", True)]
 
 
 def test_fresh_ids_are_no_difference_but_broken_links_are():
