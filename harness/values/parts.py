@@ -159,21 +159,30 @@ def _object(value: Any) -> Parts | list[Any] | str:
         return _subclass(value, base, attributes)
     if issubclass(kind, BaseException):
         printed = {"args": value.args, "text": str(value)}
+        if issubclass(kind, ImportError):
+            printed |= {"name": value.name, "path": value.path}
         own = {f"{name}$" if name in printed else name: held for name, held in attributes.items()}
         return _instance("exception", value, printed | own)
-    # The pickle protocol describes an object completely, or raises if it holds state out of reach.
-    # It is asked of the native class: a subclass's own version may hide state, or use up an iterator.
-    if base in copyreg.dispatch_table:
-        reduced = copyreg.dispatch_table[base](value)
-    elif any(getattr(kind, name) is not getattr(base, name) for name in ("__reduce_ex__", "__reduce__")):
-        reduced = base.__reduce__(value)
-    else:
-        reduced = value.__reduce_ex__(2)
+    reduced = _reduced(value, base)
     if isinstance(reduced, str):
         return {TAG: "code", "name": reduced}
     _, arguments, state, items, entries = (*reduced, None, None, None)[:5]
     contents = {"$built_from": arguments, "$state": state, "$items": [*(items or ()), *(entries or ())]}
     return _instance("object", value, attributes) | contents
+
+
+def _reduced(value: Any, base: Any) -> Any:
+    """The pickle protocol describes an object completely, or raises if it holds state out of reach."""
+    if base in copyreg.dispatch_table:
+        return copyreg.dispatch_table[base](value)
+    kind = type(value)
+    is_overridden = any(
+        getattr(kind, name) is not getattr(base, name) for name in ("__reduce_ex__", "__reduce__")
+    )
+    # An app's own version may hide state, or use up an iterator.
+    if is_overridden and _package_of(kind) not in sys.stdlib_module_names:
+        return base.__reduce__(value)
+    return value.__reduce_ex__(2)
 
 
 def _subclass(value: Any, base: Any, attributes: Parts) -> Parts | list[Any] | str:

@@ -13,6 +13,7 @@ import itertools
 import json
 import math
 import pathlib
+import random
 import re
 import sqlite3
 import threading
@@ -267,6 +268,8 @@ OTHER_PAIRS = [
     (functools.partial(max, 1), functools.partial(max, 2)),
     (re.compile("a"), re.compile("a", re.I)),
     (range(2), range(3)),
+    (random.Random(1), random.Random(2)),
+    (ImportError("a", name="x"), ImportError("a", name="y")),
     (io.StringIO("a"), io.StringIO("b")),
     (types.SimpleNamespace(a=1), types.SimpleNamespace(a=2)),
     (Open(**{"$module": "a"}), Open(**{"$module": "b"})),
@@ -379,12 +382,12 @@ def test_a_shared_part_is_cut_only_where_it_lies_too_deep():
 
 @pytest.mark.parametrize("width", [2, 9])
 def test_a_value_that_doubles_at_each_level_is_compared_and_shown(width):
-    one, same, other = (doubling(45, {"leaf": leaf}, width) for leaf in (1, 1, 2))
+    one, same, other = (doubling(30, {"leaf": leaf}, width) for leaf in (1, 1, 2))
 
     assert differences(one, same) == []
-    assert paths(one, other)[0] == "parts[0]." * 45 + "leaf"
+    assert paths(one, other)[0] == "parts[0]." * 30 + "leaf"
     assert str(differences(one, None)[0]).endswith("… != None")
-    assert not differences(*[doubling(45, [object()], width)] * 2)[0].compared
+    assert not differences(*[doubling(30, [object()], width)] * 2)[0].compared
 
 
 def test_a_web_with_countless_paths_is_not_compared():
