@@ -64,7 +64,9 @@ def load(path: Path, kind: str, version: int, shape: type[Document]) -> Document
     except RecursionError as error:
         raise too_deep(path, DEEPEST_FILE) from error
     except (LookupError, TypeError, ValueError) as error:
-        raise BadInput(f"{path}: damaged: a shared value is missing or malformed") from error
+        raise BadInput(
+            f"{path}: damaged: a shared value is missing or malformed; if a tool sorted its keys, restore it"
+        ) from error
     if not isinstance(document, dict) or document.get("format") != f"agno-port {kind}":
         raise BadInput(f"{path}: not an agno-port {kind}")
     check_version(path, document.get("version"), version)
