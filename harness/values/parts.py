@@ -221,7 +221,7 @@ def _package_of(value: Any) -> str:
 
 
 def _message(message: Any) -> Parts:
-    defaults = _defaults_of(message.__class__)
+    defaults = defaults_of(message.__class__)
     fields = {
         name: value
         for name, value in _model_fields(message).items()
@@ -231,7 +231,7 @@ def _message(message: Any) -> Parts:
 
 
 @functools.cache
-def _defaults_of(cls: Any) -> dict[str, Any]:
+def defaults_of(cls: Any) -> dict[str, Any]:
     """Those that go without saying: LangChain's own. A port's subclass may have others."""
 
     def declared(model: Any) -> dict[str, Any]:

@@ -18,7 +18,7 @@ import pydantic
 
 from harness.values import scalars, tables
 from harness.values.frozen import MODULE, UNSET, Frozen, class_of, dicts_in, fields_of, kind_of
-from harness.values.parts import BUILTINS, native_base
+from harness.values.parts import BUILTINS, defaults_of, native_base
 
 _COLLECTIONS: dict[str, Callable[[Any], Any]] = {
     "tuple": tuple,
@@ -28,7 +28,7 @@ _COLLECTIONS: dict[str, Callable[[Any], Any]] = {
     "ordereddict": collections.OrderedDict,
 }
 _IS_DATA_CLASS: dict[str, Callable[[type], bool]] = {
-    "message": lambda cls: issubclass(cls, pydantic.BaseModel),
+    "message": lambda cls: any(base.__module__ == "langchain_core.messages.base" for base in cls.__mro__),
     "model": lambda cls: issubclass(cls, pydantic.BaseModel),
     "dataclass": dataclasses.is_dataclass,
     "enum": lambda cls: issubclass(cls, enum.Enum),
@@ -163,8 +163,12 @@ def _instance(kind: str, frozen: Frozen, fields: dict[str, Any], preferred: tupl
         return tuple.__new__(cls, fields.values())
     if kind in ("message", "model"):
         private = {name: fields.pop(name) for name in fields.keys() & cls.__private_attributes__.keys()}
+        given = fields.keys() - set(frozen.get(UNSET, ()))
+        if kind == "message":  # left to pydantic, each default factory costs a parse of its signature
+            empty = {name: type(held)() for name, held in defaults_of(cls).items() if held in ([], {})}
+            fields = empty | fields
         # Not validated again: validators ran when the value was made, and may not be idempotent.
-        model = cls.model_construct(fields.keys() - set(frozen.get(UNSET, ())), **fields)
+        model = cls.model_construct(given, **fields)
         if private:
             model.__pydantic_private__ = private
         return model

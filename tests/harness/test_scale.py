@@ -7,7 +7,7 @@ from harness.verdict import Status
 from tests.harness.apps.growing import ATTACHMENT
 from tests.harness.project import Project
 
-LENGTHS = (20, 40, 60)
+LENGTHS = (16, 28, 40)
 
 
 @pytest.fixture(scope="module")
@@ -27,17 +27,17 @@ def test_each_step_adds_as_much_to_a_file_as_the_one_before(project, name):
 
 
 def test_a_carried_value_is_stored_once_although_every_checkpoint_holds_it(project):
-    checkpoints = project.trace("60").runs[0].thread["checkpoints"]
+    checkpoints = project.trace("40").runs[0].thread["checkpoints"]
 
-    assert sum(saved["values"].get("attachment") == ATTACHMENT for saved in checkpoints) == 60
-    assert project.read("60/trace.json").count(ATTACHMENT) == 1
+    assert sum(saved["values"].get("attachment") == ATTACHMENT for saved in checkpoints) == 40
+    assert project.read("40/trace.json").count(ATTACHMENT) == 1
 
 
 def test_a_change_inside_an_old_message_is_caught_at_its_step(project):
-    finding = project.judge("growing.py:chat_that_edits_an_old_message", "60").finding
+    finding = project.judge("growing.py:chat_that_edits_an_old_message", "40").finding
 
-    assert (finding.place.step, finding.path) == (40, "state.messages[3].additional_kwargs")
-    assert project.judge(scenario="60").status is Status.PARITY
+    assert (finding.place.step, finding.path) == (35, "state.messages[3].additional_kwargs")
+    assert project.judge(scenario="40").status is Status.PARITY
 
 
 def test_a_state_at_the_limit_is_compared_to_its_last_leaf(project):

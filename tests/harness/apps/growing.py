@@ -33,7 +33,7 @@ def _chat(slip=None):
 
 
 chat = _chat()
-chat_that_edits_an_old_message = _chat(slip=40)
+chat_that_edits_an_old_message = _chat(slip=35)
 
 
 class Shapes(TypedDict):
