@@ -29,8 +29,8 @@ _STRETCH = 32  # objects that one witness covers, and so are frozen again if one
 _SCALAR_WEIGHT = 1 / 64
 _MOST_WATCHED = 3_000_000  # references, or some 70,000 messages; a witness keeps what it watches alive
 _COSTLY = 64  # about as many lists and dicts; a smaller part is frozen again where it occurs again
-# A part inside a cycle is frozen once for each path to it, and a dense web has more paths than atoms.
-_MOST_RETRACED = 20_000
+# A part inside a cycle is frozen once for each path to it, and a dense web has countless paths.
+_MOST_RETRACED = 100_000  # items
 
 
 @dataclass
@@ -95,6 +95,15 @@ def _mark(frozen: Frozen) -> Hashable:
     return id(frozen) if kind is dict or kind is list else (repr(frozen),)
 
 
+class _TooManyPaths(Exception):
+    """Gives up the outermost object on the way, such as a client, or else the field of the whole."""
+
+    def __init__(self, way: list[Any]) -> None:
+        super().__init__("too many paths lead through its cycles or its deepest parts")
+        objects = (depth for depth, part in enumerate(way) if depth and type(part) not in (dict, list, tuple))
+        self.depth = next(objects, 1)
+
+
 class _Finished(NamedTuple):
     value: Any  # held, so that its id cannot pass to another object
     frozen: Frozen
@@ -108,6 +117,7 @@ class _Pass:
         self._freezer = freezer
         self._shared = freezer.by_content.setdefault
         self._ancestors: dict[int, int] = {}  # their depths
+        self._way: list[Any] = []  # the ancestors themselves
         self._finished: dict[int, _Finished] = {}
         self._unfinished: dict[int, Any] = {}  # what these come to depends on the way to them
         self._retraced = 0
@@ -137,14 +147,18 @@ class _Pass:
             return known
         lowest, highest, work = self._lowest, self._highest, self._work
         self._ancestors[identity], self._lowest, self._highest = depth, depth + 1, depth
+        self._way.append(value)
         self._work += 1
         try:
             frozen = self._compound(value, depth)
-        except RecursionError:
-            raise
         except Exception as error:  # the value's own code ran, and may raise anything
+            if isinstance(error, RecursionError) or (
+                isinstance(error, _TooManyPaths) and depth > error.depth
+            ):
+                raise
             frozen, self._is_watched = self._leaf(_opaque(value, str(error))), False
-        del self._ancestors[identity]
+        finally:
+            del self._ancestors[identity], self._way[-1]
         if self._highest < depth:
             self._unfinished[identity] = value
         elif self._work - work > _COSTLY:
@@ -160,15 +174,10 @@ class _Pass:
         if (finished := self._finished.get(identity)) and depth + finished.height <= DEEPEST:
             self._lowest = max(self._lowest, depth + finished.height)
             return finished.frozen
-        self._retraced += identity in self._unfinished
-        if depth >= DEEPEST:
-            reason = f"it lies more than {DEEPEST} levels deep"
-        elif identity in self._unfinished and self._retraced > _MOST_RETRACED:
-            reason = "too many paths lead to it"
-        else:
+        if depth < DEEPEST:
             return None
         self._highest = -1
-        return self._leaf(_opaque(value, reason))
+        return self._leaf(_opaque(value, f"it lies more than {DEEPEST} levels deep"))
 
     def _compound(self, value: Any, depth: int) -> Frozen:
         # Watched before it is read, so that a change in between counts as one.
@@ -178,9 +187,12 @@ class _Pass:
             return self._bulk(Bulk(value, lambda: parts.take_apart(value)), depth)
         if type(value) is Bulk:
             return self._bulk(value, depth)
-        return self._holder(
-            value if type(value) in (list, parts.Unordered) else parts.take_apart(value), depth
-        )
+        held = value if type(value) in (list, parts.Unordered) else parts.take_apart(value)
+        if is_retraced := bool(self._unfinished) and id(value) in self._unfinished:
+            self._retraced += len(held)
+            if self._retraced > _MOST_RETRACED:
+                raise _TooManyPaths(self._way)
+        return self._holder(held, depth, may_be_known=not is_retraced)
 
     def _bulk(self, bulk: Bulk, depth: int) -> Frozen:
         key = (Bulk, depth, bulk.content)
@@ -193,13 +205,16 @@ class _Pass:
         frozen, self._lowest = known
         return frozen
 
-    def _holder(self, held: parts.Parts | list[Any] | str, depth: int) -> Frozen:
+    def _holder(
+        self, held: parts.Parts | list[Any] | str, depth: int, *, may_be_known: bool = True
+    ) -> Frozen:
         if isinstance(held, str):
             return held
         values = list(held.values() if isinstance(held, dict) else held)
         self._work += len(values) // _MANY_ITEMS
         is_state = depth == 0 and isinstance(held, dict)
-        if not is_state and len(values) >= (_MANY_ENTRIES if isinstance(held, dict) else _MANY_ITEMS):
+        is_long = len(values) >= (_MANY_ENTRIES if isinstance(held, dict) else _MANY_ITEMS)
+        if is_long and may_be_known and not is_state:
             frozen, marks = self._in_stretches(values, depth + 1)
         else:
             freeze = self._by_itself if is_state else self.freeze

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import copyreg
 import dataclasses
 import enum
 import functools
@@ -158,19 +159,30 @@ def _object(value: Any) -> Parts | list[Any] | str:
         return _subclass(value, base, attributes)
     if issubclass(kind, BaseException):
         printed = {"args": value.args, "text": str(value)}
+        if issubclass(kind, ImportError):
+            printed |= {"name": value.name, "path": value.path}
         own = {f"{name}$" if name in printed else name: held for name, held in attributes.items()}
         return _instance("exception", value, printed | own)
-    # The pickle protocol describes an object completely, or raises if it holds state out of reach.
-    # It is asked of the native class: a subclass's own version may hide state, or use up an iterator.
-    if any(getattr(kind, name) is not getattr(base, name) for name in ("__reduce_ex__", "__reduce__")):
-        reduced = base.__reduce__(value)
-    else:
-        reduced = value.__reduce_ex__(2)
+    reduced = _reduced(value, base)
     if isinstance(reduced, str):
         return {TAG: "code", "name": reduced}
     _, arguments, state, items, entries = (*reduced, None, None, None)[:5]
     contents = {"$built_from": arguments, "$state": state, "$items": [*(items or ()), *(entries or ())]}
     return _instance("object", value, attributes) | contents
+
+
+def _reduced(value: Any, base: Any) -> Any:
+    """The pickle protocol describes an object completely, or raises if it holds state out of reach."""
+    if base in copyreg.dispatch_table:
+        return copyreg.dispatch_table[base](value)
+    kind = type(value)
+    is_overridden = any(
+        getattr(kind, name) is not getattr(base, name) for name in ("__reduce_ex__", "__reduce__")
+    )
+    # An app's own version may hide state, or use up an iterator.
+    if is_overridden and _package_of(kind) not in sys.stdlib_module_names:
+        return base.__reduce__(value)
+    return value.__reduce_ex__(2)
 
 
 def _subclass(value: Any, base: Any, attributes: Parts) -> Parts | list[Any] | str:
@@ -209,7 +221,7 @@ def _package_of(value: Any) -> str:
 
 
 def _message(message: Any) -> Parts:
-    defaults = _defaults_of(message.__class__)
+    defaults = defaults_of(message.__class__)
     fields = {
         name: value
         for name, value in _model_fields(message).items()
@@ -219,7 +231,7 @@ def _message(message: Any) -> Parts:
 
 
 @functools.cache
-def _defaults_of(cls: Any) -> dict[str, Any]:
+def defaults_of(cls: Any) -> dict[str, Any]:
     """Those that go without saying: LangChain's own. A port's subclass may have others."""
 
     def declared(model: Any) -> dict[str, Any]:
