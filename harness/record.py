@@ -104,7 +104,7 @@ def _run_live(scenario: Scenario, settings: str) -> Outcome:
 def _protect_existing(scenario: Scenario, new: Outcome) -> None:
     """An expired key must not destroy a fixture, even when the app swallows the errors it causes."""
     assert new.recording is not None
-    failed = [call for call in (*new.recording.calls, *new.failed_inside) if call.error]
+    failed = [call for call in (*new.recording.calls, *new.failed_inside) if _fault_of(call)]
     if not scenario.recording_path.exists() or not (new.failure or failed):
         return
     keep = f"{scenario.recording_path} was kept; replace it with --force"
@@ -114,19 +114,26 @@ def _protect_existing(scenario: Scenario, new: Outcome) -> None:
         raise BadInput(f"the run had errors, and {error}. {keep}") from error
     if new.trace.error and new.trace.error["raises"] != (old_trace.error or {}).get("raises"):
         raise BadInput(f"the run ended in {new.failure}\nThe recorded run did not, so {keep}")
-    failed_before = Counter(_failure_of(call) for call in old_recording.calls if call.error)
+    failed_before = Counter(_failure_of(call) for call in old_recording.calls if _fault_of(call))
     for call in failed:
-        assert call.error is not None
         failed_before[_failure_of(call)] -= 1
         if failed_before[_failure_of(call)] < 0:
             raise BadInput(
-                f"the {call.kind} {call.name} failed: {call.error['str']}\n"
+                f"the {call.kind} {call.name} failed: {_fault_of(call)}\n"
                 f"The recording does not hold that failure, so {keep}"
             )
 
 
-def _failure_of(call: Call) -> tuple[str, ...]:
-    return (call.kind, call.name, *(call.error or {}).get("classes", [])[:1])
+def _fault_of(call: Call) -> str | None:
+    """To an HTTP client, a refused key is an answer like any other."""
+    if call.error:
+        return call.error["str"] or "an error"
+    status = call.response["status"] if call.kind == "http" and call.response else 0
+    return f"status {status}" if status >= 400 else None
+
+
+def _failure_of(call: Call) -> tuple[str | None, ...]:
+    return call.kind, call.name, call.error["classes"][0] if call.error else _fault_of(call)
 
 
 def _storable(folder: Path, text: str, changes: dict[str, Any]) -> dict[str, Any]:

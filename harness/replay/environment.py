@@ -17,7 +17,7 @@ from dotenv import dotenv_values
 
 from harness.replay import secret_marks as marks
 from harness.replay.app_code import is_app
-from harness.replay.recording import Call, Environment, Recording, SecretShape
+from harness.replay.recording import Call, Effect, Environment, Recording, SecretShape
 from harness.replay.secrets import Secrets, is_secret_variable
 
 _NUMBER_OR_SWITCH = re.compile(r"-?\d{1,7}(\.\d+)?|true|false|yes|no|on|off", re.I)
@@ -126,11 +126,17 @@ def restore(recorded: Recording, secrets: Secrets, given: Collection[str]) -> li
             secrets.add_stand_in(stand_ins[mark], mark)
         return stand_ins[mark]
 
+    def filled(effect: Effect) -> Effect:
+        value, answer = marks.filled([effect.value, effect.answer], stand_in_for)
+        return dataclasses.replace(effect, value=value, answer=answer)
+
     answers = marks.filled(
         [[call.response, call.chunks, call.error] for call in recorded.calls], stand_in_for
     )
     return [
-        dataclasses.replace(call, response=response, chunks=chunks, error=error)
+        dataclasses.replace(
+            call, response=response, chunks=chunks, error=error, effects=list(map(filled, call.effects))
+        )
         for call, (response, chunks, error) in zip(recorded.calls, answers, strict=True)
     ]
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -13,11 +12,6 @@ from harness.replay.patching import when_imported, wrap_method
 _GRPC_STUBS = [
     f"{sent}{received}MultiCallable" for sent in ("Unary", "Stream") for received in ("Unary", "Stream")
 ]
-_POSTGRES_STORAGE = (
-    "langgraph.checkpoint.postgres",
-    "langgraph.checkpoint.postgres.aio",
-    "langgraph.store.postgres",
-)
 
 
 def install(guard: Guard) -> None:
@@ -58,21 +52,7 @@ def install(guard: Guard) -> None:
             watch(cls, ("perform", "perform_rb", "perform_rs", "socket_action"), "use pycurl")
 
     when_imported("psycopg", psycopg)
-    for module in _POSTGRES_STORAGE if guard.is_offline else ():
-        when_imported(module, _skip_setup)
     when_imported("psycopg2", lambda module: watch(module, ("connect",), "reach PostgreSQL through psycopg2"))
     when_imported("grpc._channel", functools.partial(grpc, prefix="_"))
     when_imported("grpc.aio._channel", functools.partial(grpc, prefix=""))
     when_imported("pycurl", pycurl)
-
-
-def _skip_setup(module: Any) -> None:
-    """A replay keeps savers and stores in memory, so they need no tables."""
-
-    async def asetup(self: Any) -> None:
-        pass
-
-    for _, cls in inspect.getmembers(module, inspect.isclass):
-        if setup := vars(cls).get("setup"):
-            skipped = asetup if inspect.iscoroutinefunction(setup) else lambda self: None
-            cls.setup = skipped  # type: ignore[attr-defined]

@@ -1,3 +1,6 @@
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
 import pytest
 
 from tests.harness.project import Project
@@ -72,3 +75,39 @@ def test_a_data_frame_comes_back_as_a_data_frame(tmp_path):
 
     assert project.live_calls() == ["row"]
     assert project.trace().result["notes"][2] == 1.5
+
+
+REFUSED = """
+import os, urllib.error, urllib.request
+from outside import chain
+
+def node(state):
+    try:
+        return {"notes": [urllib.request.urlopen(os.environ["VENDOR"]).status]}
+    except urllib.error.HTTPError:
+        return {"notes": ["no data"]}
+
+graph = chain(node)
+"""
+
+
+def test_a_swallowed_401_does_not_replace_a_good_recording(tmp_path):
+    statuses = [200, 401]
+
+    class Vendor(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(statuses.pop(0))
+            self.end_headers()
+
+    project = Project(tmp_path)
+    project.write("app.py", REFUSED)
+    with HTTPServer(("127.0.0.1", 0), Vendor) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/"
+        project.record("app:graph", input={"notes": []}, VENDOR=url)
+        good = project.files()
+        result = project.run("record", "s", VENDOR=url)
+        server.shutdown()
+
+    assert result.code == 2 and "failed: status 401" in result.output
+    assert project.files() == good
