@@ -1,4 +1,4 @@
-"""What a captured call does to the graph's run: custom stream events, and questions that are answered.
+"""What a captured call does to the graph's run: custom stream events, state updates, answered questions.
 
 A replay skips the call's body, so it does these again from the recording.
 """
@@ -6,12 +6,12 @@ A replay skips the call's body, so it does these again from the recording.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from langgraph import runtime, types
-from langgraph.config import get_stream_writer
+from langgraph.config import get_config, get_stream_writer
 
 from harness.replay.patching import copy_of, redirect
 from harness.replay.recording import Effect
@@ -24,11 +24,15 @@ from harness.values.ids import canonical
 if TYPE_CHECKING:
     from harness.replay.recorder import Recorder
 
+_SEND = "__pregel_send"  # in a task's config, on both engines
+_NOT_STATE = ("__resume__", "__return__")  # what `interrupt()` and a `@task` send
+
 _is_writing: ContextVar[bool] = ContextVar("is_writing", default=False)
 
 
 def watch(recorder: Recorder) -> None:
     _watch_writers(recorder)
+    _watch_updates(recorder)
     _watch_questions(recorder)
 
 
@@ -36,6 +40,9 @@ def repeat(effect: Effect, value: Any, secrets: Secrets) -> bool:
     """Whether it went as recorded. LangGraph's helpers work on both engines."""
     if effect.kind == "event":
         get_stream_writer()(value)
+        return True
+    if effect.kind == "update":
+        get_config()["configurable"][_SEND](value)
         return True
     digests, answer = Digests(), secrets.scrub(freeze(types.interrupt(value)))
     return digests.of(canonical(answer)) == digests.of(canonical(effect.answer))
@@ -67,6 +74,25 @@ def _watch_writers(recorder: Recorder) -> None:
             object.__setattr__(self, "stream_writer", functools.partial(write_watched, write))
 
     runtime.Runtime.__init__ = initialise_watched  # type: ignore[method-assign]
+
+
+def _watch_updates(recorder: Recorder) -> None:
+    """A tool may write to the state without returning a `Command`, as deepagents' file tools do."""
+    initialise = types.PregelExecutableTask.__init__
+
+    def send_watched(send: Callable[[Any], None], writes: Sequence[Any]) -> None:
+        if recorder.is_inside_a_call() and (updates := [one for one in writes if one[0] not in _NOT_STATE]):
+            value = freeze(updates)
+            recorder.effect_seen(lambda after: Effect("update", value, after=after))
+        send(writes)
+
+    @functools.wraps(initialise)
+    def initialise_watched(task: Any, *args: Any, **kwargs: Any) -> None:
+        initialise(task, *args, **kwargs)
+        if _SEND in (settings := task.config.get("configurable", {})):
+            settings[_SEND] = functools.partial(send_watched, settings[_SEND])
+
+    types.PregelExecutableTask.__init__ = initialise_watched  # type: ignore[method-assign]
 
 
 def _watch_questions(recorder: Recorder) -> None:

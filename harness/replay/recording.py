@@ -20,7 +20,8 @@ Kind = Literal["model", "tool", "function", "embedding", "http"]
 class Effect:
     """Something that a call did to the graph's run, which a replay does again."""
 
-    kind: Literal["event", "question"]  # it wrote a custom stream event, or `interrupt()` answered it
+    # It wrote a custom stream event, `interrupt()` answered it, or it wrote to the state by itself.
+    kind: Literal["event", "question", "update"]
     value: Frozen
     answer: Frozen = None
     after: int = 0  # how many chunks came before it
