@@ -19,13 +19,19 @@ def on_a_thread(config: dict[str, Any]) -> dict[str, Any]:
 
 
 async def converse(
-    graph: Any, input: Any, turns: list[dict[str, Any]], config: dict[str, Any], *, is_async: bool
+    graph: Any,
+    input: Any,
+    turns: list[dict[str, Any]],
+    config: dict[str, Any],
+    *,
+    is_async: bool,
+    context: dict[str, Any] | None = None,
 ) -> Any:
     """The result of the input and of each turn; that of an edit is the state it leaves."""
     # A graph made for a server has no saver and is lent one. A port that has lost its own must not pass.
     has_own_saver = bool(graph.checkpointer)
     graph = graph.copy({"checkpointer": _empty_saver_for(graph)})
-    results = await _take_turns(graph, [{"input": input}, *turns], on_a_thread(config), is_async)
+    results = await _take_turns(graph, [{"input": input}, *turns], on_a_thread(config), is_async, context)
     return {"has_own_saver": has_own_saver, "turns": results}
 
 
@@ -41,10 +47,10 @@ def _empty_saver_for(graph: Any) -> Any:
 
 
 async def _take_turns(
-    graph: Any, turns: list[dict[str, Any]], config: dict[str, Any], is_async: bool
+    graph: Any, turns: list[dict[str, Any]], config: dict[str, Any], is_async: bool, context: Any
 ) -> list[Any]:
-    async def call(method: str, *arguments: Any) -> Any:
-        return await either.call(is_async, graph, method, *arguments)
+    async def call(method: str, *arguments: Any, **options: Any) -> Any:
+        return await either.call(is_async, graph, method, *arguments, **options)
 
     results = []
     for turn in turns:
@@ -65,5 +71,5 @@ async def _take_turns(
             input = Command(
                 resume={asked.id: answer for asked, answer in zip(questions, turn["answers"], strict=True)}
             )
-        results.append(await call("invoke", input, config))
+        results.append(await call("invoke", input, config, context=context))
     return results

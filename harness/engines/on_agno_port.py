@@ -61,6 +61,10 @@ def is_graph(thing: Any) -> bool:
     return isinstance(thing, CompiledGraph)
 
 
+def context_schema(graph: Any) -> Any:
+    return graph._plan.context_schema
+
+
 def callables(graph: Any) -> list[Any]:
     """What the graph's nodes and routers run."""
     nodes = (graph._plan.entry, *graph._plan.nodes.values())

@@ -1,4 +1,4 @@
-"""The probe for LangGraph. It is the only part of the harness that knows LangGraph's private names.
+"""The probe for LangGraph, which works through LangGraph's private names.
 
 The public `values` stream will not do: it leaves out private keys, skips a step that only changes a
 value in place, and asking for it would change the call that the app made.
@@ -72,6 +72,10 @@ def observe(observer: Observer) -> None:
 
 def is_graph(thing: Any) -> bool:
     return isinstance(thing, Pregel)
+
+
+def context_schema(graph: Any) -> Any:
+    return graph.context_schema
 
 
 def callables(graph: Any) -> list[Any]:

@@ -73,7 +73,7 @@ class Target:
 
     async def _serve(self, input: Any, config: dict[str, Any]) -> Any:
         """As LangGraph's server would: async, on a thread, with a store. A factory gets the config."""
-        config = on_a_thread(config)
+        settings, config = config.get("configurable", {}), on_a_thread(config)
         async with AsyncExitStack() as stack:
             found = self._found
             if not (_is_graph(found) or _is_builder(found)):
@@ -88,7 +88,8 @@ class Target:
             if not _is_graph(graph):
                 raise BadInput(f"a server needs a graph, but the target gives a {type(graph).__name__}")
             graph = graph.copy({"store": graph.store or InMemoryStore()})
-            return await converse(graph, input, self._turns(), config, is_async=self._is_async is not False)
+            is_async, context = self._is_async is not False, _context_for(graph, settings)
+            return await converse(graph, input, self._turns(), config, is_async=is_async, context=context)
 
     def _refuse_turns(self) -> None:
         if self._turns():
@@ -100,6 +101,13 @@ class Target:
         parameters = inspect.signature(self._found).parameters.values()
         positional = [p for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
         return bool(positional) and (self._has_input or positional[0].default is positional[0].empty)
+
+
+def _context_for(graph: Any, settings: dict[str, Any]) -> dict[str, Any]:
+    """The server makes a run's context of its `configurable`, as far as the graph's schema names those."""
+    schema = next((probe.context_schema(graph) for probe in _PROBES if probe.is_graph(graph)), None)
+    names = {name for cls in getattr(schema, "__mro__", ()) for name in inspect.get_annotations(cls)}
+    return {name: value for name, value in settings.items() if not names or name in names}
 
 
 def _is_graph(thing: Any) -> bool:

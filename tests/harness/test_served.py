@@ -10,9 +10,12 @@ KEY = "vendor-key-0123456789abcdef"
 GRAPHS = """
 import os
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 
+from langgraph.graph import START, StateGraph
+from langgraph.runtime import get_runtime
 from langgraph.types import interrupt
-from outside import Talker, chain
+from outside import Notes, Talker, chain
 
 from desk.words import GREETING
 
@@ -29,6 +32,16 @@ async def make(config):
         return {"notes": [config["configurable"]["label"]]}
 
     yield chain(label)
+
+@dataclass
+class Context:
+    label: str = "unset"
+    tone: str = "dry"
+
+def describe(state):
+    return {"notes": [get_runtime().context.label, get_runtime().context.tone]}
+
+with_context = StateGraph(Notes, context_schema=Context).add_node(describe).add_edge(START, "describe")
 """
 
 
@@ -40,6 +53,7 @@ def project(tmp_path):
     project.write("app/src/desk/words.py", "GREETING = '你好'")
     project.write("app/src/desk/graphs.py", GRAPHS)
     graphs = {"agent": "./src/desk/graphs.py:graph", "made": {"path": "desk.graphs:make"}}
+    graphs["with_context"] = "desk.graphs:with_context"
     settings = {"dependencies": ["langchain", "."], "graphs": graphs, "env": ".env"}
     project.write("app/langgraph.json", "\ufeff" + json.dumps(settings))
     project.write("app/.env", f'\ufeffVENDOR_API_KEY="{KEY}"\r\n\r\n# 注释\r\nexport ROUNDS=2\r\n')
@@ -65,6 +79,14 @@ def test_a_factory_is_given_the_config(project):
     verdict = project.judge("app/langgraph.json:made")
 
     assert verdict.status == "parity" and verdict.candidate.result["turns"] == [{"notes": ["A"]}]
+
+
+def test_the_context_is_made_of_the_settings_that_its_schema_names(project):
+    config = '{"configurable": {"label": "A", "other": 1}}'
+    project.record("app/langgraph.json:with_context", "--config", config, input={"notes": []})
+    verdict = project.judge()
+
+    assert verdict.status == "parity" and verdict.candidate.result["turns"] == [{"notes": ["A", "dry"]}]
 
 
 @pytest.mark.parametrize("target", ["app/langgraph.json", "app/langgraph.json:other"])
