@@ -12,8 +12,8 @@ from harness.values.frozen import Digests, Frozen
 from harness.values.ids import canonical
 
 # A replayed tool does not call the models that it called live, so these differ from the recorded ones.
-_FROM_INSIDE_CALLS = ("messages", "callbacks")
-_WITHOUT_A_NODE = ("custom",)  # their order within each task is in that task's `emits`
+_FROM_INSIDE_CALLS = ("messages", "callbacks", "tools")
+_WITHOUT_A_NODE = ("custom", "tools")  # the order of custom events within each task is in its `emits`
 
 Lane = tuple[str, str]  # node and mode
 

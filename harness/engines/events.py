@@ -54,7 +54,15 @@ class EventReader:
             yield from (Event(mode, [*graph, node], freeze(update)) for node, update in data.items())
         elif mode == "messages":
             message, metadata = data
-            yield Event(mode, [*graph, metadata["langgraph_node"]], freeze(message), self._group(message.id))
+            if isinstance(message, dict):  # one of a model's protocol events, from `stream_events`
+                id, message = metadata.get("run_id"), _without(message, "id", "message_id")
+            else:
+                id = message.id
+            yield Event(mode, [*graph, metadata["langgraph_node"]], freeze(message), self._group(id))
+        elif mode == "tools":  # a tool that no model called gets a random id
+            yield Event(
+                mode, graph, freeze(_without(data, "tool_call_id")), self._group(data["tool_call_id"])
+            )
         elif mode == "debug":
             yield from self._events(
                 graph, "checkpoints" if data["type"] == "checkpoint" else "tasks", data["payload"]
@@ -72,3 +80,7 @@ class EventReader:
 
     def _group(self, id: Any) -> int:
         return self._groups.setdefault(id, len(self._groups) + 1)
+
+
+def _without(event: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: value for name, value in event.items() if name not in names}

@@ -8,7 +8,7 @@ from tests.harness.project import Project
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("streams"), "streaming")
-    for name in ("main", "second_format", "listen"):
+    for name in ("main", "second_format", "listen", "follows_tools"):
         project.record(f"streaming:{name}", out=name)
     project.record("streaming:desk", input={"messages": ["go"]}, out="desk")
     project.record("streaming:both_fail", input={"unused": 0}, out="both_fail")
@@ -21,6 +21,7 @@ def project(tmp_path_factory):
         ("main", {"updates", "values", "custom", "messages", "task starts", "task ends"}),
         ("second_format", {"updates", "values", "custom", "messages", "task starts", "task ends"}),
         ("listen", {"callbacks"}),
+        ("follows_tools", {"tools"}),
     ],
 )
 def test_our_engine_streams_the_same(project, folder, modes):
@@ -45,6 +46,13 @@ def test_another_event_or_error_diverges(project, folder, candidate, node, path)
 
     assert verdict.status == "diverged"
     assert verdict.finding.place.node == node and verdict.finding.path.startswith(path), verdict.finding
+
+
+def test_an_app_that_reads_protocol_events_is_recorded_undisturbed(project):
+    project.record("streaming:third_format", out="third_format")
+
+    assert project.trace("third_format").result == ["one two"]
+    assert project.judge("streaming:third_format", "third_format").status == "parity"
 
 
 @pytest.mark.parametrize("candidate", [None, "streaming:right_fails_first"])

@@ -1,12 +1,16 @@
 """Apps that read their graph's streams and keep nothing of them."""
 
 import threading
+import time
 from typing import TypedDict
 
 from langchain_core.callbacks import adispatch_custom_event
 from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage
+from langchain_core.tools import tool
 from langgraph.config import get_stream_writer
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
 from langgraph.types import Send
 from outside import Talker, chain
 
@@ -73,6 +77,30 @@ async def listen(event="halfway"):
 
 async def listen_to_another():
     await listen("finished")
+
+
+def third_format():
+    def plan(state):
+        return {"messages": [GenericFakeChatModel(messages=iter(["one two"])).invoke("Plan.")]}
+
+    run = chain(plan, state=MessagesState).compile().stream_events({"messages": ["go"]}, version="v3")
+    return ["".join(message.text) for message in run.messages]
+
+
+def follows_tools():
+    @tool
+    def wait(seconds: float) -> float:
+        """Live, the first call ends last."""
+        time.sleep(seconds)
+        return seconds
+
+    def plan(state):
+        wait.invoke({"seconds": 0})
+        calls = [{"name": "wait", "args": {"seconds": one}, "id": f"call_{one}"} for one in (0.2, 0.01)]
+        return {"messages": [AIMessage("", tool_calls=calls)]}
+
+    graph = chain(plan, state=MessagesState).add_node("tools", ToolNode([wait])).add_edge("plan", "tools")
+    read(graph.compile(), ["tools"])
 
 
 class Nothing(TypedDict):
