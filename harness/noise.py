@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from harness.compare.paths import leaves
-from harness.compare.proposals import proposals
+from harness.compare.points import Points
+from harness.compare.proposals import hides_more_than_measurements, proposals
 from harness.compare.rules import Masks, Rule
 from harness.compare.traces import Comparison, Terms
 from harness.engines.job import Outcome
-from harness.replay.recording import Recording
+from harness.replay.recording import Call, Recording
 from harness.trace import Trace
 from harness.values.frozen import Digests, Frozen
 from harness.values.ids import canonical
@@ -19,15 +20,19 @@ from harness.verdict import Noise, RuleUse, Verdict
 _MOST_RULES = 30  # an app with more needs a capture, not rules
 
 
-def noise_in(recorded: Trace, replay: Outcome, terms: Terms) -> Noise:
+def noise_in(recorded: Trace, replay: Outcome, terms: Terms, calls: Sequence[Call] = ()) -> Noise:
     """A rule is proposed only once it has been seen to cover the difference that it was made for."""
     proposed: list[Rule] = []
     tried: set[Rule] = set()
+    in_reach = [point.value for point in Points(recorded).all() if point.nature in ("state", "data")]
+    in_reach += [call.request for call in calls]
     left = list(_differences(recorded, replay, terms))
     while len(tried) < _MOST_RULES and (
         rule := next((r for rules in left for r in rules if r not in tried), None)
     ):
         tried.add(rule)
+        if hides_more_than_measurements(rule, in_reach):
+            continue
         rest = list(_differences(recorded, replay, replace(terms, rules=[*terms.rules, *proposed, rule])))
         if sum(map(len, rest)) < sum(map(len, left)):
             proposed, left = [*proposed, rule], rest

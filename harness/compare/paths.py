@@ -121,7 +121,6 @@ class Leaf(NamedTuple):
     keys: tuple[str, ...]
     left: Frozen
     right: Frozen
-    beside: list[Frozen] | None = None  # the list that it is an item of
 
 
 def leaves(left: Frozen, right: Frozen, digests: Digests) -> Iterator[Leaf]:
@@ -147,7 +146,7 @@ def is_reordering(left: Frozen, right: Frozen, digests: Digests) -> bool:
 
 def _parts(leaf: Leaf, digests: Digests) -> list[Leaf] | None:
     """None unless the two sides have one shape, so that any difference lies in the parts."""
-    keys, left, right, _ = leaf
+    keys, left, right = leaf
     if type(left) is not type(right) or type(left) not in (list, dict) or kind_of(left) in BY_KIND:
         return None
     if kind_of(left) != kind_of(right) or (kind_of(left) and left[TAG] != right[TAG]):
@@ -156,7 +155,7 @@ def _parts(leaf: Leaf, digests: Digests) -> list[Leaf] | None:
         theirs = items_of(right) or []
         if len(ours) != len(theirs) or is_reordering(left, right, digests):
             return None
-        return [Leaf(keys, one, other, ours) for one, other in zip(ours, theirs, strict=True)]
+        return [Leaf(keys, one, other) for one, other in zip(ours, theirs, strict=True)]
     if kind_of(left) in _LIKE_DICTS:
         if [digests.of(key) for key, _ in left["items"]] != [digests.of(key) for key, _ in right["items"]]:
             return None

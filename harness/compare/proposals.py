@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Iterable
 
 from harness.compare import paths
 from harness.compare.paths import Leaf
@@ -30,6 +31,8 @@ _NUMBER = _SHAPES[-1]
 _TOKEN = re.compile("|".join(f"({shape})" for shape in _SHAPES))
 _BEFORE = re.compile(r"(?:[^\W\d]+[^\w\n]{0,3}){1,2}\Z")
 _AFTER = re.compile(r" ?[^\W\d]{1,12}|[^\w\s]?")
+_LETTER = "[A-Za-z]"
+_WORD_START = re.compile(f"(?<!{_LETTER}){_LETTER}")
 _CONTEXT = 24  # characters
 
 
@@ -48,10 +51,24 @@ def proposals(
         for tolerance in _TOLERANCES:
             if math.isclose(left, right, rel_tol=tolerance):
                 return [Rule(path=path, tolerance=tolerance)]
-    # Ignoring an item of a list ignores its neighbours too.
-    if all(map(_is_a_measurement, [left, right, *(leaf.beside or ())])):
+    if _is_a_measurement(left) and _is_a_measurement(right):
         return [Rule(path=path, ignore=True)]
     return []
+
+
+def hides_more_than_measurements(rule: Rule, values: Iterable[Frozen]) -> bool:
+    """A key that holds a process id in one place may hold the rating in another."""
+    hidden: list[Frozen] = []
+    rewrite = paths.Rewriter(rule.steps, hidden.append)
+    for value in values if rule.ignore else ():
+        rewrite(value)
+    parts = (part for value in hidden for part in _flattened(value))
+    return not all(part is None or _is_a_measurement(part) for part in parts)
+
+
+def _flattened(value: Frozen) -> list[Frozen]:
+    items = paths.items_of(value)
+    return [value] if items is None else [part for item in items for part in _flattened(item)]
 
 
 def _is_a_measurement(value: Frozen) -> bool:
@@ -70,7 +87,10 @@ def _patterns(left: str, right: str, path: str | None) -> list[Rule]:
             shape = _NUMBER if _is_number(ours[0]) and _is_number(theirs[0]) else shape
         before, after = _context(ours)
         if before:  # the words around it find it again in any prompt or key that it is copied to
-            rules.append(Rule(pattern=f"{_literal(before)}({shape}){_literal(after)}"))
+            # But "id 7" must not find "bid 7".
+            starts_a_word = _WORD_START.match(left, ours.start() - len(before))
+            edge = f"(?<!{_LETTER})" if starts_a_word else ""
+            rules.append(Rule(pattern=f"{edge}{_literal(before)}({shape}){_literal(after)}"))
         elif path is not None or after.strip():
             start = "^" if ours.start() == 0 else _literal(left[ours.start() - 1])
             end = _literal(after) or ("$" if ours.end() == len(left) else "")

@@ -34,7 +34,7 @@ def test_all_the_noise_is_reported_at_once_with_a_narrow_rule_each(project):
         {"path": "score", "tolerance": 1e-12},
         {"path": "sources", "unordered": True},
         {"path": "worker.pid", "ignore": True},
-        {"pattern": r"worker (\d+(?:\.\d+)?(?:e-?\d+)?)\)"},
+        {"pattern": r"(?<![A-Za-z])worker (\d+(?:\.\d+)?(?:e-?\d+)?)\)"},
     ]
 
 

@@ -137,6 +137,7 @@ def test_a_proposed_pattern_covers_later_noise_but_not_the_words(live, replayed,
         ("BUY at 10:00:00", "SELL at 10:00:01"),
         (True, False),
         (None, ""),
+        ([{"value": 41}, {"value": "BUY"}], [{"value": 42}, {"value": "BUY"}]),
         ([datetime.datetime(2026, 5, 1), "BUY"], [datetime.datetime(2026, 5, 2), "BUY"]),
     ],
 )
@@ -144,6 +145,13 @@ def test_what_may_be_the_answer_gets_no_proposal(live, replayed):
     noise = noise_in(trace({"a": live}), Outcome(trace({"a": replayed})), Terms())
 
     assert (noise.rules, noise.covers_all) == ([], False)
+
+
+def test_a_proposed_pattern_does_not_reach_into_a_longer_word():
+    noise = noise_in(trace({"text": "id 41, bid 900"}), Outcome(trace({"text": "id 42, bid 900"})), Terms())
+    rules = [rule.model_dump(exclude_defaults=True) for rule in noise.rules]
+
+    assert noise.covers_all and not agree({"text": "id 41, bid 900"}, {"text": "id 43, bid 100"}, *rules)
 
 
 @pytest.mark.parametrize(
