@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
+from harness.compare.paths import items_of, with_items
 from harness.trace import NESTING, Run, Task, Trace
 from harness.values.frozen import TAG, Frozen
 
@@ -107,8 +108,8 @@ class Port(BaseModel):
 
 def _moved(state: Any, names: Mapping[str, str]) -> Any:
     """`state` with its fields moved, all at once. One whose new place is taken stays, and so shows up."""
-    if names and isinstance(state, list):
-        return [_moved(item, names) for item in state]
+    if names and (items := items_of(state)) is not None:  # such as a result of `(state, signal)`
+        return with_items(state, [_moved(item, names) for item in items])
     if not names or not isinstance(state, dict):
         return state
     taken = []

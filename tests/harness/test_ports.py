@@ -7,6 +7,7 @@ import pytest
 from harness import scenario
 from harness.compare.mapping import Port
 from harness.errors import BadInput
+from harness.values.freeze import freeze
 from tests.harness.project import Project
 
 FIELDS = """
@@ -79,6 +80,12 @@ def test_a_field_that_the_port_has_under_both_names_is_not_lost():
     mapped = Port(fields={"old": "new"}).in_original_fields({"old": 1, "new": 2})
 
     assert sorted(mapped.values()) == [1, 2]
+
+
+def test_fields_are_mapped_in_a_state_that_is_returned_in_a_tuple():
+    mapped = Port(fields={"ticker": "symbol"}).in_original_fields(freeze(({"symbol": "NVDA"}, "BUY")))
+
+    assert mapped == freeze(({"ticker": "NVDA"}, "BUY"))
 
 
 @pytest.mark.parametrize(
