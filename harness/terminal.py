@@ -25,7 +25,9 @@ _LABEL_WIDTH = 10
 def say(text: str, label: str = "", style: str = "bold red", *, to_stderr: bool = False) -> None:
     """Users' text is shown as it is: no markup, no wrapping, and no control characters."""
     safe = _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
-    Console(soft_wrap=True, stderr=to_stderr).print(Text.assemble((label, style), safe))
+    console = Console(soft_wrap=True, stderr=to_stderr)
+    safe = safe.encode(console.encoding, "backslashreplace").decode(console.encoding)  # a pipe on Windows
+    console.print(Text.assemble((label, style), safe))
 
 
 def say_under(label: str, text: str, style: str = "bold") -> None:
