@@ -27,6 +27,7 @@ from harness.verdict import Finding, Status, Verdict
 from harness.versions import changed_versions
 
 _LOOKS_GENERATED = re.compile(r"[0-9a-f]{12}")  # the end of a UUID, or part of a digest
+_LEFTOVERS_SHOWN = 5
 
 
 def check(folder: Path, candidate: str | None = None, *, against_recorded: bool = False) -> Verdict:
@@ -75,12 +76,13 @@ def replay_baseline(scenario: Scenario, verdict: Verdict, recorded: Trace) -> Fi
     except ChildFailed as error:
         return Finding(f"the baseline gave no result: {error}")
     hint = _hint_of_unset_variables(scenario, verdict.recording)
+    hint += "".join(f"\n  {leftover}" for leftover in baseline.leftovers[:_LEFTOVERS_SHOWN])
     if _cannot_load(baseline):
         raise BadInput(f"{scenario.settings_path}: {baseline.bad_input}{hint}")
     verdict.baseline, verdict.baseline_job.rekeyed = baseline.trace, baseline.rekeyed
     finding = first_finding(recorded, baseline, _against_live(scenario))
     if finding is not None:
-        verdict.noise = noise_in(recorded, baseline, _against_live(scenario))
+        verdict.noise = noise_in(recorded, baseline, _against_live(scenario), verdict.recording.calls)
     return finding and dataclasses.replace(finding, summary=finding.summary + hint)
 
 

@@ -48,9 +48,8 @@ def record(folder: Path, changes: dict[str, Any], *, origin: str | None, force: 
         text = scenarios.edit(folder, text, _storable(folder, text, changes))
     scenario = scenarios.parse(folder, text)
 
-    outcome = _run_live(scenario, text)
+    outcome = _run_live(scenario, text, known_secrets(scenario).scrub(origin))
     assert outcome.recording is not None
-    outcome.recording.origin.note = known_secrets(scenario).scrub(origin)
     if not force:
         _protect_existing(scenario, outcome)
     files = {
@@ -76,10 +75,11 @@ def numbered_folders(out: Path, count: int) -> list[Path]:
     return [out / f"{number:03}" for number in range(1, count + 1)]
 
 
-def _run_live(scenario: Scenario, settings: str) -> Outcome:
+def _run_live(scenario: Scenario, settings: str, note: str | None) -> Outcome:
     target = scenario.settings.target
+    job = Job(mode="record", folder=str(scenario.folder.resolve()), settings=settings, note=note)
     try:
-        outcome = run_job(Job(mode="record", folder=str(scenario.folder.resolve()), settings=settings), None)
+        outcome = run_job(job, None)
     except ChildFailed as error:
         raise BadInput(f"{target}: nothing was recorded: {error}") from error
     if outcome.bad_input:

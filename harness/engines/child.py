@@ -30,7 +30,8 @@ def main(job_path: Path, outcome_path: Path) -> None:
     on_langgraph.observe(observer)
     on_agno_port.observe(observer)
     stores.observe(observer)
-    stage = Stage(Job.model_validate_json(job_path.read_bytes()), observer.locate)
+    job = Job.model_validate_json(job_path.read_bytes())
+    stage = Stage(job, observer.locate)
     observer.original_node = stage.scenario.settings.port.original_node
     observer.on_graph_start = stage.tape.graph_started
 
@@ -45,9 +46,10 @@ def main(job_path: Path, outcome_path: Path) -> None:
 
     outcome.refusals = [Refusal(*refusal) for refusal in observer.refused]
     outcome.borrowed = sorted(observer.borrowed)
-    outcome.problems = stage.tape.ledger()
+    outcome.problems, outcome.leftovers = stage.tape.ledger(), stage.leftovers.hints()
     if isinstance(stage.tape, Recorder):
         outcome.recording = _recording(stage, stage.tape, outcome.trace)
+        outcome.recording.origin.note = job.note
         outcome.failed_inside = stage.tape.swallowed_model_errors()
     answer = stage.secrets.scrub(storage.plain(outcome))
     answer["rekeyed"] = stage.secrets.rekeyed()  # only now: scrubbing is what pairs the keys

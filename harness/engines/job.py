@@ -18,6 +18,7 @@ class Job(BaseModel):
     settings: str  # the text of its scenario.toml, which for a new scenario is not on disk yet
     target: str | None = None  # instead of the scenario's own
     target_root: str | None = None  # where `target` is looked up
+    note: str | None = None  # on a recording's origin; only the live run knows every secret to scrub from it
     takeover: bool = False
     answers_misses: bool = False  # with the nearest recorded answer; the ledger has them all the same
     rekeyed: dict[str, str] | None = {}  # new keys paired with recorded ones; None lets the job pair them
@@ -38,6 +39,7 @@ class Outcome:
     problems: list[Problem] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)
     borrowed: list[str] = field(default_factory=list)
+    leftovers: list[str] = field(default_factory=list)  # a hint for each file read that the live run wrote
     rekeyed: dict[str, str] = field(default_factory=dict)
     bad_input: str | None = None  # the target could not be loaded
     failure: str | None = None  # the trace's error in one line, with its place in the user's files

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import ast
 import sys
+import threading
+import traceback
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import ModuleType
 
-from harness.engines import loading
+from harness.engines import loading, observer
 from harness.errors import BadInput
+from harness.replay import app_code
 
 OnDefined = Mapping[str, Callable[[ModuleType], None]]
 
 _HOOKS = "__agno_port_on_defined__"
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_POLL_SECONDS = 0.05
 
 
 def run(path: Path, on_defined: OnDefined) -> None:
@@ -34,7 +38,21 @@ def run(path: Path, on_defined: OnDefined) -> None:
         if exit.code:
             raise
     finally:
+        # After an error its threads may wait for ever, and the recording would be lost.
+        while sys.exception() is None and (thread := next(filter(_is_at_work, threading.enumerate()), None)):
+            thread.join(_POLL_SECONDS)
         sys.modules["__main__"] = previous
+
+
+def _is_at_work(thread: threading.Thread) -> bool:
+    """Python waits for a script's threads. An idle pool's and a library's end only with the process."""
+    innermost = sys._current_frames().get(thread.ident or 0)
+    if thread.daemon or thread is threading.current_thread() or innermost is None:
+        return False
+    frames = [frame for frame, _ in traceback.walk_stack(innermost)]
+    modules = {frame.f_globals.get("__name__", "") for frame in frames}
+    is_starting = all(module.partition(".")[0] in ("threading", "harness") for module in modules)
+    return is_starting or observer.__name__ in modules or any(map(app_code.is_app, frames))
 
 
 def _with_hooks(path: Path, on_defined: OnDefined) -> ast.Module:

@@ -20,6 +20,7 @@ from harness.engines.target import Target
 from harness.errors import BadInput
 from harness.replay import app_code, environment, functions, last_words, recording, seams
 from harness.replay.ambient import Ambient
+from harness.replay.leftovers import Leftovers
 from harness.replay.player import Player
 from harness.replay.recorder import Recorder
 from harness.replay.recording import Recording
@@ -58,6 +59,9 @@ class Stage:
             self.tape = Player(calls, self.secrets, locate)
             terms.set_matching(self.tape, job, self.scenario)
             self.savers = real_storage.keep_off(self.tape, recorded.threads)
+        self.leftovers = Leftovers(self.tape)
+        if recorded and job.answers_misses:  # only the baseline's differences need explaining
+            self.leftovers.watch(recorded)
         self.ambient = Ambient(self.tape, locate, recorded)
         self.environment.install(recorded.environment.secrets if recorded else ())
         seams.install(self.tape)

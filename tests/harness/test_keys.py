@@ -10,6 +10,7 @@ from harness.verdict import Status
 from tests.harness.project import Project
 
 VENDOR_KEY = "made/up+vendor=key"
+MODEL_KEY = "literal-model-key-in-source"
 EMPTY = {"notes": []}
 
 
@@ -26,7 +27,8 @@ def test_no_key_reaches_a_file_and_the_replay_needs_none(project):
         "token": "ethereum",
     }
     project.write("s/scenario.toml", 'target = "x"\n[env]\nSORT_KEY = "date"\n')
-    options = ["--config", json.dumps({"configurable": configurable}), "--origin", f"with {VENDOR_KEY}"]
+    origin = f"with {VENDOR_KEY} and {MODEL_KEY}"  # only the run shows the second to be a key
+    options = ["--config", json.dumps({"configurable": configurable}), "--origin", origin]
     recorded = project.record("keyed:graph", *options, input=EMPTY, VENDOR_API_KEY=VENDOR_KEY)
     checked = project.run("check", "s")
 

@@ -21,6 +21,37 @@ def fetch():
 def sell(state):
     return {"notes": [fetch(), "right"]}
 """
+THREADED_SCRIPT = """
+import threading, time
+from concurrent.futures import ThreadPoolExecutor
+from outside import chain
+
+def note(state):
+    return {"notes": ["seen"]}
+
+def later(seconds, word):
+    time.sleep(seconds)
+    graph.invoke({"notes": [word]})
+
+graph, pool = chain(note).compile(), ThreadPoolExecutor()
+later(0, "first")
+pool.submit(later, 0.1, "pooled")
+threading.Thread(target=later, args=(0.3, "BUY")).start()
+"""
+DIARY = """
+from pathlib import Path
+from outside import chain
+
+def past():
+    return Path("diary.txt").read_text() if Path("diary.txt").exists() else ""
+
+def note(state):
+    return {"notes": [past()]}
+
+def main():
+    chain(note).compile().invoke({"notes": []})
+    Path("diary.txt").write_text("bought")
+"""
 
 
 @pytest.fixture
@@ -114,3 +145,22 @@ def test_a_port_in_a_copy_of_the_project_runs_its_own_modules(project, capture):
 
     assert (verdict.status, verdict.finding.path) == ("diverged", "writes.notes[1]")
     assert project.live_calls() == ["fetch"]
+
+
+def test_a_script_is_not_over_until_its_threads_are(project):
+    project.write("script.py", THREADED_SCRIPT)
+    project.write("wrong.py", THREADED_SCRIPT.replace("BUY", "SELL"))
+    project.record("script.py")
+    verdict = project.judge("wrong.py")
+
+    assert len(project.trace().runs) == 3
+    assert (verdict.status, verdict.finding.path) == ("diverged", "graph input.notes[0]")
+
+
+def test_a_file_that_the_live_run_left_is_named_with_the_capture_that_helps(project):
+    project.write("diary.py", DIARY)
+    stale = project.run("record", "diary:main", "--out", "s")
+
+    assert "the app read diary.txt, which the live run wrote" in stale.output
+    assert "--capture diary:past" in stale.output
+    project.record("diary:main", "--capture", "diary:past")
