@@ -149,9 +149,13 @@ def edit(folder: Path, text: str, changes: dict[str, Any]) -> str:
 
 def parse_json(text: str, source: str) -> Any:
     try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
+        value = json.loads(text)
+    except RecursionError as error:
+        raise storage.too_deep(source) from error
+    except ValueError as error:
         raise BadInput(f"{source}: not valid JSON: {error}") from error
+    storage.check_nesting(source, value)
+    return value
 
 
 def parse_json_lines(text: str, source: str) -> list[Any]:
@@ -165,8 +169,12 @@ def parse_json_lines(text: str, source: str) -> list[Any]:
 def _read_toml(path: Path, text: str) -> dict[str, Any]:
     try:
         values = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except RecursionError as error:
+        raise storage.too_deep(path) from error
+    except tomllib.TOMLDecodeError as error:
         raise BadInput(f"{path}: not valid TOML: {error}") from error
+    for value in values.values():
+        storage.check_nesting(path, value)
     storage.check_version(path, values.get("version", VERSION), VERSION)
     return values
 

@@ -11,6 +11,7 @@ import sys
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from harness.compare.differences import show
 from harness.compare.streams import lanes
 from harness.trace import Place, Run, Step, Task, Trace, nested_prefix, with_nested
 from harness.values.frozen import Digests, Frozen, fields_of, kind_of
@@ -161,7 +162,7 @@ def _in_key_order(puts: list[Frozen]) -> list[Frozen]:
 
     def position(put: Frozen) -> tuple[str, str, str]:
         key, is_random = re.subn(UUID, "", put["key"])
-        return str(put["namespace"]), key, str(put["value"]) if is_random else ""
+        return show(put["namespace"]), key, show(put["value"]) if is_random else ""
 
     return sorted(puts, key=position)
 

@@ -50,7 +50,12 @@ def main(job_path: Path, outcome_path: Path) -> None:
         outcome.failed_inside = stage.tape.swallowed_model_errors()
     answer = stage.secrets.scrub(storage.plain(outcome))
     answer["rekeyed"] = stage.secrets.rekeyed()  # only now: scrubbing is what pairs the keys
-    storage.write_files({outcome_path: storage.dumps("outcome", 1, answer)})
+    try:
+        storage.write_files({outcome_path: storage.dumps("outcome", 1, answer)})
+    except BadInput as error:
+        reason = f"the run cannot be stored: {str(error).partition(': ')[2]}"
+        refusal = storage.plain(Outcome(Trace(outcome.trace.take, []), bad_input=reason))
+        storage.write_files({outcome_path: storage.dumps("outcome", 1, refusal)})
     # A thread that the app leaves running would keep this process, and the user, waiting for ever.
     deadline = threading.Timer(_SECONDS_TO_EXIT, os._exit, [0])
     deadline.daemon = True

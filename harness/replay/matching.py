@@ -12,8 +12,8 @@ from functools import cached_property
 
 from harness.replay.recording import Call
 from harness.trace import Place
-from harness.values.frozen import Digests, Frozen, map_text
-from harness.values.ids import UUID, canonical
+from harness.values.frozen import Digests, Frozen, TextMap
+from harness.values.ids import UUID, Canonical
 
 # An app that formats messages into a prompt, as objects or dumped to dicts, prints their generated ids too.
 _IN_A_REPR = r"\},? (?:name='[^']*',? )?id='"
@@ -23,22 +23,34 @@ _WORD = re.compile(r"[A-Za-z]+|\S")  # digits and Chinese count one by one
 _RANKED = 25  # of a long conversation's requests, only those closest in size are read word by word
 
 
+class Keys:
+    """Remembers the parts of requests, since each one repeats the conversation so far."""
+
+    def __init__(self) -> None:
+        self.digests = Digests()
+        self._texts = TextMap(_without_printed_ids)
+        self._canonical = Canonical()
+
+    def comparable(self, name: str, content: Frozen) -> Frozen:
+        return self._canonical.of({"name": name, **self._texts.of(content)})
+
+
 @dataclass(eq=False)
 class Entry:
     """A recorded call, or a request in the shape of one."""
 
     call: Call
     clean: Callable[[Frozen], Frozen]  # takes out secrets and noise
+    keys: Keys
     is_used: bool = False
 
     def comparable(self) -> Frozen:
-        content = map_text(self.clean(self.call.request), _without_printed_ids)
-        return canonical({"name": self.call.name, **content})
+        return self.keys.comparable(self.call.name, self.clean(self.call.request))
 
     @cached_property
     def key(self) -> str:
         """Costly for a long request, so it is worked out only if the request does not match as it stands."""
-        return Digests().of(self.comparable())
+        return self.keys.digests.of(self.comparable())
 
 
 class Index:
@@ -75,7 +87,7 @@ class Index:
         }
         if not fits:
             return None, False
-        best, digests = max(fits.values()), Digests()
+        best, digests = max(fits.values()), asked.keys.digests
         size = digests.size(call.request)
         rivals = [entry for entry, fit in fits.items() if fit == best]
         if len(rivals) > _RANKED:
@@ -128,7 +140,7 @@ def _has_same_types(one: Frozen, other: Frozen) -> bool:
 
 def _distance(one: Frozen, other: Frozen, digests: Digests) -> int:
     """Roughly how many characters differ."""
-    if one == other:
+    if digests.of(one) == digests.of(other):
         return 0
     if isinstance(one, dict) and isinstance(other, dict):
         return sum(_distance(one.get(key), other.get(key), digests) for key in one.keys() | other.keys())

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 from harness.replay import app_code, effects, lanes
 from harness.replay.call_sites import advice
 from harness.replay.ledger import Problem, ReplayError
-from harness.replay.matching import Entry, Index
+from harness.replay.matching import Entry, Index, Keys
 from harness.replay.recording import Call, Effect
 from harness.replay.secrets import Secrets
 from harness.replay.tape import Request, Tape
@@ -31,6 +31,7 @@ class Player(Tape):
         self._lock = threading.Lock()
         self._problems: list[Problem] = []
         self._answers_misses = False
+        self._keys = Keys()  # used under the lock
         self.match_through(lambda content: content)
         if any(call.lane for call in calls):
             lanes.count(locate)
@@ -41,7 +42,7 @@ class Player(Tape):
         A request that is exactly as recorded matches without `mask` being called.
         """
         self.mask = mask
-        self._index = Index([Entry(call, mask) for call in self._calls])
+        self._index = Index([Entry(call, mask, self._keys) for call in self._calls])
 
     def answer_misses(self) -> None:
         """Enter a miss in the ledger, but answer it with the nearest unused call of its task."""
@@ -59,7 +60,7 @@ class Player(Tape):
         place, name = self.locate(), self.secrets.scrub(request.name)
         scrubbed = functools.cache(lambda: self.secrets.scrub(request.content))
         call = Call(request.kind, name, place, request.content, lane=lanes.of(place))
-        asked = Entry(call, lambda _: self.mask(scrubbed()))
+        asked = Entry(call, lambda _: self.mask(scrubbed()), self._keys)
         with self._lock:
             entry = self._index.match(asked) or self._miss(asked)
             entry.is_used = True

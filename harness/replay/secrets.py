@@ -26,7 +26,7 @@ from harness.replay.secret_marks import (
     with_variables_filled,
 )
 from harness.replay.secret_signs import is_secret_field, is_secret_option, is_secret_variable
-from harness.values.frozen import TAG, Frozen, kind_of, map_text
+from harness.values.frozen import TAG, Frozen, Visited, kind_of, map_text
 
 __all__ = [
     "Secrets",
@@ -144,7 +144,7 @@ class Secrets:
     def _learn(self, value: Frozen) -> list[list[Frozen]]:
         """Gives back the lists in `value` that may be the pieces of a stream."""
         texts, streams, chunks = [], {}, []
-        pending, seen = [value], set()
+        pending, seen, lists = [value], set(), Visited()
         while pending:
             node = pending.pop()
             if isinstance(node, str):
@@ -152,7 +152,7 @@ class Secrets:
                     texts.append(node)
             elif isinstance(node, (dict, list)) and id(node) not in seen:
                 seen.add(id(node))
-                pending += node
+                pending += lists.added(node) if isinstance(node, list) else node
                 if isinstance(node, dict):
                     pending += node.values()
                     self._learn_fields(node, texts)

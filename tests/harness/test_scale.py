@@ -52,3 +52,27 @@ def test_a_state_past_the_limit_is_not_compared(project):
     result = project.run("check", "over")
 
     assert result.code == 3 and f"more than {DEEPEST} levels deep" in " ".join(result.output.split())
+
+
+def nested_input(levels):
+    return '{"levels": 2, "deep": ' + '{"a": ' * (levels - 1) + "0" + "}" * levels
+
+
+def test_an_input_at_the_limit_is_recorded(project):
+    project.record("growing.py:shapes", "--input", nested_input(DEEPEST), out="deep")
+
+    assert project.judge(scenario="deep").status is Status.PARITY
+
+
+@pytest.mark.parametrize("levels", [DEEPEST + 1, 100_000])
+def test_an_input_or_a_scenario_past_the_limit_is_refused(project, levels):
+    project.write("deep.json", nested_input(levels))
+    project.write("typed/scenario.toml", f'target = "a:b"\ninput = {"[" * levels}{"]" * levels}')
+
+    for name, command in {
+        "deep.json": ("record", "growing.py:shapes", "--out", "no", "--input", "@deep.json"),
+        "scenario.toml": ("check", "typed"),
+    }.items():
+        code, output = project.run(*command)
+
+        assert code == 2 and f"{name}: nested deeper than the limit of 100 levels" in " ".join(output.split())
