@@ -13,7 +13,7 @@ from harness.engines.job import Outcome
 from harness.replay.recording import Recording
 from harness.trace import Trace
 from harness.values.frozen import Digests, Frozen
-from harness.values.ids import canonical
+from harness.values.ids import Canonical, canonical
 from harness.verdict import Noise, RuleUse, Verdict
 
 _MOST_RULES = 30  # an app with more needs a capture, not rules
@@ -78,8 +78,9 @@ def _needed(rules: Sequence[Rule], agree: Callable[[Sequence[Rule]], bool]) -> l
 
 def _reaches_a_request(rule: Rule, recording: Recording) -> bool:
     masks, digests = Masks([rule]), Digests()
+    series = Canonical()
 
     def digest(request: Frozen) -> str:
-        return digests.of(canonical(request))
+        return digests.of(series.of(request))
 
     return any(digest(masks.request(call.request)) != digest(call.request) for call in recording.calls)

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from harness.compare import paths
 from harness.compare.paths import Leaf, Rewriter
 from harness.values.frozen import TAG, Digests, Frozen
-from harness.values.ids import canonical
+from harness.values.ids import Canonical, canonical
 
 _MASK = "<noise>"
 _KINDS = ("ignore", "pattern", "tolerance", "unordered")
@@ -86,6 +86,7 @@ class Masks:
         ]
         self._tolerances = [(rule.steps, rule.tolerance) for rule in rules if rule.tolerance]
         self._digests = Digests()
+        self._canonical = Canonical()
 
     def arranged(self, value: Frozen) -> Frozen:
         return _through(self._arrangements, value)
@@ -102,7 +103,7 @@ class Masks:
     def request(self, content: Frozen) -> Frozen:
         """A call is looked up by its request, so a tolerance cannot apply."""
         arranged = self.arranged(content)
-        return self.masked(canonical(arranged)) if self._patterns else arranged
+        return self.masked(self._canonical.of(arranged)) if self._patterns else arranged
 
     @property
     def has_tolerance(self) -> bool:
