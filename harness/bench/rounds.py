@@ -17,6 +17,7 @@ from harness.bench import internals
 from harness.bench.figures import CannotMeasure
 from harness.bench.prepared import PreparedPlayer, waited_seconds
 from harness.bench.repeating import Repeater
+from harness.compare.traces import Terms
 from harness.engines import on_agno_port, on_langgraph, stores
 from harness.engines.job import Job, Outcome
 from harness.engines.observer import Observer
@@ -35,9 +36,12 @@ class Rounds:
     def __init__(self, job: Job) -> None:
         self._observer = Observer()  # attached to nothing until the audit
         self._stage = internals.stage_with(PreparedPlayer, job, self._observer.locate)
+        self._observer.original_node = self._stage.scenario.settings.port.original_node
         assert isinstance(self._stage.tape, PreparedPlayer)
         self._player = self._stage.tape
-        self._repeater = Repeater(self._stage.ambient)
+        self._repeater = Repeater(
+            self._stage.ambient, self._player.locate, self._stage.scenario.settings.port
+        )
         self._input: Any = None
         self._result: Any = None
         self._error: BaseException | None = None
@@ -57,9 +61,13 @@ class Rounds:
     def call_seconds(self) -> float:
         return waited_seconds(self._player.rehearsed_calls())
 
+    def follows_threads(self) -> bool:
+        return self._stage.ambient.strands.follows_threads()
+
     def prepare(self) -> None:
         self._player.prepare_round()
         self._repeater.rewind()
+        self._stage.savers.reset()
         self._input = self._stage.input()
 
     def run(self) -> None:
@@ -75,6 +83,7 @@ class Rounds:
         stores.observe(self._observer)
         self._player.match_in_full(self._observer.locate)
         self._repeater.rewind(self._observer.locate)
+        self._stage.savers.reset()
         self._input = self._stage.input()
         self.run()
         self._compare("a repeated run", self._checked.runs, self._observer.runs)
@@ -98,7 +107,8 @@ class Rounds:
         self._result = self._error = None  # or the next round would pay for freeing them
         seen = _TRACE.validate_python(self.scrub(storage.plain(seen)))
         expected = Trace("", expected_runs, self._checked.result, self._checked.error)
-        if finding := first_finding(expected, Outcome(seen, problems=self._player.ledger())):
+        terms = Terms(self._stage.scenario.settings.rules)
+        if finding := first_finding(expected, Outcome(seen, problems=self._player.ledger()), terms):
             node = f" at {finding.place.node}" if finding.place and finding.place.node else ""
             path = f" ({finding.path})" if finding.path else ""
             raise CannotMeasure(f"{which} differs from the checked one{node}: {finding.summary}{path}")

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 from harness.replay import app_code, effects, lanes
 from harness.replay.call_sites import advice
 from harness.replay.ledger import Problem, ReplayError
-from harness.replay.matching import Entry, Index, Keys
+from harness.replay.matching import Entry, Index
 from harness.replay.recording import Call, Effect
 from harness.replay.secrets import Secrets
 from harness.replay.tape import Request, Tape
@@ -31,7 +31,6 @@ class Player(Tape):
         self._lock = threading.Lock()
         self._problems: list[Problem] = []
         self._answers_misses = False
-        self._keys = Keys()  # used under the lock
         self.match_through(lambda content: content)
         if any(call.lane for call in calls):
             lanes.count(locate)
@@ -42,7 +41,7 @@ class Player(Tape):
         A request that is exactly as recorded matches without `mask` being called.
         """
         self.mask = mask
-        self._index = Index([Entry(call, mask, self._keys) for call in self._calls])
+        self._index = Index([Entry(call, mask) for call in self._calls])
 
     def answer_misses(self) -> None:
         """Enter a miss in the ledger, but answer it with the nearest unused call of its task."""
@@ -58,14 +57,12 @@ class Player(Tape):
 
     def open(self, request: Request) -> tuple[Call, bool]:
         place, name = self.locate(), self.secrets.scrub(request.name)
-        scrubbed = functools.cache(lambda: self.secrets.scrub(request.content))
         call = Call(request.kind, name, place, request.content, lane=lanes.of(place))
-        asked = Entry(call, lambda _: self.mask(scrubbed()), self._keys)
+        asked = Entry(call, lambda content: self.mask(self.secrets.scrub(content)))
         with self._lock:
-            entry = self._index.match(asked) or self._miss(asked)
+            entry, has_same_ids = self._index.match(asked) or (self._miss(asked), False)
             entry.is_used = True
-        is_as_recorded = entry.call.request == request.content
-        call = dataclasses.replace(entry.call) if is_as_recorded else _for_ids_of(scrubbed(), entry.call)
+        call = dataclasses.replace(entry.call) if has_same_ids else _for_ids_of(request.content, entry.call)
         return call, call.runs_live
 
     def live(self, call: Call) -> AbstractContextManager[None]:
@@ -105,7 +102,7 @@ class Player(Tape):
     def _repeat(self, call: Call, effect: Effect) -> None:
         value = self.replay(call, lambda _: thaw(effect.value))
         try:
-            is_as_recorded = effects.repeat(effect, value)
+            is_as_recorded = effects.repeat(effect, value, self.secrets)
         except Exception as error:
             # The call may be outside any graph now, or its question may pause the graph once more.
             self._cannot_answer(call, f"its {effect.kind} cannot be repeated: {type(error).__name__}")
@@ -128,6 +125,11 @@ class Player(Tape):
         problem = Problem("missed", call.place, f"this call to {_named(call)} is not in the recording")
         if nearest is not None:
             problem.request, problem.nearest = asked.comparable(), nearest.comparable()
+            there, here = nearest.call.place.address, call.place.address
+            if can_stand_in and there[:-1] == here[:-1]:
+                # A sibling call may have started a graph meanwhile. The miss still comes before the
+                # unused call that it explains.
+                problem.place = dataclasses.replace(call.place, address=min(there, here))
         if nearest is None or not (can_stand_in and self._answers_misses):
             self._fail(problem)
         self._problems.append(problem)
