@@ -83,12 +83,12 @@ class _Comparison:
     def of(self, left: Frozen, right: Frozen, path: Path) -> Iterator[Difference]:
         if "opaque" in (kind_of(left), kind_of(right)):
             if self._lists_opaque or left != right:
-                yield Difference(_spell(path), left, right, compared=MISSING in (left, right))
+                yield Difference(spell(path), left, right, compared=MISSING in (left, right))
         elif self._digests.measure(left) == self._digests.measure(right) and not self._lists_opaque:
             return
         elif not _are_alike(left, right):
             if self._digests.measure(left) != self._digests.measure(right):
-                yield Difference(_spell(path), left, right)
+                yield Difference(spell(path), left, right)
         elif self._should_open(left, right):
             for key, ours, theirs in _paired(left, right):
                 yield from self.of(ours, theirs, (*path, key))
@@ -125,13 +125,13 @@ def _has_opaque(value: Frozen) -> bool:
 
 def _opaque_parts(value: Frozen, path: Path, visited: Visited) -> Iterator[Difference]:
     if kind_of(value) == "opaque":
-        yield Difference(_spell(path), value, value, compared=False)
+        yield Difference(spell(path), value, value, compared=False)
     elif any(True for _ in visited.unseen([value])):
         for key, part in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _opaque_parts(part, (*path, key), visited)
 
 
-def _spell(path: Path) -> str:
+def spell(path: Path) -> str:
     parts = (
         f".{part}" if isinstance(part, str) and part.isidentifier() else f"[{show(part)}]" for part in path
     )
