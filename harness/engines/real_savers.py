@@ -103,7 +103,7 @@ class StandIn:
     def _put(
         self, config: Any, checkpoint: Any, metadata: Any, parent_config: Any, pending_writes: Any
     ) -> None:
-        root = {"configurable": {**config["configurable"], "checkpoint_id": None}}
+        root: Any = {"configurable": {**config["configurable"], "checkpoint_id": None}}
         self._memory.put(parent_config or root, checkpoint, metadata, checkpoint["channel_versions"])
         by_task = sorted(pending_writes or (), key=lambda write: write[0])
         for task, writes in itertools.groupby(by_task, lambda write: write[0]):

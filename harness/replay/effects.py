@@ -92,7 +92,7 @@ def _watch_updates(recorder: Recorder) -> None:
         if _SEND in (settings := task.config.get("configurable", {})):
             settings[_SEND] = functools.partial(send_watched, settings[_SEND])
 
-    types.PregelExecutableTask.__init__ = initialise_watched  # type: ignore[method-assign]
+    types.PregelExecutableTask.__init__ = initialise_watched  # type: ignore[method-assign, assignment]
 
 
 def _watch_questions(recorder: Recorder) -> None:
