@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from agno_port.control import START
 from agno_port.state.channels import ABSENT
 from agno_port.state.updates import Write
 
@@ -17,6 +18,9 @@ ENGINE_LABELS = frozenset(
     {"thread_id", "checkpoint_id", "checkpoint_ns", "checkpoint_map"}
     | {f"langgraph_{name}" for name in ("step", "node", "triggers", "path", "checkpoint_ns")}
 )
+
+# The `last_nodes` of a thread that was resumed before any node ran. An edit then has to name its node.
+NO_LAST_NODE = (START, START)
 
 JoinKey = tuple[tuple[str, ...], str]  # its sources and its target
 
@@ -80,6 +84,7 @@ class Checkpoint:
     is_resumed: bool = False  # a run was resumed at its parent
     newest_triggers: frozenset[str] = frozenset()  # those that the step before it set or cleared
     lists_as_declared: bool = False  # a run from here takes its nodes in that order, not by name
+    is_blank: bool = False  # only edits that wrote nothing lead here, so there is nothing to continue
     records: dict[str, TaskRecord] = field(default_factory=dict)
     stored: Any = None  # the saver's own bookkeeping
 

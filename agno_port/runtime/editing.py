@@ -133,7 +133,7 @@ async def _in_own_context(run: Run, coroutine: Any) -> None:
 def _last_node(thread: Thread) -> str:
     last = thread.last_nodes
     if len(last) > 1:
-        raise _invalid("Ambiguous update, specify as_node: several nodes ran in the last step")
+        raise _invalid("Ambiguous update, specify as_node: no single node ran last")
     return last[0] if last else START
 
 

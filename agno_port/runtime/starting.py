@@ -35,7 +35,7 @@ async def start(run: Run) -> None:
         and saved.metadata.get("run_id") == run_id
     )
     continues = configurable.get(keys.resuming, run.input is None or command is not None or is_retry)
-    run.is_resuming = saved is not None and not _is_blank(saved) and bool(continues)
+    run.is_resuming = saved is not None and not saved.is_blank and bool(continues)
     is_answering = (command is not None and command.resume is not None) or configurable.get(keys.resuming)
     is_rewinding = bool(checkpoint_id or configurable.get(keys.replay_state)) and (
         not is_answering or (run.is_nested and run.namespace in configurable.get("checkpoint_map", {}))
@@ -74,11 +74,6 @@ async def start(run: Run) -> None:
             if forks and saved is not None and (is_branch or thread.defers_saving):
                 original = saved.parent_id or (None if thread.defers_saving else original)
             configurable[keys.replay_state] = run.dialect.start_replay(original or thread.head.id)
-
-
-def _is_blank(saved: Checkpoint) -> bool:
-    """An edit that wrote nothing to a new thread leaves nothing to continue."""
-    return not (saved.values or saved.last_nodes or saved.newest_triggers or saved.schedule.sends)
 
 
 def _checkpoint_asked_for(run: Run) -> str | None:

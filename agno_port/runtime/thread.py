@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from agno_port import dialect
-from agno_port.checkpoint.records import CALLER, Checkpoint, Schedule, TaskName, TaskRecord
+from agno_port.checkpoint.records import CALLER, NO_LAST_NODE, Checkpoint, Schedule, TaskName, TaskRecord
 from agno_port.checkpoint.saver import Log, Saver, new_checkpoint_id
 from agno_port.control import START
 from agno_port.graph.plan import Plan
@@ -133,6 +133,7 @@ class Thread:
 
     def resumed(self) -> None:
         self._is_resumed = True
+        self._last_nodes = self._last_nodes or NO_LAST_NODE
 
     async def append(
         self,
@@ -150,6 +151,7 @@ class Thread:
         known = base.values if base else {}
         self._changed.update(key for key in known if key not in machine.values)
         saved_keys = (self._changed | known.keys()) - self.plan.untracked_keys
+        was_blank = self.head is None or self.head.is_blank
         self.head = Checkpoint(
             new_checkpoint_id(),
             None if base is None else base.parent_id if as_sibling else base.id,
@@ -163,6 +165,7 @@ class Thread:
             self._is_resumed,
             self._newest,
             self._lists_as_declared(source),
+            was_blank and not (self._changed or self._newest or schedule.sends),
         )
         self.head.schedule.sends = self._tracked_sends(machine.sends)
         self._unsaved.clear()
@@ -174,7 +177,7 @@ class Thread:
             return
         if untracked := self.plan.untracked_keys:
             writes = [write for write in record.writes if write[0] not in untracked]
-            node = self.plan.nodes.get(task.node) if task else None
+            node = self.plan.nodes.get(task.node, self.plan.entry) if task else None
             # A task with nothing else to show leaves no trace, and runs again if its step does.
             is_gone = (
                 node

@@ -12,7 +12,7 @@ from typing import Any
 
 from agno_port import dialect
 from agno_port.bridges.langgraph import private
-from agno_port.checkpoint.records import Checkpoint, Schedule
+from agno_port.checkpoint.records import NO_LAST_NODE, Checkpoint, Schedule
 from agno_port.control import START
 from agno_port.errors import UnsupportedFeatureError
 from agno_port.graph.plan import Plan
@@ -61,6 +61,7 @@ class CheckpointFormat:
             last_nodes,
             newest_triggers=self._newest_in(stored),
             lists_as_declared=not stored.get("updated_channels"),
+            is_blank=not stored["channel_versions"],
             stored=stored,
         )
 
@@ -95,7 +96,8 @@ class CheckpointFormat:
         }
         if checkpoint.schedule.sends or old.get(private.SENDS):
             changed.add(private.SENDS)
-        if START in triggers or START in old:
+        # Any version at all tells LangGraph that the thread can be continued.
+        if START in triggers or START in old or not (versions or changed or checkpoint.is_blank):
             changed.add(START)
         arrived = checkpoint.schedule.arrived
         unfilled = {join.trigger for join in self._plan.joins if arrived.get(join) != frozenset(join.sources)}
@@ -191,7 +193,9 @@ class CheckpointFormat:
 
     def _last_nodes_in(self, stored: Mapping[str, Any]) -> tuple[str, ...]:
         marks = [(v, name) for name in self._nodes for v in stored["versions_seen"].get(name, {}).values()]
-        newest = max(marks, default=(None,))[0]
+        if not marks:
+            return NO_LAST_NODE if stored["versions_seen"].get(private.INTERRUPT) else ()
+        newest = max(marks)[0]
         return tuple(name for version, name in marks if version == newest)
 
 
