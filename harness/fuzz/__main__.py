@@ -49,8 +49,8 @@ def _replay(path: Path) -> int:
     except Unbuildable as error:
         raise BadInput(f"{path}: LangGraph refuses this graph: {error}") from error
     typer.echo(f"{path}\n{render(case)}")
-    if verdict.exemption:
-        typer.echo(f"Compared up to an exemption: {verdict.exemption}")
+    if verdict.exemptions:
+        typer.echo(f"Exemptions: {', '.join(sorted(verdict.exemptions))}")
     if verdict.is_unstable:
         typer.echo("No verdict: LangGraph disagrees with itself on a rerun.\n")
         return 3
@@ -66,11 +66,12 @@ def _campaign(graphs: int, seed: int, workers: int, out: Path, shrink_seconds: f
     started = time.monotonic()
     tally = campaign.run(graphs, seed, out, typer.echo, workers, shrink_seconds)
     _table("Graphs that exercised each feature", tally.features)
-    _table("Graphs compared only up to an exemption", tally.exemptions)
+    _table("Graphs that met each exemption", tally.exemptions)
     _table("Failures", tally.failures)
     typer.echo(
         f"{tally.graphs} distinct graphs in {time.monotonic() - started:.0f} s with seed {seed}: "
-        f"{tally.failures.total()} failed, {tally.unstable} without a verdict"
+        f"{tally.failures.total()} failed, {tally.unstable} without a verdict, "
+        f"{tally.exempted} with an exemption, of which {tally.cut_short} have calls that were not compared"
     )
     return 1 if tally.failures else 0
 

@@ -1,4 +1,4 @@
-"""Runs many cases, keeps going after a failure, and saves a shrunk case for each kind of failure."""
+"""Runs many cases, keeps going after a failure, and saves each; the first of a kind is shrunk."""
 
 from __future__ import annotations
 
@@ -25,6 +25,8 @@ _PROGRESS_EVERY = 500
 class Tally:
     graphs: int = 0
     unstable: int = 0
+    exempted: int = 0
+    cut_short: int = 0
     features: Counter[str] = field(default_factory=Counter)
     exemptions: Counter[str] = field(default_factory=Counter)
     failures: Counter[str] = field(default_factory=Counter)  # by signature
@@ -38,14 +40,17 @@ def run(
         tally.graphs += 1
         tally.unstable += verdict.is_unstable
         tally.features.update(verdict.features)
-        if verdict.exemption:
-            tally.exemptions[verdict.exemption] += 1
+        tally.exempted += bool(verdict.exemptions)
+        tally.cut_short += verdict.is_cut_short
+        tally.exemptions.update(verdict.exemptions)
         if verdict.differences:
             first = min(verdict.differences, key=lambda difference: difference.call)
             signature = first.signature(case)
             tally.failures[signature] += 1
             if tally.failures[signature] == 1:
                 say(_save_shrunk(case, first, out / f"{signature}.json", shrink_seconds))
+            else:  # a signature can stand for several causes
+                _save(case, out / f"{signature}-{tally.failures[signature]}.json")
         if tally.graphs % _PROGRESS_EVERY == 0:
             say(f"{tally.graphs} graphs, {tally.failures.total()} failed")
     return tally
@@ -78,6 +83,10 @@ def _save_shrunk(case: Case, difference: Difference, path: Path, seconds: float)
         return True
 
     case = shrink(case.model_copy(update={"calls": case.calls[: difference.call + 1]}), still_fails, seconds)
+    _save(case, path)
+    return f"{path}\n{render(case)}\n{difference}\n"
+
+
+def _save(case: Case, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(case.data(), indent=1) + "\n")
-    return f"{path}\n{render(case)}\n{difference}\n"

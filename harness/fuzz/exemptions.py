@@ -1,4 +1,4 @@
-"""The only differences allowed: where LangGraph crashes or corrupts, and how it stores deltas.
+"""The only differences allowed: where LangGraph crashes, corrupts or races, and how it stores deltas.
 
 Two more are never generated: a reducer that changes its left argument, whose write LangGraph may
 apply twice, and a tuple in the state, which our savers keep and LangGraph's turn into a list.
@@ -6,117 +6,121 @@ apply twice, and a tuple in the state, which our savers keep and LangGraph's tur
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
-from harness.fuzz.description import Call, Case, Graph
-from harness.fuzz.observing import Seen
+from harness.fuzz import faults
+from harness.fuzz.description import Case
+from harness.fuzz.faults import Evidence
+from harness.fuzz.observing import PLACEHOLDER_STEP, Observation, Seen, mark_of
+from harness.fuzz.watching import Sign
 
 
-def comparable(case: Case, oracle: list[Seen]) -> tuple[list[Seen], str | None]:
-    """What LangGraph showed up to the first of those, and its name."""
-    for index, (call, seen) in enumerate(zip(case.calls, oracle, strict=False)):
-        if _is_empty_resume(call, seen):
-            return oracle[:index], "Command(resume=None)"
-        if _is_sync_without_saver(case, call):
-            return oracle[:index], "sync durability without a saver"
-        if _has_placeholder(seen):
-            return oracle[:index], "a placeholder checkpoint for a DeltaChannel's writes"
-        if case.has_saver and _loses_delta(call, seen, oracle[:index]):
-            return oracle[:index], "a caller's write to a DeltaChannel is not saved"
-        if call.kind == "edit" and seen.get("result") == "<KeyError>" and _has_asking_router(case.graph):
-            return oracle[:index], "interrupt() in a router that update_state runs"
-        if "archive" in call.writes and _is_first_command(call, oracle[:index]) and case.has_saver:
-            return oracle[:index], "a first Command's write to an accumulating Topic is saved twice"
-        if flaw := _flaw_in_saving(case, call, seen) or _mixed_result(call, seen, oracle[:index]):
-            unsaved = {part: value for part, value in seen.items() if part not in ("history", "state")}
-            return [*oracle[:index], unsaved], flaw
-        if seen.get("state") == "<InvalidUpdateError>":
-            readable = {part: value for part, value in seen.items() if part != "state"}
-            return [*oracle[:index], readable], "unreadable thread after conflicting writes"
-    return oracle, None
+@dataclass(frozen=True)
+class Exemption:
+    name: str
+    applies: Callable[[Evidence], bool]
+    keep: Callable[[Seen], Seen]  # what is still compared of the call
+    is_last: bool = True  # the arms' threads may differ from here on
 
 
-def _has_placeholder(seen: Seen) -> bool:
-    """With `durability="exit"` LangGraph hangs a new thread's deltas on a step -2. We store values whole."""
-    history = seen.get("history")
-    return isinstance(history, list) and any(snapshot["metadata"]["step"] == -2 for snapshot in history)
+def exemptions_in(case: Case, oracle: Observation) -> list[list[Exemption]]:
+    """Those of each call that is compared."""
+    found: list[list[Exemption]] = []
+    before: Seen = {}
+    for index, (call, seen, signs) in enumerate(zip(case.calls, oracle.calls, oracle.signs, strict=False)):
+        evidence = Evidence(call, mark_of(index), seen, before, signs)
+        found.append([exemption for exemption in EXEMPTIONS if exemption.applies(evidence)])
+        if any(exemption.is_last for exemption in found[-1]):
+            break
+        before = seen
+    return found
 
 
-def _is_first_command(call: Call, earlier: list[Seen]) -> bool:
-    return call.kind == "command" and not any(before.get("history") for before in earlier)
+def _sign(sign: Sign) -> Callable[[Evidence], bool]:
+    return lambda it: sign in it.signs
 
 
-def _mixed_result(call: Call, seen: Seen, earlier: list[Seen]) -> str | None:
-    """A saver keeps the first write at each position, so part of an edit lands in its task's old result."""
-    if call.kind != "edit" or not earlier:
-        return None
-    before = _results_in(earlier[-1].get("history"))
-    for task, result in _results_in(seen.get("history")).items():
-        has_edit = f"'call{len(earlier)}'" in repr(result)
-        if has_edit and (before.get(task) is not None or result.keys() != {*call.writes, *call.overwrites}):
-            return "the history shows an edit mixed into a task's earlier result"
-    return None
+def _unreadable(part: str) -> Callable[[Evidence], bool]:
+    return lambda it: it.seen.get(part) == "<InvalidUpdateError>"
 
 
-def _results_in(history: object) -> dict[str, Any]:
-    snapshots = history if isinstance(history, list) else []
-    return {task["id"]: task["result"] for snapshot in snapshots for task in snapshot["tasks"]}
+def _nothing(_: Seen) -> Seen:
+    return {}
 
 
-def _loses_delta(call: Call, seen: Seen, earlier: list[Seen]) -> bool:
-    """A thread's first Command does, and so does an edit as a node whose task has finished."""
-    if "delta" not in (*call.writes, *call.overwrites):
-        return False
-    if _is_first_command(call, earlier):
-        return True
-    is_saved_edit = call.kind == "edit" and not call.in_subgraph and isinstance(seen.get("result"), dict)
-    return is_saved_edit and f"'call{len(earlier)}'" not in repr(_deltas_in(seen.get("history")))
+def _without(*parts: str) -> Callable[[Seen], Seen]:
+    return lambda seen: {part: value for part, value in seen.items() if part not in parts}
 
 
-def _deltas_in(history: object) -> list[object]:
-    return [snapshot["values"].get("delta") for snapshot in history] if isinstance(history, list) else []
+def _raising(ours: str, *, instead_of: str) -> Callable[[Seen], Seen]:
+    return lambda seen: {**seen, "result": f"<{ours}>"} if seen.get("result") == f"<{instead_of}>" else seen
 
 
-def _flaw_in_saving(case: Case, call: Call, seen: Seen) -> str | None:
-    if call.durability == "exit" and ("InvalidUpdateError" in repr(seen) or "<TypeError>" in repr(seen)):
-        return "exit durability saves half of a step whose writes cannot be applied"
-    if call.durability == "exit" and _leaks_paused_step(case.graph, seen):
-        return "exit durability saves a paused step's writes to a join or a Topic early"
-    if seen.get("history") == "<InvalidUpdateError>":
-        return "unreadable history after two Commands conflict"
-    if "'untracked'" in repr([seen.get("history"), seen.get("state")]):
-        return "an edit or exit durability saves untracked values"
-    return None
+def _without_head(seen: Seen) -> Seen:
+    kept = _without("state")(seen)
+    return {**kept, "history": snapshots[:-1]} if (snapshots := faults.snapshots_in(seen)) else kept
 
 
-def _has_asking_router(graph: Graph) -> bool:
-    routers = [graph.entry_router, *(node.router for node in graph.nodes.values())]
-    children = [node.subgraph for node in graph.nodes.values() if node.subgraph]
-    return any(router and router.questions for router in routers) or any(map(_has_asking_router, children))
+def _outside_subgraphs(seen: Seen) -> Seen:
+    ran = [entry for entry in seen.get("ran", ()) if "/" not in entry["function"]]
+    return {**_without("state")(seen), "ran": ran}
 
 
-def _leaks_paused_step(graph: Graph, seen: Seen) -> bool:
-    """LangGraph changes these two kinds of channel in place, under a checkpoint that it has yet to save."""
-    state = seen.get("state")
-    sources = {source for join in graph.joins for source in join.sources}
-    for task in state["tasks"] if isinstance(state, dict) else ():
-        node = graph.nodes.get(task["name"])
-        has_returned = task["result"] is not None or (node and node.router and node.router.questions)
-        if node and has_returned and ("archive" in node.writes or task["name"] in sources):
-            return True
-    return False
+def _without_untracked(seen: Seen) -> Seen:
+    def tracked(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: tracked(item) for key, item in value.items() if key != "untracked"}
+        return type(value)(map(tracked, value)) if isinstance(value, list | tuple) else value
+
+    return {part: tracked(value) if part in ("history", "state") else value for part, value in seen.items()}
 
 
-def _is_empty_resume(call: Call, seen: Seen) -> bool:
-    return call.kind == "command" and call.resume is None and seen.get("result") == "<UnboundLocalError>"
+def _without_placeholder(seen: Seen) -> Seen:
+    snapshots = faults.snapshots_in(seen)
+    if not snapshots or snapshots[0]["metadata"]["step"] != PLACEHOLDER_STEP:
+        return seen
+    placeholder = snapshots[0]["config"]
+
+    def unlinked(value: Any) -> Any:
+        if isinstance(value, dict):
+            return None if value == placeholder else {key: unlinked(item) for key, item in value.items()}
+        return type(value)(map(unlinked, value)) if isinstance(value, list | tuple) else value
+
+    return {part: unlinked(snapshots[1:] if part == "history" else value) for part, value in seen.items()}
 
 
-def _is_sync_without_saver(case: Case, call: Call) -> bool:
-    lacks_saver = not case.has_saver or _opts_out(case.graph)
-    # A handler may take the crash or a sibling's error hide it, so it need not show.
-    return call.durability == "sync" and lacks_saver
+_UNSAVED = _without("history", "state")
 
-
-def _opts_out(graph: Graph) -> bool:
-    children = [node.subgraph for node in graph.nodes.values() if node.subgraph]
-    return graph.checkpointer is False or any(map(_opts_out, children))
+EXEMPTIONS = (
+    Exemption(
+        "empty-command",
+        faults.crashes_on_empty_command,
+        _raising("EmptyInputError", instead_of="UnboundLocalError"),
+        is_last=False,
+    ),
+    Exemption(
+        "question-in-edit",
+        faults.crashes_on_question_in_edit,
+        _raising("GraphInterrupt", instead_of="KeyError"),
+        is_last=False,
+    ),
+    Exemption("placeholder", faults.has_placeholder, _without_placeholder, is_last=False),
+    Exemption("unreadable-state", _unreadable("state"), _without("state"), is_last=False),
+    Exemption("aimed-by-unreadable-state", faults.needs_unread_state, _nothing),
+    Exemption("unreadable-history", _unreadable("history"), _without("history")),
+    Exemption("sync-without-saver", _sign(Sign.AWAITED_NO_SAVE), _nothing),
+    Exemption("half-step-saved", _sign(Sign.SAVED_HALF_A_STEP), _without_head),
+    Exemption("half-step-saved-in-subgraph", _sign(Sign.SAVED_HALF_A_NESTED_STEP), _without("state")),
+    Exemption("half-step-loaded", _sign(Sign.LOADED_HALF_A_STEP), _nothing),
+    Exemption("changed-while-saving", _sign(Sign.CHANGED_WHILE_SAVING), _UNSAVED),
+    Exemption("untracked-saved", faults.shows_untracked, _without_untracked, is_last=False),
+    Exemption("untracked-only-task-saved", faults.shows_untracked_only_task, _UNSAVED),
+    Exemption("untracked-loaded", _sign(Sign.LOADED_UNTRACKED), _nothing),
+    Exemption("delta-lost", faults.loses_delta, _UNSAVED),
+    Exemption("delta-in-old-checkpoints", faults.rewrites_old_deltas, _without("history")),
+    Exemption("edit-mixed-into-result", faults.mixes_edit_into_result, _without("history")),
+    Exemption("answer-given-twice", faults.answers_twice, _nothing),
+    Exemption("tasks-left-running", _sign(Sign.LEFT_TASKS_RUNNING), _outside_subgraphs),
+)

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from harness.fuzz.description import Case
-from harness.fuzz.exemptions import comparable
+from harness.fuzz.exemptions import Exemption, exemptions_in
 from harness.fuzz.features import exercised
-from harness.fuzz.observing import ARMS, ORACLE, Seen, Unbuildable, observe
+from harness.fuzz.freezing import Ids
+from harness.fuzz.observing import ARMS, ORACLE, Observation, Seen, Unbuildable, observe
 
 _RERUNS = 5
 _MISSING = "<missing>"
@@ -47,33 +48,54 @@ class Difference:
 class Verdict:
     features: set[str]
     differences: list[Difference] = field(default_factory=list)
-    exemption: str | None = None
+    exemptions: set[str] = field(default_factory=set)
+    is_cut_short: bool = False  # an exemption left later calls uncompared
     is_unstable: bool = False  # LangGraph disagreed with itself, so there is nothing to judge by
+
+
+class Expectation:
+    """What LangGraph showed, less what its faults have spoilt."""
+
+    def __init__(self, case: Case, oracle: Observation) -> None:
+        self.case = case
+        self.exemptions = exemptions_in(case, oracle)
+        self.calls = _compared(oracle.calls, self.exemptions)
+
+    def departure(self, arm: str) -> Difference | None:
+        try:
+            actual = _compared(observe(self.case, arm, len(self.calls)).calls, self.exemptions)
+        except Unbuildable as error:
+            return Difference(arm, 0, ("compile",), "a graph", str(error))
+        for index, (wanted, seen) in enumerate(zip(self.calls, actual, strict=False)):
+            for part, value in wanted.items():
+                if value != seen.get(part, _MISSING):
+                    return Difference(arm, index, *_narrow((part,), value, seen.get(part, _MISSING)))
+        return None
 
 
 def judge(case: Case, arms: Sequence[str] = ARMS) -> Verdict:
     """Raises `Unbuildable` if LangGraph refuses the graph."""
     oracle = observe(case, ORACLE)
-    expected, exemption = comparable(case, oracle.calls)
-    verdict = Verdict(exercised(case, oracle), exemption=exemption)
-    found = (departure(case, arm, expected) for arm in arms if case.has_saver or arm != "switching")
+    expected = Expectation(case, oracle)
+    verdict = Verdict(
+        exercised(case, oracle),
+        exemptions={exemption.name for exemptions in expected.exemptions for exemption in exemptions},
+        is_cut_short=len(expected.calls) < len(case.calls),
+    )
+    found = (expected.departure(arm) for arm in arms if case.has_saver or arm != "switching")
     if differences := [difference for difference in found if difference]:
-        # LangGraph starts the handlers of tasks that fail together in an order that varies.
-        verdict.is_unstable = any(observe(case, ORACLE).calls != oracle.calls for _ in range(_RERUNS))
+        verdict.is_unstable = any(expected.departure(ORACLE) for _ in range(_RERUNS))
         verdict.differences = [] if verdict.is_unstable else differences
     return verdict
 
 
-def departure(case: Case, arm: str, expected: list[Seen]) -> Difference | None:
-    try:
-        actual = observe(case, arm, len(expected)).calls
-    except Unbuildable as error:
-        return Difference(arm, 0, ("compile",), "a graph", str(error))
-    for index, (wanted, seen) in enumerate(zip(expected, actual, strict=False)):
-        for part, value in wanted.items():
-            if value != seen.get(part, _MISSING):
-                return Difference(arm, index, *_narrow((part,), value, seen.get(part, _MISSING)))
-    return None
+def _compared(calls: list[Seen], exemptions: list[list[Exemption]]) -> list[Seen]:
+    ids, compared = Ids(), []  # numbered last, so that those in an exempt part do not shift the others
+    for seen, applying in zip(calls, exemptions, strict=False):
+        for exemption in applying:
+            seen = exemption.keep(seen)
+        compared.append({part: ids.number(value) for part, value in seen.items()})
+    return compared
 
 
 def _narrow(path: tuple[Any, ...], expected: Any, actual: Any) -> tuple[tuple[Any, ...], Any, Any]:

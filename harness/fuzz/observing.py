@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 from harness.fuzz.acting import World, targets_of, update_of
 from harness.fuzz.building import HANDLER, build
 from harness.fuzz.description import Call, Case
-from harness.fuzz.freezing import Ids, freeze, without_ids
+from harness.fuzz.freezing import freeze, without_ids
 from harness.fuzz.libraries import LANGGRAPH, NATIVE, PORTED, Library
 from harness.fuzz.scheduling import Deadlock, Turnstile, repeatable_order
+from harness.fuzz.watching import Sign, Watcher
 
 ORACLE = "langgraph"
 ARMS = ("native", "ported", "switching")
+PLACEHOLDER_STEP = -2  # of an empty checkpoint on which LangGraph hangs a new thread's deltas
 
 # The libraries that take turns, call by call.
 _LIBRARIES = {ORACLE: [LANGGRAPH], "native": [NATIVE], "ported": [PORTED], "switching": [LANGGRAPH, PORTED]}
@@ -32,6 +35,11 @@ class Unbuildable(Exception):
 class Observation:
     calls: list[Seen]
     features: set[str]
+    signs: list[set[Sign]]  # of each call, on the oracle
+
+
+def mark_of(call_index: int) -> str:
+    return f"call{call_index}"
 
 
 def observe(case: Case, arm: str, call_count: int | None = None) -> Observation:
@@ -43,7 +51,7 @@ def observe(case: Case, arm: str, call_count: int | None = None) -> Observation:
     except Exception as error:
         raise Unbuildable(f"{type(error).__name__}: {error}") from error
 
-    player, ids, seen = _Player(case, world), Ids(), []
+    player, watcher, seen, signs = _Player(case, world), Watcher(), [], []
 
     async def play() -> None:
         for index, call in enumerate(case.calls[:call_count]):
@@ -51,14 +59,16 @@ def observe(case: Case, arm: str, call_count: int | None = None) -> Observation:
             parts = await player.play(index, call, libraries[turn], graphs[turn])
             if case.has_saver:  # when engines take turns, each reads what the other wrote
                 parts |= await player.read(graphs[turn - 1])
-            seen.append({part: ids.number(value) for part, value in parts.items()})
+            seen.append(parts)
+            signs.append(watcher.take_signs())
 
-    with repeatable_order():
+    with repeatable_order(), watcher.watching() if arm == ORACLE else nullcontext():
         try:
             _finish(play(), world.turnstile)
         except Deadlock:
-            seen.append({"ran": "<Deadlock>"})
-    return Observation(seen, world.features)
+            seen.append({"ran": [], "result": "<Deadlock>"})
+            signs.append(watcher.take_signs())
+    return Observation(seen, world.features, signs)
 
 
 def _finish(coroutine: Any, turnstile: Turnstile | None) -> None:
@@ -77,7 +87,7 @@ class _Player:
     async def play(self, index: int, call: Call, library: Library, graph: Any) -> Seen:
         self.world.ran.clear()
         events: list[Any] = []
-        config, mark = self._address(call), f"call{index}"
+        config, mark = self._address(call), mark_of(index)
         update = update_of(library, call, mark)
         try:
             if call.kind == "edit":
@@ -106,13 +116,13 @@ class _Player:
             await self._each(graph, "get_state_history", self.history.append, _THREAD)
         except Exception as error:
             return {"history": freeze(error), "state": freeze(state)}
-        # The state comes last: when it is exempt, its ids must not shift the numbers of the others.
         return {"history": freeze(self.history[::-1]), "state": freeze(state)}
 
     def _address(self, call: Call) -> Any:
-        if call.back is not None and self.history:
+        history = [snapshot for snapshot in self.history if snapshot.metadata["step"] != PLACEHOLDER_STEP]
+        if call.back is not None and history:
             self.world.features.add(f"fork: {call.kind}")
-            return self.history[call.back % len(self.history)].config
+            return history[call.back % len(history)].config
         for task in self.state.tasks if call.in_subgraph and self.state else ():
             if getattr(task.state, "metadata", None):  # one that has started, and so has an address
                 self.world.features.add("call aimed at a subgraph")

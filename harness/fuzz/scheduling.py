@@ -8,7 +8,7 @@ from __future__ import annotations
 import asyncio
 import selectors
 from collections.abc import Callable, Coroutine, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
@@ -27,6 +27,7 @@ def repeatable_order() -> Iterator[None]:
     with (
         patch.object(ThreadPoolExecutor, "submit", _run_at_once),
         patch.object(_runner, "set", _OrderedSet, create=True),
+        patch("concurrent.futures.wait", _wait_in_order),
     ):
         yield
 
@@ -38,6 +39,12 @@ def _run_at_once(_: Any, function: Callable[..., Any], /, *args: Any, **kwargs: 
     except Exception as error:
         future.set_exception(error)
     return future
+
+
+def _wait_in_order(futures: Iterable[Future[Any]], *args: Any, **kwargs: Any) -> tuple[Any, Any]:
+    """LangGraph starts the handlers of tasks that failed together in the order of this set."""
+    done, pending = wait(futures, *args, **kwargs)
+    return _OrderedSet(future for future in futures if future in done), pending
 
 
 class _OrderedSet(dict[Any, None]):

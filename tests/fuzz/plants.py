@@ -15,6 +15,7 @@ class Plant:
     function: str
     old: str
     new: str
+    arm: str = "native"  # the one that must catch it
 
     @functools.cached_property
     def _swap(self):
@@ -40,6 +41,7 @@ class Plant:
 
 
 MACHINE = "runtime.machine:Machine"
+STORED = "bridges.langgraph.stored_checkpoints:CheckpointFormat"
 
 PLANTS = {
     "writes apply in task order": Plant(
@@ -93,5 +95,18 @@ PLANTS = {
     ),
     "the saver keeps a changed key's old value": Plant(
         "checkpoint.memory:_MemoryLog.append", " and key not in checkpoint.changed", ""
+    ),
+    "a stored join forgets who has arrived": Plant(
+        f"{STORED}._schedule_in", "arrived[join] = frozenset(value)", "pass", "ported"
+    ),
+    "a stored task's Sends are not read back": Plant(
+        "bridges.langgraph.stored_writes:WriteFormat.read", "record.sends.append(value)", "pass", "ported"
+    ),
+    # We take a task's edges from the graph. Only LangGraph, when it takes over, needs them stored.
+    "a stored task lacks its edges": Plant(
+        "bridges.langgraph.stored_writes:WriteFormat.write",
+        "for name in node.next]",
+        "for name in ()]",
+        "switching",
     ),
 }

@@ -5,9 +5,8 @@ import itertools
 
 import pytest
 
-from harness.fuzz.exemptions import comparable
 from harness.fuzz.generating import distinct_cases
-from harness.fuzz.judging import departure
+from harness.fuzz.judging import Expectation
 from harness.fuzz.observing import ORACLE, observe
 from tests.fuzz.plants import PLANTS
 
@@ -22,15 +21,15 @@ def cases():
 @functools.cache
 def expected(index):
     case = cases()[index]
-    return comparable(case, observe(case, ORACLE).calls)[0]
+    return Expectation(case, observe(case, ORACLE))
 
 
 @pytest.mark.parametrize("plant", PLANTS.values(), ids=PLANTS)
 def test_planted_bug_is_caught(plant):
-    for index, case in enumerate(cases()):
+    for index in range(GRAPHS):
         wanted = expected(index)
         with plant.planted():
-            difference = departure(case, "native", wanted)
-        if difference and departure(case, "native", wanted) is None:
+            difference = wanted.departure(plant.arm)
+        if difference and wanted.departure(plant.arm) is None:
             return
     pytest.fail(f"not caught in {GRAPHS} graphs")
