@@ -6,6 +6,7 @@ apply twice, and a tuple in the state, which our savers keep and LangGraph's tur
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,8 @@ from harness.fuzz.faults import Evidence
 from harness.fuzz.observing import PLACEHOLDER_STEP, Observation, Seen, mark_of
 from harness.fuzz.watching import Sign
 
+_UNREADABLE = "<InvalidUpdateError>"
+
 
 @dataclass(frozen=True)
 class Exemption:
@@ -23,6 +26,7 @@ class Exemption:
     applies: Callable[[Evidence], bool]
     keep: Callable[[Seen], Seen]  # what is still compared of the call
     is_last: bool = True  # the arms' threads may differ from here on
+    is_correction: bool = False  # `keep` says what we should show, so our own output is left as it is
 
 
 def exemptions_in(case: Case, oracle: Observation) -> list[list[Exemption]]:
@@ -38,12 +42,22 @@ def exemptions_in(case: Case, oracle: Observation) -> list[list[Exemption]]:
     return found
 
 
+def as_played(case: Case, oracle: Observation) -> Case:
+    """Where LangGraph's state was unreadable, its next call had no interrupt id or subgraph to aim at."""
+    calls = case.calls[:1]
+    for call, before in zip(case.calls[1:], oracle.calls, strict=False):
+        is_blind = before.get("state") == _UNREADABLE
+        unaimed = {"in_subgraph": False, "resume": call.resume and "bare"}
+        calls.append(call.model_copy(update=unaimed) if is_blind else call)
+    return case.model_copy(update={"calls": calls})
+
+
 def _sign(sign: Sign) -> Callable[[Evidence], bool]:
     return lambda it: sign in it.signs
 
 
 def _unreadable(part: str) -> Callable[[Evidence], bool]:
-    return lambda it: it.seen.get(part) == "<InvalidUpdateError>"
+    return lambda it: it.seen.get(part) == _UNREADABLE
 
 
 def _nothing(_: Seen) -> Seen:
@@ -91,31 +105,29 @@ def _without_placeholder(seen: Seen) -> Seen:
     return {part: unlinked(snapshots[1:] if part == "history" else value) for part, value in seen.items()}
 
 
+_correction = functools.partial(Exemption, is_last=False, is_correction=True)
 _UNSAVED = _without("history", "state")
 
 EXEMPTIONS = (
-    Exemption(
+    _correction(
         "empty-command",
         faults.crashes_on_empty_command,
         _raising("EmptyInputError", instead_of="UnboundLocalError"),
-        is_last=False,
     ),
-    Exemption(
+    _correction(
         "question-in-edit",
         faults.crashes_on_question_in_edit,
         _raising("GraphInterrupt", instead_of="KeyError"),
-        is_last=False,
     ),
-    Exemption("placeholder", faults.has_placeholder, _without_placeholder, is_last=False),
+    _correction("placeholder", faults.has_placeholder, _without_placeholder),
     Exemption("unreadable-state", _unreadable("state"), _without("state"), is_last=False),
-    Exemption("aimed-by-unreadable-state", faults.needs_unread_state, _nothing),
     Exemption("unreadable-history", _unreadable("history"), _without("history")),
     Exemption("sync-without-saver", _sign(Sign.AWAITED_NO_SAVE), _nothing),
     Exemption("half-step-saved", _sign(Sign.SAVED_HALF_A_STEP), _without_head),
     Exemption("half-step-saved-in-subgraph", _sign(Sign.SAVED_HALF_A_NESTED_STEP), _without("state")),
     Exemption("half-step-loaded", _sign(Sign.LOADED_HALF_A_STEP), _nothing),
     Exemption("changed-while-saving", _sign(Sign.CHANGED_WHILE_SAVING), _UNSAVED),
-    Exemption("untracked-saved", faults.shows_untracked, _without_untracked, is_last=False),
+    _correction("untracked-saved", faults.shows_untracked, _without_untracked),
     Exemption("untracked-only-task-saved", faults.shows_untracked_only_task, _UNSAVED),
     Exemption("untracked-loaded", _sign(Sign.LOADED_UNTRACKED), _nothing),
     Exemption("delta-lost", faults.loses_delta, _UNSAVED),

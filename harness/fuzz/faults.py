@@ -37,12 +37,6 @@ def crashes_on_question_in_edit(it: Evidence) -> bool:
     return it.call.kind == "edit" and it.seen.get("result") == "<KeyError>" and bool(it.seen["ran"])
 
 
-def needs_unread_state(it: Evidence) -> bool:
-    """Its interrupt ids or its subgraph's address come from the state, so each arm makes another call."""
-    is_aimed = it.call.in_subgraph or it.call.resume not in (None, "bare")
-    return is_aimed and it.before.get("state") == "<InvalidUpdateError>"
-
-
 def has_placeholder(it: Evidence) -> bool:
     return any(snapshot["metadata"]["step"] == PLACEHOLDER_STEP for snapshot in snapshots_in(it.seen))
 

@@ -15,9 +15,8 @@ def exercised(case: Case, oracle: Observation) -> set[str]:
     before: Seen = {}
     functions: set[str] = set()
     for call, seen in zip(case.calls, oracle.calls, strict=False):
-        if "result" in seen:
-            features.update(_of_run(seen), _of_call(call, seen, before))
-            functions.update(entry["function"] for entry in seen["ran"])
+        features.update(_of_run(seen), _of_call(call, seen, before))
+        functions.update(entry["function"] for entry in seen["ran"])
         before = seen
     return features | set(_of_subgraphs(case.graph, functions, ""))
 

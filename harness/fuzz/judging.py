@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from harness.fuzz.description import Case
-from harness.fuzz.exemptions import Exemption, exemptions_in
+from harness.fuzz.exemptions import Exemption, as_played, exemptions_in
 from harness.fuzz.features import exercised
 from harness.fuzz.freezing import Ids
 from harness.fuzz.observing import ARMS, ORACLE, Observation, Seen, Unbuildable, observe
@@ -57,13 +57,13 @@ class Expectation:
     """What LangGraph showed, less what its faults have spoilt."""
 
     def __init__(self, case: Case, oracle: Observation) -> None:
-        self.case = case
+        self.case = as_played(case, oracle)
         self.exemptions = exemptions_in(case, oracle)
-        self.calls = _compared(oracle.calls, self.exemptions)
+        self.calls = self._compared(oracle, ORACLE)
 
     def departure(self, arm: str) -> Difference | None:
         try:
-            actual = _compared(observe(self.case, arm, len(self.calls)).calls, self.exemptions)
+            actual = self._compared(observe(self.case, arm, len(self.calls)), arm)
         except Unbuildable as error:
             return Difference(arm, 0, ("compile",), "a graph", str(error))
         for index, (wanted, seen) in enumerate(zip(self.calls, actual, strict=False)):
@@ -71,6 +71,15 @@ class Expectation:
                 if value != seen.get(part, _MISSING):
                     return Difference(arm, index, *_narrow((part,), value, seen.get(part, _MISSING)))
         return None
+
+    def _compared(self, observation: Observation, arm: str) -> list[Seen]:
+        ids, compared = Ids(), []  # numbered last, so that those in an exempt part do not shift the others
+        for seen, exemptions in zip(observation.calls, self.exemptions, strict=False):
+            for exemption in exemptions:
+                if arm in (ORACLE, "switching") or not exemption.is_correction:
+                    seen = exemption.keep(seen)
+            compared.append({part: ids.number(value) for part, value in seen.items()})
+        return compared
 
 
 def judge(case: Case, arms: Sequence[str] = ARMS) -> Verdict:
@@ -87,15 +96,6 @@ def judge(case: Case, arms: Sequence[str] = ARMS) -> Verdict:
         verdict.is_unstable = any(expected.departure(ORACLE) for _ in range(_RERUNS))
         verdict.differences = [] if verdict.is_unstable else differences
     return verdict
-
-
-def _compared(calls: list[Seen], exemptions: list[list[Exemption]]) -> list[Seen]:
-    ids, compared = Ids(), []  # numbered last, so that those in an exempt part do not shift the others
-    for seen, applying in zip(calls, exemptions, strict=False):
-        for exemption in applying:
-            seen = exemption.keep(seen)
-        compared.append({part: ids.number(value) for part, value in seen.items()})
-    return compared
 
 
 def _narrow(path: tuple[Any, ...], expected: Any, actual: Any) -> tuple[tuple[Any, ...], Any, Any]:

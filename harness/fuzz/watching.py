@@ -11,7 +11,7 @@ from enum import Enum, auto
 from typing import Any
 from unittest.mock import patch
 
-from langgraph.pregel._loop import AsyncPregelLoop, PregelLoop
+from langgraph.pregel._loop import NULL_TASK_ID, AsyncPregelLoop, PregelLoop
 
 
 class Sign(Enum):
@@ -48,9 +48,11 @@ class Watcher:
     def _start(self, original: Any, loop: Any, **options: Any) -> Any:
         if loop.checkpoint["id"] in self._half_saved:
             self._signs.add(Sign.LOADED_HALF_A_STEP)
-        if any(key == "untracked" for _, key, _ in loop.checkpoint_pending_writes):
+        callers = [write for write in loop.checkpoint_pending_writes if write[0] == NULL_TASK_ID]
+        updated = original(loop, **options)
+        if any(key == "untracked" for _, key, _ in (*callers, *loop._resume_loaded_writes)):
             self._signs.add(Sign.LOADED_UNTRACKED)
-        return original(loop, **options)
+        return updated
 
     def _stop(self, original: Any, loop: Any, kind: Any, error: Any, trace: Any) -> Any:
         if isinstance(error, AttributeError) and error.name == "_put_checkpoint_fut":
