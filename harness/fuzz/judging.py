@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from harness.fuzz.description import Case
-from harness.fuzz.exemptions import Exemption, as_played, exemptions_in
+from harness.fuzz.exemptions import as_played, exemptions_in
 from harness.fuzz.features import exercised
 from harness.fuzz.freezing import Ids
 from harness.fuzz.observing import ARMS, ORACLE, Observation, Seen, Unbuildable, observe

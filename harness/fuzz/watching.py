@@ -11,7 +11,8 @@ from enum import Enum, auto
 from typing import Any
 from unittest.mock import patch
 
-from langgraph.pregel._loop import NULL_TASK_ID, AsyncPregelLoop, PregelLoop
+from langgraph._internal._constants import NULL_TASK_ID
+from langgraph.pregel._loop import AsyncPregelLoop, PregelLoop
 
 
 class Sign(Enum):
