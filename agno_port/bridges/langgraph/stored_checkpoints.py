@@ -192,7 +192,12 @@ class CheckpointFormat:
         return frozenset(trigger for trigger in triggers if versions[trigger] == newest)
 
     def _last_nodes_in(self, stored: Mapping[str, Any]) -> tuple[str, ...]:
-        marks = [(v, name) for name in self._nodes for v in stored["versions_seen"].get(name, {}).values()]
+        marks = [
+            (version, name)
+            for name, node in self._nodes.items()
+            for channel, version in stored["versions_seen"].get(name, {}).items()
+            if channel in node.triggers  # storing a delta channel whole marks it as seen by all
+        ]
         if not marks:
             return NO_LAST_NODE if stored["versions_seen"].get(private.INTERRUPT) else ()
         newest = max(marks)[0]
