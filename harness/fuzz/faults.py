@@ -86,7 +86,7 @@ def mixes_edit_into_result(it: Evidence) -> bool:
         return False
     before, keys = _results_in(it.before), {*it.call.writes, *it.call.overwrites}
     return any(
-        repr(it.mark) in repr(result) and (before.get(task) is not None or result.keys() != keys)
+        result not in (None, before.get(task)) and (before.get(task) is not None or result.keys() != keys)
         for task, result in _results_in(it.seen).items()
     )
 
