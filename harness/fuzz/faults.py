@@ -64,7 +64,15 @@ def loses_delta(it: Evidence) -> bool:
     if call.kind == "command" and not snapshots_in(it.before):
         return it.mark not in snapshots[0]["values"].get("delta", ())
     is_saved_edit = call.kind == "edit" and not call.in_subgraph and isinstance(it.seen["result"], dict)
-    return is_saved_edit and it.mark not in snapshots[-1]["values"].get("delta", ())
+    return is_saved_edit and (it.mark not in snapshots[-1]["values"].get("delta", ()) or _drops_delta(it))
+
+
+def _drops_delta(it: Evidence) -> bool:
+    """A whole copy that falls due then hides the loss. In the switching arm they fall due at other times."""
+    *earlier, edit = snapshots_in(it.seen)
+    tasks = earlier[-1]["tasks"] if earlier and earlier[-1]["config"] == edit["parent_config"] else ()
+    twin = next((task for task in tasks if task["name"] == it.call.as_node), None)
+    return twin is not None and repr(it.mark) not in repr((twin["result"] or {}).get("delta"))
 
 
 def rewrites_old_deltas(it: Evidence) -> bool:
