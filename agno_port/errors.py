@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 __all__ = [
+    "ConflictError",
     "EmptyInputError",
     "GraphBubbleUp",
     "GraphDrained",
@@ -16,6 +17,8 @@ __all__ = [
     "NodeError",
     "NodeTimeoutError",
     "ParentCommand",
+    "StorageError",
+    "UnreadableThreadError",
     "UnsupportedFeatureError",
 ]
 
@@ -30,6 +33,18 @@ class InvalidUpdateError(Exception):
 
 class EmptyInputError(Exception):
     """A fresh run was given nothing to start from."""
+
+
+class ConflictError(Exception):
+    """Another run has changed the thread, or holds it. This run's current step was not saved."""
+
+
+class StorageError(Exception):
+    """A saver's database failed. The step that was being saved is either there whole, or not at all."""
+
+
+class UnreadableThreadError(StorageError):
+    """A thread is damaged, or needs a key, a class or an upgrade that this process lacks."""
 
 
 class NodeCancelledError(Exception):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
 from typing import Any
 
 from agno_port import dialect, either
@@ -15,6 +15,10 @@ from agno_port.runtime.config import Config
 from agno_port.runtime.run import Options, Run
 from agno_port.runtime.snapshots import snapshot
 from agno_port.runtime.thread import Thread, graph_path, passing_down, saver_for, without_task_ids
+
+Pages = Iterator[Awaitable[list[Any]]]
+
+_LARGEST_PAGE = 64
 
 
 class SavedState:
@@ -34,13 +38,17 @@ class SavedState:
         self, config: Any, *, filter: Any = None, before: Any = None, limit: int | None = None
     ) -> Iterator[Any]:
         """The snapshots of all the thread's branches, newest first."""
-        yield from either.finish(self._history(config, False, filter=filter, before=before, limit=limit))
+        pages = self._history(config, False, filter=filter, before=before, limit=limit)
+        while (page := either.finish(_next_page(pages))) is not None:
+            yield from page
 
     async def aget_state_history(
         self, config: Any, *, filter: Any = None, before: Any = None, limit: int | None = None
     ) -> AsyncIterator[Any]:
-        for found in await self._history(config, True, filter=filter, before=before, limit=limit):
-            yield found
+        pages = self._history(config, True, filter=filter, before=before, limit=limit)
+        while (page := await _next_page(pages)) is not None:
+            for found in page:
+                yield found
 
     def update_state(
         self, config: Any, values: Any, as_node: str | None = None, task_id: str | None = None
@@ -87,21 +95,32 @@ class SavedState:
             thread, saved, is_live="checkpoint_id" not in address, expand=subgraphs, is_async=is_async
         )
 
-    async def _history(self, given: Any, is_async: bool, **query: Any) -> list[Any]:
+    def _history(self, given: Any, is_async: bool, **query: Any) -> Pages:
+        """A reader often wants only the last few, and each costs as much as the state."""
         if owner := self._owner(given):
-            graph, config = owner
-            if is_async:
-                return [found async for found in graph.aget_state_history(config, **query)]
-            return list(graph.get_state_history(config, **query))
+            yield _history_of(*owner, is_async, query)
+            return
         thread = self._open(given, is_async)
-        if checkpoint_id := given.get("configurable", {}).get("checkpoint_id"):
-            checkpoints = list(filter(None, [await thread.log.load(checkpoint_id)]))
-        else:
-            before = query["before"] and query["before"]["configurable"].get("checkpoint_id")
-            checkpoints = await thread.log.history(before, query["limit"], query["filter"])
-        return [
-            await snapshot(thread, one, is_live=False, expand=False, is_async=is_async) for one in checkpoints
-        ]
+        checkpoint_id = given.get("configurable", {}).get("checkpoint_id")
+        before = query["before"] and query["before"]["configurable"].get("checkpoint_id")
+        left, size, has_more = query["limit"], thread.log.history_page, True
+
+        async def page() -> list[Any]:
+            nonlocal before, left, size, has_more
+            if checkpoint_id:
+                found, has_more = list(filter(None, [await thread.log.load(checkpoint_id)])), False
+            else:
+                count = left if size is None else size if left is None else min(size, left)
+                found = await thread.log.history(before, count, query["filter"])
+                has_more = bool(found) and len(found) == size
+                before, left = found[-1].id if found else None, left and left - len(found)
+                size = size and min(2 * size, _LARGEST_PAGE)
+            return [
+                await snapshot(thread, one, is_live=False, expand=False, is_async=is_async) for one in found
+            ]
+
+        while has_more:
+            yield page()
 
     async def _edit(self, given: Any, supersteps: Sequence[Sequence[Any]], is_async: bool) -> Any:
         owner = self._owner(given, must_exist=True)
@@ -142,3 +161,14 @@ class SavedState:
         if must_exist:
             raise ValueError(f"Subgraph {path} not found")
         return None
+
+
+async def _next_page(pages: Pages) -> list[Any] | None:
+    page = next(pages, None)
+    return None if page is None else await page
+
+
+async def _history_of(graph: Any, config: Config, is_async: bool, query: dict[str, Any]) -> list[Any]:
+    if is_async:
+        return [found async for found in graph.aget_state_history(config, **query)]
+    return list(graph.get_state_history(config, **query))

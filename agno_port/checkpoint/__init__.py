@@ -1,7 +1,28 @@
-"""Savers, which keep a thread's checkpoints between runs."""
+"""Savers, which keep a thread's checkpoints between runs. Each loads its libraries when it is first named."""
 
-from agno_port.checkpoint.memory import InMemorySaver
+from __future__ import annotations
 
-MemorySaver = InMemorySaver
+import importlib
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["InMemorySaver", "MemorySaver"]
+if TYPE_CHECKING:
+    from agno_port.checkpoint.codec.kinds import register_type
+    from agno_port.checkpoint.memory import InMemorySaver, MemorySaver
+    from agno_port.checkpoint.sqlite import SqliteSaver
+    from agno_port.checkpoint.upgrades import upgrade
+
+_HOMES = {
+    "InMemorySaver": "memory",
+    "MemorySaver": "memory",
+    "SqliteSaver": "sqlite",
+    "register_type": "codec.kinds",
+    "upgrade": "upgrades",
+}
+
+__all__ = ["InMemorySaver", "MemorySaver", "SqliteSaver", "register_type", "upgrade"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -87,6 +87,9 @@ class Checkpoint:
     is_blank: bool = False  # only edits that wrote nothing lead here, so there is nothing to continue
     records: dict[str, TaskRecord] = field(default_factory=dict)
     stored: Any = None  # the saver's own bookkeeping
+    writes: Sequence[Sequence[Write]] = ()  # on its way to a saver: those of each step since the base
+    is_merged: bool = False  # the saver has put it on top of other runs' steps, and changed its values
+    task_ids: dict[str, str] = field(default_factory=dict)  # if imported: what its tasks were called before
 
 
 @dataclass(slots=True)

@@ -20,6 +20,13 @@ _last_tick = 0
 class Log(ABC):
     """One namespace of one thread. Its methods suspend only if it was opened for an async run."""
 
+    history_page: int | None = None  # how many checkpoints to read first, if a long history is costly
+
+    async def begin(self) -> None:  # noqa: B027
+        """Before a run or an edit reads the thread. `end` follows even if this fails."""
+
+    async def end(self) -> None: ...  # noqa: B027
+
     @abstractmethod
     async def load(self, checkpoint_id: str | None) -> Checkpoint | None:
         """That checkpoint, or the newest, with its task records."""
@@ -38,6 +45,12 @@ class Log(ABC):
     async def note(self, checkpoint_id: str, task_id: str, task: TaskName | None, record: TaskRecord) -> None:
         """Add to a task's record. With no `task`, it is a further Command of the caller's."""
 
+    async def note_last(self, checkpoint_id: str, task_id: str, task: TaskName, record: TaskRecord) -> None:
+        """The same for the task that ends its step. It may wait for the next `append` or `flush`."""
+        await self.note(checkpoint_id, task_id, task, record)
+
+    async def flush(self) -> None: ...  # noqa: B027
+
     def task_id(self, checkpoint_id: str, namespace: str, step: int, task: TaskName) -> str:
         """The same each time the task is prepared, so that a resumed run finds its record."""
         return as_uuid(_digest(f"{checkpoint_id}|{namespace}|{task.node}|{task.path}"))
@@ -47,6 +60,10 @@ class Log(ABC):
 
 
 class Saver(ABC):
+    def for_thread(self, thread_id: str) -> Saver:
+        """What one run, with its subgraphs, opens its logs through."""
+        return self
+
     @abstractmethod
     def open(self, plan: Any, config: Mapping[str, Any], *, is_async: bool) -> Log:
         """The log at the config's `thread_id` and `checkpoint_ns`."""

@@ -102,7 +102,7 @@ class Plan:
         self.channels = dict(graph.channels)
         self.keys = tuple(self.channels)
         self.input_schema, self.output_schema = graph.input_schema, graph.output_schema
-        self.context_schema = graph.context_schema
+        self.state_schema, self.context_schema = graph.state_schema, graph.context_schema
         self.default_recursion_limit = graph.default_recursion_limit
         readers = {schema: Reader(schema, fields, self.keys) for schema, fields in graph.schemas.items()}
         self.output_keys = readers[graph.output_schema].keys

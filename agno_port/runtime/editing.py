@@ -28,11 +28,15 @@ async def edit(run: Run, checkpoint_id: str | None, supersteps: Sequence[Sequenc
     """Save one checkpoint for each group of updates. Returns the config of the last."""
     thread = run.thread
     assert thread is not None
-    for updates in supersteps:
-        saved = await thread.log.load(checkpoint_id)
-        await _superstep(run, thread, saved, [StateUpdate(*one) for one in updates], not checkpoint_id)
-        assert thread.head is not None
-        checkpoint_id = thread.head.id
+    try:
+        await thread.log.begin()
+        for updates in supersteps:
+            saved = await thread.log.load(checkpoint_id)
+            await _superstep(run, thread, saved, [StateUpdate(*one) for one in updates], not checkpoint_id)
+            assert thread.head is not None
+            checkpoint_id = thread.head.id
+    finally:
+        await thread.log.end()
     return thread.config_of(checkpoint_id, thread.head.metadata["parents"] if thread.head else None)
 
 
@@ -75,7 +79,7 @@ def _drop_pending(thread: Thread, machine: Machine) -> None:
     restore_finished(thread, machine)
     apply_command(thread, machine)
     if machine.tasks:
-        thread.wrote(machine.apply(machine.tasks))
+        thread.wrote(machine.apply(machine.tasks), sorted(machine.tasks, key=Task.write_order))
         thread.ran(machine.tasks)
 
 
@@ -83,7 +87,7 @@ def _apply_finished(thread: Thread, machine: Machine) -> None:
     finished = restore_finished(thread, machine)
     apply_command(thread, machine)
     if finished:
-        thread.wrote(machine.apply(finished))
+        thread.wrote(machine.apply(finished), sorted(finished, key=Task.write_order))
         thread.ran(finished)
 
 
@@ -112,7 +116,7 @@ async def _write_as_nodes(run: Run, thread: Thread, machine: Machine, updates: l
     for task in tasks if is_newest else ():  # an older checkpoint keeps the results that followed it
         if task.has_effect:
             await thread.note(task.id or "", task.name(), task.record())
-    thread.wrote(machine.apply(tasks, consume=False))
+    thread.wrote(machine.apply(tasks, consume=False), tasks)
 
 
 async def _write_and_route(scope: Scope, values: Any) -> None:

@@ -167,7 +167,9 @@ def _as_node_error(run: Run, task: Task, error: BaseException) -> BaseException:
 
 async def _settle(run: Run, task: Task) -> None:
     if run.thread:
-        await run.thread.note(run.task_id(task), task.name(), task.record())
+        # An eager run shows a task's result before its step is saved, so the result must be saved by then.
+        ends_step = task.error is None and not run.is_eager and run.machine.tasks == [task]
+        await run.thread.note(run.task_id(task), task.name(), task.record(), ends_step=ends_step)
     if run.cache and task.node.spec.cache_policy and task.error is None:
         await caching.store(run, task)
     if run.reporter:

@@ -10,6 +10,8 @@ from agno_port.runtime.run import Run
 
 
 async def begin(run: Run) -> None:
+    if run.thread is not None:
+        await run.thread.log.begin()
     listeners: list[Any] = []
     if not run.sink.own_modes.isdisjoint(("messages", "tools")):
         from agno_port.runtime.listeners import MessageListener, ToolListener
@@ -42,6 +44,8 @@ async def stop(run: Run, error: BaseException | None) -> None:
 
 
 async def end(run: Run, error: BaseException | None) -> None:
+    if run.thread is not None:
+        await run.thread.log.end()
     if run.span is not None:
         told = (
             run.span.on_chain_error(error)

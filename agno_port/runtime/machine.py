@@ -90,6 +90,11 @@ class Machine:
         position = {name: index for index, name in enumerate(self.plan.nodes)}
         self.tasks.sort(key=lambda task: position.get(task.node.name, -1) if task.send_index is None else -2)
 
+    def take_values(self, values: dict[str, Any]) -> None:
+        """Go on from a state that other runs have written to as well."""
+        merged = self.values | values
+        self.values = {key: merged[key] for key in self.plan.keys if key in merged}
+
     def expire(self) -> None:
         self.values = self._with({})
 

@@ -79,6 +79,7 @@ class Run:
         if (checkpointer := saver_for(options.checkpointer, configurable)) is not None:
             self.thread = Thread(checkpointer, plan, config, self.namespace, is_async=self.is_async)
             self.thread.defers_saving = configurable.get(keys.durability) == "exit"
+            checkpointer = self.thread.checkpointer
         if checkpointer is not None or keys.checkpointer not in configurable:
             configurable.update(passing_down(checkpointer))
 
@@ -146,7 +147,7 @@ class Run:
         changes = self.machine.commit()
         self._show(changes, before)
         if self.thread is not None:
-            self.thread.wrote(changes)
+            self.thread.wrote(changes, sorted(self.machine.tasks, key=Task.write_order))
             self.thread.ran(self.machine.tasks)
         elif self.options.interrupt_after:
             self._pause_at("interrupt_after")

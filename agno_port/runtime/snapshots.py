@@ -39,7 +39,7 @@ def restore_finished(thread: Thread, machine: Machine) -> list[Task]:
 
 def apply_command(thread: Thread, machine: Machine) -> None:
     if command := thread.records.get(CALLER):
-        thread.wrote(machine.inject(command.writes, command.goto, command.sends))
+        thread.wrote(machine.inject(command.writes, command.goto, command.sends), [command])
 
 
 def _looks_done(thread: Thread, record: TaskRecord | None) -> bool:

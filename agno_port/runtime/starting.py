@@ -124,7 +124,7 @@ async def _take_commands(run: Run, command: Any, *, is_saved: bool) -> None:
         changes = run.machine.inject(record.writes, record.goto, record.sends)
         if thread is not None:
             thread.directed(record.goto)
-            thread.wrote(changes)
+            thread.wrote(changes, [record])
         if record.answers and run.is_resuming:
             run.answer = record.answers[0]
 

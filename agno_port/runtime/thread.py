@@ -16,6 +16,7 @@ from agno_port.runtime.config import Config
 from agno_port.runtime.machine import Machine
 from agno_port.runtime.task import Task
 from agno_port.state.channels import ABSENT
+from agno_port.state.updates import Write
 
 # Our savers are passed down under a key of their own, since LangGraph's loop could not use them.
 OWN_SAVER = "__agno_port_saver"
@@ -58,6 +59,8 @@ class Thread:
         configurable = config["configurable"]
         if configurable.get("thread_id") is None:
             raise ValueError("Checkpointer requires a thread: pass {'configurable': {'thread_id': ...}}")
+        if isinstance(checkpointer, Saver):
+            checkpointer = checkpointer.for_thread(str(configurable["thread_id"]))
         self.checkpointer = checkpointer
         self.plan = plan
         self.namespace = namespace
@@ -69,6 +72,7 @@ class Thread:
         self._saved: Checkpoint | None = None  # the newest checkpoint that the saver has
         self._unsaved: list[tuple[str, TaskName | None, TaskRecord]] = []
         self._changed: set[str] = set()
+        self._writes: list[list[Write]] = []
         self._last_nodes: tuple[str, ...] = ()
         self._newest: frozenset[str] = frozenset()
         self._has_run = self._is_resumed = False
@@ -108,8 +112,11 @@ class Thread:
             TaskName("", ("edit", position), ()),
         )
 
-    def wrote(self, keys: Iterable[str]) -> None:
+    def wrote(self, keys: Iterable[str], tasks: Iterable[Task | TaskRecord]) -> None:
+        """`tasks` are in the order in which their writes were applied."""
         self._changed.update(keys)
+        kept = self.plan.channels.keys() - self.plan.untracked_keys
+        self._writes.append([write for task in tasks for write in task.writes if write[0] in kept])
 
     def ran(self, tasks: Iterable[Task]) -> None:
         """An edit acts as the node with the newest trigger. One with two such triggers is listed twice."""
@@ -171,8 +178,12 @@ class Thread:
         self._unsaved.clear()
         if not self.defers_saving:
             await self.flush()
+            if self.head.is_merged:
+                machine.take_values(self.head.values)
 
-    async def note(self, task_id: str, task: TaskName | None, record: TaskRecord) -> None:
+    async def note(
+        self, task_id: str, task: TaskName | None, record: TaskRecord, *, ends_step: bool = False
+    ) -> None:
         if self.head is None:
             return
         if untracked := self.plan.untracked_keys:
@@ -190,6 +201,8 @@ class Thread:
             self.head.records[task_id] = record
         if self.defers_saving:
             self._unsaved.append((task_id, task, record))
+        elif ends_step and task is not None:
+            await self.log.note_last(self.head.id, task_id, task, record)
         else:
             await self.log.note(self.head.id, task_id, task, record)
 
@@ -198,11 +211,14 @@ class Thread:
         if head is None:
             return
         if head is not self._saved:
+            head.writes = self._writes
             await self.log.append(head, self._saved)
+            self._writes = []
             self._saved, self._changed, self._has_run, self._is_resumed = head, set(), False, False
         for entry in self._unsaved:
             await self.log.note(head.id, *entry)
         self._unsaved.clear()
+        await self.log.flush()
 
     def _lists_as_declared(self, source: str) -> bool:
         if source == "fork" and self.defers_saving and self.head is not None:

@@ -1,0 +1,1 @@
+"""From values to bytes and back: plain trees, patches between them, and sealed records."""

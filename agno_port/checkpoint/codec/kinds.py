@@ -1,0 +1,140 @@
+"""The types that are saved through a pair of functions: the standard ones, and those that an app registers.
+
+They are known by name, so that none is imported before a value needs it. A record names only a kind.
+"""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+
+class Kind(NamedTuple):
+    name: str
+    take_apart: Callable[[Any], Any]  # into other values that can be saved
+    put_together: Callable[[Any], Any]
+
+
+BY_NAME: dict[str, Kind] = {}
+_BY_CLASS_NAME: dict[tuple[str, str], Kind] = {}  # by top-level package and class
+_REGISTERED: dict[type, Kind] = {}
+
+
+def register_type(
+    cls: type, name: str, *, encode: Callable[[Any], Any], decode: Callable[[Any], Any]
+) -> None:
+    """Let savers keep instances of `cls`, as what `encode` makes of them.
+
+    `name` is stored with each, so it must stay the same for as long as the threads are kept.
+    """
+    _REGISTERED[cls] = BY_NAME[f"app:{name}"] = Kind(f"app:{name}", encode, decode)
+
+
+def registered(cls: type) -> Kind | None:
+    return _REGISTERED.get(cls)
+
+
+def standard(cls: type) -> Kind | None:
+    package = cls.__module__.partition(".")[0]
+    if package == "numpy" and hasattr(cls, "dtype") and cls.__name__ != "ndarray":
+        return BY_NAME["numpy"] if not hasattr(cls, "__len__") or cls.__name__ == "str_" else None
+    return _BY_CLASS_NAME.get((package, cls.__name__))
+
+
+def _class(path: str) -> Any:
+    module, _, name = path.rpartition(".")
+    return getattr(importlib.import_module(module), name)
+
+
+def _add(
+    path: str, take_apart: Callable[[Any], Any], put_together: Callable[[Any, Any], Any] | None = None
+) -> None:
+    """By default a value is rebuilt by calling its class with its parts."""
+    build = put_together or (lambda cls, parts: cls(parts))
+    name = path.rpartition(".")[2]
+    kind = Kind(name, take_apart, lambda parts: build(_class(path), parts))
+    BY_NAME[name] = _BY_CLASS_NAME[path.partition(".")[0], name] = kind
+
+
+def _from_arguments(cls: Any, parts: Any) -> Any:
+    return cls(*parts)
+
+
+def _moment(value: Any) -> Any:
+    zone = getattr(value.tzinfo, "key", None)
+    return [value.isoformat(), zone, value.fold] if zone or value.fold else value.isoformat()
+
+
+def _from_moment(cls: Any, parts: Any) -> Any:
+    text, zone, fold = [parts, None, 0] if isinstance(parts, str) else parts
+    value = cls.fromisoformat(text)
+    return value.replace(tzinfo=_class("zoneinfo.ZoneInfo")(zone) if zone else value.tzinfo, fold=fold)
+
+
+def _mapping(value: Any) -> dict[Any, Any]:
+    return dict(value.items())
+
+
+_FACTORIES = {cls.__name__: cls for cls in (bool, dict, float, int, list, set, str, tuple)}
+
+
+def _with_default(value: Any) -> Any:
+    factory = value.default_factory
+    if factory is not None and factory not in _FACTORIES.values():
+        raise TypeError(f"a defaultdict's factory must be one of {', '.join(_FACTORIES)}")
+    return [factory and factory.__name__, dict(value)]
+
+
+def _array(value: Any) -> Any:
+    if value.dtype.hasobject:
+        raise TypeError("a numpy array must not hold Python objects")
+    return [_class("numpy.lib.format.dtype_to_descr")(value.dtype), list(value.shape), value.tobytes()]
+
+
+def _from_array(_: Any, parts: Any) -> Any:
+    dtype = _class("numpy.lib.format.descr_to_dtype")(parts[0])
+    return _class("numpy.frombuffer")(parts[2], dtype).reshape(parts[1]).copy()
+
+
+for _name in ("tuple", "set", "frozenset"):
+    _add(f"builtins.{_name}", list)
+for _name in ("decimal.Decimal", "fractions.Fraction", "uuid.UUID", "zoneinfo.ZoneInfo"):
+    _add(_name, str)
+for _name in ("PurePosixPath", "PureWindowsPath"):
+    _add(f"pathlib.{_name}", str)
+for _name in ("Address", "Network", "Interface"):
+    _add(f"ipaddress.IPv4{_name}", str)
+    _add(f"ipaddress.IPv6{_name}", str)
+for _name in ("AnyUrl", "AnyHttpUrl", "HttpUrl"):
+    _add(f"pydantic.{_name}", str)
+for _name in ("SecretStr", "SecretBytes"):
+    _add(f"pydantic.{_name}", lambda value: value.get_secret_value())
+_add("pathlib.Path", str)
+_BY_CLASS_NAME["pathlib", "PosixPath"] = _BY_CLASS_NAME["pathlib", "WindowsPath"] = BY_NAME["Path"]
+_add("builtins.bytearray", bytes)
+_add("builtins.complex", lambda value: [value.real, value.imag], _from_arguments)
+_add("builtins.range", lambda value: [value.start, value.stop, value.step], _from_arguments)
+_add("collections.deque", lambda value: [list(value), value.maxlen], _from_arguments)
+_add("collections.OrderedDict", _mapping)
+_add("collections.Counter", _mapping)
+_add(
+    "collections.defaultdict",
+    _with_default,
+    lambda cls, parts: cls(parts[0] and _FACTORIES[parts[0]], parts[1]),
+)
+_add("datetime.datetime", _moment, _from_moment)
+_add("datetime.time", _moment, _from_moment)
+_add("datetime.date", lambda value: value.isoformat(), lambda cls, text: cls.fromisoformat(text))
+_add("datetime.timedelta", lambda value: [value.days, value.seconds, value.microseconds], _from_arguments)
+_add("datetime.timezone", lambda value: value.utcoffset(None))
+_add("re.Pattern", lambda value: [value.pattern, value.flags], lambda _, parts: _class("re.compile")(*parts))
+_add("numpy.ndarray", _array, _from_array)
+BY_NAME["numpy"] = Kind("numpy", _array, lambda parts: _from_array(None, parts)[()])
+
+# What MessagePack itself cannot hold.
+BY_NAME["int"] = Kind("int", hex, lambda text: int(text, 16))
+BY_NAME["str"] = Kind(
+    "str", lambda text: text.encode(errors="surrogatepass"), lambda data: data.decode(errors="surrogatepass")
+)
+BY_NAME["dict"] = Kind("dict", lambda value: [list(pair) for pair in value.items()], dict)

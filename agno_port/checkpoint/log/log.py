@@ -1,0 +1,247 @@
+"""One namespace of one thread, as the engine uses it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from ormsgpack import packb
+
+from agno_port.checkpoint import upgrades
+from agno_port.checkpoint.log import deltas, entries, reader
+from agno_port.checkpoint.log.backend import Entry, Extent
+from agno_port.checkpoint.log.chain import RECORD_COST, Chain, Record, reading
+from agno_port.checkpoint.log.deltas import Saved
+from agno_port.checkpoint.log.merging import CannotMerge, Merger
+from agno_port.checkpoint.log.session import Session
+from agno_port.checkpoint.records import Checkpoint, TaskName, TaskRecord
+from agno_port.checkpoint.saver import Log, new_checkpoint_id
+from agno_port.errors import UnreadableThreadError
+
+Result = TypeVar("Result")
+
+
+class DurableLog(Log):
+    history_page = 16
+
+    def __init__(self, session: Session, plan: Any, config: Mapping[str, Any], is_async: bool) -> None:
+        self._session, self._plan, self._is_async = session, plan, is_async
+        self._namespace: str = config["configurable"]["checkpoint_ns"]
+        self._labels = entries.labels_in(config)
+        self._schema_version = upgrades.version_of(plan.state_schema)
+        self._merger = Merger(plan.channels) if session.saver.conflicts == "merge" else None
+        self._saved: dict[str, Saved] = {}  # the checkpoints that notes may be written on
+        self._task_ids: dict[str, dict[str, str]] = {}
+        self._seen = 0  # where the log stopped when this run last read or wrote it
+        self._held: tuple[int, Record] | None = None  # a note that waits for its step's checkpoint
+
+    async def begin(self) -> None:
+        await self._session.begin(self._is_async)
+
+    async def end(self) -> None:
+        self._session.heads.pop(self._namespace, None)
+        await self._session.end(self._is_async)
+
+    async def load(self, checkpoint_id: str | None) -> Checkpoint | None:
+        return await self._read(lambda: self._load(checkpoint_id))
+
+    async def history(
+        self, before: str | None, limit: int | None, filter: Mapping[str, Any] | None
+    ) -> list[Checkpoint]:
+        return await self._read(lambda: self._history(before, limit, filter))
+
+    async def append(self, checkpoint: Checkpoint, base: Checkpoint | None) -> None:
+        await self._session.off_loop(self._is_async, self._append, checkpoint, base)
+
+    async def note(self, checkpoint_id: str, task_id: str, task: TaskName | None, record: TaskRecord) -> None:
+        number, note = self._note(checkpoint_id, task_id, task, record)
+        # Questions and answers belong to the head of the thread, and cannot be merged.
+        needs_head = task is None or bool(record.interrupts or record.answers)
+        await self._session.off_loop(self._is_async, self._write_note, number, note, needs_head)
+
+    async def note_last(self, checkpoint_id: str, task_id: str, task: TaskName, record: TaskRecord) -> None:
+        self._held = self._note(checkpoint_id, task_id, task, record)
+
+    async def flush(self) -> None:
+        if self._held is not None:
+            held, self._held = self._held, None
+            await self._session.off_loop(self._is_async, self._write_note, *held, False)
+
+    def task_id(self, checkpoint_id: str, namespace: str, step: int, task: TaskName) -> str:
+        own = super().task_id(checkpoint_id, namespace, step, task)
+        return self._task_ids.get(checkpoint_id, {}).get(own, own)
+
+    async def _read(self, read: Callable[[], Result]) -> Result:
+        def attempt() -> Result:
+            session = self._session
+            while True:
+                extent = session.extent(self._namespace)
+                try:
+                    with reading(session.thread):
+                        return read()
+                except UnreadableThreadError:
+                    now = session.saver.backend.extent(session.thread, self._namespace)
+                    if now.first == extent.first and now.stop >= extent.stop:
+                        raise
+                    if self._saved:
+                        raise session.conflict("was pruned or deleted") from None
+                    session.look_again()
+
+        return await self._session.off_loop(self._is_async, attempt)
+
+    def _chain(self) -> Chain:
+        return Chain(
+            self._session.saver.backend, self._session.saver.seal, self._session.thread, self._namespace
+        )
+
+    def _number_of(self, checkpoint_id: str) -> int | None:
+        return self._session.saver.backend.number_of(self._session.thread, self._namespace, checkpoint_id)
+
+    def _load(self, checkpoint_id: str | None) -> Checkpoint | None:
+        extent = self._session.extent(self._namespace)
+        number = self._number_of(checkpoint_id) if checkpoint_id else extent.stop - 1
+        if not self._saved:
+            self._seen = extent.stop
+        if number is None or number < 0:
+            return None
+        [checkpoint] = self._checkpoints(self._chain(), [number], extent)
+        if checkpoint.stored.schema_version == self._schema_version:
+            for key, value in checkpoint.values.items():
+                checkpoint.stored.holds(key, value)
+        self._saved[checkpoint.id] = checkpoint.stored
+        self._session.heads.setdefault(self._namespace, (checkpoint.id, checkpoint.stored))
+        return checkpoint
+
+    def _history(self, before: str | None, limit: int | None, filter: Any) -> list[Checkpoint]:
+        extent, chain = self._session.extent(self._namespace), self._chain()
+        bound = self._number_of(before) if before else None
+        searched = extent if bound is None else extent._replace(stop=bound)
+        numbers = reader.numbers_in_history(chain, searched, before if bound is None else None, limit, filter)
+        return self._checkpoints(chain, numbers[::-1], extent)[::-1] if numbers else []
+
+    def _checkpoints(self, chain: Chain, numbers: list[int], extent: Extent) -> list[Checkpoint]:
+        notes = chain.notes(numbers[0], numbers[-1] + 1, log_stop=extent.stop)
+        checkpoints = [
+            reader.load(chain, number, notes[number], self._plan.state_schema) for number in numbers
+        ]
+        for checkpoint in checkpoints:
+            checkpoint.values = upgrades.brought_forward(
+                self._plan.state_schema, checkpoint.values, checkpoint.stored.schema_version
+            )
+            if checkpoint.stored.task_ids:
+                self._task_ids[checkpoint.id] = checkpoint.stored.task_ids
+        return checkpoints
+
+    def _note(
+        self, checkpoint_id: str, task_id: str, task: TaskName | None, record: TaskRecord
+    ) -> tuple[int, Record]:
+        saved = self._saved[checkpoint_id]
+        return saved.number, entries.from_task(task_id, task, record, saved.known) | self._versioned()
+
+    def _versioned(self) -> Record:
+        return {"schema_version": self._schema_version} if self._schema_version > 1 else {}
+
+    def _note_entry(self, number: int, note: Record) -> Entry:
+        data = self._session.saver.seal.close(packb(note | {"order": self._session.next_order}))
+        return Entry(self._namespace, number, None, data)
+
+    def _write_note(self, number: int, note: Record, needs_head: bool) -> None:
+        session = self._session
+        with session.lock:
+            while True:
+                if needs_head and self._others():
+                    raise session.conflict("was changed by another run")
+                session.extent(self._namespace)
+                if session.write([self._note_entry(number, note)]):
+                    return
+                if needs_head:
+                    raise session.conflict("was changed by another run")
+
+    def _others(self) -> list[Record]:
+        """Under the merge policy: the checkpoints that other runs have saved since this one last did."""
+        stop = self._session.extent(self._namespace).stop
+        if self._merger is None or stop == self._seen:
+            return []
+        if self._session.extent(self._namespace).first > self._seen or stop < self._seen:
+            raise self._session.conflict("was pruned or deleted")
+        chain = self._chain()
+        with reading(self._session.thread):
+            records = [chain.record(number) for number in reversed(range(self._seen, stop))]
+        return [record for record in records if record["writer"] != self._session.writer]
+
+    def _append(self, checkpoint: Checkpoint, base: Checkpoint | None) -> None:
+        session, own_values = self._session, checkpoint.values
+        old = base.stored if base else self._before_the_first(checkpoint)
+        held, self._held = self._held, None
+        with session.lock:
+            try:
+                while True:
+                    stop = session.extent(self._namespace).stop
+                    under, extra = (
+                        self._merged(checkpoint, own_values, old, stop) if self._merger else (old, {})
+                    )
+                    new, written = self._entries(checkpoint, under, stop, held, extra)
+                    if session.write(written):
+                        break
+            except CannotMerge as error:
+                raise session.conflict(str(error)) from None
+        checkpoint.stored, self._saved, self._seen = new, {checkpoint.id: new}, stop + 1
+        session.heads[self._namespace] = checkpoint.id, new
+
+    def _merged(
+        self, checkpoint: Checkpoint, own_values: dict[str, Any], old: Saved, stop: int
+    ) -> tuple[Saved, Record]:
+        """What to store the checkpoint against, and what other runs need to know to merge with it."""
+        assert self._merger is not None
+        continued = old.number if checkpoint.metadata["source"] == "loop" and old.number >= 0 else None
+        others = self._others()
+        self._merger.meet(others, continued)
+        self._merger.check(checkpoint)
+        if not others:
+            return old, {"continues": continued}
+        if old.number != self._seen - 1:
+            raise CannotMerge("was changed by another run")
+        with reading(self._session.thread):
+            [newest] = self._checkpoints(self._chain(), [stop - 1], self._session.extent(self._namespace))
+        self._merger.rebase(checkpoint, own_values, newest, others)
+        checkpoint.id = new_checkpoint_id()  # ids sort as the log does
+        return newest.stored, {"continues": continued}
+
+    def _entries(
+        self, checkpoint: Checkpoint, old: Saved, number: int, held: tuple[int, Record] | None, extra: Record
+    ) -> tuple[Saved, list[Entry]]:
+        new = Saved(number, {}, 0, self._schema_version, old.outer, old.outer_tree)
+        state = deltas.store_state(checkpoint, old, new, self._plan.channels)
+        record = {
+            "number": number,
+            "writer": self._session.writer,
+            **entries.from_checkpoint(checkpoint, self._labels, new.known),
+            **self._versioned(),
+            **extra,
+            "is_branch": old.number != number - 1,
+            "outer": old.outer,
+            "task_ids": checkpoint.task_ids,
+            **state,
+        }
+        notes = []
+        if held is not None and held[0] == number - 1:
+            record["notes"] = [
+                held[1] | {"order": self._session.next_order}
+            ]  # zstd then stores its writes once
+        elif held is not None:
+            notes.append(self._note_entry(*held))
+        packed = packb(entries.without_empty(record))
+        new.cost += len(packed) + RECORD_COST
+        return new, [
+            *notes,
+            Entry(self._namespace, number, checkpoint.id, self._session.saver.seal.close(packed)),
+        ]
+
+    def _before_the_first(self, checkpoint: Checkpoint) -> Saved:
+        """A task's subgraph starts from much of its caller's state, and is pruned with that checkpoint."""
+        parents = checkpoint.metadata.get("parents") or {}
+        namespace = max(parents, key=len, default="")
+        checkpoint_id, outer = self._session.heads.get(namespace, (None, None))
+        if ":" not in self._namespace or outer is None or checkpoint_id != parents.get(namespace):
+            return Saved(schema_version=self._schema_version)
+        return Saved(-1, {}, 0, self._schema_version, (namespace, outer.number), outer.tree)

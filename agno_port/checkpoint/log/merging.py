@@ -1,0 +1,65 @@
+"""Putting a run's step on top of what other runs have saved meanwhile."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from agno_port.checkpoint.log.chain import Record
+from agno_port.checkpoint.records import Checkpoint
+from agno_port.state.channels import ABSENT, Reducing, Topic, overwrite_in
+
+
+class CannotMerge(Exception):
+    """Its message completes "thread X ..."."""
+
+
+class Merger:
+    """A key without a reducer belongs to one run for as long as they overlap: a later node may read it."""
+
+    def __init__(self, channels: dict[str, Any]) -> None:
+        self._channels = channels
+        self._ours: set[str] = set()  # keys that this run has replaced
+        self._theirs: set[str] = set()  # keys that others have written since it began
+
+    def check(self, checkpoint: Checkpoint) -> None:
+        writes = (write for step in checkpoint.writes for write in step)
+        replaced = {
+            key for key, value in writes if not self._combines(key) or overwrite_in(value) is not ABSENT
+        }
+        self._ours |= replaced
+        if clash := sorted(self._ours & self._theirs):
+            raise CannotMerge(
+                f"had '{clash[0]}', which has no reducer or was overwritten, written by another run"
+            )
+
+    def meet(self, others: Sequence[Record], continued: int | None) -> None:
+        """`continued` is the checkpoint whose tasks this run's step has run."""
+        for record in others:
+            if record.get("is_branch"):
+                raise CannotMerge("was taken back to an earlier checkpoint by another run")
+            if continued is not None and record.get("continues") == continued:
+                raise CannotMerge("had the same tasks run by another run")
+            self._theirs.update(record.get("changed", ()))
+
+    def rebase(
+        self, checkpoint: Checkpoint, own_values: dict[str, Any], newest: Checkpoint, others: Sequence[Record]
+    ) -> None:
+        """`others` lead from the checkpoint's own base to `newest`."""
+        if any(record.interrupts and not record.finished for record in newest.records.values()):
+            raise CannotMerge("was paused with a question by another run")
+        values = dict(own_values)
+        for key in {key for record in others for key in record.get("changed", ())} & self._channels.keys():
+            channel, value = self._channels[key], newest.values.get(key, ABSENT)
+            if channel.expires:
+                continue
+            for step in checkpoint.writes:
+                if writes := [write for written, write in step if written == key]:
+                    value = channel.apply(key, channel.initial() if value is ABSENT else value, writes)
+            values[key] = value
+        checkpoint.values = {key: value for key, value in values.items() if value is not ABSENT}
+        checkpoint.parent_id, checkpoint.is_merged = newest.id, True
+
+    def _combines(self, key: str) -> bool:
+        channel = self._channels[key]
+        return isinstance(channel, Reducing | Topic) or channel.expires

@@ -1,0 +1,117 @@
+"""What all our savers have in common: everything but the backend."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack, get_args
+
+from agno_port.checkpoint.codec.sealing import Keys, Seal
+from agno_port.checkpoint.log import upkeep
+from agno_port.checkpoint.log.backend import Backend
+from agno_port.checkpoint.log.log import DurableLog
+from agno_port.checkpoint.log.session import Session
+from agno_port.checkpoint.saver import Log, Saver
+
+Policy = Literal["optimistic", "pessimistic", "merge"]
+Result = TypeVar("Result")
+
+
+class Options(TypedDict, total=False):
+    conflicts: Policy
+    encryption_key: Keys
+    lease_seconds: float
+    lease_wait: float
+
+
+class LogSaver(Saver):
+    def __init__(
+        self,
+        connect: Callable[[], Backend],
+        *,
+        conflicts: Policy = "optimistic",
+        encryption_key: Keys = None,
+        lease_seconds: float = 15,
+        lease_wait: float = 60,
+    ) -> None:
+        if conflicts not in get_args(Policy):
+            raise ValueError(f"conflicts must be one of {', '.join(get_args(Policy))}; got {conflicts!r}")
+        if not (lease_seconds > 0 and lease_wait >= 0):
+            raise ValueError("lease_seconds must be above 0, and lease_wait at least 0")
+        self.conflicts, self.lease_seconds, self.lease_wait = conflicts, lease_seconds, lease_wait
+        self.seal = Seal(encryption_key)
+        self.backend = connect()  # last, so that a wrong option leaves no file behind
+
+    @classmethod
+    def from_conn_string(cls, conn_string: str, **options: Unpack[Options]) -> Self:
+        """As LangGraph's savers are opened. The saver is its own context manager."""
+        return cls(conn_string, **options)  # type: ignore[arg-type]
+
+    def setup(self) -> None:
+        """Nothing is left to do: a saver makes its tables when it opens."""
+
+    def list_threads(self) -> list[str]:
+        return sorted(self.backend.threads())
+
+    def delete_thread(self, thread_id: Any) -> None:
+        self.backend.delete(str(thread_id))
+
+    def prune(self, thread_ids: Iterable[Any] | str, *, keep: int = 1, strategy: str = "keep_latest") -> None:
+        """Drop all but the newest `keep` checkpoints of each thread, or with `strategy="delete"` all."""
+        if keep < 1 or strategy not in ("keep_latest", "delete"):
+            raise ValueError("prune takes a keep of at least 1, and the strategy 'keep_latest' or 'delete'")
+        for thread in [thread_ids] if isinstance(thread_ids, str) else map(str, thread_ids):
+            if strategy == "delete":
+                self.delete_thread(thread)
+            else:
+                self._prune(thread, keep)
+
+    def rotate_keys(self) -> None:
+        """Encrypt every thread again with the first key, so that the others can be dropped."""
+        for thread in self.list_threads():
+            upkeep.rewrite(self.backend, thread, lambda entries: upkeep.resealed(entries, self.seal))
+
+    async def alist_threads(self) -> list[str]:
+        return await self._off_loop(self.list_threads)
+
+    async def adelete_thread(self, thread_id: Any) -> None:
+        await self._off_loop(lambda: self.delete_thread(thread_id))
+
+    async def aprune(
+        self, thread_ids: Iterable[Any] | str, *, keep: int = 1, strategy: str = "keep_latest"
+    ) -> None:
+        await self._off_loop(lambda: self.prune(thread_ids, keep=keep, strategy=strategy))
+
+    async def arotate_keys(self) -> None:
+        await self._off_loop(self.rotate_keys)
+
+    def close(self) -> None:
+        self.backend.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._off_loop(self.close)
+
+    def for_thread(self, thread_id: str) -> Saver:
+        return Session(self, thread_id)
+
+    def open(self, plan: Any, config: Mapping[str, Any], *, is_async: bool) -> Log:
+        return self.for_thread(config["configurable"]["thread_id"]).open(plan, config, is_async=is_async)
+
+    def open_in(self, session: Session, plan: Any, config: Mapping[str, Any], *, is_async: bool) -> Log:
+        return DurableLog(session, plan, config, is_async)
+
+    def _prune(self, thread: str, keep: int) -> None:
+        upkeep.rewrite(self.backend, thread, lambda entries: upkeep.pruned(thread, entries, self.seal, keep))
+
+    async def _off_loop(self, work: Callable[[], Result]) -> Result:
+        import asyncio
+
+        return await asyncio.to_thread(work)

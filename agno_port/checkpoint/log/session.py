@@ -1,0 +1,179 @@
+"""One run's hold on a thread, which the logs of its subgraphs share. It is where conflicts are found."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import random
+import threading
+import time
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from agno_port.checkpoint.log.backend import Change, Entry, Extent
+from agno_port.checkpoint.log.deltas import Saved
+from agno_port.checkpoint.saver import Log, Saver
+from agno_port.errors import ConflictError, StorageError
+
+if TYPE_CHECKING:
+    from agno_port.checkpoint.log.saver import LogSaver
+
+Result = TypeVar("Result")
+
+_RENEWALS = 3  # in each length of a lease, so that one may fail
+_LONGEST_POLL = 0.2  # seconds
+_jitter = random.Random()  # the app's own generator is left alone
+
+
+def new_writer() -> str:
+    return os.urandom(8).hex()
+
+
+def next_stamp(stamp: str | None, writer: str) -> tuple[int, str]:
+    """It counts the thread's changes, and names the writer, in case the thread is deleted and begun again."""
+    order = int(stamp.partition(":")[0]) + 1 if stamp else 1
+    return order, f"{order}:{writer}"
+
+
+class Session(Saver):
+    def __init__(self, saver: LogSaver, thread: str) -> None:
+        self.saver, self.thread, self.writer = saver, thread, new_writer()
+        self.lock = threading.RLock()
+        self.heads: dict[str, tuple[str, Saved]] = {}  # by namespace, while a run is there: its checkpoint
+        self._stamp: str | None = None
+        self._extents: dict[str, Extent] = {}
+        self._failure: Exception | None = None
+        self._runs = 0
+        self._is_over = False
+        self._lease: _Lease | None = None
+
+    def for_thread(self, thread_id: str) -> Saver:
+        return self if thread_id == self.thread and not self._is_over else self.saver.for_thread(thread_id)
+
+    def open(self, plan: Any, config: Mapping[str, Any], *, is_async: bool) -> Log:
+        return self.saver.open_in(self, plan, config, is_async=is_async)
+
+    async def off_loop(self, is_async: bool, work: Callable[..., Result], *args: Any) -> Result:
+        if not (is_async and self.saver.backend.may_block):
+            return work(*args)
+        import asyncio
+
+        return await asyncio.to_thread(work, *args)
+
+    async def begin(self, is_async: bool) -> None:
+        with self._counting:
+            self._runs += 1
+            if self._runs > 1 or self.saver.conflicts != "pessimistic":
+                return
+        lease = self._lease = _Lease(self.saver, self.thread, self.writer)
+        deadline, pause = time.monotonic() + self.saver.lease_wait, 0.005
+        while not await self.off_loop(is_async, lease.take):
+            if time.monotonic() >= deadline:
+                raise ConflictError(
+                    f"Thread {self.thread!r} is leased to another run, and was not free within "
+                    f"lease_wait={self.saver.lease_wait:g} s"
+                )
+            await _sleep(is_async, pause * _jitter.uniform(0.5, 1))
+            pause = min(2 * pause, _LONGEST_POLL)
+        lease.keep_while(self)
+
+    async def end(self, is_async: bool) -> None:
+        with self._counting:
+            self._runs -= 1
+            self._is_over = not self._runs
+        if self._is_over and self._lease is not None:
+            await self.off_loop(is_async, self._lease.release)
+
+    def extent(self, namespace: str) -> Extent:
+        """As this run knows it. If the thread has changed since its first look, its next write finds out."""
+        with self.lock:
+            if namespace not in self._extents:
+                extent = self.saver.backend.extent(self.thread, namespace)
+                if not self._extents:
+                    self._stamp = extent.stamp
+                self._extents[namespace] = extent
+            return self._extents[namespace]
+
+    def look_again(self) -> None:
+        with self.lock:
+            self._extents.clear()
+
+    @property
+    def next_order(self) -> int:
+        return next_stamp(self._stamp, self.writer)[0]
+
+    def write(self, entries: Sequence[Entry]) -> bool:
+        """With `lock` held. False if the thread has moved on, and the policy is to merge."""
+        if self._failure is not None:
+            raise self._failure  # a write may or may not have landed, so nothing more can be built on it
+        stamp = next_stamp(self._stamp, self.writer)[1]
+        try:
+            is_written = self.saver.backend.write(
+                self.thread, Change(self._stamp, stamp, self.writer, entries)
+            )
+            now = None if is_written else self.saver.backend.extent(self.thread, "").stamp
+        except StorageError as error:
+            self._failure = error
+            raise
+        if is_written:
+            self._stamp = stamp
+            for namespace, number, checkpoint_id, _ in entries:
+                if checkpoint_id is not None:
+                    self._extents[namespace] = self._extents[namespace]._replace(stop=number + 1)
+        elif now == self._stamp:
+            raise self.conflict("is leased to another run")
+        elif now is None or self.saver.conflicts != "merge":
+            raise self.conflict("was deleted" if now is None else "was changed by another run")
+        else:
+            self.look_again()
+        return is_written
+
+    def conflict(self, what: str) -> Exception:
+        self._failure = ConflictError(
+            f"Thread {self.thread!r} {what} while this one worked on it. This run's step was not saved; "
+            "its earlier steps were."
+        )
+        return self._failure
+
+    _counting = threading.Lock()
+
+
+class _Lease:
+    def __init__(self, saver: LogSaver, thread: str, writer: str) -> None:
+        self._backend, self._seconds = saver.backend, saver.lease_seconds
+        self._thread, self._writer = thread, writer
+        self._lock = threading.Lock()
+        self._is_released = threading.Event()
+
+    def take(self) -> bool:
+        with self._lock:  # a renewal must not land after the release
+            return not self._is_released.is_set() and self._backend.lease(
+                self._thread, self._writer, self._seconds
+            )
+
+    def release(self) -> None:
+        # If the database is away, the lease runs out by itself.
+        with self._lock, contextlib.suppress(StorageError):
+            self._is_released.set()
+            self._backend.release(self._thread, self._writer)
+
+    def keep_while(self, session: Session) -> None:
+        """On a thread of its own, since a node may block for longer than the lease lasts."""
+        holder = weakref.ref(session)
+
+        def renew() -> None:
+            while not self._is_released.wait(self._seconds / _RENEWALS) and holder() is not None:
+                with contextlib.suppress(StorageError):
+                    self.take()
+
+        threading.Thread(target=renew, name=f"lease of {self._thread}", daemon=True).start()
+
+
+async def _sleep(is_async: bool, seconds: float) -> None:
+    if is_async:
+        import asyncio
+
+        await asyncio.sleep(seconds)
+    else:
+        time.sleep(seconds)
