@@ -12,10 +12,10 @@ from types import ModuleType
 from typing import Any
 
 import agno_port
-from harness import scenario as scenarios
 from harness import storage, trace
-from harness.engines import loading, real_storage, served
+from harness.engines import loading, real_storage, served, terms
 from harness.engines.job import Job
+from harness.engines.known_secrets import known_secrets
 from harness.engines.target import Target
 from harness.errors import BadInput
 from harness.replay import app_code, environment, functions, last_words, recording, seams
@@ -25,7 +25,7 @@ from harness.replay.recorder import Recorder
 from harness.replay.recording import Recording
 from harness.replay.rekeying import Rekeying
 from harness.replay.secret_marks import has_unnamed_mark
-from harness.replay.secrets import Secrets, variables_named_in, with_variables_filled
+from harness.replay.secrets import variables_named_in, with_variables_filled
 from harness.trace import Place
 from harness.values.frozen import Frozen
 
@@ -35,7 +35,7 @@ _TRACING_SWITCHES = ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRA
 class Stage:
     def __init__(self, job: Job, locate: Callable[[], Place]) -> None:
         self._job = job
-        self.scenario = scenarios.parse(Path(job.folder), job.settings)
+        self.scenario = terms.scenario_of(job)
         self._original = served.launch(self.scenario.settings.target, self.scenario.root)
         self._launch = (
             served.launch(job.target, Path(job.target_root or ".")) if job.target else self._original
@@ -49,14 +49,15 @@ class Stage:
         recorded = None
         if job.mode == "record":
             self.tape = Recorder(self.secrets, locate)
+            self.earlier_threads = real_storage.watch(self.tape)
         else:
             recorded = recording.load(self.scenario.recording_path)
-            is_baseline = job.target is None and not job.takeover
-            self.secrets.follow(Rekeying(self._as_recorded(recorded), None if is_baseline else {}))
+            self.secrets.follow(Rekeying(self._as_recorded(recorded), job.rekeyed))
             calls = environment.restore(recorded, self.secrets, self.scenario.settings.env)
             os.environ.update(dict.fromkeys(_TRACING_SWITCHES, "false"))
             self.tape = Player(calls, self.secrets, locate)
-            real_storage.keep_off()
+            terms.set_matching(self.tape, job, self.scenario)
+            self.savers = real_storage.keep_off(self.tape, recorded.threads)
         self.ambient = Ambient(self.tape, locate, recorded)
         self.environment.install(recorded.environment.secrets if recorded else ())
         seams.install(self.tape)
@@ -117,19 +118,13 @@ class Stage:
         functions.capture(self.tape, name, loading.attribute_of(module, name))
 
     def _with_secrets(self, value: Any) -> Any:
-        for name in variables_named_in(value):
-            if name not in os.environ:
+        names = variables_named_in(value)
+        known = self.secrets.by_variable() | dict(os.environ) if names else {}  # a .env file will do
+        for name in names:
+            if name not in known:
                 raise BadInput(f"{self.scenario.settings_path}: set {name}, which it refers to as a secret")
-            self.secrets.add(os.environ[name], name)
-        return with_variables_filled(copy.deepcopy(value), os.environ)
-
-
-def known_secrets(scenario: scenarios.Scenario) -> Secrets:
-    """What can be known before the app runs."""
-    secrets = Secrets(os.environ, scenario.settings.secrets)
-    secrets.add_variables(served.launch(scenario.settings.target, scenario.root).env)
-    secrets.add_variables(environment.in_dotenv_file(scenario.root))
-    return secrets
+            self.secrets.add(known[name], name)
+        return with_variables_filled(copy.deepcopy(value), known)
 
 
 def _home_of(reference: str) -> Path | None:
