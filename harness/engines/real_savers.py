@@ -11,6 +11,7 @@ from typing import Any
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 
+from agno_port.checkpoint.log.in_memory import MemoryBackend
 from harness.replay.tape import Tape
 from harness.replay.unrecorded import unrecorded
 from harness.values.freeze import freeze
@@ -81,10 +82,13 @@ class StandIn:
 
     def __init__(self, threads: Threads) -> None:
         self._threads = threads
+        self.backend = MemoryBackend()  # for the engine's own savers, which start empty
         self.reset()
 
     def reset(self) -> None:
         self._memory, self._waiting = InMemorySaver(), dict(self._threads)
+        for thread in self.backend.threads():
+            self.backend.delete(thread)
 
     def take_over(self, saver: Any) -> None:
         for name in _METHODS:

@@ -16,9 +16,12 @@ from langgraph.store.base import BaseStore
 from langgraph.store.base.batch import AsyncBatchedBaseStore
 from langgraph.store.memory import InMemoryStore
 
+from agno_port.checkpoint.log.in_memory import MemoryBackend
+from agno_port.checkpoint.log.saver import LogSaver
 from harness.engines import real_stores
 from harness.engines.real_savers import EarlierThreads, StandIn, Threads
 from harness.engines.subclasses import on_subclasses
+from harness.replay.patching import wrap_method
 from harness.replay.tape import Tape
 from harness.replay.unrecorded import unrecorded
 
@@ -40,11 +43,19 @@ def keep_off(tape: Tape, threads: Threads) -> StandIn:
     """For a replay."""
     stand_in = StandIn(threads)
     _on_instances(BaseCheckpointSaver, InMemorySaver, stand_in.take_over)
+    _keep_our_savers_in_memory(stand_in)
     _on_instances(BaseStore, InMemoryStore, lambda store: real_stores.replay(store, tape))
     for base in (BaseCheckpointSaver, BaseStore):
         on_subclasses(base, lambda cls: _connecting_through(cls, _unconnected))
         on_subclasses(base, lambda cls: _setting_up_through(cls, None))
     return stand_in
+
+
+def _keep_our_savers_in_memory(stand_in: StandIn) -> None:
+    def init(original: Any, saver: Any, connect: Any, /, **options: Any) -> None:
+        original(saver, connect if connect is MemoryBackend else lambda: stand_in.backend, **options)
+
+    wrap_method(LogSaver, "__init__", init)
 
 
 def _on_instances(base: Any, in_memory: type, redirect: Callable[[Any], None]) -> None:

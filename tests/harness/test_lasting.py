@@ -29,6 +29,14 @@ def test_a_paused_thread_and_notes_from_an_earlier_run(project, entry, visits):
     assert not list(project.root.glob("*.db*"))
 
 
+def test_a_port_to_our_own_saver_has_parity_and_writes_no_file(project):
+    project.record("lasting:on_sqlite")
+    verdict = project.judge("lasting:on_our_sqlite")
+
+    assert verdict.status == "parity", verdict.finding
+    assert not (project.root / "ours.db").exists()
+
+
 def test_postgres_is_not_needed_for_a_replay(project):
     with postgres.server() as url:
         project.record("lasting:on_postgres", out="earlier", DATABASE_URL=url)

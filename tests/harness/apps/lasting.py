@@ -11,6 +11,8 @@ from langgraph.store.sqlite import AsyncSqliteStore, SqliteStore
 from langgraph.types import Command, interrupt
 from outside import Talker, chain
 
+from agno_port import checkpoint, port
+
 THREAD = {"configurable": {"thread_id": "客户"}}
 
 
@@ -42,6 +44,13 @@ def on_sqlite():
         ):
             store.setup()
             result = _visit(_graph(saver, store))
+    return result
+
+
+def on_our_sqlite():
+    for _ in range(2):
+        with checkpoint.SqliteSaver("ours.db") as saver, SqliteStore.from_conn_string("notes.db") as store:
+            result = _visit(port(_graph(None, store)).copy({"checkpointer": saver}))
     return result
 
 
