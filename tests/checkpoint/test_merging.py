@@ -1,11 +1,13 @@
 """Two runs on one thread, where the second does all its work while a node of the first is running."""
 
+import asyncio
 import contextvars
+import threading
 
 import pytest
 
 from agno_port import Command, Overwrite, interrupt
-from agno_port.checkpoint import InMemorySaver
+from agno_port.checkpoint import InMemorySaver, SqliteSaver
 from agno_port.errors import ConflictError
 from tests.checkpoint.graphs import THREAD, chain
 
@@ -48,6 +50,47 @@ def test_a_run_that_saves_only_at_its_end_merges_all_its_steps():
     )
 
     assert values == {"log": ["theirs", "start", "a", "b"]}
+
+
+def test_two_runs_that_save_only_at_their_ends_merge_and_one_may_pause():
+    saver = InMemorySaver(conflicts="merge")
+    other = chain(saver, lambda state: {"log": ["theirs"]})
+    other.invoke({"log": []}, THREAD)
+
+    def race(state):
+        elsewhere(lambda: other.invoke({"log": []}, THREAD, durability="exit"))
+
+    graph = chain(saver, race, lambda state: interrupt("Go on?"))
+    paused = graph.invoke({"log": ["ours"]}, THREAD, durability="exit")
+
+    assert graph.get_state(THREAD).values == {"log": ["theirs", "theirs", "ours"]}
+    assert list(graph.get_state(THREAD).interrupts) == paused["__interrupt__"]
+
+
+def test_a_run_that_is_cancelled_while_it_saves_is_only_cancelled(tmp_path, monkeypatch):
+    async def cancel_during_a_write(saver):
+        loop, write, may_finish = asyncio.get_running_loop(), saver.backend.write, threading.Event()
+
+        def cancel():
+            run.cancel()
+            loop.call_soon(may_finish.set)
+
+        def slow_write(thread, change):
+            if change.entries[-1].number == 2 and not may_finish.is_set():
+                loop.call_soon_threadsafe(cancel)
+                may_finish.wait()
+            return write(thread, change)
+
+        monkeypatch.setattr(saver.backend, "write", slow_write)
+        run = asyncio.create_task(graph.ainvoke({"log": []}, THREAD))
+        with pytest.raises(asyncio.CancelledError):
+            await run
+
+    with SqliteSaver(tmp_path / "threads.db") as saver:
+        graph = chain(saver, lambda state: {"log": ["a"]}, lambda state: {"log": ["b"]})
+        asyncio.run(cancel_during_a_write(saver))
+
+        assert graph.invoke(None, THREAD) == {"log": ["a", "b"]}
 
 
 @pytest.mark.parametrize(

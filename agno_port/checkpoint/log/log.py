@@ -15,7 +15,7 @@ from agno_port.checkpoint.log.deltas import Saved
 from agno_port.checkpoint.log.merging import CannotMerge, Merger
 from agno_port.checkpoint.log.session import Session
 from agno_port.checkpoint.records import Checkpoint, TaskName, TaskRecord
-from agno_port.checkpoint.saver import Log, new_checkpoint_id
+from agno_port.checkpoint.saver import Log
 from agno_port.errors import UnreadableThreadError
 
 Result = TypeVar("Result")
@@ -170,42 +170,43 @@ class DurableLog(Log):
         return [record for record in records if record["writer"] != self._session.writer]
 
     def _append(self, checkpoint: Checkpoint, base: Checkpoint | None) -> None:
-        session, own_values = self._session, checkpoint.values
-        old = base.stored if base else self._before_the_first(checkpoint)
-        held, self._held = self._held, None
+        session = self._session
         with session.lock:
-            try:
-                while True:
-                    stop = session.extent(self._namespace).stop
-                    under, extra = (
-                        self._merged(checkpoint, own_values, old, stop) if self._merger else (old, {})
-                    )
-                    new, written = self._entries(checkpoint, under, stop, held, extra)
-                    if session.write(written):
-                        break
-            except CannotMerge as error:
-                raise session.conflict(str(error)) from None
-        checkpoint.stored, self._saved, self._seen = new, {checkpoint.id: new}, stop + 1
-        session.heads[self._namespace] = checkpoint.id, new
+            if checkpoint.stored is not None:
+                return  # the run was cancelled while it waited for this very write
+            old, own_values = base.stored if base else self._before_the_first(checkpoint), checkpoint.values
+            held, self._held = self._held, None
+            while True:
+                stop = session.extent(self._namespace).stop
+                try:
+                    under = self._merged(checkpoint, own_values, base) if self._merger else None
+                except CannotMerge as error:
+                    raise session.conflict(str(error)) from None
+                extra = {"continues": _continued(checkpoint, base)}
+                new, written = self._entries(checkpoint, under or old, stop, held, extra)
+                if session.write(written):
+                    break
+            checkpoint.stored, self._saved, self._seen = new, {checkpoint.id: new}, stop + 1
+            session.heads[self._namespace] = checkpoint.id, new
 
     def _merged(
-        self, checkpoint: Checkpoint, own_values: dict[str, Any], old: Saved, stop: int
-    ) -> tuple[Saved, Record]:
-        """What to store the checkpoint against, and what other runs need to know to merge with it."""
+        self, checkpoint: Checkpoint, own_values: dict[str, Any], base: Checkpoint | None
+    ) -> Saved | None:
+        """What other runs have saved meanwhile, if anything. `checkpoint` is put on top of it."""
         assert self._merger is not None
-        continued = old.number if checkpoint.metadata["source"] == "loop" and old.number >= 0 else None
         others = self._others()
-        self._merger.meet(others, continued)
+        self._merger.meet(others, _continued(checkpoint, base))
         self._merger.check(checkpoint)
         if not others:
-            return old, {"continues": continued}
-        if old.number != self._seen - 1:
+            return None
+        if (base.stored.number if base else -1) != self._seen - 1:
             raise CannotMerge("was changed by another run")
+        extent = self._session.extent(self._namespace)
         with reading(self._session.thread):
-            [newest] = self._checkpoints(self._chain(), [stop - 1], self._session.extent(self._namespace))
+            [newest] = self._checkpoints(self._chain(), [extent.stop - 1], extent)
         self._merger.rebase(checkpoint, own_values, newest, others)
-        checkpoint.id = new_checkpoint_id()  # ids sort as the log does
-        return newest.stored, {"continues": continued}
+        saved: Saved = newest.stored
+        return saved
 
     def _entries(
         self, checkpoint: Checkpoint, old: Saved, number: int, held: tuple[int, Record] | None, extra: Record
@@ -245,3 +246,11 @@ class DurableLog(Log):
         if ":" not in self._namespace or outer is None or checkpoint_id != parents.get(namespace):
             return Saved(schema_version=self._schema_version)
         return Saved(-1, {}, 0, self._schema_version, (namespace, outer.number), outer.tree)
+
+
+def _continued(checkpoint: Checkpoint, base: Checkpoint | None) -> int | None:
+    """The checkpoint whose tasks led to this one. New input abandons them instead."""
+    if base is None or checkpoint.metadata["source"] != "loop":
+        return None
+    is_next = checkpoint.is_resumed or checkpoint.metadata["step"] == base.metadata["step"] + 1
+    return base.stored.number if is_next else None

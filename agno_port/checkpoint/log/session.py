@@ -37,6 +37,8 @@ def next_stamp(stamp: str | None, writer: str) -> tuple[int, str]:
 
 
 class Session(Saver):
+    _counting = threading.Lock()  # not `lock`, which is held while the database works
+
     def __init__(self, saver: LogSaver, thread: str) -> None:
         self.saver, self.thread, self.writer = saver, thread, new_writer()
         self.lock = threading.RLock()
@@ -135,8 +137,6 @@ class Session(Saver):
             "its earlier steps were."
         )
         return self._failure
-
-    _counting = threading.Lock()
 
 
 class _Lease:
