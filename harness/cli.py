@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from harness.errors import BadInput
+from harness.threads.commands import app as threads
 
 if TYPE_CHECKING:
     from harness.report.files import ReportFiles
@@ -19,6 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(threads, name="threads")
 
 _JSON_LINES = (".jsonl", ".ndjson")
 

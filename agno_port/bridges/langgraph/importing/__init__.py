@@ -1,0 +1,1 @@
+"""Bringing a thread from a LangGraph saver into our log."""

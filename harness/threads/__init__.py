@@ -1,0 +1,1 @@
+"""`agno-port threads`: looking at saved threads, and moving them between savers."""

@@ -1,0 +1,171 @@
+"""The subcommands. Each imports what it needs, so that `--help` answers at once."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from harness.errors import BadInput
+from harness.threads import passwords
+
+_ARGUMENTS = "threads.arguments"
+
+
+class _Guarded(TyperGroup):
+    """Every error leaves through here, as one line without a password."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.meta[_ARGUMENTS] = list(args)
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        # Now, since an app with a `harness` folder of its own takes over the name when it is loaded.
+        from agno_port.errors import StorageError
+        from harness import terminal
+
+        try:
+            return super().invoke(ctx)
+        except (BadInput, StorageError) as error:
+            message = passwords.hidden(str(error), ctx.meta[_ARGUMENTS])
+            terminal.say(" ".join(map(str.strip, message.splitlines())), "error: ", to_stderr=True)
+            raise typer.Exit(2) from None
+        except Exception as error:
+            if isinstance(usage := vars(error).get("message"), str):  # the parser quotes a stray argument
+                vars(error)["message"] = passwords.hidden(usage, ctx.meta[_ARGUMENTS])
+            raise
+
+
+app = typer.Typer(
+    cls=_Guarded,
+    help="List, export, back up and import saved threads.\n\n"
+    "A saver is an SQLite path, postgresql://... or redis://... Keys are read from AGNO_PORT_ENCRYPTION_KEY. "
+    "Exit 1: some thread failed. 2: bad input.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+
+_SAVER = "An SQLite path, postgresql://... or redis://..."
+Saver = Annotated[str, typer.Argument(metavar="SAVER", help=_SAVER)]
+Source = Annotated[str, typer.Argument(metavar="SOURCE", help=_SAVER)]
+Destination = Annotated[str, typer.Argument(metavar="DESTINATION", help=_SAVER)]
+Thread = Annotated[str, typer.Argument(metavar="THREAD", help="The thread's id.")]
+Only = Annotated[
+    list[str] | None, typer.Option("--thread", metavar="THREAD", help="Only this thread. May be repeated.")
+]
+Replace = Annotated[
+    bool, typer.Option("--replace", help="Overwrite a thread of the same id in the destination.")
+]
+
+
+@app.command("list")
+def list_threads(saver: Saver) -> None:
+    """List the threads, and where each stands."""
+    from harness.threads import lines, listing, savers
+
+    with savers.for_reading(saver) as opened:
+        found = [one for thread in opened.list_threads() if (one := listing.summary_of(opened, thread))]
+    lines.show_list(found)
+    raise typer.Exit(1 if any(one.status == listing.UNREADABLE for one in found) else 0)
+
+
+@app.command()
+def show(saver: Saver, thread: Thread) -> None:
+    """Show a thread's newest state in brief, with its pending tasks and open questions."""
+    from harness.threads import lines
+
+    lines.show_thread(_described(saver, thread, with_history=False))
+
+
+@app.command()
+def export(
+    saver: Saver,
+    thread: Thread,
+    history: Annotated[bool, typer.Option("--history", help="Add every checkpoint.")] = False,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: standard output.")] = None,
+) -> None:
+    """Write a thread as JSON."""
+    from harness import storage
+    from harness.threads import document, savers
+
+    if out is not None and savers.is_one_file(saver, str(out)):
+        raise BadInput(f"--out {out}: that is the saver itself")
+    text = document.dumps(_described(saver, thread, with_history=history), indent=1) + "\n"
+    if out is None:
+        sys.stdout.buffer.write(text.encode())  # UTF-8 whatever the locale
+    else:
+        storage.write_files({out: text})
+
+
+@app.command()
+def backup(source: Source, destination: Destination, thread: Only = None, replace: Replace = False) -> None:
+    """Copy threads to a backup while runs go on, or bring an earlier backup up to date."""
+    from agno_port.checkpoint import backups
+
+    _copy(backups.backup, source, destination, thread, replace)
+
+
+@app.command()
+def restore(source: Source, destination: Destination, thread: Only = None, replace: Replace = False) -> None:
+    """Copy threads from a backup. Those that the destination has are left alone."""
+    from agno_port.checkpoint import backups
+
+    _copy(backups.restore, source, destination, thread, replace)
+
+
+@app.command("import")
+def import_from_langgraph(
+    source: Annotated[
+        str, typer.Argument(metavar="SOURCE", help="LangGraph's SQLite file or postgresql://...")
+    ],
+    destination: Destination,
+    graph: Annotated[
+        str, typer.Option(metavar="TARGET", help="MODULE:NAME, FILE.py:NAME or langgraph.json:GRAPH.")
+    ],
+    thread: Only = None,
+    replace: Replace = False,
+    lenient: Annotated[
+        bool, typer.Option("--lenient", help="Also take threads with nodes, keys or classes that are gone.")
+    ] = False,
+) -> None:
+    """Bring over a LangGraph saver's threads and verify them. The source is only read."""
+    from agno_port.errors import UnsupportedFeatureError
+    from harness.threads import graphs, importing, lines, savers
+
+    if savers.is_one_file(source, destination):
+        raise BadInput(f"{destination}: the destination must not be the source's own file")
+    with savers.of_langgraph(source) as theirs:
+        loaded = graphs.load_graph(graph)
+        # The app's own serializer knows its encryption key and the classes that it allows.
+        theirs.serde = getattr(getattr(loaded, "checkpointer", None), "serde", theirs.serde)
+        try:
+            importer = importing.Importer(theirs, loaded, lenient=lenient)
+        except (TypeError, ValueError, UnsupportedFeatureError) as error:
+            raise BadInput(f"--graph {graph}: {error}") from error
+        with savers.for_writing(destination) as ours:
+            outcomes = importer.run(ours, thread or None, replace=replace)
+            exit_code = lines.show_outcomes(outcomes, [source, destination])
+    raise typer.Exit(exit_code)
+
+
+def _described(saver: str, thread: str, *, with_history: bool) -> dict[str, Any]:
+    from agno_port.checkpoint.log.thread_copy import ThreadCopy
+    from harness.threads import document, savers
+
+    with savers.for_reading(saver) as opened:
+        copy = ThreadCopy.of(opened, thread)
+        if copy is None:
+            raise BadInput(f"{saver} has no thread {thread!r}")
+        copy.check()
+        if copy.is_encrypted and not opened.seal.has_key:
+            raise BadInput(f"Thread {thread!r} is encrypted: put its key in {savers.KEY_VARIABLE}")
+    return document.describe(copy, with_history=with_history)
+
+
+def _copy(copy: Any, source: str, destination: str, threads: list[str] | None, replace: bool) -> None:
+    from harness.threads import lines, savers
+
+    with savers.for_reading(source) as old, savers.for_writing(destination) as new:
+        outcomes = copy(old, new, threads or None, replace=replace)
+    raise typer.Exit(lines.show_outcomes(outcomes, [source, destination]))
