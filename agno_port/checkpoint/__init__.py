@@ -8,18 +8,30 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from agno_port.checkpoint.codec.kinds import register_type
     from agno_port.checkpoint.memory import InMemorySaver, MemorySaver
+    from agno_port.checkpoint.postgres import PostgresSaver
+    from agno_port.checkpoint.redis import RedisSaver
     from agno_port.checkpoint.sqlite import SqliteSaver
     from agno_port.checkpoint.upgrades import upgrade
 
 _HOMES = {
     "InMemorySaver": "memory",
     "MemorySaver": "memory",
+    "PostgresSaver": "postgres",
+    "RedisSaver": "redis",
     "SqliteSaver": "sqlite",
     "register_type": "codec.kinds",
     "upgrade": "upgrades",
 }
 
-__all__ = ["InMemorySaver", "MemorySaver", "SqliteSaver", "register_type", "upgrade"]
+__all__ = [
+    "InMemorySaver",
+    "MemorySaver",
+    "PostgresSaver",
+    "RedisSaver",
+    "SqliteSaver",
+    "register_type",
+    "upgrade",
+]
 
 
 def __getattr__(name: str) -> Any:

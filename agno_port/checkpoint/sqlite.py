@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import os
+import re
 import sqlite3
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Unpack
+from typing import Any, Self, Unpack
 
 from agno_port.checkpoint.log.backend import Backend, Change, Entry, Extent
 from agno_port.checkpoint.log.saver import LogSaver, Options
+from agno_port.checkpoint.names import decoded, encoded
 from agno_port.errors import StorageError
 
 _BUSY_SECONDS = 60
@@ -41,6 +43,16 @@ class SqliteSaver(LogSaver):
 
     def __init__(self, conn: str | os.PathLike[str] | sqlite3.Connection, **options: Unpack[Options]) -> None:
         super().__init__(lambda: SqliteBackend(conn), **options)
+
+
+class _Cursor(sqlite3.Cursor):
+    def execute(self, sql: str, values: Any = (), /) -> Self:
+        try:
+            return super().execute(sql, values)
+        except UnicodeEncodeError:
+            is_named = isinstance(values, dict)
+            bound = [_bindable(value) for value in (values.values() if is_named else values)]
+            return super().execute(sql, dict(zip(values, bound, strict=True)) if is_named else bound)
 
 
 class SqliteBackend(Backend):
@@ -118,7 +130,7 @@ class SqliteBackend(Backend):
             database.execute("DELETE FROM agno_port_leases WHERE thread = ? AND writer = ?", (thread, writer))
 
     def threads(self) -> list[str]:
-        return [row[0] for row in self._rows("SELECT thread FROM agno_port_threads")]
+        return [_text(row[0]) for row in self._rows("SELECT thread FROM agno_port_threads")]
 
     def dump(self, thread: str) -> tuple[str | None, list[Entry]]:
         query = " UNION ALL ".join(
@@ -128,7 +140,8 @@ class SqliteBackend(Backend):
         )
         with self._transaction("DEFERRED") as database:
             [(stamp,)] = database.execute(f"SELECT ({_STAMP})", {"thread": thread}).fetchall()
-            return stamp, [Entry(*row) for row in database.execute(query, {"thread": thread})]
+            rows = database.execute(query, {"thread": thread})
+            return stamp, [Entry(_text(namespace), *rest) for namespace, *rest in rows]
 
     def delete(self, thread: str) -> None:
         with self._transaction() as database:
@@ -144,7 +157,7 @@ class SqliteBackend(Backend):
             return self._cursor().execute(query, names).fetchall()
 
     def _cursor(self) -> sqlite3.Cursor:
-        cursor = self._connection.cursor()
+        cursor = self._connection.cursor(_Cursor)
         cursor.row_factory = None  # the caller's connection may have one
         return cursor
 
@@ -176,6 +189,7 @@ def _connect(path: str | os.PathLike[str]) -> sqlite3.Connection:
     while True:
         try:
             connection.execute("PRAGMA journal_mode = WAL").fetchall()
+            connection.execute("PRAGMA synchronous = FULL")  # some builds default to less under WAL
             return connection
         except sqlite3.Error as error:
             # SQLite does not wait here when several processes open a new file at once.
@@ -183,6 +197,15 @@ def _connect(path: str | os.PathLike[str]) -> sqlite3.Connection:
                 connection.close()
                 raise
             time.sleep(0.01)
+
+
+def _bindable(value: object) -> object:
+    """A name with half a surrogate pair is not text to SQLite, so it is kept as bytes."""
+    return encoded(value) if isinstance(value, str) and re.search("[\ud800-\udfff]", value) else value
+
+
+def _text(name: str | bytes) -> str:
+    return decoded(name) if isinstance(name, bytes) else name
 
 
 def _log_of(database: sqlite3.Cursor, thread: str, namespace: str) -> int:

@@ -1,0 +1,1 @@
+"""The backends that talk to a server. Each imports its client library."""

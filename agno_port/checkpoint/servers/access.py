@@ -1,0 +1,33 @@
+"""What reaching a server is like, whichever it is."""
+
+from __future__ import annotations
+
+import math
+import re
+
+from agno_port.errors import StorageError
+
+TIMEOUT = 10.0  # seconds
+MOST_CONNECTIONS = 16  # of one saver; each is borrowed for one request
+
+
+def check_access(kind: str, url: object, timeout: float) -> None:
+    if not isinstance(url, str):
+        raise TypeError(f"A {kind} saver takes a URL, and connects by itself; got a {type(url).__name__}")
+    if not 0 < timeout < math.inf:
+        raise ValueError("timeout must be a number of seconds above 0")
+    # The libraries would take part of such a password for the host or port, and print it.
+    if not url.strip() or re.match(r"\s*[\w+]+://[^/?#@]*[/?#@].*@", url, re.DOTALL):
+        raise unreadable_url(kind)
+
+
+def unreadable_url(kind: str) -> StorageError:
+    """Raise it `from None`: a parser's own message may quote the password."""
+    return StorageError(
+        f"The {kind} URL cannot be read. Check its scheme, port and options, and percent-encode "
+        "any of @ / ? # % in a name or password."
+    )
+
+
+def failure(server: str, cause: object) -> StorageError:
+    return StorageError(f"{server} cannot be used: {' '.join(str(cause).split())}")

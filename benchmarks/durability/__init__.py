@@ -1,0 +1,1 @@
+"""Experiments on what the savers survive. docs/durability.md has the method and the results."""
