@@ -14,6 +14,7 @@ from typing import Any
 from agno_port import checkpoint
 from agno_port.checkpoint.codec.sealing import Seal
 from agno_port.checkpoint.log.saver import LogSaver
+from agno_port.checkpoint.servers.access import TIMEOUT
 from harness.errors import BadInput
 
 KEY_VARIABLE = "AGNO_PORT_ENCRYPTION_KEY"
@@ -22,6 +23,11 @@ _KINDS = {"postgresql": "postgres", "postgres": "postgres", "redis": "redis", "r
 _CHOICES = "an SQLite path, postgresql://... or redis://..."
 _OUR_TABLE, _THEIR_TABLE = "agno_port_threads", "checkpoints"
 _BUSY_SECONDS = 60
+# Our saver makes its tables in the first schema of the search path. LangGraph's reads from any.
+_POSTGRES_TABLES = f"""
+    SELECT tablename FROM pg_tables WHERE schemaname = current_schema()
+    UNION SELECT '{_THEIR_TABLE}' WHERE to_regclass('{_THEIR_TABLE}') IS NOT NULL
+"""
 
 
 @contextmanager
@@ -126,11 +132,9 @@ def _reading_sqlite(address: str, table: str) -> Iterator[sqlite3.Connection]:
 def _reading_postgres(address: str, table: str) -> Iterator[Any]:
     psycopg = _needed("psycopg", "agno-port[postgres]")
     try:
-        with psycopg.connect(address, autocommit=True) as connection:
+        with psycopg.connect(address, autocommit=True, connect_timeout=int(TIMEOUT)) as connection:
             connection.execute("SET default_transaction_read_only = on")
-            query = "SELECT name FROM unnest(%s::text[]) AS name WHERE to_regclass(name) IS NOT NULL"
-            found = connection.execute(query, [[_OUR_TABLE, _THEIR_TABLE]])
-            _require(address, table, {name for (name,) in found})
+            _require(address, table, {name for (name,) in connection.execute(_POSTGRES_TABLES)})
             yield connection
     except (psycopg.Error, UnicodeError) as error:
         raise BadInput(f"{address} cannot be read: {error}") from error

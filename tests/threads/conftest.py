@@ -3,9 +3,10 @@ from typer.testing import CliRunner
 
 from harness.cli import app
 from harness.threads.savers import KEY_VARIABLE
+from tests.bridge.conftest import no_tracing
 from tests.checkpoint.conftest import kind, open_saver, place, server_of
 
-__all__ = ["kind", "open_saver", "place", "server_of"]
+__all__ = ["kind", "no_tracing", "open_saver", "place", "server_of"]
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Threads that stop in every way a thread can, for either library. Run as a script, it resumes them on ours."""
+"""Threads that stop in every way they can, for either library. Run as a script, it resumes them on ours."""
 
 import json
 import operator

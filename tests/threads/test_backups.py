@@ -113,7 +113,8 @@ def test_an_encrypted_thread_is_copied_without_its_key(cli, tmp_path):
 
 _OF_B = "log IN (SELECT log FROM agno_port_logs WHERE thread = 'b' AND namespace = '')"
 DAMAGE = {
-    "a changed record": f"UPDATE agno_port_checkpoints SET data = substr(data, 1, 30) WHERE number = 1 AND {_OF_B}",
+    "a changed record": f"UPDATE agno_port_checkpoints SET data = substr(data, 1, 30) "
+    f"WHERE number = 1 AND {_OF_B}",
     "a changed note": f"UPDATE agno_port_notes SET data = x'00' WHERE {_OF_B}",
     "a gap": f"DELETE FROM agno_port_checkpoints WHERE number = 1 AND {_OF_B}",
     "a lost end": f"DELETE FROM agno_port_checkpoints WHERE number = 2 AND {_OF_B}",

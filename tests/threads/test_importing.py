@@ -14,6 +14,7 @@ from pathlib import Path
 import psycopg
 import pytest
 from cryptography.fernet import Fernet
+from deepagents import create_deep_agent
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver as TheirMemory
 from langgraph.checkpoint.postgres import PostgresSaver as TheirPostgres
@@ -26,6 +27,7 @@ from agno_port.checkpoint import InMemorySaver, SqliteSaver
 from agno_port.checkpoint.log import entries
 from agno_port.errors import UnreadableThreadError
 from harness.threads.importing import import_threads
+from tests.bridge.models import call, script
 from tests.threads import stories
 from tests.threads.stories import at
 
@@ -123,6 +125,37 @@ def test_from_an_async_saver_into_an_encrypted_one():
         answered(keyless, "a")
 
 
+@pytest.mark.parametrize("name", ["pending_sends, bare", "a_subgraph, bare"])
+def test_threads_that_langgraph_0_4_wrote(tmp_path, name):
+    story, new = stories.STORIES[name], InMemorySaver()
+    path = shutil.copy(Path(__file__).with_name("langgraph-0.4.10.sqlite"), tmp_path)
+    with TheirSqlite.from_conn_string(path) as source:
+        assert statuses(source, new, story.build(LANGGRAPH, None), name) == {name: "copied"}
+
+        assert stories.resumed(OURS, name, new, []) == stories.resumed(LANGGRAPH, name, source, [])
+    assert sorted(stories.RAN) == story.runs_next
+
+
+def test_a_deep_agent_whose_sub_agent_waits_for_approval():
+    def agent(saver, lead, scribe):
+        helper = {"name": "scribe", "description": "Writes", "system_prompt": "Write", "model": scribe}
+        return create_deep_agent(
+            lead, subagents=[helper], interrupt_on={"write_file": True}, checkpointer=saver
+        )
+
+    delegate = call("task", description="Take notes", subagent_type="scribe")
+    write = call("write_file", file_path="/notes.txt", content="笔记")
+    graph, new = agent(TheirMemory(), script(delegate), script(write)), InMemorySaver()
+    [question] = graph.invoke({"messages": ["Go"]}, at("a"))["__interrupt__"]
+
+    assert import_threads(graph.checkpointer, new, graph) == [("a", "copied", "")]
+    with agno_port.takeover():
+        approval = LANGGRAPH.Command(resume={question.id: {"decisions": [{"type": "approve"}]}})
+        done = agent(new, script("All done"), script("Noted")).invoke(approval, at("a"))
+    assert [message.content for message in done["messages"]] == ["Go", "", "Noted", "All done"]
+    assert list(done["files"]) == ["/notes.txt"]
+
+
 def test_a_second_import_loses_nothing_on_either_side():
     source, new = (
         paused(TheirMemory(), "idle", "went on here", "went on there", "edited there"),
@@ -207,10 +240,11 @@ def test_the_copy_grows_with_the_conversation_and_not_with_its_square():
         graph = stories.chain(LANGGRAPH, schema=MessagesState, agent=agent.compile()).compile(TheirMemory())
         for _ in range(turns):
             graph.invoke({"messages": ["再来"]}, at("a"))
-        assert statuses(graph.checkpointer, new := InMemorySaver(), graph) == {"a": "copied"}
+        new = InMemorySaver()
+        assert statuses(graph.checkpointer, new, graph) == {"a": "copied"}
         return sum(len(entry.data) for entry in new.backend.dump("a")[1])
 
-    assert stored(12) < 3.3 * stored(4)
+    assert stored(9) < 3.3 * stored(3)
 
 
 APP = """

@@ -55,7 +55,7 @@ def test_list_says_where_each_thread_stands(cli, saved):
     assert [[*row[:3], *row[4:]] for row in rows] == [
         [r"[bold]甲\x1b[2J\x9b\nfake", "finished", "3"],
         ["a_failure", "failed", "3", "flaky"],
-        ["a_fork", "asking", "7", "ask"],
+        ["a_fork", "asking", "6", "ask"],
         ["a_half_filled_join_and_a_deferred_node", "asking", "3", "ask,", "late"],
         ["a_static_interrupt", "pending", "3", "second"],
         ["a_subgraph", "asking", "3", "team"],

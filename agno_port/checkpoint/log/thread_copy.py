@@ -65,7 +65,7 @@ class ThreadCopy:
     def write_to(self, saver: LogSaver, over: ThreadCopy | None) -> None:
         """In one change, and only if the saver still holds `over`. It is then read back."""
         backend = saver.backend
-        upkeep.replace(backend, self.thread, over and over.stamp, self.stamp, self.entries)
+        upkeep.replace(backend, self.thread, over.stamp if over else None, self.stamp, self.entries)
         written = ThreadCopy.of(saver, self.thread)
         if written is not None and written.holds_all_of(self):  # a run may have added to it already
             return

@@ -85,8 +85,6 @@ class Shape:
 
     def _add(self, found: Any) -> None:
         stored = found.checkpoint
-        if stored["v"] < private.CHECKPOINT_VERSION:
-            raise CannotImport(f"it has checkpoints of format {stored['v']}, from before LangGraph 0.5")
         values = stored["channel_values"]
         for channel in stored["channel_versions"]:
             if channel.startswith((_EDGE, _JOIN)):

@@ -10,8 +10,11 @@ from typing import Any
 import ormsgpack
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
+from agno_port.bridges.langgraph import private
+
 _NAMING_A_CLASS = range(6)  # the extension types whose first two items are a module and a class
 _DELTA_SNAPSHOT = 7
+_OLDEST_FORMAT = 3  # it differs from 4 only in where the Sends are
 
 
 class CannotImport(Exception):
@@ -60,12 +63,33 @@ class Source:
         if not is_lenient:
             saver.serde = _checking_classes(saver.serde)
         for checkpoint_id in ids:
-            yield present(saver.get_tuple(address(thread, namespace, checkpoint_id)))
+            yield present(InCurrentFormat(saver).get_tuple(address(thread, namespace, checkpoint_id)))
 
     def _rows(self, query: str, *parameters: str) -> list[tuple[Any, ...]]:
         with self.saver.cursor(transaction=False) if self._is_sqlite else self.saver._cursor() as cursor:
             rows = cursor.execute(query, parameters).fetchall()
         return [tuple(row.values() if isinstance(row, dict) else row) for row in rows]
+
+
+class InCurrentFormat:
+    """A saver as the bridge can read it. A thread's history is never upgraded by LangGraph."""
+
+    def __init__(self, saver: Any) -> None:
+        self._saver = saver
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._saver, name)
+
+    def get_tuple(self, config: Any) -> Any:
+        found = self._saver.get_tuple(config)
+        if found is None or (version := found.checkpoint["v"]) >= private.CHECKPOINT_VERSION:
+            return found
+        if version < _OLDEST_FORMAT:
+            raise CannotImport(f"it has checkpoints of format {version}, from before LangGraph 0.4")
+        stored = {**found.checkpoint, "v": private.CHECKPOINT_VERSION}
+        if sends := stored.pop("pending_sends", None):
+            stored["channel_values"] = {**stored["channel_values"], private.SENDS: sends}
+        return found._replace(checkpoint=stored)
 
 
 def present(found: Any) -> Any:

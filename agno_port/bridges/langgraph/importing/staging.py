@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from agno_port import either
 from agno_port.bridges.langgraph import private
 from agno_port.bridges.langgraph.importing.owners import Owner, Owners, Shape
-from agno_port.bridges.langgraph.importing.source import Source, address, present
+from agno_port.bridges.langgraph.importing.source import InCurrentFormat, Source, address, present
 from agno_port.bridges.langgraph.savers import LangGraphSaver
 from agno_port.checkpoint.codec.sealing import Seal
 from agno_port.checkpoint.memory import InMemorySaver
@@ -31,6 +31,7 @@ class Pair(NamedTuple):
 class StagedThread:
     def __init__(self, source: Source, thread: str, ids: dict[str, list[str]], seal: Seal) -> None:
         self._source, self._thread, self._ids = source, thread, ids
+        self._bridged = LangGraphSaver(InCurrentFormat(source.saver))
         self._owners: dict[str, Owner] = {}
         self.saver = InMemorySaver()
         self.saver.seal = seal
@@ -45,7 +46,6 @@ class StagedThread:
 
     def pairs(self) -> Iterator[Pair]:
         """What LangGraph shows of each checkpoint of the source, and what our engine shows of the copy."""
-        source = LangGraphSaver(self._source.saver)
         for namespace, owner in self._owners.items():
             within = f" of {namespace!r}" if namespace else ""
             for checkpoint_id in (*self._ids[namespace], None):
@@ -57,12 +57,14 @@ class StagedThread:
                     _shown(owner.theirs.get_state(theirs)),
                     _shown(owner.ours.get_state(ours)),
                 )
-            heads = (either.finish(self._open(one, namespace).load(None)) for one in (source, self.saver))
+            heads = (
+                either.finish(self._open(one, namespace).load(None)) for one in (self._bridged, self.saver)
+            )
             yield Pair(f"the unfinished step{within}", *map(_not_shown, heads))
 
     async def _copy(self, namespace: str) -> None:
         session = self.saver.for_thread(self._thread)
-        theirs = self._open(LangGraphSaver(self._source.saver), namespace)
+        theirs = self._open(self._bridged, namespace)
         ours = self._open(session, namespace)
         last: Checkpoint | None = None
         for checkpoint_id in self._ids[namespace]:
