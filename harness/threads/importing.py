@@ -39,7 +39,7 @@ def import_threads(
 class Importer:
     def __init__(self, source: Any, graph: Any, *, lenient: bool) -> None:
         self._owners = Owners(graph)
-        self._source = Source(source, self._owners.root.theirs)
+        self._source = Source(source, self._owners.allowed_classes())
         self._is_lenient = lenient
 
     def run(self, destination: LogSaver, threads: Threads, *, replace: bool) -> Iterator[Outcome]:

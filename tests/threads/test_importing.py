@@ -8,7 +8,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
-from dataclasses import make_dataclass
+from dataclasses import dataclass, make_dataclass
 from pathlib import Path
 
 import psycopg
@@ -18,6 +18,7 @@ from deepagents import create_deep_agent
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver as TheirMemory
 from langgraph.checkpoint.postgres import PostgresSaver as TheirPostgres
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver as TheirSqlite
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import MessagesState
@@ -25,7 +26,9 @@ from langgraph.graph import MessagesState
 import agno_port
 from agno_port.checkpoint import InMemorySaver, SqliteSaver
 from agno_port.checkpoint.log import entries
+from agno_port.checkpoint.log.thread_copy import ThreadCopy
 from agno_port.errors import UnreadableThreadError
+from harness.threads.document import describe
 from harness.threads.importing import import_threads
 from tests.bridge.models import call, script
 from tests.threads import stories
@@ -215,6 +218,24 @@ def test_what_langgraph_would_drop_in_silence_needs_lenient():
     assert set(statuses(source, new, graph, lenient=True).values()) == {"copied"}
 
 
+@dataclass
+class Order:
+    total: int
+
+
+def test_strict_mode_keeps_the_classes_of_a_hidden_subgraph(monkeypatch):
+    monkeypatch.setattr("langgraph._internal._serde.STRICT_MSGPACK_ENABLED", True)
+    schema = stories.TypedDict("Orders", {"order": Order})
+    agents = [stories.chain(LANGGRAPH, schema=schema, ask=lambda _: LANGGRAPH.interrupt("?")).compile()]
+    source, new = TheirMemory(serde=JsonPlusSerializer(allowed_msgpack_modules=None)), InMemorySaver()
+    graph = stories.chain(LANGGRAPH, call=lambda _: agents[0].invoke({"order": Order(3)})).compile(source)
+    graph.invoke({}, at("a"))
+
+    assert statuses(source, new, graph) == {"a": "copied"}
+    [subgraph] = describe(ThreadCopy.of(new, "a"))["subgraphs"].values()
+    assert subgraph["values"] == {"order": {"$": f"dataclass {__name__}:Order", "total": 3}}
+
+
 def test_a_subgraph_whose_reducer_is_in_doubt_is_refused():
     def agent(reducer):
         schema = stories.TypedDict(
@@ -249,6 +270,7 @@ def test_the_copy_grows_with_the_conversation_and_not_with_its_square():
 
 APP = """
 import dataclasses, sqlite3
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import StateGraph
 from typing_extensions import TypedDict

@@ -121,6 +121,12 @@ class Owners:
         self.root = Owner.of(graph)
         self._declared = dict(self.root.ours.get_subgraphs(recurse=True))
 
+    def allowed_classes(self) -> set[Any]:
+        """In its strict mode, and only there, LangGraph rebuilds just those that a graph's schemas name."""
+        if getattr(self.root.theirs, "_serde_allowlist", None) is None:
+            return set()
+        return {name for graph in self._all_graphs for name in graph._serde_allowlist or ()}
+
     def of(self, namespace: str, shape: Shape, *, is_lenient: bool) -> Owner:
         if not namespace:
             if (lacking := shape.lacking_in(self.root.plan)) and not is_lenient:

@@ -27,12 +27,10 @@ def address(thread: str, namespace: str, checkpoint_id: str | None = None) -> An
 
 
 class Source:
-    def __init__(self, saver: Any, graph: Any) -> None:
+    def __init__(self, saver: Any, allowed: set[Any]) -> None:
         if not isinstance(saver, BaseCheckpointSaver):
             raise TypeError(f"The source must be a LangGraph saver; got a {type(saver).__name__}")
-        # In its strict mode, LangGraph rebuilds only the classes that the graph's schemas name.
-        allowing = getattr(graph, "_apply_checkpointer_allowlist", lambda saver: saver)
-        self.saver: Any = copy.copy(allowing(saver))
+        self.saver: Any = copy.copy(saver.with_allowlist(allowed) if allowed else saver)
         self._is_sqlite = _is_a(saver, "langgraph.checkpoint.sqlite", "SqliteSaver")
         self._is_sql = self._is_sqlite or _is_a(saver, "langgraph.checkpoint.postgres", "PostgresSaver")
         if self._is_sqlite:  # its first read would make tables, add a column and change the journal mode
