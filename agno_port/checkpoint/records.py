@@ -89,7 +89,7 @@ class Checkpoint:
     stored: Any = None  # the saver's own bookkeeping
     writes: Sequence[Sequence[Write]] = ()  # on its way to a saver: those of each step since the base
     is_merged: bool = False  # the saver has put it on top of other runs' steps, and changed its values
-    task_ids: dict[str, str] = field(default_factory=dict)  # if imported: what its tasks were called before
+    is_imported: bool = False  # from LangGraph, whose ids its tasks and their questions keep
 
 
 @dataclass(slots=True)

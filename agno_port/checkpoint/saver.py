@@ -53,7 +53,7 @@ class Log(ABC):
 
     def task_id(self, checkpoint_id: str, namespace: str, step: int, task: TaskName) -> str:
         """The same each time the task is prepared, so that a resumed run finds its record."""
-        return as_uuid(_digest(f"{checkpoint_id}|{namespace}|{task.node}|{task.path}"))
+        return task_id(checkpoint_id, namespace, step, task)
 
     def interrupt_id(self, namespace: str, answered: int) -> str:
         return interrupt_id(namespace, answered)
@@ -67,6 +67,10 @@ class Saver(ABC):
     @abstractmethod
     def open(self, plan: Any, config: Mapping[str, Any], *, is_async: bool) -> Log:
         """The log at the config's `thread_id` and `checkpoint_ns`."""
+
+
+def task_id(checkpoint_id: str, namespace: str, step: int, task: TaskName) -> str:
+    return as_uuid(_digest(f"{checkpoint_id}|{namespace}|{task.node}|{task.path}"))
 
 
 def interrupt_id(namespace: str, answered: int) -> str:

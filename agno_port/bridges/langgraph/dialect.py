@@ -111,7 +111,7 @@ class LangGraphDialect(Dialect):
         if kind is channels.DeltaChannel:
             frequency = channel.snapshot_frequency
             delta = channels.DeltaChannel(channel.reducer, channel.typ, snapshot_frequency=frequency)
-            delta.holds_messages = getattr(channel.reducer, "__name__", "") == private.MESSAGE_DELTA_REDUCER
+            delta.holds_messages = channel.reducer is private.MESSAGE_DELTA_REDUCER
             return delta
         options = {name: getattr(channel, name) for name in ("guard", "accumulate") if hasattr(channel, name)}
         return kind(channel.typ, **options)

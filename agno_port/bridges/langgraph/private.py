@@ -11,21 +11,20 @@ from langchain_core.runnables.config import run_in_executor
 from langgraph._internal._config import DEFAULT_RECURSION_LIMIT
 from langgraph._internal._runnable import RunnableCallable
 from langgraph._internal._typing import MISSING as MISSING
+from langgraph.graph import message
 from langgraph.graph._branch import BranchSpec
 from langgraph.pregel import _checkpoint
 from langgraph.pregel._messages import StreamMessagesHandler as StreamMessagesHandler
-from xxhash import xxh3_128_hexdigest
 
 from agno_port.bridges.langgraph import compat
-from agno_port.checkpoint.records import TaskName
-from agno_port.checkpoint.saver import as_uuid
+from agno_port.checkpoint import imported_ids
 from agno_port.dialect import Keys, Replay
 from agno_port.graph.actions import Action, as_action
 from agno_port.runtime.scope import Scope
 
 KEYS = Keys("__pregel_")
 REFUSED_ANSWER_MARK = "_langgraph_invalid_resume"
-MESSAGE_DELTA_REDUCER = "_messages_delta_reducer"
+MESSAGE_DELTA_REDUCER = getattr(message, "_messages_delta_reducer", None)
 
 # The stored format: its version, and the channels that are not keys of the state.
 CHECKPOINT_VERSION = 4
@@ -38,29 +37,11 @@ ERROR_SOURCE = "__error_source_node__"
 NO_WRITES = "__no_writes__"
 
 
-def task_id(checkpoint_id: str, namespace: str, step: int, task: TaskName) -> str:
-    kind, *rest = task.path
-    if task.within and rest[-1] is True:  # a `@task` call
-        origin = [kind, path_text(rest[0]), str(rest[1])]
-    elif task.within:  # an error handler
-        origin = [task.triggers[0], rest[-2], task.within.rpartition(":")[2]]
-    else:
-        origin = [kind, str(rest[0])] if isinstance(rest[0], int) else [kind, *task.triggers]
-    place = "|".join(filter(None, (namespace, task.within, task.node)))
-    text = "".join((place, str(step), task.node, *origin))
-    return as_uuid(xxh3_128_hexdigest(bytes.fromhex(checkpoint_id.replace("-", "")) + text.encode()))
-
-
-def path_text(path: Any) -> str:
-    """A task's path as text that sorts in the order its writes apply."""
-    if isinstance(path, tuple):
-        return "~" + ", ".join(map(path_text, path))
-    return f"{path:010d}" if isinstance(path, int) else str(path)
+task_id, path_text = imported_ids.task_id, imported_ids.path_text
 
 
 def interrupt_id(namespace: str, answered: int) -> str:
-    is_numbered = answered and compat.NUMBERS_QUESTIONS
-    return xxh3_128_hexdigest((f"{namespace}|{answered}" if is_numbered else namespace).encode())
+    return imported_ids.interrupt_id(namespace, answered if compat.NUMBERS_QUESTIONS else 0)
 
 
 def snapshot(value: Any) -> Any:

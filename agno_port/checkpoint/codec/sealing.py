@@ -41,6 +41,10 @@ class Seal:
             None if keys is None else _fernet_for([keys] if isinstance(keys, str | bytes) else keys)
         )
 
+    @property
+    def has_key(self) -> bool:
+        return self._fernet is not None
+
     def close(self, packed: bytes) -> bytes:
         payload = _zstd.compress(packed)
         if self._fernet is not None:
@@ -48,14 +52,7 @@ class Seal:
         return _HEADER.pack(FORMAT, self._fernet is not None, zlib.crc32(payload)) + payload
 
     def open(self, data: bytes, *, may_be_clear: bool = False) -> bytes:
-        payload = data[_HEADER.size :]
-        version, is_encrypted, checksum = _HEADER.unpack_from(data) if payload else (0, False, 0)
-        if version > FORMAT:
-            raise Unsealable(
-                f"its format {version} is newer than this agno-port reads ({FORMAT}), or it is damaged"
-            )
-        if not version or zlib.crc32(payload) != checksum:
-            raise Unsealable("a record is damaged")
+        is_encrypted, payload = checked(data)
         if is_encrypted:
             payload = self._decrypted(payload)
         elif self._fernet is not None and not may_be_clear:  # or anyone who can write could forge a record
@@ -74,6 +71,19 @@ class Seal:
             return bytes(self._fernet.decrypt(base64.urlsafe_b64encode(payload)))
         except InvalidToken as error:
             raise Unsealable("it was encrypted with another key") from error
+
+
+def checked(data: bytes) -> tuple[bool, bytes]:
+    """Whether an undamaged record is encrypted, and its payload. This much needs no key."""
+    payload = data[_HEADER.size :]
+    version, is_encrypted, checksum = _HEADER.unpack_from(data) if payload else (0, False, 0)
+    if version > FORMAT:
+        raise Unsealable(
+            f"its format {version} is newer than this agno-port reads ({FORMAT}), or it is damaged"
+        )
+    if not version or zlib.crc32(payload) != checksum:
+        raise Unsealable("a record is damaged")
+    return is_encrypted, payload
 
 
 def _fernet_for(keys: Sequence[str | bytes]) -> Any:

@@ -32,7 +32,6 @@ class Saved:
     schema_version: int = 1
     outer: tuple[str, int] | None = None
     outer_tree: Tree = field(default_factory=dict)
-    task_ids: dict[str, str] = field(default_factory=dict)
     sizes: dict[str, int] = field(default_factory=dict)  # packed, of the keys measured so far
     items: dict[str, tuple[list[Any], set[int]]] = field(default_factory=dict)  # of each list, with their ids
 

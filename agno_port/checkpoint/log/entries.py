@@ -14,7 +14,7 @@ from agno_port.checkpoint.records import CALLER, ENGINE_LABELS, Checkpoint, Sche
 from agno_port.control import START
 from agno_port.state.channels import ABSENT
 
-_FLAGS = ("has_run", "is_resumed", "lists_as_declared", "is_blank")
+_FLAGS = ("has_run", "is_resumed", "lists_as_declared", "is_blank", "is_imported")
 
 
 def labels_in(config: Mapping[str, Any]) -> dict[str, Any]:

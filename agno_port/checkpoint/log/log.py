@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from ormsgpack import packb
 
-from agno_port.checkpoint import upgrades
+from agno_port.checkpoint import imported_ids, upgrades
 from agno_port.checkpoint.log import deltas, entries, reader
 from agno_port.checkpoint.log.backend import Entry, Extent
 from agno_port.checkpoint.log.chain import RECORD_COST, Chain, Record, reading
@@ -31,7 +31,7 @@ class DurableLog(Log):
         self._schema_version = upgrades.version_of(plan.state_schema)
         self._merger = Merger(plan.channels) if session.saver.conflicts == "merge" else None
         self._saved: dict[str, Saved] = {}  # the checkpoints that notes may be written on
-        self._task_ids: dict[str, dict[str, str]] = {}
+        self._imported: set[str] = set()  # the ids of such checkpoints
         self._seen = 0  # where the log stopped when this run last read or wrote it
         self._held: tuple[int, Record] | None = None  # a note that waits for its step's checkpoint
 
@@ -68,8 +68,12 @@ class DurableLog(Log):
             await self._session.off_loop(self._is_async, self._write_note, *held, False)
 
     def task_id(self, checkpoint_id: str, namespace: str, step: int, task: TaskName) -> str:
-        own = super().task_id(checkpoint_id, namespace, step, task)
-        return self._task_ids.get(checkpoint_id, {}).get(own, own)
+        make = imported_ids.task_id if checkpoint_id in self._imported else super().task_id
+        return make(checkpoint_id, namespace, step, task)
+
+    def interrupt_id(self, namespace: str, answered: int) -> str:
+        """As LangGraph's `interrupt()` has it, so that an id outlives the app's change of imports."""
+        return imported_ids.interrupt_id(namespace, answered)
 
     async def _read(self, read: Callable[[], Result]) -> Result:
         def attempt() -> Result:
@@ -128,8 +132,8 @@ class DurableLog(Log):
             checkpoint.values = upgrades.brought_forward(
                 self._plan.state_schema, checkpoint.values, checkpoint.stored.schema_version
             )
-            if checkpoint.stored.task_ids:
-                self._task_ids[checkpoint.id] = checkpoint.stored.task_ids
+            if checkpoint.is_imported:
+                self._imported.add(checkpoint.id)
         return checkpoints
 
     def _note(
@@ -221,7 +225,6 @@ class DurableLog(Log):
             **extra,
             "is_branch": old.number != number - 1,
             "outer": old.outer,
-            "task_ids": checkpoint.task_ids,
             **state,
         }
         notes = []

@@ -48,5 +48,5 @@ def load(chain: Chain, number: int, notes: list[Record], schema: Any) -> Checkpo
     checkpoint.records = entries.to_records(notes, known, is_lenient=is_old)
     outer = tuple(record["outer"]) if "outer" in record else None
     outer_tree = chain.outer_tree(record)
-    checkpoint.stored = Saved(number, tree, cost, version, outer, outer_tree, record.get("task_ids", {}))
+    checkpoint.stored = Saved(number, tree, cost, version, outer, outer_tree)
     return checkpoint
