@@ -20,6 +20,7 @@ from harness.noise import noise_in, rule_uses
 from harness.replay import recording
 from harness.replay.readings import drawn_ids
 from harness.replay.recording import Recording
+from harness.replay.sequences import reordered
 from harness.scenario import Scenario
 from harness.trace import LANGGRAPH, Trace
 from harness.values.ids import ids_in
@@ -80,6 +81,7 @@ def replay_baseline(scenario: Scenario, verdict: Verdict, recorded: Trace) -> Fi
     if _cannot_load(baseline):
         raise BadInput(f"{scenario.settings_path}: {baseline.bad_input}{hint}")
     verdict.baseline, verdict.baseline_job.rekeyed = baseline.trace, baseline.rekeyed
+    verdict.sequences = baseline.sequences
     finding = first_finding(recorded, baseline, _against_live(scenario))
     if finding is not None:
         verdict.noise = noise_in(recorded, baseline, _against_live(scenario), verdict.recording.calls)
@@ -111,6 +113,7 @@ def _judge_candidate(
     terms = Terms(
         scenario.settings.rules, _chosen_ids(verdict, recorded), verdict.port, verdict.baseline is not None
     )
+    outcome.problems += reordered(verdict.recording.calls, verdict.sequences, outcome.sequences)
     if finding := first_finding(verdict.reference, outcome, terms):
         return Status.DIVERGED if finding.is_compared else Status.STALE, finding
     verdict.rules = rule_uses(verdict, recorded, _against_live(scenario), terms)

@@ -7,11 +7,12 @@ import itertools
 import operator
 
 from harness.compare.differences import Difference, frozen_differences, show
+from harness.compare.explaining import explain
 from harness.compare.traces import EXACT, Comparison, Mismatch, Terms
 from harness.engines.job import Outcome
 from harness.replay.ledger import Problem
 from harness.trace import Place, Trace
-from harness.values.frozen import Digests
+from harness.values.frozen import Digests, Frozen
 from harness.verdict import Finding
 
 _SHOWN = 240  # characters of each value
@@ -74,25 +75,28 @@ def _from_mismatch(mismatch: Mismatch) -> Finding:
         summary = f"a {difference.left.get('type')} cannot be compared: {difference.left.get('reason')}"
     if mismatch.note:
         summary += f" ({mismatch.note.splitlines()[0]})"
-    return _finding(summary, mismatch.place, mismatch.part, difference)
+    return _finding(summary, mismatch.place, mismatch.part, difference, mismatch.values)
 
 
 def _from_problem(problem: Problem, terms: Terms) -> Finding:
     place = problem.place
-    if place.node and problem.kind != "unused":  # an unused call has the place that it was recorded in
+    if place.node and problem.kind in ("missed", "blocked"):  # the others have their recorded place
         place = dataclasses.replace(place, node=terms.port.original_node(place.node))
     if found := frozen_differences(problem.nearest, problem.request, Digests()):
-        return _finding(problem.summary, place, "request", found[0])
+        return _finding(problem.summary, place, "request", found[0], (problem.nearest, problem.request))
     return Finding(problem.summary, place)
 
 
-def _finding(summary: str, place: Place, part: str, difference: Difference) -> Finding:
+def _finding(
+    summary: str, place: Place, part: str, difference: Difference, values: tuple[Frozen, Frozen]
+) -> Finding:
     separator = "." if difference.path[:1] not in ("", "[") else ""
     left, right = show(difference.left), show(difference.right)
     same = sum(itertools.takewhile(bool, map(operator.eq, left, right)))
     start = 0 if max(len(left), len(right)) <= _SHOWN else same - _LEAD_IN
     path = f"{part}{separator}{difference.path}"
-    return Finding(summary, place, path, _excerpt(left, start), _excerpt(right, start), difference.compared)
+    shown = _excerpt(left, start), _excerpt(right, start)
+    return Finding(summary, place, path, *shown, tuple(explain(*values)), difference.compared)
 
 
 def _excerpt(text: str, start: int) -> str:

@@ -120,6 +120,8 @@ def _show_finding(verdict: Verdict) -> None:
             ("path", *verdict.sides), (finding.path, finding.expected, finding.actual), strict=True
         ):
             say(f"    {label + ':':<11}{value}")
+    for line in finding.details:
+        say(f"      {line}")
 
 
 def _show_noise(verdict: Verdict, opening: str) -> None:

@@ -41,6 +41,7 @@ class Finding:
     path: str | None = None  # as in `writes.messages[0].content`
     expected: str | None = None  # written out, and cut down to the part around the difference
     actual: str | None = None
+    details: tuple[str, ...] = ()  # all that differs there, if that is more than the first difference says
     is_compared: bool = True  # False for a value that is neither known to be the same nor to differ
 
 
@@ -83,6 +84,7 @@ class Verdict:
     is_against_recorded: bool = False
     reference: Trace | None = None  # what the candidate was held to: a sound baseline, or the recorded trace
     port: Port = field(default_factory=Port)
+    sequences: dict[str, list[int]] = field(default_factory=dict)  # the baseline's
     noise: Noise | None = None
     rules: list[RuleUse] = field(default_factory=list)
     changed_versions: list[str] = field(default_factory=list)

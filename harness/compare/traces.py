@@ -37,6 +37,7 @@ class Mismatch:
     part: str
     difference: Difference
     note: str | None = None
+    values: tuple[Frozen, Frozen] = (None, None)  # that the difference lies in
 
 
 class _Pair(NamedTuple):
@@ -55,7 +56,10 @@ class Comparison:
         has_opaque = bool(not_comparable(_values(self._left)))
         for ours, theirs in self._pairs():
             if found := self._differences(ours, theirs) or (not_comparable(ours.value) if has_opaque else []):
-                return Mismatch(ours.place, ours.part, found[0], theirs.note or ours.note)
+                values = (
+                    (ours.value, theirs.value) if ours.nature == theirs.nature != "shape" else (None, None)
+                )
+                return Mismatch(ours.place, ours.part, found[0], theirs.note or ours.note, values)
         return None
 
     def leaves(self) -> Iterator[tuple[Point, Leaf]]:

@@ -14,6 +14,7 @@ from harness.engines.job import Job, Outcome, Refusal
 from harness.engines.observer import Observer
 from harness.engines.stage import Stage
 from harness.errors import BadInput
+from harness.replay.player import Player
 from harness.replay.recorder import Recorder
 from harness.replay.recording import Origin, Recording
 from harness.replay.secrets import variables_named_in
@@ -34,6 +35,8 @@ def main(job_path: Path, outcome_path: Path) -> None:
     stage = Stage(job, observer.locate)
     observer.original_node = stage.scenario.settings.port.original_node
     observer.on_graph_start = stage.tape.graph_started
+    if isinstance(stage.tape, Player):
+        stage.tape.watch_order()
 
     outcome = Outcome(Trace(uuid.uuid4().hex, observer.runs, stores=observer.stores))
     try:
@@ -51,6 +54,8 @@ def main(job_path: Path, outcome_path: Path) -> None:
         outcome.recording = _recording(stage, stage.tape, outcome.trace)
         outcome.recording.origin.note = job.note
         outcome.failed_inside = stage.tape.swallowed_model_errors()
+    else:
+        outcome.sequences = stage.tape.sequences()
     answer = stage.secrets.scrub(storage.plain(outcome))
     answer["rekeyed"] = stage.secrets.rekeyed()  # only now: scrubbing is what pairs the keys
     try:

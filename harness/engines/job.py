@@ -37,6 +37,7 @@ class Outcome:
     recording: Recording | None = None
     failed_inside: list[Call] = field(default_factory=list)  # model errors that a tool or capture swallowed
     problems: list[Problem] = field(default_factory=list)
+    sequences: dict[str, list[int]] = field(default_factory=dict)
     refusals: list[Refusal] = field(default_factory=list)
     borrowed: list[str] = field(default_factory=list)
     leftovers: list[str] = field(default_factory=list)  # a hint for each file read that the live run wrote

@@ -81,9 +81,8 @@ def _view(task: Task) -> TaskView:
 def _borrowed(graph: CompiledGraph) -> set[str]:
     """The LangGraph code that the graph still runs."""
     reducers = [getattr(channel, "reducer", None) for channel in graph._plan.channels.values()]
-    named: Any = (
-        thing if hasattr(thing, "__qualname__") else type(thing) for thing in (*callables(graph), *reducers)
-    )
+    things = (*callables(graph), *reducers, graph.checkpointer, graph.store, graph.cache)
+    named: Any = (thing if hasattr(thing, "__qualname__") else type(thing) for thing in things)
     return {
         f"{thing.__module__}.{thing.__qualname__}"
         for thing in named

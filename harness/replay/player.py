@@ -16,6 +16,7 @@ from harness.replay.ledger import Problem, ReplayError
 from harness.replay.matching import Entry, Index
 from harness.replay.recording import Call, Effect
 from harness.replay.secrets import Secrets
+from harness.replay.sequences import Sequencer, Sequences
 from harness.replay.tape import Request, Tape
 from harness.trace import Place
 from harness.values.failures import thaw_error
@@ -31,6 +32,7 @@ class Player(Tape):
         self._lock = threading.Lock()
         self._problems: list[Problem] = []
         self._answers_misses = False
+        self._sequencer = Sequencer(calls)
         self.match_through(lambda content: content)
         if any(call.lane for call in calls):
             lanes.count(locate)
@@ -47,6 +49,13 @@ class Player(Tape):
         """Enter a miss in the ledger, but answer it with the nearest unused call of its task."""
         self._answers_misses = True
 
+    def watch_order(self) -> None:
+        """For `sequences`, which have to know of every thread and task that the app starts."""
+        lanes.count(self.locate)
+
+    def sequences(self) -> Sequences:
+        return self._sequencer.sequences()
+
     def ledger(self) -> list[Problem]:
         unused = [
             Problem("unused", call.place, f"the recorded call to {_named(call)} was not made")
@@ -62,6 +71,7 @@ class Player(Tape):
         with self._lock:
             entry, has_same_ids = self._index.match(asked) or (self._miss(asked), False)
             entry.is_used = True
+            self._sequencer.note(call, entry.call)
         call = dataclasses.replace(entry.call) if has_same_ids else _for_ids_of(request.content, entry.call)
         return call, call.runs_live
 

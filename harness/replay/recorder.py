@@ -28,6 +28,7 @@ class Recorder(Tape):
         super().__init__(secrets, locate)
         self._calls: list[tuple[Call, tuple[Call, ...]]] = []  # each with the calls it was made inside
         self._uses: list[tuple[str, Place, Site, tuple[Call, ...]]] = []  # of the network, likewise
+        self._under_way: dict[str | None, set[int]] = {}  # by task
         self._completions: list[Callable[[], None]] = []
         self.models: dict[str, None] = {}
         self.model_settings: set[str] = set()
@@ -69,12 +70,14 @@ class Recorder(Tape):
     def open(self, request: Request) -> tuple[Call, bool]:
         place = self.locate()
         call = Call(request.kind, request.name, place, request.content, finished=False, lane=lanes.of(place))
+        call.overlaps = bool(self._under_way.get(place.task, set()) - set(map(id, _open_calls.get())))
         self._calls.append((call, _open_calls.get()))
         return call, True
 
     @contextmanager
     def live(self, call: Call) -> Iterator[None]:
         token = _open_calls.set((*_open_calls.get(), call))
+        self._under_way.setdefault(call.place.task, set()).add(id(call))
         started = time.perf_counter()
         try:
             with lanes.inside(call.name):
@@ -88,6 +91,7 @@ class Recorder(Tape):
             raise
         finally:
             call.seconds = round(call.seconds + time.perf_counter() - started, 6)
+            self._under_way[call.place.task].discard(id(call))
             _open_calls.reset(token)
 
     def model_used(self, description: str, settings: set[str]) -> None:

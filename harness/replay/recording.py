@@ -41,6 +41,7 @@ class Call:
     runs_live: bool = False  # it runs a graph or pauses one, so a replay calls it for real
     effects: list[Effect] = field(default_factory=list)
     lane: list[int | str] = field(default_factory=list)  # tells apart equal calls made side by side
+    overlaps: bool = False  # another call of its task was under way when it started
 
 
 @dataclass

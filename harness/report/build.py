@@ -67,7 +67,10 @@ def _divergence(verdict: Verdict, portable: Callable[[str], str]) -> Divergence 
     # Unless the path is the very difference.
     if expected is not None and actual is not None and portable(expected) != portable(actual):
         expected, actual = portable(expected), portable(actual)
-    return Divergence(portable(finding.summary), step, node, finding.path, expected, actual, *verdict.sides)
+    details = list(map(portable, finding.details))
+    return Divergence(
+        portable(finding.summary), step, node, finding.path, expected, actual, *verdict.sides, details
+    )
 
 
 def _with_portable_causes(figures: Figures, portable: Callable[[str], str]) -> Figures:

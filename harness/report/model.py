@@ -46,6 +46,7 @@ class Divergence:
     actual: str | None = None
     expected_from: str = "baseline"
     actual_from: str = "candidate"
+    details: list[str] = field(default_factory=list)
 
 
 @dataclass

@@ -80,7 +80,7 @@ def test_a_tool_that_is_resumed_with_another_answer_is_not_answered_as_recorded(
 def test_what_a_tool_writes_to_the_state_by_itself_is_written_again(tmp_path):
     pytest.importorskip("deepagents")
     project = Project(tmp_path, "deep")
-    project.record("deep:graph", input={"messages": [{"role": "user", "content": "go"}]})
+    project.record("deep:graph", input={"messages": [["user", "go"]]})
     verdict = project.judge()
 
     assert verdict.status == "parity", verdict.finding

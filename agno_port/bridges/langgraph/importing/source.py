@@ -30,7 +30,8 @@ class Source:
     def __init__(self, saver: Any, allowed: set[Any]) -> None:
         if not isinstance(saver, BaseCheckpointSaver):
             raise TypeError(f"The source must be a LangGraph saver; got a {type(saver).__name__}")
-        self.saver: Any = copy.copy(saver.with_allowlist(allowed) if allowed else saver)
+        own: Any = copy.copy(saver.with_allowlist(allowed) if allowed else saver)
+        self.saver = own
         self._is_sqlite = _is_a(saver, "langgraph.checkpoint.sqlite", "SqliteSaver")
         self._is_sql = self._is_sqlite or _is_a(saver, "langgraph.checkpoint.postgres", "PostgresSaver")
         if self._is_sqlite:  # its first read would make tables, add a column and change the journal mode

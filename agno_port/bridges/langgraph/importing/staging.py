@@ -58,7 +58,8 @@ class StagedThread:
                     _shown(owner.ours.get_state(ours)),
                 )
             heads = (
-                either.finish(self._open(one, namespace).load(None)) for one in (self._bridged, self.saver)
+                present(either.finish(self._open(one, namespace).load(None)))
+                for one in (self._bridged, self.saver)
             )
             yield Pair(f"the unfinished step{within}", *map(_not_shown, heads))
 
@@ -100,7 +101,7 @@ async def _note_all(log: Log, checkpoint: Checkpoint) -> None:
 
 def _shown(snapshot: Any) -> dict[str, Any]:
     """A task's `state` is left out, since each subgraph's namespace is compared by itself."""
-    return snapshot._asdict() | {
+    return dict(snapshot._asdict()) | {
         "config": _place(snapshot.config),
         "parent_config": _place(snapshot.parent_config),
         "tasks": [
