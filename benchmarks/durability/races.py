@@ -87,7 +87,7 @@ def _race(
         start.wait()
         while len(accepted) < updates:
             name = f"{process}/{len(accepted) + refused}"
-            call = {"updates": []}, {"configurable": {"thread_id": thread, "update": name}}
+            call: Any = {"updates": []}, {"configurable": {"thread_id": thread, "update": name}}
             try:
                 asyncio.run(graph.ainvoke(*call)) if has_async and process % 2 else graph.invoke(*call)
                 accepted.append(name)

@@ -124,6 +124,16 @@ def test_a_run_does_not_bring_back_a_deleted_thread(arm, worker, open_saver, con
     assert saver.list_threads() == []
 
 
+def test_no_task_starts_once_a_siblings_result_could_not_be_saved(arm, worker, open_saver):
+    saver, ran = open_saver(), []
+    graph = arm.graph("work", work=lambda number: ran.append(number) or saver.delete_thread("1"))
+    graph.add_conditional_edges(arm.START, lambda state: [Send("work", number) for number in range(9)])
+    with pytest.raises(ConflictError):
+        worker(graph).invoke({"log": []}, {**THREAD, "max_concurrency": 1})
+
+    assert ran == [0]
+
+
 def test_pessimistic_others_are_refused_while_the_holder_runs(arm, worker):
     impatient = worker(arm.graph("> other"), conflicts="pessimistic", lease_wait=0.01)
     optimist = worker(arm.graph("> other"))

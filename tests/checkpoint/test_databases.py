@@ -72,7 +72,7 @@ def test_redis_does_not_go_through_a_long_log_and_keeps_to_its_prefix(place, ope
         stats = client.info("all")
 
         assert stats["total_commands_processed"] < 30 and stats["total_net_output_bytes"] < LENGTH
-        assert [key[:10] for key in client.keys()] == [b"agno_port:"] * 4
+        assert [key[:10] for key in client.scan_iter()] == [b"agno_port:"] * 4
         backend.release("t", "w")
         backend.delete("t")
         assert client.keys() == []

@@ -69,7 +69,8 @@ class RedisBackend(Backend):
     def __init__(self, url: str, timeout: float) -> None:
         try:
             given = parse_url(url)  # type: ignore[no-untyped-call]
-            self._pool = redis.BlockingConnectionPool(**_settings(given, timeout))
+            settings = _settings(given, timeout)
+            self._pool = redis.BlockingConnectionPool(**settings)  # type: ignore[no-untyped-call]
             self._pool.connection_class(**self._pool.connection_kwargs)  # it alone knows the options
         except (ValueError, TypeError, redis.RedisError):
             raise unreadable_url("Redis") from None
