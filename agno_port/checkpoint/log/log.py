@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from ormsgpack import packb
 
-from agno_port.checkpoint import upgrades
+from agno_port.checkpoint import imported_ids, upgrades
 from agno_port.checkpoint.log import deltas, entries, reader
 from agno_port.checkpoint.log.backend import Entry, Extent
 from agno_port.checkpoint.log.chain import RECORD_COST, Chain, Record, reading
@@ -15,7 +15,7 @@ from agno_port.checkpoint.log.deltas import Saved
 from agno_port.checkpoint.log.merging import CannotMerge, Merger
 from agno_port.checkpoint.log.session import Session
 from agno_port.checkpoint.records import Checkpoint, TaskName, TaskRecord
-from agno_port.checkpoint.saver import Log, new_checkpoint_id
+from agno_port.checkpoint.saver import Log
 from agno_port.errors import UnreadableThreadError
 
 Result = TypeVar("Result")
@@ -31,7 +31,7 @@ class DurableLog(Log):
         self._schema_version = upgrades.version_of(plan.state_schema)
         self._merger = Merger(plan.channels) if session.saver.conflicts == "merge" else None
         self._saved: dict[str, Saved] = {}  # the checkpoints that notes may be written on
-        self._task_ids: dict[str, dict[str, str]] = {}
+        self._imported: set[str] = set()  # the ids of such checkpoints
         self._seen = 0  # where the log stopped when this run last read or wrote it
         self._held: tuple[int, Record] | None = None  # a note that waits for its step's checkpoint
 
@@ -68,8 +68,12 @@ class DurableLog(Log):
             await self._session.off_loop(self._is_async, self._write_note, *held, False)
 
     def task_id(self, checkpoint_id: str, namespace: str, step: int, task: TaskName) -> str:
-        own = super().task_id(checkpoint_id, namespace, step, task)
-        return self._task_ids.get(checkpoint_id, {}).get(own, own)
+        make = imported_ids.task_id if checkpoint_id in self._imported else super().task_id
+        return make(checkpoint_id, namespace, step, task)
+
+    def interrupt_id(self, namespace: str, answered: int) -> str:
+        """As LangGraph's `interrupt()` has it, so that an id outlives the app's change of imports."""
+        return imported_ids.interrupt_id(namespace, answered)
 
     async def _read(self, read: Callable[[], Result]) -> Result:
         def attempt() -> Result:
@@ -128,8 +132,8 @@ class DurableLog(Log):
             checkpoint.values = upgrades.brought_forward(
                 self._plan.state_schema, checkpoint.values, checkpoint.stored.schema_version
             )
-            if checkpoint.stored.task_ids:
-                self._task_ids[checkpoint.id] = checkpoint.stored.task_ids
+            if checkpoint.is_imported:
+                self._imported.add(checkpoint.id)
         return checkpoints
 
     def _note(
@@ -170,42 +174,43 @@ class DurableLog(Log):
         return [record for record in records if record["writer"] != self._session.writer]
 
     def _append(self, checkpoint: Checkpoint, base: Checkpoint | None) -> None:
-        session, own_values = self._session, checkpoint.values
-        old = base.stored if base else self._before_the_first(checkpoint)
-        held, self._held = self._held, None
+        session = self._session
         with session.lock:
-            try:
-                while True:
-                    stop = session.extent(self._namespace).stop
-                    under, extra = (
-                        self._merged(checkpoint, own_values, old, stop) if self._merger else (old, {})
-                    )
-                    new, written = self._entries(checkpoint, under, stop, held, extra)
-                    if session.write(written):
-                        break
-            except CannotMerge as error:
-                raise session.conflict(str(error)) from None
-        checkpoint.stored, self._saved, self._seen = new, {checkpoint.id: new}, stop + 1
-        session.heads[self._namespace] = checkpoint.id, new
+            if checkpoint.stored is not None:
+                return  # the run was cancelled while it waited for this very write
+            old, own_values = base.stored if base else self._before_the_first(checkpoint), checkpoint.values
+            held, self._held = self._held, None
+            while True:
+                stop = session.extent(self._namespace).stop
+                try:
+                    under = self._merged(checkpoint, own_values, base) if self._merger else None
+                except CannotMerge as error:
+                    raise session.conflict(str(error)) from None
+                extra = {"continues": _continued(checkpoint, base)}
+                new, written = self._entries(checkpoint, under or old, stop, held, extra)
+                if session.write(written):
+                    break
+            checkpoint.stored, self._saved, self._seen = new, {checkpoint.id: new}, stop + 1
+            session.heads[self._namespace] = checkpoint.id, new
 
     def _merged(
-        self, checkpoint: Checkpoint, own_values: dict[str, Any], old: Saved, stop: int
-    ) -> tuple[Saved, Record]:
-        """What to store the checkpoint against, and what other runs need to know to merge with it."""
+        self, checkpoint: Checkpoint, own_values: dict[str, Any], base: Checkpoint | None
+    ) -> Saved | None:
+        """What other runs have saved meanwhile, if anything. `checkpoint` is put on top of it."""
         assert self._merger is not None
-        continued = old.number if checkpoint.metadata["source"] == "loop" and old.number >= 0 else None
         others = self._others()
-        self._merger.meet(others, continued)
+        self._merger.meet(others, _continued(checkpoint, base))
         self._merger.check(checkpoint)
         if not others:
-            return old, {"continues": continued}
-        if old.number != self._seen - 1:
+            return None
+        if (base.stored.number if base else -1) != self._seen - 1:
             raise CannotMerge("was changed by another run")
+        extent = self._session.extent(self._namespace)
         with reading(self._session.thread):
-            [newest] = self._checkpoints(self._chain(), [stop - 1], self._session.extent(self._namespace))
+            [newest] = self._checkpoints(self._chain(), [extent.stop - 1], extent)
         self._merger.rebase(checkpoint, own_values, newest, others)
-        checkpoint.id = new_checkpoint_id()  # ids sort as the log does
-        return newest.stored, {"continues": continued}
+        saved: Saved = newest.stored
+        return saved
 
     def _entries(
         self, checkpoint: Checkpoint, old: Saved, number: int, held: tuple[int, Record] | None, extra: Record
@@ -220,7 +225,6 @@ class DurableLog(Log):
             **extra,
             "is_branch": old.number != number - 1,
             "outer": old.outer,
-            "task_ids": checkpoint.task_ids,
             **state,
         }
         notes = []
@@ -245,3 +249,11 @@ class DurableLog(Log):
         if ":" not in self._namespace or outer is None or checkpoint_id != parents.get(namespace):
             return Saved(schema_version=self._schema_version)
         return Saved(-1, {}, 0, self._schema_version, (namespace, outer.number), outer.tree)
+
+
+def _continued(checkpoint: Checkpoint, base: Checkpoint | None) -> int | None:
+    """The checkpoint whose tasks led to this one. New input abandons them instead."""
+    if base is None or checkpoint.metadata["source"] != "loop":
+        return None
+    is_next = checkpoint.is_resumed or checkpoint.metadata["step"] == base.metadata["step"] + 1
+    return base.stored.number if is_next else None
