@@ -10,7 +10,6 @@ import math
 import os
 import selectors
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -26,23 +25,19 @@ from agno_port.checkpoint.servers.access import MOST_CONNECTIONS, failure, unrea
 class _Connection(psycopg.Connection[Any]):
     """libpq limits the wait for a connection, but not for an answer."""
 
-    patience = math.inf
+    patience: float | None = None
 
     def wait(self, gen: PQGen[RV], *args: Any, **kwargs: Any) -> RV:
-        return super().wait(self._until_silent(gen), *args, **kwargs)
-
-    def _until_silent(self, exchange: PQGen[RV]) -> PQGen[RV]:
+        """`gen` yields what it needs of the socket, and is sent what is ready, both as selector events."""
         try:
-            wanted, heard = next(exchange), time.monotonic()
-            while True:
-                if ready := (yield wanted):  # psycopg also wakes it several times a second
-                    heard = time.monotonic()
-                elif time.monotonic() - heard > self.patience:
-                    raise psycopg.OperationalError(f"no answer within timeout={self.patience:g} s")
-                wanted = exchange.send(ready)
+            with selectors.DefaultSelector() as selector:
+                socket = selector.register(self.fileno(), next(gen)).fd
+                while ready := selector.select(self.patience):
+                    selector.modify(socket, gen.send(ready[0][1]))
         except StopIteration as end:
             result: RV = end.value
             return result
+        raise psycopg.OperationalError(f"no answer within timeout={self.patience:g} s")
 
 
 class Pool:
