@@ -74,7 +74,7 @@ class Observer:
         """Record each run of a graph of class `cls`."""
         threads.carry(_starting_task, _current_task)
 
-        def start(graph: Any, input: Any, config: Any = None, **options: Any) -> Watch | None:
+        def start(graph: Any, /, input: Any, config: Any = None, **options: Any) -> Watch | None:
             outer = active.get()
             if outer is not None and outer.graph is graph and not outer.run.steps:
                 return None  # `invoke` calling its own `stream`
@@ -158,7 +158,7 @@ async def _aread_thread(watch: Watch | None) -> None:
 
 
 def _invoke(original: Callable[..., Any], start: Start) -> Callable[..., Any]:
-    def invoke(graph: Any, input: Any, *args: Any, **kwargs: Any) -> Any:
+    def invoke(graph: Any, /, input: Any, *args: Any, **kwargs: Any) -> Any:
         with _inside(watch := start(graph, input, *args, **kwargs)):
             output = _returned(watch, original(graph, input, *args, **kwargs))
         _read_thread(watch)
@@ -168,7 +168,7 @@ def _invoke(original: Callable[..., Any], start: Start) -> Callable[..., Any]:
 
 
 def _ainvoke(original: Callable[..., Any], start: Start) -> Callable[..., Any]:
-    async def ainvoke(graph: Any, input: Any, *args: Any, **kwargs: Any) -> Any:
+    async def ainvoke(graph: Any, /, input: Any, *args: Any, **kwargs: Any) -> Any:
         with _inside(watch := start(graph, input, *args, **kwargs)):
             output = _returned(watch, await original(graph, input, *args, **kwargs))
         await _aread_thread(watch)
@@ -208,7 +208,7 @@ def _reading(watch: Watch | None, options: dict[str, Any], reader: FrameType) ->
 
 
 def _stream(original: Callable[..., Any], start: Start) -> Callable[..., Any]:
-    def stream(graph: Any, input: Any, *args: Any, **kwargs: Any) -> Iterator[Any]:
+    def stream(graph: Any, /, input: Any, *args: Any, **kwargs: Any) -> Iterator[Any]:
         watch = _reading(start(graph, input, *args, **kwargs), kwargs, sys._getframe(1))
         with closing(original(graph, input, *args, **kwargs)) as events:
             while True:
@@ -223,7 +223,7 @@ def _stream(original: Callable[..., Any], start: Start) -> Callable[..., Any]:
 
 
 def _astream(original: Callable[..., Any], start: Start) -> Callable[..., Any]:
-    async def astream(graph: Any, input: Any, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+    async def astream(graph: Any, /, input: Any, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
         watch = _reading(start(graph, input, *args, **kwargs), kwargs, sys._getframe(1))
         async with aclosing(original(graph, input, *args, **kwargs)) as events:
             while True:
@@ -257,7 +257,7 @@ def _astream_events(original: Callable[..., Any], _: Start) -> Callable[..., Any
             if started:
                 started[0].events = seen
 
-    def astream_events(graph: Any, *args: Any, **kwargs: Any) -> Any:
+    def astream_events(graph: Any, /, *args: Any, **kwargs: Any) -> Any:
         events = original(graph, *args, **kwargs)
         return read(events) if kwargs.get("version", "v2") in ("v1", "v2") else events
 

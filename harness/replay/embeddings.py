@@ -19,11 +19,11 @@ def install(tape: Tape) -> None:
     def through(what: str, *, is_async: bool) -> Wrap:
         def wrap(method: Callable[..., Any]) -> Callable[..., Any]:
             def call(model: Any, /, *args: Any, **kwargs: Any) -> Any:
-                request = _request(tape, model, what, args, kwargs)
+                request = tape.described(_request, tape, model, what, args, kwargs)
                 return tape.call(request, lambda: method(model, *args, **kwargs))
 
             async def acall(model: Any, /, *args: Any, **kwargs: Any) -> Any:
-                request = _request(tape, model, what, args, kwargs)
+                request = tape.described(_request, tape, model, what, args, kwargs)
                 return await tape.acall(request, lambda: method(model, *args, **kwargs))
 
             return acall if is_async else call

@@ -59,9 +59,9 @@ _frozen_messages: dict[tuple[type, str | bytes, bytes], Frozen] = {}
 def install(tape: Tape) -> None:
     def through(make_call: Callable[..., Any]) -> Wrap:
         def wrap(method: Callable[..., Any]) -> Callable[..., Any]:
-            def wrapper(model: Any, messages: Any, *args: Any, **kwargs: Any) -> Any:
+            def wrapper(model: Any, /, messages: Any, *args: Any, **kwargs: Any) -> Any:
                 options = {"stop": args[0], **kwargs} if args else kwargs
-                request = _request(tape, model, messages, options)
+                request = tape.described(_request, tape, model, messages, options)
                 return make_call(request, lambda: method(model, messages, *args, **kwargs))
 
             return wrapper

@@ -81,6 +81,12 @@ class Player(Tape):
     def replay(self, call: Call, rebuild: Callable[[Call], Any]) -> Any:
         return self._with_texts_watched(call, self.checked(call, lambda: rebuild(call)))
 
+    def described(self, describe: Callable[..., Request], *call: Any) -> Request:
+        try:
+            return describe(*call)
+        except Exception as error:
+            self._fail(Problem("missed", self.locate(), f"a call could not be looked up: {error!r}"))
+
     def checked(self, call: Call, build: Callable[[], Any]) -> Any:
         try:
             return build()

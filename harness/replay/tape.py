@@ -80,6 +80,10 @@ class Tape(ABC):
     def reaches_out(self, attempt: str) -> None:
         """Told before the app uses the network past every seam. `attempt` reads "reach example.com"."""
 
+    def described(self, describe: Callable[..., Request], *call: Any) -> Request:
+        """A replay enters a failure to describe a call in the ledger, since the app may swallow it."""
+        return describe(*call)
+
     def checked(self, call: Call, build: Callable[[], Any]) -> Any:
         """What `build` gives. A replay enters its failure in the ledger."""
         return build()

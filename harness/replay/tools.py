@@ -21,7 +21,9 @@ def install(tape: Tape) -> None:
     def through(make_call: Callable[..., Any]) -> Wrap:
         def wrap(method: Callable[..., Any]) -> Callable[..., Any]:
             def wrapper(tool: Any, /, *args: Any, **kwargs: Any) -> Any:
-                return make_call(_request(tool, args, kwargs), lambda: method(tool, *args, **kwargs))
+                return make_call(
+                    tape.described(_request, tool, args, kwargs), lambda: method(tool, *args, **kwargs)
+                )
 
             return wrapper
 
@@ -50,11 +52,11 @@ class _OwnFunction:
             return function
 
         def call(*args: Any, **kwargs: Any) -> Any:
-            request = _request(tool, *_as_the_tool_passes(function, args, kwargs))
+            request = tape.described(_request, tool, *_as_the_tool_passes(function, args, kwargs))
             return self._tape.call(request, lambda: function(*args, **kwargs))
 
         async def acall(*args: Any, **kwargs: Any) -> Any:
-            request = _request(tool, *_as_the_tool_passes(function, args, kwargs))
+            request = tape.described(_request, tool, *_as_the_tool_passes(function, args, kwargs))
             return await self._tape.acall(request, lambda: function(*args, **kwargs))
 
         is_async = self._name == "coroutine" or inspect.iscoroutinefunction(function)

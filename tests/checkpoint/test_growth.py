@@ -75,7 +75,7 @@ GROWING = {
 
 
 @pytest.mark.parametrize("way", GROWING)
-def test_three_times_the_steps_store_three_times_the_bytes(way):
+def test_the_bytes_grow_with_the_steps_and_not_with_their_square(way):
     sizes = []
     for steps in (25, 75):
         saver = InMemorySaver()
@@ -84,7 +84,7 @@ def test_three_times_the_steps_store_three_times_the_bytes(way):
         assert result.items() >= graph.get_state(THREAD).values.items() >= result.items()
         sizes.append(stored_bytes(saver))
 
-    assert sizes[1] < 3.5 * sizes[0]  # storing each state whole would give 9
+    assert sizes[1] < 4.5 * sizes[0]  # 3, and a whole copy now and then; one at each step would give 9
 
 
 def test_ten_thousand_steps_stay_linear_and_open_without_their_history(monkeypatch):

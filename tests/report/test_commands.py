@@ -17,7 +17,7 @@ def checked(tmp_path, monkeypatch):
     """The folders that were checked. Each diverges."""
     folders = []
 
-    def diverging(folder, candidate):
+    def diverging(folder, candidate, against_recorded):
         folders.append(folder)
         return verdict_of(run_of("a", "b"), run_of("a", "c"))
 

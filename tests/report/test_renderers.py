@@ -121,12 +121,13 @@ def test_a_candidate_on_langgraph_is_labelled_so(read):
 def test_junit_tells_failures_from_errors():
     verdicts = [Verdict(Path(s), s, None if s is Status.PARITY else Finding("why")) for s in Status]
     suite = ElementTree.fromstring(junit.render(report_of(*verdicts)))[0]
-    assert [suite.get(name) for name in ("tests", "failures", "errors")] == ["5", "2", "2"]
+    assert [suite.get(name) for name in ("tests", "failures", "errors")] == ["6", "3", "2"]
     assert {case.get("name"): [child.tag for child in case] for case in suite} == {
         "unreadable": ["error"],
         "diverged": ["failure"],
         "refused": ["failure"],
         "stale": ["error"],
+        "over budget": ["failure"],
         "parity": [],
     }
 

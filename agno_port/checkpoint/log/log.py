@@ -176,7 +176,7 @@ class DurableLog(Log):
     def _append(self, checkpoint: Checkpoint, base: Checkpoint | None) -> None:
         session = self._session
         with session.lock:
-            if checkpoint.stored is not None:
+            if checkpoint.id in self._saved:
                 return  # the run was cancelled while it waited for this very write
             old, own_values = base.stored if base else self._before_the_first(checkpoint), checkpoint.values
             held, self._held = self._held, None
