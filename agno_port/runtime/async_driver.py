@@ -84,14 +84,18 @@ async def _run_side_by_side(run: Run, tasks: list[Task]) -> AsyncGenerator[Event
     limit = run.config.get("max_concurrency")
     slots = asyncio.Semaphore(limit) if limit else nullcontext()
     news: asyncio.Queue[bool] = asyncio.Queue()  # True when a task is done, False for an event
+    can_save = True  # once it cannot, a task that started would only have to run again
 
     async def work(task: Task) -> None:
+        nonlocal can_save
         try:
             async with slots:
-                await perform(run, task)
+                if can_save:
+                    await perform(run, task)
         except asyncio.CancelledError:
             raise
         except BaseException as error:  # from the saver, or one that is no Exception
+            can_save = False
             run.failures.append(error)
         finally:
             news.put_nowait(True)

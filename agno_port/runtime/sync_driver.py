@@ -70,11 +70,15 @@ def _run_on_pool(run: Run, tasks: list[Task], pool: Any) -> Iterator[Event]:
     from queue import Empty, SimpleQueue
 
     news: SimpleQueue[bool] = SimpleQueue()  # True when a task is done, False for an event
+    can_save = True  # once it cannot, a task that started would only have to run again
 
     def work(task: Task) -> None:
+        nonlocal can_save
         try:
-            finish(perform(run, task))
+            if can_save:
+                finish(perform(run, task))
         except BaseException as error:  # from the saver, or one that is no Exception
+            can_save = False
             run.failures.append(error)
         news.put(True)
 
