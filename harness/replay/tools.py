@@ -52,11 +52,11 @@ class _OwnFunction:
             return function
 
         def call(*args: Any, **kwargs: Any) -> Any:
-            request = tape.described(_request, tool, *_as_the_tool_passes(function, args, kwargs))
+            request = self._tape.described(_request, tool, *_as_the_tool_passes(function, args, kwargs))
             return self._tape.call(request, lambda: function(*args, **kwargs))
 
         async def acall(*args: Any, **kwargs: Any) -> Any:
-            request = tape.described(_request, tool, *_as_the_tool_passes(function, args, kwargs))
+            request = self._tape.described(_request, tool, *_as_the_tool_passes(function, args, kwargs))
             return await self._tape.acall(request, lambda: function(*args, **kwargs))
 
         is_async = self._name == "coroutine" or inspect.iscoroutinefunction(function)
