@@ -106,6 +106,7 @@ class Run:
         self.failures: list[BaseException] = []  # of the current step, in order of time
         self.interrupts: list[Any] = []
         self._output: dict[str, Any] | None = None
+        self._unsaved_ids: dict[int, str] = {}
         self._is_drained = False
         self._is_first_step = True
 
@@ -145,6 +146,8 @@ class Run:
             raise self._worst_failure()
         before = self.machine.values
         changes = self.machine.commit()
+        if self._unsaved_ids:
+            self._unsaved_ids.clear()
         self._show(changes, before)
         if self.thread is not None:
             self.thread.wrote(changes, sorted(self.machine.tasks, key=Task.write_order))
@@ -207,6 +210,12 @@ class Run:
         if task.id is None:
             task.id = new_id()
         return task.id
+
+    def checkpoint_id(self) -> str:
+        """Of the current step. A run that is not saved makes one up, which the step's tasks share."""
+        if self.thread and self.thread.head:
+            return self.thread.head.id
+        return self._unsaved_ids.setdefault(self.machine.step, new_id())
 
     def step_deadline(self) -> float | None:
         seconds = self.options.step_timeout

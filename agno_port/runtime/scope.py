@@ -14,7 +14,6 @@ from agno_port.runtime.interrupts import ANSWERS, INTERRUPT_IDS, Scratchpad
 from agno_port.runtime.run import Run
 from agno_port.runtime.task import Task
 from agno_port.state.channels import ABSENT
-from agno_port.state.messages import new_id
 from agno_port.state.updates import Write
 
 _RUNTIME_FIELDS = {"writer": "stream_writer", "store": "store", "previous": "previous"}
@@ -67,7 +66,7 @@ class Scope(MutableMapping[str, Any]):
             **(task.node.spec.metadata or {}),
         }
         inherited = run.config["configurable"]
-        checkpoint_id = run.thread.head.id if run.thread and run.thread.head else new_id()
+        checkpoint_id = run.checkpoint_id()
         run_id = run.config.get("run_id")
         runtime = Runtime(
             context=run.context,
