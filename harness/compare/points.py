@@ -30,9 +30,10 @@ class Point(NamedTuple):
 
 
 class Points:
-    def __init__(self, trace: Trace, *, with_tokens: bool = True) -> None:
+    def __init__(self, trace: Trace, *, with_tokens: bool = True, is_renamed: bool = False) -> None:
         self._trace = trace
         self._with_tokens = with_tokens
+        self._is_renamed = is_renamed
         # When parallel tasks all fail, the error that ends the run is whichever came first.
         self._rivals = [
             errors
@@ -93,7 +94,7 @@ class Points:
         end = Place([*address, len(run.steps), BEFORE], last.step, last.node)
         yield self.passed_on(end, "next", run.error) if run.error else Point(end, "next", [], "shape")
         yield Point(end, "output", as_fields(run.output))
-        yield from _thread(end, run.thread)
+        yield from _thread(end, run.thread, self._is_renamed)
         yield from self._stream(end, run, prefix)
 
     def _tasks(self, step: Step, address: list[int], prefix: str) -> Iterator[Point]:
@@ -131,18 +132,19 @@ def as_fields(state: Frozen) -> Frozen:
     return fields_of(state) if kind_of(state) in ("model", "dataclass") else state
 
 
-def _thread(place: Place, thread: Frozen) -> Iterator[Point]:
-    """Where it stands, and then the app's own values in it."""
+def _thread(place: Place, thread: Frozen, is_renamed: bool) -> Iterator[Point]:
+    """Where it stands, and then the app's own values in it. Renaming nodes can reorder its tasks."""
     held: list[Point] = []
 
     def bare(standing: Frozen) -> Frozen:
         held.append(Point(place, "saved state", standing["values"]))
         tasks = []
-        for task in sorted(standing["tasks"], key=lambda task: task["node"]):
+        for task in sorted(standing["tasks"], key=lambda task: task["node"] if is_renamed else ""):
             held.append(Point(place, "saved questions", task["asks"], "data"))
             inner = {"subgraph": bare(task["subgraph"])} if "subgraph" in task else {}
             tasks.append(task | {"asks": len(task["asks"])} | inner)
-        return standing | {"values": None, "tasks": tasks, "next": sorted(standing["next"])}
+        due = sorted(standing["next"]) if is_renamed else standing["next"]
+        return standing | {"values": None, "tasks": tasks, "next": due}
 
     shape = thread and {
         "latest": bare(thread["latest"]),

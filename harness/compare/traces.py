@@ -117,7 +117,7 @@ def _aligned(expected: Trace, actual: Trace, terms: Terms) -> tuple[list[Point],
     left, right = (
         [
             point
-            for point in Points(trace, with_tokens=terms.with_tokens).all()
+            for point in Points(trace, with_tokens=terms.with_tokens, is_renamed=bool(port.nodes)).all()
             if _is_settled(point, expected)
         ]
         for trace in (expected, actual)

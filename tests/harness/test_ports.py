@@ -6,7 +6,9 @@ import pytest
 
 from harness import scenario
 from harness.compare.mapping import Port
+from harness.compare.traces import Comparison, Terms
 from harness.errors import BadInput
+from harness.trace import Run, Trace
 from harness.values.freeze import freeze
 from tests.harness.project import Project
 
@@ -74,6 +76,18 @@ def test_a_looser_comparison_says_so(project):
     result = project.run("check", "lenient", "--candidate", "rewritten:stray_write")
 
     assert "by writes and final state only, not compared: pause" in result.output
+
+
+def test_the_order_of_a_threads_waiting_tasks_counts_unless_nodes_are_renamed():
+    def waiting(*nodes):
+        tasks = [{"node": node, "asks": [], "failed": False} for node in nodes]
+        thread = {"latest": {"next": list(nodes), "tasks": tasks, "values": {}}, "checkpoints": []}
+        return Trace("", [Run("graph", "langgraph", [], {}, thread=thread)])
+
+    renamed = Terms(port=Port(nodes={"b": "x"}))
+
+    assert Comparison(waiting("a", "b"), waiting("b", "a"), Terms()).first_mismatch().part == "thread"
+    assert Comparison(waiting("a", "b"), waiting("x", "a"), renamed).first_mismatch() is None
 
 
 def test_a_field_that_the_port_has_under_both_names_is_not_lost():
