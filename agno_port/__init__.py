@@ -30,12 +30,21 @@ if TYPE_CHECKING:
     from agno_port.agents.injection import InjectedState, InjectedStore, ToolRuntime
     from agno_port.agents.tool_node import ToolNode, tools_condition
     from agno_port.state.messages_state import MessagesState
+    from agno_port.workflow.adapter import LangGraphToAgnoAdapter, convert_langgraph_updates_to_agno
+    from agno_port.workflow.builder import AgnoWorkflow
+    from agno_port.workflow.feed import Chunk
+    from agno_port.workflow.manager import AgnoStateManager
+    from agno_port.workflow.state import AgnoState
 
 __all__ = [
     "END",
     "REMOVE_ALL_MESSAGES",
     "START",
+    "AgnoState",
+    "AgnoStateManager",
+    "AgnoWorkflow",
     "CachePolicy",
+    "Chunk",
     "Command",
     "CompiledGraph",
     "GraphOutput",
@@ -43,6 +52,7 @@ __all__ = [
     "InjectedStore",
     "Interrupt",
     "IsLastStep",
+    "LangGraphToAgnoAdapter",
     "MessagesState",
     "Overwrite",
     "PregelTask",
@@ -60,6 +70,7 @@ __all__ = [
     "ToolRuntime",
     "TracePolicy",
     "add_messages",
+    "convert_langgraph_updates_to_agno",
     "get_config",
     "get_runtime",
     "get_store",
@@ -71,8 +82,14 @@ __all__ = [
     "tools_condition",
 ]
 
-# These need other packages, so they load on first use.
+# These load on first use: they need other packages, or most apps never name them.
 _LAZY = {
+    "AgnoState": "agno_port.workflow.state",
+    "AgnoStateManager": "agno_port.workflow.manager",
+    "AgnoWorkflow": "agno_port.workflow.builder",
+    "Chunk": "agno_port.workflow.feed",
+    "LangGraphToAgnoAdapter": "agno_port.workflow.adapter",
+    "convert_langgraph_updates_to_agno": "agno_port.workflow.adapter",
     "InjectedState": "agno_port.agents.injection",
     "InjectedStore": "agno_port.agents.injection",
     "MessagesState": "agno_port.state.messages_state",

@@ -21,6 +21,8 @@ from agno_port.state.schema import default_keys
 class CompiledGraph(SavedState, runnable.LikeARunnable):
     """What `StateGraph.compile()` and `port()` return."""
 
+    _run_class: type[Run] = Run
+
     def __init__(
         self,
         plan: Plan,
@@ -198,4 +200,4 @@ class CompiledGraph(SavedState, runnable.LikeARunnable):
             given.get("control"),
             self.step_timeout,
         )
-        return Run(self._plan, input, configs.for_run(self.config, config), options)
+        return self._run_class(self._plan, input, configs.for_run(self.config, config), options)

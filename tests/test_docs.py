@@ -17,5 +17,13 @@ def test_the_engine_example_runs_without_langgraph_or_langchain():
     assert run.returncode == 0, run.stderr
 
 
+def test_the_workflow_examples_run():
+    page = (ROOT / "docs" / "workflow.md").read_text(encoding="utf-8")
+    examples = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
+    run = subprocess.run([sys.executable, "-c", examples], cwd=ROOT, capture_output=True, text=True)
+
+    assert (run.returncode, "assert" in examples) == (0, True), run.stderr
+
+
 def test_every_public_name_is_documented():
     assert [name for name in agno_port.__all__ if f"`{name}`" not in ENGINE_PAGE] == []

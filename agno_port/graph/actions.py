@@ -69,8 +69,8 @@ def as_action(thing: Any) -> Action:
     name = getattr(thing, "__name__", None)
     name = None if name == "<lambda>" else name
     if any(map(inspect.iscoroutinefunction, bodies)):
-        return Action(thing, None, thing, _injected(thing), name)
-    return Action(thing, thing, None, _injected(thing), name)
+        return Action(thing, None, thing, injected_into(thing), name)
+    return Action(thing, thing, None, injected_into(thing), name)
 
 
 def hints_of(thing: Any) -> tuple[type | None, Any]:
@@ -89,7 +89,7 @@ def hints_of(thing: Any) -> tuple[type | None, Any]:
     return (first if has_fields else None), hints.get("return")
 
 
-def _injected(func: Callable[..., Any]) -> tuple[str, ...]:
+def injected_into(func: Callable[..., Any]) -> tuple[str, ...]:
     return tuple(
         name
         for name, parameter in inspect.signature(func).parameters.items()

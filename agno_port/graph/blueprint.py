@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,3 +51,5 @@ class Blueprint:
     default_recursion_limit: int = DEFAULT_RECURSION_LIMIT
     habits: Habits = field(default_factory=Habits)
     types: Any = results  # the classes in which results are handed to the app
+    make_state: Callable[..., Any] | None = None  # in place of calling the state's class
+    checks_routes: bool = False  # as strict mode does

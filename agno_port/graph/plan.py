@@ -97,6 +97,7 @@ class Plan:
     def __init__(self, graph: Blueprint, *, is_strict: bool = False) -> None:
         _validate(graph)
         self.is_strict = is_strict
+        self.checks_routes = is_strict or graph.checks_routes
         self.types = graph.types
         self.habits = graph.habits
         self.channels = dict(graph.channels)
@@ -105,6 +106,8 @@ class Plan:
         self.state_schema, self.context_schema = graph.state_schema, graph.context_schema
         self.default_recursion_limit = graph.default_recursion_limit
         readers = {schema: Reader(schema, fields, self.keys) for schema, fields in graph.schemas.items()}
+        if graph.make_state is not None:
+            readers[graph.state_schema].model = graph.make_state
         self.output_keys = readers[graph.output_schema].keys
         self._output_model = readers[graph.output_schema].model
 

@@ -60,6 +60,8 @@ async def _steps(run: Run) -> AsyncGenerator[Event, None]:
         run.commit()
         if run.thread:
             await run.save()
+        if run.after_step:
+            await run.after_step()
         if run.machine.step % _STEPS_BETWEEN_TURNS == 0:
             await asyncio.sleep(0)
 

@@ -98,25 +98,26 @@ class Machine:
     def expire(self) -> None:
         self.values = self._with({})
 
-    def commit(self) -> dict[str, Any]:
+    def commit(self, reduced: dict[str, Any] | None = None) -> dict[str, Any]:
         """Apply the finished step and move on. Returns the new value of each key it wrote."""
         tasks = self.tasks
         task = tasks[0]
         if len(tasks) > 1 or task.goto or not self.plan.is_flat:
-            changes = self.apply(tasks)
+            changes = self.apply(tasks, reduced=reduced)
         else:
-            changes = task.reduced or self._reduce(task.writes, self.values)
+            changes = reduced or task.reduced or self._reduce(task.writes, self.values)
             self.values = self._with(changes)
             self.input, self.triggered, self.sends = ABSENT, task.node.next, task.sends
         self.step += 1
         return changes
 
-    def apply(self, tasks: list[Task], *, consume: bool = True) -> dict[str, Any]:
+    def apply(
+        self, tasks: list[Task], *, consume: bool = True, reduced: dict[str, Any] | None = None
+    ) -> dict[str, Any]:
         """End a step with these tasks. Without `consume` they stand for an edit, and no join is used up."""
-        if len(tasks) == 1 and tasks[0].reduced:
-            changes = tasks[0].reduced
-        else:
-            tasks = sorted(tasks, key=Task.write_order) if consume else tasks
+        tasks = sorted(tasks, key=Task.write_order) if consume else tasks
+        changes = reduced or (tasks[0].reduced if len(tasks) == 1 else None)
+        if not changes:
             changes = self._reduce([write for task in tasks for write in task.writes], self.values)
         self.values = self._with(changes)
         if consume:

@@ -106,7 +106,7 @@ def _go(scope: Scope, targets: Iterable[Any]) -> None:
 def _ignore(scope: Scope, target: Any) -> None:
     import logging
 
-    if scope.run.plan.is_strict:
+    if scope.run.plan.checks_routes:
         scope.task.reset()
         raise strict.refuse_route(scope, target)
     source = scope.task.node.name

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,6 +51,7 @@ class Run:
     loaded: Checkpoint | None = None  # the checkpoint it started from
     span: Any = None  # LangChain's run manager, when someone listens
     loop: Any = None  # of an async run
+    after_step: Callable[[], Awaitable[None]] | None = None  # of an async run, once the step is saved
     is_paused = False
     status = "pending"  # or which static interrupt paused it
     is_resuming = False  # in the first step of a continued run
@@ -110,6 +111,9 @@ class Run:
         self._is_drained = False
         self._is_first_step = True
 
+    def new_machine(self, saved: Checkpoint | None) -> Machine:
+        return Machine(self.plan, saved, self.limit)
+
     def next_step(self) -> list[Task] | None:
         """The tasks to execute before the next `commit`; None when the run is over.
 
@@ -140,12 +144,12 @@ class Run:
         """Otherwise a lone task's events wait until its step is saved."""
         return bool(self.failures) or any(task.is_handled for task in executed)
 
-    def commit(self) -> None:
-        """End the step. With a thread, `save` comes next."""
+    def commit(self, reduced: dict[str, Any] | None = None) -> None:
+        """End the step, whose writes may have been `reduced` already. With a thread, `save` comes next."""
         if self.failures:
             raise self._worst_failure()
         before = self.machine.values
-        changes = self.machine.commit()
+        changes = self.machine.commit(reduced)
         if self._unsaved_ids:
             self._unsaved_ids.clear()
         self._show(changes, before)

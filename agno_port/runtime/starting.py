@@ -10,7 +10,6 @@ from agno_port.checkpoint.records import CALLER, Checkpoint, TaskRecord
 from agno_port.control import Command
 from agno_port.errors import EmptyInputError, InvalidUpdateError
 from agno_port.runtime.inputs import named_input
-from agno_port.runtime.machine import Machine
 from agno_port.runtime.run import Run
 from agno_port.runtime.thread import Thread
 from agno_port.state.updates import command_writes
@@ -24,7 +23,7 @@ async def start(run: Run) -> None:
     checkpoint_id = _checkpoint_asked_for(run)
     saved, is_superseded = (None, False) if thread is None else await _load(run, thread, checkpoint_id)
     run.loaded = saved
-    run.machine = machine = Machine(run.plan, saved, run.limit)
+    run.machine = machine = run.new_machine(saved)
 
     # A server that retries a run sends the same input under the same run id.
     run_id = run.config["metadata"].get("run_id")

@@ -33,12 +33,12 @@ def observe(observer: Observer) -> None:
             watch.tasks_due(run.machine.step, lambda: [_view(task) for task in tasks])
         return unfinished
 
-    def watched_commit(machine: Machine) -> dict[str, Any]:
+    def watched_commit(machine: Machine, reduced: Any = None) -> dict[str, Any]:
         watch = current_watch()
         if watch is None:
-            return commit(machine)
+            return commit(machine, reduced)
         watch.about_to_commit()
-        changes = commit(machine)
+        changes = commit(machine, reduced)
         watch.committed(machine.values)
         return changes
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from ormsgpack import packb
 
+from agno_port import metrics
 from agno_port.checkpoint import imported_ids, upgrades
 from agno_port.checkpoint.log import deltas, entries, reader
 from agno_port.checkpoint.log.backend import Entry, Extent
@@ -51,7 +53,11 @@ class DurableLog(Log):
         return await self._read(lambda: self._history(before, limit, filter))
 
     async def append(self, checkpoint: Checkpoint, base: Checkpoint | None) -> None:
+        started = time.perf_counter()
         await self._session.off_loop(self._is_async, self._append, checkpoint, base)
+        if metrics.active:
+            metrics.active.checkpoint.observe(time.perf_counter() - started)
+            metrics.active.state_size.observe(sum(checkpoint.stored.sizes.values()))
 
     async def note(self, checkpoint_id: str, task_id: str, task: TaskName | None, record: TaskRecord) -> None:
         number, note = self._note(checkpoint_id, task_id, task, record)

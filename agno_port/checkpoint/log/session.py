@@ -97,6 +97,14 @@ class Session(Saver):
                 self._extents[namespace] = extent
             return self._extents[namespace]
 
+    def is_current(self) -> bool:
+        """Whether nobody else has written to the thread since this session last read or wrote it."""
+        return self.saver.backend.extent(self.thread, "").stamp == self._stamp
+
+    @property
+    def has_failed(self) -> bool:
+        return self._failure is not None
+
     def look_again(self) -> None:
         with self.lock:
             self._extents.clear()

@@ -1,0 +1,217 @@
+"""The workflow that users build and run."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import AsyncGenerator, Callable, Hashable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing
+from typing import Any, Generic, Self
+
+from agno_port.control import END, START
+from agno_port.graph.blueprint import Blueprint
+from agno_port.graph.builder import GraphBuilder
+from agno_port.graph.plan import Plan
+from agno_port.results import INTERRUPT
+from agno_port.workflow import outing as outings
+from agno_port.workflow import running
+from agno_port.workflow.copies import detached
+from agno_port.workflow.feed import CHUNK, Event
+from agno_port.workflow.managed_run import ManagedGraph
+from agno_port.workflow.manager import AgnoStateManager, State
+from agno_port.workflow.nodes import node_action
+from agno_port.workflow.outing import Outing
+
+
+class AgnoWorkflow(Generic[State]):
+    """Nodes and edges over a managed state.
+
+    Given a manager, each run goes on from that manager's state. Given a class, each starts afresh.
+    """
+
+    def __init__(
+        self,
+        state_manager: AgnoStateManager[State] | type[State],
+        *,
+        labels: Mapping[str, str] | None = None,
+        max_concurrency: int = 16,
+        name: str | None = None,
+    ) -> None:
+        _require_positive("max_concurrency", max_concurrency)
+        self._starts_afresh = not isinstance(state_manager, AgnoStateManager)
+        self._manager: AgnoStateManager[State] = (
+            state_manager if isinstance(state_manager, AgnoStateManager) else AgnoStateManager(state_manager)
+        )
+        self.name, self.max_concurrency = name or "AgnoWorkflow", max_concurrency
+        self.labels = dict(labels or {})
+        self.node_timings: dict[str, float] = {}
+        self._graph = GraphBuilder(self._manager.state_class)
+        self._functions: dict[str, Any] = {}
+        self._progress_callbacks: list[Callable[[str], Any]] = []
+        self._compiled: ManagedGraph | None = None
+        self._spent: object = None  # the history of the last run, which a reset replaces
+
+    @property
+    def state_manager(self) -> AgnoStateManager[State]:
+        """Within a run, that run's; elsewhere, that of the run that started last."""
+        return next((one.manager for one in _callers() if one.workflow is self), self._manager)
+
+    def add_node(
+        self,
+        name: str,
+        function: Any,
+        *,
+        label: str | None = None,
+        retry_policy: Any = None,
+        timeout: Any = None,
+        defer: bool = False,
+    ) -> Self:
+        """`function` takes the state. It may be sync, async, a generator of either kind, or a Runnable."""
+        if not isinstance(name, str) or name in (CHUNK, INTERRUPT):
+            raise ValueError(f"A node needs a name of its own, got {name!r}")
+        action = node_action(name, function)
+        self._graph.add_node(name, action.afunc, retry_policy=retry_policy, timeout=timeout, defer=defer)
+        self._functions[name] = function
+        if label is not None:
+            self.labels[name] = label
+        return self._changed()
+
+    def add_edge(self, source: str | Sequence[str], target: str) -> Self:
+        """Run `target` after `source`; given several, after all of them."""
+        self._graph.add_edge(source, target)
+        return self._changed()
+
+    def add_conditional_edges(
+        self, source: str, condition: Any, mapping: dict[Hashable, str] | list[str] | None = None
+    ) -> Self:
+        """After `source`, go where `condition(state)` says, translated through `mapping`."""
+        self._graph.add_conditional_edges(source, condition, mapping)
+        return self._changed()
+
+    def set_entry_point(self, name: str) -> Self:
+        return self.add_edge(START, name)
+
+    def add_progress_callback(self, callback: Callable[[str], Any]) -> None:
+        """`callback(label)`, sync or async, is called as each node starts."""
+        self._progress_callbacks.append(callback)
+
+    def compile(self) -> Self:
+        """Check the graph. A run does that too, if it has not been done."""
+        self._runnable()
+        return self
+
+    async def astream(
+        self, initial_state: Any = None, max_steps: int = 100, *, config: Mapping[str, Any] | None = None
+    ) -> AsyncGenerator[Event, None]:
+        """Yield `{node: state}` after each node, chunks as they come, and last `{"__end__": state}`."""
+        graph = self._runnable()
+        outing = await self._set_out(max_steps, config)
+        async with aclosing(running.streamed(outing, self._run(outing, graph, initial_state, config))) as run:
+            async for event in run:
+                yield event
+
+    async def ainvoke(
+        self, initial_state: Any = None, config: Mapping[str, Any] | None = None, *, max_steps: int = 100
+    ) -> dict[str, Any]:
+        """The final state as a dict. That of a paused run has its questions under `__interrupt__`."""
+        graph = self._runnable()
+        outing = await self._set_out(max_steps, config)
+        last = await self._run(outing, graph, initial_state, config)
+        state: dict[str, Any] = last.get(END) or detached(outing.manager._keeper.values) | last
+        return state
+
+    async def execute_parallel_nodes(self, names: Sequence[str]) -> dict[str, dict[str, Any]]:
+        """Run these nodes side by side on the current state, as one step. Returns the update of each."""
+        if isinstance(names, str) or any(name not in self._functions for name in names):
+            raise ValueError(f"Expected a list of this workflow's nodes, got {names!r}")
+        if not names:
+            return {}
+        step = dataclasses.replace(
+            self._blueprint(follows_routes=False),
+            edges={(START, name) for name in names},
+            waiting_edges=set(),
+            branches={},
+        )
+        step.nodes = {name: dataclasses.replace(step.nodes[name], defer=False) for name in names}
+        outing = await self._set_out(1, None, goes_on=True)
+        last = await self._run(outing, ManagedGraph(Plan(step), name=self.name), {}, None)
+        if INTERRUPT in last:
+            raise RuntimeError("A node called interrupt(), which needs astream or ainvoke")
+        updates: dict[str, dict[str, Any]] = {name: {} for name in names}
+        for change in outing.last_step:
+            updates[change.node_name] |= detached(change.updates)
+        return updates
+
+    async def _set_out(self, max_steps: int, config: Any, *, goes_on: bool = False) -> Outing:
+        """An outing that has its manager's turn."""
+        callers = _callers()
+        # A node passes its own config on, and the limit in that is its graph's.
+        max_steps = max_steps if callers else (config or {}).get("recursion_limit", max_steps)
+        _require_positive("max_steps", max_steps)
+        pool = ThreadPoolExecutor(self.max_concurrency, "agno-port-node")
+        outing = Outing(self._manager, max_steps, pool, self, callers[0] if callers else None)
+        if self._starts_afresh and not goes_on:
+            if not outing.manager._turns.try_take(outing.turn):
+                outing.manager = AgnoStateManager(self._manager.state_class)
+                outing.manager._listeners = self._manager._listeners
+                outing.manager._turns.try_take(outing.turn)
+            elif outing.manager._keeper.history is self._spent:
+                outing.manager._keeper.reset()
+            self._manager, self._spent = outing.manager, outing.manager._keeper.history
+        elif any(caller.manager is outing.manager for caller in callers):
+            raise RuntimeError("A node cannot start a run on the state manager that its own run is using")
+        else:
+            await outing.manager._turns.take(outing.turn)
+        self.node_timings = outing.timings = dict(self.node_timings) if goes_on else {}
+        return outing
+
+    async def _run(self, outing: Outing, graph: ManagedGraph, given: Any, config: Any) -> Event:
+        try:
+            return await running.run(
+                outing, graph, given, {"max_concurrency": self.max_concurrency, **(config or {})}
+            )
+        finally:
+            outing.manager._turns.end(outing.turn)
+
+    def _changed(self) -> Self:
+        self._compiled = None
+        return self
+
+    def _runnable(self) -> ManagedGraph:
+        if self._compiled is None:
+            self._compiled = ManagedGraph(Plan(self._blueprint()), name=self.name)
+        return self._compiled
+
+    def _blueprint(self, *, follows_routes: bool = True) -> Blueprint:
+        """Nodes and routers all get the whole state, whatever their annotations say."""
+        graph, layout = self._graph, self._manager._keeper.layout
+        cls = layout.cls
+        return Blueprint(
+            *(cls, cls, cls, None),
+            channels=layout.channels,
+            schemas={cls: dict(layout.channels)},
+            nodes={
+                name: dataclasses.replace(
+                    spec, action=node_action(name, self._functions[name], follows_routes=follows_routes)
+                )
+                for name, spec in graph.nodes.items()
+            },
+            edges=graph.edges,
+            waiting_edges=graph.waiting_edges,
+            branches={
+                source: {name: dataclasses.replace(one, input_schema=cls) for name, one in routers.items()}
+                for source, routers in graph.branches.items()
+            },
+            make_state=lambda **values: layout.state_from(values),
+            checks_routes=True,
+        )
+
+
+def _callers() -> list[Outing]:
+    found = outings.current.get(None)
+    return found.lineage() if found else []
+
+
+def _require_positive(name: str, value: Any) -> None:
+    if type(value) is not int or value < 1:
+        raise ValueError(f"{name} must be a whole number from 1, got {value!r}")

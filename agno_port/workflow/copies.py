@@ -1,0 +1,51 @@
+"""Copies that keep a caller's edits out of a managed state, at far less than the cost of `deepcopy`."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import functools
+from collections import deque
+from typing import Any
+
+_CONTAINERS = (list, dict, set, deque, bytearray)
+
+
+def detached(value: Any, made: dict[int, Any] | None = None) -> Any:
+    """Lists, dicts, sets and dataclasses are copied. Other objects, such as messages, are shared."""
+    if not _is_copied(type(value)):
+        return value
+    made = {} if made is None else made
+    if id(value) in made:
+        return made[id(value)]
+    twin = made[id(value)] = copy.copy(value)
+    if isinstance(value, dict):
+        twin |= {key: detached(item, made) for key, item in value.items() if _is_copied(type(item))}
+    elif isinstance(value, list | deque):
+        if any(map(_is_copied, set(map(type, value)))):
+            twin.clear()
+            twin += [detached(item, made) for item in value]
+    elif dataclasses.is_dataclass(value):
+        for field in dataclasses.fields(value):
+            if hasattr(value, field.name):
+                object.__setattr__(twin, field.name, detached(getattr(value, field.name), made))
+    return twin
+
+
+def is_same(old: Any, new: Any) -> bool:
+    """Whether `new` is `old`, or an unedited copy of it. Unlike `==`, it tells 1 from True."""
+    if old is new or type(old) is not type(new):
+        return old is new
+    if isinstance(old, dict):
+        return list(old) == list(new) and all(map(is_same, old.values(), new.values()))
+    if isinstance(old, list | deque):
+        return len(old) == len(new) and all(map(is_same, old, new))
+    if dataclasses.is_dataclass(old):
+        names = [field.name for field in dataclasses.fields(old)]
+        return all(is_same(getattr(old, name, None), getattr(new, name, None)) for name in names)
+    return isinstance(old, str | bytes | int | float | set | bytearray) and old == new
+
+
+@functools.lru_cache(maxsize=512)
+def _is_copied(kind: type) -> bool:
+    return issubclass(kind, _CONTAINERS) or dataclasses.is_dataclass(kind)

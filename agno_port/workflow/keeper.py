@@ -1,0 +1,170 @@
+"""The one copy of a managed state, and every change to it.
+
+Invariants:
+- `values` is replaced under `lock`, never edited, and only once the whole update has been checked.
+- Between runs an update is saved before it shows. During a run the thread is the run's, which saves
+  the update with its next step.
+"""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from agno_port import metrics
+from agno_port.checkpoint.codec.plain import Unsavable, to_plain
+from agno_port.errors import ConflictError
+from agno_port.workflow.copies import detached
+from agno_port.workflow.history import History
+from agno_port.workflow.layout import Layout, Values
+from agno_port.workflow.partitions import Partitions
+from agno_port.workflow.state import METRICS, TIMESTAMPS, VERSION
+
+if TYPE_CHECKING:
+    from agno_port.workflow.persistence import SavedThread
+
+# Each lost race means that another writer got through, so only a thread that stays leased uses these up.
+_MOST_ATTEMPTS = 200
+_PAUSE = 0.005
+
+
+class Change(NamedTuple):
+    node_name: str
+    updates: Values
+    values: Values  # after it
+
+
+class Keeper:
+    def __init__(
+        self, layout: Layout, history_size: int, partitions: Partitions, thread: SavedThread | None
+    ) -> None:
+        self.layout, self.partitions, self.thread = layout, partitions, thread
+        self.lock = threading.RLock()
+        self.values = self.defaults = layout.defaults()
+        self.history = History(layout, self.values, history_size)
+        self.is_in_a_run = False
+        self.on_update: Callable[[Values], None] | None = None  # while a run's tasks are at work
+        self.unsaved: list[Values] = []  # updates from outside the run that is on
+
+    def read(self) -> Values:
+        with self.lock:
+            if self.thread is not None and not self.is_in_a_run and self.thread.refresh():
+                self.adopt(self.thread.head.values if self.thread.head else {})
+            return self.values
+
+    def update(self, given: Any, node_name: str, expected_version: int | None) -> Change:
+        """`given` may be a function of the current values."""
+
+        def attempt() -> Change:
+            values = self.read()
+            if expected_version not in (None, values[VERSION]):
+                raise _Stale(f"The state is at version {values[VERSION]}, not {expected_version}")
+            updates = self.layout.as_update(
+                given(values) if callable(given) else given, values, f"The update by {node_name!r}"
+            )
+            change = self.prepared(values, detached(updates), node_name)
+            if self.thread is not None and not self.is_in_a_run:
+                self.thread.append(change.values, [change.updates])
+            elif self.is_in_a_run:
+                self._keep_for_the_run(change)
+            self.accept(change)
+            return change
+
+        started = time.perf_counter()
+        change: Change = self._exclusively(attempt)
+        if metrics.active:
+            metrics.active.state_update.observe(time.perf_counter() - started)
+        return change
+
+    def reset(self) -> None:
+        def attempt() -> None:
+            if self.is_in_a_run:
+                raise _Stale("The state cannot be reset while a workflow runs on it")
+            defaults = self.layout.defaults()
+            # The version goes on counting, or a writer from before the reset could match it again.
+            values = defaults | {VERSION: self.read()[VERSION] + 1}
+            if self.thread is not None:
+                self.thread.append(values, [], ends_run=True)
+            self.values, self.defaults = values, defaults
+            self.history = History(self.layout, values, self.history.entries.maxlen or 0)
+
+        self._exclusively(attempt)
+
+    def prepared(
+        self, values: Values, updates: Values, node_name: str, seconds: float | None = None
+    ) -> Change:
+        """What `updates` make of `values`. Nothing has changed yet."""
+        self.partitions.check(node_name, updates)
+        after = values | self.layout.reduced(values, updates, f"The update by {node_name!r}")
+        after[VERSION] = values[VERSION] + 1
+        after[TIMESTAMPS] = values[TIMESTAMPS] | {node_name: time.time()}
+        if seconds is not None:
+            nodes = after[METRICS].get("nodes", {})
+            so_far = nodes.get(node_name, {"runs": 0, "seconds": 0.0})
+            total = {"runs": so_far["runs"] + 1, "seconds": so_far["seconds"] + seconds}
+            after[METRICS] = after[METRICS] | {"nodes": nodes | {node_name: total}}
+        return Change(node_name, updates, after)
+
+    def accept(self, change: Change) -> None:
+        self.values = values = change.values
+        timestamp = values[TIMESTAMPS][change.node_name]
+        self.history.add(timestamp, change.node_name, change.updates, values[VERSION], values)
+
+    def adopt(self, saved: Values) -> None:
+        values = self.defaults | {key: value for key, value in saved.items() if key in self.layout.channels}
+        self.history.jump(values, is_the_same_state=0 < values[VERSION] == self.values[VERSION])
+        self.values = values
+
+    def begin_run(self) -> None:
+        with self.lock:
+            self.read()
+            self.is_in_a_run = True
+
+    def end_run(self, saved_version: int | None) -> None:
+        """`saved_version` is that of the run's last checkpoint; None if it failed to save a step."""
+        with self.lock:
+            unsaved, self.unsaved, self.is_in_a_run, self.on_update = self.unsaved, [], False, None
+            if self.thread is None:
+                return
+            values, self.thread.is_loaded = self.values, self.thread.is_loaded and saved_version is not None
+            if unsaved and saved_version is not None:
+                with self.thread.writing():
+                    if self.read()[VERSION] != saved_version:
+                        raise ConflictError("Updates made during the run are lost: its thread has moved on")
+                    self.thread.append(values, unsaved)
+                    self.adopt(values)
+
+    def _keep_for_the_run(self, change: Change) -> None:
+        for key in change.updates if self.thread is not None else ():
+            try:  # now, or the run would fail for it
+                to_plain(change.updates[key])
+            except Unsavable as error:
+                raise TypeError(f"The value of '{key}' cannot be saved: {error}") from None
+        self.unsaved.append(change.updates)
+        if self.on_update is not None:
+            self.on_update(change.values)
+
+    def _exclusively(self, attempt: Callable[[], Any]) -> Any:
+        """With a saver, again for as long as another process gets there first."""
+        with self.lock:
+            left = _MOST_ATTEMPTS
+            while True:
+                left, is_leased = left - 1, False
+                try:
+                    if self.thread is None or self.is_in_a_run:
+                        return attempt()
+                    with self.thread.writing():
+                        is_leased = True
+                        return attempt()
+                except _Stale as error:
+                    raise ConflictError(*error.args) from None
+                except ConflictError:
+                    if not (left and is_leased):
+                        raise
+                time.sleep(_PAUSE)
+
+
+class _Stale(Exception):
+    """A conflict that trying again cannot mend."""

@@ -1,0 +1,135 @@
+"""A workflow's node as the engine calls it: announced, timed, streamed, and with its result checked."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import inspect
+import time
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
+from contextlib import aclosing
+from contextvars import copy_context
+from typing import Any
+
+from agno_port import dialect, metrics
+from agno_port.control import Command
+from agno_port.graph.actions import Action, as_action, injected_into
+from agno_port.runtime.context import ambient_config
+from agno_port.state.updates import Write, command_writes, commands_in
+from agno_port.workflow.copies import detached
+from agno_port.workflow.feed import Chunk, chunk_event
+from agno_port.workflow.layout import Replacements
+from agno_port.workflow.listeners import call_quietly
+from agno_port.workflow.managed_run import ManagedRun
+from agno_port.workflow.state import AgnoState
+
+_DONE: Any = object()
+
+
+def node_action(name: str, function: Any, *, follows_routes: bool = True) -> Action:
+    inner = _plain_action(function)
+
+    async def perform(state: Any, **injected: Any) -> Any:
+        scope = ambient_config()
+        run: ManagedRun = scope.run
+        workflow = run.outing.workflow
+        for callback in tuple(workflow._progress_callbacks):
+            await call_quietly(callback, workflow.labels.get(name, name))
+        stopwatch = _Stopwatch()
+        try:
+            if inner.afunc is not None:
+                result = await inner.afunc(state, **injected)
+            else:
+                assert inner.func is not None
+                result = await _in_thread(run, functools.partial(inner.func, state, **injected))
+            if inspect.isawaitable(result):  # as from a lambda around an async function
+                result = await result
+            if inspect.isgenerator(result):
+                result = _pulled_in_threads(run, result)
+            if inspect.isasyncgen(result):
+                parts = await _streamed(run, name, result, stopwatch)
+            else:
+                parts = result if commands_in(result) and isinstance(result, list | tuple) else [result]
+        finally:
+            seconds = run.seconds[scope.task] = stopwatch.read()
+            run.outing.timings[name] = run.outing.timings.get(name, 0.0) + seconds
+            if metrics.active:
+                metrics.active.agent.labels(name).observe(seconds)
+        return _checked(run, name, parts, follows_routes)
+
+    return Action(function, None, perform, inner.injected, inner.name)
+
+
+def _plain_action(function: Any) -> Action:
+    bodies = (function, type(function).__call__)
+    if any(inspect.isasyncgenfunction(body) or inspect.isgeneratorfunction(body) for body in bodies):
+
+        async def start(state: Any, **injected: Any) -> Any:
+            return function(state, **injected)
+
+        return Action(function, None, start, injected_into(function), None)
+    return as_action(function)
+
+
+class _Stopwatch:
+    def __init__(self) -> None:
+        self.started = time.perf_counter()
+
+    def read(self) -> float:
+        return time.perf_counter() - self.started
+
+
+async def _in_thread(run: ManagedRun, work: Callable[[], Any], context: Any = None) -> Any:
+    def guarded() -> Any:
+        try:
+            return work()
+        except StopIteration as error:  # a Future cannot carry it, and would never finish
+            raise RuntimeError("a node raised StopIteration") from error
+
+    loop = asyncio.get_running_loop()
+    return await loop.run_in_executor(run.outing.pool, (context or copy_context()).run, guarded)
+
+
+async def _pulled_in_threads(run: ManagedRun, generator: Any) -> AsyncGenerator[Any, None]:
+    context = copy_context()
+    try:
+        while (item := await _in_thread(run, lambda: next(generator, _DONE), context)) is not _DONE:
+            yield item
+    finally:
+        if not generator.gi_running:
+            generator.close()
+
+
+async def _streamed(run: ManagedRun, name: str, generator: Any, stopwatch: _Stopwatch) -> list[Any]:
+    results, feed = [], run.outing.feed
+    async with aclosing(generator):
+        async for item in generator:
+            if isinstance(item, (Mapping, AgnoState, *dialect.current().commands)):
+                results.append(detached(item))
+            elif feed is not None:
+                waiting = _Stopwatch()
+                await feed.send(chunk_event(name, item.data if isinstance(item, Chunk) else item))
+                stopwatch.started += waiting.read()  # a slow reader's time is not the node's
+    return results
+
+
+def _checked(run: ManagedRun, name: str, parts: Iterable[Any], follows_routes: bool) -> Any:
+    """What is wrong must fail here: a task that has returned is saved as finished."""
+    keeper, kinds, who = run.keeper, dialect.current(), f"The update by {name!r}"
+    writes: list[Write] = []
+    targets: list[Any] = []
+    for part in parts:
+        if isinstance(part, kinds.commands):
+            if part.graph == Command.PARENT:
+                return part
+            targets += [part.goto] if isinstance(part.goto, (str, *kinds.sends)) else part.goto
+            is_whole = isinstance(part.update, AgnoState | Replacements)
+            part = part.update if is_whole else dict(command_writes(part))
+        updates = detached(keeper.layout.as_update({} if part is None else part, run.seen, who))
+        keeper.partitions.check(name, updates)
+        plain = updates.keys() & keeper.layout.plain_keys
+        tried = updates if run.thread else {key: updates[key] for key in plain}
+        checked = keeper.layout.reduced(run.seen, tried, who)
+        writes = [write for write in writes if write[0] not in plain]
+        writes += [(key, checked[key] if key in plain else value) for key, value in updates.items()]
+    return Command(update=writes, goto=targets if follows_routes else ())
