@@ -24,6 +24,7 @@ class Results:
         self.deepdiff: float | None = None  # seconds, for all steps
         self.checks: dict[tuple[str, str], float] = {}  # seconds, by app and what was timed
         self.megabytes: dict[str, float] = {}  # of each app's scenario
+        self.waits: dict[str, float] = {}  # seconds until a consumer has something; the whole answer is first
 
     def ratio(self, work: str, engine: str) -> float | None:
         """None unless both were measured in this run."""
@@ -32,9 +33,21 @@ class Results:
 
     def tables(self) -> dict[str, list[str]]:
         """Those that this run has figures for, by their names in the manual."""
-        return ({"overhead per step": self._per_step()} if self.figures else {}) | (
-            {"long conversation": self._conversation(self.deepdiff)} if self.deepdiff else {}
+        return (
+            ({"overhead per step": self._per_step()} if self.figures else {})
+            | ({"long conversation": self._conversation(self.deepdiff)} if self.deepdiff else {})
+            | ({"first chunk": self._first_chunk()} if self.waits else {})
         )
+
+    def _first_chunk(self) -> list[str]:
+        whole = next(iter(self.waits.values()))
+        return [
+            _setting("langgraph"),
+            "",
+            "| Waiting for | ms | The whole answer's wait over this |",
+            "|---|---|---|",
+            *(f"| {name} | {wait * 1e3:.1f} | {whole / wait:.1f} |" for name, wait in self.waits.items()),
+        ]
 
     def _conversation(self, deepdiff: float) -> list[str]:
         return [

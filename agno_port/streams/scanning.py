@@ -9,10 +9,12 @@ import re
 from collections.abc import Iterator
 
 # Comments, sets and escapes are matched whole, so that a "$" or "\b" inside one is left alone.
-_TOKENS = r"\(\?\#[^)]*\)|\[\^?\]?(?:\\.|[^\]\\])*\]|\\.|\$"
+_TOKENS = r"\(\?\#[^)]*\)|\[\^?\]?(?:\\.|[^\]\\])*\]|\\.|\(\?<[=!]|[$^]"
 # regex answers these at the end of the text as if no more could come. Asking for a character makes it wait.
 _WAITING = {token: rf"(?:(?=[\s\S]){token})" for token in (r"\b", r"\B", r"\Z", r"\z")}
 _WAITING["$"] = r"(?:(?=\n?+[\s\S])$)"
+# Where one of these fails at the end of the text, regex forgets that a lazy repeat before it could go on.
+_WAITING |= {token: rf"(?=[\s\S]){token}" for token in ("(?<=", "(?<!", "^")}
 
 
 class LiteralScanner:

@@ -11,6 +11,7 @@ PATTERNS = [
     *("ab+", "a{2,3}", "a.*?b", "a|ab", "ab|a", "(?:ab)+-?", r"\w+-\w+", "a[^-]*-", r"(a|b)-\1"),
     *(r"\ba+\b", r"a-\bb", r"a\Bb", "^a+", "(?m)^b", "a$", "(?m)b$", r"a\Z", r"[$\b-]a"),
     *(r"(?<=a-)\w+", "(?<!b)a", "a(?=b-)", "a(?!b-)", "b*(?=-)", "(?<=a)(|ab-)", "(?i)AB", "(?s)a.+b"),
+    *(r"\w+?(?<!a)", r"(?ms)a.+?^"),
     "(?x) a - \\b b  # not a [set",
     re.compile(r"A\w", re.IGNORECASE | re.ASCII),
 ]
