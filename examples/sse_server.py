@@ -76,7 +76,7 @@ async def _events(workflow: AgnoWorkflow[Chat], initial: Chat) -> AsyncGenerator
 
 def _event(kind: str, /, **fields: Any) -> dict[str, str]:
     # As JSON, because the event format itself would turn "\r\n" into "\n".
-    return {"event": kind, "data": json.dumps(fields, ensure_ascii=False)}
+    return {"event": kind, "data": json.dumps(fields)}
 
 
 app = create_app(AgnoWorkflow(Chat).add_node("answer", scripted_answer).set_entry_point("answer"))

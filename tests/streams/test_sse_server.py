@@ -44,7 +44,7 @@ async def ask(client, question="Why?"):
 
 
 def test_overlapping_requests_each_get_their_own_text_unchanged():
-    questions = ["为什么？\r\n\r\nevent: end\ndata: 第二行\r", " Why?"]
+    questions = ["为什么？\r\n\r\nevent: end\ndata: 第二行\r", " Why?\u2028"]
 
     async def scenario():
         async with serving(sse_server.app) as client:
