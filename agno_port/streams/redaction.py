@@ -55,7 +55,8 @@ class _Masker:
         self._text = text = self._text + chunk
         spans = self._spans + [span for scanner in self._scanners for span in scanner.scan(text, final)]
         decided = min((scanner.position for scanner in self._scanners), default=len(text))
-        output, self._spans = [], []
+        output: list[str] = []
+        self._spans = []
         for start, end in sorted(spans):
             if start > decided:
                 self._spans.append((start, end))

@@ -17,7 +17,7 @@ def text_of(chunk: Text) -> str:
     content = getattr(chunk, "content", chunk)
     if isinstance(content, str):
         return content
-    if isinstance(content, list) and content is not chunk:
+    if isinstance(content, list) and hasattr(chunk, "content"):
         return "".join(map(_block_text, content))
     raise TypeError(f"Expected text or a message chunk, but the source gave {type(chunk).__name__}")
 
