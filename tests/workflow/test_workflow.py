@@ -91,7 +91,7 @@ async def test_an_error_surfaces_and_its_step_changes_nothing(manager, node, err
 
 @on_a_loop
 async def test_a_wrong_graph_or_input_is_refused_before_anything_runs():
-    with pytest.raises(ValueError, match="'?missing"):
+    with pytest.raises(ValueError, match="missing"):
         chain(a=logs("a")).add_edge("a", "missing").compile()
     with pytest.raises(InvalidUpdateError, match="'tikcer'"):
         await chain(a=pytest.fail).ainvoke({"tikcer": "X"})
