@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from harness import scenario as scenarios
@@ -36,19 +37,29 @@ def check(folder: Path, candidate: str | None = None, *, against_recorded: bool 
 
     `against_recorded` does without a baseline, and runs even the scenario's own target as written.
     """
-    verdict = Verdict(folder, Status.STALE, is_against_recorded=against_recorded)
+    return next(check_all(folder, candidate, against_recorded=against_recorded))
+
+
+def check_all(
+    folder: Path, candidate: str | None = None, *, against_recorded: bool = False
+) -> Iterator[Verdict]:
+    """That verdict and, unless `candidate` is given, one on each candidate that the scenario lists."""
+    verdict = Verdict(folder, Status.STALE, is_against_recorded=against_recorded, candidate_target=candidate)
     try:
         scenario = scenarios.load(folder)
         verdict.target, verdict.budgets = scenario.settings.target, scenario.settings.budgets
         verdict.recording, recorded = load_take(scenario)
         verdict.changed_versions = changed_versions(verdict.recording.origin.versions)
         verdict.finding = None if against_recorded else replay_baseline(scenario, verdict, recorded)
-        if verdict.finding is None:
-            verdict.reference = verdict.baseline or recorded
-            verdict.status, verdict.finding = _judge_candidate(scenario, verdict, recorded, candidate)
     except BadInput as error:
-        verdict.status, verdict.finding, verdict.reference = Status.UNREADABLE, Finding(str(error)), None
-    return verdict
+        verdict.status, verdict.finding = Status.UNREADABLE, Finding(str(error))
+    if verdict.finding is not None:
+        yield verdict
+        return
+    verdict.reference = verdict.baseline or recorded
+    yield _judged(scenario, verdict, recorded, candidate, Path.cwd())
+    for listed in () if candidate else scenario.settings.candidates:
+        yield _judged(scenario, verdict, recorded, listed.target, scenario.root)
 
 
 def load_take(scenario: Scenario) -> tuple[Recording, Trace]:
@@ -88,16 +99,26 @@ def replay_baseline(scenario: Scenario, verdict: Verdict, recorded: Trace) -> Fi
     return finding and dataclasses.replace(finding, summary=finding.summary + hint)
 
 
+def _judged(scenario: Scenario, so_far: Verdict, recorded: Trace, target: str | None, home: Path) -> Verdict:
+    """`target` is looked up from `home`."""
+    verdict = dataclasses.replace(so_far, candidate_target=target)
+    try:
+        verdict.status, verdict.finding = _judge_candidate(scenario, verdict, recorded, target, home)
+    except BadInput as error:
+        verdict.status, verdict.finding, verdict.reference = Status.UNREADABLE, Finding(str(error)), None
+    return verdict
+
+
 def _judge_candidate(
-    scenario: Scenario, verdict: Verdict, recorded: Trace, target: str | None
+    scenario: Scenario, verdict: Verdict, recorded: Trace, target: str | None, home: Path
 ) -> tuple[Status, Finding | None]:
     assert verdict.recording is not None and verdict.reference is not None
     job = verdict.candidate_job = _replay_job(scenario, verdict.recording)
     job.rekeyed = verdict.baseline_job.rekeyed if verdict.baseline_job else {}
     job.takeover = target is None and not verdict.is_against_recorded
     if target is not None:
-        job.target, job.target_root = _from_anywhere(target), os.getcwd()
-        verdict.port = scenario.settings.port
+        job.target, job.target_root = _from_anywhere(target, home), str(home)
+        job.port = verdict.port = scenario.settings.port_for(target)
     try:
         outcome = run_job(job, scenario.settings.timeout)
     except ChildFailed as error:
@@ -106,7 +127,7 @@ def _judge_candidate(
     if refusal := _refusal(outcome, is_default=job.takeover):
         return Status.REFUSED, refusal
     if outcome.bad_input and target is not None:
-        raise BadInput(f"--candidate {outcome.bad_input}")
+        raise BadInput(f"candidate {outcome.bad_input}")
     if outcome.bad_input:
         return Status.DIVERGED, Finding(f"{'on our engine, ' * job.takeover}{outcome.bad_input}")
 
@@ -144,11 +165,11 @@ def _cannot_load(outcome: Outcome) -> bool:
     return bool(outcome.bad_input) and all(problem.kind == "unused" for problem in outcome.problems)
 
 
-def _from_anywhere(target: str) -> str:
-    """The user typed it here, while the child works in the scenario's root."""
+def _from_anywhere(target: str, home: Path) -> str:
+    """The user may have typed it elsewhere, while the child works in the scenario's root."""
     source, attribute = loading.split(target)
-    if loading.is_file(source) and Path(source).is_file():
-        return str(Path(source).resolve()) + (f":{attribute}" if attribute else "")
+    if loading.is_file(source) and (home / source).is_file():
+        return str((home / source).resolve()) + (f":{attribute}" if attribute else "")
     return target
 
 

@@ -1,5 +1,6 @@
 """The `agno-port` command. Each subcommand imports what it needs, so that `--help` answers at once."""
 
+import itertools
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -168,8 +169,10 @@ def _judge(
     from harness.report import build
 
     verdicts, measurements = [], []
-    for folder in scenario.find(paths):
-        verdict = checker.check(folder, candidate, against_recorded=against_recorded)
+    for verdict in itertools.chain.from_iterable(
+        checker.check_all(folder, candidate, against_recorded=against_recorded)
+        for folder in scenario.find(paths)
+    ):
         terminal.show_verdict(verdict)
         measurement = measure(verdict) if measured or verdict.budgets.needs_measuring else None
         for side, figures in vars(measurement).items() if measurement and measured else ():

@@ -14,7 +14,7 @@ import tomlkit
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from harness import storage
-from harness.compare.mapping import Port
+from harness.compare.mapping import Candidate, Port
 from harness.compare.rules import Rule
 from harness.errors import BadInput, first_problem
 
@@ -57,8 +57,19 @@ class Settings(BaseModel):
     timeout: float = Field(default=120, gt=0, le=86_400)  # seconds, for one replay
     is_async: bool | None = Field(default=None, alias="async")
     rules: list[Rule] = []
-    port: Port = Port()  # for a --candidate
+    port: Port = Port()  # for a --candidate that is not among `candidates`
+    candidates: list[Candidate] = []
     budgets: Budgets = Budgets()
+
+    def port_for(self, target: str) -> Port:
+        return next((one for one in self.candidates if one.target == target), self.port)
+
+    @field_validator("candidates")
+    @classmethod
+    def _each_is_listed_once(cls, candidates: list[Candidate]) -> list[Candidate]:
+        if len({one.target for one in candidates}) < len(candidates):
+            raise ValueError("a target is listed twice")
+        return candidates
 
     @field_validator("turns")
     @classmethod

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.text import Text
 
+from harness.compare.mapping import Candidate
 from harness.coverage import Coverage
 from harness.scenario import SETTINGS_FILE
 from harness.trace import LANGGRAPH, Place
@@ -36,7 +37,8 @@ def say_under(label: str, text: str, style: str = "bold") -> None:
 
 def show_verdict(verdict: Verdict) -> None:
     detail = _extent(verdict) if verdict.status is Status.PARITY else ""
-    say_under(verdict.status, f"{verdict.folder}{detail}", _STYLES.get(verdict.status, "bold red"))
+    port = f" as {verdict.candidate_target}" if isinstance(verdict.port, Candidate) else ""
+    say_under(verdict.status, f"{verdict.folder}{port}{detail}", _STYLES.get(verdict.status, "bold red"))
     _show_finding(verdict)
     _show_noise(verdict, "If the app has not changed, this is its own noise.")
     for use in verdict.rules:
@@ -98,8 +100,10 @@ def _extent(verdict: Verdict) -> str:
         remarks.append("against the recorded trace")
     if verdict.port.compare == "writes":
         remarks.append("by writes and final state only")
-    if verdict.port.unmatched:
-        remarks.append(f"not compared: {', '.join(verdict.port.unmatched)}")
+    if left_out := verdict.port.unmatched + verdict.port.added:
+        remarks.append(f"not compared: {', '.join(left_out)}")
+    if any(run.defaults for _, run in verdict.candidate.all_runs()):
+        remarks.append("defaults stand for unwritten keys")
     on_langgraph = "  the candidate ran on LangGraph" if LANGGRAPH in verdict.candidate.engines() else ""
     return f"  ({', '.join(remarks)}){on_langgraph}"
 

@@ -80,6 +80,8 @@ class Run:
     thread: Frozen = None  # if it was saved: where its thread stands, and the checkpoints that are new
     events: list[Event] = field(default_factory=list)
     edges: list[list[str]] = field(default_factory=list)  # each a source and a target; only on LangGraph
+    bookkeeping: list[str] = field(default_factory=list)  # the fields that an AgnoState keeps for itself
+    defaults: dict[str, Frozen] = field(default_factory=dict)  # of its class's fields that nobody had written
 
 
 @dataclass

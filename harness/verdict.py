@@ -81,6 +81,7 @@ class Verdict:
     candidate_job: Job | None = None
     borrowed: list[str] = field(default_factory=list)  # LangGraph code that the candidate ran
     target: str = ""
+    candidate_target: str | None = None  # if it is not the scenario's own
     is_against_recorded: bool = False
     reference: Trace | None = None  # what the candidate was held to: a sound baseline, or the recorded trace
     port: Port = field(default_factory=Port)

@@ -51,8 +51,8 @@ async def streamed(outing: Outing, running: Any) -> AsyncGenerator[Event, None]:
             yield event
             turn.reader = None
     finally:
-        if task.cancel():
-            await asyncio.wait([task])
+        task.cancel()
+        await _waited_out(task)
         if not task.cancelled():
             task.exception()  # it counts as seen, even if the reader has left
     if task.cancelled():
@@ -80,7 +80,17 @@ async def _uninterrupted(outing: Outing, work: Any, *arguments: Any) -> None:
     if outing.manager.saver is None:
         return work(*arguments)  # type: ignore[no-any-return]
     working = asyncio.ensure_future(asyncio.to_thread(work, *arguments))
-    try:
-        await asyncio.shield(working)
-    finally:
-        await working
+    await _waited_out(working)
+    return working.result()  # type: ignore[no-any-return]
+
+
+async def _waited_out(task: asyncio.Future[Any]) -> None:
+    """Even if cancelled meanwhile, as anyio does at every await."""
+    cancellation = None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            cancellation = error
+    if cancellation is not None:
+        raise cancellation

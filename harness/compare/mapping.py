@@ -24,6 +24,7 @@ class Port(BaseModel):
     nodes: dict[str, str | list[str]] = {}
     fields: dict[str, str] = {}
     unmatched: list[str] = []  # nodes of either graph whose writes have no counterpart
+    added: list[str] = []  # fields that only the port has
 
     @model_validator(mode="after")
     def _can_be_followed(self) -> Self:
@@ -31,6 +32,8 @@ class Port(BaseModel):
             raise ValueError("two fields cannot have the same name in the port")
         if not all(part for name in (*self.fields, *self.fields.values()) for part in name.split(".")):
             raise ValueError("a field's name is empty")
+        if both := set(self.added) & {name.partition(".")[0] for name in self.fields.values()}:
+            raise ValueError(f"{min(both)} cannot be both added and mapped")
         ported = [name for original in self.nodes for name in self._ported(original)]
         if self.compare == "steps" and (
             self.unmatched or not len(set(ported)) == len(ported) == len(self.nodes)
@@ -104,6 +107,12 @@ class Port(BaseModel):
             for task in standing["tasks"]
         ]
         return standing | {"next": list(map(name, standing["next"])), "tasks": tasks}
+
+
+class Candidate(Port):
+    """A port that the scenario names, so that every check includes it."""
+
+    target: str
 
 
 def _moved(state: Any, names: Mapping[str, str]) -> Any:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from harness.compare.mapping import Port
 from harness.replay.ledger import Problem
 from harness.replay.recording import Call, Recording
 from harness.trace import Place, Trace
@@ -18,6 +19,7 @@ class Job(BaseModel):
     settings: str  # the text of its scenario.toml, which for a new scenario is not on disk yet
     target: str | None = None  # instead of the scenario's own
     target_root: str | None = None  # where `target` is looked up
+    port: Port = Port()  # that leads to `target`'s names
     note: str | None = None  # on a recording's origin; only the live run knows every secret to scrub from it
     takeover: bool = False
     answers_misses: bool = False  # with the nearest recorded answer; the ledger has them all the same

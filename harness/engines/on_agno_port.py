@@ -10,9 +10,13 @@ from agno_port.errors import UnsupportedFeatureError
 from agno_port.runtime.machine import Machine
 from agno_port.runtime.run import Run
 from agno_port.runtime.task import Task
+from agno_port.workflow.managed_run import ManagedRun
+from agno_port.workflow.state import BOOKKEEPING, AgnoState
+from harness import trace
 from harness.engines.observer import Observer, Outline
 from harness.engines.watch import TaskView, current_watch
 from harness.trace import AGNO_PORT
+from harness.values.freeze import freeze
 
 
 def observe(observer: Observer) -> None:
@@ -30,6 +34,8 @@ def observe(observer: Observer) -> None:
             tasks = run.machine.tasks
             if not watch.run.steps:
                 run.stream_writer = observer.noting_emits(run.stream_writer)
+                _note_state_class(watch.run, run)
+            _note_defaults(watch.run, run)
             watch.tasks_due(run.machine.step, lambda: [_view(task) for task in tasks])
         return unfinished
 
@@ -69,6 +75,22 @@ def callables(graph: Any) -> list[Any]:
     """What the graph's nodes and routers run."""
     nodes = (graph._plan.entry, *graph._plan.nodes.values())
     return [step.action.source for node in nodes for step in (node, *node.branches)]
+
+
+def _note_state_class(traced: trace.Run, run: Run) -> None:
+    if isinstance(run.plan.state_schema, type) and issubclass(run.plan.state_schema, AgnoState):
+        traced.bookkeeping = list(BOOKKEEPING)
+    if isinstance(run, ManagedRun):
+        traced.defaults = {key: freeze(value) for key, value in run.keeper.defaults.items()}
+
+
+def _note_defaults(traced: trace.Run, run: Run) -> None:
+    """What a node's dataclass or model has filled in for keys that the state lacks."""
+    for task in run.machine.tasks:
+        if task.node.reader.model and task.send_index is None and task.node is not run.plan.entry:
+            for key in task.node.reader.keys:
+                if key not in run.machine.values and key not in traced.defaults and hasattr(task.input, key):
+                    traced.defaults[key] = freeze(getattr(task.input, key))
 
 
 def _view(task: Task) -> TaskView:

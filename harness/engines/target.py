@@ -12,9 +12,10 @@ from typing import Any
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.store.memory import InMemoryStore
 
-from agno_port import either
+from agno_port import AgnoWorkflow, either
 from harness.engines import loading, on_agno_port, on_langgraph, script
 from harness.engines.conversation import converse, on_a_thread
+from harness.engines.workflows import WorkflowTarget
 from harness.errors import BadInput
 
 _PROBES = (on_agno_port, on_langgraph)  # ours first: a ported graph passes for both
@@ -60,10 +61,12 @@ class Target:
                 return lambda input: _call(found, config, input)
             found = _call(found, config)
         graph = found.compile() if _is_builder(found) else found
-        if not _is_graph(graph):
+        is_async = _needs_async(graph) if self._is_async is None else self._is_async
+        if isinstance(graph, AgnoWorkflow):
+            graph, is_async = WorkflowTarget(graph), True
+        elif not _is_graph(graph):
             self._refuse_turns()
             return lambda input: found
-        is_async = _needs_async(graph) if self._is_async is None else self._is_async
         if self._turns() or getattr(graph, "checkpointer", None):
             finish = asyncio.run if is_async else either.finish
             return lambda input: finish(converse(graph, input, self._turns(), config, is_async=is_async))

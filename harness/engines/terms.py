@@ -16,8 +16,7 @@ from harness.scenario import Scenario
 def scenario_of(job: Job) -> Scenario:
     scenario = scenarios.parse(Path(job.folder), job.settings)
     settings = scenario.settings
-    if job.target is None:
-        settings.port = Port()
+    settings.port = job.port
     settings.input = settings.port.in_ported_fields(settings.input)
     settings.turns = [_ported_turn(turn, settings.port) for turn in settings.turns]
     return scenario

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from harness import scenario as scenarios
 from harness.bench.figures import Figures, Measurement
+from harness.compare.mapping import Candidate
 from harness.coverage import Coverage
 from harness.report.model import Divergence, Origin, Report, RuleResult, ScenarioResult
 from harness.report.nodes import node_rows
@@ -44,6 +45,9 @@ def scenario_result(verdict: Verdict, measurement: Measurement | None = None) ->
     result.rules = [RuleResult(str(use.rule), use.effect) for use in verdict.rules]
     result.proposed_rules = list(map(str, verdict.noise.rules)) if verdict.noise else []
     result.budgets_missed = list(map(portable, verdict.budgets_missed))
+    result.added_fields = list(verdict.port.added)
+    if isinstance(verdict.port, Candidate):
+        result.candidate = verdict.port.target
     if baseline := verdict.baseline or verdict.reference:
         result.baseline_engines = sorted(baseline.engines())
         result.ends_in = baseline.error["raises"] if baseline.error else None

@@ -70,7 +70,7 @@ def _is_whole_call(measurement: Measurement) -> bool:
 
 def _add_latency(table: Table, result: ScenarioResult, measurement: Measurement) -> None:
     baseline, candidate = measurement.baseline, measurement.candidate
-    cells = [Cell(result.path, "code"), _latency(baseline), _latency(candidate)]
+    cells = [Cell(result.title, "code"), _latency(baseline), _latency(candidate)]
     before, after, wait = baseline.latency, candidate.latency, baseline.call_seconds
     if before is None or after is None or wait is None:
         table.add(*cells, "", "", "")
@@ -90,7 +90,7 @@ def _add_memory(table: Table, result: ScenarioResult, measurement: Measurement) 
     before, after = measurement.baseline.peak_bytes, measurement.candidate.peak_bytes
     has_ratio = before is not None and after is not None and _is_same_work(measurement)
     table.add(
-        Cell(result.path, "code"),
+        Cell(result.title, "code"),
         _size(before),
         _size(after),
         _ratio(before or 0, after or 0, "smaller", "larger") if has_ratio else "",
@@ -108,7 +108,7 @@ def _add_failures(table: Table, result: ScenarioResult, measurement: Measurement
         }
         for figure, cause in causes.items():
             if cause is not None:
-                table.add(Cell(result.path, "code"), side, figure, cause)
+                table.add(Cell(result.title, "code"), side, figure, cause)
 
 
 def _is_same_work(measurement: Measurement) -> bool:

@@ -10,7 +10,7 @@ from harness.report.model import Report
 def sections(report: Report) -> list[Section]:
     budgets, rules = Table(["Scenario", "Missed"]), Table(["Scenario", "Rule", "Effect"])
     for result in report.scenarios:
-        path = Cell(result.path, "code")
+        path = Cell(result.title, "code")
         for missed in result.budgets_missed:
             budgets.add(path, Cell(missed, "warning"))
         for used in result.rules:

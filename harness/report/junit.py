@@ -19,7 +19,7 @@ def render(report: Report) -> str:
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", name="agno-port", timestamp=report.created_at)
     for result in report.scenarios:
-        case = ElementTree.SubElement(suite, "testcase", classname="agno-port", name=printable(result.path))
+        case = ElementTree.SubElement(suite, "testcase", classname="agno-port", name=printable(result.title))
         if result.status is not Status.PARITY:
             tag = "failure" if result.status in _CANDIDATES_FAULT else "error"
             lines = _lines(result.divergence or Divergence("; ".join(result.budgets_missed) or result.status))

@@ -81,6 +81,12 @@ class ScenarioResult:
     proposed_rules: list[str] = field(default_factory=list)
     changed_versions: list[str] = field(default_factory=list)
     budgets_missed: list[str] = field(default_factory=list)
+    candidate: str | None = None  # if it is one that the scenario lists
+    added_fields: list[str] = field(default_factory=list)  # that only the port has, and were not compared
+
+    @property
+    def title(self) -> str:
+        return self.path if self.candidate is None else f"{self.path} as {self.candidate}"
 
 
 @dataclass

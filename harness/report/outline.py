@@ -58,7 +58,7 @@ def _lead(report: Report) -> list[str]:
         if report.candidate
         else "The candidate is each scenario's own target, taken over by agno_port.",
     ]
-    if by_writes := [result.path for result in report.scenarios if result.compared_by == "writes"]:
+    if by_writes := [result.title for result in report.scenarios if result.compared_by == "writes"]:
         lead.append(f"Compared by each node's writes and the final state only: {', '.join(by_writes)}.")
     if any(r.candidate_engines and AGNO_PORT not in r.candidate_engines for r in report.scenarios):
         lead.append("Where the candidate ran on LangGraph, this report says nothing about agno_port.")
@@ -71,7 +71,7 @@ def _scenarios(results: list[ScenarioResult]) -> Section:
         nodes = Counter(node.status for node in result.nodes)
         tally = ", ".join(f"{nodes[status]} {status}" for status in NodeStatus if nodes[status])
         table.add(
-            Cell(result.path, "code"),
+            Cell(result.title, "code"),
             Cell(result.status, "status"),
             tally,
             text.engines(result.baseline_engines),
@@ -82,7 +82,7 @@ def _scenarios(results: list[ScenarioResult]) -> Section:
 
 
 def _divergence(result: ScenarioResult, found: Divergence) -> Section:
-    table = Table(["Scenario", result.path], is_pairs=True)
+    table = Table(["Scenario", result.title], is_pairs=True)
     table.add("Cause", found.summary)
     for label, value in (
         ("Step", found.step),
@@ -108,7 +108,7 @@ def _borrowed(results: list[ScenarioResult]) -> Section:
 def _nodes(result: ScenarioResult) -> Table:
     table = Table(
         ["Node", "Status", "Times run", "Times matched", "Recorded calls", "Recorded call latency"],
-        title=result.path,
+        title=result.title,
         is_folded=result.divergence is None,
     )
     for node in result.nodes:
@@ -128,7 +128,7 @@ def _origins(results: list[ScenarioResult]) -> Section:
     for result in results:
         if origin := result.origin:
             table.add(
-                Cell(result.path, "code"),
+                Cell(result.title, "code"),
                 Cell(origin.recorded_at.partition("T")[0], "figure"),
                 ", ".join(origin.models) or "none",
                 origin.note or "not stated",
