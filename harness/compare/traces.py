@@ -13,7 +13,7 @@ from harness.compare.pairing import in_order_of
 from harness.compare.paths import Leaf, leaves
 from harness.compare.points import Point, Points
 from harness.compare.rules import Masks, Rule
-from harness.compare.surplus import Surplus, without_surplus
+from harness.compare.surplus import Surplus
 from harness.trace import Place, Trace
 from harness.values.frozen import Digests, Frozen
 from harness.values.ids import canonical, ids_in
@@ -111,8 +111,8 @@ def ids_of(trace: Trace) -> set[str]:
 
 
 def _aligned(expected: Trace, actual: Trace, terms: Terms) -> tuple[list[Point], list[Point]]:
-    surpluses = Surplus.of(expected, Port()), Surplus.of(actual, terms.port)
-    return without_surplus(*_lined_up(expected, actual, terms), *surpluses)
+    left, right = _lined_up(expected, actual, terms)
+    return left, Surplus(actual, terms.port).removed(left, right)
 
 
 def _lined_up(expected: Trace, actual: Trace, terms: Terms) -> tuple[list[Point], list[Point]]:

@@ -56,10 +56,15 @@ def _lead(report: Report) -> list[str]:
         f"{text.count(len(report.scenarios), 'scenario')}: {tally}. Exit code {report.exit_code}.",
         f"The candidate is {report.candidate}, run as written."
         if report.candidate
-        else "The candidate is each scenario's own target, taken over by agno_port.",
+        else "The candidate is each scenario's own target, taken over by agno_port, unless another is named.",
     ]
     if by_writes := [result.title for result in report.scenarios if result.compared_by == "writes"]:
         lead.append(f"Compared by each node's writes and the final state only: {', '.join(by_writes)}.")
+    lead += [
+        f"Fields that only the port has, in {result.title}: {', '.join(result.added_fields)}."
+        for result in report.scenarios
+        if result.added_fields
+    ]
     if any(r.candidate_engines and AGNO_PORT not in r.candidate_engines for r in report.scenarios):
         lead.append("Where the candidate ran on LangGraph, this report says nothing about agno_port.")
     return lead

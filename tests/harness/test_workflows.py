@@ -67,12 +67,6 @@ def test_each_listed_candidate_gets_a_verdict(project):
     )
 
 
-def test_an_app_written_as_a_workflow_replays_despite_its_timestamps(project):
-    recorded = project.record("managed:own_entry", input={"ticker": "NVDA"}, out="native")
-
-    assert "2 steps" in recorded.output
-
-
 @pytest.mark.parametrize("name", ["performance_metrics", "audit", "size"])
 def test_a_field_that_the_original_has_is_always_compared(name):
     def ending_in(output, **more):

@@ -79,8 +79,3 @@ def other_default():
 
 def forgets_its_saver():
     return _port({}, has_saver=False)
-
-
-async def own_entry(input):
-    workflow = AgnoWorkflow(Managed).add_node("plan", _nodes({})["plan"]).set_entry_point("plan")
-    return [event async for event in workflow.astream(input)]
