@@ -1,6 +1,11 @@
 """The one error that users see as a message rather than a traceback."""
 
-from pydantic import ValidationError
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class BadInput(Exception):

@@ -12,7 +12,7 @@ import types
 import typing
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
@@ -31,6 +31,8 @@ MOST_RECORDS = 2_000_000  # steps, tasks, calls and the like
 _ITEMS_A_RECORD = 20  # of a plain list, for about the same cost
 
 _LIST_OF_NUMBERS = re.compile(r"\[\n([-+.,e\d\s]+)\]")  # put on one line; no JSON string holds a line break
+
+_adapters: dict[type, TypeAdapter[Any]] = {}
 
 
 def plain(value: Any) -> Frozen:
@@ -74,9 +76,16 @@ def load(path: Path, kind: str, version: int, shape: type[Document]) -> Document
     if _count_records(document, shape, {}) > MOST_RECORDS:
         raise BadInput(f"{path}: stands for more than the limit of {MOST_RECORDS:,} steps, tasks and calls")
     try:
-        return TypeAdapter(shape).validate_python(document)
+        return cast(Document, adapter(shape).validate_python(document))
     except ValidationError as error:
         raise BadInput(f"{path}: damaged: {first_problem(error)}") from error
+
+
+def adapter(shape: type) -> TypeAdapter[Any]:
+    """Building one costs more than reading a small file with it."""
+    if shape not in _adapters:
+        _adapters[shape] = TypeAdapter(shape)
+    return _adapters[shape]
 
 
 def check_nesting(source: Path | str, value: Any, limit: int = DEEPEST) -> None:

@@ -14,8 +14,10 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
+from harness import scenario as scenarios
 from harness import storage
-from harness.engines.forking import NoTemplate, run_forked
+from harness.engines import loading
+from harness.engines.forking import AppKey, NoTemplate, run_forked
 from harness.engines.job import Job, Outcome
 from harness.replay.last_words import LastWords
 
@@ -36,16 +38,23 @@ def run_job(job: Job, timeout: float | None) -> Outcome:
 
     if timeout is None or sys.platform != "linux":  # elsewhere, system libraries do not survive a fork
         return run_child("harness.engines.child", job, read, timeout)
-    command = [*_PYTHON, "harness.engines.template", "langgraph.prebuilt", *job.libraries]
+
+    def fork(files: Files, words: LastWords) -> int | None:
+        order = {name: str(path) for name, path in files.items()}
+        surroundings = {"cwd": os.getcwd(), "environ": _environ() | words.environ}
+        command = [*_PYTHON, "harness.engines.template"]
+        return run_forked(command, app_of(job), job.libraries, order | surroundings, timeout)
+
     try:
-        return _exchange(
-            job,
-            read,
-            timeout,
-            lambda files, words: run_forked(command, _environ() | words.environ, files, timeout),
-        )
+        return _exchange(job, read, timeout, fork)
     except NoTemplate as error:
         raise ChildFailed("the process that starts replays has died") from error
+
+
+def app_of(job: Job) -> AppKey:
+    scenario = scenarios.parse(Path(job.folder), job.settings)
+    sources = (target and loading.split(target)[0] for target in (scenario.settings.target, job.target))
+    return AppKey(str(scenario.root.resolve()), (*sources, job.target_root))
 
 
 def run_child(

@@ -1,44 +1,129 @@
-"""A process that imports the libraries once and forks for each replay: importing is most of what one costs.
+"""A process that imports libraries once and forks for each replay: importing is most of what one costs.
 
-It never loads an app, so nothing passes from one replay to the next.
+The first template has LangGraph and the harness. It branches into one for each app, which adds that app's
+libraries. None ever loads an app, so nothing passes from one replay to the next.
 """
 
 from __future__ import annotations
 
+import atexit
+import contextlib
 import gc
 import importlib
-import json
+import io
 import os
 import sys
-from importlib.util import find_spec
+import threading
+import traceback
+from multiprocessing.connection import Connection
+from multiprocessing.reduction import recv_handle
 from pathlib import Path
+from typing import Any, NoReturn
 
+from harness import storage
 from harness.engines import child
+from harness.engines.forking import receive, send
+from harness.engines.imports import ImportLog, Imports
+from harness.engines.preloading import Preloaded, Unfit
+from harness.replay.recording import Recording
+
+_ALWAYS_NEEDED = ("langgraph.prebuilt", "agno_port.bridges.langgraph.porting", "encodings.utf_8_sig")
 
 
-def main(*libraries: Path) -> None:
-    """For each order on standard input, answer with the fork's id, and then with its exit status."""
-    replies = os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(2, 1)  # a library may print while it loads
-    for library in map(str, libraries):
-        if find_spec(library.partition(".")[0]):
-            importlib.import_module(library)
+def main(descriptor: Path) -> None:
+    gc.disable()  # nothing that is imported is garbage
+    for module in _ALWAYS_NEEDED:
+        importlib.import_module(module)
+    storage.adapter(Recording)
+    _serve(Connection(int(str(descriptor))), Preloaded())
+
+
+def _serve(parent: Connection, preloaded: Preloaded) -> NoReturn:
     gc.freeze()  # or each fork would copy every page, just to collect garbage
-    for line in sys.stdin:
-        if (fork := os.fork()) == 0:
-            os.setsid()
-            with replies:
-                print(os.getpid(), file=replies)  # only now can it be ended as a group
-            return _serve(**json.loads(line))
-        print(os.waitstatus_to_exitcode(os.waitpid(fork, 0)[1]), file=replies)
-    return None
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            order = receive(parent)
+            reply = Connection(recv_handle(parent))
+            if (fork := os.fork()) == 0:
+                parent.close()
+                if "imports" in order:
+                    _branch(reply, preloaded, **order)
+                _replay(reply, preloaded, **order)
+            reply.close()
+            send(parent, os.waitstatus_to_exitcode(os.waitpid(fork, 0)[1]))
+    os._exit(0)
 
 
-def _serve(request: str, answer: str, log: str, cwd: str, environ: dict[str, str]) -> None:
+def _branch(
+    parent: Connection, preloaded: Preloaded, imports: Imports, cwd: str, environ: dict[str, str]
+) -> NoReturn:
+    """Answers with the modules that cannot be loaded ahead. If there are none, it is a template."""
+    if os.fork():
+        os._exit(0)  # so that nobody waits for the new one
+    os.setsid()
+    send(parent, os.getpid())
+    _enter(cwd, environ, os.devnull)
+    try:
+        preloaded.load(imports)
+    except Unfit as unfit:
+        send(parent, unfit.modules)
+        os._exit(0)
+    send(parent, [])
+    _serve(parent, preloaded)
+
+
+def _replay(
+    parent: Connection,
+    preloaded: Preloaded,
+    request: str,
+    answer: str,
+    log: str,
+    cwd: str,
+    environ: dict[str, str],
+) -> NoReturn:
+    os.setsid()
+    send(parent, os.getpid())  # only now can it be ended as a group
+    _enter(cwd, environ, log)
+
+    def give_up(modules: list[str]) -> None:
+        send(parent, {"outdated": modules})
+        os._exit(0)
+
+    imports, status = ImportLog(), 0
+    imports.install()
+    preloaded.hand_over(give_up)
+    gc.enable()
+    try:
+        child.main(Path(request), Path(answer))
+        send(parent, {"imported": imports.libraries(), "unused": preloaded.unused()})
+    except BaseException:
+        traceback.print_exc()
+        status = 1
+    _exit(status)
+
+
+def _enter(cwd: str, environ: dict[str, str], log: str) -> None:
     with open(os.devnull) as nothing, open(log, "wb") as output:
         for source, target in ((nothing, 0), (output, 1), (output, 2)):
             os.dup2(source.fileno(), target)
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(environ)
-    child.main(Path(request), Path(answer))
+
+
+def _exit(status: int) -> NoReturn:
+    """As Python exits, but without taking every module apart, which costs as much as a small replay."""
+    try:
+        threading._shutdown()  # type: ignore[attr-defined]
+        atexit._run_exitfuncs()
+        made_here: list[Any] = gc.get_objects()
+        files = (
+            made
+            for made in made_here
+            if type(made) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
+        )
+        for file in (*files, sys.stdout, sys.stderr):
+            with contextlib.suppress(OSError, ValueError):
+                file.flush()
+    finally:
+        os._exit(status)

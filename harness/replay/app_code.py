@@ -23,6 +23,12 @@ def count_as_app(module: str) -> None:
     _installed_apps.add(module.partition(".")[0])
 
 
+def is_library(module: str, file: str) -> bool:
+    """Installed, and neither the app's nor ours."""
+    package = module.partition(".")[0]
+    return package not in (*_installed_apps, "agno_port", "harness") and file.startswith(_LIBRARIES)
+
+
 def is_app(frame: FrameType) -> bool:
     package, file = frame.f_globals.get("__name__", "").partition(".")[0], frame.f_code.co_filename
     if package == "agno_port" or file.startswith(_HARNESS):  # an app may have a `harness` of its own

@@ -29,6 +29,7 @@ class Project:
     def __init__(self, root: Path, *apps: str, real_processes: bool = False) -> None:
         self.root = root
         self._run_live = process.run_job if real_processes else forked.run_job
+        self._app_of = process.app_of if real_processes else forked.app_of
         self._baselines = {}
         root.mkdir(exist_ok=True)
         for app in ("outside", *apps):
@@ -96,5 +97,6 @@ class Project:
             contextlib.chdir(self.root),
             patch.dict(os.environ, inherited | {"HOME": str(self.root)} | environ, clear=True),
             patch.object(record, "run_job", self._run_live),
+            patch.object(process, "app_of", self._app_of),
         ):
             yield
