@@ -24,6 +24,7 @@ class Results:
         self.deepdiff: float | None = None  # seconds, for all steps
         self.checks: dict[tuple[str, str], float] = {}  # seconds, by app and what was timed
         self.megabytes: dict[str, float] = {}  # of each app's scenario
+        self.commands: dict[str, PerStep] = {}  # seconds for the whole of each
 
     def ratio(self, work: str, engine: str) -> float | None:
         """None unless both were measured in this run."""
@@ -32,9 +33,23 @@ class Results:
 
     def tables(self) -> dict[str, list[str]]:
         """Those that this run has figures for, by their names in the manual."""
-        return ({"overhead per step": self._per_step()} if self.figures else {}) | (
-            {"long conversation": self._conversation(self.deepdiff)} if self.deepdiff else {}
+        return (
+            ({"overhead per step": self._per_step()} if self.figures else {})
+            | ({"long conversation": self._conversation(self.deepdiff)} if self.deepdiff else {})
+            | ({"commands": self._commands()} if self.commands else {})
         )
+
+    def _commands(self) -> list[str]:
+        return [
+            _setting("langgraph", "langchain-openai"),
+            "",
+            "| Command | Seconds | Middle half |",
+            "|---|---|---|",
+            *(
+                f"| {command} | {took.median:.2f} | {took.lower_quartile:.2f} to {took.upper_quartile:.2f} |"
+                for command, took in self.commands.items()
+            ),
+        ]
 
     def _conversation(self, deepdiff: float) -> list[str]:
         return [

@@ -68,7 +68,10 @@ class Repeater:
     def _find_savers(self) -> list[Any]:
         if not self._ambient.strands.readings.strands:
             return []
-        return [thing for thing in gc.get_objects() if issubclass(type(thing), internals.MEMORY_SAVERS)]
+        things = gc.get_objects()
+        classes = {id(cls): cls for cls in map(type, things)}  # far fewer, and `issubclass` is slow on an ABC
+        savers = {key for key, cls in classes.items() if issubclass(cls, internals.MEMORY_SAVERS)}
+        return [thing for thing in things if id(type(thing)) in savers]
 
     def _locate(self) -> Place:
         """A task takes the first recorded place of its step, node and Send that no other task has taken."""
