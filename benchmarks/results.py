@@ -25,6 +25,7 @@ class Results:
         self.checks: dict[tuple[str, str], float] = {}  # seconds, by app and what was timed
         self.megabytes: dict[str, float] = {}  # of each app's scenario
         self.commands: dict[str, PerStep] = {}  # seconds for the whole of each
+        self.waits: dict[str, float] = {}  # seconds until a consumer has something; the whole answer is first
 
     def ratio(self, work: str, engine: str) -> float | None:
         """None unless both were measured in this run."""
@@ -37,6 +38,7 @@ class Results:
             ({"overhead per step": self._per_step()} if self.figures else {})
             | ({"long conversation": self._conversation(self.deepdiff)} if self.deepdiff else {})
             | ({"commands": self._commands()} if self.commands else {})
+            | ({"first chunk": self._first_chunk()} if self.waits else {})
         )
 
     def _commands(self) -> list[str]:
@@ -49,6 +51,16 @@ class Results:
                 f"| {command} | {took.median:.2f} | {took.lower_quartile:.2f} to {took.upper_quartile:.2f} |"
                 for command, took in self.commands.items()
             ),
+        ]
+
+    def _first_chunk(self) -> list[str]:
+        whole = next(iter(self.waits.values()))
+        return [
+            _setting("langgraph"),
+            "",
+            "| Waiting for | ms | The whole answer's wait over this |",
+            "|---|---|---|",
+            *(f"| {name} | {wait * 1e3:.1f} | {whole / wait:.1f} |" for name, wait in self.waits.items()),
         ]
 
     def _conversation(self, deepdiff: float) -> list[str]:
