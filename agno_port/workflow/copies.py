@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-import functools
 from collections import deque
 from typing import Any
 
@@ -46,6 +45,5 @@ def is_same(old: Any, new: Any) -> bool:
     return isinstance(old, str | bytes | int | float | set | bytearray) and old == new
 
 
-@functools.lru_cache(maxsize=512)
 def _is_copied(kind: type) -> bool:
-    return issubclass(kind, _CONTAINERS) or dataclasses.is_dataclass(kind)
+    return issubclass(kind, _CONTAINERS) or "__dataclass_fields__" in vars(kind)

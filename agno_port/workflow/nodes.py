@@ -49,7 +49,7 @@ def node_action(name: str, function: Any, *, follows_routes: bool = True) -> Act
             if inspect.isasyncgen(result):
                 parts = await _streamed(run, name, result, stopwatch)
             else:
-                parts = result if commands_in(result) and isinstance(result, list | tuple) else [result]
+                parts = list(result) if commands_in(result) and isinstance(result, list | tuple) else [result]
         finally:
             seconds = run.seconds[scope.task] = stopwatch.read()
             run.outing.timings[name] = run.outing.timings.get(name, 0.0) + seconds

@@ -25,6 +25,7 @@ class SavedThread:
             raise TypeError(f"saver must be one of agno_port.checkpoint's, got {type(saver).__name__}")
         self.saver, self.thread_id = saver, thread_id
         self.head: Checkpoint | None = None
+        self.is_loaded = False
         self._plan = SimpleNamespace(state_schema=layout.cls, channels=layout.channels)
         self._open()
 
