@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import aclosing, closing
 from typing import Any, Self
 
 from agno_port import dialect, either, runnable
+from agno_port.control import START
 from agno_port.graph.plan import Plan
 from agno_port.results import INTERRUPT
 from agno_port.runtime import caching, sync_driver
 from agno_port.runtime import config as configs
+from agno_port.runtime.events import NO_SINK
 from agno_port.runtime.run import Options, Run
 from agno_port.runtime.shapes import Shape, StreamMode
 from agno_port.saved_state import SavedState
@@ -57,10 +60,9 @@ class CompiledGraph(SavedState, runnable.LikeARunnable):
         self, input: Any, config: Any = None, *, stream_mode: StreamMode = "values", **options: Any
     ) -> Any:
         """Run until it ends or pauses. Returns the output keys or, for another mode, all its events."""
-        options = self._showing_output(options)
         if stream_mode != "values":
-            return list(self.stream(input, config, stream_mode=stream_mode, **options))
-        run = self._new_run(input, config, (), is_async=False, **options)
+            return list(self.stream(input, config, stream_mode=stream_mode, **self._showing_output(options)))
+        run = self._new_run(input, config, (), is_async=False, **self._showing_output(options))
         for _ in sync_driver.drive(run):
             pass
         return self._result(run, options)
@@ -68,13 +70,12 @@ class CompiledGraph(SavedState, runnable.LikeARunnable):
     async def ainvoke(
         self, input: Any, config: Any = None, *, stream_mode: StreamMode = "values", **options: Any
     ) -> Any:
-        from agno_port.runtime import async_driver
-
-        options = self._showing_output(options)
         if stream_mode != "values":
-            return [event async for event in self.astream(input, config, stream_mode=stream_mode, **options)]
-        run = self._new_run(input, config, (), is_async=True, **options)
-        async for _ in async_driver.drive(run):
+            return await _listed(
+                self.astream(input, config, stream_mode=stream_mode, **self._showing_output(options))
+            )
+        run = self._new_run(input, config, (), is_async=True, **self._showing_output(options))
+        async for _ in _async_driver().drive(run):
             pass
         return self._result(run, options)
 
@@ -92,11 +93,9 @@ class CompiledGraph(SavedState, runnable.LikeARunnable):
     async def astream(
         self, input: Any, config: Any = None, *, stream_mode: StreamMode | None = None, **options: Any
     ) -> AsyncIterator[Any]:
-        from agno_port.runtime import async_driver
-
         shape = self._shape(stream_mode, config, options)
         run = self._new_run(input, config, shape.modes, is_async=True, **options)
-        async with aclosing(async_driver.drive(run)) as events:
+        async with aclosing(_async_driver().drive(run)) as events:
             async for event in events:
                 yield shape.of(event)
 
@@ -110,6 +109,11 @@ class CompiledGraph(SavedState, runnable.LikeARunnable):
         for name, value in (update or {}).items():
             setattr(duplicate, name, value)
         return duplicate
+
+    @property
+    def nodes(self) -> Mapping[str, Any]:
+        """What each node runs, by name."""
+        return {START: None} | {name: node.action.source for name, node in self._plan.nodes.items()}
 
     @property
     def InputType(self) -> Any:
@@ -144,9 +148,9 @@ class CompiledGraph(SavedState, runnable.LikeARunnable):
         await either.call(is_async, self.cache, "clear", list(map(caching.namespace_of, nodes)))
 
     def _showing_output(self, options: dict[str, Any]) -> dict[str, Any]:
-        if options.get("output_keys") is None:
-            options["output_keys"] = default_keys(self._plan.output_keys)
-        return options
+        if options.get("output_keys") is not None:
+            return options
+        return options | {"output_keys": default_keys(self._plan.output_keys)}
 
     def _shape(self, stream_mode: StreamMode | None, config: Any, options: dict[str, Any]) -> Shape:
         if stream_mode is None:
@@ -175,9 +179,10 @@ class CompiledGraph(SavedState, runnable.LikeARunnable):
     ) -> Run:
         if output_keys is None:
             output_keys = default_keys(self._plan.keys)
-        for key in [output_keys] if isinstance(output_keys, str) else output_keys:
-            if key not in self._plan.channels:
-                raise ValueError(f"Output key '{key}' is not a key of the state")
+        elif output_keys is not self._plan.output_keys:
+            for key in [output_keys] if isinstance(output_keys, str) else output_keys:
+                if key not in self._plan.channels:
+                    raise ValueError(f"Output key '{key}' is not a key of the state")
         if given.get("debug") or self.debug:
             print_mode = ("updates", "values")
         durability = given.get("durability")
@@ -187,7 +192,7 @@ class CompiledGraph(SavedState, runnable.LikeARunnable):
             self.get_name(),
             output_keys,
             is_async,
-            frozenset(modes),
+            frozenset(modes) if modes else NO_SINK.own_modes,
             (print_mode,) if isinstance(print_mode, str) else print_mode,
             bool(given.get("subgraphs")),
             given.get("context"),
@@ -201,3 +206,15 @@ class CompiledGraph(SavedState, runnable.LikeARunnable):
             self.step_timeout,
         )
         return self._run_class(self._plan, input, configs.for_run(self.config, config), options)
+
+
+@functools.cache
+def _async_driver() -> Any:
+    """It imports asyncio, which costs as much as the rest of the engine."""
+    from agno_port.runtime import async_driver
+
+    return async_driver
+
+
+async def _listed(events: AsyncIterator[Any]) -> list[Any]:
+    return [event async for event in events]

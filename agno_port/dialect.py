@@ -108,7 +108,7 @@ def offer(module: str, load: Callable[[], Dialect]) -> None:
 
 def current() -> Dialect:
     global _current
-    for module in tuple(_waiting):
+    for module in tuple(_waiting) if _waiting else ():
         if module in sys.modules and (load := _waiting.get(module)):
             _current = load()
             _waiting.pop(module, None)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any, Literal, NamedTuple
 
 # Mistakes in code or data, which another attempt would only repeat.
@@ -95,7 +94,7 @@ def timeout_policy(given: Any) -> TimeoutPolicy | None:
 def _seconds(name: str, limit: Any) -> float | None:
     if limit is None:
         return None
-    seconds = limit.total_seconds() if isinstance(limit, timedelta) else float(limit)
+    seconds = limit.total_seconds() if hasattr(limit, "total_seconds") else float(limit)
     if seconds <= 0:
         raise ValueError(f"{name} must be greater than 0")
     return seconds

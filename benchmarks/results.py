@@ -5,7 +5,7 @@ import platform
 from dataclasses import dataclass
 from importlib import metadata
 
-REFERENCE = "LangGraph"
+from benchmarks.engine.figures import Figures
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class PerStep:
 
 class Results:
     def __init__(self) -> None:
-        self.figures: dict[tuple[str, str], PerStep] = {}  # by work and engine
+        self.engine = Figures()
         # The long conversation:
         self.deepdiff: float | None = None  # seconds, for all steps
         self.checks: dict[tuple[str, str], float] = {}  # seconds, by app and what was timed
@@ -27,15 +27,10 @@ class Results:
         self.commands: dict[str, PerStep] = {}  # seconds for the whole of each
         self.waits: dict[str, float] = {}  # seconds until a consumer has something; the whole answer is first
 
-    def ratio(self, work: str, engine: str) -> float | None:
-        """None unless both were measured in this run."""
-        reference, own = self.figures.get((work, REFERENCE)), self.figures.get((work, engine))
-        return reference.median / own.median if reference and own else None
-
     def tables(self) -> dict[str, list[str]]:
         """Those that this run has figures for, by their names in the manual."""
         return (
-            ({"overhead per step": self._per_step()} if self.figures else {})
+            {name: [_setting("langgraph", "agno"), "", *rows] for name, rows in self.engine.tables().items()}
             | ({"long conversation": self._conversation(self.deepdiff)} if self.deepdiff else {})
             | ({"commands": self._commands()} if self.commands else {})
             | ({"first chunk": self._first_chunk()} if self.waits else {})
@@ -76,22 +71,6 @@ class Results:
                 for (app, timed), seconds in self.checks.items()
             ),
         ]
-
-    def _per_step(self) -> list[str]:
-        lines = [
-            _setting("langgraph"),
-            "",
-            "| Work | Engine | µs a step | Middle half | LangGraph's cost over this |",
-            "|---|---|---|---|---|",
-        ]
-        for (work, engine), step in self.figures.items():
-            ratio = self.ratio(work, engine)
-            lines.append(
-                f"| {work} | {engine} | {step.median * 1e6:.2f} "
-                f"| {step.lower_quartile * 1e6:.2f} to {step.upper_quartile * 1e6:.2f} "
-                f"| {'' if ratio is None else f'{ratio:.1f}'} |"
-            )
-        return lines
 
 
 def _setting(*packages: str) -> str:

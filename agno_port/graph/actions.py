@@ -4,25 +4,28 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
+from types import FunctionType
 from typing import Any, get_type_hints
 
 # A parameter is injected by its name, but only if it is bare or annotated as expected. Annotations are
 # compared as text, because the classes belong to libraries that may not be loaded.
 _EXPECTED_ANNOTATION = {
-    "config": re.compile(r"RunnableConfig|Optional\[RunnableConfig\]"),
-    "writer": re.compile(r"StreamWriter|Callable\[\[Any\], None(Type)?\]"),
-    "store": re.compile(r"BaseStore|Optional\[BaseStore\]"),
-    "error": re.compile(r"NodeError"),
-    "previous": re.compile(r".*"),
-    "runtime": re.compile(r".*"),
+    "config": r"RunnableConfig|Optional\[RunnableConfig\]",
+    "writer": r"StreamWriter|Callable\[\[Any\], None(Type)?\]",
+    "store": r"BaseStore|Optional\[BaseStore\]",
+    "error": r"NodeError",
+    "previous": r".*",
+    "runtime": r".*",
 }
+_INJECTABLE = frozenset(_EXPECTED_ANNOTATION)
+_YIELDS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 
 
 class Action:
     """`func` serves sync runs. Async runs use `afunc`, or `func` on a thread."""
 
-    __slots__ = ("afunc", "func", "injected", "is_bare", "name", "source")
+    __slots__ = ("afunc", "func", "injected", "name", "source")
 
     def __init__(
         self,
@@ -37,7 +40,6 @@ class Action:
         self.afunc = afunc
         self.injected = injected
         self.name = name
-        self.is_bare = func is not None and not injected
 
 
 def is_runnable(thing: Any) -> bool:
@@ -46,6 +48,13 @@ def is_runnable(thing: Any) -> bool:
 
 
 def as_action(thing: Any) -> Action:
+    if _speaks_for_itself(thing) and not thing.__code__.co_flags & _YIELDS:
+        code, name = thing.__code__, None if thing.__name__ == "<lambda>" else thing.__name__
+        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        injected = () if _INJECTABLE.isdisjoint(names) else injected_into(thing)
+        if code.co_flags & inspect.CO_COROUTINE:
+            return Action(thing, None, thing, injected, name)
+        return Action(thing, thing, None, injected, name)
     if is_runnable(thing):
         # Looked up at each call, so that a method patched after compiling is the one that runs.
         return Action(
@@ -73,8 +82,25 @@ def as_action(thing: Any) -> Action:
     return Action(thing, thing, None, injected_into(thing), name)
 
 
-def hints_of(thing: Any) -> tuple[type | None, Any]:
-    """The state class on a callable's first parameter, if any, and its return annotation."""
+def _speaks_for_itself(thing: Any) -> bool:
+    """A function that wraps none and carries no marks, so that its code tells all that `inspect` would."""
+    return type(thing) is FunctionType and not thing.__dict__
+
+
+def hints_of(thing: Any, schemas: Container[Any] = ()) -> tuple[type | None, Any]:
+    """The state class on a callable's first parameter, if any, and its return annotation.
+
+    `schemas` are classes that are known to have fields.
+    """
+    if _speaks_for_itself(thing) and thing.__code__.co_argcount:
+        hints = thing.__annotations__
+        for hint in hints.values():
+            if not isinstance(hint, type):
+                break
+        else:  # nothing is left to resolve
+            first = hints.get(thing.__code__.co_varnames[0])
+            if first is None or (first in schemas and getattr(first, "__annotations__", None)):
+                return first, hints.get("return")
     if is_runnable(thing):
         return None, None
     body = thing if inspect.isroutine(thing) else getattr(thing, "__call__", None)  # noqa: B004
@@ -97,7 +123,7 @@ def injected_into(func: Callable[..., Any]) -> tuple[str, ...]:
         and parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
         and (
             (parameter.annotation is parameter.empty and name != "error")
-            or _EXPECTED_ANNOTATION[name].fullmatch(_annotation_text(parameter.annotation))
+            or re.fullmatch(_EXPECTED_ANNOTATION[name], _annotation_text(parameter.annotation))
         )
     )
 

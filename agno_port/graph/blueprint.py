@@ -8,7 +8,7 @@ from typing import Any
 
 from agno_port import results
 from agno_port.graph.actions import Action
-from agno_port.graph.habits import Habits
+from agno_port.graph.habits import NEWEST, Habits
 from agno_port.state.channels import Channel
 from agno_port.state.schema import Fields
 
@@ -49,7 +49,7 @@ class Blueprint:
     waiting_edges: set[tuple[tuple[str, ...], str]] = field(default_factory=set)
     branches: dict[str, dict[str, BranchSpec]] = field(default_factory=dict)
     default_recursion_limit: int = DEFAULT_RECURSION_LIMIT
-    habits: Habits = field(default_factory=Habits)
+    habits: Habits = NEWEST
     types: Any = results  # the classes in which results are handed to the app
     make_state: Callable[..., Any] | None = None  # in place of calling the state's class
     checks_routes: bool = False  # as strict mode does

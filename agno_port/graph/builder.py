@@ -41,6 +41,8 @@ class GraphBuilder(Blueprint):
         self._node_defaults: dict[str, Any] = {}
         self._add_schema(state_schema)
         for schema in (self.input_schema, self.output_schema):
+            if schema is state_schema:
+                continue
             self._add_schema(schema)
             managed = [key for key, kind in self.schemas[schema].items() if isinstance(kind, Managed)]
             if managed and schema != state_schema:
@@ -73,7 +75,7 @@ class GraphBuilder(Blueprint):
             raise ValueError(f"Node `{node}` is reserved; choose another name")
         if "|" in node or ":" in node:
             raise ValueError(f"Node `{node}` has a reserved character in its name: '|' or ':'")
-        hinted_schema, returns = hints_of(action)
+        hinted_schema, returns = hints_of(action, self.schemas)
         schema = input_schema or older_names.get("input") or hinted_schema or self.state_schema
         handler = None if error_handler is None else f"__error_handler__{node}"
         if handler is not None:
@@ -86,11 +88,12 @@ class GraphBuilder(Blueprint):
             _command_targets(returns) if destinations is None else destinations,
             retry_policy or older_names.get("retry"),
             cache_policy,
-            timeout_policy(timeout),
+            timeout if timeout is None else timeout_policy(timeout),
             handler,
             trace_policy,
         )
-        self._add_schema(schema)
+        if schema not in self.schemas:
+            self._add_schema(schema)
         return self
 
     def set_node_defaults(
@@ -175,6 +178,8 @@ class GraphBuilder(Blueprint):
 
     def _with_defaults(self) -> Blueprint:
         """The graph with the node defaults filled in. The builder itself stays as it is."""
+        if not self._node_defaults:
+            return self
         defaults = dict(self._node_defaults)
         nodes = dict(self.nodes)
         handlers = {spec.error_handler for spec in nodes.values()} | {_DEFAULT_HANDLER}
@@ -212,6 +217,8 @@ def _name_of(action: Any) -> str:
 
 def _command_targets(returns: Any) -> tuple[str, ...]:
     """The names in a `Command[Literal[...]]` return annotation."""
+    if returns is None or isinstance(returns, type):
+        return ()
     for option in get_args(returns) if get_origin(returns) is Union else (returns,):
         if get_origin(option) in dialect.current().commands and get_origin(get_args(option)[0]) is Literal:
             return get_args(get_args(option)[0])

@@ -22,3 +22,6 @@ class Habits:
     credits_edits_to_tasks: bool = True  # an edit is shown as the result of the task it replaces
     hides_answered_questions: bool = True  # from a finished task in `get_state`
     lists_tasks_that_ask_again: bool = True  # otherwise one answer takes a task out of `next`
+
+
+NEWEST = Habits()

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+import functools
+from collections.abc import Callable, Hashable, Iterable
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
 from agno_port.control import END, START
 from agno_port.graph.actions import Action
 from agno_port.graph.blueprint import Blueprint, NodeSpec
 from agno_port.policies import retry_policies, timeout_policy
-from agno_port.state.channels import LastValue, Topic, UntrackedValue
+from agno_port.state.channels import BinaryOperatorAggregate, LastValue, Topic, UntrackedValue
 from agno_port.state.managed import Managed
 from agno_port.state.message_ids import what_it_holds, with_ids
+from agno_port.state.messages import add_messages
 from agno_port.state.schema import ROOT, Fields, is_model
 from agno_port.state.updates import Write
+
+_NO_KEYS: frozenset[str] = frozenset()
 
 
 class Reader:
@@ -23,7 +28,7 @@ class Reader:
 
     def __init__(self, schema: Any, fields: Fields, all_keys: tuple[str, ...]) -> None:
         self.managed = {key: kind for key, kind in fields.items() if isinstance(kind, Managed)}
-        self.keys = tuple(key for key in fields if key not in self.managed)
+        self.keys = tuple(filterfalse(self.managed.__contains__, fields))
         self.is_root = self.keys == (ROOT,)
         self.model = schema if is_model(schema) and not self.is_root else None
         self.is_whole_state = self.keys == all_keys and not (self.managed or self.is_root or self.model)
@@ -54,25 +59,53 @@ class Join(NamedTuple):
 
 
 class Node:
+    __slots__ = (
+        *("action", "branches", "joins", "name", "next", "reader", "retry", "spec", "subgraph"),
+        *("takes_as_it_is", "timeout", "waits_for", "writable"),
+    )
     NOT_SEARCHED: Any = object()
-    subgraph: Any = NOT_SEARCHED
 
-    def __init__(self, name: str, spec: NodeSpec, reader: Reader, writable: dict[str, None]) -> None:
+    def __init__(self, name: str, spec: NodeSpec, reader: Reader, writable: Writable) -> None:
         self.name = name
         self.spec = spec
         self.action = spec.action
         self.reader = reader
-        self.writable = writable  # an ordered set
+        self.writable, self.takes_as_it_is = writable
         self.next: tuple[str, ...] = ()  # sorted
         self.joins: tuple[Join, ...] = ()  # those it is a source of
+        self.waits_for: tuple[Join, ...] = ()
         self.branches: tuple[Branch, ...] = ()
-        self.triggers: tuple[str, ...] = (START,) if name == START else (f"branch:to:{name}",)
-        self.retry = retry_policies(spec.retry_policy)
-        self.timeout = timeout_policy(spec.timeout)
-        self.error_handler = spec.error_handler
-        self.may_run_again = bool(self.retry or self.error_handler)
+        self.subgraph = Node.NOT_SEARCHED
+        self.retry = retry_policies(spec.retry_policy) if spec.retry_policy else ()
+        self.timeout = spec.timeout if spec.timeout is None else timeout_policy(spec.timeout)
         if self.timeout:
             require_async(name, self.action)
+
+    @property
+    def error_handler(self) -> str | None:
+        return self.spec.error_handler
+
+    @property
+    def may_run_again(self) -> bool:
+        return bool(self.retry or self.spec.error_handler)
+
+    @property
+    def triggers(self) -> tuple[str, ...]:
+        own = START if self.name == START else f"branch:to:{self.name}"
+        return tuple(sorted((own, *(join.trigger for join in self.waits_for)))) if self.waits_for else (own,)
+
+
+# The keys as an ordered set, and whether a dict holds none but those.
+Writable = tuple[dict[str, None], Callable[[dict[str, Any]], bool]]
+
+
+def writable(keys: Iterable[str]) -> Writable:
+    ordered = dict.fromkeys(keys)
+    return ordered, _never if ROOT in ordered else frozenset(ordered).issuperset
+
+
+def _never(result: dict[str, Any]) -> bool:
+    return False
 
 
 def require_async(name: str, action: Action | None) -> None:
@@ -111,36 +144,53 @@ class Plan:
         self.output_keys = readers[graph.output_schema].keys
         self._output_model = readers[graph.output_schema].model
 
-        channels = self.channels.items()
-        self.plain_keys = frozenset(key for key, channel in channels if type(channel) is LastValue)
-        self.expiring_keys = tuple(key for key, channel in channels if channel.expires)
-        self.topics = frozenset(key for key, channel in channels if isinstance(channel, Topic))
-        self.untracked_keys = frozenset(
-            key for key, channel in channels if isinstance(channel, UntrackedValue)
-        )
-        holdings = ((key, what_it_holds(channel)) for key, channel in channels)
-        self.message_keys = {
-            key: holds for key, holds in holdings if holds and self.habits.names_messages_early
-        }
+        self._sort_keys()
+        self.output: Any = None  # how the runtime shows `output_keys`
 
         # The input is applied by a task like any other, in step 0.
-        input_keys = dict.fromkeys(readers[graph.input_schema].keys)
-        entry = NodeSpec(_TAKE_INPUT, graph.state_schema)
-        self.entry = Node(START, entry, readers[graph.state_schema], input_keys)
-        writable = dict.fromkeys(self.keys)
+        all_keys, input_keys = writable(self.keys), readers[graph.input_schema].keys
+        entry, taken = NodeSpec(_TAKE_INPUT, graph.state_schema), input_keys == self.keys
+        self.entry = Node(
+            START, entry, readers[graph.state_schema], all_keys if taken else writable(input_keys)
+        )
         self.nodes = {
-            name: Node(name, spec, readers[spec.input_schema], writable) for name, spec in graph.nodes.items()
+            name: Node(name, spec, readers[spec.input_schema], all_keys) for name, spec in graph.nodes.items()
         }
-        # A route is looked up by its formatted text, which for an enum member is not its value.
-        self.routes = {f"{name}": name for name in self.nodes}
-        self.deferred = frozenset(name for name, spec in graph.nodes.items() if spec.defer)
+        self.deferred = frozenset([name for name, spec in graph.nodes.items() if spec.defer]) or _NO_KEYS
         self.joins = tuple(Join(*edge) for edge in sorted(graph.waiting_edges) if edge[1] != END)
         self.is_flat = not self.joins and not self.deferred  # so a trigger never outlives its step
         self._connect(graph, readers)
 
+    @functools.cached_property
+    def routes(self) -> dict[str, str]:
+        """A route is looked up by its formatted text, which for an enum member is not its value."""
+        return {f"{name}": name for name in self.nodes}
+
+    def _sort_keys(self) -> None:
+        special = {key: channel for key, channel in self.channels.items() if type(channel) is not LastValue}
+        self.plain_keys = frozenset(self.channels.keys() - special)
+        self.reducing_keys = self.expiring_keys = tuple[str, ...]()
+        self.topics = self.untracked_keys = self.chat_keys = _NO_KEYS
+        self.message_keys = {}
+        for key, channel in special.items():
+            self.reducing_keys += (key,)
+            if channel.expires:
+                self.expiring_keys += (key,)
+            if isinstance(channel, Topic):
+                self.topics |= {key}
+            elif isinstance(channel, UntrackedValue):
+                self.untracked_keys |= {key}
+            elif type(channel) is BinaryOperatorAggregate and channel.reducer is add_messages:
+                self.chat_keys |= {key}
+            if self.habits.names_messages_early and (holds := what_it_holds(channel)):
+                self.message_keys[key] = holds
+
     def writes_with_ids(self, writes: list[Write]) -> list[Write]:
-        keys = self.message_keys
-        return [(key, with_ids(value, keys[key]) if key in keys else value) for key, value in writes]
+        named = []
+        for key, value in writes:
+            holds = self.message_keys.get(key)
+            named.append((key, value if holds is None else with_ids(value, holds)))
+        return named
 
     def as_output(self, values: Any) -> Any:
         return self._output_model(**values) if self._output_model and isinstance(values, dict) else values
@@ -156,13 +206,18 @@ class Plan:
 
     def _connect(self, graph: Blueprint, readers: dict[Any, Reader]) -> None:
         nodes = {START: self.entry, **self.nodes}
-        for source, target in sorted(graph.edges):
-            if target != END:
-                nodes[source].next += (target,)
+        fans: dict[str, list[str]] = {}
+        for source, target in graph.edges:
+            if target != END and (node := nodes[source]).next:
+                fans.setdefault(source, [*node.next]).append(target)
+            elif target != END:
+                node.next = (target,)
+        for source, targets in fans.items():
+            nodes[source].next = tuple(sorted(targets))
         for join in self.joins:
             for source in set(join.sources):
                 nodes[source].joins += (join,)
-            nodes[join.target].triggers = tuple(sorted((*nodes[join.target].triggers, join.trigger)))
+            nodes[join.target].waits_for += (join,)
         for source, routers in graph.branches.items():
             for router in routers.values():
                 unannotated = router.input_schema is None
@@ -172,19 +227,21 @@ class Plan:
 
 def _validate(graph: Blueprint) -> None:
     edges = [*graph.edges, *((start, end) for starts, end in graph.waiting_edges for start in starts)]
-    sources = {start for start, _ in edges} | {source for source, found in graph.branches.items() if found}
+    starts, ends = zip(*edges, strict=True) if edges else ((), ())
+    sources = {*starts, *filter(graph.branches.get, graph.branches)}
     _require_nodes(graph, sources - {START}, "An edge starts at")
     if START not in sources:
         raise ValueError("Graph must have an entrypoint: nothing follows START")
-    _require_nodes(graph, (end for _, end in edges), "An edge ends at")
+    _require_nodes(graph, ends, "An edge ends at")
     for source, routers in graph.branches.items():
         for name, router in routers.items():
             _require_nodes(graph, (router.ends or {}).values(), f"The router `{name}` of `{source}` leads to")
     for name, spec in graph.nodes.items():
-        _require_nodes(graph, spec.ends, f"`{name}` declares a Command to")
+        if spec.ends:
+            _require_nodes(graph, spec.ends, f"`{name}` declares a Command to")
 
 
 def _require_nodes(graph: Blueprint, names: Iterable[str], where: str) -> None:
-    for name in names:
-        if name not in graph.nodes and name != END:
+    for name in filterfalse(graph.nodes.__contains__, names):
+        if name != END:
             raise ValueError(f"{where} unknown node `{name}`")

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-import types
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from collections.abc import AsyncGenerator, Coroutine
 from contextlib import aclosing, nullcontext
-from contextvars import Context, copy_context
+from contextvars import copy_context
 from typing import Any
 
 from agno_port.runtime import caching, lifecycle
@@ -21,14 +20,34 @@ _STEPS_BETWEEN_TURNS = 32
 
 
 async def drive(run: Run) -> AsyncGenerator[Event, None]:
-    """Run to the end. Events are handed over between steps, and while tasks run side by side."""
+    """Run to the end. Events are handed over between steps, and while tasks run side by side.
+
+    It is one generator, because a run that waits holds the frame of each.
+    """
     events, run.loop = run.sink.queue, asyncio.get_running_loop()
     try:
         await lifecycle.begin(run)
         try:
-            async with aclosing(_steps(run)) as steps:
-                async for event in steps:
-                    yield event
+            while (tasks := run.next_step()) is not None:
+                if run.cache:
+                    tasks = await caching.take_hits(run, tasks)
+                while events:
+                    yield events.popleft()
+                if len(tasks) == 1 and not run.is_eager:
+                    await _Within(perform(run, tasks[0]))
+                elif tasks:
+                    async with aclosing(_run_side_by_side(run, list(tasks))) as progress:
+                        async for event in progress:
+                            yield event
+                while events and run.reports_before_commit(tasks):
+                    yield events.popleft()
+                run.commit()
+                if run.thread:
+                    await run.save()
+                if run.after_step:
+                    await run.after_step()
+                if run.machine.step % _STEPS_BETWEEN_TURNS == 0:
+                    await asyncio.sleep(0)
         except BaseException as error:
             await lifecycle.stop(run, error)
         else:
@@ -42,44 +61,25 @@ async def drive(run: Run) -> AsyncGenerator[Event, None]:
     await lifecycle.end(run, None)
 
 
-async def _steps(run: Run) -> AsyncGenerator[Event, None]:
-    events = run.sink.queue
-    while (tasks := run.next_step()) is not None:
-        if run.cache:
-            tasks = await caching.take_hits(run, tasks)
-        while events:
-            yield events.popleft()
-        if len(tasks) == 1 and not run.is_eager:
-            await _within(copy_context(), perform(run, tasks[0]))
-        elif tasks:
-            async with aclosing(_run_side_by_side(run, list(tasks))) as progress:
-                async for event in progress:
-                    yield event
-        while events and run.reports_before_commit(tasks):
-            yield events.popleft()
-        run.commit()
-        if run.thread:
-            await run.save()
-        if run.after_step:
-            await run.after_step()
-        if run.machine.step % _STEPS_BETWEEN_TURNS == 0:
-            await asyncio.sleep(0)
+class _Within:
+    """Awaits a coroutine with its own context variables, as a Task would, at a fraction of the cost."""
 
+    __slots__ = ("_context", "_coroutine")
 
-@types.coroutine
-def _within(context: Context, coroutine: Coroutine[Any, Any, None]) -> Generator[Any, Any, None]:
-    """Await `coroutine` with its own context variables, as a Task would, at a fraction of the cost."""
-    resume: Callable[[Any], Any] = coroutine.send
-    value = None
-    while True:
-        try:
-            awaited = context.run(resume, value)
-        except StopIteration:
-            return
-        try:
-            resume, value = coroutine.send, (yield awaited)
-        except BaseException as error:
-            resume, value = coroutine.throw, error
+    def __init__(self, coroutine: Coroutine[Any, Any, None]) -> None:
+        self._context, self._coroutine = copy_context(), coroutine
+
+    def __await__(self) -> Any:
+        return self
+
+    def __next__(self) -> Any:
+        return self._context.run(self._coroutine.send, None)  # asyncio sends nothing else
+
+    def throw(self, *error: Any) -> Any:
+        return self._context.run(self._coroutine.throw, *error)
+
+    def close(self) -> None:
+        self._context.run(self._coroutine.close)
 
 
 async def _run_side_by_side(run: Run, tasks: list[Task]) -> AsyncGenerator[Event, None]:
@@ -102,7 +102,7 @@ async def _run_side_by_side(run: Run, tasks: list[Task]) -> AsyncGenerator[Event
         finally:
             news.put_nowait(True)
 
-    if run.is_eager:  # events also come from the threads of sync nodes
+    if run.is_eager and run.sink.modes:  # events also come from the threads of sync nodes
         run.sink.wake = lambda: run.loop.call_soon_threadsafe(news.put_nowait, False)
 
     def time_out() -> None:

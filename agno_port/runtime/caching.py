@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from typing import Any
 
 from agno_port import either
@@ -54,5 +53,7 @@ async def store(run: Run, task: Task) -> None:
 def _key(task: Task) -> Any:
     make = task.node.spec.cache_policy.key_func
     key = make(task.input) if task.caller is None else make(*task.input[0], **task.input[1])
+    import hashlib
+
     digest = hashlib.blake2b(key.encode() if isinstance(key, str) else key, digest_size=16)
     return namespace_of(task.node), digest.hexdigest()

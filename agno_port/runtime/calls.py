@@ -11,7 +11,7 @@ from typing import Any
 from agno_port import dialect, either
 from agno_port.graph.actions import Action, as_action
 from agno_port.graph.blueprint import NodeSpec
-from agno_port.graph.plan import Node
+from agno_port.graph.plan import Node, writable
 from agno_port.runtime import caching
 from agno_port.runtime.context import get_config
 from agno_port.runtime.run import Run
@@ -90,7 +90,7 @@ def _node_for(function: Any, scope: Scope, policies: dict[str, Any]) -> Node:
     action = Action(function, spread(plain.func), spread(plain.afunc), plain.injected, name)
     policies.pop("callbacks", None)  # they are in the ambient config too
     spec = NodeSpec(action, None, **policies)
-    return Node(name, spec, scope.task.node.reader, {})
+    return Node(name, spec, scope.task.node.reader, writable(()))
 
 
 def _on_thread(complete: Callable[[], Coroutine[Any, Any, Any]]) -> Any:

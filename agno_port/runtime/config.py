@@ -45,7 +45,7 @@ def for_run(own: Mapping[str, Any] | None, given: Mapping[str, Any] | None) -> C
     if inherited and (known := inherited.get("tags")):
         # A node may pass on the very config that is inherited anyway.
         config["tags"][len(known) :] = [tag for tag in config["tags"][len(known) :] if tag not in known]
-    for key in _SHOWN_IN_METADATA:
+    for key in _SHOWN_IN_METADATA if config["configurable"] else ():
         if value := config["configurable"].get(key):
             config["metadata"].setdefault(key, value)
     return config

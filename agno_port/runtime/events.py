@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-import datetime
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from agno_port.graph.habits import Habits
+from agno_port.graph.plan import Plan
 from agno_port.results import INTERRUPT
 from agno_port.runtime.task import Task
 from agno_port.state.channels import ABSENT
@@ -46,8 +46,13 @@ class Sink:
                 wake()
 
 
+NO_SINK = Sink(frozenset(), (), None)  # of every run that nobody reads; it never holds an event
+
+
 class Output:
     """The keys that the caller is shown. A single key is shown as its bare value."""
+
+    is_whole = False  # any write at all shows
 
     def __init__(self, keys: str | Sequence[str]) -> None:
         self.single = keys if isinstance(keys, str) else None
@@ -80,6 +85,19 @@ class Output:
             return returned
         by_key = writes_by_key([write for write in writes if write[0] in self.keys])
         return by_key if self.single is None else by_key.get(self.single)
+
+
+def output_of(plan: Plan, keys: str | Sequence[str]) -> Output:
+    """The usual one is kept with the plan."""
+    is_usual = keys is plan.output_keys
+    if is_usual and plan.output is not None:
+        output: Output = plan.output
+        return output
+    output = Output(keys)
+    output.is_whole = not plan.topics and output.keys.keys() == plan.channels.keys()
+    if is_usual:
+        plan.output = output
+    return output
 
 
 def writes_by_key(writes: Sequence[Write]) -> dict[str, Any]:
@@ -119,5 +137,7 @@ def task_in_checkpoint(task: Any) -> dict[str, Any]:
 
 
 def for_debugging(kind: str, step: int, payload: Any) -> dict[str, Any]:
+    import datetime
+
     now = datetime.datetime.now(datetime.UTC).isoformat()
     return {"step": step, "timestamp": now, "type": kind, "payload": payload}

@@ -22,12 +22,27 @@ from agno_port.runtime.task import Task
 
 async def perform(run: Run, task: Task) -> None:
     """Execute `task` in a context of its own. A failure goes to `run.failures` and is not raised."""
-    scope = Scope(run, task, call_task)
+    scope, node = Scope(run, task, call_task), task.node
     run.config_variable.set(scope)
     try:
-        await (_attempts if task.node.retry or task.node.timeout or task.send_index is not None else attempt)(
-            scope
-        )
+        if node.retry or node.timeout or (task.send_index is not None and _own_timeout(run, task)):
+            await _attempts(scope)
+        elif (
+            run.span is not None
+            or node.action.injected
+            or not (call := node.action.afunc if run.is_async else node.action.func)
+        ):
+            await attempt(scope)
+        else:  # what `attempt` comes to when nobody listens and nothing is injected
+            try:
+                result = await call(task.input) if run.is_async else call(task.input)
+                if type(result) is not dict:
+                    result = await _followed(result, task.input, scope)
+            except Exception as error:
+                result = claim_command(scope, error)
+            take_result(scope, result)
+            for branch in node.branches:
+                await route(scope, branch, result)
     except BaseException as error:
         task.error = _as_node_error(run, task, error)
     if scope.calls:
@@ -44,13 +59,7 @@ async def attempt(scope: Scope) -> None:
     span = None if run.span is None else await callbacks.open_task_span(scope)
     try:
         try:
-            action = task.node.action
-            if action.is_bare and not run.is_async:
-                result = action.func(task.input)  # type: ignore[misc]
-                if type(result) is not dict and is_runnable(result):
-                    result = await _call(as_action(result), task.input, scope)
-            else:
-                result = await _call(action, task.input, scope, span)
+            result = await _call(task.node.action, task.input, scope, span)
         except Exception as error:
             result = claim_command(scope, error)
             task.may_retry = False  # the child has handed over, whatever the routers do
@@ -91,11 +100,15 @@ async def route(scope: Scope, branch: Branch, result: Any, task_span: Any = None
     take_route(scope, branch, choice)
 
 
+def _own_timeout(run: Run, task: Task) -> Any:
+    """That of the Send which made the task."""
+    is_sent = task.send_index is not None and task.caller is None
+    return getattr(run.machine.sends[task.send_index or 0], "timeout", None) if is_sent else None
+
+
 async def _attempts(scope: Scope) -> None:
     run, task, keys = scope.run, scope.task, scope.run.dialect.keys
-    timeout = task.node.timeout
-    if task.send_index is not None and task.caller is None:
-        timeout = getattr(run.machine.sends[task.send_index], "timeout", None) or timeout
+    timeout = _own_timeout(run, task) or task.node.timeout
     for number in itertools.count(1):
         try:
             if timeout is None:
@@ -137,7 +150,12 @@ async def _call(action: Action, value: Any, scope: Scope, span: Any = None) -> A
         import asyncio
 
         result = await asyncio.to_thread(_without_stop_iteration, action.func, value, arguments)
-    if type(result) is not dict and is_runnable(result) and scope.task.caller is None:
+    return result if type(result) in (dict, str) else await _followed(result, value, scope)
+
+
+async def _followed(result: Any, value: Any, scope: Scope) -> Any:
+    """A Runnable that a node or router returns is run in its place."""
+    if is_runnable(result) and scope.task.caller is None:
         return await _call(as_action(result), value, scope)
     return result
 

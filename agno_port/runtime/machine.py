@@ -11,7 +11,7 @@ Invariants:
 from __future__ import annotations
 
 import copy
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -20,16 +20,19 @@ from agno_port.control import START
 from agno_port.graph.plan import Plan, Reader
 from agno_port.runtime.task import Task
 from agno_port.state.channels import ABSENT
+from agno_port.state.message_index import SHORTEST, MessageIndex
 from agno_port.state.schema import ROOT, is_model
 from agno_port.state.updates import Write
 
 _NOTHING: frozenset[Any] = frozenset()
+_UNSTARTED = Schedule()
 
 
 class Machine:
     __slots__ = (
         "arrived",
         "held",
+        "indexes",
         "input",
         "plan",
         "released",
@@ -46,19 +49,22 @@ class Machine:
         self.step: int = -1 if saved is None else saved.metadata["step"] + 1
         self.stop = self.step + recursion_limit + 1
         self.tasks: list[Task] = []
+        self.indexes: dict[str, MessageIndex] | None = None
+        self.values: dict[str, Any] = {}
         stored = {} if saved is None else saved.values
-        values = (
-            (k, stored[k] if k in stored else channel.initial()) for k, channel in plan.channels.items()
-        )
-        self.values = {key: value for key, value in values if value is not ABSENT}
+        for key in plan.keys if stored else plan.reducing_keys:
+            if (value := stored[key] if key in stored else plan.channels[key].initial()) is not ABSENT:
+                self.values[key] = value
 
-        schedule = Schedule() if saved is None else saved.schedule
+        schedule = _UNSTARTED if saved is None else saved.schedule
         self.input = schedule.input
         # The graph may have changed since the thread was saved.
-        self.triggered: Sequence[str] = [name for name in schedule.triggered if name in plan.nodes]
+        self.triggered: Sequence[str] = tuple(filter(plan.nodes.__contains__, schedule.triggered))
         self.sends = schedule.sends
-        self.arrived = {join: schedule.arrived[join] for join in plan.joins if join in schedule.arrived}
-        self.held = schedule.held & plan.deferred
+        self.arrived = schedule.arrived  # never written to without a join
+        if plan.joins or self.arrived:
+            self.arrived = {join: self.arrived[join] for join in plan.joins if join in self.arrived}
+        self.held = schedule.held and schedule.held & plan.deferred
         self.released = schedule.released
 
     def schedule(self) -> Schedule:
@@ -70,8 +76,9 @@ class Machine:
         nodes = plan.nodes
         tasks = []
         if self.sends:
-            sends = enumerate(self.sends)
-            tasks = [Task(nodes[send.node], send.arg, index) for index, send in sends if send.node in nodes]
+            for index, send in enumerate(self.sends):
+                if send.node in nodes:
+                    tasks.append(Task(nodes[send.node], send.arg, index))
         for name in self.triggered if plan.is_flat and self.input is ABSENT else self._ready():
             if name is START:
                 tasks.append(Task(plan.entry, self.input))
@@ -102,12 +109,22 @@ class Machine:
         """Apply the finished step and move on. Returns the new value of each key it wrote."""
         tasks = self.tasks
         task = tasks[0]
-        if len(tasks) > 1 or task.goto or not self.plan.is_flat:
+        plan = self.plan
+        if len(tasks) > 1 or not plan.is_flat:
             changes = self.apply(tasks, reduced=reduced)
         else:
-            changes = reduced or task.reduced or self._reduce(task.writes, self.values)
-            self.values = self._with(changes)
-            self.input, self.triggered, self.sends = ABSENT, task.node.next, task.sends
+            if not (changes := reduced or task.reduced or {}):
+                changes.update(task.writes)
+                if plan.reducing_keys or len(changes) < len(task.writes):
+                    changes = self._reduce(task.writes, self.values)
+            values = self.values | changes
+            is_in_order = len(values) == len(self.values) and not plan.expiring_keys
+            self.values = values if is_in_order else self._with(changes)
+            following = task.node.next
+            if task.goto:
+                following += task.goto
+                following = following if len(following) == 1 else tuple(sorted(set(following)))
+            self.input, self.triggered, self.sends = ABSENT, following, task.sends
         self.step += 1
         return changes
 
@@ -157,15 +174,18 @@ class Machine:
 
     def router_view(self, task: Task, reader: Reader) -> Any:
         """What a router reads: the step's starting state with its own task's writes applied."""
-        is_alone = len(self.tasks) == 1 and self.tasks[0] is task and not task.node.may_run_again
-        if is_alone and all(key in reader.keys for key, _ in task.writes):
-            # This is the step's outcome already, so the reducers need to run only once.
-            if task.reduced is None:
-                task.reduced = self._reduce(task.writes, self.values)
-            view = self._with({key: self._unshared(task, key, new) for key, new in task.reduced.items()})
-        else:
-            view = self.preview(task, reader.keys)
-        return reader.read(view, self.stop - self.step)
+        tasks = self.tasks
+        is_alone = len(tasks) == 1 and tasks[0] is task and not task.node.may_run_again
+        if not is_alone or not (reader.is_whole_state or set(reader.keys).issuperset(dict(task.writes))):
+            return reader.read(self.preview(task, reader.keys), self.stop - self.step)
+        # This is the step's outcome already, so the reducers need to run only once.
+        if task.reduced is None:
+            task.reduced = self._reduce(task.writes, self.values)
+        view = self._with(task.reduced)
+        for key, new in task.reduced.items():
+            if key not in self.plan.plain_keys and key in view:
+                view[key] = self._unshared(task, key, new)
+        return view if reader.is_whole_state else reader.read(view, self.stop - self.step)
 
     def preview(self, task: Task, keys: Collection[str]) -> dict[str, Any]:
         """The state as if only this task's writes to `keys` were committed."""
@@ -175,6 +195,8 @@ class Machine:
         return self._with(self._reduce(writes, {key: _shallow_copy(self.values[key]) for key in reduced}))
 
     def _ready(self) -> list[str]:
+        if not (self.triggered or self.held or self.arrived):
+            return [] if self.input is ABSENT else [START]
         deferred = self.plan.deferred
         names = {*self.triggered, *(self.held & self.released)}
         names.update(j.target for j in self._full_joins() if j.target not in deferred or j in self.released)
@@ -199,24 +221,46 @@ class Machine:
         plan, values = self.plan, self.values | changes
         if len(values) == len(self.values) and not plan.expiring_keys:
             return values
-        expired = [key for key in plan.expiring_keys if key not in changes]
-        return {k: values[k] for k in plan.keys if values.get(k, ABSENT) is not ABSENT and k not in expired}
+        return _in_order(plan, values, changes)
 
     def _reduce(self, writes: list[Write], values: dict[str, Any]) -> dict[str, Any]:
         changes = dict(writes)
         if len(changes) == len(writes) and self.plan.plain_keys.issuperset(changes):
             return changes
-        by_key: dict[str, list[Any]] = {key: [] for key in changes}
+        for key in changes:
+            changes[key] = []
         for key, value in writes:
-            by_key[key].append(value)
-        channels = self.plan.channels
-        return {key: channels[key].apply(key, values.get(key, ABSENT), new) for key, new in by_key.items()}
+            changes[key].append(value)
+        for key, new in changes.items():
+            old, merged = values.get(key, ABSENT), None
+            # Only the state itself is indexed: previews run side by side.
+            if key in self.plan.chat_keys and values is self.values and type(old) is list:
+                merged = self._merged_by_index(key, old, new) if len(old) >= SHORTEST else None
+            changes[key] = merged or self.plan.channels[key].apply(key, old, new)
+        return changes
+
+    def _merged_by_index(self, key: str, old: list[Any], writes: list[Any]) -> list[Any] | None:
+        if self.indexes is None:
+            self.indexes = defaultdict(MessageIndex)
+        return self.indexes[key].merged(old, writes)
 
     def _unshared(self, task: Task, key: str, value: Any) -> Any:
         """A value that a reducer has just built is the router's own: changing it changes no state."""
-        is_shared = value is self.values.get(key) or any(value is written for _, written in task.writes)
-        return value if is_shared else _shallow_copy(value)
+        for _, written in task.writes:
+            if value is written:
+                return value
+        return value if value is self.values.get(key) else _shallow_copy(value)
+
+
+def _in_order(plan: Plan, values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """In the schema's order, and without what has expired."""
+    for key in plan.expiring_keys:
+        if key not in changes:
+            values.pop(key, None)
+    return {key: values[key] for key in plan.keys if values.get(key, ABSENT) is not ABSENT}
 
 
 def _shallow_copy(value: Any) -> Any:
+    if type(value) is list:
+        return value.copy()
     return copy.copy(value) if isinstance(value, (list, dict, set, deque)) or is_model(type(value)) else value

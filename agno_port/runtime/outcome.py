@@ -13,16 +13,14 @@ from agno_port.graph.plan import Branch
 from agno_port.runtime import strict
 from agno_port.runtime.scope import Scope
 from agno_port.runtime.thread import graph_path
-from agno_port.state.schema import ROOT
 from agno_port.state.updates import commands_in, writes_in
 
 
 def take_result(scope: Scope, result: Any) -> None:
     task, plan = scope.task, scope.run.plan
-    writable = task.node.writable
     if task.caller is not None:
         task.result = result
-    elif type(result) is dict and result.keys() <= writable.keys() and ROOT not in writable:
+    elif type(result) is dict and task.node.takes_as_it_is(result):
         task.writes += result.items()
     elif result is not None:
         _take_any_result(scope, result)
@@ -41,6 +39,13 @@ def router_input(scope: Scope, branch: Branch, result: Any) -> Any:
 
 
 def take_route(scope: Scope, branch: Branch, choice: Any) -> None:
+    if type(choice) is str:  # the usual case: one node, or the end
+        name = branch.ends.get(choice) if branch.ends else choice
+        if name == END:
+            return
+        if type(name) is str and (node := scope.run.plan.routes.get(name)):
+            scope.task.goto += (node,)
+            return
     kinds = dialect.current().sends
     targets = choice if isinstance(choice, (list, tuple)) else [choice]
     if branch.ends:

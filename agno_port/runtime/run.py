@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
+import operator
+import threading
 import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -15,7 +18,7 @@ from agno_port.results import INTERRUPT
 from agno_port.runtime.callbacks import HIDDEN
 from agno_port.runtime.config import Config, copy_settings_to_metadata
 from agno_port.runtime.context import RunControl, ambient_config, config_variable, discard
-from agno_port.runtime.events import EAGER_MODES, Output, Sink
+from agno_port.runtime.events import EAGER_MODES, NO_SINK, Sink, output_of
 from agno_port.runtime.machine import Machine
 from agno_port.runtime.reporter import Reporter
 from agno_port.runtime.task import Task
@@ -23,6 +26,8 @@ from agno_port.runtime.thread import Thread, passing_down, saver_for, without_ta
 from agno_port.state.channels import ABSENT
 from agno_port.state.messages import new_id
 from agno_port.state.schema import is_model
+
+_making_control = threading.Lock()
 
 
 @dataclass(slots=True)
@@ -45,6 +50,13 @@ class Options:
     control: Any = None
     step_timeout: float | None = None
 
+    @property
+    def is_bare(self) -> bool:
+        """Whether the run is neither saved nor streamed, and is given nothing for its nodes."""
+        given = (self.context, self.store, self.cache, self.checkpointer, self.durability)
+        is_streamed = self.modes or self.printed_modes or self.subgraphs or self.step_timeout
+        return not is_streamed and not any(map(operator.is_not, given, itertools.repeat(None)))
+
 
 class Run:
     machine: Machine  # set once the thread is loaded
@@ -52,11 +64,25 @@ class Run:
     span: Any = None  # LangChain's run manager, when someone listens
     loop: Any = None  # of an async run
     after_step: Callable[[], Awaitable[None]] | None = None  # of an async run, once the step is saved
+    thread: Thread | None = None
+    reporter: Reporter | None = None
+    sink = NO_SINK
+    cache: Any = None
+    store: Any = None
+    context: Any = None
+    parent_scratchpad: Any = None
+    stream_writer: Any = staticmethod(discard)
+    namespace = ""
+    interrupts: Sequence[Any] = ()
+    is_nested = False
+    is_eager = False  # whether the driver must stay awake while even a lone task runs
     is_paused = False
     status = "pending"  # or which static interrupt paused it
     is_resuming = False  # in the first step of a continued run
     reuses_records = False  # whether tasks that finished before count
     answer: Any = ABSENT  # the `resume` value that no interrupt has taken yet
+    _output: dict[str, Any] | None = None
+    _is_drained = False
 
     def __init__(self, plan: Plan, input: Any, config: Config, options: Options) -> None:
         self.dialect = dialect.current()
@@ -69,47 +95,46 @@ class Run:
         if not plan.habits.keeps_configurable_private:
             copy_settings_to_metadata(config)
 
-        keys, configurable = self.dialect.keys, config["configurable"]
+        self.shown = output_of(plan, options.output_keys)
+        self.failures: list[BaseException] = []  # of the current step, in order of time
+        self._is_first_step = True
+        self.control = options.control  # without one, the first task that could ask for it makes it
+        # Most of a run's attributes keep their class's defaults, which a waiting run does not pay for.
+        if config["configurable"] or not options.is_bare:
+            self._take_settings(config["configurable"])
+
+    def _take_settings(self, configurable: dict[str, Any]) -> None:
+        keys, options = self.dialect.keys, self.options
         self.is_nested = keys.task_id in configurable
         self.parent_scratchpad = configurable.get(keys.scratchpad)
         self.namespace = self._namespace()
         self.cache = configurable.get(keys.cache, options.cache)
         if options.durability is not None:
             configurable[keys.durability] = options.durability
-        self.thread: Thread | None = None
         if (checkpointer := saver_for(options.checkpointer, configurable)) is not None:
-            self.thread = Thread(checkpointer, plan, config, self.namespace, is_async=self.is_async)
+            self.thread = Thread(checkpointer, self.plan, self.config, self.namespace, is_async=self.is_async)
             self.thread.defers_saving = configurable.get(keys.durability) == "exit"
-            checkpointer = self.thread.checkpointer
-        if checkpointer is not None or keys.checkpointer not in configurable:
-            configurable.update(passing_down(checkpointer))
+            configurable.update(passing_down(self.thread.checkpointer))
 
         parent_stream = configurable.get(keys.stream)
-        self.sink = Sink(options.modes, options.printed_modes, parent_stream)
-        self.reporter = Reporter(self, self.sink) if self.sink.modes else None
-        # Whether the driver must stay awake while even a lone task runs.
+        if options.modes or options.printed_modes or options.subgraphs or parent_stream is not None:
+            self.sink = Sink(options.modes, options.printed_modes, parent_stream)
+            self.reporter = Reporter(self, self.sink) if self.sink.modes else None
         self.is_eager = bool(options.subgraphs or options.step_timeout or EAGER_MODES & options.modes)
         if options.subgraphs:
             configurable[keys.stream] = self.sink
 
         parent = configurable.get(keys.runtime)
         context = options.context
-        if isinstance(context, dict) and is_model(plan.context_schema):
-            context = plan.context_schema(**context)
+        if isinstance(context, dict) and is_model(self.plan.context_schema):
+            context = self.plan.context_schema(**context)
         self.context = context or getattr(parent, "context", None)
         self.store = options.store if parent is None else parent.store
-        self.control = options.control or getattr(parent, "control", None) or RunControl()
-        self.stream_writer = parent.stream_writer if parent and parent_stream else discard
-        if "custom" in (*options.modes, *options.printed_modes):
+        self.control = options.control or getattr(parent, "control", None)
+        if parent and parent_stream:
+            self.stream_writer = parent.stream_writer
+        if "custom" in options.modes or "custom" in options.printed_modes:
             self.stream_writer = self._write_custom
-
-        self.shown = Output(options.output_keys)
-        self.failures: list[BaseException] = []  # of the current step, in order of time
-        self.interrupts: list[Any] = []
-        self._output: dict[str, Any] | None = None
-        self._unsaved_ids: dict[int, str] = {}
-        self._is_drained = False
-        self._is_first_step = True
 
     def new_machine(self, saved: Checkpoint | None) -> Machine:
         return Machine(self.plan, saved, self.limit)
@@ -130,7 +155,7 @@ class Run:
         unfinished = self._take_records(tasks) if self.reuses_records else tasks
         if self.options.interrupt_before and not self.is_resuming:
             self._pause_at("interrupt_before")
-        if self.control.drain_requested and not self._cannot_be_continued():
+        if self.control and self.control.drain_requested and not self._cannot_be_continued():
             self._is_drained = True
             return None
         if reporter:
@@ -150,9 +175,11 @@ class Run:
             raise self._worst_failure()
         before = self.machine.values
         changes = self.machine.commit(reduced)
-        if self._unsaved_ids:
-            self._unsaved_ids.clear()
-        self._show(changes, before)
+        if self.shown.is_whole and self.reporter is None:
+            if changes:
+                self._output = self.machine.values
+        else:
+            self._show(changes, before)
         if self.thread is not None:
             self.thread.wrote(changes, sorted(self.machine.tasks, key=Task.write_order))
             self.thread.ran(self.machine.tasks)
@@ -161,7 +188,8 @@ class Run:
         if self._is_first_step:
             self._is_first_step = False
             self.config["configurable"].pop(self.dialect.keys.resuming, None)
-            self.is_resuming, self.reuses_records, self.answer = False, False, ABSENT
+            if self.is_resuming:
+                self.is_resuming, self.reuses_records, self.answer = False, False, ABSENT
 
     async def save(self, source: str = "loop") -> None:
         assert self.thread is not None
@@ -201,7 +229,7 @@ class Run:
             self.reporter.values()
 
     def asked(self, interrupts: Sequence[Any]) -> None:
-        self.interrupts += interrupts
+        vars(self).setdefault("interrupts", []).extend(interrupts)  # siblings may ask at once
         self._output = self.machine.values
 
     def output(self) -> Any:
@@ -219,7 +247,16 @@ class Run:
         """Of the current step. A run that is not saved makes one up, which the step's tasks share."""
         if self.thread and self.thread.head:
             return self.thread.head.id
-        return self._unsaved_ids.setdefault(self.machine.step, new_id())
+        ids: dict[int, str] = vars(self).setdefault("_unsaved_ids", {})  # siblings may ask at once
+        if self.machine.step not in ids:
+            for step in ids.copy().keys() - {self.machine.step}:
+                ids.pop(step, None)
+        return ids.setdefault(self.machine.step, new_id())
+
+    def own_control(self) -> Any:
+        with _making_control:
+            self.control = self.control or RunControl()
+        return self.control
 
     def step_deadline(self) -> float | None:
         seconds = self.options.step_timeout
@@ -230,6 +267,8 @@ class Run:
 
     def has_failed(self) -> bool:
         """Whether siblings should stop. A pause, a handoff or a refused answer lets them finish."""
+        if not self.failures:
+            return False
         kinds, mark = self.dialect.bubble_ups, self.dialect.refused_answer_mark
         return not all(isinstance(error, kinds) or hasattr(error, mark) for error in self.failures)
 

@@ -13,6 +13,7 @@ from agno_port.runtime.context import ExecutionInfo, Runtime
 from agno_port.runtime.interrupts import ANSWERS, INTERRUPT_IDS, Scratchpad
 from agno_port.runtime.run import Run
 from agno_port.runtime.task import Task
+from agno_port.runtime.thread import passing_down
 from agno_port.state.channels import ABSENT
 from agno_port.state.updates import Write
 
@@ -75,10 +76,12 @@ class Scope(MutableMapping[str, Any]):
             execution_info=ExecutionInfo(
                 checkpoint_id, namespace, task_id, inherited.get("thread_id"), run_id and str(run_id)
             ),
-            control=run.control,
+            control=run.control or run.own_control(),
         )
         make_id = run.thread.log.interrupt_id if run.thread else interrupt_id
         config["configurable"] = configurable = {
+            # A nested graph uses its caller's saver, even if that is none.
+            **({} if keys.checkpointer in inherited else passing_down(None)),
             **inherited,
             "checkpoint_map": {**inherited.get("checkpoint_map", {}), run.namespace: checkpoint_id},
             "checkpoint_id": None,

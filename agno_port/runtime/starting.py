@@ -20,10 +20,15 @@ _INTERRUPT_ID = re.compile(r"[0-9a-f]{32}")
 async def start(run: Run) -> None:
     keys, configurable, thread = run.dialect.keys, run.config["configurable"], run.thread
     command = run.input if isinstance(run.input, run.dialect.commands) else None
-    checkpoint_id = _checkpoint_asked_for(run)
+    checkpoint_id = _checkpoint_asked_for(run) if configurable else None
     saved, is_superseded = (None, False) if thread is None else await _load(run, thread, checkpoint_id)
-    run.loaded = saved
+    if saved is not None:
+        run.loaded = saved
     run.machine = machine = run.new_machine(saved)
+
+    if thread is None and command is None and run.input is not None:  # nothing to continue or to save
+        machine.input, machine.step = named_input(run), machine.step + 1
+        return
 
     # A server that retries a run sends the same input under the same run id.
     run_id = run.config["metadata"].get("run_id")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack
 from contextvars import copy_context
 from typing import Any
 
@@ -14,6 +13,8 @@ from agno_port.runtime.events import Event
 from agno_port.runtime.execution import perform
 from agno_port.runtime.run import Run
 from agno_port.runtime.task import Task
+
+_ENDED: Any = object()
 
 
 def drive(run: Run) -> Generator[Event, None, None]:
@@ -35,24 +36,28 @@ def drive(run: Run) -> Generator[Event, None, None]:
 
 
 def _steps(run: Run) -> Iterator[Event]:
-    events = run.sink.queue
-    with ExitStack() as resources:
-        pool = None
+    events, pool = run.sink.queue, None
+    try:
         while (tasks := run.next_step()) is not None:
             if run.cache:
                 tasks = finish(caching.take_hits(run, tasks))
             while events:
                 yield events.popleft()
             if len(tasks) == 1 and not run.is_eager:
-                copy_context().run(finish, perform(run, tasks[0]))
+                # As `finish` does, without the cost of catching the coroutine's end.
+                if copy_context().run(next, perform(run, tasks[0]).__await__(), _ENDED) is not _ENDED:
+                    raise RuntimeError("a sync run tried to wait for the event loop")
             elif tasks:
-                pool = pool or _open_pool(run, resources)
+                pool = pool or _open_pool(run)
                 yield from _run_on_pool(run, list(tasks), pool)
             if events and run.reports_before_commit(tasks):
                 yield from _flush(run)
             run.commit()
             if run.thread:
                 finish(run.save())
+    finally:
+        if pool is not None:
+            pool.shutdown()
 
 
 def _flush(run: Run) -> Iterator[Event]:
@@ -60,10 +65,10 @@ def _flush(run: Run) -> Iterator[Event]:
         yield run.sink.queue.popleft()
 
 
-def _open_pool(run: Run, resources: ExitStack) -> Any:
+def _open_pool(run: Run) -> Any:
     from concurrent.futures import ThreadPoolExecutor
 
-    return resources.enter_context(ThreadPoolExecutor(run.config.get("max_concurrency")))
+    return ThreadPoolExecutor(run.config.get("max_concurrency"))
 
 
 def _run_on_pool(run: Run, tasks: list[Task], pool: Any) -> Iterator[Event]:
@@ -82,7 +87,8 @@ def _run_on_pool(run: Run, tasks: list[Task], pool: Any) -> Iterator[Event]:
             run.failures.append(error)
         news.put(True)
 
-    run.sink.wake = (lambda: news.put(False)) if run.is_eager else None
+    if run.is_eager and run.sink.modes:
+        run.sink.wake = lambda: news.put(False)
     for task in tasks:
         pool.submit(copy_context().run, work, task)
     running, deadline = len(tasks), run.step_deadline()

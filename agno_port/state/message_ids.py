@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from agno_port.state.channels import ABSENT, Channel, DeltaChannel, Reducing, overwrite_in, with_overwritten
-from agno_port.state.messages import langchain_messages, merges_messages, new_id
+from agno_port.state.messages import is_ordinary_message, langchain_messages, merges_messages, new_id
 
 MakeId = Callable[[int], str]  # from a message's position in its write
 
@@ -30,6 +30,12 @@ def what_it_holds(channel: Channel) -> Holds | None:
 
 def with_ids(write: Any, holds: Holds, make_id: MakeId | None = None) -> Any:
     """The caller's list and dicts are left as they were; their message objects are not."""
+    if type(write) is list and holds is not Holds.ANY_DELTAS:
+        for item in write:
+            if not (is_ordinary_message(type(item)) and item.id):
+                break
+        else:
+            return write
     inner = overwrite_in(write)
     if inner is ABSENT:
         return _each_with_id(write, holds, make_id, is_overwrite=False)

@@ -83,6 +83,12 @@ def _full_messages(items: Any) -> list[Any]:
 
 
 @functools.lru_cache(maxsize=64)
+def is_ordinary_message(kind: type) -> bool:
+    """One that `add_messages` takes as it is."""
+    return _is_full_message(kind) and not issubclass(kind, langchain_messages().RemoveMessage)
+
+
+@functools.lru_cache(maxsize=64)
 def _is_full_message(kind: type) -> bool:
     langchain = langchain_messages()
     return issubclass(kind, langchain.BaseMessage) and not issubclass(kind, langchain.BaseMessageChunk)

@@ -24,7 +24,7 @@ def fields_of(schema: Any) -> Fields:
 
 def default_keys(keys: Sequence[str]) -> str | Sequence[str]:
     """A state with no fields is shown as its bare value."""
-    return ROOT if tuple(keys) == (ROOT,) else keys
+    return ROOT if len(keys) == 1 and keys[0] == ROOT else keys
 
 
 def is_model(schema: Any) -> bool:
@@ -35,6 +35,8 @@ def is_model(schema: Any) -> bool:
 
 
 def _field(hint: Any) -> Channel | Managed:
+    if type(hint) is type:
+        return LastValue(hint)
     hint = _unwrap_required(hint)
     if managed := _managed_in(hint):
         return managed

@@ -56,7 +56,7 @@ PLANTS = {
     "the recursion limit is one short": Plant(
         f"{MACHINE}.__init__", "recursion_limit + 1", "recursion_limit"
     ),
-    "an ephemeral value stays": Plant(f"{MACHINE}._with", "if key not in changes]", "if False]"),
+    "an ephemeral value stays": Plant("runtime.machine:_in_order", "if key not in changes:", "if False:"),
     "a router misses its node's writes": Plant(f"{MACHINE}.preview", "if write[0] in keys]", "if False]"),
     "goto replaces the static edges": Plant(
         f"{MACHINE}.apply", "task.node.next, task.goto", "task.goto or task.node.next"

@@ -30,7 +30,6 @@ _DESCRIBED_BY_ORIGINAL = frozenset(
         "context_schema",
         "get_context_jsonschema",
         "input_channels",
-        "nodes",
         "output_channels",
         "stream_channels",
     }
@@ -76,6 +75,7 @@ class PortedGraph(CompiledGraph, Runnable[Any, Any]):
     get_input_jsonschema = _from_original("get_input_jsonschema")
     get_output_schema = _from_original("get_output_schema")
     get_output_jsonschema = _from_original("get_output_jsonschema")
+    nodes = _from_original("nodes")
     InputType = _from_original("InputType")
     OutputType = _from_original("OutputType")
 

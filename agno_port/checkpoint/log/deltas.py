@@ -105,7 +105,9 @@ def _appended(old: Saved, key: str, value: Any, checkpoint: Checkpoint, channel:
         return None
     earlier, ids = old.items[key]
     writes = [write for step in checkpoint.writes for written, write in step if written == key]
-    if len(value) < len(earlier) or not writes or not all(map(operator.is_, earlier, value)):
+    added = value[len(earlier) :]
+    # If each written item was added, none has replaced an equal one, and the quick test of a list will do.
+    if len(added) != sum(len(write) if isinstance(write, list) else 1 for write in writes):
         return None
     for write in writes:
         returned: Sequence[Any] = write if isinstance(write, list) else [write]
@@ -113,7 +115,10 @@ def _appended(old: Saved, key: str, value: Any, checkpoint: Checkpoint, channel:
             id(one) in ids and type(one) not in _IMMUTABLE for one in returned
         ):
             return None
-    return value[len(earlier) :]
+    try:
+        return added if writes and earlier + added == value else None
+    except Exception:  # an item that was swapped in place may refuse to be compared
+        return None
 
 
 def _leaves_items_alone(channel: Any) -> bool:

@@ -1,0 +1,25 @@
+"""The example apps, replayed and measured as `report` does it."""
+
+import pytest
+
+from benchmarks.engine.figures import LANGGRAPH, PORTED, Row
+from benchmarks.results import Results
+from fixtures.catalog import FIXTURES
+from harness.bench.measure import measure
+from harness.check import check
+
+SCENARIOS = {"trading_desk": "two_rounds", "research_team": "editor_notes", "support_desk": "late_parcel"}
+
+
+@pytest.mark.parametrize("app", SCENARIOS)
+def test_app(results: Results, app: str) -> None:
+    verdict, name = check(FIXTURES / app / "scenarios" / SCENARIOS[app]), app.replace("_", " ")
+    time, peak = Row("apps", f"{name}: a run", "ms", 1, 1), Row("apps", f"{name}: its peak", "KB", 1, 1)
+    for _ in range(3):
+        measurement = measure(verdict, 1)
+        assert measurement is not None, verdict.finding
+        for side, figures in ((LANGGRAPH, measurement.baseline), (PORTED, measurement.candidate)):
+            assert figures.latency and figures.peak_bytes, figures
+            results.engine.samples[time][side].append(figures.latency.median)
+            results.engine.samples[peak][side].append(figures.peak_bytes)
+    assert results.engine.shortfalls(time) == []

@@ -1,0 +1,108 @@
+"""What the engine holds, as memray sees it with Python's small objects included, and what it stores."""
+
+import gc
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import memray
+import pytest
+
+from benchmarks.engine.figures import AGNO, BARE, LANGGRAPH, NATIVE, Row
+from benchmarks.engine.sides import SIDES, sides_for
+from benchmarks.engine.test_time import IMPORTS
+from benchmarks.results import Results
+
+GRAPH = Row("memory", "held by a compiled 20-node graph", "KB", 8)
+WAITING = Row("memory", "held by a waiting async run", "KB", 8)
+CHAT = Row("memory", "peak of the chat, with no saver", "MB")
+SAVED_CHAT = Row("memory", "the same, with the in-memory saver", "MB", 100)
+ON_DISK = Row("memory", "the same, on disk in SQLite", "MB", 200)
+PROCESS = Row("memory", "a process that has imported the builder", "MB")
+
+GRAPHS, RUNS, STEPS = 200, 2000, 1000  # enough that Python's lists of spare objects do not matter
+MOST_RETAINED = 1  # bytes a run; an object of any kind would be 16 or more
+
+
+def _tracked(folder: Path, work: Callable[[Callable[[], None]], Any]) -> memray.FileReader:
+    """`work` is given a function that ends the tracking early."""
+    path, form = folder / f"{len(os.listdir(folder))}.bin", memray.FileFormat.AGGREGATED_ALLOCATIONS
+    gc.collect()
+    with ExitStack() as tracking:
+        tracking.enter_context(memray.Tracker(path, trace_python_allocators=True, file_format=form))
+        work(lambda: (gc.collect(), tracking.close())[1])
+    return memray.FileReader(path)
+
+
+def _held(folder: Path, work: Callable[[Callable[[], None]], Any]) -> int:
+    return sum(record.size for record in _tracked(folder, work).get_leaked_allocation_records())
+
+
+@pytest.mark.parametrize("side", sides_for("built"))
+def test_compiled_graph(results: Results, tmp_path: Path, side: str) -> None:
+    SIDES[side].built(20)
+    for _ in range(3):
+        held = _held(tmp_path, lambda stop: ([SIDES[side].built(20) for _ in range(GRAPHS)], stop()))
+        results.engine.samples[GRAPH][side].append(held / GRAPHS)
+
+
+@pytest.mark.parametrize("side", sides_for("waiting_runs"))
+def test_waiting_run(results: Results, tmp_path: Path, side: str) -> None:
+    stops: list[Callable[[], None]] = []
+    work = SIDES[side].waiting_runs(RUNS, lambda: stops and stops.pop()())
+    assert work.run() == work.expected
+
+    def run(stop: Callable[[], None]) -> None:
+        stops.append(stop)
+        work.run()
+
+    results.engine.samples[WAITING][side] += [_held(tmp_path, run) / RUNS for _ in range(3)]
+    work.close()
+
+
+@pytest.mark.parametrize(
+    ("name", "side"), [(name, side) for name in ("chat", "chat_in_memory") for side in sides_for(name)]
+)
+def test_chat(results: Results, tmp_path: Path, name: str, side: str) -> None:
+    getattr(SIDES[side], name)(20).run()
+    work, lengths = getattr(SIDES[side], name)(STEPS), []
+    peak = _tracked(tmp_path, lambda _: lengths.append(work.run())).metadata.peak_memory
+    assert lengths == [work.expected]
+    results.engine.samples[CHAT if name == "chat" else SAVED_CHAT][side].append(peak)
+
+
+@pytest.mark.parametrize("side", sides_for("chat_on_sqlite"))
+def test_chat_on_disk(results: Results, side: str) -> None:
+    work = SIDES[side].chat_on_sqlite(STEPS, results.engine.samples[ON_DISK][side].append)
+    assert work.run() == work.expected
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize("side", [LANGGRAPH, AGNO, NATIVE, BARE])
+def test_process(results: Results, side: str) -> None:
+    code = f"{IMPORTS.get(side, 'pass')}; print(open('/proc/self/statm').read().split()[1])"
+    for _ in range(3):
+        pages = int(subprocess.check_output([sys.executable, "-c", code]))
+        results.engine.samples[PROCESS][side].append(pages * os.sysconf("SC_PAGE_SIZE"))
+
+
+@pytest.mark.parametrize("name", ["sync_chain", "async_chain", "chat", "chat_in_memory", "subgraphs"])
+def test_10_000_runs_retain_nothing(tmp_path: Path, name: str) -> None:
+    work = getattr(SIDES[NATIVE], name)(2)
+
+    def runs(count: int) -> int:
+        return _held(tmp_path, lambda stop: (all(work.run() for _ in range(count)), stop()))
+
+    runs(100)
+    assert runs(10_100) - runs(100) < MOST_RETAINED * 10_000
+    work.close()
+
+
+@pytest.mark.parametrize("row", [GRAPH, WAITING, CHAT, SAVED_CHAT, ON_DISK], ids=lambda row: row.title)
+def test_target_is_met(results: Results, row: Row) -> None:
+    assert results.engine.ratio(row, LANGGRAPH, NATIVE), "both sides must be measured in the same run"
+    assert results.engine.shortfalls(row) == []
