@@ -27,6 +27,7 @@ from agno_port.state.messages import REMOVE_ALL_MESSAGES, add_messages
 from agno_port.state_graph import StateGraph
 
 if TYPE_CHECKING:
+    from agno_port.agents.executor import AgnoToolExecutor
     from agno_port.agents.injection import InjectedState, InjectedStore, ToolRuntime
     from agno_port.agents.tool_node import ToolNode, tools_condition
     from agno_port.state.messages_state import MessagesState
@@ -35,6 +36,7 @@ __all__ = [
     "END",
     "REMOVE_ALL_MESSAGES",
     "START",
+    "AgnoToolExecutor",
     "CachePolicy",
     "Command",
     "CompiledGraph",
@@ -73,6 +75,7 @@ __all__ = [
 
 # These need other packages, so they load on first use.
 _LAZY = {
+    "AgnoToolExecutor": "agno_port.agents.executor",
     "InjectedState": "agno_port.agents.injection",
     "InjectedStore": "agno_port.agents.injection",
     "MessagesState": "agno_port.state.messages_state",

@@ -65,7 +65,7 @@ class Injection:
         fields = getattr(schema, "model_fields", {})
 
         self._tool_name = tool.name
-        self._hidden = {name for name, hint in hints.items() if _is_injected_arg_type(hint)}
+        self.hidden = {name for name, hint in hints.items() if _is_injected_arg_type(hint)}
         self._optional = {name for name, declared in fields.items() if not declared.is_required()}
         self._state: dict[str, str | None] = {}
         self._store: list[str] = []
@@ -79,10 +79,11 @@ class Injection:
                 # The tool validates its arguments, so it must be given the very class it names.
                 self._runtime = {name: marker or ToolRuntime}
         self.supplied = {*self._state, *self._store, *self._runtime}
+        self.reads_state = bool(self._state)
 
     def arguments(self, from_model: dict[str, Any], runtime: ToolRuntime, key: str) -> dict[str, Any]:
         """The model's arguments, less any it had no business giving, plus the graph's."""
-        arguments = {name: value for name, value in from_model.items() if name not in self._hidden}
+        arguments = {name: value for name, value in from_model.items() if name not in self.hidden}
         if self._state:
             arguments.update(self._from_state(runtime.state, key))
         if self._store and runtime.store is None:

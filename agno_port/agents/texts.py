@@ -5,6 +5,9 @@ model the same question. The second group are exception messages, which `handle_
 quotes to the model.
 """
 
+from collections.abc import Iterable, Mapping
+from typing import Any
+
 UNKNOWN_TOOL = "Error: {name} is not a valid tool, try one of [{known}]."
 TOOL_FAILED = "Error: {error!r}\n Please fix your mistakes."
 BAD_ARGUMENTS = (
@@ -33,3 +36,9 @@ NO_ANSWER = (
 )
 LIST_EXAMPLE = '[ToolMessage("Success", tool_call_id=tool_call_id), ...]'
 DICT_EXAMPLE = f'{{"messages": {LIST_EXAMPLE}}}'
+
+
+def bad_arguments(call: Mapping[str, Any], errors: Iterable[Mapping[str, Any]]) -> str:
+    """`errors` are as pydantic lists them."""
+    problems = "\n".join(f"{'.'.join(map(str, error['loc']))}: {error['msg']}" for error in errors)
+    return BAD_ARGUMENTS.format(name=call["name"], arguments=call["args"], problems=problems)

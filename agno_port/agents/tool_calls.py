@@ -14,7 +14,7 @@ from langchain_core.tools import BaseTool
 from pydantic import ValidationError
 
 from agno_port import dialect
-from agno_port.agents import texts
+from agno_port.agents import counting, texts
 from agno_port.agents.injection import Injection, ToolRuntime
 from agno_port.agents.tool_errors import ToolInvocationError, explain
 from agno_port.agents.tool_results import Results
@@ -86,6 +86,7 @@ class ToolCalls:
         attempt = _Attempt(self._tools.get(call["name"]))
         if attempt.tool is None:
             yield attempt
+            counting.tool_error(counting.UNKNOWN, "unknown_tool")
             known = ", ".join(self._tools)
             attempt.answers = _failed(call, texts.UNKNOWN_TOOL.format(name=call["name"], known=known))
             return
@@ -98,7 +99,12 @@ class ToolCalls:
             except ValidationError as error:
                 raise ToolInvocationError(call, error, injection.supplied) from error
             attempt.answers = self._results.check(attempt.result, call)
+            if any(isinstance(one, ToolMessage) and one.status == "error" for one in attempt.answers):
+                counting.tool_error(call["name"], "failed")  # the tool has handled it itself
         except Exception as error:
+            if not isinstance(error, dialect.current().bubble_ups):
+                kind = "bad_arguments" if isinstance(error, ToolInvocationError) else "failed"
+                counting.tool_error(call["name"], kind)
             attempt.answers = _failed(call, explain(error, self._error_policy))
 
     def _request(self, call: Call, injection: Injection) -> tuple[Any, Any]:

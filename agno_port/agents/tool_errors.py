@@ -21,10 +21,7 @@ class ToolInvocationError(ToolException):
         self.tool_name, self.tool_kwargs, self.source = call["name"], call["args"], source
         # The model can do nothing about arguments that the graph supplies.
         self.filtered_errors = [e for e in source.errors() if e["loc"] and e["loc"][0] not in supplied]
-        problems = "\n".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in self.filtered_errors)
-        self.message = texts.BAD_ARGUMENTS.format(
-            name=call["name"], arguments=call["args"], problems=problems
-        )
+        self.message = texts.bad_arguments(call, self.filtered_errors)
         super().__init__(self.message)
 
 

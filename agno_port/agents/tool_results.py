@@ -63,7 +63,7 @@ class Results:
 
     def _checked(self, item: Any, call: dict[str, Any], *, must_answer: bool) -> Any:
         if isinstance(item, ToolMessage):
-            item.content = _as_content(item.content)
+            item.content = as_content(item.content)
             return item
         if not isinstance(item.update, (dict, list)):
             return item
@@ -93,7 +93,7 @@ def _only_sends_to_parent(item: Any) -> bool:
     return all(isinstance(target, dialect.current().sends) for target in item.goto)
 
 
-def _as_content(content: Any) -> Any:
+def as_content(content: Any) -> Any:
     is_blocks = isinstance(content, list) and all(
         isinstance(block, dict) and block.get("type") in TOOL_MESSAGE_BLOCK_TYPES for block in content
     )

@@ -1,0 +1,121 @@
+"""Running a model's tool calls side by side, in a node or outside any graph."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import weakref
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from agno_port import dialect
+from agno_port.agents import counting, texts
+from agno_port.agents.adapting import as_tool
+from agno_port.agents.call_forms import read_arguments, read_call
+from agno_port.agents.registry import ToolRegistry
+from agno_port.agents.tool import Answer, Failure, Tool
+
+if TYPE_CHECKING:
+    from langchain_core.messages import ToolMessage
+
+_log = logging.getLogger("agno_port.agents")
+
+
+class AgnoToolExecutor:
+    """Runs plain functions and LangChain tools. A call that goes wrong is a result, not an exception.
+
+    `tools` is a list, a dict by name, or a `ToolRegistry`, of which it sees the shared tools and `agent`'s.
+    """
+
+    def __init__(
+        self,
+        tools: Iterable[Any] | Mapping[str, Any] | ToolRegistry,
+        *,
+        agent: str | None = None,
+        timeout: float | None = 60.0,
+        timeouts: Mapping[str, float | None] | None = None,
+        max_concurrency: int = 32,
+    ) -> None:
+        self._timeout, self._timeouts = timeout, dict(timeouts or {})
+        if not all(seconds is None or seconds > 0 for seconds in (timeout, *self._timeouts.values())):
+            raise ValueError("A timeout is a positive number of seconds, or None")
+        if max_concurrency < 1:
+            raise ValueError(f"max_concurrency must be at least 1, not {max_concurrency}")
+        if isinstance(tools, ToolRegistry):
+            self._tools = tools._namespace(agent)
+        elif agent is not None:
+            raise ValueError("agent= chooses a namespace, which only a ToolRegistry has")
+        else:
+            self._tools = _by_name(tools)
+            if strangers := sorted(self._timeouts.keys() - self._tools.keys()):
+                raise ValueError(f"timeouts names {strangers}, but the tools are {list(self._tools)}")
+        self._max_concurrency = max_concurrency
+        # A semaphore serves one loop, and an executor may outlive many.
+        self._slots: weakref.WeakValueDictionary[Any, asyncio.Semaphore] = weakref.WeakValueDictionary()
+
+    async def execute_tool_calls(self, calls: Iterable[Any], *, state: Any = None) -> list[dict[str, Any]]:
+        """A dict for each call, in order: `tool_call_id`, `name`, `status`, and `result` or `error`.
+
+        `state` goes to the tools that ask for it with `InjectedState` or `ToolRuntime`.
+        """
+        read = [read_call(call) for call in calls]
+        slots = self._slots.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(self._max_concurrency))
+        tasks = [asyncio.create_task(self._result(call, state, slots)) for call in read]
+        try:
+            return await asyncio.gather(*tasks)
+        except BaseException:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            raise
+
+    async def _result(self, call: dict[str, Any], state: Any, slots: asyncio.Semaphore) -> dict[str, Any]:
+        name = call["name"]
+        about = {"tool_call_id": call["id"], "name": name}
+        tool = self._tools.get(name)
+        try:
+            if tool is None:
+                known = ", ".join(self._tools)
+                raise Failure("unknown_tool", texts.UNKNOWN_TOOL.format(name=name, known=known))
+            call = call | {"args": read_arguments(call)}
+            async with slots:
+                answer = await self._run(tool, call, state)
+        except Failure as failure:
+            counting.tool_error(counting.UNKNOWN if tool is None else name, failure.kind)
+            return about | {"status": "error", "error": failure.content}
+        artifact = {} if answer.artifact is None else {"artifact": answer.artifact}
+        return about | {"status": "success", "result": answer.result} | artifact
+
+    async def _run(self, tool: Tool, call: dict[str, Any], state: Any) -> Answer:
+        seconds = self._timeouts.get(call["name"], self._timeout)
+        try:
+            async with asyncio.timeout(seconds) as deadline:
+                return await tool.run(call, state)
+        except (Failure, *dialect.current().bubble_ups):
+            raise
+        except (Exception, asyncio.CancelledError) as error:
+            task = asyncio.current_task()
+            if task is not None and task.cancelling():  # by the caller, and not by the tool itself
+                raise
+            if deadline.expired():
+                text = f"Error: {call['name']} timed out after {seconds:g} seconds."
+                raise Failure("timeout", text) from error
+            _log.info("Tool %r failed", call["name"], exc_info=True)
+            raise Failure("failed", texts.TOOL_FAILED.format(error=error)) from error
+
+
+def to_tool_messages(results: Iterable[Mapping[str, Any]]) -> list[ToolMessage]:
+    """An executor's results as the messages that a `ToolNode` would have written."""
+    from agno_port.agents.langchain_tool import as_messages
+
+    return as_messages(results)
+
+
+def _by_name(tools: Iterable[Any] | Mapping[str, Any]) -> Mapping[str, Tool]:
+    if isinstance(tools, Mapping):
+        return {name: as_tool(given) for name, given in tools.items()}
+    named: dict[str, Tool] = {}
+    for tool in map(as_tool, tools):
+        if named.setdefault(tool.name, tool) is not tool:
+            raise ValueError(f"Two tools are called '{tool.name}'; pass a dict to name them yourself")
+    return named
