@@ -6,7 +6,7 @@ import operator
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
-from agno_port.workflow import AgnoState
+from agno_port.workflow.state import AgnoState
 
 
 class HandoffError(Exception):
@@ -17,7 +17,7 @@ class HandoffLoopError(HandoffError):
     """The agents keep passing a conversation on, with nothing new from the user."""
 
 
-@dataclass
+@dataclass(kw_only=True)
 class HandoffState(AgnoState):
     """A base for the state of a workflow whose agents hand off."""
 
@@ -46,6 +46,8 @@ class Handoff:
 
     def as_input(self, state: HandoffState | None = None) -> dict[str, Any]:
         """The input that continues it in a workflow. Give the `state` that has seen it before, if one has."""
+        if state and state.conversation_id not in ("", self.conversation_id):
+            raise ValueError("That state holds another conversation; give each its own state manager")
         seen = {entry["id"] for entry in state.execution_history} if state else set()
         unseen = [entry for entry in self.execution_history if entry["id"] not in seen]
         return vars(self) | {"execution_history": unseen}

@@ -12,7 +12,8 @@ from typing import Any
 from agno_port.agents import counting
 from agno_port.agents.handoff import Handoff
 from agno_port.errors import ConflictError
-from agno_port.workflow import AgnoState, AgnoStateManager
+from agno_port.workflow.manager import AgnoStateManager
+from agno_port.workflow.state import AgnoState
 
 _Waiting = dict[str, dict[str, Any]]
 _POLL_SECONDS = 0.1

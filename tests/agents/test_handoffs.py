@@ -9,7 +9,7 @@ from typing import Annotated
 import pytest
 from langchain_core.messages import HumanMessage
 
-from agno_port import START, AgnoWorkflow, add_messages
+from agno_port import START, AgnoStateManager, AgnoWorkflow, add_messages
 from agno_port.agents import HandoffError, HandoffLoopError, HandoffQueue, HandoffState, Team
 from agno_port.checkpoint import InMemorySaver, SqliteSaver
 
@@ -23,7 +23,7 @@ class Chat(HandoffState):
 
 
 def workflow_of(desk, billing):
-    workflow = AgnoWorkflow(Chat)
+    workflow = AgnoWorkflow(AgnoStateManager(Chat))
     workflow.add_node("desk", desk)
     workflow.add_node("billing", billing)
     workflow.add_edge(START, "desk")
@@ -89,6 +89,8 @@ def test_a_message_made_up_from_a_handoff_does_not_reset_the_guard():
         assert state.execution_history == handoff.execution_history
         handoff = sent.pop()
 
+    with pytest.raises(ValueError, match="another conversation"):
+        TEAM.prepare(AT_DESK, "billing").as_input(state)
     with pytest.raises(HandoffLoopError):
         final_state(workflow, handoff.as_input(state) | {"messages": ["Please take this"]})
 
