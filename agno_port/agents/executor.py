@@ -91,9 +91,9 @@ class AgnoToolExecutor:
         try:
             async with asyncio.timeout(seconds) as deadline:
                 return await tool.run(call, state)
-        except (Failure, *dialect.current().bubble_ups):
-            raise
         except (Exception, asyncio.CancelledError) as error:
+            if isinstance(error, (Failure, *dialect.current().bubble_ups)):
+                raise
             task = asyncio.current_task()
             if task is not None and task.cancelling():  # by the caller, and not by the tool itself
                 raise

@@ -91,7 +91,7 @@ class Team:
             raise _refusal(HandoffError, counting.UNKNOWN, counting.UNKNOWN, self._stranger(source))
         if target not in self._capabilities:
             raise _refusal(HandoffError, source, counting.UNKNOWN, self._stranger(target))
-        last = history[-1] if history else {"hops": 0, "user_message": None}
+        last: dict[str, Any] = history[-1] if history else {"hops": 0, "user_message": None}
         user_has_spoken = None not in (message, last["user_message"]) and message != last["user_message"]
         hops = 1 if new_turn or user_has_spoken else last["hops"] + 1
         if hops > self._max_handoffs:
