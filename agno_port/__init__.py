@@ -27,6 +27,7 @@ from agno_port.state.messages import REMOVE_ALL_MESSAGES, add_messages
 from agno_port.state_graph import StateGraph
 
 if TYPE_CHECKING:
+    from agno_port.agents.executor import AgnoToolExecutor
     from agno_port.agents.injection import InjectedState, InjectedStore, ToolRuntime
     from agno_port.agents.tool_node import ToolNode, tools_condition
     from agno_port.state.messages_state import MessagesState
@@ -42,6 +43,7 @@ __all__ = [
     "START",
     "AgnoState",
     "AgnoStateManager",
+    "AgnoToolExecutor",
     "AgnoWorkflow",
     "CachePolicy",
     "Chunk",
@@ -84,6 +86,7 @@ __all__ = [
 
 # These load on first use: they need other packages, or most apps never name them.
 _LAZY = {
+    "AgnoToolExecutor": "agno_port.agents.executor",
     "AgnoState": "agno_port.workflow.state",
     "AgnoStateManager": "agno_port.workflow.manager",
     "AgnoWorkflow": "agno_port.workflow.builder",
