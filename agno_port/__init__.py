@@ -28,7 +28,16 @@ from agno_port.state_graph import StateGraph
 
 if TYPE_CHECKING:
     from agno_port.agents.injection import InjectedState, InjectedStore, ToolRuntime
+    from agno_port.agents.react import create_react_agent
+    from agno_port.agents.react_state import (
+        AgentState,
+        AgentStatePydantic,
+        AgentStateWithStructuredResponse,
+        AgentStateWithStructuredResponsePydantic,
+    )
     from agno_port.agents.tool_node import ToolNode, tools_condition
+    from agno_port.messages import AnyMessage, MessageGraph, Messages, push_message
+    from agno_port.node_interrupt import NodeInterrupt
     from agno_port.state.messages_state import MessagesState
     from agno_port.workflow.adapter import LangGraphToAgnoAdapter, convert_langgraph_updates_to_agno
     from agno_port.workflow.builder import AgnoWorkflow
@@ -40,9 +49,14 @@ __all__ = [
     "END",
     "REMOVE_ALL_MESSAGES",
     "START",
+    "AgentState",
+    "AgentStatePydantic",
+    "AgentStateWithStructuredResponse",
+    "AgentStateWithStructuredResponsePydantic",
     "AgnoState",
     "AgnoStateManager",
     "AgnoWorkflow",
+    "AnyMessage",
     "CachePolicy",
     "Chunk",
     "Command",
@@ -53,7 +67,10 @@ __all__ = [
     "Interrupt",
     "IsLastStep",
     "LangGraphToAgnoAdapter",
+    "MessageGraph",
+    "Messages",
     "MessagesState",
+    "NodeInterrupt",
     "Overwrite",
     "PregelTask",
     "RemainingSteps",
@@ -71,12 +88,14 @@ __all__ = [
     "TracePolicy",
     "add_messages",
     "convert_langgraph_updates_to_agno",
+    "create_react_agent",
     "get_config",
     "get_runtime",
     "get_store",
     "get_stream_writer",
     "interrupt",
     "port",
+    "push_message",
     "takeover",
     "task",
     "tools_condition",
@@ -96,6 +115,16 @@ _LAZY = {
     "ToolNode": "agno_port.agents.tool_node",
     "ToolRuntime": "agno_port.agents.injection",
     "tools_condition": "agno_port.agents.tool_node",
+    "create_react_agent": "agno_port.agents.react",
+    "AgentState": "agno_port.agents.react_state",
+    "AgentStatePydantic": "agno_port.agents.react_state",
+    "AgentStateWithStructuredResponse": "agno_port.agents.react_state",
+    "AgentStateWithStructuredResponsePydantic": "agno_port.agents.react_state",
+    "AnyMessage": "agno_port.messages",
+    "MessageGraph": "agno_port.messages",
+    "Messages": "agno_port.messages",
+    "push_message": "agno_port.messages",
+    "NodeInterrupt": "agno_port.node_interrupt",
 }
 
 

@@ -3,17 +3,41 @@
 from __future__ import annotations
 
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from agno_port.checkpoint.copying import saved_copy
+from agno_port.namesakes import Namesake
 
-__all__ = ["InMemoryCache"]
+__all__ = ["BaseCache", "InMemoryCache"]
 
 _Key = tuple[tuple[str, ...], str]  # a namespace, and a key within it
 
 
-class InMemoryCache:
+class BaseCache(Namesake, ABC):
+    """Each value that is set comes with its lifetime in seconds, or None."""
+
+    @abstractmethod
+    def get(self, keys: Iterable[_Key]) -> dict[_Key, Any]: ...
+
+    @abstractmethod
+    def set(self, pairs: Mapping[_Key, tuple[Any, int | None]]) -> None: ...
+
+    @abstractmethod
+    def clear(self, namespaces: Iterable[tuple[str, ...]] | None = None) -> None: ...
+
+    async def aget(self, keys: Iterable[_Key]) -> dict[_Key, Any]:
+        return self.get(keys)
+
+    async def aset(self, pairs: Mapping[_Key, tuple[Any, int | None]]) -> None:
+        self.set(pairs)
+
+    async def aclear(self, namespaces: Iterable[tuple[str, ...]] | None = None) -> None:
+        self.clear(namespaces)
+
+
+class InMemoryCache(BaseCache):
     def __init__(self) -> None:
         self._entries: dict[_Key, tuple[Any, float]] = {}
 
@@ -31,12 +55,3 @@ class InMemoryCache:
         self._entries = {
             k: v for k, v in self._entries.copy().items() if doomed is not None and k[0] not in doomed
         }
-
-    async def aget(self, keys: Iterable[_Key]) -> dict[_Key, Any]:
-        return self.get(keys)
-
-    async def aset(self, pairs: Mapping[_Key, tuple[Any, int | None]]) -> None:
-        self.set(pairs)
-
-    async def aclear(self, namespaces: Iterable[tuple[str, ...]] | None = None) -> None:
-        self.clear(namespaces)

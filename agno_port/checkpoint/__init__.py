@@ -6,6 +6,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from agno_port.checkpoint.async_names import AsyncPostgresSaver, AsyncRedisSaver, AsyncSqliteSaver
+    from agno_port.checkpoint.base import BaseCheckpointSaver
     from agno_port.checkpoint.codec.kinds import register_type
     from agno_port.checkpoint.memory import InMemorySaver, MemorySaver
     from agno_port.checkpoint.postgres import PostgresSaver
@@ -14,6 +16,10 @@ if TYPE_CHECKING:
     from agno_port.checkpoint.upgrades import upgrade
 
 _HOMES = {
+    "AsyncPostgresSaver": "async_names",
+    "AsyncRedisSaver": "async_names",
+    "AsyncSqliteSaver": "async_names",
+    "BaseCheckpointSaver": "base",
     "InMemorySaver": "memory",
     "MemorySaver": "memory",
     "PostgresSaver": "postgres",
@@ -24,6 +30,10 @@ _HOMES = {
 }
 
 __all__ = [
+    "AsyncPostgresSaver",
+    "AsyncRedisSaver",
+    "AsyncSqliteSaver",
+    "BaseCheckpointSaver",
     "InMemorySaver",
     "MemorySaver",
     "PostgresSaver",

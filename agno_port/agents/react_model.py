@@ -1,0 +1,154 @@
+"""How a ready-made agent asks its model."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+from importlib import import_module
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, SystemMessage, ToolMessage
+from langchain_core.runnables import Runnable, RunnableBinding, RunnableSequence
+from langchain_core.tools import BaseTool
+
+from agno_port import either
+from agno_port.agents.react_state import read
+from agno_port.agents.react_steps import Step
+
+# It enters the conversation, so it equals LangGraph's byte for byte.
+_OUT_OF_STEPS = "Sorry, need more steps to process this request."
+
+
+class AgentModel:
+    """The prompt and the model, which is either fixed or chosen at each step by a function."""
+
+    def __init__(
+        self, model: Any, prompt: Any, tools: list[BaseTool], provider_tools: list[dict[str, Any]]
+    ) -> None:
+        self._prompt = _as_runnable(prompt)
+        self._choose = model if callable(model) and not isinstance(model, Runnable) else None
+        if self._choose is None:
+            if isinstance(model, str):
+                model = import_module("langchain.chat_models").init_chat_model(model)
+            if needs_binding(model, tools, len(provider_tools)) and (tools or provider_tools):
+                model = model.bind_tools([*tools, *provider_tools])
+            self._chain = self._prompt | model
+
+    def answering(self, name: str | None, has_hook: bool) -> Step:
+        """The node that adds the model's next message."""
+
+        async def answer(state: Any, runtime: Any, config: Any, is_async: bool) -> Any:
+            messages = (has_hook and read(state, "llm_input_messages")) or read(state, "messages")
+            if messages is None:
+                raise ValueError(f"The agent has no messages to give its model; its state is {state}")
+            check_history(messages)
+            if isinstance(state, dict):
+                state["messages"] = messages
+            else:
+                state.messages = messages
+            chain = await self._chain_for(state, runtime, is_async)
+            reply = await either.call(is_async, chain, "invoke", state, config)
+            reply.name = name
+            if _lacks_steps(reply, read(state, "remaining_steps")):
+                reply = AIMessage(content=_OUT_OF_STEPS, id=reply.id)
+            return {"messages": [reply]}
+
+        return _step("call_model", answer)
+
+    def structuring(self, response_format: Any) -> Step:
+        """The node that turns the finished conversation into `structured_response`."""
+        has_prompt = isinstance(response_format, tuple)
+        instruction, schema = response_format if has_prompt else (None, response_format)
+
+        async def structure(state: Any, runtime: Any, config: Any, is_async: bool) -> Any:
+            messages = read(state, "messages")
+            if has_prompt:
+                messages = [SystemMessage(content=instruction), *messages]
+            model = chat_model_in(await self._chain_for(state, runtime, is_async))
+            asked = model.with_structured_output(schema)
+            return {"structured_response": await either.call(is_async, asked, "invoke", messages, config)}
+
+        return _step("generate_structured_response", structure)
+
+    async def _chain_for(self, state: Any, runtime: Any, is_async: bool) -> Any:
+        if self._choose is None:
+            return self._chain
+        must_wait = inspect.iscoroutinefunction(self._choose)
+        if must_wait and not is_async:
+            raise RuntimeError("The function that chooses the model is async, so use ainvoke or astream")
+        return self._prompt | await either.settled(must_wait, self._choose(state, runtime))
+
+
+def _step(name: str, body: Callable[..., Any]) -> Step:
+    def run(state: Any, runtime: Any, config) -> Any:  # type: ignore[no-untyped-def]
+        return either.finish(body(state, runtime, config, False))
+
+    def arun(state: Any, runtime: Any, config: Any) -> Awaitable[Any]:
+        waiting: Awaitable[Any] = body(state, runtime, config, True)
+        return waiting
+
+    return Step(name, run, arun)
+
+
+def _as_runnable(prompt: Any) -> Runnable[Any, Any]:
+    if isinstance(prompt, str):
+        prompt = SystemMessage(content=prompt)
+    if prompt is None:
+        return Step("Prompt", lambda state: read(state, "messages"))
+    if isinstance(prompt, SystemMessage):
+        return Step("Prompt", lambda state: [prompt, *read(state, "messages")])
+    if callable(prompt):
+        return Step("Prompt", None, prompt) if inspect.iscoroutinefunction(prompt) else Step("Prompt", prompt)
+    if not isinstance(prompt, Runnable):
+        raise ValueError(f"A prompt is a text, a SystemMessage, a function or a Runnable, not {type(prompt)}")
+    return prompt
+
+
+def _model_step(model: Any) -> Any:
+    steps = model.steps if isinstance(model, RunnableSequence) else ()
+    return next((step for step in steps if isinstance(step, (RunnableBinding, BaseChatModel))), model)
+
+
+def chat_model_in(chain: Any) -> BaseChatModel:
+    step = _model_step(chain)
+    model = step.bound if isinstance(step, RunnableBinding) else step
+    if not isinstance(model, BaseChatModel):
+        raise TypeError(f"A response_format needs a chat model, bound or not; got {type(model)}")
+    return model
+
+
+def needs_binding(model: Any, tools: Sequence[BaseTool], provider_tools: int = 0) -> bool:
+    """False if the model has these tools already. Having others is an error."""
+    step = _model_step(model)
+    if not (isinstance(step, RunnableBinding) and "tools" in step.kwargs):
+        return True
+    bound = step.kwargs["tools"]
+    if len(bound) != len(tools) + provider_tools:
+        raise ValueError(
+            f"The model is bound to {len(bound)} tools, but the agent has {len(tools) + provider_tools}"
+        )
+    names = {(spec["function"] if spec.get("type") == "function" else spec).get("name") for spec in bound}
+    if missing := [tool.name for tool in tools if tool.name not in names]:
+        raise ValueError(f"The model is bound to other tools than the agent's; it lacks {', '.join(missing)}")
+    return False
+
+
+def unanswered(askers: Sequence[Any], messages: Sequence[Any]) -> list[Any]:
+    """The tool calls of `askers` that no `ToolMessage` among `messages` answers."""
+    answered = {message.tool_call_id for message in messages if isinstance(message, ToolMessage)}
+    calls = (call for message in askers if isinstance(message, AIMessage) for call in message.tool_calls)
+    return [call for call in calls if call["id"] not in answered]
+
+
+def check_history(messages: Sequence[Any]) -> None:
+    if calls := unanswered(messages, messages):
+        raise ValueError(
+            f"INVALID_CHAT_HISTORY: providers refuse a tool call that no ToolMessage answers, as in {calls[:3]}"
+        )
+
+
+def _lacks_steps(reply: Any, remaining: int | None) -> bool:
+    if remaining is None or not isinstance(reply, AIMessage):
+        return False
+    return remaining < (2 if reply.tool_calls else 1)

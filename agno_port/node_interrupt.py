@@ -1,0 +1,17 @@
+"""The way to pause that came before `interrupt()`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from agno_port import dialect
+from agno_port.errors import GraphInterrupt
+from agno_port.results import Interrupt
+
+
+class NodeInterrupt(GraphInterrupt):
+    """Raise it to pause and show `value`. It takes no answer: the node runs again when the run continues."""
+
+    def __init__(self, value: Any, id: str | None = None) -> None:
+        question = Interrupt(value) if id is None else Interrupt(value, id)
+        super().__init__([dialect.current().export(question)])
