@@ -77,4 +77,4 @@ class HumanInterrupt(TypedDict):
 
 class HumanResponse(TypedDict):
     type: Literal["accept", "ignore", "response", "edit"]
-    args: None | str | ActionRequest
+    args: str | ActionRequest | None

@@ -9,7 +9,7 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, SystemMessage, ToolMessage
-from langchain_core.runnables import Runnable, RunnableBinding, RunnableSequence
+from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig, RunnableSequence
 from langchain_core.tools import BaseTool
 
 from agno_port import either
@@ -81,10 +81,10 @@ class AgentModel:
 
 
 def _step(name: str, body: Callable[..., Any]) -> Step:
-    def run(state: Any, runtime: Any, config) -> Any:  # type: ignore[no-untyped-def]
+    def run(state: Any, runtime: Any, config: RunnableConfig) -> Any:
         return either.finish(body(state, runtime, config, False))
 
-    def arun(state: Any, runtime: Any, config: Any) -> Awaitable[Any]:
+    def arun(state: Any, runtime: Any, config: RunnableConfig) -> Awaitable[Any]:
         waiting: Awaitable[Any] = body(state, runtime, config, True)
         return waiting
 
@@ -144,7 +144,7 @@ def unanswered(askers: Sequence[Any], messages: Sequence[Any]) -> list[Any]:
 def check_history(messages: Sequence[Any]) -> None:
     if calls := unanswered(messages, messages):
         raise ValueError(
-            f"INVALID_CHAT_HISTORY: providers refuse a tool call that no ToolMessage answers, as in {calls[:3]}"
+            f"INVALID_CHAT_HISTORY: each tool call needs a ToolMessage, and these have none: {calls[:3]}"
         )
 
 

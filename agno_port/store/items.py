@@ -10,7 +10,7 @@ from agno_port.checkpoint.codec.kinds import register_type
 
 
 class Item:
-    __slots__ = ("created_at", "key", "namespace", "updated_at", "value")
+    __slots__ = ("value", "key", "namespace", "created_at", "updated_at")  # noqa: RUF023 (LangGraph's order)
 
     def __init__(
         self,

@@ -133,13 +133,9 @@ class InMemoryStore(BaseStore):
             items.pop(put.key, None)
             self._vectors.pop((put.namespace, put.key), None)
         else:
-            created, updated = datetime.now(UTC), datetime.now(UTC)  # a replay gives back two readings
+            now = datetime.now(UTC)  # as in LangGraph, an item that is replaced counts as new
             items[put.key] = Item(
-                namespace=put.namespace,
-                key=put.key,
-                value=dict(put.value),
-                created_at=created,
-                updated_at=updated,
+                namespace=put.namespace, key=put.key, value=dict(put.value), created_at=now, updated_at=now
             )
 
 

@@ -10,8 +10,8 @@ from typing import Any
 _STEP = re.compile(r"\[[^\]]*\]?|\{[^}]*\}?|[^.\[{]+")
 
 
-def texts_at(value: Mapping[str, Any], steps: Iterable[str]) -> list[str]:
-    reached: list[Any] = [dict(value)]
+def texts_at(value: Any, steps: Iterable[str]) -> list[str]:
+    reached: list[Any] = [dict(value) if isinstance(value, Mapping) else value]
     for step in steps:
         reached = [child for parent in reached for child in _children(parent, step)]
     return [

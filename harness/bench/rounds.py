@@ -18,7 +18,7 @@ from harness.bench.figures import CannotMeasure
 from harness.bench.prepared import PreparedPlayer, waited_seconds
 from harness.bench.repeating import Repeater
 from harness.compare.traces import Terms
-from harness.engines import on_agno_port, on_langgraph, stores
+from harness.engines import native_stores, on_agno_port, on_langgraph, stores
 from harness.engines.job import Job, Outcome
 from harness.engines.observer import Observer
 from harness.findings import first_finding
@@ -81,6 +81,7 @@ class Rounds:
         on_langgraph.observe(self._observer)
         on_agno_port.observe(self._observer)
         stores.observe(self._observer)
+        native_stores.observe()
         self._player.match_in_full(self._observer.locate)
         self._repeater.rewind(self._observer.locate)
         self._stage.savers.reset()

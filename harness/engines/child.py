@@ -9,7 +9,7 @@ import uuid
 from pathlib import Path
 
 from harness import storage
-from harness.engines import loading, on_agno_port, on_langgraph, stores
+from harness.engines import loading, native_stores, on_agno_port, on_langgraph, stores
 from harness.engines.job import Job, Outcome, Refusal
 from harness.engines.observer import Observer
 from harness.engines.stage import Stage
@@ -31,6 +31,7 @@ def main(job_path: Path, outcome_path: Path) -> None:
     on_langgraph.observe(observer)
     on_agno_port.observe(observer)
     stores.observe(observer)
+    native_stores.observe()
     job = Job.model_validate_json(job_path.read_bytes())
     stage = Stage(job, observer.locate)
     observer.original_node = stage.scenario.settings.port.original_node

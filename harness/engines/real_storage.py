@@ -18,7 +18,7 @@ from langgraph.store.memory import InMemoryStore
 
 from agno_port.checkpoint.log.in_memory import MemoryBackend
 from agno_port.checkpoint.log.saver import LogSaver
-from harness.engines import real_stores
+from harness.engines import native_stores, real_stores
 from harness.engines.real_savers import EarlierThreads, StandIn, Threads
 from harness.engines.subclasses import on_subclasses
 from harness.replay.patching import wrap_method
@@ -31,6 +31,7 @@ def watch(tape: Tape) -> Threads:
     earlier = EarlierThreads(tape)
     on_subclasses(BaseCheckpointSaver, earlier.watch)
     _on_instances(BaseStore, InMemoryStore, lambda store: real_stores.record(store, tape))
+    native_stores.redirect(tape, is_live=True)
     for base in (BaseCheckpointSaver, BaseStore):
         on_subclasses(
             base, lambda cls: _connecting_through(cls, lambda real, *a, **k: _quietly(tape, real(*a, **k)))
@@ -45,6 +46,7 @@ def keep_off(tape: Tape, threads: Threads) -> StandIn:
     _on_instances(BaseCheckpointSaver, InMemorySaver, stand_in.take_over)
     _keep_our_savers_in_memory(stand_in)
     _on_instances(BaseStore, InMemoryStore, lambda store: real_stores.replay(store, tape))
+    native_stores.redirect(tape, is_live=False)
     for base in (BaseCheckpointSaver, BaseStore):
         on_subclasses(base, lambda cls: _connecting_through(cls, _unconnected))
         on_subclasses(base, lambda cls: _setting_up_through(cls, None))

@@ -31,7 +31,7 @@ def test_tools_work_without_langgraph():
     code = """
         from typing import Annotated
         from agno_port import START, Command, InjectedState, MessagesState, Send, StateGraph, ToolNode
-        from agno_port import ToolRuntime
+        from agno_port import MessageGraph, NodeInterrupt, ToolRuntime, create_react_agent, store, types
 
         def count(state: Annotated[dict, InjectedState], runtime: ToolRuntime):
             '''Counts the messages.'''
