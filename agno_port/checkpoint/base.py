@@ -18,4 +18,4 @@ class BaseCheckpointSaver(Namesake, ABC):
         )
 
 
-BaseCheckpointSaver.register(Saver)
+BaseCheckpointSaver.register(Saver)  # type: ignore[type-abstract]
