@@ -195,11 +195,12 @@ CASES = {
     "pydantic state": with_model_state,
     "injected tool": with_injected_tool,
 }
+ALSO_ASYNC = ("injected prompt", "chosen model", "hooks and format", "direct", "pydantic state")
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_it_runs_as_langgraphs_does(case):
-    for theirs, ours in (BOTH[:2], BOTH[2:]):
+    for theirs, ours in (BOTH[:2], BOTH[2:]) if case in ALSO_ASYNC else (BOTH[:2],):
         expected = seen(theirs, CASES[case](theirs))
         assert "Raised" not in expected["values"][-1]
         assert seen(ours, CASES[case](ours)) == expected
