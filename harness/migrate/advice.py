@@ -1,0 +1,129 @@
+"""What to do about each thing that cannot be moved by changing an import."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from harness.migrate.names import MOVES, is_within, movable_start
+
+
+class Note(NamedTuple):
+    line: int
+    subject: str
+    advice: str
+
+
+_LOOP_LIBRARIES = (
+    *(f"langchain.agents.{name}" for name in ("create_agent", "factory", "middleware", "AgentState", "*")),
+    *("deepagents", "langmem", "trustcall"),
+    *(f"langgraph_{name}" for name in ("supervisor", "swarm", "bigtool", "codeact", "reflection", "cua")),
+)
+_SERVER_LIBRARIES = ("langgraph_sdk", "langgraph_api", "langgraph_cli", "langgraph.pregel.remote")
+_SAVER_LIBRARIES = ("langgraph_checkpoint_aws",)
+_LOOPS = ("langgraph.func.entrypoint", "langgraph.pregel.Pregel", "langgraph.pregel.main.Pregel")
+_BUILDERS = ("StateGraph", "MessageGraph", "ToolNode", "create_react_agent")
+
+# Each needs LangGraph. `langchain` has parts that do not, so it is not among them.
+PACKAGES = tuple(
+    name for name in ("langgraph", *_LOOP_LIBRARIES, *_SERVER_LIBRARIES, *_SAVER_LIBRARIES) if "." not in name
+)
+
+LIBRARY = (
+    "This library builds its graphs with LangGraph, which has to stay installed for it. Call "
+    "agno_port.takeover() before it builds any, or rebuild them with agno_port.create_react_agent "
+    "or StateGraph."
+)
+SERVER = (
+    "This belongs to LangGraph's server, which the engine does not replace. Keep LangGraph for it, "
+    "or serve the graph from your own web app."
+)
+SAVER_METHOD = (
+    "Our savers lack this method. Read a thread with graph.get_state() or graph.get_state_history(), "
+    "and change it with graph.update_state()."
+)
+SERDE = (
+    "Our savers take no `serde`. Remove it: they have `encryption_key`, and "
+    "agno_port.checkpoint.register_type for your own classes."
+)
+WHOLE_MODULE = "The module itself is used, or is not used here. Import the names that you need, and run this again."
+STAR = "Other names in this file may come from here. Import those by name, delete this line, and run this again."
+NOTEBOOK = "Notebooks are not rewritten. Change this line by hand, or export the notebook to a .py file."
+REQUIREMENT = (
+    "Once nothing else is listed, remove this and add agno-port. Name langchain-core too if the app "
+    "uses it, since LangGraph brought it in. Then make any lock file again."
+)
+_PRIVATE = "This is private to LangGraph and has no twin. Rewrite the code with public names."
+_NO_TWIN = (
+    "agno_port has no such name. In an annotation, write Any or your own alias. Otherwise replace it, "
+    "or keep LangGraph installed."
+)
+_BY_PREFIX = {
+    _LOOP_LIBRARIES: LIBRARY,
+    _SERVER_LIBRARIES: SERVER,
+    _LOOPS: "The engine runs only what a StateGraph builds. Rewrite this as one, whose nodes may call "
+    "@task functions; in an annotation, write agno_port.CompiledGraph.",
+    ("langchain.tools",): "In LangChain 1 this module imports LangGraph. Take `tool` and the tool classes "
+    "from langchain_core.tools, and ToolRuntime, InjectedState and InjectedStore from agno_port.",
+    ("langgraph.checkpoint.serde",): SERDE,
+    ("langgraph.checkpoint", *_SAVER_LIBRARIES): "Our savers share no class or format with this. Use one from "
+    "agno_port.checkpoint, and copy saved threads with `agno-port threads import` while LangGraph is installed.",
+    ("langgraph.store",): "The engine has no such store, but works with this one. Keep langgraph-checkpoint "
+    "and the store's own package, which do not need the rest of LangGraph.",
+    ("langgraph.cache",): "Use agno_port.cache.InMemoryCache, or keep langgraph-checkpoint for this cache.",
+    ("langgraph.channels", "langgraph.managed"): "The engine refuses other channels and managed values. "
+    "Use a reducer, or a channel from agno_port.channels.",
+    ("langgraph.errors.NodeInterrupt",): "Call agno_port.interrupt() instead, and resume with a Command.",
+}  # fmt: skip
+_SAVERS = {"sqlite": "SqliteSaver", "postgres": "PostgresSaver", "redis": "RedisSaver"}
+
+
+def needs_langgraph(dotted: str) -> bool:
+    return is_within(dotted, *PACKAGES, *_LOOP_LIBRARIES, "langchain.tools") or dotted == "langchain.agents"
+
+
+def brings_their_loop(dotted: str) -> bool:
+    """Whether LangGraph's own code runs a graph or its tools while this name stays."""
+    is_builder = is_within(dotted, "langgraph") and dotted.rpartition(".")[2] in _BUILDERS
+    return is_builder or is_within(dotted, *_LOOP_LIBRARIES, *_LOOPS[:1]) or dotted == "langchain.agents"
+
+
+def on_name(dotted: str) -> str:
+    parts = dotted.split(".")
+    if parts[0] == "langgraph" and any(part.startswith("_") and not part.endswith("__") for part in parts):
+        return _PRIVATE
+    for kind, saver in _SAVERS.items():
+        if is_within(dotted, f"langgraph.checkpoint.{kind}"):
+            return _on_saver(kind, saver)
+    if dotted == "langchain.agents":
+        return LIBRARY
+    return next((text for prefixes, text in _BY_PREFIX.items() if is_within(dotted, *prefixes)), _NO_TWIN)
+
+
+def on_text(dotted: str) -> str:
+    """For a name inside a string."""
+    if moved := movable_start(dotted):
+        ours = MOVES[moved] + dotted.removeprefix(moved.rpartition(".")[0])
+        return f"A name in a string is not rewritten. Write {ours}."
+    return "A name in a string is not rewritten. Point this import or patch at agno_port, or remove it."
+
+
+def on_mixing(where: str) -> str:
+    return (
+        f"Unsafe while LangGraph still runs a graph ({where}): its loop overlooks ours of this name, "
+        "a Command without any error. Call agno_port.takeover() first, or keep LangGraph's import in "
+        "code that such a graph runs."
+    )
+
+
+def _on_saver(kind: str, saver: str) -> str:
+    takes = "a path or a connection" if kind == "sqlite" else "a URL"
+    threads = (
+        "Saved threads cannot be read by it; `harness.threads.importing.import_threads` copies them"
+        if kind == "redis"
+        else "Saved threads need `agno-port threads import`"
+    )
+    return (
+        f"Write `from agno_port.checkpoint import {saver}`, which takes {takes} and serves async code too. "
+        f"{threads}, while LangGraph is still installed. Replace any query of LangGraph's own tables, "
+        "as with saver.delete_thread()."
+    )

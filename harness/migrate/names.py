@@ -1,0 +1,88 @@
+"""Which of LangGraph's names the engine has too, and where. A name keeps its spelling when it moves."""
+
+from __future__ import annotations
+
+ENGINE = "agno_port"
+
+_ERRORS = (
+    "EmptyInputError GraphBubbleUp GraphDrained GraphInterrupt GraphRecursionError InvalidUpdateError "
+    "NodeCancelledError NodeError NodeTimeoutError ParentCommand"
+)
+_CHANNELS = "AnyValue BinaryOperatorAggregate DeltaChannel EphemeralValue LastValue Topic UntrackedValue"
+_TOOLS = "InjectedState InjectedStore ToolNode ToolRuntime tools_condition"
+
+# By module under `langgraph`: what `import *` gives.
+_EXPORTED = {
+    "cache.memory": "InMemoryCache",
+    "channels": _CHANNELS,
+    "channels.any_value": "AnyValue",
+    "channels.binop": "BinaryOperatorAggregate",
+    "channels.delta": "DeltaChannel",
+    "channels.ephemeral_value": "EphemeralValue",
+    "channels.last_value": "LastValue",
+    "channels.topic": "Topic",
+    "channels.untracked_value": "UntrackedValue",
+    "checkpoint.memory": "InMemorySaver MemorySaver",
+    "config": "get_config get_store get_stream_writer",
+    "constants": "END START",
+    "errors": _ERRORS,
+    "func": "task",
+    "graph": "END START MessagesState StateGraph add_messages",
+    "graph.message": "REMOVE_ALL_MESSAGES MessagesState add_messages",
+    "graph.state": "StateGraph",
+    "managed": "IsLastStep RemainingSteps",
+    "managed.is_last_step": "IsLastStep",
+    "prebuilt": _TOOLS,
+    "prebuilt.tool_node": _TOOLS,
+    "runtime": "RunControl Runtime get_runtime",
+    "types": (
+        "CachePolicy Command GraphOutput Interrupt Overwrite PregelTask RetryPolicy Send StateSnapshot "
+        "StateUpdate StreamWriter TimeoutPolicy TracePolicy interrupt"
+    ),
+}
+# Other places that apps take them from: old homes, and modules that merely import them.
+_ALSO_FOUND = {
+    "constants": "Interrupt Send",
+    "errors": "Command Interrupt",
+    "graph.message": "StateGraph",
+    "graph.state": "END START CachePolicy Command RetryPolicy Send",
+    "managed.is_last_step": "RemainingSteps",
+    "pregel.types": "CachePolicy PregelTask RetryPolicy StateSnapshot StateUpdate StreamWriter",
+    "utils.config": "get_config get_store",
+}
+# Any other name is in `agno_port` itself.
+_SUBMODULES = {
+    "cache": "InMemoryCache",
+    "channels": _CHANNELS,
+    "checkpoint": "InMemorySaver MemorySaver",
+    "errors": _ERRORS,
+}
+_HOMES = {name: f"{ENGINE}.{module}" for module, names in _SUBMODULES.items() for name in names.split()}
+
+EXPORTS = {f"langgraph.{module}": names.split() for module, names in _EXPORTED.items()}
+# From a dotted name of LangGraph's to our module that has it.
+MOVES = {
+    f"langgraph.{module}.{name}": _HOMES.get(name, ENGINE)
+    for table in (_EXPORTED, _ALSO_FOUND)
+    for module, names in table.items()
+    for name in names.split()
+}
+
+# LangGraph's loop and its `ToolNode` know their own classes by identity, and so overlook our twins.
+# These are plain data, or bring our loop with them.
+_SAFE_ANYWHERE = (
+    "END START REMOVE_ALL_MESSAGES MessagesState add_messages tools_condition StreamWriter "
+    "StateGraph CompiledStateGraph MessageGraph create_react_agent"
+)
+NEED_OUR_LOOP = {dotted.rpartition(".")[2] for dotted in MOVES} - set(_SAFE_ANYWHERE.split())
+
+
+def is_within(dotted: str, *packages: str) -> bool:
+    return any(dotted == package or dotted.startswith(f"{package}.") for package in packages)
+
+
+def movable_start(dotted: str) -> str | None:
+    """The part of a name such as `langgraph.types.Command.PARENT` that moves."""
+    while dotted and dotted not in MOVES:
+        dotted = dotted.rpartition(".")[0]
+    return dotted or None
