@@ -26,7 +26,7 @@ from harness.scenario import Scenario
 from harness.trace import LANGGRAPH, Trace
 from harness.values.ids import ids_in
 from harness.verdict import Finding, Status, Verdict
-from harness.versions import changed_versions
+from harness.versions import changed_versions, has_langgraph
 
 _LOOKS_GENERATED = re.compile(r"[0-9a-f]{12}")  # the end of a UUID, or part of a digest
 _LEFTOVERS_SHOWN = 5
@@ -36,6 +36,7 @@ def check(folder: Path, candidate: str | None = None, *, against_recorded: bool 
     """`candidate` runs as written. Without one, the scenario's own target runs on our engine.
 
     `against_recorded` does without a baseline, and runs even the scenario's own target as written.
+    It is implied once LangGraph is uninstalled or the app has left it.
     """
     return next(check_all(folder, candidate, against_recorded=against_recorded))
 
@@ -44,6 +45,7 @@ def check_all(
     folder: Path, candidate: str | None = None, *, against_recorded: bool = False
 ) -> Iterator[Verdict]:
     """That verdict and, unless `candidate` is given, one on each candidate that the scenario lists."""
+    against_recorded = against_recorded or not has_langgraph()
     verdict = Verdict(folder, Status.STALE, is_against_recorded=against_recorded, candidate_target=candidate)
     try:
         scenario = scenarios.load(folder)
@@ -87,6 +89,10 @@ def replay_baseline(scenario: Scenario, verdict: Verdict, recorded: Trace) -> Fi
         )
     except ChildFailed as error:
         return Finding(f"the baseline gave no result: {error}")
+    if baseline.trace.engines() and LANGGRAPH not in baseline.trace.engines():
+        # Our engine would be compared with itself, and a wrong migration be called a stale recording.
+        verdict.is_against_recorded, verdict.baseline_job = True, None
+        return None
     hint = _hint_of_unset_variables(scenario, verdict.recording)
     hint += "".join(f"\n  {leftover}" for leftover in baseline.leftovers[:_LEFTOVERS_SHOWN])
     if _cannot_load(baseline):
@@ -136,6 +142,7 @@ def _judge_candidate(
     )
     outcome.problems += reordered(verdict.recording.calls, verdict.sequences, outcome.sequences)
     if finding := first_finding(verdict.reference, outcome, terms):
+        finding = dataclasses.replace(finding, summary=finding.summary + _hint_of_threads(verdict, outcome))
         return Status.DIVERGED if finding.is_compared else Status.STALE, finding
     verdict.rules = rule_uses(verdict, recorded, _against_live(scenario), terms)
     return Status.PARITY, None
@@ -158,6 +165,16 @@ def _hint_of_unset_variables(scenario: Scenario, answers: Recording) -> str:
     environ = os.environ.keys() | scenario.settings.env.keys()
     unset = [name for name in answers.environment.not_stored if name not in environ]
     return f" (the live run read {', '.join(unset)}; set that here or under [env])" if unset else ""
+
+
+def _hint_of_threads(verdict: Verdict, outcome: Outcome) -> str:
+    assert verdict.recording is not None
+    has_their_saver = LANGGRAPH in outcome.trace.engines() or any(
+        name.startswith("langgraph.checkpoint") for name in outcome.borrowed
+    )
+    if has_their_saver or not verdict.recording.threads:
+        return ""
+    return " (the live run continued a saved thread, which only a saver of LangGraph's is given in a replay)"
 
 
 def _cannot_load(outcome: Outcome) -> bool:

@@ -36,6 +36,12 @@ Candidate = Annotated[
     str | None,
     typer.Option(metavar="TARGET", help="A port to judge, run as written. Default: the target on agno_port."),
 ]
+Reference = Annotated[
+    Against,
+    typer.Option(
+        help="With `recorded`, hold the target as written to the recorded trace: after an upgrade or a migration."
+    ),
+]
 
 
 @app.command()
@@ -69,7 +75,10 @@ def record(
     """Run the app live and store its answers and its trace as a scenario."""
     from harness import record as recorder
     from harness import scenario, storage, terminal
+    from harness.versions import has_langgraph
 
+    if not has_langgraph():
+        raise BadInput("recording runs the app on LangGraph, which is not installed: pip install langgraph")
     changes: dict[str, Any] = {
         "captures": capture or None,
         "input": None,
@@ -118,12 +127,7 @@ def check(
     candidate: Candidate = None,
     json: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the result as JSON.")] = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the result as JUnit XML.")] = None,
-    against: Annotated[
-        Against,
-        typer.Option(
-            help="With `recorded`, hold the target as written to the recorded trace, as after an upgrade."
-        ),
-    ] = Against.BASELINE,
+    against: Reference = Against.BASELINE,
 ) -> None:
     """Replay scenarios offline on both engines and compare every node.
 
@@ -140,6 +144,7 @@ def report(
     paths: Paths,
     out: Annotated[Path, typer.Option(metavar="DIR", help="For index.html, report.md and report.json.")],
     candidate: Candidate = None,
+    against: Reference = Against.BASELINE,
 ) -> None:
     """Check scenarios, measure those at parity, and write a report.
 
@@ -148,9 +153,33 @@ def report(
     from harness import terminal
     from harness.report.files import ReportFiles
 
-    exit_code = _judge(paths, candidate, ReportFiles.in_folder(out), measured=True)
+    exit_code = _judge(
+        paths,
+        candidate,
+        ReportFiles.in_folder(out),
+        measured=True,
+        against_recorded=against is Against.RECORDED,
+    )
     terminal.say_under("report", str(out / "index.html"))
     raise typer.Exit(exit_code)
+
+
+@app.command()
+def migrate(
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH...", help="Python files, or folders above them.")
+    ],
+    write: Annotated[
+        bool, typer.Option("--write", help="Change the files instead of printing a diff.")
+    ] = False,
+) -> None:
+    """Move LangGraph imports to agno_port, and list what has to be edited by hand.
+
+    Exit 0: no edit by hand is left. 2: bad input, or a file that cannot be read. 5: edits are listed.
+    """
+    from harness.migrate import command
+
+    raise typer.Exit(command.migrate(paths, write=write))
 
 
 def _judge(
@@ -167,6 +196,7 @@ def _judge(
     from harness.budgets import hold_to_budgets
     from harness.coverage import coverage_of
     from harness.report import build
+    from harness.versions import has_langgraph
 
     verdicts, measurements = [], []
     for verdict in itertools.chain.from_iterable(
@@ -174,6 +204,9 @@ def _judge(
         for folder in scenario.find(paths)
     ):
         terminal.show_verdict(verdict)
+        if verdict.is_against_recorded and not against_recorded:
+            cause = "the app no longer runs on LangGraph" if has_langgraph() else "LangGraph is not installed"
+            terminal.say(f"  {cause}, so the recorded trace stands in for a baseline")
         measurement = measure(verdict) if measured or verdict.budgets.needs_measuring else None
         for side, figures in vars(measurement).items() if measurement and measured else ():
             if figures.failure:

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import platform
 from collections.abc import Mapping
-from importlib import metadata
+from importlib import metadata, util
 
 _PACKAGES = (
     "agno-port",
@@ -36,6 +36,24 @@ def changed_versions(recorded: Mapping[str, str]) -> list[str]:
         for name, old in recorded.items()
         if now.get(name) != old
     ]
+
+
+def has_langgraph() -> bool:
+    return _can_import("langgraph.types")
+
+
+def has_langgraph_storage() -> bool:
+    return _can_import("langgraph.store.memory")
+
+
+@functools.cache
+def _can_import(module: str) -> bool:
+    """`langgraph` is a folder that several packages share, and uninstalling them may leave it behind."""
+    try:
+        spec = util.find_spec(module)
+    except ModuleNotFoundError:
+        return False
+    return spec is not None and spec.has_location
 
 
 @functools.cache

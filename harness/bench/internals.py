@@ -13,12 +13,11 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest.mock import patch
 
-from langgraph.checkpoint.memory import InMemorySaver
-
 from agno_port import checkpoint
 from harness.engines import stage
 from harness.engines import target as targets
 from harness.engines.job import Job
+from harness.engines.theirs import InMemorySaver
 from harness.replay import functions, lanes, models, tools
 from harness.replay.player import Player
 from harness.replay.tape import Codec, Request

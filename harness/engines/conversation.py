@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.pregel import Pregel
-from langgraph.types import Command
+from typing import TYPE_CHECKING, Any
 
 from agno_port import checkpoint, either
+from harness.engines.theirs import BaseCheckpointSaver, InMemorySaver, Pregel
+from harness.versions import has_langgraph
+
+if TYPE_CHECKING or has_langgraph():
+    from langgraph.types import Command  # both engines take this one
+else:
+    from agno_port import Command
 
 _THREAD = "scenario"
 

@@ -8,14 +8,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from langgraph.errors import GraphBubbleUp, GraphInterrupt
-from langgraph.pregel import Pregel
-from langgraph.pregel._loop import PregelLoop
-
 from harness.engines import edges
 from harness.engines.observer import Observer, Outline
+from harness.engines.theirs import Pregel
 from harness.engines.watch import TaskView, current_watch, is_call
 from harness.trace import LANGGRAPH
+from harness.versions import has_langgraph
+
+if has_langgraph():
+    from langgraph.errors import GraphBubbleUp, GraphInterrupt
+    from langgraph.pregel._loop import PregelLoop
 
 _ERROR = "__error__"
 _INTERRUPT = "__interrupt__"
@@ -24,6 +26,9 @@ _NOT_OUTPUT = (_INTERRUPT, _ERROR, "__resume__")
 
 
 def observe(observer: Observer) -> None:
+    if not has_langgraph():
+        return
+
     def outline(graph: Any) -> Outline:
         return Outline([name for name in graph.nodes if name != "__start__"], list(edges.declared(graph)))
 

@@ -125,7 +125,7 @@ class Preloaded:
 
     @contextlib.contextmanager
     def _watching(self, name: str) -> Iterator[None]:
-        from langgraph.pregel import Pregel
+        from harness.engines.theirs import Pregel
 
         mapping: Any = type(os.environ)
         lookup, environ, path = mapping.__getitem__, dict(os.environ), list(sys.path)

@@ -8,10 +8,8 @@ import itertools
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
-from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.checkpoint.memory import InMemorySaver
-
 from agno_port.checkpoint.log.in_memory import MemoryBackend
+from harness.engines.theirs import BaseCheckpointSaver, InMemorySaver
 from harness.replay.tape import Tape
 from harness.replay.unrecorded import unrecorded
 from harness.values.freeze import freeze

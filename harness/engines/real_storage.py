@@ -10,17 +10,13 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, nullcontext
 from typing import Any
 
-from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.store.base import BaseStore
-from langgraph.store.base.batch import AsyncBatchedBaseStore
-from langgraph.store.memory import InMemoryStore
-
 from agno_port.checkpoint.log.in_memory import MemoryBackend
 from agno_port.checkpoint.log.saver import LogSaver
-from harness.engines import real_stores
+from agno_port.store import InMemoryStore
+from harness.engines import real_stores, stores, theirs
 from harness.engines.real_savers import EarlierThreads, StandIn, Threads
 from harness.engines.subclasses import on_subclasses
+from harness.engines.theirs import AsyncBatchedBaseStore, BaseCheckpointSaver, InMemorySaver
 from harness.replay.patching import wrap_method
 from harness.replay.tape import Tape
 from harness.replay.unrecorded import unrecorded
@@ -30,8 +26,8 @@ def watch(tape: Tape) -> Threads:
     """For a live run. What it returns fills up with the threads that the run finds in its savers."""
     earlier = EarlierThreads(tape)
     on_subclasses(BaseCheckpointSaver, earlier.watch)
-    _on_instances(BaseStore, InMemoryStore, lambda store: real_stores.record(store, tape))
-    for base in (BaseCheckpointSaver, BaseStore):
+    _on_lasting_stores(lambda store: real_stores.record(store, tape))
+    for base in (BaseCheckpointSaver, *stores.BASES):
         on_subclasses(
             base, lambda cls: _connecting_through(cls, lambda real, *a, **k: _quietly(tape, real(*a, **k)))
         )
@@ -44,8 +40,8 @@ def keep_off(tape: Tape, threads: Threads) -> StandIn:
     stand_in = StandIn(threads)
     _on_instances(BaseCheckpointSaver, InMemorySaver, stand_in.take_over)
     _keep_our_savers_in_memory(stand_in)
-    _on_instances(BaseStore, InMemoryStore, lambda store: real_stores.replay(store, tape))
-    for base in (BaseCheckpointSaver, BaseStore):
+    _on_lasting_stores(lambda store: real_stores.replay(store, tape))
+    for base in (BaseCheckpointSaver, *stores.BASES):
         on_subclasses(base, lambda cls: _connecting_through(cls, _unconnected))
         on_subclasses(base, lambda cls: _setting_up_through(cls, None))
     return stand_in
@@ -58,7 +54,12 @@ def _keep_our_savers_in_memory(stand_in: StandIn) -> None:
     wrap_method(LogSaver, "__init__", init)
 
 
-def _on_instances(base: Any, in_memory: type, redirect: Callable[[Any], None]) -> None:
+def _on_lasting_stores(redirect: Callable[[Any], None]) -> None:
+    for base in stores.BASES:
+        _on_instances(base, (InMemoryStore, theirs.InMemoryStore), redirect)
+
+
+def _on_instances(base: Any, in_memory: type | tuple[type, ...], redirect: Callable[[Any], None]) -> None:
     def create(cls: type, /, *args: Any, **kwargs: Any) -> Any:
         instance: Any = object.__new__(cls)
         if not issubclass(cls, in_memory):

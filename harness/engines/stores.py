@@ -11,13 +11,14 @@ from contextvars import ContextVar
 from types import FrameType
 from typing import Any
 
-from langgraph.store.base import BaseStore, PutOp
-from langgraph.store.base.batch import AsyncBatchedBaseStore
-
+from agno_port.store import BaseStore
+from harness.engines import theirs
 from harness.engines.observer import Observer
 from harness.engines.subclasses import on_subclasses
 from harness.values.freeze import freeze
 from harness.values.frozen import TAG
+
+BASES = (BaseStore, theirs.BaseStore)
 
 _WRITING = ("put", "aput", "delete", "adelete")
 _READING = ("get", "aget", "search", "asearch", "list_namespaces", "alist_namespaces")
@@ -32,9 +33,15 @@ def observe(observer: Observer) -> None:
             setattr(cls, name, watched(getattr(cls, name)))
 
     _observers.append(observer)
-    for cls in (BaseStore, AsyncBatchedBaseStore):
+    for cls in (*BASES, theirs.AsyncBatchedBaseStore):
         watch(cls, (*_WRITING, *_READING))
-    on_subclasses(BaseStore, lambda cls: watch(cls, ("batch", "abatch")))
+    for base in BASES:
+        on_subclasses(base, lambda cls: watch(cls, ("batch", "abatch")))
+
+
+def is_put(operation: Any) -> bool:
+    """By name, since each engine has a class of its own."""
+    return any(base.__name__ == "PutOp" for base in type(operation).__mro__)
 
 
 def watched(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -74,7 +81,7 @@ def _writes(method: str, call: inspect.BoundArguments) -> Iterator[dict[str, Any
     elif method.endswith("batch"):
         name = list(given)[-1]
         given[name] = list(given[name])  # it may be a generator
-        for put in (operation for operation in given[name] if isinstance(operation, PutOp)):
+        for put in filter(is_put, given[name]):
             yield _write({name: value for name, value in put._asdict().items() if value is not None})
 
 

@@ -10,13 +10,14 @@ from contextvars import copy_context
 from typing import Any
 
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph.store.memory import InMemoryStore
 
 from agno_port import AgnoWorkflow, either
-from harness.engines import loading, on_agno_port, on_langgraph, script
+from agno_port.store import InMemoryStore
+from harness.engines import loading, on_agno_port, on_langgraph, script, theirs
 from harness.engines.conversation import converse, on_a_thread
 from harness.engines.workflows import WorkflowTarget
 from harness.errors import BadInput
+from harness.versions import has_langgraph
 
 _PROBES = (on_agno_port, on_langgraph)  # ours first: a ported graph passes for both
 
@@ -90,7 +91,8 @@ class Target:
             graph = found.compile() if _is_builder(found) else found
             if not _is_graph(graph):
                 raise BadInput(f"a server needs a graph, but the target gives a {type(graph).__name__}")
-            graph = graph.copy({"store": graph.store or InMemoryStore()})
+            lent = theirs.InMemoryStore if has_langgraph() else InMemoryStore
+            graph = graph.copy({"store": graph.store or lent()})
             is_async, context = self._is_async is not False, _context_for(graph, settings)
             return await converse(graph, input, self._turns(), config, is_async=is_async, context=context)
 

@@ -1,6 +1,6 @@
 """A process that imports libraries once and forks for each replay: importing is most of what one costs.
 
-The first template has LangGraph and the harness. It branches into one for each app, which adds that app's
+The first template has the engines and the harness. It branches into one for each app, which adds that app's
 libraries. None ever loads an app, so nothing passes from one replay to the next.
 """
 
@@ -26,13 +26,15 @@ from harness.engines.forking import receive, send
 from harness.engines.imports import ImportLog, Imports
 from harness.engines.preloading import Preloaded, Unfit
 from harness.replay.recording import Recording
+from harness.versions import has_langgraph
 
-_ALWAYS_NEEDED = ("langgraph.prebuilt", "agno_port.bridges.langgraph.porting", "encodings.utf_8_sig")
+_ALWAYS_NEEDED = ("encodings.utf_8_sig",)
+_WITH_LANGGRAPH = ("langgraph.prebuilt", "agno_port.bridges.langgraph.porting")
 
 
 def main(descriptor: Path) -> None:
     gc.disable()  # nothing that is imported is garbage
-    for module in _ALWAYS_NEEDED:
+    for module in _ALWAYS_NEEDED + _WITH_LANGGRAPH * has_langgraph():
         importlib.import_module(module)
     storage.adapter(Recording)
     _serve(Connection(int(str(descriptor))), Preloaded())

@@ -45,8 +45,16 @@ SERDE = (
     "Our savers take no `serde`. Remove it: they have `encryption_key`, and "
     "agno_port.checkpoint.register_type for your own classes."
 )
-WHOLE_MODULE = "The module itself is used, or is not used here. Import the names that you need, and run this again."
-STAR = "Other names in this file may come from here. Import those by name, delete this line, and run this again."
+OWN_SAVER = (
+    "A saver of your own has to derive from LangGraph's class, which the engine can run. Keep "
+    "LangGraph for it, or use a saver from agno_port.checkpoint."
+)
+WHOLE_MODULE = (
+    "The module itself is used, or is not used here. Import the names that you need, and run this again."
+)
+STAR = (
+    "Other names in this file may come from here. Import those by name, delete this line, and run this again."
+)
 NOTEBOOK = "Notebooks are not rewritten. Change this line by hand, or export the notebook to a .py file."
 REQUIREMENT = (
     "Once nothing else is listed, remove this and add agno-port. Name langchain-core too if the app "
@@ -72,7 +80,6 @@ _BY_PREFIX = {
     ("langgraph.cache",): "Use agno_port.cache.InMemoryCache, or keep langgraph-checkpoint for this cache.",
     ("langgraph.channels", "langgraph.managed"): "The engine refuses other channels and managed values. "
     "Use a reducer, or a channel from agno_port.channels.",
-    ("langgraph.errors.NodeInterrupt",): "Call agno_port.interrupt() instead, and resume with a Command.",
 }  # fmt: skip
 _SAVERS = {"sqlite": "SqliteSaver", "postgres": "PostgresSaver", "redis": "RedisSaver"}
 
@@ -93,7 +100,7 @@ def on_name(dotted: str) -> str:
         return _PRIVATE
     for kind, saver in _SAVERS.items():
         if is_within(dotted, f"langgraph.checkpoint.{kind}"):
-            return _on_saver(kind, saver)
+            return _on_saver(kind, "Async" * parts[-1].startswith("Async") + saver)
     if dotted == "langchain.agents":
         return LIBRARY
     return next((text for prefixes, text in _BY_PREFIX.items() if is_within(dotted, *prefixes)), _NO_TWIN)
@@ -116,14 +123,14 @@ def on_mixing(where: str) -> str:
 
 
 def _on_saver(kind: str, saver: str) -> str:
-    takes = "a path or a connection" if kind == "sqlite" else "a URL"
+    takes = "a path or a sqlite3 connection" if kind == "sqlite" else "a URL"
     threads = (
         "Saved threads cannot be read by it; `harness.threads.importing.import_threads` copies them"
         if kind == "redis"
         else "Saved threads need `agno-port threads import`"
     )
     return (
-        f"Write `from agno_port.checkpoint import {saver}`, which takes {takes} and serves async code too. "
-        f"{threads}, while LangGraph is still installed. Replace any query of LangGraph's own tables, "
+        f"Write `from agno_port.checkpoint import {saver}`, which takes {takes}. "
+        f"{threads}, given the graph from before this migration. Replace any query of LangGraph's own tables, "
         "as with saver.delete_thread()."
     )

@@ -35,7 +35,11 @@ def _under(root: Path, on_error: Callable[[OSError], None]) -> Iterator[Path]:
     for folder, folders, names in os.walk(root, onerror=on_error):
         folders[:] = sorted(name for name in folders if not _is_skipped(Path(folder, name)))
         for path in (Path(folder, name) for name in sorted(names)):
-            if (path.suffix in PYTHON or mentions.is_of_interest(path)) and path.is_file() and not path.is_symlink():
+            if (
+                (path.suffix in PYTHON or mentions.is_of_interest(path))
+                and path.is_file()
+                and not path.is_symlink()
+            ):
                 yield path
 
 
@@ -45,7 +49,9 @@ def _is_an_environment(folder: Path) -> bool:
 
 def _is_skipped(folder: Path) -> bool:
     is_built = folder.name == "build" and os.path.isdir(folder / "lib")  # setuptools' copy of the app
-    return folder.name.startswith(".") or folder.name in _NOT_THE_APPS or is_built or _is_an_environment(folder)
+    return (
+        folder.name.startswith(".") or folder.name in _NOT_THE_APPS or is_built or _is_an_environment(folder)
+    )
 
 
 def diff(name: Path, old: bytes, new: bytes) -> bytes:
@@ -56,7 +62,9 @@ def diff(name: Path, old: bytes, new: bytes) -> bytes:
         io.BytesIO(new).readlines(),
         *(_in_a_header(f"{side}/{name.as_posix()}") for side in "ab"),
     )
-    return b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
+    return b"".join(
+        line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines
+    )
 
 
 def _in_a_header(name: str) -> bytes:

@@ -18,7 +18,9 @@ _DISTRIBUTIONS = "|".join(name.replace("_", "[-_]") for name in advice.PACKAGES)
 _PARTS = r"langgraph[-_](checkpoint|prebuilt|store|runtime)[\w-]*"
 _REQUIREMENT = re.compile(rf"(?<![\w./-])({_PARTS}|{_DISTRIBUTIONS})(?![\w./-])", re.I)
 _PROSE = re.compile(r"(^|\s)#.*|^\s*(description|keywords)\s*=.*")
-_IN_A_CELL = re.compile(rf"\b(?:from|import|install\s.*?)\s*\b((?:{_DISTRIBUTIONS}|langchain\.agents)\b[\w.]*)")
+_IN_A_CELL = re.compile(
+    rf"\b(?:from|import|install\s.*?)\s*\b((?:{_DISTRIBUTIONS}|langchain\.agents)\b[\w.]*)"
+)
 
 
 def is_of_interest(path: Path) -> bool:

@@ -10,9 +10,19 @@ _ERRORS = (
 )
 _CHANNELS = "AnyValue BinaryOperatorAggregate DeltaChannel EphemeralValue LastValue Topic UntrackedValue"
 _TOOLS = "InjectedState InjectedStore ToolNode ToolRuntime tools_condition"
+_AGENT = (
+    "create_react_agent AgentState AgentStatePydantic AgentStateWithStructuredResponse "
+    "AgentStateWithStructuredResponsePydantic"
+)
+_STORE = "BaseStore GetOp Item ListNamespacesOp MatchCondition Op PutOp SearchOp"
+_STORE_DETAILS = "IndexConfig InvalidNamespaceError Result SearchItem TTLConfig"
+_INBOX = "ActionRequest HumanInterrupt HumanInterruptConfig HumanResponse"
+_ALIASES = "All Checkpointer Durability StreamMode"
+_VARIABLES = "ContextT InputT OutputT StateT"
 
 # By module under `langgraph`: what `import *` gives.
 _EXPORTED = {
+    "cache.base": "BaseCache",
     "cache.memory": "InMemoryCache",
     "channels": _CHANNELS,
     "channels.any_value": "AnyValue",
@@ -22,39 +32,49 @@ _EXPORTED = {
     "channels.last_value": "LastValue",
     "channels.topic": "Topic",
     "channels.untracked_value": "UntrackedValue",
+    "checkpoint.base": "BaseCheckpointSaver",
     "checkpoint.memory": "InMemorySaver MemorySaver",
     "config": "get_config get_store get_stream_writer",
-    "constants": "END START",
-    "errors": _ERRORS,
+    "constants": "END START TAG_HIDDEN TAG_NOSTREAM",
+    "errors": f"{_ERRORS} NodeInterrupt",
     "func": "task",
-    "graph": "END START MessagesState StateGraph add_messages",
-    "graph.message": "REMOVE_ALL_MESSAGES MessagesState add_messages",
-    "graph.state": "StateGraph",
+    "graph": "END START MessageGraph MessagesState StateGraph add_messages",
+    "graph.message": "REMOVE_ALL_MESSAGES MessageGraph MessagesState add_messages",
+    "graph.state": "CompiledStateGraph StateGraph",
     "managed": "IsLastStep RemainingSteps",
     "managed.is_last_step": "IsLastStep",
-    "prebuilt": _TOOLS,
+    "prebuilt": f"{_TOOLS} create_react_agent",
+    "prebuilt.chat_agent_executor": _AGENT,
+    "prebuilt.interrupt": _INBOX,
     "prebuilt.tool_node": _TOOLS,
     "runtime": "RunControl Runtime get_runtime",
+    "store.base": _STORE,
+    "store.memory": "InMemoryStore",
+    "typing": _VARIABLES,
     "types": (
         "CachePolicy Command GraphOutput Interrupt Overwrite PregelTask RetryPolicy Send StateSnapshot "
-        "StateUpdate StreamWriter TimeoutPolicy TracePolicy interrupt"
+        f"StateUpdate StreamWriter TimeoutPolicy TracePolicy interrupt {_ALIASES}"
     ),
 }
 # Other places that apps take them from: old homes, and modules that merely import them.
 _ALSO_FOUND = {
     "constants": "Interrupt Send",
     "errors": "Command Interrupt",
-    "graph.message": "StateGraph",
-    "graph.state": "END START CachePolicy Command RetryPolicy Send",
+    "graph.message": "AnyMessage Messages StateGraph push_message",
+    "graph.state": "END START BaseStore CachePolicy Checkpointer Command RetryPolicy Send",
     "managed.is_last_step": "RemainingSteps",
-    "pregel.types": "CachePolicy PregelTask RetryPolicy StateSnapshot StateUpdate StreamWriter",
+    "pregel.types": "All CachePolicy PregelTask RetryPolicy StateSnapshot StateUpdate StreamMode StreamWriter",
+    "store.base": _STORE_DETAILS,
+    "store.memory": "BaseStore",
     "utils.config": "get_config get_store",
 }
 # Any other name is in `agno_port` itself.
 _SUBMODULES = {
-    "cache": "InMemoryCache",
+    "cache": "BaseCache InMemoryCache",
+    "store": f"{_STORE} {_STORE_DETAILS} InMemoryStore",
+    "types": f"{_ALIASES} {_INBOX} {_VARIABLES} CompiledStateGraph TAG_HIDDEN TAG_NOSTREAM",
     "channels": _CHANNELS,
-    "checkpoint": "InMemorySaver MemorySaver",
+    "checkpoint": "BaseCheckpointSaver InMemorySaver MemorySaver",
     "errors": _ERRORS,
 }
 _HOMES = {name: f"{ENGINE}.{module}" for module, names in _SUBMODULES.items() for name in names.split()}
@@ -72,7 +92,8 @@ MOVES = {
 # These are plain data, or bring our loop with them.
 _SAFE_ANYWHERE = (
     "END START REMOVE_ALL_MESSAGES MessagesState add_messages tools_condition StreamWriter "
-    "StateGraph CompiledStateGraph MessageGraph create_react_agent"
+    "StateGraph CompiledStateGraph MessageGraph create_react_agent AnyMessage Messages TAG_HIDDEN TAG_NOSTREAM "
+    f"BaseCheckpointSaver IndexConfig TTLConfig {_ALIASES} {_INBOX} {_VARIABLES}"
 )
 NEED_OUR_LOOP = {dotted.rpartition(".")[2] for dotted in MOVES} - set(_SAFE_ANYWHERE.split())
 

@@ -68,7 +68,9 @@ class _Plan:
         added: list[Statement] = []
         for position, alias in enumerate(aliases):
             dotted, home = imported_by(statement, alias), None
-            if dotted in MOVES or is_within(dotted, ENGINE):
+            if dotted in MOVES and self._makes_a_saver(dotted, self._usage.uses_of(statement, alias)):
+                self.result.notes.append(Note(self._usage.line_of(alias), dotted, advice.OWN_SAVER))
+            elif dotted in MOVES or is_within(dotted, ENGINE):
                 home = MOVES.get(dotted)
                 self._note_ours(alias, dotted)
             elif _holds_movable_names(dotted):
@@ -90,15 +92,21 @@ class _Plan:
     def _plan_module(self, statement: Statement, alias: cst.ImportAlias) -> tuple[list[Statement], bool]:
         """Our imports that stand in for a module, and whether its own import has to stay."""
         uses, bound = self._usage.uses_of(statement, alias), bound_by(alias)
-        moving = {use: moved for use in uses if (moved := movable_start(use.meant))}
+        own_savers = [use for use in uses if self._makes_a_saver(use.meant, [use])]
+        moving = {use: moved for use in uses if (moved := movable_start(use.meant)) and use not in own_savers}
         for use in uses:
             if use in moving:
                 self._note_ours(use.node, moving[use])
+            elif use in own_savers:
+                self.result.notes.append(Note(self._usage.line_of(use.node), use.meant, advice.OWN_SAVER))
             else:
                 self._leave(use.node, use.meant)
         if not uses:
             self._leave(alias, imported_by(statement, alias))
-        homes, is_done = sorted({MOVES[moved] for moved in moving.values()}), 0 < len(moving) == len(set(uses))
+        homes, is_done = (
+            sorted({MOVES[moved] for moved in moving.values()}),
+            0 < len(moving) == len(set(uses)),
+        )
         keeps_name = is_done and len(homes) == 1 and bound != "langgraph"
         for use, moved in moving.items():
             self._respell(use, moved, bound if keeps_name else MOVES[moved])
@@ -130,6 +138,10 @@ class _Plan:
         if by_home:
             ours: list[Statement] = [statements.names_from(home, names) for home, names in by_home.items()]
             self.statements[statement] = [statement] * stays + ours
+
+    def _makes_a_saver(self, dotted: str, uses: list[Use]) -> bool:
+        """A subclass is written against LangGraph's saver methods, which ours do not have."""
+        return dotted.endswith("Saver") and any(self._usage.is_base_class(use.node) for use in uses)
 
     def _respell(self, use: Use, moved: str, module: str) -> None:
         respelled = module + use.meant.removeprefix(moved.rpartition(".")[0])

@@ -31,7 +31,9 @@ def module_of(statement: Statement) -> str | None:
     """None for a plain `import`. A relative one begins with a dot."""
     if isinstance(statement, cst.Import):
         return None
-    return "." * len(statement.relative) + (statement.module and get_full_name_for_node(statement.module) or "")
+    return "." * len(statement.relative) + (
+        (statement.module and get_full_name_for_node(statement.module)) or ""
+    )
 
 
 def imported_by(statement: Statement, alias: cst.ImportAlias) -> str:
@@ -57,6 +59,12 @@ class Usage:
 
     def parent_of(self, node: cst.CSTNode) -> cst.CSTNode:
         return self._parents[node]
+
+    def is_base_class(self, node: cst.CSTNode) -> bool:
+        parent = self._parents[node]
+        if isinstance(parent, cst.Subscript):
+            return self.is_base_class(parent)
+        return isinstance(parent, cst.Arg) and isinstance(self._parents[parent], cst.ClassDef)
 
     def uses_of(self, statement: Statement, alias: cst.ImportAlias) -> list[Use]:
         """Plain imports of one package bind the same name, and so share their uses."""
@@ -92,7 +100,8 @@ class Usage:
         return {
             bound_by(alias)
             for statement in self.statements
-            if is_within(module_of(statement) or "", ENGINE) and not isinstance(statement.names, cst.ImportStar)
+            if is_within(module_of(statement) or "", ENGINE)
+            and not isinstance(statement.names, cst.ImportStar)
             for alias in statement.names
         }
 

@@ -10,9 +10,7 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
-from langgraph import runtime, types
-from langgraph.config import get_config, get_stream_writer
-
+from agno_port import dialect
 from harness.replay.patching import copy_of, redirect
 from harness.replay.recording import Effect
 from harness.replay.secrets import Secrets
@@ -20,6 +18,14 @@ from harness.replay.tape import Codec
 from harness.values.freeze import freeze
 from harness.values.frozen import Digests
 from harness.values.ids import canonical
+from harness.versions import has_langgraph
+
+if TYPE_CHECKING or has_langgraph():
+    from langgraph import runtime, types
+    from langgraph.config import get_config, get_stream_writer
+else:  # nothing is recorded then, and a replay needs only the helpers
+    import agno_port as types
+    from agno_port import get_config, get_stream_writer
 
 if TYPE_CHECKING:
     from harness.replay.recorder import Recorder
@@ -42,7 +48,7 @@ def repeat(effect: Effect, value: Any, secrets: Secrets) -> bool:
         get_stream_writer()(value)
         return True
     if effect.kind == "update":
-        get_config()["configurable"][_SEND](value)
+        get_config()["configurable"][dialect.current().keys.send](value)
         return True
     digests, answer = Digests(), secrets.scrub(freeze(types.interrupt(value)))
     return digests.of(canonical(answer)) == digests.of(canonical(effect.answer))

@@ -9,6 +9,7 @@ from typer.core import TyperGroup
 
 from harness.errors import BadInput
 from harness.threads import passwords
+from harness.versions import has_langgraph
 
 _ARGUMENTS = "threads.arguments"
 
@@ -130,6 +131,8 @@ def import_from_langgraph(
     ] = False,
 ) -> None:
     """Bring over a LangGraph saver's threads and verify them. The source is only read."""
+    if not has_langgraph():
+        raise BadInput("LangGraph reads its own threads, and is not installed: pip install langgraph")
     from agno_port.errors import UnsupportedFeatureError
     from harness.threads import graphs, importing, lines, savers
 

@@ -14,7 +14,7 @@ import types
 from collections.abc import Mapping
 from typing import Any
 
-from harness.values import scalars, tables
+from harness.values import scalars, tables, twins
 from harness.values.frozen import MODULE, TAG, UNSET
 from harness.values.witness import Witness
 
@@ -154,7 +154,8 @@ def _object(value: Any) -> Parts | list[Any] | str:
     if kind is object:
         raise CannotInspect("nothing but its identity tells it from another")
     if base is object:
-        return _instance("dataclass" if dataclasses.is_dataclass(kind) else "object", value, attributes)
+        fields = twins.in_one_form(kind, attributes)
+        return _instance("dataclass" if dataclasses.is_dataclass(kind) else "object", value, fields)
     if base in BUILTINS:
         return _subclass(value, base, attributes)
     if issubclass(kind, BaseException):

@@ -16,7 +16,8 @@ from typing import Any
 
 import pydantic
 
-from harness.values import scalars, tables
+from agno_port.control import Command
+from harness.values import scalars, tables, twins
 from harness.values.frozen import MODULE, UNSET, Frozen, class_of, dicts_in, fields_of, kind_of
 from harness.values.parts import BUILTINS, defaults_of, native_base
 
@@ -132,6 +133,7 @@ def loaded_class(name: str, module: str, fits: Callable[[type], bool]) -> Any:
         if at_home := [cls for cls in found if cls.__module__.startswith(module)]:
             return at_home[-1]
         _classes_by_name.cache_clear()  # the app may have defined it since
+    found = [cls for cls in found if twins.is_twin(cls, module)] or found
     return found[-1] if found else None
 
 
@@ -157,6 +159,8 @@ def _instance(kind: str, frozen: Frozen, fields: dict[str, Any], preferred: tupl
     cls = cls or loaded_class(name, module, fits)
     if cls is None:
         raise CannotRebuild(f"the class {module}.{name} is not loaded; import it before the call")
+    if cls is Command:  # making one is what tells LangChain's tools to pass it on
+        return Command(**fields)
     if kind == "enum":
         return cls(fields["value"])
     if kind == "namedtuple":
