@@ -12,7 +12,9 @@ from harness.errors import BadInput
 from harness.threads.commands import app as threads
 
 if TYPE_CHECKING:
+    from harness.bench.figures import Measurement
     from harness.report.files import ReportFiles
+    from harness.verdict import Verdict
 
 app = typer.Typer(
     help="Check that a LangGraph app behaves the same on the agno_port engine, node by node.",
@@ -39,7 +41,7 @@ Candidate = Annotated[
 Reference = Annotated[
     Against,
     typer.Option(
-        help="With `recorded`, hold the target as written to the recorded trace: after an upgrade or a migration."
+        help="With `recorded`, hold the target as written to the recorded trace, as after a migration."
     ),
 ]
 
@@ -192,7 +194,6 @@ def _judge(
 ) -> int:
     from harness import check as checker
     from harness import scenario, terminal
-    from harness.bench.measure import measure
     from harness.budgets import hold_to_budgets
     from harness.coverage import coverage_of
     from harness.report import build
@@ -207,7 +208,7 @@ def _judge(
         if verdict.is_against_recorded and not against_recorded:
             cause = "the app no longer runs on LangGraph" if has_langgraph() else "LangGraph is not installed"
             terminal.say(f"  {cause}, so the recorded trace stands in for a baseline")
-        measurement = measure(verdict) if measured or verdict.budgets.needs_measuring else None
+        measurement = _measure(verdict) if measured or verdict.budgets.needs_measuring else None
         for side, figures in vars(measurement).items() if measurement and measured else ():
             if figures.failure:
                 terminal.say(f"  the {side} was not measured: {figures.failure}")
@@ -220,6 +221,18 @@ def _judge(
     result = build.report(list(map(build.scenario_result, verdicts, measurements)), candidate, coverage)
     files.write(result)
     return result.exit_code
+
+
+def _measure(verdict: "Verdict") -> "Measurement | None":
+    from harness.bench.figures import Figures, Measurement
+    from harness.bench.measure import SECONDS_PER_SIDE, measure, measure_side
+    from harness.verdict import Status
+
+    if not (verdict.is_against_recorded and verdict.status is Status.PARITY):
+        return measure(verdict)
+    assert verdict.candidate_job and verdict.candidate
+    candidate = measure_side(verdict.candidate_job, verdict.candidate, SECONDS_PER_SIDE)
+    return Measurement(Figures(failure="no baseline runs in a check against the recorded trace"), candidate)
 
 
 def _json_option(option: str, text: str | None) -> Any:

@@ -70,7 +70,6 @@ class _Items(Codec):
     """Stored as plain data, so that a recording serves a store of either engine."""
 
     def __init__(self, classes: Any) -> None:
-        super().__init__()
         self._classes = classes  # the module that has the store's `Item` and `SearchItem`
 
     def store(self, answer: Any) -> Frozen:

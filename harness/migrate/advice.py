@@ -73,8 +73,8 @@ _BY_PREFIX = {
     ("langchain.tools",): "In LangChain 1 this module imports LangGraph. Take `tool` and the tool classes "
     "from langchain_core.tools, and ToolRuntime, InjectedState and InjectedStore from agno_port.",
     ("langgraph.checkpoint.serde",): SERDE,
-    ("langgraph.checkpoint", *_SAVER_LIBRARIES): "Our savers share no class or format with this. Use one from "
-    "agno_port.checkpoint, and copy saved threads with `agno-port threads import` while LangGraph is installed.",
+    ("langgraph.checkpoint", *_SAVER_LIBRARIES): "Our savers share no class or format with this. "
+    "Use one from agno_port.checkpoint, and copy saved threads with `agno-port threads import`.",
     ("langgraph.store",): "The engine has no such store, but works with this one. Keep langgraph-checkpoint "
     "and the store's own package, which do not need the rest of LangGraph.",
     ("langgraph.cache",): "Use agno_port.cache.InMemoryCache, or keep langgraph-checkpoint for this cache.",
@@ -131,6 +131,6 @@ def _on_saver(kind: str, saver: str) -> str:
     )
     return (
         f"Write `from agno_port.checkpoint import {saver}`, which takes {takes}. "
-        f"{threads}, given the graph from before this migration. Replace any query of LangGraph's own tables, "
-        "as with saver.delete_thread()."
+        f"{threads}, given the graph from before this migration. Replace any query of LangGraph's "
+        "own tables, as with saver.delete_thread()."
     )

@@ -18,7 +18,7 @@ _NOT_THE_APPS = ("site-packages", "dist-packages", "node_modules", "__pycache__"
 
 
 def find(paths: Sequence[Path], on_error: Callable[[OSError], None]) -> list[Path]:
-    """Each file once, by its real path. A file that is named counts as Python unless it is of a known kind."""
+    """Each file once, by its real path. Links inside a folder are not followed."""
     found: list[Path] = []
     for path in paths:
         if not (path.is_dir() or path.is_file()):

@@ -1,4 +1,4 @@
-"""Python code that depends on LangGraph without an import statement: names in strings, and a saver's own API."""
+"""Code that depends on LangGraph without an import statement: names in strings, and a saver's methods."""
 
 from __future__ import annotations
 

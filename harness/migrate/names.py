@@ -63,7 +63,7 @@ _ALSO_FOUND = {
     "graph.message": "AnyMessage Messages StateGraph push_message",
     "graph.state": "END START BaseStore CachePolicy Checkpointer Command RetryPolicy Send",
     "managed.is_last_step": "RemainingSteps",
-    "pregel.types": "All CachePolicy PregelTask RetryPolicy StateSnapshot StateUpdate StreamMode StreamWriter",
+    "pregel.types": "All CachePolicy PregelTask RetryPolicy StateSnapshot StreamMode StreamWriter",
     "store.base": _STORE_DETAILS,
     "store.memory": "BaseStore",
     "utils.config": "get_config get_store",
@@ -92,8 +92,8 @@ MOVES = {
 # These are plain data, or bring our loop with them.
 _SAFE_ANYWHERE = (
     "END START REMOVE_ALL_MESSAGES MessagesState add_messages tools_condition StreamWriter "
-    "StateGraph CompiledStateGraph MessageGraph create_react_agent AnyMessage Messages TAG_HIDDEN TAG_NOSTREAM "
-    f"BaseCheckpointSaver IndexConfig TTLConfig {_ALIASES} {_INBOX} {_VARIABLES}"
+    "StateGraph CompiledStateGraph MessageGraph create_react_agent AnyMessage Messages "
+    f"TAG_HIDDEN TAG_NOSTREAM BaseCheckpointSaver IndexConfig TTLConfig {_ALIASES} {_INBOX} {_VARIABLES}"
 )
 NEED_OUR_LOOP = {dotted.rpartition(".")[2] for dotted in MOVES} - set(_SAFE_ANYWHERE.split())
 

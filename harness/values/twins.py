@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import datetime
 from typing import Any
 
-from agno_port.policies import TimeoutPolicy
+from agno_port.policies import timeout_policy
 
 # Fields that older releases of LangGraph lack.
 _LATER_FIELDS = {"Send": "timeout", "Interrupt": "response_schema"}
@@ -16,10 +15,8 @@ def in_one_form(cls: type, fields: dict[str, Any]) -> dict[str, Any]:
     if cls.__module__ not in _HOMES or cls.__name__ not in _LATER_FIELDS:
         return fields
     fields = {**fields, _LATER_FIELDS[cls.__name__]: fields.get(_LATER_FIELDS[cls.__name__])}
-    if isinstance(limit := fields.get("timeout"), datetime.timedelta):
-        limit = limit.total_seconds()
-    if isinstance(limit, int | float):  # LangGraph makes the policy at once, and the engine when it is needed
-        fields["timeout"] = TimeoutPolicy(run_timeout=float(limit))
+    if cls.__name__ == "Send":  # LangGraph makes a policy of a number at once, and the engine later
+        fields["timeout"] = timeout_policy(fields["timeout"])
     return fields
 
 
