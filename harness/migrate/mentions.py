@@ -29,7 +29,7 @@ def is_of_interest(path: Path) -> bool:
 
 def notes_on(path: Path, content: bytes) -> Iterator[Note]:
     # The names are ASCII, so this reads any encoding, the UTF-16 of PowerShell's `pip freeze >` too.
-    lines = [line.decode("ascii", "replace") for line in content.replace(b"\0", b"").splitlines()]
+    lines = [line.decode("ascii", "ignore") for line in content.replace(b"\0", b"").splitlines()]
     if path.name == _SERVER_FILE:
         yield Note(1, _SERVER_FILE, advice.SERVER)
     elif path.suffix == ".ipynb":

@@ -34,6 +34,8 @@ class Rewritten:
 def rewrite(source: bytes) -> Rewritten:
     try:
         module = cst.parse_module(source)
+        if source.endswith(b"\r"):  # a line's end to Python, which LibCST would drop
+            module = module.with_changes(has_trailing_newline=True)
         plan = _Plan(Usage(module), Rewritten(source))
         if plan.statements:
             if module.bytes != source:

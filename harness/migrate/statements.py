@@ -49,7 +49,7 @@ def only(statement: cst.Import | cst.ImportFrom, positions: Sequence[int]) -> cs
         closing = gap.with_changes(indent=closing.indent, last_line=closing.last_line)
     else:
         closing = gap if _comments_of(gap) else _without_remarks(closing)
-    has_comma = isinstance(final.comma, cst.Comma) or _comments_of(last.comma.whitespace_before)
+    has_comma = isinstance(final.comma, cst.Comma) or _comments_of(last.comma)
     comma = last.comma.with_changes(whitespace_after=_NO_SPACE) if has_comma else _NO_COMMA
     return statement.with_changes(
         names=[*names[:-1], last.with_changes(comma=comma)], rpar=cst.RightParen(closing)

@@ -1,0 +1,104 @@
+"""`agno-port migrate` on a project's folder."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from harness.errors import BadInput
+from harness.migrate.command import migrate
+
+GRAPH = b"from langgraph.graph import END\n"
+
+
+@pytest.fixture
+def make(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def make(files):
+        for name, content in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_bytes(content)
+        return [tmp_path]
+
+    return make
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_the_diff_is_what_write_does_and_git_takes_it(make, tmp_path, capfdbinary):
+    files = {
+        "a b/图.py": b"\xef\xbb\xbf" + GRAPH.replace(b"\n", b"\r\n") + b"x = 1\r\n",
+        'odd"name.py': b"# coding: latin-1\n# \xe9\x0c\x85\n" + GRAPH.strip(),
+        "other.py": b"x = 1\n",
+    }
+    paths = make(files)
+    assert (migrate(paths, write=False), contents(tmp_path)) == (0, files)
+    subprocess.run(["git", "apply"], input=capfdbinary.readouterr().out, check=True, capture_output=True)
+    patched = contents(tmp_path)
+
+    assert migrate(make(files), write=True) == 0
+    assert contents(tmp_path) == patched
+    assert patched == {name: text.replace(b"langgraph.graph", b"agno_port") for name, text in files.items()}
+    assert (migrate(paths, write=False), capfdbinary.readouterr().out) == (0, b"")
+
+
+def test_only_the_apps_own_files_change_and_a_broken_one_stops_nothing(make, tmp_path, capfd):
+    kept = {"env/pyvenv.cfg": b"", "broken.py": GRAPH + b"def (:\n"}
+    kept |= dict.fromkeys(["env/a.py", ".tox/a.py", "lib/site-packages/a.py", "build/lib/a.py"], GRAPH)
+    paths = make(kept | {"run.py": GRAPH})
+    os.chmod("run.py", 0o750)
+
+    assert migrate(paths, write=True) == 2
+    assert contents(tmp_path) == kept | {"run.py": b"from agno_port import END\n"}
+    assert sys.platform == "win32" or os.stat("run.py").st_mode & 0o777 == 0o750
+    assert "error: broken.py:2:" in capfd.readouterr().err
+
+
+def test_no_file_changes_unless_all_can_be_written(make, tmp_path):
+    files = {"a.py": GRAPH, "b" * 250 + ".py": GRAPH}  # its draft's name is too long
+
+    with pytest.raises(BadInput, match="cannot be written"):
+        migrate(make(files), write=True)
+    assert contents(tmp_path) == files
+
+
+@pytest.mark.parametrize(("path", "says"), [("no", "no such"), ("env", "virtual"), ("docs", "no Python")])
+def test_a_wrong_path_is_refused(make, tmp_path, path, says):
+    make({"env/pyvenv.cfg": b"", "docs/a.md": b""})
+
+    with pytest.raises(BadInput, match=says):
+        migrate([tmp_path / path], write=True)
+
+
+def test_edits_are_listed_at_their_lines_in_the_new_files(make, capfd):
+    paths = make(
+        {
+            "agent.py": b"from langgraph.types import Send, All\nfrom langchain.agents import create_agent\n",
+            "tools.py": GRAPH + b"from langgraph.types import Command\n",
+            "requirements.txt": "# langgraph\r\nLangGraph==1.0\r\nlanggraph-demo\r\n".encode("utf-16"),
+            "requirements/dev.in": b"langgraph_checkpoint_sqlite\n",
+            "pyproject.toml": b'description = "on langgraph"\ndependencies = ["deepagents>=0.3"]\n',
+            "langgraph.json": b"{}",
+            "try.ipynb": b'{"source": [\n"from langgraph.graph import END\\n"]}',
+        }
+    )
+
+    assert migrate(paths, write=True) == 5
+    said = capfd.readouterr().err
+    assert sorted(line for line in said.splitlines()[:-1] if line[:1].strip()) == [
+        "agent.py:1: Send",
+        "agent.py:3: langchain.agents.create_agent",
+        "langgraph.json:1: langgraph.json",
+        "pyproject.toml:2: deepagents",
+        "requirements.txt:2: LangGraph",
+        "requirements/dev.in:1: langgraph_checkpoint_sqlite",
+        "tools.py:2: Command",
+        "try.ipynb:2: langgraph.graph",
+    ]
+    assert "Unsafe while LangGraph still runs a graph (agent.py:3)" in said
