@@ -45,6 +45,13 @@ SERDE = (
     "Our savers take no `serde`. Remove it: they have `encryption_key`, and "
     "agno_port.checkpoint.register_type for your own classes."
 )
+KEYWORD = (
+    "The class of ours takes no such keyword. Leave the argument out, or give an `operator` by position."
+)
+TABLES = (
+    "This looks like a query of LangGraph's tables, which our savers do not fill. Use the saver's "
+    "list_threads(), delete_thread() or prune(), or graph.get_state()."
+)
 OWN_SAVER = (
     "A saver of your own has to derive from LangGraph's class, which the engine can run. Keep "
     "LangGraph for it, or use a saver from agno_port.checkpoint."
@@ -131,6 +138,5 @@ def _on_saver(kind: str, saver: str) -> str:
     )
     return (
         f"Write `from agno_port.checkpoint import {saver}`, which takes {takes}. "
-        f"{threads}, given the graph from before this migration. Replace any query of LangGraph's "
-        "own tables, as with saver.delete_thread()."
+        f"{threads}, given the graph from before this migration."
     )

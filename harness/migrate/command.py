@@ -19,7 +19,7 @@ UNREADABLE, EDITS_LEFT = 2, 5  # 1, 3 and 4 are verdicts of `check`
 
 # Parsing is slow, and most files of a project have nothing to do with graphs.
 _WORTH_PARSING = re.compile(
-    "|".join([*advice.PACKAGES, ENGINE, r"langchain\b", "(?i:saver|checkpointer)", "get_tuple"]).encode()
+    "|".join([*advice.PACKAGES, ENGINE, r"langchain\b", "(?i:saver|checkpoint)", "get_tuple"]).encode()
 )
 
 

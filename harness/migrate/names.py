@@ -88,6 +88,18 @@ MOVES = {
     for name in names.split()
 }
 
+# Keywords that only LangGraph's takes. A call that gives one is listed.
+NOT_TAKEN = {
+    "AnyValue": ("key",),
+    "BaseCache": ("serde",),
+    "BinaryOperatorAggregate": ("operator",),
+    "InMemoryCache": ("serde",),
+    "InMemorySaver": ("factory", "serde"),
+    "LastValue": ("key",),
+    "MemorySaver": ("factory", "serde"),
+    "Runtime": ("server_info",),
+}
+
 # LangGraph's loop and its `ToolNode` know their own classes by identity, and so overlook our twins.
 # These are plain data, or bring our loop with them.
 _SAFE_ANYWHERE = (

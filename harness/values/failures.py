@@ -8,7 +8,7 @@ from typing import Any
 from harness.values.freeze import freeze
 from harness.values.frozen import Frozen
 from harness.values.thaw import CannotRebuild, can_rebuild, loaded_class, thaw
-from harness.values.twins import is_twin
+from harness.values.twins import caught_as_either, is_twin
 
 _ENGINES = ("langgraph", "agno_port")
 
@@ -39,6 +39,7 @@ def thaw_error(frozen: Frozen) -> Exception:
         base = loaded_class(base_name, module, lambda cls: issubclass(cls, Exception))
         if base is None or not (base.__module__ == module or is_twin(base, module)):
             continue
+        base = caught_as_either(base)
         printing = {"__str__": lambda _: frozen["str"], "__repr__": lambda _: frozen["repr"]}
         try:
             error = _blank(base, frozen)

@@ -7,13 +7,10 @@ import warnings
 
 import pytest
 
-from harness.migrate.names import EXPORTS, MOVES
+from harness.migrate.names import EXPORTS, MOVES, NOT_TAKEN
 
-# What LangGraph takes and we do not. `migrate` lists each use of `serde`.
-NOT_TAKEN = {
-    "InMemorySaver": {"serde", "factory"},
-    "MemorySaver": {"serde", "factory"},
-}
+# A `Runtime` is the engine's to make, and `reducer` is LangGraph's `operator`, in the same place.
+ALSO_REQUIRED = {"Runtime": "context", "BinaryOperatorAggregate": "reducer"}
 ONLY_NAMED_IN_ANNOTATIONS = {"BaseCheckpointSaver", "CompiledStateGraph"}
 
 
@@ -24,6 +21,8 @@ def load(module, name):
 
 def parameters(thing):
     is_code = inspect.isfunction(thing) or (inspect.isclass(thing) and not typing.get_origin(thing))
+    if inspect.isclass(thing) and inspect.isfunction(thing.__init__):
+        return parameters(thing.__init__)[1:]
     try:
         return list(inspect.signature(thing).parameters.values()) if is_code else None
     except ValueError:  # an exception with no constructor of its own
@@ -38,23 +37,23 @@ def misfits(dotted):
     if (given := parameters(theirs)) is None or name in ONLY_NAMED_IN_ANNOTATIONS:
         return
     if (taken := parameters(ours)) is None:
-        yield from ["no signature"] * any(p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in given)
+        assert issubclass(ours, Exception), dotted  # which takes any arguments by position
         return
     by_name = {p.name: p for p in taken}
     for position, p in enumerate(given):
         if p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) or p.name in NOT_TAKEN.get(name, ()):
             continue
-        twin = by_name.get(p.name)
+        twin = taken[position] if p.name.startswith("__") else by_name.get(p.name)  # by position only
         if twin is None:
             yield f"lacks {p.name}"
         elif p.kind < p.KEYWORD_ONLY and (twin.kind == p.KEYWORD_ONLY or taken.index(twin) != position):
             yield f"has {p.name} elsewhere"
-        elif p.default is not p.empty and twin.default is p.empty:
+        elif p.default is not p.empty and twin.default is p.empty and p.name != ALSO_REQUIRED.get(name):
             yield f"requires {p.name}"
     required = {
         p.name for p in taken if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
     }
-    yield from (f"requires {name}" for name in required - {p.name for p in given})
+    yield from (f"requires {one}" for one in required - {p.name for p in given} - {ALSO_REQUIRED.get(name)})
 
 
 def test_every_name_is_on_both_sides_with_a_compatible_signature():

@@ -30,7 +30,8 @@ MOVED = {
         "if x: from agno_port import Send; from agno_port.types import All\n",
     ),
     "mixed, over lines": (
-        "def f():\n    from langgraph.types import (  # top\n        Send,  # one\n        StreamPart,  # two\n"
+        "def f():\n    from langgraph.types import (  # top\n        Send,  # one\n"
+        "        StreamPart,  # two\n"
         "        Command,\n        All  # four\n    )\n",
         "def f():\n    from agno_port import (  # top\n        Send,  # one\n        Command\n    )\n"
         "    from langgraph.types import (\n        StreamPart,  # two\n    )\n"
@@ -49,21 +50,23 @@ MOVED = {
         "import os\nimport agno_port as g\nx: 'g.StateGraph' = (g.add_messages)\n",
     ),
     "module from its package": (
-        "from langgraph import (\n    prebuilt,  # tools\n    errors,\n)\nprebuilt.ToolNode, errors.GraphInterrupt\n",
+        "from langgraph import (\n    prebuilt,  # tools\n    errors,\n)\n"
+        "prebuilt.ToolNode, errors.GraphInterrupt\n",
         "# tools\nimport agno_port as prebuilt\nfrom agno_port import errors\n"
         "prebuilt.ToolNode, errors.GraphInterrupt\n",
     ),
     "dotted": (
         "import langgraph.graph\nimport langgraph.types  # too\nimport langgraph.checkpoint.memory\n"
         "def f(a: 'langgraph.types.Send'):\n"
-        "    return langgraph.types.Command.PARENT, langgraph.checkpoint.memory.MemorySaver(), langgraph.graph.END\n",
+        "    return langgraph.types.Command.PARENT, langgraph.checkpoint.memory.MemorySaver()\n",
         "import agno_port\nimport agno_port.checkpoint\n# too\n"
         "def f(a: 'agno_port.Send'):\n"
-        "    return agno_port.Command.PARENT, agno_port.checkpoint.MemorySaver(), agno_port.END\n",
+        "    return agno_port.Command.PARENT, agno_port.checkpoint.MemorySaver()\n",
     ),
     "module that is still needed": (
         "import langgraph.types as t\nt.Send, t.StreamPart\ndef f(t):\n    return t.Send\n",
-        "import langgraph.types as t\nimport agno_port\nagno_port.Send, t.StreamPart\ndef f(t):\n    return t.Send\n",
+        "import langgraph.types as t\nimport agno_port\nagno_port.Send, t.StreamPart\n"
+        "def f(t):\n    return t.Send\n",
     ),
     "star": (
         "from langgraph.graph import *\nprint(END, __file__)\n",
@@ -122,6 +125,9 @@ def test_encoding_and_line_ends_are_kept(encoding, ending):
         ("__import__(f'langgraph.{name}')", "string"),
         ("patch('langgraph.graph.StateGraph.compile')", "Write agno_port.StateGraph.compile"),
         ("self.checkpointer.get_tuple(config)", "get_state"),
+        ("BinaryOperatorAggregate(list, operator=add)", "by position"),
+        ("db.execute('select distinct thread_id from checkpoints')", "tables"),
+        ("for t in ('writes', 'checkpoints'): db.execute(f'DELETE FROM {t} WHERE thread_id = ?')", "tables"),
         ("InMemorySaver(serde=mine)", "encryption_key"),
         (
             "from langgraph.checkpoint.base import BaseCheckpointSaver as B\nclass Mine(B[str]): ...",
