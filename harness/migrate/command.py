@@ -56,7 +56,8 @@ def _read(path: Path, survey: _Survey, *, as_written: bool) -> None:
         result = rewrite(content)
     if result.source != content:
         survey.originals[path] = content
-        if as_written:  # so that the lines listed are those of the new file
+        has_lines_to_list = result.notes or result.need_our_loop
+        if as_written and has_lines_to_list:  # so that they are those of the new file
             result = rewrite(result.source)
     imports = {note.line for note in result.notes}  # setup.py is read in both ways
     source = result.source if as_written else content

@@ -60,7 +60,8 @@ def diff(name: Path, old: bytes, new: bytes) -> bytes:
         difflib.unified_diff,
         io.BytesIO(old).readlines(),
         io.BytesIO(new).readlines(),
-        *(_in_a_header(f"{side}/{name.as_posix()}") for side in "ab"),
+        _in_a_header(f"a/{name.as_posix()}"),
+        _in_a_header(f"b/{name.as_posix()}"),
     )
     return b"".join(
         line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines

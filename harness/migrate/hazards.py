@@ -36,9 +36,9 @@ def notes_on(usage: Usage) -> Iterator[Note]:
             yield Note(usage.line_of(node), f'"{text}"', advice.on_text(text))
         elif tables.intersection(_QUERY.findall(text)):
             yield Note(usage.line_of(node), "SQL", advice.TABLES)
-    for node in usage.nodes:
-        if isinstance(node, cst.Call):
-            yield from _on_call(node, usage.line_of(node))
+    for call in usage.nodes:
+        if isinstance(call, cst.Call):
+            yield from _on_call(call, usage.line_of(call))
 
 
 def _on_call(call: cst.Call, line: int) -> Iterator[Note]:

@@ -70,7 +70,7 @@ class _Plan:
         added: list[Statement] = []
         for position, alias in enumerate(aliases):
             dotted, home = imported_by(statement, alias), None
-            if dotted in MOVES and self._makes_a_saver(dotted, self._usage.uses_of(statement, alias)):
+            if dotted in MOVES and _is_saver(dotted) and self._is_subclassed(statement, alias):
                 self.result.notes.append(Note(self._usage.line_of(alias), dotted, advice.OWN_SAVER))
             elif dotted in MOVES or is_within(dotted, ENGINE):
                 home = MOVES.get(dotted)
@@ -94,7 +94,7 @@ class _Plan:
     def _plan_module(self, statement: Statement, alias: cst.ImportAlias) -> tuple[list[Statement], bool]:
         """Our imports that stand in for a module, and whether its own import has to stay."""
         uses, bound = self._usage.uses_of(statement, alias), bound_by(alias)
-        own_savers = [use for use in uses if self._makes_a_saver(use.meant, [use])]
+        own_savers = [use for use in uses if _is_saver(use.meant) and self._usage.is_base_class(use.node)]
         moving = {use: moved for use in uses if (moved := movable_start(use.meant)) and use not in own_savers}
         for use in uses:
             if use in moving:
@@ -141,9 +141,8 @@ class _Plan:
             ours: list[Statement] = [statements.names_from(home, names) for home, names in by_home.items()]
             self.statements[statement] = [statement] * stays + ours
 
-    def _makes_a_saver(self, dotted: str, uses: list[Use]) -> bool:
-        """A subclass is written against LangGraph's saver methods, which ours do not have."""
-        return dotted.endswith("Saver") and any(self._usage.is_base_class(use.node) for use in uses)
+    def _is_subclassed(self, statement: Statement, alias: cst.ImportAlias) -> bool:
+        return any(self._usage.is_base_class(use.node) for use in self._usage.uses_of(statement, alias))
 
     def _respell(self, use: Use, moved: str, module: str) -> None:
         respelled = module + use.meant.removeprefix(moved.rpartition(".")[0])
@@ -160,6 +159,11 @@ class _Plan:
         self.result.notes.append(Note(line, dotted, text))
         if advice.brings_their_loop(dotted):
             self.result.their_loops.append(line)
+
+
+def _is_saver(dotted: str) -> bool:
+    """A subclass of one is written against LangGraph's saver methods, which ours do not have."""
+    return dotted.endswith("Saver")
 
 
 def _holds_movable_names(dotted: str) -> bool:

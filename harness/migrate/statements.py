@@ -21,7 +21,7 @@ def import_of(module: str, alias: str | None = None) -> cst.Import | cst.ImportF
     parent, _, name = module.rpartition(".")
     if alias == name and parent:
         return names_from(parent, [name])
-    asname = cst.AsName(cst.Name(alias)) if alias not in (None, module) else None  # type: ignore[arg-type]
+    asname = cst.AsName(cst.Name(alias)) if alias not in (None, module) else None
     return cst.Import([cst.ImportAlias(dotted_node(module), asname)])
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import libcst as cst
@@ -13,6 +14,7 @@ from libcst.metadata import (
     MetadataWrapper,
     ParentNodeProvider,
     PositionProvider,
+    Scope,
     ScopeProvider,
 )
 
@@ -47,12 +49,16 @@ def bound_by(alias: cst.ImportAlias) -> str:
 
 class Usage:
     def __init__(self, module: cst.Module) -> None:
-        wrapper = MetadataWrapper(module, unsafe_skip_copy=True)
-        self._positions = wrapper.resolve(PositionProvider)
-        self._parents = wrapper.resolve(ParentNodeProvider)
-        self._scopes = wrapper.resolve(ScopeProvider)
+        self._wrapper = MetadataWrapper(module, unsafe_skip_copy=True)
+        self._positions = self._wrapper.resolve(PositionProvider)
+        self._parents = self._wrapper.resolve(ParentNodeProvider)
         self.nodes = sorted(self._parents, key=self.line_of)
         self.statements = [node for node in self.nodes if isinstance(node, Statement)]
+
+    @functools.cached_property
+    def _scopes(self) -> Mapping[cst.CSTNode, Scope | None]:
+        """The slowest analysis, which plain `from` imports do not need."""
+        return self._wrapper.resolve(ScopeProvider)
 
     def line_of(self, node: cst.CSTNode) -> int:
         return self._positions[node].start.line if node in self._positions else 0

@@ -1,5 +1,8 @@
 """One file's imports: what they become, and what is listed."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 from harness.migrate import advice
@@ -165,3 +168,11 @@ def test_a_star_that_may_give_other_names_is_listed():
 def test_what_is_not_python_is_refused(source):
     with pytest.raises(CannotRewrite):
         rewrite(source)
+
+
+def test_the_guides_examples_are_what_it_does():
+    guide = (Path(__file__).parents[2] / "docs" / "migration.md").read_text(encoding="utf-8")
+    examples = re.findall(r"^\| `(.*import .*)` \| `(.*import .*)` \|$", guide, re.M)
+
+    assert len(examples) > 5
+    assert [(before, rewrite(before.encode()).source.decode()) for before, _ in examples] == examples
