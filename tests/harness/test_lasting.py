@@ -27,6 +27,8 @@ def test_a_paused_thread_and_notes_from_an_earlier_run(project, entry, visits):
     assert contents(project) == (["hello", "model", "yes"] * visits)[:-1]
     assert "note 0" in project.calls()[-1].request["messages"][-1]["content"]
     assert not list(project.root.glob("*.db*"))
+    if entry == "on_sqlite":  # our own saver is not given that thread
+        assert "continued a saved thread" in project.judge("lasting:on_our_sqlite").finding.summary
 
 
 def test_a_port_to_our_own_saver_has_parity_and_writes_no_file(project):
