@@ -51,7 +51,7 @@ class ExecutionInfo:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Runtime(Generic[Context]):
-    context: Context
+    context: Context = None  # type: ignore[assignment]
     store: Any = None
     stream_writer: StreamWriter = discard
     previous: Any = None

@@ -8,10 +8,11 @@ from typing import Any
 
 from agno_port import dialect
 from agno_port.state.channels import BinaryOperatorAggregate
-from agno_port.state.messages import merge_messages
+from agno_port.state.conformance import conforms
+from agno_port.state.messages import langchain_messages, merge_messages
 from agno_port.state.updates import command_writes
 from agno_port.workflow.copies import detached
-from agno_port.workflow.layout import Replacements, layout_of
+from agno_port.workflow.layout import Layout, Replacements, layout_of
 from agno_port.workflow.manager import AgnoStateManager
 from agno_port.workflow.state import BOOKKEEPING, AgnoState, values_of
 
@@ -37,7 +38,7 @@ class LangGraphToAgnoAdapter(Mapping[str, Any]):
 
         def merged(values: dict[str, Any]) -> Any:
             if "messages" in updates and "messages" in keeper.layout.plain_keys:
-                return {**updates, "messages": _merged_messages(values, updates["messages"])}
+                return {**updates, "messages": _merged_messages(values, updates["messages"], keeper.layout)}
             return updates
 
         manager._listeners.refuse_endless_echo()
@@ -80,7 +81,7 @@ def convert_langgraph_updates_to_agno(updates: Any, state: AgnoState | Mapping[s
     values = values_of(state) if isinstance(state, AgnoState) else dict(state)
     layout = layout_of(type(state)) if isinstance(state, AgnoState) else None
     if "messages" in updates and (layout is None or "messages" in layout.plain_keys):
-        updates["messages"] = _merged_messages(values, updates["messages"])
+        updates["messages"] = _merged_messages(values, updates["messages"], layout)
     if layout is None:
         return Replacements(updates)
     return Replacements(layout.reduced(values, layout.as_update(updates, values, who), who))
@@ -90,5 +91,9 @@ def _updates_in(result: Any) -> dict[str, Any]:
     return dict(command_writes(result) if isinstance(result, dialect.current().commands) else result or {})
 
 
-def _merged_messages(values: dict[str, Any], write: Any) -> Any:
-    return _MESSAGES.apply("messages", values.get("messages") or [], [write])
+def _merged_messages(values: dict[str, Any], write: Any, layout: Layout | None) -> Any:
+    merged = _MESSAGES.apply("messages", values.get("messages") or [], [write])
+    if layout is None or conforms(merged, layout.channels["messages"].typ):
+        return merged
+    as_dict = langchain_messages().convert_to_openai_messages  # for a field that is declared to hold dicts
+    return [as_dict(message) | {"id": message.id} for message in merge_messages([], merged)]

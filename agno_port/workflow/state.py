@@ -24,6 +24,20 @@ class AgnoState:
     state_timestamps: dict[str, float] = field(default_factory=dict, compare=False)
     performance_metrics: Annotated[dict[str, Any], _merged] = field(default_factory=dict, compare=False)
 
+    __iter__ = None  # or Python would iterate through `__getitem__`
+
+    def __getitem__(self, key: str) -> Any:
+        """So that a node written for a dict can still read it."""
+        if key not in self:
+            raise KeyError(key)
+        return getattr(self, key)
+
+    def __contains__(self, key: object) -> bool:
+        return any(one.name == key for one in dataclasses.fields(self))
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return getattr(self, key) if key in self else default
+
     def to_dict(self) -> dict[str, Any]:
         """JSON data, from which `from_dict` makes the same state."""
         return to_json(values_of(self))

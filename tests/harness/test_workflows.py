@@ -75,5 +75,23 @@ def test_a_field_that_the_original_has_is_always_compared(name):
     port = {"bookkeeping": ["performance_metrics"], "defaults": {"size": 2}}
     terms = Terms(port=Port(added=["audit"]))
 
-    assert Comparison(ending_in({}), ending_in({name: 2}, **port), terms).first_mismatch() is None
-    assert Comparison(ending_in({name: 1}), ending_in({name: 2}, **port), terms).first_mismatch()
+    assert (
+        Comparison(
+            ending_in({}), ending_in({"performance_metrics": {}, name: 2}, **port), terms
+        ).first_mismatch()
+        is None
+    )
+    assert Comparison(
+        ending_in({name: 1}), ending_in({"performance_metrics": {}, name: 2}, **port), terms
+    ).first_mismatch()
+
+
+@pytest.mark.parametrize("result", [{"approved": False}, [{"approved": False}], {"state_version": 1}])
+def test_the_apps_own_data_is_not_taken_for_a_state(result):
+    run = Run("g", "engine", [], {}, bookkeeping=["state_version", "other"], defaults={"approved": False})
+    bare = [{}] if isinstance(result, list) else {}
+
+    assert (
+        Comparison(Trace("", [run], bare), Trace("", [run], result), Terms()).first_mismatch().part
+        == "result"
+    )

@@ -21,7 +21,7 @@ def checked(tmp_path, monkeypatch):
         folders.append(folder)
         return verdict_of(run_of("a", "b"), run_of("a", "c"))
 
-    monkeypatch.setattr(check, "check", diverging)
+    monkeypatch.setattr(check, "check_all", lambda *given, **options: [diverging(*given, **options)])
     monkeypatch.chdir(tmp_path)
     Path("case").mkdir()
     Path("case/scenario.toml").touch()

@@ -145,3 +145,25 @@ async def test_the_adapter_applies_a_nodes_result_as_langgraph_would():
         await view.update_state({"messages": [text]})
 
     assert [message.content for message in (await view.get_state())["messages"]] == ["a", "b"]
+
+
+def test_messages_that_are_declared_as_dicts_stay_dicts():
+    @dataclass
+    class Chat(AgnoState):
+        messages: list[dict] = field(default_factory=list)
+
+    state = Chat([{"role": "user", "content": "a", "id": "1"}, {"role": "user", "content": "b", "id": "2"}])
+    update = {"messages": [RemoveMessage(id="1"), AIMessage("c", id="3")]}
+
+    assert convert_langgraph_updates_to_agno(update, state)["messages"] == [
+        {"role": "user", "content": "b", "id": "2"},
+        {"role": "assistant", "content": "c", "id": "3"},
+    ]
+
+
+def test_a_state_can_be_read_as_a_dict():
+    state = Desk(ticker="X")
+
+    assert (state["ticker"], state.get("count"), state.get("to_dict", 7), "log" in state) == ("X", 0, 7, True)
+    with pytest.raises(KeyError):
+        state["tikcer"]
