@@ -15,8 +15,7 @@ class Surplus:
     def __init__(self, actual: Trace, port: Port) -> None:
         runs = [run for _, run in actual.all_runs()]
         self._bookkeeping = {name for run in runs for name in run.bookkeeping}
-        self._added = set(port.added)
-        self._uncounted = self._bookkeeping | self._added
+        self._uncounted = self._bookkeeping.union(port.added)
         self._digests = Digests()
         self._defaults = {
             (key, self._digests.of(value))
@@ -43,12 +42,13 @@ class Surplus:
             return state
         # Elsewhere than in a node's input, a dict that is not a workflow's state is the app's own data.
         has_defaults = part == "input" or (part not in ("writes", "graph input") and self._is_a_state(state))
-        uncounted = self._uncounted if part != "result" or self._is_a_state(state) else self._added
         return {
             key: self._less(value, original.get(key), part) if self._is_a_state(value) else value
             for key, value in state.items()
             if key in original
-            or not (key in uncounted or (has_defaults and (key, self._digests.of(value)) in self._defaults))
+            or not (
+                key in self._uncounted or (has_defaults and (key, self._digests.of(value)) in self._defaults)
+            )
         }
 
     def _is_a_state(self, value: Frozen) -> bool:

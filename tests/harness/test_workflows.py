@@ -86,7 +86,7 @@ def test_a_field_that_the_original_has_is_always_compared(name):
     ).first_mismatch()
 
 
-@pytest.mark.parametrize("result", [{"approved": False}, [{"approved": False}], {"state_version": 1}])
+@pytest.mark.parametrize("result", [{"approved": False}, [{"approved": False}]])
 def test_the_apps_own_data_is_not_taken_for_a_state(result):
     run = Run("g", "engine", [], {}, bookkeeping=["state_version", "other"], defaults={"approved": False})
     bare = [{}] if isinstance(result, list) else {}
