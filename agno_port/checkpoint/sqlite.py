@@ -36,6 +36,13 @@ _STAMP = "SELECT stamp FROM agno_port_threads WHERE thread = :thread"
 _ANOTHERS_LEASE = (
     "SELECT 1 FROM agno_port_leases WHERE thread = :thread AND writer != :writer AND until > :now"
 )
+_FIRST_STAMP = (
+    f"INSERT OR IGNORE INTO agno_port_threads SELECT :thread, :stamp WHERE NOT EXISTS ({_ANOTHERS_LEASE})"
+)
+_NEXT_STAMP = (
+    "UPDATE agno_port_threads SET stamp = :stamp "
+    f"WHERE thread = :thread AND stamp = :expected AND NOT EXISTS ({_ANOTHERS_LEASE})"
+)
 
 
 class SqliteSaver(LogSaver):
@@ -95,12 +102,12 @@ class SqliteBackend(Backend):
     def write(self, thread: str, change: Change) -> bool:
         with self._transaction() as database:
             names = {"thread": thread, "writer": change.writer, "now": time.time()}
-            [found] = database.execute(f"SELECT ({_STAMP}), ({_ANOTHERS_LEASE})", names).fetchall()
-            if found != (change.expected, None):
+            names |= {"expected": change.expected, "stamp": change.stamp}
+            if not database.execute(_FIRST_STAMP if change.expected is None else _NEXT_STAMP, names).rowcount:
                 return False
             if change.replaces_all:
                 _delete(database, thread)
-            database.execute("REPLACE INTO agno_port_threads VALUES (?, ?)", (thread, change.stamp))
+                database.execute("INSERT INTO agno_port_threads VALUES (:thread, :stamp)", names)
             logs = {
                 name: _log_of(database, thread, name)
                 for name in {entry.namespace for entry in change.entries}

@@ -52,9 +52,8 @@ NO_SINK = Sink(frozenset(), (), None)  # of every run that nobody reads; it neve
 class Output:
     """The keys that the caller is shown. A single key is shown as its bare value."""
 
-    is_whole = False  # any write at all shows
-
     def __init__(self, keys: str | Sequence[str]) -> None:
+        self.is_whole = False  # any write at all shows
         self.single = keys if isinstance(keys, str) else None
         self.keys = dict.fromkeys([keys] if isinstance(keys, str) else keys)
 

@@ -41,8 +41,9 @@ async def perform(run: Run, task: Task) -> None:
             except Exception as error:
                 result = claim_command(scope, error)
             take_result(scope, result)
-            for branch in node.branches:
-                await route(scope, branch, result)
+            if node.branches:
+                for branch in node.branches:
+                    await route(scope, branch, result)
     except BaseException as error:
         task.error = _as_node_error(run, task, error)
     if scope.calls:

@@ -114,10 +114,11 @@ class Machine:
             changes = self.apply(tasks, reduced=reduced)
         else:
             if not (changes := reduced or task.reduced or {}):
-                changes.update(task.writes)
+                for key, value in task.writes:
+                    changes[key] = value
                 if plan.reducing_keys or len(changes) < len(task.writes):
                     changes = self._reduce(task.writes, self.values)
-            values = self.values | changes
+            values = {**self.values, **changes}
             is_in_order = len(values) == len(self.values) and not plan.expiring_keys
             self.values = values if is_in_order else self._with(changes)
             following = task.node.next

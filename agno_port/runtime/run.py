@@ -61,13 +61,13 @@ class Options:
 class Run:
     machine: Machine  # set once the thread is loaded
     loaded: Checkpoint | None = None  # the checkpoint it started from
-    span: Any = None  # LangChain's run manager, when someone listens
+    span: Any  # LangChain's run manager, when someone listens
     loop: Any = None  # of an async run
     after_step: Callable[[], Awaitable[None]] | None = None  # of an async run, once the step is saved
-    thread: Thread | None = None
-    reporter: Reporter | None = None
+    thread: Thread | None
+    reporter: Reporter | None
     sink = NO_SINK
-    cache: Any = None
+    cache: Any
     store: Any = None
     context: Any = None
     parent_scratchpad: Any = None
@@ -75,11 +75,11 @@ class Run:
     namespace = ""
     interrupts: Sequence[Any] = ()
     is_nested = False
-    is_eager = False  # whether the driver must stay awake while even a lone task runs
+    is_eager: bool  # whether the driver must stay awake while even a lone task runs
     is_paused = False
     status = "pending"  # or which static interrupt paused it
-    is_resuming = False  # in the first step of a continued run
-    reuses_records = False  # whether tasks that finished before count
+    is_resuming: bool  # in the first step of a continued run
+    reuses_records: bool  # whether tasks that finished before count
     answer: Any = ABSENT  # the `resume` value that no interrupt has taken yet
     _output: dict[str, Any] | None = None
     _is_drained = False
@@ -98,6 +98,9 @@ class Run:
         self.shown = output_of(plan, options.output_keys)
         self.failures: list[BaseException] = []  # of the current step, in order of time
         self._is_first_step = True
+        # Each step reads these, and an instance's attribute is read sooner than its class's.
+        self.thread = self.reporter = self.span = self.cache = None
+        self.is_eager = self.is_resuming = self.reuses_records = False
         self.control = options.control  # without one, the first task that could ask for it makes it
         # Most of a run's attributes keep their class's defaults, which a waiting run does not pay for.
         if config["configurable"] or not options.is_bare:

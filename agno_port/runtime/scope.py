@@ -24,12 +24,12 @@ _NOT_INHERITED = ("run_name", "run_id")
 class Scope(MutableMapping[str, Any]):
     _config: Config | None = None
     listeners: Sequence[Any] = ()  # callback handlers for this task alone
-    calls: list[Any] | None = None  # the futures of its `@task` calls
 
     def __init__(self, run: Run, task: Task, call_task: Callable[..., Any]) -> None:
         self.run = run
         self.task = task
         self._call_task = call_task
+        self.calls: list[Any] | None = None  # the futures of its `@task` calls
 
     @property
     def config(self) -> Config:

@@ -16,28 +16,28 @@ _SENT = "__pregel_push"
 
 
 class Task:
-    # Class-level defaults keep the many plain tasks cheap to make.
-    has_returned = False  # the node returned, so its edges fire
-    goto: tuple[str, ...] = ()
-    sends: Sequence[Any] = ()
+    # What few tasks have is left to class-level defaults, which keeps the others cheap to make.
     result: Any = ABSENT  # of a `@task` call
-    error: Any = None
     is_handled = False
     may_retry = True
     answers: Sequence[Any] = ()  # those that its `interrupt()` calls took
-    reduced: dict[str, Any] | None = None  # its writes after the reducers, if a router needed them
     id: str | None = None
     cache_key: Any = None
     callbacks: Any = None  # for a `@task` call, those of the code that called it
     abandoned = 0  # how many attempts have timed out
     failed: Task | None = None  # for an error handler, the task it takes over from
-    caller: Task | None = None  # for a `@task` call, which is numbered by `send_index`
 
     def __init__(self, node: Node, input: Any, send_index: int | None = None) -> None:
         self.node = node
         self.input = input
         self.send_index = send_index
         self.writes: list[Write] = []
+        self.has_returned = False  # the node returned, so its edges fire
+        self.goto: tuple[str, ...] = ()
+        self.sends: Sequence[Any] = ()
+        self.error: Any = None
+        self.reduced: dict[str, Any] | None = None  # its writes after the reducers, if a router needed them
+        self.caller: Task | None = None  # for a `@task` call, which is numbered by `send_index`
 
     @property
     def path(self) -> tuple[Any, ...]:

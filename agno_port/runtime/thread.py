@@ -115,8 +115,9 @@ class Thread:
     def wrote(self, keys: Iterable[str], tasks: Iterable[Task | TaskRecord]) -> None:
         """`tasks` are in the order in which their writes were applied."""
         self._changed.update(keys)
-        kept = self.plan.channels.keys() - self.plan.untracked_keys
-        self._writes.append([write for task in tasks for write in task.writes if write[0] in kept])
+        keys, untracked = self.plan.channels, self.plan.untracked_keys
+        writes = (write for task in tasks for write in task.writes)
+        self._writes.append([write for write in writes if write[0] in keys and write[0] not in untracked])
 
     def ran(self, tasks: Iterable[Task]) -> None:
         """An edit acts as the node with the newest trigger. One with two such triggers is listed twice."""
@@ -174,7 +175,8 @@ class Thread:
             self._lists_as_declared(source),
             was_blank and not (self._changed or self._newest or schedule.sends),
         )
-        self.head.schedule.sends = self._tracked_sends(machine.sends)
+        if self.plan.untracked_keys:
+            self.head.schedule.sends = self._tracked_sends(machine.sends)
         self._unsaved.clear()
         if not self.defers_saving:
             await self.flush()
@@ -242,7 +244,7 @@ class Thread:
                 and new.arrived.get(join) == frozenset(join.sources)
             )
         ]
-        edges = (node.triggers[0] for name, node in self.plan.nodes.items() if name in names)
+        edges = (self.plan.nodes[name].triggers[0] for name in names if name in self.plan.nodes)
         return frozenset(
             [*edges, *(join.trigger for join in joins), *([] if new.input is ABSENT else [START])]
         )

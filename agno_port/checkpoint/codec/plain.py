@@ -30,8 +30,13 @@ def to_plain(value: Any) -> Plain:
 
 def _plain(value: Any, within: list[Any]) -> Plain:
     cls = type(value)
-    if cls in _AS_THEY_ARE or (cls is str and _is_text(value)) or (cls is int and -(2**63) <= value < 2**64):
+    if cls is str:
+        if value.isascii() or _is_text(value):
+            return value
+    elif cls in _AS_THEY_ARE or (cls is int and -(2**63) <= value < 2**64):
         return value
+    elif (cls is list or cls is dict) and not value and len(within) < DEEPEST:
+        return cls()
     if len(within) == DEEPEST:
         is_circular = len(set(map(id, within))) < DEEPEST
         raise Unsavable("it contains itself" if is_circular else f"it is nested over {DEEPEST} levels deep")

@@ -35,11 +35,16 @@ def from_checkpoint(checkpoint: Checkpoint, labels: dict[str, Any], known: Known
     waiting = {
         "input": [] if schedule.input is ABSENT else [_input(schedule.input, known)],
         "triggered": to_plain(list(schedule.triggered)),
-        "sends": [_send(send, "in a Send", known) for send in schedule.sends],
-        "arrived": [[list(join[0]), join[1], sorted(nodes)] for join, nodes in schedule.arrived.items()],
-        "held": sorted(schedule.held),
-        "released": [one if isinstance(one, str) else [list(one[0]), one[1]] for one in schedule.released],
     }
+    if schedule.sends or schedule.arrived or schedule.held or schedule.released:
+        waiting |= {
+            "sends": [_send(send, "in a Send", known) for send in schedule.sends],
+            "arrived": [[list(join[0]), join[1], sorted(nodes)] for join, nodes in schedule.arrived.items()],
+            "held": sorted(schedule.held),
+            "released": [
+                one if isinstance(one, str) else [list(one[0]), one[1]] for one in schedule.released
+            ],
+        }
     return {
         "id": checkpoint.id,
         "parent": checkpoint.parent_id,
@@ -92,15 +97,17 @@ def from_task(task_id: str, task: TaskName | None, record: TaskRecord, known: Kn
         if task.node == START
         else f"from node '{task.node}'"
     )
-    return without_empty(
-        {
-            "task": task_id,
-            "finished": record.finished,
-            "writes": [
-                likeness.shortened({key: plain_value(value, key, origin)}, known)
-                for key, value in record.writes
-            ],
-            "goto": to_plain(list(record.goto)),
+    note = {
+        "task": task_id,
+        "finished": record.finished,
+        "writes": [
+            likeness.shortened({key: plain_value(value, key, origin)}, known) for key, value in record.writes
+        ],
+        "goto": to_plain(list(record.goto)),
+    }
+    is_eventful = record.sends or record.interrupts or record.answers or record.is_handled
+    if is_eventful or record.result is not ABSENT or record.error is not None:
+        note |= {
             "sends": [_send(send, origin, known) for send in record.sends],
             "result": [] if record.result is ABSENT else [plain_value(record.result, "result", origin)],
             "interrupts": plain_value(list(record.interrupts), "interrupt()", origin),
@@ -110,7 +117,7 @@ def from_task(task_id: str, task: TaskName | None, record: TaskRecord, known: Kn
             ),
             "is_handled": record.is_handled,
         }
-    )
+    return without_empty(note)
 
 
 def to_records(notes: list[Record], known: Known, *, is_lenient: bool) -> dict[str, TaskRecord]:
