@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -29,6 +30,7 @@ from agno_port.state_graph import StateGraph
 if TYPE_CHECKING:
     from agno_port.agents.injection import InjectedState, InjectedStore, ToolRuntime
     from agno_port.agents.tool_node import ToolNode, tools_condition
+    from agno_port.bridges.agno.workflow import ExportedWorkflow
     from agno_port.state.messages_state import MessagesState
     from agno_port.workflow.adapter import LangGraphToAgnoAdapter, convert_langgraph_updates_to_agno
     from agno_port.workflow.builder import AgnoWorkflow
@@ -79,6 +81,7 @@ __all__ = [
     "port",
     "takeover",
     "task",
+    "to_agno",
     "tools_condition",
 ]
 
@@ -114,6 +117,20 @@ def takeover() -> AbstractContextManager[Any]:
     from agno_port.bridges.langgraph import porting
 
     return porting.Takeover()
+
+
+def to_agno(
+    graph: Any,
+    *,
+    config: Any = None,
+    context: Any = None,
+    from_text: Callable[[str], Any] | None = None,
+    **options: Any,
+) -> ExportedWorkflow:
+    """The graph as an `agno.workflow.Workflow`, which takes the `options`. This engine still schedules it."""
+    from agno_port.bridges.agno import workflow
+
+    return workflow.export(graph, config, context, from_text, options)
 
 
 def __getattr__(name: str) -> Any:

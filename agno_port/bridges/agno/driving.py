@@ -1,0 +1,199 @@
+"""The engine's third driver, turned by Agno's Loop. The export's one file that knows the engine's insides."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, nullcontext
+from contextvars import copy_context
+from typing import Any, NamedTuple
+
+from agno_port.compiled import CompiledGraph
+from agno_port.control import START
+from agno_port.either import finish
+from agno_port.runtime import caching, execution, lifecycle
+from agno_port.runtime.events import Output
+from agno_port.runtime.run import Run
+from agno_port.runtime.task import Task
+from agno_port.state.schema import ROOT, default_keys
+
+Watcher = Callable[[Run], AbstractContextManager[Any]]
+watchers: list[Watcher] = []  # each is entered before a run begins, and left when it has ended
+
+
+class Outline(NamedTuple):
+    nodes: list[str]
+    input_keys: tuple[str, ...]
+    chat_key: str | None  # where a user's text goes
+    is_bare: bool  # the state is one value, which has no key
+
+
+def outline_of(graph: CompiledGraph) -> Outline:
+    plan = graph._plan
+    keys = tuple(plan.entry.writable)
+    chats = ["messages"] if "messages" in keys else [key for key in keys if key in plan.message_keys]
+    names = [f"{name}" for name in plan.nodes]
+    return Outline(names, keys, chats[0] if len(chats) == 1 else None, keys == (ROOT,))
+
+
+class Report(NamedTuple):
+    """What came of a task."""
+
+    update: Any
+    failure: str | None = None
+
+
+class Drive:
+    """One run. Agno performs `tasks`, calls `advance`, and repeats that until there are none."""
+
+    def __init__(
+        self, graph: CompiledGraph, input: Any, config: Any, context: Any, *, is_async: bool
+    ) -> None:
+        self._graph = graph
+        self._run = run = graph._new_run(
+            input, config, (), is_async=is_async, **graph._showing_output({"context": context})
+        )
+        self.tasks: list[Task] = []
+        self._unperformed: set[int] = set()
+        self._error: BaseException | None = None  # carried past Agno, which would swallow it
+        self._workers: set[asyncio.Task[None]] = set()
+        self._is_halted = False
+        limit = run.config.get("max_concurrency")
+        self._slots: Any = (asyncio if is_async else threading).Semaphore(limit) if limit else nullcontext()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        run = self._run
+        if run.is_async:
+            run.loop = asyncio.get_running_loop()
+        with ExitStack() as watched:
+            for watcher in watchers:
+                watched.enter_context(watcher(run))
+            try:
+                await lifecycle.begin(run)
+                try:
+                    await self._next()
+                    yield
+                    if self._error is not None:
+                        raise self._error
+                    if self.tasks:
+                        raise RuntimeError("Agno left its loop before the graph had finished")
+                except BaseException as error:
+                    if cancelled := self._halt():
+                        await asyncio.wait(cancelled)
+                    await lifecycle.stop(run, error)
+                else:
+                    await lifecycle.stop(run, None)
+                run.check_ending()
+            except BaseException as error:
+                await lifecycle.end(run, error)
+                raise
+            await lifecycle.end(run, None)
+
+    async def perform(self, task: Task) -> Report:
+        if self._run.is_async:
+            if not self._is_halted:
+                worker = asyncio.create_task(self._work_in_slot(task), name=task.node.name)
+                self._workers.add(worker)
+                worker.add_done_callback(self._workers.discard)
+                await asyncio.wait([worker])
+        else:
+            with self._slots:
+                copy_context().run(finish, self._work(task))
+        self._unperformed.discard(id(task))
+        return self._report(task)
+
+    async def advance(self) -> None:
+        """Commit the step, and take the next."""
+        run = self._run
+        try:
+            if self._unperformed and not run.failures:
+                raise RuntimeError("Agno did not execute every node of the step")
+            run.commit()
+            if run.thread:
+                await run.save()
+            await self._next()
+        except BaseException as error:
+            self._error, self.tasks = error, []
+
+    @property
+    def is_paused(self) -> bool:
+        return self._run.is_paused
+
+    @property
+    def questions(self) -> list[Any]:
+        """In the order of their tasks, not of time, so that their numbers are repeatable."""
+        run = self._run
+        errors = [task.error for task in run.machine.tasks if isinstance(task.error, run.dialect.interrupts)]
+        order = [asked.id for error in errors if error and error.args for asked in error.args[0]]
+        unique = {asked.id: asked for asked in run.interrupts}
+        return [unique[id] for id in dict.fromkeys([*order, *unique]) if id in unique]
+
+    @property
+    def stops(self) -> list[str]:
+        """Where `interrupt_before` or `interrupt_after` holds the run, in words."""
+        run = self._run
+        if run.status != "pending":
+            when, listed = run.status.removeprefix("interrupt_"), getattr(run.options, run.status)
+            names = dict.fromkeys(task.node.name for task in run.machine.tasks)
+            return [f"{when} {', '.join(name for name in names if listed == '*' or name in listed)}"]
+        return [
+            f"inside {task.node.name}"
+            for task in run.machine.tasks
+            if isinstance(task.error, run.dialect.interrupts) and not any(task.error.args)
+        ]
+
+    def refuses_answer(self, error: BaseException) -> bool:
+        """Whether `error` only says that an answer does not fit its question, which stays open."""
+        return hasattr(error, self._run.dialect.refused_answer_mark)
+
+    def result(self) -> Any:
+        return self._graph._result(self._run, {})
+
+    async def _next(self) -> None:
+        run = self._run
+        tasks = run.next_step()
+        while tasks is not None:
+            if run.cache:
+                tasks = await caching.take_hits(run, tasks)
+            if any(task.node.name != START for task in tasks):
+                break
+            # The input's step, or one that is already done, has no node to show.
+            for task in list(tasks):
+                await self.perform(task)
+            run.commit()
+            if run.thread:
+                await run.save()
+            tasks = run.next_step()
+        self.tasks = list(tasks or ())
+        self._unperformed = set(map(id, self.tasks))
+
+    async def _work_in_slot(self, task: Task) -> None:
+        async with self._slots:
+            await self._work(task)
+
+    async def _work(self, task: Task) -> None:
+        if self._is_halted:
+            return
+        try:
+            await execution.perform(self._run, task)
+        except BaseException as error:  # from the saver, or one that is no Exception
+            if isinstance(error, asyncio.CancelledError) and self._is_halted:
+                raise
+            self._run.failures.append(error)
+        if self._run.has_failed():
+            # Later, so that siblings which are just starting get as far as they would on the engine's loop.
+            self._run.loop.call_soon(self._halt) if self._run.is_async else self._halt()
+
+    def _halt(self) -> list[asyncio.Task[None]]:
+        self._is_halted = True
+        return [worker for worker in self._workers if worker.cancel()]
+
+    def _report(self, task: Task) -> Report:
+        run, error = self._run, task.error
+        if error is None and task.has_returned:
+            return Report(Output(default_keys(run.plan.keys)).update(task))
+        if task.is_handled or isinstance(error, run.dialect.interrupts):
+            return Report(None)
+        return Report(None, "Stopped by a failure" if error is None else f"{type(error).__name__}: {error}")

@@ -1,0 +1,126 @@
+"""What an export keeps between runs: one entry in the state of an Agno session.
+
+Agno writes back the whole session as a run read it, and only logs a failure to do so. So the entry is
+written here, where a failure is raised, and Agno's own writes carry over whatever is stored by then.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+import threading
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from agno.db.base import AsyncBaseDb, SessionType
+from agno.session.workflow import WorkflowSession
+
+from agno_port import either
+from agno_port.bridges.agno.values import VERSION, check_version
+from agno_port.checkpoint.log.backend import Change, Entry
+from agno_port.checkpoint.memory import InMemorySaver
+from agno_port.errors import ConflictError, StorageError
+
+Record = dict[str, Any]  # `count` of its writes, the `thread`, and the pause that is `waiting`
+
+_LOCKS = [threading.Lock() for _ in range(64)]  # shared out by session id, so that few sessions wait
+
+
+class Sessions:
+    """Those of one export, shared by its copies."""
+
+    def __init__(self) -> None:
+        self._running: dict[str, object] = {}
+        self.waiting: dict[str, Record] = {}  # stands in for a database, while a run is paused
+
+    @contextmanager
+    def claim(self, session_id: str) -> Iterator[None]:
+        mine = object()
+        if self._running.setdefault(session_id, mine) is not mine:
+            raise ConflictError(
+                f"Session {session_id!r} is in use by another run. "
+                "Give runs that overlap a session_id each; without one, Agno gives them all the same."
+            )
+        try:
+            yield
+        finally:
+            del self._running[session_id]
+
+
+class Shelf:
+    """The place of one session's record in Agno's database."""
+
+    def __init__(self, db: Any, workflow_id: str | None, session_id: str, *, is_async: bool) -> None:
+        self._db, self._session_id, self._is_async = db, session_id, is_async
+        self._key = f"agno_port:{workflow_id}"
+        self._is_db_async = isinstance(db, AsyncBaseDb)
+
+    async def read(self, user_id: str | None = None) -> Record:
+        row = await self._alone(self._row)
+        if user_id is not None and row.get("user_id") not in (None, user_id):
+            raise PermissionError(f"Session {self._session_id!r} belongs to another user")
+        record = self._record_in(row) or {"version": VERSION, "count": 0}
+        check_version(record, f"Session {self._session_id!r}")
+        return record
+
+    async def write(self, session: WorkflowSession, record: Record) -> None:
+        async def work() -> None:
+            if (self._record_in(await self._row()) or {}).get("count", 0) != record["count"]:
+                raise ConflictError(f"Another process changed session {self._session_id!r} during this run")
+            _state_of(session)[self._key] = {**record, "count": record["count"] + 1}
+            if await either.settled(self._is_db_async, self._db.upsert_session(session=session)) is None:
+                raise StorageError(f"Agno's database did not save session {self._session_id!r}")
+            record["count"] += 1
+
+        await self._alone(work)
+
+    async def carry_over(self, session: WorkflowSession, save: Callable[[WorkflowSession], Any]) -> None:
+        """Let Agno `save` the session, with the record as it is stored now."""
+
+        async def work() -> None:
+            _state_of(session).pop(self._key, None)
+            if record := self._record_in(await self._row()):
+                _state_of(session)[self._key] = record
+            await either.settled(self._is_db_async, save(session))
+
+        await self._alone(work)
+
+    async def _row(self) -> Any:
+        found = self._db.get_session(self._session_id, SessionType.WORKFLOW, deserialize=False)
+        return await either.settled(self._is_db_async, found) or {}
+
+    def _record_in(self, row: Any) -> Record | None:
+        record: Record | None = ((row.get("session_data") or {}).get("session_state") or {}).get(self._key)
+        return record
+
+    async def _alone(self, work: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
+        def locked() -> Any:
+            with _LOCKS[hash(self._session_id) % len(_LOCKS)]:
+                return either.finish(work())
+
+        if self._is_db_async:
+            return await work()
+        return await asyncio.to_thread(locked) if self._is_async else locked()
+
+
+def _state_of(session: WorkflowSession) -> dict[str, Any]:
+    session.session_data = session.session_data or {}
+    state: dict[str, Any] = session.session_data.setdefault("session_state", {})
+    return state
+
+
+def saver_from(record: Record, thread_id: str) -> InMemorySaver:
+    saver = InMemorySaver()
+    if thread := record.get("thread"):
+        entries = [Entry._make([*place, base64.b64decode(data)]) for *place, data in thread["entries"]]
+        saver.backend.write(thread_id, Change(None, thread["stamp"], "", entries))
+    return saver
+
+
+def thread_in(saver: InMemorySaver, thread_id: str) -> dict[str, Any] | None:
+    """Its newest checkpoint, with all that paused tasks and subgraphs need to go on."""
+    saver.prune(thread_id)
+    stamp, entries = saver.backend.dump(thread_id)
+    packed = [[*place, base64.b64encode(data).decode()] for *place, data in entries]
+    return None if stamp is None else {"stamp": stamp, "entries": packed}

@@ -1,0 +1,174 @@
+"""One visit of Agno to the graph: from an input or an answer, to the end or the next pause."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
+from typing import Any
+
+from agno.workflow import StepInput, StepOutput, Workflow
+from agno.workflow import step as agno_step
+
+from agno_port.bridges.agno import pauses, sessions, values
+from agno_port.bridges.agno.driving import Drive
+from agno_port.bridges.agno.source import Source
+from agno_port.checkpoint.codec.as_json import from_json, to_json
+from agno_port.errors import ConflictError
+
+_NOT_FOR_LATER = ("callbacks", "run_id", "checkpoint_id")  # they belong to one call
+
+
+class Turn:
+    drive: Drive | None = None  # None if the graph is not to move: its question has no answer yet
+    pause: pauses.Pause | None = None
+    _complaint = ""  # about the last answer
+
+    def __init__(
+        self, source: Source, workflow: Workflow, request: StepInput, given: Any, *, is_async: bool
+    ) -> None:
+        self._source, self._request, self._is_async = source, request, is_async
+        self._run, self._session = given["workflow_run_response"], given["workflow_session"]
+        self._session_state = given["run_context"].session_state or {}
+        self._id: str = self._session.session_id
+        self._shelf = workflow.db and sessions.Shelf(workflow.db, workflow.id, self._id, is_async=is_async)
+        self._has_thread = bool(self._shelf or source.graph.checkpointer)
+        self._is_continued = bool(self._run.step_results)
+
+    @asynccontextmanager
+    async def taken(self) -> AsyncIterator[None]:
+        self._run.input = values.shown(self._run.input)  # Agno drops a run that is not JSON
+        with self._source.sessions.claim(self._id) if self._has_thread else nullcontext():
+            record = await self._read()
+            waiting = record.get("waiting")
+            if not self._is_continued:
+                input, settings = self._input(), self._settings()
+            elif not waiting or waiting["run_id"] != self._run.run_id:
+                raise ConflictError(f"Run {self._run.run_id} no longer waits: its session has moved on")
+            else:
+                requirement = (self._run.step_requirements or [None])[-1]
+                if not pauses.is_answered(waiting["pause"], requirement):
+                    self.pause = waiting["pause"]
+                    yield
+                    return
+                input = pauses.take_answer(waiting["pause"], requirement)
+                settings = from_json(waiting["settings"]) if self._shelf else waiting["settings"]
+            async with self._driven(record, input, settings):
+                yield
+
+    def output(self, done: StepOutput) -> StepOutput:
+        """Agno's own account of its loop, with the graph's result or question added."""
+        if self.drive is None or self._complaint:
+            earlier = self._run.step_results[-1]
+            done.content = earlier.content
+        else:
+            result = self.drive.result()
+            values.keep_result(done, result)
+        if self.pause is None:
+            last = StepOutput(step_name="__result__", content=values.content_of(result, self._source.outline))
+        else:
+            last = StepOutput(step_name="__pause__", content=self.pause)
+            self._run.content = self._complaint + pauses.message_of(self.pause)
+            done.requires_iteration_review_pause = True  # the one pause that Agno heeds in a Loop
+        done.success, done.steps = True, [*(done.steps or ()), last]
+        return done
+
+    @asynccontextmanager
+    async def _driven(self, record: sessions.Record, input: Any, settings: Any) -> AsyncIterator[None]:
+        source, graph, saver = self._source, self._source.graph, None
+        if self._shelf and not source.has_lasting_saver:
+            saver = sessions.saver_from(record, self._id)
+            graph = graph.copy({"checkpointer": saver})
+        context = settings.get("context", source.context)
+        config = self._addressed(settings.get("config") or {})
+        self.drive = drive = Drive(graph, input, config, context, is_async=self._is_async)
+        if waiting := record.pop("waiting", None):
+            await self._write(record)  # before any node runs, so that no answer counts twice
+        try:
+            async with drive.running():
+                yield
+            if drive.is_paused:
+                self._check_can_pause(drive)
+                self._wait(record, pauses.new_pause(drive.questions, drive.stops), settings)
+        except Exception as error:
+            if not (self._is_continued and drive.refuses_answer(error)):
+                raise
+            self._complaint = f"The answer was refused: {error}\n"
+            self._wait(record, waiting["pause"], settings)
+        finally:
+            if saver is not None:
+                record["thread"] = sessions.thread_in(saver, self._id)
+            await self._write(record)
+
+    def _input(self) -> Any:
+        request, source = self._request, self._source
+        if request.images or request.videos or request.audio or request.files:
+            raise ValueError("An exported graph takes no Agno media: put it in the input's messages")
+        input: Any = request.input
+        if self._extras().get("resume"):
+            if input is not None:
+                raise ValueError("A run that resumes the session's thread takes no input")
+            return None
+        if isinstance(input, str):
+            convert = source.from_text
+            input = convert(input) if convert else values.input_from_text(input, source.outline)
+        if input is None or isinstance(input, dict):
+            # Taken out, or a reducer would be given them again on each run.
+            keys = [key for key in source.outline.input_keys if key in self._session_state]
+            return {key: self._session_state.pop(key) for key in keys} | (input or {})
+        return input
+
+    def _extras(self) -> dict[str, Any]:
+        extras = self._request.additional_data
+        return extras if isinstance(extras, dict) else {}
+
+    def _settings(self) -> dict[str, Any]:
+        return {key: value for key, value in self._extras().items() if key in ("config", "context")}
+
+    def _addressed(self, config: Any) -> Any:
+        if not self._has_thread:
+            return config
+        configurable = config.get("configurable") or {}
+        if str(named := configurable.get("thread_id", config.get("thread_id", self._id))) != self._id:
+            raise ValueError(f"An export's thread is its session: pass session_id={str(named)!r}")
+        return {**config, "configurable": {**configurable, "thread_id": self._id}}
+
+    def _check_can_pause(self, drive: Drive) -> None:
+        asked = pauses.message_of(pauses.new_pause(drive.questions, drive.stops))
+        if not self._has_thread:
+            raise RuntimeError(
+                f"The graph waits for a person ({asked!r}), and nothing could keep it until they answer. "
+                "Pass a db to to_agno."
+            )
+        if agno_step._nested_workflow_depth.get():
+            raise RuntimeError(
+                f"The graph waits for a person ({asked!r}), but Agno goes past the pause of a Workflow that "
+                "is a step of another. Run the export on its own."
+            )
+
+    def _wait(self, record: sessions.Record, pause: pauses.Pause, settings: dict[str, Any]) -> None:
+        config = _for_later(settings.get("config") or {})
+        config["configurable"] = _for_later(config.get("configurable") or {})
+        kept = {**settings, "config": config}
+        try:
+            kept = to_json(kept) if self._shelf else kept
+        except TypeError as error:
+            raise TypeError(f"The run cannot pause. {error}. Or give it to to_agno instead.") from None
+        record["waiting"] = {"run_id": self._run.run_id, "pause": pause, "settings": kept}
+        self.pause = pause
+
+    async def _read(self) -> sessions.Record:
+        if self._shelf:
+            return dict(await self._shelf.read(self._run.user_id))
+        return dict(self._source.sessions.waiting.get(self._id, {}))
+
+    async def _write(self, record: sessions.Record) -> None:
+        if self._shelf:
+            await self._shelf.write(self._session, record)
+        elif "waiting" in record:
+            self._source.sessions.waiting[self._id] = record
+        else:
+            self._source.sessions.waiting.pop(self._id, None)
+
+
+def _for_later(settings: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key not in _NOT_FOR_LATER}

@@ -1,0 +1,91 @@
+"""What goes into a graph from Agno, and what Agno gets back. Agno stores only JSON."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+from agno.workflow import StepOutput
+
+from agno_port.bridges.agno.driving import Outline
+from agno_port.checkpoint.codec.as_json import from_json, to_json
+from agno_port.errors import UnreadableThreadError
+from agno_port.state.messages import langchain_messages
+
+VERSION = 1
+FromText = Callable[[str], Any]
+
+
+def check_version(stored: Any, what: str) -> None:
+    if not isinstance(stored, dict) or stored.get("version") != VERSION:
+        raise UnreadableThreadError(f"{what} is damaged, or was written by another version of agno-port")
+
+
+def input_from_text(text: str, outline: Outline) -> Any:
+    if outline.chat_key is not None:
+        messages = [langchain_messages().HumanMessage(text)]
+        return messages if outline.is_bare else {outline.chat_key: messages}
+    if outline.is_bare:
+        return text
+    try:
+        state = json.loads(text.removeprefix("\ufeff"))
+    except ValueError:
+        state = None
+    if not isinstance(state, dict) or not state.keys() <= set(outline.input_keys):
+        raise ValueError(
+            f"This graph has no messages, so text must be a JSON object with keys among "
+            f"{', '.join(outline.input_keys)}. For other text, pass from_text to to_agno."
+        )
+    return state
+
+
+def shown(value: Any) -> Any:
+    """As JSON data, for people to read: what has no exact form is described."""
+    try:
+        return to_json({"": value})[""]
+    except TypeError:
+        if isinstance(value, dict):
+            return {str(key): shown(item) for key, item in value.items()}
+        return list(map(shown, value)) if isinstance(value, list) else f"<{type(value).__name__}>"
+
+
+def content_of(result: Any, outline: Outline) -> Any:
+    """A chat's reply as text, and any other result as JSON data."""
+    messages = result.get(outline.chat_key) if isinstance(result, dict) else outline.chat_key and result
+    last: Any = messages[-1] if isinstance(messages, list) and messages else None
+    if getattr(last, "type", None) not in ("ai", "AIMessageChunk"):
+        return shown(result)
+    blocks = [last.content] if isinstance(last.content, str) else last.content
+    return "".join(block if isinstance(block, str) else block.get("text", "") for block in blocks)
+
+
+@dataclass
+class _Live:
+    result: Any
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+
+def keep_result(output: StepOutput, result: Any) -> None:
+    """The objects themselves for this process, and their exact JSON for Agno's database."""
+    vars(output)["_live"] = _Live(result)
+    try:
+        output.content = {"version": VERSION, **to_json({"result": result})}
+    except TypeError as error:
+        output.content = {"version": VERSION, "unsaved": str(error)}
+
+
+def result_in(run: Any) -> Any:
+    last = run.step_results[-1] if run.step_results else None
+    status = getattr(run, "status", "COMPLETED")  # an event has none
+    if last is None or not last.success or status not in ("COMPLETED", "PAUSED"):
+        raise ValueError(f"Run {run.run_id} has neither completed nor paused, so it has no result")
+    if live := vars(last).get("_live"):
+        return live.result
+    check_version(last.content, f"The result of run {run.run_id}")
+    if "unsaved" in last.content:
+        raise ValueError(f"The result of run {run.run_id} was not stored. {last.content['unsaved']}")
+    return from_json({"result": last.content["result"]})["result"]

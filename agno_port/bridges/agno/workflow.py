@@ -1,0 +1,114 @@
+"""The Workflow that `to_agno` returns."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from agno.db.base import AsyncBaseDb
+from agno.session.workflow import WorkflowSession
+from agno.workflow import Workflow
+
+import agno_port
+from agno_port.bridges.agno import sessions, values
+from agno_port.bridges.agno.driving import outline_of
+from agno_port.bridges.agno.source import Source
+from agno_port.bridges.agno.steps import GraphLoop
+from agno_port.compiled import CompiledGraph
+from agno_port.either import finish
+from agno_port.errors import UnsupportedFeatureError
+from agno_port.state_graph import StateGraph
+
+
+class ExportedWorkflow(Workflow):
+    source: Source
+
+    def result(self, run: Any) -> Any:
+        """What `invoke` would have returned, from a run's output, stored or not, or its completed event."""
+        return values.result_in(run)
+
+    def get_state(self, session_id: str) -> Any:
+        """The session's `StateSnapshot`."""
+        graph = finish(self._graph_for(session_id, is_async=False))
+        return graph.get_state({"configurable": {"thread_id": session_id}})
+
+    async def aget_state(self, session_id: str) -> Any:
+        graph = await self._graph_for(session_id, is_async=True)
+        return await graph.aget_state({"configurable": {"thread_id": session_id}})
+
+    def deep_copy(self, *, update: dict[str, Any] | None = None) -> ExportedWorkflow:
+        """AgentOS takes one for each request. Agno would rebuild our Loop as a plain one."""
+        duplicate = super().deep_copy(update=update)
+        assert isinstance(duplicate, ExportedWorkflow)
+        return duplicate._running(self.source)
+
+    def get_session(self, session_id: str | None = None, *args: Any, **kwargs: Any) -> WorkflowSession | None:
+        return self._paused_in_memory(session_id) or super().get_session(session_id, *args, **kwargs)
+
+    async def aget_session(
+        self, session_id: str | None = None, *args: Any, **kwargs: Any
+    ) -> WorkflowSession | None:
+        return self._paused_in_memory(session_id) or await super().aget_session(session_id, *args, **kwargs)
+
+    def save_session(self, session: WorkflowSession) -> None:
+        if self.db is None or isinstance(self.db, AsyncBaseDb):
+            return super().save_session(session)
+        return finish(self._shelf(session.session_id, False).carry_over(session, super().save_session))
+
+    async def asave_session(self, session: WorkflowSession) -> None:
+        if self.db is None:
+            return await super().asave_session(session)
+        save = super().asave_session if isinstance(self.db, AsyncBaseDb) else super().save_session
+        return await self._shelf(session.session_id, True).carry_over(session, save)
+
+    def _running(self, source: Source) -> ExportedWorkflow:
+        self.source, self.steps = source, [GraphLoop(source, self)]
+        return self
+
+    def _shelf(self, session_id: str, is_async: bool) -> sessions.Shelf:
+        return sessions.Shelf(self.db, self.id, session_id, is_async=is_async)
+
+    def _paused_in_memory(self, session_id: str | None) -> WorkflowSession | None:
+        """Agno continues no run without its session, though the graph's checkpointer has all it takes."""
+        if self.db is None and session_id is not None and session_id in self.source.sessions.waiting:
+            return WorkflowSession(session_id=session_id, workflow_id=self.id, session_data={})
+        return None
+
+    async def _graph_for(self, session_id: str, *, is_async: bool) -> CompiledGraph:
+        if self.db is None or self.source.has_lasting_saver:
+            return self.source.graph
+        if isinstance(self.db, AsyncBaseDb) and not is_async:
+            raise ValueError("With an async database, use aget_state")
+        record = await self._shelf(session_id, is_async).read()
+        return self.source.graph.copy({"checkpointer": sessions.saver_from(record, session_id)})
+
+
+def export(
+    graph: Any, config: Any, context: Any, from_text: values.FromText | None, options: dict[str, Any]
+) -> ExportedWorkflow:
+    if taken := sorted(options.keys() & {"steps", "agent"}):
+        raise TypeError(f"to_agno() takes no {taken[0]}: the graph decides what runs")
+    compiled = _compiled(graph)
+    if compiled.step_timeout:
+        raise UnsupportedFeatureError("step_timeout in an Agno export (give the nodes a timeout)")
+    if config:
+        compiled = compiled.with_config(config)
+    defaults = {"name": compiled.get_name(), "telemetry": False}
+    if (thread_id := (compiled.config or {}).get("configurable", {}).get("thread_id")) is not None:
+        defaults["session_id"] = str(thread_id)
+    workflow = ExportedWorkflow(**defaults | options)
+    workflow.initialize_workflow()
+    return workflow._running(Source(compiled, outline_of(compiled), context, from_text))
+
+
+def _compiled(graph: Any) -> CompiledGraph:
+    if isinstance(graph, StateGraph):
+        graph = graph.compile()
+    if isinstance(graph, CompiledGraph):
+        return graph
+    if isinstance(graph, agno_port.AgnoWorkflow):
+        raise UnsupportedFeatureError(
+            "exporting an AgnoWorkflow, whose state lives in its manager (build it as a StateGraph)"
+        )
+    if not any(kind.__module__.startswith("langgraph.") for kind in type(graph).__mro__):
+        raise TypeError(f"to_agno() takes a StateGraph, compiled or not; got {type(graph).__name__}")
+    return agno_port.port(graph)
