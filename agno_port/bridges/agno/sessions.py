@@ -87,7 +87,7 @@ class Shelf:
         await self._alone(work)
 
     async def _row(self) -> Any:
-        found = self._db.get_session(self._session_id, SessionType.WORKFLOW, deserialize=False)
+        found = self._db.get_session(self._session_id, SessionType.WORKFLOW, deserialize=False, runs_limit=1)
         return await either.settled(self._is_db_async, found) or {}
 
     def _record_in(self, row: Any) -> Record | None:
