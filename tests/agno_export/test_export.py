@@ -92,6 +92,14 @@ def test_each_approval_pauses(way):
     assert (run.status, workflow.result(run)) == ("COMPLETED", {"log": [False, {"n": 1}, "paid"]})
 
 
+def test_a_pause_before_the_first_node_can_be_rejected():
+    ran = []
+    workflow = to_agno(chain(pay=ran.append).compile(interrupt_before=["pay"]), db=InMemoryDb())
+    run = workflow.run({})
+    run.step_requirements[-1].reject()
+    assert (workflow.continue_run(run).status, ran) == ("CANCELLED", [])
+
+
 def test_without_a_db_a_pause_needs_a_checkpointer():
     graph = chain(ask=lambda state: {"log": [interrupt("ok?")]})
     with pytest.raises(RuntimeError, match="Pass a db"):

@@ -73,7 +73,10 @@ class Drive:
             try:
                 await lifecycle.begin(run)
                 try:
-                    await self._next()
+                    try:
+                        await self._next()
+                    except Exception as error:  # such as a pause before the first node
+                        self._error = error
                     yield
                     if self._error is not None:
                         raise self._error
@@ -174,8 +177,8 @@ class Drive:
             await self._work(task)
 
     async def _work(self, task: Task) -> None:
-        if self._is_halted:
-            return
+        if self._is_halted and self._run.config.get("max_concurrency"):
+            return  # it was still waiting for a slot
         try:
             await execution.perform(self._run, task)
         except BaseException as error:  # from the saver, or one that is no Exception
