@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
@@ -13,6 +13,9 @@ from harness.trace import NESTING, Run, Task, Trace
 from harness.values.frozen import TAG, Frozen
 
 _HANDLER = "__error_handler__"
+
+BranchOrder = Literal["in step", "first to last", "last to first"]
+BRANCH_ORDERS: tuple[BranchOrder, ...] = get_args(BranchOrder)
 
 
 class Port(BaseModel):
@@ -25,6 +28,10 @@ class Port(BaseModel):
     fields: dict[str, str] = {}
     unmatched: list[str] = []  # nodes of either graph whose writes have no counterpart
     added: list[str] = []  # fields that only the port has
+    approvals: list[Any] = []  # the answers, besides true, that confirm where an Agno Workflow asks
+    branch_order: BranchOrder = (
+        "in step"  # of an Agno Parallel, in the first run; a check tries the others too
+    )
 
     @model_validator(mode="after")
     def _can_be_followed(self) -> Self:

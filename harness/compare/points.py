@@ -35,7 +35,7 @@ class Points:
         self._with_tokens = with_tokens
         self._is_renamed = is_renamed
         # When parallel tasks all fail, the error that ends the run is whichever came first.
-        self._rivals = [
+        self.rivals = [
             errors
             for _, run in with_nested("", trace.runs)
             for step in run.steps
@@ -57,7 +57,7 @@ class Points:
 
     def passed_on(self, place: Place, part: str, error: Frozen) -> Point:
         """An error that comes from further in."""
-        return _error(place, part, next((errors[0] for errors in self._rivals if error in errors), error))
+        return _error(place, part, next((errors[0] for errors in self.rivals if error in errors), error))
 
     def effects(self, place: Place, task: Task) -> Iterator[Point]:
         """All that a task does, apart from its writes."""

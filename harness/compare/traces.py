@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from harness.compare import by_writes
+from harness.compare import by_states, by_writes
 from harness.compare.differences import MISSING, Difference, frozen_differences, not_comparable
 from harness.compare.mapping import Port
 from harness.compare.pairing import in_order_of
@@ -117,6 +117,8 @@ def _aligned(expected: Trace, actual: Trace, terms: Terms) -> tuple[list[Point],
 
 def _lined_up(expected: Trace, actual: Trace, terms: Terms) -> tuple[list[Point], list[Point]]:
     port = terms.port
+    if by_states.is_hand_written(actual) and not by_states.is_hand_written(expected):
+        return by_states.aligned(expected, actual, port)
     if port.compare == "writes":
         return by_writes.aligned(expected, actual, port)
     actual = in_order_of(expected, port.in_original_nodes(actual), is_renamed=bool(port.nodes))

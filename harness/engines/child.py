@@ -9,7 +9,7 @@ import uuid
 from pathlib import Path
 
 from harness import storage
-from harness.engines import loading, on_agno_port, on_langgraph, stores
+from harness.engines import loading, on_agno, on_agno_port, on_langgraph, stores
 from harness.engines.job import Job, Outcome, Refusal
 from harness.engines.observer import Observer
 from harness.engines.stage import Stage
@@ -37,6 +37,9 @@ def main(job_path: Path, outcome_path: Path) -> None:
     observer.on_graph_start = stage.tape.graph_started
     if isinstance(stage.tape, Player):
         stage.tape.watch_order()
+        if job.target:
+            on_agno.serve(stage.tape, job.port)
+            on_agno.observe(observer, job.port)
 
     outcome = Outcome(Trace(uuid.uuid4().hex, observer.runs, stores=observer.stores))
     try:

@@ -54,6 +54,23 @@ class Observer:
         runs, place = self._caller()
         return Place([*place.address, len(runs)], place.step, place.node, place.task)
 
+    def begin(self, run: Run) -> Place:
+        """Enter a run under the calling task, and say where that is."""
+        self.on_graph_start()
+        with self._starting:
+            place = self.locate()
+            self._caller()[0].append(run)
+        return place
+
+    @contextmanager
+    def inside(self, task: Task, place: Place) -> Iterator[None]:
+        """For an engine that does not publish which task is running."""
+        token = _starting_task.set((task, place))
+        try:
+            yield
+        finally:
+            _starting_task.reset(token)
+
     def stored(self, put: Frozen) -> None:
         found = _current_task()
         (found[0].stores if found else self.stores).append(put)
@@ -78,14 +95,11 @@ class Observer:
             outer = active.get()
             if outer is not None and outer.graph is graph and not outer.run.steps:
                 return None  # `invoke` calling its own `stream`
-            self.on_graph_start()
             nodes, edges = outline(graph)
             run = Run(graph.get_name(), engine, nodes, freeze(input), edges=edges)
             if (started := _started.get()) is not None:
                 started.append(run)
-            with self._starting:
-                watch = Watch(graph, run, self.locate(), self._histories, self.original_node)
-                self._caller()[0].append(run)
+            watch = Watch(graph, run, self.begin(run), self._histories, self.original_node)
             watch.thread = thread_of(graph, config) if outer is None else None
             return watch
 

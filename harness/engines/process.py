@@ -19,6 +19,7 @@ from harness import storage
 from harness.engines import loading
 from harness.engines.forking import AppKey, NoTemplate, run_forked
 from harness.engines.job import Job, Outcome
+from harness.engines.races import with_races
 from harness.replay.last_words import LastWords
 
 Answer = TypeVar("Answer")
@@ -33,6 +34,10 @@ class ChildFailed(Exception):
 
 
 def run_job(job: Job, timeout: float | None) -> Outcome:
+    return with_races(job, lambda job: _run_once(job, timeout))
+
+
+def _run_once(job: Job, timeout: float | None) -> Outcome:
     def read(path: Path) -> Outcome:
         return storage.load(path, "outcome", 1, Outcome)
 

@@ -14,6 +14,7 @@ from langgraph.store.memory import InMemoryStore
 
 from agno_port import AgnoWorkflow, either
 from harness.engines import loading, on_agno_port, on_langgraph, script
+from harness.engines.agno_conversation import Conversation, is_workflow
 from harness.engines.conversation import converse, on_a_thread
 from harness.engines.workflows import WorkflowTarget
 from harness.errors import BadInput
@@ -60,6 +61,10 @@ class Target:
                 self._refuse_turns()
                 return lambda input: _call(found, config, input)
             found = _call(found, config)
+        if is_workflow(found):
+            return lambda input: Conversation(found, config, is_async=self._is_async).hold(
+                input, self._turns()
+            )
         graph = found.compile() if _is_builder(found) else found
         is_async = _needs_async(graph) if self._is_async is None else self._is_async
         if isinstance(graph, AgnoWorkflow):
@@ -87,6 +92,9 @@ class Target:
                 found = await stack.enter_async_context(found)
             elif isinstance(found, AbstractContextManager):
                 found = stack.enter_context(found)
+            if is_workflow(found):
+                held = Conversation(found, config, is_async=self._is_async).hold
+                return await asyncio.to_thread(held, input, self._turns())
             graph = found.compile() if _is_builder(found) else found
             if not _is_graph(graph):
                 raise BadInput(f"a server needs a graph, but the target gives a {type(graph).__name__}")
@@ -115,7 +123,7 @@ def _context_for(graph: Any, settings: dict[str, Any]) -> dict[str, Any]:
 
 def _is_graph(thing: Any) -> bool:
     bound = getattr(thing, "bound", None)  # a graph behind `with_retry`, `with_types` and the like
-    return any(probe.is_graph(thing) or probe.is_graph(bound) for probe in _PROBES)
+    return is_workflow(thing) or any(probe.is_graph(thing) or probe.is_graph(bound) for probe in _PROBES)
 
 
 def _is_builder(thing: Any) -> bool:

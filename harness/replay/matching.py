@@ -149,7 +149,11 @@ class Index:
 
     def _of_task(self, place: Place) -> list[Entry]:
         """By the task's label, which survives a restructured graph. Older recordings have only addresses."""
-        return self._by_task.get(place.task) or self._by_task.get(tuple(place.address[:-1]), [])
+        own = self._by_task.get(place.task) or self._by_task.get(tuple(place.address[:-1]), [])
+        if own or place.task is None or place.step is not None:
+            return own
+        # One Agno step may do the work of a whole subgraph.
+        return [entry for entry in self.entries if (entry.call.place.task or "").startswith(f"{place.task}/")]
 
     def _unused(self, entries: Iterable[Entry], call: Call) -> list[Entry]:
         return [entry for entry in entries if not entry.is_used and _is_alike(entry.call, call)]

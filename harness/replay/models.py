@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import marshal
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -77,7 +77,7 @@ def install(tape: Tape) -> None:
     wrap_in_subclasses(BaseChatModel, {name: through(way) for name, way in ways.items()})
 
 
-class _Generations(Codec):
+class Generations(Codec):
     """One recording answers a request whether it is streamed or not."""
 
     def __init__(self, schemas: tuple[type, ...]) -> None:
@@ -129,14 +129,18 @@ def _request(tape: Tape, model: Any, messages: Any, options: dict[str, Any]) -> 
         "messages": [_frozen_message(message) for message in messages],
         "settings": settings_of(model, name, options),
     }
-    return Request("model", name, content, _Generations(schemas))
+    return Request("model", name, content, Generations(schemas))
 
 
 def settings_of(model: Any, name: str, options: dict[str, Any]) -> Frozen:
     sampling = {field: vars(model).get(field) for field in _SAMPLING_FIELDS}
+    return sent_settings(name, sampling, model._identifying_params, options)
+
+
+def sent_settings(name: str, *sources: Mapping[str, Any]) -> Frozen:
     settings = {
         key: _option(value)
-        for source in (sampling, model._identifying_params, options)
+        for source in sources
         for key, value in source.items()
         if value not in (None, {}, []) and value != name and not _TRANSPORT.search(key)
     }

@@ -28,7 +28,7 @@ from harness.values.thaw import CannotRebuild, Text, thaw
 class Player(Tape):
     def __init__(self, calls: list[Call], secrets: Secrets, locate: Callable[[], Place]) -> None:
         super().__init__(secrets, locate)
-        self._calls = calls
+        self.calls = calls
         self._lock = threading.Lock()
         self._problems: list[Problem] = []
         self._answers_misses = False
@@ -43,7 +43,7 @@ class Player(Tape):
         A request that is exactly as recorded matches without `mask` being called.
         """
         self.mask = mask
-        self._index = Index([Entry(call, mask) for call in self._calls])
+        self._index = Index([Entry(call, mask) for call in self.calls])
 
     def answer_misses(self) -> None:
         """Enter a miss in the ledger, but answer it with the nearest unused call of its task."""
@@ -146,6 +146,8 @@ class Player(Tape):
                 # A sibling call may have started a graph meanwhile. The miss still comes before the
                 # unused call that it explains.
                 problem.place = dataclasses.replace(call.place, address=min(there, here))
+            elif can_stand_in and call.place.step is None:  # an Agno step, which has no place in the original
+                problem.place = dataclasses.replace(call.place, address=there)
         if nearest is None or not (can_stand_in and self._answers_misses):
             self._fail(problem)
         self._problems.append(problem)

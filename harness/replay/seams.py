@@ -2,12 +2,23 @@
 
 from __future__ import annotations
 
-from harness.replay import completions, effects, embeddings, http, models, native, network, tools
+from harness.replay import (
+    agno_telemetry,
+    completions,
+    effects,
+    embeddings,
+    http,
+    models,
+    native,
+    network,
+    tools,
+)
 from harness.replay.player import Player
 from harness.replay.recorder import Recorder
 
 
 def install(tape: Recorder | Player) -> None:
+    agno_telemetry.switch_off()
     guard = network.Guard(tape, is_offline=isinstance(tape, Player))
     guard.install()
     native.install(guard)

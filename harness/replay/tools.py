@@ -52,18 +52,18 @@ class _OwnFunction:
             return function
 
         def call(*args: Any, **kwargs: Any) -> Any:
-            request = self._tape.described(_request, tool, *_as_the_tool_passes(function, args, kwargs))
+            request = self._tape.described(_request, tool, *as_the_tool_passes(function, args, kwargs))
             return self._tape.call(request, lambda: function(*args, **kwargs))
 
         async def acall(*args: Any, **kwargs: Any) -> Any:
-            request = self._tape.described(_request, tool, *_as_the_tool_passes(function, args, kwargs))
+            request = self._tape.described(_request, tool, *as_the_tool_passes(function, args, kwargs))
             return await self._tape.acall(request, lambda: function(*args, **kwargs))
 
         is_async = self._name == "coroutine" or inspect.iscoroutinefunction(function)
         return functools.wraps(function)(acall if is_async else call)
 
 
-def _as_the_tool_passes(
+def as_the_tool_passes(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """By name and with defaults, so that `tool.func("a")` and `tool.invoke({"x": "a"})` are one request."""
@@ -89,6 +89,10 @@ def _request(tool: BaseTool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> R
     if call_id := arguments.pop("tool_call_id", None) or next(runtimes, None):
         call |= {"type": "tool_call", "id": call_id}  # so that it is matched as an id
     return Request("tool", tool.name, freeze_argument(call), Codec())
+
+
+def request_by_name(name: str, arguments: dict[str, Any]) -> Request:
+    return Request("tool", name, freeze_argument({"args": arguments}), Codec())
 
 
 def _is_plumbing(name: str, value: Any) -> bool:
