@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.text import Text
 
+from harness.compare.by_states import EXPORTED, helper_steps, is_hand_written
 from harness.compare.mapping import Candidate
 from harness.coverage import Coverage
 from harness.scenario import SETTINGS_FILE
@@ -100,6 +101,12 @@ def _extent(verdict: Verdict) -> str:
         remarks.append("against the recorded trace")
     if verdict.port.compare == "writes":
         remarks.append("by writes and final state only")
+    if is_hand_written(verdict.candidate):
+        remarks.append("on Agno, by session_state")
+        if helpers := helper_steps(verdict.reference, verdict.candidate, verdict.port):
+            remarks.append(f"steps of its own: {', '.join(helpers)}")
+    if EXPORTED in verdict.candidate.engines():
+        remarks.append("on Agno, with agno_port's scheduler")
     if left_out := verdict.port.unmatched + verdict.port.added:
         remarks.append(f"not compared: {', '.join(left_out)}")
     if any(run.defaults for _, run in verdict.candidate.all_runs()):

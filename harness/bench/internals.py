@@ -19,7 +19,7 @@ from agno_port import checkpoint
 from harness.engines import stage
 from harness.engines import target as targets
 from harness.engines.job import Job
-from harness.replay import functions, lanes, models, tools
+from harness.replay import agno_models, functions, lanes, models, tools
 from harness.replay.player import Player
 from harness.replay.tape import Codec, Request
 from harness.trace import Place
@@ -51,6 +51,7 @@ def cheap_seams(*, follows_threads: bool) -> Iterator[None]:
     with (
         ExitStack() as unfollowed,
         patch.object(models, "_request", _model_request),
+        patch.object(agno_models, "_request", _agno_model_request),
         patch.multiple(tools, freeze_argument=_as_is, Codec=_NoCodec),
         patch.multiple(functions, freeze_argument=_as_is, freeze_handle=_as_is, Codec=_NoCodec),
         patch.object(type(os.environ), "__getitem__", _UNWATCHED_LOOKUP),
@@ -114,6 +115,10 @@ class _NoCodec(Codec):
 
 def _model_request(tape: Any, model: Any, messages: Any, *_: Any) -> Request:
     return Request("model", "", {"messages": [vars(message) for message in messages]}, _NoCodec())
+
+
+def _agno_model_request(tape: Any, model: Any, options: dict[str, Any], *_: Any) -> Request:
+    return _model_request(tape, model, options["messages"])
 
 
 def _as_is(value: Any) -> Any:

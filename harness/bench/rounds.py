@@ -17,12 +17,14 @@ from harness.bench import internals
 from harness.bench.figures import CannotMeasure
 from harness.bench.prepared import PreparedPlayer, waited_seconds
 from harness.bench.repeating import Repeater
+from harness.compare.by_states import is_hand_written
 from harness.compare.traces import Terms
-from harness.engines import on_agno_port, on_langgraph, stores
+from harness.engines import on_agno, on_agno_port, on_langgraph, stores
 from harness.engines.job import Job, Outcome
 from harness.engines.observer import Observer
 from harness.findings import first_finding
 from harness.trace import Run, Trace
+from harness.values.agno_messages import with_messages_as_said
 from harness.values.failures import describe
 from harness.values.freeze import freeze
 from harness.values.frozen import Frozen
@@ -39,6 +41,9 @@ class Rounds:
         self._observer.original_node = self._stage.scenario.settings.port.original_node
         assert isinstance(self._stage.tape, PreparedPlayer)
         self._player = self._stage.tape
+        self._job = job
+        if job.target:
+            on_agno.serve(self._player, job.port)
         self._repeater = Repeater(
             self._stage.ambient, self._player.locate, self._stage.scenario.settings.port
         )
@@ -81,6 +86,8 @@ class Rounds:
         on_langgraph.observe(self._observer)
         on_agno_port.observe(self._observer)
         stores.observe(self._observer)
+        if self._job.target:
+            on_agno.observe(self._observer, self._job.port)
         self._player.match_in_full(self._observer.locate)
         self._repeater.rewind(self._observer.locate)
         self._stage.savers.reset()
@@ -107,6 +114,8 @@ class Rounds:
         self._result = self._error = None  # or the next round would pay for freeing them
         seen = _TRACE.validate_python(self.scrub(storage.plain(seen)))
         expected = Trace("", expected_runs, self._checked.result, self._checked.error)
+        if is_hand_written(self._checked):
+            seen.result, expected.result = map(with_messages_as_said, (seen.result, expected.result))
         terms = Terms(self._stage.scenario.settings.rules)
         if finding := first_finding(expected, Outcome(seen, problems=self._player.ledger()), terms):
             node = f" at {finding.place.node}" if finding.place and finding.place.node else ""

@@ -16,7 +16,7 @@ from harness.compare import by_writes
 from harness.compare.mapping import Port
 from harness.compare.messages import alike
 from harness.compare.points import AFTER, BEFORE, Point, Points, as_fields
-from harness.trace import Place, Run, Step, Task, Trace
+from harness.trace import Place, Run, Step, Task, Trace, with_nested
 from harness.values.agno_messages import with_messages_as_said
 from harness.values.frozen import Digests, Frozen
 
@@ -26,7 +26,7 @@ PAUSED = "a pause"
 RAN_OUT = "ran out"
 
 _ENTRY, _INTERRUPT = "__start__", "__interrupt__"
-_NOT_PAUSED = "Agno ignores human_review on a step inside a Loop, Router, Condition or Steps"
+_NOT_PAUSED = "it runs before any pause; Agno ignores human_review on a step that is not at the top level"
 _SKIPPED = "Agno went on after the failed step"
 
 _Pair = tuple[Point, Point]
@@ -164,6 +164,8 @@ class _Lining:
             place = Place([*here, position, AFTER], step.number, task.node)
             # A graph blames a node for its router's error, and Agno's selector fails after the step.
             yield self._errors(place, task.error, visit.error() or (task.error and final_error))
+            if not _inner_error(task):  # a nested Workflow skips a failing step too
+                yield self._errors(place, None, None if task.error else _inner_error(visit.task), _SKIPPED)
             stores = (_stores([task]), _stores([visit.task, *visit.helpers]))
             yield _pair(place, "store", *stores, "data")
 
@@ -288,6 +290,11 @@ def _taken(visits: deque[_Visit], nodes: list[str]) -> list[_Visit]:
         wanted[visits[0].node] -= 1
         taken.append(visits.popleft())
     return taken
+
+
+def _inner_error(task: Task) -> Frozen:
+    inner = (one for _, run in with_nested("", task.runs) for one in _tasks(run))
+    return next((one.error for one in inner if one.error), None)
 
 
 def _stores(tasks: list[Task]) -> list[Frozen]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from harness.compare.by_states import AGNO
 from harness.compare.differences import show
 from harness.compare.mapping import BRANCH_ORDERS
+from harness.compare.points import AFTER
 from harness.compare.rules import Rule
 from harness.compare.traces import Comparison, Terms
 from harness.engines.job import Job, Outcome
@@ -29,7 +30,8 @@ def with_races(job: Job, run: Callable[[Job], Outcome]) -> Outcome:
             break
         other = run(job.model_copy(update={"port": job.port.model_copy(update={"branch_order": order})}))
         for place, what in _differences(outcome, other, rules):
-            place.node = place.node and ", ".join(map(job.port.original_node, place.node.split(", ")))
+            node = place.node and ", ".join(map(job.port.original_node, place.node.split(", ")))
+            place = Place([AFTER, AFTER], None, node)  # after any difference that the first run shows
             summary = f"the branches of a Parallel share session_state, and if they run {order}, {what}"
             outcome.problems.append(Problem("reordered", place, summary))
             break
@@ -51,7 +53,7 @@ def _differences(first: Outcome, other: Outcome, rules: Sequence[Rule]) -> Itera
         if mismatch.part == "state":
             run, step = place.address[:2]
             steps = (one.trace.runs[run].steps[step] for one in (first, other))
-            place = Place([run, step + 1], None, _affected(*steps, found.path) or place.node)
+            place = Place([], None, _affected(*steps, found.path) or place.node)
         yield place, f"{path} is {show(found.right)[:_SHOWN]} and not {show(found.left)[:_SHOWN]}"
     for problem in other.problems:
         yield problem.place, problem.summary

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
 from collections.abc import Callable
@@ -21,7 +22,6 @@ def install(player: Player) -> None:
 
     @functools.cache
     def stand_in(name: str, entrypoint: Callable[..., Any], offered: tuple[str, ...]) -> Callable[..., Any]:
-        function = inspect.unwrap(entrypoint)
         # Agno passes the others itself, such as `run_context`.
         injected = inspect.signature(entrypoint).parameters.keys() - set(offered)
 
@@ -37,7 +37,7 @@ def install(player: Player) -> None:
             return await player.acall(asked, lambda: entrypoint(*args, **kwargs))
 
         taped = functools.wraps(entrypoint)(acall if inspect.iscoroutinefunction(entrypoint) else call)
-        if function is entrypoint or not getattr(entrypoint, "_wrapped_for_validation", False):
+        if not getattr(entrypoint, "_wrapped_for_validation", False):
             return taped
         return validate_call(taped, config=ConfigDict(arbitrary_types_allowed=True))
 
@@ -45,7 +45,8 @@ def install(player: Player) -> None:
         tool = call.function
         if tool.name in recorded and tool.entrypoint is not None:
             entrypoint = stand_in(tool.name, tool.entrypoint, tuple(tool.parameters.get("properties", ())))
-            call.function = tool.model_copy(update={"entrypoint": entrypoint, "cache_results": False})
+            call.function = copy.copy(tool)  # the tool itself serves other calls meanwhile
+            call.function.entrypoint, call.function.cache_results = entrypoint, False
         return original(call)
 
     def patch(module: Any) -> None:

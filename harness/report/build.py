@@ -15,6 +15,7 @@ from pathlib import Path
 
 from harness import scenario as scenarios
 from harness.bench.figures import Figures, Measurement
+from harness.compare.by_states import is_hand_written
 from harness.compare.mapping import Candidate
 from harness.coverage import Coverage
 from harness.report.model import Divergence, Origin, Report, RuleResult, ScenarioResult
@@ -28,7 +29,8 @@ _MEASURING_TOOLS = ("pytest-benchmark", "memray")
 def report(results: list[ScenarioResult], candidate: str | None, coverage: Sequence[Coverage] = ()) -> Report:
     status = min((result.status for result in results), key=list(Status).index)
     versions = installed_versions()
-    for package in _MEASURING_TOOLS if any(result.measurement for result in results) else ():
+    tools = _MEASURING_TOOLS if any(result.measurement for result in results) else ()
+    for package in (*tools, *["agno"] * any(result.is_on_agno for result in results)):
         with contextlib.suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
     now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
@@ -53,6 +55,8 @@ def scenario_result(verdict: Verdict, measurement: Measurement | None = None) ->
         result.ends_in = baseline.error["raises"] if baseline.error else None
     if verdict.candidate is not None:
         result.candidate_engines = sorted(verdict.candidate.engines())
+    if is_hand_written(verdict.candidate):
+        result.compared_by = "states" if verdict.port.compare == "steps" else "changes"
     if verdict.recording is not None:
         origin = verdict.recording.origin
         result.origin = Origin(origin.recorded_at, origin.versions, origin.models, origin.note)

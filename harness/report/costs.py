@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from harness.bench.figures import Figures, Measurement
 from harness.report import text
 from harness.report.blocks import Cell, Section, Table
@@ -21,6 +23,12 @@ _WHOLE_CALL_NOTE = (
     "Whole call: the target is an entry function or a script, so its figures include all that it does, "
     "such as building its graph and clients. Otherwise the graph is built once and only its run is measured."
 )
+_AGNO_NOTE = (
+    "A column on Agno is a candidate that the scenario lists, run by the real agno package. Its ratio is "
+    "under its figure, against the baseline as measured again beside it. The other ratios are agno_port's. "
+    "A port written by hand is other code: its Agents stand where the original has LangChain."
+)
+_AFTER_THE_SIDES = 3  # the scenario, the baseline and the candidate
 _MEMORY_NOTES = [
     "Peak is the most that one warm run allocates and holds at once. The recorded answers are made before "
     "the run, so they count on neither side.",
@@ -41,18 +49,69 @@ def sections(results: list[ScenarioResult]) -> list[Section]:
     if len(measured) < len(results):
         latency.notes.append("Only scenarios at parity are measured.")
 
+    # A listed candidate on real Agno joins the row of its scenario's own target.
+    own = {result.path for result, _ in measured if result.candidate is None}
+    on_agno = [pair for pair in measured if pair[0].candidate and pair[0].is_on_agno and pair[0].path in own]
+    rows = [pair for pair in measured if pair not in on_agno]
+    if on_agno:
+        latency.notes.append(_AGNO_NOTE)
+
     # One table for each pair of engines, so that a heading never names an engine that did not run.
-    for sides in dict.fromkeys(_sides(result) for result, _ in measured):
+    for sides in dict.fromkeys(_sides(result) for result, _ in rows):
         times = Table(["Scenario", *sides, "Replay only", "Recorded wait", "End to end"])
         sizes = Table(["Scenario", *sides, "Peak", "After import: baseline", "After import: candidate"])
-        for result, measurement in measured:
-            if _sides(result) == sides:
-                _add_latency(times, result, measurement)
-                _add_memory(sizes, result, measurement)
-                _add_failures(failures, result, measurement)
+        shown = [pair for pair in rows if _sides(pair[0]) == sides]
+        for result, measurement in shown:
+            _add_latency(times, result, measurement)
+            _add_memory(sizes, result, measurement)
+        for heading, column in reversed(_agno_columns([result for result, _ in shown], on_agno).items()):
+            _insert(times, heading, [_agno_latency(one) if one else Cell("") for one in column])
+            _insert(sizes, heading, [_agno_peak(one) if one else Cell("") for one in column])
         latency.tables.append(times)
         memory.tables.append(sizes)
+    for result, measurement in measured:
+        _add_failures(failures, result, measurement)
     return [latency, memory, Section("Not measured", tables=[failures])]
+
+
+def _agno_columns(
+    rows: list[ScenarioResult], on_agno: list[tuple[ScenarioResult, Measurement]]
+) -> dict[str, list[Measurement | None]]:
+    """One for ports written by hand and one for exports, and more if a scenario lists several of a kind."""
+    columns: dict[str, list[Measurement | None]] = {}
+    for position, row in enumerate(rows):
+        kinds: Counter[str] = Counter()
+        for result, measurement in on_agno:
+            if row.candidate is None and result.path == row.path:
+                kinds[kind := f"On {text.engines(result.candidate_engines)}"] += 1
+                heading = kind if kinds[kind] == 1 else f"{kind} ({kinds[kind]})"
+                columns.setdefault(heading, [None] * len(rows))[position] = measurement
+    return columns
+
+
+def _insert(table: Table, heading: str, cells: list[Cell]) -> None:
+    table.headings.insert(_AFTER_THE_SIDES, heading)
+    for row, cell in zip(table.rows, cells, strict=True):
+        row.insert(_AFTER_THE_SIDES, cell)
+
+
+def _agno_latency(measurement: Measurement) -> Cell:
+    cell, before, after = (
+        _latency(measurement.candidate),
+        measurement.baseline.latency,
+        measurement.candidate.latency,
+    )
+    if before and after and _is_same_work(measurement):
+        cell.detail += f"; {text.ratio(before.median, after.median, 'faster', 'slower')}"
+    return cell
+
+
+def _agno_peak(measurement: Measurement) -> Cell:
+    before, after = measurement.baseline.peak_bytes, measurement.candidate.peak_bytes
+    cell = _size(after)
+    if before and after and _is_same_work(measurement):
+        cell.detail = text.ratio(before, after, "smaller", "larger")
+    return cell
 
 
 def _sides(result: ScenarioResult) -> tuple[str, str]:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from harness import storage
 from harness.bench.figures import Measurement
+from harness.compare.by_states import AGNO, EXPORTED
 from harness.coverage import Coverage
 from harness.verdict import Status
 
@@ -76,13 +77,17 @@ class ScenarioResult:
     origin: Origin | None = None
     measurement: Measurement | None = None
     against: str = "baseline"  # or "recorded"
-    compared_by: str = "steps"  # or "writes"
+    compared_by: str = "steps"  # or "writes"; for a hand-written Agno Workflow, "states" or "changes"
     rules: list[RuleResult] = field(default_factory=list)
     proposed_rules: list[str] = field(default_factory=list)
     changed_versions: list[str] = field(default_factory=list)
     budgets_missed: list[str] = field(default_factory=list)
     candidate: str | None = None  # if it is one that the scenario lists
     added_fields: list[str] = field(default_factory=list)  # that only the port has, and were not compared
+
+    @property
+    def is_on_agno(self) -> bool:
+        return not {AGNO, EXPORTED}.isdisjoint(self.candidate_engines)
 
     @property
     def title(self) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 
+from harness.compare.by_states import is_hand_written
 from harness.report.model import Node, NodeStatus
 from harness.trace import NESTING, Place, Run, Step, nested_prefix
 from harness.verdict import Status, Verdict
@@ -48,6 +49,8 @@ def node_rows(verdict: Verdict) -> list[Node]:
             verdict.port.unmatched
         ):
             row.status, row.times_matched = NodeStatus.NOT_COMPARED, 0
+        elif row.times_run and NESTING in row.name and is_hand_written(verdict.candidate):
+            row.status, row.times_matched = NodeStatus.NOT_COMPARED, 0  # one Agno step does a subgraph's work
         elif row.times_run:
             row.status = NodeStatus.MATCHED if row.times_matched == row.times_run else NodeStatus.NOT_REACHED
     for call in verdict.recording.calls if verdict.recording else ():

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from harness.report import costs, extent, text
 from harness.report.blocks import Cell, Section, Table
 from harness.report.model import Divergence, NodeStatus, Report, ScenarioResult
-from harness.trace import AGNO_PORT
+from harness.trace import LANGGRAPH
 from harness.verdict import Status
 
 _HEADLINES = {
@@ -58,14 +58,21 @@ def _lead(report: Report) -> list[str]:
         if report.candidate
         else "The candidate is each scenario's own target, taken over by agno_port, unless another is named.",
     ]
-    if by_writes := [result.title for result in report.scenarios if result.compared_by == "writes"]:
+    if by_writes := [
+        result.title for result in report.scenarios if result.compared_by in ("writes", "changes")
+    ]:
         lead.append(f"Compared by each node's writes and the final state only: {', '.join(by_writes)}.")
     lead += [
         f"Fields that only the port has, in {result.title}: {', '.join(result.added_fields)}."
         for result in report.scenarios
         if result.added_fields
     ]
-    if any(r.candidate_engines and AGNO_PORT not in r.candidate_engines for r in report.scenarios):
+    if any(result.compared_by in ("states", "changes") for result in report.scenarios):
+        lead.append(
+            "A hand-written Agno Workflow is compared by its steps, session_state, pauses and calls. "
+            "Its questions, streams and checkpoints are not compared."
+        )
+    if any(r.candidate_engines == [LANGGRAPH] for r in report.scenarios):
         lead.append("Where the candidate ran on LangGraph, this report says nothing about agno_port.")
     return lead
 

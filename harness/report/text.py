@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import re
 
+from harness.compare.by_states import AGNO, EXPORTED
+from harness.trace import LANGGRAPH
+
 # What XML forbids, and what would hide or reorder the text around it.
 _UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-_ENGINE_NAMES = {"langgraph": "LangGraph"}
+_ENGINE_NAMES = {LANGGRAPH: "LangGraph", AGNO: "Agno", EXPORTED: "Agno with agno_port's scheduler"}
 
 
 def printable(text: str) -> str:
