@@ -176,15 +176,18 @@ class _Lining:
         for task in step.tasks if len(step.tasks) > 1 else ():
             own = [self._port.in_original_fields(v.task.writes or {}) for v in taken if v.node == task.node]
             fields = set(task.writes or ()).union(*own)
-            parts = ({key: state[key] for key in state if key in fields} for state in (step.state, after))
-            yield _pair(Place(place.address, place.step, task.node), "writes", *parts, note=note)
+            ours, theirs = (
+                {key: state[key] for key in state if key in fields} for state in (step.state, after)
+            )
+            yield _pair(Place(place.address, place.step, task.node), "writes", ours, theirs, note=note)
         part = "graph input" if place.node == _ENTRY else "writes" if len(step.tasks) == 1 else "state"
         yield _pair(place, part, step.state, after, note=note)
 
     def _outcome(self, end: Place, ours: Run, theirs: Run) -> Iterator[_Pair]:
         yield self._errors(end, ours.error, theirs.error)
         if not ours.error:
-            yield _pair(end, "thread", *({"is_paused": _is_paused(run)} for run in (ours, theirs)), "shape")
+            one, other = ({"is_paused": _is_paused(run)} for run in (ours, theirs))
+            yield _pair(end, "thread", one, other, "shape")
             if ours.thread and not self._early:
                 saved = ours.thread["latest"]["values"]
                 yield _pair(

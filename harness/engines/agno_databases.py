@@ -17,7 +17,7 @@ def empty_like(database: Any) -> Any:
     from agno.db.in_memory import InMemoryDb
 
     if database is None or isinstance(database, InMemoryDb):
-        return InMemoryDb()
+        return InMemoryDb()  # type: ignore[no-untyped-call]
     from agno.db.json import JsonDb
 
     folder = tempfile.TemporaryDirectory(prefix="agno-port-")

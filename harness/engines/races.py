@@ -52,8 +52,8 @@ def _differences(first: Outcome, other: Outcome, rules: Sequence[Rule]) -> Itera
         path = found.path if mismatch.part == "state" else f"{mismatch.part} {found.path}".strip()
         if mismatch.part == "state":
             run, step = place.address[:2]
-            steps = (one.trace.runs[run].steps[step] for one in (first, other))
-            place = Place([], None, _affected(*steps, found.path) or place.node)
+            ours, theirs = (one.trace.runs[run].steps[step] for one in (first, other))
+            place = Place([], None, _affected(ours, theirs, found.path) or place.node)
         yield place, f"{path} is {show(found.right)[:_SHOWN]} and not {show(found.left)[:_SHOWN]}"
     for problem in other.problems:
         yield problem.place, problem.summary

@@ -98,7 +98,7 @@ def _settings_of(model: Any) -> dict[str, Any]:
     """Whatever is set on a provider's model counts, so that a setting unknown to us is a miss."""
     settings = {name: getattr(model, name, None) for name in _SAMPLING}
     if provider := next(filter(_is_a_provider, type(model).__mro__), None):
-        base = next(cls for cls in provider.__mro__ if cls.__module__ == "agno.models.base")
+        base: Any = next(cls for cls in provider.__mro__ if cls.__module__ == "agno.models.base")
         for field in dataclasses.fields(provider):
             default = field.default_factory() if callable(field.default_factory) else field.default
             is_own = field.name not in base.__dataclass_fields__ and field.name not in _NOT_SENT

@@ -39,7 +39,7 @@ def install(player: Player) -> None:
         taped = functools.wraps(entrypoint)(acall if inspect.iscoroutinefunction(entrypoint) else call)
         if not getattr(entrypoint, "_wrapped_for_validation", False):
             return taped
-        return validate_call(taped, config=ConfigDict(arbitrary_types_allowed=True))
+        return validate_call(config=ConfigDict(arbitrary_types_allowed=True))(taped)
 
     def execute(original: Callable[..., Any], call: Any) -> Any:
         tool = call.function

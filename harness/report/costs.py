@@ -26,7 +26,8 @@ _WHOLE_CALL_NOTE = (
 _AGNO_NOTE = (
     "A column on Agno is a candidate that the scenario lists, run by the real agno package. Its ratio is "
     "under its figure, against the baseline as measured again beside it. The other ratios are agno_port's. "
-    "A port written by hand is other code: its Agents stand where the original has LangChain."
+    "A port written by hand is other code: its Agents stand where the original has LangChain, and Agno saves "
+    "its session once a run where a graph saves every step."
 )
 _AFTER_THE_SIDES = 3  # the scenario, the baseline and the candidate
 _MEMORY_NOTES = [

@@ -1,0 +1,32 @@
+"""Real Agno is measured in the row of the other two engines."""
+
+from harness.bench.figures import Measurement
+from harness.compare.by_states import AGNO
+from harness.report import costs
+from harness.report.model import ScenarioResult
+from harness.verdict import Status
+from tests.report.verdicts import figures
+
+
+def result(path, engine, median, peak, candidate=None):
+    measurement = Measurement(figures(0.004, 4096), figures(median, peak))
+    return ScenarioResult(
+        path, Status.PARITY, None, ["langgraph"], [engine], measurement=measurement, candidate=candidate
+    )
+
+
+def test_a_listed_agno_port_is_a_third_column():
+    results = [
+        result("a", "agno_port", 0.001, 1024),
+        result("a", AGNO, 0.008, 2048, "port.py:build"),
+        result("b", "agno_port", 0.002, 1024),
+    ]
+    (times,), (sizes,), _ = (section.tables for section in costs.sections(results))
+
+    assert times.headings[1:4] == ["Baseline on LangGraph", "Candidate on agno_port", "On Agno"]
+    assert [[cell.text for cell in row[:5]] for row in times.rows] == [
+        ["a", "4.0 ms", "1.0 ms", "8.0 ms", "4.00× faster"],
+        ["b", "4.0 ms", "2.0 ms", "", "2.00× faster"],
+    ]
+    assert times.rows[0][3].detail.endswith("2.00× slower")
+    assert (sizes.rows[0][3].text, sizes.rows[0][3].detail) == ("2.0 KiB", "2.00× smaller")
