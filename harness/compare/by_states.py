@@ -70,8 +70,10 @@ class _Visit:
     task: Task
     helpers: list[Task] = field(default_factory=list)
 
-    def error(self) -> Frozen:
-        return next((task.error for task in (self.task, *self.helpers) if task.error), None)
+    def error(self, *, unless: Frozen) -> Frozen:
+        """A helper's error that ends the run, such as a limit on steps, is the run's and not the node's."""
+        others = (task.error for task in self.helpers if task.error and task.error != unless)
+        return self.task.error or next(others, None)
 
 
 class _Lining:
@@ -104,7 +106,7 @@ class _Lining:
         opening = _Visit(_ENTRY, Task(_ENTRY, theirs.input))
         visits = deque(self._visits(theirs, opening))
         last, is_paused = Place([index, BEFORE]), _is_paused(theirs)
-        yield _pair(last, "error", None, opening.error(), "error")
+        yield _pair(last, "error", None, opening.error(unless=None if visits else theirs.error), "error")
         for position, step in enumerate(ours.steps):
             here = [index, position]
             due = Place([*here, BEFORE], last.step, last.node)
@@ -163,7 +165,8 @@ class _Lining:
                 continue
             place = Place([*here, position, AFTER], step.number, task.node)
             # A graph blames a node for its router's error, and Agno's selector fails after the step.
-            yield self._errors(place, task.error, visit.error() or (task.error and final_error))
+            error = visit.error(unless=final_error) or (task.error and final_error)
+            yield self._errors(place, task.error, error)
             if not _inner_error(task):  # a nested Workflow skips a failing step too
                 yield self._errors(place, None, None if task.error else _inner_error(visit.task), _SKIPPED)
             stores = (_stores([task]), _stores([visit.task, *visit.helpers]))
@@ -313,7 +316,7 @@ def _is_paused(run: Run) -> bool:
 
 def _why_it_stopped(run: Run) -> str | None:
     if loops := [event.nodes[0] for event in run.events if event.mode == RAN_OUT]:
-        return f"the Loop {loops[0]} ran out of iterations, which Agno does not count as a failure"
+        return f"the Loop {loops[0]!r} ran out of iterations, which Agno does not count as a failure"
     if run.error:
         return f"the workflow raised {run.error['raises']}: {run.error.get('message', '')}"
     return "the workflow paused" if _is_paused(run) else None

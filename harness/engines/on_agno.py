@@ -237,7 +237,9 @@ def _note_running_out(module: Any) -> None:
     def noted(loop: Any, has_ended: Any, iteration: int) -> Any:
         scope = _scope.get()
         if scope and loop.end_condition and not has_ended and iteration >= loop.max_iterations:
-            scope.run.traced.events.append(Event(RAN_OUT, [loop.name or "Loop"], len(scope.run.traced.steps)))
+            scope.run.traced.events.append(
+                Event(RAN_OUT, [loop.name or "unnamed"], len(scope.run.traced.steps))
+            )
         return has_ended
 
     def evaluate(original: Callable[..., Any], loop: Any, results: Any, current_iteration: int = 0) -> Any:

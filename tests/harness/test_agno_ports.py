@@ -24,6 +24,12 @@ target = "orders_on_agno.py:merged"
 approvals = ["yes"]
 compare = "writes"
 nodes = { tax = "fees", ship = "fees" }
+
+[[candidates]]
+target = "orders_on_agno.py:merged_wrongly"
+approvals = ["yes"]
+compare = "writes"
+nodes = { tax = "fees", ship = "fees" }
 """
 
 
@@ -42,7 +48,7 @@ def project(tmp_path_factory):
     return project
 
 
-@pytest.mark.parametrize("port", ["port", "streamed_on_files", "renamed", "merged"])
+@pytest.mark.parametrize("port", ["port", "streamed_on_files", "wants_telemetry", "renamed", "merged"])
 def test_a_right_port_has_parity_and_leaves_its_database_alone(project, port):
     verdict = project.judge(f"orders_on_agno.py:{port}")
     assert (verdict.status, verdict.finding) == (Status.PARITY, None)
@@ -56,20 +62,21 @@ def test_a_right_port_has_parity_and_leaves_its_database_alone(project, port):
         ("skips_a_failure", "audit", "ZeroDivisionError"),
         ("skips_a_failure_inside", "audit", "ZeroDivisionError"),
         ("leaves_out_a_step", "open", "audit"),
-        ("runs_out", "haggle", "the Loop haggling ran out of iterations"),
+        ("runs_out", "haggle", "the Loop 'haggling' ran out of iterations"),
         ("overwrites_a_list", "haggle", "writes.log"),
         ("sees_an_earlier_sibling", "tax", "writes.tax"),
         ("sees_a_later_sibling", "tax", "if they run last to first, tax is 15 and not 10"),
         ("approves_in_a_loop", "pay", "ignores human_review"),
         ("approves_in_a_router", "pay", "ignores human_review"),
         ("approves_too_late", "pay", "before any pause"),
+        ("merged_wrongly", "tax", "writes.tax"),
         ("has_no_db", None, "has_own_db"),
     ],
 )
 def test_a_wrong_port_is_caught_at_its_node(project, port, node, words):
     verdict = project.judge(f"orders_on_agno.py:{port}")
     assert (verdict.status, verdict.finding.place.node) == (Status.DIVERGED, node), verdict.finding
-    assert words in str(verdict.finding)
+    assert words in " ".join(map(str, vars(verdict.finding).values()))
 
 
 @pytest.mark.parametrize("port", ["streamed", "asynchronous"])
@@ -93,3 +100,12 @@ def test_an_agent_that_sends_anything_else_misses(project, port, node, path):
     assert "is not in the recording" in finding.summary, finding
     assert finding.place.node == node
     assert finding.path.startswith(path)
+
+
+def test_a_loop_that_runs_out_must_fail_as_the_graph_does(project):
+    config = ("--config", '{"recursion_limit": 4}')
+    project.record("orders.py:endless", *config, input={"rounds": 0}, out="endless")
+
+    assert project.judge("orders_on_agno.py:stops_loudly", "endless").status is Status.PARITY
+    finding = project.judge("orders_on_agno.py:stops_quietly", "endless").finding
+    assert (finding.place.node, finding.path, finding.actual) == ("haggle", "error", "None")

@@ -33,3 +33,11 @@ def build():
     graph.add_edge(["tax", "ship"], "pay")
     graph.add_edge("pay", END)
     return graph.compile(checkpointer=InMemorySaver())
+
+
+def endless():
+    graph = StateGraph(Order)
+    graph.add_node("haggle", lambda state: {"rounds": state["rounds"] + 1})
+    graph.add_edge(START, "haggle")
+    graph.add_edge("haggle", "haggle")
+    return graph.compile()

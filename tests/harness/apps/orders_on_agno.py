@@ -1,13 +1,14 @@
 """Ports of `orders` to Agno: right ones, and one for each way to go wrong."""
 
 import os
+import threading
 
 from agno.db.in_memory import InMemoryDb
 from agno.db.json import JsonDb
 from agno.workflow import Condition, Loop, Parallel, Router, Step, StepOutput, Steps, Workflow
 from agno.workflow.types import HumanReview
 
-os.environ["AGNO_TELEMETRY"] = "true"  # a replay that reported would be blocked, and diverge
+os.environ["AGNO_TELEMETRY"] = "true"
 
 
 def step(name, change, **options):
@@ -63,6 +64,19 @@ def streamed_on_files():
     )
 
 
+def wants_telemetry():
+    def no_sender(state):
+        assert not [thread for thread in threading.enumerate() if "telemetry" in thread.name]
+        return {}
+
+    reporting = Step(name="report", workflow=Workflow(steps=[step("nothing", lambda _: {})], telemetry=True))
+    return port(audit=Steps(steps=[reporting, step("audit", no_sender)]))
+
+
+def merged_wrongly():
+    return port(audit=None, fees=step("fees", lambda state: {"tax": 15, "shipping": 50}))
+
+
 def renamed():
     return port(fees=Steps(steps=[tax, step("send", lambda state: {"postage": 50})]))
 
@@ -113,3 +127,19 @@ def approves_too_late():
 
 def has_no_db():
     return port(db=lambda: None)
+
+
+class GraphRecursionError(Exception):
+    pass
+
+
+def stops_quietly(*ending):
+    haggle = step("haggle", lambda state: {"rounds": state["rounds"] + 1})
+    return Workflow(steps=[Loop(steps=[haggle], max_iterations=4), *ending])
+
+
+def stops_loudly():
+    def give_up(step_input):
+        raise GraphRecursionError("No deal")
+
+    return stops_quietly(Step(executor=give_up, max_retries=0, human_review=HumanReview(on_error="fail")))
