@@ -112,8 +112,8 @@ class Observer:
             "bulk_update_state": _edit,
             "abulk_update_state": _aedit,
         }.items():
-            original = getattr(cls, name)
-            setattr(cls, name, functools.wraps(original)(wrap(original, start)))
+            if original := getattr(cls, name, None):
+                setattr(cls, name, functools.wraps(original)(wrap(original, start)))
 
     def _caller(self) -> tuple[list[Run], Place]:
         found = _current_task()

@@ -13,6 +13,8 @@ from agno_port.runtime.task import Task
 from agno_port.workflow.managed_run import ManagedRun
 from agno_port.workflow.state import BOOKKEEPING, AgnoState
 from harness import trace
+from harness.compare.by_states import EXPORTED
+from harness.engines.exports import ExportTarget
 from harness.engines.observer import Observer, Outline
 from harness.engines.watch import TaskView, current_watch
 from harness.trace import AGNO_PORT
@@ -25,6 +27,7 @@ def observe(observer: Observer) -> None:
         return Outline(list(graph._plan.nodes), [])
 
     observer.watch_class(CompiledGraph, AGNO_PORT, outline)
+    observer.watch_class(ExportTarget, EXPORTED, lambda export: outline(export.graph))
     next_step, pause, commit = Run.next_step, Run.pause, Machine.commit
     refuse = UnsupportedFeatureError.__init__
 

@@ -16,6 +16,7 @@ from agno_port import AgnoWorkflow, either
 from harness.engines import loading, on_agno_port, on_langgraph, script
 from harness.engines.agno_conversation import Conversation, is_workflow
 from harness.engines.conversation import converse, on_a_thread
+from harness.engines.exports import ExportTarget, is_export
 from harness.engines.workflows import WorkflowTarget
 from harness.errors import BadInput
 
@@ -61,13 +62,16 @@ class Target:
                 self._refuse_turns()
                 return lambda input: _call(found, config, input)
             found = _call(found, config)
-        if is_workflow(found):
+        if is_workflow(found) and not is_export(found):
             return lambda input: Conversation(found, config, is_async=self._is_async).hold(
                 input, self._turns()
             )
         graph = found.compile() if _is_builder(found) else found
         is_async = _needs_async(graph) if self._is_async is None else self._is_async
-        if isinstance(graph, AgnoWorkflow):
+        if is_export(graph):
+            graph = ExportTarget(graph)
+            is_async = _needs_async(graph.graph) if self._is_async is None else self._is_async
+        elif isinstance(graph, AgnoWorkflow):
             graph, is_async = WorkflowTarget(graph), True
         elif not _is_graph(graph):
             self._refuse_turns()
@@ -92,14 +96,15 @@ class Target:
                 found = await stack.enter_async_context(found)
             elif isinstance(found, AbstractContextManager):
                 found = stack.enter_context(found)
-            if is_workflow(found):
+            if is_workflow(found) and not is_export(found):
                 held = Conversation(found, config, is_async=self._is_async).hold
                 return await asyncio.to_thread(held, input, self._turns())
             graph = found.compile() if _is_builder(found) else found
             if not _is_graph(graph):
                 raise BadInput(f"a server needs a graph, but the target gives a {type(graph).__name__}")
+            graph = ExportTarget(graph) if is_export(graph) else graph
             graph = graph.copy({"store": graph.store or InMemoryStore()})
-            is_async, context = self._is_async is not False, _context_for(graph, settings)
+            is_async, context = self._is_async is not False, _context_for(getattr(graph, "graph", graph), settings)
             return await converse(graph, input, self._turns(), config, is_async=is_async, context=context)
 
     def _refuse_turns(self) -> None:

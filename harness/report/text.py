@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from harness.compare.by_states import AGNO, EXPORTED
-from harness.trace import LANGGRAPH
+from harness.trace import AGNO_PORT, LANGGRAPH
 
 # What XML forbids, and what would hide or reorder the text around it.
 _UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -17,6 +17,7 @@ def printable(text: str) -> str:
 
 
 def engines(names: list[str]) -> str:
+    names = [name for name in names if name != AGNO_PORT or EXPORTED not in names]  # an export's subgraphs
     return " and ".join(_ENGINE_NAMES.get(name, name) for name in names) or "no engine"
 
 
