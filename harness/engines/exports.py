@@ -1,11 +1,11 @@
-"""A `to_agno` export as a target: it is run by Agno's own `run`, and observed like the graph that it holds."""
+"""A `to_agno` export as a target: run by Agno's own `run`, and observed like the graph that it holds."""
 
 from __future__ import annotations
 
-import copy
-import dataclasses
 import sys
 from typing import Any
+
+from agno_port.checkpoint import InMemorySaver
 
 
 def is_export(thing: Any) -> bool:
@@ -21,15 +21,17 @@ class ExportTarget:
 
         self._exports, self._workflow = exports, workflow
         self.graph: Any = exports.graph_of(workflow)
-        self._has_db = workflow.db is not None
+        if workflow.db is not None:  # it keeps only a thread's end, and a check compares the history
+            workflow.db = None
+            self.graph = self.graph.copy({"checkpointer": self.graph.checkpointer or InMemorySaver()})
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.graph, name)
 
     def copy(self, update: dict[str, Any]) -> ExportTarget:
-        """Not a copy: the export's steps share its source, so it is that which is lent the saver."""
-        self.graph = self._workflow.source.graph = self.graph.copy(update)
-        return self
+        """The export's steps share its source, so from now on they all run the copy."""
+        self._workflow.source.graph = self.graph.copy(update)
+        return ExportTarget(self._workflow)
 
     def invoke(self, input: Any, config: Any = None, context: Any = None) -> Any:
         arguments = self._exports.start_arguments(input, config, context)

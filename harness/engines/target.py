@@ -103,8 +103,9 @@ class Target:
             if not _is_graph(graph):
                 raise BadInput(f"a server needs a graph, but the target gives a {type(graph).__name__}")
             graph = ExportTarget(graph) if is_export(graph) else graph
+            context = _context_for(graph.graph if isinstance(graph, ExportTarget) else graph, settings)
             graph = graph.copy({"store": graph.store or InMemoryStore()})
-            is_async, context = self._is_async is not False, _context_for(getattr(graph, "graph", graph), settings)
+            is_async = self._is_async is not False
             return await converse(graph, input, self._turns(), config, is_async=is_async, context=context)
 
     def _refuse_turns(self) -> None:

@@ -109,3 +109,12 @@ def test_a_loop_that_runs_out_must_fail_as_the_graph_does(project):
     assert project.judge("orders_on_agno.py:stops_loudly", "endless").status is Status.PARITY
     finding = project.judge("orders_on_agno.py:stops_quietly", "endless").finding
     assert (finding.place.node, finding.path, finding.actual) == ("haggle", "error", "None")
+
+
+def test_an_export_is_compared_node_by_node(project):
+    verdict = project.judge("orders.py:exported")
+    assert (verdict.status, verdict.finding) == (Status.PARITY, None)
+    assert verdict.candidate.engines() == {"agno_port in agno"}
+
+    finding = project.judge("orders.py:exported_wrongly").finding
+    assert (finding.place.node, finding.path, finding.actual) == ("ship", "writes.shipping", "60")

@@ -18,13 +18,13 @@ class Order(TypedDict, total=False):
     paid: bool
 
 
-def build():
+def build(*, shipping=50):
     graph = StateGraph(Order)
     graph.add_node("open", lambda state: {"total": state["price"], "log": ["opened"]})
     graph.add_node("audit", lambda state: {"total": state["total"]})  # leaves no mark on the state
     graph.add_node("haggle", lambda state: {"rounds": state.get("rounds", 0) + 1, "log": ["haggled"]})
     graph.add_node("tax", lambda state: {"tax": (state["total"] + state.get("shipping", 0)) // 10})
-    graph.add_node("ship", lambda state: {"shipping": 50})
+    graph.add_node("ship", lambda state: {"shipping": shipping})
     graph.add_node("pay", lambda state: {"paid": interrupt("Pay?") == "yes"})
     graph.add_edge(START, "open")
     graph.add_edge("open", "audit")
@@ -41,3 +41,17 @@ def endless():
     graph.add_edge(START, "haggle")
     graph.add_edge("haggle", "haggle")
     return graph.compile()
+
+
+def exported():
+    from agno.db.in_memory import InMemoryDb
+
+    from agno_port import to_agno
+
+    return to_agno(build().builder, db=InMemoryDb())
+
+
+def exported_wrongly():
+    from agno_port import to_agno
+
+    return to_agno(build(shipping=60))
