@@ -10,15 +10,16 @@ from contextvars import copy_context
 from typing import Any
 
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph.store.memory import InMemoryStore
 
 from agno_port import AgnoWorkflow, either
-from harness.engines import loading, on_agno_port, on_langgraph, script
+from agno_port.store import InMemoryStore
+from harness.engines import loading, on_agno_port, on_langgraph, script, theirs
 from harness.engines.agno_conversation import Conversation, is_workflow
 from harness.engines.conversation import converse, on_a_thread
 from harness.engines.exports import ExportTarget, is_export
 from harness.engines.workflows import WorkflowTarget
 from harness.errors import BadInput
+from harness.versions import has_langgraph
 
 _PROBES = (on_agno_port, on_langgraph)  # ours first: a ported graph passes for both
 
@@ -104,7 +105,8 @@ class Target:
                 raise BadInput(f"a server needs a graph, but the target gives a {type(graph).__name__}")
             graph = ExportTarget(graph) if is_export(graph) else graph
             context = _context_for(graph.graph if isinstance(graph, ExportTarget) else graph, settings)
-            graph = graph.copy({"store": graph.store or InMemoryStore()})
+            lent = theirs.InMemoryStore if has_langgraph() else InMemoryStore
+            graph = graph.copy({"store": graph.store or lent()})
             is_async = self._is_async is not False
             return await converse(graph, input, self._turns(), config, is_async=is_async, context=context)
 
