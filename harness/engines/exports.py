@@ -20,10 +20,11 @@ class ExportTarget:
         from agno_port.bridges.agno import exports
 
         self._exports, self._workflow = exports, workflow
-        self.graph: Any = exports.graph_of(workflow)
+        graph: Any = exports.graph_of(workflow)
         if workflow.db is not None:  # it keeps only a thread's end, and a check compares the history
             workflow.db = None
-            self.graph = self.graph.copy({"checkpointer": self.graph.checkpointer or InMemorySaver()})
+            graph = graph.copy({"checkpointer": graph.checkpointer or InMemorySaver()})
+        self.graph = graph
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.graph, name)
