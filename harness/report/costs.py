@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from harness.bench.figures import Figures, Measurement
+from harness.bench.figures import Figures, Latency, Measurement
 from harness.report import text
 from harness.report.blocks import Cell, Section, Table
 from harness.report.model import ScenarioResult
@@ -104,7 +104,12 @@ def _agno_latency(measurement: Measurement) -> Cell:
     )
     if before and after and _is_same_work(measurement):
         cell.detail += f"; {text.ratio(before.median, after.median, 'faster', 'slower')}"
+        cell.detail += ", within the spread" * _overlap(before, after)
     return cell
+
+
+def _overlap(one: Latency, other: Latency) -> bool:
+    return one.lower_quartile <= other.upper_quartile and other.lower_quartile <= one.upper_quartile
 
 
 def _agno_peak(measurement: Measurement) -> Cell:
@@ -138,7 +143,7 @@ def _add_latency(table: Table, result: ScenarioResult, measurement: Measurement)
         table.add(*cells, Cell("no ratio", "warning", "the sides time different work"), "", "")
     else:
         replay = _ratio(before.median, after.median, "faster", "slower")
-        if before.lower_quartile <= after.upper_quartile and after.lower_quartile <= before.upper_quartile:
+        if _overlap(before, after):
             replay.detail = "within the spread"
         waited = Cell(text.duration(wait), "figure", "scripted" if _is_scripted(result) else "")
         table.add(
