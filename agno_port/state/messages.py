@@ -82,10 +82,12 @@ def _full_messages(items: Any) -> list[Any]:
     return messages
 
 
-@functools.lru_cache(maxsize=64)
-def is_ordinary_message(kind: type) -> bool:
+def _is_ordinary_message(kind: type) -> bool:
     """One that `add_messages` takes as it is."""
     return _is_full_message(kind) and not issubclass(kind, langchain_messages().RemoveMessage)
+
+
+is_ordinary_message: Callable[[type], bool] = functools.lru_cache(maxsize=64)(_is_ordinary_message)
 
 
 @functools.lru_cache(maxsize=64)

@@ -22,13 +22,17 @@ async def _add_one_async(step_input: Any, run_context: Any) -> StepOutput:
     return _add_one(step_input, run_context)
 
 
+def _step(name: str, executor: Any) -> Any:
+    return Step(name=name, executor=executor)
+
+
 def _workflow(*steps: Any) -> Workflow:
     return Workflow(steps=list(steps), telemetry=False)
 
 
 def _chain(nodes: int, executor: Any) -> Workflow:
     executors = enumerate(work.copies_of(executor, nodes))
-    return _workflow(*(Step(name=f"node_{index}", executor=own) for index, own in executors))
+    return _workflow(*(_step(f"node_{index}", own) for index, own in executors))
 
 
 def _session(**state: Any) -> Any:
@@ -58,14 +62,12 @@ class OnAgno:
         return self.sync_chain(nodes, **{f"key_{index}": "text" for index in range(199)})
 
     def loop(self, steps: int) -> Work:
-        workflow = _workflow(Loop(steps=[Step(name="step", executor=_add_one)], max_iterations=steps))
+        workflow = _workflow(Loop(steps=[_step("step", _add_one)], max_iterations=steps))
         return Work(lambda: _last(workflow.run(**_session(count=0))), steps, steps)
 
     def sends(self, count: int) -> Work:
         """A fixed Parallel, built ahead, which is the least that it could cost."""
-        steps = [
-            Step(name=f"work_{n}", executor=lambda step_input: StepOutput(content=1)) for n in range(count)
-        ]
+        steps = [_step(f"work_{n}", lambda step_input: StepOutput(content=1)) for n in range(count)]
         workflow = _workflow(Parallel(*steps))
 
         def run() -> int:
@@ -83,7 +85,7 @@ class OnAgno:
             return StepOutput(content=len(messages))
 
         work.texts(steps)
-        workflow = _workflow(Loop(steps=[Step(name="step", executor=speak)], max_iterations=steps))
+        workflow = _workflow(Loop(steps=[_step("step", speak)], max_iterations=steps))
         return Work(lambda: _last(workflow.run(**_session(messages=[]))), steps, steps)
 
     def build(self, nodes: int) -> Work:

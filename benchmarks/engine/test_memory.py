@@ -28,17 +28,22 @@ GRAPHS, RUNS, STEPS = 200, 2000, 1000  # enough that Python's lists of spare obj
 MOST_RETAINED = 1  # bytes a run; an object of any kind would be 16 or more
 
 
-def _tracked(folder: Path, work: Callable[[Callable[[], None]], Any]) -> memray.FileReader:
+def _tracked(folder: Path, work: Callable[[Callable[[], Any]], Any]) -> memray.FileReader:
     """`work` is given a function that ends the tracking early."""
     path, form = folder / f"{len(os.listdir(folder))}.bin", memray.FileFormat.AGGREGATED_ALLOCATIONS
     gc.collect()
+
+    def stop() -> None:
+        gc.collect()
+        tracking.close()
+
     with ExitStack() as tracking:
         tracking.enter_context(memray.Tracker(path, trace_python_allocators=True, file_format=form))
-        work(lambda: (gc.collect(), tracking.close())[1])
+        work(stop)
     return memray.FileReader(path)
 
 
-def _held(folder: Path, work: Callable[[Callable[[], None]], Any]) -> int:
+def _held(folder: Path, work: Callable[[Callable[[], Any]], Any]) -> int:
     return sum(record.size for record in _tracked(folder, work).get_leaked_allocation_records())
 
 
@@ -52,11 +57,11 @@ def test_compiled_graph(results: Results, tmp_path: Path, side: str) -> None:
 
 @pytest.mark.parametrize("side", sides_for("waiting_runs"))
 def test_waiting_run(results: Results, tmp_path: Path, side: str) -> None:
-    stops: list[Callable[[], None]] = []
+    stops: list[Callable[[], Any]] = []
     work = SIDES[side].waiting_runs(RUNS, lambda: stops and stops.pop()())
     assert work.run() == work.expected
 
-    def run(stop: Callable[[], None]) -> None:
+    def run(stop: Callable[[], Any]) -> None:
         stops.append(stop)
         work.run()
 

@@ -92,11 +92,11 @@ def export(
         raise UnsupportedFeatureError("step_timeout in an Agno export (give the nodes a timeout)")
     if config:
         compiled = compiled.with_config(config)
-    defaults = {"name": compiled.get_name(), "telemetry": False}
+    defaults: dict[str, Any] = {"name": compiled.get_name(), "telemetry": False}
     if (thread_id := (compiled.config or {}).get("configurable", {}).get("thread_id")) is not None:
         defaults["session_id"] = str(thread_id)
     workflow = ExportedWorkflow(**defaults | options)
-    workflow.initialize_workflow()
+    workflow.initialize_workflow()  # type: ignore[no-untyped-call]
     return workflow._running(Source(compiled, outline_of(compiled), context, from_text))
 
 
