@@ -14,7 +14,7 @@ from agno_port.state.updates import command_writes
 from agno_port.workflow.copies import detached
 from agno_port.workflow.layout import Layout, Replacements, layout_of
 from agno_port.workflow.manager import AgnoStateManager
-from agno_port.workflow.state import BOOKKEEPING, AgnoState, values_of
+from agno_port.workflow.state import BOOKKEEPING, VERSION, AgnoState, values_of
 
 _MESSAGES = BinaryOperatorAggregate(list, merge_messages)
 _telling: set[asyncio.Task[None]] = set()  # a loop holds its tasks only weakly
@@ -84,7 +84,9 @@ def convert_langgraph_updates_to_agno(updates: Any, state: AgnoState | Mapping[s
         updates["messages"] = _merged_messages(values, updates["messages"], layout)
     if layout is None:
         return Replacements(updates)
-    return Replacements(layout.reduced(values, layout.as_update(updates, values, who), who))
+    replacements = Replacements(layout.reduced(values, layout.as_update(updates, values, who), who))
+    replacements.state_version = values[VERSION]
+    return replacements
 
 
 def _updates_in(result: Any) -> dict[str, Any]:

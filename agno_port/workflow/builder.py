@@ -59,19 +59,19 @@ class AgnoWorkflow(Generic[State]):
     def add_node(
         self,
         name: str,
-        function: Any,
+        fn: Any,
         *,
         label: str | None = None,
         retry_policy: Any = None,
         timeout: Any = None,
         defer: bool = False,
     ) -> Self:
-        """`function` takes the state. It may be sync, async, a generator of either kind, or a Runnable."""
+        """`fn` takes the state. It may be sync, async, a generator of either kind, or a Runnable."""
         if not isinstance(name, str) or name in (CHUNK, INTERRUPT):
             raise ValueError(f"A node needs a name of its own, got {name!r}")
-        action = node_action(name, function)
+        action = node_action(name, fn)
         self._graph.add_node(name, action.afunc, retry_policy=retry_policy, timeout=timeout, defer=defer)
-        self._functions[name] = function
+        self._functions[name] = fn
         if label is not None:
             self.labels[name] = label
         return self._changed()
@@ -82,18 +82,18 @@ class AgnoWorkflow(Generic[State]):
         return self._changed()
 
     def add_conditional_edges(
-        self, source: str, condition: Any, mapping: dict[Hashable, str] | list[str] | None = None
+        self, source: str, path: Any, path_map: dict[Hashable, str] | list[str] | None = None
     ) -> Self:
-        """After `source`, go where `condition(state)` says, translated through `mapping`."""
-        self._graph.add_conditional_edges(source, condition, mapping)
+        """After `source`, go where `path(state)` says, translated through `path_map`."""
+        self._graph.add_conditional_edges(source, path, path_map)
         return self._changed()
 
     def set_entry_point(self, name: str) -> Self:
         return self.add_edge(START, name)
 
-    def add_progress_callback(self, callback: Callable[[str], Any]) -> None:
-        """`callback(label)`, sync or async, is called as each node starts."""
-        self._progress_callbacks.append(callback)
+    def add_progress_callback(self, fn: Callable[[str], Any]) -> None:
+        """`fn(label)`, sync or async, is called as each node starts."""
+        self._progress_callbacks.append(fn)
 
     def compile(self) -> Self:
         """Check the graph. A run does that too, if it has not been done."""

@@ -44,6 +44,7 @@ class Keeper:
         self.lock = threading.RLock()
         self.values = self.defaults = layout.defaults()
         self.history = History(layout, self.values, history_size)
+        self.conversation: str | None = None  # the `thread_id` that runs have given in their config
         self.is_in_a_run = False
         self.on_update: Callable[[Values], None] | None = None  # while a run's tasks are at work
         self.unsaved: list[Values] = []  # updates from outside the run that is on
@@ -87,7 +88,7 @@ class Keeper:
             values = defaults | {VERSION: self.read()[VERSION] + 1}
             if self.thread is not None:
                 self.thread.append(values, [], ends_run=True)
-            self.values, self.defaults = values, defaults
+            self.values, self.defaults, self.conversation = values, defaults, None
             self.history = History(self.layout, values, self.history.entries.maxlen or 0)
 
         self._exclusively(attempt)
@@ -117,10 +118,21 @@ class Keeper:
         self.history.jump(values, is_the_same_state=0 < values[VERSION] == self.values[VERSION])
         self.values = values
 
-    def begin_run(self) -> None:
+    def keep_to(self, conversation: str) -> None:
+        """On a graph, another `thread_id` means another state. Here it would mean a stranger's."""
+        if self.conversation not in (None, conversation):
+            raise ValueError(
+                f"The config names the thread {conversation!r}, but this state manager holds the state of "
+                f"{self.conversation!r}. Give each thread its own AgnoStateManager(..., thread_id=...)."
+            )
+        self.conversation = conversation
+
+    def begin_run(self) -> int:
+        """Returns the version that is saved. The state may pass it as soon as the lock is free."""
         with self.lock:
-            self.read()
+            version: int = self.read()[VERSION]
             self.is_in_a_run = True
+            return version
 
     def end_run(self, saved_version: int | None) -> None:
         """`saved_version` is that of the run's last checkpoint; None if it failed to save a step."""
@@ -129,12 +141,19 @@ class Keeper:
             if self.thread is None:
                 return
             values, self.thread.is_loaded = self.values, self.thread.is_loaded and saved_version is not None
+
+            def attempt() -> None:
+                assert self.thread is not None
+                self.thread.refresh()
+                saved = self.defaults | (self.thread.head.values if self.thread.head else {})
+                if saved[VERSION] != saved_version:
+                    self.thread.is_loaded = False
+                    raise _Stale("Updates made during the run are lost: its thread has moved on")
+                self.thread.append(values, unsaved)
+                self.adopt(values)
+
             if unsaved and saved_version is not None:
-                with self.thread.writing():
-                    if self.read()[VERSION] != saved_version:
-                        raise ConflictError("Updates made during the run are lost: its thread has moved on")
-                    self.thread.append(values, unsaved)
-                    self.adopt(values)
+                self._exclusively(attempt)  # a cancelled task's record may still be landing
 
     def _keep_for_the_run(self, change: Change) -> None:
         for key in change.updates if self.thread is not None else ():

@@ -25,6 +25,8 @@ Values = dict[str, Any]
 class Replacements(dict[str, Any]):
     """An update whose values have been through the reducers already."""
 
+    state_version: int | None = None  # of the state that they were worked out from
+
 
 class Layout:
     def __init__(self, cls: Any) -> None:
@@ -92,6 +94,18 @@ class Layout:
         if isinstance(given, Replacements):
             return {key: new if key in self.plain_keys else Overwrite(new) for key, new in given.items()}
         return dict(given)
+
+    def as_appends(self, update: Values, seen: Values) -> Values:
+        """A list that has only grown since it was `seen` is appended to, which keeps what others add."""
+        appends = {}
+        for key, write in update.items():
+            reducer, old = getattr(self.channels[key], "reducer", None), seen.get(key)
+            new = write.value if isinstance(write, Overwrite) else None
+            if type(old) is list and type(new) is list and len(new) > len(old):
+                is_appending = reducer is operator.add or merges_messages(reducer)
+                if is_appending and all(map(is_same, old, new)):
+                    appends[key] = new[len(old) :]
+        return update | appends
 
     def reduced(self, values: Values, update: Values, who: str) -> Values:
         """The new value of each field that `update` writes."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import time
 from typing import Any
 
@@ -22,6 +23,7 @@ from agno_port.workflow.feed import chunk_event
 from agno_port.workflow.keeper import Change
 from agno_port.workflow.layout import Values, invalid
 from agno_port.workflow.state import BOOKKEEPING, VERSION
+from agno_port.workflow.waiting import waited_out
 
 
 class ManagedRun(Run):
@@ -88,10 +90,21 @@ class ManagedRun(Run):
         return None
 
     async def save(self, source: str = "loop") -> None:
+        """A cancelled run must know what it has saved, to save the updates that have come since."""
+        saving = asyncio.create_task(self._save(source))
+        try:
+            await waited_out(saving)
+        finally:
+            saving.result()
+
+    async def _save(self, source: str) -> None:
+        assert self.thread is not None
         version = self.machine.values[VERSION]
+        if source != "loop" and version != self.outing.saved_version:  # updated as the run began
+            self.thread.wrote(self.machine.values, ())
+        self.outing.saved_version = None
         await super().save(source)
-        if source == "loop":
-            self.outing.saved_version = version
+        self.outing.saved_version = version
 
     def check_ending(self) -> None:
         if self.machine.step <= self.machine.stop or self.is_paused:

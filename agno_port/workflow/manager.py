@@ -74,7 +74,7 @@ class AgnoStateManager(Generic[State]):
         return int(change.values[VERSION])
 
     async def get_state(self) -> State:
-        """A snapshot. Editing its fields, lists, dicts or dataclasses changes nothing here."""
+        """A snapshot. Editing its fields, containers, dataclasses or models changes nothing here."""
         state: State = self._keeper.layout.state_from(await self._off_loop(self._keeper.read))
         return state
 
@@ -88,15 +88,15 @@ class AgnoStateManager(Generic[State]):
         """Go back to the defaults, and forget the history and any paused run."""
         await self._off_loop(self._keeper.reset)
 
-    def add_listener(self, listener: Listener) -> None:
-        """`listener(updates, node_name)`, sync or async, is called after each update."""
-        if not callable(listener):
-            raise TypeError(f"A listener must be callable, got {listener!r}")
-        self._listeners.functions.append(listener)
+    def add_listener(self, fn: Listener) -> None:
+        """`fn(updates, node_name)`, sync or async, is called after each update."""
+        if not callable(fn):
+            raise TypeError(f"A listener must be callable, got {fn!r}")
+        self._listeners.functions.append(fn)
 
-    def remove_listener(self, listener: Listener) -> None:
-        if listener in self._listeners.functions:
-            self._listeners.functions.remove(listener)
+    def remove_listener(self, fn: Listener) -> None:
+        if fn in self._listeners.functions:
+            self._listeners.functions.remove(fn)
 
     def close(self) -> None:
         """Close the saver that `persistence_dir` opened. One that was given is the caller's to close."""

@@ -21,7 +21,7 @@ from agno_port.workflow.feed import Chunk, chunk_event
 from agno_port.workflow.layout import Replacements
 from agno_port.workflow.listeners import call_quietly
 from agno_port.workflow.managed_run import ManagedRun
-from agno_port.workflow.state import AgnoState
+from agno_port.workflow.state import VERSION, AgnoState
 
 _DONE: Any = object()
 
@@ -126,6 +126,9 @@ def _checked(run: ManagedRun, name: str, parts: Iterable[Any], follows_routes: b
             is_whole = isinstance(part.update, AgnoState | Replacements)
             part = part.update if is_whole else dict(command_writes(part))
         updates = detached(keeper.layout.as_update({} if part is None else part, run.seen, who))
+        # A later state may hold the node's own updates already, and a second one repeats the first.
+        if getattr(part, VERSION, None) == run.seen[VERSION] and not writes:
+            updates = keeper.layout.as_appends(updates, run.seen)
         keeper.partitions.check(name, updates)
         plain = updates.keys() & keeper.layout.plain_keys
         tried = updates if run.thread else {key: updates[key] for key in plain}

@@ -16,18 +16,25 @@ from agno_port.workflow.feed import Event, Feed
 from agno_port.workflow.managed_run import ManagedGraph
 from agno_port.workflow.outing import Outing
 from agno_port.workflow.state import TIMESTAMPS, VERSION
+from agno_port.workflow.waiting import waited_out
 
 
 async def run(outing: Outing, graph: ManagedGraph, given: Any, config: dict[str, Any]) -> Event:
     """The last event. The outing has its manager's turn."""
     manager, token = outing.manager, outings.current.set(outing)
-    keeper = manager._keeper
+    keeper, settings = manager._keeper, config.get("configurable") or {}
+
+    def begin() -> None:
+        outing.saved_version = keeper.begin_run()
+
     try:
-        await _uninterrupted(outing, keeper.begin_run)
-        outing.saved_version = keeper.values[VERSION]
+        await _uninterrupted(outing, begin)
+        # A node passes its own config on, and the thread in that is its graph's.
+        if settings.get("thread_id") is not None and dialect.current().keys.task_id not in settings:
+            keeper.keep_to(str(settings["thread_id"]))
         if manager.saver is not None:
             graph = graph.copy({"checkpointer": manager.saver})
-            config["configurable"] = {**config.get("configurable", {}), "thread_id": manager.thread_id}
+            config["configurable"] = {**settings, "thread_id": manager.thread_id}
         output = await graph.ainvoke(_as_input(outing, given), config)
         if questions := (output or {}).get(INTERRUPT):
             return {INTERRUPT: questions}
@@ -52,7 +59,7 @@ async def streamed(outing: Outing, running: Any) -> AsyncGenerator[Event, None]:
             turn.reader = None
     finally:
         task.cancel()
-        await _waited_out(task)
+        await waited_out(task)
         if not task.cancelled():
             task.exception()  # it counts as seen, even if the reader has left
     if task.cancelled():
@@ -80,17 +87,5 @@ async def _uninterrupted(outing: Outing, work: Any, *arguments: Any) -> None:
     if outing.manager.saver is None:
         return work(*arguments)  # type: ignore[no-any-return]
     working = asyncio.ensure_future(asyncio.to_thread(work, *arguments))
-    await _waited_out(working)
+    await waited_out(working)
     return working.result()  # type: ignore[no-any-return]
-
-
-async def _waited_out(task: asyncio.Future[Any]) -> None:
-    """Even if cancelled meanwhile, as anyio does at every await."""
-    cancellation = None
-    while not task.done():
-        try:
-            await asyncio.wait([task])
-        except asyncio.CancelledError as error:
-            cancellation = error
-    if cancellation is not None:
-        raise cancellation

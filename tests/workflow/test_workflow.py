@@ -1,8 +1,11 @@
 import asyncio
 import threading
+from collections import Counter
 
 import pytest
+from langchain_core.messages import AIMessage
 from prometheus_client import CollectorRegistry
+from pydantic import BaseModel
 
 from agno_port import (
     END,
@@ -13,11 +16,14 @@ from agno_port import (
     Command,
     RetryPolicy,
     Send,
+    StateGraph,
+    convert_langgraph_updates_to_agno,
     get_stream_writer,
     interrupt,
     metrics,
 )
 from agno_port.checkpoint import InMemorySaver
+from agno_port.checkpoint.log.session import Session
 from agno_port.errors import GraphRecursionError, InvalidUpdateError
 from tests.workflow.desk import Desk, chain, logs, on_a_loop, side_by_side
 
@@ -114,6 +120,124 @@ async def test_a_node_may_edit_its_state_and_return_it(manager):
 
     assert (final["log"], final["debate"].count, final["total"]) == (["given", "edited"], 1, 6)
     assert (await workflow.ainvoke(final))["log"] == ["given", "edited", "edited"]
+
+
+@on_a_loop
+async def test_what_a_node_appends_to_its_state_keeps_what_others_add(manager):
+    async def appends(state):
+        await manager.update_state({"log": ["outside"], "messages": [("user", "Wait")]})
+        state.log.append("edited")
+        state.messages.append(AIMessage("Done"))
+        return state
+
+    def converts(state):
+        return convert_langgraph_updates_to_agno({"log": ["converted"]}, state)
+
+    async def rereads(state):
+        await manager.update_state({"log": ["own"]})
+        return await manager.get_state()
+
+    workflow = side_by_side(AgnoWorkflow(manager), a=appends, b=converts).add_node("c", rereads)
+    await workflow.add_edge("a", "c").ainvoke()
+
+    state = await as_reopened(manager)
+    assert state.log == ["outside", "edited", "converted", "own"]
+    assert [message.content for message in state.messages] == ["Wait", "Done"]
+
+
+@on_a_loop
+async def test_a_state_that_is_yielded_twice_is_appended_once():
+    def edits(state):
+        for text in "ab":
+            state.log.append(text)
+            yield state
+
+    assert (await chain(edits=edits).ainvoke())["log"] == ["a", "b"]
+
+
+class Order(BaseModel, extra="allow"):
+    lines: list[str] = []
+
+
+@on_a_loop
+async def test_a_pydantic_value_that_a_node_edits_is_an_update_like_any_other(manager):
+    def edits(state):
+        state.notes["order"].lines.append("kept")
+        return state
+
+    def fails(state):
+        state.notes["order"].rush = True
+        raise ConnectionError
+
+    with pytest.raises(ConnectionError):
+        await chain(manager, edits=edits, quiet=lambda state: state, fails=fails).ainvoke(
+            {"notes": {"order": Order()}}
+        )
+
+    _, edited, quiet = await manager.get_state_history()
+    assert (edited.previous_state.notes, quiet.updates) == ({"order": Order()}, {})
+    assert (await as_reopened(manager)).notes == {"order": Order(lines=["kept"])}
+
+
+@on_a_loop
+async def test_a_counter_keeps_its_zeros():
+    final = await chain(a=lambda state: {"notes": {"votes": Counter(buy=0, sell=-1)}}).ainvoke()
+
+    assert dict(final["notes"]["votes"]) == {"buy": 0, "sell": -1}
+
+
+@on_a_loop
+async def test_a_manager_is_not_shared_by_two_threads_of_a_config(manager):
+    async def calls(state, config):
+        return await workflow.ainvoke({}, config)
+
+    workflow, ann, bob = chain(manager, a=logs("a")), *({"configurable": {"thread_id": n}} for n in "AB")
+    await workflow.ainvoke({}, ann)
+    await workflow.ainvoke({}, ann)
+
+    with pytest.raises(ValueError, match="its own AgnoStateManager"):
+        await workflow.ainvoke({}, bob)
+    await manager.reset_state()
+    assert (await workflow.ainvoke({}, bob))["log"] == ["a"]
+    outer = StateGraph(dict).add_node("a", calls).add_edge(START, "a").compile()
+    assert (await outer.ainvoke({}, ann))["log"] == ["a", "a"]
+    afresh = counting_to(1)
+    assert [(await afresh.ainvoke({}, config))["count"] for config in (ann, bob)] == [1, 1]
+
+
+@pytest.mark.parametrize("calls", range(1, 7))
+@on_a_loop
+async def test_an_update_outlives_a_run_that_is_cancelled_while_its_saver_works(calls, monkeypatch):
+    manager, loop = AgnoStateManager(Desk, saver=InMemorySaver()), asyncio.get_running_loop()
+    run, left, off_loop = asyncio.create_task(counting_to(50, manager).ainvoke()), [calls], Session.off_loop
+
+    async def slowly(session, is_async, work, *arguments):
+        result = await off_loop(session, is_async, work, *arguments)
+        left[0] -= is_async
+        if is_async and not left[0]:
+            await manager.update_state({"log": ["outside"]})
+            loop.call_soon(run.cancel)
+            await asyncio.sleep(0)
+        return result
+
+    monkeypatch.setattr(Session, "off_loop", slowly)
+    with pytest.raises(asyncio.CancelledError):
+        await run
+
+    assert (await as_reopened(manager)).log == (await manager.get_state()).log == ["outside"]
+
+
+@on_a_loop
+async def test_arguments_have_their_documented_names():
+    manager, heard = AgnoStateManager(state_class=Desk), []
+    workflow = AgnoWorkflow(state_manager=manager).add_node(name="a", fn=logs("a")).set_entry_point("a")
+    workflow.add_conditional_edges(source="a", path=lambda state: "done", path_map={"done": END})
+    workflow.add_progress_callback(fn=heard.append)
+    manager.add_listener(fn=lambda updates, node_name: heard.append(updates))
+    manager.remove_listener(fn=print)
+    await workflow.ainvoke(initial_state={}, max_steps=1)
+
+    assert heard == ["a", {"log": ["a"]}]
 
 
 @on_a_loop
