@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-import functools
 from collections import deque
 from typing import Any
 
@@ -54,11 +53,10 @@ def is_same(old: Any, new: Any) -> bool:
     return isinstance(old, str | bytes | int | float | set | bytearray) and old == new
 
 
-@functools.lru_cache(maxsize=256)
 def _is_copied(kind: type) -> bool:
     return issubclass(kind, _CONTAINERS) or "__dataclass_fields__" in vars(kind) or _is_model(kind)
 
 
 def _is_model(kind: type) -> bool:
     """A pydantic model of the app's. LangChain's are messages, which are many, and clients."""
-    return hasattr(kind, "__pydantic_private__") and not hasattr(kind, "is_lc_serializable")
+    return "__pydantic_validator__" in vars(kind) and not hasattr(kind, "is_lc_serializable")

@@ -99,11 +99,11 @@ class Layout:
         """A list that has only grown since it was `seen` is appended to, which keeps what others add."""
         appends = {}
         for key, write in update.items():
-            reducer, old = getattr(self.channels[key], "reducer", None), seen.get(key)
+            channel, old = self.channels[key], seen.get(key)
             new = write.value if isinstance(write, Overwrite) else None
-            if type(old) is list and type(new) is list and len(new) > len(old):
-                is_appending = reducer is operator.add or merges_messages(reducer)
-                if is_appending and all(map(is_same, old, new)):
+            if isinstance(channel, BinaryOperatorAggregate) and type(old) is list and type(new) is list:
+                is_appending = channel.reducer is operator.add or merges_messages(channel.reducer)
+                if is_appending and len(new) > len(old) and all(map(is_same, old, new)):
                     appends[key] = new[len(old) :]
         return update | appends
 
