@@ -140,7 +140,9 @@ def _judge_candidate(
     terms = Terms(
         scenario.settings.rules, _chosen_ids(verdict, recorded), verdict.port, verdict.baseline is not None
     )
-    outcome.problems += reordered(verdict.recording.calls, verdict.sequences, outcome.sequences)
+    as_recorded = {task: sorted(made) for task, made in outcome.sequences.items()}
+    in_order = as_recorded if verdict.baseline is None else verdict.sequences
+    outcome.problems += reordered(verdict.recording.calls, in_order, outcome.sequences)
     if finding := first_finding(verdict.reference, outcome, terms):
         finding = dataclasses.replace(finding, summary=finding.summary + _hint_of_threads(verdict, outcome))
         return Status.DIVERGED if finding.is_compared else Status.STALE, finding

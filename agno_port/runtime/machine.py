@@ -20,7 +20,7 @@ from agno_port.control import START
 from agno_port.graph.plan import Plan, Reader
 from agno_port.runtime.task import Task
 from agno_port.state.channels import ABSENT
-from agno_port.state.message_index import SHORTEST, MessageIndex
+from agno_port.state.message_index import MessageIndex
 from agno_port.state.schema import ROOT, is_model
 from agno_port.state.updates import Write
 
@@ -236,7 +236,7 @@ class Machine:
             old, merged = values.get(key, ABSENT), None
             # Only the state itself is indexed: previews run side by side.
             if key in self.plan.chat_keys and values is self.values and type(old) is list:
-                merged = self._merged_by_index(key, old, new) if len(old) >= SHORTEST else None
+                merged = self._merged_by_index(key, old, new)
             changes[key] = merged or self.plan.channels[key].apply(key, old, new)
         return changes
 

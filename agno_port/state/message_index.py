@@ -6,8 +6,6 @@ from typing import Any
 
 from agno_port.state.messages import is_ordinary_message
 
-SHORTEST = 16  # a shorter conversation is read sooner than it is indexed
-
 
 class MessageIndex:
     """What one run knows of one key's messages. It is trusted only while the list is as it was left."""

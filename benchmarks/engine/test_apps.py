@@ -22,4 +22,4 @@ def test_app(results: Results, app: str) -> None:
             assert figures.latency and figures.peak_bytes, figures
             results.engine.samples[time][side].append(figures.latency.median)
             results.engine.samples[peak][side].append(figures.peak_bytes)
-    assert results.engine.shortfalls(time) == []
+    assert results.engine.shortfalls(time) + results.engine.shortfalls(peak) == []

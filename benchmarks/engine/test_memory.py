@@ -12,9 +12,9 @@ from typing import Any
 import memray
 import pytest
 
-from benchmarks.engine.figures import AGNO, BARE, LANGGRAPH, NATIVE, Row
+from benchmarks.engine.figures import BARE, LANGGRAPH, NATIVE, Row
 from benchmarks.engine.sides import SIDES, sides_for
-from benchmarks.engine.test_time import IMPORTS
+from benchmarks.engine.test_time import IMPORTS, WITH_MESSAGES
 from benchmarks.results import Results
 
 GRAPH = Row("memory", "held by a compiled 20-node graph", "KB", 8)
@@ -23,6 +23,7 @@ CHAT = Row("memory", "peak of the chat, with no saver", "MB")
 SAVED_CHAT = Row("memory", "the same, with the in-memory saver", "MB", 100)
 ON_DISK = Row("memory", "the same, on disk in SQLite", "MB", 200)
 PROCESS = Row("memory", "a process that has imported the builder", "MB")
+CHATTING = Row("memory", "the same, and LangChain's messages", "MB")
 
 GRAPHS, RUNS, STEPS = 200, 2000, 1000  # enough that Python's lists of spare objects do not matter
 MOST_RETAINED = 1  # bytes a run; an object of any kind would be 16 or more
@@ -87,12 +88,18 @@ def test_chat_on_disk(results: Results, side: str) -> None:
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.parametrize("side", [LANGGRAPH, AGNO, NATIVE, BARE])
-def test_process(results: Results, side: str) -> None:
-    code = f"{IMPORTS.get(side, 'pass')}; print(open('/proc/self/statm').read().split()[1])"
+@pytest.mark.parametrize(
+    ("side", "more"),
+    [
+        *((side, "") for side in (*IMPORTS, BARE)),
+        *((side, WITH_MESSAGES) for side in (LANGGRAPH, NATIVE, BARE)),
+    ],
+)
+def test_process(results: Results, side: str, more: str) -> None:
+    code = f"{IMPORTS.get(side, 'pass')}{more}; print(open('/proc/self/statm').read().split()[1])"
     for _ in range(3):
         pages = int(subprocess.check_output([sys.executable, "-c", code]))
-        results.engine.samples[PROCESS][side].append(pages * os.sysconf("SC_PAGE_SIZE"))
+        results.engine.samples[CHATTING if more else PROCESS][side].append(pages * os.sysconf("SC_PAGE_SIZE"))
 
 
 @pytest.mark.parametrize("name", ["sync_chain", "async_chain", "chat", "chat_in_memory", "subgraphs"])

@@ -36,6 +36,8 @@ IMPORTS = {
     NATIVE: "from agno_port import StateGraph",
 }
 IMPORTING = Row("time", "importing the builder", "ms", 15)
+WITH_MESSAGES = "; from langchain_core.messages import AIMessage"
+IMPORTING_MORE = Row("time", "the same, and LangChain's messages", "ms")
 GROWTH = {
     ("loop", 200): "the steps of a run",
     ("chat", 1000): "the messages of a chat",
@@ -60,16 +62,21 @@ def test_work(benchmark: Any, results: Results, name: str, size: int, turn: int,
     results.engine.samples[WORKS[name, size]][side] += samples
 
 
-def test_import(results: Results) -> None:
+@pytest.mark.parametrize(
+    ("row", "more"), [(IMPORTING, ""), (IMPORTING_MORE, WITH_MESSAGES)], ids=["alone", "more"]
+)
+def test_import(results: Results, row: Row, more: str) -> None:
     """Timed inside each new process, so that Python's own start is on neither side."""
     environ = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-    for turn in range(10):
-        for side, statement in IMPORTS.items():
-            code = f"from time import perf_counter as now; start = now(); {statement}; print(now() - start)"
+    for turn in range(8):
+        for side in (LANGGRAPH, NATIVE) if more else IMPORTS:  # Agno has messages of its own
+            code = (
+                f"from time import perf_counter as now; at = now(); {IMPORTS[side]}{more}; print(now() - at)"
+            )
             seconds = float(subprocess.check_output([sys.executable, "-c", code], env=environ))
             if turn:  # the first caches the bytecode
-                results.engine.samples[IMPORTING][side].append(seconds)
-    assert results.engine.shortfalls(IMPORTING) == []
+                results.engine.samples[row][side].append(seconds)
+    assert results.engine.shortfalls(row) == []
 
 
 @pytest.mark.parametrize("row", WORKS.values(), ids=lambda row: row.title)

@@ -34,7 +34,7 @@ MOVES = {
 }
 
 
-def run(library, moves, saver=None):
+def run(library, moves, saver=None, length=30):
     graph = library.StateGraph(library.MessagesState)
     graph.add_sequence(
         [
@@ -46,7 +46,7 @@ def run(library, moves, saver=None):
         ]
     )
     graph, thread = graph.add_edge(library.START, "0").compile(saver), {"configurable": {"thread_id": "1"}}
-    result = graph.invoke({"messages": [AIMessage("old", id=str(n)) for n in range(30)]}, thread)
+    result = graph.invoke({"messages": [AIMessage("old", id=str(n)) for n in range(length)]}, thread)
     result = graph.get_state(thread).values if saver else result
     return [(type(message), message.id, message.content) for message in result["messages"]]
 
@@ -68,3 +68,16 @@ def test_a_message_replaced_by_an_equal_one_is_saved(replacement):
     graph.invoke({"messages": [message(1)]}, thread := {"configurable": {"thread_id": "1"}})
 
     assert type(graph.get_state(thread).values["messages"][0].additional_kwargs["value"]) is type(replacement)
+
+
+@pytest.mark.parametrize("length", [3, 30])
+def test_an_id_changed_in_place_and_not_returned_is_taken_as_langgraph_takes_it(monkeypatch, length):
+    def quietly(messages, step):
+        messages[0].id = "moved"
+        return [AIMessage("another", id="moved")]
+
+    monkeypatch.setitem(MOVES, "quietly", quietly)
+
+    assert run(agno_port, ["add", "quietly"], None, length) == run(
+        langgraph, ["add", "quietly"], None, length
+    )

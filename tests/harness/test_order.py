@@ -48,6 +48,11 @@ def test_calls_made_in_turn_must_keep_their_order(tmp_path, way, status):
     verdict = project.judge(f"app:{way}_swapped")
 
     assert (project.judge().status, verdict.status) == ("parity", status)
+    alone = [
+        project.run("check", "s", "--against", "recorded", "--candidate", f"app:{name}").code
+        for name in (way, f"{way}_swapped")
+    ]
+    assert alone == [0, verdict.status.exit_code]
     if verdict.finding:
         assert verdict.finding.place.node == way
         assert "call to balance comes before one to buy" in verdict.finding.summary
