@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
+
+from harness.analysis.results import Analysis
 
 
 class CannotMeasure(Exception):
@@ -21,6 +23,46 @@ class Latency:
 
 
 @dataclass
+class Wait:
+    """The recorded calls of one kind. They were made once, so the only spread is from call to call."""
+
+    kind: str
+    seconds: float  # its part of `call_seconds`
+    calls: int
+    shortest: float
+    longest: float
+
+
+@dataclass
+class TimeSplit:
+    engine: Latency  # a graph is running, and none of its nodes or routers
+    nodes: Latency
+    outside: Latency  # no graph is running
+
+
+@dataclass
+class Share:
+    node: str | None  # that allocated it; None for the engine and whatever else lies outside the nodes
+    peak_bytes: int = 0  # held at the run's peak
+    retained_bytes: int = 0  # more after each further run
+
+
+@dataclass
+class Profile:
+    """Where one side's time and memory go."""
+
+    failure: str | None = None  # why there is nothing else
+    time: TimeSplit | None = None
+    time_failure: str | None = None
+    import_bytes: int | None = None  # by which importing the app grows the process
+    graph_bytes: int | None = None
+    checkpoint_bytes: int | None = None  # None if the run saves nothing
+    shares: list[Share] = field(default_factory=list)
+    memory_failure: str | None = None
+    flame_graph: str | None = None  # memray's page, packed; in report.json, the name of its file
+
+
+@dataclass
 class Figures:
     """One side's. Each figure that is missing has its cause beside it."""
 
@@ -32,9 +74,12 @@ class Figures:
     peak_failure: str | None = None
     imported_bytes: int | None = None
     imported_failure: str | None = None
+    waits: list[Wait] = field(default_factory=list)
+    profile: Profile | None = None  # only for `report`
 
 
 @dataclass
 class Measurement:
     baseline: Figures
     candidate: Figures
+    analysis: Analysis | None = None  # only for `report`

@@ -9,6 +9,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from harness import storage
+from harness.analysis.results import Risk
 from harness.bench.figures import Measurement
 from harness.compare.by_states import AGNO, EXPORTED
 from harness.coverage import Coverage
@@ -84,6 +85,11 @@ class ScenarioResult:
     budgets_missed: list[str] = field(default_factory=list)
     candidate: str | None = None  # if it is one that the scenario lists
     added_fields: list[str] = field(default_factory=list)  # that only the port has, and were not compared
+    risks: list[Risk] = field(default_factory=list)  # those that this scenario shows by itself
+
+    @property
+    def is_scripted(self) -> bool:
+        return self.origin is not None and (self.origin.note or "").lower().startswith("scripted")
 
     @property
     def is_on_agno(self) -> bool:
@@ -104,6 +110,7 @@ class Report:
     candidate: str | None  # None for each scenario's own target on agno_port
     scenarios: list[ScenarioResult]
     coverage: list[Coverage] = field(default_factory=list)
+    risks: list[Risk] = field(default_factory=list)  # of all the scenarios together, gravest first
 
 
 def dumps(report: Report) -> str:
