@@ -20,6 +20,7 @@ from harness.compare.mapping import Candidate
 from harness.coverage import Coverage
 from harness.report.model import Divergence, Origin, Report, RuleResult, ScenarioResult
 from harness.report.nodes import node_rows
+from harness.report.timeline import timeline_of
 from harness.verdict import Status, Verdict
 from harness.versions import installed_versions
 
@@ -38,10 +39,13 @@ def report(results: list[ScenarioResult], candidate: str | None, coverage: Seque
     return Report(status, status.exit_code, now, machine, versions, candidate, results, list(coverage))
 
 
-def scenario_result(verdict: Verdict, measurement: Measurement | None = None) -> ScenarioResult:
+def scenario_result(
+    verdict: Verdict, measurement: Measurement | None = None, *, with_timeline: bool = False
+) -> ScenarioResult:
     portable = _portable_paths(verdict)
     result = ScenarioResult(verdict.folder.as_posix(), verdict.status, _divergence(verdict, portable))
     result.nodes, result.borrowed = node_rows(verdict), list(verdict.borrowed)
+    result.timeline = timeline_of(verdict, portable) if with_timeline else None
     result.against = "recorded" if verdict.is_against_recorded else "baseline"
     result.compared_by, result.changed_versions = verdict.port.compare, verdict.changed_versions
     result.rules = [RuleResult(str(use.rule), use.effect) for use in verdict.rules]

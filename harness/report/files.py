@@ -10,7 +10,7 @@ from pathlib import Path
 from harness import scenario as scenarios
 from harness import storage
 from harness.errors import BadInput
-from harness.report import junit, markdown, model, page
+from harness.report import evidence, junit, markdown, model, page
 from harness.report.model import Report
 
 Renderer = Callable[[Report], str]
@@ -19,10 +19,11 @@ _SCENARIO_FILES = (scenarios.SETTINGS_FILE, scenarios.RECORDING_FILE, scenarios.
 
 
 class ReportFiles:
-    def __init__(self, renderers: dict[Path, Renderer]) -> None:
+    def __init__(self, renderers: dict[Path, Renderer], folder: Path | None = None) -> None:
+        """`folder` takes the flame graphs."""
         for path in renderers:
             _ensure_writable(path)
-        self._renderers = renderers
+        self._renderers, self._folder = renderers, folder
 
     @classmethod
     def in_folder(cls, out: Path) -> ReportFiles:
@@ -31,7 +32,8 @@ class ReportFiles:
                 out / "index.html": page.render,
                 out / "report.md": markdown.render,
                 out / "report.json": model.dumps,
-            }
+            },
+            out,
         )
 
     @classmethod
@@ -42,7 +44,11 @@ class ReportFiles:
         return cls({path: render for path, render in wanted if path is not None})
 
     def write(self, report: Report) -> None:
-        storage.write_files({path: render(report) for path, render in self._renderers.items()})
+        report = page.with_timelines_that_fit(report)
+        texts = {path: render(report) for path, render in self._renderers.items()}
+        if self._folder is not None:
+            texts |= {self._folder / name: html for name, html in evidence.flame_graphs(report).items()}
+        storage.write_files(texts)
 
 
 def _ensure_writable(path: Path) -> None:

@@ -13,6 +13,7 @@ from harness.analysis.results import Risk
 from harness.bench.figures import Measurement
 from harness.compare.by_states import AGNO, EXPORTED
 from harness.coverage import Coverage
+from harness.report.detail import Timeline
 from harness.verdict import Status
 
 VERSION = 1
@@ -86,6 +87,7 @@ class ScenarioResult:
     candidate: str | None = None  # if it is one that the scenario lists
     added_fields: list[str] = field(default_factory=list)  # that only the port has, and were not compared
     risks: list[Risk] = field(default_factory=list)  # those that this scenario shows by itself
+    timeline: Timeline | None = None  # only from `report`
 
     @property
     def is_scripted(self) -> bool:

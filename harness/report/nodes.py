@@ -1,58 +1,55 @@
-"""What a verdict says about each node."""
+"""What a verdict says about each node, and about each time that it ran."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from harness.compare.by_states import is_hand_written
 from harness.report.model import Node, NodeStatus
-from harness.trace import NESTING, Place, Run, Step, nested_prefix
+from harness.trace import NESTING, Place, Run, Step, Task, Trace, nested_prefix
 from harness.verdict import Status, Verdict
 
-_ENTRY = "__start__"
+ENTRY = "__start__"
 _END = sys.maxsize  # as the last index of an address: after everything inside
 
 
+@dataclass
+class Visit:
+    """One task of a trace."""
+
+    address: list[int]
+    name: str
+    run: Run
+    step: Step
+    task: Task
+    status: NodeStatus = NodeStatus.NOT_REACHED
+
+
+def sound_reference(verdict: Verdict) -> Trace | None:
+    """A stale replay does not say which nodes the app runs."""
+    is_sound = verdict.status not in (Status.STALE, Status.UNREADABLE)
+    return verdict.reference or verdict.baseline if is_sound else None
+
+
 def node_rows(verdict: Verdict) -> list[Node]:
-    """No rows without a sound baseline: a stale replay does not say which nodes the app runs."""
-    reference = verdict.reference or verdict.baseline
-    if reference is None or verdict.status in (Status.STALE, Status.UNREADABLE):
+    if (reference := sound_reference(verdict)) is None:
         return []
     names = (prefix + name for prefix, run in reference.all_runs() for name in run.nodes)
     rows = {name: Node(name, NodeStatus.NEVER_RUN) for name in names}
-    place = verdict.finding.place if verdict.finding and verdict.status is Status.DIVERGED else None
-    compared_up_to = [_END] if verdict.finding is None else place.address if place else []
-
-    steps = list(_steps(reference.runs, [], ""))
-    blamed = _blamed(place, steps)
-    unfinished: list[list[int]] = []
-    for address, prefix, step in steps:
-        is_settled = not any(address[: len(caller)] == caller for caller in unfinished)
-        for position, task in enumerate(step.tasks):
-            name = prefix + task.node
-            if task.node == _ENTRY and name not in blamed:
-                continue
-            row = rows.setdefault(name, Node(name, NodeStatus.NEVER_RUN))
+    seen: dict[str, set[NodeStatus]] = {}
+    for visit in judged_visits(verdict, reference):
+        if visit.task.node != ENTRY or visit.status is NodeStatus.DIVERGED:
+            row = rows.setdefault(visit.name, Node(visit.name, NodeStatus.NEVER_RUN))
             row.times_run += 1
-            # When a task fails, neither its siblings' writes nor the graphs that they call are compared.
-            has_outcome = is_settled and (task.writes is not None or task.error is not None)
-            if not has_outcome:
-                unfinished.append([*address, position])
-            is_at_fault = place is not None and name in blamed and step.number == place.step
-            row.times_matched += has_outcome and not is_at_fault and [*address, _END] < compared_up_to
-
-    for row in rows.values():
-        if row.name in blamed:
-            row.status = NodeStatus.DIVERGED
-        elif row.times_run and not {row.name, row.name.rpartition(NESTING)[2]}.isdisjoint(
-            verdict.port.unmatched
-        ):
-            row.status, row.times_matched = NodeStatus.NOT_COMPARED, 0
-        elif row.times_run and NESTING in row.name and is_hand_written(verdict.candidate):
-            row.status, row.times_matched = NodeStatus.NOT_COMPARED, 0  # one Agno step does a subgraph's work
-        elif row.times_run:
-            row.status = NodeStatus.MATCHED if row.times_matched == row.times_run else NodeStatus.NOT_REACHED
+            row.times_matched += visit.status is NodeStatus.MATCHED
+            seen.setdefault(visit.name, set()).add(visit.status)
+    worst_first = (NodeStatus.DIVERGED, NodeStatus.NOT_COMPARED, NodeStatus.NOT_REACHED, NodeStatus.MATCHED)
+    for name, statuses in seen.items():
+        rows[name].status = min(statuses, key=worst_first.index)
+    for name in _named(_place(verdict), []) & rows.keys():  # perhaps one that only the candidate ran
+        rows[name].status = NodeStatus.DIVERGED
     for call in verdict.recording.calls if verdict.recording else ():
         if call.place.node in rows and not call.runs_live:
             rows[call.place.node].calls += 1
@@ -60,23 +57,64 @@ def node_rows(verdict: Verdict) -> list[Node]:
     return list(rows.values())
 
 
-def _steps(runs: list[Run], caller: list[int], prefix: str) -> Iterator[tuple[list[int], str, Step]]:
+def visits_in(runs: list[Run], caller: tuple[int, ...] = (), prefix: str = "") -> Iterator[Visit]:
+    """In order, each before the tasks of the graphs that it calls."""
     for run_index, run in enumerate(runs):
         for step_index, step in enumerate(run.steps):
-            address = [*caller, run_index, step_index]
-            yield address, prefix, step
             for position, task in enumerate(step.tasks):
-                yield from _steps(task.runs, [*address, position], nested_prefix(prefix + task.node))
+                address = (*caller, run_index, step_index, position)
+                yield Visit(list(address), prefix + task.node, run, step, task)
+                yield from visits_in(task.runs, address, nested_prefix(prefix + task.node))
 
 
-def _blamed(place: Place | None, steps: list[tuple[list[int], str, Step]]) -> set[str]:
-    """The node that a finding names, or all of a step's if it names them together, and their callers."""
+def judged_visits(verdict: Verdict, reference: Trace) -> list[Visit]:
+    visits, place = list(visits_in(reference.runs)), _place(verdict)
+    compared_up_to = [_END] if verdict.finding is None else place.address if place else []
+    at_fault = _at_fault(place, visits)
+    is_on_agno = is_hand_written(verdict.candidate)
+    unfinished: set[tuple[int, ...]] = set()
+    for visit in visits:
+        address, task = tuple(visit.address), visit.task
+        # When a task fails, neither its siblings' writes nor the graphs that they call are compared.
+        has_outcome = task.writes is not None or task.error is not None or bool(task.asks)
+        if not has_outcome or address[:-3] in unfinished or visit.step.is_cut_short(task):
+            unfinished.add(address)
+        if address in at_fault:
+            visit.status = NodeStatus.DIVERGED
+        elif not {visit.name, visit.name.rpartition(NESTING)[2]}.isdisjoint(verdict.port.unmatched):
+            visit.status = NodeStatus.NOT_COMPARED
+        elif is_on_agno and len(address) > 3:
+            visit.status = NodeStatus.NOT_COMPARED  # one Agno step does a subgraph's work
+        elif address not in unfinished and [*address[:-1], _END] < compared_up_to:
+            visit.status = NodeStatus.MATCHED
+    return visits
+
+
+def _place(verdict: Verdict) -> Place | None:
+    return verdict.finding.place if verdict.finding and verdict.status is Status.DIVERGED else None
+
+
+def _named(place: Place | None, visits: list[Visit]) -> set[str]:
+    """The node that a finding names, or all of a step's if it names them together."""
     if place is None or place.node is None:
         return set()
-    named = {place.node}
-    for _, prefix, step in steps:
-        together = dict.fromkeys(prefix + task.node for task in step.tasks)
-        if step.number == place.step and ", ".join(together) == place.node:
-            named |= together.keys()
-    every = {prefix + task.node for _, prefix, step in steps for task in step.tasks}
-    return named | {caller for caller in every if any(n.startswith(nested_prefix(caller)) for n in named)}
+    steps: dict[tuple[int, ...], dict[str, None]] = {}
+    for visit in visits:
+        if visit.step.number == place.step:
+            steps.setdefault(tuple(visit.address[:-1]), {})[visit.name] = None
+    return {place.node}.union(*(names for names in steps.values() if ", ".join(names) == place.node))
+
+
+def _at_fault(place: Place | None, visits: list[Visit]) -> set[tuple[int, ...]]:
+    """The addresses of the named nodes' last tasks up to `place`, and of their callers."""
+    names = _named(place, visits)
+    named = [visit.address for visit in visits if visit.name in names]
+    if place is None or not named:
+        return set()
+    if exact := [address for address in named if place.address[: len(address)] == address]:
+        found = exact
+    else:
+        steps = [address[:-1] for address in named]
+        step = max((one for one in steps if one <= place.address), default=steps[0])
+        found = [address for address in named if address[:-1] == step]
+    return {tuple(address[:length]) for address in found for length in range(3, len(address) + 1, 3)}

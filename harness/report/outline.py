@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from harness.report import costs, extent, text
+from harness.report import evidence, extent, text
+from harness.report.answers import Answer, answers
 from harness.report.blocks import Cell, Section, Table
-from harness.report.model import Divergence, NodeStatus, Report, ScenarioResult
+from harness.report.model import NodeStatus, Report, ScenarioResult
 from harness.trace import LANGGRAPH
 from harness.verdict import Status
 
 _HEADLINES = {
-    Status.PARITY: "Parity: the candidate did what the baseline did in every scenario",
+    Status.PARITY: "Parity: the candidate did what the baseline did in every recorded run",
     Status.OVER_BUDGET: "Over budget: the candidate has parity, but a budget is missed",
     Status.DIVERGED: "Diverged: the candidate does not do what the baseline does",
     Status.REFUSED: "Refused: the app uses something that agno_port does not support",
@@ -21,7 +23,8 @@ _HEADLINES = {
 }
 _NODE_LEGEND = (
     "Matched: each time the node ran, its input, its writes and the state after its step were the same. "
-    "Not reached: the comparison stopped first. Never run: the scenario does not test the node."
+    "Not reached: the comparison stopped first. Not compared: the port has no counterpart. "
+    "Never run: the scenario does not test the node."
 )
 
 
@@ -29,24 +32,41 @@ _NODE_LEGEND = (
 class Outline:
     status: Status
     headline: str
+    answers: list[Answer]
+    risks: list[str]
     lead: list[str]
-    sections: list[Section] = field(default_factory=list)
+    results: list[ScenarioResult]  # worst first
+    failures: list[Section]
+    summary: list[Section]
+    evidence: list[Section]
+    reference: list[Section]  # for look-up, and too long for a pull request
 
 
 def outline(report: Report) -> Outline:
-    results = report.scenarios
-    sections = [
-        _scenarios(results),
-        *(_divergence(result, result.divergence) for result in results if result.divergence),
-        *extent.sections(report),
-        *costs.sections(results),
-        _borrowed(results),
-        Section("Nodes", [_NODE_LEGEND], [_nodes(result) for result in results if result.nodes]),
-        _origins(results),
-        _versions(report),
-    ]
-    drawn = [section for section in sections if any(table.rows for table in section.tables)]
-    return Outline(report.status, _HEADLINES[report.status], _lead(report), drawn)
+    results = worst_first(report.scenarios)
+    report = dataclasses.replace(report, scenarios=results)
+    headlines = evidence.headlines(report)
+    groups = (
+        _failures(results),
+        [_scenarios(results), *extent.sections(report)],
+        [*evidence.sections(report), _borrowed(results), _origins(results), _versions(report)],
+        [Section("Nodes", [_NODE_LEGEND], [_nodes(result) for result in results if result.nodes])],
+    )
+    return Outline(
+        report.status,
+        _HEADLINES[report.status],
+        answers(report, headlines.gains),
+        headlines.risks,
+        _lead(report),
+        results,
+        *([one for one in group if any(table.rows for table in one.tables)] for group in groups),
+    )
+
+
+def worst_first(results: list[ScenarioResult]) -> list[ScenarioResult]:
+    """A difference comes before a missing verdict, since it decides the matter."""
+    order = [Status.DIVERGED, Status.REFUSED, *Status]
+    return sorted(results, key=lambda result: order.index(result.status))
 
 
 def _lead(report: Report) -> list[str]:
@@ -61,12 +81,10 @@ def _lead(report: Report) -> list[str]:
     if by_writes := [
         result.title for result in report.scenarios if result.compared_by in ("writes", "changes")
     ]:
-        lead.append(f"Compared by each node's writes and the final state only: {', '.join(by_writes)}.")
-    lead += [
-        f"Fields that only the port has, in {result.title}: {', '.join(result.added_fields)}."
-        for result in report.scenarios
-        if result.added_fields
-    ]
+        lead.append(f"Compared by each node's writes and the final state only: {text.some(by_writes)}.")
+    if added := dict.fromkeys(name for result in report.scenarios for name in result.added_fields):
+        having = text.some([result.title for result in report.scenarios if result.added_fields])
+        lead.append(f"Fields that only the port has, in {having}: {', '.join(added)}.")
     if any(result.compared_by in ("states", "changes") for result in report.scenarios):
         lead.append(
             "A hand-written Agno Workflow is compared by its steps, session_state, pauses and calls. "
@@ -80,11 +98,11 @@ def _lead(report: Report) -> list[str]:
 def _scenarios(results: list[ScenarioResult]) -> Section:
     table = Table(["Scenario", "Verdict", "Nodes", "Baseline ran on", "Candidate ran on", "Ends in"])
     for result in results:
-        nodes = Counter(node.status for node in result.nodes)
+        nodes, found = Counter(node.status for node in result.nodes), result.divergence
         tally = ", ".join(f"{nodes[status]} {status}" for status in NodeStatus if nodes[status])
         table.add(
-            Cell(result.title, "code"),
-            Cell(result.status, "status"),
+            Cell(result.path, "code", f"as {result.candidate}" if result.candidate else ""),
+            Cell(result.status, "status", f"at {found.node}" if found and found.node else ""),
             tally,
             text.engines(result.baseline_engines),
             text.engines(result.candidate_engines),
@@ -93,7 +111,22 @@ def _scenarios(results: list[ScenarioResult]) -> Section:
     return Section("Scenarios", tables=[table])
 
 
-def _divergence(result: ScenarioResult, found: Divergence) -> Section:
+def _failures(results: list[ScenarioResult]) -> list[Section]:
+    """One fault tends to fail many scenarios, which then share a table."""
+    alike: dict[object, list[ScenarioResult]] = {}
+    for result in results:
+        if found := result.divergence:
+            alike.setdefault((result.status, found.summary, found.node, found.path), []).append(result)
+    sections: dict[str, Section] = {}
+    for first, *others in alike.values():
+        title = "First divergence" if first.status is Status.DIVERGED else first.status.capitalize()
+        sections.setdefault(title, Section(title)).tables.append(_failure(first, others))
+    return list(sections.values())
+
+
+def _failure(result: ScenarioResult, others: list[ScenarioResult]) -> Table:
+    found = result.divergence
+    assert found is not None
     table = Table(["Scenario", result.title], is_pairs=True)
     table.add("Cause", found.summary)
     for label, value in (
@@ -102,11 +135,12 @@ def _divergence(result: ScenarioResult, found: Divergence) -> Section:
         ("Path", found.path),
         (found.expected_from.capitalize(), found.expected),
         (found.actual_from.capitalize(), found.actual),
+        ("Details", "\n".join(found.details) or None),
+        ("Also in", text.some([other.title for other in others]) or None),
     ):
         if value is not None:
             table.add(label, Cell(str(value), "code"))
-    title = "First divergence" if result.status is Status.DIVERGED else result.status.capitalize()
-    return Section(title, tables=[table])
+    return table
 
 
 def _borrowed(results: list[ScenarioResult]) -> Section:
@@ -121,7 +155,7 @@ def _nodes(result: ScenarioResult) -> Table:
     table = Table(
         ["Node", "Status", "Times run", "Times matched", "Recorded calls", "Recorded call latency"],
         title=result.title,
-        is_folded=result.divergence is None,
+        is_folded=True,
     )
     for node in result.nodes:
         table.add(
@@ -137,10 +171,10 @@ def _nodes(result: ScenarioResult) -> Table:
 
 def _origins(results: list[ScenarioResult]) -> Section:
     table = Table(["Scenario", "Recorded", "Models", "Origin", "LangGraph"])
-    for result in results:
+    for result in {result.path: result for result in results}.values():
         if origin := result.origin:
             table.add(
-                Cell(result.title, "code"),
+                Cell(result.path, "code"),
                 Cell(origin.recorded_at.partition("T")[0], "figure"),
                 ", ".join(origin.models) or "none",
                 origin.note or "not stated",

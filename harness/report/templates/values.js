@@ -1,0 +1,139 @@
+// Values as trees that fold. Users' text enters the page only as text nodes.
+
+const SHORT_TEXT = 120;
+const CONTEXT = 100; // characters around a difference in a text
+const FIRST_PARTS = 12;
+const MORE_PARTS = 100;
+
+function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  if (className) made.className = className;
+  made.append(...children);
+  return made;
+}
+
+function button(label, onClick) {
+  const made = element("button", "", label);
+  made.addEventListener("click", onClick);
+  return made;
+}
+
+function counted(number, noun) {
+  return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+// Its body is made when it is first opened.
+function fold(summary, body, isOpen) {
+  const made = element("details", "", element("summary", "", ...summary));
+  const fill = () => made.children.length === 1 && made.append(body());
+  made.addEventListener("toggle", fill);
+  made.open = isOpen;
+  if (isOpen) fill();
+  return made;
+}
+
+class Values {
+  constructor(packed) {
+    this.packed = packed;
+  }
+
+  // `marked` holds the keys from here to a difference, or null. `other` is the other side's value here.
+  tree(label, packedValue, { levels = 0, marked = null, other } = {}) {
+    const value = this.packed.open(packedValue);
+    const key = label === null ? [] : [element("span", "key", `${label}`), " "];
+    const isTheDifference = marked?.length === 0;
+    const parts = partsOf(value);
+    let made;
+    if (typeof value === "string" && isTheDifference && typeof other === "string") {
+      made = element("div", "", ...key, changedText(value, other));
+      if (value.length > SHORT_TEXT) made.append(fold([this.#extent(value)], () => element("pre", "", value), false));
+    } else if (typeof value === "string" && value.length > SHORT_TEXT) {
+      made = fold([...key, ...this.#summary(value)], () => element("pre", "", value), isTheDifference);
+    } else if (parts.length) {
+      const inner = () => this.parts(value, { levels: levels - 1, marked, other });
+      made = fold([...key, ...this.#summary(value)], inner, levels > 0 || marked !== null);
+    } else {
+      made = element("div", "", ...key, element("span", typeof value === "string" ? "text" : "", spelled(value)));
+    }
+    made.classList.add("value");
+    made.classList.toggle("differs", isTheDifference);
+    return made;
+  }
+
+  // The parts of a list or a Map. Of a long list, the end shows first: that is where a conversation grows.
+  parts(value, { levels, marked, other }) {
+    const parts = partsOf(value);
+    const at = parts.findIndex(([key]) => key === marked?.[0]);
+    const one = ([key, part], position) => {
+      if (position !== at) return this.tree(key, part, { levels });
+      const theirs = partsOf(other).find(([name]) => name === key)?.[1];
+      return this.tree(key, part, { levels, marked: marked.slice(1), other: this.packed.open(theirs) });
+    };
+    const range = (start, stop) => parts.slice(start, stop).map((part, offset) => one(part, start + offset));
+    const gap = (start, stop, fromEnd) => {
+      if (start >= stop) return [];
+      const cut = fromEnd ? Math.max(start, stop - MORE_PARTS) : Math.min(stop, start + MORE_PARTS);
+      const more = button(`${stop - start} ${fromEnd ? "earlier" : "more"}…`, () => {
+        const [before, after] = fromEnd
+          ? [gap(start, cut, true), range(cut, stop)]
+          : [range(start, cut), gap(cut, stop, false)];
+        const holder = more.parentElement;
+        more.replaceWith(...before, ...after);
+        holder.querySelector(":scope > button, summary")?.focus({ preventScroll: true });
+      });
+      return [more];
+    };
+    const isList = Array.isArray(value);
+    const size = isList ? FIRST_PARTS : MORE_PARTS;
+    const wanted = at >= 0 ? at - size / 2 : isList ? parts.length : 0;
+    const start = Math.max(0, Math.min(wanted, parts.length - size));
+    const made = element("div", "parts", ...gap(0, start, true), ...range(start, start + size));
+    made.append(...gap(start + size, parts.length, false));
+    if (marked?.length && at < 0) {
+      made.append(element("div", "value differs", element("span", "key", `${marked[0]}`), " (missing)"));
+    }
+    return made;
+  }
+
+  #summary(value) {
+    if (typeof value === "string") return [element("span", "text", spelled(value.slice(0, SHORT_TEXT))), " ", this.#extent(value)];
+    if (Array.isArray(value)) return [element("span", "kind", counted(value.length, "item"))];
+    const content = this.packed.open(value.get("content"));
+    const hint = typeof content === "string" && content ? [" ", element("span", "text", spelled(content.slice(0, SHORT_TEXT)))] : [];
+    return [element("span", "kind", className(value) ?? counted(value.size, "key")), ...hint];
+  }
+
+  #extent(text) {
+    return element("span", "kind", counted(Array.from(text).length, "character"));
+  }
+}
+
+function partsOf(value) {
+  if (Array.isArray(value)) return Array.from(value.entries());
+  if (!(value instanceof Map) || value.get("$") === "number") return [];
+  return Array.from(value).filter(([key]) => key !== "$");
+}
+
+function className(value) {
+  return value.get("$")?.replace(/^[^:]*:/, "");
+}
+
+function spelled(value) {
+  if (typeof value === "string") return `"${value}"`;
+  if (Array.isArray(value)) return "[]";
+  if (value instanceof Map) return value.get("$") === "number" ? value.get("value") : (className(value) ?? "{}");
+  return { null: "None", true: "True", false: "False" }[value] ?? `${value}`;
+}
+
+function changedText(text, otherText) {
+  const [ours, theirs] = [Array.from(text), Array.from(otherText)];
+  const most = Math.min(ours.length, theirs.length);
+  let [head, tail] = [0, 0];
+  while (head < most && ours[head] === theirs[head]) head += 1;
+  while (tail < most - head && ours.at(-1 - tail) === theirs.at(-1 - tail)) tail += 1;
+  const end = Math.min(ours.length - tail, head + 4 * CONTEXT);
+  const piece = (start, stop) => ours.slice(Math.max(start, 0), stop).join("");
+  const after = end < ours.length - tail ? "…" : piece(end, end + CONTEXT) + (tail > CONTEXT ? "…" : '"');
+  const before = (head > CONTEXT ? "…" : '"') + piece(head - CONTEXT, head);
+  return element("span", "text", before, element("mark", "", piece(head, end)), after);
+}
