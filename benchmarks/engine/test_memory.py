@@ -4,6 +4,7 @@ import gc
 import os
 import subprocess
 import sys
+import tracemalloc
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -19,13 +20,14 @@ from benchmarks.results import Results
 
 GRAPH = Row("memory", "held by a compiled 20-node graph", "KB", 8)
 WAITING = Row("memory", "held by a waiting async run", "KB", 8)
+WAITING_UNPROFILED = Row("memory", "the same, by tracemalloc", "KB", 8)
 CHAT = Row("memory", "peak of the chat, with no saver", "MB")
 SAVED_CHAT = Row("memory", "the same, with the in-memory saver", "MB", 100)
 ON_DISK = Row("memory", "the same, on disk in SQLite", "MB", 200)
 PROCESS = Row("memory", "a process that has imported the builder", "MB")
 CHATTING = Row("memory", "the same, and LangChain's messages", "MB")
 
-GRAPHS, RUNS, STEPS = 200, 2000, 1000  # enough that Python's lists of spare objects do not matter
+GRAPHS, RUNS, STEPS = 100, 1000, 1000  # enough that Python's lists of spare objects do not matter
 MOST_RETAINED = 1  # bytes a run; an object of any kind would be 16 or more
 
 
@@ -48,12 +50,25 @@ def _held(folder: Path, work: Callable[[Callable[[], Any]], Any]) -> int:
     return sum(record.size for record in _tracked(folder, work).get_leaked_allocation_records())
 
 
+def _traced(work: Callable[[], Any]) -> Any:
+    gc.collect()
+    tracemalloc.start()
+    try:
+        return work()
+    finally:
+        tracemalloc.stop()
+
+
+def _traced_now() -> int:
+    gc.collect()
+    return tracemalloc.get_traced_memory()[0]
+
+
 @pytest.mark.parametrize("side", sides_for("built"))
 def test_compiled_graph(results: Results, tmp_path: Path, side: str) -> None:
     SIDES[side].built(20)
-    for _ in range(3):
-        held = _held(tmp_path, lambda stop: ([SIDES[side].built(20) for _ in range(GRAPHS)], stop()))
-        results.engine.samples[GRAPH][side].append(held / GRAPHS)
+    held = _held(tmp_path, lambda stop: ([SIDES[side].built(20) for _ in range(GRAPHS)], stop()))
+    results.engine.samples[GRAPH][side].append(held / GRAPHS)
 
 
 @pytest.mark.parametrize("side", sides_for("waiting_runs"))
@@ -66,7 +81,10 @@ def test_waiting_run(results: Results, tmp_path: Path, side: str) -> None:
         stops.append(stop)
         work.run()
 
-    results.engine.samples[WAITING][side] += [_held(tmp_path, run) / RUNS for _ in range(3)]
+    results.engine.samples[WAITING][side].append(_held(tmp_path, run) / RUNS)
+    # To see calls, memray has Python make an object of each waiting frame, which no plain run holds.
+    samples = results.engine.samples[WAITING_UNPROFILED][side]
+    _traced(lambda: run(lambda: samples.append(_traced_now() / RUNS)))
     work.close()
 
 
@@ -103,14 +121,15 @@ def test_process(results: Results, side: str, more: str) -> None:
 
 
 @pytest.mark.parametrize("name", ["sync_chain", "async_chain", "chat", "chat_in_memory", "subgraphs"])
-def test_10_000_runs_retain_nothing(tmp_path: Path, name: str) -> None:
+def test_10_000_runs_retain_nothing(name: str) -> None:
     work = getattr(SIDES[NATIVE], name)(2)
 
-    def runs(count: int) -> int:
-        return _held(tmp_path, lambda stop: (all(work.run() for _ in range(count)), stop()))
+    def held_after(runs: int) -> int:
+        assert all(work.run() == work.expected for _ in range(runs))
+        return _traced_now()
 
-    runs(100)
-    assert runs(10_100) - runs(100) < MOST_RETAINED * 10_000
+    before, after = _traced(lambda: (held_after(200), held_after(10_000)))
+    assert after - before < MOST_RETAINED * 10_000
     work.close()
 
 
