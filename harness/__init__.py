@@ -1,17 +1,25 @@
 """The judge: records a LangGraph app, replays it on two engines and compares every node."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from harness.compare.differences import Difference, differences
+    from harness.gate.assertions import aassert_parity, assert_parity, assert_parity_for_all
 
-__all__ = ["Difference", "differences"]
+__all__ = ["Difference", "aassert_parity", "assert_parity", "assert_parity_for_all", "differences"]
+
+# These load on first use, so that `agno-port --help` does not pay for them.
+_LAZY = {
+    "Difference": "harness.compare.differences",
+    "differences": "harness.compare.differences",
+    "aassert_parity": "harness.gate.assertions",
+    "assert_parity": "harness.gate.assertions",
+    "assert_parity_for_all": "harness.gate.assertions",
+}
 
 
 def __getattr__(name: str) -> Any:
-    """On first use, so that `agno-port --help` does not pay for them."""
-    if name not in __all__:
+    if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from harness.compare import differences
-
-    return getattr(differences, name)
+    return getattr(import_module(_LAZY[name]), name)

@@ -9,7 +9,7 @@ import pytest
 from hatchling.builders.wheel import WheelBuilder
 
 ROOT = Path(__file__).parents[1]
-PACKAGES = ("agno_port", "harness")
+PACKAGES = ("agno_port", "harness", "pytest_agno_port")
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,93 @@
+name: Parity
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions: {}
+
+concurrency:
+  group: parity-${{ github.ref }}
+  cancel-in-progress: true
+
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  gate:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    permissions:
+      contents: read
+    env:
+      SCENARIOS: fixtures # yours: the folder above your scenarios
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - name: Install # yours: your app and agno-port
+        run: |
+          python -m pip install --upgrade pip
+          python -m pip install . --group fixtures
+      - name: Check
+        run: agno-port report "$SCENARIOS" --out "$RUNNER_TEMP/parity"
+      - name: Summarise
+        if: ${{ !cancelled() }}
+        run: |
+          mkdir -p "$RUNNER_TEMP/parity" && cd "$RUNNER_TEMP/parity"
+          [ -f report.md ] || echo '**No verdict:** the gate wrote no report. See its log.' > report.md
+          head -c 1000000 report.md >> "$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: parity
+          path: ${{ runner.temp }}/parity
+          overwrite: true
+
+  # The only job that can write. It runs none of the pull request's code.
+  comment:
+    needs: gate
+    if: ${{ !cancelled() && github.event.pull_request.head.repo.full_name == github.repository }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 5
+    permissions:
+      pull-requests: write
+    steps:
+      - uses: actions/download-artifact@v4
+        continue-on-error: true # even with no report, an earlier pass must not stay up
+        with:
+          name: parity
+      - name: Comment
+        env:
+          TOKEN: ${{ github.token }}
+          NUMBER: ${{ github.event.pull_request.number }}
+          COMMIT: ${{ github.event.pull_request.head.sha }}
+          RESULT: ${{ needs.gate.result }}
+          MARK: <!-- agno-port parity -->
+        run: |
+          api() {
+            curl --silent --show-error --fail --header "Authorization: Bearer $TOKEN" \
+              "$GITHUB_API_URL/repos/$GITHUB_REPOSITORY/issues/$1" "${@:2}"
+          }
+          touch report.md
+          jq --null-input --rawfile report report.md \
+            --arg run "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID" '
+            (if ($report | length) > 60000 then " The report is cut short here." else "" end) as $cut
+            | {body: "\(env.MARK)\nParity gate on \(env.COMMIT): [\(env.RESULT)](\($run)).\($cut)\n\n\($report[:60000])"}
+          ' > comment.json
+          for ((page = 1; ; page++)); do
+            api "$NUMBER/comments?per_page=100&page=$page" > page.json
+            id=$(jq 'first(.[] | select(.user.login == "github-actions[bot]")
+              | select(.body | startswith(env.MARK)) | .id)' page.json)
+            if [ -n "$id" ] || [ "$(jq length page.json)" -lt 100 ]; then break; fi
+          done
+          if [ -n "$id" ]; then
+            api "comments/$id" --request PATCH --json @comment.json > /dev/null
+          else
+            api "$NUMBER/comments" --json @comment.json > /dev/null
+          fi

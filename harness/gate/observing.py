@@ -1,0 +1,75 @@
+"""The judge's probes in a process that lives on: installed for one run, and taken out again."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest.mock import patch
+
+from agno_port.compiled import CompiledGraph
+from agno_port.errors import UnsupportedFeatureError
+from agno_port.runtime.machine import Machine
+from agno_port.runtime.run import Run
+from harness.engines import on_agno_port, on_langgraph, stores, theirs
+from harness.engines.observer import Observer
+from harness.replay import threads
+from harness.values import freeze
+from harness.versions import has_langgraph
+
+_PROBED: list[type] = [CompiledGraph, Run, Machine, UnsupportedFeatureError, theirs.Pregel]
+_PROBED += [threading.Thread, ThreadPoolExecutor]
+if has_langgraph():
+    from langgraph.pregel._loop import PregelLoop
+
+    _PROBED.append(PregelLoop)
+
+_ABSENT = object()
+_in_use = threading.Lock()
+
+
+@contextmanager
+def observing() -> Iterator[Observer]:
+    if not _in_use.acquire(blocking=False):
+        raise RuntimeError("parity assertions watch the whole process, so run them one after another")
+    with ExitStack() as undo:
+        undo.callback(_in_use.release)
+        undo.enter_context(patch.object(threads, "_carried", {}))
+        undo.enter_context(patch.object(stores, "_observers", []))
+        undo.enter_context(patch.object(freeze, "_FREEZER", freeze.Freezer()))  # it keeps all that it sees
+        before = {cls: dict(vars(cls)) for cls in (*_PROBED, *_store_classes())}
+        undo.callback(lambda: [_unwatch(cls) for cls in _store_classes() - before.keys()])
+        observer = Observer()
+        try:
+            for probe in (on_langgraph, on_agno_port, stores):
+                probe.observe(observer)
+        finally:
+            # Only what the probes changed: a patch that a node makes is the node's business.
+            for cls, members in before.items():
+                for name, member in vars(cls).items():
+                    if member is not (original := members.get(name, _ABSENT)):
+                        undo.callback(_put_back, cls, name, original)
+        yield observer
+
+
+def _put_back(cls: type, name: str, original: Any) -> None:
+    if original is _ABSENT:
+        delattr(cls, name)
+    else:
+        setattr(cls, name, original)
+
+
+def _store_classes() -> set[type]:
+    found: list[type] = [*stores.BASES, theirs.AsyncBatchedBaseStore]
+    for cls in found:
+        found += cls.__subclasses__()
+    return set(found)
+
+
+def _unwatch(store: type) -> None:
+    """A class that was defined during the run, as by a late import."""
+    for name, member in list(vars(store).items()):
+        if getattr(member, "__globals__", None) is vars(stores):
+            setattr(store, name, member.__wrapped__)

@@ -1,0 +1,55 @@
+"""The pytest plugin: scenario folders as tests, and the assertions for two graphs.
+
+pytest loads this into every suite of the environment. So it is a package of its own, under a name that
+no project has, and loads neither the judge nor the engine until a scenario is collected.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_agno_port import _nodes
+from pytest_agno_port._own_harness import own_harness
+from pytest_agno_port._recognising import stands_for_a_scenario
+
+if TYPE_CHECKING:
+    from harness import aassert_parity, assert_parity, assert_parity_for_all
+
+__all__ = ["aassert_parity", "assert_parity", "assert_parity_for_all"]
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("agno-port", "scenarios as tests")
+    group.addoption(
+        "--agno-port-candidate",
+        metavar="TARGET",
+        help="Judge this port, run as written, in place of each scenario's own target and candidates.",
+    )
+    group.addoption(
+        "--agno-port-against",
+        choices=("baseline", "recorded"),
+        default="baseline",
+        help="With `recorded`, hold the target as written to the recorded trace.",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "parity: a verdict on a recorded agno-port scenario")
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if not stands_for_a_scenario(file_path):
+        return None
+    parent.config.stash.setdefault(_nodes.FOLDERS, {})[file_path.parent] = None
+    return _nodes.ScenarioFile.from_parent(parent, path=file_path)
+
+
+def __getattr__(name: str) -> Any:
+    """For a project in which `from harness import ...` means a package of its own."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    with own_harness() as harness:
+        return getattr(harness, name)
