@@ -17,6 +17,7 @@ from agno_port.errors import UnsupportedFeatureError
 from harness.check import _LOOKS_GENERATED
 from harness.compare.traces import Terms, ids_of
 from harness.engines.job import Outcome
+from harness.engines.terms import _ported_turn
 from harness.errors import first_problem
 from harness.findings import first_finding
 from harness.gate.printing import printed
@@ -172,12 +173,7 @@ class _Pair:
 
     async def _compare(self, baseline: Any, candidate: Any, input: Any, *, is_async: bool) -> _Result:
         turns, port = self._settings.turns, self._settings.port
-        ported_turns = [
-            turn
-            | {name: port.in_ported_fields(turn[name]) for name in turn.keys() & {"input", "update"}}
-            | {name: port.ported_node(turn[name]) for name in turn.keys() & {"as_node"}}
-            for turn in turns
-        ]
+        ported_turns = [_ported_turn(turn, port) for turn in turns]
         rest = self._config, self._context, is_async
         expected = await run_side(baseline, input, turns, *rest)
         actual = await run_side(candidate, port.in_ported_fields(input), ported_turns, *rest)
