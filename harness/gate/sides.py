@@ -13,6 +13,7 @@ from harness.engines import theirs
 from harness.engines.conversation import converse
 from harness.engines.job import Outcome, Refusal
 from harness.engines.target import _is_builder, _needs_async
+from harness.engines.workflows import WorkflowTarget
 from harness.gate.observing import observing
 from harness.trace import Trace
 from harness.values.failures import describe
@@ -25,6 +26,8 @@ if has_langgraph():
     from langgraph.cache.base import BaseCache
     from langgraph.cache.memory import InMemoryCache
 
+_GRAPHS = (agno_port.CompiledGraph, theirs.Pregel)
+
 
 @dataclass
 class Side:
@@ -35,15 +38,19 @@ class Side:
 
 def graph_from(given: Any) -> Any:
     """`given` is a graph, compiled or not, or a function that builds one."""
-    found = given() if callable(given) else given
+    found = given() if callable(given) and not isinstance(given, _GRAPHS) else given
+    if isinstance(found, agno_port.AgnoWorkflow):
+        if found is given:
+            raise TypeError("a workflow keeps its state from run to run, so give a function that builds it")
+        return WorkflowTarget(found)
     graph = found.compile() if _is_builder(found) else found
-    if not isinstance(graph, agno_port.CompiledGraph | theirs.Pregel):
+    if not isinstance(graph, _GRAPHS):
         raise TypeError(f"expected a graph, or a function that returns one; got {type(found).__name__}")
     return graph
 
 
 def needs_async(*graphs: Any) -> bool:
-    return any(map(_needs_async, graphs))
+    return any(isinstance(graph, WorkflowTarget) or _needs_async(graph) for graph in graphs)
 
 
 async def run_side(
@@ -54,7 +61,8 @@ async def run_side(
     except (TypeError, copy.Error) as error:
         raise TypeError(f"each graph needs its own copy of the input, which failed: {error}") from error
     config, context = _own_containers(config), _own_containers(context)
-    graph = graph.copy({"store": _own_store(graph.store), "cache": _empty_cache(graph.cache)})
+    if isinstance(graph, _GRAPHS):
+        graph = graph.copy({"store": _own_store(graph.store), "cache": _empty_cache(graph.cache)})
     with observing() as observer:
         trace, failure = Trace("", observer.runs, stores=observer.stores), None
         try:

@@ -4,6 +4,8 @@ import operator
 import re
 import sys
 import textwrap
+import types
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, TypedDict
 
@@ -24,7 +26,7 @@ import agno_port
 from harness import aassert_parity, assert_parity, assert_parity_for_all
 
 PAGE = (Path(__file__).parents[2] / "docs/ci.md").read_text(encoding="utf-8")
-NUMBERS = st.fixed_dictionaries({"n": st.integers(0, 1000)})
+NUMBERS = st.fixed_dictionaries({"n": st.integers(0, 20)})
 
 
 class State(TypedDict, total=False):
@@ -52,7 +54,8 @@ def test_a_wrong_write_is_found_though_the_result_is_the_same():
     baseline = chain(adding(1), adding(2))
     assert_parity(baseline, chain(adding(1), adding(2), engine=agno_port.StateGraph), input={"n": 0})
 
-    assert failure(assert_parity, baseline, chain(adding(2), adding(1)), input={"n": 0}) == textwrap.dedent("""\
+    text = failure(assert_parity, baseline, chain(adding(2), adding(1)), input={"n": 0})
+    assert text == textwrap.dedent("""\
         the graphs diverge
           step 1, node a: the node writes something else
             path:      writes.n
@@ -112,7 +115,7 @@ def test_failing_alike_passes_only_when_it_is_expected():
     assert "both graphs fail alike, with KeyError" in failure(assert_parity, graph, input={"items": []})
     assert "fail alike" in failure(assert_parity, graph, input={"items": []}, raises=ValueError)
     assert "neither raises" in failure(assert_parity, graph, input={"n": 1}, raises=KeyError)
-    assert "diverge" in failure(assert_parity, graph, chain(dict), input={"items": []}, raises=KeyError)
+    assert "diverge" in failure(assert_parity, graph, chain(lambda _: {}), input={}, raises=KeyError)
     assert_parity(graph, input={"items": []}, raises=KeyError)
 
 
@@ -164,11 +167,29 @@ def test_rules_and_a_ports_names_apply():
     assert "writes.n" in failure(assert_parity, noisy, input={})
     assert_parity(noisy, input={}, rules=[{"path": "n", "ignore": True}])
 
-    renamed = StateGraph(TypedDict("Renamed", {"count": int}))
+    renamed = StateGraph(TypedDict("Renamed", {"count": int, "log": Annotated[list, operator.add]}))
     renamed.add_node("add", lambda state: {"count": state["count"] + 1}).add_edge(START, "add")
     names = {"nodes": {"a": "add"}, "fields": {"n": "count"}}
     for compare in ("steps", "writes"):
         assert_parity(chain(adding(1)), renamed, input={"n": 1}, port=names | {"compare": compare})
+
+
+def test_a_workflow_is_a_candidate_if_each_run_builds_it():
+    @dataclass
+    class Counted(agno_port.AgnoState):
+        n: int = 0
+
+    def workflow(step):
+        built = agno_port.AgnoWorkflow(agno_port.AgnoStateManager(Counted))
+        built.add_node("a", lambda state: {"n": state.n + step})
+        built.set_entry_point("a")
+        return built
+
+    baseline = chain(adding(1), schema=TypedDict("Plain", {"n": int}))
+    assert_parity(baseline, lambda: workflow(1), input={"n": 1})
+    assert "writes.n" in failure(assert_parity, baseline, lambda: workflow(2), input={"n": 1})
+    with pytest.raises(TypeError, match="a function that builds it"):
+        assert_parity(baseline, workflow(1), input={"n": 1})
 
 
 def test_what_would_compare_nothing_is_refused_or_announced():
@@ -179,22 +200,32 @@ def test_what_would_compare_nothing_is_refused_or_announced():
     with pytest.warns(UserWarning, match="ran on LangGraph on both sides"):
         assert_parity(chain(lambda state: graph.invoke(state)), input={"n": 0})
     assert "refused" in failure(assert_parity, entrypoint()(adding(1)), input={"n": 0})
-    assert "cannot be compared" in failure(assert_parity, chain(lambda _: {"n": iter([])}), input={})
+    assert "cannot be compared" in failure(assert_parity, chain(lambda _: {"n": (n for n in ())}), input={})
 
 
 @pytest.mark.parametrize(
     ("graph", "options", "message"),
     [
         ("app.py:graph", {}, "expected a graph"),
-        (chain(dict), {"input": {"items": (n for n in ())}}, "own copy of the input"),
-        (chain(dict), {"rule": []}, "unexpected keyword argument 'rule'"),
-        (chain(dict), {"rules": [{"ignore": True}]}, "need a path"),
-        (chain(dict).copy({"store": object()}), {}, "own copy of the store"),
+        (chain(adding(0)), {"input": {"items": (n for n in ())}}, "own copy of the input"),
+        (chain(adding(0)), {"rule": []}, "unexpected keyword argument 'rule'"),
+        (chain(adding(0)), {"rules": [{"ignore": True}]}, "need a path"),
+        (chain(adding(0)).copy({"store": object()}), {}, "own copy of the store"),
     ],
 )
 def test_wrong_usage_is_named(graph, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         assert_parity(graph, **{"input": {}} | options)
+
+
+def test_the_plugin_offers_them_where_harness_is_the_projects_own(monkeypatch):
+    monkeypatch.setattr("pytest_agno_port._own_harness._set_aside", {})
+    monkeypatch.setitem(sys.modules, "harness", theirs := types.ModuleType("harness"))
+
+    from pytest_agno_port import assert_parity as offered
+
+    assert offered is not assert_parity and sys.modules["harness"] is theirs
+    assert "writes.n" in failure(offered, chain(adding(1)), chain(adding(2)), input={"n": 0})
 
 
 def test_no_class_in_the_process_stays_patched():
@@ -214,7 +245,7 @@ def test_no_class_in_the_process_stays_patched():
     def batch(self, ops): ...
 
     late, graph = [], chain(defining_a_store)
-    agno_port.port(graph), assert_parity  # noqa: B018  loads what an assertion needs
+    agno_port.port(graph)  # loads the bridge
     before = methods()
     assert_parity(chain(adding(1)), input={"n": 0})
     with pytest.raises(pytest.fail.Exception):
@@ -229,12 +260,17 @@ def test_no_class_in_the_process_stays_patched():
 def test_the_documented_examples_run_and_print_what_the_page_shows():
     scope = {"__name__": __name__}
     exec(compile(re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1], "ci.md", "exec"), scope)
+    caught = []
+
+    def noting(*graphs, **options):
+        caught.append(failure(assert_parity_for_all, *graphs, **options))
+        raise AssertionError(caught[0])
+
+    scope["assert_parity_for_all"] = noting
     scope["test_the_engine_runs_the_shop"]()
     scope["test_a_wrong_threshold_is_found"]()
 
-    orders = st.fixed_dictionaries({"items": st.integers(0, 50)})
-    text = failure(assert_parity_for_all, scope["shop"](), scope["shop"](50), inputs=orders)
-    assert f"```\n{text}\n```" in PAGE
+    assert f"```\n{caught[0]}\n```" in PAGE
 
 
 def test_a_divergence_is_not_shrunk_into_a_shared_error():

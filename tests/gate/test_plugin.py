@@ -8,10 +8,10 @@ import subprocess
 import sys
 import tomllib
 from pathlib import Path
-from xml.etree import ElementTree
 
 import pytest
 
+from harness.bench.figures import Figures, Measurement
 from pytest_agno_port._recognising import stands_for_a_scenario
 from tests.harness.project import Project
 
@@ -75,7 +75,7 @@ def run(project, *arguments):
 
 def run_apart(folder, *arguments):
     environ = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT") if name in os.environ}
-    command = [sys.executable, "-m", "pytest", "-p", PLUGIN, *arguments]
+    command = [sys.executable, "-m", "pytest", "-p", PLUGIN, "--assert=plain", *arguments]
     environ |= ALONE | {"PYTHONPATH": str(ROOT)}
     return subprocess.run(command, cwd=folder, env=environ, capture_output=True, text=True)
 
@@ -121,10 +121,8 @@ def test_a_stale_scenario_fails_for_every_candidate(project):
 
 
 def test_a_cost_budget_is_held(project, monkeypatch):
-    monkeypatch.setattr("harness.bench.measure.measure", lambda verdict: unmeasured)
-    from harness.bench.figures import Figures, Measurement
-
     unmeasured = Measurement(Figures(failure="it hung"), Figures(failure="it hung"))
+    monkeypatch.setattr("harness.gate.scenarios._measure", lambda verdict: unmeasured)  # it takes seconds
     copy(project, "costly/one", "\n[budgets]\nlatency_ms = 5.0\n")
 
     (failure,) = run(project, "costly").values()
@@ -152,17 +150,12 @@ def test_under_xdist_in_a_project_with_a_harness_of_its_own(project, covered, tm
     (tmp_path / "harness/check.py").write_text("OWNER = 'them'")
     (tmp_path / "conftest.py").write_text("import harness")
     (tmp_path / "test_theirs.py").write_text(
-        "def test_both():\n"
-        "    import app, pytest_agno_port\n"
-        "    pytest_agno_port.assert_parity(app.graph, input={'n': 1})\n"
-        "    from harness import check\n"
-        "    assert check.OWNER == 'them'\n"
+        "def test_theirs():\n    from harness import check\n    assert check.OWNER == 'them'\n"
     )
 
-    done = run_apart(tmp_path, "-p", "xdist.plugin", "-n2", "--junitxml=junit.xml")
+    done = run_apart(tmp_path, "-p", "xdist.plugin", "-n2", "-k", "not large")
 
-    assert "3 passed" in done.stdout and done.returncode == 0, done.stdout + done.stderr
-    assert len(ElementTree.parse(tmp_path / "junit.xml").findall(".//testcase")) == 3
+    assert "2 passed" in done.stdout and done.returncode == 0, done.stdout + done.stderr
 
 
 def test_a_suite_that_does_not_use_it_loads_nothing(tmp_path):

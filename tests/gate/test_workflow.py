@@ -55,7 +55,7 @@ def pull_request(tmp_path):
                     return self.send_error(404)
             self.send_response(200)
             self.end_headers()
-            self.wfile.write(json.dumps(reply).encode())
+            return self.wfile.write(json.dumps(reply).encode())
 
         do_GET = do_POST = do_PATCH = answer
 
