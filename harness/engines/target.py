@@ -14,7 +14,9 @@ from langchain_core.runnables.config import var_child_runnable_config
 from agno_port import AgnoWorkflow, either
 from agno_port.store import InMemoryStore
 from harness.engines import loading, on_agno_port, on_langgraph, script, theirs
+from harness.engines.agno_conversation import Conversation, is_workflow
 from harness.engines.conversation import converse, on_a_thread
+from harness.engines.exports import ExportTarget, is_export
 from harness.engines.workflows import WorkflowTarget
 from harness.errors import BadInput
 from harness.versions import has_langgraph
@@ -61,9 +63,16 @@ class Target:
                 self._refuse_turns()
                 return lambda input: _call(found, config, input)
             found = _call(found, config)
+        if is_workflow(found) and not is_export(found):
+            return lambda input: Conversation(found, config, is_async=self._is_async).hold(
+                input, self._turns()
+            )
         graph = found.compile() if _is_builder(found) else found
         is_async = _needs_async(graph) if self._is_async is None else self._is_async
-        if isinstance(graph, AgnoWorkflow):
+        if is_export(graph):
+            graph = ExportTarget(graph)
+            is_async = _needs_async(graph.graph) if self._is_async is None else self._is_async
+        elif isinstance(graph, AgnoWorkflow):
             graph, is_async = WorkflowTarget(graph), True
         elif not _is_graph(graph):
             self._refuse_turns()
@@ -88,12 +97,17 @@ class Target:
                 found = await stack.enter_async_context(found)
             elif isinstance(found, AbstractContextManager):
                 found = stack.enter_context(found)
+            if is_workflow(found) and not is_export(found):
+                held = Conversation(found, config, is_async=self._is_async).hold
+                return await asyncio.to_thread(held, input, self._turns())
             graph = found.compile() if _is_builder(found) else found
             if not _is_graph(graph):
                 raise BadInput(f"a server needs a graph, but the target gives a {type(graph).__name__}")
+            graph = ExportTarget(graph) if is_export(graph) else graph
+            context = _context_for(graph.graph if isinstance(graph, ExportTarget) else graph, settings)
             lent = theirs.InMemoryStore if has_langgraph() else InMemoryStore
             graph = graph.copy({"store": graph.store or lent()})
-            is_async, context = self._is_async is not False, _context_for(graph, settings)
+            is_async = self._is_async is not False
             return await converse(graph, input, self._turns(), config, is_async=is_async, context=context)
 
     def _refuse_turns(self) -> None:
@@ -117,7 +131,7 @@ def _context_for(graph: Any, settings: dict[str, Any]) -> dict[str, Any]:
 
 def _is_graph(thing: Any) -> bool:
     bound = getattr(thing, "bound", None)  # a graph behind `with_retry`, `with_types` and the like
-    return any(probe.is_graph(thing) or probe.is_graph(bound) for probe in _PROBES)
+    return is_workflow(thing) or any(probe.is_graph(thing) or probe.is_graph(bound) for probe in _PROBES)
 
 
 def _is_builder(thing: Any) -> bool:
