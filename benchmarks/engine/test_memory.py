@@ -12,9 +12,9 @@ from typing import Any
 import memray
 import pytest
 
-from benchmarks.engine.figures import AGNO, BARE, LANGGRAPH, NATIVE, Row
+from benchmarks.engine.figures import BARE, LANGGRAPH, NATIVE, Row
 from benchmarks.engine.sides import SIDES, sides_for
-from benchmarks.engine.test_time import IMPORTS
+from benchmarks.engine.test_time import IMPORTS, WITH_MESSAGES
 from benchmarks.results import Results
 
 GRAPH = Row("memory", "held by a compiled 20-node graph", "KB", 8)
@@ -23,22 +23,28 @@ CHAT = Row("memory", "peak of the chat, with no saver", "MB")
 SAVED_CHAT = Row("memory", "the same, with the in-memory saver", "MB", 100)
 ON_DISK = Row("memory", "the same, on disk in SQLite", "MB", 200)
 PROCESS = Row("memory", "a process that has imported the builder", "MB")
+CHATTING = Row("memory", "the same, and LangChain's messages", "MB")
 
 GRAPHS, RUNS, STEPS = 200, 2000, 1000  # enough that Python's lists of spare objects do not matter
 MOST_RETAINED = 1  # bytes a run; an object of any kind would be 16 or more
 
 
-def _tracked(folder: Path, work: Callable[[Callable[[], None]], Any]) -> memray.FileReader:
+def _tracked(folder: Path, work: Callable[[Callable[[], Any]], Any]) -> memray.FileReader:
     """`work` is given a function that ends the tracking early."""
     path, form = folder / f"{len(os.listdir(folder))}.bin", memray.FileFormat.AGGREGATED_ALLOCATIONS
     gc.collect()
+
+    def stop() -> None:
+        gc.collect()
+        tracking.close()
+
     with ExitStack() as tracking:
         tracking.enter_context(memray.Tracker(path, trace_python_allocators=True, file_format=form))
-        work(lambda: (gc.collect(), tracking.close())[1])
+        work(stop)
     return memray.FileReader(path)
 
 
-def _held(folder: Path, work: Callable[[Callable[[], None]], Any]) -> int:
+def _held(folder: Path, work: Callable[[Callable[[], Any]], Any]) -> int:
     return sum(record.size for record in _tracked(folder, work).get_leaked_allocation_records())
 
 
@@ -52,11 +58,11 @@ def test_compiled_graph(results: Results, tmp_path: Path, side: str) -> None:
 
 @pytest.mark.parametrize("side", sides_for("waiting_runs"))
 def test_waiting_run(results: Results, tmp_path: Path, side: str) -> None:
-    stops: list[Callable[[], None]] = []
+    stops: list[Callable[[], Any]] = []
     work = SIDES[side].waiting_runs(RUNS, lambda: stops and stops.pop()())
     assert work.run() == work.expected
 
-    def run(stop: Callable[[], None]) -> None:
+    def run(stop: Callable[[], Any]) -> None:
         stops.append(stop)
         work.run()
 
@@ -82,12 +88,18 @@ def test_chat_on_disk(results: Results, side: str) -> None:
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.parametrize("side", [LANGGRAPH, AGNO, NATIVE, BARE])
-def test_process(results: Results, side: str) -> None:
-    code = f"{IMPORTS.get(side, 'pass')}; print(open('/proc/self/statm').read().split()[1])"
+@pytest.mark.parametrize(
+    ("side", "more"),
+    [
+        *((side, "") for side in (*IMPORTS, BARE)),
+        *((side, WITH_MESSAGES) for side in (LANGGRAPH, NATIVE, BARE)),
+    ],
+)
+def test_process(results: Results, side: str, more: str) -> None:
+    code = f"{IMPORTS.get(side, 'pass')}{more}; print(open('/proc/self/statm').read().split()[1])"
     for _ in range(3):
         pages = int(subprocess.check_output([sys.executable, "-c", code]))
-        results.engine.samples[PROCESS][side].append(pages * os.sysconf("SC_PAGE_SIZE"))
+        results.engine.samples[CHATTING if more else PROCESS][side].append(pages * os.sysconf("SC_PAGE_SIZE"))
 
 
 @pytest.mark.parametrize("name", ["sync_chain", "async_chain", "chat", "chat_in_memory", "subgraphs"])
