@@ -14,13 +14,14 @@ from agno_port.errors import UnsupportedFeatureError
 from agno_port.runtime.machine import Machine
 from agno_port.runtime.run import Run
 from harness.engines import on_agno_port, on_langgraph, stores, theirs
+from harness.engines.exports import ExportTarget
 from harness.engines.observer import Observer
 from harness.replay import threads
 from harness.values import freeze
 from harness.versions import has_langgraph
 
 _PROBED: list[type] = [CompiledGraph, Run, Machine, UnsupportedFeatureError, theirs.Pregel]
-_PROBED += [threading.Thread, ThreadPoolExecutor]
+_PROBED += [ExportTarget, threading.Thread, ThreadPoolExecutor]
 if has_langgraph():
     from langgraph.pregel._loop import PregelLoop
 
@@ -40,7 +41,7 @@ def observing() -> Iterator[Observer]:
         undo.enter_context(patch.object(stores, "_observers", []))
         undo.enter_context(patch.object(freeze, "_FREEZER", freeze.Freezer()))  # it keeps all that it sees
         before = {cls: dict(vars(cls)) for cls in (*_PROBED, *_store_classes())}
-        undo.callback(lambda: [_unwatch(cls) for cls in _store_classes() - before.keys()])
+        undo.callback(_unwatch_new_stores, set(before))
         observer = Observer()
         try:
             for probe in (on_langgraph, on_agno_port, stores):
@@ -68,8 +69,9 @@ def _store_classes() -> set[type]:
     return set(found)
 
 
-def _unwatch(store: type) -> None:
-    """A class that was defined during the run, as by a late import."""
-    for name, member in list(vars(store).items()):
-        if getattr(member, "__globals__", None) is vars(stores):
-            setattr(store, name, member.__wrapped__)
+def _unwatch_new_stores(known: set[type]) -> None:
+    """Those defined during the run, as by a late import."""
+    for cls in _store_classes() - known:
+        for name, member in list(vars(cls).items()):
+            if getattr(member, "__globals__", None) is vars(stores):
+                setattr(cls, name, member.__wrapped__)

@@ -66,12 +66,11 @@ class Gate:
         self._under_way[folder] = check.check_all(
             _as_typed(folder), self._candidate or None, against_recorded=self._against_recorded
         )
-        verdict = None
         for verdict in self._under_way[folder]:
-            if verdict.candidate_target == candidate:
+            # With no sound baseline no candidate runs, and the one verdict holds for them all.
+            if verdict.candidate_target == candidate or (verdict.finding and verdict.candidate_job is None):
                 return verdict
-        # With no sound baseline there is one verdict, and it holds for every candidate.
-        return verdict if verdict and verdict.finding and verdict.candidate_job is None else None
+        return None
 
     @functools.cached_property
     def _coverage(self) -> list[Coverage]:
