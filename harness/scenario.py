@@ -114,12 +114,21 @@ def find(paths: Iterable[Path]) -> list[Path]:
         found = [path.parent] if path.name == SETTINGS_FILE else []
         for folder, children, files in os.walk(path):
             children[:] = sorted(child for child in children if not child.startswith("."))
-            if SETTINGS_FILE in files or {RECORDING_FILE, TRACE_FILE} <= set(files):
+            if SETTINGS_FILE in files or _holds_a_take(Path(folder), files):
                 found.append(Path(folder))
         if not found:
             raise BadInput(f"{path}: no {SETTINGS_FILE} here or below; make one with `agno-port record`")
         folders |= {folder.resolve(): folder for folder in found}
     return list(folders.values())
+
+
+def _holds_a_take(folder: Path, files: list[str]) -> bool:
+    """One of the two files may be another tool's, so by itself it has to say that it is ours."""
+    found = [folder / name for name in (RECORDING_FILE, TRACE_FILE) if name in files]
+    if len(found) != 1:
+        return bool(found)
+    with found[0].open("rb") as file:
+        return b'"agno-port ' in file.read(200)
 
 
 def load(folder: Path) -> Scenario:

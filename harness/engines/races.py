@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
+from harness import scenario as scenarios
 from harness.compare.by_states import AGNO
 from harness.compare.differences import show
 from harness.compare.mapping import BRANCH_ORDERS
@@ -11,7 +13,6 @@ from harness.compare.points import AFTER
 from harness.compare.rules import Rule
 from harness.compare.traces import Comparison, Terms
 from harness.engines.job import Job, Outcome
-from harness.engines.terms import scenario_of
 from harness.replay.ledger import Problem
 from harness.trace import Place, Run, Step, Task, Trace
 from harness.values.frozen import Digests
@@ -24,7 +25,7 @@ def with_races(job: Job, run: Callable[[Job], Outcome]) -> Outcome:
     outcome = run(job)
     if not any(len(step.tasks) > 1 for _, one in outcome.trace.all_runs() for step in _steps(one)):
         return outcome
-    rules = scenario_of(job).settings.rules
+    rules = scenarios.parse(Path(job.folder), job.settings).settings.rules
     for order in (order for order in BRANCH_ORDERS if order != job.port.branch_order):
         if outcome.problems:
             break

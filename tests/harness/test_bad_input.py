@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from harness import scenario
 from harness.verdict import Status, Verdict, overall
 from tests.harness.project import Project
 
@@ -84,6 +85,14 @@ def test_check_does_not_pass_over_a_scenario_that_has_lost_a_file(copy, name):
     (copy.root / "s" / name).unlink()
 
     assert_rejected(copy.run("check", "."), name)
+
+
+@pytest.mark.parametrize("name", ["recording.json", "trace.json"])
+def test_one_file_of_ours_marks_a_scenario_and_another_tools_does_not(copy, name):
+    copy.write(f"other/{name}", '{"traceEvents": []}')
+    copy.write(f"left/{name}", copy.read(f"s/{name}"))
+
+    assert [folder.name for folder in scenario.find([copy.root])] == ["left", "s"]
 
 
 def test_check_with_nothing_to_check_is_no_pass(tmp_path):
