@@ -10,6 +10,7 @@ from harness import storage, trace
 from harness.bench import internals, latency, memory
 from harness.bench.figures import CannotMeasure, Figures
 from harness.bench.measure import Order
+from harness.bench.prepared import waited_seconds, waits
 from harness.bench.rounds import Rounds
 from harness.engines import loading
 
@@ -21,11 +22,17 @@ def main(order_path: Path, figures_path: Path) -> None:
     rounds = Rounds(order.job)
     try:
         figures = _measure(order, rounds, figures_path.parent)
-    except CannotMeasure as error:
-        figures = Figures(failure=str(error))
     except Exception as error:
-        figures = Figures(failure=loading.explain(error))
-    storage.write_files({figures_path: storage.dumps("figures", 1, rounds.scrub(storage.plain(figures)))})
+        figures = Figures(failure=cause_of(error))
+    answer(figures_path, "figures", figures, rounds)
+
+
+def cause_of(error: Exception) -> str:
+    return str(error) if isinstance(error, CannotMeasure) else loading.explain(error)
+
+
+def answer(path: Path, kind: str, found: object, rounds: Rounds) -> None:
+    storage.write_files({path: storage.dumps(kind, 1, rounds.scrub(storage.plain(found)))})
     deadline = threading.Timer(_SECONDS_TO_EXIT, os._exit, [0])
     deadline.daemon = True
     deadline.start()
@@ -44,7 +51,7 @@ def _measure(order: Order, rounds: Rounds, scratch: Path) -> Figures:
 
     rounds.rehearse(trace.load(order.checked_trace))
     figures.timed = "graph run" if entry.is_graph else "whole call"
-    figures.call_seconds = rounds.call_seconds()
+    figures.call_seconds, figures.waits = waited_seconds(rounds.calls), waits(rounds.calls)
     with internals.cheap_seams(follows_threads=rounds.follows_threads()):
         figures.latency = latency.time_rounds(rounds, order.seconds, scratch)
         try:

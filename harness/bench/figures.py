@@ -59,7 +59,9 @@ class Profile:
     checkpoint_bytes: int | None = None  # None if the run saves nothing
     shares: list[Share] = field(default_factory=list)
     memory_failure: str | None = None
-    flame_graph: str | None = None  # memray's page, packed; in report.json, the name of its file
+    flame_graph: str | None = None  # the name of its file, beside index.html
+    flame_page: str | None = None  # on its way to that file; report.json leaves it out
+    borrowers: dict[str, list[str]] = field(default_factory=dict)  # the nodes that run LangGraph's code
 
 
 @dataclass

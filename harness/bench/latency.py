@@ -11,8 +11,8 @@ from unittest.mock import patch
 from harness.bench.figures import CannotMeasure, Latency
 from harness.bench.rounds import Rounds
 
-_FEWEST_ROUNDS = 5  # below this, quartiles mean nothing
-_MOST_ROUNDS = 200
+FEWEST_ROUNDS = 5  # below this, quartiles mean nothing
+MOST_ROUNDS = 200
 
 _TEST = """
 def test_replay(benchmark, pytestconfig):
@@ -68,7 +68,7 @@ class _Timer:
         next_round()
         rounds.run()  # the second warm-up says how many rounds there is time for
         affordable = int(self._seconds / (time.perf_counter() - started))
-        count = min(max(affordable, _FEWEST_ROUNDS), _MOST_ROUNDS)
+        count = min(max(affordable, FEWEST_ROUNDS), MOST_ROUNDS)
         benchmark.pedantic(rounds.run, setup=next_round, rounds=count)
         rounds.verify()
         stats = benchmark.stats.stats

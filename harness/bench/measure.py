@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import tempfile
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
 from harness import scenario as scenarios
 from harness import storage, trace
-from harness.bench.figures import Figures, Measurement
+from harness.analysis.analyse import analyse
+from harness.analysis.results import Analysis
+from harness.analysis.touches import Touch
+from harness.bench.figures import Figures, Measurement, Profile
 from harness.engines.job import Job
-from harness.engines.process import ChildFailed, run_child
+from harness.engines.process import Answer, ChildFailed, run_child
 from harness.errors import BadInput
 from harness.trace import Trace
 from harness.verdict import Status, Verdict
 
 SECONDS_PER_SIDE = 2.0
+_NO_BASELINE = "no baseline runs in a check against the recorded trace"
 
 
 class Order(BaseModel):
@@ -25,29 +31,67 @@ class Order(BaseModel):
     job: Job
     checked_trace: Path  # what this side did when it was checked, and must do again
     seconds: float  # for the timed rounds, with their preparation and verification
+    watches_reads: bool = False
 
 
-def measure(verdict: Verdict, seconds: float = SECONDS_PER_SIDE) -> Measurement | None:
-    """None without parity: the speed of other work says nothing."""
+@dataclass
+class Profiled:
+    """What the profiling child brings back."""
+
+    profile: Profile
+    touches: list[Touch] = field(default_factory=list)
+    failure: str | None = None  # why there are no touches
+
+
+def measure(
+    verdict: Verdict, seconds: float = SECONDS_PER_SIDE, *, in_depth: bool = True
+) -> Measurement | None:
+    """None without parity: the speed of other work says nothing. Budgets need no depth."""
     if verdict.status is not Status.PARITY:
         return None
-    assert verdict.baseline_job and verdict.baseline and verdict.candidate_job and verdict.candidate
-    return Measurement(
-        measure_side(verdict.baseline_job, verdict.baseline, seconds),
-        measure_side(verdict.candidate_job, verdict.candidate, seconds),
-    )
+    assert verdict.candidate_job and verdict.candidate and verdict.recording and verdict.reference
+    sides = [(verdict.candidate_job, verdict.candidate)]
+    if not verdict.is_against_recorded:
+        assert verdict.baseline_job and verdict.baseline
+        sides.insert(0, (verdict.baseline_job, verdict.baseline))
+    figures = [measure_side(job, checked, seconds) for job, checked in sides]
+    *_, baseline, candidate = Figures(failure=_NO_BASELINE), *figures
+    measurement = Measurement(baseline, candidate)
+    if not in_depth or not verdict.candidate.engines() <= {trace.LANGGRAPH, trace.AGNO_PORT}:
+        return measurement
+
+    for (job, checked), side in zip(sides, figures, strict=True):
+        # The recording's places are those of the scenario's own target.
+        watches_reads = side is figures[0] and job.target is None
+        if side.failure is not None:
+            continue
+        found = profile_side(job, checked, seconds / 2, watches_reads=watches_reads)
+        side.profile = found.profile
+        if watches_reads and found.failure is not None:
+            measurement.analysis = Analysis(found.failure)
+        elif watches_reads:
+            measurement.analysis = analyse(verdict.reference, found.touches, verdict.recording.calls)
+    return measurement
 
 
 def measure_side(job: Job, checked: Trace, seconds: float) -> Figures:
+    try:
+        return _ask("harness.bench.child", "figures", Figures, job, checked, seconds=seconds)
+    except (ChildFailed, BadInput) as error:
+        return Figures(failure=str(error))
+
+
+def profile_side(job: Job, checked: Trace, seconds: float, *, watches_reads: bool) -> Profiled:
+    module = "harness.bench.profile_child"
+    try:
+        return _ask(module, "profile", Profiled, job, checked, seconds=seconds, watches_reads=watches_reads)
+    except (ChildFailed, BadInput) as error:
+        return Profiled(Profile(failure=str(error)), failure=str(error))
+
+
+def _ask(module: str, kind: str, shape: type[Answer], job: Job, checked: Trace, **terms: Any) -> Answer:
     with tempfile.TemporaryDirectory(prefix="agno-port-") as folder:
-        order = Order(job=job, checked_trace=Path(folder, scenarios.TRACE_FILE), seconds=seconds)
-        try:
-            storage.write_files({order.checked_trace: trace.dumps(checked)})
-            timeout = scenarios.parse(Path(job.folder), job.settings).settings.timeout
-            return run_child("harness.bench.child", order, _read_figures, timeout)
-        except (ChildFailed, BadInput) as error:
-            return Figures(failure=str(error))
-
-
-def _read_figures(path: Path) -> Figures:
-    return storage.load(path, "figures", 1, Figures)
+        order = Order(job=job, checked_trace=Path(folder, scenarios.TRACE_FILE), **terms)
+        storage.write_files({order.checked_trace: trace.dumps(checked)})
+        timeout = scenarios.parse(Path(job.folder), job.settings).settings.timeout
+        return run_child(module, order, lambda path: storage.load(path, kind, 1, shape), timeout)

@@ -6,7 +6,10 @@ import gc
 import mmap
 import statistics
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from harness.bench.figures import CannotMeasure
 from harness.bench.rounds import Rounds
@@ -20,27 +23,33 @@ class NoTracker(Exception):
 
 def peak_bytes(rounds: Rounds, scratch: Path) -> int:
     """The most that a run holds at once, beyond what was there when it began."""
+    peaks = []
+    for index in range(_TRACKED_ROUNDS):
+        rounds.prepare()
+        with tracked(scratch / f"memray-{index}.bin") as read:
+            rounds.run()
+        peaks.append(read().metadata.peak_memory)
+        rounds.verify()
+    return statistics.median_low(peaks)
+
+
+@contextmanager
+def tracked(capture: Path) -> Iterator[Callable[[], Any]]:
+    """Gives a function that opens the capture once it is over."""
     try:
         import memray
     except ImportError as error:
         raise NoTracker(f"memray is not available on this {sys.platform} machine: {error}") from error
 
-    peaks = []
-    for index in range(_TRACKED_ROUNDS):
-        capture = scratch / f"memray-{index}.bin"
-        rounds.prepare()
-        gc.collect()
-        try:
-            # Otherwise small objects are seen only when Python happens to need a new arena.
-            with memray.Tracker(
-                capture, trace_python_allocators=True, file_format=memray.FileFormat.AGGREGATED_ALLOCATIONS
-            ):
-                rounds.run()
-            peaks.append(memray.FileReader(capture).metadata.peak_memory)
-        except (OSError, RuntimeError) as error:
-            raise NoTracker(f"memray failed: {error}") from error
-        rounds.verify()
-    return statistics.median_low(peaks)
+    gc.collect()
+    try:
+        # Otherwise small objects are seen only when Python happens to need a new arena.
+        with memray.Tracker(
+            capture, trace_python_allocators=True, file_format=memray.FileFormat.AGGREGATED_ALLOCATIONS
+        ):
+            yield lambda: memray.FileReader(capture)
+    except (OSError, RuntimeError) as error:
+        raise NoTracker(f"memray failed: {error}") from error
 
 
 def resident_bytes() -> int:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import threading
-from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
+from harness.bench.figures import Wait
 from harness.replay.ledger import Problem, ReplayError
 from harness.replay.player import Player
 from harness.replay.recording import Call
@@ -40,6 +40,7 @@ class PreparedPlayer(Player):
         self._cues: dict[int, _Cue] = {}  # by the id of the call
         self._waiting: dict[Hashable, list[_Cue]] | None = None
         self._answers: dict[int, list[Any]] = {}
+        self._unmade: dict[int, list[Callable[[Call], Any]]] = {}
         self._strays: list[Problem] = []
         self._serving = threading.Lock()
 
@@ -50,18 +51,25 @@ class PreparedPlayer(Player):
     def rehearsed_calls(self) -> list[Call]:
         return [cue.call for cue in self._cues.values()]
 
-    def prepare_round(self) -> None:
-        """Make every answer anew, since a run may change the objects that it is given."""
-        self._waiting, self._answers = {}, {}
+    def prepare_round(self, *, with_answers: bool = True) -> None:
+        """Make every answer anew, since a run may change the objects that it is given.
+
+        Without answers, each is made only when it is asked for.
+        """
+        self._waiting, self._answers, self._unmade = {}, {}, {}
         for cue in self._cues.values():
             own = dataclasses.replace(cue, call=dataclasses.replace(cue.call))
             self._waiting.setdefault(cue.key, []).append(own)
-            self._answers[id(own.call)] = [rebuild(own.call) for rebuild in cue.rebuilds]
+            if with_answers:
+                self._answers[id(own.call)] = [rebuild(own.call) for rebuild in cue.rebuilds]
+            else:
+                self._unmade[id(own.call)] = list(cue.rebuilds)
 
-    def match_in_full(self, locate: Callable[[], Place]) -> None:
+    def match_in_full(self, calls: list[Call], locate: Callable[[], Place]) -> None:
         """Start again, with the calls of one round."""
-        self._waiting = None
-        super().__init__(self.rehearsed_calls(), self.secrets, locate)
+        self._waiting, mask = None, self.mask
+        super().__init__(calls, self.secrets, locate)
+        self.match_through(mask)
 
     def ledger(self) -> list[Problem]:
         left = [cue.call for cues in (self._waiting or {}).values() for cue in cues]
@@ -94,6 +102,8 @@ class PreparedPlayer(Player):
     def replay(self, call: Call, rebuild: Callable[[Call], Any]) -> Any:
         if self._waiting is not None and (answers := self._answers.get(id(call))):
             return answers.pop(0)
+        if self._waiting is not None and (rebuilds := self._unmade.get(id(call))):
+            return rebuilds.pop(0)(call)
         if self._waiting is None and id(call) in self._cues:
             self._cues[id(call)].rebuilds.append(rebuild)
         return super().replay(call, rebuild)
@@ -106,16 +116,33 @@ class PreparedPlayer(Player):
 
 
 def waited_seconds(calls: list[Call]) -> float:
+    return _seconds(_waited_for(calls))
+
+
+def waits(calls: list[Call]) -> list[Wait]:
+    """`waited_seconds` by kind of call."""
+    by_kind: dict[str, list[Call]] = {}
+    for call in _waited_for(calls):
+        by_kind.setdefault(call.kind, []).append(call)
+    return [
+        Wait(kind, _seconds(own), len(own), min(one.seconds for one in own), max(one.seconds for one in own))
+        for kind, own in sorted(by_kind.items())
+    ]
+
+
+def _waited_for(calls: list[Call]) -> list[Call]:
     """The tasks of a step wait side by side, so only the slowest counts. One task's calls add up."""
-    by_task: Counter[tuple[int, ...]] = Counter()
+    by_step: dict[tuple[int, ...], dict[tuple[int, ...], list[Call]]] = {}
     for call in calls:
         # A replay spends the time of the other calls again by itself.
         if call.finished and not call.runs_live:
-            by_task[tuple(call.place.address[:3])] += round(call.seconds * 1e6)
-    by_step: dict[tuple[int, ...], int] = {}
-    for task, microseconds in by_task.items():
-        by_step[task[:2]] = max(by_step.get(task[:2], 0), microseconds)
-    return sum(by_step.values()) / 1e6
+            task = tuple(call.place.address[:3])
+            by_step.setdefault(task[:2], {}).setdefault(task, []).append(call)
+    return [call for tasks in by_step.values() for call in max(tasks.values(), key=_seconds)]
+
+
+def _seconds(calls: list[Call]) -> float:
+    return sum(round(call.seconds * 1e6) for call in calls) / 1e6
 
 
 def _key(request: Request) -> Hashable:

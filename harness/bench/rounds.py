@@ -15,7 +15,7 @@ from pydantic import TypeAdapter
 from harness import storage
 from harness.bench import internals
 from harness.bench.figures import CannotMeasure
-from harness.bench.prepared import PreparedPlayer, waited_seconds
+from harness.bench.prepared import PreparedPlayer
 from harness.bench.repeating import Repeater
 from harness.compare.by_states import is_hand_written
 from harness.compare.traces import Terms
@@ -23,13 +23,19 @@ from harness.engines import on_agno, on_agno_port, on_langgraph, stores
 from harness.engines.job import Job, Outcome
 from harness.engines.observer import Observer
 from harness.findings import first_finding
-from harness.trace import Run, Trace
+from harness.trace import Place, Run, Trace
 from harness.values.agno_messages import with_messages_as_said
 from harness.values.failures import describe
 from harness.values.freeze import freeze
 from harness.values.frozen import Frozen
 
 _TRACE = TypeAdapter(Trace)
+
+
+class Differs(CannotMeasure):
+    def __init__(self, message: str, node: str | None) -> None:
+        super().__init__(message)
+        self.node = node
 
 
 class Rounds:
@@ -62,15 +68,13 @@ class Rounds:
         self._run(lambda input: self._entry.run_first(input, self._begin_here))
         self.verify("the first run")
         self._repeater.rehearsed()
-
-    def call_seconds(self) -> float:
-        return waited_seconds(self._player.rehearsed_calls())
+        self.calls = self._player.rehearsed_calls()
 
     def follows_threads(self) -> bool:
         return self._stage.ambient.strands.follows_threads()
 
-    def prepare(self) -> None:
-        self._player.prepare_round()
+    def prepare(self, *, with_answers: bool = True) -> None:
+        self._player.prepare_round(with_answers=with_answers)
         self._repeater.rewind()
         self._stage.savers.reset()
         self._input = self._stage.input()
@@ -82,13 +86,21 @@ class Rounds:
         self._compare(which, [], [])
 
     def audit(self) -> None:
+        self.observe()
+        self.compare_at_every_node()
+
+    def observe(self) -> Callable[[], Place]:
         """Last of all, because the observer cannot be taken off again."""
         on_langgraph.observe(self._observer)
         on_agno_port.observe(self._observer)
         stores.observe(self._observer)
         if self._job.target:
             on_agno.observe(self._observer, self._job.port)
-        self._player.match_in_full(self._observer.locate)
+        return self._observer.locate
+
+    def compare_at_every_node(self) -> None:
+        self._observer.runs.clear()
+        self._player.match_in_full(self.calls, self._observer.locate)
         self._repeater.rewind(self._observer.locate)
         self._stage.savers.reset()
         self._input = self._stage.input()
@@ -118,6 +130,7 @@ class Rounds:
             seen.result, expected.result = map(with_messages_as_said, (seen.result, expected.result))
         terms = Terms(self._stage.scenario.settings.rules)
         if finding := first_finding(expected, Outcome(seen, problems=self._player.ledger()), terms):
-            node = f" at {finding.place.node}" if finding.place and finding.place.node else ""
+            node = finding.place.node if finding.place else None
+            at = f" at {node}" if node else ""
             path = f" ({finding.path})" if finding.path else ""
-            raise CannotMeasure(f"{which} differs from the checked one{node}: {finding.summary}{path}")
+            raise Differs(f"{which} differs from the checked one{at}: {finding.summary}{path}", node)

@@ -54,7 +54,7 @@ def test_an_extra_call_is_in_the_ledger_even_if_the_app_swallows_the_error(playe
 
 
 def test_the_audit_matches_requests_in_full_again(player):
-    player.match_in_full(lambda: Place([0]))
+    player.match_in_full(player.rehearsed_calls(), lambda: Place([0]))
     assert ask(player, "Rome") == ["sun"]
     with pytest.raises(ReplayError, match="not in the recording"):
         ask(player, "Paris")

@@ -1,0 +1,65 @@
+"""What each task was seen to do with its input, and what that comes to for each node."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from harness.analysis.results import Access
+from harness.trace import Run, Step, Task, Trace, nested_prefix
+from harness.values.frozen import Digests
+
+ENTRY = "__start__"
+
+Address = tuple[int, ...]
+
+
+@dataclass
+class Touch:
+    address: list[int]
+    reads: list[str] | None = None  # with its routers'; None if it takes the whole state
+    mutates: list[str] = field(default_factory=list)
+    is_sent: bool = False  # its input is a Send's
+    chooses: bool = False  # a router or a Command decides what follows it
+
+
+def accesses(trace: Trace, touches: dict[Address, Touch], callers: set[Address]) -> list[Access]:
+    """`callers` are the tasks that made a recorded call."""
+    found: dict[str, Access] = {}
+    digests = Digests()
+    for address, name, task, step, before in _tasks(trace.runs, (), ""):
+        touch = touches.get(address) or Touch(list(address))
+        access = found.setdefault(name, Access(name, reads=[], has_effect=False))
+        if access.reads is not None:
+            access.reads = None if touch.reads is None else sorted({*access.reads, *touch.reads})
+        access.writes = sorted({*access.writes, *(task.writes or ())})
+        access.mutates = sorted({*access.mutates, *touch.mutates})
+        acts = address in callers or touch.chooses or touch.mutates or _acts(task)
+        access.has_effect = access.has_effect or bool(acts) or _changes(task, step, before, digests)
+    return list(found.values())
+
+
+def _acts(task: Task) -> bool:
+    return bool(task.writes is None or task.runs or task.stores or task.asks or task.emits or task.calls_emit)
+
+
+def _changes(task: Task, step: Step, before: Step | None, digests: Digests) -> bool:
+    if before is None or before.state is None or step.state is None:
+        return bool(task.writes)
+    return any(
+        key not in before.state or digests.of(before.state[key]) != digests.of(step.state.get(key))
+        for key in task.writes
+    )
+
+
+def _tasks(
+    runs: list[Run], caller: Address, prefix: str
+) -> Iterator[tuple[Address, str, Task, Step, Step | None]]:
+    """Each with its name, its step and the step before."""
+    for run_index, run in enumerate(runs):
+        for index, step in enumerate(run.steps):
+            for position, task in enumerate(step.tasks):
+                address = (*caller, run_index, index, position)
+                if task.node != ENTRY:
+                    yield address, prefix + task.node, task, step, run.steps[index - 1] if index else None
+                yield from _tasks(task.runs, address, nested_prefix(prefix + task.node))
