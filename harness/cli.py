@@ -218,7 +218,9 @@ def _judge(
     for verdict, measurement in zip(verdicts, measurements, strict=True):
         hold_to_budgets(verdict, coverage, measurement)
     terminal.show_summary(verdicts, coverage)
-    result = build.report(list(map(build.scenario_result, verdicts, measurements)), candidate, coverage)
+    pairs = zip(verdicts, measurements, strict=True)
+    results = [build.scenario_result(*pair, with_timeline=measured) for pair in pairs]
+    result = build.report(results, candidate, coverage)
     files.write(result)
     return result.exit_code
 

@@ -15,7 +15,7 @@ Tone = Literal["good", "bad", "unsure", "plain"]
 
 _AT_PARITY = (Status.PARITY, Status.OVER_BUDGET)
 _MOST_LINES = 4
-_LONGEST_LINE = 200
+_LONGEST_LINE = 260
 
 
 @dataclass
@@ -60,8 +60,8 @@ def _cause(result: ScenarioResult) -> str:
         return result.title
     summary = found.summary.partition("\n")[0]
     if found.node is None:
-        return f"{result.path}: {summary}"
-    return f"{result.path}, at {found.node}: {summary}{f' ({found.path})' if found.path else ''}"
+        return f"{result.title}: {summary}"
+    return f"{result.title}, at {found.node}: {summary}{f' ({found.path})' if found.path else ''}"
 
 
 def _by_candidate(results: list[ScenarioResult]) -> dict[str, list[ScenarioResult]]:
@@ -86,7 +86,7 @@ def _tallies(results: list[ScenarioResult]) -> list[str]:
         engines = sorted({engine for result in group for engine in result.candidate_engines})
         matched = sum(result.status in _AT_PARITY for result in group)
         own = f"On {text.engines(engines)}" if engines else "The candidate"
-        lines.append(f"{name or own}: parity in {matched:,} of {text.count(len(group), 'scenario')}.")
+        lines.append(f"{name or own}: {matched:,} of {len(group):,} at parity.")
     return lines
 
 
@@ -99,19 +99,19 @@ def _extent(report: Report) -> Answer:
     not_taken = [name for one in graphs for name in one.edges_not_taken]
     # A node that the baseline ran is not yet tested: a difference may have ended the comparison first.
     uncompared = _never_compared(report)
-    short = f"{nodes - len(not_run):,} of {nodes:,} nodes"
-    short += f", {edges - len(not_taken):,} of {edges:,} edges" if edges else ""
+    short = f"{nodes - len(not_run) - len(uncompared):,} of {nodes:,} nodes"
+    short += f", {edges - len(not_taken):,} of {edges:,} edges" if edges and not uncompared else ""
     lines = [
         f"{label}: {text.some(names)}."
         for label, names in (
-            (f"Of those, {text.count(len(uncompared), 'node')} ran but had no comparison", uncompared),
+            ("Run but never compared", uncompared),
             ("Never run", not_run),
             ("Never taken", not_taken),
-            ("May lead to more than is counted", [name for one in graphs for name in one.open_routers]),
+            ("Routers whose targets are unknown", [name for one in graphs for name in one.open_routers]),
         )
         if names
     ]
-    tone: Tone = "unsure" if lines else "good"
+    tone: Tone = "unsure" if lines else "good" if report.status is Status.PARITY else "plain"
     recordings = {result.path: result.is_scripted for result in report.scenarios if result.nodes}
     scripted = Counter(recordings.values())[True]
     basis = f"From {text.count(len(recordings), 'recording')} of {text.count(len(graphs), 'graph')}"
@@ -125,8 +125,9 @@ def _never_compared(report: Report) -> list[str]:
     names: list[str] = []
     for graph in report.coverage:
         rows = [node for path in graph.scenarios for result in by_path.get(path, ()) for node in result.nodes]
-        compared = {node.name for node in rows if node.times_matched or node.status is NodeStatus.DIVERGED}
-        names += dict.fromkeys(node.name for node in rows if node.times_run and node.name not in compared)
+        counted = {node.name for node in rows if node.times_matched or node.status is NodeStatus.DIVERGED}
+        counted |= {*graph.nodes_not_run}
+        names += dict.fromkeys(node.name for node in rows if node.times_run and node.name not in counted)
     return names
 
 

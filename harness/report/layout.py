@@ -16,6 +16,7 @@ _GAP, _LAYER_GAP, _LANE = 16, 24, 2
 _LOOP = 18  # how far an edge from a node to itself stands out
 _PORT_GAP = 14
 _SWEEPS = 8
+_CENTRING = 0.8  # without this pull, a chain of forks drifts sideways
 
 
 @dataclass(eq=False)
@@ -124,7 +125,8 @@ def _crossings(layer: list[Box], places: dict[Box, int]) -> int:
 def _place_across(layers: list[list[Box]]) -> float:
     for sweep in range(2 * _SWEEPS + 1):
         for layer in reversed(layers) if sweep % 2 else layers:
-            _spread(layer, [fmean(one.x for one in [*box.above, *box.below] or [box]) for box in layer])
+            between = (fmean(one.x for one in [*box.above, *box.below] or [box]) for box in layer)
+            _spread(layer, [x * _CENTRING for x in between])
     boxes = list(itertools.chain(*layers))
     left = min(box.x - box.width / 2 for box in boxes)
     for box in boxes:

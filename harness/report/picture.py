@@ -97,13 +97,17 @@ class Picture:
             return None
         return self._drawn("", members, edges)
 
-    def _drawn(self, prefix: str, members: dict[str, dict[str, None]], edges: dict[str, list[Edge]]) -> Drawing:
+    def _drawn(
+        self, prefix: str, members: dict[str, dict[str, None]], edges: dict[str, list[Edge]]
+    ) -> Drawing:
         figures = {}
         for name in sorted(members[prefix] or [ENTRY], key=lambda name: name != ENTRY):
             below = nested_prefix(prefix + name)
             inner = self._drawn(below, members, edges) if below in members else None
             figures[name] = self._figure(prefix, name, inner)
-        layout = lay_out({name: (one.width, one.height) for name, one in figures.items()}, edges.get(prefix, []))
+        layout = lay_out(
+            {name: (one.width, one.height) for name, one in figures.items()}, edges.get(prefix, [])
+        )
         for name, figure in figures.items():
             box = layout.boxes[name]
             figure.x, figure.y = box.x - box.width / 2, box.y - box.height / 2

@@ -43,6 +43,7 @@ def test_check_writes_json_and_junit_when_it_fails(checked, agno_port):
     assert agno_port("check case --json new/result.json --junit result.xml") == 1
     report = model.load(Path("new/result.json"))
     assert (report.exit_code, report.scenarios[0].divergence.node) == (1, "a")
+    assert report.scenarios[0].timeline is None
     assert ElementTree.parse("result.xml").find(".//failure").get("message").startswith("step 1, node a")
 
 

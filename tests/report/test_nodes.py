@@ -76,6 +76,14 @@ def test_the_sibling_of_a_failed_task_is_not_matched_even_at_parity():
     assert [found[name] for name in ("a", "b", "b > x")] == ["matched 1/1", *["not reached 0/1"] * 2]
 
 
+def test_a_node_that_pauses_alike_is_matched():
+    runs = pair("a")
+    for run in runs:
+        step = run.steps[1]
+        step.state, step.tasks[0].writes, step.tasks[0].asks = None, None, ["Publish?"]
+    assert rows(verdict_of(*runs))["a"] == "matched 1/1"
+
+
 @pytest.mark.parametrize(
     ("status", "place"), [(Status.REFUSED, Place([0, 2, 0, 0], 2, "b")), (Status.DIVERGED, None)]
 )

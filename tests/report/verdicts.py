@@ -1,23 +1,30 @@
 """Verdicts made in this process, by the real comparison, from traces written out by hand."""
 
+import dataclasses
 from pathlib import Path
 
 from harness.bench.figures import Figures, Latency
+from harness.coverage import coverage_of
 from harness.engines.job import Outcome
 from harness.findings import first_finding
 from harness.replay.recording import Call, Environment, Origin, Recording
 from harness.report import build
-from harness.trace import AGNO_PORT, LANGGRAPH, Place, Run, Step, Task, Trace
+from harness.trace import AGNO_PORT, END, LANGGRAPH, Place, Run, Step, Task, Trace
 from harness.verdict import Status, Verdict
 
 
 def run_of(*steps, engine=LANGGRAPH):
-    """Each step is a string of one-letter node names. The graph also has a node `z`."""
+    """Each step is a string of one-letter node names, or a list. The graph also has a node `z`."""
     numbered = enumerate([["__start__"], *steps])
     done = [
         Step(n, [Task(node, {}, writes={"by": node}) for node in step], {"step": n}) for n, step in numbered
     ]
-    return Run("graph", engine, [*sorted(set("".join(steps))), "z"], {}, done)
+    for step, following in zip(done, [*steps, [END]], strict=True):
+        for task in step.tasks:
+            task.next = list(following)
+    edges = sorted({(task.node, target) for step in done for task in step.tasks for target in task.next})
+    edges += [("__start__", "z"), ("z", END)]
+    return Run("graph", engine, [*sorted(set().union(*steps)), "z"], {}, done, edges=list(map(list, edges)))
 
 
 def pair(*steps):
@@ -32,7 +39,8 @@ def verdict_of(baseline, candidate, problems=()):
         "2026-01-02T03:04:05+00:00", {"langgraph": "1.0.0"}, ["Chat small"], "Scripted: by a test"
     )
     recording = Recording("take", origin, Environment(), calls)
-    return Verdict(Path("case"), Status.DIVERGED if finding else Status.PARITY, finding, recording, *traces)
+    status = Status.DIVERGED if finding else Status.PARITY
+    return Verdict(Path("case"), status, finding, recording, *traces, reference=traces[0])
 
 
 def figures(median, peak=1024, **changes):
@@ -42,4 +50,15 @@ def figures(median, peak=1024, **changes):
 
 
 def report_of(*verdicts, measurement=None):
-    return build.report([build.scenario_result(verdict, measurement) for verdict in verdicts], None)
+    results = [build.scenario_result(verdict, measurement, with_timeline=True) for verdict in verdicts]
+    return build.report(results, None, coverage_of(verdicts))
+
+
+def many_scenarios(count, passing, failing):
+    """Copies of two verdicts. Only the last three fail."""
+    report = report_of(passing, failing)
+    report.scenarios = [
+        dataclasses.replace(report.scenarios[number >= count - 3], path=f"scenarios/{number:04}")
+        for number in range(count)
+    ]
+    return report

@@ -5,7 +5,7 @@ const PART_TITLES = {
   error: "Raised",
   asks: "Paused to ask",
   writes: "Wrote",
-  input: "Read",
+  input: "Read (its whole input)",
   store: "Stored",
   emits: "Emitted",
   result: "Returned",
@@ -31,8 +31,8 @@ function nodeName(row) {
 
 class Explorer {
   constructor() {
-    const ids = ["scenario", "only-this", "position", "counter", "rows", "detail"];
-    [this.chooser, this.onlyThis, this.slider, this.counter, this.list, this.detail] = ids.map((id) =>
+    const ids = ["scenario", "only-this", "position", "scope", "rows", "detail"];
+    [this.chooser, this.onlyThis, this.slider, this.scope, this.list, this.detail] = ids.map((id) =>
       document.getElementById(id),
     );
     this.sources = document.querySelectorAll('script[type="application/json"]');
@@ -77,7 +77,6 @@ class Explorer {
     this.markGraph();
     if (this.rows.length) return this.choose(this.#opening());
     this.list.replaceChildren();
-    this.counter.textContent = "No steps";
     this.#explain(
       facts.nodes.length
         ? "The page had no room for this scenario's steps. A report on fewer scenarios shows them."
@@ -98,6 +97,7 @@ class Explorer {
 
   markGraph() {
     const isOnlyThis = this.onlyThis.checked;
+    this.scope.textContent = isOnlyThis ? "This scenario:" : "All scenarios:";
     const taken = new Set(this.facts.taken.map((edge) => JSON.stringify(edge)));
     for (const node of this.#drawn(".node")) {
       const status = isOnlyThis ? (this.statuses.get(node.dataset.node) ?? "never run") : node.dataset.overall;
@@ -135,7 +135,6 @@ class Explorer {
     if (page !== this.page) this.#fillList(page);
     Object.assign(this, { position, page });
     this.slider.value = position;
-    this.counter.textContent = `${position + 1} of ${this.rows.length}`;
     const item = document.getElementById(`row-${position}`);
     this.list.querySelector('[aria-selected="true"]')?.setAttribute("aria-selected", "false");
     item.setAttribute("aria-selected", "true");
@@ -186,7 +185,8 @@ class Explorer {
   #finding(row) {
     const found = this.facts.finding;
     const hasOwnRow = this.rows.some((one) => one.status === "diverged");
-    if (!found || (row && hasOwnRow && row.status !== "diverged") || (row?.status === "matched")) return [];
+    const isElsewhere = row && (hasOwnRow ? row.status !== "diverged" : row.status === "matched");
+    if (!found || isElsewhere) return [];
     const made = element("div", "finding", element("strong", "", found.summary));
     if (found.path !== null) {
       const side = (name, value) => element("div", "", element("h5", "", name), element("code", "", value ?? ""));
@@ -216,6 +216,7 @@ class Explorer {
       part.dataset.part = name;
       made.append(part);
     }
+    if (theirs?.size) made.append(element("p", "", "Only the first difference is marked. Generated ids need not be equal."));
     return made;
   }
 
@@ -223,7 +224,9 @@ class Explorer {
     const value = this.packed.open(parts.get(name));
     const isWhole = marked?.length === 0;
     if (value === undefined) return element("div", isWhole ? "value differs" : "value", "(nothing)");
-    if (isWhole || !partsOf(value).length) return this.values.tree(null, parts.get(name), { levels: 1, marked, other });
+    if (isWhole || !(marked || partsOf(value).length)) {
+      return this.values.tree(null, parts.get(name), { levels: 1, marked, other });
+    }
     return this.values.parts(value, { levels: name === "writes" && !marked ? 1 : 0, marked, other });
   }
 

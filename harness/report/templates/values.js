@@ -49,7 +49,7 @@ class Values {
       if (value.length > SHORT_TEXT) made.append(fold([this.#extent(value)], () => element("pre", "", value), false));
     } else if (typeof value === "string" && value.length > SHORT_TEXT) {
       made = fold([...key, ...this.#summary(value)], () => element("pre", "", value), isTheDifference);
-    } else if (parts.length) {
+    } else if (parts.length || marked?.length) {
       const inner = () => this.parts(value, { levels: levels - 1, marked, other });
       made = fold([...key, ...this.#summary(value)], inner, levels > 0 || marked !== null);
     } else {
