@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from harness.replay.recording import Call
 from harness.values.frozen import HINTS, TAG, Frozen, dicts_in
@@ -14,8 +15,15 @@ _COMPARED = 40  # an app may cut an answer short
 def is_quoted(earlier: Iterable[Call], input: Frozen, keys: list[str], own: list[Call]) -> bool:
     asked = "\0".join(_texts([call.request for call in own]))
     held = "\0".join(_texts([input.get(key) for key in keys] if isinstance(input, dict) else input))
-    openings = {text.strip()[:_COMPARED] for call in earlier for text in _answers(call)} if asked else ()
-    return any(len(text) >= _SHORTEST and text in held and text in asked for text in openings)
+    return bool(asked) and any(text in held and text in asked for call in earlier for text in _samples(call))
+
+
+def _samples(call: Call) -> Iterator[str]:
+    """Of each text in its answer, the first stretch that is no echo of its request."""
+    asked = "\0".join(_texts(call.request))
+    for text in map(str.strip, _answers(call)):
+        stretches = (text[start : start + _COMPARED] for start in range(0, len(text), _COMPARED))
+        yield from islice((one for one in stretches if len(one) >= _SHORTEST and one not in asked), 1)
 
 
 def _answers(call: Call) -> Iterator[str]:

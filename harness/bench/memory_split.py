@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import gc
 import io
+import sys
 import types
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -48,6 +49,7 @@ def shares(rounds: Rounds, bodies: Bodies, scratch: Path) -> tuple[list[Share], 
 def _left_by(rounds: Rounds, count: int, scratch: Path) -> Counter[str | None]:
     with memory.tracked(scratch / f"series-{count}.bin") as read:
         _series(rounds, count)
+        sys._clear_type_cache()  # it holds on to the names that were looked up
         gc.collect()
     return _by_node(read().get_leaked_allocation_records(merge_threads=True))
 

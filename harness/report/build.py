@@ -12,12 +12,14 @@ import sys
 from collections.abc import Callable, Sequence
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from harness import scenario as scenarios
 from harness.bench.figures import Figures, Measurement
 from harness.compare.by_states import is_hand_written
 from harness.compare.mapping import Candidate
 from harness.coverage import Coverage
+from harness.report import flames, risks
 from harness.report.model import Divergence, Origin, Report, RuleResult, ScenarioResult
 from harness.report.nodes import node_rows
 from harness.verdict import Status, Verdict
@@ -35,7 +37,8 @@ def report(results: list[ScenarioResult], candidate: str | None, coverage: Seque
             versions[package] = metadata.version(package)
     now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
-    return Report(status, status.exit_code, now, machine, versions, candidate, results, list(coverage))
+    found = risks.of_report(results, coverage)
+    return Report(status, status.exit_code, now, machine, versions, candidate, results, list(coverage), found)
 
 
 def scenario_result(verdict: Verdict, measurement: Measurement | None = None) -> ScenarioResult:
@@ -61,8 +64,8 @@ def scenario_result(verdict: Verdict, measurement: Measurement | None = None) ->
         origin = verdict.recording.origin
         result.origin = Origin(origin.recorded_at, origin.versions, origin.models, origin.note)
     if measurement is not None:
-        sides = (measurement.baseline, measurement.candidate)
-        result.measurement = Measurement(*(_with_portable_causes(side, portable) for side in sides))
+        result.measurement = _portable_measurement(measurement, result.title, portable)
+    result.risks = risks.of_scenario(verdict, result)
     return result
 
 
@@ -81,11 +84,22 @@ def _divergence(verdict: Verdict, portable: Callable[[str], str]) -> Divergence 
     )
 
 
-def _with_portable_causes(figures: Figures, portable: Callable[[str], str]) -> Figures:
-    return dataclasses.replace(
-        figures,
-        failure=figures.failure and portable(figures.failure),
-        peak_failure=figures.peak_failure and portable(figures.peak_failure),
+def _portable_measurement(
+    measurement: Measurement, title: str, portable: Callable[[str], str]
+) -> Measurement:
+    def with_portable_causes(record: Any) -> Any:
+        causes = {name: cause for name, cause in vars(record).items() if name.endswith("failure") and cause}
+        return dataclasses.replace(record, **{name: portable(cause) for name, cause in causes.items()})
+
+    def side(name: str, figures: Figures) -> Figures:
+        figures = with_portable_causes(figures)
+        if figures.profile is not None:
+            figures.profile = flames.packed(with_portable_causes(figures.profile), title, name, portable)
+        return figures
+
+    analysis = with_portable_causes(measurement.analysis) if measurement.analysis else None
+    return Measurement(
+        side("baseline", measurement.baseline), side("candidate", measurement.candidate), analysis
     )
 
 

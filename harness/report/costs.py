@@ -29,6 +29,7 @@ _AGNO_NOTE = (
     "A port written by hand is other code: its Agents stand where the original has LangChain, and Agno saves "
     "its session once a run where a graph saves every step."
 )
+_DOMINANT = 20  # a wait of so many replays keeps the end-to-end ratio within 5% of 1
 _AFTER_THE_SIDES = 3  # the scenario, the baseline and the candidate
 _MEMORY_NOTES = [
     "Peak is the most that one warm run allocates and holds at once. The recorded answers are made before "
@@ -43,7 +44,7 @@ def sections(results: list[ScenarioResult]) -> list[Section]:
     latency = Section("Latency", list(_LATENCY_NOTES))
     memory = Section("Memory", list(_MEMORY_NOTES))
     failures = Table(["Scenario", "Side", "Figure", "Cause"])
-    if any(_is_scripted(result) for result, _ in measured):
+    if any(result.is_scripted for result, _ in measured):
         latency.notes.append(_SCRIPTED_NOTE)
     if any(_is_whole_call(measurement) for _, measurement in measured):
         latency.notes.append(_WHOLE_CALL_NOTE)
@@ -102,7 +103,7 @@ def _agno_latency(measurement: Measurement) -> Cell:
         measurement.baseline.latency,
         measurement.candidate.latency,
     )
-    if before and after and _is_same_work(measurement):
+    if before and after and is_same_work(measurement):
         cell.detail += f"; {text.ratio(before.median, after.median, 'faster', 'slower')}"
         cell.detail += ", within the spread" * _overlap(before, after)
     return cell
@@ -114,8 +115,8 @@ def _overlap(one: Latency, other: Latency) -> bool:
 
 def _agno_peak(measurement: Measurement) -> Cell:
     before, after = measurement.baseline.peak_bytes, measurement.candidate.peak_bytes
-    cell = _size(after)
-    if before and after and _is_same_work(measurement):
+    cell = size_cell(after)
+    if before and after and is_same_work(measurement):
         cell.detail = text.ratio(before, after, "smaller", "larger")
     return cell
 
@@ -123,10 +124,6 @@ def _agno_peak(measurement: Measurement) -> Cell:
 def _sides(result: ScenarioResult) -> tuple[str, str]:
     baseline, candidate = text.engines(result.baseline_engines), text.engines(result.candidate_engines)
     return f"Baseline on {baseline}", f"Candidate on {candidate}"
-
-
-def _is_scripted(result: ScenarioResult) -> bool:
-    return result.origin is not None and (result.origin.note or "").lower().startswith("scripted")
 
 
 def _is_whole_call(measurement: Measurement) -> bool:
@@ -139,28 +136,34 @@ def _add_latency(table: Table, result: ScenarioResult, measurement: Measurement)
     before, after, wait = baseline.latency, candidate.latency, baseline.call_seconds
     if before is None or after is None or wait is None:
         table.add(*cells, "", "", "")
-    elif not _is_same_work(measurement):
+    elif not is_same_work(measurement):
         table.add(*cells, Cell("no ratio", "warning", "the sides time different work"), "", "")
     else:
-        replay = _ratio(before.median, after.median, "faster", "slower")
-        if _overlap(before, after):
-            replay.detail = "within the spread"
-        waited = Cell(text.duration(wait), "figure", "scripted" if _is_scripted(result) else "")
-        table.add(
-            *cells, replay, waited, _ratio(before.median + wait, after.median + wait, "faster", "slower")
-        )
+        waited = Cell(text.duration(wait), "figure", "scripted" if result.is_scripted else "")
+        table.add(*cells, speed_ratio(before, after), waited, speed_ratio(before, after, wait))
+
+
+def speed_ratio(before: Latency, after: Latency, wait: float = 0) -> Cell:
+    cell = _ratio(before.median + wait, after.median + wait, "faster", "slower")
+    cell.detail = "within the spread" * (_overlap(before, after) and not wait)
+    return cell
+
+
+def calls_dominate(measurement: Measurement) -> bool:
+    sides, wait = (measurement.baseline, measurement.candidate), measurement.baseline.call_seconds or 0
+    return all(side.latency and side.latency.median * _DOMINANT <= wait for side in sides)
 
 
 def _add_memory(table: Table, result: ScenarioResult, measurement: Measurement) -> None:
     before, after = measurement.baseline.peak_bytes, measurement.candidate.peak_bytes
-    has_ratio = before is not None and after is not None and _is_same_work(measurement)
+    has_ratio = before is not None and after is not None and is_same_work(measurement)
     table.add(
         Cell(result.title, "code"),
-        _size(before),
-        _size(after),
+        size_cell(before),
+        size_cell(after),
         _ratio(before or 0, after or 0, "smaller", "larger") if has_ratio else "",
-        _size(measurement.baseline.imported_bytes),
-        _size(measurement.candidate.imported_bytes),
+        size_cell(measurement.baseline.imported_bytes),
+        size_cell(measurement.candidate.imported_bytes),
     )
 
 
@@ -171,12 +174,20 @@ def _add_failures(table: Table, result: ScenarioResult, measurement: Measurement
             "peak": figures.peak_failure,
             "after import": figures.imported_failure,
         }
+        if profile := figures.profile:
+            causes |= {
+                "splits": profile.failure,
+                "time split": profile.time_failure,
+                "memory by node": profile.memory_failure,
+            }
         for figure, cause in causes.items():
             if cause is not None:
                 table.add(Cell(result.title, "code"), side, figure, cause)
+    if measurement.analysis and measurement.analysis.failure:
+        table.add(Cell(result.title, "code"), "", "reads and critical path", measurement.analysis.failure)
 
 
-def _is_same_work(measurement: Measurement) -> bool:
+def is_same_work(measurement: Measurement) -> bool:
     """A side that builds its graph or makes a call beforehand would look faster than one that does not."""
     baseline, candidate = measurement.baseline, measurement.candidate
     return (baseline.timed, baseline.call_seconds) == (candidate.timed, candidate.call_seconds)
@@ -190,7 +201,7 @@ def _latency(figures: Figures) -> Cell:
     return Cell(text.duration(latency.median), "figure", f"{spread}, {latency.rounds} rounds{scope}")
 
 
-def _size(count: int | None) -> Cell:
+def size_cell(count: int | None) -> Cell:
     return Cell("not measured", "warning") if count is None else Cell(text.size(count), "figure")
 
 

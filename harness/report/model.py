@@ -9,7 +9,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from harness import storage
-from harness.analysis.results import Risk
+from harness.analysis.results import Access, Risk
 from harness.bench.figures import Measurement
 from harness.compare.by_states import AGNO, EXPORTED
 from harness.coverage import Coverage
@@ -92,6 +92,10 @@ class ScenarioResult:
         return self.origin is not None and (self.origin.note or "").lower().startswith("scripted")
 
     @property
+    def accesses(self) -> list[Access]:
+        return self.measurement.analysis.accesses if self.measurement and self.measurement.analysis else []
+
+    @property
     def is_on_agno(self) -> bool:
         return not {AGNO, EXPORTED}.isdisjoint(self.candidate_engines)
 
@@ -115,8 +119,13 @@ class Report:
 
 def dumps(report: Report) -> str:
     """Every field is written out in place, unlike in a trace, because other tools read this file."""
-    document = {"format": "agno-port report", "version": VERSION, **dataclasses.asdict(report)}
+    fields = dataclasses.asdict(report, dict_factory=_without_flame_pages)
+    document = {"format": "agno-port report", "version": VERSION, **fields}
     return json.dumps(document, ensure_ascii=False, indent=1, allow_nan=False) + "\n"
+
+
+def _without_flame_pages(fields: list[tuple[str, object]]) -> dict[str, object]:
+    return {name: value for name, value in fields if name != "flame_page"}
 
 
 def load(path: Path) -> Report:

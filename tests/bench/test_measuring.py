@@ -51,6 +51,10 @@ def test_report_measures_the_app_and_not_the_harness_or_the_users_pytest(project
         assert figures.latency.rounds >= 5
         # Rebuilding the tool's answer inside the round would add over a megabyte.
         assert app.HELD_BYTES < figures.peak_bytes < app.HELD_BYTES + 500_000
+        assert figures.profile.shares[0].node == "work"
+        assert figures.profile.checkpoint_bytes is None
+    assert result.risks == []  # a clean app
+    assert [access.node for access in result.accesses] == ["work", "draw"]
     assert {path.name for path in project.iterdir()} - before <= {"out", "__pycache__"}
     for name in ("index.html", "report.md", "report.json"):
         assert str(project) not in (project / "out" / name).read_text(encoding="utf-8")
@@ -74,7 +78,7 @@ def test_the_audit_sees_a_subgraph_that_was_compiled_before_it():
 
 def test_an_app_that_reads_the_clock_and_draws_is_measured_on_both_engines():
     recorded("app:timely_entry")
-    measurement = measure(check(Path("case"), None), seconds=0.01)
+    measurement = measure(check(Path("case"), None), seconds=0.01, in_depth=False)
     for figures in (measurement.baseline, measurement.candidate):
         assert (figures.failure, figures.latency.rounds >= 5) == (None, True)
 

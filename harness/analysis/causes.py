@@ -1,0 +1,42 @@
+"""The nodes behind a run that hit its limit, and behind a difference that a rule hid."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from harness import scenario as scenarios
+from harness import trace
+from harness.compare.traces import Comparison, Terms
+from harness.trace import Trace
+from harness.verdict import RuleUse, Verdict
+
+_LIMIT_ERROR = "GraphRecursionError"
+
+
+def cycles_at_the_limit(seen: Trace) -> Iterator[tuple[list[str], int]]:
+    """The nodes of each run's last lap, and how often the last one ran."""
+    for prefix, run in seen.all_runs():
+        tasks = [task for step in run.steps for task in step.tasks]
+        is_at_limit = isinstance(run.error, dict) and str(run.error.get("raises")).endswith(_LIMIT_ERROR)
+        if not is_at_limit or not tasks or any(task.error for task in run.steps[-1].tasks):
+            continue  # if a task has the error, it comes from the graph inside
+        laps = [[task.node for task in step.tasks] for step in run.steps]
+        last = tasks[-1].node
+        start = max((index for index, nodes in enumerate(laps[:-1]) if last in nodes), default=len(laps) - 2)
+        lap = dict.fromkeys(prefix + node for nodes in laps[start + 1 :] for node in nodes)
+        yield list(lap), Counter(task.node for task in tasks)[last]
+
+
+def where_hidden(verdict: Verdict, use: RuleUse) -> str | None:
+    """The first node at which the runs would differ without the rule."""
+    others = [other.rule for other in verdict.rules if other is not use]
+    assert verdict.reference and verdict.candidate
+    if use.hid_from_candidate:
+        terms = Terms(others, port=verdict.port, with_tokens=verdict.baseline is not None)
+        comparison = Comparison(verdict.reference, verdict.candidate, terms)
+    else:
+        recorded = trace.load(verdict.folder / scenarios.TRACE_FILE)
+        comparison = Comparison(recorded, verdict.reference, Terms(others, with_tokens=False))
+    mismatch = comparison.first_mismatch()
+    return mismatch.place.node if mismatch else None

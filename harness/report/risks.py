@@ -1,0 +1,143 @@
+"""Risks, each from something that a run showed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from harness.analysis import causes
+from harness.analysis.results import Risk, RiskKind
+from harness.bench.figures import Measurement
+from harness.coverage import Coverage
+from harness.report import text
+from harness.report.blocks import Cell, Section, Table
+from harness.report.model import Report, ScenarioResult
+from harness.verdict import Status, Verdict
+
+LEAK_BYTES = 1024  # in each run; below this, it may be a library's cache that is still filling
+
+_TITLES: dict[RiskKind, str] = {  # gravest first
+    "refused": "Refused feature",
+    "limit": "Hit the recursion limit",
+    "hidden": "A rule hid a difference",
+    "leak": "Keeps memory after each run",
+    "mutation": "Changes state in place",
+    "untested": "Untested",
+    "borrowed": "Still runs LangGraph's code",
+    "idle": "Changes nothing",
+}
+_NAMED = 3
+
+
+def of_scenario(verdict: Verdict, result: ScenarioResult) -> list[Risk]:
+    """Without a measurement in depth, only what costs nothing to find."""
+    risks = [*_refused(result), *_limits(verdict), *_hidden(verdict, result), *_borrowed(result)]
+    return risks + (
+        [*_leaks(result.measurement), *_mutations(result.measurement)] if result.measurement else []
+    )
+
+
+def of_report(results: Sequence[ScenarioResult], coverage: Sequence[Coverage]) -> list[Risk]:
+    merged: dict[tuple[str, str, str], Risk] = {}
+    for result in results:
+        for risk in result.risks:
+            # Each scenario has its own count of bytes or of laps. The first one's stands for all.
+            key = risk.kind, risk.subject, "" if risk.kind in ("leak", "limit") else risk.evidence
+            paths = merged.setdefault(key, Risk(risk.kind, risk.subject, risk.evidence)).scenarios
+            paths += [result.path] * (paths[-1:] != [result.path])
+    across = [risk for graph in coverage for risk in (*_untested(graph), *_idle(graph, results))]
+    return sorted([*merged.values(), *across], key=lambda risk: list(_TITLES).index(risk.kind))
+
+
+def section(report: Report) -> Section:
+    table = Table(["Risk", "Where", "Evidence", "Seen in"])
+    for risk in report.risks:
+        more = f"and {len(risk.scenarios) - 1:,} more" if len(risk.scenarios) > 1 else ""
+        seen = Cell(risk.scenarios[0], "code", more) if risk.scenarios else Cell("")
+        table.add(Cell(_TITLES[risk.kind], "warning"), Cell(risk.subject, "code"), risk.evidence, seen)
+    notes = ["Each risk comes from a recorded run. Code that no scenario ran may hold others."]
+    if unseen := _not_analysed(report):
+        notes.append(unseen)
+    return Section("Risks", notes, [table])
+
+
+def lines(report: Report) -> list[str]:
+    subjects: dict[RiskKind, dict[str, None]] = {}
+    for risk in report.risks:
+        subjects.setdefault(risk.kind, {})[risk.subject] = None
+    found = [f"{_TITLES[kind]}: {text.some(list(names), _NAMED)}." for kind, names in subjects.items()]
+    return found + ([unseen] if (unseen := _not_analysed(report)) else [])
+
+
+def _not_analysed(report: Report) -> str | None:
+    paths = {result.path for result in report.scenarios}
+    missing = paths - {result.path for result in report.scenarios if result.accesses}
+    if not missing:
+        return None
+    among = f"{len(missing):,} of {text.count(len(paths), 'scenario')}"
+    return f"Changes in place and idle nodes were not looked for in {among}."
+
+
+def _refused(result: ScenarioResult) -> Iterator[Risk]:
+    if result.status is Status.REFUSED and (found := result.divergence):
+        yield Risk("refused", found.node or "the graph", found.summary)
+
+
+def _limits(verdict: Verdict) -> Iterator[Risk]:
+    for nodes, times in causes.cycles_at_the_limit(verdict.reference) if verdict.reference else ():
+        if times > 1:
+            evidence = f"The run was stopped in this cycle, after {nodes[-1]} had run {times:,} times."
+            yield Risk("limit", " -> ".join([*nodes, nodes[0]]), evidence)
+        else:
+            yield Risk("limit", nodes[-1], "The run was stopped after this node, which had run only once.")
+
+
+def _hidden(verdict: Verdict, result: ScenarioResult) -> Iterator[Risk]:
+    is_in_depth = bool(result.measurement and result.measurement.candidate.profile)
+    for use in verdict.rules:
+        if use.hid_noise or use.hid_from_candidate:
+            node = causes.where_hidden(verdict, use) if is_in_depth else None
+            yield Risk("hidden", node or use.rule.path or "any text", f"The rule {use.rule} {use.effect}.")
+
+
+def _borrowed(result: ScenarioResult) -> Iterator[Risk]:
+    profile = result.measurement.candidate.profile if result.measurement else None
+    for name in result.borrowed:
+        nodes = profile.borrowers.get(name) if profile else None
+        yield Risk("borrowed", ", ".join(nodes or [name.rpartition(".")[2]]), f"The candidate runs {name}.")
+
+
+def _leaks(measurement: Measurement) -> Iterator[Risk]:
+    """A node leaks on either engine. What stays outside the nodes is shown with the memory figures."""
+    for side, figures in (("candidate", measurement.candidate), ("baseline", measurement.baseline)):
+        for share in figures.profile.shares if figures.profile else ():
+            if share.node is not None and share.retained_bytes >= LEAK_BYTES:
+                size = text.size(share.retained_bytes)
+                yield Risk("leak", share.node, f"On the {side}, {size} more stays allocated after each run.")
+
+
+def _mutations(measurement: Measurement) -> Iterator[Risk]:
+    for access in measurement.analysis.accesses if measurement.analysis else ():
+        if access.mutates:
+            evidence = f"Its input's {', '.join(access.mutates)} is another value after the call than before."
+            yield Risk("mutation", access.node, evidence)
+
+
+def _untested(graph: Coverage) -> Iterator[Risk]:
+    for node in graph.nodes_not_run:
+        yield Risk("untested", node, f"No scenario of {graph.graph} runs this node.")
+    for edge in graph.edges_not_taken:
+        yield Risk("untested", edge, f"No scenario of {graph.graph} takes this edge.")
+
+
+def _idle(graph: Coverage, results: Sequence[ScenarioResult]) -> Iterator[Risk]:
+    """Only a node that had no effect in any scenario."""
+    paths, idle, busy = set(graph.scenarios), dict[str, dict[str, None]](), set[str]()
+    for result in (result for result in results if result.path in paths):
+        for access in result.accesses:
+            if access.has_effect:
+                busy.add(access.node)
+            else:
+                idle.setdefault(access.node, {})[result.path] = None
+    for node in (node for node in idle if node not in busy):
+        evidence = "It never changed the state, chose a route or made a recorded call."
+        yield Risk("idle", node, evidence, list(idle[node]))
