@@ -21,21 +21,21 @@ ROOM_FOR_TIMELINES = 24 * 2**20  # characters
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _SCRIPTS = ("packed.js", "values.js", "explorer.js", "tables.js")
+_ENVIRONMENT = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(_TEMPLATES),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
 
 
 def render(report: Report) -> str:
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_TEMPLATES),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
     page = outline(report)
     script = "\n".join((_TEMPLATES / name).read_text(encoding="utf-8") for name in _SCRIPTS)
     has_timelines = any(result.timeline for result in page.results)
-    html = templates.get_template("index.html").render(
+    html = _ENVIRONMENT.get_template("index.html").render(
         page=page,
         pictures=picture.pictures(page.results),
         scenarios=list(map(_embedded, page.results)) if has_timelines else [],

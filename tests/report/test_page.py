@@ -188,7 +188,7 @@ def page_of(run):
 def test_a_thousand_steps_make_a_linear_file_and_a_small_page(visit):
     run = chat(1000)
     html = page_of(run)
-    assert len(html) < 2.2 * len(page_of(chat(500)))
+    assert len(html) < 4.2 * len(page_of(chat(250)))
 
     tab = visit(html)
     tab.locator("#position").fill("1000")
