@@ -2,29 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from harness.bench.figures import Figures, Measurement
 from harness.coverage import Coverage
-from harness.verdict import Status, Verdict
+from harness.scenario import Budgets
 
 
-def hold_to_budgets(verdict: Verdict, coverage: list[Coverage], measurement: Measurement | None) -> None:
-    if verdict.status is Status.PARITY:
-        own = [one for one in coverage if verdict.folder.as_posix() in one.scenarios]
-        verdict.budgets_missed = [*_coverage_missed(verdict, own), *_costs_missed(verdict, measurement)]
-        verdict.status = Status.OVER_BUDGET if verdict.budgets_missed else Status.PARITY
-
-
-def _coverage_missed(verdict: Verdict, coverage: list[Coverage]) -> Iterator[str]:
+def coverage_missed(least: Mapping[str, float], coverage: list[Coverage]) -> Iterator[str]:
+    """`coverage` is that of the scenario's own graphs, over all scenarios."""
     for one in coverage:
         for name, share in (("node_coverage", one.node_share), ("edge_coverage", one.edge_share)):
-            least = getattr(verdict.budgets, name)
-            if least is not None and round(share, 9) < least:
-                yield f"{name} is {share:.3g}, under its budget of {least:g} ({one.graph}: {one})"
+            if name in least and round(share, 9) < least[name]:
+                yield f"{name} is {share:.3g}, under its budget of {least[name]:g} ({one.graph}: {one})"
 
 
-def _costs_missed(verdict: Verdict, measurement: Measurement | None) -> Iterator[str]:
+def costs_missed(budgets: Budgets, measurement: Measurement | None) -> Iterator[str]:
     costs: list[tuple[str, str, Callable[[Figures], float | None]]] = [
         ("latency_ms", "latency_ratio", lambda side: side.latency.median * 1e3 if side.latency else None),
         ("memory_mib", "memory_ratio", lambda side: side.peak_bytes and side.peak_bytes / 2**20),
@@ -37,7 +30,7 @@ def _costs_missed(verdict: Verdict, measurement: Measurement | None) -> Iterator
             (absolute, ours),
             (relative, ours / theirs if ours is not None and theirs else None),
         ):
-            most = getattr(verdict.budgets, name)
+            most = getattr(budgets, name)
             if most is not None and value is None:
                 side = candidate if ours is None else baseline
                 yield f"{name} could not be measured: {side.failure or side.peak_failure}"

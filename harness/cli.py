@@ -1,20 +1,15 @@
 """The `agno-port` command. Each subcommand imports what it needs, so that `--help` answers at once."""
 
-import itertools
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from harness import stopping
 from harness.errors import BadInput
 from harness.threads.commands import app as threads
-
-if TYPE_CHECKING:
-    from harness.bench.figures import Measurement
-    from harness.report.files import ReportFiles
-    from harness.verdict import Verdict
 
 app = typer.Typer(
     help="Check that a LangGraph app behaves the same on the agno_port engine, node by node.",
@@ -130,15 +125,28 @@ def check(
     json: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the result as JSON.")] = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the result as JUnit XML.")] = None,
     against: Reference = Against.BASELINE,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Check this many scenarios at a time.")
+    ] = None,
+    dask: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Check on the Dask cluster with this scheduler.")
+    ] = None,
 ) -> None:
     """Replay scenarios offline on both engines and compare every node.
 
     Exit 0: parity. 1: diverged or refused. 2: bad input. 3: the recording is stale. 4: over budget.
     """
+    from harness.batch.judging import Options
+    from harness.batch.run import run
     from harness.report.files import ReportFiles
 
-    files = ReportFiles.for_ci(json, junit)
-    raise typer.Exit(_judge(paths, candidate, files, against_recorded=against is Against.RECORDED))
+    if dask is not None and workers is not None:
+        raise BadInput("give --workers or --dask, not both: a cluster has its own workers")
+    if dask is not None and not dask.strip():  # to Dask, no address means a new cluster
+        raise BadInput("--dask: expected a scheduler's address, such as tcp://127.0.0.1:8786")
+    files = ReportFiles.for_ci(json, junit) if json or junit else None
+    options = Options(candidate, against_recorded=against is Against.RECORDED)
+    raise typer.Exit(run(paths, options, files, workers=workers or 1, dask=dask))
 
 
 @app.command()
@@ -153,15 +161,12 @@ def report(
     The exit codes are those of `check`.
     """
     from harness import terminal
+    from harness.batch.judging import Options
+    from harness.batch.run import run
     from harness.report.files import ReportFiles
 
-    exit_code = _judge(
-        paths,
-        candidate,
-        ReportFiles.in_folder(out),
-        measured=True,
-        against_recorded=against is Against.RECORDED,
-    )
+    options = Options(candidate, against_recorded=against is Against.RECORDED, measures_all=True)
+    exit_code = run(paths, options, ReportFiles.in_folder(out))
     terminal.say_under("report", str(out / "index.html"))
     raise typer.Exit(exit_code)
 
@@ -184,57 +189,6 @@ def migrate(
     raise typer.Exit(command.migrate(paths, write=write))
 
 
-def _judge(
-    paths: list[Path],
-    candidate: str | None,
-    files: "ReportFiles",
-    *,
-    measured: bool = False,
-    against_recorded: bool = False,
-) -> int:
-    from harness import check as checker
-    from harness import scenario, terminal
-    from harness.budgets import hold_to_budgets
-    from harness.coverage import coverage_of
-    from harness.report import build
-    from harness.versions import has_langgraph
-
-    verdicts, measurements = [], []
-    for verdict in itertools.chain.from_iterable(
-        checker.check_all(folder, candidate, against_recorded=against_recorded)
-        for folder in scenario.find(paths)
-    ):
-        terminal.show_verdict(verdict)
-        if verdict.is_against_recorded and not against_recorded:
-            cause = "the app no longer runs on LangGraph" if has_langgraph() else "LangGraph is not installed"
-            terminal.say(f"  {cause}, so the recorded trace stands in for a baseline")
-        measurement = _measure(verdict) if measured or verdict.budgets.needs_measuring else None
-        for side, figures in vars(measurement).items() if measurement and measured else ():
-            if figures.failure:
-                terminal.say(f"  the {side} was not measured: {figures.failure}")
-        verdicts.append(verdict)
-        measurements.append(measurement)
-    coverage = coverage_of(verdicts)
-    for verdict, measurement in zip(verdicts, measurements, strict=True):
-        hold_to_budgets(verdict, coverage, measurement)
-    terminal.show_summary(verdicts, coverage)
-    result = build.report(list(map(build.scenario_result, verdicts, measurements)), candidate, coverage)
-    files.write(result)
-    return result.exit_code
-
-
-def _measure(verdict: "Verdict") -> "Measurement | None":
-    from harness.bench.figures import Figures, Measurement
-    from harness.bench.measure import SECONDS_PER_SIDE, measure, measure_side
-    from harness.verdict import Status
-
-    if not (verdict.is_against_recorded and verdict.status is Status.PARITY):
-        return measure(verdict)
-    assert verdict.candidate_job and verdict.candidate
-    candidate = measure_side(verdict.candidate_job, verdict.candidate, SECONDS_PER_SIDE)
-    return Measurement(Figures(failure="no baseline runs in a check against the recorded trace"), candidate)
-
-
 def _json_option(option: str, text: str | None) -> Any:
     from harness import scenario, storage
 
@@ -246,10 +200,18 @@ def _json_option(option: str, text: str | None) -> Any:
 
 
 def main() -> None:
-    try:
-        app(prog_name="agno-port")
-    except BadInput as error:
-        from harness import terminal
+    with stopping.on_signals():
+        try:
+            app(prog_name="agno-port")
+        except BaseException as error:
+            if stop := stopping.behind(error):  # Typer has made an exit of it
+                from harness.engines.forking import close_templates
 
-        terminal.say(str(error), "error: ", to_stderr=True)
-        sys.exit(2)
+                close_templates()  # now, while a second signal cannot cut it short
+                sys.exit(stop.exit_code)
+            if not isinstance(error, BadInput):
+                raise
+            from harness import terminal
+
+            terminal.say(str(error), "error: ", to_stderr=True)
+            sys.exit(2)

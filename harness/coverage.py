@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -40,19 +41,58 @@ class Coverage:
         return f"{self.nodes - len(self.nodes_not_run)} of {self.nodes} nodes, {edges}"
 
 
+@dataclass
+class Visit:
+    """What one run of a graph took, without its values."""
+
+    shape: str  # graphs count as one if they have the same name, nodes and edges
+    graph: str
+    nodes: dict[str, bool]
+    edges: list[tuple[str, str, bool]]
+
+
+@dataclass
+class _Graph:
+    name: str
+    scenarios: dict[str, None] = field(default_factory=dict)
+    nodes: dict[str, bool] = field(default_factory=dict)
+    edges: dict[tuple[str, str], bool] = field(default_factory=dict)
+
+
+class Tally:
+    """Coverage, gathered one scenario at a time."""
+
+    def __init__(self) -> None:
+        self._graphs: dict[str, _Graph] = {}
+
+    def add(self, scenario: str, visits: Iterable[Visit]) -> None:
+        for visit in visits:
+            graph = self._graphs.setdefault(visit.shape, _Graph(visit.graph))
+            graph.scenarios[scenario] = None
+            for name, has_run in visit.nodes.items():
+                graph.nodes[name] = graph.nodes.get(name) or has_run
+            for source, target, is_taken in visit.edges:
+                graph.edges[source, target] = graph.edges.get((source, target)) or is_taken
+
+    def coverage(self) -> list[Coverage]:
+        return list(map(_coverage, self._graphs.values()))
+
+
 def coverage_of(verdicts: Iterable[Verdict]) -> list[Coverage]:
-    """Graphs count as one if they have the same name, nodes and edges."""
-    graphs: dict[object, list[tuple[Verdict, Run]]] = {}
+    tally = Tally()
     for verdict in verdicts:
-        for run in verdict.reference.runs if verdict.reference else ():
-            graphs.setdefault((run.graph, *run.nodes, *map(tuple, run.edges)), []).append((verdict, run))
-    return [_coverage(runs) for runs in graphs.values()]
+        tally.add(verdict.folder.as_posix(), visits_of(verdict))
+    return tally.coverage()
 
 
-def _coverage(runs: list[tuple[Verdict, Run]]) -> Coverage:
+def visits_of(verdict: Verdict) -> list[Visit]:
+    return [_visit(run, verdict.target) for run in verdict.reference.runs] if verdict.reference else []
+
+
+def _visit(outermost: Run, app: str) -> Visit:
     nodes: dict[str, bool] = {}
     edges: dict[tuple[str, str], bool] = {}
-    for prefix, run in with_nested("", [run for _, run in runs]):
+    for prefix, run in with_nested("", [outermost]):
         for name in run.nodes:
             nodes.setdefault(prefix + name, False)
         for source, target in run.edges:
@@ -65,15 +105,23 @@ def _coverage(runs: list[tuple[Verdict, Run]]) -> Coverage:
             for task in step.tasks:
                 nodes[prefix + task.node] = nodes.get(prefix + task.node) or not step.is_cut_short(task)
                 edges |= {(prefix + task.node, target): True for target in task.next}
+    return Visit(
+        json.dumps([outermost.graph, outermost.nodes, outermost.edges]),
+        app if outermost.graph == "LangGraph" else outermost.graph,  # the name of a graph that has none
+        nodes,
+        [(*edge, is_taken) for edge, is_taken in edges.items()],
+    )
 
+
+def _coverage(graph: _Graph) -> Coverage:
+    nodes, edges = graph.nodes, graph.edges
     open_routers = [source for source, target in edges if target == ANY_NODE]
     has_chosen = {source for (source, _), is_taken in edges.items() if is_taken}
     edges = {edge: taken for edge, taken in edges.items() if edge[1] != ANY_NODE or edge[0] not in has_chosen}
     nodes = {name: has_run for name, has_run in nodes.items() if name.rpartition(NESTING)[2] != _ENTRY}
-    verdict, first = runs[0]
     return Coverage(
-        verdict.target if first.graph == "LangGraph" else first.graph,  # the name of a graph that has none
-        list(dict.fromkeys(verdict.folder.as_posix() for verdict, _ in runs)),
+        graph.name,
+        list(graph.scenarios),
         len(nodes),
         len(edges),
         [name for name, has_run in nodes.items() if not has_run],

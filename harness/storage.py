@@ -16,6 +16,7 @@ from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from harness import stopping
 from harness.errors import BadInput, first_problem
 from harness.values import packing
 from harness.values.frozen import DEEPEST, Frozen, is_deeper_than
@@ -88,6 +89,16 @@ def adapter(shape: type) -> TypeAdapter[Any]:
     return _adapters[shape]
 
 
+def prepare_for(shape: Any) -> None:
+    """Do now what the first `load` of this shape would, so that no fork has to."""
+    adapter(shape)
+    unseen, seen = [shape], set()
+    while unseen:
+        if (part := unseen.pop()) not in seen:
+            seen.add(part)
+            unseen += [*typing.get_args(part), *_shapes_of_fields(part).values()]
+
+
 def check_nesting(source: Path | str, value: Any, limit: int = DEEPEST) -> None:
     if is_deeper_than(limit, value):
         raise too_deep(source, limit)
@@ -131,8 +142,9 @@ def write_files(texts: Mapping[Path, str]) -> None:
                 file.flush()
                 _check_size(path, file.tell())
                 os.fsync(file.fileno())
-        for path, draft in drafts.items():
-            draft.replace(path)
+        with stopping.postponed():  # a new recording beside the old trace would be of no use
+            for path, draft in drafts.items():
+                draft.replace(path)
     except OSError as error:
         raise BadInput(f"{path}: cannot be written: {error.strerror}") from error
     finally:

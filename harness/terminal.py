@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections import Counter
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, NamedTuple
 
 from rich.console import Console
 from rich.text import Text
@@ -13,7 +16,7 @@ from harness.compare.mapping import Candidate
 from harness.coverage import Coverage
 from harness.scenario import SETTINGS_FILE
 from harness.trace import LANGGRAPH, Place
-from harness.verdict import Status, Verdict, overall
+from harness.verdict import Status, Verdict
 
 if TYPE_CHECKING:
     from harness.record import Recorded
@@ -23,12 +26,39 @@ _UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _LABEL_WIDTH = 10
 
 
+class Line(NamedTuple):
+    text: str
+    label: str
+    style: str  # the label's
+
+
+_collected: ContextVar[list[Line] | None] = ContextVar("collected_lines", default=None)
+
+
 def say(text: str, label: str = "", style: str = "bold red", *, to_stderr: bool = False) -> None:
+    line, lines = Line(text, label, style), _collected.get()
+    if lines is None or to_stderr:
+        show(line, Console(soft_wrap=True, stderr=to_stderr))
+    else:
+        lines.append(line)
+
+
+def show(line: Line, console: Console) -> None:
     """Users' text is shown as it is: no markup, no wrapping, and no control characters."""
-    safe = _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
-    console = Console(soft_wrap=True, stderr=to_stderr)
+    safe = _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], line.text)
     safe = safe.encode(console.encoding, "backslashreplace").decode(console.encoding)  # a pipe on Windows
-    console.print(Text.assemble((label, style), safe))
+    console.print(Text.assemble((line.label, line.style), safe))
+
+
+@contextlib.contextmanager
+def collected() -> Iterator[list[Line]]:
+    """Keep what is said, to be shown later or by another process."""
+    lines: list[Line] = []
+    token = _collected.set(lines)
+    try:
+        yield lines
+    finally:
+        _collected.reset(token)
 
 
 def say_under(label: str, text: str, style: str = "bold") -> None:
@@ -49,7 +79,12 @@ def show_verdict(verdict: Verdict) -> None:
         say("  no package version has changed since the recording")
 
 
-def show_summary(verdicts: list[Verdict], coverage: list[Coverage]) -> None:
+def show_summary(
+    statuses: list[Status],
+    coverage: list[Coverage],
+    borrowed: list[str],
+    budgets_missed: list[tuple[str, str]],
+) -> None:
     say("")
     for one in coverage:
         say_under("coverage", f"{one.graph}: {one}")
@@ -60,14 +95,13 @@ def show_summary(verdicts: list[Verdict], coverage: list[Coverage]) -> None:
         ):
             if names:
                 say(f"  {label}: {', '.join(names)}")
-    if borrowed := sorted({name for verdict in verdicts for name in verdict.borrowed}):
+    if borrowed:
         say_under("borrowed", ", ".join(borrowed))
-    for verdict in verdicts:
-        for missed in verdict.budgets_missed:
-            say_under("budget", f"{verdict.folder}: {missed}", _STYLES[Status.OVER_BUDGET])
-    counts = Counter(verdict.status for verdict in verdicts)
+    for folder, missed in budgets_missed:
+        say_under("budget", f"{folder}: {missed}", _STYLES[Status.OVER_BUDGET])
+    counts = Counter(statuses)
     tally = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
-    say(f"{tally}; exit {overall(verdicts).exit_code}")
+    say(f"{tally}; exit {min(counts, key=list(Status).index).exit_code}")
 
 
 def show_recorded(result: Recorded) -> None:

@@ -7,6 +7,7 @@ import contextlib
 import json
 import os
 import signal
+import socket
 import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,8 @@ from multiprocessing.connection import Connection, Pipe
 from multiprocessing.reduction import send_handle
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from harness import stopping
 
 if TYPE_CHECKING:
     from harness.engines.imports import Imports
@@ -23,6 +26,7 @@ _READ_AT_IMPORT = ("PYTHON", "LANGGRAPH_")
 # A first guess, which saves the first replay from importing what its template then imports again.
 _LIBRARIES_BY_MODEL = {"ChatOpenAI": ("langchain_openai",), "ChatAnthropic": ("langchain_anthropic",)}
 _MOST_SETBACKS = 4  # each costs the app's imports once more; after these, its replays load their own
+_SECONDS_TO_END = 5
 _MOST_BRANCHES = 8  # each holds its libraries in memory
 
 
@@ -93,10 +97,14 @@ class Templates:
                 pass_fds=[theirs.fileno()],
                 process_group=0,
             )
+        self._is_ready = False
         self._apps: dict[AppKey, _App] = {}
         self._branches: dict[tuple[object, ...], Connection] = {}  # the last used comes last
 
     def run(self, key: AppKey, guess: Sequence[str], order: dict[str, Any], timeout: float) -> int | None:
+        if not self._is_ready:
+            receive(self._first)  # that it is ready
+            self._is_ready = True
         app = self._apps.setdefault(key, _App(key.root, {name: name for name in guess}))
         while True:
             template = self._template_for(app, order, timeout)
@@ -114,8 +122,17 @@ class Templates:
             app.do_without(unfit)
 
     def close(self) -> None:
-        for template in (self._first, *self._branches.values()):
-            template.close()  # a branch ends at that
+        """When it returns, the templates have ended, and so has a replay that one of them was running."""
+        if not self._is_ready:
+            self.process.kill()  # it may have seconds of importing ahead
+        templates = (self._first, *self._branches.values())
+        for template in templates:
+            with socket.socket(fileno=os.dup(template.fileno())) as line:
+                line.shutdown(socket.SHUT_WR)
+        for template in templates:
+            with template, contextlib.suppress(EOFError, OSError):
+                while template.poll(_SECONDS_TO_END):
+                    template.recv_bytes()
         self.process.kill()
         self.process.wait()
 
@@ -130,9 +147,9 @@ class Templates:
             branch, fork = _order(
                 stem, {"imports": app.imports, "cwd": app.root, "environ": order["environ"]}
             )
-            receive(stem)
             unfit = None
             try:
+                receive(stem)
                 unfit = _report(branch, timeout)
             finally:
                 if unfit != []:
@@ -157,15 +174,25 @@ def run_forked(
     environ = order["environ"]
     key = (*command, *(entry for entry in sorted(environ.items()) if entry[0].startswith(_READ_AT_IMPORT)))
     if key not in _templates or _templates[key].process.poll() is not None:
-        _templates[key] = Templates(command, environ)
-        atexit.register(_templates[key].close)
+        with stopping.postponed():
+            if dead := _templates.pop(key, None):
+                dead.close()
+            _templates[key] = Templates(command, environ)
     try:
         return _templates[key].run(app, guess, order, timeout)
     except BaseException as error:
-        _templates.pop(key).close()  # an answer may still be on its way
+        with stopping.postponed():
+            _templates.pop(key).close()  # an answer may still be on its way
         if isinstance(error, ConnectionError | EOFError):
             raise NoTemplate from error
         raise
+
+
+@atexit.register
+def close_templates() -> None:
+    with stopping.postponed():
+        while _templates:
+            _templates.popitem()[1].close()
 
 
 def _order(template: Connection, order: dict[str, Any]) -> tuple[Connection, int]:

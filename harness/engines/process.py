@@ -15,7 +15,7 @@ from typing import TypeVar
 from pydantic import BaseModel
 
 from harness import scenario as scenarios
-from harness import storage
+from harness import stopping, storage
 from harness.engines import loading
 from harness.engines.forking import AppKey, NoTemplate, run_forked
 from harness.engines.job import Job, Outcome
@@ -24,7 +24,7 @@ from harness.replay.last_words import LastWords
 Answer = TypeVar("Answer")
 Files = dict[str, Path]
 
-_PYTHON = (sys.executable, "-P", str(Path(__file__).with_name("bootstrap.py")))
+PYTHON = (sys.executable, "-P", str(Path(__file__).with_name("bootstrap.py")))
 _LOG_LINES_SHOWN = 3
 
 
@@ -42,9 +42,11 @@ def run_job(job: Job, timeout: float | None) -> Outcome:
     def fork(files: Files, words: LastWords) -> int | None:
         order = {name: str(path) for name, path in files.items()}
         surroundings = {"cwd": os.getcwd(), "environ": _environ() | words.environ}
-        command = [*_PYTHON, "harness.engines.template"]
+        command = [*PYTHON, "harness.engines.template"]
         return run_forked(command, app_of(job), job.libraries, order | surroundings, timeout)
 
+    with contextlib.suppress(NoTemplate):  # no fault of the app's, unless a new one dies too
+        return _exchange(job, read, timeout, fork)
     try:
         return _exchange(job, read, timeout, fork)
     except NoTemplate as error:
@@ -66,7 +68,7 @@ def run_child(
     """
 
     def spawn(files: Files, words: LastWords) -> int | None:
-        command = [*_PYTHON, module, str(files["request"]), str(files["answer"])]
+        command = [*PYTHON, module, str(files["request"]), str(files["answer"])]
         if timeout is None:
             return subprocess.call(command, env=_environ())
         return _run_unattended(command, _environ() | words.environ, words.pipe, timeout)
@@ -102,17 +104,21 @@ def _exchange(
 
 
 def _run_unattended(command: list[str], environ: dict[str, str], log: int, timeout: float) -> int | None:
-    child = subprocess.Popen(
-        command, env=environ, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
-    )
-    try:
-        return child.wait(timeout)
-    except subprocess.TimeoutExpired:
-        return None
-    finally:
-        if sys.platform == "win32":
-            child.kill()
-        else:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(child.pid, signal.SIGKILL)  # with whatever the app started
-        child.wait()
+    with contextlib.ExitStack() as stack:
+        with stopping.postponed():
+            child = subprocess.Popen(
+                command, env=environ, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+            )
+            stack.callback(_end, child)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return child.wait(timeout)
+    return None
+
+
+def _end(child: subprocess.Popen[bytes]) -> None:
+    if sys.platform == "win32":
+        child.kill()
+    else:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(child.pid, signal.SIGKILL)  # with whatever the app started
+    child.wait()

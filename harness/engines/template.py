@@ -12,6 +12,7 @@ import gc
 import importlib
 import io
 import os
+import signal
 import sys
 import threading
 import traceback
@@ -29,31 +30,56 @@ from harness.replay.recording import Recording
 from harness.versions import has_langgraph
 
 _ALWAYS_NEEDED = ("encodings.utf_8_sig",)
-_WITH_LANGGRAPH = ("langgraph.prebuilt", "agno_port.bridges.langgraph.porting")
+_WITH_LANGGRAPH = (
+    "langgraph.prebuilt",
+    "agno_port.bridges.langgraph.porting",
+    "agno_port.bridges.langgraph.savers",
+)
 
 
 def main(descriptor: Path) -> None:
     gc.disable()  # nothing that is imported is garbage
     for module in _ALWAYS_NEEDED + _WITH_LANGGRAPH * has_langgraph():
         importlib.import_module(module)
-    storage.adapter(Recording)
-    _serve(Connection(int(str(descriptor))), Preloaded())
+    storage.prepare_for(Recording)
+    parent = Connection(int(str(descriptor)))
+    with contextlib.suppress(ConnectionError):
+        send(parent, "ready")
+    _serve(parent, Preloaded())
 
 
 def _serve(parent: Connection, preloaded: Preloaded) -> NoReturn:
     gc.freeze()  # or each fork would copy every page, just to collect garbage
+    fork, reaper = 0, None
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             order = receive(parent)
             reply = Connection(recv_handle(parent))
+            if reaper:
+                reaper.join()  # it has answered, and a fork must find no other thread
             if (fork := os.fork()) == 0:
                 parent.close()
-                if "imports" in order:
-                    _branch(reply, preloaded, **order)
-                _replay(reply, preloaded, **order)
+                with contextlib.suppress(ConnectionError):
+                    if "imports" in order:
+                        _branch(reply, preloaded, **order)
+                    _replay(reply, preloaded, **order)
+                os._exit(0)
             reply.close()
-            send(parent, os.waitstatus_to_exitcode(os.waitpid(fork, 0)[1]))
+            # In a thread, so that this one sees the parent go. It is named to leave the app its "Thread-1".
+            reaper = threading.Thread(target=_reap, args=(fork, parent), name="reaper")
+            reaper.start()
+    if reaper and reaper.is_alive():  # nobody is left to end that replay
+        for kill in (os.killpg, os.kill):  # it may not have its group yet
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                kill(fork, signal.SIGKILL)
+        reaper.join()
     os._exit(0)
+
+
+def _reap(fork: int, parent: Connection) -> None:
+    status = os.waitstatus_to_exitcode(os.waitpid(fork, 0)[1])
+    with contextlib.suppress(ConnectionError):
+        send(parent, status)
 
 
 def _branch(

@@ -1,0 +1,1 @@
+"""Checking many scenarios: here, in local workers or on a Dask cluster, with the same results."""

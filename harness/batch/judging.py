@@ -1,0 +1,91 @@
+"""The work on one scenario folder. Its traces stay in the process that does it; only an answer leaves."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import traceback
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import check, storage, terminal
+from harness.bench.figures import Figures, Measurement
+from harness.budgets import costs_missed
+from harness.coverage import Visit, visits_of
+from harness.report import build
+from harness.report.model import ScenarioResult
+from harness.verdict import Finding, Status, Verdict
+from harness.versions import has_langgraph
+
+
+@dataclass(frozen=True)
+class Options:
+    candidate: str | None = None
+    against_recorded: bool = False
+    measures_all: bool = False
+
+
+@dataclass
+class Judged:
+    """What is left of a verdict. Its coverage budgets are still open, since they depend on all the others."""
+
+    result: ScenarioResult
+    lines: list[terminal.Line]
+    visits: list[Visit]
+    least_coverage: dict[str, float]
+    costs_missed: list[str]
+
+
+def judge(folder: str, options: Options, *, is_alone: bool) -> str:
+    """The answer, as one line of JSON. Nothing is measured unless it has the machine to itself."""
+    try:
+        verdicts = check.check_all(Path(folder), options.candidate, against_recorded=options.against_recorded)
+        return _dumps([_judged(verdict, options, is_alone) for verdict in verdicts])
+    except Exception:  # a fault of ours in one scenario must not cost the verdicts on the others
+        return without_verdict(folder, f"agno-port itself failed\n{traceback.format_exc().rstrip()}")
+
+
+def without_verdict(folder: str, cause: str) -> str:
+    verdict = Verdict(Path(folder), Status.UNREADABLE, Finding(f"no verdict: {cause}"))
+    return _dumps([_judged(verdict, Options(), is_alone=False)])
+
+
+def read(answer: str) -> list[Judged]:
+    return [storage.adapter(Judged).validate_python(one) for one in json.loads(answer)]
+
+
+def _dumps(judged: list[Judged]) -> str:
+    return json.dumps(list(map(dataclasses.asdict, judged)))
+
+
+def _judged(verdict: Verdict, options: Options, is_alone: bool) -> Judged:
+    measurement = None
+    if verdict.status is Status.PARITY and (options.measures_all or verdict.budgets.needs_measuring):
+        too_late = Figures(failure="the budget was added after the check began")
+        measurement = _measure(verdict) if is_alone else Measurement(too_late, too_late)
+    with terminal.collected() as lines:
+        terminal.show_verdict(verdict)
+        if verdict.is_against_recorded and not options.against_recorded:
+            cause = "the app no longer runs on LangGraph" if has_langgraph() else "LangGraph is not installed"
+            terminal.say(f"  {cause}, so the recorded trace stands in for a baseline")
+        for side in ("baseline", "candidate") if measurement and options.measures_all else ():
+            if failure := getattr(measurement, side).failure:
+                terminal.say(f"  the {side} was not measured: {failure}")
+    least = verdict.budgets.model_dump(include={"node_coverage", "edge_coverage"}, exclude_none=True)
+    if verdict.status is not Status.PARITY:
+        least = {}
+    verdict.budgets_missed = list(costs_missed(verdict.budgets, measurement))
+    if verdict.budgets_missed:
+        verdict.status = Status.OVER_BUDGET
+    result = build.scenario_result(verdict, measurement)
+    return Judged(result, lines, visits_of(verdict), least, verdict.budgets_missed)
+
+
+def _measure(verdict: Verdict) -> Measurement | None:
+    from harness.bench.measure import SECONDS_PER_SIDE, measure, measure_side
+
+    if not verdict.is_against_recorded:
+        return measure(verdict)
+    assert verdict.candidate_job and verdict.candidate
+    candidate = measure_side(verdict.candidate_job, verdict.candidate, SECONDS_PER_SIDE)
+    return Measurement(Figures(failure="no baseline runs in a check against the recorded trace"), candidate)

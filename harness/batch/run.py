@@ -1,0 +1,91 @@
+"""A whole check: who judges which scenario, and the answers put back in order."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from harness import scenario as scenarios
+from harness.batch import pool
+from harness.batch.judging import Options, judge
+from harness.batch.progress import Progress
+from harness.batch.shelf import Shelf
+from harness.batch.totals import Totals
+from harness.engines.forking import close_templates
+from harness.errors import BadInput
+from harness.report import build
+
+if TYPE_CHECKING:
+    from harness.report.files import ReportFiles
+
+
+def run(
+    paths: Sequence[Path],
+    options: Options,
+    files: ReportFiles | None,
+    *,
+    workers: int = 1,
+    dask: str | None = None,
+) -> int:
+    """Print the verdicts, write the files, and return the exit code."""
+    folders = list(map(str, scenarios.find(paths)))
+    totals, unshown = Totals(), collections.deque(folders)
+    with contextlib.closing(Shelf()) as shelf:
+        with (
+            Progress(len(folders)) as progress,
+            contextlib.closing(_answers(folders, options, workers, dask)) as answers,
+        ):
+            for folder, answer in answers:
+                shelf.put(folder, answer)
+                progress.advance()
+                while unshown and unshown[0] in shelf:
+                    for judged in shelf.get(unshown.popleft()):
+                        progress.show(judged.lines)
+                        totals.add(judged)
+        assert not unshown, f"{unshown[0]} got no answer"
+        conclusion = totals.conclude()
+        conclusion.show()
+        if files is not None:
+            results = [judged.result for folder in folders for judged in shelf.get(folder)]
+            conclusion.settle(results)
+            files.write(build.report(results, options.candidate, conclusion.coverage))
+    return conclusion.exit_code
+
+
+def _answers(folders: list[str], options: Options, workers: int, dask: str | None) -> pool.Answers:
+    """Scenarios that are measured go first, here and one at a time, while nothing else is at work."""
+    if dask is None and (workers == 1 or len(folders) == 1):
+        yield from _here(folders, options)
+        return
+    measured = dict.fromkeys(folder for folder in folders if _is_measured(folder, options))
+    rest = dict.fromkeys(folder for folder in folders if folder not in measured)
+    with contextlib.ExitStack() as stack:
+        if dask is None:
+            elsewhere = pool.answers(list(rest), options, workers)
+        else:
+            from harness.batch import cluster
+
+            elsewhere = stack.enter_context(cluster.connected(dask, list(rest), options)).answers()
+        stack.enter_context(contextlib.closing(elsewhere))  # it starts nothing until it is read
+        if measured:
+            yield from _here(list(measured), options)
+            close_templates()
+        for folder, answer in elsewhere:
+            del rest[folder]
+            yield folder, answer
+    yield from _here(list(rest), options)  # what a lost cluster has left
+
+
+def _here(folders: list[str], options: Options) -> pool.Answers:
+    for folder in folders:
+        yield folder, judge(folder, options, is_alone=True)
+
+
+def _is_measured(folder: str, options: Options) -> bool:
+    try:
+        return options.measures_all or scenarios.load(Path(folder)).settings.budgets.needs_measuring
+    except BadInput:  # its verdict will say so
+        return False

@@ -1,0 +1,68 @@
+"""What all the answers come to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from harness import terminal
+from harness.batch.judging import Judged
+from harness.budgets import coverage_missed
+from harness.coverage import Coverage, Tally
+from harness.report.model import ScenarioResult
+from harness.verdict import Status
+
+
+@dataclass(slots=True)
+class _Row:
+    path: str
+    status: Status
+    least_coverage: dict[str, float]
+    costs_missed: list[str]
+
+
+class Totals:
+    """It keeps a few words for each verdict. Add them in the scenarios' order."""
+
+    def __init__(self) -> None:
+        self._rows: list[_Row] = []
+        self._tally = Tally()
+        self._borrowed: set[str] = set()
+
+    def add(self, judged: Judged) -> None:
+        result = judged.result
+        self._rows.append(_Row(result.path, result.status, judged.least_coverage, judged.costs_missed))
+        self._tally.add(result.path, judged.visits)
+        self._borrowed.update(result.borrowed)
+
+    def conclude(self) -> Conclusion:
+        coverage = self._tally.coverage()
+        members = [(one, set(one.scenarios)) for one in coverage]
+        under = [
+            list(coverage_missed(row.least_coverage, [one for one, paths in members if row.path in paths]))
+            for row in self._rows
+        ]
+        rows = list(zip(self._rows, under, strict=True))
+        statuses = [Status.OVER_BUDGET if missed else row.status for row, missed in rows]
+        budgets = [(row.path, line) for row, missed in rows for line in (*missed, *row.costs_missed)]
+        return Conclusion(statuses, coverage, sorted(self._borrowed), budgets, under)
+
+
+@dataclass
+class Conclusion:
+    statuses: list[Status]
+    coverage: list[Coverage]
+    borrowed: list[str]
+    budgets_missed: list[tuple[str, str]]  # each with its scenario
+    coverage_missed: list[list[str]]  # for each verdict
+
+    @property
+    def exit_code(self) -> int:
+        return min(self.statuses, key=list(Status).index).exit_code
+
+    def show(self) -> None:
+        terminal.show_summary(self.statuses, self.coverage, self.borrowed, self.budgets_missed)
+
+    def settle(self, results: list[ScenarioResult]) -> None:
+        """Enter what only the whole could tell."""
+        for result, status, missed in zip(results, self.statuses, self.coverage_missed, strict=True):
+            result.status, result.budgets_missed = status, missed + result.budgets_missed

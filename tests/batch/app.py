@@ -1,0 +1,39 @@
+"""An app whose replay can be made to hang once, at a known moment, with a program of its own running."""
+
+import contextlib
+import os
+import signal
+from pathlib import Path
+from typing import TypedDict
+
+from langgraph.graph import END, START, StateGraph
+
+
+class State(TypedDict):
+    word: str
+
+
+def read(state):
+    with contextlib.suppress(FileNotFoundError):
+        os.rename(f"hold-{state['word']}", "taken")
+        if os.fork():
+            Path("pid").write_text(str(os.getpid()))
+            os.rename("pid", "held")
+        signal.pause()
+    return {"word": state["word"] + "!"}
+
+
+def route(state):
+    return "short" if len(state["word"]) < 5 else "long"
+
+
+def build(long=lambda state: {"word": state["word"].upper()}):
+    builder = StateGraph(State).add_node(read).add_node("long", long)
+    for name in ("short", "never"):
+        builder.add_node(name, lambda state: {})
+    builder.add_edge(START, "read").add_conditional_edges("read", route, ["short", "long", "never"])
+    return builder.add_edge("long", END).compile()
+
+
+def wrong():
+    return build(lambda state: {"word": "错 [red]\ud800"})

@@ -1,0 +1,55 @@
+import contextlib
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import psutil
+
+
+class Results(NamedTuple):
+    code: int
+    output: str
+    json: str
+    junit: str
+
+
+def check(project, *arguments):
+    """All that a check gives, without the time at which it was made."""
+    code, output = project.run("check", *arguments, "--json", "out.json", "--junit", "out.xml")
+    files = []
+    for name in ("out.json", "out.xml"):
+        assert (project.root / name).exists(), output
+        files.append(re.sub(r'(created_at": |timestamp=)"[^"]*"', "", project.read(name)))
+        (project.root / name).unlink()
+    return Results(code, output, *files)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def held_replay(project):
+    """The replay of `a`, once it has found the file `hold-one`."""
+    wait_until((project.root / "held").exists)
+    replay = psutil.Process(int(project.read("held")))
+    (project.root / "held").unlink()
+    return replay
+
+
+@contextlib.contextmanager
+def while_held(project, act):
+    """Have `act` called with a replay that hangs, while the block goes on."""
+    project.write("hold-one", "")
+    with ThreadPoolExecutor(1) as thread:
+        acted = thread.submit(lambda: act(held_replay(project)))
+        yield
+        acted.result()
+
+
+def above(process, word):
+    """The outermost of its ancestors with this word in its command."""
+    return [one for one in process.parents() if word in one.cmdline()][-1]

@@ -1,0 +1,120 @@
+import io
+import json
+import shutil
+import sys
+
+import pytest
+
+from harness import check as checker
+from harness.batch import judging, pool, progress
+from harness.bench.figures import Measurement
+from harness.terminal import Line
+from tests.batch.checking import above, check, wait_until, while_held
+from tests.report.verdicts import figures
+
+
+def test_coverage_budgets_are_settled_over_all_scenarios(alone):
+    results = json.loads(alone.json)["scenarios"]
+
+    assert [(one["path"], one["status"]) for one in results] == [
+        ("s/a", "parity"),
+        ("s/b", "parity"),
+        ("s/b", "diverged"),
+        ("s/c", "unreadable"),
+        ("s/d 看", "over budget"),
+    ]
+    assert results[-1]["budgets_missed"][0].startswith("node_coverage is 0.75, under its budget of 1")
+    assert alone.output.endswith("1 unreadable, 1 diverged, 1 over budget, 2 parity; exit 2\n")
+
+
+def test_workers_give_the_same_results_though_one_is_killed(project, alone, descendants):
+    with while_held(project, lambda replay: above(replay, "harness.batch.worker").kill()):
+        results = check(project, "s", "--workers", "2")
+
+    assert results == alone
+    wait_until(lambda: not descendants())
+
+
+def test_a_template_that_is_killed_is_no_fault_of_the_app(project, alone):
+    with while_held(project, lambda replay: replay.parent().kill()):
+        code, output = project.run("check", "s/a")
+
+    assert output.startswith("parity     s/a") and code == 4
+
+
+def test_a_scenario_that_no_worker_survives_fails_the_check(project, monkeypatch):
+    half_an_answer = "import sys; input(); input(); sys.stdout.write('[')"
+    monkeypatch.setattr(pool, "PYTHON", (sys.executable, "-S", "-c", half_an_answer))
+    results = check(project, "s/a", "s/b", "--workers", "2")
+
+    assert results.code == 2
+    assert results.output.count("no verdict: 3 workers in a row died") == 2
+    assert 'tests="2" failures="0" errors="2"' in results.junit
+
+
+def test_a_fault_of_ours_costs_only_its_own_scenario(project, monkeypatch):
+    check_all = checker.check_all
+    monkeypatch.setattr(
+        checker, "check_all", lambda folder, *rest, **more: check_all(folder) if folder.name == "c" else 1 / 0
+    )
+    code, output = project.run("check", "s/a", "s/c")
+
+    assert code == 2 and "no verdict: agno-port itself failed" in output and "not valid TOML" in output
+
+
+def test_a_scenario_is_measured_here_before_any_worker_starts(project, monkeypatch):
+    shutil.copytree(project.root / "s/a", project.root / "timed")
+    project.write("timed/scenario.toml", project.read("s/a/scenario.toml").replace("../..", ".."))
+    project.write("timed/scenario.toml", project.read("timed/scenario.toml") + "latency_ms = 1\n")
+    events = []
+
+    def measure(verdict):
+        events.append("measured")
+        return Measurement(figures(1), figures(1))
+
+    class Watched(pool._Worker):
+        def __init__(self, *arguments):
+            events.append("worker")
+            super().__init__(*arguments)
+
+    monkeypatch.setattr(judging, "_measure", measure)
+    monkeypatch.setattr(pool, "_Worker", Watched)
+    monkeypatch.setattr("harness.batch.run.close_templates", lambda: None)  # other tests share them
+    results = check(project, "s/c", "timed", "--workers", "2")
+
+    assert events == ["measured", "worker"]
+    assert results.output.startswith("unreadable s/c")
+    missed = json.loads(results.json)["scenarios"][1]["budgets_missed"]
+    assert [line.split()[0] for line in missed] == ["node_coverage", "latency_ms"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--workers", "0"], "--workers"),
+        (["--workers", "2", "--dask", "tcp://127.0.0.1:1"], "not both"),
+        (["--dask", ""], "expected a scheduler's address"),
+    ],
+)
+def test_wrong_options_are_refused(project, options, message):
+    code, output = project.run("check", "s", *options)
+
+    assert code == 2 and message in output
+
+
+@pytest.mark.parametrize(
+    ("is_terminal", "environ", "has_bar"),
+    [(True, {}, True), (True, {"CI": "true"}, False), (False, {"FORCE_COLOR": "1"}, False)],
+)
+def test_the_bar_is_only_for_a_terminal(is_terminal, environ, has_bar, monkeypatch, capsys):
+    monkeypatch.setattr("os.environ", {"TERM": "xterm"} | environ)
+    monkeypatch.setattr(sys, "stdout", screen := io.StringIO())
+    screen.isatty = lambda: is_terminal
+    with progress.Progress(101) as shown:
+        for _ in range(101):
+            shown.advance()
+        shown.show([Line("[red]as it is", "", "bold")])
+
+    assert "[red]as it is\n" in screen.getvalue()
+    assert ("100/101" in screen.getvalue()) == has_bar
+    assert capsys.readouterr().err == ("" if has_bar else "100 of 101 scenarios checked\n")
