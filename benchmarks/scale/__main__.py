@@ -101,9 +101,10 @@ def main() -> None:
         few, many = (check(project, folders[:count], arguments.workers) for count in (100, 1000))
     print(
         f"Python {platform.python_version()} and langgraph {metadata.version('langgraph')}, on "
-        f"{platform.system()} {platform.machine()} with {os.cpu_count()} cores; {arguments.workers} workers.\n",
-        "| Scenarios | Seconds | CPU seconds | CPU ms a scenario, in quarters 2, 3, 4 | Peak MiB, all processes "
-        "| Peak MiB, the first process | Mean load |",
+        f"{platform.system()} {platform.machine()} with {os.cpu_count()} cores; "
+        f"{arguments.workers} workers.\n",
+        "| Scenarios | Seconds | CPU seconds | CPU ms a scenario, in quarters 2, 3, 4 "
+        "| Peak MiB, all processes | Peak MiB, the first process | Mean load |",
         "|---|---|---|---|---|---|---|",
         few.row(),
         many.row(),

@@ -27,7 +27,7 @@ def route(state):
     return "short" if len(state["word"]) < 5 else "long"
 
 
-def build(long=lambda state: {"word": state["word"].upper()}):
+def build_with(long):
     builder = StateGraph(State).add_node(read).add_node("long", long)
     for name in ("short", "never"):
         builder.add_node(name, lambda state: {})
@@ -35,5 +35,9 @@ def build(long=lambda state: {"word": state["word"].upper()}):
     return builder.add_edge("long", END).compile()
 
 
+def build():
+    return build_with(lambda state: {"word": state["word"].upper()})
+
+
 def wrong():
-    return build(lambda state: {"word": "错 [red]\ud800"})
+    return build_with(lambda state: {"word": "错 [red]\ud800"})

@@ -20,7 +20,7 @@ def check(project, *arguments):
     files = []
     for name in ("out.json", "out.xml"):
         assert (project.root / name).exists(), output
-        files.append(re.sub(r'(created_at": |timestamp=)"[^"]*"', "", project.read(name)))
+        files.append(re.sub(r'(created_at": |timestamp=)"[^"]*"', r'\1""', project.read(name)))
         (project.root / name).unlink()
     return Results(code, output, *files)
 

@@ -8,6 +8,7 @@ import pytest
 from harness import check as checker
 from harness.batch import judging, pool, progress
 from harness.bench.figures import Measurement
+from harness.engines.forking import NoTemplate
 from harness.terminal import Line
 from tests.batch.checking import above, check, wait_until, while_held
 from tests.report.verdicts import figures
@@ -35,11 +36,14 @@ def test_workers_give_the_same_results_though_one_is_killed(project, alone, desc
     wait_until(lambda: not descendants())
 
 
-def test_a_template_that_is_killed_is_no_fault_of_the_app(project, alone):
-    with while_held(project, lambda replay: replay.parent().kill()):
-        code, output = project.run("check", "s/a")
+def test_a_template_that_dies_once_is_no_fault_of_the_app(project, monkeypatch):
+    def die(*arguments):
+        monkeypatch.undo()
+        raise NoTemplate
 
-    assert output.startswith("parity     s/a") and code == 4
+    monkeypatch.setattr("harness.engines.process.run_forked", die)
+
+    assert project.run("check", "s/a").output.startswith("parity     s/a")
 
 
 def test_a_scenario_that_no_worker_survives_fails_the_check(project, monkeypatch):
