@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
         AgentStateWithStructuredResponsePydantic,
     )
     from agno_port.agents.tool_node import ToolNode, tools_condition
+    from agno_port.bridges.agno.workflow import ExportedWorkflow
     from agno_port.messages import AnyMessage, MessageGraph, Messages, push_message
     from agno_port.node_interrupt import NodeInterrupt
     from agno_port.state.messages_state import MessagesState
@@ -100,6 +102,7 @@ __all__ = [
     "push_message",
     "takeover",
     "task",
+    "to_agno",
     "tools_condition",
 ]
 
@@ -146,6 +149,20 @@ def takeover() -> AbstractContextManager[Any]:
     from agno_port.bridges.langgraph import porting
 
     return porting.Takeover()
+
+
+def to_agno(
+    graph: Any,
+    *,
+    config: Any = None,
+    context: Any = None,
+    from_text: Callable[[str], Any] | None = None,
+    **options: Any,
+) -> ExportedWorkflow:
+    """The graph as an `agno.workflow.Workflow`, which takes the `options`. This engine still schedules it."""
+    from agno_port.bridges.agno import workflow
+
+    return workflow.export(graph, config, context, from_text, options)
 
 
 def __getattr__(name: str) -> Any:

@@ -123,16 +123,16 @@ class Cluster:
 
 @contextlib.contextmanager
 def connected(address: str, folders: Sequence[str], options: Options) -> Iterator[Cluster]:
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # we say what goes wrong, once
-    try:
-        with warnings.catch_warnings(action="ignore"):  # about versions, which are vetted below
-            client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
-    except (OSError, ValueError, TypeError, RuntimeError) as error:
-        raise BadInput(f"--dask {address}: no scheduler answers there: {error}") from error
-    with contextlib.closing(client):
-        cluster = Cluster(client, address, folders, options)
+    with contextlib.ExitStack() as stack:
+        logging.disable()  # Dask logs a traceback for each failure that we report in a line
+        stack.callback(logging.disable, logging.NOTSET)
         try:
+            distributed.comm.get_address_host_port(address)  # a client given a malformed one hangs at exit
+            with warnings.catch_warnings(action="ignore"):  # about versions, which are vetted below
+                client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+            stack.callback(client.close)
+            cluster = Cluster(client, address, folders, options)
             cluster.vet()
-        except OSError as error:
-            raise BadInput(f"--dask {address}: the scheduler stopped answering: {error}") from error
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            raise BadInput(f"--dask {address}: no scheduler answers there: {error}") from error
         yield cluster

@@ -87,6 +87,13 @@ def test_an_empty_cluster_and_an_unreachable_one_are_refused(project, scheduler,
     assert code == 2 and "no scheduler answers there" in output
 
 
+@pytest.mark.parametrize("address", ["web://127.0.0.1:1", "127.0.0.1", "127.0.0.1:port"])
+def test_a_malformed_address_is_refused(project, address):
+    code, output = project.run("check", "s", "--dask", address)
+
+    assert code == 2 and output.startswith(f"error: --dask {address}: ")
+
+
 def test_without_dask_the_install_line_is_printed(project, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     monkeypatch.delitem(sys.modules, cluster.__name__)
