@@ -19,22 +19,22 @@ def price_of(item: str) -> int:
     return sum(item.encode()) % 900
 
 
-def price(order: Order) -> dict[str, Any]:
-    return {"prices": [price_of.invoke({"item": order["items"][len(order["prices"])]})]}
+def price(state: Order) -> dict[str, Any]:
+    return {"prices": [price_of.invoke({"item": state["items"][len(state["prices"])]})]}
 
 
-def decide(order: Order) -> Literal["price", "accept", "refer"]:
-    if len(order["prices"]) < len(order["items"]):
+def decide(state: Order) -> Literal["price", "accept", "refer"]:
+    if len(state["prices"]) < len(state["items"]):
         return "price"
-    return "accept" if sum(order["prices"]) < 1000 else "refer"
+    return "accept" if sum(state["prices"]) < 1000 else "refer"
 
 
-def accept(order: Order) -> dict[str, Any]:
-    return {"answer": f"{', '.join(order['items'])}: {sum(order['prices'])} cents"}
+def accept(state: Order) -> dict[str, Any]:
+    return {"answer": f"{', '.join(state['items'])}: {sum(state['prices'])} cents"}
 
 
-def refer(order: Order) -> dict[str, Any]:
-    return {"answer": f"{sum(order['prices'])} cents needs approval"}
+def refer(state: Order) -> dict[str, Any]:
+    return {"answer": f"{sum(state['prices'])} cents needs approval"}
 
 
 builder = StateGraph(Order).add_node(price).add_node(accept).add_node(refer)

@@ -23,6 +23,7 @@ from harness.errors import BadInput
 
 try:
     import distributed
+    from distributed.comm.addressing import get_address_host_port
 except ModuleNotFoundError as error:
     raise BadInput("--dask needs Dask: pip install 'agno-port[dask]'") from error
 
@@ -127,9 +128,11 @@ def connected(address: str, folders: Sequence[str], options: Options) -> Iterato
         logging.disable()  # Dask logs a traceback for each failure that we report in a line
         stack.callback(logging.disable, logging.NOTSET)
         try:
-            distributed.comm.get_address_host_port(address)  # a client given a malformed one hangs at exit
+            get_address_host_port(address)  # a client given a malformed one hangs at exit
             with warnings.catch_warnings(action="ignore"):  # about versions, which are vetted below
-                client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+                client = distributed.Client(  # type: ignore[no-untyped-call]
+                    address, timeout=_SECONDS_TO_CONNECT, set_as_default=False
+                )
             stack.callback(client.close)
             cluster = Cluster(client, address, folders, options)
             cluster.vet()
