@@ -6,7 +6,23 @@ from collections.abc import Callable, Iterator, Mapping
 
 from harness.bench.figures import Figures, Measurement
 from harness.coverage import Coverage
-from harness.scenario import Budgets
+from harness.verdict import Status, Verdict
+
+
+def hold_to_budgets(verdict: Verdict, coverage: list[Coverage], measurement: Measurement | None) -> None:
+    if verdict.status is Status.PARITY:
+        own = [one for one in coverage if verdict.folder.as_posix() in one.scenarios]
+        verdict.budgets_missed = [
+            *coverage_missed(least_coverage(verdict), own),
+            *_costs_missed(verdict, measurement),
+        ]
+        verdict.status = Status.OVER_BUDGET if verdict.budgets_missed else Status.PARITY
+
+
+def least_coverage(verdict: Verdict) -> dict[str, float]:
+    """Its coverage budgets by name. They apply only at parity."""
+    least = verdict.budgets.model_dump(include={"node_coverage", "edge_coverage"}, exclude_none=True)
+    return least if verdict.status is Status.PARITY else {}
 
 
 def coverage_missed(least: Mapping[str, float], coverage: list[Coverage]) -> Iterator[str]:
@@ -17,7 +33,7 @@ def coverage_missed(least: Mapping[str, float], coverage: list[Coverage]) -> Ite
                 yield f"{name} is {share:.3g}, under its budget of {least[name]:g} ({one.graph}: {one})"
 
 
-def costs_missed(budgets: Budgets, measurement: Measurement | None) -> Iterator[str]:
+def _costs_missed(verdict: Verdict, measurement: Measurement | None) -> Iterator[str]:
     costs: list[tuple[str, str, Callable[[Figures], float | None]]] = [
         ("latency_ms", "latency_ratio", lambda side: side.latency.median * 1e3 if side.latency else None),
         ("memory_mib", "memory_ratio", lambda side: side.peak_bytes and side.peak_bytes / 2**20),
@@ -30,7 +46,7 @@ def costs_missed(budgets: Budgets, measurement: Measurement | None) -> Iterator[
             (absolute, ours),
             (relative, ours / theirs if ours is not None and theirs else None),
         ):
-            most = getattr(budgets, name)
+            most = getattr(verdict.budgets, name)
             if most is not None and value is None:
                 side = candidate if ours is None else baseline
                 yield f"{name} could not be measured: {side.failure or side.peak_failure}"

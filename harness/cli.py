@@ -3,13 +3,17 @@
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from harness import stopping
 from harness.errors import BadInput
 from harness.threads.commands import app as threads
+
+if TYPE_CHECKING:
+    from harness.bench.figures import Measurement
+    from harness.verdict import Verdict
 
 app = typer.Typer(
     help="Check that a LangGraph app behaves the same on the agno_port engine, node by node.",
@@ -187,6 +191,12 @@ def migrate(
     from harness.migrate import command
 
     raise typer.Exit(command.migrate(paths, write=write))
+
+
+def _measure(verdict: "Verdict") -> "Measurement | None":
+    from harness.batch.judging import measure_verdict
+
+    return measure_verdict(verdict)
 
 
 def _json_option(option: str, text: str | None) -> Any:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness import check, storage, terminal
 from harness.bench.figures import Figures, Measurement
-from harness.budgets import costs_missed
+from harness.budgets import hold_to_budgets, least_coverage
 from harness.coverage import Visit, visits_of
 from harness.report import build
 from harness.report.model import ScenarioResult
@@ -62,7 +62,7 @@ def _judged(verdict: Verdict, options: Options, is_alone: bool) -> Judged:
     measurement = None
     if verdict.status is Status.PARITY and (options.measures_all or verdict.budgets.needs_measuring):
         too_late = Figures(failure="the budget was added after the check began")
-        measurement = _measure(verdict) if is_alone else Measurement(too_late, too_late)
+        measurement = measure_verdict(verdict) if is_alone else Measurement(too_late, too_late)
     with terminal.collected() as lines:
         terminal.show_verdict(verdict)
         if verdict.is_against_recorded and not options.against_recorded:
@@ -71,20 +71,16 @@ def _judged(verdict: Verdict, options: Options, is_alone: bool) -> Judged:
         for side in ("baseline", "candidate") if measurement and options.measures_all else ():
             if failure := getattr(measurement, side).failure:
                 terminal.say(f"  the {side} was not measured: {failure}")
-    least = verdict.budgets.model_dump(include={"node_coverage", "edge_coverage"}, exclude_none=True)
-    if verdict.status is not Status.PARITY:
-        least = {}
-    verdict.budgets_missed = list(costs_missed(verdict.budgets, measurement))
-    if verdict.budgets_missed:
-        verdict.status = Status.OVER_BUDGET
+    least = least_coverage(verdict)
+    hold_to_budgets(verdict, [], measurement)
     result = build.scenario_result(verdict, measurement)
     return Judged(result, lines, visits_of(verdict), least, verdict.budgets_missed)
 
 
-def _measure(verdict: Verdict) -> Measurement | None:
+def measure_verdict(verdict: Verdict) -> Measurement | None:
     from harness.bench.measure import SECONDS_PER_SIDE, measure, measure_side
 
-    if not verdict.is_against_recorded:
+    if not (verdict.is_against_recorded and verdict.status is Status.PARITY):
         return measure(verdict)
     assert verdict.candidate_job and verdict.candidate
     candidate = measure_side(verdict.candidate_job, verdict.candidate, SECONDS_PER_SIDE)

@@ -81,7 +81,7 @@ def test_a_scenario_is_measured_here_before_any_worker_starts(project, monkeypat
             events.append("worker")
             super().__init__(*arguments)
 
-    monkeypatch.setattr(judging, "_measure", measure)
+    monkeypatch.setattr(judging, "measure_verdict", measure)
     monkeypatch.setattr(pool, "_Worker", Watched)
     monkeypatch.setattr("harness.batch.run.close_templates", lambda: None)  # other tests share them
     results = check(project, "s/c", "timed", "--workers", "2")
