@@ -12,8 +12,7 @@ from harness.errors import BadInput
 from harness.threads.commands import app as threads
 
 if TYPE_CHECKING:
-    from harness.bench.figures import Measurement
-    from harness.verdict import Verdict
+    pass
 
 app = typer.Typer(
     help="Check that a LangGraph app behaves the same on the agno_port engine, node by node.",
@@ -191,12 +190,6 @@ def migrate(
     from harness.migrate import command
 
     raise typer.Exit(command.migrate(paths, write=write))
-
-
-def _measure(verdict: "Verdict") -> "Measurement | None":
-    from harness.batch.judging import measure_verdict
-
-    return measure_verdict(verdict)
 
 
 def _json_option(option: str, text: str | None) -> Any:

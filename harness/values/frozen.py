@@ -118,6 +118,8 @@ def is_deeper_than(limit: int, value: Frozen) -> bool:
     """Whether lists and dicts nest in more than `limit` levels."""
     level = list(Visited().unseen([value]))
     for _ in range(limit):
+        if not level:
+            return False
         visited = Visited()
         parts = (holder.values() if isinstance(holder, dict) else holder for holder in level)
         level = list(itertools.chain.from_iterable(map(visited.unseen, parts)))
