@@ -15,7 +15,7 @@ Tone = Literal["good", "bad", "unsure", "plain"]
 
 _AT_PARITY = (Status.PARITY, Status.OVER_BUDGET)
 _MOST_LINES = 4
-_LONGEST_LINE = 260
+LONGEST_LINE = 260
 
 
 @dataclass
@@ -29,8 +29,8 @@ class Answer:
 def answers(report: Report, gains: list[str]) -> list[Answer]:
     """The report's scenarios come worst first."""
     found = [_safety(report), _extent(report), _gain(report, gains)]
-    for answer in found[:2]:
-        answer.lines = [text.shortened(line, _LONGEST_LINE) for line in answer.lines]
+    for answer in found:
+        answer.lines = [text.shortened(line, LONGEST_LINE) for line in answer.lines]
     return found
 
 

@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from harness.report import evidence, extent, text
-from harness.report.answers import Answer, answers
+from harness.report.answers import LONGEST_LINE, Answer, answers
 from harness.report.blocks import Cell, Section, Table
 from harness.report.model import NodeStatus, Report, ScenarioResult
 from harness.trace import LANGGRAPH
@@ -56,7 +56,7 @@ def outline(report: Report) -> Outline:
         report.status,
         _HEADLINES[report.status],
         answers(report, headlines.gains),
-        headlines.risks,
+        [text.shortened(risk, LONGEST_LINE) for risk in headlines.risks],
         _lead(report),
         results,
         *([one for one in group if any(table.rows for table in one.tables)] for group in groups),

@@ -118,6 +118,18 @@ def _add_candidate(
             row["candidate"][name] = port.in_original_fields(row["candidate"][name])
         if row["depth"] == at_fault[-1]["depth"]:  # the path does not apply to its callers
             row["marked"] = _marked(verdict.finding.path or "", row["parts"], row["candidate"], digests)
+    _clear_look_alikes([row for row in at_fault if "marked" in row])
+
+
+def _clear_look_alikes(rows: list[Row]) -> None:
+    """A finding names a node, which Sends may run many times in a step. Its path tells which task."""
+    longest: Counter[str] = Counter()
+    for row in rows:
+        longest[row["node"]] = max(longest[row["node"]], len(row["marked"]))
+    for row in rows:
+        if len(row["marked"]) < longest[row["node"]]:
+            row["status"] = NodeStatus.NOT_REACHED.value
+            del row["marked"], row["candidate"]
 
 
 def _marked(path: str, ours: Parts, theirs: Parts, digests: Digests) -> list[str | int]:

@@ -231,12 +231,18 @@ def test_a_thousand_scenarios_open_at_a_failure_and_each_can_be_chosen(visit):
     assert tab.locator("#section-scenarios tbody tr").count() == 1001
 
 
-def test_a_wrong_route_and_a_wrong_result_are_marked(visit):
+def test_a_wrong_route_a_wrong_result_and_one_wrong_send_are_marked(visit):
+    baseline, candidate = pair("aaa")
+    candidate.steps[1].tasks[2].writes = {"by": "nobody"}
     wrong_result = verdict_of(*pair("a"))
     wrong_result.candidate.result = "other"
     wrong_result.finding = first_finding(wrong_result.reference, Outcome(wrong_result.candidate))
     wrong_result.status = Status.DIVERGED
-    tab = visit(page.render(report_of(verdict_of(run_of("a", "b"), run_of("a", "c")), wrong_result)))
+    wrong_route = verdict_of(run_of("a", "b"), run_of("a", "c"))
+    tab = visit(page.render(report_of(wrong_route, wrong_result, verdict_of(baseline, candidate))))
     assert texts(tab, "[data-part=next] .differs .value") == ['0 "b"', '0 "c"']
     tab.select_option("#scenario", index=1)
     assert texts(tab, "#detail h3 > *, .differs") == ["END", "diverged", "None", '"other"']
+    tab.select_option("#scenario", index=2)
+    assert "visit 3 of 3" in tab.inner_text("#detail")
+    assert tab.locator("#rows [data-status=diverged]").count() == 1
