@@ -36,6 +36,10 @@ def accesses(trace: Trace, touches: dict[Address, Touch], callers: set[Address])
         access.mutates = sorted({*access.mutates, *touch.mutates})
         acts = address in callers or touch.chooses or touch.mutates or _acts(task)
         access.has_effect = access.has_effect or bool(acts) or _changes(task, step, before, digests)
+    # A node may also ask for a key that no state has, as `ToolNode` does.
+    keys = {key for _, run in trace.all_runs() for step in run.steps for key in step.state or ()}
+    for access in found.values():
+        access.reads = access.reads and [key for key in access.reads if key in keys]
     return list(found.values())
 
 

@@ -22,6 +22,7 @@ from harness.replay import agno_models, functions, lanes, models, tools
 from harness.replay.player import Player
 from harness.replay.tape import Codec, Request
 from harness.trace import Place
+from harness.values import freeze
 from harness.values.frozen import Frozen
 
 MEMORY_SAVERS = (InMemorySaver, checkpoint.InMemorySaver)
@@ -57,6 +58,13 @@ def cheap_seams(*, follows_threads: bool) -> Iterator[None]:
     ):
         for owner, name, original in () if follows_threads else _UNFOLLOWED_STARTS:
             unfollowed.enter_context(patch.object(owner, name, original))
+        yield
+
+
+@contextmanager
+def forgetting_frozen_values() -> Iterator[None]:
+    """The harness keeps what it has frozen, and the objects behind it, which would pass for a leak."""
+    with patch.object(freeze, "_FREEZER", freeze.Freezer()):
         yield
 
 

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from harness.bench import memory
+from harness.bench import internals, memory
 from harness.bench.bodies import Bodies, Body, Probe, running_node
 from harness.bench.figures import Share
 from harness.bench.rounds import Rounds
@@ -48,7 +48,8 @@ def shares(rounds: Rounds, bodies: Bodies, scratch: Path) -> tuple[list[Share], 
 
 def _left_by(rounds: Rounds, count: int, scratch: Path) -> Counter[str | None]:
     with memory.tracked(scratch / f"series-{count}.bin") as read:
-        _series(rounds, count)
+        with internals.forgetting_frozen_values():
+            _series(rounds, count)
         sys._clear_type_cache()  # it holds on to the names that were looked up
         gc.collect()
     return _by_node(read().get_leaked_allocation_records(merge_threads=True))

@@ -39,7 +39,7 @@ def noting(keeps):
         data = bytearray(LEAKED_BYTES)
         if keeps:
             _kept.append(data)
-        return {"notes": [state["topic"]]}
+        return {"notes": [{"text": state["topic"] * 1000}]}  # large, but gone with the run's result
 
     return note
 
