@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any
@@ -73,8 +74,8 @@ class Bodies:
 
     def _enter_ours(self, graph: CompiledGraph) -> None:
         for node in (graph._plan.entry, *graph._plan.nodes.values()):
-            for step in (node, *node.branches):
-                action = step.action
+            for action in (node.action, *(branch.action for branch in node.branches)):
+                is_router = action is not node.action
                 if action.source is None or hasattr(action.func or action.afunc, _MARK):
                     continue
                 self._note_borrowed(action.source, node.name)
@@ -82,11 +83,11 @@ class Bodies:
                     "agno_port.workflow"
                 )
                 if is_runnable(action.source):
-                    self._wrap_runnable(action.source, step is not node)
+                    self._wrap_runnable(action.source, is_router)
                     setattr(action.func, _MARK, True)
                 else:
-                    action.func = action.func and self._wrapped(action.func, step is not node)
-                    action.afunc = action.afunc and self._awrapped(action.afunc, step is not node)
+                    action.func = action.func and self._wrapped(action.func, is_router)
+                    action.afunc = action.afunc and self._awrapped(action.afunc, is_router)
 
     def _enter_theirs(self, graph: Any) -> None:
         if _MARK in vars(first := next(iter(graph.nodes.values()))):
@@ -163,7 +164,7 @@ def _marked(wrapper: Callable[..., Any], function: Callable[..., Any]) -> Callab
 
 
 class _Running:
-    turn = None
+    turn: Future[None] | None = None
 
     def __init__(self, probe: Probe, graph: Any) -> None:
         self._probe, self._graph = probe, graph

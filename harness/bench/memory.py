@@ -23,7 +23,7 @@ class NoTracker(Exception):
 
 def peak_bytes(rounds: Rounds, scratch: Path) -> int:
     """The most that a run holds at once, beyond what was there when it began."""
-    peaks = []
+    peaks: list[int] = []
     for index in range(_TRACKED_ROUNDS):
         rounds.prepare()
         with tracked(scratch / f"memray-{index}.bin") as read:

@@ -12,10 +12,11 @@ import sys
 from collections.abc import Callable, Sequence
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from harness import scenario as scenarios
-from harness.bench.figures import Figures, Measurement
+from harness.analysis.results import Analysis
+from harness.bench.figures import Figures, Measurement, Profile
 from harness.compare.by_states import is_hand_written
 from harness.compare.mapping import Candidate
 from harness.coverage import Coverage
@@ -24,6 +25,8 @@ from harness.report.model import Divergence, Origin, Report, RuleResult, Scenari
 from harness.report.nodes import node_rows
 from harness.verdict import Status, Verdict
 from harness.versions import installed_versions
+
+_Record = TypeVar("_Record", Figures, Profile, Analysis)
 
 _MEASURING_TOOLS = ("pytest-benchmark", "memray")
 
@@ -87,7 +90,7 @@ def _divergence(verdict: Verdict, portable: Callable[[str], str]) -> Divergence 
 def _portable_measurement(
     measurement: Measurement, title: str, portable: Callable[[str], str]
 ) -> Measurement:
-    def with_portable_causes(record: Any) -> Any:
+    def with_portable_causes(record: _Record) -> _Record:
         causes = {name: cause for name, cause in vars(record).items() if name.endswith("failure") and cause}
         return dataclasses.replace(record, **{name: portable(cause) for name, cause in causes.items()})
 

@@ -123,10 +123,10 @@ def _by_node(result: ScenarioResult, measurement: Measurement) -> Table:
     ]
     for node in sides[0] | sides[1]:
         shares = [side.get(node, Share(node)) if side else None for side in sides]
-        retained = [costs.size_cell(share and share.retained_bytes) for share in shares]
+        retained = [costs.size_cell(share.retained_bytes if share else None) for share in shares]
         for cell, share in zip(retained, shares, strict=True):
             if node is not None and share and share.retained_bytes >= LEAK_BYTES:
                 cell.kind, table.is_folded = "warning", False
-        peaks = (costs.size_cell(share and share.peak_bytes) for share in shares)
+        peaks = (costs.size_cell(share.peak_bytes if share else None) for share in shares)
         table.add(_OUTSIDE_NODES if node is None else Cell(node, "code"), *peaks, *retained)
     return table
