@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import gc
 import io
+import os
 import sys
 import types
 from collections import Counter
@@ -21,7 +22,8 @@ from harness.bench.rounds import Rounds
 
 _NODE_FILE = "<node>"  # of the frame that bears a node's name
 _ROUNDS_FILE = Rounds.run.__code__.co_filename
-_BETWEEN_RUNS = (Rounds.prepare.__name__, Rounds.verify.__name__)
+_TYPING_FILES = (f"{os.sep}typing.py", f"{os.sep}typing_extensions.py")
+_BETWEEN_RUNS = (Rounds.prepare.__name__, Rounds.verify_calls.__name__)
 # What a run leaves until the next one replaces it is in both series, and cancels out.
 _SHORT_SERIES, _LONG_SERIES = 1, 4
 
@@ -52,14 +54,20 @@ def _left_by(rounds: Rounds, count: int, scratch: Path) -> Counter[str | None]:
             _series(rounds, count)
         sys._clear_type_cache()  # it holds on to the names that were looked up
         gc.collect()
-    return _by_node(read().get_leaked_allocation_records(merge_threads=True))
+    left = read().get_leaked_allocation_records(merge_threads=True)
+    return _by_node(record for record in left if not _is_a_type_hint(record))
+
+
+def _is_a_type_hint(record: Any) -> bool:
+    """LangChain resolves a tool's hints at each call, and memray sees some 100 bytes of that stay."""
+    return any(file.endswith(_TYPING_FILES) for _, file, _ in record.stack_trace(1))
 
 
 def _series(rounds: Rounds, count: int) -> None:
     for _ in range(count):
         rounds.prepare(with_answers=False)  # so that an answer that a node keeps counts as that node's
         rounds.run()
-        rounds.verify()
+        rounds.verify_calls()
 
 
 def _by_node(records: Iterable[Any]) -> Counter[str | None]:

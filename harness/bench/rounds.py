@@ -85,6 +85,12 @@ class Rounds:
     def verify(self, which: str = "a repeated run") -> None:
         self._compare(which, [], [])
 
+    def verify_calls(self) -> None:
+        """Instead of `verify`, which keeps the texts of each result that it has compared."""
+        if self._player.ledger():
+            self.verify()
+        self._result = self._error = None
+
     def audit(self) -> None:
         self.observe()
         self.compare_at_every_node()

@@ -47,6 +47,7 @@ def test_reads_are_observed_and_taking_the_whole_state_is_reading_all(report):
     assert {access.node: access.reads for access in report.scenarios[0].accesses} == {
         **{node: ["topic"] for node in ("leaky", "clean", "hungry", "idle", "typed", "inner > deep")},
         **{node: ["items"] for node in ("sneaky", "chain")},
+        "busy": [],
         "validating": ["items", "topic"],
         **dict.fromkeys(("copying", "dumping", "native", "inner", "noisy")),
         "sent": ["messages"],  # by its router

@@ -7,6 +7,7 @@ from typing import Annotated, TypedDict
 
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.runnables import RunnableLambda
+from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, StateGraph
 from langgraph.prebuilt import tools_condition
@@ -49,6 +50,18 @@ async def hungry(state):
     return {"notes": [len(bytearray(HELD_BYTES))], "messages": [reply]}
 
 
+@tool
+def double(number: int) -> int:
+    """Twice the number."""
+    return 2 * number
+
+
+def busy(state):
+    """What each of many calls might leave in a cache is no leak."""
+    model = FakeListChatModel(responses=["hello"])
+    return {"notes": [model.invoke(str(double.invoke({"number": number}))) for number in range(12)]}
+
+
 def sneaky(state):
     state["items"].append("unreturned")
 
@@ -63,6 +76,7 @@ def build():
         "leaky": noting(keeps=True),
         "clean": noting(keeps=False),
         "hungry": hungry,
+        "busy": busy,
         "sneaky": sneaky,
         "idle": lambda state: {"topic": state["topic"]},
         "copying": lambda state: {"notes": [len({**state})]},
