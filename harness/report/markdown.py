@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import html
-import itertools
 import re
 from collections.abc import Iterable, Iterator
 
@@ -17,40 +16,43 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&~$@#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=w
 # At the start of a line, these would open a list or a rule.
 _OPENER = re.compile(r"^\s*(\d*)([-+=]|(?<=\d)[.)](?=\s|$))")
 
-LONGEST = 30_000  # characters: under half of what GitHub takes in a comment
-_MOST_ROWS = 40
+LONGEST = 40_000  # characters; GitHub takes 65,536 in a comment
+_ROW_LIMITS = (40, 30, 20, 15, 10, 5, 2)
+_TABLE_LIMITS = (10, 5, 2, 1)
 _LONGEST_TEXT = 600
 _LEFT_OUT = "index.html and report.json have the rest."
 
 
 def render(report: Report) -> str:
-    """Tables lose their last rows until all fits. The worst scenarios come first, so they stay."""
+    """The longest section loses its last rows until all fits. The worst scenarios come first, and stay."""
     page = outline(report)
-    for most in (_MOST_ROWS, 20, 10, 5, 2):
-        pieces = list(_pieces(page, most))
-        if len(whole := "\n\n".join(pieces) + "\n") <= LONGEST:
-            return whole
-    ending = f"Cut short. {_LEFT_OUT}\n"
-    lengths = itertools.accumulate((len(piece) + 2 for piece in pieces), initial=len(ending))
-    fitting = sum(length <= LONGEST for length in lengths) - 1
-    return "\n\n".join([*pieces[:fitting], ending])
+    failures = [[_failure(section, most) for most in _TABLE_LIMITS] for section in page.failures]
+    sections = filter(_shown, (*page.summary, *page.evidence))
+    others = [[_folded(one.title, _body(one, most, most)) for most in _ROW_LIMITS] for one in sections]
+    # Each piece is whole Markdown, in ever shorter forms.
+    pieces = [[_answers(page)], *failures, [_remarks(page)], *others]
+    ending: list[list[str]] = []
+    while sum(len(forms[0]) + 2 for forms in (*pieces, *ending)) > LONGEST:
+        if reducible := [forms for forms in pieces if forms[1:]]:
+            max(reducible, key=lambda forms: len(forms[0])).pop(0)
+        else:
+            pieces, ending = pieces[:-1], [[f"Cut short. {_LEFT_OUT}"]]
+    return "\n\n".join(forms[0] for forms in (*pieces, *ending)) + "\n"
 
 
-def _pieces(page: Outline, most: int) -> Iterator[str]:
-    """Each is whole Markdown, so the text can end after any of them."""
-    yield f"# agno-port report\n\n**{_plain(page.headline)}.**"
+def _answers(page: Outline) -> str:
+    blocks = ["# agno-port report", f"**{_plain(page.headline)}.**"]
     for answer in page.answers:
-        yield f"**{answer.question}** {_plain(answer.short)}"
-        yield from _bullets(answer.lines[:most])
-    for section in page.failures:
-        yield f"## {section.title}"
-        yield from _body(section, max(most // 4, 1), _MOST_ROWS)
-    if page.risks:
-        yield "**Risks**"
-        yield from _bullets(page.risks)
-    yield from map(_plain, page.lead)
-    for section in (*page.summary, *page.evidence):
-        yield _folded(section.title, _body(section, most, most), is_open=False)
+        blocks += [f"**{answer.question}** {_plain(answer.short)}", *_bullets(answer.lines)]
+    return "\n\n".join(blocks)
+
+
+def _failure(section: Section, most: int) -> str:
+    return "\n\n".join([f"## {section.title}", *_body(section, most, _ROW_LIMITS[0])])
+
+
+def _remarks(page: Outline) -> str:
+    return "\n\n".join([*["**Risks**"] * bool(page.risks), *_bullets(page.risks), *map(_plain, page.lead)])
 
 
 def _bullets(lines: list[str]) -> Iterator[str]:
@@ -58,17 +60,23 @@ def _bullets(lines: list[str]) -> Iterator[str]:
         yield "\n".join(f"- {_plain(line)}" for line in lines)
 
 
-def _folded(title: str, blocks: Iterable[str], *, is_open: bool) -> str:
+def _folded(title: str, blocks: Iterable[str]) -> str:
     summary = html.escape(_one_line(title))
-    return "\n\n".join([f"<details{' open' * is_open}><summary>{summary}</summary>", *blocks, "</details>"])
+    return "\n\n".join([f"<details><summary>{summary}</summary>", *blocks, "</details>"])
+
+
+def _shown(section: Section) -> list[Table]:
+    """What the page folds away is too much detail for a pull request."""
+    return [table for table in section.tables if table.rows and not table.is_folded]
 
 
 def _body(section: Section, most_tables: int, most_rows: int) -> Iterator[str]:
     yield from map(_plain, section.notes)
-    tables = [table for table in section.tables if table.rows]
+    tables = _shown(section)
     for table in tables[:most_tables]:
-        blocks = _table(table, most_rows)
-        yield from [_folded(table.title, blocks, is_open=not table.is_folded)] if table.title else blocks
+        if table.title:
+            yield f"**{_plain(table.title).strip()}**"
+        yield from _table(table, most_rows)
     if len(tables) > most_tables:
         yield f"And {count(len(tables) - most_tables, 'more table')}: {_LEFT_OUT}"
 

@@ -52,6 +52,7 @@ def outline(report: Report) -> Outline:
         [*evidence.sections(report), _borrowed(results), _origins(results), _versions(report)],
         [Section("Nodes", [_NODE_LEGEND], [_nodes(result) for result in results if result.nodes])],
     )
+    _set_candidates_apart([section for group in groups for section in group], results)
     return Outline(
         report.status,
         _HEADLINES[report.status],
@@ -67,6 +68,14 @@ def worst_first(results: list[ScenarioResult]) -> list[ScenarioResult]:
     """A difference comes before a missing verdict, since it decides the matter."""
     order = [Status.DIVERGED, Status.REFUSED, *Status]
     return sorted(results, key=lambda result: order.index(result.status))
+
+
+def _set_candidates_apart(sections: list[Section], results: list[ScenarioResult]) -> None:
+    """A listed candidate reads best on a line of its own, under its scenario."""
+    listed = {result.title: result for result in results if result.candidate}
+    for row in (row for section in sections for table in section.tables for row in table.rows):
+        if (result := listed.get(row[0].text)) and not row[0].detail:
+            row[0] = Cell(result.path, "code", f"as {result.candidate}")
 
 
 def _lead(report: Report) -> list[str]:
@@ -101,7 +110,7 @@ def _scenarios(results: list[ScenarioResult]) -> Section:
         nodes, found = Counter(node.status for node in result.nodes), result.divergence
         tally = ", ".join(f"{nodes[status]} {status}" for status in NodeStatus if nodes[status])
         table.add(
-            Cell(result.path, "code", f"as {result.candidate}" if result.candidate else ""),
+            Cell(result.title, "code"),
             Cell(result.status, "status", f"at {found.node}" if found and found.node else ""),
             tally,
             text.engines(result.baseline_engines),

@@ -72,7 +72,7 @@ def test_only_nodes_that_were_compared_count_as_tested():
 
 def test_the_markdown_of_a_thousand_scenarios_is_short_and_starts_with_the_failures():
     text = markdown.render(many_scenarios(1000, passing(), failing()))
-    assert len(text) <= markdown.LONGEST < 65_536 / 2
+    assert len(text) <= markdown.LONGEST < 65_536
     assert text.index("scenarios/0999") < text.index("scenarios/0000")
     assert "And 960 more rows" in text
 
