@@ -15,7 +15,7 @@ from langgraph.types import Send
 from pydantic import BaseModel
 
 LEAKED_BYTES = 50_000
-HELD_BYTES = 1_000_000
+HELD_BYTES = 8_000_000
 
 _kept = []
 
@@ -59,7 +59,7 @@ def double(number: int) -> int:
 def busy(state):
     """What each of many calls might leave in a cache is no leak."""
     model = FakeListChatModel(responses=["hello"])
-    return {"notes": [model.invoke(str(double.invoke({"number": number}))) for number in range(12)]}
+    return {"notes": [model.invoke(str(double.invoke({"number": number}))) for number in range(8)]}
 
 
 def sneaky(state):
