@@ -33,6 +33,6 @@ def chromium():
 if __name__ == "__main__":
     source, picture = sys.argv[1:]
     with chromium() as browser:
-        tab = browser.new_page(viewport=FIRST_SCREEN)
+        tab = browser.new_page(viewport=FIRST_SCREEN, device_scale_factor=0.8)  # as wide as a README
         tab.goto(Path(source).resolve().as_uri())
         tab.screenshot(path=picture)

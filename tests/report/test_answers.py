@@ -11,7 +11,7 @@ from harness.report import markdown, page
 from harness.report.model import Divergence
 from harness.report.outline import outline
 from harness.verdict import Finding, Status, Verdict
-from tests.report.verdicts import many_scenarios, pair, report_of, run_of, verdict_of
+from tests.report.verdicts import many_scenarios, pair, run_of, verdict_of, whole_report_of
 
 
 def passing():
@@ -39,18 +39,18 @@ def answers(report):
     ],
 )
 def test_one_scenario_without_parity_withholds_the_yes(status, short):
-    safety = answers(report_of(passing(), Verdict(Path("other"), status, Finding("why"))))[0]
+    safety = answers(whole_report_of(passing(), Verdict(Path("other"), status, Finding("why"))))[0]
     assert safety.short == short
     assert safety.tone != "good"
 
 
 def test_the_yes_is_for_the_recorded_runs_on_another_engine():
-    assert answers(report_of(passing()))[0].short == "Yes, for the recorded runs"
-    assert answers(report_of(verdict_of(run_of("a"), run_of("a"))))[0].short == "Not shown"
+    assert answers(whole_report_of(passing()))[0].short == "Yes, for the recorded runs"
+    assert answers(whole_report_of(verdict_of(run_of("a"), run_of("a"))))[0].short == "Not shown"
 
 
 def test_a_listed_port_that_diverges_is_told_from_the_engine():
-    report = report_of(passing(), failing())
+    report = whole_report_of(passing(), failing())
     report.scenarios[1].candidate, report.scenarios[1].candidate_engines = "port.py:build", [AGNO]
     safety = answers(report)[0]
     assert (safety.short, safety.tone) == ("Not with every candidate", "bad")
@@ -62,8 +62,8 @@ def test_a_listed_port_that_diverges_is_told_from_the_engine():
 
 
 def test_only_nodes_that_were_compared_count_as_tested():
-    assert answers(report_of(passing()))[1].short == "3 of 4 nodes, 4 of 6 edges"
-    extent = answers(report_of(failing()))[1]
+    assert answers(whole_report_of(passing()))[1].short == "3 of 4 nodes, 4 of 6 edges"
+    extent = answers(whole_report_of(failing()))[1]
     assert (extent.short, extent.lines[:2]) == (
         "1 of 4 nodes",
         ["Run but never compared: b, c.", "Never run: z."],
@@ -93,7 +93,7 @@ def test_the_markdown_is_short_however_long_and_many_the_failures():
 @pytest.mark.parametrize("path", ["- a", "1. a", "+ a", "---", "    a", "> a", "# a"])
 def test_a_name_that_starts_a_line_opens_nothing(path):
     def tags(folder):
-        report = report_of(dataclasses.replace(failing(), folder=Path(folder)))
+        report = whole_report_of(dataclasses.replace(failing(), folder=Path(folder)))
         return [token.type for token in MarkdownIt().enable("table").parse(markdown.render(report))]
 
     assert tags(path) == tags("plain")

@@ -12,7 +12,7 @@ from harness.report import page
 from harness.verdict import Finding, Status, Verdict
 from tests.harness.project import Project
 from tests.report import browser, desk
-from tests.report.verdicts import many_scenarios, pair, report_of, run_of, verdict_of
+from tests.report.verdicts import many_scenarios, pair, run_of, verdict_of, whole_report_of
 
 pytestmark = pytest.mark.skipif(not (browser.CHROMIUM or os.environ.get("CI")), reason="needs chromium")
 
@@ -182,7 +182,7 @@ def chat(steps):
 def page_of(run):
     verdict = verdict_of(*pair("a"))
     verdict.reference.runs = [run]
-    return page.render(report_of(verdict))
+    return page.render(whole_report_of(verdict))
 
 
 def test_a_thousand_steps_make_a_linear_file_and_a_small_page(visit):
@@ -211,7 +211,10 @@ def test_a_thousand_scenarios_open_at_a_failure_and_each_can_be_chosen(visit):
     baseline, candidate = pair("a", "b", "c")
     candidate.steps[2].tasks[0].writes = {}
     report = many_scenarios(1000, verdict_of(*pair("a", "b", "c")), verdict_of(baseline, candidate))
-    report.scenarios += report_of(Verdict(Path("old"), Status.STALE, Finding("it has changed"))).scenarios
+    report.scenarios[500].path = desk.MARKUP
+    report.scenarios += whole_report_of(
+        Verdict(Path("old"), Status.STALE, Finding("it has changed"))
+    ).scenarios
     tab = visit(page.render(report))
     assert tab.locator("*").count() < 5000
     assert texts(tab, ".differs") == ['by "b"', "by (missing)"]
@@ -229,6 +232,8 @@ def test_a_thousand_scenarios_open_at_a_failure_and_each_can_be_chosen(visit):
     ]
     tab.click("#section-scenarios button")
     assert tab.locator("#section-scenarios tbody tr").count() == 1001
+    tab.click("#section-nodes > .rest button")
+    assert desk.MARKUP in texts(tab, "#section-nodes summary")
 
 
 def test_a_wrong_route_a_wrong_result_and_one_wrong_send_are_marked(visit):
@@ -239,7 +244,7 @@ def test_a_wrong_route_a_wrong_result_and_one_wrong_send_are_marked(visit):
     wrong_result.finding = first_finding(wrong_result.reference, Outcome(wrong_result.candidate))
     wrong_result.status = Status.DIVERGED
     wrong_route = verdict_of(run_of("a", "b"), run_of("a", "c"))
-    tab = visit(page.render(report_of(wrong_route, wrong_result, verdict_of(baseline, candidate))))
+    tab = visit(page.render(whole_report_of(wrong_route, wrong_result, verdict_of(baseline, candidate))))
     assert texts(tab, "[data-part=next] .differs .value") == ['0 "b"', '0 "c"']
     tab.select_option("#scenario", index=1)
     assert texts(tab, "#detail h3 > *, .differs") == ["END", "diverged", "None", '"other"']

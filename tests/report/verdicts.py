@@ -50,13 +50,18 @@ def figures(median, peak=1024, **changes):
 
 
 def report_of(*verdicts, measurement=None):
-    results = [build.scenario_result(verdict, measurement, with_timeline=True) for verdict in verdicts]
+    return build.report([build.scenario_result(verdict, measurement) for verdict in verdicts], None)
+
+
+def whole_report_of(*verdicts):
+    """With timelines and coverage."""
+    results = [build.scenario_result(verdict, with_timeline=True) for verdict in verdicts]
     return build.report(results, None, coverage_of(verdicts))
 
 
 def many_scenarios(count, passing, failing):
     """Copies of two verdicts. Only the last three fail."""
-    report = report_of(passing, failing)
+    report = whole_report_of(passing, failing)
     report.scenarios = [
         dataclasses.replace(report.scenarios[number >= count - 3], path=f"scenarios/{number:04}")
         for number in range(count)
