@@ -3,16 +3,13 @@
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from harness import stopping
 from harness.errors import BadInput
 from harness.threads.commands import app as threads
-
-if TYPE_CHECKING:
-    pass
 
 app = typer.Typer(
     help="Check that a LangGraph app behaves the same on the agno_port engine, node by node.",
