@@ -10,7 +10,7 @@ from pathlib import Path
 from harness import check
 from harness import scenario as scenarios
 from harness.batch.judging import measure_verdict
-from harness.budgets import costs_missed, coverage_missed
+from harness.budgets import hold_to_budgets
 from harness.coverage import Coverage, coverage_of
 from harness.errors import BadInput
 from harness.gate.printing import printed
@@ -41,18 +41,14 @@ class Gate:
         if verdict is None:
             return False, f"{_as_typed(folder)}: no longer lists the candidate {candidate}"
         budgets, notes = verdict.budgets, []
-        if verdict.status is Status.PARITY:
-            missed = list(
-                costs_missed(budgets, measure_verdict(verdict) if budgets.needs_measuring else None)
-            )
-            if least := budgets.model_dump(include={"node_coverage", "edge_coverage"}, exclude_none=True):
-                own = [one for one in self._coverage if verdict.folder.as_posix() in one.scenarios]
-                missed += coverage_missed(least, own)
-                if not own:
-                    missed.append("coverage could not be counted: its second replay differed")
-                notes.append(f"  coverage is counted over the scenarios collected: {len(self._folders)}")
-            if missed:
-                verdict.status, verdict.budgets_missed = Status.OVER_BUDGET, missed
+        counts_coverage = verdict.status is Status.PARITY and (budgets.node_coverage or budgets.edge_coverage)
+        measurement = measure_verdict(verdict) if budgets.needs_measuring else None
+        hold_to_budgets(verdict, self._coverage if counts_coverage else [], measurement)
+        if counts_coverage:
+            if not any(verdict.folder.as_posix() in one.scenarios for one in self._coverage):
+                verdict.status = Status.OVER_BUDGET
+                verdict.budgets_missed.append("coverage could not be counted: its second replay differed")
+            notes.append(f"  coverage is counted over the scenarios collected: {len(self._folders)}")
         if verdict.is_against_recorded and not self._against_recorded:
             notes.append(
                 "  the app does not run on LangGraph, so the recorded trace stands in for a baseline"
