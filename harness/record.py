@@ -65,7 +65,8 @@ def record(folder: Path, changes: dict[str, Any], *, origin: str | None, force: 
         replay.finding = Finding(str(error))
     more = [problem.capture for problem in outcome.problems if problem.capture]
     captures = list(dict.fromkeys([*scenario.settings.captures, *more])) if more else []
-    return Recorded(outcome.trace, outcome.recording, outcome.failure, replay, outcome.problems, captures)
+    failure = outcome.failure and outcome.failure + _hint_of_a_server(scenario, outcome.failure)
+    return Recorded(outcome.trace, outcome.recording, failure, replay, outcome.problems, captures)
 
 
 def numbered_folders(out: Path, count: int) -> list[Path]:
@@ -99,6 +100,17 @@ def _run_live(scenario: Scenario, settings: str, note: str | None) -> Outcome:
             f"{target} does not run on LangGraph; record the original and name this one with --candidate"
         )
     return outcome
+
+
+def _hint_of_a_server(scenario: Scenario, failure: str) -> str:
+    """Without a server, `runtime.context` and `runtime.store` are None, and a node trips over that."""
+    if "'NoneType' object" not in failure or served.split(scenario.settings.target):
+        return ""
+    if (scenario.root / served.DEFAULT_FILE).is_file():
+        return f"; if the graph expects its server's context or store, record {served.DEFAULT_FILE} instead"
+    if "context" not in scenario.settings.config:
+        return """; if the graph expects a context, give one with --config '{"context": {...}}'"""
+    return ""
 
 
 def _protect_existing(scenario: Scenario, new: Outcome) -> None:

@@ -20,10 +20,23 @@ class _Described(BaseModel):
     path: str
 
 
+class Index(BaseModel):
+    """How the server's store searches by meaning."""
+
+    dims: int
+    embed: str  # PROVIDER:MODEL or FILE.py:NAME
+    fields: list[str] | None = None
+
+
+class _Store(BaseModel):
+    index: Index | None = None
+
+
 class _Project(BaseModel):
     graphs: dict[str, str | _Described]
     dependencies: list[str] = []
     env: str | dict[str, str] | None = None
+    store: _Store | None = None
 
 
 @dataclass
@@ -34,6 +47,7 @@ class Launch:
     folders: list[Path] = field(default_factory=list)  # to import from
     env: dict[str, str] = field(default_factory=dict)
     is_served: bool = False
+    index: Index | None = None
 
 
 def split(reference: str) -> tuple[str, str | None] | None:
@@ -58,10 +72,16 @@ def launch(reference: str, root: Path) -> Launch:
         choices = ", ".join(f"{parts[0]}:{graph}" for graph in project.graphs) or "it lists none"
         raise BadInput(f"{reference}: name one of its graphs: {choices}")
     entry = project.graphs[name]
-    source, _, attribute = (entry if isinstance(entry, str) else entry.path).rpartition(":")
-    if source.endswith(".py"):
-        source = str(path.parent / source)
-    return Launch(f"{source}:{attribute}", _folders(project, path.parent), _env(project, path.parent), True)
+    home, index = path.parent, project.store.index if project.store else None
+    if index:
+        index.embed = _anchored(index.embed, home)
+    graph = _anchored(entry if isinstance(entry, str) else entry.path, home)
+    return Launch(graph, _folders(project, home), _env(project, home), True, index)
+
+
+def _anchored(reference: str, home: Path) -> str:
+    source, _, attribute = reference.rpartition(":")
+    return f"{home / source}:{attribute}" if source.endswith(".py") else reference
 
 
 def _folders(project: _Project, home: Path) -> list[Path]:

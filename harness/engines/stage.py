@@ -93,6 +93,7 @@ class Stage:
             has_input=settings.input is not None,
             is_async=settings.is_async,
             is_served=self._original.is_served,
+            index=(self._launch if self._launch.is_served else self._original).index,
             turns=self._turns,
             on_defined=on_defined,
         )

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import copy
+import functools
 import inspect
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
@@ -13,10 +15,12 @@ from langchain_core.runnables.config import var_child_runnable_config
 
 from agno_port import AgnoWorkflow, either
 from agno_port.store import InMemoryStore
+from agno_port.store.vectors import as_embeddings
 from harness.engines import loading, on_agno_port, on_langgraph, script, theirs
 from harness.engines.agno_conversation import Conversation, is_workflow
 from harness.engines.conversation import converse, on_a_thread
 from harness.engines.exports import ExportTarget, is_export
+from harness.engines.served import Index
 from harness.engines.workflows import WorkflowTarget
 from harness.errors import BadInput
 from harness.versions import has_langgraph
@@ -34,6 +38,7 @@ class Target:
         has_input: bool,
         is_async: bool | None = None,
         is_served: bool = False,
+        index: Index | None = None,
         turns: Callable[[], list[dict[str, Any]]] = list,
         on_defined: script.OnDefined | None = None,
     ) -> None:
@@ -48,6 +53,7 @@ class Target:
             self._found = loading.resolve(reference)
         if not (_is_graph(self._found) or _is_builder(self._found) or callable(self._found)):
             raise BadInput(f"{reference}: expected a graph or a function, found {type(self._found).__name__}")
+        self._index = _with_its_embedder(index) if index else None
 
     def prepare(self, config: dict[str, Any]) -> Callable[[Any], Any]:
         """A function from the input to the result.
@@ -55,12 +61,14 @@ class Target:
         A function that takes no input is called here, since only its result says whether it builds a
         graph or is the whole app. If it is the app, the function given back returns that result.
         """
+        config = dict(config)
+        context = config.pop("context", None)
         if self._is_served:
-            return lambda input: asyncio.run(self._serve(input, config))
+            return lambda input: asyncio.run(self._serve(input, config, copy.deepcopy(context)))
         found = self._found
         if not (_is_graph(found) or _is_builder(found)):
             if self._takes_input():
-                self._refuse_turns()
+                self._refuse_what_needs_a_graph(context)
                 return lambda input: _call(found, config, input)
             found = _call(found, config)
         if is_workflow(found) and not is_export(found):
@@ -75,16 +83,21 @@ class Target:
         elif isinstance(graph, AgnoWorkflow):
             graph, is_async = WorkflowTarget(graph), True
         elif not _is_graph(graph):
-            self._refuse_turns()
+            self._refuse_what_needs_a_graph(context)
             return lambda input: found
         if self._turns() or getattr(graph, "checkpointer", None):
             finish = asyncio.run if is_async else either.finish
-            return lambda input: finish(converse(graph, input, self._turns(), config, is_async=is_async))
-        if is_async:
-            return lambda input: asyncio.run(graph.ainvoke(input, config))
-        return lambda input: graph.invoke(input, config)
+            talk = functools.partial(converse, graph, config=config, is_async=is_async)
+            return lambda input: finish(talk(input, self._turns(), context=copy.deepcopy(context)))
 
-    async def _serve(self, input: Any, config: dict[str, Any]) -> Any:
+        def options() -> dict[str, Any]:
+            return {} if context is None else {"context": copy.deepcopy(context)}  # a run may change it
+
+        if is_async:
+            return lambda input: asyncio.run(graph.ainvoke(input, config, **options()))
+        return lambda input: graph.invoke(input, config, **options())
+
+    async def _serve(self, input: Any, config: dict[str, Any], context: Any) -> Any:
         """As LangGraph's server would: async, on a thread, with a store. A factory gets the config."""
         settings, config = config.get("configurable", {}), on_a_thread(config)
         async with AsyncExitStack() as stack:
@@ -104,22 +117,32 @@ class Target:
             if not _is_graph(graph):
                 raise BadInput(f"a server needs a graph, but the target gives a {type(graph).__name__}")
             graph = ExportTarget(graph) if is_export(graph) else graph
-            context = _context_for(graph.graph if isinstance(graph, ExportTarget) else graph, settings)
+            if context is None:
+                context = _context_for(graph.graph if isinstance(graph, ExportTarget) else graph, settings)
             lent = theirs.InMemoryStore if has_langgraph() else InMemoryStore
-            graph = graph.copy({"store": graph.store or lent()})
+            graph = graph.copy({"store": graph.store or lent(index=self._index)})
             is_async = self._is_async is not False
             return await converse(graph, input, self._turns(), config, is_async=is_async, context=context)
 
-    def _refuse_turns(self) -> None:
-        if self._turns():
+    def _refuse_what_needs_a_graph(self, context: Any) -> None:
+        if self._turns() or context is not None:
+            what = "turns need" if self._turns() else "a context needs"
             raise BadInput(
-                "turns need a target that is a graph, or a function without parameters that returns one"
+                f"{what} a target that is a graph, or a function without parameters that returns one"
             )
 
     def _takes_input(self) -> bool:
         parameters = inspect.signature(self._found).parameters.values()
         positional = [p for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
         return bool(positional) and (self._has_input or positional[0].default is positional[0].empty)
+
+
+def _with_its_embedder(index: Index) -> Any:
+    embed = loading.resolve(index.embed) if loading.is_file(loading.split(index.embed)[0]) else index.embed
+    try:
+        return index.model_dump(exclude_none=True) | {"embed": as_embeddings(embed)}
+    except Exception as error:
+        raise BadInput(f"store.index.embed: {index.embed}: {loading.explain(error)}") from error
 
 
 def _context_for(graph: Any, settings: dict[str, Any]) -> dict[str, Any]:

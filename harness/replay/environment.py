@@ -21,6 +21,7 @@ from harness.replay.recording import Call, Effect, Environment, Recording, Secre
 from harness.replay.secrets import Secrets, is_secret_variable
 
 _NUMBER_OR_SWITCH = re.compile(r"-?\d{1,7}(\.\d+)?|true|false|yes|no|on|off", re.I)
+_PROVIDER = re.compile(r"^[a-z_-]{2,24}[:/]")  # as in openai:gpt-5, of which a model keeps only the end
 _MAPPING_MODULES = ("os", "collections.abc", "_collections_abc")
 _OPENAI_PREFIX = "sk-"
 _UNKNOWN_SHAPE = SecretShape(32)
@@ -79,7 +80,8 @@ class EnvironmentWatch:
         if _NUMBER_OR_SWITCH.fullmatch(value):
             is_safe = name in self._read_by_app
         else:
-            is_safe = value in model_settings and "@" not in value and "?" not in value  # a URL's login
+            is_a_setting = value in model_settings or _names_a_model(value, model_settings)
+            is_safe = is_a_setting and "@" not in value and "?" not in value  # a URL's login
         return is_safe and self._secrets.scrub(value) == value
 
     def _note(self, name: str, value: str, reader: FrameType | None) -> None:
@@ -92,6 +94,11 @@ class EnvironmentWatch:
             self._read_by_app.add(name)
         if is_secret_variable(name, value) and name not in self._set_by_app:
             self._secrets.add(value, name)
+
+
+def _names_a_model(value: str, model_settings: Collection[str]) -> bool:
+    name = _PROVIDER.sub("", value)
+    return bool(name) and name in model_settings
 
 
 def in_dotenv_file(root: Path) -> dict[str, str]:

@@ -19,10 +19,14 @@ from outside import Notes, Talker, chain
 
 from desk.words import GREETING
 
+class Named(Talker):
+    model: str
+
 async def greet(state, *, store):
     await store.aput(("seen",), "user", {"times": 1})
     prompt = f"{GREETING} {os.environ['VENDOR_API_KEY']} {os.environ['ROUNDS']}"
-    return {"notes": [(await Talker().ainvoke(prompt)).content, interrupt("Go on?")]}
+    model = Named(model=os.environ["MODEL"].split("/", 1)[1])
+    return {"notes": [(await model.ainvoke(prompt)).content, interrupt("Go on?")]}
 
 graph = chain(greet).compile()
 
@@ -43,6 +47,22 @@ def describe(state):
 
 with_context = StateGraph(Notes, context_schema=Context).add_node(describe).add_edge(START, "describe")
 """
+RECALL = """
+from outside import chain
+
+NOT_ONE = 1
+
+async def embed(texts):
+    return [[1.0, 0.0] if text in ("茶", "tea") else [0.0, 1.0] for text in texts]
+
+async def recall(state, *, store):
+    for text in ("rain", "茶"):
+        await store.aput(("facts",), text, {"text": text})
+    (best,) = await store.asearch(("facts",), query="tea", limit=1)
+    return {"notes": [f"{best.key} {best.score}"]}
+
+graph = chain(recall).compile()
+"""
 
 
 @pytest.fixture
@@ -56,7 +76,9 @@ def project(tmp_path):
     graphs["with_context"] = "desk.graphs:with_context"
     settings = {"dependencies": ["langchain", "."], "graphs": graphs, "env": ".env"}
     project.write("app/langgraph.json", "\ufeff" + json.dumps(settings))
-    project.write("app/.env", f'\ufeffVENDOR_API_KEY="{KEY}"\r\n\r\n# 注释\r\nexport ROUNDS=2\r\n')
+    project.write(
+        "app/.env", f'\ufeffVENDOR_API_KEY="{KEY}"\r\n\r\n# 注释\r\nexport ROUNDS=2\r\nMODEL=acme/org/m-1'
+    )
     return project
 
 
@@ -87,6 +109,46 @@ def test_the_context_is_made_of_the_settings_that_its_schema_names(project):
     verdict = project.judge()
 
     assert verdict.status == "parity" and verdict.candidate.result["turns"] == [{"notes": ["A", "dry"]}]
+
+
+def test_a_graph_without_its_server_is_given_the_context_in_its_config(project):
+    target, config = "app/src/desk/graphs.py:with_context", '{"context": {"label": "甲"}}'
+    forgotten = project.record(target, input={"notes": []}, out="forgotten")
+    project.record(target, "--config", config, input={"notes": []})
+    verdict = project.judge()
+
+    assert """give one with --config '{"context":""" in forgotten.output
+    assert verdict.status == "parity" and verdict.candidate.result == {"notes": ["甲", "dry"]}
+
+
+def test_a_graph_that_misses_its_server_is_pointed_to_the_project_file(project):
+    project.write("langgraph.json", "{}")
+    result = project.record("app/src/desk/graphs.py:with_context", input={"notes": []})
+
+    assert "record langgraph.json instead" in result.output
+
+
+def index_by(project, embed):
+    index = {"dims": 2, "embed": embed, "fields": ["text"]}
+    settings = {"dependencies": ["."], "graphs": {"agent": "./recall.py:graph"}, "store": {"index": index}}
+    project.write("app/langgraph.json", json.dumps(settings))
+    project.write("app/recall.py", RECALL)
+
+
+def test_the_store_searches_by_the_projects_index(project):
+    index_by(project, "./recall.py:embed")
+    project.record("app/langgraph.json", input={"notes": []})
+    verdict = project.judge()
+
+    assert verdict.status == "parity" and verdict.candidate.result["turns"] == [{"notes": ["茶 1.0"]}]
+    assert [call.kind for call in project.calls()] == ["embedding"] * 3
+
+
+def test_an_embedder_that_cannot_be_made_is_named(project):
+    index_by(project, "./recall.py:NOT_ONE")
+    result = project.run("record", "app/langgraph.json", "--out", "s")
+
+    assert result.code == 2 and "store.index.embed: " in result.output and "NOT_ONE" in result.output
 
 
 @pytest.mark.parametrize("target", ["app/langgraph.json", "app/langgraph.json:other"])
