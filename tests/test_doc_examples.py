@@ -1,4 +1,4 @@
-"""The manual's command lines, settings and short Python examples. Longer ones are run beside their subject."""
+"""The manual's command lines, settings and short Python examples. Longer ones run with their subject."""
 
 import doctest
 import inspect

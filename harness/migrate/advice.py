@@ -37,6 +37,10 @@ SERVER = (
     "This belongs to LangGraph's server, which the engine does not replace. Keep LangGraph for it, "
     "or serve the graph from your own web app."
 )
+SERVER_FILE = (
+    f"{SERVER} Then rename this file, say to graphs.json, and change the `target` of each scenario that "
+    "names it. They cannot be checked without it."
+)
 SAVER_METHOD = (
     "Our savers lack this method. Read a thread with graph.get_state() or graph.get_state_history(), "
     "and change it with graph.update_state()."

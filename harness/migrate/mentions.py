@@ -31,7 +31,7 @@ def notes_on(path: Path, content: bytes) -> Iterator[Note]:
     # The names are ASCII, so this reads any encoding, the UTF-16 of PowerShell's `pip freeze >` too.
     lines = [line.decode("ascii", "ignore") for line in content.replace(b"\0", b"").splitlines()]
     if path.name == _SERVER_FILE:
-        yield Note(1, _SERVER_FILE, advice.SERVER)
+        yield Note(1, _SERVER_FILE, advice.SERVER_FILE)
     elif path.suffix == ".ipynb":
         for number, line in enumerate(lines, 1):
             for name in dict.fromkeys(_IN_A_CELL.findall(line.replace("\\n", " "))):

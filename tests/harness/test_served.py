@@ -94,6 +94,17 @@ def test_a_graph_gets_its_env_a_thread_and_a_store_and_replays_without_the_env(p
     assert 'target = "langgraph.json:agent"\nroot = "../app"' in project.read("s/scenario.toml")
 
 
+def test_a_scenario_follows_the_project_file_to_the_name_that_migrate_advises(project):
+    project.record("app/langgraph.json:with_context", input={"notes": []})
+    listed = project.run("migrate", "app/langgraph.json")
+    (project.root / "app/langgraph.json").rename(project.root / "app/graphs.json")
+    project.write("s/scenario.toml", project.read("s/scenario.toml").replace("langgraph.json", "graphs.json"))
+
+    assert listed.code == 5 and "graphs.json" in listed.output
+    assert project.run("migrate", "app", "--write").code == 0
+    assert project.judge().status == "parity"
+
+
 def test_a_factory_is_given_the_config(project):
     project.record(
         "app/langgraph.json:made", "--config", '{"configurable": {"label": "A"}}', input={"notes": []}
