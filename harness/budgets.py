@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from harness.bench.figures import Figures, Measurement
 from harness.coverage import Coverage
@@ -12,16 +12,25 @@ from harness.verdict import Status, Verdict
 def hold_to_budgets(verdict: Verdict, coverage: list[Coverage], measurement: Measurement | None) -> None:
     if verdict.status is Status.PARITY:
         own = [one for one in coverage if verdict.folder.as_posix() in one.scenarios]
-        verdict.budgets_missed = [*_coverage_missed(verdict, own), *_costs_missed(verdict, measurement)]
+        verdict.budgets_missed = [
+            *coverage_missed(least_coverage(verdict), own),
+            *_costs_missed(verdict, measurement),
+        ]
         verdict.status = Status.OVER_BUDGET if verdict.budgets_missed else Status.PARITY
 
 
-def _coverage_missed(verdict: Verdict, coverage: list[Coverage]) -> Iterator[str]:
+def least_coverage(verdict: Verdict) -> dict[str, float]:
+    """Its coverage budgets by name. They apply only at parity."""
+    least = verdict.budgets.model_dump(include={"node_coverage", "edge_coverage"}, exclude_none=True)
+    return least if verdict.status is Status.PARITY else {}
+
+
+def coverage_missed(least: Mapping[str, float], coverage: list[Coverage]) -> Iterator[str]:
+    """`coverage` is that of the scenario's own graphs, over all scenarios."""
     for one in coverage:
         for name, share in (("node_coverage", one.node_share), ("edge_coverage", one.edge_share)):
-            least = getattr(verdict.budgets, name)
-            if least is not None and round(share, 9) < least:
-                yield f"{name} is {share:.3g}, under its budget of {least:g} ({one.graph}: {one})"
+            if name in least and round(share, 9) < least[name]:
+                yield f"{name} is {share:.3g}, under its budget of {least[name]:g} ({one.graph}: {one})"
 
 
 def _costs_missed(verdict: Verdict, measurement: Measurement | None) -> Iterator[str]:
