@@ -164,7 +164,7 @@ def introduce(tape: Tape, model: Any) -> str:
         if url.startswith(("http://", "https://")) and "proxy" not in field:
             settings |= {url, url.rstrip("/")}
             endpoint = f" at {urlsplit(url).hostname}"
-    tape.model_used(f"{type(model).__name__} {name}{endpoint}", settings)
+    tape.model_used(" ".join(dict.fromkeys([type(model).__name__, name])) + endpoint, settings)
     return name
 
 
