@@ -109,9 +109,15 @@ def show_recorded(result: Recorded) -> None:
     calls = Counter(call.kind for call in result.recording.calls)
     steps = sum(len(run.steps) for _, run in result.trace.all_runs())
     counts = ", ".join(f"{count} {kind}" for kind, count in calls.items()) or "none"
-    say_under("recorded", f"{result.replay.folder}  ({steps} steps; calls: {counts})", "bold green")
+    say_under(
+        "recorded",
+        f"{result.replay.folder}  ({steps} steps; calls: {counts})",
+        "bold yellow" if result.failure else "bold green",
+    )
     if result.failure:
         say(f"  The run ended in {result.failure.splitlines()[0]}")
+    if unstored := result.recording.environment.not_stored:
+        say(f"  It read {', '.join(unstored)}, not stored. If a replay needs that, set it under [env].")
     if result.replay.finding:
         say_under("warning", "it does not replay as recorded, so `check` will call it stale:", "bold yellow")
         _show_finding(result.replay)

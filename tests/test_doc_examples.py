@@ -7,7 +7,6 @@ import shlex
 from pathlib import Path
 from typing import TypedDict
 
-import cryptography.fernet
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver as TheirSaver
 from langgraph.graph import StateGraph as TheirGraph
@@ -108,7 +107,7 @@ def test_the_savers_page_saves_a_type_of_ones_own():
         def __init__(self, cents):
             self.cents = cents
 
-    run("savers.md", 1, Money=Money, register_type=checkpoint.register_type)
+    run("savers.md", 1, Money=Money)
     with SqliteSaver("threads.db") as saver:
         echo(state=dict).compile(saver).invoke({"price": Money(5)}, THREAD)
     with SqliteSaver("threads.db") as saver:
@@ -126,13 +125,13 @@ def test_the_savers_page_upgrades_a_thread():
 
     saver = InMemorySaver()
     echo(state=Old).compile(saver).invoke({"name": "Ada Byron"}, THREAD)
-    run("savers.md", 2, State=New, upgrade=checkpoint.upgrade)
+    run("savers.md", 2, State=New)
 
     assert echo(state=New).compile(saver).get_state(THREAD).values == {"first": "Ada", "last": "Byron"}
 
 
 def test_the_savers_page_encrypts():
-    with run("savers.md", 3, SqliteSaver=SqliteSaver, cryptography=cryptography)["saver"] as saver:
+    with run("savers.md", 3, SqliteSaver=SqliteSaver)["saver"] as saver:
         echo().compile(saver).invoke({"messages": ["Hello"]}, THREAD)
 
     with pytest.raises(UnreadableThreadError, match="encrypt"), SqliteSaver("threads.db") as saver:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from agno_port import checkpoint, either
-from harness.engines.theirs import BaseCheckpointSaver, InMemorySaver, Pregel
+from harness.engines.theirs import BaseCheckpointSaver, InMemorySaver, Pregel, as_lent
 from harness.versions import has_langgraph
 
 if TYPE_CHECKING or has_langgraph():
@@ -32,7 +32,8 @@ async def converse(
     """The result of the input and of each turn; that of an edit is the state it leaves."""
     # A graph made for a server has no saver and is lent one. A port that has lost its own must not pass.
     has_own_saver = bool(graph.checkpointer)
-    graph = graph.copy({"checkpointer": _empty_saver_for(graph)})
+    saver = _empty_saver_for(graph)
+    graph = graph.copy({"checkpointer": saver if has_own_saver else as_lent(saver)})
     results = await _take_turns(graph, [{"input": input}, *turns], on_a_thread(config), is_async, context)
     return {"has_own_saver": has_own_saver, "turns": results}
 

@@ -16,6 +16,7 @@ from harness import trace
 from harness.compare.by_states import EXPORTED
 from harness.engines.exports import ExportTarget
 from harness.engines.observer import Observer, Outline
+from harness.engines.theirs import is_lent
 from harness.engines.watch import TaskView, current_watch
 from harness.trace import AGNO_PORT
 from harness.values.freeze import freeze
@@ -106,7 +107,8 @@ def _view(task: Task) -> TaskView:
 def _borrowed(graph: CompiledGraph) -> set[str]:
     """The LangGraph code that the graph still runs."""
     reducers = [getattr(channel, "reducer", None) for channel in graph._plan.channels.values()]
-    things = (*callables(graph), *reducers, graph.checkpointer, graph.store, graph.cache)
+    storage = [one for one in (graph.checkpointer, graph.store) if not is_lent(one)]
+    things = (*callables(graph), *reducers, *storage, graph.cache)
     named: Any = (thing if hasattr(thing, "__qualname__") else type(thing) for thing in things)
     return {
         f"{thing.__module__}.{thing.__qualname__}"

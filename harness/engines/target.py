@@ -120,7 +120,7 @@ class Target:
             if context is None:
                 context = _context_for(graph.graph if isinstance(graph, ExportTarget) else graph, settings)
             lent = theirs.InMemoryStore if has_langgraph() else InMemoryStore
-            graph = graph.copy({"store": graph.store or lent(index=self._index)})
+            graph = graph.copy({"store": graph.store or theirs.as_lent(lent(index=self._index))})
             is_async = self._is_async is not False
             return await converse(graph, input, self._turns(), config, is_async=is_async, context=context)
 
