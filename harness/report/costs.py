@@ -105,11 +105,11 @@ def _agno_latency(measurement: Measurement) -> Cell:
     )
     if before and after and is_same_work(measurement):
         cell.detail += f"; {text.ratio(before.median, after.median, 'faster', 'slower')}"
-        cell.detail += ", within the spread" * _overlap(before, after)
+        cell.detail += ", within the spread" * overlap(before, after)
     return cell
 
 
-def _overlap(one: Latency, other: Latency) -> bool:
+def overlap(one: Latency, other: Latency) -> bool:
     return one.lower_quartile <= other.upper_quartile and other.lower_quartile <= one.upper_quartile
 
 
@@ -145,7 +145,7 @@ def _add_latency(table: Table, result: ScenarioResult, measurement: Measurement)
 
 def speed_ratio(before: Latency, after: Latency, wait: float = 0) -> Cell:
     cell = _ratio(before.median + wait, after.median + wait, "faster", "slower")
-    cell.detail = "within the spread" * (_overlap(before, after) and not wait)
+    cell.detail = "within the spread" * (overlap(before, after) and not wait)
     return cell
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from harness.bench.figures import Measurement
+from harness.bench.figures import Latency, Measurement
 from harness.report import costs, real_time, risks, splits, text
 from harness.report.blocks import Section
 from harness.report.flames import flame_graphs
@@ -60,11 +60,10 @@ def _gains(results: list[ScenarioResult]) -> Iterator[str]:
             note = " Where the calls dominate, it is about 1." * any(map(costs.calls_dominate, live))
             yield f"That is at the recorded latencies, in {among}.{note}"
 
-    replay = _span([_medians(one, 0) for one in every], "faster", "slower")
-    if engines := [
-        (pair[0].median, pair[1].median) for pair in filter(None, map(splits.engine_seconds, every))
-    ]:
-        yield f"The engine alone: {_span(engines, 'faster', 'slower')}. With node code: {replay}."
+    latencies = [(one.baseline.latency, one.candidate.latency) for one in every]
+    replay = _speeds([(before, after) for before, after in latencies if before and after])
+    if engines := list(filter(None, map(splits.engine_seconds, every))):
+        yield f"The engine alone: {_speeds(engines)}. With node code: {replay}."
     else:
         yield f"With every call answered at once: {replay}."
     if peaks := _pairs([(one.baseline.peak_bytes, one.candidate.peak_bytes) for one in every]):
@@ -99,6 +98,13 @@ def _is_timed(measurement: Measurement) -> bool:
 def _medians(measurement: Measurement, wait: float) -> tuple[float, float]:
     assert measurement.baseline.latency and measurement.candidate.latency
     return measurement.baseline.latency.median + wait, measurement.candidate.latency.median + wait
+
+
+def _speeds(pairs: list[tuple[Latency, Latency]]) -> str:
+    span = _span([(before.median, after.median) for before, after in pairs], "faster", "slower")
+    unclear = sum(costs.overlap(*pair) for pair in pairs)
+    among = f" in {unclear:,} of {len(pairs):,}" * (unclear < len(pairs))
+    return f"{span}, within the spread{among}" if unclear else span
 
 
 def _pairs(figures: list[tuple[int | None, int | None]]) -> Pairs:

@@ -103,7 +103,8 @@ def _borrowed(result: ScenarioResult) -> Iterator[Risk]:
     profile = result.measurement.candidate.profile if result.measurement else None
     for name in result.borrowed:
         nodes = profile.borrowers.get(name) if profile else None
-        yield Risk("borrowed", ", ".join(nodes or [name.rpartition(".")[2]]), f"The candidate runs {name}.")
+        for subject in nodes or [name.rpartition(".")[2]]:
+            yield Risk("borrowed", subject, f"The candidate runs {name}.")
 
 
 def _leaks(measurement: Measurement) -> Iterator[Risk]:

@@ -28,6 +28,11 @@ def test_where_models_dominate_the_gain_is_about_one():
     assert evidence.headlines(measured(0.06)).gains[0] == "End to end: 2.00× faster"
 
 
+def test_a_gain_within_the_spread_is_called_so():
+    report = report_of(verdict_of(*pair("a")), measurement=Measurement(figures(1.1), figures(1)))
+    assert "1.10× faster, within the spread." in evidence.headlines(report).gains[2]
+
+
 def test_a_scripted_recording_gives_no_end_to_end_gain():
     report = measured(0.06, "Scripted: by a test")
     assert evidence.headlines(report).gains[0] == "End to end: not known"
