@@ -18,6 +18,7 @@ from harness.bench.figures import CannotMeasure
 from harness.bench.prepared import PreparedPlayer
 from harness.bench.repeating import Repeater
 from harness.compare.by_states import is_hand_written
+from harness.compare.rules import Rule
 from harness.compare.traces import Terms
 from harness.engines import on_agno, on_agno_port, on_langgraph, stores
 from harness.engines.job import Job, Outcome
@@ -64,6 +65,9 @@ class Rounds:
 
     def rehearse(self, checked: Trace) -> None:
         self._checked = checked
+        # An AgnoState's own timings differ in every run, and were no part of the verdict either.
+        names = {name for _, run in checked.all_runs() for name in run.bookkeeping}
+        self._bookkeeping = [Rule(path=name, ignore=True) for name in sorted(names)]
         self._input = self._stage.input()
         self._run(lambda input: self._entry.run_first(input, self._begin_here))
         self.verify("the first run")
@@ -134,7 +138,7 @@ class Rounds:
         expected = Trace("", expected_runs, self._checked.result, self._checked.error)
         if is_hand_written(self._checked):
             seen.result, expected.result = map(with_messages_as_said, (seen.result, expected.result))
-        terms = Terms(self._stage.scenario.settings.rules)
+        terms = Terms([*self._stage.scenario.settings.rules, *self._bookkeeping])
         if finding := first_finding(expected, Outcome(seen, problems=self._player.ledger()), terms):
             node = finding.place.node if finding.place else None
             at = f" at {node}" if node else ""

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable, Sequence
 from importlib import metadata
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from harness import scenario as scenarios
 from harness.analysis.results import Analysis
@@ -91,8 +91,12 @@ def _portable_measurement(
     measurement: Measurement, title: str, portable: Callable[[str], str]
 ) -> Measurement:
     def with_portable_causes(record: _Record) -> _Record:
-        causes = {name: cause for name, cause in vars(record).items() if name.endswith("failure") and cause}
-        return dataclasses.replace(record, **{name: portable(cause) for name, cause in causes.items()})
+        causes: dict[str, Any] = {
+            name: portable(cause)
+            for name, cause in vars(record).items()
+            if name.endswith("failure") and cause
+        }
+        return dataclasses.replace(record, **causes)
 
     def side(name: str, figures: Figures) -> Figures:
         figures = with_portable_causes(figures)
