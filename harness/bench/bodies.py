@@ -84,7 +84,7 @@ class Bodies:
                 )
                 if is_runnable(action.source):
                     self._wrap_runnable(action.source, is_router)
-                    setattr(action.func, _MARK, True)
+                    setattr(action.func or action.afunc, _MARK, True)
                 else:
                     action.func = action.func and self._wrapped(action.func, is_router)
                     action.afunc = action.afunc and self._awrapped(action.afunc, is_router)
