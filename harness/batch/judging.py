@@ -62,7 +62,11 @@ def _judged(verdict: Verdict, options: Options, is_alone: bool) -> Judged:
     measurement = None
     if verdict.status is Status.PARITY and (options.measures_all or verdict.budgets.needs_measuring):
         too_late = Figures(failure="the budget was added after the check began")
-        measurement = measure_verdict(verdict) if is_alone else Measurement(too_late, too_late)
+        measurement = (
+            measure_verdict(verdict, in_depth=options.measures_all)
+            if is_alone
+            else Measurement(too_late, too_late)
+        )
     with terminal.collected() as lines:
         terminal.show_verdict(verdict)
         if verdict.is_against_recorded and not options.against_recorded:
@@ -77,11 +81,7 @@ def _judged(verdict: Verdict, options: Options, is_alone: bool) -> Judged:
     return Judged(result, lines, visits_of(verdict), least, verdict.budgets_missed)
 
 
-def measure_verdict(verdict: Verdict) -> Measurement | None:
-    from harness.bench.measure import SECONDS_PER_SIDE, measure, measure_side
+def measure_verdict(verdict: Verdict, *, in_depth: bool = False) -> Measurement | None:
+    from harness.bench.measure import measure  # a plain check does not pay for its imports
 
-    if not (verdict.is_against_recorded and verdict.status is Status.PARITY):
-        return measure(verdict)
-    assert verdict.candidate_job and verdict.candidate
-    candidate = measure_side(verdict.candidate_job, verdict.candidate, SECONDS_PER_SIDE)
-    return Measurement(Figures(failure="no baseline runs in a check against the recorded trace"), candidate)
+    return measure(verdict, in_depth=in_depth)

@@ -65,9 +65,11 @@ class Rounds:
 
     def rehearse(self, checked: Trace) -> None:
         self._checked = checked
-        # An AgnoState's own timings differ in every run, and were no part of the verdict either.
-        names = {name for _, run in checked.all_runs() for name in run.bookkeeping}
-        self._bookkeeping = [Rule(path=name, ignore=True) for name in sorted(names)]
+        # An AgnoState's timings and a port's added fields may differ in every run, and got no verdict either.
+        names = {name for _, run in checked.all_runs() for name in run.bookkeeping}.union(
+            self._job.port.added
+        )
+        self._uncounted = [Rule(path=name, ignore=True) for name in sorted(names)]
         self._input = self._stage.input()
         self._run(lambda input: self._entry.run_first(input, self._begin_here))
         self.verify("the first run")
@@ -138,7 +140,7 @@ class Rounds:
         expected = Trace("", expected_runs, self._checked.result, self._checked.error)
         if is_hand_written(self._checked):
             seen.result, expected.result = map(with_messages_as_said, (seen.result, expected.result))
-        terms = Terms([*self._stage.scenario.settings.rules, *self._bookkeeping])
+        terms = Terms([*self._stage.scenario.settings.rules, *self._uncounted])
         if finding := first_finding(expected, Outcome(seen, problems=self._player.ledger()), terms):
             node = finding.place.node if finding.place else None
             at = f" at {node}" if node else ""

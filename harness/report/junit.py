@@ -41,4 +41,4 @@ def _lines(found: Divergence) -> list[str]:
             f"{found.expected_from}: {found.expected}",
             f"{found.actual_from}: {found.actual}",
         ]
-    return [printable(line) for line in lines]
+    return [printable(line) for line in (*lines, *found.details)]
