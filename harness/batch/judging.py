@@ -40,7 +40,12 @@ def judge(folder: str, options: Options, *, is_alone: bool) -> str:
     """The answer, as one line of JSON. Nothing is measured unless it has the machine to itself."""
     try:
         verdicts = check.check_all(Path(folder), options.candidate, against_recorded=options.against_recorded)
-        return _dumps([_judged(verdict, options, is_alone) for verdict in verdicts])
+        judged: list[Judged] = []
+        for verdict in verdicts:
+            judged.append(
+                _judged(verdict, options, is_alone, judged[0].result.measurement if judged else None)
+            )
+        return _dumps(judged)
     except Exception:  # a fault of ours in one scenario must not cost the verdicts on the others
         return without_verdict(folder, f"agno-port itself failed\n{traceback.format_exc().rstrip()}")
 
@@ -58,12 +63,12 @@ def _dumps(judged: list[Judged]) -> str:
     return json.dumps(list(map(dataclasses.asdict, judged)))
 
 
-def _judged(verdict: Verdict, options: Options, is_alone: bool) -> Judged:
+def _judged(verdict: Verdict, options: Options, is_alone: bool, earlier: Measurement | None = None) -> Judged:
     measurement = None
     if verdict.status is Status.PARITY and (options.measures_all or verdict.budgets.needs_measuring):
         too_late = Figures(failure="the budget was added after the check began")
         measurement = (
-            measure_verdict(verdict, in_depth=options.measures_all)
+            measure_verdict(verdict, in_depth=options.measures_all, earlier=earlier)
             if is_alone
             else Measurement(too_late, too_late)
         )
@@ -81,7 +86,9 @@ def _judged(verdict: Verdict, options: Options, is_alone: bool) -> Judged:
     return Judged(result, lines, visits_of(verdict), least, verdict.budgets_missed)
 
 
-def measure_verdict(verdict: Verdict, *, in_depth: bool = False) -> Measurement | None:
+def measure_verdict(
+    verdict: Verdict, *, in_depth: bool = False, earlier: Measurement | None = None
+) -> Measurement | None:
     from harness.bench.measure import measure  # a plain check does not pay for its imports
 
-    return measure(verdict, in_depth=in_depth)
+    return measure(verdict, in_depth=in_depth, earlier=earlier)

@@ -44,18 +44,25 @@ class Profiled:
 
 
 def measure(
-    verdict: Verdict, seconds: float = SECONDS_PER_SIDE, *, in_depth: bool = True
+    verdict: Verdict,
+    seconds: float = SECONDS_PER_SIDE,
+    *,
+    in_depth: bool = True,
+    earlier: Measurement | None = None,
 ) -> Measurement | None:
-    """None without parity: the speed of other work says nothing. Budgets need no depth."""
+    """None without parity: the speed of other work says nothing. Budgets need no depth.
+
+    `earlier` is of another candidate in the same scenario, whose baseline need not be measured again.
+    """
     if verdict.status is not Status.PARITY:
         return None
     assert verdict.candidate_job and verdict.candidate and verdict.recording and verdict.reference
     sides = [(verdict.candidate_job, verdict.candidate)]
-    if not verdict.is_against_recorded:
+    if not verdict.is_against_recorded and earlier is None:
         assert verdict.baseline_job and verdict.baseline
         sides.insert(0, (verdict.baseline_job, verdict.baseline))
     figures = [measure_side(job, checked, seconds) for job, checked in sides]
-    *_, baseline, candidate = Figures(failure=_NO_BASELINE), *figures
+    *_, baseline, candidate = earlier.baseline if earlier else Figures(failure=_NO_BASELINE), *figures
     measurement = Measurement(baseline, candidate)
     if not in_depth or not verdict.candidate.engines() <= {trace.LANGGRAPH, trace.AGNO_PORT}:
         return measurement

@@ -43,7 +43,7 @@ def of_report(results: Sequence[ScenarioResult], coverage: Sequence[Coverage]) -
             # Each scenario has its own count of bytes or of laps. The first one's stands for all.
             key = risk.kind, risk.subject, "" if risk.kind in ("leak", "limit") else risk.evidence
             paths = merged.setdefault(key, Risk(risk.kind, risk.subject, risk.evidence)).scenarios
-            paths += [result.path] * (paths[-1:] != [result.path])
+            paths += [result.title] * (paths[-1:] != [result.title])
     across = [risk for graph in coverage for risk in (*_untested(graph), *_idle(graph, results))]
     return sorted([*merged.values(), *across], key=lambda risk: list(_TITLES).index(risk.kind))
 
