@@ -15,7 +15,8 @@ from agno_port.results import INTERRUPT
 from agno_port.runtime import caching, sync_driver
 from agno_port.runtime import config as configs
 from agno_port.runtime.events import NO_SINK
-from agno_port.runtime.run import Options, Run
+from agno_port.runtime.options import Options
+from agno_port.runtime.run import Run
 from agno_port.runtime.shapes import Shape, StreamMode
 from agno_port.saved_state import SavedState
 from agno_port.state.schema import default_keys

@@ -12,7 +12,8 @@ from agno_port.results import StateUpdate
 from agno_port.runtime import config as configs
 from agno_port.runtime import editing
 from agno_port.runtime.config import Config
-from agno_port.runtime.run import Options, Run
+from agno_port.runtime.options import Options
+from agno_port.runtime.run import Run
 from agno_port.runtime.snapshots import snapshot
 from agno_port.runtime.thread import Thread, graph_path, passing_down, saver_for, without_task_ids
 

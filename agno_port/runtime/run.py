@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
-import operator
 import threading
 import time
-from collections.abc import Awaitable, Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from agno_port import dialect
@@ -20,6 +17,7 @@ from agno_port.runtime.config import Config, copy_settings_to_metadata
 from agno_port.runtime.context import RunControl, ambient_config, config_variable, discard
 from agno_port.runtime.events import EAGER_MODES, NO_SINK, Sink, output_of
 from agno_port.runtime.machine import Machine
+from agno_port.runtime.options import Options
 from agno_port.runtime.reporter import Reporter
 from agno_port.runtime.task import Task
 from agno_port.runtime.thread import Thread, passing_down, saver_for, without_task_ids
@@ -28,34 +26,6 @@ from agno_port.state.messages import new_id
 from agno_port.state.schema import is_model
 
 _making_control = threading.Lock()
-
-
-@dataclass(slots=True)
-class Options:
-    """The graph's settings, with those of one call on top."""
-
-    name: str
-    output_keys: str | Sequence[str]
-    is_async: bool
-    modes: frozenset[str] = frozenset()
-    printed_modes: Collection[str] = ()
-    subgraphs: bool = False
-    context: Any = None
-    store: Any = None
-    cache: Any = None
-    checkpointer: Any = None
-    interrupt_before: Any = ()
-    interrupt_after: Any = ()
-    durability: str | None = None
-    control: Any = None
-    step_timeout: float | None = None
-
-    @property
-    def is_bare(self) -> bool:
-        """Whether the run is neither saved nor streamed, and is given nothing for its nodes."""
-        given = (self.context, self.store, self.cache, self.checkpointer, self.durability)
-        is_streamed = self.modes or self.printed_modes or self.subgraphs or self.step_timeout
-        return not is_streamed and not any(map(operator.is_not, given, itertools.repeat(None)))
 
 
 class Run:

@@ -15,9 +15,8 @@ from agno_port.checkpoint.log.saver import LogSaver
 from agno_port.store import InMemoryStore
 from harness.engines import real_stores, stores, theirs
 from harness.engines.real_savers import EarlierThreads, StandIn, Threads
-from harness.engines.subclasses import on_subclasses
 from harness.engines.theirs import AsyncBatchedBaseStore, BaseCheckpointSaver, InMemorySaver
-from harness.replay.patching import wrap_method
+from harness.replay.patching import on_subclasses, wrap_method
 from harness.replay.tape import Tape
 from harness.replay.unrecorded import unrecorded
 

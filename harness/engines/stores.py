@@ -14,7 +14,7 @@ from typing import Any
 from agno_port.store import BaseStore
 from harness.engines import theirs
 from harness.engines.observer import Observer
-from harness.engines.subclasses import on_subclasses
+from harness.replay.patching import on_subclasses
 from harness.values.freeze import freeze
 from harness.values.frozen import TAG
 

@@ -45,19 +45,25 @@ def wrap_in_subclasses(base: Any, wraps: Mapping[str, Wrap]) -> None:
                 wrapper = functools.wraps(method)(wrap(method))
                 wrappers.add(wrapper)
                 setattr(cls, name, wrapper)
-        for subclass in cls.__subclasses__():
-            patch(subclass)
 
+    on_subclasses(base, patch)
+
+
+def on_subclasses(base: Any, visit: Callable[[Any], object]) -> None:
+    """Reach every subclass, present and future."""
     hook = "__pydantic_init_subclass__" if hasattr(base, "model_fields") else "__init_subclass__"
+    own = vars(base).get(hook)
 
     def on_subclass(cls: Any, /, **options: Any) -> None:
         inherited = getattr(super(base, cls), hook) if own is None else own.__get__(None, cls)
         inherited(**options)
-        patch(cls)
+        visit(cls)
 
-    own = vars(base).get(hook)
     setattr(base, hook, classmethod(on_subclass))
-    patch(base)
+    present = list(base.__subclasses__())
+    for cls in present:
+        present += [subclass for subclass in cls.__subclasses__() if subclass not in present]
+        visit(cls)
 
 
 def _taking_self(function: Callable[..., Any]) -> Callable[..., Any]:
