@@ -72,7 +72,7 @@ def test_a_scenario_is_measured_here_before_any_worker_starts(project, monkeypat
     project.write("timed/scenario.toml", project.read("timed/scenario.toml") + "latency_ms = 1\n")
     events = []
 
-    def measure(verdict):
+    def measure(verdict, **options):
         events.append("measured")
         return Measurement(figures(1), figures(1))
 
