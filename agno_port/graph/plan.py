@@ -99,9 +99,11 @@ class Node:
 Writable = tuple[dict[str, None], Callable[[dict[str, Any]], bool]]
 
 
-def writable(keys: Iterable[str]) -> Writable:
+def writable(keys: Iterable[str], known: frozenset[str] = _NO_KEYS) -> Writable:
+    """`known` is used if it holds the same keys, since even a small set is as large as a node."""
     ordered = dict.fromkeys(keys)
-    return ordered, _never if ROOT in ordered else frozenset(ordered).issuperset
+    as_set = known if known == ordered.keys() else frozenset(ordered)
+    return ordered, _never if ROOT in ordered else as_set.issuperset
 
 
 def _never(result: dict[str, Any]) -> bool:
@@ -148,7 +150,7 @@ class Plan:
         self.output: Any = None  # how the runtime shows `output_keys`
 
         # The input is applied by a task like any other, in step 0.
-        all_keys, input_keys = writable(self.keys), readers[graph.input_schema].keys
+        all_keys, input_keys = writable(self.keys, self.plain_keys), readers[graph.input_schema].keys
         entry, taken = NodeSpec(_TAKE_INPUT, graph.state_schema), input_keys == self.keys
         self.entry = Node(
             START, entry, readers[graph.state_schema], all_keys if taken else writable(input_keys)
