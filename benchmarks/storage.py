@@ -64,7 +64,7 @@ def _log_of(states: list[dict[str, Any]]) -> list[bytes]:
 
 
 def growth() -> None:
-    print("\n| State | Saver | Steps | On disk, MB | Run, s | Opening, ms |\n|---|---|---|---|---|---|")
+    print("\n| State | Saver | Steps | On disk, MB | Opening, ms |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         with TheirSqliteSaver.from_conn_string(path := f"{folder}/theirs.db") as theirs:
             _measure("chat", "LangGraph's", _chat(langgraph, 1000).compile(theirs), 1000, path)
@@ -100,13 +100,11 @@ def _measure(name: str, saver: str, graph: Any, steps: int, path: str) -> None:
         work()
         return time.perf_counter() - started
 
-    run = seconds(lambda: graph.invoke({}, THREAD, durability="sync"))
+    graph.invoke({}, THREAD, durability="sync")
     opening = statistics.median(seconds(lambda: graph.get_state(THREAD)) for _ in range(5))
     with closing(sqlite3.connect(path)) as database:
         [(size,)] = database.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
-    print(
-        f"| {name} | {saver} | {steps:,} | {size / 1e6:.2f} | {run:.2f} | {opening * 1e3:.1f} |", flush=True
-    )
+    print(f"| {name} | {saver} | {steps:,} | {size / 1e6:.2f} | {opening * 1e3:.1f} |", flush=True)
 
 
 if __name__ == "__main__":
