@@ -10,7 +10,7 @@ import os
 import re
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -132,16 +132,25 @@ def read_text(path: Path) -> str:
 
 def write_files(texts: Mapping[Path, str]) -> None:
     """Replace the files only once all of them are safely on disk, and small enough to be read again."""
-    drafts = {path: path.with_name(f".{path.name}.{os.getpid()}.tmp") for path in texts}
+
+    def write(path: Path, draft: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # A lone surrogate becomes its JSON escape.
+        with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            file.write(texts[path])
+            file.flush()
+            _check_size(path, file.tell())
+            os.fsync(file.fileno())
+
+    replace_together(texts, write)
+
+
+def replace_together(paths: Iterable[Path], write: Callable[[Path, Path], None]) -> None:
+    """`write(path, draft)` puts each new file on disk. No file is replaced until all are."""
+    drafts = {path: path.with_name(f".{path.name}.{os.getpid()}.tmp") for path in paths}
     try:
         for path, draft in drafts.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            # A lone surrogate becomes its JSON escape.
-            with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-                file.write(texts[path])
-                file.flush()
-                _check_size(path, file.tell())
-                os.fsync(file.fileno())
+            write(path, draft)
         with stopping.postponed():  # a new recording beside the old trace would be of no use
             for path, draft in drafts.items():
                 draft.replace(path)

@@ -10,6 +10,7 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from harness import storage
 from harness.errors import BadInput
 from harness.migrate import mentions
 
@@ -76,18 +77,12 @@ def _in_a_header(name: str) -> bytes:
 
 def replace(contents: Mapping[Path, bytes]) -> None:
     """No file is replaced until all the new ones are on disk. Each keeps its permissions."""
-    drafts = {path: path.with_name(f".{path.name}.{os.getpid()}.tmp") for path in contents}
-    try:
-        for path, draft in drafts.items():
-            with draft.open("xb") as file:
-                shutil.copymode(path, draft)
-                file.write(contents[path])
-                file.flush()
-                os.fsync(file.fileno())
-        for path, draft in drafts.items():
-            draft.replace(path)
-    except OSError as error:
-        raise BadInput(f"{path}: cannot be written: {error.strerror}") from error
-    finally:
-        for draft in filter(os.path.exists, drafts.values()):
-            draft.unlink()
+
+    def write(path: Path, draft: Path) -> None:
+        with draft.open("xb") as file:
+            shutil.copymode(path, draft)
+            file.write(contents[path])
+            file.flush()
+            os.fsync(file.fileno())
+
+    storage.replace_together(contents, write)
