@@ -18,6 +18,7 @@ from harness.engines.process import ChildFailed, run_job
 from harness.errors import BadInput
 from harness.findings import first_finding
 from harness.noise import noise_in, rule_uses
+from harness.order import out_of_turn
 from harness.replay import recording
 from harness.replay.readings import drawn_ids
 from harness.replay.recording import Recording
@@ -146,6 +147,8 @@ def _judge_candidate(
     if finding := first_finding(verdict.reference, outcome, terms):
         finding = dataclasses.replace(finding, summary=finding.summary + _hint_of_threads(verdict, outcome))
         return Status.DIVERGED if finding.is_compared else Status.STALE, finding
+    if finding := out_of_turn(verdict.recording.calls, recorded, verdict.reference, outcome, verdict.port):
+        return Status.DIVERGED, finding
     verdict.rules = rule_uses(verdict, recorded, _against_live(scenario), terms)
     return Status.PARITY, None
 

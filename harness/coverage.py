@@ -6,10 +6,8 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from harness.trace import ANY_NODE, END, NESTING, Run, with_nested
+from harness.trace import ANY_NODE, END, ENTRY, NESTING, Run, with_nested
 from harness.verdict import Verdict
-
-_ENTRY = "__start__"
 
 
 @dataclass
@@ -118,7 +116,7 @@ def _coverage(graph: _Graph) -> Coverage:
     open_routers = [source for source, target in edges if target == ANY_NODE]
     has_chosen = {source for (source, _), is_taken in edges.items() if is_taken}
     edges = {edge: taken for edge, taken in edges.items() if edge[1] != ANY_NODE or edge[0] not in has_chosen}
-    nodes = {name: has_run for name, has_run in nodes.items() if name.rpartition(NESTING)[2] != _ENTRY}
+    nodes = {name: has_run for name, has_run in nodes.items() if name.rpartition(NESTING)[2] != ENTRY}
     return Coverage(
         graph.name,
         list(graph.scenarios),
@@ -131,4 +129,4 @@ def _coverage(graph: _Graph) -> Coverage:
 
 
 def _spelled(source: str, target: str) -> str:
-    return f"{source.replace(_ENTRY, 'START')} -> {'END' if target == END else target}"
+    return f"{source.replace(ENTRY, 'START')} -> {'END' if target == END else target}"

@@ -22,6 +22,7 @@ _SUMMARIES = {
     "graph input": "the graph is given another input",
     "graphs": "another number of graphs is run",
     "next": "other nodes run next",
+    "order": "the node does not wait for one that leads to it",
     "input": "the node is given another input",
     "error": "it does not fail in the same way",
     "asks": "the node does not pause with the same questions",

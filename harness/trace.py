@@ -15,7 +15,8 @@ LANGGRAPH = "langgraph"
 AGNO_PORT = "agno_port"
 
 NESTING = " > "  # between a node and one of the graph that it runs
-END = "__end__"
+ENTRY, END = "__start__", "__end__"
+INTERRUPT = "__interrupt__"
 ANY_NODE = "?"  # the target of a router that does not list its targets
 
 
@@ -43,6 +44,8 @@ class Task:
     emits: list[Frozen] = field(default_factory=list)  # its custom stream events, read or not
     calls_emit: list[Frozen] = field(default_factory=list)  # those of its tools, which run side by side
     next: list[str] = field(default_factory=list)  # the edges that it took; only on LangGraph
+    # On Agno, for each Parallel around it: that Parallel's number in the run, and the branch's in it.
+    branch: list[list[int]] = field(default_factory=list)
 
 
 @dataclass
@@ -82,6 +85,13 @@ class Run:
     edges: list[list[str]] = field(default_factory=list)  # each a source and a target; only on LangGraph
     bookkeeping: list[str] = field(default_factory=list)  # the fields that an AgnoState keeps for itself
     defaults: dict[str, Frozen] = field(default_factory=dict)  # of its class's fields that nobody had written
+    strand: int = 0  # shared by the runs that their caller starts one after another
+
+    @property
+    def is_paused(self) -> bool:
+        if self.thread:
+            return bool(self.thread["latest"]["next"])
+        return isinstance(self.output, dict) and INTERRUPT in self.output
 
 
 @dataclass

@@ -7,10 +7,8 @@ from collections.abc import Callable, Hashable, Iterator
 
 from harness.compare.mapping import Port
 from harness.compare.points import AFTER, BEFORE, Point, Points, as_fields, as_written
-from harness.trace import NESTING, Place, Run, Trace, nested_prefix
+from harness.trace import ENTRY, NESTING, Place, Run, Trace, nested_prefix
 from harness.values.frozen import Frozen, kind_of
-
-_ENTRY = "__start__"
 
 Keyed = dict[Hashable, Point]
 
@@ -51,7 +49,7 @@ class _Side:
     def _add_deeds(self, run: Run, address: list[int], prefix: str) -> None:
         for step_index, step in enumerate(run.steps):
             for position, task in enumerate(step.tasks):
-                if task.node == _ENTRY or step.is_cut_short(task):
+                if task.node == ENTRY or step.is_cut_short(task):
                     continue
                 here, path = [*address, step_index, position], prefix + task.node
                 for index, inner in enumerate(task.runs):

@@ -50,9 +50,9 @@ class Points:
         yield self.passed_on(outside, "error", trace.error)
         yield Point(outside, "store", _in_key_order(trace.stores), "data")
         result = trace.result
-        if isinstance(result, dict) and result.keys() == {"has_own_saver", "turns"}:
+        if has_turns(result):
             yield Point(outside, "result", {"has_own_saver": result["has_own_saver"]}, "shape")
-            result = [turn["values"] if _is_an_edits(turn) else turn for turn in result["turns"]]
+            result = [turn["values"] if is_an_edits(turn) else turn for turn in result["turns"]]
         yield Point(outside, "result", result)
 
     def passed_on(self, place: Place, part: str, error: Frozen) -> Point:
@@ -154,7 +154,12 @@ def _thread(place: Place, thread: Frozen, is_renamed: bool) -> Iterator[Point]:
     yield from held
 
 
-def _is_an_edits(result: Frozen) -> bool:
+def has_turns(result: Frozen) -> bool:
+    """Whether the judge held a conversation with the graph, and made this result of it."""
+    return isinstance(result, dict) and result.keys() == {"has_own_saver", "turns"}
+
+
+def is_an_edits(result: Frozen) -> bool:
     """Its `next` is compared with the thread."""
     return isinstance(result, dict) and result.keys() == {"values", "next"}
 

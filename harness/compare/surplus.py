@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from harness.compare.mapping import Port
 from harness.compare.paths import items_of, with_items
-from harness.compare.points import Point
-from harness.trace import Trace
-from harness.values.frozen import Digests, Frozen
+from harness.compare.points import Point, as_fields
+from harness.trace import Run, Trace
+from harness.values.frozen import TAG, Digests, Frozen
+
+# The stream modes whose events are a state, or a node's share of one.
+_MODES_OF_STATES = ("values", "updates", "checkpoints", "task starts", "task ends")
 
 
 class Surplus:
-    """A field that the original has at the same point is never dropped."""
+    """Only a state loses fields, and never one that the original has at the same point."""
 
     def __init__(self, actual: Trace, port: Port) -> None:
         runs = [run for _, run in actual.all_runs()]
@@ -22,35 +27,65 @@ class Surplus:
             for run in runs
             for key, value in port.in_original_fields(run.defaults).items()
         }
+        # For each value that an uncounted field has had: the fields of the states that it was in.
+        self._company: dict[tuple[str, str], set[frozenset[str]]] = {}
+        for state in (state for run in runs for state in _states(run)) if self._uncounted else ():
+            fields = frozenset(port.in_original_fields(state).keys() - {TAG})
+            for held in self._uncounted_in(state):
+                self._company.setdefault(held, set()).add(fields)
 
     def removed(self, expected: list[Point], actual: list[Point]) -> list[Point]:
         if not (self._uncounted or self._defaults):
             return actual
         cut = [
-            theirs._replace(value=self._less(theirs.value, ours.value, theirs.part))
+            theirs._replace(value=self._less(theirs.value, ours.value, theirs.part, _is_of_states(theirs)))
             if ours.nature == theirs.nature == "state" and ours.part == theirs.part
             else theirs
             for ours, theirs in zip(expected, actual, strict=False)
         ]
         return cut + actual[len(cut) :]
 
-    def _less(self, state: Frozen, original: Frozen, part: str) -> Frozen:
-        if (items := items_of(state)) is not None:  # such as the results of several turns
+    def _less(self, value: Frozen, original: Frozen, part: str, is_a_state: bool) -> Frozen:
+        """`is_a_state` is what its place says. Elsewhere, as in `{"final": state}`, its contents tell."""
+        if (items := items_of(value)) is not None:  # such as the results of several turns
             pairs = zip(items, [*(items_of(original) or ()), *[None] * len(items)], strict=False)
-            return with_items(state, [self._less(*pair, part) for pair in pairs])
-        if not (isinstance(state, dict) and isinstance(original, dict)):
-            return state
-        # Elsewhere than in a node's input, a dict that is not a workflow's state is the app's own data.
-        has_defaults = part == "input" or (part not in ("writes", "graph input") and self._is_a_state(state))
+            return with_items(value, [self._less(*pair, part, is_a_state) for pair in pairs])
+        if not (isinstance(value, dict) and isinstance(original, dict)):
+            return value
+        surplus: set[str] = set()
+        if is_a_state or self._is_a_state(value):
+            surplus = self._uncounted & value.keys()
+        # Only a node's input and a workflow's whole state show defaults.
+        if part == "input" or (part not in ("writes", "graph input") and self._keeps_books(value)):
+            surplus |= {key for key, held in value.items() if (key, self._digests.of(held)) in self._defaults}
         return {
-            key: self._less(value, original.get(key), part) if self._is_a_state(value) else value
-            for key, value in state.items()
-            if key in original
-            or not (
-                key in self._uncounted or (has_defaults and (key, self._digests.of(value)) in self._defaults)
-            )
+            key: self._less(held, original.get(key), part, True) if self._is_a_state(held) else held
+            for key, held in value.items()
+            if key in original or key not in surplus
         }
 
     def _is_a_state(self, value: Frozen) -> bool:
-        """As within a result of `{"final": state}`."""
+        """Whether it has all the fields of a state of the run, and the same in an uncounted one."""
+        return self._keeps_books(value) or (
+            isinstance(value, dict)
+            and any(
+                fields <= value.keys()
+                for held in self._uncounted_in(value)
+                for fields in self._company.get(held, ())
+            )
+        )
+
+    def _keeps_books(self, value: Frozen) -> bool:
         return bool(self._bookkeeping) and isinstance(value, dict) and self._bookkeeping <= value.keys()
+
+    def _uncounted_in(self, state: Frozen) -> list[tuple[str, str]]:
+        return [(key, self._digests.of(state[key])) for key in self._uncounted & state.keys()]
+
+
+def _is_of_states(point: Point) -> bool:
+    return point.note in _MODES_OF_STATES if point.part == "stream" else point.part != "result"
+
+
+def _states(run: Run) -> Iterator[Frozen]:
+    held = [run.output, run.thread and run.thread["latest"]["values"], *(step.state for step in run.steps)]
+    return (state for state in map(as_fields, held) if isinstance(state, dict))

@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any, ClassVar
 
 from agno_port import either
+from harness.compare.by_states import PAUSED
 from harness.engines.agno_databases import empty_like
 from harness.errors import BadInput
 
@@ -26,11 +27,20 @@ def own_state(session_state: Mapping[str, Any] | None) -> dict[str, Any]:
     return {key: value for key, value in (session_state or {}).items() if key not in _AGNOS_KEYS}
 
 
-def needs_async(part: Any) -> bool:
+def waiting_in(response: Any) -> list[str]:
+    """The step that a run is paused before. Any other pause has no name."""
+    if response is None or not response.is_paused:
+        return []
+    asked = next(reversed(response.step_requirements or ()), None)
+    is_before_a_step = asked and asked.step_type == "Step" and not asked.is_post_execution
+    return [asked.step_name if asked and is_before_a_step else PAUSED]
+
+
+def _needs_async(part: Any) -> bool:
     if isinstance(part, list):
-        return any(map(needs_async, part))
+        return any(map(_needs_async, part))
     if is_workflow(part) or type(part).__module__.startswith("agno.workflow."):
-        return any(needs_async(getattr(part, name, None)) for name in _PARTS)
+        return any(_needs_async(getattr(part, name, None)) for name in _PARTS)
     functions = (part, type(part).__call__)
     return any(inspect.iscoroutinefunction(one) or inspect.isasyncgenfunction(one) for one in functions)
 
@@ -38,12 +48,14 @@ def needs_async(part: Any) -> bool:
 class Conversation:
     approvals: ClassVar[list[Any]] = []  # the port's; a process runs one job
 
-    def __init__(self, workflow: Any, config: dict[str, Any], *, is_async: bool | None) -> None:
+    def __init__(
+        self, workflow: Any, config: dict[str, Any], *, is_async: bool | None, context: Any = None
+    ) -> None:
         self.workflow = workflow
         self.response: Any = None
         self._has_own_db = workflow.db is not None
-        self._dependencies = config.get("configurable")
-        self._is_async = needs_async(workflow) if is_async is None else is_async
+        self._dependencies = {**config.get("configurable", {}), **(context or {})} or None
+        self._is_async = _needs_async(workflow) if is_async is None else is_async
 
     def hold(self, input: Any, turns: list[dict[str, Any]]) -> dict[str, Any]:
         """The session's state after the input and after each turn."""
@@ -64,14 +76,10 @@ class Conversation:
             state = copy.deepcopy(turn["input"]) if isinstance(turn["input"], dict) else {}
             options = {"session_id": _SESSION, "session_state": state, "dependencies": self._dependencies}
             await self._finish((workflow.arun if self._is_async else workflow.run)(turn["input"], **options))
-        elif self.is_paused and self._answer(turn):
+        elif waiting_in(self.response) and self._answer(turn):
             go_on = workflow.acontinue_run if self._is_async else workflow.continue_run
             await self._finish(go_on(self.response))
         return own_state(state if workflow.db is None else workflow.get_session_state(_SESSION))
-
-    @property
-    def is_paused(self) -> bool:
-        return self.response is not None and self.response.is_paused
 
     async def _finish(self, result: Any) -> None:
         result = await result if inspect.isawaitable(result) else result

@@ -9,7 +9,7 @@ import uuid
 from pathlib import Path
 
 from harness import storage
-from harness.engines import loading, on_agno, on_agno_port, on_langgraph, stores
+from harness.engines import calls, loading, on_agno, on_agno_port, on_langgraph, stores
 from harness.engines.job import Job, Outcome, Refusal
 from harness.engines.observer import Observer
 from harness.engines.stage import Stage
@@ -35,13 +35,16 @@ def main(job_path: Path, outcome_path: Path) -> None:
     stage = Stage(job, observer.locate)
     observer.original_node = stage.scenario.settings.port.original_node
     observer.on_graph_start = stage.tape.graph_started
+    outcome = Outcome(Trace(uuid.uuid4().hex, observer.runs, stores=observer.stores))
     if isinstance(stage.tape, Player):
         stage.tape.watch_order()
+        calls.watch(stage.tape, outcome.made)
         if job.target:
             on_agno.serve(stage.tape, job.port)
-            on_agno.observe(observer, job.port)
+            on_agno.observe(
+                observer, job.port, on_agno.overlap(stage.tape) if job.overlaps_branches else None
+            )
 
-    outcome = Outcome(Trace(uuid.uuid4().hex, observer.runs, stores=observer.stores))
     try:
         target = stage.load()
         outcome.trace.result = freeze(target.prepare(stage.config())(stage.input()))
@@ -74,12 +77,12 @@ def main(job_path: Path, outcome_path: Path) -> None:
 
 
 def _recording(stage: Stage, recorder: Recorder, trace: Trace) -> Recording:
-    calls = recorder.calls()
+    made = recorder.calls()
     # A secret that reached a request is needed again, even if the app never asked for it by name.
-    mentioned = variables_named_in(stage.secrets.scrub([storage.plain(calls), storage.plain(trace)]))
+    mentioned = variables_named_in(stage.secrets.scrub([storage.plain(made), storage.plain(trace)]))
     environment = stage.environment.summary(recorder.model_settings, mentioned | stage.secret_variables())
     now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     origin = Origin(now, installed_versions(), list(recorder.models))
     return Recording(
-        trace.take, origin, environment, calls, stage.ambient.readings(calls), stage.earlier_threads
+        trace.take, origin, environment, made, stage.ambient.readings(made), stage.earlier_threads
     )

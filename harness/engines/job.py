@@ -22,6 +22,7 @@ class Job(BaseModel):
     port: Port = Port()  # that leads to `target`'s names
     note: str | None = None  # on a recording's origin; only the live run knows every secret to scrub from it
     takeover: bool = False
+    overlaps_branches: bool = False  # those of an Agno Parallel, which otherwise take turns
     answers_misses: bool = False  # with the nearest recorded answer; the ledger has them all the same
     rekeyed: dict[str, str] | None = {}  # new keys paired with recorded ones; None lets the job pair them
     libraries: list[str] = []  # that the app is known to import, and that may be loaded ahead of it
@@ -34,12 +35,21 @@ class Refusal:
 
 
 @dataclass
+class Made:
+    """Where a replay made a recorded call."""
+
+    position: int  # in the recording
+    place: Place
+
+
+@dataclass
 class Outcome:
     trace: Trace
     recording: Recording | None = None
     failed_inside: list[Call] = field(default_factory=list)  # model errors that a tool or capture swallowed
     problems: list[Problem] = field(default_factory=list)
     sequences: dict[str, list[int]] = field(default_factory=dict)
+    made: list[Made] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)
     borrowed: list[str] = field(default_factory=list)
     leftovers: list[str] = field(default_factory=list)  # a hint for each file read that the live run wrote

@@ -10,7 +10,7 @@ import sys
 import threading
 import traceback
 from asyncio import CancelledError
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Hashable, Iterator
 from contextlib import aclosing, closing, contextmanager
 from contextvars import ContextVar
 from types import FrameType
@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from harness.engines.events import EventReader
 from harness.engines.history import Histories, thread_of
 from harness.engines.watch import Watch, active
-from harness.replay import app_code, tape, threads
+from harness.replay import app_code, lanes, tape, threads
 from harness.trace import Event, Place, Run, Task
 from harness.values.freeze import freeze
 from harness.values.frozen import Frozen
@@ -46,6 +46,7 @@ class Observer:
         self.borrowed: set[str] = set()
         self._histories = Histories()
         self._starting = threading.Lock()
+        self._strands: dict[str | None, dict[Hashable, int]] = {}  # of each task that has run a graph
         self.original_node: Callable[[str], str] = lambda node: node
         self.on_graph_start: Callable[[], None] = lambda: None
 
@@ -59,6 +60,9 @@ class Observer:
         self.on_graph_start()
         with self._starting:
             place = self.locate()
+            # A lane tells apart what the app forks, and a thread what a library does.
+            strands = self._strands.setdefault(place.task, {})
+            run.strand = strands.setdefault((threading.get_ident(), *lanes.of(place)), len(strands))
             self._caller()[0].append(run)
         return place
 

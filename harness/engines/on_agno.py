@@ -7,6 +7,7 @@ changed. The steps of one `Parallel` share a step of the trace.
 from __future__ import annotations
 
 import functools
+import itertools
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -15,11 +16,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from harness.compare.by_states import AGNO, PAUSED, RAN_OUT, changes
+from harness.compare.by_states import AGNO, PAUSED, RAN_OUT, changes, standing
 from harness.compare.mapping import Port
 from harness.engines import agno_databases
-from harness.engines.agno_conversation import Conversation, own_state
+from harness.engines.agno_conversation import Conversation, own_state, waiting_in
 from harness.engines.observer import Observer
+from harness.engines.overlap import Overlap
 from harness.engines.scopes import scoped
 from harness.engines.turnstile import Branch, Turnstile
 from harness.engines.watch import current_watch
@@ -44,13 +46,20 @@ def serve(player: Player, port: Port) -> None:
     Conversation.approvals = port.approvals
 
 
-def observe(observer: Observer, port: Port) -> None:
+def overlap(player: Player) -> Overlap:
+    """For `observe`. Inside a Parallel the trace then has no states, since they never stand still."""
+    branches = Overlap()
+    branches.delay_calls(player, _is_in_a_branch)
+    return branches
+
+
+def observe(observer: Observer, port: Port, overlap: Overlap | None = None) -> None:
     threads.carry(_scope)
 
     def patch_workflow(module: Any) -> None:
         def begin(workflow: Any, options: dict[str, Any]) -> _Scope | None:
             # Inside a graph's node, a Workflow is that node's own business.
-            return None if current_watch() else _RunScope(observer, port, workflow, options)
+            return None if current_watch() else _RunScope(observer, port, overlap, workflow, options)
 
         for way in _WAYS:
             for name in ("execute", "continue_execute"):
@@ -73,7 +82,8 @@ def observe(observer: Observer, port: Port) -> None:
             observer.begin(
                 Run(conversation.workflow.name or "Workflow", AGNO, [], None, output=_frozen(state))
             )
-        observer.runs[-1].thread = _standing(_frozen(state), is_paused=conversation.is_paused)
+        # Whether the db is its own or a lent one is in the conversation's result.
+        observer.runs[-1].thread = standing(_frozen(state), waiting_in(conversation.response), has_db=True)
         return state
 
     wrap_method(Conversation, "take", take)
@@ -107,10 +117,20 @@ class _Scope:
 _scope: ContextVar[_Scope | None] = ContextVar("agno_scope", default=None)
 
 
+def _is_in_a_branch() -> bool:
+    scope = _scope.get()
+    return scope is not None and (scope.branch is not None or scope.run.is_in_a_branch)
+
+
 class _RunScope(_Scope):
-    def __init__(self, observer: Observer, port: Port, workflow: Any, options: dict[str, Any]) -> None:
+    def __init__(
+        self, observer: Observer, port: Port, overlap: Overlap | None, workflow: Any, options: dict[str, Any]
+    ) -> None:
         self.run, self.observer, self.port = self, observer, port
-        self.turnstile = Turnstile(port.branch_order)
+        self.turnstile = overlap or Turnstile(port.branch_order)
+        self.is_in_a_branch = _is_in_a_branch()  # of an outer Workflow
+        self.parallels, self.lock = itertools.count(), threading.Lock()
+        self._overlaps, self._has_db = overlap is not None, workflow.db is not None
         self._context, self._response = options["run_context"], options["workflow_run_response"]
         self.traced = Run(workflow.name or "Workflow", AGNO, [], self.state())
         self.traced.defaults = _frozen(workflow.session_state)
@@ -118,20 +138,22 @@ class _RunScope(_Scope):
         self._visits: Counter[str] = Counter()
         for asked in (self._response.step_requirements or [])[-1:]:
             if asked.confirmed is False and not asked.is_post_execution:  # refusing is all that the step does
-                task = self.add_task(asked.step_name, is_alone=True)[0]
+                task = self.add_task(asked.step_name, None)[0]
                 task.writes, self.traced.steps[-1].state = {}, task.input
 
-    def state(self) -> Frozen:
-        return _frozen(self._context.session_state)
+    def state(self, branch: Branch | None = None) -> Frozen:
+        is_moving = self._overlaps and (branch or self.is_in_a_branch)
+        return {} if is_moving else _frozen(self._context.session_state)
 
     def add_step(self) -> None:
         self.traced.steps.append(Step(len(self.traced.steps), []))
 
-    def add_task(self, node: str, *, is_alone: bool) -> tuple[Task, Place]:
-        if is_alone:
+    def add_task(self, node: str, branch: Branch | None) -> tuple[Task, Place]:
+        if branch is None:
             self.add_step()
         steps, caller = self.traced.steps, self._caller
-        steps[-1].tasks.append(Task(node, self.state()))
+        forks = list(map(list, zip(branch.parallels, branch.path, strict=True))) if branch else []
+        steps[-1].tasks.append(Task(node, self.state(branch), branch=forks))
         path = node if caller.node is None else nested_prefix(caller.node) + node
         name = self.port.original_node(path).rpartition(NESTING)[2]
         label = f"{caller.task + '/' if caller.task else ''}{caller.address[-1]}/{name}#{self._visits[name]}"
@@ -144,7 +166,7 @@ class _RunScope(_Scope):
     def end(self, error: BaseException | None) -> None:
         traced, response = self.traced, self._response
         traced.output = self.state()
-        traced.thread = _standing(traced.output, is_paused=response.is_paused)
+        traced.thread = standing(traced.output, waiting_in(response), has_db=self._has_db)
         if isinstance(error, Exception):
             traced.error = describe(error)
         elif response.status.name == "error":
@@ -176,25 +198,26 @@ class _ParallelScope(_PartScope):
     def start(self) -> None:
         self._left = len(self._part.steps)
         self._taken: set[int] = set()
-        self._lock = threading.Lock()
         self._outer = self.branch or Branch(())
         self._steps_before = self._outer.steps
+        self._parallels = (*self._outer.parallels, next(self.run.parallels))
         if self.branch is None:
             self.run.add_step()
         self.run.turnstile.add_running(max(self._left - 1, 0))
 
     def branch_of(self, part: Any) -> Branch:
-        with self._lock:
+        with self.run.lock:
             position = next(
                 i for i, one in enumerate(self._part.steps) if one is part and i not in self._taken
             )
             self._taken.add(position)
-        return Branch((*self._outer.path, position), self._steps_before)
+        return Branch((*self._outer.path, position), self._steps_before, self._parallels)
 
     def branch_ended(self, branch: Branch) -> None:
-        self._outer.steps = max(self._outer.steps, branch.steps)
-        self._left -= 1
-        if self._left:  # the last one hands its turn back to whatever follows the Parallel
+        with self.run.lock:
+            self._outer.steps = max(self._outer.steps, branch.steps)
+            left = self._left = self._left - 1
+        if left:  # the last one hands its turn back to whatever follows the Parallel
             self.run.turnstile.add_running(-1)
 
     def end(self, error: BaseException | None) -> None:
@@ -205,9 +228,8 @@ class _ParallelScope(_PartScope):
 
 class _StepScope(_PartScope):
     def start(self) -> None:
-        self._task, self._place = self.run.add_task(
-            self._part.name or "unnamed_step", is_alone=not self.branch
-        )
+        with self.run.lock:
+            self._task, self._place = self.run.add_task(self._part.name or "unnamed_step", self.branch)
         self._step = self.run.traced.steps[-1]
 
     @contextmanager
@@ -229,7 +251,7 @@ class _StepScope(_PartScope):
         super().end(error)
 
     def _note_state(self) -> None:
-        self._step.state = self.run.state()
+        self._step.state = self.run.state(self.branch)
         self._task.writes = changes(self._task.input, self._step.state)
 
 
@@ -256,7 +278,3 @@ def _note_running_out(module: Any) -> None:
 
 def _frozen(session_state: Any) -> Frozen:
     return with_messages_as_said(freeze(own_state(session_state)))
-
-
-def _standing(state: Frozen, *, is_paused: bool) -> Frozen:
-    return {"latest": {"next": [PAUSED] * is_paused, "tasks": [], "values": state}, "checkpoints": []}

@@ -12,7 +12,7 @@ from harness.engines import edges
 from harness.engines.observer import Observer, Outline
 from harness.engines.theirs import Pregel
 from harness.engines.watch import TaskView, current_watch, is_call
-from harness.trace import LANGGRAPH
+from harness.trace import ENTRY, INTERRUPT, LANGGRAPH
 from harness.versions import has_langgraph
 
 if has_langgraph():
@@ -20,9 +20,8 @@ if has_langgraph():
     from langgraph.pregel._loop import PregelLoop
 
 _ERROR = "__error__"
-_INTERRUPT = "__interrupt__"
 _RUNTIME = "__pregel_runtime"
-_NOT_OUTPUT = (_INTERRUPT, _ERROR, "__resume__")
+_NOT_OUTPUT = (INTERRUPT, _ERROR, "__resume__")
 
 
 def observe(observer: Observer) -> None:
@@ -30,7 +29,7 @@ def observe(observer: Observer) -> None:
         return
 
     def outline(graph: Any) -> Outline:
-        return Outline([name for name in graph.nodes if name != "__start__"], list(edges.declared(graph)))
+        return Outline([name for name in graph.nodes if name != ENTRY], list(edges.declared(graph)))
 
     observer.watch_class(Pregel, LANGGRAPH, outline)
     tick, after_tick, leave = PregelLoop.tick, PregelLoop.after_tick, PregelLoop._suppress_interrupt
@@ -97,7 +96,7 @@ def _view(loop: Any, task: Any, graph: Any, keys: set[str]) -> TaskView:
     pending = loop.checkpoint_pending_writes
     own = [(channel, value) for owner, channel, value in pending if owner == task.id]
     is_asking = all(channel in _NOT_OUTPUT for channel, _ in own)
-    asks = [question for channel, value in own if channel == _INTERRUPT and is_asking for question in value]
+    asks = [question for channel, value in own if channel == INTERRUPT and is_asking for question in value]
     written = [write for write in writes if write[0] in keys]
     error = None if isinstance(error, GraphBubbleUp) else error  # a pause or a handoff is no failure
     return TaskView(task.path, task.name, task.input, written, error, asks, lambda: edges.taken(graph, task))

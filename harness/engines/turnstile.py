@@ -16,6 +16,7 @@ from harness.compare.mapping import BranchOrder
 class Branch:
     path: tuple[int, ...]  # its position in each Parallel around it
     steps: int = 0  # that it has run
+    parallels: tuple[int, ...] = ()  # the number of each of those in the run
 
 
 class Turnstile:

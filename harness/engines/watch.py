@@ -16,13 +16,11 @@ from langchain_core.runnables.config import var_child_runnable_config
 
 from harness.engines.events import EventReader
 from harness.engines.history import Histories
-from harness.trace import NESTING, Place, Run, Step, Task, nested_prefix
+from harness.trace import ENTRY, INTERRUPT, NESTING, Place, Run, Step, Task, nested_prefix
 from harness.values.failures import describe
 from harness.values.freeze import freeze
 from harness.values.frozen import TAG, Digests, Frozen
 from harness.values.ids import canonical
-
-_INTERRUPT = "__interrupt__"
 
 
 class TaskView(NamedTuple):
@@ -53,8 +51,6 @@ def _key(path: tuple[Any, ...]) -> tuple[bool, Any, bool]:
 
 
 class Watch:
-    """One run in progress."""
-
     def __init__(
         self, graph: Any, run: Run, caller: Place, histories: Histories, original_node: Callable[[str], str]
     ) -> None:
@@ -113,10 +109,10 @@ class Watch:
             self.run.events += self.reader.read(event)
         # A stream has no output, but where `invoke` would return an interrupt, it yields one.
         data = event[-1] if type(event) is tuple and event else event
-        if type(data) is dict and _INTERRUPT in data:
-            pauses = [*(self.run.output or {}).get(_INTERRUPT, ()), *map(freeze, data[_INTERRUPT])]
+        if type(data) is dict and INTERRUPT in data:
+            pauses = [*(self.run.output or {}).get(INTERRUPT, ()), *map(freeze, data[INTERRUPT])]
             # Parallel tasks pause in any order.
-            self.run.output = {_INTERRUPT: sorted(pauses, key=lambda pause: Digests().of(canonical(pause)))}
+            self.run.output = {INTERRUPT: sorted(pauses, key=lambda pause: Digests().of(canonical(pause)))}
 
     def left(self) -> None:
         """The reader stops, perhaps on the update of a task whose step is not committed yet."""
@@ -147,7 +143,7 @@ class Watch:
                 self._labels.append(f"{self._label}{name}#{self._visits[name]}")
                 self._visits[name] += 1
                 # What the task of step 0 is given is the run's input, which the trace has already.
-                tasks.append(Task(view.node, None if view.node == "__start__" else freeze(view.input)))
+                tasks.append(Task(view.node, None if view.node == ENTRY else freeze(view.input)))
                 self._positions[_key(view.path)] = len(tasks) - 1
         return [(tasks[self._positions[_key(view.path)]], view) for view in views]
 
