@@ -101,22 +101,33 @@ class AgnoWorkflow(Generic[State]):
         return self
 
     async def astream(
-        self, initial_state: Any = None, max_steps: int = 100, *, config: Mapping[str, Any] | None = None
+        self,
+        initial_state: Any = None,
+        max_steps: int = 100,
+        *,
+        config: Mapping[str, Any] | None = None,
+        context: Any = None,
     ) -> AsyncGenerator[Event, None]:
         """Yield `{node: state}` after each node, chunks as they come, and last `{"__end__": state}`."""
         graph = self._runnable()
         outing = await self._set_out(max_steps, config)
-        async with aclosing(running.streamed(outing, self._run(outing, graph, initial_state, config))) as run:
+        steps = self._run(outing, graph, initial_state, config, context)
+        async with aclosing(running.streamed(outing, steps)) as run:
             async for event in run:
                 yield event
 
     async def ainvoke(
-        self, initial_state: Any = None, config: Mapping[str, Any] | None = None, *, max_steps: int = 100
+        self,
+        initial_state: Any = None,
+        config: Mapping[str, Any] | None = None,
+        *,
+        max_steps: int = 100,
+        context: Any = None,
     ) -> dict[str, Any]:
         """The final state as a dict. That of a paused run has its questions under `__interrupt__`."""
         graph = self._runnable()
         outing = await self._set_out(max_steps, config)
-        last = await self._run(outing, graph, initial_state, config)
+        last = await self._run(outing, graph, initial_state, config, context)
         state: dict[str, Any] = last.get(END) or detached(outing.manager._keeper.values) | last
         return state
 
@@ -165,10 +176,12 @@ class AgnoWorkflow(Generic[State]):
         self.node_timings = outing.timings = dict(self.node_timings) if goes_on else {}
         return outing
 
-    async def _run(self, outing: Outing, graph: ManagedGraph, given: Any, config: Any) -> Event:
+    async def _run(
+        self, outing: Outing, graph: ManagedGraph, given: Any, config: Any, context: Any = None
+    ) -> Event:
         try:
             return await running.run(
-                outing, graph, given, {"max_concurrency": self.max_concurrency, **(config or {})}
+                outing, graph, given, {"max_concurrency": self.max_concurrency, **(config or {})}, context
             )
         finally:
             outing.manager._turns.end(outing.turn)

@@ -19,7 +19,7 @@ from agno_port.workflow.state import TIMESTAMPS, VERSION
 from agno_port.workflow.waiting import waited_out
 
 
-async def run(outing: Outing, graph: ManagedGraph, given: Any, config: dict[str, Any]) -> Event:
+async def run(outing: Outing, graph: ManagedGraph, given: Any, config: dict[str, Any], context: Any) -> Event:
     """The last event. The outing has its manager's turn."""
     manager, token = outing.manager, outings.current.set(outing)
     keeper, settings = manager._keeper, config.get("configurable") or {}
@@ -35,7 +35,7 @@ async def run(outing: Outing, graph: ManagedGraph, given: Any, config: dict[str,
         if manager.saver is not None:
             graph = graph.copy({"checkpointer": manager.saver})
             config["configurable"] = {**settings, "thread_id": manager.thread_id}
-        output = await graph.ainvoke(_as_input(outing, given), config)
+        output = await graph.ainvoke(_as_input(outing, given), config, context=context)
         if questions := (output or {}).get(INTERRUPT):
             return {INTERRUPT: questions}
         return {END: detached(keeper.values)}

@@ -17,10 +17,7 @@ class ExportTarget:
     """What is not a run, such as reading or editing the thread, goes to the graph."""
 
     def __init__(self, workflow: Any) -> None:
-        from agno_port.bridges.agno import exports
-
-        self._exports, self._workflow = exports, workflow
-        graph: Any = exports.graph_of(workflow)
+        self._workflow, graph = workflow, workflow.source.graph
         if workflow.db is not None:  # it keeps only a thread's end, and a check compares the history
             workflow.db = None
             graph = graph.copy({"checkpointer": graph.checkpointer or InMemorySaver()})
@@ -35,9 +32,15 @@ class ExportTarget:
         return ExportTarget(self._workflow)
 
     def invoke(self, input: Any, config: Any = None, context: Any = None) -> Any:
-        arguments = self._exports.start_arguments(input, config, context)
-        return self._exports.result_in(self._workflow.run(**arguments, stream=False))
+        return self._workflow.result(self._workflow.run(**_arguments(input, config, context)))
 
     async def ainvoke(self, input: Any, config: Any = None, context: Any = None) -> Any:
-        arguments = self._exports.start_arguments(input, config, context)
-        return self._exports.result_in(await self._workflow.arun(**arguments, stream=False))
+        return self._workflow.result(await self._workflow.arun(**_arguments(input, config, context)))
+
+
+def _arguments(input: Any, config: Any, context: Any) -> dict[str, Any]:
+    """Those with which `run` or `arun` does what `invoke` would. The input may be None or a Command."""
+    extras = {"config": config, "resume": input is None} | ({} if context is None else {"context": context})
+    thread_id = ((config or {}).get("configurable") or {}).get("thread_id")
+    session_id = None if thread_id is None else str(thread_id)
+    return {"input": input, "additional_data": extras, "session_id": session_id, "stream": False}

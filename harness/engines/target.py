@@ -71,20 +71,13 @@ class Target:
                 self._refuse_what_needs_a_graph(context)
                 return lambda input: _call(found, config, input)
             found = _call(found, config)
-        if is_workflow(found) and not is_export(found):
-            return lambda input: Conversation(found, config, is_async=self._is_async).hold(
-                input, self._turns()
-            )
-        graph = found.compile() if _is_builder(found) else found
-        is_async = _needs_async(graph) if self._is_async is None else self._is_async
-        if is_export(graph):
-            graph = ExportTarget(graph)
-            is_async = _needs_async(graph.graph) if self._is_async is None else self._is_async
-        elif isinstance(graph, AgnoWorkflow):
-            graph, is_async = WorkflowTarget(graph), True
-        elif not _is_graph(graph):
+        if _is_hand_written(found):
+            return lambda input: self._hold(found, input, config, copy.deepcopy(context))
+        if (graph := _as_graph(found)) is None:
             self._refuse_what_needs_a_graph(context)
             return lambda input: found
+        is_async = _needs_async(_inner(graph)) if self._is_async is None else self._is_async
+        is_async = is_async or isinstance(graph, WorkflowTarget)
         if self._turns() or getattr(graph, "checkpointer", None):
             finish = asyncio.run if is_async else either.finish
             talk = functools.partial(converse, graph, config=config, is_async=is_async)
@@ -110,19 +103,20 @@ class Target:
                 found = await stack.enter_async_context(found)
             elif isinstance(found, AbstractContextManager):
                 found = stack.enter_context(found)
-            if is_workflow(found) and not is_export(found):
-                held = Conversation(found, config, is_async=self._is_async).hold
-                return await asyncio.to_thread(held, input, self._turns())
-            graph = found.compile() if _is_builder(found) else found
-            if not _is_graph(graph):
-                raise BadInput(f"a server needs a graph, but the target gives a {type(graph).__name__}")
-            graph = ExportTarget(graph) if is_export(graph) else graph
+            if _is_hand_written(found):
+                return await asyncio.to_thread(self._hold, found, input, config, context)
+            if (graph := _as_graph(found)) is None:
+                raise BadInput(f"a server needs a graph, but the target gives a {type(found).__name__}")
             if context is None:
-                context = _context_for(graph.graph if isinstance(graph, ExportTarget) else graph, settings)
+                context = _context_for(_inner(graph), settings)
             lent = theirs.InMemoryStore if has_langgraph() else InMemoryStore
             graph = graph.copy({"store": graph.store or theirs.as_lent(lent(index=self._index))})
-            is_async = self._is_async is not False
+            is_async = self._is_async is not False or isinstance(graph, WorkflowTarget)
             return await converse(graph, input, self._turns(), config, is_async=is_async, context=context)
+
+    def _hold(self, workflow: Any, input: Any, config: dict[str, Any], context: Any) -> Any:
+        conversation = Conversation(workflow, config, is_async=self._is_async, context=context)
+        return conversation.hold(input, self._turns())
 
     def _refuse_what_needs_a_graph(self, context: Any) -> None:
         if self._turns() or context is not None:
@@ -150,6 +144,24 @@ def _context_for(graph: Any, settings: dict[str, Any]) -> dict[str, Any]:
     schema = next((probe.context_schema(graph) for probe in _PROBES if probe.is_graph(graph)), None)
     names = {name for cls in getattr(schema, "__mro__", ()) for name in inspect.get_annotations(cls)}
     return {name: value for name, value in settings.items() if not names or name in names}
+
+
+def _is_hand_written(thing: Any) -> bool:
+    return is_workflow(thing) and not is_export(thing)
+
+
+def _as_graph(thing: Any) -> Any:
+    """What the judge can call like a compiled graph, or None."""
+    graph = thing.compile() if _is_builder(thing) else thing
+    if is_export(graph):
+        return ExportTarget(graph)
+    if isinstance(graph, AgnoWorkflow):
+        return WorkflowTarget(graph)
+    return graph if _is_graph(graph) else None
+
+
+def _inner(graph: Any) -> Any:
+    return graph.graph if isinstance(graph, ExportTarget) else graph
 
 
 def _is_graph(thing: Any) -> bool:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from agno_port import AgnoWorkflow, dialect
+from agno_port import AgnoWorkflow
 from agno_port.workflow.persistence import SavedThread
 
 
 class WorkflowTarget:
+    store = None
+
     def __init__(self, workflow: AgnoWorkflow[Any]) -> None:
         self._workflow = workflow.compile()
 
@@ -18,22 +20,27 @@ class WorkflowTarget:
 
     def copy(self, update: dict[str, Any]) -> WorkflowTarget:
         """Not a copy: the app's nodes may hold the manager, so it is that one which is lent the saver."""
-        manager = self._workflow.state_manager
-        if manager.saver is not None:
+        if "checkpointer" in update:
+            manager = self._workflow.state_manager
             manager.saver = update["checkpointer"]
             manager._keeper.thread = SavedThread(manager.saver, manager.thread_id, manager._keeper.layout)
         return self
 
     async def ainvoke(self, input: Any, config: dict[str, Any], context: Any = None) -> Any:
-        if not isinstance(input, dialect.current().commands) or self.checkpointer:
-            return await self._workflow.ainvoke(input, config)
-        raise RuntimeError("The workflow cannot be resumed, because its state manager has no saver")
+        return await self._workflow.ainvoke(input, config, context=context)
 
     async def aget_state(self, config: dict[str, Any]) -> Any:
         return await self._graph().aget_state(self._address())
 
-    async def aupdate_state(self, config: dict[str, Any], values: Any, as_node: str | None) -> Any:
-        return await self._graph().aupdate_state(self._address(), values, as_node)
+    async def aupdate_state(self, config: dict[str, Any], values: Any, as_node: str | None) -> None:
+        """The manager makes the edit, as it would for the app. The graph's method is only what is traced."""
+
+        async def edit(*_: Any) -> None:
+            await self._workflow.state_manager.update_state(values, *filter(None, [as_node]))
+
+        graph = self._graph()
+        graph._edit = edit
+        await graph.aupdate_state(self._address(), values)
 
     def _graph(self) -> Any:
         return self._workflow._runnable().copy({"checkpointer": self.checkpointer})

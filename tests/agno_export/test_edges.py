@@ -1,4 +1,5 @@
 import asyncio
+import copy
 import subprocess
 import sys
 
@@ -7,6 +8,7 @@ from agno.db.in_memory import InMemoryDb
 from agno.db.sqlite import AsyncSqliteDb
 from agno.workflow import Step, Workflow
 from langchain_core.messages import AIMessage
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import MessagesState
 from langgraph.prebuilt import ToolNode
 from langgraph.types import interrupt
@@ -14,7 +16,7 @@ from langgraph.types import interrupt
 from agno_port import port, to_agno
 from agno_port.checkpoint import SqliteSaver
 from agno_port.errors import ConflictError
-from tests.agno_export.test_export import ROOT, chain
+from tests.agno_export.test_export import ROOT, State, call, chain
 
 
 def asking(paid):
@@ -82,6 +84,43 @@ def test_an_export_within_another_workflow_does_not_pass_an_approval():
     [result] = Workflow(steps=[step], telemetry=False).run("{}").step_results
 
     assert (paid, result.success) == ([], False)
+
+
+@pytest.mark.parametrize("way", ["sync", "async"])
+@pytest.mark.parametrize(("has_db", "first"), [(True, "reject"), (False, "reject"), (True, "confirm")])
+def test_a_pause_is_settled_once(way, has_db, first):
+    paid = []
+    graph = chain(pay=lambda state: paid.append(1)).compile(InMemorySaver(), interrupt_before=["pay"])
+    workflow = to_agno(graph, db=InMemoryDb() if has_db else None)
+    run = workflow.run({"log": []})
+    late = copy.deepcopy(run)
+    getattr(run.step_requirements[-1], first)()
+    status = call(way, workflow, "continue_run", run).status
+
+    late.step_requirements[-1].confirm()
+    with pytest.raises(ConflictError if has_db else ValueError):
+        call(way, workflow, "continue_run", late)
+    assert len(paid) == (first == "confirm")
+    assert not has_db or workflow.get_run_output(run.run_id).status == status
+
+
+def test_agnos_own_keys_stay_out_of_the_state():
+    class Job(State):
+        workflow_id: str
+        workflow_name: str
+
+    workflow = to_agno(chain(Job, work=lambda state: {"log": [1]}), db=InMemoryDb())
+    workflow.run({"workflow_id": "mine"})
+    assert workflow.result(workflow.run(session_state={"log": [0]})) == {
+        "log": [1, 0, 1],
+        "workflow_id": "mine",
+    }
+
+
+def test_a_reply_is_shown_without_the_models_reasoning():
+    blocks = [{"type": "reasoning", "text": "Hm."}, {"type": "text", "text": "好"}, "."]
+    graph = chain(MessagesState, reply=lambda state: {"messages": [AIMessage(blocks)]})
+    assert to_agno(graph).run("Well?").content == "好."
 
 
 def test_a_missing_agno_gives_its_install_line():

@@ -83,3 +83,13 @@ def test_a_tools_confirmation(answer):
     )
     conversation.hold("Refund me", [{"resume": answer}])
     assert (refunds, conversation.response.content) == (["made"] * answer, "Done")
+
+
+def test_the_config_and_the_context_are_its_dependencies():
+    def execute(step_input, run_context):
+        run_context.session_state.update(run_context.dependencies)
+        return StepOutput()
+
+    workflow = Workflow(steps=[Step(executor=execute)], telemetry=False)
+    conversation = Conversation(workflow, {"configurable": {"a": 1}}, is_async=None, context={"b": 2})
+    assert conversation.hold({}, [])["states"] == [{"a": 1, "b": 2}]

@@ -7,7 +7,7 @@ import pytest
 
 from harness.compare.mapping import Port
 from harness.compare.traces import Comparison, Terms
-from harness.trace import Run, Trace
+from harness.trace import Event, Run, Trace
 from tests.harness.project import Project
 
 LISTED = """
@@ -23,7 +23,9 @@ target = "managed.py:writes_a_default"
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("workflows"), "managed")
-    project.record("managed:original", "--turns", '[{"resume": "yes"}]', input={"ticker": "NVDA"})
+    turns = '[{"update": {"size": 9}}, {"continue": true}, {"resume": "yes"}]'
+    options = ("--turns", turns, "--config", '{"context": {"lot": 1}}')
+    project.record("managed:original", *options, input={"ticker": "NVDA"})
     return project
 
 
@@ -39,13 +41,25 @@ def test_bookkeeping_and_unwritten_defaults_do_not_count(project, candidate):
     [
         ("audited", "plan", "writes.audit"),
         ("other_default", "plan", "writes.size"),
-        ("forgets_its_saver", "approve", "thread"),
+        ("forgets_its_saver", None, "result.has_own_saver"),
+        ("refuses_the_edit", None, "graphs"),
     ],
 )
 def test_a_wrong_workflow_is_caught(project, candidate, node, path):
     verdict = project.judge(f"managed:{candidate}")
 
     assert (verdict.status, verdict.finding.place.node, verdict.finding.path) == ("diverged", node, path)
+
+
+def test_a_workflow_can_stand_in_for_a_served_graph(project):
+    project.write("langgraph.json", '{"graphs": {"desk": "./managed.py:original"}}')
+    project.record(
+        "langgraph.json", "--config", '{"configurable": {"lot": 2}}', input={"ticker": "A"}, out="served"
+    )
+
+    verdict = project.judge("managed:faithful", "served")
+
+    assert verdict.status == "parity", verdict.finding
 
 
 def test_each_listed_candidate_gets_a_verdict(project):
@@ -95,3 +109,29 @@ def test_the_apps_own_data_is_not_taken_for_a_state(result):
         Comparison(Trace("", [run], bare), Trace("", [run], result), Terms()).first_mismatch().part
         == "result"
     )
+
+
+STATE = {"answer": 1, "audit": 7}
+
+
+@pytest.mark.parametrize(
+    ("original", "ported", "is_same"),
+    [
+        ({"answer": 1}, STATE, True),
+        ([{"final": {"answer": 1}}], [{"final": STATE}], True),
+        ({"answer": 1, "signal": "BUY"}, STATE | {"signal": "BUY"}, True),
+        ({"signal": "BUY"}, {"signal": "BUY", "audit": 7}, False),
+        ([{"answer": 1}], [{"answer": 1, "audit": "a secret"}], False),
+        ({"signal": "BUY"}, {"signal": "BUY", "state_version": 2}, False),
+    ],
+)
+def test_uncounted_fields_leave_only_a_state(original, ported, is_same):
+    def same(ours, theirs):
+        return Comparison(ours, theirs, Terms(port=Port(added=["audit"]))).first_mismatch() is None
+
+    def trace(output, result=None, event=None):
+        events, books = [Event("custom", [], event)], ["state_version", "other"]
+        return Trace("", [Run("g", "engine", [], {}, [], output, events=events, bookkeeping=books)], result)
+
+    assert same(trace({"answer": 1}, result=original), trace(STATE, result=ported)) is is_same
+    assert same(trace({"answer": 1}, event=original), trace(STATE, event=ported)) is is_same

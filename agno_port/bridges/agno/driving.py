@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, nullcontext
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
 from contextvars import copy_context
 from typing import Any, NamedTuple
 
@@ -14,12 +14,8 @@ from agno_port.control import START
 from agno_port.either import finish
 from agno_port.runtime import caching, execution, lifecycle
 from agno_port.runtime.events import Output
-from agno_port.runtime.run import Run
 from agno_port.runtime.task import Task
 from agno_port.state.schema import ROOT, default_keys
-
-Watcher = Callable[[Run], AbstractContextManager[Any]]
-watchers: list[Watcher] = []  # each is entered before a run begins, and left when it has ended
 
 
 class Outline(NamedTuple):
@@ -67,32 +63,29 @@ class Drive:
         run = self._run
         if run.is_async:
             run.loop = asyncio.get_running_loop()
-        with ExitStack() as watched:
-            for watcher in watchers:
-                watched.enter_context(watcher(run))
+        try:
+            await lifecycle.begin(run)
             try:
-                await lifecycle.begin(run)
                 try:
-                    try:
-                        await self._next()
-                    except Exception as error:  # such as a pause before the first node
-                        self._error = error
-                    yield
-                    if self._error is not None:
-                        raise self._error
-                    if self.tasks:
-                        raise RuntimeError("Agno left its loop before the graph had finished")
-                except BaseException as error:
-                    if cancelled := self._halt():
-                        await asyncio.wait(cancelled)
-                    await lifecycle.stop(run, error)
-                else:
-                    await lifecycle.stop(run, None)
-                run.check_ending()
+                    await self._next()
+                except Exception as error:  # such as a pause before the first node
+                    self._error = error
+                yield
+                if self._error is not None:
+                    raise self._error
+                if self.tasks:
+                    raise RuntimeError("Agno left its loop before the graph had finished")
             except BaseException as error:
-                await lifecycle.end(run, error)
-                raise
-            await lifecycle.end(run, None)
+                if cancelled := self._halt():
+                    await asyncio.wait(cancelled)
+                await lifecycle.stop(run, error)
+            else:
+                await lifecycle.stop(run, None)
+            run.check_ending()
+        except BaseException as error:
+            await lifecycle.end(run, error)
+            raise
+        await lifecycle.end(run, None)
 
     async def perform(self, task: Task) -> Report:
         if self._run.is_async:

@@ -34,6 +34,10 @@ class Sessions:
         self._running: dict[str, object] = {}
         self.waiting: dict[str, Record] = {}  # stands in for a database, while a run is paused
 
+    def forget(self, session_id: str, run_id: str) -> None:
+        if self.waiting.get(session_id, {}).get("waiting", {}).get("run_id") == run_id:
+            del self.waiting[session_id]
+
     @contextmanager
     def claim(self, session_id: str) -> Iterator[None]:
         mine = object()

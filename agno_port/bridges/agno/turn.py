@@ -16,6 +16,8 @@ from agno_port.checkpoint.codec.as_json import from_json, to_json
 from agno_port.errors import ConflictError
 
 _NOT_FOR_LATER = ("callbacks", "run_id", "checkpoint_id")  # they belong to one call
+# Agno puts these into every session_state, and a graph may have fields of the same names.
+_AGNOS_KEYS = {"workflow_id", "workflow_name", "current_session_id", "current_run_id", "current_user_id"}
 
 
 class Turn:
@@ -113,7 +115,9 @@ class Turn:
             input = convert(input) if convert else values.input_from_text(input, source.outline)
         if input is None or isinstance(input, dict):
             # Taken out, or a reducer would be given them again on each run.
-            keys = [key for key in source.outline.input_keys if key in self._session_state]
+            keys = [
+                key for key in source.outline.input_keys if key in self._session_state.keys() - _AGNOS_KEYS
+            ]
             return {key: self._session_state.pop(key) for key in keys} | (input or {})
         return input
 

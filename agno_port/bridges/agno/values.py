@@ -58,7 +58,8 @@ def content_of(result: Any, outline: Outline) -> Any:
     if getattr(last, "type", None) not in ("ai", "AIMessageChunk"):
         return shown(result)
     blocks = [last.content] if isinstance(last.content, str) else last.content
-    return "".join(block if isinstance(block, str) else block.get("text", "") for block in blocks)
+    said = (block for block in blocks if isinstance(block, str) or block.get("type", "text") == "text")
+    return "".join(block if isinstance(block, str) else block.get("text", "") for block in said)
 
 
 @dataclass

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from agno.db.base import AsyncBaseDb
+from agno.run import RunStatus
 from agno.session.workflow import WorkflowSession
 from agno.workflow import Workflow
 
@@ -15,7 +16,7 @@ from agno_port.bridges.agno.source import Source
 from agno_port.bridges.agno.steps import GraphLoop
 from agno_port.compiled import CompiledGraph
 from agno_port.either import finish
-from agno_port.errors import UnsupportedFeatureError
+from agno_port.errors import ConflictError, UnsupportedFeatureError
 from agno_port.state_graph import StateGraph
 
 
@@ -34,6 +35,21 @@ class ExportedWorkflow(Workflow):
     async def aget_state(self, session_id: str) -> Any:
         graph = await self._graph_for(session_id, is_async=True)
         return await graph.aget_state({"configurable": {"thread_id": session_id}})
+
+    def continue_run(self, run_response: Any = None, **options: Any) -> Any:
+        """Agno trusts the caller's copy of a run, though another may have been answered or rejected."""
+        if run_response is not None and self.db is not None and not isinstance(self.db, AsyncBaseDb):
+            _refuse_if_over(super().get_session(run_response.session_id), run_response)
+        continued = super().continue_run(run_response, **options)
+        self._forget_if_rejected(run_response)
+        return continued
+
+    async def acontinue_run(self, run_response: Any = None, **options: Any) -> Any:
+        if run_response is not None and self.db is not None:
+            _refuse_if_over(await super().aget_session(run_response.session_id), run_response)
+        continued = await super().acontinue_run(run_response, **options)
+        self._forget_if_rejected(run_response)
+        return continued
 
     def deep_copy(self, *, update: dict[str, Any] | None = None) -> ExportedWorkflow:
         """AgentOS takes one for each request. Agno would rebuild our Loop as a plain one."""
@@ -73,6 +89,10 @@ class ExportedWorkflow(Workflow):
             return WorkflowSession(session_id=session_id, workflow_id=self.id, session_data={})
         return None
 
+    def _forget_if_rejected(self, run: Any) -> None:
+        if run is not None and run.status == RunStatus.cancelled:
+            self.source.sessions.forget(run.session_id, run.run_id)
+
     async def _graph_for(self, session_id: str, *, is_async: bool) -> CompiledGraph:
         if self.db is None or self.source.has_lasting_saver:
             return self.source.graph
@@ -80,6 +100,12 @@ class ExportedWorkflow(Workflow):
             raise ValueError("With an async database, use aget_state")
         record = await self._shelf(session_id, is_async).read()
         return self.source.graph.copy({"checkpointer": sessions.saver_from(record, session_id)})
+
+
+def _refuse_if_over(session: WorkflowSession | None, run: Any) -> None:
+    stored = session.get_run(run.run_id) if session else None
+    if stored is not None and stored.status in (RunStatus.completed, RunStatus.cancelled):
+        raise ConflictError(f"Run {run.run_id} no longer waits: it has been answered or rejected")
 
 
 def export(

@@ -1,6 +1,7 @@
 """A checkout whose tools change the world and leave no mark on the state, and ports of it to graphs."""
 
 import operator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, TypedDict
 
 from langchain_core.tools import tool
@@ -63,9 +64,27 @@ def charges_first():
     return build(pack=doing("pack", "charge"), pay=paying())
 
 
-def packs_first():
-    return build(reserve=doing("pack"), pack=doing("reserve"))
-
-
 def until_the_question(input):
     build().invoke(input, {"configurable": {"thread_id": "ann"}})
+
+
+def _errand(deed):
+    return StateGraph(Cart).add_node(deed, doing(deed)).add_edge(START, deed).compile()
+
+
+def errands(input, *, in_turn=("reserve", "charge"), at_once=("pack", "label")):
+    def run(deed):
+        return _errand(deed).invoke(input)
+
+    for deed in in_turn:
+        run(deed)
+    with ThreadPoolExecutor(1) as pool:
+        list(pool.map(run, at_once))
+
+
+def swaps_those_in_turn(input):
+    errands(input, in_turn=("charge", "reserve"))
+
+
+def swaps_those_at_once(input):
+    errands(input, at_once=("label", "pack"))

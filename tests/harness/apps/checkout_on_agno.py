@@ -18,7 +18,7 @@ def step(name, node, **review):
     return Step(name=name, executor=execute, human_review=HumanReview(**review))
 
 
-def priced(name):
+def priced_under_a_lock(name):
     def execute(step_input, run_context):
         with _lock:
             run_context.session_state["cost"] += quote.invoke({"what": name})
@@ -39,7 +39,17 @@ def awaited_without_a_lock(name):
     return Step(name=name, executor=execute)
 
 
-def port(*, price=priced, db=InMemoryDb, **replaced):
+def priced_and_then_added(name):
+    def execute(step_input, run_context):
+        price = quote.invoke({"what": name})
+        with _lock:
+            run_context.session_state["cost"] += price
+        return StepOutput()
+
+    return Step(name=name, executor=execute)
+
+
+def port(*, price=priced_and_then_added, db=InMemoryDb, **replaced):
     steps = {
         "prices": Parallel(price("goods"), price("freight")),
         "reserve": step("reserve", doing("reserve")),
@@ -52,6 +62,10 @@ def port(*, price=priced, db=InMemoryDb, **replaced):
     return Workflow(steps=steps, session_state={"cost": 0}, db=db())
 
 
+def waits_under_a_lock():
+    return port(price=priced_under_a_lock)
+
+
 def loses_an_update():
     return port(price=priced_without_a_lock)
 
@@ -62,6 +76,10 @@ def loses_an_awaited_update():
 
 def packs_while_reserving():
     return port(reserve=Parallel(step("reserve", doing("reserve")), step("pack", doing("pack"))), pack=None)
+
+
+def packs_first():
+    return port(reserve=step("reserve", doing("pack")), pack=step("pack", doing("reserve")))
 
 
 def charges_first():

@@ -6,6 +6,7 @@ from typing import Annotated, TypedDict
 
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
+from langgraph.runtime import get_runtime
 from langgraph.types import interrupt
 
 import agno_port
@@ -22,7 +23,13 @@ class Order(TypedDict):
 def original():
     graph = StateGraph(Order).add_sequence(
         [
-            ("plan", lambda state: {"log": [state["ticker"]], "size": state.get("size", 0) + 1}),
+            (
+                "plan",
+                lambda state: {
+                    "log": [state["ticker"]],
+                    "size": state.get("size", 0) + get_runtime().context["lot"],
+                },
+            ),
             ("approve", lambda state: {"log": [interrupt("Buy?")]}),
         ]
     )
@@ -39,14 +46,18 @@ class Managed(AgnoState):
 
 
 def _nodes(extra):
+    def plan(state, runtime):
+        return {"log": [state.ticker], "size": state.size + runtime.context["lot"]} | extra
+
     return {
-        "plan": lambda state: {"log": [state.ticker], "size": state.size + 1} | extra,
+        "plan": plan,
         "approve": lambda state: {"log": [agno_port.interrupt("Buy?")]},
     }
 
 
-def _port(extra, cls=Managed, has_saver=True):
-    workflow = AgnoWorkflow(AgnoStateManager(cls, saver=checkpoint.InMemorySaver() if has_saver else None))
+def _port(extra, cls=Managed, has_saver=True, **options):
+    saver = checkpoint.InMemorySaver() if has_saver else None
+    workflow = AgnoWorkflow(AgnoStateManager(cls, saver=saver, **options))
     for name, node in _nodes(extra).items():
         workflow.add_node(name, node)
     return workflow.set_entry_point("plan").add_edge("plan", "approve")
@@ -75,6 +86,10 @@ def other_default():
         size: int = 5
 
     return _port({}, Larger)
+
+
+def refuses_the_edit():
+    return _port({}, partitions={"plan": ["log", "size"], "approve": ["log"]})
 
 
 def forgets_its_saver():
