@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -135,19 +135,32 @@ _LAZY = {
 
 
 def port(graph: Any, *, strict: bool = False) -> CompiledGraph:
-    """The same graph, run by this engine. Takes a LangGraph `StateGraph`, compiled or not."""
-    from agno_port.bridges.langgraph import porting
+    """The same graph, run by this engine. Takes a `StateGraph`, compiled or not.
 
-    return porting.port(graph, strict=strict)
+    One of ours needs no porting, so the call can stay in an app that has left LangGraph.
+    """
+    if isinstance(graph, StateGraph):
+        graph = graph.compile()
+    elif not isinstance(graph, CompiledGraph):
+        from agno_port.bridges.langgraph import porting
+
+        graph = porting.port(graph)
+    ported: CompiledGraph = graph._strictly() if strict else graph
+    return ported
 
 
 def takeover() -> AbstractContextManager[Any]:
     """From this call on, LangGraph's `StateGraph.compile()` returns a graph that this engine runs.
 
     Used as a context manager, it ends with the block. Graphs compiled meanwhile stay ported.
+    Where LangGraph is not installed there is nothing to take over.
     """
-    from agno_port.bridges.langgraph import porting
-
+    try:
+        from agno_port.bridges.langgraph import porting
+    except ModuleNotFoundError as error:
+        if error.name not in ("langgraph", "langgraph.types", "langgraph.graph"):
+            raise
+        return nullcontext()
     return porting.Takeover()
 
 

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from agno_port.checkpoint.copying import saved_copy
+from agno_port.checkpoint.codec.plain import from_plain, plain_value
 from agno_port.namesakes import Namesake
 
 __all__ = ["BaseCache", "InMemoryCache"]
@@ -38,17 +38,24 @@ class BaseCache(Namesake, ABC):
 
 
 class InMemoryCache(BaseCache):
+    """It keeps the values that a saver would, and shares no part of them with a run."""
+
     def __init__(self) -> None:
         self._entries: dict[_Key, tuple[Any, float]] = {}
 
     def get(self, keys: Iterable[_Key]) -> dict[_Key, Any]:
-        now = time.monotonic()
-        found = ((key, self._entries.get(key)) for key in keys)
-        return {key: saved_copy(entry[0]) for key, entry in found if entry and now < entry[1]}
+        now, found = time.monotonic(), {}
+        for key in keys:
+            if (entry := self._entries.get(key)) and now < entry[1]:
+                found[key] = from_plain(entry[0])
+            elif entry:
+                self._entries.pop(key, None)
+        return found
 
     def set(self, pairs: Mapping[_Key, tuple[Any, int | None]]) -> None:
         for key, (value, ttl) in pairs.items():
-            self._entries[key] = (saved_copy(value), float("inf") if ttl is None else time.monotonic() + ttl)
+            kept = plain_value(value, "/".join(key[0][-1:]), "for the cache")
+            self._entries[key] = (kept, float("inf") if ttl is None else time.monotonic() + ttl)
 
     def clear(self, namespaces: Iterable[tuple[str, ...]] | None = None) -> None:
         doomed = None if namespaces is None else list(namespaces)

@@ -148,6 +148,11 @@ class CompiledGraph(SavedState, runnable.LikeARunnable):
         nodes = [node for name, node in self._plan.nodes.items() if not names or name in names]
         await either.call(is_async, self.cache, "clear", list(map(caching.namespace_of, nodes)))
 
+    def _strictly(self) -> Self:
+        plan = copy.copy(self._plan)
+        plan.is_strict = plan.checks_routes = True
+        return self.copy({"_plan": plan})
+
     def _showing_output(self, options: dict[str, Any]) -> dict[str, Any]:
         if options.get("output_keys") is not None:
             return options

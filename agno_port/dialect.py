@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from agno_port.control import Command, Overwrite, Send
-from agno_port.errors import GraphBubbleUp, GraphDrained, GraphInterrupt, ParentCommand
+from agno_port.errors import GraphBubbleUp, GraphDrained, GraphInterrupt, InvalidUpdateError, ParentCommand
 
 Error = TypeVar("Error", bound=BaseException)
 
@@ -113,3 +113,7 @@ def current() -> Dialect:
             _current = load()
             _waiting.pop(module, None)
     return _current
+
+
+def invalid_update(message: str) -> Exception:
+    return current().error(InvalidUpdateError)(message)

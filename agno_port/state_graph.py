@@ -41,8 +41,8 @@ class StateGraph(GraphBuilder):
             raise TypeError(
                 f"Invalid checkpointer: expected a saver or a boolean, got {type(checkpointer).__name__}"
             )
-        return CompiledGraph(
-            Plan(self._with_defaults(), is_strict=strict),
+        graph = CompiledGraph(
+            Plan(self._with_defaults()),
             name=name,
             store=store,
             checkpointer=checkpointer,
@@ -51,3 +51,4 @@ class StateGraph(GraphBuilder):
             interrupt_after=interrupt_after,
             debug=debug,
         )
+        return graph._strictly() if strict else graph

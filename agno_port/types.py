@@ -8,6 +8,7 @@ from typing_extensions import TypedDict, TypeVar
 from agno_port.checkpoint.base import BaseCheckpointSaver
 from agno_port.compiled import CompiledGraph
 from agno_port.namesakes import Namesake
+from agno_port.spellings import TAG_HIDDEN, TAG_NOSTREAM
 
 __all__ = [
     "TAG_HIDDEN",
@@ -27,8 +28,6 @@ __all__ = [
     "StreamMode",
 ]
 
-TAG_HIDDEN = "langsmith:hidden"
-TAG_NOSTREAM = "nostream"
 
 All = Literal["*"]
 Checkpointer = None | bool | BaseCheckpointSaver

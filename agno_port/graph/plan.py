@@ -11,6 +11,7 @@ from agno_port.control import END, START
 from agno_port.graph.actions import Action
 from agno_port.graph.blueprint import Blueprint, NodeSpec
 from agno_port.policies import retry_policies, timeout_policy
+from agno_port.spellings import edge_trigger, join_trigger
 from agno_port.state.channels import BinaryOperatorAggregate, LastValue, Topic, UntrackedValue
 from agno_port.state.managed import Managed
 from agno_port.state.message_ids import what_it_holds, with_ids
@@ -55,7 +56,7 @@ class Join(NamedTuple):
 
     @property
     def trigger(self) -> str:
-        return f"join:{'+'.join(self.sources)}:{self.target}"
+        return join_trigger(self.sources, self.target)
 
 
 class Node:
@@ -91,7 +92,7 @@ class Node:
 
     @property
     def triggers(self) -> tuple[str, ...]:
-        own = START if self.name == START else f"branch:to:{self.name}"
+        own = START if self.name == START else edge_trigger(self.name)
         return tuple(sorted((own, *(join.trigger for join in self.waits_for)))) if self.waits_for else (own,)
 
 
@@ -129,10 +130,10 @@ _TAKE_INPUT = Action(None, _pass_through, _pass_through_async, (), START)
 
 
 class Plan:
-    def __init__(self, graph: Blueprint, *, is_strict: bool = False) -> None:
+    def __init__(self, graph: Blueprint) -> None:
         _validate(graph)
-        self.is_strict = is_strict
-        self.checks_routes = is_strict or graph.checks_routes
+        self.is_strict = False
+        self.checks_routes = graph.checks_routes
         self.types = graph.types
         self.habits = graph.habits
         self.channels = dict(graph.channels)

@@ -10,8 +10,7 @@ from typing import Any
 
 from agno_port import either
 from agno_port.runtime.config import Config, both_callbacks
-
-HIDDEN = "langsmith:hidden"  # the tag of work that trace viewers and `updates` leave out
+from agno_port.spellings import TAG_HIDDEN
 
 _TRACING_SWITCHES = ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING", "LANGCHAIN_TRACING_V2")
 
@@ -64,7 +63,7 @@ async def open_task_span(scope: Any) -> Any:
     if task.node is run.plan.entry:
         if not task.node.branches:
             return None
-        scope["callbacks"].add_tags([HIDDEN], inherit=False)
+        scope["callbacks"].add_tags([TAG_HIDDEN], inherit=False)
     redact = getattr(task.node.spec.trace_policy, "process_inputs", None)
     span = await open_span(scope.config, task.node.name, task.input, run.is_async, redact=redact)
     scope["callbacks"] = both_callbacks(span.get_child("seq:step:1"), list(scope.listeners))

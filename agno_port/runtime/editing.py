@@ -9,7 +9,6 @@ from typing import Any
 from agno_port import dialect, either
 from agno_port.checkpoint.records import Checkpoint
 from agno_port.control import END, START
-from agno_port.errors import InvalidUpdateError
 from agno_port.results import StateUpdate
 from agno_port.runtime import execution
 from agno_port.runtime.machine import Machine
@@ -48,11 +47,11 @@ async def _superstep(
     values, as_node, _ = updates[0]
     is_clearing = values is None and as_node == END
     if len(updates) > 1 and (is_clearing or as_node in (_AS_INPUT, _AS_COPY)):
-        raise _invalid(f"Cannot apply multiple updates with as_node={as_node}")
+        raise dialect.invalid_update(f"Cannot apply multiple updates with as_node={as_node}")
 
     if as_node == _AS_COPY:
         if saved is None:
-            raise _invalid("Cannot copy a non-existent checkpoint")
+            raise dialect.invalid_update("Cannot copy a non-existent checkpoint")
         await thread.append(machine, "fork", step, parents, as_sibling=True)
         if isinstance(values, list) and values:
             assert thread.head is not None
@@ -61,7 +60,7 @@ async def _superstep(
             )
     elif as_node == _AS_INPUT:
         if values is None:
-            raise _invalid("Received no input to write")
+            raise dialect.invalid_update("Received no input to write")
         machine.input = values
         await thread.append(machine, "input", machine.step, parents)
     else:
@@ -97,10 +96,10 @@ async def _write_as_nodes(run: Run, thread: Thread, machine: Machine, updates: l
         record.answers = ()  # they were given to a task's own questions, not to those of an edit's routers
     for position, (values, as_node, task_id) in enumerate(updates):
         if as_node is None and len(updates) > 1:
-            raise _invalid("as_node is required when applying multiple updates")
+            raise dialect.invalid_update("as_node is required when applying multiple updates")
         name = as_node or _last_node(thread)
         if name != START and name not in run.plan.nodes:
-            raise _invalid(f"Node {name} does not exist")
+            raise dialect.invalid_update(f"Node {name} does not exist")
         task = Task(run.plan.nodes.get(name, run.plan.entry), None)
         # It takes the place of a waiting task of that node, so that the history shows it as its result.
         if task_id is None and (twin := next((one for one in waiting if one.node is task.node), None)):
@@ -139,9 +138,5 @@ async def _in_own_context(run: Run, coroutine: Any) -> None:
 def _last_node(thread: Thread) -> str:
     last = thread.last_nodes
     if len(last) > 1:
-        raise _invalid("Ambiguous update, specify as_node: no single node ran last")
+        raise dialect.invalid_update("Ambiguous update, specify as_node: no single node ran last")
     return last[0] if last else START
-
-
-def _invalid(message: str) -> Exception:
-    return dialect.current().error(InvalidUpdateError)(message)

@@ -150,7 +150,7 @@ async def _call(action: Action, value: Any, scope: Scope, span: Any = None) -> A
     else:
         import asyncio
 
-        result = await asyncio.to_thread(_without_stop_iteration, action.func, value, arguments)
+        result = await asyncio.to_thread(for_a_future, action.func, value, **arguments)
     return result if type(result) in (dict, str) else await _followed(result, value, scope)
 
 
@@ -161,9 +161,10 @@ async def _followed(result: Any, value: Any, scope: Scope) -> Any:
     return result
 
 
-def _without_stop_iteration(function: Any, value: Any, arguments: dict[str, Any]) -> Any:
+def for_a_future(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a node's `function` on the thread behind a Future."""
     try:
-        return function(value, **arguments)
+        return function(*args, **kwargs)
     except StopIteration as error:  # a Future cannot carry it, and would never finish
         raise RuntimeError("a node raised StopIteration") from error
 

@@ -12,13 +12,11 @@ from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk
 from langchain_core.tracers._streaming import _StreamingCallbackHandler
 
-from agno_port.runtime.callbacks import HIDDEN
 from agno_port.runtime.context import tool_output_writer
 from agno_port.runtime.run import Run
+from agno_port.spellings import TAG_HIDDEN, TAG_NOSTREAM
 from agno_port.state.messages import new_id
 from agno_port.state.updates import commands_in
-
-_NO_STREAM = "nostream"
 
 
 class _StreamListener(BaseCallbackHandler, _StreamingCallbackHandler):  # type: ignore[type-arg]
@@ -30,7 +28,7 @@ class _StreamListener(BaseCallbackHandler, _StreamingCallbackHandler):  # type: 
     def __init__(self, run: Run) -> None:
         self._run = run
         self.subgraphs = run.options.subgraphs
-        self._own = tuple(run.namespace.split("|")) if run.namespace else ()
+        self._own = run.place
 
     def tap_output_iter(self, run_id: Any, output: Any) -> Any:
         return output
@@ -62,7 +60,7 @@ class MessageListener(_StreamListener):
 
     def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: Any, **details: Any) -> None:
         tags, metadata = details.get("tags") or (), details.get("metadata") or {}
-        if _NO_STREAM not in tags and (namespace := self._graph_of(metadata)) is not None:
+        if TAG_NOSTREAM not in tags and (namespace := self._graph_of(metadata)) is not None:
             if own_tags := [tag for tag in tags if not tag.startswith("seq:step")]:
                 metadata["tags"] = own_tags
             self._open[run_id] = (namespace, metadata)
@@ -77,7 +75,7 @@ class MessageListener(_StreamListener):
 
     def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: Any, **details: Any) -> None:
         metadata = details.get("metadata") or {}
-        is_node = details.get("name") == metadata.get("langgraph_node") and HIDDEN not in (
+        is_node = details.get("name") == metadata.get("langgraph_node") and TAG_HIDDEN not in (
             details.get("tags") or ()
         )
         if is_node and (namespace := self._graph_of(metadata)) is not None:
@@ -123,7 +121,7 @@ class ToolListener(_StreamListener):
 
     def on_tool_start(self, serialized: Any, input_str: str, *, run_id: Any, **details: Any) -> None:
         namespace = self._graph_of(details.get("metadata"))
-        if namespace is None or _NO_STREAM in (details.get("tags") or ()):
+        if namespace is None or TAG_NOSTREAM in (details.get("tags") or ()):
             return
         call_id = details.get("tool_call_id") or str(run_id)
 

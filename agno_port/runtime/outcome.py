@@ -53,7 +53,7 @@ def take_route(scope: Scope, branch: Branch, choice: Any) -> None:
     if any(target is None or target == START for target in targets):
         raise ValueError(f"The router of '{scope.task.node.name}' did not return a valid destination")
     if any(isinstance(target, kinds) and target.node == END for target in targets):
-        raise dialect.current().error(InvalidUpdateError)("A router cannot Send to END; return END itself")
+        raise dialect.invalid_update("A router cannot Send to END; return END itself")
     _go(scope, targets)
 
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 from agno_port.checkpoint.records import ENGINE_LABELS
 from agno_port.results import INTERRUPT
 from agno_port.runtime import events
-from agno_port.runtime.callbacks import HIDDEN
 from agno_port.runtime.events import Output, Sink
 from agno_port.runtime.snapshots import describe_tasks
 from agno_port.runtime.task import Task
+from agno_port.spellings import TAG_HIDDEN
 from agno_port.state.schema import default_keys
 
 if TYPE_CHECKING:
@@ -25,8 +25,8 @@ class Reporter:
         self._run = run
         self._sink = sink
         self._modes = sink.modes
-        self._namespace = tuple(run.namespace.split("|")) if run.namespace else ()
-        self._is_hidden = HIDDEN in run.config.get("tags", ())
+        self._namespace = run.place
+        self._is_hidden = TAG_HIDDEN in run.config.get("tags", ())
         self._wants_tasks = "tasks" in sink.modes or "debug" in sink.modes
 
     def emit(self, mode: str, data: Any) -> None:

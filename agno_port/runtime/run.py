@@ -12,7 +12,6 @@ from agno_port.checkpoint.records import Checkpoint
 from agno_port.errors import GraphDrained, GraphInterrupt, GraphRecursionError
 from agno_port.graph.plan import Plan
 from agno_port.results import INTERRUPT
-from agno_port.runtime.callbacks import HIDDEN
 from agno_port.runtime.config import Config, copy_settings_to_metadata
 from agno_port.runtime.context import RunControl, ambient_config, config_variable, discard
 from agno_port.runtime.events import EAGER_MODES, NO_SINK, Sink, output_of
@@ -21,6 +20,7 @@ from agno_port.runtime.options import Options
 from agno_port.runtime.reporter import Reporter
 from agno_port.runtime.task import Task
 from agno_port.runtime.thread import Thread, passing_down, saver_for, without_task_ids
+from agno_port.spellings import TAG_HIDDEN
 from agno_port.state.channels import ABSENT
 from agno_port.state.messages import new_id
 from agno_port.state.schema import is_model
@@ -108,6 +108,11 @@ class Run:
             self.stream_writer = parent.stream_writer
         if "custom" in options.modes or "custom" in options.printed_modes:
             self.stream_writer = self._write_custom
+
+    @property
+    def place(self) -> tuple[str, ...]:
+        """Its namespace as events and listeners are given it."""
+        return tuple(self.namespace.split("|")) if self.namespace else ()
 
     def new_machine(self, saved: Checkpoint | None) -> Machine:
         return Machine(self.plan, saved, self.limit)
@@ -298,7 +303,7 @@ class Run:
     def _pause_at(self, when: str) -> None:
         names = getattr(self.options, when)
         if names == "*":
-            is_hidden = HIDDEN in self.config.get("tags", ())
+            is_hidden = TAG_HIDDEN in self.config.get("tags", ())
             names = () if is_hidden else self.plan.nodes
         if any(task.node.name in names for task in self.machine.tasks):
             self.status = when

@@ -6,9 +6,10 @@ import dataclasses
 import re
 from typing import Any
 
+from agno_port import dialect
 from agno_port.checkpoint.records import CALLER, Checkpoint, TaskRecord
 from agno_port.control import Command
-from agno_port.errors import EmptyInputError, InvalidUpdateError
+from agno_port.errors import EmptyInputError
 from agno_port.runtime.inputs import named_input
 from agno_port.runtime.run import Run
 from agno_port.runtime.thread import Thread
@@ -157,7 +158,7 @@ def _record_of(run: Run, command: Any) -> TaskRecord:
                 )
             answers = [command.resume]
     if command.graph == Command.PARENT:
-        raise run.dialect.error(InvalidUpdateError)("There is no parent graph")
+        raise dialect.invalid_update("There is no parent graph")
     targets = (
         command.goto if isinstance(command.goto, (list, tuple)) else [command.goto] if command.goto else []
     )

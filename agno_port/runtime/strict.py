@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from agno_port import dialect
-from agno_port.errors import InvalidUpdateError
 from agno_port.runtime.scope import Scope
 from agno_port.state.channels import ABSENT, Topic
 from agno_port.state.conformance import conforms
@@ -48,4 +47,4 @@ def refuse_route(scope: Scope, target: Any) -> Exception:
 def _refusal(scope: Scope, what: str) -> Exception:
     is_input = scope.task.node is scope.run.plan.entry
     who = "The input (node '__start__')" if is_input else f"Node '{scope.task.node.name}'"
-    return dialect.current().error(InvalidUpdateError)(f"{who} {what}")
+    return dialect.invalid_update(f"{who} {what}")

@@ -7,12 +7,9 @@ from typing import Any
 
 from agno_port.checkpoint.records import TaskName, TaskRecord
 from agno_port.graph.plan import Node
+from agno_port.spellings import SENT, TRIGGERED
 from agno_port.state.channels import ABSENT
 from agno_port.state.updates import Write
-
-# Why a task runs, spelled as tracing tools know it.
-_TRIGGERED = "__pregel_pull"
-_SENT = "__pregel_push"
 
 
 class Task:
@@ -44,12 +41,12 @@ class Task:
         if self.failed is not None:
             return (*self.failed.path[:3], "node_error_handler", False)
         if self.caller is not None:
-            return (_SENT, self.caller.path, self.send_index, True)
-        return (_TRIGGERED, self.node.name) if self.send_index is None else (_SENT, self.send_index, False)
+            return (SENT, self.caller.path, self.send_index, True)
+        return (TRIGGERED, self.node.name) if self.send_index is None else (SENT, self.send_index, False)
 
     @property
     def triggers(self) -> tuple[str, ...]:
-        return self.node.triggers if self.send_index is None and self.failed is None else (_SENT,)
+        return self.node.triggers if self.send_index is None and self.failed is None else (SENT,)
 
     @property
     def has_output(self) -> bool:

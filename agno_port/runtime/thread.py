@@ -73,22 +73,18 @@ class Thread:
         self._unsaved: list[tuple[str, TaskName | None, TaskRecord]] = []
         self._changed: set[str] = set()
         self._writes: list[list[Write]] = []
-        self._last_nodes: tuple[str, ...] = ()
+        self.last_nodes: tuple[str, ...] = ()
         self._newest: frozenset[str] = frozenset()
         self._has_run = self._is_resumed = False
 
     def start_at(self, checkpoint: Checkpoint | None) -> None:
         self.head = self._saved = checkpoint
-        self._last_nodes = checkpoint.last_nodes if checkpoint else ()
+        self.last_nodes = checkpoint.last_nodes if checkpoint else ()
         self._newest = checkpoint.newest_triggers if checkpoint else frozenset()
 
     @property
     def records(self) -> dict[str, TaskRecord]:
         return self.head.records if self.head else {}
-
-    @property
-    def last_nodes(self) -> tuple[str, ...]:
-        return self._last_nodes
 
     def config_of(self, checkpoint_id: str | None, parents: Mapping[str, str] | None = None) -> Any:
         """The config that addresses a checkpoint, within the checkpoints of the calling graphs."""
@@ -124,7 +120,7 @@ class Thread:
         nodes = [task.node for task in tasks if task.send_index is None and task.failed is None]
         if nodes:
             newest = [node.name for node in nodes for trigger in node.triggers if trigger in self._newest]
-            self._last_nodes, self._has_run = tuple(newest or [node.name for node in nodes]), True
+            self.last_nodes, self._has_run = tuple(newest or [node.name for node in nodes]), True
 
     def directed(self, names: Iterable[str]) -> None:
         """A caller's `goto` triggers its nodes after the edges have."""
@@ -141,7 +137,7 @@ class Thread:
 
     def resumed(self) -> None:
         self._is_resumed = True
-        self._last_nodes = self._last_nodes or NO_LAST_NODE
+        self.last_nodes = self.last_nodes or NO_LAST_NODE
 
     async def append(
         self,
@@ -167,7 +163,7 @@ class Thread:
             {"source": source, "step": step, "parents": dict(parents)},
             {key: value for key, value in machine.values.items() if key in saved_keys},
             schedule,
-            self._last_nodes,
+            self.last_nodes,
             frozenset(self._changed - self.plan.untracked_keys),
             self._has_run,
             self._is_resumed,

@@ -12,7 +12,6 @@ from collections.abc import Callable, Sequence
 from typing import Annotated, Any, NotRequired, Required, get_args, get_origin
 
 from agno_port import dialect
-from agno_port.errors import InvalidUpdateError
 
 ABSENT: Any = type("Absent", (), {"__repr__": lambda self: "<absent>"})()
 
@@ -52,29 +51,27 @@ class LastValue(Channel):
 
     def apply(self, key: str, value: Any, writes: Sequence[Any]) -> Any:
         if len(writes) > 1 and self.guard:
-            raise dialect.current().error(InvalidUpdateError)(
+            raise dialect.invalid_update(
                 f"At key '{key}': {len(writes)} writes in one step, but it can receive only one value per "
                 "step. Give the key a reducer, as in Annotated[list, operator.add]."
             )
         return writes[-1]
 
 
-class UntrackedValue(LastValue):
-    """A plain key that is never saved."""
-
+class _OptionallyGuarded(LastValue):
     def __init__(self, typ: Any = Any, guard: bool = True) -> None:
         super().__init__(typ)
         self.guard = guard
 
 
-class EphemeralValue(LastValue):
+class UntrackedValue(_OptionallyGuarded):
+    """A plain key that is never saved."""
+
+
+class EphemeralValue(_OptionallyGuarded):
     """A plain key that is visible for one step."""
 
     expires = True
-
-    def __init__(self, typ: Any = Any, guard: bool = True) -> None:
-        super().__init__(typ)
-        self.guard = guard
 
 
 class AnyValue(Channel):
@@ -181,6 +178,6 @@ def with_overwritten(write: Any, value: Any) -> Any:
 
 
 def _two_overwrites(key: str) -> Exception:
-    return dialect.current().error(InvalidUpdateError)(
+    return dialect.invalid_update(
         f"At key '{key}': two Overwrite values in one step, but it can receive only one."
     )

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from agno_port import dialect
-from agno_port.errors import InvalidUpdateError
 from agno_port.state.channels import ABSENT
 from agno_port.state.schema import ROOT
 
@@ -35,7 +34,7 @@ def writes_in(result: Any, keys: Collection[str]) -> list[Write]:
         return [write for write in result.items() if write[0] in keys]
     if _annotated_names(type(result)) or isinstance(result, dialect.current().sends):
         return _attribute_writes(result, keys)
-    raise dialect.current().error(InvalidUpdateError)(
+    raise dialect.invalid_update(
         f"Expected dict, got {result!r}: a node returns a dict of updates, a Command, a state object or None"
     )
 

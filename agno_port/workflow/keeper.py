@@ -14,7 +14,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agno_port import metrics
-from agno_port.checkpoint.codec.plain import Unsavable, to_plain
+from agno_port.checkpoint.codec.plain import plain_value
 from agno_port.errors import ConflictError
 from agno_port.workflow.copies import detached
 from agno_port.workflow.history import History
@@ -156,11 +156,8 @@ class Keeper:
                 self._exclusively(attempt)  # a cancelled task's record may still be landing
 
     def _keep_for_the_run(self, change: Change) -> None:
-        for key in change.updates if self.thread is not None else ():
-            try:  # now, or the run would fail for it
-                to_plain(change.updates[key])
-            except Unsavable as error:
-                raise TypeError(f"The value of '{key}' cannot be saved: {error}") from None
+        for key in change.updates if self.thread is not None else ():  # now, or the run would fail for it
+            plain_value(change.updates[key], key, f"from {change.node_name!r}")
         self.unsaved.append(change.updates)
         if self.on_update is not None:
             self.on_update(change.values)

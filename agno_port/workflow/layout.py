@@ -11,7 +11,6 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 from agno_port import dialect
 from agno_port.control import Overwrite
-from agno_port.errors import InvalidUpdateError
 from agno_port.state.channels import BinaryOperatorAggregate, Channel, LastValue
 from agno_port.state.conformance import conforms
 from agno_port.state.messages import merge_messages, merges_messages
@@ -87,10 +86,12 @@ class Layout:
                 if seen is None or key not in seen or not is_same(seen[key], value)
             )
         if not isinstance(given, Mapping):
-            raise invalid(f"{who} gave {given!r:.80}; an update is a dict of fields, or a whole state")
+            raise dialect.invalid_update(
+                f"{who} gave {given!r:.80}; an update is a dict of fields, or a whole state"
+            )
         self._check_names(given, who)
         if kept := [key for key in (VERSION, TIMESTAMPS) if key in given]:
-            raise invalid(f"{who} wrote {kept[0]!r}, which only the manager sets")
+            raise dialect.invalid_update(f"{who} wrote {kept[0]!r}, which only the manager sets")
         if isinstance(given, Replacements):
             return {key: new if key in self.plain_keys else Overwrite(new) for key, new in given.items()}
         return dict(given)
@@ -115,7 +116,7 @@ class Layout:
             try:
                 new = channel.apply(key, values[key] if key in values else channel.initial(), [write])
             except Exception as error:
-                raise invalid(
+                raise dialect.invalid_update(
                     f"{who} wrote {write!r:.80} to {key!r}, and its reducer failed: {error}"
                 ) from error
             changes[key] = new.value if isinstance(new, dialect.current().overwrites) else new
@@ -128,20 +129,18 @@ class Layout:
             unchecked = new[len(old) :]
         if not conforms(unchecked, hint):
             shown = hint.__name__ if isinstance(hint, type) else f"{hint!s:.80}"
-            raise invalid(f"{who} gives {key!r} the value {unchecked!r:.80}, but it is declared as {shown}")
+            raise dialect.invalid_update(
+                f"{who} gives {key!r} the value {unchecked!r:.80}, but it is declared as {shown}"
+            )
 
     def _check_names(self, keys: Iterable[Any], who: str) -> None:
         for key in keys:
             if key not in self.channels:
                 own = ", ".join(name for name in self.channels if name not in BOOKKEEPING)
-                raise invalid(f"{who} has the unknown key {key!r}; the fields are {own}")
+                raise dialect.invalid_update(f"{who} has the unknown key {key!r}; the fields are {own}")
 
 
 layout_of: Callable[[Any], Layout] = functools.lru_cache(maxsize=64)(Layout)
-
-
-def invalid(message: str) -> Exception:
-    return dialect.current().error(InvalidUpdateError)(message)
 
 
 def _channel(key: str, declared: Any) -> Channel:

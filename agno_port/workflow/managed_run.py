@@ -6,7 +6,7 @@ import asyncio
 import time
 from typing import Any
 
-from agno_port import metrics
+from agno_port import dialect, metrics
 from agno_port.checkpoint.records import Checkpoint, TaskRecord
 from agno_port.compiled import CompiledGraph
 from agno_port.control import START
@@ -21,7 +21,7 @@ from agno_port.workflow import outing
 from agno_port.workflow.copies import detached
 from agno_port.workflow.feed import chunk_event
 from agno_port.workflow.keeper import Change
-from agno_port.workflow.layout import Values, invalid
+from agno_port.workflow.layout import Values
 from agno_port.workflow.state import BOOKKEEPING, VERSION
 from agno_port.workflow.waiting import waited_out
 
@@ -139,7 +139,7 @@ class ManagedRun(Run):
         for key in sorted(replaced):
             if len(writers[key]) > 1:
                 names = " and ".join(repr(task.node.name) for task in list(writers[key])[:2])
-                raise invalid(
+                raise dialect.invalid_update(
                     f"{names} both wrote {key!r} in one step, and one would replace the other. Give the "
                     "field a reducer, as in Annotated[list, operator.add], and return only what is new."
                 )

@@ -15,6 +15,7 @@ from agno_port import dialect, metrics
 from agno_port.control import Command
 from agno_port.graph.actions import Action, as_action, injected_into
 from agno_port.runtime.context import ambient_config
+from agno_port.runtime.execution import for_a_future
 from agno_port.state.updates import Write, command_writes, commands_in
 from agno_port.workflow.copies import detached
 from agno_port.workflow.feed import Chunk, chunk_event
@@ -80,14 +81,8 @@ class _Stopwatch:
 
 
 async def _in_thread(run: ManagedRun, work: Callable[[], Any], context: Any = None) -> Any:
-    def guarded() -> Any:
-        try:
-            return work()
-        except StopIteration as error:  # a Future cannot carry it, and would never finish
-            raise RuntimeError("a node raised StopIteration") from error
-
     loop = asyncio.get_running_loop()
-    return await loop.run_in_executor(run.outing.pool, (context or copy_context()).run, guarded)
+    return await loop.run_in_executor(run.outing.pool, (context or copy_context()).run, for_a_future, work)
 
 
 async def _pulled_in_threads(run: ManagedRun, generator: Any) -> AsyncGenerator[Any, None]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 
+from agno_port import dialect
 from agno_port.control import START
-from agno_port.workflow.layout import Layout, invalid
+from agno_port.workflow.layout import Layout
 from agno_port.workflow.state import METRICS
 
 
@@ -28,4 +29,4 @@ class Partitions:
             if key not in allowed and key != METRICS:
                 owners = " and ".join(repr(name) for name, part in self._parts.items() if key in part)
                 why = f"it belongs to {owners}" if owners else f"its part is {', '.join(sorted(allowed))}"
-                raise invalid(f"{writer!r} may not write {key!r}: {why}")
+                raise dialect.invalid_update(f"{writer!r} may not write {key!r}: {why}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Self
@@ -12,17 +13,13 @@ from agno_port.checkpoint.codec.as_json import from_json, to_json
 VERSION, TIMESTAMPS, METRICS = BOOKKEEPING = ("state_version", "state_timestamps", "performance_metrics")
 
 
-def _merged(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
-    return old | new
-
-
 @dataclass(kw_only=True)
 class AgnoState:
     """Subclass it with `@dataclass`. A field annotated as `Annotated[T, reducer]` combines its updates."""
 
     state_version: int = field(default=0, compare=False)
     state_timestamps: dict[str, float] = field(default_factory=dict, compare=False)
-    performance_metrics: Annotated[dict[str, Any], _merged] = field(default_factory=dict, compare=False)
+    performance_metrics: Annotated[dict[str, Any], operator.or_] = field(default_factory=dict, compare=False)
 
     __iter__ = None  # or Python would iterate through `__getitem__`
 

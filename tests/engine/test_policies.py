@@ -146,6 +146,20 @@ def test_a_hit_replays_writes_and_route_until_the_cache_is_cleared(arm):
     return events, before, len(ran)
 
 
+@gives([{"log": ["a"], "x": 1}, {"log": ["a"], "x": 1}, 1])
+def test_a_cached_result_is_not_changed_through_the_run_that_made_it(arm):
+    made = []
+
+    def node(state):
+        made.append({"log": ["a"], "x": 1})
+        return made[-1]
+
+    graph = arm.compile(one_node(arm, node, "> a", cache_policy=arm.CachePolicy()), cache=arm.InMemoryCache())
+    first = arm.invoke(graph, {"log": []})
+    made[0]["log"].append("later")
+    return [first, arm.invoke(graph, {"log": []}), len(made)]
+
+
 @gives((Raised("GraphDrained"), ("b",), {"log": ["b"]}))
 def test_a_drained_run_stops_between_steps_and_can_be_continued(arm):
     control = arm.RunControl()

@@ -20,7 +20,7 @@ class Typed(TypedDict, total=False):
     messages: Annotated[list, agno_port.add_messages]
 
 
-@pytest.fixture(params=["native", "port", "takeover"])
+@pytest.fixture(params=["native", "port", "takeover", "port of a ported graph"])
 def run(request):
     arm = Arm("native" if request.param == "native" else "langgraph", False)
 
@@ -30,6 +30,8 @@ def run(request):
         builder.add_conditional_edges("writer", lambda state: route(arm) if callable(route) else route)
         if request.param == "port":
             return agno_port.port(builder, strict=True).invoke(input or {})
+        if request.param == "port of a ported graph":
+            return agno_port.port(agno_port.port(builder), strict=True).invoke(input or {})
         with agno_port.takeover():
             return builder.compile(strict=True).invoke(input or {})
 
@@ -79,3 +81,11 @@ def test_a_reducer_may_take_another_type_than_it_gives(run):
 def test_annotations(hint, fits, does_not):
     assert conforms(fits, hint)
     assert not conforms(does_not, hint)
+
+
+def test_a_strict_port_leaves_the_graph_that_it_was_given_lenient():
+    graph = Arm("native", False).graph("> writer", Typed, writer=returns({"x": 1, "y": 1})).compile()
+
+    with pytest.raises(InvalidUpdateError, match="unknown key 'y'"):
+        agno_port.port(graph, strict=True).invoke({})
+    assert graph.invoke({})["x"] == 1

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from agno_port import START, StateGraph, port, takeover
+
 ROOT = Path(__file__).parents[2]
 GUIDE = (ROOT / "docs" / "migration.md").read_text(encoding="utf-8")
 SHORT = "fixtures/trading_desk/scenarios/local_model"
@@ -85,3 +87,11 @@ def test_the_guide_uninstalls_what_this_environment_does():
     (packages,) = re.findall(r"pip uninstall -y (.*)", GUIDE)
 
     assert packages in (ROOT / "tox.ini").read_text(encoding="utf-8")
+
+
+def test_the_switch_of_engines_may_stay_in_a_migrated_app():
+    takeover()
+    with takeover():
+        builder = StateGraph(dict).add_node("a", lambda state: {"x": 1}).add_edge(START, "a")
+
+    assert port(builder).invoke({}) == port(builder.compile()).invoke({}) == {"x": 1}

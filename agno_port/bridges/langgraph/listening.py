@@ -18,7 +18,7 @@ async def announce(run: Run, status: str, interrupts: tuple[Any, ...] | None) ->
     if not handlers:
         return
     head = run.thread and run.thread.head
-    where = (run.span.run_id, status, head.id if head else "", tuple(filter(None, run.namespace.split("|"))))
+    where = (run.span.run_id, status, head.id if head else "", run.place)
     if interrupts is None:
         method, event = "on_resume", kinds.GraphResumeEvent(*where)
     else:
@@ -32,7 +32,7 @@ async def announce(run: Run, status: str, interrupts: tuple[Any, ...] | None) ->
 def pushed_message_listener(run: Run, emit: Callable[[Any, Any], None]) -> Any:
     """`push_message` hands its message to handlers of one class. This one hears nothing else."""
     handler = _PushedMessages(lambda event: emit((event[0], event[2][1]), event[2][0]), run.options.subgraphs)
-    handler.parent_ns = tuple(filter(None, run.namespace.split("|")))
+    handler.parent_ns = run.place
     return handler
 
 

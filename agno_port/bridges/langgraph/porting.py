@@ -21,6 +21,7 @@ from agno_port.errors import UnsupportedFeatureError
 from agno_port.graph.actions import Action, as_action
 from agno_port.graph.blueprint import Blueprint, BranchSpec, NodeSpec
 from agno_port.graph.plan import Join, Plan
+from agno_port.spellings import edge_trigger
 
 # Questions about a graph's shape, which the original can answer without running anything.
 _DESCRIBED_BY_ORIGINAL = frozenset(
@@ -51,10 +52,10 @@ def _from_original(name: str) -> Any:
 class PortedGraph(CompiledGraph, Runnable[Any, Any]):
     """A Runnable, as the original was, so that it still fits into chains and other graphs."""
 
-    def __init__(self, original: Any, *, strict: bool) -> None:
+    def __init__(self, original: Any) -> None:
         self._original = original
         super().__init__(
-            Plan(_blueprint(original), is_strict=strict),
+            Plan(_blueprint(original)),
             name=original.name,
             config=original.config,
             store=original.store,
@@ -89,13 +90,13 @@ class PortedGraph(CompiledGraph, Runnable[Any, Any]):
 CompiledStateGraph.register(PortedGraph)
 
 
-def port(graph: Any, *, strict: bool = False) -> CompiledGraph:
+def port(graph: Any) -> CompiledGraph:
     if isinstance(graph, StateGraph):
         graph = graph.compile()
     if isinstance(graph, CompiledGraph):
         return graph
     if type(graph) is CompiledStateGraph:
-        return PortedGraph(graph, strict=strict)
+        return PortedGraph(graph)
     if isinstance(graph, Pregel):
         raise UnsupportedFeatureError(
             f"graphs that no StateGraph built ({type(graph).__name__}, @entrypoint)"
@@ -112,7 +113,8 @@ class Takeover:
         @functools.wraps(previous)
         def compile(builder: Any, checkpointer: Any = None, *, strict: bool = False, **options: Any) -> Any:
             is_ours = isinstance(checkpointer, Saver)  # which LangGraph would reject
-            graph = port(previous(builder, None if is_ours else checkpointer, **options), strict=strict)
+            graph = port(previous(builder, None if is_ours else checkpointer, **options))
+            graph = graph._strictly() if strict else graph
             return graph.copy({"checkpointer": checkpointer}) if is_ours else graph
 
         StateGraph.compile = compile  # type: ignore[method-assign, assignment]
@@ -130,7 +132,7 @@ def _blueprint(graph: Any) -> Blueprint:
     blueprint = Blueprint(
         builder.state_schema, builder.input_schema, builder.output_schema, builder.context_schema
     )
-    blueprint.default_recursion_limit = private.default_recursion_limit()
+    blueprint.default_recursion_limit = private.DEFAULT_RECURSION_LIMIT
     blueprint.types = _THEIR_TYPES
     blueprint.habits = compat.HABITS
     fields = {
@@ -163,7 +165,7 @@ def _blueprint(graph: Any) -> Blueprint:
     blueprint.edges = {
         (source, target)
         for source, target in builder.edges
-        if source in triggers and (target == END or private.edge_trigger(target) in triggers[source])
+        if source in triggers and (target == END or edge_trigger(target) in triggers[source])
     }
     blueprint.waiting_edges = {
         edge for edge in builder.waiting_edges if Join(*edge).trigger in graph.channels

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Iterator
+import sys
+import warnings
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from langchain_core.runnables.config import run_in_executor
-from langgraph._internal._config import DEFAULT_RECURSION_LIMIT
+from langgraph._internal._config import DEFAULT_RECURSION_LIMIT as DEFAULT_RECURSION_LIMIT
 from langgraph._internal._runnable import RunnableCallable
 from langgraph._internal._typing import MISSING as MISSING
 from langgraph.graph import message
@@ -21,6 +23,7 @@ from agno_port.checkpoint import imported_ids
 from agno_port.dialect import Keys, Replay
 from agno_port.graph.actions import Action, as_action
 from agno_port.runtime.scope import Scope
+from agno_port.runtime.thread import OWN_SAVER
 
 KEYS = Keys("__pregel_")
 REFUSED_ANSWER_MARK = "_langgraph_invalid_resume"
@@ -35,9 +38,6 @@ RETURN = "__return__"
 ERROR = "__error__"
 ERROR_SOURCE = "__error_source_node__"
 NO_WRITES = "__no_writes__"
-
-
-task_id, path_text = imported_ids.task_id, imported_ids.path_text
 
 
 def interrupt_id(namespace: str, answered: int) -> str:
@@ -74,10 +74,6 @@ def visited_in(replay: Any) -> set[str]:
     return visited
 
 
-def default_recursion_limit() -> int:
-    return int(DEFAULT_RECURSION_LIMIT)
-
-
 def action_of(runnable: Any) -> Action:
     """The user's function inside LangGraph's wrapper; any other Runnable is called as it is."""
     if type(runnable) is not RunnableCallable or runnable.kwargs:
@@ -92,10 +88,6 @@ def compiled_triggers(graph: Any, source: str) -> set[str]:
     """The trigger channels that `source` wrote to when `graph` was compiled."""
     entries = (entry for writer in graph.nodes[source].writers for entry in getattr(writer, "writes", ()))
     return {entry.channel for entry in entries if hasattr(entry, "channel")}
-
-
-def edge_trigger(target: str) -> str:
-    return f"branch:to:{target}"
 
 
 def compiled_routers(graph: Any, source: str) -> Iterator[BranchSpec]:
@@ -113,8 +105,25 @@ def furnish(configurable: dict[str, Any], scope: Scope) -> None:
         parent = scope.run.config["configurable"].get(KEYS.runtime)
         runtime["server_info"] = getattr(parent, "server_info", None)
     configurable[KEYS.runtime] = compat.Runtime(**runtime)
-    configurable[KEYS.scratchpad] = compat.PregelScratchpad(**_fields(configurable[KEYS.scratchpad]))
+    scratchpad = _fields(configurable[KEYS.scratchpad])
+    if configurable.get(OWN_SAVER) is not None:
+        scratchpad["subgraph_counter"] = functools.partial(
+            _count_subgraph, scratchpad["subgraph_counter"], scope.task.node.name
+        )
+    configurable[KEYS.scratchpad] = compat.PregelScratchpad(**scratchpad)
     configurable["__pregel_read"] = functools.partial(_read, scope, scope.run.plan.channels)
+
+
+def _count_subgraph(count: Callable[[], int], node: str) -> int:
+    """Each engine's loop calls this as it starts inside a node. LangGraph's cannot use our savers."""
+    if sys._getframe(1).f_globals["__name__"].startswith("langgraph."):
+        warnings.warn(
+            f"Node '{node}' calls a graph that LangGraph runs. It is not saved, and starts again when the "
+            "node is resumed. Wrap that graph in port(), or call takeover() before it is compiled.",
+            RuntimeWarning,
+            stacklevel=1,
+        )
+    return count()
 
 
 def _fields(instance: Any) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from agno_port.bridges.langgraph import private
 from agno_port.bridges.langgraph.stored_checkpoints import CheckpointFormat
 from agno_port.bridges.langgraph.stored_writes import WriteFormat
 from agno_port.bridges.langgraph.transcripts import TranscriptStorage
+from agno_port.checkpoint import imported_ids
 from agno_port.checkpoint.records import Checkpoint, TaskName, TaskRecord
 from agno_port.checkpoint.saver import Log, Saver
 from agno_port.graph.plan import Plan
@@ -62,17 +63,13 @@ class _LangGraphLog(Log):
             ]
             writes = earlier + writes
         arguments = [self._at(checkpoint_id), writes, task_id]
-        if (
-            "task_path"
-            in inspect.signature(
-                self._saver.aput_writes if self._is_async else self._saver.put_writes
-            ).parameters
-        ):
-            arguments.append(private.path_text(task.path) if task else "")
+        put_writes = self._saver.aput_writes if self._is_async else self._saver.put_writes
+        if "task_path" in inspect.signature(put_writes).parameters:
+            arguments.append(imported_ids.path_text(task.path) if task else "")
         await either.call(self._is_async, self._saver, "put_writes", *arguments)
 
     def task_id(self, checkpoint_id: str, namespace: str, step: int, task: TaskName) -> str:
-        return private.task_id(checkpoint_id, namespace, step, task)
+        return imported_ids.task_id(checkpoint_id, namespace, step, task)
 
     def interrupt_id(self, namespace: str, answered: int) -> str:
         return private.interrupt_id(namespace, answered)

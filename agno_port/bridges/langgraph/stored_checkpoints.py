@@ -16,6 +16,7 @@ from agno_port.checkpoint.records import NO_LAST_NODE, Checkpoint, Schedule
 from agno_port.control import START
 from agno_port.errors import UnsupportedFeatureError
 from agno_port.graph.plan import Plan
+from agno_port.spellings import edge_trigger
 from agno_port.state.channels import ABSENT, DeltaChannel, Reducing, Topic, overwrite_in
 
 
@@ -140,8 +141,8 @@ class CheckpointFormat:
         return latest
 
     def _triggers_of(self, schedule: Schedule, versions: Mapping[str, Any]) -> dict[str, Any]:
-        channels: dict[str, Any] = dict.fromkeys(map(private.edge_trigger, schedule.triggered))
-        channels |= {private.edge_trigger(name): (None, name in schedule.released) for name in schedule.held}
+        channels: dict[str, Any] = dict.fromkeys(map(edge_trigger, schedule.triggered))
+        channels |= {edge_trigger(name): (None, name in schedule.released) for name in schedule.held}
         for join in self._plan.joins:
             if join in schedule.arrived or join.trigger in versions:
                 arrived = set(schedule.arrived.get(join, ()))
@@ -163,9 +164,9 @@ class CheckpointFormat:
                 seen is None or stored["channel_versions"].get(trigger, seen) > seen
             )
 
-        fired = [name for name in sorted(plan.nodes) if is_new(name, private.edge_trigger(name))]
+        fired = [name for name in sorted(plan.nodes) if is_new(name, edge_trigger(name))]
         held = frozenset(fired) & plan.deferred
-        released: set[Any] = {name for name in held if values[private.edge_trigger(name)][1]}
+        released: set[Any] = {name for name in held if values[edge_trigger(name)][1]}
         arrived = {}
         for join in plan.joins:
             value = values.get(join.trigger)

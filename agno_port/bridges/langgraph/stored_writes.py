@@ -10,6 +10,7 @@ from agno_port.bridges.langgraph import private
 from agno_port.checkpoint.records import CALLER, TaskName, TaskRecord
 from agno_port.control import START
 from agno_port.graph.plan import Plan
+from agno_port.spellings import edge_trigger
 from agno_port.state.channels import ABSENT
 from agno_port.state.updates import Write
 
@@ -17,11 +18,11 @@ from agno_port.state.updates import Write
 class WriteFormat:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._triggered_by = {private.edge_trigger(name): name for name in plan.nodes}
+        self._triggered_by = {edge_trigger(name): name for name in plan.nodes}
 
     def write(self, task: TaskName | None, record: TaskRecord) -> list[Write]:
         export = dialect.current().export
-        routes: list[Write] = [(private.edge_trigger(name), None if task else START) for name in record.goto]
+        routes: list[Write] = [(edge_trigger(name), None if task else START) for name in record.goto]
         routes += [(private.SENDS, export(send)) for send in record.sends]
         writes = [(key, export(value)) for key, value in record.writes]
         if task is None:
@@ -31,7 +32,7 @@ class WriteFormat:
             writes.append((private.RETURN, record.result))
         elif record.finished:
             node = self._plan.nodes.get(task.node, self._plan.entry)
-            routes += [(private.edge_trigger(name), None) for name in node.next]
+            routes += [(edge_trigger(name), None) for name in node.next]
             routes += [(join.trigger, node.name) for join in node.joins]
         marks = {
             private.INTERRUPT: list(map(export, record.interrupts)),

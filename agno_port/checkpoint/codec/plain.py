@@ -28,6 +28,14 @@ def to_plain(value: Any) -> Plain:
     return _plain(value, [])
 
 
+def plain_value(value: Any, key: str, origin: str) -> Plain:
+    """`to_plain`, with an error that says which value it was and where it came from."""
+    try:
+        return to_plain(value)
+    except Unsavable as error:
+        raise TypeError(f"The value of '{key}' {origin} cannot be saved: {error}") from None
+
+
 def _plain(value: Any, within: list[Any]) -> Plain:
     cls = type(value)
     if cls is str:

@@ -10,7 +10,7 @@ from typing import Any
 from ormsgpack import packb
 
 from agno_port.checkpoint.codec import likeness, patches
-from agno_port.checkpoint.codec.plain import Plain, Unsavable, to_plain
+from agno_port.checkpoint.codec.plain import Plain, plain_value
 from agno_port.checkpoint.log.chain import Record, Tree
 from agno_port.checkpoint.records import Checkpoint
 from agno_port.state.channels import ABSENT, BinaryOperatorAggregate, overwrite_in
@@ -41,13 +41,6 @@ class Saved:
     def holds(self, key: str, value: Any) -> None:
         if type(value) is list:
             self.items[key] = value.copy(), set(map(id, value))
-
-
-def plain_value(value: Any, key: str, origin: str) -> Plain:
-    try:
-        return to_plain(value)
-    except Unsavable as error:
-        raise TypeError(f"The value of '{key}' {origin} cannot be saved: {error}") from None
 
 
 def store_state(checkpoint: Checkpoint, old: Saved, new: Saved, channels: dict[str, Any]) -> Record:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from agno_port.checkpoint.codec import likeness
 from agno_port.checkpoint.codec.likeness import Known
-from agno_port.checkpoint.codec.plain import Plain, from_plain, to_plain
+from agno_port.checkpoint.codec.plain import Plain, from_plain, plain_value, to_plain
 from agno_port.checkpoint.log.chain import Record
-from agno_port.checkpoint.log.deltas import plain_value
 from agno_port.checkpoint.records import CALLER, ENGINE_LABELS, Checkpoint, Schedule, TaskName, TaskRecord
 from agno_port.control import START
 from agno_port.state.channels import ABSENT
@@ -61,9 +60,7 @@ def from_checkpoint(checkpoint: Checkpoint, labels: dict[str, Any], known: Known
 
 
 def to_checkpoint(record: Record, values: dict[str, Any], known: Known, *, is_lenient: bool) -> Checkpoint:
-    def rebuilt(tree: Plain) -> Any:
-        return from_plain(likeness.restored(tree, known), is_lenient=is_lenient)
-
+    rebuilt = _rebuilder(known, is_lenient)
     waiting = record.get("schedule", {})
     schedule = Schedule(
         next(map(rebuilt, waiting.get("input", ())), ABSENT),
@@ -121,9 +118,7 @@ def from_task(task_id: str, task: TaskName | None, record: TaskRecord, known: Kn
 
 
 def to_records(notes: list[Record], known: Known, *, is_lenient: bool) -> dict[str, TaskRecord]:
-    def rebuilt(tree: Plain) -> Any:
-        return from_plain(likeness.restored(tree, known), is_lenient=is_lenient)
-
+    rebuilt = _rebuilder(known, is_lenient)
     records: dict[str, TaskRecord] = {}
     for note in notes:
         record = TaskRecord(
@@ -141,6 +136,10 @@ def to_records(notes: list[Record], known: Known, *, is_lenient: bool) -> dict[s
             record = earlier.followed_by(record) if note["task"] == CALLER else earlier.updated(record)
         records[note["task"]] = record
     return records
+
+
+def _rebuilder(known: Known, is_lenient: bool) -> Callable[[Plain], Any]:
+    return lambda tree: from_plain(likeness.restored(tree, known), is_lenient=is_lenient)
 
 
 def _input(input: Any, known: Known) -> Plain:

@@ -10,14 +10,12 @@ from agno_port.checkpoint.codec import likeness
 from agno_port.checkpoint.codec.likeness import Known
 from agno_port.checkpoint.codec.plain import Plain
 from agno_port.checkpoint.log.chain import Record
-from agno_port.checkpoint.records import CALLER, TaskName
+from agno_port.checkpoint.records import CALLER, JoinKey, TaskName
 from agno_port.checkpoint.saver import task_id as own_task_id
 from agno_port.control import START
+from agno_port.spellings import SENT, TRIGGERED, edge_trigger, join_trigger
 
-_TRIGGERED, _SENT = "__pregel_pull", "__pregel_push"
 _OUTPUT = ("writes", "goto", "sends", "result")
-
-Join = tuple[tuple[str, ...], str]
 
 
 @dataclass
@@ -52,13 +50,13 @@ def output_of(note: Record, known: Known) -> Record:
     return {name: [likeness.restored(one, known) for one in note[name]] for name in _OUTPUT if name in note}
 
 
-def joins_in(record: Record) -> dict[Join, list[str]]:
+def joins_in(record: Record) -> dict[JoinKey, list[str]]:
     """With the sources that have arrived."""
     arrived = record.get("schedule", {}).get("arrived", ())
     return {(tuple(sources), target): nodes for sources, target, nodes in arrived}
 
 
-def tasks_of(namespace: str, record: Record, notes: list[Record], joins: set[Join]) -> list[StoredTask]:
+def tasks_of(namespace: str, record: Record, notes: list[Record], joins: set[JoinKey]) -> list[StoredTask]:
     """`joins` are those known of the graph. They are part of an imported task's id."""
     schedule = record.get("schedule", {})
     commands = [note for note in notes if note["task"] == CALLER]
@@ -74,11 +72,11 @@ def tasks_of(namespace: str, record: Record, notes: list[Record], joins: set[Joi
             make_id(record["id"], namespace, record["metadata"]["step"] + 1, name), node, [*input]
         )
 
-    due = [task(START, (_TRIGGERED, START), [START], input) for input in schedule.get("input", ())]
-    due += [task(send["node"], (_SENT, index, False), [_SENT], send) for index, send in enumerate(sends)]
+    due = [task(START, (TRIGGERED, START), [START], input) for input in schedule.get("input", ())]
+    due += [task(send["node"], (SENT, index, False), [SENT], send) for index, send in enumerate(sends)]
     for node in sorted(nodes):
-        into = [f"join:{'+'.join(sources)}:{node}" for sources, target in joins if target == node]
-        due.append(task(node, (_TRIGGERED, node), [f"branch:to:{node}", *into]))
+        into = [join_trigger(sources, node) for sources, target in joins if target == node]
+        due.append(task(node, (TRIGGERED, node), [edge_trigger(node), *into]))
     tasks = {one.id: one for one in due}
     for note in notes:
         if note["task"] != CALLER:

@@ -19,9 +19,9 @@ from agno_port.bridges.langgraph.transcripts import Transcript
 from agno_port.control import END, START
 from agno_port.graph.plan import Join, Plan
 from agno_port.runtime.thread import graph_path
+from agno_port.spellings import EDGE, JOIN
 from agno_port.state.channels import DeltaChannel, Reducing
 
-_EDGE, _JOIN = private.edge_trigger(""), "join:"
 _DELTA_COUNTERS = "counters_since_delta_snapshot"
 
 
@@ -87,19 +87,19 @@ class Shape:
         stored = found.checkpoint
         values = stored["channel_values"]
         for channel in stored["channel_versions"]:
-            if channel.startswith((_EDGE, _JOIN)):
+            if channel.startswith((EDGE, JOIN)):
                 self.nodes.add(node := channel.rpartition(":")[2])
-                self.joins.update([channel] if channel.startswith(_JOIN) else [])
+                self.joins.update([channel] if channel.startswith(JOIN) else [])
                 self.deferred.update([node] if isinstance(values.get(channel), list | tuple) else [])
             elif channel not in (START, private.SENDS):
                 self.keys.add(channel)
         self.nodes.update(send.node for send in values.get(private.SENDS) or ())
         for _, channel, value in found.pending_writes or ():
-            if channel.startswith(_EDGE):
-                self.nodes.add(channel.removeprefix(_EDGE))
+            if channel.startswith(EDGE):
+                self.nodes.add(channel.removeprefix(EDGE))
             elif channel == private.SENDS:
                 self.nodes.add(value.node)
-            elif not channel.startswith((_JOIN, "__")) or channel == "__root__":
+            elif not channel.startswith((JOIN, "__")) or channel == "__root__":
                 self.keys.add(channel)
         self.nodes.discard(END)
         self.replayed.update(found.metadata.get(_DELTA_COUNTERS) or ())
