@@ -35,13 +35,17 @@ jobs:
           python -m pip install --upgrade pip
           python -m pip install . --group fixtures
       - name: Check
-        run: agno-port report "$SCENARIOS" --out "$RUNNER_TEMP/parity"
+        run: |
+          # The log quotes the app's text, which the runner must not take for its commands.
+          echo "::stop-commands::parity-$GITHUB_RUN_ID"
+          trap 'echo "::parity-$GITHUB_RUN_ID::"' EXIT
+          agno-port report "$SCENARIOS" --out "$RUNNER_TEMP/parity"
       - name: Summarise
         if: ${{ !cancelled() }}
         run: |
           mkdir -p "$RUNNER_TEMP/parity" && cd "$RUNNER_TEMP/parity"
           [ -f report.md ] || echo '**No verdict:** the gate wrote no report. See its log.' > report.md
-          head -c 1000000 report.md >> "$GITHUB_STEP_SUMMARY"
+          cat report.md >> "$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:
@@ -77,8 +81,7 @@ jobs:
           touch report.md
           jq --null-input --rawfile report report.md \
             --arg run "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID" '
-            (if ($report | length) > 60000 then " The report is cut short here." else "" end) as $cut
-            | {body: "\(env.MARK)\nParity gate on \(env.COMMIT): [\(env.RESULT)](\($run)).\($cut)\n\n\($report[:60000])"}
+            {body: "\(env.MARK)\nParity gate on \(env.COMMIT): [\(env.RESULT)](\($run)).\n\n\($report)"}
           ' > comment.json
           for ((page = 1; ; page++)); do
             api "$NUMBER/comments?per_page=100&page=$page" > page.json

@@ -13,6 +13,8 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 import yaml
 
+from harness.report import markdown
+
 ROOT = Path(__file__).parents[2]
 TEXT = (ROOT / ".github/workflows/parity.yml").read_text(encoding="utf-8")
 WORKFLOW = yaml.safe_load(TEXT)
@@ -91,6 +93,20 @@ def test_the_pull_requests_code_and_text_never_meet_a_token_that_writes():
 
 
 @needs_tools
+@pytest.mark.parametrize("code", [0, 1, 2, 3, 4])
+def test_the_check_step_exits_as_the_command_does_and_mutes_the_runner_meanwhile(tmp_path, code):
+    (tmp_path / "agno-port").write_text(f'#!/bin/sh\nprintf "%s\\n" "$@"\nexit {code}\n')
+    (tmp_path / "agno-port").chmod(0o755)
+    path = f"{tmp_path}{os.pathsep}{os.environ['PATH']}"
+    done = run_step("Check", tmp_path, PATH=path, SCENARIOS="my scenarios", GITHUB_RUN_ID="1")
+
+    command = ["report", "my scenarios", "--out", f"{tmp_path}/parity"]
+    assert done.stdout.splitlines() == ["::stop-commands::parity-1", *command, "::parity-1::"]
+    assert done.returncode == code
+    assert not {"continue-on-error", "if"} & {*STEPS["Check"], *WORKFLOW["jobs"]["gate"]}
+
+
+@needs_tools
 def test_the_summary_is_the_report_or_says_that_there_is_none(tmp_path):
     summary = tmp_path / "summary"
     assert run_step("Summarise", tmp_path, GITHUB_STEP_SUMMARY=str(summary)).returncode == 0
@@ -116,8 +132,8 @@ def test_one_comment_is_kept_up_to_date_among_many(pull_request, tmp_path):
 
 
 @needs_tools
-def test_a_long_report_is_cut_a_missing_one_replaces_a_pass_and_a_refusal_fails(pull_request):
+def test_the_longest_report_fits_a_missing_one_replaces_a_pass_and_a_refusal_fails(pull_request):
     comments, post = pull_request
-    assert post("字" * 70_000) == 0 and "cut short" in comments[0]["body"]
+    assert post("字" * markdown.LONGEST) == 0 and comments[0]["body"].count("字") == markdown.LONGEST
     assert post(None, "failure") == 0 and "字" not in comments[0]["body"]
     assert post("parity", token="expired") != 0 and len(comments) == 1
