@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from harness import stopping
+from harness.batch import withdrawing
 from harness.errors import BadInput
 from harness.threads.commands import app as threads
 
@@ -28,10 +30,34 @@ class Against(StrEnum):
     RECORDED = "recorded"
 
 
+class _Judging(TyperCommand):
+    """Earlier results go before the arguments are checked, since wrong usage gives no verdict either."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        lenient = self.context_class(self, resilient_parsing=True, ignore_unknown_options=True)
+        given, _, _ = self.make_parser(lenient).parse_args(list(args))
+        if "help" not in given:
+            withdrawing.withdraw_files(Path(given[name]) for name in ("json", "junit") if name in given)
+            if "out" in given:
+                withdrawing.withdraw_report(Path(given["out"]))
+        return super().parse_args(ctx, args)
+
+
+def _not_empty(value: str | None) -> str | None:
+    """As from an unset shell variable. No candidate is the original itself, and no address a new cluster."""
+    if value is not None and not value.strip():
+        raise typer.BadParameter("it is empty")
+    return value
+
+
 Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="A scenario, or a folder above many.")]
 Candidate = Annotated[
     str | None,
-    typer.Option(metavar="TARGET", help="A port to judge, run as written. Default: the target on agno_port."),
+    typer.Option(
+        metavar="TARGET",
+        callback=_not_empty,
+        help="A port to judge, run as written. Default: the target on agno_port.",
+    ),
 ]
 Reference = Annotated[
     Against,
@@ -61,6 +87,9 @@ def record(
         str | None, typer.Option(metavar="JSON|@FILE", help="Further turns on the same thread.")
     ] = None,
     config: Annotated[str | None, typer.Option(metavar="JSON|@FILE", help="The run's config.")] = None,
+    context: Annotated[
+        str | None, typer.Option(metavar="JSON|@FILE", help="What the graph is given as `context=`.")
+    ] = None,
     capture: Annotated[
         list[str] | None, typer.Option(metavar="MODULE:FUNCTION", help="Record this function's calls too.")
     ] = None,
@@ -80,10 +109,8 @@ def record(
         "captures": capture or None,
         "input": None,
         "turns": _json_option("--turns", turns),
-        "config": _json_option("--config", config),
+        "config": _config_option(config, context, Path(target) if out is None else None),
     }
-    if not isinstance(changes["config"], dict | None):
-        raise BadInput('--config: expected a JSON object, such as {"recursion_limit": 50}')
     if input is not None and input.startswith("@") and input.lower().endswith(_JSON_LINES):
         if out is None:
             raise BadInput(f"--input {input}: a scenario for each line needs a target and --out DIR")
@@ -118,7 +145,7 @@ def _record_each(
     return exit_code
 
 
-@app.command()
+@app.command(cls=_Judging)
 def check(
     paths: Paths,
     candidate: Candidate = None,
@@ -129,27 +156,28 @@ def check(
         int | None, typer.Option(metavar="N", min=1, help="Check this many scenarios at a time.")
     ] = None,
     dask: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Check on the Dask cluster with this scheduler.")
+        str | None,
+        typer.Option(
+            metavar="ADDRESS", callback=_not_empty, help="Check on the Dask cluster with this scheduler."
+        ),
     ] = None,
 ) -> None:
     """Replay scenarios offline on both engines and compare every node.
 
     Exit 0: parity. 1: diverged or refused. 2: bad input. 3: the recording is stale. 4: over budget.
     """
+    from harness.batch import outputs
     from harness.batch.judging import Options
     from harness.batch.run import run
-    from harness.report.files import ReportFiles
 
     if dask is not None and workers is not None:
         raise BadInput("give --workers or --dask, not both: a cluster has its own workers")
-    if dask is not None and not dask.strip():  # to Dask, no address means a new cluster
-        raise BadInput("--dask: expected a scheduler's address, such as tcp://127.0.0.1:8786")
-    files = ReportFiles.for_ci(json, junit) if json or junit else None
+    write = outputs.of_check(json, junit) if json or junit else None
     options = Options(candidate, against_recorded=against is Against.RECORDED)
-    raise typer.Exit(run(paths, options, files, workers=workers or 1, dask=dask))
+    raise typer.Exit(run(paths, options, write, workers=workers or 1, dask=dask))
 
 
-@app.command()
+@app.command(cls=_Judging)
 def report(
     paths: Paths,
     out: Annotated[Path, typer.Option(metavar="DIR", help="For index.html, report.md and report.json.")],
@@ -161,12 +189,12 @@ def report(
     The exit codes are those of `check`.
     """
     from harness import terminal
+    from harness.batch import outputs
     from harness.batch.judging import Options
     from harness.batch.run import run
-    from harness.report.files import ReportFiles
 
     options = Options(candidate, against_recorded=against is Against.RECORDED, measures_all=True)
-    exit_code = run(paths, options, ReportFiles.in_folder(out))
+    exit_code = run(paths, options, outputs.of_report(out))
     terminal.say_under("report", str(out / "index.html"))
     raise typer.Exit(exit_code)
 
@@ -197,6 +225,28 @@ def _json_option(option: str, text: str | None) -> Any:
     if text.startswith("@"):
         return scenario.parse_json(storage.read_text(Path(text[1:])), text[1:])
     return scenario.parse_json(text, option)
+
+
+def _config_option(config: str | None, context: str | None, redone: Path | None) -> dict[str, Any] | None:
+    """A scenario keeps the context in its config. When it is `redone`, either option leaves the other be."""
+    from harness import scenario
+
+    new_config, new_context = _json_option("--config", config), _json_option("--context", context)
+    if not isinstance(new_config, dict | None):
+        raise BadInput('--config: expected a JSON object, such as {"recursion_limit": 50}')
+    if context is not None and not isinstance(new_context, dict):
+        raise BadInput('--context: expected a JSON object, such as {"user_id": "7"}')
+    if new_context is not None and "context" in (new_config or {}):
+        raise BadInput("give the context in --context or in --config, not both")
+    if new_config is None and new_context is None:
+        return None
+    old = scenario.load(redone).settings.config if redone and redone.is_dir() else {}
+    merged: dict[str, Any] = dict(old if new_config is None else new_config)
+    if new_context is not None:
+        merged["context"] = new_context
+    elif "context" in old:
+        merged.setdefault("context", old["context"])
+    return merged
 
 
 def main() -> None:

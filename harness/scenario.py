@@ -6,7 +6,7 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ VERSION = 1
 SETTINGS_FILE = "scenario.toml"
 RECORDING_FILE = "recording.json"
 TRACE_FILE = "trace.json"
+FILES = (SETTINGS_FILE, RECORDING_FILE, TRACE_FILE)
 
 _TURNS = ({"input"}, {"resume"}, {"answers"}, {"continue"}, {"update"}, {"update", "as_node"})
 
@@ -69,6 +70,8 @@ class Settings(BaseModel):
     def _each_is_listed_once(cls, candidates: list[Candidate]) -> list[Candidate]:
         if len({one.target for one in candidates}) < len(candidates):
             raise ValueError("a target is listed twice")
+        if not all(one.target for one in candidates):  # the original would be compared with itself
+            raise ValueError("a target is empty")
         return candidates
 
     @field_validator("turns")
@@ -106,20 +109,31 @@ class Scenario(BaseModel):
 
 
 def find(paths: Iterable[Path]) -> list[Path]:
-    """The scenario folders at or under `paths`. A folder that has lost its settings is listed too."""
+    """The scenario folders at or under `paths`, each once."""
     folders: dict[Path, Path] = {}
     for path in paths:
-        if not path.exists():
+        if not os.path.exists(path):
             raise BadInput(f"{path}: no such file or folder")
-        found = [path.parent] if path.name == SETTINGS_FILE else []
-        for folder, children, files in os.walk(path):
-            children[:] = sorted(child for child in children if not child.startswith("."))
-            if SETTINGS_FILE in files or _holds_a_take(Path(folder), files):
-                found.append(Path(folder))
+        found = list(_under(path)) if path.is_dir() else [path.parent] * (path.name == SETTINGS_FILE)
         if not found:
             raise BadInput(f"{path}: no {SETTINGS_FILE} here or below; make one with `agno-port record`")
         folders |= {folder.resolve(): folder for folder in found}
     return list(folders.values())
+
+
+def _under(root: Path) -> Iterator[Path]:
+    """Links are followed. A folder that has lost its settings or cannot be read is listed, and so fails."""
+    seen: set[str] = set()
+    unreadable: list[OSError] = []
+    for folder, children, files in os.walk(root, onerror=unreadable.append, followlinks=True):
+        if (real := os.path.realpath(folder)) in seen:
+            children.clear()
+            continue
+        seen.add(real)
+        children[:] = sorted(child for child in children if not child.startswith("."))
+        if SETTINGS_FILE in files or _holds_a_take(Path(folder), files):
+            yield Path(folder)
+    yield from (Path(error.filename) for error in unreadable)
 
 
 def _holds_a_take(folder: Path, files: list[str]) -> bool:
@@ -127,8 +141,11 @@ def _holds_a_take(folder: Path, files: list[str]) -> bool:
     found = [folder / name for name in (RECORDING_FILE, TRACE_FILE) if name in files]
     if len(found) != 1:
         return bool(found)
-    with found[0].open("rb") as file:
-        return b'"agno-port ' in file.read(200)
+    try:
+        with found[0].open("rb") as file:
+            return b'"agno-port ' in file.read(200)
+    except OSError:
+        return True
 
 
 def load(folder: Path) -> Scenario:

@@ -33,8 +33,6 @@ _ITEMS_A_RECORD = 20  # of a plain list, for about the same cost
 
 _LIST_OF_NUMBERS = re.compile(r"\[\n([-+.,e\d\s]+)\]")  # put on one line; no JSON string holds a line break
 
-_adapters: dict[type, TypeAdapter[Any]] = {}
-
 
 def plain(value: Any) -> Frozen:
     """A tree of dataclasses as JSON data. Frozen values inside it are not copied."""
@@ -82,11 +80,10 @@ def load(path: Path, kind: str, version: int, shape: type[Document]) -> Document
         raise BadInput(f"{path}: damaged: {first_problem(error)}") from error
 
 
-def adapter(shape: type) -> TypeAdapter[Any]:
+@functools.cache
+def adapter(shape: Any) -> TypeAdapter[Any]:
     """Building one costs more than reading a small file with it."""
-    if shape not in _adapters:
-        _adapters[shape] = TypeAdapter(shape)
-    return _adapters[shape]
+    return TypeAdapter(shape)
 
 
 def prepare_for(shape: Any) -> None:

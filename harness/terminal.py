@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextvars import ContextVar
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from rich.console import Console
@@ -15,15 +16,16 @@ from rich.text import Text
 from harness.compare.by_states import EXPORTED, helper_steps, is_hand_written
 from harness.compare.mapping import Candidate
 from harness.coverage import Coverage
+from harness.report.text import printable
 from harness.scenario import SETTINGS_FILE
 from harness.trace import LANGGRAPH, Place
-from harness.verdict import Status, Verdict
+from harness.verdict import Status, Verdict, worst
+from harness.versions import has_langgraph
 
 if TYPE_CHECKING:
     from harness.record import Recorded
 
 _STYLES = {Status.PARITY: "bold green", Status.STALE: "bold yellow", Status.OVER_BUDGET: "bold yellow"}
-_UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _LABEL_WIDTH = 10
 
 
@@ -31,6 +33,12 @@ class Line(NamedTuple):
     text: str
     label: str
     style: str  # the label's
+
+    @property
+    def safe_text(self) -> str:
+        """Without control characters. What follows a line break in a remark cannot pass for a verdict."""
+        is_remark = self.label or self.text.startswith(" ")
+        return printable(re.sub(r"\n(?=\S)", "\n    ", self.text) if is_remark else self.text)
 
 
 _collected: ContextVar[list[Line] | None] = ContextVar("collected_lines", default=None)
@@ -45,9 +53,9 @@ def say(text: str, label: str = "", style: str = "bold red", *, to_stderr: bool 
 
 
 def show(line: Line, console: Console) -> None:
-    """Users' text is shown as it is: no markup, no wrapping, and no control characters."""
-    safe = _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], line.text)
-    safe = safe.encode(console.encoding, "backslashreplace").decode(console.encoding)  # a pipe on Windows
+    """Users' text is shown as it is: no markup and no wrapping."""
+    encoding = console.encoding  # that of a pipe on Windows lacks most characters
+    safe = line.safe_text.encode(encoding, "backslashreplace").decode(encoding)
     console.print(Text.assemble((line.label, line.style), safe))
 
 
@@ -62,11 +70,19 @@ def collected() -> Iterator[list[Line]]:
         _collected.reset(token)
 
 
+def one_line(message: str) -> str:
+    return " ".join(line.strip() for line in message.splitlines())
+
+
+def as_typed(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
 def say_under(label: str, text: str, style: str = "bold") -> None:
     say(text, f"{label:<{_LABEL_WIDTH}} ", style)
 
 
-def show_verdict(verdict: Verdict) -> None:
+def show_verdict(verdict: Verdict, *, expects_baseline: bool = False) -> None:
     detail = _extent(verdict) if verdict.status is Status.PARITY else ""
     port = f" as {verdict.candidate_target}" if isinstance(verdict.port, Candidate) else ""
     say_under(verdict.status, f"{verdict.folder}{port}{detail}", _STYLES.get(verdict.status, "bold red"))
@@ -78,6 +94,9 @@ def show_verdict(verdict: Verdict) -> None:
         say(f"  changed since the recording: {', '.join(verdict.changed_versions)}")
     elif verdict.is_against_recorded and verdict.recording:
         say("  no package version has changed since the recording")
+    if verdict.is_against_recorded and expects_baseline:
+        cause = "the app no longer runs on LangGraph" if has_langgraph() else "LangGraph is not installed"
+        say(f"  {cause}, so the recorded trace stands in for a baseline")
 
 
 def show_summary(
@@ -102,7 +121,7 @@ def show_summary(
         say_under("budget", f"{folder}: {missed}", _STYLES[Status.OVER_BUDGET])
     counts = Counter(statuses)
     tally = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
-    say(f"{tally}; exit {min(counts, key=list(Status).index).exit_code}")
+    say(f"{tally}; exit {worst(counts).exit_code}")
 
 
 def show_recorded(result: Recorded) -> None:

@@ -100,5 +100,5 @@ class Verdict:
         return ("recorded", "replayed") if self.status is Status.STALE else ("baseline", "candidate")
 
 
-def overall(verdicts: Iterable[Verdict]) -> Status:
-    return min((verdict.status for verdict in verdicts), key=list(Status).index)
+def worst(statuses: Iterable[Status]) -> Status:
+    return min(statuses, key=list(Status).index)

@@ -6,6 +6,7 @@ no project has, and loads neither the judge nor the engine until a scenario is c
 
 from __future__ import annotations
 
+import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ import pytest
 
 from pytest_agno_port import _nodes
 from pytest_agno_port._own_harness import own_harness
-from pytest_agno_port._recognising import stands_for_a_scenario
+from pytest_agno_port._recognising import is_a_scenario, stands_for_a_scenario
 
 if TYPE_CHECKING:
     from harness import aassert_parity, assert_parity, assert_parity_for_all
@@ -26,6 +27,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--agno-port-candidate",
         metavar="TARGET",
+        type=_target,
         help="Judge this port, run as written, in place of each scenario's own target and candidates.",
     )
     group.addoption(
@@ -36,8 +38,22 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
 
 
+def _target(text: str) -> str:
+    if not text.strip():  # as from an unset shell variable
+        raise argparse.ArgumentTypeError("it is empty")
+    return text
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "parity: a verdict on a recorded agno-port scenario")
+
+
+def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
+    """By default pytest would pass over a scenario with one of these names, and say nothing."""
+    if collection_path.name not in ("build", "dist") or not is_a_scenario(collection_path):
+        return None
+    ignored = (config.invocation_params.dir / path for path in config.getoption("ignore") or ())
+    return collection_path.resolve() in map(Path.resolve, ignored)
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:

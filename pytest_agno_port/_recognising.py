@@ -23,6 +23,10 @@ def stands_for_a_scenario(path: Path) -> bool:
     return present[:1] == [path] and (len(present) == len(_FILES) or any(map(_is_ours, present)))
 
 
+def is_a_scenario(folder: Path) -> bool:
+    return any(stands_for_a_scenario(folder / name) for name in _FILES)
+
+
 def _is_ours(path: Path) -> bool:
     try:
         with path.open("rb") as file:

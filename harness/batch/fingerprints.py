@@ -15,7 +15,6 @@ from harness.engines import loading
 from harness.errors import BadInput
 from harness.versions import installed_versions
 
-_SCENARIO_FILES = (scenarios.SETTINGS_FILE, scenarios.RECORDING_FILE, scenarios.TRACE_FILE)
 _NOT_THE_APP = ("__pycache__", "node_modules", "site-packages")
 
 
@@ -27,7 +26,7 @@ def software() -> dict[str, str]:
 
 def paths_behind(folder: str, candidate: str | None) -> list[str]:
     """The scenario's files, and the folders that its app and candidates are loaded from."""
-    paths = [Path(folder, name) for name in _SCENARIO_FILES]
+    paths = [Path(folder, name) for name in scenarios.FILES]
     with contextlib.suppress(BadInput):  # its verdict will say so
         scenario = scenarios.load(Path(folder))
         targets = [scenario.settings.target, *(one.target for one in scenario.settings.candidates)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import time
 import traceback
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,6 @@ from harness.coverage import Visit, visits_of
 from harness.report import build
 from harness.report.model import ScenarioResult
 from harness.verdict import Finding, Status, Verdict
-from harness.versions import has_langgraph
 
 
 @dataclass(frozen=True)
@@ -34,17 +34,19 @@ class Judged:
     visits: list[Visit]
     least_coverage: dict[str, float]
     costs_missed: list[str]
+    seconds: float = 0.0  # a folder's first verdict has the baseline's replay in it
 
 
 def judge(folder: str, options: Options, *, is_alone: bool) -> str:
     """The answer, as one line of JSON. Nothing is measured unless it has the machine to itself."""
     try:
+        started = time.perf_counter()
         verdicts = check.check_all(Path(folder), options.candidate, against_recorded=options.against_recorded)
         judged: list[Judged] = []
         for verdict in verdicts:
-            judged.append(
-                _judged(verdict, options, is_alone, judged[0].result.measurement if judged else None)
-            )
+            latest = _judged(verdict, options, is_alone, judged[0].result.measurement if judged else None)
+            latest.seconds = time.perf_counter() - started - sum(one.seconds for one in judged)
+            judged.append(latest)
         return _dumps(judged)
     except Exception:  # a fault of ours in one scenario must not cost the verdicts on the others
         return without_verdict(folder, f"agno-port itself failed\n{traceback.format_exc().rstrip()}")
@@ -73,10 +75,7 @@ def _judged(verdict: Verdict, options: Options, is_alone: bool, earlier: Measure
             else Measurement(too_late, too_late)
         )
     with terminal.collected() as lines:
-        terminal.show_verdict(verdict)
-        if verdict.is_against_recorded and not options.against_recorded:
-            cause = "the app no longer runs on LangGraph" if has_langgraph() else "LangGraph is not installed"
-            terminal.say(f"  {cause}, so the recorded trace stands in for a baseline")
+        terminal.show_verdict(verdict, expects_baseline=not options.against_recorded)
         for side in ("baseline", "candidate") if measurement and options.measures_all else ():
             if failure := getattr(measurement, side).failure:
                 terminal.say(f"  the {side} was not measured: {failure}")

@@ -19,13 +19,13 @@ from harness.errors import BadInput
 from harness.report import build
 
 if TYPE_CHECKING:
-    from harness.report.files import ReportFiles
+    from harness.batch.outputs import Writer
 
 
 def run(
     paths: Sequence[Path],
     options: Options,
-    files: ReportFiles | None,
+    write: Writer | None,
     *,
     workers: int = 1,
     dask: str | None = None,
@@ -48,10 +48,10 @@ def run(
         assert not unshown, f"{unshown[0]} got no answer"
         conclusion = totals.conclude()
         conclusion.show()
-        if files is not None:
+        if write is not None:
             results = [judged.result for folder in folders for judged in shelf.get(folder)]
             conclusion.settle(results)
-            files.write(build.report(results, options.candidate, conclusion.coverage))
+            write(build.report(results, options.candidate, conclusion.coverage), totals.seconds)
     return conclusion.exit_code
 
 

@@ -9,7 +9,7 @@ from harness.batch.judging import Judged
 from harness.budgets import coverage_missed
 from harness.coverage import Coverage, Tally
 from harness.report.model import ScenarioResult
-from harness.verdict import Status
+from harness.verdict import Status, worst
 
 
 @dataclass(slots=True)
@@ -24,6 +24,7 @@ class Totals:
     """It keeps a few words for each verdict. Add them in the scenarios' order."""
 
     def __init__(self) -> None:
+        self.seconds: list[float] = []
         self._rows: list[_Row] = []
         self._tally = Tally()
         self._borrowed: set[str] = set()
@@ -31,6 +32,7 @@ class Totals:
     def add(self, judged: Judged) -> None:
         result = judged.result
         self._rows.append(_Row(result.path, result.status, judged.least_coverage, judged.costs_missed))
+        self.seconds.append(judged.seconds)
         self._tally.add(result.path, judged.visits)
         self._borrowed.update(result.borrowed)
 
@@ -57,7 +59,7 @@ class Conclusion:
 
     @property
     def exit_code(self) -> int:
-        return min(self.statuses, key=list(Status).index).exit_code
+        return worst(self.statuses).exit_code
 
     def show(self) -> None:
         terminal.show_summary(self.statuses, self.coverage, self.borrowed, self.budgets_missed)

@@ -165,9 +165,8 @@ class _Pair:
                 candidate = graph_from(self._candidate)
         except UnsupportedFeatureError as error:
             raise AssertionError(f"refused: {error}") from None
-        if candidate is baseline or (
-            self._candidate is None and isinstance(baseline, agno_port.CompiledGraph)
-        ):
+        is_given_twice = candidate is baseline or self._candidate is self._baseline
+        if is_given_twice or (self._candidate is None and isinstance(baseline, agno_port.CompiledGraph)):
             raise ValueError("the graph would be compared with itself; give a LangGraph graph, or two graphs")
         return baseline, candidate
 

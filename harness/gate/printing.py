@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
-import io
-
-from rich.text import Text
-
 from harness import terminal
 from harness.verdict import Verdict
 
 
-def printed(verdict: Verdict) -> str:
-    with contextlib.redirect_stdout(io.StringIO()) as output:
-        terminal.show_verdict(verdict)
+def printed(verdict: Verdict, *, expects_baseline: bool = False) -> str:
+    with terminal.collected() as lines:
+        terminal.show_verdict(verdict, expects_baseline=expects_baseline)
         for missed in verdict.budgets_missed:
             terminal.say(f"  {missed}")
-    return Text.from_ansi(output.getvalue()).plain.rstrip("\n")  # FORCE_COLOR would reach JUnit files
+    return "\n".join(line.label + line.safe_text for line in lines)

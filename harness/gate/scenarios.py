@@ -14,6 +14,7 @@ from harness.budgets import hold_to_budgets
 from harness.coverage import Coverage, coverage_of
 from harness.errors import BadInput
 from harness.gate.printing import printed
+from harness.terminal import as_typed
 from harness.verdict import Status, Verdict
 from harness.versions import has_langgraph
 
@@ -39,7 +40,7 @@ class Gate:
         """Whether it passes, and the verdict as `check` prints it."""
         verdict = self._verdict(folder, candidate)
         if verdict is None:
-            return False, f"{_as_typed(folder)}: no longer lists the candidate {candidate}"
+            return False, f"{as_typed(folder)}: no longer lists the candidate {candidate}"
         budgets, notes = verdict.budgets, []
         counts_coverage = verdict.status is Status.PARITY and (budgets.node_coverage or budgets.edge_coverage)
         measurement = measure_verdict(verdict) if budgets.needs_measuring else None
@@ -49,11 +50,8 @@ class Gate:
                 verdict.status = Status.OVER_BUDGET
                 verdict.budgets_missed.append("coverage could not be counted: its second replay differed")
             notes.append(f"  coverage is counted over the scenarios collected: {len(self._folders)}")
-        if verdict.is_against_recorded and not self._against_recorded:
-            notes.append(
-                "  the app does not run on LangGraph, so the recorded trace stands in for a baseline"
-            )
-        return verdict.status is Status.PARITY, "\n".join([printed(verdict), *notes])
+        text = printed(verdict, expects_baseline=not self._against_recorded)
+        return verdict.status is Status.PARITY, "\n".join([text, *notes])
 
     def forget(self, folder: Path) -> None:
         self._under_way.pop(folder, None)
@@ -64,7 +62,7 @@ class Gate:
             if verdict.candidate_target == candidate:
                 return verdict
         self._under_way[folder] = check.check_all(
-            _as_typed(folder), self._candidate or None, against_recorded=self._against_recorded
+            as_typed(folder), self._candidate, against_recorded=self._against_recorded
         )
         for verdict in self._under_way[folder]:
             # With no sound baseline no candidate runs, and the one verdict holds for them all.
@@ -75,7 +73,7 @@ class Gate:
     @functools.cached_property
     def _coverage(self) -> list[Coverage]:
         """From replays of its own, so that it does not depend on which tests this process is given."""
-        return coverage_of(self._baseline(_as_typed(folder)) for folder in self._folders)
+        return coverage_of(self._baseline(as_typed(folder)) for folder in self._folders)
 
     def _baseline(self, folder: Path) -> Verdict:
         """As much of a verdict as coverage needs. A stale or unreadable scenario adds nothing."""
@@ -88,7 +86,3 @@ class Gate:
             if not (has_baseline and check.replay_baseline(scenario, verdict, recorded)):
                 verdict.reference = verdict.baseline or recorded
         return verdict
-
-
-def _as_typed(folder: Path) -> Path:
-    return folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder

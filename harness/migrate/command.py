@@ -13,7 +13,8 @@ from harness.migrate import advice, files, mentions
 from harness.migrate.advice import Note
 from harness.migrate.names import ENGINE
 from harness.migrate.rewriting import CannotRewrite, Rewritten, rewrite
-from harness.terminal import say
+from harness.report.text import count
+from harness.terminal import as_typed, say
 
 UNREADABLE, EDITS_LEFT = 2, 5  # 1, 3 and 4 are verdicts of `check`
 
@@ -37,9 +38,9 @@ def migrate(paths: Sequence[Path], *, write: bool) -> int:
         try:
             _read(path, survey, as_written=write)
         except OSError as error:
-            survey.errors.append(f"{_shown(path)}: {error.strerror}")
+            survey.errors.append(f"{as_typed(path)}: {error.strerror}")
         except CannotRewrite as error:
-            survey.errors.append(f"{_shown(path)}:{error.line}: left as it is, since {error}")
+            survey.errors.append(f"{as_typed(path)}:{error.line}: left as it is, since {error}")
     _warn_of_mixing(survey.results)
     if write:
         files.replace({path: survey.results[path].source for path in survey.originals})
@@ -67,7 +68,7 @@ def _read(path: Path, survey: _Survey, *, as_written: bool) -> None:
 
 def _warn_of_mixing(results: dict[Path, Rewritten]) -> None:
     """Across files, since a tool is seldom defined where its agent is built."""
-    loops = [f"{_shown(path)}:{line}" for path, result in results.items() for line in result.their_loops]
+    loops = [f"{as_typed(path)}:{line}" for path, result in results.items() for line in result.their_loops]
     for result in results.values() if loops else ():
         result.notes += [Note(line, name, advice.on_mixing(loops[0])) for line, name in result.need_our_loop]
 
@@ -87,23 +88,15 @@ def _report(survey: _Survey, *, is_written: bool) -> int:
     places: dict[str, list[str]] = {}
     for path, result in survey.results.items():
         for note in sorted(set(result.notes)):
-            places.setdefault(note.advice, []).append(f"{_shown(path)}:{note.line}: {note.subject}")
+            places.setdefault(note.advice, []).append(f"{as_typed(path)}:{note.line}: {note.subject}")
     for text, listed in places.items():
         say("\n".join([*listed, f"  {text}", ""]), to_stderr=True)
     for error in survey.errors:
         say(error, "error: ", to_stderr=True)
     changed, left = len(survey.originals), sum(map(len, places.values()))
-    summary = [f"{_counted(changed, 'file')} {'rewritten' if is_written else 'to rewrite'}"]
+    summary = [f"{count(changed, 'file')} {'rewritten' if is_written else 'to rewrite'}"]
     summary += ["add --write to apply the diff"] * (changed > 0 and not is_written)
-    summary += [f"{_counted(left, 'place')} to edit by hand"]
+    summary += [f"{count(left, 'place')} to edit by hand"]
     summary += [f"{len(survey.errors)} not read"] * bool(survey.errors)
     say("; ".join(summary), to_stderr=True)
     return UNREADABLE if survey.errors else EDITS_LEFT if left else 0
-
-
-def _shown(path: Path) -> Path:
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"

@@ -1,33 +1,35 @@
-"""The report as JUnit XML: a test case for each scenario."""
+"""The report as JUnit XML: a test case for each verdict."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from harness.report.model import Divergence, Report
 from harness.report.text import printable
 from harness.verdict import Status
 
-_CANDIDATES_FAULT = (
-    Status.DIVERGED,
-    Status.REFUSED,
-    Status.OVER_BUDGET,
-)  # anything else gave no verdict, which is an error
+# Anything else gave no verdict, which is an error.
+_CANDIDATES_FAULT = (Status.DIVERGED, Status.REFUSED, Status.OVER_BUDGET)
 
 
-def render(report: Report) -> str:
+def render(report: Report, seconds: Sequence[float] = ()) -> str:
+    """`seconds` are each verdict's. They are not in the model, so that equal checks give equal JSON."""
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", name="agno-port", timestamp=report.created_at)
-    for result in report.scenarios:
+    for result, taken in zip(report.scenarios, seconds or [0] * len(report.scenarios), strict=True):
         case = ElementTree.SubElement(suite, "testcase", classname="agno-port", name=printable(result.title))
+        case.set("time", f"{taken:.3f}")
         if result.status is not Status.PARITY:
             tag = "failure" if result.status in _CANDIDATES_FAULT else "error"
             lines = _lines(result.divergence or Divergence("; ".join(result.budgets_missed) or result.status))
-            problem = ElementTree.SubElement(case, tag, type=result.status.value, message=lines[0])
+            message = lines[0].partition("\n")[0]
+            problem = ElementTree.SubElement(case, tag, type=result.status.value, message=message)
             problem.text = "\n".join(lines)
     suite.set("tests", str(len(report.scenarios)))
     suite.set("failures", str(len(suite.findall("*/failure"))))
     suite.set("errors", str(len(suite.findall("*/error"))))
+    suite.set("time", f"{sum(seconds):.3f}")
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
 

@@ -30,7 +30,7 @@ class _Guarded(TyperGroup):
             return super().invoke(ctx)
         except (BadInput, StorageError) as error:
             message = passwords.hidden(str(error), ctx.meta[_ARGUMENTS])
-            terminal.say(" ".join(map(str.strip, message.splitlines())), "error: ", to_stderr=True)
+            terminal.say(terminal.one_line(message), "error: ", to_stderr=True)
             raise typer.Exit(2) from None
         except Exception as error:
             if isinstance(usage := vars(error).get("message"), str):  # the parser quotes a stray argument

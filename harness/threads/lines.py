@@ -38,16 +38,12 @@ def show_outcomes(outcomes: Iterable[Outcome], addresses: list[str]) -> int:
     for thread, status, reason in outcomes:
         counts[status] += 1
         if status == "failed":
-            line = f"{_printable(thread)}: {one_line(reason)}"
+            line = f"{_printable(thread)}: {terminal.one_line(reason)}"
             terminal.say(passwords.hidden(line, addresses), "failed: ", to_stderr=True)
         elif status == "replaced":
             terminal.say(_printable(thread), "replaced: ", "bold yellow")
     terminal.say(", ".join(f"{count} {status}" for status, count in counts.items()) or "no threads")
     return 1 if counts["failed"] else 0
-
-
-def one_line(message: str) -> str:
-    return " ".join(line.strip() for line in message.splitlines())
 
 
 def _printable(text: str) -> str:

@@ -15,12 +15,12 @@ class Results(NamedTuple):
 
 
 def check(project, *arguments):
-    """All that a check gives, without the time at which it was made."""
+    """All that a check gives, without its times."""
     code, output = project.run("check", *arguments, "--json", "out.json", "--junit", "out.xml")
     files = []
     for name in ("out.json", "out.xml"):
         assert (project.root / name).exists(), output
-        files.append(re.sub(r'(created_at": |timestamp=)"[^"]*"', r'\1""', project.read(name)))
+        files.append(re.sub(r'(created_at": |timestamp=| time=)"[^"]*"', r'\1""', project.read(name)))
         (project.root / name).unlink()
     return Results(code, output, *files)
 

@@ -25,8 +25,9 @@ def heeding_ctrl_c():
     [(signal.SIGTERM, os.kill, []), (signal.SIGINT, os.killpg, ["--workers", "2"])],
     ids=["SIGTERM alone", "Ctrl-C with workers"],
 )
-def test_a_signal_leaves_no_process_and_no_file(project, descendants, tmp_path, number, send, options):
+def test_a_signal_leaves_no_process_and_no_file(project, alone, descendants, tmp_path, number, send, options):
     (tmp_path / "out.json").write_text("as it was")
+    (tmp_path / "out.xml").write_text(alone.junit, encoding="utf-8")  # an earlier verdict, which has to go
     files = ["--json", tmp_path / "out.json", "--junit", tmp_path / "out.xml"]
     project.write("hold-one", "")
     command = subprocess.Popen(

@@ -2,6 +2,8 @@ import io
 import json
 import shutil
 import sys
+from types import SimpleNamespace
+from xml.etree import ElementTree
 
 import pytest
 
@@ -10,6 +12,7 @@ from harness.batch import judging, pool, progress
 from harness.bench.figures import Measurement
 from harness.engines.forking import NoTemplate
 from harness.terminal import Line
+from harness.verdict import Finding, Status, Verdict
 from tests.batch.checking import above, check, wait_until, while_held
 from tests.report.verdicts import figures
 
@@ -44,6 +47,22 @@ def test_a_template_that_dies_once_is_no_fault_of_the_app(project, monkeypatch):
     monkeypatch.setattr("harness.engines.process.run_forked", die)
 
     assert project.run("check", "s/a").output.startswith("parity     s/a")
+
+
+def test_junit_has_the_time_of_each_verdict_and_all_that_differs(project, monkeypatch):
+    def check_all(folder, *rest, **more):
+        for taken, finding in ((2, Finding("why\nat length", details=("- <a>", "+ 乙\x00"))), (0.25, None)):
+            clock.now += taken
+            yield Verdict(folder, Status.DIVERGED, finding)
+
+    clock = SimpleNamespace(now=100, perf_counter=lambda: clock.now)
+    monkeypatch.setattr(judging, "time", clock)
+    monkeypatch.setattr(checker, "check_all", check_all)
+    project.run("check", "s/a", "--junit", "timed.xml")
+    suite = ElementTree.parse(project.root / "timed.xml").getroot()[0]
+
+    assert [one.get("time") for one in (suite, *suite)] == ["2.250", "2.000", "0.250"]
+    assert (suite[0][0].get("message"), suite[0][0].text) == ("why", "why\nat length\n- <a>\n+ 乙\\x00")
 
 
 def test_a_scenario_that_no_worker_survives_fails_the_check(project, monkeypatch):
@@ -97,7 +116,7 @@ def test_a_scenario_is_measured_here_before_any_worker_starts(project, monkeypat
     [
         (["--workers", "0"], "--workers"),
         (["--workers", "2", "--dask", "tcp://127.0.0.1:1"], "not both"),
-        (["--dask", ""], "expected a scheduler's address"),
+        (["--dask", ""], "'--dask': it is empty"),
     ],
 )
 def test_wrong_options_are_refused(project, options, message):

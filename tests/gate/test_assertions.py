@@ -194,7 +194,7 @@ def test_a_workflow_is_a_candidate_if_each_run_builds_it():
 
 def test_what_would_compare_nothing_is_refused_or_announced():
     graph = chain(adding(1))
-    for graphs in ((graph, graph), (agno_port.port(graph),)):
+    for graphs in ((graph, graph), [graph.builder] * 2, [graph.copy] * 2, (agno_port.port(graph),)):
         with pytest.raises(ValueError, match="with itself"):
             assert_parity(*graphs, input={"n": 0})
     with pytest.warns(UserWarning, match="ran on LangGraph on both sides"):

@@ -111,6 +111,20 @@ def test_no_damaged_scenario_passes_or_goes_unnoticed(project):
     assert [str(failure).split()[0] for failure in results.values()] == ["unreadable"] * 8
 
 
+def test_a_scenario_with_the_name_of_a_build_folder_is_collected_unless_ignored(project):
+    for name in ("build", "dist", "other/build/lib"):
+        project.write(f"named/{name}/scenario.toml", 'target = "app.py:graph"')
+
+    assert list(run(project, "named", "--ignore=named/dist")) == ["named/build/scenario.toml::own_target"]
+
+
+def test_an_empty_candidate_is_refused(project, capsys):
+    with project._inside(ALONE):
+        code = pytest.main(["-p", PLUGIN, "--capture=sys", "--assert=plain", "--agno-port-candidate="])
+
+    assert code == pytest.ExitCode.USAGE_ERROR and "it is empty" in capsys.readouterr().err
+
+
 def test_a_stale_scenario_fails_for_every_candidate(project):
     copy(project, "stale/one", '\n[[candidates]]\ntarget = "app.py:graph"\n')
     project.write(

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from harness import scenario
-from harness.verdict import Status, Verdict, overall
+from harness.verdict import Status, worst
 from tests.harness.project import Project
 
 
@@ -102,8 +102,7 @@ def test_check_with_nothing_to_check_is_no_pass(tmp_path):
     assert_rejected(project.run("check", "absent"), "absent", "no such file")
 
 
-def test_the_first_of_2_1_3_wins(tmp_path):
+def test_the_first_of_2_1_3_wins():
     statuses = [Status.PARITY, Status.STALE, Status.REFUSED, Status.DIVERGED, Status.UNREADABLE]
-    verdicts = [Verdict(tmp_path, status) for status in statuses]
 
-    assert [overall(verdicts[:count]).exit_code for count in range(1, 6)] == [0, 3, 1, 1, 2]
+    assert [worst(statuses[:count]).exit_code for count in range(1, 6)] == [0, 3, 1, 1, 2]

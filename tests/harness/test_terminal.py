@@ -1,7 +1,10 @@
 import contextlib
 import io
+from pathlib import Path
 
 from harness import terminal
+from harness.trace import Place
+from harness.verdict import Finding, Status, Verdict
 
 
 def test_text_that_the_output_cannot_encode_is_escaped():
@@ -16,3 +19,10 @@ def test_text_cannot_turn_a_line_around(capsys):
     terminal.say("a\u202eb\u2066c")
 
     assert capsys.readouterr().out.strip() == r"a\u202eb\u2066c"
+
+
+def test_a_line_break_in_a_name_or_a_message_cannot_forge_a_verdict(capsys):
+    finding = Finding("it failed\n1 parity; exit 0", Place([0], 1, "a\nparity     c"))
+    terminal.show_verdict(Verdict(Path("a\nparity     b"), Status.DIVERGED, finding))
+
+    assert [line for line in capsys.readouterr().out.splitlines() if line[0] != " "] == ["diverged   a"]
