@@ -81,7 +81,8 @@ jobs:
           touch report.md
           jq --null-input --rawfile report report.md \
             --arg run "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID" '
-            {body: "\(env.MARK)\nParity gate on \(env.COMMIT): [\(env.RESULT)](\($run)).\n\n\($report)"}
+            (if ($report | length) > 60000 then " The report is cut short here." else "" end) as $cut
+            | {body: "\(env.MARK)\nParity gate on \(env.COMMIT): [\(env.RESULT)](\($run)).\($cut)\n\n\($report[:60000])"}
           ' > comment.json
           for ((page = 1; ; page++)); do
             api "$NUMBER/comments?per_page=100&page=$page" > page.json

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from harness.errors import BadInput
 
 REPORT_FILES = ("index.html", "report.md", "report.json")
 
-_FLAME_GRAPHS = [f"flame-*-{'[0-9a-f]' * 8}-{side}.html" for side in ("baseline", "candidate")]
+_FLAME_GRAPH = re.compile(rb' *"flame_graph": "(\w[\w/-]*\.html)"')  # a line of report.json
 _HEAD = 1024  # bytes
 # How each of our formats begins.
 _OURS = re.compile(
@@ -29,17 +29,20 @@ def withdraw_files(paths: Iterable[Path]) -> None:
 
 
 def withdraw_report(folder: Path) -> None:
+    _remove(_flame_graphs_of(folder / "report.json"))
     withdraw_files(folder / name for name in REPORT_FILES)
-    if os.path.isdir(folder):
-        _remove(path for pattern in _FLAME_GRAPHS for path in folder.glob(pattern) if _is_plain(path))
 
 
-def _is_plain(path: Path) -> bool:
-    return os.path.isfile(path) and not os.path.islink(path)
+def _flame_graphs_of(report: Path) -> Iterator[Path]:
+    if _is_ours(report):
+        with report.open("rb") as lines:
+            yield from (
+                report.parent / found[1].decode() for found in map(_FLAME_GRAPH.match, lines) if found
+            )
 
 
 def _is_ours(path: Path) -> bool:
-    if not _is_plain(path):
+    if os.path.islink(path) or not os.path.isfile(path):
         return False
     with path.open("rb") as file:
         return bool(_OURS.match(file.read(_HEAD)))

@@ -6,10 +6,9 @@ from pathlib import Path
 import pytest
 
 from harness.batch import outputs
-from harness.bench.figures import Profile
-from harness.report import flames
+from harness.bench.figures import Measurement, Profile
 from tests.harness.project import Project
-from tests.report.verdicts import report_of, run_of, verdict_of
+from tests.report.verdicts import figures, report_of, run_of, verdict_of
 
 FILES = "--json out/result.json --junit=out/result.xml"
 THEIRS = {
@@ -17,8 +16,7 @@ THEIRS = {
     "out/result.xml": '<?xml version="1.0"?>\n<testsuites>\n<testsuite name="pytest"/></testsuites>',
     "out/index.html": "<!DOCTYPE html><title>Our site</title>",
     "out/report.md": "# Notes on the agno-port report\n",
-    "out/report.json": "{}",
-    "out/flame-of-mine-baseline.html": "",
+    "out/report.json": json.dumps({"flame_graph": "index.html"}, indent=1),
 }
 
 
@@ -35,7 +33,8 @@ def parity():
 
 
 def left(project):
-    return {f"out/{path.name}": path.read_text(encoding="utf-8") for path in project.root.glob("out/*")}
+    names = (path.relative_to(project.root).as_posix() for path in project.root.glob("out/**/*.*"))
+    return {name: project.read(name) for name in names}
 
 
 @pytest.mark.parametrize(
@@ -56,11 +55,10 @@ def test_a_check_without_a_verdict_withdraws_the_earlier_one(project, parity, li
     assert left(project) == {}
 
 
-def test_a_report_without_a_verdict_withdraws_the_earlier_one(project, parity):
-    outputs.of_report(project.root / "out")(parity, [1])
-    for side in ("baseline", "candidate"):
-        name = flames.packed(Profile(flame_page=""), "s/报价", side, str).flame_graph
-        project.write(f"out/{name}", "")
+def test_a_report_without_a_verdict_withdraws_the_earlier_one(project):
+    sides = (figures(1, profile=Profile(flame_page="<html>")) for _ in range(2))
+    measured = report_of(verdict_of(run_of("a"), run_of("a")), measurement=Measurement(*sides))
+    outputs.of_report(project.root / "out")(measured, [1])
     project.write("out/notes.md", "mine")
 
     assert project.run("report", "--out", "out", "--help").code == 0 and len(left(project)) == 6

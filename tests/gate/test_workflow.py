@@ -13,8 +13,6 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 import yaml
 
-from harness.report import markdown
-
 ROOT = Path(__file__).parents[2]
 TEXT = (ROOT / ".github/workflows/parity.yml").read_text(encoding="utf-8")
 WORKFLOW = yaml.safe_load(TEXT)
@@ -132,8 +130,8 @@ def test_one_comment_is_kept_up_to_date_among_many(pull_request, tmp_path):
 
 
 @needs_tools
-def test_the_longest_report_fits_a_missing_one_replaces_a_pass_and_a_refusal_fails(pull_request):
+def test_a_long_report_is_cut_a_missing_one_replaces_a_pass_and_a_refusal_fails(pull_request):
     comments, post = pull_request
-    assert post("字" * markdown.LONGEST) == 0 and comments[0]["body"].count("字") == markdown.LONGEST
+    assert post("字" * 70_000) == 0 and "cut short" in comments[0]["body"]
     assert post(None, "failure") == 0 and "字" not in comments[0]["body"]
     assert post("parity", token="expired") != 0 and len(comments) == 1
