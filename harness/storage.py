@@ -75,7 +75,7 @@ def load(path: Path, kind: str, version: int, shape: type[Document]) -> Document
     if _count_records(document, shape, {}) > MOST_RECORDS:
         raise BadInput(f"{path}: stands for more than the limit of {MOST_RECORDS:,} steps, tasks and calls")
     try:
-        return cast(Document, adapter(shape).validate_python(document))
+        return cast(Document, adapter(cast(Any, shape)).validate_python(document))
     except ValidationError as error:
         raise BadInput(f"{path}: damaged: {first_problem(error)}") from error
 
