@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +18,7 @@ from harness.errors import BadInput
 from harness.replay import recording
 from harness.replay.ledger import Problem
 from harness.replay.recording import Call, Recording
-from harness.replay.secrets import Secrets, is_secret_option, placeholder
+from harness.replay.secret_options import with_secrets_named
 from harness.scenario import Scenario
 from harness.trace import LANGGRAPH, Trace
 from harness.verdict import Finding, Status, Verdict
@@ -140,7 +139,7 @@ def _fault_of(call: Call) -> str | None:
     """To an HTTP client, a refused key is an answer like any other."""
     if call.error:
         return call.error["str"] or "an error"
-    status = call.response["status"] if call.kind == "http" and call.response else 0
+    status = call.response.get("status", 0) if call.kind == "http" and call.response else 0
     return f"status {status}" if status >= 400 else None
 
 
@@ -172,9 +171,8 @@ def _storable(folder: Path, text: str, changes: dict[str, Any]) -> dict[str, Any
         changes["captures"] = [_seen_from(root, capture) for capture in changes["captures"]]
     place = {name: changes[name] for name in changes.keys() & {"target", "root"}}
     secrets = known_secrets(scenarios.parse(folder, scenarios.edit(folder, text, place)))
-    for name in changes.keys() & {"input", "turns", "config"}:
-        changes[name] = _secrets_by_name(secrets, name, changes[name])
-    return changes
+    typed = {name: changes[name] for name in ("input", "turns", "config") if name in changes}
+    return changes | with_secrets_named(typed, secrets)
 
 
 def _seen_from(root: Path, reference: str) -> str:
@@ -182,25 +180,3 @@ def _seen_from(root: Path, reference: str) -> str:
     if not (loading.is_file(source) and Path(source).is_file() and attribute):
         return reference
     return f"{Path(os.path.relpath(Path(source).resolve(), root)).as_posix()}:{attribute}"
-
-
-def _secrets_by_name(secrets: Secrets, field: str, value: Any) -> Any:
-    """`value` with each secret replaced by the name of a variable that holds it for the live run."""
-    if isinstance(value, dict):
-        return {key: _secrets_by_name(secrets, key, item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_secrets_by_name(secrets, field, item) for item in value]
-    if not isinstance(value, str):
-        return value
-    named = secrets.scrub(value, lambda key: _held_by_a_variable(field, key))
-    if named != value or "<secret:" in value or not is_secret_option(field, value):
-        return named
-    key = value.removeprefix("Bearer ")
-    return value.removesuffix(key) + _held_by_a_variable(field, key)
-
-
-def _held_by_a_variable(field: str, value: str) -> str:
-    variable = "AGNO_PORT_" + re.sub(r"\W", "_", field, flags=re.ASCII).upper()
-    while os.environ.setdefault(variable, value) != value:
-        variable += "_"
-    return placeholder(variable)

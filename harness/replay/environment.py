@@ -18,7 +18,8 @@ from dotenv import dotenv_values
 from harness.replay import secret_marks as marks
 from harness.replay.app_code import is_app
 from harness.replay.recording import Call, Effect, Environment, Recording, SecretShape
-from harness.replay.secrets import Secrets, is_secret_variable
+from harness.replay.secret_signs import is_secret_variable
+from harness.replay.secrets import Secrets
 
 _NUMBER_OR_SWITCH = re.compile(r"-?\d{1,7}(\.\d+)?|true|false|yes|no|on|off", re.I)
 _PROVIDER = re.compile(r"^[a-z_-]{2,24}[:/]")  # as in openai:gpt-5, of which a model keeps only the end

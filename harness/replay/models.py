@@ -19,7 +19,7 @@ from pydantic import BaseModel, SecretStr
 from harness.replay.arguments import freeze_argument
 from harness.replay.patching import Wrap, wrap_in_subclasses
 from harness.replay.recording import Call
-from harness.replay.secrets import is_secret_field
+from harness.replay.secret_signs import is_secret_field
 from harness.replay.tape import Codec, Request, Tape
 from harness.values.freeze import freeze
 from harness.values.frozen import Frozen

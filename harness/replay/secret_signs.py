@@ -15,11 +15,13 @@ _SECRET_VARIABLE = re.compile(
     r"|_(PASS|PWD|PAT)$",
     re.I,
 )
+_PASSWORD_VARIABLE = re.compile(r"(PASSW(OR)?D|PASSPHRASE|SECRET|_PASS|_PWD)$", re.I)
 _SECRET_NAME = (
     r"(?:api|secret|access|private|subscription)[_-]?key|passw(?:or)?d|passphrase|[_-]secret"
-    r"|(?:access|auth|api|refresh|session|security|bearer|private)[_-]?token"
+    r"|(?:access|auth|authorization|api|refresh|session|security|bearer|private)[_-]?token"
 )
-_SECRET_FIELD = re.compile(rf"({_SECRET_NAME}|^(proxy-)?authorization)$", re.I)
+# The last is where pydantic's secret types keep theirs.
+_SECRET_FIELD = re.compile(rf"({_SECRET_NAME}|^(proxy-)?authorization|^_secret_value)$", re.I)
 # These names hold data as often as keys, so the value has to look random too.
 _MAYBE_SECRET_FIELD = re.compile(r"(key|token|secret|auth|credentials?)$", re.I)
 _SECRET_HEADER = re.compile(r"(^|[_-])(key|token|secret|auth|signature|credentials?)$", re.I)
@@ -36,22 +38,28 @@ _PARAMETER = re.compile(rf"(?:[?&]|&amp;|\\u0026)([\w-]{{2,40}})=({_VALUE})", re
 _MAYBE_SECRET_PARAMETER = re.compile(
     r"(\w+-)*(key|token|sig|sign|signature|secret|auth|credential|jwt|pwd)|app_?(id|key)|[a-z]+_key|ak", re.I
 )
-_URL_PASSWORD = re.compile(r"://[^\s:/@]*:([^\s/@<]{8,})@")
+_URL_PASSWORD = re.compile(r"""://[^\s:/@]*:([^\s/@<]+(?:@[^\s/@<"',;?#&]+)*)@""")  # up to the last @
+# Between quotes it may hold nearly any punctuation. A template or a masked key is none.
+_QUOTED = r"""(?<=["'])(?:(?!\*\*\*|["'\\<>{}])[!-~]){8,}(?=\\?["'])"""
 # As in a JSON body, a printed dict or a dump of headers.
-_LABELLED = re.compile(rf"""(?:{_SECRET_NAME})\\?["']? ?[:=] ?b?\\?["']?({_VALUE})""", re.I | re.ASCII)
+_LABELLED = re.compile(
+    rf"""(?:{_SECRET_NAME})\\?["']? ?[:=] ?b?\\?["']?({_QUOTED}|{_VALUE})""", re.I | re.ASCII
+)
 _LABEL_WORDS = ("key", "passw", "passphrase", "secret", "token")
 _AUTHORIZATION = re.compile(rf"\b(Bearer|Basic) ({_VALUE})", re.ASCII)
 _SHORTEST_PARAMETER = 10
+_SHORTEST_PIN = 4
 _LONGEST_WORD = 15
 
 
 def is_secret_variable(name: str, value: str) -> bool:
-    is_setting = value.lower() in ("", "true", "false") or (value.isdigit() and len(value) < SHORTEST)
+    digits = _SHORTEST_PIN if _PASSWORD_VARIABLE.search(name) else SHORTEST
+    is_setting = value.lower() in ("", "true", "false") or (value.isdigit() and len(value) < digits)
     return bool(_SECRET_VARIABLE.search(name)) and not is_setting and not _is_a_path(value)
 
 
 def is_secret_field(name: str, value: object) -> bool:
-    return isinstance(value, str) and len(value) >= SHORTEST and _names_a_secret(name)
+    return isinstance(value, str) and len(value) >= SHORTEST and names_a_secret(name)
 
 
 def is_secret_option(name: str, value: str) -> bool:
@@ -86,8 +94,8 @@ def in_header(name: str, value: str) -> list[str]:
     if name.lower() in ("cookie", "set-cookie"):
         cookies = value.split(";")[: 1 if name.lower() == "set-cookie" else None]
         return list(filter(looks_like_a_key, (cookie.partition("=")[2].strip('" ') for cookie in cookies)))
-    if _names_a_secret(name) or (_SECRET_HEADER.search(name) and not _ORDINARY_HEADER.search(name)):
-        return in_credentials(value)
+    if names_a_secret(name) or (_SECRET_HEADER.search(name) and not _ORDINARY_HEADER.search(name)):
+        return [secret for secret in in_credentials(value) if not is_a_word(secret)]
     return []
 
 
@@ -107,16 +115,16 @@ def in_text(text: str) -> Iterator[str]:
 def places_in(text: str) -> Iterator[tuple[int, int]]:
     """Where a URL holds a secret."""
     if "://" in text and "@" in text:
-        yield from (found.span(1) for found in _URL_PASSWORD.finditer(text))
+        yield from (found.span(1) for found in _URL_PASSWORD.finditer(text) if len(found[1]) >= SHORTEST)
     if "=" in text:
         for found in _PARAMETER.finditer(text):
             name, value = found.groups()
-            if _names_a_secret(name) or (_MAYBE_SECRET_PARAMETER.fullmatch(name) and looks_like_a_key(value)):
+            if names_a_secret(name) or (_MAYBE_SECRET_PARAMETER.fullmatch(name) and looks_like_a_key(value)):
                 yield found.span(2)
 
 
 @functools.lru_cache(maxsize=4096)
-def _names_a_secret(name: str) -> bool:
+def names_a_secret(name: str) -> bool:
     return bool(_SECRET_FIELD.search(name))
 
 

@@ -9,8 +9,8 @@ from __future__ import annotations
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
 
+from harness.replay import secret_fields as fields
 from harness.replay import secret_pieces as pieces
 from harness.replay import secret_signs as signs
 from harness.replay.rekeying import Rekeying
@@ -25,18 +25,9 @@ from harness.replay.secret_marks import (
     variables_named_in,
     with_variables_filled,
 )
-from harness.replay.secret_signs import is_secret_field, is_secret_option, is_secret_variable
 from harness.values.frozen import TAG, Frozen, TextMap, Visited, kind_of
 
-__all__ = [
-    "Secrets",
-    "is_secret_field",
-    "is_secret_option",
-    "is_secret_variable",
-    "placeholder",
-    "variables_named_in",
-    "with_variables_filled",
-]
+__all__ = ["Secrets", "variables_named_in", "with_variables_filled"]
 
 # A variable that the app never asked for by name must look more like a key than "postgres" does.
 _SHORTEST_UNREAD = 16
@@ -77,19 +68,18 @@ class Secrets:
 
     def add_variables(self, environ: Mapping[str, str]) -> None:
         for name, value in sorted(environ.items()):
-            if len(value) >= _SHORTEST_UNREAD and is_secret_variable(name, value):
+            if len(value) >= _SHORTEST_UNREAD and signs.is_secret_variable(name, value):
                 self.add(value, name)
         with self._lock:
             for value in environ.values():
                 if "://" in value:  # the password in a DATABASE_URL
                     self._search(value)
 
-    def add_headers(self, headers: Mapping[Any, Any]) -> None:
-        """Learn the credentials among a request's or a response's headers."""
-        for name, values in headers.items():
-            for value in values if isinstance(values, (list, tuple)) else [values]:
-                for secret in signs.in_header(_as_text(name), _as_text(value)):
-                    self._add_found(secret, secret)
+    def add_headers(self, headers: Iterable[tuple[str, str]]) -> None:
+        """A request's or a response's credentials are not stored, but an error or the app may quote them."""
+        for name, value in headers:
+            for secret in signs.in_header(name, value):
+                self._add_found(secret, secret)
 
     def add_stand_in(self, value: str, mark: str) -> None:
         """A replay's value for what the recording has as `mark`."""
@@ -190,12 +180,8 @@ class Secrets:
                 if self._cleaned.pop(held, None):
                     self._look_again()
                 texts.append(decoded(held))
-        for name, field in node.items():
-            if is_secret_field(name, field):
-                for secret in signs.in_credentials(field):
-                    self._add_found(secret, field, even_a_word=True)
-            elif name.endswith("headers") and isinstance(field, dict):
-                self.add_headers(field)
+        for secret, text in fields.found_in(node):
+            self._add_found(secret, text)
 
     def _search(self, text: str) -> None:
         if text in self._searched:
@@ -207,17 +193,17 @@ class Secrets:
             for said in pieces.event_texts(text):
                 self._search(said)
         for part in MARK.split(text)[::3]:
-            for found in (*signs.in_text(part), *(part[start:end] for start, end in self._matches(part))):
-                self._add_found(found, part)
-            for found in self._rekeying.recognised_in(part):
-                self._add_found(found, part)
+            by_pattern = (part[start:end] for start, end in self._matches(part))
+            for found in (*signs.in_text(part), *by_pattern, *self._rekeying.recognised_in(part)):
+                if not signs.is_a_word(found):
+                    self._add_found(found, part)
             matched = {match[0] for pattern in self.patterns for match in pattern.finditer(part)}
             if not matched <= self._matched:
                 self._matched |= matched
                 self._look_again()
 
-    def _add_found(self, found: str, text: str, *, even_a_word: bool = False) -> None:
-        if found in self._marks or (signs.is_a_word(found) and not even_a_word):
+    def _add_found(self, found: str, text: str) -> None:
+        if found in self._marks:
             return
         with self._lock:
             if not any(copies.accounts_for(found, text) for copies in self._copies):
@@ -299,7 +285,3 @@ def _between_marks(text: str, change: Callable[[str], str]) -> str:
         parts += [change(text[done : found.start()]), found[0]]
         done = found.end()
     return "".join([*parts, change(text[done:])])
-
-
-def _as_text(value: object) -> str:
-    return value.decode("latin-1") if isinstance(value, bytes) else str(value)

@@ -78,10 +78,12 @@ def test_a_data_frame_comes_back_as_a_data_frame(tmp_path):
 
 
 REFUSED = """
-import os, urllib.error, urllib.request
+import http.client, os, urllib.error, urllib.parse, urllib.request
 from outside import chain
 
 def node(state):
+    # A call that gets neither a status nor an error.
+    http.client.HTTPConnection(urllib.parse.urlsplit(os.environ["VENDOR"]).netloc).request("PUT", "/")
     try:
         return {"notes": [urllib.request.urlopen(os.environ["VENDOR"]).status]}
     except urllib.error.HTTPError:

@@ -4,17 +4,23 @@ import os
 import re
 import subprocess
 import sys
-from urllib.parse import quote, quote_plus
+from unittest.mock import patch
+from urllib.parse import quote, quote_plus, urlencode
 
+import pydantic
+import pydantic.v1
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from langchain_core.messages import AIMessageChunk
 
+from harness.replay.http import messages
 from harness.replay.last_words import LastWords
 from harness.replay.rekeying import Rekeying
 from harness.replay.secret_marks import fingerprint, variables_named_in, with_variables_filled
-from harness.replay.secrets import Secrets, is_secret_option, is_secret_variable
+from harness.replay.secret_options import with_secrets_named
+from harness.replay.secret_signs import is_secret_option, is_secret_variable
+from harness.replay.secrets import Secrets
 from harness.values.freeze import freeze
 from harness.values.thaw import thaw
 
@@ -30,6 +36,7 @@ KEY = "0123456789abcdefghijKLMN"
         f"redis://:{KEY}@cache/0",
         {"headers": {"Authorization": f"Bearer {KEY}"}, "later": f"{KEY} was refused"},
         {"earlier": [f"{KEY} was refused"], "x-api-key": KEY},
+        {"authorization_token": KEY},
     ],
 )
 def test_a_key_that_gives_itself_away_is_removed(value):
@@ -47,6 +54,10 @@ def test_a_key_that_gives_itself_away_is_removed(value):
         {"token": "ethereum"},
         "/objects?key=reports/2024/annual.pdf&token=ethereum",
         "client = Client(api_key=settings.s3_api_key)  # Basic understanding",
+        """{"api_key": "${VENDOR_KEY_1}", "password": "请输入至少8位字符的密码"}""",
+        '["redis://app:pw@cache","ann@example.com"]',
+        {"password": ["This field is required."], "headers": ["api_key", "description"]},
+        {"properties": {"api_key": {"type": "string", "description": "Vendor-key-2024"}}},
     ],
 )
 def test_ordinary_data_is_left_alone(value):
@@ -68,9 +79,52 @@ def test_two_keys_stay_different():
 
 def test_names_alone_do_not_make_a_secret(tmp_path):
     assert is_secret_variable("HF_TOKEN", KEY) and is_secret_option("token", KEY)
-    assert not is_secret_variable("TOKEN_LIMIT", "4096")
+    assert is_secret_variable("DB_PASSWORD", "123456") and not is_secret_variable("TOKEN_LIMIT", "4096")
     assert not is_secret_variable("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path))
     assert not is_secret_option("s3_key", "reports/2024/annual-report.pdf")
+
+
+@pytest.mark.parametrize(
+    "holding",
+    [
+        lambda key: pydantic.SecretBytes(key.encode()),
+        pydantic.v1.SecretStr,
+        lambda key: {"api_key": key.encode()},
+        lambda key: {"api_keys": (key,)},
+        lambda key: {"headers": [("X-Api-Key", key)]},
+        lambda key: {"headers": {b"X-Api-Key": [key.encode()]}},
+    ],
+)
+def test_a_field_gives_a_key_away_whatever_holds_it(holding):
+    assert Secrets({}).scrub(freeze(holding(KEY))) == freeze(holding(fingerprint(KEY)))
+
+
+@pytest.mark.parametrize("password", ["Tr0ub4dor&3xyz", "abcd123456#tail", "long-password1@tail"])
+def test_a_password_with_punctuation_leaves_no_tail(password):
+    mark, form = fingerprint(password), urlencode({"password": password}).encode()
+    posted = messages.describe("POST", "http://h/", "application/x-www-form-urlencoded", form, Secrets({}))
+
+    assert posted["form"] == {"password": mark}
+    for text in ('{"password": "%s"}', '{\\"password\\": \\"%s\\"}', "redis://app:%s@cache/0"):
+        assert Secrets({}).scrub(text % password) == text % mark
+
+
+def test_every_copy_of_a_typed_secret_is_named_by_one_variable():
+    typed = {
+        "input": {"note": "log in with hunter2hunter2", f"sk-{KEY}": 1},
+        "config": {"password": "hunter2hunter2", "headers": {"Cookie": "session=abc123def456"}},
+    }
+    with patch.dict(os.environ):
+        named = with_secrets_named(typed, Secrets({}))
+        assert with_variables_filled(named, os.environ) == typed
+
+    assert named == {
+        "input": {"note": "log in with <secret:AGNO_PORT_PASSWORD>", "<secret:AGNO_PORT_NAME>": 1},
+        "config": {
+            "password": "<secret:AGNO_PORT_PASSWORD>",
+            "headers": {"Cookie": "session=<secret:AGNO_PORT_COOKIE>"},
+        },
+    }
 
 
 ODD_KEY = 'Zq7/"made up"+0123456789=é'
@@ -181,9 +235,7 @@ def test_a_pattern_marks_its_groups_or_else_its_whole_match():
 
 def test_headers_teach_their_credentials_and_nothing_else():
     secrets = Secrets({})
-    secrets.add_headers(
-        {b"X-Api-Key": KEY.encode(), "Idempotency-Key": "order-12345678", "Accept": "text/plain"}
-    )
+    secrets.add_headers([("X-Api-Key", KEY), ("Idempotency-Key", "order-12345678"), ("Accept", "text/plain")])
 
     assert secrets.scrub([KEY, "order-12345678", "text/plain"]) == [
         fingerprint(KEY),

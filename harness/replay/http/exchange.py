@@ -14,6 +14,7 @@ from harness.replay.http import bodies, messages
 from harness.replay.http.messages import Head, Headers
 from harness.replay.recording import Call
 from harness.replay.tape import Codec, Request, Tape, wait_as_recorded
+from harness.values.freeze import freeze
 from harness.values.frozen import Frozen
 
 
@@ -30,7 +31,7 @@ class Response:
 
 def is_wanted(tape: Tape, headers: Headers) -> bool:
     """Whether to capture a request. One that is not goes on to the network's guard."""
-    messages.learn_credentials(tape.secrets, headers)
+    tape.secrets.add_headers(headers)
     is_websocket = bool(messages.header_of(headers, "upgrade"))
     return not (tape.is_below_a_client() or is_websocket or network.is_tracing_upload())
 
@@ -88,9 +89,9 @@ class Exchange:
             self.call.finished = True  # so that a replay has to make the call, however little was read
             body = bodies.store(response.pieces, head.header("content-type"), head.header("content-encoding"))
             # A field such as `access_token` names a secret that the scrubber would not know in text.
-            self._tape.secrets.scrub(messages.parsed_json(body["body"]))
+            self._tape.secrets.scrub(freeze(messages.parsed_json(body["body"])))
             for each in (*response.redirects, head):
-                messages.learn_credentials(self._tape.secrets, each.headers)
+                self._tape.secrets.add_headers(each.headers)
             stored = head.stored() | body
             if not response.is_read:
                 stored["left_unread"] = True

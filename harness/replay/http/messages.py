@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from harness.replay.http import bodies
+from harness.replay.secret_signs import is_a_word, is_secret_field
 from harness.replay.secrets import Secrets
 from harness.values.freeze import freeze
 from harness.values.frozen import Frozen
@@ -75,12 +76,6 @@ def header_of(headers: Headers, name: str) -> str:
     return next((value for key, value in headers if key.lower() == name), "")
 
 
-def learn_credentials(secrets: Secrets, headers: Headers) -> None:
-    """They are not stored, but an error or the app may quote them."""
-    for name, value in headers:
-        secrets.add_headers({name: value})
-
-
 def describe(method: str, url: str, content_type: str, body: Any, secrets: Secrets) -> dict[str, Frozen]:
     """The part of a request that its answer is filed under. `body` is bytes, or a form's fields."""
     parts = urlsplit(url)
@@ -121,6 +116,8 @@ def _fields(pairs: Iterable[tuple[str, str]], secrets: Secrets) -> Frozen:
     """The order of names is free. The values of one name keep theirs."""
     fields: dict[str, list[str]] = {}
     for name, value in sorted(pairs, key=lambda pair: pair[0]):
+        if is_secret_field(name, value) and not is_a_word(value):
+            secrets.scrub({name: value})  # learnt whole: in a URL it would seem to end at a # or a space
         # Spelled as in a URL, where the scrubber knows a key by its parameter's name.
         lead = f"?{name}="
         scrubbed = secrets.scrub(lead + value)
