@@ -37,7 +37,7 @@ def install(tape: Tape) -> None:
         def wrap(method: Callable[..., Any]) -> Callable[..., Any]:
             def wrapper(model: Any, /, *args: Any, **kwargs: Any) -> Any:
                 options = dict(zip(("prompts", "stop", "run_manager"), args, strict=False)) | kwargs
-                request = _request(tape, model, options)
+                request = tape.described(_request, tape, model, options)
                 return make_call(request, lambda: method(model, *args, **kwargs), options.get("run_manager"))
 
             return wrapper

@@ -27,20 +27,20 @@ from harness.values.thaw import thaw
 
 # Settings about how a request travels, which do not change its answer.
 _TRANSPORT = re.compile(
-    r"stream|timeout|retries|header|client|proxy|url|endpoint|api_base|api_key|^ls_|^run_manager$"
+    r"stream|timeout|retries|header|client|proxy|url$|endpoint|api_base|api_key|^ls_|^run_manager$"
 )
 _NAME_FIELDS = ("model_name", "model", "model_id")
 # Not every class lists these among its identifying parameters.
-_SAMPLING_FIELDS = (
-    "temperature",
-    "top_p",
-    "top_k",
-    "seed",
-    "stop",
-    "num_predict",
-    "max_output_tokens",
-    "format",
+# Any field will not do: a model may count its calls, which a replay does not make.
+_SETTING_FIELDS = (
+    *("temperature", "top_p", "top_k", "seed", "stop", "stop_sequences"),
+    *("frequency_penalty", "presence_penalty", "repeat_penalty"),
+    *("max_tokens", "max_output_tokens", "num_predict", "num_ctx"),
+    *("reasoning", "reasoning_effort", "thinking", "thinking_budget"),
+    *("format", "response_format", "response_schema", "response_mime_type"),
+    *("betas", "mcp_servers", "context_management", "cached_content", "extra_body"),
 )
+_LISTED_AS = {"max_tokens": "max_completion_tokens", "reasoning_effort": "output_config"}
 # All that `_neutral` reads, besides the content.
 _SENT_FIELDS = (
     "type",
@@ -133,8 +133,12 @@ def _request(tape: Tape, model: Any, messages: Any, options: dict[str, Any]) -> 
 
 
 def settings_of(model: Any, name: str, options: dict[str, Any]) -> Frozen:
-    sampling = {field: vars(model).get(field) for field in _SAMPLING_FIELDS}
-    return sent_settings(name, sampling, model._identifying_params, options)
+    listed, held = model._identifying_params, vars(model)
+    fields = {field: held.get(field) for field in _SETTING_FIELDS}
+    if "model_kwargs" not in listed and isinstance(held.get("model_kwargs"), dict):
+        fields |= held["model_kwargs"]
+    fields = {field: value for field, value in fields.items() if not listed.get(_LISTED_AS.get(field))}
+    return sent_settings(name, fields, listed, options)
 
 
 def sent_settings(name: str, *sources: Mapping[str, Any]) -> Frozen:
@@ -158,9 +162,7 @@ def introduce(tape: Tape, model: Any) -> str:
             tape.secrets.add(value)
         if isinstance(value, str):
             settings.add(value)
-        url = str(
-            getattr(value, "base_url", value if isinstance(value, str) else "")
-        )  # a client knows it too
+        url = value if isinstance(value, str) else str(getattr(value, "base_url", ""))  # a client has it too
         if url.startswith(("http://", "https://")) and "proxy" not in field:
             settings |= {url, url.rstrip("/")}
             endpoint = f" at {urlsplit(url).hostname}"

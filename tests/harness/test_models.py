@@ -6,8 +6,11 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from langchain_openai import ChatOpenAI
 
 from fixtures.scripted_server import HttpError, Reply, ToolCall, contents, serve
+from harness.replay.models import settings_of
+from tests.harness.apps.outside import Talker
 from tests.harness.project import Project
 
 OPENAI_KEY = "sk-made-up-0123456789abcdefghij"
@@ -71,3 +74,30 @@ def test_every_way_of_calling_a_model_replays_offline(tmp_path):
     assert all(call.seconds > 0 for call in project.calls())
     assert "你好，世界" in project.files()["recording.json"] and "你好，世界" in project.files()["trace.json"]
     assert not [name for name, text in project.files().items() if OPENAI_KEY in text or ANTHROPIC_KEY in text]
+
+
+class Unlisting(Talker):
+    """Like many providers' classes, it has no identifying parameters."""
+
+    max_tokens: int | None = None
+    stop_sequences: list[str] | None = None
+    model_kwargs: dict = {}  # noqa: RUF012
+    calls_made: int = 0
+
+
+def test_a_setting_counts_though_the_models_class_does_not_list_it():
+    model = Unlisting(max_tokens=5, stop_sequences=["."], model_kwargs={"min_p": 0.1}, calls_made=3)
+
+    assert settings_of(model, "m", {"url_context": True, "base_url": "http://h"}) == {
+        "temperature": 0.0,
+        "max_tokens": 5,
+        "stop_sequences": ["."],
+        "min_p": 0.1,
+        "url_context": True,
+    }
+
+
+def test_a_setting_that_is_listed_under_another_name_counts_once():
+    model = ChatOpenAI(model="m", api_key=OPENAI_KEY, max_tokens=5, model_kwargs={"user": "ann"})
+
+    assert settings_of(model, "m", {}) == {"max_completion_tokens": 5, "user": "ann"}
