@@ -95,7 +95,7 @@ def _handler(actor: Actor, behaviour: Behaviour) -> Callable[..., Any]:
     def handler(state: Any, error: NodeError) -> Any:
         # Handlers of one node's Sends start in any order, so each keeps its own count of visits.
         place = actor.library.get_config()["metadata"]["langgraph_path"][1]
-        label = actor.label.replace("!", f".{place}!") if isinstance(place, int) else actor.label
+        label = actor.label.replace(HANDLER, f".{place}{HANDLER}") if isinstance(place, int) else actor.label
         own = dataclasses.replace(actor, label=label)
         entry = own.enter(state)
         entry["saw"].append(freeze({"node": error.node, "error": error.error}))

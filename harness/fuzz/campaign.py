@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness import storage
 from harness.fuzz.description import Case
 from harness.fuzz.generating import distinct_cases
 from harness.fuzz.judging import Difference, Verdict, judge
@@ -88,5 +89,4 @@ def _save_shrunk(case: Case, difference: Difference, path: Path, seconds: float)
 
 
 def _save(case: Case, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(case.data(), indent=1) + "\n")
+    storage.write_files({path: json.dumps(case.data(), indent=1) + "\n"})

@@ -7,7 +7,9 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32}")
+from harness.values.ids import UUID
+
+_ID = re.compile(rf"{UUID}|[0-9a-f]{{32}}")
 # LangGraph counts toward its next whole copy of a delta channel. We store one at every change.
 _DELTA_COUNTERS = "counters_since_delta_snapshot"
 _SHORTEST_ID = 32

@@ -7,9 +7,12 @@ import operator
 from importlib import import_module
 from typing import Annotated, Any, TypedDict
 
+from agno_port import port
 from harness.fuzz.description import Key
 
-_LANGGRAPH = ("graph", "types", "channels", "managed", "config", "checkpoint.memory")
+_LANGGRAPH = [
+    f"langgraph.{name}" for name in ("graph", "types", "channels", "managed", "config", "checkpoint.memory")
+]
 
 
 class Library:
@@ -27,11 +30,11 @@ class Library:
         raise AttributeError(name)
 
     def runnable(self, compiled: Any) -> Any:
-        return import_module("agno_port").port(compiled) if self._ports else compiled
+        return port(compiled) if self._ports else compiled
 
 
-LANGGRAPH = Library(*(f"langgraph.{name}" for name in _LANGGRAPH))
-PORTED = Library(*(f"langgraph.{name}" for name in _LANGGRAPH), ports=True)
+LANGGRAPH = Library(*_LANGGRAPH)
+PORTED = Library(*_LANGGRAPH, ports=True)
 NATIVE = Library("agno_port", "agno_port.channels", "agno_port.checkpoint")
 
 

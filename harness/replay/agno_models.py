@@ -14,7 +14,7 @@ from harness.replay import models
 from harness.replay.agno_schemas import RecordedTools
 from harness.replay.arguments import freeze_argument
 from harness.replay.ledger import ReplayError
-from harness.replay.patching import when_imported
+from harness.replay.patching import on_subclasses, when_imported
 from harness.replay.player import Player
 from harness.replay.recording import Call
 from harness.replay.tape import Codec, Request
@@ -62,20 +62,13 @@ def install(player: Player) -> None:
 
     ways = {"invoke": call, "ainvoke": acall, "invoke_stream": stream, "ainvoke_stream": astream}
 
-    def patch(cls: Any, /, **_: Any) -> None:
+    def patch(cls: Any) -> None:
         # An app's subclass of a provider stays above the seam, so that what it changes is seen.
         if _is_agnos(cls) or not any(map(_is_a_provider, cls.__mro__)):
             for name in ways.keys() & vars(cls).keys():
                 setattr(cls, name, wrap(vars(cls)[name], ways[name]))
-        for subclass in cls.__subclasses__():
-            patch(subclass)
 
-    def patch_all(base: Any) -> None:
-        base.Model.__init_subclass__ = classmethod(patch)
-        for subclass in base.Model.__subclasses__():
-            patch(subclass)
-
-    when_imported("agno.models.base", patch_all)
+    when_imported("agno.models.base", lambda base: on_subclasses(base.Model, patch))
 
 
 def _request(player: Player, model: Any, options: dict[str, Any], tools: RecordedTools) -> Request:

@@ -9,13 +9,11 @@ from harness.replay import zone
 from harness.replay.chance import Chance
 from harness.replay.clock import Clock, real_readings
 from harness.replay.lookups import Lookups
-from harness.replay.readings import Readings
+from harness.replay.readings import NS, Readings
 from harness.replay.recording import Call, Recording
 from harness.replay.strands import Strands, fresh_seed
 from harness.replay.tape import Tape
 from harness.trace import Place
-
-_NS = 10**9
 
 
 class Ambient:
@@ -29,7 +27,7 @@ class Ambient:
         if readings is None:
             return  # it was recorded without them, so the app gets the real clock and real chance
         if recorded is not None and readings.zone:
-            zone.adopt(readings.zone, readings.start.get("time", 0) // _NS)
+            zone.adopt(readings.zone, readings.start.get("time", 0) // NS)
         self.strands.install([] if recorded is None else recorded.calls)
         Clock(self.strands).install(self.lookups)
         self._chance.install(self.lookups)
@@ -51,4 +49,4 @@ class Ambient:
 
 def _begun_now() -> Readings:
     start = real_readings()
-    return Readings(fresh_seed(), start, zone.local(start["time"] // _NS))
+    return Readings(fresh_seed(), start, zone.local(start["time"] // NS))

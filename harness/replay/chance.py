@@ -6,20 +6,18 @@ Libraries keep the global generators, so what LangGraph draws from them shifts n
 from __future__ import annotations
 
 import functools
-import importlib.util
 import random
 import sys
 import uuid
 import weakref
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
 from harness.replay.lookups import Lookups, is_for_app
+from harness.replay.patching import when_imported
 from harness.replay.readings import derived, uuid_bits
 from harness.replay.strands import Cursor, Strands
 
-_NUMPY = "numpy.random"
 _NUMPY_ALIASES = {"seed": "seed", "sample": "random_sample", "ranf": "random_sample"}
 _LEVELS = 3  # an address repeats run, step and task
 
@@ -42,7 +40,7 @@ class Chance:
         self._seed_new_generators()
         lookups.offer(uuid, "uuid4", lambda: uuid.UUID(int=self._uuid_bits(), version=4))
         lookups.offer(uuid, "uuid1", self._uuid1)
-        _when_imported(_NUMPY, functools.partial(self._install_for_numpy, lookups))
+        when_imported("numpy.random", functools.partial(self._install_for_numpy, lookups))
 
     def bookmark(self) -> Callable[[], None]:
         """A function that takes the app's seeds, and the generators that it has made, back to now."""
@@ -129,12 +127,10 @@ class Chance:
         self._makers["numpy"] = lambda seed: module.RandomState(memoryview(seed.to_bytes(16)).cast("I"))
         seed_shared, default_rng = module.seed, module.default_rng
         for name in module.__all__:
-            if name in _NUMPY_ALIASES or isinstance(
-                getattr(getattr(module, name), "__self__", None), module.RandomState
-            ):
-                lookups.offer(
-                    module, name, self._method("numpy", _NUMPY_ALIASES.get(name, name), seed_shared)
-                )
+            owner = getattr(getattr(module, name), "__self__", None)
+            if name in _NUMPY_ALIASES or isinstance(owner, module.RandomState):
+                method = self._method("numpy", _NUMPY_ALIASES.get(name, name), seed_shared)
+                lookups.offer(module, name, method)
 
         def seeded_rng(seed: Any = None) -> Any:
             made = default_rng(self._new_seed() if seed is None else seed)
@@ -156,27 +152,3 @@ def _comes_before(one: tuple[int, ...], other: tuple[int, ...]) -> bool:
         if first != second:
             return first < second and level % _LEVELS != _LEVELS - 1  # siblings run side by side
     return len(one) <= len(other)
-
-
-def _when_imported(name: str, then: Callable[[ModuleType], None]) -> None:
-    if name in sys.modules:
-        return then(sys.modules[name])
-
-    class Finder:
-        def find_spec(self, wanted: str, *_: Any) -> Any:
-            if wanted != name:
-                return None
-            sys.meta_path.remove(self)
-            spec: Any = importlib.util.find_spec(name)
-            if spec is not None:
-                execute = spec.loader.exec_module
-
-                def execute_then(module: ModuleType) -> None:
-                    execute(module)
-                    then(module)
-
-                spec.loader.exec_module = execute_then
-            return spec
-
-    sys.meta_path.insert(0, Finder())
-    return None

@@ -11,9 +11,9 @@ from types import FrameType
 from typing import Any
 
 from harness.replay.lookups import Lookups
+from harness.replay.readings import NS
 from harness.replay.strands import Strands
 
-_NS = 10**9
 _REAL = {"time": time.time_ns, "monotonic": time.monotonic_ns, "perf_counter": time.perf_counter_ns}
 
 # One line that reads this often in one strand is polling: of its further turns, only the last is kept.
@@ -29,9 +29,8 @@ class _Hand:
     value: int
     index: int = 0
     served_at: int | None = None
-    sites: dict[Any, tuple[int, int, int]] = field(
-        default_factory=dict
-    )  # count, and the last index and value
+    # For each line that reads: how often it has, and the index and value before it last did.
+    sites: dict[Any, tuple[int, int, int]] = field(default_factory=dict)
 
 
 def real_readings() -> dict[str, int]:
@@ -46,7 +45,7 @@ class Clock:
     def install(self, lookups: Lookups) -> None:
         for name in _REAL:
             lookups.offer(time, f"{name}_ns", lambda name=name: self.read(name))
-            lookups.offer(time, name, lambda name=name: self.read(name) / _NS)
+            lookups.offer(time, name, lambda name=name: self.read(name) / NS)
         for name in ("localtime", "gmtime", "ctime"):
             lookups.offer(time, name, self._by_default_now(getattr(time, name)))
         lookups.offer(time, "asctime", lambda *given: time.asctime(*given or [self._local()]))
@@ -89,13 +88,13 @@ class Clock:
         hand.value, hand.index = value, len(steps)
 
     def _by_default_now(self, convert: Callable[[Any], Any]) -> Callable[..., Any]:
-        return lambda seconds=None, /: convert(self.read("time") // _NS if seconds is None else seconds)
+        return lambda seconds=None, /: convert(self.read("time") // NS if seconds is None else seconds)
 
     def _local(self) -> time.struct_time:
-        return time.localtime(self.read("time") // _NS)
+        return time.localtime(self.read("time") // NS)
 
     def _now(self, cls: Any, tz: datetime.tzinfo | None = None) -> Any:
-        seconds, rest = divmod(self.read("time"), _NS)
+        seconds, rest = divmod(self.read("time"), NS)
         return _as(cls, datetime.datetime.fromtimestamp(seconds, tz).replace(microsecond=rest // 1000))
 
     def _utcnow(self, cls: Any) -> Any:
@@ -104,7 +103,7 @@ class Clock:
     def _today(self, cls: Any) -> Any:
         if issubclass(cls, datetime.datetime):
             return self._now(cls)
-        return cls.fromtimestamp(self.read("time") // _NS)
+        return cls.fromtimestamp(self.read("time") // NS)
 
 
 def _as(cls: Any, moment: datetime.datetime) -> Any:

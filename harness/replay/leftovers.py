@@ -10,10 +10,10 @@ from typing import Any
 
 from harness.replay import app_code
 from harness.replay.call_sites import Site, advice, callers
+from harness.replay.readings import NS
 from harness.replay.recording import Recording
 from harness.replay.tape import Tape
 
-_NS = 10**9
 _SECONDS_TO_END = 10  # a database may be written once more as the live process exits
 
 
@@ -28,7 +28,7 @@ class Leftovers:
     def watch(self, recorded: Recording) -> None:
         if recorded.readings and (start := recorded.readings.start.get("time")):
             end = datetime.datetime.fromisoformat(recorded.origin.recorded_at).timestamp() + _SECONDS_TO_END
-            self._live_run = range(start, min(int(end) * _NS, time.time_ns()))
+            self._live_run = range(start, min(int(end) * NS, time.time_ns()))
             sys.addaudithook(self._audit)
 
     def hints(self) -> list[str]:

@@ -115,9 +115,7 @@ class Index:
     def _without_shared_items(self, one: Frozen, other: Frozen) -> tuple[Frozen, Frozen]:
         if type(one) is type(other) is dict and one.keys() == other.keys():
             pairs = {key: self._without_shared_items(one[key], other[key]) for key in one}
-            return {key: pair[0] for key, pair in pairs.items()}, {
-                key: pair[1] for key, pair in pairs.items()
-            }
+            return {key: pairs[key][0] for key in one}, {key: pairs[key][1] for key in one}
         if type(one) is type(other) is list and len(one) == len(other) > _A_HISTORY:
             shared = list(self._identical_items(one, other))
             one, other = (
@@ -148,7 +146,7 @@ class Index:
             yield twin is other or self._is_identical(one, other)
 
     def _of_task(self, place: Place) -> list[Entry]:
-        """By the task's label, which survives a restructured graph. Older recordings have only addresses."""
+        """By the task's label, which survives a restructured graph, or else by its address."""
         own = self._by_task.get(place.task) or self._by_task.get(tuple(place.address[:-1]), [])
         if own or place.task is None or place.step is not None:
             return own

@@ -22,7 +22,7 @@ _SENDING = ("socket.connect", "socket.sendto", "socket.sendmsg")
 _LOOKING_UP = ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr", "socket.getnameinfo")
 # The position of the command among the event's arguments.
 _STARTING = {"subprocess.Popen": 1, "os.system": 0, "os.posix_spawn": 1, "os.spawn": 2, "os.exec": 1}
-_PROCESS_PLUMBING = (__package__, "subprocess", "os", "asyncio", "anyio", "contextlib", "concurrent")
+_PROCESS_PLUMBING = ("subprocess", "os", "asyncio", "anyio", "contextlib", "concurrent", "threading")
 _HARMLESS_PROGRAMS = {"uname", "clear", "cls", "chcp", "stty", "tput"}
 _NETWORK_PROGRAMS = {"curl", "wget", "ssh", "scp", "sftp", "rsync", "nc", "ping", "psql", "mysql"}
 _SHELL_SYNTAX = re.compile(r"[;&|`$\n]")
@@ -121,7 +121,7 @@ class Guard:
 
 
 def _is_process_plumbing(module: str) -> bool:
-    return any(f"{module}.".startswith(f"{name}.") for name in (*_PROCESS_PLUMBING, "threading"))
+    return any(f"{module}.".startswith(f"{name}.") for name in (__package__, *_PROCESS_PLUMBING))
 
 
 def _is_local_address(name: str) -> bool:

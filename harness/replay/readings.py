@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 
 from harness.trace import Place
 
+NS = 10**9  # in a second
+
 _EIGHT_DIGITS = re.compile(r"(?=([0-9a-f]{8}))")
 
 

@@ -20,9 +20,7 @@ class Rekeying:
     def __init__(self, recorded: Frozen, inherited: Mapping[str, str] | None) -> None:
         """`inherited` is None for the baseline."""
         self._may_pair = inherited is None
-        self.pairs = dict(
-            inherited or {}
-        )  # this run's marks, with the recorded ones that they are written as
+        self.pairs = dict(inherited or {})  # by this run's mark, the recorded one that it is written as
         self._by_outline: dict[str, list[list[str]]] = {}
         self._recorded: set[str] = set()
         for text in marked_texts(recorded):
@@ -40,11 +38,9 @@ class Rekeying:
 
         def rewrite(found: re.Match[str]) -> str:
             mark = whole(found)
-            return (
-                found[0]
-                if mark in self._recorded
-                else found[0].replace(mark[:-1], self.pairs.get(mark, mark)[:-1])
-            )
+            if mark in self._recorded:
+                return found[0]
+            return found[0].replace(mark[:-1], self.pairs.get(mark, mark)[:-1])
 
         return MARK.sub(rewrite, text) if self.pairs else text
 

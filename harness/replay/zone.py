@@ -13,7 +13,8 @@ _NAME = re.compile(r"[A-Za-z<][\w<>+,.:/-]*", re.ASCII)  # a zone or a POSIX rul
 
 
 def local(seconds: int) -> Zone:
-    _follow_the_variable()
+    if sys.platform != "win32":
+        time.tzset()  # the scenario's `[env]` may have set TZ since this process began
     setting = os.environ.get("TZ", "").removeprefix(":") or os.path.realpath("/etc/localtime")
     name = setting.rpartition("zoneinfo/")[2]
     moment = time.localtime(seconds)
@@ -32,12 +33,6 @@ def adopt(zone: Zone, seconds: int) -> None:
         minutes, rest = divmod(abs(zone.offset), 60)
         letters = re.sub(r"[^A-Za-z0-9+-]", "", zone.abbreviation).ljust(3, "Z")
         os.putenv("TZ", f"<{letters}>{'-' if zone.offset > 0 else '+'}{minutes // 60}:{minutes % 60}:{rest}")
-        time.tzset()
-
-
-def _follow_the_variable() -> None:
-    """The scenario's `[env]` may have set TZ since this process began."""
-    if sys.platform != "win32":
         time.tzset()
 
 

@@ -28,9 +28,7 @@ def install(tape: Tape, httpx: Any) -> None:
         )
         stub = vcr_stubs.load("httpx_stubs").vcr_handle_request(cassette, httpx.HTTPTransport, httpx)
         response = stub(None, request)
-        response.headers = httpx.Headers(
-            [(name.encode("latin-1"), v.encode("latin-1")) for name, v in head.headers]
-        )
+        response.headers = httpx.Headers([[part.encode("latin-1") for part in one] for one in head.headers])
         response.stream, response.extensions["http_version"] = replayed(exchange), head.version.encode()
         return response
 
