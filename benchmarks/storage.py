@@ -6,7 +6,7 @@ import sqlite3
 import statistics
 import string
 import tempfile
-import time
+import timeit
 from collections import Counter
 from contextlib import closing
 from importlib import import_module
@@ -95,13 +95,8 @@ def _loop(library: Any, schema: Any, node: Any, goes_on: Any) -> Any:
 
 
 def _measure(name: str, saver: str, graph: Any, steps: int, path: str) -> None:
-    def seconds(work: Any) -> float:
-        started = time.perf_counter()
-        work()
-        return time.perf_counter() - started
-
     graph.invoke({}, THREAD, durability="sync")
-    opening = statistics.median(seconds(lambda: graph.get_state(THREAD)) for _ in range(5))
+    opening = statistics.median(timeit.repeat(lambda: graph.get_state(THREAD), "gc.enable()", number=1))
     with closing(sqlite3.connect(path)) as database:
         [(size,)] = database.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
     print(f"| {name} | {saver} | {steps:,} | {size / 1e6:.2f} | {opening * 1e3:.1f} |", flush=True)

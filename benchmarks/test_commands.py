@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from benchmarks.results import PerStep, Results
+from benchmarks.results import Results, Spread
 from harness import scenario
 
 ROOT = Path(__file__).parents[1]
@@ -51,5 +51,5 @@ def _timed(benchmark: Any, results: Results, name: str, *arguments: str) -> str:
         subprocess.check_output, ([sys.executable, *arguments],), options, rounds=ROUNDS
     )
     stats = benchmark.stats.stats
-    results.commands[name] = PerStep(stats.median, stats.q1, stats.q3)
+    results.commands[name] = Spread(stats.median, stats.q1, stats.q3)
     return str(output)

@@ -8,10 +8,11 @@ import re
 import sqlite3
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
+from benchmarks import manual
 from benchmarks.durability import kills, outages, races, recovery
 from benchmarks.durability.places import SAVERS, SERVERS, CannotMount, Place, new_place
 from benchmarks.durability.witness import Verdict
@@ -21,8 +22,6 @@ PROCESSES, UPDATES = 8, 25
 CRASHES, FULL_DISKS = 5, 3
 LONG_THREAD = 10_000
 POLICIES = ("optimistic", "pessimistic", "merge")
-_MANUAL = Path(__file__).parents[2] / "docs" / "durability.md"
-_END = "<!-- end of figures -->"
 
 Rows = Iterator[tuple[object, ...]]
 
@@ -121,12 +120,6 @@ def _totals(verdicts: list[Verdict]) -> tuple[int, ...]:
     )
 
 
-def _table(experiment: Callable[[], Rows]) -> str:
-    headings, *rows = experiment()
-    lines = [f"| {' | '.join(map(str, row))} |" for row in (headings, *rows)]
-    return "\n".join([lines[0], "|---" * len(headings) + "|", *lines[1:], ""])
-
-
 def main() -> int:
     names = [name for name in vars(Experiments) if not name.startswith("_")]
     parser = argparse.ArgumentParser(prog="python -m benchmarks.durability", description=__doc__)
@@ -141,14 +134,14 @@ def main() -> int:
         experiments = Experiments(places, folder, arguments.seed)
         for name in arguments.only:
             try:
-                table = _table(getattr(experiments, name))
+                headings, *rows = getattr(experiments, name)()
             except CannotMount as error:
                 experiments.faults.append(f"{name} was not run. {error}")
                 continue
+            table = manual.table(headings, rows)
             print(f"{name}\n\n{table}", flush=True)
             if arguments.update_docs:
-                before, opening, rest = _MANUAL.read_text(encoding="utf-8").partition(f"<!-- {name} -->\n")
-                _MANUAL.write_text(before + opening + table + rest[rest.index(_END) :], encoding="utf-8")
+                manual.update("durability.md", name, table)
     print("\n".join(experiments.faults) or "No faults.")
     return bool(experiments.faults)
 

@@ -4,6 +4,8 @@ import statistics
 from collections import defaultdict
 from typing import NamedTuple
 
+from benchmarks import manual
+
 LANGGRAPH, DELTAS, AGNO = "LangGraph", "LangGraph, DeltaChannel", "Agno"
 NATIVE, PORTED, BARE = "native", "ported", "bare loop"
 
@@ -45,27 +47,21 @@ class Figures:
         samples = self.growth[title, size]
         return statistics.median(samples[10 * size]) / statistics.median(samples[size])
 
-    def tables(self) -> dict[str, list[str]]:
-        tables: dict[str, list[str]] = {}
+    def tables(self) -> dict[str, str]:
+        tables = {}
         for table in dict.fromkeys(row.table for row in self.samples):
             rows = [row for row in self.samples if row.table == table]
             sides = [side for side in _COLUMNS if any(side in self.samples[row] for row in rows)]
             heads = ["Work", *sides, "LangGraph over native (ported)", "Target"]
-            tables[table] = _table(heads, [self._cells(row, sides) for row in rows])
+            tables[table] = manual.table(heads, [self._cells(row, sides) for row in rows])
         if self.growth:
-            tables["growth"] = _table(
-                ["µs for each of", "Size", "At that size", "At ten times", "Ratio"],
-                [
-                    [
-                        title,
-                        f"{size:,}",
-                        *(_cell(found[n], "µs") for n in sorted(found)),
-                        f"{self.growth_of(title, size):.2f}",
-                    ]
-                    for (title, size), found in self.growth.items()
-                ],
-            )
+            heads = ["µs for each of", "Size", "At that size", "At ten times", "Ratio"]
+            tables["growth"] = manual.table(heads, [self._growth_cells(*work) for work in self.growth])
         return tables
+
+    def _growth_cells(self, title: str, size: int) -> list[str]:
+        costs = (_cell(samples, "µs") for _, samples in sorted(self.growth[title, size].items()))
+        return [title, f"{size:,}", *costs, f"{self.growth_of(title, size):.2f}"]
 
     def _cells(self, row: Row, sides: list[str]) -> list[str]:
         native, ported = (self.ratio(row, LANGGRAPH, side) for side in (NATIVE, PORTED))
@@ -85,11 +81,3 @@ def _cell(samples: list[float] | None, unit: str) -> str:
     value = middle * _SCALES[unit]
     shown = f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
     return f"{shown} ±{(high - low) / 2 / middle:.0%}" if samples[1:] else shown
-
-
-def _table(heads: list[str], rows: list[list[str]]) -> list[str]:
-    return [
-        f"| {' | '.join(heads)} |",
-        "|" + "---|" * len(heads),
-        *(f"| {' | '.join(row)} |" for row in rows),
-    ]

@@ -3,17 +3,16 @@
 import argparse
 import contextlib
 import os
-import platform
 import subprocess
 import sys
 import tempfile
 import time
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
 
 import psutil
 
+from benchmarks import manual
 from benchmarks.scale import scenarios
 from benchmarks.scale.processes import adopting
 from harness.engines.forking import close_templates
@@ -50,8 +49,8 @@ class Run:
         )
         return (last.cpu_seconds - first.cpu_seconds) / (last.verdicts - first.verdicts)
 
-    def row(self) -> str:
-        cells = [
+    def row(self) -> list[str]:
+        return [
             f"{self.count:,}",
             f"{self.seconds:.0f}",
             f"{max(one.cpu_seconds for one in self.samples):.0f}",
@@ -60,7 +59,6 @@ class Run:
             f"{max(one.own_memory for one in self.samples) / 2**20:.0f}",
             f"{sum(one.load for one in self.samples) / len(self.samples):.1f}",
         ]
-        return f"| {' | '.join(cells)} |"
 
 
 def check(project: Path, folders: list[Path], workers: int) -> Run:
@@ -99,17 +97,10 @@ def main() -> None:
         folders = scenarios.record(project, 1000)
         close_templates()
         few, many = (check(project, folders[:count], arguments.workers) for count in (100, 1000))
-    print(
-        f"Python {platform.python_version()} and langgraph {metadata.version('langgraph')}, on "
-        f"{platform.system()} {platform.machine()} with {os.cpu_count()} cores; "
-        f"{arguments.workers} workers.\n",
-        "| Scenarios | Seconds | CPU seconds | CPU ms a scenario, in quarters 2, 3, 4 "
-        "| Peak MiB, all processes | Peak MiB, the first process | Mean load |",
-        "|---|---|---|---|---|---|---|",
-        few.row(),
-        many.row(),
-        sep="\n",
-    )
+    headings = ["Scenarios", "Seconds", "CPU seconds", "CPU ms a scenario, in quarters 2, 3, 4"]
+    headings += ["Peak MiB, all processes", "Peak MiB, the first process", "Mean load"]
+    print(f"{manual.setting('langgraph')}; {arguments.workers} workers.\n")
+    print(manual.table(headings, [few.row(), many.row()]), end="")
     if (slowing := many.cpu_each(4) / many.cpu_each(2)) > _MOST_SLOWING:
         sys.exit(f"time is not linear: a late scenario costs {slowing:.2f} times an early one")
     if (growth := many.peak / few.peak) > _MOST_GROWTH:
