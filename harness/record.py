@@ -171,7 +171,9 @@ def _storable(folder: Path, text: str, changes: dict[str, Any]) -> dict[str, Any
         changes["captures"] = [_seen_from(root, capture) for capture in changes["captures"]]
     place = {name: changes[name] for name in changes.keys() & {"target", "root"}}
     secrets = known_secrets(scenarios.parse(folder, scenarios.edit(folder, text, place)))
-    typed = {name: changes[name] for name in ("input", "turns", "config") if name in changes}
+    typed: dict[str, Any] = {
+        name: value for name, value in changes.items() if name in ("input", "turns", "config")
+    }
     return changes | with_secrets_named(typed, secrets)
 
 
