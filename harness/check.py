@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -25,11 +24,10 @@ from harness.replay.recording import Recording
 from harness.replay.sequences import reordered
 from harness.scenario import Scenario
 from harness.trace import LANGGRAPH, Trace
-from harness.values.ids import ids_in
+from harness.values.ids import ids_in, named_by_hand
 from harness.verdict import Finding, Status, Verdict
 from harness.versions import changed_versions, has_langgraph
 
-_LOOKS_GENERATED = re.compile(r"[0-9a-f]{12}")  # the end of a UUID, or part of a digest
 _LEFTOVERS_SHOWN = 5
 
 
@@ -203,7 +201,7 @@ def _chosen_ids(verdict: Verdict, recorded: Trace) -> set[str]:
     own -= drawn_ids(verdict.recording.readings, own)
     if verdict.baseline is not None:
         own &= ids_of(verdict.baseline)
-    return {id for id in own if not _LOOKS_GENERATED.search(id)} if verdict.baseline is None else own
+    return named_by_hand(own) if verdict.baseline is None else own
 
 
 def _borrowed(outcome: Outcome) -> list[str]:

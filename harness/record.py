@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +21,7 @@ from harness.replay.ledger import Problem
 from harness.replay.recording import Call, Recording
 from harness.replay.secret_options import with_secrets_named
 from harness.scenario import Scenario
-from harness.trace import LANGGRAPH, Trace
+from harness.trace import LANGGRAPH, Run, Trace
 from harness.verdict import Finding, Status, Verdict
 
 
@@ -32,6 +33,9 @@ class Recorded:
     replay: Verdict  # its finding says why the recording does not replay, if it does not
     uncaptured: list[Problem]
     captures_needed: list[str]  # with those that the scenario has; empty if it needs no more
+    config_in_turn: (
+        dict[str, Any] | None
+    )  # to record with, if a race between nodes may be why it does not replay
 
 
 def record(folder: Path, changes: dict[str, Any], *, origin: str | None, force: bool) -> Recorded:
@@ -65,7 +69,8 @@ def record(folder: Path, changes: dict[str, Any], *, origin: str | None, force: 
     more = [problem.capture for problem in outcome.problems if problem.capture]
     captures = list(dict.fromkeys([*scenario.settings.captures, *more])) if more else []
     failure = outcome.failure and outcome.failure + _hint_of_a_server(scenario, outcome.failure)
-    return Recorded(outcome.trace, outcome.recording, failure, replay, outcome.problems, captures)
+    in_turn = None if outcome.problems else _config_in_turn(scenario, outcome.trace, replay)
+    return Recorded(outcome.trace, outcome.recording, failure, replay, outcome.problems, captures, in_turn)
 
 
 def numbered_folders(out: Path, count: int) -> list[Path]:
@@ -101,6 +106,26 @@ def _run_live(scenario: Scenario, settings: str, note: str | None) -> Outcome:
     return outcome
 
 
+def _config_in_turn(scenario: Scenario, recorded: Trace, replay: Verdict) -> dict[str, Any] | None:
+    """Nodes that share a cache, or edit one value in place, do what the order of their threads decides."""
+    place, config = replay.finding.place if replay.finding else None, scenario.settings.config
+    if place is None or (replay.noise and replay.noise.covers_all) or config.get("max_concurrency") == 1:
+        return None
+    return {**config, "max_concurrency": 1} if _has_siblings(recorded.runs, place.address) else None
+
+
+def _has_siblings(runs: list[Run], until: list[int]) -> bool:
+    """Whether a step of several tasks begins no later than the address `until`."""
+    for run_index, run in enumerate(runs):
+        for step_index, step in enumerate(run.steps):
+            if [run_index, step_index] > until:
+                return False
+            within = until[3:] if until[:2] == [run_index, step_index] else [sys.maxsize]
+            if len(step.tasks) > 1 or any(_has_siblings(task.runs, within) for task in step.tasks):
+                return True
+    return False
+
+
 def _hint_of_a_server(scenario: Scenario, failure: str) -> str:
     """Without a server, `runtime.context` and `runtime.store` are None, and a node trips over that."""
     if "'NoneType' object" not in failure or served.split(scenario.settings.target):
@@ -108,7 +133,7 @@ def _hint_of_a_server(scenario: Scenario, failure: str) -> str:
     if (scenario.root / served.DEFAULT_FILE).is_file():
         return f"; if the graph expects its server's context or store, record {served.DEFAULT_FILE} instead"
     if "context" not in scenario.settings.config:
-        return """; if the graph expects a context, give one with --config '{"context": {...}}'"""
+        return "; if the graph expects a context, give one with --context '{...}'"
     return ""
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -141,13 +143,17 @@ def show_recorded(result: Recorded) -> None:
         say_under("warning", "it does not replay as recorded, so `check` will call it stale:", "bold yellow")
         _show_finding(result.replay)
         _show_noise(result.replay, "This is the app's own noise.")
+    if result.config_in_turn:
+        config = shlex.quote(json.dumps(result.config_in_turn, ensure_ascii=False))
+        say("  Nodes that run side by side may race for a cache or a shared value. To run them in turn:")
+        say(f"    agno-port record {shlex.quote(str(result.replay.folder))} --config {config}")
     for summary in dict.fromkeys(
         f"{_where(problem.place)}{problem.summary}" for problem in result.uncaptured
     ):
         say_under("uncaptured", summary, "bold yellow")
     if result.captures_needed:
         options = " ".join(f"--capture {name}" for name in result.captures_needed)
-        say(f"  To record that too: agno-port record {result.replay.folder} {options}")
+        say(f"  To record that too: agno-port record {shlex.quote(str(result.replay.folder))} {options}")
 
 
 def _extent(verdict: Verdict) -> str:

@@ -17,7 +17,7 @@ from harness.errors import BadInput
 from harness.replay.player import Player
 from harness.replay.recorder import Recorder
 from harness.replay.recording import Origin, Recording
-from harness.replay.secrets import variables_named_in
+from harness.replay.secret_marks import variables_named_in
 from harness.trace import Trace
 from harness.values.failures import describe
 from harness.values.freeze import freeze

@@ -25,8 +25,7 @@ from harness.replay.player import Player
 from harness.replay.recorder import Recorder
 from harness.replay.recording import Recording
 from harness.replay.rekeying import Rekeying
-from harness.replay.secret_marks import has_unnamed_mark
-from harness.replay.secrets import variables_named_in, with_variables_filled
+from harness.replay.secret_marks import has_unnamed_mark, variables_named_in, with_variables_filled
 from harness.trace import Place
 from harness.values.frozen import Frozen
 

@@ -8,15 +8,12 @@ import functools
 import inspect
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
-from contextvars import copy_context
 from typing import Any
-
-from langchain_core.runnables.config import var_child_runnable_config
 
 from agno_port import AgnoWorkflow, either
 from agno_port.store import InMemoryStore
 from agno_port.store.vectors import as_embeddings
-from harness.engines import loading, on_agno_port, on_langgraph, script, theirs
+from harness.engines import entry, loading, on_agno_port, on_langgraph, script, theirs
 from harness.engines.agno_conversation import Conversation, is_workflow
 from harness.engines.conversation import converse, on_a_thread
 from harness.engines.exports import ExportTarget, is_export
@@ -51,7 +48,7 @@ class Target:
             self._found: Any = lambda: script.run(self._script, on_defined or {})
         else:
             self._found = loading.resolve(reference)
-        if not (_is_graph(self._found) or _is_builder(self._found) or callable(self._found)):
+        if not (_is_graph(self._found) or is_builder(self._found) or callable(self._found)):
             raise BadInput(f"{reference}: expected a graph or a function, found {type(self._found).__name__}")
         self._index = _with_its_embedder(index) if index else None
 
@@ -66,17 +63,17 @@ class Target:
         if self._is_served:
             return lambda input: asyncio.run(self._serve(input, config, copy.deepcopy(context)))
         found = self._found
-        if not (_is_graph(found) or _is_builder(found)):
-            if self._takes_input():
+        if not (_is_graph(found) or is_builder(found)):
+            if entry.takes_input(found, has_input=self._has_input):
                 self._refuse_what_needs_a_graph(context)
-                return lambda input: _call(found, config, input)
-            found = _call(found, config)
+                return lambda input: entry.call(entry.with_input(found, input), config)
+            found = entry.call(found, config)
         if _is_hand_written(found):
             return lambda input: self._hold(found, input, config, copy.deepcopy(context))
         if (graph := _as_graph(found)) is None:
             self._refuse_what_needs_a_graph(context)
             return lambda input: found
-        is_async = _needs_async(_inner(graph)) if self._is_async is None else self._is_async
+        is_async = is_async_only(_inner(graph)) if self._is_async is None else self._is_async
         is_async = is_async or isinstance(graph, WorkflowTarget)
         if self._turns() or getattr(graph, "checkpointer", None):
             finish = asyncio.run if is_async else either.finish
@@ -95,7 +92,7 @@ class Target:
         settings, config = config.get("configurable", {}), on_a_thread(config)
         async with AsyncExitStack() as stack:
             found = self._found
-            if not (_is_graph(found) or _is_builder(found)):
+            if not (_is_graph(found) or is_builder(found)):
                 found = found(config) if inspect.signature(found).parameters else found()
             if inspect.isawaitable(found):
                 found = await found
@@ -125,11 +122,6 @@ class Target:
                 f"{what} a target that is a graph, or a function without parameters that returns one"
             )
 
-    def _takes_input(self) -> bool:
-        parameters = inspect.signature(self._found).parameters.values()
-        positional = [p for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
-        return bool(positional) and (self._has_input or positional[0].default is positional[0].empty)
-
 
 def _with_its_embedder(index: Index) -> Any:
     embed = loading.resolve(index.embed) if loading.is_file(loading.split(index.embed)[0]) else index.embed
@@ -152,7 +144,7 @@ def _is_hand_written(thing: Any) -> bool:
 
 def _as_graph(thing: Any) -> Any:
     """What the judge can call like a compiled graph, or None."""
-    graph = thing.compile() if _is_builder(thing) else thing
+    graph = thing.compile() if is_builder(thing) else thing
     if is_export(graph):
         return ExportTarget(graph)
     if isinstance(graph, AgnoWorkflow):
@@ -169,35 +161,17 @@ def _is_graph(thing: Any) -> bool:
     return is_workflow(thing) or any(probe.is_graph(thing) or probe.is_graph(bound) for probe in _PROBES)
 
 
-def _is_builder(thing: Any) -> bool:
+def is_builder(thing: Any) -> bool:
     return hasattr(type(thing), "compile") and hasattr(type(thing), "add_node")
 
 
-def _needs_async(thing: Any) -> bool:
+def is_async_only(thing: Any) -> bool:
     """Whether a graph has a node, router or tool that only `ainvoke` can run."""
     for probe in _PROBES:
         if probe.is_graph(thing):
-            return any(map(_needs_async, probe.callables(thing)))
+            return any(map(is_async_only, probe.callables(thing)))
     if isinstance(getattr(thing, "tools_by_name", None), dict):
-        return any(map(_needs_async, thing.tools_by_name.values()))
+        return any(map(is_async_only, thing.tools_by_name.values()))
     if getattr(thing, "afunc", None) or getattr(thing, "coroutine", None):
         return getattr(thing, "func", None) is None
     return inspect.iscoroutinefunction(thing) or inspect.iscoroutinefunction(type(thing).__call__)
-
-
-def _call(function: Callable[..., Any], config: dict[str, Any], *arguments: Any) -> Any:
-    """Call the app's function to its end. The graphs it runs inherit `config`, as from a calling chain."""
-
-    def run() -> Any:
-        if config:
-            var_child_runnable_config.set(config)  # type: ignore[arg-type]
-        result = function(*arguments)
-        if inspect.isawaitable(result) or inspect.isasyncgen(result):
-            return asyncio.run(_finish(result))
-        return list(result) if inspect.isgenerator(result) else result
-
-    return copy_context().run(run)
-
-
-async def _finish(result: Any) -> Any:
-    return [item async for item in result] if inspect.isasyncgen(result) else await result

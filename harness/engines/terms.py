@@ -18,7 +18,7 @@ def scenario_of(job: Job) -> Scenario:
     settings = scenario.settings
     settings.port = job.port
     settings.input = settings.port.in_ported_fields(settings.input)
-    settings.turns = [_ported_turn(turn, settings.port) for turn in settings.turns]
+    settings.turns = [ported_turn(turn, settings.port) for turn in settings.turns]
     return scenario
 
 
@@ -29,6 +29,6 @@ def set_matching(player: Player, job: Job, scenario: Scenario) -> None:
         player.answer_misses()
 
 
-def _ported_turn(turn: dict[str, Any], port: Port) -> dict[str, Any]:
+def ported_turn(turn: dict[str, Any], port: Port) -> dict[str, Any]:
     ported = {name: port.in_ported_fields(turn[name]) for name in turn.keys() & {"input", "update"}}
     return turn | ported | ({"as_node": port.ported_node(turn["as_node"])} if "as_node" in turn else {})

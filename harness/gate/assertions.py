@@ -14,10 +14,9 @@ from pydantic import ValidationError
 import agno_port
 from agno_port import either
 from agno_port.errors import UnsupportedFeatureError
-from harness.check import _LOOKS_GENERATED
 from harness.compare.traces import Terms, ids_of
 from harness.engines.job import Outcome
-from harness.engines.terms import _ported_turn
+from harness.engines.terms import ported_turn
 from harness.errors import first_problem
 from harness.findings import first_finding
 from harness.gate.printing import printed
@@ -25,7 +24,7 @@ from harness.gate.sides import Side, graph_from, needs_async, run_side
 from harness.scenario import Settings
 from harness.trace import LANGGRAPH, Trace
 from harness.values.freeze import Freezer
-from harness.values.ids import ids_in
+from harness.values.ids import ids_in, named_by_hand
 from harness.verdict import Finding, Status, Verdict
 
 if TYPE_CHECKING:
@@ -172,7 +171,7 @@ class _Pair:
 
     async def _compare(self, baseline: Any, candidate: Any, input: Any, *, is_async: bool) -> _Result:
         turns, port = self._settings.turns, self._settings.port
-        ported_turns = [_ported_turn(turn, port) for turn in turns]
+        ported_turns = [ported_turn(turn, port) for turn in turns]
         rest = self._config, self._context, is_async
         expected = await run_side(baseline, input, turns, *rest)
         actual = await run_side(candidate, port.in_ported_fields(input), ported_turns, *rest)
@@ -191,7 +190,7 @@ class _Pair:
     def _first_finding(self, expected: Side, actual: Side, input: Any) -> Finding | None:
         for refusal in actual.outcome.refusals:
             return Finding(f"agno_port does not support {refusal.feature}", refusal.place)
-        chosen = {id for id in ids_of(expected.outcome.trace) if not _LOOKS_GENERATED.search(id)}
+        chosen = named_by_hand(ids_of(expected.outcome.trace))
         terms = Terms(self._settings.rules, {*chosen, *ids_in(Freezer().freeze(input))}, self._settings.port)
         if finding := first_finding(expected.outcome.trace, actual.outcome, terms):
             return finding

@@ -12,7 +12,7 @@ from agno_port import cache, either, store
 from harness.engines import theirs
 from harness.engines.conversation import converse
 from harness.engines.job import Outcome, Refusal
-from harness.engines.target import _is_builder, _needs_async
+from harness.engines.target import is_async_only, is_builder
 from harness.engines.workflows import WorkflowTarget
 from harness.gate.observing import observing
 from harness.trace import Trace
@@ -43,14 +43,14 @@ def graph_from(given: Any) -> Any:
         if found is given:
             raise TypeError("a workflow keeps its state from run to run, so give a function that builds it")
         return WorkflowTarget(found)
-    graph = found.compile() if _is_builder(found) else found
+    graph = found.compile() if is_builder(found) else found
     if not isinstance(graph, _GRAPHS):
         raise TypeError(f"expected a graph, or a function that returns one; got {type(found).__name__}")
     return graph
 
 
 def needs_async(*graphs: Any) -> bool:
-    return any(isinstance(graph, WorkflowTarget) or _needs_async(graph) for graph in graphs)
+    return any(isinstance(graph, WorkflowTarget) or is_async_only(graph) for graph in graphs)
 
 
 async def run_side(

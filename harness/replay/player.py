@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, NoReturn
+from urllib.parse import urlsplit
 
 from harness.replay import app_code, effects, lanes
 from harness.replay.call_sites import advice
@@ -159,7 +160,9 @@ class Player(Tape):
 
 
 def _named(call: Call) -> str:
-    return f"the {'HTTP endpoint' if call.kind == 'http' else call.kind} {call.name}"
+    if call.kind == "http":
+        return f"the HTTP endpoint {call.name}{urlsplit(call.request['url']).path}"
+    return f"the {call.kind} {call.name}"
 
 
 def _reporting_text(fail: Callable[[str], NoReturn]) -> type[Text]:

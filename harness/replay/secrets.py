@@ -22,12 +22,8 @@ from harness.replay.secret_marks import (
     fingerprint,
     placeholder,
     variable_of,
-    variables_named_in,
-    with_variables_filled,
 )
 from harness.values.frozen import TAG, Frozen, TextMap, Visited, kind_of
-
-__all__ = ["Secrets", "variables_named_in", "with_variables_filled"]
 
 # A variable that the app never asked for by name must look more like a key than "postgres" does.
 _SHORTEST_UNREAD = 16

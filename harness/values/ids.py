@@ -267,3 +267,8 @@ class _Renamer:
         if (name := self._name(word)) and _looks_random(word):
             return name
         return _UUID.sub(lambda inner: self._name(inner[0]) or inner[0], word)
+
+
+def named_by_hand(ids: set[str]) -> set[str]:
+    """Those without the end of a UUID or a part of a digest."""
+    return {id for id in ids if not re.search(r"[0-9a-f]{12}", id)}

@@ -123,12 +123,12 @@ def test_the_context_is_made_of_the_settings_that_its_schema_names(project):
 
 
 def test_a_graph_without_its_server_is_given_the_context_in_its_config(project):
-    target, config = "app/src/desk/graphs.py:with_context", '{"context": {"label": "甲"}}'
+    target, context = "app/src/desk/graphs.py:with_context", '{"label": "甲"}'
     forgotten = project.record(target, input={"notes": []}, out="forgotten")
-    project.record(target, "--config", config, input={"notes": []})
+    project.record(target, "--context", context, input={"notes": []})
     verdict = project.judge()
 
-    assert """give one with --config '{"context":""" in forgotten.output
+    assert "give one with --context" in forgotten.output
     assert verdict.status == "parity" and verdict.candidate.result == {"notes": ["甲", "dry"]}
 
 

@@ -1,3 +1,4 @@
+import shlex
 import shutil
 
 import pytest
@@ -51,6 +52,45 @@ def note(state):
 def main():
     chain(note).compile().invoke({"notes": []})
     Path("diary.txt").write_text("bought")
+"""
+PROPAGATING = """
+from outside import chain
+
+def note(state):
+    return {"notes": ["seen"]}
+
+def propagate(ticker, day, *, depth=1):
+    return chain(note).compile().invoke({"notes": [ticker, day, depth]})
+"""
+RACING = """
+import functools, threading
+from langgraph.graph import START, StateGraph
+from outside import Notes
+
+live, both_missed, is_cached = [], threading.Barrier(2), threading.Event()
+
+def fetch(is_side_by_side):
+    if is_side_by_side:
+        both_missed.wait()
+    return 7
+
+def note_that_it_is_live():
+    live.append(True)
+
+price = functools.cache(lambda is_side_by_side: fetch(is_side_by_side))
+
+def a(state, config):
+    notes = [price(not config.get("max_concurrency"))]
+    is_cached.set()
+    return {"notes": notes}
+
+def b(state, config):
+    note_that_it_is_live()
+    if not live:
+        is_cached.wait()
+    return a(state, config)
+
+graph = StateGraph(Notes).add_node(a).add_node(b).add_edge(START, "a").add_edge(START, "b")
 """
 
 
@@ -164,3 +204,33 @@ def test_a_file_that_the_live_run_left_is_named_with_the_capture_that_helps(proj
     assert "the app read diary.txt, which the live run wrote" in stale.output
     assert "--capture diary:past" in stale.output
     project.record("diary:main", "--capture", "diary:past")
+    assert "side by side" not in stale.output
+
+
+@pytest.mark.parametrize(
+    ("input", "depth"), [({"day": "周一", "ticker": "NVDA", "depth": 2}, 2), (["NVDA", "周一"], 1)]
+)
+def test_a_function_that_needs_several_arguments_gets_them_from_the_input(project, input, depth):
+    project.write("desk.py", PROPAGATING)
+    project.record("desk:propagate", input=input)
+
+    assert project.trace().result == {"notes": ["NVDA", "周一", depth, "seen"]}
+
+
+def test_an_input_that_lacks_an_argument_is_refused_with_the_names(project):
+    project.write("desk.py", PROPAGATING)
+    code, output = project.run("record", "desk:propagate", "--out", "s", "--input", '{"ticker": "NVDA"}')
+
+    assert (code, 'give {"ticker": ..., "day": ...}' in output) == (2, True), output
+
+
+def test_nodes_that_race_for_a_cache_are_given_the_command_that_runs_them_in_turn(project):
+    project.write("racing.py", RACING)
+    captures = ["--capture", "racing:fetch", "--capture", "racing:note_that_it_is_live"]
+    options = "--input", '{"notes": []}', "--config", '{"recursion_limit": 9}', *captures
+    stale = project.run("record", "racing:graph", "--out", "my scenario", *options)
+    again = project.run(*shlex.split(stale.output.splitlines()[-1])[1:])
+
+    assert "will call it stale" in stale.output and "warning" not in again.output
+    assert "recursion_limit = 9" in project.read("my scenario/scenario.toml")
+    assert project.judge(scenario="my scenario").status == "parity"
