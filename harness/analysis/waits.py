@@ -1,4 +1,4 @@
-"""How long each task waited for its recorded calls."""
+"""How long a live run, or a task of it, waited for its recorded calls."""
 
 from __future__ import annotations
 
@@ -11,23 +11,49 @@ from harness.replay.recording import Call
 def by_task(calls: Iterable[Call]) -> dict[Address, list[Call]]:
     """Under the outermost task that made them; under () if none did."""
     found: dict[Address, list[Call]] = {}
-    for call in calls:
-        if call.finished and not call.runs_live:
-            address = call.place.address
-            found.setdefault(tuple(address[:3]) if len(address) > 3 else (), []).append(call)
+    for call in filter(_is_answered_at_once, calls):
+        address = call.place.address
+        found.setdefault(tuple(address[:3]) if len(address) > 3 else (), []).append(call)
     return found
 
 
-def waited(calls: list[Call], depth: int = 3) -> float:
-    """Of calls that overlapped, and of the tasks in a nested graph's step, only the slowest counts."""
-    bursts: list[float] = []
+def waited(calls: list[Call]) -> float:
+    return _seconds(_waited_for(calls))
+
+
+def overlap(calls: list[Call]) -> bool:
+    return len(_waited_for(calls)) < sum(map(_is_answered_at_once, calls))
+
+
+def by_kind(calls: list[Call]) -> dict[str, list[Call]]:
+    """The calls that `waited` adds up."""
+    found: dict[str, list[Call]] = {}
+    for call in sorted(_waited_for(calls), key=lambda call: call.kind):
+        found.setdefault(call.kind, []).append(call)
+    return found
+
+
+def _waited_for(calls: list[Call], depth: int = 0) -> list[Call]:
+    """Of calls that overlapped, and of the tasks in one step, only the slowest counts."""
+    found: list[Call] = []
     steps: dict[Address, dict[int, list[Call]]] = {}
-    for call in calls:
+    for call in filter(_is_answered_at_once, calls):
         if len(address := call.place.address) > depth + 3:
             step = steps.setdefault(tuple(address[depth : depth + 2]), {})
             step.setdefault(address[depth + 2], []).append(call)
-        elif call.overlaps and bursts:
-            bursts[-1] = max(bursts[-1], call.seconds)
+        elif call.overlaps and found:
+            found[-1] = max(found[-1], call, key=lambda call: call.seconds)
         else:
-            bursts.append(call.seconds)
-    return sum(bursts) + sum(max(waited(own, depth + 3) for own in step.values()) for step in steps.values())
+            found.append(call)
+    for tasks in steps.values():
+        found += max((_waited_for(own, depth + 3) for own in tasks.values()), key=_seconds)
+    return found
+
+
+def _is_answered_at_once(call: Call) -> bool:
+    """In a replay, which spends the time of the other calls again by itself."""
+    return call.finished and not call.runs_live
+
+
+def _seconds(calls: list[Call]) -> float:
+    return sum(round(call.seconds * 1e6) for call in calls) / 1e6  # the same in any order

@@ -1,6 +1,6 @@
 """Coming between an engine and the app's nodes and routers, at the same place on both engines.
 
-Nothing here is undone, so it belongs in a process that gives no verdict and times no plain round.
+Without a probe the hooks only pass calls on. They are never taken out, so time the plain rounds first.
 """
 
 from __future__ import annotations
@@ -48,9 +48,12 @@ class Probe:
         return nullcontext()
 
 
+_NO_PROBE = Probe()
+
+
 class Bodies:
     def __init__(self) -> None:
-        self.probe = Probe()
+        self.probe = _NO_PROBE
         self.hold_engine_work = False  # as an AgnoWorkflow's do
         self.borrowers: dict[str, list[str]] = {}  # the nodes that run each piece of LangGraph's code
         for cls in (CompiledGraph, *[Pregel] * has_langgraph()):
@@ -63,9 +66,11 @@ class Bodies:
         try:
             yield
         finally:
-            self.probe = Probe()
+            self.probe = _NO_PROBE
 
     def _begin(self, graph: Any, _: dict[str, Any]) -> _Running | None:
+        if self.probe is _NO_PROBE:
+            return None
         if isinstance(graph, CompiledGraph):
             self._enter_ours(graph)
         else:

@@ -1,62 +1,119 @@
-"""The child process that measures one side."""
+"""The child process that measures one side: first the plain figures, then with hooks in the nodes."""
 
 from __future__ import annotations
 
+import gc
 import os
 import threading
 from pathlib import Path
 
+from harness import scenario as scenarios
 from harness import storage, trace
-from harness.bench import internals, latency, memory
-from harness.bench.figures import CannotMeasure, Figures
-from harness.bench.measure import Order
-from harness.bench.prepared import waited_seconds, waits
+from harness.analysis import waits
+from harness.bench import internals, latency, memory, memory_split, reading, sizes
+from harness.bench.bodies import Bodies
+from harness.bench.figures import CannotMeasure, Figures, Profile, Wait
+from harness.bench.measure import Measured, Order
 from harness.bench.rounds import Rounds
+from harness.bench.time_split import time_split
+from harness.bench.turns import Turns
 from harness.engines import loading
 
 _SECONDS_TO_EXIT = 5  # a thread that the app leaves running must not hold up the report
 
 
-def main(order_path: Path, figures_path: Path) -> None:
-    order = Order.model_validate_json(order_path.read_bytes())
-    rounds = Rounds(order.job)
+def main(folder: Path) -> None:
+    side = _Side(folder)
     try:
-        figures = _measure(order, rounds, figures_path.parent)
+        found = side.measure()
     except Exception as error:
-        figures = Figures(failure=cause_of(error))
-    answer(figures_path, "figures", figures, rounds)
-
-
-def cause_of(error: Exception) -> str:
-    return str(error) if isinstance(error, CannotMeasure) else loading.explain(error)
-
-
-def answer(path: Path, kind: str, found: object, rounds: Rounds) -> None:
-    storage.write_files({path: storage.dumps(kind, 1, rounds.scrub(storage.plain(found)))})
+        found = Measured(Figures(failure=_cause_of(error)))
+    answer = storage.dumps("figures", 1, side.rounds.scrub(storage.plain(found)))
+    storage.write_files({folder / "answer": answer})
     deadline = threading.Timer(_SECONDS_TO_EXIT, os._exit, [0])
     deadline.daemon = True
     deadline.start()
 
 
-def _measure(order: Order, rounds: Rounds, scratch: Path) -> Figures:
-    figures = Figures()
-    entry = rounds.import_app()
-    if entry.is_script:
-        figures.imported_failure = "a script has no import apart from its run"
-    else:
-        try:
-            figures.imported_bytes = memory.resident_bytes()
-        except CannotMeasure as error:
-            figures.imported_failure = str(error)
+def _cause_of(error: Exception) -> str:
+    return str(error) if isinstance(error, CannotMeasure) else loading.explain(error)
 
-    rounds.rehearse(trace.load(order.checked_trace))
-    figures.timed = "graph run" if entry.is_graph else "whole call"
-    figures.call_seconds, figures.waits = waited_seconds(rounds.calls), waits(rounds.calls)
-    with internals.cheap_seams(follows_threads=rounds.follows_threads()):
-        figures.latency = latency.time_rounds(rounds, order.seconds, scratch)
+
+class _Side:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._order = Order.model_validate_json((folder / "order").read_bytes())
+        self._checked = trace.load(folder / scenarios.TRACE_FILE)
+        self._turns = Turns()
+        self.rounds = Rounds(self._order.job)
+        self._figures, self._profile, self._graphs = Figures(), Profile(), sizes.Graphs()
+
+    def measure(self) -> Measured:
+        rounds, found = self.rounds, Measured(self._figures)
+        with self._graphs.noting_builders():
+            self._rehearse()
+        with internals.cheap_seams(follows_threads=rounds.follows_threads()):
+            self._plain_figures()
+            if self._order.in_depth:
+                bodies = Bodies()
+                try:
+                    self._figures.profile = self._split(bodies)
+                except Exception as error:
+                    self._figures.profile = Profile(failure=_cause_of(error))
+        rounds.observe()
+        rounds.compare_at_every_node()
+        if self._order.watches_reads:
+            try:
+                found.touches = reading.touches(rounds, bodies, self._checked)
+            except Exception as error:
+                found.touches_failure = _cause_of(error)
+        return found
+
+    def _rehearse(self) -> None:
+        rounds, figures = self.rounds, self._figures
+        before = memory.resident_bytes()
+        entry = rounds.import_app()
+        after = memory.resident_bytes()
+        if entry.is_script:
+            figures.imported_failure = "a script has no import apart from its run"
+        elif before is None or after is None:
+            figures.imported_failure = "the size of a process is read from /proc, which only Linux has"
+        else:
+            figures.imported_bytes, self._profile.import_bytes = after, max(after - before, 0)
+        rounds.rehearse(self._checked)
+        figures.timed = "graph run" if entry.is_graph else "whole call"
+        figures.call_seconds = waits.waited(rounds.calls)
+        figures.calls_overlap = waits.overlap(rounds.calls)
+        for kind, calls in waits.by_kind(rounds.calls).items():
+            each = [call.seconds for call in calls]
+            figures.waits.append(Wait(kind, round(sum(each), 6), len(each), min(each), max(each)))
+
+    def _plain_figures(self) -> None:
+        rounds, figures = self.rounds, self._figures
+        figures.latency = latency.time_rounds(rounds, self._turns, self._order.seconds, self._folder)
+        self._turns.meet()
+        gc.freeze()  # or each collection from here on, and the exit, would go through every library
         try:
-            figures.peak_bytes = memory.peak_bytes(rounds, scratch)
+            figures.peak_bytes = memory.peak_bytes(rounds, self._folder)
         except memory.NoTracker as error:
             figures.peak_failure = str(error)
-    rounds.audit()
-    return figures
+
+    def _split(self, bodies: Bodies) -> Profile:
+        rounds, profile, graphs = self.rounds, self._profile, self._graphs
+        rounds.prepare()
+        with graphs.noting_builders(), bodies.probed(graphs):
+            profile.checkpoint_bytes = sizes.checkpoint_bytes(rounds.run)
+        rounds.verify()
+        profile.graph_bytes, profile.borrowers = graphs.size(), bodies.borrowers
+
+        self._turns.meet()
+        if bodies.hold_engine_work:
+            profile.time_failure = "an AgnoWorkflow does part of its own work inside its nodes"
+        else:
+            profile.time = time_split(rounds, bodies, self._turns, self._order.seconds / 2)
+        self._turns.meet()
+        try:
+            profile.shares, profile.flame_page = memory_split.shares(rounds, bodies, self._folder)
+        except memory.NoTracker as error:
+            profile.memory_failure = str(error)
+        return profile

@@ -59,7 +59,7 @@ class Profile:
     checkpoint_bytes: int | None = None  # None if the run saves nothing
     shares: list[Share] = field(default_factory=list)
     memory_failure: str | None = None
-    flame_graph: str | None = None  # the name of its file, beside index.html
+    flame_graph: str | None = None  # its file, relative to index.html
     flame_page: str | None = None  # on its way to that file; report.json leaves it out
     borrowers: dict[str, list[str]] = field(default_factory=dict)  # the nodes that run LangGraph's code
 
@@ -72,6 +72,7 @@ class Figures:
     timed: Literal["graph run", "whole call"] | None = None
     latency: Latency | None = None
     call_seconds: float | None = None  # how long the live run waited for the calls of one timed run
+    calls_overlap: bool = False  # so that `call_seconds` is less than all of them together
     peak_bytes: int | None = None
     peak_failure: str | None = None
     imported_bytes: int | None = None

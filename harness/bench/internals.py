@@ -16,7 +16,9 @@ from unittest.mock import patch
 from agno_port import checkpoint
 from harness.engines import stage
 from harness.engines import target as targets
+from harness.engines.history import Histories
 from harness.engines.job import Job
+from harness.engines.observer import Observer
 from harness.engines.theirs import InMemorySaver
 from harness.replay import agno_models, functions, lanes, models, tools
 from harness.replay.player import Player
@@ -78,6 +80,12 @@ def bookmark_lanes() -> Callable[[], None]:
 
     rewind()
     return rewind
+
+
+def forget_runs(observer: Observer) -> None:
+    """So that the next run's checkpoints are numbered as the first one's were."""
+    observer.runs.clear()
+    observer._histories = Histories()
 
 
 def threads(saver: Any) -> list[Any]:

@@ -10,6 +10,7 @@ from unittest.mock import patch
 
 from harness.bench.figures import CannotMeasure, Latency
 from harness.bench.rounds import Rounds
+from harness.bench.turns import Turns
 
 FEWEST_ROUNDS = 5  # below this, quartiles mean nothing
 MOST_ROUNDS = 200
@@ -20,10 +21,10 @@ def test_replay(benchmark, pytestconfig):
 """
 
 
-def time_rounds(rounds: Rounds, seconds: float, scratch: Path) -> Latency:
+def time_rounds(rounds: Rounds, turns: Turns, seconds: float, scratch: Path) -> Latency:
     import pytest  # only now, so that it is no part of the process after import
 
-    timer = _Timer(rounds, seconds)
+    timer = _Timer(rounds, turns, seconds)
     settings, test = scratch / "pytest.ini", scratch / "test_agno_port_replay.py"
     settings.write_text("[pytest]\n")
     test.write_text(_TEST)
@@ -43,10 +44,9 @@ def time_rounds(rounds: Rounds, seconds: float, scratch: Path) -> Latency:
 
 
 class _Timer:
-    def __init__(self, rounds: Rounds, seconds: float) -> None:
+    def __init__(self, rounds: Rounds, turns: Turns, seconds: float) -> None:
         self.__name__ = "timer"  # what pytest registers it as
-        self._rounds = rounds
-        self._seconds = seconds
+        self._rounds, self._turns, self._seconds = rounds, turns, seconds
         self.outcome: Latency | Exception | None = None
 
     def time(self, benchmark: Any) -> None:
@@ -60,15 +60,18 @@ class _Timer:
 
         def next_round() -> None:
             rounds.verify()
+            self._turns.share()
             rounds.prepare()
 
         rounds.prepare()
         rounds.run()
         started = time.perf_counter()
-        next_round()
+        rounds.verify()
+        rounds.prepare()
         rounds.run()  # the second warm-up says how many rounds there is time for
         affordable = int(self._seconds / (time.perf_counter() - started))
         count = min(max(affordable, FEWEST_ROUNDS), MOST_ROUNDS)
+        self._turns.meet()
         benchmark.pedantic(rounds.run, setup=next_round, rounds=count)
         rounds.verify()
         stats = benchmark.stats.stats

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel
 
@@ -14,33 +14,37 @@ from harness import storage, trace
 from harness.analysis.analyse import analyse
 from harness.analysis.results import Analysis
 from harness.analysis.touches import Touch
-from harness.bench.figures import Figures, Measurement, Profile
+from harness.bench.figures import Figures, Measurement
 from harness.engines.job import Job
-from harness.engines.process import Answer, ChildFailed, run_child
+from harness.engines.process import PYTHON, ChildFailed, run_child
 from harness.errors import BadInput
 from harness.trace import Trace
 from harness.verdict import Status, Verdict
 
-SECONDS_PER_SIDE = 2.0
+SECONDS_PER_SIDE = 1.0
 _NO_BASELINE = "no baseline runs in a check against the recorded trace"
 
 
 class Order(BaseModel):
-    """What the measuring child is asked to do."""
+    """What a measuring child is asked to do."""
 
     job: Job
-    checked_trace: Path  # what this side did when it was checked, and must do again
     seconds: float  # for the timed rounds, with their preparation and verification
-    watches_reads: bool = False
+    in_depth: bool = False
+    watches_reads: bool = False  # only in depth
 
 
 @dataclass
-class Profiled:
-    """What the profiling child brings back."""
+class Measured:
+    """What it brings back."""
 
-    profile: Profile
+    figures: Figures
     touches: list[Touch] = field(default_factory=list)
-    failure: str | None = None  # why there are no touches
+    touches_failure: str | None = None
+
+
+class _Sides(BaseModel):
+    commands: list[list[str]]
 
 
 def measure(
@@ -52,53 +56,76 @@ def measure(
 ) -> Measurement | None:
     """None without parity: the speed of other work says nothing. Budgets need no depth.
 
-    `earlier` is of another candidate in the same scenario, whose baseline need not be measured again.
+    `earlier` is of another candidate in the same scenario. It has the baseline in depth already, but its
+    times are those of another moment, so the baseline is timed again.
     """
     if verdict.status is not Status.PARITY:
         return None
     assert verdict.candidate_job and verdict.candidate and verdict.recording and verdict.reference
-    sides = [(verdict.candidate_job, verdict.candidate)]
-    if not verdict.is_against_recorded and earlier is None:
-        assert verdict.baseline_job and verdict.baseline
-        sides.insert(0, (verdict.baseline_job, verdict.baseline))
-    figures = [measure_side(job, checked, seconds) for job, checked in sides]
-    *_, baseline, candidate = earlier.baseline if earlier else Figures(failure=_NO_BASELINE), *figures
-    measurement = Measurement(baseline, candidate)
-    if not in_depth or not verdict.candidate.engines() <= {trace.LANGGRAPH, trace.AGNO_PORT}:
-        return measurement
+    if race := next(_races(verdict.reference), None):
+        return Measurement(Figures(failure=race), Figures(failure=race))
 
-    for (job, checked), side in zip(sides, figures, strict=True):
-        # The recording's places are those of the scenario's own target.
-        watches_reads = side is figures[0] and job.target is None
-        if side.failure is not None:
-            continue
-        found = profile_side(job, checked, seconds / 2, watches_reads=watches_reads)
-        side.profile = found.profile
-        if watches_reads and found.failure is not None:
-            measurement.analysis = Analysis(found.failure)
-        elif watches_reads:
-            measurement.analysis = analyse(verdict.reference, found.touches, verdict.recording.calls)
+    is_deep = in_depth and verdict.candidate.engines() <= {trace.LANGGRAPH, trace.AGNO_PORT}
+    sides = [(Order(job=verdict.candidate_job, seconds=seconds, in_depth=is_deep), verdict.candidate)]
+    if not verdict.is_against_recorded:
+        assert verdict.baseline_job and verdict.baseline
+        order = Order(job=verdict.baseline_job, seconds=seconds, in_depth=is_deep and earlier is None)
+        sides.insert(0, (order, verdict.baseline))
+    first = sides[0][0]
+    # The recording's places are those of the scenario's own target.
+    first.watches_reads = first.in_depth and first.job.target is None
+
+    found = measure_sides(*sides)
+    *_, baseline, candidate = Figures(failure=_NO_BASELINE), *(side.figures for side in found)
+    measurement = Measurement(baseline, candidate)
+    if first.watches_reads and found[0].figures.failure is None:
+        failure, calls = found[0].touches_failure, verdict.recording.calls
+        measurement.analysis = (
+            Analysis(failure) if failure else analyse(verdict.reference, found[0].touches, calls)
+        )
     return measurement
 
 
-def measure_side(job: Job, checked: Trace, seconds: float) -> Figures:
+def profile_side(job: Job, checked: Trace, seconds: float, *, watches_reads: bool) -> Measured:
+    """One side in depth, by itself."""
+    return measure_sides(
+        (Order(job=job, seconds=seconds, in_depth=True, watches_reads=watches_reads), checked)
+    )[0]
+
+
+def measure_sides(*sides: tuple[Order, Trace]) -> list[Measured]:
+    """One side, or two in turns. Each trace is what that side did when it was checked, and must do again."""
+    job = sides[0][0].job
+    timeout = scenarios.parse(Path(job.folder), job.settings).settings.timeout
+    timeout *= sum(1 + order.in_depth for order, _ in sides)
+    with tempfile.TemporaryDirectory(prefix="agno-port-") as scratch:
+        folders = [Path(scratch, str(position)) for position in range(len(sides))]
+        cause = "its process gave no answer"
+        try:
+            for folder, (order, checked) in zip(folders, sides, strict=True):
+                files = {"order": order.model_dump_json(), scenarios.TRACE_FILE: trace.dumps(checked)}
+                storage.write_files({folder / name: text for name, text in files.items()})
+            commands = [[*PYTHON, "harness.bench.child", str(folder)] for folder in folders]
+            run_child("harness.bench.turns", _Sides(commands=commands), lambda _: None, timeout)
+        except (ChildFailed, BadInput) as error:
+            cause = str(error)
+        return [_answer(folder / "answer", cause) for folder in folders]
+
+
+def _answer(path: Path, cause: str) -> Measured:
     try:
-        return _ask("harness.bench.child", "figures", Figures, job, checked, seconds=seconds)
-    except (ChildFailed, BadInput) as error:
-        return Figures(failure=str(error))
+        return storage.load(path, "figures", 1, Measured) if path.exists() else Measured(Figures(cause))
+    except BadInput as error:
+        return Measured(Figures(str(error)))
 
 
-def profile_side(job: Job, checked: Trace, seconds: float, *, watches_reads: bool) -> Profiled:
-    module = "harness.bench.profile_child"
-    try:
-        return _ask(module, "profile", Profiled, job, checked, seconds=seconds, watches_reads=watches_reads)
-    except (ChildFailed, BadInput) as error:
-        return Profiled(Profile(failure=str(error)), failure=str(error))
-
-
-def _ask(module: str, kind: str, shape: type[Answer], job: Job, checked: Trace, **terms: Any) -> Answer:
-    with tempfile.TemporaryDirectory(prefix="agno-port-") as folder:
-        order = Order(job=job, checked_trace=Path(folder, scenarios.TRACE_FILE), **terms)
-        storage.write_files({order.checked_trace: trace.dumps(checked)})
-        timeout = scenarios.parse(Path(job.folder), job.settings).settings.timeout
-        return run_child(module, order, lambda path: storage.load(path, kind, 1, shape), timeout)
+def _races(reference: Trace) -> Iterator[str]:
+    """The engine that gives up sooner would look faster, by doing less."""
+    for prefix, run in reference.all_runs():
+        for step in run.steps:
+            for task in filter(step.is_cut_short, step.tasks):
+                failed = next(other.node for other in step.tasks if other.error)
+                yield (
+                    f"{prefix}{failed} fails while {prefix}{task.node} runs beside it, "
+                    "so how much work a run does is down to timing"
+                )

@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from harness.bench.figures import CannotMeasure
 from harness.bench.rounds import Rounds
 
 _TRACKED_ROUNDS = 3
@@ -52,11 +51,9 @@ def tracked(capture: Path) -> Iterator[Callable[[], Any]]:
         raise NoTracker(f"memray failed: {error}") from error
 
 
-def resident_bytes() -> int:
+def resident_bytes() -> int | None:
     # Not `getrusage`: on Linux a child starts with its parent's high-water mark.
     try:
         return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
-    except OSError as error:
-        raise CannotMeasure(
-            f"the size of a process is read from /proc, which {sys.platform} lacks"
-        ) from error
+    except OSError:
+        return None

@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from harness.bench import internals, memory
+from harness.bench import flame_libraries, internals, memory
 from harness.bench.bodies import Bodies, Body, Probe, running_node
 from harness.bench.figures import Share
 from harness.bench.rounds import Rounds
@@ -86,10 +86,9 @@ def _flame_graph(reader: Any, records: list[Any]) -> str:
         records, memory_records=list(reader.get_memory_snapshots()), native_traces=False
     )
     metadata = dataclasses.replace(reader.metadata, command_line="agno-port report")
-    reporter.render(
-        page := io.StringIO(), metadata, show_memory_leaks=False, merge_threads=True, inverted=False
-    )
-    return page.getvalue()
+    page = io.StringIO()
+    reporter.render(page, metadata, show_memory_leaks=False, merge_threads=True, inverted=False, no_web=True)
+    return flame_libraries.linked(page.getvalue())
 
 
 class _Naming(Probe):

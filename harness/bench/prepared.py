@@ -8,7 +8,6 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness.bench.figures import Wait
 from harness.replay.ledger import Problem, ReplayError
 from harness.replay.player import Player
 from harness.replay.recording import Call
@@ -113,36 +112,6 @@ class PreparedPlayer(Player):
         step, node, position = running_task()
         fitting = [p for p in self._places if p.step == step and (p.node or "").split(" > ")[-1] == node]
         return min(fitting, key=lambda place: place.address[-2] != position, default=Place([0]))
-
-
-def waited_seconds(calls: list[Call]) -> float:
-    return _seconds(_waited_for(calls))
-
-
-def waits(calls: list[Call]) -> list[Wait]:
-    """`waited_seconds` by kind of call."""
-    by_kind: dict[str, list[Call]] = {}
-    for call in _waited_for(calls):
-        by_kind.setdefault(call.kind, []).append(call)
-    return [
-        Wait(kind, _seconds(own), len(own), min(one.seconds for one in own), max(one.seconds for one in own))
-        for kind, own in sorted(by_kind.items())
-    ]
-
-
-def _waited_for(calls: list[Call]) -> list[Call]:
-    """The tasks of a step wait side by side, so only the slowest counts. One task's calls add up."""
-    by_step: dict[tuple[int, ...], dict[tuple[int, ...], list[Call]]] = {}
-    for call in calls:
-        # A replay spends the time of the other calls again by itself.
-        if call.finished and not call.runs_live:
-            task = tuple(call.place.address[:3])
-            by_step.setdefault(task[:2], {}).setdefault(task, []).append(call)
-    return [call for tasks in by_step.values() for call in max(tasks.values(), key=_seconds)]
-
-
-def _seconds(calls: list[Call]) -> float:
-    return sum(round(call.seconds * 1e6) for call in calls) / 1e6
 
 
 def _key(request: Request) -> Hashable:

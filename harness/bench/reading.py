@@ -22,8 +22,10 @@ _EVERYTHING = object()  # among the keys that were read
 
 
 def touches(rounds: Rounds, bodies: Bodies, checked: Trace) -> list[Touch]:
-    """The replay must equal the checked run. A node that acts otherwise when watched reads all."""
-    locate = rounds.observe()
+    """For `rounds` under observation. The replay must equal the checked run.
+
+    A node that acts otherwise when watched reads all.
+    """
     unwatched = {
         prefix + task.node
         for prefix, run in checked.all_runs()
@@ -33,7 +35,7 @@ def touches(rounds: Rounds, bodies: Bodies, checked: Trace) -> list[Touch]:
     }
 
     def replay(is_watched: Callable[[str], bool]) -> list[Touch]:
-        with bodies.probed(reader := _Reader(locate, is_watched)):
+        with bodies.probed(reader := _Reader(rounds.locate, is_watched)):
             rounds.compare_at_every_node()
         return list(reader.touches.values())
 

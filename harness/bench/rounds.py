@@ -7,6 +7,7 @@ every node, which exposes an app that does less once it is warm.
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -24,7 +25,7 @@ from harness.engines import on_agno, on_agno_port, on_langgraph, stores
 from harness.engines.job import Job, Outcome
 from harness.engines.observer import Observer
 from harness.findings import first_finding
-from harness.trace import Place, Run, Trace
+from harness.trace import Run, Trace
 from harness.values.agno_messages import with_messages_as_said
 from harness.values.failures import describe
 from harness.values.freeze import freeze
@@ -43,7 +44,8 @@ class Rounds:
     """A round is `prepare`, `run` and `verify`. Only `run` is to be measured."""
 
     def __init__(self, job: Job) -> None:
-        self._observer = Observer()  # attached to nothing until the audit
+        self._observer = Observer()  # attached to nothing until `observe`
+        self.locate = self._observer.locate
         self._stage = internals.stage_with(PreparedPlayer, job, self._observer.locate)
         self._observer.original_node = self._stage.scenario.settings.port.original_node
         assert isinstance(self._stage.tape, PreparedPlayer)
@@ -66,10 +68,9 @@ class Rounds:
     def rehearse(self, checked: Trace) -> None:
         self._checked = checked
         # An AgnoState's timings and a port's added fields may differ in every run, and got no verdict either.
-        names = {name for _, run in checked.all_runs() for name in run.bookkeeping}.union(
-            self._job.port.added
-        )
-        self._uncounted = [Rule(path=name, ignore=True) for name in sorted(names)]
+        # An entry function may return the state at any depth of its result.
+        names = {name for _, run in checked.all_runs() for name in run.bookkeeping} | {*self._job.port.added}
+        self._uncounted = [Rule(path=f"**[{json.dumps(name)}]", ignore=True) for name in sorted(names)]
         self._input = self._stage.input()
         self._run(lambda input: self._entry.run_first(input, self._begin_here))
         self.verify("the first run")
@@ -97,21 +98,16 @@ class Rounds:
             self.verify()
         self._result = self._error = None
 
-    def audit(self) -> None:
-        self.observe()
-        self.compare_at_every_node()
-
-    def observe(self) -> Callable[[], Place]:
+    def observe(self) -> None:
         """Last of all, because the observer cannot be taken off again."""
         on_langgraph.observe(self._observer)
         on_agno_port.observe(self._observer)
         stores.observe(self._observer)
         if self._job.target:
             on_agno.observe(self._observer, self._job.port)
-        return self._observer.locate
 
     def compare_at_every_node(self) -> None:
-        self._observer.runs.clear()
+        internals.forget_runs(self._observer)
         self._player.match_in_full(self.calls, self._observer.locate)
         self._repeater.rewind(self._observer.locate)
         self._stage.savers.reset()

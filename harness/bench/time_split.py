@@ -11,21 +11,24 @@ from harness.bench.bodies import Bodies, Body, Probe
 from harness.bench.figures import Latency, TimeSplit
 from harness.bench.latency import FEWEST_ROUNDS, MOST_ROUNDS
 from harness.bench.rounds import Rounds
+from harness.bench.turns import Turns
 
 # When, whose count changes (a body's by its id, or None for that of the graphs), and by how much.
 Moment = tuple[float, int | None, int]
 
 
-def time_split(rounds: Rounds, bodies: Bodies, seconds: float) -> TimeSplit:
+def time_split(rounds: Rounds, bodies: Bodies, turns: Turns, seconds: float) -> TimeSplit:
     samples: list[tuple[float, float, float]] = []
-    deadline = perf_counter() + seconds
-    while len(samples) < FEWEST_ROUNDS or (len(samples) < MOST_ROUNDS and perf_counter() < deadline):
+    while len(samples) < FEWEST_ROUNDS or (len(samples) < MOST_ROUNDS and seconds > 0):
+        turns.share()
+        began = perf_counter()
         rounds.prepare()
         with bodies.probed(stopwatch := _Stopwatch()):
             started = perf_counter()
             rounds.run()
             whole = perf_counter() - started
         rounds.verify()
+        seconds -= perf_counter() - began
         engine, nodes = divide(stopwatch.moments)
         samples.append((engine, nodes, max(whole - engine - nodes, 0)))
     return TimeSplit(*map(_spread, zip(*samples, strict=True)))

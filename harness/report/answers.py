@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from harness.report import text
+from harness.coverage import Coverage
+from harness.report import gains, text
 from harness.report.model import NodeStatus, Report, ScenarioResult
 from harness.trace import LANGGRAPH
 from harness.verdict import Status
@@ -14,7 +15,6 @@ from harness.verdict import Status
 Tone = Literal["good", "bad", "unsure", "plain"]
 
 _AT_PARITY = (Status.PARITY, Status.OVER_BUDGET)
-_MOST_LINES = 4
 LONGEST_LINE = 260
 
 
@@ -26,9 +26,11 @@ class Answer:
     lines: list[str] = field(default_factory=list)
 
 
-def answers(report: Report, gains: list[str]) -> list[Answer]:
+def answers(report: Report) -> list[Answer]:
     """The report's scenarios come worst first."""
-    found = [_safety(report), _extent(report), _gain(report, gains)]
+    # What a listed port matched or saved says nothing about the report's own candidate.
+    own = [result for result in report.scenarios if result.candidate is None]
+    found = [_safety(report), _extent(report, own), _gain(own)]
     for answer in found:
         answer.lines = [text.shortened(line, LONGEST_LINE) for line in answer.lines]
     return found
@@ -48,10 +50,13 @@ def _safety(report: Report) -> Answer:
         short, tone, why = "Not shown", "unsure", "The runs match, but a candidate still ran on LangGraph."
     elif Status.OVER_BUDGET in statuses:
         short, tone, why = "Same runs, over budget", "unsure", "; ".join(first.budgets_missed)
+    elif hiding := [one.rule for result in results for one in result.rules if one.hid_from_candidate]:
+        short, tone = "Yes, but for what rules hid", "unsure"
+        why = f"Only the candidate shows a difference under {text.some(list(dict.fromkeys(hiding)))}."
     else:
         short, tone = "Yes, for the recorded runs", "good"
         why = "Other inputs and other model answers were not tested."
-    return Answer("Is it safe to move?", short, tone, [why, *_tallies(results)[:_MOST_LINES]])
+    return Answer("Is it safe to move?", short, tone, [why, *_tallies(results)])
 
 
 def _cause(result: ScenarioResult) -> str:
@@ -90,7 +95,7 @@ def _tallies(results: list[ScenarioResult]) -> list[str]:
     return lines
 
 
-def _extent(report: Report) -> Answer:
+def _extent(report: Report, own: list[ScenarioResult]) -> Answer:
     question, graphs = "How much of the graph was tested?", report.coverage
     if not graphs:
         return Answer(question, "Nothing", "unsure", ["No graph was replayed soundly."])
@@ -98,9 +103,11 @@ def _extent(report: Report) -> Answer:
     not_run = [name for one in graphs for name in one.nodes_not_run]
     not_taken = [name for one in graphs for name in one.edges_not_taken]
     # A node that the baseline ran is not yet tested: a difference may have ended the comparison first.
-    uncompared = _never_compared(report)
+    uncompared = [name for _, name in dict.fromkeys(_never_compared(graphs, own))]
+    # Nor is it known which edges were compared, once any comparison has ended early.
+    is_whole = not uncompared and all(result.status in _AT_PARITY for result in own if result.nodes)
     short = f"{nodes - len(not_run) - len(uncompared):,} of {nodes:,} nodes"
-    short += f", {edges - len(not_taken):,} of {edges:,} edges" if edges and not uncompared else ""
+    short += f", {edges - len(not_taken):,} of {edges:,} edges" if edges and is_whole else ""
     lines = [
         f"{label}: {text.some(names)}."
         for label, names in (
@@ -112,29 +119,35 @@ def _extent(report: Report) -> Answer:
         if names
     ]
     tone: Tone = "unsure" if lines else "good" if report.status is Status.PARITY else "plain"
-    recordings = {result.path: result.is_scripted for result in report.scenarios if result.nodes}
-    scripted = Counter(recordings.values())[True]
+    recordings = {result.path: result.is_scripted for result in own if result.nodes}
+    scripted = sum(recordings.values())
     basis = f"From {text.count(len(recordings), 'recording')} of {text.count(len(graphs), 'graph')}"
-    return Answer(question, short, tone, [*lines, basis + (f"; {scripted:,} scripted." if scripted else ".")])
+    basis += f"; {scripted:,} scripted" * bool(scripted)
+    failing = sum(bool(result.ends_in) for result in own if result.nodes)
+    basis += f"; {failing:,} ending in an error" * bool(failing)
+    return Answer(question, short, tone, [*lines, f"{basis}."])
 
 
-def _never_compared(report: Report) -> list[str]:
-    by_path: dict[str, list[ScenarioResult]] = {}
-    for result in report.scenarios:
-        by_path.setdefault(result.path, []).append(result)
-    names: list[str] = []
-    for graph in report.coverage:
-        rows = [node for path in graph.scenarios for result in by_path.get(path, ()) for node in result.nodes]
-        counted = {node.name for node in rows if node.times_matched or node.status is NodeStatus.DIVERGED}
+def _never_compared(graphs: list[Coverage], own: list[ScenarioResult]) -> Iterator[tuple[str, str]]:
+    """Each node with the first scenario that ran it, so that one with several graphs counts it once."""
+    nodes = {result.path: result.nodes for result in own}
+    for graph in graphs:
+        rows = [(path, node) for path in graph.scenarios for node in nodes.get(path, ())]
+        counted = {node.name for _, node in rows if node.times_matched or node.status is NodeStatus.DIVERGED}
         counted |= {*graph.nodes_not_run}
-        names += dict.fromkeys(node.name for node in rows if node.times_run and node.name not in counted)
-    return names
+        for path, node in rows:
+            if node.times_run and node.name not in counted:
+                counted.add(node.name)
+                yield path, node.name
 
 
-def _gain(report: Report, gains: list[str]) -> Answer:
+def _gain(own: list[ScenarioResult]) -> Answer:
     question = "What do we gain?"
-    if gains:
-        return Answer(question, gains[0], "plain", gains[1:])
-    is_due = any(result.status in _AT_PARITY for result in report.scenarios)
-    why = "No scenario has figures for both sides." if is_due else "Only scenarios at parity are measured."
-    return Answer(question, "Not measured", "plain", [why])
+    if lines := gains.lines(own):
+        return Answer(question, lines[0], "plain", lines[1:])
+    measurements = filter(None, (result.measurement for result in own))
+    causes = (side.failure for one in measurements for side in (one.candidate, one.baseline))
+    is_due = any(result.status in _AT_PARITY for result in own)
+    why = "No scenario has figures to compare" if is_due else "Only scenarios at parity are measured"
+    cause = next(filter(None, causes), None)
+    return Answer(question, "Not measured", "plain", [f"{why}: {cause}" if cause else f"{why}."])

@@ -8,8 +8,8 @@ from typing import Literal
 
 @dataclass
 class Cell:
-    text: str
-    kind: Literal["plain", "code", "status", "figure", "warning"] = "plain"
+    text: str  # of a link, the path from index.html
+    kind: Literal["plain", "code", "status", "figure", "warning", "link"] = "plain"
     detail: str = ""  # a smaller second line
 
 

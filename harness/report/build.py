@@ -54,7 +54,10 @@ def scenario_result(
     result.timeline = timeline_of(verdict, portable) if with_timeline else None
     result.against = "recorded" if verdict.is_against_recorded else "baseline"
     result.compared_by, result.changed_versions = verdict.port.compare, verdict.changed_versions
-    result.rules = [RuleResult(str(use.rule), use.effect) for use in verdict.rules]
+    result.rules = [
+        RuleResult(str(use.rule), use.effect, use.hid_from_candidate and not use.hid_noise)
+        for use in verdict.rules
+    ]
     result.proposed_rules = list(map(str, verdict.noise.rules)) if verdict.noise else []
     result.budgets_missed = list(map(portable, verdict.budgets_missed))
     result.added_fields = list(verdict.port.added)

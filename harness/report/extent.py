@@ -7,20 +7,26 @@ from harness.report.blocks import Cell, Section, Table
 from harness.report.model import Report
 
 
-def sections(report: Report) -> list[Section]:
-    budgets, rules = Table(["Scenario", "Missed"]), Table(["Scenario", "Rule", "Effect"])
+def budgets(report: Report) -> Section:
+    table = Table(["Scenario", "Missed"])
+    for result in report.scenarios:
+        for missed in result.budgets_missed:
+            table.add(Cell(result.title, "code"), Cell(missed, "warning"))
+    return Section("Budgets", tables=[table])
+
+
+def rules(report: Report) -> Section:
+    table = Table(["Scenario", "Rule", "Effect"])
     for result in report.scenarios:
         path = Cell(result.title, "code")
-        for missed in result.budgets_missed:
-            budgets.add(path, Cell(missed, "warning"))
         for used in result.rules:
-            rules.add(path, Cell(used.rule, "code"), used.effect)
+            table.add(path, Cell(used.rule, "code"), used.effect)
         for proposed in result.proposed_rules:
-            rules.add(path, Cell(proposed, "code"), "proposed, in case the app has not changed")
-    return [Section("Budgets", tables=[budgets]), _coverage(report), Section("Noise rules", tables=[rules])]
+            table.add(path, Cell(proposed, "code"), "proposed, in case the app has not changed")
+    return Section("Noise rules", tables=[table])
 
 
-def _coverage(report: Report) -> Section:
+def coverage(report: Report) -> Section:
     table = Table(["Graph", "Covered", "Nodes never run", "Edges never taken"])
     for one in report.coverage:
         table.add(

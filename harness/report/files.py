@@ -10,7 +10,7 @@ from pathlib import Path
 from harness import scenario as scenarios
 from harness import storage
 from harness.errors import BadInput
-from harness.report import evidence, junit, markdown, model, page
+from harness.report import flames, junit, markdown, model, page
 from harness.report.model import Report
 
 Renderer = Callable[[Report], str]
@@ -47,7 +47,7 @@ class ReportFiles:
         report = page.with_timelines_that_fit(report)
         texts = {path: render(report) for path, render in self._renderers.items()}
         if self._folder is not None:
-            texts |= {self._folder / name: html for name, html in evidence.flame_graphs(report).items()}
+            texts |= {self._folder / name: html for name, html in flames.flame_graphs(report).items()}
         storage.write_files(texts)
 
 

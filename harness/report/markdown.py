@@ -1,113 +1,119 @@
-"""The report in GitHub-flavoured Markdown, short enough for a pull request."""
+"""The report for a pull request, in GitHub-flavoured Markdown. What it leaves out, it counts."""
 
 from __future__ import annotations
 
-import html
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
+from harness.report import ratios, text
+from harness.report.answers import LONGEST_LINE
 from harness.report.blocks import Cell, Section, Table
-from harness.report.model import Report
-from harness.report.outline import Outline, outline
-from harness.report.text import count, printable, shortened
+from harness.report.model import Report, ScenarioResult
+from harness.report.outline import node_tally, outline, tally, verdict_cell
 
 # An underscore between two letters or digits is no emphasis, and names read better without a backslash.
-_MARKUP = re.compile(r"[\\`*\[\]<>|&~$@#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
+# GitHub makes a mention, a reference, an emoji or a link of these words, and only code keeps them text.
+_LIVE_WORD = re.compile(r"([^\s|]*(?:@\w|#\d|GH-\d|:[\w+-]+:|://|www\.)[^\s|]*)", re.IGNORECASE)
 # At the start of a line, these would open a list or a rule.
 _OPENER = re.compile(r"^\s*(\d*)([-+=]|(?<=\d)[.)](?=\s|$))")
 
-LONGEST = 40_000  # characters; GitHub takes 65,536 in a comment
-_ROW_LIMITS = (40, 30, 20, 15, 10, 5, 2)
-_TABLE_LIMITS = (10, 5, 2, 1)
-_LONGEST_TEXT = 600
-_LEFT_OUT = "index.html and report.json have the rest."
+# With LONGEST_LINE, these keep any report under the 65,536 characters that GitHub takes in a comment.
+_MOST_SCENARIOS = 20
+_MOST_FAILURES = 3  # of the worst kind; one of each other kind
+_MOST_ROWS = 5  # of missed budgets
+_LONGEST_PATH = 100
+_POINTER = (
+    "The graph, each step's values, the time and memory by part, the critical path and the evidence for each "
+    "risk are in `index.html`. `report.json` has all that is counted or cut short here."
+)
 
 
 def render(report: Report) -> str:
-    """The longest section loses its last rows until all fits. The worst scenarios come first, and stay."""
     page = outline(report)
-    failures = [[_failure(section, most) for most in _TABLE_LIMITS] for section in page.failures]
-    sections = filter(_shown, (*page.summary, *page.evidence))
-    others = [[_folded(one.title, _body(one, most, most)) for most in _ROW_LIMITS] for one in sections]
-    # Each piece is whole Markdown, in ever shorter forms.
-    pieces = [[_answers(page)], *failures, [_remarks(page)], *others]
-    ending: list[list[str]] = []
-    while sum(len(forms[0]) + 2 for forms in (*pieces, *ending)) > LONGEST:
-        if reducible := [forms for forms in pieces if forms[1:]]:
-            max(reducible, key=lambda forms: len(forms[0])).pop(0)
-        else:
-            pieces, ending = pieces[:-1], [[f"Cut short. {_LEFT_OUT}"]]
-    return "\n\n".join(forms[0] for forms in (*pieces, *ending)) + "\n"
-
-
-def _answers(page: Outline) -> str:
-    blocks = ["# agno-port report", f"**{_plain(page.headline)}.**"]
+    blocks = ["# agno-port report", f"**{_plain(page.headline)}.**", _plain(page.lead[0])]
     for answer in page.answers:
-        blocks += [f"**{answer.question}** {_plain(answer.short)}", *_bullets(answer.lines)]
-    return "\n\n".join(blocks)
+        blocks += [f"**{answer.question}** {_plain(answer.short)}", _bullets(answer.lines)]
+    for position, section in enumerate(page.failures):
+        blocks += _failures(section, 1 if position else _MOST_FAILURES)
+    if page.risks:
+        blocks += ["## Risks", _bullets(page.risks)]
+    blocks += ["## Scenarios", *_scenarios(page.results), *map(_plain, page.lead[1:]), _POINTER]
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _failure(section: Section, most: int) -> str:
-    return "\n\n".join([f"## {section.title}", *_body(section, most, _ROW_LIMITS[0])])
+def _failures(section: Section, most: int) -> Iterator[str]:
+    yield f"## {section.title}"
+    for table in section.tables[:most]:
+        rest = [] if table.is_pairs else table.rows[_MOST_ROWS:]
+        yield _table(table.headings, table.rows[: len(table.rows) - len(rest)])
+        if rest:
+            yield f"And {len(rest):,} more."
+    if others := section.tables[most:]:
+        yield f"And {text.count(len(others), 'other cause')}."
 
 
-def _remarks(page: Outline) -> str:
-    return "\n\n".join([*["**Risks**"] * bool(page.risks), *_bullets(page.risks), *map(_plain, page.lead)])
+def _scenarios(results: list[ScenarioResult]) -> Iterator[str]:
+    """A row for each folder, worst first. The ports that it lists share one cell."""
+    folders: dict[str, list[ScenarioResult]] = {}
+    for result in results:
+        folders.setdefault(result.path, []).append(result)
+    groups = [sorted(group, key=lambda result: result.candidate is not None) for group in folders.values()]
+    has_ports = any(result.candidate for result in results)
+    table = Table(["Scenario", "Verdict", "Nodes", "Calls answered at once", "End to end", "Peak memory"])
+    table.headings += ["Listed ports"] * has_ports
+    for own, *ports in groups[:_MOST_SCENARIOS]:
+        table.add(
+            Cell(own.path if len(own.path) <= _LONGEST_PATH else f"…{own.path[-_LONGEST_PATH:]}", "code"),
+            verdict_cell(own),
+            node_tally(own),
+            *_speeds(own),
+            ratios.peak_cell(own),
+            *[tally(ports)] * has_ports,
+        )
+    yield _table(table.headings, table.rows)
+    if rest := [result for group in groups[_MOST_SCENARIOS:] for result in group]:
+        yield f"And {text.count(len(groups) - _MOST_SCENARIOS, 'more scenario')}: {tally(rest)}."
 
 
-def _bullets(lines: list[str]) -> Iterator[str]:
-    if lines:
-        yield "\n".join(f"- {_plain(line)}" for line in lines)
+def _speeds(result: ScenarioResult) -> list[Cell]:
+    if (times := ratios.with_node_code(result)) is None:
+        return [Cell("no ratio" if result.measurement else ""), Cell("")]
+    whole = ratios.end_to_end(result)
+    return [ratios.speed_cell(times), ratios.speed_cell(whole) if whole else Cell("not known")]
 
 
-def _folded(title: str, blocks: Iterable[str]) -> str:
-    summary = html.escape(_one_line(title))
-    return "\n\n".join([f"<details><summary>{summary}</summary>", *blocks, "</details>"])
+def _bullets(lines: list[str]) -> str:
+    return "\n".join(f"- {_plain(line)}" for line in lines)
 
 
-def _shown(section: Section) -> list[Table]:
-    """What the page folds away is too much detail for a pull request."""
-    return [table for table in section.tables if table.rows and not table.is_folded]
-
-
-def _body(section: Section, most_tables: int, most_rows: int) -> Iterator[str]:
-    yield from map(_plain, section.notes)
-    tables = _shown(section)
-    for table in tables[:most_tables]:
-        if table.title:
-            yield f"**{_plain(table.title).strip()}**"
-        yield from _table(table, most_rows)
-    if len(tables) > most_tables:
-        yield f"And {count(len(tables) - most_tables, 'more table')}: {_LEFT_OUT}"
-
-
-def _table(table: Table, most: int) -> Iterator[str]:
-    cells = (map(_cell, row) for row in table.rows[:most])
-    rows = [map(_plain, table.headings), ["---"] * len(table.headings), *cells]
-    yield "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    if len(table.rows) > most:
-        yield f"And {count(len(table.rows) - most, 'more row')}: {_LEFT_OUT}"
+def _table(headings: list[str], rows: list[list[Cell]]) -> str:
+    lines = [map(_plain, headings), ["---"] * len(headings), *(map(_cell, row) for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def _cell(cell: Cell) -> str:
     body = _code(cell.text) if cell.kind == "code" else _plain(cell.text)
-    if cell.kind == "warning" or (cell.kind == "status" and cell.text == "diverged"):
+    if cell.kind == "warning" or (cell.kind == "status" and cell.text != "parity"):
         body = f"**{body}**"
     return f"{body} ({_plain(cell.detail)})" if cell.detail else body
 
 
-def _plain(text: str) -> str:
-    return _OPENER.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", _one_line(text).lstrip(" ")))
+def _plain(words: str) -> str:
+    pieces = _LIVE_WORD.split(_one_line(words).lstrip(" "))
+    escaped = (_code(piece) if at % 2 else _MARKUP.sub(r"\\\g<0>", piece) for at, piece in enumerate(pieces))
+    return _OPENER.sub(r"\1\\\2", "".join(escaped))
 
 
-def _code(text: str) -> str:
-    if not text:
+def _code(words: str) -> str:
+    if not words:
         return ""
-    text = _one_line(text).replace("|", "\\|")  # a table takes this escape out, even inside code
-    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    padding = " " if text.strip(" ") and (text[0] in "` " or text[-1] in "` ") else ""
-    return f"{fence}{padding}{text}{padding}{fence}"
+    words = _one_line(words).replace("|", "\\|")  # a table takes this escape out, even inside code
+    runs = set(map(len, re.findall("`+", words)))
+    fence = "`" * min({*range(1, len(runs) + 2)} - runs)
+    padding = " " if words.strip(" ") and (words[0] in "` " or words[-1] in "` ") else ""
+    return f"{fence}{padding}{words}{padding}{fence}"
 
 
-def _one_line(text: str) -> str:
-    return printable(shortened(text, _LONGEST_TEXT)).replace("\n", "\\n")
+def _one_line(words: str) -> str:
+    return text.shortened(text.printable(words).replace("\n", "\\n"), LONGEST_LINE)

@@ -64,6 +64,7 @@ class Origin:
 class RuleResult:
     rule: str
     effect: str
+    hid_from_candidate: bool = False  # a difference that is not the app's own noise
 
 
 @dataclass

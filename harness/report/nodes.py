@@ -6,12 +6,12 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from harness.analysis.touches import ENTRY
 from harness.compare.by_states import is_hand_written
 from harness.report.model import Node, NodeStatus
 from harness.trace import NESTING, Place, Run, Step, Task, Trace, nested_prefix
 from harness.verdict import Status, Verdict
 
-ENTRY = "__start__"
 _END = sys.maxsize  # as the last index of an address: after everything inside
 
 
@@ -27,14 +27,8 @@ class Visit:
     status: NodeStatus = NodeStatus.NOT_REACHED
 
 
-def sound_reference(verdict: Verdict) -> Trace | None:
-    """A stale replay does not say which nodes the app runs."""
-    is_sound = verdict.status not in (Status.STALE, Status.UNREADABLE)
-    return verdict.reference or verdict.baseline if is_sound else None
-
-
 def node_rows(verdict: Verdict) -> list[Node]:
-    if (reference := sound_reference(verdict)) is None:
+    if (reference := verdict.reference) is None:
         return []
     names = (prefix + name for prefix, run in reference.all_runs() for name in run.nodes)
     rows = {name: Node(name, NodeStatus.NEVER_RUN) for name in names}

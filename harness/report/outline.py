@@ -1,4 +1,4 @@
-"""A report as sections of sentences and tables. HTML and Markdown both draw this, so they say the same."""
+"""A report as sections of sentences and tables. The page draws all of it, and Markdown its outline."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import dataclasses
 from collections import Counter
 from dataclasses import dataclass
 
-from harness.report import evidence, extent, text
+from harness.report import costs, extent, real_time, risks, splits, text
 from harness.report.answers import LONGEST_LINE, Answer, answers
 from harness.report.blocks import Cell, Section, Table
 from harness.report.model import NodeStatus, Report, ScenarioResult
@@ -34,34 +34,44 @@ class Outline:
     headline: str
     answers: list[Answer]
     risks: list[str]
-    lead: list[str]
+    lead: list[str]  # the tally, and then what the verdicts rest on
     results: list[ScenarioResult]  # worst first
     failures: list[Section]
-    summary: list[Section]
-    evidence: list[Section]
-    reference: list[Section]  # for look-up, and too long for a pull request
 
 
 def outline(report: Report) -> Outline:
-    results = worst_first(report.scenarios)
-    report = dataclasses.replace(report, scenarios=results)
-    headlines = evidence.headlines(report)
-    groups = (
-        _failures(results),
-        [_scenarios(results), *extent.sections(report)],
-        [*evidence.sections(report), _borrowed(results), _origins(results), _versions(report)],
-        [Section("Nodes", [_NODE_LEGEND], [_nodes(result) for result in results if result.nodes])],
-    )
-    _set_candidates_apart([section for group in groups for section in group], results)
+    report = _in_order(report)
     return Outline(
         report.status,
         _HEADLINES[report.status],
-        answers(report, headlines.gains),
-        [text.shortened(risk, LONGEST_LINE) for risk in headlines.risks],
+        answers(report),
+        [text.shortened(risk, LONGEST_LINE) for risk in risks.lines(report)],
         _lead(report),
-        results,
-        *([one for one in group if any(table.rows for table in one.tables)] for group in groups),
+        report.scenarios,
+        _shown([*_failures(report.scenarios), extent.budgets(report)], report.scenarios),
     )
+
+
+def details(report: Report) -> list[Section]:
+    report = _in_order(report)
+    results = report.scenarios
+    latency, memory, not_measured = costs.sections(results)
+    time_split, memory_split = splits.sections(results)
+    sections = [
+        *(_scenarios(results), extent.coverage(report), extent.rules(report), risks.section(report)),
+        *(latency, time_split, real_time.section(results), memory, memory_split, not_measured),
+        *(_borrowed(results), _origins(results), _versions(report)),
+        Section("Nodes", [_NODE_LEGEND], [_nodes(result) for result in results if result.nodes]),
+    ]
+    return _shown(sections, results)
+
+
+def _in_order(report: Report) -> Report:
+    """`--candidate` is the report's own, even where a scenario also lists it."""
+    results = worst_first(report.scenarios)
+    if report.candidate:
+        results = [dataclasses.replace(result, candidate=None) for result in results]
+    return dataclasses.replace(report, scenarios=results)
 
 
 def worst_first(results: list[ScenarioResult]) -> list[ScenarioResult]:
@@ -70,49 +80,70 @@ def worst_first(results: list[ScenarioResult]) -> list[ScenarioResult]:
     return sorted(results, key=lambda result: order.index(result.status))
 
 
-def _set_candidates_apart(sections: list[Section], results: list[ScenarioResult]) -> None:
-    """A listed candidate reads best on a line of its own, under its scenario."""
+def tally(results: list[ScenarioResult]) -> str:
+    counts = Counter(result.status for result in results)
+    return ", ".join(f"{counts[status]:,} {status}" for status in Status if counts[status])
+
+
+def node_tally(result: ScenarioResult) -> str:
+    counts = Counter(node.status for node in result.nodes)
+    return ", ".join(f"{counts[status]:,} {status}" for status in NodeStatus if counts[status])
+
+
+def verdict_cell(result: ScenarioResult) -> Cell:
+    found = result.divergence
+    return Cell(result.status, "status", f"at {found.node}" if found and found.node else "")
+
+
+def _shown(sections: list[Section], results: list[ScenarioResult]) -> list[Section]:
+    """Those with rows. A listed candidate reads best on a line of its own, under its scenario."""
     listed = {result.title: result for result in results if result.candidate}
     for row in (row for section in sections for table in section.tables for row in table.rows):
         if (result := listed.get(row[0].text)) and not row[0].detail:
             row[0] = Cell(result.path, "code", f"as {result.candidate}")
+    return [section for section in sections if any(table.rows for table in section.tables)]
 
 
 def _lead(report: Report) -> list[str]:
-    counts = Counter(result.status for result in report.scenarios)
-    tally = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
-    lead = [
-        f"{text.count(len(report.scenarios), 'scenario')}: {tally}. Exit code {report.exit_code}.",
-        f"The candidate is {report.candidate}, run as written."
-        if report.candidate
-        else "The candidate is each scenario's own target, taken over by agno_port, unless another is named.",
-    ]
-    if by_writes := [
-        result.title for result in report.scenarios if result.compared_by in ("writes", "changes")
-    ]:
-        lead.append(f"Compared by each node's writes and the final state only: {text.some(by_writes)}.")
-    if added := dict.fromkeys(name for result in report.scenarios for name in result.added_fields):
-        having = text.some([result.title for result in report.scenarios if result.added_fields])
-        lead.append(f"Fields that only the port has, in {having}: {', '.join(added)}.")
-    if any(result.compared_by in ("states", "changes") for result in report.scenarios):
+    results = report.scenarios
+    folders = {result.path for result in results}
+    counted = text.count(len(folders), "scenario")
+    counted += f" and the ports listed in them, {len(results):,} verdicts" * (len(results) > len(folders))
+    lead = [f"{counted}: {tally(results)}. Exit code {report.exit_code}."]
+    without_baseline = {result.path for result in results if result.against == "recorded"}
+    if report.candidate:
+        lead.append(f"The candidate is {report.candidate}, run as written.")
+    elif without_baseline != folders:
+        lead.append("The candidate is each scenario's own target, taken over by agno_port.")
+    if without_baseline:
+        among = text.count(len(without_baseline), "scenario")
+        lead.append(f"No baseline ran in {among}: the app as written was held to its recorded trace.")
+    if loose := [result for result in results if result.compared_by in ("writes", "changes")]:
+        lead.append(f"Compared by each node's writes and the final state only: {_ports(loose)}.")
+    if having := [result for result in results if result.added_fields]:
+        added = dict.fromkeys(name for result in having for name in result.added_fields)
+        lead.append(f"Not compared, since only {_ports(having)} has them: {', '.join(added)}.")
+    if any(result.compared_by in ("states", "changes") for result in results):
         lead.append(
             "A hand-written Agno Workflow is compared by its steps, session_state, pauses and calls. "
             "Its questions, streams and checkpoints are not compared."
         )
-    if any(r.candidate_engines == [LANGGRAPH] for r in report.scenarios):
+    if any(result.candidate_engines == [LANGGRAPH] for result in results):
         lead.append("Where the candidate ran on LangGraph, this report says nothing about agno_port.")
     return lead
+
+
+def _ports(results: list[ScenarioResult]) -> str:
+    return text.some(list(dict.fromkeys(result.candidate or "the candidate" for result in results)))
 
 
 def _scenarios(results: list[ScenarioResult]) -> Section:
     table = Table(["Scenario", "Verdict", "Nodes", "Baseline ran on", "Candidate ran on", "Ends in"])
     for result in results:
-        nodes, found = Counter(node.status for node in result.nodes), result.divergence
-        tally = ", ".join(f"{nodes[status]} {status}" for status in NodeStatus if nodes[status])
         table.add(
             Cell(result.title, "code"),
-            Cell(result.status, "status", f"at {found.node}" if found and found.node else ""),
-            tally,
+            verdict_cell(result),
+            node_tally(result),
             text.engines(result.baseline_engines),
             text.engines(result.candidate_engines),
             Cell(result.ends_in or "", "code"),

@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from harness.report import picture
 from harness.report.model import Report, ScenarioResult
-from harness.report.outline import outline, worst_first
+from harness.report.outline import details, outline, worst_first
 from harness.report.text import printable
 from harness.values.frozen import Frozen, map_text
 
@@ -39,7 +39,7 @@ def render(report: Report) -> str:
         page=page,
         pictures=picture.pictures(page.results),
         scenarios=list(map(_embedded, page.results)) if has_timelines else [],
-        links=_flame_graphs(report),
+        sections=[*page.failures, *details(report)],
         script=Markup(script),
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
@@ -58,13 +58,6 @@ def with_timelines_that_fit(report: Report) -> Report:
             bare = dataclasses.replace(result.timeline, rows=None)
             left_out[id(result)] = dataclasses.replace(result, timeline=bare)
     return dataclasses.replace(report, scenarios=[left_out.get(id(one), one) for one in report.scenarios])
-
-
-def _flame_graphs(report: Report) -> set[str]:
-    """The names of the files beside the page."""
-    measurements = filter(None, (result.measurement for result in report.scenarios))
-    profiles = (side.profile for one in measurements for side in (one.baseline, one.candidate))
-    return {profile.flame_graph for profile in profiles if profile and profile.flame_graph}
 
 
 def _embedded(result: ScenarioResult) -> Markup:

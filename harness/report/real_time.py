@@ -16,7 +16,7 @@ _NOTES = [
     "as long beside others as alone, and cannot see an order that matters outside the state, such as that "
     "of two tools on one database.",
 ]
-_NO_LATENCY = Cell("not projected", "warning", "scripted: no real latency")
+_NO_LATENCY = Cell("not projected", detail="scripted: no real latency")
 _LONGEST_PATH = 50  # rows; of a longer path, the slowest tasks
 
 
@@ -71,7 +71,7 @@ def _if_freed(result: ScenarioResult, schedule: Schedule, blocker: Blocker) -> C
         return Cell("the wait is needed", detail="its request quotes an earlier answer from these keys")
     cell, together = _saving(result, schedule, blocker.seconds), _groups(blocker.side_by_side)
     detail = "; ".join(filter(None, (cell.detail, together and f"side by side: {together}")))
-    return Cell(cell.text if result.is_scripted else f"saves {cell.text}", cell.kind, detail)
+    return Cell(cell.text if result.is_scripted else f"would save {cell.text}", cell.kind, detail)
 
 
 def _groups(groups: list[list[str]]) -> str:

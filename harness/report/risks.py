@@ -55,9 +55,7 @@ def section(report: Report) -> Section:
         seen = Cell(risk.scenarios[0], "code", more) if risk.scenarios else Cell("")
         table.add(Cell(_TITLES[risk.kind], "warning"), Cell(risk.subject, "code"), risk.evidence, seen)
     notes = ["Each risk comes from a recorded run. Code that no scenario ran may hold others."]
-    if unseen := _not_analysed(report):
-        notes.append(unseen)
-    return Section("Risks", notes, [table])
+    return Section("Risks", [*notes, *_not_looked_for(report)], [table])
 
 
 def lines(report: Report) -> list[str]:
@@ -65,16 +63,25 @@ def lines(report: Report) -> list[str]:
     for risk in report.risks:
         subjects.setdefault(risk.kind, {})[risk.subject] = None
     found = [f"{_TITLES[kind]}: {text.some(list(names), _NAMED)}." for kind, names in subjects.items()]
-    return found + ([unseen] if (unseen := _not_analysed(report)) else [])
+    return [*found, *_not_looked_for(report)]
 
 
-def _not_analysed(report: Report) -> str | None:
+def _not_looked_for(report: Report) -> Iterator[str]:
+    """So that no risk is not taken for a clean bill."""
     paths = {result.path for result in report.scenarios}
-    missing = paths - {result.path for result in report.scenarios if result.accesses}
-    if not missing:
-        return None
-    among = f"{len(missing):,} of {text.count(len(paths), 'scenario')}"
-    return f"Changes in place and idle nodes were not looked for in {among}."
+    unwatched = len(paths - {result.path for result in report.scenarios if result.accesses})
+    untracked = len(paths - {result.path for result in report.scenarios if _has_shares(result)})
+    counts = {"Changes in place and idle nodes": unwatched, "Leaks": untracked}
+    if unwatched == untracked:
+        counts = {"Leaks, changes in place and idle nodes": unwatched}
+    for what, count in counts.items():
+        if count:
+            yield f"{what} were not looked for in {count:,} of {text.count(len(paths), 'scenario')}."
+
+
+def _has_shares(result: ScenarioResult) -> bool:
+    sides = (result.measurement.baseline, result.measurement.candidate) if result.measurement else ()
+    return any(side.profile and side.profile.shares for side in sides)
 
 
 def _refused(result: ScenarioResult) -> Iterator[Risk]:
@@ -108,12 +115,15 @@ def _borrowed(result: ScenarioResult) -> Iterator[Risk]:
 
 
 def _leaks(measurement: Measurement) -> Iterator[Risk]:
-    """A node leaks on either engine. What stays outside the nodes is shown with the memory figures."""
+    """On either engine. What stays outside the nodes may be a reducer's, a thread's or the engine's."""
     for side, figures in (("candidate", measurement.candidate), ("baseline", measurement.baseline)):
         for share in figures.profile.shares if figures.profile else ():
-            if share.node is not None and share.retained_bytes >= LEAK_BYTES:
-                size = text.size(share.retained_bytes)
-                yield Risk("leak", share.node, f"On the {side}, {size} more stays allocated after each run.")
+            if share.retained_bytes >= LEAK_BYTES:
+                size, subject = (
+                    text.size(share.retained_bytes),
+                    share.node or f"the {side}, outside its nodes",
+                )
+                yield Risk("leak", subject, f"On the {side}, {size} more stays allocated after each run.")
 
 
 def _mutations(measurement: Measurement) -> Iterator[Risk]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from harness.bench.figures import Figures, Latency, Measurement, Profile, Share, Wait
+from harness.bench.figures import Figures, Measurement, Profile, Share, Wait
 from harness.report import costs, text
 from harness.report.blocks import Cell, Section, Table
 from harness.report.model import ScenarioResult
@@ -11,9 +11,8 @@ from harness.report.risks import LEAK_BYTES
 _TIME_NOTES = [
     "Node code is the time in which any node or router is at work, LangChain and tool nodes included. "
     "Engine is the rest of a graph's run, with its reducers and saver. Both engines are timed at the same "
-    "places: the median, with the middle half of the rounds beside it.",
-    "Model and tool waits are those of the one live run, so their spread is from call to call. "
-    "The engine-only gain is the most that moving can give: where models dominate, end to end is about 1.",
+    "places: the median, with the middle half of the rounds under it.",
+    "Model and tool waits are those of the one live run, so their spread is from call to call.",
 ]
 _MEMORY_NOTES = [
     "Imports is what importing the app adds to a process that has both engines loaded. Graph is what its "
@@ -21,14 +20,13 @@ _MEMORY_NOTES = [
     "are the serialised bytes that a run adds to its saver.",
     "Retained is how much more stays allocated after each further run. Memory counts for the node that "
     "allocated it. A few hundred bytes are the caches of Python and its libraries.",
-    "The flame graphs are memray's, in files beside index.html. They need the network to display.",
+    "The flame graphs are memray's, in the folder beside this file.",
 ]
-_SCRIPTED = Cell("not known", "warning", "scripted: no real latency")
+_SCRIPTED = Cell("scripted")
 _OUTSIDE_NODES = "the engine, and all else"
 
 
 def sections(results: list[ScenarioResult]) -> list[Section]:
-    gains = Table(["Scenario", "Engine only", "With node code", "End to end, at recorded latencies"])
     times = Table(
         ["Scenario", "Side", "Engine", "Node code", "Outside the graph", "Models", "Tools and others"]
     )
@@ -42,24 +40,15 @@ def sections(results: list[ScenarioResult]) -> list[Section]:
             if (profile := figures.profile) is None:
                 continue
             if split := profile.time:
-                parts = map(_spread, (split.engine, split.nodes, split.outside))
+                parts = map(costs.spread_cell, (split.engine, split.nodes, split.outside))
                 times.add(title, side, *parts, *_waits(figures.waits, result.is_scripted))
             if profile.failure is None:
                 sizes.add(title, side, *_sizes(figures, profile))
-        if engines := engine_seconds(measurement):
-            gains.add(title, *_gains(result, measurement, engines))
         by_node.append(_by_node(result, measurement))
     return [
-        Section("Time, split", list(_TIME_NOTES), [gains, times]),
+        Section("Time, split", list(_TIME_NOTES), [times]),
         Section("Memory, split", list(_MEMORY_NOTES), [sizes, *(table for table in by_node if table.rows)]),
     ]
-
-
-def engine_seconds(measurement: Measurement) -> tuple[Latency, Latency] | None:
-    before, after = (
-        side.profile and side.profile.time for side in (measurement.baseline, measurement.candidate)
-    )
-    return (before.engine, after.engine) if before and after else None
 
 
 def _sides(result: ScenarioResult, measurement: Measurement) -> list[tuple[Cell, Figures]]:
@@ -67,24 +56,6 @@ def _sides(result: ScenarioResult, measurement: Measurement) -> list[tuple[Cell,
         (Cell("baseline", detail=text.engines(result.baseline_engines)), measurement.baseline),
         (Cell("candidate", detail=text.engines(result.candidate_engines)), measurement.candidate),
     ]
-
-
-def _gains(result: ScenarioResult, measurement: Measurement, engines: tuple[Latency, Latency]) -> list[Cell]:
-    before, after = measurement.baseline.latency, measurement.candidate.latency
-    if not (before and after and costs.is_same_work(measurement)):
-        return [costs.speed_ratio(*engines), Cell("no ratio", "warning"), Cell("")]
-    whole = costs.speed_ratio(before, after, measurement.baseline.call_seconds or 0)
-    whole.detail = "about 1: the calls dominate" if costs.calls_dominate(measurement) else whole.detail
-    return [
-        costs.speed_ratio(*engines),
-        costs.speed_ratio(before, after),
-        _SCRIPTED if result.is_scripted else whole,
-    ]
-
-
-def _spread(latency: Latency) -> Cell:
-    spread = f"{text.duration(latency.lower_quartile)} to {text.duration(latency.upper_quartile)}"
-    return Cell(text.duration(latency.median), "figure", spread)
 
 
 def _waits(waits: list[Wait], is_scripted: bool) -> list[Cell]:
@@ -108,25 +79,24 @@ def _sizes(figures: Figures, profile: Profile) -> list[Cell]:
         *map(costs.size_cell, (profile.import_bytes, profile.graph_bytes, figures.peak_bytes)),
         Cell("no saver") if profile.checkpoint_bytes is None else costs.size_cell(profile.checkpoint_bytes),
         costs.size_cell(retained),
-        Cell(profile.flame_graph or "", "code"),
+        Cell(profile.flame_graph, "link") if profile.flame_graph else Cell(""),
     ]
 
 
 def _by_node(result: ScenarioResult, measurement: Measurement) -> Table:
-    headings = [
-        f"{figure}: {side}" for figure in ("At the peak", "Retained") for side in ("baseline", "candidate")
-    ]
+    sides = {
+        name: {share.node: share for share in side.profile.shares}
+        for name, side in (("baseline", measurement.baseline), ("candidate", measurement.candidate))
+        if side.profile and side.profile.shares
+    }
+    headings = [f"{figure}: {side}" for figure in ("At the peak", "Retained") for side in sides]
     table = Table(["Allocated by", *headings], title=f"By node: {result.title}", is_folded=True)
-    sides = [
-        {share.node: share for share in side.profile.shares} if side.profile else {}
-        for side in (measurement.baseline, measurement.candidate)
-    ]
-    for node in sides[0] | sides[1]:
-        shares = [side.get(node, Share(node)) if side else None for side in sides]
-        retained = [costs.size_cell(share.retained_bytes if share else None) for share in shares]
+    for node in dict.fromkeys(node for side in sides.values() for node in side):
+        shares = [side.get(node, Share(node)) for side in sides.values()]
+        retained = [costs.size_cell(share.retained_bytes) for share in shares]
         for cell, share in zip(retained, shares, strict=True):
-            if node is not None and share and share.retained_bytes >= LEAK_BYTES:
+            if share.retained_bytes >= LEAK_BYTES:
                 cell.kind, table.is_folded = "warning", False
-        peaks = (costs.size_cell(share.peak_bytes if share else None) for share in shares)
+        peaks = (costs.size_cell(share.peak_bytes) for share in shares)
         table.add(_OUTSIDE_NODES if node is None else Cell(node, "code"), *peaks, *retained)
     return table

@@ -37,7 +37,7 @@ def ratio(baseline: float, candidate: float, better: str, worse: str) -> str:
     if smaller <= 0:
         return "no ratio"
     times = f"{larger / smaller:.2f}"
-    return "1.00×, the same" if times == "1.00" else f"{times}× {better if candidate < baseline else worse}"
+    return "1.00× (the same)" if times == "1.00" else f"{times}× {better if candidate < baseline else worse}"
 
 
 def count(number: int, noun: str) -> str:

@@ -12,7 +12,7 @@ from harness.compare.points import AFTER, as_fields
 from harness.report import text
 from harness.report.detail import Shape, Timeline
 from harness.report.model import NodeStatus
-from harness.report.nodes import Visit, judged_visits, sound_reference, visits_in
+from harness.report.nodes import Visit, judged_visits, visits_in
 from harness.trace import END, Run, Trace, with_nested
 from harness.values import packing
 from harness.values.frozen import HINTS, TAG, Digests, Frozen, GrowingLists
@@ -27,7 +27,7 @@ _LARGEST_EXACT = 2**53  # of JavaScript's integers
 
 
 def timeline_of(verdict: Verdict, portable: Callable[[str], str]) -> Timeline | None:
-    if (reference := sound_reference(verdict)) is None:
+    if (reference := verdict.reference) is None:
         return None
     rows = _ForScript(portable).of(_rows(verdict, reference))
     packed = json.dumps(packing.pack({"rows": rows}), ensure_ascii=False, separators=(",", ":"))

@@ -1,6 +1,7 @@
 """One real app, profiled on both engines, from its run to the report's words."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -9,11 +10,13 @@ from harness.analysis.analyse import analyse
 from harness.bench.figures import Measurement
 from harness.bench.measure import profile_side
 from harness.coverage import coverage_of
-from harness.report import build, evidence, model
+from harness.report import build, flames, model
+from harness.report.files import ReportFiles
+from harness.report.outline import details, outline
 from harness.report.risks import LEAK_BYTES
 from tests.harness.apps import habits
 from tests.harness.project import Project
-from tests.report.verdicts import figures
+from tests.report import browser
 
 
 @pytest.fixture(scope="module")
@@ -27,9 +30,9 @@ def report(tmp_path_factory):
     with project._inside({}):
         before = profile_side(verdict.baseline_job, verdict.baseline, 0, watches_reads=True)
         after = profile_side(verdict.candidate_job, verdict.candidate, 0, watches_reads=False)
-        assert (before.failure, after.failure) == (None, None)
+        assert (before.figures.failure, before.touches_failure, after.figures.failure) == (None, None, None)
         analysis = analyse(verdict.baseline, before.touches, verdict.recording.calls)
-        sides = figures(0.02, profile=before.profile), figures(0.01, profile=after.profile)
+        sides = before.figures, after.figures
         result = build.scenario_result(verdict, Measurement(*sides, analysis))
     return build.report([result], None, coverage_of([verdict]))
 
@@ -61,7 +64,7 @@ def test_each_risk_names_its_node_or_edge(report):
     assert subjects(report, "hidden") == ["noisy"]
     assert subjects(report, "untested") == ["tools", "sent -> tools"]
     assert "sent" in subjects(report, "borrowed")
-    assert "Keeps memory after each run: leaky." in evidence.headlines(report).risks
+    assert "Keeps memory after each run: leaky." in outline(report).risks
 
 
 def test_memory_goes_to_the_node_that_allocated_it(profile):
@@ -78,14 +81,28 @@ def test_the_time_of_a_graph_target_is_the_engines_and_the_nodes(profile):
 
 
 def test_flame_graphs_name_nodes_and_stay_out_of_the_json(report, profile, tmp_path):
-    page = evidence.flame_graphs(report)[profile.flame_graph]
+    page = flames.flame_graphs(report)[profile.flame_graph]
     assert "hungry" in page and str(Path(model.__file__).parents[2]) not in page
     (tmp_path / "report.json").write_text(text := model.dumps(report), encoding="utf-8")
     assert "flame_page" not in text and json.dumps(profile.flame_graph) in text
     assert model.load(tmp_path / "report.json").risks == report.risks
 
 
+@pytest.mark.skipif(not (browser.CHROMIUM or os.environ.get("CI")), reason="needs chromium")
+def test_the_page_leads_to_a_flame_graph_that_is_drawn_offline(report, tmp_path):
+    ReportFiles.in_folder(tmp_path).write(report)
+    assert [path.stat().st_size < 1_000_000 for path in tmp_path.glob("flames/*.html")] == [True, True]
+    with browser.chromium() as chromium:
+        tab, problems = chromium.new_page(offline=True), []
+        for kind in ("requestfailed", "pageerror"):
+            tab.on(kind, lambda event: problems.append(event))
+        tab.goto((tmp_path / "index.html").as_uri())
+        tab.get_by_role("link", name="open").first.click()
+        tab.locator("#chart g.frame", has_text="bytearray").first.wait_for()
+    assert problems == []
+
+
 def test_every_row_fits_its_headings(report):
-    tables = [table for section in evidence.sections(report) for table in section.tables if table.rows]
+    tables = [table for section in details(report) for table in section.tables if table.rows]
     assert len(tables) >= 9
     assert [row for table in tables for row in table.rows if len(row) != len(table.headings)] == []

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from harness.analysis.analyse import analyse
 from harness.analysis.causes import cycles_at_the_limit
 from harness.analysis.touches import Touch
-from harness.analysis.waits import waited
 from harness.bench.time_split import divide
 from harness.replay.recording import Call
 from harness.trace import END, LANGGRAPH, Place, Run, Step, Task, Trace
@@ -78,14 +77,6 @@ def test_no_saving_is_projected_for_a_node_that_quotes_what_it_waits_for():
     assert (blocker.is_quoted, blocker.seconds) == (True, None)
     (echoed,) = schedule_of(Does("a", 2, "m", "m", asks=answer, hears=answer), second).blockers
     assert echoed.seconds == 3
-
-
-def test_calls_that_overlapped_count_once():
-    def call(seconds, *inside, overlaps=False):
-        return Call("tool", "t", Place([0, 1, 0, *inside, 0]), {}, seconds, overlaps=overlaps)
-
-    assert waited([call(1), call(2, overlaps=True), call(4)]) == 6
-    assert waited([call(1, 0, 1, 0), call(2, 0, 1, 1), call(4, 0, 2, 0)]) == 6
 
 
 def test_the_cycle_at_the_limit_is_its_last_lap():

@@ -1,5 +1,7 @@
 """A small app for the measuring tests, which copy it to a folder of their own."""
 
+import asyncio
+import dataclasses
 import datetime
 import functools
 import itertools
@@ -15,6 +17,8 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
 from langgraph.types import Send
+
+from agno_port import AgnoState, AgnoWorkflow
 
 HELD_BYTES = 2_000_000
 ANSWER_ITEMS = 20_000
@@ -78,6 +82,28 @@ def timely_entry():
     return [
         builder.compile(checkpointer=saver).invoke({"notes": []}, config) for saver in (_saver, _saver, None)
     ]
+
+
+class Count(TypedDict):
+    count: int
+
+
+@dataclasses.dataclass
+class NumberedCount(AgnoState):
+    count: int = 0
+    serial: int = 0
+
+
+def counting(input):
+    builder = StateGraph(Count).add_node("add", lambda state: {"count": state["count"] + 1})
+    return {"final": builder.add_edge(START, "add").compile().invoke(input)}
+
+
+def counting_workflow(input):
+    """Its timings and its serial number differ in every run."""
+    workflow = AgnoWorkflow(NumberedCount)
+    workflow.add_node("add", lambda state: {"count": state.count + 1, "serial": next(_serial)})
+    return {"final": asyncio.run(workflow.set_entry_point("add").ainvoke(input))}
 
 
 def failing_entry():

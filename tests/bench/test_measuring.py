@@ -1,5 +1,6 @@
 """Measuring in real child processes."""
 
+import dataclasses
 import shutil
 import subprocess
 import sys
@@ -7,12 +8,16 @@ from pathlib import Path
 
 import pytest
 
-from harness.bench.measure import measure, measure_side
+from harness.bench.figures import Figures, Latency, Measurement, Profile
+from harness.bench.measure import Order, measure, measure_sides
 from harness.check import check
+from harness.compare.mapping import Port
+from harness.engines.job import Job
 from harness.record import record
 from harness.report import model
 from harness.verdict import Status, Verdict
 from tests.bench import app
+from tests.report.verdicts import pair, verdict_of
 
 
 @pytest.fixture(autouse=True)
@@ -28,8 +33,12 @@ def recorded(target, **settings):
     return verdict
 
 
+def figures_of(job, checked):
+    return measure_sides((Order(job=job, seconds=0.01), checked))[0].figures
+
+
 def baseline_figures(verdict):
-    return measure_side(verdict.baseline_job, verdict.baseline, seconds=0.01)
+    return figures_of(verdict.baseline_job, verdict.baseline)
 
 
 def test_report_measures_the_app_and_not_the_harness_or_the_users_pytest(project, monkeypatch):
@@ -72,7 +81,7 @@ def test_an_entry_function_that_fails_is_timed_whole_even_without_memray(project
 def test_the_audit_sees_a_subgraph_that_was_compiled_before_it():
     recorded("app:with_subgraph", input={"notes": []})
     verdict = check(Path("case"), None)
-    figures = measure_side(verdict.candidate_job, verdict.candidate, seconds=0.01)
+    figures = figures_of(verdict.candidate_job, verdict.candidate)
     assert (figures.failure, figures.latency.rounds >= 5) == (None, True)
 
 
@@ -87,6 +96,35 @@ def test_an_app_that_skips_its_work_once_warm_gets_no_figures():
     figures = baseline_figures(recorded("app:cached_entry"))
     assert "a repeated run differs from the checked one" in figures.failure
     assert (figures.latency, figures.peak_bytes, figures.imported_bytes) == (None, None, None)
+
+
+def test_a_later_port_has_a_baseline_timed_beside_it_and_may_vary_in_fields_of_its_own(project):
+    recorded("app:counting", input={"count": 1})
+    with (project / "case/scenario.toml").open("a") as settings:
+        settings.write('\n[[candidates]]\ntarget = "app:counting_workflow"\nadded = ["serial"]\n')
+    verdict = check(Path("case"), "app:counting_workflow")
+    assert verdict.candidate.runs[0].bookkeeping, verdict.finding
+    earlier = Measurement(Figures(latency=Latency(60, 60, 60, 5), profile=Profile()), Figures())
+
+    measurement = measure(verdict, seconds=0.01, earlier=earlier)
+
+    baseline, candidate = measurement.baseline, measurement.candidate
+    assert (baseline.failure, candidate.failure) == (None, None)
+    assert candidate.profile.failure is None
+    assert baseline.latency != earlier.baseline.latency
+    assert (baseline.profile, measurement.analysis) == (None, None)
+    verdict.candidate_job.port = Port()
+    assert "serial" in figures_of(verdict.candidate_job, verdict.candidate).failure
+
+
+def test_a_run_in_which_an_error_races_a_sibling_is_not_measured():
+    baseline, candidate = pair("ab")
+    for run in (baseline, candidate):
+        run.steps[1].state, run.steps[1].tasks[0].error = None, {"raises": "KeyError"}
+    job = Job(mode="replay", folder="case", settings="")
+    measurement = measure(dataclasses.replace(verdict_of(baseline, candidate), candidate_job=job))
+    assert measurement.baseline == measurement.candidate
+    assert measurement.candidate.failure.startswith("a fails while b runs beside it")
 
 
 @pytest.mark.parametrize("status", [status for status in Status if status is not Status.PARITY])

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.bench.prepared import PreparedPlayer, waited_seconds
+from harness.bench.prepared import PreparedPlayer
 from harness.replay.ledger import ReplayError
 from harness.replay.recording import Call
 from harness.replay.secrets import Secrets
@@ -67,16 +67,3 @@ def test_a_recorded_error_is_raised_in_every_round():
             ask(player, "Oslo")
         assert player.ledger() == []
         player.prepare_round()
-
-
-def test_the_wait_adds_up_steps_but_not_parallel_tasks_nor_calls_that_run_again():
-    calls = [
-        call(address=[0], seconds=1),
-        call(address=[0, 1, 0, 0], seconds=2),
-        call(address=[0, 1, 0, 0], seconds=4),
-        call(address=[0, 1, 1, 0], seconds=5),
-        call(address=[0, 2, 0, 0], seconds=10),
-        call(address=[0, 3, 0, 0], seconds=100, runs_live=True),
-        call(address=[0, 4, 0, 0], seconds=100, finished=False),
-    ]
-    assert waited_seconds(calls) == 17

@@ -95,5 +95,5 @@ def test_a_refusal_or_a_crash_matches_nothing(status, place):
 
 def test_a_stale_scenario_has_no_rows():
     verdict = verdict_of(*pair("a"))
-    verdict.status = Status.STALE
+    verdict.status, verdict.reference = Status.STALE, None
     assert node_rows(verdict) == []

@@ -73,7 +73,7 @@ _OVERFLOW = "document.documentElement.scrollWidth - document.documentElement.cli
 
 
 def test_the_first_screen_has_the_answers_and_opens_at_the_divergence(tab):
-    assert texts(tab, ".short") == ["No", "3 of 4 nodes, 5 of 7 edges", "Not measured"]
+    assert texts(tab, ".short") == ["No", "3 of 4 nodes", "Not measured"]
     assert tab.locator(".finding").bounding_box()["y"] < browser.FIRST_SCREEN["height"]
     assert texts(tab, "#detail h3 > *") == [f"{desk.ANALYST} > 评级", "diverged"]
     assert texts(tab, ".finding .path") == ["writes.notes[0].rating"]
