@@ -6,6 +6,7 @@ import gc
 import mmap
 import statistics
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -43,12 +44,33 @@ def tracked(capture: Path) -> Iterator[Callable[[], Any]]:
     gc.collect()
     try:
         # Otherwise small objects are seen only when Python happens to need a new arena.
-        with memray.Tracker(
+        tracker = memray.Tracker(
             capture, trace_python_allocators=True, file_format=memray.FileFormat.AGGREGATED_ALLOCATIONS
-        ):
+        )
+        with _other_threads_held():
+            tracker.__enter__()
+        try:
             yield lambda: memray.FileReader(capture)
+        finally:
+            with _other_threads_held():
+                tracker.__exit__(None, None, None)
     except (OSError, RuntimeError) as error:
         raise NoTracker(f"memray failed: {error}") from error
+
+
+@contextmanager
+def _other_threads_held() -> Iterator[None]:
+    """memray goes through all threads as it starts and stops, and crashes if one of them ends meanwhile.
+
+    One can, because the replay's audit hook runs in between, and Python may switch threads there.
+    """
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1)
+    time.sleep(interval)  # for a thread that is already waiting by the old interval
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(interval)
 
 
 def resident_bytes() -> int | None:
