@@ -21,7 +21,7 @@ from harness.errors import BadInput
 from harness.trace import Trace
 from harness.verdict import Status, Verdict
 
-SECONDS_PER_SIDE = 1.0
+SECONDS_PER_SIDE = 1.5
 _NO_BASELINE = "no baseline runs in a check against the recorded trace"
 
 

@@ -32,7 +32,6 @@ _MEMORY_NOTES = [
     "After import is the resident size of the process with the app imported. A ported app still imports "
     "LangGraph, and the harness loads both engines on both sides, so expect no saving there.",
 ]
-_AFTER_THE_SIDES = 3  # the scenario, the baseline and the candidate
 
 Measured = tuple[ScenarioResult, Measurement]
 
@@ -62,9 +61,9 @@ def sections(results: list[ScenarioResult]) -> list[Section]:
         for row in rows:
             times.add(*_latency_row(*row))
             sizes.add(*_memory_row(*row))
-        for heading, column in reversed(_agno_columns(rows, on_agno).items()):
-            _insert(times, heading, [_agno_latency(*one) if one else Cell("") for one in column])
-            _insert(sizes, heading, [_agno_peak(*one) if one else Cell("") for one in column])
+        for heading, column in _agno_columns(rows, on_agno).items():
+            _append(times, heading, [_agno_latency(*one) if one else Cell("") for one in column])
+            _append(sizes, heading, [_agno_peak(*one) if one else Cell("") for one in column])
         latency.tables.append(times)
         memory.tables.append(sizes)
     return [latency, memory, Section("Not measured", tables=[_failures(measured)])]
@@ -116,10 +115,10 @@ def _agno_columns(
     return columns
 
 
-def _insert(table: Table, heading: str, cells: list[Cell]) -> None:
-    table.headings.insert(_AFTER_THE_SIDES, heading)
+def _append(table: Table, heading: str, cells: list[Cell]) -> None:
+    table.headings.append(heading)
     for row, cell in zip(table.rows, cells, strict=True):
-        row.insert(_AFTER_THE_SIDES, cell)
+        row.append(cell)
 
 
 def _agno_latency(result: ScenarioResult, measurement: Measurement) -> Cell:

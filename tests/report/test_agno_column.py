@@ -15,7 +15,7 @@ def result(path, engine, median, peak, candidate=None):
     )
 
 
-def test_a_listed_agno_port_is_a_third_column():
+def test_a_listed_agno_port_is_a_further_column():
     results = [
         result("a", "agno_port", 0.001, 1024),
         result("a", AGNO, 0.008, 2048, "port.py:build"),
@@ -23,10 +23,14 @@ def test_a_listed_agno_port_is_a_third_column():
     ]
     (times,), (sizes,), _ = (section.tables for section in costs.sections(results))
 
-    assert times.headings[1:4] == ["Baseline on LangGraph", "Candidate on agno_port", "On Agno"]
-    assert [[cell.text for cell in row[:5]] for row in times.rows] == [
-        ["a", "4.0 ms", "1.0 ms", "8.0 ms", "4.00× faster"],
-        ["b", "4.0 ms", "2.0 ms", "", "2.00× faster"],
+    assert [*times.headings[1:3], times.headings[-1]] == [
+        "Baseline on LangGraph",
+        "Candidate on agno_port",
+        "On Agno",
     ]
-    assert times.rows[0][3].detail.endswith("2.00× slower")
-    assert (sizes.rows[0][3].text, sizes.rows[0][3].detail) == ("2.0 KiB", "2.00× smaller")
+    assert [[cell.text for cell in (*row[:4], row[-1])] for row in times.rows] == [
+        ["a", "4.0 ms", "1.0 ms", "4.00× faster", "8.0 ms"],
+        ["b", "4.0 ms", "2.0 ms", "2.00× faster", ""],
+    ]
+    assert times.rows[0][-1].detail.endswith("2.00× slower")
+    assert (sizes.rows[0][-1].text, sizes.rows[0][-1].detail) == ("2.0 KiB", "2.00× smaller")
