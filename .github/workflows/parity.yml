@@ -35,13 +35,17 @@ jobs:
           python -m pip install --upgrade pip
           python -m pip install . --group fixtures
       - name: Check
-        run: agno-port report "$SCENARIOS" --out "$RUNNER_TEMP/parity"
+        run: |
+          # The log quotes the app's text, which the runner must not take for its commands.
+          echo "::stop-commands::parity-$GITHUB_RUN_ID"
+          trap 'echo "::parity-$GITHUB_RUN_ID::"' EXIT
+          agno-port report "$SCENARIOS" --out "$RUNNER_TEMP/parity"
       - name: Summarise
         if: ${{ !cancelled() }}
         run: |
           mkdir -p "$RUNNER_TEMP/parity" && cd "$RUNNER_TEMP/parity"
           [ -f report.md ] || echo '**No verdict:** the gate wrote no report. See its log.' > report.md
-          head -c 1000000 report.md >> "$GITHUB_STEP_SUMMARY"
+          cat report.md >> "$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:

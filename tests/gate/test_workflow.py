@@ -91,6 +91,20 @@ def test_the_pull_requests_code_and_text_never_meet_a_token_that_writes():
 
 
 @needs_tools
+@pytest.mark.parametrize("code", [0, 1, 2, 3, 4])
+def test_the_check_step_exits_as_the_command_does_and_mutes_the_runner_meanwhile(tmp_path, code):
+    (tmp_path / "agno-port").write_text(f'#!/bin/sh\nprintf "%s\\n" "$@"\nexit {code}\n')
+    (tmp_path / "agno-port").chmod(0o755)
+    path = f"{tmp_path}{os.pathsep}{os.environ['PATH']}"
+    done = run_step("Check", tmp_path, PATH=path, SCENARIOS="my scenarios", GITHUB_RUN_ID="1")
+
+    command = ["report", "my scenarios", "--out", f"{tmp_path}/parity"]
+    assert done.stdout.splitlines() == ["::stop-commands::parity-1", *command, "::parity-1::"]
+    assert done.returncode == code
+    assert not {"continue-on-error", "if"} & {*STEPS["Check"], *WORKFLOW["jobs"]["gate"]}
+
+
+@needs_tools
 def test_the_summary_is_the_report_or_says_that_there_is_none(tmp_path):
     summary = tmp_path / "summary"
     assert run_step("Summarise", tmp_path, GITHUB_STEP_SUMMARY=str(summary)).returncode == 0
