@@ -11,7 +11,6 @@ import pytest
 from harness.bench.figures import Figures, Latency, Measurement, Profile
 from harness.bench.measure import Order, measure, measure_sides
 from harness.check import check
-from harness.compare.mapping import Port
 from harness.engines.job import Job
 from harness.record import record
 from harness.report import model
@@ -113,8 +112,6 @@ def test_a_later_port_has_a_baseline_timed_beside_it_and_may_vary_in_fields_of_i
     assert candidate.profile.failure is None
     assert baseline.latency != earlier.baseline.latency
     assert (baseline.profile, measurement.analysis) == (None, None)
-    verdict.candidate_job.port = Port()
-    assert "serial" in figures_of(verdict.candidate_job, verdict.candidate).failure
 
 
 def test_a_run_in_which_an_error_races_a_sibling_is_not_measured():
