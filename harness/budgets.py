@@ -50,5 +50,7 @@ def _costs_missed(verdict: Verdict, measurement: Measurement | None) -> Iterator
             if most is not None and value is None:
                 side = candidate if ours is None else baseline
                 yield f"{name} could not be measured: {side.failure or side.peak_failure}"
+            elif most is not None and name == relative and not measurement.is_same_work:
+                yield f"{name} could not be measured: the sides do different work"
             elif most is not None and value > most:
                 yield f"{name} is {value:.3g}, over its budget of {most:g}"

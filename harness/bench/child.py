@@ -90,6 +90,7 @@ class _Side:
 
     def _plain_figures(self) -> None:
         rounds, figures = self.rounds, self._figures
+        figures.cached_calls = rounds.warm_up()
         figures.latency = latency.time_rounds(rounds, self._turns, self._order.seconds, self._folder)
         self._turns.meet()
         gc.freeze()  # or each collection from here on, and the exit, would go through every library

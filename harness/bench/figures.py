@@ -73,6 +73,7 @@ class Figures:
     latency: Latency | None = None
     call_seconds: float | None = None  # how long the live run waited for the calls of one timed run
     calls_overlap: bool = False  # so that `call_seconds` is less than all of them together
+    cached_calls: int = 0  # that a warm run does not make. Their wait still counts.
     peak_bytes: int | None = None
     peak_failure: str | None = None
     imported_bytes: int | None = None
@@ -86,3 +87,9 @@ class Measurement:
     baseline: Figures
     candidate: Figures
     analysis: Analysis | None = None  # only for `report`
+
+    @property
+    def is_same_work(self) -> bool:
+        """A side that builds its graph or makes a call beforehand would look faster than the other."""
+        sides = self.baseline, self.candidate
+        return len({(side.timed, side.call_seconds, side.cached_calls) for side in sides}) == 1

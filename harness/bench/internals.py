@@ -14,7 +14,7 @@ from typing import Any
 from unittest.mock import patch
 
 from agno_port import checkpoint
-from harness.engines import stage
+from harness.engines import entry, stage
 from harness.engines import target as targets
 from harness.engines.history import Histories
 from harness.engines.job import Job
@@ -110,8 +110,8 @@ class Entry:
     def run_first(self, input: Any, on_built: Callable[[], None]) -> Any:
         """Only its first result says whether a function without input is a factory or the whole app."""
         target = self._target
-        if not _is_graph(target._found) and not target._takes_input():
-            call = functools.partial(targets._call, target._found, self._config())
+        if not _is_graph(target._found) and not entry.takes_input(target._found, has_input=target._has_input):
+            call = functools.partial(entry.call, target._found, self._config())
             self.run = lambda _: call()
             result = call()
             if not _is_graph(result):
@@ -141,4 +141,4 @@ def _as_is(value: Any) -> Any:
 
 
 def _is_graph(thing: Any) -> bool:
-    return targets._is_graph(thing) or targets._is_builder(thing)
+    return targets._is_graph(thing) or targets.is_builder(thing)

@@ -22,6 +22,7 @@ def test_replay(benchmark, pytestconfig):
 
 
 def time_rounds(rounds: Rounds, turns: Turns, seconds: float, scratch: Path) -> Latency:
+    """Right after `rounds.warm_up`."""
     import pytest  # only now, so that it is no part of the process after import
 
     timer = _Timer(rounds, turns, seconds)
@@ -63,12 +64,10 @@ class _Timer:
             self._turns.share()
             rounds.prepare()
 
-        rounds.prepare()
-        rounds.run()
         started = time.perf_counter()
         rounds.verify()
         rounds.prepare()
-        rounds.run()  # the second warm-up says how many rounds there is time for
+        rounds.run()  # a second warm-up, which says how many rounds there is time for
         affordable = int(self._seconds / (time.perf_counter() - started))
         count = min(max(affordable, FEWEST_ROUNDS), MOST_ROUNDS)
         self._turns.meet()

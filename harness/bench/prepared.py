@@ -28,6 +28,7 @@ class _Cue:
     sketch: Any
     call: Call
     rebuilds: list[Callable[[Call], Any]] = field(default_factory=list)  # of its answer, chunks or error
+    origin: Call | None = None  # of a round's copy
 
 
 class PreparedPlayer(Player):
@@ -57,12 +58,19 @@ class PreparedPlayer(Player):
         """
         self._waiting, self._answers, self._unmade = {}, {}, {}
         for cue in self._cues.values():
-            own = dataclasses.replace(cue, call=dataclasses.replace(cue.call))
+            own = dataclasses.replace(cue, call=dataclasses.replace(cue.call), origin=cue.call)
             self._waiting.setdefault(cue.key, []).append(own)
             if with_answers:
                 self._answers[id(own.call)] = [rebuild(own.call) for rebuild in cue.rebuilds]
             else:
                 self._unmade[id(own.call)] = list(cue.rebuilds)
+
+    def forget_unused(self) -> int:
+        """From now on a round is not to make the calls that this one has left out. Returns how many."""
+        left = {id(cue.origin) for cue in self._unused()}
+        self._cues = {key: cue for key, cue in self._cues.items() if key not in left}
+        self._waiting = {}
+        return len(left)
 
     def match_in_full(self, calls: list[Call], locate: Callable[[], Place]) -> None:
         """Start again, with the calls of one round."""
@@ -71,11 +79,9 @@ class PreparedPlayer(Player):
         self.match_through(mask)
 
     def ledger(self) -> list[Problem]:
-        left = [cue.call for cues in (self._waiting or {}).values() for cue in cues]
         unused = [
             Problem("unused", call.place, f"the recorded call to the {call.kind} {call.name} was not made")
-            for call in left
-            if call.finished or call.chunks
+            for call in (cue.call for cue in self._unused())
         ]
         return super().ledger() + self._strays + unused
 
@@ -106,6 +112,10 @@ class PreparedPlayer(Player):
         if self._waiting is None and id(call) in self._cues:
             self._cues[id(call)].rebuilds.append(rebuild)
         return super().replay(call, rebuild)
+
+    def _unused(self) -> list[_Cue]:
+        left = (cue for cues in (self._waiting or {}).values() for cue in cues)
+        return [cue for cue in left if cue.call.finished or cue.call.chunks]
 
     def _locate_by_config(self) -> Place:
         """With no observer, the recorded place that fits the running task best. It only breaks ties."""

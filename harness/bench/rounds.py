@@ -1,8 +1,8 @@
 """Running one replay again and again, and making sure that each round does the whole recorded work.
 
 A rehearsal matches every request in full. Each measured round must then make the same calls from the
-same tasks, and end as the checked run did. A last round runs under the observer and is compared at
-every node, which exposes an app that does less once it is warm.
+same tasks, less those that the app has cached, and end as the checked run did. A last round runs
+under the observer and is compared at every node, which exposes an app that skips nodes once it is warm.
 """
 
 from __future__ import annotations
@@ -76,6 +76,14 @@ class Rounds:
         self.verify("the first run")
         self._repeater.rehearsed()
         self.calls = self._player.rehearsed_calls()
+
+    def warm_up(self) -> int:
+        """A round that is still to be verified. Returns how many calls the app has cached by now."""
+        self.prepare()
+        self.run()
+        cached = self._player.forget_unused()
+        self.calls = self._player.rehearsed_calls()
+        return cached
 
     def follows_threads(self) -> bool:
         return self._stage.ambient.strands.follows_threads()

@@ -24,7 +24,7 @@ from harness.report import flames, risks
 from harness.report.model import Divergence, Origin, Report, RuleResult, ScenarioResult
 from harness.report.nodes import node_rows
 from harness.report.timeline import timeline_of
-from harness.verdict import Status, Verdict
+from harness.verdict import Verdict, worst
 from harness.versions import installed_versions
 
 _Record = TypeVar("_Record", Figures, Profile, Analysis)
@@ -33,7 +33,7 @@ _MEASURING_TOOLS = ("pytest-benchmark", "memray")
 
 
 def report(results: list[ScenarioResult], candidate: str | None, coverage: Sequence[Coverage] = ()) -> Report:
-    status = min((result.status for result in results), key=list(Status).index)
+    status = worst(result.status for result in results)
     versions = installed_versions()
     tools = _MEASURING_TOOLS if any(result.measurement for result in results) else ()
     for package in (*tools, *["agno"] * any(result.is_on_agno for result in results)):

@@ -161,6 +161,8 @@ def _latency(figures: Figures) -> Cell:
         return Cell("not measured", "warning")
     cell = spread_cell(latency)
     cell.detail += f", {latency.rounds} rounds" + ", whole call" * (figures.timed == "whole call")
+    if figures.cached_calls:
+        cell.detail += f", {text.count(figures.cached_calls, 'call')} cached by the app"
     return cell
 
 

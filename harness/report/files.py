@@ -10,12 +10,10 @@ from pathlib import Path
 from harness import scenario as scenarios
 from harness import storage
 from harness.errors import BadInput
-from harness.report import flames, junit, markdown, model, page
+from harness.report import flames, markdown, model, page
 from harness.report.model import Report
 
 Renderer = Callable[[Report], str]
-
-_SCENARIO_FILES = (scenarios.SETTINGS_FILE, scenarios.RECORDING_FILE, scenarios.TRACE_FILE)
 
 
 class ReportFiles:
@@ -36,13 +34,6 @@ class ReportFiles:
             out,
         )
 
-    @classmethod
-    def for_ci(cls, json_path: Path | None, junit_path: Path | None) -> ReportFiles:
-        if json_path and junit_path and os.path.realpath(json_path) == os.path.realpath(junit_path):
-            raise BadInput(f"{json_path}: --json and --junit need a file each")
-        wanted: list[tuple[Path | None, Renderer]] = [(json_path, model.dumps), (junit_path, junit.render)]
-        return cls({path: render for path, render in wanted if path is not None})
-
     def write(self, report: Report) -> None:
         report = page.with_timelines_that_fit(report)
         texts = {path: render(report) for path, render in self._renderers.items()}
@@ -59,7 +50,7 @@ def _ensure_writable(path: Path) -> None:
         if path.is_symlink() or (path.exists() and not path.is_file()):
             # Writing replaces the entry itself, which would destroy a link such as /dev/stdout.
             raise BadInput(f"{path}: cannot be written: it is a link or a device, not a plain file")
-        if path.name in _SCENARIO_FILES and path.with_name(scenarios.SETTINGS_FILE).exists():
+        if path.name in scenarios.FILES and path.with_name(scenarios.SETTINGS_FILE).exists():
             raise BadInput(f"{path}: cannot be written: it is part of a scenario")
         nearest = next(folder for folder in path.absolute().parents if os.path.lexists(folder))
         tempfile.TemporaryFile(dir=nearest).close()

@@ -13,11 +13,7 @@ _DOMINANT = 20  # a wait of so many replays keeps the end-to-end ratio within 5%
 
 
 def same_work(result: ScenarioResult) -> Measurement | None:
-    """A side that builds its graph or makes a call beforehand would look faster than one that does not."""
-    if (found := result.measurement) is None:
-        return None
-    work = {(side.timed, side.call_seconds) for side in (found.baseline, found.candidate)}
-    return found if len(work) == 1 else None
+    return result.measurement if result.measurement and result.measurement.is_same_work else None
 
 
 def with_node_code(result: ScenarioResult) -> Times | None:

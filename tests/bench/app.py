@@ -114,3 +114,28 @@ def failing_entry():
 def cached_entry():
     graph = StateGraph(State).add_node("only", lambda _: {"notes": [1]}).add_edge(START, "only").compile()
     return graph.invoke({"notes": []})
+
+
+_prices = {}
+
+
+def fetch_price(ticker):
+    """Captured."""
+    return next(_serial)
+
+
+def _priced(fetch):
+    def node(state):
+        return {"notes": [fetch("NVDA"), fetch_price("never cached")]}
+
+    return StateGraph(State).add_node(node).add_edge(START, "node").compile()
+
+
+def caching():
+    return _priced(
+        lambda ticker: _prices[ticker] if _prices else _prices.setdefault(ticker, fetch_price(ticker))
+    )
+
+
+def not_caching():
+    return _priced(lambda ticker: fetch_price(ticker))

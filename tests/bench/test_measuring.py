@@ -10,10 +10,12 @@ import pytest
 
 from harness.bench.figures import Figures, Latency, Measurement, Profile
 from harness.bench.measure import Order, measure, measure_sides
+from harness.budgets import hold_to_budgets
 from harness.check import check
 from harness.engines.job import Job
 from harness.record import record
 from harness.report import model
+from harness.scenario import Budgets
 from harness.verdict import Status, Verdict
 from tests.bench import app
 from tests.report.verdicts import pair, verdict_of
@@ -127,3 +129,16 @@ def test_a_run_in_which_an_error_races_a_sibling_is_not_measured():
 @pytest.mark.parametrize("status", [status for status in Status if status is not Status.PARITY])
 def test_nothing_is_measured_without_parity(status):
     assert measure(Verdict(Path("case"), status)) is None
+
+
+def test_an_app_with_a_cache_is_measured_warm_but_not_against_a_port_without_one():
+    recorded("app:caching", input={"notes": []}, captures=["app:fetch_price"])
+    verdict = check(Path("case"), "app:not_caching")
+    measurement = measure(verdict, seconds=0.01, in_depth=False)
+    sides = measurement.baseline, measurement.candidate
+
+    assert [(side.failure, side.cached_calls) for side in sides] == [(None, 1), (None, 0)]
+    assert sides[0].call_seconds == sides[1].call_seconds
+    verdict.budgets = Budgets(latency_ratio=1e6, latency_ms=1e6)
+    hold_to_budgets(verdict, [], measurement)
+    assert verdict.budgets_missed == ["latency_ratio could not be measured: the sides do different work"]
