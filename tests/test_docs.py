@@ -27,3 +27,24 @@ def test_the_workflow_examples_run():
 
 def test_every_public_name_is_documented():
     assert [name for name in agno_port.__all__ if f"`{name}`" not in ENGINE_PAGE] == []
+
+
+def headings_of(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def test_every_link_within_the_manual_leads_somewhere():
+    links = [
+        (page, *link)
+        for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
+        for link in re.findall(r"\]\((?!https?:)([\w./-]*)#?([\w-]*)\)", page.read_text(encoding="utf-8"))
+    ]
+    broken = [
+        (page.name, path, heading)
+        for page, path, heading in links
+        for target in [page.parent / path if path else page]
+        if not target.exists() or (heading and heading not in headings_of(target))
+    ]
+
+    assert (len(links) > 100, broken) == (True, [])

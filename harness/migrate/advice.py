@@ -68,8 +68,8 @@ STAR = (
 )
 NOTEBOOK = "Notebooks are not rewritten. Change this line by hand, or export the notebook to a .py file."
 REQUIREMENT = (
-    "Once nothing else is listed, remove this and add agno-port. Name langchain-core too if the app "
-    "uses it, since LangGraph brought it in. Then make any lock file again."
+    "Once nothing else is listed, remove this and add agno-port, by its git URL or a wheel. Name "
+    "langchain-core too if the app uses it, since LangGraph brought it in. Then make any lock file again."
 )
 _PRIVATE = "This is private to LangGraph and has no twin. Rewrite the code with public names."
 _NO_TWIN = (

@@ -56,7 +56,7 @@ class Project:
         return self.read("live.log").splitlines()
 
     def run(self, *arguments: str, **environ: str) -> Result:
-        output, code = io.StringIO(), 0
+        output, code = io.TextIOWrapper(io.BytesIO(), "utf-8", newline="", write_through=True), 0
         with (
             self._inside(environ),
             patch.object(sys, "argv", ["agno-port", *arguments]),
@@ -67,7 +67,7 @@ class Project:
                 cli.main()
             except SystemExit as exit:
                 code = exit.code
-        return Result(code, output.getvalue())
+        return Result(code, output.buffer.getvalue().decode())
 
     def record(self, target: str, *options: str, input=None, out: str = "s", **environ: str) -> Result:
         """Record a scenario that has to replay."""
