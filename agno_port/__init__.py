@@ -155,12 +155,13 @@ def takeover() -> AbstractContextManager[Any]:
     Used as a context manager, it ends with the block. Graphs compiled meanwhile stay ported.
     Where LangGraph is not installed there is nothing to take over.
     """
-    try:
-        from agno_port.bridges.langgraph import porting
-    except ModuleNotFoundError as error:
-        if error.name not in ("langgraph", "langgraph.types", "langgraph.graph"):
-            raise
+    from importlib.util import find_spec
+
+    # Its savers and stores share the package, which can also be left behind empty.
+    if not (find_spec("langgraph") and find_spec("langgraph.types")):
         return nullcontext()
+    from agno_port.bridges.langgraph import porting
+
     return porting.Takeover()
 
 

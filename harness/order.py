@@ -44,7 +44,7 @@ def _in_another_step(made: _Made, ours: list[Run], theirs: list[Run]) -> Iterato
     for call, place in made:
         was, now = call.place, place.address
         is_early = now < was.address
-        if (is_early or not _is_forked(call)) and _lie_apart(was.address, now, ours, theirs):
+        if (is_early or not _is_forked(call)) and _lie_apart(was.address, now, ours, theirs, call.lane):
             there = f"in step {was.step}, node {was.node}" if was.node else "outside the graph"
             when = "earlier" if is_early else "later"
             yield Finding(f"it calls {call.name} {when} than the original, which does so {there}", place)
@@ -91,16 +91,21 @@ def _is_forked(call: Call) -> bool:
     return any(isinstance(step, int) for step in call.lane)
 
 
-def _lie_apart(was: list[int], now: list[int], ours: list[Run], theirs: list[Run]) -> bool:
+def _lie_apart(
+    was: list[int], now: list[int], ours: list[Run], theirs: list[Run], lane: list[int | str]
+) -> bool:
     """Whether one of two calls' addresses is sure to come before the other."""
     if not _are_in_turn(ours, theirs):
         return False
+    if len(was) == len(now) == 1:
+        # A graph in another lane of the original, such as a sibling tool's, begins whenever it gets to.
+        return was != now and all(run.lane == lane for run in ours)
     if len(was) == 1 or len(now) == 1:
-        return was[0] != now[0] if len(was) == len(now) else _runs_at(was).isdisjoint(_runs_at(now))
+        return _runs_at(was).isdisjoint(_runs_at(now))
     if was[:3] != now[:3]:
         return was[:2] != now[:2]
     one, other = (runs[now[0]].steps[now[1]].tasks[now[2]] for runs in (ours, theirs))
-    return one.node == other.node and _lie_apart(was[3:], now[3:], one.runs, other.runs)
+    return one.node == other.node and _lie_apart(was[3:], now[3:], one.runs, other.runs, lane)
 
 
 def _are_in_turn(ours: list[Run], theirs: list[Run]) -> bool:

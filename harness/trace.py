@@ -86,6 +86,7 @@ class Run:
     bookkeeping: list[str] = field(default_factory=list)  # the fields that an AgnoState keeps for itself
     defaults: dict[str, Frozen] = field(default_factory=dict)  # of its class's fields that nobody had written
     strand: int = 0  # shared by the runs that their caller starts one after another
+    lane: list[int | str] = field(default_factory=list)  # as a call of its caller's has one
 
     @property
     def is_paused(self) -> bool:

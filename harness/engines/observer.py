@@ -62,7 +62,8 @@ class Observer:
             place = self.locate()
             # A lane tells apart what the app forks, and a thread what a library does.
             strands = self._strands.setdefault(place.task, {})
-            run.strand = strands.setdefault((threading.get_ident(), *lanes.of(place)), len(strands))
+            run.lane = lanes.of(place)
+            run.strand = strands.setdefault((threading.get_ident(), *run.lane), len(strands))
             self._caller()[0].append(run)
         return place
 

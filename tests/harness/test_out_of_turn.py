@@ -110,3 +110,16 @@ def test_a_step_of_the_ports_own_may_not_fail_inside_or_write_to_the_store(compa
     port = Trace("", [run(*steps, engine="agno")])
 
     assert bool(Comparison(original, port, Terms(port=Port(compare=compare))).first_mismatch()) is bool(deed)
+
+
+@pytest.mark.parametrize(
+    ("calls_lane", "graphs_lane", "is_moved"),
+    [([], [], True), (["a"], ["a"], True), (["a"], ["b"], False), ([], [0], False), ([0], [], False)],
+)
+@pytest.mark.parametrize(("was", "now"), [(1, 0), (0, 1)])
+def test_a_call_keeps_its_side_of_a_graph_unless_the_two_race(calls_lane, graphs_lane, is_moved, was, now):
+    trace = Trace("", [run([Task("tools", {}, [run([Task("x", {})], lane=graphs_lane)])])])
+    call = Call("tool", "charge", Place([0, 0, 0, was]), {}, lane=calls_lane)
+    outcome = Outcome(trace, made=[Made(0, Place([0, 0, 0, now]))])
+
+    assert (out_of_turn([call], trace, trace, outcome, Port()) is not None) is is_moved
