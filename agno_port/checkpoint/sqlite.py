@@ -191,7 +191,7 @@ class SqliteBackend(Backend):
 
 
 def _connect(path: str | os.PathLike[str]) -> sqlite3.Connection:
-    connection = sqlite3.connect(path, _BUSY_SECONDS, check_same_thread=False, isolation_level=None)
+    connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, check_same_thread=False, isolation_level=None)
     deadline = time.monotonic() + _BUSY_SECONDS
     while True:
         try:

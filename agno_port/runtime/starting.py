@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
+import sys
 from typing import Any
 
 from agno_port import dialect
@@ -105,10 +106,12 @@ async def _load(run: Run, thread: Thread, checkpoint_id: str | None) -> tuple[Ch
         saved = await thread.log.load(checkpoint_id)
     newest = await thread.log.load(None) if saved and checkpoint_id else saved
     thread.start_at(saved)
-    if run.is_async and run.options.checkpointer is True:
+    if run.is_async and run.options.checkpointer is True and sys.version_info < (3, 12):
         import asyncio
 
-        await asyncio.sleep(0)  # siblings that share this memory all read it before one of them writes
+        # Siblings that share this memory all read it before one of them writes. From Python 3.12 on,
+        # LangGraph starts its tasks eagerly, and each sees what the one before has saved.
+        await asyncio.sleep(0)
     return saved, bool(saved and newest and newest.id != saved.id)
 
 

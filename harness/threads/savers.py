@@ -117,7 +117,7 @@ def _reading_sqlite(address: str, table: str) -> Iterator[sqlite3.Connection]:
         mode = "immutable=1"  # side files cannot be made
     try:
         uri = f"{path.as_uri()}?{mode}"
-        connection = sqlite3.connect(uri, _BUSY_SECONDS, uri=True, check_same_thread=False)
+        connection = sqlite3.connect(uri, timeout=_BUSY_SECONDS, uri=True, check_same_thread=False)
         with closing(connection):
             connection.execute("PRAGMA query_only = ON")
             _require(

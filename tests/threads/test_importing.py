@@ -8,7 +8,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
-from dataclasses import dataclass, make_dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import psycopg
@@ -209,7 +209,7 @@ def test_one_unreadable_thread_does_not_stop_the_rest():
 def test_what_langgraph_would_drop_in_silence_needs_lenient():
     source, new = paused(TheirMemory(), "lost node"), InMemorySaver()
     graph = stories.chain(LANGGRAPH, ask=stories.asking(LANGGRAPH, "ask")).compile(source)
-    graph.invoke({"item": [{"in": make_dataclass("Gone", ["total"])(3)}]}, at("lost class"))
+    graph.invoke({"item": [{"in": dataclass(type("Gone", (), {"__module__": "types"}))()}]}, at("lost class"))
 
     assert [one.reason for one in import_threads(source, new, graph)] == [
         "it holds a types.Gone, and that class cannot be found",

@@ -40,6 +40,7 @@ def saved(tmp_path_factory):
         stories.fail(OURS, stories.a_failure(OURS, saver), at("a_failure"))
         stories.fork(OURS, stories.a_fork(OURS, saver), at("a_fork"))
         order = make_dataclass("Order", ["total"])(float("nan"))
+        type(order).__module__ = "types"  # which Python 3.11 alone gives it
         item = [HumanMessage("你好", id="1"), order, b"\xff", (1,), SecretStr("hunter2"), HOSTILE]
         stories.chain(OURS, only=stories.step("only")).compile(saver).invoke({"item": item}, at(HOSTILE))
     with SqliteSaver(path, encryption_key=KEY) as saver:
