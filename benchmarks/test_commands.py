@@ -31,7 +31,9 @@ def test_check(benchmark: Any, results: Results, tmp_path: Path, count: int) -> 
     root = str(scenario.load(SCENARIO).root.resolve())
     for number in range(count):
         settings = shutil.copytree(SCENARIO, tmp_path / str(number)) / scenario.SETTINGS_FILE
-        text = scenario.edit(settings.parent, settings.read_text(encoding="utf-8"), {"root": root})
+        text = scenario.edit(
+            settings.parent, settings.read_text(encoding="utf-8"), {"root": root, "candidates": []}
+        )
         settings.write_text(text, encoding="utf-8")
 
     output = _timed(benchmark, results, CHECKS[count], "-m", "harness", "check", str(tmp_path))
