@@ -11,7 +11,7 @@ from tests.harness.project import Project
 @pytest.fixture
 def project(tmp_path):
     project = Project(tmp_path)
-    for folder in ("s/own", "shared/one"):
+    for folder in ("s/own", "common/one"):
         project.write(f"{folder}/scenario.toml", 'target = "app.py:graph"\n')
     return project
 
@@ -21,7 +21,7 @@ def found(project):
 
 
 def test_links_are_followed_and_each_scenario_is_found_once(project):
-    for name, goal in {"linked": "../shared", "twice": "own", "round": "."}.items():
+    for name, goal in {"linked": "../common", "twice": "own", "round": "."}.items():
         (project.root / "s" / name).symlink_to(goal)
 
     assert found(project) == ["s/linked/one", "s/own"]
