@@ -99,7 +99,7 @@ def _lie_apart(
         return False
     if len(was) == len(now) == 1:
         # A graph in another lane of the original, such as a sibling tool's, begins whenever it gets to.
-        return was != now and all(run.lane == lane for run in ours)
+        return any(run.lane == lane for run in ours[min(was[0], now[0]) : max(was[0], now[0])])
     if len(was) == 1 or len(now) == 1:
         return _runs_at(was).isdisjoint(_runs_at(now))
     if was[:3] != now[:3]:

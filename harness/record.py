@@ -33,9 +33,7 @@ class Recorded:
     replay: Verdict  # its finding says why the recording does not replay, if it does not
     uncaptured: list[Problem]
     captures_needed: list[str]  # with those that the scenario has; empty if it needs no more
-    config_in_turn: (
-        dict[str, Any] | None
-    )  # to record with, if a race between nodes may be why it does not replay
+    config_in_turn: dict[str, Any] | None  # to record with, if its nodes may have raced
 
 
 def record(folder: Path, changes: dict[str, Any], *, origin: str | None, force: bool) -> Recorded:

@@ -123,3 +123,11 @@ def test_a_call_keeps_its_side_of_a_graph_unless_the_two_race(calls_lane, graphs
     outcome = Outcome(trace, made=[Made(0, Place([0, 0, 0, now]))])
 
     assert (out_of_turn([call], trace, trace, outcome, Port()) is not None) is is_moved
+
+
+def test_a_graph_in_another_lane_does_not_free_a_call_from_the_graphs_in_its_own():
+    trace = Trace("", [run([Task("approve", {})]), run([Task("research", {})], lane=["a"])])
+    call = Call("tool", "charge", Place([1]), {})
+
+    assert out_of_turn([call], trace, trace, Outcome(trace, made=[Made(0, Place([0]))]), Port())
+    assert not out_of_turn([call], trace, trace, Outcome(trace, made=[Made(0, Place([2]))]), Port())
