@@ -51,6 +51,9 @@ class Head:
         headers = [(name, value) for name, _, value in (line.partition(": ") for line in stored["headers"])]
         return cls(stored["status"], stored["reason"], headers, stored["version"], stored.get("url"))
 
+    def raw_headers(self) -> list[tuple[bytes, bytes]]:
+        return [(name.encode("latin-1"), value.encode("latin-1")) for name, value in self.headers]
+
     def as_sent(self) -> bytes:
         lines = [f"{self.version} {self.status} {self.reason}", *map(": ".join, self.headers), "", ""]
         return "\r\n".join(lines).encode("latin-1")

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable, Iterator
-from types import SimpleNamespace
 from typing import Any
 
-from harness.replay.http import messages, vcr_stubs
+from harness.replay.http import messages
 from harness.replay.http.exchange import Exchange, is_wanted
 from harness.replay.patching import wrap_method
 from harness.replay.tape import Tape
@@ -17,20 +16,20 @@ def install(tape: Tape, httpx: Any) -> None:
     live, replayed = (type(body.__name__, (body, *bases), {}) for body in (_LiveBody, _ReplayedBody))
 
     def heard(exchange: Exchange, response: Any) -> Any:
+        # `reason_phrase` drops what is not ASCII, and makes one up for HTTP/2, which has none.
+        reason = response.extensions.get("reason_phrase", b"").decode("latin-1")
         headers = messages.header_pairs(response.headers.raw)
-        head = messages.Head(response.status_code, response.reason_phrase, headers, response.http_version)
+        head = messages.Head(response.status_code, reason, headers, response.http_version)
         exchange.response.head, response.stream = head, live(exchange, response.stream)
         return response
 
-    def played(exchange: Exchange, head: messages.Head, request: Any) -> Any:
-        cassette = SimpleNamespace(
-            can_play_response_for=lambda _: True, play_response=lambda _: head.for_vcr()
+    def played(exchange: Exchange, head: messages.Head) -> Any:
+        extensions = {"http_version": head.version.encode()}
+        if head.reason or head.version.startswith("HTTP/1"):
+            extensions["reason_phrase"] = head.reason.encode("latin-1")
+        return httpx.Response(
+            head.status, headers=head.raw_headers(), stream=replayed(exchange), extensions=extensions
         )
-        stub = vcr_stubs.load("httpx_stubs").vcr_handle_request(cassette, httpx.HTTPTransport, httpx)
-        response = stub(None, request)
-        response.headers = httpx.Headers([[part.encode("latin-1") for part in one] for one in head.headers])
-        response.stream, response.extensions["http_version"] = replayed(exchange), head.version.encode()
-        return response
 
     def handle(original: Callable[..., Any], transport: Any, request: Any) -> Any:
         if not is_wanted(tape, headers := messages.header_pairs(request.headers.raw)):
@@ -38,7 +37,7 @@ def install(tape: Tape, httpx: Any) -> None:
         exchange = Exchange(tape, request.method, str(request.url), headers, request.read())
         if not exchange.is_live:
             head = exchange.head()
-            return exchange.rebuild(lambda: played(exchange, head, request))
+            return exchange.rebuild(lambda: played(exchange, head))
         with exchange.running():
             return heard(exchange, original(transport, request))
 
@@ -48,7 +47,7 @@ def install(tape: Tape, httpx: Any) -> None:
         exchange = Exchange(tape, request.method, str(request.url), headers, await request.aread())
         if not exchange.is_live:
             head = await exchange.ahead()
-            return exchange.rebuild(lambda: played(exchange, head, request))
+            return exchange.rebuild(lambda: played(exchange, head))
         with exchange.running():
             return heard(exchange, await original(transport, request))
 
