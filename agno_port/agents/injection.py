@@ -2,25 +2,43 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import UnionType
-from typing import Annotated, Any, Generic, Union, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, Generic, Union, get_args, get_origin, get_type_hints
 
-# LangChain keeps an argument out of a tool's schema only if its annotation inherits one of its markers.
-from langchain_core.tools.base import (
-    BaseTool,
-    InjectedToolArg,
-    _DirectlyInjectedToolArg,
-    _is_injected_arg_type,
-    get_all_basemodel_annotations,
-)
+from langchain_core.tools import base as langchain
+from langchain_core.tools.base import BaseTool, InjectedToolArg, get_all_basemodel_annotations
+from pydantic_core import PydanticOmit, core_schema
 from typing_extensions import TypeVar
 
 from agno_port.runtime.context import tool_output_writer
 
 Context = TypeVar("Context", default=Any)
 State = TypeVar("State", default=Any)
+
+
+class _OmittedFromSchema:
+    """langchain-core 0.3 hides only `Annotated` arguments from the model, so pydantic hides this type."""
+
+    def __class_getitem__(cls, parameters: Any) -> Any:
+        return cls  # pydantic overlooks the methods below on a dataclass with parameters
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
+        return core_schema.is_instance_schema(cls)
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: Any, handler: Any) -> Any:
+        raise PydanticOmit
+
+
+# The base of a type whose arguments the model is never shown.
+if TYPE_CHECKING:
+    _InjectedType = _OmittedFromSchema
+else:
+    _InjectedType = getattr(langchain, "_DirectlyInjectedToolArg", _OmittedFromSchema)
 
 
 class InjectedState(InjectedToolArg):
@@ -35,7 +53,7 @@ class InjectedStore(InjectedToolArg):
 
 
 @dataclass
-class ToolRuntime(_DirectlyInjectedToolArg, Generic[Context, State]):
+class ToolRuntime(_InjectedType, Generic[Context, State]):
     """A parameter of this type receives everything the graph knows about the call."""
 
     state: State
@@ -65,7 +83,7 @@ class Injection:
         fields = getattr(schema, "model_fields", {})
 
         self._tool_name = tool.name
-        self.hidden = {name for name, hint in hints.items() if _is_injected_arg_type(hint)}
+        self.hidden = {name for name, hint in hints.items() if is_injected(hint)}
         self._optional = {name for name, declared in fields.items() if not declared.is_required()}
         self._state: dict[str, str | None] = {}
         self._store: list[str] = []
@@ -80,6 +98,18 @@ class Injection:
                 self._runtime = {name: marker or ToolRuntime}
         self.supplied = {*self._state, *self._store, *self._runtime}
         self.reads_state = bool(self._state)
+        # Early releases of langchain-core drop every argument that a tool's `args_schema` lacks.
+        passed = {*fields, *getattr(tool, "_injected_args_keys", ())}
+        self._dropped = (self.supplied & self.hidden) - passed
+
+    def bound(self, tool: BaseTool, arguments: dict[str, Any]) -> BaseTool:
+        """`tool`, with those of the graph's `arguments` that would not reach its function bound to it."""
+        if not self._dropped:
+            return tool
+        dropped = {name: value for name, value in arguments.items() if name in self._dropped}
+        bodies = {kind: getattr(tool, kind, None) for kind in ("func", "coroutine")}
+        bound = {kind: functools.partial(body, **dropped) for kind, body in bodies.items() if body}
+        return tool.model_copy(update=bound)
 
     def arguments(self, from_model: dict[str, Any], runtime: ToolRuntime, key: str) -> dict[str, Any]:
         """The model's arguments, less any it had no business giving, plus the graph's."""
@@ -108,6 +138,13 @@ class Injection:
                     raise
 
 
+def is_injected(hint: Any) -> bool:
+    """Whether an argument of this type is not the model's to give."""
+    kind = get_origin(hint) or hint
+    is_injected_type = isinstance(kind, type) and issubclass(kind, _InjectedType)
+    return is_injected_type or langchain._is_injected_arg_type(hint)
+
+
 def _marker(hint: Any, kind: type) -> Any:
     """The class or instance in `hint` that stands for `kind`, or None."""
     found = list(_markers(hint, kind.__name__))
@@ -120,7 +157,7 @@ def _markers(hint: Any, name: str) -> Iterator[Any]:
     # Matching by name finds LangGraph's markers too, without importing it.
     origin = get_origin(hint)
     kind = origin or (hint if isinstance(hint, type) else type(hint))
-    is_marker = isinstance(kind, type) and issubclass(kind, (InjectedToolArg, _DirectlyInjectedToolArg))
+    is_marker = isinstance(kind, type) and issubclass(kind, (InjectedToolArg, _InjectedType))
     if is_marker and any(base.__name__ == name for base in kind.__mro__):
         yield origin or hint
     elif origin in (Annotated, Union, UnionType):

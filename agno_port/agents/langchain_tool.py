@@ -7,13 +7,13 @@ from typing import Any
 
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables.config import RunnableConfig, ensure_config
-from langchain_core.tools.base import BaseTool, _format_output, _is_injected_arg_type
+from langchain_core.tools.base import BaseTool, _format_output
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import ValidationError
 
 from agno_port import dialect
 from agno_port.agents import blocking
-from agno_port.agents.injection import Injection, ToolRuntime
+from agno_port.agents.injection import Injection, ToolRuntime, is_injected
 from agno_port.agents.tool import Answer, Failure
 from agno_port.agents.tool_errors import ToolInvocationError
 from agno_port.agents.tool_results import as_content
@@ -25,8 +25,7 @@ class LangChainTool:
         self.name, self.description = tool.name, tool.description
         self._tool, self._injection = tool, Injection(tool)
         # LangChain would run a sync tool in the loop's pool, which cannot abandon it.
-        is_async = getattr(tool, "coroutine", type(tool)._arun is not BaseTool._arun)
-        self._invoke = tool.ainvoke if is_async else tool.invoke
+        self._is_async = bool(getattr(tool, "coroutine", type(tool)._arun is not BaseTool._arun))
         # Given a whole call, a tool turns its result into text. These features work in no other way.
         self._needs_whole_call = bool(
             self._injection.hidden
@@ -47,10 +46,11 @@ class LangChainTool:
         run = config["configurable"].get(dialect.current().keys.runtime) or Runtime(context=None)
         runtime = ToolRuntime(state, run.context, config, run.stream_writer, call["id"], run.store)
         request = self._injection.arguments(call["args"], runtime, "messages")
+        tool = self._injection.bound(self._tool, request)
         if self._needs_whole_call or request.get("type") == "tool_call":
             request = {"type": "tool_call", "name": self.name, "args": request, "id": call["id"] or ""}
         try:
-            result = await blocking.call(self._invoke, request, config)
+            result = await blocking.call(tool.ainvoke if self._is_async else tool.invoke, request, config)
         except ValidationError as error:
             text = ToolInvocationError(call, error, self._injection.supplied).message
             raise Failure("bad_arguments", text) from error
@@ -63,7 +63,7 @@ class LangChainTool:
 
 def is_supplied(hint: Any) -> bool:
     """Whether a parameter of this type is the run's to fill in, and not the model's."""
-    return hint is RunnableConfig or _is_injected_arg_type(hint)
+    return hint is RunnableConfig or is_injected(hint)
 
 
 def as_messages(results: Iterable[Mapping[str, Any]]) -> list[ToolMessage]:

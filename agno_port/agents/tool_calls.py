@@ -93,6 +93,7 @@ class ToolCalls:
         # `tools_by_name` is the app's to add to.
         injection = self._injections.get(call["name"]) or Injection(attempt.tool)
         attempt.request = self._request(call, injection)
+        attempt.tool = injection.bound(attempt.tool, attempt.request[0]["args"])
         try:
             try:
                 yield attempt
