@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 
 from harness.compare.mapping import Port
-from harness.compare.points import AFTER, BEFORE, Point, Points, as_fields, as_written
+from harness.compare.message_writes import as_written, message_keys
+from harness.compare.points import AFTER, BEFORE, Point, Points, as_fields
 from harness.trace import ENTRY, NESTING, Place, Run, Trace, nested_prefix
 from harness.values.frozen import Frozen, kind_of
 
@@ -47,6 +48,7 @@ class _Side:
             self.outcomes["end", position] = point._replace(value=renamed(point.value)) if is_state else point
 
     def _add_deeds(self, run: Run, address: list[int], prefix: str) -> None:
+        keys = message_keys(run)
         for step_index, step in enumerate(run.steps):
             for position, task in enumerate(step.tasks):
                 if task.node == ENTRY or step.is_cut_short(task):
@@ -61,7 +63,7 @@ class _Side:
                 for point in self._points.effects(place, task):
                     for one in [[item] for item in point.value] if point.nature == "data" else [point.value]:
                         self._add(point._replace(value=one), point.part)
-                for field, value in self._renamed(as_written(task.writes) or {}).items():
+                for field, value in self._renamed(as_written(task.writes, keys) or {}).items():
                     for one in value["items"] if kind_of(value) == "writes" else [value]:
                         self._add(Point(place, "writes", {field: one}), field)
 

@@ -12,10 +12,11 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from harness.compare.differences import show
+from harness.compare.message_writes import as_written, message_keys
 from harness.compare.streams import lanes
 from harness.trace import Place, Run, Step, Task, Trace, nested_prefix, with_nested
 from harness.values.frozen import Digests, Frozen, fields_of, kind_of
-from harness.values.ids import UUID, canonical, without_own_generated_id
+from harness.values.ids import UUID, canonical
 
 BEFORE, AFTER = -1, sys.maxsize
 
@@ -81,11 +82,12 @@ class Points:
 
     def _run(self, run: Run, address: list[int], last: Place, prefix: str) -> Iterator[Point]:
         """`last` is the step that has just ended: what happens next is down to its nodes' routers."""
+        keys = message_keys(run)
         for index, step in enumerate(run.steps):
             here = [*address, index]
             due = [task.node for task in step.tasks]
             yield Point(Place([*here, BEFORE], last.step, last.node), "next", due, "shape")
-            yield from self._tasks(step, here, prefix)
+            yield from self._tasks(step, here, prefix, keys)
             last = Place([*here, AFTER], step.number, ", ".join(dict.fromkeys(prefix + name for name in due)))
             is_committed = step.state is not None
             yield (
@@ -95,9 +97,9 @@ class Points:
         yield self.passed_on(end, "next", run.error) if run.error else Point(end, "next", [], "shape")
         yield Point(end, "output", as_fields(run.output))
         yield from _thread(end, run.thread, self._is_renamed)
-        yield from self._stream(end, run, prefix)
+        yield from self._stream(end, run, prefix, keys)
 
-    def _tasks(self, step: Step, address: list[int], prefix: str) -> Iterator[Point]:
+    def _tasks(self, step: Step, address: list[int], prefix: str, keys: set[str]) -> Iterator[Point]:
         places = [Place([*address, i], step.number, prefix + task.node) for i, task in enumerate(step.tasks)]
         for place, task in zip(places, step.tasks, strict=True):
             yield Point(_within(place, BEFORE), "input", as_fields(task.input))
@@ -105,26 +107,17 @@ class Points:
             yield from self.effects(_within(place, AFTER), task)
         # After all errors: a failed step has no writes, and the fault lies with the task that failed.
         for place, task in zip(places, step.tasks, strict=True):
-            yield Point(Place([*address, AFTER], place.step, place.node), "writes", as_written(task.writes))
+            writes = as_written(task.writes, keys)
+            yield Point(Place([*address, AFTER], place.step, place.node), "writes", writes)
 
-    def _stream(self, end: Place, run: Run, prefix: str) -> Iterator[Point]:
-        streamed = lanes(run, with_tokens=self._with_tokens)
+    def _stream(self, end: Place, run: Run, prefix: str, keys: set[str]) -> Iterator[Point]:
+        streamed = lanes(run, keys, with_tokens=self._with_tokens)
         yield Point(
             end, "stream", [f"{mode} of {node}" if node else mode for node, mode in streamed], "shape"
         )
         for (node, mode), events in streamed.items():
             place = Place(end.address, None, prefix + node) if node else end
-            yield Point(place, "stream", list(map(as_written, map(as_fields, events))), "state", mode)
-
-
-def as_written(writes: Frozen) -> Frozen:
-    """LangGraph adds ids to written message dicts early, but only for a reducer that it recognises.
-
-    What an id links to still shows in the step's state.
-    """
-    if not isinstance(writes, dict):
-        return writes
-    return {key: without_own_generated_id(value) for key, value in writes.items()}
+            yield Point(place, "stream", list(map(as_fields, events)), "state", mode)
 
 
 def as_fields(state: Frozen) -> Frozen:

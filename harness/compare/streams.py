@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import Counter
 
+from harness.compare.message_writes import as_written
 from harness.trace import NESTING, Event, Run, with_nested
 from harness.values.frozen import Digests, Frozen
 from harness.values.ids import canonical
@@ -14,11 +15,12 @@ from harness.values.ids import canonical
 # A replayed tool does not call the models that it called live, so these differ from the recorded ones.
 _FROM_INSIDE_CALLS = ("messages", "callbacks", "tools")
 _WITHOUT_A_NODE = ("custom", "tools")  # the order of custom events within each task is in its `emits`
+_WRITES = ("updates", "task ends")
 
 Lane = tuple[str, str]  # node and mode
 
 
-def lanes(run: Run, *, with_tokens: bool) -> dict[Lane, list[Frozen]]:
+def lanes(run: Run, message_keys: set[str], *, with_tokens: bool) -> dict[Lane, list[Frozen]]:
     if not run.events:
         return {}
     repeated, unsettled = _repeated_in_a_step(run), _cut_short(run)
@@ -26,7 +28,8 @@ def lanes(run: Run, *, with_tokens: bool) -> dict[Lane, list[Frozen]]:
     for position, event in enumerate(run.events):
         if (with_tokens or not event.mode.startswith(_FROM_INSIDE_CALLS)) and not _is_under(event, unsettled):
             lane = grouped.setdefault((NESTING.join(event.nodes), event.mode), {})
-            lane.setdefault(-position if event.group is None else event.group, []).append(event.data)
+            data = as_written(event.data, message_keys) if event.mode in _WRITES else event.data
+            lane.setdefault(-position if event.group is None else event.group, []).append(data)
     digests, found = Digests(), {}
     for (node, mode), groups in sorted(grouped.items()):
         ordered = list(groups.values())

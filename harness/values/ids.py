@@ -106,19 +106,6 @@ def with_ids_renamed(value: Frozen, names: Mapping[str, str]) -> Frozen:
     return _Renamer(dict(names), for_comparison=False).rename("outside", value)
 
 
-def without_own_generated_id(value: Frozen) -> Frozen:
-    """A message dict, or a list of them, as it was before an engine gave it an id."""
-    return (
-        list(map(_without_generated_id, value)) if isinstance(value, list) else _without_generated_id(value)
-    )
-
-
-def _without_generated_id(value: Frozen) -> Frozen:
-    if isinstance(value, dict) and _is_message_dict(value) and _has_generated_id(value):
-        return {name: field for name, field in value.items() if name != "id"}
-    return value
-
-
 def _numbered(ids: Collection[str], first: int = 1) -> dict[str, str]:
     return {id: f"{_NUMBERED}{number}>" for number, id in enumerate(ids, first)}
 
@@ -128,11 +115,11 @@ def _looks_random(id: str) -> bool:
     return bool(_UUID.search(id)) or not all(map(_READABLE_PIECE.fullmatch, re.split("[_-]", id)))
 
 
-def _has_generated_id(node: dict[str, Frozen]) -> bool:
+def has_generated_id(node: dict[str, Frozen]) -> bool:
     return isinstance(node.get("id"), str) and bool(_GENERATED.fullmatch(node["id"]))
 
 
-def _is_message_dict(node: dict[str, Frozen]) -> bool:
+def is_message_dict(node: dict[str, Frozen]) -> bool:
     return (
         TAG not in node and "content" in node and (node.get("role") in _ROLES or node.get("type") in _ROLES)
     )
@@ -158,8 +145,8 @@ def _in_naming_order(node: dict[str, Frozen]) -> list[Frozen]:
 def _own_ids(node: dict[str, Frozen]) -> Iterator[str]:
     found: list[Frozen] = []
     # Any dict may look like a message, so only an id of the kind that engines generate counts.
-    is_message_dict = _is_message_dict(node) and _has_generated_id(node)
-    if _is_identified(node) or (is_message_dict and "response_metadata" in node):
+    is_named_dict = is_message_dict(node) and has_generated_id(node)
+    if _is_identified(node) or (is_named_dict and "response_metadata" in node):
         metadata, extras = node.get("response_metadata"), node.get("additional_kwargs")
         calls = [node.get(name) for name in ("invalid_tool_calls", "tool_call_chunks")]
         calls.append(extras.get("tool_calls") if isinstance(extras, dict) else None)
@@ -168,7 +155,7 @@ def _own_ids(node: dict[str, Frozen]) -> Iterator[str]:
         found += [holder.get("id") for holder in holders if isinstance(holder, dict)]
     elif kind_of(node) == "stored" and isinstance(node.get("key"), str):
         found = _UUID.findall(node["key"])  # memories are commonly filed under a random key
-    elif is_message_dict:
+    elif is_named_dict:
         found = [node["id"]]
     return (id for id in found if isinstance(id, str) and id not in _NOT_AN_ID)
 
@@ -211,7 +198,7 @@ class _Renamer:
         return known[1]
 
     def _dict(self, context: _Context, node: dict[str, Frozen]) -> Frozen:
-        is_owner = _is_identified(node) or _is_message_dict(node)
+        is_owner = _is_identified(node) or is_message_dict(node)
         renamed: dict[str, Frozen] = {}
         for name, field in node.items():
             if self._for_comparison and name in HINTS and TAG in node:
