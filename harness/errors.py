@@ -1,4 +1,4 @@
-"""The one error that users see as a message rather than a traceback."""
+"""The errors that end a command without a verdict."""
 
 from __future__ import annotations
 
@@ -10,6 +10,10 @@ if TYPE_CHECKING:
 
 class BadInput(Exception):
     """Wrong usage or an unreadable file. The message names the file and the cause."""
+
+
+class InternalError(Exception):
+    """A fault of agno-port's own in a child process, which must not be taken for the app's."""
 
 
 def first_problem(error: ValidationError) -> str:

@@ -123,6 +123,10 @@ class Trace:
     def engines(self) -> set[str]:
         return {run.engine for _, run in self.all_runs()}
 
+    def may_be_langgraphs(self) -> bool:
+        """A probe that does not fit the installed LangGraph may have seen no run at all."""
+        return LANGGRAPH in self.engines() or not self.runs
+
 
 def nested_prefix(node: str) -> str:
     return node + NESTING

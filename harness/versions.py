@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import platform
+import re
 from collections.abc import Mapping
 from importlib import metadata, util
 
@@ -36,6 +37,19 @@ def changed_versions(recorded: Mapping[str, str]) -> list[str]:
         for name, old in recorded.items()
         if now.get(name) != old
     ]
+
+
+def unsupported_langgraph(cause: str) -> str:
+    now = _installed()
+    others = ", ".join(f"{name} {now.get(name)}" for name in ("langgraph-checkpoint", "langchain-core"))
+    return (
+        f"LangGraph {now.get('langgraph')} (with {others}) is not supported by this agno-port. "
+        f"Upgrade agno-port, or install an earlier LangGraph.\nThe self-test fails: {cause}"
+    )
+
+
+def release_of(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:3]))
 
 
 def has_langgraph() -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from typer.main import get_command
 
-from harness import cli
+from harness.commands import app
 
 PARTS = ("agents", "cache", "channels", "checkpoint", "errors", "metrics", "store", "streams", "types")
 MODULES = ("agno_port", *(f"agno_port.{part}" for part in PARTS), "harness", "pytest_agno_port")
@@ -66,7 +66,7 @@ def commands(name, command):
 
 
 def surface():
-    lines, seen = set(commands("agno-port", get_command(cli.app))), {}
+    lines, seen = set(commands("agno-port", get_command(app))), {}
     for path in (*MODULES, *SINGLE_NAMES):
         module = importlib.import_module(path)
         for name in SINGLE_NAMES.get(path) or module.__all__:

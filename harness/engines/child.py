@@ -5,11 +5,13 @@ from __future__ import annotations
 import datetime
 import os
 import threading
+import traceback
 import uuid
 from pathlib import Path
+from typing import Any
 
 from harness import storage
-from harness.engines import calls, loading, on_agno, on_agno_port, on_langgraph, stores
+from harness.engines import calls, loading, on_agno, on_agno_port, on_langgraph, self_test, stores
 from harness.engines.job import Job, Outcome, Refusal
 from harness.engines.observer import Observer
 from harness.engines.stage import Stage
@@ -18,6 +20,7 @@ from harness.replay.player import Player
 from harness.replay.recorder import Recorder
 from harness.replay.recording import Origin, Recording
 from harness.replay.secret_marks import variables_named_in
+from harness.replay.secrets import Secrets
 from harness.trace import Trace
 from harness.values.failures import describe
 from harness.values.freeze import freeze
@@ -27,12 +30,38 @@ _SECONDS_TO_EXIT = 5  # enough for the app's exit handlers
 
 
 def main(job_path: Path, outcome_path: Path) -> None:
-    observer = Observer()
-    on_langgraph.observe(observer)
-    on_agno_port.observe(observer)
-    stores.observe(observer)
-    job = Job.model_validate_json(job_path.read_bytes())
-    stage = Stage(job, observer.locate)
+    job, stage = Job.model_validate_json(job_path.read_bytes()), None
+    try:
+        observer = Observer()
+        for probe in (on_langgraph, on_agno_port, stores):
+            probe.observe(observer)
+        if job.mode == "self-test":
+            answer = _without_a_run(bad_input=self_test.fault(observer))
+        else:
+            stage = Stage(job, observer.locate)
+            answer = stage.secrets.scrub(storage.plain(_run(job, stage, observer)))
+            answer["rekeyed"] = stage.secrets.rekeyed()  # only now: scrubbing is what pairs the keys
+    except BadInput as error:
+        answer = _without_a_run(bad_input=str(error))
+    except Exception:  # the app's errors end up in the trace
+        crash = traceback.format_exc().rstrip()
+        answer = _without_a_run(crash=(stage.secrets if stage else Secrets(os.environ)).scrub(crash))
+    try:
+        storage.write_files({outcome_path: storage.dumps("outcome", 1, answer)})
+    except BadInput as error:
+        refusal = _without_a_run(bad_input=f"the run cannot be stored: {str(error).partition(': ')[2]}")
+        storage.write_files({outcome_path: storage.dumps("outcome", 1, refusal)})
+    # A thread that the app leaves running would keep this process, and the user, waiting for ever.
+    deadline = threading.Timer(_SECONDS_TO_EXIT, os._exit, [0])
+    deadline.daemon = True
+    deadline.start()
+
+
+def _without_a_run(*, bad_input: str | None = None, crash: str | None = None) -> Any:
+    return storage.plain(Outcome(Trace("", []), bad_input=bad_input, crash=crash))
+
+
+def _run(job: Job, stage: Stage, observer: Observer) -> Outcome:
     observer.original_node = stage.scenario.settings.port.original_node
     observer.on_graph_start = stage.tape.graph_started
     outcome = Outcome(Trace(uuid.uuid4().hex, observer.runs, stores=observer.stores))
@@ -52,6 +81,8 @@ def main(job_path: Path, outcome_path: Path) -> None:
         outcome.bad_input = str(error)
     except (Exception, SystemExit) as error:
         outcome.trace.error, outcome.failure = describe(error), loading.explain(error)
+    if observer.faults:
+        raise observer.faults[0]
 
     outcome.refusals = [Refusal(*refusal) for refusal in observer.refused]
     outcome.borrowed = sorted(observer.borrowed)
@@ -62,18 +93,7 @@ def main(job_path: Path, outcome_path: Path) -> None:
         outcome.failed_inside = stage.tape.swallowed_model_errors()
     else:
         outcome.sequences = stage.tape.sequences()
-    answer = stage.secrets.scrub(storage.plain(outcome))
-    answer["rekeyed"] = stage.secrets.rekeyed()  # only now: scrubbing is what pairs the keys
-    try:
-        storage.write_files({outcome_path: storage.dumps("outcome", 1, answer)})
-    except BadInput as error:
-        reason = f"the run cannot be stored: {str(error).partition(': ')[2]}"
-        refusal = storage.plain(Outcome(Trace(outcome.trace.take, []), bad_input=reason))
-        storage.write_files({outcome_path: storage.dumps("outcome", 1, refusal)})
-    # A thread that the app leaves running would keep this process, and the user, waiting for ever.
-    deadline = threading.Timer(_SECONDS_TO_EXIT, os._exit, [0])
-    deadline.daemon = True
-    deadline.start()
+    return outcome
 
 
 def _recording(stage: Stage, recorder: Recorder, trace: Trace) -> Recording:

@@ -14,7 +14,7 @@ from harness.trace import Place, Trace
 
 
 class Job(BaseModel):
-    mode: Literal["record", "replay"]
+    mode: Literal["record", "replay", "self-test"]
     folder: str  # the scenario's, absolute
     settings: str  # the text of its scenario.toml, which for a new scenario is not on disk yet
     target: str | None = None  # instead of the scenario's own
@@ -55,4 +55,5 @@ class Outcome:
     leftovers: list[str] = field(default_factory=list)  # a hint for each file read that the live run wrote
     rekeyed: dict[str, str] = field(default_factory=dict)
     bad_input: str | None = None  # the target could not be loaded
+    crash: str | None = None  # the traceback of a fault of our own
     failure: str | None = None  # the trace's error in one line, with its place in the user's files

@@ -44,6 +44,7 @@ class Observer:
         self.stores: list[Frozen] = []
         self.refused: list[tuple[Place, str]] = []
         self.borrowed: set[str] = set()
+        self.faults: list[Exception] = []  # of the probes' own; the app may swallow them
         self._histories = Histories()
         self._starting = threading.Lock()
         self._strands: dict[str | None, dict[Hashable, int]] = {}  # of each task that has run a graph
@@ -104,7 +105,7 @@ class Observer:
             run = Run(graph.get_name(), engine, nodes, freeze(input), edges=edges)
             if (started := _started.get()) is not None:
                 started.append(run)
-            watch = Watch(graph, run, self.begin(run), self._histories, self.original_node)
+            watch = Watch(graph, run, self.begin(run), self._histories, self.original_node, self.faults)
             watch.thread = thread_of(graph, config) if outer is None else None
             return watch
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,13 +22,18 @@ from harness.engines import loading
 from harness.engines.forking import AppKey, NoTemplate, run_forked
 from harness.engines.job import Job, Outcome
 from harness.engines.races import with_races
+from harness.errors import BadInput, InternalError
 from harness.replay.last_words import LastWords
+from harness.versions import has_langgraph, unsupported_langgraph
 
 Answer = TypeVar("Answer")
 Files = dict[str, Path]
 
 PYTHON = (sys.executable, "-P", str(Path(__file__).with_name("bootstrap.py")))
 _LOG_LINES_SHOWN = 3
+_CAN_FORK = sys.platform == "linux"  # elsewhere, system libraries do not survive a fork
+_SELF_TEST = Job(mode="self-test", folder="", settings="")
+_SECONDS_FOR_THE_SELF_TEST = 300
 
 
 class ChildFailed(Exception):
@@ -34,15 +41,47 @@ class ChildFailed(Exception):
 
 
 def run_job(job: Job, timeout: float | None) -> Outcome:
-    return with_races(job, lambda job: _run_once(job, timeout))
+    """Neither a live run nor an outcome that rests on LangGraph is given unless the self-test passes."""
+    if job.mode == "record":
+        _require_supported_langgraph()
+    try:
+        with ThreadPoolExecutor(1) as meanwhile:
+            if not _CAN_FORK and has_langgraph():  # both processes have their imports ahead of them
+                meanwhile.submit(_self_test_fault)
+            outcome = with_races(job, lambda job: _run_once(job, timeout))
+    except (ChildFailed, InternalError):
+        _require_supported_langgraph()
+        raise
+    if outcome.trace.may_be_langgraphs():
+        _require_supported_langgraph()
+    return outcome
+
+
+def _require_supported_langgraph() -> None:
+    if has_langgraph() and (cause := _self_test_fault()):
+        raise BadInput(unsupported_langgraph(cause))
+
+
+@functools.cache
+def _self_test_fault() -> str | None:
+    with contextlib.suppress(ChildFailed, InternalError):
+        return _run_once(_SELF_TEST, _SECONDS_FOR_THE_SELF_TEST).bad_input
+    try:  # only a process of its own can say why the template did not start
+        return run_child("harness.engines.child", _SELF_TEST, _read, _SECONDS_FOR_THE_SELF_TEST).bad_input
+    except (ChildFailed, InternalError) as error:
+        return str(error).splitlines()[-1]
+
+
+def _read(path: Path) -> Outcome:
+    outcome = storage.load(path, "outcome", 1, Outcome)
+    if outcome.crash:
+        raise InternalError(outcome.crash)
+    return outcome
 
 
 def _run_once(job: Job, timeout: float | None) -> Outcome:
-    def read(path: Path) -> Outcome:
-        return storage.load(path, "outcome", 1, Outcome)
-
-    if timeout is None or sys.platform != "linux":  # elsewhere, system libraries do not survive a fork
-        return run_child("harness.engines.child", job, read, timeout)
+    if timeout is None or not _CAN_FORK:
+        return run_child("harness.engines.child", job, _read, timeout)
 
     def fork(files: Files, words: LastWords) -> int | None:
         order = {name: str(path) for name, path in files.items()}
@@ -50,15 +89,17 @@ def _run_once(job: Job, timeout: float | None) -> Outcome:
         command = [*PYTHON, "harness.engines.template"]
         return run_forked(command, app_of(job), job.libraries, order | surroundings, timeout)
 
-    with contextlib.suppress(NoTemplate):  # no fault of the app's, unless a new one dies too
-        return _exchange(job, read, timeout, fork)
+    with contextlib.suppress(NoTemplate):  # a new one may live
+        return _exchange(job, _read, timeout, fork)
     try:
-        return _exchange(job, read, timeout, fork)
+        return _exchange(job, _read, timeout, fork)
     except NoTemplate as error:
-        raise ChildFailed("the process that starts replays has died") from error
+        raise InternalError("the process that starts replays has died") from error
 
 
 def app_of(job: Job) -> AppKey:
+    if job is _SELF_TEST:
+        return AppKey("", ())
     scenario = scenarios.parse(Path(job.folder), job.settings)
     sources = (target and loading.split(target)[0] for target in (scenario.settings.target, job.target))
     return AppKey(str(scenario.root.resolve()), (*sources, job.target_root))

@@ -56,7 +56,7 @@ class Stage:
             calls = environment.restore(recorded, self.secrets, self.scenario.settings.env)
             os.environ.update(dict.fromkeys(_TRACING_SWITCHES, "false"))
             self.tape = Player(calls, self.secrets, locate)
-            terms.set_matching(self.tape, job, self.scenario)
+            terms.set_matching(self.tape, job, self.scenario, recorded.origin)
             self.savers = real_storage.keep_off(self.tape, recorded.threads)
         self.leftovers = Leftovers(self.tape)
         if recorded and job.answers_misses:  # only the baseline's differences need explaining

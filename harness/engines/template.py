@@ -22,16 +22,14 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from harness import storage
-from harness.engines import child
 from harness.engines.forking import receive, send
 from harness.engines.imports import ImportLog, Imports
 from harness.engines.preloading import Preloaded, Unfit
 from harness.replay.recording import Recording
 from harness.versions import has_langgraph
 
-_ALWAYS_NEEDED = ("encodings.utf_8_sig",)
+_ALWAYS_NEEDED = ("encodings.utf_8_sig", "harness.engines.child")
 _WITH_LANGGRAPH = (
-    "langgraph.prebuilt",
     "agno_port.bridges.langgraph.porting",
     "agno_port.bridges.langgraph.savers",
 )
@@ -39,8 +37,11 @@ _WITH_LANGGRAPH = (
 
 def main(descriptor: Path) -> None:
     gc.disable()  # nothing that is imported is garbage
-    for module in _ALWAYS_NEEDED + _WITH_LANGGRAPH * has_langgraph():
-        importlib.import_module(module)
+    try:
+        for module in _ALWAYS_NEEDED + _WITH_LANGGRAPH * has_langgraph():
+            importlib.import_module(module)
+    except Exception:
+        os._exit(1)  # the self-test says why
     storage.prepare_for(Recording)
     parent = Connection(int(str(descriptor)))
     with contextlib.suppress(ConnectionError):
@@ -109,6 +110,8 @@ def _replay(
     cwd: str,
     environ: dict[str, str],
 ) -> NoReturn:
+    from harness.engines import child
+
     os.setsid()
     send(parent, os.getpid())  # only now can it be ended as a group
     _enter(cwd, environ, log)

@@ -10,7 +10,11 @@ from harness.compare.mapping import Port
 from harness.compare.rules import Masks
 from harness.engines.job import Job
 from harness.replay.player import Player
+from harness.replay.recording import Origin
 from harness.scenario import Scenario
+from harness.versions import release_of
+
+_PASSES_TOOL_DEFAULTS = (1, 2, 5)  # langchain-core
 
 
 def scenario_of(job: Job) -> Scenario:
@@ -22,7 +26,9 @@ def scenario_of(job: Job) -> Scenario:
     return scenario
 
 
-def set_matching(player: Player, job: Job, scenario: Scenario) -> None:
+def set_matching(player: Player, job: Job, scenario: Scenario, origin: Origin) -> None:
+    if release_of(origin.versions.get("langchain-core", "")) < _PASSES_TOOL_DEFAULTS:
+        player.add_tool_defaults()
     if scenario.settings.rules:
         player.match_through(Masks(scenario.settings.rules).request)
     if job.answers_misses:

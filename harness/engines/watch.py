@@ -7,6 +7,7 @@ the state is committed. Values are frozen at those moments, while no node is run
 from __future__ import annotations
 
 import threading
+import traceback
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
@@ -52,7 +53,13 @@ def _key(path: tuple[Any, ...]) -> tuple[bool, Any, bool]:
 
 class Watch:
     def __init__(
-        self, graph: Any, run: Run, caller: Place, histories: Histories, original_node: Callable[[str], str]
+        self,
+        graph: Any,
+        run: Run,
+        caller: Place,
+        histories: Histories,
+        original_node: Callable[[str], str],
+        faults: list[Exception],
     ) -> None:
         """The last index of the caller's address is that of this run."""
         self.graph = graph
@@ -64,6 +71,7 @@ class Watch:
         self._prefix = "" if caller.node is None else nested_prefix(caller.node)
         self._label = f"{caller.task + '/' if caller.task else ''}{caller.address[-1]}/"
         self._original_node = original_node  # a port's tasks find their calls by the original's names
+        self._faults = faults
         self._visits: Counter[str] = Counter()
         self._labels: list[str] = []  # of the current step's tasks
         self._peek: Peek = list
@@ -95,7 +103,10 @@ class Watch:
                 task.asks = [freeze(question.value) for question in view.asks]
                 task.writes = None if view.asks else _freeze_writes(view.writes)
 
-    def failed(self, error: BaseException) -> None:
+    def failed(self, error: Exception) -> None:
+        if any(frame.f_code.co_filename == __file__ for frame, _ in traceback.walk_tb(error.__traceback__)):
+            self._faults.append(error)
+            return
         self.run.error = describe(error)
         if self.run.steps and self.run.steps[-1].state is None:
             for task, view in self._tasks():

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextvars
 import copy
+import functools
 import re
 from dataclasses import dataclass
 from typing import Any
 
 import agno_port
 from agno_port import cache, either, store
-from harness.engines import theirs
+from harness.engines import self_test, theirs
 from harness.engines.conversation import converse
 from harness.engines.job import Outcome, Refusal
 from harness.engines.target import is_async_only, is_builder
@@ -20,7 +22,7 @@ from harness.values.failures import describe
 from harness.values.freeze import freeze
 from harness.values.frozen import Frozen
 from harness.values.ids import UUID
-from harness.versions import has_langgraph
+from harness.versions import has_langgraph, unsupported_langgraph
 
 if has_langgraph():
     from langgraph.cache.base import BaseCache
@@ -46,6 +48,8 @@ def graph_from(given: Any) -> Any:
     graph = found.compile() if is_builder(found) else found
     if not isinstance(graph, _GRAPHS):
         raise TypeError(f"expected a graph, or a function that returns one; got {type(found).__name__}")
+    if isinstance(graph, theirs.Pregel) and (cause := _self_test_fault()):
+        raise RuntimeError(unsupported_langgraph(cause))
     return graph
 
 
@@ -73,8 +77,19 @@ async def run_side(
             trace.result = freeze(result)
         except Exception as error:
             trace.error, failure = describe(error), error
+        if observer.faults:
+            raise observer.faults[0]
         outcome = Outcome(trace, refusals=[Refusal(*refusal) for refusal in observer.refused])
         return Side(outcome, failure, _without_generated_ids(freeze(input)))
+
+
+@functools.cache
+def _self_test_fault() -> str | None:
+    try:
+        with observing() as observer:
+            return contextvars.Context().run(self_test.fault, observer)  # outside the caller's run, if any
+    except (AttributeError, ImportError) as error:
+        return f"{type(error).__name__}: {error}"
 
 
 def _own_containers(value: Any) -> Any:

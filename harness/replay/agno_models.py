@@ -131,17 +131,17 @@ def _failing_as_agno_does(model: Any) -> Iterator[None]:
 class _Answers(Codec):
     def answer(self, call: Call) -> Any:
         message = _whole(call)
-        return _response(message, content=str(message.text) or None, tool_calls=_tool_calls(message))
+        return _response(message, content=_text_of(message) or None, tool_calls=_tool_calls(message))
 
     def chunks(self, call: Call) -> list[Any]:
         from agno.models.response import ModelResponse
 
         if call.response is None and not call.chunks:
             return []
-        texts = [chunk.text for chunk in models.Generations(()).chunks(_unparsed(call))]
+        texts = [_text_of(chunk.message) for chunk in models.Generations(()).chunks(_unparsed(call))]
         message = _whole(call)
         last = _response(message, tool_calls=[_StreamedCall(*one) for one in enumerate(_tool_calls(message))])
-        return [*(ModelResponse(content=str(text)) for text in texts if text), last]
+        return [*(ModelResponse(content=text) for text in texts if text), last]
 
 
 class _StreamedCall(dict[str, Any]):
@@ -150,6 +150,11 @@ class _StreamedCall(dict[str, Any]):
     def __init__(self, index: int, call: dict[str, Any]) -> None:
         super().__init__(call)
         vars(self).update(call, index=index, function=SimpleNamespace(**call["function"]))
+
+
+def _text_of(message: Any) -> str:
+    text = message.text
+    return str(text) if isinstance(text, str) else text()  # a method on LangChain 0.3
 
 
 def _whole(call: Call) -> Any:

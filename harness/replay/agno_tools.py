@@ -24,10 +24,12 @@ def install(player: Player) -> None:
     def stand_in(name: str, entrypoint: Callable[..., Any], offered: tuple[str, ...]) -> Callable[..., Any]:
         # Agno passes the others itself, such as `run_context`.
         injected = inspect.signature(entrypoint).parameters.keys() - set(offered)
+        defaults = tools.defaults_of(entrypoint, offered)
 
         def request(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request:
             named = tools.as_the_tool_passes(entrypoint, args, kwargs)[1]
-            return tools.request_by_name(name, {key: named[key] for key in named if key not in injected})
+            arguments = {key: named[key] for key in named if key not in injected}
+            return tools.request_by_name(name, arguments, defaults)
 
         def call(*args: Any, **kwargs: Any) -> Any:
             return player.call(player.described(request, args, kwargs), lambda: entrypoint(*args, **kwargs))

@@ -67,6 +67,13 @@ class Index:
         others.sort(key=lambda entry: _kinship(entry.call, call), reverse=True)
         return self._first_equal(others, asked)
 
+    def add_defaults(self, like: Call, defaults: dict[str, Frozen]) -> None:
+        for entry in self._unused(self.entries, like):
+            request = entry.call.request
+            if isinstance(given := request.get("args"), dict) and "0" not in given:
+                entry.call.request = request | {"args": defaults | given}
+                vars(entry).pop("key", None)
+
     def was_used_up(self, asked: Entry) -> bool:
         used = (entry for entry in self.entries if entry.is_used and _is_alike(entry.call, asked.call))
         return any(entry.key == asked.key for entry in used if _is_as_long(entry.call, asked.call))

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
 from harness.replay import app_code, effects, lanes
+from harness.replay.arguments import freeze_argument
 from harness.replay.call_sites import advice
 from harness.replay.ledger import Problem, ReplayError
 from harness.replay.matching import Entry, Index
@@ -33,6 +34,7 @@ class Player(Tape):
         self._lock = threading.Lock()
         self._problems: list[Problem] = []
         self._answers_misses = False
+        self._lacking_defaults: set[str] = set()
         self._sequencer = Sequencer(calls)
         self.match_through(lambda content: content)
         if any(call.lane for call in calls):
@@ -49,6 +51,10 @@ class Player(Tape):
     def answer_misses(self) -> None:
         """Enter a miss in the ledger, but answer it with the nearest unused call of its task."""
         self._answers_misses = True
+
+    def add_tool_defaults(self) -> None:
+        """For a recording whose tool calls may lack the arguments that were left at their defaults."""
+        self._lacking_defaults = {call.name for call in self.calls if call.kind == "tool"}
 
     def watch_order(self) -> None:
         """For `sequences`, which have to know of every thread and task that the app starts."""
@@ -70,6 +76,9 @@ class Player(Tape):
         call = Call(request.kind, name, place, request.content, lane=lanes.of(place))
         asked = Entry(call, lambda content: self.mask(self.secrets.scrub(content)))
         with self._lock:
+            if request.defaults and name in self._lacking_defaults:
+                self._lacking_defaults.remove(name)
+                self._index.add_defaults(call, self.secrets.scrub(freeze_argument(request.defaults)))
             entry, has_same_ids = self._index.match(asked) or (self._miss(asked), False)
             entry.is_used = True
             self._sequencer.note(call, entry.call)

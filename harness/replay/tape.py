@@ -10,7 +10,7 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from harness.replay.call_sites import CallSites
@@ -52,6 +52,7 @@ class Request:
     name: str
     content: Frozen
     codec: Codec
+    defaults: dict[str, Any] = field(default_factory=dict)  # of a tool's arguments
 
 
 class Tape(ABC):

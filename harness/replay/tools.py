@@ -5,16 +5,19 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from langchain_core.tools import BaseTool, StructuredTool, Tool
+from langchain_core.utils.pydantic import get_fields
 
 from harness.replay.arguments import freeze_argument, is_config, own_settings
 from harness.replay.patching import Wrap, wrap_in_subclasses
 from harness.replay.tape import Codec, Request, Tape
 
 _FRAMEWORKS = ("langchain_core.", "langgraph.", "agno_port.", f"{__package__}.")
+
+_known_defaults: dict[tuple[int, type], tuple[Callable[..., Any], dict[str, Any]]] = {}
 
 
 def install(tape: Tape) -> None:
@@ -80,7 +83,9 @@ def as_the_tool_passes(
 
 
 def _request(tool: BaseTool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request:
-    given = {str(position): value for position, value in enumerate(args)} | kwargs
+    # LangChain passes the defaults from 1.2.5 on. Before that, and for a plain text, the function fills them.
+    defaults = {} if args else _defaults_in_schema(tool)
+    given = {str(position): value for position, value in enumerate(args)} | defaults | kwargs
     arguments = {name: _described(value) for name, value in given.items() if not _is_plumbing(name, value)}
     call: dict[str, Any] = {"args": arguments}
     if configurable := _configurable_read(tool, kwargs):
@@ -88,11 +93,31 @@ def _request(tool: BaseTool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> R
     runtimes = (value.tool_call_id for value in kwargs.values() if _is_named(value, "ToolRuntime"))
     if call_id := arguments.pop("tool_call_id", None) or next(runtimes, None):
         call |= {"type": "tool_call", "id": call_id}  # so that it is matched as an id
-    return Request("tool", tool.name, freeze_argument(call), Codec())
+    return Request("tool", tool.name, freeze_argument(call), Codec(), defaults)
 
 
-def request_by_name(name: str, arguments: dict[str, Any]) -> Request:
-    return Request("tool", name, freeze_argument({"args": arguments}), Codec())
+def request_by_name(name: str, arguments: dict[str, Any], defaults: dict[str, Any]) -> Request:
+    return Request("tool", name, freeze_argument({"args": arguments}), Codec(), defaults)
+
+
+def defaults_of(function: Callable[..., Any], names: Collection[str]) -> dict[str, Any]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # a builtin
+        return {}
+    given = (one for one in parameters if one.name in names and one.default is not one.empty)
+    return {one.name: one.default for one in given if not _is_plumbing(one.name, one.default)}
+
+
+def _defaults_in_schema(tool: BaseTool) -> dict[str, Any]:
+    schema = tool.args_schema
+    if not isinstance(schema, type):  # nothing is filled in from JSON Schema
+        return {}
+    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or type(tool)._run
+    key = (id(function), schema)  # a callable object may have no hash
+    if key not in _known_defaults:
+        _known_defaults[key] = function, defaults_of(function, get_fields(schema))
+    return _known_defaults[key][1]
 
 
 def _is_plumbing(name: str, value: Any) -> bool:

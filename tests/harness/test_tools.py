@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from langgraph import prebuilt
 
@@ -86,3 +88,36 @@ def test_what_a_tool_writes_to_the_state_by_itself_is_written_again(tmp_path):
 
     assert verdict.status == "parity", verdict.finding
     assert "notes " in str(verdict.candidate.result["files"]["/notes.md"]["content"])
+
+
+DEFAULTS = """
+from langchain_core.tools import tool
+from langgraph.graph import START, StateGraph
+
+@tool
+def quote(symbol: str, days: int = 5, currency: str = "USD") -> str:
+    "A price."
+    return f"{symbol} {days} {currency}"
+
+def look(state):
+    return {"text": quote.invoke({"symbol": "X", "currency": "CNY"})}
+
+graph = StateGraph(dict).add_node(look).add_edge(START, "look").compile()
+"""
+
+
+@pytest.mark.parametrize(
+    ("core", "edit", "status"),
+    [("0.3.76", "", "parity"), ("0.3.76", '"days": 6, ', "stale"), ("1.2.5", "", "stale")],
+)
+def test_only_an_old_langchain_left_defaults_out_of_a_recording(tmp_path, core, edit, status):
+    project = Project(tmp_path)
+    project.write("app.py", DEFAULTS)
+    project.record("app.py:graph", input={})
+    stored = json.loads(project.read("s/recording.json"))
+    assert stored["calls"][0]["request"]["args"].pop("days") == 5
+    stored["origin"]["versions"]["langchain-core"] = core
+    project.write("s/recording.json", json.dumps(stored))
+    project.write("app.py", DEFAULTS.replace('"currency": ', f'{edit}"currency": '))
+
+    assert project.judge().status == status

@@ -77,5 +77,5 @@ def test_an_unusable_path_stops_the_command_before_it_starts(checked, agno_port,
 
 def test_the_command_line_imports_nothing_slow():
     slow = {"langgraph", "langchain_core", "jinja2", "pytest", "memray", "deepdiff", "pydantic", "agno_port"}
-    code = f"import sys, harness.cli; print(sorted({slow} & sys.modules.keys()))"
+    code = f"import sys, harness.commands; print(sorted({slow} & sys.modules.keys()))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

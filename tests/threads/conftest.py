@@ -1,7 +1,7 @@
 import pytest
 from typer.testing import CliRunner
 
-from harness.cli import app
+from harness.commands import app
 from harness.threads.savers import KEY_VARIABLE
 from tests.bridge.conftest import no_tracing
 from tests.checkpoint.conftest import kind, open_saver, place, server_of

@@ -188,7 +188,7 @@ def test_a_password_is_in_no_error(cli, saved, address, tmp_path, monkeypatch):
 
 
 def test_help_loads_neither_the_engine_nor_a_driver():
-    code = "import sys, harness.cli; print(*{name.partition('.')[0] for name in sys.modules})"
+    code = "import sys, harness.commands; print(*{name.partition('.')[0] for name in sys.modules})"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[2], text=True)
 
     assert not {"agno_port", "langgraph", "psycopg", "redis", "zstandard"} & set(loaded.split())
