@@ -37,6 +37,7 @@ class Copies:
             json.dumps(escaped)[1:-1],
             json.dumps(value, ensure_ascii=False)[1:-1],
             repr(value)[1:-1],
+            _bytes(value).decode("latin-1"),  # as `http.client` shows a header in UTF-8
         ]
         self.spellings = list(dict.fromkeys(spellings))
         self.in_base64 = base64_traces(value)

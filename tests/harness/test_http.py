@@ -14,6 +14,7 @@ from tests.harness import web
 from tests.harness.project import Project
 
 KEY = "vendor-key-0123456789abcdef"
+PASSWORD = "口令-pässword-0123456789"
 CLIENTS = ["requests", "urllib", "httpx", "httpx2", "aiohttp", "curl"]
 
 SMALL_APP = """
@@ -29,7 +30,7 @@ def app(query, body, lines):
             requests.post(f"{SITE}/size?{query}", data=body, headers={"X-Run": str(os.getpid())})
         with contextlib.suppress(Exception), httpx.stream("GET", f"{SITE}/endless") as response:
             list(zip(range(lines), response.iter_lines()))
-        return {"notes": [name for name in ("aiohttp", "curl_cffi", "vcr.patch") if name in sys.modules]}
+        return {"notes": [name for name in ("aiohttp", "curl_cffi") if name in sys.modules]}
     return chain(fetch).compile()
 
 def main():
@@ -55,6 +56,7 @@ def run(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("http"), "clients")
     with web.serve() as site, scripted_server.serve(lambda _: scripted_server.Reply("word " * 20)) as url:
         environ = {"SITE": site.url, "DEAD": site.dead_url, "VENDOR_API_KEY": KEY}
+        environ |= {"VENDOR_PASSWORD": PASSWORD}
         environ |= {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": scripted_server.API_KEY}
         alone = subprocess.run(
             [sys.executable, "clients.py"], cwd=project.root, env=environ, capture_output=True, check=False
@@ -81,6 +83,7 @@ def test_streams_redirects_and_errors_replay(run, client):
     assert "贵州茅台" in str(facts["quote"])
     assert facts["moved"][:2] == ["涨停", "/gbk"]
     assert len(facts["events"]) == 2 and "one" in facts["events"][0] and "two" in facts["events"][1]
+    assert all("vu" in head and "caf" in head for head in facts["accented"])
     assert "tick" in facts["endless"]
     assert all(facts[name] not in (None, "ReplayError") for name in ("dead", "broken", "missing"))
 
@@ -89,8 +92,10 @@ def test_the_recording_is_readable_and_holds_no_credential(run):
     files = run.project.files()
 
     assert sorted(files) == ["recording.json", "scenario.toml", "trace.json"]
-    assert all(text in files["recording.json"] for text in ("贵州茅台", "涨停", "压缩", "bad key <secret"))
-    for secret in (KEY, web.COOKIE, web.ISSUED_TOKEN, scripted_server.API_KEY):
+    assert all(
+        text in files["recording.json"] for text in ("贵州茅台", "涨停", "压缩", "voilà", "bad key <secret")
+    )
+    for secret in (KEY, "ssword-0123456789", web.COOKIE, web.ISSUED_TOKEN, scripted_server.API_KEY):
         assert secret not in "".join(files.values())
 
 
@@ -142,6 +147,21 @@ def test_a_body_comes_back_byte_for_byte_in_its_pieces(body):
     stored = json.loads(json.dumps(bodies.store(pieces, "text/plain; charset=no-such", "gzip")))
 
     assert bodies.rebuild(stored, is_whole=True) == pieces
+
+
+@pytest.mark.parametrize(
+    ("stored", "sent"),
+    [
+        ({"reason": "é", "headers": ["a: Ã©"]}, b"\xe9\r\na: \xc3\xa9"),
+        ({"reason": "é", "headers": ["a: é"], "url": "http://h/"}, b"\xc3\xa9\r\na: \xe9"),
+        ({"reason": "", "headers": ["a: 口"]}, "\r\na: 口".encode()),
+    ],
+    ids=["earlier release", "earlier release with aiohttp", "secret filled in"],
+)
+def test_a_head_stored_without_charsets_comes_back_as_sent(stored, sent):
+    head = messages.Head.rebuilt({"status": 200, "version": "HTTP/1.1"} | stored)
+
+    assert head.as_sent() == b"HTTP/1.1 200 " + sent + b"\r\n\r\n"
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,8 @@ import zstandard
 COOKIE = "cookie-value-0123456789"
 ISSUED_TOKEN = "issued-0123456789abcdef"
 BINARY = bytes(range(256))
+# "à" ends in the byte A0 in UTF-8, which is a space in Latin-1.
+ACCENTED = [b"X-Utf8: " + "茅台 voilà".encode(), b"X-Latin: caf\xe9", b"X-Both: \xc3\xa9", b"X-Both: \xe9"]
 
 
 class Site(BaseHTTPRequestHandler):
@@ -55,6 +57,13 @@ class Site(BaseHTTPRequestHandler):
     def at_quote(self):
         body = gzip.compress(json.dumps({"name": "贵州茅台"}, ensure_ascii=False).encode())
         self.answer(body, Content_Encoding="gzip", Set_Cookie=f"id={COOKIE}", X_Auth_Token=COOKIE, X_Page="7")
+
+    def at_accented(self):
+        """Quotes the request's `X-Said` in a header, byte for byte."""
+        reason = "Déjà vu".encode(urlsplit(self.path).query)
+        said = b"X-Said: " + self.headers.get("X-Said", "").encode("latin-1")
+        lines = [b"HTTP/1.1 200 " + reason, *ACCENTED, said, b"Content-Length: 0", b"", b""]
+        self.wfile.write(b"\r\n".join(lines))
 
     def at_zstd(self):
         self.answer(zstandard.compress("压缩".encode()), Content_Encoding="zstd")

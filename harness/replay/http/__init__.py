@@ -1,8 +1,6 @@
 """The HTTP seams, one for each family of clients. Each is installed when the app imports its library.
 
-They sit where vcrpy's patchers do, and vcrpy's stubs build the replayed responses of httpx and aiohttp.
-Its patchers are not used: they read a live response to its end before the app sees it, record no
-errors, and take themselves off for every thread while one thread sends.
+A live response reaches the app as it arrives. A replayed one is made by the client's own classes.
 """
 
 from __future__ import annotations

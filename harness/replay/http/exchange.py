@@ -31,7 +31,7 @@ class Response:
 
 def is_wanted(tape: Tape, headers: Headers) -> bool:
     """Whether to capture a request. One that is not goes on to the network's guard."""
-    tape.secrets.add_headers(headers)
+    _learn_secrets(tape, headers)
     is_websocket = bool(messages.header_of(headers, "upgrade"))
     return not (tape.is_below_a_client() or is_websocket or network.is_tracing_upload())
 
@@ -91,7 +91,7 @@ class Exchange:
             # A field such as `access_token` names a secret that the scrubber would not know in text.
             self._tape.secrets.scrub(freeze(messages.parsed_json(body["body"])))
             for each in (*response.redirects, head):
-                self._tape.secrets.add_headers(each.headers)
+                _learn_secrets(self._tape, each.headers)
             stored = head.stored() | body
             if not response.is_read:
                 stored["left_unread"] = True
@@ -100,6 +100,10 @@ class Exchange:
         if response.extras:
             stored["extras"] = response.extras
         self.call.response = stored or None
+
+
+def _learn_secrets(tape: Tape, headers: Headers) -> None:
+    tape.secrets.add_headers((name, messages.readable(value)) for name, value in headers)
 
 
 def _rebuilt(call: Call) -> Response:

@@ -27,6 +27,8 @@ _BOUNDARY = "<boundary>"  # in place of a multipart body's random one
 
 @dataclass
 class Head:
+    """Its reason and headers have one character for each byte that was sent, as in `http.client`."""
+
     status: int
     reason: str
     headers: Headers
@@ -37,19 +39,36 @@ class Head:
         return header_of(self.headers, name)
 
     def stored(self) -> dict[str, Frozen]:
-        lines = [f"{name}: {value}" for name, value in self.headers if not _may_be_a_credential(name.lower())]
-        where = {"url": self.url} if self.url else {}
+        """UTF-8 is decoded, for a person and the secret scrubber. One head may mix it with Latin-1."""
+        headers = [(name, value) for name, value in self.headers if not _may_be_a_credential(name.lower())]
+        charsets: dict[str, str] = {}
+        for name, value in (("reason", self.reason), *headers):
+            if not value.isascii() and charsets.get(name) != "latin-1":
+                charsets[name] = "latin-1" if readable(value) == value else "utf-8"
+
+        def text(name: str, value: str) -> str:
+            return readable(value) if charsets.get(name) == "utf-8" else value
+
+        optional = {"charsets": charsets, "url": self.url}
         return {
             "status": self.status,
-            "reason": self.reason,
+            "reason": text("reason", self.reason),
             "version": self.version,
-            "headers": lines,
-        } | where
+            "headers": [f"{name}: {text(name, value)}" for name, value in headers],
+        } | {name: value for name, value in optional.items() if value}
 
     @classmethod
     def rebuilt(cls, stored: dict[str, Frozen]) -> Head:
-        headers = [(name, value) for name, _, value in (line.partition(": ") for line in stored["headers"])]
-        return cls(stored["status"], stored["reason"], headers, stored["version"], stored.get("url"))
+        # Recordings without `charsets` have aiohttp's reason as it decodes it. Only its heads have a `url`.
+        charsets = stored.get("charsets", {"reason": "utf-8"} if "url" in stored else {})
+
+        def sent(name: str, text: str) -> str:
+            return as_bytes(text, charsets.get(name, "latin-1")).decode("latin-1")
+
+        lines = (line.partition(": ") for line in stored["headers"])
+        headers = [(name, sent(name, value)) for name, _, value in lines]
+        reason = sent("reason", stored["reason"])
+        return cls(stored["status"], reason, headers, stored["version"], stored.get("url"))
 
     def raw_headers(self) -> list[tuple[bytes, bytes]]:
         return [(name.encode("latin-1"), value.encode("latin-1")) for name, value in self.headers]
@@ -58,15 +77,21 @@ class Head:
         lines = [f"{self.version} {self.status} {self.reason}", *map(": ".join, self.headers), "", ""]
         return "\r\n".join(lines).encode("latin-1")
 
-    def for_vcr(self) -> dict[str, Any]:
-        headers: dict[str, list[str]] = {}
-        for name, value in self.headers:
-            headers.setdefault(name, []).append(value)
-        return {
-            "status": {"code": self.status, "message": self.reason},
-            "headers": headers,
-            "body": {"string": b""},
-        }
+
+def readable(value: str) -> str:
+    """What a header's bytes say if they are UTF-8, or else the value as it is."""
+    try:
+        return value.encode("latin-1").decode()
+    except UnicodeError:
+        return value
+
+
+def as_bytes(text: str, charset: str = "latin-1") -> bytes:
+    """In UTF-8 if a secret has been filled in that `charset` cannot spell."""
+    try:
+        return text.encode(charset)
+    except UnicodeEncodeError:
+        return text.encode(errors="surrogateescape")
 
 
 def header_pairs(headers: Any) -> Headers:

@@ -256,7 +256,8 @@ def _heads_in(lines: list[bytes]) -> list[messages.Head]:
             heads.append(messages.Head(int(status), reason, [], version))
         elif heads and ":" in line:
             name, _, value = line.partition(":")
-            heads[-1].headers.append((name, value.strip()))
+            # A bare `strip` would also take the bytes 85 and A0, with which a UTF-8 character may end.
+            heads[-1].headers.append((name, value.strip(" \t")))
     return heads
 
 
@@ -274,4 +275,4 @@ def _readable(value: Any) -> Frozen:
 def _as_curl_gives(value: Frozen) -> Any:
     if isinstance(value, list):
         return [_as_curl_gives(item) for item in value]
-    return value.encode("latin-1") if isinstance(value, str) else value
+    return messages.as_bytes(value) if isinstance(value, str) else value

@@ -21,6 +21,8 @@ from outside import chain
 
 SITE, DEAD, KEY = os.environ["SITE"], os.environ["DEAD"], os.environ["VENDOR_API_KEY"]
 SESSION, SDK = requests.Session(), openai.OpenAI(max_retries=0)
+SAID, SECRET = ({"X-Said": value.encode()} for value in ("né", os.environ["VENDOR_PASSWORD"]))
+ACCENTED = [f"{SITE}/accented?{charset}" for charset in ("utf-8", "latin-1")]
 HI = {"model": "scripted", "messages": [{"role": "user", "content": "你好"}]}
 
 
@@ -51,7 +53,12 @@ async def ain_step(lines):
     return [str(first), *[str(line) async for line in lines]]
 
 
-def like_requests(client, **follow):
+def head_of(response):
+    reason = response.reason_phrase if hasattr(response, "reason_phrase") else response.reason
+    return ascii([reason, list(response.headers.items())])
+
+
+def like_requests(client, headers=dict, **follow):
     quote, moved = (
         client.get(f"{SITE}/quote", params={"s": "茅台", "apikey": KEY}),
         client.get(f"{SITE}/moved", **follow),
@@ -59,6 +66,8 @@ def like_requests(client, **follow):
     return {
         "quote": [quote.json(), quote.headers["x-page"], quote.status_code],
         "moved": [moved.text, str(moved.url).removeprefix(SITE), [hop.status_code for hop in moved.history]],
+        "accented": [head_of(client.get(url, headers=headers(SAID))) for url in ACCENTED],
+        "password": len(client.get(ACCENTED[0], headers=headers(SECRET)).headers["x-said"]) > 8,
         "binary": client.get(f"{SITE}/binary").content.hex(),
         "posted": [
             client.post(f"{SITE}/size", **body).json() > 0 for body in ({"json": HI}, {"data": {"a": "b"}})
@@ -96,6 +105,7 @@ def by_urllib(state):
     facts = {
         "quote": json.loads(gzip.decompress(open_url(f"{SITE}/quote").read())),
         "moved": [moved.read().decode("gbk"), moved.url.removeprefix(SITE), moved.version],
+        "accented": [head_of(open_url(url)) for url in ACCENTED],
         "missing": failure(open_url, f"{SITE}/missing"),
         "dead": failure(open_url, DEAD),
         "broken": failure(open_url(f"{SITE}/broken").read),
@@ -149,12 +159,26 @@ async def by_aiohttp(state):
         }
         async with session.get("/endless") as endless:
             facts["endless"] = str(await endless.content.readline())
-    async with aiohttp.ClientSession() as session:
+        async with session.post("/moved#part", data="a", headers={"X-Said": "né"}) as last:
+            asked = [hop.request_info for hop in (*last.history, last)]
+            facts["asked"] = [[one.method, one.real_url.path, ascii(one.headers)] for one in asked]
+        facts["released"] = [last.closed, await afailure(last.read()), dict(last.cookies), last.charset]
+    async with aiohttp.ClientSession(response_class=type("Own", (aiohttp.ClientResponse,), {})) as session:
+        accented = [await session.get(url) for url in ACCENTED]
+        facts["accented"] = [head_of(response) for response in accented]
+        facts["raw"] = [type(accented[0]).__name__, ascii(accented[0].raw_headers)]
+        facts["read_early"] = await (await session.get(f"{SITE}/gbk", middlewares=[read_early])).text()
         try:
             await session.get(DEAD)
         except aiohttp.ClientConnectionError as error:
             facts["dead"] = type(error).__name__
     return {"notes": [{"aiohttp": facts}]}
+
+
+async def read_early(request, send):
+    response = await send(request)
+    await response.read()
+    return response
 
 
 async def read_all(session, path):
@@ -166,7 +190,7 @@ async def by_curl(state):
     from curl_cffi import requests as curl_requests
 
     session = curl_requests.Session(impersonate="chrome")
-    facts = like_requests(session)
+    facts = like_requests(session, lambda headers: curl_requests.Headers(headers, encoding="utf-8"))
     facts["events"] = in_step(session.get(f"{SITE}/events", stream=True).iter_content())
     with session.stream("GET", f"{SITE}/endless") as endless:
         facts["endless"] = str(next(endless.iter_content())[:10])
