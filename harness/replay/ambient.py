@@ -23,13 +23,14 @@ class Ambient:
         readings = _begun_now() if recorded is None else recorded.readings
         self.lookups = Lookups()
         self.strands = Strands(readings or Readings(), tape, locate, is_live=recorded is None)
-        self._chance = Chance(self.strands)
+        clock = Clock(self.strands)
+        self._chance = Chance(self.strands, lambda: clock.read("time"))
         if readings is None:
             return  # it was recorded without them, so the app gets the real clock and real chance
         if recorded is not None and readings.zone:
             zone.adopt(readings.zone, readings.start.get("time", 0) // NS)
         self.strands.install([] if recorded is None else recorded.calls)
-        Clock(self.strands).install(self.lookups)
+        clock.install(self.lookups)
         self._chance.install(self.lookups)
 
     def readings(self, calls: list[Call]) -> Readings:

@@ -19,12 +19,13 @@ from harness.replay.readings import derived, uuid_bits
 from harness.replay.strands import Cursor, Strands
 
 _NUMPY_ALIASES = {"seed": "seed", "sample": "random_sample", "ranf": "random_sample"}
+_TICKS_BEFORE_1970 = 141_427 * 86_400 * 10**7  # of 100 ns, since the Gregorian calendar began
 _LEVELS = 3  # an address repeats run, step and task
 
 
 class Chance:
-    def __init__(self, strands: Strands) -> None:
-        self._strands = strands
+    def __init__(self, strands: Strands, time_ns: Callable[[], int]) -> None:
+        self._strands, self._time_ns = strands, time_ns
         self._makers: dict[str, Callable[[int], Any]] = {"random": random.Random}
         # The app's own seeds, by family and then by the address of the task that gave each.
         self._seeds: dict[str, dict[tuple[int, ...], int]] = {}
@@ -40,6 +41,9 @@ class Chance:
         self._seed_new_generators()
         lookups.offer(uuid, "uuid4", lambda: uuid.UUID(int=self._uuid_bits(), version=4))
         lookups.offer(uuid, "uuid1", self._uuid1)
+        if hasattr(uuid, "uuid7"):  # from Python 3.14
+            for name, make in (("uuid6", self._uuid6), ("uuid7", self._uuid7), ("uuid8", self._uuid8)):
+                lookups.offer(uuid, name, make)
         when_imported("numpy.random", functools.partial(self._install_for_numpy, lookups))
 
     def bookmark(self) -> Callable[[], None]:
@@ -123,6 +127,29 @@ class Chance:
         address = drawn.node | 1 << 40 if node is None else node  # the multicast bit marks it as made up
         return uuid.UUID(fields=(*drawn.fields[:3], sequence >> 8, sequence & 0xFF, address), version=1)
 
+    def _uuid6(self, node: int | None = None, clock_seq: int | None = None) -> uuid.UUID:
+        ticks, drawn = self._time_ns() // 100 + _TICKS_BEFORE_1970, self._uuid_tail()
+        sequence = drawn >> 48 if clock_seq is None else clock_seq
+        return _uuid(
+            6, ticks >> 12, ticks, sequence << 48 | (drawn | 1 << 40 if node is None else node) % 2**48
+        )
+
+    def _uuid7(self) -> uuid.UUID:
+        """The nanoseconds follow the milliseconds, so that these sort in the order made, as Python's do."""
+        milliseconds, rest = divmod(self._time_ns(), 10**6)
+        return _uuid(7, milliseconds, rest >> 8, rest << 54 | self._uuid_tail() % 2**54)
+
+    def _uuid8(self, a: int | None = None, b: int | None = None, c: int | None = None) -> uuid.UUID:
+        drawn = self._uuid_bits()
+        return _uuid(
+            8, drawn >> 80 if a is None else a, drawn >> 64 if b is None else b, drawn if c is None else c
+        )
+
+    def _uuid_tail(self) -> int:
+        """For a UUID that starts with the time. It ends in the digits that `drawn_ids` looks for."""
+        bits = self._uuid_bits()
+        return bits % 2**32 << 32 | bits >> 96
+
     def _install_for_numpy(self, lookups: Lookups, module: Any) -> None:
         self._makers["numpy"] = lambda seed: module.RandomState(memoryview(seed.to_bytes(16)).cast("I"))
         seed_shared, default_rng = module.seed, module.default_rng
@@ -139,6 +166,11 @@ class Chance:
             return made
 
         lookups.offer(module, "default_rng", seeded_rng)
+
+
+def _uuid(version: int, high: int, middle: int, low: int) -> uuid.UUID:
+    """From the 48, 12 and 62 bits that lie around the version and the variant."""
+    return uuid.UUID(int=high % 2**48 << 80 | version << 76 | middle % 2**12 << 64 | 2 << 62 | low % 2**62)
 
 
 def _summary_of(generator: Any) -> int:

@@ -62,7 +62,9 @@ class _InModule:
         self._stand_in = _StandIn(function, self._original, f"{module.__name__}:{name}")
         self.is_used = False
         if type(module) is ModuleType:
-            module.__class__ = type("module", (ModuleType,), {})
+            # From Python 3.14, code that has run a few times reads a module's names straight from its dict,
+            # past any descriptor, unless the module's class has a lookup hook.
+            module.__class__ = type("module", (ModuleType,), {"__getattr__": ModuleType.__getattribute__})
         setattr(type(module), name, self)
 
     def __get__(self, module: Any, owner: Any = None) -> Any:

@@ -3,6 +3,7 @@
 import datetime
 import random
 import time
+import uuid
 
 import pytest
 
@@ -195,3 +196,26 @@ def test_an_id_that_the_app_drew_is_not_demanded_of_a_port(tmp_path):
     project.record("app:graph", input={"messages": []})
 
     assert project.judge("port.py:graph").status is Status.PARITY
+
+
+@pytest.mark.skipif(not hasattr(uuid, "uuid7"), reason="new in Python 3.14")
+def test_uuids_that_hold_the_time_replay_and_keep_their_order(tmp_path):
+    project = Project(tmp_path)
+    project.write(
+        "app.py",
+        "from uuid import uuid6, uuid7, uuid8\nfrom outside import chain\n"
+        "def draws(state):\n"
+        "    return {'notes': [[str(make()) for _ in range(20)] for make in (uuid6, uuid7, uuid8)]}\n"
+        "graph = chain(draws)\n",
+    )
+    began = time.time()
+    project.record("app:graph", input=EMPTY)
+    sixes, sevens, eights = drawn = project.trace().result["notes"]
+
+    assert project.judge().candidate.result["notes"] == drawn
+    assert [uuid.UUID(ids[0]).version for ids in drawn] == [6, 7, 8]
+    assert (sixes, sevens) == (sorted(sixes), sorted(sevens))
+    assert began <= uuid.UUID(sevens[0]).time / 1000 <= time.time()
+    assert 0 < uuid.uuid6().time - uuid.UUID(sixes[0]).time < 60 * 10**7
+    readings = recording.load(project.root / "s" / "recording.json").readings
+    assert len(drawn_ids(readings, sixes + sevens + eights)) == 60

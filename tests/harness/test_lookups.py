@@ -24,6 +24,10 @@ def test_the_app_gets_the_stand_in_and_a_library_the_real_function(lookups):
     assert "1970" not in email.utils.formatdate()
 
 
+def test_a_line_that_has_run_often_still_gets_the_stand_in(lookups):
+    assert {time.time() for _ in range(200)} == {1.0}
+
+
 def test_a_clock_that_the_app_puts_in_wins_until_it_is_taken_out(lookups):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(time, "time", lambda: 2.0)
