@@ -54,7 +54,7 @@ class Settings(BaseModel):
     turns: list[dict[str, Any]] = []  # what follows the input, on the same thread
     config: dict[str, Any] = {}
     env: dict[str, str] = {}
-    secrets: list[re.Pattern[str]] = Field(default=[], strict=False)  # what else must never be stored
+    secrets: list[re.Pattern[str]] = []  # what else must never be stored
     timeout: float = Field(default=120, gt=0, le=86_400)  # seconds, for one replay
     is_async: bool | None = Field(default=None, alias="async")
     rules: list[Rule] = []
