@@ -211,7 +211,8 @@ class CompiledGraph(SavedState, runnable.LikeARunnable):
             given.get("control"),
             self.step_timeout,
         )
-        return self._run_class(self._plan, input, configs.for_run(self.config, config), options)
+        config = configs.for_run(self.config, config, adds_up=self._plan.habits.adds_up_configs)
+        return self._run_class(self._plan, input, config, options)
 
 
 @functools.cache

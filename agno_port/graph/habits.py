@@ -10,12 +10,17 @@ from typing import Literal
 class Habits:
     """The defaults are those of the newest release, and of graphs built with our API."""
 
-    names_messages_early: bool = True  # a write's messages get ids before it is streamed or saved
+    # Early is before a write is streamed or saved. Otherwise a message gets its id from the reducer.
+    names_merged_messages_early: bool = True  # those of the run's input too
+    names_delta_messages_early: bool = True
+    converts_delta_messages: bool = True  # texts and pairs, written to a delta channel of messages
+    names_input_from_run_id: bool = True
     questions_in_values: Literal["with the state", "alone", "never"] = "with the state"
     groups_task_results: bool = True  # by key; otherwise the `tasks` stream lists (key, value) pairs
     shows_task_metadata: bool = True
     names_integration: bool = True  # `ls_integration` in the callbacks' metadata
-    keeps_configurable_private: bool = True  # otherwise its plain values are copied into the metadata
+    settings_in_metadata: Literal["none", "all but secrets", "all"] = "none"  # from `configurable`
+    adds_up_configs: bool = True  # otherwise a call's tags, metadata and so on replace the graph's own
     forks_on_rerun: bool = True
     needs_ids_for_parallel_answers: bool = True
     edits_follow_finished_tasks: Literal["never", "at the head", "always"] = "never"

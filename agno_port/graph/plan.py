@@ -12,9 +12,9 @@ from agno_port.graph.actions import Action
 from agno_port.graph.blueprint import Blueprint, NodeSpec
 from agno_port.policies import retry_policies, timeout_policy
 from agno_port.spellings import edge_trigger, join_trigger
-from agno_port.state.channels import BinaryOperatorAggregate, LastValue, Topic, UntrackedValue
+from agno_port.state.channels import BinaryOperatorAggregate, Channel, LastValue, Topic, UntrackedValue
 from agno_port.state.managed import Managed
-from agno_port.state.message_ids import what_it_holds, with_ids
+from agno_port.state.message_ids import Holds, what_it_holds, with_ids
 from agno_port.state.messages import add_messages
 from agno_port.state.schema import ROOT, Fields, is_model
 from agno_port.state.updates import Write
@@ -185,8 +185,16 @@ class Plan:
                 self.untracked_keys |= {key}
             elif type(channel) is BinaryOperatorAggregate and channel.reducer is add_messages:
                 self.chat_keys |= {key}
-            if self.habits.names_messages_early and (holds := what_it_holds(channel)):
+            if holds := self._named_early(channel):
                 self.message_keys[key] = holds
+
+    def _named_early(self, channel: Channel) -> Holds | None:
+        holds, habits = what_it_holds(channel), self.habits
+        if holds is Holds.MERGED_MESSAGES:
+            return holds if habits.names_merged_messages_early else None
+        if holds is None or not habits.names_delta_messages_early:
+            return None
+        return holds if habits.converts_delta_messages else Holds.ANY_DELTAS
 
     def writes_with_ids(self, writes: list[Write]) -> list[Write]:
         named = []

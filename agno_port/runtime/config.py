@@ -12,6 +12,8 @@ Config = dict[str, Any]
 _REPLACED = ("recursion_limit", "max_concurrency", "run_name", "run_id")
 _ADDRESS = ("thread_id", "checkpoint_ns", "checkpoint_id", "checkpoint_map")
 _SHOWN_IN_METADATA = (*_ADDRESS[:3], "task_id", "run_id", "assistant_id", "graph_id")
+_SECRET_WORDS = ("auth", "key", "password", "secret", "token")
+_COLLECTIONS = ("configurable", "metadata", "tags", "callbacks")
 
 
 def merge(*layers: Mapping[str, Any] | None) -> Config:
@@ -36,8 +38,12 @@ def merge(*layers: Mapping[str, Any] | None) -> Config:
     return merged
 
 
-def for_run(own: Mapping[str, Any] | None, given: Mapping[str, Any] | None) -> Config:
+def for_run(
+    own: Mapping[str, Any] | None, given: Mapping[str, Any] | None, *, adds_up: bool = True
+) -> Config:
     inherited = ambient_config()
+    if not adds_up:
+        inherited, own = _unless_replaced(inherited, own, given), _unless_replaced(own, given)
     if inherited and any(_names_a_thread(layer) for layer in (own, given)):
         # A graph that is given its own thread is a root, even when a node calls it.
         inherited = {**inherited, "configurable": {}}
@@ -51,10 +57,19 @@ def for_run(own: Mapping[str, Any] | None, given: Mapping[str, Any] | None) -> C
     return config
 
 
-def copy_settings_to_metadata(config: Config) -> None:
+def copy_settings_to_metadata(config: Config, *, with_secrets: bool) -> None:
     for key, value in config["configurable"].items():
-        if isinstance(value, (str, int, float)) and not key.startswith("__"):
+        is_plain = isinstance(value, (str, int, float)) and not key.startswith("__")
+        if is_plain and (with_secrets or not any(word in key.casefold() for word in _SECRET_WORDS)):
             config["metadata"].setdefault(key, value)
+
+
+def _unless_replaced(layer: Mapping[str, Any] | None, *later: Mapping[str, Any] | None) -> Config | None:
+    """`layer` without the collections that a later layer has too."""
+    if not layer:
+        return None
+    replaced = {key for one in later if one for key in _COLLECTIONS if not _is_empty(one.get(key))}
+    return {key: value for key, value in layer.items() if key not in replaced}
 
 
 def _names_a_thread(layer: Mapping[str, Any] | None) -> bool:

@@ -13,7 +13,7 @@ from agno_port.state.schema import ROOT, is_model
 
 def named_input(run: Run) -> Any:
     input, keys = run.input, run.plan.message_keys
-    if not keys or isinstance(input, run.dialect.commands):
+    if not keys or not run.plan.habits.names_merged_messages_early or isinstance(input, run.dialect.commands):
         return input
     if ROOT in keys:
         return with_ids(input, keys[ROOT], _ids_from_run_id(run, ROOT))
@@ -38,7 +38,7 @@ def named_input(run: Run) -> Any:
 def _ids_from_run_id(run: Run, key: str) -> MakeId | None:
     """A client that chose the run's id can tell what its messages will be called before it hears back."""
     run_id = None if run.is_nested else run.config["configurable"].get("run_id")
-    if run_id is None:
+    if run_id is None or not run.plan.habits.names_input_from_run_id:
         return None
     import uuid
 

@@ -62,8 +62,8 @@ class Run:
         self.limit: int = config.get("recursion_limit", plan.default_recursion_limit)
         if self.limit < 1:
             raise ValueError("recursion_limit must be at least 1")
-        if not plan.habits.keeps_configurable_private:
-            copy_settings_to_metadata(config)
+        if (copied := plan.habits.settings_in_metadata) != "none":
+            copy_settings_to_metadata(config, with_secrets=copied == "all")
 
         self.shown = output_of(plan, options.output_keys)
         self.failures: list[BaseException] = []  # of the current step, in order of time

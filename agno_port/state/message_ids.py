@@ -21,7 +21,7 @@ class Holds(enum.Enum):
     ANY_DELTAS = enum.auto()  # so `{"type": "user"}` is not taken for a message, nor is a string
 
 
-def what_it_holds(channel: Channel) -> Holds | None:
+def what_it_holds(channel: Channel | None) -> Holds | None:
     if isinstance(channel, DeltaChannel):
         return Holds.MESSAGE_DELTAS if channel.holds_messages else Holds.ANY_DELTAS
     is_merging = isinstance(channel, Reducing) and merges_messages(channel.reducer)

@@ -15,6 +15,7 @@ from agno_port.either import finish
 from agno_port.runtime import caching, execution, lifecycle
 from agno_port.runtime.events import Output
 from agno_port.runtime.task import Task
+from agno_port.state.message_ids import what_it_holds
 from agno_port.state.schema import ROOT, default_keys
 
 
@@ -28,7 +29,9 @@ class Outline(NamedTuple):
 def outline_of(graph: CompiledGraph) -> Outline:
     plan = graph._plan
     keys = tuple(plan.entry.writable)
-    chats = ["messages"] if "messages" in keys else [key for key in keys if key in plan.message_keys]
+    chats = (
+        ["messages"] if "messages" in keys else [key for key in keys if what_it_holds(plan.channels.get(key))]
+    )
     names = [f"{name}" for name in plan.nodes]
     return Outline(names, keys, chats[0] if len(chats) == 1 else None, keys == (ROOT,))
 

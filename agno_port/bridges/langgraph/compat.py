@@ -1,121 +1,145 @@
 """What differs between the LangGraph releases that the bridge supports, from 0.6 on.
 
-A difference is found by looking at the installed library where that is possible, else by its version.
-Where a release lacks a feature, the engine's own class stands in.
+The installed version decides, never a look at what the library holds: a release that renamed something
+would pass for one that is too old to have it. Where a release lacks a feature, the engine's own class
+stands in. Importing this module needs no LangGraph, so that tools can read `CHANGES`.
 """
 
 from __future__ import annotations
 
-import dataclasses
-import inspect
+import functools
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from importlib.metadata import version
-from itertools import count
-from types import SimpleNamespace
 from typing import Any
 
-from langchain_core.runnables.config import var_child_runnable_config
-from langgraph import runtime, types
-from langgraph.errors import GraphInterrupt
-
-from agno_port import control, dialect, errors
-from agno_port import results as our_results
 from agno_port.graph.habits import Habits
-from agno_port.runtime import context
+
+# For each package, the first published release that has each change.
+CHANGES = {
+    "langgraph": {
+        "scratchpad is internal": "0.6.3",
+        "questions alone in values": "0.6.8",
+        "parallel answers need ids": "0.6.8",
+        "task results by key": "0.6.10",
+        "edits credited to tasks": "0.6.10",
+        "edits always follow finished tasks": "0.6.10",
+        "secrets kept out of metadata": "1.0.0",
+        "Overwrite": "1.0.2",
+        "edits never follow finished tasks": "1.0.3",
+        "questions with the state in values": "1.0.4",
+        "GraphOutput": "1.1.0",
+        "ReplayState": "1.1.0",
+        "ls_integration": "1.1.4",
+        "ExecutionInfo with ids": "1.1.5",
+        "ServerInfo": "1.1.5",
+        "GraphCallbackHandler": "1.1.8",
+        "reruns fork": "1.1.8",
+        "settings kept out of metadata": "1.1.8",
+        "DeltaChannel": "1.2.0",
+        "draining": "1.2.0",
+        "error handlers": "1.2.0",
+        "timeouts": "1.2.0",
+        "tools stream": "1.2.0",
+        "early ids in deltas": "1.2.2",
+        "NodeCancelledError": "1.2.4",
+        "configs add up": "1.2.4",
+        "task metadata": "1.2.4",
+        "trace policies": "1.2.11",
+        "response_schema": "1.2.12",
+        "answered questions hidden": "1.2.13",
+        "tasks that ask again listed": "1.2.13",
+        "delta writes become messages": "1.2.15",
+        "an id for each question": "1.2.20",
+        "early ids for add_messages": "1.2.25",
+        "input ids from the run id": "1.3.1",
+        "TranscriptChannel": "1.3.2",
+        "transcript forks": "1.3.3",
+    },
+    "langgraph-checkpoint": {
+        "delta snapshots": "4.1.0",
+    },
+}
 
 
-def _find(module: str, name: str, otherwise: Any = None) -> Any:
+def release_of(text: str) -> tuple[int, ...]:
+    """A pre-release, development or local version counts as the release that it names."""
+    found = re.match(r"v?(?:\d+!)?(\d+)(?:\.(\d+))?(?:\.(\d+))?", text)
+    if found is None:
+        raise ValueError(f"'{text}' is not a version")
+    return tuple(int(number or 0) for number in found.groups())
+
+
+_installed = functools.cache(version)
+
+
+@functools.cache
+def has(change: str) -> bool:
+    """Whether the installed release has this entry of `CHANGES`."""
+    (package,) = (package for package, changes in CHANGES.items() if change in changes)
+    return release_of(_installed(package)) >= release_of(CHANGES[package][change])
+
+
+@contextmanager
+def expecting_names() -> Iterator[None]:
+    """Around the use of names that the installed version should have. A missing one is an `ImportError`."""
     try:
-        return getattr(import_module(f"langgraph.{module}"), name, otherwise)
-    except ModuleNotFoundError:
+        yield
+    except (ImportError, AttributeError) as error:
+        if str(error).startswith("LangGraph "):  # from a block within this one
+            raise
+        raise ImportError(
+            f"LangGraph {_installed('langgraph')} (with langgraph-checkpoint "
+            f"{_installed('langgraph-checkpoint')}) is not supported by this agno-port: {error}. "
+            "Upgrade agno-port, or install an earlier LangGraph."
+        ) from error
+
+
+def since(change: str, path: str, otherwise: Any = None) -> Any:
+    """What LangGraph has at the dotted `path`, or `otherwise` in a release before `change`."""
+    if not has(change):
         return otherwise
+    module, _, name = f"langgraph.{path}".rpartition(".")
+    with expecting_names():
+        return getattr(import_module(module), name)
 
 
-def error_class(name: str) -> Any:
-    """LangGraph's exception of that name; if it has none, a base class that adds nothing."""
-    return _find("errors", name) or type(name, (Exception,), {})
-
-
-def _runtime_class() -> Any:
-    """LangGraph's `Runtime`, with any fields that the engine needs and this release lacks."""
-    known = {field.name for field in dataclasses.fields(runtime.Runtime)}
-    missing = [field.name for field in dataclasses.fields(context.Runtime) if field.name not in known]
-    if not missing:
-        return runtime.Runtime
-    fields = [(name, Any, dataclasses.field(default=None, repr=False, compare=False)) for name in missing]
-    return dataclasses.make_dataclass("Runtime", fields, bases=(runtime.Runtime,), frozen=True, kw_only=True)
-
-
-Runtime = _runtime_class()
-ExecutionInfo = _find("runtime", "ExecutionInfo", context.ExecutionInfo)
-GraphDrained = _find("errors", "GraphDrained", errors.GraphDrained)
-GraphOutput = _find("types", "GraphOutput", our_results.GraphOutput)
-NodeError = _find("errors", "NodeError", errors.NodeError)
-Overwrite = _find("types", "Overwrite", control.Overwrite)
-ReplayState = _find("_internal._replay", "ReplayState", dialect.Replay)
-DeltaSnapshot = _find("checkpoint.serde.types", "_DeltaSnapshot")
-PregelScratchpad = _find("_internal._scratchpad", "PregelScratchpad") or _find(
-    "pregel._scratchpad", "PregelScratchpad"
-)
-TranscriptChannel = _find("channels.transcript", "TranscriptChannel")
-TranscriptPointer = _find("pregel._checkpoint", "_TranscriptRef")
-callbacks: Any = _find("callbacks", "GraphCallbackHandler") and import_module("langgraph.callbacks")
-TOOL_WRITERS = tuple(filter(None, [_find("pregel._tools", "_tool_call_writer")]))
-
-RUNTIME_HAS_SERVER_INFO = hasattr(runtime, "ServerInfo")
-SEND_HAS_TIMEOUT = "timeout" in inspect.signature(types.Send).parameters
-INTERRUPT_HAS_SCHEMA = "response_schema" in inspect.signature(types.Interrupt).parameters
-
-
-def _numbers_questions() -> bool:
-    """Whether a task's second question gets an id of its own, found by asking one."""
-
-    def id_after(answers: list[str]) -> Any:
-        pad = SimpleNamespace(
-            interrupt_counter=count(len(answers)).__next__, resume=answers, get_null_resume=lambda _: None
-        )
-        token = var_child_runnable_config.set(
-            {"configurable": {"checkpoint_ns": "node", "__pregel_scratchpad": pad}}
-        )
-        try:
-            types.interrupt("?")
-        except GraphInterrupt as pause:
-            return pause.args[0][0].id
-        finally:
-            var_child_runnable_config.reset(token)
-
-    return bool(id_after([]) != id_after(["yes"]))
-
-
-NUMBERS_QUESTIONS = _numbers_questions()
-
-
-_RELEASE = tuple(map(int, re.findall(r"\d+", version("langgraph"))[:3]))
-
-HABITS = Habits(
-    names_messages_early=bool(_find("pregel._messages", "ensure_message_ids")),
-    questions_in_values=(
-        "never" if _RELEASE < (0, 6, 8) else "alone" if _RELEASE < (1, 0, 4) else "with the state"
-    ),
-    groups_task_results=bool(_find("pregel.debug", "map_task_result_writes")),
-    shows_task_metadata=_RELEASE > (1, 2, 0),
-    names_integration=_RELEASE >= (1, 2),
-    keeps_configurable_private=_RELEASE >= (1, 2),
-    forks_on_rerun=_RELEASE >= (1, 2),
-    needs_ids_for_parallel_answers=hasattr(_find("pregel._loop", "PregelLoop"), "_pending_interrupts"),
-    edits_follow_finished_tasks=(
-        "at the head" if _RELEASE < (0, 6, 9) else "always" if _RELEASE < (1, 0, 3) else "never"
-    ),
-    credits_edits_to_tasks=_RELEASE >= (0, 6, 9),
-    hides_answered_questions=_RELEASE >= (1, 3),
-    lists_tasks_that_ask_again=_RELEASE >= (1, 3),
-)
-
-
-def timeout_of(node: Any) -> Any:
-    return getattr(node, "timeout", None)
-
-
-def error_handler_of(node: Any) -> str | None:
-    return getattr(node, "error_handler_node", None)
+def habits() -> Habits:
+    return Habits(
+        names_merged_messages_early=has("early ids for add_messages"),
+        names_delta_messages_early=has("early ids in deltas"),
+        converts_delta_messages=has("delta writes become messages"),
+        names_input_from_run_id=has("input ids from the run id"),
+        questions_in_values=(
+            "with the state"
+            if has("questions with the state in values")
+            else "alone"
+            if has("questions alone in values")
+            else "never"
+        ),
+        groups_task_results=has("task results by key"),
+        shows_task_metadata=has("task metadata"),
+        names_integration=has("ls_integration"),
+        settings_in_metadata=(
+            "none"
+            if has("settings kept out of metadata")
+            else "all but secrets"
+            if has("secrets kept out of metadata")
+            else "all"
+        ),
+        adds_up_configs=has("configs add up"),
+        forks_on_rerun=has("reruns fork"),
+        needs_ids_for_parallel_answers=has("parallel answers need ids"),
+        edits_follow_finished_tasks=(
+            "never"
+            if has("edits never follow finished tasks")
+            else "always"
+            if has("edits always follow finished tasks")
+            else "at the head"
+        ),
+        credits_edits_to_tasks=has("edits credited to tasks"),
+        hides_answered_questions=has("answered questions hidden"),
+        lists_tasks_that_ask_again=has("tasks that ask again listed"),
+    )

@@ -12,7 +12,6 @@ from langgraph import types as their_types
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph.message import add_messages as their_add_messages
 from langgraph.managed.base import is_managed_value
-from langgraph.managed.is_last_step import IsLastStepManager, RemainingStepsManager
 
 from agno_port.bridges.langgraph import compat, errors, listening, private
 from agno_port.bridges.langgraph.savers import LangGraphSaver
@@ -25,17 +24,17 @@ from agno_port.state import channels
 from agno_port.state.managed import IS_LAST_STEP, REMAINING_STEPS
 from agno_port.state.messages import add_messages
 
-_MANAGED = {IsLastStepManager: IS_LAST_STEP, RemainingStepsManager: REMAINING_STEPS}
+_MANAGED = {private.IsLastStepManager: IS_LAST_STEP, private.RemainingStepsManager: REMAINING_STEPS}
 _their_merge = their_add_messages().func  # type: ignore[call-arg, union-attr]
 
 
 class LangGraphDialect(Dialect):
     sends = (*Dialect.sends, their_types.Send)
     commands = (*Dialect.commands, their_types.Command)
-    overwrites = (*Dialect.overwrites, compat.Overwrite)
+    overwrites = (*Dialect.overwrites, private.Overwrite)
     bubble_ups = (*Dialect.bubble_ups, their_errors.GraphBubbleUp)
     interrupts = (*Dialect.interrupts, their_errors.GraphInterrupt)
-    drains = (*Dialect.drains, compat.GraphDrained)
+    drains = (*Dialect.drains, private.GraphDrained)
     parent_commands = (*Dialect.parent_commands, their_errors.ParentCommand)
 
     keys = private.KEYS
@@ -55,7 +54,7 @@ class LangGraphDialect(Dialect):
             if marker not in _MANAGED:
                 raise UnsupportedFeatureError(f"the custom managed value {marker.__name__}")
             return _MANAGED[marker]
-        if compat.TranscriptChannel and compat.TranscriptChannel in (marker, type(marker)):
+        if private.TranscriptChannel and private.TranscriptChannel in (marker, type(marker)):
             return Transcript(marker(list) if isinstance(marker, type) else marker)
         if isinstance(marker, their_channels.BaseChannel):
             return self._channel_like(marker)
@@ -65,14 +64,14 @@ class LangGraphDialect(Dialect):
 
     def export(self, value: Any) -> Any:
         if isinstance(value, Send):
-            if value.timeout is not None and not compat.SEND_HAS_TIMEOUT:
+            if value.timeout is not None and not compat.has("timeouts"):
                 raise self.error(UnsupportedFeatureError)("a Send's timeout with this release of LangGraph")
             options = {} if value.timeout is None else {"timeout": value.timeout}
             return their_types.Send(value.node, value.arg, **options)
         if isinstance(value, Overwrite):
-            return compat.Overwrite(value.value)
+            return private.Overwrite(value.value)
         if isinstance(value, Interrupt):
-            has_schema = value.response_schema is not None and compat.INTERRUPT_HAS_SCHEMA
+            has_schema = value.response_schema is not None and compat.has("response_schema")
             schema = {"response_schema": value.response_schema} if has_schema else {}
             return their_types.Interrupt(value.value, value.id, **schema)
         if not isinstance(value, Command):
@@ -99,7 +98,7 @@ class LangGraphDialect(Dialect):
         return [listening.pushed_message_listener(run, emit)]
 
     def tool_writers(self) -> tuple[Any, ...]:
-        return compat.TOOL_WRITERS
+        return (private.TOOL_WRITER,) if private.TOOL_WRITER else ()
 
     def furnish(self, configurable: dict[str, Any], scope: Any) -> None:
         private.furnish(configurable, scope)

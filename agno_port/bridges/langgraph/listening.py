@@ -7,22 +7,22 @@ from typing import Any
 
 from langchain_core.callbacks.manager import ahandle_event, handle_event
 
-from agno_port.bridges.langgraph import compat, private
+from agno_port.bridges.langgraph import private
 from agno_port.runtime.run import Run
 
 
 async def announce(run: Run, status: str, interrupts: tuple[Any, ...] | None) -> None:
     """Tell of a pause, or with no `interrupts` of a resume."""
-    kinds = compat.callbacks
-    handlers = [h for h in run.span.handlers if kinds and isinstance(h, kinds.GraphCallbackHandler)]
+    kind = private.GraphCallbackHandler
+    handlers = [h for h in run.span.handlers if kind and isinstance(h, kind)]
     if not handlers:
         return
     head = run.thread and run.thread.head
     where = (run.span.run_id, status, head.id if head else "", run.place)
     if interrupts is None:
-        method, event = "on_resume", kinds.GraphResumeEvent(*where)
+        method, event = "on_resume", private.GraphResumeEvent(*where)
     else:
-        method, event = "on_interrupt", kinds.GraphInterruptEvent(*where, interrupts)
+        method, event = "on_interrupt", private.GraphInterruptEvent(*where, interrupts)
     if run.is_async:
         await ahandle_event(handlers, method, None, event)
     else:

@@ -36,10 +36,11 @@ _DESCRIBED_BY_ORIGINAL = frozenset(
     }
 )
 
+_HABITS = compat.habits()
 _THEIR_TYPES = SimpleNamespace(
-    GraphOutput=compat.GraphOutput,
+    GraphOutput=private.GraphOutput,
     Interrupt=their_types.Interrupt,
-    NodeError=compat.NodeError,
+    NodeError=private.NodeError,
     PregelTask=their_types.PregelTask,
     StateSnapshot=their_types.StateSnapshot,
 )
@@ -126,6 +127,7 @@ class Takeover:
         StateGraph.compile = self._previous  # type: ignore[method-assign]
 
 
+@compat.expecting_names()
 def _blueprint(graph: Any) -> Blueprint:
     """The builder stays open after `compile()`, so only what reached the compiled graph is taken from it."""
     builder, adopt = graph.builder, dialect.current().adopt
@@ -134,7 +136,7 @@ def _blueprint(graph: Any) -> Blueprint:
     )
     blueprint.default_recursion_limit = private.DEFAULT_RECURSION_LIMIT
     blueprint.types = _THEIR_TYPES
-    blueprint.habits = compat.HABITS
+    blueprint.habits = _HABITS
     fields = {
         key: adopt(graph.channels[key])
         for key in (*builder.channels, *builder.managed)
@@ -156,9 +158,9 @@ def _blueprint(graph: Any) -> Blueprint:
                 spec.ends or (),
                 node.retry_policy or graph.retry_policy,
                 node.cache_policy or graph.cache_policy,
-                compat.timeout_of(node),
-                compat.error_handler_of(node),
-                getattr(node, "trace_policy", None),
+                node.timeout if compat.has("timeouts") else None,
+                node.error_handler_node if compat.has("error handlers") else None,
+                node.trace_policy if compat.has("trace policies") else None,
             )
 
     triggers = {source: private.compiled_triggers(graph, source) for source in (START, *blueprint.nodes)}

@@ -7,27 +7,53 @@ import functools
 import sys
 import warnings
 from collections.abc import Callable, Iterator
+from importlib import import_module
 from typing import Any
 
 from langchain_core.runnables.config import run_in_executor
-from langgraph._internal._config import DEFAULT_RECURSION_LIMIT as DEFAULT_RECURSION_LIMIT
-from langgraph._internal._runnable import RunnableCallable
-from langgraph._internal._typing import MISSING as MISSING
-from langgraph.graph import message
-from langgraph.graph._branch import BranchSpec
-from langgraph.pregel import _checkpoint
-from langgraph.pregel._messages import StreamMessagesHandler as StreamMessagesHandler
 
+from agno_port import control, errors, results
 from agno_port.bridges.langgraph import compat
 from agno_port.checkpoint import imported_ids
 from agno_port.dialect import Keys, Replay
 from agno_port.graph.actions import Action, as_action
+from agno_port.runtime import context
 from agno_port.runtime.scope import Scope
 from agno_port.runtime.thread import OWN_SAVER
 
+with compat.expecting_names():
+    from langgraph._internal._config import DEFAULT_RECURSION_LIMIT as DEFAULT_RECURSION_LIMIT
+    from langgraph._internal._runnable import RunnableCallable
+    from langgraph._internal._typing import MISSING as MISSING
+    from langgraph.graph._branch import BranchSpec
+    from langgraph.managed.is_last_step import IsLastStepManager as IsLastStepManager
+    from langgraph.managed.is_last_step import RemainingStepsManager as RemainingStepsManager
+    from langgraph.pregel._messages import StreamMessagesHandler as StreamMessagesHandler
+    from langgraph.pregel._write import ChannelWrite, ChannelWriteEntry
+    from langgraph.runtime import Runtime as _TheirRuntime
+
+    _home = "_internal" if compat.has("scratchpad is internal") else "pregel"
+    _Scratchpad = import_module(f"langgraph.{_home}._scratchpad").PregelScratchpad
+
+GraphDrained = compat.since("draining", "errors.GraphDrained", errors.GraphDrained)
+GraphOutput = compat.since("GraphOutput", "types.GraphOutput", results.GraphOutput)
+NodeError = compat.since("error handlers", "errors.NodeError", errors.NodeError)
+Overwrite = compat.since("Overwrite", "types.Overwrite", control.Overwrite)
+GraphCallbackHandler = compat.since("GraphCallbackHandler", "callbacks.GraphCallbackHandler")
+GraphInterruptEvent = compat.since("GraphCallbackHandler", "callbacks.GraphInterruptEvent")
+GraphResumeEvent = compat.since("GraphCallbackHandler", "callbacks.GraphResumeEvent")
+TranscriptChannel = compat.since("TranscriptChannel", "channels.transcript.TranscriptChannel")
+MESSAGE_DELTA_REDUCER = compat.since("DeltaChannel", "graph.message._messages_delta_reducer")
+TOOL_WRITER = compat.since("tools stream", "pregel._tools._tool_call_writer")
+mark_transcripts_put = compat.since("TranscriptChannel", "pregel._checkpoint.mark_transcripts_put")
+start_replay = compat.since("ReplayState", "_internal._replay.ReplayState", Replay)
+_DeltaSnapshot = compat.since("delta snapshots", "checkpoint.serde.types._DeltaSnapshot")
+_ExecutionInfo = compat.since("ExecutionInfo with ids", "runtime.ExecutionInfo", context.ExecutionInfo)
+_TranscriptForks = compat.since("transcript forks", "pregel._checkpoint.TranscriptForks")
+_TranscriptPointer = compat.since("TranscriptChannel", "pregel._checkpoint._TranscriptRef")
+
 KEYS = Keys("__pregel_")
 REFUSED_ANSWER_MARK = "_langgraph_invalid_resume"
-MESSAGE_DELTA_REDUCER = getattr(message, "_messages_delta_reducer", None)
 
 # The stored format: its version, and the channels that are not keys of the state.
 CHECKPOINT_VERSION = 4
@@ -40,33 +66,41 @@ ERROR_SOURCE = "__error_source_node__"
 NO_WRITES = "__no_writes__"
 
 
+def _runtime_class() -> Any:
+    """LangGraph's `Runtime`, with any fields that the engine needs and this release lacks."""
+    known = {field.name for field in dataclasses.fields(_TheirRuntime)}
+    missing = [field.name for field in dataclasses.fields(context.Runtime) if field.name not in known]
+    if not missing:
+        return _TheirRuntime
+    fields = [(name, Any, dataclasses.field(default=None, repr=False, compare=False)) for name in missing]
+    return dataclasses.make_dataclass("Runtime", fields, bases=(_TheirRuntime,), frozen=True, kw_only=True)
+
+
+_Runtime = _runtime_class()
+
+
 def interrupt_id(namespace: str, answered: int) -> str:
-    return imported_ids.interrupt_id(namespace, answered if compat.NUMBERS_QUESTIONS else 0)
+    return imported_ids.interrupt_id(namespace, answered if compat.has("an id for each question") else 0)
 
 
 def snapshot(value: Any) -> Any:
-    return value if compat.DeltaSnapshot is None else compat.DeltaSnapshot(value)
+    return value if _DeltaSnapshot is None else _DeltaSnapshot(value)
 
 
 def without_snapshot(value: Any) -> Any:
-    return value.value if type(value) is compat.DeltaSnapshot else value
+    return value.value if type(value) is _DeltaSnapshot else value
 
 
 def is_transcript_pointer(value: Any) -> bool:
-    return type(value) is compat.TranscriptPointer
+    return type(value) is _TranscriptPointer
 
 
 def transcript_forks(parent: Any) -> Any:
-    """Stores checkpoints, moving a transcript onto a fork if another run has appended to it."""
-    return _checkpoint.TranscriptForks(parent)
+    """Stores checkpoints, moving a transcript onto a fork if another run has appended to it.
 
-
-def mark_transcripts_put(writers: Any, stored: Any) -> None:
-    _checkpoint.mark_transcripts_put(writers, stored)
-
-
-def start_replay(checkpoint_id: str) -> Any:
-    return compat.ReplayState(checkpoint_id)
+    None in a release whose savers do that themselves.
+    """
+    return _TranscriptForks and _TranscriptForks(parent)
 
 
 def visited_in(replay: Any) -> set[str]:
@@ -86,13 +120,13 @@ def action_of(runnable: Any) -> Action:
 
 def compiled_triggers(graph: Any, source: str) -> set[str]:
     """The trigger channels that `source` wrote to when `graph` was compiled."""
-    entries = (entry for writer in graph.nodes[source].writers for entry in getattr(writer, "writes", ()))
-    return {entry.channel for entry in entries if hasattr(entry, "channel")}
+    writers = (writer for writer in graph.nodes[source].writers if isinstance(writer, ChannelWrite))
+    return {one.channel for writer in writers for one in writer.writes if isinstance(one, ChannelWriteEntry)}
 
 
 def compiled_routers(graph: Any, source: str) -> Iterator[BranchSpec]:
     for writer in graph.nodes[source].writers:
-        owner = getattr(getattr(writer, "func", None), "__self__", None)
+        owner = getattr(writer.func, "__self__", None)
         if isinstance(owner, BranchSpec):
             yield owner
 
@@ -100,17 +134,17 @@ def compiled_routers(graph: Any, source: str) -> Iterator[BranchSpec]:
 def furnish(configurable: dict[str, Any], scope: Scope) -> None:
     """Fill in what `get_runtime()`, `interrupt()`, `ToolNode` and nested LangGraph graphs read."""
     runtime = _fields(configurable[KEYS.runtime])
-    runtime["execution_info"] = compat.ExecutionInfo(**_fields(runtime["execution_info"]))
-    if compat.RUNTIME_HAS_SERVER_INFO:
+    runtime["execution_info"] = _ExecutionInfo(**_fields(runtime["execution_info"]))
+    if compat.has("ServerInfo"):
         parent = scope.run.config["configurable"].get(KEYS.runtime)
         runtime["server_info"] = getattr(parent, "server_info", None)
-    configurable[KEYS.runtime] = compat.Runtime(**runtime)
+    configurable[KEYS.runtime] = _Runtime(**runtime)
     scratchpad = _fields(configurable[KEYS.scratchpad])
     if configurable.get(OWN_SAVER) is not None:
         scratchpad["subgraph_counter"] = functools.partial(
             _count_subgraph, scratchpad["subgraph_counter"], scope.task.node.name
         )
-    configurable[KEYS.scratchpad] = compat.PregelScratchpad(**scratchpad)
+    configurable[KEYS.scratchpad] = _Scratchpad(**scratchpad)
     configurable["__pregel_read"] = functools.partial(_read, scope, scope.run.plan.channels)
 
 

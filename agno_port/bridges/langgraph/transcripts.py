@@ -61,7 +61,10 @@ class TranscriptStorage:
                 for part in (stored["channel_values"], stored["channel_versions"], new_versions):
                     part.pop(key, None)
         private.mark_transcripts_put(writers, stored)  # first, as `put` may move the rows to a fork
-        await either.call(self._is_async, forks, "put", self._saver, *arguments)
+        if forks is None:
+            await either.call(self._is_async, self._saver, "put", *arguments)
+        else:
+            await either.call(self._is_async, forks, "put", self._saver, *arguments)
 
     def _start(self, held: dict[str, Any], stored: Any) -> tuple[dict[str, Any], Any]:
         writers = {
