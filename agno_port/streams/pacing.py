@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import inspect
 from collections.abc import AsyncGenerator, AsyncIterable
 from typing import TypeVar
 
@@ -21,7 +22,7 @@ def prefetch(source: AsyncIterable[T], size: int = 8) -> Stream[T]:
 
 def interruptible(source: AsyncIterable[T], stop: asyncio.Event) -> Stream[T]:
     """Ends without an error once `stop` is set. A source that is waiting is cancelled where it waits."""
-    if not asyncio.iscoroutinefunction(getattr(stop, "wait", None)):
+    if not inspect.iscoroutinefunction(getattr(stop, "wait", None)):
         raise TypeError(
             "stop must be an asyncio.Event; from a thread, use loop.call_soon_threadsafe(stop.set)"
         )

@@ -11,10 +11,11 @@ from typing import Any
 from langchain_core.runnables.config import var_child_runnable_config
 
 from harness.errors import BadInput
+from harness.replay.patching import signature_of
 
 
 def takes_input(function: Callable[..., Any], *, has_input: bool) -> bool:
-    parameters = inspect.signature(function).parameters.values()
+    parameters = signature_of(function).parameters.values()
     return bool(_required(function)) or (
         has_input and any(p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
     )
@@ -27,7 +28,7 @@ def with_input(function: Callable[..., Any], input: Any) -> Callable[[], Any]:
         return lambda: function(input)
     args, kwargs = (input, {}) if isinstance(input, list) else ([], input if isinstance(input, dict) else {})
     try:
-        inspect.signature(function).bind(*args, **kwargs)
+        signature_of(function).bind(*args, **kwargs)
     except TypeError as error:
         example = ", ".join(f'"{one.name}": ...' for one in required)
         raise BadInput(
@@ -51,7 +52,7 @@ def call(function: Callable[[], Any], config: dict[str, Any]) -> Any:
 
 
 def _required(function: Callable[..., Any]) -> list[inspect.Parameter]:
-    parameters = inspect.signature(function).parameters.values()
+    parameters = signature_of(function).parameters.values()
     return [p for p in parameters if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
 
 

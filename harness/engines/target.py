@@ -20,6 +20,7 @@ from harness.engines.exports import ExportTarget, is_export
 from harness.engines.served import Index
 from harness.engines.workflows import WorkflowTarget
 from harness.errors import BadInput
+from harness.replay.patching import annotations_of, signature_of
 from harness.versions import has_langgraph
 
 _PROBES = (on_agno_port, on_langgraph)  # ours first: a ported graph passes for both
@@ -93,7 +94,7 @@ class Target:
         async with AsyncExitStack() as stack:
             found = self._found
             if not (_is_graph(found) or is_builder(found)):
-                found = found(config) if inspect.signature(found).parameters else found()
+                found = found(config) if signature_of(found).parameters else found()
             if inspect.isawaitable(found):
                 found = await found
             elif isinstance(found, AbstractAsyncContextManager):
@@ -134,7 +135,7 @@ def _with_its_embedder(index: Index) -> Any:
 def _context_for(graph: Any, settings: dict[str, Any]) -> dict[str, Any]:
     """The server makes a run's context of its `configurable`, as far as the graph's schema names those."""
     schema = next((probe.context_schema(graph) for probe in _PROBES if probe.is_graph(graph)), None)
-    names = {name for cls in getattr(schema, "__mro__", ()) for name in inspect.get_annotations(cls)}
+    names = {name for cls in getattr(schema, "__mro__", ()) for name in annotations_of(cls)}
     return {name: value for name, value in settings.items() if not names or name in names}
 
 

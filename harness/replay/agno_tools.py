@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import ConfigDict, validate_call
 
 from harness.replay import tools
-from harness.replay.patching import when_imported, wrap_method
+from harness.replay.patching import signature_of, when_imported, wrap_method
 from harness.replay.player import Player
 from harness.replay.tape import Request
 
@@ -23,7 +23,7 @@ def install(player: Player) -> None:
     @functools.cache
     def stand_in(name: str, entrypoint: Callable[..., Any], offered: tuple[str, ...]) -> Callable[..., Any]:
         # Agno passes the others itself, such as `run_context`.
-        injected = inspect.signature(entrypoint).parameters.keys() - set(offered)
+        injected = signature_of(entrypoint).parameters.keys() - set(offered)
         defaults = tools.defaults_of(entrypoint, offered)
 
         def request(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request:

@@ -8,7 +8,7 @@ from typing import Any
 
 from harness.errors import BadInput
 from harness.replay.arguments import freeze_argument, freeze_handle, is_config, own_settings
-from harness.replay.patching import copy_of, redirect
+from harness.replay.patching import copy_of, redirect, signature_of
 from harness.replay.tape import Codec, Request, Tape
 
 
@@ -20,7 +20,7 @@ def capture(tape: Tape, name: str, found: Any) -> None:
     if not inspect.isfunction(function):
         raise BadInput(f"--capture {name}: not a Python function or method; name one that calls it")
     original = copy_of(function)
-    signature = inspect.signature(original, follow_wrapped=False)
+    signature = signature_of(original, follow_wrapped=False)
     is_async = inspect.iscoroutinefunction(original)
     way: Callable[..., Any] = tape.acall if is_async else tape.call
     if inspect.isgeneratorfunction(original):

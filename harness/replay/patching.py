@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 import types
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -11,6 +12,15 @@ from typing import Any
 import wrapt
 
 Wrap = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+# From Python 3.14 an annotation is evaluated when it is read, and may name what only a type checker imports.
+if sys.version_info >= (3, 14):
+    from annotationlib import Format
+
+    signature_of = functools.partial(inspect.signature, annotation_format=Format.FORWARDREF)
+    annotations_of = functools.partial(inspect.get_annotations, format=Format.FORWARDREF)
+else:
+    signature_of, annotations_of = inspect.signature, inspect.get_annotations
 
 
 def when_imported(module: str, patch: Callable[[Any], None]) -> None:
@@ -71,7 +81,7 @@ def _taking_self(function: Callable[..., Any]) -> Callable[..., Any]:
         return function(*args, **kwargs)
 
     self = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
-    signature = inspect.signature(function)
+    signature = signature_of(function)
     method.__signature__ = signature.replace(  # type: ignore[attr-defined]
         parameters=[self, *signature.parameters.values()]
     )
@@ -87,7 +97,8 @@ def copy_of(function: types.FunctionType) -> types.FunctionType:
         function.__closure__,
     )
     copy.__kwdefaults__ = function.__kwdefaults__
-    copy.__annotations__ = function.__annotations__
+    annotations = "__annotate__" if getattr(function, "__annotate__", None) else "__annotations__"
+    setattr(copy, annotations, getattr(function, annotations))
     vars(copy).update(vars(function))
     return copy
 

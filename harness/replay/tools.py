@@ -12,7 +12,7 @@ from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langchain_core.utils.pydantic import get_fields
 
 from harness.replay.arguments import freeze_argument, is_config, own_settings
-from harness.replay.patching import Wrap, wrap_in_subclasses
+from harness.replay.patching import Wrap, annotations_of, signature_of, wrap_in_subclasses
 from harness.replay.tape import Codec, Request, Tape
 
 _FRAMEWORKS = ("langchain_core.", "langgraph.", "agno_port.", f"{__package__}.")
@@ -71,7 +71,7 @@ def as_the_tool_passes(
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """By name and with defaults, so that `tool.func("a")` and `tool.invoke({"x": "a"})` are one request."""
     try:
-        signature = inspect.signature(function)
+        signature = signature_of(function)
         bound = signature.bind(*args, **kwargs)
     except (TypeError, ValueError):  # the function itself will say what is wrong
         return args, kwargs
@@ -102,7 +102,7 @@ def request_by_name(name: str, arguments: dict[str, Any], defaults: dict[str, An
 
 def defaults_of(function: Callable[..., Any], names: Collection[str]) -> dict[str, Any]:
     try:
-        parameters = inspect.signature(function).parameters.values()
+        parameters = signature_of(function).parameters.values()
     except ValueError:  # a builtin
         return {}
     given = (one for one in parameters if one.name in names and one.default is not one.empty)
@@ -128,7 +128,7 @@ def _configurable_read(tool: BaseTool, kwargs: dict[str, Any]) -> dict[str, Any]
     """The app's own settings, if the tool asks for the config: its answer may depend on them."""
     # LangChain gives the config to every tool made from a function, which passes it on only if asked.
     function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
-    hints = getattr(function, "__annotations__", {}).values()
+    hints = annotations_of(function).values() if function else ()
     if function is not None and not any("RunnableConfig" in str(hint) for hint in hints):
         return {}
     return own_settings(next(filter(is_config, kwargs.values()), {"configurable": {}}))

@@ -12,6 +12,7 @@ from typing import Any
 
 from harness.engines import loading, served
 from harness.errors import BadInput
+from harness.replay.patching import signature_of
 
 
 def load_graph(target: str) -> Any:
@@ -45,7 +46,7 @@ def _is_async(factory: Any) -> bool:
 
 def _called(factory: Any) -> Any:
     """As LangGraph's server does, a factory that asks for a config is given one."""
-    parameters = inspect.signature(factory).parameters.values()
+    parameters = signature_of(factory).parameters.values()
     needed = [one for one in parameters if one.default is one.empty and one.kind <= one.POSITIONAL_OR_KEYWORD]
     built = factory({"configurable": {}}) if [one.name for one in needed] == ["config"] else factory()
     if isinstance(built, AbstractContextManager):

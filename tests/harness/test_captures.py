@@ -1,3 +1,4 @@
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -113,3 +114,32 @@ def test_a_swallowed_401_does_not_replace_a_good_recording(tmp_path):
 
     assert result.code == 2 and "failed: status 401" in result.output
     assert project.files() == good
+
+
+LAZY_ANNOTATIONS = """
+from langchain_core.tools import StructuredTool
+from outside import chain
+
+def fetch(name: Unimported) -> Unimported:
+    return name * 2
+
+def shout(text: Unimported, times: Unimported = 2):
+    return text.upper() * times
+
+tool = StructuredTool(name="shout", description="", func=shout, args_schema={"type": "object"})
+
+def main() -> Unimported:
+    def asks(state):
+        return {"notes": [fetch("a"), tool.invoke({"text": "b"})]}
+    return chain(asks).compile().invoke({"notes": []})
+"""
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are evaluated at once before Python 3.14")
+def test_an_annotation_may_name_what_only_a_type_checker_imports(tmp_path):
+    project = Project(tmp_path)
+    project.write("app.py", LAZY_ANNOTATIONS)
+    project.record("app:main", "--capture", "app:fetch")
+
+    assert [call.kind for call in project.calls()] == ["function", "tool"]
+    assert project.judge().candidate.result["notes"] == ["aa", "BB"]
