@@ -12,6 +12,7 @@ from typing import Any
 
 import tomlkit
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from tomlkit.items import AoT, Table
 
 from harness import storage
 from harness.compare.mapping import Candidate, Port
@@ -174,14 +175,21 @@ def edit(folder: Path, text: str, changes: dict[str, Any]) -> str:
     _read_toml(folder / SETTINGS_FILE, text)
     document = tomlkit.parse(text)
     for name, value in changes.items():
+        is_kept = value is not None and _toml_keeps(value)
         document.pop(f"{name}_json", None)
-        if value is not None and _toml_keeps(value):
+        if not is_kept or _is_table(document.get(name)) != _is_table(tomlkit.item(value)):
+            document.pop(name, None)
+        # Older releases of tomlkit crash if they add a value behind a removed one, or in place of a table.
+        document = tomlkit.parse(tomlkit.dumps(document))
+        if is_kept:
             document[name] = value
-            continue
-        document.pop(name, None)
-        if value is not None:
+        elif value is not None:
             document[f"{name}_json"] = json.dumps(value, ensure_ascii=False)
     return tomlkit.dumps(document)
+
+
+def _is_table(item: object) -> bool:
+    return isinstance(item, (Table, AoT))
 
 
 def parse_json(text: str, source: str) -> Any:

@@ -70,7 +70,7 @@ class AsyncVectors(BaseModel, Vectors):
 
 
 class Completer(LLM):
-    _llm_type = "completer"
+    _llm_type = property(lambda self: "completer")
 
     def _call(self, prompt, stop=None, run_manager=None, **options):
         return ask("completion")

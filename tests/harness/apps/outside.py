@@ -19,7 +19,7 @@ def ask(what):
 
 class Talker(BaseChatModel):
     temperature: float = 0.0
-    _llm_type = "talker"
+    _llm_type = property(lambda self: "talker")
 
     def _generate(self, messages, stop=None, run_manager=None, **options):
         return ChatResult(generations=[ChatGeneration(message=AIMessage(ask("model")))])

@@ -15,7 +15,7 @@ from outside import ask
 
 
 class Asker(BaseChatModel):
-    _llm_type = "asker"
+    _llm_type = property(lambda self: "asker")
 
     def bind_tools(self, tools):
         return self.bind(tools=[convert_to_openai_tool(tool) for tool in tools])
