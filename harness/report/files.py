@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from harness import scenario as scenarios
@@ -45,6 +46,8 @@ class ReportFiles:
 def _ensure_writable(path: Path) -> None:
     """Leaves nothing behind, not even the missing folders."""
     try:
+        with suppress(FileNotFoundError):
+            path.lstat()  # from Python 3.14 the tests below say nothing of a name that is too long
         if path.is_dir():
             raise BadInput(f"{path}: cannot be written: it is a folder")
         if path.is_symlink() or (path.exists() and not path.is_file()):
