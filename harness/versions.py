@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import platform
-import re
 from collections.abc import Mapping
 from importlib import metadata, util
 
@@ -46,10 +45,6 @@ def unsupported_langgraph(cause: str) -> str:
         f"LangGraph {now.get('langgraph')} (with {others}) is not supported by this agno-port. "
         f"Upgrade agno-port, or install an earlier LangGraph.\nThe self-test fails: {cause}"
     )
-
-
-def release_of(version: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", version)[:3]))
 
 
 def has_langgraph() -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from agno_port.bridges.langgraph.compat import release_of
 from harness import scenario as scenarios
 from harness.compare.mapping import Port
 from harness.compare.rules import Masks
@@ -12,7 +13,6 @@ from harness.engines.job import Job
 from harness.replay.player import Player
 from harness.replay.recording import Origin
 from harness.scenario import Scenario
-from harness.versions import release_of
 
 _PASSES_TOOL_DEFAULTS = (1, 2, 5)  # langchain-core
 
@@ -27,7 +27,7 @@ def scenario_of(job: Job) -> Scenario:
 
 
 def set_matching(player: Player, job: Job, scenario: Scenario, origin: Origin) -> None:
-    if release_of(origin.versions.get("langchain-core", "")) < _PASSES_TOOL_DEFAULTS:
+    if release_of(origin.versions.get("langchain-core", "0")) < _PASSES_TOOL_DEFAULTS:
         player.add_tool_defaults()
     if scenario.settings.rules:
         player.match_through(Masks(scenario.settings.rules).request)
