@@ -211,7 +211,7 @@ class CompiledGraph(SavedState, runnable.LikeARunnable):
             given.get("control"),
             self.step_timeout,
         )
-        config = configs.for_run(self.config, config, adds_up=self._plan.habits.adds_up_configs)
+        config = configs.for_run(self.config, config, self._plan.habits)
         return self._run_class(self._plan, input, config, options)
 
 

@@ -21,12 +21,22 @@ class Habits:
     names_integration: bool = True  # `ls_integration` in the callbacks' metadata
     settings_in_metadata: Literal["none", "all but secrets", "all"] = "none"  # from `configurable`
     adds_up_configs: bool = True  # otherwise a call's tags, metadata and so on replace the graph's own
+    inherits_tags_once: bool = True
+    own_thread_makes_a_root: bool = True  # of a graph that a node calls with a thread id
+    retries_keep_answers: bool = True  # otherwise a retried node asks its questions again
     forks_on_rerun: bool = True
+    rewinds_on_rerun: bool = True  # otherwise subgraphs go on where they stopped, and old answers count
+    keeps_old_checkpoints: bool = True  # otherwise a Command or an edit is also noted on the one it names
+    # Otherwise a resumed step runs its finished tasks again.
+    reuses_results_in_subgraphs: bool = True
+    reuses_results_at_named_checkpoint: bool = True
+    streams_last_checkpoint: bool = True  # at `interrupt_after` and at the recursion limit
+    streams_lone_failure: bool = True  # the events of a step's only task, if it fails
     needs_ids_for_parallel_answers: bool = True
     edits_follow_finished_tasks: Literal["never", "at the head", "always"] = "never"
     credits_edits_to_tasks: bool = True  # an edit is shown as the result of the task it replaces
     hides_answered_questions: bool = True  # from a finished task in `get_state`
-    lists_tasks_that_ask_again: bool = True  # otherwise one answer takes a task out of `next`
+    lists_tasks_that_ask_again: bool = True  # otherwise an answer or a handled error counts as finishing
 
 
 NEWEST = Habits()

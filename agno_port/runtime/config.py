@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from agno_port.graph.habits import NEWEST, Habits
 from agno_port.runtime.context import ambient_config
 
 Config = dict[str, Any]
@@ -39,16 +40,16 @@ def merge(*layers: Mapping[str, Any] | None) -> Config:
 
 
 def for_run(
-    own: Mapping[str, Any] | None, given: Mapping[str, Any] | None, *, adds_up: bool = True
+    own: Mapping[str, Any] | None, given: Mapping[str, Any] | None, habits: Habits = NEWEST
 ) -> Config:
     inherited = ambient_config()
-    if not adds_up:
+    if not habits.adds_up_configs:
         inherited, own = _unless_replaced(inherited, own, given), _unless_replaced(own, given)
-    if inherited and any(_names_a_thread(layer) for layer in (own, given)):
+    if inherited and habits.own_thread_makes_a_root and any(_names_a_thread(layer) for layer in (own, given)):
         # A graph that is given its own thread is a root, even when a node calls it.
         inherited = {**inherited, "configurable": {}}
     config = merge(inherited, own, given)
-    if inherited and (known := inherited.get("tags")):
+    if inherited and habits.inherits_tags_once and (known := inherited.get("tags")):
         # A node may pass on the very config that is inherited anyway.
         config["tags"][len(known) :] = [tag for tag in config["tags"][len(known) :] if tag not in known]
     for key in _SHOWN_IN_METADATA if config["configurable"] else ():

@@ -112,7 +112,8 @@ async def _write_as_nodes(run: Run, thread: Thread, machine: Machine, updates: l
         await _in_own_context(run, routing)
     newest = await thread.log.load(None)
     is_newest = newest is not None and thread.head is not None and newest.id == thread.head.id
-    for task in tasks if is_newest else ():  # an older checkpoint keeps the results that followed it
+    # An older checkpoint keeps the results that followed it.
+    for task in tasks if is_newest or not run.plan.habits.keeps_old_checkpoints else ():
         if task.has_effect:
             await thread.note(task.id or "", task.name(), task.record())
     thread.wrote(machine.apply(tasks, consume=False), tasks)

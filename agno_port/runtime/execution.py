@@ -125,11 +125,13 @@ async def _attempts(scope: Scope) -> None:
         task.reset()
         runtime, pad = (scope["configurable"][key] for key in (keys.runtime, keys.scratchpad))
         info = dataclasses.replace(runtime.execution_info, node_attempt=number + 1)
+        if run.plan.habits.retries_keep_answers:
+            pad = dataclasses.replace(pad, interrupt_counter=itertools.count().__next__)
         scope.amend(
             **{
                 keys.resuming: True,  # a subgraph goes on from where it failed
                 keys.runtime: dataclasses.replace(runtime, execution_info=info),
-                keys.scratchpad: dataclasses.replace(pad, interrupt_counter=itertools.count().__next__),
+                keys.scratchpad: pad,
             }
         )
     return None

@@ -92,7 +92,8 @@ class Reporter:
             style = run.plan.habits.questions_in_values
             if "values" in self._modes and style == "with the state":
                 self.emit("values", run.shown.paused(run.machine.values, tuple(interrupts)))
-            elif style == "alone" and "updates" not in self._modes:
+            elif style == "alone" and run.options.modes and "updates" not in self._modes:
+                # A subgraph that is invoked has no modes of its own, and counts as reading updates.
                 self.emit("values", {INTERRUPT: tuple(interrupts)})
         elif "updates" in self._modes and (task.has_output or task.answers):
             self.emit("updates", {task.node.name: run.shown.update(task)})

@@ -126,7 +126,7 @@ class Run:
         tasks = machine.prepare()
         if self.is_resuming and self.loaded and self.loaded.lists_as_declared:
             machine.list_as_declared()
-        if reporter:
+        if reporter and (machine.step <= machine.stop or self.plan.habits.streams_last_checkpoint):
             reporter.checkpoint()
         if not tasks or machine.step > machine.stop:
             return None
@@ -145,7 +145,10 @@ class Run:
 
     def reports_before_commit(self, executed: list[Task]) -> bool:
         """Otherwise a lone task's events wait until its step is saved."""
-        return bool(self.failures) or any(task.is_handled for task in executed)
+        if not self.failures:
+            return any(task.is_handled for task in executed)
+        is_lone = len(executed) == 1 and not self.is_eager
+        return not is_lone or self.plan.habits.streams_lone_failure
 
     def commit(self, reduced: dict[str, Any] | None = None) -> None:
         """End the step, whose writes may have been `reduced` already. With a thread, `save` comes next."""
@@ -208,7 +211,8 @@ class Run:
 
     def asked(self, interrupts: Sequence[Any]) -> None:
         vars(self).setdefault("interrupts", []).extend(interrupts)  # siblings may ask at once
-        self._output = self.machine.values
+        if self.plan.habits.questions_in_values == "with the state":
+            self._output = self.machine.values
 
     def output(self) -> Any:
         """The output keys as of the last step that wrote one; None if no step has."""
@@ -307,7 +311,7 @@ class Run:
             names = () if is_hidden else self.plan.nodes
         if any(task.node.name in names for task in self.machine.tasks):
             self.status = when
-            if when == "interrupt_after" and self.reporter:
+            if when == "interrupt_after" and self.reporter and self.plan.habits.streams_last_checkpoint:
                 self.machine.prepare()
                 self.reporter.checkpoint()
             raise self.dialect.error(GraphInterrupt)(())

@@ -42,10 +42,11 @@ def apply_command(thread: Thread, machine: Machine) -> None:
         thread.wrote(machine.inject(command.writes, command.goto, command.sends), [command])
 
 
-def _looks_done(thread: Thread, record: TaskRecord | None) -> bool:
+def looks_done(thread: Thread, record: TaskRecord | None) -> bool:
     if record is None:
         return False
-    return record.finished or (bool(record.answers) and not thread.plan.habits.lists_tasks_that_ask_again)
+    has_begun = bool(record.answers) or record.is_handled
+    return record.finished or (has_begun and not thread.plan.habits.lists_tasks_that_ask_again)
 
 
 def describe_tasks(thread: Thread, machine: Machine, shown: Output, *, is_live: bool) -> list[Any]:
@@ -55,6 +56,7 @@ def describe_tasks(thread: Thread, machine: Machine, shown: Output, *, is_live: 
         record = thread.records.get(task_id, _NOT_STARTED)
         is_answered = is_live and record.finished and thread.plan.habits.hides_answered_questions
         interrupts = () if is_answered else record.interrupts
+        writes = record.writes if thread.plan.habits.groups_task_results else [*dict(record.writes).items()]
         state = None
         if subgraph_of(task.node) is not None:
             namespace = "|".join(filter(None, (thread.namespace, f"{task.node.name}:{task_id}")))
@@ -68,7 +70,7 @@ def describe_tasks(thread: Thread, machine: Machine, shown: Output, *, is_live: 
                 record.error,
                 tuple(map(thread.plan.own_interrupt, interrupts)),
                 state,
-                shown.result(record.writes, record.result) if _looks_done(thread, record) else None,
+                shown.result(writes, record.result) if looks_done(thread, record) else None,
             )
         )
     return described
@@ -87,7 +89,14 @@ async def snapshot(
             state = await either.call(is_async, subgraph_of(task.node), "get_state", config, subgraphs=True)
             tasks[index] = tasks[index]._replace(state=state)
 
-    finished = restore_finished(thread, machine) if is_live else []
+    if is_live:
+        restore_finished(thread, machine)
+    records = (thread.records.get(shown_task.id) for shown_task in tasks)
+    finished = [
+        task
+        for task, record in zip(machine.tasks, records, strict=True)
+        if is_live and looks_done(thread, record)
+    ]
     # Writes that conflict have failed the run already. The thread must stay readable.
     with contextlib.suppress(InvalidUpdateError):
         apply_command(thread, machine)
@@ -98,7 +107,7 @@ async def snapshot(
     return thread.plan.types.StateSnapshot(
         shown.of(machine.values),
         tuple(
-            task.name for task in tasks if not (is_live and _looks_done(thread, thread.records.get(task.id)))
+            task.name for task in tasks if not (is_live and looks_done(thread, thread.records.get(task.id)))
         ),
         thread.config_of(checkpoint.id, parents),
         checkpoint.metadata,

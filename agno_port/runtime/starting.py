@@ -13,6 +13,7 @@ from agno_port.control import Command
 from agno_port.errors import EmptyInputError
 from agno_port.runtime.inputs import named_input
 from agno_port.runtime.run import Run
+from agno_port.runtime.snapshots import looks_done
 from agno_port.runtime.thread import Thread
 from agno_port.state.updates import command_writes
 
@@ -47,14 +48,20 @@ async def start(run: Run) -> None:
         not is_answering or (run.is_nested and run.namespace in configurable.get("checkpoint_map", {}))
     )
     is_branch = saved is not None and saved.metadata.get("source") in ("update", "fork")
-    forks = run.is_resuming and is_rewinding and (is_superseded or not is_branch)
-    forks = forks and run.plan.habits.forks_on_rerun
+    habits = run.plan.habits
+    forks = run.is_resuming and is_rewinding and habits.forks_on_rerun
+    forks = forks and (not is_branch or (is_superseded and habits.keeps_old_checkpoints))
     run.reuses_records = run.is_resuming and not is_rewinding and not is_superseded
+    if run.is_nested:
+        run.reuses_records &= habits.reuses_results_in_subgraphs
+    elif checkpoint_id:
+        run.reuses_records &= habits.reuses_results_at_named_checkpoint
+    is_rewinding = is_rewinding and habits.rewinds_on_rerun
     if saved is not None and is_rewinding:
         for record in saved.records.values():
             record.answers = ()  # its questions are asked again
 
-    await _take_commands(run, command, is_saved=not forks)
+    await _take_commands(run, command, is_saved=not (forks and habits.keeps_old_checkpoints))
     if run.is_resuming:
         assert thread is not None
         thread.resumed()
@@ -150,11 +157,9 @@ def _record_of(run: Run, command: Any) -> TaskRecord:
         if is_map:
             run.config["configurable"][run.dialect.keys.resume_map] = command.resume
         else:
-            records = run.thread.records.values()
-            if run.plan.habits.needs_ids_for_parallel_answers and (
-                len({asked.id for record in records if not record.finished for asked in record.interrupts})
-                > 1
-            ):
+            waiting = (one for one in run.thread.records.values() if not looks_done(run.thread, one))
+            questions = {asked.id for record in waiting for asked in record.interrupts}
+            if run.plan.habits.needs_ids_for_parallel_answers and len(questions) > 1:
                 raise RuntimeError(
                     "There are multiple pending interrupts, so each answer needs its interrupt id: "
                     "Command(resume={id: answer})"

@@ -1,28 +1,44 @@
 """Ordinary apps, on every supported release of LangGraph. The installed release is the oracle."""
 
 import asyncio
+import copy
+import subprocess
+import sys
+import uuid
 from dataclasses import dataclass
-from typing import Annotated
+from importlib.metadata import version
+from typing import Annotated, TypedDict
 
 import pytest
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import InjectedToolCallId
+from langgraph import channels
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_stream_writer
 from langgraph.errors import GraphRecursionError, InvalidUpdateError
-from langgraph.graph import END, START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolNode, create_react_agent, tools_condition
+from langgraph.graph import END, START, MessagesState, StateGraph, message
 from langgraph.runtime import Runtime
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, RetryPolicy, Send, interrupt
 
+from agno_port.bridges.langgraph import compat
 from tests.bridge.conversations import converse, says, texts
-from tests.bridge.engines import THREAD, history, on_both, places
+from tests.bridge.engines import THREAD, described, history, on_both, places
 from tests.bridge.models import call, script
 from tests.bridge.savers import hand_over, opened
 from tests.bridge.stories import BEGIN, STORIES, State
 
 pytestmark = pytest.mark.filterwarnings("ignore:create_react_agent has been moved")
+
+
+@pytest.fixture
+def prebuilt():
+    """Some releases of LangGraph accept a langgraph-prebuilt that cannot be imported beside them."""
+    return pytest.importorskip("langgraph.prebuilt", exc_type=ImportError)
+
+
+def needs(change):
+    return pytest.mark.skipif(not compat.has(change), reason=f"this release has no {change}")
 
 
 def logs(name):
@@ -136,12 +152,12 @@ def approve(what: str, call_id: Annotated[str, InjectedToolCallId]):
     [call("divide", a=1, b=2), call("divide", a=1, b=0), call("divide", a="one"), call("unknown")],
     ids=["fine", "the tool fails", "bad arguments", "unknown tool"],
 )
-def test_a_tool_node_handles_errors_as_its_release_does(asked):
+def test_a_tool_node_handles_errors_as_its_release_does(asked, prebuilt):
     def case():
         model = script(asked, "Done")
-        graph = StateGraph(MessagesState).add_node("tools", ToolNode([divide]))
+        graph = StateGraph(MessagesState).add_node("tools", prebuilt.ToolNode([divide]))
         graph.add_node("model", lambda state: {"messages": [model.invoke(state["messages"])]})
-        graph.add_edge(START, "model").add_conditional_edges("model", tools_condition)
+        graph.add_edge(START, "model").add_conditional_edges("model", prebuilt.tools_condition)
         try:
             return graph.add_edge("tools", "model").compile().invoke(says("Go"))
         except ZeroDivisionError:
@@ -151,10 +167,10 @@ def test_a_tool_node_handles_errors_as_its_release_does(asked):
     assert result == "raised" or texts(result)[-1] == "Done"
 
 
-def test_a_react_agent_pauses_in_a_tool():
+def test_a_react_agent_pauses_in_a_tool(prebuilt):
     def build(saver):
         model = script(call("approve", what="Write it?"), call("approve", what="Send it?"), "All done")
-        return create_react_agent(model, [approve], checkpointer=saver), model
+        return prebuilt.create_react_agent(model, [approve], checkpointer=saver), model
 
     # Under the usual config, which allows one task at a time, 0.6 deadlocks while it streams.
     result = converse(build, says("Go"), Command(resume="yes"), Command(resume="no"), config=THREAD)[-1]
@@ -217,6 +233,325 @@ def test_a_rerun_from_an_old_checkpoint():
     rerun, edited = on_both(case)[0]
     assert rerun == ["a", "b"]
     assert sorted(edited) == ["a", "b", "edit"]  # some releases put the edit after what had followed
+
+
+def side_by_side(checkpointer=None, **nodes):
+    graph = StateGraph(State)
+    for name, node in nodes.items():
+        graph.add_node(name, node).add_edge(START, name)
+    return graph.compile(checkpointer)
+
+
+def asks(*questions):
+    return lambda state: {"log": [interrupt(question) for question in questions]}
+
+
+def fails(state):
+    raise KeyError("failed")
+
+
+def until_it_fails(events, kind):
+    seen = []
+    with pytest.raises(kind):
+        for event in events:
+            seen.append(event)
+    return seen
+
+
+def test_the_state_of_a_task_that_asks_again():
+    class Fleeting(State):
+        note: Annotated[str, channels.EphemeralValue]
+
+    def case():
+        graph = chain(asks("1?", "2?"), schema=Fleeting, checkpointer=InMemorySaver())
+        graph.invoke({**BEGIN, "note": "for one step"}, THREAD)
+        graph.invoke(Command(resume="a"), THREAD)
+        return described(graph.get_state(THREAD))
+
+    assert [asked.value for asked in on_both(case)["interrupts"]] == ["2?"]
+
+
+def test_the_state_after_one_of_two_questions_is_answered():
+    def case():
+        graph = side_by_side(InMemorySaver(), a=asks("a?"), b=asks("b?"))
+        graph.invoke(BEGIN, THREAD)
+        graph.invoke(Command(resume={graph.get_state(THREAD).interrupts[0].id: "yes"}), THREAD)
+        return described(graph.get_state(THREAD))
+
+    assert on_both(case)["next"] == ("b",)
+
+
+def test_one_answer_while_a_second_question_and_a_first_are_open():
+    def case():
+        graph = side_by_side(InMemorySaver(), a=asks("1?", "2?"), b=asks("b?"))
+        graph.invoke(BEGIN, THREAD)
+        graph.invoke(Command(resume={graph.get_state(THREAD).interrupts[0].id: "one"}), THREAD)
+        try:
+            return graph.invoke(Command(resume="two"), {**THREAD, "max_concurrency": 1})["log"]
+        except RuntimeError:
+            return "refused"
+
+    assert on_both(case) in (["one", "two"], "refused")
+
+
+def test_the_result_of_a_pause_before_any_write():
+    result = on_both(lambda: chain(asks("?"), checkpointer=InMemorySaver()).invoke({}, THREAD))
+    assert result["__interrupt__"][0].value == "?"
+
+
+@pytest.mark.parametrize("modes", [["values"], ["values", "updates"]])
+def test_a_subgraphs_question_in_the_values(modes):
+    def case():
+        graph = chain(chain(asks("?")), checkpointer=InMemorySaver())
+        return [places(event) for event in graph.stream(BEGIN, THREAD, stream_mode=modes, subgraphs=True)]
+
+    assert on_both(case)
+
+
+@pytest.mark.parametrize("where", ["at the root", "in a subgraph", "at a named checkpoint"])
+def test_whether_a_resume_runs_a_finished_sibling_again(where):
+    def case():
+        runs, saver = [], InMemorySaver()
+        nodes = {"ask": asks("?"), "work": lambda state: runs.append(1) or {"log": ["work"]}}
+        is_nested = where == "in a subgraph"
+        graph = (
+            chain(side_by_side(**nodes), checkpointer=saver) if is_nested else side_by_side(saver, **nodes)
+        )
+        graph.invoke(BEGIN, THREAD)
+        config = graph.get_state(THREAD).config if where == "at a named checkpoint" else THREAD
+        return graph.invoke(Command(resume="yes"), config)["log"], len(runs)
+
+    assert on_both(case)[0] == ["yes", "work"]
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_whether_a_rerun_asks_again(is_nested):
+    def case():
+        runs = []
+        inner = chain(lambda state: runs.append(1), asks("?"))
+        graph = chain(inner if is_nested else asks("?"), checkpointer=InMemorySaver())
+        graph.invoke(BEGIN, THREAD)
+        paused = graph.get_state(THREAD).config
+        graph.invoke(Command(resume="yes"), THREAD)
+        result = graph.invoke(None, paused)
+        return result["log"], "__interrupt__" in result, len(runs)
+
+    assert on_both(case)[:2] in ((["yes"], False), ([], True))
+
+
+def test_a_command_at_an_old_checkpoint():
+    def case():
+        graph = chain(logs("a"), logs("b"), checkpointer=InMemorySaver())
+        graph.invoke(BEGIN, THREAD)
+        old = next(state.config for state in graph.get_state_history(THREAD) if state.next == ("n1",))
+        return graph.invoke(Command(update={"log": ["late"]}), old), history(graph)
+
+    assert on_both(case)[0]["log"] == ["a", "late", "b"]
+
+
+def test_the_result_of_a_task_that_writes_a_key_twice():
+    def case():
+        twice = [Command(update={"log": [1]}), Command(update={"log": [2]})]
+        graph = chain(lambda state: twice, checkpointer=InMemorySaver())
+        return graph.invoke(BEGIN, THREAD), history(graph)
+
+    assert on_both(case)[0]["log"] == [1, 2]
+
+
+def test_the_checkpoints_streamed_before_a_stop():
+    def case():
+        graph = chain(logs("a"), logs("b"), logs("c"), checkpointer=InMemorySaver())
+        paused = list(graph.stream(BEGIN, THREAD, stream_mode="checkpoints", interrupt_after=["n0"]))
+        limited = {"configurable": {"thread_id": "2"}, "recursion_limit": 2}
+        cut = until_it_fails(graph.stream(BEGIN, limited, stream_mode="checkpoints"), GraphRecursionError)
+        return [[event["next"] for event in events] for events in (paused, cut)]
+
+    assert on_both(case)[0][:2] == [["__start__"], ["n0"]]
+
+
+def test_the_events_of_a_step_that_fails():
+    def case():
+        graph = StateGraph(State).add_node("a", logs("a")).add_edge(START, "a")
+        graph = graph.add_conditional_edges("a", fails).compile()
+        events = graph.stream(BEGIN, stream_mode=["updates", "tasks"])
+        return [mode for mode, _ in until_it_fails(events, KeyError)]
+
+    assert on_both(case)[0] == "tasks"
+
+
+@needs("error handlers")
+def test_the_history_of_a_handled_error():
+    def case():
+        graph = StateGraph(State).add_node("a", fails, error_handler=logs("handled")).add_edge(START, "a")
+        graph = graph.compile(InMemorySaver())
+        return graph.invoke(BEGIN, THREAD), history(graph)
+
+    assert on_both(case)[0]["log"] == ["handled"]
+
+
+def test_which_settings_reach_the_metadata():
+    def case():
+        graph = chain(lambda state, config: {"log": sorted(config["metadata"])}, checkpointer=InMemorySaver())
+        config = {"configurable": {"thread_id": "1", "user": "Ann", "API_KEY": "hidden"}}
+        return graph.invoke(BEGIN, config)["log"], history(graph)
+
+    assert "thread_id" in on_both(case)[0]
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+@pytest.mark.parametrize("given", [{}, {"tags": ["b"], "metadata": {"b": 2}, "configurable": {"d": 4}}])
+def test_a_calls_config_over_the_graphs_own(given, is_nested):
+    def look(state, config):
+        letters = [key for part in ("metadata", "configurable") for key in "abcd" if key in config[part]]
+        return {"log": [config.get("tags") or [], letters]}
+
+    def case():
+        graph = chain(look).with_config({"tags": ["a"], "metadata": {"a": 1}, "configurable": {"c": 3}})
+        return (chain(graph) if is_nested else graph).invoke(BEGIN, given)["log"]
+
+    assert ("b" if given else "a") in on_both(case)[0]
+
+
+def test_a_graph_that_a_node_calls_with_a_thread_of_its_own():
+    def case():
+        inner, other = (
+            chain(logs("inner"), checkpointer=InMemorySaver()),
+            {"configurable": {"thread_id": "2"}},
+        )
+        result = chain(lambda state: inner.invoke(BEGIN, other), checkpointer=InMemorySaver()).invoke(
+            BEGIN, THREAD
+        )
+        return result["log"], inner.get_state(other).values
+
+    assert on_both(case)[0] == ["inner"]
+
+
+def test_whether_a_retry_asks_again():
+    def case():
+        failures = [ConnectionError()]
+
+        def flaky(state):
+            answer = interrupt("?")
+            if failures:
+                raise failures.pop()
+            return {"log": [answer]}
+
+        graph = StateGraph(State).add_node(flaky, retry_policy=RetryPolicy(initial_interval=0, jitter=False))
+        graph = graph.add_edge(START, "flaky").compile(InMemorySaver())
+        graph.invoke(BEGIN, THREAD)
+        return graph.invoke(Command(resume="yes"), THREAD)["log"]
+
+    assert on_both(case) in (["yes"], [])
+
+
+def has_ids(value):
+    """`value` with each message as its type and whether it has an id yet."""
+    if isinstance(value, (list, tuple)):
+        return [has_ids(item) for item in value]
+    if isinstance(value, dict):
+        is_message = "content" in value
+        return ("dict", "id" in value) if is_message else {key: has_ids(item) for key, item in value.items()}
+    return (value.type, value.id is not None) if hasattr(value, "content") else value
+
+
+WRITTEN = {
+    "object": [AIMessage("Hello")],
+    "dict": [{"role": "assistant", "content": "Hello"}],
+    "pair": [("assistant", "Hello")],
+    "bare dict": {"role": "assistant", "content": "Hello"},
+}
+
+
+@pytest.mark.parametrize("written", WRITTEN)
+@pytest.mark.parametrize("channel", ["add_messages", pytest.param("delta", marks=needs("DeltaChannel"))])
+@pytest.mark.parametrize("mode", ["updates", "values", "tasks"])
+def test_when_a_written_message_gets_its_id(written, channel, mode):
+    def case():
+        is_delta = channel == "delta"
+        reducer = channels.DeltaChannel(message._messages_delta_reducer) if is_delta else message.add_messages
+        schema = TypedDict("Chat", {"messages": Annotated[list, reducer]})  # noqa: UP013
+        seen = []
+
+        def speak(state):
+            return {"messages": copy.deepcopy(WRITTEN[written])}
+
+        for graph in (chain(speak, schema=schema), chain(speak, schema=schema, checkpointer=InMemorySaver())):
+            for event in graph.stream(says("Hi"), THREAD, stream_mode=mode):
+                seen.append(has_ids(event.get("result") if mode == "tasks" else event))
+        return seen
+
+    assert any(on_both(case))
+
+
+@pytest.mark.parametrize("written", ["dict", "pair"])
+def test_whether_saved_writes_have_message_ids(written):
+    def case():
+        graph = chain(
+            lambda state: {"messages": WRITTEN[written]}, schema=MessagesState, checkpointer=InMemorySaver()
+        )
+        graph.invoke(says("Hi"), THREAD)
+        saved = list(graph.checkpointer.list(THREAD))
+        results = [task.result for state in graph.get_state_history(THREAD) for task in state.tasks]
+        return has_ids([saved[-1].checkpoint["channel_values"]["__start__"], results])
+
+    assert len(on_both(case)[1]) == 2
+
+
+def test_whether_input_ids_follow_from_the_run_id():
+    def case():
+        graph = chain(lambda state: None, schema=MessagesState)
+        config = {"configurable": {"run_id": str(uuid.UUID(int=1))}}
+        return len({graph.invoke(says("Hi"), config)["messages"][0].id for _ in range(2)})
+
+    assert on_both(case) in (1, 2)
+
+
+@needs("TranscriptChannel")
+def test_a_transcript_is_saved():
+    def case():
+        from langgraph.channels.transcript import TranscriptChannel
+
+        schema = TypedDict("Chat", {"messages": Annotated[list, TranscriptChannel]})  # noqa: UP013
+        graph = chain(
+            lambda state: {"messages": [AIMessage("Hello")]}, schema=schema, checkpointer=InMemorySaver()
+        )
+        for text in ("Hi", "Again"):
+            graph.invoke(says(text), THREAD)
+        return texts(graph.get_state(THREAD).values)
+
+    assert on_both(case) == ["Hi", "Hello", "Again", "Hello"]
+
+
+@pytest.mark.parametrize(
+    ("text", "release"),
+    [("1.2.13", (1, 2, 13)), ("1.3rc1", (1, 3, 0)), ("1.2.0a7", (1, 2, 0)), ("2.0.dev4+g1f", (2, 0, 0))],
+)
+def test_a_version_counts_as_the_release_that_it_names(text, release):
+    assert compat.release_of(text) == release
+
+
+def test_a_missing_private_name_is_an_error_but_a_broken_prebuilt_is_not():
+    program = """
+import sys
+sys.modules["langgraph.prebuilt"] = None
+from langgraph._internal import _typing
+from langgraph.graph import StateGraph
+import agno_port
+
+builder = StateGraph(dict).add_node("a", lambda state: {"x": 1}).set_entry_point("a")
+kept = vars(_typing).pop("MISSING")
+try:
+    agno_port.port(builder)
+except ImportError as error:
+    print(error)
+_typing.MISSING = kept
+with agno_port.takeover():
+    print(builder.compile().invoke({}), agno_port.port(builder).invoke({}))
+"""
+    error, results = subprocess.check_output([sys.executable, "-c", program], text=True).splitlines()
+    assert error.startswith(f"LangGraph {version('langgraph')} ")
+    assert "is not supported" in error and "MISSING" in error
+    assert results == "{'x': 1} {'x': 1}"
 
 
 @pytest.fixture(scope="module", params=["memory", "sqlite"])
