@@ -61,7 +61,7 @@ def install(folder, pin):
     wanted = [pin, *beside, "langchain-openai", "langgraph-checkpoint-sqlite"]
     uv("venv", "-q", "--python", sys.executable, folder)
     uv("pip", "install", "-q", "--python", python, "-e", ROOT, *wanted)
-    # Some releases accept a later langgraph-prebuilt than they can import. An app's lock file has one that works.
+    # Some releases accept a langgraph-prebuilt that they cannot import. An app has locked one that works.
     while run(python, "-c", "import langgraph.prebuilt")[0]:
         broken = re.search(r"^langgraph-prebuilt==(\S+)", uv("pip", "freeze", "--python", python), re.M)[1]
         uv("pip", "install", "-q", "--no-deps", "--python", python, f"langgraph-prebuilt<{broken}")

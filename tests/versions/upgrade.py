@@ -8,11 +8,11 @@ import pytest
 
 from tests.versions.contract import migrated, result_of
 
-PROJECTS = sorted(Path(os.environ["CONTRACT_PROJECTS"]).iterdir())
+PROJECTS = sorted(Path(os.environ["CONTRACT_PROJECTS"]).glob("*"))
 
 
 def test_one_was_recorded_on_langchain_0_3():
-    assert any("core-0.3" in project.name for project in PROJECTS)
+    assert any("core-0.3" in project.name for project in PROJECTS), "run `tox -e oldest` first"
 
 
 @pytest.mark.parametrize("project", PROJECTS, ids=lambda project: project.name)
