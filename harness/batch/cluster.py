@@ -79,7 +79,9 @@ class Cluster:
                     answer = self._answer(future, running[future], finished)
                     yield running.pop(future), answer
                 width = self._threads() * _TASKS_A_THREAD
-        except (OSError, CancelledError, distributed.client.ClosedClientError) as error:
+        except Exception as error:
+            if not self._is_lost(error):
+                raise
             cause = str(error).partition("\n")[0] or type(error).__name__
             terminal.say(
                 f"the cluster is lost, so the rest is checked here: {cause}", "warning: ", to_stderr=True
@@ -96,10 +98,14 @@ class Cluster:
             raise
         except distributed.KilledWorker:
             return without_verdict(folder, "each Dask worker that took it died")
-        except (OSError, CancelledError, distributed.client.ClosedClientError):
-            raise
         except Exception as error:
+            if self._is_lost(error):
+                raise
             raise self._refusal("the scheduler, or a worker that joined late,", error) from error
+
+    def _is_lost(self, error: Exception) -> bool:
+        """In older releases, a client that has closed raises a bare `Exception`."""
+        return isinstance(error, (OSError, CancelledError)) or self._client.status != "running"
 
     def _threads(self) -> int:
         deadline = time.monotonic() + _SECONDS_FOR_A_WORKER

@@ -50,6 +50,10 @@ class _Timer:
         self._rounds, self._turns, self._seconds = rounds, turns, seconds
         self.outcome: Latency | Exception | None = None
 
+    def pytest_itemcollected(self, item: Any) -> None:
+        # Older releases of pytest-benchmark read this private name, which pytest 9.2 no longer has.
+        item._nodeid = item.nodeid
+
     def time(self, benchmark: Any) -> None:
         try:
             self.outcome = self._latency(benchmark)
