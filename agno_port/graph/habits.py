@@ -24,6 +24,9 @@ class Habits:
     inherits_tags_once: bool = True
     own_thread_makes_a_root: bool = True  # of a graph that a node calls with a thread id
     retries_keep_answers: bool = True  # otherwise a retried node asks its questions again
+    expires_before_routers: bool = True  # otherwise a router still sees the last step's ephemeral values
+    resumes_in_name_order: bool = True  # otherwise in the order in which the nodes were added
+    tokens_name_their_task: bool = True  # otherwise the namespace in their metadata lacks the task's id
     forks_on_rerun: bool = True
     rewinds_on_rerun: bool = True  # otherwise subgraphs go on where they stopped, and old answers count
     keeps_old_checkpoints: bool = True  # otherwise a Command or an edit is also noted on the one it names

@@ -63,6 +63,9 @@ class MessageListener(_StreamListener):
         if TAG_NOSTREAM not in tags and (namespace := self._graph_of(metadata)) is not None:
             if own_tags := [tag for tag in tags if not tag.startswith("seq:step")]:
                 metadata["tags"] = own_tags
+            if not self._run.plan.habits.tokens_name_their_task:
+                node = metadata.get("langgraph_checkpoint_ns", "").rpartition(":")[0] + ":"
+                metadata = {**metadata, "langgraph_checkpoint_ns": node, "checkpoint_ns": node}
             self._open[run_id] = (namespace, metadata)
 
     def on_llm_new_token(self, token: Any, *, run_id: Any, **details: Any) -> None:

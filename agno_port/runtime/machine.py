@@ -182,7 +182,7 @@ class Machine:
         # This is the step's outcome already, so the reducers need to run only once.
         if task.reduced is None:
             task.reduced = self._reduce(task.writes, self.values)
-        view = self._with(task.reduced)
+        view = self._with(self._lingering() | task.reduced if self.plan.expiring_keys else task.reduced)
         for key, new in task.reduced.items():
             if key not in self.plan.plain_keys and key in view:
                 view[key] = self._unshared(task, key, new)
@@ -193,7 +193,13 @@ class Machine:
         writes = [write for write in task.writes if write[0] in keys]
         # A reducer may change its left argument, and it will run again when the step commits.
         reduced = (key for key, _ in writes if key in self.values and key not in self.plan.plain_keys)
-        return self._with(self._reduce(writes, {key: _shallow_copy(self.values[key]) for key in reduced}))
+        changes = self._reduce(writes, {key: _shallow_copy(self.values[key]) for key in reduced})
+        return self._with(self._lingering() | changes if self.plan.expiring_keys else changes)
+
+    def _lingering(self) -> dict[str, Any]:
+        """The values that end with this step, and that its routers see all the same."""
+        keys = () if self.plan.habits.expires_before_routers else self.plan.expiring_keys
+        return {key: self.values[key] for key in keys if key in self.values}
 
     def _ready(self) -> list[str]:
         if not (self.triggered or self.held or self.arrived):

@@ -124,7 +124,11 @@ class Run:
         """
         machine, reporter = self.machine, self.reporter
         tasks = machine.prepare()
-        if self.is_resuming and self.loaded and self.loaded.lists_as_declared:
+        if (
+            self.is_resuming
+            and self.loaded
+            and (self.loaded.lists_as_declared or not self.plan.habits.resumes_in_name_order)
+        ):
             machine.list_as_declared()
         if reporter and (machine.step <= machine.stop or self.plan.habits.streams_last_checkpoint):
             reporter.checkpoint()

@@ -258,10 +258,33 @@ def until_it_fails(events, kind):
     return seen
 
 
-def test_the_state_of_a_task_that_asks_again():
-    class Fleeting(State):
-        note: Annotated[str, channels.EphemeralValue]
+class Fleeting(State):
+    note: Annotated[str, channels.EphemeralValue]
 
+
+def test_whether_a_router_sees_the_last_steps_ephemeral_value():
+    def case():
+        seen = []
+        graph = StateGraph(Fleeting).add_node("a", logs("a")).add_edge(START, "a")
+        graph.add_conditional_edges("a", lambda state: seen.append(state.get("note")) or END)
+        graph.compile().invoke({**BEGIN, "note": "for one step"})
+        return seen
+
+    assert on_both(case) in (["for one step"], [None])
+
+
+def test_the_order_of_a_resumed_steps_tasks():
+    def case():
+        graph = side_by_side(InMemorySaver(), b=logs("b"), a=logs("a"))
+        graph.invoke(BEGIN, THREAD, interrupt_before=["a"])
+        return [
+            event["name"] for event in graph.stream(None, THREAD, stream_mode="tasks") if "input" in event
+        ]
+
+    assert sorted(on_both(case)) == ["a", "b"]
+
+
+def test_the_state_of_a_task_that_asks_again():
     def case():
         graph = chain(asks("1?", "2?"), schema=Fleeting, checkpointer=InMemorySaver())
         graph.invoke({**BEGIN, "note": "for one step"}, THREAD)
@@ -291,7 +314,8 @@ def test_one_answer_while_a_second_question_and_a_first_are_open():
         except RuntimeError:
             return "refused"
 
-    assert on_both(case) in (["one", "two"], "refused")
+    # In the first releases of 0.6, LangGraph's interrupt() forgets the first answer, so neither task ends.
+    assert on_both(case) in (["one", "two"], "refused", [])
 
 
 def test_the_result_of_a_pause_before_any_write():
