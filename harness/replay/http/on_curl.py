@@ -6,6 +6,7 @@ import asyncio
 import functools
 import io
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -24,6 +25,7 @@ _WRITE_ERROR = 23
 # A body that libcurl fetches by itself cannot be matched, and a websocket is no request.
 _NOT_RECORDED = ("MIMEPOST", "HTTPPOST", "READDATA", "READFUNCTION", "CONNECT_ONLY")
 _COOKIES = ("COOKIELIST", "COOKIECHANGES")
+_SECONDS_TO_ASK = 0.5  # waited out only if a stream has no piece: then its reader waits for the end first
 _STATE = "_agno_port_handle"
 
 
@@ -35,6 +37,8 @@ class _Handle:
     resumed: asyncio.Event | None = None
     pieces: Iterator[bytes] | None = None  # of a replayed sync stream
     to_error: Callable[[Any], BaseException] | None = None
+    streams_to: int | None = None  # the thread in which a session set the handle up for a stream
+    is_asked: threading.Event = field(default_factory=threading.Event)  # about its replayed response
 
 
 def install(guard: Guard, tape: Tape, curl_cffi: Any) -> None:
@@ -69,6 +73,8 @@ class _Seam:
             options.update(POST=0, NOBODY=0, POSTFIELDS=None)
         else:
             options[name] = value
+        if name == "WRITEFUNCTION" and (getattr(value, "__module__", None) or "").startswith("curl_cffi"):
+            _state(curl).streams_to = threading.get_ident()
         # With no URL libcurl reaches nothing, even if something drives it past these hooks.
         return 0 if name == "URL" and self._guard.is_offline else original(curl, option, value)
 
@@ -86,6 +92,7 @@ class _Seam:
         if exchange is None or name in _COOKIES:
             return original(curl, option)
         if not exchange.is_live:
+            _state(curl).is_asked.set()
             return exchange.rebuild(lambda: _as_curl_gives(exchange.response.extras[name]))
         value = original(curl, option)
         exchange.response.extras[name] = _readable(value)
@@ -105,9 +112,16 @@ class _Seam:
                 original(curl, *args, **kwargs)
             exchange.response.is_read = True
         else:
-            for piece in _play_head(curl, exchange):
-                self._write(curl, piece)
-            exchange.end()
+            handle = _state(curl)
+            handle.is_asked.clear()
+            try:
+                for piece in _play_head(curl, exchange):
+                    self._write(curl, piece)
+                exchange.end()
+            finally:
+                # Older sessions run a stream in a thread, and deadlock if it ends before they expect it.
+                if handle.streams_to not in (None, threading.get_ident()):
+                    handle.is_asked.wait(_SECONDS_TO_ASK)
         return None
 
     def add_handle(self, original: Callable[..., Any], multi: Any, curl: Any) -> Any:
@@ -192,8 +206,13 @@ class _Seam:
 
     def _listen(self, curl: Any, exchange: Exchange) -> None:
         lines: list[bytes] = []
-        for name, kept in (("HEADERFUNCTION", lines), ("WRITEFUNCTION", exchange.response.pieces)):
-            self._setopt(curl, self._library.CurlOpt[name], _keeping(kept, _callback(curl, name)))
+        option, pieces = self._library.CurlOpt, exchange.response.pieces
+        keep_line: Any = _keeping(lines, _callback(curl, "HEADERFUNCTION"))
+        # Older releases take HEADERFUNCTION for a new HEADERDATA, and go on writing to it as to a file.
+        keep_line.write = keep_line
+        self._setopt(curl, option.HEADERDATA, keep_line)
+        self._setopt(curl, option.HEADERFUNCTION, keep_line)
+        self._setopt(curl, option.WRITEFUNCTION, _keeping(pieces, _callback(curl, "WRITEFUNCTION")))
 
         def complete() -> None:
             heads = _heads_in(lines)
