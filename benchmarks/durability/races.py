@@ -53,7 +53,9 @@ def race_on_langgraph(folder: Path, processes: int, updates: int) -> Race:
     from langgraph.graph import StateGraph as TheirGraph
 
     def graph() -> Any:
-        saver = SqliteSaver(sqlite3.connect(folder / "langgraph.db", PATIENCE, check_same_thread=False))
+        saver = SqliteSaver(
+            sqlite3.connect(folder / "langgraph.db", timeout=PATIENCE, check_same_thread=False)
+        )
         saver.setup()
         return _builder(TheirGraph, counts=True).compile(checkpointer=saver)
 

@@ -13,7 +13,8 @@ def packages_loaded_by(code):
     root = Path(agno_port.__file__).parent.parent
     done = subprocess.run([sys.executable, "-c", script], cwd=root, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    return {name.partition(".")[0] for name in done.stdout.split()} - sys.stdlib_module_names
+    standard = {*sys.stdlib_module_names, "_missing_stdlib_info"}  # Python 3.15 has it, but does not list it
+    return {name.partition(".")[0] for name in done.stdout.split()} - standard
 
 
 def test_importing_and_running_need_only_the_standard_library():
