@@ -1,6 +1,6 @@
 """Written messages in one form, whichever engine or release took them from the node.
 
-From LangGraph 1.2 on, and on our engine, a write's messages get their ids, and its texts and
+From LangGraph 1.2.25 on, and on our engine, a write's messages get their ids, and its texts and
 (role, text) pairs become messages, before the write can be observed. Older releases leave that to the
 reducer. The step's state is the same either way, and it still shows every id and what it links to.
 """
