@@ -40,7 +40,8 @@ class _Side:
         self.deeds: Keyed = {("graphs",): Point(Place([AFTER]), "graphs", len(trace.runs), "shape")}
         self.outcomes: Keyed = {}
         for index, run in enumerate(trace.runs):
-            self.deeds[index, "input"] = self._state(Place([index, BEFORE]), "graph input", run.input)
+            given = as_written(as_fields(run.input), message_keys(run))
+            self.deeds[index, "input"] = self._state(Place([index, BEFORE]), "graph input", given)
             self._add_deeds(run, [index], "")
             self.outcomes |= {(index, point.part): point for point in self._outcomes(run, index)}
         for position, point in enumerate(self._points.ending()):

@@ -2,7 +2,8 @@
 
 From LangGraph 1.2.25 on, and on our engine, a write's messages get their ids, and its texts and
 (role, text) pairs become messages, before the write can be observed. Older releases leave that to the
-reducer. The step's state is the same either way, and it still shows every id and what it links to.
+reducer. A graph's input is a write too, and newer releases of langchain-core name its messages as they
+are made. The step's state is the same either way, and it still shows every id and what it links to.
 """
 
 from __future__ import annotations
@@ -65,7 +66,7 @@ def _item(item: Frozen, holds_messages: bool) -> Frozen:
                 return _HUMAN | {"content": text}
             case [str(role), content] if role in _BY_ROLE:
                 return _BY_ROLE[role] | {"content": content}
-    if not isinstance(item, dict) or not has_generated_id(item):
+    if not isinstance(item, dict) or not (item.get("id") is None or has_generated_id(item)):
         return item
     is_message = holds_messages and kind_of(item) == "message" and class_of(item) != "RemoveMessage"
     if is_message or is_message_dict(item):

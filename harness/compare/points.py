@@ -14,7 +14,8 @@ from typing import Literal, NamedTuple
 from harness.compare.differences import show
 from harness.compare.message_writes import as_written, message_keys
 from harness.compare.streams import lanes
-from harness.trace import Place, Run, Step, Task, Trace, nested_prefix, with_nested
+from harness.compare.tool_sends import as_sent
+from harness.trace import Place, Run, Task, Trace, nested_prefix, with_nested
 from harness.values.frozen import Digests, Frozen, fields_of, kind_of
 from harness.values.ids import UUID, canonical
 
@@ -75,7 +76,6 @@ class Points:
             address = [*caller.address, index]
             start = Place([*address, BEFORE], caller.step, caller.node)
             yield Point(start, "graphs", "runs a graph", "shape")
-            yield Point(start, "graph input", as_fields(run.input))
             yield from self._run(run, address, start, prefix)
         end = Place([*caller.address, len(runs), BEFORE], caller.step, caller.node)
         yield Point(end, "graphs", "runs no further graph", "shape", callers_error and _words(callers_error))
@@ -83,11 +83,12 @@ class Points:
     def _run(self, run: Run, address: list[int], last: Place, prefix: str) -> Iterator[Point]:
         """`last` is the step that has just ended: what happens next is down to its nodes' routers."""
         keys = message_keys(run)
+        yield Point(last, "graph input", as_written(as_fields(run.input), keys))
         for index, step in enumerate(run.steps):
             here = [*address, index]
             due = [task.node for task in step.tasks]
             yield Point(Place([*here, BEFORE], last.step, last.node), "next", due, "shape")
-            yield from self._tasks(step, here, prefix, keys)
+            yield from self._tasks(run, here, prefix, keys)
             last = Place([*here, AFTER], step.number, ", ".join(dict.fromkeys(prefix + name for name in due)))
             is_committed = step.state is not None
             yield (
@@ -99,10 +100,11 @@ class Points:
         yield from _thread(end, run.thread, self._is_renamed)
         yield from self._stream(end, run, prefix, keys)
 
-    def _tasks(self, step: Step, address: list[int], prefix: str, keys: set[str]) -> Iterator[Point]:
+    def _tasks(self, run: Run, address: list[int], prefix: str, keys: set[str]) -> Iterator[Point]:
+        step = run.steps[index := address[-1]]
         places = [Place([*address, i], step.number, prefix + task.node) for i, task in enumerate(step.tasks)]
         for place, task in zip(places, step.tasks, strict=True):
-            yield Point(_within(place, BEFORE), "input", as_fields(task.input))
+            yield Point(_within(place, BEFORE), "input", as_fields(as_sent(task, run, index)))
             yield from self._runs(task.runs, place, nested_prefix(prefix + task.node), task.error)
             yield from self.effects(_within(place, AFTER), task)
         # After all errors: a failed step has no writes, and the fault lies with the task that failed.
