@@ -19,8 +19,8 @@ Messages = list[MessageLikeRepresentation] | MessageLikeRepresentation
 class MessageGraph(StateGraph):
     """A graph whose whole state is one list of messages."""
 
-    def __init__(self) -> None:
-        super().__init__(Annotated[list[AnyMessage], add_messages])
+    def __init__(self, *, behaves_as: str | None = None) -> None:
+        super().__init__(Annotated[list[AnyMessage], add_messages], behaves_as=behaves_as)
 
 
 def push_message(message: Any, *, state_key: str | None = "messages") -> BaseMessage:

@@ -36,22 +36,24 @@ def create_react_agent(
     version: Literal["v1", "v2"] = "v2",
     name: str | None = None,
     config_schema: Any = None,
+    behaves_as: str | None = None,
 ) -> CompiledGraph:
     """`model` is a chat model, a "provider:model" name, or a function from state and runtime to a model.
 
     A dict among `tools` is one that the provider runs. Under `version="v2"` each tool call is a task of
     its own; under "v1" one task makes them all. `config_schema` is the older name of `context_schema`.
+    `behaves_as` is a version of LangGraph, for the graph and for the `ToolNode` made from a list of tools.
     """
     if version not in ("v1", "v2"):
         raise ValueError(f"version must be 'v1' or 'v2', not {version!r}")
     schema = _checked_schema(state_schema, is_structured=response_format is not None)
-    tool_node, provider_tools = _split(tools)
+    tool_node, provider_tools = _split(tools, behaves_as)
     own_tools = list(tool_node.tools_by_name.values())
     asker = AgentModel(model, prompt, own_tools, provider_tools)
     has_before, has_after = pre_model_hook is not None, post_model_hook is not None
     first, last = _BEFORE if has_before else _AGENT, END if response_format is None else _STRUCTURE
 
-    graph = StateGraph(schema, context_schema or config_schema)
+    graph = StateGraph(schema, context_schema or config_schema, behaves_as=behaves_as)
     model_input = with_model_input(schema) if has_before else schema
     graph.add_node(_AGENT, asker.answering(name, has_before), input_schema=model_input)
     if own_tools:
@@ -131,11 +133,12 @@ def _sends(calls: list[Any], state: Any) -> list[Send]:
     ]
 
 
-def _split(tools: Any) -> tuple[Any, list[dict[str, Any]]]:
+def _split(tools: Any, behaves_as: str | None) -> tuple[Any, list[dict[str, Any]]]:
     if hasattr(tools, "tools_by_name"):  # LangGraph's ToolNode serves too
         return tools, []
     given = list(tools)
-    return ToolNode([t for t in given if not isinstance(t, dict)]), [t for t in given if isinstance(t, dict)]
+    node = ToolNode([t for t in given if not isinstance(t, dict)], behaves_as=behaves_as)
+    return node, [t for t in given if isinstance(t, dict)]
 
 
 def _checked_schema(schema: Any, *, is_structured: bool) -> Any:

@@ -41,9 +41,11 @@ class ToolCalls:
         injections: Mapping[str, Injection],
         messages_key: str,
         error_policy: Any,
+        singles_out_bad_arguments: bool,
     ) -> None:
         self._tools, self._injections = tools, injections
         self._key, self._error_policy = messages_key, error_policy
+        self._singles_out_bad_arguments = singles_out_bad_arguments
         self._config = ensure_config(config or dict(ambient_config() or {}))  # type: ignore[arg-type]
         configurable = self._config["configurable"]
         self._runtime: Any = configurable.get(dialect.current().keys.runtime)
@@ -98,14 +100,16 @@ class ToolCalls:
             try:
                 yield attempt
             except ValidationError as error:
+                if not self._singles_out_bad_arguments:
+                    raise
                 raise ToolInvocationError(call, error, injection.supplied) from error
             attempt.answers = self._results.check(attempt.result, call)
             if any(isinstance(one, ToolMessage) and one.status == "error" for one in attempt.answers):
                 counting.tool_error(call["name"], "failed")  # the tool has handled it itself
         except Exception as error:
             if not isinstance(error, dialect.current().bubble_ups):
-                kind = "bad_arguments" if isinstance(error, ToolInvocationError) else "failed"
-                counting.tool_error(call["name"], kind)
+                is_invalid = isinstance(error, (ToolInvocationError, ValidationError))
+                counting.tool_error(call["name"], "bad_arguments" if is_invalid else "failed")
             attempt.answers = _failed(call, explain(error, self._error_policy))
 
     def _request(self, call: Call, injection: Injection) -> tuple[Any, Any]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from agno_port.errors import UnsupportedFeatureError
+from agno_port.graph.releases import habits_of
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
@@ -28,6 +29,9 @@ class ToolNode:
     By default the model is told about unknown tools and bad arguments, and a tool's own exception ends
     the run. `handle_tool_errors` changes that: `False` for no errors, `True` or a text for all of them,
     exception types for those, or a function from the error to the text.
+
+    With `behaves_as` a version of LangGraph before 1.0.2, the default is `True`, and bad arguments are a
+    plain `ValidationError`.
     """
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
@@ -45,6 +49,7 @@ class ToolNode:
         messages_key: str = "messages",
         wrap_tool_call: Any = None,
         awrap_tool_call: Any = None,
+        behaves_as: str | None = None,
     ) -> None:
         from langchain_core.tools import BaseTool, tool
 
@@ -58,7 +63,9 @@ class ToolNode:
         built = [given if isinstance(given, BaseTool) else tool(given) for given in tools]
         self.tools_by_name: dict[str, BaseTool] = {each.name: each for each in built}
         self._injections = {each.name: Injection(each) for each in built}
-        self._error_policy = handle_tool_errors
+        self._singles_out_bad_arguments = habits_of(behaves_as).tool_errors_end_the_run
+        reports_all = handle_tool_errors is _report_bad_arguments and not self._singles_out_bad_arguments
+        self._error_policy = True if reports_all else handle_tool_errors
         self._messages_key = messages_key
 
     def invoke(self, input: Any, config: Any = None) -> Any:
@@ -77,6 +84,7 @@ class ToolNode:
             injections=self._injections,
             messages_key=self._messages_key,
             error_policy=self._error_policy,
+            singles_out_bad_arguments=self._singles_out_bad_arguments,
         )
 
 

@@ -12,8 +12,6 @@ from agno_port.graph.habits import NEWEST, Habits
 from agno_port.state.channels import Channel
 from agno_port.state.schema import Fields
 
-DEFAULT_RECURSION_LIMIT = 10007
-
 
 @dataclass(slots=True)
 class NodeSpec:
@@ -48,7 +46,6 @@ class Blueprint:
     edges: set[tuple[str, str]] = field(default_factory=set)
     waiting_edges: set[tuple[tuple[str, ...], str]] = field(default_factory=set)
     branches: dict[str, dict[str, BranchSpec]] = field(default_factory=dict)
-    default_recursion_limit: int = DEFAULT_RECURSION_LIMIT
     habits: Habits = NEWEST
     types: Any = results  # the classes in which results are handed to the app
     make_state: Callable[..., Any] | None = None  # in place of calling the state's class

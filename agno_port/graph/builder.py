@@ -11,6 +11,7 @@ from agno_port import dialect
 from agno_port.control import END, START
 from agno_port.graph.actions import as_action, hints_of, is_runnable
 from agno_port.graph.blueprint import Blueprint, BranchSpec, NodeSpec
+from agno_port.graph.releases import habits_of
 from agno_port.policies import timeout_policy
 from agno_port.state.channels import LastValue
 from agno_port.state.managed import Managed
@@ -30,13 +31,16 @@ class GraphBuilder(Blueprint):
         *,
         input_schema: Any = None,
         output_schema: Any = None,
+        behaves_as: str | None = None,
         **older_names: Any,
     ) -> None:
+        """`behaves_as` is a version of LangGraph, whose behaviour the graph has in place of the newest's."""
         super().__init__(
             state_schema,
             input_schema or older_names.get("input") or state_schema,
             output_schema or older_names.get("output") or state_schema,
             context_schema or older_names.get("config_schema"),
+            habits=habits_of(behaves_as),
         )
         self._node_defaults: dict[str, Any] = {}
         self._add_schema(state_schema)

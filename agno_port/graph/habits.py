@@ -1,4 +1,4 @@
-"""Behaviour that LangGraph changed between releases. A ported graph keeps that of its own release."""
+"""Behaviour that LangGraph changed between releases. `port` and `behaves_as` keep that of one."""
 
 from __future__ import annotations
 
@@ -8,8 +8,11 @@ from typing import Literal
 
 @dataclass(frozen=True, slots=True)
 class Habits:
-    """The defaults are those of the newest release, and of graphs built with our API."""
+    """The defaults are those of the newest release, and of a graph that names none."""
 
+    recursion_limit: int = 10007
+    # Otherwise our `ToolNode` tells the model about any error, and about bad arguments in pydantic's words.
+    tool_errors_end_the_run: bool = True
     # Early is before a write is streamed or saved. Otherwise a message gets its id from the reducer.
     names_merged_messages_early: bool = True  # those of the run's input too
     names_delta_messages_early: bool = True

@@ -140,7 +140,6 @@ class Plan:
         self.keys = tuple(self.channels)
         self.input_schema, self.output_schema = graph.input_schema, graph.output_schema
         self.state_schema, self.context_schema = graph.state_schema, graph.context_schema
-        self.default_recursion_limit = graph.default_recursion_limit
         readers = {schema: Reader(schema, fields, self.keys) for schema, fields in graph.schemas.items()}
         if graph.make_state is not None:
             readers[graph.state_schema].model = graph.make_state

@@ -59,7 +59,7 @@ class Run:
         self.config_variable = config_variable()
         self.plan, self.input, self.config, self.options = plan, input, config, options
         self.is_async = options.is_async
-        self.limit: int = config.get("recursion_limit", plan.default_recursion_limit)
+        self.limit: int = config.get("recursion_limit", plan.habits.recursion_limit)
         if self.limit < 1:
             raise ValueError("recursion_limit must be at least 1")
         if (copied := plan.habits.settings_in_metadata) != "none":

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from harness.migrate.names import MOVES, is_within, movable_start
+from agno_port.graph.releases import OLDEST, release_of
+from harness.migrate.names import BUILDERS, MOVES, is_within, movable_start
 
 
 class Note(NamedTuple):
@@ -21,7 +22,6 @@ _LOOP_LIBRARIES = (
 _SERVER_LIBRARIES = ("langgraph_sdk", "langgraph_api", "langgraph_cli", "langgraph.pregel.remote")
 _SAVER_LIBRARIES = ("langgraph_checkpoint_aws",)
 _LOOPS = ("langgraph.func.entrypoint", "langgraph.pregel.Pregel", "langgraph.pregel.main.Pregel")
-_BUILDERS = ("StateGraph", "MessageGraph", "ToolNode", "create_react_agent")
 
 # Each needs LangGraph. `langchain` has parts that do not, so it is not among them.
 PACKAGES = tuple(
@@ -101,7 +101,7 @@ def needs_langgraph(dotted: str) -> bool:
 
 def brings_their_loop(dotted: str) -> bool:
     """Whether LangGraph's own code runs a graph or its tools while this name stays."""
-    is_builder = is_within(dotted, "langgraph") and dotted.rpartition(".")[2] in _BUILDERS
+    is_builder = is_within(dotted, "langgraph") and dotted.rpartition(".")[2] in BUILDERS
     return is_builder or is_within(dotted, *_LOOP_LIBRARIES, *_LOOPS[:1]) or dotted == "langchain.agents"
 
 
@@ -123,6 +123,40 @@ def on_text(dotted: str) -> str:
         ours = MOVES[moved] + dotted.removeprefix(moved.rpartition(".")[0])
         return f"A name in a string is not rewritten. Write {ours}."
     return "A name in a string is not rewritten. Point this import or patch at agno_port, or remove it."
+
+
+def on_handing_on(version: str) -> str:
+    return (
+        f'To behave as LangGraph {version} does, each call of this needs behaves_as="{version}", and not all '
+        "could be found. Add it, say in `super().__init__`, and import the name from agno_port yourself."
+    )
+
+
+def on_unknown_builder(version: str) -> str:
+    return (
+        f'If this name stands for LangGraph\'s, add behaves_as="{version}" to the call, or behaves_as=None '
+        "for the newest release's behaviour. If it is your own, import it under another name."
+    )
+
+
+def on_behaviour(kept: str | None, installed: str | None) -> str:
+    if installed and release_of(installed) < release_of(OLDEST):
+        return (
+            f"warning: LangGraph {installed} is older than any release that the engine follows. These graphs "
+            f"will behave as {OLDEST} does."
+        )
+    if kept:
+        return (
+            f'behaves_as="{kept}" keeps the behaviour of the installed LangGraph, such as its recursion '
+            "limit and what happens when a tool raises. Without it, a graph behaves as the newest does."
+        )
+    if installed:
+        return f"The engine behaves as the installed LangGraph {installed} does."
+    return (
+        "warning: LangGraph is not installed, so these graphs will behave as its newest release does. Before "
+        "1.0.6 a run stopped after 25 steps, and before 1.0.2 the model got a tool's exception. To keep "
+        "an older release's behaviour, migrate the original files with that release installed."
+    )
 
 
 def on_mixing(where: str) -> str:

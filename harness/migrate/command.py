@@ -9,30 +9,35 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.migrate import advice, files, mentions
+from harness.migrate import advice, behaviour, files, mentions
 from harness.migrate.advice import Note
-from harness.migrate.names import ENGINE
+from harness.migrate.names import BUILDERS, ENGINE
 from harness.migrate.rewriting import CannotRewrite, Rewritten, rewrite
 from harness.report.text import count
 from harness.terminal import as_typed, say
+from harness.versions import installed_versions
 
 UNREADABLE, EDITS_LEFT = 2, 5  # 1, 3 and 4 are verdicts of `check`
 
 # Parsing is slow, and most files of a project have nothing to do with graphs.
 _WORTH_PARSING = re.compile(
-    "|".join([*advice.PACKAGES, ENGINE, r"langchain\b", "(?i:saver|checkpoint)", "get_tuple"]).encode()
+    "|".join(
+        [*advice.PACKAGES, *BUILDERS, ENGINE, r"langchain\b", "(?i:saver|checkpoint)", "get_tuple"]
+    ).encode()
 )
 
 
 @dataclass
 class _Survey:
+    version: str | None  # of the LangGraph whose behaviour is kept
+    moves_a_builder: bool = False
     originals: dict[Path, bytes] = field(default_factory=dict)  # of the files that change
     results: dict[Path, Rewritten] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
 
 
 def migrate(paths: Sequence[Path], *, write: bool) -> int:
-    survey = _Survey()
+    survey = _Survey(behaviour.version_to_keep())
     found = files.find(paths, lambda error: survey.errors.append(f"{error.filename}: {error.strerror}"))
     for path in found:
         try:
@@ -54,12 +59,13 @@ def _read(path: Path, survey: _Survey, *, as_written: bool) -> None:
     result = Rewritten(content)
     is_python = path.suffix in files.PYTHON or not mentions.is_of_interest(path)
     if is_python and _WORTH_PARSING.search(content.replace(b"\0", b"")):
-        result = rewrite(content)
+        result = rewrite(content, survey.version)
+        survey.moves_a_builder |= result.moves_a_builder
     if result.source != content:
         survey.originals[path] = content
         has_lines_to_list = result.notes or result.need_our_loop
         if as_written and has_lines_to_list:  # so that they are those of the new file
-            result = rewrite(result.source)
+            result = rewrite(result.source, survey.version)
     imports = {note.line for note in result.notes}  # setup.py is read in both ways
     source = result.source if as_written else content
     result.notes += [note for note in mentions.notes_on(path, source) if note.line not in imports]
@@ -91,6 +97,8 @@ def _report(survey: _Survey, *, is_written: bool) -> int:
             places.setdefault(note.advice, []).append(f"{as_typed(path)}:{note.line}: {note.subject}")
     for text, listed in places.items():
         say("\n".join([*listed, f"  {text}", ""]), to_stderr=True)
+    if survey.moves_a_builder:
+        say(advice.on_behaviour(survey.version, installed_versions().get("langgraph")), to_stderr=True)
     for error in survey.errors:
         say(error, "error: ", to_stderr=True)
     changed, left = len(survey.originals), sum(map(len, places.values()))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 ENGINE = "agno_port"
+BUILDERS = ("StateGraph", "MessageGraph", "ToolNode", "create_react_agent")
 
 _ERRORS = (
     "EmptyInputError GraphBubbleUp GraphDrained GraphInterrupt GraphRecursionError InvalidUpdateError "

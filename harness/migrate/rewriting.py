@@ -9,7 +9,7 @@ from typing import Any
 
 import libcst as cst
 
-from harness.migrate import advice, hazards, statements
+from harness.migrate import advice, behaviour, hazards, statements
 from harness.migrate.advice import Note
 from harness.migrate.names import ENGINE, EXPORTS, MOVES, NEED_OUR_LOOP, is_within, movable_start
 from harness.migrate.usage import Statement, Usage, Use, bound_by, imported_by, module_of
@@ -29,14 +29,16 @@ class Rewritten:
     notes: list[Note] = field(default_factory=list)
     their_loops: list[int] = field(default_factory=list)  # lines that leave a graph to LangGraph
     need_our_loop: list[tuple[int, str]] = field(default_factory=list)  # names of ours, with their lines
+    moves_a_builder: bool = False
 
 
-def rewrite(source: bytes) -> Rewritten:
+def rewrite(source: bytes, version: str | None = None) -> Rewritten:
+    """`version` is that of the LangGraph whose behaviour the code is to keep."""
     try:
         module = cst.parse_module(source)
         if source.endswith(b"\r"):  # a line's end to Python, which LibCST would drop
             module = module.with_changes(has_trailing_newline=True)
-        plan = _Plan(Usage(module), Rewritten(source))
+        plan = _Plan(Usage(module), Rewritten(source), version)
         if plan.statements:
             if module.bytes != source:
                 raise CannotRewrite(1, "its layout would not survive a rewrite")
@@ -52,8 +54,9 @@ def rewrite(source: bytes) -> Rewritten:
 
 
 class _Plan:
-    def __init__(self, usage: Usage, result: Rewritten) -> None:
-        self.result = result
+    def __init__(self, usage: Usage, result: Rewritten, version: str | None) -> None:
+        self.result, self.version = result, version
+        self.calls: set[cst.CSTNode] = set()  # of the builders that move
         self.statements: dict[cst.CSTNode, list[Statement]] = {}  # what each import becomes
         self.respellings: dict[cst.CSTNode, dict[str, str]] = {}  # for uses through a module
         self._usage = usage
@@ -64,6 +67,11 @@ class _Plan:
                 self._plan_star(statement)
             else:
                 self._plan_names(statement, statement.names)
+        if version:
+            for call, name in behaviour.calls_from_elsewhere(usage, self.calls):
+                result.notes.append(
+                    Note(usage.line_of(call), f"{name}()", advice.on_unknown_builder(version))
+                )
 
     def _plan_names(self, statement: Statement, aliases: Sequence[cst.ImportAlias]) -> None:
         by_home: dict[str | None, list[int]] = {}  # None for those that stay
@@ -72,6 +80,12 @@ class _Plan:
             dotted, home = imported_by(statement, alias), None
             if dotted in MOVES and _is_saver(dotted) and self._is_subclassed(statement, alias):
                 self.result.notes.append(Note(self._usage.line_of(alias), dotted, advice.OWN_SAVER))
+            elif dotted in MOVES and behaviour.builder_in(dotted):
+                uses = self._usage.uses_of(statement, alias)
+                if not self._note_handed_on(uses):
+                    home = MOVES[dotted]
+                    self._note_ours(alias, dotted)
+                    self._plan_calls(uses)
             elif dotted in MOVES or is_within(dotted, ENGINE):
                 home = MOVES.get(dotted)
                 self._note_ours(alias, dotted)
@@ -95,13 +109,15 @@ class _Plan:
         """Our imports that stand in for a module, and whether its own import has to stay."""
         uses, bound = self._usage.uses_of(statement, alias), bound_by(alias)
         own_savers = [use for use in uses if _is_saver(use.meant) and self._usage.is_base_class(use.node)]
-        moving = {use: moved for use in uses if (moved := movable_start(use.meant)) and use not in own_savers}
+        staying = own_savers + self._note_handed_on(uses)
+        moving = {use: moved for use in uses if (moved := movable_start(use.meant)) and use not in staying}
+        self._plan_calls(list(moving))
         for use in uses:
             if use in moving:
                 self._note_ours(use.node, moving[use])
             elif use in own_savers:
                 self.result.notes.append(Note(self._usage.line_of(use.node), use.meant, advice.OWN_SAVER))
-            else:
+            elif use not in staying:
                 self._leave(use.node, use.meant)
         if not uses:
             self._leave(alias, imported_by(statement, alias))
@@ -127,7 +143,12 @@ class _Plan:
                 self._leave(statement, f"{module}.*")
             return
         stars = [module_of(one) for one in self._usage.statements if isinstance(one.names, cst.ImportStar)]
-        undefined = self._usage.undefined_names()
+        names = self._usage.undefined_uses()
+        uses = [Use(one, one.value, f"{module}.{one.value}") for one in names if one.value in EXPORTS[module]]
+        if self._note_handed_on(uses):
+            return
+        self._plan_calls(uses)
+        undefined = {name.value for name in names}
         stays = bool(undefined.difference(*(EXPORTS.get(star or "", ()) for star in stars)))
         by_home: dict[str, list[str]] = {}
         for name in EXPORTS[module]:
@@ -140,6 +161,23 @@ class _Plan:
         if by_home:
             ours: list[Statement] = [statements.names_from(home, names) for home, names in by_home.items()]
             self.statements[statement] = [statement] * stays + ours
+
+    def _note_handed_on(self, uses: list[Use]) -> list[Use]:
+        """These keep LangGraph's import, and so its behaviour, and are listed on every run."""
+        if self.version is None:
+            return []
+        found = [use for use in uses if use.meant in MOVES and behaviour.is_handed_on(self._usage, use)]
+        for use in found:
+            line = self._usage.line_of(use.node)
+            self.result.notes.append(Note(line, use.meant, advice.on_handing_on(self.version)))
+            self.result.their_loops.append(line)
+        return found
+
+    def _plan_calls(self, uses: list[Use]) -> None:
+        for use in uses:
+            if behaviour.builder_in(use.meant) and (call := behaviour.call_of(self._usage, use.node)):
+                self.result.moves_a_builder = True
+                self.calls.add(call)
 
     def _is_subclassed(self, statement: Statement, alias: cst.ImportAlias) -> bool:
         return any(self._usage.is_base_class(use.node) for use in self._usage.uses_of(statement, alias))
@@ -186,6 +224,9 @@ class _Applying(cst.CSTTransformer):
             return cst.FlattenSentinel([*others, last.with_changes(semicolon=original_node.semicolon)])
         if respellings := self._plan.respellings.get(original_node):
             return _respelled(original_node, respellings)
+        version = self._plan.version
+        if version and original_node in self._plan.calls and not behaviour.names_a_version(original_node):
+            return behaviour.with_version(updated_node, version)
         is_line = isinstance(original_node, cst.SimpleStatementLine)
         if is_line and any(statement in self._plan.statements for statement in original_node.body):
             return cst.FlattenSentinel(statements.as_lines(original_node, updated_node))

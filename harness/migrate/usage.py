@@ -93,14 +93,27 @@ class Usage:
             for node, written in self._in_full(access, bound)
         ]
 
-    def undefined_names(self) -> set[str]:
+    def origins_of(self, node: cst.CSTNode) -> list[str | None]:
+        """What the file imports as a name's first part. None stands for a definition of its own."""
+        scope = self._scopes[node]
+        assert scope is not None
+        first = (get_full_name_for_node(node) or "").partition(".")[0]
+        return [
+            imported_by(statement, alias)
+            for statement in self.statements
+            if not isinstance(statement.names, cst.ImportStar)
+            for alias in statement.names
+            if bound_by(alias) == first
+        ] or [None for _ in scope[first]]
+
+    def undefined_uses(self) -> list[cst.Name]:
         """Only an `import *` can have supplied these."""
-        return {
-            access.node.value
+        return [
+            access.node
             for scope in set(self._scopes.values())
             for access in (scope.accesses if scope else ())
             if isinstance(access.node, cst.Name) and not access.referents and access.node.value[:2] != "__"
-        }
+        ]
 
     def names_from_the_engine(self) -> set[str]:
         return {

@@ -64,7 +64,7 @@ desk.add_edge(START, "research").add_edge("research", "consult").add_edge("close
 
 def main(customer):
     graph, thread = desk.compile(checkpointer=InMemorySaver()), {"configurable": {"thread_id": "1"}}
-    opening = [("human", "Should I buy?"), {"role": "user", "content": "NVDA"}]
+    opening = [("human", "Should I buy?"), HumanMessage("Be brief."), {"role": "user", "content": "NVDA"}]
     updates = graph.stream({"messages": opening, "customer": customer}, thread, stream_mode="updates")
     nodes = [node for update in updates for node in update]
     waiting = graph.get_state(thread).next

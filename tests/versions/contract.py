@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from agno_port.graph.releases import release_of
 from fixtures.scripted_server import API_KEY, Reply, ToolCall, contents, serve
 
 
@@ -74,7 +75,7 @@ def test_the_recording_holds_the_whole_run(project):
     assert sorted(call["kind"] for call in recording["calls"]) == ["http", "model", "model", "tool", "tool"]
     assert trace["result"]["nodes"] == ["research", "consult", "__interrupt__"]
     assert trace["result"]["waiting"] == ["approve"]
-    assert trace["result"]["said"][3:] == [
+    assert trace["result"]["said"][4:] == [
         *("NVDA 5 None 101.5", "Li owns 3", "It looks cheap.", "Go on.", "Approved.", "Closed.")
     ]
 
@@ -91,3 +92,24 @@ def test_the_migrated_app_has_parity_and_a_wrong_edit_has_not(project, tmp_path)
     code, output = run(tmp_path, "check s --against recorded")
 
     assert code == 1 and "node approve: the node writes something else" in output, output
+
+
+def test_a_migration_keeps_what_happens_after_a_mishap(tmp_path):
+    def script(request):
+        (arguments,) = map(json.loads, contents(request, "user"))
+        return (
+            Reply("Sorry.") if contents(request, "tool") else Reply(tool_calls=[ToolCall("quote", arguments)])
+        )
+
+    (project := tmp_path / "project").mkdir()
+    shutil.copy(Path(__file__).with_name("mishaps.py"), project / "app.py")
+    with serve(script) as url:
+        code, output = run(project, "record app.py:main --out s", DESK_URL=url, OPENAI_API_KEY=API_KEY)
+    assert code == 0, output
+    bad, failed, counted = json.loads((project / "s" / "trace.json").read_bytes())["result"]
+
+    is_old = release_of(version("langgraph-prebuilt")) < (1, 0, 2)
+    assert ("validation error" in bad, "LookupError" in failed) == (is_old, is_old)
+    assert counted == ("stopped" if release_of(version("langgraph")) < (1, 0, 6) else 26)
+    folder = migrated(project, tmp_path / "migrated")
+    assert result_of(folder, "check s --against recorded") == ("parity", ["agno_port"])

@@ -8,81 +8,23 @@ stands in. Importing this module needs no LangGraph, so that tools can read `CHA
 from __future__ import annotations
 
 import functools
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from importlib.metadata import version
 from typing import Any
 
+from agno_port.graph import releases
 from agno_port.graph.habits import Habits
+from agno_port.graph.releases import release_of as release_of
 
 # For each package, the first published release that has each change.
 CHANGES = {
-    "langgraph": {
-        "scratchpad is internal": "0.6.3",
-        "resumes in name order": "0.6.4",
-        "values expire before routers": "0.6.7",
-        "questions alone in values": "0.6.8",
-        "parallel answers need ids": "0.6.8",
-        "subgraphs reuse results": "0.6.8",
-        "subgraphs stop reusing results": "0.6.10",
-        "task results by key": "0.6.10",
-        "edits credited to tasks": "0.6.10",
-        "edits always follow finished tasks": "0.6.10",
-        "secrets kept out of metadata": "1.0.0",
-        "Overwrite": "1.0.2",
-        "edits never follow finished tasks": "1.0.3",
-        "questions with the state in values": "1.0.4",
-        "GraphOutput": "1.1.0",
-        "ReplayState": "1.1.0",
-        "ls_integration": "1.1.4",
-        "ExecutionInfo with ids": "1.1.5",
-        "ServerInfo": "1.1.5",
-        "GraphCallbackHandler": "1.1.8",
-        "reruns fork": "1.1.8",
-        "settings kept out of metadata": "1.1.8",
-        "tokens lose the task id": "1.1.8",
-        "tokens regain the task id": "1.1.9",
-        "DeltaChannel": "1.2.0",
-        "draining": "1.2.0",
-        "error handlers": "1.2.0",
-        "timeouts": "1.2.0",
-        "tools stream": "1.2.0",
-        "early ids in deltas": "1.2.2",
-        "NodeCancelledError": "1.2.4",
-        "configs add up": "1.2.4",
-        "task metadata": "1.2.4",
-        "own thread makes a root": "1.2.6",
-        "trace policies": "1.2.11",
-        "response_schema": "1.2.12",
-        "answered questions hidden": "1.2.13",
-        "tasks that ask again listed": "1.2.13",
-        "old checkpoints kept": "1.2.13",
-        "delta writes become messages": "1.2.15",
-        "every resume reuses results": "1.2.16",
-        "last checkpoint streamed": "1.2.18",
-        "lone failure streamed": "1.2.18",
-        "tags inherited once": "1.2.18",
-        "an id for each question": "1.2.20",
-        "retries keep answers": "1.2.20",
-        "early ids for add_messages": "1.2.25",
-        "input ids from the run id": "1.3.1",
-        "TranscriptChannel": "1.3.2",
-        "transcript forks": "1.3.3",
-    },
+    "langgraph": releases.CHANGES,
     "langgraph-checkpoint": {
         "delta snapshots": "4.1.0",
     },
 }
-
-
-def release_of(text: str) -> tuple[int, ...]:
-    """A pre-release, development or local version counts as the release that it names."""
-    found = re.match(r"v?(?:\d+!)?(\d+)(?:\.(\d+))?(?:\.(\d+))?", text)
-    if found is None:
-        raise ValueError(f"'{text}' is not a version")
-    return tuple(int(number or 0) for number in found.groups())
 
 
 _installed = functools.cache(version)
@@ -120,52 +62,4 @@ def since(change: str, path: str, otherwise: Any = None) -> Any:
 
 
 def habits() -> Habits:
-    return Habits(
-        names_merged_messages_early=has("early ids for add_messages"),
-        names_delta_messages_early=has("early ids in deltas"),
-        converts_delta_messages=has("delta writes become messages"),
-        names_input_from_run_id=has("input ids from the run id"),
-        questions_in_values=(
-            "with the state"
-            if has("questions with the state in values")
-            else "alone"
-            if has("questions alone in values")
-            else "never"
-        ),
-        groups_task_results=has("task results by key"),
-        shows_task_metadata=has("task metadata"),
-        names_integration=has("ls_integration"),
-        settings_in_metadata=(
-            "none"
-            if has("settings kept out of metadata")
-            else "all but secrets"
-            if has("secrets kept out of metadata")
-            else "all"
-        ),
-        adds_up_configs=has("configs add up"),
-        inherits_tags_once=has("tags inherited once"),
-        own_thread_makes_a_root=has("own thread makes a root"),
-        retries_keep_answers=has("retries keep answers"),
-        expires_before_routers=has("values expire before routers"),
-        resumes_in_name_order=has("resumes in name order"),
-        tokens_name_their_task=has("tokens regain the task id") or not has("tokens lose the task id"),
-        forks_on_rerun=has("reruns fork"),
-        rewinds_on_rerun=has("ReplayState"),
-        keeps_old_checkpoints=has("old checkpoints kept"),
-        reuses_results_in_subgraphs=has("every resume reuses results")
-        or (has("subgraphs reuse results") and not has("subgraphs stop reusing results")),
-        reuses_results_at_named_checkpoint=has("every resume reuses results"),
-        streams_last_checkpoint=has("last checkpoint streamed"),
-        streams_lone_failure=has("lone failure streamed"),
-        needs_ids_for_parallel_answers=has("parallel answers need ids"),
-        edits_follow_finished_tasks=(
-            "never"
-            if has("edits never follow finished tasks")
-            else "always"
-            if has("edits always follow finished tasks")
-            else "at the head"
-        ),
-        credits_edits_to_tasks=has("edits credited to tasks"),
-        hides_answered_questions=has("answered questions hidden"),
-        lists_tasks_that_ask_again=has("tasks that ask again listed"),
-    )
+    return releases.habits_of(_installed("langgraph"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from types import SimpleNamespace
 from typing import Any, Self
@@ -36,7 +37,8 @@ _DESCRIBED_BY_ORIGINAL = frozenset(
     }
 )
 
-_HABITS = compat.habits()
+# LangGraph lets an environment variable set its limit.
+_HABITS = dataclasses.replace(compat.habits(), recursion_limit=private.DEFAULT_RECURSION_LIMIT)
 _THEIR_TYPES = SimpleNamespace(
     GraphOutput=private.GraphOutput,
     Interrupt=their_types.Interrupt,
@@ -134,7 +136,6 @@ def _blueprint(graph: Any) -> Blueprint:
     blueprint = Blueprint(
         builder.state_schema, builder.input_schema, builder.output_schema, builder.context_schema
     )
-    blueprint.default_recursion_limit = private.DEFAULT_RECURSION_LIMIT
     blueprint.types = _THEIR_TYPES
     blueprint.habits = _HABITS
     fields = {
