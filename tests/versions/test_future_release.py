@@ -49,6 +49,7 @@ def renaming(folder, old, new):
     [
         ("PregelLoop", "StepLoop", "cannot import name 'PregelLoop'"),
         ("after_tick", "end_step", "has no attribute 'after_tick'"),
+        ("__pregel_checkpointer", "__pregel_saver", "no constant for __pregel_checkpointer"),
         ("branch:to:", "edge:to:", "the edges of a fixed graph are not seen as they are"),
     ],
 )

@@ -21,7 +21,16 @@ from agno_port.runtime import context
 from agno_port.runtime.scope import Scope
 from agno_port.runtime.thread import OWN_SAVER
 
+# Texts that every supported release has and that we spell out. Nothing would fail if one were renamed.
+_SPELLINGS = (
+    "__error__ __interrupt__ __no_writes__ __resume__ __return__ __pregel_cache __pregel_call "
+    "__pregel_checkpointer __pregel_durability __pregel_pull __pregel_push __pregel_read __pregel_resume_map "
+    "__pregel_resuming __pregel_runtime __pregel_scratchpad __pregel_send __pregel_stream __pregel_task_id "
+    "__pregel_tasks"
+)
+
 with compat.expecting_names():
+    from langgraph._internal import _constants
     from langgraph._internal._config import DEFAULT_RECURSION_LIMIT as DEFAULT_RECURSION_LIMIT
     from langgraph._internal._runnable import RunnableCallable
     from langgraph._internal._typing import MISSING as MISSING
@@ -34,6 +43,8 @@ with compat.expecting_names():
 
     _home = "_internal" if compat.has("scratchpad is internal") else "pregel"
     _Scratchpad = import_module(f"langgraph.{_home}._scratchpad").PregelScratchpad
+    if _renamed := [text for text in _SPELLINGS.split() if text not in vars(_constants).values()]:
+        raise ImportError(f"it has no constant for {', '.join(_renamed)}")
 
 GraphDrained = compat.since("draining", "errors.GraphDrained", errors.GraphDrained)
 GraphOutput = compat.since("GraphOutput", "types.GraphOutput", results.GraphOutput)
