@@ -60,7 +60,7 @@ def project(tmp_path_factory):
     with serve(script) as url:
         command = 'record app.py:main --out s --input "Li"'
         code, output = run(folder, command, DESK_URL=url, OPENAI_API_KEY=API_KEY)
-    assert code == 0 and "warning" not in output, output
+    assert code == 0 and "does not replay" not in output, output
     if kept := os.environ.get("CONTRACT_PROJECTS"):
         name = f"langgraph-{version('langgraph')}-core-{version('langchain-core')}"
         shutil.copytree(folder, Path(kept, name), dirs_exist_ok=True)

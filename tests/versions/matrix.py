@@ -56,8 +56,9 @@ def around_each_change():
 
 def install(folder, pin):
     python = str(folder / ("Scripts" if os.name == "nt" else "bin") / "python")
-    # Apps on LangGraph 0.6 are on LangChain 0.3, and that line's saver needs an aiosqlite of its time.
-    beside = ["langchain-core<1", "aiosqlite<0.22"] if pin.startswith("langgraph==0.") else []
+    beside = []
+    if pin.startswith("langgraph==0."):  # as an app of that time has locked them
+        beside = ["langchain-core<1", "aiosqlite<0.22", pin.replace("==", "-prebuilt<=")]
     wanted = [pin, *beside, "langchain-openai", "langgraph-checkpoint-sqlite"]
     uv("venv", "-q", "--python", sys.executable, folder)
     uv("pip", "install", "-q", "--python", python, "-e", ROOT, *wanted)
@@ -72,7 +73,7 @@ def passes(pin, tests, projects=None):
     with tempfile.TemporaryDirectory() as folder:
         python = install(Path(folder, "env"), pin)
         environ = os.environ | ({"CONTRACT_PROJECTS": projects} if projects else {})
-        options = ["-q", "-p", "no:cacheprovider", f"--basetemp={folder}/tests"]
+        options = ["-q", "--tb=short", "-p", "no:cacheprovider", f"--basetemp={folder}/tests"]
         code, output = run(python, "-m", "pytest", *options, *tests, env=environ)
     print(f"{pin}: {output if code else output.splitlines()[-1]}", flush=True)
     return code == 0
