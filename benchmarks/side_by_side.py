@@ -14,6 +14,7 @@ from harness.bench import internals
 from harness.bench.measure import profile_side
 from harness.check import check
 from harness.engines.job import Job
+from harness.isolation.janitor import scratch_folder
 from harness.replay.player import Player
 from harness.replay.recording import Call
 from harness.trace import Place
@@ -30,9 +31,9 @@ class PacedPlayer(Player):
         super().end(call)
 
 
-def paced_run(job: Job) -> tuple[float, dict[str, Any]]:
+def paced_run(scratch: Path, job: Job) -> tuple[float, dict[str, Any]]:
     """Its seconds, and its result without the analysts' scratch messages. It needs a process of its own."""
-    stage = internals.stage_with(PacedPlayer, job, lambda: Place([0]))
+    stage = internals.stage_with(PacedPlayer, job, lambda: Place([0]), scratch)
     run, input = stage.load().prepare(stage.config()), stage.input()
     started = time.perf_counter()
     result = run(input)
@@ -55,8 +56,9 @@ def compare(folder: Path) -> None:
     variant = {"target": VARIANT, "target_root": str(Path.cwd())}
     engines = {"LangGraph": verdict.baseline_job, "agno_port": verdict.candidate_job}
     jobs = [one for job in engines.values() for one in (job, job.model_copy(update=variant))]
-    with ProcessPoolExecutor(len(jobs), max_tasks_per_child=1) as pool:  # they sleep nearly all the time
-        runs = list(pool.map(paced_run, jobs))
+    # They sleep nearly all the time.
+    with scratch_folder() as scratch, ProcessPoolExecutor(len(jobs), max_tasks_per_child=1) as pool:
+        runs = list(pool.map(paced_run, [scratch] * len(jobs), jobs))
     if any(result != runs[0][1] for _, result in runs):
         raise SystemExit("the variant gives another result")
 

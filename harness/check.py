@@ -28,7 +28,7 @@ from harness.values.ids import ids_in, named_by_hand
 from harness.verdict import Finding, Status, Verdict
 from harness.versions import changed_versions, has_langgraph
 
-_LEFTOVERS_SHOWN = 5
+_HINTS_SHOWN = 5
 
 
 def check(folder: Path, candidate: str | None = None, *, against_recorded: bool = False) -> Verdict:
@@ -93,7 +93,7 @@ def replay_baseline(scenario: Scenario, verdict: Verdict, recorded: Trace) -> Fi
         verdict.is_against_recorded, verdict.baseline_job = True, None
         return None
     hint = _hint_of_unset_variables(scenario, verdict.recording)
-    hint += "".join(f"\n  {leftover}" for leftover in baseline.leftovers[:_LEFTOVERS_SHOWN])
+    hint += "".join(f"\n  {one}" for one in verdict.recording.not_stored[:_HINTS_SHOWN])
     if _cannot_load(baseline):
         raise BadInput(f"{scenario.settings_path}: {baseline.bad_input}{hint}")
     verdict.baseline, verdict.baseline_job.rekeyed = baseline.trace, baseline.rekeyed

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from harness import storage
 from harness.values.frozen import Frozen
 
-VERSION = 1
+VERSION = 2
 
 LANGGRAPH = "langgraph"
 AGNO_PORT = "agno_port"
@@ -96,12 +97,46 @@ class Run:
 
 
 @dataclass
+class FileState:
+    """A path at one moment."""
+
+    path: str  # from `.`, which is the scenario's root, from `~` or from `$TMPDIR`; or absolute
+    kind: Literal["absent", "file", "folder", "link"]
+    text: str | None = None  # a file's content, or a link's target
+    charset: str = "utf-8"
+    size: int | None = None  # in place of content that nobody read
+    modified: int | None = None  # in nanoseconds
+    entries: list[str] | None = None  # of a folder that was listed; a folder's name ends in a slash
+    is_appended: bool = False  # the content is only what the run added
+    digest: str | None = None  # in place of written content that cannot be stored
+
+
+@dataclass
+class SqlWrite:
+    database: str  # a path, as a file's
+    sql: str
+    parameters: Frozen = None
+    task: str | None = None
+
+
+@dataclass
+class Written:
+    """What a run wrote outside the state. The body of a call that a replay answers does not count."""
+
+    files: list[FileState] = field(default_factory=list)
+    statements: list[SqlWrite] = field(default_factory=list)
+    printed: dict[str, str] = field(default_factory=dict)  # by task; "" is for all else
+    is_cut_short: bool = False  # there were more statements or printed text than the limit
+
+
+@dataclass
 class Trace:
     take: str  # the same in the recording that was made with it
     runs: list[Run]
     result: Frozen = None
     error: dict[str, Frozen] | None = None
     stores: list[Frozen] = field(default_factory=list)  # put into the long-term store outside any task
+    written: Written | None = None  # format 1 does not have it
 
     def all_runs(self) -> Iterator[tuple[str, Run]]:
         """Every run, nested ones too, each with the prefix that its nodes' names take."""

@@ -45,7 +45,7 @@ class _Side:
         self._order = Order.model_validate_json((folder / "order").read_bytes())
         self._checked = trace.load(folder / scenarios.TRACE_FILE)
         self._turns = Turns()
-        self.rounds = Rounds(self._order.job)
+        self.rounds = Rounds(self._order.job, folder.parent)
         self._figures, self._profile, self._graphs = Figures(), Profile(), sizes.Graphs()
 
     def measure(self) -> Measured:

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -39,9 +40,9 @@ _UNFOLLOWED_STARTS = [
 ]
 
 
-def stage_with(player: type[Player], job: Job, locate: Callable[[], Place]) -> stage.Stage:
+def stage_with(player: type[Player], job: Job, locate: Callable[[], Place], scratch: Path) -> stage.Stage:
     with patch.object(stage, "Player", player):
-        return stage.Stage(job, locate)
+        return stage.Stage(job.model_copy(update={"is_timed": True}), locate, scratch)
 
 
 @contextmanager

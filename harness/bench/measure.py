@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +17,7 @@ from harness.bench.figures import Figures, Measurement
 from harness.engines.job import Job
 from harness.engines.process import PYTHON, ChildFailed, run_child
 from harness.errors import BadInput
+from harness.isolation import janitor, supervisor
 from harness.trace import Trace
 from harness.verdict import Status, Verdict
 
@@ -98,7 +98,7 @@ def measure_sides(*sides: tuple[Order, Trace]) -> list[Measured]:
     job = sides[0][0].job
     timeout = scenarios.parse(Path(job.folder), job.settings).settings.timeout
     timeout *= sum(1 + order.in_depth for order, _ in sides)
-    with tempfile.TemporaryDirectory(prefix="agno-port-") as scratch:
+    with janitor.scratch_folder() as scratch, supervisor.supervising(scratch):
         folders = [Path(scratch, str(position)) for position in range(len(sides))]
         cause = "its process gave no answer"
         try:

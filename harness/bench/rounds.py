@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -25,6 +26,7 @@ from harness.engines import on_agno, on_agno_port, on_langgraph, stores
 from harness.engines.job import Job, Outcome
 from harness.engines.observer import Observer
 from harness.findings import first_finding
+from harness.replay.disk import ReplayDisk
 from harness.trace import Run, Trace
 from harness.values.agno_messages import with_messages_as_said
 from harness.values.failures import describe
@@ -43,13 +45,14 @@ class Differs(CannotMeasure):
 class Rounds:
     """A round is `prepare`, `run` and `verify`. Only `run` is to be measured."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, scratch: Path) -> None:
         self._observer = Observer()  # attached to nothing until `observe`
         self.locate = self._observer.locate
-        self._stage = internals.stage_with(PreparedPlayer, job, self._observer.locate)
+        self._stage = internals.stage_with(PreparedPlayer, job, self._observer.locate, scratch)
         self._observer.original_node = self._stage.scenario.settings.port.original_node
         assert isinstance(self._stage.tape, PreparedPlayer)
-        self._player = self._stage.tape
+        assert isinstance(self._stage.disk, ReplayDisk)
+        self._player, self._disk = self._stage.tape, self._stage.disk
         self._job = job
         if job.target:
             on_agno.serve(self._player, job.port)
@@ -92,6 +95,7 @@ class Rounds:
         self._player.prepare_round(with_answers=with_answers)
         self._repeater.rewind()
         self._stage.savers.reset()
+        self._rewind_disk()
         self._input = self._stage.input()
 
     def run(self) -> None:
@@ -119,6 +123,7 @@ class Rounds:
         self._player.match_in_full(self.calls, self._observer.locate)
         self._repeater.rewind(self._observer.locate)
         self._stage.savers.reset()
+        self._rewind_disk()
         self._input = self._stage.input()
         self.run()
         self._compare("a repeated run", self._checked.runs, self._observer.runs)
@@ -130,6 +135,7 @@ class Rounds:
         """What the app has done so far belongs to importing or building it, and no round repeats it."""
         self._player.forget_calls()
         self._repeater.begin_here()
+        self._rewind_disk = self._disk.bookmark()
 
     def _run(self, function: Callable[[Any], Any]) -> None:
         try:

@@ -16,9 +16,10 @@ from harness.engines.job import Job, Outcome, Refusal
 from harness.engines.observer import Observer
 from harness.engines.stage import Stage
 from harness.errors import BadInput
+from harness.replay.disk import LiveDisk, ReplayDisk
 from harness.replay.player import Player
 from harness.replay.recorder import Recorder
-from harness.replay.recording import Origin, Recording
+from harness.replay.recording import Environment, Origin, Recording
 from harness.replay.secret_marks import variables_named_in
 from harness.replay.secrets import Secrets
 from harness.trace import Trace
@@ -30,6 +31,11 @@ _SECONDS_TO_EXIT = 5  # enough for the app's exit handlers
 
 
 def main(job_path: Path, outcome_path: Path) -> None:
+    run(job_path, outcome_path)
+
+
+def run(job_path: Path, outcome_path: Path) -> bool:
+    """Whether anything that the app tried was blocked."""
     job, stage = Job.model_validate_json(job_path.read_bytes()), None
     try:
         observer = Observer()
@@ -38,7 +44,7 @@ def main(job_path: Path, outcome_path: Path) -> None:
         if job.mode == "self-test":
             answer = _without_a_run(bad_input=self_test.fault(observer))
         else:
-            stage = Stage(job, observer.locate)
+            stage = Stage(job, observer.locate, job_path.parent)
             answer = stage.secrets.scrub(storage.plain(_run(job, stage, observer)))
             answer["rekeyed"] = stage.secrets.rekeyed()  # only now: scrubbing is what pairs the keys
     except BadInput as error:
@@ -55,6 +61,7 @@ def main(job_path: Path, outcome_path: Path) -> None:
     deadline = threading.Timer(_SECONDS_TO_EXIT, os._exit, [0])
     deadline.daemon = True
     deadline.start()
+    return any(problem["kind"] == "blocked" for problem in answer.get("problems", ()))
 
 
 def _without_a_run(*, bad_input: str | None = None, crash: str | None = None) -> Any:
@@ -86,23 +93,29 @@ def _run(job: Job, stage: Stage, observer: Observer) -> Outcome:
 
     outcome.refusals = [Refusal(*refusal) for refusal in observer.refused]
     outcome.borrowed = sorted(observer.borrowed)
-    outcome.problems, outcome.leftovers = stage.tape.ledger(), stage.leftovers.hints()
+    outcome.trace.written = stage.disk.finish()
+    outcome.problems = stage.tape.ledger()
     if isinstance(stage.tape, Recorder):
         outcome.recording = _recording(stage, stage.tape, outcome.trace)
         outcome.recording.origin.note = job.note
         outcome.failed_inside = stage.tape.swallowed_model_errors()
     else:
-        outcome.sequences = stage.tape.sequences()
+        assert isinstance(stage.disk, ReplayDisk)
+        outcome.sequences, outcome.is_enforced = stage.tape.sequences(), stage.disk.sandbox.is_enforced
     return outcome
 
 
 def _recording(stage: Stage, recorder: Recorder, trace: Trace) -> Recording:
+    assert isinstance(stage.disk, LiveDisk)
     made = recorder.calls()
-    # A secret that reached a request is needed again, even if the app never asked for it by name.
-    mentioned = variables_named_in(stage.secrets.scrub([storage.plain(made), storage.plain(trace)]))
-    environment = stage.environment.summary(recorder.model_settings, mentioned | stage.secret_variables())
     now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     origin = Origin(now, installed_versions(), list(recorder.models))
-    return Recording(
-        trace.take, origin, environment, made, stage.ambient.readings(made), stage.earlier_threads
+    recording = Recording(
+        trace.take, origin, Environment(), made, stage.ambient.readings(made), stage.earlier_threads
     )
+    stage.disk.store(recording)
+    # A secret that reached a request is needed again, even if the app never asked for it by name.
+    mentioned = variables_named_in(stage.secrets.scrub([storage.plain(recording), storage.plain(trace)]))
+    needed = mentioned | stage.secret_variables()
+    recording.environment = stage.environment.summary(recorder.model_settings, needed)
+    return recording

@@ -22,6 +22,7 @@ class Job(BaseModel):
     port: Port = Port()  # that leads to `target`'s names
     note: str | None = None  # on a recording's origin; only the live run knows every secret to scrub from it
     takeover: bool = False
+    is_timed: bool = False  # it has passed a check, so what it writes need not be watched again
     overlaps_branches: bool = False  # those of an Agno Parallel, which otherwise take turns
     answers_misses: bool = False  # with the nearest recorded answer; the ledger has them all the same
     rekeyed: dict[str, str] | None = {}  # new keys paired with recorded ones; None lets the job pair them
@@ -52,7 +53,7 @@ class Outcome:
     made: list[Made] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)
     borrowed: list[str] = field(default_factory=list)
-    leftovers: list[str] = field(default_factory=list)  # a hint for each file read that the live run wrote
+    is_enforced: bool = False  # its isolation, by the kernel
     rekeyed: dict[str, str] = field(default_factory=dict)
     bad_input: str | None = None  # the target could not be loaded
     crash: str | None = None  # the traceback of a fault of our own

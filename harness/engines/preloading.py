@@ -20,12 +20,23 @@ from typing import Any
 from unittest.mock import patch
 
 from harness.engines.imports import Imports
+from harness.isolation.paths import WRITE_FLAGS
 from harness.replay.app_code import is_library
 
 _REACHING_OUT = (
     *("socket.connect", "socket.send", "socket.get"),
     *("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.exec", "os.fork"),
     *("sqlite3.connect", "os.chdir"),
+)
+_CHANGING = (
+    "os.mkdir",
+    "os.remove",
+    "os.rmdir",
+    "os.rename",
+    "os.link",
+    "os.symlink",
+    "os.chmod",
+    "os.utime",
 )
 _SYSTEM_FOLDERS = ("/usr/", "/etc/", "/proc/", "/sys/", "/dev/")
 _BORROWABLE = (FunctionType, BuiltinFunctionType, MethodType, type)
@@ -142,6 +153,9 @@ class Preloaded:
 
         def audit(event: str, arguments: tuple[Any, ...]) -> None:
             if event.startswith(_REACHING_OUT) or (event == "open" and _is_users_file(arguments[0])):
+                refuse()
+            is_a_change = event in _CHANGING or (event == "open" and arguments[2] & WRITE_FLAGS)
+            if is_a_change and not isinstance(arguments[0], int) and "__pycache__" not in str(arguments[0]):
                 refuse()
 
         self._audit = audit

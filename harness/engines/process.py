@@ -8,7 +8,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -23,6 +22,7 @@ from harness.engines.forking import AppKey, NoTemplate, run_forked
 from harness.engines.job import Job, Outcome
 from harness.engines.races import with_races
 from harness.errors import BadInput, InternalError
+from harness.isolation import janitor, supervisor
 from harness.replay.last_words import LastWords
 from harness.versions import has_langgraph, unsupported_langgraph
 
@@ -133,11 +133,11 @@ def _exchange(
     timeout: float | None,
     run: Callable[[Files, LastWords], int | None],
 ) -> Answer:
-    with tempfile.TemporaryDirectory(prefix="agno-port-") as folder:
+    with janitor.scratch_folder() as folder:
         files = {name: Path(folder, name) for name in ("request", "answer", "log")}
         request_path, answer_path, log_path = files.values()
         request_path.write_text(request.model_dump_json(), encoding="utf-8")
-        with LastWords(log_path) as words:
+        with LastWords(log_path) as words, supervisor.supervising(folder):
             status = run(files, words)
         if answer_path.exists():
             return read(answer_path)
@@ -155,6 +155,7 @@ def _run_unattended(command: list[str], environ: dict[str, str], log: int, timeo
             child = subprocess.Popen(
                 command, env=environ, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
             )
+            stack.enter_context(janitor.watching(child.pid))
             stack.callback(_end, child)
         with contextlib.suppress(subprocess.TimeoutExpired):
             return child.wait(timeout)

@@ -20,7 +20,7 @@ from harness.engines.target import Target
 from harness.errors import BadInput
 from harness.replay import app_code, environment, functions, last_words, recording, seams
 from harness.replay.ambient import Ambient
-from harness.replay.leftovers import Leftovers
+from harness.replay.disk import LiveDisk, ReplayDisk
 from harness.replay.player import Player
 from harness.replay.recorder import Recorder
 from harness.replay.recording import Recording
@@ -33,7 +33,7 @@ _TRACING_SWITCHES = ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRA
 
 
 class Stage:
-    def __init__(self, job: Job, locate: Callable[[], Place]) -> None:
+    def __init__(self, job: Job, locate: Callable[[], Place], scratch: Path) -> None:
         self._job = job
         self.scenario = terms.scenario_of(job)
         self._original = served.launch(self.scenario.settings.target, self.scenario.root)
@@ -46,24 +46,24 @@ class Stage:
         self.environment = environment.EnvironmentWatch(self.secrets)
         os.environ.update(self.scenario.settings.env)
         self.tape: Recorder | Player
+        self.disk: LiveDisk | ReplayDisk
         recorded = None
         if job.mode == "record":
             self.tape = Recorder(self.secrets, locate)
             self.earlier_threads = real_storage.watch(self.tape)
+            self.disk = LiveDisk(self.tape, self.scenario.root, scratch)
         else:
             recorded = recording.load(self.scenario.recording_path)
             self.secrets.follow(Rekeying(self._as_recorded(recorded), job.rekeyed))
-            calls = environment.restore(recorded, self.secrets, self.scenario.settings.env)
+            recorded = environment.restore(recorded, self.secrets, self.scenario.settings.env)
             os.environ.update(dict.fromkeys(_TRACING_SWITCHES, "false"))
-            self.tape = Player(calls, self.secrets, locate)
+            self.tape = Player(recorded.calls, self.secrets, locate)
             terms.set_matching(self.tape, job, self.scenario, recorded.origin)
             self.savers = real_storage.keep_off(self.tape, recorded.threads)
-        self.leftovers = Leftovers(self.tape)
-        if recorded and job.answers_misses:  # only the baseline's differences need explaining
-            self.leftovers.watch(recorded)
+            self.disk = ReplayDisk(self.tape, self.scenario.root, scratch, recorded, is_timed=job.is_timed)
         self.ambient = Ambient(self.tape, locate, recorded)
         self.environment.install(recorded.environment.secrets if recorded else ())
-        seams.install(self.tape)
+        self.disk.watch_programs(seams.install(self.tape))
         if job.takeover:
             agno_port.takeover()
 

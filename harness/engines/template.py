@@ -25,6 +25,7 @@ from harness import storage
 from harness.engines.forking import receive, send
 from harness.engines.imports import ImportLog, Imports
 from harness.engines.preloading import Preloaded, Unfit
+from harness.isolation import kernel
 from harness.replay.recording import Recording
 from harness.versions import has_langgraph
 
@@ -43,6 +44,7 @@ def main(descriptor: Path) -> None:
     except Exception:
         os._exit(1)  # the self-test says why
     storage.prepare_for(Recording)
+    kernel.adopt_orphans()
     parent = Connection(int(str(descriptor)))
     with contextlib.suppress(ConnectionError):
         send(parent, "ready")
@@ -125,8 +127,9 @@ def _replay(
     preloaded.hand_over(give_up)
     gc.enable()
     try:
-        child.main(Path(request), Path(answer))
-        send(parent, {"imported": imports.libraries(), "unused": preloaded.unused()})
+        # A template is not isolated, so it must not import a library that may be what was blocked.
+        learnt = {} if child.run(Path(request), Path(answer)) else imports.libraries()
+        send(parent, {"imported": learnt, "unused": preloaded.unused()})
     except BaseException:
         traceback.print_exc()
         status = 1

@@ -6,6 +6,8 @@ import dis
 import inspect
 import os
 import sys
+import threading
+import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,9 +27,14 @@ _starters = threads.PerThread()  # the functions that started this thread or job
 
 def callers() -> Iterator[FrameType]:
     """The frames of the running code, innermost first."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and (frame := frame.f_back) is not None:
+    frame: FrameType | None = sys._getframe(1).f_back
+    # playwright and SQLAlchemy work in greenlets, each with a stack of its own.
+    greenlet = getattr(sys.modules.get("greenlet"), "getcurrent", lambda: None)()
+    while frame is not None:
         yield frame
+        frame = frame.f_back
+        while frame is None and greenlet is not None and (greenlet := greenlet.parent) is not None:
+            frame = greenlet.gr_frame
 
 
 def module_of(frame: FrameType) -> str:
@@ -62,6 +69,15 @@ class CallSites:
             self._watch_results()
         return Site(_app_functions(), self._ruled_out)
 
+    def in_threads(self, native_id: int) -> Site:
+        """Where that thread is. For one that native code has started, a thread that may be waiting for it."""
+        frames = sys._current_frames()
+        ident = next((one.ident for one in threading.enumerate() if one.native_id == native_id), None)
+        stacks = [_app_frames(frame) for key, frame in frames.items() if ident in (key, None)]
+        functions = (tuple((frame.f_code, frame.f_globals) for frame in stack) for stack in stacks)
+        sites = [Site(one, self._ruled_out) for one in functions]
+        return next((site for site in sites if site.capture()), Site((), self._ruled_out))
+
     def rule_out_callers(self) -> None:
         """A function that runs a graph runs in a replay too, captured or not."""
         self._ruled_out.update(frame.f_code for frame in _app_frames())
@@ -87,9 +103,9 @@ class CallSites:
             sys.setprofile(on_event)
 
 
-def _app_frames() -> Iterator[FrameType]:
+def _app_frames(innermost: FrameType | None = None) -> Iterator[FrameType]:
     """Up to the node, if the code runs in one."""
-    for frame in callers():
+    for frame in callers() if innermost is None else (frame for frame, _ in traceback.walk_stack(innermost)):
         if module_of(frame).startswith(_ENGINE_LOOPS):
             return
         if app_code.is_app(frame) and frame.f_code.co_name != "<module>":

@@ -17,9 +17,10 @@ from dotenv import dotenv_values
 
 from harness.replay import secret_marks as marks
 from harness.replay.app_code import is_app
-from harness.replay.recording import Call, Effect, Environment, Recording, SecretShape
+from harness.replay.recording import Effect, Environment, Recording, SecretShape
 from harness.replay.secret_signs import is_secret_variable
 from harness.replay.secrets import Secrets
+from harness.trace import FileState
 
 _NUMBER_OR_SWITCH = re.compile(r"-?\d{1,7}(\.\d+)?|true|false|yes|no|on|off", re.I)
 _PROVIDER = re.compile(r"^[a-z_-]{2,24}[:/]")  # as in openai:gpt-5, of which a model keeps only the end
@@ -111,11 +112,11 @@ def in_dotenv_file(root: Path) -> dict[str, str]:
     return {name: value for name, value in dotenv_values(stream=io.StringIO(text)).items() if value}
 
 
-def restore(recorded: Recording, secrets: Secrets, given: Collection[str]) -> list[Call]:
+def restore(recorded: Recording, secrets: Secrets, given: Collection[str]) -> Recording:
     """Recorded settings fill in for unset variables. Stand-ins replace keys, even real ones.
 
     Those `given` by the scenario stay: a variable such as SORT_KEY only sounds like a secret.
-    Gives back the calls, with each answer quoting a stand-in where it quoted a secret.
+    Gives back the recording, with each answer quoting a stand-in where it quoted a secret.
     """
     variables, stand_ins = recorded.environment, {}
     for name, value in variables.values.items():
@@ -138,15 +139,27 @@ def restore(recorded: Recording, secrets: Secrets, given: Collection[str]) -> li
         value, answer = marks.filled([effect.value, effect.answer], stand_in_for)
         return dataclasses.replace(effect, value=value, answer=answer)
 
+    def filled_file(file: FileState) -> FileState:
+        path, text, entries = marks.filled([file.path, file.text, file.entries], stand_in_for)
+        return dataclasses.replace(file, path=path, text=text, entries=entries)
+
     answers = marks.filled(
         [[call.response, call.chunks, call.error] for call in recorded.calls], stand_in_for
     )
-    return [
+    calls = [
         dataclasses.replace(
-            call, response=response, chunks=chunks, error=error, effects=list(map(filled, call.effects))
+            call,
+            response=response,
+            chunks=chunks,
+            error=error,
+            effects=list(map(filled, call.effects)),
+            files=list(map(filled_file, call.files)),
         )
         for call, (response, chunks, error) in zip(recorded.calls, answers, strict=True)
     ]
+    for query in (query for database in recorded.databases for query in database.queries):
+        query.rows = marks.filled(query.rows, stand_in_for)
+    return dataclasses.replace(recorded, calls=calls, files=list(map(filled_file, recorded.files)))
 
 
 def _stand_in(mark: str, shape: SecretShape) -> str:

@@ -10,22 +10,14 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from pathlib import PurePath
-from typing import Any
+from typing import Any, Protocol
 
 from harness.replay import app_code
 from harness.replay.call_sites import callers, module_of
-from harness.replay.patching import wrap_method
-from harness.replay.tape import Tape
+from harness.replay.patching import when_imported, wrap_method
 
 _SENDING = ("socket.connect", "socket.sendto", "socket.sendmsg")
 _LOOKING_UP = ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr", "socket.getnameinfo")
-# The position of the command among the event's arguments.
-_STARTING = {"subprocess.Popen": 1, "os.system": 0, "os.posix_spawn": 1, "os.spawn": 2, "os.exec": 1}
-_PROCESS_PLUMBING = ("subprocess", "os", "asyncio", "anyio", "contextlib", "concurrent", "threading")
-_HARMLESS_PROGRAMS = {"uname", "clear", "cls", "chcp", "stty", "tput"}
-_NETWORK_PROGRAMS = {"curl", "wget", "ssh", "scp", "sftp", "rsync", "nc", "ping", "psql", "mysql"}
-_SHELL_SYNTAX = re.compile(r"[;&|`$\n]")
 
 _TRACING_MODULES = ("langsmith._internal._background_thread", "langsmith.run_trees")
 _TRACING_METHODS = re.compile(r"Client\._?(create_run|update_run|\w*ingest|send_\w*multipart_req)")
@@ -45,8 +37,16 @@ def is_tracing_upload() -> bool:
     return False
 
 
+class Reporter(Protocol):
+    """A tape, or what stands in for one in a replay's child process."""
+
+    def is_below_a_client(self) -> bool: ...
+
+    def reaches_out(self, attempt: str) -> None: ...
+
+
 class Guard:
-    def __init__(self, tape: Tape, *, is_offline: bool) -> None:
+    def __init__(self, tape: Reporter, *, is_offline: bool) -> None:
         self._tape = tape
         self.is_offline = is_offline
 
@@ -73,7 +73,6 @@ class Guard:
         watchers: dict[str, Callable[[str, tuple[Any, ...]], None]] = {
             **dict.fromkeys(_SENDING, lambda _, arguments: self._sending(arguments[1])),
             **dict.fromkeys(_LOOKING_UP, lambda _, arguments: self._looking_up(arguments[0])),
-            **dict.fromkeys(_STARTING, lambda event, arguments: self._starting(arguments[_STARTING[event]])),
         }
 
         def audit(event: str, arguments: tuple[Any, ...]) -> None:
@@ -88,6 +87,33 @@ class Guard:
         if self.is_offline:  # these look up a host's name before they raise their audit event
             for name in ("connect", "connect_ex", "sendto"):
                 wrap_method(socket.socket, name, send)
+        # These loops connect from C, or through Windows's ConnectEx, with no audit event.
+        when_imported("uvloop", lambda module: self._watch_loop(module.Loop))
+        when_imported("winloop", lambda module: self._watch_loop(module.Loop))
+        when_imported(
+            "asyncio.proactor_events", lambda module: self._watch_loop(module.BaseProactorEventLoop)
+        )
+
+    def _watch_loop(self, loop: Any) -> None:
+        def watch(name: str, address: Callable[..., Any]) -> None:
+            async def watched(original: Callable[..., Any], loop: Any, /, *args: Any, **options: Any) -> Any:
+                self._sending(address(*args, **options))
+                return await original(loop, *args, **options)
+
+            wrap_method(loop, name, watched)
+
+        watch("create_connection", lambda protocol_factory, host=None, port=None, **_: host and (host, port))
+        watch("create_unix_connection", lambda protocol_factory, path=None, **_: path)
+        watch("sock_connect", lambda sock, address: address)
+        watch("create_datagram_endpoint", lambda *_, **options: options.get("remote_addr") or "a UDP server")
+
+        async def look_up(
+            original: Callable[..., Any], loop: Any, host: Any, *args: Any, **options: Any
+        ) -> Any:
+            self._looking_up(host)
+            return await original(loop, host, *args, **options)
+
+        wrap_method(loop, "getaddrinfo", look_up)
 
     def _sending(self, address: Any) -> None:
         if address is None:
@@ -105,23 +131,6 @@ class Guard:
         name = os.fsdecode(name) if isinstance(name, bytes) else name
         if name not in (None, "", "localhost") and not _is_local_address(name):
             self.report(f"reach {name}")
-
-    def _starting(self, command: Any) -> None:
-        """What a program does is out of sight. Libraries run harmless ones, so those are let through."""
-        line = command if isinstance(command, (str, bytes, os.PathLike)) else None
-        words = [os.fsdecode(word) for word in ([line] if line is not None else command)]
-        if words[1:2] == ["-c"] and PurePath(words[0]).name == "sh":
-            line, words = words[2], words[2:]
-        program = PurePath((words[0].split() or [""])[0] if line is not None else words[0]).stem.strip("\"'")
-        if program in _HARMLESS_PROGRAMS and not _SHELL_SYNTAX.search(" ".join(words)):
-            return
-        starter = next((frame for frame in callers() if not _is_process_plumbing(module_of(frame))), None)
-        if program in _NETWORK_PROGRAMS or starter is None or app_code.is_app(starter):
-            self.report(f"run the program {program}")
-
-
-def _is_process_plumbing(module: str) -> bool:
-    return any(f"{module}.".startswith(f"{name}.") for name in (__package__, *_PROCESS_PLUMBING))
 
 
 def _is_local_address(name: str) -> bool:

@@ -13,21 +13,33 @@ from urllib.parse import urlsplit
 
 from harness.replay import app_code, effects, lanes
 from harness.replay.arguments import freeze_argument
-from harness.replay.call_sites import advice
+from harness.replay.call_sites import Site, advice
 from harness.replay.ledger import Problem, ReplayError
 from harness.replay.matching import Entry, Index
 from harness.replay.recording import Call, Effect
 from harness.replay.secrets import Secrets
 from harness.replay.sequences import Sequencer, Sequences
 from harness.replay.tape import Request, Tape
-from harness.trace import Place
+from harness.trace import FileState, Place
 from harness.values.failures import thaw_error
 from harness.values.frozen import Frozen
 from harness.values.ids import ids_in, with_ids_renamed
 from harness.values.thaw import CannotRebuild, Text, thaw
 
 
+class Surroundings:
+    """What a player needs of the process that it runs in. This one does nothing."""
+
+    def restore(self, files: list[FileState]) -> None:
+        """Put back what a call left behind."""
+
+    def failed(self, problem: Problem) -> None:
+        """Told of each entry of the ledger that the app gets an error for."""
+
+
 class Player(Tape):
+    surroundings = Surroundings()
+
     def __init__(self, calls: list[Call], secrets: Secrets, locate: Callable[[], Place]) -> None:
         super().__init__(secrets, locate)
         self.calls = calls
@@ -113,14 +125,21 @@ class Player(Tape):
             self._fail(Problem("missed", self.locate(), summary))
 
     def repeat_effects(self, call: Call, after: int) -> None:
+        if call.files and after == 0:
+            self.surroundings.restore(call.files)
         for effect in call.effects:
             if effect.after == after:
                 self._repeat(call, effect)
 
     def reaches_out(self, attempt: str) -> NoReturn:
-        capture = self.call_sites.here().capture()
-        summary = f"the app tried to {attempt}, but a replay is offline; {advice(capture)}"
-        self._fail(Problem("blocked", self.locate(), summary, capture=capture))
+        self._fail(blocked(attempt, self.locate(), self.call_sites.here()))
+
+    def misses(self, summary: str) -> NoReturn:
+        self._fail(Problem("missed", self.locate(), summary))
+
+    def enter(self, problem: Problem) -> None:
+        """Into the ledger."""
+        self._problems.append(problem)
 
     def _cannot_answer(self, call: Call, reason: str) -> NoReturn:
         self._fail(Problem("missed", self.locate(), f"the answer of {_named(call)}: {reason}"))
@@ -164,8 +183,15 @@ class Player(Tape):
         return nearest
 
     def _fail(self, problem: Problem) -> NoReturn:
-        self._problems.append(problem)
+        self.enter(problem)
+        self.surroundings.failed(problem)
         raise ReplayError(problem.summary)
+
+
+def blocked(attempt: str, place: Place, site: Site | None) -> Problem:
+    capture = site.capture() if site else None
+    summary = f"the app tried to {attempt}, but a replay is offline and isolated; {advice(capture)}"
+    return Problem("blocked", place, summary, capture=capture)
 
 
 def _named(call: Call) -> str:

@@ -116,6 +116,14 @@ class Recorder(Tape):
         for call in _open_calls.get():
             call.effects.append(describe(len(call.chunks or ())))
 
+    def open_calls(self) -> tuple[Call, ...]:
+        return _open_calls.get()
+
+    def latest_call(self) -> Call | None:
+        """The last to have started, or the one that it lies inside."""
+        call, outer = self._calls[-1] if self._calls else (None, ())
+        return next((one for one in outer if not one.runs_live), call)
+
     def is_inside_a_call(self) -> bool:
         return bool(_open_calls.get())
 

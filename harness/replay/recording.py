@@ -8,10 +8,10 @@ from typing import Literal
 
 from harness import storage
 from harness.replay.readings import Readings
-from harness.trace import Place
+from harness.trace import FileState, Place
 from harness.values.frozen import Frozen
 
-VERSION = 1
+VERSION = 2
 
 Kind = Literal["model", "tool", "function", "embedding", "http"]
 
@@ -42,6 +42,41 @@ class Call:
     effects: list[Effect] = field(default_factory=list)
     lane: list[int | str] = field(default_factory=list)  # tells apart equal calls made side by side
     overlaps: bool = False  # another call of its task was under way when it started
+    files: list[FileState] = field(default_factory=list)  # that it left behind, and the app then used
+
+
+@dataclass
+class Table:
+    """As it was before the run. One that did not exist has no definitions."""
+
+    definitions: list[str] = field(default_factory=list)  # its own, its indexes' and its triggers'
+    last_row: int | None = None
+
+
+@dataclass
+class Query:
+    """A statement and its result."""
+
+    sql: str
+    place: Place
+    parameters: Frozen = None
+    reads: list[str] = field(default_factory=list)  # tables
+    writes: list[str] = field(default_factory=list)
+    columns: list[str] | None = None
+    rows: Frozen = None  # those that the app fetched
+    is_whole: bool = False  # it went on to the end of them
+    rowcount: int = -1
+    lastrowid: int | None = None
+    error: dict[str, Frozen] | None = None
+
+
+@dataclass
+class Database:
+    """What a run saw of the SQLite tables that it changed."""
+
+    path: str
+    tables: dict[str, Table]
+    queries: list[Query] = field(default_factory=list)
 
 
 @dataclass
@@ -77,6 +112,9 @@ class Recording:
     calls: list[Call]
     readings: Readings | None = None
     threads: dict[str, list[Frozen]] = field(default_factory=dict)  # the checkpoints that earlier runs left
+    files: list[FileState] = field(default_factory=list)  # that the run changed, as it found them
+    databases: list[Database] = field(default_factory=list)
+    not_stored: list[str] = field(default_factory=list)  # a hint for each of those that could not be
 
 
 def load(path: Path) -> Recording:

@@ -17,7 +17,7 @@ from harness.replay.player import Player
 from harness.replay.recorder import Recorder
 
 
-def install(tape: Recorder | Player) -> None:
+def install(tape: Recorder | Player) -> network.Guard:
     agno_telemetry.switch_off()
     guard = network.Guard(tape, is_offline=isinstance(tape, Player))
     guard.install()
@@ -27,3 +27,4 @@ def install(tape: Recorder | Player) -> None:
         seam.install(tape)
     if isinstance(tape, Recorder):
         effects.watch(tape)
+    return guard

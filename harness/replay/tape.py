@@ -92,6 +92,10 @@ class Tape(ABC):
     def repeat_effects(self, call: Call, after: int) -> None:  # noqa: B027
         """Do to the running graph what a recorded call did once it had given `after` chunks."""
 
+    def open_calls(self) -> tuple[Call, ...]:
+        """Those of a live run that the running code is inside, outermost first."""
+        return ()
+
     def is_below_a_client(self) -> bool:
         """Whether the running code is the transport of a call whose answer is stored anyway."""
         return False

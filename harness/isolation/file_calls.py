@@ -1,0 +1,390 @@
+"""Wrappers around Python's file functions. They tell a listener of each use, and send it to an overlay.
+
+`install` runs before the process imports any library, since libraries keep these functions under names
+of their own. Until there is a listener or an overlay, a wrapper only calls the function.
+"""
+
+from __future__ import annotations
+
+import builtins
+import enum
+import errno
+import functools
+import genericpath
+import io
+import os
+import stat
+import sys
+import types
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+from harness.isolation import paths
+from harness.isolation.overlay import Overlay
+from harness.isolation.paths import real
+
+
+class Use(enum.Enum):
+    LOOK = enum.auto()  # at whether it is there, or at its size and times
+    LIST = enum.auto()
+    READ = enum.auto()
+    APPEND = enum.auto()
+    UPDATE = enum.auto()  # open to write, and perhaps to read, with the content kept
+    OVERWRITE = enum.auto()
+    CREATE = enum.auto()  # which fails if it is there
+    REMOVE = enum.auto()
+    ATTRIBUTES = enum.auto()
+    DATABASE = enum.auto()
+
+
+class Listener:
+    """Told before each use. This one does nothing."""
+
+    hears_reads = False
+
+    def used(self, path: str, use: Use) -> None: ...
+
+    def moved(self, source: str, target: str) -> None: ...
+
+
+listener: Listener | None = None
+overlay: Overlay | None = None
+
+_READS = (Use.LOOK, Use.LIST, Use.READ)
+_BY_USE = {
+    Use.LOOK: "stat lstat access readlink getxattr listxattr statvfs chdir",
+    Use.ATTRIBUTES: "chmod lchmod chown lchown utime setxattr removexattr chflags lchflags",
+    Use.UPDATE: "truncate",
+    Use.CREATE: "mkdir mkfifo mknod",
+    Use.REMOVE: "unlink remove rmdir",
+}
+_ON_THE_LINK = ("lstat", "readlink", "lchmod", "lchown", "lchflags")
+_NATIVE_MODULES = ("posix", "nt", "_io", paths.__name__)  # imports go through these, to the real files
+_NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
+
+# What each descriptor was opened as, for the functions that take one in place of a path.
+_opened: dict[int, tuple[str, str]] = {}
+
+
+class _Wrapper:
+    """Like the builtin that it replaces, it does not become a method as a class's attribute."""
+
+    def __init__(self, original: Any, through: Callable[..., Any], module: str = "os") -> None:
+        functools.update_wrapper(self, original)
+        self._original, self._through, self.__module__ = original, through, module
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if overlay is None and listener is None:
+            return self._original(*args, **kwargs)
+        return self._through(self._original, *args, **kwargs)
+
+    def __reduce__(self) -> str:
+        return str(self._original.__name__)
+
+
+@functools.cache
+def install() -> None:
+    throughs: dict[str, Callable[..., Any]] = {
+        **{
+            name: functools.partial(_on_path, use) for use, names in _BY_USE.items() for name in names.split()
+        },
+        "open": _open_descriptor, "listdir": _listdir, "scandir": _scandir, "symlink": _symlink,
+        **dict.fromkeys(("rename", "replace", "link"), _on_two_paths),
+        **dict.fromkeys(("getcwd", "getcwdb"), _getcwd),
+        **dict.fromkeys(("fchmod", "fchown"), _on_descriptor),
+    }
+    wrappers: dict[Any, Any] = {builtins.open: _Wrapper(builtins.open, _open, "io")}
+    for name, through in throughs.items():
+        if original := getattr(os, name, None):
+            wrappers[original] = _Wrapper(original, through)
+    for name in ("supports_fd", "supports_dir_fd", "supports_follow_symlinks", "supports_effective_ids"):
+        able = getattr(os, name)
+        able |= {wrappers[function] for function in able if function in wrappers}
+    if sys.platform == "win32":  # these go around `os.stat` and `open`
+        for name in ("exists", "lexists", "isdir", "isfile", "islink"):
+            if isinstance(quick := getattr(os.path, name), types.BuiltinFunctionType):
+                wrappers[quick] = getattr(genericpath, name)
+        vars(sys.modules["_winapi"]).pop("CopyFile2", None)
+    _replace_everywhere(wrappers)
+    io.FileIO = FileIO  # type: ignore[misc]
+
+
+def resolve(path: Any, dir_fd: int | None = None, *, follows: bool = True) -> str:
+    """The path as the app sees it, absolute and free of links."""
+    name = os.fsdecode(path)
+    if overlay and os.pardir not in name and paths.is_within(name, overlay.trees):
+        return name  # the overlay's own work
+    if not os.path.isabs(name):
+        folder = os.getcwd() if dir_fd is None else _path_of(dir_fd)
+        if folder is None:
+            raise paths.error(errno.EBADF)
+        name = os.path.join(folder, name)
+    return paths.resolve(name, overlay.locate if overlay else str, follows=follows)
+
+
+def tell(path: str, use: Use) -> None:
+    if listener and (listener.hears_reads or use not in _READS):
+        listener.used(path, use)
+
+
+def is_redirected_open(frame: types.FrameType) -> bool:
+    """Python announces such an open under the app's name for the file, before it is redirected."""
+    return frame.f_code in (_open.__code__, FileIO.__init__.__code__)
+
+
+def _is_plain(path: Any, use: Use) -> bool:
+    """Whether the call can go through as it is. The function itself refuses what is no path."""
+    if not isinstance(path, str | bytes | os.PathLike) or not os.fspath(path):
+        return True
+    return use in _READS and not (listener and listener.hears_reads) and (not overlay or overlay.is_empty())
+
+
+def _named(error: OSError, *given: Any) -> OSError:
+    """With the app's own spelling of the paths."""
+    first, *second = map(os.fspath, given)
+    return OSError(error.errno, error.strerror, first, getattr(error, "winerror", None), *second)
+
+
+def _place(path: str, use: Use) -> str:
+    assert overlay is not None
+    if use in _READS:
+        return overlay.locate(path)
+    if use is Use.ATTRIBUTES:
+        return overlay.copy(path)
+    if use is Use.CREATE:
+        return overlay.to_create(path)
+    return overlay.to_write(path, keeps_content=use is not Use.OVERWRITE)
+
+
+def _on_path(use: Use, original: Any, path: Any, *args: Any, **options: Any) -> Any:
+    if isinstance(path, int) and use is Use.ATTRIBUTES and overlay:
+        path = _path_of(path) or path
+    if _is_plain(path, use):
+        return original(path, *args, **options)
+    name = original.__name__
+    follows = options.get("follow_symlinks", name not in _ON_THE_LINK and use not in (Use.CREATE, Use.REMOVE))
+    try:
+        found = resolve(path, options.get("dir_fd"), follows=follows)
+        tell(found, use)
+        if overlay is None:
+            return original(path, *args, **options)
+        if use is Use.REMOVE and not overlay.is_direct(found):
+            return overlay.remove(found, is_folder=name == "rmdir")
+        options.pop("dir_fd", None)
+        return original(_like(path, _place(found, use)), *args, **options)
+    except OSError as error:
+        raise _named(error, path) from None
+
+
+def _on_descriptor(original: Any, fd: int, *args: Any, **options: Any) -> Any:
+    """A descriptor that is open for reading may be the real file's."""
+    if overlay and (path := _path_of(fd)) and overlay.status(path):
+        return getattr(os, original.__name__.removeprefix("f"))(path, *args, **options)
+    return original(fd, *args, **options)
+
+
+def _on_two_paths(original: Any, src: Any, dst: Any, **options: Any) -> Any:
+    if _is_plain(src, Use.REMOVE) or _is_plain(dst, Use.CREATE):
+        return original(src, dst, **options)
+    is_link = original is real.link
+    try:
+        source = resolve(
+            src, options.get("src_dir_fd"), follows=is_link and options.get("follow_symlinks", True)
+        )
+        target = resolve(dst, options.get("dst_dir_fd"), follows=False)
+        if is_link:
+            tell(target, Use.CREATE)
+        elif listener:
+            listener.moved(source, target)
+        if overlay is None or (overlay.is_direct(source) and overlay.is_direct(target)):
+            return original(src, dst, **options)
+        if is_link:
+            return original(overlay.copy(source), overlay.to_create(target))
+        if os.name == "nt" and original is real.rename and overlay.status(target):
+            raise paths.error(errno.EEXIST)
+        return overlay.move(source, target)
+    except OSError as error:
+        raise _named(error, src, dst) from None
+
+
+def _symlink(original: Any, src: Any, dst: Any, *args: Any, **options: Any) -> Any:
+    def symlink(path: Any, **options: Any) -> Any:
+        return original(src, path, *args, **options)
+
+    try:
+        return _on_path(Use.CREATE, symlink, dst, **options)
+    except OSError as error:
+        raise _named(error, src, dst) from None
+
+
+def _open_descriptor(original: Any, path: Any, flags: int, mode: int = 0o777, *, dir_fd: Any = None) -> int:
+    use = _use_of(flags)
+    if _is_plain(path, Use.UPDATE):
+        return int(original(path, flags, mode, dir_fd=dir_fd))
+    try:
+        found = resolve(path, dir_fd, follows=not (flags & _NO_FOLLOW or use is Use.CREATE))
+        tell(found, use)
+        if overlay is None:
+            place, descriptor = found, int(original(path, flags, mode, dir_fd=dir_fd))
+        else:
+            descriptor = original(place := _place(found, use), flags, mode)
+    except OSError as error:
+        raise _named(error, path) from None
+    _opened[descriptor] = found, place
+    return descriptor
+
+
+def _use_of(flags: int) -> Use:
+    if not flags & paths.WRITE_FLAGS:
+        return Use.READ
+    if flags & os.O_CREAT and flags & os.O_EXCL:
+        return Use.CREATE
+    if flags & os.O_TRUNC:
+        return Use.OVERWRITE
+    return Use.APPEND if flags & os.O_APPEND and not flags & os.O_RDWR else Use.UPDATE
+
+
+def _path_of(descriptor: int) -> str | None:
+    if descriptor in _opened:  # unless it was closed, and its number given to something else
+        path, place = _opened[descriptor]
+        if (found := paths.status(place)) and os.path.samestat(found, os.fstat(descriptor)):
+            return path
+    return None
+
+
+def _opener(path: Any, flags: int) -> int:
+    return os.open(path, flags, 0o666)
+
+
+def _open(original: Any, *args: Any, **options: Any) -> Any:
+    if len(args) < 8 and options.get("opener") is None:  # an opener of the app's own calls `os.open` too
+        options["opener"] = _opener
+    return original(*args, **options)
+
+
+class _AnyFileIO(type):
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return type.__instancecheck__(FileIO.__mro__[1] if cls is FileIO else cls, instance)
+
+
+class FileIO(io.FileIO, metaclass=_AnyFileIO):  # type: ignore[metaclass]
+    def __init__(self, file: Any, mode: str = "r", closefd: bool = True, opener: Any = None) -> None:
+        super().__init__(file, mode, closefd, opener or _opener)
+
+
+def _getcwd(original: Any) -> Any:
+    found = original()
+    return _like(found, overlay.seen_as(os.fsdecode(found))) if overlay else found
+
+
+def _listing(path: Any) -> tuple[str, list[str]] | None:
+    """The folder and its names, unless the real function would list the same."""
+    given = _path_of(path) if isinstance(path, int) else path
+    if _is_plain(given, Use.LIST):
+        return None
+    try:
+        tell(folder := resolve(given), Use.LIST)
+        if overlay is None or overlay.is_direct(folder):
+            return None
+        names = overlay.names(folder)
+        return folder, real.listdir(folder) if names is None else names
+    except OSError as error:
+        raise _named(error, given) from None
+
+
+def _listdir(original: Any, path: Any = None) -> Any:
+    listing = _listing(os.curdir if path is None else path)
+    return original(path) if listing is None else [_like(path, name) for name in listing[1]]
+
+
+def _scandir(original: Any, path: Any = None) -> Any:
+    if (listing := _listing(path := os.curdir if path is None else path)) is None:
+        return original(path)
+    folder, names = listing
+    return _Entries(_Entry(path, _like(path, name), os.path.join(folder, name)) for name in names)
+
+
+def _like(given: Any, text: str) -> Any:
+    is_bytes = isinstance(given, bytes | os.PathLike) and isinstance(os.fspath(given), bytes)
+    return os.fsencode(text) if is_bytes else text
+
+
+class _Entries:
+    """What `os.scandir` gives."""
+
+    def __init__(self, entries: Iterator[_Entry]) -> None:
+        self._entries = entries
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> _Entry:
+        return next(self._entries)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._entries = iter(())
+
+
+class _Entry:
+    """Stands in for an `os.DirEntry`, which only the real function can make."""
+
+    def __init__(self, folder: Any, name: Any, absolute: str) -> None:
+        self.name, self._absolute = name, absolute
+        self.path = name if isinstance(folder, int) else os.path.join(folder, name)
+
+    def __fspath__(self) -> Any:
+        return self.path
+
+    def __repr__(self) -> str:
+        return f"<DirEntry {self.name!r}>"
+
+    def stat(self, *, follow_symlinks: bool = True) -> os.stat_result:
+        return os.stat(self._absolute, follow_symlinks=follow_symlinks)
+
+    def inode(self) -> int:
+        return self.stat(follow_symlinks=False).st_ino
+
+    def is_dir(self, *, follow_symlinks: bool = True) -> bool:
+        return self._is(stat.S_ISDIR, follow_symlinks)
+
+    def is_file(self, *, follow_symlinks: bool = True) -> bool:
+        return self._is(stat.S_ISREG, follow_symlinks)
+
+    def is_symlink(self) -> bool:
+        return self._is(stat.S_ISLNK, False)
+
+    def is_junction(self) -> bool:
+        return False
+
+    def _is(self, test: Callable[[int], bool], follows: bool) -> bool:
+        try:
+            return test(self.stat(follow_symlinks=follows).st_mode)
+        except OSError:
+            return False
+
+
+def _replace_everywhere(wrappers: dict[Any, Any]) -> None:
+    """What is imported already holds the functions as globals, class attributes and default arguments."""
+
+    def replaced(value: Any) -> Any:
+        if type(value) is types.FunctionType and value.__defaults__:
+            value.__defaults__ = tuple(map(replaced, value.__defaults__))
+        function = value.__func__ if type(value) is staticmethod else value
+        return wrappers.get(function, value) if type(function) is types.BuiltinFunctionType else value
+
+    def visit(owner: Any) -> None:
+        for name, value in list(vars(owner).items()):
+            if (new := replaced(value)) is not value:
+                setattr(owner, name, new)
+            elif type(owner) is types.ModuleType and isinstance(value, type):
+                visit(value)
+
+    for name, module in list(sys.modules.items()):
+        if type(module) is types.ModuleType and name not in _NATIVE_MODULES and "importlib" not in name:
+            visit(module)
