@@ -21,6 +21,7 @@ from harness.order import out_of_turn
 from harness.replay import recording
 from harness.replay.readings import drawn_ids
 from harness.replay.recording import Recording
+from harness.replay.rekeying import Pairs
 from harness.replay.sequences import reordered
 from harness.scenario import Scenario
 from harness.trace import LANGGRAPH, Trace
@@ -29,6 +30,11 @@ from harness.verdict import Finding, Status, Verdict
 from harness.versions import changed_versions, has_langgraph
 
 _HINTS_SHOWN = 5
+_UNCOMPARED_SECRETS = (
+    "all else is as recorded, but the app uses a secret that comes from no variable, and only a baseline can "
+    "tell whether it is the same one; to accept any in its place, add `secrets_by_place = true` to "
+    "scenario.toml"
+)
 
 
 def check(folder: Path, candidate: str | None = None, *, against_recorded: bool = False) -> Verdict:
@@ -119,7 +125,9 @@ def _judge_candidate(
 ) -> tuple[Status, Finding | None]:
     assert verdict.recording is not None and verdict.reference is not None
     job = verdict.candidate_job = _replay_job(scenario, verdict.recording)
-    job.rekeyed = verdict.baseline_job.rekeyed if verdict.baseline_job else {}
+    job.rekeyed = (
+        verdict.baseline_job.rekeyed if verdict.baseline_job else _without_a_baseline(verdict.recording)
+    )
     job.takeover = target is None and not verdict.is_against_recorded
     if target is not None:
         job.target, job.target_root = _from_anywhere(target, home), str(home)
@@ -147,8 +155,17 @@ def _judge_candidate(
         return Status.DIVERGED if finding.is_compared else Status.STALE, finding
     if finding := out_of_turn(verdict.recording.calls, recorded, verdict.reference, outcome, verdict.port):
         return Status.DIVERGED, finding
+    if job.rekeyed is None and outcome.rekeyed and outcome.rekeyed.marks:
+        if not scenario.settings.secrets_by_place:
+            return Status.STALE, Finding(_UNCOMPARED_SECRETS, is_compared=False)
+        job.rekeyed = outcome.rekeyed
     verdict.rules = rule_uses(verdict, recorded, _against_live(scenario), terms)
     return Status.PARITY, None
+
+
+def _without_a_baseline(answers: Recording) -> Pairs | None:
+    """Format 1 has each secret's hash to go by. Otherwise the candidate has to pair its own."""
+    return Pairs() if answers.version == 1 else None
 
 
 def _against_live(scenario: Scenario) -> Terms:

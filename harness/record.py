@@ -19,6 +19,7 @@ from harness.errors import BadInput
 from harness.replay import recording
 from harness.replay.ledger import Problem
 from harness.replay.recording import Call, Recording
+from harness.replay.secret_audit import Audit, audit
 from harness.replay.secret_options import with_secrets_named
 from harness.scenario import Scenario
 from harness.trace import LANGGRAPH, Run, Trace
@@ -34,6 +35,7 @@ class Recorded:
     uncaptured: list[Problem]
     captures_needed: list[str]  # with those that the scenario has; empty if it needs no more
     config_in_turn: dict[str, Any] | None  # to record with, if its nodes may have raced
+    secrets: Audit
 
 
 def record(folder: Path, changes: dict[str, Any], *, origin: str | None, force: bool) -> Recorded:
@@ -68,7 +70,20 @@ def record(folder: Path, changes: dict[str, Any], *, origin: str | None, force: 
     captures = list(dict.fromkeys([*scenario.settings.captures, *more])) if more else []
     failure = outcome.failure and outcome.failure + _hint_of_a_server(scenario, outcome.failure)
     in_turn = None if outcome.problems else _config_in_turn(scenario, outcome.trace, replay)
-    return Recorded(outcome.trace, outcome.recording, failure, replay, outcome.problems, captures, in_turn)
+    settings = scenario.settings
+    stored = {
+        scenarios.SETTINGS_FILE: {
+            "input": settings.input,
+            "turns": settings.turns,
+            "config": settings.config,
+        },
+        scenario.recording_path.name: storage.plain(outcome.recording),
+        scenario.trace_path.name: storage.plain(outcome.trace),
+    }
+    secrets = audit(stored, list(outcome.recording.environment.secrets))
+    return Recorded(
+        outcome.trace, outcome.recording, failure, replay, outcome.problems, captures, in_turn, secrets
+    )
 
 
 def numbered_folders(out: Path, count: int) -> list[Path]:

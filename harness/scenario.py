@@ -56,6 +56,7 @@ class Settings(BaseModel):
     config: dict[str, Any] = {}
     env: dict[str, str] = {}
     secrets: list[re.Pattern[str]] = []  # what else must never be stored
+    secrets_by_place: bool = False  # without a baseline, any secret will do where the recording has one
     timeout: float = Field(default=120, gt=0, le=86_400)  # seconds, for one replay
     is_async: bool | None = Field(default=None, alias="async")
     rules: list[Rule] = []

@@ -44,6 +44,7 @@ class Line(NamedTuple):
 
 
 _collected: ContextVar[list[Line] | None] = ContextVar("collected_lines", default=None)
+_SUSPECTS_SHOWN = 5
 
 
 def say(text: str, label: str = "", style: str = "bold red", *, to_stderr: bool = False) -> None:
@@ -154,6 +155,16 @@ def show_recorded(result: Recorded) -> None:
     if result.captures_needed:
         options = " ".join(f"--capture {name}" for name in result.captures_needed)
         say(f"  To record that too: agno-port record {shlex.quote(str(result.replay.folder))} {options}")
+    removed, suspects = result.secrets.removed, result.secrets.suspects
+    say(f"  Removed {removed} secret{'s' * (removed != 1)}.")
+    for suspect in suspects[:_SUSPECTS_SHOWN]:
+        say_under("warning", f"{suspect.file} may hold a secret at {suspect.place}", "bold yellow")
+    if len(suspects) > _SUSPECTS_SHOWN:
+        say(f"  It may hold {len(suspects) - _SUSPECTS_SHOWN} more.")
+    if suspects:
+        patterns = ", ".join(dict.fromkeys(f"'{suspect.pattern}'" for suspect in suspects))
+        say("  If so, add this to scenario.toml and record again before you commit:")
+        say(f"    secrets = [{patterns}]")
 
 
 def _extent(verdict: Verdict) -> str:

@@ -17,6 +17,7 @@ from harness.engines.observer import Observer
 from harness.engines.stage import Stage
 from harness.errors import BadInput
 from harness.replay.disk import LiveDisk, ReplayDisk
+from harness.replay.http.messages import without_measures
 from harness.replay.player import Player
 from harness.replay.recorder import Recorder
 from harness.replay.recording import Environment, Origin, Recording
@@ -46,7 +47,7 @@ def run(job_path: Path, outcome_path: Path) -> bool:
         else:
             stage = Stage(job, observer.locate, job_path.parent)
             answer = stage.secrets.scrub(storage.plain(_run(job, stage, observer)))
-            answer["rekeyed"] = stage.secrets.rekeyed()  # only now: scrubbing is what pairs the keys
+            answer["rekeyed"] = storage.plain(stage.secrets.rekeyed())  # only now: scrubbing pairs the keys
     except BadInput as error:
         answer = _without_a_run(bad_input=str(error))
     except Exception:  # the app's errors end up in the trace
@@ -110,12 +111,15 @@ def _recording(stage: Stage, recorder: Recorder, trace: Trace) -> Recording:
     made = recorder.calls()
     now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     origin = Origin(now, installed_versions(), list(recorder.models))
-    recording = Recording(
-        trace.take, origin, Environment(), made, stage.ambient.readings(made), stage.earlier_threads
-    )
+    recording = Recording(trace.take, origin, Environment(), made, threads=stage.earlier_threads)
     stage.disk.store(recording)
+    stored = stage.secrets.scrub([storage.plain(recording), storage.plain(trace)])
+    # Only now is every secret known, and with it what would give one away.
+    recording.readings = stage.ambient.readings(made, stored)
+    for call in made:
+        if call.kind == "http" and call.response and "body" in call.response:
+            call.response = without_measures(call.request, call.response, stage.secrets)
     # A secret that reached a request is needed again, even if the app never asked for it by name.
-    mentioned = variables_named_in(stage.secrets.scrub([storage.plain(recording), storage.plain(trace)]))
-    needed = mentioned | stage.secret_variables()
+    needed = variables_named_in(stored) | stage.secret_variables()
     recording.environment = stage.environment.summary(recorder.model_settings, needed)
     return recording

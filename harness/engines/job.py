@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from harness.compare.mapping import Port
 from harness.replay.ledger import Problem
 from harness.replay.recording import Call, Recording
+from harness.replay.rekeying import Pairs
 from harness.trace import Place, Trace
 
 
@@ -25,7 +26,7 @@ class Job(BaseModel):
     is_timed: bool = False  # it has passed a check, so what it writes need not be watched again
     overlaps_branches: bool = False  # those of an Agno Parallel, which otherwise take turns
     answers_misses: bool = False  # with the nearest recorded answer; the ledger has them all the same
-    rekeyed: dict[str, str] | None = {}  # new keys paired with recorded ones; None lets the job pair them
+    rekeyed: Pairs | None = None  # its secrets with the recorded ones; None lets the job pair them
     libraries: list[str] = []  # that the app is known to import, and that may be loaded ahead of it
 
 
@@ -54,7 +55,7 @@ class Outcome:
     refusals: list[Refusal] = field(default_factory=list)
     borrowed: list[str] = field(default_factory=list)
     is_enforced: bool = False  # its isolation, by the kernel
-    rekeyed: dict[str, str] = field(default_factory=dict)
+    rekeyed: Pairs | None = None
     bad_input: str | None = None  # the target could not be loaded
     crash: str | None = None  # the traceback of a fault of our own
     failure: str | None = None  # the trace's error in one line, with its place in the user's files

@@ -6,12 +6,13 @@ import os
 
 from harness.engines import served
 from harness.replay import environment
+from harness.replay.rekeying import Rekeying
 from harness.replay.secrets import Secrets
 from harness.scenario import Scenario
 
 
-def known_secrets(scenario: Scenario) -> Secrets:
-    secrets = Secrets(os.environ, scenario.settings.secrets)
+def known_secrets(scenario: Scenario, rekeying: Rekeying | None = None) -> Secrets:
+    secrets = Secrets(os.environ, scenario.settings.secrets, rekeying)
     secrets.add_variables(served.launch(scenario.settings.target, scenario.root).env)
     secrets.add_variables(environment.in_dotenv_file(scenario.root))
     return secrets

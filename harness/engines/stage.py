@@ -6,7 +6,7 @@ import copy
 import functools
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -41,20 +41,22 @@ class Stage:
             served.launch(job.target, Path(job.target_root or ".")) if job.target else self._original
         )
         os.environ.update(self._original.env | self._launch.env)
-        self.secrets = known_secrets(self.scenario)
+        recorded = None if job.mode == "record" else recording.load(self.scenario.recording_path)
+        rekeying = None
+        if recorded is not None:
+            known, is_old = self._as_recorded(recorded), recorded.version == 1
+            rekeying = Rekeying(known, job.rekeyed, lambda: locate().task, is_format_1=is_old)
+        self.secrets = known_secrets(self.scenario, rekeying)
         last_words.announce(self.secrets)
         self.environment = environment.EnvironmentWatch(self.secrets)
         os.environ.update(self.scenario.settings.env)
         self.tape: Recorder | Player
         self.disk: LiveDisk | ReplayDisk
-        recorded = None
-        if job.mode == "record":
+        if recorded is None:
             self.tape = Recorder(self.secrets, locate)
             self.earlier_threads = real_storage.watch(self.tape)
             self.disk = LiveDisk(self.tape, self.scenario.root, scratch)
         else:
-            recorded = recording.load(self.scenario.recording_path)
-            self.secrets.follow(Rekeying(self._as_recorded(recorded), job.rekeyed))
             recorded = environment.restore(recorded, self.secrets, self.scenario.settings.env)
             os.environ.update(dict.fromkeys(_TRACING_SWITCHES, "false"))
             self.tape = Player(recorded.calls, self.secrets, locate)
@@ -112,11 +114,17 @@ class Stage:
         settings = self.scenario.settings
         return variables_named_in([settings.input, settings.config, settings.turns])
 
-    def _as_recorded(self, recorded: Recording) -> Frozen:
-        """Whatever may hold a secret that came from no variable. Few traces do, and they can be long."""
+    def _as_recorded(self, recorded: Recording) -> Iterator[tuple[str | None, Frozen]]:
+        """Whatever may hold a secret that came from no variable. Few files do, and they can be long."""
+        if has_unnamed_mark(storage.read_text(self.scenario.recording_path)):
+            for call in recorded.calls:
+                yield call.place.task, call.request
+                yield from ((call.place.task, effect.answer) for effect in call.effects)
+            for query in (query for database in recorded.databases for query in database.queries):
+                yield query.place.task, {"sql": query.sql, "parameters": query.parameters}
         path = self.scenario.trace_path
-        has_one = path.exists() and has_unnamed_mark(storage.read_text(path))
-        return [[call.request for call in recorded.calls], has_one and storage.plain(trace.load(path))]
+        if path.exists() and has_unnamed_mark(storage.read_text(path)):
+            yield None, {"trace": storage.plain(trace.load(path))}
 
     def _capture_in(self, name: str, module: ModuleType) -> None:
         functions.capture(self.tape, name, loading.attribute_of(module, name))

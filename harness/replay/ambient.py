@@ -11,9 +11,10 @@ from harness.replay.clock import Clock, real_readings
 from harness.replay.lookups import Lookups
 from harness.replay.readings import NS, Readings
 from harness.replay.recording import Call, Recording
-from harness.replay.strands import Strands, fresh_seed
+from harness.replay.strands import Strands
 from harness.replay.tape import Tape
 from harness.trace import Place
+from harness.values.frozen import Frozen
 
 
 class Ambient:
@@ -22,6 +23,7 @@ class Ambient:
     def __init__(self, tape: Tape, locate: Callable[[], Place], recorded: Recording | None) -> None:
         readings = _begun_now() if recorded is None else recorded.readings
         self.lookups = Lookups()
+        self._secrets = tape.secrets
         self.strands = Strands(readings or Readings(), tape, locate, is_live=recorded is None)
         clock = Clock(self.strands)
         self._chance = Chance(self.strands, lambda: clock.read("time"))
@@ -33,8 +35,9 @@ class Ambient:
         clock.install(self.lookups)
         self._chance.install(self.lookups)
 
-    def readings(self, calls: list[Call]) -> Readings:
-        """Of a live run whose recording holds `calls`."""
+    def readings(self, calls: list[Call], stored: Frozen) -> Readings:
+        """Of a live run whose recording holds `calls`. `stored` is all else that its files hold, scrubbed."""
+        self._chance.withhold(self._secrets.without_a_variable(), stored)
         return dataclasses.replace(self.strands.readings, strands=self.strands.kept(calls))
 
     def bookmark(self) -> Callable[[], None]:
@@ -50,4 +53,4 @@ class Ambient:
 
 def _begun_now() -> Readings:
     start = real_readings()
-    return Readings(fresh_seed(), start, zone.local(start["time"] // NS))
+    return Readings(None, start, zone.local(start["time"] // NS))

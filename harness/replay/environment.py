@@ -18,7 +18,8 @@ from dotenv import dotenv_values
 from harness.replay import secret_marks as marks
 from harness.replay.app_code import is_app
 from harness.replay.recording import Effect, Environment, Recording, SecretShape
-from harness.replay.secret_signs import is_secret_variable
+from harness.replay.secret_signs import looks_like_a_key
+from harness.replay.secret_urls import part_name, secret_parts
 from harness.replay.secrets import Secrets
 from harness.trace import FileState
 
@@ -26,7 +27,8 @@ _NUMBER_OR_SWITCH = re.compile(r"-?\d{1,7}(\.\d+)?|true|false|yes|no|on|off", re
 _PROVIDER = re.compile(r"^[a-z_-]{2,24}[:/]")  # as in openai:gpt-5, of which a model keeps only the end
 _MAPPING_MODULES = ("os", "collections.abc", "_collections_abc")
 _OPENAI_PREFIX = "sk-"
-_UNKNOWN_SHAPE = SecretShape(32)
+_SHORTEST_KEY = 20
+_CHOSEN_BY_A_PERSON = re.compile(r"PASS|PWD", re.I)
 
 
 class EnvironmentWatch:
@@ -54,7 +56,7 @@ class EnvironmentWatch:
                     self._secrets.add_variables({name: value})
                     if name in stand_ins:
                         return
-                elif is_secret_variable(name, value):
+                elif self._secrets.is_secret_variable(name, value):
                     # What a run computes must not read the same whatever it is, as a variable's name would.
                     self._set_by_app.add(name)
                     self._secrets.add(value)
@@ -66,10 +68,18 @@ class EnvironmentWatch:
         """A value is stored only where it cannot be a secret: a number, a switch, or a model's setting."""
         read, found = self._read.copy(), Environment()
         everything = dict(os.environ.items()) | read | self._secrets.by_variable()
+        urls = {
+            name: url
+            for name, url in self._secrets.urls().items()
+            if name in read or marks.variables_named_in(url) & set(also_secret)
+        }
+        also_secret = {*also_secret, *marks.variables_named_in(list(urls.values()))}
         for name, value in sorted(everything.items()):
-            is_secret = is_secret_variable(name, value)
-            if name in also_secret or (is_secret and (name in read or value in model_settings)):
-                found.secrets[name] = SecretShape(len(value), value.startswith(_OPENAI_PREFIX))
+            is_secret = self._secrets.is_secret_variable(name, value)
+            if name in urls:
+                found.secrets[name], found.values[name] = SecretShape(), urls[name]
+            elif name in also_secret or (is_secret and (name in read or value in model_settings)):
+                found.secrets[name] = _shape_of(name, value)
                 if (mark := self._secrets.mark_of(value)) and mark != marks.placeholder(name):
                     found.values[name] = mark  # it shares its value, or the app set it
             elif name in read and not is_secret and self._is_safe(name, value, model_settings):
@@ -91,11 +101,18 @@ class EnvironmentWatch:
             if reader.f_code.co_name in ("__iter__", "copy"):
                 return  # a copy of everything says nothing about what the app needs
             reader = reader.f_back
-        self._read[name] = value
+        is_new, self._read[name] = self._read.get(name) != value, value
         if reader is not None and is_app(reader):
             self._read_by_app.add(name)
-        if is_secret_variable(name, value) and name not in self._set_by_app:
-            self._secrets.add(value, name)
+        if is_new and name not in self._set_by_app:
+            self._secrets.add_variable(name, value)
+
+
+def _shape_of(name: str, value: str) -> SecretShape:
+    """A vendor's keys all have one length. That of a password would help to guess it."""
+    if len(value) >= _SHORTEST_KEY and looks_like_a_key(value) and not _CHOSEN_BY_A_PERSON.search(name):
+        return SecretShape(len(value), value.startswith(_OPENAI_PREFIX))
+    return SecretShape(like_openai=value.startswith(_OPENAI_PREFIX))
 
 
 def _names_a_model(value: str, model_settings: Collection[str]) -> bool:
@@ -122,18 +139,29 @@ def restore(recorded: Recording, secrets: Secrets, given: Collection[str]) -> Re
     for name, value in variables.values.items():
         if name not in variables.secrets:
             os.environ.setdefault(name, value)
+    urls = {
+        name: value
+        for name, value in variables.values.items()
+        if name in variables.secrets and not marks.MARK.fullmatch(value)
+    }
+    kept = {name: os.environ[name] for name in given}
+    for name in urls.keys() & given:
+        for index, (start, end) in enumerate(secret_parts(name, kept[name])):
+            kept[part_name(name, index)] = kept[name][start:end]
     for name, shape in variables.secrets.items():
-        mark = variables.values.get(name, marks.placeholder(name))
-        if name not in given:
-            os.environ[name] = _stand_in(mark, shape)
-        stand_ins[mark] = os.environ[name]
-        secrets.add_stand_in(os.environ[name], mark)
+        if name not in urls:
+            mark = variables.values.get(name, marks.placeholder(name))
+            stand_ins[mark] = os.environ[name] = kept[name] if name in kept else _stand_in(mark, shape)
+            secrets.add_stand_in(stand_ins[mark], mark)
 
     def stand_in_for(mark: str) -> str:
         if mark not in stand_ins:
-            stand_ins[mark] = _stand_in(mark, _UNKNOWN_SHAPE)
+            stand_ins[mark] = _stand_in(mark, SecretShape())
             secrets.add_stand_in(stand_ins[mark], mark)
         return stand_ins[mark]
+
+    for name in urls.keys() - given:
+        os.environ[name] = marks.filled(urls[name], stand_in_for)
 
     def filled(effect: Effect) -> Effect:
         value, answer = marks.filled([effect.value, effect.answer], stand_in_for)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -10,6 +11,10 @@ from dataclasses import dataclass, field
 from harness.trace import Place
 
 NS = 10**9  # in a second
+
+WITHHELD = 0  # in place of a seed that a secret was drawn from
+# A strand's first calls of one function get a seed each. Later ones share theirs with as many others.
+_CALLS_APART = 1000
 
 _EIGHT_DIGITS = re.compile(r"(?=([0-9a-f]{8}))")
 
@@ -28,17 +33,40 @@ class Strand:
     # For each clock, the nanoseconds from one reading to the next. The first counts from `Readings.start`.
     clocks: dict[str, list[int]] = field(default_factory=dict)
     uuids: int = 0
-    seed: int | None = None  # in place of the recording's
+    draws: dict[str, list[int]] = field(default_factory=dict)  # the seeds of `random`, `numpy` and `uuid`
+    hidden: list[int] = field(default_factory=list)  # which of a reducer's arguments its key leaves out
+    seed: int | None = None  # format 1: in place of the recording's
     place: Place | None = None  # of a task; with `send`, it lets a benchmark know the task unobserved
     send: int | None = None
 
 
 @dataclass
 class Readings:
-    seed: int = 0
+    seed: int | None = None  # format 1 derived every draw from it
     start: dict[str, int] = field(default_factory=dict)
     zone: Zone | None = None
     strands: dict[str, Strand] = field(default_factory=dict)
+
+
+@dataclass
+class Seeds:
+    """One strand's way through its seeds of one family. Each call that draws has a seed of its own."""
+
+    taken: int = 0
+    calls: dict[str, int] = field(default_factory=dict)  # by function
+    slots: dict[str, int] = field(default_factory=dict)  # where the seed is that it last took
+
+    def next(self, function: str, stored: list[int], name: str, *, is_live: bool = False) -> tuple[int, int]:
+        """Its index in `stored`, and the seed. One that is not there depends on `name` and that index."""
+        count = self.calls.get(function, 0)
+        self.calls[function] = count + 1
+        if count < _CALLS_APART or count % _CALLS_APART == 0:
+            self.slots[function], self.taken = self.taken, self.taken + 1
+        slot = self.slots[function]
+        if is_live and slot == len(stored):
+            stored.append(int.from_bytes(os.urandom(16)))
+        seed = (stored[slot] if slot < len(stored) else WITHHELD) or derived(name, slot)
+        return slot, seed % 2**128 if count < _CALLS_APART else derived(seed, count)
 
 
 def derived(*parts: object) -> int:
@@ -60,5 +88,10 @@ def drawn_ids(readings: Readings | None, ids: Iterable[str]) -> set[str]:
     heads = set()
     for key, strand in readings.strands.items():
         seed, name = (readings.seed, key) if strand.seed is None else (strand.seed, "")
-        heads |= {f"{uuid_bits(seed, name, index) >> 96:08x}" for index in range(strand.uuids)}
+        seeds, stored = Seeds(), strand.draws.get("uuid", [])
+        for index in range(strand.uuids):
+            bits = (
+                seeds.next("uuid", stored, f"{key} uuid")[1] if seed is None else uuid_bits(seed, name, index)
+            )
+            heads.add(f"{bits >> 96:08x}")
     return {id for id in ids if heads.intersection(_EIGHT_DIGITS.findall(id))}

@@ -83,7 +83,7 @@ class Database:
 class SecretShape:
     """Enough to make a stand-in that passes an app's own check of its key."""
 
-    length: int
+    length: int = 32
     like_openai: bool = False
 
 
@@ -115,6 +115,7 @@ class Recording:
     files: list[FileState] = field(default_factory=list)  # that the run changed, as it found them
     databases: list[Database] = field(default_factory=list)
     not_stored: list[str] = field(default_factory=list)  # a hint for each of those that could not be
+    version: int = VERSION  # of the file that it was read from
 
 
 def load(path: Path) -> Recording:

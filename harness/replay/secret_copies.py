@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from urllib.parse import quote, quote_plus, unquote
 
-from harness.replay.secret_signs import looks_like_a_key
+from harness.replay.secret_signs import SHORTEST, is_mixed, looks_like_a_key
 
 _BASE64_RUN = re.compile(r"[A-Za-z0-9+/_-]{10,}={0,2}")
 _FROM_URL_SAFE, _TO_URL_SAFE = str.maketrans("-_", "+/"), str.maketrans("+/", "-_")
@@ -16,13 +16,16 @@ _FROM_URL_SAFE, _TO_URL_SAFE = str.maketrans("-_", "+/"), str.maketrans("+/", "-
 _MASKED = re.compile(r"(?<![\w-])([\w-]*)(?:\*{3,}|\.{3,}|…|•{3,})([\w-]*)", re.ASCII)
 _REST_OF_A_KEY = r"(?:[\w+/-]|\.(?=\w))*"
 _VENDORS_PREFIX = re.compile(r"([A-Za-z]{2,7}\d{0,2}[_-])*")
+_STARRED = re.compile(r"""(?<![^\s"'=:(])([^\s"'=:(*•]*+)[*•]{3,}+([^\s"',.;)*•]*)""")
+_WORD_STARTS = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
 _SHOWN = 4  # of a masked key's own characters; fewer could be anything
 _LONGEST_PREFIX = len("sk-proj-")
 _CUT_FROM = 16
 
 
 class Copies:
-    def __init__(self, value: str) -> None:
+    def __init__(self, value: str, *, masks_too: bool = True) -> None:
+        """Without `masks_too`, only a long key is looked for behind a mask."""
         self.value = value
         escaped, encoded = json.dumps(value)[1:-1], quote(value, safe="", errors="surrogatepass")
         spellings = [
@@ -43,7 +46,8 @@ class Copies:
         self.in_base64 = base64_traces(value)
         self._is_key = len(value) >= _CUT_FROM and looks_like_a_key(value)
         self._public = min(len(_VENDORS_PREFIX.match(value)[0]), _LONGEST_PREFIX)  # type: ignore[index]
-        self._ends = (value[:_SHOWN], value[-2:]) if self._is_key else ()
+        self._is_password = masks_too and not self._is_key and is_mixed(value)
+        self._ends = (value[:_SHOWN], value[-2:]) if self._is_key or self._is_password else ()
 
     def may_be_in(self, text: str) -> bool:
         if any(trace in text for trace in (*self.spellings, *self.in_base64)):
@@ -51,6 +55,12 @@ class Copies:
         if self._is_key and self.value[:_CUT_FROM] in text:
             return True
         return _has_a_mask(text) and any(end in text for end in self._ends)
+
+    def replaced(self, text: str, spelling: str, mark: str) -> str:
+        """A short secret counts only as a word of its own."""
+        if len(self.value) >= SHORTEST:
+            return text.replace(spelling, mark)
+        return re.sub(rf"{_WORD_STARTS}{re.escape(spelling)}(?![A-Za-z0-9])", mark, text)
 
     def with_remnants_replaced(self, text: str, mark: str) -> str:
         """Those that a vendor or an app leaves of a key, as in `sk-ab***wxyz` and `key[:20]`."""
@@ -71,7 +81,8 @@ class Copies:
         if self._is_key and self.value[:_CUT_FROM] in text:
             cuts = re.finditer(re.escape(self.value[:_CUT_FROM]) + _REST_OF_A_KEY, text, re.ASCII)
             spans |= {found.start(): found.end() for found in cuts if self.value.startswith(found[0])}
-        for found in _MASKED.finditer(text) if self._is_key and _has_a_mask(text) else ():
+        masks = _MASKED if self._is_key else _STARRED
+        for found in masks.finditer(text) if self._ends and _has_a_mask(text) else ():
             head, tail = found.groups()
             shown = max(len(head) - self._public, 0) + len(tail)
             if self.value.startswith(head) and self.value.endswith(tail) and shown >= _SHOWN:

@@ -1,12 +1,10 @@
 """What is written in a secret's place, and putting a value back there.
 
-A secret from a variable is marked with its name. Any other is marked with 48 bits of its hash, so
-that two different values never read the same.
+A secret from a variable is marked with its name, and any other with a number. Neither depends on its value.
 """
 
 from __future__ import annotations
 
-import hashlib
 import re
 from collections.abc import Callable, Mapping
 
@@ -25,14 +23,19 @@ def _traces(text: str) -> list[str]:
 
 
 _IN_BASE64 = _traces(OPENING)
+_ANY_IN_BASE64 = re.compile("|".join(map(re.escape, _IN_BASE64)))
 
 
 def placeholder(variable: str) -> str:
     return f"<secret:{variable}>"
 
 
-def fingerprint(secret: str) -> str:
-    return f"<secret #{hashlib.sha256(secret.encode(errors='surrogatepass')).hexdigest()[:12]}>"
+def unnamed(label: int | str) -> str:
+    return f"{_UNNAMED}{label}>"
+
+
+def may_hold_a_mark(text: str) -> bool:
+    return OPENING in text or (len(text) > len(OPENING) and bool(_ANY_IN_BASE64.search(text)))
 
 
 def as_masked(mark: str) -> str:
@@ -64,9 +67,12 @@ def marked_texts(value: Frozen) -> list[str]:
     return list(texts)
 
 
+def marks_in(value: Frozen) -> set[str]:
+    return {whole(found) for text in marked_texts(value) for found in MARK.finditer(text)}
+
+
 def variables_named_in(value: Frozen) -> set[str]:
-    marks = {whole(found) for text in marked_texts(value) for found in MARK.finditer(text)}
-    return {name for name in map(variable_of, marks) if name}
+    return {name for name in map(variable_of, marks_in(value)) if name}
 
 
 def with_variables_filled(value: Frozen, environ: Mapping[str, str]) -> Frozen:

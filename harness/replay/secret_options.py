@@ -24,8 +24,11 @@ def with_secrets_named(options: dict[str, Any], secrets: Secrets) -> dict[str, A
         return text
 
     def replace(field: str, text: str) -> str:
-        named: str = secrets.scrub(text, lambda key: _held_by_a_variable(fields.setdefault(key, field), key))
-        return named
+        def name(key: str) -> str:
+            return _held_by_a_variable(fields.setdefault(key, field), key)
+
+        (named,) = secrets.scrub({field: text}, name).values()
+        return str(named)
 
     # A copy may come before the field that gives it away, so all are learnt first.
     _map_texts(learn, "", options)

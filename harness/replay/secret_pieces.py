@@ -95,7 +95,9 @@ def with_events_mended(body: str, find: Find) -> str:
     return "".join(parts)
 
 
-def with_lists_replaced(value: Frozen, replacements: dict[int, Frozen]) -> Frozen:
+def with_lists_replaced(
+    value: Frozen, replacements: dict[int, Frozen], change_dict: Callable[[Frozen], Frozen]
+) -> Frozen:
     """`replacements` go by the ids of the lists. Shared parts stay shared."""
     done: dict[int, Frozen] = {}
 
@@ -104,7 +106,7 @@ def with_lists_replaced(value: Frozen, replacements: dict[int, Frozen]) -> Froze
             return node
         if id(node) not in done:
             if isinstance(node, dict):
-                done[id(node)] = {name: rebuilt(part) for name, part in node.items()}
+                done[id(node)] = {name: rebuilt(part) for name, part in change_dict(node).items()}
             else:
                 done[id(node)] = [rebuilt(part) for part in replacements.get(id(node), node)]
         return done[id(node)]

@@ -15,7 +15,7 @@ _SECRET_VARIABLE = re.compile(
     r"|_(PASS|PWD|PAT)$",
     re.I,
 )
-_PASSWORD_VARIABLE = re.compile(r"(PASSW(OR)?D|PASSPHRASE|SECRET|_PASS|_PWD)$", re.I)
+_PASSWORD_VARIABLE = re.compile(r"(PASSW(OR)?D|PASSPHRASE|SECRET|_PASS|_PWD|API_?(KEY|TOKEN))$", re.I)
 _SECRET_NAME = (
     r"(?:api|secret|access|private|subscription)[_-]?key|passw(?:or)?d|passphrase|[_-]secret"
     r"|(?:access|auth|authorization|api|refresh|session|security|bearer|private)[_-]?token"
@@ -48,7 +48,9 @@ _LABELLED = re.compile(
 _LABEL_WORDS = ("key", "passw", "passphrase", "secret", "token")
 _AUTHORIZATION = re.compile(rf"\b(Bearer|Basic) ({_VALUE})", re.ASCII)
 _SHORTEST_PARAMETER = 10
-_SHORTEST_PIN = 4
+_SHORTEST_PIN = 3
+_SHORTEST_MIXED = 6  # "demo1" may well be a user's name too
+_USUAL_PASSWORDS = ("password", "postgres", "changeme", "administrator", "rabbitmq", "minioadmin", "database")
 _LONGEST_WORD = 15
 
 
@@ -71,6 +73,22 @@ def is_secret_option(name: str, value: str) -> bool:
 def is_a_word(value: str) -> bool:
     """Such as the password "postgres", which says nothing about the other places where it occurs."""
     return len(value) <= _LONGEST_WORD and value.isalpha()
+
+
+def is_mixed(value: str) -> bool:
+    """Of letters and digits or signs, as no word or number is."""
+    return value.isascii() and bool(re.search(r"[A-Za-z]", value) and re.search(r"[\d!#$%&*+=@^~]", value))
+
+
+def looks_random(value: str) -> bool:
+    return is_mixed(value) and bool(re.fullmatch(r"[\w.~+/=:-]{5,}", value)) and _has_no_words(value)
+
+
+def is_ordinary(value: str) -> bool:
+    """Whether other text may equal it by chance, so that it is a secret only where it is named as one."""
+    if len(value) >= SHORTEST:
+        return value.lower() in _USUAL_PASSWORDS
+    return len(value) < _SHORTEST_MIXED or not is_mixed(value)
 
 
 def looks_like_a_key(value: str) -> bool:
@@ -143,6 +161,11 @@ def _in_basic_auth(encoded: str) -> list[str]:
 def _is_code(value: str) -> bool:
     """As in `api_key=settings.s3_key`, which a coding agent writes all day."""
     return bool(re.fullmatch(r"[a-z_][a-z_\d]{0,14}(\.[A-Za-z_][A-Za-z_\d]{0,14})+", value))
+
+
+def _has_no_words(value: str) -> bool:
+    """Unlike `session-12`, `USDT0` or `2025-01-02T10:00`."""
+    return bool(_LOOKS_RANDOM.search(value)) or len(re.findall(r"[A-Za-z]\d|\d[A-Za-z]", value)) > 2
 
 
 def _is_a_path(value: str) -> bool:

@@ -189,7 +189,7 @@ class _Script:
         return copy.deepcopy(self, {id(self._queries): self._queries})
 
     def answer(self, statement: Statement, scrub: Any) -> Query | None:
-        key = _key(*scrub([statement.sql, _frozen(statement.parameters)]))
+        key = _key(**scrub({"sql": statement.sql, "parameters": _frozen(statement.parameters)}))
         if not self._waiting.get(key):
             self._strayed |= statement.tables.written
             return None

@@ -13,12 +13,12 @@ in a replay, gets a strand of its own, so that it cannot shift what the task rea
 from __future__ import annotations
 
 import copy
+import dataclasses
 import datetime
-import os
 import sys
 import threading
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -28,7 +28,7 @@ from typing import Any
 from langchain_core.runnables.config import var_child_runnable_config
 
 from harness.replay import lanes, threads
-from harness.replay.readings import Readings, Strand, derived
+from harness.replay.readings import Readings, Seeds, Strand, derived
 from harness.replay.recording import Call
 from harness.replay.tape import Tape
 from harness.trace import Place
@@ -42,20 +42,23 @@ _BUILDING_STATE = (("langgraph.graph.state", "_coerce_state"), ("agno_port.graph
 _SKETCH_DEPTH = 4
 _SKETCHED_ITEMS = 8
 
+_Leaf = tuple[str, Any]  # a plain value among a call's arguments, after the name of the field that it is in
+
 
 @dataclass
 class Cursor:
     """How far a strand has got."""
 
     key: str
-    seed: int
-    has_own_seed: bool = False
+    seed: int | None  # only in format 1
+    has_own_seed: bool = False  # the app's seeds from other strands do not reach it
     task: str | None = None  # the label of the task that it lies in
     address: tuple[int, ...] = ()  # and that task's address
     is_task: bool = False
     uuids: int = 0
     clocks: dict[str, Any] = field(default_factory=dict)
-    generators: dict[str, Any] = field(default_factory=dict)
+    generators: dict[Any, Any] = field(default_factory=dict)  # seeded ones; None where the app unseeded it
+    seeds: dict[str, Seeds] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -78,6 +81,9 @@ class Strands:
         self._tasks: dict[str, Strand] = {}
         self._call_keys: dict[int, str] = {}  # by the id of a call's place, which its copies share
         self._engine_call = threading.local()
+        self._arguments: dict[str, list[_Leaf]] = {}  # of each engine's call in a live run, by its key there
+        self._hidden = sorted({tuple(one.hidden) for one in readings.strands.values() if one.hidden}, key=len)
+        self._alike: dict[str, dict[str, int]] = {}  # the calls that differ only in what is hidden
 
     def install(self, recorded: list[Call]) -> None:
         self._call_keys = {id(call.place): _key_of_call(index) for index, call in enumerate(recorded)}
@@ -108,7 +114,7 @@ class Strands:
     def entry(self, cursor: Cursor) -> Strand:
         """Where a live run notes what the strand takes."""
         if cursor.key not in self.readings.strands:
-            fresh = self._tasks.get(cursor.key) or Strand(seed=cursor.seed if cursor.has_own_seed else None)
+            fresh = self._tasks.get(cursor.key) or Strand()
             self.readings.strands.setdefault(cursor.key, fresh)
         return self.readings.strands[cursor.key]
 
@@ -122,7 +128,11 @@ class Strands:
         bodies, kept = set(self._call_keys.values()), {}
         for key, strand in self.readings.strands.copy().items():
             root, space, rest = key.partition(" ")
-            if root in names or root not in bodies:
+            if key in self._arguments:
+                hidden = self._secret_among(self._arguments[key])
+                stored = self._numbered(_key_of_arguments(self._arguments[key], hidden), key)
+                kept[stored] = dataclasses.replace(copy.deepcopy(strand), hidden=hidden)
+            elif root in names or root not in bodies:
                 kept[names.get(root, root) + space + rest] = copy.deepcopy(strand)
         # A task may take nothing but in its threads, and a benchmark must know it all the same.
         has_lanes = any(_IN_LANE in key for key in kept)
@@ -165,11 +175,40 @@ class Strands:
             code, held = called.f_code, called.f_locals
             count = code.co_argcount + code.co_kwonlyargcount + (code.co_flags >> 2 & 3).bit_count()
             arguments = [held.get(name) for name in code.co_varnames[:count] if name != "self"]
-            sketch = self._tape.secrets.scrub([_sketch(value, _SKETCH_DEPTH) for value in arguments])
-            key = f"state:{derived(code.co_name, sketch) >> 64:016x}"
-            known.frame, known.cursor = called, Cursor(key, self.readings.seed)
+            sketch = [_sketch(value, _SKETCH_DEPTH) for value in arguments]
+            if self.readings.seed is None:
+                fresh = Cursor(self._key_of_engine_call([("", code.co_name), *_leaves(sketch)]), None, True)
+            else:
+                key = f"state:{derived(code.co_name, self._tape.secrets.scrub(sketch)) >> 64:016x}"
+                fresh = Cursor(key, self.readings.seed)
+            known.frame, known.cursor = called, fresh
         cursor: Cursor = known.cursor
         return cursor
+
+    def _key_of_engine_call(self, leaves: list[_Leaf]) -> str:
+        """A key is a digest, so the one that is stored leaves out the arguments that hold a secret."""
+        key = _key_of_arguments(leaves, ())
+        if self.is_live:
+            self._arguments.setdefault(key, leaves)
+        elif key not in self.readings.strands:
+            for hidden in self._hidden:
+                if (stored := _key_of_arguments(leaves, hidden)) in self.readings.strands:
+                    return self._numbered(stored, key)
+        return key
+
+    def _numbered(self, stored: str, key: str) -> str:
+        alike = self._alike.setdefault(stored, {})
+        number = alike.setdefault(key, len(alike))
+        return f"{stored}.{number}" if number else stored
+
+    def _secret_among(self, leaves: list[_Leaf]) -> list[int]:
+        secrets = self._tape.secrets
+        fields = [{name: leaf} for name, leaf in leaves]
+        return [
+            index
+            for index, ((name, leaf), clean) in enumerate(zip(leaves, secrets.scrub(fields), strict=True))
+            if clean != fields[index] or (not name and secrets.mark_of(leaf))
+        ]
 
     def _follow_calls(self) -> None:
         live = self._tape.live
@@ -193,13 +232,11 @@ class Strands:
                 self._cursors[key] = Cursor(key, self._own_seed(key), True, call.place.task, address)
             return self._cursors[key]
 
-    def _own_seed(self, key: str) -> int:
+    def _own_seed(self, key: str) -> int | None:
+        if self.readings.seed is None:
+            return None
         seed = self.readings.strands.get(key, Strand()).seed
-        return fresh_seed() if seed is None else seed
-
-
-def fresh_seed() -> int:
-    return int.from_bytes(os.urandom(8)) >> 1
+        return derived(self.readings.seed, key) if seed is None else seed
 
 
 def running_config() -> Any:
@@ -218,6 +255,27 @@ def _key_of_call(index: int) -> str:
     return f"call:{index}"
 
 
+def _key_of_arguments(leaves: list[_Leaf], hidden: Collection[int]) -> str:
+    shown = [... if index in hidden else leaf for index, (_, leaf) in enumerate(leaves)]
+    return f"state:{derived(shown) >> 64:016x}"
+
+
+def _leaves(sketch: Any, name: str = "") -> Iterator[_Leaf]:
+    if not isinstance(sketch, list):
+        yield name, sketch
+        return
+    for item in sketch:
+        if isinstance(item, _Field):
+            yield "", item[0]
+            yield from _leaves(item[1], item[0])
+        else:
+            yield from _leaves(item, name)
+
+
+class _Field(list[Any]):
+    """A name and its value in a sketch."""
+
+
 def _sketch(value: Any, depth: int) -> Any:
     """Enough of `value` to tell one call from the next, at a cost that does not grow with a history."""
     if value is None or type(value) in (str, bool):
@@ -232,4 +290,4 @@ def _sketch(value: Any, depth: int) -> Any:
     if "content" in fields and fields.keys() & {"type", "role"}:
         # A message, which each engine gives its id at another moment.
         return _sketch(fields["content"], depth - 1)
-    return [[str(name), _sketch(fields[name], depth - 1)] for name in sorted(fields, key=str)]
+    return [_Field([str(name), _sketch(fields[name], depth - 1)]) for name in sorted(fields, key=str)]

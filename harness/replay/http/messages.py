@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import json
+import operator
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,10 +12,11 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from harness.replay.http import bodies
+from harness.replay.secret_marks import marks_in
 from harness.replay.secret_signs import is_a_word, is_secret_field
 from harness.replay.secrets import Secrets
 from harness.values.freeze import freeze
-from harness.values.frozen import Frozen
+from harness.values.frozen import Frozen, shared_start
 
 Headers = list[tuple[str, str]]
 
@@ -21,6 +24,7 @@ _CREDENTIAL = re.compile(
     r"cookie|auth(?!or$)|token|key|secret|session|signature|credential|passw|[cx]srf|jwt"
 )
 _ONLY_SOUNDS_LIKE_ONE = re.compile(r"rate-?limit|authenticate$|page|next|continuation|cursor|idempotency")
+_DIGEST = re.compile(r"etag|md5|digest|checksum|sha-?\d|crc|hash", re.I)
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 _BOUNDARY = "<boundary>"  # in place of a multipart body's random one
 
@@ -92,6 +96,26 @@ def as_bytes(text: str, charset: str = "latin-1") -> bytes:
         return text.encode(charset)
     except UnicodeEncodeError:
         return text.encode(errors="surrogateescape")
+
+
+def without_measures(request: Frozen, response: dict[str, Frozen], secrets: Secrets) -> dict[str, Frozen]:
+    """The length or the digest of a body would let someone test a guess at a secret in it."""
+    sent = [request.get(part) for part in ("json", "form", "body")]
+    body = secrets.scrub(response["body"])
+    if body == response["body"] and not marks_in(secrets.scrub(sent)):
+        return response
+    response = response | {"headers": list(response["headers"])}
+    for index, line in enumerate(response["headers"]):
+        name, _, value = line.partition(": ")
+        if _DIGEST.search(name):
+            secrets.add(value.removeprefix("W/").strip('"'))
+        elif name.lower() == "content-length" and body != response["body"]:
+            response["headers"][index] = f"{name}: {len(body.encode(errors='replace'))}"
+    if body != response["body"] and "sizes" in response:
+        shared = shared_start(body, response["body"], operator.ne)
+        whole = sum(end <= shared for end in itertools.accumulate(response["sizes"]))
+        response["sizes"] = [*response["sizes"][:whole], 0]  # the last piece takes all the rest
+    return response
 
 
 def header_pairs(headers: Any) -> Headers:
