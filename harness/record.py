@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 from collections import Counter
@@ -11,7 +12,7 @@ from typing import Any
 
 from harness import check, storage, trace
 from harness import scenario as scenarios
-from harness.engines import loading, served
+from harness.engines import loading, process, served
 from harness.engines.job import Job, Outcome
 from harness.engines.known_secrets import known_secrets
 from harness.engines.process import ChildFailed, run_job
@@ -21,6 +22,7 @@ from harness.replay.ledger import Problem
 from harness.replay.recording import Call, Recording
 from harness.replay.secret_audit import Audit, audit
 from harness.replay.secret_options import with_secrets_named
+from harness.replay.secret_uses import with_uses_marked
 from harness.scenario import Scenario
 from harness.trace import LANGGRAPH, Run, Trace
 from harness.verdict import Finding, Status, Verdict
@@ -55,17 +57,12 @@ def record(folder: Path, changes: dict[str, Any], *, origin: str | None, force: 
     assert outcome.recording is not None
     if not force:
         _protect_existing(scenario, outcome)
-    files = {
-        scenario.recording_path: recording.dumps(outcome.recording),
-        scenario.trace_path: trace.dumps(outcome.trace),
-    }
-    storage.write_files(files | ({settings_path: text} if changes else {}))
+    storage.write_files(_files_of(scenario, outcome) | ({settings_path: text} if changes else {}))
 
-    replay = Verdict(folder, Status.STALE, recording=outcome.recording)
-    try:
-        replay.finding = check.replay_baseline(scenario, replay, outcome.trace)
-    except BadInput as error:  # the app loads live but not offline; the files are written all the same
-        replay.finding = Finding(str(error))
+    replay = _replayed(scenario, outcome)
+    if _mark_short_secrets(scenario, outcome, replay):
+        storage.write_files(_files_of(scenario, outcome))
+        replay = _replayed(scenario, outcome)
     more = [problem.capture for problem in outcome.problems if problem.capture]
     captures = list(dict.fromkeys([*scenario.settings.captures, *more])) if more else []
     failure = outcome.failure and outcome.failure + _hint_of_a_server(scenario, outcome.failure)
@@ -80,7 +77,8 @@ def record(folder: Path, changes: dict[str, Any], *, origin: str | None, force: 
         scenario.recording_path.name: storage.plain(outcome.recording),
         scenario.trace_path.name: storage.plain(outcome.trace),
     }
-    secrets = audit(stored, list(outcome.recording.environment.secrets))
+    variables = outcome.recording.environment
+    secrets = audit(stored, list(variables.secrets.keys() - variables.values.keys()))
     return Recorded(
         outcome.trace, outcome.recording, failure, replay, outcome.problems, captures, in_turn, secrets
     )
@@ -117,6 +115,37 @@ def _run_live(scenario: Scenario, settings: str, note: str | None) -> Outcome:
             f"{target} does not run on LangGraph; record the original and name this one with --candidate"
         )
     return outcome
+
+
+def _files_of(scenario: Scenario, live: Outcome) -> dict[Path, str]:
+    assert live.recording is not None
+    return {
+        scenario.recording_path: recording.dumps(live.recording),
+        scenario.trace_path: trace.dumps(live.trace),
+    }
+
+
+def _replayed(scenario: Scenario, live: Outcome) -> Verdict:
+    replay = Verdict(scenario.folder, Status.STALE, recording=live.recording)
+    try:
+        replay.finding = check.replay_baseline(scenario, replay, live.trace)
+    except BadInput as error:  # the app loads live but not offline; the files are written all the same
+        replay.finding = Finding(str(error))
+    return replay
+
+
+def _mark_short_secrets(scenario: Scenario, live: Outcome, replay: Verdict) -> bool:
+    """Whether a replay shows any where `live` had them unmarked."""
+    assert live.recording is not None
+    if not (live.recording.environment.secrets and replay.baseline and replay.baseline_job):
+        return False
+    problems: list[Problem] = []
+    if replay.finding:  # a verdict keeps only the first of them
+        job = replay.baseline_job.model_copy(update={"answers_misses": True})
+        with contextlib.suppress(ChildFailed):
+            problems = process.run_job(job, scenario.settings.timeout).problems
+    before, live.trace = live.trace, with_uses_marked(live.recording, live.trace, replay.baseline, problems)
+    return live.trace is not before
 
 
 def _config_in_turn(scenario: Scenario, recorded: Trace, replay: Verdict) -> dict[str, Any] | None:

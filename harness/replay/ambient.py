@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Collection
 
 from harness.replay import zone
 from harness.replay.chance import Chance
@@ -14,7 +15,7 @@ from harness.replay.recording import Call, Recording
 from harness.replay.strands import Strands
 from harness.replay.tape import Tape
 from harness.trace import Place
-from harness.values.frozen import Frozen
+from harness.values.frozen import Frozen, map_text
 
 
 class Ambient:
@@ -37,7 +38,8 @@ class Ambient:
 
     def readings(self, calls: list[Call], stored: Frozen) -> Readings:
         """Of a live run whose recording holds `calls`. `stored` is all else that its files hold, scrubbed."""
-        self._chance.withhold(self._secrets.without_a_variable(), stored)
+        shown = functools.cache(lambda: _texts_in(stored))
+        self._chance.withhold(self._secrets.without_a_variable(), shown)
         return dataclasses.replace(self.strands.readings, strands=self.strands.kept(calls))
 
     def bookmark(self) -> Callable[[], None]:
@@ -49,6 +51,12 @@ class Ambient:
                 one()
 
         return rewind
+
+
+def _texts_in(value: Frozen) -> Collection[str]:
+    texts: dict[str, str] = {}
+    map_text(value, lambda text: texts.setdefault(text, text))
+    return texts
 
 
 def _begun_now() -> Readings:

@@ -15,7 +15,7 @@ import random
 import sys
 import uuid
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from harness.replay.drawn_secrets import Draw, behind
@@ -23,7 +23,6 @@ from harness.replay.lookups import Lookups, is_for_app
 from harness.replay.patching import when_imported
 from harness.replay.readings import WITHHELD, Seeds, derived, uuid_bits
 from harness.replay.strands import Cursor, Strands
-from harness.values.frozen import Frozen
 
 _NUMPY_ALIASES = {"seed": "seed", "sample": "random_sample", "ranf": "random_sample"}
 _TICKS_BEFORE_1970 = 141_427 * 86_400 * 10**7  # of 100 ns, since the Gregorian calendar began
@@ -58,9 +57,9 @@ class Chance:
             lookups.offer(uuid, name, functools.partial(self._draw_uuid, make))
         when_imported("numpy.random", functools.partial(self._install_for_numpy, lookups))
 
-    def withhold(self, secrets: list[str], stored: Frozen) -> None:
+    def withhold(self, secrets: list[str], shown: Callable[[], Collection[str]]) -> None:
         """Take the seeds out of a live run's readings that any of `secrets` was drawn from."""
-        for key, draw in behind(secrets, {key: list(draws) for key, draws in self._draws.items()}, stored):
+        for key, draw in behind(secrets, {key: list(draws) for key, draws in self._draws.items()}, shown):
             self._strands.readings.strands[key].draws[draw.family][draw.slot] = WITHHELD
 
     def bookmark(self) -> Callable[[], None]:

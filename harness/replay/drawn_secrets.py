@@ -15,10 +15,8 @@ import re
 import string
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
-
-from harness.values.frozen import Frozen, map_text
 
 _STRETCH = 8  # characters that two texts do not share by chance
 _BEGINNING = 6  # of one draw, as in `uuid4().hex[:6]`
@@ -49,17 +47,10 @@ class Draw(NamedTuple):
 
 
 def behind(
-    secrets: list[str], by_strand: Mapping[str, list[Draw]], stored: Frozen
+    secrets: list[str], by_strand: Mapping[str, list[Draw]], shown: Callable[[], Collection[str]]
 ) -> Iterator[tuple[str, Draw]]:
-    """Each draw that went into one of `secrets`, after its strand. `stored` is what the files show anyway."""
+    """Each draw that went into one of `secrets`, after its strand. `shown` gives the files' texts."""
     wanted = _Wanted(secrets)
-
-    @functools.cache
-    def shown() -> str:
-        texts: list[str] = []
-        map_text(stored, lambda text: texts.append(text) or text)  # type: ignore[func-returns-value]
-        return "\n".join(texts)
-
     for strand, draws in by_strand.items() if wanted.secrets else ():
         found = set(_by_repeats(draws, secrets))
         for spell in _spellings(draws):
@@ -69,7 +60,7 @@ def behind(
             whole = str(draw.items[0]) if len(draw.items) == 1 else ""
             is_picked = draw.function == "choice" and whole in secrets  # from keys that the app had already
             is_public = isinstance(draw.items[0], (str, uuid.UUID)) if len(whole) >= _SHORTEST else False
-            if not is_picked and not (is_public and whole in shown()):
+            if not is_picked and not (is_public and any(whole in text for text in shown())):
                 yield strand, draw
 
 

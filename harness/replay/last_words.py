@@ -16,6 +16,7 @@ import threading
 from pathlib import Path
 from typing import IO, Self
 
+from harness.replay.rekeying import Pairs, Rekeying
 from harness.replay.secrets import Secrets
 
 _VARIABLE = "AGNO_PORT_LISTENER"
@@ -34,7 +35,7 @@ class LastWords:
     def __init__(self, path: Path) -> None:
         self._tag = os.urandom(8).hex()
         self.environ = {_VARIABLE: self._tag}
-        self._secrets = Secrets(os.environ)
+        self._secrets = Secrets(os.environ, rekeying=Rekeying((), Pairs()))
         self._lines: collections.deque[str] = collections.deque(maxlen=_LINES_KEPT)
         if sys.platform == "win32":
             reading, self.pipe = os.pipe()

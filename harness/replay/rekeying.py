@@ -90,9 +90,10 @@ class Rekeying:
         """Secrets that the live run learnt where a replay does not go, such as in a tool's headers."""
         if not self._slots:
             return
+        task = self._task()
         taken = set(self.pairs.marks.values()) if self._may_pair else ()
         for text, path, _ in _texts_in(value, self._visited):
-            slots = [slot for slot in self._slots.get(_shape(path), ()) if slot.mark not in taken]
+            slots = [slot for slot in self._slots.get((task, path), ()) if slot.mark not in taken]
             if slots and (text := clean(text)) not in self._plain:
                 for found in filter(None, (_in_slot(text, slot) for slot in slots)):
                     if self._may_pair or self._is_known(found):
@@ -156,7 +157,7 @@ class Rekeying:
             if variable_of(match[0]) is None and not match[2]:
                 ends = (index == 0, index == len(between) - 2)
                 slot = _Slot(match[0], between[index][-_NEAR:], between[index + 1][:_NEAR], *ends)
-                self._slots.setdefault(_shape(found.path), {})[slot] = None
+                self._slots.setdefault((task, found.path), {})[slot] = None
 
 
 def _in_slot(text: str, slot: _Slot) -> str | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
+from pathlib import PurePosixPath
 
 from harness.replay import secret_places as places
 from harness.replay import secret_signs as signs
@@ -37,6 +38,8 @@ def with_named_replaced(node: dict[str, Frozen], change: Callable[[str], str]) -
         changed[name] = _with_headers_changed(node[name], change)
     if "value" in node and (label := _name_of_value(node)):
         changed["value"] = _changed(label, node["value"], change)
+    if "text" in node and isinstance(path := node.get("path"), str):  # a file such as `token.txt`
+        changed["text"] = _changed(PurePosixPath(path).stem, node["text"], change)
     if isinstance(sql := node.get("sql"), str) and node.get("parameters"):
         changed["parameters"] = _with_parameters_changed(node["parameters"], sql, change)
     return node if all(new == node[name] for name, new in changed.items()) else node | changed
@@ -47,7 +50,7 @@ def _changed(name: str, held: Frozen, change: Callable[[str], str]) -> Frozen:
         return change(str(held)) if held > _LARGEST_COUNT and "pass" in name.lower()[-8:] else held
     text = _text(held)
     # A sentence is a form's label or complaint. Under the surest names, `found_in` takes that too.
-    if text is None or " " in text.strip() or not places.is_secret(name, text.strip()):
+    if text is None or len(text.split()) != 1 or not places.is_secret(name, text.strip()):
         return held
     text = text.replace(text.strip(), change(text.strip()))
     return text if isinstance(held, str) else held | {"value": encoded(text)}

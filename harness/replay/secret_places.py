@@ -24,7 +24,8 @@ _ONLY_SOUNDS_LIKE_ONE = re.compile(
 _NO_VALUE = re.compile(
     r"true|false|none|null|nil|undefined|yes|no|n/?a|str|string|text|int|bytes|bool|any|secretstr|required"
     r"|optional|missing|invalid|hidden|redacted|not set|unset|x{3,}"
-    r"|\W*|[$%]\(?\w+\)?s?|:\w+|\$?\{.*\}|<.*>|\[.*\]",
+    r"|\W*|[$%]\(?\w+\)?s?|:\w+|\$?\{.*\}|<.*>|\[.*\]|your[_ -].*|.*\.\.\."
+    r"|(?-i:[A-Z_]+_(KEY|TOKEN|SECRET|PASSWORD))",  # the name of its variable
     re.I | re.S,
 )
 
@@ -114,7 +115,7 @@ def _after(label: re.Match[str], text: str) -> Span | None:
         is_one = value.isascii() and value == value.strip() and value.count(" ") < 1 + 3 * _is_a_phrase(name)
         is_one = is_one and not (value[0] in ",)]};" or (" " in value and value[0].isupper()))
         return quoted.span(2) if is_one and is_secret(name, value) else None
-    if not (bare := _BARE.match(text, start)):
+    if not (bare := _BARE.match(text, start)) or text.startswith(('f"', "f'", 'r"', "r'"), start):
         return None
     value = bare[0]
     if sign == ">":

@@ -139,6 +139,11 @@ class Secrets:
     def without_a_variable(self) -> list[str]:
         return [value for value, mark in self._marks.copy().items() if not variable_of(mark)]
 
+    def may_be_in(self, text: str) -> bool:
+        """Whether `text` may hold one of those that are replaced only where they are named."""
+        of_variables = (value for value in self._in_place.copy() if variable_of(self._marks[value]))
+        return text in self._in_place or any(value in text for value in of_variables)
+
     def tell(self, listener: Callable[[str, str], None]) -> None:
         """Call `listener` with each secret and its mark, known now or learnt later."""
         with self._lock:

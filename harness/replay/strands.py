@@ -204,11 +204,11 @@ class Strands:
     def _secret_among(self, leaves: list[_Leaf]) -> list[int]:
         secrets = self._tape.secrets
         fields = [{name: leaf} for name, leaf in leaves]
-        return [
-            index
-            for index, ((name, leaf), clean) in enumerate(zip(leaves, secrets.scrub(fields), strict=True))
-            if clean != fields[index] or (not name and secrets.mark_of(leaf))
-        ]
+        hidden = [index for index, clean in enumerate(secrets.scrub(fields)) if clean != fields[index]]
+        texts = [index for index, (_, leaf) in enumerate(leaves) if isinstance(leaf, str)]
+        # A text may hold a short password by chance. Hiding that text alone would point the password out.
+        is_unsure = any(secrets.may_be_in(leaves[index][1]) for index in texts if index not in hidden)
+        return texts if is_unsure else hidden
 
     def _follow_calls(self) -> None:
         live = self._tape.live

@@ -71,7 +71,8 @@ def test_the_live_run_sees_the_true_moving_clock(project, facts):
 
 
 def test_a_library_sees_the_real_clock_and_real_chance_in_a_replay(project):
-    live, replayed = (line.split(".") for line in project.read("libraries.log").splitlines()[:2])
+    logs = project.read("libraries.log"), project.written_in_replays("libraries.log")
+    live, replayed = (log.splitlines()[0].split(".") for log in logs)
 
     assert int(replayed[0]) > int(live[0]) and replayed[2] != live[2]
 
@@ -170,6 +171,26 @@ def test_numpy_and_pandas_replay_and_each_recording_draws_afresh(tmp_path):
     assert first[7] == second[7]  # the app seeded it on import
 
 
+def test_an_app_can_repeat_its_own_draws_and_seed_a_generator_later(tmp_path):
+    project = Project(tmp_path)
+    project.write(
+        "app.py",
+        "import random\nfrom outside import chain\n"
+        "def twice(source):\n"
+        "    state, first = source.getstate(), source.random()\n"
+        "    source.setstate(state)\n"
+        "    second = source.random()\n"
+        "    source.seed(5)\n"
+        "    return [first, second, source.random()]\n"
+        "def draws(state):\n    return {'notes': [twice(random), twice(random.Random())]}\n"
+        "graph = chain(draws)\n",
+    )
+    project.record("app:graph", input=EMPTY)
+
+    for first, second, seeded in project.trace().result["notes"]:
+        assert first == second and seeded == random.Random(5).random()
+
+
 def test_the_systems_own_randomness_stays_unpredictable(tmp_path):
     project = Project(tmp_path)
     draws = "[secrets.token_hex(), os.urandom(16).hex(), random.SystemRandom().random()]"
@@ -180,7 +201,7 @@ def test_the_systems_own_randomness_stays_unpredictable(tmp_path):
     )
     project.record("safe:graph", input=EMPTY)
 
-    assert len(set(project.read("draws.log").split())) == 6
+    assert len(set((project.read("draws.log") + project.written_in_replays("draws.log")).split())) == 6
 
 
 def test_an_id_that_the_app_drew_is_not_demanded_of_a_port(tmp_path):

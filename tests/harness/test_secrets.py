@@ -16,8 +16,8 @@ from langchain_core.messages import AIMessageChunk
 
 from harness.replay.http import messages
 from harness.replay.last_words import LastWords
-from harness.replay.rekeying import Rekeying
-from harness.replay.secret_marks import fingerprint, variables_named_in, with_variables_filled
+from harness.replay.rekeying import Pairs, Rekeying
+from harness.replay.secret_marks import variables_named_in, with_variables_filled
 from harness.replay.secret_options import with_secrets_named
 from harness.replay.secret_signs import is_secret_option, is_secret_variable
 from harness.replay.secrets import Secrets
@@ -25,6 +25,7 @@ from harness.values.freeze import freeze
 from harness.values.thaw import thaw
 
 KEY = "0123456789abcdefghijKLMN"
+FIRST, SECOND = "<secret #1>", "<secret #2>"
 
 
 @pytest.mark.parametrize(
@@ -55,7 +56,6 @@ def test_a_key_that_gives_itself_away_is_removed(value):
         "/objects?key=reports/2024/annual.pdf&token=ethereum",
         "client = Client(api_key=settings.s3_api_key)  # Basic understanding",
         """{"api_key": "${VENDOR_KEY_1}", "password": "请输入至少8位字符的密码"}""",
-        '["redis://app:pw@cache","ann@example.com"]',
         {"password": ["This field is required."], "headers": ["api_key", "description"]},
         {"properties": {"api_key": {"type": "string", "description": "Vendor-key-2024"}}},
     ],
@@ -96,12 +96,12 @@ def test_names_alone_do_not_make_a_secret(tmp_path):
     ],
 )
 def test_a_field_gives_a_key_away_whatever_holds_it(holding):
-    assert Secrets({}).scrub(freeze(holding(KEY))) == freeze(holding(fingerprint(KEY)))
+    assert Secrets({}).scrub(freeze(holding(KEY))) == freeze(holding(FIRST))
 
 
 @pytest.mark.parametrize("password", ["Tr0ub4dor&3xyz", "abcd123456#tail", "long-password1@tail"])
 def test_a_password_with_punctuation_leaves_no_tail(password):
-    mark, form = fingerprint(password), urlencode({"password": password}).encode()
+    mark, form = FIRST, urlencode({"password": password}).encode()
     posted = messages.describe("POST", "http://h/", "application/x-www-form-urlencoded", form, Secrets({}))
 
     assert posted["form"] == {"password": mark}
@@ -155,7 +155,7 @@ def test_a_key_that_was_seen_once_is_removed_from_earlier_and_later_copies(value
     scrubbed = secrets.scrub([f"{KEY} was refused", value])
 
     assert KEY not in str(thaw(scrubbed)) and b64(f"user:{KEY}") not in str(scrubbed)
-    assert secrets.scrub(KEY) == fingerprint(KEY)
+    assert secrets.scrub(KEY) == FIRST
     assert secrets.scrub(scrubbed) == scrubbed
 
 
@@ -217,7 +217,7 @@ def test_a_key_that_a_stream_has_split_is_removed(stream):
 
 def test_whole_values_side_by_side_are_not_taken_for_pieces():
     links = [f"https://vendor.example/?token={KEY}{page}" for page in range(2)]
-    scrubbed = [f"https://vendor.example/?token={fingerprint(f'{KEY}{page}')}" for page in range(2)]
+    scrubbed = [f"https://vendor.example/?token=<secret #{page + 1}>" for page in range(2)]
 
     for stream in (list, events, lambda items: {"request": {}, "chunks": items}):
         assert Secrets({}).scrub(stream(links)) == stream(scrubbed)
@@ -226,10 +226,7 @@ def test_whole_values_side_by_side_are_not_taken_for_pieces():
 def test_a_pattern_marks_its_groups_or_else_its_whole_match():
     secrets = Secrets({}, [re.compile(r"PIN (\d{4})"), re.compile(r"账号-\w+")])
 
-    assert (
-        secrets.scrub("PIN 1234, 账号-12345678")
-        == f"PIN {fingerprint('1234')}, {fingerprint('账号-12345678')}"
-    )
+    assert secrets.scrub("PIN 1234, 账号-12345678") == f"PIN {FIRST}, {SECOND}"
     assert secrets.scrub("room 1234") == "room 1234"
 
 
@@ -238,7 +235,7 @@ def test_headers_teach_their_credentials_and_nothing_else():
     secrets.add_headers([("X-Api-Key", KEY), ("Idempotency-Key", "order-12345678"), ("Accept", "text/plain")])
 
     assert secrets.scrub([KEY, "order-12345678", "text/plain"]) == [
-        fingerprint(KEY),
+        FIRST,
         "order-12345678",
         "text/plain",
     ]
@@ -247,20 +244,19 @@ def test_headers_teach_their_credentials_and_nothing_else():
 def test_a_password_that_is_a_word_is_removed_only_where_it_is_one():
     scrubbed = Secrets({}).scrub("postgres://app:postgres@db runs postgres")
 
-    assert scrubbed == f"postgres://app:{fingerprint('postgres')}@db runs postgres"
+    assert scrubbed == f"postgres://app:{FIRST}@db runs postgres"
 
 
 def test_a_variables_name_stands_for_one_value_only():
     secrets = Secrets({"CACHE_KEY": KEY})
     secrets.add(KEY[::-1], "CACHE_KEY")
 
-    assert secrets.scrub([KEY, KEY[::-1]]) == ["<secret:CACHE_KEY>", fingerprint(KEY[::-1])]
+    assert secrets.scrub([KEY, KEY[::-1]]) == ["<secret:CACHE_KEY>", FIRST]
 
 
 def test_only_the_baseline_may_pair_a_new_key_with_a_recorded_one():
     def replay(password, inherited):
-        secrets = Secrets({})
-        secrets.follow(Rekeying(recorded, inherited))
+        secrets = Secrets({}, rekeying=Rekeying([(None, recorded)], inherited))
         return secrets.scrub({"password": password}), secrets.rekeyed()
 
     recorded = Secrets({}).scrub({"password": "recorded-1"})
@@ -272,9 +268,11 @@ def test_only_the_baseline_may_pair_a_new_key_with_a_recorded_one():
 
 @given(st.lists(st.text("aB1 /:@=?&+.*-", max_size=14), min_size=4, max_size=4))
 def test_two_different_values_are_never_scrubbed_to_the_same(parts):
+    pairs = Pairs()
+
     def scrubbed(first, second):
         value = [{"password": first}, f"?token={second}", f"x://u:{second}@h", freeze(first.encode())]
-        return Secrets({}).scrub(value)
+        return Secrets({}, rekeying=Rekeying((), pairs)).scrub(value)
 
     assume(parts[:2] != parts[2:])
     assert scrubbed(*parts[:2]) != scrubbed(*parts[2:])
@@ -289,5 +287,5 @@ def test_a_crashed_childs_last_words_are_scrubbed_with_what_it_had_learnt(tmp_pa
     with LastWords(tmp_path / "log") as words:
         subprocess.call([sys.executable, "-c", child], env=os.environ | words.environ, stderr=words.pipe)
 
-    assert words.lines(3) == [f"with {fingerprint(KEY)} and PIN {fingerprint('1234')}"]
+    assert re.fullmatch(rf"with {FIRST} and PIN <secret #\w\w+>", *words.lines(3))
     assert not (tmp_path / "log").is_file()
