@@ -124,7 +124,7 @@ class Templates:
     def close(self) -> None:
         """When it returns, the templates have ended, and so has a replay that one of them was running."""
         if not self._is_ready:
-            self.process.kill()  # it may have seconds of importing ahead
+            _end(self.process.pid)  # it may have seconds of importing ahead
         templates = (self._first, *self._branches.values())
         for template in templates:
             with socket.socket(fileno=os.dup(template.fileno())) as line:
@@ -133,8 +133,11 @@ class Templates:
             with template, contextlib.suppress(EOFError, OSError):
                 while template.poll(_SECONDS_TO_END):
                     template.recv_bytes()
-        self.process.kill()
-        self.process.wait()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(_SECONDS_TO_END)
+        if self.process.returncode is None:
+            _end(self.process.pid)
+            self.process.wait()
 
     def _template_for(self, app: _App, order: dict[str, Any], timeout: float) -> Connection:
         while app.imports:

@@ -10,7 +10,6 @@ import atexit
 import contextlib
 import gc
 import importlib
-import io
 import os
 import signal
 import sys
@@ -19,7 +18,7 @@ import traceback
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from harness import storage
 from harness.engines.forking import receive, send
@@ -37,6 +36,13 @@ _WITH_LANGGRAPH = (
 
 
 def main(descriptor: Path) -> None:
+    # A branch outlives the template that made it, and must stay a descendant of the replays' supervisor.
+    kernel.adopt_orphans()
+    if template := os.fork():
+        os.close(int(str(descriptor)))
+        while os.wait()[0] != template:
+            pass
+        os._exit(0)
     gc.disable()  # nothing that is imported is garbage
     try:
         for module in _ALWAYS_NEEDED + _WITH_LANGGRAPH * has_langgraph():
@@ -44,7 +50,6 @@ def main(descriptor: Path) -> None:
     except Exception:
         os._exit(1)  # the self-test says why
     storage.prepare_for(Recording)
-    kernel.adopt_orphans()
     parent = Connection(int(str(descriptor)))
     with contextlib.suppress(ConnectionError):
         send(parent, "ready")
@@ -150,13 +155,7 @@ def _exit(status: int) -> NoReturn:
     try:
         threading._shutdown()  # type: ignore[attr-defined]
         atexit._run_exitfuncs()
-        made_here: list[Any] = gc.get_objects()
-        files = (
-            made
-            for made in made_here
-            if type(made) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
-        )
-        for file in (*files, sys.stdout, sys.stderr):
+        for file in (sys.stdout, sys.stderr):
             with contextlib.suppress(OSError, ValueError):
                 file.flush()
     finally:

@@ -88,7 +88,10 @@ def install() -> None:
         **{
             name: functools.partial(_on_path, use) for use, names in _BY_USE.items() for name in names.split()
         },
-        "open": _open_descriptor, "listdir": _listdir, "scandir": _scandir, "symlink": _symlink,
+        "open": _open_descriptor,
+        "listdir": _listdir,
+        "scandir": _scandir,
+        "symlink": _symlink,
         **dict.fromkeys(("rename", "replace", "link"), _on_two_paths),
         **dict.fromkeys(("getcwd", "getcwdb"), _getcwd),
         **dict.fromkeys(("fchmod", "fchown"), _on_descriptor),

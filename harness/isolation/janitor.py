@@ -61,7 +61,7 @@ def _helper() -> IO[bytes]:
         start_new_session=True,
     )
     assert process.stdin is not None
-    atexit.register(process.stdin.close)
+    atexit.register(process.communicate)
     return process.stdin
 
 

@@ -18,17 +18,24 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 
 from harness.isolation import databases, file_calls, kernel, paths, supervisor
 from harness.isolation.overlay import Overlay
 
+Frames = dict[int, FrameType]  # the innermost of each thread
+
 # Audit events that change a path: for each path, its position and that of its folder's descriptor.
 _CHANGING: dict[str, list[tuple[int, int | None]]] = {
     **{f"os.{name}": [(0, -1)] for name in ("mkdir", "remove", "rmdir", "chmod", "chown", "utime")},
     **{f"os.{name}": [(0, None)] for name in ("truncate", "setxattr", "removexattr", "chflags")},
-    "os.rename": [(0, 2), (1, 3)], "os.link": [(0, 2), (1, 3)], "os.symlink": [(1, 2)],
-    "open": [(0, None)], "socket.bind": [(1, None)], "sqlite3.connect": [(0, None)],
+    "os.rename": [(0, 2), (1, 3)],
+    "os.link": [(0, 2), (1, 3)],
+    "os.symlink": [(1, 2)],
+    "open": [(0, None)],
+    "socket.bind": [(1, None)],
+    "sqlite3.connect": [(0, None)],
 }
 
 
@@ -50,8 +57,8 @@ class Sandbox:
         databases.on_unredirected = lambda path: block(f"open the database {path}")
         sys.addaudithook(self._audit)
 
-    def enforce(self, note: Callable[[int, str], None], *, notes_writes: bool) -> None:
-        """Add the kernel's layer, if it is to be had. `note` gets the id of a thread and its attempt.
+    def enforce(self, note: Callable[[int, str, Frames], None], *, notes_writes: bool) -> None:
+        """Add the kernel's layer, if it is to be had. `note` gets a thread's id, its attempt and all stacks.
 
         Without `notes_writes`, a write by native code is refused unheard of, and others cost no time.
         """
@@ -62,9 +69,11 @@ class Sandbox:
         is_ready = threading.Event()
 
         def catch_up() -> None:
+            frames = sys._current_frames()  # first, since a caller that held Python's lock is moving on
             with lock, contextlib.suppress(BlockingIOError):
                 while message := connection.recv(supervisor.LONGEST_MESSAGE, socket.MSG_DONTWAIT):
-                    note(*json.loads(message))
+                    thread, attempt = json.loads(message)
+                    note(thread, attempt, frames)
                     connection.send(b".")
 
         def listen() -> None:

@@ -160,7 +160,7 @@ class _Policy:
                 text = b"" if name is None else _read(thread, arguments[name], _LONGEST_PATH)
                 self._check_path(thread, folder, os.fsdecode(text.partition(b"\0")[0]), call)
             for address in _addresses(thread, call, arguments):
-                self._check_address(thread, _signed(arguments[0]), address)
+                self._check_address(thread, _signed(arguments[0]), address, call)
         except _Refused as refused:
             return refused
         except (OSError, struct.error) as error:
@@ -186,7 +186,7 @@ class _Policy:
             raise _Refused(None, errno.EEXIST)
         raise _Refused(None if "__pycache__" in path else f"change {path} from native code or a program")
 
-    def _check_address(self, thread: int, descriptor: int, address: bytes) -> None:
+    def _check_address(self, thread: int, descriptor: int, address: bytes, call: syscalls.Syscall) -> None:
         family = struct.unpack_from("H", address)[0] if len(address) > 1 else socket.AF_UNSPEC
         if family in (socket.AF_UNSPEC, socket.AF_NETLINK):  # to disconnect, or to ask the kernel
             return
@@ -200,7 +200,8 @@ class _Policy:
             raise _Refused(f"reach an address of family {family}", errno.ECONNREFUSED)
         host = socket.inet_ntop(family, address[4:8] if family == socket.AF_INET else address[8:24])
         attempt = f"reach {host}:{int.from_bytes(address[2:4])}"
-        raise _Refused(None if _is_probe(thread, descriptor, host) else attempt, errno.ECONNREFUSED)
+        is_probe = call.kind == "connect" and _is_probe(thread, descriptor, host)
+        raise _Refused(None if is_probe else attempt, errno.ECONNREFUSED)
 
 
 def _is_probe(thread: int, descriptor: int, host: str) -> bool:

@@ -69,9 +69,8 @@ class CallSites:
             self._watch_results()
         return Site(_app_functions(), self._ruled_out)
 
-    def in_threads(self, native_id: int) -> Site:
+    def in_threads(self, native_id: int, frames: dict[int, FrameType]) -> Site:
         """Where that thread is. For one that native code has started, a thread that may be waiting for it."""
-        frames = sys._current_frames()
         ident = next((one.ident for one in threading.enumerate() if one.native_id == native_id), None)
         stacks = [_app_frames(frame) for key, frame in frames.items() if ident in (key, None)]
         functions = (tuple((frame.f_code, frame.f_globals) for frame in stack) for stack in stacks)

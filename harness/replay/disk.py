@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness import storage
 from harness.isolation import databases, file_calls
-from harness.isolation.sandbox import Sandbox
+from harness.isolation.sandbox import Frames, Sandbox
 from harness.isolation.snapshot import Snapshot
 from harness.replay import file_states, files, statements
 from harness.replay.file_states import LARGEST_TOTAL, Names
@@ -90,9 +90,11 @@ class ReplayDisk(Surroundings):
 
         return rewind
 
-    def _refused_by_the_kernel(self, thread: int, attempt: str) -> None:
+    def _refused_by_the_kernel(self, thread: int, attempt: str, frames: Frames) -> None:
         if Path(f"/proc/self/task/{thread}").exists():
-            self._player.enter(blocked(attempt, Place([]), self._player.call_sites.in_threads(thread)))
+            self._player.enter(
+                blocked(attempt, Place([]), self._player.call_sites.in_threads(thread, frames))
+            )
         else:
             self._enter_for_a_child(attempt)
 

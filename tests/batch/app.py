@@ -1,6 +1,7 @@
 """An app whose replay can be made to hang once, at a known moment, with a program of its own running."""
 
 import contextlib
+import ctypes
 import os
 import signal
 from pathlib import Path
@@ -15,10 +16,9 @@ class State(TypedDict):
 
 def read(state):
     with contextlib.suppress(FileNotFoundError):
-        os.rename(f"hold-{state['word']}", "taken")
+        name = Path(f"hold-{state['word']}").read_bytes()
         if os.fork():
-            Path("pid").write_text(str(os.getpid()))
-            os.rename("pid", "held")
+            ctypes.CDLL(None).prctl(15, name)  # PR_SET_NAME: a replay can leave no file as a sign
         signal.pause()
     return {"word": state["word"] + "!"}
 

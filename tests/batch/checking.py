@@ -1,4 +1,5 @@
 import contextlib
+import os
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -32,18 +33,25 @@ def wait_until(condition):
         time.sleep(0.05)
 
 
+def hold(project):
+    """The next replay of `a` hangs, under a name that it finds in this file."""
+    project.write("hold-one", f"held-{os.getpid()}")
+
+
 def held_replay(project):
-    """The replay of `a`, once it has found the file `hold-one`."""
-    wait_until((project.root / "held").exists)
-    replay = psutil.Process(int(project.read("held")))
-    (project.root / "held").unlink()
-    return replay
+    def held():
+        return [one for one in psutil.process_iter(["name", "status"]) if one.info == wanted]
+
+    wanted = {"name": project.read("hold-one"), "status": psutil.STATUS_SLEEPING}
+    wait_until(held)
+    (project.root / "hold-one").unlink()
+    return held()[0]
 
 
 @contextlib.contextmanager
 def while_held(project, act):
     """Have `act` called with a replay that hangs, while the block goes on."""
-    project.write("hold-one", "")
+    hold(project)
     with ThreadPoolExecutor(1) as thread:
         acted = thread.submit(lambda: act(held_replay(project)))
         yield

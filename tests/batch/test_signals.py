@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import stopping, storage
-from tests.batch.checking import held_replay
+from tests.batch.checking import held_replay, hold, wait_until
 
 ROOT = Path(__file__).parents[2]
 
@@ -29,7 +29,7 @@ def test_a_signal_leaves_no_process_and_no_file(project, alone, descendants, tmp
     (tmp_path / "out.json").write_text("as it was")
     (tmp_path / "out.xml").write_text(alone.junit, encoding="utf-8")  # an earlier verdict, which has to go
     files = ["--json", tmp_path / "out.json", "--junit", tmp_path / "out.xml"]
-    project.write("hold-one", "")
+    hold(project)
     command = subprocess.Popen(
         [sys.executable, "-m", "harness", "check", "s/a", "s/c", *files, *options],
         cwd=project.root,
@@ -47,6 +47,20 @@ def test_a_signal_leaves_no_process_and_no_file(project, alone, descendants, tmp
     assert descendants() == []
     assert command.communicate()[0].strip() == b""
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"out.json": "as it was"}
+
+
+def test_a_kill_leaves_no_process_and_no_file_either(project, alone, descendants, tmp_path):
+    hold(project)
+    environ = {"PYTHONPATH": str(ROOT), "TMPDIR": str(tmp_path)}
+    command = subprocess.Popen(
+        [sys.executable, "-m", "harness", "check", "s/a"], cwd=project.root, env=environ
+    )
+    held_replay(project)
+    assert list(tmp_path.iterdir())
+    command.kill()
+    command.wait()
+
+    wait_until(lambda: not descendants() and not list(tmp_path.iterdir()))
 
 
 @pytest.mark.parametrize(("moment", "kept"), [("fsync", "old"), ("replace", "new")])

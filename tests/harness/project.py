@@ -31,6 +31,7 @@ class Project:
         self._run_live = process.run_job if real_processes else forked.run_job
         self._app_of = process.app_of if real_processes else forked.app_of
         self._baselines = {}
+        self.replays = []  # the outcome of each that this process has waited for
         root.mkdir(exist_ok=True)
         for app in ("outside", *apps):
             shutil.copy(APPS / f"{app}.py", root)
@@ -52,8 +53,12 @@ class Project:
         return check.load_take(check.scenarios.load(self.root / scenario))[1]
 
     def live_calls(self) -> list[str]:
-        """What has reached the apps' outside world so far."""
-        return self.read("live.log").splitlines()
+        """What has asked the apps' outside world so far, in a live run or in a replay."""
+        return (self.read("live.log") + self.written_in_replays("live.log")).splitlines()
+
+    def written_in_replays(self, name: str) -> str:
+        files = (file for one in self.replays if one.trace.written for file in one.trace.written.files)
+        return "".join(file.text for file in files if file.path == f"./{name}")
 
     def run(self, *arguments: str, **environ: str) -> Result:
         output, code = io.TextIOWrapper(io.BytesIO(), "utf-8", newline="", write_through=True), 0
@@ -93,10 +98,18 @@ class Project:
     @contextlib.contextmanager
     def _inside(self, environ: dict[str, str]):
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        read = process._read
+
+        def noting(path):
+            if (outcome := read(path)).recording is None:
+                self.replays.append(outcome)
+            return outcome
+
         with (
             contextlib.chdir(self.root),
             patch.dict(os.environ, inherited | {"HOME": str(self.root)} | environ, clear=True),
             patch.object(record, "run_job", self._run_live),
+            patch.object(process, "_read", noting),
             patch.object(process, "app_of", self._app_of),
         ):
             yield

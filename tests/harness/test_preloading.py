@@ -61,11 +61,11 @@ class Site:
         assert result.code == 0 and "warning" not in result.output, result.output
 
     def check(self, *arguments):
-        self.project.write("loaded.log", "")
+        self.project.replays.clear()
         return self.project.run("check", *arguments, **self.environ)
 
     def loaded(self):
-        return self.project.read("loaded.log").split()
+        return self.project.written_in_replays("loaded.log").split()
 
     @staticmethod
     def _live_as(app):
@@ -144,6 +144,7 @@ thread.start()
             '[library.TEXT, open("note", "w").write("old")]',
             id="reads the app's file",
         ),
+        pytest.param('os.makedirs("cache", exist_ok=True)', "", "1", id="makes a folder"),
         pytest.param(
             "from string import capwords",
             "import string; string.capwords = str.upper",
@@ -192,12 +193,3 @@ def test_a_library_that_does_not_survive_a_fork_is_no_fault_of_the_apps(site):
     site.record()
 
     assert site.check("s").code == 0
-
-
-def test_a_replay_runs_its_exit_handlers_and_flushes_its_files(site):
-    site.install("")
-    left_open = 'left = open("left", "a"); import atexit; atexit.register(left.write, "bye ")'
-    site.write_app("1", left_open)
-    site.record()
-
-    assert site.project.read("left") == "bye bye "

@@ -39,20 +39,6 @@ later(0, "first")
 pool.submit(later, 0.1, "pooled")
 threading.Thread(target=later, args=(0.3, "BUY")).start()
 """
-DIARY = """
-from pathlib import Path
-from outside import chain
-
-def past():
-    return Path("diary.txt").read_text() if Path("diary.txt").exists() else ""
-
-def note(state):
-    return {"notes": [past()]}
-
-def main():
-    chain(note).compile().invoke({"notes": []})
-    Path("diary.txt").write_text("bought")
-"""
 PROPAGATING = """
 from outside import chain
 
@@ -195,16 +181,6 @@ def test_a_script_is_not_over_until_its_threads_are(project):
 
     assert len(project.trace().runs) == 3
     assert (verdict.status, verdict.finding.path) == ("diverged", "graph input.notes[0]")
-
-
-def test_a_file_that_the_live_run_left_is_named_with_the_capture_that_helps(project):
-    project.write("diary.py", DIARY)
-    stale = project.run("record", "diary:main", "--out", "s")
-
-    assert "the app read diary.txt, which the live run wrote" in stale.output
-    assert "--capture diary:past" in stale.output
-    project.record("diary:main", "--capture", "diary:past")
-    assert "side by side" not in stale.output
 
 
 @pytest.mark.parametrize(

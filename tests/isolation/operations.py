@@ -1,4 +1,4 @@
-"""Random file operations, on a real folder and on its twin behind an overlay. It needs a process of its own."""
+"""Random file operations on a real folder and on its twin behind an overlay, in a process of their own."""
 
 import glob
 import io
@@ -71,7 +71,7 @@ OPERATIONS = [
     *(through_a_descriptor, from_within, atomically, archived, raw),
     *(os.rename, os.replace, shutil.move, shutil.copy2, lambda path, other: os.symlink(other, path)),
     lambda path, other: other.startswith("new") and shutil.copytree(path, "copy", symlinks=True),
-    lambda path, _: Path(path).read_text(),
+    lambda path, _: Path(path).read_bytes(),
     lambda path, _: Path(path).touch(),
     lambda path, _: (os.path.exists(path), os.path.lexists(path), os.path.isdir(path)),
     lambda path, _: os.path.relpath(os.path.realpath(path)),
@@ -81,7 +81,10 @@ OPERATIONS = [
     lambda path, _: os.path.isfile(path) and (os.chmod(path, 0o640), os.stat(path).st_mode),
     lambda path, _: os.path.isfile(path) and (os.utime(path, (5, 5)), os.stat(path).st_mtime),
     lambda path, _: os.truncate(path, 2),
-    *(lambda path, _, one=one: one(path) for one in (os.remove, os.rmdir, os.mkdir, os.makedirs, shutil.rmtree)),
+    *(
+        lambda path, _, one=one: one(path)
+        for one in (os.remove, os.rmdir, os.mkdir, os.makedirs, shutil.rmtree)
+    ),
 ]
 
 
@@ -126,7 +129,9 @@ def main(home, count):
         actual = outcomes(isolated, seed)
         file_calls.overlay = None
         for step, (one, other) in enumerate(zip(expected, actual, strict=True)):
-            assert one == other, f"seed {seed}, after {[done[:3] for done in expected[:step]]}\n{one}\n{other}"
+            assert one == other, (
+                f"seed {seed}, after {[done[:3] for done in expected[:step]]}\n{one}\n{other}"
+            )
         assert tree(isolated) == before, f"seed {seed} changed the real folder"
     print(f"{count} agree")
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import os
 import socket
 import threading
 import time
@@ -17,11 +16,10 @@ from langchain_core.tools import Tool, tool
 from langgraph.graph import START, StateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Send
-from outside import Notes, Talker, ask
+from outside import IS_REPLAY, Notes, Talker, ask
 from pydantic import BaseModel
 
 # Side-by-side calls arrive first to last in the live run, and last to first in a replay.
-IS_REPLAY = os.path.exists("live.log")
 
 
 def delay(position):

@@ -3,10 +3,9 @@
 import operator
 import os
 import secrets
-from pathlib import Path
 from typing import Annotated, TypedDict
 
-from outside import Talker, chain
+from outside import IS_REPLAY, Talker, chain
 
 
 class Desk(TypedDict, total=False):
@@ -18,13 +17,9 @@ class Desk(TypedDict, total=False):
     rating: str
 
 
-def _is_live():
-    return not Path("live.log").exists()
-
-
 def desk(rating="HOLD", shown="HOLD", score=0.3, sources="abc"):
     def gather(state):
-        is_live = _is_live()
+        is_live = not IS_REPLAY
         return {
             "worker": {"pid": os.getpid(), "pool": "eu"},
             "sources": sorted(sources, reverse=is_live),
@@ -47,4 +42,4 @@ other_sources = desk(sources="abb")
 
 
 def wavering():
-    return desk(rating="HOLD" if _is_live() else "SELL")
+    return desk(rating="HOLD" if not IS_REPLAY else "SELL")

@@ -1,6 +1,7 @@
 """The world outside the test apps. It never answers the same twice, so only a recording can repeat it."""
 
 import operator
+import os
 import secrets
 from pathlib import Path
 from typing import Annotated, TypedDict
@@ -9,6 +10,9 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langgraph.graph import START, StateGraph
+
+# Only a replay has this switch. Through a copy, so that the recording does not list it.
+IS_REPLAY = "LANGSMITH_TRACING_V2" in os.environ.copy()
 
 
 def ask(what):

@@ -1,0 +1,148 @@
+import contextlib
+import json
+import sqlite3
+
+import pytest
+
+SHOP = """
+create table stock(item text primary key, left_ integer);
+insert into stock values ('tea', 10), ('another customer''s item', 7);
+create table orders(id integer primary key autoincrement, ref text unique);
+insert into orders(ref) values ('earlier order');
+"""
+BUY = """
+    with sqlite3.connect("shop.db") as db:
+        db.row_factory = sqlite3.Row
+        number = db.execute("insert into orders(ref) values (?)", ["A-1"]).lastrowid
+        db.execute("update stock set left_ = left_ - 1 where item = 'tea'")
+        left = db.execute("select left_ from stock where item = 'tea'").fetchone()["left_"]
+        return [number, left, db.execute("select count(*) from orders").fetchone()[0]]
+"""
+
+
+def execute(app, script):
+    with contextlib.closing(sqlite3.connect(app.root / "shop.db")) as db:
+        db.executescript(script)
+
+
+def test_a_replay_sees_the_tables_as_the_live_run_did_and_changes_none(either_way):
+    app = either_way
+    execute(app, SHOP)
+    assert app.recorded(BUY) == [2, 9, 2]
+    execute(app, "insert into orders(ref) values ('later'); update stock set left_ = 0")
+
+    assert app.has_parity()
+    assert "another customer" not in app.stored() and "earlier order" not in app.stored()
+
+
+def test_it_needs_no_database_for_that(app):
+    execute(app, SHOP)
+    app.recorded(BUY)
+    (app.root / "shop.db").unlink()
+
+    assert app.has_parity()
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("left_ - 1", "left_ - 2"),
+        ('db.execute("update', 'str("update'),
+        ("        left = ", "        db.rollback()\n        left = "),
+        ('.fetchone()["left_"]', '.fetchall()[0]["left_"]'),
+    ],
+    ids=["another write", "no write", "a rollback", "more rows"],
+)
+def test_a_port_that_does_something_else_gets_no_recorded_rows(app, old, new):
+    execute(app, SHOP)
+    app.recorded(BUY)
+    execute(app, "update stock set left_ = 50")
+    app.define(BUY.replace(old, new), name="port.py")
+
+    assert app.check("--candidate", "port.py:graph").code == 1
+
+
+def test_a_migration_and_an_error_happen_again(app):
+    execute(app, SHOP)
+    body = """
+        db = sqlite3.connect("file:shop.db?mode=rw", uri=True)
+        version = db.execute("pragma user_version").fetchone()[0]
+        db.executescript("create table notes(text); alter table stock add price; pragma user_version = 1")
+        try:
+            db.execute("insert into orders(ref) values ('earlier order')")
+        except sqlite3.IntegrityError as error:
+            columns = [row[1] for row in db.execute("pragma table_info(stock)")]
+            return [version, error.sqlite_errorname, columns]
+    """
+
+    assert app.recorded(body) == [0, "SQLITE_CONSTRAINT_UNIQUE", ["item", "left_", "price"]]
+    assert app.has_parity()
+
+
+def test_sqlalchemy_and_aiosqlite_write_to_the_copy(app):
+    execute(app, SHOP)
+    before = """
+        import asyncio, aiosqlite, datetime, sqlalchemy as sql
+        from sqlalchemy.orm import DeclarativeBase, Session
+
+        class Base(DeclarativeBase): ...
+
+        class Note(Base):
+            __tablename__ = "notes"
+            id = sql.Column(sql.Integer, primary_key=True)
+            made = sql.Column(sql.DateTime, default=datetime.datetime.now)
+
+        async def sell():
+            async with aiosqlite.connect("shop.db") as db:
+                return list(await db.execute_fetchall("delete from stock where item = 'tea' returning left_"))
+    """
+    body = """
+        Base.metadata.create_all(engine := sql.create_engine("sqlite:///shop.db"))
+        with Session(engine) as session, session.begin():
+            session.add(note := Note())
+            session.flush()
+            counted = [note.id, session.query(Note).count()]
+        return [counted, asyncio.run(sell())[0][0]]
+    """
+
+    assert app.recorded(body, before) == [[1, 1], 10]
+    assert app.recorded(body.replace("asyncio.run(sell())[0][0]", "0"), before) == [[2, 2], 0]
+    assert app.has_parity()
+
+
+def test_rows_in_a_running_servers_journal_are_seen(app):
+    with contextlib.closing(sqlite3.connect(app.root / "shop.db")) as server:
+        server.executescript(f"pragma journal_mode = wal; {SHOP}")
+
+        assert (
+            app.recorded(
+                "return sqlite3.connect('shop.db').execute('select count(*) from stock').fetchone()[0]"
+            )
+            == 2
+        )
+        assert app.has_parity()
+
+
+def test_attached_databases_and_backups_are_copies_too(either_way):
+    execute(either_way, SHOP)
+    body = """
+        db = sqlite3.Connection(":memory:")
+        db.execute("attach ? as shop", ["shop.db"])
+        db.execute("insert into shop.orders(ref) values (null)"); db.commit()
+        db.execute("vacuum shop into 'backup.db'")
+        return os.path.exists("backup.db")
+    """
+
+    assert either_way.recorded(body) and either_way.has_parity()
+
+
+def test_a_scenario_of_format_1_still_checks_and_changes_nothing(app):
+    execute(app, SHOP)
+    app.recorded(
+        "db = sqlite3.connect('shop.db'); db.execute('insert into orders(ref) values (null)'); db.commit()"
+    )
+    for name, newer in {"recording.json": ("files", "databases"), "trace.json": ("written",)}.items():
+        stored = {key: value for key, value in json.loads(app.read(f"s/{name}")).items() if key not in newer}
+        app.write(f"s/{name}", json.dumps(stored | {"version": 1}))
+
+    assert app.has_parity()
