@@ -13,8 +13,6 @@ from harness.replay.secret_pieces import BYTES
 from harness.replay.secret_sql import columns_of_parameters
 from harness.values.frozen import Frozen, kind_of
 
-_LARGEST_COUNT = 99  # as in a field "password" that holds a least length
-
 
 def found_in(node: dict[str, Frozen]) -> Iterator[tuple[str, str]]:
     """Each with the text that holds it."""
@@ -47,7 +45,7 @@ def with_named_replaced(node: dict[str, Frozen], change: Callable[[str], str]) -
 
 def _changed(name: str, held: Frozen, change: Callable[[str], str]) -> Frozen:
     if type(held) is int:
-        return change(str(held)) if held > _LARGEST_COUNT and "pass" in name.lower()[-8:] else held
+        return change(str(held)) if places.is_secret_number(name, held) else held
     text = _text(held)
     # A sentence is a form's label or complaint. Under the surest names, `found_in` takes that too.
     if text is None or len(text.split()) != 1 or not places.is_secret(name, text.strip()):

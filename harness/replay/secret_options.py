@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from harness.replay.secret_marks import placeholder
+from harness.replay.secret_places import is_secret_number
 from harness.replay.secret_signs import in_credentials, is_secret_option
 from harness.replay.secrets import Secrets
 from harness.values.freeze import freeze
@@ -42,6 +43,8 @@ def _map_texts(change: Callable[[str, str], str], field: str, value: Any) -> Any
         return {change("name", key): _map_texts(change, key, item) for key, item in value.items()}
     if isinstance(value, list):
         return [_map_texts(change, field, item) for item in value]
+    if type(value) is int and is_secret_number(field, value):
+        value = str(value)  # a variable can hold only text
     return change(field, value) if isinstance(value, str) else value
 
 

@@ -37,6 +37,7 @@ _LABEL = re.compile(
     re.I,
 )
 _LONGEST = 512
+_LARGEST_COUNT = 99  # as in a field "password" that holds a least length
 _QUOTED = re.compile(rf"""b?(\\*["'])((?:(?!\1)[^\n]){{1,{_LONGEST}}}+)\1""")
 _BARE = re.compile(rf"""(?:(?!\\[nr])[^\s"'`<>，。]){{1,{_LONGEST}}}""")
 _STARTS_A_LINE = re.compile(r"""(?:^|\n|\\n)[ \t]*(?:export |set |- )?\Z|["']\Z""")
@@ -75,6 +76,10 @@ def is_secret(name: str, value: str) -> bool:
     if name.lower() in ("pwd", "secret") and (" " in value or value.startswith("/")):
         return False  # a folder, or the plain English word
     return level == 2 or (signs.looks_random(value) and not value.startswith("0x"))
+
+
+def is_secret_number(name: str, value: int) -> bool:
+    return value > _LARGEST_COUNT and certainty(name) == 2
 
 
 def spans_in(text: str) -> Iterator[Span]:
@@ -126,7 +131,7 @@ def _after(label: re.Match[str], text: str) -> Span | None:
         value, is_one = value.partition(";")[0], True  # a connection string
     elif sign[0] in "\"'\\":  # in JSON, only a number stands bare
         value = value.rstrip(",}]")
-        is_one = value.isdigit() and certainty(name) == 2
+        is_one = value.isdecimal() and is_secret_number(name, int(value))
     elif _CODE.fullmatch(value) or name.startswith("self.") or (value.isidentifier() and certainty(value)):
         is_one = value == "secret" or (name.isupper() and sign == "=" and not _CODE.fullmatch(value))
     elif _STARTS_A_LINE.search(before) and _ENDS_A_LINE.match(text, bare.end()):

@@ -132,7 +132,10 @@ def test_a_port_that_reads_or_draws_something_else_diverges(project, change, nod
     assert (verdict.status, verdict.finding.place.node) == (Status.DIVERGED, node)
 
 
-def test_a_recording_without_readings_gets_the_real_clock(project):
+def test_a_recording_without_readings_gets_the_real_clock(tmp_path):
+    project, node = Project(tmp_path), "def reads(state):\n    return {'notes': [time.time()]}\n"
+    project.write("app.py", f"import time\nfrom outside import chain\n{node}graph = chain(reads)\n")
+    project.record("app:graph", input=EMPTY)
     verdict = edited(project, "older", lambda taken: setattr(taken, "readings", None))
 
     assert (verdict.status, verdict.finding.place.node) == (Status.STALE, "reads")

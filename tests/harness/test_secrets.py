@@ -127,6 +127,15 @@ def test_every_copy_of_a_typed_secret_is_named_by_one_variable():
     }
 
 
+@pytest.mark.parametrize("password", ["abc", 1234])
+def test_a_short_typed_password_is_named_only_in_its_field(password):
+    with patch.dict(os.environ):
+        named = with_secrets_named({"input": {"password": password, "room": password}}, Secrets({}))
+        assert os.environ["AGNO_PORT_PASSWORD"] == str(password)
+
+    assert named == {"input": {"password": "<secret:AGNO_PORT_PASSWORD>", "room": password}}
+
+
 ODD_KEY = 'Zq7/"made up"+0123456789=é'
 
 
