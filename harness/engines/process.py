@@ -54,7 +54,18 @@ def run_job(job: Job, timeout: float | None) -> Outcome:
         raise
     if outcome.trace.may_be_langgraphs():
         _require_supported_langgraph()
+    if job.mode == "replay" and not (outcome.is_enforced or outcome.bad_input) and supervisor.is_wanted():
+        _warn_of_the_kernel()
     return outcome
+
+
+@functools.cache
+def _warn_of_the_kernel() -> None:
+    print(
+        "note: this kernel does not let agno-port confine a replay, so only what goes through Python is "
+        f"isolated. Set {supervisor.SWITCH}=off to accept that.",
+        file=sys.stderr,
+    )
 
 
 def _require_supported_langgraph() -> None:

@@ -73,7 +73,7 @@ class Statement:
 class Listener:
     """This one does nothing."""
 
-    def connected(self, database: str, connection: sqlite3.Connection) -> None: ...
+    def connecting(self, database: str) -> None: ...
 
     def executed(self, statement: Statement) -> Result | None:
         """A result that the app is to get in place of the real one."""
@@ -104,13 +104,13 @@ def connect(database: Any, *args: Any, **options: Any) -> Any:
     return _connect(database, *args, **options)
 
 
-def connect_as_it_is(path: str) -> sqlite3.Connection:
-    return _Connection(path, isolation_level=None)
+def opened(path: str, mode: str = "rwc") -> contextlib.closing[sqlite3.Connection]:
+    """A connection of our own, which is neither redirected nor listened to."""
+    return contextlib.closing(_Connection(f"{_uri(path)}?mode={mode}", 1, uri=True, isolation_level=None))
 
 
-def query(connection: sqlite3.Connection, sql: str) -> list[Any]:
-    """Without the listener, and whatever the app has made of rows."""
-    return _Cursor(connection).execute(sql).fetchall()
+def _uri(path: str) -> str:
+    return f"file:{quote(os.fsencode(path.replace(os.sep, '/')))}"
 
 
 def file_of(name: str, *, is_uri: bool) -> str | None:
@@ -154,7 +154,7 @@ def _redirected(given: Any, *, is_uri: bool) -> tuple[str | None, Any]:
     if file_calls.overlay is None or file_calls.overlay.is_direct(path):
         return path, given
     copy = private_copy(file_calls.overlay, path)
-    return path, copy if file == name else f"file:{quote(copy.replace(os.sep, '/'))}?{urlsplit(name).query}"
+    return path, copy if file == name else f"{_uri(copy)}?{urlsplit(name).query}"
 
 
 @functools.cache
@@ -172,17 +172,15 @@ class Connection(_Connection):
 
     def __init__(self, database: Any, *args: Any, **options: Any) -> None:
         self._is_uri = bool(args[_POSITION_OF_URI] if len(args) > _POSITION_OF_URI else options.get("uri"))
-        self._database, name = _redirected(database, is_uri=self._is_uri or _is_uri_by_default(database))
+        self.database, name = _redirected(database, is_uri=self._is_uri or _is_uri_by_default(database))
         self._tables: dict[str, Tables] = {}  # by SQL, since a cached statement is not prepared again
         self._preparing = Tables()
         self._uncommitted: set[str] = set()
-        self._apps_authorizer: Any = None
+        if self.database:
+            listener.connecting(self.database)
         super().__init__(name, *args, **options)
         connections.add(self)
-        if self._database:
-            listener.connected(self._database, self)
-        authorize = weakref.WeakMethod(self._authorize)  # so that it still closes when the app drops it
-        super().set_authorizer(lambda *what: (method := authorize()) and method(*what))  # type: ignore[arg-type, return-value]
+        Connection.set_authorizer(self, None)
 
     def cursor(self, factory: Any = _Cursor) -> Any:
         return super().cursor(_derived(factory, Cursor))
@@ -211,6 +209,12 @@ class Connection(_Connection):
 
     def set_authorizer(self, authorizer_callback: Any) -> None:
         self._apps_authorizer = authorizer_callback
+        authorize: Any = weakref.WeakMethod(self._authorize)  # so that it still closes when the app drops it
+        super().set_authorizer(lambda *what: authorize()(*what))
+
+    def close(self) -> None:
+        super().close()
+        connections.discard(self)
 
     def _ended(self, sql: str) -> None:
         if self._uncommitted:
@@ -220,9 +224,9 @@ class Connection(_Connection):
         if tables.ends_a_transaction:
             tables = Tables(tables.read, tables.written | self._uncommitted, tables.created)
         self._uncommitted = self._uncommitted | tables.written if self.in_transaction else set()
-        if self._database is None:
+        if self.database is None:
             return None
-        return listener.executed(Statement(self._database, sql, parameters, tables, result))
+        return listener.executed(Statement(self.database, sql, parameters, tables, result))
 
     def _authorize(self, action: int, first: Any, second: Any, schema: str | None, trigger: Any) -> Any:
         tables = self._preparing
@@ -272,7 +276,7 @@ def _is_uri_by_default(name: Any) -> bool:
     if not os.fsdecode(name).startswith("file:"):
         return False
     with contextlib.closing(_Connection(":memory:")) as connection:
-        return ("USE_URI",) in query(connection, "pragma compile_options")
+        return ("USE_URI",) in connection.execute("pragma compile_options").fetchall()
 
 
 def _stays_inside(name: str | None) -> bool:

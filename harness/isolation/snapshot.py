@@ -7,11 +7,13 @@ stays copied, so that no later round is timed while it copies.
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import shutil
 import sqlite3
 import stat
 import tempfile
+from collections.abc import Callable
 
 from harness.isolation import databases, paths
 from harness.isolation.overlay import Overlay, delete
@@ -19,7 +21,7 @@ from harness.isolation.overlay import Overlay, delete
 
 class Snapshot:
     def __init__(self, overlay: Overlay) -> None:
-        self._trees = overlay.trees
+        self._overlay, self._trees = overlay, overlay.trees
         self._saved = os.path.join(tempfile.mkdtemp(dir=overlay.folder), "files")
         if os.path.isdir(self._trees):
             _sync(self._trees, self._saved)
@@ -29,15 +31,26 @@ class Snapshot:
         for connection in list(databases.connections):
             with contextlib.suppress(sqlite3.Error):  # it is closed, or another thread's
                 connection.rollback()
+        if self._new_and_open():
+            gc.collect()
+        for own in self._new_and_open():  # the app connects once, in its first run, so it has to stay
+            self._add(own, _copy_database)
         if os.path.isdir(self._saved):
             _sync(self._saved, self._trees)
         else:
             delete(self._trees)
 
-    def _add(self, copy: str) -> None:
-        saved = self._saved + copy.removeprefix(self._trees)
-        os.makedirs(os.path.dirname(saved), exist_ok=True)
-        shutil.copy2(copy, saved)
+    def _new_and_open(self) -> set[str]:
+        held = (self._overlay.own(one.database) for one in databases.connections if one.database)
+        ours = (own for own in held if paths.is_within(own, self._trees) and os.path.exists(own))
+        return {own for own in ours if not os.path.exists(self._saved_as(own))}
+
+    def _add(self, own: str, copy: Callable[[str, str], object] = shutil.copy2) -> None:
+        os.makedirs(os.path.dirname(self._saved_as(own)), exist_ok=True)
+        copy(own, self._saved_as(own))
+
+    def _saved_as(self, own: str) -> str:
+        return self._saved + own.removeprefix(self._trees)
 
 
 def _sync(source: str, target: str) -> None:
@@ -75,9 +88,6 @@ def _copy_database(source: str, target: str) -> None:
         if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
             raise sqlite3.OperationalError("the app has left a transaction open from one run to the next")
 
-    with (
-        contextlib.closing(databases.connect_as_it_is(source)) as saved,
-        contextlib.closing(databases.connect_as_it_is(target)) as current,
-    ):
+    with databases.opened(source) as saved, databases.opened(target) as current:
         current.execute("pragma synchronous = off")
         saved.backup(current, progress=give_up_if_locked)

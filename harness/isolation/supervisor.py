@@ -33,6 +33,7 @@ _RECEIVE, _SEND = 0xC0502100, 0xC0182101  # ioctls
 _NOTICE, _ANSWER = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
 _CONTINUE = 1
 _AT_FDCWD = -100
+_DNS = 53
 _LONGEST_PATH = 4096
 _SIZE_OF_MMSGHDR = 64
 _SECONDS_TO_NOTE = 0.25  # for the replay to look at the caller's stack
@@ -47,10 +48,14 @@ class _Refused(Exception):
         self.attempt, self.number = attempt, number
 
 
+def is_wanted() -> bool:
+    return sys.platform == "linux" and os.environ.get(SWITCH) != "off"
+
+
 @contextlib.contextmanager
 def supervising(scratch: Path) -> Iterator[None]:
     """For the replays that use this folder."""
-    if sys.platform != "linux" or not syscalls.ARCHITECTURE or os.environ.get(SWITCH) == "off":
+    if not (is_wanted() and syscalls.ARCHITECTURE):
         yield
         return
     connections: dict[socket.socket, threading.Thread] = {}
@@ -199,8 +204,8 @@ class _Policy:
         if family not in (socket.AF_INET, socket.AF_INET6):
             raise _Refused(f"reach an address of family {family}", errno.ECONNREFUSED)
         host = socket.inet_ntop(family, address[4:8] if family == socket.AF_INET else address[8:24])
-        attempt = f"reach {host}:{int.from_bytes(address[2:4])}"
-        is_probe = call.kind == "connect" and _is_probe(thread, descriptor, host)
+        attempt = f"reach {host}:{(port := int.from_bytes(address[2:4]))}"
+        is_probe = call.kind == "connect" and port != _DNS and _is_probe(thread, descriptor, host)
         raise _Refused(None if is_probe else attempt, errno.ECONNREFUSED)
 
 

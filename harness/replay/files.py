@@ -145,6 +145,7 @@ class Sightings(Writes):
             os.path.join(scratch, "spool"), os.O_RDWR | os.O_CREAT | os.O_APPEND | _BINARY
         )
         self._spooled: dict[str, tuple[_Version, tuple[int, int]]] = {}
+        self._folders: set[str] = set()
         self._writers: dict[str, tuple[Call, ...]] = {}
         self._lock = threading.RLock()
         self._started = time.time_ns()
@@ -169,7 +170,7 @@ class Sightings(Writes):
         if needed.listing and needed.listing.entries is not None:
             return is_written or set(needed.listing.entries) != set(_entries(path) or ())
         is_new = (before.modified or 0) >= self._started or (is_written and needed.is_left_by_a_call)
-        return is_new or before != _version(path)
+        return is_new or path in self._folders or before != _version(path)
 
     def _state(self, needed: _Needed, *, has_size: bool) -> FileState:
         event, before = needed.event, needed.event.before
@@ -199,6 +200,12 @@ class Sightings(Writes):
         )
 
     def _event(self, path: str, use: Use, *, is_moved: bool = False) -> _Event:
+        if (
+            use in (*_WRITES, Use.DATABASE)
+            and self._names.stored(folder := os.path.dirname(path))[-2:] != "/."
+        ):
+            self._folders.add(folder)  # which a fresh checkout may lack
+            self.used(folder, Use.LOOK)
         event = super()._event(path, use)
         event.latest = self._recorder.latest_call()
         if use is Use.LIST:

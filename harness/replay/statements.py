@@ -87,9 +87,10 @@ class Queries(Writes):
         super().__init__(tape, names)
         self._at_first: dict[str, dict[str, Table]] = {}
 
-    def connected(self, database: str, connection: sqlite3.Connection) -> None:
+    def connecting(self, database: str) -> None:
         if database not in self._at_first:
-            with contextlib.suppress(sqlite3.Error):  # the app will find that out for itself
+            self._at_first[database] = {}
+            with contextlib.suppress(sqlite3.Error), databases.opened(database, "ro") as connection:
                 self._at_first[database] = _tables_in(connection)
 
     def executed(self, statement: Statement) -> None:
@@ -146,8 +147,8 @@ class Answers(Writes):
         """Undo in the copy what can be undone without the rows: new tables, new columns and new rows."""
         for path, database in self._recorded.items():
             if overlay.status(path) and not overlay.is_direct(path):
-                copied = databases.connect_as_it_is(databases.private_copy(overlay, path))
-                with contextlib.closing(copied), contextlib.suppress(sqlite3.Error):
+                own = databases.private_copy(overlay, path)
+                with contextlib.suppress(sqlite3.Error), databases.opened(own) as copied:
                     copied.execute("pragma synchronous = off")
                     _take_back(copied, database.tables)
 
@@ -272,13 +273,13 @@ def _result(query: Query) -> Result:
 
 def _tables_in(connection: sqlite3.Connection) -> dict[str, Table]:
     tables: dict[str, Table] = {}
-    for name, kind, sql in databases.query(connection, _DEFINITIONS):
+    for name, kind, sql in connection.execute(_DEFINITIONS).fetchall():
         table = tables.setdefault(name.lower(), Table())
         table.definitions.append(sql)
         if kind == "table" and not sql.upper().startswith("CREATE VIRTUAL"):
             with contextlib.suppress(sqlite3.Error):  # it has no row ids
                 table.last_row = (
-                    databases.query(connection, f"select max(rowid) from {quoted(name)}")[0][0] or 0
+                    connection.execute(f"select max(rowid) from {quoted(name)}").fetchone()[0] or 0
                 )
     return tables
 

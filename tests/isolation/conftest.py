@@ -7,7 +7,7 @@ from harness.isolation.supervisor import SWITCH
 from tests.harness.project import Project
 
 APP = """
-import contextlib, json, os, shutil, sqlite3, sys, tempfile
+import contextlib, functools, json, os, shutil, sqlite3, sys, tempfile
 from pathlib import Path
 from langchain_core.tools import tool
 from outside import IS_REPLAY, chain

@@ -67,6 +67,14 @@ def test_a_counter_replays_from_where_the_live_run_found_it_even_on_another_mach
     assert app.has_parity() and '"./count"' in app.stored()
 
 
+def test_a_folder_that_the_run_wrote_to_need_not_exist(app):
+    app.write("out/earlier.txt", "")
+    app.recorded("return Path('out/report.txt').write_text('report')")
+    shutil.rmtree(app.root / "out")
+
+    assert app.has_parity()
+
+
 def test_only_what_was_both_read_and_changed_is_stored(app):
     for name in ("memory.md", "audit.log", "prompt.txt", "report.txt", "old.tmp"):
         app.write(name, f"earlier {name}\n")
@@ -188,8 +196,13 @@ def test_every_round_of_a_report_starts_from_the_same_state(app):
         db = sqlite3.connect("shop.db", check_same_thread=False)
         db.execute("pragma journal_mode = wal")
         db.execute("create table if not exists orders(item)")
+
+        @functools.cache
+        def audit():
+            return sqlite3.connect("audit.db", isolation_level=None).execute("create table runs(n)")
     """
     body = """
+        audit().execute("insert into runs values (1)")
         print("run", file=log, flush=True)
         db.execute("insert into orders values ('tea')"); db.commit()
         os.mkdir("once")
