@@ -44,6 +44,8 @@ def main(descriptor: Path) -> None:
             pass
         os._exit(0)
     gc.disable()  # nothing that is imported is garbage
+    with open(os.devnull, "w") as nothing:  # or the libraries' warnings would show in every check
+        os.dup2(nothing.fileno(), 2)
     try:
         for module in _ALWAYS_NEEDED + _WITH_LANGGRAPH * has_langgraph():
             importlib.import_module(module)
