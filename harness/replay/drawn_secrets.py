@@ -19,8 +19,13 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 _STRETCH = 8  # characters that two texts do not share by chance
+_LONG_STRETCH = 12  # the same, if one of them is longer than `_LONG_TEXT`
+_LONG_TEXT = 2000
+_MANY_CALLS = 200  # of one function; among so many, some would equal a short secret by chance
+_LONGEST_PASSWORD = 24  # a longer key would hold a draw of four characters by chance
 _BEGINNING = 6  # of one draw, as in `uuid4().hex[:6]`
 _SHORTEST = 4
+_HASHES = ("md5", "sha1", "sha256", "sha512")
 _SPELT = (str, int, float, bytes, uuid.UUID)
 _MOST_ITEMS = 4096  # a longer array is data
 _UNSPELT = str.maketrans("", "", "-_+/= ")  # keys are grouped by these, and base64 comes in two kinds
@@ -53,8 +58,9 @@ def behind(
     wanted = _Wanted(secrets)
     for strand, draws in by_strand.items() if wanted.secrets else ():
         found = set(_by_repeats(draws, secrets))
+        found.update(wanted.hashed_from(draws))
         for spell in _spellings(draws):
-            pieces = [_plain("".join(map(spell, draw.items))) for draw in draws]
+            pieces = [_plain("".join(map(spell, draw.items)) or "\n") for draw in draws]
             found.update(_with_ingredients(set(wanted.among(pieces, draws)), pieces, draws))
         for draw in (draws[index] for index in found):
             whole = str(draw.items[0]) if len(draw.items) == 1 else ""
@@ -68,8 +74,21 @@ class _Wanted:
     def __init__(self, secrets: list[str]) -> None:
         self.secrets = [plain for plain in map(_plain, secrets) if len(plain) >= _SHORTEST]
         self._all = "\n".join(self.secrets)
-        self._stretches = {part for one in self.secrets for part in _stretches(one, _STRETCH)}
-        self._short = {part for one in self.secrets for size in (4, 5, 6) for part in _stretches(one, size)}
+        self._stretches = {
+            size: {part for one in self.secrets for part in _stretches(one, size)}
+            for size in (_BEGINNING, _STRETCH, _LONG_STRETCH)
+        }
+        self._passwords = "\n".join(one for one in self.secrets if len(one) <= _LONGEST_PASSWORD)
+
+    def hashed_from(self, draws: list[Draw]) -> Iterator[int]:
+        calls = Counter(draw.function for draw in draws)
+        for index, draw in enumerate(draws):
+            size = _STRETCH if calls[draw.function] < _MANY_CALLS else _LONG_STRETCH
+            if len(draw.items) == 1 and calls[draw.function] < _MOST_ITEMS:  # more would take long to hash
+                for name, source in itertools.product(_HASHES, (_as_text, _as_hex, _raw)):
+                    digest = hashlib.new(name, source(draw.items[0]), usedforsecurity=False).hexdigest()
+                    if digest[:size] in self._stretches[size]:
+                        yield index
 
     def among(self, pieces: list[str], draws: list[Draw]) -> Iterator[int]:
         text, ends = "".join(pieces), list(itertools.accumulate(map(len, pieces)))
@@ -77,19 +96,29 @@ class _Wanted:
         def within(start: int, end: int) -> range:
             return range(bisect.bisect_right(ends, start), bisect.bisect_left(ends, end) + 1)
 
-        for start, stretch in enumerate(_stretches(text, _STRETCH)):
-            if stretch in self._stretches:
-                yield from within(start, start + _STRETCH)
-        for secret in (one for one in self.secrets if len(one) < _STRETCH):
+        size = _STRETCH if len(text) < _LONG_TEXT else _LONG_STRETCH
+        for start, stretch in enumerate(_stretches(text, size)):
+            if stretch in self._stretches[size]:
+                indexes = within(start, start + size)
+                # The draw next to a key may end or begin with one of its characters by chance.
+                function = draws[within(start + size // 2, start + size // 2 + 1)[0]].function
+                edges = (indexes[0], indexes[-1])
+                yield from (one for one in indexes if one not in edges or draws[one].function == function)
+        calls = Counter(draw.function for draw in draws)
+        few = {index for index, draw in enumerate(draws) if calls[draw.function] < _MANY_CALLS}
+        for secret in (one for one in self.secrets if len(one) < size):
             for found in re.finditer(re.escape(secret), text):
-                indexes = within(*found.span())
-                if found.start() == ends[indexes[0]] - len(pieces[indexes[0]]) or found.end() in ends:
+                first = (indexes := within(*found.span()))[0]
+                is_at_an_end = found.start() == ends[first] - len(pieces[first]) or found.end() == ends[first]
+                if len(secret) >= _STRETCH or (first in few and is_at_an_end):
                     yield from indexes
         # A short part of a longer key: one draw, or all that one loop drew.
-        for run in (*(range(index, index + 1) for index in range(len(draws))), *_runs(draws)):
+        for run in (*(range(index, index + 1) for index in few), *_runs(draws)):
             part = "".join(pieces[run.start : run.stop])
-            if part[:_BEGINNING] in self._short and not part.startswith("0."):
-                yield from run if len(run) == 1 or part in self._all else ()
+            if len(part) < _BEGINNING:
+                yield from run if len(part) >= _SHORTEST and part in self._passwords else ()
+            elif part[:_BEGINNING] in self._stretches[_BEGINNING] and (len(run) == 1 or part in self._all):
+                yield from run
 
 
 def _with_ingredients(found: set[int], pieces: list[str], draws: list[Draw]) -> Iterator[int]:
@@ -129,34 +158,29 @@ def _runs(draws: list[Draw]) -> Iterator[range]:
 
 def _spellings(draws: list[Draw]) -> Iterator[Callable[[Any], str]]:
     items = [item for draw in draws for item in draw.items]
-    yield str
+    yield lambda item: str(item).removeprefix("0.")
     numbers = [item for item in items if type(item) is int and item >= 0]
     if any(number < 256 for number in numbers):
         yield lambda item: f"{item:02x}" if _is_small(item) else "\n"
         yield lambda item: chr(item) if _is_small(item) else "\n"
-        for alphabet in _ALPHABETS:
-            yield functools.partial(_in_alphabet, alphabet)
+    if any(number < 256 for number in numbers) or len(items) < _MANY_CALLS:
+        yield from (functools.partial(_in_alphabet, alphabet) for alphabet in _ALPHABETS)
     if numbers or any(isinstance(item, (bytes, uuid.UUID)) for item in items):
         yield lambda item: f"{item:x}" if type(item) is int else _raw(item).hex()
         yield lambda item: str(item.int) if isinstance(item, uuid.UUID) else "\n"
         for encode in (base64.b64encode, base64.b32encode):
             yield functools.partial(_encoded, encode, _raw)
         yield functools.partial(_encoded, base64.b64encode, _as_text)
-    if len(items) < _MOST_ITEMS:  # more are a simulation's, and hashing each would take long
-        for name, source in itertools.product(("md5", "sha1", "sha256", "sha512"), (_as_text, _as_hex, _raw)):
-            yield functools.partial(_hashed, name, source)
 
 
 def _in_alphabet(alphabet: str, item: Any) -> str:
+    if type(item) is float and 0 <= item < 1:
+        return alphabet[int(item * len(alphabet))]
     return alphabet[item] if _is_small(item) and item < len(alphabet) else "\n"
 
 
 def _encoded(encode: Callable[[bytes], bytes], source: Callable[[Any], bytes], item: Any) -> str:
     return encode(source(item)).decode()
-
-
-def _hashed(name: str, source: Callable[[Any], bytes], item: Any) -> str:
-    return hashlib.new(name, source(item), usedforsecurity=False).hexdigest()
 
 
 def _is_small(item: Any) -> bool:

@@ -1,6 +1,7 @@
 """Nothing in a scenario's files gives back a key that the app drew, or confirms a password."""
 
 import hashlib
+import random
 import re
 import shutil
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness.replay import recording
+from harness.replay.drawn_secrets import Draw, behind
 from harness.verdict import Status
 from tests.harness.project import Project
 
@@ -62,6 +64,21 @@ def test_few_seeds_are_stored_and_none_of_a_skipped_call(project):
 
     assert readings.seed is None and not any(key.startswith("call:") for key in readings.strands)
     assert len(readings.strands["0/mints#0"].draws["random"]) < 1100
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_only_the_draws_behind_a_secret_are_found_among_thousands(seed):
+    source = random.Random(seed)
+    results = [("gauss", source.gauss(0, 1)) for _ in range(2500)]
+    results += [("choice", source.choice("0123456789")) for _ in range(6)] + [("random", source.random())]
+    draws = [Draw.of("random", slot, *result) for slot, result in enumerate(results)]
+    drawn = [
+        "".join(sign for _, sign in results[2500:2506]),
+        hashlib.md5(str(results[-1][1]).encode()).hexdigest(),
+    ]
+    others = ["1234", *(source.randbytes(32).hex() for _ in range(20))]
+
+    assert {draw.slot for _, draw in behind(drawn + others, {"": draws}, list)} == set(range(2500, 2507))
 
 
 def test_a_reducers_key_does_not_depend_on_a_password(project, tmp_path):
