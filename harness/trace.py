@@ -108,7 +108,7 @@ class FileState:
     modified: int | None = None  # in nanoseconds
     entries: list[str] | None = None  # of a folder that was listed; a folder's name ends in a slash
     is_appended: bool = False  # the content is only what the run added
-    digest: str | None = None  # in place of written content that cannot be stored
+    digest: str | None = None  # in place of written content that is too large
 
 
 @dataclass

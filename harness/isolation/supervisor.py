@@ -37,8 +37,9 @@ _DNS = 53
 _LONGEST_PATH = 4096
 _SIZE_OF_MMSGHDR = 64
 _SECONDS_TO_NOTE = 0.25  # for the replay to look at the caller's stack
-# The C library asks these for users and hosts, and goes on without them. The last is the system's log.
-_SYSTEM_SERVICES = re.compile(r"(/var)?/run/(nscd|systemd/(userdb|journal))/|/var/lib/sss/|/dev/log$")
+# The system's libraries ask these for users, hosts and UUIDs, or log to them, and go on without them.
+_SYSTEM_SERVICES = re.compile(r"(/var)?/run/(nscd|uuidd|systemd/(userdb|journal))/|/var/lib/sss/|/dev/log$")
+_CACHES = re.compile(r"__pycache__|/fontconfig|^/var/lib/libuuid/")  # likewise
 
 
 class _Refused(Exception):
@@ -189,7 +190,7 @@ class _Policy:
             return
         if call.creates_folder and os.path.exists(path):
             raise _Refused(None, errno.EEXIST)
-        raise _Refused(None if "__pycache__" in path else f"change {path} from native code or a program")
+        raise _Refused(None if _CACHES.search(path) else f"change {path} from native code or a program")
 
     def _check_address(self, thread: int, descriptor: int, address: bytes, call: syscalls.Syscall) -> None:
         family = struct.unpack_from("H", address)[0] if len(address) > 1 else socket.AF_UNSPEC

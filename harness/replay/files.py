@@ -348,7 +348,7 @@ def _below(path: str) -> Iterator[str]:
 
 
 def _describe_written(state: FileState, path: str, start: int, room: int) -> int:
-    """Add the content from `start` on, or its digest if it cannot be stored. Returns the room taken."""
+    """Add the content from `start` on, or the digest of a large file. Returns the room taken."""
     state.is_appended = start > 0
     if path in databases.files or _version(path).modified is None:
         return 0
@@ -358,6 +358,8 @@ def _describe_written(state: FileState, path: str, start: int, room: int) -> int
         if len(content) <= room and not file_states.why_not_stored(content):
             state.text, state.charset = file_states.as_text(content)
             return len(content)
+        if len(content) <= LARGEST_FILE:  # the digest of a short file could confirm a guess at its secret
+            return 0
         file.seek(start)
         state.digest = hashlib.file_digest(file, "sha256").hexdigest()
     return 0

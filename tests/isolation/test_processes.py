@@ -90,6 +90,7 @@ def test_pipes_socket_pairs_and_a_manager_keep_working(either_way):
         open(os.devnull, "w").close(), open("/dev/stderr", "a").close()
         with multiprocessing.get_context("fork").Manager() as manager:
             shared = manager.list([1])[0]
+        eval(compile("__import__('uuid').uuid1()", "<a library>", "eval"), {})
         multiprocessing.Lock(), platform.processor(), socket.getaddrinfo("localhost", 80)
         return [other.recv(4).decode(), shared, asyncio.run(asyncio.to_thread(int))]
     """
