@@ -7,7 +7,7 @@ from langchain_core.messages import AnyMessage, BaseMessage
 from pydantic import BaseModel, create_model
 from typing_extensions import TypedDict
 
-from agno_port.state.managed import RemainingSteps
+from agno_port.state.managed import IsLastStep, RemainingSteps
 from agno_port.state.messages import add_messages
 
 
@@ -31,6 +31,13 @@ class AgentStateWithStructuredResponsePydantic(AgentStatePydantic):
 
 def read(state: Any, key: str) -> Any:
     return state.get(key) if isinstance(state, dict) else getattr(state, key, None)
+
+
+def with_is_last_step(schema: Any) -> Any:
+    class AgentState(schema):  # type: ignore[misc]
+        is_last_step: IsLastStep
+
+    return AgentState
 
 
 def with_model_input(schema: Any) -> Any:

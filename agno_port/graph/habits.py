@@ -12,6 +12,7 @@ class Habits:
 
     recursion_limit: int = 10007
     # Otherwise our `ToolNode` tells the model about any error, and about bad arguments in pydantic's words.
+    agents_see_is_last_step: bool = False  # in the default state of a ready-made agent
     tool_errors_end_the_run: bool = True
     # Early is before a write is streamed or saved. Otherwise a message gets its id from the reducer.
     names_merged_messages_early: bool = True  # those of the run's input too

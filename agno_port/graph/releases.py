@@ -11,6 +11,7 @@ OLDEST = "0.6.0"
 # The first published release that has each change.
 CHANGES = {
     "scratchpad is internal": "0.6.3",
+    "is_last_step left out of agents": "0.6.3",
     "resumes in name order": "0.6.4",
     "values expire before routers": "0.6.7",
     "questions alone in values": "0.6.8",
@@ -91,6 +92,7 @@ def habits_of(version: str | None) -> Habits:
         recursion_limit=(
             10007 if has("recursion limit of 10007") else 10000 if has("recursion limit of 10000") else 25
         ),
+        agents_see_is_last_step=not has("is_last_step left out of agents"),
         tool_errors_end_the_run=has("tool errors end the run"),
         names_merged_messages_early=has("early ids for add_messages"),
         names_delta_messages_early=has("early ids in deltas"),
