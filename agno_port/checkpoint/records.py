@@ -48,6 +48,7 @@ class TaskRecord:
     answers: Sequence[Any] = ()  # to its interrupts, in order
     error: Any = None
     is_handled: bool = False  # its error went to an error handler
+    router_answers: int = 0  # on its way to a saver: how many of the answers its routers took
 
     def updated(self, later: TaskRecord) -> TaskRecord:
         """A rerun adds to the record: questions and errors stay visible, and the first output stands."""

@@ -27,6 +27,7 @@ async def edit(run: Run, checkpoint_id: str | None, supersteps: Sequence[Sequenc
     """Save one checkpoint for each group of updates. Returns the config of the last."""
     thread = run.thread
     assert thread is not None
+    thread.asked_for = checkpoint_id
     try:
         await thread.log.begin()
         for updates in supersteps:

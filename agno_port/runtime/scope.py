@@ -139,6 +139,7 @@ class Scope(MutableMapping[str, Any]):
         for key, value in writes:
             if key == ANSWERS:
                 self.task.answers = list(value)
+                self.task.router_answers += self.task.has_returned
             elif key in self.run.plan.channels:
                 self.task.writes.append((key, value))
 

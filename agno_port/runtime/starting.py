@@ -113,6 +113,7 @@ async def _load(run: Run, thread: Thread, checkpoint_id: str | None) -> tuple[Ch
         saved = await thread.log.load(checkpoint_id)
     newest = await thread.log.load(None) if saved and checkpoint_id else saved
     thread.start_at(saved)
+    thread.asked_for = checkpoint_id
     if run.is_async and run.options.checkpointer is True and sys.version_info < (3, 12):
         import asyncio
 

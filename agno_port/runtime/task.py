@@ -18,6 +18,7 @@ class Task:
     is_handled = False
     may_retry = True
     answers: Sequence[Any] = ()  # those that its `interrupt()` calls took
+    router_answers = 0  # how many of them its routers took
     id: str | None = None
     cache_key: Any = None
     callbacks: Any = None  # for a `@task` call, those of the code that called it
@@ -76,7 +77,9 @@ class Task:
         ending = TaskRecord(answers=self.answers, error=self.error, is_handled=self.is_handled)
         if not self.has_output:
             return ending
-        return TaskRecord(True, self.writes, self.goto, self.sends, self.result).updated(ending)
+        record = TaskRecord(True, self.writes, self.goto, self.sends, self.result).updated(ending)
+        record.router_answers = self.router_answers
+        return record
 
     def restore(self, record: TaskRecord) -> None:
         self.has_returned = True
@@ -86,3 +89,4 @@ class Task:
     def reset(self) -> None:
         """Forget a failed attempt."""
         self.has_returned, self.writes, self.goto, self.sends, self.answers = False, [], (), (), ()
+        self.router_answers = 0

@@ -68,6 +68,7 @@ class Thread:
         addressed = {**config, "configurable": {**configurable, **self._address}}
         self.log: Log = dialect.current().adopt(checkpointer).open(plan, addressed, is_async=is_async)
         self.head: Checkpoint | None = None
+        self.asked_for: str | None = None  # if it was never saved, the next checkpoint's parent all the same
         self.defers_saving = False  # durability="exit"
         self._saved: Checkpoint | None = None  # the newest checkpoint that the saver has
         self._unsaved: list[tuple[str, TaskName | None, TaskRecord]] = []
@@ -158,7 +159,7 @@ class Thread:
         was_blank = self.head is None or self.head.is_blank
         self.head = Checkpoint(
             new_checkpoint_id(),
-            None if base is None else base.parent_id if as_sibling else base.id,
+            self.asked_for if base is None else base.parent_id if as_sibling else base.id,
             datetime.datetime.now(datetime.UTC).isoformat(),
             {"source": source, "step": step, "parents": dict(parents)},
             {key: value for key, value in machine.values.items() if key in saved_keys},

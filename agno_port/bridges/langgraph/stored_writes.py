@@ -14,6 +14,9 @@ from agno_port.spellings import edge_trigger
 from agno_port.state.channels import ABSENT
 from agno_port.state.updates import Write
 
+# Before a key: a write that the later checkpoints must not replay. LangGraph passes over it.
+UNREPLAYED = "__agno_port_unreplayed:"
+
 
 class WriteFormat:
     def __init__(self, plan: Plan) -> None:
@@ -38,18 +41,16 @@ class WriteFormat:
             private.INTERRUPT: list(map(export, record.interrupts)),
             private.ERROR_SOURCE: record.is_handled and task.node,
         }
-        output = writes + routes or ([(private.NO_WRITES, None)] if record.finished else [])
+        if record.finished and not (writes or routes):
+            writes = [(private.NO_WRITES, None)]
         errors = [] if record.error is None else [(private.ERROR, record.error)]
         # A saver keeps the first write at each position, so a rerun on either engine must line up:
-        # each answer that was used takes a position, ahead of the output.
+        # each answer that was used takes a position, a node's ahead of its writes and a router's after them.
         counts = range(1, len(record.answers) + 1)
         used: list[Write] = [(private.RESUME, list(record.answers[:count])) for count in counts]
-        return (
-            (used if output else used[-1:])
-            + output
-            + errors
-            + [(key, value) for key, value in marks.items() if value]
-        )
+        by_node = len(used) - record.router_answers
+        output = used[:by_node] + writes + used[by_node:] + routes if writes or routes else used[-1:]
+        return output + errors + [(key, value) for key, value in marks.items() if value]
 
     def read(self, pending: Iterable[tuple[str, str, Any]]) -> dict[str, TaskRecord]:
         records: dict[str, Any] = {}
@@ -65,8 +66,8 @@ class WriteFormat:
                 record.is_handled = True
             else:
                 record.finished = task_id != CALLER
-                if channel in self._plan.channels:
-                    record.writes.append((channel, value))
+                if (key := channel.removeprefix(UNREPLAYED)) in self._plan.channels:
+                    record.writes.append((key, value))
                 elif channel in self._triggered_by:
                     record.goto.append(self._triggered_by[channel])
                 elif channel == private.SENDS:
