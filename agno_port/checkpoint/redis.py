@@ -6,20 +6,28 @@ from typing import Unpack
 
 from agno_port.checkpoint.log.backend import Backend
 from agno_port.checkpoint.log.saver import LogSaver, Options
-from agno_port.checkpoint.servers.access import TIMEOUT, check_access
+from agno_port.checkpoint.servers.access import TIMEOUT, check_timeout, check_url
 
 
 class RedisSaver(LogSaver):
-    """Give it a redis://, rediss:// or unix:// URL. A server that is silent for `timeout` s has failed."""
+    """Give it a redis://, rediss:// or unix:// URL. A server that is silent for `timeout` s has failed.
 
-    def __init__(self, url: str, *, timeout: float = TIMEOUT, **options: Unpack[Options]) -> None:
-        check_access("Redis", url, timeout)
-        super().__init__(lambda: _connect(url, timeout), **options)
+    A server whose settings may lose or evict threads is refused, unless `allow_data_loss` is given.
+    """
+
+    saves_unwritten_keys = True
+
+    def __init__(
+        self, url: str, *, timeout: float = TIMEOUT, allow_data_loss: bool = False, **options: Unpack[Options]
+    ) -> None:
+        check_timeout(timeout)
+        check_url("Redis", url)
+        super().__init__(lambda: _connect(url, timeout, allow_data_loss), **options)
 
 
-def _connect(url: str, timeout: float) -> Backend:
+def _connect(url: str, timeout: float, allow_data_loss: bool) -> Backend:
     try:
         from agno_port.checkpoint.servers.redis_backend import RedisBackend
     except ImportError as error:
         raise ImportError("RedisSaver needs redis-py: pip install 'agno-port[redis]'") from error
-    return RedisBackend(url, timeout)
+    return RedisBackend(url, timeout, allow_data_loss)

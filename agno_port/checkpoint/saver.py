@@ -60,6 +60,10 @@ class Log(ABC):
 
 
 class Saver(ABC):
+    # Whether a change in place is saved with the next checkpoint, or waits for its key's next write.
+    # Each of our savers follows LangGraph's for the same database.
+    saves_unwritten_keys = False
+
     def for_thread(self, thread_id: str) -> Saver:
         """What one run, with its subgraphs, opens its logs through."""
         return self

@@ -8,13 +8,13 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Self, Unpack
 
-from agno_port.checkpoint.log.backend import Backend, Change, Entry, Extent
+from agno_port.checkpoint.log.backend import Backend, Change, Entry, Extent, not_imported
 from agno_port.checkpoint.log.saver import LogSaver, Options
 from agno_port.checkpoint.names import decoded, encoded
-from agno_port.errors import StorageError
+from agno_port.errors import StorageError, UnreadableThreadError
 
 _BUSY_SECONDS = 60
 # A thread and a namespace are named once, in `logs`, because they can be longer than a step's record.
@@ -43,10 +43,15 @@ _NEXT_STAMP = (
     "UPDATE agno_port_threads SET stamp = :stamp "
     f"WHERE thread = :thread AND stamp = :expected AND NOT EXISTS ({_ANOTHERS_LEASE})"
 )
+_HAS_TABLE = "SELECT 1 FROM sqlite_master WHERE name = ?"
+# The deleted threads that LangGraph's saver still has. It is made with the first of them.
+_DELETED_TABLE = "CREATE TABLE IF NOT EXISTS agno_port_deleted (thread TEXT PRIMARY KEY) WITHOUT ROWID"
 
 
 class SqliteSaver(LogSaver):
     """Give it a path, or a connection that was opened with `check_same_thread=False` and that stays yours."""
+
+    saves_unwritten_keys = True
 
     def __init__(self, conn: str | os.PathLike[str] | sqlite3.Connection, **options: Unpack[Options]) -> None:
         super().__init__(lambda: SqliteBackend(conn), **options)
@@ -83,21 +88,28 @@ class SqliteBackend(Backend):
             f"SELECT {end}(number) FROM agno_port_checkpoints WHERE {_IN_LOG}" for end in ("min", "max")
         )
         query = f"SELECT ({_STAMP}), coalesce(({first}), 0), coalesce(({last}) + 1, 0)"
-        return Extent(*self._rows(query, thread=thread, namespace=namespace)[0])
+        [row] = self._rows(query, (str | None, int, int), thread=thread, namespace=namespace)
+        extent = Extent(*row)
+        if extent.stamp is None and extent.stop:
+            raise self._damaged()
+        if extent.stamp is None:
+            with self._lock, self._explained():
+                if _is_langgraphs(self._cursor(), thread):
+                    raise not_imported(thread)
+        return extent
 
     def number_of(self, thread: str, namespace: str, checkpoint_id: str) -> int | None:
         query = f"SELECT number FROM agno_port_checkpoints WHERE {_IN_LOG} AND id = :id"
-        return next(
-            (row[0] for row in self._rows(query, thread=thread, namespace=namespace, id=checkpoint_id)), None
-        )
+        rows = self._rows(query, (int,), thread=thread, namespace=namespace, id=checkpoint_id)
+        return rows[0][0] if rows else None
 
     def checkpoints(self, thread: str, namespace: str, start: int, stop: int) -> dict[int, bytes]:
         query = f"SELECT number, data FROM agno_port_checkpoints WHERE {_IN_RANGE}"
-        return dict(self._rows(query, thread=thread, namespace=namespace, start=start, stop=stop))
+        return dict(self._rows(query, (int, bytes), thread=thread, namespace=namespace, start=start, stop=stop))
 
     def notes(self, thread: str, namespace: str, start: int, stop: int) -> list[tuple[int, bytes]]:
         query = f"SELECT number, data FROM agno_port_notes WHERE {_IN_RANGE}"
-        return self._rows(query, thread=thread, namespace=namespace, start=start, stop=stop)
+        return self._rows(query, (int, bytes), thread=thread, namespace=namespace, start=start, stop=stop)
 
     def write(self, thread: str, change: Change) -> bool:
         with self._transaction() as database:
@@ -136,8 +148,13 @@ class SqliteBackend(Backend):
         with self._transaction() as database:
             database.execute("DELETE FROM agno_port_leases WHERE thread = ? AND writer = ?", (thread, writer))
 
+    def is_leased(self, thread: str) -> bool:
+        return bool(self._rows(_ANOTHERS_LEASE, (int,), thread=thread, writer="", now=time.time()))
+
     def threads(self) -> list[str]:
-        return [_text(row[0]) for row in self._rows("SELECT thread FROM agno_port_threads")]
+        rows = self._rows("SELECT thread FROM agno_port_threads", (str | bytes,))
+        with self._explained():
+            return [_text(name) for (name,) in rows]
 
     def dump(self, thread: str) -> tuple[str | None, list[Entry]]:
         query = " UNION ALL ".join(
@@ -146,22 +163,55 @@ class SqliteBackend(Backend):
             for table, id in (("agno_port_checkpoints", "id"), ("agno_port_notes", "NULL"))
         )
         with self._transaction("DEFERRED") as database:
-            [(stamp,)] = database.execute(f"SELECT ({_STAMP})", {"thread": thread}).fetchall()
-            rows = database.execute(query, {"thread": thread})
+            names = {"thread": thread}
+            [(stamp,)] = self._checked(database.execute(f"SELECT ({_STAMP})", names), (str | None,))
+            rows = self._checked(database.execute(query, names), (str | bytes, int, str | None, bytes))
             return stamp, [Entry(_text(namespace), *rest) for namespace, *rest in rows]
 
-    def delete(self, thread: str) -> None:
+    def delete(self, thread: str, expected: str | None = None) -> bool:
         with self._transaction() as database:
+            names = {"thread": thread, "writer": "", "now": time.time(), "expected": expected, "stamp": ""}
+            if expected is not None and not database.execute(_NEXT_STAMP, names).rowcount:
+                return False
+            if _is_langgraphs(database, thread):
+                database.execute(_DELETED_TABLE)
+                database.execute("INSERT INTO agno_port_deleted VALUES (?)", (thread,))
             _delete(database, thread)
+            return True
+
+    def erase_removed(self, *, is_thorough: bool) -> None:
+        """Old pages stay in the write-ahead log until it is emptied, which any reader can hold up."""
+        with self._lock, self._explained():
+            database = self._cursor()
+            if not is_thorough:
+                with suppress(sqlite3.OperationalError), _setting(database, "busy_timeout", 0):
+                    database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+                return
+            database.execute("VACUUM")  # free pages may hold what was deleted without secure_delete
+            if database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]:
+                raise StorageError(
+                    f"{self._name} still holds old records, because another connection is in a long "
+                    "transaction. Repeat the call when that has ended."
+                )
 
     def close(self) -> None:
         if self._is_ours:
             with self._lock, self._explained():
                 self._connection.close()
 
-    def _rows(self, query: str, **names: object) -> list[Any]:
+    def _rows(self, query: str, types: tuple[Any, ...], **names: object) -> list[Any]:
         with self._lock, self._explained():
-            return self._cursor().execute(query, names).fetchall()
+            return self._checked(self._cursor().execute(query, names), types)
+
+    def _checked(self, cursor: sqlite3.Cursor, types: tuple[Any, ...]) -> list[Any]:
+        """SQLite has no checksums, so a damaged cell may come back as any type."""
+        rows = cursor.fetchall()
+        if not all(all(map(isinstance, row, types)) for row in rows):
+            raise self._damaged()
+        return rows
+
+    def _damaged(self) -> UnreadableThreadError:
+        return UnreadableThreadError(f"{self._name} cannot be used: it is damaged")
 
     def _cursor(self) -> sqlite3.Cursor:
         cursor = self._connection.cursor(_Cursor)
@@ -188,6 +238,8 @@ class SqliteBackend(Backend):
         except sqlite3.Error as error:
             hint = " Open the connection with check_same_thread=False." if "same thread" in str(error) else ""
             raise StorageError(f"{self._name} cannot be used: {error}{hint}") from error
+        except UnicodeDecodeError as error:  # a name, or SQLite's own message that quotes the schema
+            raise self._damaged() from error
 
 
 def _connect(path: str | os.PathLike[str]) -> sqlite3.Connection:
@@ -197,10 +249,12 @@ def _connect(path: str | os.PathLike[str]) -> sqlite3.Connection:
         try:
             connection.execute("PRAGMA journal_mode = WAL").fetchall()
             connection.execute("PRAGMA synchronous = FULL")  # some builds default to less under WAL
+            connection.execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync stops at the drive's cache
+            connection.execute("PRAGMA secure_delete = ON").fetchall()  # also where a row moves between pages
             return connection
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeDecodeError) as error:
             # SQLite does not wait here when several processes open a new file at once.
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+            if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 connection.close()
                 raise
             time.sleep(0.01)
@@ -226,9 +280,36 @@ def _log_of(database: sqlite3.Cursor, thread: str, namespace: str) -> int:
 
 
 def _delete(database: sqlite3.Cursor, thread: str) -> None:
-    for table in ("agno_port_checkpoints", "agno_port_notes"):
-        database.execute(
-            f"DELETE FROM {table} WHERE log IN (SELECT log FROM agno_port_logs WHERE thread = ?)", (thread,)
+    logs = "SELECT log FROM agno_port_logs WHERE thread = ?"
+    with _setting(database, "secure_delete", "ON"):
+        for table in ("agno_port_checkpoints", "agno_port_notes"):
+            database.execute(f"DELETE FROM {table} WHERE log IN ({logs})", (thread,))
+        for table in ("agno_port_logs", "agno_port_threads"):
+            database.execute(f"DELETE FROM {table} WHERE thread = ?", (thread,))
+
+
+def _is_langgraphs(database: sqlite3.Cursor, thread: str) -> bool:
+    def has(query: str, *values: str) -> bool:
+        return bool(database.execute(f"{query} LIMIT 1", values).fetchall())
+
+    return (
+        has(_HAS_TABLE, "checkpoints")
+        and has("SELECT 1 FROM pragma_table_info('checkpoints') WHERE name = 'checkpoint_ns'")
+        and has("SELECT 1 FROM checkpoints WHERE thread_id = ?", thread)
+        and not (
+            has(_HAS_TABLE, "agno_port_deleted")
+            and has("SELECT 1 FROM agno_port_deleted WHERE thread = ?", thread)
         )
-    for table in ("agno_port_logs", "agno_port_threads"):
-        database.execute(f"DELETE FROM {table} WHERE thread = ?", (thread,))
+    )
+
+
+@contextmanager
+def _setting(database: sqlite3.Cursor, name: str, value: str | int) -> Iterator[None]:
+    """For a while only, since the connection may be the caller's."""
+    [(before,)] = database.execute(f"PRAGMA {name}").fetchall()
+    database.execute(f"PRAGMA {name} = {value}").fetchall()
+    try:
+        yield
+    finally:
+        before = "FAST" if (name, before) == ("secure_delete", 2) else before  # a 2 would be taken for ON
+        database.execute(f"PRAGMA {name} = {before}").fetchall()
