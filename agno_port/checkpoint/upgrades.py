@@ -35,8 +35,8 @@ def version_of(schema: Any) -> int:
     return max(_upgrades_of(schema), default=0) + 1
 
 
-def brought_forward(schema: Any, values: Values, version: int) -> Values:
-    for step in range(version, version_of(schema)):
+def brought_forward(schema: Any, values: Values, version: int, to_version: int | None = None) -> Values:
+    for step in range(version, to_version or version_of(schema)):
         opening = f"A thread cannot be brought forward from version {step} of {schema.__name__}"
         if step not in _upgrades_of(schema):
             raise UnreadableThreadError(f"{opening}: no upgrade is registered for it")

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from agno_port import dialect
+from agno_port.checkpoint.codec.copies import detached
 from agno_port.state.channels import BinaryOperatorAggregate
 from agno_port.state.conformance import conforms
 from agno_port.state.messages import langchain_messages, merge_messages
 from agno_port.state.updates import command_writes
-from agno_port.workflow.copies import detached
 from agno_port.workflow.layout import Layout, Replacements, layout_of
 from agno_port.workflow.manager import AgnoStateManager
 from agno_port.workflow.state import BOOKKEEPING, VERSION, AgnoState, values_of

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from typing import Any, Generic, Self
 
+from agno_port.checkpoint.codec.copies import detached
 from agno_port.control import END, START
 from agno_port.graph.blueprint import Blueprint
 from agno_port.graph.builder import GraphBuilder
@@ -15,7 +16,6 @@ from agno_port.graph.plan import Plan
 from agno_port.results import INTERRUPT
 from agno_port.workflow import outing as outings
 from agno_port.workflow import running
-from agno_port.workflow.copies import detached
 from agno_port.workflow.feed import CHUNK, Event
 from agno_port.workflow.managed_run import ManagedGraph
 from agno_port.workflow.manager import AgnoStateManager, State
@@ -215,7 +215,7 @@ class AgnoWorkflow(Generic[State]):
                 source: {name: dataclasses.replace(one, input_schema=cls) for name, one in routers.items()}
                 for source, routers in graph.branches.items()
             },
-            make_state=lambda **values: layout.state_from(values),
+            make_state=lambda **values: layout.state_from(values, is_for_a_node=True),
             checks_routes=True,
         )
 

@@ -7,9 +7,10 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from agno_port.checkpoint.codec.copies import detached
 from agno_port.state.channels import ABSENT
-from agno_port.workflow.copies import detached, is_same
 from agno_port.workflow.layout import Layout, Values
+from agno_port.workflow.sameness import is_same
 
 Undo = Callable[[Any], Any]  # from a value to the one that it replaced
 

@@ -14,9 +14,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agno_port import metrics
+from agno_port.checkpoint.codec.copies import detached
 from agno_port.checkpoint.codec.plain import plain_value
 from agno_port.errors import ConflictError
-from agno_port.workflow.copies import detached
 from agno_port.workflow.history import History
 from agno_port.workflow.layout import Layout, Values
 from agno_port.workflow.partitions import Partitions

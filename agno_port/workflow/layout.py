@@ -10,12 +10,13 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, get_args, get_origin, get_type_hints
 
 from agno_port import dialect
+from agno_port.checkpoint.codec.copies import detached
 from agno_port.control import Overwrite
 from agno_port.state.channels import BinaryOperatorAggregate, Channel, LastValue
 from agno_port.state.conformance import conforms
 from agno_port.state.messages import merge_messages, merges_messages
 from agno_port.state.schema import fields_of
-from agno_port.workflow.copies import detached, is_same
+from agno_port.workflow.sameness import is_same
 from agno_port.workflow.state import BOOKKEEPING, TIMESTAMPS, VERSION, AgnoState, values_of
 
 Values = dict[str, Any]
@@ -50,14 +51,14 @@ class Layout:
             for one in optional
         }
 
-    def state_from(self, values: Values) -> Any:
+    def state_from(self, values: Values, *, is_for_a_node: bool = False) -> Any:
         """An instance that is the caller's to edit. `__post_init__` does not run again."""
         if len(values) < len(self.channels):
             lacking = ", ".join(repr(key) for key in self.channels if key not in values)
             raise ValueError(f"{self.cls.__name__} has no default for {lacking}, and nothing has set it")
         state = object.__new__(self.cls)
         for key, value in values.items():
-            object.__setattr__(state, key, detached(value))
+            object.__setattr__(state, key, detached(value, is_for_a_node=is_for_a_node))
         return state
 
     def loaded(self, data: Values) -> Values:
@@ -152,7 +153,9 @@ def _channel(key: str, declared: Any) -> Channel:
     if reducer in (operator.add, operator.or_) or merges_messages(reducer):
         return declared
     # It may edit its left argument, which has to survive an update that fails.
-    return BinaryOperatorAggregate(declared.typ, lambda old, write: reducer(detached(old), write))
+    return BinaryOperatorAggregate(
+        declared.typ, lambda old, write: reducer(detached(old, is_for_a_node=True), write)
+    )
 
 
 def _as_declared(value: Any, hint: Any) -> Any:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import Any
 
-from agno_port.workflow.copies import detached
+from agno_port.checkpoint.codec.copies import detached
 from agno_port.workflow.keeper import Change
 
 Listener = Callable[[dict[str, Any], str], Any]

@@ -7,6 +7,7 @@ import time
 from typing import Any
 
 from agno_port import dialect, metrics
+from agno_port.checkpoint.codec.copies import detached
 from agno_port.checkpoint.records import Checkpoint, TaskRecord
 from agno_port.compiled import CompiledGraph
 from agno_port.control import START
@@ -18,7 +19,6 @@ from agno_port.runtime.task import Task
 from agno_port.state.channels import ABSENT, overwrite_in
 from agno_port.state.updates import Write
 from agno_port.workflow import outing
-from agno_port.workflow.copies import detached
 from agno_port.workflow.feed import chunk_event
 from agno_port.workflow.keeper import Change
 from agno_port.workflow.layout import Values

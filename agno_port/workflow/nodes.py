@@ -12,12 +12,12 @@ from contextvars import copy_context
 from typing import Any
 
 from agno_port import dialect, metrics
+from agno_port.checkpoint.codec.copies import detached
 from agno_port.control import Command
 from agno_port.graph.actions import Action, as_action, injected_into
 from agno_port.runtime.context import ambient_config
 from agno_port.runtime.execution import for_a_future
 from agno_port.state.updates import Write, command_writes, commands_in
-from agno_port.workflow.copies import detached
 from agno_port.workflow.feed import Chunk, chunk_event
 from agno_port.workflow.layout import Replacements
 from agno_port.workflow.listeners import call_quietly
@@ -100,7 +100,7 @@ async def _streamed(run: ManagedRun, name: str, generator: Any, stopwatch: _Stop
     async with aclosing(generator):
         async for item in generator:
             if isinstance(item, (Mapping, AgnoState, *dialect.current().commands)):
-                results.append(detached(item))
+                results.append(detached(item, is_for_a_node=True))
             elif feed is not None:
                 waiting = _Stopwatch()
                 await feed.send(chunk_event(name, item.data if isinstance(item, Chunk) else item))
@@ -120,7 +120,8 @@ def _checked(run: ManagedRun, name: str, parts: Iterable[Any], follows_routes: b
             targets += [part.goto] if isinstance(part.goto, (str, *kinds.sends)) else part.goto
             is_whole = isinstance(part.update, AgnoState | Replacements)
             part = part.update if is_whole else dict(command_writes(part))
-        updates = detached(keeper.layout.as_update({} if part is None else part, run.seen, who))
+        given = keeper.layout.as_update({} if part is None else part, run.seen, who)
+        updates = detached(given, is_for_a_node=True)
         # A later state may hold the node's own updates already, and a second one repeats the first.
         if getattr(part, VERSION, None) == run.seen[VERSION] and not writes:
             updates = keeper.layout.as_appends(updates, run.seen)

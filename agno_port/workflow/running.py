@@ -8,10 +8,10 @@ from collections.abc import AsyncGenerator, Mapping
 from typing import Any
 
 from agno_port import dialect
+from agno_port.checkpoint.codec.copies import detached
 from agno_port.control import END
 from agno_port.results import INTERRUPT
 from agno_port.workflow import outing as outings
-from agno_port.workflow.copies import detached
 from agno_port.workflow.feed import Event, Feed
 from agno_port.workflow.managed_run import ManagedGraph
 from agno_port.workflow.outing import Outing

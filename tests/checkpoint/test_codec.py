@@ -9,6 +9,7 @@ import fractions
 import ipaddress
 import pathlib
 import re
+import shutil
 import sys
 import uuid
 import zoneinfo
@@ -24,10 +25,10 @@ from langchain_core import messages
 from langchain_core.documents import Document
 
 from agno_port import Command, Send, interrupt
-from agno_port.checkpoint import InMemorySaver, register_type
+from agno_port.checkpoint import InMemorySaver, SqliteSaver, register_type
 from agno_port.checkpoint.codec import likeness, patches
-from agno_port.checkpoint.codec.classes import NotLoaded
-from agno_port.checkpoint.codec.plain import DEEPEST, from_plain, to_plain
+from agno_port.checkpoint.codec.lookup import NotLoaded
+from agno_port.checkpoint.codec.plain import from_plain, to_plain
 from harness import differences
 from tests.checkpoint.graphs import THREAD, chain
 
@@ -56,6 +57,11 @@ class Order:
         object.__setattr__(self, "size", self.size * 100)
 
 
+@dataclasses.dataclass
+class Holder:
+    held: object
+
+
 class Report(pydantic.BaseModel, extra="allow"):
     title: Annotated[str, pydantic.AfterValidator(lambda title: f"[{title}]")] = pydantic.Field(alias="Title")
     rating: Rating | None = None
@@ -73,8 +79,10 @@ def report():
     return value
 
 
-def nested(levels):
-    return [nested(levels - 1)] if levels else 1
+def nested(levels, wrap=lambda inner: [inner], value=1):
+    for _ in range(levels):
+        value = wrap(value)
+    return value
 
 
 CALL = {"name": "quote", "args": {"symbol": "茅台"}, "id": "c1"}
@@ -155,6 +163,16 @@ def test_a_value_comes_back_exactly(name):
     assert repr(loaded) == repr(VALUES[name])
 
 
+def test_the_values_that_the_first_release_stored_come_back_exactly(tmp_path):
+    with SqliteSaver(
+        shutil.copy(pathlib.Path(__file__).with_name("samples") / "values_1.db", tmp_path)
+    ) as saver:
+        loaded = chain(saver, lambda state: {}).get_state(THREAD).values["value"]
+
+    assert differences(VALUES, loaded) == []
+    assert repr(loaded) == repr(VALUES)
+
+
 def test_a_model_keeps_which_fields_were_set():
     for value in (report(), *VALUES["messages"]):
         assert round_trip(value).model_dump(exclude_unset=True) == value.model_dump(exclude_unset=True)
@@ -198,9 +216,10 @@ def circular():
     [
         ([object()], "object is not a type"),
         (circular(), "contains itself"),
-        (nested(DEEPEST + 1), "levels deep"),
+        (nested(2000), "nested too deeply"),
+        (nested(40, Holder, object()), "object is not a type"),
     ],
-    ids=["unsupported", "circular", "deep"],
+    ids=["unsupported", "circular", "deep", "unsupported far inside"],
 )
 def test_an_unsavable_value_names_its_key_and_node_and_leaves_the_thread_usable(value, cause):
     answers = iter([value, "fine"])
@@ -224,13 +243,16 @@ def test_an_unsavable_value_that_a_reducer_makes_or_a_node_asks_is_named_too():
         chain(InMemorySaver(), lambda state: interrupt(object())).invoke({"count": 0}, THREAD)
 
 
-def test_the_deepest_value_is_saved_and_changed():
-    graph = chain(
-        InMemorySaver(), lambda s: {"value": nested(DEEPEST - 2)}, lambda s: {"value": nested(DEEPEST)}
-    )
+@pytest.mark.parametrize(
+    "wrap", [lambda v: [v], lambda v: (v,), lambda v: {"a": v}, lambda v: {1: v}, Holder]
+)
+@pytest.mark.parametrize("levels", [50, 255])
+def test_a_value_as_deep_as_langgraph_takes_is_saved_and_changed(wrap, levels):
+    first, second = nested(levels, wrap, 1), nested(levels, wrap, 2)
+    graph = chain(InMemorySaver(), lambda s: {"value": first}, lambda s: {"value": second})
     graph.invoke({"count": 0}, THREAD)
 
-    assert graph.get_state(THREAD).values["value"] == nested(DEEPEST)
+    assert [one.values["value"] for one in graph.get_state_history(THREAD, limit=2)] == [second, first]
 
 
 LONG = "a long enough piece of text"

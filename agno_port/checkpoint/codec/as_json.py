@@ -1,4 +1,4 @@
-"""Values as strict JSON data: their plain trees, with the two things that JSON lacks spelled out."""
+"""Values as strict JSON data: their plain trees, with what JSON lacks spelled out."""
 
 from __future__ import annotations
 
@@ -28,6 +28,8 @@ def from_json(data: dict[str, Any]) -> dict[str, Any]:
 def _spelled_out(tree: Plain) -> Any:
     if type(tree) is list:
         return list(map(_spelled_out, tree))
+    if type(tree) is dict and TAG not in tree and "\0" in "".join(tree):  # PostgreSQL refuses such a key
+        return {TAG: "dict", "of": [[key, _spelled_out(item)] for key, item in tree.items()]}
     if type(tree) is dict:
         return {key: _spelled_out(item) for key, item in tree.items()}
     if type(tree) is bytes:

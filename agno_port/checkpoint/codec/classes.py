@@ -1,86 +1,159 @@
-"""The app's data classes. They are saved by field, and rebuilt only from a class that is loaded already."""
+"""The app's classes. Each has a shape, which says how an instance is taken into fields and put together.
+
+No validator or `__post_init__` runs again: it has run once, and may not be idempotent. The exception is an
+instance whose fields cannot be saved. That one is `dumped` as its class sees fit, and constructed again.
+"""
 
 from __future__ import annotations
 
-import copy
+import contextlib
 import dataclasses
 import enum
 import functools
 import sys
-import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
-from agno_port import control, dialect, results
-from agno_port.state.messages import langchain_messages
+from agno_port import dialect
+from agno_port.checkpoint.codec import exceptions, lookup
+
+Fields = dict[str, Any]
 
 _LANGCHAIN = "langchain_core.messages"
-# So that a thread still opens once LangGraph is uninstalled.
-_OUR_TWINS: dict[str, type] = {
-    f"langgraph.types:{cls.__name__}": cls
-    for cls in (control.Command, control.Overwrite, control.Send, results.Interrupt)
-}
 _SEND_FIELDS = ("node", "arg", "timeout")
+_DUMP_METHODS = ("model_dump", "dict", "_asdict")
 
-SHAPES: dict[str, Callable[[type], bool]] = {
+SHAPES: dict[str, lookup.Fits] = {
     "enum": lambda cls: issubclass(cls, enum.Enum),
     "model": lambda cls: hasattr(cls, "__pydantic_fields_set__") and hasattr(cls, "model_fields"),
+    "v1model": lambda cls: hasattr(cls, "__fields_set__") and hasattr(cls, "__config__"),
     "dataclass": dataclasses.is_dataclass,
     "namedtuple": lambda cls: issubclass(cls, tuple) and hasattr(cls, "_fields"),
     "send": lambda cls: issubclass(cls, dialect.current().sends),
+    "exception": lambda cls: issubclass(cls, BaseException),
 }
-
-# A class that is defined inside a function cannot be found by name, and may have namesakes.
-_last_saved: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary()
-
-
-class NotLoaded(LookupError):
-    pass
+DUMPED = "dumped"
+WITH_FIELDS = ("model", "v1model", "dataclass")  # an app may turn one of these into another
 
 
+@functools.lru_cache(maxsize=256)
 def shape_of(cls: type) -> str | None:
     return next((shape for shape, fits in SHAPES.items() if fits(cls)), None)
 
 
-def take_apart(shape: str, value: Any) -> tuple[str, dict[str, Any]]:
-    """The name of its class, and its fields. Those that start with `$` are pydantic's bookkeeping."""
+def can_be_dumped(cls: type) -> bool:
+    return dataclasses.is_dataclass(cls) or any(callable(getattr(cls, name, None)) for name in _DUMP_METHODS)
+
+
+def name_of(cls: type) -> str:
+    is_message = cls.__module__.startswith(_LANGCHAIN) and shape_of(cls) == "model"
+    return cls.__name__ if is_message else lookup.name_of(cls)
+
+
+def fields_of(shape: str, value: Any) -> Fields:
+    """Those that start with `$` are bookkeeping."""
     cls: Any = type(value)
-    if cls.__module__.startswith(_LANGCHAIN) and shape == "model":
-        return cls.__name__, _model_fields(value, _defaults(cls))
-    name = f"{cls.__module__}:{cls.__qualname__}"
-    _last_saved[name] = cls
     if shape == "model":
-        return name, _model_fields(value, {})
+        return _model_fields(value, _defaults(cls) if cls.__module__.startswith(_LANGCHAIN) else {})
+    if shape == "v1model":
+        return _v1_fields(value)
     if shape == "enum":
-        return name, {"value": value.value}
-    names = {"namedtuple": getattr(cls, "_fields", ()), "send": _SEND_FIELDS}.get(shape)
-    names = [field.name for field in dataclasses.fields(cls)] if names is None else names
-    return name, {field: getattr(value, field) for field in names if hasattr(value, field)}
+        return {"value": value.value}
+    if shape == "exception":
+        return exceptions.fields_of(value)
+    if shape == DUMPED:
+        return {"of": _dump(value)}
+    if shape == "dataclass":
+        names = [field.name for field in dataclasses.fields(cls)]
+        # What `__post_init__` has added, but not what a `cached_property` has.
+        names += (
+            name for name in getattr(value, "__dict__", ()) if not (name[:2] == "__" or hasattr(cls, name))
+        )
+    else:
+        names = list(_SEND_FIELDS if shape == "send" else cls._fields)
+    return {name: getattr(value, name) for name in names if hasattr(value, name)}
 
 
-def put_together(shape: str, name: str, fields: dict[str, Any]) -> Any:
-    """No validator or `__post_init__` runs again: it has run once, and may not be idempotent."""
-    cls = _loaded(name, SHAPES[shape])
+def put_together(shape: str, name: str, fields: Fields) -> Any:
+    if shape == "exception":
+        return exceptions.put_together(name, fields)
+    if shape == DUMPED:
+        return _constructed(lookup.class_named(name, can_be_dumped), fields["of"])
+    if shape in WITH_FIELDS:
+        cls = lookup.class_named(name, _has_fields)
+        return _BUILDERS[shape_of(cls)](cls, fields)
+    cls = lookup.class_named(name, SHAPES[shape])
     if shape == "enum":
         return cls(fields["value"])
-    if shape == "namedtuple":
-        return cls(**fields)
-    if shape == "model":
-        return _model(cls, fields)
-    if shape == "send":
-        return cls(
-            **{field: value for field, value in fields.items() if field != "timeout" or value is not None}
-        )
+    if shape == "send" and fields.get("timeout") is None:
+        fields.pop("timeout", None)
+    return cls(**fields)
+
+
+def without_class(shape: str, fields: Fields) -> Any:
+    return fields["of"] if shape == DUMPED else {k: v for k, v in fields.items() if not k.startswith("$")}
+
+
+def _has_fields(cls: type) -> bool:
+    return shape_of(cls) in WITH_FIELDS
+
+
+def _dump(value: Any) -> Any:
+    for name in _DUMP_METHODS:
+        if callable(getattr(type(value), name, None)):
+            return getattr(value, name)()
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+
+
+def _constructed(cls: Any, dump: Any) -> Any:
+    """A class that does not take its own dump back leaves the dump, as on LangGraph."""
+    if getattr(cls, "__pydantic_root_model__", False):
+        dump = {"root": dump}
+    given = dump
+    if dataclasses.is_dataclass(cls) and isinstance(dump, dict):
+        derived = {field.name for field in dataclasses.fields(cls) if not field.init}
+        given = {name: value for name, value in dump.items() if name not in derived}
+    with contextlib.suppress(Exception):
+        instance = cls(**given)
+        for name in dump.keys() - given.keys():
+            object.__setattr__(instance, name, dump[name])
+        return instance
+    if _has_fields(cls) and isinstance(dump, dict):
+        return _BUILDERS[shape_of(cls)](cls, dump)
+    return dump
+
+
+def _dataclass(cls: Any, fields: Fields) -> Any:
     instance = object.__new__(cls)
     for field in dataclasses.fields(cls):
         if field.name not in fields and field.default_factory is not dataclasses.MISSING:
             fields[field.name] = field.default_factory()
         elif field.name not in fields and field.default is not dataclasses.MISSING:
             fields[field.name] = field.default
-    for field_name, value in fields.items():
-        if hasattr(instance, "__dict__") or hasattr(cls, field_name):
-            object.__setattr__(instance, field_name, value)
+    for name, value in fields.items():
+        if name[0] != "$" and (hasattr(instance, "__dict__") or hasattr(cls, name)):
+            object.__setattr__(instance, name, value)
     return instance
+
+
+def _v1_fields(model: Any) -> Fields:
+    fields = dict(model.__dict__)
+    if unset := [name for name in fields if name not in model.__fields_set__]:
+        fields["$unset"] = unset
+    if private := {
+        name: getattr(model, name) for name in model.__private_attributes__ if hasattr(model, name)
+    }:
+        fields["$private"] = private
+    return fields
+
+
+def _v1_model(cls: Any, fields: Fields) -> Any:
+    unset, private = fields.pop("$unset", ()), fields.pop("$private", {})
+    fields |= fields.pop("$extra", {})
+    model = cls.construct(fields.keys() - unset, **fields)
+    for name in private.keys() & cls.__private_attributes__.keys():
+        object.__setattr__(model, name, private[name])
+    return model
 
 
 def _model_fields(model: Any, defaults: dict[str, Any]) -> dict[str, Any]:
@@ -109,23 +182,22 @@ def _model(cls: Any, fields: dict[str, Any]) -> Any:
         if name in fields:
             held[name] = fields.pop(name)
         elif name in defaults:
-            held[name] = copy.copy(defaults[name])
+            default = defaults[name]
+            held[name] = default.copy() if type(default) in (dict, list) else default
         elif not cls.model_fields[name].is_required():
             held[name] = cls.model_fields[name].get_default(call_default_factory=True)
     model = object.__new__(cls)
-    new_privates = {
-        name: one.get_default()
-        for name, one in cls.__private_attributes__.items()
-        if name not in private and one.default is not _undefined()
-    }
-    for slot, value in {
-        "__dict__": held | fields,  # a field that the class has lost stays readable, for an upgrade
-        "__pydantic_fields_set__": given,
-        "__pydantic_extra__": extra if cls.model_config.get("extra") == "allow" else None,
-        "__pydantic_private__": new_privates | private if cls.__private_attributes__ else None,
-    }.items():
-        if not (cls.__pydantic_root_model__ and value is None):
-            object.__setattr__(model, slot, value)
+    put = object.__setattr__
+    put(model, "__dict__", held | fields)  # a field that the class has lost stays readable, for an upgrade
+    put(model, "__pydantic_fields_set__", given)
+    if not cls.__pydantic_root_model__:
+        put(model, "__pydantic_extra__", extra if cls.model_config.get("extra") == "allow" else None)
+        put(model, "__pydantic_private__", None)
+    if declared := cls.__private_attributes__:
+        gained = (
+            name for name in declared if name not in private and declared[name].default is not _undefined()
+        )
+        put(model, "__pydantic_private__", {name: declared[name].get_default() for name in gained} | private)
     return model
 
 
@@ -145,31 +217,8 @@ def _defaults(cls: Any) -> dict[str, Any]:
     return {name: field.get_default(call_default_factory=True) for name, field in optional.items()}
 
 
-def _loaded(name: str, fits: Callable[[type], bool]) -> Any:
-    module, _, qualified = name.rpartition(":")
-    found: Any = _last_saved.get(name) if module else getattr(langchain_messages(), name, None)
-    if found is None:
-        found = sys.modules.get(module)
-        for part in qualified.split("."):
-            found = getattr(found, "__dict__", {}).get(part)
-    found = found or _OUR_TWINS.get(name)
-    if found is None:  # it may have moved, or have been saved from `__main__`
-        namesakes = [cls for cls in _all_classes() if cls.__qualname__ == qualified and fits(cls)]
-        namesakes = [cls for cls in namesakes if cls.__module__ == module][-1:] or namesakes
-        if len(namesakes) == 1:
-            found = _last_saved[name] = namesakes[0]
-    if not (isinstance(found, type) and fits(found)):
-        raise NotLoaded(f"it holds a {name.replace(':', '.')}, and that class is not loaded; import it first")
-    return found
-
-
-def _all_classes() -> Iterator[type]:
-    seen: dict[int, type] = {}
-    pending: list[type] = [object]
-    while pending:
-        subclasses: list[type] = type.__subclasses__(pending.pop())
-        for cls in subclasses:
-            if id(cls) not in seen:
-                seen[id(cls)] = cls
-                pending.append(cls)
-                yield cls
+_BUILDERS: dict[str | None, Callable[[Any, Fields], Any]] = {
+    "model": _model,
+    "v1model": _v1_model,
+    "dataclass": _dataclass,
+}

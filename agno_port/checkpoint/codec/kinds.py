@@ -5,15 +5,20 @@ They are known by name, so that none is imported before a value needs it. A reco
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import importlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
+
+from agno_port.checkpoint.codec import arrays, frames, lookup
 
 
 class Kind(NamedTuple):
     name: str
     take_apart: Callable[[Any], Any]  # into other values that can be saved
     put_together: Callable[[Any], Any]
+    as_subclass: Callable[[str, Any], Any] | None = None  # given the subclass's name too
 
 
 BY_NAME: dict[str, Kind] = {}
@@ -36,12 +41,17 @@ def registered(cls: type) -> Kind | None:
 
 
 def standard(cls: type) -> Kind | None:
-    package = cls.__module__.partition(".")[0]
-    if package == "numpy" and hasattr(cls, "dtype") and cls.__name__ != "ndarray":
-        return BY_NAME["numpy"] if not hasattr(cls, "__len__") or cls.__name__ == "str_" else None
+    package = "" if cls.__module__.startswith("pydantic.v1") else cls.__module__.partition(".")[0]
     return _BY_CLASS_NAME.get((package, cls.__name__))
 
 
+def inherited(cls: type) -> Kind | None:
+    if callable(getattr(cls, "get_secret_value", None)):
+        return BY_NAME["SecretStr"]  # whatever its class, so that `threads show` hides it
+    return next(filter(None, map(standard, cls.__mro__)), None)
+
+
+@functools.cache
 def _class(path: str) -> Any:
     module, _, name = path.rpartition(".")
     return getattr(importlib.import_module(module), name)
@@ -53,8 +63,24 @@ def _add(
     """By default a value is rebuilt by calling its class with its parts."""
     build = put_together or (lambda cls, parts: cls(parts))
     name = path.rpartition(".")[2]
-    kind = Kind(name, take_apart, lambda parts: build(_class(path), parts))
+
+    def as_subclass(subclass: str, parts: Any) -> Any:
+        """The base class serves where the subclass is not loaded, or takes other arguments."""
+        base = _class(path)
+        value = build(base, parts)
+        with contextlib.suppress(Exception):
+            own = build(lookup.class_named(subclass, lambda cls: issubclass(cls, base)), parts)
+            return own if value == own else value
+        return value
+
+    kind = Kind(name, take_apart, lambda parts: build(_class(path), parts), as_subclass)
     BY_NAME[name] = _BY_CLASS_NAME[path.partition(".")[0], name] = kind
+
+
+def _secret(subclass: str, value: Any) -> Any:
+    with contextlib.suppress(Exception):
+        return lookup.class_named(subclass, lambda cls: hasattr(cls, "get_secret_value"))(value)
+    return BY_NAME["SecretStr"].put_together(value)
 
 
 def _from_arguments(cls: Any, parts: Any) -> Any:
@@ -80,21 +106,14 @@ _FACTORIES = {cls.__name__: cls for cls in (bool, dict, float, int, list, set, s
 
 
 def _with_default(value: Any) -> Any:
+    """Any other factory is code, which is not saved."""
     factory = value.default_factory
-    if factory is not None and factory not in _FACTORIES.values():
-        raise TypeError(f"a defaultdict's factory must be one of {', '.join(_FACTORIES)}")
-    return [factory and factory.__name__, dict(value)]
+    return [factory.__name__ if factory in _FACTORIES.values() else None, dict(value)]
 
 
-def _array(value: Any) -> Any:
-    if value.dtype.hasobject:
-        raise TypeError("a numpy array must not hold Python objects")
-    return [_class("numpy.lib.format.dtype_to_descr")(value.dtype), list(value.shape), value.tobytes()]
-
-
-def _from_array(_: Any, parts: Any) -> Any:
-    dtype = _class("numpy.lib.format.descr_to_dtype")(parts[0])
-    return _class("numpy.frombuffer")(parts[2], dtype).reshape(parts[1]).copy()
+def _fixed_zone(value: Any) -> Any:
+    offset, name = value.utcoffset(None), value.tzname(None)
+    return offset if name == type(value)(offset).tzname(None) else [offset, name]
 
 
 for _name in ("tuple", "set", "frozenset"):
@@ -110,9 +129,11 @@ for _name in ("AnyUrl", "AnyHttpUrl", "HttpUrl"):
     _add(f"pydantic.{_name}", str)
 for _name in ("SecretStr", "SecretBytes"):
     _add(f"pydantic.{_name}", lambda value: value.get_secret_value())
+BY_NAME["SecretStr"] = BY_NAME["SecretStr"]._replace(as_subclass=_secret)
 _add("pathlib.Path", str)
 _BY_CLASS_NAME["pathlib", "PosixPath"] = _BY_CLASS_NAME["pathlib", "WindowsPath"] = BY_NAME["Path"]
 _add("builtins.bytearray", bytes)
+_add("builtins.memoryview", bytes, lambda _, data: data)
 _add("builtins.complex", lambda value: [value.real, value.imag], _from_arguments)
 _add("builtins.range", lambda value: [value.start, value.stop, value.step], _from_arguments)
 _add("collections.deque", lambda value: [list(value), value.maxlen], _from_arguments)
@@ -127,10 +148,13 @@ _add("datetime.datetime", _moment, _from_moment)
 _add("datetime.time", _moment, _from_moment)
 _add("datetime.date", lambda value: value.isoformat(), lambda cls, text: cls.fromisoformat(text))
 _add("datetime.timedelta", lambda value: [value.days, value.seconds, value.microseconds], _from_arguments)
-_add("datetime.timezone", lambda value: value.utcoffset(None))
+_add("datetime.timezone", _fixed_zone, lambda cls, parts: cls(*parts) if type(parts) is list else cls(parts))
 _add("re.Pattern", lambda value: [value.pattern, value.flags], lambda _, parts: _class("re.compile")(*parts))
-_add("numpy.ndarray", _array, _from_array)
-BY_NAME["numpy"] = Kind("numpy", _array, lambda parts: _from_array(None, parts)[()])
+for _package, _kinds in (("numpy", arrays.KINDS), ("pandas", frames.KINDS)):
+    for _class_name, (_name, _take_apart, _put_together) in _kinds.items():
+        BY_NAME[_name] = _BY_CLASS_NAME[_package, _class_name] = Kind(_name, _take_apart, _put_together)
+# These also derive from built-in types, which would otherwise stand for them.
+_BY_CLASS_NAME["numpy", "float64"] = _BY_CLASS_NAME["numpy", "str_"] = BY_NAME["numpy"]
 
 # What MessagePack itself cannot hold.
 BY_NAME["int"] = Kind("int", hex, lambda text: int(text, 16))

@@ -59,10 +59,17 @@ def _between_dicts(old: dict[str, Plain], new: dict[str, Plain], depth: int) -> 
 
 def _between_lists(old: list[Plain], new: list[Plain], depth: int) -> Patch:
     """Each old item is used once at most, since patches are applied in place."""
+    # Items that were not encoded again are the same objects, and need no comparing.
+    pairs = enumerate(zip(old, new, strict=False))
+    kept = {index for index, (was, now) in pairs if was is now and type(was) in (dict, list)}
     unused: dict[bytes, deque[int]] = {}
     for index, item in enumerate(old):
-        unused.setdefault(packb(item), deque()).append(index)
-    sources = [found.popleft() if (found := unused.get(packb(item))) else None for item in new]
+        if index not in kept:
+            unused.setdefault(packb(item), deque()).append(index)
+    sources = [
+        index if index in kept else found.popleft() if (found := unused.get(packb(item))) else None
+        for index, item in enumerate(new)
+    ]
     spare = {index for indexes in unused.values() for index in indexes}
 
     parts: list[list[Any]] = []

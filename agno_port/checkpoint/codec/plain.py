@@ -1,20 +1,25 @@
 """Values as plain trees, which MessagePack holds exactly and which no later mutation can reach.
 
 None, booleans, numbers, text, bytes, lists and dicts with text keys stand for themselves. Anything else is
-a dict with a `$` entry: `{"$": KIND, "of": parts}`, or `{"$": "SHAPE CLASS", field: value, ...}`.
+a dict with a `$` entry: `{"$": KIND, "of": parts}`, which for a subclass also has its name under `as`, or
+`{"$": "SHAPE CLASS", field: value, ...}`.
 """
 
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
-from agno_port.checkpoint.codec import classes, kinds
+from agno_port.checkpoint.codec import classes, kinds, lookup
 
 Plain = Any
 
 TAG = "$"
-DEEPEST = 100  # a patch takes up to twice its value's levels, and ormsgpack stops at 255
+# LangGraph takes 255 levels, and a dict whose keys are not text makes three of each. Every level is also a
+# call, of which Python allows 1,000.
+_DEEPEST = 800
+# ormsgpack stops at 255 levels, which a record and a patch add to. So what lies deeper is packed apart.
+_PACKED, _PACKED_EVERY = "packed", 150
 
 _AS_THEY_ARE = frozenset({type(None), bool, float, bytes})
 _BASES = (dict, list, str, int, float, bytes)
@@ -24,8 +29,22 @@ class Unsavable(TypeError):
     """Its message completes "the value of key X cannot be saved: ..."."""
 
 
+class Way(NamedTuple):
+    """How a class is saved: as a kind, by its shape, or as the built-in type that it derives from."""
+
+    kind: kinds.Kind | None = None
+    shape: str | None = None
+    base: Any = None
+    is_subclass: bool = False
+
+
 def to_plain(value: Any) -> Plain:
-    return _plain(value, [])
+    within: list[Any] = []
+    try:
+        return _plain(value, within)
+    except RecursionError:
+        is_circular = len(set(map(id, within))) < len(within)
+        raise Unsavable("it contains itself" if is_circular else "it is nested too deeply") from None
 
 
 def plain_value(value: Any, key: str, origin: str) -> Plain:
@@ -37,57 +56,93 @@ def plain_value(value: Any, key: str, origin: str) -> Plain:
 
 
 def _plain(value: Any, within: list[Any]) -> Plain:
+    """It loops where a comprehension would do, since before Python 3.12 that is one more call a level."""
     cls = type(value)
     if cls is str:
         if value.isascii() or _is_text(value):
             return value
     elif cls in _AS_THEY_ARE or (cls is int and -(2**63) <= value < 2**64):
         return value
-    elif (cls is list or cls is dict) and not value and len(within) < DEEPEST:
+    elif (cls is list or cls is dict) and not value:
         return cls()
-    if len(within) == DEEPEST:
-        is_circular = len(set(map(id, within))) < DEEPEST
-        raise Unsavable("it contains itself" if is_circular else f"it is nested over {DEEPEST} levels deep")
+    depth = len(within) + 1
+    if depth > _DEEPEST:
+        raise RecursionError
     within.append(value)
+    plain: Plain
     if cls is list:
-        plain: Plain = [_plain(item, within) for item in value]
+        plain = []
+        for item in value:
+            plain.append(_plain(item, within))
     elif cls is dict and TAG not in value and all(type(key) is str and _is_text(key) for key in value):
-        plain = {key: _plain(item, within) for key, item in value.items()}
+        plain = {}
+        for key, item in value.items():
+            plain[key] = _plain(item, within)
+    elif (way := way_to_save(cls)).base is not None:
+        plain = _plain("".join(value) if way.base is str else way.base(value), within)
     else:
-        plain = _tagged(value, cls, within)
-    within.pop()
-    return plain
-
-
-def _tagged(value: Any, cls: type, within: list[Any]) -> Plain:
-    way = kinds.registered(cls) or _way_to_save(cls)
-    if isinstance(way, str):
-        name, fields = classes.take_apart(way, value)
-        return {TAG: f"{way} {name}", **{field: _plain(held, within) for field, held in fields.items()}}
-    if isinstance(way, kinds.Kind):
         try:
-            parts = way.take_apart(value)
-        except TypeError as error:
-            raise Unsavable(str(error)) from error
-        return {TAG: way.name, "of": _plain(parts, within)}
-    if way is None:
-        raise Unsavable(
-            f"{cls.__name__} is not a type that is saved. Use plain data, a dataclass or a pydantic model, "
-            "or call agno_port.checkpoint.register_type"
-        )
-    return _plain("".join(value) if way is str else way(value), within)
+            tag, fields = _taken_apart(value, way)
+            plain = {TAG: tag}
+            for key, item in fields.items():
+                plain[key] = _plain(item, within)
+        except Unsavable as error:
+            del within[depth:]
+            plain = _second_best(value, way, within, error)
+    within.pop()
+    return plain if depth % _PACKED_EVERY else {TAG: _PACKED, "of": _ormsgpack().packb(plain)}
+
+
+def _ormsgpack() -> Any:
+    import ormsgpack  # a cache or a state manager without a saver seldom needs it
+
+    return ormsgpack
+
+
+def _taken_apart(value: Any, way: Way) -> tuple[str, dict[str, Any]]:
+    cls = type(value)
+    try:
+        if way.shape is not None:
+            return f"{way.shape} {classes.name_of(cls)}", classes.fields_of(way.shape, value)
+        if way.kind is not None:
+            subclass = {"as": lookup.name_of(cls)} if way.is_subclass else {}
+            return way.kind.name, {"of": way.kind.take_apart(value), **subclass}
+    except (TypeError, ValueError, AttributeError) as error:
+        raise Unsavable(str(error)) from error
+    raise Unsavable(
+        f"{cls.__name__} is not a type that is saved. Use plain data, a dataclass or a pydantic model, "
+        "or call agno_port.checkpoint.register_type"
+    )
+
+
+def _second_best(value: Any, way: Way, within: list[Any], error: Unsavable) -> Plain:
+    """What LangGraph keeps of an object that holds something unsavable, such as a client or a lock."""
+    if way.shape == "exception":
+        return _plain(repr(value), within)
+    if way.shape not in classes.WITH_FIELDS:
+        raise error
+    tag, fields = _taken_apart(value, Way(shape=classes.DUMPED))
+    if way.shape == "dataclass" and [*fields["of"]] == [*classes.fields_of(way.shape, value)]:
+        raise error  # trying the same fields again would double the work at each level
+    return {TAG: tag, "of": _plain(fields["of"], within)}
+
+
+def way_to_save(cls: type) -> Way:
+    kind = kinds.registered(cls)
+    return _built_in_way(cls) if kind is None else Way(kind)
 
 
 @functools.lru_cache(maxsize=256)
-def _way_to_save(cls: type) -> Any:
-    """A kind, a shape of class, or the built-in type that a subclass is saved as."""
-    if cls in (int, str, dict):
-        return kinds.BY_NAME[cls.__name__]
-    return (
-        kinds.standard(cls)
-        or classes.shape_of(cls)
-        or next((base for base in _BASES if issubclass(cls, base)), None)
-    )
+def _built_in_way(cls: type) -> Way:
+    if kind := kinds.BY_NAME[cls.__name__] if cls in (int, str, dict) else kinds.standard(cls):
+        return Way(kind)
+    if shape := classes.shape_of(cls):
+        return Way(shape=shape)
+    if issubclass(cls, _BASES):
+        return Way(base=next(base for base in _BASES if issubclass(cls, base)))
+    if kind := kinds.inherited(cls):
+        return Way(kind, is_subclass=kind.as_subclass is not None)
+    return Way(shape=classes.DUMPED if classes.can_be_dumped(cls) else None)
 
 
 def _is_text(text: str) -> bool:
@@ -102,27 +157,29 @@ def _is_text(text: str) -> bool:
 
 def from_plain(plain: Plain, *, is_lenient: bool = False) -> Any:
     """`is_lenient` gives the fields of a class that is not loaded as a dict."""
-    if type(plain) is list:
-        return [from_plain(item, is_lenient=is_lenient) for item in plain]
-    if type(plain) is not dict:
+    is_list = type(plain) is list
+    if not is_list and type(plain) is not dict:
         return plain
-    fields = {
-        key: from_plain(item, is_lenient=is_lenient) if type(item) in (list, dict) else item
-        for key, item in plain.items()
-    }
-    tag = fields.pop(TAG, None)
-    if tag is None:
+    fields = plain.copy()
+    for key, item in enumerate(plain) if is_list else plain.items():
+        if type(item) is dict or type(item) is list:
+            fields[key] = from_plain(item, is_lenient=is_lenient) if item else item.copy()
+    if is_list or (tag := fields.pop(TAG, None)) is None:
         return fields
+    if tag == _PACKED:
+        return from_plain(_ormsgpack().unpackb(fields["of"]), is_lenient=is_lenient)
     if kind := kinds.BY_NAME.get(tag):
+        if "as" in fields and kind.as_subclass is not None:
+            return kind.as_subclass(fields["as"], fields["of"])
         return kind.put_together(fields["of"])
     shape, _, name = tag.partition(" ")
-    if shape not in classes.SHAPES:
-        raise classes.NotLoaded(
+    if shape not in classes.SHAPES and shape != classes.DUMPED:
+        raise lookup.NotLoaded(
             f"it holds a '{tag.removeprefix('app:')}', which no register_type call has named"
         )
     try:
         return classes.put_together(shape, name, fields)
-    except classes.NotLoaded:
+    except lookup.NotLoaded:
         if not is_lenient:
             raise
-        return {key: value for key, value in fields.items() if not key.startswith(TAG)}
+        return classes.without_class(shape, fields)

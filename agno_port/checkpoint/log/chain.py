@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ormsgpack import unpackb
 
 from agno_port.checkpoint.codec import likeness, patches
-from agno_port.checkpoint.codec.classes import NotLoaded
+from agno_port.checkpoint.codec.lookup import NotLoaded
 from agno_port.checkpoint.codec.plain import Plain
 from agno_port.checkpoint.codec.sealing import Seal, Unsealable
 from agno_port.checkpoint.log.backend import Backend

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from ormsgpack import packb
 
 from agno_port import metrics
 from agno_port.checkpoint import imported_ids, upgrades
+from agno_port.checkpoint.codec import lookup
 from agno_port.checkpoint.log import deltas, entries, reader
 from agno_port.checkpoint.log.backend import Entry, Extent
 from agno_port.checkpoint.log.chain import RECORD_COST, Chain, Record, reading
@@ -36,8 +37,10 @@ class DurableLog(Log):
         self._imported: set[str] = set()  # the ids of such checkpoints
         self._seen = 0  # where the log stopped when this run last read or wrote it
         self._held: tuple[int, Record] | None = None  # a note that waits for its step's checkpoint
+        self._may_append = False  # a reader has no use for fingerprints
 
     async def begin(self) -> None:
+        self._may_append = True
         await self._session.begin(self._is_async)
 
     async def end(self) -> None:
@@ -115,7 +118,7 @@ class DurableLog(Log):
         if number is None or number < 0:
             return None
         [checkpoint] = self._checkpoints(self._chain(), [number], extent)
-        if checkpoint.stored.schema_version == self._schema_version:
+        if self._may_append and checkpoint.stored.schema_version == self._schema_version:
             for key, value in checkpoint.values.items():
                 checkpoint.stored.holds(key, value)
         self._saved[checkpoint.id] = checkpoint.stored
@@ -127,20 +130,24 @@ class DurableLog(Log):
         bound = self._number_of(before) if before else None
         searched = extent if bound is None else extent._replace(stop=bound)
         numbers = reader.numbers_in_history(chain, searched, before if bound is None else None, limit, filter)
-        return self._checkpoints(chain, numbers[::-1], extent)[::-1] if numbers else []
+        return self._checkpoints(chain, numbers[::-1], extent, is_history=True)[::-1] if numbers else []
 
-    def _checkpoints(self, chain: Chain, numbers: list[int], extent: Extent) -> list[Checkpoint]:
+    def _checkpoints(
+        self, chain: Chain, numbers: list[int], extent: Extent, *, is_history: bool = False
+    ) -> list[Checkpoint]:
         notes = chain.notes(numbers[0], numbers[-1] + 1, log_stop=extent.stop)
-        checkpoints = [
-            reader.load(chain, number, notes[number], self._plan.state_schema) for number in numbers
-        ]
-        for checkpoint in checkpoints:
-            checkpoint.values = upgrades.brought_forward(
-                self._plan.state_schema, checkpoint.values, checkpoint.stored.schema_version
-            )
-            if checkpoint.is_imported:
-                self._imported.add(checkpoint.id)
+        with lookup.reading_for(self._graph_parts):
+            checkpoints = [
+                reader.load(chain, number, notes[number], self._plan, is_history=is_history)
+                for number in numbers
+            ]
+        self._imported.update(checkpoint.id for checkpoint in checkpoints if checkpoint.is_imported)
         return checkpoints
+
+    def _graph_parts(self) -> Iterator[Any]:
+        yield from (channel.typ for channel in self._plan.channels.values())
+        for node in getattr(self._plan, "nodes", {}).values():  # a state manager has none
+            yield from (node.action.source, node.action.func, node.action.afunc)
 
     def _note(
         self, checkpoint_id: str, task_id: str, task: TaskName | None, record: TaskRecord
@@ -222,7 +229,8 @@ class DurableLog(Log):
         self, checkpoint: Checkpoint, old: Saved, number: int, held: tuple[int, Record] | None, extra: Record
     ) -> tuple[Saved, list[Entry]]:
         new = Saved(number, {}, 0, self._schema_version, old.outer, old.outer_tree)
-        state = deltas.store_state(checkpoint, old, new, self._plan.channels)
+        with_unwritten = self._session.saver.saves_unwritten_keys
+        state = deltas.store_state(checkpoint, old, new, with_unwritten=with_unwritten)
         record = {
             "number": number,
             "writer": self._session.writer,

@@ -6,14 +6,15 @@ import itertools
 from collections.abc import Mapping
 from typing import Any
 
-from agno_port.checkpoint import upgrades
+from agno_port.checkpoint import upgraded_writes, upgrades
 from agno_port.checkpoint.codec.plain import from_plain
 from agno_port.checkpoint.codec.sealing import Unsealable
 from agno_port.checkpoint.log import entries
 from agno_port.checkpoint.log.backend import Extent
 from agno_port.checkpoint.log.chain import Chain, Record
 from agno_port.checkpoint.log.deltas import Saved
-from agno_port.checkpoint.records import CALLER, Checkpoint
+from agno_port.checkpoint.records import CALLER, Checkpoint, TaskRecord
+from agno_port.errors import UnreadableThreadError
 
 
 def numbers_in_history(
@@ -30,23 +31,49 @@ def numbers_in_history(
     )
 
 
-def load(chain: Chain, number: int, notes: list[Record], schema: Any) -> Checkpoint:
+def load(chain: Chain, number: int, notes: list[Record], plan: Any, *, is_history: bool) -> Checkpoint:
     """In the schema's current version. Its `stored` is a `Saved`."""
     record, (tree, cost) = chain.record(number), chain.state(number)
-    version, current = record.get("schema_version", 1), upgrades.version_of(schema)
-    if version > current:
-        raise Unsealable(f"its state has schema version {version}, and this app's has only {current}")
+    version, current = _version(record), upgrades.version_of(plan.state_schema)
+    # The history still opens where a newer app has only begun a step.
+    if (newest := max(map(_version, [record] if is_history else [record, *notes]))) > current:
+        raise Unsealable(f"its state has schema version {newest}, and this app's has only {current}")
+    notes = [note for note in notes if _version(note) <= current]
     known, is_old = chain.known(record, tree), version < current
     values = {key: from_plain(value, is_lenient=is_old) for key, value in tree.items()}
     checkpoint = entries.to_checkpoint(record, values, known, is_lenient=is_old)
-    # An upgrade takes a whole state, so a task that finished under the old schema runs again.
-    notes = [
-        note
-        for note in notes
-        if note.get("schema_version", 1) == current or not note.get("writes") or note["task"] == CALLER
-    ]
     checkpoint.records = entries.to_records(notes, known, is_lenient=is_old)
+    if is_old:
+        _bring_forward(checkpoint, version, notes, plan, is_history)
     outer = tuple(record["outer"]) if "outer" in record else None
     outer_tree = chain.outer_tree(record)
     checkpoint.stored = Saved(number, tree, cost, version, outer, outer_tree)
     return checkpoint
+
+
+def _version(record: Record) -> int:
+    version: int = record.get("schema_version", 1)
+    return version
+
+
+def _bring_forward(
+    checkpoint: Checkpoint, start: int, notes: list[Record], plan: Any, is_history: bool
+) -> None:
+    """The state, and the writes of each finished task from the version under which it finished."""
+    schema, current = plan.state_schema, upgrades.version_of(plan.state_schema)
+    # As in `TaskRecord.updated`, the first output stands.
+    finished = {note["task"]: _version(note) for note in reversed(notes) if note.get("finished")}
+    for version in range(start, current):
+        records: list[TaskRecord] = [
+            record
+            for task_id, record in checkpoint.records.items()
+            if task_id != CALLER and record.writes and finished.get(task_id) == version
+        ]
+        try:
+            upgraded_writes.bring_forward(records, checkpoint.values, version, schema, plan.channels)
+        except UnreadableThreadError:
+            if not is_history:  # where the results are only shown
+                raise
+            for record in records:
+                record.writes = ()
+        checkpoint.values = upgrades.brought_forward(schema, checkpoint.values, version, version + 1)
