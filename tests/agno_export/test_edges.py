@@ -110,8 +110,8 @@ def test_agnos_own_keys_stay_out_of_the_state():
         workflow_name: str
 
     workflow = to_agno(chain(Job, work=lambda state: {"log": [1]}), db=InMemoryDb())
-    workflow.run({"workflow_id": "mine"})
-    assert workflow.result(workflow.run(session_state={"log": [0]})) == {
+    workflow.run({"workflow_id": "mine"}, session_id="s")
+    assert workflow.result(workflow.run(session_id="s", session_state={"log": [0]})) == {
         "log": [1, 0, 1],
         "workflow_id": "mine",
     }

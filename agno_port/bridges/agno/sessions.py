@@ -43,8 +43,7 @@ class Sessions:
         mine = object()
         if self._running.setdefault(session_id, mine) is not mine:
             raise ConflictError(
-                f"Session {session_id!r} is in use by another run. "
-                "Give runs that overlap a session_id each; without one, Agno gives them all the same."
+                f"Session {session_id!r} is in use by another run. Give runs that overlap a session_id each."
             )
         try:
             yield
@@ -72,7 +71,7 @@ class Shelf:
         async def work() -> None:
             if (self._record_in(await self._row()) or {}).get("count", 0) != record["count"]:
                 raise ConflictError(f"Another process changed session {self._session_id!r} during this run")
-            _state_of(session)[self._key] = {**record, "count": record["count"] + 1}
+            _state_of(session)[self._key] = {**record, "version": VERSION, "count": record["count"] + 1}
             if await either.settled(self._is_db_async, self._db.upsert_session(session=session)) is None:
                 raise StorageError(f"Agno's database did not save session {self._session_id!r}")
             record["count"] += 1

@@ -50,7 +50,7 @@ class GraphLoop(Loop):
     def execute_stream(self, step_input: StepInput, **given: Any) -> Iterator[Any]:  # type: ignore[override]
         turn = Turn(self.source, self._workflow, step_input, given, is_async=False)
         done = self._nothing()
-        with _taken(turn):
+        with _taken(turn, is_streamed=True):
             if turn.drive and turn.drive.tasks:
                 events: Any = self._loop(turn.drive, is_async=False).execute_stream(step_input, **given)
                 with closing(events):
@@ -66,7 +66,7 @@ class GraphLoop(Loop):
     ) -> AsyncIterator[Any]:
         turn = Turn(self.source, self._workflow, step_input, given, is_async=True)
         done = self._nothing()
-        async with turn.taken():
+        async with turn.taken(is_streamed=True):
             if turn.drive and turn.drive.tasks:
                 events: Any = self._loop(turn.drive, is_async=True).aexecute_stream(step_input, **given)
                 async with aclosing(events):
@@ -140,9 +140,9 @@ def _step(drive: Drive, task: Any, *, is_async: bool) -> Step:
 
 
 @contextmanager
-def _taken(turn: Turn) -> Iterator[None]:
+def _taken(turn: Turn, *, is_streamed: bool = False) -> Iterator[None]:
     """In a sync run the turn never suspends."""
-    taken = turn.taken()
+    taken = turn.taken(is_streamed=is_streamed)
     finish(taken.__aenter__())
     try:
         yield

@@ -12,7 +12,7 @@ from agno.workflow import step as agno_step
 from agno_port.bridges.agno import pauses, sessions, values
 from agno_port.bridges.agno.driving import Drive
 from agno_port.bridges.agno.source import Source
-from agno_port.checkpoint.codec.as_json import from_json, to_json
+from agno_port.checkpoint.codec.copies import detached
 from agno_port.errors import ConflictError
 
 _NOT_FOR_LATER = ("callbacks", "run_id", "checkpoint_id")  # they belong to one call
@@ -37,8 +37,9 @@ class Turn:
         self._is_continued = bool(self._run.step_results)
 
     @asynccontextmanager
-    async def taken(self) -> AsyncIterator[None]:
-        self._run.input = values.shown(self._run.input)  # Agno drops a run that is not JSON
+    async def taken(self, *, is_streamed: bool = False) -> AsyncIterator[None]:
+        if not self._is_continued:
+            self._run.input = values.shown(self._run.input)  # Agno drops a run that is not JSON
         with self._source.sessions.claim(self._id) if self._has_thread else nullcontext():
             record = await self._read()
             waiting = record.get("waiting")
@@ -53,7 +54,9 @@ class Turn:
                     yield
                     return
                 input = pauses.take_answer(waiting["pause"], requirement)
-                settings = from_json(waiting["settings"]) if self._shelf else waiting["settings"]
+                settings = values.from_stored(waiting["settings"]) if self._shelf else waiting["settings"]
+            if is_streamed and self._has_thread:  # its reader could edit the input while the run goes on
+                input = detached(input)
             async with self._driven(record, input, settings):
                 yield
 
@@ -64,9 +67,10 @@ class Turn:
             done.content = earlier.content
         else:
             result = self.drive.result()
-            values.keep_result(done, result)
+            content = values.content_of(result, self._source.outline) if self.pause is None else None
+            values.keep_result(done, result, content)
         if self.pause is None:
-            last = StepOutput(step_name="__result__", content=values.content_of(result, self._source.outline))
+            last = StepOutput(step_name="__result__", content=content)
         else:
             last = StepOutput(step_name="__pause__", content=self.pause)
             self._run.content = self._complaint + pauses.message_of(self.pause)
@@ -152,9 +156,9 @@ class Turn:
     def _wait(self, record: sessions.Record, pause: pauses.Pause, settings: dict[str, Any]) -> None:
         config = _for_later(settings.get("config") or {})
         config["configurable"] = _for_later(config.get("configurable") or {})
-        kept = {**settings, "config": config}
+        kept: Any = {**settings, "config": config}
         try:
-            kept = to_json(kept) if self._shelf else kept
+            kept = values.to_stored(kept) if self._shelf else kept
         except TypeError as error:
             raise TypeError(f"The run cannot pause. {error}. Or give it to to_agno instead.") from None
         record["waiting"] = {"run_id": self._run.run_id, "pause": pause, "settings": kept}

@@ -14,13 +14,23 @@ from agno_port.checkpoint.codec.as_json import from_json, to_json
 from agno_port.errors import UnreadableThreadError
 from agno_port.state.messages import langchain_messages
 
-VERSION = 1
+VERSION = 2  # version 1 held values as JSON data, where 2 holds the text of that
 FromText = Callable[[str], Any]
 
 
 def check_version(stored: Any, what: str) -> None:
-    if not isinstance(stored, dict) or stored.get("version") != VERSION:
+    if not isinstance(stored, dict) or stored.get("version") not in (1, VERSION):
         raise UnreadableThreadError(f"{what} is damaged, or was written by another version of agno-port")
+
+
+def to_stored(values: dict[str, Any]) -> str:
+    """As ASCII text. PostgreSQL reorders the keys of JSON data and rewrites its numbers, and Agno takes
+    control characters out of it."""
+    return json.dumps(to_json(values), separators=(",", ":"))
+
+
+def from_stored(stored: Any) -> dict[str, Any]:
+    return from_json(json.loads(stored) if isinstance(stored, str) else stored)
 
 
 def input_from_text(text: str, outline: Outline) -> Any:
@@ -47,7 +57,7 @@ def shown(value: Any) -> Any:
         return to_json({"": value})[""]
     except TypeError:
         if isinstance(value, dict):
-            return {str(key): shown(item) for key, item in value.items()}
+            return {str(key).replace("\0", ""): shown(item) for key, item in value.items()}
         return list(map(shown, value)) if isinstance(value, list) else f"<{type(value).__name__}>"
 
 
@@ -70,11 +80,12 @@ class _Live:
         return self
 
 
-def keep_result(output: StepOutput, result: Any) -> None:
+def keep_result(output: StepOutput, result: Any, content: Any) -> None:
     """The objects themselves for this process, and their exact JSON for Agno's database."""
     vars(output)["_live"] = _Live(result)
     try:
-        output.content = {"version": VERSION, **to_json({"result": result})}
+        text = {"text": content} if isinstance(content, str) else {}  # other content is the result's JSON
+        output.content = {"version": VERSION, "json": to_stored({"result": result, **text})}
     except TypeError as error:
         output.content = {"version": VERSION, "unsaved": str(error)}
 
@@ -89,4 +100,13 @@ def result_in(run: Any) -> Any:
     check_version(last.content, f"The result of run {run.run_id}")
     if "unsaved" in last.content:
         raise ValueError(f"The result of run {run.run_id} was not stored. {last.content['unsaved']}")
-    return from_json({"result": last.content["result"]})["result"]
+    return from_stored(last.content.get("json") or {"result": last.content["result"]})["result"]
+
+
+def with_exact_content(run: Any) -> Any:
+    """A stored run, with its `content` as it was before the database had it."""
+    stored = run.step_results[-1].content if run and run.status == "COMPLETED" and run.step_results else None
+    if isinstance(stored, dict) and "json" in stored:
+        data = json.loads(stored["json"])
+        run.content = from_json({"": data["text"]})[""] if "text" in data else data["result"]
+    return run

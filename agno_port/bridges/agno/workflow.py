@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import uuid
 from typing import Any
 
 from agno.db.base import AsyncBaseDb
@@ -15,13 +16,14 @@ from agno_port.bridges.agno.driving import outline_of
 from agno_port.bridges.agno.source import Source
 from agno_port.bridges.agno.steps import GraphLoop
 from agno_port.compiled import CompiledGraph
-from agno_port.either import finish
+from agno_port.either import finish, settled
 from agno_port.errors import ConflictError, UnsupportedFeatureError
 from agno_port.state_graph import StateGraph
 
 
 class ExportedWorkflow(Workflow):
     source: Source
+    _newest_unnamed: str | None = None  # the session of the last run that was given none
 
     def result(self, run: Any) -> Any:
         """What `invoke` would have returned, from a run's output, stored or not, or its completed event."""
@@ -65,6 +67,23 @@ class ExportedWorkflow(Workflow):
     ) -> WorkflowSession | None:
         return self._paused_in_memory(session_id) or await super().aget_session(session_id, *args, **kwargs)
 
+    def get_run_output(self, run_id: str, session_id: str | None = None, user_id: str | None = None) -> Any:
+        session_id = session_id or finish(self._session_of(run_id, is_async=False))
+        return values.with_exact_content(super().get_run_output(run_id, session_id, user_id))
+
+    async def aget_run_output(
+        self, run_id: str, session_id: str | None = None, user_id: str | None = None
+    ) -> Any:
+        session_id = session_id or await self._session_of(run_id, is_async=isinstance(self.db, AsyncBaseDb))
+        return values.with_exact_content(await super().aget_run_output(run_id, session_id, user_id))
+
+    def get_last_run_output(self, session_id: str | None = None) -> Any:
+        return values.with_exact_content(super().get_last_run_output(session_id or self._newest_unnamed))
+
+    async def aget_last_run_output(self, session_id: str | None = None) -> Any:
+        run = await super().aget_last_run_output(session_id or self._newest_unnamed)
+        return values.with_exact_content(run)
+
     def save_session(self, session: WorkflowSession) -> None:
         if self.db is None or isinstance(self.db, AsyncBaseDb):
             return super().save_session(session)
@@ -75,6 +94,21 @@ class ExportedWorkflow(Workflow):
             return await super().asave_session(session)
         save = super().asave_session if isinstance(self.db, AsyncBaseDb) else super().save_session
         return await self._shelf(session.session_id, True).carry_over(session, save)
+
+    def _initialize_session(
+        self, session_id: str | None = None, user_id: str | None = None
+    ) -> tuple[str, str | None]:
+        """Agno would keep the first id that it makes up, and put every later caller into that thread."""
+        if not (session_id or self.session_id):
+            session_id = self._newest_unnamed = str(uuid.uuid4())
+        return super()._initialize_session(session_id or None, user_id)
+
+    async def _session_of(self, run_id: str, *, is_async: bool) -> str | None:
+        if self.db is None or self.session_id or (isinstance(self.db, AsyncBaseDb) and not is_async):
+            return self.session_id or self._newest_unnamed
+        row = await settled(is_async, self.db.get_run(run_id, deserialize=False))
+        session_id: str | None = row.get("session_id") if row else self._newest_unnamed
+        return session_id
 
     def _running(self, source: Source) -> ExportedWorkflow:
         self.source, self.steps = source, [GraphLoop(source, self)]
