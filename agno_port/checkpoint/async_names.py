@@ -14,7 +14,7 @@ from agno_port.checkpoint.sqlite import SqliteSaver
 
 class _AwaitedSetup(LogSaver):
     async def setup(self) -> None:  # type: ignore[override]
-        """Nothing is left to do: a saver makes its tables when it opens."""
+        await self.backend.off_loop(self.backend.set_up)
 
     asetup = setup
 

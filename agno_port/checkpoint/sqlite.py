@@ -8,7 +8,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, Self, Unpack
 
 from agno_port.checkpoint.log.backend import Backend, Change, Entry, Extent, not_imported
@@ -43,6 +43,10 @@ _NEXT_STAMP = (
     "UPDATE agno_port_threads SET stamp = :stamp "
     f"WHERE thread = :thread AND stamp = :expected AND NOT EXISTS ({_ANOTHERS_LEASE})"
 )
+_HAS_NO_RECORDS = (
+    f"{_STAMP} AND NOT EXISTS "
+    "(SELECT 1 FROM agno_port_logs JOIN agno_port_checkpoints USING (log) WHERE thread = :thread)"
+)
 _HAS_TABLE = "SELECT 1 FROM sqlite_master WHERE name = ?"
 # The deleted threads that LangGraph's saver still has. It is made with the first of them.
 _DELETED_TABLE = "CREATE TABLE IF NOT EXISTS agno_port_deleted (thread TEXT PRIMARY KEY) WITHOUT ROWID"
@@ -74,6 +78,8 @@ class SqliteBackend(Backend):
         self._name = "The SQLite database" if isinstance(target, sqlite3.Connection) else os.fspath(target)
         with self._explained():
             self._connection = target if isinstance(target, sqlite3.Connection) else _connect(target)
+            # Any write may move a row, and leave a copy that outlasts the row's deletion.
+            self._overwrites = self._cursor().execute("PRAGMA secure_delete").fetchall() == [(1,)]
         with self._transaction("DEFERRED") as database:
             is_set_up = database.execute(
                 "SELECT 1 FROM sqlite_master WHERE name = 'agno_port_notes_by_number'"
@@ -87,15 +93,26 @@ class SqliteBackend(Backend):
         first, last = (
             f"SELECT {end}(number) FROM agno_port_checkpoints WHERE {_IN_LOG}" for end in ("min", "max")
         )
-        query = f"SELECT ({_STAMP}), coalesce(({first}), 0), coalesce(({last}) + 1, 0)"
-        [row] = self._rows(query, (str | None, int, int), thread=thread, namespace=namespace)
-        extent = Extent(*row)
-        if extent.stamp is None and extent.stop:
+        # Through the other index, since a damaged one may hide the newest checkpoints.
+        newest = f"SELECT number FROM agno_port_checkpoints WHERE {_IN_LOG} ORDER BY id DESC LIMIT 1"
+        query = (
+            f"SELECT ({_STAMP}), coalesce(({first}), 0), coalesce(({last}) + 1, 0), coalesce(({newest}), -1)"
+        )
+        [row] = self._rows(query, (str | None, int, int, int), thread=thread, namespace=namespace)
+        extent = Extent(*row[:3])
+        if row[3] >= extent.stop or (extent.stamp is None and extent.stop):
             raise self._damaged()
-        if extent.stamp is None:
+        if not extent.stop:  # a run would start afresh, so make sure that it should
             with self._lock, self._explained():
-                if _is_langgraphs(self._cursor(), thread):
+                database = self._cursor()
+                if extent.stamp is None and _is_langgraphs(database, thread):
                     raise not_imported(thread)
+                if (
+                    extent.stamp
+                    and not namespace
+                    and database.execute(_HAS_NO_RECORDS, {"thread": thread}).fetchall()
+                ):
+                    raise self._damaged()
         return extent
 
     def number_of(self, thread: str, namespace: str, checkpoint_id: str) -> int | None:
@@ -105,7 +122,9 @@ class SqliteBackend(Backend):
 
     def checkpoints(self, thread: str, namespace: str, start: int, stop: int) -> dict[int, bytes]:
         query = f"SELECT number, data FROM agno_port_checkpoints WHERE {_IN_RANGE}"
-        return dict(self._rows(query, (int, bytes), thread=thread, namespace=namespace, start=start, stop=stop))
+        return dict(
+            self._rows(query, (int, bytes), thread=thread, namespace=namespace, start=start, stop=stop)
+        )
 
     def notes(self, thread: str, namespace: str, start: int, stop: int) -> list[tuple[int, bytes]]:
         query = f"SELECT number, data FROM agno_port_notes WHERE {_IN_RANGE}"
@@ -225,7 +244,8 @@ class SqliteBackend(Backend):
             cursor = self._cursor()
             cursor.execute(f"BEGIN {kind}")
             try:
-                yield cursor
+                with nullcontext() if self._overwrites else _setting(cursor, "secure_delete", "ON"):
+                    yield cursor
                 cursor.execute("COMMIT")
             finally:
                 if self._connection.in_transaction:
@@ -250,7 +270,7 @@ def _connect(path: str | os.PathLike[str]) -> sqlite3.Connection:
             connection.execute("PRAGMA journal_mode = WAL").fetchall()
             connection.execute("PRAGMA synchronous = FULL")  # some builds default to less under WAL
             connection.execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync stops at the drive's cache
-            connection.execute("PRAGMA secure_delete = ON").fetchall()  # also where a row moves between pages
+            connection.execute("PRAGMA secure_delete = ON").fetchall()
             return connection
         except (sqlite3.Error, UnicodeDecodeError) as error:
             # SQLite does not wait here when several processes open a new file at once.
@@ -274,18 +294,20 @@ def _log_of(database: sqlite3.Cursor, thread: str, namespace: str) -> int:
     rows = database.execute(
         "SELECT log FROM agno_port_logs WHERE thread = ? AND namespace = ?", names
     ).fetchall()
+    if rows and not isinstance(rows[0][0], int):
+        raise sqlite3.DatabaseError("it is damaged")
     if rows:
         return int(rows[0][0])
     return database.execute("INSERT INTO agno_port_logs VALUES (NULL, ?, ?)", names).lastrowid or 0
 
 
 def _delete(database: sqlite3.Cursor, thread: str) -> None:
-    logs = "SELECT log FROM agno_port_logs WHERE thread = ?"
-    with _setting(database, "secure_delete", "ON"):
-        for table in ("agno_port_checkpoints", "agno_port_notes"):
-            database.execute(f"DELETE FROM {table} WHERE log IN ({logs})", (thread,))
-        for table in ("agno_port_logs", "agno_port_threads"):
-            database.execute(f"DELETE FROM {table} WHERE thread = ?", (thread,))
+    for table in ("agno_port_checkpoints", "agno_port_notes"):
+        database.execute(
+            f"DELETE FROM {table} WHERE log IN (SELECT log FROM agno_port_logs WHERE thread = ?)", (thread,)
+        )
+    for table in ("agno_port_logs", "agno_port_threads"):
+        database.execute(f"DELETE FROM {table} WHERE thread = ?", (thread,))
 
 
 def _is_langgraphs(database: sqlite3.Cursor, thread: str) -> bool:

@@ -168,7 +168,8 @@ def on_mixing(where: str) -> str:
 
 
 def _on_saver(kind: str, saver: str) -> str:
-    takes = "a path or a sqlite3 connection" if kind == "sqlite" else "a URL"
+    objects = {"sqlite": "a path or a sqlite3 connection", "postgres": "a URL, a connection or a pool"}
+    takes = objects.get(kind, "a URL")
     threads = (
         "Saved threads cannot be read by it; `harness.threads.importing.import_threads` copies them"
         if kind == "redis"

@@ -1,5 +1,6 @@
 """The subcommands. Each imports what it needs, so that `--help` answers at once."""
 
+import re
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,6 +13,7 @@ from harness.threads import passwords
 from harness.versions import has_langgraph
 
 _ARGUMENTS = "threads.arguments"
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
 class _Guarded(TyperGroup):
@@ -40,7 +42,7 @@ class _Guarded(TyperGroup):
 
 app = typer.Typer(
     cls=_Guarded,
-    help="List, export, back up and import saved threads.\n\n"
+    help="List, export, back up, import and expire saved threads.\n\n"
     "A saver is an SQLite path, postgresql://... or redis://... Keys are read from AGNO_PORT_ENCRYPTION_KEY. "
     "Exit 1: some thread failed. 2: bad input.",
     no_args_is_help=True,
@@ -57,6 +59,9 @@ Only = Annotated[
 ]
 Replace = Annotated[
     bool, typer.Option("--replace", help="Overwrite a thread of the same id in the destination.")
+]
+AllowLoss = Annotated[
+    bool, typer.Option("--allow-data-loss", help="Write to a Redis that may lose or evict threads.")
 ]
 
 
@@ -100,19 +105,31 @@ def export(
 
 
 @app.command()
-def backup(source: Source, destination: Destination, thread: Only = None, replace: Replace = False) -> None:
+def backup(
+    source: Source,
+    destination: Destination,
+    thread: Only = None,
+    replace: Replace = False,
+    allow_data_loss: AllowLoss = False,
+) -> None:
     """Copy threads to a backup while runs go on, or bring an earlier backup up to date."""
     from agno_port.checkpoint import backups
 
-    _copy(backups.backup, source, destination, thread, replace)
+    _copy(backups.backup, source, destination, thread, replace, allow_data_loss)
 
 
 @app.command()
-def restore(source: Source, destination: Destination, thread: Only = None, replace: Replace = False) -> None:
+def restore(
+    source: Source,
+    destination: Destination,
+    thread: Only = None,
+    replace: Replace = False,
+    allow_data_loss: AllowLoss = False,
+) -> None:
     """Copy threads from a backup. Those that the destination has are left alone."""
     from agno_port.checkpoint import backups
 
-    _copy(backups.restore, source, destination, thread, replace)
+    _copy(backups.restore, source, destination, thread, replace, allow_data_loss)
 
 
 @app.command("import")
@@ -129,6 +146,7 @@ def import_from_langgraph(
     lenient: Annotated[
         bool, typer.Option("--lenient", help="Also take threads with nodes, keys or classes that are gone.")
     ] = False,
+    allow_data_loss: AllowLoss = False,
 ) -> None:
     """Bring over a LangGraph saver's threads and verify them. The source is only read."""
     if not has_langgraph():
@@ -146,9 +164,30 @@ def import_from_langgraph(
             importer = importing.Importer(theirs, loaded, lenient=lenient)
         except (TypeError, ValueError, UnsupportedFeatureError) as error:
             raise BadInput(f"--graph {graph}: {error}") from error
-        with savers.for_writing(destination) as ours:
+        with savers.for_writing(destination, allow_data_loss=allow_data_loss) as ours:
             outcomes = importer.run(ours, thread or None, replace=replace)
             exit_code = lines.show_outcomes(outcomes, [source, destination])
+    raise typer.Exit(exit_code)
+
+
+@app.command()
+def expire(
+    saver: Saver,
+    older_than: Annotated[str, typer.Option(metavar="AGE", help="Such as 90s, 30m, 12h, 30d or 8w.")],
+    thread: Only = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only name the threads that would go.")] = False,
+) -> None:
+    """Delete the threads that no run has written to for that long."""
+    from agno_port.checkpoint.log import expiry
+    from harness.threads import lines, savers
+
+    if not (age := re.fullmatch(r"(\d+(?:\.\d+)?)([smhdw])", older_than)):
+        raise BadInput(f"--older-than {older_than}: expected a number and one of s, m, h, d or w, as in 30d")
+    seconds = float(age[1]) * _SECONDS[age[2]]
+    with (savers.for_reading if dry_run else savers.for_deleting)(saver) as opened:
+        threads = dict.fromkeys(thread or opened.list_threads())
+        outcomes = expiry.expire(opened.backend, opened.seal, threads, seconds, dry_run)
+        exit_code = lines.show_expired(outcomes, "would expire" if dry_run else "expired")
     raise typer.Exit(exit_code)
 
 
@@ -159,6 +198,7 @@ def _described(saver: str, thread: str, *, with_history: bool) -> dict[str, Any]
     with savers.for_reading(saver) as opened:
         copy = ThreadCopy.of(opened, thread)
         if copy is None:
+            opened.backend.extent(thread, "")  # it says so if the thread is still LangGraph's
             raise BadInput(f"{saver} has no thread {thread!r}")
         copy.check()
         if copy.is_encrypted and not opened.seal.has_key:
@@ -166,9 +206,14 @@ def _described(saver: str, thread: str, *, with_history: bool) -> dict[str, Any]
     return document.describe(copy, with_history=with_history)
 
 
-def _copy(copy: Any, source: str, destination: str, threads: list[str] | None, replace: bool) -> None:
+def _copy(
+    copy: Any, source: str, destination: str, threads: list[str] | None, replace: bool, allow_data_loss: bool
+) -> None:
     from harness.threads import lines, savers
 
-    with savers.for_reading(source) as old, savers.for_writing(destination) as new:
+    with (
+        savers.for_reading(source) as old,
+        savers.for_writing(destination, allow_data_loss=allow_data_loss) as new,
+    ):
         outcomes = copy(old, new, threads or None, replace=replace)
     raise typer.Exit(lines.show_outcomes(outcomes, [source, destination]))

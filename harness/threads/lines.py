@@ -46,6 +46,20 @@ def show_outcomes(outcomes: Iterable[Outcome], addresses: list[str]) -> int:
     return 1 if counts["failed"] else 0
 
 
+def show_expired(outcomes: Iterable[tuple[str, Exception | None]], verb: str) -> int:
+    """Returns the exit code."""
+    expired = failed = 0
+    for thread, error in outcomes:
+        if error is None:
+            expired += 1
+            terminal.say(_printable(thread), f"{verb}: ", "bold yellow")
+        else:
+            failed += 1
+            terminal.say(f"{_printable(thread)}: {terminal.one_line(str(error))}", "failed: ", to_stderr=True)
+    terminal.say(f"{expired} {verb}" + (f", {failed} failed" if failed else ""))
+    return 1 if failed else 0
+
+
 def _printable(text: str) -> str:
     """`say` deals with the other control characters. A line break would forge a line."""
     return text.replace("\n", "\\n")

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from agno_port import checkpoint
 from agno_port.checkpoint.codec.sealing import Seal
@@ -31,11 +32,15 @@ _POSTGRES_TABLES = f"""
 
 
 @contextmanager
-def for_writing(address: str) -> Iterator[LogSaver]:
+def for_writing(address: str, *, allow_data_loss: bool = False) -> Iterator[LogSaver]:
     classes = {"sqlite": "SqliteSaver", "postgres": "PostgresSaver", "redis": "RedisSaver"}
     kind, keys = _kind_of(address), _keys()
+    target = address
+    options: dict[str, Any] = {"allow_data_loss": allow_data_loss} if kind == "redis" else {}
+    if kind == "postgres":
+        target, options["schema"] = _without_schema(address)
     try:
-        saver = getattr(checkpoint, classes[kind])(address, encryption_key=keys)
+        saver = getattr(checkpoint, classes[kind])(target, encryption_key=keys, **options)
     except (ImportError, ValueError) as error:
         raise BadInput(f"{address}: {error}") from error
     with saver:
@@ -53,7 +58,15 @@ def for_reading(address: str) -> Iterator[LogSaver]:
     if kind == "postgres":
         with _reading_postgres(address, _OUR_TABLE):
             pass
-    with for_writing(address) as saver:
+    with for_writing(address, allow_data_loss=True) as saver:  # so that threads can be got off such a server
+        yield saver
+
+
+@contextmanager
+def for_deleting(address: str) -> Iterator[LogSaver]:
+    with for_reading(address):  # it must be there already
+        pass
+    with for_writing(address, allow_data_loss=True) as saver:
         yield saver
 
 
@@ -84,6 +97,15 @@ def _kind_of(address: str) -> str:
     if re.search(r"[@/?#\[\]]", re.sub(r"\?\w+=.*", "", rest).rpartition("@")[0]):
         raise BadInput(f"{address}: percent-encode any of @ / ? # [ ] in the user name and the password")
     return _KINDS[scheme]
+
+
+def _without_schema(address: str) -> tuple[str, str | None]:
+    """The URL for libpq, and its `schema=`, which libpq does not know."""
+    base, _, query = address.partition("?")
+    options = query.split("&")
+    schemas = [unquote(option.partition("=")[2]) for option in options if option.startswith("schema=")]
+    others = "&".join(option for option in options if not option.startswith("schema="))
+    return f"{base}?{others}" if others else base, schemas[-1] if schemas else None
 
 
 def _keys() -> list[str] | None:
@@ -131,9 +153,14 @@ def _reading_sqlite(address: str, table: str) -> Iterator[sqlite3.Connection]:
 @contextmanager
 def _reading_postgres(address: str, table: str) -> Iterator[Any]:
     psycopg = _needed("psycopg", "agno-port[postgres]")
+    url, schema = _without_schema(address)
     try:
-        with psycopg.connect(address, autocommit=True, connect_timeout=int(TIMEOUT)) as connection:
-            connection.execute("SET default_transaction_read_only = on")
+        with psycopg.connect(url, prepare_threshold=None, connect_timeout=int(TIMEOUT)) as connection:
+            # All in one transaction: behind a pooler, a session's settings would pass to the app's workers.
+            connection.execute("SET TRANSACTION READ ONLY, ISOLATION LEVEL READ COMMITTED")
+            connection.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+            if schema is not None:
+                connection.execute("SELECT set_config('search_path', quote_ident(%s), true)", [schema])
             _require(address, table, {name for (name,) in connection.execute(_POSTGRES_TABLES)})
             yield connection
     except (psycopg.Error, UnicodeError) as error:

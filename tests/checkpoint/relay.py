@@ -13,6 +13,10 @@ class Relay:
         self.port = self._listener.getsockname()[1]
         threading.Thread(target=self._accept, daemon=True).start()
 
+    def lead_to(self, port):
+        """As a name that is moved to another server: connections that are open stay where they are."""
+        self._server = ("127.0.0.1", port)
+
     def cut(self):
         _close(*self._sockets)
 

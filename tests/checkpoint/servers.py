@@ -1,4 +1,4 @@
-"""Throwaway PostgreSQL and Redis servers on loopback, which can be crashed and started again."""
+"""Throwaway PostgreSQL, PgBouncer and Redis servers on loopback, which can be crashed and started again."""
 
 import os
 import secrets
@@ -22,7 +22,7 @@ _STARTING_SECONDS = 60
 
 
 class Server(ABC):
-    """Its files go in a new folder under `parent`. Only a durable one waits for the disk."""
+    """Its files go in a new folder under `parent`. A PostgreSQL waits for the disk only if durable."""
 
     crash_signal: signal.Signals
     user: str | None = None
@@ -120,11 +120,47 @@ class Postgres(Server):
         return [str(self.program), "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), *settings]
 
     def _answers(self) -> bool:
-        try:
-            psycopg.connect(self.url).close()
-        except psycopg.OperationalError:
-            return False
-        return True
+        return _takes_logins(self.url)
+
+
+class PgBouncer(Server):
+    """In transaction mode. Its few server connections take turns, so a client keeps meeting another."""
+
+    crash_signal = signal.SIGKILL
+    user = Postgres.user
+
+    def __init__(self, behind: Postgres) -> None:
+        super().__init__()
+        self._behind = behind
+
+    @property
+    def url(self) -> str:
+        return f"postgresql://tests:{self._behind.password}@127.0.0.1:{self.port}/postgres"
+
+    def new_url(self) -> str:
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            connection.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+        return self.url
+
+    def _find(self) -> Path:
+        return _installed(shutil.which("pgbouncer") or shutil.which("/usr/sbin/pgbouncer"), "pgbouncer")
+
+    def _prepare(self) -> None:
+        (self.folder / "users").write_text(f'"tests" "{self._behind.password}"\n')
+        (self.folder / "settings").write_text(
+            f"[databases]\npostgres = host=127.0.0.1 port={self._behind.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = md5\nauth_file = users\nignore_startup_parameters = options\n"
+            "pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n"
+        )
+        if self.user:
+            shutil.chown(self.folder, self.user)
+
+    def _command(self) -> list[str]:
+        return [str(self.program), "settings"]
+
+    def _answers(self) -> bool:
+        return _takes_logins(self.url)
 
 
 class Redis(Server):
@@ -151,7 +187,7 @@ class Redis(Server):
 
     def _command(self) -> list[str]:
         access = ["--bind", "127.0.0.1", "--port", str(self.port), "--requirepass", self.password]
-        saving = ["--save", "", "--appendonly", "yes", "--appendfsync", "always" if self.is_durable else "no"]
+        saving = ["--save", "", "--appendonly", "yes", "--appendfsync", "always"]
         return [str(self.program), *access, *saving]
 
     def _answers(self) -> bool:
@@ -160,6 +196,14 @@ class Redis(Server):
                 return bool(client.ping())
         except redis.ConnectionError:
             return False
+
+
+def _takes_logins(url: str) -> bool:
+    try:
+        psycopg.connect(url).close()
+    except psycopg.OperationalError:
+        return False
+    return True
 
 
 def _installed(program: str | Path | None, package: str) -> Path:

@@ -188,7 +188,7 @@ def test_pessimistic_a_holder_that_stalls_past_its_lease_is_fenced_out(arm, work
     heir = worker(arm.graph("> a b"), conflicts="pessimistic", lease_wait=PATIENCE)
     graph = arm.graph("> a b", b=meanwhile(lambda: heir.invoke(None), {"log": ["late"]}))
     stalled = worker(graph, conflicts="pessimistic", lease_seconds=0.05)
-    monkeypatch.setattr("agno_port.checkpoint.log.session._Lease.keep_while", lambda *_: None)
+    monkeypatch.setattr("agno_port.checkpoint.log.session.Lease.keep_while", lambda *_: None)
     with pytest.raises(ConflictError):
         stalled.invoke({"log": []})
 
@@ -242,6 +242,7 @@ def test_the_event_loop_runs_during_every_call_that_may_block(kind, open_saver, 
         await graph.aupdate_state(paused.config, {"x": 1}, "a")
         assert [past async for past in graph.aget_state_history(THREAD)]
         await saver.aprune(await saver.alist_threads())
+        await saver.aexpire(0, dry_run=True)
         await saver.adelete_thread("1")
 
     asyncio.run(use())

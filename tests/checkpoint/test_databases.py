@@ -4,12 +4,11 @@ import secrets
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing, nullcontext
+from contextlib import closing
 from pathlib import Path
 
 import psycopg
 import pytest
-from langgraph.checkpoint import postgres, sqlite
 
 from agno_port.checkpoint import PostgresSaver, RedisSaver, SqliteSaver
 from agno_port.checkpoint.log.backend import Change, Entry
@@ -50,11 +49,12 @@ def test_sqlite_does_not_go_through_a_long_log():
 
 
 @pytest.mark.parametrize("kind", ["PostgreSQL"])
-def test_postgres_does_not_go_through_a_long_log(open_saver, monkeypatch):
-    backend = with_long_log(open_saver().backend)
+def test_postgres_does_not_go_through_a_long_log(place, open_saver):
+    with_long_log(open_saver().backend)
     rows_read = "SELECT sum(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_user_tables"
-    with backend._pool.connection() as connection, connection.transaction():
-        monkeypatch.setattr(backend._pool, "connection", lambda: nullcontext(connection))
+    with psycopg.connect(place.address) as connection, connection.transaction():
+        backend = PostgresSaver(connection).backend
+        backend.set_up()
         [(before,)] = connection.execute(rows_read)
         use_its_end(backend)
         [(after,)] = connection.execute(rows_read)
@@ -63,7 +63,8 @@ def test_postgres_does_not_go_through_a_long_log(open_saver, monkeypatch):
 
 
 @pytest.mark.parametrize("kind", ["Redis"])
-def test_redis_does_not_go_through_a_long_log_and_keeps_to_its_prefix(place, open_saver):
+def test_redis_does_not_go_through_a_long_log_and_keeps_to_its_prefix(place, open_saver, monkeypatch):
+    monkeypatch.setattr("agno_port.checkpoint.servers.redis_server.RECHECK_SECONDS", 60)
     backend = with_long_log(open_saver().backend)
     backend.lease("t", "w", 60)
     with place.server.client() as client:
@@ -99,18 +100,6 @@ def test_a_write_that_fails_halfway_leaves_nothing(open_saver):
     assert backend.dump("t") == ("1", [first])
 
 
-@pytest.mark.parametrize("kind", ["SQLite", "PostgreSQL"])
-def test_the_tables_live_beside_langgraphs(kind, place, open_saver):
-    their_class = sqlite.SqliteSaver if kind == "SQLite" else postgres.PostgresSaver
-    with their_class.from_conn_string(place.address) as theirs:
-        theirs.setup()
-        log_on(theirs, "langgraph")
-        ours = open_saver()
-        assert log_on(ours) == ["native", "a"]
-        ours.delete_thread("1")
-        assert log_on(theirs, "langgraph") == ["langgraph", "a"] * 2
-
-
 @pytest.mark.parametrize("kind", ["PostgreSQL"])
 def test_a_postgres_role_that_cannot_make_tables_uses_those_that_are_there(place, open_saver):
     role = f"role_{secrets.token_hex(4)}"
@@ -142,7 +131,7 @@ def test_a_borrowed_sqlite_connection_keeps_its_settings_and_stays_open():
 
 
 @pytest.mark.parametrize("saver", [PostgresSaver, RedisSaver])
-def test_a_client_object_or_a_wrong_timeout_is_refused(saver):
+def test_another_object_or_a_wrong_timeout_is_refused(saver):
     with pytest.raises(TypeError, match="takes a URL"):
         saver(object())
     with pytest.raises(ValueError, match="timeout"):

@@ -7,8 +7,15 @@ Every change to a thread replaces its stamp, and is made only by a writer who kn
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from agno_port.errors import UnreadableThreadError
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+Result = TypeVar("Result")
 
 
 class Entry(NamedTuple):
@@ -36,9 +43,21 @@ class Backend(ABC):
     """Each method is atomic, is safe to call from any thread, and raises only `StorageError`."""
 
     may_block = True  # so an async run calls it on a thread
+    executor: Executor | None = None  # which has those threads, if not the event loop's default one
+
+    async def off_loop(self, work: Callable[..., Result], *args: Any) -> Result:
+        import asyncio
+        import contextvars
+
+        run = contextvars.copy_context().run
+        return await asyncio.get_running_loop().run_in_executor(self.executor, lambda: run(work, *args))
+
+    def set_up(self) -> None:  # noqa: B027
+        """Make its tables, if opening could not."""
 
     @abstractmethod
-    def extent(self, thread: str, namespace: str) -> Extent: ...
+    def extent(self, thread: str, namespace: str) -> Extent:
+        """Raises `not_imported` for a thread that only LangGraph's saver has in this database."""
 
     @abstractmethod
     def number_of(self, thread: str, namespace: str, checkpoint_id: str) -> int | None: ...
@@ -64,6 +83,9 @@ class Backend(ABC):
         """End the lease, if it is still this writer's."""
 
     @abstractmethod
+    def is_leased(self, thread: str) -> bool: ...
+
+    @abstractmethod
     def threads(self) -> list[str]: ...
 
     @abstractmethod
@@ -71,7 +93,21 @@ class Backend(ABC):
         """The stamp and all entries as of one moment, in any order."""
 
     @abstractmethod
-    def delete(self, thread: str) -> None: ...
+    def delete(self, thread: str, expected: str | None = None) -> bool:
+        """With `expected`, False unless that is its stamp and it has no live lease.
+
+        LangGraph's thread of that id stays, and no longer keeps the id from being used.
+        """
+
+    def erase_removed(self, *, is_thorough: bool) -> None:  # noqa: B027
+        """Clear deleted and replaced records out of the files. A thorough pass may rewrite all of them."""
 
     def close(self) -> None:  # noqa: B027
         """Let go of whatever it has opened itself."""
+
+
+def not_imported(thread: str) -> UnreadableThreadError:
+    return UnreadableThreadError(
+        f"Thread {thread!r} was saved by LangGraph's saver in this database, and would start afresh here. "
+        "Bring it over with `agno-port threads import`, or delete it with LangGraph's saver."
+    )

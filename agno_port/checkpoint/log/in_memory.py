@@ -72,6 +72,9 @@ class MemoryBackend(Backend):
             if not self._is_anothers(thread, writer):
                 self._leases.pop(thread, None)
 
+    def is_leased(self, thread: str) -> bool:
+        return self._leases.get(thread, ("", 0))[1] > time.monotonic()
+
     def threads(self) -> list[str]:
         return list(self._stamps)
 
@@ -85,10 +88,13 @@ class MemoryBackend(Backend):
                 ]
             return self._stamps.get(thread), entries
 
-    def delete(self, thread: str) -> None:
+    def delete(self, thread: str, expected: str | None = None) -> bool:
         with self._lock:
+            if expected is not None and (self._stamps.get(thread) != expected or self.is_leased(thread)):
+                return False
             self._stamps.pop(thread, None)
             self._logs.pop(thread, None)
+            return True
 
     def _log(self, thread: str, namespace: str) -> _Log:
         return self._logs.get(thread, {}).get(namespace) or _Log()

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack, get_args
+from datetime import timedelta
+from typing import Any, Literal, Self, TypedDict, Unpack, get_args
 
 from agno_port.checkpoint.codec.sealing import Keys, Seal
-from agno_port.checkpoint.log import upkeep
+from agno_port.checkpoint.log import expiry, upkeep
 from agno_port.checkpoint.log.backend import Backend
 from agno_port.checkpoint.log.log import DurableLog
 from agno_port.checkpoint.log.session import Session
 from agno_port.checkpoint.saver import Log, Saver
 
 Policy = Literal["optimistic", "pessimistic", "merge"]
-Result = TypeVar("Result")
 
 
 class Options(TypedDict, total=False):
@@ -47,42 +47,75 @@ class LogSaver(Saver):
         return cls(conn_string, **options)  # type: ignore[arg-type]
 
     def setup(self) -> None:
-        """Nothing is left to do: a saver makes its tables when it opens."""
+        """Never needed: a saver makes its tables when it opens, or else when it is first used."""
+        self.backend.set_up()
 
     def list_threads(self) -> list[str]:
         return sorted(self.backend.threads())
 
     def delete_thread(self, thread_id: Any) -> None:
-        self.backend.delete(str(thread_id))
+        self.prune([thread_id], strategy="delete")
 
     def prune(self, thread_ids: Iterable[Any] | str, *, keep: int = 1, strategy: str = "keep_latest") -> None:
         """Drop all but the newest `keep` checkpoints of each thread, or with `strategy="delete"` all."""
         if keep < 1 or strategy not in ("keep_latest", "delete"):
             raise ValueError("prune takes a keep of at least 1, and the strategy 'keep_latest' or 'delete'")
-        for thread in [thread_ids] if isinstance(thread_ids, str) else map(str, thread_ids):
+        for thread in _listed(thread_ids):
+            self.backend.extent(thread, "")  # it refuses a thread that is still LangGraph's
             if strategy == "delete":
-                self.delete_thread(thread)
+                self.backend.delete(thread)
             else:
                 self._prune(thread, keep)
+        self.backend.erase_removed(is_thorough=False)
+
+    def expire(
+        self,
+        older_than: timedelta | float,
+        *,
+        thread_ids: Iterable[Any] | str | None = None,
+        dry_run: bool = False,
+    ) -> list[str]:
+        """Delete the threads that no run has written to for that long, or that many seconds. Gives their ids.
+
+        If a thread's age cannot be read, it stays, and the error is raised after the others are done.
+        """
+        threads = self.list_threads() if thread_ids is None else _listed(thread_ids)
+        outcomes = list(expiry.expire(self.backend, self.seal, threads, older_than, dry_run))
+        for _, error in outcomes:
+            if error is not None:
+                raise error
+        return [thread for thread, _ in outcomes]
 
     def rotate_keys(self) -> None:
         """Encrypt every thread again with the first key, so that the others can be dropped."""
         for thread in self.list_threads():
             upkeep.rewrite(self.backend, thread, lambda entries: upkeep.resealed(entries, self.seal))
+        self.backend.erase_removed(is_thorough=True)
 
     async def alist_threads(self) -> list[str]:
-        return await self._off_loop(self.list_threads)
+        return await self.backend.off_loop(self.list_threads)
 
     async def adelete_thread(self, thread_id: Any) -> None:
-        await self._off_loop(lambda: self.delete_thread(thread_id))
+        await self.backend.off_loop(lambda: self.delete_thread(thread_id))
 
     async def aprune(
         self, thread_ids: Iterable[Any] | str, *, keep: int = 1, strategy: str = "keep_latest"
     ) -> None:
-        await self._off_loop(lambda: self.prune(thread_ids, keep=keep, strategy=strategy))
+        await self.backend.off_loop(lambda: self.prune(thread_ids, keep=keep, strategy=strategy))
+
+    async def aexpire(
+        self,
+        older_than: timedelta | float,
+        *,
+        thread_ids: Iterable[Any] | str | None = None,
+        dry_run: bool = False,
+    ) -> list[str]:
+        return await self.backend.off_loop(
+            lambda: self.expire(older_than, thread_ids=thread_ids, dry_run=dry_run)
+        )
 
     async def arotate_keys(self) -> None:
-        await self._off_loop(self.rotate_keys)
+        await self.backend.off_loop(self.rotate_keys)
 
     def close(self) -> None:
         self.backend.close()
@@ -97,7 +130,7 @@ class LogSaver(Saver):
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        await self._off_loop(self.close)
+        await self.backend.off_loop(self.close)
 
     def for_thread(self, thread_id: str) -> Saver:
         return Session(self, thread_id)
@@ -111,7 +144,6 @@ class LogSaver(Saver):
     def _prune(self, thread: str, keep: int) -> None:
         upkeep.rewrite(self.backend, thread, lambda entries: upkeep.pruned(thread, entries, self.seal, keep))
 
-    async def _off_loop(self, work: Callable[[], Result]) -> Result:
-        import asyncio
 
-        return await asyncio.to_thread(work)
+def _listed(thread_ids: Iterable[Any] | str) -> Iterable[str]:
+    return [thread_ids] if isinstance(thread_ids, str) else map(str, thread_ids)

@@ -11,6 +11,7 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from agno_port.checkpoint.log import stamps
 from agno_port.checkpoint.log.backend import Change, Entry, Extent
 from agno_port.checkpoint.log.deltas import Saved
 from agno_port.checkpoint.saver import Log, Saver
@@ -30,12 +31,6 @@ def new_writer() -> str:
     return os.urandom(8).hex()
 
 
-def next_stamp(stamp: str | None, writer: str) -> tuple[int, str]:
-    """It counts the thread's changes, and names the writer, in case the thread is deleted and begun again."""
-    order = int(stamp.partition(":")[0]) + 1 if stamp else 1
-    return order, f"{order}:{writer}"
-
-
 class Session(Saver):
     _counting = threading.Lock()  # not `lock`, which is held while the database works
 
@@ -48,7 +43,7 @@ class Session(Saver):
         self._failure: Exception | None = None
         self._runs = 0
         self._is_over = False
-        self._lease: _Lease | None = None
+        self._lease: Lease | None = None
 
     def for_thread(self, thread_id: str) -> Saver:
         return self if thread_id == self.thread and not self._is_over else self.saver.for_thread(thread_id)
@@ -59,16 +54,14 @@ class Session(Saver):
     async def off_loop(self, is_async: bool, work: Callable[..., Result], *args: Any) -> Result:
         if not (is_async and self.saver.backend.may_block):
             return work(*args)
-        import asyncio
-
-        return await asyncio.to_thread(work, *args)
+        return await self.saver.backend.off_loop(work, *args)
 
     async def begin(self, is_async: bool) -> None:
         with self._counting:
             self._runs += 1
             if self._runs > 1 or self.saver.conflicts != "pessimistic":
                 return
-        lease = self._lease = _Lease(self.saver, self.thread, self.writer)
+        lease = self._lease = Lease(self.saver, self.thread, self.writer)
         deadline, pause = time.monotonic() + self.saver.lease_wait, 0.005
         while not await self.off_loop(is_async, lease.take):
             if time.monotonic() >= deadline:
@@ -111,13 +104,13 @@ class Session(Saver):
 
     @property
     def next_order(self) -> int:
-        return next_stamp(self._stamp, self.writer)[0]
+        return stamps.count_of(self._stamp) + 1
 
     def write(self, entries: Sequence[Entry]) -> bool:
         """With `lock` held. False if the thread has moved on, and the policy is to merge."""
         if self._failure is not None:
             raise self._failure  # a write may or may not have landed, so nothing more can be built on it
-        stamp = next_stamp(self._stamp, self.writer)[1]
+        stamp = stamps.after_step(self._stamp, self.writer)
         try:
             is_written = self.saver.backend.write(
                 self.thread, Change(self._stamp, stamp, self.writer, entries)
@@ -147,7 +140,7 @@ class Session(Saver):
         return self._failure
 
 
-class _Lease:
+class Lease:
     def __init__(self, saver: LogSaver, thread: str, writer: str) -> None:
         self._backend, self._seconds = saver.backend, saver.lease_seconds
         self._thread, self._writer = thread, writer
@@ -166,9 +159,9 @@ class _Lease:
             self._is_released.set()
             self._backend.release(self._thread, self._writer)
 
-    def keep_while(self, session: Session) -> None:
+    def keep_while(self, owner: object) -> None:
         """On a thread of its own, since a node may block for longer than the lease lasts."""
-        holder = weakref.ref(session)
+        holder = weakref.ref(owner)
 
         def renew() -> None:
             while not self._is_released.wait(self._seconds / _RENEWALS) and holder() is not None:

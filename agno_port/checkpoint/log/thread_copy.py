@@ -12,7 +12,7 @@ from agno_port.checkpoint.log import upkeep
 from agno_port.checkpoint.log.backend import Backend, Entry, Extent
 from agno_port.checkpoint.log.chain import Chain, reading
 from agno_port.checkpoint.log.saver import LogSaver
-from agno_port.checkpoint.log.session import next_stamp
+from agno_port.checkpoint.log.stamps import count_of
 from agno_port.errors import StorageError
 
 
@@ -69,7 +69,7 @@ class ThreadCopy:
         written = ThreadCopy.of(saver, self.thread)
         if written is not None and written.holds_all_of(self):  # a run may have added to it already
             return
-        if written is not None and _count(written.stamp) == _count(self.stamp) + 1:
+        if written is not None and count_of(written.stamp) == count_of(self.stamp) + 1:
             if over is None:
                 backend.delete(self.thread)
             else:
@@ -96,7 +96,3 @@ def _require(numbers: set[int], *wanted: int) -> None:
     for number in wanted:
         if number not in numbers:
             raise Unsealable(f"checkpoint number {number} is missing")
-
-
-def _count(stamp: str) -> int:
-    return next_stamp(stamp, "")[0]

@@ -8,11 +8,11 @@ from ormsgpack import packb
 
 from agno_port.checkpoint.codec.plain import from_plain
 from agno_port.checkpoint.codec.sealing import Seal
-from agno_port.checkpoint.log import deltas
+from agno_port.checkpoint.log import deltas, stamps
 from agno_port.checkpoint.log.backend import Backend, Change, Entry
 from agno_port.checkpoint.log.chain import Chain, reading
 from agno_port.checkpoint.log.in_memory import MemoryBackend
-from agno_port.checkpoint.log.session import new_writer, next_stamp
+from agno_port.checkpoint.log.session import new_writer
 from agno_port.errors import ConflictError
 
 
@@ -27,7 +27,9 @@ def rewrite(backend: Backend, thread: str, change: Callable[[list[Entry]], list[
 def replace(backend: Backend, thread: str, expected: str | None, follows: str, entries: list[Entry]) -> None:
     """`follows` is the stamp that the entries were read under. Notes are ordered by its count."""
     writer = new_writer()
-    if not backend.write(thread, Change(expected, next_stamp(follows, writer)[1], writer, entries, True)):
+    if not backend.write(
+        thread, Change(expected, stamps.after_rewrite(follows, writer), writer, entries, True)
+    ):
         raise ConflictError(f"Thread {thread!r} is in use by a run, and was left as it is")
 
 

@@ -9,13 +9,17 @@ from agno_port.errors import StorageError
 
 TIMEOUT = 10.0  # seconds
 MOST_CONNECTIONS = 16  # of one saver; each is borrowed for one request
+RECHECK_SECONDS = 1.0  # how long a server's role and settings are taken to hold
 
 
-def check_access(kind: str, url: object, timeout: float) -> None:
-    if not isinstance(url, str):
-        raise TypeError(f"A {kind} saver takes a URL, and connects by itself; got a {type(url).__name__}")
+def check_timeout(timeout: float) -> None:
     if not 0 < timeout < math.inf:
         raise ValueError("timeout must be a number of seconds above 0")
+
+
+def check_url(kind: str, url: object) -> None:
+    if not isinstance(url, str):
+        raise TypeError(f"A {kind} saver takes a URL, and connects by itself; got a {type(url).__name__}")
     # The libraries would take part of such a password for the host or port, and print it.
     if not url.strip() or re.match(r"\s*[\w+]+://[^/?#@]*[/?#@].*@", url, re.DOTALL):
         raise unreadable_url(kind)

@@ -1,5 +1,4 @@
--- Sent as one message, so it is one transaction. Processes that start together take turns.
-SELECT pg_advisory_xact_lock(hashtext('agno_port tables'));
+-- Sent as one message, so it is one transaction.
 
 -- A key is the SHA-256 of a name, since a name may hold NUL or be too long for an index.
 -- The stamp and the lease share a row, so one row lock orders all that is done to a thread.

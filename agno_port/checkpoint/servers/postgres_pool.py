@@ -1,4 +1,4 @@
-"""Connections to PostgreSQL, made when a caller needs one.
+"""The saver's own connections to PostgreSQL, made when a caller needs one.
 
 psycopg_pool connects on threads of its own. So it reports a refused login as a timeout, backs off for
 minutes after an outage, and stops working in a forked worker.
@@ -8,40 +8,39 @@ from __future__ import annotations
 
 import math
 import os
-import selectors
+import re
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import psycopg
-from psycopg.abc import RV, PQGen
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.pq import TransactionStatus
 
-from agno_port.checkpoint.servers.access import MOST_CONNECTIONS, failure, unreadable_url
+from agno_port.checkpoint.servers.access import MOST_CONNECTIONS, RECHECK_SECONDS, failure, unreadable_url
+from agno_port.checkpoint.servers.postgres_connections import Connections
+from agno_port.checkpoint.servers.postgres_statements import Statement, has_spoken, is_read_only
+
+# Of a connection. A reader then follows a failover even through a proxy that hides the server's state.
+_LIFETIME_SECONDS = 60
 
 
 class _Connection(psycopg.Connection[Any]):
-    """libpq limits the wait for a connection, but not for an answer."""
+    opened_at: float
 
-    patience: float | None = None
-
-    def wait(self, gen: PQGen[RV], *args: Any, **kwargs: Any) -> RV:
-        """`gen` yields what it needs of the socket, and is sent what is ready, both as selector events."""
-        try:
-            with selectors.DefaultSelector() as selector:
-                socket = selector.register(self.fileno(), next(gen)).fd
-                while ready := selector.select(self.patience):
-                    selector.modify(socket, gen.send(ready[0][1]))
-        except StopIteration as end:
-            result: RV = end.value
-            return result
-        raise psycopg.OperationalError(f"no answer within timeout={self.patience:g} s")
+    @property
+    def is_usable(self) -> bool:
+        lifetime = RECHECK_SECONDS if is_read_only(self) else _LIFETIME_SECONDS
+        # A server speaks unasked only to say goodbye.
+        return time.monotonic() < self.opened_at + lifetime and not has_spoken(self)
 
 
-class Pool:
+class Pool(Connections):
+    spares = 1
+
     def __init__(self, url: str, timeout: float) -> None:
+        super().__init__(timeout)
         try:
             given = conninfo_to_dict(url)
         except (psycopg.Error, ValueError):
@@ -51,17 +50,33 @@ class Pool:
             "fallback_application_name": "agno-port",
             **given,
         }
-        host, port, database = (
+        host, port, database, wanted = (
             given.get(name) or os.environ.get(variable, default)
             for name, variable, default in (
                 ("hostaddr" if "hostaddr" in given else "host", "PGHOST", "its default socket"),
                 ("port", "PGPORT", "5432"),
                 ("dbname", "PGDATABASE", ""),
+                ("target_session_attrs", "PGTARGETSESSIONATTRS", ""),
             )
         )
-        self._name = f"PostgreSQL at {host}:{port}/{database}"
-        self._timeout, self._is_closed = timeout, False
+        self.name = f"PostgreSQL at {host}:{port}/{database}"
+        self._takes_any_host = not wanted
         self._begin()
+
+    def require_search_path(self) -> None:
+        """A pooler may drop the URL's `options` without a word, and apps would then share one schema."""
+        asked = re.findall(r'search_path=[\\" ]*(\w+)', self._settings.get("options", ""))
+        if asked and asked[-1] not in self.run(Statement("SHOW search_path", only_reads=True))[0][0]:
+            raise failure(
+                self.name,
+                "the search_path in the URL's options did not reach the server, as happens behind a pooler. "
+                "Remove it, and pass schema= with the schema that holds the threads.",
+            )
+
+    def close(self) -> None:
+        super().close()
+        if self._process == os.getpid():
+            self._close_idle()
 
     def _begin(self) -> None:
         self._idle: list[_Connection] = []
@@ -69,48 +84,43 @@ class Pool:
         self._process = os.getpid()
 
     @contextmanager
-    def connection(self) -> Iterator[psycopg.Connection[Any]]:
-        """It commits each statement, and none is ever sent twice."""
+    def _borrowed(self) -> Iterator[_Connection]:
         if self._process != os.getpid():
             self._begin()  # the connections are the parent's
-        if self._is_closed:
-            raise failure(self._name, "the saver is closed")
         slots, connection = self._slots, None
         if not slots.acquire(timeout=self._timeout):
-            raise failure(self._name, f"no connection was free within timeout={self._timeout:g} s")
+            raise failure(self.name, f"no connection was free within timeout={self._timeout:g} s")
         try:
-            connection = self._reused()
-            if connection is None:
-                connection = _Connection.connect(autocommit=True, **self._settings)
-                connection.patience = self._timeout
-                # At a stricter level, a writer who loses a race gets an error where it should get False.
-                connection.execute("SET default_transaction_isolation = 'read committed'")
+            connection = self._reused() or self._connect()
             yield connection
-        except psycopg.Error as error:
-            self._close_idle()  # they may be just as dead, and each would fail a run
-            raise failure(self._name, error.diag.message_primary or error) from error
         finally:
             if connection is not None:
                 self._take_back(connection)
             slots.release()
 
-    def close(self) -> None:
-        self._is_closed = True
-        if self._process == os.getpid():
-            self._close_idle()
+    def _connect(self) -> _Connection:
+        connection = _Connection.connect(**self._settings)
+        if self._takes_any_host and is_read_only(connection):
+            # libpq took the first host that answered. Without a primary, threads can still be read there.
+            with suppress(psycopg.OperationalError):
+                settings: dict[str, Any] = self._settings | {"target_session_attrs": "read-write"}
+                primary = _Connection.connect(**settings)
+                connection.close()
+                connection = primary
+        connection.opened_at = time.monotonic()
+        return connection
 
     def _reused(self) -> _Connection | None:
         for connection in self._taking_idle():
-            with selectors.DefaultSelector() as selector:
-                selector.register(connection, selectors.EVENT_READ)
-                if not selector.select(0):  # a server speaks unasked only to say goodbye
-                    return connection
+            if connection.is_usable:
+                return connection
             connection.close()
         return None
 
     def _take_back(self, connection: _Connection) -> None:
-        if self._is_closed or connection.info.transaction_status != TransactionStatus.IDLE:
+        if self._is_closed or connection.closed:
             connection.close()
+            self._close_idle()  # they lead to the same server, and each would fail a run
         else:
             self._idle.append(connection)
 

@@ -1,6 +1,7 @@
 """The log in Redis. A change is one script, and a read is one command or one MULTI pipeline.
 
 agno_port:threads            a set of the threads' names
+agno_port:deleted            a set of the deleted threads that LangGraph's saver still has
 agno_port:<digest>:index     a hash: the stamp, each log's name and extent, each checkpoint's number by its id
 agno_port:<digest>:entries   a sorted set with equal scores, so its members sort by their headers
 agno_port:<digest>:lease     the holder, until the key expires
@@ -16,15 +17,15 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import redis
-from redis.backoff import NoBackoff
-from redis.connection import parse_url
-from redis.retry import Retry
 
-from agno_port.checkpoint.log.backend import Backend, Change, Entry, Extent
+from agno_port.checkpoint.log.backend import Backend, Change, Entry, Extent, not_imported
 from agno_port.checkpoint.names import decoded, digest, encoded
-from agno_port.checkpoint.servers.access import MOST_CONNECTIONS, failure, unreadable_url
+from agno_port.checkpoint.servers.access import failure
+from agno_port.checkpoint.servers.redis_server import Server
 
-_THREADS = "agno_port:threads"
+_THREADS, _DELETED = "agno_port:threads", "agno_port:deleted"
+# Its pointer to a thread's newest checkpoint, and the one checkpoint that its shallow savers keep.
+_LANGGRAPHS_KEYS = (b"checkpoint_latest:%b:__empty__", b"checkpoint:%b:", b"checkpoint:%b:__empty__")
 _STAMP = b"stamp"
 _NAME, _FIRST, _STOP, _ID = b"N", b"F", b"S", b"I"  # a field of the index is one of these, then the log
 _CHECKPOINT, _NOTE = b"c", b"n"
@@ -55,7 +56,17 @@ return 1
 _RELEASE = "if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end"
 # Unlike a MULTI, these are let through when memory is full, which is when threads get pruned and deleted.
 _DUMP = "return {redis.call('HGETALL', KEYS[1]), redis.call('ZRANGE', KEYS[2], 0, -1)}"
-_DELETE = "redis.call('UNLINK', KEYS[1], KEYS[2]) redis.call('SREM', KEYS[4], ARGV[1])"
+_DELETE = """
+local index, entries, lease, threads, deleted = unpack(KEYS)
+local name, expected, is_langgraphs = unpack(ARGV)
+if expected ~= '' and (redis.call('HGET', index, 'stamp') ~= expected or redis.call('GET', lease)) then
+    return 0
+end
+redis.call('UNLINK', index, entries)
+redis.call('SREM', threads, name)
+if is_langgraphs == '1' then redis.call('SADD', deleted, name) end
+return 1
+"""
 
 
 class _Keys(NamedTuple):
@@ -66,33 +77,27 @@ class _Keys(NamedTuple):
 
 
 class RedisBackend(Backend):
-    def __init__(self, url: str, timeout: float) -> None:
-        try:
-            given = parse_url(url)  # type: ignore[no-untyped-call]
-            settings = _settings(given, timeout)
-            self._pool = redis.BlockingConnectionPool(**settings)  # type: ignore[no-untyped-call]
-            self._pool.connection_class(**self._pool.connection_kwargs)  # it alone knows the options
-        except (ValueError, TypeError, redis.RedisError):
-            raise unreadable_url("Redis") from None
-        place = given.get("path") or f"{given.get('host', 'localhost')}:{given.get('port', 6379)}"
-        self._name, self._is_closed = f"Redis at {place}/{given.get('db', 0)}", False
-        self._client = redis.Redis(connection_pool=self._pool)
+    def __init__(self, url: str, timeout: float, allow_data_loss: bool) -> None:
+        self._server = Server(url, timeout, allow_data_loss)
         self._write, self._lease, self._release, self._delete = map(
-            self._client.register_script, (_WRITE, _LEASE, _RELEASE, _DELETE)
+            self._server.script, (_WRITE, _LEASE, _RELEASE, _DELETE)
         )
-        with self._explained() as client:
-            client.ping()
 
     def extent(self, thread: str, namespace: str) -> Extent:
-        log = _log(namespace)
-        with self._explained() as client:
-            stamp, first, stop = client.hmget(_keys(thread).fields, [_STAMP, _FIRST + log, _STOP + log])
-        return Extent(stamp and stamp.decode(), int(first or 0), int(stop or 0))
+        log, key = _log(namespace), _keys(thread).fields
+        stamp, first, stop = self._server.ask(
+            lambda client: client.hmget(key, [_STAMP, _FIRST + log, _STOP + log])
+        )
+        if stamp is None and self._is_langgraphs(thread):
+            raise not_imported(thread)
+        with self._parsing():
+            return Extent(stamp and stamp.decode(), int(first or 0), int(stop or 0))
 
     def number_of(self, thread: str, namespace: str, checkpoint_id: str) -> int | None:
-        with self._explained() as client:
-            number = client.hget(_keys(thread).fields, _ID + _log(namespace) + encoded(checkpoint_id))
-        return None if number is None else int(number)
+        field = _ID + _log(namespace) + encoded(checkpoint_id)
+        number = self._server.ask(lambda client: client.hget(_keys(thread).fields, field))
+        with self._parsing():
+            return None if number is None else int(number)
 
     def checkpoints(self, thread: str, namespace: str, start: int, stop: int) -> dict[int, bytes]:
         return dict(self._range(thread, namespace, _CHECKPOINT, start, stop))
@@ -103,77 +108,80 @@ class RedisBackend(Backend):
     def write(self, thread: str, change: Change) -> bool:
         terms = encoded(thread), change.expected or "", change.stamp, change.writer, int(change.replaces_all)
         commands = [word for command in _commands(change.entries) for word in command]
-        with self._explained():
-            return bool(self._write(_keys(thread), [*terms, *commands]))
+        return self._write(_keys(thread), [*terms, *commands])
 
     def lease(self, thread: str, writer: str, seconds: float) -> bool:
-        with self._explained():
-            return bool(self._lease([_keys(thread).lease], [writer, math.ceil(seconds * 1000)]))
+        return self._lease([_keys(thread).lease], [writer, math.ceil(seconds * 1000)])
 
     def release(self, thread: str, writer: str) -> None:
-        with self._explained():
-            self._release([_keys(thread).lease], [writer])
+        self._release([_keys(thread).lease], [writer])
+
+    def is_leased(self, thread: str) -> bool:
+        return bool(self._server.ask(lambda client: client.exists(_keys(thread).lease)))
 
     def threads(self) -> list[str]:
-        with self._explained() as client:
-            return [decoded(name) for name in client.smembers(_THREADS)]
+        names = self._server.ask(lambda client: client.smembers(_THREADS))
+        with self._parsing():
+            return [decoded(name) for name in names]
 
     def dump(self, thread: str) -> tuple[str | None, list[Entry]]:
         keys = _keys(thread)
-        with self._explained() as client, client.pipeline(transaction=True) as pipeline:
+
+        def read(client: Any) -> Any:
             try:
-                fields, members = pipeline.hgetall(keys.fields).zrange(keys.entries, 0, -1).execute()
+                with client.pipeline(transaction=True) as pipeline:
+                    return pipeline.hgetall(keys.fields).zrange(keys.entries, 0, -1).execute()
             except redis.exceptions.OutOfMemoryError:
                 # A full server queues nothing, not even reads, and pruning is how to make room.
                 pairs, members = client.eval(_DUMP, 2, keys.fields, keys.entries)
-                fields = dict(zip(pairs[::2], pairs[1::2], strict=True))
-            entries = [
+                return dict(zip(pairs[::2], pairs[1::2], strict=True)), members
+
+        fields, members = self._server.ask(read)
+        with self._parsing():
+            return fields[_STAMP].decode() if fields else None, [
                 Entry(
                     decoded(fields[_NAME + log]), number, decoded(id) if kind == _CHECKPOINT else None, data
                 )
                 for log, kind, number, id, data in map(_parts, members)
             ]
-        return fields[_STAMP].decode() if fields else None, entries
 
-    def delete(self, thread: str) -> None:
-        with self._explained():
-            self._delete(_keys(thread), [encoded(thread)])
+    def delete(self, thread: str, expected: str | None = None) -> bool:
+        terms = [encoded(thread), expected or "", int(self._is_langgraphs(thread))]
+        return self._delete([*_keys(thread), _DELETED], terms)
+
+    def erase_removed(self, *, is_thorough: bool) -> None:
+        if is_thorough:
+            self._server.rewrite_journal()
 
     def close(self) -> None:
-        self._is_closed = True
-        self._pool.disconnect()
+        self._server.close()
 
     def _range(
         self, thread: str, namespace: str, kind: bytes, start: int, stop: int
     ) -> list[tuple[int, bytes]]:
         low, high = (_PLACE.pack(_log(namespace), kind, max(0, number)) for number in (start, stop))
-        with self._explained() as client:
-            members = client.zrangebylex(_keys(thread).entries, b"[" + low, b"(" + high)
+        key = _keys(thread).entries
+        members = self._server.ask(lambda client: client.zrangebylex(key, b"[" + low, b"(" + high))
+        with self._parsing():
             return [(number, data) for _, _, number, _, data in map(_parts, members)]
 
+    def _is_langgraphs(self, thread: str) -> bool:
+        def look(client: Any) -> bool:
+            name = encoded(thread)
+            try:
+                is_there = client.exists(*(key % name for key in _LANGGRAPHS_KEYS))
+            except redis.exceptions.NoPermissionError:  # this user is kept to our keys
+                return False
+            return bool(is_there) and not client.sismember(_DELETED, name)
+
+        return self._server.ask(look)
+
     @contextmanager
-    def _explained(self) -> Iterator[Any]:
-        if self._is_closed:
-            raise failure(self._name, "the saver is closed")
+    def _parsing(self) -> Iterator[None]:
         try:
-            yield self._client
-        except (redis.RedisError, OSError) as error:
-            raise failure(self._name, error) from error
-        except (KeyError, struct.error) as error:
-            raise failure(self._name, "a thread's keys are damaged, or one was evicted") from error
-
-
-def _settings(given: dict[str, Any], timeout: float) -> dict[str, Any]:
-    return {
-        "max_connections": MOST_CONNECTIONS,
-        "timeout": timeout,
-        "socket_timeout": timeout,
-        "protocol": 2,
-        **given,
-        "decode_responses": False,
-        # A write that landed would fail its second try, and be reported as a conflict that saved nothing.
-        "retry": Retry(NoBackoff(), 0),
-    }
+            yield
+        except (KeyError, ValueError, struct.error) as error:
+            raise failure(self._server.name, "a thread's keys are damaged, or one was evicted") from error
 
 
 def _keys(thread: str) -> _Keys:

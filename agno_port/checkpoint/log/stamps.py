@@ -1,0 +1,35 @@
+"""A thread's stamp: how often it has changed, who changed it last, and when a run last wrote to it.
+
+The writer tells a thread from one that was deleted and begun again. Earlier releases wrote no time.
+"""
+
+from __future__ import annotations
+
+import time
+
+from agno_port.errors import UnreadableThreadError
+
+
+def count_of(stamp: str | None) -> int:
+    return _number(stamp.partition(":")[0]) if stamp else 0
+
+
+def time_of(stamp: str) -> float | None:
+    """In seconds since 1970."""
+    parts = stamp.split(":")
+    return _number(parts[2]) / 1000 if len(parts) > 2 else None
+
+
+def after_step(stamp: str | None, writer: str) -> str:
+    return f"{count_of(stamp) + 1}:{writer}:{time.time_ns() // 1_000_000}"
+
+
+def after_rewrite(stamp: str, writer: str) -> str:
+    """Pruning, encrypting or copying a thread does not make it younger."""
+    return ":".join([str(count_of(stamp) + 1), writer, *stamp.split(":")[2:]])
+
+
+def _number(text: str) -> int:
+    if not text.isdecimal():
+        raise UnreadableThreadError("The thread cannot be read: its stamp is damaged")
+    return int(text)
