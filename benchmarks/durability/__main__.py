@@ -13,14 +13,15 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks import manual
-from benchmarks.durability import kills, outages, races, recovery
-from benchmarks.durability.places import SAVERS, SERVERS, CannotMount, Place, new_place
+from benchmarks.durability import handoffs, kills, outages, races, recovery
+from benchmarks.durability.places import SAVERS, SERVERS, CannotMount, Place, new_place, pooled_place
 from benchmarks.durability.witness import Verdict
 
-KILLS, KILLS_IN_THREAD = 200, 10
+KILLS, KILLS_IN_THREAD = 280, 10
 PROCESSES, UPDATES = 8, 25
 CRASHES, FULL_DISKS = 5, 3
 LONG_THREAD = 10_000
+TAKERS, TAKERS_LEASE = 20, 2
 POLICIES = ("optimistic", "pessimistic", "merge")
 
 Rows = Iterator[tuple[object, ...]]
@@ -31,6 +32,7 @@ class Experiments:
 
     def __init__(self, places: list[Place], folder: Path, seed: int) -> None:
         self._places, self._folder, self._chance = places, folder, random.Random(seed)
+        self._direct_places = [place for place in places if place.kind in SAVERS]
         self.faults: list[str] = []
 
     def kills(self) -> Rows:
@@ -62,7 +64,7 @@ class Experiments:
 
     def crashes(self) -> Rows:
         yield "Saver", "Crashes", "Faults", "Longest recovery, s", "A `StorageError` seen"
-        for place in self._places:
+        for place in self._direct_places:
             if place.kind in SERVERS:
                 seen = [outages.server_crash(place, self._new_path(), self._chance) for _ in range(CRASHES)]
                 yield self._outages(place.kind, seen)
@@ -73,16 +75,23 @@ class Experiments:
             seen = [outages.full_disk(kind, self._new_path(), self._chance) for _ in range(FULL_DISKS)]
             yield self._outages(kind, seen)
 
+    def handoffs(self) -> Rows:
+        yield "Saver", "Takers killed", "Handoffs lost", "Finished twice"
+        for place in self._places:
+            seen = handoffs.kill_takers(place, TAKERS, TAKERS_LEASE)
+            self._require(seen == handoffs.Deliveries(TAKERS, 0, 0), f"{place.kind}: {seen}")
+            yield place.kind, *vars(seen).values()
+
     def takeover(self) -> Rows:
         yield "Saver", *(f"{policy}, s" for policy in POLICIES)
-        for place in self._places:
+        for place in self._direct_places:
             seen = [recovery.takeover(place, self._new_path(), conflicts=policy) for policy in POLICIES]
             self._check(place.kind, [verdict for _, verdict in seen])
             yield place.kind, *(f"{seconds:.2f}" for seconds, _ in seen)
 
     def restart(self) -> Rows:
         yield "Saver", "Writing, ms a step", "Server back, s", "New process, s", "Of which resuming, s"
-        for place in self._places:
+        for place in self._direct_places:
             took = recovery.restart(place, LONG_THREAD)
             server = f"{took.server:.2f}" if place.server else "none"
             yield (
@@ -131,6 +140,7 @@ def main() -> int:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         places = [stack.enter_context(new_place(kind)) for kind in SAVERS]
+        places.append(stack.enter_context(pooled_place()))
         experiments = Experiments(places, folder, arguments.seed)
         for name in arguments.only:
             try:

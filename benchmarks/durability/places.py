@@ -10,10 +10,11 @@ from typing import Any
 
 from agno_port.checkpoint import PostgresSaver, RedisSaver, SqliteSaver
 from agno_port.checkpoint.log.saver import LogSaver
-from tests.checkpoint.servers import Postgres, Redis, Server
+from tests.checkpoint.servers import PgBouncer, Postgres, Redis, Server
 
 SAVERS: dict[str, Any] = {"SQLite": SqliteSaver, "PostgreSQL": PostgresSaver, "Redis": RedisSaver}
 SERVERS: dict[str, type[Postgres | Redis]] = {"PostgreSQL": Postgres, "Redis": Redis}
+POOLED = "PostgreSQL behind PgBouncer"
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,9 @@ class Place:
     server: Server | None = None
 
     def open(self, **options: Any) -> LogSaver:
-        saver: LogSaver = SAVERS[self.kind](self.address, **options)
+        saver: LogSaver = (PostgresSaver if self.kind == POOLED else SAVERS[self.kind])(
+            self.address, **options
+        )
         return saver
 
 
@@ -36,6 +39,12 @@ def new_place(kind: str, parent: Path | None = None) -> Iterator[Place]:
     else:
         with tempfile.TemporaryDirectory(dir=parent) as folder:
             yield Place(kind, f"{folder}/threads.db")
+
+
+@contextmanager
+def pooled_place() -> Iterator[Place]:
+    with Postgres(is_durable=True) as server, PgBouncer(server) as pooler:
+        yield Place(POOLED, pooler.new_url(), pooler)
 
 
 class CannotMount(Exception):
