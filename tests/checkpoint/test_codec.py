@@ -170,7 +170,8 @@ def test_the_values_that_the_first_release_stored_come_back_exactly(tmp_path):
         loaded = chain(saver, lambda state: {}).get_state(THREAD).values["value"]
 
     assert differences(VALUES, loaded) == []
-    assert repr(loaded) == repr(VALUES)
+    generated_id = re.compile(r"lc_[0-9a-f-]{36}")  # each process gives the messages new ones
+    assert generated_id.sub("", repr(loaded)) == generated_id.sub("", repr(VALUES))
 
 
 def test_a_model_keeps_which_fields_were_set():
