@@ -18,6 +18,7 @@ import pydantic
 import pydantic.v1
 import pytest
 from dateutil import tz
+from langchain_core.prompts import ChatPromptTemplate
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.store.base import Item, SearchItem
 
@@ -31,6 +32,7 @@ class Early(pydantic.v1.BaseModel, extra="allow"):
     size: int
     key: pydantic.v1.SecretStr | None = None
     parts: list["Early"] = []
+    url: pydantic.v1.HttpUrl | None = None
 
 
 class Connected(pydantic.BaseModel):
@@ -72,6 +74,11 @@ class Refused(Exception):
         self.retry = retry
 
 
+@dataclasses.dataclass
+class Declined(Exception):
+    code: int
+
+
 class Tags(set): ...
 
 
@@ -92,11 +99,13 @@ AS_THEY_WERE = [
     pandas.Timestamp("2024-05-10"),
     pandas.Timedelta(1, "ns"),
     pandas.NaT,
-    Early(size=1, key="k", parts=[Early(size=2)], unknown=(1,)),
+    Early(size=1, key="k", parts=[Early(size=2, url="http://example.com")], unknown=(1,)),
     Connected(name="a", client=object()),
     Derived(1),
     Guarded(1),
     Dumps(1),
+    ChatPromptTemplate([("user", "{question}")]),
+    Declined(code=1),
     Item(value={"a": 1}, key="k", namespace=("n",), created_at=NOW, updated_at=NOW),
     SearchItem(("n",), "k", {"a": 1}, NOW, NOW, 0.5),
     *(Tags({1}), Id(int=1), Moment(2026, 5, 1), Money("1.10")),

@@ -27,7 +27,7 @@ SHAPES: dict[str, lookup.Fits] = {
     "enum": lambda cls: issubclass(cls, enum.Enum),
     "model": lambda cls: hasattr(cls, "__pydantic_fields_set__") and hasattr(cls, "model_fields"),
     "v1model": lambda cls: hasattr(cls, "__fields_set__") and hasattr(cls, "__config__"),
-    "dataclass": dataclasses.is_dataclass,
+    "dataclass": lambda cls: dataclasses.is_dataclass(cls) and not issubclass(cls, dict | list | str),
     "namedtuple": lambda cls: issubclass(cls, tuple) and hasattr(cls, "_fields"),
     "send": lambda cls: issubclass(cls, dialect.current().sends),
     "exception": lambda cls: issubclass(cls, BaseException),
@@ -124,7 +124,7 @@ def _constructed(cls: Any, dump: Any) -> Any:
 
 
 def _dataclass(cls: Any, fields: Fields) -> Any:
-    instance = object.__new__(cls)
+    instance = exceptions.built_in_base(cls).__new__(cls)  # an exception may be a dataclass
     for field in dataclasses.fields(cls):
         if field.name not in fields and field.default_factory is not dataclasses.MISSING:
             fields[field.name] = field.default_factory()
@@ -150,6 +150,11 @@ def _v1_fields(model: Any) -> Fields:
 def _v1_model(cls: Any, fields: Fields) -> Any:
     unset, private = fields.pop("$unset", ()), fields.pop("$private", {})
     fields |= fields.pop("$extra", {})
+    v1 = sys.modules["pydantic.v1"]
+    for name, field in cls.__fields__.items():  # a URL derives from `str`, and was saved as one
+        if name in fields and isinstance(field.type_, type) and issubclass(field.type_, v1.AnyUrl):
+            with contextlib.suppress(ValueError):
+                fields[name] = v1.parse_obj_as(field.outer_type_, fields[name])
     model = cls.construct(fields.keys() - unset, **fields)
     for name in private.keys() & cls.__private_attributes__.keys():
         object.__setattr__(model, name, private[name])
@@ -169,7 +174,13 @@ def _model_fields(model: Any, defaults: dict[str, Any]) -> dict[str, Any]:
     if extra := getattr(model, "__pydantic_extra__", None):
         fields["$extra"] = extra
     if private := getattr(model, "__pydantic_private__", None):
-        fields["$private"] = private
+        # A class or a function that is the declared default comes back by itself.
+        code = [
+            name
+            for name, one in cls.__private_attributes__.items()
+            if callable(one.default) and private.get(name) is one.default
+        ]
+        fields["$private"] = {name: value for name, value in private.items() if name not in code}
     return fields
 
 

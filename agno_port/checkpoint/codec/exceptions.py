@@ -9,7 +9,7 @@ from agno_port.checkpoint.codec import lookup
 
 def fields_of(error: BaseException) -> dict[str, Any]:
     """Raises TypeError if they would not give the same exception again."""
-    _, args, *state = _built_in(type(error)).__reduce__(error)  # an OSError's `args` lack its file name
+    _, args, *state = built_in_base(type(error)).__reduce__(error)  # an OSError's `args` lack its file name
     fields = {**(state[0] if state else {}), "$args": list(args), "$repr": repr(error)}
     twin = _rebuilt(type(error), fields)
     if (repr(twin), str(twin)) != (repr(error), str(error)):
@@ -26,7 +26,7 @@ def put_together(name: str, fields: dict[str, Any]) -> Any:
 
 def _rebuilt(cls: type, fields: dict[str, Any]) -> Any:
     """Its own constructor is not called, since that often takes other arguments than it passes on."""
-    base = _built_in(cls)
+    base = built_in_base(cls)
     error = base.__new__(cls, *fields["$args"])
     base.__init__(error, *fields["$args"])
     for name, value in fields.items():
@@ -35,5 +35,5 @@ def _rebuilt(cls: type, fields: dict[str, Any]) -> Any:
     return error
 
 
-def _built_in(cls: type) -> Any:
+def built_in_base(cls: type) -> Any:
     return next(base for base in cls.__mro__ if base.__module__ == "builtins")
