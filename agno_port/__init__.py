@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from agno_port import dialect as _dialect
 from agno_port.compiled import CompiledGraph
 from agno_port.control import END, START, Command, Overwrite, Send
+from agno_port.import_hooks import import_after as _import_after
 from agno_port.policies import CachePolicy, RetryPolicy, TimeoutPolicy, TracePolicy
 from agno_port.results import GraphOutput, Interrupt, PregelTask, StateSnapshot, StateUpdate
 from agno_port.runtime.calls import task
@@ -188,3 +189,7 @@ def __getattr__(name: str) -> Any:
 _dialect.offer(
     "langgraph.types", lambda: import_module("agno_port.bridges.langgraph.dialect").LangGraphDialect()
 )
+_import_after("langgraph.types", "agno_port.bridges.langgraph.mixed.objects")
+_import_after("langgraph.errors", "agno_port.bridges.langgraph.mixed.errors")
+_import_after("langgraph.graph", "agno_port.bridges.langgraph.mixed.graphs")
+_import_after("langgraph.prebuilt.tool_node", "agno_port.bridges.langgraph.mixed.tools")

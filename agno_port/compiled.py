@@ -6,13 +6,16 @@ import copy
 import functools
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import aclosing, closing
+from types import MappingProxyType
 from typing import Any, Self
 
 from agno_port import dialect, either, runnable
+from agno_port.checkpoint.saver import Saver
 from agno_port.control import START
 from agno_port.graph.plan import Plan
+from agno_port.graph.settings import Fixed, Settings
 from agno_port.results import INTERRUPT
-from agno_port.runtime import caching, sync_driver
+from agno_port.runtime import caching, readers, sync_driver
 from agno_port.runtime import config as configs
 from agno_port.runtime.events import NO_SINK
 from agno_port.runtime.options import Options
@@ -22,7 +25,7 @@ from agno_port.saved_state import SavedState
 from agno_port.state.schema import default_keys
 
 
-class CompiledGraph(SavedState, runnable.LikeARunnable):
+class CompiledGraph(SavedState, Settings, runnable.LikeARunnable):
     """What `StateGraph.compile()` and `port()` return."""
 
     _run_class: type[Run] = Run
@@ -85,20 +88,25 @@ class CompiledGraph(SavedState, runnable.LikeARunnable):
     ) -> Iterator[Any]:
         """Yield the run's events. It advances only as they are read, and stops if the stream is closed."""
         shape = self._shape(stream_mode, config, options)
-        with closing(
-            sync_driver.drive(self._new_run(input, config, shape.modes, is_async=False, **options))
-        ) as events:
+        run = self._new_run(input, config, shape.modes, is_async=False, **options)
+        copied = readers.for_the_reader(run)
+        with closing(sync_driver.drive(run)) as events:
             for event in events:
-                yield shape.of(event)
+                yield shape.of(copied(event))
 
     async def astream(
         self, input: Any, config: Any = None, *, stream_mode: StreamMode | None = None, **options: Any
     ) -> AsyncIterator[Any]:
         shape = self._shape(stream_mode, config, options)
         run = self._new_run(input, config, shape.modes, is_async=True, **options)
+        copied = readers.for_the_reader(run)
         async with aclosing(_async_driver().drive(run)) as events:
             async for event in events:
-                yield shape.of(event)
+                yield shape.of(copied(event))
+
+    def astream_events(self, input: Any, config: Any = None, *, version: str = "v2", **options: Any) -> Any:
+        events = super().astream_events(input, config, version=version, **options)
+        return readers.callback_events(events) if isinstance(self.checkpointer, Saver) else events
 
     def with_config(self, config: Any = None, **settings: Any) -> Self:
         """The same graph with more config bound to it."""
@@ -111,10 +119,11 @@ class CompiledGraph(SavedState, runnable.LikeARunnable):
             setattr(duplicate, name, value)
         return duplicate
 
-    @property
+    @Fixed
     def nodes(self) -> Mapping[str, Any]:
         """What each node runs, by name."""
-        return {START: None} | {name: node.action.source for name, node in self._plan.nodes.items()}
+        sources = {name: node.action.source for name, node in self._plan.nodes.items()}
+        return MappingProxyType({START: None, **sources})
 
     @property
     def InputType(self) -> Any:
@@ -149,9 +158,7 @@ class CompiledGraph(SavedState, runnable.LikeARunnable):
         await either.call(is_async, self.cache, "clear", list(map(caching.namespace_of, nodes)))
 
     def _strictly(self) -> Self:
-        plan = copy.copy(self._plan)
-        plan.is_strict = plan.checks_routes = True
-        return self.copy({"_plan": plan})
+        return self.copy({"_plan": self._plan.with_settings({"is_strict": True, "checks_routes": True})})
 
     def _showing_output(self, options: dict[str, Any]) -> dict[str, Any]:
         if options.get("output_keys") is not None:
@@ -184,15 +191,15 @@ class CompiledGraph(SavedState, runnable.LikeARunnable):
         **given: Any,
     ) -> Run:
         if output_keys is None:
-            output_keys = default_keys(self._plan.keys)
+            output_keys = default_keys(self._plan.stream_keys)
         elif output_keys is not self._plan.output_keys:
-            for key in [output_keys] if isinstance(output_keys, str) else output_keys:
-                if key not in self._plan.channels:
-                    raise ValueError(f"Output key '{key}' is not a key of the state")
+            self._plan.checked_keys(output_keys)
         if given.get("debug") or self.debug:
             print_mode = ("updates", "values")
         durability = given.get("durability")
         if (saves_each_step := given.get("checkpoint_during")) is not None:  # its older spelling
+            if durability is not None:
+                raise ValueError("Cannot use both `checkpoint_during` and `durability`; keep `durability`")
             durability = "async" if saves_each_step else "exit"
         options = Options(
             self.get_name(),
@@ -210,6 +217,7 @@ class CompiledGraph(SavedState, runnable.LikeARunnable):
             durability,
             given.get("control"),
             self.step_timeout,
+            self.stream_eager,
         )
         config = configs.for_run(self.config, config, self._plan.habits)
         return self._run_class(self._plan, input, config, options)

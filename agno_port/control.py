@@ -7,21 +7,28 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
+from agno_port.namesakes import Shared, SharedType
+from agno_port.policies import timeout_policy
+
 START = "__start__"
 END = "__end__"
 
 NodeName = TypeVar("NodeName")
 
 
-class Send:
+class Send(Shared, metaclass=SharedType):
     """Run `node` in the next step, with `arg` as its whole input."""
 
     __slots__ = ("arg", "node", "timeout")
+    # LangGraph takes a bare Send from a node only because its class has annotations.
+    node: str
+    arg: Any
+    timeout: Any
 
     def __init__(self, /, node: str, arg: Any, *, timeout: Any = None) -> None:
         self.node = node
         self.arg = arg
-        self.timeout = timeout
+        self.timeout = timeout if timeout is None else timeout_policy(timeout)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Send):
@@ -36,7 +43,7 @@ class Send:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Command(Generic[NodeName]):
+class Command(Shared, Generic[NodeName], metaclass=SharedType):
     """Update the state and choose further nodes in one return value."""
 
     graph: str | None = None
@@ -50,12 +57,12 @@ class Command(Generic[NodeName]):
         # A LangChain tool turns any result into text unless it inherits this marker. Importing the
         # marker up front would load langchain-core, so it is mixed in once something else has.
         tools = sys.modules.get("langchain_core.messages.tool")
-        if tools is not None and not isinstance(self, tools.ToolOutputMixin):
+        if tools is not None and not issubclass(Command, tools.ToolOutputMixin):
             Command.__bases__ = (*Command.__bases__, tools.ToolOutputMixin)
 
 
 @dataclass(slots=True)
-class Overwrite:
+class Overwrite(Shared):
     """Replace a reducer key's value instead of reducing into it."""
 
     value: Any

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from agno_port.control import Command, Overwrite, Send
 from agno_port.errors import GraphBubbleUp, GraphDrained, GraphInterrupt, InvalidUpdateError, ParentCommand
+from agno_port.spellings import KEY_PREFIX
 
 Error = TypeVar("Error", bound=BaseException)
 
@@ -56,7 +57,7 @@ class Dialect:
     drains: tuple[type[Exception], ...] = (GraphDrained,)
     parent_commands: tuple[type[Exception], ...] = (ParentCommand,)
 
-    keys = Keys("__")
+    keys = Keys(KEY_PREFIX)
     refused_answer_mark = "_is_refused_answer"  # the attribute of an error from `response_schema`
 
     def error(self, kind: type[Error]) -> type[Error]:
@@ -91,6 +92,9 @@ class Dialect:
     def message_listeners(self, run: Any, emit: Callable[[Any, Any], None]) -> list[Any]:
         """Handlers through which the other framework's helpers add to the `messages` stream."""
         return []
+
+    def push_message(self, handlers: Any, message: Any) -> None:
+        """Add to the `messages` stream of a run of the other framework's, if `handlers` has its listener."""
 
     def tool_writers(self) -> tuple[Any, ...]:
         """The context variables in which the other framework's tools look for their output writer."""

@@ -30,7 +30,9 @@ def push_message(message: Any, *, state_key: str | None = "messages") -> BaseMes
     if pushed.id is None:
         raise ValueError("push_message needs a message that has an id")
     callbacks, metadata = config.get("callbacks"), config["metadata"]
-    for handler in getattr(callbacks, "handlers", callbacks) or ():
+    handlers = getattr(callbacks, "handlers", callbacks) or ()
+    dialect.current().push_message(handlers, pushed)
+    for handler in handlers:
         if isinstance(handler, MessageListener) and (graph := handler._graph_of(metadata)) is not None:
             handler.emit((graph, metadata), pushed)
     if state_key:

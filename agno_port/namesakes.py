@@ -6,6 +6,21 @@ from types import GenericAlias
 from typing import Any
 
 
+class Shared:
+    """A value that LangGraph's loop takes too. The bridge gives such classes what that needs."""
+
+    __slots__ = ()
+
+
+class SharedType(type):
+    """Of a `Shared` class that apps test for. The bridge makes LangGraph's objects pass that test."""
+
+
+def blank(kind: Any, *arguments: Any) -> Any:
+    """What a pickled `Shared` value is rebuilt from."""
+    return kind.__new__(kind, *arguments)
+
+
 class Namesake:
     """On an abstract class: what derives from LangGraph's class of the same name counts as an instance."""
 

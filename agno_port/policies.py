@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from agno_port.namesakes import Shared
+
 # Mistakes in code or data, which another attempt would only repeat.
 _PERMANENT = (
     ArithmeticError,
@@ -65,7 +67,7 @@ class CachePolicy:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TimeoutPolicy:
+class TimeoutPolicy(Shared):
     run_timeout: Any = None  # seconds or a timedelta
     idle_timeout: Any = None
     refresh_on: Literal["auto", "heartbeat"] = "auto"

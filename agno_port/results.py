@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from agno_port.errors import NodeError as NodeError
+from agno_port.namesakes import Shared, SharedType
 
 Value = TypeVar("Value")
 
@@ -13,7 +14,7 @@ INTERRUPT = "__interrupt__"  # the key under which results and events list open 
 
 
 @dataclass(slots=True)
-class Interrupt:
+class Interrupt(Shared, metaclass=SharedType):
     """A question that a node asked with `interrupt()`. Answer it with `Command(resume={id: answer})`."""
 
     value: Any

@@ -9,6 +9,7 @@ TAG_NOSTREAM = "nostream"
 
 # Why a task runs.
 TRIGGERED = "__pregel_pull"
+KEY_PREFIX = "__pregel_"  # in `configurable`; a node may import LangGraph when its config is built already
 SENT = "__pregel_push"
 
 EDGE, JOIN = "branch:to:", "join:"

@@ -51,4 +51,6 @@ class StateGraph(GraphBuilder):
             interrupt_after=interrupt_after,
             debug=debug,
         )
+        if transformers:
+            graph.stream_transformers = transformers
         return graph._strictly() if strict else graph

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any, Literal, Self, Union, get_args, get_origin
 
 from agno_port import dialect
-from agno_port.control import END, START
+from agno_port.control import END, START, Command
 from agno_port.graph.actions import as_action, hints_of, is_runnable
 from agno_port.graph.blueprint import Blueprint, BranchSpec, NodeSpec
 from agno_port.graph.releases import habits_of
@@ -223,7 +223,8 @@ def _command_targets(returns: Any) -> tuple[str, ...]:
     """The names in a `Command[Literal[...]]` return annotation."""
     if returns is None or isinstance(returns, type):
         return ()
+    kinds = (Command, *dialect.current().commands)
     for option in get_args(returns) if get_origin(returns) is Union else (returns,):
-        if get_origin(option) in dialect.current().commands and get_origin(get_args(option)[0]) is Literal:
+        if get_origin(option) in kinds and get_origin(get_args(option)[0]) is Literal:
             return get_args(get_args(option)[0])
     return ()

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import copy
+import dataclasses
 import functools
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from itertools import filterfalse
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from agno_port.control import END, START
@@ -82,6 +85,12 @@ class Node:
         if self.timeout:
             require_async(name, self.action)
 
+    def with_defaults(self, retry_policy: Any, cache_policy: Any) -> Node:
+        node = copy.copy(self)
+        node.retry = self.retry or retry_policies(retry_policy)
+        node.spec = dataclasses.replace(self.spec, cache_policy=self.spec.cache_policy or cache_policy)
+        return node
+
     @property
     def error_handler(self) -> str | None:
         return self.spec.error_handler
@@ -130,6 +139,12 @@ _TAKE_INPUT = Action(None, _pass_through, _pass_through_async, (), START)
 
 
 class Plan:
+    # For the nodes and `@task` calls that have none of their own.
+    retry_policy: Any = ()
+    cache_policy: Any = None
+    settings: Mapping[str, Any] = MappingProxyType({})  # those that `with_settings` has changed
+    _as_built: dict[str, Node] | None = None
+
     def __init__(self, graph: Blueprint) -> None:
         _validate(graph)
         self.is_strict = False
@@ -144,6 +159,7 @@ class Plan:
         if graph.make_state is not None:
             readers[graph.state_schema].model = graph.make_state
         self.output_keys = readers[graph.output_schema].keys
+        self.stream_keys = self.keys  # what streams and snapshots show
         self._output_model = readers[graph.output_schema].model
 
         self._sort_keys()
@@ -162,6 +178,28 @@ class Plan:
         self.joins = tuple(Join(*edge) for edge in sorted(graph.waiting_edges) if edge[1] != END)
         self.is_flat = not self.joins and not self.deferred  # so a trigger never outlives its step
         self._connect(graph, readers)
+
+    def with_settings(self, settings: Mapping[str, Any]) -> Plan:
+        """A copy in which these attributes have other values."""
+        plan = copy.copy(self)
+        plan.settings, plan.output = {**self.settings, **settings}, None
+        for name, value in settings.items():
+            setattr(plan, name, self.checked_keys(value) if name.endswith("_keys") else value)
+        if settings.keys() & {"retry_policy", "cache_policy"}:
+            built = plan._as_built = self._as_built or {START: self.entry, **self.nodes}
+            uncached = {START, *(node.error_handler for node in built.values())}
+            plan.nodes = {
+                name: node.with_defaults(plan.retry_policy, None if name in uncached else plan.cache_policy)
+                for name, node in built.items()
+            }
+            plan.entry = plan.nodes.pop(START)
+        return plan
+
+    def checked_keys(self, keys: Any) -> Any:
+        for key in [keys] if isinstance(keys, str) else keys or ():
+            if key not in self.channels:
+                raise ValueError(f"Output key '{key}' is not a key of the state")
+        return keys if isinstance(keys, str) else self.keys if keys is None else tuple(keys)
 
     @functools.cached_property
     def routes(self) -> dict[str, str]:
@@ -207,7 +245,7 @@ class Plan:
 
     def own_interrupt(self, asked: Any) -> Any:
         """`asked` as an instance of the class that this graph's app knows."""
-        if isinstance(asked, self.types.Interrupt):
+        if type(asked) is self.types.Interrupt:
             return asked
         schema = getattr(asked, "response_schema", None)
         return self.types.Interrupt(

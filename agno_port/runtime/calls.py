@@ -89,6 +89,8 @@ def _node_for(function: Any, scope: Scope, policies: dict[str, Any]) -> Node:
     name = plain.name or type(function).__name__
     action = Action(function, spread(plain.func), spread(plain.afunc), plain.injected, name)
     policies.pop("callbacks", None)  # they are in the ambient config too
+    for kind in ("retry_policy", "cache_policy"):
+        policies[kind] = policies.get(kind) or getattr(scope.run.plan, kind)
     spec = NodeSpec(action, None, **policies)
     return Node(name, spec, scope.task.node.reader, writable(()))
 

@@ -28,6 +28,7 @@ class Options:
     durability: str | None = None
     control: Any = None
     step_timeout: float | None = None
+    stream_eager: bool = False
 
     @property
     def is_bare(self) -> bool:

@@ -25,7 +25,8 @@ def take_result(scope: Scope, result: Any) -> None:
     elif result is not None:
         _take_any_result(scope, result)
     if plan.message_keys:
-        task.writes = plan.writes_with_ids(task.writes)
+        writes, task.writes = task.writes, []  # none is saved if a message is malformed
+        task.writes = plan.writes_with_ids(writes)
     if plan.is_strict and task.caller is None:
         _check_strictly(scope, result)
     task.has_returned = True

@@ -56,7 +56,7 @@ class Reporter:
         payload = {
             "config": config,
             "parent_config": parent_config,
-            "values": Output(default_keys(run.plan.keys)).of(machine.values),
+            "values": Output(default_keys(run.plan.stream_keys)).of(machine.values),
             "metadata": head.metadata,
             "next": [task.node.name for task in machine.tasks],
             "tasks": [events.task_in_checkpoint(task) for task in described],

@@ -94,6 +94,7 @@ class Run:
             self.sink = Sink(options.modes, options.printed_modes, parent_stream)
             self.reporter = Reporter(self, self.sink) if self.sink.modes else None
         self.is_eager = bool(options.subgraphs or options.step_timeout or EAGER_MODES & options.modes)
+        self.is_eager |= options.stream_eager and bool(options.modes)
         if options.subgraphs:
             configurable[keys.stream] = self.sink
 
@@ -180,6 +181,11 @@ class Run:
         assert self.thread is not None
         parents = self.config["configurable"].get("checkpoint_map", {})
         await self.thread.append(self.machine, source, self.machine.step - 1, parents)
+        is_shared = self.is_async and self.options.checkpointer is True and source == "loop"
+        if is_shared and self.config["configurable"].get(self.dialect.keys.durability) == "sync":
+            import asyncio
+
+            await asyncio.sleep(0)  # siblings in this namespace take their turn while a save is awaited
         if source == "loop" and self.options.interrupt_after:
             self._pause_at("interrupt_after")
 

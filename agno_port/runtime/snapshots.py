@@ -81,7 +81,7 @@ async def snapshot(
 ) -> Any:
     """A live snapshot counts the tasks that have finished since; `expand` reads subgraphs' states too."""
     machine = machine_at(thread, checkpoint)
-    shown = Output(default_keys(thread.plan.keys))
+    shown = Output(default_keys(thread.plan.stream_keys))
     tasks = describe_tasks(thread, machine, shown, is_live=is_live)
     for index, task in enumerate(machine.tasks if expand else ()):
         if config := tasks[index].state:

@@ -12,6 +12,7 @@ from agno_port.checkpoint.records import CALLER, Checkpoint, TaskRecord
 from agno_port.control import Command
 from agno_port.errors import EmptyInputError
 from agno_port.runtime.inputs import named_input
+from agno_port.runtime.readers import for_the_run
 from agno_port.runtime.run import Run
 from agno_port.runtime.snapshots import looks_done
 from agno_port.runtime.thread import Thread
@@ -70,7 +71,7 @@ async def start(run: Run) -> None:
             await run.save("fork")
         run.show_state()
     elif run.input is not None:
-        machine.accept(named_input(run))
+        machine.accept(for_the_run(run, named_input(run)))
         machine.step += 1
         if thread is not None:
             thread.ran(machine.tasks)  # to a later edit, the tasks just abandoned count as having run
@@ -128,7 +129,7 @@ async def _take_commands(run: Run, command: Any, *, is_saved: bool) -> None:
     thread = run.thread
     record = thread.records.get(CALLER) if thread else None
     if command is not None:
-        given = _record_of(run, command)
+        given = for_the_run(run, _record_of(run, command))
         if given.writes or given.goto or given.sends or given.answers:
             # The saver still has an earlier answer, but a run with a Command of its own does not use it.
             record = (
@@ -156,7 +157,7 @@ def _record_of(run: Run, command: Any) -> TaskRecord:
             _INTERRUPT_ID.fullmatch(str(key)) for key in command.resume
         )
         if is_map:
-            run.config["configurable"][run.dialect.keys.resume_map] = command.resume
+            run.config["configurable"][run.dialect.keys.resume_map] = for_the_run(run, command.resume)
         else:
             waiting = (one for one in run.thread.records.values() if not looks_done(run.thread, one))
             questions = {asked.id for record in waiting for asked in record.interrupts}

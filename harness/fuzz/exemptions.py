@@ -14,7 +14,7 @@ from typing import Any
 from harness.fuzz import faults
 from harness.fuzz.description import Case
 from harness.fuzz.faults import Evidence
-from harness.fuzz.observing import PLACEHOLDER_STEP, Observation, Seen, mark_of
+from harness.fuzz.observing import PLACEHOLDERS, Observation, Seen, mark_of
 from harness.fuzz.watching import Sign
 
 _UNREADABLE = "<InvalidUpdateError>"
@@ -27,6 +27,7 @@ class Exemption:
     keep: Callable[[Seen], Seen]  # what is still compared of the call
     is_last: bool = True  # the arms' threads may differ from here on
     is_correction: bool = False  # `keep` says what we should show, so our own output is left as it is
+    only_arm: str | None = None  # the others must show what LangGraph does
 
 
 def exemptions_in(case: Case, oracle: Observation) -> list[list[Exemption]]:
@@ -92,17 +93,17 @@ def _without_untracked(seen: Seen) -> Seen:
 
 
 def _without_placeholder(seen: Seen) -> Seen:
-    snapshots = faults.snapshots_in(seen)
-    if not snapshots or snapshots[0]["metadata"]["step"] != PLACEHOLDER_STEP:
-        return seen
-    placeholder = snapshots[0]["config"]
+    def is_placeholder(config: dict[str, Any]) -> bool:
+        return config.get("checkpoint_id") in seen.get(PLACEHOLDERS, ())
 
     def unlinked(value: Any) -> Any:
         if isinstance(value, dict):
-            return None if value == placeholder else {key: unlinked(item) for key, item in value.items()}
+            return None if is_placeholder(value) else {key: unlinked(item) for key, item in value.items()}
         return type(value)(map(unlinked, value)) if isinstance(value, list | tuple) else value
 
-    return {part: unlinked(snapshots[1:] if part == "history" else value) for part, value in seen.items()}
+    if snapshots := faults.snapshots_in(seen):
+        seen = {**seen, "history": [one for one in snapshots if not is_placeholder(one["config"])]}
+    return {part: unlinked(value) for part, value in seen.items()}
 
 
 _correction = functools.partial(Exemption, is_last=False, is_correction=True)
@@ -119,7 +120,8 @@ EXEMPTIONS = (
         faults.crashes_on_question_in_edit,
         _raising("GraphInterrupt", instead_of="KeyError"),
     ),
-    _correction("placeholder", faults.has_placeholder, _without_placeholder),
+    _correction("placeholder", faults.has_placeholder, _without_placeholder, only_arm="native"),
+    Exemption("rewound-to-placeholder", _sign(Sign.REWOUND_TO_PLACEHOLDER), _nothing, only_arm="native"),
     Exemption("unreadable-state", _unreadable("state"), _without("state"), is_last=False),
     Exemption("unreadable-history", _unreadable("history"), _without("history")),
     Exemption("sync-without-saver", _sign(Sign.AWAITED_NO_SAVE), _nothing),

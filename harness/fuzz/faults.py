@@ -8,7 +8,7 @@ from typing import Any
 
 from harness.fuzz.building import HANDLER
 from harness.fuzz.description import Call
-from harness.fuzz.observing import PLACEHOLDER_STEP, Seen
+from harness.fuzz.observing import PLACEHOLDERS, Seen
 from harness.fuzz.watching import Sign
 
 _ONLY_UNTRACKED = re.compile(r"'result': \{'untracked': '[^']*'\}")
@@ -38,7 +38,7 @@ def crashes_on_question_in_edit(it: Evidence) -> bool:
 
 
 def has_placeholder(it: Evidence) -> bool:
-    return any(snapshot["metadata"]["step"] == PLACEHOLDER_STEP for snapshot in snapshots_in(it.seen))
+    return bool(it.seen.get(PLACEHOLDERS))
 
 
 def shows_untracked(it: Evidence) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 from harness.values.ids import UUID
 
 _ID = re.compile(rf"{UUID}|[0-9a-f]{{32}}")
-# LangGraph counts toward its next whole copy of a delta channel. We store one at every change.
+# In LangGraph's savers, the count toward the next snapshot of a delta channel. Ours have no such count.
 _DELTA_COUNTERS = "counters_since_delta_snapshot"
 _SHORTEST_ID = 32
 _SCALARS = frozenset({type(None), bool, int, float, str})

@@ -11,7 +11,7 @@ from harness.fuzz.description import Case
 from harness.fuzz.exemptions import as_played, exemptions_in
 from harness.fuzz.features import exercised
 from harness.fuzz.freezing import Ids
-from harness.fuzz.observing import ARMS, ORACLE, Observation, Seen, Unbuildable, observe
+from harness.fuzz.observing import ARMS, ORACLE, PLACEHOLDERS, Observation, Seen, Unbuildable, observe
 
 _RERUNS = 5
 _MISSING = "<missing>"
@@ -59,26 +59,30 @@ class Expectation:
     def __init__(self, case: Case, oracle: Observation) -> None:
         self.case = as_played(case, oracle)
         self.exemptions = exemptions_in(case, oracle)
-        self.calls = self._compared(oracle, ORACLE)
+        self._oracle = oracle
+        self.call_count = len(self.exemptions)
 
     def departure(self, arm: str) -> Difference | None:
         try:
-            actual = self._compared(observe(self.case, arm, len(self.calls)), arm)
+            actual = self._compared(observe(self.case, arm, self.call_count), arm, arm)
         except Unbuildable as error:
             return Difference(arm, 0, ("compile",), "a graph", str(error))
-        for index, (wanted, seen) in enumerate(zip(self.calls, actual, strict=False)):
+        expected = self._compared(self._oracle, ORACLE, arm)
+        for index, (wanted, seen) in enumerate(zip(expected, actual, strict=False)):
             for part, value in wanted.items():
                 if value != seen.get(part, _MISSING):
                     return Difference(arm, index, *_narrow((part,), value, seen.get(part, _MISSING)))
         return None
 
-    def _compared(self, observation: Observation, arm: str) -> list[Seen]:
+    def _compared(self, observation: Observation, source: str, arm: str) -> list[Seen]:
+        """What `source` showed, as far as it counts in the verdict on `arm`."""
         ids, compared = Ids(), []  # numbered last, so that those in an exempt part do not shift the others
         for seen, exemptions in zip(observation.calls, self.exemptions, strict=False):
             for exemption in exemptions:
-                if arm in (ORACLE, "switching") or not exemption.is_correction:
+                is_corrected = source in (ORACLE, "switching") or not exemption.is_correction
+                if is_corrected and exemption.only_arm in (None, arm):
                     seen = exemption.keep(seen)
-            compared.append({part: ids.number(value) for part, value in seen.items()})
+            compared.append({part: ids.number(value) for part, value in seen.items() if part != PLACEHOLDERS})
         return compared
 
 
@@ -89,7 +93,7 @@ def judge(case: Case, arms: Sequence[str] = ARMS) -> Verdict:
     verdict = Verdict(
         exercised(case, oracle),
         exemptions={exemption.name for exemptions in expected.exemptions for exemption in exemptions},
-        is_cut_short=len(expected.calls) < len(case.calls),
+        is_cut_short=expected.call_count < len(case.calls),
     )
     found = (expected.departure(arm) for arm in arms if case.has_saver or arm != "switching")
     if differences := [difference for difference in found if difference]:

@@ -14,11 +14,11 @@ from harness.fuzz.description import Call, Case
 from harness.fuzz.freezing import freeze, without_ids
 from harness.fuzz.libraries import LANGGRAPH, NATIVE, PORTED, Library
 from harness.fuzz.scheduling import Deadlock, Turnstile, repeatable_order
-from harness.fuzz.watching import Sign, Watcher
+from harness.fuzz.watching import PLACEHOLDER_STEP, Sign, Watcher
 
 ORACLE = "langgraph"
 ARMS = ("native", "ported", "switching")
-PLACEHOLDER_STEP = -2  # of an empty checkpoint on which LangGraph hangs a new thread's deltas
+PLACEHOLDERS = "placeholders"  # their ids, in any namespace: evidence, which is not itself compared
 
 # The libraries that take turns, call by call.
 _LIBRARIES = {ORACLE: [LANGGRAPH], "native": [NATIVE], "ported": [PORTED], "switching": [LANGGRAPH, PORTED]}
@@ -59,6 +59,7 @@ def observe(case: Case, arm: str, call_count: int | None = None) -> Observation:
             parts = await player.play(index, call, libraries[turn], graphs[turn])
             if case.has_saver:  # when engines take turns, each reads what the other wrote
                 parts |= await player.read(graphs[turn - 1])
+                parts[PLACEHOLDERS] = _placeholders_in(saver)
             seen.append(parts)
             signs.append(watcher.take_signs())
 
@@ -69,6 +70,12 @@ def observe(case: Case, arm: str, call_count: int | None = None) -> Observation:
             seen.append({"ran": [], "result": "<Deadlock>"})
             signs.append(watcher.take_signs())
     return Observation(seen, world.features, signs)
+
+
+def _placeholders_in(saver: Any) -> list[str]:
+    is_theirs = isinstance(saver, LANGGRAPH.InMemorySaver)
+    found = saver.list(None, filter={"step": PLACEHOLDER_STEP}) if is_theirs else ()
+    return [stored.checkpoint["id"] for stored in found]
 
 
 def _finish(coroutine: Any, turnstile: Turnstile | None) -> None:

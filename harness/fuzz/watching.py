@@ -11,8 +11,10 @@ from enum import Enum, auto
 from typing import Any
 from unittest.mock import patch
 
-from langgraph._internal._constants import NULL_TASK_ID
+from langgraph._internal._constants import CONFIG_KEY_REPLAY_STATE, NULL_TASK_ID
 from langgraph.pregel._loop import AsyncPregelLoop, PregelLoop
+
+PLACEHOLDER_STEP = -2  # of an empty checkpoint on which LangGraph hangs a new thread's deltas
 
 
 class Sign(Enum):
@@ -23,6 +25,7 @@ class Sign(Enum):
     LOADED_UNTRACKED = auto()
     CHANGED_WHILE_SAVING = auto()
     LEFT_TASKS_RUNNING = auto()
+    REWOUND_TO_PLACEHOLDER = auto()
 
 
 class Watcher:
@@ -49,6 +52,8 @@ class Watcher:
     def _start(self, original: Any, loop: Any, **options: Any) -> Any:
         if loop.checkpoint["id"] in self._half_saved:
             self._signs.add(Sign.LOADED_HALF_A_STEP)
+        if _rewinds_to_placeholder(loop):
+            self._signs.add(Sign.REWOUND_TO_PLACEHOLDER)
         callers = [write for write in loop.checkpoint_pending_writes if write[0] == NULL_TASK_ID]
         updated = original(loop, **options)
         if any(key == "untracked" for _, key, _ in (*callers, *loop._resume_loaded_writes)):
@@ -90,6 +95,21 @@ class Watcher:
 
 def _around(original: Any, probe: Any) -> Any:
     return lambda loop, *args, **kwargs: probe(original, loop, *args, **kwargs)
+
+
+def _rewinds_to_placeholder(loop: Any) -> bool:
+    """Only a subgraph that remembers has anything to lose by it."""
+    configurable = loop.config["configurable"]
+    replay = configurable.get(CONFIG_KEY_REPLAY_STATE)
+    if not (replay and loop.checkpointer and loop.is_nested) or ":" in "".join(loop.checkpoint_ns):
+        return False
+    address = {
+        "thread_id": configurable["thread_id"],
+        "checkpoint_ns": "",
+        "checkpoint_id": replay.checkpoint_id,
+    }
+    found = loop.checkpointer.get_tuple({"configurable": address})
+    return found is not None and found.metadata["step"] == PLACEHOLDER_STEP
 
 
 def _failed_to_apply(loop: Any, trace: Any) -> bool:

@@ -161,9 +161,8 @@ def on_behaviour(kept: str | None, installed: str | None) -> str:
 
 def on_mixing(where: str) -> str:
     return (
-        f"Unsafe while LangGraph still runs a graph ({where}): its loop overlooks ours of this name, "
-        "a Command without any error. Call agno_port.takeover() first, or keep LangGraph's import in "
-        "code that such a graph runs."
+        f"LangGraph still runs a graph ({where}), and refuses our savers. Call agno_port.takeover() first, "
+        "or keep LangGraph's import for the saver that such a graph is compiled with."
     )
 
 

@@ -101,14 +101,8 @@ NOT_TAKEN = {
     "Runtime": ("server_info",),
 }
 
-# LangGraph's loop and its `ToolNode` know their own classes by identity, and so overlook our twins.
-# These are plain data, or bring our loop with them.
-_SAFE_ANYWHERE = (
-    "END START REMOVE_ALL_MESSAGES MessagesState add_messages tools_condition StreamWriter "
-    "StateGraph CompiledStateGraph MessageGraph create_react_agent AnyMessage Messages "
-    f"TAG_HIDDEN TAG_NOSTREAM BaseCheckpointSaver IndexConfig TTLConfig {_ALIASES} {_INBOX} {_VARIABLES}"
-)
-NEED_OUR_LOOP = {dotted.rpartition(".")[2] for dotted in MOVES} - set(_SAFE_ANYWHERE.split())
+# Any other name of ours works in LangGraph's loop and its `ToolNode`.
+NEED_OUR_LOOP = {"InMemorySaver", "MemorySaver"}
 
 
 def is_within(dotted: str, *packages: str) -> bool:

@@ -79,14 +79,10 @@ def described(state):
         | {"id": places(task.id), "state": described(task.state), "error": task.error and str(task.error)}
         for task in state.tasks
     ]
-    # LangGraph counts toward its next whole copy of a delta channel. We store one at every change.
-    metadata = {
-        key: value for key, value in (state.metadata or {}).items() if key != "counters_since_delta_snapshot"
-    }
     addresses = {
         "config": places(state.config),
         "parent_config": places(state.parent_config),
-        "metadata": places(metadata),
+        "metadata": places(state.metadata or {}),
     }
     return {**state._asdict(), **addresses, "tasks": tasks, "created_at": bool(state.created_at)}
 

@@ -21,6 +21,7 @@ from langgraph.runtime import Runtime
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, RetryPolicy, Send, interrupt
 
+import agno_port.checkpoint
 from agno_port.bridges.langgraph import compat
 from tests.bridge.conversations import converse, says, texts
 from tests.bridge.engines import THREAD, described, history, on_both, places
@@ -49,6 +50,31 @@ def chain(*nodes, schema=State, **options):
     """The functions in a row, as nodes `n0`, `n1` and so on."""
     graph = StateGraph(schema).add_sequence([(f"n{index}", node) for index, node in enumerate(nodes)])
     return graph.add_edge(START, "n0").compile(**options)
+
+
+def test_langgraphs_loop_takes_our_objects(prebuilt):
+    def act(left: Annotated[int, agno_port.InjectedState("left")], id: Annotated[str, InjectedToolCallId]):
+        """Asks, then sends."""
+        answer = ToolMessage(f"{agno_port.interrupt('?')} {left}", tool_call_id=id)
+        return agno_port.Command(update={"messages": [answer]}, goto=agno_port.Send("echo", "sent"))
+
+    class Moved(agno_port.MessagesState):
+        left: agno_port.RemainingSteps
+
+    graph = StateGraph(Moved).add_node("tools", prebuilt.ToolNode([act])).add_edge(START, "tools")
+    graph = graph.add_node("echo", lambda text: {"messages": [text]}).compile(InMemorySaver())
+    graph.invoke({"messages": [AIMessage("", tool_calls=[{**call("act"), "id": "1"}])]}, THREAD)
+    result = graph.invoke(agno_port.Command(resume="yes"), {**THREAD, "recursion_limit": 5})
+    assert texts(result) == ["", "yes 6", "sent"]
+
+
+def test_a_graph_of_langgraphs_resumes_within_a_run_on_our_saver():
+    ran = []
+    inner = chain(ran.append, lambda state: {"log": [interrupt("?")]})
+    outer = agno_port.port(chain(lambda state: inner.invoke(state)))
+    outer.checkpointer = agno_port.checkpoint.InMemorySaver()
+    outer.invoke({"log": []}, THREAD)
+    assert (outer.invoke(Command(resume="yes"), THREAD)["log"], len(ran)) == (["yes"], 1)
 
 
 def test_routers_sends_commands_and_joins():

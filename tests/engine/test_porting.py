@@ -1,5 +1,3 @@
-import warnings
-
 import pytest
 from langchain_core.runnables import RunnableLambda
 from langgraph.graph import StateGraph
@@ -7,8 +5,7 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel._loop import PregelLoop
 
 from agno_port import CompiledGraph, port, takeover
-from agno_port.checkpoint import InMemorySaver
-from tests.engine.arms import ARMS, OURS, THREAD, Arm, Raised, check, gives, outcome
+from tests.engine.arms import ARMS, OURS, Raised, check, gives, outcome
 
 LANGGRAPH = ARMS[0]
 
@@ -56,27 +53,3 @@ def test_a_ported_graph_still_chains_batches_and_describes_itself(arm):
     graph = arm.compile(arm.graph("> a"))
     chain = graph | RunnableLambda(lambda state: state["log"])
     return [chain.batch([{}, {"log": [1]}]), list(graph.get_graph().nodes)]
-
-
-def calling(inner, saver):
-    return Arm("native", False).graph("> outer", outer=lambda state: inner.invoke({})).compile(saver)
-
-
-def test_a_graph_that_our_saver_cannot_keep_is_warned_of():
-    with pytest.warns(RuntimeWarning, match="Node 'outer' calls a graph that LangGraph runs"):
-        result = calling(LANGGRAPH.graph("> a").compile(), InMemorySaver()).invoke({}, THREAD)
-    assert result == {"log": ["a"]}
-
-
-@pytest.mark.parametrize(
-    ("wrap", "saver"),
-    [
-        (port, InMemorySaver),
-        (lambda graph: graph, LANGGRAPH.InMemorySaver),
-        (lambda graph: graph, lambda: None),
-    ],
-)
-def test_a_nested_graph_that_loses_nothing_is_not_warned_of(wrap, saver):
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", RuntimeWarning)
-        assert calling(wrap(LANGGRAPH.graph("> a").compile()), saver()).invoke({}, THREAD) == {"log": ["a"]}

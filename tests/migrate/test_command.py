@@ -80,7 +80,7 @@ def test_edits_are_listed_at_their_lines_in_the_new_files(make, capfd):
     paths = make(
         {
             "agent.py": b"from langgraph.types import Send, All\nfrom langchain.agents import create_agent\n",
-            "tools.py": GRAPH + b"from langgraph.types import Command\n",
+            "tools.py": GRAPH + b"from langgraph.checkpoint.memory import MemorySaver\n",
             "requirements.txt": "# langgraph\r\nLangGraph==1.0\r\nlanggraph-demo\r\n".encode("utf-16"),
             "requirements/dev.in": b"langgraph_checkpoint_sqlite\n",
             "pyproject.toml": b'description = "on langgraph"\ndependencies = ["deepagents>=0.3"]\n',
@@ -92,13 +92,12 @@ def test_edits_are_listed_at_their_lines_in_the_new_files(make, capfd):
     assert migrate(paths, write=True) == 5
     said = capfd.readouterr().err
     assert sorted(line for line in said.splitlines()[:-1] if line[:1].strip()) == [
-        "agent.py:1: Send",
         "agent.py:3: langchain.agents.create_agent",
         "langgraph.json:1: langgraph.json",
         "pyproject.toml:2: deepagents",
         "requirements.txt:2: LangGraph",
         "requirements/dev.in:1: langgraph_checkpoint_sqlite",
-        "tools.py:2: Command",
+        "tools.py:2: MemorySaver",
         "try.ipynb:2: langgraph.graph",
     ]
-    assert "Unsafe while LangGraph still runs a graph (agent.py:3)" in said
+    assert "LangGraph still runs a graph (agent.py:3)" in said

@@ -52,14 +52,15 @@ def expecting_names() -> Iterator[None]:
         ) from error
 
 
-def since(change: str, path: str, otherwise: Any = None) -> Any:
+def since(change: str | None, path: str, otherwise: Any = None) -> Any:
     """What LangGraph has at the dotted `path`, or `otherwise` in a release before `change`."""
-    if not has(change):
+    if change and not has(change):
         return otherwise
     module, _, name = f"langgraph.{path}".rpartition(".")
     with expecting_names():
         return getattr(import_module(module), name)
 
 
+@functools.cache
 def habits() -> Habits:
     return releases.habits_of(_installed("langgraph"))

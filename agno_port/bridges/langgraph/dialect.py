@@ -7,19 +7,21 @@ from collections.abc import Callable
 from typing import Any
 
 from langgraph import channels as their_channels
-from langgraph import errors as their_errors
 from langgraph import types as their_types
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph.message import add_messages as their_add_messages
 from langgraph.managed.base import is_managed_value
 
-from agno_port.bridges.langgraph import compat, errors, listening, private
-from agno_port.bridges.langgraph.savers import LangGraphSaver
+from agno_port.bridges.langgraph import compat, listening, private
+from agno_port.bridges.langgraph.mixed import errors
+from agno_port.bridges.langgraph.savers import LangGraphSaver, UnusableSaver
 from agno_port.bridges.langgraph.transcripts import Transcript
 from agno_port.control import Command, Overwrite, Send
 from agno_port.dialect import Dialect, Error
 from agno_port.errors import UnsupportedFeatureError
+from agno_port.namesakes import Shared
 from agno_port.results import Interrupt
+from agno_port.runtime.thread import OWN_SAVER
 from agno_port.state import channels
 from agno_port.state.managed import IS_LAST_STEP, REMAINING_STEPS
 from agno_port.state.messages import add_messages
@@ -29,19 +31,16 @@ _their_merge = their_add_messages().func  # type: ignore[call-arg, union-attr]
 
 
 class LangGraphDialect(Dialect):
-    sends = (*Dialect.sends, their_types.Send)
-    commands = (*Dialect.commands, their_types.Command)
-    overwrites = (*Dialect.overwrites, private.Overwrite)
-    bubble_ups = (*Dialect.bubble_ups, their_errors.GraphBubbleUp)
-    interrupts = (*Dialect.interrupts, their_errors.GraphInterrupt)
-    drains = (*Dialect.drains, private.GraphDrained)
-    parent_commands = (*Dialect.parent_commands, their_errors.ParentCommand)
+    # Our objects count as instances of LangGraph's classes, and its exceptions derive from ours.
+    sends = (their_types.Send, *Dialect.sends)
+    commands = (their_types.Command,)
+    overwrites = (private.Overwrite,)
 
-    keys = private.KEYS
     refused_answer_mark = private.REFUSED_ANSWER_MARK
 
     def error(self, kind: type[Error]) -> type[Error]:
-        return getattr(errors, kind.__name__, kind)
+        both: type[Error] = errors.for_both(kind)  # type: ignore[arg-type]
+        return both
 
     def adopt(self, marker: Any) -> Any:
         if marker is their_add_messages:
@@ -63,6 +62,8 @@ class LangGraphDialect(Dialect):
         return marker
 
     def export(self, value: Any) -> Any:
+        if not isinstance(value, Shared):
+            return value
         if isinstance(value, Send):
             if value.timeout is not None and not compat.has("timeouts"):
                 raise self.error(UnsupportedFeatureError)("a Send's timeout with this release of LangGraph")
@@ -97,11 +98,16 @@ class LangGraphDialect(Dialect):
     def message_listeners(self, run: Any, emit: Callable[[Any, Any], None]) -> list[Any]:
         return [listening.pushed_message_listener(run, emit)]
 
+    def push_message(self, handlers: Any, message: Any) -> None:
+        listening.push_message(handlers, message)
+
     def tool_writers(self) -> tuple[Any, ...]:
         return (private.TOOL_WRITER,) if private.TOOL_WRITER else ()
 
     def furnish(self, configurable: dict[str, Any], scope: Any) -> None:
         private.furnish(configurable, scope)
+        if (saver := configurable.get(OWN_SAVER)) is not None:
+            configurable[self.keys.checkpointer] = UnusableSaver(saver, scope.task.node.name)
 
     def _channel_like(self, channel: Any) -> channels.Channel:
         kind = _our_channel_class(type(channel))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 from types import SimpleNamespace
@@ -22,20 +23,13 @@ from agno_port.errors import UnsupportedFeatureError
 from agno_port.graph.actions import Action, as_action
 from agno_port.graph.blueprint import Blueprint, BranchSpec, NodeSpec
 from agno_port.graph.plan import Join, Plan
+from agno_port.graph.settings import Fixed, refusal
+from agno_port.runtime.run import Run
 from agno_port.spellings import edge_trigger
 
-# Questions about a graph's shape, which the original can answer without running anything.
-_DESCRIBED_BY_ORIGINAL = frozenset(
-    {
-        "builder",
-        "channels",
-        "context_schema",
-        "get_context_jsonschema",
-        "input_channels",
-        "output_channels",
-        "stream_channels",
-    }
-)
+# What a run takes from each of the original's nodes, and what it takes for granted.
+_NODE_SETTINGS = ("bound", "metadata", "retry_policy", "cache_policy", "timeout", "trace_policy")
+_NODE_STRUCTURE = ("channels", "triggers", "writers", "mapper", "tags", "error_handler_node")
 
 # LangGraph lets an environment variable set its limit.
 _HABITS = dataclasses.replace(compat.habits(), recursion_limit=private.DEFAULT_RECURSION_LIMIT)
@@ -49,7 +43,29 @@ _THEIR_TYPES = SimpleNamespace(
 
 
 def _from_original(name: str) -> Any:
-    return property(lambda self: getattr(self._original, name))
+    """Questions about a graph's shape, which the original can answer without running anything."""
+    return Fixed(lambda self: getattr(self._original, name))
+
+
+def _changeable(name: str) -> Any:
+    """A part of the original that the app may change in place. From now on each run looks for that."""
+
+    def read(graph: PortedGraph) -> Any:
+        if not graph._handed_out:
+            graph._handed_out.append(_parts(graph._original))
+        return getattr(graph._original, name)
+
+    return Fixed(read)
+
+
+def _parts(graph: Any) -> tuple[Any, Any]:
+    def of_nodes(names: tuple[str, ...]) -> dict[str, Any]:
+        values = {key: [getattr(node, name, None) for name in names] for key, node in graph.nodes.items()}
+        return {
+            key: [copy.copy(v) if type(v) in (list, dict) else v for v in row] for key, row in values.items()
+        }
+
+    return (of_nodes(_NODE_SETTINGS), list(map(id, graph.channels.values()))), of_nodes(_NODE_STRUCTURE)
 
 
 class PortedGraph(CompiledGraph, Runnable[Any, Any]):
@@ -57,6 +73,8 @@ class PortedGraph(CompiledGraph, Runnable[Any, Any]):
 
     def __init__(self, original: Any) -> None:
         self._original = original
+        self._handed_out: list[Any] = []  # shared with its copies: the parts when the app first saw them
+        self._planned_from: Any = None
         super().__init__(
             Plan(_blueprint(original)),
             name=original.name,
@@ -69,7 +87,13 @@ class PortedGraph(CompiledGraph, Runnable[Any, Any]):
             debug=original.debug,
         )
         self.step_timeout = original.step_timeout
-        self.stream_mode = original.stream_mode
+        self.stream_mode, self.stream_eager = original.stream_mode, original.stream_eager
+        self.stream_transformers = getattr(original, "stream_transformers", ())
+        if original.input_channels != START:
+            raise refusal("a graph whose `input_channels` were changed")
+        for name in ("retry_policy", "cache_policy", "context_schema", "output_channels", "stream_channels"):
+            if getattr(original, name) != getattr(self, name):
+                setattr(self, name, getattr(original, name))
 
     config_schema = _from_original("config_schema")
     get_config_jsonschema = _from_original("get_config_jsonschema")
@@ -79,14 +103,28 @@ class PortedGraph(CompiledGraph, Runnable[Any, Any]):
     get_input_jsonschema = _from_original("get_input_jsonschema")
     get_output_schema = _from_original("get_output_schema")
     get_output_jsonschema = _from_original("get_output_jsonschema")
-    nodes = _from_original("nodes")
+    get_context_jsonschema = _from_original("get_context_jsonschema")
+    builder = _from_original("builder")
+    channels = _changeable("channels")
+    nodes = _changeable("nodes")
     InputType = _from_original("InputType")
     OutputType = _from_original("OutputType")
 
     def __getattr__(self, name: str) -> Any:
-        if name in _DESCRIBED_BY_ORIGINAL:
-            return getattr(self._original, name)
         raise AttributeError(f"A ported graph has no attribute '{name}'")
+
+    def _new_run(self, *args: Any, **options: Any) -> Run:
+        if self._handed_out:
+            self._follow_changes()
+        return super()._new_run(*args, **options)
+
+    def _follow_changes(self) -> None:
+        now, before = _parts(self._original), self._planned_from or self._handed_out[0]
+        if now[1] != before[1]:
+            raise refusal("adding, removing or rewiring the `nodes` of a compiled graph; change its builder")
+        if now[0] != before[0]:
+            self._plan = Plan(_blueprint(self._original)).with_settings(self._plan.settings)
+            self._planned_from = now
 
 
 # Libraries test for this class before they take a graph as an agent.
@@ -137,6 +175,8 @@ def _blueprint(graph: Any) -> Blueprint:
         builder.state_schema, builder.input_schema, builder.output_schema, builder.context_schema
     )
     blueprint.types = _THEIR_TYPES
+    if allowed := getattr(graph, "_serde_allowlist", None):
+        blueprint.types = SimpleNamespace(**vars(_THEIR_TYPES), stored_classes=allowed)
     blueprint.habits = _HABITS
     fields = {
         key: adopt(graph.channels[key])
@@ -157,8 +197,8 @@ def _blueprint(graph: Any) -> Blueprint:
                 node.metadata,
                 spec.defer,
                 spec.ends or (),
-                node.retry_policy or graph.retry_policy,
-                node.cache_policy or graph.cache_policy,
+                node.retry_policy,
+                node.cache_policy,
                 node.timeout if compat.has("timeouts") else None,
                 node.error_handler_node if compat.has("error handlers") else None,
                 node.trace_policy if compat.has("trace policies") else None,

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import sys
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from importlib import import_module
 from typing import Any
 
@@ -15,11 +13,10 @@ from langchain_core.runnables.config import run_in_executor
 from agno_port import control, errors, results
 from agno_port.bridges.langgraph import compat
 from agno_port.checkpoint import imported_ids
-from agno_port.dialect import Keys, Replay
+from agno_port.dialect import Dialect, Replay
 from agno_port.graph.actions import Action, as_action
 from agno_port.runtime import context
 from agno_port.runtime.scope import Scope
-from agno_port.runtime.thread import OWN_SAVER
 
 # Texts that every supported release has and that we spell out. Nothing would fail if one were renamed.
 _SPELLINGS = (
@@ -46,7 +43,6 @@ with compat.expecting_names():
     if _renamed := [text for text in _SPELLINGS.split() if text not in vars(_constants).values()]:
         raise ImportError(f"it has no constant for {', '.join(_renamed)}")
 
-GraphDrained = compat.since("draining", "errors.GraphDrained", errors.GraphDrained)
 GraphOutput = compat.since("GraphOutput", "types.GraphOutput", results.GraphOutput)
 NodeError = compat.since("error handlers", "errors.NodeError", errors.NodeError)
 Overwrite = compat.since("Overwrite", "types.Overwrite", control.Overwrite)
@@ -63,7 +59,7 @@ _ExecutionInfo = compat.since("ExecutionInfo with ids", "runtime.ExecutionInfo",
 _TranscriptForks = compat.since("transcript forks", "pregel._checkpoint.TranscriptForks")
 _TranscriptPointer = compat.since("TranscriptChannel", "pregel._checkpoint._TranscriptRef")
 
-KEYS = Keys("__pregel_")
+KEYS = Dialect.keys
 REFUSED_ANSWER_MARK = "_langgraph_invalid_resume"
 
 # The stored format: its version, and the channels that are not keys of the state.
@@ -75,6 +71,8 @@ RETURN = "__return__"
 ERROR = "__error__"
 ERROR_SOURCE = "__error_source_node__"
 NO_WRITES = "__no_writes__"
+DELTA_COUNTERS = "counters_since_delta_snapshot"  # in a checkpoint's metadata
+PLACEHOLDER_STEP = -2
 
 
 def _runtime_class() -> Any:
@@ -96,6 +94,11 @@ def interrupt_id(namespace: str, answered: int) -> str:
 
 def snapshot(value: Any) -> Any:
     return value if _DeltaSnapshot is None else _DeltaSnapshot(value)
+
+
+def most_steps_between_snapshots() -> int:
+    steps: int = compat.since("DeltaChannel", "pregel._checkpoint.DELTA_MAX_SUPERSTEPS_SINCE_SNAPSHOT", 5000)
+    return steps
 
 
 def without_snapshot(value: Any) -> Any:
@@ -150,25 +153,8 @@ def furnish(configurable: dict[str, Any], scope: Scope) -> None:
         parent = scope.run.config["configurable"].get(KEYS.runtime)
         runtime["server_info"] = getattr(parent, "server_info", None)
     configurable[KEYS.runtime] = _Runtime(**runtime)
-    scratchpad = _fields(configurable[KEYS.scratchpad])
-    if configurable.get(OWN_SAVER) is not None:
-        scratchpad["subgraph_counter"] = functools.partial(
-            _count_subgraph, scratchpad["subgraph_counter"], scope.task.node.name
-        )
-    configurable[KEYS.scratchpad] = _Scratchpad(**scratchpad)
+    configurable[KEYS.scratchpad] = _Scratchpad(**_fields(configurable[KEYS.scratchpad]))
     configurable["__pregel_read"] = functools.partial(_read, scope, scope.run.plan.channels)
-
-
-def _count_subgraph(count: Callable[[], int], node: str) -> int:
-    """Each engine's loop calls this as it starts inside a node. LangGraph's cannot use our savers."""
-    if sys._getframe(1).f_globals["__name__"].startswith("langgraph."):
-        warnings.warn(
-            f"Node '{node}' calls a graph that LangGraph runs. It is not saved, and starts again when the "
-            "node is resumed. Wrap that graph in port(), or call takeover() before it is compiled.",
-            RuntimeWarning,
-            stacklevel=1,
-        )
-    return count()
 
 
 def _fields(instance: Any) -> dict[str, Any]:

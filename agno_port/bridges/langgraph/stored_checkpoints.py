@@ -7,7 +7,7 @@ has seen. Our schedule is turned into such channels, and versions are kept only 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from agno_port import dialect
@@ -17,7 +17,7 @@ from agno_port.control import START
 from agno_port.errors import UnsupportedFeatureError
 from agno_port.graph.plan import Plan
 from agno_port.spellings import edge_trigger
-from agno_port.state.channels import ABSENT, DeltaChannel, Reducing, Topic, overwrite_in
+from agno_port.state.channels import ABSENT, DeltaChannel, Reducing, Topic
 
 
 class CheckpointFormat:
@@ -25,6 +25,11 @@ class CheckpointFormat:
         self._plan = plan
         self._saver = saver
         self._nodes = {START: plan.entry, **plan.nodes}
+
+    def placeholder(self, checkpoint_id: str, created_at: str) -> dict[str, Any]:
+        """An empty checkpoint."""
+        empty: dict[str, Any] = {"channel_values": {}, "channel_versions": {}, "versions_seen": {}}
+        return {"v": private.CHECKPOINT_VERSION, "ts": created_at, "id": checkpoint_id, **empty}
 
     def keys_kept_as_writes(self, stored: Mapping[str, Any]) -> list[str]:
         """Between snapshots, a delta channel's value has to be replayed from the thread's writes."""
@@ -35,7 +40,7 @@ class CheckpointFormat:
             if key in stored["channel_versions"] and key not in stored["channel_values"]
         ]
 
-    def read(self, found: Any, histories: Mapping[str, Any]) -> Checkpoint:
+    def read(self, found: Any, replayed: Mapping[str, Any]) -> Checkpoint:
         stored = found.checkpoint
         if stored["v"] < private.CHECKPOINT_VERSION:
             feature = (
@@ -44,8 +49,8 @@ class CheckpointFormat:
             raise dialect.current().error(UnsupportedFeatureError)(feature)
         values = {}
         for key, channel in self._plan.channels.items():
-            if key in histories:
-                value = _replayed(key, channel, histories[key])
+            if key in replayed:
+                value = replayed[key]
             else:
                 value = private.without_snapshot(stored["channel_values"].get(key, ABSENT))
             if value is not ABSENT and not (isinstance(channel, Topic) and not value):
@@ -66,9 +71,14 @@ class CheckpointFormat:
             stored=stored,
         )
 
-    def write(self, checkpoint: Checkpoint, base: Checkpoint | None) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The stored form, and the channels in it whose version is new."""
-        before = base.stored if base else {"channel_values": {}, "channel_versions": {}, "versions_seen": {}}
+    def write(
+        self, checkpoint: Checkpoint, base: Checkpoint | None, snapshots: Collection[str]
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The stored form, and the channels in it whose version is new.
+
+        Of the delta channels, only the `snapshots` have their value in it.
+        """
+        before = base.stored if base else self.placeholder("", "")
         versions = dict(before["channel_versions"])
         seen = {node: dict(channels) for node, channels in before["versions_seen"].items()}
         latest = max(versions.values(), default=None)
@@ -78,20 +88,15 @@ class CheckpointFormat:
             latest = self._mark_as_seen(checkpoint.last_nodes, before, seen, latest)
 
         triggers = self._triggers_of(checkpoint.schedule, versions)
-        values = {
-            key: private.snapshot(value) if isinstance(self._plan.channels[key], DeltaChannel) else value
-            for key, value in checkpoint.values.items()
-        }
-        for key, _ in (
-            write for record in (base.records.values() if base else ()) for write in record.writes
-        ):
-            # With no value to start from, LangGraph would later replay this write even if it was abandoned.
-            if key not in values and isinstance(channel := self._plan.channels.get(key), DeltaChannel):
-                values[key] = private.snapshot(channel.initial())
+        channels = self._plan.channels
+        values = {k: v for k, v in checkpoint.values.items() if not isinstance(channels[k], DeltaChannel)}
+        for key in snapshots:
+            values[key] = private.snapshot(checkpoint.values.get(key, channels[key].initial()))
         old = before["channel_values"]
         # A value that the last checkpoint lacks was replayed from writes, and is now stored whole.
         changed = {
             *checkpoint.changed,
+            *snapshots,
             *(checkpoint.newest_triggers if checkpoint.metadata["source"] != "fork" else ()),
             *(key for key in values if key not in old),
         }
@@ -126,7 +131,7 @@ class CheckpointFormat:
             # LangGraph looks for due nodes only behind these channels or, given None, behind all.
             "updated_channels": None
             if checkpoint.lists_as_declared
-            else sorted({*(changed & values.keys()), *triggers}),
+            else sorted({*(changed & (values.keys() | checkpoint.values.keys())), *triggers}),
         }
         return stored, new_versions
 
@@ -210,18 +215,3 @@ def _comparable(trigger: Any) -> Any:
     if isinstance(trigger, (list, tuple)):
         return (_comparable(trigger[0]), trigger[1])
     return None if isinstance(trigger, str) else trigger
-
-
-def _replayed(key: str, channel: Any, history: Mapping[str, Any]) -> Any:
-    value = private.without_snapshot(history.get("seed", ABSENT))
-    value = channel.initial() if value is ABSENT or value is None else value
-    writes = [write for _, _, write in history["writes"]]
-    if not isinstance(channel, DeltaChannel):
-        batches = [[write] for write in writes]
-    else:
-        # One batch, from the last overwrite on.
-        start = max((i for i, write in enumerate(writes) if overwrite_in(write) is not ABSENT), default=-1)
-        batches = [writes[start : start + 1] if start >= 0 else [], writes[start + 1 :]]
-    for batch in filter(None, batches):
-        value = channel.apply(key, value, batch)
-    return value

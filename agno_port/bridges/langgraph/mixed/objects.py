@@ -1,0 +1,63 @@
+"""Our `Command`, `Send`, policies and the like count as instances of LangGraph's, whenever they were made.
+
+The classes' layouts rule out inheritance. `isinstance` also asks an object for its `__class__`, as proxies
+rely on, so ours answer with a subclass of LangGraph's.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from agno_port import control, namesakes, policies, results
+from agno_port.bridges.langgraph import compat
+from agno_port.state.updates import command_writes
+
+with compat.expecting_names():
+    from langgraph import types
+
+    _PAIRS: dict[type, Any] = {
+        control.Command: types.Command,
+        control.Send: types.Send,
+        control.Overwrite: compat.since("Overwrite", "types.Overwrite"),
+        results.Interrupt: types.Interrupt,
+        policies.RetryPolicy: types.RetryPolicy,
+        policies.TimeoutPolicy: compat.since("timeouts", "types.TimeoutPolicy"),
+    }
+_THEIRS = {ours: theirs for ours, theirs in _PAIRS.items() if theirs}
+
+
+class _ReportedClasses(dict[type, type]):
+    def __missing__(self, ours: type) -> type:
+        theirs = next(_THEIRS[base] for base in ours.__mro__ if base in _THEIRS)
+        body = {
+            # LangGraph's savers store this name, and must open the thread without us.
+            "__module__": (theirs if ours in _THEIRS else ours).__module__,
+            "__new__": lambda _, *args, **kwargs: ours(*args, **kwargs),  # for `dataclasses.replace`
+            "__slots__": (),
+        }
+        return self.setdefault(ours, type(ours.__name__, (theirs,), body))
+
+
+_reported = _ReportedClasses()
+
+
+class _AsTheirs(namesakes.Shared):
+    __slots__ = ()
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return _reported[type(self)]
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """pickle refuses its usual constructor for an object with another `__class__`."""
+        return (namesakes.blank, *object.__reduce_ex__(self, 2)[1:])
+
+
+def _is_instance(cls: type, value: Any) -> bool:
+    return type(value) is _THEIRS.get(cls) or type.__instancecheck__(cls, value)
+
+
+for _ours in _THEIRS:
+    _ours.__bases__ = (_AsTheirs, *(base for base in _ours.__bases__ if base is not namesakes.Shared))
+control.Command._update_as_tuples = command_writes  # type: ignore[attr-defined]
+namesakes.SharedType.__instancecheck__ = _is_instance  # type: ignore[method-assign]

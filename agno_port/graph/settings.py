@@ -1,0 +1,87 @@
+"""The attributes of a compiled graph that change its plan, and those that cannot be changed."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from agno_port import dialect
+from agno_port.control import START
+from agno_port.errors import UnsupportedFeatureError
+from agno_port.graph.plan import Plan
+from agno_port.state.schema import default_keys
+
+# Their agents come with transformers, which have no effect on any stream that this engine gives.
+_LIBRARIES = ("langgraph", "langchain", "deepagents")
+
+
+class Fixed:
+    """An attribute that describes the graph's structure."""
+
+    def __init__(self, read: Callable[[Any], Any] | None = None) -> None:
+        self._read = read
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, graph: Any, owner: type | None = None) -> Any:
+        if graph is None:
+            return self
+        if self._read is None:
+            raise AttributeError(self._name)
+        return self._read(graph)
+
+    def __set__(self, graph: Any, value: Any) -> None:
+        raise refusal(f"setting `{self._name}` on a compiled graph; change the builder and compile it again")
+
+
+def refusal(feature: str) -> Exception:
+    return dialect.current().error(UnsupportedFeatureError)(feature)
+
+
+def _in_plan(name: str, read: Callable[[Any], Any] = lambda value: value) -> Any:
+    def change(graph: Settings, value: Any) -> None:
+        graph._plan = graph._plan.with_settings({name: value})
+
+    return property(lambda graph: read(getattr(graph._plan, name)), change)
+
+
+def _listed(keys: Any) -> Any:
+    keys = default_keys(keys)
+    return keys if isinstance(keys, str) else list(keys)
+
+
+class Settings:
+    _plan: Plan
+    _transformers: tuple[Any, ...] = ()
+    stream_eager = False
+
+    retry_policy = _in_plan("retry_policy")
+    cache_policy = _in_plan("cache_policy")
+    context_schema = _in_plan("context_schema")
+    output_channels = _in_plan("output_keys", _listed)
+    stream_channels = _in_plan("stream_keys", _listed)
+
+    input_channels = Fixed(lambda graph: START)
+    builder = Fixed()
+    channels = Fixed()
+    node_error_handler_map = Fixed()
+    schema_to_mapper = Fixed()
+    trigger_to_nodes = Fixed()
+
+    @property
+    def stream_transformers(self) -> tuple[Any, ...]:
+        return self._transformers
+
+    @stream_transformers.setter
+    def stream_transformers(self, factories: Any) -> None:
+        given = tuple(factories or ())
+        for factory in given:
+            made = factory.func if isinstance(factory, functools.partial) else factory
+            if (getattr(made, "__module__", None) or "").partition(".")[0] not in _LIBRARIES:
+                raise refusal(
+                    f"stream transformers ({getattr(made, '__name__', made)}). They serve only "
+                    "stream_events(version='v3'); remove them from `transformers`"
+                )
+        self._transformers = given
