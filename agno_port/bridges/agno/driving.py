@@ -192,7 +192,7 @@ class Drive:
     def _report(self, task: Task) -> Report:
         run, error = self._run, task.error
         if error is None and task.has_returned:
-            return Report(Output(default_keys(run.plan.keys)).update(task))
+            return Report(Output(default_keys(run.plan.stream_keys)).update(task))
         if task.is_handled or isinstance(error, run.dialect.interrupts):
             return Report(None)
         return Report(None, "Stopped by a failure" if error is None else f"{type(error).__name__}: {error}")

@@ -32,7 +32,7 @@ _their_merge = their_add_messages().func  # type: ignore[call-arg, union-attr]
 
 class LangGraphDialect(Dialect):
     # Our objects count as instances of LangGraph's classes, and its exceptions derive from ours.
-    sends = (their_types.Send, *Dialect.sends)
+    sends = (their_types.Send,)
     commands = (their_types.Command,)
     overwrites = (private.Overwrite,)
 

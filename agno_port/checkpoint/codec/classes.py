@@ -16,6 +16,7 @@ from typing import Any
 
 from agno_port import dialect
 from agno_port.checkpoint.codec import exceptions, lookup
+from agno_port.control import Send
 
 Fields = dict[str, Any]
 
@@ -29,7 +30,7 @@ SHAPES: dict[str, lookup.Fits] = {
     "v1model": lambda cls: hasattr(cls, "__fields_set__") and hasattr(cls, "__config__"),
     "dataclass": lambda cls: dataclasses.is_dataclass(cls) and not issubclass(cls, dict | list | str),
     "namedtuple": lambda cls: issubclass(cls, tuple) and hasattr(cls, "_fields"),
-    "send": lambda cls: issubclass(cls, dialect.current().sends),
+    "send": lambda cls: issubclass(cls, (Send, *dialect.current().sends)),
     "exception": lambda cls: issubclass(cls, BaseException),
 }
 DUMPED = "dumped"
