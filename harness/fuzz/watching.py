@@ -54,9 +54,11 @@ class Watcher:
             self._signs.add(Sign.LOADED_HALF_A_STEP)
         if _rewinds_to_placeholder(loop):
             self._signs.add(Sign.REWOUND_TO_PLACEHOLDER)
-        callers = [write for write in loop.checkpoint_pending_writes if write[0] == NULL_TASK_ID]
+        # Before it starts, since a saved Command's write can conflict with this call's and end it.
+        if any(write[:2] == (NULL_TASK_ID, "untracked") for write in loop.checkpoint_pending_writes):
+            self._signs.add(Sign.LOADED_UNTRACKED)
         updated = original(loop, **options)
-        if any(key == "untracked" for _, key, _ in (*callers, *loop._resume_loaded_writes)):
+        if any(key == "untracked" for _, key, _ in loop._resume_loaded_writes):
             self._signs.add(Sign.LOADED_UNTRACKED)
         return updated
 

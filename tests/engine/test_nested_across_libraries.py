@@ -71,6 +71,16 @@ def test_it_remembers_between_runs_if_told_to(inner):
 
 
 @every_child
+def test_one_that_is_not_saved_has_no_state_to_show(inner):
+    def case(arm):
+        thread = on_a_thread(arm, arm.graph("> a", a=order(inner, [], checkpointer=False)))
+        thread.invoke({})
+        return [task.state for task in thread.state(subgraphs=True).tasks]
+
+    check(case, [None])
+
+
+@every_child
 def test_a_tool_can_call_it(inner):
     def case(arm):
         charges = []

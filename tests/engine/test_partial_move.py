@@ -44,6 +44,16 @@ def test_commands_sends_and_overwrites(arm, lib):
     return arm.log(builder.add_conditional_edges("b", returns([lib.Send("work", 2)])))
 
 
+@with_either(["b"])
+def test_a_subclass_of_command(arm, lib):
+    class Onward(lib.Command):
+        pass
+
+    command = dataclasses.replace(Onward(), goto="b")
+    assert type(command) is Onward
+    return arm.log(arm.graph("> a, b", a=returns(command)))
+
+
 @with_either(["up", "b"])
 def test_a_command_to_the_parent(arm, lib):
     command = lib.Command(graph=lib.Command.PARENT, update={"log": ["up"]}, goto="b")
@@ -191,7 +201,11 @@ def test_a_sends_timeout(arm, lib):
         return {"log": [name]}
 
     builder = arm.graph("> a, work", a=returns(lib.Send("work", "sent", timeout=5)), work=work)
-    return Arm(arm.engine, True).log(builder)
+    thread = Arm(arm.engine, True).thread(builder, interrupt_before=["work"])
+    if arm.engine == "ported":
+        thread.graph.checkpointer = OURS.InMemorySaver()
+    thread.invoke({})
+    return thread.invoke(None)["log"]
 
 
 @pytest.mark.parametrize(

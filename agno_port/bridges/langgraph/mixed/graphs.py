@@ -1,9 +1,23 @@
-"""All that waits for `langgraph.graph`."""
+"""All that waits for `langgraph.graph`. A LangGraph graph finds ours among its nodes, to show their state."""
 
-from langgraph.pregel.protocol import PregelProtocol
+from typing import Any
 
+from agno_port.bridges.langgraph import compat
 from agno_port.bridges.langgraph.mixed import markers, nested  # noqa: F401
 from agno_port.compiled import CompiledGraph
 
-# So that a LangGraph graph finds ours among its nodes, and can show and edit their state.
+with compat.expecting_names():
+    from langgraph.pregel import _read
+    from langgraph.pregel.protocol import PregelProtocol
+
+    _find_subgraph = _read.find_subgraph_pregel  # type: ignore[attr-defined]
+
+
+def _find_saved_subgraph(runnable: Any) -> Any:
+    """LangGraph asks only its own graphs whether they are saved."""
+    found = _find_subgraph(runnable)
+    return None if getattr(found, "checkpointer", None) is False else found
+
+
 PregelProtocol.register(CompiledGraph)
+_read.find_subgraph_pregel = _find_saved_subgraph  # type: ignore[attr-defined, assignment]

@@ -6,6 +6,7 @@ rely on, so ours answer with a subclass of LangGraph's.
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 from agno_port import control, namesakes, policies, results
@@ -26,27 +27,27 @@ with compat.expecting_names():
 _THEIRS = {ours: theirs for ours, theirs in _PAIRS.items() if theirs}
 
 
-class _ReportedClasses(dict[type, type]):
-    def __missing__(self, ours: type) -> type:
-        theirs = next(_THEIRS[base] for base in ours.__mro__ if base in _THEIRS)
-        body = {
-            # LangGraph's savers store this name, and must open the thread without us.
-            "__module__": (theirs if ours in _THEIRS else ours).__module__,
-            "__new__": lambda _, *args, **kwargs: ours(*args, **kwargs),  # for `dataclasses.replace`
-            "__slots__": (),
-        }
-        return self.setdefault(ours, type(ours.__name__, (theirs,), body))
-
-
-_reported = _ReportedClasses()
+def _set_reported_class(ours: Any) -> None:
+    theirs = next(_THEIRS[base] for base in ours.__mro__ if base in _THEIRS)
+    body = {
+        # LangGraph's savers store this name, and must open the thread without us.
+        "__module__": (theirs if ours in _THEIRS else ours).__module__,
+        "__new__": lambda _, *args, **kwargs: ours(*args, **kwargs),  # for `dataclasses.replace`
+        "__slots__": (),
+    }
+    ours._reported_class = type(ours.__name__, (theirs,), body)
+    for subclass in ours.__subclasses__():
+        _set_reported_class(subclass)
 
 
 class _AsTheirs(namesakes.Shared):
     __slots__ = ()
+    # Every failing `isinstance` reads it, so it runs no Python.
+    __class__ = property(operator.attrgetter("_reported_class"))
 
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return _reported[type(self)]
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        _set_reported_class(cls)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """pickle refuses its usual constructor for an object with another `__class__`."""
@@ -58,6 +59,7 @@ def _is_instance(cls: type, value: Any) -> bool:
 
 
 for _ours in _THEIRS:
+    _set_reported_class(_ours)
     _ours.__bases__ = (_AsTheirs, *(base for base in _ours.__bases__ if base is not namesakes.Shared))
 control.Command._update_as_tuples = command_writes  # type: ignore[attr-defined]
 namesakes.SharedType.__instancecheck__ = _is_instance  # type: ignore[method-assign]
