@@ -33,7 +33,7 @@ class Send(Shared, metaclass=SharedType):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Send):
             return NotImplemented
-        return (self.node, self.arg, self.timeout) == (other.node, other.arg, other.timeout)
+        return (self.node, self.arg, self.timeout) == (other.node, other.arg, getattr(other, "timeout", None))
 
     def __hash__(self) -> int:
         return hash((self.node, self.arg))

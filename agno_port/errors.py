@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -88,6 +89,9 @@ class GraphBubbleUp(Exception):
 class GraphInterrupt(GraphBubbleUp):
     """Pauses the run. Its only argument is the questions asked, if any."""
 
+    def __init__(self, interrupts: Sequence[Any] = ()) -> None:
+        super().__init__(interrupts)
+
 
 class GraphDrained(GraphBubbleUp):
     """The run stopped between steps because its `RunControl` asked it to. Input None continues it."""
@@ -99,6 +103,9 @@ class GraphDrained(GraphBubbleUp):
 
 class ParentCommand(GraphBubbleUp):
     """Carries a `Command(graph=Command.PARENT)`, its only argument, to the calling graph."""
+
+    def __init__(self, command: Any) -> None:
+        super().__init__(command)
 
 
 class UnsupportedFeatureError(NotImplementedError, GraphBubbleUp):

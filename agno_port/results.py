@@ -21,6 +21,12 @@ class Interrupt(Shared, metaclass=SharedType):
     id: str = "placeholder-id"
     response_schema: Any = None
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Interrupt):
+            return NotImplemented
+        schema = getattr(other, "response_schema", None)  # an older LangGraph's has none
+        return (self.value, self.id, self.response_schema) == (other.value, other.id, schema)
+
 
 class PregelTask(NamedTuple):
     id: str

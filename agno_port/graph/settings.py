@@ -16,21 +16,11 @@ from agno_port.state.schema import default_keys
 _LIBRARIES = ("langgraph", "langchain", "deepagents")
 
 
-class Fixed:
-    """An attribute that describes the graph's structure."""
-
-    def __init__(self, read: Callable[[Any], Any] | None = None) -> None:
-        self._read = read
+class Fixed(property):
+    """An attribute that describes the graph's structure. Without a getter, this kind of graph lacks it."""
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
-
-    def __get__(self, graph: Any, owner: type | None = None) -> Any:
-        if graph is None:
-            return self
-        if self._read is None:
-            raise AttributeError(self._name)
-        return self._read(graph)
 
     def __set__(self, graph: Any, value: Any) -> None:
         raise refusal(f"setting `{self._name}` on a compiled graph; change the builder and compile it again")

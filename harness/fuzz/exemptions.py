@@ -134,6 +134,7 @@ EXEMPTIONS = (
     Exemption("untracked-loaded", _sign(Sign.LOADED_UNTRACKED), _nothing),
     Exemption("delta-lost", faults.loses_delta, _UNSAVED),
     Exemption("delta-in-old-checkpoints", faults.rewrites_old_deltas, _without("history")),
+    Exemption("delta-in-the-head", faults.rewrites_the_heads_deltas, _UNSAVED),
     Exemption("edit-mixed-into-result", faults.mixes_edit_into_result, _without("history")),
     Exemption("answer-given-twice", faults.answers_twice, _nothing),
     Exemption("tasks-left-running", _sign(Sign.LEFT_TASKS_RUNNING), _outside_subgraphs),

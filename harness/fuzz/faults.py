@@ -88,6 +88,14 @@ def rewrites_old_deltas(it: Evidence) -> bool:
     return len(changed) > 1  # the one that it was aimed at shows them rightly
 
 
+def rewrites_the_heads_deltas(it: Evidence) -> bool:
+    """If that run saves no checkpoint, one of those descendants is still the thread's state."""
+    old, now = snapshots_in(it.before), snapshots_in(it.seen)
+    if not rewrites_old_deltas(it) or len(now) != len(old):
+        return False
+    return bool(old[-1]["values"].get("delta") != now[-1]["values"].get("delta"))
+
+
 def mixes_edit_into_result(it: Evidence) -> bool:
     """A saver keeps the first write at each position, so part of an edit lands in its task's old result."""
     if it.call.kind != "edit":

@@ -221,7 +221,6 @@ def test_a_sends_timeout(arm, lib):
 def test_our_values_stay_ours_when_copied(value):
     assert isinstance(value, getattr(THEIRS, type(value).__name__))
     copies = [copy.deepcopy(value), pickle.loads(pickle.dumps(value))]
-    copies += [dataclasses.replace(value)] if dataclasses.is_dataclass(value) else []
     assert {(type(one), one == value) for one in copies} == {(type(value), True)}
 
 

@@ -94,7 +94,7 @@ PLANTS = {
         "runtime.starting:_load", "thread.log.load(checkpoint_id)", "thread.log.load(None)"
     ),
     "the saver keeps a changed key's old value": Plant(
-        "checkpoint.log.deltas:store_state", " and key not in checkpoint.changed", ""
+        "checkpoint.log.deltas:store_state", "if not (was_written or with_unwritten):", "if key in old.tree:"
     ),
     "a stored join forgets who has arrived": Plant(
         f"{STORED}._schedule_in", "arrived[join] = frozenset(value)", "pass", "ported"

@@ -18,7 +18,7 @@ def _theirs(own: type[Exception], change: str | None = None) -> Any:
     if theirs is not own:
         # The first base must keep the layout, and take the message that its constructor passes on.
         body = {"__slots__": (), "__init__": Exception.__init__, "__module__": __name__}
-        theirs.__bases__ = (type(own.__name__, theirs.__bases__, body), own)
+        theirs.__bases__ = (type("_Base", theirs.__bases__, body), own)
     return theirs
 
 
@@ -72,10 +72,14 @@ def for_both(kind: type) -> Any:
     return both if kind is own else type(kind.__name__, (kind, both), {"__module__": kind.__module__})
 
 
-def _new(kind: type, /, *args: Any, **kwargs: Any) -> Any:
-    return Exception.__new__(for_both(kind), *args)
+def _make_for_both(own: Any) -> None:
+    @functools.wraps(own.__init__)
+    def new(kind: type, /, *args: Any, **kwargs: Any) -> Any:
+        return Exception.__new__(for_both(kind), *args)
+
+    own.__new__ = staticmethod(new)
 
 
 # An app raises these itself, and LangGraph's loop must see what they are.
-for _own in (ours.GraphInterrupt, ours.ParentCommand):
-    _own.__new__ = staticmethod(_new)  # type: ignore[method-assign]
+_make_for_both(ours.GraphInterrupt)
+_make_for_both(ours.ParentCommand)

@@ -1,7 +1,7 @@
 """Our `Command`, `Send`, policies and the like count as instances of LangGraph's, whenever they were made.
 
 The classes' layouts rule out inheritance. `isinstance` also asks an object for its `__class__`, as proxies
-rely on, so ours answer with a subclass of LangGraph's.
+rely on, so ours answer with LangGraph's. Its savers then store that name, and open the thread without us.
 """
 
 from __future__ import annotations
@@ -29,13 +29,9 @@ _THEIRS = {ours: theirs for ours, theirs in _PAIRS.items() if theirs}
 
 def _set_reported_class(ours: Any) -> None:
     theirs = next(_THEIRS[base] for base in ours.__mro__ if base in _THEIRS)
-    body = {
-        # LangGraph's savers store this name, and must open the thread without us.
-        "__module__": (theirs if ours in _THEIRS else ours).__module__,
-        "__new__": lambda _, *args, **kwargs: ours(*args, **kwargs),  # for `dataclasses.replace`
-        "__slots__": (),
-    }
-    ours._reported_class = type(ours.__name__, (theirs,), body)
+    # `dataclasses.replace` calls `__class__`, and must not lose an app's subclass.
+    body = {"__module__": ours.__module__, "__new__": lambda _, *args, **kwargs: ours(*args, **kwargs)}
+    ours._reported_class = theirs if ours in _THEIRS else type(ours.__name__, (theirs,), body)
     for subclass in ours.__subclasses__():
         _set_reported_class(subclass)
 
