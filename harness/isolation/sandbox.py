@@ -21,7 +21,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from harness.isolation import databases, file_calls, kernel, paths, supervisor
+from harness.isolation import connections, databases, file_calls, kernel, paths, supervisor
 from harness.isolation.overlay import Overlay
 
 Frames = dict[int, FrameType]  # the innermost of each thread
@@ -53,8 +53,8 @@ class Sandbox:
         self._keep_temporary_files(os.path.join(folder, "tmp"))
         file_calls.install()
         file_calls.overlay = self.overlay
-        databases.install()
-        databases.on_unredirected = lambda path: block(f"open the database {path}")
+        connections.install()
+        connections.on_unredirected = lambda path: block(f"open the database {path}")
         sys.addaudithook(self._audit)
 
     def enforce(self, note: Callable[[int, str, Frames], None], *, notes_writes: bool) -> None:

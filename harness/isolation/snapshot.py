@@ -15,7 +15,7 @@ import stat
 import tempfile
 from collections.abc import Callable
 
-from harness.isolation import databases, paths
+from harness.isolation import connections, databases, paths
 from harness.isolation.overlay import Overlay, delete
 
 
@@ -28,7 +28,7 @@ class Snapshot:
         overlay.on_copy = self._add
 
     def restore(self) -> None:
-        for connection in list(databases.connections):
+        for connection in list(connections.open_ones):
             with contextlib.suppress(sqlite3.Error):  # it is closed, or another thread's
                 connection.rollback()
         if self._new_and_open():
@@ -41,7 +41,7 @@ class Snapshot:
             delete(self._trees)
 
     def _new_and_open(self) -> set[str]:
-        held = (self._overlay.own(one.database) for one in databases.connections if one.database)
+        held = map(self._overlay.own, list(connections.open_ones.values()))
         ours = (own for own in held if paths.is_within(own, self._trees) and os.path.exists(own))
         return {own for own in ours if not os.path.exists(self._saved_as(own))}
 

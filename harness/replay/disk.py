@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from harness import storage
-from harness.isolation import databases, file_calls
+from harness.isolation import connections, file_calls
 from harness.isolation.sandbox import Frames, Sandbox
 from harness.isolation.snapshot import Snapshot
 from harness.replay import file_states, files, statements
@@ -20,17 +20,18 @@ from harness.replay.printing import Printed
 from harness.replay.programs import Programs
 from harness.replay.recorder import Recorder
 from harness.replay.recording import Recording
+from harness.replay.sightings import Sightings
 from harness.trace import FileState, Place, Written
 
 
 class LiveDisk:
     def __init__(self, recorder: Recorder, root: Path, scratch: Path) -> None:
         names = Names(root)
-        self._files = file_calls.listener = files.Sightings(recorder, names, str(scratch))
-        self._statements = databases.listener = statements.Queries(recorder, names)
+        self._files = file_calls.listener = Sightings(recorder, names, str(scratch))
+        self._statements = connections.listener = statements.Queries(recorder, names)
         self._printed = Printed(recorder)
         file_calls.install()
-        databases.install()
+        connections.install()
 
     def watch_programs(self, guard: Guard) -> None:
         Programs(guard).install()
@@ -53,7 +54,7 @@ class ReplayDisk(Surroundings):
         self._files = files.Writes(player, self._names, str(scratch))
         self.sandbox = Sandbox(tempfile.mkdtemp(dir=scratch), str(scratch), player.reaches_out)
         self.restore(recorded.files)
-        self._statements = databases.listener = statements.Answers(player, self._names, recorded.databases)
+        self._statements = connections.listener = statements.Answers(player, self._names, recorded.databases)
         self._statements.take_back(self.sandbox.overlay)
         self._statements.is_noting = not is_timed
         if not is_timed:

@@ -23,8 +23,13 @@ from harness.replay.patching import when_imported, wrap_method
 
 # The position of the command among the event's arguments.
 _STARTING = {
-    "subprocess.Popen": 1, "os.system": 0, "os.posix_spawn": 1, "os.spawn": 2, "os.exec": 1,
-    "os.startfile": 0, "_winapi.CreateProcess": 1,
+    "subprocess.Popen": 1,
+    "os.system": 0,
+    "os.posix_spawn": 1,
+    "os.spawn": 2,
+    "os.exec": 1,
+    "os.startfile": 0,
+    "_winapi.CreateProcess": 1,
 }
 _PLUMBING = (
     "subprocess",

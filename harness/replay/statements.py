@@ -24,14 +24,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness import storage
-from harness.isolation import databases
-from harness.isolation.databases import Result, Statement, quoted
+from harness.isolation import connections, databases
+from harness.isolation.connections import Result, Statement
+from harness.isolation.databases import quoted
 from harness.isolation.overlay import Overlay
 from harness.replay.call_sites import Site
 from harness.replay.file_states import LARGEST_TOTAL, Names
-from harness.replay.files import Sightings
 from harness.replay.player import Player
 from harness.replay.recording import Call, Database, Query, Table
+from harness.replay.sightings import Sightings
 from harness.replay.tape import Tape
 from harness.trace import Place, SqlWrite
 from harness.values.freeze import freeze
@@ -53,7 +54,7 @@ class _Event:
         return all(call.runs_live for call in self.inside)
 
 
-class Writes(databases.Listener):
+class Writes(connections.Listener):
     """Notes what a run writes."""
 
     def __init__(self, tape: Tape, names: Names) -> None:

@@ -146,3 +146,52 @@ def test_a_scenario_of_format_1_still_checks_and_changes_nothing(app):
         app.write(f"s/{name}", json.dumps(stored | {"version": 1}))
 
     assert app.has_parity()
+
+
+def test_subclasses_and_generators_of_rows_work_as_they_do_unwatched(app):
+    execute(app, SHOP)
+    before = """
+        class Shop(sqlite3.Connection):
+            def __init__(self, database):
+                super().__init__(database)
+                self.database, self._tables = "shop", ["orders"]
+
+        class Cursor(sqlite3.Cursor):
+            def _run(self, sql):
+                return self.execute(sql).fetchall()
+    """
+    body = """
+        db, row, traced = Shop("shop.db"), [None], []
+        def rows():
+            for _ in range(2):
+                row[0] = db.execute("select count(*) from orders").fetchone()[0]
+                yield row
+        db.executemany("insert into orders(ref) values (?)", rows())
+        db.set_trace_callback(traced.append)
+        db.execute("insert into stock values ('rice', 1)")
+        db.set_trace_callback(None)
+        db.commit()
+        return [[ref for ref, in db.cursor(Cursor)._run("select ref from orders order by id")], len(traced)]
+    """
+
+    assert app.recorded(body, before) == [["earlier order", "1", "2"], 1]
+    assert app.has_parity()
+
+
+def test_threads_that_share_a_connection_have_their_tables_told_apart(app):
+    execute(app, SHOP)
+    body = """
+        db = sqlite3.connect("shop.db", check_same_thread=False, isolation_level=None)
+        def other():
+            db.execute("select count(*) from orders").fetchall()
+        def between(frame, event, argument):  # just before this thread's statement is prepared
+            if event == "c_call" and argument.__name__ == "execute":
+                sys.setprofile(None)
+                (thread := threading.Thread(target=other)).start()
+                thread.join()
+        sys.setprofile(between)
+        db.execute("update stock set left_ = left_ - 1")
+        return db.execute("select min(left_) from stock").fetchone()[0]
+    """
+
+    assert app.recorded(body, "import threading") == 6 and app.has_parity()

@@ -1,0 +1,337 @@
+"""`sqlite3`'s classes, made to open the overlay's copy of a database and to show a listener each statement.
+
+SQLAlchemy, aiosqlite and peewee all connect through these. Apps subclass them, so all that they add to an
+instance is under one name, `_agno_port`.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+import re
+import sqlite3
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from sqlite3 import Connection as _Connection
+from sqlite3 import Cursor as _Cursor
+from sqlite3 import connect as _connect
+from typing import Any, Self
+
+from harness.isolation import databases
+from harness.isolation.databases import quoted
+
+INSERT_WITHOUT_COLUMNS = re.compile(r"\binto\s+([^\s(]+)\s+(?=values\s*\()", re.I)
+
+_STORED_PRAGMAS = ("user_version", "application_id")  # they count as tables of one row
+_POSITION_OF_FACTORY, _POSITION_OF_URI = 4, 6  # after the database
+_ON_ROWS = (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)
+_CREATING = (sqlite3.SQLITE_CREATE_TABLE, sqlite3.SQLITE_CREATE_VIEW, sqlite3.SQLITE_CREATE_VTABLE)
+_DROPPING = (sqlite3.SQLITE_DROP_TABLE, sqlite3.SQLITE_DROP_VIEW, sqlite3.SQLITE_DROP_VTABLE)
+_ON_A_TABLES_PART = (
+    *(sqlite3.SQLITE_CREATE_INDEX, sqlite3.SQLITE_DROP_INDEX, sqlite3.SQLITE_ALTER_TABLE),
+    *(sqlite3.SQLITE_CREATE_TRIGGER, sqlite3.SQLITE_DROP_TRIGGER),
+)
+
+
+@dataclass
+class Tables:
+    """Those that a statement uses, as SQLite tells while it prepares it."""
+
+    read: set[str] = field(default_factory=set)
+    written: set[str] = field(default_factory=set)
+    created: set[str] = field(default_factory=set)  # unless they exist
+    ends_a_transaction: bool = False
+    columns: list[str] | None = None  # of the table, for an `INSERT` that does not name them
+
+
+@dataclass
+class Result:
+    columns: list[str] | None = None
+    rowcount: int = -1
+    lastrowid: int | None = None
+    error: sqlite3.Error | None = None
+    rows: list[Any] | None = None  # if it is a list, a live cursor adds those that the app fetches
+    is_whole: bool = False
+
+
+@dataclass
+class Statement:
+    database: str
+    sql: str
+    parameters: Any
+    tables: Tables
+    result: Result
+
+
+class Listener:
+    """This one does nothing."""
+
+    def connecting(self, database: str) -> None: ...
+
+    def executed(self, statement: Statement) -> Result | None:
+        """A result that the app is to get in place of the real one."""
+        return None
+
+    def ran_out(self, sql: str) -> None:
+        """The app wants more rows than such a result has."""
+
+
+listener = Listener()
+on_unredirected: Callable[[str], None] = lambda path: None  # noqa: E731
+open_ones: weakref.WeakKeyDictionary[Connection, str] = weakref.WeakKeyDictionary()  # each with its file
+
+_preparing = threading.local()  # threads may share a connection
+
+
+def install() -> None:
+    for module in (sqlite3, sqlite3.dbapi2):
+        vars(module).update(Connection=Connection, Cursor=Cursor, connect=connect)
+
+
+@functools.wraps(_connect)
+def connect(database: Any, *args: Any, **options: Any) -> Any:
+    if len(args) > _POSITION_OF_FACTORY:
+        at = _POSITION_OF_FACTORY
+        args = (*args[:at], _derived(args[at], Connection), *args[at + 1 :])
+    else:
+        options["factory"] = _derived(options.get("factory", Connection), Connection)
+    return _connect(database, *args, **options)
+
+
+@functools.cache
+def _derived(factory: Any, ours: type) -> Any:
+    """A class that was defined before ours were installed still has Python's own as its base."""
+    if factory is ours.__base__:
+        return ours
+    if isinstance(factory, type) and not issubclass(factory, ours):
+        return type(factory.__name__, (factory, ours), {})
+    return factory
+
+
+class _Watch:
+    """Of one connection. It holds no reference to it, so that it still closes when the app drops it."""
+
+    def __init__(self, database: str | None, is_uri: bool) -> None:
+        self.database, self.is_uri = database, is_uri
+        self.tables: dict[str, Tables] = {}  # by SQL, since a cached statement is not prepared again
+        self.uncommitted: set[str] = set()
+        self.apps_authorizer: Any = None
+        self.apps_tracer: Any = None
+
+    def ended(self, connection: Connection, sql: str) -> None:
+        if self.uncommitted:
+            self.tell(connection, sql, (), Tables(ends_a_transaction=True), Result())
+
+    def tell(
+        self, connection: Connection, sql: str, parameters: Any, tables: Tables, result: Result
+    ) -> Result | None:
+        if tables.ends_a_transaction:
+            tables = Tables(tables.read, tables.written | self.uncommitted, tables.created)
+        self.uncommitted = self.uncommitted | tables.written if connection.in_transaction else set()
+        if self.database is None:
+            return None
+        if tables.written and tables.columns is None:
+            tables.columns = self._unnamed_columns(connection, sql)
+        return listener.executed(Statement(self.database, sql, parameters, tables, result))
+
+    def _unnamed_columns(self, connection: Connection, sql: str) -> list[str]:
+        if found := INSERT_WITHOUT_COLUMNS.search(sql):
+            with contextlib.suppress(sqlite3.Error), contextlib.ExitStack() as stack:
+                if self.apps_tracer:
+                    _Connection.set_trace_callback(connection, None)
+                    stack.callback(_Connection.set_trace_callback, connection, self.apps_tracer)
+                described = _Cursor(connection).execute(f"select * from {found[1]} limit 0").description
+                return [column[0] for column in described]
+        return []
+
+    def authorize(self, action: int, first: Any, second: Any, schema: str | None, trigger: Any) -> Any:
+        tables = getattr(_preparing, "tables", None) or Tables()
+        name = second if action in _ON_A_TABLES_PART else first
+        name = (name if schema in (None, "main") else f"{schema}.{name}") or ""
+        if action == sqlite3.SQLITE_ATTACH and not databases.stays_inside(first):
+            on_unredirected(first or "a database that an expression names")
+        if action in (sqlite3.SQLITE_TRANSACTION, sqlite3.SQLITE_SAVEPOINT):
+            tables.ends_a_transaction |= first != "BEGIN"
+        elif action == sqlite3.SQLITE_PRAGMA and first.lower() in _STORED_PRAGMAS:
+            (tables.read if second is None else tables.written).add(f"pragma {first.lower()}")
+        elif schema == "temp" or name.rpartition(".")[2].startswith("sqlite_"):
+            pass
+        elif action == sqlite3.SQLITE_READ:
+            tables.read.add(name.lower())
+        elif action in _CREATING:
+            tables.created.add(name.lower())
+        elif action in (*_ON_ROWS, *_DROPPING, *_ON_A_TABLES_PART):
+            tables.written.add(name.lower())
+        if self.apps_authorizer is None:
+            return sqlite3.SQLITE_OK
+        return self.apps_authorizer(action, first, second, schema, trigger)
+
+
+class Connection(_Connection):
+    __module__ = "sqlite3"
+
+    def __init__(self, database: Any, *args: Any, **options: Any) -> None:
+        is_uri = bool(args[_POSITION_OF_URI] if len(args) > _POSITION_OF_URI else options.get("uri"))
+        path, name = databases.redirected(database, is_uri=is_uri)
+        self._agno_port = _Watch(path, is_uri)
+        if path:
+            listener.connecting(path)
+        super().__init__(name, *args, **options)
+        super().set_authorizer(self._agno_port.authorize)
+        if path:
+            open_ones[self] = path
+
+    def cursor(self, factory: Any = _Cursor) -> Any:
+        return super().cursor(_derived(factory, Cursor))
+
+    def execute(self, sql: str, parameters: Any = (), /) -> Any:
+        return Connection.cursor(self).execute(sql, parameters)
+
+    def executemany(self, sql: str, parameters: Any, /) -> Any:
+        return Connection.cursor(self).executemany(sql, parameters)
+
+    def executescript(self, script: str, /) -> Any:
+        return Connection.cursor(self).executescript(script)
+
+    def commit(self) -> None:
+        super().commit()
+        self._agno_port.ended(self, "COMMIT")
+
+    def rollback(self) -> None:
+        super().rollback()
+        self._agno_port.ended(self, "ROLLBACK")
+
+    def __exit__(self, kind: Any, *error: Any) -> Any:
+        super().__exit__(kind, *error)
+        self._agno_port.ended(self, "ROLLBACK" if kind else "COMMIT")
+        return False
+
+    def set_authorizer(self, authorizer_callback: Any) -> None:
+        self._agno_port.apps_authorizer = authorizer_callback
+        super().set_authorizer(self._agno_port.authorize)  # which has cached statements prepared again
+
+    def set_trace_callback(self, trace_callback: Any) -> None:
+        self._agno_port.apps_tracer = trace_callback
+        super().set_trace_callback(trace_callback)
+
+    def close(self) -> None:
+        super().close()
+        open_ones.pop(self, None)
+
+
+@dataclass
+class _Latest:
+    """A cursor's statement."""
+
+    sql: str = ""
+    result: Result = field(default_factory=Result)
+    served: int | None = None  # how many rows the app has had, if the result is the listener's
+
+
+class Cursor(_Cursor):
+    __module__ = "sqlite3"
+
+    row_factory: Any
+    _agno_port = _Latest()
+
+    def execute(self, sql: str, parameters: Any = (), /) -> Self:
+        _run(self, super().execute, sql, parameters)
+        return self
+
+    def executemany(self, sql: str, parameters: Iterable[Any], /) -> Self:
+        execute, taken = super().executemany, list[Any]()
+
+        def rows() -> Iterator[Any]:
+            for row in parameters:  # a generator may read the table, or fill the same row again
+                taken.append(copy.copy(row) if isinstance(row, list | dict) else row)
+                yield row
+
+        if isinstance(parameters, list | tuple):
+            _run(self, execute, sql, list(parameters))
+        else:
+            _run(self, lambda sql, _: execute(sql, rows()), sql, taken)
+        return self
+
+    def executescript(self, script: str, /) -> Self:
+        execute = super().executescript
+        _run(self, lambda sql, _: execute(sql), script, ())
+        return self
+
+    def fetchall(self) -> list[Any]:
+        return _fetch(self, None)
+
+    def fetchmany(self, size: int | None = None) -> list[Any]:
+        return _fetch(self, self.arraysize if size is None else size)
+
+    def fetchone(self) -> Any:
+        return next(iter(_fetch(self, 1)), None)
+
+    def __next__(self) -> Any:
+        return next(iter(_fetch(self, 1)))
+
+    @property
+    def description(self) -> Any:
+        if self._agno_port.served is None:
+            return super().description
+        columns = self._agno_port.result.columns
+        return columns and tuple((name, *[None] * 6) for name in columns)
+
+    @property
+    def rowcount(self) -> int:
+        return super().rowcount if self._agno_port.served is None else self._agno_port.result.rowcount
+
+    @property
+    def lastrowid(self) -> int | None:
+        return super().lastrowid if self._agno_port.served is None else self._agno_port.result.lastrowid
+
+
+def _run(cursor: Cursor, execute: Callable[[str, Any], Any], sql: str, parameters: Any) -> None:
+    connection = cursor.connection
+    if not isinstance(connection, Connection) or not isinstance(sql, str):
+        execute(sql, parameters)
+        return
+    watch, result = connection._agno_port, Result()
+    cursor._agno_port = _Latest(sql, result)
+    outer = getattr(_preparing, "tables", None)
+    tables = _preparing.tables = watch.tables.setdefault(sql, Tables())
+    try:
+        execute(*databases.with_files_redirected(sql, parameters, is_uri=watch.is_uri))
+        result.columns = cursor.description and [column[0] for column in cursor.description]
+        result.rowcount, result.lastrowid = cursor.rowcount, cursor.lastrowid
+    except sqlite3.ProgrammingError:  # a closed connection, or one of another thread
+        raise
+    except sqlite3.Error as error:
+        result.error = error
+    finally:
+        _preparing.tables = outer
+    if served := watch.tell(connection, sql, parameters, tables, result):
+        cursor._agno_port = _Latest(sql, result := served, 0)
+    if result.error:
+        raise result.error
+
+
+def _fetch(cursor: Cursor, count: int | None) -> list[Any]:
+    latest, make_row = cursor._agno_port, cursor.row_factory
+    result = latest.result
+    described: Any = cursor
+    if latest.served is not None:
+        rows = (result.rows or [])[latest.served : None if count is None else latest.served + count]
+        latest.served += len(rows)
+        if len(rows) != count and result.columns and not result.is_whole:
+            listener.ran_out(latest.sql)
+        if make_row is sqlite3.Row and rows:  # it takes its names from a real statement
+            names = ", ".join(f"null as {quoted(name)}" for name in result.columns or ())
+            described = _Cursor(cursor.connection).execute(f"select {names}")
+    else:
+        cursor.row_factory = None
+        try:
+            rows = _Cursor.fetchall(cursor) if count is None else _Cursor.fetchmany(cursor, count)
+        finally:
+            cursor.row_factory = make_row
+        if result.rows is not None:
+            result.rows += rows
+            result.is_whole, result.rowcount = len(rows) != count, cursor.rowcount
+    return rows if make_row is None else [make_row(described, row) for row in rows]
