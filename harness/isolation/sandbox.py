@@ -60,7 +60,8 @@ class Sandbox:
     def enforce(self, note: Callable[[int, str, Frames], None], *, notes_writes: bool) -> None:
         """Add the kernel's layer, if it is to be had. `note` gets a thread's id, its attempt and all stacks.
 
-        Without `notes_writes`, a write by native code is refused unheard of, and others cost no time.
+        The id is 0 for a child process. Without `notes_writes`, a write by native code is refused but not
+        noted, and other writes cost no time.
         """
         if (connection := supervisor.connect(self.overlay.scratch)) is None:
             return

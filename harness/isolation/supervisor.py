@@ -123,7 +123,8 @@ def _serve(connection: socket.socket, scratch: str) -> None:
                 if refused := policy.refusal(thread, syscalls.WATCHED[number], arguments):
                     answer = _ANSWER.pack(id, 0, -refused.number, 0)
                     if refused.attempt:
-                        _tell(connection, thread, refused.attempt)
+                        is_its_own = os.path.exists(f"/proc/{pid}/task/{thread}")
+                        _tell(connection, thread if is_its_own else 0, refused.attempt)
                 fcntl.ioctl(notices, _SEND, answer)
 
 

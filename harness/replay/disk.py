@@ -19,7 +19,7 @@ from harness.replay.player import Player, Surroundings, blocked
 from harness.replay.printing import Printed
 from harness.replay.programs import Programs
 from harness.replay.recorder import Recorder
-from harness.replay.recording import Recording
+from harness.replay.recording import Call, Recording
 from harness.replay.sightings import Sightings
 from harness.trace import FileState, Place, Written
 
@@ -53,7 +53,7 @@ class ReplayDisk(Surroundings):
         self._programs: Programs | None = None
         self._files = files.Writes(player, self._names, str(scratch))
         self.sandbox = Sandbox(tempfile.mkdtemp(dir=scratch), str(scratch), player.reaches_out)
-        self.restore(recorded.files)
+        self._restore_files(recorded.files)
         self._statements = connections.listener = statements.Answers(player, self._names, recorded.databases)
         self._statements.take_back(self.sandbox.overlay)
         self._statements.is_noting = not is_timed
@@ -66,7 +66,11 @@ class ReplayDisk(Surroundings):
         self._programs = Programs(guard, self.sandbox, self._player.call_sites.here)
         self._programs.install()
 
-    def restore(self, files: list[FileState]) -> None:
+    def restore(self, call: Call) -> None:
+        self._restore_files(call.files)
+        self._statements.answered(call)
+
+    def _restore_files(self, files: list[FileState]) -> None:
         for file in files:
             file_states.restore(self.sandbox.overlay, file, self._names.path(file.path))
 
@@ -79,6 +83,8 @@ class ReplayDisk(Surroundings):
         """It also completes the ledger."""
         for attempt in dict.fromkeys(self.sandbox.attempts_of_children()):
             self._enter_for_a_child(attempt)
+        for problem in self._statements.ledger():
+            self._player.enter(problem)
         return _written(self._files, self._statements, self._printed)
 
     def bookmark(self) -> Callable[[], None]:
@@ -92,7 +98,7 @@ class ReplayDisk(Surroundings):
         return rewind
 
     def _refused_by_the_kernel(self, thread: int, attempt: str, frames: Frames) -> None:
-        if Path(f"/proc/self/task/{thread}").exists():
+        if thread:
             self._player.enter(
                 blocked(attempt, Place([]), self._player.call_sites.in_threads(thread, frames))
             )

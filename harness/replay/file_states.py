@@ -89,8 +89,8 @@ def _is_file(found: os.stat_result | None) -> bool:
 
 
 def _will_do(found: os.stat_result | None, state: FileState) -> bool:
-    """For a file whose content the app did not read through Python."""
-    return found is not None and _is_file(found) and state.size in (None, found.st_size)
+    """For a file whose content is not stored. One that the run wrote without reading it has a size."""
+    return found is not None and _is_file(found) and state.size is None
 
 
 def _write(path: str, state: FileState) -> None:

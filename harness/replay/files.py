@@ -20,7 +20,7 @@ from harness.isolation.paths import real
 from harness.replay import app_code, file_states
 from harness.replay.call_sites import Site, callers, module_of
 from harness.replay.file_states import LARGEST_FILE, LARGEST_TOTAL, Names
-from harness.replay.recording import Call
+from harness.replay.recording import Call, skipped_call
 from harness.replay.tape import Tape
 from harness.trace import FileState
 
@@ -53,8 +53,7 @@ class Event:
 
     @property
     def skipped_call(self) -> Call | None:
-        """The call that a replay answers, so that it never gets here."""
-        return next((call for call in self.inside if not call.runs_live), None)
+        return skipped_call(self.inside)
 
 
 class Writes(file_calls.Listener):

@@ -20,7 +20,7 @@ from harness.replay.recording import Call, Effect
 from harness.replay.secrets import Secrets
 from harness.replay.sequences import Sequencer, Sequences
 from harness.replay.tape import Request, Tape
-from harness.trace import FileState, Place
+from harness.trace import Place
 from harness.values.failures import thaw_error
 from harness.values.frozen import Frozen
 from harness.values.ids import ids_in, with_ids_renamed
@@ -30,7 +30,7 @@ from harness.values.thaw import CannotRebuild, Text, thaw
 class Surroundings:
     """What a player needs of the process that it runs in. This one does nothing."""
 
-    def restore(self, files: list[FileState]) -> None:
+    def restore(self, call: Call) -> None:
         """Put back what a call left behind."""
 
     def failed(self, problem: Problem) -> None:
@@ -125,8 +125,8 @@ class Player(Tape):
             self._fail(Problem("missed", self.locate(), summary))
 
     def repeat_effects(self, call: Call, after: int) -> None:
-        if call.files and after == 0:
-            self.surroundings.restore(call.files)
+        if (call.files or call.databases) and after == 0:
+            self.surroundings.restore(call)
         for effect in call.effects:
             if effect.after == after:
                 self._repeat(call, effect)

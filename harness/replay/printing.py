@@ -8,7 +8,7 @@ from collections import defaultdict
 from typing import Any
 
 from harness.replay.file_states import LARGEST_FILE
-from harness.replay.recording import Call
+from harness.replay.recording import Call, skipped_call
 from harness.replay.tape import Tape
 
 
@@ -39,7 +39,7 @@ class Printed:
             sys.stdout.flush()
         pieces = defaultdict(list)
         for task, inside, piece in self._pieces.copy():
-            if all(call.runs_live for call in inside):
+            if skipped_call(inside) is None:
                 pieces[task].append(piece)
         encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
         texts = {task: b"".join(pieces[task]).decode(encoding, "backslashreplace") for task in sorted(pieces)}

@@ -43,6 +43,12 @@ class Call:
     lane: list[int | str] = field(default_factory=list)  # tells apart equal calls made side by side
     overlaps: bool = False  # another call of its task was under way when it started
     files: list[FileState] = field(default_factory=list)  # that it left behind, and the app then used
+    databases: dict[str, int] = field(default_factory=dict)  # that it wrote to: its position in `queries`
+
+
+def skipped_call(open_calls: tuple[Call, ...]) -> Call | None:
+    """The one that a replay answers, so that it never gets to what happens inside them."""
+    return next((call for call in open_calls if not call.runs_live), None)
 
 
 @dataclass
@@ -55,7 +61,7 @@ class Table:
 
 @dataclass
 class Query:
-    """A statement and its result."""
+    """A statement and its result. One without `sql` stands for all that the body of a call wrote."""
 
     sql: str
     place: Place
@@ -68,6 +74,7 @@ class Query:
     rowcount: int = -1
     lastrowid: int | None = None
     error: dict[str, Frozen] | None = None
+    lane: list[int | str] = field(default_factory=list)  # as a call's
 
 
 @dataclass

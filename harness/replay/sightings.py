@@ -8,7 +8,8 @@ would neither find nor make itself, is stored:
 - the first, if the file has changed since, to be restored before the app loads;
 - one that a call left behind, to be restored when that call is answered, since its body does not run.
 
-A version's content is stored only if replayed code read it.
+A version's content is stored only if replayed code read it. Otherwise a file that the run wrote is restored
+as zeros, so that no port reads what only the live run has put there.
 """
 
 from __future__ import annotations
@@ -172,6 +173,8 @@ class _Histories:
     def _follow(self, event: Event) -> None:
         path = event.path
         if event.use is Use.OVERWRITE:
+            if path not in self._basis:  # a port that leaves this write out must not find its result
+                self._basis_for(event)
             self._basis[path] = self._removed.get(event.source or "")
             self._left_by.pop(path, None)
         elif basis := self._basis_for(event):

@@ -6,8 +6,7 @@ in it, and perhaps those of later runs, so two things are stored for a database 
 - each changed table's definition and highest row id as they were, to which the copy is taken back;
 - each statement on those tables with its result, and no rows but those that the app fetched.
 
-A replay gives a statement its recorded result as long as the app has written to those tables just
-what it had written by then. Once it writes something else, it gets what its own copy holds.
+`query_log.py` decides when a replay is given such a result.
 """
 
 from __future__ import annotations
@@ -18,9 +17,9 @@ import json
 import re
 import sqlite3
 import threading
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from harness import storage
@@ -28,10 +27,13 @@ from harness.isolation import connections, databases
 from harness.isolation.connections import Result, Statement
 from harness.isolation.databases import quoted
 from harness.isolation.overlay import Overlay
+from harness.replay import lanes, secret_places
 from harness.replay.call_sites import Site
 from harness.replay.file_states import LARGEST_TOTAL, Names
+from harness.replay.ledger import Problem
 from harness.replay.player import Player
-from harness.replay.recording import Call, Database, Query, Table
+from harness.replay.query_log import QueryLog, Unknowable
+from harness.replay.recording import Call, Database, Query, Table, skipped_call
 from harness.replay.sightings import Sightings
 from harness.replay.tape import Tape
 from harness.trace import Place, SqlWrite
@@ -48,10 +50,11 @@ class _Event:
     inside: tuple[Call, ...]
     place: Place
     site: Site | None = None
+    lane: list[int | str] = field(default_factory=list)
 
     @property
-    def is_replayed(self) -> bool:
-        return all(call.runs_live for call in self.inside)
+    def skipped_call(self) -> Call | None:
+        return skipped_call(self.inside)
 
 
 class Writes(connections.Listener):
@@ -71,9 +74,9 @@ class Writes(connections.Listener):
         for event in self._events.copy():
             one, tables = event.statement, event.statement.tables
             is_a_write = (tables.written or tables.created) and not one.result.error
-            if is_a_write and event.is_replayed and not is_ignored(one.database):
+            if is_a_write and event.skipped_call is None and not is_ignored(one.database):
                 name = self._names.stored(one.database)
-                yield SqlWrite(name, one.sql, _frozen(one.parameters), event.place.task)
+                yield SqlWrite(name, _sql_of(one), _frozen(one.parameters), event.place.task)
 
     def _note(self, statement: Statement) -> _Event:
         statement.parameters = copy.copy(statement.parameters)  # the app may fill the same list again
@@ -97,7 +100,8 @@ class Queries(Writes):
     def executed(self, statement: Statement) -> None:
         if statement.tables.read or statement.tables.written or statement.tables.created:
             statement.result.rows = []
-            self._note(statement).site = self._tape.call_sites.here()
+            event = self._note(statement)
+            event.site, event.lane = self._tape.call_sites.here(), lanes.of(event.place)
 
     def store(self, files: Sightings) -> list[Database]:
         """`files` has the room that is left, and is told of what does not fit."""
@@ -114,19 +118,34 @@ class Queries(Writes):
             return event.statement.tables.written | (event.statement.tables.created - at_first.keys())
 
         changed = set[str]().union(*map(changed_by, events))
-        replayed = [event for event in events if event.is_replayed]
+        replayed = [event for event in events if event.skipped_call is None]
         used = [event for event in replayed if changed & (event.statement.tables.read | changed_by(event))]
         if not used:
             return None
         database = Database(
             self._names.stored(path), {name: at_first.get(name, Table()) for name in sorted(changed)}
         )
-        skipped = set[str]().union(*(changed_by(event) for event in events if not event.is_replayed))
+        skipped = set[str]().union(*(changed_by(event) for event in events if event.skipped_call))
         # New tables need no results. A pragma or an attached database's table is never known to be new.
         if skipped or any(name in at_first or re.search(r"[ .]", name) for name in changed):
-            queries = [_query(event, changed_by(event)) for event in used]
+            queries: list[Query] = []
+            by_call: dict[int, tuple[Call, int]] = {}
+            for event in events:
+                call, writes = event.skipped_call, changed_by(event)
+                if call is None and changed & (event.statement.tables.read | writes):
+                    queries.append(_query(event, writes))
+                elif (
+                    call and writes and call.finished and call.chunks is None
+                ):  # it ends before the app goes on
+                    if id(call) not in by_call:
+                        by_call[id(call)] = call, len(queries)
+                        queries.append(Query("", event.place, lane=event.lane))
+                    whole = queries[by_call[id(call)][1]]
+                    whole.writes = sorted({*whole.writes, *writes})
             if (size := len(json.dumps(storage.plain(queries)))) <= files.room:
                 database.queries, files.room = queries, files.room - size
+                for call, position in by_call.values():
+                    call.databases[database.path] = position
             else:
                 files.leave_out(
                     database.path, f"its rows come to over {LARGEST_TOTAL >> 20} MiB", used[0].site
@@ -142,7 +161,7 @@ class Answers(Writes):
         self._player = tape
         self._recorded = {names.path(database.path): database for database in recorded}
         self._lock = threading.Lock()
-        self._scripts = {path: _Script(one.queries) for path, one in self._recorded.items() if one.queries}
+        self._logs = {path: QueryLog(one) for path, one in self._recorded.items() if one.queries}
 
     def take_back(self, overlay: Overlay) -> None:
         """Undo in the copy what can be undone without the rows: new tables, new columns and new rows."""
@@ -155,76 +174,57 @@ class Answers(Writes):
 
     def bookmark(self) -> Callable[[], None]:
         """A function after which the results are given again as they are from now on."""
-        saved = {path: script.copy() for path, script in self._scripts.items()}
+        saved = {path: log.copy() for path, log in self._logs.items()}
 
         def rewind() -> None:
-            self._scripts = {path: script.copy() for path, script in saved.items()}
+            self._logs = {path: log.copy() for path, log in saved.items()}
 
         return rewind
 
     def executed(self, statement: Statement) -> Result | None:
         served = None
-        if script := self._scripts.get(statement.database):
-            with self._lock:
-                query = script.answer(statement, self._tape.secrets.scrub)
-            served = _result(query) if query else None
+        if log := self._logs.get(statement.database):
+            asked = self._tape.secrets.scrub(
+                {"sql": _sql_of(statement), "parameters": _frozen(statement.parameters)}
+            )
+            tables, columns = statement.tables, statement.result.columns
+            query = Query(
+                **asked, place=Place([]), reads=[*tables.read], writes=[*tables.written], columns=columns
+            )
+            try:
+                with self._lock:
+                    recorded = log.answer(query)
+            except Unknowable as table:
+                self._player.misses(
+                    f"the app read the table {table} after other writes than the live run had made to it, "
+                    f"so the rows are not recorded: {query.sql}"
+                )
+            served = _result(recorded) if recorded else None
             statement.result = served or statement.result
         super().executed(statement)
         return served
+
+    def answered(self, call: Call) -> None:
+        """What its body wrote counts as written."""
+        with self._lock:
+            for path, position in call.databases.items():
+                self._logs[self._names.path(path)].note_made(position)
+
+    def ledger(self) -> Iterator[Problem]:
+        for query in (query for log in self._logs.values() for query in log.never_made() if query.sql):
+            yield Problem("unused", query.place, f"this recorded statement was not run: {query.sql}")
 
     def ran_out(self, sql: str) -> None:
         self._player.misses(f"the live run fetched fewer rows of: {sql}")
 
 
-class _Script:
-    """A database's recorded statements, and how far a replay has got with them."""
-
-    def __init__(self, queries: list[Query]) -> None:
-        self._queries = queries
-        self._waiting: dict[str, deque[int]] = {}
-        for position, query in enumerate(queries):
-            self._waiting.setdefault(_key(query.sql, query.parameters), deque()).append(position)
-        self._unmade_writes = {position: None for position, query in enumerate(queries) if query.writes}
-        self._strayed: set[str] = set()  # tables that the app has written to in another way
-
-    def copy(self) -> _Script:
-        return copy.deepcopy(self, {id(self._queries): self._queries})
-
-    def answer(self, statement: Statement, scrub: Any) -> Query | None:
-        key = _key(**scrub({"sql": statement.sql, "parameters": _frozen(statement.parameters)}))
-        if not self._waiting.get(key):
-            self._strayed |= statement.tables.written
-            return None
-        query = self._queries[position := self._waiting[key].popleft()]
-        self._unmade_writes.pop(position, None)
-        tables = {*query.reads, *query.writes}
-        if tables & self._strayed or self._lacks_a_write(position, tables):
-            self._strayed.update(query.writes)
-            return None
-        return query
-
-    def _lacks_a_write(self, position: int, tables: set[str]) -> bool:
-        """One of another task in the same step may come later this time."""
-        query = self._queries[position]
-        for earlier in self._unmade_writes:
-            if earlier > position:
-                break
-            write = self._queries[earlier]
-            if tables.intersection(write.writes) and not _may_overlap(write.place, query.place):
-                return True
-        return False
-
-
-def _may_overlap(one: Place, other: Place) -> bool:
-    """An address repeats run, step and task."""
-    level = next(
-        (i for i, (a, b) in enumerate(zip(one.address[:-1], other.address[:-1], strict=False)) if a != b), 0
-    )
-    return level % 3 == 2
-
-
-def _key(sql: str, parameters: Frozen) -> str:
-    return json.dumps([sql, parameters], sort_keys=True)
+def _sql_of(statement: Statement) -> str:
+    """An `INSERT` is given the names of its columns if the scrubber needs them to know a password."""
+    columns = statement.tables.columns or []
+    if not any(map(secret_places.certainty, columns)):
+        return statement.sql
+    names = f"({', '.join(columns)}) "
+    return connections.INSERT_WITHOUT_COLUMNS.sub(lambda found: found[0] + names, statement.sql, count=1)
 
 
 def _frozen(parameters: Any) -> Frozen:
@@ -239,9 +239,9 @@ def _plain(value: Any) -> Any:
 
 def _query(event: _Event, writes: set[str]) -> Query:
     one, result = event.statement, event.statement.result
-    query = Query(one.sql, event.place, _frozen(one.parameters), sorted(one.tables.read), sorted(writes))
+    query = Query(_sql_of(one), event.place, _frozen(one.parameters), sorted(one.tables.read), sorted(writes))
     query.rowcount, query.lastrowid, query.is_whole = result.rowcount, result.lastrowid, result.is_whole
-    query.columns = result.columns
+    query.columns, query.lane = result.columns, event.lane
     # By name, so that the scrubber knows a column called `password`.
     names = _distinct(result.columns or [])
     query.rows = freeze([dict(zip(names, row, strict=True)) for row in result.rows or ()])

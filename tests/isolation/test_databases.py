@@ -18,6 +18,7 @@ BUY = """
         left = db.execute("select left_ from stock where item = 'tea'").fetchone()["left_"]
         return [number, left, db.execute("select count(*) from orders").fetchone()[0]]
 """
+UPDATE, LEFT = BUY.splitlines(keepends=True)[4:6]
 
 
 def execute(app, script):
@@ -49,14 +50,14 @@ def test_it_needs_no_database_for_that(app):
         ("left_ - 1", "left_ - 2"),
         ('db.execute("update', 'str("update'),
         ("        left = ", "        db.rollback()\n        left = "),
+        (UPDATE + LEFT, LEFT + UPDATE),
         ('.fetchone()["left_"]', '.fetchall()[0]["left_"]'),
     ],
-    ids=["another write", "no write", "a rollback", "more rows"],
+    ids=["another write", "no write", "a rollback", "an earlier read", "more rows"],
 )
 def test_a_port_that_does_something_else_gets_no_recorded_rows(app, old, new):
     execute(app, SHOP)
     app.recorded(BUY)
-    execute(app, "update stock set left_ = 50")
     app.define(BUY.replace(old, new), name="port.py")
 
     assert app.check("--candidate", "port.py:graph").code == 1
@@ -195,3 +196,66 @@ def test_threads_that_share_a_connection_have_their_tables_told_apart(app):
     """
 
     assert app.recorded(body, "import threading") == 6 and app.has_parity()
+
+
+SELLING = """
+    from concurrent.futures import ThreadPoolExecutor
+
+    def left():
+        return sqlite3.connect("shop.db").execute("select min(left_) from stock").fetchone()[0]
+
+    def sell():
+        with sqlite3.connect("shop.db") as db:
+            db.execute("update stock set left_ = left_ - 1")
+
+    @tool
+    def sell_by_tool() -> None:
+        "It does not run in a replay."
+        sell()
+
+    def in_a_thread(function):
+        with ThreadPoolExecutor() as pool:
+            return pool.submit(function).result()
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "port"),
+    [
+        ("seen = left(); sell(); return seen", "sell(); return left()"),
+        ("sell_by_tool.invoke({}); return left()", "seen = left(); sell_by_tool.invoke({}); return seen"),
+        ("seen = left(); sell_by_tool.invoke({}); return seen", "sell_by_tool.invoke({}); return left()"),
+        ("in_a_thread(sell); return left()", "return left()"),
+    ],
+    ids=["after a write", "before a tool", "after a tool", "without a thread's write"],
+)
+def test_a_port_that_reads_at_another_moment_gets_no_parity(app, body, port):
+    execute(app, SHOP)
+    app.recorded(body, SELLING)
+    app.define(port, SELLING, name="port.py")
+
+    assert app.check("--candidate", "port.py:graph").code == 1
+
+
+def test_a_write_with_a_librarys_own_time_in_it_counts_as_made(app):
+    execute(app, SHOP)
+    body = """
+        db = sqlite3.connect("shop.db")
+        db.execute("update orders set ref = ?", [str(os.stat(tempfile.mkdtemp()).st_mtime_ns)])
+        return db.execute("select count(*) from orders").fetchone()[0]
+    """
+
+    assert app.recorded(body) == 1
+
+
+def test_a_password_goes_even_if_the_insert_does_not_name_its_column(app):
+    execute(app, "create table users(name, password)")
+    body = """
+        with sqlite3.connect("shop.db") as db:
+            db.execute("insert into users values (?, ?)", ["ann", "letmein"])
+            db.execute("insert into users values ('bob', 'hunter2')")
+            return db.execute("select count(*) from users").fetchone()[0]
+    """
+
+    assert app.recorded(body) == 2 and app.has_parity()
+    assert "ann" in app.stored() and "letmein" not in app.stored() and "hunter2" not in app.stored()

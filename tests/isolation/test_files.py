@@ -219,3 +219,13 @@ def test_every_round_of_a_report_starts_from_the_same_state(app):
     (result,) = json.loads((app.root.parent / "report/report.json").read_text(encoding="utf-8"))["scenarios"]
     assert result["measurement"]["candidate"]["latency"]["rounds"] >= 5
     assert app.everything() == unchanged
+
+
+@pytest.mark.parametrize("earlier", [None, "old"])
+def test_a_port_that_leaves_out_a_write_does_not_find_the_live_runs(app, earlier):
+    if earlier:
+        app.write("report", earlier)
+    app.recorded("Path('report').write_text('new'); return Path('report').read_text()")
+    app.define("return Path('report').read_text()", name="port.py")
+
+    assert app.check("--candidate", "port.py:graph").code == 1
