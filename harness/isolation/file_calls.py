@@ -16,6 +16,7 @@ import os
 import stat
 import sys
 import types
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
@@ -130,6 +131,19 @@ def tell(path: str, use: Use) -> None:
         listener.used(path, use)
 
 
+def for_native_code(path: str | os.PathLike[str], use: Use) -> str:
+    """The name to give code that opens a file, or the files in a folder, by itself."""
+    tell(found := resolve(path), use)
+    if overlay is None:
+        return os.fspath(path)
+    if use is Use.OVERWRITE or overlay.status(found) is None:
+        return _place(found, use)
+    if use in _READS and not paths.status(overlay.own(found)):
+        return found
+    overlay.copy_all(found)
+    return overlay.own(found)
+
+
 def is_redirected_open(frame: types.FrameType) -> bool:
     """Python announces such an open under the app's name for the file, before it is redirected."""
     return frame.f_code in (_open.__code__, FileIO.__init__.__code__)
@@ -220,8 +234,10 @@ def _symlink(original: Any, src: Any, dst: Any, *args: Any, **options: Any) -> A
         raise _named(error, src, dst) from None
 
 
-def _open_descriptor(original: Any, path: Any, flags: int, mode: int = 0o777, *, dir_fd: Any = None) -> int:
-    use = _use_of(flags)
+def _open_descriptor(
+    original: Any, path: Any, flags: int, mode: int = 0o777, *, dir_fd: Any = None, use: Use | None = None
+) -> int:
+    use = use or _use_of(flags)
     if _is_plain(path, Use.UPDATE):
         return int(original(path, flags, mode, dir_fd=dir_fd))
     try:
@@ -260,9 +276,32 @@ def _opener(path: Any, flags: int) -> int:
 
 
 def _open(original: Any, *args: Any, **options: Any) -> Any:
-    if len(args) < 8 and options.get("opener") is None:  # an opener of the app's own calls `os.open` too
-        options["opener"] = _opener
-    return original(*args, **options)
+    if len(args) >= 8 or options.get("opener"):  # an opener of the app's own calls `os.open` too
+        return original(*args, **options)
+    mode = args[1] if len(args) > 1 else options.get("mode")
+    if not (listener and isinstance(mode, str) and "a" in mode and "+" in mode):
+        return original(*args, **options | {"opener": _opener})
+
+    def appending(path: Any, flags: int) -> int:
+        return _open_descriptor(real.open, path, flags, 0o666, use=Use.APPEND)
+
+    file = original(*args, **options | {"opener": appending})
+    if path := _path_of(file.fileno()):
+        _tell_if_updated(getattr(buffer := getattr(file, "buffer", file), "raw", buffer), path)
+    return file
+
+
+def _tell_if_updated(raw: io.FileIO, path: str) -> None:
+    """Many a log is opened with `a+` and never read, and then its earlier lines are not to be stored."""
+    names, weak = ("read", "readall", "readinto", "truncate"), weakref.ref(raw)
+
+    def updating(name: str, *args: Any) -> Any:
+        for one in names:
+            vars(weak()).pop(one, None)
+        tell(path, Use.UPDATE)
+        return getattr(weak(), name)(*args)
+
+    vars(raw).update({name: functools.partial(updating, name) for name in names})
 
 
 class _AnyFileIO(type):

@@ -155,7 +155,7 @@ class Overlay:
             self._require_replaceable(target, is_folder)
         self._allow_entry(source)
         self._allow_entry(target)
-        self._copy_all(source)
+        self.copy_all(source)
         if is_folder:  # a file is replaced in one step, as a reader in another thread may expect
             self.discard(target)
         try:
@@ -167,11 +167,11 @@ class Overlay:
             shutil.move(self.own(source), self.own(target))
         self.discard(source)
 
-    def _copy_all(self, path: str) -> None:
+    def copy_all(self, path: str) -> None:
         self.copy(path)
         if self._shows_real(path) and stat.S_ISDIR(real.lstat(self.locate(path)).st_mode):
             for name in real.listdir(path):
-                self._copy_all(os.path.join(path, name))
+                self.copy_all(os.path.join(path, name))
 
     def _copy_file(self, path: str, found: os.stat_result, keeps_content: bool) -> None:
         descriptor, draft = tempfile.mkstemp(dir=self.folder)

@@ -45,7 +45,9 @@ def error(number: int) -> OSError:
 
 def resolve(path: str, locate: Callable[[str], str], *, follows: bool) -> str:
     """The absolute `path` without links. `locate` says where each part of it is really kept."""
-    current, pending = _split(os.path.abspath(path) if os.name == "nt" else path)
+    if os.name == "nt" and is_device(path := os.path.abspath(path)):  # as `nul` is, in any folder
+        return path
+    current, pending = _split(path)
     links = 0
     while pending:
         name = pending.pop()

@@ -10,6 +10,7 @@ from pathlib import Path, PurePath
 
 from harness.isolation import databases, paths
 from harness.isolation.overlay import Overlay
+from harness.replay import secret_files
 from harness.trace import FileState
 
 LARGEST_FILE = 1 << 20
@@ -49,7 +50,10 @@ class Names:
 def why_not_stored(content: bytes | None) -> str | None:
     if content is None or len(content) > LARGEST_FILE:
         return f"it is over {LARGEST_FILE >> 20} MiB"
-    return "it is compressed, or a database" if content.startswith(_NOT_STORED) else None
+    if content.startswith(_NOT_STORED):
+        return "it is compressed, or a database"
+    # A mark in the secret's place has another length, which would break the pickle.
+    return "it is a pickle with a secret in it" if any(secret_files.in_pickles(content)) else None
 
 
 def as_text(content: bytes) -> tuple[str, str]:

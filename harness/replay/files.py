@@ -93,6 +93,8 @@ class Writes(file_calls.Listener):
             if now.kind == "file" and (now != before or events[-1].use is Use.OVERWRITE):
                 is_appended = before.kind == "file" and all(event.use is Use.APPEND for event in events)
                 room -= _describe_written(state, path, (before.size or 0) if is_appended else 0, room)
+                if is_appended and state.text and path.endswith((".csv", ".tsv")):
+                    self._tape.secrets.add_in_text(_first_line(path) + state.text)  # which names the columns
                 states.append(state)
             elif now != before:
                 states.append(state)
@@ -151,6 +153,11 @@ def _below(path: str) -> Iterator[str]:
         names = file_calls.overlay.names(path) if file_calls.overlay else None
         for name in real.listdir(path) if names is None else names:
             yield from (os.sep + name + rest for rest in _below(os.path.join(path, name)))
+
+
+def _first_line(path: str) -> str:
+    with open(real.open(_located(path), os.O_RDONLY | BINARY), "rb") as file:
+        return file.readline(LARGEST_FILE).decode(errors="replace")
 
 
 def _describe_written(state: FileState, path: str, start: int, room: int) -> int:

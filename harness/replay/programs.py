@@ -15,7 +15,7 @@ from pathlib import Path, PurePath
 from typing import Any, NoReturn
 
 from harness.isolation.sandbox import Sandbox
-from harness.replay import app_code, native
+from harness.replay import app_code, native, native_files
 from harness.replay.call_sites import Site, callers, module_of
 from harness.replay.ledger import ReplayError
 from harness.replay.network import Guard
@@ -142,6 +142,7 @@ def main(folder: Path, scratch: Path, *is_enforced: Path) -> None:
     guard = Guard(child, is_offline=True)
     guard.install()
     native.install(guard)
+    native_files.install(guard)
     Programs(guard, child.sandbox).install()
 
 

@@ -10,6 +10,7 @@ from harness.replay import (
     http,
     models,
     native,
+    native_files,
     network,
     tools,
 )
@@ -22,6 +23,7 @@ def install(tape: Recorder | Player) -> network.Guard:
     guard = network.Guard(tape, is_offline=isinstance(tape, Player))
     guard.install()
     native.install(guard)
+    native_files.install(guard)
     http.install(tape, guard)
     for seam in (models, completions, embeddings, tools):
         seam.install(tape)

@@ -40,7 +40,7 @@ class Copies:
             json.dumps(escaped)[1:-1],
             json.dumps(value, ensure_ascii=False)[1:-1],
             repr(value)[1:-1],
-            _bytes(value).decode("latin-1"),  # as `http.client` shows a header in UTF-8
+            as_bytes(value).decode("latin-1"),  # as `http.client` shows a header in UTF-8
         ]
         self.spellings = list(dict.fromkeys(spellings))
         self.in_base64 = base64_traces(value)
@@ -109,7 +109,7 @@ def masked(value: str) -> str:
 
 def base64_traces(value: str) -> list[str]:
     """What any base64 text that holds `value` contains, wherever in it the value begins."""
-    raw, traces = _bytes(value), []
+    raw, traces = as_bytes(value), []
     for shift, shared in enumerate((0, 2, 3)):  # the characters that the bytes before it have a part in
         trace = base64.b64encode(bytes(shift) + raw).decode()[shared : (shift + len(raw)) * 4 // 3]
         traces += [trace, trace.translate(_TO_URL_SAFE)]
@@ -139,10 +139,10 @@ def decoded(run: str) -> str:
 
 
 def encoded(text: str) -> str:
-    return base64.b64encode(_bytes(text)).decode()
+    return base64.b64encode(as_bytes(text)).decode()
 
 
-def _bytes(text: str) -> bytes:
+def as_bytes(text: str) -> bytes:
     try:
         return text.encode(errors="surrogateescape")
     except UnicodeEncodeError:  # a lone surrogate that came from no byte

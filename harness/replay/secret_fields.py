@@ -34,6 +34,8 @@ def with_named_replaced(node: dict[str, Frozen], change: Callable[[str], str]) -
     changed = {name: _changed(name, node[name], change) for name in filter(places.certainty, node)}
     for name in filter(_is_of_headers, node):
         changed[name] = _with_headers_changed(node[name], change)
+    for name in filter(_is_of_cookies, node):
+        changed[name] = _with_cookies_changed(node[name], change)
     if "value" in node and (label := _name_of_value(node)):
         changed["value"] = _changed(label, node["value"], change)
     if "text" in node and isinstance(path := node.get("path"), str):  # a file such as `token.txt`
@@ -83,6 +85,12 @@ def _with_headers_changed(held: Frozen, change: Callable[[str], str]) -> Frozen:
     return list(map(pair, held)) if isinstance(held, list) else held
 
 
+def _with_cookies_changed(held: Frozen, change: Callable[[str], str]) -> Frozen:
+    if not isinstance(held, dict) or kind_of(held):
+        return held
+    return {name: _changed("token", value, change) for name, value in held.items()}
+
+
 def _with_parameters_changed(held: Frozen, sql: str, change: Callable[[str], str]) -> Frozen:
     columns = columns_of_parameters(sql)
     if not any(map(places.certainty, columns.values())):
@@ -97,6 +105,10 @@ def _with_parameters_changed(held: Frozen, sql: str, change: Callable[[str], str
         else _changed(columns.get(position, ""), value, change)
         for position, value in enumerate(held)
     ]
+
+
+def _is_of_cookies(name: str) -> bool:
+    return name.endswith(("cookies", "cookie", "cookiejar", "cookie_jar"))
 
 
 def _is_of_headers(name: str) -> bool:

@@ -54,6 +54,7 @@ _SPELT_OUT = {
     "\t": r"\t(?:TRUE|FALSE)\t\d*\t[^\t\n]+\t((?=[^\s\d]*\d)\S{10,}|\S{16,})",  # Netscape's cookie file
 }
 _PATTERNS = [(part, re.compile(pattern, re.M)) for part, pattern in _SPELT_OUT.items()]
+_HEADER = re.compile(r'\ufeff?[\w ".-]{0,80}+([,;\t])[\w ".,;\t()/%-]{1,4000}+\r?\n')
 _COOKIES = re.compile(r"""\b(Set-)?Cookie3?\\?["']?: ?\\?["']?([^\r\n]{1,4096})""", re.I)
 _COOKIE = re.compile(r"""(?:^|; ?)[\w.-]+=\\?"?([^\s;"'\\]+)""")
 
@@ -91,10 +92,30 @@ def spans_in(text: str) -> Iterator[Span]:
         yield from _in_cookies(text)
     if any(word in lowered for word in _WORDS):
         yield from filter(None, (_after(label, text) for label in _LABEL.finditer(text)))
+        yield from cells_in(text)
         if "insert" in lowered:
             for column, start, end in secret_sql.literals_in(text):
                 if is_secret(column, text[start:end]):
                     yield start, end
+
+
+def cells_in(text: str) -> Iterator[Span]:
+    """The cells of a CSV file's columns such as `password`."""
+    if not (header := _HEADER.match(text)):
+        return
+    separator = header[1]
+    names = [name.strip('\ufeff\r\n" ') for name in header[0].split(separator)]
+    if not any(map(certainty, names)):
+        return
+    cell = re.compile(rf'(?:"((?:[^"]|"")*+)"|([^{separator}\r\n]*+))({separator}|\r?\n|\Z)')
+    row: list[Span] = []
+    for found in cell.finditer(text, header.end()):
+        row.append(found.span(2 if found[1] is None else 1))
+        if found[3] != separator:
+            for name, (start, end) in zip(names, row, strict=True) if len(row) == len(names) else ():
+                if " " not in text[start:end] and is_secret(name, text[start:end]):
+                    yield start, end
+            row = []
 
 
 def _in_cookies(text: str) -> Iterator[Span]:

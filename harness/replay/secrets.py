@@ -14,11 +14,11 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from harness.replay import secret_fields as fields
-from harness.replay import secret_formats, secret_places, secret_urls
+from harness.replay import secret_files, secret_formats, secret_places, secret_urls
 from harness.replay import secret_pieces as pieces
 from harness.replay import secret_signs as signs
 from harness.replay.rekeying import Pairs, Rekeying
-from harness.replay.secret_copies import Copies, decoded, encoded, spans_of, within_base64
+from harness.replay.secret_copies import Copies, as_bytes, decoded, encoded, spans_of, within_base64
 from harness.replay.secret_marks import (
     MARK,
     OPENING,
@@ -118,6 +118,11 @@ class Secrets:
         for name, value in headers:
             for secret in signs.in_header(name, value):
                 self._add_found(secret, secret)
+
+    def add_in_text(self, text: str) -> None:
+        """For one of which only a part is stored."""
+        with self._lock:
+            self._search(text)
 
     def add_stand_in(self, value: str, mark: str) -> None:
         """A replay's value for what the recording has as `mark`."""
@@ -265,7 +270,12 @@ class Secrets:
                 self._bytes.add(held)
                 if self._cleaned.pop(held, None):
                     self._look_again()
-                texts.append(decoded(held))
+                texts.append(inside := decoded(held))
+                for secret in () if self._is_format_1 else secret_files.in_pickles(as_bytes(inside)):
+                    self._add_found(secret, secret)
+        if isinstance(path := node.get("path"), str) and isinstance(text := node.get("text"), str):
+            for secret in () if self._is_format_1 else secret_files.found_in(path, text):
+                self._add_named(secret)
         for secret, text in fields.found_in(node):
             self._add_found(secret, text)
         if not self._is_format_1 and fields.with_named_replaced(node, self._add_named) is not node:
@@ -362,6 +372,9 @@ class Secrets:
         if len(text) < self._shortest_text() and not self.patterns:
             return text
         text = self._rekeying.rewritten(text)
+        if not self._is_format_1:  # first, since a mark would part the later rows from their header
+            cells = (span for span in secret_places.cells_in(text) if text[slice(*span)] in self._in_place)
+            text = self._with_spans_replaced(text, cells)
         if pieces.has_events(text):
             text = pieces.with_events_mended(text, self._spans)
         present = [copies for copies in self._copies if copies.may_be_in(text)]
@@ -379,8 +392,12 @@ class Secrets:
 
     def _replaced_in_place(self, text: str) -> str:
         """What is too short or too plain to be looked for anywhere else."""
+        spans = [*signs.places_in(text), *self._places(text), *self._matches(text)]
+        return self._with_spans_replaced(text, spans)
+
+    def _with_spans_replaced(self, text: str, spans: Iterable[tuple[int, int]]) -> str:
         parts, done = [], 0
-        for start, end in sorted([*signs.places_in(text), *self._places(text), *self._matches(text)]):
+        for start, end in sorted(spans):
             if end > done:
                 start = max(start, done)
                 parts += [text[done:start], self._written(text[start:end])]

@@ -76,6 +76,8 @@ class Sightings(Writes):
         state = FileState(self._names.stored(event.path), before.kind, before.target)
         if has_size:
             state.size, state.modified = before.size, before.modified
+        if event.use is Use.OVERWRITE and before.kind == "file":  # the app saw nothing of it
+            state.size, state.modified = 0, None
         if needed.listing:
             state.entries = needed.listing.entries
         if needed.reader and before.kind == "file":

@@ -1,13 +1,16 @@
 import gzip
 import json
+import pickle
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import requests
 
 from harness.trace import FileState
+from harness.values.thaw import thaw
 
 COUNTER = """
     count = int(Path("count").read_text()) + 1
@@ -229,3 +232,64 @@ def test_a_port_that_leaves_out_a_write_does_not_find_the_live_runs(app, earlier
     app.define("return Path('report').read_text()", name="port.py")
 
     assert app.check("--candidate", "port.py:graph").code == 1
+
+
+def test_a_log_that_is_opened_to_read_too_is_stored_only_if_it_is_read(app):
+    for name in ("audit.log", "memory.md"):
+        app.write(name, f"earlier {name}\n")
+    body = """
+        with open("audit.log", "a+") as log, open("memory.md", "a+") as memory:
+            log.write("new"), memory.write("new"), memory.seek(0)
+            return len(memory.read())
+    """
+
+    assert app.recorded(body) == 21 and app.has_parity()
+    assert "earlier audit.log" not in app.stored()
+
+
+KEY = "Zq81Lm0P" + "w7XcT5vB9nRe"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("cookies.json", json.dumps({"sid": KEY, "lang": "kept"})),
+        ("state.json", json.dumps({"cookies": [{"name": "sid", "value": KEY, "domain": "kept"}]})),
+        ("cookie.txt", f"lang=kept; sid={KEY}"),
+        ("users.csv", f'name,password\r\n"kept, Ann",{KEY}\r\nbob,letmein\r\n'),
+    ],
+)
+def test_a_secret_goes_that_only_the_files_format_names(app, name, text):
+    app.write(name, text)
+
+    app.recorded(f"path = Path({name!r}); path.write_bytes(path.read_bytes())")
+
+    assert KEY not in app.stored() and "letmein" not in app.stored() and "kept" in app.stored()
+    assert app.has_parity()
+
+
+def test_a_row_that_is_appended_loses_its_password(app):
+    app.write("users.csv", "name,password\n")
+
+    app.recorded("print('ann,hunter2', file=open('users.csv', 'a'))")
+
+    assert "hunter2" not in app.stored() and "ann," in app.stored()
+
+
+@pytest.mark.parametrize("protocol", [2, 5])
+def test_a_pickle_is_stored_only_if_it_has_no_secret(app, protocol):
+    jar = requests.cookies.cookiejar_from_dict({"lang": "en", "sid": KEY})
+    logins = [{"password": None}, {"password": "letmein"}]
+    for name, value in {"jar": jar, "logins": logins, "plain": ["kept"]}.items():
+        (app.root / name).write_bytes(pickle.dumps(value, protocol))
+    body = """
+        for path in map(Path, ["jar", "logins", "plain"]):
+            path.write_bytes(pickle.dumps(pickle.loads(path.read_bytes())))
+        sqlite3.connect("cache.db").execute("create table jars as select ?", [Path("jar").read_bytes()])
+    """
+
+    app.recorded(body, "import pickle")
+
+    assert KEY not in app.stored() and "letmein" not in app.stored() and "kept" in app.stored()
+    assert KEY.encode() not in thaw(app.trace().written.statements[0].parameters)[0]
+    assert "./jar, which is not stored because it is a pickle with a secret" in app.stored()
