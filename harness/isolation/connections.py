@@ -18,10 +18,13 @@ from dataclasses import dataclass, field
 from sqlite3 import Connection as _Connection
 from sqlite3 import Cursor as _Cursor
 from sqlite3 import connect as _connect
-from typing import Any, Self
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from harness.isolation import databases
 from harness.isolation.databases import quoted
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 
 INSERT_WITHOUT_COLUMNS = re.compile(r"\binto\s+([^\s(]+)\s+(?=values\s*\()", re.I)
 
@@ -83,6 +86,8 @@ listener = Listener()
 on_unredirected: Callable[[str], None] = lambda path: None  # noqa: E731
 open_ones: weakref.WeakKeyDictionary[Connection, str] = weakref.WeakKeyDictionary()  # each with its file
 
+_END = object()
+_OTHERS_LOCK = threading.RLock()  # for connections that are older than our classes
 _preparing = threading.local()  # threads may share a connection
 
 
@@ -118,6 +123,9 @@ class _Watch:
         self.database, self.is_uri = database, is_uri
         self.tables: dict[str, Tables] = {}  # by SQL, since a cached statement is not prepared again
         self.uncommitted: set[str] = set()
+        # SQLite calls `authorize` with its own lock held, and that call needs Python's. A second thread that
+        # held Python's lock and wanted SQLite's would hang both, so it waits here instead.
+        self.lock = threading.RLock()
         self.apps_authorizer: Any = None
         self.apps_tracer: Any = None
 
@@ -197,16 +205,19 @@ class Connection(_Connection):
         return Connection.cursor(self).executescript(script)
 
     def commit(self) -> None:
-        super().commit()
-        self._agno_port.ended(self, "COMMIT")
+        with self._agno_port.lock:
+            super().commit()
+            self._agno_port.ended(self, "COMMIT")
 
     def rollback(self) -> None:
-        super().rollback()
-        self._agno_port.ended(self, "ROLLBACK")
+        with self._agno_port.lock:
+            super().rollback()
+            self._agno_port.ended(self, "ROLLBACK")
 
     def __exit__(self, kind: Any, *error: Any) -> Any:
-        super().__exit__(kind, *error)
-        self._agno_port.ended(self, "ROLLBACK" if kind else "COMMIT")
+        with self._agno_port.lock:
+            super().__exit__(kind, *error)
+            self._agno_port.ended(self, "ROLLBACK" if kind else "COMMIT")
         return False
 
     def set_authorizer(self, authorizer_callback: Any) -> None:
@@ -245,7 +256,8 @@ class Cursor(_Cursor):
         execute, taken = super().executemany, list[Any]()
 
         def rows() -> Iterator[Any]:
-            for row in parameters:  # a generator may read the table, or fill the same row again
+            given = iter(parameters)  # a generator may read the table, or fill the same row again
+            while (row := _next_unlocked(given, _lock_of(self))) is not _END:
                 taken.append(copy.copy(row) if isinstance(row, list | dict) else row)
                 yield row
 
@@ -288,6 +300,28 @@ class Cursor(_Cursor):
         return super().lastrowid if self._agno_port.served is None else self._agno_port.result.lastrowid
 
 
+def _lock_of(cursor: Cursor) -> Any:
+    return cursor.connection._agno_port.lock if isinstance(cursor.connection, Connection) else _OTHERS_LOCK
+
+
+def _locked(function: Callable[Concatenate[Cursor, _P], _T]) -> Callable[Concatenate[Cursor, _P], _T]:
+    def locked(cursor: Cursor, /, *args: _P.args, **options: _P.kwargs) -> _T:
+        with _lock_of(cursor):
+            return function(cursor, *args, **options)
+
+    return locked
+
+
+def _next_unlocked(rows: Iterator[Any], lock: Any) -> Any:
+    """The next row may come from a thread that uses the same connection."""
+    lock.release()
+    try:
+        return next(rows, _END)
+    finally:
+        lock.acquire()
+
+
+@_locked
 def _run(cursor: Cursor, execute: Callable[[str, Any], Any], sql: str, parameters: Any) -> None:
     connection = cursor.connection
     if not isinstance(connection, Connection) or not isinstance(sql, str):
@@ -313,6 +347,7 @@ def _run(cursor: Cursor, execute: Callable[[str, Any], Any], sql: str, parameter
         raise result.error
 
 
+@_locked
 def _fetch(cursor: Cursor, count: int | None) -> list[Any]:
     latest, make_row = cursor._agno_port, cursor.row_factory
     result = latest.result

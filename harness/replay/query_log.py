@@ -11,15 +11,14 @@ import copy
 import json
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from harness.replay.recording import Database, Query
-from harness.values.frozen import Frozen
 
-# Times and ids that a library makes, such as a column's default, are new in every run.
+# Times and ids that a library makes, such as a column's default, are new in every run. So are drawn keys.
 _NEW_EACH_TIME = re.compile(
     r"\d{4}-\d\d-\d\d(?:[ T][\d:.]+)?|\b1\d{9}(?:\d{3}){0,3}\b(?:\.\d+)?"
-    r"|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,}"
+    r"|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=[A-Za-z_-]{0,64}\d)[\w-]{20,}|<secret #\w+>"
 )
 _ADDS_ROWS = re.compile(r"\s*(?:insert\s+into\b(?!.*\bon\s+conflict\b)|commit\b|end\b)", re.I | re.S)
 
@@ -31,12 +30,10 @@ class Unknowable(Exception):
 class QueryLog:
     def __init__(self, database: Database) -> None:
         self._database, self._queries = database, database.queries
-        self._waiting: dict[str, deque[int]] = {}
-        self._alike: dict[str, deque[int]] = {}  # but for times and ids
+        self._waiting: dict[Hashable, deque[int]] = {}
         for position, query in enumerate(self._queries):
-            key = _key(query.sql, query.parameters)
-            self._waiting.setdefault(key, deque()).append(position)
-            self._alike.setdefault(_NEW_EACH_TIME.sub("", key), deque()).append(position)
+            for key in _keys(query):
+                self._waiting.setdefault(key, deque()).append(position)
         self._made: set[int] = set()
         self._unmade_writes = {position: None for position, one in enumerate(self._queries) if one.writes}
         self._last_writes: dict[str, int] = {}  # by table, the furthest that is made
@@ -48,16 +45,16 @@ class QueryLog:
 
     def answer(self, asked: Query) -> Query | None:
         """None if it is for the copy to answer."""
-        key, tables = _key(asked.sql, asked.parameters), {*asked.reads, *asked.writes}
-        exact = self._next(self._waiting.get(key))
-        position = self._next(self._alike.get(_NEW_EACH_TIME.sub("", key))) if exact is None else exact
+        tables = {*asked.reads, *asked.writes}
+        found = ((key[0], self._next(self._waiting.get(key))) for key in _keys(asked))
+        is_exact, position = next((one for one in found if one[1] is not None), (False, None))
         if position is None:
             lacking = list(self._unmade_before(len(self._queries), tables))
         else:
             self.note_made(position)
             lacking = self._out_of_order(position, tables)
-        if exact is not None and not lacking and not tables & self._strayed:
-            return self._queries[exact]
+            if is_exact and not lacking and not tables & self._strayed:
+                return self._queries[position]
         self._strayed.update(asked.writes)
         for other in lacking if asked.columns else ():
             if self._is_unknowable_with(other):
@@ -112,5 +109,10 @@ def _may_overlap(one: Query, other: Query) -> bool:
     return one.lane != other.lane if level is None else level % 3 == 2
 
 
-def _key(sql: str, parameters: Frozen) -> str:
-    return json.dumps([sql, parameters], sort_keys=True)
+def _keys(query: Query) -> Iterator[tuple[bool, str, Hashable]]:
+    """From the closest match to the loosest, each with whether it is exact. Tasks run equal statements."""
+    text = json.dumps([query.sql, query.parameters], sort_keys=True)
+    for is_exact in (True, False):
+        key = text if is_exact else _NEW_EACH_TIME.sub("", text)
+        yield is_exact, key, (query.place.task, *query.lane)
+        yield is_exact, key, None

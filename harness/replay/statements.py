@@ -162,6 +162,8 @@ class Answers(Writes):
         self._recorded = {names.path(database.path): database for database in recorded}
         self._lock = threading.Lock()
         self._logs = {path: QueryLog(one) for path, one in self._recorded.items() if one.queries}
+        if any(query.lane for one in recorded for query in one.queries):
+            tape.watch_order()
 
     def take_back(self, overlay: Overlay) -> None:
         """Undo in the copy what can be undone without the rows: new tables, new columns and new rows."""
@@ -187,10 +189,9 @@ class Answers(Writes):
             asked = self._tape.secrets.scrub(
                 {"sql": _sql_of(statement), "parameters": _frozen(statement.parameters)}
             )
-            tables, columns = statement.tables, statement.result.columns
-            query = Query(
-                **asked, place=Place([]), reads=[*tables.read], writes=[*tables.written], columns=columns
-            )
+            query = Query(**asked, place=(place := self._tape.locate()), lane=lanes.of(place))
+            query.reads, query.writes = [*statement.tables.read], [*statement.tables.written]
+            query.columns = statement.result.columns
             try:
                 with self._lock:
                     recorded = log.answer(query)

@@ -179,23 +179,46 @@ def test_subclasses_and_generators_of_rows_work_as_they_do_unwatched(app):
     assert app.has_parity()
 
 
-def test_threads_that_share_a_connection_have_their_tables_told_apart(app):
+def test_threads_that_share_a_connection_neither_hang_nor_mix_up_their_statements(app):
     execute(app, SHOP)
     body = """
         db = sqlite3.connect("shop.db", check_same_thread=False, isolation_level=None)
-        def other():
-            db.execute("select count(*) from orders").fetchall()
-        def between(frame, event, argument):  # just before this thread's statement is prepared
-            if event == "c_call" and argument.__name__ == "execute":
-                sys.setprofile(None)
-                (thread := threading.Thread(target=other)).start()
-                thread.join()
-        sys.setprofile(between)
-        db.execute("update stock set left_ = left_ - 1")
-        return db.execute("select min(left_) from stock").fetchone()[0]
+        db.execute("pragma synchronous = off")
+        def sell(worker):
+            for turn in range(50):  # each a new statement, which SQLite has to prepare
+                db.execute(f"update stock set left_ = left_ - ? where {worker}{turn} >= 0", [1])
+                db.execute(f"select count(*), {worker}{turn} from orders where id > ?", [0]).fetchall()
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(sell, range(4)))
+        return db.execute("select max(left_) from stock").fetchone()[0]
     """
 
-    assert app.recorded(body, "import threading") == 6 and app.has_parity()
+    assert app.recorded(body, SELLING) == -190 and app.has_parity()
+
+
+def test_parallel_nodes_may_run_equal_statements_in_another_order(app):
+    execute(app, SHOP)
+    before = """
+        import time
+        from langgraph.graph import START, StateGraph
+        from outside import Notes
+
+        def sell(number, state):
+            time.sleep(0.1 * (1 - number if IS_REPLAY else number))
+            for sql in (f"insert into orders(ref) values ({number})", "update stock set left_ = left_ - 1"):
+                with sqlite3.connect("shop.db") as db:
+                    db.execute(sql)
+
+        both = StateGraph(Notes)
+        for number in range(2):
+            both.add_node(f"sell{number}", functools.partial(sell, number)).add_edge(START, f"sell{number}")
+    """
+    body = """
+        both.compile().invoke({"notes": []})
+        return sqlite3.connect("shop.db").execute("select max(left_) from stock").fetchone()[0]
+    """
+
+    assert app.recorded(body, before) == 8 and app.has_parity()
 
 
 SELLING = """
