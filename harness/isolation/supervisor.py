@@ -39,7 +39,7 @@ _SIZE_OF_MMSGHDR = 64
 _SECONDS_TO_NOTE = 0.25  # for the replay to look at the caller's stack
 # The system's libraries ask these for users, hosts and UUIDs, or log to them, and go on without them.
 _SYSTEM_SERVICES = re.compile(r"(/var)?/run/(nscd|uuidd|systemd/(userdb|journal))/|/var/lib/sss/|/dev/log$")
-_CACHES = re.compile(r"__pycache__|/fontconfig|^/var/lib/libuuid/")  # likewise
+_CACHES = re.compile(r"__pycache__|/fontconfig|/var/lib/libuuid/")  # likewise
 
 
 class _Refused(Exception):
