@@ -12,7 +12,7 @@ UNUSED = "\n[[rules]]\npath = 'weather'\nignore = true\n"
 
 
 def proposed_in(output):
-    return textwrap.dedent(output[output.index("    [[rules]]") :])
+    return textwrap.dedent(output[output.index("    [[rules]]") :].partition("  Removed ")[0])
 
 
 @pytest.fixture(scope="module")

@@ -205,7 +205,7 @@ def test_nodes_that_race_for_a_cache_are_given_the_command_that_runs_them_in_tur
     captures = ["--capture", "racing:fetch", "--capture", "racing:note_that_it_is_live"]
     options = "--input", '{"notes": []}', "--config", '{"recursion_limit": 9}', *captures
     stale = project.run("record", "racing:graph", "--out", "my scenario", *options)
-    again = project.run(*shlex.split(stale.output.splitlines()[-1])[1:])
+    again = project.run(*shlex.split(stale.output.splitlines()[-2])[1:])
 
     assert "will call it stale" in stale.output and "warning" not in again.output
     assert "recursion_limit = 9" in project.read("my scenario/scenario.toml")
