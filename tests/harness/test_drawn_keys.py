@@ -130,6 +130,8 @@ def test_record_warns_of_a_likely_secret_without_showing_it(tmp_path):
 
 def test_a_format_1_scenario_with_hashed_marks_and_a_seed_still_checks(tmp_path):
     shutil.copytree(Path(__file__).with_name("format_1"), tmp_path, dirs_exist_ok=True)
+    for name in ("scenario.toml", "recording.json", "trace.json"):  # so named, pytest would collect them
+        (path := tmp_path / "s" / name).with_suffix(".sample").rename(path)
     project = Project(tmp_path)
     project.write("port.py", project.read("app.py").replace("Summer2024!", "Winter2024!"))
 
