@@ -93,6 +93,10 @@ class Dialect:
         """Handlers through which the other framework's helpers add to the `messages` stream."""
         return []
 
+    def no_callbacks(self) -> Any:
+        """A task's `callbacks` when nobody listens."""
+        return None
+
     def push_message(self, handlers: Any, message: Any) -> None:
         """Add to the `messages` stream of a run of the other framework's, if `handlers` has its listener."""
 

@@ -56,7 +56,8 @@ class Scope(MutableMapping[str, Any]):
         run, task, keys = self.run, self.task, self.run.dialect.keys
         name, task_id = task.node.name, run.task_id(task)
         namespace = "|".join(filter(None, (run.namespace, task.name().within, f"{name}:{task_id}")))
-        config: Config = {"callbacks": []} | {k: v for k, v in run.config.items() if k not in _NOT_INHERITED}
+        config = {k: v for k, v in run.config.items() if k not in _NOT_INHERITED}
+        config["callbacks"] = config.get("callbacks") or run.dialect.no_callbacks()
         config["metadata"] = {
             **run.config["metadata"],
             "langgraph_step": run.machine.step,

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from langchain_core.callbacks import CallbackManager
 from langgraph import channels as their_channels
 from langgraph import types as their_types
 from langgraph.checkpoint.base import BaseCheckpointSaver
@@ -97,6 +98,10 @@ class LangGraphDialect(Dialect):
 
     def message_listeners(self, run: Any, emit: Callable[[Any, Any], None]) -> list[Any]:
         return [listening.pushed_message_listener(run, emit)]
+
+    def no_callbacks(self) -> Any:
+        # Its `push_message` fails on None, and LangChain's completion models on an empty list.
+        return CallbackManager([])
 
     def push_message(self, handlers: Any, message: Any) -> None:
         listening.push_message(handlers, message)
