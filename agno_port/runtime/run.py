@@ -181,11 +181,11 @@ class Run:
         assert self.thread is not None
         parents = self.config["configurable"].get("checkpoint_map", {})
         await self.thread.append(self.machine, source, self.machine.step - 1, parents)
-        is_shared = self.is_async and self.options.checkpointer is True and source == "loop"
-        if is_shared and self.config["configurable"].get(self.dialect.keys.durability) == "sync":
+        may_yield = self.is_nested and self.is_async and source == "loop"
+        if may_yield and self.config["configurable"].get(self.dialect.keys.durability) == "sync":
             import asyncio
 
-            await asyncio.sleep(0)  # siblings in this namespace take their turn while a save is awaited
+            await asyncio.sleep(0)  # siblings take their turn here, even if the saver never suspends
         if source == "loop" and self.options.interrupt_after:
             self._pause_at("interrupt_after")
 
