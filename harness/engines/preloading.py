@@ -20,12 +20,14 @@ from typing import Any
 from unittest.mock import patch
 
 from harness.engines.imports import Imports
+from harness.isolation import audit
 from harness.isolation.paths import WRITE_FLAGS
 from harness.replay.app_code import is_library
 
 _REACHING_OUT = (
-    *("socket.connect", "socket.send", "socket.get"),
-    *("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.exec", "os.fork"),
+    *("socket.connect", "socket.sendto", "socket.sendmsg", "socket.getaddrinfo", "socket.getnameinfo"),
+    *("socket.gethostbyaddr", "socket.gethostbyname", "socket.gethostname"),
+    *("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.exec", "os.fork", "os.forkpty"),
     *("sqlite3.connect", "os.chdir"),
 )
 _CHANGING = (
@@ -57,12 +59,12 @@ class Preloaded:
         self._borrowed: dict[tuple[str, str | None], tuple[object, str]] = {}
         self._zones: dict[tuple[object, ...], str] = {}
         self._unused: Imports = {}
-        self._audit: Callable[[str, tuple[Any, ...]], None] | None = None
+        self._audit: audit.Listener = _ignore
 
     def load(self, imports: Imports) -> None:
         """After `Unfit`, this process is of no further use."""
         if not self.imports:
-            sys.addaudithook(lambda event, arguments: self._audit and self._audit(event, arguments))
+            audit.listen((*_REACHING_OUT, *_CHANGING, "open"), lambda *heard: self._audit(*heard))
         for name, witness in imports.items():
             if name in self.imports:
                 continue
@@ -151,14 +153,14 @@ class Preloaded:
             self._variables.setdefault((os.fsdecode(key), environ.get(os.fsdecode(key))), name)
             return lookup(variables, key)
 
-        def audit(event: str, arguments: tuple[Any, ...]) -> None:
-            if event.startswith(_REACHING_OUT) or (event == "open" and _is_users_file(arguments[0])):
+        def watch(event: str, arguments: tuple[Any, ...]) -> None:
+            if event in _REACHING_OUT or (event == "open" and _is_users_file(arguments[0])):
                 refuse()
             is_a_change = event in _CHANGING or (event == "open" and arguments[2] & WRITE_FLAGS)
             if is_a_change and not isinstance(arguments[0], int) and "__pycache__" not in str(arguments[0]):
                 refuse()
 
-        self._audit = audit
+        self._audit = watch
         try:
             with (
                 patch.object(mapping, "__getitem__", watched_lookup),
@@ -169,9 +171,13 @@ class Preloaded:
         except (Exception, SystemExit) as error:
             raise Unfit(name) from error
         finally:
-            self._audit = None
+            self._audit = _ignore
         if is_unfit or environ != dict(os.environ) or path != sys.path:
             raise Unfit(name)
+
+
+def _ignore(*_: object) -> None:
+    pass
 
 
 def _is_users_file(file: Any) -> bool:

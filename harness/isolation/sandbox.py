@@ -21,7 +21,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from harness.isolation import connections, databases, file_calls, kernel, paths, supervisor
+from harness.isolation import audit, connections, databases, file_calls, kernel, paths, supervisor
 from harness.isolation.overlay import Overlay
 
 Frames = dict[int, FrameType]  # the innermost of each thread
@@ -55,7 +55,7 @@ class Sandbox:
         file_calls.overlay = self.overlay
         connections.install()
         connections.on_unredirected = lambda path: block(f"open the database {path}")
-        sys.addaudithook(self._audit)
+        audit.listen(_CHANGING, self._audit)
 
     def enforce(self, note: Callable[[int, str, Frames], None], *, notes_writes: bool) -> None:
         """Add the kernel's layer, if it is to be had. `note` gets a thread's id, its attempt and all stacks.
@@ -133,10 +133,8 @@ class Sandbox:
         os.environ["TMPDIR"] = folder
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event not in _CHANGING:
-            return
         if event == "open" and (
-            not arguments[2] & paths.WRITE_FLAGS or file_calls.is_redirected_open(sys._getframe(1))
+            not arguments[2] & paths.WRITE_FLAGS or file_calls.is_redirected_open(sys._getframe(2))
         ):
             return
         for position, folder in _CHANGING[event]:

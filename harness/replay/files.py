@@ -7,14 +7,13 @@ import hashlib
 import itertools
 import os
 import stat
-import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from harness.isolation import databases, file_calls, paths
+from harness.isolation import audit, databases, file_calls, paths
 from harness.isolation.file_calls import Use
 from harness.isolation.paths import real
 from harness.replay import app_code, file_states
@@ -64,7 +63,7 @@ class Writes(file_calls.Listener):
         self._ignored = {scratch}  # each with all that lies below it
         self._events: list[Event] = []
         self._temporary = tempfile.gettempdir(), os.path.realpath(tempfile.gettempdir())
-        sys.addaudithook(self._audit)
+        audit.listen(("tempfile.mkstemp", "tempfile.mkdtemp"), self._audit)
 
     def used(self, path: str, use: Use) -> None:
         if not self.is_ignored(path) and not _is_importing():
@@ -113,10 +112,9 @@ class Writes(file_calls.Listener):
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         """What `tempfile` makes has another name in every run."""
-        if event in ("tempfile.mkstemp", "tempfile.mkdtemp"):
-            folder, name = os.path.split(os.fsdecode(arguments[0]))
-            if folder == self._temporary[0]:
-                self._ignored.add(os.path.join(self._temporary[1], name))
+        folder, name = os.path.split(os.fsdecode(arguments[0]))
+        if folder == self._temporary[0]:
+            self._ignored.add(os.path.join(self._temporary[1], name))
 
 
 def _is_importing() -> bool:

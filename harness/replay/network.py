@@ -6,12 +6,12 @@ import ipaddress
 import os
 import re
 import socket
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Protocol
 
+from harness.isolation import audit
 from harness.replay import app_code
 from harness.replay.call_sites import callers, module_of
 from harness.replay.patching import when_imported, wrap_method
@@ -70,20 +70,12 @@ class Guard:
             _is_excused.reset(token)
 
     def install(self) -> None:
-        watchers: dict[str, Callable[[str, tuple[Any, ...]], None]] = {
-            **dict.fromkeys(_SENDING, lambda _, arguments: self._sending(arguments[1])),
-            **dict.fromkeys(_LOOKING_UP, lambda _, arguments: self._looking_up(arguments[0])),
-        }
-
-        def audit(event: str, arguments: tuple[Any, ...]) -> None:
-            if event in watchers:
-                watchers[event](event, arguments)
-
         def send(original: Callable[..., Any], *args: Any) -> Any:
             self._sending(args[-1])
             return original(*args)
 
-        sys.addaudithook(audit)
+        audit.listen(_SENDING, lambda _, arguments: self._sending(arguments[1]))
+        audit.listen(_LOOKING_UP, lambda _, arguments: self._looking_up(arguments[0]))
         if self.is_offline:  # these look up a host's name before they raise their audit event
             for name in ("connect", "connect_ex", "sendto"):
                 wrap_method(socket.socket, name, send)

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from pathlib import Path, PurePath
 from typing import Any, NoReturn
 
+from harness.isolation import audit
 from harness.isolation.sandbox import Sandbox
 from harness.replay import app_code, native, native_files
 from harness.replay.call_sites import Site, callers, module_of
@@ -59,19 +60,17 @@ class Programs:
         self.latest_start: Site | None = None  # whose capture would keep a child from running
 
     def install(self) -> None:
-        sys.addaudithook(self._audit)
+        audit.listen(_STARTING, lambda event, arguments: self._starting(arguments[_STARTING[event]]))
+        audit.listen(("os.fork", "os.forkpty"), lambda *_: self._note_start())
+        audit.listen(("os.kill", "os.killpg"), lambda _, arguments: self._signalling(*arguments))
         when_imported("uvloop", self._watch_uvloop)
         if self._sandbox:
             when_imported("multiprocessing.spawn", self._isolate_children)
             when_imported("_posixsubprocess", self._watch_bare_starts)
 
-    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event in _STARTING:
-            self._starting(arguments[_STARTING[event]])
-        elif event in ("os.fork", "os.forkpty"):
-            self._note_start()
-        elif event in ("os.kill", "os.killpg") and self._is_unconfined() and not _may_signal(*arguments):
-            self._guard.report(f"signal the process {arguments[0]}")
+    def _signalling(self, pid: int, signal: int) -> None:
+        if self._is_unconfined() and not _may_signal(pid, signal):
+            self._guard.report(f"signal the process {pid}")
 
     def _is_unconfined(self) -> bool:
         return self._sandbox is not None and not self._sandbox.is_enforced

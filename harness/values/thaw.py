@@ -145,8 +145,8 @@ def _classes_by_name() -> dict[str, list[type]]:
     while pending:
         subclasses: list[type] = type.__subclasses__(pending.pop())
         for cls in subclasses:
-            if id(cls) not in seen:
-                seen.add(id(cls))
+            if (identity := id(cls)) not in seen:
+                seen.add(identity)
                 by_name.setdefault(cls.__name__, []).append(cls)
                 pending.append(cls)
     return by_name
