@@ -35,7 +35,11 @@ pytestmark = pytest.mark.filterwarnings("ignore:create_react_agent has been move
 @pytest.fixture
 def prebuilt():
     """Some releases of LangGraph accept a langgraph-prebuilt that cannot be imported beside them."""
-    return pytest.importorskip("langgraph.prebuilt", exc_type=ImportError)
+    try:
+        from langgraph import prebuilt
+    except ImportError as error:
+        pytest.skip(str(error))
+    return prebuilt
 
 
 def needs(change):
