@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 import ormsgpack
+from xxhash import xxh3_128_digest
 
 from agno_port.checkpoint.codec import classes
 from agno_port.checkpoint.codec.plain import way_to_save
@@ -30,15 +31,15 @@ _EXACT = (
     | ormsgpack.OPT_PASSTHROUGH_TUPLE
     | ormsgpack.OPT_PASSTHROUGH_UUID
 )
-_LOOSE = b"\xc1"  # no MessagePack starts with it
+_STRICT, _LOOSE = b"s", b"l"
 
 
 def fingerprint(value: Any) -> Fingerprint:
     try:
-        return ormsgpack.packb(value, default=_parts, option=_EXACT)
+        return _STRICT + _digest(value, _EXACT)
     except TypeError:
         try:
-            return _LOOSE + ormsgpack.packb(value, default=_parts, option=_EXACT | ormsgpack.OPT_NON_STR_KEYS)
+            return _LOOSE + _digest(value, _EXACT | ormsgpack.OPT_NON_STR_KEYS)
         except TypeError:
             return None
 
@@ -46,6 +47,11 @@ def fingerprint(value: Any) -> Fingerprint:
 def is_unchanged(old: Fingerprint, new: Fingerprint, *, was_written: bool) -> bool:
     """A loose one does not tell an enum or a UUID as a key from its text, so a write is not judged by it."""
     return old is not None and old == new and not (was_written and old.startswith(_LOOSE))
+
+
+def _digest(value: Any, options: int) -> bytes:
+    """Keeping the bytes themselves would hold a chat in memory twice."""
+    return xxh3_128_digest(ormsgpack.packb(value, default=_parts, option=options))
 
 
 def _parts(value: Any) -> Any:
