@@ -33,6 +33,7 @@ def time_rounds(rounds: Rounds, turns: Turns, seconds: float, scratch: Path) -> 
         *(str(test), "-c", str(settings), "--noconftest", "--assert=plain", "--capture=no", "--quiet"),
         *("-p", "no:cacheprovider", "-p", "no:logging", "-p", "no:warnings"),
         *("-p", "pytest_benchmark.plugin", f"--benchmark-storage={scratch}"),
+        "--benchmark-timer=harness.isolation.overhead.clock",
     ]
     environ = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
     with patch.dict(os.environ, environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}, clear=True):

@@ -12,6 +12,7 @@ from harness.bench.figures import Latency, TimeSplit
 from harness.bench.latency import FEWEST_ROUNDS, MOST_ROUNDS
 from harness.bench.rounds import Rounds
 from harness.bench.turns import Turns
+from harness.isolation.overhead import clock
 
 # When, whose count changes (a body's by its id, or None for that of the graphs), and by how much.
 Moment = tuple[float, int | None, int]
@@ -24,9 +25,9 @@ def time_split(rounds: Rounds, bodies: Bodies, turns: Turns, seconds: float) -> 
         began = perf_counter()
         rounds.prepare()
         with bodies.probed(stopwatch := _Stopwatch()):
-            started = perf_counter()
+            started = clock()
             rounds.run()
-            whole = perf_counter() - started
+            whole = clock() - started
         rounds.verify()
         seconds -= perf_counter() - began
         engine, nodes = divide(stopwatch.moments)
@@ -75,9 +76,9 @@ class _Span:
         self._moments, self._changes = moments, changes
 
     def __enter__(self) -> None:
-        self._started = perf_counter()
+        self._started = clock()
 
     def __exit__(self, *_: object) -> None:
-        ended = perf_counter()
+        ended = clock()
         for who, change in self._changes:
             self._moments += (self._started, who, change), (ended, who, -change)

@@ -20,7 +20,7 @@ from sqlite3 import Cursor as _Cursor
 from sqlite3 import connect as _connect
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from harness.isolation import databases
+from harness.isolation import databases, overhead
 from harness.isolation.databases import quoted
 
 _P = ParamSpec("_P")
@@ -133,6 +133,7 @@ class _Watch:
         if self.uncommitted:
             self.tell(connection, sql, (), Tables(ends_a_transaction=True), Result())
 
+    @overhead.counted
     def tell(
         self, connection: Connection, sql: str, parameters: Any, tables: Tables, result: Result
     ) -> Result | None:
@@ -155,6 +156,7 @@ class _Watch:
                 return [column[0] for column in described]
         return []
 
+    @overhead.counted
     def authorize(self, action: int, first: Any, second: Any, schema: str | None, trigger: Any) -> Any:
         tables = getattr(_preparing, "tables", None) or Tables()
         name = second if action in _ON_A_TABLES_PART else first

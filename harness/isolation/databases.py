@@ -10,7 +10,7 @@ from sqlite3 import Connection as _Connection
 from typing import Any
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
-from harness.isolation import file_calls, paths
+from harness.isolation import file_calls, overhead, paths
 from harness.isolation.file_calls import Use
 from harness.isolation.overlay import Overlay, delete
 
@@ -65,6 +65,7 @@ def _versions(parts: list[str]) -> list[tuple[int, int] | None]:
     return [found and (found.st_size, found.st_mtime_ns) for found in map(paths.status, parts)]
 
 
+@overhead.counted
 def redirected(given: Any, *, is_uri: bool) -> tuple[str | None, Any]:
     """The file that the app means, and the name to give SQLite."""
     name = os.fsdecode(given)
@@ -78,6 +79,7 @@ def redirected(given: Any, *, is_uri: bool) -> tuple[str | None, Any]:
     return path, copy if file == name else f"{_uri(copy)}?{urlsplit(name).query}"
 
 
+@overhead.counted
 def with_files_redirected(sql: str, parameters: Any, *, is_uri: bool) -> tuple[str, Any]:
     """`ATTACH` and `VACUUM INTO` open a file of their own."""
 

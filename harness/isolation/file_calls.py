@@ -20,7 +20,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
-from harness.isolation import paths
+from harness.isolation import overhead, paths
 from harness.isolation.overlay import Overlay
 from harness.isolation.paths import real
 
@@ -113,6 +113,7 @@ def install() -> None:
     io.FileIO = FileIO  # type: ignore[misc]
 
 
+@overhead.counted
 def resolve(path: Any, dir_fd: int | None = None, *, follows: bool = True) -> str:
     """The path as the app sees it, absolute and free of links."""
     name = os.fsdecode(path)
@@ -149,6 +150,7 @@ def is_redirected_open(frame: types.FrameType) -> bool:
     return frame.f_code in (_open.__code__, FileIO.__init__.__code__)
 
 
+@overhead.counted
 def _is_plain(path: Any, use: Use) -> bool:
     """Whether the call can go through as it is. The function itself refuses what is no path."""
     if not isinstance(path, str | bytes | os.PathLike) or not os.fspath(path):
@@ -162,6 +164,7 @@ def _named(error: OSError, *given: Any) -> OSError:
     return OSError(error.errno, error.strerror, first, getattr(error, "winerror", None), *second)
 
 
+@overhead.counted
 def _place(path: str, use: Use) -> str:
     assert overlay is not None
     if use in _READS:

@@ -93,7 +93,7 @@ def _program(with_writes: bool) -> list[_Instruction]:
     for number, call in syscalls.WATCHED.items():
         if call.kind == "sendto":
             cases[number] = notify_if(5, 0xFFFFFFFF)  # the length of an address
-        elif with_writes or call.kind not in ("entry", "content"):
+        elif with_writes or not (call.kind in ("entry", "content") or call.paths == syscalls.OPEN_FILE):
             cases[number] = [notify] if call.flags is None else notify_if(call.flags, paths.WRITE_FLAGS)
     for number, case in cases.items():
         program += [(_IF_EQUAL, 0, len(case), number), *case]

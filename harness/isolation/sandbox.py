@@ -61,7 +61,8 @@ class Sandbox:
         """Add the kernel's layer, if it is to be had. `note` gets a thread's id, its attempt and all stacks.
 
         The id is 0 for a child process. Without `notes_writes`, a write by native code is refused but not
-        noted, and other writes cost no time.
+        noted, and other writes cost no time. Nor are an open file's attributes guarded, which SQLite sets in
+        every commit.
         """
         if (connection := supervisor.connect(self.overlay.scratch)) is None:
             return

@@ -21,7 +21,7 @@ class Syscall(NamedTuple):
     creates_folder: bool = False
 
 
-_NAMED, _AT, _OPEN = ((None, 0),), ((0, 1),), ((0, None),)
+_NAMED, _AT, OPEN_FILE = ((None, 0),), ((0, 1),), ((0, None),)
 # With the numbers on x86-64 and on ARM64, which lacks the older calls.
 _TABLE: dict[str, tuple[int, int | None, Syscall]] = {
     "open": (2, None, Syscall("content", _NAMED, flags=1)),
@@ -43,12 +43,12 @@ _TABLE: dict[str, tuple[int, int | None, Syscall]] = {
     "symlinkat": (266, 36, Syscall("entry", ((1, 2),))),
     "truncate": (76, 45, Syscall("attributes", _NAMED)),  # Landlock has it only from Linux 6.2
     "chmod": (90, None, Syscall("attributes", _NAMED)),
-    "fchmod": (91, 52, Syscall("attributes", _OPEN)),
+    "fchmod": (91, 52, Syscall("attributes", OPEN_FILE)),
     "fchmodat": (268, 53, Syscall("attributes", _AT)),
     "fchmodat2": (452, 452, Syscall("attributes", _AT)),
     "chown": (92, None, Syscall("attributes", _NAMED)),
     "lchown": (94, None, Syscall("attributes", _NAMED)),
-    "fchown": (93, 55, Syscall("attributes", _OPEN)),
+    "fchown": (93, 55, Syscall("attributes", OPEN_FILE)),
     "fchownat": (260, 54, Syscall("attributes", _AT)),
     "utime": (132, None, Syscall("attributes", _NAMED)),
     "utimes": (235, None, Syscall("attributes", _NAMED)),
@@ -56,10 +56,10 @@ _TABLE: dict[str, tuple[int, int | None, Syscall]] = {
     "utimensat": (280, 88, Syscall("attributes", _AT)),
     "setxattr": (188, 5, Syscall("attributes", _NAMED)),
     "lsetxattr": (189, 6, Syscall("attributes", _NAMED)),
-    "fsetxattr": (190, 7, Syscall("attributes", _OPEN)),
+    "fsetxattr": (190, 7, Syscall("attributes", OPEN_FILE)),
     "removexattr": (197, 14, Syscall("attributes", _NAMED)),
     "lremovexattr": (198, 15, Syscall("attributes", _NAMED)),
-    "fremovexattr": (199, 16, Syscall("attributes", _OPEN)),
+    "fremovexattr": (199, 16, Syscall("attributes", OPEN_FILE)),
     "connect": (42, 203, Syscall("connect")),
     "sendto": (44, 206, Syscall("sendto")),
     "sendmsg": (46, 211, Syscall("sendmsg")),
