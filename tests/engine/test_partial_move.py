@@ -8,6 +8,8 @@ import subprocess
 import sys
 from typing import Annotated, NotRequired
 
+import langgraph.errors
+import langgraph.graph.state
 import langgraph.store.base
 import pytest
 from langchain_core.messages import AIMessage, RemoveMessage, ToolMessage
@@ -239,3 +241,20 @@ def test_a_command_made_before_langgraph_is_imported():
         "print(builder.set_entry_point('a').compile().invoke({}))"
     )
     assert subprocess.check_output([sys.executable, "-c", app], text=True) == "{'x': 1}\n"
+
+
+@pytest.mark.parametrize("name", ["InvalidUpdateError", "GraphBubbleUp", "GraphInterrupt", "ParentCommand"])
+def test_a_subclass_of_langgraphs_exception_runs_its_mixins_constructor(name):
+    class Coded(Exception):
+        def __init__(self, *args):
+            super().__init__(*args)
+            self.code = 400
+
+    error = type("AppError", (getattr(langgraph.errors, name), Coded), {})("why")
+    assert (error.args, error.code) == (("why",), 400)
+
+
+@pytest.mark.parametrize("name", ["invoke", "astream", "get_state"])
+def test_the_methods_of_langgraphs_graph_are_pickled_by_name(name):
+    method = getattr(langgraph.graph.state.CompiledStateGraph, name)
+    assert pickle.loads(pickle.dumps(method)) is method

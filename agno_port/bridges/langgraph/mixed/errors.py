@@ -16,8 +16,13 @@ def _theirs(own: type[Exception], change: str | None = None) -> Any:
     """LangGraph's exception of that name, now derived from `own`. In a release before `change`, `own`."""
     theirs = compat.since(change, f"errors.{own.__name__}", own)
     if theirs is not own:
-        # The first base must keep the layout, and take the message that its constructor passes on.
-        body = {"__slots__": (), "__init__": Exception.__init__, "__module__": __name__}
+
+        def init(error: Any, /, *args: Any, **kwargs: Any) -> None:
+            """Passes over our constructor, which takes other arguments, but not over an app's mixin."""
+            super(own, error).__init__(*args, **kwargs)
+
+        # The first base must keep the layout.
+        body = {"__slots__": (), "__init__": init, "__module__": __name__}
         theirs.__bases__ = (type("_Base", theirs.__bases__, body), own)
     return theirs
 

@@ -65,7 +65,10 @@ def _redirected(name: str, position: int) -> Callable[..., Any]:
     plain = inspect.unwrap(original)
     iterates = inspect.isgeneratorfunction(plain) or inspect.isasyncgenfunction(plain)
     kinds: Any = (acall, aeach) if name not in _METHODS else (call, each)
-    return functools.wraps(original)(kinds[iterates])
+    method = functools.wraps(original)(kinds[iterates])
+    # pickle and cloudpickle look a function up by these names.
+    method.__module__, method.__qualname__ = CompiledStateGraph.__module__, f"CompiledStateGraph.{name}"
+    return method
 
 
 for _name, _position in _METHODS.items():
