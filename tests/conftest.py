@@ -2,7 +2,7 @@ import gc
 
 import pytest
 
-pytest.register_assert_rewrite("tests.harness.project")
+pytest.register_assert_rewrite("tests.gold", "tests.harness.project")
 
 
 def pytest_collection_finish():
