@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from harness.analysis.analyse import analyse
-from harness.bench import internals
-from harness.bench.measure import profile_side
-from harness.check import check
-from harness.engines.job import Job
+from harness.capture.player import Player
+from harness.check.scenario import check
+from harness.formats.recording import Call
+from harness.formats.trace import Place
 from harness.isolation.janitor import scratch_folder
-from harness.replay.player import Player
-from harness.replay.recording import Call
-from harness.trace import Place
+from harness.measure import internals
+from harness.measure.measure import profile_side
+from harness.runner.job import Job
 
 SCENARIO = "fixtures/trading_desk/scenarios/local_model"
 VARIANT = "fixtures.trading_desk.side_by_side:build_graph"

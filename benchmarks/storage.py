@@ -22,7 +22,7 @@ from agno_port.checkpoint import InMemorySaver, SqliteSaver
 from agno_port.checkpoint.codec.plain import to_plain
 from agno_port.checkpoint.codec.sealing import Seal
 from fixtures.catalog import all_scenarios, app_of
-from harness import trace
+from harness.formats import trace
 from harness.values.thaw import thaw
 
 THREAD: Any = {"configurable": {"thread_id": "1"}, "recursion_limit": 100_000}

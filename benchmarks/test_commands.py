@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from benchmarks.results import Results, Spread
-from harness import scenario
+from harness.formats import scenario
 
 ROOT = Path(__file__).parents[1]
 SCENARIO = ROOT / "fixtures/trading_desk/scenarios/local_model"

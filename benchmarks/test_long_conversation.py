@@ -13,8 +13,8 @@ from deepdiff import DeepDiff
 from benchmarks import conversation
 from benchmarks.conversation import STEPS
 from benchmarks.results import Results
-from harness import trace
 from harness.compare.traces import EXACT, Comparison
+from harness.formats import trace
 
 LEAST_RATIO = 20
 APPS = {"without_a_model": "no model", "with_a_model": "a model call at each step"}

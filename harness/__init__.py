@@ -4,18 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from harness.compare.differences import Difference, differences
-    from harness.gate.assertions import aassert_parity, assert_parity, assert_parity_for_all
+    from harness.testing.assertions import aassert_parity, assert_parity, assert_parity_for_all
+    from harness.values.differences import Difference, differences
 
 __all__ = ["Difference", "aassert_parity", "assert_parity", "assert_parity_for_all", "differences"]
 
 # These load on first use, so that `agno-port --help` does not pay for them.
 _LAZY = {
-    "Difference": "harness.compare.differences",
-    "differences": "harness.compare.differences",
-    "aassert_parity": "harness.gate.assertions",
-    "assert_parity": "harness.gate.assertions",
-    "assert_parity_for_all": "harness.gate.assertions",
+    "Difference": "harness.values.differences",
+    "differences": "harness.values.differences",
+    "aassert_parity": "harness.testing.assertions",
+    "assert_parity": "harness.testing.assertions",
+    "assert_parity_for_all": "harness.testing.assertions",
 }
 
 

@@ -3,14 +3,14 @@
 import sys
 import traceback
 
-from harness import stopping
+from harness import signals
 from harness.errors import BadInput
 
 _CLOSED_PIPE = 141  # as a shell reports SIGPIPE
 
 
 def main() -> None:
-    with stopping.on_signals():
+    with signals.on_signals():
         try:
             from harness.commands import app  # here, since a broken dependency is a crash too
 
@@ -20,15 +20,15 @@ def main() -> None:
 
 
 def _exit_code(error: BaseException) -> int | str | None:
-    if stop := stopping.behind(error):  # Typer has made an exit of it
-        from harness.engines.forking import close_templates
+    if stop := signals.behind(error):  # Typer has made an exit of it
+        from harness.runner.forking import close_templates
 
         close_templates()  # now, while a second signal cannot cut it short
         return stop.exit_code
     if isinstance(error, SystemExit):  # Typer and Rich both exit 1 when the reader of the output has gone
         return _CLOSED_PIPE if isinstance(error.__context__, BrokenPipeError) else error.code
     if isinstance(error, BadInput):
-        from harness import terminal
+        from harness.report import terminal
 
         terminal.say(str(error), "error: ", to_stderr=True)
     else:

@@ -97,8 +97,9 @@ def record(
     ] = False,
 ) -> None:
     """Run the app live and store its answers and its trace as a scenario."""
-    from harness import record as recorder
-    from harness import scenario, storage, terminal
+    from harness.check import record as recorder
+    from harness.formats import scenario, storage
+    from harness.report import terminal
     from harness.versions import has_langgraph
 
     if not has_langgraph():
@@ -128,8 +129,8 @@ def _record_each(
     out: Path, inputs: list[Any], changes: dict[str, Any], origin: str | None, force: bool
 ) -> int:
     """One line that fails does not cost the others their live runs."""
-    from harness import record as recorder
-    from harness import terminal
+    from harness.check import record as recorder
+    from harness.report import terminal
 
     exit_code = 0
     for folder, input in zip(recorder.numbered_folders(out, len(inputs)), inputs, strict=True):
@@ -186,10 +187,10 @@ def report(
 
     The exit codes are those of `check`.
     """
-    from harness import terminal
     from harness.batch import outputs
     from harness.batch.judging import Options
     from harness.batch.run import run
+    from harness.report import terminal
 
     options = Options(candidate, against_recorded=against is Against.RECORDED, measures_all=True)
     exit_code = run(paths, options, outputs.of_report(out))
@@ -216,7 +217,7 @@ def migrate(
 
 
 def _json_option(option: str, text: str | None) -> Any:
-    from harness import scenario, storage
+    from harness.formats import scenario, storage
 
     if text is None:
         return None
@@ -227,7 +228,7 @@ def _json_option(option: str, text: str | None) -> Any:
 
 def _config_option(config: str | None, context: str | None, redone: Path | None) -> dict[str, Any] | None:
     """A scenario keeps the context in its config. When it is `redone`, either option leaves the other be."""
-    from harness import scenario
+    from harness.formats import scenario
 
     new_config, new_context = _json_option("--config", config), _json_option("--context", context)
     if not isinstance(new_config, dict | None):

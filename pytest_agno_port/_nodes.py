@@ -12,7 +12,7 @@ import pytest
 from pytest_agno_port._own_harness import own_harness
 
 if TYPE_CHECKING:
-    from harness.gate.scenarios import Gate
+    from harness.testing.scenarios import Gate
 
 FOLDERS = pytest.StashKey[dict[Path, None]]()  # of every scenario found, selected or not
 _GATE: pytest.StashKey[Gate] = pytest.StashKey()
@@ -51,7 +51,7 @@ class VerdictItem(pytest.Item):
 def _gate(config: pytest.Config) -> Iterator[Gate]:
     """From where pytest was started, as `check` would be, wherever another test has moved to."""
     with own_harness(), chdir(config.invocation_params.dir):
-        from harness.gate.scenarios import Gate
+        from harness.testing.scenarios import Gate
 
         if _GATE not in config.stash:
             config.stash[_GATE] = Gate(

@@ -15,7 +15,8 @@ from typer.main import get_command
 from agno_port import START, CompiledGraph, MessagesState, StateGraph, checkpoint
 from agno_port.checkpoint import InMemorySaver, SqliteSaver
 from agno_port.errors import UnreadableThreadError
-from harness import commands, scenario
+from harness import commands
+from harness.formats import scenario
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path.read_text("utf-8") for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}

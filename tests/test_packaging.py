@@ -37,7 +37,7 @@ def test_the_wheels_own_copy_renders_a_page(unpacked):
         "import pathlib, sys; from harness.report import model, page; "
         "print(page.__file__, ascii(page.render(model.load(pathlib.Path(sys.argv[1])))))"
     )
-    command = [sys.executable, "-c", code, str(ROOT / "tests/report/version_1.json")]
+    command = [sys.executable, "-c", code, str(ROOT / "tests/harness/report/version_1.json")]
     printed = subprocess.check_output(command, cwd=unpacked, text=True)
     assert printed.startswith(str(unpacked))
     assert "prefers-color-scheme" in printed

@@ -10,7 +10,7 @@ from typing import Any
 
 from agno_port.checkpoint import PostgresSaver, RedisSaver, SqliteSaver
 from agno_port.checkpoint.log.saver import LogSaver
-from tests.checkpoint.servers import PgBouncer, Postgres, Redis, Server
+from tests.agno_port.checkpoint.servers import PgBouncer, Postgres, Redis, Server
 
 SAVERS: dict[str, Any] = {"SQLite": SqliteSaver, "PostgreSQL": PostgresSaver, "Redis": RedisSaver}
 SERVERS: dict[str, type[Postgres | Redis]] = {"PostgreSQL": Postgres, "Redis": Redis}

@@ -5,8 +5,8 @@ import pytest
 from benchmarks.engine.figures import LANGGRAPH, PORTED, Row
 from benchmarks.results import Results
 from fixtures.catalog import FIXTURES
-from harness.bench.measure import measure
-from harness.check import check
+from harness.check.scenario import check
+from harness.measure.measure import measure
 
 SCENARIOS = {"trading_desk": "two_rounds", "research_team": "editor_notes", "support_desk": "late_parcel"}
 

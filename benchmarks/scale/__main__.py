@@ -15,8 +15,8 @@ import psutil
 from benchmarks import manual
 from benchmarks.scale import scenarios
 from benchmarks.scale.processes import adopting
-from harness.engines.forking import close_templates
 from harness.report import model
+from harness.runner.forking import close_templates
 
 _SECONDS_A_SAMPLE = 0.2
 _MOST_SLOWING = 1.25  # of the last quarter's scenarios against the second's; the first holds the start-up

@@ -3,10 +3,9 @@
 import shutil
 from pathlib import Path
 
-from harness import scenario, storage, trace
-from harness.engines.job import Job
-from harness.engines.process import run_job
-from harness.replay import recording
+from harness.formats import recording, scenario, storage, trace
+from harness.runner.job import Job
+from harness.runner.process import run_job
 
 _GOODS = ("tea", "rice", "墨水", "paper", "thread", "lamp oil", "salt")
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from harness.analysis.results import Analysis
 from harness.analysis.schedule import schedule
 from harness.analysis.touches import Touch, accesses
-from harness.replay.recording import Call
-from harness.trace import Trace
+from harness.formats.recording import Call
+from harness.formats.trace import Trace
 
 
 def analyse(trace: Trace, touches: list[Touch], calls: list[Call]) -> Analysis:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from harness import scenario as scenarios
-from harness import trace
-from harness.compare.traces import Comparison, Terms
-from harness.trace import Trace
-from harness.verdict import RuleUse, Verdict
+from harness.check.verdict import RuleUse, Verdict
+from harness.compare.traces import CompareOptions, Comparison
+from harness.formats import scenario as scenarios
+from harness.formats import trace
+from harness.formats.trace import Trace
 
 _LIMIT_ERROR = "GraphRecursionError"
 
@@ -33,10 +33,10 @@ def where_hidden(verdict: Verdict, use: RuleUse) -> str | None:
     others = [other.rule for other in verdict.rules if other is not use]
     assert verdict.reference and verdict.candidate
     if use.hid_from_candidate:
-        terms = Terms(others, port=verdict.port, with_tokens=verdict.baseline is not None)
+        terms = CompareOptions(others, port=verdict.port, with_tokens=verdict.baseline is not None)
         comparison = Comparison(verdict.reference, verdict.candidate, terms)
     else:
         recorded = trace.load(verdict.folder / scenarios.TRACE_FILE)
-        comparison = Comparison(recorded, verdict.reference, Terms(others, with_tokens=False))
+        comparison = Comparison(recorded, verdict.reference, CompareOptions(others, with_tokens=False))
     mismatch = comparison.first_mismatch()
     return mismatch.place.node if mismatch else None

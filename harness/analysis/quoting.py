@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from harness.replay.recording import Call
+from harness.formats.recording import Call
 from harness.values.frozen import HINTS, TAG, Frozen, dicts_in
 
 _SHORTEST = 12  # characters; a shorter text may be there by chance

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from harness.trace import ANY_NODE, END, Run
+from harness.formats.trace import ANY_NODE, END, Run
 
 
 class Routes:

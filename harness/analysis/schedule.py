@@ -15,8 +15,8 @@ from harness.analysis import quoting, waits
 from harness.analysis.results import Blocker, Link, Schedule
 from harness.analysis.routes import Routes
 from harness.analysis.touches import Address, Touch
-from harness.replay.recording import Call
-from harness.trace import Run, Task, Trace
+from harness.formats.recording import Call
+from harness.formats.trace import Run, Task, Trace
 
 Loop = frozenset[str]  # the nodes of one cycle, or a node that is in none
 _Key = TypeVar("_Key")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from harness.analysis.results import Access
-from harness.trace import Run, Step, Task, Trace, nested_prefix
+from harness.formats.trace import Run, Step, Task, Trace, nested_prefix
 from harness.values.frozen import Digests
 
 ENTRY = "__start__"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from harness.analysis.touches import Address
-from harness.replay.recording import Call
+from harness.formats.recording import Call
 
 
 def by_task(calls: Iterable[Call]) -> dict[Address, list[Call]]:

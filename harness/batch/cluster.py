@@ -15,11 +15,12 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from typing import Any
 
-from harness import stopping, terminal
+from harness import signals
 from harness.batch import fingerprints, remote
 from harness.batch.judging import Options, without_verdict
 from harness.batch.pool import Answers
 from harness.errors import BadInput
+from harness.report import terminal
 
 try:
     import distributed
@@ -87,7 +88,7 @@ class Cluster:
                 f"the cluster is lost, so the rest is checked here: {cause}", "warning: ", to_stderr=True
             )
         finally:
-            with stopping.postponed():
+            with signals.postponed():
                 self._end(list(running))
 
     def _answer(self, future: Any, folder: str, finished: queue.SimpleQueue[Any]) -> str:

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import agno_port
 import harness
-from harness import scenario as scenarios
-from harness.engines import loading
 from harness.errors import BadInput
+from harness.formats import scenario as scenarios
+from harness.runner import loading
 from harness.versions import installed_versions
 
 _NOT_THE_APP = ("__pycache__", "node_modules", "site-packages")

@@ -9,13 +9,14 @@ import traceback
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import check, storage, terminal
-from harness.bench.figures import Figures, Measurement
-from harness.budgets import hold_to_budgets, least_coverage
-from harness.coverage import Visit, visits_of
-from harness.report import build
+from harness.check import scenario
+from harness.check.budgets import hold_to_budgets, least_coverage
+from harness.check.coverage import Visit, visits_of
+from harness.check.verdict import Finding, Status, Verdict
+from harness.formats import storage
+from harness.measure.figures import Figures, Measurement
+from harness.report import build, terminal
 from harness.report.model import ScenarioResult
-from harness.verdict import Finding, Status, Verdict
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,9 @@ def judge(folder: str, options: Options, *, is_alone: bool) -> str:
     """The answer, as one line of JSON. Nothing is measured unless it has the machine to itself."""
     try:
         started = time.perf_counter()
-        verdicts = check.check_all(Path(folder), options.candidate, against_recorded=options.against_recorded)
+        verdicts = scenario.check_all(
+            Path(folder), options.candidate, against_recorded=options.against_recorded
+        )
         judged: list[Judged] = []
         for verdict in verdicts:
             latest = _judged(verdict, options, is_alone, judged[0].result.measurement if judged else None)
@@ -88,6 +91,6 @@ def _judged(verdict: Verdict, options: Options, is_alone: bool, earlier: Measure
 def measure_verdict(
     verdict: Verdict, *, in_depth: bool = False, earlier: Measurement | None = None
 ) -> Measurement | None:
-    from harness.bench.measure import measure  # a plain check does not pay for its imports
+    from harness.measure.measure import measure  # a plain check does not pay for its imports
 
     return measure(verdict, in_depth=in_depth, earlier=earlier)

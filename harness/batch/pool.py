@@ -13,9 +13,9 @@ import threading
 from collections.abc import Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
-from harness import stopping
+from harness import signals
 from harness.batch.judging import Options, without_verdict
-from harness.engines.process import PYTHON
+from harness.runner.process import PYTHON
 
 Answers = Generator[tuple[str, str], None, None]  # each folder with its answer, as they come
 
@@ -118,5 +118,5 @@ def answers(folders: Sequence[str], options: Options, workers: int) -> Answers:
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     yield running.pop(future), future.result()
         finally:
-            with stopping.postponed():
+            with signals.postponed():
                 pool.close()

@@ -10,7 +10,7 @@ from typing import Self
 from rich import progress
 from rich.console import Console
 
-from harness import terminal
+from harness.report import terminal
 
 _SCENARIOS_A_LINE = 100
 

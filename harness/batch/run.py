@@ -8,15 +8,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness import scenario as scenarios
 from harness.batch import pool
 from harness.batch.judging import Options, judge
 from harness.batch.progress import Progress
-from harness.batch.shelf import Shelf
+from harness.batch.shelf import Spool
 from harness.batch.totals import Totals
-from harness.engines.forking import close_templates
 from harness.errors import BadInput
+from harness.formats import scenario as scenarios
 from harness.report import build
+from harness.runner.forking import close_templates
 
 if TYPE_CHECKING:
     from harness.batch.outputs import Writer
@@ -33,7 +33,7 @@ def run(
     """Print the verdicts, write the files, and return the exit code."""
     folders = list(map(str, scenarios.find(paths)))
     totals, unshown = Totals(), collections.deque(folders)
-    with contextlib.closing(Shelf()) as shelf:
+    with contextlib.closing(Spool()) as shelf:
         with (
             Progress(len(folders)) as progress,
             contextlib.closing(_answers(folders, options, workers, dask)) as answers,

@@ -8,7 +8,7 @@ import tempfile
 from harness.batch import judging
 
 
-class Shelf:
+class Spool:
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115  it has no name, so nothing can leave it behind
         self._offsets: dict[str, int] = {}

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from harness import terminal
 from harness.batch.judging import Judged
-from harness.budgets import coverage_missed
-from harness.coverage import Coverage, Tally
+from harness.check.budgets import coverage_missed
+from harness.check.coverage import Coverage, Tally
+from harness.check.verdict import Status, worst
+from harness.report import terminal
 from harness.report.model import ScenarioResult
-from harness.verdict import Status, worst
 
 
 @dataclass(slots=True)

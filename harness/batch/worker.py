@@ -16,9 +16,9 @@ import tempfile
 import threading
 from pathlib import Path
 
-from harness import stopping
+from harness import signals
 from harness.batch.judging import Options, judge
-from harness.engines.forking import close_templates
+from harness.runner.forking import close_templates
 
 _IDLE_SECONDS = 120  # a cluster is not told when its client is killed; the pool starts another if need be
 
@@ -29,7 +29,7 @@ def main(scratch: Path) -> None:
     tempfile.tempdir = str(scratch)  # which the pool removes if this process is killed
     orders: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # even if the parent ignores it
-    with stopping.on_signals():
+    with signals.on_signals():
         try:
             threading.Thread(target=_listen, args=(orders,), daemon=True).start()
             options = Options(**json.loads(orders.get()))
@@ -37,12 +37,12 @@ def main(scratch: Path) -> None:
                 while True:
                     folder = json.loads(orders.get(timeout=_IDLE_SECONDS))
                     print(judge(folder, options, is_alone=False), file=answers, flush=True)
-        except stopping.Stopped:
+        except signals.Stopped:
             pass
         except BaseException as error:
             sys.excepthook(type(error), error, error.__traceback__)
         finally:
-            with stopping.postponed():
+            with signals.postponed():
                 close_templates()
                 shutil.rmtree(scratch, ignore_errors=True)
                 os._exit(0)  # Python's own exit would wait for the thread that reads

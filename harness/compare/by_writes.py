@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 
-from harness.compare.mapping import Port
 from harness.compare.message_writes import as_written, message_keys
 from harness.compare.points import AFTER, BEFORE, Point, Points, as_fields
-from harness.trace import ENTRY, NESTING, Place, Run, Trace, nested_prefix
+from harness.formats.port import Port
+from harness.formats.trace import ENTRY, NESTING, Place, Run, Trace, nested_prefix
 from harness.values.frozen import Frozen, kind_of
 
 Keyed = dict[Hashable, Point]

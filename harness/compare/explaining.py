@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from harness.compare.differences import show, spell
+from harness.values.differences import show, spell
 from harness.values.frozen import Digests, Frozen
 
 _LARGEST = 200_000  # characters, written out: DeepDiff takes a shared part apart each time it meets it

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from harness.trace import Run, with_nested
+from harness.formats.trace import Run, with_nested
 from harness.values.frozen import TAG, Frozen, class_of, kind_of
 from harness.values.ids import has_generated_id, is_message_dict
 

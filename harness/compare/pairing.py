@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from harness.trace import Place, Run, Trace, nested_prefix
+from harness.formats.trace import Place, Run, Trace, nested_prefix
 from harness.values.frozen import Digests
 from harness.values.ids import canonical
 

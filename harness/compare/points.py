@@ -11,11 +11,11 @@ import sys
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from harness.compare.differences import show
 from harness.compare.message_writes import as_written, message_keys
 from harness.compare.streams import lanes
 from harness.compare.tool_sends import as_sent
-from harness.trace import Place, Run, Task, Trace, nested_prefix, with_nested
+from harness.formats.trace import Place, Run, Task, Trace, nested_prefix, with_nested
+from harness.values.differences import show
 from harness.values.frozen import Digests, Frozen, fields_of, kind_of
 from harness.values.ids import UUID, canonical
 

@@ -9,11 +9,11 @@ import math
 import re
 from collections.abc import Iterable
 
-from harness.compare import paths
-from harness.compare.paths import Leaf
-from harness.compare.rules import Rule
+from harness.formats.rules import Rule
+from harness.values import paths
 from harness.values.frozen import Digests, Frozen, kind_of
 from harness.values.ids import UUID
+from harness.values.paths import Leaf
 
 _TOLERANCES = (1e-12, 1e-9, 1e-6)  # beyond these, it is no rounding error
 _STAMPS = ("datetime", "time", "microseconds", "uuid", "timestamp")

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections import Counter
 
 from harness.compare.message_writes import as_written
-from harness.trace import NESTING, Event, Run, with_nested
+from harness.formats.trace import NESTING, Event, Run, with_nested
 from harness.values.frozen import Digests, Frozen
 from harness.values.ids import canonical
 

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from harness.compare.mapping import Port
-from harness.compare.paths import items_of, with_items
 from harness.compare.points import Point, as_fields
-from harness.trace import Run, Trace
+from harness.formats.port import Port
+from harness.formats.trace import Run, Trace
 from harness.values.frozen import TAG, Digests, Frozen
+from harness.values.paths import items_of, with_items
 
 # The stream modes whose events are a state, or a node's share of one.
 _MODES_OF_STATES = ("values", "updates", "checkpoints", "task starts", "task ends")
 
 
-class Surplus:
+class ExtraFields:
     """Only a state loses fields, and never one that the original has at the same point."""
 
     def __init__(self, actual: Trace, port: Port) -> None:

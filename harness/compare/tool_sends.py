@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from harness.trace import Run, Task
+from harness.formats.trace import Run, Task
 from harness.values.frozen import Frozen, kind_of
 
 

@@ -7,20 +7,20 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from harness.compare import by_states, by_writes
-from harness.compare.differences import MISSING, Difference, frozen_differences, not_comparable
-from harness.compare.mapping import Port
 from harness.compare.pairing import in_order_of
-from harness.compare.paths import Leaf, leaves
 from harness.compare.points import Point, Points
-from harness.compare.rules import Masks, Rule
-from harness.compare.surplus import Surplus
-from harness.trace import Place, Trace
+from harness.compare.surplus import ExtraFields
+from harness.formats.port import Port
+from harness.formats.rules import Masks, Rule
+from harness.formats.trace import Place, Trace
+from harness.values.differences import MISSING, Difference, frozen_differences, not_comparable
 from harness.values.frozen import Digests, Frozen
 from harness.values.ids import canonical, ids_in
+from harness.values.paths import Leaf, leaves
 
 
 @dataclass(frozen=True)
-class Terms:
+class CompareOptions:
     """On which two traces are compared."""
 
     rules: Sequence[Rule] = ()
@@ -29,7 +29,7 @@ class Terms:
     with_tokens: bool = True  # False against a live run
 
 
-EXACT = Terms()
+EXACT = CompareOptions()
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class _Pair(NamedTuple):
 
 
 class Comparison:
-    def __init__(self, expected: Trace, actual: Trace, terms: Terms) -> None:
+    def __init__(self, expected: Trace, actual: Trace, terms: CompareOptions) -> None:
         self._masks = Masks(terms.rules)
         self._left, self._right = (self._prepared(side, terms) for side in _aligned(expected, actual, terms))
         self.digests = Digests()
@@ -93,7 +93,7 @@ class Comparison:
         found = frozen_differences(ours.value, theirs.value, self.digests)
         return sorted(found, key=lambda difference: (difference.left, difference.right) in close)
 
-    def _prepared(self, sequence: list[Point], terms: Terms) -> list[Point]:
+    def _prepared(self, sequence: list[Point], terms: CompareOptions) -> list[Point]:
         masks = self._masks
         is_data = [point.nature in ("state", "data") for point in sequence]
         values = [
@@ -110,12 +110,12 @@ def ids_of(trace: Trace) -> set[str]:
     return set(ids_in(_values(Points(trace).all())))
 
 
-def _aligned(expected: Trace, actual: Trace, terms: Terms) -> tuple[list[Point], list[Point]]:
+def _aligned(expected: Trace, actual: Trace, terms: CompareOptions) -> tuple[list[Point], list[Point]]:
     left, right = _lined_up(expected, actual, terms)
-    return left, Surplus(actual, terms.port).removed(left, right)
+    return left, ExtraFields(actual, terms.port).removed(left, right)
 
 
-def _lined_up(expected: Trace, actual: Trace, terms: Terms) -> tuple[list[Point], list[Point]]:
+def _lined_up(expected: Trace, actual: Trace, terms: CompareOptions) -> tuple[list[Point], list[Point]]:
     port = terms.port
     if by_states.is_hand_written(actual) and not by_states.is_hand_written(expected):
         return by_states.aligned(expected, actual, port)

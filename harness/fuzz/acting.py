@@ -10,7 +10,7 @@ from typing import Any
 from harness.fuzz.description import END, SEND, Behaviour, Call, Router
 from harness.fuzz.freezing import Boom, freeze
 from harness.fuzz.libraries import Library, value_for
-from harness.fuzz.scheduling import Turnstile
+from harness.fuzz.scheduling import DeterministicLoop
 
 ALIAS = "to "  # before a target in a path map
 
@@ -19,7 +19,7 @@ ALIAS = "to "  # before a target in a path map
 class World:
     """What lies outside the graph, and so outlives retries, resumes and a change of engine."""
 
-    turnstile: Turnstile | None  # for an async case
+    turnstile: DeterministicLoop | None  # for an async case
     visits: Counter[str] = field(default_factory=Counter)
     ran: list[dict[str, Any]] = field(default_factory=list)
     features: set[str] = field(default_factory=set)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness import storage
+from harness.formats import storage
 from harness.fuzz.description import Case
 from harness.fuzz.generating import distinct_cases
 from harness.fuzz.judging import Difference, Verdict, judge

@@ -13,7 +13,7 @@ from harness.fuzz.building import HANDLER, build
 from harness.fuzz.description import Call, Case
 from harness.fuzz.freezing import freeze, without_ids
 from harness.fuzz.libraries import LANGGRAPH, NATIVE, PORTED, Library
-from harness.fuzz.scheduling import Deadlock, Turnstile, repeatable_order
+from harness.fuzz.scheduling import Deadlock, DeterministicLoop, repeatable_order
 from harness.fuzz.watching import PLACEHOLDER_STEP, Sign, Watcher
 
 ORACLE = "langgraph"
@@ -43,7 +43,7 @@ def mark_of(call_index: int) -> str:
 
 
 def observe(case: Case, arm: str, call_count: int | None = None) -> Observation:
-    world = World(Turnstile(reverse=case.reverses_siblings) if case.is_async else None)
+    world = World(DeterministicLoop(reverse=case.reverses_siblings) if case.is_async else None)
     libraries = _LIBRARIES[arm][:: -1 if case.starts_ported else 1]
     saver = libraries[0].InMemorySaver() if case.has_saver else None
     try:
@@ -78,7 +78,7 @@ def _placeholders_in(saver: Any) -> list[str]:
     return [stored.checkpoint["id"] for stored in found]
 
 
-def _finish(coroutine: Any, turnstile: Turnstile | None) -> None:
+def _finish(coroutine: Any, turnstile: DeterministicLoop | None) -> None:
     if turnstile:
         turnstile.run(coroutine)
     else:

@@ -70,7 +70,7 @@ def _has_failed(future: Any) -> bool:
     return future.done() and not isinstance(future.exception(), GraphBubbleUp | None)
 
 
-class Turnstile(selectors.SelectSelector):
+class DeterministicLoop(selectors.SelectSelector):
     """Holds async nodes at their start, and lets one through whenever the loop has nothing else to do."""
 
     def __init__(self, *, reverse: bool) -> None:

@@ -13,8 +13,8 @@ from harness.migrate import advice, behaviour, files, mentions
 from harness.migrate.advice import Note
 from harness.migrate.names import BUILDERS, ENGINE
 from harness.migrate.rewriting import CannotRewrite, Rewritten, rewrite
+from harness.report.terminal import as_typed, say
 from harness.report.text import count
-from harness.terminal import as_typed, say
 from harness.versions import installed_versions
 
 UNREADABLE, EDITS_LEFT = 2, 5  # 1, 3 and 4 are verdicts of `check`

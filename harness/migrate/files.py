@@ -10,8 +10,8 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from harness import storage
 from harness.errors import BadInput
+from harness.formats import storage
 from harness.migrate import mentions
 
 PYTHON = (".py", ".pyi", ".pyw")

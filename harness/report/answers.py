@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from harness.coverage import Coverage
+from harness.check.coverage import Coverage
+from harness.check.verdict import Status
+from harness.formats.trace import LANGGRAPH
 from harness.report import gains, text
 from harness.report.model import NodeStatus, Report, ScenarioResult
-from harness.trace import LANGGRAPH
-from harness.verdict import Status
 
 Tone = Literal["good", "bad", "unsure", "plain"]
 

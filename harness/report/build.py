@@ -14,17 +14,17 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeVar
 
-from harness import scenario as scenarios
 from harness.analysis.results import Analysis
-from harness.bench.figures import Figures, Measurement, Profile
+from harness.check.coverage import Coverage
+from harness.check.verdict import Verdict, worst
 from harness.compare.by_states import is_hand_written
-from harness.compare.mapping import Candidate
-from harness.coverage import Coverage
+from harness.formats import scenario as scenarios
+from harness.formats.port import Candidate
+from harness.measure.figures import Figures, Measurement, Profile
 from harness.report import flames, risks
 from harness.report.model import Divergence, Origin, Report, RuleResult, ScenarioResult
 from harness.report.nodes import node_rows
 from harness.report.timeline import timeline_of
-from harness.verdict import Verdict, worst
 from harness.versions import installed_versions
 
 _Record = TypeVar("_Record", Figures, Profile, Analysis)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from harness.bench.figures import Figures, Latency, Measurement
+from harness.measure.figures import Figures, Latency, Measurement
 from harness.report import ratios, text
 from harness.report.blocks import Cell, Section, Table
 from harness.report.model import ScenarioResult

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from harness import scenario as scenarios
-from harness import storage
 from harness.errors import BadInput
+from harness.formats import scenario as scenarios
+from harness.formats import storage
 from harness.report import flames, markdown, model, page
 from harness.report.model import Report
 

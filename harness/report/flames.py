@@ -9,8 +9,8 @@ import re
 import zlib
 from collections.abc import Callable
 
-from harness.bench import flame_libraries
-from harness.bench.figures import Profile
+from harness.measure import flame_libraries
+from harness.measure.figures import Profile
 from harness.report.model import Report
 
 _FOLDER = "flames"

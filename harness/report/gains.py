@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from harness.bench.figures import Measurement
+from harness.measure.figures import Measurement
 from harness.report import ratios, real_time, text
 from harness.report.model import ScenarioResult
 from harness.report.ratios import Times

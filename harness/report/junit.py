@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
+from harness.check.verdict import Status
 from harness.report.model import Divergence, Report
 from harness.report.text import printable
-from harness.verdict import Status
 
 # Anything else gave no verdict, which is an error.
 _CANDIDATES_FAULT = (Status.DIVERGED, Status.REFUSED, Status.OVER_BUDGET)

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-from harness import storage
 from harness.analysis.results import Access, Risk
-from harness.bench.figures import Measurement
+from harness.check.coverage import Coverage
+from harness.check.verdict import Status
 from harness.compare.by_states import AGNO, EXPORTED
-from harness.coverage import Coverage
+from harness.formats import storage
+from harness.measure.figures import Measurement
 from harness.report.detail import Timeline
-from harness.verdict import Status
 
 VERSION = 1
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from harness.analysis.touches import ENTRY
+from harness.check.verdict import Status, Verdict
 from harness.compare.by_states import is_hand_written
+from harness.formats.trace import NESTING, Place, Run, Step, Task, Trace, nested_prefix
 from harness.report.model import Node, NodeStatus
-from harness.trace import NESTING, Place, Run, Step, Task, Trace, nested_prefix
-from harness.verdict import Status, Verdict
 
 _END = sys.maxsize  # as the last index of an address: after everything inside
 

@@ -6,12 +6,12 @@ import dataclasses
 from collections import Counter
 from dataclasses import dataclass
 
+from harness.check.verdict import Status
+from harness.formats.trace import LANGGRAPH
 from harness.report import costs, extent, real_time, risks, splits, text
 from harness.report.answers import LONGEST_LINE, Answer, answers
 from harness.report.blocks import Cell, Section, Table
 from harness.report.model import NodeStatus, Report, ScenarioResult
-from harness.trace import LANGGRAPH
-from harness.verdict import Status
 
 _HEADLINES = {
     Status.PARITY: "Parity: the candidate did what the baseline did in every recorded run",

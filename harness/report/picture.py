@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from rich.cells import cell_len, set_cell_size
 
 from harness.analysis.touches import ENTRY
+from harness.formats.trace import ANY_NODE, END, NESTING, nested_prefix
 from harness.report import text
 from harness.report.detail import Shape
 from harness.report.layout import Edge, Point, lay_out
 from harness.report.model import NodeStatus, ScenarioResult
-from harness.trace import ANY_NODE, END, NESTING, nested_prefix
 
 MOST_NODES, MOST_EDGES = 200, 600  # beyond which nobody could read it
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from harness.bench.figures import Latency, Measurement
+from harness.measure.figures import Latency, Measurement
 from harness.report import text
 from harness.report.blocks import Cell
 from harness.report.model import ScenarioResult

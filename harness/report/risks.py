@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 
 from harness.analysis import causes
 from harness.analysis.results import Risk, RiskKind
-from harness.bench.figures import Measurement
-from harness.coverage import Coverage
+from harness.check.coverage import Coverage
+from harness.check.verdict import Status, Verdict
+from harness.measure.figures import Measurement
 from harness.report import text
 from harness.report.blocks import Cell, Section, Table
 from harness.report.model import Report, ScenarioResult
-from harness.verdict import Status, Verdict
 
 LEAK_BYTES = 1024  # in each run; below this, it may be a library's cache that is still filling
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from harness.bench.figures import Figures, Measurement, Profile, Share, Wait
+from harness.measure.figures import Figures, Measurement, Profile, Share, Wait
 from harness.report import costs, text
 from harness.report.blocks import Cell, Section, Table
 from harness.report.model import ScenarioResult

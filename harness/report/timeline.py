@@ -8,15 +8,15 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from harness.check.verdict import Status, Verdict
 from harness.compare.points import AFTER, as_fields
+from harness.formats.trace import END, Run, Trace, with_nested
 from harness.report import text
 from harness.report.detail import Shape, Timeline
 from harness.report.model import NodeStatus
 from harness.report.nodes import Visit, judged_visits, visits_in
-from harness.trace import END, Run, Trace, with_nested
 from harness.values import packing
 from harness.values.frozen import HINTS, TAG, Digests, Frozen, GrowingLists
-from harness.verdict import Status, Verdict
 
 Parts = dict[str, Frozen]  # by the names that a finding's path starts with
 Row = dict[str, Any]

@@ -26,7 +26,7 @@ class _Guarded(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
         # Now, since an app with a `harness` folder of its own takes over the name when it is loaded.
         from agno_port.errors import StorageError
-        from harness import terminal
+        from harness.report import terminal
 
         try:
             return super().invoke(ctx)
@@ -92,7 +92,7 @@ def export(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: standard output.")] = None,
 ) -> None:
     """Write a thread as JSON."""
-    from harness import storage
+    from harness.formats import storage
     from harness.threads import document, savers
 
     if out is not None and savers.is_one_file(saver, str(out)):

@@ -10,13 +10,13 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager, Asyn
 from pathlib import Path
 from typing import Any
 
-from harness.engines import loading, served
 from harness.errors import BadInput
-from harness.replay.patching import signature_of
+from harness.patching.wrapping import signature_of
+from harness.runner import langgraph_json, loading
 
 
 def load_graph(target: str) -> Any:
-    launch = served.launch(target, Path.cwd())
+    launch = langgraph_json.launch(target, Path.cwd())
     source, attribute = loading.split(launch.reference)
     if not attribute:
         raise BadInput(f"--graph {target}: expected MODULE:NAME, FILE.py:NAME or langgraph.json:GRAPH")

@@ -14,7 +14,7 @@ from agno_port.checkpoint.log.chain import reading
 from agno_port.checkpoint.log.saver import LogSaver
 from agno_port.checkpoint.log.thread_copy import ThreadCopy
 from agno_port.errors import ConflictError, StorageError
-from harness.compare.differences import differences
+from harness.values.differences import differences
 
 _LONGEST_DIFFERENCE = 300  # characters
 

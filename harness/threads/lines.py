@@ -9,7 +9,7 @@ from typing import Any
 from rich.cells import cell_len
 
 from agno_port.checkpoint.backups import Outcome
-from harness import terminal
+from harness.report import terminal
 from harness.threads import passwords
 from harness.threads.document import Json, dumps
 from harness.threads.listing import Summary

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from harness.values import parts
 from harness.values.frozen import DEEPEST, TAG, Digests, Frozen, are_identical, class_of
 from harness.values.tables import Bulk
-from harness.values.witness import Witness
+from harness.values.witness import MutationGuard
 
 _QUESTIONS = "__interrupt__"
 _LONGEST_INT_BITS = 4096  # well under the 4,300 digits that Python will print
@@ -34,10 +34,10 @@ _MOST_RETRACED = 100_000  # items
 
 
 @dataclass
-class _Stretch:
+class _CachedSlice:
     """Consecutive items of a list. Once remembered it does not change, so threads can share it."""
 
-    witness: Witness = field(default_factory=Witness)
+    witness: MutationGuard = field(default_factory=MutationGuard)
     values: list[Any] = field(default_factory=list)
     frozen: list[Frozen] = field(default_factory=list)
     marks: list[Hashable] = field(default_factory=list)
@@ -45,9 +45,9 @@ class _Stretch:
     height: int = 0
     work: int = 0
 
-    def copy(self) -> _Stretch:
+    def copy(self) -> _CachedSlice:
         lists = self.values.copy(), self.frozen.copy(), self.marks.copy()
-        return _Stretch(self.witness.copy(), *lists, self.weight, self.height, self.work)
+        return _CachedSlice(self.witness.copy(), *lists, self.weight, self.height, self.work)
 
     def size(self) -> int:
         return sum(self.witness.extent()) + len(self.values)
@@ -58,7 +58,7 @@ class Freezer:
 
     def __init__(self) -> None:
         self.by_content: dict[Hashable, Frozen] = {}
-        self.stretches: dict[int, _Stretch] = {}  # by the identity of the first item
+        self.stretches: dict[int, _CachedSlice] = {}  # by the identity of the first item
         self._watched = 0
 
     def freeze(self, value: Any) -> Frozen:
@@ -67,7 +67,7 @@ class Freezer:
         except RecursionError:  # the app's own stack was nearly full
             return _opaque(value, "the call stack is too deep")
 
-    def remember(self, stretch: _Stretch) -> None:
+    def remember(self, stretch: _CachedSlice) -> None:
         replaced = self.stretches.get(id(stretch.values[0]))
         self._watched += stretch.size() - (replaced.size() if replaced else 0)
         if self._watched > _MOST_WATCHED:
@@ -121,11 +121,11 @@ class _Pass:
         self._finished: dict[int, _Finished] = {}
         self._unfinished: dict[int, Any] = {}  # what these come to depends on the way to them
         self._retraced = 0
-        self._checked: set[Witness] = set()
+        self._checked: set[MutationGuard] = set()
         self._digests = Digests()
         self._work = 0
         # About the part in hand:
-        self._witness: Witness | None = None
+        self._witness: MutationGuard | None = None
         self._is_watched = True
         self._lowest = 0  # the greatest depth in it
         self._highest = DEEPEST + 1  # the least depth that it refers back to
@@ -249,7 +249,7 @@ class _Pass:
         marks: list[Hashable] = []
         try:
             while len(frozen) < len(values):
-                stretch = self._remembered(values, len(frozen), depth) or _Stretch()
+                stretch = self._remembered(values, len(frozen), depth) or _CachedSlice()
                 self._work += stretch.work
                 stretch, unwatched = self._extended(stretch, values, len(frozen), depth)
                 if outer is not None:
@@ -265,7 +265,7 @@ class _Pass:
             self._witness, self._is_watched, self._lowest = outer, is_watched, lowest
         return frozen, marks
 
-    def _remembered(self, values: list[Any], start: int, depth: int) -> _Stretch | None:
+    def _remembered(self, values: list[Any], start: int, depth: int) -> _CachedSlice | None:
         stretch = self._freezer.stretches.get(id(values[start]))
         if (
             stretch is not None
@@ -277,8 +277,8 @@ class _Pass:
         return None
 
     def _extended(
-        self, known: _Stretch, values: list[Any], start: int, depth: int
-    ) -> tuple[_Stretch, list[Frozen]]:
+        self, known: _CachedSlice, values: list[Any], start: int, depth: int
+    ) -> tuple[_CachedSlice, list[Frozen]]:
         """`known` with the items that follow it, and then the one that ended it if none can watch that."""
         stretch, unwatched = known, []
         for position in range(start + len(known.values), len(values)):

@@ -16,7 +16,7 @@ from typing import Any
 
 from harness.values import scalars, tables, twins
 from harness.values.frozen import MODULE, TAG, UNSET
-from harness.values.witness import Witness
+from harness.values.witness import MutationGuard
 
 Parts = dict[str, Any]
 
@@ -60,7 +60,7 @@ def take_apart(value: Any) -> Parts | list[Any] | str:
     return _collection(value) or tables.take_apart(value) or _object(value)
 
 
-def watch(value: Any, witness: Witness) -> bool:
+def watch(value: Any, witness: MutationGuard) -> bool:
     """Have `witness` watch all that `take_apart` reads of `value`. False if it cannot."""
     kind = type(value)
     if kind in (dict, list, set, collections.deque):

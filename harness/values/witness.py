@@ -13,7 +13,7 @@ from itertools import chain
 from typing import Any
 
 
-class Witness:
+class MutationGuard:
     def __init__(self) -> None:
         self._empty: list[Any] = []
         self._filled: list[Any] = []
@@ -24,7 +24,7 @@ class Witness:
         self._owners: list[Any] = []
         self._names: list[str] = []
         self._attributes: list[Any] = []  # one for each owner and name
-        self.rests_on: list[Witness] = []  # those of parts that have their own
+        self.rests_on: list[MutationGuard] = []  # those of parts that have their own
 
     def watch(self, collection: Any) -> None:
         """A list, dict, set or deque, but not what lies inside its members."""
@@ -43,8 +43,8 @@ class Witness:
         self._owners += [owner] * len(names)
         self._names += names
 
-    def copy(self) -> Witness:
-        copy = Witness()
+    def copy(self) -> MutationGuard:
+        copy = MutationGuard()
         vars(copy).update({name: list(column) for name, column in vars(self).items()})
         return copy
 
@@ -55,7 +55,7 @@ class Witness:
         for column, length in zip(vars(self).values(), extent, strict=True):
             del column[length:]
 
-    def holds(self, checked: set[Witness]) -> bool:
+    def holds(self, checked: set[MutationGuard]) -> bool:
         """`checked` are those found to hold a moment ago."""
         if self in checked:
             return True

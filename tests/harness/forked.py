@@ -4,8 +4,8 @@ import dataclasses
 from pathlib import Path
 from unittest.mock import patch
 
-from harness.engines import forking, process
-from harness.engines.process import app_of as _app_of
+from harness.runner import forking, process
+from harness.runner.process import app_of as _app_of
 
 
 def run_job(job, timeout):

@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
 
-from harness import check, cli, record
-from harness.engines import process
+from harness import cli
+from harness.check import record
+from harness.check import scenario as check
+from harness.runner import process
 from tests.harness import forked
 
 APPS = Path(__file__).with_name("apps")
@@ -47,10 +49,10 @@ class Project:
         return {path.name: path.read_text(encoding="utf-8") for path in (self.root / scenario).iterdir()}
 
     def calls(self, scenario: str = "s") -> list:
-        return check.load_take(check.scenarios.load(self.root / scenario))[0].calls
+        return check.load_recorded(check.scenarios.load(self.root / scenario))[0].calls
 
     def trace(self, scenario: str = "s"):
-        return check.load_take(check.scenarios.load(self.root / scenario))[1]
+        return check.load_recorded(check.scenarios.load(self.root / scenario))[1]
 
     def live_calls(self) -> list[str]:
         """What has asked the apps' outside world so far, in a live run or in a replay."""

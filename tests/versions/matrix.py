@@ -16,8 +16,8 @@ from agno_port.bridges.langgraph.compat import CHANGES, release_of
 ROOT = Path(__file__).parents[2]
 TESTS = [
     "tests/versions/contract.py",
-    "tests/bridge/test_any_version.py",
-    "tests/bridge/test_any_langchain.py",
+    "tests/agno_port/bridges/langgraph/test_any_version.py",
+    "tests/agno_port/bridges/langgraph/test_any_langchain.py",
 ]
 OLDEST = (0, 6, 0)
 

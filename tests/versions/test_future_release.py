@@ -9,7 +9,7 @@ from pathlib import Path
 import langgraph.pregel
 import pytest
 
-from harness.engines import process
+from harness.runner import process
 from tests.harness.project import Project
 from tests.versions.contract import run
 

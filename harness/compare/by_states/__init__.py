@@ -20,10 +20,10 @@ from harness.compare.by_states.reading import (
     standing,
     stores_of,
 )
-from harness.compare.mapping import Port
 from harness.compare.messages import alike
 from harness.compare.points import Point
-from harness.trace import Trace
+from harness.formats.port import Port
+from harness.formats.trace import Trace
 
 __all__ = [
     "AGNO",

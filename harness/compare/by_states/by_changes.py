@@ -7,16 +7,16 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from harness.compare import by_writes
-from harness.compare.by_states.lining import Lining, Pair, pair
+from harness.compare.by_states.lining import Aligner, Pair, pair
 from harness.compare.by_states.reading import changes, inner_error, stores_of, tasks_of
 from harness.compare.points import BEFORE, as_fields
-from harness.trace import Place, Run, Step, Task, Trace
+from harness.formats.trace import Place, Run, Step, Task, Trace
 from harness.values.frozen import Frozen
 
 _Changes = Callable[[Task, Step, Frozen], Frozen]  # of a task, given its step and the state before that
 
 
-class ByChanges(Lining):
+class ByChanges(Aligner):
     def runs(self) -> Iterator[Pair]:
         ours = Trace("", [_with_changes(run, _of_a_node) for run in self._expected.runs])
         theirs = Trace("", [_with_changes(run, _of_a_step) for run in self._actual.runs])

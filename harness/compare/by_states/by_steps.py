@@ -11,7 +11,7 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from harness.compare.by_states.lining import Lining, Pair, pair
+from harness.compare.by_states.lining import Aligner, Pair, pair
 from harness.compare.by_states.reading import (
     PAUSED,
     are_side_by_side,
@@ -21,9 +21,9 @@ from harness.compare.by_states.reading import (
     tasks_of,
     why_it_stopped,
 )
-from harness.compare.mapping import Port
 from harness.compare.points import AFTER, BEFORE
-from harness.trace import ENTRY, Place, Run, Step, Task, Trace
+from harness.formats.port import Port
+from harness.formats.trace import ENTRY, Place, Run, Step, Task, Trace
 from harness.values.frozen import Frozen
 
 _NOT_PAUSED = "it runs before any pause; Agno ignores human_review on a step that is not at the top level"
@@ -45,7 +45,7 @@ class _Visit:
         return self.task.error or next(others, None)
 
 
-class BySteps(Lining):
+class BySteps(Aligner):
     def __init__(self, expected: Trace, actual: Trace, port: Port) -> None:
         super().__init__(expected, actual, port)
         self._helpers = set(helper_steps(expected, actual, port))

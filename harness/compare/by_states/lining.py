@@ -6,9 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
 from harness.compare.by_states.reading import is_a_conversations
-from harness.compare.mapping import Port
 from harness.compare.points import AFTER, Point, Points, as_fields, has_turns, is_an_edits
-from harness.trace import ENTRY, Place, Run, Trace
+from harness.formats.port import Port
+from harness.formats.trace import ENTRY, Place, Run, Trace
 from harness.values.agno_messages import with_messages_as_said
 from harness.values.frozen import Digests, Frozen
 
@@ -21,7 +21,7 @@ def pair(
     return Point(place, part, ours, nature), Point(place, part, theirs, nature, note)
 
 
-class Lining(ABC):
+class Aligner(ABC):
     def __init__(self, expected: Trace, actual: Trace, port: Port) -> None:
         self._expected, self._actual, self._port = expected, actual, port
         self._rivals, self._theirs = Points(expected).rivals, Points(actual)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from harness.compare.mapping import Port
-from harness.trace import ENTRY, Run, Task, Trace, with_nested
+from harness.formats.port import Port
+from harness.formats.trace import ENTRY, Run, Task, Trace, with_nested
 from harness.values.frozen import Digests, Frozen
 
 AGNO = "agno"  # the engine of a hand-written Workflow's runs

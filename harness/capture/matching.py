@@ -1,0 +1,207 @@
+"""Finding the recorded call that answers a request, or else the one that comes nearest."""
+
+from __future__ import annotations
+
+import dataclasses
+import heapq
+import itertools
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from harness.formats.recording import Call
+from harness.formats.trace import Place
+from harness.values.frozen import Digests, Frozen, map_text
+from harness.values.ids import UUID, canonical, ids_in
+
+# An app that formats messages into a prompt, as objects or dumped to dicts, prints their generated ids too.
+_IN_A_REPR = r"\},? (?:name='[^']*',? )?id='"
+_IN_A_DUMP = r"""type['"]: ?['"](?:human|ai|system|tool)['"], ?['"]name['"]: ?[\w'"-]+, ?['"]id['"]: ?['"]"""
+_PRINTED_ID = re.compile(rf"({_IN_A_REPR}|{_IN_A_DUMP})[\w-]*{UUID}[\w-]*")
+_WORD = re.compile(r"[A-Za-z]+|\S")  # digits and Chinese count one by one
+_A_HISTORY = 8  # items, in a list that is worth thinning out
+_RANKED = 25  # of a long conversation's requests, only those closest in size are read word by word
+
+
+@dataclass(eq=False)
+class Entry:
+    """A recorded call, or a request in the shape of one."""
+
+    call: Call
+    clean: Callable[[Frozen], Frozen]  # takes out secrets and noise
+    is_used: bool = False
+
+    def comparable(self) -> Frozen:
+        content = map_text(self.clean(self.call.request), _without_printed_ids)
+        return canonical({"name": self.call.name, **content})
+
+    @cached_property
+    def key(self) -> str:
+        """Costly for a long request, so it is worked out only if the request does not match as it stands."""
+        return Digests().of(self.comparable())
+
+
+class Index:
+    def __init__(self, entries: list[Entry]) -> None:
+        self.entries = entries
+        self._twins: dict[int, Frozen] = {}  # by the id of a recorded part, the live one found to equal it
+        self._by_task: dict[object, list[Entry]] = {}
+        for entry in entries:
+            self._by_task.setdefault(_task_of(entry.call.place), []).append(entry)
+
+    def match(self, asked: Entry) -> tuple[Entry, bool] | None:
+        """With whether its ids are the request's own.
+
+        Equal requests are told apart by the task that made them, then by lane, and then by order.
+        """
+        call = asked.call
+        own = self._unused(self._of_task(call.place), call)
+        own.sort(key=lambda entry: (entry.call.lane != call.lane, _starting_order(entry)))
+        if own and self._differs_only_by_noise(own[0], asked):
+            return own[0], True
+        if found := self._first_equal(own, asked):
+            return found
+        others = [entry for entry in self._unused(self.entries, call) if _is_as_long(entry.call, call)]
+        others.sort(key=lambda entry: _kinship(entry.call, call), reverse=True)
+        return self._first_equal(others, asked)
+
+    def add_defaults(self, like: Call, defaults: dict[str, Frozen]) -> None:
+        for entry in self._unused(self.entries, like):
+            request = entry.call.request
+            if isinstance(given := request.get("args"), dict) and "0" not in given:
+                entry.call.request = request | {"args": defaults | given}
+                vars(entry).pop("key", None)
+
+    def was_used_up(self, asked: Entry) -> bool:
+        used = (entry for entry in self.entries if entry.is_used and _is_alike(entry.call, asked.call))
+        return any(entry.key == asked.key for entry in used if _is_as_long(entry.call, asked.call))
+
+    def nearest(self, asked: Entry) -> tuple[Entry | None, bool]:
+        """With whether it could stand in: it is unused, and of the same name and task."""
+        call, own = asked.call, set(self._of_task(asked.call.place))
+        fits = {
+            entry: (entry in own, entry.call.name == call.name, not entry.is_used)
+            for entry in self.entries
+            if entry.call.kind == call.kind
+        }
+        if not fits:
+            return None, False
+        best, digests = max(fits.values()), Digests()
+        size = digests.size(call.request)
+        rivals = [entry for entry, fit in fits.items() if fit == best]
+        if len(rivals) > _RANKED:
+            rivals = heapq.nsmallest(_RANKED, rivals, lambda e: abs(digests.size(e.call.request) - size))
+        if len(rivals) > 1:
+            wanted = asked.comparable()
+            rivals.sort(key=lambda e: (_distance(e.comparable(), wanted, digests), e.call.lane != call.lane))
+        return rivals[0], all(best)
+
+    def _first_equal(self, entries: list[Entry], asked: Entry) -> tuple[Entry, bool] | None:
+        for entry in entries:
+            if self._is_identical(entry.call.request, asked.call.request):
+                return entry, True
+            if entry.key == asked.key:
+                return entry, False
+        return None
+
+    def _differs_only_by_noise(self, entry: Entry, asked: Entry) -> bool:
+        """The usual case, decided without reading the history that both requests share."""
+        if self._is_identical(entry.call.request, asked.call.request):
+            return True
+        rests = self._without_shared_items(entry.call.request, asked.call.request)
+        if ids_in(rests[0]) != ids_in(rests[1]):  # one may link to a part that is left out
+            return False
+        recorded, live = (
+            Entry(dataclasses.replace(whole.call, request=rest), whole.clean)
+            for whole, rest in zip((entry, asked), rests, strict=True)
+        )
+        return recorded.key == live.key
+
+    def _without_shared_items(self, one: Frozen, other: Frozen) -> tuple[Frozen, Frozen]:
+        if type(one) is type(other) is dict and one.keys() == other.keys():
+            pairs = {key: self._without_shared_items(one[key], other[key]) for key in one}
+            return {key: pairs[key][0] for key in one}, {key: pairs[key][1] for key in one}
+        if type(one) is type(other) is list and len(one) == len(other) > _A_HISTORY:
+            shared = list(self._identical_items(one, other))
+            one, other = (
+                [None if gone else item for item, gone in zip(side, shared, strict=True)]
+                for side in (one, other)
+            )
+        return one, other
+
+    def _is_identical(self, recorded: Frozen, live: Frozen) -> bool:
+        """Unlike `==`, it tells 1 from 1.0 and True."""
+        kind = type(recorded)
+        if kind is not type(live) or kind not in (list, dict):
+            return kind is type(live) and (str(recorded) == str(live) if kind is float else recorded == live)
+        if self._twins.get(id(recorded)) is live:
+            return True
+        if len(recorded) != len(live):
+            return False
+        if kind is list:
+            return all(self._identical_items(recorded, live))
+        if all(key in live and self._is_identical(part, live[key]) for key, part in recorded.items()):
+            self._twins[id(recorded)] = live
+            return True
+        return False
+
+    def _identical_items(self, recorded: list[Frozen], live: list[Frozen]) -> Iterator[bool]:
+        twins = map(self._twins.get, map(id, recorded), recorded)
+        for one, twin, other in zip(recorded, twins, live, strict=True):
+            yield twin is other or self._is_identical(one, other)
+
+    def _of_task(self, place: Place) -> list[Entry]:
+        """By the task's label, which survives a restructured graph, or else by its address."""
+        own = self._by_task.get(place.task) or self._by_task.get(tuple(place.address[:-1]), [])
+        if own or place.task is None or place.step is not None:
+            return own
+        # One Agno step may do the work of a whole subgraph.
+        return [entry for entry in self.entries if (entry.call.place.task or "").startswith(f"{place.task}/")]
+
+    def _unused(self, entries: Iterable[Entry], call: Call) -> list[Entry]:
+        return [entry for entry in entries if not entry.is_used and _is_alike(entry.call, call)]
+
+
+def _task_of(place: Place) -> object:
+    return place.task or tuple(place.address[:-1])
+
+
+def _is_alike(one: Call, other: Call) -> bool:
+    return one.name == other.name and one.kind == other.kind
+
+
+def _is_as_long(one: Call, other: Call) -> bool:
+    """Saves reading every request of a long conversation."""
+    bodies = (call.request.get("json", call.request) for call in (one, other))
+    histories = (body.get("messages") if isinstance(body, dict) else None for body in bodies)
+    return len({len(history) if isinstance(history, list) else 0 for history in histories}) == 1
+
+
+def _kinship(recorded: Call, call: Call) -> tuple[bool, ...]:
+    there, here = recorded.place, call.place
+    return there.address[:-1] == here.address[:-1], there.node == here.node, recorded.lane == call.lane
+
+
+def _starting_order(entry: Entry) -> list[int]:
+    return [step for step in entry.call.lane if isinstance(step, int)]
+
+
+def _without_printed_ids(text: str) -> str:
+    return _PRINTED_ID.sub(r"\1<id>", text) if "response_metadata" in text else text
+
+
+def _distance(one: Frozen, other: Frozen, digests: Digests) -> int:
+    """Roughly how many characters differ."""
+    if one == other:
+        return 0
+    if isinstance(one, dict) and isinstance(other, dict):
+        return sum(_distance(one.get(key), other.get(key), digests) for key in one.keys() | other.keys())
+    if isinstance(one, list) and isinstance(other, list):
+        return sum(_distance(*pair, digests) for pair in itertools.zip_longest(one, other))
+    if isinstance(one, (dict, list)) or isinstance(other, (dict, list)):
+        return digests.size(one) + digests.size(other)
+    words = Counter(_WORD.findall(str(one)))
+    words.subtract(_WORD.findall(str(other)))
+    return 1 + sum(len(word) * abs(count) for word, count in words.items())

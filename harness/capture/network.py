@@ -1,0 +1,142 @@
+"""Use of the network that no seam captures. A live run notes it, and a replay blocks it."""
+
+from __future__ import annotations
+
+import ipaddress
+import os
+import re
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Protocol
+
+from harness.capture.call_sites import callers, module_of
+from harness.isolation import audit
+from harness.patching import app_code
+from harness.patching.wrapping import when_imported, wrap_method
+
+_SENDING = ("socket.connect", "socket.sendto", "socket.sendmsg")
+_LOOKING_UP = ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr", "socket.getnameinfo")
+
+_TRACING_MODULES = ("langsmith._internal._background_thread", "langsmith.run_trees")
+_TRACING_METHODS = re.compile(r"Client\._?(create_run|update_run|\w*ingest|send_\w*multipart_req)")
+_STORAGE_MODULES = ("langgraph.checkpoint.", "langgraph.store.")
+
+_is_excused: ContextVar[bool] = ContextVar("is_excused", default=False)
+
+
+def is_tracing_upload() -> bool:
+    """Whether the running code is LangSmith reporting on the run, which is not the app's doing."""
+    for frame in callers():
+        module = module_of(frame)
+        if module in _TRACING_MODULES or (
+            module == "langsmith.client" and _TRACING_METHODS.match(frame.f_code.co_qualname)
+        ):
+            return True
+    return False
+
+
+class Reporter(Protocol):
+    """A tape, or what stands in for one in a replay's child process."""
+
+    def is_below_a_client(self) -> bool: ...
+
+    def reaches_out(self, attempt: str) -> None: ...
+
+
+class Guard:
+    def __init__(self, tape: Reporter, *, is_offline: bool) -> None:
+        self._tape = tape
+        self.is_offline = is_offline
+
+    def report(self, attempt: str) -> None:
+        """Returns only if the attempt may go ahead."""
+        if _is_excused.get() or self._tape.is_below_a_client():
+            return
+        if is_tracing_upload():
+            if self.is_offline:
+                raise ConnectionRefusedError("a replay is offline")
+        elif self.is_offline or not _is_saver_or_store():  # a replay keeps those in memory
+            self._tape.reaches_out(attempt)
+
+    @contextmanager
+    def excused(self) -> Iterator[None]:
+        """For traffic that a seam accounts for in its own way."""
+        token = _is_excused.set(True)
+        try:
+            yield
+        finally:
+            _is_excused.reset(token)
+
+    def install(self) -> None:
+        def send(original: Callable[..., Any], *args: Any) -> Any:
+            self._sending(args[-1])
+            return original(*args)
+
+        audit.listen(_SENDING, lambda _, arguments: self._sending(arguments[1]))
+        audit.listen(_LOOKING_UP, lambda _, arguments: self._looking_up(arguments[0]))
+        if self.is_offline:  # these look up a host's name before they raise their audit event
+            for name in ("connect", "connect_ex", "sendto"):
+                wrap_method(socket.socket, name, send)
+        # These loops connect from C, or through Windows's ConnectEx, with no audit event.
+        when_imported("uvloop", lambda module: self._watch_loop(module.Loop))
+        when_imported("winloop", lambda module: self._watch_loop(module.Loop))
+        when_imported(
+            "asyncio.proactor_events", lambda module: self._watch_loop(module.BaseProactorEventLoop)
+        )
+
+    def _watch_loop(self, loop: Any) -> None:
+        def watch(name: str, address: Callable[..., Any]) -> None:
+            async def watched(original: Callable[..., Any], loop: Any, /, *args: Any, **options: Any) -> Any:
+                self._sending(address(*args, **options))
+                return await original(loop, *args, **options)
+
+            wrap_method(loop, name, watched)
+
+        watch("create_connection", lambda protocol_factory, host=None, port=None, **_: host and (host, port))
+        watch("create_unix_connection", lambda protocol_factory, path=None, **_: path)
+        watch("sock_connect", lambda sock, address: address)
+        watch("create_datagram_endpoint", lambda *_, **options: options.get("remote_addr") or "a UDP server")
+
+        async def look_up(
+            original: Callable[..., Any], loop: Any, host: Any, *args: Any, **options: Any
+        ) -> Any:
+            self._looking_up(host)
+            return await original(loop, host, *args, **options)
+
+        wrap_method(loop, "getaddrinfo", look_up)
+
+    def _sending(self, address: Any) -> None:
+        if address is None:
+            return  # on a socket that is connected already
+        for frame in callers():
+            module = module_of(frame)
+            is_own_pipe = module.startswith("multiprocessing") and not isinstance(address, tuple)
+            # Where the system has no socket pairs, Python makes one through loopback, for asyncio.
+            if is_own_pipe or (module == "socket" and frame.f_code.co_name.endswith("socketpair")):
+                return
+        self.report(f"reach {':'.join(map(str, address[:2])) if isinstance(address, tuple) else address}")
+
+    def _looking_up(self, host: Any) -> None:
+        name = host[0] if isinstance(host, tuple) else host
+        name = os.fsdecode(name) if isinstance(name, bytes) else name
+        if name not in (None, "", "localhost") and not _is_local_address(name):
+            self.report(f"reach {name}")
+
+
+def _is_local_address(name: str) -> bool:
+    try:
+        address = ipaddress.ip_address(name)
+    except ValueError:
+        return False
+    return address.is_loopback or address.is_unspecified
+
+
+def _is_saver_or_store() -> bool:
+    for frame in callers():
+        if app_code.is_app(frame):
+            return False
+        if module_of(frame).startswith(_STORAGE_MODULES):
+            return True
+    return False

@@ -1,0 +1,1 @@
+"""The clock and randomness, which the app reads without making a call."""

@@ -1,0 +1,294 @@
+"""Sorting the app's code into strands: sequences that run in the same order in every run.
+
+Each task is one, and so is the code outside any task. What may run in another order, or not at all
+in a replay, gets a strand of its own, so that it cannot shift what the task reads and draws:
+
+- a thread or asyncio task that the app starts;
+- the body of a captured call;
+- a task's callback handlers;
+- a call of a reducer or of the state's class. The engines make these a different number of times,
+  so equal arguments mean the same strand, from its beginning.
+"""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import datetime
+import sys
+import threading
+import uuid
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any
+
+from langchain_core.runnables.config import var_child_runnable_config
+
+from harness.capture import spawn_paths
+from harness.capture.tape import Tape
+from harness.formats.readings import Readings, Seeds, Strand, derived
+from harness.formats.recording import Call
+from harness.formats.trace import Place
+from harness.patching import threads
+
+_OUTSIDE = "outside"
+_IN_LANE = " ~"  # between a strand's key and the lane of a thread that it started
+
+_ENGINES = ("langgraph", "agno_port")
+_REDUCING = ("langgraph.channels", "agno_port.state.channels")
+_BUILDING_STATE = (("langgraph.graph.state", "_coerce_state"), ("agno_port.graph.plan", "read"))
+_SKETCH_DEPTH = 4
+_SKETCHED_ITEMS = 8
+
+_Leaf = tuple[str, Any]  # a plain value among a call's arguments, after the name of the field that it is in
+
+
+@dataclass
+class Cursor:
+    """How far a strand has got."""
+
+    key: str
+    seed: int | None  # only in format 1
+    has_own_seed: bool = False  # the app's seeds from other strands do not reach it
+    task: str | None = None  # the label of the task that it lies in
+    address: tuple[int, ...] = ()  # and that task's address
+    is_task: bool = False
+    uuids: int = 0
+    clocks: dict[str, Any] = field(default_factory=dict)
+    generators: dict[Any, Any] = field(default_factory=dict)  # seeded ones; None where the app unseeded it
+    seeds: dict[str, Seeds] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        """What its draws depend on besides the seed. A call's key is known only once the run is over."""
+        return "" if self.has_own_seed else self.key
+
+
+_body: ContextVar[Cursor | None] = ContextVar("body", default=None)
+_starters_config: ContextVar[Any] = ContextVar("starters_config", default=None)
+
+
+class Strands:
+    def __init__(self, readings: Readings, tape: Tape, locate: Callable[[], Place], *, is_live: bool) -> None:
+        self.readings = readings
+        self.locate = locate
+        self.is_live = is_live
+        self.lock = threading.RLock()
+        self._tape = tape
+        self._cursors: dict[str, Cursor] = {}
+        self._tasks: dict[str, Strand] = {}
+        self._call_keys: dict[int, str] = {}  # by the id of a call's place, which its copies share
+        self._engine_call = threading.local()
+        self._arguments: dict[str, list[_Leaf]] = {}  # of each engine's call in a live run, by its key there
+        self._hidden = sorted({tuple(one.hidden) for one in readings.strands.values() if one.hidden}, key=len)
+        self._alike: dict[str, dict[str, int]] = {}  # the calls that differ only in what is hidden
+
+    def install(self, recorded: list[Call]) -> None:
+        self._call_keys = {id(call.place): _key_of_call(index) for index, call in enumerate(recorded)}
+        self._follow_calls()
+        if self.follows_threads():
+            spawn_paths.count(self.locate)
+            threads.carry(_body)
+            threads.carry(_starters_config, running_config)
+
+    def follows_threads(self) -> bool:
+        """A benchmark times replays, so a replay does it only for an app that needs it."""
+        return self.is_live or any(_IN_LANE in key for key in self.readings.strands)
+
+    def current(self) -> Cursor:
+        caller, frame = sys._getframe(), sys._getframe(1)
+        while frame.f_back is not None:
+            module = frame.f_globals.get("__name__", "")
+            if module.startswith(_REDUCING) or (module, frame.f_code.co_name) in _BUILDING_STATE:
+                return self._of_engine_call(caller)
+            if module.startswith("langchain_core.callbacks"):
+                around = self._running()
+                return self._beside(around, f"{around.key} callbacks")
+            if module.partition(".")[0] in _ENGINES:
+                break
+            caller, frame = frame, frame.f_back
+        return self._running()
+
+    def entry(self, cursor: Cursor) -> Strand:
+        """Where a live run notes what the strand takes."""
+        if cursor.key not in self.readings.strands:
+            fresh = self._tasks.get(cursor.key) or Strand()
+            self.readings.strands.setdefault(cursor.key, fresh)
+        return self.readings.strands[cursor.key]
+
+    def kept(self, calls: list[Call]) -> dict[str, Strand]:
+        """The strands that a replay of `calls` will run."""
+        names = {
+            self._call_keys[id(call.place)]: _key_of_call(index)
+            for index, call in enumerate(calls)
+            if call.runs_live and id(call.place) in self._call_keys
+        }
+        bodies, kept = set(self._call_keys.values()), {}
+        for key, strand in self.readings.strands.copy().items():
+            root, space, rest = key.partition(" ")
+            if key in self._arguments:
+                hidden = self._secret_among(self._arguments[key])
+                stored = self._numbered(_key_of_arguments(self._arguments[key], hidden), key)
+                kept[stored] = dataclasses.replace(copy.deepcopy(strand), hidden=hidden)
+            elif root in names or root not in bodies:
+                kept[names.get(root, root) + space + rest] = copy.deepcopy(strand)
+        # A task may take nothing but in its threads, and a benchmark must know it all the same.
+        has_lanes = any(_IN_LANE in key for key in kept)
+        return dict(sorted((self._tasks | kept if has_lanes else kept).items()))
+
+    def bookmark(self) -> Callable[[], None]:
+        """A function that takes every strand back to where it is now."""
+        saved = copy.deepcopy(self._cursors)
+
+        def rewind() -> None:
+            self._cursors = copy.deepcopy(saved)
+
+        return rewind
+
+    def _running(self) -> Cursor:
+        place, body = self.locate(), _body.get()
+        cursor = body if body is not None and place.task in (None, body.task) else self._of_task(place)
+        # A tool call's id is left out: the tool's body has a strand of its own.
+        lane = ".".join(str(step) for step in spawn_paths.of(place) if isinstance(step, int))
+        return self._beside(cursor, f"{cursor.key}{_IN_LANE}{lane}") if lane else cursor
+
+    def _of_task(self, place: Place) -> Cursor:
+        key = place.task or _OUTSIDE
+        if key not in self._cursors:
+            cursor = Cursor(key, self.readings.seed, False, place.task, tuple(place.address[:-1]), True)
+            self._cursors.setdefault(key, cursor)
+            if self.is_live and place.task:
+                self._tasks[key] = Strand(place=place, send=running_task()[2])
+        return self._cursors[key]
+
+    def _beside(self, parent: Cursor, key: str) -> Cursor:
+        if key not in self._cursors:
+            seed = self._own_seed(key) if parent.has_own_seed else parent.seed
+            self._cursors.setdefault(key, Cursor(key, seed, parent.has_own_seed, parent.task, parent.address))
+        return self._cursors[key]
+
+    def _of_engine_call(self, called: FrameType) -> Cursor:
+        known = self._engine_call
+        if getattr(known, "frame", None) is not called:
+            code, held = called.f_code, called.f_locals
+            count = code.co_argcount + code.co_kwonlyargcount + (code.co_flags >> 2 & 3).bit_count()
+            arguments = [held.get(name) for name in code.co_varnames[:count] if name != "self"]
+            sketch = [_sketch(value, _SKETCH_DEPTH) for value in arguments]
+            if self.readings.seed is None:
+                fresh = Cursor(self._key_of_engine_call([("", code.co_name), *_leaves(sketch)]), None, True)
+            else:
+                key = f"state:{derived(code.co_name, self._tape.secrets.scrub(sketch)) >> 64:016x}"
+                fresh = Cursor(key, self.readings.seed)
+            known.frame, known.cursor = called, fresh
+        cursor: Cursor = known.cursor
+        return cursor
+
+    def _key_of_engine_call(self, leaves: list[_Leaf]) -> str:
+        """A key is a digest, so the one that is stored leaves out the arguments that hold a secret."""
+        key = _key_of_arguments(leaves, ())
+        if self.is_live:
+            self._arguments.setdefault(key, leaves)
+        elif key not in self.readings.strands:
+            for hidden in self._hidden:
+                if (stored := _key_of_arguments(leaves, hidden)) in self.readings.strands:
+                    return self._numbered(stored, key)
+        return key
+
+    def _numbered(self, stored: str, key: str) -> str:
+        alike = self._alike.setdefault(stored, {})
+        number = alike.setdefault(key, len(alike))
+        return f"{stored}.{number}" if number else stored
+
+    def _secret_among(self, leaves: list[_Leaf]) -> list[int]:
+        secrets = self._tape.secrets
+        fields = [{name: leaf} for name, leaf in leaves]
+        hidden = [index for index, clean in enumerate(secrets.scrub(fields)) if clean != fields[index]]
+        texts = [index for index, (_, leaf) in enumerate(leaves) if isinstance(leaf, str)]
+        # A text may hold a short password by chance. Hiding that text alone would point the password out.
+        is_unsure = any(secrets.may_be_in(leaves[index][1]) for index in texts if index not in hidden)
+        return texts if is_unsure else hidden
+
+    def _follow_calls(self) -> None:
+        live = self._tape.live
+
+        @contextmanager
+        def in_own_strand(call: Call) -> Iterator[None]:
+            token = _body.set(self._of_call(call))
+            try:
+                with live(call):
+                    yield
+            finally:
+                _body.reset(token)
+
+        self._tape.live = in_own_strand  # type: ignore[method-assign]
+
+    def _of_call(self, call: Call) -> Cursor:
+        with self.lock:
+            key = self._call_keys.setdefault(id(call.place), _key_of_call(len(self._call_keys)))
+            if key not in self._cursors:
+                address = tuple(call.place.address[:-1])
+                self._cursors[key] = Cursor(key, self._own_seed(key), True, call.place.task, address)
+            return self._cursors[key]
+
+    def _own_seed(self, key: str) -> int | None:
+        if self.readings.seed is None:
+            return None
+        seed = self.readings.strands.get(key, Strand()).seed
+        return derived(self.readings.seed, key) if seed is None else seed
+
+
+def running_config() -> Any:
+    return var_child_runnable_config.get() or _starters_config.get() or {}
+
+
+def running_task() -> tuple[Any, Any, int | None]:
+    """The step, the node and the position among the step's Sends, as both engines publish them."""
+    metadata = running_config().get("metadata", {})
+    path = metadata.get("langgraph_path", ())
+    position = path[1] if len(path) > 1 and isinstance(path[1], int) else None
+    return metadata.get("langgraph_step"), metadata.get("langgraph_node"), position
+
+
+def _key_of_call(index: int) -> str:
+    return f"call:{index}"
+
+
+def _key_of_arguments(leaves: list[_Leaf], hidden: Collection[int]) -> str:
+    shown = [... if index in hidden else leaf for index, (_, leaf) in enumerate(leaves)]
+    return f"state:{derived(shown) >> 64:016x}"
+
+
+def _leaves(sketch: Any, name: str = "") -> Iterator[_Leaf]:
+    if not isinstance(sketch, list):
+        yield name, sketch
+        return
+    for item in sketch:
+        if isinstance(item, _Field):
+            yield "", item[0]
+            yield from _leaves(item[1], item[0])
+        else:
+            yield from _leaves(item, name)
+
+
+class _Field(list[Any]):
+    """A name and its value in a sketch."""
+
+
+def _sketch(value: Any, depth: int) -> Any:
+    """Enough of `value` to tell one call from the next, at a cost that does not grow with a history."""
+    if value is None or type(value) in (str, bool):
+        return value
+    if isinstance(value, (int, float, datetime.date, uuid.UUID)):
+        return str(value)
+    if depth and isinstance(value, (list, tuple)):
+        return [len(value), *(_sketch(item, depth - 1) for item in value[-_SKETCHED_ITEMS:])]
+    fields = value if isinstance(value, dict) else getattr(value, "__dict__", None)
+    if not depth or not isinstance(fields, dict):
+        return type(value).__name__
+    if "content" in fields and fields.keys() & {"type", "role"}:
+        # A message, which each engine gives its id at another moment.
+        return _sketch(fields["content"], depth - 1)
+    return [_Field([str(name), _sketch(fields[name], depth - 1)]) for name in sorted(fields, key=str)]

@@ -1,0 +1,227 @@
+"""The tape of a replay: answers each request from the recording, and keeps the ledger."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, NoReturn
+from urllib.parse import urlsplit
+
+from harness.capture import spawn_paths
+from harness.capture.arguments import freeze_argument
+from harness.capture.call_sites import Site, advice
+from harness.capture.matching import Entry, Index
+from harness.capture.seams import effects
+from harness.capture.sequences import Sequencer, Sequences
+from harness.capture.tape import Request, Tape
+from harness.formats.ledger import Problem, ReplayError
+from harness.formats.recording import Call, Effect
+from harness.formats.trace import Place
+from harness.patching import app_code
+from harness.secrets.scrubber import Secrets
+from harness.values.failures import thaw_error
+from harness.values.frozen import Frozen
+from harness.values.ids import ids_in, with_ids_renamed
+from harness.values.thaw import CannotRebuild, Text, thaw
+
+
+class Surroundings:
+    """What a player needs of the process that it runs in. This one does nothing."""
+
+    def restore(self, call: Call) -> None:
+        """Put back what a call left behind."""
+
+    def failed(self, problem: Problem) -> None:
+        """Told of each entry of the ledger that the app gets an error for."""
+
+
+class Player(Tape):
+    surroundings = Surroundings()
+
+    def __init__(self, calls: list[Call], secrets: Secrets, locate: Callable[[], Place]) -> None:
+        super().__init__(secrets, locate)
+        self.calls = calls
+        self._lock = threading.Lock()
+        self._problems: list[Problem] = []
+        self._answers_misses = False
+        self._lacking_defaults: set[str] = set()
+        self._sequencer = Sequencer(calls)
+        self.match_through(lambda content: content)
+        if any(call.lane for call in calls):
+            spawn_paths.count(locate)
+
+    def match_through(self, mask: Callable[[Frozen], Frozen]) -> None:
+        """Match requests by what `mask` makes of them. Call it before the app loads.
+
+        A request that is exactly as recorded matches without `mask` being called.
+        """
+        self.mask = mask
+        self._index = Index([Entry(call, mask) for call in self.calls])
+
+    def answer_misses(self) -> None:
+        """Enter a miss in the ledger, but answer it with the nearest unused call of its task."""
+        self._answers_misses = True
+
+    def add_tool_defaults(self) -> None:
+        """For a recording whose tool calls may lack the arguments that were left at their defaults."""
+        self._lacking_defaults = {call.name for call in self.calls if call.kind == "tool"}
+
+    def watch_order(self) -> None:
+        """For `sequences`, which have to know of every thread and task that the app starts."""
+        spawn_paths.count(self.locate)
+
+    def sequences(self) -> Sequences:
+        return self._sequencer.sequences()
+
+    def ledger(self) -> list[Problem]:
+        unused = [
+            Problem("unused", call.place, f"the recorded call to {_named(call)} was not made")
+            for call in (entry.call for entry in self._index.entries if not entry.is_used)
+            if call.finished or call.chunks
+        ]
+        return self._problems + unused
+
+    def open(self, request: Request) -> tuple[Call, bool]:
+        place, name = self.locate(), self.secrets.scrub(request.name)
+        call = Call(request.kind, name, place, request.content, lane=spawn_paths.of(place))
+        asked = Entry(call, lambda content: self.mask(self.secrets.scrub(content)))
+        with self._lock:
+            if request.defaults and name in self._lacking_defaults:
+                self._lacking_defaults.remove(name)
+                self._index.add_defaults(call, self.secrets.scrub(freeze_argument(request.defaults)))
+            entry, has_same_ids = self._index.match(asked) or (self._miss(asked), False)
+            entry.is_used = True
+            self._sequencer.note(call, entry.call)
+        call = dataclasses.replace(entry.call) if has_same_ids else _for_ids_of(request.content, entry.call)
+        return call, call.runs_live
+
+    def live(self, call: Call) -> AbstractContextManager[None]:
+        return spawn_paths.inside(call.name)
+
+    def replay(self, call: Call, rebuild: Callable[[Call], Any]) -> Any:
+        return self._with_texts_watched(call, self.checked(call, lambda: rebuild(call)))
+
+    def described(self, describe: Callable[..., Request], *call: Any) -> Request:
+        try:
+            return describe(*call)
+        except Exception as error:
+            self._fail(Problem("missed", self.locate(), f"a call could not be looked up: {error!r}"))
+
+    def checked(self, call: Call, build: Callable[[], Any]) -> Any:
+        try:
+            return build()
+        except CannotRebuild as error:
+            self._cannot_answer(call, str(error))
+        except Exception as error:  # rebuilding runs the app's classes, which may raise anything
+            self._cannot_answer(call, f"it cannot be rebuilt: {error!r}")
+
+    def end(self, call: Call) -> None:
+        if call.error is not None:
+            raise self.replay(call, lambda _: thaw_error(call.error))
+        if not call.finished:
+            summary = f"the live run did not wait for the end of its call to {_named(call)}"
+            self._fail(Problem("missed", self.locate(), summary))
+
+    def repeat_effects(self, call: Call, after: int) -> None:
+        if (call.files or call.databases) and after == 0:
+            self.surroundings.restore(call)
+        for effect in call.effects:
+            if effect.after == after:
+                self._repeat(call, effect)
+
+    def reaches_out(self, attempt: str) -> NoReturn:
+        self._fail(blocked(attempt, self.locate(), self.call_sites.here()))
+
+    def misses(self, summary: str) -> NoReturn:
+        self._fail(Problem("missed", self.locate(), summary))
+
+    def enter(self, problem: Problem) -> None:
+        """Into the ledger."""
+        self._problems.append(problem)
+
+    def _cannot_answer(self, call: Call, reason: str) -> NoReturn:
+        self._fail(Problem("missed", self.locate(), f"the answer of {_named(call)}: {reason}"))
+
+    def _repeat(self, call: Call, effect: Effect) -> None:
+        value = self.replay(call, lambda _: thaw(effect.value))
+        try:
+            is_as_recorded = effects.repeat(effect, value, self.secrets)
+        except Exception as error:
+            # The call may be outside any graph now, or its question may pause the graph once more.
+            self._cannot_answer(call, f"its {effect.kind} cannot be repeated: {type(error).__name__}")
+        if not is_as_recorded:
+            self._cannot_answer(call, "its interrupt() is resumed with another value than recorded")
+
+    def _with_texts_watched(self, call: Call, answer: Any) -> Any:
+        if type(answer) is tuple:
+            return tuple(self._with_texts_watched(call, item) for item in answer)
+        if type(answer) is Text:
+            answer.__class__ = _reporting_text(functools.partial(self._cannot_answer, call))
+        return answer
+
+    def _miss(self, asked: Entry) -> Entry:
+        call = asked.call
+        nearest, can_stand_in = self._index.nearest(asked)
+        if not can_stand_in and self._index.was_used_up(asked):
+            summary = f"{_named(call)} was called this way more often than recorded"
+            self._fail(Problem("missed", call.place, summary))
+        problem = Problem("missed", call.place, f"this call to {_named(call)} is not in the recording")
+        if nearest is not None:
+            problem.request, problem.nearest = asked.comparable(), nearest.comparable()
+            there, here = nearest.call.place.address, call.place.address
+            if can_stand_in and there[:-1] == here[:-1]:
+                # A sibling call may have started a graph meanwhile. The miss still comes before the
+                # unused call that it explains.
+                problem.place = dataclasses.replace(call.place, address=min(there, here))
+            elif can_stand_in and call.place.step is None:  # an Agno step, which has no place in the original
+                problem.place = dataclasses.replace(call.place, address=there)
+        if nearest is None or not (can_stand_in and self._answers_misses):
+            self._fail(problem)
+        self._problems.append(problem)
+        return nearest
+
+    def _fail(self, problem: Problem) -> NoReturn:
+        self.enter(problem)
+        self.surroundings.failed(problem)
+        raise ReplayError(problem.summary)
+
+
+def blocked(attempt: str, place: Place, site: Site | None) -> Problem:
+    capture = site.capture() if site else None
+    summary = f"the app tried to {attempt}, but a replay is offline and isolated; {advice(capture)}"
+    return Problem("blocked", place, summary, capture=capture)
+
+
+def _named(call: Call) -> str:
+    if call.kind == "http":
+        return f"the HTTP endpoint {call.name}{urlsplit(call.request['url']).path}"
+    return f"the {call.kind} {call.name}"
+
+
+def _reporting_text(fail: Callable[[str], NoReturn]) -> type[Text]:
+    """A `Text` that fails the replay when the app wants more of it than was recorded."""
+
+    def look_up(text: Text, name: str) -> Any:
+        try:
+            return Text.__getattr__(text, name)
+        except AttributeError as error:
+            if app_code.is_app(sys._getframe(1)):  # a library only probes for what it might be
+                fail(str(error))
+            raise
+
+    return type("Text", (Text,), {"__getattr__": look_up, "__module__": Text.__module__})
+
+
+def _for_ids_of(content: Frozen, call: Call) -> Call:
+    """A copy of `call` whose answer speaks of this run's ids where it spoke of the recorded request's."""
+    pairs = zip(ids_in(call.request), ids_in(content), strict=False)
+    names = {old: new for old, new in pairs if old != new}
+    if not names:
+        return dataclasses.replace(call)
+    response, chunks = with_ids_renamed([call.response, call.chunks], names)
+    renamed = [dataclasses.replace(one, value=with_ids_renamed(one.value, names)) for one in call.effects]
+    return dataclasses.replace(call, response=response, chunks=chunks, effects=renamed)

@@ -1,0 +1,147 @@
+"""The tape of a live run."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NoReturn
+
+from harness.capture import spawn_paths
+from harness.capture.call_sites import Site, advice
+from harness.capture.tape import Request, Tape
+from harness.formats.ledger import Problem
+from harness.formats.recording import Call, Effect
+from harness.formats.trace import Place
+from harness.patching import threads
+from harness.secrets.scrubber import Secrets
+from harness.values.failures import freeze_error
+
+_open_calls: ContextVar[tuple[Call, ...]] = ContextVar("open_calls", default=())
+
+_CLIENTS = ("model", "embedding", "http")
+
+
+class Recorder(Tape):
+    def __init__(self, secrets: Secrets, locate: Callable[[], Place]) -> None:
+        super().__init__(secrets, locate)
+        self._calls: list[tuple[Call, tuple[Call, ...]]] = []  # each with the calls it was made inside
+        self._uses: list[tuple[str, Place, Site, tuple[Call, ...]]] = []  # of the network, likewise
+        self._under_way: dict[str | None, set[int]] = {}  # by task
+        self._completions: list[Callable[[], None]] = []
+        self.models: dict[str, None] = {}
+        self.model_settings: set[str] = set()
+        threads.carry(_open_calls)
+        self.call_sites.follow_into_threads()
+        spawn_paths.count(locate)
+
+    def calls(self) -> list[Call]:
+        """A call made inside another is left out, unless a replay runs that other one for real."""
+        while self._completions:
+            self._completions.pop()()
+        calls = [call for call, outer in self._calls if _all_run_live(outer)]
+        alike = Counter((call.place.task, call.name) for call in calls)
+        for call in calls:
+            call.effects = [] if call.runs_live else call.effects
+            call.lane = call.lane if alike[call.place.task, call.name] > 1 else []
+        return calls
+
+    def ledger(self) -> list[Problem]:
+        """The calls that could not be captured."""
+        problems: dict[tuple[str | None, str], Problem] = {}
+        for attempt, place, site, outer in self._uses:
+            if _all_run_live(outer):
+                capture = site.capture()
+                summary = f"the app tried to {attempt} in a way that cannot be recorded; {advice(capture)}"
+                problem = Problem("uncaptured", place, summary, capture=capture)
+                problems.setdefault((place.node, capture or attempt), problem)
+        return list(problems.values())
+
+    def swallowed_model_errors(self) -> list[Call]:
+        """Those that `calls` would not show, because the call that they happened in ended well."""
+        return [
+            call
+            for call, outer in self._calls
+            if call.kind == "model" and call.error and not _all_run_live(outer)
+            if not any(parent.error or parent.kind == "model" for parent in outer)
+        ]
+
+    def open(self, request: Request) -> tuple[Call, bool]:
+        place = self.locate()
+        call = Call(
+            request.kind, request.name, place, request.content, finished=False, lane=spawn_paths.of(place)
+        )
+        call.overlaps = bool(self._under_way.get(place.task, set()) - set(map(id, _open_calls.get())))
+        self._calls.append((call, _open_calls.get()))
+        return call, True
+
+    @contextmanager
+    def live(self, call: Call) -> Iterator[None]:
+        token = _open_calls.set((*_open_calls.get(), call))
+        self._under_way.setdefault(call.place.task, set()).add(id(call))
+        started = time.perf_counter()
+        try:
+            with spawn_paths.inside(call.name):
+                yield
+        except Exception as error:
+            if any(cls.__name__ == "GraphBubbleUp" for cls in type(error).__mro__):
+                call.runs_live = True  # an interrupt or a handoff is the graph's doing, not an answer
+            elif not call.runs_live:
+                call.error = freeze_error(error)
+            call.finished = True
+            raise
+        finally:
+            call.seconds = round(call.seconds + time.perf_counter() - started, 6)
+            self._under_way[call.place.task].discard(id(call))
+            _open_calls.reset(token)
+
+    def model_used(self, description: str, settings: set[str]) -> None:
+        self.models[description] = None
+        self.settings_used(settings)
+
+    def settings_used(self, settings: set[str]) -> None:
+        self.model_settings |= settings
+
+    def before_saving(self, complete: Callable[[], None]) -> None:
+        self._completions.append(complete)
+
+    def is_below_a_client(self) -> bool:
+        return any(call.kind in _CLIENTS and not call.runs_live for call in _open_calls.get())
+
+    def reaches_out(self, attempt: str) -> None:
+        if not self.is_below_a_client():
+            site = self.call_sites.here(watch_results=not _open_calls.get())
+            self._uses.append((attempt, self.locate(), site, _open_calls.get()))
+
+    def effect_seen(self, describe: Callable[[int], Effect]) -> None:
+        for call in _open_calls.get():
+            call.effects.append(describe(len(call.chunks or ())))
+
+    def open_calls(self) -> tuple[Call, ...]:
+        return _open_calls.get()
+
+    def latest_call(self) -> Call | None:
+        """The last to have started, or the one that it lies inside."""
+        call, outer = self._calls[-1] if self._calls else (None, ())
+        return next((one for one in outer if not one.runs_live), call)
+
+    def is_inside_a_call(self) -> bool:
+        return bool(_open_calls.get())
+
+    def graph_started(self) -> None:
+        super().graph_started()
+        # Answering for such a call would leave that graph's nodes unchecked.
+        for call in _open_calls.get():
+            call.runs_live = True
+
+    def replay(self, call: Call, rebuild: Callable[[Call], Any]) -> NoReturn:
+        raise AssertionError("a recorder makes every call for real")
+
+    def end(self, call: Call) -> NoReturn:
+        raise AssertionError("a recorder makes every call for real")
+
+
+def _all_run_live(calls: tuple[Call, ...]) -> bool:
+    return all(call.runs_live for call in calls)

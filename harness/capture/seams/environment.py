@@ -1,0 +1,195 @@
+"""The environment seam: which variables the app reads, so that a replay needs none of them set."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import io
+import os
+import re
+import sys
+from collections.abc import Collection
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from dotenv import dotenv_values
+
+from harness.formats.recording import Effect, Environment, Recording, SecretShape
+from harness.formats.trace import FileState
+from harness.patching.app_code import is_app
+from harness.secrets import marks
+from harness.secrets.detection import looks_like_a_key
+from harness.secrets.scrubber import Secrets
+from harness.secrets.urls import part_name, secret_parts
+
+_NUMBER_OR_SWITCH = re.compile(r"-?\d{1,7}(\.\d+)?|true|false|yes|no|on|off", re.I)
+_PROVIDER = re.compile(r"^[a-z_-]{2,24}[:/]")  # as in openai:gpt-5, of which a model keeps only the end
+_MAPPING_MODULES = ("os", "collections.abc", "_collections_abc")
+_OPENAI_PREFIX = "sk-"
+_SHORTEST_KEY = 20
+_CHOSEN_BY_A_PERSON = re.compile(r"PASS|PWD", re.I)
+
+
+class EnvironmentWatch:
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._read: dict[str, str] = {}
+        self._read_by_app: set[str] = set()
+        self._set_by_app: set[str] = set()
+
+    def install(self, stand_ins: Collection[str] = ()) -> None:
+        """No .env file replaces the variables that hold `stand_ins`."""
+        mapping: Any = type(os.environ)
+        lookup, assign = mapping.__getitem__, mapping.__setitem__
+
+        def watched_lookup(environ: Any, name: Any) -> Any:
+            value = lookup(environ, name)
+            if environ is os.environ and name not in self._read_by_app:
+                self._note(name, value, sys._getframe(1))
+            return value
+
+        def watched_assign(environ: Any, name: Any, value: Any) -> None:
+            if environ is os.environ and isinstance(name, str) and isinstance(value, str):
+                if sys._getframe(1).f_globals.get("__name__", "").startswith("dotenv"):
+                    self._set_by_app.discard(name)
+                    self._secrets.add_variables({name: value})
+                    if name in stand_ins:
+                        return
+                elif self._secrets.is_secret_variable(name, value):
+                    # What a run computes must not read the same whatever it is, as a variable's name would.
+                    self._set_by_app.add(name)
+                    self._secrets.add(value)
+            assign(environ, name, value)
+
+        mapping.__getitem__, mapping.__setitem__ = watched_lookup, watched_assign
+
+    def summary(self, model_settings: Collection[str], also_secret: Collection[str]) -> Environment:
+        """A value is stored only where it cannot be a secret: a number, a switch, or a model's setting."""
+        read, found = self._read.copy(), Environment()
+        everything = dict(os.environ.items()) | read | self._secrets.by_variable()
+        urls = {
+            name: url
+            for name, url in self._secrets.urls().items()
+            if name in read or marks.variables_named_in(url) & set(also_secret)
+        }
+        also_secret = {*also_secret, *marks.variables_named_in(list(urls.values()))}
+        for name, value in sorted(everything.items()):
+            is_secret = self._secrets.is_secret_variable(name, value)
+            if name in urls:
+                found.secrets[name], found.values[name] = SecretShape(), urls[name]
+            elif name in also_secret or (is_secret and (name in read or value in model_settings)):
+                found.secrets[name] = _shape_of(name, value)
+                if (mark := self._secrets.mark_of(value)) and mark != marks.placeholder(name):
+                    found.values[name] = mark  # it shares its value, or the app set it
+            elif name in read and not is_secret and self._is_safe(name, value, model_settings):
+                found.values[name] = value
+            elif name in self._read_by_app:
+                found.not_stored.append(name)
+        return found
+
+    def _is_safe(self, name: str, value: str, model_settings: Collection[str]) -> bool:
+        if _NUMBER_OR_SWITCH.fullmatch(value):
+            is_safe = name in self._read_by_app
+        else:
+            is_a_setting = value in model_settings or _names_a_model(value, model_settings)
+            is_safe = is_a_setting and "@" not in value and "?" not in value  # a URL's login
+        return is_safe and self._secrets.scrub(value) == value
+
+    def _note(self, name: str, value: str, reader: FrameType | None) -> None:
+        while reader is not None and reader.f_globals.get("__name__") in _MAPPING_MODULES:
+            if reader.f_code.co_name in ("__iter__", "copy"):
+                return  # a copy of everything says nothing about what the app needs
+            reader = reader.f_back
+        is_new, self._read[name] = self._read.get(name) != value, value
+        if reader is not None and is_app(reader):
+            self._read_by_app.add(name)
+        if is_new and name not in self._set_by_app:
+            self._secrets.add_variable(name, value)
+
+
+def _shape_of(name: str, value: str) -> SecretShape:
+    """A vendor's keys all have one length. That of a password would help to guess it."""
+    if len(value) >= _SHORTEST_KEY and looks_like_a_key(value) and not _CHOSEN_BY_A_PERSON.search(name):
+        return SecretShape(len(value), value.startswith(_OPENAI_PREFIX))
+    return SecretShape(like_openai=value.startswith(_OPENAI_PREFIX))
+
+
+def _names_a_model(value: str, model_settings: Collection[str]) -> bool:
+    name = _PROVIDER.sub("", value)
+    return bool(name) and name in model_settings
+
+
+def in_dotenv_file(root: Path) -> dict[str, str]:
+    """An app may read the file without setting a variable, as pydantic-settings does."""
+    try:
+        text = (root / ".env").read_text(encoding="utf-8-sig", errors="replace")
+    except OSError:  # there is none, or it is a virtual environment
+        return {}
+    return {name: value for name, value in dotenv_values(stream=io.StringIO(text)).items() if value}
+
+
+def restore(recorded: Recording, secrets: Secrets, given: Collection[str]) -> Recording:
+    """Recorded settings fill in for unset variables. Stand-ins replace keys, even real ones.
+
+    Those `given` by the scenario stay: a variable such as SORT_KEY only sounds like a secret.
+    Gives back the recording, with each answer quoting a stand-in where it quoted a secret.
+    """
+    variables, stand_ins = recorded.environment, {}
+    for name, value in variables.values.items():
+        if name not in variables.secrets:
+            os.environ.setdefault(name, value)
+    urls = {
+        name: value
+        for name, value in variables.values.items()
+        if name in variables.secrets and not marks.MARK.fullmatch(value)
+    }
+    kept = {name: os.environ[name] for name in given}
+    for name in urls.keys() & given:
+        for index, (start, end) in enumerate(secret_parts(name, kept[name])):
+            kept[part_name(name, index)] = kept[name][start:end]
+    for name, shape in variables.secrets.items():
+        if name not in urls:
+            mark = variables.values.get(name, marks.placeholder(name))
+            stand_ins[mark] = os.environ[name] = kept[name] if name in kept else _stand_in(mark, shape)
+            secrets.add_stand_in(stand_ins[mark], mark)
+
+    def stand_in_for(mark: str) -> str:
+        if mark not in stand_ins:
+            stand_ins[mark] = _stand_in(mark, SecretShape())
+            secrets.add_stand_in(stand_ins[mark], mark)
+        return stand_ins[mark]
+
+    for name in urls.keys() - given:
+        os.environ[name] = marks.filled(urls[name], stand_in_for)
+
+    def filled(effect: Effect) -> Effect:
+        value, answer = marks.filled([effect.value, effect.answer], stand_in_for)
+        return dataclasses.replace(effect, value=value, answer=answer)
+
+    def filled_file(file: FileState) -> FileState:
+        path, text, entries = marks.filled([file.path, file.text, file.entries], stand_in_for)
+        return dataclasses.replace(file, path=path, text=text, entries=entries)
+
+    answers = marks.filled(
+        [[call.response, call.chunks, call.error] for call in recorded.calls], stand_in_for
+    )
+    calls = [
+        dataclasses.replace(
+            call,
+            response=response,
+            chunks=chunks,
+            error=error,
+            effects=list(map(filled, call.effects)),
+            files=list(map(filled_file, call.files)),
+        )
+        for call, (response, chunks, error) in zip(recorded.calls, answers, strict=True)
+    ]
+    for query in (query for database in recorded.databases for query in database.queries):
+        query.rows = marks.filled(query.rows, stand_in_for)
+    return dataclasses.replace(recorded, calls=calls, files=list(map(filled_file, recorded.files)))
+
+
+def _stand_in(mark: str, shape: SecretShape) -> str:
+    filler = hashlib.sha256((marks.variable_of(mark) or mark).encode()).hexdigest() * (shape.length // 64 + 1)
+    return ((_OPENAI_PREFIX if shape.like_openai else "") + filler)[: shape.length]

@@ -1,0 +1,48 @@
+"""The seam for functions named with `--capture`."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from harness.capture.arguments import freeze_argument, freeze_handle, is_config, own_settings
+from harness.capture.tape import Codec, Request, Tape
+from harness.errors import BadInput
+from harness.patching.wrapping import copy_of, redirect, signature_of
+
+
+def capture(tape: Tape, name: str, found: Any) -> None:
+    """Send every call of the function `found` through `tape`."""
+    function = getattr(found, "__func__", found)
+    if not inspect.isfunction(function):
+        function = inspect.unwrap(function)  # a cache, for one, wraps it in an object
+    if not inspect.isfunction(function):
+        raise BadInput(f"--capture {name}: not a Python function or method; name one that calls it")
+    original = copy_of(function)
+    signature = signature_of(original, follow_wrapped=False)
+    is_async = inspect.iscoroutinefunction(original)
+    way: Callable[..., Any] = tape.acall if is_async else tape.call
+    if inspect.isgeneratorfunction(original):
+        way = tape.stream
+    elif inspect.isasyncgenfunction(original):
+        way = tape.astream
+
+    def through_tape(*args: Any, **kwargs: Any) -> Any:
+        bound = signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        arguments = {parameter: _frozen(parameter, value) for parameter, value in bound.arguments.items()}
+        return way(Request("function", name, {"args": arguments}, Codec()), lambda: original(*args, **kwargs))
+
+    redirect(function, through_tape, is_async=is_async)
+    function.__wrapped__ = original  # type: ignore[attr-defined]
+
+
+def _frozen(parameter: str, value: Any) -> Any:
+    if parameter in ("self", "cls"):
+        return freeze_handle(value)
+    # A node can be captured too, and each engine gives it a config and a runtime of its own making.
+    if is_config(value):
+        return freeze_argument(own_settings(value))
+    is_runtime = type(value).__name__ == "Runtime" and hasattr(value, "stream_writer")
+    return freeze_argument(value.context if is_runtime else value)

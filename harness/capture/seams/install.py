@@ -1,0 +1,24 @@
+"""Putting a tape between the app and the outside world."""
+
+from __future__ import annotations
+
+from harness.capture import http, native_clients, network
+from harness.capture.player import Player
+from harness.capture.recorder import Recorder
+from harness.capture.seams import completions, effects, embeddings, models, tools
+from harness.capture.storage import native_files
+from harness.frameworks.agno import telemetry
+
+
+def install(tape: Recorder | Player) -> network.Guard:
+    telemetry.switch_off()
+    guard = network.Guard(tape, is_offline=isinstance(tape, Player))
+    guard.install()
+    native_clients.install(guard)
+    native_files.install(guard)
+    http.install(tape, guard)
+    for seam in (models, completions, embeddings, tools):
+        seam.install(tape)
+    if isinstance(tape, Recorder):
+        effects.watch(tape)
+    return guard

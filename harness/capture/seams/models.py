@@ -1,0 +1,212 @@
+"""The chat model seam, for any provider."""
+
+from __future__ import annotations
+
+import json
+import marshal
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from langchain_core.language_models.chat_models import BaseChatModel, generate_from_stream
+from langchain_core.messages import AIMessageChunk
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from pydantic import BaseModel, SecretStr
+
+from harness.capture.arguments import freeze_argument
+from harness.capture.tape import Codec, Request, Tape
+from harness.formats.recording import Call
+from harness.patching.wrapping import Wrap, wrap_in_subclasses
+from harness.secrets.detection import is_secret_field
+from harness.values.freeze import freeze
+from harness.values.frozen import Frozen
+from harness.values.thaw import thaw
+
+# Settings about how a request travels, which do not change its answer.
+_TRANSPORT = re.compile(
+    r"stream|timeout|retries|header|client|proxy|url$|endpoint|api_base|api_key|^ls_|^run_manager$"
+)
+_NAME_FIELDS = ("model_name", "model", "model_id")
+# Not every class lists these among its identifying parameters.
+# Any field will not do: a model may count its calls, which a replay does not make.
+_SETTING_FIELDS = (
+    *("temperature", "top_p", "top_k", "seed", "stop", "stop_sequences"),
+    *("frequency_penalty", "presence_penalty", "repeat_penalty"),
+    *("max_tokens", "max_output_tokens", "num_predict", "num_ctx"),
+    *("reasoning", "reasoning_effort", "thinking", "thinking_budget"),
+    *("format", "response_format", "response_schema", "response_mime_type"),
+    *("betas", "mcp_servers", "context_management", "cached_content", "extra_body"),
+)
+_LISTED_AS = {"max_tokens": "max_completion_tokens", "reasoning_effort": "output_config"}
+# All that `_neutral` reads, besides the content.
+_SENT_FIELDS = (
+    "type",
+    "role",
+    "name",
+    "tool_calls",
+    "invalid_tool_calls",
+    "tool_call_id",
+    "status",
+    "additional_kwargs",
+)
+
+_frozen_messages: dict[tuple[type, str | bytes, bytes], Frozen] = {}
+
+
+def install(tape: Tape) -> None:
+    def through(make_call: Callable[..., Any]) -> Wrap:
+        def wrap(method: Callable[..., Any]) -> Callable[..., Any]:
+            def wrapper(model: Any, /, messages: Any, *args: Any, **kwargs: Any) -> Any:
+                options = {"stop": args[0], **kwargs} if args else kwargs
+                request = tape.described(_request, tape, model, messages, options)
+                return make_call(request, lambda: method(model, messages, *args, **kwargs))
+
+            return wrapper
+
+        return wrap
+
+    ways: dict[str, Callable[..., Any]] = {
+        "_generate": tape.call,
+        "_agenerate": tape.acall,
+        "_stream": tape.stream,
+        "_astream": tape.astream,
+    }
+    wrap_in_subclasses(BaseChatModel, {name: through(way) for name, way in ways.items()})
+
+
+class Generations(Codec):
+    """One recording answers a request whether it is streamed or not."""
+
+    def __init__(self, schemas: tuple[type, ...]) -> None:
+        self._schemas = schemas
+
+    def store(self, answer: Any) -> Frozen:
+        generations = [self.store_chunk(generation) for generation in answer.generations]
+        return {"generations": generations, "llm_output": freeze(answer.llm_output)}
+
+    def store_chunk(self, chunk: Any) -> Frozen:
+        info = {"info": freeze(chunk.generation_info)} if chunk.generation_info else {}
+        return {"message": freeze(chunk.message), **info}
+
+    def answer(self, call: Call) -> ChatResult:
+        if call.chunks is not None:
+            return generate_from_stream(iter(self.chunks(call)))
+        response = thaw(call.response, self._schemas)
+        generations = [_generation(ChatGeneration, stored) for stored in response["generations"]]
+        return ChatResult(generations=generations, llm_output=response["llm_output"])
+
+    def chunks(self, call: Call) -> list[Any]:
+        if call.chunks is not None:
+            return [_generation(ChatGenerationChunk, stored) for stored in thaw(call.chunks, self._schemas)]
+        return [] if call.response is None else [_as_one_chunk(self.answer(call))]
+
+
+def _generation(kind: Any, stored: dict[str, Any]) -> Any:
+    return kind(message=stored["message"], generation_info=stored.get("info"))
+
+
+def _as_one_chunk(result: ChatResult) -> ChatGenerationChunk:
+    generation = result.generations[0]
+    fields: dict[str, Any] = dict(generation.message)
+    calls = [{**call, "args": json.dumps(call["args"])} for call in fields.pop("tool_calls", ())]
+    calls += fields.pop("invalid_tool_calls", ())
+    fields["tool_call_chunks"] = [
+        {"name": call["name"], "args": call["args"], "id": call["id"], "index": index}
+        for index, call in enumerate(calls)
+    ]
+    fields["response_metadata"] = {**(result.llm_output or {}), **fields["response_metadata"]}
+    del fields["type"]
+    return ChatGenerationChunk(message=AIMessageChunk(**fields), generation_info=generation.generation_info)
+
+
+def _request(tape: Tape, model: Any, messages: Any, options: dict[str, Any]) -> Request:
+    name = introduce(tape, model)
+    schemas = tuple(value for value in options.values() if isinstance(value, type))
+    content = {
+        "messages": [_frozen_message(message) for message in messages],
+        "settings": settings_of(model, name, options),
+    }
+    return Request("model", name, content, Generations(schemas))
+
+
+def settings_of(model: Any, name: str, options: dict[str, Any]) -> Frozen:
+    listed, held = model._identifying_params, vars(model)
+    fields = {field: held.get(field) for field in _SETTING_FIELDS}
+    if "model_kwargs" not in listed and isinstance(held.get("model_kwargs"), dict):
+        fields |= held["model_kwargs"]
+    fields = {field: value for field, value in fields.items() if not listed.get(_LISTED_AS.get(field))}
+    return sent_settings(name, fields, listed, options)
+
+
+def sent_settings(name: str, *sources: Mapping[str, Any]) -> Frozen:
+    settings = {
+        key: _option(value)
+        for source in sources
+        for key, value in source.items()
+        if value not in (None, {}, []) and value != name and not _TRANSPORT.search(key)
+    }
+    return freeze_argument(settings)
+
+
+def introduce(tape: Tape, model: Any) -> str:
+    """Tell the tape of a model's key and endpoint, and give the model's name."""
+    names = (getattr(model, field, None) for field in _NAME_FIELDS)
+    name = next((name for name in names if isinstance(name, str) and name), type(model).__name__)
+    settings, endpoint = set(), ""
+    for field, value in getattr(model, "__dict__", {}).items():
+        if isinstance(value, SecretStr) or is_secret_field(field, value):
+            value = value.get_secret_value() if isinstance(value, SecretStr) else value
+            tape.secrets.add(value)
+        if isinstance(value, str):
+            settings.add(value)
+        url = value if isinstance(value, str) else str(getattr(value, "base_url", ""))  # a client has it too
+        if url.startswith(("http://", "https://")) and "proxy" not in field:
+            settings |= {url, url.rstrip("/")}
+            endpoint = f" at {urlsplit(url).hostname}"
+    tape.model_used(" ".join(dict.fromkeys([type(model).__name__, name])) + endpoint, settings)
+    return name
+
+
+def _option(value: Any) -> Any:
+    if isinstance(value, (list, tuple)):
+        return [_option(item) for item in value]
+    if isinstance(value, type) and issubclass(value, BaseModel):
+        return value.model_json_schema()
+    if isinstance(value, BaseTool):
+        return convert_to_openai_tool(value)
+    return value
+
+
+def _frozen_message(message: Any) -> Frozen:
+    """One object for one content. A conversation sends each of its messages again with every call."""
+    fields = vars(message)
+    content = fields["content"]
+    try:
+        # Exact about types, and quick. It refuses all but plain data, and version 2 ignores identity.
+        rest = marshal.dumps(list(map(fields.get, _SENT_FIELDS)), 2)
+        key = (type(message), content if type(content) is str else marshal.dumps(content, 2), rest)
+    except ValueError:
+        return freeze_argument(_neutral(message))
+    if key not in _frozen_messages:
+        _frozen_messages[key] = freeze_argument(_neutral(message))
+    return _frozen_messages[key]
+
+
+def _neutral(message: Any) -> dict[str, Any]:
+    """What a provider is sent of a message: not its id, its usage or its response metadata."""
+    role = getattr(message, "role", None) or message.type.removesuffix("MessageChunk").lower()
+    extras = {k: v for k, v in message.additional_kwargs.items() if v is not None and k != "parsed"}
+    optional = {
+        "name": message.name,
+        "tool_calls": getattr(message, "tool_calls", None),
+        "invalid_tool_calls": getattr(message, "invalid_tool_calls", None),
+        "tool_call_id": getattr(message, "tool_call_id", None),
+        "failed": getattr(message, "status", None) == "error",
+        "extras": extras,
+    }
+    if optional["tool_calls"]:
+        extras.pop("tool_calls", None)  # the provider's own spelling of the same calls
+    return {"role": role, "content": message.content} | {k: v for k, v in optional.items() if v}

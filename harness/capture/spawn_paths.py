@@ -1,0 +1,117 @@
+"""Telling apart the calls that one task makes side by side.
+
+They reach a seam in any order, but their threads, pool jobs and asyncio tasks are started in a fixed
+one. Each is numbered as it starts, and a call's lane is the path of numbers that leads to it. Only
+what the app starts is counted, itself or through `batch`: each engine starts others of its own.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from typing import Any
+
+from langchain_core.tools import BaseTool
+
+from harness.capture.call_sites import callers, module_of
+from harness.formats.trace import Place
+from harness.patching import app_code, threads
+
+_PLUMBING = (
+    __package__,
+    threads.__package__,
+    "asyncio",
+    "concurrent.futures",
+    "threading",
+    "langchain_core.runnables.config",
+    "langchain_core.runnables.utils",
+)
+# A pool's own workers, what a loop or a thread starts with, and a task that only Python 3.11 makes.
+_NOT_A_FORK = ("_adjust_thread_count", "_run_once", "_bootstrap_inner", "run", "wait_for")
+_LANGCHAIN_FORKS = re.compile(r"batch|\.agenerate|RunnableParallel")
+
+_Path = tuple[tuple[str | None, int | str], ...]  # each step with the task that took it
+
+_thread_path = threads.PerThread()
+_task_path: ContextVar[_Path] = ContextVar("lane", default=())
+_enclosing: ContextVar[str] = ContextVar("enclosing_call", default="")
+_counters: dict[Any, Iterator[int]] = {}
+_locate: list[Callable[[], Place]] = []  # empty until `count`
+
+
+def count(locate: Callable[[], Place]) -> None:
+    if not _locate:
+        _install()
+    _locate[:] = [locate]
+
+
+def of(place: Place) -> list[int | str]:
+    return [step for task, step in (*_thread_path.get(), *_task_path.get()) if task == place.task]
+
+
+@contextmanager
+def inside(call: str) -> Iterator[None]:
+    """What a call starts is counted apart, since a replay may not run that call."""
+    token = _enclosing.set(call)
+    try:
+        yield
+    finally:
+        _enclosing.reset(token)
+
+
+def _fork() -> _Path:
+    """The next step, if it is the app that is starting something."""
+    for frame in callers():
+        module, code = module_of(frame), frame.f_code
+        if app_code.is_app(frame) or (
+            module.startswith("langchain_core") and _LANGCHAIN_FORKS.search(code.co_qualname)
+        ):
+            place = _locate[0]()
+            counter = _counters.setdefault((place.task, _enclosing.get(), *of(place)), itertools.count())
+            return ((place.task, next(counter)),)
+        if not module.startswith(_PLUMBING) or code.co_name in _NOT_A_FORK:
+            break
+    return ()
+
+
+@contextmanager
+def _taking(step: _Path) -> Iterator[None]:
+    token = _task_path.set(_task_path.get() + step)
+    try:
+        yield
+    finally:
+        _task_path.reset(token)
+
+
+def _install() -> None:
+    threads.carry(_thread_path, lambda: _thread_path.get() + _fork())
+    threads.carry(_task_path)
+    threads.carry(_enclosing)
+    create_task, run, arun = asyncio.BaseEventLoop.create_task, BaseTool.run, BaseTool.arun
+
+    def create_numbered_task(*args: Any, **kwargs: Any) -> Any:
+        step, context = _fork(), kwargs.get("context")
+        if step and context is not None:
+            with suppress(RuntimeError):  # it is the context that is running
+                context.run(_task_path.set, _task_path.get() + step)
+        with _taking(step):  # a task that is given no context copies this one
+            return create_task(*args, **kwargs)
+
+    # The engines start a message's tool calls each in its own way, but both pass on the call's id.
+    def by_id(options: dict[str, Any]) -> _Path:
+        return ((_locate[0]().task, str(id)),) if (id := options.get("tool_call_id")) else ()
+
+    def run_by_id(*args: Any, **kwargs: Any) -> Any:
+        with _taking(by_id(kwargs)):
+            return run(*args, **kwargs)
+
+    async def arun_by_id(*args: Any, **kwargs: Any) -> Any:
+        with _taking(by_id(kwargs)):
+            return await arun(*args, **kwargs)
+
+    asyncio.BaseEventLoop.create_task = create_numbered_task  # type: ignore[method-assign]
+    BaseTool.run, BaseTool.arun = run_by_id, arun_by_id  # type: ignore[method-assign]

@@ -1,0 +1,1 @@
+"""A run's files, SQLite databases and standard output."""

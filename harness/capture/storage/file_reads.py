@@ -1,0 +1,214 @@
+"""What a live run saw of files that changed while it ran.
+
+A replay reads the real files, so most need no recording. But one that the live run changed, such as a
+counter or a memory log, is no longer as that run found it. So a live run notes each use of a path, with
+the file as it was just before. When it is over, each version that replayed code used, and that a replay
+would neither find nor make itself, is stored:
+
+- the first, if the file has changed since, to be restored before the app loads;
+- one that a call left behind, to be restored when that call is answered, since its body does not run.
+
+A version's content is stored only if replayed code read it. Otherwise a file that the run wrote is restored
+as zeros, so that no port reads what only the live run has put there.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+import time
+from dataclasses import dataclass
+
+from harness.capture.call_sites import Site, advice
+from harness.capture.recorder import Recorder
+from harness.capture.storage import file_states
+from harness.capture.storage.file_states import LARGEST_FILE, LARGEST_TOTAL, Names
+from harness.capture.storage.file_writes import BINARY, WRITES, Event, Version, Writes, version_of
+from harness.formats.recording import Call
+from harness.formats.trace import FileState
+from harness.isolation import databases
+from harness.isolation.file_calls import Use
+from harness.isolation.paths import real
+
+_WITH_CONTENT = (Use.READ, Use.UPDATE)
+
+
+class FileReads(Writes):
+    """In a live run, it also notes what the run sees."""
+
+    hears_reads = True
+
+    def __init__(self, tape: Recorder, names: Names, scratch: str) -> None:
+        super().__init__(tape, names, scratch)
+        self._recorder = tape
+        self._spool = real.open(os.path.join(scratch, "spool"), os.O_RDWR | os.O_CREAT | os.O_APPEND | BINARY)
+        self._spooled: dict[str, tuple[Version, tuple[int, int]]] = {}
+        self._folders: set[str] = set()
+        self._writers: dict[str, tuple[Call, ...]] = {}
+        self._lock = threading.RLock()
+        self._started = time.time_ns()
+        self.room = LARGEST_TOTAL
+        self.not_stored: list[str] = []
+
+    def store(self, calls: list[Call]) -> list[FileState]:
+        """The versions to restore first. Those that one of `calls` left behind are added to it."""
+        recorded, first = set(map(id, calls)), list[FileState]()
+        histories = _Histories(self._events.copy(), recorded)
+        for needed in histories.needed:
+            path = needed.event.path
+            if needed.after or self._has_changed(needed, path in histories.written):
+                state = self._state(
+                    needed, has_size=path in histories.written and path not in databases.files
+                )
+                (needed.after.files if needed.after else first).append(state)
+        return first
+
+    def _has_changed(self, needed: _Needed, is_written: bool) -> bool:
+        before, path = needed.event.before, needed.event.path
+        if needed.listing and needed.listing.entries is not None:
+            return is_written or set(needed.listing.entries) != set(_entries(path) or ())
+        is_new = (before.modified or 0) >= self._started or (is_written and needed.is_left_by_a_call)
+        return is_new or path in self._folders or before != version_of(path)
+
+    def _state(self, needed: _Needed, *, has_size: bool) -> FileState:
+        event, before = needed.event, needed.event.before
+        state = FileState(self._names.stored(event.path), before.kind, before.target)
+        if has_size:
+            state.size, state.modified = before.size, before.modified
+        if event.use is Use.OVERWRITE and before.kind == "file":  # the app saw nothing of it
+            state.size, state.modified = 0, None
+        if needed.listing:
+            state.entries = needed.listing.entries
+        if needed.reader and before.kind == "file":
+            content = self._read_spool(needed.content)
+            is_full = len(content or b"") > self.room
+            reason = file_states.why_not_stored(content) or (
+                is_full and f"{LARGEST_TOTAL >> 20} MiB are stored"
+            )
+            state.size = None
+            if reason:
+                self.leave_out(state.path, reason, needed.reader.site)
+            elif content is not None:
+                self.room -= len(content)
+                state.text, state.charset = file_states.as_text(content)
+        return state
+
+    def leave_out(self, name: str, reason: str, site: Site | None) -> None:
+        self.not_stored.append(
+            f"the live run read and changed {name}, which is not stored because {reason}; "
+            f"if that is the cause, {advice(site.capture() if site else None)}"
+        )
+
+    def _event(self, path: str, use: Use, *, is_moved: bool = False) -> Event:
+        if (
+            use in (*WRITES, Use.DATABASE)
+            and self._names.stored(folder := os.path.dirname(path))[-2:] != "/."
+        ):
+            self._folders.add(folder)  # which a fresh checkout may lack
+            self.used(folder, Use.LOOK)
+        event = super()._event(path, use)
+        event.latest = self._recorder.latest_call()
+        if use is Use.LIST:
+            event.entries = _entries(path)
+        # A log that is opened for each line need not be copied each time.
+        is_next_line = use is Use.APPEND and _is_same(self._writers.get(path), event.inside)
+        if event.before.kind == "file" and (use in _WITH_CONTENT or is_moved or use is Use.APPEND):
+            event.site = self._tape.call_sites.here()
+            if not is_next_line and (event.before.size or 0) <= LARGEST_FILE and path not in databases.files:
+                event.content = self._copy_to_spool(path, event.before)
+        if use in WRITES:
+            self._writers[path] = event.inside
+            self._spooled.pop(path, None)  # its time is too coarse to show every change
+        return event
+
+    def _copy_to_spool(self, path: str, version: Version) -> tuple[int, int] | None:
+        with self._lock, contextlib.suppress(OSError):
+            if path not in self._spooled or self._spooled[path][0] != version:
+                with open(real.open(path, os.O_RDONLY | BINARY), "rb") as file:
+                    content = file.read(LARGEST_FILE + 1)
+                start = os.lseek(self._spool, 0, os.SEEK_END)
+                self._spooled[path] = version, (start, os.write(self._spool, content))
+            return self._spooled[path][1]
+        return None
+
+    def _read_spool(self, place: tuple[int, int] | None) -> bytes | None:
+        if place is None:
+            return None
+        with self._lock:
+            os.lseek(self._spool, place[0], os.SEEK_SET)
+            return os.read(self._spool, place[1])
+
+
+@dataclass
+class _Needed:
+    """A version of a path that replayed code used and did not make."""
+
+    event: Event  # the first use of it
+    after: Call | None
+    is_left_by_a_call: bool
+    content: tuple[int, int] | None = None
+    reader: Event | None = None
+    listing: Event | None = None
+
+
+class _Histories:
+    def __init__(self, events: list[Event], recorded: set[int]) -> None:
+        self.needed: list[_Needed] = []
+        self.written: set[str] = set()
+        self._recorded = recorded
+        self._basis: dict[
+            str, _Needed | None
+        ] = {}  # what the present content comes from, once a path is used
+        self._removed: dict[str, _Needed | None] = {}  # likewise, for what may turn up under another name
+        self._own: set[str] = set()  # last written by replayed code
+        self._left_by: dict[str, Call] = {}
+        for event in events:
+            if event.use in WRITES:
+                self.written.add(event.path)
+            if (call := event.skipped_call) is None:
+                self._follow(event)
+            elif event.use in WRITES:
+                self._own.discard(event.path)
+                self._left_by[event.path] = self._left_by[os.path.dirname(event.path)] = call
+
+    def _follow(self, event: Event) -> None:
+        path = event.path
+        if event.use is Use.OVERWRITE:
+            if path not in self._basis:  # a port that leaves this write out must not find its result
+                self._basis_for(event)
+            self._basis[path] = self._removed.get(event.source or "")
+            self._left_by.pop(path, None)
+        elif basis := self._basis_for(event):
+            if path not in self._own:
+                basis.content = basis.content or event.content
+            if event.use in _WITH_CONTENT:
+                basis.reader = basis.reader or event
+            if event.use is Use.LIST:
+                basis.listing = basis.listing or event
+        if event.use is Use.REMOVE:
+            self._removed[path] = self._basis.get(path)
+            self._basis[path] = None
+        if event.use in WRITES:
+            self._own.add(path)
+
+    def _basis_for(self, event: Event) -> _Needed | None:
+        path, call = event.path, self._left_by.pop(event.path, None)
+        known = self._basis.get(path)
+        is_changed = known is not None and known.event.before != event.before and path not in databases.files
+        if call or path not in self._basis or (is_changed and path not in self._own):
+            after = call or (event.latest if path in self._basis else None)
+            after = after if id(after) in self._recorded else None
+            known = self._basis[path] = _Needed(event, after, call is not None)
+            self.needed.append(known)
+        return known
+
+
+def _is_same(calls: tuple[Call, ...] | None, others: tuple[Call, ...]) -> bool:
+    return calls is not None and list(map(id, calls)) == list(map(id, others))
+
+
+def _entries(folder: str) -> list[str] | None:
+    with contextlib.suppress(OSError), real.scandir(folder) as entries:
+        return [entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in entries]
+    return None

@@ -1,0 +1,177 @@
+"""The files that a run wrote."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import itertools
+import os
+import stat
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from harness.capture.call_sites import Site, callers, module_of
+from harness.capture.storage import file_states
+from harness.capture.storage.file_states import LARGEST_FILE, LARGEST_TOTAL, Names
+from harness.capture.tape import Tape
+from harness.formats.recording import Call, skipped_call
+from harness.formats.trace import FileState
+from harness.isolation import audit, databases, file_calls, paths
+from harness.isolation.file_calls import Use
+from harness.isolation.paths import real
+from harness.patching import app_code
+
+WRITES = (Use.APPEND, Use.UPDATE, Use.OVERWRITE, Use.CREATE, Use.REMOVE)
+BINARY = getattr(os, "O_BINARY", 0)
+_MOST_MOVED = 1000  # entries of a folder that is renamed
+
+
+@dataclass
+class Version:
+    """A path at one moment."""
+
+    kind: Literal["absent", "file", "folder", "link"]
+    size: int | None = None
+    modified: int | None = None
+    target: str | None = None
+
+
+@dataclass
+class Event:
+    path: str
+    use: Use
+    inside: tuple[Call, ...]
+    before: Version
+    latest: Call | None = None  # the last call to have started by then
+    site: Site | None = None
+    content: tuple[int, int] | None = None  # where it is spooled
+    entries: list[str] | None = None
+    source: str | None = None  # that is moved here
+
+    @property
+    def skipped_call(self) -> Call | None:
+        return skipped_call(self.inside)
+
+
+class Writes(file_calls.Listener):
+    """Notes what a run writes."""
+
+    def __init__(self, tape: Tape, names: Names, scratch: str) -> None:
+        self._tape, self._names = tape, names
+        self._ignored = {scratch}  # each with all that lies below it
+        self._events: list[Event] = []
+        self._temporary = tempfile.gettempdir(), os.path.realpath(tempfile.gettempdir())
+        audit.listen(("tempfile.mkstemp", "tempfile.mkdtemp"), self._audit)
+
+    def used(self, path: str, use: Use) -> None:
+        if not self.is_ignored(path) and not _is_importing():
+            self._events.append(self._event(path, use))
+
+    def moved(self, source: str, target: str) -> None:
+        if source == target or _is_importing():
+            return
+        for name in itertools.islice(_below(source), _MOST_MOVED):
+            if not self.is_ignored(source):
+                self._events.append(self._event(source + name, Use.REMOVE, is_moved=True))
+            if not self.is_ignored(target):
+                self._events.append(event := self._event(target + name, Use.OVERWRITE))
+                event.source = source + name
+
+    def written(self) -> list[FileState]:
+        """What replayed code has left different, by path."""
+        by_path: dict[str, list[Event]] = defaultdict(list)
+        for event in self._events.copy():
+            if event.use in WRITES and event.skipped_call is None:
+                by_path[event.path].append(event)
+        room, states = LARGEST_TOTAL, []
+        for path, events in sorted(by_path.items()):
+            before, now = events[0].before, version_of(path)
+            state = FileState(self._names.stored(path), now.kind, now.target)
+            if now.kind == "file" and (now != before or events[-1].use is Use.OVERWRITE):
+                is_appended = before.kind == "file" and all(event.use is Use.APPEND for event in events)
+                room -= _describe_written(state, path, (before.size or 0) if is_appended else 0, room)
+                if is_appended and state.text and path.endswith((".csv", ".tsv")):
+                    self._tape.secrets.add_in_text(_first_line(path) + state.text)  # which names the columns
+                states.append(state)
+            elif now != before:
+                states.append(state)
+        return states
+
+    def _event(self, path: str, use: Use, *, is_moved: bool = False) -> Event:
+        return Event(path, use, self._tape.open_calls(), version_of(path))
+
+    def is_ignored(self, path: str) -> bool:
+        if paths.is_device(path) or path.startswith(("/proc/", "/sys/")):
+            return True
+        while path not in self._ignored:
+            if path == (path := os.path.dirname(path)):
+                return False
+        return True
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """What `tempfile` makes has another name in every run."""
+        folder, name = os.path.split(os.fsdecode(arguments[0]))
+        if folder == self._temporary[0]:
+            self._ignored.add(os.path.join(self._temporary[1], name))
+
+
+def _is_importing() -> bool:
+    """Whether it is Python that looks at files, or a library as it loads, and not the app."""
+    for frame in callers():
+        if app_code.is_app(frame):
+            return False
+        if module_of(frame).startswith(("importlib", "_frozen_importlib", "linecache")):
+            return True
+    return False
+
+
+def _located(path: str) -> str:
+    return file_calls.overlay.locate(path) if file_calls.overlay else path
+
+
+def version_of(path: str) -> Version:
+    found = paths.status(located := _located(path))
+    if found is None:
+        return Version("absent")
+    if stat.S_ISDIR(found.st_mode):
+        return Version("folder")
+    if stat.S_ISLNK(found.st_mode):
+        return Version("link", target=real.readlink(located))
+    if not stat.S_ISREG(found.st_mode):  # a pipe, which must not be read on the side
+        return Version("file", LARGEST_FILE + 1)
+    return Version("file", found.st_size, found.st_mtime_ns)
+
+
+def _below(path: str) -> Iterator[str]:
+    """Each path at or below `path`, as what follows it."""
+    yield ""
+    if version_of(path).kind == "folder":
+        names = file_calls.overlay.names(path) if file_calls.overlay else None
+        for name in real.listdir(path) if names is None else names:
+            yield from (os.sep + name + rest for rest in _below(os.path.join(path, name)))
+
+
+def _first_line(path: str) -> str:
+    with open(real.open(_located(path), os.O_RDONLY | BINARY), "rb") as file:
+        return file.readline(LARGEST_FILE).decode(errors="replace")
+
+
+def _describe_written(state: FileState, path: str, start: int, room: int) -> int:
+    """Add the content from `start` on, or the digest of a large file. Returns the room taken."""
+    state.is_appended = start > 0
+    if path in databases.files or version_of(path).modified is None:
+        return 0
+    with contextlib.suppress(OSError), open(real.open(_located(path), os.O_RDONLY | BINARY), "rb") as file:
+        file.seek(start)
+        content = file.read(LARGEST_FILE + 1)
+        if len(content) <= room and not file_states.why_not_stored(content):
+            state.text, state.charset = file_states.as_text(content)
+            return len(content)
+        if len(content) <= LARGEST_FILE:  # the digest of a short file could confirm a guess at its secret
+            return 0
+        file.seek(start)
+        state.digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return 0

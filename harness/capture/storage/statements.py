@@ -1,0 +1,307 @@
+"""The SQLite seam: what a run wrote, and what a live run saw of tables that it changed.
+
+A replay runs every statement, on its own copy of the database. That copy has the live run's changes
+in it, and perhaps those of later runs, so two things are stored for a database that the run changed:
+
+- each changed table's definition and highest row id as they were, to which the copy is taken back;
+- each statement on those tables with its result, and no rows but those that the app fetched.
+
+`query_log.py` decides when a replay is given such a result.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import json
+import re
+import sqlite3
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from harness.capture import spawn_paths
+from harness.capture.call_sites import Site
+from harness.capture.player import Player
+from harness.capture.storage.file_reads import FileReads
+from harness.capture.storage.file_states import LARGEST_TOTAL, Names
+from harness.capture.storage.query_log import QueryLog, Unknowable
+from harness.capture.tape import Tape
+from harness.formats import storage
+from harness.formats.ledger import Problem
+from harness.formats.recording import Call, Database, Query, Table, skipped_call
+from harness.formats.trace import Place, SqlWrite
+from harness.isolation import connections, databases
+from harness.isolation.connections import Result, Statement
+from harness.isolation.databases import quoted
+from harness.isolation.overlay import Overlay
+from harness.secrets import places
+from harness.values.freeze import freeze
+from harness.values.frozen import Frozen
+from harness.values.thaw import thaw
+
+_DEFINITIONS = "select tbl_name, type, sql from sqlite_master where sql is not null order by rowid"
+
+
+@dataclass
+class _Event:
+    statement: Statement
+    inside: tuple[Call, ...]
+    place: Place
+    site: Site | None = None
+    lane: list[int | str] = field(default_factory=list)
+
+    @property
+    def skipped_call(self) -> Call | None:
+        return skipped_call(self.inside)
+
+
+class Writes(connections.Listener):
+    """Notes what a run writes."""
+
+    def __init__(self, tape: Tape, names: Names) -> None:
+        self._tape, self._names = tape, names
+        self._events: list[_Event] = []
+        self.is_noting = True
+
+    def executed(self, statement: Statement) -> Result | None:
+        if self.is_noting and (statement.tables.written or statement.tables.created):
+            self._note(statement)
+        return None
+
+    def written(self, is_ignored: Callable[[str], bool]) -> Iterator[SqlWrite]:
+        for event in self._events.copy():
+            one, tables = event.statement, event.statement.tables
+            is_a_write = (tables.written or tables.created) and not one.result.error
+            if is_a_write and event.skipped_call is None and not is_ignored(one.database):
+                name = self._names.stored(one.database)
+                yield SqlWrite(name, _sql_of(one), _frozen(one.parameters), event.place.task)
+
+    def _note(self, statement: Statement) -> _Event:
+        statement.parameters = copy.copy(statement.parameters)  # the app may fill the same list again
+        self._events.append(event := _Event(statement, self._tape.open_calls(), self._tape.locate()))
+        return event
+
+
+class Queries(Writes):
+    """In a live run, it also notes what the run sees."""
+
+    def __init__(self, tape: Tape, names: Names) -> None:
+        super().__init__(tape, names)
+        self._at_first: dict[str, dict[str, Table]] = {}
+
+    def connecting(self, database: str) -> None:
+        if database not in self._at_first:
+            self._at_first[database] = {}
+            with contextlib.suppress(sqlite3.Error), databases.opened(database, "ro") as connection:
+                self._at_first[database] = _tables_in(connection)
+
+    def executed(self, statement: Statement) -> None:
+        if statement.tables.read or statement.tables.written or statement.tables.created:
+            statement.result.rows = []
+            event = self._note(statement)
+            event.site, event.lane = self._tape.call_sites.here(), spawn_paths.of(event.place)
+
+    def store(self, files: FileReads) -> list[Database]:
+        """`files` has the room that is left, and is told of what does not fit."""
+        by_database = defaultdict(list)
+        for event in self._events.copy():
+            by_database[event.statement.database].append(event)
+        lasting = (path for path in by_database if not files.is_ignored(path))
+        return [database for path in lasting if (database := self._database(path, by_database[path], files))]
+
+    def _database(self, path: str, events: list[_Event], files: FileReads) -> Database | None:
+        at_first = self._at_first.get(path, {})
+
+        def changed_by(event: _Event) -> set[str]:
+            return event.statement.tables.written | (event.statement.tables.created - at_first.keys())
+
+        changed = set[str]().union(*map(changed_by, events))
+        replayed = [event for event in events if event.skipped_call is None]
+        used = [event for event in replayed if changed & (event.statement.tables.read | changed_by(event))]
+        if not used:
+            return None
+        database = Database(
+            self._names.stored(path), {name: at_first.get(name, Table()) for name in sorted(changed)}
+        )
+        skipped = set[str]().union(*(changed_by(event) for event in events if event.skipped_call))
+        # New tables need no results. A pragma or an attached database's table is never known to be new.
+        if skipped or any(name in at_first or re.search(r"[ .]", name) for name in changed):
+            queries: list[Query] = []
+            by_call: dict[int, tuple[Call, int]] = {}
+            for event in events:
+                call, writes = event.skipped_call, changed_by(event)
+                if call is None and changed & (event.statement.tables.read | writes):
+                    queries.append(_query(event, writes))
+                elif (
+                    call and writes and call.finished and call.chunks is None
+                ):  # it ends before the app goes on
+                    if id(call) not in by_call:
+                        by_call[id(call)] = call, len(queries)
+                        queries.append(Query("", event.place, lane=event.lane))
+                    whole = queries[by_call[id(call)][1]]
+                    whole.writes = sorted({*whole.writes, *writes})
+            if (size := len(json.dumps(storage.plain(queries)))) <= files.room:
+                database.queries, files.room = queries, files.room - size
+                for call, position in by_call.values():
+                    call.databases[database.path] = position
+            else:
+                files.leave_out(
+                    database.path, f"its rows come to over {LARGEST_TOTAL >> 20} MiB", used[0].site
+                )
+        return database
+
+
+class Answers(Writes):
+    """In a replay, it gives recorded results."""
+
+    def __init__(self, tape: Player, names: Names, recorded: list[Database]) -> None:
+        super().__init__(tape, names)
+        self._player = tape
+        self._recorded = {names.path(database.path): database for database in recorded}
+        self._lock = threading.Lock()
+        self._logs = {path: QueryLog(one) for path, one in self._recorded.items() if one.queries}
+        if any(query.lane for one in recorded for query in one.queries):
+            tape.watch_order()
+
+    def take_back(self, overlay: Overlay) -> None:
+        """Undo in the copy what can be undone without the rows: new tables, new columns and new rows."""
+        for path, database in self._recorded.items():
+            if overlay.status(path) and not overlay.is_direct(path):
+                own = databases.private_copy(overlay, path)
+                with contextlib.suppress(sqlite3.Error), databases.opened(own) as copied:
+                    copied.execute("pragma synchronous = off")
+                    _take_back(copied, database.tables)
+
+    def bookmark(self) -> Callable[[], None]:
+        """A function after which the results are given again as they are from now on."""
+        saved = {path: log.copy() for path, log in self._logs.items()}
+
+        def rewind() -> None:
+            self._logs = {path: log.copy() for path, log in saved.items()}
+
+        return rewind
+
+    def executed(self, statement: Statement) -> Result | None:
+        served = None
+        if log := self._logs.get(statement.database):
+            asked = self._tape.secrets.scrub(
+                {"sql": _sql_of(statement), "parameters": _frozen(statement.parameters)}
+            )
+            query = Query(**asked, place=(place := self._tape.locate()), lane=spawn_paths.of(place))
+            query.reads, query.writes = [*statement.tables.read], [*statement.tables.written]
+            query.columns = statement.result.columns
+            try:
+                with self._lock:
+                    recorded = log.answer(query)
+            except Unknowable as table:
+                self._player.misses(
+                    f"the app read the table {table} after other writes than the live run had made to it, "
+                    f"so the rows are not recorded: {query.sql}"
+                )
+            served = _result(recorded) if recorded else None
+            statement.result = served or statement.result
+        super().executed(statement)
+        return served
+
+    def answered(self, call: Call) -> None:
+        """What its body wrote counts as written."""
+        with self._lock:
+            for path, position in call.databases.items():
+                self._logs[self._names.path(path)].note_made(position)
+
+    def ledger(self) -> Iterator[Problem]:
+        for query in (query for log in self._logs.values() for query in log.never_made() if query.sql):
+            yield Problem("unused", query.place, f"this recorded statement was not run: {query.sql}")
+
+    def ran_out(self, sql: str) -> None:
+        self._player.misses(f"the live run fetched fewer rows of: {sql}")
+
+
+def _sql_of(statement: Statement) -> str:
+    """An `INSERT` is given the names of its columns if the scrubber needs them to know a password."""
+    columns = statement.tables.columns or []
+    if not any(map(places.certainty, columns)):
+        return statement.sql
+    names = f"({', '.join(columns)}) "
+    return connections.INSERT_WITHOUT_COLUMNS.sub(lambda found: found[0] + names, statement.sql, count=1)
+
+
+def _frozen(parameters: Any) -> Frozen:
+    return freeze(_plain(parameters)) or None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return bytes(value) if isinstance(value, memoryview) else value
+
+
+def _query(event: _Event, writes: set[str]) -> Query:
+    one, result = event.statement, event.statement.result
+    query = Query(_sql_of(one), event.place, _frozen(one.parameters), sorted(one.tables.read), sorted(writes))
+    query.rowcount, query.lastrowid, query.is_whole = result.rowcount, result.lastrowid, result.is_whole
+    query.columns, query.lane = result.columns, event.lane
+    # By name, so that the scrubber knows a column called `password`.
+    names = _distinct(result.columns or [])
+    query.rows = freeze([dict(zip(names, row, strict=True)) for row in result.rows or ()])
+    if error := result.error:
+        query.error = {
+            "class": type(error).__name__,
+            "message": str(error),
+            "attributes": freeze(vars(error)),
+        }
+    return query
+
+
+def _distinct(columns: list[str]) -> list[str]:
+    return [
+        name if columns.count(name) == 1 else f"{position}.{name}" for position, name in enumerate(columns)
+    ]
+
+
+def _result(query: Query) -> Result:
+    names = _distinct(query.columns or [])
+    rows = [tuple(row[name] for name in names) for row in thaw(query.rows or [])]
+    result = Result(query.columns, query.rowcount, query.lastrowid, None, rows, query.is_whole)
+    if query.error:
+        kind = getattr(sqlite3, query.error["class"], None)
+        is_theirs = isinstance(kind, type) and issubclass(kind, sqlite3.Error)
+        result.error = (kind if is_theirs else sqlite3.Error)(query.error["message"])  # type: ignore[misc]
+        vars(result.error).update(query.error["attributes"])
+    return result
+
+
+def _tables_in(connection: sqlite3.Connection) -> dict[str, Table]:
+    tables: dict[str, Table] = {}
+    for name, kind, sql in connection.execute(_DEFINITIONS).fetchall():
+        table = tables.setdefault(name.lower(), Table())
+        table.definitions.append(sql)
+        if kind == "table" and not sql.upper().startswith("CREATE VIRTUAL"):
+            with contextlib.suppress(sqlite3.Error):  # it has no row ids
+                table.last_row = (
+                    connection.execute(f"select max(rowid) from {quoted(name)}").fetchone()[0] or 0
+                )
+    return tables
+
+
+def _take_back(connection: sqlite3.Connection, tables: dict[str, Table]) -> None:
+    now = _tables_in(connection)
+    virtual = tuple(
+        f"{name}_" for name, table in now.items() if "VIRTUAL TABLE" in table.definitions[0].upper()
+    )
+    for name, table in tables.items():
+        steps = []
+        if name in now and now[name].definitions != table.definitions:
+            steps += [f"drop {kind} if exists {quoted(name)}" for kind in ("table", "view")]
+        if name not in now or steps:
+            steps += table.definitions
+        elif table.last_row is not None:
+            steps.append(f"delete from {quoted(name)} where rowid > {table.last_row}")
+            literal = "'" + name.replace("'", "''") + "'"
+            steps.append(f"update sqlite_sequence set seq = {table.last_row} where lower(name) = {literal}")
+        for step in () if name.startswith(virtual) else steps:  # a virtual table looks after its own
+            with contextlib.suppress(sqlite3.Error):
+                connection.execute(step)

@@ -1,0 +1,203 @@
+"""What a seam talks to. A recorder lets the call through and keeps the answer; a player supplies it.
+
+Each seam describes its call as a `Request` and hands over the live function. The four ways of
+calling (plain or streamed, sync or async) are written once, here.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any
+
+from harness.capture.call_sites import CallSites
+from harness.formats.recording import Call, Kind
+from harness.formats.trace import Place
+from harness.secrets.scrubber import Secrets
+from harness.values.freeze import freeze
+from harness.values.frozen import TAG, Frozen
+from harness.values.thaw import can_rebuild, thaw
+
+_END = object()
+_GRACE_SECONDS = 1.0  # how much longer than it once took a cancelled call waits to be cancelled again
+
+
+class Codec:
+    """How a seam's answers are stored."""
+
+    def store(self, answer: Any) -> Frozen:
+        frozen = freeze(answer)
+        if can_rebuild(frozen):
+            return frozen
+        if type(answer) is tuple:  # a tool's content and its artifact, for one
+            return {TAG: "tuple", "items": [self.store(item) for item in answer]}
+        return {TAG: "text", "type": type(answer).__name__, "str": str(answer), "repr": repr(answer)}
+
+    def answer(self, call: Call) -> Any:
+        return thaw(call.response)
+
+    def store_chunk(self, chunk: Any) -> Frozen:
+        return self.store(chunk)
+
+    def chunks(self, call: Call) -> list[Any]:
+        return list(thaw(call.chunks))
+
+
+@dataclass
+class Request:
+    kind: Kind
+    name: str
+    content: Frozen
+    codec: Codec
+    defaults: dict[str, Any] = field(default_factory=dict)  # of a tool's arguments
+
+
+class Tape(ABC):
+    def __init__(self, secrets: Secrets, locate: Callable[[], Place]) -> None:
+        self.secrets = secrets
+        self.locate = locate
+        self.call_sites = CallSites()
+
+    @abstractmethod
+    def open(self, request: Request) -> tuple[Call, bool]:
+        """The call's entry, and whether to make the call for real and fill the entry in."""
+
+    @abstractmethod
+    def live(self, call: Call) -> AbstractContextManager[None]:
+        """Wraps each stretch of time in which the real function runs."""
+
+    @abstractmethod
+    def replay(self, call: Call, rebuild: Callable[[Call], Any]) -> Any:
+        """What `rebuild` makes of a recorded call."""
+
+    @abstractmethod
+    def end(self, call: Call) -> None:
+        """Raise whatever a recorded call ended in, if it did not end well."""
+
+    @abstractmethod
+    def reaches_out(self, attempt: str) -> None:
+        """Told before the app uses the network past every seam. `attempt` reads "reach example.com"."""
+
+    def described(self, describe: Callable[..., Request], *call: Any) -> Request:
+        """A replay enters a failure to describe a call in the ledger, since the app may swallow it."""
+        return describe(*call)
+
+    def checked(self, call: Call, build: Callable[[], Any]) -> Any:
+        """What `build` gives. A replay enters its failure in the ledger."""
+        return build()
+
+    def repeat_effects(self, call: Call, after: int) -> None:  # noqa: B027
+        """Do to the running graph what a recorded call did once it had given `after` chunks."""
+
+    def open_calls(self) -> tuple[Call, ...]:
+        """Those of a live run that the running code is inside, outermost first."""
+        return ()
+
+    def is_below_a_client(self) -> bool:
+        """Whether the running code is the transport of a call whose answer is stored anyway."""
+        return False
+
+    def model_used(self, description: str, settings: set[str]) -> None:  # noqa: B027
+        """Told of each model that is called."""
+
+    def settings_used(self, settings: set[str]) -> None:  # noqa: B027
+        """Told of values that a replay needs again if they came from the environment."""
+
+    def before_saving(self, complete: Callable[[], None]) -> None:  # noqa: B027
+        """Run `complete` when the live run is over: the app may never finish reading an answer."""
+
+    def graph_started(self) -> None:
+        """Told whenever a graph starts to run."""
+        self.call_sites.rule_out_callers()
+
+    def call(self, request: Request, function: Callable[[], Any]) -> Any:
+        call, is_live = self.open(request)
+        if not is_live:
+            self.repeat_effects(call, after=0)
+            self.end(call)
+            return self.replay(call, request.codec.answer)
+        with self.live(call):
+            answer = function()
+        return _kept(call, request, answer)
+
+    async def acall(self, request: Request, function: Callable[[], Awaitable[Any]]) -> Any:
+        call, is_live = self.open(request)
+        if not is_live:
+            self.repeat_effects(call, after=0)
+            await wait_as_recorded(call)
+            self.end(call)
+            return self.replay(call, request.codec.answer)
+        with self.live(call):
+            answer = await function()
+        return _kept(call, request, answer)
+
+    def stream(self, request: Request, function: Callable[[], Iterator[Any]]) -> Iterator[Any]:
+        call, is_live = self.open(request)
+        if not is_live:
+            yield from self._recorded_chunks(call, request)
+            self.end(call)
+            return
+        call.chunks = []
+        with self.live(call):
+            chunks = iter(function())
+        try:
+            while True:
+                with self.live(call):
+                    chunk = next(chunks, _END)
+                if chunk is _END:
+                    break
+                call.chunks.append(request.codec.store_chunk(chunk))
+                yield chunk
+        finally:
+            if hasattr(chunks, "close"):
+                with self.live(call):  # what it does to clean up is part of the call
+                    chunks.close()
+        call.finished = True
+
+    async def astream(
+        self, request: Request, function: Callable[[], AsyncIterator[Any]]
+    ) -> AsyncIterator[Any]:
+        call, is_live = self.open(request)
+        if not is_live:
+            for chunk in self._recorded_chunks(call, request):
+                yield chunk
+            await wait_as_recorded(call)
+            self.end(call)
+            return
+        call.chunks = []
+        with self.live(call):
+            chunks = aiter(function())
+        try:
+            while True:
+                with self.live(call):
+                    chunk = await anext(chunks, _END)
+                if chunk is _END:
+                    break
+                call.chunks.append(request.codec.store_chunk(chunk))
+                yield chunk
+        finally:
+            if hasattr(chunks, "aclose"):
+                with self.live(call):
+                    await chunks.aclose()
+        call.finished = True
+
+    def _recorded_chunks(self, call: Call, request: Request) -> Iterator[Any]:
+        self.repeat_effects(call, after=0)
+        for count, chunk in enumerate(self.replay(call, request.codec.chunks), 1):
+            yield chunk
+            self.repeat_effects(call, after=count)
+
+
+async def wait_as_recorded(call: Call) -> None:
+    """Give whoever cancelled the live call the time to cancel this one."""
+    if not call.finished:
+        await asyncio.sleep(call.seconds + _GRACE_SECONDS)
+
+
+def _kept(call: Call, request: Request, answer: Any) -> Any:
+    call.response = None if call.runs_live else request.codec.store(answer)
+    call.finished = True
+    return answer

@@ -1,0 +1,1 @@
+"""Recording a scenario, and reaching a verdict on it."""

@@ -1,0 +1,105 @@
+"""The first thing that is wrong with a replay, from its trace and its ledger together."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import operator
+
+from harness.check.verdict import Finding
+from harness.compare.explaining import explain
+from harness.compare.traces import EXACT, CompareOptions, Comparison, Mismatch
+from harness.formats.ledger import Problem
+from harness.formats.trace import Place, Trace
+from harness.runner.job import Outcome
+from harness.values.differences import Difference, frozen_differences, show
+from harness.values.frozen import Digests, Frozen
+
+_SHOWN = 240  # characters of each value
+_LEAD_IN = 60  # of them, before the first one that differs
+
+_SUMMARIES = {
+    "graph input": "the graph is given another input",
+    "graphs": "another number of graphs is run",
+    "next": "other nodes run next",
+    "order": "the node does not wait for one that leads to it",
+    "input": "the node is given another input",
+    "error": "it does not fail in the same way",
+    "asks": "the node does not pause with the same questions",
+    "store": "something else is put into the store",
+    "writes": "the node writes something else",
+    "state": "the state differs after this step, from a reducer or a change made in place",
+    "output": "the graph returns something else",
+    "thread": "the saved thread differs after this run",
+    "saved state": "the saved thread holds other values after this run",
+    "saved questions": "the saved thread waits for other answers after this run",
+    "final state": "the graph ends in another state",
+    "emits": "the node emits other custom events",
+    "stream": "the graph streams other events",
+    "result": "the target returns something else",
+}
+
+
+def first_finding(expected: Trace, replay: Outcome, terms: CompareOptions = EXACT) -> Finding | None:
+    # Ordered by place. At one place a miss explains an unused call, and either explains the trace.
+    found = [
+        (problem.place.address, problem.kind == "unused", _from_problem(problem, terms))
+        for problem in replay.problems
+        if not (problem.kind == "unused" and expected.is_cut_short(problem.place))
+    ]
+    if mismatch := Comparison(expected, replay.trace, terms).first_mismatch():
+        found = [
+            (address, is_unused, _with_cause(finding, mismatch) if is_unused else finding)
+            for address, is_unused, finding in found
+        ]
+        found.append((mismatch.place.address, True, _from_mismatch(mismatch)))
+    if terms.port.compare == "writes":
+        # A restructured graph has places of its own, and what its calls missed explains its writes.
+        found = [entry for entry in found if not entry[1]] or found
+    return min(found, key=lambda entry: entry[:2])[2] if found else None
+
+
+def _with_cause(unused: Finding, mismatch: Mismatch) -> Finding:
+    """A node that fails never gets to its calls."""
+    error, place = mismatch.difference.right, unused.place
+    if mismatch.part != "error" or place is None or place.node != mismatch.place.node:
+        return unused
+    is_new = isinstance(error, dict) and "raises" in error
+    cause = f", as the node raised {error['raises']}: {error.get('message', mismatch.note)}" if is_new else ""
+    return dataclasses.replace(unused, summary=unused.summary + cause)
+
+
+def _from_mismatch(mismatch: Mismatch) -> Finding:
+    difference = mismatch.difference
+    summary = _SUMMARIES[mismatch.part]
+    if not difference.compared:
+        summary = f"a {difference.left.get('type')} cannot be compared: {difference.left.get('reason')}"
+    if mismatch.note:
+        summary += f" ({mismatch.note.splitlines()[0]})"
+    return _finding(summary, mismatch.place, mismatch.part, difference, mismatch.values)
+
+
+def _from_problem(problem: Problem, terms: CompareOptions) -> Finding:
+    place = problem.place
+    if place.node and problem.kind in ("missed", "blocked"):  # the others have their recorded place
+        place = dataclasses.replace(place, node=terms.port.original_node(place.node))
+    if found := frozen_differences(problem.nearest, problem.request, Digests()):
+        return _finding(problem.summary, place, "request", found[0], (problem.nearest, problem.request))
+    return Finding(problem.summary, place)
+
+
+def _finding(
+    summary: str, place: Place, part: str, difference: Difference, values: tuple[Frozen, Frozen]
+) -> Finding:
+    separator = "." if difference.path[:1] not in ("", "[") else ""
+    left, right = show(difference.left), show(difference.right)
+    same = sum(itertools.takewhile(bool, map(operator.eq, left, right)))
+    start = 0 if max(len(left), len(right)) <= _SHOWN else same - _LEAD_IN
+    path = f"{part}{separator}{difference.path}"
+    shown = _excerpt(left, start), _excerpt(right, start)
+    return Finding(summary, place, path, *shown, tuple(explain(*values)), difference.compared)
+
+
+def _excerpt(text: str, start: int) -> str:
+    start = max(start, 0)
+    return ("…" if start else "") + text[start : start + _SHOWN] + ("…" if len(text) > start + _SHOWN else "")

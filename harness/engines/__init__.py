@@ -1,1 +1,0 @@
-"""Running a target in a child process and bringing back a trace."""

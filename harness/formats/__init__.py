@@ -1,0 +1,1 @@
+"""The stored files: scenarios, recordings and traces. Data and its validation only."""

@@ -1,0 +1,133 @@
+"""The recording format: every answer the outside world gave in one live run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from harness.formats import storage
+from harness.formats.readings import Readings
+from harness.formats.trace import FileState, Place
+from harness.values.frozen import Frozen
+
+VERSION = 2
+
+Kind = Literal["model", "tool", "function", "embedding", "http"]
+
+
+@dataclass
+class Effect:
+    """Something that a call did to the graph's run, which a replay does again."""
+
+    # It wrote a custom stream event, `interrupt()` answered it, or it wrote to the state by itself.
+    kind: Literal["event", "question", "update"]
+    value: Frozen
+    answer: Frozen = None
+    after: int = 0  # how many chunks came before it
+
+
+@dataclass
+class Call:
+    kind: Kind
+    name: str
+    place: Place
+    request: dict[str, Frozen]
+    seconds: float = 0.0
+    response: Frozen = None
+    chunks: list[Frozen] | None = None  # instead of a response, for a stream
+    error: dict[str, Frozen] | None = None
+    finished: bool = True  # False if it was cancelled, or its reader stopped early
+    runs_live: bool = False  # it runs a graph or pauses one, so a replay calls it for real
+    effects: list[Effect] = field(default_factory=list)
+    lane: list[int | str] = field(default_factory=list)  # tells apart equal calls made side by side
+    overlaps: bool = False  # another call of its task was under way when it started
+    files: list[FileState] = field(default_factory=list)  # that it left behind, and the app then used
+    databases: dict[str, int] = field(default_factory=dict)  # that it wrote to: its position in `queries`
+
+
+def skipped_call(open_calls: tuple[Call, ...]) -> Call | None:
+    """The one that a replay answers, so that it never gets to what happens inside them."""
+    return next((call for call in open_calls if not call.runs_live), None)
+
+
+@dataclass
+class Table:
+    """As it was before the run. One that did not exist has no definitions."""
+
+    definitions: list[str] = field(default_factory=list)  # its own, its indexes' and its triggers'
+    last_row: int | None = None
+
+
+@dataclass
+class Query:
+    """A statement and its result. One without `sql` stands for all that the body of a call wrote."""
+
+    sql: str
+    place: Place
+    parameters: Frozen = None
+    reads: list[str] = field(default_factory=list)  # tables
+    writes: list[str] = field(default_factory=list)
+    columns: list[str] | None = None
+    rows: Frozen = None  # those that the app fetched
+    is_whole: bool = False  # it went on to the end of them
+    rowcount: int = -1
+    lastrowid: int | None = None
+    error: dict[str, Frozen] | None = None
+    lane: list[int | str] = field(default_factory=list)  # as a call's
+
+
+@dataclass
+class Database:
+    """What a run saw of the SQLite tables that it changed."""
+
+    path: str
+    tables: dict[str, Table]
+    queries: list[Query] = field(default_factory=list)
+
+
+@dataclass
+class SecretShape:
+    """Enough to make a stand-in that passes an app's own check of its key."""
+
+    length: int = 32
+    like_openai: bool = False
+
+
+@dataclass
+class Environment:
+    """The variables that the live run read."""
+
+    values: dict[str, str] = field(default_factory=dict)
+    secrets: dict[str, SecretShape] = field(default_factory=dict)
+    not_stored: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Origin:
+    recorded_at: str
+    versions: dict[str, str]
+    models: list[str] = field(default_factory=list)  # class, model name and endpoint of each one called
+    note: str | None = None
+
+
+@dataclass
+class Recording:
+    take: str  # the same in the trace that was made with it
+    origin: Origin
+    environment: Environment
+    calls: list[Call]
+    readings: Readings | None = None
+    threads: dict[str, list[Frozen]] = field(default_factory=dict)  # the checkpoints that earlier runs left
+    files: list[FileState] = field(default_factory=list)  # that the run changed, as it found them
+    databases: list[Database] = field(default_factory=list)
+    not_stored: list[str] = field(default_factory=list)  # a hint for each of those that could not be
+    version: int = VERSION  # of the file that it was read from
+
+
+def load(path: Path) -> Recording:
+    return storage.load(path, "recording", VERSION, Recording)
+
+
+def dumps(recording: Recording) -> str:
+    return storage.dumps("recording", VERSION, storage.plain(recording))

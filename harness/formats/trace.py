@@ -1,0 +1,182 @@
+"""What was seen in one run of a target, in a form that belongs to no engine."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from harness.formats import storage
+from harness.values.frozen import Frozen
+
+VERSION = 2
+
+LANGGRAPH = "langgraph"
+AGNO_PORT = "agno_port"
+
+NESTING = " > "  # between a node and one of the graph that it runs
+ENTRY, END = "__start__", "__end__"
+INTERRUPT = "__interrupt__"
+ANY_NODE = "?"  # the target of a router that does not list its targets
+
+
+@dataclass
+class Place:
+    """Where in a trace something happened."""
+
+    # Indexes of run, step and task, repeated for each level of nesting. Lists sort in trace order.
+    address: list[int]
+    step: int | None = None
+    node: str | None = None  # a node of a nested graph is "outer > inner"
+    # Names the task whatever step it runs in: each run's index, node and earlier visits, as "0/plan#1".
+    task: str | None = None
+
+
+@dataclass
+class Task:
+    node: str
+    input: Frozen
+    runs: list[Run] = field(default_factory=list)  # graphs that it called
+    writes: Frozen = None  # None if its step was not committed
+    stores: list[Frozen] = field(default_factory=list)  # what it put into the long-term store
+    asks: list[Frozen] = field(default_factory=list)  # the values that it paused with
+    error: Frozen = None
+    emits: list[Frozen] = field(default_factory=list)  # its custom stream events, read or not
+    calls_emit: list[Frozen] = field(default_factory=list)  # those of its tools, which run side by side
+    next: list[str] = field(default_factory=list)  # the edges that it took; only on LangGraph
+    # On Agno, for each Parallel around it: that Parallel's number in the run, and the branch's in it.
+    branch: list[list[int]] = field(default_factory=list)
+
+
+@dataclass
+class Event:
+    """One that the app read from a stream."""
+
+    mode: str
+    nodes: list[str]  # that it comes from, outermost first
+    data: Frozen = None
+    group: int | None = None  # shared by the chunks of one message
+
+
+@dataclass
+class Step:
+    number: int
+    tasks: list[Task]
+    state: Frozen = None  # None if it was not committed
+
+    def is_cut_short(self, task: Task) -> bool:
+        """Whether a sibling's error ended the step. How far `task` got by then is down to timing."""
+        return self.state is None and not task.error and any(other.error for other in self.tasks)
+
+
+@dataclass
+class Run:
+    """One `invoke` or `stream` of one graph."""
+
+    graph: str
+    engine: str
+    nodes: list[str]
+    input: Frozen
+    steps: list[Step] = field(default_factory=list)
+    output: Frozen = None
+    error: Frozen = None
+    thread: Frozen = None  # if it was saved: where its thread stands, and the checkpoints that are new
+    events: list[Event] = field(default_factory=list)
+    edges: list[list[str]] = field(default_factory=list)  # each a source and a target; only on LangGraph
+    bookkeeping: list[str] = field(default_factory=list)  # the fields that an AgnoState keeps for itself
+    defaults: dict[str, Frozen] = field(default_factory=dict)  # of its class's fields that nobody had written
+    strand: int = 0  # shared by the runs that their caller starts one after another
+    lane: list[int | str] = field(default_factory=list)  # as a call of its caller's has one
+
+    @property
+    def is_paused(self) -> bool:
+        if self.thread:
+            return bool(self.thread["latest"]["next"])
+        return isinstance(self.output, dict) and INTERRUPT in self.output
+
+
+@dataclass
+class FileState:
+    """A path at one moment."""
+
+    path: str  # from `.`, which is the scenario's root, from `~` or from `$TMPDIR`; or absolute
+    kind: Literal["absent", "file", "folder", "link"]
+    text: str | None = None  # a file's content, or a link's target
+    charset: str = "utf-8"
+    size: int | None = None  # in place of content that nobody read
+    modified: int | None = None  # in nanoseconds
+    entries: list[str] | None = None  # of a folder that was listed; a folder's name ends in a slash
+    is_appended: bool = False  # the content is only what the run added
+    digest: str | None = None  # in place of written content that is too large
+
+
+@dataclass
+class SqlWrite:
+    database: str  # a path, as a file's
+    sql: str
+    parameters: Frozen = None
+    task: str | None = None
+
+
+@dataclass
+class Written:
+    """What a run wrote outside the state. The body of a call that a replay answers does not count."""
+
+    files: list[FileState] = field(default_factory=list)
+    statements: list[SqlWrite] = field(default_factory=list)
+    printed: dict[str, str] = field(default_factory=dict)  # by task; "" is for all else
+    is_cut_short: bool = False  # there were more statements or printed text than the limit
+
+
+@dataclass
+class Trace:
+    take: str  # the same in the recording that was made with it
+    runs: list[Run]
+    result: Frozen = None
+    error: dict[str, Frozen] | None = None
+    stores: list[Frozen] = field(default_factory=list)  # put into the long-term store outside any task
+    written: Written | None = None  # format 1 does not have it
+
+    def all_runs(self) -> Iterator[tuple[str, Run]]:
+        """Every run, nested ones too, each with the prefix that its nodes' names take."""
+        return with_nested("", self.runs)
+
+    def is_cut_short(self, place: Place) -> bool:
+        """Whether `place` lies in a task that a sibling's error cut short."""
+        runs, address = self.runs, place.address
+        for run, step, task in zip(address[::3], address[1::3], address[2::3], strict=False):
+            try:
+                found = runs[run].steps[step]
+                if found.is_cut_short(found.tasks[task]):
+                    return True
+                runs = found.tasks[task].runs
+            except IndexError:
+                break
+        return False
+
+    def engines(self) -> set[str]:
+        return {run.engine for _, run in self.all_runs()}
+
+    def may_be_langgraphs(self) -> bool:
+        """A probe that does not fit the installed LangGraph may have seen no run at all."""
+        return LANGGRAPH in self.engines() or not self.runs
+
+
+def nested_prefix(node: str) -> str:
+    return node + NESTING
+
+
+def with_nested(prefix: str, runs: list[Run]) -> Iterator[tuple[str, Run]]:
+    for run in runs:
+        yield prefix, run
+        for task in (task for step in run.steps for task in step.tasks):
+            yield from with_nested(nested_prefix(prefix + task.node), task.runs)
+
+
+def load(path: Path) -> Trace:
+    return storage.load(path, "trace", VERSION, Trace)
+
+
+def dumps(trace: Trace) -> str:
+    return storage.dumps("trace", VERSION, storage.plain(trace))

@@ -1,0 +1,1 @@
+"""All that the judge knows of LangGraph, of our engine and of Agno."""

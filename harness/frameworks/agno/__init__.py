@@ -1,0 +1,1 @@
+"""The adapter for hand-written Agno workflows."""

@@ -1,0 +1,118 @@
+"""The threads that earlier runs left in the user's savers: noted live, and lent to a replay in memory."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import itertools
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Any
+
+from agno_port.checkpoint.log.in_memory import MemoryBackend
+from harness.capture.tape import Tape
+from harness.capture.unrecorded import unrecorded
+from harness.frameworks.langgraph.classes import BaseCheckpointSaver, InMemorySaver
+from harness.values.freeze import freeze
+from harness.values.frozen import Frozen
+from harness.values.thaw import thaw
+
+Threads = dict[str, list[Frozen]]  # each thread's checkpoints, oldest first
+
+_METHODS = [
+    name
+    for name, _ in inspect.getmembers(BaseCheckpointSaver, inspect.isfunction)
+    if not name.startswith(("_", "with_"))
+]
+
+
+class EarlierThreads:
+    """Each thread is read whole, just before the live run first touches it."""
+
+    def __init__(self, tape: Tape) -> None:
+        self.threads: Threads = {}
+        self._tape = tape
+        self._touched: set[str] = set()
+
+    def watch(self, cls: Any) -> None:
+        for name in () if issubclass(cls, InMemorySaver) else vars(cls).keys() & _METHODS:
+            method = getattr(cls, name)
+            setattr(cls, name, functools.wraps(method)(self._watched(method)))
+
+    def _watched(self, method: Callable[..., Any]) -> Callable[..., Any]:
+        def call(saver: Any, /, *args: Any, **kwargs: Any) -> Any:
+            with unrecorded(self._tape):
+                for thread in self._untouched(args, kwargs):
+                    self._note(thread, list(saver.list({"configurable": {"thread_id": thread}})))
+                answer = method(saver, *args, **kwargs)
+                return iter(list(answer)) if inspect.isgenerator(answer) else answer
+
+        async def acall(saver: Any, /, *args: Any, **kwargs: Any) -> Any:
+            with unrecorded(self._tape):
+                for thread in self._untouched(args, kwargs):
+                    self._note(
+                        thread, [one async for one in saver.alist({"configurable": {"thread_id": thread}})]
+                    )
+                answer = method(saver, *args, **kwargs)
+                return [one async for one in answer] if inspect.isasyncgen(answer) else await answer
+
+        async def astream(saver: Any, /, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+            for one in await acall(saver, *args, **kwargs):
+                yield one
+
+        if inspect.isasyncgenfunction(method):
+            return astream
+        return acall if inspect.iscoroutinefunction(method) else call
+
+    def _untouched(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[str]:
+        if (thread := _thread_in(args, kwargs)) is not None and thread not in self._touched:
+            self._touched.add(thread)
+            yield thread
+
+    def _note(self, thread: str, found: list[Any]) -> None:
+        if found:
+            self.threads[thread] = [
+                freeze(one._asdict()) for one in sorted(found, key=lambda one: one.checkpoint["id"])
+            ]
+
+
+class StandIn:
+    """One saver in memory stands in for all, since an app may open the same database twice."""
+
+    def __init__(self, threads: Threads) -> None:
+        self._threads = threads
+        self.backend = MemoryBackend()  # for the engine's own savers, which start empty
+        self.reset()
+
+    def reset(self) -> None:
+        self._memory, self._waiting = InMemorySaver(), dict(self._threads)
+        for thread in self.backend.threads():
+            self.backend.delete(thread)
+
+    def take_over(self, saver: Any) -> None:
+        for name in _METHODS:
+            setattr(saver, name, self._method(name))
+
+    def _method(self, name: str) -> Callable[..., Any]:
+        @functools.wraps(getattr(self._memory, name))  # LangGraph reads a saver's signatures
+        def call(*args: Any, **kwargs: Any) -> Any:
+            # Only now, because the classes of its values are loaded with the app.
+            for stored in self._waiting.pop(_thread_in(args, kwargs) or "", ()):
+                self._put(**thaw(stored))
+            return getattr(self._memory, name)(*args, **kwargs)
+
+        return call
+
+    def _put(
+        self, config: Any, checkpoint: Any, metadata: Any, parent_config: Any, pending_writes: Any
+    ) -> None:
+        root: Any = {"configurable": {**config["configurable"], "checkpoint_id": None}}
+        self._memory.put(parent_config or root, checkpoint, metadata, checkpoint["channel_versions"])
+        by_task = sorted(pending_writes or (), key=lambda write: write[0])
+        for task, writes in itertools.groupby(by_task, lambda write: write[0]):
+            self._memory.put_writes(config, [write[1:] for write in writes], task)
+
+
+def _thread_in(args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
+    config = args[0] if args else kwargs.get("config")
+    thread = config.get("configurable", {}).get("thread_id") if isinstance(config, dict) else None
+    return None if thread is None else str(thread)

@@ -1,0 +1,120 @@
+"""The child process that measures one side: first the plain figures, then with hooks in the nodes."""
+
+from __future__ import annotations
+
+import gc
+import os
+import threading
+from pathlib import Path
+
+from harness.analysis import waits
+from harness.formats import scenario as scenarios
+from harness.formats import storage, trace
+from harness.measure import internals, latency, memory, memory_split, reading, sizes
+from harness.measure.bodies import Bodies
+from harness.measure.figures import CannotMeasure, Figures, Profile, Wait
+from harness.measure.measure import Measured, Order
+from harness.measure.rounds import Rounds
+from harness.measure.time_split import time_split
+from harness.measure.turns import Turns
+from harness.runner import loading
+
+_SECONDS_TO_EXIT = 5  # a thread that the app leaves running must not hold up the report
+
+
+def main(folder: Path) -> None:
+    side = _Side(folder)
+    try:
+        found = side.measure()
+    except Exception as error:
+        found = Measured(Figures(failure=_cause_of(error)))
+    answer = storage.dumps("figures", 1, side.rounds.scrub(storage.plain(found)))
+    storage.write_files({folder / "answer": answer})
+    deadline = threading.Timer(_SECONDS_TO_EXIT, os._exit, [0])
+    deadline.daemon = True
+    deadline.start()
+
+
+def _cause_of(error: Exception) -> str:
+    return str(error) if isinstance(error, CannotMeasure) else loading.explain(error)
+
+
+class _Side:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._order = Order.model_validate_json((folder / "order").read_bytes())
+        self._checked = trace.load(folder / scenarios.TRACE_FILE)
+        self._turns = Turns()
+        self.rounds = Rounds(self._order.job, folder.parent)
+        self._figures, self._profile, self._graphs = Figures(), Profile(), sizes.Graphs()
+
+    def measure(self) -> Measured:
+        rounds, found = self.rounds, Measured(self._figures)
+        with self._graphs.noting_builders():
+            self._rehearse()
+        with internals.cheap_seams(follows_threads=rounds.follows_threads()):
+            self._plain_figures()
+            if self._order.in_depth:
+                bodies = Bodies()
+                try:
+                    self._figures.profile = self._split(bodies)
+                except Exception as error:
+                    self._figures.profile = Profile(failure=_cause_of(error))
+        rounds.observe()
+        rounds.compare_at_every_node()
+        if self._order.watches_reads:
+            try:
+                found.touches = reading.touches(rounds, bodies, self._checked)
+            except Exception as error:
+                found.touches_failure = _cause_of(error)
+        return found
+
+    def _rehearse(self) -> None:
+        rounds, figures = self.rounds, self._figures
+        before = memory.resident_bytes()
+        entry = rounds.import_app()
+        after = memory.resident_bytes()
+        if entry.is_script:
+            figures.imported_failure = "a script has no import apart from its run"
+        elif before is None or after is None:
+            figures.imported_failure = "the size of a process is read from /proc, which only Linux has"
+        else:
+            figures.imported_bytes, self._profile.import_bytes = after, max(after - before, 0)
+        rounds.rehearse(self._checked)
+        figures.timed = "graph run" if entry.is_graph else "whole call"
+        figures.call_seconds = waits.waited(rounds.calls)
+        figures.calls_overlap = waits.overlap(rounds.calls)
+        for kind, calls in waits.by_kind(rounds.calls).items():
+            each = [call.seconds for call in calls]
+            figures.waits.append(Wait(kind, round(sum(each), 6), len(each), min(each), max(each)))
+
+    def _plain_figures(self) -> None:
+        rounds, figures = self.rounds, self._figures
+        figures.cached_calls = rounds.warm_up()
+        figures.latency = latency.time_rounds(rounds, self._turns, self._order.seconds, self._folder)
+        self._turns.meet()
+        gc.freeze()  # or each collection from here on, and the exit, would go through every library
+        try:
+            figures.peak_bytes = memory.peak_bytes(rounds, self._folder)
+        except memory.NoTracker as error:
+            figures.peak_failure = str(error)
+
+    def _split(self, bodies: Bodies) -> Profile:
+        rounds, profile, graphs = self.rounds, self._profile, self._graphs
+        rounds.prepare()
+        with graphs.noting_builders(), bodies.probed(graphs):
+            profile.checkpoint_bytes = sizes.checkpoint_bytes(rounds.run)
+        rounds.verify()
+        profile.graph_bytes, profile.borrowers = graphs.size(), bodies.borrowers
+
+        self._turns.meet()
+        if bodies.hold_engine_work:
+            profile.time_failure = "an AgnoWorkflow does part of its own work inside its nodes"
+        else:
+            profile.time = time_split(rounds, bodies, self._turns, self._order.seconds / 2)
+        self._turns.meet()
+        try:
+            profile.shares, profile.flame_page = memory_split.shares(rounds, bodies, self._folder)
+        except memory.NoTracker as error:
+            profile.memory_failure = str(error)
+        return profile

@@ -1,0 +1,82 @@
+"""Timing rounds with pytest-benchmark, in a pytest session that takes nothing from the user's."""
+
+from __future__ import annotations
+
+import os
+import time
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from harness.measure.figures import CannotMeasure, Latency
+from harness.measure.rounds import Rounds
+from harness.measure.turns import Turns
+
+FEWEST_ROUNDS = 5  # below this, quartiles mean nothing
+MOST_ROUNDS = 200
+
+_TEST = """
+def test_replay(benchmark, pytestconfig):
+    pytestconfig.pluginmanager.get_plugin("timer").time(benchmark)
+"""
+
+
+def time_rounds(rounds: Rounds, turns: Turns, seconds: float, scratch: Path) -> Latency:
+    """Right after `rounds.warm_up`."""
+    import pytest  # only now, so that it is no part of the process after import
+
+    timer = _Timer(rounds, turns, seconds)
+    settings, test = scratch / "pytest.ini", scratch / "test_agno_port_replay.py"
+    settings.write_text("[pytest]\n")
+    test.write_text(_TEST)
+    arguments = [
+        *(str(test), "-c", str(settings), "--noconftest", "--assert=plain", "--capture=no", "--quiet"),
+        *("-p", "no:cacheprovider", "-p", "no:logging", "-p", "no:warnings"),
+        *("-p", "pytest_benchmark.plugin", f"--benchmark-storage={scratch}"),
+        "--benchmark-timer=harness.isolation.overhead.clock",
+    ]
+    environ = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    with patch.dict(os.environ, environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}, clear=True):
+        status = pytest.main(arguments, plugins=[timer])
+    if isinstance(timer.outcome, Exception):
+        raise timer.outcome
+    if timer.outcome is None:
+        raise CannotMeasure(f"pytest-benchmark did not run (pytest's exit status was {int(status)})")
+    return timer.outcome
+
+
+class _Timer:
+    def __init__(self, rounds: Rounds, turns: Turns, seconds: float) -> None:
+        self.__name__ = "timer"  # what pytest registers it as
+        self._rounds, self._turns, self._seconds = rounds, turns, seconds
+        self.outcome: Latency | Exception | None = None
+
+    def pytest_itemcollected(self, item: Any) -> None:
+        # Older releases of pytest-benchmark read this private name, which pytest 9.2 no longer has.
+        item._nodeid = item.nodeid
+
+    def time(self, benchmark: Any) -> None:
+        try:
+            self.outcome = self._latency(benchmark)
+        except Exception as error:
+            self.outcome = error
+
+    def _latency(self, benchmark: Any) -> Latency:
+        rounds = self._rounds
+
+        def next_round() -> None:
+            rounds.verify()
+            self._turns.share()
+            rounds.prepare()
+
+        started = time.perf_counter()
+        rounds.verify()
+        rounds.prepare()
+        rounds.run()  # a second warm-up, which says how many rounds there is time for
+        affordable = int(self._seconds / (time.perf_counter() - started))
+        count = min(max(affordable, FEWEST_ROUNDS), MOST_ROUNDS)
+        self._turns.meet()
+        benchmark.pedantic(rounds.run, setup=next_round, rounds=count)
+        rounds.verify()
+        stats = benchmark.stats.stats
+        return Latency(stats.median, stats.q1, stats.q3, stats.rounds)

@@ -1,0 +1,131 @@
+"""Measuring both sides of a scenario that is at parity."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from harness.analysis.analyse import analyse
+from harness.analysis.results import Analysis
+from harness.analysis.touches import Touch
+from harness.check.verdict import Status, Verdict
+from harness.errors import BadInput
+from harness.formats import scenario as scenarios
+from harness.formats import storage, trace
+from harness.formats.trace import Trace
+from harness.isolation import janitor, supervisor
+from harness.measure.figures import Figures, Measurement
+from harness.runner.job import Job
+from harness.runner.process import PYTHON, ChildFailed, run_child
+
+SECONDS_PER_SIDE = 1.5
+_NO_BASELINE = "no baseline runs in a check against the recorded trace"
+
+
+class Order(BaseModel):
+    """What a measuring child is asked to do."""
+
+    job: Job
+    seconds: float  # for the timed rounds, with their preparation and verification
+    in_depth: bool = False
+    watches_reads: bool = False  # only in depth
+
+
+@dataclass
+class Measured:
+    """What it brings back."""
+
+    figures: Figures
+    touches: list[Touch] = field(default_factory=list)
+    touches_failure: str | None = None
+
+
+class _Sides(BaseModel):
+    commands: list[list[str]]
+
+
+def measure(
+    verdict: Verdict,
+    seconds: float = SECONDS_PER_SIDE,
+    *,
+    in_depth: bool = True,
+    earlier: Measurement | None = None,
+) -> Measurement | None:
+    """None without parity: the speed of other work says nothing. Budgets need no depth.
+
+    `earlier` is of another candidate in the same scenario. It has the baseline in depth already, but its
+    times are those of another moment, so the baseline is timed again.
+    """
+    if verdict.status is not Status.PARITY:
+        return None
+    assert verdict.candidate_job and verdict.candidate and verdict.recording and verdict.reference
+    if race := next(_races(verdict.reference), None):
+        return Measurement(Figures(failure=race), Figures(failure=race))
+
+    is_deep = in_depth and verdict.candidate.engines() <= {trace.LANGGRAPH, trace.AGNO_PORT}
+    sides = [(Order(job=verdict.candidate_job, seconds=seconds, in_depth=is_deep), verdict.candidate)]
+    if not verdict.is_against_recorded:
+        assert verdict.baseline_job and verdict.baseline
+        order = Order(job=verdict.baseline_job, seconds=seconds, in_depth=is_deep and earlier is None)
+        sides.insert(0, (order, verdict.baseline))
+    first = sides[0][0]
+    # The recording's places are those of the scenario's own target.
+    first.watches_reads = first.in_depth and first.job.target is None
+
+    found = measure_sides(*sides)
+    *_, baseline, candidate = Figures(failure=_NO_BASELINE), *(side.figures for side in found)
+    measurement = Measurement(baseline, candidate)
+    if first.watches_reads and found[0].figures.failure is None:
+        failure, calls = found[0].touches_failure, verdict.recording.calls
+        measurement.analysis = (
+            Analysis(failure) if failure else analyse(verdict.reference, found[0].touches, calls)
+        )
+    return measurement
+
+
+def profile_side(job: Job, checked: Trace, seconds: float, *, watches_reads: bool) -> Measured:
+    """One side in depth, by itself."""
+    return measure_sides(
+        (Order(job=job, seconds=seconds, in_depth=True, watches_reads=watches_reads), checked)
+    )[0]
+
+
+def measure_sides(*sides: tuple[Order, Trace]) -> list[Measured]:
+    """One side, or two in turns. Each trace is what that side did when it was checked, and must do again."""
+    job = sides[0][0].job
+    timeout = scenarios.parse(Path(job.folder), job.settings).settings.timeout
+    timeout *= sum(1 + order.in_depth for order, _ in sides)
+    with janitor.scratch_folder() as scratch, supervisor.supervising(scratch):
+        folders = [Path(scratch, str(position)) for position in range(len(sides))]
+        cause = "its process gave no answer"
+        try:
+            for folder, (order, checked) in zip(folders, sides, strict=True):
+                files = {"order": order.model_dump_json(), scenarios.TRACE_FILE: trace.dumps(checked)}
+                storage.write_files({folder / name: text for name, text in files.items()})
+            commands = [[*PYTHON, "harness.measure.child", str(folder)] for folder in folders]
+            run_child("harness.measure.turns", _Sides(commands=commands), lambda _: None, timeout)
+        except (ChildFailed, BadInput) as error:
+            cause = str(error)
+        return [_answer(folder / "answer", cause) for folder in folders]
+
+
+def _answer(path: Path, cause: str) -> Measured:
+    try:
+        return storage.load(path, "figures", 1, Measured) if path.exists() else Measured(Figures(cause))
+    except BadInput as error:
+        return Measured(Figures(str(error)))
+
+
+def _races(reference: Trace) -> Iterator[str]:
+    """The engine that gives up sooner would look faster, by doing less."""
+    for prefix, run in reference.all_runs():
+        for step in run.steps:
+            for task in filter(step.is_cut_short, step.tasks):
+                failed = next(other.node for other in step.tasks if other.error)
+                yield (
+                    f"{prefix}{failed} fails while {prefix}{task.node} runs beside it, "
+                    "so how much work a run does is down to timing"
+                )

@@ -1,0 +1,114 @@
+"""Which node's memory a run holds at its peak, and which node's stays behind, from memray's stacks."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import gc
+import io
+import os
+import sys
+import types
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from harness.measure import flame_libraries, internals, memory
+from harness.measure.bodies import Bodies, Body, Probe, running_node
+from harness.measure.figures import Share
+from harness.measure.rounds import Rounds
+
+_NODE_FILE = "<node>"  # of the frame that bears a node's name
+_ROUNDS_FILE = Rounds.run.__code__.co_filename
+_TYPING_FILES = (f"{os.sep}typing.py", f"{os.sep}typing_extensions.py")
+_BETWEEN_RUNS = (Rounds.prepare.__name__, Rounds.verify_calls.__name__)
+# What a run leaves until the next one replaces it is in both series, and cancels out.
+_SHORT_SERIES, _LONG_SERIES = 1, 4
+
+
+def shares(rounds: Rounds, bodies: Bodies, scratch: Path) -> tuple[list[Share], str]:
+    """With memray's flame graph of the peak."""
+    with bodies.probed(_Naming()):
+        _series(rounds, 1)  # makes the named frames
+        rounds.prepare()
+        with memory.tracked(scratch / "peak.bin") as read_peak:
+            rounds.run()
+        rounds.verify()
+        short, long = (_left_by(rounds, count, scratch) for count in (_SHORT_SERIES, _LONG_SERIES))
+    reader = read_peak()
+    records = list(reader.get_high_watermark_allocation_records(merge_threads=True))
+    peak = _by_node(records)
+    found = [
+        Share(node, peak[node], max(long[node] - short[node], 0) // (_LONG_SERIES - _SHORT_SERIES))
+        for node in peak | long
+    ]
+    found = [share for share in found if share.peak_bytes or share.retained_bytes]
+    return sorted(found, key=lambda share: -share.peak_bytes), _flame_graph(reader, records)
+
+
+def _left_by(rounds: Rounds, count: int, scratch: Path) -> Counter[str | None]:
+    with memory.tracked(scratch / f"series-{count}.bin") as read:
+        with internals.forgetting_frozen_values():
+            _series(rounds, count)
+        sys._clear_type_cache()  # it holds on to the names that were looked up
+        gc.collect()
+    left = read().get_leaked_allocation_records(merge_threads=True)
+    return _by_node(record for record in left if not _is_a_type_hint(record))
+
+
+def _is_a_type_hint(record: Any) -> bool:
+    """LangChain resolves a tool's hints at each call, and memray sees some 100 bytes of that stay."""
+    return any(file.endswith(_TYPING_FILES) for _, file, _ in record.stack_trace(1))
+
+
+def _series(rounds: Rounds, count: int) -> None:
+    for _ in range(count):
+        rounds.prepare(with_answers=False)  # so that an answer that a node keeps counts as that node's
+        rounds.run()
+        rounds.verify_calls()
+
+
+def _by_node(records: Iterable[Any]) -> Counter[str | None]:
+    sizes: Counter[str | None] = Counter()
+    for record in records:
+        stack = record.stack_trace()
+        if not any(name in _BETWEEN_RUNS and file == _ROUNDS_FILE for name, file, _ in stack):
+            sizes[next((name for name, file, _ in stack if file == _NODE_FILE), None)] += record.size
+    return sizes
+
+
+def _flame_graph(reader: Any, records: list[Any]) -> str:
+    from memray.reporters.flamegraph import FlameGraphReporter
+
+    reporter = FlameGraphReporter.from_snapshot(
+        records, memory_records=list(reader.get_memory_snapshots()), native_traces=False
+    )
+    metadata = dataclasses.replace(reader.metadata, command_line="agno-port report")
+    page = io.StringIO()
+    reporter.render(page, metadata, show_memory_leaks=False, merge_threads=True, inverted=False, no_web=True)
+    return flame_libraries.linked(page.getvalue())
+
+
+class _Naming(Probe):
+    """Nodes may share a function, so each is called through a frame of its own name."""
+
+    @contextmanager
+    def body(self, body: Body, is_async: bool) -> Iterator[None]:
+        body.function = functools.partial(_frame_named(running_node(), is_async), body.function)
+        yield
+
+
+def _through(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    return function(*args, **options)
+
+
+async def _athrough(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    return await function(*args, **options)
+
+
+@functools.cache
+def _frame_named(node: str, is_async: bool) -> Callable[..., Any]:
+    code = (_athrough if is_async else _through).__code__
+    return types.FunctionType(code.replace(co_name=node, co_qualname=node, co_filename=_NODE_FILE), globals())

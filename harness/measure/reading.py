@@ -1,0 +1,194 @@
+"""Seeing which keys each task reads, and which values it changes in place, in a replay of its own."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pydantic import BaseModel
+
+from harness.analysis.touches import Touch
+from harness.capture.nondeterminism.scopes import running_task
+from harness.formats.trace import Place, Trace
+from harness.measure.bodies import Bodies, Body, Probe
+from harness.measure.rounds import Differs, Rounds
+from harness.values.freeze import freeze
+from harness.values.frozen import Digests
+
+_MOST_TRIES = 6  # after that, no node is watched
+_EVERYTHING = object()  # among the keys that were read
+
+
+def touches(rounds: Rounds, bodies: Bodies, checked: Trace) -> list[Touch]:
+    """For `rounds` under observation. The replay must equal the checked run.
+
+    A node that acts otherwise when watched reads all.
+    """
+    unwatched = {
+        prefix + task.node
+        for prefix, run in checked.all_runs()
+        for step in run.steps
+        for task in step.tasks
+        if task.runs
+    }
+
+    def replay(is_watched: Callable[[str], bool]) -> list[Touch]:
+        with bodies.probed(reader := _Reader(rounds.locate, is_watched)):
+            rounds.compare_at_every_node()
+        return list(reader.touches.values())
+
+    for _ in range(_MOST_TRIES):
+        try:
+            return replay(lambda node: node not in unwatched)
+        except Differs as error:
+            if error.node is None or error.node in unwatched:
+                break
+            unwatched.add(error.node)
+    return replay(lambda _: False)
+
+
+class _Reader(Probe):
+    def __init__(self, locate: Callable[[], Place], is_watched: Callable[[str], bool]) -> None:
+        self.touches: dict[tuple[int, ...], Touch] = {}
+        self._locate, self._is_watched = locate, is_watched
+        self._digests = Digests()
+
+    @contextmanager
+    def body(self, body: Body, is_async: bool) -> Iterator[None]:
+        place, state = self._locate(), body.value
+        if place.node is None:
+            yield
+            return
+        is_sent = running_task()[2] is not None
+        # A router may be all that is seen of a task, as after a subgraph.
+        first = Touch(place.address[:-1], None if body.is_router else [], is_sent=is_sent)
+        touch = self.touches.setdefault(tuple(first.address), first)
+        before = self._marks(state)
+        is_state = body.is_router or not is_sent
+        try:
+            with _watching(body, is_state and self._is_watched(place.node)) as read:
+                yield
+        finally:
+            if is_state and (touch.reads is None or _EVERYTHING in read):
+                touch.reads = None
+            elif is_state:
+                touch.reads = sorted({*(touch.reads or ()), *(key for key in read if isinstance(key, str))})
+            after = self._marks(state)
+            changed = {key for key in before | after if before.get(key) != after.get(key)}
+            if _EVERYTHING not in read:  # a sibling may have changed the others
+                changed &= read | _assigned(body.value)
+            touch.mutates = sorted({*touch.mutates, *map(str, changed)})
+            touch.chooses |= body.is_router or _has_goto(body.result)
+
+    def _marks(self, state: Any) -> dict[Any, str]:
+        return {key: self._digests.of(freeze(value)) for key, value in (_fields(state) or {}).items()}
+
+
+def _fields(state: Any) -> dict[Any, Any] | None:
+    if isinstance(state, dict | BaseModel):
+        return dict(state)
+    if dataclasses.is_dataclass(state):
+        return {field.name: getattr(state, field.name, None) for field in dataclasses.fields(state)}
+    return None
+
+
+def _assigned(value: Any) -> set[Any]:
+    return value.assigned if isinstance(value, _WatchedDict) else set(_fields(value) or ())
+
+
+def _has_goto(result: Any) -> bool:
+    return any(getattr(one, "goto", None) for one in (result if type(result) in (list, tuple) else [result]))
+
+
+@contextmanager
+def _watching(body: Body, is_wanted: bool) -> Iterator[set[Any]]:
+    state, read = body.value, set[Any]()
+    if is_wanted and type(state) is dict:
+        body.value = _WatchedDict(state, read)
+        yield read
+        body.result = _without_watcher(body.result)
+    elif is_wanted and not isinstance(state, dict) and (fields := _fields(state)):
+        _watch_attributes(type(state))
+        _watched_objects[id(state)] = fields, read
+        try:
+            yield read
+        finally:
+            _watched_objects.pop(id(state), None)
+        if body.result is state or _passes_on(body.result, state):
+            read.add(_EVERYTHING)
+    else:
+        yield {_EVERYTHING}
+
+
+_watched_objects: dict[int, tuple[dict[Any, Any], set[Any]]] = {}
+_WHOLE_OBJECT = ("__dict__", "__pydantic_extra__", "__getstate__", "__reduce_ex__")
+_CARRIERS = {"Send": ("arg",), "Command": ("update", "goto")}  # of either engine
+
+
+def _watch_attributes(cls: Any) -> None:
+    look_up = cls.__getattribute__
+    if look_up.__name__ == "noting_reads":
+        return
+
+    def noting_reads(state: Any, name: str) -> Any:
+        if watched := _watched_objects.get(id(state)):
+            fields, read = watched
+            if name in fields or name in _WHOLE_OBJECT:
+                read.add(name if name in fields else _EVERYTHING)
+        return look_up(state, name)
+
+    cls.__getattribute__ = noting_reads
+
+
+def _parts(result: Any) -> list[Any]:
+    if type(result) in (list, tuple, dict):
+        return list(result.values() if type(result) is dict else result)
+    return [getattr(result, name, None) for name in _CARRIERS.get(type(result).__name__, ())]
+
+
+def _passes_on(result: Any, state: Any, depth: int = 4) -> bool:
+    """Deep enough for a list of Commands, each with a list of Sends."""
+    return result is state or (depth > 0 and any(_passes_on(one, state, depth - 1) for one in _parts(result)))
+
+
+def _without_watcher(result: Any) -> Any:
+    if isinstance(result, _WatchedDict):
+        result.read.add(_EVERYTHING)
+        return result.state
+    if type(result) in (list, tuple):
+        return type(result)(map(_without_watcher, result))
+    for name in _CARRIERS.get(type(result).__name__, ()):
+        object.__setattr__(result, name, _without_watcher(getattr(result, name)))
+    return result
+
+
+class _WatchedDict(dict[Any, Any]):
+    """It holds no value itself, so native code that reads past its methods makes the replay differ."""
+
+    def __init__(self, state: dict[Any, Any], read: set[Any]) -> None:
+        super().__init__(dict.fromkeys(state, _EVERYTHING))
+        self.state, self.read = state, read
+        self.assigned: set[Any] = set()
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.assigned.add(key)
+        self.state[key] = value
+
+
+def _forward(name: str, *, reads_one_key: bool) -> None:
+    def method(watched: _WatchedDict, /, *args: Any, **options: Any) -> Any:
+        watched.read.add(args[0] if reads_one_key else _EVERYTHING)
+        return getattr(watched.state, name)(*args, **options)
+
+    setattr(_WatchedDict, name, method)
+
+
+for _name in ("__getitem__", "__contains__", "__delitem__", "get", "pop", "setdefault"):
+    _forward(_name, reads_one_key=True)
+for _name in (
+    *("__iter__", "__reversed__", "__len__", "__repr__", "__eq__", "__ne__", "__or__", "__ror__", "__ior__"),
+    *("__reduce_ex__", "keys", "values", "items", "copy", "update", "clear", "popitem"),
+):
+    _forward(_name, reads_one_key=False)

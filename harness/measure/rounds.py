@@ -1,0 +1,161 @@
+"""Running one replay again and again, and making sure that each round does the whole recorded work.
+
+A rehearsal matches every request in full. Each measured round must then make the same calls from the
+same tasks, less those that the app has cached, and end as the checked run did. A last round runs
+under the observer and is compared at every node, which exposes an app that skips nodes once it is warm.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from harness.capture.storage.disk import ReplayDisk
+from harness.compare.by_states import is_hand_written
+from harness.compare.findings import first_finding
+from harness.compare.traces import CompareOptions
+from harness.formats import storage
+from harness.formats.rules import Rule
+from harness.formats.trace import Run, Trace
+from harness.frameworks import store_writes
+from harness.frameworks.agno import probe
+from harness.frameworks.agno_port import probe as on_agno_port
+from harness.frameworks.langgraph import probe as on_langgraph
+from harness.measure import internals
+from harness.measure.figures import CannotMeasure
+from harness.measure.prepared import PreparedPlayer
+from harness.measure.repeating import Repeater
+from harness.observe.observer import Observer
+from harness.runner.job import Job, Outcome
+from harness.values.agno_messages import with_messages_as_said
+from harness.values.failures import describe
+from harness.values.freeze import freeze
+from harness.values.frozen import Frozen
+
+_TRACE = TypeAdapter(Trace)
+
+
+class Differs(CannotMeasure):
+    def __init__(self, message: str, node: str | None) -> None:
+        super().__init__(message)
+        self.node = node
+
+
+class Rounds:
+    """A round is `prepare`, `run` and `verify`. Only `run` is to be measured."""
+
+    def __init__(self, job: Job, scratch: Path) -> None:
+        self._observer = Observer()  # attached to nothing until `observe`
+        self.locate = self._observer.locate
+        self._stage = internals.stage_with(PreparedPlayer, job, self._observer.locate, scratch)
+        self._observer.original_node = self._stage.scenario.settings.port.original_node
+        assert isinstance(self._stage.tape, PreparedPlayer)
+        assert isinstance(self._stage.disk, ReplayDisk)
+        self._player, self._disk = self._stage.tape, self._stage.disk
+        self._job = job
+        if job.target:
+            probe.serve(self._player, job.port)
+        self._repeater = Repeater(
+            self._stage.ambient, self._player.locate, self._stage.scenario.settings.port
+        )
+        self._input: Any = None
+        self._result: Any = None
+        self._error: BaseException | None = None
+
+    def import_app(self) -> internals.Entry:
+        self._entry = internals.Entry(self._stage.load(), self._stage.config)
+        self._begin_here()
+        return self._entry
+
+    def rehearse(self, checked: Trace) -> None:
+        self._checked = checked
+        # An AgnoState's timings and a port's added fields may differ in every run, and got no verdict either.
+        # An entry function may return the state at any depth of its result.
+        names = {name for _, run in checked.all_runs() for name in run.bookkeeping} | {*self._job.port.added}
+        self._uncounted = [Rule(path=f"**[{json.dumps(name)}]", ignore=True) for name in sorted(names)]
+        self._input = self._stage.input()
+        self._run(lambda input: self._entry.run_first(input, self._begin_here))
+        self.verify("the first run")
+        self._repeater.rehearsed()
+        self.calls = self._player.rehearsed_calls()
+
+    def warm_up(self) -> int:
+        """A round that is still to be verified. Returns how many calls the app has cached by now."""
+        self.prepare()
+        self.run()
+        cached = self._player.forget_unused()
+        self.calls = self._player.rehearsed_calls()
+        return cached
+
+    def follows_threads(self) -> bool:
+        return self._stage.ambient.strands.follows_threads()
+
+    def prepare(self, *, with_answers: bool = True) -> None:
+        self._player.prepare_round(with_answers=with_answers)
+        self._repeater.rewind()
+        self._stage.savers.reset()
+        self._rewind_disk()
+        self._input = self._stage.input()
+
+    def run(self) -> None:
+        self._run(self._entry.run)
+
+    def verify(self, which: str = "a repeated run") -> None:
+        self._compare(which, [], [])
+
+    def verify_calls(self) -> None:
+        """Instead of `verify`, which keeps the texts of each result that it has compared."""
+        if self._player.ledger():
+            self.verify()
+        self._result = self._error = None
+
+    def observe(self) -> None:
+        """Last of all, because the observer cannot be taken off again."""
+        on_langgraph.observe(self._observer)
+        on_agno_port.observe(self._observer)
+        store_writes.observe(self._observer)
+        if self._job.target:
+            probe.observe(self._observer, self._job.port)
+
+    def compare_at_every_node(self) -> None:
+        internals.forget_runs(self._observer)
+        self._player.match_in_full(self.calls, self._observer.locate)
+        self._repeater.rewind(self._observer.locate)
+        self._stage.savers.reset()
+        self._rewind_disk()
+        self._input = self._stage.input()
+        self.run()
+        self._compare("a repeated run", self._checked.runs, self._observer.runs)
+
+    def scrub(self, value: Frozen) -> Frozen:
+        return self._stage.secrets.scrub(value)
+
+    def _begin_here(self) -> None:
+        """What the app has done so far belongs to importing or building it, and no round repeats it."""
+        self._player.forget_calls()
+        self._repeater.begin_here()
+        self._rewind_disk = self._disk.bookmark()
+
+    def _run(self, function: Callable[[Any], Any]) -> None:
+        try:
+            self._result = function(self._input)
+        except (Exception, SystemExit) as error:
+            self._error = error
+
+    def _compare(self, which: str, expected_runs: list[Run], runs: list[Run]) -> None:
+        seen = Trace("", runs, freeze(self._result), None if self._error is None else describe(self._error))
+        self._result = self._error = None  # or the next round would pay for freeing them
+        seen = _TRACE.validate_python(self.scrub(storage.plain(seen)))
+        expected = Trace("", expected_runs, self._checked.result, self._checked.error)
+        if is_hand_written(self._checked):
+            seen.result, expected.result = map(with_messages_as_said, (seen.result, expected.result))
+        terms = CompareOptions([*self._stage.scenario.settings.rules, *self._uncounted])
+        if finding := first_finding(expected, Outcome(seen, problems=self._player.ledger()), terms):
+            node = finding.place.node if finding.place else None
+            at = f" at {node}" if node else ""
+            path = f" ({finding.path})" if finding.path else ""
+            raise Differs(f"{which} differs from the checked one{at}: {finding.summary}{path}", node)

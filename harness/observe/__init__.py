@@ -1,0 +1,1 @@
+"""Turning what a framework's probe reports into a trace."""

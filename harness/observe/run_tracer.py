@@ -1,0 +1,176 @@
+"""One run in progress, as its engine's probe reports it.
+
+A probe reports three moments of each step: its tasks are due, their writes are about to apply, and
+the state is committed. Values are frozen at those moments, while no node is running.
+"""
+
+from __future__ import annotations
+
+import threading
+import traceback
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from langchain_core.runnables.config import var_child_runnable_config
+
+from harness.formats.trace import ENTRY, INTERRUPT, NESTING, Place, Run, Step, Task, nested_prefix
+from harness.observe.events import EventReader
+from harness.observe.history import Histories
+from harness.values.failures import describe
+from harness.values.freeze import freeze
+from harness.values.frozen import TAG, Digests, Frozen
+from harness.values.ids import canonical
+
+
+class TaskView(NamedTuple):
+    """A task as its engine holds it now."""
+
+    path: tuple[Any, ...]  # as both engines publish it in the config
+    node: str
+    input: Any
+    writes: Sequence[tuple[str, Any]]
+    error: Any  # text, if it was read back from a checkpoint
+    asks: Sequence[Any] = ()  # the interrupts that it raised in this run
+    next: Callable[[], list[str]] = list  # the edges that it took
+
+
+Peek = Callable[[], list[TaskView]]
+
+
+def is_call(path: tuple[Any, ...]) -> bool:
+    """Whether it is the path of a `@task` call, which counts as part of the task that made it."""
+    return len(path) == 4 and path[-1] is True
+
+
+def _key(path: tuple[Any, ...]) -> tuple[bool, Any, bool]:
+    """Sorts as writes apply: nodes by name, then Sends by position, each followed by its error handler."""
+    while is_call(path):
+        path = path[1]
+    return isinstance(path[1], int), path[1], len(path) > 3
+
+
+class RunTracer:
+    def __init__(
+        self,
+        graph: Any,
+        run: Run,
+        caller: Place,
+        histories: Histories,
+        original_node: Callable[[str], str],
+        faults: list[Exception],
+    ) -> None:
+        """The last index of the caller's address is that of this run."""
+        self.graph = graph
+        self.histories = histories
+        self.run = run
+        self.thread: dict[str, Any] | None = None  # where a root run is saved
+        self.reader: EventReader | None = None  # if the app itself reads its stream
+        self._address = caller.address
+        self._prefix = "" if caller.node is None else nested_prefix(caller.node)
+        self._label = f"{caller.task + '/' if caller.task else ''}{caller.address[-1]}/"
+        self._original_node = original_node  # a port's tasks find their calls by the original's names
+        self._faults = faults
+        self._visits: Counter[str] = Counter()
+        self._labels: list[str] = []  # of the current step's tasks
+        self._peek: Peek = list
+        self._lock = threading.Lock()
+        self._positions: dict[Any, int] = {}
+
+    def tasks_due(self, number: int, peek: Peek) -> None:
+        self._peek, self._positions, self._labels = peek, {}, []
+        self.run.steps.append(Step(number, []))
+        self._tasks()
+
+    def about_to_commit(self) -> None:
+        for task, view in self._tasks():
+            task.writes = _freeze_writes(view.writes)
+            task.error = describe(view.error) if isinstance(view.error, BaseException) else None
+            task.next = [] if task.error else view.next()
+
+    def committed(self, state: Mapping[str, Any]) -> None:
+        step = self.run.steps[-1]
+        step.state = freeze(dict(state))
+        # Error handlers of parallel tasks joined it in any order.
+        handlers = sorted(key for key in self._positions if key[2])
+        step.tasks[len(step.tasks) - len(handlers) :] = [step.tasks[self._positions[key]] for key in handlers]
+
+    def paused(self) -> None:
+        """The run ends in the middle of a step, whose tasks have all finished or asked something."""
+        if self.run.steps and self.run.steps[-1].state is None:
+            for task, view in self._tasks():
+                task.asks = [freeze(question.value) for question in view.asks]
+                task.writes = None if view.asks else _freeze_writes(view.writes)
+
+    def failed(self, error: Exception) -> None:
+        if any(frame.f_code.co_filename == __file__ for frame, _ in traceback.walk_tb(error.__traceback__)):
+            self._faults.append(error)
+            return
+        self.run.error = describe(error)
+        if self.run.steps and self.run.steps[-1].state is None:
+            for task, view in self._tasks():
+                if view.error is error:
+                    task.error = self.run.error
+                elif isinstance(view.error, Exception):  # a sibling that failed too; a cancelled one has not
+                    task.error = describe(view.error)
+
+    def streamed(self, event: Any) -> None:
+        if self.reader is not None:
+            self.run.events += self.reader.read(event)
+        # A stream has no output, but where `invoke` would return an interrupt, it yields one.
+        data = event[-1] if type(event) is tuple and event else event
+        if type(data) is dict and INTERRUPT in data:
+            pauses = [*(self.run.output or {}).get(INTERRUPT, ()), *map(freeze, data[INTERRUPT])]
+            # Parallel tasks pause in any order.
+            self.run.output = {INTERRUPT: sorted(pauses, key=lambda pause: Digests().of(canonical(pause)))}
+
+    def left(self) -> None:
+        """The reader stops, perhaps on the update of a task whose step is not committed yet."""
+        if self.run.steps and self.run.steps[-1].state is None and len(self._positions) == 1:
+            for task, view in self._tasks():
+                task.writes = _freeze_writes(view.writes)
+
+    def current_task(self) -> tuple[Task, Place] | None:
+        """The task that the calling code runs in. Both engines publish its path in the config."""
+        path = (var_child_runnable_config.get() or {}).get("metadata", {}).get("langgraph_path", ())
+        if len(path) > 1 and self.run.steps and _key(path) not in self._positions:
+            with self._lock:
+                self._tasks()  # an error handler has joined the step
+        position = self._positions.get(_key(path)) if len(path) > 1 else None
+        if position is None:
+            return None
+        step = self.run.steps[-1]
+        task = step.tasks[position]
+        address = [*self._address, len(self.run.steps) - 1, position]
+        return task, Place(address, step.number, self._prefix + task.node, self._labels[position])
+
+    def _tasks(self) -> list[tuple[Task, TaskView]]:
+        tasks = self.run.steps[-1].tasks
+        views = sorted(self._peek(), key=lambda view: _key(view.path))
+        for view in views:
+            if _key(view.path) not in self._positions:
+                name = self._original_node(self._prefix + view.node).rpartition(NESTING)[2]
+                self._labels.append(f"{self._label}{name}#{self._visits[name]}")
+                self._visits[name] += 1
+                # What the task of step 0 is given is the run's input, which the trace has already.
+                tasks.append(Task(view.node, None if view.node == ENTRY else freeze(view.input)))
+                self._positions[_key(view.path)] = len(tasks) - 1
+        return [(tasks[self._positions[_key(view.path)]], view) for view in views]
+
+
+active: ContextVar[RunTracer | None] = ContextVar("watch", default=None)
+
+
+def current_tracer() -> RunTracer | None:
+    return active.get()
+
+
+def _freeze_writes(writes: Sequence[tuple[str, Any]]) -> Frozen:
+    by_key: dict[str, list[Frozen]] = {}
+    for key, value in writes:
+        by_key.setdefault(key, []).append(freeze(value))
+    return {
+        key: values[0] if len(values) == 1 else {TAG: "writes", "items": values}
+        for key, values in by_key.items()
+    }

@@ -1,0 +1,1 @@
+"""Loading a target and running it in a child process."""

@@ -1,0 +1,40 @@
+"""A scenario as one job sees it: with the port's names for a candidate, and matched through its rules."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from agno_port.bridges.langgraph.compat import release_of
+from harness.capture.player import Player
+from harness.formats import scenario as scenarios
+from harness.formats.port import Port
+from harness.formats.recording import Origin
+from harness.formats.rules import Masks
+from harness.formats.scenario import Scenario
+from harness.runner.job import Job
+
+_PASSES_TOOL_DEFAULTS = (1, 2, 5)  # langchain-core
+
+
+def scenario_of(job: Job) -> Scenario:
+    scenario = scenarios.parse(Path(job.folder), job.settings)
+    settings = scenario.settings
+    settings.port = job.port
+    settings.input = settings.port.in_ported_fields(settings.input)
+    settings.turns = [ported_turn(turn, settings.port) for turn in settings.turns]
+    return scenario
+
+
+def set_matching(player: Player, job: Job, scenario: Scenario, origin: Origin) -> None:
+    if release_of(origin.versions.get("langchain-core", "0")) < _PASSES_TOOL_DEFAULTS:
+        player.add_tool_defaults()
+    if scenario.settings.rules:
+        player.match_through(Masks(scenario.settings.rules).request)
+    if job.answers_misses:
+        player.answer_misses()
+
+
+def ported_turn(turn: dict[str, Any], port: Port) -> dict[str, Any]:
+    ported = {name: port.in_ported_fields(turn[name]) for name in turn.keys() & {"input", "update"}}
+    return turn | ported | ({"as_node": port.ported_node(turn["as_node"])} if "as_node" in turn else {})

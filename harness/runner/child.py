@@ -1,0 +1,130 @@
+"""The child process that runs one job under observation."""
+
+from __future__ import annotations
+
+import datetime
+import os
+import threading
+import traceback
+import uuid
+from pathlib import Path
+from typing import Any
+
+from harness.capture.http.messages import without_measures
+from harness.capture.player import Player
+from harness.capture.recorder import Recorder
+from harness.capture.storage.disk import LiveDisk, ReplayDisk
+from harness.errors import BadInput
+from harness.formats import storage
+from harness.formats.recording import Environment, Origin, Recording
+from harness.formats.trace import Trace
+from harness.frameworks import store_writes
+from harness.frameworks.agno import probe as on_agno
+from harness.frameworks.agno_port import probe as on_agno_port
+from harness.frameworks.langgraph import probe as on_langgraph
+from harness.frameworks.langgraph import self_test
+from harness.observe.observer import Observer
+from harness.runner import calls, loading
+from harness.runner.job import Job, Outcome, Refusal
+from harness.runner.setup import RunSetup
+from harness.secrets.marks import variables_named_in
+from harness.secrets.scrubber import Secrets
+from harness.values.failures import describe
+from harness.values.freeze import freeze
+from harness.versions import installed_versions
+
+_SECONDS_TO_EXIT = 5  # enough for the app's exit handlers
+
+
+def main(job_path: Path, outcome_path: Path) -> None:
+    run(job_path, outcome_path)
+
+
+def run(job_path: Path, outcome_path: Path) -> bool:
+    """Whether anything that the app tried was blocked."""
+    job, stage = Job.model_validate_json(job_path.read_bytes()), None
+    try:
+        observer = Observer()
+        for probe in (on_langgraph, on_agno_port, store_writes):
+            probe.observe(observer)
+        if job.mode == "self-test":
+            answer = _without_a_run(bad_input=self_test.fault(observer))
+        else:
+            stage = RunSetup(job, observer.locate, job_path.parent)
+            answer = stage.secrets.scrub(storage.plain(_run(job, stage, observer)))
+            answer["rekeyed"] = storage.plain(stage.secrets.rekeyed())  # only now: scrubbing pairs the keys
+    except BadInput as error:
+        answer = _without_a_run(bad_input=str(error))
+    except Exception:  # the app's errors end up in the trace
+        crash = traceback.format_exc().rstrip()
+        answer = _without_a_run(crash=(stage.secrets if stage else Secrets(os.environ)).scrub(crash))
+    try:
+        storage.write_files({outcome_path: storage.dumps("outcome", 1, answer)})
+    except BadInput as error:
+        refusal = _without_a_run(bad_input=f"the run cannot be stored: {str(error).partition(': ')[2]}")
+        storage.write_files({outcome_path: storage.dumps("outcome", 1, refusal)})
+    # A thread that the app leaves running would keep this process, and the user, waiting for ever.
+    deadline = threading.Timer(_SECONDS_TO_EXIT, os._exit, [0])
+    deadline.daemon = True
+    deadline.start()
+    return any(problem["kind"] == "blocked" for problem in answer.get("problems", ()))
+
+
+def _without_a_run(*, bad_input: str | None = None, crash: str | None = None) -> Any:
+    return storage.plain(Outcome(Trace("", []), bad_input=bad_input, crash=crash))
+
+
+def _run(job: Job, stage: RunSetup, observer: Observer) -> Outcome:
+    observer.original_node = stage.scenario.settings.port.original_node
+    observer.on_graph_start = stage.tape.graph_started
+    outcome = Outcome(Trace(uuid.uuid4().hex, observer.runs, stores=observer.stores))
+    if isinstance(stage.tape, Player):
+        stage.tape.watch_order()
+        calls.watch(stage.tape, outcome.made)
+        if job.target:
+            on_agno.serve(stage.tape, job.port)
+            on_agno.observe(
+                observer, job.port, on_agno.overlap(stage.tape) if job.overlaps_branches else None
+            )
+
+    try:
+        target = stage.load()
+        outcome.trace.result = freeze(target.prepare(stage.config())(stage.input()))
+    except BadInput as error:
+        outcome.bad_input = str(error)
+    except (Exception, SystemExit) as error:
+        outcome.trace.error, outcome.failure = describe(error), loading.explain(error)
+    if observer.faults:
+        raise observer.faults[0]
+
+    outcome.refusals = [Refusal(*refusal) for refusal in observer.refused]
+    outcome.borrowed = sorted(observer.borrowed)
+    outcome.trace.written = stage.disk.finish()
+    outcome.problems = stage.tape.ledger()
+    if isinstance(stage.tape, Recorder):
+        outcome.recording = _recording(stage, stage.tape, outcome.trace)
+        outcome.recording.origin.note = job.note
+        outcome.failed_inside = stage.tape.swallowed_model_errors()
+    else:
+        assert isinstance(stage.disk, ReplayDisk)
+        outcome.sequences, outcome.is_enforced = stage.tape.sequences(), stage.disk.sandbox.is_enforced
+    return outcome
+
+
+def _recording(stage: RunSetup, recorder: Recorder, trace: Trace) -> Recording:
+    assert isinstance(stage.disk, LiveDisk)
+    made = recorder.calls()
+    now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+    origin = Origin(now, installed_versions(), list(recorder.models))
+    recording = Recording(trace.take, origin, Environment(), made, threads=stage.earlier_threads)
+    stage.disk.store(recording)
+    stored = stage.secrets.scrub([storage.plain(recording), storage.plain(trace)])
+    # Only now is every secret known, and with it what would give one away.
+    recording.readings = stage.ambient.readings(made, stored)
+    for call in made:
+        if call.kind == "http" and call.response and "body" in call.response:
+            call.response = without_measures(call.request, call.response, stage.secrets)
+    # A secret that reached a request is needed again, even if the app never asked for it by name.
+    needed = variables_named_in(stored) | stage.secret_variables()
+    recording.environment = stage.environment.summary(recorder.model_settings, needed)
+    return recording

@@ -1,0 +1,183 @@
+"""Starting a child process and collecting its answer."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+from harness import signals
+from harness.check.races import with_races
+from harness.errors import BadInput, InternalError
+from harness.formats import scenario as scenarios
+from harness.formats import storage
+from harness.isolation import janitor, supervisor
+from harness.runner import loading
+from harness.runner.forking import AppKey, NoTemplate, run_forked
+from harness.runner.job import Job, Outcome
+from harness.runner.output_tail import OutputTail
+from harness.versions import has_langgraph, unsupported_langgraph
+
+Answer = TypeVar("Answer")
+Files = dict[str, Path]
+
+PYTHON = (sys.executable, "-P", str(Path(__file__).with_name("bootstrap.py")))
+_LOG_LINES_SHOWN = 3
+_CAN_FORK = sys.platform == "linux"  # elsewhere, system libraries do not survive a fork
+_SELF_TEST = Job(mode="self-test", folder="", settings="")
+_SECONDS_FOR_THE_SELF_TEST = 300
+
+
+class ChildFailed(Exception):
+    """The process hung or died before it could answer."""
+
+
+def run_job(job: Job, timeout: float | None) -> Outcome:
+    """Neither a live run nor an outcome that rests on LangGraph is given unless the self-test passes."""
+    if job.mode == "record":
+        _require_supported_langgraph()
+    try:
+        with ThreadPoolExecutor(1) as meanwhile:
+            if not _CAN_FORK and has_langgraph():  # both processes have their imports ahead of them
+                meanwhile.submit(_self_test_fault)
+            outcome = with_races(job, lambda job: _run_once(job, timeout))
+    except (ChildFailed, InternalError):
+        _require_supported_langgraph()
+        raise
+    if outcome.trace.may_be_langgraphs():
+        _require_supported_langgraph()
+    if job.mode == "replay" and not (outcome.is_enforced or outcome.bad_input) and supervisor.is_wanted():
+        _warn_of_the_kernel()
+    return outcome
+
+
+@functools.cache
+def _warn_of_the_kernel() -> None:
+    print(
+        "note: this kernel does not let agno-port confine a replay, so only what goes through Python is "
+        f"isolated. Set {supervisor.SWITCH}=off to accept that.",
+        file=sys.stderr,
+    )
+
+
+def _require_supported_langgraph() -> None:
+    if has_langgraph() and (cause := _self_test_fault()):
+        raise BadInput(unsupported_langgraph(cause))
+
+
+@functools.cache
+def _self_test_fault() -> str | None:
+    with contextlib.suppress(ChildFailed, InternalError):
+        return _run_once(_SELF_TEST, _SECONDS_FOR_THE_SELF_TEST).bad_input
+    try:  # only a process of its own can say why the template did not start
+        return run_child("harness.runner.child", _SELF_TEST, _read, _SECONDS_FOR_THE_SELF_TEST).bad_input
+    except (ChildFailed, InternalError) as error:
+        return str(error).splitlines()[-1]
+
+
+def _read(path: Path) -> Outcome:
+    outcome = storage.load(path, "outcome", 1, Outcome)
+    if outcome.crash:
+        raise InternalError(outcome.crash)
+    return outcome
+
+
+def _run_once(job: Job, timeout: float | None) -> Outcome:
+    if timeout is None or not _CAN_FORK:
+        return run_child("harness.runner.child", job, _read, timeout)
+
+    def fork(files: Files, words: OutputTail) -> int | None:
+        order = {name: str(path) for name, path in files.items()}
+        surroundings = {"cwd": os.getcwd(), "environ": _environ() | words.environ}
+        command = [*PYTHON, "harness.runner.template"]
+        return run_forked(command, app_of(job), job.libraries, order | surroundings, timeout)
+
+    with contextlib.suppress(NoTemplate):  # a new one may live
+        return _exchange(job, _read, timeout, fork)
+    try:
+        return _exchange(job, _read, timeout, fork)
+    except NoTemplate as error:
+        raise InternalError("the process that starts replays has died") from error
+
+
+def app_of(job: Job) -> AppKey:
+    if job is _SELF_TEST:
+        return AppKey("", ())
+    scenario = scenarios.parse(Path(job.folder), job.settings)
+    sources = (target and loading.split(target)[0] for target in (scenario.settings.target, job.target))
+    return AppKey(str(scenario.root.resolve()), (*sources, job.target_root))
+
+
+def run_child(
+    module: str, request: BaseModel, read: Callable[[Path], Answer], timeout: float | None
+) -> Answer:
+    """Call `main(request_path, answer_path)` of `module` in a new process.
+
+    With no timeout the run is a live one, and the app keeps the terminal.
+    """
+
+    def spawn(files: Files, words: OutputTail) -> int | None:
+        command = [*PYTHON, module, str(files["request"]), str(files["answer"])]
+        if timeout is None:
+            return subprocess.call(command, env=_environ())
+        return _run_unattended(command, _environ() | words.environ, words.pipe, timeout)
+
+    return _exchange(request, read, timeout, spawn)
+
+
+def _environ() -> dict[str, str]:
+    """With one hash seed, so that the app's sets keep their order from process to process."""
+    return {**os.environ, "PYTHONHASHSEED": "0"}
+
+
+def _exchange(
+    request: BaseModel,
+    read: Callable[[Path], Answer],
+    timeout: float | None,
+    run: Callable[[Files, OutputTail], int | None],
+) -> Answer:
+    with janitor.scratch_folder() as folder:
+        files = {name: Path(folder, name) for name in ("request", "answer", "log")}
+        request_path, answer_path, log_path = files.values()
+        request_path.write_text(request.model_dump_json(), encoding="utf-8")
+        with OutputTail(log_path) as words, supervisor.supervising(folder):
+            status = run(files, words)
+        if answer_path.exists():
+            return read(answer_path)
+        if status is None:
+            raise ChildFailed(f"it did not finish in {timeout:g} s (`timeout` in scenario.toml)")
+        ending = (
+            f"was killed by {signal.strsignal(-status)}" if status < 0 else f"exited with status {status}"
+        )
+        raise ChildFailed("\n".join([f"its process {ending}", *words.lines(_LOG_LINES_SHOWN)]))
+
+
+def _run_unattended(command: list[str], environ: dict[str, str], log: int, timeout: float) -> int | None:
+    with contextlib.ExitStack() as stack:
+        with signals.postponed():
+            child = subprocess.Popen(
+                command, env=environ, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+            )
+            stack.enter_context(janitor.watching(child.pid))
+            stack.callback(_end, child)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return child.wait(timeout)
+    return None
+
+
+def _end(child: subprocess.Popen[bytes]) -> None:
+    if sys.platform == "win32":
+        child.kill()
+    else:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(child.pid, signal.SIGKILL)  # with whatever the app started
+    child.wait()

@@ -1,0 +1,67 @@
+"""Running a file as `python FILE` would."""
+
+from __future__ import annotations
+
+import ast
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import ModuleType
+
+from harness.errors import BadInput
+from harness.observe import observer
+from harness.patching import app_code
+from harness.runner import loading
+
+OnDefined = Mapping[str, Callable[[ModuleType], None]]
+
+_HOOKS = "__agno_port_on_defined__"
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_POLL_SECONDS = 0.05
+
+
+def run(path: Path, on_defined: OnDefined) -> None:
+    """A script defines its functions and calls them in one go, so `on_defined` is how to come between.
+
+    Its keys are the dotted names of functions; each is called once its top-level definition has run.
+    """
+    module = ModuleType("__main__")
+    vars(module).update({"__file__": str(path), _HOOKS: lambda name: on_defined[name](module)})
+    code = compile(_with_hooks(path, on_defined), str(path), "exec", dont_inherit=True)
+    loading.open_to_imports(path.parent)
+    sys.argv = [str(path)]
+    previous, sys.modules["__main__"] = sys.modules["__main__"], module
+    try:
+        exec(code, vars(module))
+    except SystemExit as exit:
+        if exit.code:
+            raise
+    finally:
+        # After an error its threads may wait for ever, and the recording would be lost.
+        while sys.exception() is None and (thread := next(filter(_is_at_work, threading.enumerate()), None)):
+            thread.join(_POLL_SECONDS)
+        sys.modules["__main__"] = previous
+
+
+def _is_at_work(thread: threading.Thread) -> bool:
+    """Python waits for a script's threads. An idle pool's and a library's end only with the process."""
+    innermost = sys._current_frames().get(thread.ident or 0)
+    if thread.daemon or thread is threading.current_thread() or innermost is None:
+        return False
+    frames = [frame for frame, _ in traceback.walk_stack(innermost)]
+    modules = {frame.f_globals.get("__name__", "") for frame in frames}
+    is_starting = all(module.partition(".")[0] in ("threading", "harness") for module in modules)
+    return is_starting or observer.__name__ in modules or any(map(app_code.is_app, frames))
+
+
+def _with_hooks(path: Path, on_defined: OnDefined) -> ast.Module:
+    tree = ast.parse(path.read_bytes(), str(path))
+    for name in on_defined:
+        top = name.partition(".")[0]
+        found = [node for node in tree.body if isinstance(node, _DEFINITIONS) and node.name == top]
+        if not found:
+            raise BadInput(f"--capture {path.name}:{name}: the script has no top-level def or class '{top}'")
+        tree.body.insert(tree.body.index(found[-1]) + 1, ast.parse(f"{_HOOKS}({name!r})").body[0])
+    return tree

@@ -1,0 +1,163 @@
+"""Setting this process up to run a job's target: paths, environment and seams. None of it can be undone."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import os
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import agno_port
+from harness.capture.nondeterminism.sources import Nondeterminism
+from harness.capture.player import Player
+from harness.capture.recorder import Recorder
+from harness.capture.seams import environment, functions, install
+from harness.capture.storage.disk import LiveDisk, ReplayDisk
+from harness.errors import BadInput
+from harness.formats import recording, storage, trace
+from harness.formats.recording import Recording
+from harness.formats.trace import Place
+from harness.frameworks import storage_isolation
+from harness.patching import app_code
+from harness.runner import apply_port, langgraph_json, loading, output_tail
+from harness.runner.job import Job
+from harness.runner.known_secrets import known_secrets
+from harness.runner.target import Target
+from harness.secrets.marks import has_unnamed_mark, variables_named_in, with_variables_filled
+from harness.secrets.rekeying import Rekeying
+from harness.values.frozen import Frozen
+
+_TRACING_SWITCHES = ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING_V2")
+
+
+class RunSetup:
+    def __init__(self, job: Job, locate: Callable[[], Place], scratch: Path) -> None:
+        self._job = job
+        self.scenario = apply_port.scenario_of(job)
+        self._original = langgraph_json.launch(self.scenario.settings.target, self.scenario.root)
+        self._launch = (
+            langgraph_json.launch(job.target, Path(job.target_root or ".")) if job.target else self._original
+        )
+        os.environ.update(self._original.env | self._launch.env)
+        recorded = None if job.mode == "record" else recording.load(self.scenario.recording_path)
+        rekeying = None
+        if recorded is not None:
+            known, is_old = self._as_recorded(recorded), recorded.version == 1
+            rekeying = Rekeying(known, job.rekeyed, lambda: locate().task, is_format_1=is_old)
+        self.secrets = known_secrets(self.scenario, rekeying)
+        output_tail.announce(self.secrets)
+        self.environment = environment.EnvironmentWatch(self.secrets)
+        os.environ.update(self.scenario.settings.env)
+        self.tape: Recorder | Player
+        self.disk: LiveDisk | ReplayDisk
+        if recorded is None:
+            self.tape = Recorder(self.secrets, locate)
+            self.earlier_threads = storage_isolation.watch(self.tape)
+            self.disk = LiveDisk(self.tape, self.scenario.root, scratch)
+        else:
+            recorded = environment.restore(recorded, self.secrets, self.scenario.settings.env)
+            os.environ.update(dict.fromkeys(_TRACING_SWITCHES, "false"))
+            self.tape = Player(recorded.calls, self.secrets, locate)
+            apply_port.set_matching(self.tape, job, self.scenario, recorded.origin)
+            self.savers = storage_isolation.keep_off(self.tape, recorded.threads)
+            self.disk = ReplayDisk(self.tape, self.scenario.root, scratch, recorded, is_timed=job.is_timed)
+        self.ambient = Nondeterminism(self.tape, locate, recorded)
+        self.environment.install(recorded.environment.secrets if recorded else ())
+        self.disk.watch_programs(install.install(self.tape))
+        if job.takeover:
+            agno_port.takeover()
+
+    def load(self) -> Target:
+        """Import the app."""
+        settings, root = self.scenario.settings, self.scenario.root
+        reference = self._launch.reference
+        if not loading.is_file(source := loading.split(reference)[0]):
+            app_code.count_as_app(source)
+        os.chdir(root)
+        # The target's own folder ends up first, so that a port never runs the original's modules unawares.
+        folders = [*self._original.folders, root, *map(_home_of, settings.captures), self._job.target_root]
+        for folder in filter(None, [*folders, *self._launch.folders, _home_of(reference)]):
+            loading.open_to_imports(Path(folder))
+        on_defined = {}
+        for name in settings.captures:
+            source, attribute = loading.split(name)
+            path = _file_to_capture_in(source, is_port=self._job.target is not None)
+            if attribute and loading.is_file(reference) and path == Path(reference).resolve():
+                on_defined[attribute] = functools.partial(self._capture_in, name)
+            else:
+                own_copy = f"{path}:{attribute}" if path and attribute and loading.is_file(source) else name
+                functions.capture(self.tape, name, loading.resolve(own_copy))
+        return Target(
+            reference,
+            has_input=settings.input is not None,
+            is_async=settings.is_async,
+            is_served=self._original.is_served,
+            index=(self._launch if self._launch.is_served else self._original).index,
+            turns=self._turns,
+            on_defined=on_defined,
+        )
+
+    def input(self) -> Any:
+        """A fresh copy, since a run may change it."""
+        return self._with_secrets(self.scenario.settings.input)
+
+    def config(self) -> dict[str, Any]:
+        return dict(self._with_secrets(self.scenario.settings.config))
+
+    def _turns(self) -> list[dict[str, Any]]:
+        return list(self._with_secrets(self.scenario.settings.turns))
+
+    def secret_variables(self) -> set[str]:
+        """Those that the scenario refers to."""
+        settings = self.scenario.settings
+        return variables_named_in([settings.input, settings.config, settings.turns])
+
+    def _as_recorded(self, recorded: Recording) -> Iterator[tuple[str | None, Frozen]]:
+        """Whatever may hold a secret that came from no variable. Few files do, and they can be long."""
+        if has_unnamed_mark(storage.read_text(self.scenario.recording_path)):
+            for call in recorded.calls:
+                yield call.place.task, call.request
+                yield from ((call.place.task, effect.answer) for effect in call.effects)
+            for query in (query for database in recorded.databases for query in database.queries):
+                yield query.place.task, {"sql": query.sql, "parameters": query.parameters}
+        path = self.scenario.trace_path
+        if path.exists() and has_unnamed_mark(storage.read_text(path)):
+            yield None, {"trace": storage.plain(trace.load(path))}
+
+    def _capture_in(self, name: str, module: ModuleType) -> None:
+        functions.capture(self.tape, name, loading.attribute_of(module, name))
+
+    def _with_secrets(self, value: Any) -> Any:
+        names = variables_named_in(value)
+        known = self.secrets.by_variable() | dict(os.environ) if names else {}  # a .env file will do
+        for name in names:
+            if name not in known:
+                raise BadInput(f"{self.scenario.settings_path}: set {name}, which it refers to as a secret")
+            self.secrets.add(known[name], name)
+        return with_variables_filled(copy.deepcopy(value), known)
+
+
+def _home_of(reference: str) -> Path | None:
+    """The folder that a file's imports start from; None for a module."""
+    source, attribute = loading.split(reference)
+    if not loading.is_file(source):
+        return None
+    path = loading.existing_file(source)
+    return path.parent if attribute is None else loading.import_name(path)[0]
+
+
+def _file_to_capture_in(source: str, *, is_port: bool) -> Path | None:
+    """The file that the app gets when it imports `source`. For a port, that may be its own copy."""
+    named = loading.existing_file(source) if loading.is_file(source) else None
+    if named and not is_port:
+        return named
+    relative = (loading.import_name(named)[1] if named else source).replace(".", "/")
+    for folder in sys.path:
+        for path in (Path(folder, f"{relative}.py"), Path(folder, relative, "__init__.py")):
+            if path.is_file():
+                return path.resolve()
+    return named

@@ -1,0 +1,135 @@
+"""Ports that do all that the original does, but at another time."""
+
+import pytest
+
+from harness.compare.order import out_of_turn
+from harness.compare.traces import CompareOptions, Comparison
+from harness.formats.port import Port
+from harness.formats.recording import Call
+from harness.formats.trace import Place, Run, Step, Task, Trace
+from harness.runner.job import Made, Outcome
+from tests.harness.project import Project
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("checkout"), "checkout", "checkout_on_agno")
+    project.record("checkout:build", "--turns", '[{"resume": true}]', input={"item": "vase"})
+    for name in ("until_the_question", "errands"):
+        project.record(f"checkout:{name}", input={"item": "vase"}, out=name)
+    return project
+
+
+@pytest.mark.parametrize(
+    ("port", "scenario"),
+    [
+        ("checkout:swaps_those_at_once", "errands"),
+        ("checkout_on_agno:waits_under_a_lock", "s"),
+        ("checkout_on_agno:until_the_question", "until_the_question"),
+    ],
+)
+def test_a_right_port_has_parity(project, port, scenario):
+    verdict = project.judge(port, scenario)
+    assert (verdict.status, verdict.finding) == ("parity", None)
+
+
+@pytest.mark.parametrize(
+    ("port", "scenario", "node", "words"),
+    [
+        ("checkout:swaps_those_in_turn", "errands", None, "in another order"),
+        (
+            "checkout:charges_first",
+            "s",
+            "pack",
+            "earlier than the original, which does so in step 4, node pay",
+        ),
+        ("checkout_on_agno:charges_first", "s", "charge", "before a pause"),
+        ("checkout_on_agno:packs_first", "s", "reserve", "calls first, in node reserve"),
+        ("checkout_on_agno:packs_while_reserving", "s", "pack", "beside reserve"),
+        ("checkout_on_agno:loses_an_update", "s", "freight, goods", "at the same time, cost is"),
+        ("checkout_on_agno:loses_an_awaited_update", "s", "freight, goods", "at the same time, cost is"),
+        ("checkout_on_agno:keeps_nothing", "until_the_question", "label, pay", "has_db"),
+        ("checkout_on_agno:mislabels", "until_the_question", "label, pay", "saved state.note"),
+        ("checkout_on_agno:asks_about_another_step", "until_the_question", "label, pay", "thread.next"),
+    ],
+)
+def test_a_wrong_port_is_caught(project, port, scenario, node, words):
+    verdict = project.judge(port, scenario)
+    assert (verdict.status, verdict.finding.place.node) == ("diverged", node), verdict.finding
+    assert words in " ".join(map(str, vars(verdict.finding).values()))
+
+
+def run(*steps, engine="langgraph", **more):
+    nodes = [task.node for tasks in steps for task in tasks if engine == "langgraph"]
+    return Run("g", engine, nodes, {}, [Step(i, tasks, {}) for i, tasks in enumerate(steps)], {}, **more)
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "lane", "is_moved"),
+    [
+        ([0, 0, 0, 0], [0, 0, 1, 0], [], False),  # as when siblings share a cache
+        ([0, 0, 0, 0], [0, 1, 0, 0], [], True),
+        ([0, 0, 0, 0], [0, 1, 0, 0], [0], False),  # nobody waits for it
+        ([0, 1, 0, 0], [0, 0, 0, 0], [0], True),
+        ([0, 1, 0, 0, 1, 0, 0], [0, 1, 0, 0, 0, 0, 0], [], True),
+        ([1], [0], [], True),
+        ([1], [0, 1, 0, 0], [], False),
+    ],
+)
+def test_a_call_keeps_its_step(was, now, lane, is_moved):
+    inner = run([Task("x", {})], [Task("y", {})])
+    trace = Trace("", [run([Task("a", {}), Task("b", {})], [Task("c", {}, [inner])])])
+    call = Call("tool", "charge", Place(was), {}, lane=lane)
+    outcome = Outcome(trace, made=[Made(0, Place(now))])
+
+    assert (out_of_turn([call], trace, trace, outcome, Port()) is not None) is is_moved
+
+
+def test_the_order_of_graphs_counts_in_a_node_too_unless_the_original_varies():
+    def calling(*names):
+        return Trace("", [run([Task("outer", {}, [run([Task(name, {})]) for name in names])])])
+
+    original, swapped = calling("a", "b"), calling("b", "a")
+
+    assert out_of_turn([], original, original, Outcome(swapped), Port()).place.node == "outer"
+    assert out_of_turn([], swapped, original, Outcome(swapped), Port()) is None
+
+
+FAILING = [run([Task("sum", {}, error={"raises": "KeyError"})], engine="agno")]
+
+
+@pytest.mark.parametrize("compare", ["steps", "writes"])
+@pytest.mark.parametrize("position", [0, 1])
+@pytest.mark.parametrize(
+    "deed", [{}, {"runs": FAILING}, {"stores": [{"namespace": [], "key": "k", "value": 1}]}]
+)
+def test_a_step_of_the_ports_own_may_not_fail_inside_or_write_to_the_store(compare, position, deed):
+    steps = [[Task("work", {}, writes={})]]
+    original = Trace("", [run(*steps)])
+    steps.insert(position, [Task("helper", {}, writes={}, **deed)])
+    port = Trace("", [run(*steps, engine="agno")])
+
+    assert bool(
+        Comparison(original, port, CompareOptions(port=Port(compare=compare))).first_mismatch()
+    ) is bool(deed)
+
+
+@pytest.mark.parametrize(
+    ("calls_lane", "graphs_lane", "is_moved"),
+    [([], [], True), (["a"], ["a"], True), (["a"], ["b"], False), ([], [0], False), ([0], [], False)],
+)
+@pytest.mark.parametrize(("was", "now"), [(1, 0), (0, 1)])
+def test_a_call_keeps_its_side_of_a_graph_unless_the_two_race(calls_lane, graphs_lane, is_moved, was, now):
+    trace = Trace("", [run([Task("tools", {}, [run([Task("x", {})], lane=graphs_lane)])])])
+    call = Call("tool", "charge", Place([0, 0, 0, was]), {}, lane=calls_lane)
+    outcome = Outcome(trace, made=[Made(0, Place([0, 0, 0, now]))])
+
+    assert (out_of_turn([call], trace, trace, outcome, Port()) is not None) is is_moved
+
+
+def test_a_graph_in_another_lane_does_not_free_a_call_from_the_graphs_in_its_own():
+    trace = Trace("", [run([Task("approve", {})]), run([Task("research", {})], lane=["a"])])
+    call = Call("tool", "charge", Place([1]), {})
+
+    assert out_of_turn([call], trace, trace, Outcome(trace, made=[Made(0, Place([0]))]), Port())
+    assert not out_of_turn([call], trace, trace, Outcome(trace, made=[Made(0, Place([2]))]), Port())

@@ -1,0 +1,144 @@
+"""Measuring in real child processes."""
+
+import dataclasses
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness.check.budgets import hold_to_budgets
+from harness.check.record import record
+from harness.check.scenario import check
+from harness.check.verdict import Status, Verdict
+from harness.formats.scenario import Budgets
+from harness.measure.figures import Figures, Latency, Measurement, Profile
+from harness.measure.measure import Order, measure, measure_sides
+from harness.report import model
+from harness.runner.job import Job
+from tests.harness.measure import app
+from tests.harness.report.verdicts import pair, verdict_of
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    shutil.copy(app.__file__, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def recorded(target, **settings):
+    verdict = record(Path("case"), {"target": target, **settings}, origin=None, force=False).replay
+    assert verdict.finding is None
+    return verdict
+
+
+def figures_of(job, checked):
+    return measure_sides((Order(job=job, seconds=0.01), checked))[0].figures
+
+
+def baseline_figures(verdict):
+    return figures_of(verdict.baseline_job, verdict.baseline)
+
+
+def test_report_measures_the_app_and_not_the_harness_or_the_users_pytest(project, monkeypatch):
+    recorded("app:build", input={"notes": []}, captures=["app:draw"])
+    (project / "conftest.py").write_text("raise SystemExit('the conftest was loaded')")
+    (project / "pytest.ini").write_text("[pytest]\naddopts = --no-such-option\n")
+    monkeypatch.setenv("PYTEST_ADDOPTS", "--benchmark-disable")
+    monkeypatch.setenv("PYTEST_PLUGINS", "no_such_plugin")
+    before = {path.name for path in project.iterdir()}
+
+    command = [sys.executable, "-m", "harness", "report", "case", "--out", "out"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    (result,) = model.load(project / "out/report.json").scenarios
+    assert (result.baseline_engines, result.candidate_engines) == (["langgraph"], ["agno_port"])
+    for figures in (result.measurement.baseline, result.measurement.candidate):
+        assert (figures.failure, figures.timed) == (None, "graph run")
+        assert figures.latency.rounds >= 5
+        # Rebuilding the tool's answer inside the round would add over a megabyte.
+        assert app.HELD_BYTES < figures.peak_bytes < app.HELD_BYTES + 500_000
+        assert figures.profile.shares[0].node == "work"
+        assert figures.profile.checkpoint_bytes is None
+    assert result.risks == []  # a clean app
+    assert [access.node for access in result.accesses] == ["work", "draw"]
+    assert {path.name for path in project.iterdir()} - before <= {"out", "__pycache__"}
+    for name in ("index.html", "report.md", "report.json"):
+        assert str(project) not in (project / "out" / name).read_text(encoding="utf-8")
+
+
+def test_an_entry_function_that_fails_is_timed_whole_even_without_memray(project):
+    verdict = recorded("app:failing_entry")
+    (project / "memray.py").write_text("raise ImportError('not built for this platform')")
+    figures = baseline_figures(verdict)
+    assert (figures.failure, figures.timed, figures.latency.rounds >= 5) == (None, "whole call", True)
+    assert figures.peak_bytes is None
+    assert "not built for this platform" in figures.peak_failure
+
+
+def test_the_audit_sees_a_subgraph_that_was_compiled_before_it():
+    recorded("app:with_subgraph", input={"notes": []})
+    verdict = check(Path("case"), None)
+    figures = figures_of(verdict.candidate_job, verdict.candidate)
+    assert (figures.failure, figures.latency.rounds >= 5) == (None, True)
+
+
+def test_an_app_that_reads_the_clock_and_draws_is_measured_on_both_engines():
+    recorded("app:timely_entry")
+    measurement = measure(check(Path("case"), None), seconds=0.01, in_depth=False)
+    for figures in (measurement.baseline, measurement.candidate):
+        assert (figures.failure, figures.latency.rounds >= 5) == (None, True)
+
+
+def test_an_app_that_skips_its_work_once_warm_gets_no_figures():
+    figures = baseline_figures(recorded("app:cached_entry"))
+    assert "a repeated run differs from the checked one" in figures.failure
+    assert (figures.latency, figures.peak_bytes, figures.imported_bytes) == (None, None, None)
+
+
+def test_a_later_port_has_a_baseline_timed_beside_it_and_may_vary_in_fields_of_its_own(project):
+    recorded("app:counting", input={"count": 1})
+    with (project / "case/scenario.toml").open("a") as settings:
+        settings.write('\n[[candidates]]\ntarget = "app:counting_workflow"\nadded = ["serial"]\n')
+    verdict = check(Path("case"), "app:counting_workflow")
+    assert verdict.candidate.runs[0].bookkeeping, verdict.finding
+    earlier = Measurement(Figures(latency=Latency(60, 60, 60, 5), profile=Profile()), Figures())
+
+    measurement = measure(verdict, seconds=0.01, earlier=earlier)
+
+    baseline, candidate = measurement.baseline, measurement.candidate
+    assert (baseline.failure, candidate.failure) == (None, None)
+    assert candidate.profile.failure is None
+    assert baseline.latency != earlier.baseline.latency
+    assert (baseline.profile, measurement.analysis) == (None, None)
+
+
+def test_a_run_in_which_an_error_races_a_sibling_is_not_measured():
+    baseline, candidate = pair("ab")
+    for run in (baseline, candidate):
+        run.steps[1].state, run.steps[1].tasks[0].error = None, {"raises": "KeyError"}
+    job = Job(mode="replay", folder="case", settings="")
+    measurement = measure(dataclasses.replace(verdict_of(baseline, candidate), candidate_job=job))
+    assert measurement.baseline == measurement.candidate
+    assert measurement.candidate.failure.startswith("a fails while b runs beside it")
+
+
+@pytest.mark.parametrize("status", [status for status in Status if status is not Status.PARITY])
+def test_nothing_is_measured_without_parity(status):
+    assert measure(Verdict(Path("case"), status)) is None
+
+
+def test_an_app_with_a_cache_is_measured_warm_but_not_against_a_port_without_one():
+    recorded("app:caching", input={"notes": []}, captures=["app:fetch_price"])
+    verdict = check(Path("case"), "app:not_caching")
+    measurement = measure(verdict, seconds=0.01, in_depth=False)
+    sides = measurement.baseline, measurement.candidate
+
+    assert [(side.failure, side.cached_calls) for side in sides] == [(None, 1), (None, 0)]
+    assert sides[0].call_seconds == sides[1].call_seconds
+    verdict.budgets = Budgets(latency_ratio=1e6, latency_ms=1e6)
+    hold_to_budgets(verdict, [], measurement)
+    assert verdict.budgets_missed == ["latency_ratio could not be measured: the sides do different work"]
