@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness.capture.sequences import reordered
+from harness.check.races import with_races
 from harness.check.verdict import Finding, Status, Verdict
 from harness.compare.findings import first_finding
 from harness.compare.noise import noise_in, rule_uses
@@ -132,7 +133,7 @@ def _judge_candidate(
         job.target, job.target_root = _from_anywhere(target, home), str(home)
         job.port = verdict.port = scenario.settings.port_for(target)
     try:
-        outcome = run_job(job, scenario.settings.timeout)
+        outcome = with_races(job, lambda job: run_job(job, scenario.settings.timeout))
     except ChildFailed as error:
         return Status.DIVERGED, Finding(f"the candidate gave no result: {error}")
     verdict.candidate, verdict.borrowed = outcome.trace, _borrowed(outcome)

@@ -16,7 +16,6 @@ from typing import TypeVar
 from pydantic import BaseModel
 
 from harness import signals
-from harness.check.races import with_races
 from harness.errors import BadInput, InternalError
 from harness.formats import scenario as scenarios
 from harness.formats import storage
@@ -49,7 +48,7 @@ def run_job(job: Job, timeout: float | None) -> Outcome:
         with ThreadPoolExecutor(1) as meanwhile:
             if not _CAN_FORK and has_langgraph():  # both processes have their imports ahead of them
                 meanwhile.submit(_self_test_fault)
-            outcome = with_races(job, lambda job: _run_once(job, timeout))
+            outcome = _run_once(job, timeout)
     except (ChildFailed, InternalError):
         _require_supported_langgraph()
         raise

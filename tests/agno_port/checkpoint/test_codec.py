@@ -163,7 +163,8 @@ def test_a_value_comes_back_exactly(name):
     assert repr(loaded) == repr(VALUES[name])
 
 
-def test_the_values_that_the_first_release_stored_come_back_exactly(tmp_path):
+def test_the_values_that_the_first_release_stored_come_back_exactly(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tests.checkpoint.test_codec", sys.modules[__name__])  # as it is stored
     with SqliteSaver(
         shutil.copy(pathlib.Path(__file__).with_name("samples") / "values_1.db", tmp_path)
     ) as saver:

@@ -13,7 +13,7 @@ from tests.agno_port.checkpoint.graphs import THREAD
 IMPORTS = """
 import dataclasses, enum, typing, pydantic, pydantic.v1
 from agno_port import interrupt
-from tests.checkpoint.graphs import chain
+from tests.agno_port.checkpoint.graphs import chain
 """
 CELL = """
 class Verdict(enum.Enum):

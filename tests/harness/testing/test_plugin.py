@@ -162,7 +162,7 @@ def test_under_xdist_in_a_project_with_a_harness_of_its_own(project, covered, tm
     (tmp_path / "app.py").write_text(APP)
     (tmp_path / "harness").mkdir()
     (tmp_path / "harness/__init__.py").write_text("")
-    (tmp_path / "harness/check/scenario.py").write_text("OWNER = 'them'")
+    (tmp_path / "harness/check.py").write_text("OWNER = 'them'")
     (tmp_path / "conftest.py").write_text("import harness")
     (tmp_path / "test_theirs.py").write_text(
         "def test_theirs():\n    from harness import check\n    assert check.OWNER == 'them'\n"
