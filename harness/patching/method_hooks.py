@@ -10,6 +10,8 @@ from concurrent.futures import Future
 from contextlib import AbstractContextManager, aclosing, closing, contextmanager
 from typing import Any, Protocol
 
+from harness.patching.registry import patch
+
 _END = object()
 
 
@@ -98,4 +100,4 @@ def scoped(cls: Any, name: str, begin: Callable[[Any, dict[str, Any]], Scope | N
         (inspect.isgeneratorfunction, stream),
         (callable, call),
     ]
-    setattr(cls, name, functools.wraps(original)(next(wrapper for fits, wrapper in kinds if fits(original))))
+    patch(cls, name, functools.wraps(original)(next(wrapper for fits, wrapper in kinds if fits(original))))

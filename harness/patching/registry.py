@@ -2,15 +2,22 @@
 
 A child process keeps its patches until it ends. A process that lives on, such as pytest's, makes them inside
 `undoing()`. The judge never patches its own objects: those are given their collaborators.
+
+Some patches are made late: when the app imports a library, or defines a subclass. The hook that makes them is
+wrapped in `deferred`, which ties them to the `undoing()` block in which the hook was set, or to none.
 """
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import TypeVar
 
+_T = TypeVar("_T")
 _ABSENT = object()
 _open: list[ExitStack] = []
+_in_hook = threading.local()  # while a deferred hook runs, `block` is the one that it was set in
 
 
 def patch(owner: object, name: str, value: object) -> None:
@@ -20,16 +27,47 @@ def patch(owner: object, name: str, value: object) -> None:
     on_undo(lambda: delattr(owner, name) if original is _ABSENT else setattr(owner, name, original))
 
 
+def patch_slot(owner: object, name: str, value: object) -> None:
+    """Set an attribute that is not kept in `vars(owner)`, such as `__code__` or `__class__`."""
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    on_undo(lambda: setattr(owner, name, original))
+
+
 def on_undo(undo: Callable[[], object]) -> None:
-    """For a change that is not an attribute, such as an entry in a list of hooks."""
-    if _open:
-        _open[-1].callback(undo)
+    """Register the undoing of a change that is not an attribute, such as an entry in a list of hooks."""
+    if (block := _current_block()) is not None:
+        block.callback(undo)
+
+
+def deferred(hook: Callable[[_T], object]) -> Callable[[_T], None]:
+    """Wrap a hook that patches later. Its patches are undone with those made now, and then it does nothing."""
+    block = _current_block()
+
+    def run(subject: _T) -> None:
+        if block is not None and block not in _open:
+            return
+        outer = vars(_in_hook).copy()
+        _in_hook.block = block
+        try:
+            hook(subject)
+        finally:
+            del _in_hook.block
+            vars(_in_hook).update(outer)
+
+    return run
 
 
 @contextmanager
 def undoing() -> Iterator[None]:
     """Undo, last first, all that any thread patches meanwhile."""
-    with ExitStack() as stack:
-        _open.append(stack)
-        stack.callback(_open.remove, stack)
-        yield
+    with ExitStack() as block:
+        _open.append(block)
+        try:
+            yield
+        finally:
+            _open.remove(block)
+
+
+def _current_block() -> ExitStack | None:
+    return getattr(_in_hook, "block", _open[-1] if _open else None)

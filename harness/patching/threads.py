@@ -10,6 +10,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol
 
+from harness.patching.registry import on_undo, patch
+
 
 class Variable(Protocol):
     """A `ContextVar`, or anything that is read and set like one."""
@@ -41,7 +43,9 @@ def carry(variable: Variable, value: Callable[[], Any] | None = None) -> None:
     """In each thread and pool job from now on, `variable` holds what `value` gave its starter."""
     if not _carried:
         _install()
+    earlier = _carried.get(variable)
     _carried[variable] = value or variable.get
+    on_undo(lambda: _carried.update({variable: earlier}) if earlier else _carried.pop(variable, None))
 
 
 def _with_carried(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -65,5 +69,5 @@ def _install() -> None:
     def submit_carrying(pool: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return submit(pool, _with_carried(function), *args, **kwargs)
 
-    threading.Thread.start = start_carrying  # type: ignore[method-assign, assignment]
-    ThreadPoolExecutor.submit = submit_carrying  # type: ignore[method-assign]
+    patch(threading.Thread, "start", start_carrying)
+    patch(ThreadPoolExecutor, "submit", submit_carrying)

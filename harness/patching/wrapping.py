@@ -11,6 +11,8 @@ from typing import Any
 
 import wrapt
 
+from harness.patching.registry import deferred, patch, patch_slot
+
 Wrap = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 # From Python 3.14 an annotation is evaluated when it is read, and may name what only a type checker imports.
@@ -23,9 +25,9 @@ else:
     signature_of, annotations_of = inspect.signature, inspect.get_annotations
 
 
-def when_imported(module: str, patch: Callable[[Any], None]) -> None:
-    """Call `patch` with the module now if it is loaded, or else as soon as the app imports it."""
-    wrapt.register_post_import_hook(patch, module)
+def when_imported(module: str, hook: Callable[[Any], None]) -> None:
+    """Call `hook` with the module now if it is loaded, or else as soon as the app imports it."""
+    wrapt.register_post_import_hook(deferred(hook), module)
 
 
 def wrap_method(owner: Any, name: str, through: Callable[..., Any]) -> None:
@@ -35,7 +37,7 @@ def wrap_method(owner: Any, name: str, through: Callable[..., Any]) -> None:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         return through(original, *args, **kwargs)
 
-    setattr(owner, name, functools.wraps(original)(wrapper))
+    patch(owner, name, functools.wraps(original)(wrapper))
 
 
 def wrap_in_subclasses(base: Any, wraps: Mapping[str, Wrap]) -> None:
@@ -45,7 +47,7 @@ def wrap_in_subclasses(base: Any, wraps: Mapping[str, Wrap]) -> None:
     """
     wrappers: set[Any] = set()
 
-    def patch(cls: Any) -> None:
+    def wrap_overrides(cls: Any) -> None:
         for name, wrap in wraps.items():
             method = getattr(cls, name)
             # An inherited default stays as it is: LangChain tells what a class can do by its overrides.
@@ -54,22 +56,22 @@ def wrap_in_subclasses(base: Any, wraps: Mapping[str, Wrap]) -> None:
                     method = _taking_self(method)
                 wrapper = functools.wraps(method)(wrap(method))
                 wrappers.add(wrapper)
-                setattr(cls, name, wrapper)
+                patch(cls, name, wrapper)
 
-    on_subclasses(base, patch)
+    on_subclasses(base, wrap_overrides)
 
 
 def on_subclasses(base: Any, visit: Callable[[Any], object]) -> None:
     """Reach every subclass, present and future."""
     hook = "__pydantic_init_subclass__" if hasattr(base, "model_fields") else "__init_subclass__"
-    own = vars(base).get(hook)
+    own, visit_later = vars(base).get(hook), deferred(visit)
 
     def on_subclass(cls: Any, /, **options: Any) -> None:
         inherited = getattr(super(base, cls), hook) if own is None else own.__get__(None, cls)
         inherited(**options)
-        visit(cls)
+        visit_later(cls)
 
-    setattr(base, hook, classmethod(on_subclass))
+    patch(base, hook, classmethod(on_subclass))
     present = list(base.__subclasses__())
     for cls in present:
         present += [subclass for subclass in cls.__subclasses__() if subclass not in present]
@@ -119,5 +121,6 @@ def redirect(function: types.FunctionType, to: Callable[..., Any], *, is_async: 
         f"        return {wait} _agno_port_tape(*args, **kwargs)\n",
         scope,
     )
-    function.__code__ = next(c for c in scope["outer"].__code__.co_consts if isinstance(c, types.CodeType))
-    function.__kwdefaults__ = {"_agno_port_tape": to}
+    code = next(c for c in scope["outer"].__code__.co_consts if isinstance(c, types.CodeType))
+    patch_slot(function, "__code__", code)
+    patch_slot(function, "__kwdefaults__", {"_agno_port_tape": to})
