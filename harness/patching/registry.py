@@ -41,7 +41,7 @@ def on_undo(undo: Callable[[], object]) -> None:
 
 
 def deferred(hook: Callable[[_T], object]) -> Callable[[_T], None]:
-    """Wrap a hook that patches later. Its patches are undone with those made now, and then it does nothing."""
+    """Wrap a hook that patches later. Its patches are undone with those made now; then it is inert."""
     block = _current_block()
 
     def run(subject: _T) -> None:
