@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -22,6 +22,8 @@ __all__ = [
     "UnreadableThreadError",
     "UnsupportedFeatureError",
 ]
+
+refusal_hook: Callable[[str], None] | None = None  # set by `observing.set_observer`
 
 
 class GraphRecursionError(RecursionError):
@@ -117,6 +119,8 @@ class UnsupportedFeatureError(NotImplementedError, GraphBubbleUp):
     def __init__(self, feature: str) -> None:
         super().__init__(feature)
         self.feature = feature
+        if refusal_hook is not None:
+            refusal_hook(feature)
 
     def __str__(self) -> str:
         return f"agno_port does not support {self.feature}"

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, Protocol
 
 from agno_port import dialect
 from agno_port.checkpoint.records import Checkpoint
@@ -13,7 +14,7 @@ from agno_port.errors import GraphDrained, GraphInterrupt, GraphRecursionError
 from agno_port.graph.plan import Plan
 from agno_port.results import INTERRUPT
 from agno_port.runtime.config import Config, copy_settings_to_metadata
-from agno_port.runtime.context import RunControl, ambient_config, config_variable, discard
+from agno_port.runtime.context import RunControl, StreamWriter, ambient_config, config_variable, discard
 from agno_port.runtime.events import EAGER_MODES, NO_SINK, Sink, output_of
 from agno_port.runtime.machine import Machine
 from agno_port.runtime.options import Options
@@ -28,7 +29,23 @@ from agno_port.state.schema import is_model
 _making_control = threading.Lock()
 
 
+class StepHook(Protocol):
+    """What a run reports its steps to. `observing` says when."""
+
+    def tasks_due(self, run: Run) -> None: ...
+
+    def about_to_commit(self) -> None: ...
+
+    def committed(self, values: Mapping[str, Any]) -> None: ...
+
+    def paused(self) -> None: ...
+
+
+step_hook: StepHook | None = None  # set by `observing.set_observer`
+
+
 class Run:
+    defaults: Mapping[str, Any] = MappingProxyType({})  # of a managed state
     machine: Machine  # set once the thread is loaded
     loaded: Checkpoint | None = None  # the checkpoint it started from
     span: Any  # LangChain's run manager, when someone listens
@@ -146,6 +163,8 @@ class Run:
                 reporter.started(task)
             for task in filter(lambda task: task.has_returned, machine.tasks):
                 reporter.replayed(task)
+        if step_hook is not None:
+            step_hook.tasks_due(self)
         return unfinished
 
     def reports_before_commit(self, executed: list[Task]) -> bool:
@@ -160,7 +179,11 @@ class Run:
         if self.failures:
             raise self._worst_failure()
         before = self.machine.values
+        if (hook := step_hook) is not None:
+            hook.about_to_commit()
         changes = self.machine.commit(reduced)
+        if hook is not None:
+            hook.committed(self.machine.values)
         if self.shown.is_whole and self.reporter is None:
             if changes:
                 self._output = self.machine.values
@@ -191,6 +214,8 @@ class Run:
 
     def pause(self, interruption: Exception) -> None:
         """Take an interrupt as the end of the run. A nested run passes it on instead."""
+        if step_hook is not None:
+            step_hook.paused()
         if self.is_nested:
             raise interruption
         self.is_paused = True
@@ -213,6 +238,9 @@ class Run:
                 f"Recursion limit of {self.limit} reached before the graph finished. "
                 "If it needs more steps, raise `recursion_limit` in the config."
             )
+
+    def wrap_stream_writer(self, wrap: Callable[[StreamWriter], StreamWriter]) -> None:
+        self.stream_writer = wrap(self.stream_writer)
 
     def show_state(self) -> None:
         self._output = self.machine.values

@@ -37,10 +37,9 @@ class Change(NamedTuple):
 
 
 class Keeper:
-    def __init__(
-        self, layout: Layout, history_size: int, partitions: Partitions, thread: SavedThread | None
-    ) -> None:
-        self.layout, self.partitions, self.thread = layout, partitions, thread
+    def __init__(self, layout: Layout, history_size: int, partitions: Partitions) -> None:
+        self.layout, self.partitions = layout, partitions
+        self.thread: SavedThread | None = None
         self.lock = threading.RLock()
         self.values = self.defaults = layout.defaults()
         self.history = History(layout, self.values, history_size)

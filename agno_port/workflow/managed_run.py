@@ -31,6 +31,7 @@ class ManagedRun(Run):
         super().__init__(*arguments)
         self.outing = outing.current.get()
         self.keeper = self.outing.manager._keeper
+        self.defaults = self.keeper.defaults
         self.seen: Values = {}  # the values that the step's nodes were given
         self.seconds: dict[Task, float] = {}
         self.after_step = self._announce

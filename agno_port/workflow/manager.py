@@ -47,14 +47,12 @@ class AgnoStateManager(Generic[State]):
 
             Path(persistence_dir).mkdir(parents=True, exist_ok=True)
             saver = SqliteSaver(Path(persistence_dir, _FILE))
-        self.state_class, self.saver = state_class, saver
+        self.state_class = state_class
+        self.saver: Any = None
         self.thread_id = state_class.__name__ if thread_id is None else str(thread_id)
-        thread = None
+        self._keeper = Keeper(layout, max_history_size, parts)
         if saver is not None:
-            from agno_port.workflow.persistence import SavedThread
-
-            thread = SavedThread(saver, self.thread_id, layout)
-        self._keeper = Keeper(layout, max_history_size, parts, thread)
+            self._use_saver(saver)
         self._listeners, self._turns = Listeners(), Turns()
 
     async def update_state(
@@ -102,6 +100,12 @@ class AgnoStateManager(Generic[State]):
         """Close the saver that `persistence_dir` opened. One that was given is the caller's to close."""
         if self._closes_saver:
             self.saver.close()
+
+    def _use_saver(self, saver: Any) -> None:
+        from agno_port.workflow.persistence import SavedThread
+
+        self._keeper.thread = SavedThread(saver, self.thread_id, self._keeper.layout)
+        self.saver = saver
 
     async def _off_loop(self, work: Callable[..., Result], *arguments: Any) -> Result:
         if self.saver is None:

@@ -1,0 +1,208 @@
+"""The hook through which a tool, such as the judge, watches the engine. It is not part of the public API.
+
+`set_observer` installs one observer for the process. Every run reports to it, on the thread or
+asyncio task that drives the run. Each step has three moments, at which none of its nodes is running: its
+tasks are due, their writes are about to apply, and the state is committed. A step that fails or is
+interrupted has only the first. The reports come from `Run`, which all drivers go through.
+
+An observer is handed the engine's live values, so it must copy what it wants to keep and change nothing.
+What it raises ends the run.
+
+The rest of this module describes a graph and names the engine's stack frames. With these, a tool needs no
+private attribute and no module name of the engine's.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from types import CodeType
+from typing import Any, NamedTuple, Protocol
+
+from agno_port import errors, runtime, workflow
+from agno_port.compiled import CompiledGraph
+from agno_port.graph.actions import Action
+from agno_port.graph.plan import Reader
+from agno_port.runtime import run as runs
+from agno_port.runtime.context import StreamWriter
+from agno_port.runtime.task import Task
+from agno_port.state import channels
+from agno_port.workflow.builder import AgnoWorkflow
+from agno_port.workflow.managed_run import ManagedGraph
+from agno_port.workflow.manager import AgnoStateManager
+from agno_port.workflow.state import BOOKKEEPING, AgnoState
+
+RUNTIME_PACKAGE: str = runtime.__name__  # its modules call nodes and routers
+WORKFLOW_PACKAGE: str = workflow.__name__  # its modules wrap the nodes of an `AgnoWorkflow`
+REDUCING_MODULE: str = channels.__name__  # it calls reducers
+BUILDING_STATE: CodeType = Reader.read.__code__  # it calls the state's class, to make a node's input
+
+
+class Observer(Protocol):
+    """What the engine reports to."""
+
+    def tasks_due(self, step: DueStep) -> None:
+        """A step's tasks are about to run."""
+
+    def about_to_commit(self) -> None:
+        """The step's tasks have finished, and their writes apply next."""
+
+    def committed(self, values: Mapping[str, Any]) -> None:
+        """The writes have been applied. `values` is the new state."""
+
+    def paused(self) -> None:
+        """An interrupt ends the run. A nested run reports it too, before it passes the interrupt on."""
+
+    def refused(self, feature: str) -> None:
+        """An `UnsupportedFeatureError` was made, which the app may yet swallow."""
+
+
+class TaskInfo(NamedTuple):
+    """A task as it is at this moment."""
+
+    path: tuple[Any, ...]  # as in its config's `langgraph_path`
+    node: str
+    input: Any
+    writes: Sequence[tuple[str, Any]]
+    error: BaseException | None  # an interrupt or a handoff to the parent graph is no error
+    interrupts: Sequence[Any]  # those that it raised in this run
+
+
+class DueStep:
+    """A step whose tasks are due. It stays valid until the run's next step is."""
+
+    def __init__(self, run: runs.Run) -> None:
+        self._run, self._tasks = run, run.machine.tasks
+        self.number: int = run.machine.step
+
+    def tasks(self) -> list[TaskInfo]:
+        """All its tasks, finished or not. An error handler joins them when its node fails."""
+        return [self._info(task) for task in self._tasks]
+
+    @property
+    def state_class(self) -> Any:
+        return self._run.plan.state_schema
+
+    @property
+    def bookkeeping_keys(self) -> tuple[str, ...]:
+        """The keys that an `AgnoState` has for the engine's own use."""
+        is_managed = isinstance(self.state_class, type) and issubclass(self.state_class, AgnoState)
+        return BOOKKEEPING if is_managed else ()
+
+    @property
+    def managed_defaults(self) -> Mapping[str, Any]:
+        """The values that a state manager starts from. Empty for a plain graph."""
+        return self._run.defaults
+
+    def filled_in_defaults(self) -> dict[str, Any]:
+        """What the dataclass or model of a node's input has filled in for keys that the state lacks."""
+        values, found = self._run.machine.values, dict[str, Any]()
+        for task in self._tasks:
+            if task.node.reader.model and task.send_index is None and task.node is not self._run.plan.entry:
+                for key in task.node.reader.keys:
+                    if key not in values and key not in found and hasattr(task.input, key):
+                        found[key] = getattr(task.input, key)
+        return found
+
+    def wrap_stream_writer(self, wrap: Callable[[StreamWriter], StreamWriter]) -> None:
+        """Give nodes `wrap(writer)` as their stream writer, for the rest of the run."""
+        self._run.wrap_stream_writer(wrap)
+
+    def _info(self, task: Task) -> TaskInfo:
+        kinds = self._run.dialect
+        error = None if isinstance(task.error, kinds.bubble_ups) else task.error
+        interrupts = task.error.args[0] if isinstance(task.error, kinds.interrupts) else ()
+        return TaskInfo(task.path, task.node.name, task.input, task.writes, error, interrupts)
+
+
+class _Relay:
+    """Passes a run's reports on, and keeps the run itself from the observer."""
+
+    def __init__(self, observer: Observer) -> None:
+        self.observer = observer
+
+    def tasks_due(self, run: runs.Run) -> None:
+        self.observer.tasks_due(DueStep(run))
+
+    def about_to_commit(self) -> None:
+        self.observer.about_to_commit()
+
+    def committed(self, values: Mapping[str, Any]) -> None:
+        self.observer.committed(values)
+
+    def paused(self) -> None:
+        self.observer.paused()
+
+
+def set_observer(observer: Observer | None) -> Observer | None:
+    """Install `observer`, or none. Returns the one that it replaces, so that the caller can put it back."""
+    previous = runs.step_hook.observer if isinstance(runs.step_hook, _Relay) else None
+    runs.step_hook = None if observer is None else _Relay(observer)
+    errors.refusal_hook = None if observer is None else observer.refused
+    return previous
+
+
+class NodeAction(NamedTuple):
+    """Something that a graph calls for a node: the node's own function, or one of its routers."""
+
+    node: str
+    is_router: bool
+    action: Action  # `source` is what the app gave. A profiler may wrap `func` and `afunc`, which are called.
+
+
+def node_names(graph: CompiledGraph) -> list[str]:
+    """In the order they were added, without START."""
+    return list(graph._plan.nodes)
+
+
+def actions(graph: CompiledGraph) -> list[NodeAction]:
+    """Those of every node, START first. START's own has no `source`."""
+    return [
+        NodeAction(node.name, step is not node, step.action)
+        for node in (graph._plan.entry, *graph._plan.nodes.values())
+        for step in (node, *node.branches)
+    ]
+
+
+def callables(graph: CompiledGraph) -> list[Any]:
+    """What the app gave as nodes and routers."""
+    return [one.action.source for one in actions(graph) if one.action.source is not None]
+
+
+def reducers(graph: CompiledGraph) -> list[Any]:
+    found = (getattr(channel, "reducer", None) for channel in graph._plan.channels.values())
+    return [reducer for reducer in found if reducer is not None]
+
+
+def context_schema(graph: CompiledGraph) -> Any:
+    return graph._plan.context_schema
+
+
+def identity(graph: CompiledGraph) -> object:
+    """An object that a graph shares with its copies, such as those that `with_config` makes."""
+    return graph._plan
+
+
+def lend_saver(manager: AgnoStateManager[Any], saver: Any) -> None:
+    """Make `manager` keep its state in `saver` from now on, as if it had been created with it."""
+    manager._use_saver(saver)
+
+
+def graph_of(agno_workflow: AgnoWorkflow[Any]) -> CompiledGraph:
+    """The workflow's graph on its manager's saver, to read and edit the manager's thread with.
+
+    The manager makes the edits of `aupdate_state`, as it would for the app.
+    """
+    compiled = agno_workflow._runnable()
+    manager = agno_workflow.state_manager
+    graph = _EditedByManager(compiled._plan, name=compiled.name, checkpointer=manager.saver)
+    graph.manager = manager
+    return graph
+
+
+class _EditedByManager(ManagedGraph):
+    manager: AgnoStateManager[Any]
+
+    async def _edit(self, given: Any, supersteps: Sequence[Sequence[Any]], is_async: bool) -> Any:
+        for updates in supersteps:
+            for values, as_node, *_ in updates:
+                await self.manager.update_state(values, *filter(None, [as_node]))
