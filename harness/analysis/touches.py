@@ -44,7 +44,9 @@ def accesses(trace: Trace, touches: dict[Address, Touch], callers: set[Address])
 
 
 def _acts(task: Task) -> bool:
-    return bool(task.writes is None or task.runs or task.stores or task.asks or task.emits or task.calls_emit)
+    return bool(
+        task.writes is None or task.runs or task.stores or task.interrupts or task.emits or task.calls_emit
+    )
 
 
 def _changes(task: Task, step: Step, before: Step | None, digests: Digests) -> bool:

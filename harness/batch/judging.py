@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.check import scenario
-from harness.check.budgets import hold_to_budgets, least_coverage
 from harness.check.coverage import Visit, visits_of
 from harness.check.verdict import Finding, Status, Verdict
 from harness.formats import storage
+from harness.measure.budgets import hold_to_budgets, least_coverage
 from harness.measure.figures import Figures, Measurement
 from harness.report import build, terminal
 from harness.report.model import ScenarioResult

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from harness.batch.judging import Judged
-from harness.check.budgets import coverage_missed
 from harness.check.coverage import Coverage, Tally
 from harness.check.verdict import Status, worst
+from harness.measure.budgets import coverage_missed
 from harness.report import terminal
 from harness.report.model import ScenarioResult
 

@@ -58,7 +58,7 @@ class Index:
         """
         call = asked.call
         own = self._unused(self._of_task(call.place), call)
-        own.sort(key=lambda entry: (entry.call.lane != call.lane, _starting_order(entry)))
+        own.sort(key=lambda entry: (entry.call.spawn_path != call.spawn_path, _starting_order(entry)))
         if own and self._differs_only_by_noise(own[0], asked):
             return own[0], True
         if found := self._first_equal(own, asked):
@@ -95,7 +95,12 @@ class Index:
             rivals = heapq.nsmallest(_RANKED, rivals, lambda e: abs(digests.size(e.call.request) - size))
         if len(rivals) > 1:
             wanted = asked.comparable()
-            rivals.sort(key=lambda e: (_distance(e.comparable(), wanted, digests), e.call.lane != call.lane))
+            rivals.sort(
+                key=lambda e: (
+                    _distance(e.comparable(), wanted, digests),
+                    e.call.spawn_path != call.spawn_path,
+                )
+            )
         return rivals[0], all(best)
 
     def _first_equal(self, entries: list[Entry], asked: Entry) -> tuple[Entry, bool] | None:
@@ -181,11 +186,15 @@ def _is_as_long(one: Call, other: Call) -> bool:
 
 def _kinship(recorded: Call, call: Call) -> tuple[bool, ...]:
     there, here = recorded.place, call.place
-    return there.address[:-1] == here.address[:-1], there.node == here.node, recorded.lane == call.lane
+    return (
+        there.address[:-1] == here.address[:-1],
+        there.node == here.node,
+        recorded.spawn_path == call.spawn_path,
+    )
 
 
 def _starting_order(entry: Entry) -> list[int]:
-    return [step for step in entry.call.lane if isinstance(step, int)]
+    return [step for step in entry.call.spawn_path if isinstance(step, int)]
 
 
 def _without_printed_ids(text: str) -> str:

@@ -51,7 +51,7 @@ class Player(Tape):
         self._lacking_defaults: set[str] = set()
         self._sequencer = Sequencer(calls)
         self.match_through(lambda content: content)
-        if any(call.lane for call in calls):
+        if any(call.spawn_path for call in calls):
             spawn_paths.count(locate)
 
     def match_through(self, mask: Callable[[Frozen], Frozen]) -> None:
@@ -87,7 +87,7 @@ class Player(Tape):
 
     def open(self, request: Request) -> tuple[Call, bool]:
         place, name = self.locate(), self.secrets.scrub(request.name)
-        call = Call(request.kind, name, place, request.content, lane=spawn_paths.of(place))
+        call = Call(request.kind, name, place, request.content, spawn_path=spawn_paths.of(place))
         asked = Entry(call, lambda content: self.mask(self.secrets.scrub(content)))
         with self._lock:
             if request.defaults and name in self._lacking_defaults:

@@ -45,7 +45,7 @@ class Recorder(Tape):
         alike = Counter((call.place.task, call.name) for call in calls)
         for call in calls:
             call.effects = [] if call.runs_live else call.effects
-            call.lane = call.lane if alike[call.place.task, call.name] > 1 else []
+            call.spawn_path = call.spawn_path if alike[call.place.task, call.name] > 1 else []
         return calls
 
     def ledger(self) -> list[Problem]:
@@ -71,7 +71,12 @@ class Recorder(Tape):
     def open(self, request: Request) -> tuple[Call, bool]:
         place = self.locate()
         call = Call(
-            request.kind, request.name, place, request.content, finished=False, lane=spawn_paths.of(place)
+            request.kind,
+            request.name,
+            place,
+            request.content,
+            finished=False,
+            spawn_path=spawn_paths.of(place),
         )
         call.overlaps = bool(self._under_way.get(place.task, set()) - set(map(id, _open_calls.get())))
         self._calls.append((call, _open_calls.get()))

@@ -20,7 +20,7 @@ class Sequencer:
     def note(self, asked: Call, recorded: Call) -> None:
         task = asked.place.task or ""
         self._made.setdefault(task, []).append(self._positions[id(recorded)])
-        if asked.lane or recorded.overlaps:
+        if asked.spawn_path or recorded.overlaps:
             self._concurrent.add(task)
 
     def sequences(self) -> Sequences:

@@ -6,15 +6,16 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from harness.compare.by_states import AGNO, is_a_conversations, standing, stores_of
 from harness.compare.points import AFTER
 from harness.compare.traces import CompareOptions, Comparison
 from harness.formats import scenario as scenarios
 from harness.formats.ledger import Problem
+from harness.formats.outcome import Outcome
 from harness.formats.port import BRANCH_ORDERS, Port
 from harness.formats.rules import Rule
 from harness.formats.trace import Place, Run, Step, Task, Trace
-from harness.runner.job import Job, Outcome
+from harness.formats.workflow_trace import AGNO, is_a_conversations, standing, stores_of
+from harness.runner.job import Job
 from harness.values.agno_messages import with_messages_as_said
 from harness.values.differences import show
 from harness.values.frozen import Digests, Frozen

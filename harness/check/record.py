@@ -16,11 +16,12 @@ from harness.errors import BadInput
 from harness.formats import recording, storage, trace
 from harness.formats import scenario as scenarios
 from harness.formats.ledger import Problem
+from harness.formats.outcome import Outcome
 from harness.formats.recording import Call, Recording
 from harness.formats.scenario import Scenario
 from harness.formats.trace import LANGGRAPH, Run, Trace
 from harness.runner import langgraph_json, loading, process
-from harness.runner.job import Job, Outcome
+from harness.runner.job import Job
 from harness.runner.known_secrets import known_secrets
 from harness.runner.process import ChildFailed, run_job
 from harness.secrets.audit import Audit, audit

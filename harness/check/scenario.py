@@ -17,15 +17,15 @@ from harness.compare.traces import CompareOptions, ids_of
 from harness.errors import BadInput
 from harness.formats import recording, storage, trace
 from harness.formats import scenario as scenarios
+from harness.formats.outcome import Outcome, Pairs
 from harness.formats.readings import drawn_ids
 from harness.formats.recording import Recording
 from harness.formats.scenario import Scenario
 from harness.formats.trace import LANGGRAPH, Trace
 from harness.runner import loading
 from harness.runner.forking import libraries_behind
-from harness.runner.job import Job, Outcome
+from harness.runner.job import Job
 from harness.runner.process import ChildFailed, run_job
-from harness.secrets.rekeying import Pairs
 from harness.values.ids import ids_in, named_by_hand
 from harness.versions import changed_versions, has_langgraph
 
@@ -75,7 +75,7 @@ def load_recorded(scenario: Scenario) -> tuple[Recording, Trace]:
             f"{scenario.recording_path}: not recorded yet; run `agno-port record {scenario.folder}`"
         )
     answers, recorded = recording.load(scenario.recording_path), trace.load(scenario.trace_path)
-    if answers.take != recorded.take:
+    if answers.recording_id != recorded.recording_id:
         raise BadInput(f"{scenario.trace_path}: not from the same run as its recording; record it again")
     if not any(run.steps for run in recorded.runs):
         raise BadInput(f"{scenario.trace_path}: holds no step of any graph; record it again")

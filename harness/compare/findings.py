@@ -10,8 +10,8 @@ from harness.check.verdict import Finding
 from harness.compare.explaining import explain
 from harness.compare.traces import EXACT, CompareOptions, Comparison, Mismatch
 from harness.formats.ledger import Problem
+from harness.formats.outcome import Outcome
 from harness.formats.trace import Place, Trace
-from harness.runner.job import Outcome
 from harness.values.differences import Difference, frozen_differences, show
 from harness.values.frozen import Digests, Frozen
 

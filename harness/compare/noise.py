@@ -9,10 +9,10 @@ from harness.check.verdict import Noise, RuleUse, Verdict
 from harness.compare.points import Points
 from harness.compare.proposals import hides_more_than_measurements, proposals
 from harness.compare.traces import CompareOptions, Comparison
+from harness.formats.outcome import Outcome
 from harness.formats.recording import Call, Recording
 from harness.formats.rules import Masks, Rule
 from harness.formats.trace import Trace
-from harness.runner.job import Outcome
 from harness.values.frozen import Digests, Frozen
 from harness.values.ids import Canonical, canonical
 from harness.values.paths import leaves

@@ -6,12 +6,12 @@ import itertools
 from collections.abc import Iterator
 
 from harness.check.verdict import Finding
-from harness.compare.by_states import are_side_by_side, is_hand_written
 from harness.compare.pairing import first_swap
+from harness.formats.outcome import Outcome
 from harness.formats.port import Port
 from harness.formats.recording import Call
 from harness.formats.trace import Place, Run, Trace
-from harness.runner.job import Outcome
+from harness.formats.workflow_trace import are_side_by_side, is_hand_written
 from harness.values.frozen import Digests
 from harness.values.ids import canonical
 
@@ -44,7 +44,7 @@ def _in_another_step(made: _Made, ours: list[Run], theirs: list[Run]) -> Iterato
     for call, place in made:
         was, now = call.place, place.address
         is_early = now < was.address
-        if (is_early or not _is_forked(call)) and _lie_apart(was.address, now, ours, theirs, call.lane):
+        if (is_early or not _is_forked(call)) and _lie_apart(was.address, now, ours, theirs, call.spawn_path):
             there = f"in step {was.step}, node {was.node}" if was.node else "outside the graph"
             when = "earlier" if is_early else "later"
             yield Finding(f"it calls {call.name} {when} than the original, which does so {there}", place)
@@ -88,7 +88,7 @@ def _share_a_parallel(runs: list[Run], one: list[int], other: list[int]) -> bool
 
 def _is_forked(call: Call) -> bool:
     """A task that the app starts and does not wait for gets to its call whenever the loop lets it."""
-    return any(isinstance(step, int) for step in call.lane)
+    return any(isinstance(step, int) for step in call.spawn_path)
 
 
 def _lie_apart(
@@ -99,7 +99,7 @@ def _lie_apart(
         return False
     if len(was) == len(now) == 1:
         # A graph in another lane of the original, such as a sibling tool's, begins whenever it gets to.
-        return any(run.lane == lane for run in ours[min(was[0], now[0]) : max(was[0], now[0])])
+        return any(run.spawn_path == lane for run in ours[min(was[0], now[0]) : max(was[0], now[0])])
     if len(was) == 1 or len(now) == 1:
         return _runs_at(was).isdisjoint(_runs_at(now))
     if was[:3] != now[:3]:
@@ -109,7 +109,7 @@ def _lie_apart(
 
 
 def _are_in_turn(ours: list[Run], theirs: list[Run]) -> bool:
-    return not any(run.strand for run in (*ours, *theirs))
+    return not any(run.sequence_id for run in (*ours, *theirs))
 
 
 def _runs_at(address: list[int]) -> set[int]:

@@ -36,9 +36,9 @@ class _Pairing:
             order = _order(expected, actual, _opening)
             actual, latest = [actual[position] for position in order], dict[tuple[int, int], int]()
             for ours, theirs, position in zip(expected, actual, order, strict=False):
-                if latest.get((ours.strand, theirs.strand), 0) > position:
+                if latest.get((ours.sequence_id, theirs.sequence_id), 0) > position:
                     self.swap = self.swap or caller
-                latest[ours.strand, theirs.strand] = position
+                latest[ours.sequence_id, theirs.sequence_id] = position
         pairs = enumerate(zip(expected, actual, strict=False))
         paired = [self._nested(ours, theirs, caller, index) for index, (ours, theirs) in pairs]
         return paired + actual[len(paired) :]

@@ -69,7 +69,7 @@ class Points:
         digests = Digests()
         by_calls = sorted(task.calls_emit, key=lambda event: digests.of(canonical(event)))
         yield Point(place, "emits", [*task.emits, *by_calls], "data")
-        yield Point(place, "asks", task.asks, "data")
+        yield Point(place, "asks", task.interrupts, "data")
 
     def _runs(self, runs: list[Run], caller: Place, prefix: str, callers_error: Frozen) -> Iterator[Point]:
         for index, run in enumerate(runs):

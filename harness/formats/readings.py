@@ -1,4 +1,4 @@
-"""What the app's own code read from the clock and drew by chance, as a recording holds it."""
+"""What the app's own code read from the clock and drew at random, as a recording holds it."""
 
 from __future__ import annotations
 
@@ -8,12 +8,13 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from harness.formats.storage import stored_as
 from harness.formats.trace import Place
 
 NS = 10**9  # in a second
 
 WITHHELD = 0  # in place of a seed that a secret was drawn from
-# A strand's first calls of one function get a seed each. Later ones share theirs with as many others.
+# A sequence's first calls of one function get a seed each. Later ones share theirs with as many others.
 _CALLS_APART = 1000
 
 _EIGHT_DIGITS = re.compile(r"(?=([0-9a-f]{8}))")
@@ -27,7 +28,7 @@ class Zone:
 
 
 @dataclass
-class Strand:
+class SequenceReadings:
     """What one sequence of app code took: a task, a thread that it started, a reducer's call."""
 
     # For each clock, the nanoseconds from one reading to the next. The first counts from `Readings.start`.
@@ -45,12 +46,12 @@ class Readings:
     seed: int | None = None  # format 1 derived every draw from it
     start: dict[str, int] = field(default_factory=dict)
     zone: Zone | None = None
-    strands: dict[str, Strand] = field(default_factory=dict)
+    sequences: dict[str, SequenceReadings] = field(default_factory=dict, metadata=stored_as("strands"))
 
 
 @dataclass
 class Seeds:
-    """One strand's way through its seeds of one family. Each call that draws has a seed of its own."""
+    """One sequence's way through its seeds of one family. Each call that draws has a seed of its own."""
 
     taken: int = 0
     calls: dict[str, int] = field(default_factory=dict)  # by function
@@ -74,8 +75,8 @@ def derived(*parts: object) -> int:
     return int.from_bytes(hashlib.sha256(ascii(parts).encode()).digest()[:16])
 
 
-def uuid_bits(seed: int, strand: str, index: int) -> int:
-    return derived(seed, strand, "uuid", index)
+def uuid_bits(seed: int, sequence: str, index: int) -> int:
+    return derived(seed, sequence, "uuid", index)
 
 
 def drawn_ids(readings: Readings | None, ids: Iterable[str]) -> set[str]:
@@ -86,10 +87,10 @@ def drawn_ids(readings: Readings | None, ids: Iterable[str]) -> set[str]:
     if readings is None:
         return set()
     heads = set()
-    for key, strand in readings.strands.items():
-        seed, name = (readings.seed, key) if strand.seed is None else (strand.seed, "")
-        seeds, stored = Seeds(), strand.draws.get("uuid", [])
-        for index in range(strand.uuids):
+    for key, sequence in readings.sequences.items():
+        seed, name = (readings.seed, key) if sequence.seed is None else (sequence.seed, "")
+        seeds, stored = Seeds(), sequence.draws.get("uuid", [])
+        for index in range(sequence.uuids):
             bits = (
                 seeds.next("uuid", stored, f"{key} uuid")[1] if seed is None else uuid_bits(seed, name, index)
             )

@@ -8,6 +8,7 @@ from typing import Literal
 
 from harness.formats import storage
 from harness.formats.readings import Readings
+from harness.formats.storage import stored_as
 from harness.formats.trace import FileState, Place
 from harness.values.frozen import Frozen
 
@@ -40,7 +41,8 @@ class Call:
     finished: bool = True  # False if it was cancelled, or its reader stopped early
     runs_live: bool = False  # it runs a graph or pauses one, so a replay calls it for real
     effects: list[Effect] = field(default_factory=list)
-    lane: list[int | str] = field(default_factory=list)  # tells apart equal calls made side by side
+    # Which of its task's threads or asyncio tasks made it. That tells apart equal calls made concurrently.
+    spawn_path: list[int | str] = field(default_factory=list, metadata=stored_as("lane"))
     overlaps: bool = False  # another call of its task was under way when it started
     files: list[FileState] = field(default_factory=list)  # that it left behind, and the app then used
     databases: dict[str, int] = field(default_factory=dict)  # that it wrote to: its position in `queries`
@@ -74,7 +76,7 @@ class Query:
     rowcount: int = -1
     lastrowid: int | None = None
     error: dict[str, Frozen] | None = None
-    lane: list[int | str] = field(default_factory=list)  # as a call's
+    spawn_path: list[int | str] = field(default_factory=list, metadata=stored_as("lane"))
 
 
 @dataclass
@@ -113,7 +115,7 @@ class Origin:
 
 @dataclass
 class Recording:
-    take: str  # the same in the trace that was made with it
+    recording_id: str = field(metadata=stored_as("take"))  # the same in the trace made with it
     origin: Origin
     environment: Environment
     calls: list[Call]

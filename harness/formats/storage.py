@@ -34,11 +34,16 @@ _ITEMS_A_RECORD = 20  # of a plain list, for about the same cost
 _LIST_OF_NUMBERS = re.compile(r"\[\n([-+.,e\d\s]+)\]")  # put on one line; no JSON string holds a line break
 
 
+def stored_as(key: str) -> dict[str, str]:
+    """The metadata of a dataclass field whose key in the files is not its name. pydantic reads it too."""
+    return {"alias": key}
+
+
 def plain(value: Any) -> Frozen:
     """A tree of dataclasses as JSON data. Frozen values inside it are not copied."""
     if dataclasses.is_dataclass(value):
         fields = ((field, getattr(value, field.name)) for field in dataclasses.fields(value))
-        return {field.name: plain(held) for field, held in fields if not _is_default(field, held)}
+        return {_key_of(field): plain(held) for field, held in fields if not _is_default(field, held)}
     if isinstance(value, list) and value and dataclasses.is_dataclass(value[0]):
         return [plain(item) for item in value]
     if isinstance(value, dict) and dataclasses.is_dataclass(next(iter(value.values()), None)):
@@ -158,6 +163,10 @@ def replace_together(paths: Iterable[Path], write: Callable[[Path, Path], None])
             draft.unlink()
 
 
+def _key_of(field: dataclasses.Field[Any]) -> str:
+    return cast(str, field.metadata.get("alias", field.name))
+
+
 def _is_default(field: dataclasses.Field[Any], value: Any) -> bool:
     if field.default_factory is not dataclasses.MISSING:
         return not value
@@ -201,4 +210,7 @@ def _count_records(value: Frozen, shape: Any, counted: dict[tuple[int, Any], int
 def _shapes_of_fields(shape: Any) -> dict[str, Any]:
     if isinstance(shape, type) and issubclass(shape, BaseModel):
         return {name: field.annotation for name, field in shape.model_fields.items()}
-    return typing.get_type_hints(shape) if dataclasses.is_dataclass(shape) else {}
+    if not dataclasses.is_dataclass(shape):
+        return {}
+    hints = typing.get_type_hints(shape)
+    return {_key_of(field): hints[field.name] for field in dataclasses.fields(shape)}

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from harness.formats import storage
+from harness.formats.storage import stored_as
 from harness.values.frozen import Frozen
 
 VERSION = 2
@@ -40,7 +41,7 @@ class Task:
     runs: list[Run] = field(default_factory=list)  # graphs that it called
     writes: Frozen = None  # None if its step was not committed
     stores: list[Frozen] = field(default_factory=list)  # what it put into the long-term store
-    asks: list[Frozen] = field(default_factory=list)  # the values that it paused with
+    interrupts: list[Frozen] = field(default_factory=list, metadata=stored_as("asks"))  # their values
     error: Frozen = None
     emits: list[Frozen] = field(default_factory=list)  # its custom stream events, read or not
     calls_emit: list[Frozen] = field(default_factory=list)  # those of its tools, which run side by side
@@ -86,8 +87,9 @@ class Run:
     edges: list[list[str]] = field(default_factory=list)  # each a source and a target; only on LangGraph
     bookkeeping: list[str] = field(default_factory=list)  # the fields that an AgnoState keeps for itself
     defaults: dict[str, Frozen] = field(default_factory=dict)  # of its class's fields that nobody had written
-    strand: int = 0  # shared by the runs that their caller starts one after another
-    lane: list[int | str] = field(default_factory=list)  # as a call of its caller's has one
+    # Shared by the runs that their caller starts one after another.
+    sequence_id: int = field(default=0, metadata=stored_as("strand"))
+    spawn_path: list[int | str] = field(default_factory=list, metadata=stored_as("lane"))
 
     @property
     def is_paused(self) -> bool:
@@ -131,7 +133,7 @@ class Written:
 
 @dataclass
 class Trace:
-    take: str  # the same in the recording that was made with it
+    recording_id: str = field(metadata=stored_as("take"))  # the same in the recording made with it
     runs: list[Run]
     result: Frozen = None
     error: dict[str, Frozen] | None = None

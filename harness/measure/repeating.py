@@ -23,7 +23,7 @@ class Repeater:
         self._original_node = functools.cache(port.original_node)
         self._ambient = ambient
         self._recorded: dict[tuple[Any, ...], list[Place]] = {}
-        tasks = [(one.place, one.send) for one in ambient.strands.readings.strands.values() if one.place]
+        tasks = [(one.place, one.send) for one in ambient.strands.readings.sequences.values() if one.place]
         for place, send in sorted(tasks, key=lambda task: task[0].address):
             self._recorded.setdefault((place.step, (place.node or "").split(" > ")[-1], send), []).append(
                 place
@@ -66,7 +66,7 @@ class Repeater:
             spawn_paths.count(locate)
 
     def _find_savers(self) -> list[Any]:
-        if not self._ambient.strands.readings.strands:
+        if not self._ambient.strands.readings.sequences:
             return []
         things = gc.get_objects()
         classes = {id(cls): cls for cls in map(type, things)}  # far fewer, and `issubclass` is slow on an ABC

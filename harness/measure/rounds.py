@@ -15,12 +15,13 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from harness.capture.storage.disk import ReplayDisk
-from harness.compare.by_states import is_hand_written
 from harness.compare.findings import first_finding
 from harness.compare.traces import CompareOptions
 from harness.formats import storage
+from harness.formats.outcome import Outcome
 from harness.formats.rules import Rule
 from harness.formats.trace import Run, Trace
+from harness.formats.workflow_trace import is_hand_written
 from harness.frameworks import store_writes
 from harness.frameworks.agno import probe
 from harness.frameworks.agno_port import probe as on_agno_port
@@ -30,7 +31,7 @@ from harness.measure.figures import CannotMeasure
 from harness.measure.prepared import PreparedPlayer
 from harness.measure.repeating import Repeater
 from harness.observe.observer import Observer
-from harness.runner.job import Job, Outcome
+from harness.runner.job import Job
 from harness.values.agno_messages import with_messages_as_said
 from harness.values.failures import describe
 from harness.values.freeze import freeze

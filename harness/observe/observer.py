@@ -64,8 +64,8 @@ class Observer:
             place = self.locate()
             # A lane tells apart what the app forks, and a thread what a library does.
             strands = self._strands.setdefault(place.task, {})
-            run.lane = spawn_paths.of(place)
-            run.strand = strands.setdefault((threading.get_ident(), *run.lane), len(strands))
+            run.spawn_path = spawn_paths.of(place)
+            run.sequence_id = strands.setdefault((threading.get_ident(), *run.spawn_path), len(strands))
             self._caller()[0].append(run)
         return place
 

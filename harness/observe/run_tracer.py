@@ -32,7 +32,7 @@ class TaskView(NamedTuple):
     input: Any
     writes: Sequence[tuple[str, Any]]
     error: Any  # text, if it was read back from a checkpoint
-    asks: Sequence[Any] = ()  # the interrupts that it raised in this run
+    interrupts: Sequence[Any] = ()  # the interrupts that it raised in this run
     next: Callable[[], list[str]] = list  # the edges that it took
 
 
@@ -100,8 +100,8 @@ class RunTracer:
         """The run ends in the middle of a step, whose tasks have all finished or asked something."""
         if self.run.steps and self.run.steps[-1].state is None:
             for task, view in self._tasks():
-                task.asks = [freeze(question.value) for question in view.asks]
-                task.writes = None if view.asks else _freeze_writes(view.writes)
+                task.interrupts = [freeze(question.value) for question in view.interrupts]
+                task.writes = None if view.interrupts else _freeze_writes(view.writes)
 
     def failed(self, error: Exception) -> None:
         if any(frame.f_code.co_filename == __file__ for frame, _ in traceback.walk_tb(error.__traceback__)):

@@ -17,9 +17,9 @@ from typing import Any, TypeVar
 from harness.analysis.results import Analysis
 from harness.check.coverage import Coverage
 from harness.check.verdict import Verdict, worst
-from harness.compare.by_states import is_hand_written
 from harness.formats import scenario as scenarios
 from harness.formats.port import Candidate
+from harness.formats.workflow_trace import is_hand_written
 from harness.measure.figures import Figures, Measurement, Profile
 from harness.report import flames, risks
 from harness.report.model import Divergence, Origin, Report, RuleResult, ScenarioResult

@@ -11,8 +11,8 @@ from pathlib import Path
 from harness.analysis.results import Access, Risk
 from harness.check.coverage import Coverage
 from harness.check.verdict import Status
-from harness.compare.by_states import AGNO, EXPORTED
 from harness.formats import storage
+from harness.formats.workflow_trace import AGNO, EXPORTED
 from harness.measure.figures import Measurement
 from harness.report.detail import Timeline
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from harness.analysis.touches import ENTRY
 from harness.check.verdict import Status, Verdict
-from harness.compare.by_states import is_hand_written
 from harness.formats.trace import NESTING, Place, Run, Step, Task, Trace, nested_prefix
+from harness.formats.workflow_trace import is_hand_written
 from harness.report.model import Node, NodeStatus
 
 _END = sys.maxsize  # as the last index of an address: after everything inside
@@ -70,7 +70,7 @@ def judged_visits(verdict: Verdict, reference: Trace) -> list[Visit]:
     for visit in visits:
         address, task = tuple(visit.address), visit.task
         # When a task fails, neither its siblings' writes nor the graphs that they call are compared.
-        has_outcome = task.writes is not None or task.error is not None or bool(task.asks)
+        has_outcome = task.writes is not None or task.error is not None or bool(task.interrupts)
         if not has_outcome or address[:-3] in unfinished or visit.step.is_cut_short(task):
             unfinished.add(address)
         if address in at_fault:

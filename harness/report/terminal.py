@@ -17,10 +17,10 @@ from rich.text import Text
 
 from harness.check.coverage import Coverage
 from harness.check.verdict import Status, Verdict, worst
-from harness.compare.by_states import EXPORTED, helper_steps, is_hand_written
 from harness.formats.port import Candidate
 from harness.formats.scenario import SETTINGS_FILE
 from harness.formats.trace import LANGGRAPH, Place
+from harness.formats.workflow_trace import EXPORTED, helper_steps, is_hand_written
 from harness.report.text import printable
 from harness.versions import has_langgraph
 

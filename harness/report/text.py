@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from harness.compare.by_states import AGNO, EXPORTED
 from harness.formats.trace import AGNO_PORT, LANGGRAPH
+from harness.formats.workflow_trace import AGNO, EXPORTED
 
 # What XML forbids, and what would hide or reorder the text around it.
 _UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")

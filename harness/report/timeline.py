@@ -80,7 +80,7 @@ def _parts(visit: Visit) -> Parts:
     following = visit.run.steps[visit.address[-2] + 1 : visit.address[-2] + 2]
     usual = {"input": as_fields(task.input), "writes": task.writes, "state": visit.step.state}
     usual["next"] = list(dict.fromkeys(one.node for step in following for one in step.tasks))
-    rare = {"error": task.error, "asks": task.asks, "store": task.stores}
+    rare = {"error": task.error, "asks": task.interrupts, "store": task.stores}
     rare["emits"] = [*task.emits, *task.calls_emit]
     return {name: part for name, part in usual.items() if part is not None} | {
         name: part for name, part in rare.items() if part

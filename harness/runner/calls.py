@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from harness.capture.player import Player
 from harness.capture.tape import Request
+from harness.formats.outcome import Made
 from harness.formats.recording import Call
-from harness.runner.job import Made
 
 
 def watch(player: Player, made: list[Made]) -> None:

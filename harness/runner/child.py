@@ -16,6 +16,7 @@ from harness.capture.recorder import Recorder
 from harness.capture.storage.disk import LiveDisk, ReplayDisk
 from harness.errors import BadInput
 from harness.formats import storage
+from harness.formats.outcome import Outcome, Refusal
 from harness.formats.recording import Environment, Origin, Recording
 from harness.formats.trace import Trace
 from harness.frameworks import store_writes
@@ -25,7 +26,7 @@ from harness.frameworks.langgraph import probe as on_langgraph
 from harness.frameworks.langgraph import self_test
 from harness.observe.observer import Observer
 from harness.runner import calls, loading
-from harness.runner.job import Job, Outcome, Refusal
+from harness.runner.job import Job
 from harness.runner.setup import RunSetup
 from harness.secrets.marks import variables_named_in
 from harness.secrets.scrubber import Secrets
@@ -116,7 +117,7 @@ def _recording(stage: RunSetup, recorder: Recorder, trace: Trace) -> Recording:
     made = recorder.calls()
     now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     origin = Origin(now, installed_versions(), list(recorder.models))
-    recording = Recording(trace.take, origin, Environment(), made, threads=stage.earlier_threads)
+    recording = Recording(trace.recording_id, origin, Environment(), made, threads=stage.earlier_threads)
     stage.disk.store(recording)
     stored = stage.secrets.scrub([storage.plain(recording), storage.plain(trace)])
     # Only now is every secret known, and with it what would give one away.

@@ -16,7 +16,8 @@ import threading
 from pathlib import Path
 from typing import IO, Self
 
-from harness.secrets.rekeying import Pairs, Rekeying
+from harness.formats.outcome import Pairs
+from harness.secrets.rekeying import Rekeying
 from harness.secrets.scrubber import Secrets
 
 _VARIABLE = "AGNO_PORT_LISTENER"

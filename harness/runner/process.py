@@ -19,10 +19,11 @@ from harness import signals
 from harness.errors import BadInput, InternalError
 from harness.formats import scenario as scenarios
 from harness.formats import storage
+from harness.formats.outcome import Outcome
 from harness.isolation import janitor, supervisor
 from harness.runner import loading
 from harness.runner.forking import AppKey, NoTemplate, run_forked
-from harness.runner.job import Job, Outcome
+from harness.runner.job import Job
 from harness.runner.output_tail import OutputTail
 from harness.versions import has_langgraph, unsupported_langgraph
 

@@ -11,13 +11,12 @@ from __future__ import annotations
 
 import hashlib
 import hmac
-import os
 import re
 from collections import deque
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from harness.formats.outcome import Pairs
 from harness.secrets.chunks import BYTES, Path
 from harness.secrets.encodings import decoded
 from harness.secrets.marks import MARK, marked_texts, may_hold_a_mark, unnamed, variable_of, whole
@@ -26,14 +25,6 @@ from harness.values.frozen import Frozen, Visited, kind_of
 # A key may hold punctuation, or only stand next to it.
 _WORDS = (re.compile(r"[\w-]{8,}"), re.compile(r"""[^\s"'\\<>()\[\]{},;:=?&]{8,}(?<!\.)=*"""))
 _NEAR = 24  # characters before a mark, which still fit if the rest of a text has noise in it
-
-
-@dataclass
-class Pairs:
-    """What a candidate inherits. It must never be stored: with `key`, a guess could be confirmed."""
-
-    key: str = field(default_factory=lambda: os.urandom(16).hex(), repr=False)
-    marks: dict[str, str] = field(default_factory=dict)  # by this run's mark, the one it is written as
 
 
 class _Text(NamedTuple):

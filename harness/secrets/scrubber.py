@@ -13,12 +13,13 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
+from harness.formats.outcome import Pairs
 from harness.secrets import chunks as pieces
 from harness.secrets import detection as signs
 from harness.secrets import fields, files, places, urls, vendors
 from harness.secrets.encodings import Copies, as_bytes, decoded, encoded, spans_of, within_base64
 from harness.secrets.marks import MARK, OPENING, as_masked, placeholder, unnamed, variable_of
-from harness.secrets.rekeying import Pairs, Rekeying
+from harness.secrets.rekeying import Rekeying
 from harness.values.frozen import TAG, Frozen, TextMap, Visited, kind_of
 
 # A variable that the app never asked for by name must look more like a key than "postgres" does.

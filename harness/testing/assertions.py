@@ -18,10 +18,10 @@ from harness.check.verdict import Finding, Status, Verdict
 from harness.compare.findings import first_finding
 from harness.compare.traces import CompareOptions, ids_of
 from harness.errors import first_problem
+from harness.formats.outcome import Outcome
 from harness.formats.scenario import Settings
 from harness.formats.trace import LANGGRAPH, Trace
 from harness.runner.apply_port import ported_turn
-from harness.runner.job import Outcome
 from harness.testing.printing import printed
 from harness.testing.sides import Side, graph_from, needs_async, run_side
 from harness.values.freeze import Freezer

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from harness.batch.judging import measure_verdict
 from harness.check import scenario as check
-from harness.check.budgets import hold_to_budgets
 from harness.check.coverage import Coverage, coverage_of
 from harness.check.verdict import Status, Verdict
 from harness.errors import BadInput
 from harness.formats import scenario as scenarios
+from harness.measure.budgets import hold_to_budgets
 from harness.report.terminal import as_typed
 from harness.testing.printing import printed
 from harness.versions import has_langgraph

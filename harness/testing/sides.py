@@ -11,11 +11,11 @@ from typing import Any
 
 import agno_port
 from agno_port import cache, either, store
+from harness.formats.outcome import Outcome, Refusal
 from harness.formats.trace import Trace
 from harness.frameworks.agno_port.workflows import WorkflowTarget
 from harness.frameworks.langgraph import classes, self_test
 from harness.frameworks.turns import converse
-from harness.runner.job import Outcome, Refusal
 from harness.runner.target import is_async_only, is_builder
 from harness.testing.observing import observing
 from harness.values.failures import describe

@@ -59,7 +59,7 @@ class Clock:
         cursor, start = strands.current(), strands.readings.start.get(clock, 0)
         with strands.lock:
             hand = cursor.clocks.get(clock) or cursor.clocks.setdefault(clock, _Hand(start))
-            strand = strands.entry(cursor) if strands.is_live else strands.readings.strands.get(cursor.key)
+            strand = strands.entry(cursor) if strands.is_live else strands.readings.sequences.get(cursor.key)
             steps = [] if strand is None else strand.clocks.setdefault(clock, [])
             now = time.monotonic_ns()
             if hand.index < len(steps):

@@ -60,7 +60,7 @@ class Chance:
     def withhold(self, secrets: list[str], shown: Callable[[], Collection[str]]) -> None:
         """Take the seeds out of a live run's readings that any of `secrets` was drawn from."""
         for key, draw in behind(secrets, {key: list(draws) for key, draws in self._draws.items()}, shown):
-            self._strands.readings.strands[key].draws[draw.family][draw.slot] = WITHHELD
+            self._strands.readings.sequences[key].draws[draw.family][draw.slot] = WITHHELD
 
     def bookmark(self) -> Callable[[], None]:
         """A function that takes the app's seeds, and the generators that it has made, back to now."""
@@ -141,7 +141,7 @@ class Chance:
             if strands.is_live:
                 stored = strands.entry(cursor).draws.setdefault(family, [])
             else:
-                strand = strands.readings.strands.get(cursor.key)
+                strand = strands.readings.sequences.get(cursor.key)
                 stored = strand.draws.get(family, []) if strand else []
             seeds = cursor.seeds.get(family) or cursor.seeds.setdefault(family, Seeds())
             return seeds.next(name, stored, f"{cursor.key} {family}", is_live=strands.is_live)

@@ -29,7 +29,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 
 from harness.capture import spawn_paths
 from harness.capture.tape import Tape
-from harness.formats.readings import Readings, Seeds, Strand, derived
+from harness.formats.readings import Readings, Seeds, SequenceReadings, derived
 from harness.formats.recording import Call
 from harness.formats.trace import Place
 from harness.patching import threads
@@ -79,11 +79,13 @@ class Strands:
         self.lock = threading.RLock()
         self._tape = tape
         self._cursors: dict[str, Cursor] = {}
-        self._tasks: dict[str, Strand] = {}
+        self._tasks: dict[str, SequenceReadings] = {}
         self._call_keys: dict[int, str] = {}  # by the id of a call's place, which its copies share
         self._engine_call = threading.local()
         self._arguments: dict[str, list[_Leaf]] = {}  # of each engine's call in a live run, by its key there
-        self._hidden = sorted({tuple(one.hidden) for one in readings.strands.values() if one.hidden}, key=len)
+        self._hidden = sorted(
+            {tuple(one.hidden) for one in readings.sequences.values() if one.hidden}, key=len
+        )
         self._alike: dict[str, dict[str, int]] = {}  # the calls that differ only in what is hidden
 
     def install(self, recorded: list[Call]) -> None:
@@ -96,7 +98,7 @@ class Strands:
 
     def follows_threads(self) -> bool:
         """A benchmark times replays, so a replay does it only for an app that needs it."""
-        return self.is_live or any(_IN_LANE in key for key in self.readings.strands)
+        return self.is_live or any(_IN_LANE in key for key in self.readings.sequences)
 
     def current(self) -> Cursor:
         caller, frame = sys._getframe(), sys._getframe(1)
@@ -112,14 +114,14 @@ class Strands:
             caller, frame = frame, frame.f_back
         return self._running()
 
-    def entry(self, cursor: Cursor) -> Strand:
+    def entry(self, cursor: Cursor) -> SequenceReadings:
         """Where a live run notes what the strand takes."""
-        if cursor.key not in self.readings.strands:
-            fresh = self._tasks.get(cursor.key) or Strand()
-            self.readings.strands.setdefault(cursor.key, fresh)
-        return self.readings.strands[cursor.key]
+        if cursor.key not in self.readings.sequences:
+            fresh = self._tasks.get(cursor.key) or SequenceReadings()
+            self.readings.sequences.setdefault(cursor.key, fresh)
+        return self.readings.sequences[cursor.key]
 
-    def kept(self, calls: list[Call]) -> dict[str, Strand]:
+    def kept(self, calls: list[Call]) -> dict[str, SequenceReadings]:
         """The strands that a replay of `calls` will run."""
         names = {
             self._call_keys[id(call.place)]: _key_of_call(index)
@@ -127,7 +129,7 @@ class Strands:
             if call.runs_live and id(call.place) in self._call_keys
         }
         bodies, kept = set(self._call_keys.values()), {}
-        for key, strand in self.readings.strands.copy().items():
+        for key, strand in self.readings.sequences.copy().items():
             root, space, rest = key.partition(" ")
             if key in self._arguments:
                 hidden = self._secret_among(self._arguments[key])
@@ -161,7 +163,7 @@ class Strands:
             cursor = Cursor(key, self.readings.seed, False, place.task, tuple(place.address[:-1]), True)
             self._cursors.setdefault(key, cursor)
             if self.is_live and place.task:
-                self._tasks[key] = Strand(place=place, send=running_task()[2])
+                self._tasks[key] = SequenceReadings(place=place, send=running_task()[2])
         return self._cursors[key]
 
     def _beside(self, parent: Cursor, key: str) -> Cursor:
@@ -191,9 +193,9 @@ class Strands:
         key = _key_of_arguments(leaves, ())
         if self.is_live:
             self._arguments.setdefault(key, leaves)
-        elif key not in self.readings.strands:
+        elif key not in self.readings.sequences:
             for hidden in self._hidden:
-                if (stored := _key_of_arguments(leaves, hidden)) in self.readings.strands:
+                if (stored := _key_of_arguments(leaves, hidden)) in self.readings.sequences:
                     return self._numbered(stored, key)
         return key
 
@@ -236,7 +238,7 @@ class Strands:
     def _own_seed(self, key: str) -> int | None:
         if self.readings.seed is None:
             return None
-        seed = self.readings.strands.get(key, Strand()).seed
+        seed = self.readings.sequences.get(key, SequenceReadings()).seed
         return derived(self.readings.seed, key) if seed is None else seed
 
 

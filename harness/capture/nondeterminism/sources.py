@@ -40,7 +40,7 @@ class Nondeterminism:
         """Of a live run whose recording holds `calls`. `stored` is all else that its files hold, scrubbed."""
         shown = functools.cache(lambda: _texts_in(stored))
         self._chance.withhold(self._secrets.without_a_variable(), shown)
-        return dataclasses.replace(self.strands.readings, strands=self.strands.kept(calls))
+        return dataclasses.replace(self.strands.readings, sequences=self.strands.kept(calls))
 
     def bookmark(self) -> Callable[[], None]:
         """A function after which a replay reads and draws again what it does from now on."""

@@ -106,7 +106,7 @@ def _may_overlap(one: Query, other: Query) -> bool:
     """As two tasks of a step may, or two threads of a task. An address repeats run, step and task."""
     pairs = zip(one.place.address[:-1], other.place.address[:-1], strict=False)
     level = next((level for level, (a, b) in enumerate(pairs) if a != b), None)
-    return one.lane != other.lane if level is None else level % 3 == 2
+    return one.spawn_path != other.spawn_path if level is None else level % 3 == 2
 
 
 def _keys(query: Query) -> Iterator[tuple[bool, str, Hashable]]:
@@ -114,5 +114,5 @@ def _keys(query: Query) -> Iterator[tuple[bool, str, Hashable]]:
     text = json.dumps([query.sql, query.parameters], sort_keys=True)
     for is_exact in (True, False):
         key = text if is_exact else _NEW_EACH_TIME.sub("", text)
-        yield is_exact, key, (query.place.task, *query.lane)
+        yield is_exact, key, (query.place.task, *query.spawn_path)
         yield is_exact, key, None

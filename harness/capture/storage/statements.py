@@ -51,7 +51,7 @@ class _Event:
     inside: tuple[Call, ...]
     place: Place
     site: Site | None = None
-    lane: list[int | str] = field(default_factory=list)
+    spawn_path: list[int | str] = field(default_factory=list)
 
     @property
     def skipped_call(self) -> Call | None:
@@ -102,7 +102,7 @@ class Queries(Writes):
         if statement.tables.read or statement.tables.written or statement.tables.created:
             statement.result.rows = []
             event = self._note(statement)
-            event.site, event.lane = self._tape.call_sites.here(), spawn_paths.of(event.place)
+            event.site, event.spawn_path = self._tape.call_sites.here(), spawn_paths.of(event.place)
 
     def store(self, files: FileReads) -> list[Database]:
         """`files` has the room that is left, and is told of what does not fit."""
@@ -140,7 +140,7 @@ class Queries(Writes):
                 ):  # it ends before the app goes on
                     if id(call) not in by_call:
                         by_call[id(call)] = call, len(queries)
-                        queries.append(Query("", event.place, lane=event.lane))
+                        queries.append(Query("", event.place, spawn_path=event.spawn_path))
                     whole = queries[by_call[id(call)][1]]
                     whole.writes = sorted({*whole.writes, *writes})
             if (size := len(json.dumps(storage.plain(queries)))) <= files.room:
@@ -163,7 +163,7 @@ class Answers(Writes):
         self._recorded = {names.path(database.path): database for database in recorded}
         self._lock = threading.Lock()
         self._logs = {path: QueryLog(one) for path, one in self._recorded.items() if one.queries}
-        if any(query.lane for one in recorded for query in one.queries):
+        if any(query.spawn_path for one in recorded for query in one.queries):
             tape.watch_order()
 
     def take_back(self, overlay: Overlay) -> None:
@@ -190,7 +190,7 @@ class Answers(Writes):
             asked = self._tape.secrets.scrub(
                 {"sql": _sql_of(statement), "parameters": _frozen(statement.parameters)}
             )
-            query = Query(**asked, place=(place := self._tape.locate()), lane=spawn_paths.of(place))
+            query = Query(**asked, place=(place := self._tape.locate()), spawn_path=spawn_paths.of(place))
             query.reads, query.writes = [*statement.tables.read], [*statement.tables.written]
             query.columns = statement.result.columns
             try:
@@ -243,7 +243,7 @@ def _query(event: _Event, writes: set[str]) -> Query:
     one, result = event.statement, event.statement.result
     query = Query(_sql_of(one), event.place, _frozen(one.parameters), sorted(one.tables.read), sorted(writes))
     query.rowcount, query.lastrowid, query.is_whole = result.rowcount, result.lastrowid, result.is_whole
-    query.columns, query.lane = result.columns, event.lane
+    query.columns, query.spawn_path = result.columns, event.spawn_path
     # By name, so that the scrubber knows a column called `password`.
     names = _distinct(result.columns or [])
     query.rows = freeze([dict(zip(names, row, strict=True)) for row in result.rows or ()])

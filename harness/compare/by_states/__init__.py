@@ -7,7 +7,11 @@ from __future__ import annotations
 
 from harness.compare.by_states.by_changes import ByChanges
 from harness.compare.by_states.by_steps import BySteps
-from harness.compare.by_states.reading import (
+from harness.compare.messages import alike
+from harness.compare.points import Point
+from harness.formats.port import Port
+from harness.formats.trace import Trace
+from harness.formats.workflow_trace import (
     AGNO,
     EXPORTED,
     PAUSED,
@@ -20,10 +24,6 @@ from harness.compare.by_states.reading import (
     standing,
     stores_of,
 )
-from harness.compare.messages import alike
-from harness.compare.points import Point
-from harness.formats.port import Port
-from harness.formats.trace import Trace
 
 __all__ = [
     "AGNO",

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 
 from harness.compare import by_writes
 from harness.compare.by_states.lining import Aligner, Pair, pair
-from harness.compare.by_states.reading import changes, inner_error, stores_of, tasks_of
 from harness.compare.points import BEFORE, as_fields
 from harness.formats.trace import Place, Run, Step, Task, Trace
+from harness.formats.workflow_trace import changes, inner_error, stores_of, tasks_of
 from harness.values.frozen import Frozen
 
 _Changes = Callable[[Task, Step, Frozen], Frozen]  # of a task, given its step and the state before that

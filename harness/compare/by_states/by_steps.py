@@ -12,7 +12,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from harness.compare.by_states.lining import Aligner, Pair, pair
-from harness.compare.by_states.reading import (
+from harness.compare.points import AFTER, BEFORE
+from harness.formats.port import Port
+from harness.formats.trace import ENTRY, Place, Run, Step, Task, Trace
+from harness.formats.workflow_trace import (
     PAUSED,
     are_side_by_side,
     helper_steps,
@@ -21,9 +24,6 @@ from harness.compare.by_states.reading import (
     tasks_of,
     why_it_stopped,
 )
-from harness.compare.points import AFTER, BEFORE
-from harness.formats.port import Port
-from harness.formats.trace import ENTRY, Place, Run, Step, Task, Trace
 from harness.values.frozen import Frozen
 
 _NOT_PAUSED = "it runs before any pause; Agno ignores human_review on a step that is not at the top level"
@@ -106,7 +106,7 @@ class BySteps(Aligner):
     def _unfinished(self, step: Step, due: Place, visits: deque[_Visit], theirs: Run) -> Iterator[Pair]:
         """The graph comes back to this step, and does not run again what has finished in it."""
         taken = _taken(visits, [task.node for task in step.tasks if task.writes is not None])
-        if asking := next((task.node for task in step.tasks if task.asks), None):
+        if asking := next((task.node for task in step.tasks if task.interrupts), None):
             pauses, note = ([PAUSED], None) if theirs.is_paused and not visits else ([], _NOT_PAUSED)
             yield pair(Place(due.address, step.number, asking), "asks", [PAUSED], pauses, "shape", note)
         yield from self._tasks(step, due, taken, None)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
-from harness.compare.by_states.reading import is_a_conversations
 from harness.compare.points import AFTER, Point, Points, as_fields, has_turns, is_an_edits
 from harness.formats.port import Port
 from harness.formats.trace import ENTRY, Place, Run, Trace
+from harness.formats.workflow_trace import is_a_conversations
 from harness.values.agno_messages import with_messages_as_said
 from harness.values.frozen import Digests, Frozen
 

@@ -10,8 +10,8 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any, ClassVar
 
 from agno_port import either
-from harness.compare.by_states import PAUSED
 from harness.errors import BadInput
+from harness.formats.workflow_trace import PAUSED
 from harness.frameworks.agno.databases import empty_like
 
 _SESSION = "scenario"

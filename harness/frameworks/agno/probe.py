@@ -17,9 +17,9 @@ from contextvars import ContextVar
 from typing import Any
 
 from harness.capture.player import Player
-from harness.compare.by_states import AGNO, PAUSED, RAN_OUT, changes, standing
 from harness.formats.port import Port
 from harness.formats.trace import NESTING, Event, Place, Run, Step, Task, nested_prefix
+from harness.formats.workflow_trace import AGNO, PAUSED, RAN_OUT, changes, standing
 from harness.frameworks.agno import databases, models, tools
 from harness.frameworks.agno.conversation import Conversation, own_state, waiting_in
 from harness.frameworks.agno.overlap import Overlap
@@ -242,7 +242,7 @@ class _StepScope(_PartScope):
     def gave(self, item: Any) -> None:
         if type(item).__name__ == "StepOutput":  # a reader of its stream may stop here
             self._note_state()
-            self._task.asks = [PAUSED] if item.is_paused else []
+            self._task.interrupts = [PAUSED] if item.is_paused else []
             failure = {"raises": "a failed StepOutput", "message": str(item.error or item.content)}
             self._task.error = None if item.success else failure
 

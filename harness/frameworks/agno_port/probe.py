@@ -12,9 +12,9 @@ from agno_port.runtime.run import Run
 from agno_port.runtime.task import Task
 from agno_port.workflow.managed_run import ManagedRun
 from agno_port.workflow.state import BOOKKEEPING, AgnoState
-from harness.compare.by_states import EXPORTED
 from harness.formats import trace
 from harness.formats.trace import AGNO_PORT
+from harness.formats.workflow_trace import EXPORTED
 from harness.frameworks.agno_port.exports import ExportTarget
 from harness.frameworks.langgraph.classes import is_lent
 from harness.observe.observer import Observer, Outline

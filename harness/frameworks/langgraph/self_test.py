@@ -65,7 +65,7 @@ def _wrong_part(runs: list[Run], engine: str) -> str | None:
     tasks = [(task, step.state) for run in runs for step in run.steps for task in step.tasks]
     if [run.engine for run in runs] != [engine, engine]:
         return "runs"
-    if [(task.node, task.writes, task.asks, task.emits, state) for task, state in tasks] != _STEPS:
+    if [(task.node, task.writes, task.interrupts, task.emits, state) for task, state in tasks] != _STEPS:
         return "steps"
     if [run.thread and run.thread["latest"]["next"] for run in runs] != [["ask"], []]:
         return "checkpoints"

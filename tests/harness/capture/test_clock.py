@@ -92,7 +92,7 @@ def test_no_two_places_draw_the_same(facts):
 
 
 def test_polling_does_not_bloat_the_recording(project):
-    strands = recording.load(project.root / "s/recording.json").readings.strands
+    strands = recording.load(project.root / "s/recording.json").readings.sequences
 
     assert len(strands["0/polls#0"].clocks["monotonic"]) <= 2002
 

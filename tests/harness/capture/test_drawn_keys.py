@@ -62,8 +62,8 @@ def test_a_replay_draws_none_of_the_live_keys_again(project):
 def test_few_seeds_are_stored_and_none_of_a_skipped_call(project):
     readings = recording.load(project.root / "s/recording.json").readings
 
-    assert readings.seed is None and not any(key.startswith("call:") for key in readings.strands)
-    assert len(readings.strands["0/mints#0"].draws["random"]) < 1100
+    assert readings.seed is None and not any(key.startswith("call:") for key in readings.sequences)
+    assert len(readings.sequences["0/mints#0"].draws["random"]) < 1100
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -88,7 +88,7 @@ def test_a_reducers_key_does_not_depend_on_a_password(project, tmp_path):
     for name in ("abc", "Winter2025!"):
         other.write("app.py", source.replace("%s", name))
         other.record("app:graph", input={"notes": []})
-        keys.append(set(recording.load(tmp_path / "s/recording.json").readings.strands))
+        keys.append(set(recording.load(tmp_path / "s/recording.json").readings.sequences))
 
     assert keys[0] == keys[1] and any(key.startswith("state:") for key in keys[0])
 

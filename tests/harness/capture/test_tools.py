@@ -32,7 +32,10 @@ def test_every_kind_of_tool_is_answered_from_the_recording(project):
     # The graph inside a tool is not skipped: it runs on the engine under test.
     nested = [(prefix, run.engine, run.nodes) for prefix, run in verdict.candidate.all_runs() if prefix]
     assert nested == [("tools > ", "agno_port", ["think"])]
-    assert [len(run.lane) for _, run in project.trace().all_runs()] == [0, 1]  # so its siblings may race it
+    assert [len(run.spawn_path) for _, run in project.trace().all_runs()] == [
+        0,
+        1,
+    ]  # so its siblings may race it
 
 
 def test_a_tool_that_is_given_another_config_gets_no_recorded_answer(project):

@@ -4,10 +4,10 @@ import pytest
 
 from harness.compare.order import out_of_turn
 from harness.compare.traces import CompareOptions, Comparison
+from harness.formats.outcome import Made, Outcome
 from harness.formats.port import Port
 from harness.formats.recording import Call
 from harness.formats.trace import Place, Run, Step, Task, Trace
-from harness.runner.job import Made, Outcome
 from tests.harness.project import Project
 
 
@@ -79,7 +79,7 @@ def run(*steps, engine="langgraph", **more):
 def test_a_call_keeps_its_step(was, now, lane, is_moved):
     inner = run([Task("x", {})], [Task("y", {})])
     trace = Trace("", [run([Task("a", {}), Task("b", {})], [Task("c", {}, [inner])])])
-    call = Call("tool", "charge", Place(was), {}, lane=lane)
+    call = Call("tool", "charge", Place(was), {}, spawn_path=lane)
     outcome = Outcome(trace, made=[Made(0, Place(now))])
 
     assert (out_of_turn([call], trace, trace, outcome, Port()) is not None) is is_moved
@@ -120,15 +120,15 @@ def test_a_step_of_the_ports_own_may_not_fail_inside_or_write_to_the_store(compa
 )
 @pytest.mark.parametrize(("was", "now"), [(1, 0), (0, 1)])
 def test_a_call_keeps_its_side_of_a_graph_unless_the_two_race(calls_lane, graphs_lane, is_moved, was, now):
-    trace = Trace("", [run([Task("tools", {}, [run([Task("x", {})], lane=graphs_lane)])])])
-    call = Call("tool", "charge", Place([0, 0, 0, was]), {}, lane=calls_lane)
+    trace = Trace("", [run([Task("tools", {}, [run([Task("x", {})], spawn_path=graphs_lane)])])])
+    call = Call("tool", "charge", Place([0, 0, 0, was]), {}, spawn_path=calls_lane)
     outcome = Outcome(trace, made=[Made(0, Place([0, 0, 0, now]))])
 
     assert (out_of_turn([call], trace, trace, outcome, Port()) is not None) is is_moved
 
 
 def test_a_graph_in_another_lane_does_not_free_a_call_from_the_graphs_in_its_own():
-    trace = Trace("", [run([Task("approve", {})]), run([Task("research", {})], lane=["a"])])
+    trace = Trace("", [run([Task("approve", {})]), run([Task("research", {})], spawn_path=["a"])])
     call = Call("tool", "charge", Place([1]), {})
 
     assert out_of_turn([call], trace, trace, Outcome(trace, made=[Made(0, Place([0]))]), Port())

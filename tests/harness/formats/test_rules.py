@@ -8,9 +8,9 @@ from harness.compare.noise import noise_in
 from harness.compare.traces import CompareOptions, Comparison
 from harness.errors import BadInput
 from harness.formats import scenario
+from harness.formats.outcome import Outcome
 from harness.formats.rules import Rule
 from harness.formats.trace import Run, Step, Task, Trace
-from harness.runner.job import Outcome
 from harness.values.freeze import freeze
 from harness.values.ids import UUID
 

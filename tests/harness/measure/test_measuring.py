@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from harness.check.budgets import hold_to_budgets
 from harness.check.record import record
 from harness.check.scenario import check
 from harness.check.verdict import Status, Verdict
 from harness.formats.scenario import Budgets
+from harness.measure.budgets import hold_to_budgets
 from harness.measure.figures import Figures, Latency, Measurement, Profile
 from harness.measure.measure import Order, measure, measure_sides
 from harness.report import model

@@ -1,7 +1,7 @@
 """Real Agno is measured in the row of the other two engines."""
 
 from harness.check.verdict import Status
-from harness.compare.by_states import AGNO
+from harness.formats.workflow_trace import AGNO
 from harness.measure.figures import Measurement
 from harness.report import costs
 from harness.report.model import ScenarioResult

@@ -10,8 +10,8 @@ from markdown_it import MarkdownIt
 
 from harness.analysis.results import Risk, RiskKind
 from harness.check.verdict import Finding, RuleUse, Status, Verdict
-from harness.compare.by_states import AGNO
 from harness.formats.rules import Rule
+from harness.formats.workflow_trace import AGNO
 from harness.report import markdown, page
 from harness.report.model import Divergence
 from harness.report.outline import outline

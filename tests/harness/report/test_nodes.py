@@ -80,7 +80,7 @@ def test_a_node_that_pauses_alike_is_matched():
     runs = pair("a")
     for run in runs:
         step = run.steps[1]
-        step.state, step.tasks[0].writes, step.tasks[0].asks = None, None, ["Publish?"]
+        step.state, step.tasks[0].writes, step.tasks[0].interrupts = None, None, ["Publish?"]
     assert rows(verdict_of(*runs))["a"] == "matched 1/1"
 
 

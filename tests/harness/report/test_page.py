@@ -8,8 +8,8 @@ import pytest
 
 from harness.check.verdict import Finding, Status, Verdict
 from harness.compare.findings import first_finding
+from harness.formats.outcome import Outcome
 from harness.report import page
-from harness.runner.job import Outcome
 from tests.harness.project import Project
 from tests.harness.report import browser, desk
 from tests.harness.report.verdicts import many_scenarios, pair, run_of, verdict_of, whole_report_of

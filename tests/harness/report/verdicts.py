@@ -6,11 +6,11 @@ from pathlib import Path
 from harness.check.coverage import coverage_of
 from harness.check.verdict import Status, Verdict
 from harness.compare.findings import first_finding
+from harness.formats.outcome import Outcome
 from harness.formats.recording import Call, Environment, Origin, Recording
 from harness.formats.trace import AGNO_PORT, END, LANGGRAPH, Place, Run, Step, Task, Trace
 from harness.measure.figures import Figures, Latency
 from harness.report import build
-from harness.runner.job import Outcome
 
 
 def run_of(*steps, engine=LANGGRAPH):

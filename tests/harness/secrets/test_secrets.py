@@ -15,11 +15,12 @@ from hypothesis import strategies as st
 from langchain_core.messages import AIMessageChunk
 
 from harness.capture.http import messages
+from harness.formats.outcome import Pairs
 from harness.runner.output_tail import OutputTail
 from harness.secrets.detection import is_secret_option, is_secret_variable
 from harness.secrets.marks import variables_named_in, with_variables_filled
 from harness.secrets.options import with_secrets_named
-from harness.secrets.rekeying import Pairs, Rekeying
+from harness.secrets.rekeying import Rekeying
 from harness.secrets.scrubber import Secrets
 from harness.values.freeze import freeze
 from harness.values.thaw import thaw

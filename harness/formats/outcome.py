@@ -1,0 +1,49 @@
+"""What a run of a target brings back: its trace, and the ledger of what went wrong in it."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+
+from harness.formats.ledger import Problem
+from harness.formats.recording import Call, Recording
+from harness.formats.trace import Place, Trace
+
+
+@dataclass
+class Pairs:
+    """What a candidate inherits. It must never be stored: with `key`, a guess could be confirmed."""
+
+    key: str = field(default_factory=lambda: os.urandom(16).hex(), repr=False)
+    marks: dict[str, str] = field(default_factory=dict)  # by this run's mark, the one it is written as
+
+
+@dataclass
+class Refusal:
+    place: Place
+    feature: str
+
+
+@dataclass
+class Made:
+    """Where a replay made a recorded call."""
+
+    position: int  # in the recording
+    place: Place
+
+
+@dataclass
+class Outcome:
+    trace: Trace
+    recording: Recording | None = None
+    failed_inside: list[Call] = field(default_factory=list)  # model errors that a tool or capture swallowed
+    problems: list[Problem] = field(default_factory=list)
+    sequences: dict[str, list[int]] = field(default_factory=dict)
+    made: list[Made] = field(default_factory=list)
+    refusals: list[Refusal] = field(default_factory=list)
+    borrowed: list[str] = field(default_factory=list)
+    is_enforced: bool = False  # its isolation, by the kernel
+    rekeyed: Pairs | None = None
+    bad_input: str | None = None  # the target could not be loaded
+    crash: str | None = None  # the traceback of a fault of our own
+    failure: str | None = None  # the trace's error in one line, with its place in the user's files
