@@ -8,6 +8,8 @@ import platform
 from collections.abc import Mapping
 from importlib import metadata, util
 
+from harness.frameworks import names
+
 _PACKAGES = (
     "agno-port",
     "langgraph",
@@ -48,11 +50,11 @@ def unsupported_langgraph(cause: str) -> str:
 
 
 def has_langgraph() -> bool:
-    return _can_import("langgraph.types")
+    return _can_import(names.LANGGRAPH_CORE_MODULE)
 
 
 def has_langgraph_storage() -> bool:
-    return _can_import("langgraph.store.memory")
+    return _can_import(names.LANGGRAPH_STORE_MODULE)
 
 
 @functools.cache

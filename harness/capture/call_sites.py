@@ -14,11 +14,10 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
+from harness.frameworks import names
 from harness.patching import app_code, threads
 from harness.values.freeze import freeze
 from harness.values.thaw import can_rebuild
-
-_ENGINE_LOOPS = ("langgraph.pregel", "agno_port.runtime")
 
 _Function = tuple[CodeType, dict[str, Any]]  # with its module's globals
 
@@ -105,7 +104,7 @@ class CallSites:
 def _app_frames(innermost: FrameType | None = None) -> Iterator[FrameType]:
     """Up to the node, if the code runs in one."""
     for frame in callers() if innermost is None else (frame for frame, _ in traceback.walk_stack(innermost)):
-        if module_of(frame).startswith(_ENGINE_LOOPS):
+        if module_of(frame).startswith(names.frames.loops):
             return
         if app_code.is_app(frame) and frame.f_code.co_name != "<module>":
             yield frame

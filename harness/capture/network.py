@@ -12,6 +12,7 @@ from contextvars import ContextVar
 from typing import Any, Protocol
 
 from harness.capture.call_sites import callers, module_of
+from harness.frameworks.names import LANGGRAPH_SAVERS, LANGGRAPH_STORES
 from harness.isolation import audit
 from harness.patching import app_code
 from harness.patching.wrapping import when_imported, wrap_method
@@ -21,7 +22,7 @@ _LOOKING_UP = ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyad
 
 _TRACING_MODULES = ("langsmith._internal._background_thread", "langsmith.run_trees")
 _TRACING_METHODS = re.compile(r"Client\._?(create_run|update_run|\w*ingest|send_\w*multipart_req)")
-_STORAGE_MODULES = ("langgraph.checkpoint.", "langgraph.store.")
+_STORAGE_MODULES = (LANGGRAPH_SAVERS, LANGGRAPH_STORES)
 
 _is_excused: ContextVar[bool] = ContextVar("is_excused", default=False)
 

@@ -14,10 +14,12 @@ from typing import Any
 
 from langchain_core.runnables.config import run_in_executor
 
+from agno_port import observing
 from agno_port.compiled import CompiledGraph
 from agno_port.graph.actions import is_runnable
 from harness.capture.nondeterminism.scopes import running_config
 from harness.formats.trace import NESTING
+from harness.frameworks import names
 from harness.frameworks.langgraph.classes import Pregel
 from harness.patching.method_hooks import scoped
 from harness.versions import has_langgraph
@@ -85,7 +87,7 @@ class Bodies:
                     continue
                 self._note_borrowed(action.source, node.name)
                 self.hold_engine_work |= str(getattr(action.afunc, "__module__", "")).startswith(
-                    "agno_port.workflow"
+                    observing.WORKFLOW_PACKAGE
                 )
                 if is_runnable(action.source):
                     self._wrap_runnable(action.source, is_router)
@@ -159,7 +161,7 @@ class Bodies:
 
 def running_node() -> str:
     """Its name in a trace. Both engines publish the way to it as "outer:id|inner:id"."""
-    namespace = running_config().get("metadata", {}).get("langgraph_checkpoint_ns", "")
+    namespace = running_config().get("metadata", {}).get(names.TASK_NAMESPACE, "")
     return NESTING.join(part.rpartition(":")[0] for part in namespace.split("|") if ":" in part)
 
 

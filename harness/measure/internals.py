@@ -20,6 +20,7 @@ from harness.capture.player import Player
 from harness.capture.seams import functions, models, tools
 from harness.capture.tape import Codec, Request
 from harness.formats.trace import Place
+from harness.frameworks import names
 from harness.frameworks.agno import models as agno_models
 from harness.frameworks.langgraph.classes import InMemorySaver
 from harness.observe.history import Histories
@@ -97,7 +98,7 @@ def threads(saver: Any) -> list[Any]:
 
 def identity_of_task(config: Any) -> Any:
     """The same for a node, its retries and its routers, but not once it is resumed."""
-    return config["configurable"].get("__pregel_send")
+    return config["configurable"].get(names.TASK_SEND)
 
 
 class Entry:

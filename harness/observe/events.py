@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from harness.formats.trace import Event
+from harness.frameworks import names
 from harness.values.freeze import freeze
 
 _NODE_EVENTS = ("on_chain_start", "on_chain_stream", "on_chain_end")
@@ -34,7 +35,7 @@ class EventReader:
     def read_callback(self, event: Mapping[str, Any]) -> Iterator[Event]:
         """One of `astream_events`. Chains other than nodes are each engine's own wrappers."""
         kind, metadata = event["event"], event.get("metadata", {})
-        node = metadata.get("langgraph_node")
+        node = metadata.get(names.TASK_NODE)
         if node is None or (kind in _NODE_EVENTS and (event["name"] != node or node == "__start__")):
             return
         if kind in _NODE_EVENTS or kind in ("on_tool_start", "on_chat_model_start", "on_chat_model_end"):
@@ -58,7 +59,7 @@ class EventReader:
                 id, message = metadata.get("run_id"), _without(message, "id", "message_id")
             else:
                 id = message.id
-            yield Event(mode, [*graph, metadata["langgraph_node"]], freeze(message), self._group(id))
+            yield Event(mode, [*graph, metadata[names.TASK_NODE]], freeze(message), self._group(id))
         elif mode == "tools":  # a tool that no model called gets a random id
             yield Event(
                 mode, graph, freeze(_without(data, "tool_call_id")), self._group(data["tool_call_id"])
@@ -82,5 +83,5 @@ class EventReader:
         return self._groups.setdefault(id, len(self._groups) + 1)
 
 
-def _without(event: dict[str, Any], *names: str) -> dict[str, Any]:
-    return {name: value for name, value in event.items() if name not in names}
+def _without(event: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {name: value for name, value in event.items() if name not in keys}

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 from langchain_core.runnables.config import var_child_runnable_config
 
 from harness.formats.trace import ENTRY, INTERRUPT, NESTING, Place, Run, Step, Task, nested_prefix
+from harness.frameworks import names
 from harness.observe.events import EventReader
 from harness.observe.history import Histories
 from harness.values.failures import describe
@@ -133,7 +134,7 @@ class RunTracer:
 
     def current_task(self) -> tuple[Task, Place] | None:
         """The task that the calling code runs in. Both engines publish its path in the config."""
-        path = (var_child_runnable_config.get() or {}).get("metadata", {}).get("langgraph_path", ())
+        path = (var_child_runnable_config.get() or {}).get("metadata", {}).get(names.TASK_PATH, ())
         if len(path) > 1 and self.run.steps and _key(path) not in self._positions:
             with self._lock:
                 self._tasks()  # an error handler has joined the step

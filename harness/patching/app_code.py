@@ -8,6 +8,8 @@ import sysconfig
 from pathlib import Path
 from types import FrameType
 
+from harness.frameworks.names import ENGINE_PACKAGE
+
 _LIBRARIES = (
     *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")),
     *site.getsitepackages(),
@@ -26,11 +28,11 @@ def count_as_app(module: str) -> None:
 def is_library(module: str, file: str) -> bool:
     """Installed, and neither the app's nor ours."""
     package = module.partition(".")[0]
-    return package not in (*_installed_apps, "agno_port", "harness") and file.startswith(_LIBRARIES)
+    return package not in (*_installed_apps, ENGINE_PACKAGE, "harness") and file.startswith(_LIBRARIES)
 
 
 def is_app(frame: FrameType) -> bool:
     package, file = frame.f_globals.get("__name__", "").partition(".")[0], frame.f_code.co_filename
-    if package == "agno_port" or file.startswith(_HARNESS):  # an app may have a `harness` of its own
+    if package == ENGINE_PACKAGE or file.startswith(_HARNESS):  # an app may have a `harness` of its own
         return False
     return package in _installed_apps or not file.startswith(_LIBRARIES)

@@ -6,6 +6,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from harness.frameworks.names import AGNO_MESSAGE_MODULE
 from harness.values.freeze import freeze
 from harness.values.frozen import MODULE, Frozen
 
@@ -18,7 +19,7 @@ def is_agno_message(value: Frozen) -> bool:
     """A frozen `Message`, or the dict that its `to_dict` or `model_dump` gives."""
     if not isinstance(value, dict):
         return False
-    return (value.get(MODULE) == "agno.models.message" and "role" in value) or value.keys() >= _IN_EVERY_DUMP
+    return (value.get(MODULE) == AGNO_MESSAGE_MODULE and "role" in value) or value.keys() >= _IN_EVERY_DUMP
 
 
 def said(fields: Mapping[str, Any]) -> dict[str, Any]:

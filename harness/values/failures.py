@@ -5,12 +5,11 @@ from __future__ import annotations
 import dis
 from typing import Any
 
+from harness.frameworks.names import GRAPH_PACKAGES
 from harness.values.freeze import freeze
 from harness.values.frozen import Frozen
 from harness.values.thaw import CannotRebuild, can_rebuild, loaded_class, thaw
-from harness.values.twins import caught_as_either, is_twin
-
-_ENGINES = ("langgraph", "agno_port")
+from harness.values.twins import is_equivalent
 
 
 def describe(error: BaseException) -> Frozen:
@@ -37,9 +36,8 @@ def thaw_error(frozen: Frozen) -> Exception:
     for entry in frozen["classes"]:
         module, _, base_name = entry.partition(":")
         base = loaded_class(base_name, module, lambda cls: issubclass(cls, Exception))
-        if base is None or not (base.__module__ == module or is_twin(base, module)):
+        if base is None or not (base.__module__ == module or is_equivalent(base, module)):
             continue
-        base = caught_as_either(base)
         printing = {"__str__": lambda _: frozen["str"], "__repr__": lambda _: frozen["repr"]}
         try:
             error = _blank(base, frozen)
@@ -75,4 +73,7 @@ def _raised_by_an_engine(error: BaseException) -> bool:
         return False
     package = last.tb_frame.f_globals.get("__name__", "").partition(".")[0]
     # A builtin reducer that fails also ends in an engine frame, but not at a `raise`.
-    return package in _ENGINES and dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    return (
+        package in GRAPH_PACKAGES
+        and dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    )

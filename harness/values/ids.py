@@ -12,6 +12,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Literal
 
+from harness.frameworks.names import GRAPH_PACKAGES, package_of
 from harness.values.frozen import (
     HINTS,
     MODULE,
@@ -38,7 +39,6 @@ _ID_HOLDERS = (
 )
 _ROLES = ("user", "human", "assistant", "ai", "tool", "system", "developer", "function")
 _NOT_AN_ID = ("", "__remove_all__")
-_ENGINES = ("langgraph.", "agno_port.")
 
 _WORD_THAT_MAY_BE_AN_ID = re.compile(r"[A-Za-z0-9_-]{12,}")
 _UUID = re.compile(UUID)
@@ -127,7 +127,7 @@ def is_message_dict(node: dict[str, Frozen]) -> bool:
 
 def _is_identified(node: dict[str, Frozen]) -> bool:
     if kind := kind_of(node):
-        is_interrupt = class_of(node) == "Interrupt" and str(node.get(MODULE)).startswith(_ENGINES)
+        is_interrupt = class_of(node) == "Interrupt" and package_of(node.get(MODULE)) in GRAPH_PACKAGES
         return kind == "message" or is_interrupt
     return node.get("type") == "tool_call" and "args" in node
 

@@ -14,6 +14,7 @@ import types
 from collections.abc import Mapping
 from typing import Any
 
+from harness.frameworks.names import GRAPH_PACKAGES
 from harness.values import scalars, tables, twins
 from harness.values.frozen import MODULE, TAG, UNSET
 from harness.values.witness import MutationGuard
@@ -25,7 +26,7 @@ SURROGATE_PAIR = re.compile("(?<=[\ud800-\udbff])(?=[\udc00-\udfff])")
 BUILTINS = (str, bytes, int, float, list, tuple, dict, set, frozenset)
 
 _CODE = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType)
-_FRAMEWORKS = ("langgraph", "langchain_core", "agno_port")
+_FRAMEWORKS = (*GRAPH_PACKAGES, "langchain_core")
 _POINTER = struct.calcsize("P")
 _HEAP_TYPE = 1 << 9  # Py_TPFLAGS_HEAPTYPE
 _LANGCHAINS_MESSAGES = "langchain_core.messages"
@@ -154,7 +155,7 @@ def _object(value: Any) -> Parts | list[Any] | str:
     if kind is object:
         raise CannotInspect("nothing but its identity tells it from another")
     if base is object:
-        fields = twins.in_one_form(kind, attributes)
+        fields = twins.with_later_fields(kind, attributes)
         return _instance("dataclass" if dataclasses.is_dataclass(kind) else "object", value, fields)
     if base in BUILTINS:
         return _subclass(value, base, attributes)

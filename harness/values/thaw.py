@@ -16,7 +16,7 @@ from typing import Any
 
 import pydantic
 
-from agno_port.control import Command
+from harness.frameworks.names import ENGINE_PACKAGE, GRAPH_PACKAGES, package_of
 from harness.values import scalars, tables, twins
 from harness.values.frozen import MODULE, UNSET, Frozen, class_of, dicts_in, fields_of, kind_of
 from harness.values.parts import BUILTINS, defaults_of, native_base
@@ -35,9 +35,7 @@ _IS_DATA_CLASS: dict[str, Callable[[type], bool]] = {
     "enum": lambda cls: issubclass(cls, enum.Enum),
     "namedtuple": lambda cls: issubclass(cls, tuple) and hasattr(cls, "_fields"),
     "subclass": lambda cls: native_base(cls) in BUILTINS,
-    "object": lambda cls: (
-        cls.__name__ == "Send" and cls.__module__ in ("langgraph.types", "agno_port.control")
-    ),
+    "object": lambda cls: cls.__name__ == "Send" and package_of(cls.__module__) in GRAPH_PACKAGES,
 }
 _FACTORIES = {None: None} | {kind.__name__: kind for kind in BUILTINS}
 _FROM_FIELDS: dict[str, Callable[..., Any]] = {
@@ -133,7 +131,7 @@ def loaded_class(name: str, module: str, fits: Callable[[type], bool]) -> Any:
         if at_home := [cls for cls in found if cls.__module__.startswith(module)]:
             return at_home[-1]
         _classes_by_name.cache_clear()  # the app may have defined it since
-    found = [cls for cls in found if twins.is_twin(cls, module)] or found
+    found = [cls for cls in found if twins.is_equivalent(cls, module)] or found
     return found[-1] if found else None
 
 
@@ -159,8 +157,8 @@ def _instance(kind: str, frozen: Frozen, fields: dict[str, Any], preferred: tupl
     cls = cls or loaded_class(name, module, fits)
     if cls is None:
         raise CannotRebuild(f"the class {module}.{name} is not loaded; import it before the call")
-    if cls is Command:  # making one is what tells LangChain's tools to pass it on
-        return Command(**fields)
+    if (package_of(cls.__module__), name) == (ENGINE_PACKAGE, "Command"):
+        return cls(**fields)  # making one is what tells LangChain's tools to pass it on
     if kind == "enum":
         return cls(fields["value"])
     if kind == "namedtuple":

@@ -32,14 +32,12 @@ from harness.capture.tape import Tape
 from harness.formats.readings import Readings, Seeds, SequenceReadings, derived
 from harness.formats.recording import Call
 from harness.formats.trace import Place
+from harness.frameworks import names
 from harness.patching import threads
 
 _OUTSIDE = "outside"
 _IN_LANE = " ~"  # between a strand's key and the lane of a thread that it started
 
-_ENGINES = ("langgraph", "agno_port")
-_REDUCING = ("langgraph.channels", "agno_port.state.channels")
-_BUILDING_STATE = (("langgraph.graph.state", "_coerce_state"), ("agno_port.graph.plan", "read"))
 _SKETCH_DEPTH = 4
 _SKETCHED_ITEMS = 8
 
@@ -101,15 +99,15 @@ class Strands:
         return self.is_live or any(_IN_LANE in key for key in self.readings.sequences)
 
     def current(self) -> Cursor:
-        caller, frame = sys._getframe(), sys._getframe(1)
+        caller, frame, known = sys._getframe(), sys._getframe(1), names.frames
         while frame.f_back is not None:
             module = frame.f_globals.get("__name__", "")
-            if module.startswith(_REDUCING) or (module, frame.f_code.co_name) in _BUILDING_STATE:
+            if module.startswith(known.reducers) or (module, frame.f_code.co_name) in known.state_builders:
                 return self._of_engine_call(caller)
             if module.startswith("langchain_core.callbacks"):
                 around = self._running()
                 return self._beside(around, f"{around.key} callbacks")
-            if module.partition(".")[0] in _ENGINES:
+            if module.partition(".")[0] in names.GRAPH_PACKAGES:
                 break
             caller, frame = frame, frame.f_back
         return self._running()
@@ -249,9 +247,9 @@ def running_config() -> Any:
 def running_task() -> tuple[Any, Any, int | None]:
     """The step, the node and the position among the step's Sends, as both engines publish them."""
     metadata = running_config().get("metadata", {})
-    path = metadata.get("langgraph_path", ())
+    path = metadata.get(names.TASK_PATH, ())
     position = path[1] if len(path) > 1 and isinstance(path[1], int) else None
-    return metadata.get("langgraph_step"), metadata.get("langgraph_node"), position
+    return metadata.get(names.TASK_STEP), metadata.get(names.TASK_NODE), position
 
 
 def _key_of_call(index: int) -> str:

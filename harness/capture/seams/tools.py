@@ -13,12 +13,12 @@ from langchain_core.utils.pydantic import get_fields
 
 from harness.capture.arguments import freeze_argument, is_config, own_settings
 from harness.capture.tape import Codec, Request, Tape
+from harness.frameworks.names import GRAPH_PACKAGES
 from harness.patching.wrapping import Wrap, annotations_of, signature_of, wrap_in_subclasses
 
 _FRAMEWORKS = (
     "langchain_core.",
-    "langgraph.",
-    "agno_port.",
+    *(f"{package}." for package in GRAPH_PACKAGES),
     "harness.capture.",
     "harness.patching.",
     "harness.frameworks.",

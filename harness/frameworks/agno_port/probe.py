@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import Any
 
-from agno_port import dialect
+from agno_port import dialect, observing
 from agno_port.compiled import CompiledGraph
 from agno_port.errors import UnsupportedFeatureError
 from agno_port.runtime.machine import Machine
@@ -15,11 +16,15 @@ from agno_port.workflow.state import BOOKKEEPING, AgnoState
 from harness.formats import trace
 from harness.formats.trace import AGNO_PORT
 from harness.formats.workflow_trace import EXPORTED
+from harness.frameworks import names
 from harness.frameworks.agno_port.exports import ExportTarget
 from harness.frameworks.langgraph.classes import is_lent
 from harness.observe.observer import Observer, Outline
 from harness.observe.run_tracer import TaskView, current_tracer
 from harness.values.freeze import freeze
+
+_BUILDER = (inspect.getmodule(observing.BUILDING_STATE).__name__, observing.BUILDING_STATE.co_name)
+names.register_frames(names.Frames((observing.RUNTIME_PACKAGE,), (observing.REDUCING_MODULE,), (_BUILDER,)))
 
 
 def observe(observer: Observer) -> None:

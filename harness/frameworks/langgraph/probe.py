@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 from harness.formats.trace import ENTRY, INTERRUPT, LANGGRAPH
+from harness.frameworks import names
 from harness.frameworks.langgraph import edges
 from harness.frameworks.langgraph.classes import Pregel
 from harness.observe.observer import Observer, Outline
@@ -22,6 +23,12 @@ if has_langgraph():
 _ERROR = "__error__"
 _RUNTIME = "__pregel_runtime"
 _NOT_OUTPUT = (INTERRUPT, _ERROR, "__resume__")
+
+names.register_frames(
+    names.Frames(
+        ("langgraph.pregel",), ("langgraph.channels",), (("langgraph.graph.state", "_coerce_state"),)
+    )
+)
 
 
 def observe(observer: Observer) -> None:
