@@ -19,7 +19,7 @@ SINGLE_NAMES = {
     "harness.threads.importing": ("import_threads",),
 }
 # Methods that only the engine calls, and callable defaults.
-INTERNAL = {"apply", "for_thread", "initial", "key_func", "open", "open_in", "same_rule"}
+INTERNAL = {"apply", "for_thread", "initial", "key_func", "open", "same_rule"}
 OURS = ("agno_port", "harness")
 
 

@@ -15,7 +15,8 @@ from typing import Any
 
 from agno_port.agents import counting
 from agno_port.agents.handoff import Handoff
-from agno_port.checkpoint.log.session import Lease, new_writer
+from agno_port.checkpoint.log.session import Lease
+from agno_port.checkpoint.log.stamps import new_writer
 from agno_port.errors import ConflictError
 from agno_port.workflow.manager import AgnoStateManager
 from agno_port.workflow.state import AgnoState
@@ -120,7 +121,9 @@ class HandoffQueue:
     async def _claim_oldest(self, agent: str) -> _Claim | None:
         manager, off_loop = self._inbox(agent), self._saver.backend.off_loop
         for key in (await manager.get_state()).waiting:
-            lease = Lease(self._saver, self._lease_name(agent, key), new_writer())
+            lease = Lease(
+                self._saver.backend, self._lease_name(agent, key), new_writer(), self._saver.lease_seconds
+            )
             if await self._is_held(agent, key) or not await off_loop(lease.take):
                 continue
             # Another taker may have finished it since the inbox was read.

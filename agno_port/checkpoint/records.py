@@ -87,7 +87,7 @@ class Checkpoint:
     lists_as_declared: bool = False  # a run from here takes its nodes in that order, not by name
     is_blank: bool = False  # only edits that wrote nothing lead here, so there is nothing to continue
     records: dict[str, TaskRecord] = field(default_factory=dict)
-    stored: Any = None  # the saver's own bookkeeping
+    stored: object = None  # how its saver holds it, which only that saver reads
     writes: Sequence[Sequence[Write]] = ()  # on its way to a saver: those of each step since the base
     is_merged: bool = False  # the saver has put it on top of other runs' steps, and changed its values
     is_imported: bool = False  # from LangGraph, whose ids its tasks and their questions keep

@@ -8,13 +8,24 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Protocol
 
 from agno_port.checkpoint.records import Checkpoint, TaskName, TaskRecord
+from agno_port.state.channels import Channel
 
 _GREGORIAN_TO_UNIX = 0x01B21DD213814000  # in a UUID's ticks of 100 ns
 _clock_lock = threading.Lock()
 _last_tick = 0
+
+
+class StatePlan(Protocol):
+    """What a saver needs to know of a state. A graph's `Plan` is one, and a state manager has its own."""
+
+    @property
+    def state_schema(self) -> type: ...
+
+    @property
+    def channels(self) -> Mapping[str, Channel]: ...
 
 
 class Log(ABC):
@@ -69,7 +80,7 @@ class Saver(ABC):
         return self
 
     @abstractmethod
-    def open(self, plan: Any, config: Mapping[str, Any], *, is_async: bool) -> Log:
+    def open(self, plan: StatePlan, config: Mapping[str, Any], *, is_async: bool) -> Log:
         """The log at the config's `thread_id` and `checkpoint_ns`."""
 
 

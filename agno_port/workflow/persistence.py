@@ -10,7 +10,6 @@ from types import SimpleNamespace
 from typing import Any
 
 from agno_port.checkpoint.log.saver import LogSaver
-from agno_port.checkpoint.log.session import Session
 from agno_port.checkpoint.records import Checkpoint, Schedule
 from agno_port.checkpoint.saver import new_checkpoint_id
 from agno_port.either import finish
@@ -39,10 +38,10 @@ class SavedThread:
 
     def refresh(self) -> bool:
         """Read the thread again if anyone else has written to it. Returns whether they have."""
-        if self.is_loaded and self._session.is_current():
+        if self.is_loaded and self._opened.session.is_current():
             return False
-        self._session.look_again()
-        self._log = self._session.open(self._plan, self._config, is_async=False)
+        self._opened.session.look_again()
+        self._log = self._opened.open(self._plan, self._config, is_async=False)
         self.head, self.is_loaded = finish(self._log.load(None)), True
         return True
 
@@ -55,7 +54,7 @@ class SavedThread:
             yield
         finally:
             finish(log.end())
-            if self._session.has_failed:
+            if self._opened.session.has_failed:
                 self._open()
 
     def append(self, values: Values, updates: list[Values], *, ends_run: bool = False) -> None:
@@ -83,5 +82,5 @@ class SavedThread:
 
     def _open(self) -> None:
         self._config = {"configurable": {"thread_id": self.thread_id, "checkpoint_ns": ""}, "metadata": {}}
-        self._session, self.is_loaded = Session(self.saver, self.thread_id), False
-        self._log = self._session.open(self._plan, self._config, is_async=False)
+        self._opened, self.is_loaded = self.saver.for_thread(self.thread_id), False
+        self._log = self._opened.open(self._plan, self._config, is_async=False)

@@ -16,7 +16,7 @@ from agno_port.bridges.langgraph.stored_writes import UNREPLAYED, WriteFormat
 from agno_port.bridges.langgraph.transcripts import TranscriptStorage
 from agno_port.checkpoint import imported_ids
 from agno_port.checkpoint.records import Checkpoint, TaskName, TaskRecord
-from agno_port.checkpoint.saver import Log, Saver, as_uuid, new_checkpoint_id
+from agno_port.checkpoint.saver import Log, Saver, StatePlan, as_uuid, new_checkpoint_id
 from agno_port.graph.plan import Plan
 from agno_port.graph.settings import refusal
 from agno_port.state.channels import ABSENT
@@ -27,7 +27,8 @@ class LangGraphSaver(Saver):
     def __init__(self, saver: Any) -> None:
         self._saver = saver
 
-    def open(self, plan: Any, config: Mapping[str, Any], *, is_async: bool) -> Log:
+    def open(self, plan: StatePlan, config: Mapping[str, Any], *, is_async: bool) -> Log:
+        assert isinstance(plan, Plan)  # a state manager takes only our savers
         # Under LANGGRAPH_STRICT_MSGPACK, a saver rebuilds only the classes that the graph's schemas name.
         allowed = getattr(plan.types, "stored_classes", None)
         return _LangGraphLog(
@@ -44,7 +45,7 @@ class UnusableSaver(BaseCheckpointSaver[Any], Saver):
     def for_thread(self, thread_id: str) -> Saver:
         return self._saver.for_thread(thread_id)
 
-    def open(self, plan: Any, config: Mapping[str, Any], *, is_async: bool) -> Log:
+    def open(self, plan: StatePlan, config: Mapping[str, Any], *, is_async: bool) -> Log:
         return self._saver.open(plan, config, is_async=is_async)
 
     def _refuse(self, *args: Any, **kwargs: Any) -> Any:

@@ -20,6 +20,12 @@ from agno_port.spellings import edge_trigger
 from agno_port.state.channels import ABSENT, DeltaChannel, Reducing, Topic
 
 
+def stored_form(checkpoint: Checkpoint) -> dict[str, Any]:
+    """LangGraph's dict for a checkpoint that was loaded from one of its savers, or appended to one."""
+    assert isinstance(checkpoint.stored, dict)
+    return checkpoint.stored
+
+
 class CheckpointFormat:
     def __init__(self, plan: Plan, saver: Any) -> None:
         self._plan = plan
@@ -78,7 +84,7 @@ class CheckpointFormat:
 
         Of the delta channels, only the `snapshots` have their value in it.
         """
-        before = base.stored if base else self.placeholder("", "")
+        before = stored_form(base) if base else self.placeholder("", "")
         versions = dict(before["channel_versions"])
         seen = {node: dict(channels) for node, channels in before["versions_seen"].items()}
         latest = max(versions.values(), default=None)

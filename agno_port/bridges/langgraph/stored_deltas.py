@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agno_port.bridges.langgraph import compat, private
+from agno_port.bridges.langgraph.stored_checkpoints import stored_form
 from agno_port.checkpoint.records import CALLER, Checkpoint
 from agno_port.graph.plan import Plan
 from agno_port.state.channels import ABSENT, DeltaChannel, overwrite_in
@@ -82,7 +83,9 @@ class DeltaFormat:
             return Layout(self.channels.keys() & checkpoint.values.keys(), {}, {})
         counted = (base.metadata.get(private.DELTA_COUNTERS) if base else None) or {}
         if base and checkpoint.parent_id != base.id:  # a copy beside it, which replays the same writes
-            return Layout(self.channels.keys() & base.stored["channel_values"].keys(), dict(counted), {})
+            return Layout(
+                self.channels.keys() & stored_form(base)["channel_values"].keys(), dict(counted), {}
+            )
         source = checkpoint.metadata["source"]
         pending = self._pending[base.id] if base else _Pending(is_head=source == "loop")
         steps = max(checkpoint.metadata["step"] - (base.metadata["step"] if base else -2), 1)

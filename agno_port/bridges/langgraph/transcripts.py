@@ -9,6 +9,7 @@ from typing import Any
 
 from agno_port import either
 from agno_port.bridges.langgraph import private
+from agno_port.bridges.langgraph.stored_checkpoints import stored_form
 from agno_port.checkpoint.records import Checkpoint
 from agno_port.graph.plan import Plan
 from agno_port.state.channels import BinaryOperatorAggregate
@@ -31,7 +32,7 @@ class TranscriptStorage:
     async def fill_in(self, checkpoint: Checkpoint, config: Any, *, may_continue: bool) -> None:
         """Fetch the messages that a stored checkpoint only points to."""
         held = dict(checkpoint.values)
-        for key, pointer in checkpoint.stored["channel_values"].items():
+        for key, pointer in stored_form(checkpoint)["channel_values"].items():
             if private.is_transcript_pointer(pointer):
                 held[key] = await either.call(
                     self._is_async, self._saver, "get_transcript", config=config, ref=pointer
@@ -39,12 +40,15 @@ class TranscriptStorage:
                 checkpoint.values[key] = [entry.value for entry in held[key].entries]
         if may_continue and self._originals:
             # Now, before a node can change a message in place and hide the change from the comparison.
-            self._writing[checkpoint.id] = self._start(held, checkpoint.stored)
+            self._writing[checkpoint.id] = self._start(held, stored_form(checkpoint))
 
     async def put(
         self, config: Any, checkpoint: Checkpoint, base: Checkpoint | None, new_versions: Any
     ) -> None:
-        stored = {**checkpoint.stored, "channel_values": dict(checkpoint.stored["channel_values"])}
+        stored = {
+            **stored_form(checkpoint),
+            "channel_values": dict(stored_form(checkpoint)["channel_values"]),
+        }
         arguments = (config, stored, checkpoint.metadata, new_versions)
         if not self._originals:
             await either.call(self._is_async, self._saver, "put", *arguments)

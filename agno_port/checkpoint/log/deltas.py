@@ -42,6 +42,12 @@ class Saved:
             self.fingerprints[key] = fingerprint(value)
 
 
+def saved_state(checkpoint: Checkpoint) -> Saved:
+    """How the log holds a checkpoint that it has loaded or appended."""
+    assert isinstance(checkpoint.stored, Saved)
+    return checkpoint.stored
+
+
 def store_state(checkpoint: Checkpoint, old: Saved, new: Saved, *, with_unwritten: bool) -> Record:
     """Fill in `new`, and give the record's part. `old` stays as it is, in case the write fails.
 

@@ -14,11 +14,11 @@ from agno_port.checkpoint.codec import lookup
 from agno_port.checkpoint.log import deltas, entries, reader
 from agno_port.checkpoint.log.backend import Entry, Extent
 from agno_port.checkpoint.log.chain import RECORD_COST, Chain, Record, reading
-from agno_port.checkpoint.log.deltas import Saved
+from agno_port.checkpoint.log.deltas import Saved, saved_state
 from agno_port.checkpoint.log.merging import CannotMerge, Merger
 from agno_port.checkpoint.log.session import Session
 from agno_port.checkpoint.records import Checkpoint, TaskName, TaskRecord
-from agno_port.checkpoint.saver import Log
+from agno_port.checkpoint.saver import Log, StatePlan
 from agno_port.errors import UnreadableThreadError
 
 Result = TypeVar("Result")
@@ -27,12 +27,12 @@ Result = TypeVar("Result")
 class DurableLog(Log):
     history_page = 16
 
-    def __init__(self, session: Session, plan: Any, config: Mapping[str, Any], is_async: bool) -> None:
+    def __init__(self, session: Session, plan: StatePlan, config: Mapping[str, Any], is_async: bool) -> None:
         self._session, self._plan, self._is_async = session, plan, is_async
         self._namespace: str = config["configurable"]["checkpoint_ns"]
         self._labels = entries.labels_in(config)
         self._schema_version = upgrades.version_of(plan.state_schema)
-        self._merger = Merger(plan.channels) if session.saver.conflicts == "merge" else None
+        self._merger = Merger(plan.channels) if session.settings.conflicts == "merge" else None
         self._saved: dict[str, Saved] = {}  # the checkpoints that notes may be written on
         self._imported: set[str] = set()  # the ids of such checkpoints
         self._seen = 0  # where the log stopped when this run last read or wrote it
@@ -60,7 +60,7 @@ class DurableLog(Log):
         await self._session.off_loop(self._is_async, self._append, checkpoint, base)
         if metrics.active:
             metrics.active.checkpoint.observe(time.perf_counter() - started)
-            metrics.active.state_size.observe(sum(checkpoint.stored.sizes.values()))
+            metrics.active.state_size.observe(sum(saved_state(checkpoint).sizes.values()))
 
     async def note(self, checkpoint_id: str, task_id: str, task: TaskName | None, record: TaskRecord) -> None:
         number, note = self._note(checkpoint_id, task_id, task, record)
@@ -93,7 +93,7 @@ class DurableLog(Log):
                     with reading(session.thread):
                         return read()
                 except UnreadableThreadError:
-                    now = session.saver.backend.extent(session.thread, self._namespace)
+                    now = session.backend.extent(session.thread, self._namespace)
                     if now.first == extent.first and now.stop >= extent.stop:
                         raise
                     if self._saved:
@@ -103,12 +103,10 @@ class DurableLog(Log):
         return await self._session.off_loop(self._is_async, attempt)
 
     def _chain(self) -> Chain:
-        return Chain(
-            self._session.saver.backend, self._session.saver.seal, self._session.thread, self._namespace
-        )
+        return Chain(self._session.backend, self._session.seal, self._session.thread, self._namespace)
 
     def _number_of(self, checkpoint_id: str) -> int | None:
-        return self._session.saver.backend.number_of(self._session.thread, self._namespace, checkpoint_id)
+        return self._session.backend.number_of(self._session.thread, self._namespace, checkpoint_id)
 
     def _load(self, checkpoint_id: str | None) -> Checkpoint | None:
         extent = self._session.extent(self._namespace)
@@ -118,11 +116,12 @@ class DurableLog(Log):
         if number is None or number < 0:
             return None
         [checkpoint] = self._checkpoints(self._chain(), [number], extent)
-        if self._may_append and checkpoint.stored.schema_version == self._schema_version:
+        saved = saved_state(checkpoint)
+        if self._may_append and saved.schema_version == self._schema_version:
             for key, value in checkpoint.values.items():
-                checkpoint.stored.holds(key, value)
-        self._saved[checkpoint.id] = checkpoint.stored
-        self._session.heads.setdefault(self._namespace, (checkpoint.id, checkpoint.stored))
+                saved.holds(key, value)
+        self._saved[checkpoint.id] = saved
+        self._session.heads.setdefault(self._namespace, (checkpoint.id, saved))
         return checkpoint
 
     def _history(self, before: str | None, limit: int | None, filter: Any) -> list[Checkpoint]:
@@ -159,7 +158,7 @@ class DurableLog(Log):
         return {"schema_version": self._schema_version} if self._schema_version > 1 else {}
 
     def _note_entry(self, number: int, note: Record) -> Entry:
-        data = self._session.saver.seal.close(packb(note | {"order": self._session.next_order}))
+        data = self._session.seal.close(packb(note | {"order": self._session.next_order}))
         return Entry(self._namespace, number, None, data)
 
     def _write_note(self, number: int, note: Record, needs_head: bool) -> None:
@@ -191,7 +190,10 @@ class DurableLog(Log):
         with session.lock:
             if checkpoint.id in self._saved:
                 return  # the run was cancelled while it waited for this very write
-            old, own_values = base.stored if base else self._before_the_first(checkpoint), checkpoint.values
+            old, own_values = (
+                saved_state(base) if base else self._before_the_first(checkpoint),
+                checkpoint.values,
+            )
             held, self._held = self._held, None
             while True:
                 stop = session.extent(self._namespace).stop
@@ -216,20 +218,19 @@ class DurableLog(Log):
         self._merger.check(checkpoint)
         if not others:
             return None
-        if (base.stored.number if base else -1) != self._seen - 1:
+        if (saved_state(base).number if base else -1) != self._seen - 1:
             raise CannotMerge("was changed by another run")
         extent = self._session.extent(self._namespace)
         with reading(self._session.thread):
             [newest] = self._checkpoints(self._chain(), [extent.stop - 1], extent)
         self._merger.rebase(checkpoint, own_values, newest, others)
-        saved: Saved = newest.stored
-        return saved
+        return saved_state(newest)
 
     def _entries(
         self, checkpoint: Checkpoint, old: Saved, number: int, held: tuple[int, Record] | None, extra: Record
     ) -> tuple[Saved, list[Entry]]:
         new = Saved(number, {}, 0, self._schema_version, old.outer, old.outer_tree)
-        with_unwritten = self._session.saver.saves_unwritten_keys
+        with_unwritten = self._session.settings.saves_unwritten_keys
         state = deltas.store_state(checkpoint, old, new, with_unwritten=with_unwritten)
         record = {
             "number": number,
@@ -252,7 +253,7 @@ class DurableLog(Log):
         new.cost += len(packed) + RECORD_COST
         return new, [
             *notes,
-            Entry(self._namespace, number, checkpoint.id, self._session.saver.seal.close(packed)),
+            Entry(self._namespace, number, checkpoint.id, self._session.seal.close(packed)),
         ]
 
     def _before_the_first(self, checkpoint: Checkpoint) -> Saved:
@@ -270,4 +271,4 @@ def _continued(checkpoint: Checkpoint, base: Checkpoint | None) -> int | None:
     if base is None or checkpoint.metadata["source"] != "loop":
         return None
     is_next = checkpoint.is_resumed or checkpoint.metadata["step"] == base.metadata["step"] + 1
-    return base.stored.number if is_next else None
+    return saved_state(base).number if is_next else None

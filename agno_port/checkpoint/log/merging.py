@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from agno_port.checkpoint.log.chain import Record
 from agno_port.checkpoint.records import Checkpoint
-from agno_port.state.channels import ABSENT, Reducing, Topic, overwrite_in
+from agno_port.state.channels import ABSENT, Channel, Reducing, Topic, overwrite_in
 
 
 class CannotMerge(Exception):
@@ -17,7 +17,7 @@ class CannotMerge(Exception):
 class Merger:
     """A key without a reducer belongs to one run for as long as they overlap: a later node may read it."""
 
-    def __init__(self, channels: dict[str, Any]) -> None:
+    def __init__(self, channels: Mapping[str, Channel]) -> None:
         self._channels = channels
         self._ours: set[str] = set()  # keys that this run has replaced
         self._theirs: set[str] = set()  # keys that others have written since it began

@@ -14,6 +14,7 @@ from agno_port.checkpoint.log.backend import Extent
 from agno_port.checkpoint.log.chain import Chain, Record
 from agno_port.checkpoint.log.deltas import Saved
 from agno_port.checkpoint.records import CALLER, Checkpoint, TaskRecord
+from agno_port.checkpoint.saver import StatePlan
 from agno_port.errors import UnreadableThreadError
 
 
@@ -31,7 +32,7 @@ def numbers_in_history(
     )
 
 
-def load(chain: Chain, number: int, notes: list[Record], plan: Any, *, is_history: bool) -> Checkpoint:
+def load(chain: Chain, number: int, notes: list[Record], plan: StatePlan, *, is_history: bool) -> Checkpoint:
     """In the schema's current version. Its `stored` is a `Saved`."""
     record, (tree, cost) = chain.record(number), chain.state(number)
     version, current = _version(record), upgrades.version_of(plan.state_schema)
@@ -57,7 +58,7 @@ def _version(record: Record) -> int:
 
 
 def _bring_forward(
-    checkpoint: Checkpoint, start: int, notes: list[Record], plan: Any, is_history: bool
+    checkpoint: Checkpoint, start: int, notes: list[Record], plan: StatePlan, is_history: bool
 ) -> None:
     """The state, and the writes of each finished task from the version under which it finished."""
     schema, current = plan.state_schema, upgrades.version_of(plan.state_schema)

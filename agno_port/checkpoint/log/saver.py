@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
-from typing import Any, Literal, Self, TypedDict, Unpack, get_args
+from typing import Any, Self, TypedDict, Unpack, get_args
 
 from agno_port.checkpoint.codec.sealing import Keys, Seal
 from agno_port.checkpoint.log import expiry, upkeep
 from agno_port.checkpoint.log.backend import Backend
 from agno_port.checkpoint.log.log import DurableLog
-from agno_port.checkpoint.log.session import Session
-from agno_port.checkpoint.saver import Log, Saver
-
-Policy = Literal["optimistic", "pessimistic", "merge"]
+from agno_port.checkpoint.log.session import ConflictPolicy, Session, WriteSettings
+from agno_port.checkpoint.saver import Log, Saver, StatePlan
 
 
 class Options(TypedDict, total=False):
-    conflicts: Policy
+    conflicts: ConflictPolicy
     encryption_key: Keys
     lease_seconds: float
     lease_wait: float
@@ -28,13 +26,15 @@ class LogSaver(Saver):
         self,
         connect: Callable[[], Backend],
         *,
-        conflicts: Policy = "optimistic",
+        conflicts: ConflictPolicy = "optimistic",
         encryption_key: Keys = None,
         lease_seconds: float = 15,
         lease_wait: float = 60,
     ) -> None:
-        if conflicts not in get_args(Policy):
-            raise ValueError(f"conflicts must be one of {', '.join(get_args(Policy))}; got {conflicts!r}")
+        if conflicts not in get_args(ConflictPolicy):
+            raise ValueError(
+                f"conflicts must be one of {', '.join(get_args(ConflictPolicy))}; got {conflicts!r}"
+            )
         if not (lease_seconds > 0 and lease_wait >= 0):
             raise ValueError("lease_seconds must be above 0, and lease_wait at least 0")
         self.conflicts, self.lease_seconds, self.lease_wait = conflicts, lease_seconds, lease_wait
@@ -132,17 +132,31 @@ class LogSaver(Saver):
     async def __aexit__(self, *exception: object) -> None:
         await self.backend.off_loop(self.close)
 
-    def for_thread(self, thread_id: str) -> Saver:
-        return Session(self, thread_id)
+    def for_thread(self, thread_id: str) -> SessionSaver:
+        settings = WriteSettings(
+            self.conflicts, self.lease_seconds, self.lease_wait, self.saves_unwritten_keys
+        )
+        return SessionSaver(self, Session(thread_id, self.backend, self.seal, settings))
 
-    def open(self, plan: Any, config: Mapping[str, Any], *, is_async: bool) -> Log:
+    def open(self, plan: StatePlan, config: Mapping[str, Any], *, is_async: bool) -> Log:
         return self.for_thread(config["configurable"]["thread_id"]).open(plan, config, is_async=is_async)
-
-    def open_in(self, session: Session, plan: Any, config: Mapping[str, Any], *, is_async: bool) -> Log:
-        return DurableLog(session, plan, config, is_async)
 
     def _prune(self, thread: str, keep: int) -> None:
         upkeep.rewrite(self.backend, thread, lambda entries: upkeep.pruned(thread, entries, self.seal, keep))
+
+
+class SessionSaver(Saver):
+    """A saver as one run and its subgraphs see it: all the logs that they open share one session."""
+
+    def __init__(self, saver: LogSaver, session: Session) -> None:
+        self.saver, self.session = saver, session
+
+    def for_thread(self, thread_id: str) -> SessionSaver:
+        is_same_run = thread_id == self.session.thread and not self.session.is_over
+        return self if is_same_run else self.saver.for_thread(thread_id)
+
+    def open(self, plan: StatePlan, config: Mapping[str, Any], *, is_async: bool) -> Log:
+        return DurableLog(self.session, plan, config, is_async)
 
 
 def _listed(thread_ids: Iterable[Any] | str) -> Iterable[str]:

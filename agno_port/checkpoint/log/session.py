@@ -3,71 +3,68 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import random
 import threading
 import time
 import weakref
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple, TypeVar
 
+from agno_port.checkpoint.codec.sealing import Seal
 from agno_port.checkpoint.log import stamps
-from agno_port.checkpoint.log.backend import Change, Entry, Extent
+from agno_port.checkpoint.log.backend import Backend, Change, Entry, Extent
 from agno_port.checkpoint.log.deltas import Saved
-from agno_port.checkpoint.saver import Log, Saver
 from agno_port.errors import ConflictError, StorageError
 
-if TYPE_CHECKING:
-    from agno_port.checkpoint.log.saver import LogSaver
-
 Result = TypeVar("Result")
+ConflictPolicy = Literal["optimistic", "pessimistic", "merge"]
 
 _RENEWALS = 3  # in each length of a lease, so that one may fail
 _LONGEST_POLL = 0.2  # seconds
 _jitter = random.Random()  # the app's own generator is left alone
 
 
-def new_writer() -> str:
-    return os.urandom(8).hex()
+class WriteSettings(NamedTuple):
+    """What a saver's options mean for a run that writes to it."""
+
+    conflicts: ConflictPolicy
+    lease_seconds: float
+    lease_wait: float
+    saves_unwritten_keys: bool
 
 
-class Session(Saver):
+class Session:
     _counting = threading.Lock()  # not `lock`, which is held while the database works
 
-    def __init__(self, saver: LogSaver, thread: str) -> None:
-        self.saver, self.thread, self.writer = saver, thread, new_writer()
+    def __init__(self, thread: str, backend: Backend, seal: Seal, settings: WriteSettings) -> None:
+        self.thread, self.backend, self.seal, self.settings = thread, backend, seal, settings
+        self.writer = stamps.new_writer()
         self.lock = threading.RLock()
         self.heads: dict[str, tuple[str, Saved]] = {}  # by namespace, while a run is there: its checkpoint
         self._stamp: str | None = None
         self._extents: dict[str, Extent] = {}
         self._failure: Exception | None = None
         self._runs = 0
-        self._is_over = False
+        self.is_over = False
         self._lease: Lease | None = None
 
-    def for_thread(self, thread_id: str) -> Saver:
-        return self if thread_id == self.thread and not self._is_over else self.saver.for_thread(thread_id)
-
-    def open(self, plan: Any, config: Mapping[str, Any], *, is_async: bool) -> Log:
-        return self.saver.open_in(self, plan, config, is_async=is_async)
-
     async def off_loop(self, is_async: bool, work: Callable[..., Result], *args: Any) -> Result:
-        if not (is_async and self.saver.backend.may_block):
+        if not (is_async and self.backend.may_block):
             return work(*args)
-        return await self.saver.backend.off_loop(work, *args)
+        return await self.backend.off_loop(work, *args)
 
     async def begin(self, is_async: bool) -> None:
         with self._counting:
             self._runs += 1
-            if self._runs > 1 or self.saver.conflicts != "pessimistic":
+            if self._runs > 1 or self.settings.conflicts != "pessimistic":
                 return
-        lease = self._lease = Lease(self.saver, self.thread, self.writer)
-        deadline, pause = time.monotonic() + self.saver.lease_wait, 0.005
+        lease = self._lease = Lease(self.backend, self.thread, self.writer, self.settings.lease_seconds)
+        deadline, pause = time.monotonic() + self.settings.lease_wait, 0.005
         while not await self.off_loop(is_async, lease.take):
             if time.monotonic() >= deadline:
                 raise ConflictError(
                     f"Thread {self.thread!r} is leased to another run, and was not free within "
-                    f"lease_wait={self.saver.lease_wait:g} s"
+                    f"lease_wait={self.settings.lease_wait:g} s"
                 )
             await _sleep(is_async, pause * _jitter.uniform(0.5, 1))
             pause = min(2 * pause, _LONGEST_POLL)
@@ -76,15 +73,15 @@ class Session(Saver):
     async def end(self, is_async: bool) -> None:
         with self._counting:
             self._runs -= 1
-            self._is_over = not self._runs
-        if self._is_over and self._lease is not None:
+            self.is_over = not self._runs
+        if self.is_over and self._lease is not None:
             await self.off_loop(is_async, self._lease.release)
 
     def extent(self, namespace: str) -> Extent:
         """As this run knows it. If the thread has changed since its first look, its next write finds out."""
         with self.lock:
             if namespace not in self._extents:
-                extent = self.saver.backend.extent(self.thread, namespace)
+                extent = self.backend.extent(self.thread, namespace)
                 if not self._extents:
                     self._stamp = extent.stamp
                 self._extents[namespace] = extent
@@ -92,7 +89,7 @@ class Session(Saver):
 
     def is_current(self) -> bool:
         """Whether nobody else has written to the thread since this session last read or wrote it."""
-        return self.saver.backend.extent(self.thread, "").stamp == self._stamp
+        return self.backend.extent(self.thread, "").stamp == self._stamp
 
     @property
     def has_failed(self) -> bool:
@@ -112,10 +109,8 @@ class Session(Saver):
             raise self._failure  # a write may or may not have landed, so nothing more can be built on it
         stamp = stamps.after_step(self._stamp, self.writer)
         try:
-            is_written = self.saver.backend.write(
-                self.thread, Change(self._stamp, stamp, self.writer, entries)
-            )
-            now = None if is_written else self.saver.backend.extent(self.thread, "").stamp
+            is_written = self.backend.write(self.thread, Change(self._stamp, stamp, self.writer, entries))
+            now = None if is_written else self.backend.extent(self.thread, "").stamp
         except StorageError as error:
             self._failure = error
             raise
@@ -126,7 +121,7 @@ class Session(Saver):
                     self._extents[namespace] = self._extents[namespace]._replace(stop=number + 1)
         elif now == self._stamp:
             raise self.conflict("is leased to another run")
-        elif now is None or self.saver.conflicts != "merge":
+        elif now is None or self.settings.conflicts != "merge":
             raise self.conflict("was deleted" if now is None else "was changed by another run")
         else:
             self.look_again()
@@ -141,8 +136,8 @@ class Session(Saver):
 
 
 class Lease:
-    def __init__(self, saver: LogSaver, thread: str, writer: str) -> None:
-        self._backend, self._seconds = saver.backend, saver.lease_seconds
+    def __init__(self, backend: Backend, thread: str, writer: str, seconds: float) -> None:
+        self._backend, self._seconds = backend, seconds
         self._thread, self._writer = thread, writer
         self._lock = threading.Lock()
         self._is_released = threading.Event()

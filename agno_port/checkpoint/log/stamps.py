@@ -5,9 +5,14 @@ The writer tells a thread from one that was deleted and begun again. Earlier rel
 
 from __future__ import annotations
 
+import os
 import time
 
 from agno_port.errors import UnreadableThreadError
+
+
+def new_writer() -> str:
+    return os.urandom(8).hex()
 
 
 def count_of(stamp: str | None) -> int:

@@ -12,7 +12,6 @@ from agno_port.checkpoint.log import deltas, stamps
 from agno_port.checkpoint.log.backend import Backend, Change, Entry
 from agno_port.checkpoint.log.chain import Chain, reading
 from agno_port.checkpoint.log.in_memory import MemoryBackend
-from agno_port.checkpoint.log.session import new_writer
 from agno_port.errors import ConflictError
 
 
@@ -26,7 +25,7 @@ def rewrite(backend: Backend, thread: str, change: Callable[[list[Entry]], list[
 
 def replace(backend: Backend, thread: str, expected: str | None, follows: str, entries: list[Entry]) -> None:
     """`follows` is the stamp that the entries were read under. Notes are ordered by its count."""
-    writer = new_writer()
+    writer = stamps.new_writer()
     if not backend.write(
         thread, Change(expected, stamps.after_rewrite(follows, writer), writer, entries, True)
     ):
