@@ -15,9 +15,9 @@ from harness.check.scenario import check
 from harness.formats.recording import Call
 from harness.formats.trace import Place
 from harness.isolation.janitor import scratch_folder
-from harness.measure import internals
 from harness.measure.measure import profile_side
 from harness.runner.job import Job
+from harness.runner.setup import RunSetup
 
 SCENARIO = "fixtures/trading_desk/scenarios/local_model"
 VARIANT = "fixtures.trading_desk.side_by_side:build_graph"
@@ -33,7 +33,7 @@ class PacedPlayer(Player):
 
 def paced_run(scratch: Path, job: Job) -> tuple[float, dict[str, Any]]:
     """Its seconds, and its result without the analysts' scratch messages. It needs a process of its own."""
-    stage = internals.stage_with(PacedPlayer, job, lambda: Place([0]), scratch)
+    stage = RunSetup(job.model_copy(update={"is_timed": True}), lambda: Place([0]), scratch, PacedPlayer)
     run, input = stage.load().prepare(stage.config()), stage.input()
     started = time.perf_counter()
     result = run(input)

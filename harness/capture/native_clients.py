@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from harness.capture.network import Guard
+from harness.patching.registry import patch
 from harness.patching.wrapping import when_imported, wrap_method
 
 _GRPC_STUBS = [
@@ -37,9 +38,9 @@ def install(guard: Guard) -> None:
             async def aconnect(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
                 return connect(cls)
 
-            module.Connection.connect = classmethod(connect)
-            module.AsyncConnection.connect = classmethod(aconnect)
-            module.connect = module.Connection.connect
+            patch(module.Connection, "connect", classmethod(connect))
+            patch(module.AsyncConnection, "connect", classmethod(aconnect))
+            patch(module, "connect", module.Connection.connect)
 
     def grpc(module: Any, prefix: str) -> None:
         # A channel connects on its first call, and a model's client makes one that a replay never uses.
@@ -48,7 +49,7 @@ def install(guard: Guard) -> None:
 
     def pycurl(module: Any) -> None:
         for name in ("Curl", "CurlMulti"):  # the classes themselves cannot be changed
-            setattr(module, name, cls := type(name, (getattr(module, name),), {}))
+            patch(module, name, cls := type(name, (getattr(module, name),), {}))
             watch(cls, ("perform", "perform_rb", "perform_rs", "socket_action"), "use pycurl")
 
     when_imported("psycopg", psycopg)

@@ -7,7 +7,6 @@ import functools
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
@@ -19,6 +18,7 @@ from harness.capture.seams import effects
 from harness.capture.sequences import Sequencer, Sequences
 from harness.capture.tape import Request, Tape
 from harness.formats.ledger import Problem, ReplayError
+from harness.formats.outcome import Made
 from harness.formats.recording import Call, Effect
 from harness.formats.trace import Place
 from harness.patching import app_code
@@ -29,49 +29,75 @@ from harness.values.ids import ids_in, with_ids_renamed
 from harness.values.thaw import CannotRebuild, Text, thaw
 
 
-class Surroundings:
-    """What a player needs of the process that it runs in. This one does nothing."""
+@dataclasses.dataclass(frozen=True)
+class MatchOptions:
+    """How a player matches requests with recorded calls."""
+
+    # Takes the noise out of a request. One that is exactly as recorded matches without it being called.
+    mask: Callable[[Frozen], Frozen] | None = None
+    # A miss still enters the ledger, but is answered with the nearest unused call of its task.
+    answers_misses: bool = False
+    # The recorded tool calls may lack the arguments that were left at their defaults.
+    lacks_tool_defaults: bool = False
+
+
+class PlayerListener:
+    """Told of what a player does. Override what you need."""
+
+    def before_call(self) -> None:
+        """A request is about to be matched. It may block."""
+
+    async def before_async_call(self) -> None:
+        """Comes ahead of `before_call` if the caller awaits the answer."""
 
     def restore(self, call: Call) -> None:
-        """Put back what a call left behind."""
+        """A call is being answered that left files or rows behind."""
 
     def failed(self, problem: Problem) -> None:
-        """Told of each entry of the ledger that the app gets an error for."""
+        """The app is about to get an error for this entry of the ledger."""
 
 
 class Player(Tape):
-    surroundings = Surroundings()
+    """Answers requests from `calls`.
 
-    def __init__(self, calls: list[Call], secrets: Secrets, locate: Callable[[], Place]) -> None:
+    With `follows_spawns`, it numbers the app's threads and asyncio tasks even if no recorded call has a spawn
+    path. `sequences` needs that; a timed replay does without.
+    """
+
+    def __init__(
+        self,
+        calls: list[Call],
+        secrets: Secrets,
+        locate: Callable[[], Place],
+        options: MatchOptions | None = None,
+        *,
+        follows_spawns: bool = False,
+    ) -> None:
         super().__init__(secrets, locate)
-        self.calls = calls
+        self._options = options or MatchOptions()
+        self._mask = self._options.mask or (lambda content: content)
+        self._listeners: list[PlayerListener] = []
         self._lock = threading.Lock()
+        self._follows_spawns = follows_spawns
+        self.reset(calls, locate)
+
+    def reset(self, calls: list[Call], locate: Callable[[], Place]) -> None:
+        """Start over with `calls` and an empty ledger. Options and listeners stay."""
+        self.calls, self.locate = calls, locate
+        self.made: list[Made] = []
         self._problems: list[Problem] = []
-        self._answers_misses = False
-        self._lacking_defaults: set[str] = set()
+        self._positions = {id(call): position for position, call in enumerate(calls)}
+        self._index = Index([Entry(call, self._mask) for call in calls])
         self._sequencer = Sequencer(calls)
-        self.match_through(lambda content: content)
-        if any(call.spawn_path for call in calls):
+        tools = {call.name for call in calls if call.kind == "tool"}
+        self._lacking_defaults = tools if self._options.lacks_tool_defaults else set()
+        if self._follows_spawns or any(call.spawn_path for call in calls):
             spawn_paths.count(locate)
 
-    def match_through(self, mask: Callable[[Frozen], Frozen]) -> None:
-        """Match requests by what `mask` makes of them. Call it before the app loads.
-
-        A request that is exactly as recorded matches without `mask` being called.
-        """
-        self.mask = mask
-        self._index = Index([Entry(call, mask) for call in self.calls])
-
-    def answer_misses(self) -> None:
-        """Enter a miss in the ledger, but answer it with the nearest unused call of its task."""
-        self._answers_misses = True
-
-    def add_tool_defaults(self) -> None:
-        """For a recording whose tool calls may lack the arguments that were left at their defaults."""
-        self._lacking_defaults = {call.name for call in self.calls if call.kind == "tool"}
+    def add_listener(self, listener: PlayerListener) -> None:
+        self._listeners.append(listener)
 
     def watch_order(self) -> None:
-        """For `sequences`, which have to know of every thread and task that the app starts."""
         spawn_paths.count(self.locate)
 
     def sequences(self) -> Sequences:
@@ -86,9 +112,11 @@ class Player(Tape):
         return self._problems + unused
 
     def open(self, request: Request) -> tuple[Call, bool]:
+        for listener in self._listeners:
+            listener.before_call()
         place, name = self.locate(), self.secrets.scrub(request.name)
         call = Call(request.kind, name, place, request.content, spawn_path=spawn_paths.of(place))
-        asked = Entry(call, lambda content: self.mask(self.secrets.scrub(content)))
+        asked = Entry(call, lambda content: self._mask(self.secrets.scrub(content)))
         with self._lock:
             if request.defaults and name in self._lacking_defaults:
                 self._lacking_defaults.remove(name)
@@ -96,11 +124,14 @@ class Player(Tape):
             entry, has_same_ids = self._index.match(asked) or (self._miss(asked), False)
             entry.is_used = True
             self._sequencer.note(call, entry.call)
+            self.made.append(Made(self._positions[id(entry.call)], place))
         call = dataclasses.replace(entry.call) if has_same_ids else _for_ids_of(request.content, entry.call)
         return call, call.runs_live
 
-    def live(self, call: Call) -> AbstractContextManager[None]:
-        return spawn_paths.inside(call.name)
+    async def aopen(self, request: Request) -> tuple[Call, bool]:
+        for listener in self._listeners:
+            await listener.before_async_call()
+        return self.open(request)
 
     def replay(self, call: Call, rebuild: Callable[[Call], Any]) -> Any:
         return self._with_texts_watched(call, self.checked(call, lambda: rebuild(call)))
@@ -128,7 +159,8 @@ class Player(Tape):
 
     def repeat_effects(self, call: Call, after: int) -> None:
         if (call.files or call.databases) and after == 0:
-            self.surroundings.restore(call)
+            for listener in self._listeners:
+                listener.restore(call)
         for effect in call.effects:
             if effect.after == after:
                 self._repeat(call, effect)
@@ -179,14 +211,15 @@ class Player(Tape):
                 problem.place = dataclasses.replace(call.place, address=min(there, here))
             elif can_stand_in and call.place.step is None:  # an Agno step, which has no place in the original
                 problem.place = dataclasses.replace(call.place, address=there)
-        if nearest is None or not (can_stand_in and self._answers_misses):
+        if nearest is None or not (can_stand_in and self._options.answers_misses):
             self._fail(problem)
         self._problems.append(problem)
         return nearest
 
     def _fail(self, problem: Problem) -> NoReturn:
         self.enter(problem)
-        self.surroundings.failed(problem)
+        for listener in self._listeners:
+            listener.failed(problem)
         raise ReplayError(problem.summary)
 
 

@@ -84,12 +84,17 @@ class Recorder(Tape):
 
     @contextmanager
     def live(self, call: Call) -> Iterator[None]:
+        with super().live(call), self._recording(call):
+            yield
+
+    @contextmanager
+    def _recording(self, call: Call) -> Iterator[None]:
+        """Note how long the real function runs, and what it raises."""
         token = _open_calls.set((*_open_calls.get(), call))
         self._under_way.setdefault(call.place.task, set()).add(id(call))
         started = time.perf_counter()
         try:
-            with spawn_paths.inside(call.name):
-                yield
+            yield
         except Exception as error:
             if any(cls.__name__ == "GraphBubbleUp" for cls in type(error).__mro__):
                 call.runs_live = True  # an interrupt or a handoff is the graph's doing, not an answer
@@ -135,9 +140,9 @@ class Recorder(Tape):
     def is_inside_a_call(self) -> bool:
         return bool(_open_calls.get())
 
-    def graph_started(self) -> None:
-        super().graph_started()
-        # Answering for such a call would leave that graph's nodes unchecked.
+    def run_enclosing_calls_live(self) -> None:
+        super().run_enclosing_calls_live()
+        # Answering for such a call would leave a graph's nodes unchecked.
         for call in _open_calls.get():
             call.runs_live = True
 

@@ -20,6 +20,7 @@ from langchain_core.tools import BaseTool
 from harness.capture.call_sites import callers, module_of
 from harness.formats.trace import Place
 from harness.patching import app_code, threads
+from harness.patching.registry import on_undo, patch
 
 _PLUMBING = (
     __package__,
@@ -113,5 +114,8 @@ def _install() -> None:
         with _taking(by_id(kwargs)):
             return await arun(*args, **kwargs)
 
-    asyncio.BaseEventLoop.create_task = create_numbered_task  # type: ignore[method-assign]
-    BaseTool.run, BaseTool.arun = run_by_id, arun_by_id  # type: ignore[method-assign]
+    patch(asyncio.BaseEventLoop, "create_task", create_numbered_task)
+    patch(BaseTool, "run", run_by_id)
+    patch(BaseTool, "arun", arun_by_id)
+    on_undo(_locate.clear)
+    on_undo(_counters.clear)

@@ -9,10 +9,11 @@ from __future__ import annotations
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from harness.capture import spawn_paths
 from harness.capture.call_sites import CallSites
 from harness.formats.recording import Call, Kind
 from harness.formats.trace import Place
@@ -55,19 +56,37 @@ class Request:
     defaults: dict[str, Any] = field(default_factory=dict)  # of a tool's arguments
 
 
+# Gives a context manager that is entered whenever the real function of a call runs.
+LiveListener = Callable[[Call], AbstractContextManager[None]]
+
+
 class Tape(ABC):
+    """What the recorder and the player share."""
+
     def __init__(self, secrets: Secrets, locate: Callable[[], Place]) -> None:
         self.secrets = secrets
         self.locate = locate
         self.call_sites = CallSites()
+        self._live_listeners: list[LiveListener] = []
+
+    def add_live_listener(self, listener: LiveListener) -> None:
+        self._live_listeners.append(listener)
 
     @abstractmethod
     def open(self, request: Request) -> tuple[Call, bool]:
         """The call's entry, and whether to make the call for real and fill the entry in."""
 
-    @abstractmethod
-    def live(self, call: Call) -> AbstractContextManager[None]:
+    async def aopen(self, request: Request) -> tuple[Call, bool]:
+        return self.open(request)
+
+    @contextmanager
+    def live(self, call: Call) -> Iterator[None]:
         """Wraps each stretch of time in which the real function runs."""
+        with ExitStack() as stack:
+            for listener in self._live_listeners:
+                stack.enter_context(listener(call))
+            with spawn_paths.inside(call.name):
+                yield
 
     @abstractmethod
     def replay(self, call: Call, rebuild: Callable[[Call], Any]) -> Any:
@@ -109,8 +128,11 @@ class Tape(ABC):
     def before_saving(self, complete: Callable[[], None]) -> None:  # noqa: B027
         """Run `complete` when the live run is over: the app may never finish reading an answer."""
 
-    def graph_started(self) -> None:
-        """Told whenever a graph starts to run."""
+    def run_enclosing_calls_live(self) -> None:
+        """Have a replay run, rather than answer, every call that the running code is inside.
+
+        It is for work that a recorded answer cannot stand for: running a graph, or using its store.
+        """
         self.call_sites.rule_out_callers()
 
     def call(self, request: Request, function: Callable[[], Any]) -> Any:
@@ -124,7 +146,7 @@ class Tape(ABC):
         return _kept(call, request, answer)
 
     async def acall(self, request: Request, function: Callable[[], Awaitable[Any]]) -> Any:
-        call, is_live = self.open(request)
+        call, is_live = await self.aopen(request)
         if not is_live:
             self.repeat_effects(call, after=0)
             await wait_as_recorded(call)
@@ -160,7 +182,7 @@ class Tape(ABC):
     async def astream(
         self, request: Request, function: Callable[[], AsyncIterator[Any]]
     ) -> AsyncIterator[Any]:
-        call, is_live = self.open(request)
+        call, is_live = await self.aopen(request)
         if not is_live:
             for chunk in self._recorded_chunks(call, request):
                 yield chunk

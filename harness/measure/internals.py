@@ -10,24 +10,20 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 from agno_port import checkpoint
 from harness.capture import spawn_paths
-from harness.capture.player import Player
 from harness.capture.seams import functions, models, tools
 from harness.capture.tape import Codec, Request
-from harness.formats.trace import Place
 from harness.frameworks import names
 from harness.frameworks.agno import models as agno_models
 from harness.frameworks.langgraph.classes import InMemorySaver
 from harness.observe.history import Histories
 from harness.observe.observer import Observer
-from harness.runner import entry, setup
+from harness.runner import entry
 from harness.runner import target as targets
-from harness.runner.job import Job
 from harness.values import freeze
 from harness.values.frozen import Frozen
 
@@ -41,11 +37,6 @@ _UNFOLLOWED_STARTS = [
         (asyncio.BaseEventLoop, "create_task"),
     )
 ]
-
-
-def stage_with(player: type[Player], job: Job, locate: Callable[[], Place], scratch: Path) -> setup.RunSetup:
-    with patch.object(setup, "Player", player):
-        return setup.RunSetup(job.model_copy(update={"is_timed": True}), locate, scratch)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from harness.capture.nondeterminism.scopes import running_task
-from harness.capture.player import Player
+from harness.capture.player import MatchOptions, Player
 from harness.capture.tape import Request
 from harness.formats.ledger import Problem, ReplayError
 from harness.formats.recording import Call
@@ -34,8 +34,16 @@ class _Cue:
 class PreparedPlayer(Player):
     """Matches in full, like any player, except between `prepare_round` and `match_in_full`."""
 
-    def __init__(self, calls: list[Call], secrets: Secrets, locate: Callable[[], Place]) -> None:
-        super().__init__(calls, secrets, self._locate_by_config)
+    def __init__(
+        self,
+        calls: list[Call],
+        secrets: Secrets,
+        locate: Callable[[], Place],
+        options: MatchOptions | None = None,
+        *,
+        follows_spawns: bool = False,
+    ) -> None:
+        super().__init__(calls, secrets, self._locate_by_config, options, follows_spawns=follows_spawns)
         self._places = [call.place for call in calls]
         self._cues: dict[int, _Cue] = {}  # by the id of the call
         self._waiting: dict[Hashable, list[_Cue]] | None = None
@@ -74,9 +82,8 @@ class PreparedPlayer(Player):
 
     def match_in_full(self, calls: list[Call], locate: Callable[[], Place]) -> None:
         """Start again, with the calls of one round."""
-        self._waiting, mask = None, self.mask
-        super().__init__(calls, self.secrets, locate)
-        self.match_through(mask)
+        self._waiting = None
+        self.reset(calls, locate)
 
     def ledger(self) -> list[Problem]:
         unused = [

@@ -32,6 +32,7 @@ from harness.measure.prepared import PreparedPlayer
 from harness.measure.repeating import Repeater
 from harness.observe.observer import Observer
 from harness.runner.job import Job
+from harness.runner.setup import RunSetup
 from harness.values.agno_messages import with_messages_as_said
 from harness.values.failures import describe
 from harness.values.freeze import freeze
@@ -52,7 +53,9 @@ class Rounds:
     def __init__(self, job: Job, scratch: Path) -> None:
         self._observer = Observer()  # attached to nothing until `observe`
         self.locate = self._observer.locate
-        self._stage = internals.stage_with(PreparedPlayer, job, self._observer.locate, scratch)
+        self._stage = RunSetup(
+            job.model_copy(update={"is_timed": True}), self._observer.locate, scratch, PreparedPlayer
+        )
         self._observer.original_node = self._stage.scenario.settings.port.original_node
         assert isinstance(self._stage.tape, PreparedPlayer)
         assert isinstance(self._stage.disk, ReplayDisk)

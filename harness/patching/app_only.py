@@ -17,6 +17,7 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from harness.patching.app_code import is_app
+from harness.patching.registry import on_undo, patch
 
 # These read the clock or draw for whoever calls them.
 _THIN_HELPERS = ("arrow", "pendulum", "pandas")
@@ -123,10 +124,19 @@ class Lookups:
         self._offers: list[_InModule | _InClass] = []
 
     def offer(self, module: ModuleType, name: str, function: Callable[..., Any]) -> None:
-        self._offers.append(_InModule(module, name, function))
+        self._add(_InModule(module, name, function))
 
     def offer_class_method(self, cls: type, name: str, function: Callable[..., Any]) -> None:
-        self._offers.append(_InClass(cls, name, function))
+        self._add(_InClass(cls, name, function))
+
+    def _add(self, offer: _InModule | _InClass) -> None:
+        self._offers.append(offer)
+        on_undo(lambda: self._remove(offer))
+
+    def _remove(self, offer: _InModule | _InClass) -> None:
+        if offer in self._offers:
+            self._offers.remove(offer)
+            offer.withdraw()
 
     def forget_uses(self) -> None:
         for offer in self._offers:
@@ -134,17 +144,17 @@ class Lookups:
 
     def withdraw_unused(self) -> None:
         """Libraries then get these names at full speed. What the app holds already still works."""
-        for offer in self._offers:
-            if not offer.is_used:
-                offer.withdraw()
-        self._offers = [offer for offer in self._offers if offer.is_used]
+        for offer in [offer for offer in self._offers if not offer.is_used]:
+            self._remove(offer)
 
     def spare_libraries(self) -> None:
         """Hand each library that has looked up an offered name a plain copy of that module."""
         copies = {
             id(offer.module): offer.plain_copy() for offer in self._offers if isinstance(offer, _InModule)
         }
-        for names in [vars(module) for module in list(sys.modules.values()) if type(module) is ModuleType]:
+        for library in [module for module in list(sys.modules.values()) if type(module) is ModuleType]:
+            names = vars(library)
             # In numpy itself, `random` is what the app reaches the real module by.
             if names.get("__file__") in _library_files and names["__name__"] != "numpy":
-                names.update({name: copies[id(held)] for name, held in names.items() if id(held) in copies})
+                for name in [name for name, held in names.items() if id(held) in copies]:
+                    patch(library, name, copies[id(names[name])])

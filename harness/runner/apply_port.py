@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from agno_port.bridges.langgraph.compat import release_of
-from harness.capture.player import Player
+from harness.capture.player import MatchOptions
 from harness.formats import scenario as scenarios
 from harness.formats.port import Port
 from harness.formats.recording import Origin
@@ -26,13 +26,13 @@ def scenario_of(job: Job) -> Scenario:
     return scenario
 
 
-def set_matching(player: Player, job: Job, scenario: Scenario, origin: Origin) -> None:
-    if release_of(origin.versions.get("langchain-core", "0")) < _PASSES_TOOL_DEFAULTS:
-        player.add_tool_defaults()
-    if scenario.settings.rules:
-        player.match_through(Masks(scenario.settings.rules).request)
-    if job.answers_misses:
-        player.answer_misses()
+def match_options(job: Job, scenario: Scenario, origin: Origin) -> MatchOptions:
+    rules = scenario.settings.rules
+    return MatchOptions(
+        Masks(rules).request if rules else None,
+        answers_misses=job.answers_misses,
+        lacks_tool_defaults=release_of(origin.versions.get("langchain-core", "0")) < _PASSES_TOOL_DEFAULTS,
+    )
 
 
 def ported_turn(turn: dict[str, Any], port: Port) -> dict[str, Any]:

@@ -25,7 +25,7 @@ from harness.frameworks.agno_port import probe as on_agno_port
 from harness.frameworks.langgraph import probe as on_langgraph
 from harness.frameworks.langgraph import self_test
 from harness.observe.observer import Observer
-from harness.runner import calls, loading
+from harness.runner import loading
 from harness.runner.job import Job
 from harness.runner.setup import RunSetup
 from harness.secrets.marks import variables_named_in
@@ -77,16 +77,11 @@ def _without_a_run(*, bad_input: str | None = None, crash: str | None = None) ->
 
 def _run(job: Job, stage: RunSetup, observer: Observer) -> Outcome:
     observer.original_node = stage.scenario.settings.port.original_node
-    observer.on_graph_start = stage.tape.graph_started
+    observer.on_graph_start = stage.tape.run_enclosing_calls_live
     outcome = Outcome(Trace(uuid.uuid4().hex, observer.runs, stores=observer.stores))
-    if isinstance(stage.tape, Player):
-        stage.tape.watch_order()
-        calls.watch(stage.tape, outcome.made)
-        if job.target:
-            on_agno.serve(stage.tape, job.port)
-            on_agno.observe(
-                observer, job.port, on_agno.overlap(stage.tape) if job.overlaps_branches else None
-            )
+    if isinstance(stage.tape, Player) and job.target:
+        on_agno.serve(stage.tape, job.port)
+        on_agno.observe(observer, job.port, on_agno.overlap(stage.tape) if job.overlaps_branches else None)
 
     try:
         target = stage.load()
@@ -108,7 +103,8 @@ def _run(job: Job, stage: RunSetup, observer: Observer) -> Outcome:
         outcome.failed_inside = stage.tape.swallowed_model_errors()
     else:
         assert isinstance(stage.disk, ReplayDisk)
-        outcome.sequences, outcome.is_enforced = stage.tape.sequences(), stage.disk.sandbox.is_enforced
+        outcome.made, outcome.sequences = stage.tape.made, stage.tape.sequences()
+        outcome.is_enforced = stage.disk.sandbox.is_enforced
     return outcome
 
 

@@ -35,7 +35,9 @@ _TRACING_SWITCHES = ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRA
 
 
 class RunSetup:
-    def __init__(self, job: Job, locate: Callable[[], Place], scratch: Path) -> None:
+    def __init__(
+        self, job: Job, locate: Callable[[], Place], scratch: Path, player: type[Player] = Player
+    ) -> None:
         self._job = job
         self.scenario = apply_port.scenario_of(job)
         self._original = langgraph_json.launch(self.scenario.settings.target, self.scenario.root)
@@ -61,8 +63,8 @@ class RunSetup:
         else:
             recorded = environment.restore(recorded, self.secrets, self.scenario.settings.env)
             os.environ.update(dict.fromkeys(_TRACING_SWITCHES, "false"))
-            self.tape = Player(recorded.calls, self.secrets, locate)
-            apply_port.set_matching(self.tape, job, self.scenario, recorded.origin)
+            options = apply_port.match_options(job, self.scenario, recorded.origin)
+            self.tape = player(recorded.calls, self.secrets, locate, options, follows_spawns=not job.is_timed)
             self.savers = storage_isolation.keep_off(self.tape, recorded.threads)
             self.disk = ReplayDisk(self.tape, self.scenario.root, scratch, recorded, is_timed=job.is_timed)
         self.ambient = Nondeterminism(self.tape, locate, recorded)

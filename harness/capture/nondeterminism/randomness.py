@@ -22,6 +22,7 @@ from harness.capture.nondeterminism.drawn_secrets import Draw, behind
 from harness.capture.nondeterminism.scopes import Cursor, Strands
 from harness.formats.readings import WITHHELD, Seeds, derived, uuid_bits
 from harness.patching.app_only import Lookups, is_for_app
+from harness.patching.registry import patch
 from harness.patching.wrapping import when_imported
 
 _NUMPY_ALIASES = {"seed": "seed", "sample": "random_sample", "ranf": "random_sample"}
@@ -193,7 +194,7 @@ class Chance:
             return plain["getstate"](generator)
 
         for method in (seed, setstate, getstate):
-            setattr(random.Random, method.__name__, method)
+            patch(random.Random, method.__name__, method)
 
     def _draw_uuid(self, make: Callable[..., uuid.UUID], *args: Any, **kwargs: Any) -> uuid.UUID:
         cursor = self._strands.current()

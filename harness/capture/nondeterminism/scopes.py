@@ -88,7 +88,7 @@ class Strands:
 
     def install(self, recorded: list[Call]) -> None:
         self._call_keys = {id(call.place): _key_of_call(index) for index, call in enumerate(recorded)}
-        self._follow_calls()
+        self._tape.add_live_listener(self._in_body_of)
         if self.follows_threads():
             spawn_paths.count(self.locate)
             threads.carry(_body)
@@ -211,19 +211,13 @@ class Strands:
         is_unsure = any(secrets.may_be_in(leaves[index][1]) for index in texts if index not in hidden)
         return texts if is_unsure else hidden
 
-    def _follow_calls(self) -> None:
-        live = self._tape.live
-
-        @contextmanager
-        def in_own_strand(call: Call) -> Iterator[None]:
-            token = _body.set(self._of_call(call))
-            try:
-                with live(call):
-                    yield
-            finally:
-                _body.reset(token)
-
-        self._tape.live = in_own_strand  # type: ignore[method-assign]
+    @contextmanager
+    def _in_body_of(self, call: Call) -> Iterator[None]:
+        token = _body.set(self._of_call(call))
+        try:
+            yield
+        finally:
+            _body.reset(token)
 
     def _of_call(self, call: Call) -> Cursor:
         with self.lock:

@@ -108,7 +108,7 @@ def _watch_questions(recorder: Recorder) -> None:
     def interrupt_watched(value: Any, **options: Any) -> Any:
         answer = interrupt(value, **options)
         if any(options.values()):
-            recorder.graph_started()  # only the call's own code has the schema that checks the answer
+            recorder.run_enclosing_calls_live()  # only their own code has the answer's schema
         elif recorder.is_inside_a_call():
             question, told = Codec().store(value), freeze(answer)
             recorder.effect_seen(lambda after: Effect("question", question, told, after))

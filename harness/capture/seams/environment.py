@@ -18,6 +18,7 @@ from dotenv import dotenv_values
 from harness.formats.recording import Effect, Environment, Recording, SecretShape
 from harness.formats.trace import FileState
 from harness.patching.app_code import is_app
+from harness.patching.registry import patch
 from harness.secrets import marks
 from harness.secrets.detection import looks_like_a_key
 from harness.secrets.scrubber import Secrets
@@ -62,7 +63,8 @@ class EnvironmentWatch:
                     self._secrets.add(value)
             assign(environ, name, value)
 
-        mapping.__getitem__, mapping.__setitem__ = watched_lookup, watched_assign
+        patch(mapping, "__getitem__", watched_lookup)
+        patch(mapping, "__setitem__", watched_assign)
 
     def summary(self, model_settings: Collection[str], also_secret: Collection[str]) -> Environment:
         """A value is stored only where it cannot be a secret: a number, a switch, or a model's setting."""

@@ -9,6 +9,7 @@ from typing import Any
 from harness.capture.arguments import freeze_argument, freeze_handle, is_config, own_settings
 from harness.capture.tape import Codec, Request, Tape
 from harness.errors import BadInput
+from harness.patching.registry import patch
 from harness.patching.wrapping import copy_of, redirect, signature_of
 
 
@@ -35,7 +36,7 @@ def capture(tape: Tape, name: str, found: Any) -> None:
         return way(Request("function", name, {"args": arguments}, Codec()), lambda: original(*args, **kwargs))
 
     redirect(function, through_tape, is_async=is_async)
-    function.__wrapped__ = original  # type: ignore[attr-defined]
+    patch(function, "__wrapped__", original)
 
 
 def _frozen(parameter: str, value: Any) -> Any:

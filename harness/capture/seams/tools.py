@@ -14,6 +14,7 @@ from langchain_core.utils.pydantic import get_fields
 from harness.capture.arguments import freeze_argument, is_config, own_settings
 from harness.capture.tape import Codec, Request, Tape
 from harness.frameworks.names import GRAPH_PACKAGES
+from harness.patching.registry import patch
 from harness.patching.wrapping import Wrap, annotations_of, signature_of, wrap_in_subclasses
 
 _FRAMEWORKS = (
@@ -42,7 +43,7 @@ def install(tape: Tape) -> None:
     wrap_in_subclasses(BaseTool, {"_run": through(tape.call), "_arun": through(tape.acall)})
     for cls in (StructuredTool, Tool):
         for name in ("func", "coroutine"):
-            setattr(cls, name, _OwnFunction(tape, name))
+            patch(cls, name, _OwnFunction(tape, name))
 
 
 class _OwnFunction:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from harness.capture.network import Guard
-from harness.capture.player import Player, Surroundings, blocked
+from harness.capture.player import Player, PlayerListener, blocked
 from harness.capture.programs import Programs
 from harness.capture.recorder import Recorder
 from harness.capture.storage import file_states, statements
@@ -46,7 +46,7 @@ class LiveDisk:
         recording.not_stored = self._files.not_stored
 
 
-class ReplayDisk(Surroundings):
+class ReplayDisk(PlayerListener):
     def __init__(
         self, player: Player, root: Path, scratch: Path, recorded: Recording, *, is_timed: bool
     ) -> None:
@@ -61,7 +61,7 @@ class ReplayDisk(Surroundings):
         if not is_timed:
             file_calls.listener, self._printed = self._files, Printed(player)
         self.sandbox.enforce(self._refused_by_the_kernel, notes_writes=not is_timed)
-        player.surroundings = self
+        player.add_listener(self)
 
     def watch_programs(self, guard: Guard) -> None:
         self._programs = Programs(guard, self.sandbox, self._player.call_sites.here)

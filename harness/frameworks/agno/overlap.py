@@ -8,22 +8,21 @@ from __future__ import annotations
 import asyncio
 import concurrent.futures
 import threading
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import aclosing
-from typing import Any
 
-from harness.capture.player import Player
+from harness.capture.player import PlayerListener
 from harness.frameworks.agno.scheduler import Branch
 
 # A branch that waits for another's lock never gets to a call. Once that has happened, it will again.
 _FIRST_PATIENCE, _LATER_PATIENCE = 0.5, 0.02
 
 
-class Overlap:
+class Overlap(PlayerListener):
     """Replaces a `BranchScheduler`. A call is answered once every branch has got to a call or its end."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_in_a_branch: Callable[[], bool]) -> None:
+        self._is_in_a_branch = is_in_a_branch
         self._lock = threading.Lock()
         self._running = 1
         self._waiting: list[Future[None]] = []
@@ -38,32 +37,16 @@ class Overlap:
     def wait(self, branch: Branch, *, is_step: bool) -> None:
         """No step waits for its turn."""
 
-    def delay_calls(self, player: Player, is_in_a_branch: Callable[[], bool]) -> None:
-        open_call, acall, astream = player.open, player.acall, player.astream
+    def before_call(self) -> None:
+        # On a loop's thread the other branches could not go on meanwhile.
+        if self._is_in_a_branch() and asyncio._get_running_loop() is None:
+            concurrent.futures.wait([turn := self._arrive()], self._patience)
+            self._leave(turn)
 
-        def open_late(request: Any) -> Any:
-            # On a loop's thread the other branches could not go on meanwhile.
-            if is_in_a_branch() and asyncio._get_running_loop() is None:
-                concurrent.futures.wait([turn := self._arrive()], self._patience)
-                self._leave(turn)
-            return open_call(request)
-
-        async def meet() -> None:
-            if is_in_a_branch():
-                await asyncio.wait([asyncio.wrap_future(turn := self._arrive())], timeout=self._patience)
-                self._leave(turn)
-
-        async def acall_late(*call: Any) -> Any:
-            await meet()
-            return await acall(*call)
-
-        async def astream_late(*call: Any) -> AsyncIterator[Any]:
-            await meet()
-            async with aclosing(astream(*call)) as chunks:  # type: ignore[type-var]
-                async for chunk in chunks:
-                    yield chunk
-
-        vars(player).update(open=open_late, acall=acall_late, astream=astream_late)
+    async def before_async_call(self) -> None:
+        if self._is_in_a_branch():
+            await asyncio.wait([asyncio.wrap_future(turn := self._arrive())], timeout=self._patience)
+            self._leave(turn)
 
     def _arrive(self) -> Future[None]:
         with self._lock:

@@ -48,8 +48,8 @@ def serve(player: Player, port: Port) -> None:
 
 def overlap(player: Player) -> Overlap:
     """For `observe`. Inside a Parallel the trace then has no states, since they never stand still."""
-    branches = Overlap()
-    branches.delay_calls(player, _is_in_a_branch)
+    branches = Overlap(_is_in_a_branch)
+    player.add_listener(branches)
     return branches
 
 

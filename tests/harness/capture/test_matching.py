@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness.capture.player import Player
+from harness.capture.player import MatchOptions, Player
 from harness.capture.tape import Codec, Request
 from harness.formats.ledger import ReplayError
 from harness.formats.recording import Call
@@ -19,8 +19,12 @@ def recorded(text, answer, place=HERE, name="search"):
     return Call("tool", name, place, {"args": {"query": text}}, response=answer)
 
 
-def player_of(*calls, place=HERE):
-    return Player(list(calls), Secrets({}), lambda: place)
+def player_of(*calls, place=HERE, **options):
+    return Player(list(calls), Secrets({}), lambda: place, MatchOptions(**options))
+
+
+def without_times(content):
+    return map_text(content, lambda text: re.sub(r"\d\d:\d\d", "<t>", text))
 
 
 def ask(player, text):
@@ -58,8 +62,7 @@ def test_the_address_breaks_a_tie_in_a_recording_without_labels():
 
 
 def test_a_mask_applies_to_both_requests_and_hides_nothing_else():
-    player = player_of(recorded("buy at 09:15", "ok"), recorded("hold at 09:16", "ok"))
-    player.match_through(lambda content: map_text(content, lambda text: re.sub(r"\d\d:\d\d", "<t>", text)))
+    player = player_of(recorded("buy at 09:15", "ok"), recorded("hold at 09:16", "ok"), mask=without_times)
 
     assert ask(player, "buy at 17:40") == "ok"
     with pytest.raises(ReplayError):
@@ -68,8 +71,9 @@ def test_a_mask_applies_to_both_requests_and_hides_nothing_else():
 
 def test_a_lenient_replay_answers_a_miss_from_its_own_task_only():
     elsewhere = recorded("prices at 3", "theirs", Place([0, 2, 0, 0], 2, "other", "0/other#0"))
-    player = player_of(recorded("news at 1", "news"), recorded("prices at 1", "prices"), elsewhere)
-    player.answer_misses()
+    player = player_of(
+        recorded("news at 1", "news"), recorded("prices at 1", "prices"), elsewhere, answers_misses=True
+    )
 
     assert [ask(player, "prices at 2"), ask(player, "news at 2")] == ["prices", "news"]
     with pytest.raises(ReplayError):
@@ -93,8 +97,7 @@ def conversation(clock, answers):
 
 
 def test_noise_in_a_long_history_hides_no_broken_link():
-    player = player_of(*[recorded(conversation("09:15", "first"), "ok")] * 2)
-    player.match_through(lambda content: map_text(content, lambda text: re.sub(r"\d\d:\d\d", "<t>", text)))
+    player = player_of(*[recorded(conversation("09:15", "first"), "ok")] * 2, mask=without_times)
 
     assert ask(player, conversation("17:40", "first")) == "ok"
     with pytest.raises(ReplayError):
