@@ -52,7 +52,7 @@ def time_backups(folder: Path, threads: int) -> None:
     assert one is not None
     with SqliteSaver(seed := folder / "seed.db") as saver:
         for number in range(threads):
-            ThreadCopy(f"thread {number}", one.stamp, one.entries, one.keys).write_to(saver, None)
+            ThreadCopy(f"thread {number}", one.stamp, one.entries, one.envelope).write_to(saver, None)
     print(f"{threads:,} threads of {STEPS} steps, {_megabytes(seed)} as an SQLite file\n")
     print("| Saver | Restore from the file, s | Backup to a new file, s |\n|---|---|---|")
     for kind in SAVERS:

@@ -19,8 +19,8 @@ from ormsgpack import packb
 
 import agno_port
 from agno_port.checkpoint import InMemorySaver, SqliteSaver
+from agno_port.checkpoint.codec.envelope import Envelope
 from agno_port.checkpoint.codec.plain import to_plain
-from agno_port.checkpoint.codec.sealing import Seal
 from fixtures.catalog import all_scenarios, app_of
 from harness.formats import trace
 from harness.values.thaw import thaw
@@ -39,8 +39,8 @@ def compression() -> None:
         for name in (app_of(scenario), "all"):
             totals.setdefault(name, Counter()).update(
                 state=len(packed),
-                sealed_state=len(Seal().close(packed)),
-                log=sum(len(Seal().open(record)) for record in records),
+                sealed_state=len(Envelope().wrap(packed)),
+                log=sum(len(Envelope().unwrap(record)) for record in records),
                 sealed_log=sum(map(len, records)),
             )
     print(

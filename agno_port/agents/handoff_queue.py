@@ -16,7 +16,7 @@ from typing import Any
 from agno_port.agents import counting
 from agno_port.agents.handoff import Handoff
 from agno_port.checkpoint.log.session import Lease
-from agno_port.checkpoint.log.stamps import new_writer
+from agno_port.checkpoint.log.version_stamps import new_writer
 from agno_port.errors import ConflictError
 from agno_port.workflow.manager import AgnoStateManager
 from agno_port.workflow.state import AgnoState

@@ -6,9 +6,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from agno_port.checkpoint.async_names import AsyncPostgresSaver, AsyncRedisSaver, AsyncSqliteSaver
+    from agno_port.checkpoint.async_savers import AsyncPostgresSaver, AsyncRedisSaver, AsyncSqliteSaver
     from agno_port.checkpoint.base import BaseCheckpointSaver
-    from agno_port.checkpoint.codec.kinds import register_type
+    from agno_port.checkpoint.codec.converters import register_type
     from agno_port.checkpoint.memory import InMemorySaver, MemorySaver
     from agno_port.checkpoint.postgres import PostgresSaver
     from agno_port.checkpoint.redis import RedisSaver
@@ -16,16 +16,16 @@ if TYPE_CHECKING:
     from agno_port.checkpoint.upgrades import upgrade
 
 _HOMES = {
-    "AsyncPostgresSaver": "async_names",
-    "AsyncRedisSaver": "async_names",
-    "AsyncSqliteSaver": "async_names",
+    "AsyncPostgresSaver": "async_savers",
+    "AsyncRedisSaver": "async_savers",
+    "AsyncSqliteSaver": "async_savers",
     "BaseCheckpointSaver": "base",
     "InMemorySaver": "memory",
     "MemorySaver": "memory",
     "PostgresSaver": "postgres",
     "RedisSaver": "redis",
     "SqliteSaver": "sqlite",
-    "register_type": "codec.kinds",
+    "register_type": "codec.converters",
     "upgrade": "upgrades",
 }
 

@@ -17,6 +17,8 @@ IN_THE_WAY = "the destination has a different thread of that id, which is kept u
 
 
 class Outcome(NamedTuple):
+    """What a backup, a restore or an import did with one thread."""
+
     thread: str
     status: Status
     reason: str = ""  # why it failed

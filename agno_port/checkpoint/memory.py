@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Unpack
 
-from agno_port.checkpoint.log.in_memory import MemoryBackend
-from agno_port.checkpoint.log.saver import LogSaver, Options
+from agno_port.checkpoint.backends.memory import MemoryBackend
+from agno_port.checkpoint.log.saver import LogSaver, SaverOptions
 
 
 class InMemorySaver(LogSaver):
-    """It keeps the same bytes as the others, so what works here works there."""
+    """A saver in memory. It keeps the same bytes as the others, so what works here works there."""
 
-    def __init__(self, **options: Unpack[Options]) -> None:
+    def __init__(self, **options: Unpack[SaverOptions]) -> None:
         super().__init__(MemoryBackend, **options)
 
 

@@ -6,10 +6,9 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast
 
-from agno_port.checkpoint.log.backend import Backend
-from agno_port.checkpoint.log.saver import LogSaver, Options
-from agno_port.checkpoint.names import encoded
-from agno_port.checkpoint.servers.access import TIMEOUT, check_timeout, check_url
+from agno_port.checkpoint.backends.base import Backend
+from agno_port.checkpoint.backends.common import TIMEOUT, check_timeout, check_url, encoded
+from agno_port.checkpoint.log.saver import LogSaver, SaverOptions
 
 if TYPE_CHECKING:
     from psycopg import AsyncConnection, Connection
@@ -34,7 +33,9 @@ def _taking_conn(init: Init) -> Init:
 
 
 class PostgresSaver(LogSaver):
-    """Give it a URL, a libpq connection string, or a psycopg connection or pool that stays yours.
+    """A saver in PostgreSQL.
+
+    Give it a URL, a libpq connection string, or a psycopg connection or pool that stays yours.
 
     Its tables are in `schema`, or else in the first of the search path. A server that is silent for
     `timeout` s has failed.
@@ -42,7 +43,12 @@ class PostgresSaver(LogSaver):
 
     @_taking_conn
     def __init__(
-        self, url: Source, *, schema: str | None = None, timeout: float = TIMEOUT, **options: Unpack[Options]
+        self,
+        url: Source,
+        *,
+        schema: str | None = None,
+        timeout: float = TIMEOUT,
+        **options: Unpack[SaverOptions],
     ) -> None:
         check_timeout(timeout)
         if isinstance(url, str):
@@ -56,7 +62,7 @@ class PostgresSaver(LogSaver):
 
 def _connect(source: Source, schema: str | None, timeout: float) -> Backend:
     try:
-        from agno_port.checkpoint.servers.postgres_backend import PostgresBackend
+        from agno_port.checkpoint.backends.postgres import PostgresBackend
     except ImportError as error:
         raise ImportError("PostgresSaver needs psycopg: pip install 'agno-port[postgres]'") from error
     return PostgresBackend(source, schema, timeout)

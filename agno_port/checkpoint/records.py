@@ -39,6 +39,8 @@ class Schedule:
 
 @dataclass(slots=True)
 class TaskRecord:
+    """What has come of a task so far: its pending writes, or its interrupts, or its error."""
+
     finished: bool = False  # if so, the task is not run again
     writes: Sequence[Write] = ()
     goto: Sequence[str] = ()
@@ -51,7 +53,7 @@ class TaskRecord:
     router_answers: int = 0  # on its way to a saver: how many of the answers its routers took
 
     def updated(self, later: TaskRecord) -> TaskRecord:
-        """A rerun adds to the record: questions and errors stay visible, and the first output stands."""
+        """A rerun adds to the record: interrupts and errors stay visible, and the first output stands."""
         output = self if self.finished else later
         return TaskRecord(
             output.finished,
@@ -66,13 +68,15 @@ class TaskRecord:
         )
 
     def followed_by(self, later: TaskRecord) -> TaskRecord:
-        """Commands given at one checkpoint add up until its step completes. Only the newest answer counts."""
+        """Commands given at one checkpoint add up until its step completes. Only the last resume counts."""
         writes, goto, sends = ([*getattr(self, n), *getattr(later, n)] for n in ("writes", "goto", "sends"))
         return TaskRecord(False, writes, goto, sends, answers=later.answers or self.answers)
 
 
 @dataclass(slots=True)
 class Checkpoint:
+    """The state between two steps, with what is due to run next."""
+
     id: str
     parent_id: str | None
     created_at: str
@@ -90,7 +94,7 @@ class Checkpoint:
     stored: object = None  # how its saver holds it, which only that saver reads
     writes: Sequence[Sequence[Write]] = ()  # on its way to a saver: those of each step since the base
     is_merged: bool = False  # the saver has put it on top of other runs' steps, and changed its values
-    is_imported: bool = False  # from LangGraph, whose ids its tasks and their questions keep
+    is_imported: bool = False  # from LangGraph, whose ids its tasks and their interrupts keep
 
 
 @dataclass(slots=True)

@@ -1,4 +1,9 @@
-"""What the engine needs from a saver."""
+"""What the engine needs from a saver, and the ids of checkpoints, tasks and interrupts.
+
+A run calls `Saver.for_thread` once, and then `open` for its graph and for each subgraph, which gives a `Log`.
+Between `begin` and `end` it loads a checkpoint, and then for each step puts its tasks' writes and appends the
+next checkpoint. Our savers implement this in `log/`, and LangGraph's are adapted to it by the bridge.
+"""
 
 from __future__ import annotations
 
@@ -53,12 +58,16 @@ class Log(ABC):
         """`checkpoint.changed` is relative to `base`."""
 
     @abstractmethod
-    async def note(self, checkpoint_id: str, task_id: str, task: TaskName | None, record: TaskRecord) -> None:
-        """Add to a task's record. With no `task`, it is a further Command of the caller's."""
+    async def put_writes(
+        self, checkpoint_id: str, task_id: str, task: TaskName | None, record: TaskRecord
+    ) -> None:
+        """Add pending writes, interrupts or an error to a task's record. With no `task`, a Command's."""
 
-    async def note_last(self, checkpoint_id: str, task_id: str, task: TaskName, record: TaskRecord) -> None:
-        """The same for the task that ends its step. It may wait for the next `append` or `flush`."""
-        await self.note(checkpoint_id, task_id, task, record)
+    async def put_last_writes(
+        self, checkpoint_id: str, task_id: str, task: TaskName, record: TaskRecord
+    ) -> None:
+        """`put_writes` for the task that ends its step. It may wait for the next `append` or `flush`."""
+        await self.put_writes(checkpoint_id, task_id, task, record)
 
     async def flush(self) -> None: ...  # noqa: B027
 
@@ -71,6 +80,8 @@ class Log(ABC):
 
 
 class Saver(ABC):
+    """What stores the checkpoints of threads."""
+
     # Whether a change in place is saved with the next checkpoint, or waits for its key's next write.
     # Each of our savers follows LangGraph's for the same database.
     saves_unwritten_keys = False

@@ -39,9 +39,9 @@ async def callback_events(events: AsyncGenerator[Any, None]) -> AsyncGenerator[A
 
 
 def _copier() -> Callable[[Any], Any]:
-    from agno_port.checkpoint.codec.recopying import Recopier  # it loads with the saver's libraries
+    from agno_port.checkpoint.codec.copy_cache import CachingCopier  # it loads with the saver's libraries
 
-    return Recopier().copy
+    return CachingCopier().copy
 
 
 def _needs_copies(run: Run) -> bool:

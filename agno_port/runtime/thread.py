@@ -201,9 +201,9 @@ class Thread:
         if self.defers_saving:
             self._unsaved.append((task_id, task, record))
         elif ends_step and task is not None:
-            await self.log.note_last(self.head.id, task_id, task, record)
+            await self.log.put_last_writes(self.head.id, task_id, task, record)
         else:
-            await self.log.note(self.head.id, task_id, task, record)
+            await self.log.put_writes(self.head.id, task_id, task, record)
 
     async def flush(self) -> None:
         head = self.head
@@ -215,7 +215,7 @@ class Thread:
             self._writes = []
             self._saved, self._changed, self._has_run, self._is_resumed = head, set(), False, False
         for entry in self._unsaved:
-            await self.log.note(head.id, *entry)
+            await self.log.put_writes(head.id, *entry)
         self._unsaved.clear()
         await self.log.flush()
 

@@ -6,7 +6,7 @@ import builtins
 from datetime import datetime
 from typing import Any
 
-from agno_port.checkpoint.codec.kinds import register_type
+from agno_port.checkpoint.codec.converters import register_type
 
 
 class Item:

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, nullcontext
 from typing import Any
 
-from agno_port.checkpoint.log.in_memory import MemoryBackend
+from agno_port.checkpoint.backends.memory import MemoryBackend
 from agno_port.checkpoint.log.saver import LogSaver
 from agno_port.store import InMemoryStore
 from harness.capture.tape import Tape

@@ -10,7 +10,7 @@ from typing import Any
 from unittest.mock import patch
 
 import agno_port
-from agno_port.checkpoint.log.in_memory import MemoryBackend
+from agno_port.checkpoint.backends.memory import MemoryBackend
 from agno_port.compiled import CompiledGraph
 from harness.frameworks.langgraph.classes import InMemorySaver
 from harness.measure.bodies import Body, Probe

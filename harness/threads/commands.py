@@ -178,7 +178,7 @@ def expire(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only name the threads that would go.")] = False,
 ) -> None:
     """Delete the threads that no run has written to for that long."""
-    from agno_port.checkpoint.log import expiry
+    from agno_port.checkpoint.log import maintenance
     from harness.threads import lines, savers
 
     if not (age := re.fullmatch(r"(\d+(?:\.\d+)?)([smhdw])", older_than)):
@@ -186,7 +186,7 @@ def expire(
     seconds = float(age[1]) * _SECONDS[age[2]]
     with (savers.for_reading if dry_run else savers.for_deleting)(saver) as opened:
         threads = dict.fromkeys(thread or opened.list_threads())
-        outcomes = expiry.expire(opened.backend, opened.seal, threads, seconds, dry_run)
+        outcomes = maintenance.expire(opened.backend, opened.envelope, threads, seconds, dry_run)
         exit_code = lines.show_expired(outcomes, "would expire" if dry_run else "expired")
     raise typer.Exit(exit_code)
 
@@ -201,7 +201,7 @@ def _described(saver: str, thread: str, *, with_history: bool) -> dict[str, Any]
             opened.backend.extent(thread, "")  # it says so if the thread is still LangGraph's
             raise BadInput(f"{saver} has no thread {thread!r}")
         copy.check()
-        if copy.is_encrypted and not opened.seal.has_key:
+        if copy.is_encrypted and not opened.envelope.has_key:
             raise BadInput(f"Thread {thread!r} is encrypted: put its key in {savers.KEY_VARIABLE}")
     return document.describe(copy, with_history=with_history)
 

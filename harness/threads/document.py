@@ -10,9 +10,9 @@ from typing import Any
 
 from ormsgpack import packb
 
-from agno_port.checkpoint.codec.likeness import Known
+from agno_port.checkpoint.codec.dedup import Known
 from agno_port.checkpoint.codec.plain import TAG, Plain
-from agno_port.checkpoint.log import pending
+from agno_port.checkpoint.log import stored_tasks
 from agno_port.checkpoint.log.chain import Record, Tree, reading
 from agno_port.checkpoint.log.thread_copy import ThreadCopy
 from agno_port.checkpoint.records import CALLER
@@ -60,7 +60,7 @@ class _Log:
         _, first, stop = copy.extent(namespace)
         self._notes = self._chain.notes(first, stop, log_stop=stop)
         self._records = [self._chain.record(number) for number in range(first, stop)]
-        self._joins = {join for record in self._records for join in pending.joins_in(record)}
+        self._joins = {join for record in self._records for join in stored_tasks.joins_in(record)}
 
     def newest(self, logs: dict[str, _Log]) -> Json:
         record = self._records[-1]
@@ -69,7 +69,7 @@ class _Log:
         ended = [task.id for task in tasks if task.status in ("finished", "handled")]
         called = (log for log in logs.values() if log._caller() == (self._namespace, record["id"]))
         return {
-            "status": pending.status_of(tasks),
+            "status": stored_tasks.status_of(tasks),
             "checkpoints": len(self._records),
             **self._heading(record),
             "values": readable(tree),
@@ -100,10 +100,10 @@ class _Log:
         return max(parents.items(), key=lambda parent: len(parent[0]), default=None)
 
     def _is_under_way(self) -> bool:
-        return pending.status_of(self._tasks(self._records[-1])) != "finished"
+        return stored_tasks.status_of(self._tasks(self._records[-1])) != "finished"
 
-    def _tasks(self, record: Record) -> list[pending.StoredTask]:
-        return pending.tasks_of(self._namespace, record, self._notes[record["number"]], self._joins)
+    def _tasks(self, record: Record) -> list[stored_tasks.StoredTask]:
+        return stored_tasks.tasks_of(self._namespace, record, self._notes[record["number"]], self._joins)
 
     def _heading(self, record: Record) -> Json:
         return {
@@ -120,17 +120,17 @@ class _Log:
             "tasks": [_task(task, known) for task in self._tasks(record)],
             "joins": [
                 {"node": target, "arrived": arrived, "waits_for": sorted({*sources} - {*arrived})}
-                for (sources, target), arrived in pending.joins_in(record).items()
+                for (sources, target), arrived in stored_tasks.joins_in(record).items()
                 if {*sources} - {*arrived}
             ],
             "commands": [
-                readable(pending.output_of(note, known) | {"answers": note.get("answers", [])})
+                readable(stored_tasks.output_of(note, known) | {"answers": note.get("answers", [])})
                 for note in commands
             ],
         }
 
 
-def _task(task: pending.StoredTask, known: Known) -> Json:
+def _task(task: stored_tasks.StoredTask, known: Known) -> Json:
     questions = [{"id": one["id"], "value": one["value"]} for one in task.newest("interrupts") or ()]
     parts = {"questions": questions, "answers": task.newest("answers"), "error": task.newest("error")}
     described: Json = readable(

@@ -56,7 +56,7 @@ class Importer:
     def _import(self, thread: str, destination: LogSaver, may_replace: bool) -> Outcome:
         if not (ids := self._source.checkpoint_ids(thread)):
             raise CannotImport(backups.NOT_IN_SOURCE)
-        staged = StagedThread(self._source, thread, ids, destination.seal)
+        staged = StagedThread(self._source, thread, ids, destination.envelope)
         staged.fill(self._owners, is_lenient=self._is_lenient)
         new, old = ThreadCopy.of(staged.saver, thread), ThreadCopy.of(destination, thread)
         assert new is not None

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from agno_port.checkpoint.codec import sealing
-from agno_port.checkpoint.codec.sealing import Seal
-from agno_port.checkpoint.log import pending
+from agno_port.checkpoint.codec import envelope
+from agno_port.checkpoint.codec.envelope import Envelope
+from agno_port.checkpoint.log import stored_tasks
 from agno_port.checkpoint.log.chain import Chain, reading
 from agno_port.checkpoint.log.saver import LogSaver
 from agno_port.errors import UnreadableThreadError
@@ -30,13 +30,15 @@ def summary_of(saver: LogSaver, thread: str) -> Summary | None:
     try:
         with reading(thread):
             newest = saver.backend.checkpoints(thread, "", stop - 1, stop).get(stop - 1, b"")
-            is_encrypted, _ = sealing.checked(newest)
-            if is_encrypted and not saver.seal.has_key:
+            is_encrypted, _ = envelope.split_header(newest)
+            if is_encrypted and not saver.envelope.has_key:
                 return Summary(thread, "encrypted", stop - first)
-            chain = Chain(saver.backend, saver.seal if is_encrypted else Seal(), thread, "")
+            chain = Chain(saver.backend, saver.envelope if is_encrypted else Envelope(), thread, "")
             record, notes = chain.record(stop - 1), chain.notes(stop - 1, stop, log_stop=stop)[stop - 1]
-            tasks = pending.tasks_of("", record, notes, set(pending.joins_in(record)))
+            tasks = stored_tasks.tasks_of("", record, notes, set(stored_tasks.joins_in(record)))
             due = dict.fromkeys(task.node for task in tasks if task.node and task.status != "finished")
-            return Summary(thread, pending.status_of(tasks), stop - first, record["at"][:19], ", ".join(due))
+            return Summary(
+                thread, stored_tasks.status_of(tasks), stop - first, record["at"][:19], ", ".join(due)
+            )
     except UnreadableThreadError as error:
         return Summary(thread, UNREADABLE, stop - first, detail=str(error))

@@ -13,9 +13,9 @@ from typing import Any
 from urllib.parse import unquote
 
 from agno_port import checkpoint
-from agno_port.checkpoint.codec.sealing import Seal
+from agno_port.checkpoint.backends.common import TIMEOUT
+from agno_port.checkpoint.codec.envelope import Envelope
 from agno_port.checkpoint.log.saver import LogSaver
-from agno_port.checkpoint.servers.access import TIMEOUT
 from harness.errors import BadInput
 
 KEY_VARIABLE = "AGNO_PORT_ENCRYPTION_KEY"
@@ -111,7 +111,7 @@ def _without_schema(address: str) -> tuple[str, str | None]:
 def _keys() -> list[str] | None:
     keys = os.environ.get(KEY_VARIABLE, "").replace(",", " ").split() or None
     try:
-        Seal(keys)
+        Envelope(keys)
     except ImportError as error:
         raise BadInput(str(error)) from error
     except ValueError:

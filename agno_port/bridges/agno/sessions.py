@@ -18,7 +18,7 @@ from agno.session.workflow import WorkflowSession
 
 from agno_port import either
 from agno_port.bridges.agno.values import VERSION, check_version
-from agno_port.checkpoint.log.backend import Change, Entry
+from agno_port.checkpoint.backends.base import Change, LogEntry
 from agno_port.checkpoint.memory import InMemorySaver
 from agno_port.errors import ConflictError, StorageError
 
@@ -116,7 +116,7 @@ def _state_of(session: WorkflowSession) -> dict[str, Any]:
 def saver_from(record: Record, thread_id: str) -> InMemorySaver:
     saver = InMemorySaver()
     if thread := record.get("thread"):
-        entries = [Entry._make([*place, base64.b64decode(data)]) for *place, data in thread["entries"]]
+        entries = [LogEntry._make([*place, base64.b64decode(data)]) for *place, data in thread["entries"]]
         saver.backend.write(thread_id, Change(None, thread["stamp"], "", entries))
     return saver
 

@@ -12,7 +12,7 @@ from langchain_core.runnables.config import run_in_executor
 
 from agno_port import control, errors, results
 from agno_port.bridges.langgraph import compat
-from agno_port.checkpoint import imported_ids
+from agno_port.checkpoint import langgraph_ids
 from agno_port.dialect import Dialect, Replay
 from agno_port.graph.actions import Action, as_action
 from agno_port.runtime import context
@@ -89,7 +89,7 @@ _Runtime = _runtime_class()
 
 
 def interrupt_id(namespace: str, answered: int) -> str:
-    return imported_ids.interrupt_id(namespace, answered if compat.has("an id for each question") else 0)
+    return langgraph_ids.interrupt_id(namespace, answered if compat.has("an id for each question") else 0)
 
 
 def snapshot(value: Any) -> Any:

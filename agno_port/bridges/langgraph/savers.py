@@ -14,7 +14,7 @@ from agno_port.bridges.langgraph.stored_checkpoints import CheckpointFormat
 from agno_port.bridges.langgraph.stored_deltas import DeltaFormat, is_replayed_later, replayed
 from agno_port.bridges.langgraph.stored_writes import UNREPLAYED, WriteFormat
 from agno_port.bridges.langgraph.transcripts import TranscriptStorage
-from agno_port.checkpoint import imported_ids
+from agno_port.checkpoint import langgraph_ids
 from agno_port.checkpoint.records import Checkpoint, TaskName, TaskRecord
 from agno_port.checkpoint.saver import Log, Saver, StatePlan, as_uuid, new_checkpoint_id
 from agno_port.graph.plan import Plan
@@ -90,8 +90,10 @@ class _LangGraphLog(Log):
         await self._transcripts.put(self._at(checkpoint.parent_id), checkpoint, base, new_versions)
         self._deltas.appended(checkpoint.id)
 
-    async def note(self, checkpoint_id: str, task_id: str, task: TaskName | None, record: TaskRecord) -> None:
-        writes, path = self._writes.write(task, record), imported_ids.path_text(task.path) if task else ""
+    async def put_writes(
+        self, checkpoint_id: str, task_id: str, task: TaskName | None, record: TaskRecord
+    ) -> None:
+        writes, path = self._writes.write(task, record), langgraph_ids.path_text(task.path) if task else ""
         if self._deltas.channels:
             writes = await self._sparing_children(checkpoint_id, writes)
             self._deltas.noted(checkpoint_id, task_id, path, writes)
@@ -106,7 +108,7 @@ class _LangGraphLog(Log):
         await self._put_writes(checkpoint_id, writes, task_id, path)
 
     def task_id(self, checkpoint_id: str, namespace: str, step: int, task: TaskName) -> str:
-        return imported_ids.task_id(checkpoint_id, namespace, step, task)
+        return langgraph_ids.task_id(checkpoint_id, namespace, step, task)
 
     def interrupt_id(self, namespace: str, answered: int) -> str:
         return private.interrupt_id(namespace, answered)

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from typing import Any
 
 from agno_port import dialect
-from agno_port.checkpoint.codec import exceptions, lookup
+from agno_port.checkpoint.codec import class_lookup, exceptions
 from agno_port.control import Send
 
 Fields = dict[str, Any]
@@ -24,7 +24,7 @@ _LANGCHAIN = "langchain_core.messages"
 _SEND_FIELDS = ("node", "arg", "timeout")
 _DUMP_METHODS = ("model_dump", "dict", "_asdict")
 
-SHAPES: dict[str, lookup.Fits] = {
+SHAPES: dict[str, class_lookup.Fits] = {
     "enum": lambda cls: issubclass(cls, enum.Enum),
     "model": lambda cls: hasattr(cls, "__pydantic_fields_set__") and hasattr(cls, "model_fields"),
     "v1model": lambda cls: hasattr(cls, "__fields_set__") and hasattr(cls, "__config__"),
@@ -48,7 +48,7 @@ def can_be_dumped(cls: type) -> bool:
 
 def name_of(cls: type) -> str:
     is_message = cls.__module__.startswith(_LANGCHAIN) and shape_of(cls) == "model"
-    return cls.__name__ if is_message else lookup.name_of(cls)
+    return cls.__name__ if is_message else class_lookup.name_of(cls)
 
 
 def fields_of(shape: str, value: Any) -> Fields:
@@ -79,11 +79,11 @@ def put_together(shape: str, name: str, fields: Fields) -> Any:
     if shape == "exception":
         return exceptions.put_together(name, fields)
     if shape == DUMPED:
-        return _constructed(lookup.class_named(name, can_be_dumped), fields["of"])
+        return _constructed(class_lookup.class_named(name, can_be_dumped), fields["of"])
     if shape in WITH_FIELDS:
-        cls = lookup.class_named(name, _has_fields)
+        cls = class_lookup.class_named(name, _has_fields)
         return _BUILDERS[shape_of(cls)](cls, fields)
-    cls = lookup.class_named(name, SHAPES[shape])
+    cls = class_lookup.class_named(name, SHAPES[shape])
     if shape == "enum":
         return cls(fields["value"])
     if shape == "send" and fields.get("timeout") is None:

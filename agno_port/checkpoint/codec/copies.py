@@ -9,14 +9,14 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from agno_port.checkpoint.codec import classes, kinds
+from agno_port.checkpoint.codec import classes, converters
 
 _ATOMS = frozenset({type(None), bool, int, float, str, bytes})
 _set = object.__setattr__
 
 
 def detached(value: Any, *, is_for_a_node: bool = False) -> Any:
-    """All that a saver would keep is copied, and other objects, such as clients, are shared.
+    """A copy of all that a saver would keep of a value. Other objects, such as clients, are shared.
 
     A node's copy also shares messages and arrays, which are many or large.
     """
@@ -24,12 +24,14 @@ def detached(value: Any, *, is_for_a_node: bool = False) -> Any:
 
 
 class Copier:
-    __slots__ = ("_is_for_a_node", "_made", "_ways")
+    """Makes one copy, in which parts that were shared stay shared."""
+
+    __slots__ = ("_copiers", "_is_for_a_node", "_made")
 
     def __init__(self, is_for_a_node: bool) -> None:
         self._is_for_a_node = is_for_a_node
         self._made: dict[int, tuple[Any, Any]] = {}  # with the original, so that its id is not used again
-        self._ways: dict[type, Any] = {}
+        self._copiers: dict[type, Any] = {}
 
     def of(self, value: Any) -> Any:
         """Each container is copied in one call before it is walked, since a node may be at work on it."""
@@ -37,76 +39,76 @@ class Copier:
             return made[1]
         cls = type(value)
         if cls is not dict and cls is not list:
-            if cls not in self._ways:
-                self._ways[cls] = _way_to_copy(cls, self._is_for_a_node)
-            way = self._ways[cls]
-            return value if way is None else way(self, value)
-        twin = value.copy()
-        self._made[id(value)] = value, twin
-        for key, item in twin.items() if cls is dict else enumerate(twin):
+            if cls not in self._copiers:
+                self._copiers[cls] = _copier_for(cls, self._is_for_a_node)
+            copier = self._copiers[cls]
+            return value if copier is None else copier(self, value)
+        duplicate = value.copy()
+        self._made[id(value)] = value, duplicate
+        for key, item in duplicate.items() if cls is dict else enumerate(duplicate):
             if type(item) not in _ATOMS:
-                twin[key] = self.of(item)
-        return twin
+                duplicate[key] = self.of(item)
+        return duplicate
 
-    def _note(self, value: Any, twin: Any) -> Any:
-        self._made[id(value)] = value, twin
-        return twin
+    def _remember(self, value: Any, duplicate: Any) -> Any:
+        self._made[id(value)] = value, duplicate
+        return duplicate
 
     def container(self, value: Any) -> Any:
-        twin = self._note(value, copy.copy(value))
-        for key, item in list(twin.items() if isinstance(twin, dict) else enumerate(twin)):
+        duplicate = self._remember(value, copy.copy(value))
+        for key, item in list(duplicate.items() if isinstance(duplicate, dict) else enumerate(duplicate)):
             if (copied := self.of(item)) is not item:
-                twin[key] = copied
-        return twin
+                duplicate[key] = copied
+        return duplicate
 
     def flat(self, value: Any) -> Any:
-        return self._note(value, value.copy())
+        return self._remember(value, value.copy())
 
     def of_tuple(self, value: Any) -> Any:
         return tuple.__new__(type(value), map(self.of, value))
 
     def model(self, value: Any) -> Any:
         """Spelled out, since a chat has many."""
-        twin = self._note(value, object.__new__(type(value)))
-        held, extra = twin.__dict__, value.__pydantic_extra__
+        duplicate = self._remember(value, object.__new__(type(value)))
+        held, extra = duplicate.__dict__, value.__pydantic_extra__
         held.update(value.__dict__)
         for name, item in held.items():
             if (cls := type(item)) not in _ATOMS:
                 held[name] = (
                     {} if cls is dict and not item else [] if cls is list and not item else self.of(item)
                 )
-        _set(twin, "__pydantic_fields_set__", value.__pydantic_fields_set__.copy())
+        _set(duplicate, "__pydantic_fields_set__", value.__pydantic_fields_set__.copy())
         if not value.__pydantic_root_model__:
             private = value.__pydantic_private__
-            _set(twin, "__pydantic_extra__", self.of(extra) if extra else extra if extra is None else {})
-            _set(twin, "__pydantic_private__", private if private is None else self.of(private))
-        return twin
+            _set(duplicate, "__pydantic_extra__", self.of(extra) if extra else extra if extra is None else {})
+            _set(duplicate, "__pydantic_private__", private if private is None else self.of(private))
+        return duplicate
 
     def attributes(self, value: Any) -> Any:
-        twin = self._note(value, copy.copy(value))
-        if hasattr(twin, "__dict__"):
-            _set(twin, "__dict__", self.of(vars(value)))
+        duplicate = self._remember(value, copy.copy(value))
+        if hasattr(duplicate, "__dict__"):
+            _set(duplicate, "__dict__", self.of(vars(value)))
         is_dataclass = dataclasses.is_dataclass(value)
         slots = [one.name for one in dataclasses.fields(value)] if is_dataclass else ["arg"]  # of a Send
         for name in slots:
             if hasattr(value, name) and name not in getattr(value, "__dict__", ()):
-                _set(twin, name, self.of(getattr(value, name)))
-        return twin
+                _set(duplicate, name, self.of(getattr(value, name)))
+        return duplicate
 
     def registered(self, value: Any) -> Any:
-        kind = kinds.registered(type(value))
-        assert kind is not None
-        return self._note(value, kind.put_together(self.of(kind.take_apart(value))))
+        converter = converters.registered(type(value))
+        assert converter is not None
+        return self._remember(value, converter.put_together(self.of(converter.take_apart(value))))
 
 
-def _way_to_copy(cls: type, is_for_a_node: bool) -> Callable[[Copier, Any], Any] | None:
-    if not is_for_a_node and kinds.registered(cls):
+def _copier_for(cls: type, is_for_a_node: bool) -> Callable[[Copier, Any], Any] | None:
+    if not is_for_a_node and converters.registered(cls):
         return Copier.registered
-    return _built_in_way(cls, is_for_a_node)
+    return _built_in_copier(cls, is_for_a_node)
 
 
 @functools.lru_cache(maxsize=256)
-def _built_in_way(cls: type, is_for_a_node: bool) -> Callable[[Copier, Any], Any] | None:
+def _built_in_copier(cls: type, is_for_a_node: bool) -> Callable[[Copier, Any], Any] | None:
     shape = classes.shape_of(cls)
     if hasattr(cls, "ainvoke") or (is_for_a_node and hasattr(cls, "is_lc_serializable")):
         return None

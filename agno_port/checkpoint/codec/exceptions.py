@@ -4,23 +4,23 @@ from __future__ import annotations
 
 from typing import Any
 
-from agno_port.checkpoint.codec import lookup
+from agno_port.checkpoint.codec import class_lookup
 
 
 def fields_of(error: BaseException) -> dict[str, Any]:
     """Raises TypeError if they would not give the same exception again."""
     _, args, *state = built_in_base(type(error)).__reduce__(error)  # an OSError's `args` lack its file name
     fields = {**(state[0] if state else {}), "$args": list(args), "$repr": repr(error)}
-    twin = _rebuilt(type(error), fields)
-    if (repr(twin), str(twin)) != (repr(error), str(error)):
+    duplicate = _rebuilt(type(error), fields)
+    if (repr(duplicate), str(duplicate)) != (repr(error), str(error)):
         raise TypeError("its arguments do not describe it")
     return fields
 
 
 def put_together(name: str, fields: dict[str, Any]) -> Any:
     try:
-        return _rebuilt(lookup.class_named(name, lambda cls: issubclass(cls, BaseException)), fields)
-    except (lookup.NotLoaded, TypeError):
+        return _rebuilt(class_lookup.class_named(name, lambda cls: issubclass(cls, BaseException)), fields)
+    except (class_lookup.NotLoaded, TypeError):
         return fields["$repr"]
 
 

@@ -15,7 +15,7 @@ import ormsgpack
 from xxhash import xxh3_128_digest
 
 from agno_port.checkpoint.codec import classes
-from agno_port.checkpoint.codec.plain import way_to_save
+from agno_port.checkpoint.codec.plain import encoding_of
 
 Fingerprint = bytes | None  # None if there is none, and the value has to be encoded to be compared
 
@@ -61,7 +61,7 @@ def _parts(value: Any) -> Any:
 @functools.lru_cache(maxsize=256)
 def _parts_for(cls: type) -> Callable[[Any], Any]:
     mark = os.urandom(8)  # stands for the class; no list in the state starts with it
-    kind, shape, base, _ = way_to_save(cls)
+    converter, shape, base, _ = encoding_of(cls)
     if shape == "model" and not cls.__pydantic_root_model__:  # type: ignore[attr-defined]
         return lambda model: [
             mark,
@@ -72,8 +72,8 @@ def _parts_for(cls: type) -> Callable[[Any], Any]:
         ]
     if shape is not None:
         return lambda value: [mark, classes.fields_of(shape, value)]
-    if kind is not None:
-        return lambda value: [mark, kind.take_apart(value)]
+    if converter is not None:
+        return lambda value: [mark, converter.take_apart(value)]
     if base is not None:
         return lambda value: [mark, "".join(value) if base is str else base(value)]
     raise TypeError(cls)

@@ -1,8 +1,8 @@
 """Values as plain trees, which MessagePack holds exactly and which no later mutation can reach.
 
 None, booleans, numbers, text, bytes, lists and dicts with text keys stand for themselves. Anything else is
-a dict with a `$` entry: `{"$": KIND, "of": parts}`, which for a subclass also has its name under `as`, or
-`{"$": "SHAPE CLASS", field: value, ...}`.
+a dict with a `$` entry: `{"$": CONVERTER, "of": parts}`, which for a subclass also has its name under `as`,
+or `{"$": "SHAPE CLASS", field: value, ...}`.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 from typing import Any, NamedTuple
 
-from agno_port.checkpoint.codec import classes, kinds, lookup
+from agno_port.checkpoint.codec import class_lookup, classes, converters
 
 Plain = Any
 
@@ -26,13 +26,13 @@ _BASES = (dict, list, str, int, float, bytes)
 
 
 class Unsavable(TypeError):
-    """Its message completes "the value of key X cannot be saved: ..."."""
+    """A value has no plain tree. The message completes "the value of key X cannot be saved: ..."."""
 
 
-class Way(NamedTuple):
-    """How a class is saved: as a kind, by its shape, or as the built-in type that it derives from."""
+class Encoding(NamedTuple):
+    """How a class is saved: by a converter, by its shape, or as the built-in type it derives from."""
 
-    kind: kinds.Kind | None = None
+    converter: converters.Converter | None = None
     shape: str | None = None
     base: Any = None
     is_subclass: bool = False
@@ -78,17 +78,17 @@ def _plain(value: Any, within: list[Any]) -> Plain:
         plain = {}
         for key, item in value.items():
             plain[key] = _plain(item, within)
-    elif (way := way_to_save(cls)).base is not None:
-        plain = _plain("".join(value) if way.base is str else way.base(value), within)
+    elif (encoding := encoding_of(cls)).base is not None:
+        plain = _plain("".join(value) if encoding.base is str else encoding.base(value), within)
     else:
         try:
-            tag, fields = _taken_apart(value, way)
+            tag, fields = _taken_apart(value, encoding)
             plain = {TAG: tag}
             for key, item in fields.items():
                 plain[key] = _plain(item, within)
         except Unsavable as error:
             del within[depth:]
-            plain = _second_best(value, way, within, error)
+            plain = _fallback(value, encoding, within, error)
     within.pop()
     return plain if depth % _PACKED_EVERY else {TAG: _PACKED, "of": _ormsgpack().packb(plain)}
 
@@ -99,14 +99,14 @@ def _ormsgpack() -> Any:
     return ormsgpack
 
 
-def _taken_apart(value: Any, way: Way) -> tuple[str, dict[str, Any]]:
+def _taken_apart(value: Any, encoding: Encoding) -> tuple[str, dict[str, Any]]:
     cls = type(value)
     try:
-        if way.shape is not None:
-            return f"{way.shape} {classes.name_of(cls)}", classes.fields_of(way.shape, value)
-        if way.kind is not None:
-            subclass = {"as": lookup.name_of(cls)} if way.is_subclass else {}
-            return way.kind.name, {"of": way.kind.take_apart(value), **subclass}
+        if encoding.shape is not None:
+            return f"{encoding.shape} {classes.name_of(cls)}", classes.fields_of(encoding.shape, value)
+        if encoding.converter is not None:
+            subclass = {"as": class_lookup.name_of(cls)} if encoding.is_subclass else {}
+            return encoding.converter.name, {"of": encoding.converter.take_apart(value), **subclass}
     except (TypeError, ValueError, AttributeError) as error:
         raise Unsavable(str(error)) from error
     raise Unsavable(
@@ -115,34 +115,34 @@ def _taken_apart(value: Any, way: Way) -> tuple[str, dict[str, Any]]:
     )
 
 
-def _second_best(value: Any, way: Way, within: list[Any], error: Unsavable) -> Plain:
+def _fallback(value: Any, encoding: Encoding, within: list[Any], error: Unsavable) -> Plain:
     """What LangGraph keeps of an object that holds something unsavable, such as a client or a lock."""
-    if way.shape == "exception":
+    if encoding.shape == "exception":
         return _plain(repr(value), within)
-    if way.shape not in classes.WITH_FIELDS:
+    if encoding.shape not in classes.WITH_FIELDS:
         raise error
-    tag, fields = _taken_apart(value, Way(shape=classes.DUMPED))
-    if way.shape == "dataclass" and [*fields["of"]] == [*classes.fields_of(way.shape, value)]:
+    tag, fields = _taken_apart(value, Encoding(shape=classes.DUMPED))
+    if encoding.shape == "dataclass" and [*fields["of"]] == [*classes.fields_of(encoding.shape, value)]:
         raise error  # trying the same fields again would double the work at each level
     return {TAG: tag, "of": _plain(fields["of"], within)}
 
 
-def way_to_save(cls: type) -> Way:
-    kind = kinds.registered(cls)
-    return _built_in_way(cls) if kind is None else Way(kind)
+def encoding_of(cls: type) -> Encoding:
+    converter = converters.registered(cls)
+    return _built_in_encoding(cls) if converter is None else Encoding(converter)
 
 
 @functools.lru_cache(maxsize=256)
-def _built_in_way(cls: type) -> Way:
-    if kind := kinds.BY_NAME[cls.__name__] if cls in (int, str, dict) else kinds.standard(cls):
-        return Way(kind)
+def _built_in_encoding(cls: type) -> Encoding:
+    if converter := converters.BY_NAME[cls.__name__] if cls in (int, str, dict) else converters.standard(cls):
+        return Encoding(converter)
     if shape := classes.shape_of(cls):
-        return Way(shape=shape)
+        return Encoding(shape=shape)
     if issubclass(cls, _BASES):
-        return Way(base=next(base for base in _BASES if issubclass(cls, base)))
-    if kind := kinds.inherited(cls):
-        return Way(kind, is_subclass=kind.as_subclass is not None)
-    return Way(shape=classes.DUMPED if classes.can_be_dumped(cls) else None)
+        return Encoding(base=next(base for base in _BASES if issubclass(cls, base)))
+    if converter := converters.inherited(cls):
+        return Encoding(converter, is_subclass=converter.as_subclass is not None)
+    return Encoding(shape=classes.DUMPED if classes.can_be_dumped(cls) else None)
 
 
 def _is_text(text: str) -> bool:
@@ -168,18 +168,18 @@ def from_plain(plain: Plain, *, is_lenient: bool = False) -> Any:
         return fields
     if tag == _PACKED:
         return from_plain(_ormsgpack().unpackb(fields["of"]), is_lenient=is_lenient)
-    if kind := kinds.BY_NAME.get(tag):
-        if "as" in fields and kind.as_subclass is not None:
-            return kind.as_subclass(fields["as"], fields["of"])
-        return kind.put_together(fields["of"])
+    if converter := converters.BY_NAME.get(tag):
+        if "as" in fields and converter.as_subclass is not None:
+            return converter.as_subclass(fields["as"], fields["of"])
+        return converter.put_together(fields["of"])
     shape, _, name = tag.partition(" ")
     if shape not in classes.SHAPES and shape != classes.DUMPED:
-        raise lookup.NotLoaded(
+        raise class_lookup.NotLoaded(
             f"it holds a '{tag.removeprefix('app:')}', which no register_type call has named"
         )
     try:
         return classes.put_together(shape, name, fields)
-    except lookup.NotLoaded:
+    except class_lookup.NotLoaded:
         if not is_lenient:
             raise
         return classes.without_class(shape, fields)

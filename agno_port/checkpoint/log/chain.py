@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from ormsgpack import unpackb
 
-from agno_port.checkpoint.codec import likeness, patches
-from agno_port.checkpoint.codec.lookup import NotLoaded
+from agno_port.checkpoint.backends.base import Backend
+from agno_port.checkpoint.codec import dedup, patches
+from agno_port.checkpoint.codec.class_lookup import NotLoaded
+from agno_port.checkpoint.codec.envelope import CorruptRecord, Envelope
 from agno_port.checkpoint.codec.plain import Plain
-from agno_port.checkpoint.codec.sealing import Seal, Unsealable
-from agno_port.checkpoint.log.backend import Backend
 from agno_port.errors import UnreadableThreadError
 
 Record = dict[str, Any]
@@ -22,16 +22,19 @@ RECORD_COST = 256  # what fetching a record costs, counted in bytes of reading o
 _FIRST_PAGE, _LARGEST_PAGE = 8, 2048
 
 
-class State(NamedTuple):
+class ChainState(NamedTuple):
+    """A checkpoint's state, with all its patches applied."""
+
     tree: Tree
     cost: int  # of reading it: the bytes of its chain
 
 
 @contextmanager
 def reading(thread: str) -> Iterator[None]:
+    """Turn whatever goes wrong in reading stored data into an `UnreadableThreadError`."""
     try:
         yield
-    except (Unsealable, NotLoaded) as error:
+    except (CorruptRecord, NotLoaded) as error:
         raise UnreadableThreadError(f"Thread {thread!r} cannot be read: {error}") from error
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         cause = f"a record is damaged, or no longer fits its class ({type(error).__name__}: {error})"
@@ -39,15 +42,15 @@ def reading(thread: str) -> Iterator[None]:
 
 
 class Chain:
-    """It keeps what it has fetched, so it serves one read and is then dropped."""
+    """A reader of one log's records. It keeps what it has fetched, so it serves one read only."""
 
-    def __init__(self, backend: Backend, seal: Seal, thread: str, namespace: str) -> None:
-        self._backend, self._seal, self._thread, self._namespace = backend, seal, thread, namespace
+    def __init__(self, backend: Backend, envelope: Envelope, thread: str, namespace: str) -> None:
+        self._backend, self._envelope, self._thread, self._namespace = backend, envelope, thread, namespace
         self._fetched: dict[int, bytes] = {}
         self._records: dict[int, Record] = {}
         self._page = _FIRST_PAGE
         self._outer: dict[tuple[str, int], Tree] = {}
-        self._last: tuple[int, State] | None = None
+        self._last: tuple[int, ChainState] | None = None
 
     def record(self, number: int) -> Record:
         if number not in self._records:
@@ -56,16 +59,16 @@ class Chain:
                 start, self._page = max(0, number - self._page), min(2 * self._page, _LARGEST_PAGE)
                 self._fetched |= self._backend.checkpoints(self._thread, self._namespace, start, number + 2)
             if number not in self._fetched:
-                raise Unsealable(f"checkpoint number {number} is missing")
-            packed = self._seal.open(self._fetched[number])
+                raise CorruptRecord(f"checkpoint number {number} is missing")
+            packed = self._envelope.unwrap(self._fetched[number])
             record = self._records[number] = unpackb(packed)
             if record["number"] != number:
-                raise Unsealable(f"checkpoint number {number} is not the one that was saved there")
+                raise CorruptRecord(f"checkpoint number {number} is not the one that was saved there")
             record["cost"] = len(packed) + RECORD_COST
         return self._records[number]
 
-    def state(self, number: int) -> State:
-        """Cheapest when asked in rising order, as each then starts from the one before."""
+    def state(self, number: int) -> ChainState:
+        """A checkpoint's state. Cheapest in rising order, as each then starts from the one before."""
         chain: list[Record] = []
         at: int | None = number
         while at is not None and not (self._last and self._last[0] == at):
@@ -78,7 +81,7 @@ class Chain:
                 tree[key] = patches.settled(self.outer_tree(record)[key])
             tree = patches.applied(tree, unpackb(record["values"]))
             cost += record["cost"]
-        self._last = number, State(patches.settled(tree), cost)
+        self._last = number, ChainState(patches.settled(tree), cost)
         return self._last[1]
 
     def outer_tree(self, record: Record) -> Tree:
@@ -87,17 +90,19 @@ class Chain:
             return {}
         namespace, number = place = tuple(record["outer"])
         if place not in self._outer:
-            self._outer[place] = Chain(self._backend, self._seal, self._thread, namespace).state(number).tree
+            self._outer[place] = (
+                Chain(self._backend, self._envelope, self._thread, namespace).state(number).tree
+            )
         return self._outer[place]
 
-    def known(self, record: Record, tree: Tree) -> likeness.Known:
+    def known(self, record: Record, tree: Tree) -> dedup.Known:
         return lambda key: tree[key] if key in tree else self.outer_tree(record).get(key)
 
     def notes(self, start: int, stop: int, *, log_stop: int) -> dict[int, list[Record]]:
-        """For each checkpoint, in the order written. A lone task's note is inside the next checkpoint."""
+        """The notes on each checkpoint, in the order written. A step's last is in the next checkpoint."""
         found: dict[int, list[Record]] = {number: [] for number in range(start, stop)}
         for number, data in self._backend.notes(self._thread, self._namespace, start, stop):
-            found[number].append(unpackb(self._seal.open(data)))
+            found[number].append(unpackb(self._envelope.unwrap(data)))
         for number in reversed(range(start + 1, min(stop + 1, log_stop))):
             found[number - 1] += self.record(number).get("notes", ())
         return {number: sorted(notes, key=lambda note: note["order"]) for number, notes in found.items()}

@@ -1,4 +1,18 @@
-"""What a checkpoint stores of its state: what changed or, once its chain has grown long, all of it."""
+"""What a checkpoint stores of its state: what changed or, once its chain has grown long, all of it.
+
+The base's `SavedState` has each key's value as a plain tree, and a fingerprint of it. For each key of the new
+checkpoint, the cheapest of these applies:
+
+1. No node wrote it, and the saver does not look for changes in place: it is kept unseen.
+2. Its fingerprint is the same: it is kept, and not encoded.
+3. It is a list that has not shrunk, such as a chat. It has a fingerprint for each block of items, so only the
+   new items and the edited blocks are encoded.
+4. It is encoded whole, and stored as a patch to the base's tree. A subgraph's first value of a key may be a
+   patch to its caller's instead, which the record lists as `borrowed`.
+
+Reading a checkpoint means reading every record back to a whole copy. `cost` counts those bytes, and when they
+outweigh the state several times over, the next record is a whole copy.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +21,7 @@ from typing import Any
 
 from ormsgpack import packb
 
-from agno_port.checkpoint.codec import likeness, patches
+from agno_port.checkpoint.codec import dedup, patches
 from agno_port.checkpoint.codec.fingerprints import BLOCK, Fingerprint, fingerprint, is_unchanged
 from agno_port.checkpoint.codec.plain import Plain, plain_value
 from agno_port.checkpoint.log.chain import Record, Tree
@@ -19,7 +33,7 @@ _LONGEST_CHAIN, _SLACK = 4, 32_768
 
 
 @dataclass
-class Saved:
+class SavedState:
     """A checkpoint as the log holds it, which the next is stored against."""
 
     number: int = -1
@@ -35,20 +49,20 @@ class Saved:
     def known(self, key: str) -> Plain:
         return self.tree[key] if key in self.tree else self.outer_tree.get(key)
 
-    def holds(self, key: str, value: Any) -> None:
+    def take_fingerprint(self, key: str, value: Any) -> None:
         if type(value) is list:
             self.blocks[key] = _blocks(value, 0, len(value))
         else:
             self.fingerprints[key] = fingerprint(value)
 
 
-def saved_state(checkpoint: Checkpoint) -> Saved:
+def saved_state(checkpoint: Checkpoint) -> SavedState:
     """How the log holds a checkpoint that it has loaded or appended."""
-    assert isinstance(checkpoint.stored, Saved)
+    assert isinstance(checkpoint.stored, SavedState)
     return checkpoint.stored
 
 
-def store_state(checkpoint: Checkpoint, old: Saved, new: Saved, *, with_unwritten: bool) -> Record:
+def store_state(checkpoint: Checkpoint, old: SavedState, new: SavedState, *, with_unwritten: bool) -> Record:
     """Fill in `new`, and give the record's part. `old` stays as it is, in case the write fails.
 
     Fingerprints are taken before their values are encoded, so a change in between is found the next time.
@@ -66,7 +80,7 @@ def store_state(checkpoint: Checkpoint, old: Saved, new: Saved, *, with_unwritte
         if type(value) is list and key in old.blocks and len(value) >= len(old.tree[key]):
             changes[key] = _store_items(key, value, old, new, origin, was_written)
             continue
-        new.holds(key, value)
+        new.take_fingerprint(key, value)
         if is_unchanged(old.fingerprints.get(key), new.fingerprints.get(key), was_written=was_written):
             _keep(key, old, new)
             continue
@@ -74,7 +88,7 @@ def store_state(checkpoint: Checkpoint, old: Saved, new: Saved, *, with_unwritte
         new.sizes[key] = len(packb(tree))
         if key in old.tree:
             changes[key] = patches.between(old.tree[key], tree) or []
-        elif (patch := likeness.patch_from(new.outer_tree.get(key), tree)) is not None:
+        elif (patch := dedup.patch_from(new.outer_tree.get(key), tree)) is not None:
             changes[key] = patch
             borrowed.append(key)
         else:
@@ -95,11 +109,11 @@ def whole(tree: Tree) -> Record:
     return {"values": packb([patches.SET, tree])}
 
 
-def _size(saved: Saved, key: str) -> int:
+def _size(saved: SavedState, key: str) -> int:
     return saved.sizes[key] if key in saved.sizes else len(packb(saved.tree[key]))
 
 
-def _keep(key: str, old: Saved, new: Saved) -> None:
+def _keep(key: str, old: SavedState, new: SavedState) -> None:
     new.tree[key], new.sizes[key] = old.tree[key], _size(old, key)
     if key in old.blocks:
         new.blocks[key] = old.blocks[key]
@@ -108,7 +122,7 @@ def _keep(key: str, old: Saved, new: Saved) -> None:
 
 
 def _store_items(
-    key: str, items: list[Any], old: Saved, new: Saved, origin: str, was_written: bool
+    key: str, items: list[Any], old: SavedState, new: SavedState, origin: str, was_written: bool
 ) -> patches.Patch | None:
     """For a list that has not shrunk. Only its new items are encoded, and the blocks that have changed."""
     earlier, length = old.tree[key], len(old.tree[key])

@@ -6,15 +6,17 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import Any, Self, TypedDict, Unpack, get_args
 
-from agno_port.checkpoint.codec.sealing import Keys, Seal
-from agno_port.checkpoint.log import expiry, upkeep
-from agno_port.checkpoint.log.backend import Backend
-from agno_port.checkpoint.log.log import DurableLog
+from agno_port.checkpoint.backends.base import Backend
+from agno_port.checkpoint.codec.envelope import Envelope, Keys
+from agno_port.checkpoint.log import maintenance
+from agno_port.checkpoint.log.durable_log import DurableLog
 from agno_port.checkpoint.log.session import ConflictPolicy, Session, WriteSettings
 from agno_port.checkpoint.saver import Log, Saver, StatePlan
 
 
-class Options(TypedDict, total=False):
+class SaverOptions(TypedDict, total=False):
+    """The keywords that every saver of ours takes."""
+
     conflicts: ConflictPolicy
     encryption_key: Keys
     lease_seconds: float
@@ -22,6 +24,8 @@ class Options(TypedDict, total=False):
 
 
 class LogSaver(Saver):
+    """A saver that keeps each thread as a log of changes, in the backend that `connect` returns."""
+
     def __init__(
         self,
         connect: Callable[[], Backend],
@@ -38,11 +42,11 @@ class LogSaver(Saver):
         if not (lease_seconds > 0 and lease_wait >= 0):
             raise ValueError("lease_seconds must be above 0, and lease_wait at least 0")
         self.conflicts, self.lease_seconds, self.lease_wait = conflicts, lease_seconds, lease_wait
-        self.seal = Seal(encryption_key)
+        self.envelope = Envelope(encryption_key)
         self.backend = connect()  # last, so that a wrong option leaves no file behind
 
     @classmethod
-    def from_conn_string(cls, conn_string: str, **options: Unpack[Options]) -> Self:
+    def from_conn_string(cls, conn_string: str, **options: Unpack[SaverOptions]) -> Self:
         """As LangGraph's savers are opened. The saver is its own context manager."""
         return cls(conn_string, **options)  # type: ignore[arg-type]
 
@@ -80,7 +84,7 @@ class LogSaver(Saver):
         If a thread's age cannot be read, it stays, and the error is raised after the others are done.
         """
         threads = self.list_threads() if thread_ids is None else _listed(thread_ids)
-        outcomes = list(expiry.expire(self.backend, self.seal, threads, older_than, dry_run))
+        outcomes = list(maintenance.expire(self.backend, self.envelope, threads, older_than, dry_run))
         for _, error in outcomes:
             if error is not None:
                 raise error
@@ -89,7 +93,9 @@ class LogSaver(Saver):
     def rotate_keys(self) -> None:
         """Encrypt every thread again with the first key, so that the others can be dropped."""
         for thread in self.list_threads():
-            upkeep.rewrite(self.backend, thread, lambda entries: upkeep.resealed(entries, self.seal))
+            maintenance.rewrite(
+                self.backend, thread, lambda entries: maintenance.reencrypted(entries, self.envelope)
+            )
         self.backend.erase_removed(is_thorough=True)
 
     async def alist_threads(self) -> list[str]:
@@ -136,13 +142,15 @@ class LogSaver(Saver):
         settings = WriteSettings(
             self.conflicts, self.lease_seconds, self.lease_wait, self.saves_unwritten_keys
         )
-        return SessionSaver(self, Session(thread_id, self.backend, self.seal, settings))
+        return SessionSaver(self, Session(thread_id, self.backend, self.envelope, settings))
 
     def open(self, plan: StatePlan, config: Mapping[str, Any], *, is_async: bool) -> Log:
         return self.for_thread(config["configurable"]["thread_id"]).open(plan, config, is_async=is_async)
 
     def _prune(self, thread: str, keep: int) -> None:
-        upkeep.rewrite(self.backend, thread, lambda entries: upkeep.pruned(thread, entries, self.seal, keep))
+        maintenance.rewrite(
+            self.backend, thread, lambda entries: maintenance.pruned(thread, entries, self.envelope, keep)
+        )
 
 
 class SessionSaver(Saver):

@@ -1,4 +1,15 @@
-"""One run's hold on a thread, which the logs of its subgraphs share. It is where conflicts are found."""
+"""One run's view of a thread, which the logs of its subgraphs share. It is where conflicts are found.
+
+A session remembers the thread's stamp from its first read. Each write names that stamp, and the backend
+refuses the write if the thread has another by then. What follows depends on the saver's `conflicts`:
+
+- "optimistic": the run ends with a `ConflictError`.
+- "pessimistic": the same, but it is rare, since the run first takes a `Lease` and others wait for that.
+- "merge": `write` returns False, and the log puts its step on top of the others' and tries again.
+
+After a conflict or a storage error the session refuses every write. A write that failed may have landed all
+the same, so nothing can be built on it.
+"""
 
 from __future__ import annotations
 
@@ -10,10 +21,10 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from agno_port.checkpoint.codec.sealing import Seal
-from agno_port.checkpoint.log import stamps
-from agno_port.checkpoint.log.backend import Backend, Change, Entry, Extent
-from agno_port.checkpoint.log.deltas import Saved
+from agno_port.checkpoint.backends.base import Backend, Change, Extent, LogEntry
+from agno_port.checkpoint.codec.envelope import Envelope
+from agno_port.checkpoint.log import version_stamps
+from agno_port.checkpoint.log.deltas import SavedState
 from agno_port.errors import ConflictError, StorageError
 
 Result = TypeVar("Result")
@@ -34,13 +45,17 @@ class WriteSettings(NamedTuple):
 
 
 class Session:
+    """What a run knows of a thread. It lasts from the run's `begin` to the `end` of its last subgraph."""
+
     _counting = threading.Lock()  # not `lock`, which is held while the database works
 
-    def __init__(self, thread: str, backend: Backend, seal: Seal, settings: WriteSettings) -> None:
-        self.thread, self.backend, self.seal, self.settings = thread, backend, seal, settings
-        self.writer = stamps.new_writer()
+    def __init__(self, thread: str, backend: Backend, envelope: Envelope, settings: WriteSettings) -> None:
+        self.thread, self.backend, self.envelope, self.settings = thread, backend, envelope, settings
+        self.writer = version_stamps.new_writer()
         self.lock = threading.RLock()
-        self.heads: dict[str, tuple[str, Saved]] = {}  # by namespace, while a run is there: its checkpoint
+        self.heads: dict[
+            str, tuple[str, SavedState]
+        ] = {}  # by namespace, while a run is there: its checkpoint
         self._stamp: str | None = None
         self._extents: dict[str, Extent] = {}
         self._failure: Exception | None = None
@@ -49,6 +64,7 @@ class Session:
         self._lease: Lease | None = None
 
     async def off_loop(self, is_async: bool, work: Callable[..., Result], *args: Any) -> Result:
+        """Call `work`: on another thread if it could block an event loop."""
         if not (is_async and self.backend.may_block):
             return work(*args)
         return await self.backend.off_loop(work, *args)
@@ -78,7 +94,7 @@ class Session:
             await self.off_loop(is_async, self._lease.release)
 
     def extent(self, namespace: str) -> Extent:
-        """As this run knows it. If the thread has changed since its first look, its next write finds out."""
+        """The log's extent as this run knows it. If that is out of date, its next write finds out."""
         with self.lock:
             if namespace not in self._extents:
                 extent = self.backend.extent(self.thread, namespace)
@@ -96,18 +112,19 @@ class Session:
         return self._failure is not None
 
     def look_again(self) -> None:
+        """Forget what was read, so that the next read takes the thread as it is by then."""
         with self.lock:
             self._extents.clear()
 
     @property
     def next_order(self) -> int:
-        return stamps.count_of(self._stamp) + 1
+        return version_stamps.count_of(self._stamp) + 1
 
-    def write(self, entries: Sequence[Entry]) -> bool:
-        """With `lock` held. False if the thread has moved on, and the policy is to merge."""
+    def write(self, entries: Sequence[LogEntry]) -> bool:
+        """Write, with `lock` held. False if the thread has moved on, and the policy is to merge."""
         if self._failure is not None:
-            raise self._failure  # a write may or may not have landed, so nothing more can be built on it
-        stamp = stamps.after_step(self._stamp, self.writer)
+            raise self._failure
+        stamp = version_stamps.after_step(self._stamp, self.writer)
         try:
             is_written = self.backend.write(self.thread, Change(self._stamp, stamp, self.writer, entries))
             now = None if is_written else self.backend.extent(self.thread, "").stamp
@@ -136,6 +153,8 @@ class Session:
 
 
 class Lease:
+    """A writer's sole right to a thread, which runs out by itself if its holder dies."""
+
     def __init__(self, backend: Backend, thread: str, writer: str, seconds: float) -> None:
         self._backend, self._seconds = backend, seconds
         self._thread, self._writer = thread, writer
@@ -155,7 +174,7 @@ class Lease:
             self._backend.release(self._thread, self._writer)
 
     def keep_while(self, owner: object) -> None:
-        """On a thread of its own, since a node may block for longer than the lease lasts."""
+        """Renew it while `owner` lives: on a thread, since a node may block for longer than it lasts."""
         holder = weakref.ref(owner)
 
         def renew() -> None:

@@ -6,27 +6,28 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
-from agno_port.checkpoint.codec import sealing
-from agno_port.checkpoint.codec.sealing import Seal, Unsealable
-from agno_port.checkpoint.log import upkeep
-from agno_port.checkpoint.log.backend import Backend, Entry, Extent
+from agno_port.checkpoint.backends.base import Backend, Extent, LogEntry
+from agno_port.checkpoint.codec.envelope import CorruptRecord, Envelope, split_header
+from agno_port.checkpoint.log import maintenance
 from agno_port.checkpoint.log.chain import Chain, reading
 from agno_port.checkpoint.log.saver import LogSaver
-from agno_port.checkpoint.log.stamps import count_of
+from agno_port.checkpoint.log.version_stamps import count_of
 from agno_port.errors import StorageError
 
 
 @dataclass
 class ThreadCopy:
+    """All of a thread's entries, and the stamp that they were read under."""
+
     thread: str
     stamp: str
-    entries: list[Entry]
-    keys: Seal
+    entries: list[LogEntry]
+    envelope: Envelope
 
     @classmethod
     def of(cls, saver: LogSaver, thread: str) -> ThreadCopy | None:
         stamp, entries = saver.backend.dump(thread)
-        return None if stamp is None else cls(thread, stamp, entries, saver.seal)
+        return None if stamp is None else cls(thread, stamp, entries, saver.envelope)
 
     @cached_property
     def namespaces(self) -> list[str]:
@@ -34,13 +35,15 @@ class ThreadCopy:
 
     @cached_property
     def is_encrypted(self) -> bool:
-        return any(sealing.checked(entry.data)[0] for entry in self.entries)
+        return any(split_header(entry.data)[0] for entry in self.entries)
 
     def extent(self, namespace: str) -> Extent:
         return self._backend.extent(self.thread, namespace)
 
     def chain(self, namespace: str) -> Chain:
-        return Chain(self._backend, self.keys if self.is_encrypted else Seal(), self.thread, namespace)
+        return Chain(
+            self._backend, self.envelope if self.is_encrypted else Envelope(), self.thread, namespace
+        )
 
     def holds_all_of(self, other: ThreadCopy) -> bool:
         return Counter(other.entries) <= Counter(self.entries)
@@ -49,23 +52,23 @@ class ThreadCopy:
         """Raises UnreadableThreadError. Without its key, a thread's checksums and numbering are checked."""
         with reading(self.thread):
             if not self.entries:
-                raise Unsealable("its records are missing")
+                raise CorruptRecord("its records are missing")
             numbers: dict[str, set[int]] = {namespace: set() for namespace in self.namespaces}
             for entry in self.entries:
-                sealing.checked(entry.data)
+                split_header(entry.data)
                 if entry.checkpoint_id is not None:
                     numbers[entry.namespace].add(entry.number)
             for entry in self.entries:
                 _require(numbers[entry.namespace], entry.number)
             for found in numbers.values():
                 _require(found, *range(min(found), max(found)))
-            if self.keys.has_key or not self.is_encrypted:
+            if self.envelope.has_key or not self.is_encrypted:
                 self._check_links(numbers)
 
     def write_to(self, saver: LogSaver, over: ThreadCopy | None) -> None:
         """In one change, and only if the saver still holds `over`. It is then read back."""
         backend = saver.backend
-        upkeep.replace(backend, self.thread, over.stamp if over else None, self.stamp, self.entries)
+        maintenance.replace(backend, self.thread, over.stamp if over else None, self.stamp, self.entries)
         written = ThreadCopy.of(saver, self.thread)
         if written is not None and written.holds_all_of(self):  # a run may have added to it already
             return
@@ -73,19 +76,19 @@ class ThreadCopy:
             if over is None:
                 backend.delete(self.thread)
             else:
-                upkeep.replace(backend, self.thread, written.stamp, over.stamp, over.entries)
+                maintenance.replace(backend, self.thread, written.stamp, over.stamp, over.entries)
         raise StorageError(f"Thread {self.thread!r} does not read back as it was written")
 
     @cached_property
     def _backend(self) -> Backend:
-        return upkeep.frozen(self.thread, self.entries)
+        return maintenance.snapshot(self.thread, self.entries)
 
     def _check_links(self, numbers: dict[str, set[int]]) -> None:
         for namespace, found in numbers.items():
             chain, (_, first, stop) = self.chain(namespace), self.extent(namespace)
             for record in map(chain.record, reversed(range(first, stop))):
                 if self._backend.number_of(self.thread, namespace, record["id"]) != record["number"]:
-                    raise Unsealable(f"checkpoint number {record['number']} is filed under another id")
+                    raise CorruptRecord(f"checkpoint number {record['number']} is filed under another id")
                 _require(found, record.get("base", first))
                 if "outer" in record:
                     _require(numbers.get(record["outer"][0], set()), record["outer"][1])
@@ -95,4 +98,4 @@ class ThreadCopy:
 def _require(numbers: set[int], *wanted: int) -> None:
     for number in wanted:
         if number not in numbers:
-            raise Unsealable(f"checkpoint number {number} is missing")
+            raise CorruptRecord(f"checkpoint number {number} is missing")

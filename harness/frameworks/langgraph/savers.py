@@ -8,7 +8,7 @@ import itertools
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
-from agno_port.checkpoint.log.in_memory import MemoryBackend
+from agno_port.checkpoint.backends.memory import MemoryBackend
 from harness.capture.tape import Tape
 from harness.capture.unrecorded import unrecorded
 from harness.frameworks.langgraph.classes import BaseCheckpointSaver, InMemorySaver

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agno_port.checkpoint.log.backend import Change, Entry, Extent
+from agno_port.checkpoint.backends.base import Change, Extent, LogEntry
 
 pytestmark = pytest.mark.parametrize("kind", ["memory", "SQLite", "PostgreSQL", "Redis"])
 
@@ -56,7 +56,7 @@ def backend(open_saver):
 
 
 def checkpoints(numbers, namespace=""):
-    return [Entry(namespace, number, f"id{number}", b"data%d" % number) for number in numbers]
+    return [LogEntry(namespace, number, f"id{number}", b"data%d" % number) for number in numbers]
 
 
 def dumped(backend, thread):
@@ -75,8 +75,8 @@ def test_an_unknown_thread_is_empty(backend):
 
 
 def test_what_was_written_is_read_by_range_id_and_dump(backend, open_saver):
-    notes = [Entry("", 255, None, b"same"), Entry("", 255, None, b"same"), Entry("", 256, None, b"")]
-    large = Entry("sub", 0, "id255", bytes(range(256)) * 8000)
+    notes = [LogEntry("", 255, None, b"same"), LogEntry("", 255, None, b"same"), LogEntry("", 256, None, b"")]
+    large = LogEntry("sub", 0, "id255", bytes(range(256)) * 8000)
     assert backend.write("t", Change(None, "1", "w", checkpoints(range(257))[::-1]))
     assert backend.write("t", Change("1", "2", "w", notes))
     assert backend.write("t", Change("2", "3", "w", [large, *checkpoints([257])]))
@@ -111,7 +111,7 @@ def test_a_write_needs_the_current_stamp(backend):
 
 
 def test_replacing_and_deleting_leave_nothing_behind_and_spare_other_threads(backend):
-    old = [*checkpoints(range(4)), *checkpoints([0], "sub"), Entry("", 3, None, b"note")]
+    old = [*checkpoints(range(4)), *checkpoints([0], "sub"), LogEntry("", 3, None, b"note")]
     for thread in ("t", "other"):
         backend.write(thread, Change(None, "1", "w", old))
 
@@ -132,7 +132,7 @@ def test_replacing_and_deleting_leave_nothing_behind_and_spare_other_threads(bac
 def test_any_text_names_a_thread_or_a_namespace_of_its_own(backend):
     places = [*((name, "") for name in NAMES), *(("t", name) for name in NAMES), ("t:a", "b"), ("t\0a", "b")]
     for index, (thread, namespace) in enumerate(places):
-        entry = Entry(namespace, 0, "id", b"%d" % index)
+        entry = LogEntry(namespace, 0, "id", b"%d" % index)
         assert backend.lease(thread, f"holder of {thread!a}"[-99:], 60)
         change = Change(backend.extent(thread, "").stamp, str(index), f"holder of {thread!a}"[-99:], [entry])
         assert backend.write(thread, change)
@@ -199,7 +199,7 @@ def test_of_simultaneous_writers_or_lessees_exactly_one_wins(open_saver):
 
 def test_a_dump_is_of_one_moment(backend, open_saver):
     def entries(number):
-        return [*checkpoints([number]), *checkpoints([number], "sub"), Entry("", number, None, b"")]
+        return [*checkpoints([number]), *checkpoints([number], "sub"), LogEntry("", number, None, b"")]
 
     def rewrite():
         for number in range(1, 60):

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from agno_port import Command, Send
-from agno_port.checkpoint.log.backend import Backend
+from agno_port.checkpoint.backends.base import Backend
 from agno_port.errors import ConflictError
 from tests.agno_port.arms import THREAD, Arm, Thread, asking, logs
 

@@ -10,7 +10,7 @@ import psycopg
 import pytest
 
 from agno_port.checkpoint import PostgresSaver, RedisSaver, SqliteSaver
-from agno_port.checkpoint.log.backend import Change, Entry
+from agno_port.checkpoint.backends.base import Change, LogEntry
 from agno_port.errors import StorageError
 from tests import ROOT
 from tests.agno_port.arms import THREAD, Arm
@@ -26,7 +26,7 @@ def log_on(saver, engine="native"):
 
 
 def with_long_log(backend):
-    entries = [Entry("", number, id, b"data") for number in range(LENGTH) for id in (str(number), None)]
+    entries = [LogEntry("", number, id, b"data") for number in range(LENGTH) for id in (str(number), None)]
     assert backend.write("t", Change(None, "1", "w", entries))
     return backend
 
@@ -36,7 +36,7 @@ def use_its_end(backend):
     assert backend.number_of("t", "", str(LENGTH - 1)) == LENGTH - 1
     assert len(backend.checkpoints("t", "", LENGTH - 2, LENGTH)) == 2
     assert len(backend.notes("t", "", LENGTH - 2, LENGTH)) == 2
-    assert backend.write("t", Change("1", "2", "w", [Entry("", LENGTH, "new", b"")]))
+    assert backend.write("t", Change("1", "2", "w", [LogEntry("", LENGTH, "new", b"")]))
 
 
 def test_sqlite_does_not_go_through_a_long_log():
@@ -64,7 +64,7 @@ def test_postgres_does_not_go_through_a_long_log(place, open_saver):
 
 @pytest.mark.parametrize("kind", ["Redis"])
 def test_redis_does_not_go_through_a_long_log_and_keeps_to_its_prefix(place, open_saver, monkeypatch):
-    monkeypatch.setattr("agno_port.checkpoint.servers.redis_server.RECHECK_SECONDS", 60)
+    monkeypatch.setattr("agno_port.checkpoint.backends.redis.RECHECK_SECONDS", 60)
     backend = with_long_log(open_saver().backend)
     backend.lease("t", "w", 60)
     with place.server.client() as client:
@@ -92,10 +92,10 @@ def test_postgres_keeps_no_row_of_a_deleted_or_merely_leased_thread(place, open_
 
 @pytest.mark.parametrize("kind", ["SQLite", "PostgreSQL"])
 def test_a_write_that_fails_halfway_leaves_nothing(open_saver):
-    backend, first = open_saver().backend, Entry("", 0, "id", b"")
+    backend, first = open_saver().backend, LogEntry("", 0, "id", b"")
     backend.write("t", Change(None, "1", "w", [first]))
     with pytest.raises(StorageError, match=r"(?i)unique"):
-        backend.write("t", Change("1", "2", "w", [Entry("sub", 0, None, b""), first, first], True))
+        backend.write("t", Change("1", "2", "w", [LogEntry("sub", 0, None, b""), first, first], True))
 
     assert backend.dump("t") == ("1", [first])
 

@@ -7,7 +7,7 @@ import pytest
 from cryptography.fernet import Fernet
 
 from agno_port.checkpoint import SqliteSaver
-from agno_port.checkpoint.codec.sealing import Seal, Unsealable
+from agno_port.checkpoint.codec.envelope import CorruptRecord, Envelope
 from agno_port.errors import UnreadableThreadError
 from tests.agno_port.checkpoint.graphs import THREAD, chain
 
@@ -49,8 +49,8 @@ def test_clear_threads_are_refused_until_they_are_encrypted(path):
 
     assert talk(path, NEW, "b") == ["a", "b"]
     for data in stored:
-        with pytest.raises(Unsealable, match="it is encrypted"):
-            Seal().open(data)
+        with pytest.raises(CorruptRecord, match="it is encrypted"):
+            Envelope().unwrap(data)
 
 
 def test_a_password_is_no_key(path):

@@ -7,7 +7,7 @@ import pytest
 
 from agno_port import Command
 from agno_port.checkpoint import SqliteSaver
-from agno_port.checkpoint.codec.sealing import FORMAT
+from agno_port.checkpoint.codec.envelope import FORMAT
 from harness import differences
 from tests.agno_port.checkpoint import sample
 

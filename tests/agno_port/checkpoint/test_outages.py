@@ -12,7 +12,7 @@ from dataclasses import replace
 import pytest
 
 from agno_port.checkpoint import PostgresSaver, RedisSaver, SqliteSaver
-from agno_port.checkpoint.log.backend import Change, Entry
+from agno_port.checkpoint.backends.base import Change, LogEntry
 from agno_port.errors import StorageError
 from benchmarks.durability import outages
 from benchmarks.durability.places import CannotMount
@@ -35,7 +35,7 @@ def assert_hidden(secret, error):
 
 def change(number):
     return Change(
-        str(number - 1) if number else None, str(number), "w", [Entry("", number, str(number), b"")]
+        str(number - 1) if number else None, str(number), "w", [LogEntry("", number, str(number), b"")]
     )
 
 

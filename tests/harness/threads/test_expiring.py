@@ -8,8 +8,8 @@ from cryptography.fernet import Fernet
 
 from agno_port import Command, interrupt
 from agno_port.checkpoint import InMemorySaver
+from agno_port.checkpoint.backends.base import Change
 from agno_port.checkpoint.backups import restore
-from agno_port.checkpoint.log.backend import Change
 from agno_port.errors import UnreadableThreadError
 from tests.agno_port.checkpoint.graphs import THREAD, chain
 from tests.agno_port.checkpoint.test_poolers import run

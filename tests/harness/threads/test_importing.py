@@ -25,7 +25,7 @@ from langgraph.graph import MessagesState
 
 import agno_port
 from agno_port.checkpoint import InMemorySaver, SqliteSaver
-from agno_port.checkpoint.log import entries
+from agno_port.checkpoint.log import record_format
 from agno_port.checkpoint.log.thread_copy import ThreadCopy
 from agno_port.errors import UnreadableThreadError
 from harness.threads.document import describe
@@ -187,9 +187,9 @@ def test_a_second_import_loses_nothing_on_either_side():
     [("interrupts", "checkpoint"), ("writes", "checkpoint"), ("answers", "the unfinished step")],
 )
 def test_a_copy_that_lost_something_is_not_written(monkeypatch, lost, where):
-    source, new, whole = TheirMemory(), InMemorySaver(), entries.from_task
+    source, new, whole = TheirMemory(), InMemorySaver(), record_format.from_task
     stories.answer_once(LANGGRAPH, graph := stories.a_second_question(LANGGRAPH, source), at("a"))
-    monkeypatch.setattr(entries, "from_task", lambda *args: whole(*args) | {lost: []})
+    monkeypatch.setattr(record_format, "from_task", lambda *args: whole(*args) | {lost: []})
 
     [outcome] = import_threads(source, new, graph)
 

@@ -10,7 +10,7 @@ from agno_port.bridges.langgraph import private
 from agno_port.bridges.langgraph.importing.owners import Owner, Owners, Shape
 from agno_port.bridges.langgraph.importing.source import InCurrentFormat, Source, address, present
 from agno_port.bridges.langgraph.savers import LangGraphSaver
-from agno_port.checkpoint.codec.sealing import Seal
+from agno_port.checkpoint.codec.envelope import Envelope
 from agno_port.checkpoint.memory import InMemorySaver
 from agno_port.checkpoint.records import CALLER, Checkpoint, TaskName
 from agno_port.checkpoint.saver import Log, Saver
@@ -29,12 +29,12 @@ class Pair(NamedTuple):
 
 
 class StagedThread:
-    def __init__(self, source: Source, thread: str, ids: dict[str, list[str]], seal: Seal) -> None:
+    def __init__(self, source: Source, thread: str, ids: dict[str, list[str]], envelope: Envelope) -> None:
         self._source, self._thread, self._ids = source, thread, ids
         self._bridged = LangGraphSaver(InCurrentFormat(source.saver))
         self._owners: dict[str, Owner] = {}
         self.saver = InMemorySaver()
-        self.saver.seal = seal
+        self.saver.envelope = envelope
 
     def fill(self, owners: Owners, *, is_lenient: bool) -> None:
         for namespace in sorted(self._ids, key=lambda name: (name.count("|"), name)):  # callers first
@@ -94,9 +94,9 @@ class StagedThread:
 async def _note_all(log: Log, checkpoint: Checkpoint) -> None:
     for position, (task_id, record) in enumerate(checkpoint.records.items(), 1):
         if task_id != CALLER and position == len(checkpoint.records):
-            await log.note_last(checkpoint.id, task_id, _UNNAMED, record)
+            await log.put_last_writes(checkpoint.id, task_id, _UNNAMED, record)
         else:
-            await log.note(checkpoint.id, task_id, None if task_id == CALLER else _UNNAMED, record)
+            await log.put_writes(checkpoint.id, task_id, None if task_id == CALLER else _UNNAMED, record)
 
 
 def _shown(snapshot: Any) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The ids that LangGraph gives to tasks and questions, worked out without it.
+"""The ids that LangGraph gives to tasks and interrupts, worked out without it.
 
 An imported checkpoint keeps them: its task records, its subgraphs' namespaces and the user all hold them.
 They cannot be listed at import, since a `@task` call's id depends on a name that LangGraph does not store.

@@ -1,4 +1,15 @@
-"""One namespace of one thread, as the engine uses it."""
+"""One namespace of one thread, as the engine uses it.
+
+Loading finds a checkpoint's number, has a `Chain` add up its state, and leaves a `SavedState` in its
+`stored`. Appending compares the new checkpoint with its base's `SavedState`, and writes the difference as
+the log's next record. Under the merge policy a refused write is rebased and tried again.
+
+A task's pending writes are a note of their own, written at once, so that a crash does not run the task again.
+The task that ends a step is the exception. Its note waits, and goes inside the step's checkpoint, so a step
+of one task costs one write.
+
+Reads take no lock. If a record is missing because the thread was pruned meanwhile, the read starts again.
+"""
 
 from __future__ import annotations
 
@@ -9,12 +20,12 @@ from typing import Any, TypeVar
 from ormsgpack import packb
 
 from agno_port import metrics
-from agno_port.checkpoint import imported_ids, upgrades
-from agno_port.checkpoint.codec import lookup
-from agno_port.checkpoint.log import deltas, entries, reader
-from agno_port.checkpoint.log.backend import Entry, Extent
+from agno_port.checkpoint import langgraph_ids, upgrades
+from agno_port.checkpoint.backends.base import Extent, LogEntry
+from agno_port.checkpoint.codec import class_lookup
+from agno_port.checkpoint.log import deltas, reader, record_format
 from agno_port.checkpoint.log.chain import RECORD_COST, Chain, Record, reading
-from agno_port.checkpoint.log.deltas import Saved, saved_state
+from agno_port.checkpoint.log.deltas import SavedState, saved_state
 from agno_port.checkpoint.log.merging import CannotMerge, Merger
 from agno_port.checkpoint.log.session import Session
 from agno_port.checkpoint.records import Checkpoint, TaskName, TaskRecord
@@ -25,18 +36,20 @@ Result = TypeVar("Result")
 
 
 class DurableLog(Log):
+    """The `Log` of our savers."""
+
     history_page = 16
 
     def __init__(self, session: Session, plan: StatePlan, config: Mapping[str, Any], is_async: bool) -> None:
         self._session, self._plan, self._is_async = session, plan, is_async
         self._namespace: str = config["configurable"]["checkpoint_ns"]
-        self._labels = entries.labels_in(config)
+        self._labels = record_format.labels_in(config)
         self._schema_version = upgrades.version_of(plan.state_schema)
         self._merger = Merger(plan.channels) if session.settings.conflicts == "merge" else None
-        self._saved: dict[str, Saved] = {}  # the checkpoints that notes may be written on
+        self._saved: dict[str, SavedState] = {}  # the checkpoints that notes may be written on
         self._imported: set[str] = set()  # the ids of such checkpoints
         self._seen = 0  # where the log stopped when this run last read or wrote it
-        self._held: tuple[int, Record] | None = None  # a note that waits for its step's checkpoint
+        self._last_note: tuple[int, Record] | None = None  # a note that waits for its step's checkpoint
         self._may_append = False  # a reader has no use for fingerprints
 
     async def begin(self) -> None:
@@ -62,27 +75,31 @@ class DurableLog(Log):
             metrics.active.checkpoint.observe(time.perf_counter() - started)
             metrics.active.state_size.observe(sum(saved_state(checkpoint).sizes.values()))
 
-    async def note(self, checkpoint_id: str, task_id: str, task: TaskName | None, record: TaskRecord) -> None:
+    async def put_writes(
+        self, checkpoint_id: str, task_id: str, task: TaskName | None, record: TaskRecord
+    ) -> None:
         number, note = self._note(checkpoint_id, task_id, task, record)
-        # Questions and answers belong to the head of the thread, and cannot be merged.
+        # Interrupts and resume values belong to the head of the thread, and cannot be merged.
         needs_head = task is None or bool(record.interrupts or record.answers)
         await self._session.off_loop(self._is_async, self._write_note, number, note, needs_head)
 
-    async def note_last(self, checkpoint_id: str, task_id: str, task: TaskName, record: TaskRecord) -> None:
-        self._held = self._note(checkpoint_id, task_id, task, record)
+    async def put_last_writes(
+        self, checkpoint_id: str, task_id: str, task: TaskName, record: TaskRecord
+    ) -> None:
+        self._last_note = self._note(checkpoint_id, task_id, task, record)
 
     async def flush(self) -> None:
-        if self._held is not None:
-            held, self._held = self._held, None
-            await self._session.off_loop(self._is_async, self._write_note, *held, False)
+        if self._last_note is not None:
+            last_note, self._last_note = self._last_note, None
+            await self._session.off_loop(self._is_async, self._write_note, *last_note, False)
 
     def task_id(self, checkpoint_id: str, namespace: str, step: int, task: TaskName) -> str:
-        make = imported_ids.task_id if checkpoint_id in self._imported else super().task_id
+        make = langgraph_ids.task_id if checkpoint_id in self._imported else super().task_id
         return make(checkpoint_id, namespace, step, task)
 
     def interrupt_id(self, namespace: str, answered: int) -> str:
         """As LangGraph's `interrupt()` has it, so that an id outlives the app's change of imports."""
-        return imported_ids.interrupt_id(namespace, answered)
+        return langgraph_ids.interrupt_id(namespace, answered)
 
     async def _read(self, read: Callable[[], Result]) -> Result:
         def attempt() -> Result:
@@ -103,7 +120,7 @@ class DurableLog(Log):
         return await self._session.off_loop(self._is_async, attempt)
 
     def _chain(self) -> Chain:
-        return Chain(self._session.backend, self._session.seal, self._session.thread, self._namespace)
+        return Chain(self._session.backend, self._session.envelope, self._session.thread, self._namespace)
 
     def _number_of(self, checkpoint_id: str) -> int | None:
         return self._session.backend.number_of(self._session.thread, self._namespace, checkpoint_id)
@@ -119,7 +136,7 @@ class DurableLog(Log):
         saved = saved_state(checkpoint)
         if self._may_append and saved.schema_version == self._schema_version:
             for key, value in checkpoint.values.items():
-                saved.holds(key, value)
+                saved.take_fingerprint(key, value)
         self._saved[checkpoint.id] = saved
         self._session.heads.setdefault(self._namespace, (checkpoint.id, saved))
         return checkpoint
@@ -135,7 +152,7 @@ class DurableLog(Log):
         self, chain: Chain, numbers: list[int], extent: Extent, *, is_history: bool = False
     ) -> list[Checkpoint]:
         notes = chain.notes(numbers[0], numbers[-1] + 1, log_stop=extent.stop)
-        with lookup.reading_for(self._graph_parts):
+        with class_lookup.reading_for(self._graph_parts):
             checkpoints = [
                 reader.load(chain, number, notes[number], self._plan, is_history=is_history)
                 for number in numbers
@@ -152,14 +169,14 @@ class DurableLog(Log):
         self, checkpoint_id: str, task_id: str, task: TaskName | None, record: TaskRecord
     ) -> tuple[int, Record]:
         saved = self._saved[checkpoint_id]
-        return saved.number, entries.from_task(task_id, task, record, saved.known) | self._versioned()
+        return saved.number, record_format.from_task(task_id, task, record, saved.known) | self._versioned()
 
     def _versioned(self) -> Record:
         return {"schema_version": self._schema_version} if self._schema_version > 1 else {}
 
-    def _note_entry(self, number: int, note: Record) -> Entry:
-        data = self._session.seal.close(packb(note | {"order": self._session.next_order}))
-        return Entry(self._namespace, number, None, data)
+    def _note_entry(self, number: int, note: Record) -> LogEntry:
+        data = self._session.envelope.wrap(packb(note | {"order": self._session.next_order}))
+        return LogEntry(self._namespace, number, None, data)
 
     def _write_note(self, number: int, note: Record, needs_head: bool) -> None:
         session = self._session
@@ -190,11 +207,9 @@ class DurableLog(Log):
         with session.lock:
             if checkpoint.id in self._saved:
                 return  # the run was cancelled while it waited for this very write
-            old, own_values = (
-                saved_state(base) if base else self._before_the_first(checkpoint),
-                checkpoint.values,
-            )
-            held, self._held = self._held, None
+            old = saved_state(base) if base else self._initial_base(checkpoint)
+            own_values = checkpoint.values
+            last_note, self._last_note = self._last_note, None
             while True:
                 stop = session.extent(self._namespace).stop
                 try:
@@ -202,7 +217,7 @@ class DurableLog(Log):
                 except CannotMerge as error:
                     raise session.conflict(str(error)) from None
                 extra = {"continues": _continued(checkpoint, base)}
-                new, written = self._entries(checkpoint, under or old, stop, held, extra)
+                new, written = self._entries(checkpoint, under or old, stop, last_note, extra)
                 if session.write(written):
                     break
             checkpoint.stored, self._saved, self._seen = new, {checkpoint.id: new}, stop + 1
@@ -210,11 +225,11 @@ class DurableLog(Log):
 
     def _merged(
         self, checkpoint: Checkpoint, own_values: dict[str, Any], base: Checkpoint | None
-    ) -> Saved | None:
+    ) -> SavedState | None:
         """What other runs have saved meanwhile, if anything. `checkpoint` is put on top of it."""
         assert self._merger is not None
         others = self._others()
-        self._merger.meet(others, _continued(checkpoint, base))
+        self._merger.take_in_others(others, _continued(checkpoint, base))
         self._merger.check(checkpoint)
         if not others:
             return None
@@ -227,15 +242,20 @@ class DurableLog(Log):
         return saved_state(newest)
 
     def _entries(
-        self, checkpoint: Checkpoint, old: Saved, number: int, held: tuple[int, Record] | None, extra: Record
-    ) -> tuple[Saved, list[Entry]]:
-        new = Saved(number, {}, 0, self._schema_version, old.outer, old.outer_tree)
+        self,
+        checkpoint: Checkpoint,
+        old: SavedState,
+        number: int,
+        last_note: tuple[int, Record] | None,
+        extra: Record,
+    ) -> tuple[SavedState, list[LogEntry]]:
+        new = SavedState(number, {}, 0, self._schema_version, old.outer, old.outer_tree)
         with_unwritten = self._session.settings.saves_unwritten_keys
         state = deltas.store_state(checkpoint, old, new, with_unwritten=with_unwritten)
         record = {
             "number": number,
             "writer": self._session.writer,
-            **entries.from_checkpoint(checkpoint, self._labels, new.known),
+            **record_format.from_checkpoint(checkpoint, self._labels, new.known),
             **self._versioned(),
             **extra,
             "is_branch": old.number != number - 1,
@@ -243,27 +263,27 @@ class DurableLog(Log):
             **state,
         }
         notes = []
-        if held is not None and held[0] == number - 1:
+        if last_note is not None and last_note[0] == number - 1:
             record["notes"] = [
-                held[1] | {"order": self._session.next_order}
+                last_note[1] | {"order": self._session.next_order}
             ]  # zstd then stores its writes once
-        elif held is not None:
-            notes.append(self._note_entry(*held))
-        packed = packb(entries.without_empty(record))
+        elif last_note is not None:
+            notes.append(self._note_entry(*last_note))
+        packed = packb(record_format.without_empty(record))
         new.cost += len(packed) + RECORD_COST
         return new, [
             *notes,
-            Entry(self._namespace, number, checkpoint.id, self._session.seal.close(packed)),
+            LogEntry(self._namespace, number, checkpoint.id, self._session.envelope.wrap(packed)),
         ]
 
-    def _before_the_first(self, checkpoint: Checkpoint) -> Saved:
+    def _initial_base(self, checkpoint: Checkpoint) -> SavedState:
         """A task's subgraph starts from much of its caller's state, and is pruned with that checkpoint."""
         parents = checkpoint.metadata.get("parents") or {}
         namespace = max(parents, key=len, default="")
         checkpoint_id, outer = self._session.heads.get(namespace, (None, None))
         if ":" not in self._namespace or outer is None or checkpoint_id != parents.get(namespace):
-            return Saved(schema_version=self._schema_version)
-        return Saved(-1, {}, 0, self._schema_version, (namespace, outer.number), outer.tree)
+            return SavedState(schema_version=self._schema_version)
+        return SavedState(-1, {}, 0, self._schema_version, (namespace, outer.number), outer.tree)
 
 
 def _continued(checkpoint: Checkpoint, base: Checkpoint | None) -> int | None:

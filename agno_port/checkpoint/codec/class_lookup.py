@@ -17,20 +17,20 @@ from agno_port.state.messages import langchain_messages
 Fits = Callable[[type], bool]
 
 # So that a thread still opens once LangGraph is uninstalled.
-_OUR_TWINS: dict[str, type] = {
+_OUR_EQUIVALENTS: dict[str, type] = {
     f"langgraph.types:{cls.__name__}": cls
     for cls in (control.Command, control.Overwrite, control.Send, results.Interrupt)
 }
 # Retrievers put these into the state of apps that never import them.
 _DOCUMENTS = "langchain_core.documents.base"
 
-# A class that is defined inside a function cannot be found by name, and may have namesakes.
+# A class that is defined inside a function cannot be found by name, and may share its name.
 _last_saved: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary()
 _moved: dict[str, str] = {}
 
 
 class NotLoaded(LookupError):
-    pass
+    """A record names a class or a converter that this process does not have."""
 
 
 class _Reading:
@@ -44,7 +44,7 @@ _reading: ContextVar[_Reading | None] = ContextVar("reading", default=None)
 
 @contextlib.contextmanager
 def reading_for(graph_parts: Callable[[], Iterable[Any]]) -> Iterator[None]:
-    """Among namesakes, prefer the classes that these annotations and functions refer to."""
+    """Among classes of one name, prefer those that these annotations and functions refer to."""
     token = _reading.set(_Reading(graph_parts))
     try:
         yield
@@ -83,13 +83,13 @@ def _candidates(name: str, fits: Fits, reading: _Reading | None) -> Iterator[Any
         if reading is not None:
             yield from (cls for cls in _referred_to(reading.graph_parts()) if _name(cls) == known_as)
         yield _last_saved.get(known_as)
-    yield _OUR_TWINS.get(name)
+    yield _OUR_EQUIVALENTS.get(name)
     # It may have moved, or have been saved from `__main__`.
-    namesakes = [cls for cls in _all_classes() if cls.__qualname__ == qualified and fits(cls)]
-    namesakes = [cls for cls in namesakes if cls.__module__ == module] or namesakes
-    if len(set(map(_name, namesakes))) == 1:
-        _moved[name] = name_of(namesakes[-1])
-        yield namesakes[-1]
+    same_named = [cls for cls in _all_classes() if cls.__qualname__ == qualified and fits(cls)]
+    same_named = [cls for cls in same_named if cls.__module__ == module] or same_named
+    if len(set(map(_name, same_named))) == 1:
+        _moved[name] = name_of(same_named[-1])
+        yield same_named[-1]
 
 
 def _name(cls: type) -> str:

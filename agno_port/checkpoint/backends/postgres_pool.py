@@ -18,9 +18,9 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from agno_port.checkpoint.servers.access import MOST_CONNECTIONS, RECHECK_SECONDS, failure, unreadable_url
-from agno_port.checkpoint.servers.postgres_connections import Connections
-from agno_port.checkpoint.servers.postgres_statements import Statement, has_spoken, is_read_only
+from agno_port.checkpoint.backends.common import MOST_CONNECTIONS, RECHECK_SECONDS, failure, unreadable_url
+from agno_port.checkpoint.backends.postgres_connections import Connections
+from agno_port.checkpoint.backends.postgres_statements import Statement, has_spoken, is_read_only
 
 # Of a connection. A reader then follows a failover even through a proxy that hides the server's state.
 _LIFETIME_SECONDS = 60

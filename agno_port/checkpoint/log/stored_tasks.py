@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from agno_port.checkpoint import imported_ids
-from agno_port.checkpoint.codec import likeness
-from agno_port.checkpoint.codec.likeness import Known
+from agno_port.checkpoint import langgraph_ids
+from agno_port.checkpoint.codec import dedup
+from agno_port.checkpoint.codec.dedup import Known
 from agno_port.checkpoint.codec.plain import Plain
 from agno_port.checkpoint.log.chain import Record
 from agno_port.checkpoint.records import CALLER, JoinKey, TaskName
@@ -20,6 +20,8 @@ _OUTPUT = ("writes", "goto", "sends", "result")
 
 @dataclass
 class StoredTask:
+    """A task of a checkpoint, with the notes on it."""
+
     id: str
     node: str | None  # None for a `@task` call or an error handler: only its id is stored
     input: list[Plain] = field(default_factory=list)  # of a Send or of the run, if it has one
@@ -42,12 +44,12 @@ class StoredTask:
         return output_of(next((note for note in self.notes if note.get("finished")), {}), known)
 
     def shown_input(self, known: Known) -> Plain:
-        whole = likeness.restored(self.input[0], known)
+        whole = dedup.restored(self.input[0], known)
         return whole if self.node == START else whole["arg"]
 
 
 def output_of(note: Record, known: Known) -> Record:
-    return {name: [likeness.restored(one, known) for one in note[name]] for name in _OUTPUT if name in note}
+    return {name: [dedup.restored(one, known) for one in note[name]] for name in _OUTPUT if name in note}
 
 
 def joins_in(record: Record) -> dict[JoinKey, list[str]]:
@@ -66,7 +68,7 @@ def tasks_of(namespace: str, record: Record, notes: list[Record], joins: set[Joi
     nodes.update(join[1] for join, arrived in joins_in(record).items() if set(arrived) >= set(join[0]))
 
     def task(node: str, path: tuple[Any, ...], triggers: list[str], *input: Plain) -> StoredTask:
-        make_id = imported_ids.task_id if record.get("is_imported") else own_task_id
+        make_id = langgraph_ids.task_id if record.get("is_imported") else own_task_id
         name = TaskName(node, path, tuple(sorted(triggers)))
         return StoredTask(
             make_id(record["id"], namespace, record["metadata"]["step"] + 1, name), node, [*input]

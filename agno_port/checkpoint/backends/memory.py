@@ -6,7 +6,7 @@ import threading
 import time
 from dataclasses import dataclass, field
 
-from agno_port.checkpoint.log.backend import Backend, Change, Entry, Extent
+from agno_port.checkpoint.backends.base import Backend, Change, Extent, LogEntry
 
 
 @dataclass
@@ -78,13 +78,13 @@ class MemoryBackend(Backend):
     def threads(self) -> list[str]:
         return list(self._stamps)
 
-    def dump(self, thread: str) -> tuple[str | None, list[Entry]]:
+    def dump(self, thread: str) -> tuple[str | None, list[LogEntry]]:
         with self._lock:
             entries = []
             for namespace, log in self._logs.get(thread, {}).items():
-                entries += [Entry(namespace, n, id, log.checkpoints[n]) for id, n in log.numbers.items()]
+                entries += [LogEntry(namespace, n, id, log.checkpoints[n]) for id, n in log.numbers.items()]
                 entries += [
-                    Entry(namespace, n, None, data) for n, notes in log.notes.items() for data in notes
+                    LogEntry(namespace, n, None, data) for n, notes in log.notes.items() for data in notes
                 ]
             return self._stamps.get(thread), entries
 

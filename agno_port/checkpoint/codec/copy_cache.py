@@ -10,8 +10,8 @@ from agno_port.checkpoint.codec.fingerprints import BLOCK, fingerprint, is_uncha
 Blocks = dict[int, list[Any]]  # the copies of each block, by the id of its first original
 
 
-class Recopier(Copier):
-    """A block of a list is handed out again for as long as neither it nor its original has been edited."""
+class CachingCopier(Copier):
+    """A copier that hands out a block of a list again while neither it nor its original is edited."""
 
     def __init__(self) -> None:
         super().__init__(is_for_a_node=False)
@@ -19,20 +19,20 @@ class Recopier(Copier):
         self._used: Blocks = {}
 
     def copy(self, value: Any) -> Any:
-        twin = self.of(value)
+        duplicate = self.of(value)
         self._made.clear()
         if self._used:
             self._earlier, self._used = self._used, {}
-        return twin
+        return duplicate
 
     def of(self, value: Any) -> Any:
         if type(value) is not list or len(value) <= BLOCK or id(value) in self._made:
             return super().of(value)
-        twin = self._note(value, [])
+        duplicate = self._remember(value, [])
         for start in range(0, len(value), BLOCK):
             if block := value[start : start + BLOCK]:
-                twin += self._block(block)
-        return twin
+                duplicate += self._block(block)
+        return duplicate
 
     def _block(self, items: list[Any]) -> list[Any]:
         key = id(items[0])

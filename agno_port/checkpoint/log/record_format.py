@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from agno_port.checkpoint.codec import likeness
-from agno_port.checkpoint.codec.likeness import Known
+from agno_port.checkpoint.codec import dedup
+from agno_port.checkpoint.codec.dedup import Known
 from agno_port.checkpoint.codec.plain import Plain, from_plain, plain_value, to_plain
 from agno_port.checkpoint.log.chain import Record
 from agno_port.checkpoint.records import CALLER, ENGINE_LABELS, Checkpoint, Schedule, TaskName, TaskRecord
@@ -98,7 +98,7 @@ def from_task(task_id: str, task: TaskName | None, record: TaskRecord, known: Kn
         "task": task_id,
         "finished": record.finished,
         "writes": [
-            likeness.shortened({key: plain_value(value, key, origin)}, known) for key, value in record.writes
+            dedup.shortened({key: plain_value(value, key, origin)}, known) for key, value in record.writes
         ],
         "goto": to_plain(list(record.goto)),
     }
@@ -139,14 +139,14 @@ def to_records(notes: list[Record], known: Known, *, is_lenient: bool) -> dict[s
 
 
 def _rebuilder(known: Known, is_lenient: bool) -> Callable[[Plain], Any]:
-    return lambda tree: from_plain(likeness.restored(tree, known), is_lenient=is_lenient)
+    return lambda tree: from_plain(dedup.restored(tree, known), is_lenient=is_lenient)
 
 
 def _input(input: Any, known: Known) -> Plain:
     for key, value in input.items() if isinstance(input, dict) else ():
         plain_value(value, key, "from the input")  # so that an error names the key
-    return likeness.shortened(plain_value(input, "input", "from the caller"), known)
+    return dedup.shortened(plain_value(input, "input", "from the caller"), known)
 
 
 def _send(send: Any, origin: str, known: Known) -> Plain:
-    return likeness.shortened(plain_value(send, f"Send({send.node})", origin), known)
+    return dedup.shortened(plain_value(send, f"Send({send.node})", origin), known)

@@ -6,7 +6,7 @@ import os
 import sqlite3
 from typing import Unpack
 
-from agno_port.checkpoint.log.saver import LogSaver, Options
+from agno_port.checkpoint.log.saver import LogSaver, SaverOptions
 from agno_port.checkpoint.postgres import PostgresSaver
 from agno_port.checkpoint.redis import RedisSaver
 from agno_port.checkpoint.sqlite import SqliteSaver
@@ -20,15 +20,19 @@ class _AwaitedSetup(LogSaver):
 
 
 class AsyncSqliteSaver(_AwaitedSetup, SqliteSaver):
-    def __init__(self, conn: str | os.PathLike[str] | sqlite3.Connection, **options: Unpack[Options]) -> None:
+    """A `SqliteSaver` whose `setup` is awaited."""
+
+    def __init__(
+        self, conn: str | os.PathLike[str] | sqlite3.Connection, **options: Unpack[SaverOptions]
+    ) -> None:
         if not isinstance(conn, (str, os.PathLike, sqlite3.Connection)):
             raise TypeError("AsyncSqliteSaver takes the database's path in place of an aiosqlite connection")
         super().__init__(conn, **options)
 
 
 class AsyncPostgresSaver(_AwaitedSetup, PostgresSaver):
-    pass
+    """A `PostgresSaver` whose `setup` is awaited."""
 
 
 class AsyncRedisSaver(_AwaitedSetup, RedisSaver):
-    pass
+    """A `RedisSaver` whose `setup` is awaited."""

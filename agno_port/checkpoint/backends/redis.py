@@ -2,7 +2,7 @@
 
 agno_port:threads            a set of the threads' names
 agno_port:deleted            a set of the deleted threads that LangGraph's saver still has
-agno_port:<digest>:index     a hash: the stamp, each log's name and extent, each checkpoint's number by its id
+agno_port:<digest>:index     a hash: the stamp, each log's name and extent, each checkpoint's number by id
 agno_port:<digest>:entries   a sorted set with equal scores, so its members sort by their headers
 agno_port:<digest>:lease     the holder, until the key expires
 """
@@ -12,16 +12,161 @@ from __future__ import annotations
 import math
 import os
 import struct
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple, TypeVar
 
 import redis
+from redis.backoff import NoBackoff
+from redis.connection import parse_url
+from redis.retry import Retry
 
-from agno_port.checkpoint.log.backend import Backend, Change, Entry, Extent, not_imported
-from agno_port.checkpoint.names import decoded, digest, encoded
-from agno_port.checkpoint.servers.access import failure
-from agno_port.checkpoint.servers.redis_server import Server
+from agno_port.checkpoint.backends.base import Backend, Change, Extent, LogEntry, not_imported
+from agno_port.checkpoint.backends.common import (
+    MOST_CONNECTIONS,
+    RECHECK_SECONDS,
+    decoded,
+    digest,
+    encoded,
+    failure,
+    unreadable_url,
+)
+
+Result = TypeVar("Result")
+
+_FLUSHING = {"appendfsync": "always", "no-appendfsync-on-rewrite": "no"}  # only CONFIG tells these
+
+
+class _Unsafe(redis.RedisError):
+    """Of this family, so that redis-py drops the connection on which it is raised."""
+
+
+class RedisServer:
+    """Makes requests to a server that keeps what it is given, and to its successor after a failover."""
+
+    def __init__(self, url: str, timeout: float, allow_data_loss: bool) -> None:
+        try:
+            given = parse_url(url)  # type: ignore[no-untyped-call]
+            self._settings: dict[str, Any] = {
+                "max_connections": MOST_CONNECTIONS,
+                "timeout": timeout,
+                "socket_timeout": timeout,
+                "protocol": 2,
+                **given,
+                "decode_responses": False,
+                # A write that landed would fail its second try, and be reported as a conflict.
+                "retry": Retry(NoBackoff(), 0),
+                "redis_connect_func": self._on_connect,
+            }
+            self._client = self._new_client()
+            pool = self._client.connection_pool
+            pool.connection_class(**pool.connection_kwargs)  # it alone knows the options
+        except (ValueError, TypeError, redis.RedisError):
+            raise unreadable_url("Redis") from None
+        place = given.get("path") or f"{given.get('host', 'localhost')}:{given.get('port', 6379)}"
+        self.name = f"Redis at {place}/{given.get('db', 0)}"
+        self._may_lose, self._is_closed = allow_data_loss, False
+        self._former: Any = None  # a client that other threads may still be using
+        self._next_check = time.monotonic() + RECHECK_SECONDS
+        self.ask(lambda client: client.ping())
+
+    def ask(self, request: Callable[[Any], Result]) -> Result:
+        """A request that may have changed something is never sent again."""
+        if self._is_closed:
+            raise failure(self.name, "the saver is closed")
+        try:
+            if time.monotonic() > self._next_check:
+                self._check_again()
+            client = self._client
+            try:
+                return request(client)
+            except redis.ReadOnlyError:  # at its first write
+                self._leave(client)
+                return request(self._client)
+        except (redis.RedisError, OSError) as error:
+            raise failure(self.name, error) from error
+
+    def script(self, source: str) -> Callable[[Sequence[Any], Sequence[Any]], bool]:
+        script = self._client.register_script(source)
+        return lambda keys, terms: bool(self.ask(lambda client: script(keys, terms, client)))
+
+    def rewrite_journal(self) -> None:
+        """The append-only file holds every write since it was last rewritten."""
+
+        def start(client: Any) -> None:
+            with suppress(redis.ResponseError):  # a managed server does this when it sees fit
+                if client.info("persistence").get("aof_enabled"):
+                    client.bgrewriteaof()
+
+        self.ask(start)
+
+    def close(self) -> None:
+        self._is_closed = True
+        for client in filter(None, (self._client, self._former)):
+            client.connection_pool.disconnect()
+
+    def _new_client(self) -> Any:
+        pool = redis.BlockingConnectionPool(**self._settings)  # type: ignore[no-untyped-call]
+        return redis.Redis(connection_pool=pool)
+
+    def _leave(self, client: Any) -> None:
+        """A demoted primary keeps its clients. Only a new connection goes where the name now leads."""
+        with _leaving:
+            if client is self._client:
+                if self._former is not None:
+                    self._former.connection_pool.disconnect()
+                self._former, self._client = client, self._new_client()
+
+    def _on_connect(self, connection: Any) -> None:
+        def command(name: str, *words: str) -> Any:
+            connection.send_command(name, *words)
+            return self._client.parse_response(connection, name)
+
+        connection.on_connect()
+        if not self._may_lose:
+            _require_safe(_told(command, "INFO"), _told(command, "CONFIG GET", "*appendfsync*"))
+
+    def _check_again(self) -> None:
+        client = self._client
+        info = _told(client.execute_command, "INFO")
+        if info.get("role") == "slave":
+            self._leave(client)
+        elif not self._may_lose:
+            _require_safe(info, {})
+        self._next_check = time.monotonic() + RECHECK_SECONDS
+
+
+_leaving = threading.Lock()
+
+
+def _told(command: Callable[..., Any], *words: str) -> Mapping[str, Any]:
+    try:
+        return dict(command(*words))
+    except redis.ResponseError:  # the command is denied or renamed
+        return {}
+
+
+def _require_safe(info: Mapping[str, Any], config: Mapping[str, Any]) -> None:
+    if info.get("loading"):  # meanwhile it reports its append-only file as off
+        raise _Unsafe("it is still loading its data")
+    if needs := list(_needs(info, config)):
+        raise _Unsafe(
+            f"it may lose or evict threads. It needs {' and '.join(needs)}. To accept that risk, pass "
+            "allow_data_loss=True, or --allow-data-loss to the threads command."
+        )
+
+
+def _needs(info: Mapping[str, Any], config: Mapping[str, Any]) -> Iterator[str]:
+    if "aof_enabled" not in info or "maxmemory_policy" not in info:
+        yield "to show its persistence and its eviction policy in INFO"
+    if info.get("aof_enabled") == 0:
+        yield "`appendonly yes`"
+    if info.get("maxmemory_policy", "noeviction") != "noeviction":
+        yield "`maxmemory-policy noeviction`"
+    yield from (f"`{name} {safe}`" for name, safe in _FLUSHING.items() if config.get(name, safe) != safe)
+
 
 _THREADS, _DELETED = "agno_port:threads", "agno_port:deleted"
 # Its pointer to a thread's newest checkpoint, and the one checkpoint that its shallow savers keep.
@@ -77,8 +222,10 @@ class _Keys(NamedTuple):
 
 
 class RedisBackend(Backend):
+    """The `Backend` of a `RedisSaver`."""
+
     def __init__(self, url: str, timeout: float, allow_data_loss: bool) -> None:
-        self._server = Server(url, timeout, allow_data_loss)
+        self._server = RedisServer(url, timeout, allow_data_loss)
         self._write, self._lease, self._release, self._delete = map(
             self._server.script, (_WRITE, _LEASE, _RELEASE, _DELETE)
         )
@@ -124,7 +271,7 @@ class RedisBackend(Backend):
         with self._parsing():
             return [decoded(name) for name in names]
 
-    def dump(self, thread: str) -> tuple[str | None, list[Entry]]:
+    def dump(self, thread: str) -> tuple[str | None, list[LogEntry]]:
         keys = _keys(thread)
 
         def read(client: Any) -> Any:
@@ -139,7 +286,7 @@ class RedisBackend(Backend):
         fields, members = self._server.ask(read)
         with self._parsing():
             return fields[_STAMP].decode() if fields else None, [
-                Entry(
+                LogEntry(
                     decoded(fields[_NAME + log]), number, decoded(id) if kind == _CHECKPOINT else None, data
                 )
                 for log, kind, number, id, data in map(_parts, members)
@@ -193,7 +340,7 @@ def _log(namespace: str) -> bytes:
     return digest(namespace)[:16]
 
 
-def _commands(entries: Sequence[Entry]) -> Iterator[tuple[str, bytes | int, bytes | int]]:
+def _commands(entries: Sequence[LogEntry]) -> Iterator[tuple[str, bytes | int, bytes | int]]:
     """For the write script, which supplies their keys."""
     numbers: dict[str, list[int]] = {entry.namespace: [] for entry in entries}
     logs = {namespace: _log(namespace) for namespace in numbers}

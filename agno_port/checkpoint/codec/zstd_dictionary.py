@@ -22,7 +22,7 @@ _WORDS = (
     "newest_triggers|has_run|continues|base|values|notes"
 )
 
-PHRASES = (
+DICTIONARY = (
     f"{_COMMON_TEXT}chatcmpl- lc_run-- call_ branch:to: +00:00".encode()
     + b"".join(
         bytes([0xA0 + len(word)]) + word.encode() for word in _WORDS.split("|")

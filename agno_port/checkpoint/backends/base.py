@@ -1,7 +1,10 @@
 """What the log needs from a database. A backend keeps bytes, and knows nothing of what they mean.
 
-A thread has a log for each namespace. A log's checkpoints are numbered without gaps, and each may have notes.
-Every change to a thread replaces its stamp, and is made only by a writer who knows the stamp before.
+A thread has a log for each namespace. A log's checkpoints are numbered without gaps. Each may have *notes*,
+which is the stored name for its tasks' pending writes, interrupts and errors.
+
+A thread also has a version stamp, or *stamp*. Every change replaces it, and is made only by a writer who
+knows the stamp before. That compare-and-set is all that keeps two runs from overwriting each other.
 """
 
 from __future__ import annotations
@@ -18,7 +21,9 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 
-class Entry(NamedTuple):
+class LogEntry(NamedTuple):
+    """A checkpoint or a note, as bytes, and where in a thread it belongs."""
+
     namespace: str
     number: int  # of the checkpoint that it is, or is a note on
     checkpoint_id: str | None  # None for a note
@@ -26,21 +31,25 @@ class Entry(NamedTuple):
 
 
 class Extent(NamedTuple):
+    """A thread's stamp, and which checkpoints one of its logs has."""
+
     stamp: str | None  # None if there is no such thread
     first: int = 0  # the log's checkpoints are `range(first, stop)`
     stop: int = 0
 
 
 class Change(NamedTuple):
+    """Entries to write at once, if the thread's stamp is still the `expected` one."""
+
     expected: str | None
     stamp: str
     writer: str
-    entries: Sequence[Entry]
+    entries: Sequence[LogEntry]
     replaces_all: bool = False  # the thread's other entries go
 
 
 class Backend(ABC):
-    """Each method is atomic, is safe to call from any thread, and raises only `StorageError`."""
+    """A database that holds logs. Each method is atomic and thread-safe, and raises only `StorageError`."""
 
     may_block = True  # so an async run calls it on a thread
     executor: Executor | None = None  # which has those threads, if not the event loop's default one
@@ -89,7 +98,7 @@ class Backend(ABC):
     def threads(self) -> list[str]: ...
 
     @abstractmethod
-    def dump(self, thread: str) -> tuple[str | None, list[Entry]]:
+    def dump(self, thread: str) -> tuple[str | None, list[LogEntry]]:
         """The stamp and all entries as of one moment, in any order."""
 
     @abstractmethod

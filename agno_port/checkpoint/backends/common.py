@@ -1,11 +1,26 @@
-"""What reaching a server is like, whichever it is."""
+"""What the database backends share: names as keys, checks of a server's settings, and its errors."""
 
 from __future__ import annotations
 
+import hashlib
 import math
 import re
 
 from agno_port.errors import StorageError
+
+
+def encoded(name: str) -> bytes:
+    """A thread id or a namespace is any text, which is more than a database takes for a key."""
+    return name.encode(errors="surrogatepass")
+
+
+def decoded(name: bytes) -> str:
+    return name.decode(errors="surrogatepass")
+
+
+def digest(name: str) -> bytes:
+    return hashlib.sha256(encoded(name)).digest()
+
 
 TIMEOUT = 10.0  # seconds
 MOST_CONNECTIONS = 16  # of one saver; each is borrowed for one request

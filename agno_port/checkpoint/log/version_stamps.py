@@ -1,4 +1,4 @@
-"""A thread's stamp: how often it has changed, who changed it last, and when a run last wrote to it.
+"""A thread's version stamp: how often it has changed, who changed it last, and when a run last wrote to it.
 
 The writer tells a thread from one that was deleted and begun again. Earlier releases wrote no time.
 """

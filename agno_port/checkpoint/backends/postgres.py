@@ -8,11 +8,11 @@ from typing import Any
 
 from psycopg import errors
 
-from agno_port.checkpoint.log.backend import Backend, Change, Entry, Extent, not_imported
-from agno_port.checkpoint.names import decoded, digest, encoded
-from agno_port.checkpoint.servers.postgres_pool import Pool
-from agno_port.checkpoint.servers.postgres_shared import shared
-from agno_port.checkpoint.servers.postgres_statements import Rows, Statement, Value
+from agno_port.checkpoint.backends.base import Backend, Change, Extent, LogEntry, not_imported
+from agno_port.checkpoint.backends.common import decoded, digest, encoded
+from agno_port.checkpoint.backends.postgres_connections import shared
+from agno_port.checkpoint.backends.postgres_pool import Pool
+from agno_port.checkpoint.backends.postgres_statements import Rows, Statement, Value
 from agno_port.errors import StorageError
 
 # In a query, {0} is the schema and a dot, or nothing. $1 is the thread's key.
@@ -72,6 +72,8 @@ _MARK_DELETED = "INSERT INTO {0}agno_port_threads (thread, name) VALUES ($1, '')
 
 
 class PostgresBackend(Backend):
+    """The `Backend` of a `PostgresSaver`."""
+
     def __init__(self, source: Any, schema: str | None, timeout: float) -> None:
         self._is_ours = isinstance(source, str)
         self._connections = Pool(source, timeout) if self._is_ours else shared(source, timeout)
@@ -154,10 +156,10 @@ class PostgresBackend(Backend):
         rows = self._read("SELECT name FROM {0}agno_port_threads WHERE stamp IS NOT NULL")
         return [decoded(name) for (name,) in rows]
 
-    def dump(self, thread: str) -> tuple[str | None, list[Entry]]:
+    def dump(self, thread: str) -> tuple[str | None, list[LogEntry]]:
         rows = self._read(_DUMP, digest(thread))
         return next((row[0] for row in rows if row[1] is None), None), [
-            Entry(decoded(namespace), number, None if id is None else decoded(id), data)
+            LogEntry(decoded(namespace), number, None if id is None else decoded(id), data)
             for _, namespace, number, id, data in rows
             if namespace is not None
         ]

@@ -1,6 +1,6 @@
 """The types that are saved through a pair of functions: the standard ones, and those that an app registers.
 
-They are known by name, so that none is imported before a value needs it. A record names only a kind.
+They are known by name, so that none is imported before a value needs it. A record names a converter only.
 """
 
 from __future__ import annotations
@@ -11,19 +11,21 @@ import importlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from agno_port.checkpoint.codec import arrays, frames, lookup
+from agno_port.checkpoint.codec import arrays, class_lookup
 
 
-class Kind(NamedTuple):
+class Converter(NamedTuple):
+    """How the values of one type are saved, and the name that records know it by."""
+
     name: str
     take_apart: Callable[[Any], Any]  # into other values that can be saved
     put_together: Callable[[Any], Any]
     as_subclass: Callable[[str, Any], Any] | None = None  # given the subclass's name too
 
 
-BY_NAME: dict[str, Kind] = {}
-_BY_CLASS_NAME: dict[tuple[str, str], Kind] = {}  # by top-level package and class
-_REGISTERED: dict[type, Kind] = {}
+BY_NAME: dict[str, Converter] = {}
+_BY_CLASS_NAME: dict[tuple[str, str], Converter] = {}  # by top-level package and class
+_REGISTERED: dict[type, Converter] = {}
 
 
 def register_type(
@@ -33,19 +35,19 @@ def register_type(
 
     `name` is stored with each, so it must stay the same for as long as the threads are kept.
     """
-    _REGISTERED[cls] = BY_NAME[f"app:{name}"] = Kind(f"app:{name}", encode, decode)
+    _REGISTERED[cls] = BY_NAME[f"app:{name}"] = Converter(f"app:{name}", encode, decode)
 
 
-def registered(cls: type) -> Kind | None:
+def registered(cls: type) -> Converter | None:
     return _REGISTERED.get(cls)
 
 
-def standard(cls: type) -> Kind | None:
+def standard(cls: type) -> Converter | None:
     package = "" if cls.__module__.startswith("pydantic.v1") else cls.__module__.partition(".")[0]
     return _BY_CLASS_NAME.get((package, cls.__name__))
 
 
-def inherited(cls: type) -> Kind | None:
+def inherited(cls: type) -> Converter | None:
     if callable(getattr(cls, "get_secret_value", None)):
         return BY_NAME["SecretStr"]  # whatever its class, so that `threads show` hides it
     return next(filter(None, map(standard, cls.__mro__)), None)
@@ -69,17 +71,17 @@ def _add(
         base = _class(path)
         value = build(base, parts)
         with contextlib.suppress(Exception):
-            own = build(lookup.class_named(subclass, lambda cls: issubclass(cls, base)), parts)
+            own = build(class_lookup.class_named(subclass, lambda cls: issubclass(cls, base)), parts)
             return own if value == own else value
         return value
 
-    kind = Kind(name, take_apart, lambda parts: build(_class(path), parts), as_subclass)
-    BY_NAME[name] = _BY_CLASS_NAME[path.partition(".")[0], name] = kind
+    converter = Converter(name, take_apart, lambda parts: build(_class(path), parts), as_subclass)
+    BY_NAME[name] = _BY_CLASS_NAME[path.partition(".")[0], name] = converter
 
 
 def _secret(subclass: str, value: Any) -> Any:
     with contextlib.suppress(Exception):
-        return lookup.class_named(subclass, lambda cls: hasattr(cls, "get_secret_value"))(value)
+        return class_lookup.class_named(subclass, lambda cls: hasattr(cls, "get_secret_value"))(value)
     return BY_NAME["SecretStr"].put_together(value)
 
 
@@ -150,15 +152,15 @@ _add("datetime.date", lambda value: value.isoformat(), lambda cls, text: cls.fro
 _add("datetime.timedelta", lambda value: [value.days, value.seconds, value.microseconds], _from_arguments)
 _add("datetime.timezone", _fixed_zone, lambda cls, parts: cls(*parts) if type(parts) is list else cls(parts))
 _add("re.Pattern", lambda value: [value.pattern, value.flags], lambda _, parts: _class("re.compile")(*parts))
-for _package, _kinds in (("numpy", arrays.KINDS), ("pandas", frames.KINDS)):
-    for _class_name, (_name, _take_apart, _put_together) in _kinds.items():
-        BY_NAME[_name] = _BY_CLASS_NAME[_package, _class_name] = Kind(_name, _take_apart, _put_together)
+for _package, _converters in (("numpy", arrays.NUMPY), ("pandas", arrays.PANDAS)):
+    for _class_name, (_name, _take_apart, _put_together) in _converters.items():
+        BY_NAME[_name] = _BY_CLASS_NAME[_package, _class_name] = Converter(_name, _take_apart, _put_together)
 # These also derive from built-in types, which would otherwise stand for them.
 _BY_CLASS_NAME["numpy", "float64"] = _BY_CLASS_NAME["numpy", "str_"] = BY_NAME["numpy"]
 
 # What MessagePack itself cannot hold.
-BY_NAME["int"] = Kind("int", hex, lambda text: int(text, 16))
-BY_NAME["str"] = Kind(
+BY_NAME["int"] = Converter("int", hex, lambda text: int(text, 16))
+BY_NAME["str"] = Converter(
     "str", lambda text: text.encode(errors="surrogatepass"), lambda data: data.decode(errors="surrogatepass")
 )
-BY_NAME["dict"] = Kind("dict", lambda value: [list(pair) for pair in value.items()], dict)
+BY_NAME["dict"] = Converter("dict", lambda value: [list(pair) for pair in value.items()], dict)

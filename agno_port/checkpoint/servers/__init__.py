@@ -1,1 +1,0 @@
-"""The backends that talk to a server. Each imports its client library."""
