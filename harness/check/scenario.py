@@ -23,8 +23,8 @@ from harness.formats.recording import Recording
 from harness.formats.scenario import Scenario
 from harness.formats.trace import LANGGRAPH, Trace
 from harness.runner import loading
-from harness.runner.forking import libraries_behind
 from harness.runner.job import Job
+from harness.runner.preloading import libraries_behind
 from harness.runner.process import ChildFailed, run_job
 from harness.values.ids import ids_in, named_by_hand
 from harness.versions import changed_versions, has_langgraph

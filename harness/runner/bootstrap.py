@@ -1,18 +1,31 @@
 """Run by path to start a child: `python -P bootstrap.py MODULE ARGUMENT...`.
 
-It imports these very packages, whatever else of the same name the user's paths may offer.
+The child gets the judge and the engine that lie beside this file, whatever else of the same name the user's
+paths may offer. The engine is not imported here: that would patch LangGraph, even in a baseline.
 """
 
 import importlib
 import sys
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
+
+
+class _PinnedPackage:
+    """A finder that looks for one package in one folder."""
+
+    def __init__(self, name: str, folder: str) -> None:
+        self._name, self._folder = name, folder
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, [self._folder]) if name == self._name else None
+
 
 if __name__ == "__main__":
     module, *arguments = globals().get("COMMAND") or sys.argv[1:]  # given by `runpy` in a running process
     home = str(Path(__file__).resolve().parents[2])
     sys.path.insert(0, home)
-    for package in ("harness", "agno_port"):
-        importlib.import_module(package)
+    importlib.import_module("harness")
     sys.path.remove(home)
+    sys.meta_path.insert(0, _PinnedPackage("agno_port", home))
     importlib.import_module("harness.isolation.file_calls").install()
     importlib.import_module(module).main(*map(Path, arguments))

@@ -1,4 +1,12 @@
-"""Starting replays as forks of a template process, which learns from each app's first replay what to load."""
+"""Starting a replay as a fork of a template process: the judge's side. `template.py` is the other.
+
+The first template is a new process. Each further one is forked from another and imports one thing more: a
+model provider's library, or our engine. A template is named by the list of those additions.
+
+To get a fork, the judge sends a template an order and one end of a new pipe. The fork answers on it with its
+process id, before it does anything else. For a replay, the template later sends the fork's exit status.
+A fork that is to be a template keeps the pipe, says "ready" on it, and takes its own orders there.
+"""
 
 from __future__ import annotations
 
@@ -10,34 +18,42 @@ import signal
 import socket
 import subprocess
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, Pipe
 from multiprocessing.reduction import send_handle
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypedDict
 
 from harness import signals
+from harness.errors import InternalError
 
-if TYPE_CHECKING:
-    from harness.runner.imports import Imports
+ENGINE = "the engine"  # an addition that is no library's name
 
 # Python and LangGraph read these as they start, so a template serves only those who agree on them.
 _READ_AT_IMPORT = ("PYTHON", "LANGGRAPH_")
-# A first guess, which saves the first replay from importing what its template then imports again.
-_LIBRARIES_BY_MODEL = {"ChatOpenAI": ("langchain_openai",), "ChatAnthropic": ("langchain_anthropic",)}
-_MOST_SETBACKS = 4  # each costs the app's imports once more; after these, its replays load their own
 _SECONDS_TO_END = 5
-_MOST_BRANCHES = 8  # each holds its libraries in memory
+_DEAD_PIPE = (ConnectionError, EOFError)
+
+Additions = tuple[str, ...]
 
 
-class NoTemplate(Exception):
-    """The template process has died."""
+class ReplayOrder(TypedDict):
+    request: str  # this and the next two are paths
+    answer: str
+    log: str
+    cwd: str
+    environ: dict[str, str]
 
 
-def libraries_behind(models: Sequence[str]) -> list[str]:
-    """What a recording of these models is likely to need."""
-    classes = {model.partition(" ")[0] for model in models}
-    return [name for cls, names in _LIBRARIES_BY_MODEL.items() if cls in classes for name in names]
+class TemplateOrder(TypedDict):
+    addition: str
+
+
+class TemplateDied(InternalError):
+    def __init__(self) -> None:
+        super().__init__("the process that starts replays has died")
+
+
+class NotStarted(TemplateDied):
+    """It died before it forked. No code of the app's has run, so the replay may still be started."""
 
 
 def send(connection: Connection, message: object) -> None:
@@ -48,84 +64,47 @@ def receive(connection: Connection) -> Any:
     return json.loads(connection.recv_bytes())
 
 
-@dataclass(frozen=True)
-class AppKey:
-    """What the replays that share their libraries have in common."""
-
-    root: str
-    sources: tuple[str | None, ...]  # of the target and the candidate
-
-
-@dataclass
-class _App:
-    root: str
-    imports: Imports
-    is_learned: bool = False
-    unfit: set[str] = field(default_factory=set)
-    setbacks: int = 0
-
-    def learn(self, imported: Imports) -> None:
-        if not self.is_learned:
-            self.imports, self.is_learned = self.imports | imported, True
-            self._drop_unfit()
-
-    def do_without(self, modules: list[str]) -> None:
-        self.unfit.update(modules)
-        self.setbacks += 1
-        self._drop_unfit()
-
-    def _drop_unfit(self) -> None:
-        inside = tuple(f"{name}." for name in self.unfit)
-        self.imports = {
-            name: witness
-            for name, witness in self.imports.items()
-            if self.setbacks < _MOST_SETBACKS and not f"{name}.".startswith(inside)
-        }
-
-
-class Templates:
-    """The first template and its branches."""
+class _Templates:
+    """The first template, and those forked from it."""
 
     def __init__(self, command: Sequence[str], environ: Mapping[str, str]) -> None:
-        self._first, theirs = Pipe()
-        with theirs:
+        first, far_end = Pipe()
+        with far_end:
             self.process = subprocess.Popen(
-                [*command, str(theirs.fileno())],
+                [*command, str(far_end.fileno())],
                 env=environ,
                 stdin=subprocess.DEVNULL,
                 stdout=2,  # a library may print while it loads
-                pass_fds=[theirs.fileno()],
+                pass_fds=[far_end.fileno()],
                 process_group=0,
             )
         self._is_ready = False
-        self._apps: dict[AppKey, _App] = {}
-        self._branches: dict[tuple[object, ...], Connection] = {}  # the last used comes last
+        self._templates: dict[Additions, Connection] = {(): first}
 
-    def run(self, key: AppKey, guess: Sequence[str], order: dict[str, Any], timeout: float) -> int | None:
-        if not self._is_ready:
-            receive(self._first)  # that it is ready
-            self._is_ready = True
-        app = self._apps.setdefault(key, _App(key.root, {name: name for name in guess}))
-        while True:
-            template = self._template_for(app, order, timeout)
-            status, report = _replay(template, order, timeout)
-            if report is None and template is not self._first:
-                # It hung or died, and some libraries do after a fork. Only a run without them can tell.
-                status, report = _replay(self._first, order, timeout)
-                if report:
-                    app.do_without(list(app.imports))
-            unfit = report.get("outdated") or report["unused"] if report else []
-            if not unfit:
-                if report:
-                    app.learn(report["imported"])
-                return status
-            app.do_without(unfit)
+    def run(self, additions: Additions, order: ReplayOrder, timeout: float) -> int | None:
+        try:
+            if not self._is_ready:
+                self._is_ready = receive(self._templates[()]) == "ready"
+            template = self._template_with(additions)
+            pipe, fork = _fork(template, order)
+        except _DEAD_PIPE as error:
+            raise NotStarted from error
+        try:
+            pipe.close()
+            has_ended = template.poll(timeout)
+        finally:
+            _kill_group(fork)
+        try:
+            status: int = receive(template)
+        except _DEAD_PIPE as error:
+            raise TemplateDied from error
+        return status if has_ended else None
 
     def close(self) -> None:
         """When it returns, the templates have ended, and so has a replay that one of them was running."""
         if not self._is_ready:
-            _end(self.process.pid)  # it may have seconds of importing ahead
-        templates = (self._first, *self._branches.values())
+            _kill_group(self.process.pid)  # it may have seconds of importing ahead
+        templates = set(self._templates.values())
         for template in templates:
             with socket.socket(fileno=os.dup(template.fileno())) as line:
                 line.shutdown(socket.SHUT_WR)
@@ -136,95 +115,68 @@ class Templates:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self.process.wait(_SECONDS_TO_END)
         if self.process.returncode is None:
-            _end(self.process.pid)
+            _kill_group(self.process.pid)
             self.process.wait()
 
-    def _template_for(self, app: _App, order: dict[str, Any], timeout: float) -> Connection:
-        while app.imports:
-            wanted = (app.root, *app.imports.items())
-            if wanted in self._branches:
-                self._branches[wanted] = self._branches.pop(wanted)
-                return self._branches[wanted]
-            nearest = max((has for has in self._branches if wanted[: len(has)] == has), key=len, default=())
-            stem = self._branches.get(nearest, self._first)
-            branch, fork = _order(
-                stem, {"imports": app.imports, "cwd": app.root, "environ": order["environ"]}
-            )
-            unfit = None
+    def _template_with(self, additions: Additions) -> Connection:
+        """If the last addition cannot be imported, it is left to the replays, which then say why."""
+        if additions not in self._templates:
+            parent = self._template_with(additions[:-1])
+            template, fork = _fork(parent, TemplateOrder(addition=additions[-1]))
+            is_ready = False
             try:
-                receive(stem)
-                unfit = _report(branch, timeout)
+                receive(parent)  # the exit status of the process between the two
+                with contextlib.suppress(*_DEAD_PIPE):
+                    is_ready = receive(template) == "ready"
             finally:
-                if unfit != []:
-                    _end(fork)
-                    branch.close()
-            if unfit == []:
-                self._branches[wanted] = branch
-            else:
-                app.do_without(unfit or list(app.imports))
-            if len(self._branches) > _MOST_BRANCHES:
-                self._branches.pop(next(iter(self._branches))).close()
-        return self._first
+                if not is_ready:
+                    _kill_group(fork)
+                    template.close()
+            self._templates[additions] = template if is_ready else parent
+        return self._templates[additions]
 
 
-_templates: dict[object, Templates] = {}
+_running: dict[object, _Templates] = {}
 
 
 def run_forked(
-    command: Sequence[str], app: AppKey, guess: Sequence[str], order: dict[str, Any], timeout: float
+    command: Sequence[str], additions: Additions, order: ReplayOrder, timeout: float
 ) -> int | None:
-    """The exit status of a fork of the template that `command` starts; None if it ran out of time."""
+    """Run one replay, once, and give its exit status, or None if it ran out of time.
+
+    `command` starts the first template.
+    """
     environ = order["environ"]
     key = (*command, *(entry for entry in sorted(environ.items()) if entry[0].startswith(_READ_AT_IMPORT)))
-    if key not in _templates or _templates[key].process.poll() is not None:
+    if key not in _running or _running[key].process.poll() is not None:
         with signals.postponed():
-            if dead := _templates.pop(key, None):
+            if dead := _running.pop(key, None):
                 dead.close()
-            _templates[key] = Templates(command, environ)
+            _running[key] = _Templates(command, environ)
     try:
-        return _templates[key].run(app, guess, order, timeout)
-    except BaseException as error:
+        return _running[key].run(additions, order, timeout)
+    except BaseException:
         with signals.postponed():
-            _templates.pop(key).close()  # an answer may still be on its way
-        if isinstance(error, ConnectionError | EOFError):
-            raise NoTemplate from error
+            _running.pop(key).close()  # an answer may still be on its way
         raise
 
 
 @atexit.register
 def close_templates() -> None:
     with signals.postponed():
-        while _templates:
-            _templates.popitem()[1].close()
+        while _running:
+            _running.popitem()[1].close()
 
 
-def _order(template: Connection, order: dict[str, Any]) -> tuple[Connection, int]:
-    """A line to the new fork, and its id."""
-    ours, theirs = Pipe()
-    with theirs:
+def _fork(template: Connection, order: ReplayOrder | TemplateOrder) -> tuple[Connection, int]:
+    """A pipe to the new fork, and its process id."""
+    pipe, far_end = Pipe()
+    with far_end:
         send(template, order)
-        send_handle(template, theirs.fileno(), 0)
-    return ours, receive(ours)
+        send_handle(template, far_end.fileno(), 0)
+    return pipe, receive(pipe)
 
 
-def _replay(template: Connection, order: dict[str, Any], timeout: float) -> tuple[int | None, Any]:
-    Path(order["answer"]).unlink(missing_ok=True)  # of a run that did not count
-    line, fork = _order(template, order)
-    with line:
-        try:
-            has_ended = template.poll(timeout)
-        finally:
-            _end(fork)
-        status = receive(template)
-        return status if has_ended else None, _report(line, 0)
-
-
-def _report(line: Connection, timeout: float) -> Any:
-    with contextlib.suppress(EOFError, OSError):
-        return receive(line) if line.poll(timeout) else None
-    return None
-
-
-def _end(fork: int) -> None:
+def _kill_group(leader: int) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(fork, signal.SIGKILL)  # with whatever the app started
+        os.killpg(leader, signal.SIGKILL)  # with whatever the app started

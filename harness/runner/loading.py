@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from harness.errors import BadInput
+from harness.runner import preloading
 
 _OUR_FOLDERS = [Path(__file__).resolve().parents[2] / package for package in ("harness", "agno_port")]
 
@@ -37,10 +38,11 @@ def import_name(path: Path) -> tuple[Path, str]:
 def open_to_imports(folder: Path) -> None:
     """Put `folder` first, even if it is on the path already: another copy of the app may precede it."""
     sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
-    theirs = folder / "harness"
-    is_their_own = theirs.resolve() != Path(__file__).resolve().parents[1]
+    preloading.give_way_to(folder)
+    namesake = folder / "harness"
+    is_the_apps = namesake.resolve() != Path(__file__).resolve().parents[1]
     we_hold_the_name = __name__ in sys.modules
-    if we_hold_the_name and is_their_own and (theirs.is_dir() or theirs.with_suffix(".py").is_file()):
+    if we_hold_the_name and is_the_apps and (namesake.is_dir() or namesake.with_suffix(".py").is_file()):
         # Our modules are loaded and hold each other, so the name can go to the app's.
         for name in [name for name in sys.modules if name.partition(".")[0] == "harness"]:
             sys.modules[f"_agno_port_{name}"] = sys.modules.pop(name)

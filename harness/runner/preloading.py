@@ -1,199 +1,181 @@
-"""Loading an app's libraries ahead of its replays, on terms that keep each like one that loads its own.
+"""The model providers' packages that a template imports ahead of its replays.
 
-A library that does more at import than define things is not loaded ahead. What the others took from
-their surroundings is noted. A replay must find that unchanged where it imports them, and it must
-import them all. Otherwise it counts for nothing, and runs again without them.
+The list is fixed: importing one of these only defines things. But it reads variables and takes functions from
+other packages as it does, and an app may change either before its own `import`, or have a module of the same
+name. So a fork starts with these packages taken out of `sys.modules`. When the app imports one, it gets the
+loaded copy if an import now would find all that the template's found. If not, Python imports it as usual.
+Either way the replay goes on, and none is ever run again.
+
+The packages that these depend on stay in `sys.modules`, since many have native code that cannot load twice.
+Only a module of the same name in one of the app's folders displaces them.
 """
 
 from __future__ import annotations
 
 import contextlib
+import copy
 import importlib
 import os
 import sys
-import threading
-import time
-from collections.abc import Callable, Iterator
-from importlib.machinery import ModuleSpec
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from importlib.abc import Loader
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
-from unittest.mock import patch
 
-from harness.isolation import audit
-from harness.isolation.paths import WRITE_FLAGS
-from harness.patching.app_code import is_library
-from harness.runner.imports import Imports
+import wrapt
 
-_REACHING_OUT = (
-    *("socket.connect", "socket.sendto", "socket.sendmsg", "socket.getaddrinfo", "socket.getnameinfo"),
-    *("socket.gethostbyaddr", "socket.gethostbyname", "socket.gethostname"),
-    *("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.exec", "os.fork", "os.forkpty"),
-    *("sqlite3.connect", "os.chdir"),
-)
-_CHANGING = (
-    "os.mkdir",
-    "os.remove",
-    "os.rmdir",
-    "os.rename",
-    "os.link",
-    "os.symlink",
-    "os.chmod",
-    "os.utime",
-)
-_SYSTEM_FOLDERS = ("/usr/", "/etc/", "/proc/", "/sys/", "/dev/")
-_BORROWABLE = (FunctionType, BuiltinFunctionType, MethodType, type)
+from harness.patching.registry import patch, undoing
+
+_LIBRARY_OF_MODEL = {"ChatOpenAI": "langchain_openai", "ChatAnthropic": "langchain_anthropic"}
+_SDK_OF_LIBRARY = {"langchain_openai": "openai", "langchain_anthropic": "anthropic"}
+_DEFINITIONS = (FunctionType, BuiltinFunctionType, MethodType, type)
+
+_Name = tuple[str, str | None]  # a module and a name in it, or None for the module itself
 
 
-class Unfit(Exception):
-    """These modules have to be imported by the replay itself."""
-
-    def __init__(self, *modules: str) -> None:
-        self.modules = list(modules)
-
-
-class Preloaded:
-    def __init__(self) -> None:
-        self.imports: Imports = {}
-        # Each with the module whose import took it.
-        self._variables: dict[tuple[str, str | None], str] = {}
-        self._borrowed: dict[tuple[str, str | None], tuple[object, str]] = {}
-        self._zones: dict[tuple[object, ...], str] = {}
-        self._unused: Imports = {}
-        self._audit: audit.Listener = _ignore
-
-    def load(self, imports: Imports) -> None:
-        """After `Unfit`, this process is of no further use."""
-        if not self.imports:
-            audit.listen((*_REACHING_OUT, *_CHANGING, "open"), lambda *heard: self._audit(*heard))
-        for name, witness in imports.items():
-            if name in self.imports:
-                continue
-            before = set(sys.modules)
-            with self._watching(name):
-                importlib.import_module(name)
-            for loaded in sys.modules.keys() - before:
-                self._note_borrowed(loaded, name)
-            self._zones.setdefault(_zone(), name)
-            self.imports[name] = witness
-
-    def hand_over(self, give_up: Callable[[list[str]], None]) -> None:
-        """In a fork, before its app runs. `give_up` gets the modules that it would have loaded otherwise."""
-        self._unused = dict(self.imports)
-
-        def on_import(imported: str) -> None:
-            used = [name for name, by in self._unused.copy().items() if f"{imported}.".startswith(f"{by}.")]
-            if used and (outdated := self._outdated()):
-                give_up(outdated)
-            for name in used:
-                self._unused.pop(name, None)
-
-        class Watched(ModuleSpec):
-            @property
-            def _initializing(self) -> bool:
-                """What `import` asks of a module that is loaded. If it stops, all count as unused."""
-                self.__class__ = ModuleSpec  # type: ignore[assignment]
-                on_import(self.name)
-                return False
-
-        packages = {witness.partition(".")[0] for witness in self.imports.values()}
-        for name, module in sys.modules.copy().items():
-            if (
-                name.partition(".")[0] in packages
-                and type(spec := _names(module).get("__spec__")) is ModuleSpec
-            ):
-                spec.__class__ = Watched
-        if numpy_random := sys.modules.get("numpy.random"):
-            numpy_random.seed()  # Python does this for `random` at each fork
-
-    def unused(self) -> list[str]:
-        """Importing one may have changed another, as a plugin does, so the run had no right to them."""
-        return list(self._unused)
-
-    def _outdated(self) -> list[str]:
-        # Not `os.environ.get`: a run notes what is read through that.
-        environ = os.environb.copy()
-        return [
-            *(
-                by
-                for (name, value), by in self._variables.items()
-                if environ.get(os.fsencode(name)) != (None if value is None else os.fsencode(value))
-            ),
-            *(by for place, (value, by) in self._borrowed.items() if _held_at(*place) is not value),
-            *(by for zone, by in self._zones.items() if zone != _zone()),
-        ]
-
-    def _note_borrowed(self, loaded: str, by: str) -> None:
-        """After `from a import b`, neither a seam nor the app could replace `b` for this module."""
-        for value in list(_names(sys.modules[loaded]).values()):
-            if issubclass(type(value), ModuleType):
-                home, name = _names(value).get("__name__"), None
-            elif issubclass(type(value), _BORROWABLE):
-                home, name = getattr(value, "__module__", None), getattr(value, "__name__", None)
-            else:
-                continue
-            if isinstance(home, str) and (package := home.partition(".")[0]) != loaded.partition(".")[0]:
-                for place in ((home, name), (package.lstrip("_"), name)):
-                    if _held_at(*place) is value:
-                        self._borrowed.setdefault(place, (value, by))
-
-    @contextlib.contextmanager
-    def _watching(self, name: str) -> Iterator[None]:
-        from harness.frameworks.langgraph.classes import Pregel
-
-        mapping: Any = type(os.environ)
-        lookup, environ, path = mapping.__getitem__, dict(os.environ), list(sys.path)
-        is_unfit = False
-
-        def refuse(*_: object, **__: object) -> None:
-            nonlocal is_unfit
-            is_unfit = True  # the library may swallow the error
-            raise Unfit(name)
-
-        def watched_lookup(variables: Any, key: Any) -> Any:
-            self._variables.setdefault((os.fsdecode(key), environ.get(os.fsdecode(key))), name)
-            return lookup(variables, key)
-
-        def watch(event: str, arguments: tuple[Any, ...]) -> None:
-            if event in _REACHING_OUT or (event == "open" and _is_users_file(arguments[0])):
-                refuse()
-            is_a_change = event in _CHANGING or (event == "open" and arguments[2] & WRITE_FLAGS)
-            if is_a_change and not isinstance(arguments[0], int) and "__pycache__" not in str(arguments[0]):
-                refuse()
-
-        self._audit = watch
-        try:
-            with (
-                patch.object(mapping, "__getitem__", watched_lookup),
-                patch.object(Pregel, "__init__", refuse),  # that graph would miss `takeover()`
-                patch.object(threading.Thread, "start", refuse),  # a fork has no other thread
-            ):
-                yield
-        except (Exception, SystemExit) as error:
-            raise Unfit(name) from error
-        finally:
-            self._audit = _ignore
-        if is_unfit or environ != dict(os.environ) or path != sys.path:
-            raise Unfit(name)
+def libraries_behind(models: Iterable[str]) -> list[str]:
+    """The listed libraries that a recording of these models needs."""
+    classes = {model.partition(" ")[0] for model in models}
+    return [library for cls, library in _LIBRARY_OF_MODEL.items() if cls in classes]
 
 
-def _ignore(*_: object) -> None:
-    pass
+@dataclass
+class _Package:
+    """A package that was imported ahead, with what its import found."""
+
+    modules: dict[str, ModuleType] = field(default_factory=dict)
+    variables: dict[bytes, bytes | None] = field(default_factory=dict)
+    imported_names: dict[_Name, object] = field(default_factory=dict)
+    dependencies: set[str] = field(default_factory=set)  # the packages that its import was the first to load
+
+    def is_up_to_date(self) -> bool:
+        environ = os.environb.copy()  # not `os.environ.get`: a run notes what is read through that
+        return all(environ.get(name) == value for name, value in self.variables.items()) and all(
+            _value_of(*name) is value for name, value in self.imported_names.items()
+        )
 
 
-def _is_users_file(file: Any) -> bool:
-    if isinstance(file, int):
-        return False
-    path = os.path.abspath(os.fsdecode(file))
-    return not (is_library("", path) or path.startswith(_SYSTEM_FOLDERS) or path in sys.path)
+_packages: dict[str, _Package] = {}  # those that the app has not imported yet
 
 
-def _zone() -> tuple[object, ...]:
-    return time.tzname, time.timezone
+def load(library: str) -> None:
+    """In a template. It raises whatever the import does."""
+    for name in (_SDK_OF_LIBRARY[library], library):
+        package, before = _Package(), set(sys.modules)
+        with _noting_variables(package.variables):
+            importlib.import_module(name)
+        if name not in before:
+            package.dependencies = {new for new in sys.modules.keys() - before if "." not in new} - {name}
+            _packages[name] = package
+    for name, package in _packages.items():  # only now, as a library loads further parts of its SDK
+        package.modules = _modules_of(name)
+        package.imported_names = dict(_imported_names(name, package.modules.values()))
+
+
+def hide() -> None:
+    """In a fork, before its app runs."""
+    for package in _packages.values():
+        for name in package.modules:
+            del sys.modules[name]
+    if _packages:
+        sys.meta_path.insert(0, _Finder())
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed()  # Python does this for `random` at each fork
+
+
+def give_way_to(folder: Path) -> None:
+    """Unload each dependency whose name a module in this folder of the app's has."""
+    dependencies = [name for package in _packages.values() for name in package.dependencies]
+    for name in dependencies:
+        if _is_shadowed(name, sys.modules.get(name), [str(folder)]):
+            _packages.clear()
+            for module in _modules_of(name):
+                del sys.modules[module]
+
+
+class _Finder:
+    """Answers the first import of a hidden package, unless the app has a module of that name."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name not in _packages or _is_shadowed(name, _packages[name].modules[name], sys.path):
+            return None
+        spec = copy.copy(_packages[name].modules[name].__spec__)
+        assert spec is not None and spec.loader is not None
+        spec.loader = _Loader(_packages[name], spec.loader)
+        return spec
+
+
+class _Loader(Loader):
+    """Gives the loaded copy of a package if that is up to date, and otherwise runs its code anew."""
+
+    def __init__(self, package: _Package, usual: Loader) -> None:
+        self._package, self._usual = package, usual
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType | None:
+        if spec.name in _SDK_OF_LIBRARY:
+            importlib.import_module(_SDK_OF_LIBRARY[spec.name])
+        is_first = _packages.pop(spec.name, None) is not None
+        return self._package.modules[spec.name] if is_first and self._package.is_up_to_date() else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        assert module.__spec__ is not None
+        module.__loader__ = module.__spec__.loader = self._usual
+        modules = self._package.modules
+        if module is modules[module.__name__]:
+            sys.modules.update(modules)
+        else:
+            self._usual.exec_module(module)
+            modules = {module.__name__: module}
+        for loaded in modules.values():  # the judge's seams and tracing libraries wait for imports this way
+            if type(loaded) is ModuleType:
+                wrapt.notify_module_loaded(loaded)
+
+
+@contextlib.contextmanager
+def _noting_variables(variables: dict[bytes, bytes | None]) -> Iterator[None]:
+    mapping: Any = type(os.environ)
+    lookup, environ = mapping.__getitem__, os.environb.copy()
+
+    def noting_lookup(self: object, key: str | bytes) -> object:
+        variables[os.fsencode(key)] = environ.get(os.fsencode(key))
+        return lookup(self, key)
+
+    with undoing():
+        patch(mapping, "__getitem__", noting_lookup)
+        yield
+
+
+def _imported_names(package: str, modules: Iterable[ModuleType]) -> Iterator[tuple[_Name, object]]:
+    """What these hold of other packages. After `from a import b`, replacing `a.b` does not reach them."""
+    for value in {id(value): value for module in modules for value in _names(module).values()}.values():
+        if issubclass(type(value), ModuleType):
+            home, name = _names(value).get("__name__"), None
+        elif issubclass(type(value), _DEFINITIONS):
+            home, name = getattr(value, "__module__", None), getattr(value, "__name__", None)
+        else:
+            continue
+        if isinstance(home, str) and (top := home.partition(".")[0]) != package:
+            for place in ((home, name), (top.lstrip("_"), name)):
+                if _value_of(*place) is value:
+                    yield place, value
+
+
+def _is_shadowed(name: str, module: ModuleType | None, folders: list[str]) -> bool:
+    spec = PathFinder.find_spec(name, folders)
+    return spec is not None and spec.origin not in (None, _names(module).get("__file__"))
+
+
+def _modules_of(package: str) -> dict[str, ModuleType]:
+    return {name: module for name, module in sys.modules.items() if name.partition(".")[0] == package}
 
 
 def _names(module: object) -> dict[str, Any]:
+    """Not through `getattr`, which a lazy module answers by importing."""
     return object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
 
 
-def _held_at(module: str, name: str | None) -> object:
+def _value_of(module: str, name: str | None) -> object:
     return sys.modules.get(module) if name is None else _names(sys.modules.get(module)).get(name)

@@ -1,4 +1,9 @@
-"""Starting a child process and collecting its answer."""
+"""Running a job in a child process and collecting its outcome.
+
+The request and the answer are files in a scratch folder. A live run is a new process that keeps the user's
+terminal. A replay is a fork of a template where the system allows, and is killed when its time is up.
+A job runs once: a child that hangs or dies is reported, and never tried again.
+"""
 
 from __future__ import annotations
 
@@ -11,24 +16,21 @@ import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from pydantic import BaseModel
 
 from harness import signals
 from harness.errors import BadInput, InternalError
-from harness.formats import scenario as scenarios
 from harness.formats import storage
 from harness.formats.outcome import Outcome
 from harness.isolation import janitor, supervisor
-from harness.runner import loading
-from harness.runner.forking import AppKey, NoTemplate, run_forked
+from harness.runner.forking import ENGINE, NotStarted, ReplayOrder, run_forked
 from harness.runner.job import Job
 from harness.runner.output_tail import OutputTail
 from harness.versions import has_langgraph, unsupported_langgraph
 
 Answer = TypeVar("Answer")
-Files = dict[str, Path]
 
 PYTHON = (sys.executable, "-P", str(Path(__file__).with_name("bootstrap.py")))
 _LOG_LINES_SHOWN = 3
@@ -39,6 +41,12 @@ _SECONDS_FOR_THE_SELF_TEST = 300
 
 class ChildFailed(Exception):
     """The process hung or died before it could answer."""
+
+
+class _Files(NamedTuple):
+    request: Path
+    answer: Path
+    log: Path
 
 
 def run_job(job: Job, timeout: float | None) -> Outcome:
@@ -95,26 +103,22 @@ def _run_once(job: Job, timeout: float | None) -> Outcome:
     if timeout is None or not _CAN_FORK:
         return run_child("harness.runner.child", job, _read, timeout)
 
-    def fork(files: Files, words: OutputTail) -> int | None:
-        order = {name: str(path) for name, path in files.items()}
-        surroundings = {"cwd": os.getcwd(), "environ": _environ() | words.environ}
-        command = [*PYTHON, "harness.runner.template"]
-        return run_forked(command, app_of(job), job.libraries, order | surroundings, timeout)
+    is_candidate = job.takeover or job.target is not None
+    additions = (*job.libraries, ENGINE) if is_candidate else tuple(job.libraries)
 
-    with contextlib.suppress(NoTemplate):  # a new one may live
+    def fork(files: _Files, output: OutputTail) -> int | None:
+        order = ReplayOrder(
+            request=str(files.request),
+            answer=str(files.answer),
+            log=str(files.log),
+            cwd=os.getcwd(),
+            environ=_environ() | output.environ,
+        )
+        return run_forked([*PYTHON, "harness.runner.template"], additions, order, timeout)
+
+    with contextlib.suppress(NotStarted):  # a new template may live
         return _exchange(job, _read, timeout, fork)
-    try:
-        return _exchange(job, _read, timeout, fork)
-    except NoTemplate as error:
-        raise InternalError("the process that starts replays has died") from error
-
-
-def app_of(job: Job) -> AppKey:
-    if job is _SELF_TEST:
-        return AppKey("", ())
-    scenario = scenarios.parse(Path(job.folder), job.settings)
-    sources = (target and loading.split(target)[0] for target in (scenario.settings.target, job.target))
-    return AppKey(str(scenario.root.resolve()), (*sources, job.target_root))
+    return _exchange(job, _read, timeout, fork)
 
 
 def run_child(
@@ -125,11 +129,11 @@ def run_child(
     With no timeout the run is a live one, and the app keeps the terminal.
     """
 
-    def spawn(files: Files, words: OutputTail) -> int | None:
-        command = [*PYTHON, module, str(files["request"]), str(files["answer"])]
+    def spawn(files: _Files, output: OutputTail) -> int | None:
+        command = [*PYTHON, module, str(files.request), str(files.answer)]
         if timeout is None:
             return subprocess.call(command, env=_environ())
-        return _run_unattended(command, _environ() | words.environ, words.pipe, timeout)
+        return _run_unattended(command, _environ() | output.environ, output.pipe, timeout)
 
     return _exchange(request, read, timeout, spawn)
 
@@ -143,22 +147,21 @@ def _exchange(
     request: BaseModel,
     read: Callable[[Path], Answer],
     timeout: float | None,
-    run: Callable[[Files, OutputTail], int | None],
+    run: Callable[[_Files, OutputTail], int | None],
 ) -> Answer:
     with janitor.scratch_folder() as folder:
-        files = {name: Path(folder, name) for name in ("request", "answer", "log")}
-        request_path, answer_path, log_path = files.values()
-        request_path.write_text(request.model_dump_json(), encoding="utf-8")
-        with OutputTail(log_path) as words, supervisor.supervising(folder):
-            status = run(files, words)
-        if answer_path.exists():
-            return read(answer_path)
+        files = _Files(*(Path(folder, name) for name in _Files._fields))
+        files.request.write_text(request.model_dump_json(), encoding="utf-8")
+        with OutputTail(files.log) as output, supervisor.supervising(folder):
+            status = run(files, output)
+        if files.answer.exists():
+            return read(files.answer)
         if status is None:
             raise ChildFailed(f"it did not finish in {timeout:g} s (`timeout` in scenario.toml)")
         ending = (
             f"was killed by {signal.strsignal(-status)}" if status < 0 else f"exited with status {status}"
         )
-        raise ChildFailed("\n".join([f"its process {ending}", *words.lines(_LOG_LINES_SHOWN)]))
+        raise ChildFailed("\n".join([f"its process {ending}", *output.lines(_LOG_LINES_SHOWN)]))
 
 
 def _run_unattended(command: list[str], environ: dict[str, str], log: int, timeout: float) -> int | None:

@@ -1,7 +1,7 @@
 """A process that imports libraries once and forks for each replay: importing is most of what one costs.
 
-The first template has the engines and the harness. It branches into one for each app, which adds that app's
-libraries. None ever loads an app, so nothing passes from one replay to the next.
+The first template has the judge and the libraries that every run needs, without our engine. Further ones are
+forked from it, as `forking.py` describes. None ever loads an app, so nothing passes from replay to replay.
 """
 
 from __future__ import annotations
@@ -22,21 +22,16 @@ from typing import NoReturn
 
 from harness.formats import storage
 from harness.formats.recording import Recording
+from harness.frameworks import preloads
 from harness.isolation import kernel
-from harness.runner.forking import receive, send
-from harness.runner.imports import ImportLog, Imports
-from harness.runner.preloading import Preloaded, Unfit
-from harness.versions import has_langgraph
+from harness.runner import preloading
+from harness.runner.forking import ENGINE, ReplayOrder, receive, send
 
 _ALWAYS_NEEDED = ("encodings.utf_8_sig", "harness.runner.child")
-_WITH_LANGGRAPH = (
-    "agno_port.bridges.langgraph.porting",
-    "agno_port.bridges.langgraph.savers",
-)
 
 
 def main(descriptor: Path) -> None:
-    # A branch outlives the template that made it, and must stay a descendant of the replays' supervisor.
+    # A forked template loses its parent at once, and must stay a descendant of the replays' supervisor.
     kernel.adopt_orphans()
     if template := os.fork():
         os.close(int(str(descriptor)))
@@ -47,21 +42,19 @@ def main(descriptor: Path) -> None:
     with open(os.devnull, "w") as nothing:  # or the libraries' warnings would show in every check
         os.dup2(nothing.fileno(), 2)
     try:
-        for module in _ALWAYS_NEEDED + _WITH_LANGGRAPH * has_langgraph():
+        for module in (*_ALWAYS_NEEDED, *preloads.for_every_run()):
             importlib.import_module(module)
     except Exception:
         os._exit(1)  # the self-test says why
     storage.prepare_for(Recording)
-    parent = Connection(int(str(descriptor)))
-    with contextlib.suppress(ConnectionError):
-        send(parent, "ready")
-    _serve(parent, Preloaded())
+    _serve(Connection(int(str(descriptor))))
 
 
-def _serve(parent: Connection, preloaded: Preloaded) -> NoReturn:
+def _serve(parent: Connection) -> NoReturn:
     gc.freeze()  # or each fork would copy every page, just to collect garbage
     fork, reaper = 0, None
     with contextlib.suppress(EOFError, ConnectionError):
+        send(parent, "ready")
         while True:
             order = receive(parent)
             reply = Connection(recv_handle(parent))
@@ -70,9 +63,9 @@ def _serve(parent: Connection, preloaded: Preloaded) -> NoReturn:
             if (fork := os.fork()) == 0:
                 parent.close()
                 with contextlib.suppress(ConnectionError):
-                    if "imports" in order:
-                        _branch(reply, preloaded, **order)
-                    _replay(reply, preloaded, **order)
+                    if "addition" in order:
+                        _become_template(reply, order["addition"])
+                    _replay(reply, order)
                 os._exit(0)
             reply.close()
             # In a thread, so that this one sees the parent go. It is named to leave the app its "Thread-1".
@@ -92,64 +85,48 @@ def _reap(fork: int, parent: Connection) -> None:
         send(parent, status)
 
 
-def _branch(
-    parent: Connection, preloaded: Preloaded, imports: Imports, cwd: str, environ: dict[str, str]
-) -> NoReturn:
-    """Answers with the modules that cannot be loaded ahead. If there are none, it is a template."""
+def _become_template(parent: Connection, addition: str) -> NoReturn:
     if os.fork():
         os._exit(0)  # so that nobody waits for the new one
     os.setsid()
     send(parent, os.getpid())
-    _enter(cwd, environ, os.devnull)
+    _redirect_output(os.devnull)
     try:
-        preloaded.load(imports)
-    except Unfit as unfit:
-        send(parent, unfit.modules)
-        os._exit(0)
-    send(parent, [])
-    _serve(parent, preloaded)
+        if addition == ENGINE:
+            for module in preloads.for_candidates():
+                importlib.import_module(module)
+        else:
+            preloading.load(addition)
+    except BaseException:
+        os._exit(1)
+    _serve(parent)
 
 
-def _replay(
-    parent: Connection,
-    preloaded: Preloaded,
-    request: str,
-    answer: str,
-    log: str,
-    cwd: str,
-    environ: dict[str, str],
-) -> NoReturn:
+def _replay(parent: Connection, order: ReplayOrder) -> NoReturn:
     from harness.runner import child
 
     os.setsid()
-    send(parent, os.getpid())  # only now can it be ended as a group
-    _enter(cwd, environ, log)
-
-    def give_up(modules: list[str]) -> None:
-        send(parent, {"outdated": modules})
-        os._exit(0)
-
-    imports, status = ImportLog(), 0
-    imports.install()
-    preloaded.hand_over(give_up)
-    gc.enable()
+    with parent:
+        send(parent, os.getpid())  # only now can it be ended as a group
+    status = 0
     try:
-        # A template is not isolated, so it must not import a library that may be what was blocked.
-        learnt = {} if child.run(Path(request), Path(answer)) else imports.libraries()
-        send(parent, {"imported": learnt, "unused": preloaded.unused()})
+        _redirect_output(order["log"])
+        os.chdir(order["cwd"])
+        os.environ.clear()
+        os.environ.update(order["environ"])
+        preloading.hide()
+        gc.enable()
+        child.main(Path(order["request"]), Path(order["answer"]))
     except BaseException:
         traceback.print_exc()
         status = 1
     _exit(status)
 
 
-def _enter(cwd: str, environ: dict[str, str], log: str) -> None:
-    with open(os.devnull) as nothing, open(log, "wb") as output:
+def _redirect_output(path: str) -> None:
+    with open(os.devnull) as nothing, open(path, "wb") as output:
         for source, target in ((nothing, 0), (output, 1), (output, 2)):
             os.dup2(source.fileno(), target)
-    os.chdir(cwd)
-    os.environ.clear()
-    os.environ.update(environ)
 
 
 def _exit(status: int) -> NoReturn:

@@ -12,7 +12,7 @@ from harness.check import scenario as checker
 from harness.check.verdict import Finding, Status, Verdict
 from harness.measure.figures import Measurement
 from harness.report.terminal import Line
-from harness.runner.forking import NoTemplate
+from harness.runner.forking import NotStarted
 from tests.harness.batch.checking import above, check, wait_until, while_held
 from tests.harness.report.verdicts import figures
 
@@ -39,10 +39,10 @@ def test_workers_give_the_same_results_though_one_is_killed(project, alone, desc
     wait_until(lambda: not descendants())
 
 
-def test_a_template_that_dies_once_is_no_fault_of_the_app(project, monkeypatch):
+def test_a_template_that_dies_before_it_forks_is_no_fault_of_the_app(project, monkeypatch):
     def die(*arguments):
         monkeypatch.undo()
-        raise NoTemplate
+        raise NotStarted
 
     monkeypatch.setattr("harness.runner.process.run_forked", die)
 
