@@ -20,7 +20,7 @@ from langchain_core.tools import BaseTool
 from harness.capture.call_sites import callers, module_of
 from harness.formats.trace import Place
 from harness.patching import app_code, threads
-from harness.patching.registry import on_undo, patch
+from harness.patching.registry import on_undo, patch, patched
 
 _PLUMBING = (
     __package__,
@@ -34,6 +34,8 @@ _PLUMBING = (
 # A pool's own workers, what a loop or a thread starts with, and a task that only Python 3.11 makes.
 _NOT_A_FORK = ("_adjust_thread_count", "_run_once", "_bootstrap_inner", "run", "wait_for")
 _LANGCHAIN_FORKS = re.compile(r"batch|\.agenerate|RunnableParallel")
+
+_PLAIN_CREATE_TASK = asyncio.BaseEventLoop.create_task
 
 _Path = tuple[tuple[str | None, int | str], ...]  # each step with the task that took it
 
@@ -62,6 +64,25 @@ def inside(call: str) -> Iterator[None]:
         yield
     finally:
         _enclosing.reset(token)
+
+
+@contextmanager
+def paused() -> Iterator[None]:
+    """Meanwhile, threads and asyncio tasks start at full speed, with no number and nothing carried over."""
+    with threads.paused(), patched(asyncio.BaseEventLoop, "create_task", _PLAIN_CREATE_TASK):
+        yield
+
+
+def bookmark() -> Callable[[], None]:
+    """A function after which threads and tasks are numbered again as they are from now on."""
+    counts = {parent: next(counter) for parent, counter in _counters.items()}
+
+    def rewind() -> None:
+        _counters.clear()
+        _counters.update({parent: itertools.count(count) for parent, count in counts.items()})
+
+    rewind()
+    return rewind
 
 
 def _fork() -> _Path:

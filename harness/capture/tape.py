@@ -47,6 +47,13 @@ class Codec:
         return list(thaw(call.chunks))
 
 
+class NoCodec(Codec):
+    """For a request to a tape that keeps no answer."""
+
+    def store(self, answer: Any) -> Frozen:
+        return None
+
+
 @dataclass
 class Request:
     kind: Kind
@@ -67,6 +74,8 @@ class Tape(ABC):
         self.secrets = secrets
         self.locate = locate
         self.call_sites = CallSites()
+        # False in a timed round: a request then holds the app's own objects, since freezing takes time.
+        self.freezes_requests = True
         self._live_listeners: list[LiveListener] = []
 
     def add_live_listener(self, listener: LiveListener) -> None:

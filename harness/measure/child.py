@@ -10,7 +10,7 @@ from pathlib import Path
 from harness.analysis import waits
 from harness.formats import scenario as scenarios
 from harness.formats import storage, trace
-from harness.measure import internals, latency, memory, memory_split, reading, sizes
+from harness.measure import latency, memory, memory_split, reading, sizes
 from harness.measure.bodies import Bodies
 from harness.measure.figures import CannotMeasure, Figures, Profile, Wait
 from harness.measure.measure import Measured, Order
@@ -52,7 +52,7 @@ class _Side:
         rounds, found = self.rounds, Measured(self._figures)
         with self._graphs.noting_builders():
             self._rehearse()
-        with internals.cheap_seams(follows_threads=rounds.follows_threads()):
+        with rounds.unwatched():
             self._plain_figures()
             if self._order.in_depth:
                 bodies = Bodies()

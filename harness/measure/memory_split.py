@@ -15,10 +15,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from harness.measure import flame_libraries, internals, memory
+from harness.measure import flame_libraries, memory
 from harness.measure.bodies import Bodies, Body, Probe, running_node
 from harness.measure.figures import Share
 from harness.measure.rounds import Rounds
+from harness.values import freeze
 
 _NODE_FILE = "<node>"  # of the frame that bears a node's name
 _ROUNDS_FILE = Rounds.run.__code__.co_filename
@@ -50,7 +51,7 @@ def shares(rounds: Rounds, bodies: Bodies, scratch: Path) -> tuple[list[Share], 
 
 def _left_by(rounds: Rounds, count: int, scratch: Path) -> Counter[str | None]:
     with memory.tracked(scratch / f"series-{count}.bin") as read:
-        with internals.forgetting_frozen_values():
+        with freeze.forgetting():  # or what the harness has frozen would pass for a leak
             _series(rounds, count)
         sys._clear_type_cache()  # it holds on to the names that were looked up
         gc.collect()

@@ -1,4 +1,10 @@
-"""A player that learns from one fully matched run, and then serves ready-made answers by a cheap key."""
+"""A player that learns from one fully matched run, and then serves ready-made answers by a cheap key.
+
+Freezing and matching a request takes far longer than an engine's step, and must not be timed. So the first
+run, the rehearsal, is matched in full, and the player notes each call under a key: its kind, its name or
+number of messages, and its task. Before each later round it rebuilds every answer. In the round the seams
+freeze nothing, and a call costs one lookup. Calls with the same key are told apart by their plain arguments.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +27,7 @@ _SKETCH_DEPTH = 4  # reaches the items of a list or dict that is an argument
 
 
 @dataclass
-class _Cue:
+class _RehearsedCall:
     """One call of the rehearsal."""
 
     key: Hashable
@@ -45,70 +51,71 @@ class PreparedPlayer(Player):
     ) -> None:
         super().__init__(calls, secrets, self._locate_by_config, options, follows_spawns=follows_spawns)
         self._places = [call.place for call in calls]
-        self._cues: dict[int, _Cue] = {}  # by the id of the call
-        self._waiting: dict[Hashable, list[_Cue]] | None = None
+        self._rehearsed: dict[int, _RehearsedCall] = {}  # by the id of the call
+        self._waiting: dict[Hashable, list[_RehearsedCall]] | None = None
         self._answers: dict[int, list[Any]] = {}
         self._unmade: dict[int, list[Callable[[Call], Any]]] = {}
-        self._strays: list[Problem] = []
+        self._misses: list[Problem] = []
         self._serving = threading.Lock()
 
     def forget_calls(self) -> None:
         """Those made so far belong to importing or building the app, and no round repeats them."""
-        self._cues.clear()
+        self._rehearsed.clear()
 
     def rehearsed_calls(self) -> list[Call]:
-        return [cue.call for cue in self._cues.values()]
+        return [one.call for one in self._rehearsed.values()]
 
     def prepare_round(self, *, with_answers: bool = True) -> None:
         """Make every answer anew, since a run may change the objects that it is given.
 
         Without answers, each is made only when it is asked for.
         """
+        self.freezes_requests = False
         self._waiting, self._answers, self._unmade = {}, {}, {}
-        for cue in self._cues.values():
-            own = dataclasses.replace(cue, call=dataclasses.replace(cue.call), origin=cue.call)
-            self._waiting.setdefault(cue.key, []).append(own)
+        for one in self._rehearsed.values():
+            own = dataclasses.replace(one, call=dataclasses.replace(one.call), origin=one.call)
+            self._waiting.setdefault(one.key, []).append(own)
             if with_answers:
-                self._answers[id(own.call)] = [rebuild(own.call) for rebuild in cue.rebuilds]
+                self._answers[id(own.call)] = [rebuild(own.call) for rebuild in one.rebuilds]
             else:
-                self._unmade[id(own.call)] = list(cue.rebuilds)
+                self._unmade[id(own.call)] = list(one.rebuilds)
 
     def forget_unused(self) -> int:
         """From now on a round is not to make the calls that this one has left out. Returns how many."""
-        left = {id(cue.origin) for cue in self._unused()}
-        self._cues = {key: cue for key, cue in self._cues.items() if key not in left}
+        left = {id(one.origin) for one in self._unused()}
+        self._rehearsed = {key: one for key, one in self._rehearsed.items() if key not in left}
         self._waiting = {}
         return len(left)
 
     def match_in_full(self, calls: list[Call], locate: Callable[[], Place]) -> None:
         """Start again, with the calls of one round."""
-        self._waiting = None
+        self.freezes_requests, self._waiting = True, None
         self.reset(calls, locate)
 
     def ledger(self) -> list[Problem]:
         unused = [
             Problem("unused", call.place, f"the recorded call to the {call.kind} {call.name} was not made")
-            for call in (cue.call for cue in self._unused())
+            for call in (one.call for one in self._unused())
         ]
-        return super().ledger() + self._strays + unused
+        return super().ledger() + self._misses + unused
 
     def open(self, request: Request) -> tuple[Call, bool]:
         key = _key(request)
         if self._waiting is None:
             call, is_live = super().open(request)
-            self._cues[id(call)] = _Cue(key, _sketch_of(request), call)
+            self._rehearsed[id(call)] = _RehearsedCall(key, _sketch_of(request), call)
             return call, is_live
         with self._serving:
-            cues = self._waiting.get(key)
-            if not cues:
+            candidates = self._waiting.get(key)
+            if not candidates:
                 summary = f"a {request.kind} was called in a way that the first run did not call it"
-                self._strays.append(Problem("missed", self.locate(), summary))
+                self._misses.append(Problem("missed", self.locate(), summary))
                 raise ReplayError(summary)
             index = 0
-            if len(cues) > 1:  # one task's calls may run side by side, and arrive in any order
+            if len(candidates) > 1:  # one task's calls may run side by side, and arrive in any order
                 sketch = _sketch_of(request)
-                index = next((i for i, cue in enumerate(cues) if cue.sketch == sketch), 0)
-            call = cues.pop(index).call
+                index = next((i for i, one in enumerate(candidates) if one.sketch == sketch), 0)
+            call = candidates.pop(index).call
         return call, call.runs_live
 
     def replay(self, call: Call, rebuild: Callable[[Call], Any]) -> Any:
@@ -116,13 +123,13 @@ class PreparedPlayer(Player):
             return answers.pop(0)
         if self._waiting is not None and (rebuilds := self._unmade.get(id(call))):
             return rebuilds.pop(0)(call)
-        if self._waiting is None and id(call) in self._cues:
-            self._cues[id(call)].rebuilds.append(rebuild)
+        if self._waiting is None and id(call) in self._rehearsed:
+            self._rehearsed[id(call)].rebuilds.append(rebuild)
         return super().replay(call, rebuild)
 
-    def _unused(self) -> list[_Cue]:
-        left = (cue for cues in (self._waiting or {}).values() for cue in cues)
-        return [cue for cue in left if cue.call.finished or cue.call.chunks]
+    def _unused(self) -> list[_RehearsedCall]:
+        left = (one for candidates in (self._waiting or {}).values() for one in candidates)
+        return [one for one in left if one.call.finished or one.call.chunks]
 
     def _locate_by_config(self) -> Place:
         """With no observer, the recorded place that fits the running task best. It only breaks ties."""

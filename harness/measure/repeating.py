@@ -1,4 +1,8 @@
-"""Giving every round the recorded clock readings and draws, with no observer to name the tasks."""
+"""Making one replay repeatable: every round builds nothing anew, and gets the same readings and draws.
+
+Readings and draws are stored by task, and a timed round has no observer to name its tasks. So the running
+task is found from the step, node and Send that its config publishes.
+"""
 
 from __future__ import annotations
 
@@ -8,22 +12,54 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from agno_port import checkpoint
 from harness.capture import spawn_paths
 from harness.capture.nondeterminism.scopes import running_config, running_task
 from harness.capture.nondeterminism.sources import Nondeterminism
 from harness.formats.port import Port
 from harness.formats.trace import Place
-from harness.measure import internals
+from harness.frameworks import names
+from harness.frameworks.langgraph.classes import InMemorySaver
+from harness.runner.target import Target
+
+_MEMORY_SAVERS = (InMemorySaver, checkpoint.InMemorySaver)
+
+
+class RepeatableTarget:
+    """A target that can run many times. A graph is built once; anything else is called whole."""
+
+    def __init__(self, target: Target, config: Callable[[], dict[str, Any]]) -> None:
+        self._target = target
+        self._config = config
+        self.is_script = target.is_script
+        self.is_graph = False
+        self.run: Callable[[Any], Any]
+
+    def run_first(self, input: Any, on_built: Callable[[], None]) -> Any:
+        """Only its first result says whether a function without input is a factory or the whole app."""
+        target = self._target
+        if call := target.call_without_input(self._config()):
+            self.run = lambda _: call()
+            if not target.adopt(result := call()):
+                return result
+        self.is_graph = target.is_graph
+        self.run = target.prepare(self._config())
+        on_built()
+        return self.run(input)
 
 
 class Repeater:
-    def __init__(self, ambient: Nondeterminism, by_calls: Callable[[], Place], port: Port) -> None:
+    """Takes the clock, the draws, the spawn paths and the app's own savers back to where a round starts."""
+
+    def __init__(self, nondeterminism: Nondeterminism, by_calls: Callable[[], Place], port: Port) -> None:
         """`by_calls` names a task that took no reading."""
         self._by_calls = by_calls
         self._original_node = functools.cache(port.original_node)
-        self._ambient = ambient
+        self._nondeterminism = nondeterminism
         self._recorded: dict[tuple[Any, ...], list[Place]] = {}
-        tasks = [(one.place, one.send) for one in ambient.strands.readings.sequences.values() if one.place]
+        tasks = [
+            (one.place, one.send) for one in nondeterminism.strands.readings.sequences.values() if one.place
+        ]
         for place, send in sorted(tasks, key=lambda task: task[0].address):
             self._recorded.setdefault((place.step, (place.node or "").split(" > ")[-1], send), []).append(
                 place
@@ -36,41 +72,39 @@ class Repeater:
 
     def begin_here(self) -> None:
         """Each round starts from this moment."""
-        self._rewind = self._ambient.bookmark()
-        self._rewind_lanes = internals.bookmark_lanes()
+        self._rewind = self._nondeterminism.bookmark()
+        self._rewind_spawn_paths = spawn_paths.bookmark()
         self._claims_before = {task: dict(claims) for task, claims in self._claims.items()}
-        self._threads_before = {
-            thread for saver in self._find_savers() for thread in internals.threads(saver)
-        }
-        self._ambient.lookups.forget_uses()
+        self._threads_before = {thread for saver in self._find_savers() for thread in _threads_of(saver)}
+        self._nondeterminism.lookups.forget_uses()
 
     def rehearsed(self) -> None:
         # LangGraph reads the clock far more often than our engine, and must not pay more for our being here.
-        self._ambient.lookups.withdraw_unused()
-        self._ambient.lookups.spare_libraries()
+        self._nondeterminism.lookups.withdraw_unused()
+        self._nondeterminism.lookups.spare_libraries()
         self._savers = self._find_savers()
 
     def rewind(self, locate: Callable[[], Place] | None = None) -> None:
         self._rewind()
         self._claims = {task: dict(claims) for task, claims in self._claims_before.items()}
         self._locate_with(locate or self._locate)
-        self._rewind_lanes()
+        self._rewind_spawn_paths()
         # A thread's id that the app draws is the same in every round, and must still name a new thread.
         for saver in self._savers:
-            for thread in set(internals.threads(saver)) - self._threads_before:
+            for thread in set(_threads_of(saver)) - self._threads_before:
                 saver.delete_thread(thread)
 
     def _locate_with(self, locate: Callable[[], Place]) -> None:
-        self._ambient.strands.locate = locate
-        if self._ambient.strands.follows_threads():
+        self._nondeterminism.strands.locate = locate
+        if self._nondeterminism.strands.follows_threads():
             spawn_paths.count(locate)
 
     def _find_savers(self) -> list[Any]:
-        if not self._ambient.strands.readings.sequences:
+        if not self._nondeterminism.strands.readings.sequences:
             return []
         things = gc.get_objects()
         classes = {id(cls): cls for cls in map(type, things)}  # far fewer, and `issubclass` is slow on an ABC
-        savers = {key for key, cls in classes.items() if issubclass(cls, internals.MEMORY_SAVERS)}
+        savers = {key for key, cls in classes.items() if issubclass(cls, _MEMORY_SAVERS)}
         return [thing for thing in things if id(type(thing)) in savers]
 
     def _locate(self) -> Place:
@@ -82,7 +116,12 @@ class Repeater:
             return self._by_calls()
         if len(places) == 1:
             return places[0]
-        identity = internals.identity_of_task(running_config())
+        # The same for a node, its retries and its routers, but not once it is resumed.
+        identity = running_config()["configurable"].get(names.TASK_SEND)
         with self._claiming:
             claims = self._claims.setdefault(task, {})
             return claims.setdefault(identity, places[min(len(claims), len(places) - 1)])
+
+
+def _threads_of(saver: Any) -> list[Any]:
+    return saver.list_threads() if isinstance(saver, checkpoint.InMemorySaver) else list(saver.storage)

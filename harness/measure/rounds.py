@@ -8,12 +8,14 @@ under the observer and is compared at every node, which exposes an app that skip
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
 
+from harness.capture import spawn_paths
 from harness.capture.storage.disk import ReplayDisk
 from harness.compare.findings import first_finding
 from harness.compare.traces import CompareOptions
@@ -26,10 +28,9 @@ from harness.frameworks import store_writes
 from harness.frameworks.agno import probe
 from harness.frameworks.agno_port import probe as on_agno_port
 from harness.frameworks.langgraph import probe as on_langgraph
-from harness.measure import internals
 from harness.measure.figures import CannotMeasure
 from harness.measure.prepared import PreparedPlayer
-from harness.measure.repeating import Repeater
+from harness.measure.repeating import RepeatableTarget, Repeater
 from harness.observe.observer import Observer
 from harness.runner.job import Job
 from harness.runner.setup import RunSetup
@@ -70,8 +71,8 @@ class Rounds:
         self._result: Any = None
         self._error: BaseException | None = None
 
-    def import_app(self) -> internals.Entry:
-        self._entry = internals.Entry(self._stage.load(), self._stage.config)
+    def import_app(self) -> RepeatableTarget:
+        self._entry = RepeatableTarget(self._stage.load(), self._stage.config)
         self._begin_here()
         return self._entry
 
@@ -95,8 +96,15 @@ class Rounds:
         self.calls = self._player.rehearsed_calls()
         return cached
 
-    def follows_threads(self) -> bool:
-        return self._stage.ambient.strands.follows_threads()
+    @contextmanager
+    def unwatched(self) -> Iterator[None]:
+        """For the measured rounds: nobody watches the environment, nor threads unless the app needs that.
+
+        LangGraph starts more threads and tasks than our engine, and would pay more for their being followed.
+        """
+        follows_threads = self._stage.ambient.strands.follows_threads()
+        with self._stage.environment.paused(), nullcontext() if follows_threads else spawn_paths.paused():
+            yield
 
     def prepare(self, *, with_answers: bool = True) -> None:
         self._player.prepare_round(with_answers=with_answers)
@@ -126,7 +134,7 @@ class Rounds:
             probe.observe(self._observer, self._job.port)
 
     def compare_at_every_node(self) -> None:
-        internals.forget_runs(self._observer)
+        self._observer.reset()
         self._player.match_in_full(self.calls, self._observer.locate)
         self._repeater.rewind(self._observer.locate)
         self._stage.savers.reset()

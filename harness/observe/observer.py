@@ -52,6 +52,11 @@ class Observer:
         self.original_node: Callable[[str], str] = lambda node: node
         self.on_graph_start: Callable[[], None] = lambda: None
 
+    def reset(self) -> None:
+        """Forget the runs so far, so that the next run's checkpoints are numbered as the first one's were."""
+        self.runs.clear()
+        self._histories = Histories()
+
     def locate(self) -> Place:
         """Where the calling code is: in which task, and after how many of that task's graph runs."""
         runs, place = self._caller()

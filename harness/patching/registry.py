@@ -34,6 +34,17 @@ def patch_slot(owner: object, name: str, value: object) -> None:
     on_undo(lambda: setattr(owner, name, original))
 
 
+@contextmanager
+def patched(owner: object, name: str, value: object) -> Iterator[None]:
+    """Replace an attribute for one `with` block. Unlike `undoing`, it leaves other patches as they are."""
+    original = vars(owner)[name]
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
+
+
 def on_undo(undo: Callable[[], object]) -> None:
     """Register the undoing of a change that is not an attribute, such as an entry in a list of hooks."""
     if (block := _current_block()) is not None:

@@ -6,11 +6,12 @@ Only the harness's own variables are carried over. Carrying the app's would chan
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, Protocol
 
-from harness.patching.registry import on_undo, patch
+from harness.patching.registry import on_undo, patch, patched
 
 
 class Variable(Protocol):
@@ -36,6 +37,7 @@ class PerThread(threading.local):
         self._items = items
 
 
+_PLAIN_START, _PLAIN_SUBMIT = threading.Thread.start, ThreadPoolExecutor.submit
 _carried: dict[Variable, Callable[[], Any]] = {}
 
 
@@ -46,6 +48,16 @@ def carry(variable: Variable, value: Callable[[], Any] | None = None) -> None:
     earlier = _carried.get(variable)
     _carried[variable] = value or variable.get
     on_undo(lambda: _carried.update({variable: earlier}) if earlier else _carried.pop(variable, None))
+
+
+@contextmanager
+def paused() -> Iterator[None]:
+    """Meanwhile, threads and pool jobs start at full speed and are told nothing."""
+    with (
+        patched(threading.Thread, "start", _PLAIN_START),
+        patched(ThreadPoolExecutor, "submit", _PLAIN_SUBMIT),
+    ):
+        yield
 
 
 def _with_carried(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -47,14 +47,32 @@ class Target:
         self._is_async = is_async
         self._is_served = is_served
         self._turns = turns
-        if loading.is_file(reference):
-            self._script = loading.existing_file(reference)
-            self._found: Any = lambda: script.run(self._script, on_defined or {})
+        self.is_script = loading.is_file(reference)
+        if self.is_script:
+            path = loading.existing_file(reference)
+            self._found: Any = lambda: script.run(path, on_defined or {})
         else:
             self._found = loading.resolve(reference)
         if not (_is_graph(self._found) or is_builder(self._found) or callable(self._found)):
             raise BadInput(f"{reference}: expected a graph or a function, found {type(self._found).__name__}")
         self._index = _with_its_embedder(index) if index else None
+
+    @property
+    def is_graph(self) -> bool:
+        """Whether it is a graph or a builder, rather than a function."""
+        return _is_graph(self._found) or is_builder(self._found)
+
+    def call_without_input(self, config: dict[str, Any]) -> Callable[[], Any] | None:
+        """A function that calls the target, if that takes no input and so is a factory or the whole app."""
+        if self.is_graph or entry.takes_input(self._found, has_input=self._has_input):
+            return None
+        return functools.partial(entry.call, self._found, config)
+
+    def adopt(self, result: Any) -> bool:
+        """If such a call's `result` is a graph or a builder, it is the target from now on."""
+        if is_graph := _is_graph(result) or is_builder(result):
+            self._found = result
+        return is_graph
 
     def prepare(self, config: dict[str, Any]) -> Callable[[Any], Any]:
         """A function from the input to the result.

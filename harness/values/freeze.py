@@ -10,7 +10,8 @@ object, and a long list is remembered in stretches, each with a witness that its
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -81,6 +82,17 @@ _FREEZER = Freezer()
 def freeze(value: Any) -> Frozen:
     """The result shares its parts with earlier ones, and they are kept until the process ends."""
     return _FREEZER.freeze(value)
+
+
+@contextmanager
+def forgetting() -> Iterator[None]:
+    """What is frozen meanwhile, and the objects behind it, are not kept after the block."""
+    global _FREEZER
+    kept, _FREEZER = _FREEZER, Freezer()
+    try:
+        yield
+    finally:
+        _FREEZER = kept
 
 
 def _opaque(value: Any, reason: str) -> Frozen:

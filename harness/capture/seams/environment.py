@@ -9,6 +9,7 @@ import os
 import re
 import sys
 from collections.abc import Collection
+from contextlib import AbstractContextManager
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -18,7 +19,7 @@ from dotenv import dotenv_values
 from harness.formats.recording import Effect, Environment, Recording, SecretShape
 from harness.formats.trace import FileState
 from harness.patching.app_code import is_app
-from harness.patching.registry import patch
+from harness.patching.registry import patch, patched
 from harness.secrets import marks
 from harness.secrets.detection import looks_like_a_key
 from harness.secrets.scrubber import Secrets
@@ -30,6 +31,7 @@ _MAPPING_MODULES = ("os", "collections.abc", "_collections_abc")
 _OPENAI_PREFIX = "sk-"
 _SHORTEST_KEY = 20
 _CHOSEN_BY_A_PERSON = re.compile(r"PASS|PWD", re.I)
+_PLAIN_LOOKUP = type(os.environ).__getitem__
 
 
 class EnvironmentWatch:
@@ -65,6 +67,10 @@ class EnvironmentWatch:
 
         patch(mapping, "__getitem__", watched_lookup)
         patch(mapping, "__setitem__", watched_assign)
+
+    def paused(self) -> AbstractContextManager[None]:
+        """Meanwhile, variables are read at full speed and unseen."""
+        return patched(type(os.environ), "__getitem__", _PLAIN_LOOKUP)
 
     def summary(self, model_settings: Collection[str], also_secret: Collection[str]) -> Environment:
         """A value is stored only where it cannot be a secret: a number, a switch, or a model's setting."""

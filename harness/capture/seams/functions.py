@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from harness.capture.arguments import freeze_argument, freeze_handle, is_config, own_settings
-from harness.capture.tape import Codec, Request, Tape
+from harness.capture.tape import Codec, NoCodec, Request, Tape
 from harness.errors import BadInput
 from harness.patching.registry import patch
 from harness.patching.wrapping import copy_of, redirect, signature_of
+
+_RECEIVERS = ("self", "cls")
 
 
 def capture(tape: Tape, name: str, found: Any) -> None:
@@ -32,18 +34,26 @@ def capture(tape: Tape, name: str, found: Any) -> None:
     def through_tape(*args: Any, **kwargs: Any) -> Any:
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
-        arguments = {parameter: _frozen(parameter, value) for parameter, value in bound.arguments.items()}
-        return way(Request("function", name, {"args": arguments}, Codec()), lambda: original(*args, **kwargs))
+        return way(_request(tape, name, bound.arguments), lambda: original(*args, **kwargs))
 
     redirect(function, through_tape, is_async=is_async)
     patch(function, "__wrapped__", original)
 
 
-def _frozen(parameter: str, value: Any) -> Any:
-    if parameter in ("self", "cls"):
-        return freeze_handle(value)
-    # A node can be captured too, and each engine gives it a config and a runtime of its own making.
+def _request(tape: Tape, name: str, given: Mapping[str, Any]) -> Request:
+    arguments = {key: value if key in _RECEIVERS else _comparable(value) for key, value in given.items()}
+    if not tape.freezes_requests:
+        return Request("function", name, {"args": arguments}, NoCodec())
+    frozen = {
+        key: freeze_handle(value) if key in _RECEIVERS else freeze_argument(value)
+        for key, value in arguments.items()
+    }
+    return Request("function", name, {"args": frozen}, Codec())
+
+
+def _comparable(value: Any) -> Any:
+    """A node can be captured too, and each engine gives it a config and a runtime of its own making."""
     if is_config(value):
-        return freeze_argument(own_settings(value))
+        return own_settings(value)
     is_runtime = type(value).__name__ == "Runtime" and hasattr(value, "stream_writer")
-    return freeze_argument(value.context if is_runtime else value)
+    return value.context if is_runtime else value

@@ -17,7 +17,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import BaseModel, SecretStr
 
 from harness.capture.arguments import freeze_argument
-from harness.capture.tape import Codec, Request, Tape
+from harness.capture.tape import Codec, NoCodec, Request, Tape
 from harness.formats.recording import Call
 from harness.patching.wrapping import Wrap, wrap_in_subclasses
 from harness.secrets.detection import is_secret_field
@@ -122,7 +122,14 @@ def _as_one_chunk(result: ChatResult) -> ChatGenerationChunk:
     return ChatGenerationChunk(message=AIMessageChunk(**fields), generation_info=generation.generation_info)
 
 
+def unfrozen_request(messages: Any) -> Request:
+    """For a tape that does not freeze requests."""
+    return Request("model", "", {"messages": [vars(message) for message in messages]}, NoCodec())
+
+
 def _request(tape: Tape, model: Any, messages: Any, options: dict[str, Any]) -> Request:
+    if not tape.freezes_requests:
+        return unfrozen_request(messages)
     name = introduce(tape, model)
     schemas = tuple(value for value in options.values() if isinstance(value, type))
     content = {

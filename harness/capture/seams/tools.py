@@ -12,7 +12,7 @@ from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langchain_core.utils.pydantic import get_fields
 
 from harness.capture.arguments import freeze_argument, is_config, own_settings
-from harness.capture.tape import Codec, Request, Tape
+from harness.capture.tape import Codec, NoCodec, Request, Tape
 from harness.frameworks.names import GRAPH_PACKAGES
 from harness.patching.registry import patch
 from harness.patching.wrapping import Wrap, annotations_of, signature_of, wrap_in_subclasses
@@ -33,7 +33,7 @@ def install(tape: Tape) -> None:
         def wrap(method: Callable[..., Any]) -> Callable[..., Any]:
             def wrapper(tool: Any, /, *args: Any, **kwargs: Any) -> Any:
                 return make_call(
-                    tape.described(_request, tool, args, kwargs), lambda: method(tool, *args, **kwargs)
+                    tape.described(_request, tape, tool, args, kwargs), lambda: method(tool, *args, **kwargs)
                 )
 
             return wrapper
@@ -63,11 +63,15 @@ class _OwnFunction:
             return function
 
         def call(*args: Any, **kwargs: Any) -> Any:
-            request = self._tape.described(_request, tool, *as_the_tool_passes(function, args, kwargs))
+            request = self._tape.described(
+                _request, self._tape, tool, *as_the_tool_passes(function, args, kwargs)
+            )
             return self._tape.call(request, lambda: function(*args, **kwargs))
 
         async def acall(*args: Any, **kwargs: Any) -> Any:
-            request = self._tape.described(_request, tool, *as_the_tool_passes(function, args, kwargs))
+            request = self._tape.described(
+                _request, self._tape, tool, *as_the_tool_passes(function, args, kwargs)
+            )
             return await self._tape.acall(request, lambda: function(*args, **kwargs))
 
         is_async = self._name == "coroutine" or inspect.iscoroutinefunction(function)
@@ -90,7 +94,7 @@ def as_the_tool_passes(
     return (), named
 
 
-def _request(tool: BaseTool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request:
+def _request(tape: Tape, tool: BaseTool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request:
     # LangChain passes the defaults from 1.2.5 on. Before that, and for a plain text, the function fills them.
     defaults = {} if args else _defaults_in_schema(tool)
     given = {str(position): value for position, value in enumerate(args)} | defaults | kwargs
@@ -101,11 +105,14 @@ def _request(tool: BaseTool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> R
     runtimes = (value.tool_call_id for value in kwargs.values() if _is_named(value, "ToolRuntime"))
     if call_id := arguments.pop("tool_call_id", None) or next(runtimes, None):
         call |= {"type": "tool_call", "id": call_id}  # so that it is matched as an id
-    return Request("tool", tool.name, freeze_argument(call), Codec(), defaults)
+    return tool_request(tape, tool.name, call, defaults)
 
 
-def request_by_name(name: str, arguments: dict[str, Any], defaults: dict[str, Any]) -> Request:
-    return Request("tool", name, freeze_argument({"args": arguments}), Codec(), defaults)
+def tool_request(tape: Tape, name: str, call: dict[str, Any], defaults: dict[str, Any]) -> Request:
+    """`call` has the arguments under "args"."""
+    if not tape.freezes_requests:
+        return Request("tool", name, call, NoCodec(), defaults)
+    return Request("tool", name, freeze_argument(call), Codec(), defaults)
 
 
 def defaults_of(function: Callable[..., Any], names: Collection[str]) -> dict[str, Any]:

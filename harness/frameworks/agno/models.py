@@ -72,6 +72,8 @@ def install(player: Player) -> None:
 
 
 def _request(player: Player, model: Any, options: dict[str, Any], tools: RecordedTools) -> Request:
+    if not player.freezes_requests:
+        return models.unfrozen_request(options["messages"])
     roles = getattr(model, "role_map", None) or {}
     is_compressed = options.get("compress_tool_results", False)
     messages = [
