@@ -30,18 +30,18 @@ from agno_port.state_graph import StateGraph
 
 if TYPE_CHECKING:
     from agno_port.agents.executor import AgnoToolExecutor
-    from agno_port.agents.injection import InjectedState, InjectedStore, ToolRuntime
-    from agno_port.agents.react import create_react_agent
-    from agno_port.agents.react_state import (
+    from agno_port.bridges.agno.workflow import ExportedWorkflow
+    from agno_port.messages import AnyMessage, MessageGraph, Messages, push_message
+    from agno_port.node_interrupt import NodeInterrupt
+    from agno_port.prebuilt.agent_state import (
         AgentState,
         AgentStatePydantic,
         AgentStateWithStructuredResponse,
         AgentStateWithStructuredResponsePydantic,
     )
-    from agno_port.agents.tool_node import ToolNode, tools_condition
-    from agno_port.bridges.agno.workflow import ExportedWorkflow
-    from agno_port.messages import AnyMessage, MessageGraph, Messages, push_message
-    from agno_port.node_interrupt import NodeInterrupt
+    from agno_port.prebuilt.injection import InjectedState, InjectedStore, ToolRuntime
+    from agno_port.prebuilt.react_agent import create_react_agent
+    from agno_port.prebuilt.tool_node import ToolNode, tools_condition
     from agno_port.state.messages_state import MessagesState
     from agno_port.workflow.adapter import LangGraphToAgnoAdapter, convert_langgraph_updates_to_agno
     from agno_port.workflow.builder import AgnoWorkflow
@@ -116,17 +116,17 @@ _LAZY = {
     "Chunk": "agno_port.workflow.feed",
     "LangGraphToAgnoAdapter": "agno_port.workflow.adapter",
     "convert_langgraph_updates_to_agno": "agno_port.workflow.adapter",
-    "InjectedState": "agno_port.agents.injection",
-    "InjectedStore": "agno_port.agents.injection",
+    "InjectedState": "agno_port.prebuilt.injection",
+    "InjectedStore": "agno_port.prebuilt.injection",
     "MessagesState": "agno_port.state.messages_state",
-    "ToolNode": "agno_port.agents.tool_node",
-    "ToolRuntime": "agno_port.agents.injection",
-    "tools_condition": "agno_port.agents.tool_node",
-    "create_react_agent": "agno_port.agents.react",
-    "AgentState": "agno_port.agents.react_state",
-    "AgentStatePydantic": "agno_port.agents.react_state",
-    "AgentStateWithStructuredResponse": "agno_port.agents.react_state",
-    "AgentStateWithStructuredResponsePydantic": "agno_port.agents.react_state",
+    "ToolNode": "agno_port.prebuilt.tool_node",
+    "ToolRuntime": "agno_port.prebuilt.injection",
+    "tools_condition": "agno_port.prebuilt.tool_node",
+    "create_react_agent": "agno_port.prebuilt.react_agent",
+    "AgentState": "agno_port.prebuilt.agent_state",
+    "AgentStatePydantic": "agno_port.prebuilt.agent_state",
+    "AgentStateWithStructuredResponse": "agno_port.prebuilt.agent_state",
+    "AgentStateWithStructuredResponsePydantic": "agno_port.prebuilt.agent_state",
     "AnyMessage": "agno_port.messages",
     "MessageGraph": "agno_port.messages",
     "Messages": "agno_port.messages",

@@ -1,4 +1,4 @@
-"""Tools and agents, built on the public graph API. Each name loads its libraries when it is first used."""
+"""The agent kit: a tool executor and registry, handoffs, a router and a pool. Names load on first use."""
 
 from __future__ import annotations
 

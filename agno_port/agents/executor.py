@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import logging
 import weakref
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from agno_port import dialect
-from agno_port.agents import counting, texts
-from agno_port.agents.adapting import as_tool
-from agno_port.agents.call_forms import read_arguments, read_call
-from agno_port.agents.registry import ToolRegistry
-from agno_port.agents.tool import Answer, Failure, Tool
+from agno_port.agents.registry import ToolRegistry, as_tool
+from agno_port.agents.tool import Tool, ToolFailure, ToolResult
+from agno_port.prebuilt import tool_errors
 
 if TYPE_CHECKING:
     from langchain_core.messages import ToolMessage
@@ -47,8 +46,8 @@ class AgnoToolExecutor:
             raise ValueError("agent= chooses a namespace, which only a ToolRegistry has")
         else:
             self._tools = _by_name(tools)
-            if strangers := sorted(self._timeouts.keys() - self._tools.keys()):
-                raise ValueError(f"timeouts names {strangers}, but the tools are {list(self._tools)}")
+            if unknown := sorted(self._timeouts.keys() - self._tools.keys()):
+                raise ValueError(f"timeouts names {unknown}, but the tools are {list(self._tools)}")
         self._max_concurrency = max_concurrency
         # A semaphore serves one loop, and an executor may outlive many.
         self._slots: weakref.WeakValueDictionary[Any, asyncio.Semaphore] = weakref.WeakValueDictionary()
@@ -76,32 +75,32 @@ class AgnoToolExecutor:
         try:
             if tool is None:
                 known = ", ".join(self._tools)
-                raise Failure("unknown_tool", texts.UNKNOWN_TOOL.format(name=name, known=known))
+                raise ToolFailure("unknown_tool", tool_errors.UNKNOWN_TOOL.format(name=name, known=known))
             call = call | {"args": read_arguments(call)}
             async with slots:
-                answer = await self._run(tool, call, state)
-        except Failure as failure:
-            counting.tool_error(counting.UNKNOWN if tool is None else name, failure.kind)
+                outcome = await self._run(tool, call, state)
+        except ToolFailure as failure:
+            tool_errors.count(tool_errors.UNKNOWN_LABEL if tool is None else name, failure.kind)
             return about | {"status": "error", "error": failure.content}
-        artifact = {} if answer.artifact is None else {"artifact": answer.artifact}
-        return about | {"status": "success", "result": answer.result} | artifact
+        artifact = {} if outcome.artifact is None else {"artifact": outcome.artifact}
+        return about | {"status": "success", "result": outcome.result} | artifact
 
-    async def _run(self, tool: Tool, call: dict[str, Any], state: Any) -> Answer:
+    async def _run(self, tool: Tool, call: dict[str, Any], state: Any) -> ToolResult:
         seconds = self._timeouts.get(call["name"], self._timeout)
         try:
             async with asyncio.timeout(seconds) as deadline:
                 return await tool.run(call, state)
         except (Exception, asyncio.CancelledError) as error:
-            if isinstance(error, (Failure, *dialect.current().bubble_ups)):
+            if isinstance(error, (ToolFailure, *dialect.current().bubble_ups)):
                 raise
             task = asyncio.current_task()
             if task is not None and task.cancelling():  # by the caller, and not by the tool itself
                 raise
             if deadline.expired():
                 text = f"Error: {call['name']} timed out after {seconds:g} seconds."
-                raise Failure("timeout", text) from error
+                raise ToolFailure("timeout", text) from error
             _log.info("Tool %r failed", call["name"], exc_info=True)
-            raise Failure("failed", texts.TOOL_FAILED.format(error=error)) from error
+            raise ToolFailure("failed", tool_errors.TOOL_FAILED.format(error=error)) from error
 
 
 def to_tool_messages(results: Iterable[Mapping[str, Any]]) -> list[ToolMessage]:
@@ -119,3 +118,35 @@ def _by_name(tools: Iterable[Any] | Mapping[str, Any]) -> Mapping[str, Tool]:
         if named.setdefault(tool.name, tool) is not tool:
             raise ValueError(f"Two tools are called '{tool.name}'; pass a dict to name them yourself")
     return named
+
+
+def read_call(given: Any) -> dict[str, Any]:
+    """The `id`, `name` and `args` of a call in any provider's form. The arguments are not parsed yet."""
+    call = given.model_dump() if hasattr(given, "model_dump") else given  # an SDK's own object
+    if not isinstance(call, Mapping):
+        raise TypeError(f"A tool call is a dict with a name and arguments, not {given!r}")
+    body = call["function"] if isinstance(call.get("function"), Mapping) else call
+    return {
+        # In OpenAI's Responses API, `id` names the item and `call_id` the call.
+        "id": call.get("call_id") or call.get("id") or call.get("tool_call_id"),
+        "name": str(body.get("name") or ""),
+        "args": next((body[key] for key in ("args", "arguments", "input") if body.get(key) is not None), {}),
+    }
+
+
+def read_arguments(call: dict[str, Any]) -> dict[str, Any]:
+    arguments = call["args"]
+    if isinstance(arguments, str):
+        try:
+            arguments = json.loads(arguments.removeprefix("\ufeff").strip() or "{}")
+        except (ValueError, RecursionError) as error:
+            raise _malformed(call, f"not valid JSON: {error}") from error
+    if not isinstance(arguments, Mapping):
+        raise _malformed(call, "not a JSON object")
+    return dict(arguments)
+
+
+def _malformed(call: dict[str, Any], problem: str) -> ToolFailure:
+    return ToolFailure(
+        "bad_arguments", tool_errors.bad_arguments(call, [{"loc": ["arguments"], "msg": problem}])
+    )

@@ -12,11 +12,14 @@ from typing import Annotated, Any, get_type_hints
 from pydantic import ConfigDict, Field, ValidationError, create_model
 from pydantic.fields import FieldInfo
 
-from agno_port.agents import blocking, texts
-from agno_port.agents.tool import Answer, Failure
+from agno_port.agents import blocking
+from agno_port.agents.tool import ToolFailure, ToolResult
+from agno_port.prebuilt import tool_errors
 
 
 class FunctionTool:
+    """A `Tool` made from a plain function."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         inner, bound = function, {}
@@ -51,11 +54,11 @@ class FunctionTool:
         del schema["title"]
         return schema
 
-    async def run(self, call: dict[str, Any], state: Any) -> Answer:
+    async def run(self, call: dict[str, Any], state: Any) -> ToolResult:
         try:
             checked = self._model.model_validate(call["args"])
         except ValidationError as error:
-            raise Failure("bad_arguments", texts.bad_arguments(call, error.errors())) from error
+            raise ToolFailure("bad_arguments", tool_errors.bad_arguments(call, error.errors())) from error
         positional = []
         named = {
             name: value for name, value in (checked.model_extra or {}).items() if name not in self._bound
@@ -68,7 +71,7 @@ class FunctionTool:
                 positional.append(value)
             else:
                 named[each.name] = value
-        return Answer(await blocking.call(self._function, *positional, **named))
+        return ToolResult(await blocking.call(self._function, *positional, **named))
 
 
 def _default(value: Any) -> Any:

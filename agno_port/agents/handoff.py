@@ -6,6 +6,7 @@ import operator
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
+from agno_port import metrics
 from agno_port.workflow.state import AgnoState
 
 
@@ -51,3 +52,13 @@ class Handoff:
         seen = {entry["id"] for entry in state.execution_history} if state else set()
         unseen = [entry for entry in self.execution_history if entry["id"] not in seen]
         return vars(self) | {"execution_history": unseen}
+
+
+def count_handoff(source: str, target: str, outcome: str) -> None:
+    if metrics.active:
+        metrics.active.handoffs.labels(source, target, outcome).inc()
+
+
+def count_agent_error(source: str, target: str, kind: str) -> None:
+    if metrics.active:
+        metrics.active.agent_errors.labels(source, target, kind).inc()

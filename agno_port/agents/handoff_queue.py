@@ -13,8 +13,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from agno_port.agents import counting
-from agno_port.agents.handoff import Handoff
+from agno_port.agents.handoff import Handoff, count_agent_error, count_handoff
 from agno_port.checkpoint.log.session import Lease
 from agno_port.checkpoint.log.version_stamps import new_writer
 from agno_port.errors import ConflictError
@@ -55,7 +54,7 @@ class HandoffQueue:
         except Exception:
             _failed(handoff, "undelivered")
             raise
-        counting.handoff(handoff.source, handoff.current_agent, "sent")
+        count_handoff(handoff.source, handoff.current_agent, "sent")
 
     async def waiting(self, agent: str) -> list[Handoff]:
         """Those that no taker holds."""
@@ -74,7 +73,7 @@ class HandoffQueue:
             await removal
             await self._put(claim.handoff)
             raise
-        counting.handoff(claim.handoff.source, agent, "completed")
+        count_handoff(claim.handoff.source, agent, "completed")
         return claim.handoff
 
     @asynccontextmanager
@@ -95,7 +94,7 @@ class HandoffQueue:
             await asyncio.shield(self._settle(claim, is_done=False))
             raise
         await asyncio.shield(self._settle(claim, is_done=True))
-        counting.handoff(claim.handoff.source, agent, "completed")
+        count_handoff(claim.handoff.source, agent, "completed")
 
     async def _put(self, handoff: Handoff) -> None:
         agent, key = handoff.current_agent, handoff.execution_history[-1]["id"]
@@ -176,5 +175,5 @@ class HandoffQueue:
 
 
 def _failed(handoff: Handoff, kind: str) -> None:
-    counting.handoff(handoff.source, handoff.current_agent, "failed")
-    counting.agent_error(handoff.source, handoff.current_agent, kind)
+    count_handoff(handoff.source, handoff.current_agent, "failed")
+    count_agent_error(handoff.source, handoff.current_agent, kind)

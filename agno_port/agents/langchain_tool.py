@@ -13,14 +13,15 @@ from pydantic import ValidationError
 
 from agno_port import dialect
 from agno_port.agents import blocking
-from agno_port.agents.injection import Injection, ToolRuntime, is_injected
-from agno_port.agents.tool import Answer, Failure
-from agno_port.agents.tool_errors import ToolInvocationError
-from agno_port.agents.tool_results import as_content
+from agno_port.agents.tool import ToolFailure, ToolResult
+from agno_port.prebuilt.injection import Injection, is_injected
+from agno_port.prebuilt.tool_results import ToolInvocationError, as_content
 from agno_port.runtime.context import Runtime, ambient_config
 
 
 class LangChainTool:
+    """A `Tool` made from a LangChain tool."""
+
     def __init__(self, tool: BaseTool) -> None:
         self.name, self.description = tool.name, tool.description
         self._tool, self._injection = tool, Injection(tool)
@@ -38,27 +39,24 @@ class LangChainTool:
         schema: dict[str, Any] = convert_to_openai_tool(self._tool)["function"]["parameters"]
         return schema
 
-    async def run(self, call: dict[str, Any], state: Any) -> Answer:
+    async def run(self, call: dict[str, Any], state: Any) -> ToolResult:
         if state is None and self._injection.reads_state:
             raise ValueError(f"Tool '{self.name}' reads the state; pass state= to execute_tool_calls")
         config = ensure_config(dict(ambient_config() or {}))  # type: ignore[arg-type]
-        config["metadata"] = {**config["metadata"], "lc_tool_call_id": call["id"]}
-        run = config["configurable"].get(dialect.current().keys.runtime) or Runtime(context=None)
-        runtime = ToolRuntime(state, run.context, config, run.stream_writer, call["id"], run.store)
-        request = self._injection.arguments(call["args"], runtime, "messages")
-        tool = self._injection.bound(self._tool, request)
+        runtime = config["configurable"].get(dialect.current().keys.runtime) or Runtime(context=None)
+        tool, request, config = self._injection.request(self._tool, call, config, state, runtime)
         if self._needs_whole_call or request.get("type") == "tool_call":
             request = {"type": "tool_call", "name": self.name, "args": request, "id": call["id"] or ""}
         try:
             result = await blocking.call(tool.ainvoke if self._is_async else tool.invoke, request, config)
         except ValidationError as error:
             text = ToolInvocationError(call, error, self._injection.supplied).message
-            raise Failure("bad_arguments", text) from error
+            raise ToolFailure("bad_arguments", text) from error
         if not isinstance(result, ToolMessage):
-            return Answer(result)
+            return ToolResult(result)
         if result.status == "error":
-            raise Failure("failed", result.content)
-        return Answer(result.content, result.artifact)
+            raise ToolFailure("failed", result.content)
+        return ToolResult(result.content, result.artifact)
 
 
 def is_supplied(hint: Any) -> bool:

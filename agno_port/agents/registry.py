@@ -5,11 +5,11 @@ from __future__ import annotations
 import hashlib
 import json
 import re
+import sys
 import threading
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from agno_port.agents.adapting import as_tool
 from agno_port.agents.tool import Tool
 
 _LONGEST_NAME = 64
@@ -17,7 +17,7 @@ _LONGEST_NAME = 64
 _PLAIN = re.compile(r"[A-Za-z][A-Za-z0-9]*(?:[_-][A-Za-z0-9]+)*")
 
 
-class _Entry(NamedTuple):
+class _Registration(NamedTuple):
     agent: str | None
     name: str
     tool: Tool
@@ -27,7 +27,7 @@ class ToolRegistry:
     """An agent sees its own tools and the shared ones, which are those registered with no `agent`."""
 
     def __init__(self) -> None:
-        self._entries: dict[str, _Entry] = {}  # replaced and never changed, so readers need no lock
+        self._entries: dict[str, _Registration] = {}  # replaced and never changed, so readers need no lock
         self._lock = threading.Lock()
 
     def register(
@@ -35,7 +35,7 @@ class ToolRegistry:
     ) -> str:
         """Add a function or a LangChain tool. Returns the name by which a model calls it."""
         adapted = as_tool(tool)
-        entry = _Entry(agent, adapted.name if name is None else name, adapted)
+        entry = _Registration(agent, adapted.name if name is None else name, adapted)
         public = _public_name(agent, entry.name)
         with self._lock:
             held = self._entries.get(public)
@@ -65,7 +65,7 @@ class ToolRegistry:
             schemas.append({"type": "function", "function": function})
         return schemas
 
-    def _visible(self, agent: str | None) -> dict[str, _Entry]:
+    def _visible(self, agent: str | None) -> dict[str, _Registration]:
         return {public: entry for public, entry in self._entries.items() if entry.agent in (None, agent)}
 
     def _namespace(self, agent: str | None) -> Mapping[str, Tool]:
@@ -106,3 +106,25 @@ def _public_name(agent: str | None, name: str) -> str:
 
 def _owner(agent: str | None) -> str:
     return "The shared namespace" if agent is None else f"Agent '{agent}'"
+
+
+def as_tool(given: Any) -> Tool:
+    """A `Tool` from whatever an app calls one. LangChain loads only if the app has loaded it."""
+    langchain = sys.modules.get("langchain_core.tools.base")
+    if langchain and isinstance(given, langchain.BaseTool):
+        from agno_port.agents.langchain_tool import LangChainTool
+
+        return LangChainTool(given)
+    if not callable(given):
+        raise TypeError(f"A tool is a function or a LangChain tool, not {given!r}")
+    from agno_port.agents.function_tool import FunctionTool
+
+    plain = FunctionTool(given)
+    if langchain or "langchain_core.runnables.config" in sys.modules:
+        from langchain_core.tools import tool
+
+        from agno_port.agents.langchain_tool import LangChainTool, is_supplied
+
+        if any(map(is_supplied, plain.hints.values())):
+            return LangChainTool(tool(plain.name, description=plain.description or plain.name)(given))
+    return plain

@@ -6,9 +6,16 @@ import uuid
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from agno_port.agents import counting
-from agno_port.agents.handoff import Handoff, HandoffError, HandoffLoopError, HandoffState
+from agno_port.agents.handoff import (
+    Handoff,
+    HandoffError,
+    HandoffLoopError,
+    HandoffState,
+    count_agent_error,
+    count_handoff,
+)
 from agno_port.control import Command
+from agno_port.prebuilt.tool_errors import UNKNOWN_LABEL
 
 
 class Team:
@@ -37,7 +44,7 @@ class Team:
         """The first agent that is capable of all of `needs`."""
         if able := self.capable_of(*needs):
             return able[0]
-        counting.agent_error(counting.UNKNOWN, counting.UNKNOWN, "no_capable_agent")
+        count_agent_error(UNKNOWN_LABEL, UNKNOWN_LABEL, "no_capable_agent")
         declared = {name: sorted(has) for name, has in self._capabilities.items()}
         raise HandoffError(f"No agent is capable of {list(needs)}; the team has {declared}")
 
@@ -60,7 +67,7 @@ class Team:
             writes["context_data"] = dict(context)
         if clashes := sorted(writes.keys() & (update or {}).keys()):
             raise ValueError(f"The handoff itself writes {clashes}; leave that out of update=")
-        counting.handoff(entry["source"], target, "completed")
+        count_handoff(entry["source"], target, "completed")
         return Command(goto=target, update={**(update or {}), **writes})
 
     def prepare(
@@ -88,9 +95,9 @@ class Team:
     ) -> dict[str, Any]:
         source, history = held.current_agent, held.execution_history
         if source and source not in self._capabilities and not isinstance(held, Handoff):
-            raise _refusal(HandoffError, counting.UNKNOWN, counting.UNKNOWN, self._stranger(source))
+            raise _refusal(HandoffError, UNKNOWN_LABEL, UNKNOWN_LABEL, self._stranger(source))
         if target not in self._capabilities:
-            raise _refusal(HandoffError, source, counting.UNKNOWN, self._stranger(target))
+            raise _refusal(HandoffError, source, UNKNOWN_LABEL, self._stranger(target))
         last: dict[str, Any] = history[-1] if history else {"hops": 0, "user_message": None}
         user_has_spoken = None not in (message, last["user_message"]) and message != last["user_message"]
         hops = 1 if new_turn or user_has_spoken else last["hops"] + 1
@@ -118,6 +125,6 @@ class Team:
 
 
 def _refusal(kind: type[HandoffError], source: str, target: str, text: str) -> HandoffError:
-    counting.handoff(source, target, "refused")
-    counting.agent_error(source, target, "loop" if kind is HandoffLoopError else "unknown_agent")
+    count_handoff(source, target, "refused")
+    count_agent_error(source, target, "loop" if kind is HandoffLoopError else "unknown_agent")
     return kind(text)

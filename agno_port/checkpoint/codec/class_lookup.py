@@ -26,7 +26,16 @@ _DOCUMENTS = "langchain_core.documents.base"
 
 # A class that is defined inside a function cannot be found by name, and may share its name.
 _last_saved: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary()
-_moved: dict[str, str] = {}
+# From a stored name to the class's name now. It starts with our own classes that old threads may hold, since
+# the search by a class's bare name would find LangGraph's too.
+_moved: dict[str, str] = {
+    f"agno_port.agents.{old}:{name}": f"agno_port.prebuilt.{new}:{name}"
+    for old, new, name in (
+        ("react_state", "agent_state", "AgentStatePydantic"),
+        ("react_state", "agent_state", "AgentStateWithStructuredResponsePydantic"),
+        ("tool_errors", "tool_results", "ToolInvocationError"),
+    )
+}
 
 
 class NotLoaded(LookupError):

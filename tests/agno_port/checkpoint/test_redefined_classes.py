@@ -5,9 +5,12 @@ import textwrap
 import types
 
 import pytest
+from langgraph.prebuilt import chat_agent_executor
 
+import agno_port
 from agno_port import Command
 from agno_port.checkpoint import InMemorySaver
+from agno_port.checkpoint.codec.plain import from_plain
 from tests.agno_port.checkpoint.graphs import THREAD
 
 IMPORTS = """
@@ -89,3 +92,11 @@ def test_a_dataclass_that_has_become_a_model_is_rebuilt_as_one(run):
     module = run("class Order(pydantic.BaseModel):\n    size: int\n    note: str = ''" + graph)
 
     assert module.graph.get_state(THREAD).values["value"] == module.Order(size=1)
+
+
+@pytest.mark.parametrize("name", ["AgentStatePydantic", "AgentStateWithStructuredResponsePydantic"])
+def test_an_agent_state_that_was_saved_from_its_earlier_module_opens_beside_langgraphs(name):
+    expected = getattr(agno_port, name)
+    assert getattr(chat_agent_executor, name) is not expected
+
+    assert type(from_plain({"$": f"model agno_port.agents.react_state:{name}", "messages": []})) is expected

@@ -6,8 +6,8 @@ from typing import Any
 
 from langgraph.prebuilt import tool_node
 
-from agno_port.agents import injection
 from agno_port.bridges.langgraph import compat
+from agno_port.prebuilt import injection
 
 with compat.expecting_names():
     injection.InjectedState.__bases__ = (tool_node.InjectedState,)

@@ -14,10 +14,9 @@ from langchain_core.tools import BaseTool
 from pydantic import ValidationError
 
 from agno_port import dialect
-from agno_port.agents import counting, texts
-from agno_port.agents.injection import Injection, ToolRuntime
-from agno_port.agents.tool_errors import ToolInvocationError, explain
-from agno_port.agents.tool_results import Results
+from agno_port.prebuilt import tool_errors
+from agno_port.prebuilt.injection import Injection
+from agno_port.prebuilt.tool_results import ResultRules, ToolInvocationError, explain
 from agno_port.runtime.context import ambient_config
 
 Call = dict[str, Any]
@@ -32,6 +31,8 @@ class _Attempt:
 
 
 class ToolCalls:
+    """Finds the calls in a `ToolNode`'s input, makes them side by side, and combines their results."""
+
     def __init__(
         self,
         input: Any,
@@ -61,7 +62,7 @@ class ToolCalls:
         else:
             self._calls, self._state = _latest_calls(input, messages_key), input
             is_list = isinstance(input, list)
-        self._results = Results(messages_key, is_list=is_list, is_bare_calls=is_bare_calls)
+        self._results = ResultRules(messages_key, is_list=is_list, is_bare_calls=is_bare_calls)
 
     def run(self) -> Any:
         with get_executor_for_config(self._config) as pool:
@@ -88,14 +89,24 @@ class ToolCalls:
         attempt = _Attempt(self._tools.get(call["name"]))
         if attempt.tool is None:
             yield attempt
-            counting.tool_error(counting.UNKNOWN, "unknown_tool")
+            tool_errors.count(tool_errors.UNKNOWN_LABEL, "unknown_tool")
             known = ", ".join(self._tools)
-            attempt.answers = _failed(call, texts.UNKNOWN_TOOL.format(name=call["name"], known=known))
+            attempt.answers = _failed(call, tool_errors.UNKNOWN_TOOL.format(name=call["name"], known=known))
             return
         # `tools_by_name` is the app's to add to.
         injection = self._injections.get(call["name"]) or Injection(attempt.tool)
-        attempt.request = self._request(call, injection)
-        attempt.tool = injection.bound(attempt.tool, attempt.request[0]["args"])
+        attempt.tool, arguments, config = injection.request(
+            attempt.tool,
+            call,
+            self._config,
+            self._state,
+            self._runtime,
+            self._key,
+            tools=list(self._tools.values()),
+            execution_info=self._runtime.execution_info,
+            server_info=getattr(self._runtime, "server_info", None),
+        )
+        attempt.request = {**call, "args": arguments, "type": "tool_call"}, config
         try:
             try:
                 yield attempt
@@ -105,30 +116,12 @@ class ToolCalls:
                 raise ToolInvocationError(call, error, injection.supplied) from error
             attempt.answers = self._results.check(attempt.result, call)
             if any(isinstance(one, ToolMessage) and one.status == "error" for one in attempt.answers):
-                counting.tool_error(call["name"], "failed")  # the tool has handled it itself
+                tool_errors.count(call["name"], "failed")  # the tool has handled it itself
         except Exception as error:
             if not isinstance(error, dialect.current().bubble_ups):
                 is_invalid = isinstance(error, (ToolInvocationError, ValidationError))
-                counting.tool_error(call["name"], "bad_arguments" if is_invalid else "failed")
+                tool_errors.count(call["name"], "bad_arguments" if is_invalid else "failed")
             attempt.answers = _failed(call, explain(error, self._error_policy))
-
-    def _request(self, call: Call, injection: Injection) -> tuple[Any, Any]:
-        """The call with the graph's arguments filled in, and its config."""
-        config = ensure_config(self._config)
-        config["metadata"] = {**config["metadata"], "lc_tool_call_id": call["id"]}
-        runtime = ToolRuntime(
-            state=self._state,
-            context=self._runtime.context,
-            config=config,
-            stream_writer=self._runtime.stream_writer,
-            tool_call_id=call["id"],
-            store=self._runtime.store,
-            tools=list(self._tools.values()),
-            execution_info=self._runtime.execution_info,
-            server_info=getattr(self._runtime, "server_info", None),
-        )
-        arguments = injection.arguments(call["args"], runtime, self._key)
-        return {**call, "args": arguments, "type": "tool_call"}, config
 
 
 def _latest_calls(state: Any, key: str) -> list[Any]:

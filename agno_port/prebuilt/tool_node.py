@@ -12,11 +12,11 @@ from agno_port.graph.releases import habits_of
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
 
-    from agno_port.agents.tool_calls import ToolCalls
+    from agno_port.prebuilt.tool_calls import ToolCalls
 
 
 def _report_bad_arguments(error: Exception) -> str:
-    from agno_port.agents.tool_errors import ToolInvocationError
+    from agno_port.prebuilt.tool_results import ToolInvocationError
 
     if isinstance(error, ToolInvocationError):
         return error.message
@@ -53,7 +53,7 @@ class ToolNode:
     ) -> None:
         from langchain_core.tools import BaseTool, tool
 
-        from agno_port.agents.injection import Injection
+        from agno_port.prebuilt.injection import Injection
 
         for option, value in (("wrap_tool_call", wrap_tool_call), ("awrap_tool_call", awrap_tool_call)):
             if value is not None:
@@ -75,7 +75,7 @@ class ToolNode:
         return await self._calls(input, config).arun()
 
     def _calls(self, input: Any, config: Any) -> ToolCalls:
-        from agno_port.agents.tool_calls import ToolCalls
+        from agno_port.prebuilt.tool_calls import ToolCalls
 
         return ToolCalls(
             input,

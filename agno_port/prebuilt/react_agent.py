@@ -7,18 +7,18 @@ from typing import Any, Literal, get_type_hints
 
 from langchain_core.messages import AIMessage, ToolMessage
 
-from agno_port.agents.react_model import AgentModel, unanswered
-from agno_port.agents.react_state import (
-    AgentState,
-    AgentStateWithStructuredResponse,
-    read,
-    with_is_last_step,
-    with_model_input,
-)
-from agno_port.agents.tool_node import ToolNode
 from agno_port.compiled import CompiledGraph
 from agno_port.control import END, START, Send
 from agno_port.graph.releases import habits_of
+from agno_port.prebuilt.agent_model import AgentModel, unanswered
+from agno_port.prebuilt.agent_state import (
+    AgentState,
+    AgentStateWithStructuredResponse,
+    state_value,
+    with_is_last_step,
+    with_model_input,
+)
+from agno_port.prebuilt.tool_node import ToolNode
 from agno_port.state_graph import StateGraph
 
 _AGENT, _TOOLS, _STRUCTURE = "agent", "tools", "generate_structured_response"
@@ -45,8 +45,9 @@ def create_react_agent(
     config_schema: Any = None,
     behaves_as: str | None = None,
 ) -> CompiledGraph:
-    """`model` is a chat model, a "provider:model" name, or a function from state and runtime to a model.
+    """A graph in which a model calls tools until it has an answer.
 
+    `model` is a chat model, a "provider:model" name, or a function from state and runtime to a model.
     A dict among `tools` is one that the provider runs. Under `version="v2"` each tool call is a task of
     its own; under "v1" one task makes them all. `config_schema` is the older name of `context_schema`.
     `behaves_as` is a version of LangGraph, for the graph and for the `ToolNode` made from a list of tools.
@@ -58,13 +59,13 @@ def create_react_agent(
         schema = with_is_last_step(schema)
     tool_node, provider_tools = _split(tools, behaves_as)
     own_tools = list(tool_node.tools_by_name.values())
-    asker = AgentModel(model, prompt, own_tools, provider_tools)
+    agent_model = AgentModel(model, prompt, own_tools, provider_tools)
     has_before, has_after = pre_model_hook is not None, post_model_hook is not None
     first, last = _BEFORE if has_before else _AGENT, END if response_format is None else _STRUCTURE
 
     graph = StateGraph(schema, context_schema or config_schema, behaves_as=behaves_as)
     model_input = with_model_input(schema) if has_before else schema
-    graph.add_node(_AGENT, asker.answering(name, has_before), input_schema=model_input)
+    graph.add_node(_AGENT, agent_model.reply_node(name, has_before), input_schema=model_input)
     if own_tools:
         graph.add_node(_TOOLS, tool_node)
     graph.add_edge(START, first)
@@ -73,7 +74,7 @@ def create_react_agent(
     if has_after:
         graph.add_node(_AFTER, post_model_hook).add_edge(_AGENT, _AFTER)
     if response_format is not None:
-        graph.add_node(_STRUCTURE, asker.structuring(response_format))
+        graph.add_node(_STRUCTURE, agent_model.structure_node(response_format))
     if own_tools:
         direct = {tool.name for tool in own_tools if tool.return_direct}
         _Routes(first, last, direct, has_after, version).add_to(graph)
@@ -112,13 +113,13 @@ class _Routes:
     def should_continue(self, state: Any) -> str | list[Send]:
         if self._has_hook:
             return _AFTER
-        reply = read(state, "messages")[-1]
+        reply = state_value(state, "messages")[-1]
         if not (isinstance(reply, AIMessage) and reply.tool_calls):
             return self._last
         return _TOOLS if self._version == "v1" else _sends(reply.tool_calls, state)
 
     def post_model_hook_router(self, state: Any) -> str | list[Send]:
-        messages = read(state, "messages")
+        messages = state_value(state, "messages")
         replies = [message for message in messages if isinstance(message, AIMessage)]
         if calls := unanswered(replies[-1:], messages):
             return _sends(calls, state)
@@ -126,7 +127,7 @@ class _Routes:
 
     def route_tool_responses(self, state: Any) -> str:
         called = set()
-        for message in reversed(read(state, "messages")):
+        for message in reversed(state_value(state, "messages")):
             if not isinstance(message, ToolMessage):
                 # A sibling task's answer is not in this task's state, but its call is.
                 called |= {call["name"] for call in getattr(message, "tool_calls", ())}

@@ -1,12 +1,16 @@
-"""What a model is told when a tool call goes wrong.
+"""What a model is told when a tool call goes wrong, and how that is counted in the metrics.
 
-These end up in prompts, so each must equal LangGraph's byte for byte: a migrated app has to ask its
-model the same question. The second group are exception messages, which `handle_tool_errors=True`
-quotes to the model.
+The texts end up in prompts, so each must equal LangGraph's byte for byte: a migrated app has to send its
+model the same request. The second group are exception messages, which `handle_tool_errors=True` quotes to
+the model.
 """
+
+from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from typing import Any
+
+from agno_port import metrics
 
 UNKNOWN_TOOL = "Error: {name} is not a valid tool, try one of [{known}]."
 TOOL_FAILED = "Error: {error!r}\n Please fix your mistakes."
@@ -39,6 +43,16 @@ DICT_EXAMPLE = f'{{"messages": {LIST_EXAMPLE}}}'
 
 
 def bad_arguments(call: Mapping[str, Any], errors: Iterable[Mapping[str, Any]]) -> str:
-    """`errors` are as pydantic lists them."""
+    """The text for arguments that do not fit a tool. `errors` are as pydantic lists them."""
     problems = "\n".join(f"{'.'.join(map(str, error['loc']))}: {error['msg']}" for error in errors)
     return BAD_ARGUMENTS.format(name=call["name"], arguments=call["args"], problems=problems)
+
+
+# A model can make up any number of names, and each label costs memory for good.
+UNKNOWN_LABEL = "(unknown)"
+
+
+def count(tool: str, kind: str) -> None:
+    """Count a failed call. `tool` is a name that the app declared, or `UNKNOWN_LABEL`."""
+    if metrics.active:
+        metrics.active.tool_errors.labels(tool, kind).inc()

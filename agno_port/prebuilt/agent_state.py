@@ -29,7 +29,7 @@ class AgentStateWithStructuredResponsePydantic(AgentStatePydantic):
     structured_response: dict[Any, Any] | BaseModel
 
 
-def read(state: Any, key: str) -> Any:
+def state_value(state: Any, key: str) -> Any:
     return state.get(key) if isinstance(state, dict) else getattr(state, key, None)
 
 

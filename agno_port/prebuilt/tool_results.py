@@ -1,27 +1,79 @@
-"""From what tools return to what their node returns."""
+"""From what tools return or raise to what their node returns. `explain` applies `handle_tool_errors`."""
 
 from __future__ import annotations
 
 import copy
+import inspect
 import json
-from typing import Any
+from collections.abc import Collection
+from types import UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 from langchain_core.messages import RemoveMessage, ToolMessage, convert_to_messages
+from langchain_core.tools import ToolException
 from langchain_core.tools.base import TOOL_MESSAGE_BLOCK_TYPES
+from pydantic import ValidationError
 
 from agno_port import dialect
-from agno_port.agents import texts
 from agno_port.control import Command
+from agno_port.prebuilt import tool_errors
 from agno_port.state.messages import REMOVE_ALL_MESSAGES
 
 
-class Results:
+class ToolInvocationError(ToolException):
+    """The model's arguments do not fit the tool. The class name can reach a prompt, so it is LangGraph's."""
+
+    def __init__(self, call: dict[str, Any], source: ValidationError, supplied: Collection[str]) -> None:
+        self.tool_name, self.tool_kwargs, self.source = call["name"], call["args"], source
+        # The model can do nothing about arguments that the graph supplies.
+        self.filtered_errors = [e for e in source.errors() if e["loc"] and e["loc"][0] not in supplied]
+        self.message = tool_errors.bad_arguments(call, self.filtered_errors)
+        super().__init__(self.message)
+
+
+def explain(error: Exception, policy: Any) -> Any:
+    """The text that tells the model about `error`. Raises it if `policy` does not cover it."""
+    if not policy or isinstance(error, dialect.current().bubble_ups):
+        raise error
+    if policy is True or isinstance(policy, str):
+        return tool_errors.TOOL_FAILED.format(error=error) if policy is True else policy
+    names_types = isinstance(policy, tuple) or _is_exception_type(policy)
+    if not names_types and not callable(policy):
+        raise ValueError(f"handle_tool_errors takes a bool, a text, exception types or a function: {policy}")
+    if not _is_among(error, policy if names_types else _accepted_by(policy)):
+        raise error
+    return tool_errors.TOOL_FAILED.format(error=error) if names_types else policy(error)
+
+
+def _is_among(error: Exception, kinds: Any) -> bool:
+    if isinstance(error, kinds):
+        return True
+    # An app may still name LangGraph's class.
+    names = [kind.__name__ for kind in (kinds if isinstance(kinds, tuple) else (kinds,))]
+    return isinstance(error, ToolInvocationError) and ToolInvocationError.__name__ in names
+
+
+def _accepted_by(handler: Any) -> tuple[type, ...]:
+    """A handler's first parameter says, by its annotation, which errors it is for."""
+    first = next(iter(inspect.signature(handler).parameters), "")
+    hint = get_type_hints(handler).get(first, Exception) if inspect.isroutine(handler) else Exception
+    kinds = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+    if not all(map(_is_exception_type, kinds)):
+        raise ValueError(f"Annotate a tool error handler with an exception type or a union of them: {hint}")
+    return kinds
+
+
+def _is_exception_type(thing: Any) -> bool:
+    return isinstance(thing, type) and issubclass(thing, Exception)
+
+
+class ResultRules:
     """The rules for one input: a list of messages is answered with a list, anything else under `key`."""
 
     def __init__(self, key: str, *, is_list: bool, is_bare_calls: bool) -> None:
         self._key = key
         self._is_list = is_list
-        self._example = texts.LIST_EXAMPLE if is_list or is_bare_calls else texts.DICT_EXAMPLE
+        self._example = tool_errors.LIST_EXAMPLE if is_list or is_bare_calls else tool_errors.DICT_EXAMPLE
 
     def check(self, result: Any, call: dict[str, Any]) -> list[Any]:
         """The messages and Commands in a tool's result. Exactly one of them must answer `call`."""
@@ -29,12 +81,12 @@ class Results:
         if isinstance(result, kinds):
             return [self._checked(result, call, must_answer=True)]
         if not isinstance(result, list):
-            raise TypeError(texts.BAD_RESULT.format(name=call["name"], kind=type(result)))
+            raise TypeError(tool_errors.BAD_RESULT.format(name=call["name"], kind=type(result)))
         if not all(isinstance(item, kinds) for item in result):
-            raise TypeError(texts.BAD_LIST.format(name=call["name"]))
+            raise TypeError(tool_errors.BAD_LIST.format(name=call["name"]))
         count = sum(_answers(message, call) for item in result for message in self._messages_in(item))
         if count != 1:
-            raise ValueError(texts.NOT_ONE_ANSWER.format(name=call["name"], count=count, id=call["id"]))
+            raise ValueError(tool_errors.NOT_ONE_ANSWER.format(name=call["name"], count=count, id=call["id"]))
         return [self._checked(item, call, must_answer=False) for item in result]
 
     def combine(self, per_call: list[list[Any]]) -> Any:
@@ -68,7 +120,7 @@ class Results:
         if not isinstance(item.update, (dict, list)):
             return item
         if isinstance(item.update, list) != self._is_list:
-            text = texts.DICT_UPDATE_FOR_LIST if self._is_list else texts.LIST_UPDATE_FOR_DICT
+            text = tool_errors.DICT_UPDATE_FOR_LIST if self._is_list else tool_errors.LIST_UPDATE_FOR_DICT
             raise ValueError(text.format(key=self._key, update=item.update, name=call["name"]))
         command = copy.deepcopy(item)  # its messages get a name and an id, and the tool may reuse its own
         messages = convert_to_messages(command.update if self._is_list else self._messages_in(command))
@@ -78,7 +130,7 @@ class Results:
         clears_history = messages == [RemoveMessage(id=REMOVE_ALL_MESSAGES)]
         if must_answer and not answers and command.graph is None and not clears_history:
             raise ValueError(
-                texts.NO_ANSWER.format(name=call["name"], messages=messages, example=self._example)
+                tool_errors.NO_ANSWER.format(name=call["name"], messages=messages, example=self._example)
             )
         return command
 

@@ -6,8 +6,19 @@ import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import UnionType
-from typing import TYPE_CHECKING, Annotated, Any, Generic, Union, get_args, get_origin, get_type_hints
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    Generic,
+    NamedTuple,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
+from langchain_core.runnables.config import RunnableConfig, ensure_config
 from langchain_core.tools import base as langchain
 from langchain_core.tools.base import BaseTool, InjectedToolArg, get_all_basemodel_annotations
 from pydantic_core import PydanticOmit, core_schema
@@ -72,6 +83,14 @@ class ToolRuntime(_InjectedType, Generic[Context, State]):
             write(delta)
 
 
+class ToolRequest(NamedTuple):
+    """All that it takes to make one call of a LangChain tool."""
+
+    tool: BaseTool
+    arguments: dict[str, Any]
+    config: RunnableConfig
+
+
 class Injection:
     """Which of one tool's parameters the graph fills in."""
 
@@ -102,7 +121,26 @@ class Injection:
         passed = {*fields, *getattr(tool, "_injected_args_keys", ())}
         self._dropped = (self.supplied & self.hidden) - passed
 
-    def bound(self, tool: BaseTool, arguments: dict[str, Any]) -> BaseTool:
+    def request(
+        self,
+        tool: BaseTool,
+        call: dict[str, Any],
+        config: RunnableConfig,
+        state: Any,
+        runtime: Any,
+        messages_key: str = "messages",
+        **details: Any,
+    ) -> ToolRequest:
+        """The model's `call` with the graph's arguments added. `details` are more fields of `ToolRuntime`."""
+        config = ensure_config(config)
+        config["metadata"] = {**config["metadata"], "lc_tool_call_id": call["id"]}
+        tool_runtime = ToolRuntime(
+            state, runtime.context, config, runtime.stream_writer, call["id"], runtime.store, **details
+        )
+        arguments = self._arguments(call["args"], tool_runtime, messages_key)
+        return ToolRequest(self._bound(tool, arguments), arguments, config)
+
+    def _bound(self, tool: BaseTool, arguments: dict[str, Any]) -> BaseTool:
         """`tool`, with those of the graph's `arguments` that would not reach its function bound to it."""
         if not self._dropped:
             return tool
@@ -111,7 +149,7 @@ class Injection:
         bound = {kind: functools.partial(body, **dropped) for kind, body in bodies.items() if body}
         return tool.model_copy(update=bound)
 
-    def arguments(self, from_model: dict[str, Any], runtime: ToolRuntime, key: str) -> dict[str, Any]:
+    def _arguments(self, from_model: dict[str, Any], runtime: ToolRuntime, key: str) -> dict[str, Any]:
         """The model's arguments, less any it had no business giving, plus the graph's."""
         arguments = {name: value for name, value in from_model.items() if name not in self.hidden}
         if self._state:

@@ -1,4 +1,4 @@
-"""How a ready-made agent asks its model."""
+"""The nodes of `create_react_agent` that call its model, with the prompt before it."""
 
 from __future__ import annotations
 
@@ -9,12 +9,56 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, SystemMessage, ToolMessage
-from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig, RunnableSequence
+from langchain_core.runnables import (
+    Runnable,
+    RunnableBinding,
+    RunnableConfig,
+    RunnableSequence,
+    ensure_config,
+)
 from langchain_core.tools import BaseTool
 
-from agno_port import either
-from agno_port.agents.react_state import read
-from agno_port.agents.react_steps import Step
+from agno_port import dialect, either
+from agno_port.graph.actions import injected_into
+from agno_port.prebuilt.agent_state import state_value
+
+
+class TracedFunction(Runnable[Any, Any]):
+    """A function as a run of its own in LangChain's tracing, which is given what a node would be given."""
+
+    def __init__(
+        self, name: str, func: Callable[..., Any] | None, afunc: Callable[..., Any] | None = None
+    ) -> None:
+        self.name, self.func, self.afunc = name, func, afunc
+        self._injected = injected_into(func or afunc)  # type: ignore[arg-type]
+
+    def invoke(self, input: Any, config: Any = None, **options: Any) -> Any:
+        if (func := self.func) is None:
+            raise TypeError(f"'{self.name}' is async, so run the agent with ainvoke or astream")
+        config = ensure_config(config)
+        arguments = self._arguments(config) | options
+        result = self._call_with_config(lambda value: func(value, **arguments), input, config)
+        return result.invoke(input, config) if isinstance(result, Runnable) else result
+
+    async def ainvoke(self, input: Any, config: Any = None, **options: Any) -> Any:
+        if (afunc := self.afunc) is None:
+            return self.invoke(input, config, **options)
+        config = ensure_config(config)
+        arguments = self._arguments(config) | options
+        result = await self._acall_with_config(lambda value: afunc(value, **arguments), input, config)
+        return await result.ainvoke(input, config) if isinstance(result, Runnable) else result
+
+    def _arguments(self, config: Any) -> dict[str, Any]:
+        runtime = config["configurable"][dialect.current().keys.runtime]
+        offered = {
+            "config": config,
+            "runtime": runtime,
+            "store": runtime.store,
+            "writer": runtime.stream_writer,
+            "previous": runtime.previous,
+        }
+        return {name: offered.get(name) for name in self._injected}
+
 
 # It enters the conversation, so it equals LangGraph's byte for byte.
 _OUT_OF_STEPS = "Sorry, need more steps to process this request."
@@ -35,11 +79,13 @@ class AgentModel:
                 model = model.bind_tools([*tools, *provider_tools])
             self._chain = self._prompt | model
 
-    def answering(self, name: str | None, has_hook: bool) -> Step:
+    def reply_node(self, name: str | None, has_hook: bool) -> TracedFunction:
         """The node that adds the model's next message."""
 
         async def answer(state: Any, runtime: Any, config: Any, is_async: bool) -> Any:
-            messages = (has_hook and read(state, "llm_input_messages")) or read(state, "messages")
+            messages = (has_hook and state_value(state, "llm_input_messages")) or state_value(
+                state, "messages"
+            )
             if messages is None:
                 raise ValueError(f"The agent has no messages to give its model; its state is {state}")
             check_history(messages)
@@ -50,26 +96,28 @@ class AgentModel:
             chain = await self._chain_for(state, runtime, is_async)
             reply = await either.call(is_async, chain, "invoke", state, config)
             reply.name = name
-            if _lacks_steps(reply, read(state, "remaining_steps")):
+            if _lacks_steps(reply, state_value(state, "remaining_steps")):
                 reply = AIMessage(content=_OUT_OF_STEPS, id=reply.id)
             return {"messages": [reply]}
 
-        return _step("call_model", answer)
+        return _traced("call_model", answer)
 
-    def structuring(self, response_format: Any) -> Step:
+    def structure_node(self, response_format: Any) -> TracedFunction:
         """The node that turns the finished conversation into `structured_response`."""
         has_prompt = isinstance(response_format, tuple)
         instruction, schema = response_format if has_prompt else (None, response_format)
 
         async def structure(state: Any, runtime: Any, config: Any, is_async: bool) -> Any:
-            messages = read(state, "messages")
+            messages = state_value(state, "messages")
             if has_prompt:
                 messages = [SystemMessage(content=instruction), *messages]
             model = chat_model_in(await self._chain_for(state, runtime, is_async))
-            asked = model.with_structured_output(schema)
-            return {"structured_response": await either.call(is_async, asked, "invoke", messages, config)}
+            structured = model.with_structured_output(schema)
+            return {
+                "structured_response": await either.call(is_async, structured, "invoke", messages, config)
+            }
 
-        return _step("generate_structured_response", structure)
+        return _traced("generate_structured_response", structure)
 
     async def _chain_for(self, state: Any, runtime: Any, is_async: bool) -> Any:
         if self._choose is None:
@@ -80,7 +128,7 @@ class AgentModel:
         return self._prompt | await either.settled(must_wait, self._choose(state, runtime))
 
 
-def _step(name: str, body: Callable[..., Any]) -> Step:
+def _traced(name: str, body: Callable[..., Any]) -> TracedFunction:
     def run(state: Any, runtime: Any, config: RunnableConfig) -> Any:
         return either.finish(body(state, runtime, config, False))
 
@@ -88,18 +136,22 @@ def _step(name: str, body: Callable[..., Any]) -> Step:
         waiting: Awaitable[Any] = body(state, runtime, config, True)
         return waiting
 
-    return Step(name, run, arun)
+    return TracedFunction(name, run, arun)
 
 
 def _as_runnable(prompt: Any) -> Runnable[Any, Any]:
     if isinstance(prompt, str):
         prompt = SystemMessage(content=prompt)
     if prompt is None:
-        return Step("Prompt", lambda state: read(state, "messages"))
+        return TracedFunction("Prompt", lambda state: state_value(state, "messages"))
     if isinstance(prompt, SystemMessage):
-        return Step("Prompt", lambda state: [prompt, *read(state, "messages")])
+        return TracedFunction("Prompt", lambda state: [prompt, *state_value(state, "messages")])
     if callable(prompt):
-        return Step("Prompt", None, prompt) if inspect.iscoroutinefunction(prompt) else Step("Prompt", prompt)
+        return (
+            TracedFunction("Prompt", None, prompt)
+            if inspect.iscoroutinefunction(prompt)
+            else TracedFunction("Prompt", prompt)
+        )
     if not isinstance(prompt, Runnable):
         raise ValueError(f"A prompt is a text, a SystemMessage, a function or a Runnable, not {type(prompt)}")
     return prompt
@@ -134,10 +186,10 @@ def needs_binding(model: Any, tools: Sequence[BaseTool], provider_tools: int = 0
     return False
 
 
-def unanswered(askers: Sequence[Any], messages: Sequence[Any]) -> list[Any]:
-    """The tool calls of `askers` that no `ToolMessage` among `messages` answers."""
+def unanswered(replies: Sequence[Any], messages: Sequence[Any]) -> list[Any]:
+    """The tool calls of `replies` that no `ToolMessage` among `messages` answers."""
     answered = {message.tool_call_id for message in messages if isinstance(message, ToolMessage)}
-    calls = (call for message in askers if isinstance(message, AIMessage) for call in message.tool_calls)
+    calls = (call for message in replies if isinstance(message, AIMessage) for call in message.tool_calls)
     return [call for call in calls if call["id"] not in answered]
 
 
