@@ -31,6 +31,7 @@ from harness.patching.registry import patch, undoing
 
 _LIBRARY_OF_MODEL = {"ChatOpenAI": "langchain_openai", "ChatAnthropic": "langchain_anthropic"}
 _SDK_OF_LIBRARY = {"langchain_openai": "openai", "langchain_anthropic": "anthropic"}
+_TRANSPORTS = ("httpcore", "httpcore2")  # an SDK imports one only as the app makes its first client
 _DEFINITIONS = (FunctionType, BuiltinFunctionType, MethodType, type)
 
 _Name = tuple[str, str | None]  # a module and a name in it, or None for the module itself
@@ -67,6 +68,9 @@ def load(library: str) -> None:
         package, before = _Package(), set(sys.modules)
         with _noting_variables(package.variables):
             importlib.import_module(name)
+            for transport in _TRANSPORTS:
+                with contextlib.suppress(ImportError):
+                    importlib.import_module(transport)
         if name not in before:
             package.dependencies = {new for new in sys.modules.keys() - before if "." not in new} - {name}
             _packages[name] = package
