@@ -7,7 +7,6 @@ import inspect
 import os
 import sys
 import threading
-import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,29 +14,14 @@ from types import CodeType, FrameType
 from typing import Any
 
 from harness.frameworks import names
-from harness.patching import app_code, threads
+from harness.patching import threads
+from harness.patching.frames import callers, is_app, module_of, outwards
 from harness.values.freeze import freeze
 from harness.values.thaw import can_rebuild
 
 _Function = tuple[CodeType, dict[str, Any]]  # with its module's globals
 
 _starters = threads.PerThread()  # the functions that started this thread or job
-
-
-def callers() -> Iterator[FrameType]:
-    """The frames of the running code, innermost first."""
-    frame: FrameType | None = sys._getframe(1).f_back
-    # playwright and SQLAlchemy work in greenlets, each with a stack of its own.
-    greenlet = getattr(sys.modules.get("greenlet"), "getcurrent", lambda: None)()
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
-        while frame is None and greenlet is not None and (greenlet := greenlet.parent) is not None:
-            frame = greenlet.gr_frame
-
-
-def module_of(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__", ""))
 
 
 def advice(capture: str | None) -> str:
@@ -103,10 +87,10 @@ class CallSites:
 
 def _app_frames(innermost: FrameType | None = None) -> Iterator[FrameType]:
     """Up to the node, if the code runs in one."""
-    for frame in callers() if innermost is None else (frame for frame, _ in traceback.walk_stack(innermost)):
+    for frame in callers() if innermost is None else outwards(innermost):
         if module_of(frame).startswith(names.frames.loops):
             return
-        if app_code.is_app(frame) and frame.f_code.co_name != "<module>":
+        if is_app(frame) and frame.f_code.co_name != "<module>":
             yield frame
 
 

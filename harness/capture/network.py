@@ -11,10 +11,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Protocol
 
-from harness.capture.call_sites import callers, module_of
 from harness.frameworks.names import LANGGRAPH_SAVERS, LANGGRAPH_STORES
 from harness.isolation import audit
-from harness.patching import app_code
+from harness.patching.frames import callers, is_app, module_of
 from harness.patching.wrapping import when_imported, wrap_method
 
 _SENDING = ("socket.connect", "socket.sendto", "socket.sendmsg")
@@ -136,7 +135,7 @@ def _is_local_address(name: str) -> bool:
 
 def _is_saver_or_store() -> bool:
     for frame in callers():
-        if app_code.is_app(frame):
+        if is_app(frame):
             return False
         if module_of(frame).startswith(_STORAGE_MODULES):
             return True

@@ -21,7 +21,7 @@ from harness.formats.ledger import Problem, ReplayError
 from harness.formats.outcome import Made
 from harness.formats.recording import Call, Effect
 from harness.formats.trace import Place
-from harness.patching import app_code
+from harness.patching.frames import is_app
 from harness.secrets.scrubber import Secrets
 from harness.values.failures import thaw_error
 from harness.values.frozen import Frozen
@@ -242,7 +242,7 @@ def _reporting_text(fail: Callable[[str], NoReturn]) -> type[Text]:
         try:
             return Text.__getattr__(text, name)
         except AttributeError as error:
-            if app_code.is_app(sys._getframe(1)):  # a library only probes for what it might be
+            if is_app(sys._getframe(1)):  # a library only probes for what it might be
                 fail(str(error))
             raise
 

@@ -15,13 +15,13 @@ from pathlib import Path, PurePath
 from typing import Any, NoReturn
 
 from harness.capture import native_clients
-from harness.capture.call_sites import Site, callers, module_of
+from harness.capture.call_sites import Site
 from harness.capture.network import Guard
 from harness.capture.storage import native_files
 from harness.formats.ledger import ReplayError
 from harness.isolation import audit
 from harness.isolation.sandbox import Sandbox
-from harness.patching import app_code
+from harness.patching.frames import callers, is_app, module_of
 from harness.patching.wrapping import when_imported, wrap_method
 
 # The position of the command among the event's arguments.
@@ -90,7 +90,7 @@ class Programs:
         if program in _HARMLESS_PROGRAMS and not _SHELL_SYNTAX.search(" ".join(words)):
             return
         starter = next((frame for frame in callers() if not _is_in(module_of(frame), _PLUMBING)), None)
-        if starter is None or app_code.is_app(starter) or program in _NETWORK_PROGRAMS:
+        if starter is None or is_app(starter) or program in _NETWORK_PROGRAMS:
             self._guard.report(f"run the program {program}")
         elif self._is_unconfined() and not _is_in(
             module_of(starter), ("multiprocessing", *_ASKING_THE_SYSTEM)

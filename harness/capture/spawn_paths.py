@@ -17,9 +17,9 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 
-from harness.capture.call_sites import callers, module_of
 from harness.formats.trace import Place
-from harness.patching import app_code, threads
+from harness.patching import threads
+from harness.patching.frames import callers, is_app, module_of
 from harness.patching.registry import on_undo, patch, patched
 
 _PLUMBING = (
@@ -89,7 +89,7 @@ def _fork() -> _Path:
     """The next step, if it is the app that is starting something."""
     for frame in callers():
         module, code = module_of(frame), frame.f_code
-        if app_code.is_app(frame) or (
+        if is_app(frame) or (
             module.startswith("langchain_core") and _LANGCHAIN_FORKS.search(code.co_qualname)
         ):
             place = _locate[0]()

@@ -8,7 +8,6 @@ from __future__ import annotations
 import functools
 import sys
 import threading
-import traceback
 from asyncio import CancelledError
 from collections.abc import AsyncIterator, Callable, Hashable, Iterator
 from contextlib import aclosing, closing, contextmanager
@@ -21,7 +20,8 @@ from harness.formats.trace import Event, Place, Run, Task
 from harness.observe.events import EventReader
 from harness.observe.history import Histories, thread_of
 from harness.observe.run_tracer import RunTracer, active
-from harness.patching import app_code, threads
+from harness.patching import threads
+from harness.patching.frames import is_app, outwards
 from harness.values.freeze import freeze
 from harness.values.frozen import Frozen
 
@@ -91,7 +91,7 @@ class Observer:
         """`write`, a run's stream writer, which may pass events on to its caller's."""
 
         def watched(event: Any) -> None:
-            callers = [frame.f_code for frame, _ in traceback.walk_stack(sys._getframe(1))]
+            callers = [frame.f_code for frame in outwards(sys._getframe(1))]
             if watched.__code__ not in callers and (found := _current_task()):
                 is_in_a_call = any(code.co_filename == tape.__file__ for code in callers)
                 (found[0].calls_emit if is_in_a_call else found[0].emits).append(freeze(event))
@@ -228,7 +228,7 @@ def _aedit(original: Callable[..., Any], start: Start) -> Callable[..., Any]:
 def _reading(watch: RunTracer | None, options: dict[str, Any], reader: FrameType) -> RunTracer | None:
     """How an engine or a chain reads a graph inside a node is its own business."""
     is_nested = active.get() is not None
-    if watch is not None and _started.get() is None and (not is_nested or app_code.is_app(reader)):
+    if watch is not None and _started.get() is None and (not is_nested or is_app(reader)):
         watch.reader = EventReader(options, "values" if is_nested else watch.graph.stream_mode)
     return watch
 

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from types import FrameType, ModuleType
 from typing import Any
 
-from harness.patching.app_code import is_app
+from harness.patching.frames import is_app_through, module_of
 from harness.patching.registry import on_undo, patch
 
 # These read the clock or draw for whoever calls them.
@@ -24,16 +24,10 @@ _THIN_HELPERS = ("arrow", "pendulum", "pandas")
 _library_files: set[str] = set()
 
 
-def is_for_app(frame: FrameType | None, helpers: tuple[str, ...] = _THIN_HELPERS) -> bool:
-    while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] in helpers:
-        frame = frame.f_back
-    return frame is not None and is_app(frame)
-
-
 def _is_app_lookup(frame: FrameType) -> bool:
-    if is_for_app(frame):
+    if is_app_through(frame, _THIN_HELPERS):
         return True
-    file, package = frame.f_code.co_filename, frame.f_globals.get("__name__", "").partition(".")[0]
+    file, package = frame.f_code.co_filename, module_of(frame).partition(".")[0]
     if package not in _THIN_HELPERS and not file.startswith("<"):
         _library_files.add(file)
     return False

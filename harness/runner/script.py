@@ -5,14 +5,13 @@ from __future__ import annotations
 import ast
 import sys
 import threading
-import traceback
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import ModuleType
 
 from harness.errors import BadInput
 from harness.observe import observer
-from harness.patching import app_code
+from harness.patching.frames import is_app, outwards
 from harness.runner import loading
 
 OnDefined = Mapping[str, Callable[[ModuleType], None]]
@@ -50,10 +49,10 @@ def _is_at_work(thread: threading.Thread) -> bool:
     innermost = sys._current_frames().get(thread.ident or 0)
     if thread.daemon or thread is threading.current_thread() or innermost is None:
         return False
-    frames = [frame for frame, _ in traceback.walk_stack(innermost)]
+    frames = list(outwards(innermost))
     modules = {frame.f_globals.get("__name__", "") for frame in frames}
     is_starting = all(module.partition(".")[0] in ("threading", "harness") for module in modules)
-    return is_starting or observer.__name__ in modules or any(map(app_code.is_app, frames))
+    return is_starting or observer.__name__ in modules or any(map(is_app, frames))
 
 
 def _with_hooks(path: Path, on_defined: OnDefined) -> ast.Module:

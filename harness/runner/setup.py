@@ -22,7 +22,7 @@ from harness.formats import recording, storage, trace
 from harness.formats.recording import Recording
 from harness.formats.trace import Place
 from harness.frameworks import storage_isolation
-from harness.patching import app_code
+from harness.patching.frames import count_as_app
 from harness.runner import apply_port, langgraph_json, loading, output_tail
 from harness.runner.job import Job
 from harness.runner.known_secrets import known_secrets
@@ -78,7 +78,7 @@ class RunSetup:
         settings, root = self.scenario.settings, self.scenario.root
         reference = self._launch.reference
         if not loading.is_file(source := loading.split(reference)[0]):
-            app_code.count_as_app(source)
+            count_as_app(source)
         os.chdir(root)
         # The target's own folder ends up first, so that a port never runs the original's modules unawares.
         folders = [*self._original.folders, root, *map(_home_of, settings.captures), self._job.target_root]

@@ -7,12 +7,14 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import islice
 from types import FrameType
 from typing import Any
 
 from harness.capture.nondeterminism.scopes import Strands
 from harness.formats.readings import NS
 from harness.patching.app_only import Lookups
+from harness.patching.frames import outwards
 
 _REAL = {"time": time.time_ns, "monotonic": time.monotonic_ns, "perf_counter": time.perf_counter_ns}
 
@@ -113,10 +115,6 @@ def _as(cls: Any, moment: datetime.datetime) -> Any:
     return cls(*moment.timetuple()[:6], moment.microsecond, moment.tzinfo, **fold)
 
 
-def _site(frame: FrameType | None) -> list[tuple[int, int]]:
-    site: list[tuple[int, int]] = []
-    while frame is not None and len(site) < _FRAMES_OF_A_SITE:
-        # By line: Python may move a call to another instruction once it has run a few times.
-        site.append((id(frame.f_code), frame.f_lineno))
-        frame = frame.f_back
-    return site
+def _site(innermost: FrameType) -> list[tuple[int, int]]:
+    """By line: Python may move a call to another instruction once it has run a few times."""
+    return [(id(frame.f_code), frame.f_lineno) for frame in islice(outwards(innermost), _FRAMES_OF_A_SITE)]

@@ -21,7 +21,8 @@ from typing import Any
 from harness.capture.nondeterminism.drawn_secrets import Draw, behind
 from harness.capture.nondeterminism.scopes import Cursor, Strands
 from harness.formats.readings import WITHHELD, Seeds, derived, uuid_bits
-from harness.patching.app_only import Lookups, is_for_app
+from harness.patching.app_only import Lookups
+from harness.patching.frames import is_app, is_app_through
 from harness.patching.registry import patch
 from harness.patching.wrapping import when_imported
 
@@ -173,7 +174,7 @@ class Chance:
         @functools.wraps(plain["seed"])
         def seed(generator: random.Random, a: Any = None, version: int = 2) -> None:
             detach(generator)
-            if is_for_app(sys._getframe(1), ("random",)):
+            if is_app_through(sys._getframe(1), ("random",)):
                 self._made.add(generator)
                 if a is None and not self._is_format_1:
                     own = (name for name in names if getattr(type(generator), name) is plain[name])
@@ -189,7 +190,7 @@ class Chance:
 
         @functools.wraps(plain["getstate"])
         def getstate(generator: random.Random) -> Any:
-            if is_for_app(sys._getframe(1), ()):  # the app means to repeat its draws
+            if is_app(sys._getframe(1)):  # the app means to repeat its draws
                 detach(generator)
             return plain["getstate"](generator)
 

@@ -18,7 +18,7 @@ from dotenv import dotenv_values
 
 from harness.formats.recording import Effect, Environment, Recording, SecretShape
 from harness.formats.trace import FileState
-from harness.patching.app_code import is_app
+from harness.patching.frames import is_app, module_of
 from harness.patching.registry import patch, patched
 from harness.secrets import marks
 from harness.secrets.detection import looks_like_a_key
@@ -54,7 +54,7 @@ class EnvironmentWatch:
 
         def watched_assign(environ: Any, name: Any, value: Any) -> None:
             if environ is os.environ and isinstance(name, str) and isinstance(value, str):
-                if sys._getframe(1).f_globals.get("__name__", "").startswith("dotenv"):
+                if module_of(sys._getframe(1)).startswith("dotenv"):
                     self._set_by_app.discard(name)
                     self._secrets.add_variables({name: value})
                     if name in stand_ins:
@@ -105,7 +105,7 @@ class EnvironmentWatch:
         return is_safe and self._secrets.scrub(value) == value
 
     def _note(self, name: str, value: str, reader: FrameType | None) -> None:
-        while reader is not None and reader.f_globals.get("__name__") in _MAPPING_MODULES:
+        while reader is not None and module_of(reader) in _MAPPING_MODULES:
             if reader.f_code.co_name in ("__iter__", "copy"):
                 return  # a copy of everything says nothing about what the app needs
             reader = reader.f_back

@@ -14,6 +14,7 @@ from langchain_core.utils.pydantic import get_fields
 from harness.capture.arguments import freeze_argument, is_config, own_settings
 from harness.capture.tape import Codec, NoCodec, Request, Tape
 from harness.frameworks.names import GRAPH_PACKAGES
+from harness.patching.frames import module_of
 from harness.patching.registry import patch
 from harness.patching.wrapping import Wrap, annotations_of, signature_of, wrap_in_subclasses
 
@@ -59,7 +60,7 @@ class _OwnFunction:
         if tool is None or self._name not in vars(tool):
             raise AttributeError(self._name)  # or pydantic would take this for the field's default
         function = vars(tool)[self._name]
-        if function is None or sys._getframe(1).f_globals.get("__name__", "").startswith(_FRAMEWORKS):
+        if function is None or module_of(sys._getframe(1)).startswith(_FRAMEWORKS):
             return function
 
         def call(*args: Any, **kwargs: Any) -> Any:

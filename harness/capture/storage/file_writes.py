@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from harness.capture.call_sites import Site, callers, module_of
+from harness.capture.call_sites import Site
 from harness.capture.storage import file_states
 from harness.capture.storage.file_states import LARGEST_FILE, LARGEST_TOTAL, Names
 from harness.capture.tape import Tape
@@ -22,7 +22,7 @@ from harness.formats.trace import FileState
 from harness.isolation import audit, databases, file_calls, paths
 from harness.isolation.file_calls import Use
 from harness.isolation.paths import real
-from harness.patching import app_code
+from harness.patching.frames import callers, is_app, module_of
 
 WRITES = (Use.APPEND, Use.UPDATE, Use.OVERWRITE, Use.CREATE, Use.REMOVE)
 BINARY = getattr(os, "O_BINARY", 0)
@@ -121,7 +121,7 @@ class Writes(file_calls.Listener):
 def _is_importing() -> bool:
     """Whether it is Python that looks at files, or a library as it loads, and not the app."""
     for frame in callers():
-        if app_code.is_app(frame):
+        if is_app(frame):
             return False
         if module_of(frame).startswith(("importlib", "_frozen_importlib", "linecache")):
             return True
