@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from harness.batch import withdrawing
+from harness.batch import old_outputs
 from harness.errors import BadInput
 from harness.threads.commands import app as threads
 
@@ -28,16 +28,16 @@ class Against(StrEnum):
     RECORDED = "recorded"
 
 
-class _Judging(TyperCommand):
-    """Earlier results go before the arguments are checked, since wrong usage gives no verdict either."""
+class _CommandWithOutputs(TyperCommand):
+    """Removes earlier results before it checks its arguments, since wrong usage gives no verdict either."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         lenient = self.context_class(self, resilient_parsing=True, ignore_unknown_options=True)
         given, _, _ = self.make_parser(lenient).parse_args(list(args))
         if "help" not in given:
-            withdrawing.withdraw_files(Path(given[name]) for name in ("json", "junit") if name in given)
+            old_outputs.remove_files(Path(given[name]) for name in ("json", "junit") if name in given)
             if "out" in given:
-                withdrawing.withdraw_report(Path(given["out"]))
+                old_outputs.remove_report(Path(given["out"]))
         return super().parse_args(ctx, args)
 
 
@@ -144,7 +144,7 @@ def _record_each(
     return exit_code
 
 
-@app.command(cls=_Judging)
+@app.command(cls=_CommandWithOutputs)
 def check(
     paths: Paths,
     candidate: Candidate = None,
@@ -176,7 +176,7 @@ def check(
     raise typer.Exit(run(paths, options, write, workers=workers or 1, dask=dask))
 
 
-@app.command(cls=_Judging)
+@app.command(cls=_CommandWithOutputs)
 def report(
     paths: Paths,
     out: Annotated[Path, typer.Option(metavar="DIR", help="For index.html, report.md and report.json.")],

@@ -16,7 +16,7 @@ from concurrent.futures import CancelledError
 from typing import Any
 
 from harness import signals
-from harness.batch import fingerprints, remote
+from harness.batch import cluster_worker
 from harness.batch.judging import Options, without_verdict
 from harness.batch.pool import Answers
 from harness.errors import BadInput
@@ -37,30 +37,34 @@ _NEEDS = "Each worker needs the same versions as this machine, and the same file
 
 
 class Cluster:
+    """The client's side of one check on a cluster. `cluster_worker.py` is the other."""
+
     def __init__(self, client: Any, address: str, folders: Sequence[str], options: Options) -> None:
         self._client, self._address = client, address
-        self._check = remote.Check(uuid.uuid4().hex, os.getcwd(), options, fingerprints.software())
-        digest = functools.cache(fingerprints.digest)
+        self._check = cluster_worker.ClusterCheck(
+            uuid.uuid4().hex, os.getcwd(), options, cluster_worker.software()
+        )
+        digest = functools.cache(cluster_worker.digest)
         self._expected = {
-            folder: {path: digest(path) for path in fingerprints.paths_behind(folder, options.candidate)}
+            folder: {path: digest(path) for path in cluster_worker.paths_behind(folder, options.candidate)}
             for folder in folders
         }
 
-    def vet(self) -> None:
-        """Before any work, so that the outcome does not depend on which worker gets which scenario."""
+    def verify(self) -> None:
+        """Refuse a cluster with a worker that differs, before the outcome can depend on who gets what."""
         try:
             self._client.wait_for_workers(1, timeout=_SECONDS_FOR_THE_FIRST_WORKER)
         except TimeoutError as error:
             raise BadInput(f"--dask {self._address}: the cluster has no worker") from error
         expected = {path: digest for one in self._expected.values() for path, digest in one.items()}
         for worker, fault in sorted(
-            self._client.run(remote.vet, self._check, expected, on_error="return").items()
+            self._client.run(cluster_worker.verify, self._check, expected, on_error="return").items()
         ):
             if fault is not None and not isinstance(fault, OSError):  # which is a worker that has just gone
                 raise self._refusal(f"the worker {worker}", fault)
 
     def answers(self) -> Answers:
-        """It ends early if the cluster is lost."""
+        """Each folder with its answer, as they come. It ends early if the cluster is lost."""
         waiting = iter(self._expected)
         running: dict[Any, str] = {}
         finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -69,7 +73,11 @@ class Cluster:
             while True:
                 for folder in itertools.islice(waiting, max(width - len(running), 0)):
                     future = self._client.submit(
-                        remote.judge, self._check, self._expected[folder], folder, key=f"check-{uuid.uuid4()}"
+                        cluster_worker.judge,
+                        self._check,
+                        self._expected[folder],
+                        folder,
+                        key=f"check-{uuid.uuid4()}",
                     )
                     running[future] = folder
                     future.add_done_callback(finished.put)
@@ -122,10 +130,16 @@ class Cluster:
         with contextlib.suppress(OSError, CancelledError):  # then our workers end once they are idle
             if self._client.status == "running":
                 self._client.cancel(futures)
-                self._client.run(remote.end, self._check, on_error="ignore", callback_timeout=_SECONDS_TO_END)
+                self._client.run(
+                    cluster_worker.end, self._check, on_error="ignore", callback_timeout=_SECONDS_TO_END
+                )
 
     def _refusal(self, who: str, fault: BaseException) -> BadInput:
-        cause = str(fault) if isinstance(fault, remote.Unfit) else f"it cannot run this agno-port ({fault!r})"
+        cause = (
+            str(fault)
+            if isinstance(fault, cluster_worker.WorkerMismatch)
+            else f"it cannot run this agno-port ({fault!r})"
+        )
         return BadInput(f"--dask {self._address}: {who} is refused: {cause}\n{_NEEDS}")
 
 
@@ -136,13 +150,13 @@ def connected(address: str, folders: Sequence[str], options: Options) -> Iterato
         stack.callback(logging.disable, logging.NOTSET)
         try:
             get_address_host_port(address)  # a client given a malformed one hangs at exit
-            with warnings.catch_warnings(action="ignore"):  # about versions, which are vetted below
+            with warnings.catch_warnings(action="ignore"):  # about versions, which are verified below
                 client = distributed.Client(  # type: ignore[no-untyped-call]
                     address, timeout=_SECONDS_TO_CONNECT, set_as_default=False
                 )
             stack.callback(client.close)
             cluster = Cluster(client, address, folders, options)
-            cluster.vet()
+            cluster.verify()
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise BadInput(f"--dask {address}: no scheduler answers there: {error}") from error
         yield cluster

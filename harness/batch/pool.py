@@ -67,6 +67,8 @@ class _Worker:
 
 
 class Pool:
+    """Workers that are started as they are needed. Each calling thread has its own."""
+
     def __init__(self, options: Options, cwd: str | None = None) -> None:
         self._options, self._cwd = options, cwd
         self._workers: dict[int, _Worker] = {}  # by thread
@@ -74,7 +76,7 @@ class Pool:
         self._lock = threading.Lock()
 
     def judge(self, folder: str) -> str:
-        """If the worker dies, a new one takes the scenario over."""
+        """The folder's answer. If the worker itself dies, not a replay of its, a new one takes over."""
         for _ in range(_TRIES):
             worker = self._own_worker()
             if worker is None:

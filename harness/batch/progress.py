@@ -16,6 +16,8 @@ _SCENARIOS_A_LINE = 100
 
 
 class Progress:
+    """Prints verdicts above a bar that counts the scenarios."""
+
     def __init__(self, total: int) -> None:
         self._total, self._done = total, 0
         self._console = Console(soft_wrap=True)

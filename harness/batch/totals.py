@@ -21,7 +21,7 @@ class _Row:
 
 
 class Totals:
-    """It keeps a few words for each verdict. Add them in the scenarios' order."""
+    """What the summary needs of each verdict, which is little. Add them in the scenarios' order."""
 
     def __init__(self) -> None:
         self.seconds: list[float] = []
@@ -51,6 +51,8 @@ class Totals:
 
 @dataclass
 class Conclusion:
+    """The statuses and the coverage, once all verdicts are in."""
+
     statuses: list[Status]
     coverage: list[Coverage]
     borrowed: list[str]

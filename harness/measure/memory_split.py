@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from harness.measure import flame_libraries, memory
+from harness.measure import flame_graphs, memory
 from harness.measure.bodies import Bodies, Body, Probe, running_node
 from harness.measure.figures import Share
 from harness.measure.rounds import Rounds
@@ -89,7 +89,7 @@ def _flame_graph(reader: Any, records: list[Any]) -> str:
     metadata = dataclasses.replace(reader.metadata, command_line="agno-port report")
     page = io.StringIO()
     reporter.render(page, metadata, show_memory_leaks=False, merge_threads=True, inverted=False, no_web=True)
-    return flame_libraries.linked(page.getvalue())
+    return flame_graphs.linked(page.getvalue())
 
 
 class _Naming(Probe):

@@ -20,8 +20,9 @@ from harness.check.verdict import Verdict, worst
 from harness.formats import scenario as scenarios
 from harness.formats.port import Candidate
 from harness.formats.workflow_trace import is_hand_written
+from harness.measure import flame_graphs
 from harness.measure.figures import Figures, Measurement, Profile
-from harness.report import flames, risks
+from harness.report import risks
 from harness.report.model import Divergence, Origin, Report, RuleResult, ScenarioResult
 from harness.report.nodes import node_rows
 from harness.report.timeline import timeline_of
@@ -108,7 +109,9 @@ def _portable_measurement(
     def side(name: str, figures: Figures) -> Figures:
         figures = with_portable_causes(figures)
         if figures.profile is not None:
-            figures.profile = flames.packed(with_portable_causes(figures.profile), title, name, portable)
+            figures.profile = flame_graphs.packed(
+                with_portable_causes(figures.profile), title, name, portable
+            )
         return figures
 
     analysis = with_portable_causes(measurement.analysis) if measurement.analysis else None

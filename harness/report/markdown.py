@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 
 from harness.report import ratios, text
-from harness.report.answers import LONGEST_LINE
-from harness.report.blocks import Cell, Section, Table
 from harness.report.model import Report, ScenarioResult
 from harness.report.outline import node_tally, outline, tally, verdict_cell
+from harness.report.summary import LONGEST_LINE
+from harness.report.text import Cell, Section, Table
 
 # An underscore between two letters or digits is no emphasis, and names read better without a backslash.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")

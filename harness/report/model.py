@@ -14,9 +14,26 @@ from harness.check.verdict import Status
 from harness.formats import storage
 from harness.formats.workflow_trace import AGNO, EXPORTED
 from harness.measure.figures import Measurement
-from harness.report.detail import Timeline
 
 VERSION = 1
+
+
+@dataclass
+class Shape:
+    """One graph with its subgraphs. An edge is a source's full name and a target's own name."""
+
+    name: str
+    nodes: list[str]
+    edges: list[tuple[str, str]]  # as declared
+    taken: list[tuple[str, str]]
+
+
+@dataclass
+class Timeline:
+    """What only the HTML page needs of a scenario."""
+
+    graphs: list[Shape]
+    rows: str | None  # JSON for the page's script, packed as a trace is; None if the page had no room
 
 
 class NodeStatus(StrEnum):
@@ -29,6 +46,8 @@ class NodeStatus(StrEnum):
 
 @dataclass
 class Node:
+    """What one verdict says about one node."""
+
     name: str
     status: NodeStatus
     times_run: int = 0  # in the baseline
@@ -54,6 +73,8 @@ class Divergence:
 
 @dataclass
 class Origin:
+    """When and with what a scenario was recorded."""
+
     recorded_at: str
     versions: dict[str, str]
     models: list[str]
@@ -62,6 +83,8 @@ class Origin:
 
 @dataclass
 class RuleResult:
+    """What one noise rule did in one verdict."""
+
     rule: str
     effect: str
     hid_from_candidate: bool = False  # a difference that is not the app's own noise
@@ -69,6 +92,8 @@ class RuleResult:
 
 @dataclass
 class ScenarioResult:
+    """The verdict on one candidate in one scenario, with its measurements."""
+
     path: str
     status: Status
     divergence: Divergence | None = None
@@ -109,6 +134,8 @@ class ScenarioResult:
 
 @dataclass
 class Report:
+    """The result of one `check` or `report`."""
+
     status: Status
     exit_code: int
     created_at: str

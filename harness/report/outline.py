@@ -1,4 +1,8 @@
-"""A report as sections of sentences and tables. The page draws all of it, and Markdown its outline."""
+"""A report as sections of sentences and tables, in no format yet.
+
+`outline` is the first screen: the verdict, the summary's three answers, the risks and the failures. Markdown
+shows that alone. `details` are all the other sections, which only the HTML page has.
+"""
 
 from __future__ import annotations
 
@@ -8,10 +12,11 @@ from dataclasses import dataclass
 
 from harness.check.verdict import Status
 from harness.formats.trace import LANGGRAPH
-from harness.report import costs, extent, real_time, risks, splits, text
-from harness.report.answers import LONGEST_LINE, Answer, answers
-from harness.report.blocks import Cell, Section, Table
+from harness.report import costs, critical_path, risks, text
+from harness.report import costs as splits
 from harness.report.model import NodeStatus, Report, ScenarioResult
+from harness.report.summary import LONGEST_LINE, Answer, answers
+from harness.report.text import Cell, Section, Table
 
 _HEADLINES = {
     Status.PARITY: "Parity: the candidate did what the baseline did in every recorded run",
@@ -29,7 +34,7 @@ _NODE_LEGEND = (
 
 
 @dataclass
-class Outline:
+class ReportOutline:
     status: Status
     headline: str
     answers: list[Answer]
@@ -39,16 +44,16 @@ class Outline:
     failures: list[Section]
 
 
-def outline(report: Report) -> Outline:
+def outline(report: Report) -> ReportOutline:
     report = _in_order(report)
-    return Outline(
+    return ReportOutline(
         report.status,
         _HEADLINES[report.status],
         answers(report),
         [text.shortened(risk, LONGEST_LINE) for risk in risks.lines(report)],
         _lead(report),
         report.scenarios,
-        _shown([*_failures(report.scenarios), extent.budgets(report)], report.scenarios),
+        _shown([*_failures(report.scenarios), _budgets(report)], report.scenarios),
     )
 
 
@@ -56,10 +61,10 @@ def details(report: Report) -> list[Section]:
     report = _in_order(report)
     results = report.scenarios
     latency, memory, not_measured = costs.sections(results)
-    time_split, memory_split = splits.sections(results)
+    time_split, memory_split = splits.split_sections(results)
     sections = [
-        *(_scenarios(results), extent.coverage(report), extent.rules(report), risks.section(report)),
-        *(latency, time_split, real_time.section(results), memory, memory_split, not_measured),
+        *(_scenarios(results), _coverage(report), _rules(report), risks.section(report)),
+        *(latency, time_split, critical_path.section(results), memory, memory_split, not_measured),
         *(_borrowed(results), _origins(results), _versions(report)),
         Section("Nodes", [_NODE_LEGEND], [_nodes(result) for result in results if result.nodes]),
     ]
@@ -228,3 +233,39 @@ def _versions(report: Report) -> Section:
     for name, version in report.versions.items():
         table.add(name, version)
     return Section("Versions", [f"Made at {report.created_at} on {report.machine}."], [table])
+
+
+def _budgets(report: Report) -> Section:
+    table = Table(["Scenario", "Missed"])
+    for result in report.scenarios:
+        for missed in result.budgets_missed:
+            table.add(Cell(result.title, "code"), Cell(missed, "warning"))
+    return Section("Budgets", tables=[table])
+
+
+def _rules(report: Report) -> Section:
+    table = Table(["Scenario", "Rule", "Effect"])
+    for result in report.scenarios:
+        path = Cell(result.title, "code")
+        for used in result.rules:
+            table.add(path, Cell(used.rule, "code"), used.effect)
+        for proposed in result.proposed_rules:
+            table.add(path, Cell(proposed, "code"), "proposed, in case the app has not changed")
+    return Section("Noise rules", tables=[table])
+
+
+def _coverage(report: Report) -> Section:
+    table = Table(["Graph", "Covered", "Nodes never run", "Edges never taken"])
+    for one in report.coverage:
+        table.add(
+            Cell(one.graph, "code", text.count(len(one.scenarios), "scenario")),
+            str(one),
+            ", ".join(one.nodes_not_run) or "none",
+            ", ".join(one.edges_not_taken) or "none",
+        )
+    notes = ["The verdict says nothing about a node or an edge that no scenario took."]
+    if routers := [name for one in report.coverage for name in one.open_routers]:
+        notes.append(
+            f"Routers that list no targets count only with the edges that they took: {', '.join(routers)}."
+        )
+    return Section("Coverage", notes, [table])

@@ -10,9 +10,8 @@ from rich.cells import cell_len, set_cell_size
 from harness.analysis.touches import ENTRY
 from harness.formats.trace import ANY_NODE, END, NESTING, nested_prefix
 from harness.report import text
-from harness.report.detail import Shape
 from harness.report.layout import Edge, Point, lay_out
-from harness.report.model import NodeStatus, ScenarioResult
+from harness.report.model import NodeStatus, ScenarioResult, Shape
 
 MOST_NODES, MOST_EDGES = 200, 600  # beyond which nobody could read it
 
@@ -31,7 +30,7 @@ _HEIGHT, _TERMINAL_HEIGHT, _PADDING, _MARK = 28, 20, 10, 16
 
 
 @dataclass
-class Figure:
+class DrawnNode:
     """A node, which holds a drawing if it runs a graph. `x` and `y` are its top left corner."""
 
     name: str
@@ -56,7 +55,7 @@ class Arrow:
 class Drawing:
     width: float
     height: float
-    figures: list[Figure]
+    figures: list[DrawnNode]
     arrows: list[Arrow]
 
 
@@ -118,15 +117,15 @@ class Picture:
         in_reading_order = sorted(figures.values(), key=lambda one: (one.y + one.height / 2, one.x))
         return Drawing(layout.width, layout.height, in_reading_order, arrows)
 
-    def _figure(self, prefix: str, name: str, inner: Drawing | None) -> Figure:
+    def _figure(self, prefix: str, name: str, inner: Drawing | None) -> DrawnNode:
         status, scenario = self.marks.get(prefix + name, (NodeStatus.NEVER_RUN, None))
         label = _TERMINALS.get(name) or text.printable(name).replace("\n", " ")
         if cell_len(label) > _MOST_CELLS:
             label = set_cell_size(label, _MOST_CELLS - 1).rstrip() + "…"
         width = cell_len(label) * _CELL + 2 * _PADDING
         if name in _TERMINALS and status is not NodeStatus.DIVERGED:
-            return Figure(prefix + name, label, width, _TERMINAL_HEIGHT, None)
-        figure = Figure(prefix + name, label, width + _MARK, _HEIGHT, status, scenario, inner)
+            return DrawnNode(prefix + name, label, width, _TERMINAL_HEIGHT, None)
+        figure = DrawnNode(prefix + name, label, width + _MARK, _HEIGHT, status, scenario, inner)
         if inner is not None:
             figure.width = max(figure.width, inner.width + 2 * _PADDING)
             figure.height += inner.height + _PADDING

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from harness.measure.figures import Latency, Measurement
 from harness.report import text
-from harness.report.blocks import Cell
 from harness.report.model import ScenarioResult
+from harness.report.text import Cell
 
 Times = tuple[Latency, Latency]  # the baseline's and the candidate's
 

@@ -10,8 +10,8 @@ from harness.check.coverage import Coverage
 from harness.check.verdict import Status, Verdict
 from harness.measure.figures import Measurement
 from harness.report import text
-from harness.report.blocks import Cell, Section, Table
 from harness.report.model import Report, ScenarioResult
+from harness.report.text import Cell, Section, Table
 
 LEAK_BYTES = 1024  # in each run; below this, it may be a library's cache that is still filling
 

@@ -1,8 +1,13 @@
-"""Figures and users' text as they are shown in every format."""
+"""What every format is written from: figures put into words, and sections of tables.
+
+All their text is plain. Escaping is the renderer's job.
+"""
 
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass, field
+from typing import Literal
 
 from harness.formats.trace import AGNO_PORT, LANGGRAPH
 from harness.formats.workflow_trace import AGNO, EXPORTED
@@ -51,3 +56,29 @@ def some(names: list[str], most: int = 3) -> str:
 
 def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
+
+
+@dataclass
+class Cell:
+    text: str  # of a link, the path from index.html
+    kind: Literal["plain", "code", "status", "figure", "warning", "link"] = "plain"
+    detail: str = ""  # a smaller second line
+
+
+@dataclass
+class Table:
+    headings: list[str]
+    title: str | None = None
+    is_folded: bool = False
+    is_pairs: bool = False  # each row is a label and its value, and so are the headings
+    rows: list[list[Cell]] = field(default_factory=list)
+
+    def add(self, *cells: Cell | str) -> None:
+        self.rows.append([Cell(cell) if isinstance(cell, str) else cell for cell in cells])
+
+
+@dataclass
+class Section:
+    title: str
+    notes: list[str] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)

@@ -12,8 +12,7 @@ from harness.check.verdict import Status, Verdict
 from harness.compare.points import AFTER, as_fields
 from harness.formats.trace import END, Run, Trace, with_nested
 from harness.report import text
-from harness.report.detail import Shape, Timeline
-from harness.report.model import NodeStatus
+from harness.report.model import NodeStatus, Shape, Timeline
 from harness.report.nodes import Visit, judged_visits, visits_in
 from harness.values import packing
 from harness.values.frozen import HINTS, TAG, Digests, Frozen, GrowingLists

@@ -7,11 +7,12 @@ from pathlib import Path
 import pytest
 
 from harness.analysis.analyse import analyse
+from harness.batch.outputs import ReportFiles
 from harness.check.coverage import coverage_of
+from harness.measure import flame_graphs
 from harness.measure.figures import Measurement
 from harness.measure.measure import profile_side
-from harness.report import build, flames, model
-from harness.report.files import ReportFiles
+from harness.report import build, model
 from harness.report.outline import details, outline
 from harness.report.risks import LEAK_BYTES
 from tests.harness.apps import habits
@@ -81,7 +82,7 @@ def test_the_time_of_a_graph_target_is_the_engines_and_the_nodes(profile):
 
 
 def test_flame_graphs_name_nodes_and_stay_out_of_the_json(report, profile, tmp_path):
-    page = flames.flame_graphs(report)[profile.flame_graph]
+    page = flame_graphs.files_of(one.measurement for one in report.scenarios)[profile.flame_graph]
     assert "hungry" in page and str(Path(model.__file__).parents[2]) not in page
     (tmp_path / "report.json").write_text(text := model.dumps(report), encoding="utf-8")
     assert "flame_page" not in text and json.dumps(profile.flame_graph) in text

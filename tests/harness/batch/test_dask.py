@@ -10,7 +10,7 @@ import distributed
 import psutil
 import pytest
 
-from harness.batch import cluster, fingerprints, remote
+from harness.batch import cluster, cluster_worker
 from harness.batch.judging import Options
 from tests import ROOT
 from tests.harness.batch.checking import above, check, wait_until, while_held
@@ -51,7 +51,7 @@ def test_a_cluster_gives_the_same_results_though_a_worker_is_killed(
     dask = ("--dask", scheduler.scheduler_address)
 
     with monkeypatch.context() as patched:
-        patched.setattr(fingerprints, "installed_versions", lambda: {"langgraph": "0.1"})
+        patched.setattr(cluster_worker, "installed_versions", lambda: {"langgraph": "0.1"})
         code, output = project.run("check", "s", *dask)
     assert code == 2 and "the worker tcp://127.0.0.1:" in output and "is refused" in output
 
@@ -114,20 +114,20 @@ def test_without_dask_the_install_line_is_printed(project, monkeypatch):
 )
 def test_a_worker_with_other_files_is_unfit(project, tmp_path, monkeypatch, change, message):
     there = shutil.copytree(project.root, tmp_path / "project")
-    monkeypatch.setattr(fingerprints, "software", dict)
+    monkeypatch.setattr(cluster_worker, "software", dict)
     with monkeypatch.context() as patched:
         patched.chdir(there)
-        expected = {path: fingerprints.digest(path) for path in fingerprints.paths_behind("s/a", None)}
-    before = remote.Check(str(tmp_path), str(there), Options(), {})
-    remote.vet(before, expected)
+        expected = {path: cluster_worker.digest(path) for path in cluster_worker.paths_behind("s/a", None)}
+    before = cluster_worker.ClusterCheck(str(tmp_path), str(there), Options(), {})
+    cluster_worker.verify(before, expected)
     change(there)
 
-    with pytest.raises(remote.Unfit, match=message):
-        remote.judge(dataclasses.replace(before, id=f"{tmp_path} later"), expected, "s/a")
+    with pytest.raises(cluster_worker.WorkerMismatch, match=message):
+        cluster_worker.judge(dataclasses.replace(before, id=f"{tmp_path} later"), expected, "s/a")
 
 
 def test_a_worker_with_another_checkout_is_unfit():
-    ours = fingerprints.software() | {"agno-port code": "0" * 12}
+    ours = cluster_worker.software() | {"agno-port code": "0" * 12}
 
-    with pytest.raises(remote.Unfit, match=r"agno-port code is \w{12} there and 0{12} here"):
-        remote.vet(remote.Check("other code", ".", Options(), ours), {})
+    with pytest.raises(cluster_worker.WorkerMismatch, match=r"agno-port code is \w{12} there and 0{12} here"):
+        cluster_worker.verify(cluster_worker.ClusterCheck("other code", ".", Options(), ours), {})

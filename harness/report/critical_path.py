@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from harness.analysis.results import Blocker, Schedule
 from harness.report import text
-from harness.report.blocks import Cell, Section, Table
 from harness.report.model import ScenarioResult
+from harness.report.text import Cell, Section, Table
 
 _NOTES = [
     "From the keys that each node was seen to read and write, and its recorded wait. The critical path is "

@@ -23,14 +23,14 @@ _OURS = re.compile(
 )
 
 
-def withdraw_files(paths: Iterable[Path]) -> None:
-    """Whatever else is at one of these paths stays."""
+def remove_files(paths: Iterable[Path]) -> None:
+    """Remove those that agno-port wrote. Whatever else is at one of these paths stays."""
     _remove(filter(_is_ours, paths))
 
 
-def withdraw_report(folder: Path) -> None:
+def remove_report(folder: Path) -> None:
     _remove(_flame_graphs_of(folder / "report.json"))
-    withdraw_files(folder / name for name in REPORT_FILES)
+    remove_files(folder / name for name in REPORT_FILES)
 
 
 def _flame_graphs_of(report: Path) -> Iterator[Path]:

@@ -1,25 +1,33 @@
-"""The three questions that a team decides by, each answered no further than the scenarios reach."""
+"""The summary at the top of a report: is it safe to move, how much was tested, and what do we gain?
+
+Each question is answered no further than the scenarios reach.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from harness.check.coverage import Coverage
 from harness.check.verdict import Status
 from harness.formats.trace import LANGGRAPH
-from harness.report import gains, text
+from harness.measure.figures import Measurement
+from harness.report import critical_path, ratios, text
 from harness.report.model import NodeStatus, Report, ScenarioResult
+from harness.report.ratios import Times
 
 Tone = Literal["good", "bad", "unsure", "plain"]
 
 _AT_PARITY = (Status.PARITY, Status.OVER_BUDGET)
 LONGEST_LINE = 260
+_WORTH_SAYING = 0.02  # of the recorded wait
 
 
 @dataclass
 class Answer:
+    """One question of the summary, with its answer in a few words and the lines that support it."""
+
     question: str
     short: str
     tone: Tone
@@ -27,7 +35,7 @@ class Answer:
 
 
 def answers(report: Report) -> list[Answer]:
-    """The report's scenarios come worst first."""
+    """All three, for a report whose scenarios come worst first."""
     # What a listed port matched or saved says nothing about the report's own candidate.
     own = [result for result in report.scenarios if result.candidate is None]
     found = [_safety(report), _extent(report, own), _gain(own)]
@@ -143,7 +151,7 @@ def _never_compared(graphs: list[Coverage], own: list[ScenarioResult]) -> Iterat
 
 def _gain(own: list[ScenarioResult]) -> Answer:
     question = "What do we gain?"
-    if lines := gains.lines(own):
+    if lines := _gain_lines(own):
         return Answer(question, lines[0], "plain", lines[1:])
     measurements = filter(None, (result.measurement for result in own))
     causes = (side.failure for one in measurements for side in (one.candidate, one.baseline))
@@ -151,3 +159,96 @@ def _gain(own: list[ScenarioResult]) -> Answer:
     why = "No scenario has figures to compare" if is_due else "Only scenarios at parity are measured"
     cause = next(filter(None, causes), None)
     return Answer(question, "Not measured", "plain", [f"{why}: {cause}" if cause else f"{why}."])
+
+
+def _gain_lines(own: list[ScenarioResult]) -> list[str]:
+    """What the report's own candidate gains. The first line is the short answer; none without figures."""
+    measured = [result for result in own if ratios.with_node_code(result)]
+    if not measured:
+        return []
+    found = [*_end_to_end(measured), *_replay(measured), *_memory(measured)]
+    if len(measured) < len(own):
+        found.append(f"Measured in {len(measured):,} of {len(own):,} scenarios.")
+    return [*found, *_best_projection(own)]
+
+
+def _end_to_end(measured: list[ScenarioResult]) -> Iterator[str]:
+    known = [result for result in measured if not ratios.why_no_end_to_end(result)]
+    if not known:
+        yield "End to end: not known"
+        yield from (f"{why.capitalize()}." for why in dict.fromkeys(map(ratios.why_no_end_to_end, measured)))
+        return
+    times = list(filter(None, map(ratios.end_to_end, known)))
+    waits = sorted(map(ratios.recorded_wait, known))
+    wait = " to ".join(dict.fromkeys(map(text.duration, (waits[0], waits[-1]))))
+    basis = f"With the recorded wait of {wait}" if waits[-1] else "With no recorded wait"
+    basis += f", in the {text.count(len(known), 'scenario')} where that is known" * (known != measured)
+    dominated = list(map(ratios.calls_dominate, known))
+    if all(dominated):
+        yield "About the same speed end to end"
+        yield f"{basis}: the calls dominate, so the ratio is about 1."
+    elif all(ratios.overlap(*pair) for pair in times):
+        yield "No clear difference end to end"
+        yield f"{basis}: {_speed_range(times)}."
+    else:
+        yield f"End to end: {_speed_range(times)}"
+        yield f"{basis}." + " Where the calls dominate, the ratio is about 1." * any(dominated)
+
+
+def _replay(measured: list[ScenarioResult]) -> Iterator[str]:
+    times = list(filter(None, map(ratios.with_node_code, measured)))
+    saved = max(before.median - after.median for before, after in times)
+    replay = _speed_range(times) + (f"; at most {text.duration(saved)} less a run" if saved > 0 else "")
+    if engines := list(filter(None, map(ratios.engine_only, measured))):
+        yield f"The engine alone: {_speed_range(engines)}. With node code: {replay}."
+    else:
+        yield f"With every call answered at once: {replay}."
+
+
+def _memory(measured: list[ScenarioResult]) -> Iterator[str]:
+    """A run's peak is little beside its process, so the ratio never stands alone."""
+    every: list[Measurement] = [result.measurement for result in measured if result.measurement]
+    if peaks := _known([(one.baseline.peak_bytes, one.candidate.peak_bytes) for one in every]):
+        line = f"Peak memory of a run: {_ratio_range(peaks, 'smaller', 'larger')}"
+        if (saved := max(before - after for before, after in peaks)) > 0:
+            process = min(filter(None, (one.candidate.imported_bytes for one in every)), default=None)
+            line += f"; at most {text.size(saved)} less"
+            line += f", in a process of {text.size(process)}" if process else ""
+        yield f"{line}."
+    profiles = ((one.baseline.profile, one.candidate.profile) for one in every)
+    if stored := _known([(a.checkpoint_bytes, b.checkpoint_bytes) for a, b in profiles if a and b]):
+        yield f"Checkpoint bytes: {_ratio_range(stored, 'smaller', 'larger')}."
+
+
+def _best_projection(results: list[ScenarioResult]) -> Iterator[str]:
+    offers = []
+    for result, schedule in critical_path.schedules([result for result in results if not result.is_scripted]):
+        ways = [(schedule.critical_seconds, "each node started once its keys were ready")]
+        for blocker in (blocker for blocker in schedule.blockers if blocker.seconds is not None):
+            freed = f"{text.some(blocker.blocked)} can do without sharing {' and '.join(blocker.keys)}"
+            ways.append((blocker.seconds or 0, freed))
+        for seconds, way in ways:
+            saving = f"{critical_path.saving(schedule, seconds)} less in {result.path}"
+            offers.append(
+                (1 - seconds / schedule.seconds, f"Projected, on either engine: {saving}, if {way}.")
+            )
+    if offers and (best := max(offers))[0] >= _WORTH_SAYING:
+        yield best[1]
+
+
+def _speed_range(times: list[Times]) -> str:
+    span = _ratio_range([(before.median, after.median) for before, after in times], "faster", "slower")
+    unclear = sum(ratios.overlap(*pair) for pair in times)
+    among = f" in {unclear:,} of {len(times):,}" * (unclear < len(times))
+    return f"{span}, within the spread{among}" if unclear else span
+
+
+def _known(figures: list[tuple[int | None, int | None]]) -> list[tuple[int, int]]:
+    return [(before, after) for before, after in figures if before and after]
+
+
+def _ratio_range(pairs: Sequence[tuple[float, float]], better: str, worse: str) -> str:
+    """From the worst scenario to the best. A pair is a baseline's figure and its candidate's."""
+    ranked = sorted(pairs, key=lambda pair: pair[0] / pair[1] if pair[1] else float("inf"))
+    worst, best = (text.ratio(*pair, better, worse) for pair in (ranked[0], ranked[-1]))
+    return worst if worst == best else f"from {worst} to {best}"
