@@ -17,7 +17,7 @@ from langchain_core.runnables.config import run_in_executor
 from agno_port import observing
 from agno_port.compiled import CompiledGraph
 from agno_port.graph.actions import is_runnable
-from harness.capture.nondeterminism.scopes import running_config
+from harness.capture.nondeterminism.sequences import running_config
 from harness.formats.trace import NESTING
 from harness.frameworks import names
 from harness.frameworks.langgraph.classes import Pregel

@@ -14,7 +14,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness.capture.nondeterminism.scopes import running_task
+from harness.capture.nondeterminism.sequences import running_task
 from harness.capture.player import MatchOptions, Player
 from harness.capture.tape import Request
 from harness.formats.ledger import Problem, ReplayError

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from harness.analysis.touches import Touch
-from harness.capture.nondeterminism.scopes import running_task
+from harness.capture.nondeterminism.sequences import running_task
 from harness.formats.trace import Place, Trace
 from harness.measure.bodies import Bodies, Body, Probe
 from harness.measure.rounds import Differs, Rounds

@@ -14,7 +14,7 @@ from typing import Any
 
 from agno_port import checkpoint
 from harness.capture import spawn_paths
-from harness.capture.nondeterminism.scopes import running_config, running_task
+from harness.capture.nondeterminism.sequences import running_config, running_task
 from harness.capture.nondeterminism.sources import Nondeterminism
 from harness.formats.port import Port
 from harness.formats.trace import Place
@@ -58,7 +58,7 @@ class Repeater:
         self._nondeterminism = nondeterminism
         self._recorded: dict[tuple[Any, ...], list[Place]] = {}
         tasks = [
-            (one.place, one.send) for one in nondeterminism.strands.readings.sequences.values() if one.place
+            (one.place, one.send) for one in nondeterminism.tracker.readings.sequences.values() if one.place
         ]
         for place, send in sorted(tasks, key=lambda task: task[0].address):
             self._recorded.setdefault((place.step, (place.node or "").split(" > ")[-1], send), []).append(
@@ -76,12 +76,12 @@ class Repeater:
         self._rewind_spawn_paths = spawn_paths.bookmark()
         self._claims_before = {task: dict(claims) for task, claims in self._claims.items()}
         self._threads_before = {thread for saver in self._find_savers() for thread in _threads_of(saver)}
-        self._nondeterminism.lookups.forget_uses()
+        self._nondeterminism.patches.forget_uses()
 
     def rehearsed(self) -> None:
         # LangGraph reads the clock far more often than our engine, and must not pay more for our being here.
-        self._nondeterminism.lookups.withdraw_unused()
-        self._nondeterminism.lookups.spare_libraries()
+        self._nondeterminism.patches.undo_unused()
+        self._nondeterminism.patches.give_libraries_plain_modules()
         self._savers = self._find_savers()
 
     def rewind(self, locate: Callable[[], Place] | None = None) -> None:
@@ -95,12 +95,12 @@ class Repeater:
                 saver.delete_thread(thread)
 
     def _locate_with(self, locate: Callable[[], Place]) -> None:
-        self._nondeterminism.strands.locate = locate
-        if self._nondeterminism.strands.follows_threads():
+        self._nondeterminism.tracker.locate = locate
+        if self._nondeterminism.tracker.follows_threads():
             spawn_paths.count(locate)
 
     def _find_savers(self) -> list[Any]:
-        if not self._nondeterminism.strands.readings.sequences:
+        if not self._nondeterminism.tracker.readings.sequences:
             return []
         things = gc.get_objects()
         classes = {id(cls): cls for cls in map(type, things)}  # far fewer, and `issubclass` is slow on an ABC

@@ -65,7 +65,7 @@ class Rounds:
         if job.target:
             probe.serve(self._player, job.port)
         self._repeater = Repeater(
-            self._stage.ambient, self._player.locate, self._stage.scenario.settings.port
+            self._stage.nondeterminism, self._player.locate, self._stage.scenario.settings.port
         )
         self._input: Any = None
         self._result: Any = None
@@ -102,7 +102,7 @@ class Rounds:
 
         LangGraph starts more threads and tasks than our engine, and would pay more for their being followed.
         """
-        follows_threads = self._stage.ambient.strands.follows_threads()
+        follows_threads = self._stage.nondeterminism.tracker.follows_threads()
         with self._stage.environment.paused(), nullcontext() if follows_threads else spawn_paths.paused():
             yield
 

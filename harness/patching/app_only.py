@@ -1,8 +1,12 @@
-"""Giving the app's code another function than libraries get under the same name.
+"""Replacing a function such as `time.time` for the app's code only. Libraries keep the real one.
 
 The choice is made where the name is looked up, not where the function is called. So
 `default_factory=datetime.now` is the app's although pydantic calls it, and a library that has
 imported a function holds the real one and pays nothing.
+
+For a module's function, the module is given a class of its own, with a descriptor under the function's
+name. The descriptor looks at the frame that reads the attribute. For a class method of a builtin such as
+`datetime`, the descriptor goes into the class itself. Each patch registers its own undoing with the registry.
 """
 
 from __future__ import annotations
@@ -19,22 +23,22 @@ from typing import Any
 from harness.patching.frames import is_app_through, module_of
 from harness.patching.registry import on_undo, patch
 
-# These read the clock or draw for whoever calls them.
-_THIN_HELPERS = ("arrow", "pendulum", "pandas")
-_library_files: set[str] = set()
+# These read the clock for whoever calls them, so a lookup of theirs counts as their caller's.
+_TIME_LIBRARIES = ("arrow", "pendulum", "pandas")
+_library_files: set[str] = set()  # a cache: the files whose lookups are never the app's
 
 
 def _is_app_lookup(frame: FrameType) -> bool:
-    if is_app_through(frame, _THIN_HELPERS):
+    if is_app_through(frame, _TIME_LIBRARIES):
         return True
     file, package = frame.f_code.co_filename, module_of(frame).partition(".")[0]
-    if package not in _THIN_HELPERS and not file.startswith("<"):
+    if package not in _TIME_LIBRARIES and not file.startswith("<"):
         _library_files.add(file)
     return False
 
 
-class _StandIn:
-    """Like the builtin that it replaces, it is no method when a class holds it, and it can be copied."""
+class _Replacement:
+    """What the app gets. Like the builtin, it is no method when a class holds it, and it can be copied."""
 
     def __init__(self, function: Callable[..., Any], original: Any, reference: str) -> None:
         functools.update_wrapper(self, original, updated=())
@@ -43,18 +47,20 @@ class _StandIn:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._function(*args, **kwargs)
 
-    def __deepcopy__(self, memo: Any) -> _StandIn:
+    def __deepcopy__(self, memo: Any) -> _Replacement:
         return self
 
     def __reduce__(self) -> Any:
         return pkgutil.resolve_name, (self._reference,)
 
 
-class _InModule:
+class _ModuleFunction:
+    """The descriptor for a function of a module. The real function stays in the module's dict."""
+
     def __init__(self, module: ModuleType, name: str, function: Callable[..., Any]) -> None:
         self.module, self._names, self._name = module, vars(module), name
         self._original = self._names[name]
-        self._stand_in = _StandIn(function, self._original, f"{module.__name__}:{name}")
+        self._replacement = _Replacement(function, self._original, f"{module.__name__}:{name}")
         self.is_used = False
         if type(module) is ModuleType:
             # From Python 3.14, code that has run a few times reads a module's names straight from its dict,
@@ -69,24 +75,26 @@ class _InModule:
         if held is not self._original or not _is_app_lookup(frame):  # an app may put in a clock of its own
             return held
         self.is_used = True
-        return self._stand_in
+        return self._replacement
 
     def __set__(self, module: Any, value: Any) -> None:
-        self._names[self._name] = self._original if value is self._stand_in else value
+        self._names[self._name] = self._original if value is self._replacement else value
 
     def plain_copy(self) -> ModuleType:
         copy = ModuleType(self.module.__name__)
         vars(copy).update(self._names)
         return copy
 
-    def withdraw(self) -> None:
+    def undo(self) -> None:
         cls = type(self.module)
         delattr(cls, self._name)
-        if not any(isinstance(member, _InModule) for member in vars(cls).values()):
+        if not any(isinstance(member, _ModuleFunction) for member in vars(cls).values()):
             self.module.__class__ = ModuleType
 
 
-class _InClass:
+class _ClassMethod:
+    """The descriptor for a class method of a builtin class."""
+
     def __init__(self, cls: type, name: str, function: Callable[..., Any]) -> None:
         self._cls, self._name, self._function = cls, name, function
         self._original = vars(cls)[name]
@@ -100,9 +108,9 @@ class _InClass:
             return method
         self.is_used = True
         reference = f"{owner.__module__}:{owner.__qualname__}.{self._name}"
-        return _StandIn(functools.partial(self._function, owner), method, reference)
+        return _Replacement(functools.partial(self._function, owner), method, reference)
 
-    def withdraw(self) -> None:
+    def undo(self) -> None:
         _set_in_builtin_class(self._cls, self._name, self._original)
 
 
@@ -113,38 +121,40 @@ def _set_in_builtin_class(cls: type, name: str, value: Any) -> None:
     ctypes.pythonapi.PyType_Modified(ctypes.py_object(cls))
 
 
-class Lookups:
+class AppOnlyPatches:
+    """A set of such patches, which knows those that the app has used."""
+
     def __init__(self) -> None:
-        self._offers: list[_InModule | _InClass] = []
+        self._patches: list[_ModuleFunction | _ClassMethod] = []
 
-    def offer(self, module: ModuleType, name: str, function: Callable[..., Any]) -> None:
-        self._add(_InModule(module, name, function))
+    def patch_function(self, module: ModuleType, name: str, function: Callable[..., Any]) -> None:
+        self._add(_ModuleFunction(module, name, function))
 
-    def offer_class_method(self, cls: type, name: str, function: Callable[..., Any]) -> None:
-        self._add(_InClass(cls, name, function))
+    def patch_class_method(self, cls: type, name: str, function: Callable[..., Any]) -> None:
+        self._add(_ClassMethod(cls, name, function))
 
-    def _add(self, offer: _InModule | _InClass) -> None:
-        self._offers.append(offer)
-        on_undo(lambda: self._remove(offer))
+    def _add(self, one: _ModuleFunction | _ClassMethod) -> None:
+        self._patches.append(one)
+        on_undo(lambda: self._remove(one))
 
-    def _remove(self, offer: _InModule | _InClass) -> None:
-        if offer in self._offers:
-            self._offers.remove(offer)
-            offer.withdraw()
+    def _remove(self, one: _ModuleFunction | _ClassMethod) -> None:
+        if one in self._patches:
+            self._patches.remove(one)
+            one.undo()
 
     def forget_uses(self) -> None:
-        for offer in self._offers:
-            offer.is_used = False
+        for one in self._patches:
+            one.is_used = False
 
-    def withdraw_unused(self) -> None:
-        """Libraries then get these names at full speed. What the app holds already still works."""
-        for offer in [offer for offer in self._offers if not offer.is_used]:
-            self._remove(offer)
+    def undo_unused(self) -> None:
+        """Undo the patches that the app has not used, so that libraries get those names at full speed."""
+        for one in [one for one in self._patches if not one.is_used]:
+            self._remove(one)
 
-    def spare_libraries(self) -> None:
-        """Hand each library that has looked up an offered name a plain copy of that module."""
+    def give_libraries_plain_modules(self) -> None:
+        """Hand each library that has looked up a patched name a plain copy of that module."""
         copies = {
-            id(offer.module): offer.plain_copy() for offer in self._offers if isinstance(offer, _InModule)
+            id(one.module): one.plain_copy() for one in self._patches if isinstance(one, _ModuleFunction)
         }
         for library in [module for module in list(sys.modules.values()) if type(module) is ModuleType]:
             names = vars(library)

@@ -117,7 +117,7 @@ def _recording(stage: RunSetup, recorder: Recorder, trace: Trace) -> Recording:
     stage.disk.store(recording)
     stored = stage.secrets.scrub([storage.plain(recording), storage.plain(trace)])
     # Only now is every secret known, and with it what would give one away.
-    recording.readings = stage.ambient.readings(made, stored)
+    recording.readings = stage.nondeterminism.readings(made, stored)
     for call in made:
         if call.kind == "http" and call.response and "body" in call.response:
             call.response = without_measures(call.request, call.response, stage.secrets)

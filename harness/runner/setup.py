@@ -67,7 +67,7 @@ class RunSetup:
             self.tape = player(recorded.calls, self.secrets, locate, options, follows_spawns=not job.is_timed)
             self.savers = storage_isolation.keep_off(self.tape, recorded.threads)
             self.disk = ReplayDisk(self.tape, self.scenario.root, scratch, recorded, is_timed=job.is_timed)
-        self.ambient = Nondeterminism(self.tape, locate, recorded)
+        self.nondeterminism = Nondeterminism(self.tape, locate, recorded)
         self.environment.install(recorded.environment.secrets if recorded else ())
         self.disk.watch_programs(install.install(self.tape))
         if job.takeover:

@@ -1,38 +1,35 @@
-"""The clock seam: a live run notes each reading that app code takes, and a replay serves them back."""
+"""The clock seam: a live run notes each reading that app code takes, and a replay serves it back.
+
+Readings are stored by sequence and by clock, as the steps from one to the next. A replay that reads more
+often than the live run did gets a clock that runs on in real time from its last reading. Of a loop that polls
+the clock thousands of times, only the first turns and the last are kept.
+
+A replay also takes over the time zone of the live run.
+"""
 
 from __future__ import annotations
 
 import datetime
+import os
+import re
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from itertools import islice
 from types import FrameType
 from typing import Any
 
-from harness.capture.nondeterminism.scopes import Strands
-from harness.formats.readings import NS
-from harness.patching.app_only import Lookups
+from harness.capture.nondeterminism.sequences import ClockCursor, SequenceTracker
+from harness.formats.readings import NS, Zone
+from harness.patching.app_only import AppOnlyPatches
 from harness.patching.frames import outwards
 
 _REAL = {"time": time.time_ns, "monotonic": time.monotonic_ns, "perf_counter": time.perf_counter_ns}
 
-# One line that reads this often in one strand is polling: of its further turns, only the last is kept.
+# One line that reads this often in one sequence is polling: of its further turns, only the last is kept.
 _POLLING_FROM = 2000
 _READINGS_IN_A_TURN = 16
 _FRAMES_OF_A_SITE = 8  # ours, then enough of the app's to see past a helper such as `def now()`
-
-
-@dataclass
-class _Hand:
-    """One strand's position on one clock."""
-
-    value: int
-    index: int = 0
-    served_at: int | None = None
-    # For each line that reads: how often it has, and the index and value before it last did.
-    sites: dict[Any, tuple[int, int, int]] = field(default_factory=dict)
 
 
 def real_readings() -> dict[str, int]:
@@ -40,54 +37,60 @@ def real_readings() -> dict[str, int]:
 
 
 class Clock:
-    def __init__(self, strands: Strands) -> None:
-        self._strands = strands
-        self._latest = {name: (start, time.monotonic_ns()) for name, start in strands.readings.start.items()}
+    """Stands behind the functions of `time` and `datetime` that app code reads."""
 
-    def install(self, lookups: Lookups) -> None:
+    def __init__(self, tracker: SequenceTracker) -> None:
+        self._tracker = tracker
+        self._latest = {name: (start, time.monotonic_ns()) for name, start in tracker.readings.start.items()}
+
+    def install(self, patches: AppOnlyPatches) -> None:
         for name in _REAL:
-            lookups.offer(time, f"{name}_ns", lambda name=name: self.read(name))
-            lookups.offer(time, name, lambda name=name: self.read(name) / NS)
+            patches.patch_function(time, f"{name}_ns", lambda name=name: self.read(name))
+            patches.patch_function(time, name, lambda name=name: self.read(name) / NS)
         for name in ("localtime", "gmtime", "ctime"):
-            lookups.offer(time, name, self._by_default_now(getattr(time, name)))
-        lookups.offer(time, "asctime", lambda *given: time.asctime(*given or [self._local()]))
-        lookups.offer(time, "strftime", lambda text, *given: time.strftime(text, *given or [self._local()]))
-        lookups.offer_class_method(datetime.datetime, "now", self._now)
-        lookups.offer_class_method(datetime.datetime, "utcnow", self._utcnow)
-        lookups.offer_class_method(datetime.date, "today", self._today)
+            patches.patch_function(time, name, self._by_default_now(getattr(time, name)))
+        patches.patch_function(time, "asctime", lambda *given: time.asctime(*given or [self._local()]))
+        patches.patch_function(
+            time, "strftime", lambda text, *given: time.strftime(text, *given or [self._local()])
+        )
+        patches.patch_class_method(datetime.datetime, "now", self._now)
+        patches.patch_class_method(datetime.datetime, "utcnow", self._utcnow)
+        patches.patch_class_method(datetime.date, "today", self._today)
 
     def read(self, clock: str) -> int:
-        strands = self._strands
-        cursor, start = strands.current(), strands.readings.start.get(clock, 0)
-        with strands.lock:
-            hand = cursor.clocks.get(clock) or cursor.clocks.setdefault(clock, _Hand(start))
-            strand = strands.entry(cursor) if strands.is_live else strands.readings.sequences.get(cursor.key)
-            steps = [] if strand is None else strand.clocks.setdefault(clock, [])
+        tracker = self._tracker
+        cursor, start = tracker.current(), tracker.readings.start.get(clock, 0)
+        with tracker.lock:
+            position = cursor.clocks.get(clock) or cursor.clocks.setdefault(clock, ClockCursor(start))
+            sequence = (
+                tracker.entry(cursor) if tracker.is_live else tracker.readings.sequences.get(cursor.key)
+            )
+            steps = [] if sequence is None else sequence.clocks.setdefault(clock, [])
             now = time.monotonic_ns()
-            if hand.index < len(steps):
-                hand.value += steps[hand.index]
-                hand.index += 1
-            elif strands.is_live:
-                self._note(hand, steps, _REAL[clock]())
-            elif hand.served_at is None:  # it took no reading in the live run
+            if position.index < len(steps):
+                position.value += steps[position.index]
+                position.index += 1
+            elif tracker.is_live:
+                self._note(position, steps, _REAL[clock]())
+            elif position.served_at is None:  # it took no reading in the live run
                 latest, served_at = self._latest.get(clock, (start, now))
-                hand.value = latest + now - served_at
+                position.value = latest + now - served_at
             else:
-                hand.value += now - hand.served_at
-            hand.served_at = now
-            self._latest[clock] = (hand.value, now)
-            value: int = hand.value
+                position.value += now - position.served_at
+            position.served_at = now
+            self._latest[clock] = (position.value, now)
+            value: int = position.value
         return value
 
-    def _note(self, hand: _Hand, steps: list[int], value: int) -> None:
-        site = (self._strands.locate().address[-1], *_site(sys._getframe(2)))
-        count, index, before = hand.sites.get(site, (0, 0, 0))
+    def _note(self, position: ClockCursor, steps: list[int], value: int) -> None:
+        site = (self._tracker.locate().address[-1], *_site(sys._getframe(2)))
+        count, index, before = position.sites.get(site, (0, 0, 0))
         if count >= _POLLING_FROM and 0 < len(steps) - index <= _READINGS_IN_A_TURN:
             del steps[index:]
-            hand.value = before
-        hand.sites[site] = (count + 1, len(steps), hand.value)
-        steps.append(value - hand.value)
-        hand.value, hand.index = value, len(steps)
+            position.value = before
+        position.sites[site] = (count + 1, len(steps), position.value)
+        steps.append(value - position.value)
+        position.value, position.index = value, len(steps)
 
     def _by_default_now(self, convert: Callable[[Any], Any]) -> Callable[..., Any]:
         return lambda seconds=None, /: convert(self.read("time") // NS if seconds is None else seconds)
@@ -118,3 +121,37 @@ def _as(cls: Any, moment: datetime.datetime) -> Any:
 def _site(innermost: FrameType) -> list[tuple[int, int]]:
     """By line: Python may move a call to another instruction once it has run a few times."""
     return [(id(frame.f_code), frame.f_lineno) for frame in islice(outwards(innermost), _FRAMES_OF_A_SITE)]
+
+
+_ZONE_NAME = re.compile(r"[A-Za-z<][\w<>+,.:/-]*", re.ASCII)  # a zone or a POSIX rule, but not a file's path
+
+
+def local_zone(seconds: int) -> Zone:
+    if sys.platform != "win32":
+        time.tzset()  # the scenario's `[env]` may have set TZ since this process began
+    setting = os.environ.get("TZ", "").removeprefix(":") or os.path.realpath("/etc/localtime")
+    name = setting.rpartition("zoneinfo/")[2]
+    moment = time.localtime(seconds)
+    return Zone(moment.tm_zone, moment.tm_gmtoff, name if _is_a_zone_name(name) else None)
+
+
+def adopt_zone(zone: Zone, seconds: int) -> None:
+    """Make it the local zone.
+
+    `putenv` leaves `os.environ` as it is, so an app that reads TZ finds what it would have.
+    """
+    if sys.platform == "win32":
+        return
+    if zone.name and _is_a_zone_name(zone.name):
+        os.putenv("TZ", zone.name)
+        time.tzset()
+    moment = time.localtime(seconds)
+    if (moment.tm_zone, moment.tm_gmtoff) != (zone.abbreviation, zone.offset):  # this machine lacks the zone
+        minutes, rest = divmod(abs(zone.offset), 60)
+        letters = re.sub(r"[^A-Za-z0-9+-]", "", zone.abbreviation).ljust(3, "Z")
+        os.putenv("TZ", f"<{letters}>{'-' if zone.offset > 0 else '+'}{minutes // 60}:{minutes % 60}:{rest}")
+        time.tzset()
+
+
+def _is_a_zone_name(name: str) -> bool:
+    return bool(_ZONE_NAME.fullmatch(name)) and ".." not in name

@@ -1,7 +1,8 @@
 """Finding the draws that a live run made a secret of, so that their seeds are not stored.
 
-A strand's draws are written one after another, in each way that an app might spell them: as they are, in
-hex or base64, hashed, or as positions in an alphabet. A draw is behind a secret if the two share a stretch.
+A sequence's draws are written one after another, in each way that an app might spell them: as they are, in
+hex or base64, hashed, or as positions in an alphabet. A draw is behind a secret if the two share enough
+characters in a row.
 """
 
 from __future__ import annotations
@@ -18,8 +19,8 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-_STRETCH = 8  # characters that two texts do not share by chance
-_LONG_STRETCH = 12  # the same, if one of them is longer than `_LONG_TEXT`
+_MATCH = 8  # characters that two texts do not share by chance
+_LONG_MATCH = 12  # the same, if one of them is longer than `_LONG_TEXT`
 _LONG_TEXT = 2000
 _MANY_CALLS = 200  # of one function; among so many, some would equal a short secret by chance
 _LONGEST_PASSWORD = 24  # a longer key would hold a draw of four characters by chance
@@ -36,6 +37,8 @@ _ALPHABETS = {
 
 
 class Draw(NamedTuple):
+    """What one call of a random function gave."""
+
     family: str
     slot: int  # of its seed
     function: str
@@ -51,43 +54,45 @@ class Draw(NamedTuple):
         return cls(family, slot, function, tuple(one for one in items if isinstance(one, _SPELT)))
 
 
-def behind(
-    secrets: list[str], by_strand: Mapping[str, list[Draw]], shown: Callable[[], Collection[str]]
+def draws_behind(
+    secrets: list[str], by_sequence: Mapping[str, list[Draw]], shown: Callable[[], Collection[str]]
 ) -> Iterator[tuple[str, Draw]]:
-    """Each draw that went into one of `secrets`, after its strand. `shown` gives the files' texts."""
-    wanted = _Wanted(secrets)
-    for strand, draws in by_strand.items() if wanted.secrets else ():
+    """Each draw that went into one of `secrets`, after its sequence. `shown` gives the files' texts."""
+    finder = _SecretFinder(secrets)
+    for sequence, draws in by_sequence.items() if finder.secrets else ():
         found = set(_by_repeats(draws, secrets))
-        found.update(wanted.hashed_from(draws))
+        found.update(finder.hashed_from(draws))
         for spell in _spellings(draws):
             pieces = [_plain("".join(map(spell, draw.items)) or "\n") for draw in draws]
-            found.update(_with_ingredients(set(wanted.among(pieces, draws)), pieces, draws))
+            found.update(_with_ingredients(set(finder.among(pieces, draws)), pieces, draws))
         for draw in (draws[index] for index in found):
             whole = str(draw.items[0]) if len(draw.items) == 1 else ""
             is_picked = draw.function == "choice" and whole in secrets  # from keys that the app had already
             is_public = isinstance(draw.items[0], (str, uuid.UUID)) if len(whole) >= _SHORTEST else False
             if not is_picked and not (is_public and any(whole in text for text in shown())):
-                yield strand, draw
+                yield sequence, draw
 
 
-class _Wanted:
+class _SecretFinder:
+    """The secrets, indexed by their substrings."""
+
     def __init__(self, secrets: list[str]) -> None:
         self.secrets = [plain for plain in map(_plain, secrets) if len(plain) >= _SHORTEST]
         self._all = "\n".join(self.secrets)
-        self._stretches = {
-            size: {part for one in self.secrets for part in _stretches(one, size)}
-            for size in (_BEGINNING, _STRETCH, _LONG_STRETCH)
+        self._substrings = {
+            size: {part for one in self.secrets for part in _substrings(one, size)}
+            for size in (_BEGINNING, _MATCH, _LONG_MATCH)
         }
         self._passwords = "\n".join(one for one in self.secrets if len(one) <= _LONGEST_PASSWORD)
 
     def hashed_from(self, draws: list[Draw]) -> Iterator[int]:
         calls = Counter(draw.function for draw in draws)
         for index, draw in enumerate(draws):
-            size = _STRETCH if calls[draw.function] < _MANY_CALLS else _LONG_STRETCH
+            size = _MATCH if calls[draw.function] < _MANY_CALLS else _LONG_MATCH
             if len(draw.items) == 1 and calls[draw.function] < _MOST_ITEMS:  # more would take long to hash
                 for name, source in itertools.product(_HASHES, (_as_text, _as_hex, _raw)):
                     digest = hashlib.new(name, source(draw.items[0]), usedforsecurity=False).hexdigest()
-                    if digest[:size] in self._stretches[size]:
+                    if digest[:size] in self._substrings[size]:
                         yield index
 
     def among(self, pieces: list[str], draws: list[Draw]) -> Iterator[int]:
@@ -96,9 +101,9 @@ class _Wanted:
         def within(start: int, end: int) -> range:
             return range(bisect.bisect_right(ends, start), bisect.bisect_left(ends, end) + 1)
 
-        size = _STRETCH if len(text) < _LONG_TEXT else _LONG_STRETCH
-        for start, stretch in enumerate(_stretches(text, size)):
-            if stretch in self._stretches[size]:
+        size = _MATCH if len(text) < _LONG_TEXT else _LONG_MATCH
+        for start, substring in enumerate(_substrings(text, size)):
+            if substring in self._substrings[size]:
                 indexes = within(start, start + size)
                 # The draw next to a key may end or begin with one of its characters by chance.
                 function = draws[within(start + size // 2, start + size // 2 + 1)[0]].function
@@ -110,14 +115,14 @@ class _Wanted:
             for found in re.finditer(re.escape(secret), text):
                 first = (indexes := within(*found.span()))[0]
                 is_at_an_end = found.start() == ends[first] - len(pieces[first]) or found.end() == ends[first]
-                if len(secret) >= _STRETCH or (first in few and is_at_an_end):
+                if len(secret) >= _MATCH or (first in few and is_at_an_end):
                     yield from indexes
         # A short part of a longer key: one draw, or all that one loop drew.
         for run in (*(range(index, index + 1) for index in few), *_runs(draws)):
             part = "".join(pieces[run.start : run.stop])
             if len(part) < _BEGINNING:
                 yield from run if len(part) >= _SHORTEST and part in self._passwords else ()
-            elif part[:_BEGINNING] in self._stretches[_BEGINNING] and (len(run) == 1 or part in self._all):
+            elif part[:_BEGINNING] in self._substrings[_BEGINNING] and (len(run) == 1 or part in self._all):
                 yield from run
 
 
@@ -133,7 +138,7 @@ def _with_ingredients(found: set[int], pieces: list[str], draws: list[Draw]) -> 
 
 def _by_repeats(draws: list[Draw], secrets: list[str]) -> Iterator[int]:
     """Positions in an alphabet of the app's own repeat just where the characters of the key do."""
-    keys = {key for one in secrets for key in (one, re.split(r"[-_]", one)[-1]) if len(key) > _STRETCH}
+    keys = {key for one in secrets for key in (one, re.split(r"[-_]", one)[-1]) if len(key) > _MATCH}
     patterns = set(map(_repeats, keys))
     for run in _runs(draws):
         items = [item for index in run for item in draws[index].items]
@@ -205,5 +210,5 @@ def _plain(text: str) -> str:
     return text.lower().translate(_UNSPELT)
 
 
-def _stretches(text: str, size: int) -> Iterator[str]:
+def _substrings(text: str, size: int) -> Iterator[str]:
     return (text[start : start + size] for start in range(len(text) - size + 1))

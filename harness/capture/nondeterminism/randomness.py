@@ -1,8 +1,12 @@
-"""The chance seam: each call by which app code draws gets a seed of its own, which the recording keeps.
+"""The randomness seam: each call by which app code draws gets a seed of its own, which the recording keeps.
 
 A live run takes every seed from the system, so no draw says anything about another, and the seed of one
-that became a secret can be left out. Once the app has given a seed itself, a strand draws from one
-generator as it would without us. So does every strand of a format 1 recording, from that recording's seed.
+that became a secret can be left out. Seeds are stored by sequence and by family: `random`, numpy's global
+functions, numpy's generators and `uuid`.
+
+Once the app has given a seed itself, a sequence draws from one generator as it would without us. A task that
+runs later gets a generator derived from that seed. In a format 1 recording, every sequence has one generator,
+derived from the recording's seed.
 
 Libraries keep the global generators, so what LangGraph draws from them shifts nothing.
 """
@@ -18,51 +22,55 @@ import weakref
 from collections.abc import Callable, Collection
 from typing import Any
 
-from harness.capture.nondeterminism.drawn_secrets import Draw, behind
-from harness.capture.nondeterminism.scopes import Cursor, Strands
+from harness.capture.nondeterminism.drawn_secrets import Draw, draws_behind
+from harness.capture.nondeterminism.sequences import SequenceCursor, SequenceTracker
 from harness.formats.readings import WITHHELD, Seeds, derived, uuid_bits
-from harness.patching.app_only import Lookups
+from harness.patching.app_only import AppOnlyPatches
 from harness.patching.frames import is_app, is_app_through
 from harness.patching.registry import patch
 from harness.patching.wrapping import when_imported
 
 _NUMPY_ALIASES = {"seed": "seed", "sample": "random_sample", "ranf": "random_sample"}
 _TICKS_BEFORE_1970 = 141_427 * 86_400 * 10**7  # of 100 ns, since the Gregorian calendar began
-_OF_THE_STATE = ("getstate", "setstate", "get_state", "set_state")
+_STATE_METHODS = ("getstate", "setstate", "get_state", "set_state")
 _LEVELS = 3  # an address repeats run, step and task
 
 
-class Chance:
-    def __init__(self, strands: Strands, time_ns: Callable[[], int]) -> None:
-        self._strands, self._time_ns = strands, time_ns
-        self._makers: dict[str, Callable[[int], Any]] = {"random": _python_generator}
+class Randomness:
+    """Stands behind the functions of `random`, `numpy.random` and `uuid` that app code calls."""
+
+    def __init__(self, tracker: SequenceTracker, time_ns: Callable[[], int]) -> None:
+        self._tracker, self._time_ns = tracker, time_ns
+        self._factories: dict[str, Callable[[int], Any]] = {"random": _python_generator}
         # The app's own seeds, by family and then by the address of the task that gave each.
         self._seeds: dict[str, dict[tuple[int, ...], int]] = {}
         self._made: weakref.WeakSet[random.Random] = weakref.WeakSet()
         self._made_by_numpy: list[Any] = []  # while importing: they cannot be held weakly
         self._is_bookmarked = False
-        self._is_format_1 = strands.readings.seed is not None
-        self._draws: dict[str, list[Draw]] = {}  # of a live run, by strand
+        self._is_format_1 = tracker.readings.seed is not None
+        self._draws: dict[str, list[Draw]] = {}  # of a live run, by sequence
 
-    def install(self, lookups: Lookups) -> None:
+    def install(self, patches: AppOnlyPatches) -> None:
         shared = vars(random)["_inst"]
         names = [
             name for name in random.__all__ if getattr(getattr(random, name), "__self__", None) is shared
         ]
         for name in names:
-            lookups.offer(random, name, self._method("random", name, random.seed))
-        self._follow_new_generators([name for name in names if name not in ("seed", *_OF_THE_STATE)])
+            patches.patch_function(random, name, self._method("random", name, random.seed))
+        self._follow_new_generators([name for name in names if name not in ("seed", *_STATE_METHODS)])
         makers: dict[str, Callable[..., uuid.UUID]] = {"uuid4": _uuid4, "uuid1": _uuid1}
         if hasattr(uuid, "uuid7"):  # from Python 3.14
             makers |= {"uuid6": self._uuid6, "uuid7": self._uuid7, "uuid8": _uuid8}
         for name, make in makers.items():
-            lookups.offer(uuid, name, functools.partial(self._draw_uuid, make))
-        when_imported("numpy.random", functools.partial(self._install_for_numpy, lookups))
+            patches.patch_function(uuid, name, functools.partial(self._draw_uuid, make))
+        when_imported("numpy.random", functools.partial(self._install_for_numpy, patches))
 
     def withhold(self, secrets: list[str], shown: Callable[[], Collection[str]]) -> None:
         """Take the seeds out of a live run's readings that any of `secrets` was drawn from."""
-        for key, draw in behind(secrets, {key: list(draws) for key, draws in self._draws.items()}, shown):
-            self._strands.readings.sequences[key].draws[draw.family][draw.slot] = WITHHELD
+        for key, draw in draws_behind(
+            secrets, {key: list(draws) for key, draws in self._draws.items()}, shown
+        ):
+            self._tracker.readings.sequences[key].draws[draw.family][draw.slot] = WITHHELD
 
     def bookmark(self) -> Callable[[], None]:
         """A function that takes the app's seeds, and the generators that it has made, back to now."""
@@ -82,10 +90,10 @@ class Chance:
 
     def _method(self, family: str, name: str, seed_shared: Callable[..., None]) -> Callable[..., Any]:
         def draw(*args: Any, **kwargs: Any) -> Any:
-            cursor = self._strands.current()
+            cursor = self._tracker.current()
             generator = self._seeded(cursor, family)
-            if generator is None and name in _OF_THE_STATE:  # the app means to repeat its draws
-                generator = cursor.generators[family] = self._makers[family](self._new_seed(family))
+            if generator is None and name in _STATE_METHODS:  # the app means to repeat its draws
+                generator = cursor.generators[family] = self._factories[family](self._new_seed(family))
                 cursor.generators[family, "slot"] = cursor.seeds[family].slots["new"]
             if generator is None:
                 return self._draw(cursor, family, name, args, kwargs)
@@ -96,15 +104,15 @@ class Chance:
 
         def seed(*args: Any, **kwargs: Any) -> None:
             seed_shared(*args, **kwargs)  # the app may count on it for a library that draws
-            cursor = self._strands.current()
+            cursor = self._tracker.current()
             cursor.generators.pop((family, "slot"), None)
             if [*args[:1], kwargs.get("a", kwargs.get("seed"))][0] is None:
-                fresh = self._makers[family](self._new_seed(family)) if self._is_format_1 else None
+                fresh = self._factories[family](self._new_seed(family)) if self._is_format_1 else None
                 cursor.generators[family] = fresh
                 return
-            if self._strands.is_live:
-                self._strands.entry(cursor)
-            generator = cursor.generators[family] = self._makers[family](0)
+            if self._tracker.is_live:
+                self._tracker.entry(cursor)
+            generator = cursor.generators[family] = self._factories[family](0)
             generator.seed(*args, **kwargs)
             if cursor.is_task:
                 earlier = self._seeds.get(family, {}) if cursor.address else {}
@@ -112,53 +120,55 @@ class Chance:
 
         return seed if name == "seed" else draw
 
-    def _seeded(self, cursor: Cursor, family: str) -> Any:
-        """The strand's generator, if a seed decides what it draws."""
+    def _seeded(self, cursor: SequenceCursor, family: str) -> Any:
+        """The sequence's generator, if a seed decides what it draws."""
         if family not in cursor.generators:
-            if self._strands.is_live:
-                self._strands.entry(cursor)
+            if self._tracker.is_live:
+                self._tracker.entry(cursor)
             given = {} if cursor.has_own_seed else self._seeds.get(family, {})
             earlier = [address for address in given if _comes_before(address, cursor.address)]
             seed = given[max(earlier)] if earlier else cursor.seed
-            made = None if seed is None else self._makers[family](derived(seed, cursor.name, family))
+            made = None if seed is None else self._factories[family](derived(seed, cursor.name, family))
             cursor.generators.setdefault(family, made)
         return cursor.generators[family]
 
-    def _draw(self, cursor: Cursor, family: str, name: str, args: Any, kwargs: Any) -> Any:
+    def _draw(self, cursor: SequenceCursor, family: str, name: str, args: Any, kwargs: Any) -> Any:
         slot, seed = self._next_seed(cursor, family, name)
         if family == name == "random" and not args and not kwargs:
             result = (seed >> 75) / 2**53  # seeding a generator would take most of the time
         else:
-            result = getattr(self._makers[family](seed), name)(*args, **kwargs)
+            result = getattr(self._factories[family](seed), name)(*args, **kwargs)
         self._note(cursor, family, slot, name, result, args)
         return result
 
     def _unseeded(self, family: str, name: str) -> Callable[..., Any]:
         """A method of a generator that the app made without a seed."""
-        return lambda *args, **kwargs: self._draw(self._strands.current(), family, name, args, kwargs)
+        return lambda *args, **kwargs: self._draw(self._tracker.current(), family, name, args, kwargs)
 
-    def _next_seed(self, cursor: Cursor, family: str, name: str) -> tuple[int, int]:
-        strands = self._strands
-        with strands.lock:
-            if strands.is_live:
-                stored = strands.entry(cursor).draws.setdefault(family, [])
+    def _next_seed(self, cursor: SequenceCursor, family: str, name: str) -> tuple[int, int]:
+        tracker = self._tracker
+        with tracker.lock:
+            if tracker.is_live:
+                stored = tracker.entry(cursor).draws.setdefault(family, [])
             else:
-                strand = strands.readings.sequences.get(cursor.key)
-                stored = strand.draws.get(family, []) if strand else []
+                sequence = tracker.readings.sequences.get(cursor.key)
+                stored = sequence.draws.get(family, []) if sequence else []
             seeds = cursor.seeds.get(family) or cursor.seeds.setdefault(family, Seeds())
-            return seeds.next(name, stored, f"{cursor.key} {family}", is_live=strands.is_live)
+            return seeds.next(name, stored, f"{cursor.key} {family}", is_live=tracker.is_live)
 
-    def _note(self, cursor: Cursor, family: str, slot: int, name: str, result: Any, args: Any) -> None:
-        if self._strands.is_live:
+    def _note(
+        self, cursor: SequenceCursor, family: str, slot: int, name: str, result: Any, args: Any
+    ) -> None:
+        if self._tracker.is_live:
             drawn = args[0] if name == "shuffle" and args else result
             self._draws.setdefault(cursor.key, []).append(Draw.of(family, slot, name, drawn))
 
     def _new_seed(self, family: str) -> int:
         """For a generator that would have asked the system. No seed of the app's decides it."""
-        cursor = self._strands.current()
+        cursor = self._tracker.current()
         if not self._is_format_1:
             return self._next_seed(cursor, family, "new")[1]
-        with self._strands.lock:
+        with self._tracker.lock:
             count = cursor.generators["made"] = cursor.generators.get("made", 0) + 1
         return derived(cursor.seed, cursor.name, "made", count)
 
@@ -198,11 +208,11 @@ class Chance:
             patch(random.Random, method.__name__, method)
 
     def _draw_uuid(self, make: Callable[..., uuid.UUID], *args: Any, **kwargs: Any) -> uuid.UUID:
-        cursor = self._strands.current()
-        with self._strands.lock:
+        cursor = self._tracker.current()
+        with self._tracker.lock:
             index, cursor.uuids = cursor.uuids, cursor.uuids + 1
-            if self._strands.is_live:
-                entry = self._strands.entry(cursor)
+            if self._tracker.is_live:
+                entry = self._tracker.entry(cursor)
                 entry.uuids = max(entry.uuids, cursor.uuids)
         if cursor.seed is not None:
             return make(uuid_bits(cursor.seed, cursor.name, index), *args, **kwargs)
@@ -223,16 +233,16 @@ class Chance:
         milliseconds, rest = divmod(self._time_ns(), 10**6)
         return _uuid(7, milliseconds, rest >> 8, rest << 54 | _uuid_tail(bits) % 2**54)
 
-    def _install_for_numpy(self, lookups: Lookups, module: Any) -> None:
-        self._makers["numpy"] = lambda seed: module.RandomState(memoryview(seed.to_bytes(16)).cast("I"))
+    def _install_for_numpy(self, patches: AppOnlyPatches, module: Any) -> None:
+        self._factories["numpy"] = lambda seed: module.RandomState(memoryview(seed.to_bytes(16)).cast("I"))
         seed_shared, default_rng = module.seed, module.default_rng
         for name in module.__all__:
             owner = getattr(getattr(module, name), "__self__", None)
             if name in _NUMPY_ALIASES or isinstance(owner, module.RandomState):
                 method = self._method("numpy", _NUMPY_ALIASES.get(name, name), seed_shared)
-                lookups.offer(module, name, method)
+                patches.patch_function(module, name, method)
 
-        self._makers["numpy.Generator"] = default_rng
+        self._factories["numpy.Generator"] = default_rng
         methods = {
             name: staticmethod(self._unseeded("numpy.Generator", name))
             for name in dir(module.Generator)
@@ -246,11 +256,11 @@ class Chance:
             made = default_rng(self._new_seed("numpy.Generator") if seed is None else seed)
             if seed is None and not self._is_format_1:
                 made = unseeded(made.bit_generator)
-            if not self._strands.is_live and not self._is_bookmarked:
+            if not self._tracker.is_live and not self._is_bookmarked:
                 self._made_by_numpy.append(made)
             return made
 
-        lookups.offer(module, "default_rng", seeded_rng)
+        patches.patch_function(module, "default_rng", seeded_rng)
 
 
 def _python_generator(seed: int) -> random.Random:

@@ -1,4 +1,4 @@
-"""What the app hears without making a call: the clock and chance."""
+"""Installing the seams for what the app learns without making a call: the clock and random draws."""
 
 from __future__ import annotations
 
@@ -6,45 +6,44 @@ import dataclasses
 import functools
 from collections.abc import Callable, Collection
 
-from harness.capture.nondeterminism import time_zone
-from harness.capture.nondeterminism.clock import Clock, real_readings
-from harness.capture.nondeterminism.randomness import Chance
-from harness.capture.nondeterminism.scopes import Strands
+from harness.capture.nondeterminism.clock import Clock, adopt_zone, local_zone, real_readings
+from harness.capture.nondeterminism.randomness import Randomness
+from harness.capture.nondeterminism.sequences import SequenceTracker
 from harness.capture.tape import Tape
 from harness.formats.readings import NS, Readings
 from harness.formats.recording import Call, Recording
 from harness.formats.trace import Place
-from harness.patching.app_only import Lookups
+from harness.patching.app_only import AppOnlyPatches
 from harness.values.frozen import Frozen, map_text
 
 
 class Nondeterminism:
-    """Creating one installs it. With no `recorded`, the run is a live one."""
+    """The clock and randomness seams of one run. Creating it installs them. A live run has no `recorded`."""
 
     def __init__(self, tape: Tape, locate: Callable[[], Place], recorded: Recording | None) -> None:
         readings = _begun_now() if recorded is None else recorded.readings
-        self.lookups = Lookups()
+        self.patches = AppOnlyPatches()
         self._secrets = tape.secrets
-        self.strands = Strands(readings or Readings(), tape, locate, is_live=recorded is None)
-        clock = Clock(self.strands)
-        self._chance = Chance(self.strands, lambda: clock.read("time"))
+        self.tracker = SequenceTracker(readings or Readings(), tape, locate, is_live=recorded is None)
+        clock = Clock(self.tracker)
+        self._randomness = Randomness(self.tracker, lambda: clock.read("time"))
         if readings is None:
-            return  # it was recorded without them, so the app gets the real clock and real chance
+            return  # it was recorded without them, so the app gets the real clock and real draws
         if recorded is not None and readings.zone:
-            time_zone.adopt(readings.zone, readings.start.get("time", 0) // NS)
-        self.strands.install([] if recorded is None else recorded.calls)
-        clock.install(self.lookups)
-        self._chance.install(self.lookups)
+            adopt_zone(readings.zone, readings.start.get("time", 0) // NS)
+        self.tracker.install([] if recorded is None else recorded.calls)
+        clock.install(self.patches)
+        self._randomness.install(self.patches)
 
     def readings(self, calls: list[Call], stored: Frozen) -> Readings:
-        """Of a live run whose recording holds `calls`. `stored` is all else that its files hold, scrubbed."""
+        """What a live run stores beside `calls`. `stored` is all else that its files hold, scrubbed."""
         shown = functools.cache(lambda: _texts_in(stored))
-        self._chance.withhold(self._secrets.without_a_variable(), shown)
-        return dataclasses.replace(self.strands.readings, sequences=self.strands.kept(calls))
+        self._randomness.withhold(self._secrets.without_a_variable(), shown)
+        return dataclasses.replace(self.tracker.readings, sequences=self.tracker.kept(calls))
 
     def bookmark(self) -> Callable[[], None]:
         """A function after which a replay reads and draws again what it does from now on."""
-        rewinds = [self.strands.bookmark(), self._chance.bookmark()]
+        rewinds = [self.tracker.bookmark(), self._randomness.bookmark()]
 
         def rewind() -> None:
             for one in rewinds:
@@ -61,4 +60,4 @@ def _texts_in(value: Frozen) -> Collection[str]:
 
 def _begun_now() -> Readings:
     start = real_readings()
-    return Readings(None, start, time_zone.local(start["time"] // NS))
+    return Readings(None, start, local_zone(start["time"] // NS))

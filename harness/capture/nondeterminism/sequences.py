@@ -1,13 +1,19 @@
-"""Sorting the app's code into strands: sequences that run in the same order in every run.
+"""Sorting the app's code into sequences: stretches that run in the same order in every run.
 
-Each task is one, and so is the code outside any task. What may run in another order, or not at all
-in a replay, gets a strand of its own, so that it cannot shift what the task reads and draws:
+A replay serves clock readings and random seeds back in order, but the order of a whole run is not steady. So
+they are stored by sequence, and each sequence has a cursor that says how far it has got.
 
-- a thread or asyncio task that the app starts;
-- the body of a captured call;
-- a task's callback handlers;
-- a call of a reducer or of the state's class. The engines make these a different number of times,
-  so equal arguments mean the same strand, from its beginning.
+Each task is a sequence, and so is the code outside any task. What may run in another order, or not at all in
+a replay, gets a sequence of its own, so that it cannot shift what the task reads and draws. The keys are:
+
+    outside, or a task's label    the task's own code
+    KEY ~0.1                      a thread or asyncio task that the app starts in KEY, by its spawn path
+    KEY callbacks                 the callback handlers of KEY
+    call:3                        the body of a call, by the call's position in the recording
+    state:DIGEST                  one call of a reducer or of the state's class, by its arguments
+
+The engines make the last kind of call a different number of times, so equal arguments mean the same
+sequence, from its beginning. `SequenceTracker.current` finds the running sequence from the stack.
 """
 
 from __future__ import annotations
@@ -18,7 +24,7 @@ import datetime
 import sys
 import threading
 import uuid
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -36,26 +42,37 @@ from harness.frameworks import names
 from harness.patching import threads
 
 _OUTSIDE = "outside"
-_IN_LANE = " ~"  # between a strand's key and the lane of a thread that it started
+_SPAWNED = " ~"  # between a sequence's key and the spawn path of a thread that it started
 
-_SKETCH_DEPTH = 4
-_SKETCHED_ITEMS = 8
+_SUMMARY_DEPTH = 4
+_SUMMARISED_ITEMS = 8
 
 _Leaf = tuple[str, Any]  # a plain value among a call's arguments, after the name of the field that it is in
 
 
 @dataclass
-class Cursor:
-    """How far a strand has got."""
+class ClockCursor:
+    """One sequence's position on one clock."""
+
+    value: int
+    index: int = 0
+    served_at: int | None = None
+    # For each line that reads: how often it has, and the index and value before it last did.
+    sites: dict[Hashable, tuple[int, int, int]] = field(default_factory=dict)
+
+
+@dataclass
+class SequenceCursor:
+    """How far a sequence has got."""
 
     key: str
     seed: int | None  # only in format 1
-    has_own_seed: bool = False  # the app's seeds from other strands do not reach it
+    has_own_seed: bool = False  # the app's seeds from other sequences do not reach it
     task: str | None = None  # the label of the task that it lies in
     address: tuple[int, ...] = ()  # and that task's address
     is_task: bool = False
     uuids: int = 0
-    clocks: dict[str, Any] = field(default_factory=dict)
+    clocks: dict[str, ClockCursor] = field(default_factory=dict)
     generators: dict[Any, Any] = field(default_factory=dict)  # seeded ones; None where the app unseeded it
     seeds: dict[str, Seeds] = field(default_factory=dict)
 
@@ -65,18 +82,20 @@ class Cursor:
         return "" if self.has_own_seed else self.key
 
 
-_body: ContextVar[Cursor | None] = ContextVar("body", default=None)
+_body: ContextVar[SequenceCursor | None] = ContextVar("body", default=None)
 _starters_config: ContextVar[Any] = ContextVar("starters_config", default=None)
 
 
-class Strands:
+class SequenceTracker:
+    """Knows which sequence is running, and holds the cursor of each."""
+
     def __init__(self, readings: Readings, tape: Tape, locate: Callable[[], Place], *, is_live: bool) -> None:
         self.readings = readings
         self.locate = locate
         self.is_live = is_live
         self.lock = threading.RLock()
         self._tape = tape
-        self._cursors: dict[str, Cursor] = {}
+        self._cursors: dict[str, SequenceCursor] = {}
         self._tasks: dict[str, SequenceReadings] = {}
         self._call_keys: dict[int, str] = {}  # by the id of a call's place, which its copies share
         self._engine_call = threading.local()
@@ -95,10 +114,11 @@ class Strands:
             threads.carry(_starters_config, running_config)
 
     def follows_threads(self) -> bool:
-        """A benchmark times replays, so a replay does it only for an app that needs it."""
-        return self.is_live or any(_IN_LANE in key for key in self.readings.sequences)
+        """Whether threads get sequences of their own. It takes time, so a replay does it only at need."""
+        return self.is_live or any(_SPAWNED in key for key in self.readings.sequences)
 
-    def current(self) -> Cursor:
+    def current(self) -> SequenceCursor:
+        """The cursor of the running sequence. It runs for every reading, so it walks the stack by hand."""
         caller, frame, known = sys._getframe(), sys._getframe(1), names.frames
         while frame.f_back is not None:
             module = frame.f_globals.get("__name__", "")
@@ -106,41 +126,41 @@ class Strands:
                 return self._of_engine_call(caller)
             if module.startswith("langchain_core.callbacks"):
                 around = self._running()
-                return self._beside(around, f"{around.key} callbacks")
+                return self._child(around, f"{around.key} callbacks")
             if module.partition(".")[0] in names.GRAPH_PACKAGES:
                 break
             caller, frame = frame, frame.f_back
         return self._running()
 
-    def entry(self, cursor: Cursor) -> SequenceReadings:
-        """Where a live run notes what the strand takes."""
+    def entry(self, cursor: SequenceCursor) -> SequenceReadings:
+        """Where a live run notes what the sequence takes."""
         if cursor.key not in self.readings.sequences:
             fresh = self._tasks.get(cursor.key) or SequenceReadings()
             self.readings.sequences.setdefault(cursor.key, fresh)
         return self.readings.sequences[cursor.key]
 
     def kept(self, calls: list[Call]) -> dict[str, SequenceReadings]:
-        """The strands that a replay of `calls` will run."""
+        """The sequences that a replay of `calls` will run."""
         names = {
             self._call_keys[id(call.place)]: _key_of_call(index)
             for index, call in enumerate(calls)
             if call.runs_live and id(call.place) in self._call_keys
         }
         bodies, kept = set(self._call_keys.values()), {}
-        for key, strand in self.readings.sequences.copy().items():
+        for key, sequence in self.readings.sequences.copy().items():
             root, space, rest = key.partition(" ")
             if key in self._arguments:
                 hidden = self._secret_among(self._arguments[key])
                 stored = self._numbered(_key_of_arguments(self._arguments[key], hidden), key)
-                kept[stored] = dataclasses.replace(copy.deepcopy(strand), hidden=hidden)
+                kept[stored] = dataclasses.replace(copy.deepcopy(sequence), hidden=hidden)
             elif root in names or root not in bodies:
-                kept[names.get(root, root) + space + rest] = copy.deepcopy(strand)
+                kept[names.get(root, root) + space + rest] = copy.deepcopy(sequence)
         # A task may take nothing but in its threads, and a benchmark must know it all the same.
-        has_lanes = any(_IN_LANE in key for key in kept)
-        return dict(sorted((self._tasks | kept if has_lanes else kept).items()))
+        has_spawned = any(_SPAWNED in key for key in kept)
+        return dict(sorted((self._tasks | kept if has_spawned else kept).items()))
 
     def bookmark(self) -> Callable[[], None]:
-        """A function that takes every strand back to where it is now."""
+        """A function that takes every sequence back to where it is now."""
         saved = copy.deepcopy(self._cursors)
 
         def rewind() -> None:
@@ -148,42 +168,48 @@ class Strands:
 
         return rewind
 
-    def _running(self) -> Cursor:
+    def _running(self) -> SequenceCursor:
         place, body = self.locate(), _body.get()
         cursor = body if body is not None and place.task in (None, body.task) else self._of_task(place)
-        # A tool call's id is left out: the tool's body has a strand of its own.
-        lane = ".".join(str(step) for step in spawn_paths.of(place) if isinstance(step, int))
-        return self._beside(cursor, f"{cursor.key}{_IN_LANE}{lane}") if lane else cursor
+        # A tool call's id is left out: the tool's body has a sequence of its own.
+        path = ".".join(str(step) for step in spawn_paths.of(place) if isinstance(step, int))
+        return self._child(cursor, f"{cursor.key}{_SPAWNED}{path}") if path else cursor
 
-    def _of_task(self, place: Place) -> Cursor:
+    def _of_task(self, place: Place) -> SequenceCursor:
         key = place.task or _OUTSIDE
         if key not in self._cursors:
-            cursor = Cursor(key, self.readings.seed, False, place.task, tuple(place.address[:-1]), True)
+            cursor = SequenceCursor(
+                key, self.readings.seed, False, place.task, tuple(place.address[:-1]), True
+            )
             self._cursors.setdefault(key, cursor)
             if self.is_live and place.task:
                 self._tasks[key] = SequenceReadings(place=place, send=running_task()[2])
         return self._cursors[key]
 
-    def _beside(self, parent: Cursor, key: str) -> Cursor:
+    def _child(self, parent: SequenceCursor, key: str) -> SequenceCursor:
         if key not in self._cursors:
             seed = self._own_seed(key) if parent.has_own_seed else parent.seed
-            self._cursors.setdefault(key, Cursor(key, seed, parent.has_own_seed, parent.task, parent.address))
+            self._cursors.setdefault(
+                key, SequenceCursor(key, seed, parent.has_own_seed, parent.task, parent.address)
+            )
         return self._cursors[key]
 
-    def _of_engine_call(self, called: FrameType) -> Cursor:
+    def _of_engine_call(self, called: FrameType) -> SequenceCursor:
         known = self._engine_call
         if getattr(known, "frame", None) is not called:
             code, held = called.f_code, called.f_locals
             count = code.co_argcount + code.co_kwonlyargcount + (code.co_flags >> 2 & 3).bit_count()
             arguments = [held.get(name) for name in code.co_varnames[:count] if name != "self"]
-            sketch = [_sketch(value, _SKETCH_DEPTH) for value in arguments]
+            summary = [_summary(value, _SUMMARY_DEPTH) for value in arguments]
             if self.readings.seed is None:
-                fresh = Cursor(self._key_of_engine_call([("", code.co_name), *_leaves(sketch)]), None, True)
+                fresh = SequenceCursor(
+                    self._key_of_engine_call([("", code.co_name), *_leaves(summary)]), None, True
+                )
             else:
-                key = f"state:{derived(code.co_name, self._tape.secrets.scrub(sketch)) >> 64:016x}"
-                fresh = Cursor(key, self.readings.seed)
+                key = f"state:{derived(code.co_name, self._tape.secrets.scrub(summary)) >> 64:016x}"
+                fresh = SequenceCursor(key, self.readings.seed)
             known.frame, known.cursor = called, fresh
-        cursor: Cursor = known.cursor
+        cursor: SequenceCursor = known.cursor
         return cursor
 
     def _key_of_engine_call(self, leaves: list[_Leaf]) -> str:
@@ -219,12 +245,12 @@ class Strands:
         finally:
             _body.reset(token)
 
-    def _of_call(self, call: Call) -> Cursor:
+    def _of_call(self, call: Call) -> SequenceCursor:
         with self.lock:
             key = self._call_keys.setdefault(id(call.place), _key_of_call(len(self._call_keys)))
             if key not in self._cursors:
                 address = tuple(call.place.address[:-1])
-                self._cursors[key] = Cursor(key, self._own_seed(key), True, call.place.task, address)
+                self._cursors[key] = SequenceCursor(key, self._own_seed(key), True, call.place.task, address)
             return self._cursors[key]
 
     def _own_seed(self, key: str) -> int | None:
@@ -235,10 +261,11 @@ class Strands:
 
 
 def running_config() -> Any:
+    """The config of the running task, also in a thread that the task has started."""
     return var_child_runnable_config.get() or _starters_config.get() or {}
 
 
-def running_task() -> tuple[Any, Any, int | None]:
+def running_task() -> tuple[int | None, str | None, int | None]:
     """The step, the node and the position among the step's Sends, as both engines publish them."""
     metadata = running_config().get("metadata", {})
     path = metadata.get(names.TASK_PATH, ())
@@ -255,11 +282,11 @@ def _key_of_arguments(leaves: list[_Leaf], hidden: Collection[int]) -> str:
     return f"state:{derived(shown) >> 64:016x}"
 
 
-def _leaves(sketch: Any, name: str = "") -> Iterator[_Leaf]:
-    if not isinstance(sketch, list):
-        yield name, sketch
+def _leaves(summary: Any, name: str = "") -> Iterator[_Leaf]:
+    if not isinstance(summary, list):
+        yield name, summary
         return
-    for item in sketch:
+    for item in summary:
         if isinstance(item, _Field):
             yield "", item[0]
             yield from _leaves(item[1], item[0])
@@ -268,21 +295,21 @@ def _leaves(sketch: Any, name: str = "") -> Iterator[_Leaf]:
 
 
 class _Field(list[Any]):
-    """A name and its value in a sketch."""
+    """A name and its value in a summary."""
 
 
-def _sketch(value: Any, depth: int) -> Any:
+def _summary(value: Any, depth: int) -> Any:
     """Enough of `value` to tell one call from the next, at a cost that does not grow with a history."""
     if value is None or type(value) in (str, bool):
         return value
     if isinstance(value, (int, float, datetime.date, uuid.UUID)):
         return str(value)
     if depth and isinstance(value, (list, tuple)):
-        return [len(value), *(_sketch(item, depth - 1) for item in value[-_SKETCHED_ITEMS:])]
+        return [len(value), *(_summary(item, depth - 1) for item in value[-_SUMMARISED_ITEMS:])]
     fields = value if isinstance(value, dict) else getattr(value, "__dict__", None)
     if not depth or not isinstance(fields, dict):
         return type(value).__name__
     if "content" in fields and fields.keys() & {"type", "role"}:
         # A message, which each engine gives its id at another moment.
-        return _sketch(fields["content"], depth - 1)
-    return [_Field([str(name), _sketch(fields[name], depth - 1)]) for name in sorted(fields, key=str)]
+        return _summary(fields["content"], depth - 1)
+    return [_Field([str(name), _summary(fields[name], depth - 1)]) for name in sorted(fields, key=str)]
