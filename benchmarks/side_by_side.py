@@ -45,16 +45,17 @@ def paced_run(scratch: Path, job: Job) -> tuple[float, dict[str, Any]]:
 
 
 def compare(folder: Path) -> None:
-    verdict = check(folder)
-    if not (verdict.baseline_job and verdict.baseline and verdict.candidate_job and verdict.recording):
-        raise SystemExit(f"{folder}: {verdict.status}")
-    touches = profile_side(verdict.baseline_job, verdict.baseline, 0, watches_reads=True).touches
-    schedule = analyse(verdict.baseline, touches, verdict.recording.calls).schedule
+    checked = check(folder)
+    if not (checked.original and checked.original.baseline and checked.candidate):
+        raise SystemExit(f"{folder}: {checked.verdict.status}")
+    baseline_job, baseline = checked.original.baseline
+    touches = profile_side(baseline_job, baseline.trace, 0, watches_reads=True).touches
+    schedule = analyse(baseline.trace, touches, checked.original.recording.calls).schedule
     assert schedule is not None
     projected = min(blocker.seconds for blocker in schedule.blockers if blocker.seconds is not None)
 
     variant = {"target": VARIANT, "target_root": str(Path.cwd())}
-    engines = {"LangGraph": verdict.baseline_job, "agno_port": verdict.candidate_job}
+    engines = {"LangGraph": baseline_job, "agno_port": checked.candidate.job}
     jobs = [one for job in engines.values() for one in (job, job.model_copy(update=variant))]
     # They sleep nearly all the time.
     with scratch_folder() as scratch, ProcessPoolExecutor(len(jobs), max_tasks_per_child=1) as pool:

@@ -13,7 +13,7 @@ from deepdiff import DeepDiff
 from benchmarks import conversation
 from benchmarks.conversation import STEPS
 from benchmarks.results import Results
-from harness.compare.traces import EXACT, Comparison
+from harness.compare.comparison import EXACT, Comparison
 from harness.formats import trace
 
 LEAST_RATIO = 20

@@ -12,22 +12,22 @@ import pytest
 from pytest_agno_port._own_harness import own_harness
 
 if TYPE_CHECKING:
-    from harness.testing.scenarios import Gate
+    from harness.testing.scenarios import ScenarioTests
 
 FOLDERS = pytest.StashKey[dict[Path, None]]()  # of every scenario found, selected or not
-_GATE: pytest.StashKey[Gate] = pytest.StashKey()
+_TESTS: pytest.StashKey[ScenarioTests] = pytest.StashKey()
 
 
 class ScenarioFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
-        with _gate(self.config) as gate:
-            candidates = gate.candidates_of(self.path.parent)
+        with _scenario_tests(self.config) as tests:
+            candidates = tests.candidates_of(self.path.parent)
         for candidate in candidates:
             name = "own_target" if candidate is None else f"candidate[{candidate}]"
             yield VerdictItem.from_parent(self, name=name, candidate=candidate)
 
     def teardown(self) -> None:
-        self.config.stash[_GATE].forget(self.path.parent)
+        self.config.stash[_TESTS].forget(self.path.parent)
 
 
 class VerdictItem(pytest.Item):
@@ -37,8 +37,8 @@ class VerdictItem(pytest.Item):
         self.add_marker("parity")
 
     def runtest(self) -> None:
-        with _gate(self.config) as gate:
-            is_parity, text = gate.judge(self.path.parent, self._candidate)
+        with _scenario_tests(self.config) as tests:
+            is_parity, text = tests.judge(self.path.parent, self._candidate)
         if not is_parity:
             pytest.fail(text, pytrace=False)
         self.add_report_section("call", "stdout", text)
@@ -48,15 +48,15 @@ class VerdictItem(pytest.Item):
 
 
 @contextmanager
-def _gate(config: pytest.Config) -> Iterator[Gate]:
+def _scenario_tests(config: pytest.Config) -> Iterator[ScenarioTests]:
     """From where pytest was started, as `check` would be, wherever another test has moved to."""
     with own_harness(), chdir(config.invocation_params.dir):
-        from harness.testing.scenarios import Gate
+        from harness.testing.scenarios import ScenarioTests
 
-        if _GATE not in config.stash:
-            config.stash[_GATE] = Gate(
+        if _TESTS not in config.stash:
+            config.stash[_TESTS] = ScenarioTests(
                 config.stash[FOLDERS],
                 config.getoption("agno_port_candidate"),
                 against_recorded=config.getoption("agno_port_against") == "recorded",
             )
-        yield config.stash[_GATE]
+        yield config.stash[_TESTS]

@@ -13,11 +13,11 @@ SCENARIOS = {"trading_desk": "two_rounds", "research_team": "editor_notes", "sup
 
 @pytest.mark.parametrize("app", SCENARIOS)
 def test_app(results: Results, app: str) -> None:
-    verdict, name = check(FIXTURES / app / "scenarios" / SCENARIOS[app]), app.replace("_", " ")
+    checked, name = check(FIXTURES / app / "scenarios" / SCENARIOS[app]), app.replace("_", " ")
     time, peak = Row("apps", f"{name}: a run", "ms", 1, 1), Row("apps", f"{name}: its peak", "KB", 1, 1)
     for _ in range(3):
-        measurement = measure(verdict, 1, in_depth=False)
-        assert measurement is not None, verdict.finding
+        measurement = measure(checked, 1, in_depth=False)
+        assert measurement is not None, checked.verdict.finding
         for side, figures in ((LANGGRAPH, measurement.baseline), (PORTED, measurement.candidate)):
             assert figures.latency and figures.peak_bytes, figures
             results.engine.samples[time][side].append(figures.latency.median)

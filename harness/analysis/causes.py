@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from harness.check.verdict import RuleUse, Verdict
-from harness.compare.traces import CompareOptions, Comparison
-from harness.formats import scenario as scenarios
-from harness.formats import trace
+from harness.compare.comparison import CompareOptions, Comparison
+from harness.compare.noise import RuleUse
+from harness.compare.reference import Reference
+from harness.formats.port import Port
 from harness.formats.trace import Trace
 
 _LIMIT_ERROR = "GraphRecursionError"
@@ -28,15 +28,17 @@ def cycles_at_the_limit(seen: Trace) -> Iterator[tuple[list[str], int]]:
         yield list(lap), Counter(task.node for task in tasks)[last]
 
 
-def where_hidden(verdict: Verdict, use: RuleUse) -> str | None:
+def where_hidden(
+    use: RuleUse, uses: Sequence[RuleUse], reference: Reference, candidate: Trace, port: Port
+) -> str | None:
     """The first node at which the runs would differ without the rule."""
-    others = [other.rule for other in verdict.rules if other is not use]
-    assert verdict.reference and verdict.candidate
-    if use.hid_from_candidate:
-        terms = CompareOptions(others, port=verdict.port, with_tokens=verdict.baseline is not None)
-        comparison = Comparison(verdict.reference, verdict.candidate, terms)
+    others = [other.rule for other in uses if other is not use]
+    if use.hid_from_candidate or reference.recorded is None:
+        options = CompareOptions(others, port=port, with_tokens=reference.baseline is not None)
+        comparison = Comparison(reference.trace, candidate, options)
     else:
-        recorded = trace.load(verdict.folder / scenarios.TRACE_FILE)
-        comparison = Comparison(recorded, verdict.reference, CompareOptions(others, with_tokens=False))
+        comparison = Comparison(
+            reference.recorded, reference.trace, CompareOptions(others, with_tokens=False)
+        )
     mismatch = comparison.first_mismatch()
     return mismatch.place.node if mismatch else None

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.check import scenario
-from harness.check.coverage import Visit, visits_of
-from harness.check.verdict import Finding, Status, Verdict
+from harness.check.coverage import RunCoverage
+from harness.check.scenario import CheckResult
+from harness.check.verdict import Status
 from harness.formats import storage
-from harness.measure.budgets import hold_to_budgets, least_coverage
+from harness.measure.budgets import held_to_budgets, least_coverage
 from harness.measure.figures import Figures, Measurement
 from harness.report import build, terminal
 from harness.report.model import ScenarioResult
@@ -32,7 +33,7 @@ class Judged:
 
     result: ScenarioResult
     lines: list[terminal.Line]
-    visits: list[Visit]
+    coverage: list[RunCoverage]
     least_coverage: dict[str, float]
     costs_missed: list[str]
     seconds: float = 0.0  # a folder's first verdict has the baseline's replay in it
@@ -42,12 +43,11 @@ def judge(folder: str, options: Options, *, is_alone: bool) -> str:
     """The answer, as one line of JSON. Nothing is measured unless it has the machine to itself."""
     try:
         started = time.perf_counter()
-        verdicts = scenario.check_all(
-            Path(folder), options.candidate, against_recorded=options.against_recorded
-        )
         judged: list[Judged] = []
-        for verdict in verdicts:
-            latest = _judged(verdict, options, is_alone, judged[0].result.measurement if judged else None)
+        for result in scenario.check_all(
+            Path(folder), options.candidate, against_recorded=options.against_recorded
+        ):
+            latest = _judged(result, options, is_alone, judged[0].result.measurement if judged else None)
             latest.seconds = time.perf_counter() - started - sum(one.seconds for one in judged)
             judged.append(latest)
         return _dumps(judged)
@@ -56,8 +56,8 @@ def judge(folder: str, options: Options, *, is_alone: bool) -> str:
 
 
 def without_verdict(folder: str, cause: str) -> str:
-    verdict = Verdict(Path(folder), Status.UNREADABLE, Finding(f"no verdict: {cause}"))
-    return _dumps([_judged(verdict, Options(), is_alone=False)])
+    result = CheckResult(Path(folder), scenario.unreadable(f"no verdict: {cause}"))
+    return _dumps([_judged(result, Options(), is_alone=False)])
 
 
 def read(answer: str) -> list[Judged]:
@@ -68,29 +68,30 @@ def _dumps(judged: list[Judged]) -> str:
     return json.dumps(list(map(dataclasses.asdict, judged)))
 
 
-def _judged(verdict: Verdict, options: Options, is_alone: bool, earlier: Measurement | None = None) -> Judged:
+def _judged(
+    checked: CheckResult, options: Options, is_alone: bool, earlier: Measurement | None = None
+) -> Judged:
     measurement = None
-    if verdict.status is Status.PARITY and (options.measures_all or verdict.budgets.needs_measuring):
+    if checked.verdict.status is Status.PARITY and (options.measures_all or checked.budgets.needs_measuring):
         too_late = Figures(failure="the budget was added after the check began")
         measurement = (
-            measure_verdict(verdict, in_depth=options.measures_all, earlier=earlier)
+            measured(checked, in_depth=options.measures_all, earlier=earlier)
             if is_alone
             else Measurement(too_late, too_late)
         )
     with terminal.collected() as lines:
-        terminal.show_verdict(verdict, expects_baseline=not options.against_recorded)
+        terminal.show_result(checked, expects_baseline=not options.against_recorded)
         for side in ("baseline", "candidate") if measurement and options.measures_all else ():
             if failure := getattr(measurement, side).failure:
                 terminal.say(f"  the {side} was not measured: {failure}")
-    least = least_coverage(verdict)
-    hold_to_budgets(verdict, [], measurement)
-    result = build.scenario_result(verdict, measurement, with_timeline=options.measures_all)
-    return Judged(result, lines, visits_of(verdict), least, verdict.budgets_missed)
+    budgeted = held_to_budgets(checked, [], measurement)
+    result = build.scenario_result(budgeted, measurement, with_timeline=options.measures_all)
+    return Judged(result, lines, checked.coverage, least_coverage(checked), list(budgeted.budgets_missed))
 
 
-def measure_verdict(
-    verdict: Verdict, *, in_depth: bool = False, earlier: Measurement | None = None
+def measured(
+    checked: CheckResult, *, in_depth: bool = False, earlier: Measurement | None = None
 ) -> Measurement | None:
     from harness.measure.measure import measure  # a plain check does not pay for its imports
 
-    return measure(verdict, in_depth=in_depth, earlier=earlier)
+    return measure(checked, in_depth=in_depth, earlier=earlier)

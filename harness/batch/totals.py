@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from harness.batch.judging import Judged
-from harness.check.coverage import Coverage, Tally
+from harness.check.coverage import Coverage, CoverageCounter
 from harness.check.verdict import Status, worst
 from harness.measure.budgets import coverage_missed
 from harness.report import terminal
@@ -26,14 +26,14 @@ class Totals:
     def __init__(self) -> None:
         self.seconds: list[float] = []
         self._rows: list[_Row] = []
-        self._tally = Tally()
+        self._tally = CoverageCounter()
         self._borrowed: set[str] = set()
 
     def add(self, judged: Judged) -> None:
         result = judged.result
         self._rows.append(_Row(result.path, result.status, judged.least_coverage, judged.costs_missed))
         self.seconds.append(judged.seconds)
-        self._tally.add(result.path, judged.visits)
+        self._tally.add(result.path, judged.coverage)
         self._borrowed.update(result.borrowed)
 
     def conclude(self) -> Conclusion:

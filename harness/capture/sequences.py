@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
-from harness.formats.ledger import Problem
 from harness.formats.recording import Call
 
 # For each task that made no calls side by side: their positions in the recording, as it made them.
@@ -25,16 +22,3 @@ class Sequencer:
 
     def sequences(self) -> Sequences:
         return {task: made for task, made in self._made.items() if task not in self._concurrent}
-
-
-def reordered(calls: list[Call], baseline: Sequences, candidate: Sequences) -> Iterator[Problem]:
-    """Only an order that the baseline shares with the live run is the app's own."""
-    for task, made in candidate.items():
-        if baseline.get(task) == sorted(made) != made:
-            early, late = next(
-                (calls[a], calls[b]) for a, b in zip(made, sorted(made), strict=True) if a != b
-            )
-            summary = (
-                f"its call to {early.name} comes before one to {late.name} that the original makes first"
-            )
-            yield Problem("reordered", late.place, summary)

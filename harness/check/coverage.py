@@ -6,13 +6,12 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from harness.check.verdict import Verdict
-from harness.formats.trace import ANY_NODE, END, ENTRY, NESTING, Run, with_nested
+from harness.formats.trace import ANY_NODE, END, ENTRY, NESTING, Run, Trace, with_nested
 
 
 @dataclass
 class Coverage:
-    """This class is part of the stored report format."""
+    """One graph's coverage over all scenarios. This class is part of the stored report format."""
 
     graph: str
     scenarios: list[str] = field(default_factory=list)
@@ -40,7 +39,7 @@ class Coverage:
 
 
 @dataclass
-class Visit:
+class RunCoverage:
     """What one run of a graph took, without its values."""
 
     shape: str  # graphs count as one if they have the same name, nodes and edges
@@ -57,37 +56,31 @@ class _Graph:
     edges: dict[tuple[str, str], bool] = field(default_factory=dict)
 
 
-class Tally:
+class CoverageCounter:
     """Coverage, gathered one scenario at a time."""
 
     def __init__(self) -> None:
         self._graphs: dict[str, _Graph] = {}
 
-    def add(self, scenario: str, visits: Iterable[Visit]) -> None:
-        for visit in visits:
-            graph = self._graphs.setdefault(visit.shape, _Graph(visit.graph))
+    def add(self, scenario: str, runs: Iterable[RunCoverage]) -> None:
+        for run in runs:
+            graph = self._graphs.setdefault(run.shape, _Graph(run.graph))
             graph.scenarios[scenario] = None
-            for name, has_run in visit.nodes.items():
+            for name, has_run in run.nodes.items():
                 graph.nodes[name] = graph.nodes.get(name) or has_run
-            for source, target, is_taken in visit.edges:
+            for source, target, is_taken in run.edges:
                 graph.edges[source, target] = graph.edges.get((source, target)) or is_taken
 
     def coverage(self) -> list[Coverage]:
         return list(map(_coverage, self._graphs.values()))
 
 
-def coverage_of(verdicts: Iterable[Verdict]) -> list[Coverage]:
-    tally = Tally()
-    for verdict in verdicts:
-        tally.add(verdict.folder.as_posix(), visits_of(verdict))
-    return tally.coverage()
+def coverage_of_runs(trace: Trace, target: str) -> list[RunCoverage]:
+    """`target` names the graphs that have no name of their own."""
+    return [_of_run(run, target) for run in trace.runs]
 
 
-def visits_of(verdict: Verdict) -> list[Visit]:
-    return [_visit(run, verdict.target) for run in verdict.reference.runs] if verdict.reference else []
-
-
-def _visit(outermost: Run, app: str) -> Visit:
+def _of_run(outermost: Run, app: str) -> RunCoverage:
     nodes: dict[str, bool] = {}
     edges: dict[tuple[str, str], bool] = {}
     for prefix, run in with_nested("", [outermost]):
@@ -103,7 +96,7 @@ def _visit(outermost: Run, app: str) -> Visit:
             for task in step.tasks:
                 nodes[prefix + task.node] = nodes.get(prefix + task.node) or not step.is_cut_short(task)
                 edges |= {(prefix + task.node, target): True for target in task.next}
-    return Visit(
+    return RunCoverage(
         json.dumps([outermost.graph, outermost.nodes, outermost.edges]),
         app if outermost.graph == "LangGraph" else outermost.graph,  # the name of a graph that has none
         nodes,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+import dataclasses
 import os
 import sys
 from collections import Counter
@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness.check import scenario as check
-from harness.check.verdict import Finding, Status, Verdict
+from harness.check.scenario import Original, load_recorded, unreadable, with_baseline
+from harness.check.verdict import Status
 from harness.errors import BadInput
 from harness.formats import recording, storage, trace
 from harness.formats import scenario as scenarios
@@ -20,7 +20,7 @@ from harness.formats.outcome import Outcome
 from harness.formats.recording import Call, Recording
 from harness.formats.scenario import Scenario
 from harness.formats.trace import LANGGRAPH, Run, Trace
-from harness.runner import langgraph_json, loading, process
+from harness.runner import langgraph_json, loading
 from harness.runner.job import Job
 from harness.runner.known_secrets import known_secrets
 from harness.runner.process import ChildFailed, run_job
@@ -29,15 +29,15 @@ from harness.secrets.options import with_secrets_named
 from harness.secrets.uses import with_uses_marked
 
 
-@dataclass
+@dataclass(frozen=True)
 class Recorded:
-    trace: Trace
-    recording: Recording
+    """What `record` has to tell the user."""
+
+    original: Original  # its fault says why the recording does not replay, if it does not
     failure: str | None  # the error that the run ended in
-    replay: Verdict  # its finding says why the recording does not replay, if it does not
     uncaptured: list[Problem]
     captures_needed: list[str]  # with those that the scenario has; empty if it needs no more
-    config_in_turn: dict[str, Any] | None  # to record with, if its nodes may have raced
+    serial_config: dict[str, Any] | None  # to record with, if its nodes may have raced
     secrets: Audit
 
 
@@ -58,16 +58,18 @@ def record(folder: Path, changes: dict[str, Any], *, origin: str | None, force: 
     assert outcome.recording is not None
     if not force:
         _protect_existing(scenario, outcome)
-    storage.write_files(_files_of(scenario, outcome) | ({settings_path: text} if changes else {}))
+    storage.write_files(
+        _files_of(scenario, outcome.recording, outcome.trace) | ({settings_path: text} if changes else {})
+    )
 
-    replay = _replayed(scenario, outcome)
-    if _mark_short_secrets(scenario, outcome, replay):
-        storage.write_files(_files_of(scenario, outcome))
-        replay = _replayed(scenario, outcome)
+    original = _replayed(Original(scenario, outcome.recording, outcome.trace))
+    if (marked := _with_short_secrets_marked(original)) is not original.recorded:
+        storage.write_files(_files_of(scenario, outcome.recording, marked))
+        original = _replayed(Original(scenario, outcome.recording, marked))
     more = [problem.capture for problem in outcome.problems if problem.capture]
     captures = list(dict.fromkeys([*scenario.settings.captures, *more])) if more else []
     failure = outcome.failure and outcome.failure + _hint_of_a_server(scenario, outcome.failure)
-    in_turn = None if outcome.problems else _config_in_turn(scenario, outcome.trace, replay)
+    in_turn = None if outcome.problems else _serial_config(original)
     settings = scenario.settings
     stored = {
         scenarios.SETTINGS_FILE: {
@@ -76,13 +78,11 @@ def record(folder: Path, changes: dict[str, Any], *, origin: str | None, force: 
             "config": settings.config,
         },
         scenario.recording_path.name: storage.plain(outcome.recording),
-        scenario.trace_path.name: storage.plain(outcome.trace),
+        scenario.trace_path.name: storage.plain(original.recorded),
     }
     variables = outcome.recording.environment
     secrets = audit(stored, list(variables.secrets.keys() - variables.values.keys()))
-    return Recorded(
-        outcome.trace, outcome.recording, failure, replay, outcome.problems, captures, in_turn, secrets
-    )
+    return Recorded(original, failure, outcome.problems, captures, in_turn, secrets)
 
 
 def numbered_folders(out: Path, count: int) -> list[Path]:
@@ -118,40 +118,34 @@ def _run_live(scenario: Scenario, settings: str, note: str | None) -> Outcome:
     return outcome
 
 
-def _files_of(scenario: Scenario, live: Outcome) -> dict[Path, str]:
-    assert live.recording is not None
-    return {
-        scenario.recording_path: recording.dumps(live.recording),
-        scenario.trace_path: trace.dumps(live.trace),
-    }
+def _files_of(scenario: Scenario, live: Recording, seen: Trace) -> dict[Path, str]:
+    return {scenario.recording_path: recording.dumps(live), scenario.trace_path: trace.dumps(seen)}
 
 
-def _replayed(scenario: Scenario, live: Outcome) -> Verdict:
-    replay = Verdict(scenario.folder, Status.STALE, recording=live.recording)
+def _replayed(original: Original) -> Original:
     try:
-        replay.finding = check.replay_baseline(scenario, replay, live.trace)
-    except BadInput as error:  # the app loads live but not offline; the files are written all the same
-        replay.finding = Finding(str(error))
-    return replay
+        return with_baseline(original)
+    except BadInput as error:  # the files are written all the same
+        return dataclasses.replace(original, fault=unreadable(str(error)))
 
 
-def _mark_short_secrets(scenario: Scenario, live: Outcome, replay: Verdict) -> bool:
-    """Whether a replay shows any where `live` had them unmarked."""
-    assert live.recording is not None
-    if not (live.recording.environment.secrets and replay.baseline and replay.baseline_job):
-        return False
-    problems: list[Problem] = []
-    if replay.finding:  # a verdict keeps only the first of them
-        job = replay.baseline_job.model_copy(update={"answers_misses": True})
-        with contextlib.suppress(ChildFailed):
-            problems = process.run_job(job, scenario.settings.timeout).problems
-    before, live.trace = live.trace, with_uses_marked(live.recording, live.trace, replay.baseline, problems)
-    return live.trace is not before
+def _with_short_secrets_marked(original: Original) -> Trace:
+    """The recorded trace, or a new one if the baseline shows a secret where the live run left it unmarked."""
+    if not (original.recording.environment.secrets and original.baseline):
+        return original.recorded
+    baseline = original.baseline.outcome
+    if baseline.no_result or (original.fault and original.fault.status is Status.UNREADABLE):
+        return original.recorded
+    problems = baseline.problems if original.fault else []
+    return with_uses_marked(original.recording, original.recorded, baseline.trace, problems)
 
 
-def _config_in_turn(scenario: Scenario, recorded: Trace, replay: Verdict) -> dict[str, Any] | None:
+def _serial_config(original: Original) -> dict[str, Any] | None:
     """Nodes that share a cache, or edit one value in place, do what the order of their threads decides."""
-    place, config = replay.finding.place if replay.finding else None, scenario.settings.config
+    replay, recorded, config = original.fault, original.recorded, original.scenario.settings.config
+    if replay is None or replay.finding is None:
+        return None
+    place = replay.finding.place
     if place is None or (replay.noise and replay.noise.covers_all) or config.get("max_concurrency") == 1:
         return None
     return {**config, "max_concurrency": 1} if _has_siblings(recorded.runs, place.address) else None
@@ -189,7 +183,7 @@ def _protect_existing(scenario: Scenario, new: Outcome) -> None:
         return
     keep = f"{scenario.recording_path} was kept; replace it with --force"
     try:
-        old_recording, old_trace = check.load_recorded(scenario)
+        old_recording, old_trace = load_recorded(scenario)
     except BadInput as error:
         raise BadInput(f"the run had errors, and {error}. {keep}") from error
     if new.trace.error and new.trace.error["raises"] != (old_trace.error or {}).get("raises"):

@@ -1,18 +1,40 @@
-"""The result of checking one scenario."""
+"""The verdict: whether one run did what its reference did.
+
+`judge` is the only way to parity, for `check`, `record`, the pytest plugin and the assertions alike. It is
+pure: it reads no file, starts no process and changes nothing that it is given. It asks, in this order:
+
+1. Did the run get as far as the app, and did the engine accept the graph?
+2. What is the first thing wrong in its trace, its ledger or its order? The earliest place wins.
+3. If nothing is, did it do the right things at the wrong time? That can be asked only of traces that agree.
+
+A baseline is judged against the recorded trace, and a difference makes the scenario stale. A candidate is
+judged against the baseline, or against the recorded trace if there is none, and a difference is a divergence.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import dataclasses
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum
-from pathlib import Path
+from enum import Enum, StrEnum, auto
 
+from harness.compare import order
+from harness.compare.comparison import CompareOptions, ids_of
+from harness.compare.findings import Finding, first_finding
+from harness.compare.noise import Noise, RuleUse, noise_in, rule_uses
+from harness.compare.reference import Reference
+from harness.formats.outcome import Outcome
 from harness.formats.port import Port
-from harness.formats.recording import Recording
+from harness.formats.readings import drawn_ids
 from harness.formats.rules import Rule
-from harness.formats.scenario import Budgets
-from harness.formats.trace import Place, Trace
-from harness.runner.job import Job
+from harness.formats.trace import LANGGRAPH, Trace
+from harness.values.ids import ids_in, named_by_hand
+
+_UNCOMPARED_SECRETS = (
+    "all else is as recorded, but the app uses a secret that comes from no variable, and only a baseline can "
+    "tell whether it is the same one; to accept any in its place, add `secrets_by_place = true` to "
+    "scenario.toml"
+)
 
 
 class Status(StrEnum):
@@ -32,73 +54,165 @@ class Status(StrEnum):
         ]
 
 
-@dataclass(frozen=True)
-class Finding:
-    """Why there is no parity."""
-
-    summary: str
-    place: Place | None = None
-    path: str | None = None  # as in `writes.messages[0].content`
-    expected: str | None = None  # written out, and cut down to the part around the difference
-    actual: str | None = None
-    details: tuple[str, ...] = ()  # all that differs there, if that is more than the first difference says
-    is_compared: bool = True  # False for a value that is neither known to be the same nor to differ
+def worst(statuses: Iterable[Status]) -> Status:
+    return min(statuses, key=list(Status).index)
 
 
-@dataclass(frozen=True)
-class Noise:
-    """What differs between the live run and its replay on LangGraph."""
+class Role(Enum):
+    """What the judged run is."""
 
-    rules: list[Rule]  # proposed
-    covers_all: bool
+    BASELINE = auto()  # the scenario's target on LangGraph
+    TAKEOVER = auto()  # the scenario's target, with its graphs moved to our engine
+    AS_WRITTEN = auto()  # the scenario's target as it is now, with no baseline
+    PORT = auto()  # another target, which the user has named
 
 
 @dataclass(frozen=True)
-class RuleUse:
-    rule: Rule
-    hid_noise: bool  # between the live run and the baseline
-    hid_from_candidate: bool
-    reaches_a_request: bool
-
-    @property
-    def effect(self) -> str:
-        if self.hid_noise:
-            return "hid the app's noise"
-        if self.hid_from_candidate:
-            return "hid a difference that only the candidate shows"
-        return "applies only to recorded requests" if self.reaches_a_request else "unused"
+class JudgeOptions:
+    role: Role
+    rules: Sequence[Rule] = ()
+    port: Port = field(default_factory=Port)
+    secrets_by_place: bool = False
+    given_ids: Collection[str] = ()  # ids in the input, which are never taken for generated ones
 
 
-@dataclass
+@dataclass(frozen=True)
 class Verdict:
-    folder: Path
+    """The status, the reason for it, and the two sides that were compared."""
+
     status: Status
     finding: Finding | None = None
-    recording: Recording | None = None
-    baseline: Trace | None = None
+    reference: Reference | None = None  # None if no candidate could be held to it
     candidate: Trace | None = None
-    baseline_job: Job | None = None
-    candidate_job: Job | None = None
-    borrowed: list[str] = field(default_factory=list)  # LangGraph code that the candidate ran
-    target: str = ""
-    candidate_target: str | None = None  # if it is not the scenario's own
-    is_against_recorded: bool = False
-    reference: Trace | None = None  # what the candidate was held to: a sound baseline, or the recorded trace
     port: Port = field(default_factory=Port)
-    sequences: dict[str, list[int]] = field(default_factory=dict)  # the baseline's
-    noise: Noise | None = None
-    rules: list[RuleUse] = field(default_factory=list)
-    changed_versions: list[str] = field(default_factory=list)
-    budgets: Budgets = field(default_factory=Budgets)
-    budgets_missed: list[str] = field(default_factory=list)
+    borrowed: Sequence[str] = ()  # LangGraph code that the candidate ran
+    noise: Noise | None = None  # of a baseline that differs
+    rules: Sequence[RuleUse] = ()  # at parity
 
     @property
     def sides(self) -> tuple[str, str]:
         """What the finding's expected and actual values come from."""
-        if self.is_against_recorded:
-            return "recorded", "candidate"
+        if self.reference:
+            return "baseline" if self.reference.baseline else "recorded", "candidate"
         return ("recorded", "replayed") if self.status is Status.STALE else ("baseline", "candidate")
 
 
-def worst(statuses: Iterable[Status]) -> Status:
-    return min(statuses, key=list(Status).index)
+def judge(
+    reference: Reference, run: Outcome, options: JudgeOptions, reruns: Mapping[str, Outcome] | None = None
+) -> Verdict:
+    """`reruns` has the same candidate's outcome for each of `order.other_schedules`."""
+    if options.role is Role.BASELINE:
+        return _judge_baseline(reference, run, options)
+    if run.no_result:
+        finding = Finding(f"the candidate gave no result: {run.no_result}")
+        return Verdict(Status.DIVERGED, finding, reference, port=options.port)
+    compared = CompareOptions(
+        options.rules,
+        {*_chosen_ids(reference), *options.given_ids},
+        options.port,
+        reference.baseline is not None,
+    )
+    status, found = _fault_before_comparing(run, options) or _compared(
+        reference, run, reruns or {}, options, compared
+    )
+    return Verdict(
+        status,
+        found,
+        None if status is Status.UNREADABLE else reference,
+        run.trace,
+        options.port,
+        _borrowed(run),
+        rules=rule_uses(reference, run.trace, compared) if status is Status.PARITY else (),
+    )
+
+
+def _judge_baseline(reference: Reference, run: Outcome, options: JudgeOptions) -> Verdict:
+    if run.no_result:
+        return Verdict(Status.STALE, Finding(f"the baseline gave no result: {run.no_result}"))
+    # An import that fails on a call that is not in the recording is stale instead.
+    if run.bad_input and all(problem.kind == "unused" for problem in run.problems):
+        return Verdict(Status.UNREADABLE, Finding(run.bad_input))
+    compared = CompareOptions(options.rules, with_tokens=False)
+    if finding := first_finding(reference.trace, run, compared):
+        return Verdict(Status.STALE, finding, noise=noise_in(reference.trace, run, compared, reference.calls))
+    return Verdict(Status.PARITY)
+
+
+def _fault_before_comparing(run: Outcome, options: JudgeOptions) -> tuple[Status, Finding] | None:
+    is_takeover = options.role is Role.TAKEOVER
+    for refusal in run.refusals:
+        return Status.REFUSED, Finding(f"agno_port does not support {refusal.feature}", refusal.place)
+    # Comparing LangGraph with itself would say nothing about our engine.
+    for graph in _graphs_on_langgraph(run) if is_takeover else ():
+        summary = f"agno_port does not support '{graph}', which no StateGraph built (@entrypoint)"
+        return Status.REFUSED, Finding(summary)
+    if run.bad_input and options.role is Role.PORT:
+        return Status.UNREADABLE, Finding(f"candidate {run.bad_input}")
+    if run.bad_input:
+        return Status.DIVERGED, Finding(f"{'on our engine, ' * is_takeover}{run.bad_input}")
+    return None
+
+
+def _compared(
+    reference: Reference,
+    run: Outcome,
+    reruns: Mapping[str, Outcome],
+    options: JudgeOptions,
+    compared: CompareOptions,
+) -> tuple[Status, Finding | None]:
+    disorder = order.within_steps(reference, run, reruns, compared)
+    if finding := first_finding(reference.trace, run, compared, disorder):
+        finding = dataclasses.replace(finding, summary=finding.summary + _hint_of_threads(reference, run))
+        return Status.DIVERGED if finding.is_compared else Status.STALE, finding
+    if finding := order.across_steps(reference, run, options.port) or _changed_input(
+        reference, run, compared
+    ):
+        return Status.DIVERGED, finding
+    has_own_secrets = reference.secret_pairs is None and run.rekeyed and run.rekeyed.marks
+    if has_own_secrets and not options.secrets_by_place:
+        return Status.STALE, Finding(_UNCOMPARED_SECRETS, is_compared=False)
+    return Status.PARITY, None
+
+
+def _changed_input(reference: Reference, run: Outcome, compared: CompareOptions) -> Finding | None:
+    if reference.baseline is None:
+        return None
+    expected, actual = (Trace("", [], side.input_afterwards) for side in (reference.baseline, run))
+    by_steps = dataclasses.replace(compared, port=compared.port.model_copy(update={"compare": "steps"}))
+    finding = first_finding(expected, Outcome(actual), by_steps)
+    return finding and dataclasses.replace(
+        finding,
+        summary="the caller's input is changed in place, and not alike",
+        path="input" + str(finding.path).removeprefix("result"),
+    )
+
+
+def _chosen_ids(reference: Reference) -> set[str]:
+    """The ids that the app chose, which a candidate must repeat. All others are matched one to one.
+
+    An id counts as chosen if it came out the same in two runs, and from no recorded answer or random draw.
+    With only one run to go by, it counts if it does not look generated.
+    """
+    own = ids_of(reference.recorded or reference.trace)
+    if recording := reference.recording:
+        own -= set(ids_in([[call.response, call.chunks] for call in recording.calls]))
+        own -= drawn_ids(recording.readings, own)
+    return own & ids_of(reference.trace) if reference.recorded and reference.baseline else named_by_hand(own)
+
+
+def _graphs_on_langgraph(run: Outcome) -> list[str]:
+    return [one.graph for _, one in run.trace.all_runs() if one.engine == LANGGRAPH]
+
+
+def _borrowed(run: Outcome) -> list[str]:
+    graphs = sorted(set(_graphs_on_langgraph(run))) if len(run.trace.engines()) > 1 else []
+    return [*run.borrowed, *(f"LangGraph's own loop, for the graph {name}" for name in graphs)]
+
+
+def _hint_of_threads(reference: Reference, run: Outcome) -> str:
+    has_langgraphs_saver = LANGGRAPH in run.trace.engines() or any(
+        name.startswith(f"{LANGGRAPH}.checkpoint") for name in run.borrowed
+    )
+    if has_langgraphs_saver or not (reference.recording and reference.recording.threads):
+        return ""
+    return " (the live run continued a saved thread, which only a saver of LangGraph's is given in a replay)"

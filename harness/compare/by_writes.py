@@ -1,11 +1,11 @@
-"""Lining up a restructured graph with its original: by what each node does, in whatever step it does it."""
+"""Aligning a restructured graph with its original: by what each node does, in whatever step it does it."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 
-from harness.compare.message_writes import as_written, message_keys
+from harness.compare.normalisation import as_written, message_keys
 from harness.compare.points import AFTER, BEFORE, Point, Points, as_fields
 from harness.formats.port import Port
 from harness.formats.trace import ENTRY, NESTING, Place, Run, Trace, nested_prefix
@@ -16,10 +16,10 @@ Keyed = dict[Hashable, Point]
 
 def aligned(expected: Trace, actual: Trace, port: Port) -> tuple[list[Point], list[Point]]:
     """What one side lacks stands as nothing, opposite what the other has."""
-    ours = _Side(expected, port, lambda node: node, lambda state: state)
-    theirs = _Side(actual, port, port.original_node, port.in_original_fields)
-    keys = [*(ours.deeds | theirs.deeds), *(ours.outcomes | theirs.outcomes)]
-    left, right = ours.deeds | ours.outcomes, theirs.deeds | theirs.outcomes
+    expected_side = _Side(expected, port, lambda node: node, lambda state: state)
+    actual_side = _Side(actual, port, port.original_node, port.in_original_fields)
+    keys = [*(expected_side.effects | actual_side.effects), *(expected_side.outcomes | actual_side.outcomes)]
+    left, right = expected_side.effects | expected_side.outcomes, actual_side.effects | actual_side.outcomes
     return (
         [left.get(key) or _nothing(right[key]) for key in keys],
         [right.get(key) or _nothing(left[key]) for key in keys],
@@ -37,18 +37,18 @@ class _Side:
         self._port, self._name_of, self._renamed = port, name_of, renamed
         self._points = Points(trace)
         self._counts: Counter[Hashable] = Counter()
-        self.deeds: Keyed = {("graphs",): Point(Place([AFTER]), "graphs", len(trace.runs), "shape")}
+        self.effects: Keyed = {("graphs",): Point(Place([AFTER]), "graphs", len(trace.runs), "shape")}
         self.outcomes: Keyed = {}
         for index, run in enumerate(trace.runs):
             given = as_written(as_fields(run.input), message_keys(run))
-            self.deeds[index, "input"] = self._state(Place([index, BEFORE]), "graph input", given)
-            self._add_deeds(run, [index], "")
+            self.effects[index, "input"] = self._state(Place([index, BEFORE]), "graph input", given)
+            self._add_effects(run, [index], "")
             self.outcomes |= {(index, point.part): point for point in self._outcomes(run, index)}
         for position, point in enumerate(self._points.ending()):
             is_state = point.nature == "state"
             self.outcomes["end", position] = point._replace(value=renamed(point.value)) if is_state else point
 
-    def _add_deeds(self, run: Run, address: list[int], prefix: str) -> None:
+    def _add_effects(self, run: Run, address: list[int], prefix: str) -> None:
         keys = message_keys(run)
         for step_index, step in enumerate(run.steps):
             for position, task in enumerate(step.tasks):
@@ -56,7 +56,7 @@ class _Side:
                     continue
                 here, path = [*address, step_index, position], prefix + task.node
                 for index, inner in enumerate(task.runs):
-                    self._add_deeds(inner, [*here, index], nested_prefix(path))
+                    self._add_effects(inner, [*here, index], nested_prefix(path))
                 node = self._name_of(path)
                 if not {path, node, path.rpartition(NESTING)[2]}.isdisjoint(self._port.unmatched):
                     continue
@@ -72,7 +72,7 @@ class _Side:
         if point.value is not None:
             key = (point.place.address[0], self._port.group_of(point.place.node or ""), point.part, what)
             self._counts[key] += 1
-            self.deeds[*key, self._counts[key]] = point
+            self.effects[*key, self._counts[key]] = point
 
     def _outcomes(self, run: Run, index: int) -> Iterator[Point]:
         end = Place([index, len(run.steps), BEFORE])

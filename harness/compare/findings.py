@@ -1,18 +1,19 @@
-"""The first thing that is wrong with a replay, from its trace and its ledger together."""
+"""The first thing that is wrong with a replay, in words. Digests decide it, and DeepDiff explains it."""
 
 from __future__ import annotations
 
 import dataclasses
 import itertools
 import operator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
 
-from harness.check.verdict import Finding
-from harness.compare.explaining import explain
-from harness.compare.traces import EXACT, CompareOptions, Comparison, Mismatch
+from harness.compare.comparison import EXACT, CompareOptions, Comparison, Mismatch
 from harness.formats.ledger import Problem
 from harness.formats.outcome import Outcome
 from harness.formats.trace import Place, Trace
-from harness.values.differences import Difference, frozen_differences, show
+from harness.values.differences import Difference, frozen_differences, show, spell
 from harness.values.frozen import Digests, Frozen
 
 _SHOWN = 240  # characters of each value
@@ -22,7 +23,6 @@ _SUMMARIES = {
     "graph input": "the graph is given another input",
     "graphs": "another number of graphs is run",
     "next": "other nodes run next",
-    "order": "the node does not wait for one that leads to it",
     "input": "the node is given another input",
     "error": "it does not fail in the same way",
     "asks": "the node does not pause with the same questions",
@@ -40,20 +40,37 @@ _SUMMARIES = {
 }
 
 
-def first_finding(expected: Trace, replay: Outcome, terms: CompareOptions = EXACT) -> Finding | None:
+@dataclass(frozen=True)
+class Finding:
+    """Why there is no parity."""
+
+    summary: str
+    place: Place | None = None
+    path: str | None = None  # as in `writes.messages[0].content`
+    expected: str | None = None  # written out, and cut down to the part around the difference
+    actual: str | None = None
+    details: tuple[str, ...] = ()  # all that differs there, if that is more than the first difference says
+    is_compared: bool = True  # False for a value that is neither known to be the same nor to differ
+
+
+def first_finding(
+    expected: Trace, replay: Outcome, options: CompareOptions = EXACT, others: Iterable[Finding] = ()
+) -> Finding | None:
+    """The earliest of the ledger's entries, the traces' first difference, and `others`."""
     # Ordered by place. At one place a miss explains an unused call, and either explains the trace.
     found = [
-        (problem.place.address, problem.kind == "unused", _from_problem(problem, terms))
+        (problem.place.address, problem.kind == "unused", _from_problem(problem, options))
         for problem in replay.problems
         if not (problem.kind == "unused" and expected.is_cut_short(problem.place))
     ]
-    if mismatch := Comparison(expected, replay.trace, terms).first_mismatch():
+    found += [(other.place.address if other.place else [], False, other) for other in others]
+    if mismatch := Comparison(expected, replay.trace, options).first_mismatch():
         found = [
             (address, is_unused, _with_cause(finding, mismatch) if is_unused else finding)
             for address, is_unused, finding in found
         ]
         found.append((mismatch.place.address, True, _from_mismatch(mismatch)))
-    if terms.port.compare == "writes":
+    if options.port.compare == "writes":
         # A restructured graph has places of its own, and what its calls missed explains its writes.
         found = [entry for entry in found if not entry[1]] or found
     return min(found, key=lambda entry: entry[:2])[2] if found else None
@@ -79,10 +96,10 @@ def _from_mismatch(mismatch: Mismatch) -> Finding:
     return _finding(summary, mismatch.place, mismatch.part, difference, mismatch.values)
 
 
-def _from_problem(problem: Problem, terms: CompareOptions) -> Finding:
+def _from_problem(problem: Problem, options: CompareOptions) -> Finding:
     place = problem.place
     if place.node and problem.kind in ("missed", "blocked"):  # the others have their recorded place
-        place = dataclasses.replace(place, node=terms.port.original_node(place.node))
+        place = dataclasses.replace(place, node=options.port.original_node(place.node))
     if found := frozen_differences(problem.nearest, problem.request, Digests()):
         return _finding(problem.summary, place, "request", found[0], (problem.nearest, problem.request))
     return Finding(problem.summary, place)
@@ -103,3 +120,36 @@ def _finding(
 def _excerpt(text: str, start: int) -> str:
     start = max(start, 0)
     return ("…" if start else "") + text[start : start + _SHOWN] + ("…" if len(text) > start + _SHOWN else "")
+
+
+_LARGEST = 200_000  # characters, written out: DeepDiff takes a shared part apart each time it meets it
+_MOST_LINES = 16
+_LONGEST_LINE = 160
+_CHANGES = {"added": "+", "removed": "-"}
+
+
+def explain(left: Frozen, right: Frozen) -> list[str]:
+    """All that differs between two values, in words. Empty if the first difference says it all."""
+    digests = Digests()
+    if max(digests.size(left), digests.size(right)) > _LARGEST:
+        return []
+    from deepdiff import DeepDiff
+
+    tree = DeepDiff(left, right, view="tree", ignore_private_variables=False, threshold_to_diff_deeper=0)
+    changes = (_lines(kind, level) for kind, levels in sorted(tree.items()) for level in levels)
+    lines = list(itertools.islice(itertools.chain.from_iterable(changes), _MOST_LINES + 1))
+    if len(lines) > _MOST_LINES:
+        lines[-1] = "…"
+    cut = [line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}…" for line in lines]
+    return cut if len(cut) > 1 else []
+
+
+def _lines(kind: str, level: Any) -> Iterator[str]:
+    path = spell(tuple(level.path(output_format="list"))) or "(value)"
+    if sign := _CHANGES.get(kind.rpartition("_")[2]):
+        yield f"{sign} {path}: {show(level.t2 if sign == '+' else level.t1)}"
+    elif by_line := level.additional.get("diff"):
+        yield f"~ {path}:"
+        yield from (f"  {line}" for line in by_line.split("\n")[2:] if line.startswith(("+", "-")))
+    else:
+        yield f"~ {path}: {show(level.t1)} -> {show(level.t2)}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from harness.formats.trace import Place, Run, Trace, nested_prefix
@@ -12,48 +12,53 @@ from harness.values.frozen import Digests
 from harness.values.ids import canonical
 
 Item = TypeVar("Item")
+PairedRun = tuple[Run, Run, int]  # the expected run, the actual one, and where that came among its caller's
 
 
 def in_order_of(expected: Trace, actual: Trace, *, is_renamed: bool) -> Trace:
-    """Graphs that one caller runs side by side start in any order, and a step lists its nodes by name."""
+    """Graphs that one caller runs concurrently start in any order, and a step lists its nodes by name."""
     return dataclasses.replace(actual, runs=_Pairing(is_renamed).runs(expected.runs, actual.runs, Place([])))
 
 
-def first_swap(expected: Trace, actual: Trace, *, is_renamed: bool) -> Place | None:
-    """The first caller that runs two graphs one after the other in both traces, but in opposite orders."""
+def paired_runs(expected: Trace, actual: Trace, *, is_renamed: bool) -> list[tuple[Place, list[PairedRun]]]:
+    """For each caller of several graphs, outermost first: which of its runs stands for which."""
     pairing = _Pairing(is_renamed)
     pairing.runs(expected.runs, actual.runs, Place([]))
-    return pairing.swap
+    return pairing.callers
 
 
 @dataclass
 class _Pairing:
     is_renamed: bool
-    swap: Place | None = None
+    callers: list[tuple[Place, list[PairedRun]]] = field(default_factory=list)
 
     def runs(self, expected: list[Run], actual: list[Run], caller: Place) -> list[Run]:
         if len(actual) > 1:
             order = _order(expected, actual, _opening)
-            actual, latest = [actual[position] for position in order], dict[tuple[int, int], int]()
-            for ours, theirs, position in zip(expected, actual, order, strict=False):
-                if latest.get((ours.sequence_id, theirs.sequence_id), 0) > position:
-                    self.swap = self.swap or caller
-                latest[ours.sequence_id, theirs.sequence_id] = position
+            actual = [actual[position] for position in order]
+            self.callers.append((caller, list(zip(expected, actual, order, strict=False))))
         pairs = enumerate(zip(expected, actual, strict=False))
-        paired = [self._nested(ours, theirs, caller, index) for index, (ours, theirs) in pairs]
+        paired = [
+            self._nested(expected_one, actual_one, caller, index)
+            for index, (expected_one, actual_one) in pairs
+        ]
         return paired + actual[len(paired) :]
 
     def _nested(self, expected: Run, actual: Run, caller: Place, run: int) -> Run:
         steps, prefix = list(actual.steps), nested_prefix(caller.node) if caller.node else ""
-        for index, (ours, theirs) in enumerate(zip(expected.steps, actual.steps, strict=False)):
-            tasks = list(theirs.tasks)
+        for index, (expected_one, actual_one) in enumerate(zip(expected.steps, actual.steps, strict=False)):
+            tasks = list(actual_one.tasks)
             if self.is_renamed:
-                tasks = [tasks[position] for position in _order(ours.tasks, tasks, lambda task: task.node)]
-            for position, (one, other) in enumerate(zip(ours.tasks, tasks, strict=False)):
+                tasks = [
+                    tasks[position] for position in _order(expected_one.tasks, tasks, lambda task: task.node)
+                ]
+            for position, (one, other) in enumerate(zip(expected_one.tasks, tasks, strict=False)):
                 if other.runs:
-                    place = Place([*caller.address, run, index, position], ours.number, prefix + one.node)
+                    place = Place(
+                        [*caller.address, run, index, position], expected_one.number, prefix + one.node
+                    )
                     tasks[position] = dataclasses.replace(other, runs=self.runs(one.runs, other.runs, place))
-            steps[index] = dataclasses.replace(theirs, tasks=tasks)
+            steps[index] = dataclasses.replace(actual_one, tasks=tasks)
         return dataclasses.replace(actual, steps=steps)
 
 

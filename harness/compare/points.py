@@ -11,9 +11,8 @@ import sys
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from harness.compare.message_writes import as_written, message_keys
-from harness.compare.streams import lanes
-from harness.compare.tool_sends import as_sent
+from harness.compare.normalisation import as_sent, as_written, message_keys
+from harness.compare.streams import by_node_and_mode
 from harness.formats.trace import Place, Run, Task, Trace, nested_prefix, with_nested
 from harness.values.differences import show
 from harness.values.frozen import Digests, Frozen, fields_of, kind_of
@@ -23,6 +22,8 @@ BEFORE, AFTER = -1, sys.maxsize
 
 
 class Point(NamedTuple):
+    """One value of a trace, such as a task's input or the state after a step."""
+
     place: Place
     part: str  # such as input, writes, state, next or error
     value: Frozen
@@ -32,12 +33,14 @@ class Point(NamedTuple):
 
 
 class Points:
+    """The points of one trace."""
+
     def __init__(self, trace: Trace, *, with_tokens: bool = True, is_renamed: bool = False) -> None:
         self._trace = trace
         self._with_tokens = with_tokens
         self._is_renamed = is_renamed
         # When parallel tasks all fail, the error that ends the run is whichever came first.
-        self.rivals = [
+        self.concurrent_errors = [
             errors
             for _, run in with_nested("", trace.runs)
             for step in run.steps
@@ -54,12 +57,14 @@ class Points:
         result = trace.result
         if has_turns(result):
             yield Point(outside, "result", {"has_own_saver": result["has_own_saver"]}, "shape")
-            result = [turn["values"] if is_an_edits(turn) else turn for turn in result["turns"]]
+            result = [turn["values"] if is_edit_result(turn) else turn for turn in result["turns"]]
         yield Point(outside, "result", result)
 
     def passed_on(self, place: Place, part: str, error: Frozen) -> Point:
         """An error that comes from further in."""
-        return _error(place, part, next((errors[0] for errors in self.rivals if error in errors), error))
+        return _error(
+            place, part, next((errors[0] for errors in self.concurrent_errors if error in errors), error)
+        )
 
     def effects(self, place: Place, task: Task) -> Iterator[Point]:
         """All that a task does, apart from its writes."""
@@ -113,7 +118,7 @@ class Points:
             yield Point(Place([*address, AFTER], place.step, place.node), "writes", writes)
 
     def _stream(self, end: Place, run: Run, prefix: str, keys: set[str]) -> Iterator[Point]:
-        streamed = lanes(run, keys, with_tokens=self._with_tokens)
+        streamed = by_node_and_mode(run, keys, with_tokens=self._with_tokens)
         yield Point(
             end, "stream", [f"{mode} of {node}" if node else mode for node, mode in streamed], "shape"
         )
@@ -131,15 +136,15 @@ def _thread(place: Place, thread: Frozen, is_renamed: bool) -> Iterator[Point]:
     """Where it stands, and then the app's own values in it. Renaming nodes can reorder its tasks."""
     held: list[Point] = []
 
-    def bare(standing: Frozen) -> Frozen:
-        held.append(Point(place, "saved state", standing["values"]))
+    def bare(snapshot: Frozen) -> Frozen:
+        held.append(Point(place, "saved state", snapshot["values"]))
         tasks = []
-        for task in sorted(standing["tasks"], key=lambda task: task["node"] if is_renamed else ""):
+        for task in sorted(snapshot["tasks"], key=lambda task: task["node"] if is_renamed else ""):
             held.append(Point(place, "saved questions", task["asks"], "data"))
             inner = {"subgraph": bare(task["subgraph"])} if "subgraph" in task else {}
             tasks.append(task | {"asks": len(task["asks"])} | inner)
-        due = sorted(standing["next"]) if is_renamed else standing["next"]
-        return standing | {"values": None, "tasks": tasks, "next": due}
+        due = sorted(snapshot["next"]) if is_renamed else snapshot["next"]
+        return snapshot | {"values": None, "tasks": tasks, "next": due}
 
     shape = thread and {
         "latest": bare(thread["latest"]),
@@ -150,12 +155,12 @@ def _thread(place: Place, thread: Frozen, is_renamed: bool) -> Iterator[Point]:
 
 
 def has_turns(result: Frozen) -> bool:
-    """Whether the judge held a conversation with the graph, and made this result of it."""
+    """Whether the judge ran the graph turn by turn on a thread, and made this result of it."""
     return isinstance(result, dict) and result.keys() == {"has_own_saver", "turns"}
 
 
-def is_an_edits(result: Frozen) -> bool:
-    """Its `next` is compared with the thread."""
+def is_edit_result(result: Frozen) -> bool:
+    """Whether it is the result of a turn that edits the state. Its `next` is compared with the thread."""
     return isinstance(result, dict) and result.keys() == {"values", "next"}
 
 

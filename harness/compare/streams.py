@@ -1,13 +1,13 @@
 """A run's stream events, in an order that does not depend on timing.
 
-Parallel tasks report in any order. So events are compared in lanes, one for each mode and node.
+Parallel tasks report in any order. So events are compared in a list for each node and mode.
 """
 
 from __future__ import annotations
 
 from collections import Counter
 
-from harness.compare.message_writes import as_written
+from harness.compare.normalisation import as_written
 from harness.formats.trace import NESTING, Event, Run, with_nested
 from harness.values.frozen import Digests, Frozen
 from harness.values.ids import canonical
@@ -17,19 +17,21 @@ _FROM_INSIDE_CALLS = ("messages", "callbacks", "tools")
 _WITHOUT_A_NODE = ("custom", "tools")  # the order of custom events within each task is in its `emits`
 _WRITES = ("updates", "task ends")
 
-Lane = tuple[str, str]  # node and mode
+NodeAndMode = tuple[str, str]
 
 
-def lanes(run: Run, message_keys: set[str], *, with_tokens: bool) -> dict[Lane, list[Frozen]]:
+def by_node_and_mode(
+    run: Run, message_keys: set[str], *, with_tokens: bool
+) -> dict[NodeAndMode, list[Frozen]]:
     if not run.events:
         return {}
     repeated, unsettled = _repeated_in_a_step(run), _cut_short(run)
-    grouped: dict[Lane, dict[int, list[Frozen]]] = {}
+    grouped: dict[NodeAndMode, dict[int, list[Frozen]]] = {}
     for position, event in enumerate(run.events):
         if (with_tokens or not event.mode.startswith(_FROM_INSIDE_CALLS)) and not _is_under(event, unsettled):
-            lane = grouped.setdefault((NESTING.join(event.nodes), event.mode), {})
+            by_group = grouped.setdefault((NESTING.join(event.nodes), event.mode), {})
             data = as_written(event.data, message_keys) if event.mode in _WRITES else event.data
-            lane.setdefault(-position if event.group is None else event.group, []).append(data)
+            by_group.setdefault(-position if event.group is None else event.group, []).append(data)
     digests, found = Digests(), {}
     for (node, mode), groups in sorted(grouped.items()):
         ordered = list(groups.values())
@@ -41,7 +43,7 @@ def lanes(run: Run, message_keys: set[str], *, with_tokens: bool) -> dict[Lane, 
 
 
 def _repeated_in_a_step(run: Run) -> set[str]:
-    """Nodes that share a lane with a twin: Sends, and those that run several graphs."""
+    """Nodes that share their list with another task: Sends, and those that run several graphs."""
     names: set[str] = set()
     for _, inner in with_nested("", [run]):
         for step in inner.steps:

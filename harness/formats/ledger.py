@@ -15,7 +15,7 @@ from harness.values.frozen import Frozen
 
 @dataclass
 class Problem:
-    kind: Literal["missed", "blocked", "unused", "uncaptured", "reordered"]
+    kind: Literal["missed", "blocked", "unused", "uncaptured"]
     place: Place
     summary: str
     request: Frozen = None  # for a miss: what was asked, and the nearest thing that was recorded

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from harness.formats.ledger import Problem
 from harness.formats.recording import Call, Recording
 from harness.formats.trace import Place, Trace
+from harness.values.frozen import Frozen
 
 
 @dataclass
@@ -38,12 +39,15 @@ class Outcome:
     recording: Recording | None = None
     failed_inside: list[Call] = field(default_factory=list)  # model errors that a tool or capture swallowed
     problems: list[Problem] = field(default_factory=list)
+    # For each task that made no calls concurrently: their positions in the recording, as it made them.
     sequences: dict[str, list[int]] = field(default_factory=dict)
     made: list[Made] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)
     borrowed: list[str] = field(default_factory=list)
     is_enforced: bool = False  # its isolation, by the kernel
     rekeyed: Pairs | None = None
+    input_afterwards: Frozen = None  # the caller's own input object after the run, if there is a caller
+    no_result: str | None = None  # why its process hung or died before it could answer
     bad_input: str | None = None  # the target could not be loaded
     crash: str | None = None  # the traceback of a fault of our own
     failure: str | None = None  # the trace's error in one line, with its place in the user's files

@@ -96,11 +96,11 @@ class Port(BaseModel):
             steps=[dataclasses.replace(step, tasks=list(map(task, step.tasks))) for step in run.steps],
             events=[dataclasses.replace(event, nodes=list(map(name, event.nodes))) for event in run.events],
             thread=run.thread
-            and {"latest": self._standing(run.thread["latest"], "")}
-            | {"checkpoints": [self._standing(one, "") for one in run.thread["checkpoints"]]},
+            and {"latest": self._snapshot(run.thread["latest"], "")}
+            | {"checkpoints": [self._snapshot(one, "") for one in run.thread["checkpoints"]]},
         )
 
-    def _standing(self, standing: Frozen, prefix: str) -> Frozen:
+    def _snapshot(self, snapshot: Frozen, prefix: str) -> Frozen:
         def name(node: str) -> str:
             return self.original_node(prefix + node).rpartition(NESTING)[2]
 
@@ -108,12 +108,12 @@ class Port(BaseModel):
             task
             | {"node": name(task["node"])}
             | {
-                key: self._standing(task[key], prefix + task["node"] + NESTING)
+                key: self._snapshot(task[key], prefix + task["node"] + NESTING)
                 for key in task.keys() & {"subgraph"}
             }
-            for task in standing["tasks"]
+            for task in snapshot["tasks"]
         ]
-        return standing | {"next": list(map(name, standing["next"])), "tasks": tasks}
+        return snapshot | {"next": list(map(name, snapshot["next"])), "tasks": tasks}
 
 
 class Candidate(Port):

@@ -1,4 +1,4 @@
-"""What the trace of an Agno Workflow says, and the words in which its probe says it."""
+"""How the run of an Agno Workflow is written in a trace. Its probe and the comparison both use this."""
 
 from __future__ import annotations
 
@@ -33,12 +33,12 @@ def changes(before: Frozen, after: Frozen) -> dict[str, Frozen]:
     }
 
 
-def standing(state: Frozen, waiting: list[str], *, has_db: bool) -> Frozen:
+def session_as_thread(state: Frozen, waiting: list[str], *, has_db: bool) -> Frozen:
     """A session as a run's `thread`. `waiting` has the step that it is paused before, or just `PAUSED`."""
     return {"latest": {"next": waiting, "tasks": [], "values": state}, "checkpoints": [], "has_db": has_db}
 
 
-def is_a_conversations(result: Frozen) -> bool:
+def is_conversation_result(result: Frozen) -> bool:
     """Whether the judge ran the Workflow, and not an entry function, whose result is the app's own."""
     return isinstance(result, dict) and result.keys() == {"has_own_db", "states"}
 
@@ -58,10 +58,10 @@ def stores_of(tasks: list[Task]) -> list[Frozen]:
     return [*(stores_of(inner) if inner else ()), *(put for task in tasks for put in task.stores)]
 
 
-def are_side_by_side(one: Task, other: Task) -> bool:
+def are_concurrent(one: Task, other: Task) -> bool:
     """Whether they lie in two branches of one Parallel."""
     forks = zip(one.branch, other.branch, strict=False)
-    return next((ours[0] == theirs[0] for ours, theirs in forks if ours != theirs), False)
+    return next((left[0] == right[0] for left, right in forks if left != right), False)
 
 
 def why_it_stopped(run: Run) -> str | None:

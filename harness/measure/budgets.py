@@ -3,26 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 
 from harness.check.coverage import Coverage
-from harness.check.verdict import Status, Verdict
+from harness.check.scenario import CheckResult
+from harness.check.verdict import Status
+from harness.formats.scenario import Budgets
 from harness.measure.figures import Figures, Measurement
 
 
-def hold_to_budgets(verdict: Verdict, coverage: list[Coverage], measurement: Measurement | None) -> None:
-    if verdict.status is Status.PARITY:
-        own = [one for one in coverage if verdict.folder.as_posix() in one.scenarios]
-        verdict.budgets_missed = [
-            *coverage_missed(least_coverage(verdict), own),
-            *_costs_missed(verdict, measurement),
-        ]
-        verdict.status = Status.OVER_BUDGET if verdict.budgets_missed else Status.PARITY
+def held_to_budgets(
+    result: CheckResult, coverage: list[Coverage], measurement: Measurement | None
+) -> CheckResult:
+    """The result, over budget if it is at parity and misses any."""
+    if result.verdict.status is not Status.PARITY:
+        return result
+    own = [one for one in coverage if result.folder.as_posix() in one.scenarios]
+    missed = [*coverage_missed(least_coverage(result), own), *_costs_missed(result.budgets, measurement)]
+    return over_budget(result, missed) if missed else result
 
 
-def least_coverage(verdict: Verdict) -> dict[str, float]:
+def over_budget(result: CheckResult, missed: list[str]) -> CheckResult:
+    verdict = replace(result.verdict, status=Status.OVER_BUDGET)
+    return replace(result, verdict=verdict, budgets_missed=[*result.budgets_missed, *missed])
+
+
+def least_coverage(result: CheckResult) -> dict[str, float]:
     """Its coverage budgets by name. They apply only at parity."""
-    least = verdict.budgets.model_dump(include={"node_coverage", "edge_coverage"}, exclude_none=True)
-    return least if verdict.status is Status.PARITY else {}
+    least = result.budgets.model_dump(include={"node_coverage", "edge_coverage"}, exclude_none=True)
+    return least if result.verdict.status is Status.PARITY else {}
 
 
 def coverage_missed(least: Mapping[str, float], coverage: list[Coverage]) -> Iterator[str]:
@@ -33,7 +42,7 @@ def coverage_missed(least: Mapping[str, float], coverage: list[Coverage]) -> Ite
                 yield f"{name} is {share:.3g}, under its budget of {least[name]:g} ({one.graph}: {one})"
 
 
-def _costs_missed(verdict: Verdict, measurement: Measurement | None) -> Iterator[str]:
+def _costs_missed(budgets: Budgets, measurement: Measurement | None) -> Iterator[str]:
     costs: list[tuple[str, str, Callable[[Figures], float | None]]] = [
         ("latency_ms", "latency_ratio", lambda side: side.latency.median * 1e3 if side.latency else None),
         ("memory_mib", "memory_ratio", lambda side: side.peak_bytes and side.peak_bytes / 2**20),
@@ -41,14 +50,14 @@ def _costs_missed(verdict: Verdict, measurement: Measurement | None) -> Iterator
     for absolute, relative, read in costs if measurement else ():
         assert measurement is not None
         baseline, candidate = measurement.baseline, measurement.candidate
-        ours, theirs = read(candidate), read(baseline)
+        actual, original = read(candidate), read(baseline)
         for name, value in (
-            (absolute, ours),
-            (relative, ours / theirs if ours is not None and theirs else None),
+            (absolute, actual),
+            (relative, actual / original if actual is not None and original else None),
         ):
-            most = getattr(verdict.budgets, name)
+            most = getattr(budgets, name)
             if most is not None and value is None:
-                side = candidate if ours is None else baseline
+                side = candidate if actual is None else baseline
                 yield f"{name} could not be measured: {side.failure or side.peak_failure}"
             elif most is not None and name == relative and not measurement.is_same_work:
                 yield f"{name} could not be measured: the sides do different work"

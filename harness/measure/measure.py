@@ -11,7 +11,8 @@ from pydantic import BaseModel
 from harness.analysis.analyse import analyse
 from harness.analysis.results import Analysis
 from harness.analysis.touches import Touch
-from harness.check.verdict import Status, Verdict
+from harness.check.scenario import CheckResult
+from harness.check.verdict import Status
 from harness.errors import BadInput
 from harness.formats import scenario as scenarios
 from harness.formats import storage, trace
@@ -48,7 +49,7 @@ class _Sides(BaseModel):
 
 
 def measure(
-    verdict: Verdict,
+    result: CheckResult,
     seconds: float = SECONDS_PER_SIDE,
     *,
     in_depth: bool = True,
@@ -59,18 +60,18 @@ def measure(
     `earlier` is of another candidate in the same scenario. It has the baseline in depth already, but its
     times are those of another moment, so the baseline is timed again.
     """
-    if verdict.status is not Status.PARITY:
+    if result.verdict.status is not Status.PARITY:
         return None
-    assert verdict.candidate_job and verdict.candidate and verdict.recording and verdict.reference
-    if race := next(_races(verdict.reference), None):
+    assert result.original and result.candidate
+    reference, (job, outcome) = result.original.reference, result.candidate
+    if race := next(_races(reference.trace), None):
         return Measurement(Figures(failure=race), Figures(failure=race))
 
-    is_deep = in_depth and verdict.candidate.engines() <= {trace.LANGGRAPH, trace.AGNO_PORT}
-    sides = [(Order(job=verdict.candidate_job, seconds=seconds, in_depth=is_deep), verdict.candidate)]
-    if not verdict.is_against_recorded:
-        assert verdict.baseline_job and verdict.baseline
-        order = Order(job=verdict.baseline_job, seconds=seconds, in_depth=is_deep and earlier is None)
-        sides.insert(0, (order, verdict.baseline))
+    is_deep = in_depth and outcome.trace.engines() <= {trace.LANGGRAPH, trace.AGNO_PORT}
+    sides = [(Order(job=job, seconds=seconds, in_depth=is_deep), outcome.trace)]
+    if result.original.baseline:
+        order = Order(job=result.original.baseline.job, seconds=seconds, in_depth=is_deep and earlier is None)
+        sides.insert(0, (order, reference.trace))
     first = sides[0][0]
     # The recording's places are those of the scenario's own target.
     first.watches_reads = first.in_depth and first.job.target is None
@@ -79,9 +80,9 @@ def measure(
     *_, baseline, candidate = Figures(failure=_NO_BASELINE), *(side.figures for side in found)
     measurement = Measurement(baseline, candidate)
     if first.watches_reads and found[0].figures.failure is None:
-        failure, calls = found[0].touches_failure, verdict.recording.calls
+        failure, calls = found[0].touches_failure, reference.calls
         measurement.analysis = (
-            Analysis(failure) if failure else analyse(verdict.reference, found[0].touches, calls)
+            Analysis(failure) if failure else analyse(reference.trace, found[0].touches, calls)
         )
     return measurement
 

@@ -17,8 +17,8 @@ from pydantic import TypeAdapter
 
 from harness.capture import spawn_paths
 from harness.capture.storage.disk import ReplayDisk
+from harness.compare.comparison import CompareOptions
 from harness.compare.findings import first_finding
-from harness.compare.traces import CompareOptions
 from harness.formats import storage
 from harness.formats.outcome import Outcome
 from harness.formats.rules import Rule

@@ -16,8 +16,8 @@ from typing import Any, TypeVar
 
 from harness.analysis.results import Analysis
 from harness.check.coverage import Coverage
+from harness.check.scenario import CheckResult
 from harness.check.verdict import Verdict, worst
-from harness.formats import scenario as scenarios
 from harness.formats.port import Candidate
 from harness.formats.workflow_trace import is_hand_written
 from harness.measure import flame_graphs
@@ -47,33 +47,32 @@ def report(results: list[ScenarioResult], candidate: str | None, coverage: Seque
 
 
 def scenario_result(
-    verdict: Verdict, measurement: Measurement | None = None, *, with_timeline: bool = False
+    checked: CheckResult, measurement: Measurement | None = None, *, with_timeline: bool = False
 ) -> ScenarioResult:
-    portable = _portable_paths(verdict)
-    result = ScenarioResult(verdict.folder.as_posix(), verdict.status, _divergence(verdict, portable))
+    verdict, original, portable = checked.verdict, checked.original, _portable_paths(checked)
+    result = ScenarioResult(checked.folder.as_posix(), verdict.status, _divergence(verdict, portable))
     result.nodes, result.borrowed = node_rows(verdict), list(verdict.borrowed)
-    result.timeline = timeline_of(verdict, portable) if with_timeline else None
-    result.against = "recorded" if verdict.is_against_recorded else "baseline"
-    result.compared_by, result.changed_versions = verdict.port.compare, verdict.changed_versions
+    result.timeline = timeline_of(verdict, checked.target, portable) if with_timeline else None
+    result.against = "recorded" if checked.is_against_recorded else "baseline"
+    result.compared_by, result.changed_versions = verdict.port.compare, checked.changed_versions
     result.rules = [
         RuleResult(str(use.rule), use.effect, use.hid_from_candidate and not use.hid_noise)
         for use in verdict.rules
     ]
     result.proposed_rules = list(map(str, verdict.noise.rules)) if verdict.noise else []
-    result.budgets_missed = list(map(portable, verdict.budgets_missed))
+    result.budgets_missed = list(map(portable, checked.budgets_missed))
     result.added_fields = list(verdict.port.added)
     if isinstance(verdict.port, Candidate):
         result.candidate = verdict.port.target
-    if baseline := verdict.baseline or verdict.reference:
+    if original is not None:
+        baseline, origin = original.reference.trace, original.recording.origin
+        result.origin = Origin(origin.recorded_at, origin.versions, origin.models, origin.note)
         result.baseline_engines = sorted(baseline.engines())
         result.ends_in = baseline.error["raises"] if baseline.error else None
     if verdict.candidate is not None:
         result.candidate_engines = sorted(verdict.candidate.engines())
     if is_hand_written(verdict.candidate):
         result.compared_by = "states" if verdict.port.compare == "steps" else "changes"
-    if verdict.recording is not None:
-        origin = verdict.recording.origin
-        result.origin = Origin(origin.recorded_at, origin.versions, origin.models, origin.note)
     if measurement is not None:
         result.measurement = _portable_measurement(measurement, result.title, portable)
     result.risks = risks.of_scenario(verdict, result)
@@ -120,14 +119,14 @@ def _portable_measurement(
     )
 
 
-def _portable_paths(verdict: Verdict) -> Callable[[str], str]:
+def _portable_paths(checked: CheckResult) -> Callable[[str], str]:
     """Child processes speak of absolute paths, but a report is committed and read elsewhere."""
     names = {os.path.expanduser("~"): "~", str(Path(__file__).resolve().parents[2]): "<agno-port>"}
     names |= dict.fromkeys((sys.base_prefix, sys.prefix), "<python>")
-    if not verdict.folder.is_absolute():
-        folders = [verdict.folder.resolve(), Path.cwd()]
-        if verdict.baseline_job is not None:
-            folders.append(scenarios.parse(verdict.folder, verdict.baseline_job.settings).root)
+    if not checked.folder.is_absolute():
+        folders = [checked.folder.resolve(), Path.cwd()]
+        if checked.original is not None:
+            folders.append(checked.original.scenario.root)
         names |= {str(folder): os.path.relpath(folder) for folder in folders}
     longest_first = sorted((path for path in names if Path(path).name), key=len, reverse=True)
     pattern = re.compile(rf"(?<![\w./-])({'|'.join(map(re.escape, longest_first))})(?![\w-]|\.\w)")

@@ -28,8 +28,9 @@ class Visit:
 
 
 def node_rows(verdict: Verdict) -> list[Node]:
-    if (reference := verdict.reference) is None:
+    if verdict.reference is None:
         return []
+    reference = verdict.reference.trace
     names = (prefix + name for prefix, run in reference.all_runs() for name in run.nodes)
     rows = {name: Node(name, NodeStatus.NEVER_RUN) for name in names}
     seen: dict[str, set[NodeStatus]] = {}
@@ -44,7 +45,7 @@ def node_rows(verdict: Verdict) -> list[Node]:
         rows[name].status = min(statuses, key=worst_first.index)
     for name in _named(_place(verdict), []) & rows.keys():  # perhaps one that only the candidate ran
         rows[name].status = NodeStatus.DIVERGED
-    for call in verdict.recording.calls if verdict.recording else ():
+    for call in verdict.reference.calls:
         if call.place.node in rows and not call.runs_live:
             rows[call.place.node].calls += 1
             rows[call.place.node].call_seconds = round(rows[call.place.node].call_seconds + call.seconds, 6)

@@ -90,7 +90,7 @@ def _refused(result: ScenarioResult) -> Iterator[Risk]:
 
 
 def _limits(verdict: Verdict) -> Iterator[Risk]:
-    for nodes, times in causes.cycles_at_the_limit(verdict.reference) if verdict.reference else ():
+    for nodes, times in causes.cycles_at_the_limit(verdict.reference.trace) if verdict.reference else ():
         if times > 1:
             evidence = f"The run was stopped in this cycle, after {nodes[-1]} had run {times:,} times."
             yield Risk("limit", " -> ".join([*nodes, nodes[0]]), evidence)
@@ -102,7 +102,11 @@ def _hidden(verdict: Verdict, result: ScenarioResult) -> Iterator[Risk]:
     is_in_depth = bool(result.measurement and result.measurement.candidate.profile)
     for use in verdict.rules:
         if use.hid_noise or use.hid_from_candidate:
-            node = causes.where_hidden(verdict, use) if is_in_depth else None
+            node = None
+            if is_in_depth and verdict.reference and verdict.candidate:
+                node = causes.where_hidden(
+                    use, verdict.rules, verdict.reference, verdict.candidate, verdict.port
+                )
             yield Risk("hidden", node or use.rule.path or "any text", f"The rule {use.rule} {use.effect}.")
 
 

@@ -26,6 +26,7 @@ from harness.versions import has_langgraph
 
 if TYPE_CHECKING:
     from harness.check.record import Recorded
+    from harness.check.scenario import CheckResult
 
 _STYLES = {Status.PARITY: "bold green", Status.STALE: "bold yellow", Status.OVER_BUDGET: "bold yellow"}
 _LABEL_WIDTH = 10
@@ -73,6 +74,10 @@ def collected() -> Iterator[list[Line]]:
         _collected.reset(token)
 
 
+def as_text(lines: list[Line]) -> str:
+    return "\n".join(line.label + line.safe_text for line in lines)
+
+
 def one_line(message: str) -> str:
     return " ".join(line.strip() for line in message.splitlines())
 
@@ -85,21 +90,24 @@ def say_under(label: str, text: str, style: str = "bold") -> None:
     say(text, f"{label:<{_LABEL_WIDTH}} ", style)
 
 
-def show_verdict(verdict: Verdict, *, expects_baseline: bool = False) -> None:
+def show_result(result: CheckResult, *, expects_baseline: bool = False) -> None:
+    verdict, changed = result.verdict, result.changed_versions
     detail = _extent(verdict) if verdict.status is Status.PARITY else ""
-    port = f" as {verdict.candidate_target}" if isinstance(verdict.port, Candidate) else ""
-    say_under(verdict.status, f"{verdict.folder}{port}{detail}", _STYLES.get(verdict.status, "bold red"))
-    _show_finding(verdict)
-    _show_noise(verdict, "If the app has not changed, this is its own noise.")
+    port = f" as {result.candidate_target}" if isinstance(verdict.port, Candidate) else ""
+    say_under(verdict.status, f"{result.folder}{port}{detail}", _STYLES.get(verdict.status, "bold red"))
+    show_finding(verdict)
+    _show_noise(verdict, result.folder, "If the app has not changed, this is its own noise.")
     for use in verdict.rules:
         say(f"  rule ({use.rule}): {use.effect}")
-    if verdict.changed_versions and (verdict.is_against_recorded or verdict.status is Status.STALE):
-        say(f"  changed since the recording: {', '.join(verdict.changed_versions)}")
-    elif verdict.is_against_recorded and verdict.recording:
+    if changed and (result.is_against_recorded or verdict.status is Status.STALE):
+        say(f"  changed since the recording: {', '.join(changed)}")
+    elif result.is_against_recorded:
         say("  no package version has changed since the recording")
-    if verdict.is_against_recorded and expects_baseline:
+    if result.is_against_recorded and expects_baseline:
         cause = "the app no longer runs on LangGraph" if has_langgraph() else "LangGraph is not installed"
         say(f"  {cause}, so the recorded trace stands in for a baseline")
+    for missed in result.budgets_missed:
+        say(f"  {missed}")
 
 
 def show_summary(
@@ -128,33 +136,34 @@ def show_summary(
 
 
 def show_recorded(result: Recorded) -> None:
-    calls = Counter(call.kind for call in result.recording.calls)
-    steps = sum(len(run.steps) for _, run in result.trace.all_runs())
+    original, folder = result.original, result.original.scenario.folder
+    calls = Counter(call.kind for call in original.recording.calls)
+    steps = sum(len(run.steps) for _, run in original.recorded.all_runs())
     counts = ", ".join(f"{count} {kind}" for kind, count in calls.items()) or "none"
     say_under(
         "recorded",
-        f"{result.replay.folder}  ({steps} steps; calls: {counts})",
+        f"{folder}  ({steps} steps; calls: {counts})",
         "bold yellow" if result.failure else "bold green",
     )
     if result.failure:
         say(f"  The run ended in {result.failure.splitlines()[0]}")
-    if unstored := result.recording.environment.not_stored:
+    if unstored := original.recording.environment.not_stored:
         say(f"  It read {', '.join(unstored)}, not stored. If a replay needs that, set it under [env].")
-    if result.replay.finding:
+    if original.fault:
         say_under("warning", "it does not replay as recorded, so `check` will call it stale:", "bold yellow")
-        _show_finding(result.replay)
-        _show_noise(result.replay, "This is the app's own noise.")
-    if result.config_in_turn:
-        config = shlex.quote(json.dumps(result.config_in_turn, ensure_ascii=False))
+        show_finding(original.fault)
+        _show_noise(original.fault, folder, "This is the app's own noise.")
+    if result.serial_config:
+        config = shlex.quote(json.dumps(result.serial_config, ensure_ascii=False))
         say("  Nodes that run side by side may race for a cache or a shared value. To run them in turn:")
-        say(f"    agno-port record {shlex.quote(str(result.replay.folder))} --config {config}")
+        say(f"    agno-port record {shlex.quote(str(folder))} --config {config}")
     for summary in dict.fromkeys(
         f"{_where(problem.place)}{problem.summary}" for problem in result.uncaptured
     ):
         say_under("uncaptured", summary, "bold yellow")
     if result.captures_needed:
         options = " ".join(f"--capture {name}" for name in result.captures_needed)
-        say(f"  To record that too: agno-port record {shlex.quote(str(result.replay.folder))} {options}")
+        say(f"  To record that too: agno-port record {shlex.quote(str(folder))} {options}")
     removed, suspects = result.secrets.removed, result.secrets.suspects
     say(f"  Removed {removed} secret{'s' * (removed != 1)}.")
     for suspect in suspects[:_SUSPECTS_SHOWN]:
@@ -169,17 +178,18 @@ def show_recorded(result: Recorded) -> None:
 
 def _extent(verdict: Verdict) -> str:
     assert verdict.reference is not None and verdict.candidate is not None
-    steps = [step for _, run in verdict.reference.all_runs() for step in run.steps]
+    reference = verdict.reference.trace
+    steps = [step for _, run in reference.all_runs() for step in run.steps]
     remarks = [f"{len(steps)} steps", f"{sum(len(step.tasks) for step in steps)} tasks"]
-    if verdict.reference.error:
-        remarks.append(f"both end in {verdict.reference.error['raises']}")
-    if verdict.is_against_recorded:
+    if reference.error:
+        remarks.append(f"both end in {reference.error['raises']}")
+    if verdict.reference.baseline is None:
         remarks.append("against the recorded trace")
     if verdict.port.compare == "writes":
         remarks.append("by writes and final state only")
     if is_hand_written(verdict.candidate):
         remarks.append("on Agno, by session_state")
-        if helpers := helper_steps(verdict.reference, verdict.candidate, verdict.port):
+        if helpers := helper_steps(reference, verdict.candidate, verdict.port):
             remarks.append(f"steps of its own: {', '.join(helpers)}")
     if EXPORTED in verdict.candidate.engines():
         remarks.append("on Agno, with agno_port's scheduler")
@@ -197,7 +207,7 @@ def _where(place: Place | None) -> str:
     return f"node {place.node}: " if place.step is None else f"step {place.step}, node {place.node}: "
 
 
-def _show_finding(verdict: Verdict) -> None:
+def show_finding(verdict: Verdict) -> None:
     finding = verdict.finding
     if finding is None:
         return
@@ -211,13 +221,13 @@ def _show_finding(verdict: Verdict) -> None:
         say(f"      {line}")
 
 
-def _show_noise(verdict: Verdict, opening: str) -> None:
+def _show_noise(verdict: Verdict, folder: Path, opening: str) -> None:
     if verdict.noise is None or not verdict.noise.rules:
         return
     if not verdict.noise.covers_all:
         opening = (
             "Part of this looks like the app's own noise; the rest does not, and no rule is proposed for it."
         )
-    say(f"  {opening} To accept the noise, add to {verdict.folder / SETTINGS_FILE}:")
+    say(f"  {opening} To accept the noise, add to {folder / SETTINGS_FILE}:")
     for rule in verdict.noise.rules:
         say("\n".join(["", *(f"    {line}" for line in ("[[rules]]", *rule.lines()))]))

@@ -10,6 +10,7 @@ from typing import Any
 
 from harness.check.verdict import Status, Verdict
 from harness.compare.points import AFTER, as_fields
+from harness.formats.recording import Call
 from harness.formats.trace import END, Run, Trace, with_nested
 from harness.report import text
 from harness.report.model import NodeStatus, Shape, Timeline
@@ -25,12 +26,12 @@ _PATH_STEP = re.compile(r'\.([^.\[]+)|\[(\d+|"(?:[^"\\]|\\.)*")\]')
 _LARGEST_EXACT = 2**53  # of JavaScript's integers
 
 
-def timeline_of(verdict: Verdict, portable: Callable[[str], str]) -> Timeline | None:
+def timeline_of(verdict: Verdict, target: str, portable: Callable[[str], str]) -> Timeline | None:
     if (reference := verdict.reference) is None:
         return None
-    rows = _ForScript(portable).of(_rows(verdict, reference))
+    rows = _ForScript(portable).of(_rows(verdict, reference.trace, reference.calls))
     packed = json.dumps(packing.pack({"rows": rows}), ensure_ascii=False, separators=(",", ":"))
-    return Timeline(_shapes(reference, portable(verdict.target)), packed)
+    return Timeline(_shapes(reference.trace, portable(target)), packed)
 
 
 def _shapes(trace: Trace, target: str) -> list[Shape]:
@@ -49,10 +50,10 @@ def _shapes(trace: Trace, target: str) -> list[Shape]:
     return shapes
 
 
-def _rows(verdict: Verdict, reference: Trace) -> list[Row]:
+def _rows(verdict: Verdict, reference: Trace, recorded: list[Call]) -> list[Row]:
     visits = judged_visits(verdict, reference)
     calls: dict[tuple[int, ...], list[str]] = {}
-    for call in verdict.recording.calls if verdict.recording else ():
+    for call in recorded:
         said = f"{call.kind} {call.name}, {text.duration(call.seconds)}"
         calls.setdefault(tuple(call.place.address[:-1]), []).append(said)
     rows = [

@@ -6,7 +6,6 @@ import asyncio
 import dataclasses
 import warnings
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack
 
 from pydantic import ValidationError
@@ -14,18 +13,17 @@ from pydantic import ValidationError
 import agno_port
 from agno_port import either
 from agno_port.errors import UnsupportedFeatureError
-from harness.check.verdict import Finding, Status, Verdict
-from harness.compare.findings import first_finding
-from harness.compare.traces import CompareOptions, ids_of
+from harness.check.verdict import JudgeOptions, Role, Status, judge
+from harness.compare.reference import Reference
 from harness.errors import first_problem
 from harness.formats.outcome import Outcome
 from harness.formats.scenario import Settings
-from harness.formats.trace import LANGGRAPH, Trace
+from harness.formats.trace import LANGGRAPH
+from harness.report import terminal
 from harness.runner.apply_port import ported_turn
-from harness.testing.printing import printed
 from harness.testing.sides import Side, graph_from, needs_async, run_side
 from harness.values.freeze import Freezer
-from harness.values.ids import ids_in, named_by_hand
+from harness.values.ids import ids_in
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -181,29 +179,21 @@ class _Pair:
                 "give a candidate that is built under agno_port.takeover()",
                 stacklevel=1,
             )
-        if finding := self._first_finding(expected, actual, input):
-            return _Result(printed(Verdict(Path(), Status.DIVERGED, finding)).partition("\n")[2])
+        options = JudgeOptions(
+            Role.PORT, self._settings.rules, port, given_ids=ids_in(Freezer().freeze(input))
+        )
+        verdict = judge(Reference(baseline=_outcome(expected)), _outcome(actual), options)
+        if verdict.status is not Status.PARITY:
+            with terminal.collected() as lines:
+                terminal.show_finding(verdict)
+            return _Result(terminal.as_text(lines))
         if expected.error is None and not any(run.steps for run in expected.outcome.trace.runs):
             raise AssertionError("no step of either graph ran, so nothing was compared")
         return _Result(None, expected.error)
 
-    def _first_finding(self, expected: Side, actual: Side, input: Any) -> Finding | None:
-        for refusal in actual.outcome.refusals:
-            return Finding(f"agno_port does not support {refusal.feature}", refusal.place)
-        chosen = named_by_hand(ids_of(expected.outcome.trace))
-        terms = CompareOptions(
-            self._settings.rules, {*chosen, *ids_in(Freezer().freeze(input))}, self._settings.port
-        )
-        if finding := first_finding(expected.outcome.trace, actual.outcome, terms):
-            return finding
-        left, right = (Trace("", [], side.input_afterwards) for side in (expected, actual))
-        by_steps = dataclasses.replace(terms, port=terms.port.model_copy(update={"compare": "steps"}))
-        finding = first_finding(left, Outcome(right), by_steps)
-        return finding and dataclasses.replace(
-            finding,
-            summary="the caller's input is changed in place, and not alike",
-            path="input" + str(finding.path).removeprefix("result"),
-        )
+
+def _outcome(side: Side) -> Outcome:
+    return dataclasses.replace(side.outcome, input_afterwards=side.input_afterwards)
 
 
 def _fail_alike(error: Exception | None) -> str:

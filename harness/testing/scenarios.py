@@ -1,4 +1,4 @@
-"""What `check` does, one verdict at a time and in whatever order a test runner asks."""
+"""Scenarios as tests: what `check` does, one verdict at a time and in whatever order a test runner asks."""
 
 from __future__ import annotations
 
@@ -7,25 +7,26 @@ import functools
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from harness.batch.judging import measure_verdict
-from harness.check import scenario as check
-from harness.check.coverage import Coverage, coverage_of
-from harness.check.verdict import Status, Verdict
+from harness.batch.judging import measured
+from harness.check.coverage import Coverage, CoverageCounter, coverage_of_runs
+from harness.check.scenario import CheckResult, check_all, load_original
+from harness.check.verdict import Status
 from harness.errors import BadInput
 from harness.formats import scenario as scenarios
-from harness.measure.budgets import hold_to_budgets
+from harness.measure.budgets import held_to_budgets, least_coverage, over_budget
+from harness.report import terminal
 from harness.report.terminal import as_typed
-from harness.testing.printing import printed
-from harness.versions import has_langgraph
 
 
-class Gate:
+class ScenarioTests:
+    """The scenarios that one pytest session has collected."""
+
     def __init__(self, folders: Collection[Path], candidate: str | None, *, against_recorded: bool) -> None:
         """`folders` are all that coverage is counted over. They may grow until the first verdict."""
         self._folders = folders
         self._candidate = candidate
         self._against_recorded = against_recorded
-        self._under_way: dict[Path, Iterator[Verdict]] = {}
+        self._under_way: dict[Path, Iterator[CheckResult]] = {}
 
     def candidates_of(self, folder: Path) -> list[str | None]:
         """None stands for the scenario's own target."""
@@ -38,51 +39,46 @@ class Gate:
 
     def judge(self, folder: Path, candidate: str | None) -> tuple[bool, str]:
         """Whether it passes, and the verdict as `check` prints it."""
-        verdict = self._verdict(folder, candidate)
-        if verdict is None:
+        result = self._result(folder, candidate)
+        if result is None:
             return False, f"{as_typed(folder)}: no longer lists the candidate {candidate}"
-        budgets, notes = verdict.budgets, []
-        counts_coverage = verdict.status is Status.PARITY and (budgets.node_coverage or budgets.edge_coverage)
-        measurement = measure_verdict(verdict) if budgets.needs_measuring else None
-        hold_to_budgets(verdict, self._coverage if counts_coverage else [], measurement)
-        if counts_coverage:
-            if not any(verdict.folder.as_posix() in one.scenarios for one in self._coverage):
-                verdict.status = Status.OVER_BUDGET
-                verdict.budgets_missed.append("coverage could not be counted: its second replay differed")
-            notes.append(f"  coverage is counted over the scenarios collected: {len(self._folders)}")
-        text = printed(verdict, expects_baseline=not self._against_recorded)
-        return verdict.status is Status.PARITY, "\n".join([text, *notes])
+        counts_coverage = any(least_coverage(result).values())
+        coverage = self._coverage if counts_coverage else []
+        measurement = measured(result) if result.budgets.needs_measuring else None
+        result = held_to_budgets(result, coverage, measurement)
+        if counts_coverage and not any(result.folder.as_posix() in one.scenarios for one in coverage):
+            result = over_budget(result, ["coverage could not be counted: its second replay differed"])
+        with terminal.collected() as lines:
+            terminal.show_result(result, expects_baseline=not self._against_recorded)
+            if counts_coverage:
+                terminal.say(f"  coverage is counted over the scenarios collected: {len(self._folders)}")
+        return result.verdict.status is Status.PARITY, terminal.as_text(lines)
 
     def forget(self, folder: Path) -> None:
         self._under_way.pop(folder, None)
 
-    def _verdict(self, folder: Path, candidate: str | None) -> Verdict | None:
+    def _result(self, folder: Path, candidate: str | None) -> CheckResult | None:
         """Tests that come in the listed order share one replay of the baseline."""
-        for verdict in self._under_way.get(folder, ()):
-            if verdict.candidate_target == candidate:
-                return verdict
-        self._under_way[folder] = check.check_all(
+        for result in self._under_way.get(folder, ()):
+            if result.candidate_target == candidate:
+                return result
+        self._under_way[folder] = check_all(
             as_typed(folder), self._candidate, against_recorded=self._against_recorded
         )
-        for verdict in self._under_way[folder]:
+        for result in self._under_way[folder]:
             # With no sound baseline no candidate runs, and the one verdict holds for them all.
-            if verdict.candidate_target == candidate or (verdict.finding and verdict.candidate_job is None):
-                return verdict
+            if result.candidate_target == candidate or result.original is None or result.original.fault:
+                return result
         return None
 
     @functools.cached_property
     def _coverage(self) -> list[Coverage]:
         """From replays of its own, so that it does not depend on which tests this process is given."""
-        return coverage_of(self._baseline(as_typed(folder)) for folder in self._folders)
-
-    def _baseline(self, folder: Path) -> Verdict:
-        """As much of a verdict as coverage needs. A stale or unreadable scenario adds nothing."""
-        verdict = Verdict(folder, Status.STALE)
-        with contextlib.suppress(BadInput):
-            scenario = scenarios.load(folder)
-            verdict.target = scenario.settings.target
-            verdict.recording, recorded = check.load_recorded(scenario)
-            has_baseline = has_langgraph() and not self._against_recorded
-            if not (has_baseline and check.replay_baseline(scenario, verdict, recorded)):
-                verdict.reference = verdict.baseline or recorded
-        return verdict
+        counter = CoverageCounter()
+        for folder in map(as_typed, self._folders):
+            with contextlib.suppress(BadInput):  # an unreadable scenario adds nothing, nor does a stale one
+                original = load_original(folder, against_recorded=self._against_recorded)
+                if not original.fault:
+                    runs = coverage_of_runs(original.reference.trace, original.scenario.settings.target)
+                    counter.add(folder.as_posix(), runs)
+        return counter.coverage()

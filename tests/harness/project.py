@@ -87,7 +87,10 @@ class Project:
         return result
 
     def judge(self, candidate: str | None = None, scenario: str = "s"):
-        """The verdict on an unchanged scenario. Its baseline runs once, however many candidates follow."""
+        return self.check(candidate, scenario).verdict
+
+    def check(self, candidate: str | None = None, scenario: str = "s"):
+        """The result for an unchanged scenario. Its baseline runs once, however many candidates follow."""
         run_job = process.run_job
 
         def run_baseline_once(job, timeout):

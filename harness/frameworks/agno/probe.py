@@ -19,7 +19,7 @@ from typing import Any
 from harness.capture.player import Player
 from harness.formats.port import Port
 from harness.formats.trace import NESTING, Event, Place, Run, Step, Task, nested_prefix
-from harness.formats.workflow_trace import AGNO, PAUSED, RAN_OUT, changes, standing
+from harness.formats.workflow_trace import AGNO, PAUSED, RAN_OUT, changes, session_as_thread
 from harness.frameworks.agno import databases, models, tools
 from harness.frameworks.agno.conversation import Conversation, own_state, waiting_in
 from harness.frameworks.agno.overlap import Overlap
@@ -83,7 +83,9 @@ def observe(observer: Observer, port: Port, overlap: Overlap | None = None) -> N
                 Run(conversation.workflow.name or "Workflow", AGNO, [], None, output=_frozen(state))
             )
         # Whether the db is its own or a lent one is in the conversation's result.
-        observer.runs[-1].thread = standing(_frozen(state), waiting_in(conversation.response), has_db=True)
+        observer.runs[-1].thread = session_as_thread(
+            _frozen(state), waiting_in(conversation.response), has_db=True
+        )
         return state
 
     wrap_method(Conversation, "take", take)
@@ -166,7 +168,7 @@ class _RunScope(_Scope):
     def end(self, error: BaseException | None) -> None:
         traced, response = self.traced, self._response
         traced.output = self.state()
-        traced.thread = standing(traced.output, waiting_in(response), has_db=self._has_db)
+        traced.thread = session_as_thread(traced.output, waiting_in(response), has_db=self._has_db)
         if isinstance(error, Exception):
             traced.error = describe(error)
         elif response.status.name == "error":

@@ -8,7 +8,6 @@ import pytest
 
 from harness.analysis.analyse import analyse
 from harness.batch.outputs import ReportFiles
-from harness.check.coverage import coverage_of
 from harness.measure import flame_graphs
 from harness.measure.figures import Measurement
 from harness.measure.measure import profile_side
@@ -18,6 +17,7 @@ from harness.report.risks import LEAK_BYTES
 from tests.harness.apps import habits
 from tests.harness.project import Project
 from tests.harness.report import browser
+from tests.harness.report.verdicts import coverage_of
 
 
 @pytest.fixture(scope="module")
@@ -26,16 +26,17 @@ def report(tmp_path_factory):
     project.run("record", "habits:build", "--out", "s", "--input", '{"topic": "潮汐", "items": []}')
     rule = '\n[[rules]]\npath = "process"\nignore = true\n'
     project.write("s/scenario.toml", project.read("s/scenario.toml") + rule)
-    verdict = project.judge()
-    assert verdict.finding is None
+    checked = project.check()
+    assert checked.verdict.finding is None
+    baseline, candidate = checked.original.baseline, checked.candidate
     with project._inside({}):
-        before = profile_side(verdict.baseline_job, verdict.baseline, 0, watches_reads=True)
-        after = profile_side(verdict.candidate_job, verdict.candidate, 0, watches_reads=False)
+        before = profile_side(baseline.job, baseline.outcome.trace, 0, watches_reads=True)
+        after = profile_side(candidate.job, candidate.outcome.trace, 0, watches_reads=False)
         assert (before.figures.failure, before.touches_failure, after.figures.failure) == (None, None, None)
-        analysis = analyse(verdict.baseline, before.touches, verdict.recording.calls)
+        analysis = analyse(baseline.outcome.trace, before.touches, checked.original.recording.calls)
         sides = before.figures, after.figures
-        result = build.scenario_result(verdict, Measurement(*sides, analysis))
-    return build.report([result], None, coverage_of([verdict]))
+        result = build.scenario_result(checked, Measurement(*sides, analysis))
+    return build.report([result], None, coverage_of([checked]))
 
 
 @pytest.fixture(params=["baseline", "candidate"])

@@ -8,7 +8,7 @@ import pytest
 from harness.batch import outputs
 from harness.measure.figures import Measurement, Profile
 from tests.harness.project import Project
-from tests.harness.report.verdicts import figures, report_of, run_of, verdict_of
+from tests.harness.report.verdicts import figures, report_of, result_of, run_of
 
 FILES = "--json out/result.json --junit=out/result.xml"
 THEIRS = {
@@ -29,7 +29,7 @@ def project(tmp_path):
 
 @pytest.fixture(scope="module")
 def parity():
-    return report_of(verdict_of(run_of("a"), run_of("a")))
+    return report_of(result_of(run_of("a"), run_of("a")))
 
 
 def left(project):
@@ -57,7 +57,7 @@ def test_a_check_without_a_verdict_withdraws_the_earlier_one(project, parity, li
 
 def test_a_report_without_a_verdict_withdraws_the_earlier_one(project):
     sides = (figures(1, profile=Profile(flame_page="<html>")) for _ in range(2))
-    measured = report_of(verdict_of(run_of("a"), run_of("a")), measurement=Measurement(*sides))
+    measured = report_of(result_of(run_of("a"), run_of("a")), measurement=Measurement(*sides))
     outputs.of_report(project.root / "out")(measured, [1])
     project.write("out/notes.md", "mine")
 

@@ -9,12 +9,13 @@ import pytest
 
 from harness.batch import judging, pool, progress
 from harness.check import scenario as checker
-from harness.check.verdict import Finding, Status, Verdict
+from harness.check.verdict import Status
+from harness.compare.findings import Finding
 from harness.measure.figures import Measurement
 from harness.report.terminal import Line
 from harness.runner.forking import NotStarted
 from tests.harness.batch.checking import above, check, wait_until, while_held
-from tests.harness.report.verdicts import figures
+from tests.harness.report.verdicts import figures, result_without_runs
 
 
 def test_coverage_budgets_are_settled_over_all_scenarios(alone):
@@ -53,7 +54,7 @@ def test_junit_has_the_time_of_each_verdict_and_all_that_differs(project, monkey
     def check_all(folder, *rest, **more):
         for taken, finding in ((2, Finding("why\nat length", details=("- <a>", "+ 乙\x00"))), (0.25, None)):
             clock.now += taken
-            yield Verdict(folder, Status.DIVERGED, finding)
+            yield result_without_runs(folder, Status.DIVERGED, finding)
 
     clock = SimpleNamespace(now=100, perf_counter=lambda: clock.now)
     monkeypatch.setattr(judging, "time", clock)
@@ -100,7 +101,7 @@ def test_a_scenario_is_measured_here_before_any_worker_starts(project, monkeypat
             events.append("worker")
             super().__init__(*arguments)
 
-    monkeypatch.setattr(judging, "measure_verdict", measure)
+    monkeypatch.setattr(judging, "measured", measure)
     monkeypatch.setattr(pool, "_Worker", Watched)
     monkeypatch.setattr("harness.batch.run.close_templates", lambda: None)  # other tests share them
     results = check(project, "s/c", "timed", "--workers", "2")

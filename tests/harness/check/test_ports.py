@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from harness.compare.traces import CompareOptions, Comparison
+from harness.compare.comparison import CompareOptions, Comparison
 from harness.errors import BadInput
 from harness.formats import scenario
 from harness.formats.port import Port

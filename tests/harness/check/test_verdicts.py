@@ -107,7 +107,7 @@ def test_an_app_that_no_longer_replays_is_stale(copy, fault, timeout, words):
 
 def test_a_candidate_that_hangs_diverges(copy):
     copy = Project(copy.root, real_processes=True)
-    assert copy.judge("desk:no_graph").baseline is not None  # the baseline has had its full time
+    assert copy.judge("desk:no_graph").reference.baseline is not None  # the baseline has had its full time
     copy.write("s/scenario.toml", f"timeout = 2\n{copy.read('s/scenario.toml')}")
     verdict = copy.judge("desk:with_hang")
 

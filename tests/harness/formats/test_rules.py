@@ -4,8 +4,8 @@ import re
 import pytest
 from langchain_core.messages import AIMessage, ToolMessage
 
+from harness.compare.comparison import CompareOptions, Comparison
 from harness.compare.noise import noise_in
-from harness.compare.traces import CompareOptions, Comparison
 from harness.errors import BadInput
 from harness.formats import scenario
 from harness.formats.outcome import Outcome

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from harness.compare.traces import CompareOptions, Comparison
+from harness.compare.comparison import CompareOptions, Comparison
 from harness.formats.port import Port
 from harness.formats.trace import Event, Run, Trace
 from tests.harness.project import Project

@@ -169,7 +169,7 @@ def test_the_trace_keeps_what_replayed_code_wrote_and_printed(app):
     verdict = app.judge()
 
     written = app.trace().written
-    assert written == verdict.baseline.written == verdict.candidate.written
+    assert written == verdict.reference.trace.written == verdict.candidate.written
     assert written.files == [
         FileState("./audit.log", "file", "checked\n", is_appended=True),
         FileState("./old.tmp", "absent"),

@@ -1,6 +1,5 @@
 """Measuring in real child processes."""
 
-import dataclasses
 import shutil
 import subprocess
 import sys
@@ -10,15 +9,14 @@ import pytest
 
 from harness.check.record import record
 from harness.check.scenario import check
-from harness.check.verdict import Status, Verdict
+from harness.check.verdict import Status
 from harness.formats.scenario import Budgets
-from harness.measure.budgets import hold_to_budgets
+from harness.measure.budgets import held_to_budgets
 from harness.measure.figures import Figures, Latency, Measurement, Profile
 from harness.measure.measure import Order, measure, measure_sides
 from harness.report import model
-from harness.runner.job import Job
 from tests.harness.measure import app
-from tests.harness.report.verdicts import pair, verdict_of
+from tests.harness.report.verdicts import pair, result_of, result_without_runs
 
 
 @pytest.fixture(autouse=True)
@@ -29,17 +27,17 @@ def project(tmp_path, monkeypatch):
 
 
 def recorded(target, **settings):
-    verdict = record(Path("case"), {"target": target, **settings}, origin=None, force=False).replay
-    assert verdict.finding is None
-    return verdict
+    original = record(Path("case"), {"target": target, **settings}, origin=None, force=False).original
+    assert original.fault is None
+    return original
 
 
-def figures_of(job, checked):
-    return measure_sides((Order(job=job, seconds=0.01), checked))[0].figures
+def figures_of(replay):
+    return measure_sides((Order(job=replay.job, seconds=0.01), replay.outcome.trace))[0].figures
 
 
-def baseline_figures(verdict):
-    return figures_of(verdict.baseline_job, verdict.baseline)
+def baseline_figures(original):
+    return figures_of(original.baseline)
 
 
 def test_report_measures_the_app_and_not_the_harness_or_the_users_pytest(project, monkeypatch):
@@ -71,9 +69,9 @@ def test_report_measures_the_app_and_not_the_harness_or_the_users_pytest(project
 
 
 def test_an_entry_function_that_fails_is_timed_whole_even_without_memray(project):
-    verdict = recorded("app:failing_entry")
+    result = recorded("app:failing_entry")
     (project / "memray.py").write_text("raise ImportError('not built for this platform')")
-    figures = baseline_figures(verdict)
+    figures = baseline_figures(result)
     assert (figures.failure, figures.timed, figures.latency.rounds >= 5) == (None, "whole call", True)
     assert figures.peak_bytes is None
     assert "not built for this platform" in figures.peak_failure
@@ -81,8 +79,8 @@ def test_an_entry_function_that_fails_is_timed_whole_even_without_memray(project
 
 def test_the_audit_sees_a_subgraph_that_was_compiled_before_it():
     recorded("app:with_subgraph", input={"notes": []})
-    verdict = check(Path("case"), None)
-    figures = figures_of(verdict.candidate_job, verdict.candidate)
+    result = check(Path("case"), None)
+    figures = figures_of(result.candidate)
     assert (figures.failure, figures.latency.rounds >= 5) == (None, True)
 
 
@@ -103,11 +101,11 @@ def test_a_later_port_has_a_baseline_timed_beside_it_and_may_vary_in_fields_of_i
     recorded("app:counting", input={"count": 1})
     with (project / "case/scenario.toml").open("a") as settings:
         settings.write('\n[[candidates]]\ntarget = "app:counting_workflow"\nadded = ["serial"]\n')
-    verdict = check(Path("case"), "app:counting_workflow")
-    assert verdict.candidate.runs[0].bookkeeping, verdict.finding
+    result = check(Path("case"), "app:counting_workflow")
+    assert result.candidate.outcome.trace.runs[0].bookkeeping, result.verdict.finding
     earlier = Measurement(Figures(latency=Latency(60, 60, 60, 5), profile=Profile()), Figures())
 
-    measurement = measure(verdict, seconds=0.01, earlier=earlier)
+    measurement = measure(result, seconds=0.01, earlier=earlier)
 
     baseline, candidate = measurement.baseline, measurement.candidate
     assert (baseline.failure, candidate.failure) == (None, None)
@@ -120,25 +118,25 @@ def test_a_run_in_which_an_error_races_a_sibling_is_not_measured():
     baseline, candidate = pair("ab")
     for run in (baseline, candidate):
         run.steps[1].state, run.steps[1].tasks[0].error = None, {"raises": "KeyError"}
-    job = Job(mode="replay", folder="case", settings="")
-    measurement = measure(dataclasses.replace(verdict_of(baseline, candidate), candidate_job=job))
+    measurement = measure(result_of(baseline, candidate))
     assert measurement.baseline == measurement.candidate
     assert measurement.candidate.failure.startswith("a fails while b runs beside it")
 
 
 @pytest.mark.parametrize("status", [status for status in Status if status is not Status.PARITY])
 def test_nothing_is_measured_without_parity(status):
-    assert measure(Verdict(Path("case"), status)) is None
+    assert measure(result_without_runs("case", status)) is None
 
 
 def test_an_app_with_a_cache_is_measured_warm_but_not_against_a_port_without_one():
     recorded("app:caching", input={"notes": []}, captures=["app:fetch_price"])
-    verdict = check(Path("case"), "app:not_caching")
-    measurement = measure(verdict, seconds=0.01, in_depth=False)
+    result = check(Path("case"), "app:not_caching")
+    measurement = measure(result, seconds=0.01, in_depth=False)
     sides = measurement.baseline, measurement.candidate
 
     assert [(side.failure, side.cached_calls) for side in sides] == [(None, 1), (None, 0)]
     assert sides[0].call_seconds == sides[1].call_seconds
-    verdict.budgets = Budgets(latency_ratio=1e6, latency_ms=1e6)
-    hold_to_budgets(verdict, [], measurement)
-    assert verdict.budgets_missed == ["latency_ratio could not be measured: the sides do different work"]
+    result.original.scenario.settings.budgets = Budgets(latency_ratio=1e6, latency_ms=1e6)
+    assert held_to_budgets(result, [], measurement).budgets_missed == [
+        "latency_ratio could not be measured: the sides do different work"
+    ]

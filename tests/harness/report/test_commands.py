@@ -10,7 +10,7 @@ import pytest
 from harness import cli
 from harness.check import scenario
 from harness.report import model
-from tests.harness.report.verdicts import run_of, verdict_of
+from tests.harness.report.verdicts import result_of, run_of
 
 
 @pytest.fixture
@@ -20,7 +20,7 @@ def checked(tmp_path, monkeypatch):
 
     def diverging(folder, candidate, against_recorded):
         folders.append(folder)
-        return verdict_of(run_of("a", "b"), run_of("a", "c"))
+        return result_of(run_of("a", "b"), run_of("a", "c"))
 
     monkeypatch.setattr(scenario, "check_all", lambda *given, **options: [diverging(*given, **options)])
     monkeypatch.chdir(tmp_path)

@@ -2,12 +2,19 @@
 
 import dataclasses
 
-from harness.check.verdict import Finding, Status
+from harness.check.verdict import Status
+from harness.compare.findings import Finding
 from harness.formats.trace import Place
 from harness.measure.figures import Figures, Latency, Measurement, Profile, Share, TimeSplit
 from harness.report import build, markdown, page
 from harness.report.outline import outline
-from tests.harness.report.verdicts import figures, pair, report_of, verdict_of
+from tests.harness.report.verdicts import (
+    figures,
+    pair,
+    report_of,
+    result_of,
+    with_verdict,
+)
 
 
 def side(engine, nodes, wait, **changes):
@@ -16,8 +23,8 @@ def side(engine, nodes, wait, **changes):
 
 
 def live(baseline, candidate, note=None):
-    verdict = verdict_of(*pair("a"))
-    verdict.recording.origin.note = note
+    verdict = result_of(*pair("a"))
+    verdict.original.recording.origin.note = note
     return report_of(verdict, measurement=Measurement(baseline, candidate))
 
 
@@ -90,9 +97,12 @@ def test_memory_that_stays_outside_the_nodes_is_a_risk_too():
 
 
 def test_a_refusal_is_a_risk_and_what_was_not_looked_for_is_said():
-    verdict = verdict_of(*pair("a"))
-    verdict.status = Status.REFUSED
-    verdict.finding = Finding("agno_port does not support it", Place([0, 1, 0], 1, "a"))
+    verdict = result_of(*pair("a"))
+    verdict = with_verdict(
+        verdict,
+        status=Status.REFUSED,
+        finding=Finding("agno_port does not support it", Place([0, 1, 0], 1, "a")),
+    )
     assert outline(report_of(verdict)).risks == [
         "Refused feature: a.",
         "Leaks, changes in place and idle nodes were not looked for in 1 of 1 scenario.",

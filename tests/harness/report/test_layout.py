@@ -7,7 +7,7 @@ import pytest
 
 from harness.report.layout import lay_out
 from harness.report.picture import MOST_NODES, pictures
-from tests.harness.report.verdicts import pair, verdict_of, whole_report_of
+from tests.harness.report.verdicts import pair, result_of, whole_report_of
 
 
 def is_inside(box, x, y, margin=0.0):
@@ -41,7 +41,7 @@ def test_branches_that_need_not_cross_do_not():
 
 
 def drawing_of(baseline, candidate):
-    (picture,) = pictures(whole_report_of(verdict_of(baseline, candidate)).scenarios)
+    (picture,) = pictures(whole_report_of(result_of(baseline, candidate)).scenarios)
     return picture.drawing()
 
 

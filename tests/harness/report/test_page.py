@@ -6,13 +6,19 @@ from pathlib import Path
 
 import pytest
 
-from harness.check.verdict import Finding, Status, Verdict
-from harness.compare.findings import first_finding
-from harness.formats.outcome import Outcome
+from harness.check.verdict import Status
+from harness.compare.findings import Finding
 from harness.report import page
 from tests.harness.project import Project
 from tests.harness.report import browser, desk
-from tests.harness.report.verdicts import many_scenarios, pair, run_of, verdict_of, whole_report_of
+from tests.harness.report.verdicts import (
+    many_scenarios,
+    pair,
+    result_of,
+    result_without_runs,
+    run_of,
+    whole_report_of,
+)
 
 pytestmark = pytest.mark.skipif(not (browser.CHROMIUM or os.environ.get("CI")), reason="needs chromium")
 
@@ -180,8 +186,8 @@ def chat(steps):
 
 
 def page_of(run):
-    verdict = verdict_of(*pair("a"))
-    verdict.reference.runs = [run]
+    verdict = result_of(*pair("a"))
+    verdict.original.recorded.runs = [run]
     return page.render(whole_report_of(verdict))
 
 
@@ -210,10 +216,10 @@ def test_a_thousand_steps_make_a_linear_file_and_a_small_page(visit):
 def test_a_thousand_scenarios_open_at_a_failure_and_each_can_be_chosen(visit):
     baseline, candidate = pair("a", "b", "c")
     candidate.steps[2].tasks[0].writes = {}
-    report = many_scenarios(1000, verdict_of(*pair("a", "b", "c")), verdict_of(baseline, candidate))
+    report = many_scenarios(1000, result_of(*pair("a", "b", "c")), result_of(baseline, candidate))
     report.scenarios[500].path = desk.MARKUP
     report.scenarios += whole_report_of(
-        Verdict(Path("old"), Status.STALE, Finding("it has changed"))
+        result_without_runs("old", Status.STALE, Finding("it has changed"))
     ).scenarios
     tab = visit(page.render(report))
     assert tab.locator("*").count() < 5000
@@ -239,12 +245,9 @@ def test_a_thousand_scenarios_open_at_a_failure_and_each_can_be_chosen(visit):
 def test_a_wrong_route_a_wrong_result_and_one_wrong_send_are_marked(visit):
     baseline, candidate = pair("aaa")
     candidate.steps[1].tasks[2].writes = {"by": "nobody"}
-    wrong_result = verdict_of(*pair("a"))
-    wrong_result.candidate.result = "other"
-    wrong_result.finding = first_finding(wrong_result.reference, Outcome(wrong_result.candidate))
-    wrong_result.status = Status.DIVERGED
-    wrong_route = verdict_of(run_of("a", "b"), run_of("a", "c"))
-    tab = visit(page.render(whole_report_of(wrong_route, wrong_result, verdict_of(baseline, candidate))))
+    wrong_result = result_of(*pair("a"), returned="other")
+    wrong_route = result_of(run_of("a", "b"), run_of("a", "c"))
+    tab = visit(page.render(whole_report_of(wrong_route, wrong_result, result_of(baseline, candidate))))
     assert texts(tab, "[data-part=next] .differs .value") == ['0 "b"', '0 "c"']
     tab.select_option("#scenario", index=1)
     assert texts(tab, "#detail h3 > *, .differs") == ["END", "diverged", "None", '"other"']

@@ -9,13 +9,22 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from harness.check.verdict import Finding, Status, Verdict
+from harness.check.verdict import Status
+from harness.compare.findings import Finding
 from harness.errors import BadInput
 from harness.formats import storage
 from harness.formats.trace import Place
 from harness.measure.figures import Figures, Measurement
 from harness.report import junit, markdown, model, page
-from tests.harness.report.verdicts import figures, pair, report_of, run_of, verdict_of
+from tests.harness.report.verdicts import (
+    figures,
+    pair,
+    report_of,
+    result_of,
+    result_without_runs,
+    run_of,
+    with_verdict,
+)
 
 AWKWARD = "`<img src=x> a|b \\| ``c`` **d** _e_ [f](g) &amp; {{ 1 }} ]]> 中文\n# h\x00\x1b\ud800`"
 SHOWN = AWKWARD.replace("\x00", "\\x00").replace("\x1b", "\\x1b").replace("\ud800", "\\ud800")
@@ -51,14 +60,13 @@ def read(request):
 
 
 def measured(baseline, candidate):
-    return report_of(verdict_of(*pair("a")), measurement=Measurement(baseline, candidate))
+    return report_of(result_of(*pair("a")), measurement=Measurement(baseline, candidate))
 
 
 def awkward_report():
-    verdict = verdict_of(*pair("a"))
-    verdict.status, verdict.borrowed = Status.DIVERGED, [AWKWARD]
-    verdict.finding = Finding(AWKWARD, Place([0, 1, 0], 1, AWKWARD), AWKWARD, AWKWARD, AWKWARD)
-    verdict.recording.origin.note = AWKWARD
+    finding = Finding(AWKWARD, Place([0, 1, 0], 1, AWKWARD), AWKWARD, AWKWARD, AWKWARD)
+    verdict = with_verdict(result_of(*pair("a")), status=Status.DIVERGED, finding=finding, borrowed=[AWKWARD])
+    verdict.original.recording.origin.note = AWKWARD
     report = report_of(verdict)
     report.scenarios[0].path = AWKWARD
     return report
@@ -67,7 +75,7 @@ def awkward_report():
 def test_the_first_divergence_has_its_step_node_path_and_both_values(read):
     baseline, candidate = pair("a", "b")
     candidate.steps[2].tasks[0].writes = {"by": "nobody"}
-    text = " ".join(read(report_of(verdict_of(baseline, candidate))).text.split())
+    text = " ".join(read(report_of(result_of(baseline, candidate))).text.split())
     assert 'Step 2 Node b Path writes.by Baseline "b" Candidate "nobody"' in text
     assert "Parity" not in text
 
@@ -113,14 +121,14 @@ def test_sides_that_time_different_work_get_no_ratio(read):
 
 
 def test_a_candidate_on_langgraph_is_labelled_so(read):
-    verdict = verdict_of(run_of("a"), run_of("a"))
+    verdict = result_of(run_of("a"), run_of("a"))
     text = read(report_of(verdict, measurement=Measurement(figures(1), figures(1)))).text
     assert ("Candidate on LangGraph" if read is as_html else "On LangGraph: 1 of 1") in text
     assert "says nothing about agno_port" in text
 
 
 def test_junit_tells_failures_from_errors():
-    verdicts = [Verdict(Path(s), s, None if s is Status.PARITY else Finding("why")) for s in Status]
+    verdicts = [result_without_runs(s, s, None if s is Status.PARITY else Finding("why")) for s in Status]
     suite = ElementTree.fromstring(junit.render(report_of(*verdicts)))[0]
     assert [suite.get(name) for name in ("tests", "failures", "errors")] == ["6", "3", "2"]
     assert {case.get("name"): [child.tag for child in case] for case in suite} == {
@@ -170,5 +178,5 @@ def test_a_newer_report_is_refused(tmp_path):
 def test_paths_in_messages_are_made_relative(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     finding = Finding(f"no file {Path.cwd() / 'case' / 'app.py'} in {Path.cwd()}")
-    (result,) = report_of(Verdict(Path("case"), Status.UNREADABLE, finding)).scenarios
+    (result,) = report_of(result_without_runs("case", Status.UNREADABLE, finding)).scenarios
     assert result.divergence.summary == "no file case/app.py in ."

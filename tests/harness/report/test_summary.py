@@ -9,23 +9,33 @@ import pytest
 from markdown_it import MarkdownIt
 
 from harness.analysis.results import Risk, RiskKind
-from harness.check.verdict import Finding, RuleUse, Status, Verdict
+from harness.check.verdict import Status
+from harness.compare.findings import Finding
+from harness.compare.noise import RuleUse
 from harness.formats.rules import Rule
 from harness.formats.workflow_trace import AGNO
 from harness.report import markdown, page
 from harness.report.model import Divergence
 from harness.report.outline import outline
-from tests.harness.report.verdicts import many_scenarios, pair, run_of, verdict_of, whole_report_of
+from tests.harness.report.verdicts import (
+    many_scenarios,
+    pair,
+    result_of,
+    result_without_runs,
+    run_of,
+    whole_report_of,
+    with_verdict,
+)
 
 
 def passing():
-    return verdict_of(*pair("a", "b", "c"))
+    return result_of(*pair("a", "b", "c"))
 
 
 def failing():
     baseline, candidate = pair("a", "b", "c")
     candidate.steps[1].tasks[0].writes = {"by": "nobody"}
-    return verdict_of(baseline, candidate)
+    return result_of(baseline, candidate)
 
 
 def answers(report):
@@ -43,14 +53,14 @@ def answers(report):
     ],
 )
 def test_one_scenario_without_parity_withholds_the_yes(status, short):
-    safety = answers(whole_report_of(passing(), Verdict(Path("other"), status, Finding("why"))))[0]
+    safety = answers(whole_report_of(passing(), result_without_runs("other", status, Finding("why"))))[0]
     assert safety.short == short
     assert safety.tone != "good"
 
 
 def test_the_yes_is_for_the_recorded_runs_on_another_engine():
     assert answers(whole_report_of(passing()))[0].short == "Yes, for the recorded runs"
-    assert answers(whole_report_of(verdict_of(run_of("a"), run_of("a"))))[0].short == "Not shown"
+    assert answers(whole_report_of(result_of(run_of("a"), run_of("a"))))[0].short == "Not shown"
 
 
 def test_a_listed_port_that_diverges_is_told_from_the_engine():
@@ -75,14 +85,14 @@ def test_only_nodes_that_were_compared_count_as_tested():
 
 
 def test_a_run_whose_values_cannot_be_compared_tests_no_node():
-    verdict = dataclasses.replace(passing(), status=Status.STALE, finding=Finding("cannot be compared"))
+    verdict = with_verdict(passing(), status=Status.STALE, finding=Finding("cannot be compared"))
     assert answers(whole_report_of(verdict))[1].short == "0 of 4 nodes"
 
 
 def test_edges_are_not_counted_past_a_divergence():
     baseline, candidate = pair("a", "b", "a")
     candidate.steps[2].tasks[0].writes = {}
-    assert answers(whole_report_of(verdict_of(baseline, candidate)))[1].short == "2 of 3 nodes"
+    assert answers(whole_report_of(result_of(baseline, candidate)))[1].short == "2 of 3 nodes"
 
 
 def test_what_only_a_listed_port_matched_is_not_tested():
@@ -93,7 +103,7 @@ def test_what_only_a_listed_port_matched_is_not_tested():
 
 def test_a_scenario_with_two_graphs_counts_each_node_once():
     verdict = failing()
-    verdict.reference.runs.append(run_of("d", "e"))
+    verdict.original.recorded.runs.append(run_of("d", "e"))
     assert answers(whole_report_of(verdict))[1].short == "1 of 7 nodes"
 
 
@@ -108,11 +118,13 @@ def test_a_candidate_fails_outright_even_where_a_scenario_lists_it():
 )
 def test_a_rule_that_excuses_the_candidate_qualifies_the_yes(is_noise, short):
     rules = [RuleUse(Rule(path="by", ignore=True), is_noise, True, False)]
-    assert answers(whole_report_of(dataclasses.replace(passing(), rules=rules)))[0].short == short
+    assert answers(whole_report_of(with_verdict(passing(), rules=rules)))[0].short == short
 
 
 def test_without_a_baseline_nothing_is_said_to_be_taken_over():
-    lead = " ".join(outline(whole_report_of(dataclasses.replace(passing(), is_against_recorded=True))).lead)
+    result = passing()
+    result = dataclasses.replace(result, original=dataclasses.replace(result.original, baseline=None))
+    lead = " ".join(outline(whole_report_of(result)).lead)
     assert "No baseline ran in 1 scenario" in lead and "taken over" not in lead
 
 
@@ -149,7 +161,7 @@ def test_the_markdown_fits_a_comment_and_counts_the_failures_that_it_leaves_out(
 
 @pytest.mark.parametrize("word", ["@octocat", "#12", "GH-12", ":tada:", "https://a.test", "`@a`", "a@b.test"])
 def test_what_github_would_link_or_ping_is_code(word):
-    verdict = dataclasses.replace(failing(), finding=Finding(f"ask {word} now"))
+    verdict = with_verdict(failing(), finding=Finding(f"ask {word} now"))
     blocks = MarkdownIt().enable("table").parse(markdown.render(whole_report_of(verdict)))
     pieces = [piece for block in blocks for piece in block.children or () if word in piece.content]
     assert {(piece.type, piece.content) for piece in pieces} == {("code_inline", word)}

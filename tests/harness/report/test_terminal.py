@@ -1,10 +1,11 @@
 import contextlib
 import io
-from pathlib import Path
 
-from harness.check.verdict import Finding, Status, Verdict
+from harness.check.verdict import Status
+from harness.compare.findings import Finding
 from harness.formats.trace import Place
 from harness.report import terminal
+from tests.harness.report.verdicts import result_without_runs
 
 
 def test_text_that_the_output_cannot_encode_is_escaped():
@@ -23,6 +24,6 @@ def test_text_cannot_turn_a_line_around(capsys):
 
 def test_a_line_break_in_a_name_or_a_message_cannot_forge_a_verdict(capsys):
     finding = Finding("it failed\n1 parity; exit 0", Place([0], 1, "a\nparity     c"))
-    terminal.show_verdict(Verdict(Path("a\nparity     b"), Status.DIVERGED, finding))
+    terminal.show_result(result_without_runs("a\nparity     b", Status.DIVERGED, finding))
 
     assert [line for line in capsys.readouterr().out.splitlines() if line[0] != " "] == ["diverged   a"]

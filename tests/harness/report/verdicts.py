@@ -3,14 +3,17 @@
 import dataclasses
 from pathlib import Path
 
-from harness.check.coverage import coverage_of
-from harness.check.verdict import Status, Verdict
-from harness.compare.findings import first_finding
+from harness.check.coverage import CoverageCounter
+from harness.check.scenario import CheckResult, Original, Replay
+from harness.check.verdict import JudgeOptions, Role, Verdict, judge
+from harness.formats import scenario
 from harness.formats.outcome import Outcome
 from harness.formats.recording import Call, Environment, Origin, Recording
 from harness.formats.trace import AGNO_PORT, END, LANGGRAPH, Place, Run, Step, Task, Trace
 from harness.measure.figures import Figures, Latency
 from harness.report import build
+from harness.runner.job import Job
+from harness.versions import installed_versions
 
 
 def run_of(*steps, engine=LANGGRAPH):
@@ -31,16 +34,35 @@ def pair(*steps):
     return run_of(*steps), run_of(*steps, engine=AGNO_PORT)
 
 
-def verdict_of(baseline, candidate, problems=()):
-    traces = Trace("take", [baseline]), Trace("take", [candidate])
-    finding = first_finding(traces[0], Outcome(traces[1], problems=list(problems)))
+def result_of(baseline, candidate, problems=(), returned=None):
+    """Of a check of the folder `case`, whose two sides made these runs."""
     calls = [Call("model", "small", Place([0, 1, 0, 0], 1, "a"), {}, seconds) for seconds in (0.5, 0.25)]
-    origin = Origin(
-        "2026-01-02T03:04:05+00:00", {"langgraph": "1.0.0"}, ["Chat small"], "Scripted: by a test"
+    origin = Origin("2026-01-02T03:04:05+00:00", installed_versions(), ["Chat small"], "Scripted: by a test")
+    job, recorded = Job(mode="replay", folder="case", settings=""), Trace("id", [baseline])
+    original = Original(
+        scenario.parse(Path("case"), 'version = 1\ntarget = "app:graph"\nroot = ".."'),
+        Recording("id", origin, Environment(), calls),
+        recorded,
+        Replay(job, Outcome(recorded)),
     )
-    recording = Recording("take", origin, Environment(), calls)
-    status = Status.DIVERGED if finding else Status.PARITY
-    return Verdict(Path("case"), status, finding, recording, *traces, reference=traces[0])
+    run = Outcome(Trace("id", [candidate], returned), problems=list(problems))
+    verdict = judge(original.reference, run, JudgeOptions(Role.PORT))
+    return CheckResult(Path("case"), verdict, original, None, Replay(job, run))
+
+
+def result_without_runs(folder, status, finding=None):
+    return CheckResult(Path(folder), Verdict(status, finding))
+
+
+def with_verdict(result, **changes):
+    return dataclasses.replace(result, verdict=dataclasses.replace(result.verdict, **changes))
+
+
+def coverage_of(results):
+    counter = CoverageCounter()
+    for result in results:
+        counter.add(result.folder.as_posix(), result.coverage)
+    return counter.coverage()
 
 
 def figures(median, peak=1024, **changes):

@@ -153,7 +153,7 @@ def test_the_store_searches_by_the_projects_index(project):
 
     assert verdict.status == "parity" and verdict.candidate.result["turns"] == [{"notes": ["茶 1.0"]}]
     assert [call.kind for call in project.calls()] == ["embedding"] * 3
-    assert verdict.recording.origin.models == ["EmbeddingsLambda"]
+    assert verdict.reference.recording.origin.models == ["EmbeddingsLambda"]
     assert verdict.borrowed == []  # the saver and the store are the judge's
 
 

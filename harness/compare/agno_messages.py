@@ -9,23 +9,23 @@ _ROLES = {"AIMessage": "ai", "HumanMessage": "human", "SystemMessage": "system",
 _SAID = ("name", "tool_calls", "invalid_tool_calls", "tool_call_id", "artifact")
 
 
-def alike(ours: Frozen, theirs: Frozen) -> tuple[Frozen, Frozen]:
+def alike(expected: Frozen, actual: Frozen) -> tuple[Frozen, Frozen]:
     """A plain dict counts as a message only where the original has one."""
-    if kind_of(ours) == "message":
-        if kind_of(theirs) == "message":
-            return _said(ours, with_extras=True), _said(theirs, with_extras=True)
-        is_message = isinstance(theirs, dict) and TAG not in theirs and isinstance(theirs.get("role"), str)
-        return _said(ours), said(theirs) | _flags(theirs) if is_message else theirs
-    if isinstance(ours, list) and isinstance(theirs, list):
-        pairs = list(map(alike, ours, theirs))
-        rests = ([alike(item, None)[0] for item in side[len(pairs) :]] for side in (ours, theirs))
+    if kind_of(expected) == "message":
+        if kind_of(actual) == "message":
+            return _said(expected, with_extras=True), _said(actual, with_extras=True)
+        is_message = isinstance(actual, dict) and TAG not in actual and isinstance(actual.get("role"), str)
+        return _said(expected), said(actual) | _flags(actual) if is_message else actual
+    if isinstance(expected, list) and isinstance(actual, list):
+        pairs = list(map(alike, expected, actual))
+        rests = ([alike(item, None)[0] for item in side[len(pairs) :]] for side in (expected, actual))
         return [*(pair[0] for pair in pairs), *next(rests)], [*(pair[1] for pair in pairs), *next(rests)]
-    if isinstance(ours, dict) and isinstance(theirs, dict):
-        both = {key: alike(ours[key], theirs[key]) for key in ours if key in theirs}
-        return ours | {key: pair[0] for key, pair in both.items()}, theirs | {
+    if isinstance(expected, dict) and isinstance(actual, dict):
+        both = {key: alike(expected[key], actual[key]) for key in expected if key in actual}
+        return expected | {key: pair[0] for key, pair in both.items()}, actual | {
             key: pair[1] for key, pair in both.items()
         }
-    return ours, theirs
+    return expected, actual
 
 
 def _flags(message: Frozen) -> dict[str, Frozen]:

@@ -1,4 +1,4 @@
-from harness.compare.explaining import explain
+from harness.compare.findings import explain
 
 
 def test_every_change_is_listed_and_a_prompt_is_compared_by_line():

@@ -28,54 +28,56 @@ class ExtraFields:
             for key, value in port.in_original_fields(run.defaults).items()
         }
         # For each value that an uncounted field has had: the fields of the states that it was in.
-        self._company: dict[tuple[str, str], set[frozenset[str]]] = {}
+        self._fields_beside: dict[tuple[str, str], set[frozenset[str]]] = {}
         for state in (state for run in runs for state in _states(run)) if self._uncounted else ():
             fields = frozenset(port.in_original_fields(state).keys() - {TAG})
             for held in self._uncounted_in(state):
-                self._company.setdefault(held, set()).add(fields)
+                self._fields_beside.setdefault(held, set()).add(fields)
 
     def removed(self, expected: list[Point], actual: list[Point]) -> list[Point]:
         if not (self._uncounted or self._defaults):
             return actual
         cut = [
-            theirs._replace(value=self._less(theirs.value, ours.value, theirs.part, _is_of_states(theirs)))
-            if ours.nature == theirs.nature == "state" and ours.part == theirs.part
-            else theirs
-            for ours, theirs in zip(expected, actual, strict=False)
+            right._replace(
+                value=self._without_extras(right.value, left.value, right.part, _is_of_states(right))
+            )
+            if left.nature == right.nature == "state" and left.part == right.part
+            else right
+            for left, right in zip(expected, actual, strict=False)
         ]
         return cut + actual[len(cut) :]
 
-    def _less(self, value: Frozen, original: Frozen, part: str, is_a_state: bool) -> Frozen:
+    def _without_extras(self, value: Frozen, original: Frozen, part: str, is_a_state: bool) -> Frozen:
         """`is_a_state` is what its place says. Elsewhere, as in `{"final": state}`, its contents tell."""
         if (items := items_of(value)) is not None:  # such as the results of several turns
             pairs = zip(items, [*(items_of(original) or ()), *[None] * len(items)], strict=False)
-            return with_items(value, [self._less(*pair, part, is_a_state) for pair in pairs])
+            return with_items(value, [self._without_extras(*pair, part, is_a_state) for pair in pairs])
         if not (isinstance(value, dict) and isinstance(original, dict)):
             return value
-        surplus: set[str] = set()
+        extra: set[str] = set()
         if is_a_state or self._is_a_state(value):
-            surplus = self._uncounted & value.keys()
+            extra = self._uncounted & value.keys()
         # Only a node's input and a workflow's whole state show defaults.
-        if part == "input" or (part not in ("writes", "graph input") and self._keeps_books(value)):
-            surplus |= {key for key, held in value.items() if (key, self._digests.of(held)) in self._defaults}
+        if part == "input" or (part not in ("writes", "graph input") and self._has_bookkeeping(value)):
+            extra |= {key for key, held in value.items() if (key, self._digests.of(held)) in self._defaults}
         return {
-            key: self._less(held, original.get(key), part, True) if self._is_a_state(held) else held
+            key: self._without_extras(held, original.get(key), part, True) if self._is_a_state(held) else held
             for key, held in value.items()
-            if key in original or key not in surplus
+            if key in original or key not in extra
         }
 
     def _is_a_state(self, value: Frozen) -> bool:
         """Whether it has all the fields of a state of the run, and the same in an uncounted one."""
-        return self._keeps_books(value) or (
+        return self._has_bookkeeping(value) or (
             isinstance(value, dict)
             and any(
                 fields <= value.keys()
                 for held in self._uncounted_in(value)
-                for fields in self._company.get(held, ())
+                for fields in self._fields_beside.get(held, ())
             )
         )
 
-    def _keeps_books(self, value: Frozen) -> bool:
+    def _has_bookkeeping(self, value: Frozen) -> bool:
         return bool(self._bookkeeping) and isinstance(value, dict) and self._bookkeeping <= value.keys()
 
     def _uncounted_in(self, state: Frozen) -> list[tuple[str, str]]:

@@ -1,18 +1,24 @@
-"""Where two traces part."""
+"""Comparing two traces.
+
+Each trace becomes a flat list of points (`points.py`), and the two lists are aligned so that equal positions
+hold the same thing: step by step, or by writes for a restructured port, or by states for an Agno Workflow.
+Generated ids are then numbered in order of appearance, and the scenario's rules mask what they cover. The
+first pair of points whose digests differ is the mismatch.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from harness.compare import by_states, by_writes
+from harness.compare.extra_fields import ExtraFields
 from harness.compare.pairing import in_order_of
 from harness.compare.points import Point, Points
-from harness.compare.surplus import ExtraFields
 from harness.formats.port import Port
 from harness.formats.rules import Masks, Rule
 from harness.formats.trace import Place, Trace
+from harness.formats.workflow_trace import is_hand_written
 from harness.values.differences import MISSING, Difference, frozen_differences, not_comparable
 from harness.values.frozen import Digests, Frozen
 from harness.values.ids import canonical, ids_in
@@ -21,7 +27,7 @@ from harness.values.paths import Leaf, leaves
 
 @dataclass(frozen=True)
 class CompareOptions:
-    """On which two traces are compared."""
+    """What a comparison allows to differ."""
 
     rules: Sequence[Rule] = ()
     kept_ids: Collection[str] = ()  # compared as they are written; all others are matched one to one
@@ -34,6 +40,8 @@ EXACT = CompareOptions()
 
 @dataclass(frozen=True)
 class Mismatch:
+    """The first point at which two traces differ."""
+
     place: Place
     part: str
     difference: Difference
@@ -41,59 +49,56 @@ class Mismatch:
     values: tuple[Frozen, Frozen] = (None, None)  # that the difference lies in
 
 
-class _Pair(NamedTuple):
-    ours: Point
-    theirs: Point
-
-
 class Comparison:
-    def __init__(self, expected: Trace, actual: Trace, terms: CompareOptions) -> None:
-        self._masks = Masks(terms.rules)
-        self._left, self._right = (self._prepared(side, terms) for side in _aligned(expected, actual, terms))
+    """Two traces, aligned and masked."""
+
+    def __init__(self, expected: Trace, actual: Trace, options: CompareOptions) -> None:
+        self._masks = Masks(options.rules)
+        self._left, self._right = (
+            self._prepared(side, options) for side in _aligned(expected, actual, options)
+        )
         self.digests = Digests()
 
     def first_mismatch(self) -> Mismatch | None:
         # The search is one pass over shared parts; only if it finds something is each point searched again.
         has_opaque = bool(not_comparable(_values(self._left)))
-        for ours, theirs in self._pairs():
-            if found := self._differences(ours, theirs) or (not_comparable(ours.value) if has_opaque else []):
-                values = (
-                    (ours.value, theirs.value) if ours.nature == theirs.nature != "shape" else (None, None)
-                )
-                return Mismatch(ours.place, ours.part, found[0], theirs.note or ours.note, values)
+        for left, right in self._pairs():
+            if found := self._differences(left, right) or (not_comparable(left.value) if has_opaque else []):
+                values = (left.value, right.value) if left.nature == right.nature != "shape" else (None, None)
+                return Mismatch(left.place, left.part, found[0], right.note or left.note, values)
         return None
 
     def leaves(self) -> Iterator[tuple[Point, Leaf]]:
         """Every difference that no rule covers, for as long as the two runs take the same course."""
-        for ours, theirs in self._pairs():
-            if ours.nature == "shape" or (ours.part, ours.nature) != (theirs.part, theirs.nature):
-                if self._differences(ours, theirs):
-                    yield ours._replace(nature="shape"), Leaf((), ours.value, theirs.value)
+        for left, right in self._pairs():
+            if left.nature == "shape" or (left.part, left.nature) != (right.part, right.nature):
+                if self._differences(left, right):
+                    yield left._replace(nature="shape"), Leaf((), left.value, right.value)
                     return
             else:
-                found = leaves(ours.value, theirs.value, self.digests)
-                yield from ((ours, leaf) for leaf in found if not self._masks.tolerates(leaf))
+                found = leaves(left.value, right.value, self.digests)
+                yield from ((left, leaf) for leaf in found if not self._masks.tolerates(leaf))
 
-    def _pairs(self) -> Iterator[_Pair]:
-        return map(_Pair, self._left, self._right)
+    def _pairs(self) -> Iterator[tuple[Point, Point]]:
+        return zip(self._left, self._right, strict=False)
 
-    def _differences(self, ours: Point, theirs: Point) -> list[Difference]:
-        if ours.part != theirs.part:
-            return [Difference("", ours.value, MISSING)]
-        if self.digests.of(ours.value) == self.digests.of(theirs.value):
+    def _differences(self, left: Point, right: Point) -> list[Difference]:
+        if left.part != right.part:
+            return [Difference("", left.value, MISSING)]
+        if self.digests.of(left.value) == self.digests.of(right.value):
             return []
-        if ours.part == "next" or (ours.part, ours.nature) == ("stream", "shape"):
-            return [Difference("", ours.value, theirs.value)]  # whole lists of names read best
-        if ours.nature not in ("state", "data") or not self._masks.has_tolerance:
-            return frozen_differences(ours.value, theirs.value, self.digests)
-        unequal = list(leaves(ours.value, theirs.value, self.digests))
+        if left.part == "next" or (left.part, left.nature) == ("stream", "shape"):
+            return [Difference("", left.value, right.value)]  # whole lists of names read best
+        if left.nature not in ("state", "data") or not self._masks.has_tolerance:
+            return frozen_differences(left.value, right.value, self.digests)
+        unequal = list(leaves(left.value, right.value, self.digests))
         close = [(leaf.left, leaf.right) for leaf in unequal if self._masks.tolerates(leaf)]
         if close and len(close) == len(unequal):
             return []
-        found = frozen_differences(ours.value, theirs.value, self.digests)
+        found = frozen_differences(left.value, right.value, self.digests)
         return sorted(found, key=lambda difference: (difference.left, difference.right) in close)
 
-    def _prepared(self, sequence: list[Point], terms: CompareOptions) -> list[Point]:
+    def _prepared(self, sequence: list[Point], options: CompareOptions) -> list[Point]:
         masks = self._masks
         is_data = [point.nature in ("state", "data") for point in sequence]
         values = [
@@ -102,7 +107,7 @@ class Comparison:
         masking = {"state": masks.masked, "data": masks.masked, "error": masks.masked_error}
         return [
             point._replace(value=masking[point.nature](value) if point.nature in masking else value)
-            for point, value in zip(sequence, canonical(values, terms.kept_ids), strict=True)
+            for point, value in zip(sequence, canonical(values, options.kept_ids), strict=True)
         ]
 
 
@@ -110,14 +115,14 @@ def ids_of(trace: Trace) -> set[str]:
     return set(ids_in(_values(Points(trace).all())))
 
 
-def _aligned(expected: Trace, actual: Trace, terms: CompareOptions) -> tuple[list[Point], list[Point]]:
-    left, right = _lined_up(expected, actual, terms)
-    return left, ExtraFields(actual, terms.port).removed(left, right)
+def _aligned(expected: Trace, actual: Trace, options: CompareOptions) -> tuple[list[Point], list[Point]]:
+    left, right = _paired(expected, actual, options)
+    return left, ExtraFields(actual, options.port).removed(left, right)
 
 
-def _lined_up(expected: Trace, actual: Trace, terms: CompareOptions) -> tuple[list[Point], list[Point]]:
-    port = terms.port
-    if by_states.is_hand_written(actual) and not by_states.is_hand_written(expected):
+def _paired(expected: Trace, actual: Trace, options: CompareOptions) -> tuple[list[Point], list[Point]]:
+    port = options.port
+    if is_hand_written(actual) and not is_hand_written(expected):
         return by_states.aligned(expected, actual, port)
     if port.compare == "writes":
         return by_writes.aligned(expected, actual, port)
@@ -125,7 +130,7 @@ def _lined_up(expected: Trace, actual: Trace, terms: CompareOptions) -> tuple[li
     left, right = (
         [
             point
-            for point in Points(trace, with_tokens=terms.with_tokens, is_renamed=bool(port.nodes)).all()
+            for point in Points(trace, with_tokens=options.with_tokens, is_renamed=bool(port.nodes)).all()
             if _is_settled(point, expected)
         ]
         for trace in (expected, actual)

@@ -1,16 +1,20 @@
-"""Written messages in one form, whichever engine or release took them from the node.
+"""Values that engines and releases hold in different forms, brought into one before they are compared.
 
-From LangGraph 1.2.25 on, and on our engine, a write's messages get their ids, and its texts and
-(role, text) pairs become messages, before the write can be observed. Older releases leave that to the
-reducer. A graph's input is a write too, and newer releases of langchain-core name its messages as they
-are made. The step's state is the same either way, and it still shows every id and what it links to.
+Written messages (`as_written`). From LangGraph 1.2.25 on, and on our engine, a write's messages get their
+ids, and its texts and (role, text) pairs become messages, before the write can be observed. Older releases
+leave that to the reducer. A graph's input is a write too, and newer releases of langchain-core name its
+messages as they are made. The step's state is the same either way, and still shows every id and its links.
+
+The input of a prebuilt agent's tool task (`as_sent`). Some releases of langgraph-prebuilt send the call with
+the state beside it, and others in a list, with the injected arguments filled in. Only what is injected
+reaches the app, and the tool's request shows that.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
-from harness.formats.trace import Run, with_nested
+from harness.formats.trace import Run, Task, with_nested
 from harness.values.frozen import TAG, Frozen, class_of, kind_of
 from harness.values.ids import has_generated_id, is_message_dict
 
@@ -72,3 +76,24 @@ def _item(item: Frozen, holds_messages: bool) -> Frozen:
     if is_message or is_message_dict(item):
         return {name: field for name, field in item.items() if name != "id"}
     return item
+
+
+def as_sent(task: Task, run: Run, step_index: int) -> Frozen:
+    match task.input if task.node == "tools" else None:
+        case {"__type": "tool_call_with_context", "tool_call": call}:
+            return [call]
+        case [{"type": "tool_call", "id": call_id, "args": dict(given)} as call]:
+            asked = (one["args"] for one in _model_calls(run, step_index) if one.get("id") == call_id)
+            names = next(asked, given)
+            return [call | {"args": {name: value for name, value in given.items() if name in names}}]
+    return task.input
+
+
+def _model_calls(run: Run, step_index: int) -> Iterator[Frozen]:
+    """In the states around a step, newest first. A resumed run has none before its first step."""
+    states = [step.state for step in run.steps[max(step_index - 1, 0) : step_index + 1]]
+    for state in [*states, run.thread and run.thread["latest"]["values"]]:
+        messages = state.get("messages") if isinstance(state, dict) else None
+        for message in reversed(messages) if isinstance(messages, list) else ():
+            if kind_of(message) == "message":
+                yield from message.get("tool_calls", ())
