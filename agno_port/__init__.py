@@ -189,7 +189,7 @@ def __getattr__(name: str) -> Any:
 _dialect.offer(
     "langgraph.types", lambda: import_module("agno_port.bridges.langgraph.dialect").LangGraphDialect()
 )
-_import_after("langgraph.types", "agno_port.bridges.langgraph.mixed.objects")
-_import_after("langgraph.errors", "agno_port.bridges.langgraph.mixed.errors")
-_import_after("langgraph.graph", "agno_port.bridges.langgraph.mixed.graphs")
-_import_after("langgraph.prebuilt.tool_node", "agno_port.bridges.langgraph.mixed.tools")
+_import_after("langgraph.types", "agno_port.bridges.langgraph.partial_move.objects")
+_import_after("langgraph.errors", "agno_port.bridges.langgraph.partial_move.errors")
+_import_after("langgraph.graph", "agno_port.bridges.langgraph.partial_move.graphs")
+_import_after("langgraph.prebuilt.tool_node", "agno_port.bridges.langgraph.partial_move.tools")

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from agno_port import either
-from agno_port.store import matching, texts
+from agno_port.store import search
 from agno_port.store.base import BaseStore, IndexConfig
 from agno_port.store.items import Item, SearchItem, fields_of
 from agno_port.store.operations import GetOp, ListNamespacesOp, Namespace, Op, PutOp, SearchOp
@@ -70,7 +70,7 @@ class InMemoryStore(BaseStore):
         found = {
             namespace[: op.max_depth]
             for namespace in list(self._data)
-            if all(matching.meets(namespace, condition) for condition in op.match_conditions or ())
+            if all(search.meets(namespace, condition) for condition in op.match_conditions or ())
         }
         return sorted(found)[op.offset : op.offset + op.limit]
 
@@ -78,9 +78,7 @@ class InMemoryStore(BaseStore):
         # Over copies, since a parallel node may write meanwhile.
         for namespace, items in self._data.copy().items():
             if namespace[: len(op.namespace_prefix)] == op.namespace_prefix:
-                yield from (
-                    one for one in list(items.values()) if matching.passes(one.value, op.filter or {})
-                )
+                yield from (one for one in list(items.values()) if search.passes(one.value, op.filter or {}))
 
     def _page(self, op: SearchOp) -> list[SearchItem]:
         end = op.offset + op.limit
@@ -124,7 +122,7 @@ class InMemoryStore(BaseStore):
             return
         for path in (self.index_config.get("fields") or [_WHOLE]) if put.index is None else put.index:
             is_whole = path == _WHOLE and put.index is None  # in a put's own list, it is an ordinary key
-            found = texts.texts_at(put.value, [] if is_whole else texts.steps_of(path))
+            found = search.texts_at(put.value, [] if is_whole else search.steps_of(path))
             yield from ((f"{path}.{n}" if len(found) > 1 else path, text) for n, text in enumerate(found))
 
     def _write(self, put: PutOp) -> None:

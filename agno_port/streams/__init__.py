@@ -1,14 +1,14 @@
 """Operators on async streams. Each takes its sources first, owns them, and returns a `Stream`."""
 
+from agno_port.streams.buffering import interruptible, prefetch
 from agno_port.streams.compression import compress, decompress
 from agno_port.streams.deltas import apply_deltas, state_deltas
-from agno_port.streams.growing_json import partial_json
+from agno_port.streams.json_stream import partial_json
 from agno_port.streams.merging import Named, merge, merge_by_priority
-from agno_port.streams.pacing import interruptible, prefetch
+from agno_port.streams.node_events import node_chunks, node_states
 from agno_port.streams.redaction import redact
-from agno_port.streams.runs import node_chunks, node_states
-from agno_port.streams.splitting import sentences
 from agno_port.streams.stream import Stream
+from agno_port.streams.text import sentences
 
 __all__ = [
     "Named",

@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, AsyncIterable
 from contextlib import aclosing
 from typing import Any, Literal, overload
 
-from agno_port.streams.stream import Source, Stream
+from agno_port.streams.stream import OwnedSource, Stream
 from agno_port.streams.text import Text, text_of
 
 # zstandard cannot limit what one call returns, and 4 bytes may stand for 128 KiB. This many give about 4 MiB.
@@ -20,7 +20,7 @@ def compress(source: AsyncIterable[Text | bytes], level: int = 3) -> Stream[byte
     import zstandard
 
     compressor = zstandard.ZstdCompressor(level=level, write_checksum=True).compressobj()
-    chunks = Source(source)
+    chunks = OwnedSource(source)
 
     async def compressed() -> AsyncGenerator[bytes, None]:
         async for chunk in chunks:
@@ -37,11 +37,11 @@ def decompress(source: AsyncIterable[bytes], *, text: Literal[False] = False) ->
 def decompress(source: AsyncIterable[bytes], *, text: Literal[True]) -> Stream[str]: ...
 def decompress(source: AsyncIterable[bytes], *, text: bool = False) -> Stream[Any]:
     """The inverse of `compress`, however the bytes were cut on their way. `text` decodes them as UTF-8."""
-    chunks = Source(source)
+    chunks = OwnedSource(source)
     return Stream(_decoded(_expanded(chunks)) if text else _expanded(chunks), chunks)
 
 
-async def _expanded(chunks: Source[bytes]) -> AsyncGenerator[bytes, None]:
+async def _expanded(chunks: OwnedSource[bytes]) -> AsyncGenerator[bytes, None]:
     import zstandard
 
     decompressor = zstandard.ZstdDecompressor()

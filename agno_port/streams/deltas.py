@@ -6,24 +6,24 @@ from collections.abc import AsyncGenerator, AsyncIterable, Iterator, Mapping
 from copy import deepcopy
 from typing import Any
 
-from agno_port.streams.stream import Source, Stream
+from agno_port.streams.stream import OwnedSource, Stream
 
 _VERSION = 1
 
 
 def state_deltas(source: AsyncIterable[Mapping[str, Any]]) -> Stream[dict[str, Any]]:
     """A delta for each state. Of a list or text that grew, it holds only the new part."""
-    states = Source(source)
+    states = OwnedSource(source)
     return Stream(_deltas(states), states)
 
 
 def apply_deltas(source: AsyncIterable[Mapping[str, Any]]) -> Stream[dict[str, Any]]:
     """The inverse of `state_deltas`: the whole state after each delta."""
-    deltas = Source(source)
+    deltas = OwnedSource(source)
     return Stream(_states(deltas), deltas)
 
 
-async def _deltas(states: Source[Mapping[str, Any]]) -> AsyncGenerator[dict[str, Any], None]:
+async def _deltas(states: OwnedSource[Mapping[str, Any]]) -> AsyncGenerator[dict[str, Any], None]:
     # A copy of what the receiver has. Nodes change values in place, so the last state itself is no record.
     known: dict[str, Any] = {}
     index = 0
@@ -37,7 +37,7 @@ async def _deltas(states: Source[Mapping[str, Any]]) -> AsyncGenerator[dict[str,
         index += 1
 
 
-async def _states(deltas: Source[Mapping[str, Any]]) -> AsyncGenerator[dict[str, Any], None]:
+async def _states(deltas: OwnedSource[Mapping[str, Any]]) -> AsyncGenerator[dict[str, Any], None]:
     state: dict[str, Any] = {}
     index = 0
     async for delta in deltas:

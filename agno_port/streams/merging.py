@@ -6,8 +6,8 @@ import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
-from agno_port.streams.reading import Reader, stop_readers
-from agno_port.streams.stream import Source, Stream
+from agno_port.streams.buffering import Reader, stop_readers
+from agno_port.streams.stream import OwnedSource, Stream
 
 T = TypeVar("T")
 
@@ -30,12 +30,12 @@ def merge_by_priority(
         raise TypeError(f"Give the sources by name, as a dict, not as a {type(sources).__name__}")
     if unknown := [name for name in priorities if name not in sources]:
         raise ValueError(f"Priorities are given for {unknown}, but the sources are {list(sources)}")
-    inputs = {name: Source(source) for name, source in sources.items()}
+    inputs = {name: OwnedSource(source) for name, source in sources.items()}
     return Stream(_merged(inputs, dict(priorities)), *inputs.values())
 
 
 async def _merged(
-    sources: dict[str, Source[T]], priorities: dict[str, float]
+    sources: dict[str, OwnedSource[T]], priorities: dict[str, float]
 ) -> AsyncGenerator[Named[T], None]:
     changed = asyncio.Event()
     readers = {name: Reader(source, 1, changed) for name, source in sources.items()}

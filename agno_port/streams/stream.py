@@ -9,7 +9,7 @@ from typing import Any, Generic, Self, TypeVar
 T = TypeVar("T")
 
 
-class Source(Generic[T]):
+class OwnedSource(Generic[T]):
     """An operator's input. It is closed once, however many ask."""
 
     def __init__(self, iterable: AsyncIterable[T]) -> None:
@@ -38,7 +38,7 @@ class Stream(Generic[T]):
     A plain async generator would not do: closing one that has not started runs none of its code.
     """
 
-    def __init__(self, body: AsyncGenerator[T, None], *sources: Source[Any]) -> None:
+    def __init__(self, body: AsyncGenerator[T, None], *sources: OwnedSource[Any]) -> None:
         self._sources = sources
         self._items = _closing_after(body, sources)
 
@@ -60,7 +60,7 @@ class Stream(Generic[T]):
 
 
 async def _closing_after(
-    body: AsyncGenerator[T, None], sources: Sequence[Source[Any]]
+    body: AsyncGenerator[T, None], sources: Sequence[OwnedSource[Any]]
 ) -> AsyncGenerator[T, None]:
     # A generator, so that the event loop also finishes a stream that was simply dropped.
     try:

@@ -11,11 +11,9 @@ from typing import Annotated
 import typer
 
 from harness.errors import BadInput
-from harness.fuzz.description import load
-from harness.fuzz.judging import judge
-from harness.fuzz.observing import Unbuildable
-from harness.fuzz.process import prepare
-from harness.fuzz.rendering import render
+from harness.fuzz.arms import Unbuildable, prepare
+from harness.fuzz.cases import load, render
+from harness.fuzz.comparison import judge
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -64,16 +62,16 @@ def _campaign(graphs: int, seed: int, workers: int, out: Path, shrink_seconds: f
     from harness.fuzz import campaign
 
     started = time.monotonic()
-    tally = campaign.run(graphs, seed, out, typer.echo, workers, shrink_seconds)
-    _table("Graphs that exercised each feature", tally.features)
-    _table("Graphs that met each exemption", tally.exemptions)
-    _table("Failures", tally.failures)
+    totals = campaign.run(graphs, seed, out, typer.echo, workers, shrink_seconds)
+    _table("Graphs that exercised each feature", totals.features)
+    _table("Graphs that met each exemption", totals.exemptions)
+    _table("Failures", totals.failures)
     typer.echo(
-        f"{tally.graphs} distinct graphs in {time.monotonic() - started:.0f} s with seed {seed}: "
-        f"{tally.failures.total()} failed, {tally.unstable} without a verdict, "
-        f"{tally.exempted} with an exemption, of which {tally.cut_short} have calls that were not compared"
+        f"{totals.graphs} distinct graphs in {time.monotonic() - started:.0f} s with seed {seed}: "
+        f"{totals.failures.total()} failed, {totals.unstable} without a verdict, "
+        f"{totals.exempted} with an exemption, of which {totals.cut_short} have calls that were not compared"
     )
-    return 1 if tally.failures else 0
+    return 1 if totals.failures else 0
 
 
 def _table(title: str, counts: Counter[str]) -> None:

@@ -11,19 +11,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.formats import storage
-from harness.fuzz.description import Case
-from harness.fuzz.generating import distinct_cases
-from harness.fuzz.judging import Difference, Verdict, judge
-from harness.fuzz.observing import Unbuildable
-from harness.fuzz.process import prepare
-from harness.fuzz.rendering import render
-from harness.fuzz.shrinking import shrink
+from harness.fuzz.arms import Unbuildable, prepare
+from harness.fuzz.cases import Case, render
+from harness.fuzz.comparison import CaseResult, Difference, judge
+from harness.fuzz.generator import distinct_cases
+from harness.fuzz.shrinker import shrink
 
 _PROGRESS_EVERY = 500
 
 
 @dataclass
-class Tally:
+class CampaignTotals:
+    """The counts that a campaign reports."""
+
     graphs: int = 0
     unstable: int = 0
     exempted: int = 0
@@ -35,29 +35,29 @@ class Tally:
 
 def run(
     graphs: int, seed: int, out: Path, say: Callable[[str], None], workers: int = 1, shrink_seconds: float = 5
-) -> Tally:
-    tally = Tally()
+) -> CampaignTotals:
+    totals = CampaignTotals()
     for case, verdict in _verdicts(itertools.islice(distinct_cases(seed), graphs), workers):
-        tally.graphs += 1
-        tally.unstable += verdict.is_unstable
-        tally.features.update(verdict.features)
-        tally.exempted += bool(verdict.exemptions)
-        tally.cut_short += verdict.is_cut_short
-        tally.exemptions.update(verdict.exemptions)
+        totals.graphs += 1
+        totals.unstable += verdict.is_unstable
+        totals.features.update(verdict.features)
+        totals.exempted += bool(verdict.exemptions)
+        totals.cut_short += verdict.is_cut_short
+        totals.exemptions.update(verdict.exemptions)
         if verdict.differences:
             first = min(verdict.differences, key=lambda difference: difference.call)
             signature = first.signature(case)
-            tally.failures[signature] += 1
-            if tally.failures[signature] == 1:
+            totals.failures[signature] += 1
+            if totals.failures[signature] == 1:
                 say(_save_shrunk(case, first, out / f"{signature}.json", shrink_seconds))
             else:  # a signature can stand for several causes
-                _save(case, out / f"{signature}-{tally.failures[signature]}.json")
-        if tally.graphs % _PROGRESS_EVERY == 0:
-            say(f"{tally.graphs} graphs, {tally.failures.total()} failed")
-    return tally
+                _save(case, out / f"{signature}-{totals.failures[signature]}.json")
+        if totals.graphs % _PROGRESS_EVERY == 0:
+            say(f"{totals.graphs} graphs, {totals.failures.total()} failed")
+    return totals
 
 
-def _verdicts(cases: Iterable[Case], workers: int) -> Iterator[tuple[Case, Verdict]]:
+def _verdicts(cases: Iterable[Case], workers: int) -> Iterator[tuple[Case, CaseResult]]:
     if workers == 1:
         yield from map(_judged, cases)
         return
@@ -65,7 +65,7 @@ def _verdicts(cases: Iterable[Case], workers: int) -> Iterator[tuple[Case, Verdi
         yield from pool.imap(_judged, cases, chunksize=10)
 
 
-def _judged(case: Case) -> tuple[Case, Verdict]:
+def _judged(case: Case) -> tuple[Case, CaseResult]:
     return case, judge(case)
 
 

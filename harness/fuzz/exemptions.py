@@ -1,5 +1,8 @@
 """The only differences allowed: where LangGraph crashes, corrupts or races, and how it stores deltas.
 
+Each `Exemption` has a test for the fault, which looks only at what LangGraph showed of a call, and says what
+is still compared. No other arm has a say, so a fault of ours cannot excuse itself.
+
 Two more are never generated: a reducer that changes its left argument, whose write LangGraph may
 apply twice, and a tuple in the state, which our savers keep and LangGraph's turn into a list.
 """
@@ -7,21 +10,125 @@ apply twice, and a tuple in the state, which our savers keep and LangGraph's tur
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from harness.fuzz import faults
-from harness.fuzz.description import Case
-from harness.fuzz.faults import Evidence
-from harness.fuzz.observing import PLACEHOLDERS, Observation, Seen, mark_of
-from harness.fuzz.watching import Sign
+from harness.fuzz.arms import PLACEHOLDERS, Observation, Seen, mark_of
+from harness.fuzz.cases import Call, Case
+from harness.fuzz.graphs import HANDLER
+from harness.fuzz.langgraph_probe import FaultSign
+
+_ONLY_UNTRACKED = re.compile(r"'result': \{'untracked': '[^']*'\}")
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What LangGraph showed of one call."""
+
+    call: Call
+    mark: str  # in every value that the call gave
+    seen: Seen
+    before: Seen  # of the call before it
+    signs: set[FaultSign]
+
+
+def snapshots_in(seen: Seen) -> list[Any]:
+    """Oldest first. There are none without a saver, or if reading them failed."""
+    history = seen.get("history")
+    return history if isinstance(history, list) else []
+
+
+def crashes_on_empty_command(it: Evidence) -> bool:
+    return it.call.kind == "command" and it.seen.get("result") == "<UnboundLocalError>"
+
+
+def crashes_on_interrupt_in_edit(it: Evidence) -> bool:
+    return it.call.kind == "edit" and it.seen.get("result") == "<KeyError>" and bool(it.seen["ran"])
+
+
+def has_placeholder(it: Evidence) -> bool:
+    return bool(it.seen.get(PLACEHOLDERS))
+
+
+def shows_untracked(it: Evidence) -> bool:
+    return "'untracked'" in repr([it.seen.get("history"), it.seen.get("state")])
+
+
+def shows_untracked_only_task(it: Evidence) -> bool:
+    """With that write saved it counts as finished. Otherwise it may leave no trace."""
+    return bool(_ONLY_UNTRACKED.search(repr([it.seen.get("history"), it.seen.get("state")])))
+
+
+def resumes_twice(it: Evidence) -> bool:
+    """A handler that starts after the answer was taken can find it in a stale list of writes."""
+    takers = {entry["function"] for entry in it.seen["ran"] if it.mark in entry["saw"]}
+    return len(takers) > 1 and any(taker.endswith(HANDLER) for taker in takers)
+
+
+def loses_delta(it: Evidence) -> bool:
+    """A thread's first Command does, and so does an edit as a node whose task has finished."""
+    call, snapshots = it.call, snapshots_in(it.seen)
+    if "delta" not in (*call.writes, *call.overwrites) or not snapshots:
+        return False
+    if call.kind == "command" and not snapshots_in(it.before):
+        return it.mark not in snapshots[0]["values"].get("delta", ())
+    is_saved_edit = call.kind == "edit" and not call.in_subgraph and isinstance(it.seen["result"], dict)
+    return is_saved_edit and (it.mark not in snapshots[-1]["values"].get("delta", ()) or _drops_delta(it))
+
+
+def _drops_delta(it: Evidence) -> bool:
+    """A whole copy that falls due then hides the loss. In the switching arm they fall due at other times."""
+    *earlier, edit = snapshots_in(it.seen)
+    tasks = earlier[-1]["tasks"] if earlier and earlier[-1]["config"] == edit["parent_config"] else ()
+    earlier_task = next((task for task in tasks if task["name"] == it.call.as_node), None)
+    return earlier_task is not None and repr(it.mark) not in repr((earlier_task["result"] or {}).get("delta"))
+
+
+def rewrites_old_deltas(it: Evidence) -> bool:
+    """A Command's writes are kept on the checkpoint it was aimed at, and all its descendants replay them."""
+    old = snapshots_in(it.before)
+    if it.call.kind != "command" or it.call.back is None or not old:
+        return False
+    changed = [
+        then
+        for then, now in zip(old, snapshots_in(it.seen), strict=False)
+        if then["values"].get("delta") != now["values"].get("delta")
+    ]
+    return len(changed) > 1  # the one that it was aimed at shows them rightly
+
+
+def rewrites_the_heads_deltas(it: Evidence) -> bool:
+    """If that run saves no checkpoint, one of those descendants is still the thread's state."""
+    old, now = snapshots_in(it.before), snapshots_in(it.seen)
+    if not rewrites_old_deltas(it) or len(now) != len(old):
+        return False
+    return bool(old[-1]["values"].get("delta") != now[-1]["values"].get("delta"))
+
+
+def mixes_edit_into_result(it: Evidence) -> bool:
+    """A saver keeps the first write at each position, so part of an edit lands in its task's old result."""
+    if it.call.kind != "edit":
+        return False
+    before, keys = _results_in(it.before), {*it.call.writes, *it.call.overwrites}
+    return any(
+        result not in (None, before.get(task)) and (before.get(task) is not None or result.keys() != keys)
+        for task, result in _results_in(it.seen).items()
+    )
+
+
+def _results_in(seen: Seen) -> dict[str, Any]:
+    return {task["id"]: task["result"] for snapshot in snapshots_in(seen) for task in snapshot["tasks"]}
+
 
 _UNREADABLE = "<InvalidUpdateError>"
 
 
 @dataclass(frozen=True)
 class Exemption:
+    """One known fault of LangGraph's, and how to compare a call that met it."""
+
     name: str
     applies: Callable[[Evidence], bool]
     keep: Callable[[Seen], Seen]  # what is still compared of the call
@@ -53,7 +160,7 @@ def as_played(case: Case, oracle: Observation) -> Case:
     return case.model_copy(update={"calls": calls})
 
 
-def _sign(sign: Sign) -> Callable[[Evidence], bool]:
+def _sign(sign: FaultSign) -> Callable[[Evidence], bool]:
     return lambda it: sign in it.signs
 
 
@@ -69,13 +176,13 @@ def _without(*parts: str) -> Callable[[Seen], Seen]:
     return lambda seen: {part: value for part, value in seen.items() if part not in parts}
 
 
-def _raising(ours: str, *, instead_of: str) -> Callable[[Seen], Seen]:
-    return lambda seen: {**seen, "result": f"<{ours}>"} if seen.get("result") == f"<{instead_of}>" else seen
+def _raising(error: str, *, instead_of: str) -> Callable[[Seen], Seen]:
+    return lambda seen: {**seen, "result": f"<{error}>"} if seen.get("result") == f"<{instead_of}>" else seen
 
 
 def _without_head(seen: Seen) -> Seen:
     kept = _without("state")(seen)
-    return {**kept, "history": snapshots[:-1]} if (snapshots := faults.snapshots_in(seen)) else kept
+    return {**kept, "history": snapshots[:-1]} if (snapshots := snapshots_in(seen)) else kept
 
 
 def _outside_subgraphs(seen: Seen) -> Seen:
@@ -101,7 +208,7 @@ def _without_placeholder(seen: Seen) -> Seen:
             return None if is_placeholder(value) else {key: unlinked(item) for key, item in value.items()}
         return type(value)(map(unlinked, value)) if isinstance(value, list | tuple) else value
 
-    if snapshots := faults.snapshots_in(seen):
+    if snapshots := snapshots_in(seen):
         seen = {**seen, "history": [one for one in snapshots if not is_placeholder(one["config"])]}
     return {part: unlinked(value) for part, value in seen.items()}
 
@@ -112,30 +219,30 @@ _UNSAVED = _without("history", "state")
 EXEMPTIONS = (
     _correction(
         "empty-command",
-        faults.crashes_on_empty_command,
+        crashes_on_empty_command,
         _raising("EmptyInputError", instead_of="UnboundLocalError"),
     ),
     _correction(
         "question-in-edit",
-        faults.crashes_on_question_in_edit,
+        crashes_on_interrupt_in_edit,
         _raising("GraphInterrupt", instead_of="KeyError"),
     ),
-    _correction("placeholder", faults.has_placeholder, _without_placeholder, only_arm="native"),
-    Exemption("rewound-to-placeholder", _sign(Sign.REWOUND_TO_PLACEHOLDER), _nothing, only_arm="native"),
+    _correction("placeholder", has_placeholder, _without_placeholder, only_arm="native"),
+    Exemption("rewound-to-placeholder", _sign(FaultSign.REWOUND_TO_PLACEHOLDER), _nothing, only_arm="native"),
     Exemption("unreadable-state", _unreadable("state"), _without("state"), is_last=False),
     Exemption("unreadable-history", _unreadable("history"), _without("history")),
-    Exemption("sync-without-saver", _sign(Sign.AWAITED_NO_SAVE), _nothing),
-    Exemption("half-step-saved", _sign(Sign.SAVED_HALF_A_STEP), _without_head),
-    Exemption("half-step-saved-in-subgraph", _sign(Sign.SAVED_HALF_A_NESTED_STEP), _without("state")),
-    Exemption("half-step-loaded", _sign(Sign.LOADED_HALF_A_STEP), _nothing),
-    Exemption("changed-while-saving", _sign(Sign.CHANGED_WHILE_SAVING), _UNSAVED),
-    _correction("untracked-saved", faults.shows_untracked, _without_untracked),
-    Exemption("untracked-only-task-saved", faults.shows_untracked_only_task, _UNSAVED),
-    Exemption("untracked-loaded", _sign(Sign.LOADED_UNTRACKED), _nothing),
-    Exemption("delta-lost", faults.loses_delta, _UNSAVED),
-    Exemption("delta-in-old-checkpoints", faults.rewrites_old_deltas, _without("history")),
-    Exemption("delta-in-the-head", faults.rewrites_the_heads_deltas, _UNSAVED),
-    Exemption("edit-mixed-into-result", faults.mixes_edit_into_result, _without("history")),
-    Exemption("answer-given-twice", faults.answers_twice, _nothing),
-    Exemption("tasks-left-running", _sign(Sign.LEFT_TASKS_RUNNING), _outside_subgraphs),
+    Exemption("sync-without-saver", _sign(FaultSign.AWAITED_NO_SAVE), _nothing),
+    Exemption("half-step-saved", _sign(FaultSign.SAVED_HALF_A_STEP), _without_head),
+    Exemption("half-step-saved-in-subgraph", _sign(FaultSign.SAVED_HALF_A_NESTED_STEP), _without("state")),
+    Exemption("half-step-loaded", _sign(FaultSign.LOADED_HALF_A_STEP), _nothing),
+    Exemption("changed-while-saving", _sign(FaultSign.CHANGED_WHILE_SAVING), _UNSAVED),
+    _correction("untracked-saved", shows_untracked, _without_untracked),
+    Exemption("untracked-only-task-saved", shows_untracked_only_task, _UNSAVED),
+    Exemption("untracked-loaded", _sign(FaultSign.LOADED_UNTRACKED), _nothing),
+    Exemption("delta-lost", loses_delta, _UNSAVED),
+    Exemption("delta-in-old-checkpoints", rewrites_old_deltas, _without("history")),
+    Exemption("delta-in-the-head", rewrites_the_heads_deltas, _UNSAVED),
+    Exemption("edit-mixed-into-result", mixes_edit_into_result, _without("history")),
+    Exemption("answer-given-twice", resumes_twice, _nothing),
+    Exemption("tasks-left-running", _sign(FaultSign.LEFT_TASKS_RUNNING), _outside_subgraphs),
 )

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from harness.fuzz.description import Call, Case, Graph
-from harness.fuzz.observing import Observation, Seen
+from harness.fuzz.arms import Observation, Seen
+from harness.fuzz.cases import Call, Case, Graph
 
 
 def exercised(case: Case, oracle: Observation) -> set[str]:

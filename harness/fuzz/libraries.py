@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Annotated, Any, TypedDict
 
 from agno_port import port
-from harness.fuzz.description import Key
+from harness.fuzz.cases import Key
 
 _LANGGRAPH = [
     f"langgraph.{name}" for name in ("graph", "types", "channels", "managed", "config", "checkpoint.memory")

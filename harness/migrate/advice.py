@@ -99,7 +99,7 @@ def needs_langgraph(dotted: str) -> bool:
     return is_within(dotted, *PACKAGES, *_LOOP_LIBRARIES, "langchain.tools") or dotted == "langchain.agents"
 
 
-def brings_their_loop(dotted: str) -> bool:
+def brings_langgraph_loop(dotted: str) -> bool:
     """Whether LangGraph's own code runs a graph or its tools while this name stays."""
     is_builder = is_within(dotted, "langgraph") and dotted.rpartition(".")[2] in BUILDERS
     return is_builder or is_within(dotted, *_LOOP_LIBRARIES, *_LOOPS[:1]) or dotted == "langchain.agents"
@@ -120,8 +120,8 @@ def on_name(dotted: str) -> str:
 def on_text(dotted: str) -> str:
     """For a name inside a string."""
     if moved := movable_start(dotted):
-        ours = MOVES[moved] + dotted.removeprefix(moved.rpartition(".")[0])
-        return f"A name in a string is not rewritten. Write {ours}."
+        new_name = MOVES[moved] + dotted.removeprefix(moved.rpartition(".")[0])
+        return f"A name in a string is not rewritten. Write {new_name}."
     return "A name in a string is not rewritten. Point this import or patch at agno_port, or remove it."
 
 

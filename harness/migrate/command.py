@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.migrate import advice, behaviour, files, mentions
+from harness.migrate import advice, behaves_as, files, references
 from harness.migrate.advice import Note
 from harness.migrate.names import BUILDERS, ENGINE
-from harness.migrate.rewriting import CannotRewrite, Rewritten, rewrite
+from harness.migrate.rewriter import CannotRewrite, Rewritten, rewrite
 from harness.report.terminal import as_typed, say
 from harness.report.text import count
 from harness.versions import installed_versions
@@ -37,7 +37,7 @@ class _Survey:
 
 
 def migrate(paths: Sequence[Path], *, write: bool) -> int:
-    survey = _Survey(behaviour.version_to_keep())
+    survey = _Survey(behaves_as.version_to_keep())
     found = files.find(paths, lambda error: survey.errors.append(f"{error.filename}: {error.strerror}"))
     for path in found:
         try:
@@ -57,7 +57,7 @@ def migrate(paths: Sequence[Path], *, write: bool) -> int:
 def _read(path: Path, survey: _Survey, *, as_written: bool) -> None:
     content = path.read_bytes()
     result = Rewritten(content)
-    is_python = path.suffix in files.PYTHON or not mentions.is_of_interest(path)
+    is_python = path.suffix in files.PYTHON or not references.is_of_interest(path)
     if is_python and _WORTH_PARSING.search(content.replace(b"\0", b"")):
         result = rewrite(content, survey.version)
         survey.moves_a_builder |= result.moves_a_builder
@@ -68,13 +68,15 @@ def _read(path: Path, survey: _Survey, *, as_written: bool) -> None:
             result = rewrite(result.source, survey.version)
     imports = {note.line for note in result.notes}  # setup.py is read in both ways
     source = result.source if as_written else content
-    result.notes += [note for note in mentions.notes_on(path, source) if note.line not in imports]
+    result.notes += [note for note in references.notes_on_file(path, source) if note.line not in imports]
     survey.results[path] = result
 
 
 def _warn_of_mixing(results: dict[Path, Rewritten]) -> None:
     """Across files, since a tool is seldom defined where its agent is built."""
-    loops = [f"{as_typed(path)}:{line}" for path, result in results.items() for line in result.their_loops]
+    loops = [
+        f"{as_typed(path)}:{line}" for path, result in results.items() for line in result.langgraph_loops
+    ]
     for result in results.values() if loops else ():
         result.notes += [Note(line, name, advice.on_mixing(loops[0])) for line, name in result.need_our_loop]
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from harness.errors import BadInput
 from harness.formats import storage
-from harness.migrate import mentions
+from harness.migrate import references
 
 PYTHON = (".py", ".pyi", ".pyw")
 _NOT_THE_APPS = ("site-packages", "dist-packages", "node_modules", "__pycache__", "__pypackages__")
@@ -37,7 +37,7 @@ def _under(root: Path, on_error: Callable[[OSError], None]) -> Iterator[Path]:
         folders[:] = sorted(name for name in folders if not _is_skipped(Path(folder, name)))
         for path in (Path(folder, name) for name in sorted(names)):
             if (
-                (path.suffix in PYTHON or mentions.is_of_interest(path))
+                (path.suffix in PYTHON or references.is_of_interest(path))
                 and path.is_file()
                 and not path.is_symlink()
             ):

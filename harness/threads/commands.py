@@ -68,20 +68,20 @@ AllowLoss = Annotated[
 @app.command("list")
 def list_threads(saver: Saver) -> None:
     """List the threads, and where each stands."""
-    from harness.threads import lines, listing, savers
+    from harness.threads import savers, summary, terminal
 
     with savers.for_reading(saver) as opened:
-        found = [one for thread in opened.list_threads() if (one := listing.summary_of(opened, thread))]
-    lines.show_list(found)
-    raise typer.Exit(1 if any(one.status == listing.UNREADABLE for one in found) else 0)
+        found = [one for thread in opened.list_threads() if (one := summary.summary_of(opened, thread))]
+    terminal.show_list(found)
+    raise typer.Exit(1 if any(one.status == summary.UNREADABLE for one in found) else 0)
 
 
 @app.command()
 def show(saver: Saver, thread: Thread) -> None:
     """Show a thread's newest state in brief, with its pending tasks and open questions."""
-    from harness.threads import lines
+    from harness.threads import terminal
 
-    lines.show_thread(_described(saver, thread, with_history=False))
+    terminal.show_thread(_described(saver, thread, with_history=False))
 
 
 @app.command()
@@ -152,21 +152,21 @@ def import_from_langgraph(
     if not has_langgraph():
         raise BadInput("LangGraph reads its own threads, and is not installed: pip install langgraph")
     from agno_port.errors import UnsupportedFeatureError
-    from harness.threads import graphs, importing, lines, savers
+    from harness.threads import graph_loader, importing, savers, terminal
 
     if savers.is_one_file(source, destination):
         raise BadInput(f"{destination}: the destination must not be the source's own file")
-    with savers.of_langgraph(source) as theirs:
-        loaded = graphs.load_graph(graph)
+    with savers.of_langgraph(source) as source_saver:
+        loaded = graph_loader.load_graph(graph)
         # The app's own serializer knows its encryption key and the classes that it allows.
-        theirs.serde = getattr(getattr(loaded, "checkpointer", None), "serde", theirs.serde)
+        source_saver.serde = getattr(getattr(loaded, "checkpointer", None), "serde", source_saver.serde)
         try:
-            importer = importing.Importer(theirs, loaded, lenient=lenient)
+            importer = importing.Importer(source_saver, loaded, lenient=lenient)
         except (TypeError, ValueError, UnsupportedFeatureError) as error:
             raise BadInput(f"--graph {graph}: {error}") from error
-        with savers.for_writing(destination, allow_data_loss=allow_data_loss) as ours:
-            outcomes = importer.run(ours, thread or None, replace=replace)
-            exit_code = lines.show_outcomes(outcomes, [source, destination])
+        with savers.for_writing(destination, allow_data_loss=allow_data_loss) as destination_saver:
+            outcomes = importer.run(destination_saver, thread or None, replace=replace)
+            exit_code = terminal.show_outcomes(outcomes, [source, destination])
     raise typer.Exit(exit_code)
 
 
@@ -179,7 +179,7 @@ def expire(
 ) -> None:
     """Delete the threads that no run has written to for that long."""
     from agno_port.checkpoint.log import maintenance
-    from harness.threads import lines, savers
+    from harness.threads import savers, terminal
 
     if not (age := re.fullmatch(r"(\d+(?:\.\d+)?)([smhdw])", older_than)):
         raise BadInput(f"--older-than {older_than}: expected a number and one of s, m, h, d or w, as in 30d")
@@ -187,7 +187,7 @@ def expire(
     with (savers.for_reading if dry_run else savers.for_deleting)(saver) as opened:
         threads = dict.fromkeys(thread or opened.list_threads())
         outcomes = maintenance.expire(opened.backend, opened.envelope, threads, seconds, dry_run)
-        exit_code = lines.show_expired(outcomes, "would expire" if dry_run else "expired")
+        exit_code = terminal.show_expired(outcomes, "would expire" if dry_run else "expired")
     raise typer.Exit(exit_code)
 
 
@@ -209,11 +209,11 @@ def _described(saver: str, thread: str, *, with_history: bool) -> dict[str, Any]
 def _copy(
     copy: Any, source: str, destination: str, threads: list[str] | None, replace: bool, allow_data_loss: bool
 ) -> None:
-    from harness.threads import lines, savers
+    from harness.threads import savers, terminal
 
     with (
         savers.for_reading(source) as old,
         savers.for_writing(destination, allow_data_loss=allow_data_loss) as new,
     ):
         outcomes = copy(old, new, threads or None, replace=replace)
-    raise typer.Exit(lines.show_outcomes(outcomes, [source, destination]))
+    raise typer.Exit(terminal.show_outcomes(outcomes, [source, destination]))

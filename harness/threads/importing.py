@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from agno_port.bridges.langgraph.importing.owners import Owners
-from agno_port.bridges.langgraph.importing.source import CannotImport, Source
-from agno_port.bridges.langgraph.importing.staging import StagedThread
+from agno_port.bridges.langgraph.thread_import.namespace_graphs import NamespaceGraphs
+from agno_port.bridges.langgraph.thread_import.source_saver import CannotImport, SourceSaver
+from agno_port.bridges.langgraph.thread_import.staging import StagedThread
 from agno_port.checkpoint import backups
 from agno_port.checkpoint.backups import Outcome, Threads
 from agno_port.checkpoint.log.chain import reading
@@ -37,9 +37,11 @@ def import_threads(
 
 
 class Importer:
+    """Imports the threads of one saver, and yields what became of each as it goes."""
+
     def __init__(self, source: Any, graph: Any, *, lenient: bool) -> None:
-        self._owners = Owners(graph)
-        self._source = Source(source, self._owners.allowed_classes())
+        self._graphs = NamespaceGraphs(graph)
+        self._source = SourceSaver(source, self._graphs.allowed_classes())
         self._is_lenient = lenient
 
     def run(self, destination: LogSaver, threads: Threads, *, replace: bool) -> Iterator[Outcome]:
@@ -57,7 +59,7 @@ class Importer:
         if not (ids := self._source.checkpoint_ids(thread)):
             raise CannotImport(backups.NOT_IN_SOURCE)
         staged = StagedThread(self._source, thread, ids, destination.envelope)
-        staged.fill(self._owners, is_lenient=self._is_lenient)
+        staged.fill(self._graphs, is_lenient=self._is_lenient)
         new, old = ThreadCopy.of(staged.saver, thread), ThreadCopy.of(destination, thread)
         assert new is not None
         if old is not None and not may_replace:
@@ -65,8 +67,8 @@ class Importer:
             if not _events(new) <= _events(old):
                 raise CannotImport(backups.IN_THE_WAY)
             return Outcome(thread, "unchanged")
-        for where, theirs, ours in staged.pairs():
-            if found := differences(theirs, ours):
+        for where, expected, actual in staged.comparisons():
+            if found := differences(expected, actual):
                 shown = str(found[0])[:_LONGEST_DIFFERENCE]
                 raise CannotImport(f"at {where}, LangGraph and the copy differ: {shown}")
         if self._source.checkpoint_ids(thread) != ids:

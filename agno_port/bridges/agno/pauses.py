@@ -12,26 +12,32 @@ from agno_port.bridges.agno.values import shown
 from agno_port.control import Command
 
 
-class Question(TypedDict):
+class InputRequest(TypedDict):
+    """One interrupt, as the field of a requirement that a person fills in."""
+
     field: str
     id: str
     text: str
 
 
 class Pause(TypedDict):
-    id: str  # new for each pause, so that an answer cannot be used for a later question
-    questions: list[Question]
+    """What a paused run waits for, as it is stored in the session."""
+
+    id: str  # new for each pause, so that an answer cannot be used for a later one
+    questions: list[InputRequest]
     confirmation: str | None
 
 
-def new_pause(questions: list[Any], stops: list[str]) -> Pause:
-    asked = [
-        Question(field="answer" if len(questions) == 1 else f"answer_{number}", id=one.id, text=_text(one))
-        for number, one in enumerate(questions, 1)
+def new_pause(interrupts: list[Any], stops: list[str]) -> Pause:
+    requests = [
+        InputRequest(
+            field="answer" if len(interrupts) == 1 else f"answer_{number}", id=one.id, text=_text(one)
+        )
+        for number, one in enumerate(interrupts, 1)
     ]
     confirmation = f"Paused {' and '.join(stops) or 'for approval'}. Continue?"
     return Pause(
-        id=str(uuid.uuid4()), questions=asked, confirmation=confirmation if stops or not asked else None
+        id=str(uuid.uuid4()), questions=requests, confirmation=confirmation if stops or not requests else None
     )
 
 
@@ -72,8 +78,8 @@ def take_answer(pause: Pause, requirement: StepRequirement) -> Command[Any] | No
     requirement.user_input = shown(requirement.user_input)
     for field in requirement.user_input_schema or ():
         field.value = shown(field.value)
-    answers = {one["id"]: given[one["field"]] for one in pause["questions"]}
-    return Command(resume=answers) if answers else None
+    resume_values = {one["id"]: given[one["field"]] for one in pause["questions"]}
+    return Command(resume=resume_values) if resume_values else None
 
 
 def _given(requirement: StepRequirement) -> dict[str, Any]:
@@ -81,6 +87,6 @@ def _given(requirement: StepRequirement) -> dict[str, Any]:
     return filled | (requirement.user_input or {})
 
 
-def _text(question: Any) -> str:
-    value = shown(question.value)
+def _text(interrupt: Any) -> str:
+    value = shown(interrupt.value)
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -28,7 +28,7 @@ _LOCKS = [threading.Lock() for _ in range(64)]  # shared out by session id, so t
 
 
 class Sessions:
-    """Those of one export, shared by its copies."""
+    """The sessions in which an export is running or paused. Its copies share them."""
 
     def __init__(self) -> None:
         self._running: dict[str, object] = {}
@@ -51,8 +51,8 @@ class Sessions:
             del self._running[session_id]
 
 
-class Shelf:
-    """The place of one session's record in Agno's database."""
+class SessionStore:
+    """Reads and writes one session's record in Agno's database."""
 
     def __init__(self, db: Any, workflow_id: str | None, session_id: str, *, is_async: bool) -> None:
         self._db, self._session_id, self._is_async = db, session_id, is_async
@@ -60,7 +60,7 @@ class Shelf:
         self._is_db_async = isinstance(db, AsyncBaseDb)
 
     async def read(self, user_id: str | None = None) -> Record:
-        row = await self._alone(self._row)
+        row = await self._under_lock(self._row)
         if user_id is not None and row.get("user_id") not in (None, user_id):
             raise PermissionError(f"Session {self._session_id!r} belongs to another user")
         record = self._record_in(row) or {"version": VERSION, "count": 0}
@@ -76,7 +76,7 @@ class Shelf:
                 raise StorageError(f"Agno's database did not save session {self._session_id!r}")
             record["count"] += 1
 
-        await self._alone(work)
+        await self._under_lock(work)
 
     async def carry_over(self, session: WorkflowSession, save: Callable[[WorkflowSession], Any]) -> None:
         """Let Agno `save` the session, with the record as it is stored now."""
@@ -87,7 +87,7 @@ class Shelf:
                 _state_of(session)[self._key] = record
             await either.settled(self._is_db_async, save(session))
 
-        await self._alone(work)
+        await self._under_lock(work)
 
     async def _row(self) -> Any:
         found = self._db.get_session(self._session_id, SessionType.WORKFLOW, deserialize=False, runs_limit=1)
@@ -97,7 +97,7 @@ class Shelf:
         record: Record | None = ((row.get("session_data") or {}).get("session_state") or {}).get(self._key)
         return record
 
-    async def _alone(self, work: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
+    async def _under_lock(self, work: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
         def locked() -> Any:
             with _LOCKS[hash(self._session_id) % len(_LOCKS)]:
                 return either.finish(work())

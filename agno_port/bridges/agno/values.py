@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from agno.workflow import StepOutput
 
-from agno_port.bridges.agno.driving import Outline
+from agno_port.bridges.agno.driver import GraphOutline
 from agno_port.checkpoint.codec.as_json import from_json, to_json
 from agno_port.errors import UnreadableThreadError
 from agno_port.state.messages import langchain_messages
@@ -33,7 +33,7 @@ def from_stored(stored: Any) -> dict[str, Any]:
     return from_json(json.loads(stored) if isinstance(stored, str) else stored)
 
 
-def input_from_text(text: str, outline: Outline) -> Any:
+def input_from_text(text: str, outline: GraphOutline) -> Any:
     if outline.chat_key is not None:
         messages = [langchain_messages().HumanMessage(text)]
         return messages if outline.is_bare else {outline.chat_key: messages}
@@ -61,7 +61,7 @@ def shown(value: Any) -> Any:
         return list(map(shown, value)) if isinstance(value, list) else f"<{type(value).__name__}>"
 
 
-def content_of(result: Any, outline: Outline) -> Any:
+def content_of(result: Any, outline: GraphOutline) -> Any:
     """A chat's reply as text, and any other result as JSON data."""
     messages = result.get(outline.chat_key) if isinstance(result, dict) else outline.chat_key and result
     last: Any = messages[-1] if isinstance(messages, list) and messages else None

@@ -10,10 +10,9 @@ from agno.run import RunStatus
 from agno.session.workflow import WorkflowSession
 from agno.workflow import Workflow
 
-import agno_port
 from agno_port.bridges.agno import sessions, values
-from agno_port.bridges.agno.driving import outline_of
-from agno_port.bridges.agno.source import Source
+from agno_port.bridges.agno.driver import outline_of
+from agno_port.bridges.agno.graph_call import ExportSource
 from agno_port.bridges.agno.steps import GraphLoop
 from agno_port.compiled import CompiledGraph
 from agno_port.either import finish, settled
@@ -22,7 +21,9 @@ from agno_port.state_graph import StateGraph
 
 
 class ExportedWorkflow(Workflow):
-    source: Source
+    """An Agno Workflow that runs a graph, and keeps the graph's thread in its session."""
+
+    source: ExportSource
     _newest_unnamed: str | None = None  # the session of the last run that was given none
 
     def result(self, run: Any) -> Any:
@@ -87,13 +88,15 @@ class ExportedWorkflow(Workflow):
     def save_session(self, session: WorkflowSession) -> None:
         if self.db is None or isinstance(self.db, AsyncBaseDb):
             return super().save_session(session)
-        return finish(self._shelf(session.session_id, False).carry_over(session, super().save_session))
+        return finish(
+            self._session_store(session.session_id, False).carry_over(session, super().save_session)
+        )
 
     async def asave_session(self, session: WorkflowSession) -> None:
         if self.db is None:
             return await super().asave_session(session)
         save = super().asave_session if isinstance(self.db, AsyncBaseDb) else super().save_session
-        return await self._shelf(session.session_id, True).carry_over(session, save)
+        return await self._session_store(session.session_id, True).carry_over(session, save)
 
     def _initialize_session(
         self, session_id: str | None = None, user_id: str | None = None
@@ -110,12 +113,12 @@ class ExportedWorkflow(Workflow):
         session_id: str | None = row.get("session_id") if row else self._newest_unnamed
         return session_id
 
-    def _running(self, source: Source) -> ExportedWorkflow:
+    def _running(self, source: ExportSource) -> ExportedWorkflow:
         self.source, self.steps = source, [GraphLoop(source, self)]
         return self
 
-    def _shelf(self, session_id: str, is_async: bool) -> sessions.Shelf:
-        return sessions.Shelf(self.db, self.id, session_id, is_async=is_async)
+    def _session_store(self, session_id: str, is_async: bool) -> sessions.SessionStore:
+        return sessions.SessionStore(self.db, self.id, session_id, is_async=is_async)
 
     def _paused_in_memory(self, session_id: str | None) -> WorkflowSession | None:
         """Agno continues no run without its session, though the graph's checkpointer has all it takes."""
@@ -132,7 +135,7 @@ class ExportedWorkflow(Workflow):
             return self.source.graph
         if isinstance(self.db, AsyncBaseDb) and not is_async:
             raise ValueError("With an async database, use aget_state")
-        record = await self._shelf(session_id, is_async).read()
+        record = await self._session_store(session_id, is_async).read()
         return self.source.graph.copy({"checkpointer": sessions.saver_from(record, session_id)})
 
 
@@ -145,8 +148,8 @@ def _refuse_if_over(session: WorkflowSession | None, run: Any) -> None:
 def export(
     graph: Any, config: Any, context: Any, from_text: values.FromText | None, options: dict[str, Any]
 ) -> ExportedWorkflow:
-    if taken := sorted(options.keys() & {"steps", "agent"}):
-        raise TypeError(f"to_agno() takes no {taken[0]}: the graph decides what runs")
+    if running := sorted(options.keys() & {"steps", "agent"}):
+        raise TypeError(f"to_agno() takes no {running[0]}: the graph decides what runs")
     compiled = _compiled(graph)
     if compiled.step_timeout:
         raise UnsupportedFeatureError("step_timeout in an Agno export (give the nodes a timeout)")
@@ -157,7 +160,7 @@ def export(
         defaults["session_id"] = str(thread_id)
     workflow = ExportedWorkflow(**defaults | options)
     workflow.initialize_workflow()  # type: ignore[no-untyped-call]
-    return workflow._running(Source(compiled, outline_of(compiled), context, from_text))
+    return workflow._running(ExportSource(compiled, outline_of(compiled), context, from_text))
 
 
 def _compiled(graph: Any) -> CompiledGraph:
@@ -165,10 +168,14 @@ def _compiled(graph: Any) -> CompiledGraph:
         graph = graph.compile()
     if isinstance(graph, CompiledGraph):
         return graph
-    if isinstance(graph, agno_port.AgnoWorkflow):
+    from agno_port.workflow.builder import AgnoWorkflow
+
+    if isinstance(graph, AgnoWorkflow):
         raise UnsupportedFeatureError(
             "exporting an AgnoWorkflow, whose state lives in its manager (build it as a StateGraph)"
         )
     if not any(kind.__module__.startswith("langgraph.") for kind in type(graph).__mro__):
         raise TypeError(f"to_agno() takes a StateGraph, compiled or not; got {type(graph).__name__}")
-    return agno_port.port(graph)
+    from agno_port.bridges.langgraph import porting  # LangGraph may not be installed
+
+    return porting.port(graph)

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from typing import Any
 
 from langchain_core.callbacks import CallbackManager
-from langgraph import channels as their_channels
-from langgraph import types as their_types
+from langgraph import channels as langgraph_channels
+from langgraph import types as langgraph_types
 from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.graph.message import add_messages as their_add_messages
+from langgraph.graph.message import add_messages as langgraph_add_messages
 from langgraph.managed.base import is_managed_value
 
-from agno_port.bridges.langgraph import compat, listening, private
-from agno_port.bridges.langgraph.mixed import errors
+from agno_port.bridges.langgraph import callbacks, compat, private
+from agno_port.bridges.langgraph.partial_move import errors
 from agno_port.bridges.langgraph.savers import LangGraphSaver, UnusableSaver
 from agno_port.bridges.langgraph.transcripts import Transcript
 from agno_port.control import Command, Overwrite, Send
@@ -28,13 +28,13 @@ from agno_port.state.managed import IS_LAST_STEP, REMAINING_STEPS
 from agno_port.state.messages import add_messages
 
 _MANAGED = {private.IsLastStepManager: IS_LAST_STEP, private.RemainingStepsManager: REMAINING_STEPS}
-_their_merge = their_add_messages().func  # type: ignore[call-arg, union-attr]
+_langgraph_merge = langgraph_add_messages().func  # type: ignore[call-arg, union-attr]
 
 
 class LangGraphDialect(Dialect):
     # Our objects count as instances of LangGraph's classes, and its exceptions derive from ours.
-    sends = (their_types.Send,)
-    commands = (their_types.Command,)
+    sends = (langgraph_types.Send,)
+    commands = (langgraph_types.Command,)
     overwrites = (private.Overwrite,)
 
     refused_answer_mark = private.REFUSED_ANSWER_MARK
@@ -44,9 +44,9 @@ class LangGraphDialect(Dialect):
         return both
 
     def adopt(self, marker: Any) -> Any:
-        if marker is their_add_messages:
+        if marker is langgraph_add_messages:
             return add_messages
-        if isinstance(marker, functools.partial) and marker.func is _their_merge:
+        if isinstance(marker, functools.partial) and marker.func is _langgraph_merge:
             return add_messages(**marker.keywords)
         if isinstance(marker, BaseCheckpointSaver):
             return LangGraphSaver(marker)
@@ -56,10 +56,10 @@ class LangGraphDialect(Dialect):
             return _MANAGED[marker]
         if private.TranscriptChannel and private.TranscriptChannel in (marker, type(marker)):
             return Transcript(marker(list) if isinstance(marker, type) else marker)
-        if isinstance(marker, their_channels.BaseChannel):
+        if isinstance(marker, langgraph_channels.BaseChannel):
             return self._channel_like(marker)
-        if isinstance(marker, type) and issubclass(marker, their_channels.BaseChannel):
-            return _our_channel_class(marker)
+        if isinstance(marker, type) and issubclass(marker, langgraph_channels.BaseChannel):
+            return _engine_channel_class(marker)
         return marker
 
     def export(self, value: Any) -> Any:
@@ -69,20 +69,20 @@ class LangGraphDialect(Dialect):
             if value.timeout is not None and not compat.has("timeouts"):
                 raise self.error(UnsupportedFeatureError)("a Send's timeout with this release of LangGraph")
             options = {} if value.timeout is None else {"timeout": value.timeout}
-            return their_types.Send(value.node, value.arg, **options)
+            return langgraph_types.Send(value.node, value.arg, **options)
         if isinstance(value, Overwrite):
             return private.Overwrite(value.value)
         if isinstance(value, Interrupt):
             has_schema = value.response_schema is not None and compat.has("response_schema")
             schema = {"response_schema": value.response_schema} if has_schema else {}
-            return their_types.Interrupt(value.value, value.id, **schema)
+            return langgraph_types.Interrupt(value.value, value.id, **schema)
         if not isinstance(value, Command):
             return value
         update, goto = value.update, value.goto
         if isinstance(update, dict):
             update = {key: self.export(write) for key, write in update.items()}
         goto = list(map(self.export, goto)) if isinstance(goto, (list, tuple)) else self.export(goto)
-        return their_types.Command(graph=value.graph, update=update, resume=value.resume, goto=goto)
+        return langgraph_types.Command(graph=value.graph, update=update, resume=value.resume, goto=goto)
 
     def interrupt_ids(self, namespace: str, answered: int) -> tuple[str, ...]:
         return (private.interrupt_id(namespace, answered),)
@@ -94,17 +94,17 @@ class LangGraphDialect(Dialect):
         return private.visited_in(replay)
 
     async def announce(self, run: Any, status: str, interrupts: tuple[Any, ...] | None) -> None:
-        await listening.announce(run, status, interrupts)
+        await callbacks.announce(run, status, interrupts)
 
     def message_listeners(self, run: Any, emit: Callable[[Any, Any], None]) -> list[Any]:
-        return [listening.pushed_message_listener(run, emit)]
+        return [callbacks.pushed_message_listener(run, emit)]
 
     def no_callbacks(self) -> Any:
         # Its `push_message` fails on None, and LangChain's completion models on an empty list.
         return CallbackManager([])
 
     def push_message(self, handlers: Any, message: Any) -> None:
-        listening.push_message(handlers, message)
+        callbacks.push_message(handlers, message)
 
     def tool_writers(self) -> tuple[Any, ...]:
         return (private.TOOL_WRITER,) if private.TOOL_WRITER else ()
@@ -115,7 +115,7 @@ class LangGraphDialect(Dialect):
             configurable[self.keys.checkpointer] = UnusableSaver(saver, scope.task.node.name)
 
     def _channel_like(self, channel: Any) -> channels.Channel:
-        kind = _our_channel_class(type(channel))
+        kind = _engine_channel_class(type(channel))
         if kind is channels.BinaryOperatorAggregate:
             return channels.BinaryOperatorAggregate(channel.typ, self.adopt(channel.operator))
         if kind is channels.DeltaChannel:
@@ -127,9 +127,12 @@ class LangGraphDialect(Dialect):
         return kind(channel.typ, **options)
 
 
-def _our_channel_class(theirs: type) -> type[channels.Channel]:
+def _engine_channel_class(langgraph_class: type) -> type[channels.Channel]:
     # A subclass may behave in any way, so only LangGraph's own classes are translated.
-    ours: type[channels.Channel] | None = getattr(channels, theirs.__name__, None)
-    if ours is None or getattr(their_channels, theirs.__name__, None) is not theirs:
-        raise UnsupportedFeatureError(f"the channel type {theirs.__name__}")
-    return ours
+    engine_class: type[channels.Channel] | None = getattr(channels, langgraph_class.__name__, None)
+    if (
+        engine_class is None
+        or getattr(langgraph_channels, langgraph_class.__name__, None) is not langgraph_class
+    ):
+        raise UnsupportedFeatureError(f"the channel type {langgraph_class.__name__}")
+    return engine_class

@@ -1,4 +1,15 @@
-"""`port` and `takeover`: a compiled LangGraph graph, read back into a plan of ours."""
+"""`port` and `takeover`: a compiled LangGraph graph, read back into a plan of ours.
+
+A compiled graph still has its builder. `_blueprint` reads the schemas, nodes, edges and routers from that
+into the same `Blueprint` that our own `StateGraph` fills, so from there on a ported graph is like any other.
+The app's functions are shared. LangGraph's channels become ours, and a subgraph is ported in turn.
+
+The blueprint also says to behave as the installed LangGraph does, and to hand out its classes, such as
+`StateSnapshot`. A `PortedGraph` keeps the original, to answer for its drawing and its schemas.
+
+An app may edit a compiled graph's `nodes` or `channels` in place. Once it has read either, each run looks for
+such edits: a changed setting makes a new plan, and changed wiring is refused.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +20,7 @@ from types import SimpleNamespace
 from typing import Any, Self
 
 from langchain_core.runnables import Runnable
-from langgraph import types as their_types
+from langgraph import types as langgraph_types
 from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
@@ -33,17 +44,17 @@ _NODE_STRUCTURE = ("channels", "triggers", "writers", "mapper", "tags", "error_h
 
 # LangGraph lets an environment variable set its limit.
 _HABITS = dataclasses.replace(compat.habits(), recursion_limit=private.DEFAULT_RECURSION_LIMIT)
-_THEIR_TYPES = SimpleNamespace(
+_LANGGRAPH_TYPES = SimpleNamespace(
     GraphOutput=private.GraphOutput,
-    Interrupt=their_types.Interrupt,
+    Interrupt=langgraph_types.Interrupt,
     NodeError=private.NodeError,
-    PregelTask=their_types.PregelTask,
-    StateSnapshot=their_types.StateSnapshot,
+    PregelTask=langgraph_types.PregelTask,
+    StateSnapshot=langgraph_types.StateSnapshot,
 )
 
 
 def _from_original(name: str) -> Any:
-    """Questions about a graph's shape, which the original can answer without running anything."""
+    """An attribute about a graph's shape, which the original has without running anything."""
     return Fixed(lambda self: getattr(self._original, name))
 
 
@@ -69,7 +80,7 @@ def _parts(graph: Any) -> tuple[Any, Any]:
 
 
 class PortedGraph(CompiledGraph, Runnable[Any, Any]):
-    """A Runnable, as the original was, so that it still fits into chains and other graphs."""
+    """A LangGraph graph on our engine. It is a Runnable, so it still fits into chains and other graphs."""
 
     def __init__(self, original: Any) -> None:
         self._original = original
@@ -146,7 +157,7 @@ def port(graph: Any) -> CompiledGraph:
 
 
 class Takeover:
-    """Takes effect when it is made, so that it serves with or without `with`."""
+    """Makes LangGraph's `compile` port its result, from the moment it is made: `with` is optional."""
 
     def __init__(self) -> None:
         self._previous = previous = StateGraph.compile
@@ -174,9 +185,9 @@ def _blueprint(graph: Any) -> Blueprint:
     blueprint = Blueprint(
         builder.state_schema, builder.input_schema, builder.output_schema, builder.context_schema
     )
-    blueprint.types = _THEIR_TYPES
+    blueprint.types = _LANGGRAPH_TYPES
     if allowed := getattr(graph, "_serde_allowlist", None):
-        blueprint.types = SimpleNamespace(**vars(_THEIR_TYPES), stored_classes=allowed)
+        blueprint.types = SimpleNamespace(**vars(_LANGGRAPH_TYPES), stored_classes=allowed)
     blueprint.habits = _HABITS
     fields = {
         key: adopt(graph.channels[key])

@@ -24,6 +24,8 @@ from agno_port.state.updates import Write
 
 
 class LangGraphSaver(Saver):
+    """One of LangGraph's savers, as a `Saver` of ours."""
+
     def __init__(self, saver: Any) -> None:
         self._saver = saver
 

@@ -1,7 +1,13 @@
-"""Our checkpoints in LangGraph's stored form, and back.
+"""Our checkpoints in LangGraph's stored form, and back, so that either engine can resume the other's thread.
 
-There a node is due when one of its trigger channels holds a value of a newer version than the node
-has seen. Our schedule is turned into such channels, and versions are kept only for LangGraph's sake.
+Our checkpoint lists what is due in its `Schedule`. LangGraph's has no such list. Edges, joins and Sends are
+channels there, beside the state's. Each channel has a version, and `versions_seen` has the versions that each
+node has acted on. A node is due when one of its trigger channels holds a value that it has not seen.
+
+Reading works the schedule out from those versions. Writing starts from the base's stored form, turns the
+schedule into trigger channels, and gives the next version to each channel that changed. That matters twice
+over: it makes the right nodes due, and most savers store a channel's value only when its version is new.
+The nodes that ran are marked as having seen the newest version, from which LangGraph tells who ran last.
 """
 
 from __future__ import annotations
@@ -27,6 +33,8 @@ def stored_form(checkpoint: Checkpoint) -> dict[str, Any]:
 
 
 class CheckpointFormat:
+    """Converts the checkpoints of one graph. `saver` is asked only for the next version."""
+
     def __init__(self, plan: Plan, saver: Any) -> None:
         self._plan = plan
         self._saver = saver

@@ -53,6 +53,8 @@ class Layout:
 
 
 class DeltaFormat:
+    """Decides, for each checkpoint of a run, which delta channels are stored whole."""
+
     def __init__(self, plan: Plan) -> None:
         self.channels = {key: one for key, one in plan.channels.items() if isinstance(one, DeltaChannel)}
         self._pending: dict[str, _Pending] = {}

@@ -19,6 +19,8 @@ UNREPLAYED = "__agno_port_unreplayed:"
 
 
 class WriteFormat:
+    """Converts the task records of one graph."""
+
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._triggered_by = {edge_trigger(name): name for name in plan.nodes}

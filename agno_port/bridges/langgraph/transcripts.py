@@ -17,12 +17,16 @@ from agno_port.state.messages import add_messages
 
 
 class Transcript(BinaryOperatorAggregate):
+    """Our channel for a `TranscriptChannel`."""
+
     def __init__(self, original: Any) -> None:
         super().__init__(list, add_messages)
         self.original = original
 
 
 class TranscriptStorage:
+    """Reads and writes a graph's transcripts along with its checkpoints."""
+
     def __init__(self, plan: Plan, saver: Any, is_async: bool) -> None:
         self._saver = saver
         self._is_async = is_async

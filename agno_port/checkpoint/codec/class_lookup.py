@@ -26,15 +26,12 @@ _DOCUMENTS = "langchain_core.documents.base"
 
 # A class that is defined inside a function cannot be found by name, and may share its name.
 _last_saved: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary()
-# From a stored name to the class's name now. It starts with our own classes that old threads may hold, since
-# the search by a class's bare name would find LangGraph's too.
-_moved: dict[str, str] = {
-    f"agno_port.agents.{old}:{name}": f"agno_port.prebuilt.{new}:{name}"
-    for old, new, name in (
-        ("react_state", "agent_state", "AgentStatePydantic"),
-        ("react_state", "agent_state", "AgentStateWithStructuredResponsePydantic"),
-        ("tool_errors", "tool_results", "ToolInvocationError"),
-    )
+_moved: dict[str, str] = {}
+# Earlier homes of our own classes that a thread may hold. A search by bare name would find LangGraph's too.
+_MOVED_MODULES = {
+    "agno_port.agents.react_state": "agno_port.prebuilt.agent_state",
+    "agno_port.agents.tool_errors": "agno_port.prebuilt.tool_results",
+    "agno_port.bridges.langgraph.mixed.errors": "agno_port.bridges.langgraph.partial_move.errors",
 }
 
 
@@ -85,6 +82,8 @@ def _candidates(name: str, fits: Fits, reading: _Reading | None) -> Iterator[Any
     if not qualified:
         yield getattr(langchain_messages(), name, None)
         return
+    if module in _MOVED_MODULES:
+        yield _in_its_module(f"{_MOVED_MODULES[module]}:{qualified}")
     if module == _DOCUMENTS:
         importlib.import_module(_DOCUMENTS)
     for known_as in (name, _moved[name]) if name in _moved else (name,):

@@ -61,7 +61,7 @@ class Merger:
     ) -> None:
         """Put `checkpoint` on top of `newest`. `others` lead there from the checkpoint's own base."""
         if any(record.interrupts and not record.finished for record in newest.records.values()):
-            raise CannotMerge("was paused with a question by another run")
+            raise CannotMerge("was paused at an interrupt by another run")
         values = dict(own_values)
         for key in {key for record in others for key in record.get("changed", ())} & self._channels.keys():
             channel, value = self._channels[key], newest.values.get(key, ABSENT)

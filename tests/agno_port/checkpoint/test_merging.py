@@ -99,7 +99,7 @@ def test_a_run_that_is_cancelled_while_it_saves_is_only_cancelled(tmp_path, monk
         ({"count": 1}, {"count": 1}, None, "'count', which has no reducer"),
         (None, {"count": 1}, {"count": 2}, "'count', which has no reducer"),
         ({"log": Overwrite([])}, {"log": ["theirs"]}, None, "'log', which has no reducer or was overwritten"),
-        ({"log": ["ours"]}, lambda state: interrupt("Theirs?"), None, "paused with a question"),
+        ({"log": ["ours"]}, lambda state: interrupt("Theirs?"), None, "paused at an interrupt"),
         (lambda state: interrupt("Ours?"), {"log": ["theirs"]}, None, "changed by another run"),
     ],
 )

@@ -5,9 +5,8 @@ from pathlib import Path
 import pytest
 
 from harness.fuzz import campaign
-from harness.fuzz.description import load
-from harness.fuzz.judging import judge
-from harness.fuzz.rendering import render
+from harness.fuzz.cases import load, render
+from harness.fuzz.comparison import judge
 
 CASES = sorted(Path(__file__).with_name("cases").glob("*.json"))
 FEATURES = (
@@ -23,19 +22,19 @@ FEATURES = (
 @pytest.fixture(scope="module")
 def quick_run(tmp_path_factory):
     report = []
-    tally = campaign.run(250, 0, tmp_path_factory.mktemp("findings"), report.append, shrink_seconds=0.5)
-    return tally, "\n".join(report)
+    totals = campaign.run(250, 0, tmp_path_factory.mktemp("findings"), report.append, shrink_seconds=0.5)
+    return totals, "\n".join(report)
 
 
 def test_generated_cases_agree(quick_run):
-    tally, report = quick_run
-    assert not tally.failures, report
-    assert tally.unstable == 0
+    totals, report = quick_run
+    assert not totals.failures, report
+    assert totals.unstable == 0
 
 
 def test_every_feature_is_exercised(quick_run):
-    tally, _ = quick_run
-    assert [feature for feature in FEATURES.split(", ") if tally.features[feature] < 3] == []
+    totals, _ = quick_run
+    assert [feature for feature in FEATURES.split(", ") if totals.features[feature] < 3] == []
 
 
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)

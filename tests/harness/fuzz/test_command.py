@@ -4,8 +4,8 @@ import pytest
 from typer.testing import CliRunner
 
 from harness.fuzz import __main__ as command
-from harness.fuzz.description import Case
-from harness.fuzz.shrinking import shrink
+from harness.fuzz.cases import Case
+from harness.fuzz.shrinker import shrink
 from tests.harness.fuzz.plants import PLANTS
 
 RETRY = {"graph": {"nodes": {"a": {"failures": 1, "attempts": 2}}, "entry": ["a"]}, "calls": [{}]}

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from harness.fuzz import exemptions
-from harness.fuzz.description import load
+from harness.fuzz.arms import ORACLE, observe
+from harness.fuzz.cases import load
+from harness.fuzz.comparison import Expectation, judge
 from harness.fuzz.exemptions import EXEMPTIONS
-from harness.fuzz.judging import Expectation, judge
-from harness.fuzz.observing import ORACLE, observe
 from tests import ROOT
 
 FAULTS = Path(__file__).with_name("faults")
@@ -26,7 +26,7 @@ def test_exemption_is_needed_and_enough(exemption, monkeypatch):
     assert not verdict.is_unstable
 
     monkeypatch.setattr(exemptions, "EXEMPTIONS", [other for other in EXEMPTIONS if other is not exemption])
-    assert Expectation(case, observe(case, ORACLE)).departure("native")
+    assert Expectation(case, observe(case, ORACLE)).first_difference("native")
 
 
 def test_every_exemption_is_documented():

@@ -5,9 +5,9 @@ import itertools
 
 import pytest
 
-from harness.fuzz.generating import distinct_cases
-from harness.fuzz.judging import Expectation
-from harness.fuzz.observing import ORACLE, observe
+from harness.fuzz.arms import ORACLE, observe
+from harness.fuzz.comparison import Expectation
+from harness.fuzz.generator import distinct_cases
 from tests.harness.fuzz.plants import PLANTS
 
 GRAPHS = 600
@@ -29,7 +29,7 @@ def test_planted_bug_is_caught(plant):
     for index in range(GRAPHS):
         wanted = expected(index)
         with plant.planted():
-            difference = wanted.departure(plant.arm)
-        if difference and wanted.departure(plant.arm) is None:
+            difference = wanted.first_difference(plant.arm)
+        if difference and wanted.first_difference(plant.arm) is None:
             return
     pytest.fail(f"not caught in {GRAPHS} graphs")

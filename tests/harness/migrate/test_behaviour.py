@@ -2,8 +2,8 @@
 
 import pytest
 
-from harness.migrate import behaviour, command
-from harness.migrate.rewriting import rewrite
+from harness.migrate import behaves_as, command
+from harness.migrate.rewriter import rewrite
 
 GRAPH, TOOLS = "from langgraph.graph import StateGraph\n", "from langgraph.prebuilt import ToolNode\n"
 KEPT = {
@@ -74,7 +74,7 @@ def test_a_builder_that_cannot_be_followed_stays_and_is_listed(source):
 )
 def test_the_installed_versions_decide(tmp_path, monkeypatch, capfd, langgraph, prebuilt, call, says):
     versions = {"langgraph": langgraph, "langgraph-prebuilt": prebuilt} if langgraph else {}
-    for module in (behaviour, command):
+    for module in (behaves_as, command):
         monkeypatch.setattr(module, "installed_versions", lambda: versions)
     (app := tmp_path / "app.py").write_text(GRAPH + "StateGraph(S)")
 

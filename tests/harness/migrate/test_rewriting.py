@@ -5,7 +5,7 @@ import re
 import pytest
 
 from harness.migrate import advice
-from harness.migrate.rewriting import CannotRewrite, rewrite
+from harness.migrate.rewriter import CannotRewrite, rewrite
 from tests import ROOT
 
 MOVED = {

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from langchain_core.callbacks.manager import ahandle_event, handle_event
-from langgraph.graph import message as their_messages
+from langgraph.graph import message as langgraph_messages
 
 from agno_port.bridges.langgraph import private
 from agno_port.runtime.run import Run
@@ -40,7 +40,7 @@ def pushed_message_listener(run: Run, emit: Callable[[Any, Any], None]) -> Any:
 def push_message(handlers: Any, message: Any) -> None:
     kinds = (type(one) for one in handlers if isinstance(one, private.StreamMessagesHandler))
     if next(kinds, _PushedMessages) is not _PushedMessages:
-        their_messages.push_message(message, state_key=None)
+        langgraph_messages.push_message(message, state_key=None)
 
 
 class _PushedMessages(private.StreamMessagesHandler):

@@ -6,7 +6,7 @@ import re
 from collections.abc import AsyncGenerator, AsyncIterable, Callable
 from typing import Any
 
-from agno_port.streams.stream import Source, Stream, require_positive
+from agno_port.streams.stream import OwnedSource, Stream, require_positive
 from agno_port.streams.text import Text, text_of
 
 # Models like to put JSON in a Markdown fence.
@@ -19,7 +19,7 @@ def partial_json(
 ) -> Stream[Any]:
     """The value so far, whenever it has grown. With `tool`, the arguments of the first call of that tool."""
     require_positive("max_length", max_length)
-    chunks = Source(source)
+    chunks = OwnedSource(source)
     return Stream(_values(chunks, text_of if tool is None else _Arguments(tool), max_length), chunks)
 
 
@@ -44,7 +44,7 @@ class _Arguments:
 
 
 async def _values(
-    chunks: Source[Text], read: Callable[[Text], str], max_length: int
+    chunks: OwnedSource[Text], read: Callable[[Text], str], max_length: int
 ) -> AsyncGenerator[Any, None]:
     import jiter
 

@@ -13,8 +13,8 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
 
 from agno_port.bridges.langgraph import private
-from agno_port.bridges.langgraph.importing.source import CannotImport
 from agno_port.bridges.langgraph.porting import PortedGraph, port
+from agno_port.bridges.langgraph.thread_import.source_saver import CannotImport
 from agno_port.bridges.langgraph.transcripts import Transcript
 from agno_port.control import END, START
 from agno_port.graph.plan import Join, Plan
@@ -25,24 +25,24 @@ from agno_port.state.channels import DeltaChannel, Reducing
 _DELTA_COUNTERS = "counters_since_delta_snapshot"
 
 
-class Owner(NamedTuple):
+class GraphPair(NamedTuple):
     """One graph on both engines."""
 
-    theirs: Any
-    ours: Any
+    original: Any
+    ported: Any
 
     @classmethod
-    def of(cls, graph: Any) -> Owner:
-        theirs = _on_langgraph(graph)
-        return cls(theirs, port(theirs))
+    def of(cls, graph: Any) -> GraphPair:
+        original = _on_langgraph(graph)
+        return cls(original, port(original))
 
     @property
     def plan(self) -> Plan:
-        plan: Plan = self.ours._plan
+        plan: Plan = self.ported._plan
         return plan
 
 
-class Shape:
+class StoredShape:
     """What a namespace's checkpoints show of the graph that wrote them."""
 
     def __init__(self, stored: Iterable[Any]) -> None:
@@ -67,7 +67,7 @@ class Shape:
         return [f"the {kind} {name!r}" for kind, names in lacking.items() for name in sorted(names)]
 
     def fits(self, plan: Plan) -> bool:
-        """Well enough to be taken for this graph's. A namesake's reducer would replay other values."""
+        """Well enough to be taken for this graph's. Another reducer would replay other values."""
         replaying = (isinstance(plan.channels[key], DeltaChannel | Transcript) for key in self.replayed)
         return not self.lacking_in(plan) and all(replaying)
 
@@ -110,7 +110,9 @@ class Shape:
         )
 
 
-class Owners:
+class NamespaceGraphs:
+    """Finds the graph with which to read each namespace of a thread."""
+
     def __init__(self, graph: Any) -> None:
         graph = _on_langgraph(graph.compile() if isinstance(graph, StateGraph) else graph)
         if not isinstance(graph, Pregel):
@@ -118,34 +120,34 @@ class Owners:
                 "The import is verified against LangGraph, so it needs the graph as LangGraph builds it; "
                 f"got a {type(graph).__module__}.{type(graph).__name__}"
             )
-        self.root = Owner.of(graph)
-        self._declared = dict(self.root.ours.get_subgraphs(recurse=True))
+        self.root = GraphPair.of(graph)
+        self._declared = dict(self.root.ported.get_subgraphs(recurse=True))
 
     def allowed_classes(self) -> set[Any]:
         """In its strict mode, and only there, LangGraph rebuilds just those that a graph's schemas name."""
-        if getattr(self.root.theirs, "_serde_allowlist", None) is None:
+        if getattr(self.root.original, "_serde_allowlist", None) is None:
             return set()
         return {name for graph in self._all_graphs for name in graph._serde_allowlist or ()}
 
-    def of(self, namespace: str, shape: Shape, *, is_lenient: bool) -> Owner:
+    def of(self, namespace: str, shape: StoredShape, *, is_lenient: bool) -> GraphPair:
         if not namespace:
             if (lacking := shape.lacking_in(self.root.plan)) and not is_lenient:
                 raise CannotImport(f"it is not this graph's: the graph lacks {', '.join(lacking)}")
             return self.root
         declared = _on_langgraph(self._declared.get(graph_path(namespace)))
-        if isinstance(declared, Pregel) and shape.fits((owner := Owner.of(declared)).plan):
-            return owner
+        if isinstance(declared, Pregel) and shape.fits((pair := GraphPair.of(declared)).plan):
+            return pair
         # A tool called it, or a node that calls several graphs or builds one as it runs.
         if not shape.replayed and not (shape.joins and any("+" in node for node in shape.nodes)):
-            return Owner.of(shape.stand_in())
+            return GraphPair.of(shape.stand_in())
         return self._compiled_somewhere(namespace, shape)
 
-    def _compiled_somewhere(self, namespace: str, shape: Shape) -> Owner:
+    def _compiled_somewhere(self, namespace: str, shape: StoredShape) -> GraphPair:
         likely = (graph for graph in self._all_graphs if shape.nodes <= graph.nodes.keys())
-        fitting = [owner for owner in map(Owner.of, likely) if shape.fits(owner.plan)]
+        fitting = [pair for pair in map(GraphPair.of, likely) if shape.fits(pair.plan)]
         reducers = {
-            tuple(getattr(owner.plan.channels[key], "reducer", None) for key in shape.replayed)
-            for owner in fitting
+            tuple(getattr(pair.plan.channels[key], "reducer", None) for key in shape.replayed)
+            for pair in fitting
         }
         if len(reducers) != 1:
             raise CannotImport(

@@ -9,7 +9,7 @@ from typing import Any
 
 import libcst as cst
 
-from harness.migrate import advice, behaviour, hazards, statements
+from harness.migrate import advice, behaves_as, references, statements
 from harness.migrate.advice import Note
 from harness.migrate.names import ENGINE, EXPORTS, MOVES, NEED_OUR_LOOP, is_within, movable_start
 from harness.migrate.usage import Statement, Usage, Use, bound_by, imported_by, module_of
@@ -27,7 +27,7 @@ class Rewritten:
 
     source: bytes
     notes: list[Note] = field(default_factory=list)
-    their_loops: list[int] = field(default_factory=list)  # lines that leave a graph to LangGraph
+    langgraph_loops: list[int] = field(default_factory=list)  # lines that leave a graph to LangGraph
     need_our_loop: list[tuple[int, str]] = field(default_factory=list)  # names of ours, with their lines
     moves_a_builder: bool = False
 
@@ -42,7 +42,7 @@ def rewrite(source: bytes, version: str | None = None) -> Rewritten:
         if plan.statements:
             if module.bytes != source:
                 raise CannotRewrite(1, "its layout would not survive a rewrite")
-            plan.result.source = module.visit(_Applying(plan)).bytes
+            plan.result.source = module.visit(_Transformer(plan)).bytes
     except cst.ParserSyntaxError as error:
         raise CannotRewrite(error.raw_line, "it does not parse as Python") from error
     except (SyntaxError, UnicodeError, cst.CSTValidationError) as error:
@@ -61,14 +61,14 @@ class _Plan:
         self.respellings: dict[cst.CSTNode, dict[str, str]] = {}  # for uses through a module
         self._usage = usage
         self._added: set[tuple[cst.CSTNode, str]] = set()  # by block
-        result.notes += hazards.notes_on(usage)
+        result.notes += references.notes_on_code(usage)
         for statement in usage.statements:
             if isinstance(statement.names, cst.ImportStar):
                 self._plan_star(statement)
             else:
                 self._plan_names(statement, statement.names)
         if version:
-            for call, name in behaviour.calls_from_elsewhere(usage, self.calls):
+            for call, name in behaves_as.calls_from_elsewhere(usage, self.calls):
                 result.notes.append(
                     Note(usage.line_of(call), f"{name}()", advice.on_unknown_builder(version))
                 )
@@ -80,15 +80,15 @@ class _Plan:
             dotted, home = imported_by(statement, alias), None
             if dotted in MOVES and _is_saver(dotted) and self._is_subclassed(statement, alias):
                 self.result.notes.append(Note(self._usage.line_of(alias), dotted, advice.OWN_SAVER))
-            elif dotted in MOVES and behaviour.builder_in(dotted):
+            elif dotted in MOVES and behaves_as.builder_in(dotted):
                 uses = self._usage.uses_of(statement, alias)
                 if not self._note_handed_on(uses):
                     home = MOVES[dotted]
-                    self._note_ours(alias, dotted)
+                    self._note_moved(alias, dotted)
                     self._plan_calls(uses)
             elif dotted in MOVES or is_within(dotted, ENGINE):
                 home = MOVES.get(dotted)
-                self._note_ours(alias, dotted)
+                self._note_moved(alias, dotted)
             elif _holds_movable_names(dotted):
                 imports, is_still_needed = self._plan_module(statement, alias)
                 added += imports
@@ -114,7 +114,7 @@ class _Plan:
         self._plan_calls(list(moving))
         for use in uses:
             if use in moving:
-                self._note_ours(use.node, moving[use])
+                self._note_moved(use.node, moving[use])
             elif use in own_savers:
                 self.result.notes.append(Note(self._usage.line_of(use.node), use.meant, advice.OWN_SAVER))
             elif use not in staying:
@@ -155,27 +155,29 @@ class _Plan:
             if not (stays and name in self._usage.names_from_the_engine()):
                 by_home.setdefault(MOVES[f"{module}.{name}"], []).append(name)
             if name in undefined:
-                self._note_ours(statement, name)
+                self._note_moved(statement, name)
         if stays:
             self.result.notes.append(Note(self._usage.line_of(statement), f"{module}.*", advice.STAR))
         if by_home:
-            ours: list[Statement] = [statements.names_from(home, names) for home, names in by_home.items()]
-            self.statements[statement] = [statement] * stays + ours
+            moved_imports: list[Statement] = [
+                statements.names_from(home, names) for home, names in by_home.items()
+            ]
+            self.statements[statement] = [statement] * stays + moved_imports
 
     def _note_handed_on(self, uses: list[Use]) -> list[Use]:
         """These keep LangGraph's import, and so its behaviour, and are listed on every run."""
         if self.version is None:
             return []
-        found = [use for use in uses if use.meant in MOVES and behaviour.is_handed_on(self._usage, use)]
+        found = [use for use in uses if use.meant in MOVES and behaves_as.is_handed_on(self._usage, use)]
         for use in found:
             line = self._usage.line_of(use.node)
             self.result.notes.append(Note(line, use.meant, advice.on_handing_on(self.version)))
-            self.result.their_loops.append(line)
+            self.result.langgraph_loops.append(line)
         return found
 
     def _plan_calls(self, uses: list[Use]) -> None:
         for use in uses:
-            if behaviour.builder_in(use.meant) and (call := behaviour.call_of(self._usage, use.node)):
+            if behaves_as.builder_in(use.meant) and (call := behaves_as.call_of(self._usage, use.node)):
                 self.result.moves_a_builder = True
                 self.calls.add(call)
 
@@ -187,7 +189,7 @@ class _Plan:
         if respelled != use.written:
             self.respellings.setdefault(use.node, {})[use.written] = respelled
 
-    def _note_ours(self, node: cst.CSTNode, dotted: str) -> None:
+    def _note_moved(self, node: cst.CSTNode, dotted: str) -> None:
         if (name := dotted.rpartition(".")[2]) in NEED_OUR_LOOP:
             self.result.need_our_loop.append((self._usage.line_of(node), name))
 
@@ -195,8 +197,8 @@ class _Plan:
         line = self._usage.line_of(node)
         text = advice.WHOLE_MODULE if _holds_movable_names(dotted) else advice.on_name(dotted)
         self.result.notes.append(Note(line, dotted, text))
-        if advice.brings_their_loop(dotted):
-            self.result.their_loops.append(line)
+        if advice.brings_langgraph_loop(dotted):
+            self.result.langgraph_loops.append(line)
 
 
 def _is_saver(dotted: str) -> bool:
@@ -212,7 +214,7 @@ def _from(home: str | None, statement: Statement) -> Statement:
     return statement if home is None else statement.with_changes(module=statements.dotted_node(home))
 
 
-class _Applying(cst.CSTTransformer):
+class _Transformer(cst.CSTTransformer):
     def __init__(self, plan: _Plan) -> None:
         self._plan = plan
 
@@ -225,8 +227,8 @@ class _Applying(cst.CSTTransformer):
         if respellings := self._plan.respellings.get(original_node):
             return _respelled(original_node, respellings)
         version = self._plan.version
-        if version and original_node in self._plan.calls and not behaviour.names_a_version(original_node):
-            return behaviour.with_version(updated_node, version)
+        if version and original_node in self._plan.calls and not behaves_as.names_a_version(original_node):
+            return behaves_as.with_version(updated_node, version)
         is_line = isinstance(original_node, cst.SimpleStatementLine)
         if is_line and any(statement in self._plan.statements for statement in original_node.body):
             return cst.FlattenSentinel(statements.as_lines(original_node, updated_node))

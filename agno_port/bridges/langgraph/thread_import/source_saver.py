@@ -26,7 +26,9 @@ def address(thread: str, namespace: str, checkpoint_id: str | None = None) -> An
     return {"configurable": {"thread_id": thread, "checkpoint_ns": namespace, **at}}
 
 
-class Source:
+class SourceSaver:
+    """The LangGraph saver that threads are imported from."""
+
     def __init__(self, saver: Any, allowed: set[Any]) -> None:
         if not isinstance(saver, BaseCheckpointSaver):
             raise TypeError(f"The source must be a LangGraph saver; got a {type(saver).__name__}")

@@ -12,13 +12,13 @@ from agno_port.checkpoint.backups import Outcome
 from harness.report import terminal
 from harness.threads import passwords
 from harness.threads.document import Json, dumps
-from harness.threads.listing import Summary
+from harness.threads.summary import ThreadSummary
 
 _LONGEST_VALUE = 200  # characters
 _LAST_ITEMS = 3
 
 
-def show_list(summaries: list[Summary]) -> None:
+def show_list(summaries: list[ThreadSummary]) -> None:
     rows = [["THREAD", "STATUS", "CHECKPOINTS", "UPDATED (UTC)", "NEXT"]]
     rows += [[_printable(str(cell)) for cell in summary] for summary in summaries]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]

@@ -1,4 +1,4 @@
-"""The engine's third driver, turned by Agno's Loop. The export's one file that knows the engine's insides."""
+"""A driver that leaves executing the tasks to Agno's Loop. It is the export's one link to the runtime."""
 
 from __future__ import annotations
 
@@ -19,31 +19,33 @@ from agno_port.state.message_ids import what_it_holds
 from agno_port.state.schema import ROOT, default_keys
 
 
-class Outline(NamedTuple):
+class GraphOutline(NamedTuple):
+    """What the export needs to know of a graph's nodes and state."""
+
     nodes: list[str]
     input_keys: tuple[str, ...]
     chat_key: str | None  # where a user's text goes
     is_bare: bool  # the state is one value, which has no key
 
 
-def outline_of(graph: CompiledGraph) -> Outline:
+def outline_of(graph: CompiledGraph) -> GraphOutline:
     plan = graph._plan
     keys = tuple(plan.entry.writable)
     chats = (
         ["messages"] if "messages" in keys else [key for key in keys if what_it_holds(plan.channels.get(key))]
     )
     names = [f"{name}" for name in plan.nodes]
-    return Outline(names, keys, chats[0] if len(chats) == 1 else None, keys == (ROOT,))
+    return GraphOutline(names, keys, chats[0] if len(chats) == 1 else None, keys == (ROOT,))
 
 
-class Report(NamedTuple):
+class TaskResult(NamedTuple):
     """What came of a task."""
 
     update: Any
     failure: str | None = None
 
 
-class Drive:
+class Driver:
     """One run. Agno performs `tasks`, calls `advance`, and repeats that until there are none."""
 
     def __init__(
@@ -90,7 +92,7 @@ class Drive:
             raise
         await lifecycle.end(run, None)
 
-    async def perform(self, task: Task) -> Report:
+    async def perform(self, task: Task) -> TaskResult:
         if self._run.is_async:
             if not self._is_halted:
                 worker = asyncio.create_task(self._work_in_slot(task), name=task.node.name)
@@ -101,7 +103,7 @@ class Drive:
             with self._slots:
                 copy_context().run(finish, self._work(task))
         self._unperformed.discard(id(task))
-        return self._report(task)
+        return self._result_of(task)
 
     async def advance(self) -> None:
         """Commit the step, and take the next."""
@@ -121,12 +123,12 @@ class Drive:
         return self._run.is_paused
 
     @property
-    def questions(self) -> list[Any]:
+    def interrupts(self) -> list[Any]:
         """In the order of their tasks, not of time, so that their numbers are repeatable."""
         run = self._run
         errors = [task.error for task in run.machine.tasks if isinstance(task.error, run.dialect.interrupts)]
-        order = [asked.id for error in errors if error and error.args for asked in error.args[0]]
-        unique = {asked.id: asked for asked in run.interrupts}
+        order = [interrupt.id for error in errors if error and error.args for interrupt in error.args[0]]
+        unique = {interrupt.id: interrupt for interrupt in run.interrupts}
         return [unique[id] for id in dict.fromkeys([*order, *unique]) if id in unique]
 
     @property
@@ -143,8 +145,8 @@ class Drive:
             if isinstance(task.error, run.dialect.interrupts) and not any(task.error.args)
         ]
 
-    def refuses_answer(self, error: BaseException) -> bool:
-        """Whether `error` only says that an answer does not fit its question, which stays open."""
+    def rejects_resume_value(self, error: BaseException) -> bool:
+        """Whether `error` only says that a resume value does not fit its interrupt, which stays open."""
         return hasattr(error, self._run.dialect.refused_answer_mark)
 
     def result(self) -> Any:
@@ -189,10 +191,12 @@ class Drive:
         self._is_halted = True
         return [worker for worker in self._workers if worker.cancel()]
 
-    def _report(self, task: Task) -> Report:
+    def _result_of(self, task: Task) -> TaskResult:
         run, error = self._run, task.error
         if error is None and task.has_returned:
-            return Report(Output(default_keys(run.plan.stream_keys)).update(task))
+            return TaskResult(Output(default_keys(run.plan.stream_keys)).update(task))
         if task.is_handled or isinstance(error, run.dialect.interrupts):
-            return Report(None)
-        return Report(None, "Stopped by a failure" if error is None else f"{type(error).__name__}: {error}")
+            return TaskResult(None)
+        return TaskResult(
+            None, "Stopped by a failure" if error is None else f"{type(error).__name__}: {error}"
+        )

@@ -14,7 +14,7 @@ from agno_port.errors import UnreadableThreadError
 UNREADABLE = "unreadable"
 
 
-class Summary(NamedTuple):
+class ThreadSummary(NamedTuple):
     thread: str
     status: str
     checkpoints: int
@@ -22,7 +22,7 @@ class Summary(NamedTuple):
     detail: str = ""  # the nodes that are due, or why it cannot be read
 
 
-def summary_of(saver: LogSaver, thread: str) -> Summary | None:
+def summary_of(saver: LogSaver, thread: str) -> ThreadSummary | None:
     """None if it has just been deleted."""
     stamp, first, stop = saver.backend.extent(thread, "")
     if stamp is None:
@@ -32,13 +32,13 @@ def summary_of(saver: LogSaver, thread: str) -> Summary | None:
             newest = saver.backend.checkpoints(thread, "", stop - 1, stop).get(stop - 1, b"")
             is_encrypted, _ = envelope.split_header(newest)
             if is_encrypted and not saver.envelope.has_key:
-                return Summary(thread, "encrypted", stop - first)
+                return ThreadSummary(thread, "encrypted", stop - first)
             chain = Chain(saver.backend, saver.envelope if is_encrypted else Envelope(), thread, "")
             record, notes = chain.record(stop - 1), chain.notes(stop - 1, stop, log_stop=stop)[stop - 1]
             tasks = stored_tasks.tasks_of("", record, notes, set(stored_tasks.joins_in(record)))
             due = dict.fromkeys(task.node for task in tasks if task.node and task.status != "finished")
-            return Summary(
+            return ThreadSummary(
                 thread, stored_tasks.status_of(tasks), stop - first, record["at"][:19], ", ".join(due)
             )
     except UnreadableThreadError as error:
-        return Summary(thread, UNREADABLE, stop - first, detail=str(error))
+        return ThreadSummary(thread, UNREADABLE, stop - first, detail=str(error))

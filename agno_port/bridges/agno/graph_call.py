@@ -1,43 +1,73 @@
-"""One visit of Agno to the graph: from an input or an answer, to the end or the next pause."""
+"""One call of an exported graph: from an input or resume values, to the end or the next pause.
+
+The session's record says whether a run is waiting, and for what. A continued run is held to that record, not
+to what its client sends. The record's `waiting` is cleared, durably, before any node runs, so resume values
+count once. When the graph stops, the thread and any new pause are written back, even after a failure.
+"""
 
 from __future__ import annotations
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
+from dataclasses import dataclass, field
 from typing import Any
 
 from agno.workflow import StepInput, StepOutput, Workflow
 from agno.workflow import step as agno_step
 
 from agno_port.bridges.agno import pauses, sessions, values
-from agno_port.bridges.agno.driving import Drive
-from agno_port.bridges.agno.source import Source
+from agno_port.bridges.agno.driver import Driver, GraphOutline
+from agno_port.bridges.agno.sessions import Sessions
+from agno_port.bridges.agno.values import FromText
 from agno_port.checkpoint.codec.copies import detached
+from agno_port.compiled import CompiledGraph
 from agno_port.errors import ConflictError
+
+
+@dataclass
+class ExportSource:
+    """The graph behind an export, with its settings."""
+
+    graph: CompiledGraph
+    outline: GraphOutline
+    context: Any
+    from_text: FromText | None
+    sessions: Sessions = field(default_factory=Sessions)
+
+    @property
+    def has_lasting_saver(self) -> bool:
+        """If so it keeps the threads, even beside an Agno database: it may hold some already."""
+        saver = self.graph.checkpointer
+        return bool(saver) and "InMemorySaver" not in (kind.__name__ for kind in type(saver).__mro__)
+
 
 _NOT_FOR_LATER = ("callbacks", "run_id", "checkpoint_id")  # they belong to one call
 # Agno puts these into every session_state, and a graph may have fields of the same names.
 _AGNOS_KEYS = {"workflow_id", "workflow_name", "current_session_id", "current_run_id", "current_user_id"}
 
 
-class Turn:
-    drive: Drive | None = None  # None if the graph is not to move: its question has no answer yet
+class GraphCall:
+    """What happens each time Agno enters the graph's Loop. Agno turns `driver` within `running`."""
+
+    driver: Driver | None = None  # None if the graph is not to move: its pause has no answer yet
     pause: pauses.Pause | None = None
-    _complaint = ""  # about the last answer
+    _rejection = ""  # about the last answer
 
     def __init__(
-        self, source: Source, workflow: Workflow, request: StepInput, given: Any, *, is_async: bool
+        self, source: ExportSource, workflow: Workflow, request: StepInput, given: Any, *, is_async: bool
     ) -> None:
         self._source, self._request, self._is_async = source, request, is_async
         self._run, self._session = given["workflow_run_response"], given["workflow_session"]
         self._session_state = given["run_context"].session_state or {}
         self._id: str = self._session.session_id
-        self._shelf = workflow.db and sessions.Shelf(workflow.db, workflow.id, self._id, is_async=is_async)
-        self._has_thread = bool(self._shelf or source.graph.checkpointer)
+        self._session_store = workflow.db and sessions.SessionStore(
+            workflow.db, workflow.id, self._id, is_async=is_async
+        )
+        self._has_thread = bool(self._session_store or source.graph.checkpointer)
         self._is_continued = bool(self._run.step_results)
 
     @asynccontextmanager
-    async def taken(self, *, is_streamed: bool = False) -> AsyncIterator[None]:
+    async def running(self, *, is_streamed: bool = False) -> AsyncIterator[None]:
         if not self._is_continued:
             self._run.input = values.shown(self._run.input)  # Agno drops a run that is not JSON
         with self._source.sessions.claim(self._id) if self._has_thread else nullcontext():
@@ -54,26 +84,28 @@ class Turn:
                     yield
                     return
                 input = pauses.take_answer(waiting["pause"], requirement)
-                settings = values.from_stored(waiting["settings"]) if self._shelf else waiting["settings"]
+                settings = (
+                    values.from_stored(waiting["settings"]) if self._session_store else waiting["settings"]
+                )
             if is_streamed and self._has_thread:  # its reader could edit the input while the run goes on
                 input = detached(input)
             async with self._driven(record, input, settings):
                 yield
 
     def output(self, done: StepOutput) -> StepOutput:
-        """Agno's own account of its loop, with the graph's result or question added."""
-        if self.drive is None or self._complaint:
+        """Agno's own account of its loop, with the graph's result or pause added."""
+        if self.driver is None or self._rejection:
             earlier = self._run.step_results[-1]
             done.content = earlier.content
         else:
-            result = self.drive.result()
+            result = self.driver.result()
             content = values.content_of(result, self._source.outline) if self.pause is None else None
             values.keep_result(done, result, content)
         if self.pause is None:
             last = StepOutput(step_name="__result__", content=content)
         else:
             last = StepOutput(step_name="__pause__", content=self.pause)
-            self._run.content = self._complaint + pauses.message_of(self.pause)
+            self._run.content = self._rejection + pauses.message_of(self.pause)
             done.requires_iteration_review_pause = True  # the one pause that Agno heeds in a Loop
         done.success, done.steps = True, [*(done.steps or ()), last]
         return done
@@ -81,24 +113,24 @@ class Turn:
     @asynccontextmanager
     async def _driven(self, record: sessions.Record, input: Any, settings: Any) -> AsyncIterator[None]:
         source, graph, saver = self._source, self._source.graph, None
-        if self._shelf and not source.has_lasting_saver:
+        if self._session_store and not source.has_lasting_saver:
             saver = sessions.saver_from(record, self._id)
             graph = graph.copy({"checkpointer": saver})
         context = settings.get("context", source.context)
         config = self._addressed(settings.get("config") or {})
-        self.drive = drive = Drive(graph, input, config, context, is_async=self._is_async)
+        self.driver = driver = Driver(graph, input, config, context, is_async=self._is_async)
         if waiting := record.pop("waiting", None):
             await self._write(record)  # before any node runs, so that no answer counts twice
         try:
-            async with drive.running():
+            async with driver.running():
                 yield
-            if drive.is_paused:
-                self._check_can_pause(drive)
-                self._wait(record, pauses.new_pause(drive.questions, drive.stops), settings)
+            if driver.is_paused:
+                self._check_can_pause(driver)
+                self._wait(record, pauses.new_pause(driver.interrupts, driver.stops), settings)
         except Exception as error:
-            if not (self._is_continued and drive.refuses_answer(error)):
+            if not (self._is_continued and driver.rejects_resume_value(error)):
                 raise
-            self._complaint = f"The answer was refused: {error}\n"
+            self._rejection = f"The answer was refused: {error}\n"
             self._wait(record, waiting["pause"], settings)
         finally:
             if saver is not None:
@@ -140,16 +172,16 @@ class Turn:
             raise ValueError(f"An export's thread is its session: pass session_id={str(named)!r}")
         return {**config, "configurable": {**configurable, "thread_id": self._id}}
 
-    def _check_can_pause(self, drive: Drive) -> None:
-        asked = pauses.message_of(pauses.new_pause(drive.questions, drive.stops))
+    def _check_can_pause(self, driver: Driver) -> None:
+        text = pauses.message_of(pauses.new_pause(driver.interrupts, driver.stops))
         if not self._has_thread:
             raise RuntimeError(
-                f"The graph waits for a person ({asked!r}), and nothing could keep it until they answer. "
+                f"The graph waits for a person ({text!r}), and nothing could keep it until they answer. "
                 "Pass a db to to_agno."
             )
         if agno_step._nested_workflow_depth.get():
             raise RuntimeError(
-                f"The graph waits for a person ({asked!r}), but Agno goes past the pause of a Workflow that "
+                f"The graph waits for a person ({text!r}), but Agno goes past the pause of a Workflow that "
                 "is a step of another. Run the export on its own."
             )
 
@@ -158,20 +190,20 @@ class Turn:
         config["configurable"] = _for_later(config.get("configurable") or {})
         kept: Any = {**settings, "config": config}
         try:
-            kept = values.to_stored(kept) if self._shelf else kept
+            kept = values.to_stored(kept) if self._session_store else kept
         except TypeError as error:
             raise TypeError(f"The run cannot pause. {error}. Or give it to to_agno instead.") from None
         record["waiting"] = {"run_id": self._run.run_id, "pause": pause, "settings": kept}
         self.pause = pause
 
     async def _read(self) -> sessions.Record:
-        if self._shelf:
-            return dict(await self._shelf.read(self._run.user_id))
+        if self._session_store:
+            return dict(await self._session_store.read(self._run.user_id))
         return dict(self._source.sessions.waiting.get(self._id, {}))
 
     async def _write(self, record: sessions.Record) -> None:
-        if self._shelf:
-            await self._shelf.write(self._session, record)
+        if self._session_store:
+            await self._session_store.write(self._session, record)
         elif "waiting" in record:
             self._source.sessions.waiting[self._id] = record
         else:

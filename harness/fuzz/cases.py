@@ -1,10 +1,12 @@
-"""A case as plain data: one graph, and the calls made on one thread of it.
+"""A case as plain data and as text: one graph, and the calls made on one thread of it.
 
-Every field has a dull default, so the JSON of a case holds only what is special about it.
+Every field has a dull default, so the JSON of a case holds only what is special about it. The fields' names
+are the keys of saved cases.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
@@ -27,9 +29,9 @@ class _Data(BaseModel):
 
 
 class Behaviour(_Data):
-    """What a function does: ask, then fail, then return."""
+    """What a function does: interrupt, then fail, then return."""
 
-    questions: int = 0
+    questions: int = 0  # how often it calls `interrupt`
     failures: int = 0  # on its first visits
     always_fails: bool = False
     writes: list[Key] = []
@@ -109,3 +111,24 @@ def load(path: Path) -> Case:
         raise BadInput(f"{path}: {error.strerror}") from error
     except ValidationError as error:
         raise BadInput(f"{path}: {first_problem(error)}") from error
+
+
+def render(case: Case) -> str:
+    """A line for each node and each call."""
+    calls = [
+        f"call {index}: {call.kind} {_fields(call, 'kind')}".rstrip() for index, call in enumerate(case.calls)
+    ]
+    return "\n".join([f"case {_fields(case, 'graph', 'calls')}".rstrip(), *_lines(case.graph, ""), *calls])
+
+
+def _lines(graph: Graph, indent: str) -> Iterator[str]:
+    yield f"{indent}graph {_fields(graph, 'nodes')}"
+    for name, node in graph.nodes.items():
+        yield f"{indent}  {name}: {_fields(node, 'subgraph')}".rstrip()
+        if node.subgraph:
+            yield from _lines(node.subgraph, indent + "    ")
+
+
+def _fields(part: Any, *hidden: str) -> str:
+    fields = part.model_dump(exclude_defaults=True, exclude=set(hidden))
+    return " ".join(f"{key}={value}" for key, value in fields.items()).replace("'", "")

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness.fuzz.description import Case
+from harness.fuzz.arms import ARMS, ORACLE, PLACEHOLDERS, Observation, Seen, Unbuildable, observe
+from harness.fuzz.cases import Case
 from harness.fuzz.exemptions import as_played, exemptions_in
 from harness.fuzz.features import exercised
-from harness.fuzz.freezing import Ids
-from harness.fuzz.observing import ARMS, ORACLE, PLACEHOLDERS, Observation, Seen, Unbuildable, observe
+from harness.fuzz.values import Ids
 
 _RERUNS = 5
 _MISSING = "<missing>"
@@ -23,6 +23,8 @@ _FIELDS = re.compile(
 
 @dataclass(frozen=True)
 class Difference:
+    """The first place at which an arm differs from LangGraph."""
+
     arm: str
     call: int
     path: tuple[Any, ...]  # starts with the part of the observation
@@ -45,7 +47,9 @@ class Difference:
 
 
 @dataclass
-class Verdict:
+class CaseResult:
+    """What came of comparing one case on every arm."""
+
     features: set[str]
     differences: list[Difference] = field(default_factory=list)
     exemptions: set[str] = field(default_factory=set)
@@ -62,7 +66,7 @@ class Expectation:
         self._oracle = oracle
         self.call_count = len(self.exemptions)
 
-    def departure(self, arm: str) -> Difference | None:
+    def first_difference(self, arm: str) -> Difference | None:
         try:
             actual = self._compared(observe(self.case, arm, self.call_count), arm, arm)
         except Unbuildable as error:
@@ -86,18 +90,18 @@ class Expectation:
         return compared
 
 
-def judge(case: Case, arms: Sequence[str] = ARMS) -> Verdict:
+def judge(case: Case, arms: Sequence[str] = ARMS) -> CaseResult:
     """Raises `Unbuildable` if LangGraph refuses the graph."""
     oracle = observe(case, ORACLE)
     expected = Expectation(case, oracle)
-    verdict = Verdict(
+    verdict = CaseResult(
         exercised(case, oracle),
         exemptions={exemption.name for exemptions in expected.exemptions for exemption in exemptions},
         is_cut_short=expected.call_count < len(case.calls),
     )
-    found = (expected.departure(arm) for arm in arms if case.has_saver or arm != "switching")
+    found = (expected.first_difference(arm) for arm in arms if case.has_saver or arm != "switching")
     if differences := [difference for difference in found if difference]:
-        verdict.is_unstable = any(expected.departure(ORACLE) for _ in range(_RERUNS))
+        verdict.is_unstable = any(expected.first_difference(ORACLE) for _ in range(_RERUNS))
         verdict.differences = [] if verdict.is_unstable else differences
     return verdict
 

@@ -1,9 +1,14 @@
-"""Code that depends on LangGraph without an import statement: names in strings, and a saver's insides."""
+"""What depends on LangGraph without an import statement, and so is listed rather than rewritten.
+
+In code, that is names in strings and a saver's insides. Other files are requirements, notebooks and the
+settings of LangGraph's server.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 import libcst as cst
 from libcst.helpers import get_full_name_for_node
@@ -23,7 +28,7 @@ _TABLES = ("checkpoints", "checkpoint_blobs", "checkpoint_writes", "writes")
 _QUERY = re.compile(r"""(?i)^[\sf"']*(?:select\s[^;]*?\sfrom|delete\s+from|insert\s+into)\s+(\w+|\{)""")
 
 
-def notes_on(usage: Usage) -> Iterator[Note]:
+def notes_on_code(usage: Usage) -> Iterator[Note]:
     texts = {
         node: node.raw_value if isinstance(node, cst.SimpleString) else cst.Module([]).code_for_node(node)
         for node in usage.nodes
@@ -61,3 +66,44 @@ def _is_given_as_a_package(usage: Usage, text: cst.CSTNode) -> bool:
     call = usage.parent_of(usage.parent_of(text))
     called = get_full_name_for_node(call) if isinstance(call, cst.Call) else None
     return (called or "").rpartition(".")[2] in _TAKE_A_PACKAGE
+
+
+_REQUIREMENT_FILES = re.compile(
+    r"(.*(requirements|constraints).*|requirements/.*)\.(txt|in)|.*/(pyproject\.toml|setup\.(cfg|py)|Pipfile"
+    r"|environment.*\.ya?ml|tox\.ini|Dockerfile.*|(uv|poetry|pdm|Pipfile)\.lock)"
+)
+_SERVER_FILE = "langgraph.json"
+_DISTRIBUTIONS = "|".join(name.replace("_", "[-_]") for name in advice.PACKAGES)
+_PARTS = r"langgraph[-_](checkpoint|prebuilt|store|runtime)[\w-]*"
+_REQUIREMENT = re.compile(rf"(?<![\w./-])({_PARTS}|{_DISTRIBUTIONS})(?![\w./-])", re.I)
+_PROSE = re.compile(r"(^|\s)#.*|^\s*(description|keywords)\s*=.*")
+_IN_A_CELL = re.compile(
+    rf"\b(?:from|import|install\s.*?)\s*\b((?:{_DISTRIBUTIONS}|langchain\.agents)\b[\w.]*)"
+)
+
+
+def is_of_interest(path: Path) -> bool:
+    return path.suffix == ".ipynb" or path.name == _SERVER_FILE or _lists_requirements(path)
+
+
+def notes_on_file(path: Path, content: bytes) -> Iterator[Note]:
+    # The names are ASCII, so this reads any encoding, the UTF-16 of PowerShell's `pip freeze >` too.
+    lines = [line.decode("ascii", "ignore") for line in content.replace(b"\0", b"").splitlines()]
+    if path.name == _SERVER_FILE:
+        yield Note(1, _SERVER_FILE, advice.SERVER_FILE)
+    elif path.suffix == ".ipynb":
+        for number, line in enumerate(lines, 1):
+            for name in dict.fromkeys(_IN_A_CELL.findall(line.replace("\\n", " "))):
+                yield Note(number, name, advice.NOTEBOOK)
+    elif _lists_requirements(path):
+        notes = [
+            Note(number, found[0], advice.REQUIREMENT)
+            for number, line in enumerate(lines, 1)
+            for found in _REQUIREMENT.finditer(_PROSE.sub("", line))
+        ]
+        yield from notes[:1] if path.suffix == ".lock" else notes
+
+
+def _lists_requirements(path: Path) -> bool:
+    in_folder = f"{path.parent.name}/" if path.parent.name == "requirements" else "./"
+    return bool(_REQUIREMENT_FILES.fullmatch(in_folder + path.name))

@@ -17,7 +17,9 @@ from langgraph.pregel._loop import AsyncPregelLoop, PregelLoop
 PLACEHOLDER_STEP = -2  # of an empty checkpoint on which LangGraph hangs a new thread's deltas
 
 
-class Sign(Enum):
+class FaultSign(Enum):
+    """Something seen inside LangGraph's loop that shows one of its known faults."""
+
     AWAITED_NO_SAVE = auto()
     SAVED_HALF_A_STEP = auto()
     SAVED_HALF_A_NESTED_STEP = auto()
@@ -28,17 +30,19 @@ class Sign(Enum):
     REWOUND_TO_PLACEHOLDER = auto()
 
 
-class Watcher:
+class LoopProbe:
+    """Collects the signs of faults while it is installed."""
+
     def __init__(self) -> None:
-        self._signs: set[Sign] = set()
+        self._signs: set[FaultSign] = set()
         self._half_saved: set[str] = set()
 
-    def take_signs(self) -> set[Sign]:
+    def take_signs(self) -> set[FaultSign]:
         signs, self._signs = self._signs, set()
         return signs
 
     @contextmanager
-    def watching(self) -> Iterator[None]:
+    def installed(self) -> Iterator[None]:
         with ExitStack() as stack:
             for owner, name, probe in (
                 (PregelLoop, "_first", self._start),
@@ -51,24 +55,26 @@ class Watcher:
 
     def _start(self, original: Any, loop: Any, **options: Any) -> Any:
         if loop.checkpoint["id"] in self._half_saved:
-            self._signs.add(Sign.LOADED_HALF_A_STEP)
+            self._signs.add(FaultSign.LOADED_HALF_A_STEP)
         if _rewinds_to_placeholder(loop):
-            self._signs.add(Sign.REWOUND_TO_PLACEHOLDER)
+            self._signs.add(FaultSign.REWOUND_TO_PLACEHOLDER)
         # Before it starts, since a saved Command's write can conflict with this call's and end it.
         if any(write[:2] == (NULL_TASK_ID, "untracked") for write in loop.checkpoint_pending_writes):
-            self._signs.add(Sign.LOADED_UNTRACKED)
+            self._signs.add(FaultSign.LOADED_UNTRACKED)
         updated = original(loop, **options)
         if any(key == "untracked" for _, key, _ in loop._resume_loaded_writes):
-            self._signs.add(Sign.LOADED_UNTRACKED)
+            self._signs.add(FaultSign.LOADED_UNTRACKED)
         return updated
 
     def _stop(self, original: Any, loop: Any, kind: Any, error: Any, trace: Any) -> Any:
         if isinstance(error, AttributeError) and error.name == "_put_checkpoint_fut":
-            self._signs.add(Sign.AWAITED_NO_SAVE)
+            self._signs.add(FaultSign.AWAITED_NO_SAVE)
         is_unsaved = loop.durability == "exit" and loop.checkpoint["id"] != loop.checkpoint_id_saved
         if loop.checkpointer and is_unsaved and _failed_to_apply(loop, trace):
             self._half_saved.add(loop.checkpoint["id"])
-            self._signs.add(Sign.SAVED_HALF_A_NESTED_STEP if loop.is_nested else Sign.SAVED_HALF_A_STEP)
+            self._signs.add(
+                FaultSign.SAVED_HALF_A_NESTED_STEP if loop.is_nested else FaultSign.SAVED_HALF_A_STEP
+            )
         return original(loop, kind, error, trace)
 
     def _save(self, original: Any, loop: Any, *arguments: Any) -> Any:
@@ -80,7 +86,7 @@ class Watcher:
         async def save() -> Any:
             stored = await original(loop, *arguments)
             if values != handed_over:
-                self._signs.add(Sign.CHANGED_WHILE_SAVING)
+                self._signs.add(FaultSign.CHANGED_WHILE_SAVING)
             return stored
 
         return save()
@@ -91,7 +97,7 @@ class Watcher:
             return await original(loop, *exception)
         except asyncio.CancelledError:
             if any(cancels and not task.done() for task, (cancels, _) in loop.submit.__self__.tasks.items()):
-                self._signs.add(Sign.LEFT_TASKS_RUNNING)
+                self._signs.add(FaultSign.LEFT_TASKS_RUNNING)
             raise
 
 

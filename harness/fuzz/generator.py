@@ -14,7 +14,7 @@ from typing import TypeVar
 import hypothesis
 from hypothesis import strategies
 
-from harness.fuzz.description import END, SEND, Behaviour, Call, Case, Graph, Join, Key, Mode, Node, Router
+from harness.fuzz.cases import END, SEND, Behaviour, Call, Case, Graph, Join, Key, Mode, Node, Router
 
 Item = TypeVar("Item")
 

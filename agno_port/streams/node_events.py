@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, AsyncIterable, Mapping
 from typing import Any
 
-from agno_port.streams.stream import Source, Stream
+from agno_port.streams.stream import OwnedSource, Stream
 
 _CHUNK = "__chunk__"
 
@@ -14,7 +14,7 @@ def node_chunks(run: AsyncIterable[Mapping[str, Any]], *nodes: str) -> Stream[An
     """What the named nodes stream, or all nodes if none is named. The run still goes on to its end."""
     if not all(isinstance(node, str) for node in nodes):
         raise TypeError('Name the nodes one by one: node_chunks(run, "writer", "editor")')
-    events = Source(run)
+    events = OwnedSource(run)
 
     async def chunks() -> AsyncGenerator[Any, None]:
         async for event in events:
@@ -27,7 +27,7 @@ def node_chunks(run: AsyncIterable[Mapping[str, Any]], *nodes: str) -> Stream[An
 
 def node_states(run: AsyncIterable[Mapping[str, Any]]) -> Stream[dict[str, Any]]:
     """The state after each node, then the final state."""
-    events = Source(run)
+    events = OwnedSource(run)
 
     async def states() -> AsyncGenerator[dict[str, Any], None]:
         async for event in events:

@@ -1,20 +1,22 @@
-"""Plays a case's calls on one arm and notes everything that can be seen from outside."""
+"""Makes a case's calls on one arm, and notes everything that can be seen from outside."""
 
 from __future__ import annotations
 
+import gc
+import logging
+import warnings
 from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-from harness.fuzz.acting import World, targets_of, update_of
-from harness.fuzz.building import HANDLER, build
-from harness.fuzz.description import Call, Case
-from harness.fuzz.freezing import freeze, without_ids
+from harness.fuzz.cases import Call, Case
+from harness.fuzz.graphs import HANDLER, Environment, build, targets_of, update_of
+from harness.fuzz.langgraph_probe import PLACEHOLDER_STEP, FaultSign, LoopProbe
 from harness.fuzz.libraries import LANGGRAPH, NATIVE, PORTED, Library
-from harness.fuzz.scheduling import Deadlock, DeterministicLoop, repeatable_order
-from harness.fuzz.watching import PLACEHOLDER_STEP, Sign, Watcher
+from harness.fuzz.scheduler import Deadlock, DeterministicLoop, repeatable_order
+from harness.fuzz.values import freeze, without_ids
 
 ORACLE = "langgraph"
 ARMS = ("native", "ported", "switching")
@@ -33,9 +35,11 @@ class Unbuildable(Exception):
 
 @dataclass
 class Observation:
+    """What one arm showed of a case."""
+
     calls: list[Seen]
     features: set[str]
-    signs: list[set[Sign]]  # of each call, on the oracle
+    signs: list[set[FaultSign]]  # of each call, on the oracle
 
 
 def mark_of(call_index: int) -> str:
@@ -43,72 +47,72 @@ def mark_of(call_index: int) -> str:
 
 
 def observe(case: Case, arm: str, call_count: int | None = None) -> Observation:
-    world = World(DeterministicLoop(reverse=case.reverses_siblings) if case.is_async else None)
+    environment = Environment(DeterministicLoop(reverse=case.reverses_siblings) if case.is_async else None)
     libraries = _LIBRARIES[arm][:: -1 if case.starts_ported else 1]
     saver = libraries[0].InMemorySaver() if case.has_saver else None
     try:
-        graphs = [library.runnable(build(case.graph, library, world, saver)) for library in libraries]
+        graphs = [library.runnable(build(case.graph, library, environment, saver)) for library in libraries]
     except Exception as error:
         raise Unbuildable(f"{type(error).__name__}: {error}") from error
 
-    player, watcher, seen, signs = _Player(case, world), Watcher(), [], []
+    runner, loop_probe, seen, signs = _CallRunner(case, environment), LoopProbe(), [], []
 
     async def play() -> None:
         for index, call in enumerate(case.calls[:call_count]):
             turn = index % len(graphs)
-            parts = await player.play(index, call, libraries[turn], graphs[turn])
+            parts = await runner.play(index, call, libraries[turn], graphs[turn])
             if case.has_saver:  # when engines take turns, each reads what the other wrote
-                parts |= await player.read(graphs[turn - 1])
+                parts |= await runner.read(graphs[turn - 1])
                 parts[PLACEHOLDERS] = _placeholders_in(saver)
             seen.append(parts)
-            signs.append(watcher.take_signs())
+            signs.append(loop_probe.take_signs())
 
-    with repeatable_order(), watcher.watching() if arm == ORACLE else nullcontext():
+    with repeatable_order(), loop_probe.installed() if arm == ORACLE else nullcontext():
         try:
-            _finish(play(), world.turnstile)
+            _finish(play(), environment.loop)
         except Deadlock:
             seen.append({"ran": [], "result": "<Deadlock>"})
-            signs.append(watcher.take_signs())
-    return Observation(seen, world.features, signs)
+            signs.append(loop_probe.take_signs())
+    return Observation(seen, environment.features, signs)
 
 
 def _placeholders_in(saver: Any) -> list[str]:
-    is_theirs = isinstance(saver, LANGGRAPH.InMemorySaver)
-    found = saver.list(None, filter={"step": PLACEHOLDER_STEP}) if is_theirs else ()
+    is_langgraphs = isinstance(saver, LANGGRAPH.InMemorySaver)
+    found = saver.list(None, filter={"step": PLACEHOLDER_STEP}) if is_langgraphs else ()
     return [stored.checkpoint["id"] for stored in found]
 
 
-def _finish(coroutine: Any, turnstile: DeterministicLoop | None) -> None:
-    if turnstile:
-        turnstile.run(coroutine)
+def _finish(coroutine: Any, loop: DeterministicLoop | None) -> None:
+    if loop:
+        loop.run(coroutine)
     else:
         next(coroutine.__await__(), None)  # with sync calls it never suspends
 
 
-class _Player:
-    def __init__(self, case: Case, world: World) -> None:
-        self.case, self.world = case, world
+class _CallRunner:
+    def __init__(self, case: Case, environment: Environment) -> None:
+        self.case, self.environment = case, environment
         self.state: Any = None
         self.history: list[Any] = []
 
     async def play(self, index: int, call: Call, library: Library, graph: Any) -> Seen:
-        self.world.ran.clear()
+        self.environment.ran.clear()
         events: list[Any] = []
         config, mark = self._address(call), mark_of(index)
         update = update_of(library, call, mark)
         try:
             if call.kind == "edit":
-                result = await self._ask(graph, "update_state", config, update or None, call.as_node)
+                result = await self._call(graph, "update_state", config, update or None, call.as_node)
             else:
                 input = self._input(call, library, update, mark)
                 config = {**config, "recursion_limit": call.recursion_limit}
                 result = await self._run(graph, call, input, config, events.append)
         except Exception as error:
             result = error
-        if self.world.turnstile:
-            await self.world.turnstile.drain()
+        if self.environment.loop:
+            await self.environment.loop.drain()
         return {
-            "ran": sorted(self.world.ran, key=without_ids),
+            "ran": sorted(self.environment.ran, key=without_ids),
             "result": freeze(result),
             "events": _by_source(events, call.subgraphs),
         }
@@ -116,7 +120,7 @@ class _Player:
     async def read(self, graph: Any) -> Seen:
         self.state, self.history = None, []
         try:
-            state = self.state = await self._ask(graph, "get_state", _THREAD, subgraphs=True)
+            state = self.state = await self._call(graph, "get_state", _THREAD, subgraphs=True)
         except Exception as error:
             state = error
         try:
@@ -128,11 +132,11 @@ class _Player:
     def _address(self, call: Call) -> Any:
         history = [snapshot for snapshot in self.history if snapshot.metadata["step"] != PLACEHOLDER_STEP]
         if call.back is not None and history:
-            self.world.features.add(f"fork: {call.kind}")
+            self.environment.features.add(f"fork: {call.kind}")
             return history[call.back % len(history)].config
         for task in self.state.tasks if call.in_subgraph and self.state else ():
             if getattr(task.state, "metadata", None):  # one that has started, and so has an address
-                self.world.features.add("call aimed at a subgraph")
+                self.environment.features.add("call aimed at a subgraph")
                 return task.state.config
         return _THREAD
 
@@ -143,18 +147,18 @@ class _Player:
         resume: Any = mark if call.resume else None
         if call.resume not in (None, "bare") and pending:
             chosen = {"first": pending[:1], "last": pending[-1:]}.get(call.resume or "", pending)
-            resume = {question.id: f"{mark}.{number}" for number, question in enumerate(chosen)}
+            resume = {interrupt.id: f"{mark}.{number}" for number, interrupt in enumerate(chosen)}
         return library.Command(
             resume=resume, update=update or None, goto=targets_of(library, call.goto, mark)
         )
 
     async def _run(self, graph: Any, call: Call, input: Any, config: Any, keep: Callable[[Any], None]) -> Any:
         if not call.modes:
-            return await self._ask(graph, "invoke", input, config, durability=call.durability)
+            return await self._call(graph, "invoke", input, config, durability=call.durability)
         options = {"stream_mode": call.modes, "subgraphs": call.subgraphs, "durability": call.durability}
         return await self._each(graph, "stream", lambda event: keep(freeze(event)), input, config, **options)
 
-    async def _ask(self, graph: Any, method: str, *args: Any, **kwargs: Any) -> Any:
+    async def _call(self, graph: Any, method: str, *args: Any, **kwargs: Any) -> Any:
         if self.case.is_async:
             return await getattr(graph, f"a{method}")(*args, **kwargs)
         return getattr(graph, method)(*args, **kwargs)
@@ -196,8 +200,18 @@ def _is_from_handler(mode: str, data: Any) -> bool:
         return bool(data.endswith(HANDLER))
     if not isinstance(data, dict):
         return False
-    asked = [question["value"] for question in data.get("__interrupt__", ())]
+    interrupt_values = [interrupt["value"] for interrupt in data.get("__interrupt__", ())]
     names = [data["name"]] if mode == "tasks" else data
     return any(name.startswith("__error_handler__") for name in names) or any(
-        f"{HANDLER}?" in question for question in asked
+        f"{HANDLER}?" in interrupt for interrupt in interrupt_values
     )
+
+
+def prepare() -> None:
+    """Set up a process that does nothing but fuzz."""
+    # Odd graphs make both engines warn, about routes to unknown nodes for one.
+    logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore")
+    # Compiled graphs are cyclic garbage. Collecting it should not scan the imported libraries each time.
+    gc.freeze()
+    gc.set_threshold(50_000)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from agno_port.bridges.langgraph import compat
-from agno_port.bridges.langgraph.mixed import markers, nested  # noqa: F401
+from agno_port.bridges.langgraph.partial_move import channel_markers, nested  # noqa: F401
 from agno_port.compiled import CompiledGraph
 
 with compat.expecting_names():

@@ -14,11 +14,11 @@ from agno_port.store.base import BaseStore
 from agno_port.store.memory import InMemoryStore
 
 with compat.expecting_names():
-    from langgraph import channels as their_channels
+    from langgraph import channels as langgraph_channels
     from langgraph._internal import _runnable
     from langgraph.graph import message, state
     from langgraph.managed import is_last_step
-    from langgraph.store.base import BaseStore as TheirStore
+    from langgraph.store.base import BaseStore as LangGraphStore
 
     _read_annotation = state._get_channel
     _PARAMETERS = _runnable.KWARGS_CONFIG_KEYS
@@ -32,38 +32,42 @@ with compat.expecting_names():
 def _translated(annotation: Any) -> Any:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin in (Required, NotRequired):
-        theirs = (_translated(arguments[0]),)
+        translated = (_translated(arguments[0]),)
     elif origin is Annotated:
-        theirs = (_translated(arguments[0]), *map(_their_marker, arguments[1:]))
+        translated = (_translated(arguments[0]), *map(_langgraph_marker, arguments[1:]))
     else:
         return annotation
-    if all(new is old for new, old in zip(theirs, arguments, strict=True)):
+    if all(new is old for new, old in zip(translated, arguments, strict=True)):
         return annotation
-    return origin[theirs if origin is Annotated else theirs[0]]
+    return origin[translated if origin is Annotated else translated[0]]
 
 
-def _their_marker(marker: Any) -> Any:
+def _langgraph_marker(marker: Any) -> Any:
     if isinstance(marker, type) and issubclass(marker, channels.Channel):
-        return _their_class(marker)
+        return _langgraph_class(marker)
     if isinstance(marker, functools.partial) and marker.func is merge_messages:
         return message.add_messages(**marker.keywords)  # type: ignore[call-arg]
     if not isinstance(marker, channels.Channel):
-        return next((theirs for ours, theirs in _MARKERS if marker is ours), marker)
-    kind = _their_class(type(marker))
+        return next((new for old, new in _MARKERS if marker is old), marker)
+    kind = _langgraph_class(type(marker))
     if isinstance(marker, channels.DeltaChannel):
         return kind(marker.reducer, marker.typ, snapshot_frequency=marker.snapshot_frequency)
     if isinstance(marker, channels.Reducing):
-        return kind(marker.typ, _their_marker(marker.reducer))
+        return kind(marker.typ, _langgraph_marker(marker.reducer))
     if isinstance(marker, channels.Topic):
         return kind(marker.typ, accumulate=not marker.expires)
     return kind(marker.typ, **{name: value for name, value in vars(marker).items() if name == "guard"})
 
 
-def _their_class(ours: type) -> Any:
-    theirs = getattr(their_channels, ours.__name__, None) if ours.__module__ == channels.__name__ else None
-    if theirs is None:
-        raise UnsupportedFeatureError(f"the channel type {ours.__name__} in LangGraph's StateGraph")
-    return theirs
+def _langgraph_class(engine_class: type) -> Any:
+    langgraph_class = (
+        getattr(langgraph_channels, engine_class.__name__, None)
+        if engine_class.__module__ == channels.__name__
+        else None
+    )
+    if langgraph_class is None:
+        raise UnsupportedFeatureError(f"the channel type {engine_class.__name__} in LangGraph's StateGraph")
+    return langgraph_class
 
 
 def _get_channel(name: str, annotation: Any, **options: Any) -> Any:
@@ -73,10 +77,10 @@ def _get_channel(name: str, annotation: Any, **options: Any) -> Any:
 def _with_our_types(name: str, types: Any, *rest: Any) -> Any:
     """An entry in LangGraph's table of the parameters that it fills in, by name and annotation."""
     if name == "store":
-        types = (*types, BaseStore if TheirStore in types else Optional[BaseStore])  # noqa: UP045
+        types = (*types, BaseStore if LangGraphStore in types else Optional[BaseStore])  # noqa: UP045
     return (name, (*types, NodeError) if name == "error" else types, *rest)
 
 
 state._get_channel = _get_channel
 _runnable.KWARGS_CONFIG_KEYS = tuple(_with_our_types(*entry) for entry in _PARAMETERS)
-TheirStore.register(InMemoryStore)  # a tool checks its arguments
+LangGraphStore.register(InMemoryStore)  # a tool checks its arguments

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from harness.fuzz.description import SEND, Case
+from harness.fuzz.cases import SEND, Case
 
 
 def shrink(case: Case, still_fails: Callable[[Case], bool], seconds: float) -> Case:

@@ -24,19 +24,30 @@ with compat.expecting_names():
         policies.RetryPolicy: types.RetryPolicy,
         policies.TimeoutPolicy: compat.since("timeouts", "types.TimeoutPolicy"),
     }
-_THEIRS = {ours: theirs for ours, theirs in _PAIRS.items() if theirs}
+_LANGGRAPH_CLASSES = {
+    engine_class: langgraph_class for engine_class, langgraph_class in _PAIRS.items() if langgraph_class
+}
 
 
-def _set_reported_class(ours: Any) -> None:
-    theirs = next(_THEIRS[base] for base in ours.__mro__ if base in _THEIRS)
+def _set_reported_class(engine_class: Any) -> None:
+    langgraph_class = next(
+        _LANGGRAPH_CLASSES[base] for base in engine_class.__mro__ if base in _LANGGRAPH_CLASSES
+    )
     # `dataclasses.replace` calls `__class__`, and must not lose an app's subclass.
-    body = {"__module__": ours.__module__, "__new__": lambda _, *args, **kwargs: ours(*args, **kwargs)}
-    ours._reported_class = theirs if ours in _THEIRS else type(ours.__name__, (theirs,), body)
-    for subclass in ours.__subclasses__():
+    body = {
+        "__module__": engine_class.__module__,
+        "__new__": lambda _, *args, **kwargs: engine_class(*args, **kwargs),
+    }
+    engine_class._reported_class = (
+        langgraph_class
+        if engine_class in _LANGGRAPH_CLASSES
+        else type(engine_class.__name__, (langgraph_class,), body)
+    )
+    for subclass in engine_class.__subclasses__():
         _set_reported_class(subclass)
 
 
-class _AsTheirs(namesakes.Shared):
+class _AsLangGraphClass(namesakes.Shared):
     __slots__ = ()
     # Every failing `isinstance` reads it, so it runs no Python.
     __class__ = property(operator.attrgetter("_reported_class"))
@@ -51,11 +62,14 @@ class _AsTheirs(namesakes.Shared):
 
 
 def _is_instance(cls: type, value: Any) -> bool:
-    return type(value) is _THEIRS.get(cls) or type.__instancecheck__(cls, value)
+    return type(value) is _LANGGRAPH_CLASSES.get(cls) or type.__instancecheck__(cls, value)
 
 
-for _ours in _THEIRS:
-    _set_reported_class(_ours)
-    _ours.__bases__ = (_AsTheirs, *(base for base in _ours.__bases__ if base is not namesakes.Shared))
+for _engine_class in _LANGGRAPH_CLASSES:
+    _set_reported_class(_engine_class)
+    _engine_class.__bases__ = (
+        _AsLangGraphClass,
+        *(base for base in _engine_class.__bases__ if base is not namesakes.Shared),
+    )
 control.Command._update_as_tuples = command_writes  # type: ignore[attr-defined]
 namesakes.SharedType.__instancecheck__ = _is_instance  # type: ignore[method-assign]
