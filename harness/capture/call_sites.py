@@ -1,4 +1,9 @@
-"""Finding the function of the app's own whose capture would record a use of the network."""
+"""Finding the function of the app's own whose capture would record a use of the network.
+
+When the app reaches outside past every seam, the message names a function to pass to `--capture`. It is the
+innermost function of the app on the stack that has an importable name and is not ruled out. A function is
+ruled out if it runs a graph, or returns what no replay could rebuild, such as the connection itself.
+"""
 
 from __future__ import annotations
 
@@ -32,15 +37,20 @@ def advice(capture: str | None) -> str:
 
 @dataclass
 class Site:
+    """The app's functions that were running at some moment."""
+
     functions: tuple[_Function, ...]  # innermost first, so a node comes after its helpers
     ruled_out: set[CodeType]
 
     def capture(self) -> str | None:
+        """The argument of `--capture` that would cover this site, if there is one."""
         names = (_reference(*function) for function in self.functions if function[0] not in self.ruled_out)
         return next(filter(None, names), None)
 
 
 class CallSites:
+    """Takes `Site`s, and keeps the set of functions that are no use to capture."""
+
     def __init__(self) -> None:
         self._ruled_out: set[CodeType] = set()
 
@@ -53,7 +63,7 @@ class CallSites:
         return Site(_app_functions(), self._ruled_out)
 
     def in_threads(self, native_id: int, frames: dict[int, FrameType]) -> Site:
-        """Where that thread is. For one that native code has started, a thread that may be waiting for it."""
+        """The site of the thread `native_id`. If native code started it, of one that may wait for it."""
         ident = next((one.ident for one in threading.enumerate() if one.native_id == native_id), None)
         stacks = [_app_frames(frame) for key, frame in frames.items() if ident in (key, None)]
         functions = (tuple((frame.f_code, frame.f_globals) for frame in stack) for stack in stacks)

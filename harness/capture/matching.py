@@ -1,4 +1,19 @@
-"""Finding the recorded call that answers a request, or else the one that comes nearest."""
+"""Finding the recorded call that answers a request, or else the one that comes nearest.
+
+A recorded call answers a request if both have the same kind and name, and their contents are equal once
+secrets, noise and generated ids are taken out. Each recorded call answers once, and the order of the calls
+does not matter. `CallIndex.match` tries, in turn:
+
+1. The next unused call of the same task, preferring the request's spawn path. This is the usual case.
+2. The task's other unused calls.
+3. The unused calls of any task, those closest in place first.
+
+Normalising a long conversation for every request would take quadratic time. So a request is first compared as
+it stands, and parts that were found equal are remembered by identity, which works because frozen values share
+their parts. Only what still differs is normalised and digested.
+
+When nothing matches, `CallIndex.nearest` picks the recorded call that the report shows beside the request.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +25,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from harness.formats.recording import Call
 from harness.formats.trace import Place
@@ -21,12 +37,12 @@ _IN_A_REPR = r"\},? (?:name='[^']*',? )?id='"
 _IN_A_DUMP = r"""type['"]: ?['"](?:human|ai|system|tool)['"], ?['"]name['"]: ?[\w'"-]+, ?['"]id['"]: ?['"]"""
 _PRINTED_ID = re.compile(rf"({_IN_A_REPR}|{_IN_A_DUMP})[\w-]*{UUID}[\w-]*")
 _WORD = re.compile(r"[A-Za-z]+|\S")  # digits and Chinese count one by one
-_A_HISTORY = 8  # items, in a list that is worth thinning out
-_RANKED = 25  # of a long conversation's requests, only those closest in size are read word by word
+_SHORTEST_HISTORY = 8  # items, in a list that is worth thinning out
+_MOST_RANKED = 25  # of a long conversation's requests, only those closest in size are read word by word
 
 
 @dataclass(eq=False)
-class Entry:
+class MatchableCall:
     """A recorded call, or a request in the shape of one."""
 
     call: Call
@@ -34,93 +50,113 @@ class Entry:
     is_used: bool = False
 
     def comparable(self) -> Frozen:
+        """The request without secrets, noise and generated ids."""
         content = map_text(self.clean(self.call.request), _without_printed_ids)
         return canonical({"name": self.call.name, **content})
 
     @cached_property
     def key(self) -> str:
-        """Costly for a long request, so it is worked out only if the request does not match as it stands."""
+        """The digest of `comparable`. It is costly, and needed only if the request is not identical."""
         return Digests().of(self.comparable())
 
 
-class Index:
-    def __init__(self, entries: list[Entry]) -> None:
+class Match(NamedTuple):
+    entry: MatchableCall
+    has_same_ids: bool  # if not, the answer has to be given the request's ids
+
+
+class Nearest(NamedTuple):
+    entry: MatchableCall | None
+    can_stand_in: bool  # it is unused, and of the same name and task
+
+
+class CallIndex:
+    """The calls of a recording, by task, and which of them have been used."""
+
+    def __init__(self, entries: list[MatchableCall]) -> None:
         self.entries = entries
-        self._twins: dict[int, Frozen] = {}  # by the id of a recorded part, the live one found to equal it
-        self._by_task: dict[object, list[Entry]] = {}
+        self._equal_parts: dict[
+            int, Frozen
+        ] = {}  # by the id of a recorded part, the live one found to equal it
+        self._by_task: dict[object, list[MatchableCall]] = {}
         for entry in entries:
             self._by_task.setdefault(_task_of(entry.call.place), []).append(entry)
 
-    def match(self, asked: Entry) -> tuple[Entry, bool] | None:
-        """With whether its ids are the request's own.
-
-        Equal requests are told apart by the task that made them, then by lane, and then by order.
-        """
-        call = asked.call
+    def match(self, actual: MatchableCall) -> Match | None:
+        """The unused call that answers the request. Equal ones go by task, spawn path and order."""
+        call = actual.call
         own = self._unused(self._of_task(call.place), call)
         own.sort(key=lambda entry: (entry.call.spawn_path != call.spawn_path, _starting_order(entry)))
-        if own and self._differs_only_by_noise(own[0], asked):
-            return own[0], True
-        if found := self._first_equal(own, asked):
+        if own and self._differs_only_by_noise(own[0], actual):
+            return Match(own[0], has_same_ids=True)
+        if found := self._first_equal(own, actual):
             return found
-        others = [entry for entry in self._unused(self.entries, call) if _is_as_long(entry.call, call)]
-        others.sort(key=lambda entry: _kinship(entry.call, call), reverse=True)
-        return self._first_equal(others, asked)
+        others = [
+            entry for entry in self._unused(self.entries, call) if _has_as_many_messages(entry.call, call)
+        ]
+        others.sort(key=lambda entry: _closeness(entry.call, call), reverse=True)
+        return self._first_equal(others, actual)
 
     def add_defaults(self, like: Call, defaults: dict[str, Frozen]) -> None:
+        """Fill in default arguments in the unused recorded calls of the same tool."""
         for entry in self._unused(self.entries, like):
             request = entry.call.request
             if isinstance(given := request.get("args"), dict) and "0" not in given:
                 entry.call.request = request | {"args": defaults | given}
                 vars(entry).pop("key", None)
 
-    def was_used_up(self, asked: Entry) -> bool:
-        used = (entry for entry in self.entries if entry.is_used and _is_alike(entry.call, asked.call))
-        return any(entry.key == asked.key for entry in used if _is_as_long(entry.call, asked.call))
+    def was_used_up(self, actual: MatchableCall) -> bool:
+        """Whether the request equals a recorded call that has been used already."""
+        used = (entry for entry in self.entries if entry.is_used and _has_same_name(entry.call, actual.call))
+        return any(
+            entry.key == actual.key for entry in used if _has_as_many_messages(entry.call, actual.call)
+        )
 
-    def nearest(self, asked: Entry) -> tuple[Entry | None, bool]:
-        """With whether it could stand in: it is unused, and of the same name and task."""
-        call, own = asked.call, set(self._of_task(asked.call.place))
+    def nearest(self, actual: MatchableCall) -> Nearest:
+        """The most similar recorded call of the same kind."""
+        call, own = actual.call, set(self._of_task(actual.call.place))
         fits = {
             entry: (entry in own, entry.call.name == call.name, not entry.is_used)
             for entry in self.entries
             if entry.call.kind == call.kind
         }
         if not fits:
-            return None, False
+            return Nearest(None, can_stand_in=False)
         best, digests = max(fits.values()), Digests()
         size = digests.size(call.request)
-        rivals = [entry for entry, fit in fits.items() if fit == best]
-        if len(rivals) > _RANKED:
-            rivals = heapq.nsmallest(_RANKED, rivals, lambda e: abs(digests.size(e.call.request) - size))
-        if len(rivals) > 1:
-            wanted = asked.comparable()
-            rivals.sort(
+        closest = [entry for entry, fit in fits.items() if fit == best]
+        if len(closest) > _MOST_RANKED:
+            closest = heapq.nsmallest(
+                _MOST_RANKED, closest, lambda e: abs(digests.size(e.call.request) - size)
+            )
+        if len(closest) > 1:
+            wanted = actual.comparable()
+            closest.sort(
                 key=lambda e: (
                     _distance(e.comparable(), wanted, digests),
                     e.call.spawn_path != call.spawn_path,
                 )
             )
-        return rivals[0], all(best)
+        return Nearest(closest[0], can_stand_in=all(best))
 
-    def _first_equal(self, entries: list[Entry], asked: Entry) -> tuple[Entry, bool] | None:
+    def _first_equal(self, entries: list[MatchableCall], actual: MatchableCall) -> Match | None:
         for entry in entries:
-            if self._is_identical(entry.call.request, asked.call.request):
-                return entry, True
-            if entry.key == asked.key:
-                return entry, False
+            if self._is_identical(entry.call.request, actual.call.request):
+                return Match(entry, has_same_ids=True)
+            if entry.key == actual.key:
+                return Match(entry, has_same_ids=False)
         return None
 
-    def _differs_only_by_noise(self, entry: Entry, asked: Entry) -> bool:
+    def _differs_only_by_noise(self, entry: MatchableCall, actual: MatchableCall) -> bool:
         """The usual case, decided without reading the history that both requests share."""
-        if self._is_identical(entry.call.request, asked.call.request):
+        if self._is_identical(entry.call.request, actual.call.request):
             return True
-        rests = self._without_shared_items(entry.call.request, asked.call.request)
+        rests = self._without_shared_items(entry.call.request, actual.call.request)
         if ids_in(rests[0]) != ids_in(rests[1]):  # one may link to a part that is left out
             return False
         recorded, live = (
-            Entry(dataclasses.replace(whole.call, request=rest), whole.clean)
-            for whole, rest in zip((entry, asked), rests, strict=True)
+            MatchableCall(dataclasses.replace(whole.call, request=rest), whole.clean)
+            for whole, rest in zip((entry, actual), rests, strict=True)
         )
         return recorded.key == live.key
 
@@ -128,7 +164,7 @@ class Index:
         if type(one) is type(other) is dict and one.keys() == other.keys():
             pairs = {key: self._without_shared_items(one[key], other[key]) for key in one}
             return {key: pairs[key][0] for key in one}, {key: pairs[key][1] for key in one}
-        if type(one) is type(other) is list and len(one) == len(other) > _A_HISTORY:
+        if type(one) is type(other) is list and len(one) == len(other) > _SHORTEST_HISTORY:
             shared = list(self._identical_items(one, other))
             one, other = (
                 [None if gone else item for item, gone in zip(side, shared, strict=True)]
@@ -141,23 +177,23 @@ class Index:
         kind = type(recorded)
         if kind is not type(live) or kind not in (list, dict):
             return kind is type(live) and (str(recorded) == str(live) if kind is float else recorded == live)
-        if self._twins.get(id(recorded)) is live:
+        if self._equal_parts.get(id(recorded)) is live:
             return True
         if len(recorded) != len(live):
             return False
         if kind is list:
             return all(self._identical_items(recorded, live))
         if all(key in live and self._is_identical(part, live[key]) for key, part in recorded.items()):
-            self._twins[id(recorded)] = live
+            self._equal_parts[id(recorded)] = live
             return True
         return False
 
     def _identical_items(self, recorded: list[Frozen], live: list[Frozen]) -> Iterator[bool]:
-        twins = map(self._twins.get, map(id, recorded), recorded)
-        for one, twin, other in zip(recorded, twins, live, strict=True):
-            yield twin is other or self._is_identical(one, other)
+        known = map(self._equal_parts.get, map(id, recorded), recorded)
+        for one, equal, other in zip(recorded, known, live, strict=True):
+            yield equal is other or self._is_identical(one, other)
 
-    def _of_task(self, place: Place) -> list[Entry]:
+    def _of_task(self, place: Place) -> list[MatchableCall]:
         """By the task's label, which survives a restructured graph, or else by its address."""
         own = self._by_task.get(place.task) or self._by_task.get(tuple(place.address[:-1]), [])
         if own or place.task is None or place.step is not None:
@@ -165,26 +201,26 @@ class Index:
         # One Agno step may do the work of a whole subgraph.
         return [entry for entry in self.entries if (entry.call.place.task or "").startswith(f"{place.task}/")]
 
-    def _unused(self, entries: Iterable[Entry], call: Call) -> list[Entry]:
-        return [entry for entry in entries if not entry.is_used and _is_alike(entry.call, call)]
+    def _unused(self, entries: Iterable[MatchableCall], call: Call) -> list[MatchableCall]:
+        return [entry for entry in entries if not entry.is_used and _has_same_name(entry.call, call)]
 
 
 def _task_of(place: Place) -> object:
     return place.task or tuple(place.address[:-1])
 
 
-def _is_alike(one: Call, other: Call) -> bool:
+def _has_same_name(one: Call, other: Call) -> bool:
     return one.name == other.name and one.kind == other.kind
 
 
-def _is_as_long(one: Call, other: Call) -> bool:
-    """Saves reading every request of a long conversation."""
+def _has_as_many_messages(one: Call, other: Call) -> bool:
+    """A quick test, which saves reading every request of a long conversation."""
     bodies = (call.request.get("json", call.request) for call in (one, other))
     histories = (body.get("messages") if isinstance(body, dict) else None for body in bodies)
     return len({len(history) if isinstance(history, list) else 0 for history in histories}) == 1
 
 
-def _kinship(recorded: Call, call: Call) -> tuple[bool, ...]:
+def _closeness(recorded: Call, call: Call) -> tuple[bool, ...]:
     there, here = recorded.place, call.place
     return (
         there.address[:-1] == here.address[:-1],
@@ -193,7 +229,7 @@ def _kinship(recorded: Call, call: Call) -> tuple[bool, ...]:
     )
 
 
-def _starting_order(entry: Entry) -> list[int]:
+def _starting_order(entry: MatchableCall) -> list[int]:
     return [step for step in entry.call.spawn_path if isinstance(step, int)]
 
 

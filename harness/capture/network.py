@@ -1,4 +1,9 @@
-"""Use of the network that no seam captures. A live run notes it, and a replay blocks it."""
+"""Use of the network that no seam captures. A live run notes it, and a replay blocks it.
+
+Python's sockets raise audit events when they look up a name, connect or send, and the guard listens to those.
+Event loops that connect from C are wrapped one by one. Traffic is let through if it belongs to a call that is
+being recorded, or to a saver or store in a live run. LangSmith's uploads never enter the ledger.
+"""
 
 from __future__ import annotations
 
@@ -46,12 +51,14 @@ class Reporter(Protocol):
 
 
 class Guard:
+    """Reports each use of the network to the tape, which in a replay refuses it."""
+
     def __init__(self, tape: Reporter, *, is_offline: bool) -> None:
         self._tape = tape
         self.is_offline = is_offline
 
     def report(self, attempt: str) -> None:
-        """Returns only if the attempt may go ahead."""
+        """Tell the tape of an attempt. It returns only if the attempt may go ahead."""
         if _is_excused.get() or self._tape.is_below_a_client():
             return
         if is_tracing_upload():

@@ -1,4 +1,12 @@
-"""The tape of a replay: answers each request from the recording, and keeps the ledger."""
+"""The tape of a replay: it answers each request from the recording, and keeps the ledger.
+
+`Player.open` scrubs and matches the request (see `matching`), notes where the call was made, and gives the
+seam a copy of the recorded call. The seam then has the call's effects repeated and its answer rebuilt, or
+runs the real function if the call is marked `runs_live`.
+
+Whatever goes wrong is entered in the ledger before it is raised, because the app may swallow the error.
+Recorded calls that were never matched join the ledger at the end.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +21,7 @@ from urllib.parse import urlsplit
 from harness.capture import spawn_paths
 from harness.capture.arguments import freeze_argument
 from harness.capture.call_sites import Site, advice
-from harness.capture.matching import Entry, Index
+from harness.capture.matching import CallIndex, MatchableCall
 from harness.capture.seams import effects
 from harness.capture.sequences import Sequencer, Sequences
 from harness.capture.tape import Request, Tape
@@ -87,7 +95,7 @@ class Player(Tape):
         self.made: list[Made] = []
         self._problems: list[Problem] = []
         self._positions = {id(call): position for position, call in enumerate(calls)}
-        self._index = Index([Entry(call, self._mask) for call in calls])
+        self._index = CallIndex([MatchableCall(call, self._mask) for call in calls])
         self._sequencer = Sequencer(calls)
         tools = {call.name for call in calls if call.kind == "tool"}
         self._lacking_defaults = tools if self._options.lacks_tool_defaults else set()
@@ -104,6 +112,7 @@ class Player(Tape):
         return self._sequencer.sequences()
 
     def ledger(self) -> list[Problem]:
+        """What was missed or blocked so far, and the recorded calls that are still unused."""
         unused = [
             Problem("unused", call.place, f"the recorded call to {_named(call)} was not made")
             for call in (entry.call for entry in self._index.entries if not entry.is_used)
@@ -116,12 +125,12 @@ class Player(Tape):
             listener.before_call()
         place, name = self.locate(), self.secrets.scrub(request.name)
         call = Call(request.kind, name, place, request.content, spawn_path=spawn_paths.of(place))
-        asked = Entry(call, lambda content: self._mask(self.secrets.scrub(content)))
+        actual = MatchableCall(call, lambda content: self._mask(self.secrets.scrub(content)))
         with self._lock:
             if request.defaults and name in self._lacking_defaults:
                 self._lacking_defaults.remove(name)
                 self._index.add_defaults(call, self.secrets.scrub(freeze_argument(request.defaults)))
-            entry, has_same_ids = self._index.match(asked) or (self._miss(asked), False)
+            entry, has_same_ids = self._index.match(actual) or (self._miss(actual), False)
             entry.is_used = True
             self._sequencer.note(call, entry.call)
             self.made.append(Made(self._positions[id(entry.call)], place))
@@ -169,10 +178,11 @@ class Player(Tape):
         self._fail(blocked(attempt, self.locate(), self.call_sites.here()))
 
     def misses(self, summary: str) -> NoReturn:
+        """Enter a miss in the ledger, and raise it."""
         self._fail(Problem("missed", self.locate(), summary))
 
     def enter(self, problem: Problem) -> None:
-        """Into the ledger."""
+        """Add a problem to the ledger, without raising."""
         self._problems.append(problem)
 
     def _cannot_answer(self, call: Call, reason: str) -> NoReturn:
@@ -183,7 +193,7 @@ class Player(Tape):
         try:
             is_as_recorded = effects.repeat(effect, value, self.secrets)
         except Exception as error:
-            # The call may be outside any graph now, or its question may pause the graph once more.
+            # The call may be outside any graph now, or its interrupt may pause the graph once more.
             self._cannot_answer(call, f"its {effect.kind} cannot be repeated: {type(error).__name__}")
         if not is_as_recorded:
             self._cannot_answer(call, "its interrupt() is resumed with another value than recorded")
@@ -195,15 +205,15 @@ class Player(Tape):
             answer.__class__ = _reporting_text(functools.partial(self._cannot_answer, call))
         return answer
 
-    def _miss(self, asked: Entry) -> Entry:
-        call = asked.call
-        nearest, can_stand_in = self._index.nearest(asked)
-        if not can_stand_in and self._index.was_used_up(asked):
+    def _miss(self, actual: MatchableCall) -> MatchableCall:
+        call = actual.call
+        nearest, can_stand_in = self._index.nearest(actual)
+        if not can_stand_in and self._index.was_used_up(actual):
             summary = f"{_named(call)} was called this way more often than recorded"
             self._fail(Problem("missed", call.place, summary))
         problem = Problem("missed", call.place, f"this call to {_named(call)} is not in the recording")
         if nearest is not None:
-            problem.request, problem.nearest = asked.comparable(), nearest.comparable()
+            problem.request, problem.nearest = actual.comparable(), nearest.comparable()
             there, here = nearest.call.place.address, call.place.address
             if can_stand_in and there[:-1] == here[:-1]:
                 # A sibling call may have started a graph meanwhile. The miss still comes before the
@@ -224,6 +234,7 @@ class Player(Tape):
 
 
 def blocked(attempt: str, place: Place, site: Site | None) -> Problem:
+    """The ledger's entry for an attempt to reach outside, with advice on what to capture."""
     capture = site.capture() if site else None
     summary = f"the app tried to {attempt}, but a replay is offline and isolated; {advice(capture)}"
     return Problem("blocked", place, summary, capture=capture)

@@ -1,4 +1,12 @@
-"""The tape of a live run."""
+"""The tape of a live run: it lets every call through, and keeps the answer.
+
+Calls nest: a tool calls a model, which makes an HTTP request. The recorder notes each call with those that it
+was made inside. A replay answers the outermost one and skips its body, so only that one is stored. The
+exception is a call that runs a graph, uses the store or is left by an interrupt. It is marked `runs_live`, a
+replay runs it for real, and the calls inside it are stored too.
+
+A use of the network that lies inside no stored call could not be replayed, and goes to the ledger.
+"""
 
 from __future__ import annotations
 
@@ -25,6 +33,8 @@ _CLIENTS = ("model", "embedding", "http")
 
 
 class Recorder(Tape):
+    """Collects the calls of a live run, and what it learns of the models that they used."""
+
     def __init__(self, secrets: Secrets, locate: Callable[[], Place]) -> None:
         super().__init__(secrets, locate)
         self._calls: list[tuple[Call, tuple[Call, ...]]] = []  # each with the calls it was made inside
@@ -38,7 +48,7 @@ class Recorder(Tape):
         spawn_paths.count(locate)
 
     def calls(self) -> list[Call]:
-        """A call made inside another is left out, unless a replay runs that other one for real."""
+        """The calls to store. One made inside another is left out, unless a replay runs that other one."""
         while self._completions:
             self._completions.pop()()
         calls = [call for call, outer in self._calls if _all_run_live(outer)]
@@ -60,7 +70,7 @@ class Recorder(Tape):
         return list(problems.values())
 
     def swallowed_model_errors(self) -> list[Call]:
-        """Those that `calls` would not show, because the call that they happened in ended well."""
+        """Failed model calls that `calls` leaves out, because the call around them ended well."""
         return [
             call
             for call, outer in self._calls
@@ -126,6 +136,7 @@ class Recorder(Tape):
             self._uses.append((attempt, self.locate(), site, _open_calls.get()))
 
     def effect_seen(self, describe: Callable[[int], Effect]) -> None:
+        """Add an effect to every open call. `describe` is told how many chunks the call has given."""
         for call in _open_calls.get():
             call.effects.append(describe(len(call.chunks or ())))
 
@@ -133,7 +144,7 @@ class Recorder(Tape):
         return _open_calls.get()
 
     def latest_call(self) -> Call | None:
-        """The last to have started, or the one that it lies inside."""
+        """The call that started last, or the one around it that a replay answers."""
         call, outer = self._calls[-1] if self._calls else (None, ())
         return next((one for one in outer if not one.runs_live), call)
 

@@ -1,8 +1,13 @@
-"""Telling apart the calls that one task makes side by side.
+"""Spawn paths: telling apart the calls that one task makes side by side.
 
-They reach a seam in any order, but their threads, pool jobs and asyncio tasks are started in a fixed
-one. Each is numbered as it starts, and a call's lane is the path of numbers that leads to it. Only
-what the app starts is counted, itself or through `batch`: each engine starts others of its own.
+Such calls reach a seam in any order, but their threads, pool jobs and asyncio tasks are started in a fixed
+one. Each is numbered as it starts, and a call's spawn path is the list of numbers that leads to it: `[1, 0]`
+is the first thing started by the second thing that the task started. A tool call adds its id in place of a
+number.
+
+Only what the app starts is counted, itself or through LangChain's `batch`: each engine starts others of its
+own. The stack tells which it is. The path travels in a context variable for asyncio tasks, and in a
+thread-local one for threads.
 """
 
 from __future__ import annotations
@@ -10,7 +15,7 @@ from __future__ import annotations
 import asyncio
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
@@ -22,7 +27,8 @@ from harness.patching import threads
 from harness.patching.frames import callers, is_app, module_of
 from harness.patching.registry import on_undo, patch, patched
 
-_PLUMBING = (
+# The modules that may lie between the app's code and the start of a thread or task.
+_PASSED_THROUGH = (
     __package__,
     threads.__package__,
     "asyncio",
@@ -32,33 +38,35 @@ _PLUMBING = (
     "langchain_core.runnables.utils",
 )
 # A pool's own workers, what a loop or a thread starts with, and a task that only Python 3.11 makes.
-_NOT_A_FORK = ("_adjust_thread_count", "_run_once", "_bootstrap_inner", "run", "wait_for")
-_LANGCHAIN_FORKS = re.compile(r"batch|\.agenerate|RunnableParallel")
+_NOT_A_SPAWN = ("_adjust_thread_count", "_run_once", "_bootstrap_inner", "run", "wait_for")
+_LANGCHAIN_SPAWNS = re.compile(r"batch|\.agenerate|RunnableParallel")
 
 _PLAIN_CREATE_TASK = asyncio.BaseEventLoop.create_task
 
 _Path = tuple[tuple[str | None, int | str], ...]  # each step with the task that took it
 
 _thread_path = threads.PerThread()
-_task_path: ContextVar[_Path] = ContextVar("lane", default=())
+_task_path: ContextVar[_Path] = ContextVar("spawn_path", default=())
 _enclosing: ContextVar[str] = ContextVar("enclosing_call", default="")
-_counters: dict[Any, Iterator[int]] = {}
+_counters: dict[Hashable, Iterator[int]] = {}
 _locate: list[Callable[[], Place]] = []  # empty until `count`
 
 
 def count(locate: Callable[[], Place]) -> None:
+    """Number threads and tasks from now on. `locate` says which graph task is running."""
     if not _locate:
         _install()
     _locate[:] = [locate]
 
 
 def of(place: Place) -> list[int | str]:
+    """The spawn path of the running code, within the task of `place`."""
     return [step for task, step in (*_thread_path.get(), *_task_path.get()) if task == place.task]
 
 
 @contextmanager
 def inside(call: str) -> Iterator[None]:
-    """What a call starts is counted apart, since a replay may not run that call."""
+    """Count what a call's body starts apart from the rest, since a replay may not run that body."""
     token = _enclosing.set(call)
     try:
         yield
@@ -85,23 +93,23 @@ def bookmark() -> Callable[[], None]:
     return rewind
 
 
-def _fork() -> _Path:
+def _next_step() -> _Path:
     """The next step, if it is the app that is starting something."""
     for frame in callers():
         module, code = module_of(frame), frame.f_code
         if is_app(frame) or (
-            module.startswith("langchain_core") and _LANGCHAIN_FORKS.search(code.co_qualname)
+            module.startswith("langchain_core") and _LANGCHAIN_SPAWNS.search(code.co_qualname)
         ):
             place = _locate[0]()
             counter = _counters.setdefault((place.task, _enclosing.get(), *of(place)), itertools.count())
             return ((place.task, next(counter)),)
-        if not module.startswith(_PLUMBING) or code.co_name in _NOT_A_FORK:
+        if not module.startswith(_PASSED_THROUGH) or code.co_name in _NOT_A_SPAWN:
             break
     return ()
 
 
 @contextmanager
-def _taking(step: _Path) -> Iterator[None]:
+def _extended_by(step: _Path) -> Iterator[None]:
     token = _task_path.set(_task_path.get() + step)
     try:
         yield
@@ -110,17 +118,17 @@ def _taking(step: _Path) -> Iterator[None]:
 
 
 def _install() -> None:
-    threads.carry(_thread_path, lambda: _thread_path.get() + _fork())
+    threads.carry(_thread_path, lambda: _thread_path.get() + _next_step())
     threads.carry(_task_path)
     threads.carry(_enclosing)
     create_task, run, arun = asyncio.BaseEventLoop.create_task, BaseTool.run, BaseTool.arun
 
     def create_numbered_task(*args: Any, **kwargs: Any) -> Any:
-        step, context = _fork(), kwargs.get("context")
+        step, context = _next_step(), kwargs.get("context")
         if step and context is not None:
             with suppress(RuntimeError):  # it is the context that is running
                 context.run(_task_path.set, _task_path.get() + step)
-        with _taking(step):  # a task that is given no context copies this one
+        with _extended_by(step):  # a task that is given no context copies this one
             return create_task(*args, **kwargs)
 
     # The engines start a message's tool calls each in its own way, but both pass on the call's id.
@@ -128,11 +136,11 @@ def _install() -> None:
         return ((_locate[0]().task, str(id)),) if (id := options.get("tool_call_id")) else ()
 
     def run_by_id(*args: Any, **kwargs: Any) -> Any:
-        with _taking(by_id(kwargs)):
+        with _extended_by(by_id(kwargs)):
             return run(*args, **kwargs)
 
     async def arun_by_id(*args: Any, **kwargs: Any) -> Any:
-        with _taking(by_id(kwargs)):
+        with _extended_by(by_id(kwargs)):
             return await arun(*args, **kwargs)
 
     patch(asyncio.BaseEventLoop, "create_task", create_numbered_task)

@@ -56,6 +56,8 @@ class NoCodec(Codec):
 
 @dataclass
 class Request:
+    """A call as a seam describes it. A recorded call is matched by kind, name and content."""
+
     kind: Kind
     name: str
     content: Frozen
@@ -83,7 +85,7 @@ class Tape(ABC):
 
     @abstractmethod
     def open(self, request: Request) -> tuple[Call, bool]:
-        """The call's entry, and whether to make the call for real and fill the entry in."""
+        """Begin a call. Gives its entry, and whether to make it for real and fill the entry in."""
 
     async def aopen(self, request: Request) -> tuple[Call, bool]:
         return self.open(request)
@@ -110,7 +112,7 @@ class Tape(ABC):
         """Told before the app uses the network past every seam. `attempt` reads "reach example.com"."""
 
     def described(self, describe: Callable[..., Request], *call: Any) -> Request:
-        """A replay enters a failure to describe a call in the ledger, since the app may swallow it."""
+        """What `describe` makes of `call`. A replay enters a failure in the ledger."""
         return describe(*call)
 
     def checked(self, call: Call, build: Callable[[], Any]) -> Any:
@@ -121,7 +123,7 @@ class Tape(ABC):
         """Do to the running graph what a recorded call did once it had given `after` chunks."""
 
     def open_calls(self) -> tuple[Call, ...]:
-        """Those of a live run that the running code is inside, outermost first."""
+        """The calls of a live run that the running code is inside, outermost first."""
         return ()
 
     def is_below_a_client(self) -> bool:
@@ -145,6 +147,7 @@ class Tape(ABC):
         self.call_sites.rule_out_callers()
 
     def call(self, request: Request, function: Callable[[], Any]) -> Any:
+        """Answer `request`: from `function` if it is to run, or else from the recording."""
         call, is_live = self.open(request)
         if not is_live:
             self.repeat_effects(call, after=0)
@@ -166,6 +169,7 @@ class Tape(ABC):
         return _kept(call, request, answer)
 
     def stream(self, request: Request, function: Callable[[], Iterator[Any]]) -> Iterator[Any]:
+        """Like `call`, chunk by chunk. A live stream that the app leaves early stays unfinished."""
         call, is_live = self.open(request)
         if not is_live:
             yield from self._recorded_chunks(call, request)

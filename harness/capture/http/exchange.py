@@ -20,7 +20,7 @@ from harness.values.frozen import Frozen
 
 @dataclass
 class Response:
-    """As much of it as the app has read."""
+    """As much of a response as the app has read."""
 
     head: Head | None = None
     pieces: list[bytes] = field(default_factory=list)
@@ -37,6 +37,8 @@ def is_wanted(tape: Tape, headers: Headers) -> bool:
 
 
 class Exchange:
+    """An HTTP call on the tape. A live seam fills `response` in; in a replay it holds the recorded one."""
+
     def __init__(self, tape: Tape, method: str, url: str, headers: Headers, body: Any) -> None:
         self._tape = tape
         content_type = messages.header_of(headers, "content-type")
@@ -44,7 +46,7 @@ class Exchange:
         name = f"{content['method']} {urlsplit(url).hostname}"
         self.call, self.is_live = tape.open(Request("http", name, content, Codec()))
         self.response = Response()
-        self.complete: Callable[[], None] = lambda: None  # a seam's last word on a live response
+        self.complete: Callable[[], None] = lambda: None  # lets a seam finish a live response
         if self.is_live:
             tape.settings_used(_settings_in(url, content))
             tape.before_saving(self._store)
@@ -56,7 +58,7 @@ class Exchange:
         return self._tape.live(self.call)
 
     def head(self) -> Head:
-        """The recorded one. Raises what the live request ended in if it got none."""
+        """The recorded head. Raises what the live request ended in if it got none."""
         if self.response.head is None:
             self._tape.end(dataclasses.replace(self.call, finished=False))
         assert self.response.head is not None

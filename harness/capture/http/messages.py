@@ -31,7 +31,7 @@ _BOUNDARY = "<boundary>"  # in place of a multipart body's random one
 
 @dataclass
 class Head:
-    """Its reason and headers have one character for each byte that was sent, as in `http.client`."""
+    """A response's status line and headers, with one character for each byte, as in `http.client`."""
 
     status: int
     reason: str
@@ -99,7 +99,7 @@ def as_bytes(text: str, charset: str = "latin-1") -> bytes:
 
 
 def without_measures(request: Frozen, response: dict[str, Frozen], secrets: Secrets) -> dict[str, Frozen]:
-    """The length or the digest of a body would let someone test a guess at a secret in it."""
+    """`response` without the length or digest of a body with a secret, which would confirm a guess."""
     sent = [request.get(part) for part in ("json", "form", "body")]
     body = secrets.scrub(response["body"])
     if body == response["body"] and not marks_in(secrets.scrub(sent)):

@@ -37,7 +37,7 @@ def install(tape: Tape, aiohttp: Any) -> None:
         if exchange.is_live:
             with exchange.running():
                 response = await original(session, method, url, **options, raise_for_status=False)
-            _listen(exchange, response)
+            _record(exchange, response)
         else:
             if options.get("middlewares") or getattr(session, "_middlewares", None):
                 options["middlewares"] = ()  # they are inside the call, so what they ask for is not stored
@@ -107,32 +107,32 @@ def _head(response: Any) -> messages.Head:
     return messages.Head(response.status, reason, headers, version, str(response.url))
 
 
-def _listen(exchange: Exchange, response: Any) -> None:
-    heard, content = exchange.response, response.content
-    heard.head, heard.redirects = _head(response), [_head(earlier) for earlier in response.history]
-    heard.is_read = content.at_eof()
-    if heard.is_read:  # a middleware has read it, or it is the one reader that all empty bodies share
-        heard.pieces = [response._body] if response._body else []
+def _record(exchange: Exchange, response: Any) -> None:
+    recorded, content = exchange.response, response.content
+    recorded.head, recorded.redirects = _head(response), [_head(earlier) for earlier in response.history]
+    recorded.is_read = content.at_eof()
+    if recorded.is_read:  # a middleware has read it, or it is the one reader that all empty bodies share
+        recorded.pieces = [response._body] if response._body else []
         return
     reader = type(content)
 
     def take(self: Any, size: int) -> bytes:
-        heard.pieces.append(reader._read_nowait_chunk(self, size))
-        return heard.pieces[-1]
+        recorded.pieces.append(reader._read_nowait_chunk(self, size))
+        return recorded.pieces[-1]
 
     def take_together(self: Any, size: int) -> bytes:
         """What one read gave is one piece, in however many packets it came."""
-        first = len(heard.pieces)
+        first = len(recorded.pieces)
         data: bytes = reader._read_nowait(self, size)
-        heard.pieces[first:] = [data] if data else []
-        heard.is_read = self.at_eof()
+        recorded.pieces[first:] = [data] if data else []
+        recorded.is_read = self.at_eof()
         return data
 
     def watched(name: str) -> Callable[..., Any]:
         async def read(self: Any, *args: Any, **kwargs: Any) -> Any:
             with exchange.running():
                 data = await getattr(reader, name)(self, *args, **kwargs)
-            heard.is_read = self.at_eof()
+            recorded.is_read = self.at_eof()
             return data
 
         return read

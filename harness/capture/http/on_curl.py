@@ -1,4 +1,9 @@
-"""curl_cffi, at the handle that its sessions drive. Python's sockets never see libcurl's traffic."""
+"""curl_cffi, at the handle that its sessions drive. Python's sockets never see libcurl's traffic.
+
+A request is a series of `setopt` calls, so the seam keeps each handle's options and builds the request from
+them when the transfer starts. A live run puts its own header and write callbacks in front of the app's. A
+replay calls the app's callbacks with the recorded lines and pieces, and answers `getinfo` from the recording.
+"""
 
 from __future__ import annotations
 
@@ -31,6 +36,8 @@ _STATE = "_agno_port_handle"
 
 @dataclass
 class _Handle:
+    """What the seam keeps on each `Curl` object."""
+
     options: dict[str, Any] = field(default_factory=dict)
     exchange: Exchange | None = None  # its latest transfer
     task: asyncio.Future[None] | None = None  # of an async replay
@@ -42,7 +49,7 @@ class _Handle:
 
 
 def install(guard: Guard, tape: Tape, curl_cffi: Any) -> None:
-    seam = _Seam(guard, tape, curl_cffi)
+    seam = _CurlSeam(guard, tape, curl_cffi)
     for name in ("setopt", "reset", "duphandle", "getinfo", "pause", "perform"):
         if hasattr(curl_cffi.Curl, name):
             wrap_method(curl_cffi.Curl, name, getattr(seam, name))
@@ -59,7 +66,9 @@ def _state(curl: Any) -> _Handle:
     return handle
 
 
-class _Seam:
+class _CurlSeam:
+    """Each public method wraps curl_cffi's method of that name, which it gets as `original`."""
+
     def __init__(self, guard: Guard, tape: Tape, curl_cffi: Any) -> None:
         self._guard, self._tape, self._library = guard, tape, curl_cffi
         self._setopt = curl_cffi.Curl.setopt
@@ -201,10 +210,10 @@ class _Seam:
         url = url if "://" in url else f"http://{url}"
         handle.exchange = Exchange(self._tape, method, url, headers, _bytes(body or b""))
         if handle.exchange.is_live:
-            self._listen(curl, handle.exchange)
+            self._record(curl, handle.exchange)
         return handle.exchange
 
-    def _listen(self, curl: Any, exchange: Exchange) -> None:
+    def _record(self, curl: Any, exchange: Exchange) -> None:
         lines: list[bytes] = []
         option, pieces = self._library.CurlOpt, exchange.response.pieces
         keep_line: Any = _keeping(lines, _callback(curl, "HEADERFUNCTION"))

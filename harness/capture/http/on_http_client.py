@@ -58,7 +58,7 @@ def install(tape: Tape, client: Any) -> None:
             return original(conn)
         if exchange.is_live:
             with exchange.running():
-                return _heard(exchange, original(conn))
+                return _recording(exchange, original(conn))
         try:
             return original(conn)
         finally:
@@ -117,7 +117,7 @@ def _with_its_bytes(body: Any) -> tuple[Any, bytes]:
     return iter(parts), b"".join(parts)
 
 
-def _heard(exchange: Exchange, response: Any) -> Any:
+def _recording(exchange: Exchange, response: Any) -> Any:
     version = f"HTTP/{response.version // 10}.{response.version % 10}"
     headers = messages.header_pairs(response.headers)
     exchange.response.head = messages.Head(response.status, response.reason, headers, version)

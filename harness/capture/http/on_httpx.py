@@ -15,7 +15,7 @@ def install(tape: Tape, httpx: Any) -> None:
     bases = (httpx.SyncByteStream, httpx.AsyncByteStream)
     live, replayed = (type(body.__name__, (body, *bases), {}) for body in (_LiveBody, _ReplayedBody))
 
-    def heard(exchange: Exchange, response: Any) -> Any:
+    def recording(exchange: Exchange, response: Any) -> Any:
         # `reason_phrase` drops what is not ASCII, and makes one up for HTTP/2, which has none.
         reason = response.extensions.get("reason_phrase", b"").decode("latin-1")
         headers = messages.header_pairs(response.headers.raw)
@@ -23,7 +23,7 @@ def install(tape: Tape, httpx: Any) -> None:
         exchange.response.head, response.stream = head, live(exchange, response.stream)
         return response
 
-    def played(exchange: Exchange, head: messages.Head) -> Any:
+    def rebuilt(exchange: Exchange, head: messages.Head) -> Any:
         extensions = {"http_version": head.version.encode()}
         if head.reason or head.version.startswith("HTTP/1"):
             extensions["reason_phrase"] = head.reason.encode("latin-1")
@@ -37,9 +37,9 @@ def install(tape: Tape, httpx: Any) -> None:
         exchange = Exchange(tape, request.method, str(request.url), headers, request.read())
         if not exchange.is_live:
             head = exchange.head()
-            return exchange.rebuild(lambda: played(exchange, head))
+            return exchange.rebuild(lambda: rebuilt(exchange, head))
         with exchange.running():
-            return heard(exchange, original(transport, request))
+            return recording(exchange, original(transport, request))
 
     async def ahandle(original: Callable[..., Any], transport: Any, request: Any) -> Any:
         if not is_wanted(tape, headers := messages.header_pairs(request.headers.raw)):
@@ -47,9 +47,9 @@ def install(tape: Tape, httpx: Any) -> None:
         exchange = Exchange(tape, request.method, str(request.url), headers, await request.aread())
         if not exchange.is_live:
             head = await exchange.ahead()
-            return exchange.rebuild(lambda: played(exchange, head))
+            return exchange.rebuild(lambda: rebuilt(exchange, head))
         with exchange.running():
-            return heard(exchange, await original(transport, request))
+            return recording(exchange, await original(transport, request))
 
     wrap_method(httpx.HTTPTransport, "handle_request", handle)
     wrap_method(httpx.AsyncHTTPTransport, "handle_async_request", ahandle)

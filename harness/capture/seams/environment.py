@@ -35,6 +35,8 @@ _PLAIN_LOOKUP = type(os.environ).__getitem__
 
 
 class EnvironmentWatch:
+    """Notes which variables are read and by whom, and tells the scrubber of those that hold secrets."""
+
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
         self._read: dict[str, str] = {}
@@ -42,7 +44,7 @@ class EnvironmentWatch:
         self._set_by_app: set[str] = set()
 
     def install(self, stand_ins: Collection[str] = ()) -> None:
-        """No .env file replaces the variables that hold `stand_ins`."""
+        """Watch `os.environ`. No .env file replaces the variables named in `stand_ins`."""
         mapping: Any = type(os.environ)
         lookup, assign = mapping.__getitem__, mapping.__setitem__
 
@@ -73,7 +75,7 @@ class EnvironmentWatch:
         return patched(type(os.environ), "__getitem__", _PLAIN_LOOKUP)
 
     def summary(self, model_settings: Collection[str], also_secret: Collection[str]) -> Environment:
-        """A value is stored only where it cannot be a secret: a number, a switch, or a model's setting."""
+        """What a recording stores. It has values only for numbers, switches and a model's settings."""
         read, found = self._read.copy(), Environment()
         everything = dict(os.environ.items()) | read | self._secrets.by_variable()
         urls = {

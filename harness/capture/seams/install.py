@@ -5,7 +5,7 @@ from __future__ import annotations
 from harness.capture import http, native_clients, network
 from harness.capture.player import Player
 from harness.capture.recorder import Recorder
-from harness.capture.seams import completions, effects, embeddings, models, tools
+from harness.capture.seams import effects, models, tools
 from harness.capture.storage import native_files
 from harness.frameworks.agno import telemetry
 
@@ -17,7 +17,7 @@ def install(tape: Recorder | Player) -> network.Guard:
     native_clients.install(guard)
     native_files.install(guard)
     http.install(tape, guard)
-    for seam in (models, completions, embeddings, tools):
+    for seam in (models, tools):
         seam.install(tape)
     if isinstance(tape, Recorder):
         effects.watch(tape)

@@ -1,25 +1,43 @@
-"""The chat model seam, for any provider."""
+"""The seams for LangChain's chat models, completion-style LLMs and embeddings, whichever the provider.
+
+Every subclass has its own `_generate`, `_stream` and their like wrapped. That is below LangChain's callbacks,
+caching and parsing, which run again in a replay, and above the provider's HTTP client, which does not. A
+request holds what the provider would be sent: the messages without their ids, and the settings that can
+change the answer. One recording answers a request whether it is streamed or not.
+"""
 
 from __future__ import annotations
 
+import functools
 import json
 import marshal
+import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import aclosing, closing
 from typing import Any
 from urllib.parse import urlsplit
 
+from langchain_core.embeddings import Embeddings
 from langchain_core.language_models.chat_models import BaseChatModel, generate_from_stream
 from langchain_core.messages import AIMessageChunk
-from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
+from langchain_core.outputs import (
+    ChatGeneration,
+    ChatGenerationChunk,
+    ChatResult,
+    Generation,
+    GenerationChunk,
+    LLMResult,
+)
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import BaseModel, SecretStr
 
 from harness.capture.arguments import freeze_argument
+from harness.capture.seams import models
 from harness.capture.tape import Codec, NoCodec, Request, Tape
 from harness.formats.recording import Call
-from harness.patching.wrapping import Wrap, wrap_in_subclasses
+from harness.patching.wrapping import Wrap, when_imported, wrap_in_subclasses
 from harness.secrets.detection import is_secret_field
 from harness.values.freeze import freeze
 from harness.values.frozen import Frozen
@@ -57,11 +75,17 @@ _frozen_messages: dict[tuple[type, str | bytes, bytes], Frozen] = {}
 
 
 def install(tape: Tape) -> None:
+    _install_for_chat(tape)
+    _install_for_completions(tape)
+    _install_for_embeddings(tape)
+
+
+def _install_for_chat(tape: Tape) -> None:
     def through(make_call: Callable[..., Any]) -> Wrap:
         def wrap(method: Callable[..., Any]) -> Callable[..., Any]:
             def wrapper(model: Any, /, messages: Any, *args: Any, **kwargs: Any) -> Any:
                 options = {"stop": args[0], **kwargs} if args else kwargs
-                request = tape.described(_request, tape, model, messages, options)
+                request = tape.described(_chat_request, tape, model, messages, options)
                 return make_call(request, lambda: method(model, messages, *args, **kwargs))
 
             return wrapper
@@ -78,7 +102,7 @@ def install(tape: Tape) -> None:
 
 
 class Generations(Codec):
-    """One recording answers a request whether it is streamed or not."""
+    """The codec for a chat model's answers. `schemas` are the classes of its structured output."""
 
     def __init__(self, schemas: tuple[type, ...]) -> None:
         self._schemas = schemas
@@ -127,7 +151,7 @@ def unfrozen_request(messages: Any) -> Request:
     return Request("model", "", {"messages": [vars(message) for message in messages]}, NoCodec())
 
 
-def _request(tape: Tape, model: Any, messages: Any, options: dict[str, Any]) -> Request:
+def _chat_request(tape: Tape, model: Any, messages: Any, options: dict[str, Any]) -> Request:
     if not tape.freezes_requests:
         return unfrozen_request(messages)
     name = introduce(tape, model)
@@ -217,3 +241,116 @@ def _neutral(message: Any) -> dict[str, Any]:
     if optional["tool_calls"]:
         extras.pop("tool_calls", None)  # the provider's own spelling of the same calls
     return {"role": role, "content": message.content} | {k: v for k, v in optional.items() if v}
+
+
+def _install_for_completions(tape: Tape) -> None:
+    def stream(request: Request, function: Callable[[], Any], listener: Any) -> Iterator[Any]:
+        with closing(tape.stream(request, function)) as chunks:  # type: ignore[type-var]
+            for chunk in chunks:
+                if listener and _is_replayed(request):
+                    listener.on_llm_new_token(chunk.text, chunk=chunk)  # here that is the provider's job
+                yield chunk
+
+    async def astream(request: Request, function: Callable[[], Any], listener: Any) -> AsyncIterator[Any]:
+        async with aclosing(tape.astream(request, function)) as chunks:  # type: ignore[type-var]
+            async for chunk in chunks:
+                if listener and _is_replayed(request):
+                    await listener.on_llm_new_token(chunk.text, chunk=chunk)
+                yield chunk
+
+    def through(make_call: Callable[..., Any]) -> Wrap:
+        def wrap(method: Callable[..., Any]) -> Callable[..., Any]:
+            def wrapper(model: Any, /, *args: Any, **kwargs: Any) -> Any:
+                options = dict(zip(("prompts", "stop", "run_manager"), args, strict=False)) | kwargs
+                request = tape.described(_completion_request, tape, model, options)
+                return make_call(request, lambda: method(model, *args, **kwargs), options.get("run_manager"))
+
+            return wrapper
+
+        return wrap
+
+    ways: dict[str, Callable[..., Any]] = {
+        "_generate": lambda request, function, _: tape.call(request, function),
+        "_agenerate": lambda request, function, _: tape.acall(request, function),
+        "_stream": stream,
+        "_astream": astream,
+    }
+    wraps = {name: through(way) for name, way in ways.items()}
+    when_imported("langchain_core.language_models.llms", lambda llms: wrap_in_subclasses(llms.BaseLLM, wraps))
+
+
+def _completion_request(tape: Tape, model: Any, options: dict[str, Any]) -> Request:
+    prompts = options.pop("prompts" if "prompts" in options else "prompt")
+    texts = [prompts] if isinstance(prompts, str) else prompts
+    name = models.introduce(tape, model)
+    messages = [{"role": "prompt", "content": str(text)} for text in texts]
+    content = {"messages": messages, "settings": models.settings_of(model, name, options)}
+    return Request("model", name, content, _Texts())
+
+
+def _is_replayed(request: Request) -> bool:
+    return isinstance(request.codec, _Texts) and request.codec.is_replayed
+
+
+class _Texts(Codec):
+    """The codec for a completion-style LLM's answers."""
+
+    def __init__(self) -> None:
+        self.is_replayed = True  # until the live stream gives a chunk
+
+    def store(self, answer: Any) -> Frozen:
+        generations = [[self.store_chunk(choice) for choice in choices] for choices in answer.generations]
+        return {"generations": generations, "llm_output": Codec().store(answer.llm_output)}
+
+    def store_chunk(self, chunk: Any) -> Frozen:
+        self.is_replayed = False
+        info = {"generation_info": Codec().store(chunk.generation_info)} if chunk.generation_info else {}
+        return {"text": chunk.text, **info}
+
+    def answer(self, call: Call) -> LLMResult:
+        if call.chunks is not None:
+            return LLMResult(generations=[[functools.reduce(operator.add, self.chunks(call))]])
+        response = thaw(call.response)
+        generations: Any = [[Generation(**one) for one in choices] for choices in response["generations"]]
+        return LLMResult(generations=generations, llm_output=response["llm_output"])
+
+    def chunks(self, call: Call) -> list[Any]:
+        whole = [call.response["generations"][0][0]] if call.response else []
+        return [GenerationChunk(**stored) for stored in thaw(call.chunks or whole)]
+
+
+_EMBEDDING_SETTINGS = ("dimensions", "size", "task_type", "output_dimensionality")
+
+
+def _install_for_embeddings(tape: Tape) -> None:
+    def through(what: str, *, is_async: bool) -> Wrap:
+        def wrap(method: Callable[..., Any]) -> Callable[..., Any]:
+            def call(model: Any, /, *args: Any, **kwargs: Any) -> Any:
+                request = tape.described(_embedding_request, tape, model, what, args, kwargs)
+                return tape.call(request, lambda: method(model, *args, **kwargs))
+
+            async def acall(model: Any, /, *args: Any, **kwargs: Any) -> Any:
+                request = tape.described(_embedding_request, tape, model, what, args, kwargs)
+                return await tape.acall(request, lambda: method(model, *args, **kwargs))
+
+            return acall if is_async else call
+
+        return wrap
+
+    wraps = {
+        f"{prefix}embed_{what}": through(what, is_async=bool(prefix))
+        for what in ("documents", "query")
+        for prefix in ("", "a")
+    }
+    wrap_in_subclasses(Embeddings, wraps)
+
+
+def _embedding_request(
+    tape: Tape, model: Any, what: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Request:
+    given = {str(position): value for position, value in enumerate(args)} | kwargs
+    texts = given.pop(next((name for name in ("0", "texts", "text") if name in given), ""), None)
+    fields = {name: getattr(model, name, None) for name in _EMBEDDING_SETTINGS}
+    settings = {name: value for name, value in fields.items() if isinstance(value, (int, str))} | given
+    content = {what: texts, "settings": settings} if settings else {what: texts}
+    return Request("embedding", models.introduce(tape, model), freeze_argument(content), Codec())

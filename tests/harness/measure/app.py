@@ -18,14 +18,15 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
 from langgraph.types import Send
 
-from agno_port import AgnoState, AgnoWorkflow
+import agno_port
+from agno_port import AgnoState, AgnoWorkflow, checkpoint
 
 HELD_BYTES = 2_000_000
 ANSWER_ITEMS = 20_000
 
 _serial = itertools.count()
 _generator = random.Random()
-_saver = InMemorySaver()
+_saver, _ported_saver = InMemorySaver(), checkpoint.InMemorySaver()
 
 
 class State(TypedDict, total=False):
@@ -74,14 +75,20 @@ def reads_in_threads(state):
         return {"notes": list(pool.map(lambda _: [time.time(), uuid.uuid4()], range(2)))}
 
 
-def timely_entry():
+def _turns(graph_class, send, kept):
     """Two turns on a new thread of a saver that outlives the call, then a run without one."""
-    builder = StateGraph(State).add_node(reads).add_node(reads_in_threads).add_edge(START, "reads")
-    builder.add_conditional_edges("reads", lambda _: [Send("reads_in_threads", {})] * 2)
+    builder = graph_class(State).add_node(reads).add_node(reads_in_threads).add_edge(START, "reads")
+    builder.add_conditional_edges("reads", lambda _: [send("reads_in_threads", {})] * 2)
     config = {"configurable": {"thread_id": str(uuid.uuid4())}}
-    return [
-        builder.compile(checkpointer=saver).invoke({"notes": []}, config) for saver in (_saver, _saver, None)
-    ]
+    return [builder.compile(checkpointer=saver).invoke({"notes": []}, config) for saver in (kept, kept, None)]
+
+
+def timely_entry():
+    return _turns(StateGraph, Send, _saver)
+
+
+def timely_port():
+    return _turns(agno_port.StateGraph, agno_port.Send, _ported_saver)
 
 
 class Count(TypedDict):

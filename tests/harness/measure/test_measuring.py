@@ -91,6 +91,13 @@ def test_an_app_that_reads_the_clock_and_draws_is_measured_on_both_engines():
         assert (figures.failure, figures.latency.rounds >= 5) == (None, True)
 
 
+def test_a_port_that_keeps_a_saver_of_ours_and_draws_its_thread_ids_is_measured():
+    recorded("app:timely_entry")
+    verdict = check(Path("case"), "app:timely_port")
+    assert verdict.finding is None
+    assert figures_of(verdict.candidate_job, verdict.candidate).failure is None
+
+
 def test_an_app_that_skips_its_work_once_warm_gets_no_figures():
     figures = baseline_figures(recorded("app:cached_entry"))
     assert "a repeated run differs from the checked one" in figures.failure

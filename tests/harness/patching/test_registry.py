@@ -1,20 +1,33 @@
 """Every way of patching is taken back at the end of `undoing()`."""
 
+import asyncio
+import datetime
 import importlib
+import os
+import random
 import sys
 import threading
+import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from contextvars import ContextVar
 from types import SimpleNamespace
 
 import pytest
+from langchain_core.language_models import FakeListChatModel
+from langchain_core.tools import BaseTool, StructuredTool
 from pydantic import BaseModel
 
+from harness.capture.nondeterminism.sources import Nondeterminism
+from harness.capture.recorder import Recorder
+from harness.capture.seams import environment, models, tools
+from harness.formats.trace import Place
 from harness.patching import threads
 from harness.patching.method_hooks import scoped
 from harness.patching.registry import patch, undoing
 from harness.patching.wrapping import redirect, when_imported, wrap_in_subclasses, wrap_method
+from harness.secrets.scrubber import Secrets
 
 
 def shouting(method):
@@ -112,3 +125,23 @@ def test_a_redirected_function_gets_its_code_back():
         redirect(add, lambda *args, **kwargs: "redirected", is_async=False)
         assert add(1) == "redirected"
     assert add(1) == 2
+
+
+def test_the_seams_leave_nothing_behind():
+    classes = [FakeListChatModel, BaseTool, StructuredTool, type(os.environ), random.Random]
+    classes += [datetime.datetime, datetime.date, asyncio.BaseEventLoop, threading.Thread]
+
+    def state():
+        return [dict(vars(cls)) for cls in classes], [type(module) for module in (time, random, uuid)]
+
+    model, before = FakeListChatModel(responses=["hi"]), state()
+    with undoing():
+        recorder = Recorder(Secrets({}), lambda: Place([0]))
+        Nondeterminism(recorder, recorder.locate, None)
+        environment.EnvironmentWatch(recorder.secrets).install()
+        models.install(recorder)
+        tools.install(recorder)
+        model.invoke("recorded")
+    model.invoke("not recorded")
+    assert len(recorder.calls()) == 1
+    assert state() == before
