@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.capture.nondeterminism.drawn_secrets import Draw, behind
+from harness.capture.nondeterminism.drawn_secrets import Draw, draws_behind
 from harness.check.verdict import Status
 from harness.formats import recording
 from tests.harness.project import Project
@@ -78,7 +78,9 @@ def test_only_the_draws_behind_a_secret_are_found_among_thousands(seed):
     ]
     others = ["1234", *(source.randbytes(32).hex() for _ in range(20))]
 
-    assert {draw.slot for _, draw in behind(drawn + others, {"": draws}, list)} == set(range(2500, 2507))
+    assert {draw.slot for _, draw in draws_behind(drawn + others, {"": draws}, list)} == set(
+        range(2500, 2507)
+    )
 
 
 def test_a_reducers_key_does_not_depend_on_a_password(project, tmp_path):
