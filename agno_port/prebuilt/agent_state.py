@@ -1,4 +1,7 @@
-"""The states of a ready-made agent. Subclass one to add keys."""
+"""The states of a ready-made agent. Subclass one to add keys.
+
+They have no docstrings, since those would become descriptions in an agent's JSON schemas.
+"""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, NotRequired

@@ -23,16 +23,20 @@ _STORES_DEFAULT: Any = object()  # None is taken: it means that the item never e
 
 
 class InvalidNamespaceError(ValueError):
-    pass
+    """A namespace is empty, or has a label that a store does not take."""
 
 
 class IndexConfig(TypedDict, total=False):
+    """How a store embeds its values for a search by meaning."""
+
     dims: int
     embed: Any  # LangChain `Embeddings`, a "provider:model" name, or a function from texts to vectors
     fields: list[str] | None
 
 
 class TTLConfig(TypedDict, total=False):
+    """When a store's items expire."""
+
     refresh_on_read: bool
     omit_expired: bool
     default_ttl: float | None

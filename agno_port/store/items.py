@@ -10,6 +10,8 @@ from agno_port.checkpoint.codec.converters import register_type
 
 
 class Item:
+    """A stored value, with its namespace, key and times."""
+
     __slots__ = ("value", "key", "namespace", "created_at", "updated_at")  # noqa: RUF023 (LangGraph's order)
 
     def __init__(

@@ -12,6 +12,8 @@ Fields = Literal[False] | list[str] | None  # to index: none, these, or the stor
 
 
 class GetOp(NamedTuple):
+    """Fetch one item."""
+
     namespace: Namespace
     key: str
     refresh_ttl: bool = True
@@ -28,6 +30,8 @@ class PutOp(NamedTuple):
 
 
 class SearchOp(NamedTuple):
+    """Find the items under a namespace prefix, by a filter or by meaning."""
+
     namespace_prefix: Namespace
     filter: dict[str, Any] | None = None
     limit: int = 10
@@ -44,6 +48,8 @@ class MatchCondition(NamedTuple):
 
 
 class ListNamespacesOp(NamedTuple):
+    """List the namespaces that meet some conditions."""
+
     match_conditions: tuple[MatchCondition, ...] | None = None
     max_depth: int | None = None
     limit: int = 100

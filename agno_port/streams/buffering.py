@@ -14,7 +14,7 @@ from agno_port.streams.stream import OwnedSource, Stream, require_positive
 T = TypeVar("T")
 
 
-class Reader(Generic[T]):
+class BackgroundReader(Generic[T]):
     """One task reads and closes the source, since a timeout or context variable in it belongs to a task."""
 
     def __init__(self, source: OwnedSource[T], ahead: int, changed: asyncio.Event) -> None:
@@ -48,7 +48,7 @@ class Reader(Generic[T]):
         return error if self._cancelled else None
 
 
-async def stop_readers(readers: Sequence[Reader[Any]]) -> None:
+async def stop_readers(readers: Sequence[BackgroundReader[Any]]) -> None:
     """Returns only when all have ended, even if cancelled meanwhile, as anyio does at every await."""
     for reader in readers:
         reader.cancel()
@@ -82,7 +82,7 @@ def interruptible(source: AsyncIterable[T], stop: asyncio.Event) -> Stream[T]:
 
 async def _prefetched(source: OwnedSource[T], size: int) -> AsyncGenerator[T, None]:
     changed = asyncio.Event()
-    reader = Reader(source, size, changed)
+    reader = BackgroundReader(source, size, changed)
     try:
         while await _has_more(reader, changed):
             reader.allow_one_more()
@@ -94,7 +94,7 @@ async def _prefetched(source: OwnedSource[T], size: int) -> AsyncGenerator[T, No
 
 async def _until(source: OwnedSource[T], stop: asyncio.Event) -> AsyncGenerator[T, None]:
     changed = asyncio.Event()
-    reader = Reader(source, 0, changed)
+    reader = BackgroundReader(source, 0, changed)
     # The source stops at once, even while the consumer is busy with an earlier item.
     watcher = asyncio.create_task(stop.wait())
     watcher.add_done_callback(lambda _: reader.cancel())
@@ -112,7 +112,7 @@ async def _until(source: OwnedSource[T], stop: asyncio.Event) -> AsyncGenerator[
         await stop_readers([reader])
 
 
-async def _has_more(reader: Reader[T], changed: asyncio.Event) -> bool:
+async def _has_more(reader: BackgroundReader[T], changed: asyncio.Event) -> bool:
     while not reader.ready and not reader.task.done():
         changed.clear()
         await changed.wait()

@@ -6,13 +6,15 @@ import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
-from agno_port.streams.buffering import Reader, stop_readers
+from agno_port.streams.buffering import BackgroundReader, stop_readers
 from agno_port.streams.stream import OwnedSource, Stream
 
 T = TypeVar("T")
 
 
 class Named(NamedTuple, Generic[T]):
+    """An item of a merged stream, with the name of its source."""
+
     name: str
     data: T
 
@@ -38,7 +40,7 @@ async def _merged(
     sources: dict[str, OwnedSource[T]], priorities: dict[str, float]
 ) -> AsyncGenerator[Named[T], None]:
     changed = asyncio.Event()
-    readers = {name: Reader(source, 1, changed) for name, source in sources.items()}
+    readers = {name: BackgroundReader(source, 1, changed) for name, source in sources.items()}
     try:
         while readers:
             # Lets the source just served offer its next item, or it would lose its turn to a lower one.

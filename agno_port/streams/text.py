@@ -14,6 +14,8 @@ from agno_port.streams.stream import OwnedSource, Stream, require_positive
 
 
 class Message(Protocol):
+    """What is read of a LangChain message or chunk."""
+
     @property
     def content(self) -> Any: ...
 

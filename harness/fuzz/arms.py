@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness.fuzz.cases import Call, Case
-from harness.fuzz.graphs import HANDLER, Environment, build, targets_of, update_of
+from harness.fuzz.graphs import HANDLER, CaseContext, build, targets_of, update_of
 from harness.fuzz.langgraph_probe import PLACEHOLDER_STEP, FaultSign, LoopProbe
 from harness.fuzz.libraries import LANGGRAPH, NATIVE, PORTED, Library
 from harness.fuzz.scheduler import Deadlock, DeterministicLoop, repeatable_order
@@ -47,15 +47,15 @@ def mark_of(call_index: int) -> str:
 
 
 def observe(case: Case, arm: str, call_count: int | None = None) -> Observation:
-    environment = Environment(DeterministicLoop(reverse=case.reverses_siblings) if case.is_async else None)
+    context = CaseContext(DeterministicLoop(reverse=case.reverses_siblings) if case.is_async else None)
     libraries = _LIBRARIES[arm][:: -1 if case.starts_ported else 1]
     saver = libraries[0].InMemorySaver() if case.has_saver else None
     try:
-        graphs = [library.runnable(build(case.graph, library, environment, saver)) for library in libraries]
+        graphs = [library.runnable(build(case.graph, library, context, saver)) for library in libraries]
     except Exception as error:
         raise Unbuildable(f"{type(error).__name__}: {error}") from error
 
-    runner, loop_probe, seen, signs = _CallRunner(case, environment), LoopProbe(), [], []
+    runner, loop_probe, seen, signs = _CallRunner(case, context), LoopProbe(), [], []
 
     async def play() -> None:
         for index, call in enumerate(case.calls[:call_count]):
@@ -69,11 +69,11 @@ def observe(case: Case, arm: str, call_count: int | None = None) -> Observation:
 
     with repeatable_order(), loop_probe.installed() if arm == ORACLE else nullcontext():
         try:
-            _finish(play(), environment.loop)
+            _finish(play(), context.loop)
         except Deadlock:
             seen.append({"ran": [], "result": "<Deadlock>"})
             signs.append(loop_probe.take_signs())
-    return Observation(seen, environment.features, signs)
+    return Observation(seen, context.features, signs)
 
 
 def _placeholders_in(saver: Any) -> list[str]:
@@ -90,13 +90,13 @@ def _finish(coroutine: Any, loop: DeterministicLoop | None) -> None:
 
 
 class _CallRunner:
-    def __init__(self, case: Case, environment: Environment) -> None:
-        self.case, self.environment = case, environment
+    def __init__(self, case: Case, context: CaseContext) -> None:
+        self.case, self.context = case, context
         self.state: Any = None
         self.history: list[Any] = []
 
     async def play(self, index: int, call: Call, library: Library, graph: Any) -> Seen:
-        self.environment.ran.clear()
+        self.context.ran.clear()
         events: list[Any] = []
         config, mark = self._address(call), mark_of(index)
         update = update_of(library, call, mark)
@@ -109,10 +109,10 @@ class _CallRunner:
                 result = await self._run(graph, call, input, config, events.append)
         except Exception as error:
             result = error
-        if self.environment.loop:
-            await self.environment.loop.drain()
+        if self.context.loop:
+            await self.context.loop.drain()
         return {
-            "ran": sorted(self.environment.ran, key=without_ids),
+            "ran": sorted(self.context.ran, key=without_ids),
             "result": freeze(result),
             "events": _by_source(events, call.subgraphs),
         }
@@ -132,11 +132,11 @@ class _CallRunner:
     def _address(self, call: Call) -> Any:
         history = [snapshot for snapshot in self.history if snapshot.metadata["step"] != PLACEHOLDER_STEP]
         if call.back is not None and history:
-            self.environment.features.add(f"fork: {call.kind}")
+            self.context.features.add(f"fork: {call.kind}")
             return history[call.back % len(history)].config
         for task in self.state.tasks if call.in_subgraph and self.state else ():
             if getattr(task.state, "metadata", None):  # one that has started, and so has an address
-                self.environment.features.add("call aimed at a subgraph")
+                self.context.features.add("call aimed at a subgraph")
                 return task.state.config
         return _THREAD
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from harness.formats import storage
 from harness.fuzz.arms import Unbuildable, prepare
 from harness.fuzz.cases import Case, render
-from harness.fuzz.comparison import CaseResult, Difference, judge
+from harness.fuzz.comparison import ArmDifference, CaseResult, judge
 from harness.fuzz.generator import distinct_cases
 from harness.fuzz.shrinker import shrink
 
@@ -69,7 +69,7 @@ def _judged(case: Case) -> tuple[Case, CaseResult]:
     return case, judge(case)
 
 
-def _save_shrunk(case: Case, difference: Difference, path: Path, seconds: float) -> str:
+def _save_shrunk(case: Case, difference: ArmDifference, path: Path, seconds: float) -> str:
     signature = difference.signature(case)
 
     def still_fails(candidate: Case) -> bool:

@@ -42,6 +42,8 @@ class Behaviour(_Data):
 
 
 class Router(_Data):
+    """The function of a conditional edge."""
+
     routes: list[Route] = []  # one for each visit, in rotation
     is_mapped: bool = False
     questions: int = 0
@@ -50,6 +52,8 @@ class Router(_Data):
 
 
 class Node(Behaviour):
+    """A node: its function's behaviour, its edges and its policies."""
+
     next: list[str] = []
     router: Router | None = None
     is_deferred: bool = False
@@ -60,11 +64,15 @@ class Node(Behaviour):
 
 
 class Join(_Data):
+    """An edge that waits for all its sources."""
+
     sources: list[str] = Field(min_length=1)
     target: str
 
 
 class Graph(_Data):
+    """A graph or a subgraph."""
+
     keys: list[Key] = []
     counts_steps: bool = False  # whether the state has a `RemainingSteps` key
     nodes: dict[str, Node]
@@ -77,6 +85,8 @@ class Graph(_Data):
 
 
 class Call(_Data):
+    """One call on the thread: an input, a resume, a Command or an edit."""
+
     kind: Literal["input", "continue", "command", "edit"] = "input"
     writes: list[Key] = []
     overwrites: list[Key] = []
@@ -92,6 +102,8 @@ class Call(_Data):
 
 
 class Case(_Data):
+    """A graph, the calls made on it, and how they are run."""
+
     version: Literal[1] = 1
     graph: Graph
     calls: list[Call] = Field(min_length=1)

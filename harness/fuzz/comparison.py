@@ -22,7 +22,7 @@ _FIELDS = re.compile(
 
 
 @dataclass(frozen=True)
-class Difference:
+class ArmDifference:
     """The first place at which an arm differs from LangGraph."""
 
     arm: str
@@ -51,7 +51,7 @@ class CaseResult:
     """What came of comparing one case on every arm."""
 
     features: set[str]
-    differences: list[Difference] = field(default_factory=list)
+    differences: list[ArmDifference] = field(default_factory=list)
     exemptions: set[str] = field(default_factory=set)
     is_cut_short: bool = False  # an exemption left later calls uncompared
     is_unstable: bool = False  # LangGraph disagreed with itself, so there is nothing to judge by
@@ -66,16 +66,16 @@ class Expectation:
         self._oracle = oracle
         self.call_count = len(self.exemptions)
 
-    def first_difference(self, arm: str) -> Difference | None:
+    def first_difference(self, arm: str) -> ArmDifference | None:
         try:
             actual = self._compared(observe(self.case, arm, self.call_count), arm, arm)
         except Unbuildable as error:
-            return Difference(arm, 0, ("compile",), "a graph", str(error))
+            return ArmDifference(arm, 0, ("compile",), "a graph", str(error))
         expected = self._compared(self._oracle, ORACLE, arm)
         for index, (wanted, seen) in enumerate(zip(expected, actual, strict=False)):
             for part, value in wanted.items():
                 if value != seen.get(part, _MISSING):
-                    return Difference(arm, index, *_narrow((part,), value, seen.get(part, _MISSING)))
+                    return ArmDifference(arm, index, *_narrow((part,), value, seen.get(part, _MISSING)))
         return None
 
     def _compared(self, observation: Observation, source: str, arm: str) -> list[Seen]:

@@ -19,7 +19,7 @@ ALIAS = "to "  # before a target in a path map
 
 
 @dataclass
-class Environment:
+class CaseContext:
     """What lies outside the graph, and so outlives retries, resumes and a change of engine."""
 
     loop: DeterministicLoop | None  # for an async case
@@ -33,7 +33,7 @@ class ScriptedFunction:
     """A node, router or error handler that does what its description says, and notes what it saw."""
 
     library: Library
-    environment: Environment
+    context: CaseContext
     label: str  # the function's path from the root graph
     features: Sequence[str] = ()  # those exercised once it runs
 
@@ -41,12 +41,12 @@ class ScriptedFunction:
         """Note the visit. Whatever else the function comes to see goes into the returned entry."""
         step = self.library.get_config().get("metadata", {}).get("langgraph_step")
         entry = {"function": self.label, "step": step, "input": freeze(state), "saw": []}
-        self.environment.ran.append(entry)
-        self.environment.features.update(self.features)
+        self.context.ran.append(entry)
+        self.context.features.update(self.features)
         return entry
 
     def act(self, behaviour: Behaviour, entry: dict[str, Any]) -> Any:
-        library, features = self.library, self.environment.features
+        library, features = self.library, self.context.features
         self.library.get_stream_writer()(self.label)
         visit = self._interrupt_and_fail(behaviour, entry)
         mark = f"{self.label}#{visit}"
@@ -71,24 +71,22 @@ class ScriptedFunction:
     def _interrupt_and_fail(self, function: Behaviour | Router, entry: dict[str, Any]) -> int:
         kind = "router" if isinstance(function, Router) else "node"
         for number in range(function.questions):
-            self.environment.features.add(f"interrupt: {'second in a ' if number else 'in a '}{kind}")
+            self.context.features.add(f"interrupt: {'second in a ' if number else 'in a '}{kind}")
             if "/" in self.label:
-                self.environment.features.add("interrupt: in a subgraph")
+                self.context.features.add("interrupt: in a subgraph")
             entry["saw"].append(freeze(self.library.interrupt(f"{self.label}?{number}")))
-            self.environment.features.add("interrupt: answered")
-        visit = self.environment.visits[self.label]
-        self.environment.visits[self.label] += 1
+            self.context.features.add("interrupt: answered")
+        visit = self.context.visits[self.label]
+        self.context.visits[self.label] += 1
         if function.always_fails or visit < function.failures:
-            self.environment.features.add(
-                f"failure: {kind}, {'always' if function.always_fails else 'at first'}"
-            )
+            self.context.features.add(f"failure: {kind}, {'always' if function.always_fails else 'at first'}")
             raise Boom
         return visit - function.failures
 
     def _targets(self, routes: list[list[str]], visit: int, prefix: str = "") -> Any:
         route = routes[visit % len(routes)] if routes else [END]
         if any(target.startswith(SEND) for target in route):
-            self.environment.features.add("Send")
+            self.context.features.add("Send")
         targets = targets_of(self.library, route, f"{self.label}#{visit}", prefix)
         return targets[0] if len(targets) == 1 else targets
 
@@ -113,10 +111,10 @@ START = "__start__"
 HANDLER = "!"  # after a node's label
 
 
-def build(graph: Graph, library: Library, environment: Environment, checkpointer: Any, path: str = "") -> Any:
+def build(graph: Graph, library: Library, context: CaseContext, checkpointer: Any, path: str = "") -> Any:
     builder = library.StateGraph(schema(library, tuple(graph.keys), graph.counts_steps))
     for name, node in graph.nodes.items():
-        scripted = ScriptedFunction(library, environment, path + name, list(_features_of(graph, name)))
+        scripted = ScriptedFunction(library, context, path + name, list(_features_of(graph, name)))
         builder.add_node(name, _action(scripted, node), **_options(scripted, node))
 
     def add_edges(source: str, targets: list[str], router: Router | None) -> None:
@@ -124,7 +122,7 @@ def build(graph: Graph, library: Library, environment: Environment, checkpointer
             builder.add_edge(source, target)
         if router is not None:
             kind = "router: mapped" if router.is_mapped else "router: unmapped"
-            scripted = ScriptedFunction(library, environment, f"{path}{source}>", [kind])
+            scripted = ScriptedFunction(library, context, f"{path}{source}>", [kind])
             path_map = {ALIAS + name: name for name in (*graph.nodes, END)} if router.is_mapped else None
             builder.add_conditional_edges(source, lambda state: scripted.route(router, state), path_map)
 
@@ -144,7 +142,7 @@ def _action(scripted: ScriptedFunction, node: Node) -> Any:
     child = build(
         node.subgraph,
         scripted.library,
-        scripted.environment,
+        scripted.context,
         node.subgraph.checkpointer,
         f"{scripted.label}/",
     )
@@ -159,7 +157,7 @@ def _options(scripted: ScriptedFunction, node: Node) -> dict[str, Any]:
         )
     if node.handler is not None:
         handler = ScriptedFunction(
-            scripted.library, scripted.environment, scripted.label + HANDLER, ["error handler"]
+            scripted.library, scripted.context, scripted.label + HANDLER, ["error handler"]
         )
         options["error_handler"] = _handler(handler, node.handler)
     return options
@@ -173,7 +171,7 @@ def _function(scripted: ScriptedFunction, node: Node) -> Callable[..., Any]:
         await _turn(scripted)
         return function(state)
 
-    return async_function if scripted.environment.loop else function
+    return async_function if scripted.context.loop else function
 
 
 def _caller(scripted: ScriptedFunction, node: Node, child: Any) -> Callable[..., Any]:
@@ -192,7 +190,7 @@ def _caller(scripted: ScriptedFunction, node: Node, child: Any) -> Callable[...,
             entry["saw"].append(freeze(await child.ainvoke({"log": [f"call{number}"]})))
         return scripted.act(node, entry)
 
-    return async_function if scripted.environment.loop else function
+    return async_function if scripted.context.loop else function
 
 
 def _handler(scripted: ScriptedFunction, behaviour: Behaviour) -> Callable[..., Any]:
@@ -213,12 +211,12 @@ def _handler(scripted: ScriptedFunction, behaviour: Behaviour) -> Callable[..., 
         await _turn(scripted)
         return handler(state, error)
 
-    return async_handler if scripted.environment.loop else handler
+    return async_handler if scripted.context.loop else handler
 
 
 async def _turn(scripted: ScriptedFunction) -> None:
-    assert scripted.environment.loop is not None
-    await scripted.environment.loop.wait(scripted.label)
+    assert scripted.context.loop is not None
+    await scripted.context.loop.wait(scripted.label)
 
 
 def _features_of(graph: Graph, name: str) -> Iterator[str]:

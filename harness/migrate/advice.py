@@ -9,6 +9,8 @@ from harness.migrate.names import BUILDERS, MOVES, is_within, movable_start
 
 
 class Note(NamedTuple):
+    """Something at a line that has to be done by hand, and how."""
+
     line: int
     subject: str
     advice: str

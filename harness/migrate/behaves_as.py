@@ -10,7 +10,7 @@ from libcst.helpers import get_full_name_for_node
 from agno_port.graph.habits import NEWEST
 from agno_port.graph.releases import CHANGES, OLDEST, habits_of, release_of
 from harness.migrate.names import BUILDERS, ENGINE, is_within
-from harness.migrate.usage import Usage, Use
+from harness.migrate.usage import NameUse, Usage
 from harness.versions import installed_versions
 
 _KEYWORD = "behaves_as"
@@ -42,7 +42,7 @@ def call_of(usage: Usage, node: cst.CSTNode) -> cst.Call | None:
     return parent if isinstance(parent, cst.Call) and parent.func is node else None
 
 
-def is_handed_on(usage: Usage, use: Use) -> bool:
+def is_handed_on(usage: Usage, use: NameUse) -> bool:
     """Whether a builder may be called where the keyword cannot be added, as by a subclass or a `partial`."""
     if not builder_in(use.meant) or isinstance(use.node, cst.BaseString) or call_of(usage, use.node):
         return False

@@ -12,10 +12,12 @@ import libcst as cst
 from harness.migrate import advice, behaves_as, references, statements
 from harness.migrate.advice import Note
 from harness.migrate.names import ENGINE, EXPORTS, MOVES, NEED_OUR_LOOP, is_within, movable_start
-from harness.migrate.usage import Statement, Usage, Use, bound_by, imported_by, module_of
+from harness.migrate.usage import NameUse, Statement, Usage, bound_by, imported_by, module_of
 
 
 class CannotRewrite(Exception):
+    """A file cannot be rewritten safely, and is left as it is."""
+
     def __init__(self, line: int, reason: str) -> None:
         super().__init__(reason)
         self.line = line
@@ -144,7 +146,9 @@ class _Plan:
             return
         stars = [module_of(one) for one in self._usage.statements if isinstance(one.names, cst.ImportStar)]
         names = self._usage.undefined_uses()
-        uses = [Use(one, one.value, f"{module}.{one.value}") for one in names if one.value in EXPORTS[module]]
+        uses = [
+            NameUse(one, one.value, f"{module}.{one.value}") for one in names if one.value in EXPORTS[module]
+        ]
         if self._note_handed_on(uses):
             return
         self._plan_calls(uses)
@@ -164,7 +168,7 @@ class _Plan:
             ]
             self.statements[statement] = [statement] * stays + moved_imports
 
-    def _note_handed_on(self, uses: list[Use]) -> list[Use]:
+    def _note_handed_on(self, uses: list[NameUse]) -> list[NameUse]:
         """These keep LangGraph's import, and so its behaviour, and are listed on every run."""
         if self.version is None:
             return []
@@ -175,7 +179,7 @@ class _Plan:
             self.result.langgraph_loops.append(line)
         return found
 
-    def _plan_calls(self, uses: list[Use]) -> None:
+    def _plan_calls(self, uses: list[NameUse]) -> None:
         for use in uses:
             if behaves_as.builder_in(use.meant) and (call := behaves_as.call_of(self._usage, use.node)):
                 self.result.moves_a_builder = True
@@ -184,7 +188,7 @@ class _Plan:
     def _is_subclassed(self, statement: Statement, alias: cst.ImportAlias) -> bool:
         return any(self._usage.is_base_class(use.node) for use in self._usage.uses_of(statement, alias))
 
-    def _respell(self, use: Use, moved: str, module: str) -> None:
+    def _respell(self, use: NameUse, moved: str, module: str) -> None:
         respelled = module + use.meant.removeprefix(moved.rpartition(".")[0])
         if respelled != use.written:
             self.respellings.setdefault(use.node, {})[use.written] = respelled

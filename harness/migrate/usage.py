@@ -23,7 +23,9 @@ from harness.migrate.names import ENGINE, is_within
 Statement = cst.Import | cst.ImportFrom
 
 
-class Use(NamedTuple):
+class NameUse(NamedTuple):
+    """One place where an imported name is used."""
+
     node: cst.CSTNode  # a name with all its attributes, or an annotation in quotes
     written: str  # as in `g.StateGraph`
     meant: str  # as in `langgraph.graph.StateGraph`
@@ -48,6 +50,8 @@ def bound_by(alias: cst.ImportAlias) -> str:
 
 
 class Usage:
+    """A parsed file, which can say where each of its imports is used."""
+
     def __init__(self, module: cst.Module) -> None:
         self._wrapper = MetadataWrapper(module, unsafe_skip_copy=True)
         self._positions = self._wrapper.resolve(PositionProvider)
@@ -72,7 +76,7 @@ class Usage:
             return self.is_base_class(parent)
         return isinstance(parent, cst.Arg) and isinstance(self._parents[parent], cst.ClassDef)
 
-    def uses_of(self, statement: Statement, alias: cst.ImportAlias) -> list[Use]:
+    def uses_of(self, statement: Statement, alias: cst.ImportAlias) -> list[NameUse]:
         """Plain imports of one package bind the same name, and so share their uses."""
         scope, bound = self._scopes[statement], bound_by(alias)
         assert scope is not None
@@ -88,7 +92,7 @@ class Usage:
             for access in assignment.references
         }
         return [
-            Use(node, written, meaning + written.removeprefix(bound))
+            NameUse(node, written, meaning + written.removeprefix(bound))
             for access in sorted(accesses, key=self.line_of)
             for node, written in self._in_full(access, bound)
         ]

@@ -15,6 +15,8 @@ UNREADABLE = "unreadable"
 
 
 class ThreadSummary(NamedTuple):
+    """What `threads list` shows of one thread."""
+
     thread: str
     status: str
     checkpoints: int

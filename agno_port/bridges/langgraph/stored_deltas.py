@@ -44,7 +44,7 @@ class _Pending:
 
 
 @dataclass
-class Layout:
+class DeltaLayout:
     """How one checkpoint stores its delta channels."""
 
     snapshots: set[str]
@@ -80,18 +80,18 @@ class DeltaFormat:
         if any(key not in _REPLACED for key, _ in writes):
             pending.tasks.add(task_id)
 
-    def layout(self, checkpoint: Checkpoint, base: Checkpoint | None) -> Layout:
+    def layout(self, checkpoint: Checkpoint, base: Checkpoint | None) -> DeltaLayout:
         if not compat.has("delta snapshots"):  # these savers cannot replay
-            return Layout(self.channels.keys() & checkpoint.values.keys(), {}, {})
+            return DeltaLayout(self.channels.keys() & checkpoint.values.keys(), {}, {})
         counted = (base.metadata.get(private.DELTA_COUNTERS) if base else None) or {}
         if base and checkpoint.parent_id != base.id:  # a copy beside it, which replays the same writes
-            return Layout(
+            return DeltaLayout(
                 self.channels.keys() & stored_form(base)["channel_values"].keys(), dict(counted), {}
             )
         source = checkpoint.metadata["source"]
         pending = self._pending[base.id] if base else _Pending(is_head=source == "loop")
         steps = max(checkpoint.metadata["step"] - (base.metadata["step"] if base else -2), 1)
-        layout = Layout(set(), {}, {})
+        layout = DeltaLayout(set(), {}, {})
         for key, channel in self.channels.items():
             written = [(i, w) for i, writes in enumerate(checkpoint.writes) for w in writes if w[0] == key]
             applied = [value for _, (_, value) in written]

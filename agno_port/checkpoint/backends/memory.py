@@ -17,6 +17,8 @@ class _Log:
 
 
 class MemoryBackend(Backend):
+    """The `Backend` of an `InMemorySaver`."""
+
     may_block = False
 
     def __init__(self) -> None:

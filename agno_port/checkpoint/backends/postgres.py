@@ -11,8 +11,8 @@ from psycopg import errors
 from agno_port.checkpoint.backends.base import Backend, Change, Extent, LogEntry, not_imported
 from agno_port.checkpoint.backends.common import decoded, digest, encoded
 from agno_port.checkpoint.backends.postgres_connections import shared
-from agno_port.checkpoint.backends.postgres_pool import Pool
-from agno_port.checkpoint.backends.postgres_statements import Rows, Statement, Value
+from agno_port.checkpoint.backends.postgres_pool import PostgresPool
+from agno_port.checkpoint.backends.postgres_statements import PostgresStatement, Rows, Value
 from agno_port.errors import StorageError
 
 # In a query, {0} is the schema and a dot, or nothing. $1 is the thread's key.
@@ -76,10 +76,10 @@ class PostgresBackend(Backend):
 
     def __init__(self, source: Any, schema: str | None, timeout: float) -> None:
         self._is_ours = isinstance(source, str)
-        self._connections = Pool(source, timeout) if self._is_ours else shared(source, timeout)
+        self._connections = PostgresPool(source, timeout) if self._is_ours else shared(source, timeout)
         self._schema, self._is_set_up = schema, False
         self.executor = self._connections.executor
-        if isinstance(self._connections, Pool):  # the app's pool may not be open yet
+        if isinstance(self._connections, PostgresPool):  # the app's pool may not be open yet
             try:
                 if schema is None:
                     self._connections.require_search_path()
@@ -89,7 +89,7 @@ class PostgresBackend(Backend):
                 raise
 
     def set_up(self) -> None:
-        look = Statement(_SCHEMA, [self._schema], only_reads=True)
+        look = PostgresStatement(_SCHEMA, [self._schema], only_reads=True)
         # Looking first lets a role that may not create tables use those that are there.
         [(schema, has_tables)] = self._connections.run(look) or [(None, False)]
         if self._is_ours:  # behind a pooler, another client may change the search path
@@ -100,7 +100,7 @@ class PostgresBackend(Backend):
                 script += f"CREATE SCHEMA IF NOT EXISTS {self._path};" * (schema is None)
                 script += f"SET LOCAL search_path = {self._path};"
             script += resources.files(__package__).joinpath("postgres.sql").read_text("utf-8")
-            self._connections.run(Statement(script))
+            self._connections.run(PostgresStatement(script))
         self._is_set_up = True
 
     def extent(self, thread: str, namespace: str) -> Extent:
@@ -185,7 +185,7 @@ class PostgresBackend(Backend):
             return False
         query = "SELECT true FROM {} WHERE thread_id = convert_from($1, 'UTF8') LIMIT 1"
         return any(
-            self._connections.run(Statement(query.format(table), [encoded(thread)], only_reads=True))
+            self._connections.run(PostgresStatement(query.format(table), [encoded(thread)], only_reads=True))
             for (table,) in self._read(_LANGGRAPHS_TABLES, _deleted_key(thread), f"{self._prefix}checkpoints")
         )
 
@@ -195,7 +195,7 @@ class PostgresBackend(Backend):
     def _run(self, query: str, *values: Value, only_reads: bool = False) -> Rows:
         if not self._is_set_up:
             self.set_up()
-        statement = Statement(query.format(self._prefix), values, only_reads)
+        statement = PostgresStatement(query.format(self._prefix), values, only_reads)
         try:
             return self._connections.run(statement)
         except StorageError as error:

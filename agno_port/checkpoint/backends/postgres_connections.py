@@ -21,8 +21,8 @@ from psycopg.pq import TransactionStatus
 from agno_port.checkpoint.backends.common import MOST_CONNECTIONS, failure
 from agno_port.checkpoint.backends.postgres_statements import (
     Connection,
+    PostgresStatement,
     Rows,
-    Statement,
     execute,
     execute_and_commit,
     is_read_only,
@@ -39,7 +39,7 @@ class Connections(ABC):
     def __init__(self, timeout: float) -> None:
         self._timeout, self._is_closed = timeout, False
 
-    def run(self, statement: Statement) -> Rows:
+    def run(self, statement: PostgresStatement) -> Rows:
         """A statement that may have changed something is never sent again."""
         if self._is_closed:
             raise failure(self.name, "the saver is closed")
@@ -60,10 +60,10 @@ class Connections(ABC):
     def _borrowed(self) -> AbstractContextManager[Connection]:
         """One that nobody else uses meanwhile. If it comes back closed, it is replaced."""
 
-    def _execute(self, connection: Connection, statement: Statement) -> Rows:
+    def _execute(self, connection: Connection, statement: PostgresStatement) -> Rows:
         return execute_and_commit(connection, statement, self._timeout)
 
-    def _unless_demoted(self, statement: Statement) -> Rows | None:
+    def _unless_demoted(self, statement: PostgresStatement) -> Rows | None:
         """A demoted primary may keep its sessions. Only a new connection finds its successor."""
         with self._borrowed() as connection:
             was_read_only = is_read_only(connection)
@@ -100,7 +100,7 @@ class _Shared(Connections):
         self.name = f"The PostgreSQL {'pool' if self._is_pool else 'connection'}"
         self.spares = source.max_size if self._is_pool else 0
 
-    def _execute(self, connection: Connection, statement: Statement) -> Rows:
+    def _execute(self, connection: Connection, statement: PostgresStatement) -> Rows:
         if connection.closed:
             raise failure(self.name, "it is closed")
         if connection.pgconn.pipeline_status:
@@ -116,11 +116,11 @@ class _Shared(Connections):
             )
         return self._in_savepoint(connection, statement)
 
-    def _in_savepoint(self, connection: Connection, statement: Statement) -> Rows:
+    def _in_savepoint(self, connection: Connection, statement: PostgresStatement) -> Rows:
         """The app ends its transaction. A failure here does not spoil it, and its search path is kept."""
 
         def run(query: str, *values: str) -> Rows:
-            return execute(connection, Statement(query, values or None), self._timeout)
+            return execute(connection, PostgresStatement(query, values or None), self._timeout)
 
         [(path,)] = run("SAVEPOINT agno_port; SHOW search_path")
         try:

@@ -20,7 +20,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from agno_port.checkpoint.backends.common import MOST_CONNECTIONS, RECHECK_SECONDS, failure, unreadable_url
 from agno_port.checkpoint.backends.postgres_connections import Connections
-from agno_port.checkpoint.backends.postgres_statements import Statement, has_spoken, is_read_only
+from agno_port.checkpoint.backends.postgres_statements import PostgresStatement, has_spoken, is_read_only
 
 # Of a connection. A reader then follows a failover even through a proxy that hides the server's state.
 _LIFETIME_SECONDS = 60
@@ -36,7 +36,9 @@ class _Connection(psycopg.Connection[Any]):
         return time.monotonic() < self.opened_at + lifetime and not has_spoken(self)
 
 
-class Pool(Connections):
+class PostgresPool(Connections):
+    """The connections that a saver opens itself."""
+
     spares = 1
 
     def __init__(self, url: str, timeout: float) -> None:
@@ -66,7 +68,7 @@ class Pool(Connections):
     def require_search_path(self) -> None:
         """A pooler may drop the URL's `options` without a word, and apps would then share one schema."""
         asked = re.findall(r'search_path=[\\" ]*(\w+)', self._settings.get("options", ""))
-        if asked and asked[-1] not in self.run(Statement("SHOW search_path", only_reads=True))[0][0]:
+        if asked and asked[-1] not in self.run(PostgresStatement("SHOW search_path", only_reads=True))[0][0]:
             raise failure(
                 self.name,
                 "the search_path in the URL's options did not reach the server, as happens behind a pooler. "

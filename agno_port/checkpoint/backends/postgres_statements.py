@@ -33,13 +33,15 @@ _NULL = struct.pack(">i", -1)
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
-class Statement(NamedTuple):
+class PostgresStatement(NamedTuple):
+    """One SQL statement with its values."""
+
     query: str
     values: Sequence[Value] | None = None  # for $1, $2 ...; with None, `query` may be a script
     only_reads: bool = False
 
 
-def execute(connection: Connection, statement: Statement, timeout: float) -> Rows:
+def execute(connection: Connection, statement: PostgresStatement, timeout: float) -> Rows:
     """A silent server's connection is closed, since its late answer would be taken for another."""
     link, encoding = connection.pgconn, connection.info.encoding
     query = statement.query.encode(encoding)
@@ -67,7 +69,7 @@ def execute(connection: Connection, statement: Statement, timeout: float) -> Row
     return _loaded(results[-1], encoding)
 
 
-def execute_and_commit(connection: Connection, statement: Statement, timeout: float) -> Rows:
+def execute_and_commit(connection: Connection, statement: PostgresStatement, timeout: float) -> Rows:
     """Where the default isolation is above READ COMMITTED, whoever loses a race is undone, and goes again."""
     deadline = time.monotonic() + timeout
     while True:

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from typing import Any
 
 from agno_port import dialect
-from agno_port.checkpoint.codec import class_lookup, exceptions
+from agno_port.checkpoint.codec import class_lookup
 from agno_port.control import Send
 
 Fields = dict[str, Any]
@@ -61,7 +61,7 @@ def fields_of(shape: str, value: Any) -> Fields:
     if shape == "enum":
         return {"value": value.value}
     if shape == "exception":
-        return exceptions.fields_of(value)
+        return _exception_fields(value)
     if shape == DUMPED:
         return {"of": _dump(value)}
     if shape == "dataclass":
@@ -77,7 +77,7 @@ def fields_of(shape: str, value: Any) -> Fields:
 
 def put_together(shape: str, name: str, fields: Fields) -> Any:
     if shape == "exception":
-        return exceptions.put_together(name, fields)
+        return _exception_from(name, fields)
     if shape == DUMPED:
         return _constructed(class_lookup.class_named(name, can_be_dumped), fields["of"])
     if shape in WITH_FIELDS:
@@ -125,7 +125,7 @@ def _constructed(cls: Any, dump: Any) -> Any:
 
 
 def _dataclass(cls: Any, fields: Fields) -> Any:
-    instance = exceptions.built_in_base(cls).__new__(cls)  # an exception may be a dataclass
+    instance = _built_in_base(cls).__new__(cls)  # an exception may be a dataclass
     for field in dataclasses.fields(cls):
         if field.name not in fields and field.default_factory is not dataclasses.MISSING:
             fields[field.name] = field.default_factory()
@@ -234,3 +234,38 @@ _BUILDERS: dict[str | None, Callable[[Any, Fields], Any]] = {
     "v1model": _v1_model,
     "dataclass": _dataclass,
 }
+
+
+def _exception_fields(error: BaseException) -> dict[str, Any]:
+    """Raises TypeError if they would not give the same exception again."""
+    _, args, *state = _built_in_base(type(error)).__reduce__(error)  # an OSError's `args` lack its file name
+    fields = {**(state[0] if state else {}), "$args": list(args), "$repr": repr(error)}
+    duplicate = _rebuilt_exception(type(error), fields)
+    if (repr(duplicate), str(duplicate)) != (repr(error), str(error)):
+        raise TypeError("its arguments do not describe it")
+    return fields
+
+
+def _exception_from(name: str, fields: dict[str, Any]) -> Any:
+    """One that cannot be rebuilt comes back as its `repr`, as all exceptions do on LangGraph."""
+    try:
+        return _rebuilt_exception(
+            class_lookup.class_named(name, lambda cls: issubclass(cls, BaseException)), fields
+        )
+    except (class_lookup.NotLoaded, TypeError):
+        return fields["$repr"]
+
+
+def _rebuilt_exception(cls: type, fields: dict[str, Any]) -> Any:
+    """Its own constructor is not called, since that often takes other arguments than it passes on."""
+    base = _built_in_base(cls)
+    error = base.__new__(cls, *fields["$args"])
+    base.__init__(error, *fields["$args"])
+    for name, value in fields.items():
+        if not name.startswith("$"):
+            object.__setattr__(error, name, value)
+    return error
+
+
+def _built_in_base(cls: type) -> Any:
+    return next(base for base in cls.__mro__ if base.__module__ == "builtins")

@@ -1,7 +1,7 @@
 """What a checkpoint stores of its state: what changed or, once its chain has grown long, all of it.
 
-The base's `SavedState` has each key's value as a plain tree, and a fingerprint of it. For each key of the new
-checkpoint, the cheapest of these applies:
+The base's `StoredState` has each key's value as a plain tree, and a fingerprint of it. For each key of the
+new checkpoint, the cheapest of these applies:
 
 1. No node wrote it, and the saver does not look for changes in place: it is kept unseen.
 2. Its fingerprint is the same: it is kept, and not encoded.
@@ -33,7 +33,7 @@ _LONGEST_CHAIN, _SLACK = 4, 32_768
 
 
 @dataclass
-class SavedState:
+class StoredState:
     """A checkpoint as the log holds it, which the next is stored against."""
 
     number: int = -1
@@ -56,13 +56,15 @@ class SavedState:
             self.fingerprints[key] = fingerprint(value)
 
 
-def saved_state(checkpoint: Checkpoint) -> SavedState:
+def stored_state(checkpoint: Checkpoint) -> StoredState:
     """How the log holds a checkpoint that it has loaded or appended."""
-    assert isinstance(checkpoint.stored, SavedState)
+    assert isinstance(checkpoint.stored, StoredState)
     return checkpoint.stored
 
 
-def store_state(checkpoint: Checkpoint, old: SavedState, new: SavedState, *, with_unwritten: bool) -> Record:
+def store_state(
+    checkpoint: Checkpoint, old: StoredState, new: StoredState, *, with_unwritten: bool
+) -> Record:
     """Fill in `new`, and give the record's part. `old` stays as it is, in case the write fails.
 
     Fingerprints are taken before their values are encoded, so a change in between is found the next time.
@@ -109,11 +111,11 @@ def whole(tree: Tree) -> Record:
     return {"values": packb([patches.SET, tree])}
 
 
-def _size(saved: SavedState, key: str) -> int:
+def _size(saved: StoredState, key: str) -> int:
     return saved.sizes[key] if key in saved.sizes else len(packb(saved.tree[key]))
 
 
-def _keep(key: str, old: SavedState, new: SavedState) -> None:
+def _keep(key: str, old: StoredState, new: StoredState) -> None:
     new.tree[key], new.sizes[key] = old.tree[key], _size(old, key)
     if key in old.blocks:
         new.blocks[key] = old.blocks[key]
@@ -122,7 +124,7 @@ def _keep(key: str, old: SavedState, new: SavedState) -> None:
 
 
 def _store_items(
-    key: str, items: list[Any], old: SavedState, new: SavedState, origin: str, was_written: bool
+    key: str, items: list[Any], old: StoredState, new: StoredState, origin: str, was_written: bool
 ) -> patches.Patch | None:
     """For a list that has not shrunk. Only its new items are encoded, and the blocks that have changed."""
     earlier, length = old.tree[key], len(old.tree[key])

@@ -1,7 +1,7 @@
 """One namespace of one thread, as the engine uses it.
 
-Loading finds a checkpoint's number, has a `Chain` add up its state, and leaves a `SavedState` in its
-`stored`. Appending compares the new checkpoint with its base's `SavedState`, and writes the difference as
+Loading finds a checkpoint's number, has a `Chain` add up its state, and leaves a `StoredState` in its
+`stored`. Appending compares the new checkpoint with its base's `StoredState`, and writes the difference as
 the log's next record. Under the merge policy a refused write is rebased and tried again.
 
 A task's pending writes are a note of their own, written at once, so that a crash does not run the task again.
@@ -25,7 +25,7 @@ from agno_port.checkpoint.backends.base import Extent, LogEntry
 from agno_port.checkpoint.codec import class_lookup
 from agno_port.checkpoint.log import deltas, reader, record_format
 from agno_port.checkpoint.log.chain import RECORD_COST, Chain, Record, reading
-from agno_port.checkpoint.log.deltas import SavedState, saved_state
+from agno_port.checkpoint.log.deltas import StoredState, stored_state
 from agno_port.checkpoint.log.merging import CannotMerge, Merger
 from agno_port.checkpoint.log.session import Session
 from agno_port.checkpoint.records import Checkpoint, TaskName, TaskRecord
@@ -46,7 +46,7 @@ class DurableLog(Log):
         self._labels = record_format.labels_in(config)
         self._schema_version = upgrades.version_of(plan.state_schema)
         self._merger = Merger(plan.channels) if session.settings.conflicts == "merge" else None
-        self._saved: dict[str, SavedState] = {}  # the checkpoints that notes may be written on
+        self._saved: dict[str, StoredState] = {}  # the checkpoints that notes may be written on
         self._imported: set[str] = set()  # the ids of such checkpoints
         self._seen = 0  # where the log stopped when this run last read or wrote it
         self._last_note: tuple[int, Record] | None = None  # a note that waits for its step's checkpoint
@@ -73,7 +73,7 @@ class DurableLog(Log):
         await self._session.off_loop(self._is_async, self._append, checkpoint, base)
         if metrics.active:
             metrics.active.checkpoint.observe(time.perf_counter() - started)
-            metrics.active.state_size.observe(sum(saved_state(checkpoint).sizes.values()))
+            metrics.active.state_size.observe(sum(stored_state(checkpoint).sizes.values()))
 
     async def put_writes(
         self, checkpoint_id: str, task_id: str, task: TaskName | None, record: TaskRecord
@@ -133,7 +133,7 @@ class DurableLog(Log):
         if number is None or number < 0:
             return None
         [checkpoint] = self._checkpoints(self._chain(), [number], extent)
-        saved = saved_state(checkpoint)
+        saved = stored_state(checkpoint)
         if self._may_append and saved.schema_version == self._schema_version:
             for key, value in checkpoint.values.items():
                 saved.take_fingerprint(key, value)
@@ -207,7 +207,7 @@ class DurableLog(Log):
         with session.lock:
             if checkpoint.id in self._saved:
                 return  # the run was cancelled while it waited for this very write
-            old = saved_state(base) if base else self._initial_base(checkpoint)
+            old = stored_state(base) if base else self._initial_base(checkpoint)
             own_values = checkpoint.values
             last_note, self._last_note = self._last_note, None
             while True:
@@ -225,7 +225,7 @@ class DurableLog(Log):
 
     def _merged(
         self, checkpoint: Checkpoint, own_values: dict[str, Any], base: Checkpoint | None
-    ) -> SavedState | None:
+    ) -> StoredState | None:
         """What other runs have saved meanwhile, if anything. `checkpoint` is put on top of it."""
         assert self._merger is not None
         others = self._others()
@@ -233,23 +233,23 @@ class DurableLog(Log):
         self._merger.check(checkpoint)
         if not others:
             return None
-        if (saved_state(base).number if base else -1) != self._seen - 1:
+        if (stored_state(base).number if base else -1) != self._seen - 1:
             raise CannotMerge("was changed by another run")
         extent = self._session.extent(self._namespace)
         with reading(self._session.thread):
             [newest] = self._checkpoints(self._chain(), [extent.stop - 1], extent)
         self._merger.rebase(checkpoint, own_values, newest, others)
-        return saved_state(newest)
+        return stored_state(newest)
 
     def _entries(
         self,
         checkpoint: Checkpoint,
-        old: SavedState,
+        old: StoredState,
         number: int,
         last_note: tuple[int, Record] | None,
         extra: Record,
-    ) -> tuple[SavedState, list[LogEntry]]:
-        new = SavedState(number, {}, 0, self._schema_version, old.outer, old.outer_tree)
+    ) -> tuple[StoredState, list[LogEntry]]:
+        new = StoredState(number, {}, 0, self._schema_version, old.outer, old.outer_tree)
         with_unwritten = self._session.settings.saves_unwritten_keys
         state = deltas.store_state(checkpoint, old, new, with_unwritten=with_unwritten)
         record = {
@@ -276,14 +276,14 @@ class DurableLog(Log):
             LogEntry(self._namespace, number, checkpoint.id, self._session.envelope.wrap(packed)),
         ]
 
-    def _initial_base(self, checkpoint: Checkpoint) -> SavedState:
+    def _initial_base(self, checkpoint: Checkpoint) -> StoredState:
         """A task's subgraph starts from much of its caller's state, and is pruned with that checkpoint."""
         parents = checkpoint.metadata.get("parents") or {}
         namespace = max(parents, key=len, default="")
         checkpoint_id, outer = self._session.heads.get(namespace, (None, None))
         if ":" not in self._namespace or outer is None or checkpoint_id != parents.get(namespace):
-            return SavedState(schema_version=self._schema_version)
-        return SavedState(-1, {}, 0, self._schema_version, (namespace, outer.number), outer.tree)
+            return StoredState(schema_version=self._schema_version)
+        return StoredState(-1, {}, 0, self._schema_version, (namespace, outer.number), outer.tree)
 
 
 def _continued(checkpoint: Checkpoint, base: Checkpoint | None) -> int | None:
@@ -291,4 +291,4 @@ def _continued(checkpoint: Checkpoint, base: Checkpoint | None) -> int | None:
     if base is None or checkpoint.metadata["source"] != "loop":
         return None
     is_next = checkpoint.is_resumed or checkpoint.metadata["step"] == base.metadata["step"] + 1
-    return saved_state(base).number if is_next else None
+    return stored_state(base).number if is_next else None

@@ -6,13 +6,13 @@ import itertools
 from collections.abc import Mapping
 from typing import Any
 
-from agno_port.checkpoint import upgraded_writes, upgrades
+from agno_port.checkpoint import upgrades
 from agno_port.checkpoint.backends.base import Extent
 from agno_port.checkpoint.codec.envelope import CorruptRecord
 from agno_port.checkpoint.codec.plain import from_plain
 from agno_port.checkpoint.log import record_format
 from agno_port.checkpoint.log.chain import Chain, Record
-from agno_port.checkpoint.log.deltas import SavedState
+from agno_port.checkpoint.log.deltas import StoredState
 from agno_port.checkpoint.records import CALLER, Checkpoint, TaskRecord
 from agno_port.checkpoint.saver import StatePlan
 from agno_port.errors import UnreadableThreadError
@@ -48,7 +48,7 @@ def load(chain: Chain, number: int, notes: list[Record], plan: StatePlan, *, is_
         _bring_forward(checkpoint, version, notes, plan, is_history)
     outer = tuple(record["outer"]) if "outer" in record else None
     outer_tree = chain.outer_tree(record)
-    checkpoint.stored = SavedState(number, tree, cost, version, outer, outer_tree)
+    checkpoint.stored = StoredState(number, tree, cost, version, outer, outer_tree)
     return checkpoint
 
 
@@ -71,7 +71,7 @@ def _bring_forward(
             if task_id != CALLER and record.writes and finished.get(task_id) == version
         ]
         try:
-            upgraded_writes.bring_forward(records, checkpoint.values, version, schema, plan.channels)
+            upgrades.bring_writes_forward(records, checkpoint.values, version, schema, plan.channels)
         except UnreadableThreadError:
             if not is_history:  # where the results are only shown
                 raise

@@ -24,7 +24,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from agno_port.checkpoint.backends.base import Backend, Change, Extent, LogEntry
 from agno_port.checkpoint.codec.envelope import Envelope
 from agno_port.checkpoint.log import version_stamps
-from agno_port.checkpoint.log.deltas import SavedState
+from agno_port.checkpoint.log.deltas import StoredState
 from agno_port.errors import ConflictError, StorageError
 
 Result = TypeVar("Result")
@@ -54,7 +54,7 @@ class Session:
         self.writer = version_stamps.new_writer()
         self.lock = threading.RLock()
         self.heads: dict[
-            str, tuple[str, SavedState]
+            str, tuple[str, StoredState]
         ] = {}  # by namespace, while a run is there: its checkpoint
         self._stamp: str | None = None
         self._extents: dict[str, Extent] = {}

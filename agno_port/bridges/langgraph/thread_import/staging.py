@@ -25,7 +25,7 @@ from agno_port.state.channels import ABSENT
 _UNNAMED = TaskName("?", (), ())  # LangGraph stores only a task's id
 
 
-class Comparison(NamedTuple):
+class CopyCheck(NamedTuple):
     """Two things that are the same if the copy is right."""
 
     where: str
@@ -53,7 +53,7 @@ class StagedThread:
             self._graphs[namespace] = graphs.of(namespace, shape, is_lenient=is_lenient)
             either.finish(self._copy(namespace))
 
-    def comparisons(self) -> Iterator[Comparison]:
+    def comparisons(self) -> Iterator[CopyCheck]:
         """What LangGraph shows of each checkpoint of the source, and what our engine shows of the copy."""
         for namespace, pair in self._graphs.items():
             within = f" of {namespace!r}" if namespace else ""
@@ -61,7 +61,7 @@ class StagedThread:
                 at = address(self._thread, namespace, checkpoint_id)["configurable"]
                 in_source = {"configurable": at | {private.KEYS.checkpointer: self._source.saver}}
                 in_copy = {"configurable": at | passing_down(self.saver)}
-                yield Comparison(
+                yield CopyCheck(
                     (f"checkpoint {checkpoint_id}" if checkpoint_id else "the newest state") + within,
                     _shown(pair.original.get_state(in_source)),
                     _shown(pair.ported.get_state(in_copy)),
@@ -70,7 +70,7 @@ class StagedThread:
                 present(either.finish(self._open(one, namespace).load(None)))
                 for one in (self._bridged, self.saver)
             )
-            yield Comparison(f"the unfinished step{within}", *map(_not_shown, heads))
+            yield CopyCheck(f"the unfinished step{within}", *map(_not_shown, heads))
 
     async def _copy(self, namespace: str) -> None:
         session = self.saver.for_thread(self._thread)
