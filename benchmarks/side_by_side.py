@@ -9,7 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from harness.analysis.analyse import analyse
+from harness.analysis.schedule import analyse
 from harness.capture.player import Player
 from harness.check.scenario import check
 from harness.formats.recording import Call
@@ -49,8 +49,8 @@ def compare(folder: Path) -> None:
     if not (checked.original and checked.original.baseline and checked.candidate):
         raise SystemExit(f"{folder}: {checked.verdict.status}")
     baseline_job, baseline = checked.original.baseline
-    touches = profile_side(baseline_job, baseline.trace, 0, watches_reads=True).touches
-    schedule = analyse(baseline.trace, touches, checked.original.recording.calls).schedule
+    task_accesses = profile_side(baseline_job, baseline.trace, 0, watches_reads=True).task_accesses
+    schedule = analyse(baseline.trace, task_accesses, checked.original.recording.calls).schedule
     assert schedule is not None
     projected = min(blocker.seconds for blocker in schedule.blockers if blocker.seconds is not None)
 

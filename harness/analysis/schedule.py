@@ -1,7 +1,13 @@
 """When each task could start, given only what it was seen to need.
 
-A task needs every earlier writer of a key that it reads, the sender of its Send, each choice of route
-that could have passed it by, and whatever wrote to the long-term store before it.
+A task needs every earlier writer of a key that it reads, the sender of its Send, each choice of route that
+could have passed it by, and whatever wrote to the long-term store before it. It lasts as long as its recorded
+calls did. `_earliest` goes through the steps and starts each task when the last that it needs has ended. The
+chain that ends last is the critical path.
+
+Nodes often wait for each other only because they read and rewrite one key, such as `messages`. Such keys are
+a blocker. For each, the run is scheduled again as if every loop had its own copy of them. That saving is not
+offered if a blocked node's request quotes an earlier answer, since the wait is then needed.
 """
 
 from __future__ import annotations
@@ -11,17 +17,61 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from harness.analysis import quoting, waits
-from harness.analysis.results import Blocker, Link, Schedule
-from harness.analysis.routes import Routes
-from harness.analysis.touches import Address, Touch
+from harness.analysis import waits
+from harness.analysis.accesses import Address, TaskAccess, by_node
+from harness.analysis.results import Analysis, Blocker, Link, Schedule
 from harness.formats.recording import Call
-from harness.formats.trace import Run, Task, Trace
+from harness.formats.trace import ANY_NODE, END, Run, Task, Trace
+from harness.values.frozen import HINTS, TAG, Frozen, dicts_in
 
 Loop = frozenset[str]  # the nodes of one cycle, or a node that is in none
 _Key = TypeVar("_Key")
-
 _MOST_BLOCKERS = 12  # each takes a pass over the run
+_SHORTEST_QUOTE = 12  # characters; a shorter text may be there by chance
+_COMPARED_LENGTH = 40  # an app may cut an answer short
+
+
+def analyse(trace: Trace, task_accesses: list[TaskAccess], calls: list[Call]) -> Analysis:
+    """How each node used the state, and the schedule that this allows."""
+    by_address = {tuple(access.address): access for access in task_accesses}
+    callers = {tuple(call.place.address[:-1]) for call in calls}
+    return Analysis(None, by_node(trace, by_address, callers), _schedule(trace, by_address, calls))
+
+
+class _Routes:
+    """What a graph's edges say about the order of its nodes."""
+
+    def __init__(self, run: Run) -> None:
+        self._targets: dict[str, set[str]] = {}
+        taken = ([task.node, target] for step in run.steps for task in step.tasks for target in task.next)
+        for source, target in (*run.edges, *taken):
+            self._targets.setdefault(source, set()).add(target)
+        self._reached: dict[tuple[str, str | None], set[str]] = {}
+        self._loops: dict[str, frozenset[str]] = {}
+
+    def targets(self, node: str) -> set[str]:
+        return self._targets.get(node, {END})
+
+    def always_leads(self, source: str, node: str) -> bool:
+        """Whether every way from `source` to the end passes `node`."""
+        return source != node and self._reach(source, node).isdisjoint((END, ANY_NODE))
+
+    def loop_of(self, node: str) -> frozenset[str]:
+        """The nodes that share a cycle with `node`, itself included."""
+        if node not in self._loops:
+            around = (other for other in self._reach(node, None) if node in self._reach(other, None))
+            self._loops[node] = frozenset((node, *around))
+        return self._loops[node]
+
+    def _reach(self, source: str, avoided: str | None) -> set[str]:
+        if (source, avoided) not in self._reached:
+            seen, pending = set[str](), [source]
+            while pending:
+                new = self.targets(pending.pop()) - seen - {avoided}
+                seen |= new
+                pending += new
+            self._reached[source, avoided] = seen
+        return self._reached[source, avoided]
 
 
 @dataclass(eq=False)
@@ -30,26 +80,28 @@ class _Work:
 
     task: Task
     step: int
-    touch: Touch
+    access: TaskAccess
     calls: list[Call]
     seconds: float
     loop: Loop
-    routes: Routes
+    routes: _Routes
 
     def reads(self, keys: Iterable[str]) -> list[str]:
-        return [key for key in keys if self.touch.reads is None or key in self.touch.reads]
+        return [key for key in keys if self.access.reads is None or key in self.access.reads]
 
     @property
     def writes(self) -> list[str]:
-        return [*(self.task.writes or ()), *self.touch.mutates]
+        return [*(self.task.writes or ()), *self.access.mutates]
 
     @property
     def chooses(self) -> bool:
-        return self.touch.chooses or set(self.task.next) != self.routes.targets(self.task.node)
+        return self.access.chooses or set(self.task.next) != self.routes.targets(self.task.node)
 
 
 @dataclass(eq=False)
 class _Slot:
+    """A task's place in time, with the task that it waits for and the keys that make it wait."""
+
     work: _Work
     start: float
     after: _Slot | None
@@ -64,10 +116,10 @@ class _Slot:
 Steps = list[list[_Work]]
 
 
-def schedule(trace: Trace, touches: dict[Address, Touch], calls: list[Call]) -> Schedule:
-    """Of the outermost graphs, one run after another. A node that runs a graph counts as one task."""
+def _schedule(trace: Trace, task_accesses: dict[Address, TaskAccess], calls: list[Call]) -> Schedule:
+    """That of the outermost graphs, one run after another. A node that runs a graph counts as one task."""
     own = waits.by_task(calls)
-    runs = [_steps(index, run, touches, own) for index, run in enumerate(trace.runs)]
+    runs = [_steps(index, run, task_accesses, own) for index, run in enumerate(trace.runs)]
     outside = waits.waited(own.get((), []))
     now = sum(max(work.seconds for work in step) for steps in runs for step in steps)
     slots = _earliest(runs, [], set())
@@ -83,12 +135,14 @@ def schedule(trace: Trace, touches: dict[Address, Touch], calls: list[Call]) -> 
     return found
 
 
-def _steps(index: int, run: Run, touches: dict[Address, Touch], calls: dict[Address, list[Call]]) -> Steps:
-    routes = Routes(run)
+def _steps(
+    index: int, run: Run, task_accesses: dict[Address, TaskAccess], calls: dict[Address, list[Call]]
+) -> Steps:
+    routes = _Routes(run)
 
     def work(task: Task, step: int, address: Address) -> _Work:
-        own, touch = calls.get(address, []), touches.get(address) or Touch(list(address))
-        return _Work(task, step, touch, own, waits.waited(own), routes.loop_of(task.node), routes)
+        own, access = calls.get(address, []), task_accesses.get(address) or TaskAccess(list(address))
+        return _Work(task, step, access, own, waits.waited(own), routes.loop_of(task.node), routes)
 
     return [
         [work(task, step.number, (index, at, position)) for position, task in enumerate(step.tasks)]
@@ -98,7 +152,7 @@ def _steps(index: int, run: Run, touches: dict[Address, Touch], calls: dict[Addr
 
 
 def _earliest(runs: list[Steps], own_keys: list[str], freed: set[Loop]) -> list[_Slot]:
-    """The `freed` loops do not wait for what other loops have read from `own_keys` and written back."""
+    """A slot for each task. The `freed` loops do not wait for what other loops rewrote in `own_keys`."""
     slots: list[_Slot] = []
     for steps in runs:
         barrier = _last(slots)
@@ -144,7 +198,7 @@ def _place(
             if not work.routes.always_leads(node, work.task.node):
                 _keep_last(choices, node, chooser)
     others = [*([barrier] if barrier else []), *choices.values()]
-    if not triggers or work.touch.is_sent or work.touch.reads is None:
+    if not triggers or work.access.is_sent or work.access.reads is None:
         others += triggers or previous
     after = _last([*others, *sorted(needs, key=lambda slot: slot.work.step)])
     slot = _Slot(work, after.end if after else 0.0, after, needs.get(after, []) if after else [], choices)
@@ -171,7 +225,7 @@ def _rounded(seconds: float) -> float:
 
 
 def _path(slots: list[_Slot]) -> list[Link]:
-    """Only the tasks that wait for a call."""
+    """The critical path, with only the tasks that wait for a call."""
     path, slot = [], _last(slots)
     while slot is not None:
         if slot.work.seconds:
@@ -197,7 +251,7 @@ def _side_by_side(slots: list[_Slot]) -> list[list[str]]:
 
 
 def _blockers(runs: list[Steps]) -> Iterator[tuple[Blocker, set[Loop]]]:
-    """Loops that are held up by the same keys make one blocker."""
+    """Each blocker with the loops that it holds up. Those held up by the same keys share one."""
     held: dict[Loop, tuple[_Work, dict[str, str], bool]] = {}
     for steps in runs:
         sharers: dict[str, dict[Loop, _Work]] = {}  # the latest of each loop, in order
@@ -212,7 +266,7 @@ def _blockers(runs: list[Steps]) -> Iterator[tuple[Blocker, set[Loop]]]:
                     if (others := [one for loop, one in sharers.get(key, {}).items() if loop != work.loop])
                 }
                 if earlier:
-                    is_quoted = quoting.is_quoted(answered, work.task.input, list(earlier), work.calls)
+                    is_quoted = _quotes_an_answer(answered, work.task.input, list(earlier), work.calls)
                     writers = {key: others[-1].task.node for key, others in earlier.items()}
                     held[work.loop] = work, writers, is_quoted
             for work in step:
@@ -229,3 +283,38 @@ def _blockers(runs: list[Steps]) -> Iterator[tuple[Blocker, set[Loop]]]:
         blocker.blocked.append(work.task.node)
         loops.add(loop)
     yield from groups.values()
+
+
+def _quotes_an_answer(earlier: Iterable[Call], input: Frozen, keys: list[str], own: list[Call]) -> bool:
+    """Whether an earlier answer reaches a task's own requests through these keys of its input."""
+    asked = "\0".join(_texts([call.request for call in own]))
+    held = "\0".join(_texts([input.get(key) for key in keys] if isinstance(input, dict) else input))
+    return bool(asked) and any(text in held and text in asked for call in earlier for text in _samples(call))
+
+
+def _samples(call: Call) -> Iterator[str]:
+    """Of each text in its answer, the first stretch that is no echo of its request."""
+    asked = "\0".join(_texts(call.request))
+    for text in map(str.strip, _answers(call)):
+        stretches = (
+            text[start : start + _COMPARED_LENGTH] for start in range(0, len(text), _COMPARED_LENGTH)
+        )
+        yield from itertools.islice(
+            (one for one in stretches if len(one) >= _SHORTEST_QUOTE and one not in asked), 1
+        )
+
+
+def _answers(call: Call) -> Iterator[str]:
+    yield from _texts(call.response)
+    pieces = (part.get("content") for chunk in call.chunks or () for part in dicts_in(chunk))
+    yield "".join(piece for piece in pieces if isinstance(piece, str))
+
+
+def _texts(value: Frozen) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        yield from _texts([part for key, part in value.items() if key != TAG and key not in HINTS])
+    elif isinstance(value, list):
+        for part in value:
+            yield from _texts(part)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from harness.analysis.touches import Address
+from harness.analysis.accesses import Address
 from harness.formats.recording import Call
 
 
 def by_task(calls: Iterable[Call]) -> dict[Address, list[Call]]:
-    """Under the outermost task that made them; under () if none did."""
+    """The calls under the address of the outermost task that made them, or under () if none did."""
     found: dict[Address, list[Call]] = {}
     for call in filter(_is_answered_at_once, calls):
         address = call.place.address
@@ -18,10 +18,12 @@ def by_task(calls: Iterable[Call]) -> dict[Address, list[Call]]:
 
 
 def waited(calls: list[Call]) -> float:
+    """The seconds for which these calls held the run up."""
     return _seconds(_waited_for(calls))
 
 
 def overlap(calls: list[Call]) -> bool:
+    """Whether some of these calls were under way at the same time."""
     return len(_waited_for(calls)) < sum(map(_is_answered_at_once, calls))
 
 
@@ -51,7 +53,7 @@ def _waited_for(calls: list[Call], depth: int = 0) -> list[Call]:
 
 
 def _is_answered_at_once(call: Call) -> bool:
-    """In a replay, which spends the time of the other calls again by itself."""
+    """Whether a replay skips its wait. It spends the time of the other calls again by itself."""
     return call.finished and not call.runs_live
 
 

@@ -12,18 +12,18 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import importlib
 import os
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import agno_port
-import harness
 from harness.batch.judging import Options
 from harness.batch.pool import Pool
 from harness.errors import BadInput
 from harness.formats import scenario as scenarios
+from harness.frameworks.names import ENGINE_PACKAGE
 from harness.runner import loading
 from harness.versions import installed_versions
 
@@ -95,7 +95,7 @@ def _session(check: ClusterCheck) -> _Session:
 
 def software() -> dict[str, str]:
     """The installed versions, and a digest of our own code, since two checkouts may carry one version."""
-    packages = (package.__path__[0] for package in (harness, agno_port))
+    packages = (importlib.import_module(name).__path__[0] for name in ("harness", ENGINE_PACKAGE))
     return installed_versions() | {"agno-port code": "".join(_digest_of_code(one)[:6] for one in packages)}
 
 

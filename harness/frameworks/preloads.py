@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from harness.versions import has_langgraph
 
+VARIABLES = ("LANGGRAPH_",)  # prefixes of those that these modules read as they are imported
+
 
 def for_every_run() -> tuple[str, ...]:
     """None of these may import our engine, which patches LangGraph and so must stay out of a baseline."""

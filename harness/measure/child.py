@@ -1,4 +1,9 @@
-"""The child process that measures one side: first the plain figures, then with hooks in the nodes."""
+"""The child process that measures one side.
+
+It imports the app and rehearses the replay once. Then it takes the plain figures, latency and peak memory,
+before anything slows a round. For a report it goes on to hook the nodes, and splits time and memory by them.
+Last comes a round under the observer, which must match the checked run at every node, or no figure counts.
+"""
 
 from __future__ import annotations
 
@@ -10,13 +15,13 @@ from pathlib import Path
 from harness.analysis import waits
 from harness.formats import scenario as scenarios
 from harness.formats import storage, trace
-from harness.measure import latency, memory, memory_split, reading, sizes
+from harness.measure import key_accesses, latency, memory, memory_split, sizes
 from harness.measure.bodies import Bodies
 from harness.measure.figures import CannotMeasure, Figures, Profile, Wait
-from harness.measure.measure import Measured, Order
+from harness.measure.interleaver import Interleaver
+from harness.measure.measure import Measured, MeasureJob
 from harness.measure.rounds import Rounds
 from harness.measure.time_split import time_split
-from harness.measure.turns import Turns
 from harness.runner import loading
 
 _SECONDS_TO_EXIT = 5  # a thread that the app leaves running must not hold up the report
@@ -42,10 +47,10 @@ def _cause_of(error: Exception) -> str:
 class _Side:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._order = Order.model_validate_json((folder / "order").read_bytes())
+        self._job = MeasureJob.model_validate_json((folder / "job").read_bytes())
         self._checked = trace.load(folder / scenarios.TRACE_FILE)
-        self._turns = Turns()
-        self.rounds = Rounds(self._order.job, folder.parent)
+        self._interleaver = Interleaver()
+        self.rounds = Rounds(self._job.job, folder.parent)
         self._figures, self._profile, self._graphs = Figures(), Profile(), sizes.Graphs()
 
     def measure(self) -> Measured:
@@ -54,7 +59,7 @@ class _Side:
             self._rehearse()
         with rounds.unwatched():
             self._plain_figures()
-            if self._order.in_depth:
+            if self._job.in_depth:
                 bodies = Bodies()
                 try:
                     self._figures.profile = self._split(bodies)
@@ -62,11 +67,11 @@ class _Side:
                     self._figures.profile = Profile(failure=_cause_of(error))
         rounds.observe()
         rounds.compare_at_every_node()
-        if self._order.watches_reads:
+        if self._job.watches_reads:
             try:
-                found.touches = reading.touches(rounds, bodies, self._checked)
+                found.task_accesses = key_accesses.task_accesses(rounds, bodies, self._checked)
             except Exception as error:
-                found.touches_failure = _cause_of(error)
+                found.accesses_failure = _cause_of(error)
         return found
 
     def _rehearse(self) -> None:
@@ -91,8 +96,8 @@ class _Side:
     def _plain_figures(self) -> None:
         rounds, figures = self.rounds, self._figures
         figures.cached_calls = rounds.warm_up()
-        figures.latency = latency.time_rounds(rounds, self._turns, self._order.seconds, self._folder)
-        self._turns.meet()
+        figures.latency = latency.time_rounds(rounds, self._interleaver, self._job.seconds, self._folder)
+        self._interleaver.meet()
         gc.freeze()  # or each collection from here on, and the exit, would go through every library
         try:
             figures.peak_bytes = memory.peak_bytes(rounds, self._folder)
@@ -107,12 +112,12 @@ class _Side:
         rounds.verify()
         profile.graph_bytes, profile.borrowers = graphs.size(), bodies.borrowers
 
-        self._turns.meet()
+        self._interleaver.meet()
         if bodies.hold_engine_work:
             profile.time_failure = "an AgnoWorkflow does part of its own work inside its nodes"
         else:
-            profile.time = time_split(rounds, bodies, self._turns, self._order.seconds / 2)
-        self._turns.meet()
+            profile.time = time_split(rounds, bodies, self._interleaver, self._job.seconds / 2)
+        self._interleaver.meet()
         try:
             profile.shares, profile.flame_page = memory_split.shares(rounds, bodies, self._folder)
         except memory.NoTracker as error:

@@ -9,7 +9,7 @@ from harness.analysis.results import Analysis
 
 
 class CannotMeasure(Exception):
-    """The message is shown in place of the figure."""
+    """A figure cannot be taken. The message is shown in its place."""
 
 
 @dataclass
@@ -35,6 +35,8 @@ class Wait:
 
 @dataclass
 class TimeSplit:
+    """One run's time in three parts."""
+
     engine: Latency  # a graph is running, and none of its nodes or routers
     nodes: Latency
     outside: Latency  # no graph is running
@@ -42,6 +44,8 @@ class TimeSplit:
 
 @dataclass
 class Share:
+    """The memory that one node allocated."""
+
     node: str | None  # that allocated it; None for the engine and whatever else lies outside the nodes
     peak_bytes: int = 0  # held at the run's peak
     retained_bytes: int = 0  # more after each further run
@@ -66,7 +70,7 @@ class Profile:
 
 @dataclass
 class Figures:
-    """One side's. Each figure that is missing has its cause beside it."""
+    """The figures of one side. Each that is missing has its cause beside it."""
 
     failure: str | None = None  # why there is no figure at all
     timed: Literal["graph run", "whole call"] | None = None
@@ -84,6 +88,8 @@ class Figures:
 
 @dataclass
 class Measurement:
+    """The figures of a baseline and its candidate."""
+
     baseline: Figures
     candidate: Figures
     analysis: Analysis | None = None  # only for `report`

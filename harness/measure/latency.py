@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from harness.measure.figures import CannotMeasure, Latency
+from harness.measure.interleaver import Interleaver
 from harness.measure.rounds import Rounds
-from harness.measure.turns import Turns
 
 FEWEST_ROUNDS = 5  # below this, quartiles mean nothing
 MOST_ROUNDS = 200
@@ -21,11 +22,11 @@ def test_replay(benchmark, pytestconfig):
 """
 
 
-def time_rounds(rounds: Rounds, turns: Turns, seconds: float, scratch: Path) -> Latency:
-    """Right after `rounds.warm_up`."""
+def time_rounds(rounds: Rounds, interleaver: Interleaver, seconds: float, scratch: Path) -> Latency:
+    """The latency of as many rounds as fit in `seconds`. Call it right after `rounds.warm_up`."""
     import pytest  # only now, so that it is no part of the process after import
 
-    timer = _Timer(rounds, turns, seconds)
+    timer = _Timer(rounds, interleaver, seconds)
     settings, test = scratch / "pytest.ini", scratch / "test_agno_port_replay.py"
     settings.write_text("[pytest]\n")
     test.write_text(_TEST)
@@ -35,8 +36,7 @@ def time_rounds(rounds: Rounds, turns: Turns, seconds: float, scratch: Path) -> 
         *("-p", "pytest_benchmark.plugin", f"--benchmark-storage={scratch}"),
         "--benchmark-timer=harness.isolation.overhead.clock",
     ]
-    environ = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
-    with patch.dict(os.environ, environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}, clear=True):
+    with _without_pytest_settings():
         status = pytest.main(arguments, plugins=[timer])
     if isinstance(timer.outcome, Exception):
         raise timer.outcome
@@ -45,10 +45,27 @@ def time_rounds(rounds: Rounds, turns: Turns, seconds: float, scratch: Path) -> 
     return timer.outcome
 
 
+@contextmanager
+def _without_pytest_settings() -> Iterator[None]:
+    """Hide the user's variables for pytest, and their plugins. Afterwards all variables are as before."""
+    before = dict(os.environ)
+    for name in before:
+        if name.startswith("PYTEST_"):
+            del os.environ[name]
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
 class _Timer:
-    def __init__(self, rounds: Rounds, turns: Turns, seconds: float) -> None:
+    """The pytest plugin through which the generated test reaches the rounds."""
+
+    def __init__(self, rounds: Rounds, interleaver: Interleaver, seconds: float) -> None:
         self.__name__ = "timer"  # what pytest registers it as
-        self._rounds, self._turns, self._seconds = rounds, turns, seconds
+        self._rounds, self._interleaver, self._seconds = rounds, interleaver, seconds
         self.outcome: Latency | Exception | None = None
 
     def pytest_itemcollected(self, item: Any) -> None:
@@ -66,7 +83,7 @@ class _Timer:
 
         def next_round() -> None:
             rounds.verify()
-            self._turns.share()
+            self._interleaver.share()
             rounds.prepare()
 
         started = time.perf_counter()
@@ -75,7 +92,7 @@ class _Timer:
         rounds.run()  # a second warm-up, which says how many rounds there is time for
         affordable = int(self._seconds / (time.perf_counter() - started))
         count = min(max(affordable, FEWEST_ROUNDS), MOST_ROUNDS)
-        self._turns.meet()
+        self._interleaver.meet()
         benchmark.pedantic(rounds.run, setup=next_round, rounds=count)
         rounds.verify()
         stats = benchmark.stats.stats

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from harness.analysis.analyse import analyse
+from harness.analysis.accesses import TaskAccess
 from harness.analysis.results import Analysis
-from harness.analysis.touches import Touch
+from harness.analysis.schedule import analyse
 from harness.check.scenario import CheckResult
 from harness.check.verdict import Status
 from harness.errors import BadInput
@@ -26,7 +26,7 @@ SECONDS_PER_SIDE = 1.5
 _NO_BASELINE = "no baseline runs in a check against the recorded trace"
 
 
-class Order(BaseModel):
+class MeasureJob(BaseModel):
     """What a measuring child is asked to do."""
 
     job: Job
@@ -40,8 +40,8 @@ class Measured:
     """What it brings back."""
 
     figures: Figures
-    touches: list[Touch] = field(default_factory=list)
-    touches_failure: str | None = None
+    task_accesses: list[TaskAccess] = field(default_factory=list)
+    accesses_failure: str | None = None
 
 
 class _Sides(BaseModel):
@@ -68,9 +68,11 @@ def measure(
         return Measurement(Figures(failure=race), Figures(failure=race))
 
     is_deep = in_depth and outcome.trace.engines() <= {trace.LANGGRAPH, trace.AGNO_PORT}
-    sides = [(Order(job=job, seconds=seconds, in_depth=is_deep), outcome.trace)]
+    sides = [(MeasureJob(job=job, seconds=seconds, in_depth=is_deep), outcome.trace)]
     if result.original.baseline:
-        order = Order(job=result.original.baseline.job, seconds=seconds, in_depth=is_deep and earlier is None)
+        order = MeasureJob(
+            job=result.original.baseline.job, seconds=seconds, in_depth=is_deep and earlier is None
+        )
         sides.insert(0, (order, reference.trace))
     first = sides[0][0]
     # The recording's places are those of the scenario's own target.
@@ -80,9 +82,9 @@ def measure(
     *_, baseline, candidate = Figures(failure=_NO_BASELINE), *(side.figures for side in found)
     measurement = Measurement(baseline, candidate)
     if first.watches_reads and found[0].figures.failure is None:
-        failure, calls = found[0].touches_failure, reference.calls
+        failure, calls = found[0].accesses_failure, reference.calls
         measurement.analysis = (
-            Analysis(failure) if failure else analyse(reference.trace, found[0].touches, calls)
+            Analysis(failure) if failure else analyse(reference.trace, found[0].task_accesses, calls)
         )
     return measurement
 
@@ -90,11 +92,11 @@ def measure(
 def profile_side(job: Job, checked: Trace, seconds: float, *, watches_reads: bool) -> Measured:
     """One side in depth, by itself."""
     return measure_sides(
-        (Order(job=job, seconds=seconds, in_depth=True, watches_reads=watches_reads), checked)
+        (MeasureJob(job=job, seconds=seconds, in_depth=True, watches_reads=watches_reads), checked)
     )[0]
 
 
-def measure_sides(*sides: tuple[Order, Trace]) -> list[Measured]:
+def measure_sides(*sides: tuple[MeasureJob, Trace]) -> list[Measured]:
     """One side, or two in turns. Each trace is what that side did when it was checked, and must do again."""
     job = sides[0][0].job
     timeout = scenarios.parse(Path(job.folder), job.settings).settings.timeout
@@ -104,10 +106,10 @@ def measure_sides(*sides: tuple[Order, Trace]) -> list[Measured]:
         cause = "its process gave no answer"
         try:
             for folder, (order, checked) in zip(folders, sides, strict=True):
-                files = {"order": order.model_dump_json(), scenarios.TRACE_FILE: trace.dumps(checked)}
+                files = {"job": order.model_dump_json(), scenarios.TRACE_FILE: trace.dumps(checked)}
                 storage.write_files({folder / name: text for name, text in files.items()})
             commands = [[*PYTHON, "harness.measure.child", str(folder)] for folder in folders]
-            run_child("harness.measure.turns", _Sides(commands=commands), lambda _: None, timeout)
+            run_child("harness.measure.interleaver", _Sides(commands=commands), lambda _: None, timeout)
         except (ChildFailed, BadInput) as error:
             cause = str(error)
         return [_answer(folder / "answer", cause) for folder in folders]

@@ -1,4 +1,8 @@
-"""Which node's memory a run holds at its peak, and which node's stays behind, from memray's stacks."""
+"""Which node's memory a run holds at its peak, and which node's stays behind, from memray's stacks.
+
+Each node is called through a frame that bears its name, so an allocation's stack says whose it is. What stays
+behind is the difference between a long series of runs and a short one, for each further run.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +34,7 @@ _SHORT_SERIES, _LONG_SERIES = 1, 4
 
 
 def shares(rounds: Rounds, bodies: Bodies, scratch: Path) -> tuple[list[Share], str]:
-    """With memray's flame graph of the peak."""
+    """Each node's share of the memory, and memray's flame graph of the peak."""
     with bodies.probed(_Naming()):
         _series(rounds, 1)  # makes the named frames
         rounds.prepare()

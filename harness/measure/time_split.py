@@ -10,18 +10,18 @@ from typing import Any
 from harness.isolation.overhead import clock
 from harness.measure.bodies import Bodies, Body, Probe
 from harness.measure.figures import Latency, TimeSplit
+from harness.measure.interleaver import Interleaver
 from harness.measure.latency import FEWEST_ROUNDS, MOST_ROUNDS
 from harness.measure.rounds import Rounds
-from harness.measure.turns import Turns
 
 # When, whose count changes (a body's by its id, or None for that of the graphs), and by how much.
 Moment = tuple[float, int | None, int]
 
 
-def time_split(rounds: Rounds, bodies: Bodies, turns: Turns, seconds: float) -> TimeSplit:
+def time_split(rounds: Rounds, bodies: Bodies, interleaver: Interleaver, seconds: float) -> TimeSplit:
     samples: list[tuple[float, float, float]] = []
     while len(samples) < FEWEST_ROUNDS or (len(samples) < MOST_ROUNDS and seconds > 0):
-        turns.share()
+        interleaver.share()
         began = perf_counter()
         rounds.prepare()
         with bodies.probed(stopwatch := _Stopwatch()):
@@ -58,6 +58,8 @@ def _spread(seconds: tuple[float, ...]) -> Latency:
 
 
 class _Stopwatch(Probe):
+    """Notes the moments at which each graph and each node starts and stops."""
+
     def __init__(self) -> None:
         self.moments: list[Moment] = []
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from harness.analysis.touches import ENTRY
+from harness.analysis.accesses import ENTRY
 from harness.check.verdict import Status, Verdict
 from harness.formats.trace import NESTING, Place, Run, Step, Task, Trace, nested_prefix
 from harness.formats.workflow_trace import is_hand_written

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from rich.cells import cell_len, set_cell_size
 
-from harness.analysis.touches import ENTRY
+from harness.analysis.accesses import ENTRY
 from harness.formats.trace import ANY_NODE, END, NESTING, nested_prefix
 from harness.report import text
 from harness.report.layout import Edge, Point, lay_out

@@ -24,8 +24,8 @@ if __name__ == "__main__":
     module, *arguments = globals().get("COMMAND") or sys.argv[1:]  # given by `runpy` in a running process
     home = str(Path(__file__).resolve().parents[2])
     sys.path.insert(0, home)
-    importlib.import_module("harness")
+    engine = importlib.import_module("harness.frameworks.names").ENGINE_PACKAGE
     sys.path.remove(home)
-    sys.meta_path.insert(0, _PinnedPackage("agno_port", home))
+    sys.meta_path.insert(0, _PinnedPackage(engine, home))
     importlib.import_module("harness.isolation.file_calls").install()
     importlib.import_module(module).main(*map(Path, arguments))

@@ -24,11 +24,12 @@ from typing import Any, TypedDict
 
 from harness import signals
 from harness.errors import InternalError
+from harness.frameworks import preloads
 
 ENGINE = "the engine"  # an addition that is no library's name
 
-# Python and LangGraph read these as they start, so a template serves only those who agree on them.
-_READ_AT_IMPORT = ("PYTHON", "LANGGRAPH_")
+# These are read as a template starts, so it serves only those who agree on them.
+_READ_AT_IMPORT = ("PYTHON", *preloads.VARIABLES)
 _SECONDS_TO_END = 5
 _DEAD_PIPE = (ConnectionError, EOFError)
 

@@ -12,9 +12,10 @@ from types import ModuleType
 from typing import Any
 
 from harness.errors import BadInput
+from harness.frameworks.names import ENGINE_PACKAGE
 from harness.runner import preloading
 
-_OUR_FOLDERS = [Path(__file__).resolve().parents[2] / package for package in ("harness", "agno_port")]
+_OUR_FOLDERS = [Path(__file__).resolve().parents[2] / package for package in ("harness", ENGINE_PACKAGE)]
 
 
 def split(reference: str) -> tuple[str, str | None]:

@@ -55,7 +55,7 @@ class OutputTail:
         os.close(self.pipe)
 
     def lines(self, count: int) -> list[str]:
-        """Call it after the `with` block."""
+        """The last lines, scrubbed. Call it after the `with` block."""
         self._reader.join(_SECONDS_FOR_THE_REST)
         text: str = self._secrets.scrub("".join(self._lines.copy()))
         return text.splitlines()[-count:]
@@ -78,7 +78,7 @@ class OutputTail:
 
 
 def announce(secrets: Secrets) -> None:
-    """The child's side. It does nothing in a live run, whose output is the user's terminal."""
+    """Tell the parent each secret, now and as it is found. Not in a live run, which has the terminal."""
     tag = os.environ.pop(_VARIABLE, None)
     if tag is None:
         return

@@ -27,7 +27,7 @@ from typing import Any
 
 import wrapt
 
-from harness.patching.registry import patch, undoing
+from harness.patching.registry import patched
 
 _LIBRARY_OF_MODEL = {"ChatOpenAI": "langchain_openai", "ChatAnthropic": "langchain_anthropic"}
 _SDK_OF_LIBRARY = {"langchain_openai": "openai", "langchain_anthropic": "anthropic"}
@@ -147,8 +147,7 @@ def _noting_variables(variables: dict[bytes, bytes | None]) -> Iterator[None]:
         variables[os.fsencode(key)] = environ.get(os.fsencode(key))
         return lookup(self, key)
 
-    with undoing():
-        patch(mapping, "__getitem__", noting_lookup)
+    with patched(mapping, "__getitem__", noting_lookup):
         yield
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.analysis.analyse import analyse
+from harness.analysis.schedule import analyse
 from harness.batch.outputs import ReportFiles
 from harness.measure import flame_graphs
 from harness.measure.figures import Measurement
@@ -32,8 +32,8 @@ def report(tmp_path_factory):
     with project._inside({}):
         before = profile_side(baseline.job, baseline.outcome.trace, 0, watches_reads=True)
         after = profile_side(candidate.job, candidate.outcome.trace, 0, watches_reads=False)
-        assert (before.figures.failure, before.touches_failure, after.figures.failure) == (None, None, None)
-        analysis = analyse(baseline.outcome.trace, before.touches, checked.original.recording.calls)
+        assert (before.figures.failure, before.accesses_failure, after.figures.failure) == (None, None, None)
+        analysis = analyse(baseline.outcome.trace, before.task_accesses, checked.original.recording.calls)
         sides = before.figures, after.figures
         result = build.scenario_result(checked, Measurement(*sides, analysis))
     return build.report([result], None, coverage_of([checked]))

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from harness.analysis.analyse import analyse
+from harness.analysis.accesses import TaskAccess
 from harness.analysis.causes import cycles_at_the_limit
-from harness.analysis.touches import Touch
+from harness.analysis.schedule import analyse
 from harness.formats.recording import Call
 from harness.formats.trace import END, LANGGRAPH, Place, Run, Step, Task, Trace
 from harness.measure.time_split import divide
@@ -26,16 +26,16 @@ class Does:
 
 def schedule_of(*chain, other_edges=()):
     """One task in each step, each leading to the next."""
-    steps, touches, calls = [], [], []
+    steps, task_accesses, calls = [], [], []
     following = [*(one.node for one in chain[1:]), END]
     for index, (one, target) in enumerate(zip(chain, following, strict=True)):
         task = Task(one.node, one.input, [], dict.fromkeys(one.writes), [1] * one.stores, next=[target])
         steps.append(Step(index, [task], {}))
         reads = None if one.reads is None else list(one.reads)
-        touches.append(Touch([0, index, 0], reads, is_sent=one.is_sent, chooses=one.chooses))
+        task_accesses.append(TaskAccess([0, index, 0], reads, is_sent=one.is_sent, chooses=one.chooses))
         calls.append(Call("model", "m", Place([0, index, 0, 0]), {"text": one.asks}, one.seconds, one.hears))
     run = Run("graph", LANGGRAPH, [], {}, steps, edges=list(map(list, other_edges)))
-    return analyse(Trace("take", [run]), touches, calls).schedule
+    return analyse(Trace("take", [run]), task_accesses, calls).schedule
 
 
 def test_nodes_that_share_no_key_could_run_side_by_side():

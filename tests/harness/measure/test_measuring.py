@@ -13,7 +13,7 @@ from harness.check.verdict import Status
 from harness.formats.scenario import Budgets
 from harness.measure.budgets import held_to_budgets
 from harness.measure.figures import Figures, Latency, Measurement, Profile
-from harness.measure.measure import Order, measure, measure_sides
+from harness.measure.measure import MeasureJob, measure, measure_sides
 from harness.report import model
 from tests.harness.measure import app
 from tests.harness.report.verdicts import pair, result_of, result_without_runs
@@ -33,7 +33,7 @@ def recorded(target, **settings):
 
 
 def figures_of(replay):
-    return measure_sides((Order(job=replay.job, seconds=0.01), replay.outcome.trace))[0].figures
+    return measure_sides((MeasureJob(job=replay.job, seconds=0.01), replay.outcome.trace))[0].figures
 
 
 def baseline_figures(original):

@@ -20,7 +20,7 @@ _TURN_SECONDS = 0.1  # a shared machine's slow spells last seconds; a shorter tu
 
 
 def main(request_path: Path, _: Path) -> None:
-    """The process that starts the sides. They stay in its group, and so end with it.
+    """Start the sides, joined by pipes. They stay in this process's group, and so end with it.
 
     It leaves no answer of its own, and ends as the worse of them did.
     """
@@ -39,8 +39,8 @@ def main(request_path: Path, _: Path) -> None:
     sys.exit(status)
 
 
-class Turns:
-    """One side's end. It is made once it is that side's turn, which lasts until `share` or `meet`."""
+class Interleaver:
+    """One side's end of the pipes. Making it waits for a turn, which lasts until `share` or `meet`."""
 
     def __init__(self) -> None:
         self._incoming, self._outgoing = os.dup(0), os.dup(1)
@@ -51,7 +51,7 @@ class Turns:
         self._wait()
 
     def share(self) -> None:
-        """Call it between rounds."""
+        """Give the other side a turn if this one has lasted long enough. Call it between rounds."""
         if perf_counter() - self._began >= _TURN_SECONDS:
             self._hand_over()
 

@@ -10,11 +10,11 @@ from harness.runner.process import PYTHON
 
 SIDE = """
 import os, sys
-from harness.measure import turns
+from harness.measure import interleaver
 
-turns._TURN_SECONDS = 0
+interleaver._TURN_SECONDS = 0
 name, early, status = sys.argv[1:]
-own = turns.Turns()
+own = interleaver.Interleaver()
 print("the app's own output", sys.stdin.read(), flush=True)
 for mark in name * int(early) + "|" + name.upper() * 3:
     if mark == "|":
@@ -40,5 +40,7 @@ for mark in name * int(early) + "|" + name.upper() * 3:
 def test_sides_alternate_and_wait_for_each_other(tmp_path, sides, log, status):
     commands = [[sys.executable, "-c", SIDE, *side.split()] for side in sides]
     (tmp_path / "request").write_text(json.dumps({"commands": commands}))
-    ended = subprocess.call([*PYTHON, "harness.measure.turns", "request", "answer"], cwd=tmp_path, timeout=60)
+    ended = subprocess.call(
+        [*PYTHON, "harness.measure.interleaver", "request", "answer"], cwd=tmp_path, timeout=60
+    )
     assert ((tmp_path / "log").read_text(), ended) == (log, status)

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from harness.analysis.touches import Touch
+from harness.analysis.accesses import TaskAccess
 from harness.capture.nondeterminism.sequences import running_task
 from harness.formats.trace import Place, Trace
 from harness.measure.bodies import Bodies, Body, Probe
@@ -21,7 +21,7 @@ _MOST_TRIES = 6  # after that, no node is watched
 _EVERYTHING = object()  # among the keys that were read
 
 
-def touches(rounds: Rounds, bodies: Bodies, checked: Trace) -> list[Touch]:
+def task_accesses(rounds: Rounds, bodies: Bodies, checked: Trace) -> list[TaskAccess]:
     """For `rounds` under observation. The replay must equal the checked run.
 
     A node that acts otherwise when watched reads all.
@@ -34,10 +34,10 @@ def touches(rounds: Rounds, bodies: Bodies, checked: Trace) -> list[Touch]:
         if task.runs
     }
 
-    def replay(is_watched: Callable[[str], bool]) -> list[Touch]:
+    def replay(is_watched: Callable[[str], bool]) -> list[TaskAccess]:
         with bodies.probed(reader := _Reader(rounds.locate, is_watched)):
             rounds.compare_at_every_node()
-        return list(reader.touches.values())
+        return list(reader.task_accesses.values())
 
     for _ in range(_MOST_TRIES):
         try:
@@ -51,7 +51,7 @@ def touches(rounds: Rounds, bodies: Bodies, checked: Trace) -> list[Touch]:
 
 class _Reader(Probe):
     def __init__(self, locate: Callable[[], Place], is_watched: Callable[[str], bool]) -> None:
-        self.touches: dict[tuple[int, ...], Touch] = {}
+        self.task_accesses: dict[tuple[int, ...], TaskAccess] = {}
         self._locate, self._is_watched = locate, is_watched
         self._digests = Digests()
 
@@ -63,24 +63,24 @@ class _Reader(Probe):
             return
         is_sent = running_task()[2] is not None
         # A router may be all that is seen of a task, as after a subgraph.
-        first = Touch(place.address[:-1], None if body.is_router else [], is_sent=is_sent)
-        touch = self.touches.setdefault(tuple(first.address), first)
+        first = TaskAccess(place.address[:-1], None if body.is_router else [], is_sent=is_sent)
+        access = self.task_accesses.setdefault(tuple(first.address), first)
         before = self._marks(state)
         is_state = body.is_router or not is_sent
         try:
             with _watching(body, is_state and self._is_watched(place.node)) as read:
                 yield
         finally:
-            if is_state and (touch.reads is None or _EVERYTHING in read):
-                touch.reads = None
+            if is_state and (access.reads is None or _EVERYTHING in read):
+                access.reads = None
             elif is_state:
-                touch.reads = sorted({*(touch.reads or ()), *(key for key in read if isinstance(key, str))})
+                access.reads = sorted({*(access.reads or ()), *(key for key in read if isinstance(key, str))})
             after = self._marks(state)
             changed = {key for key in before | after if before.get(key) != after.get(key)}
             if _EVERYTHING not in read:  # a sibling may have changed the others
                 changed &= read | _assigned(body.value)
-            touch.mutates = sorted({*touch.mutates, *map(str, changed)})
-            touch.chooses |= body.is_router or _has_goto(body.result)
+            access.mutates = sorted({*access.mutates, *map(str, changed)})
+            access.chooses |= body.is_router or _has_goto(body.result)
 
     def _marks(self, state: Any) -> dict[Any, str]:
         return {key: self._digests.of(freeze(value)) for key, value in (_fields(state) or {}).items()}

@@ -15,7 +15,9 @@ Address = tuple[int, ...]
 
 
 @dataclass
-class Touch:
+class TaskAccess:
+    """How one task used its input."""
+
     address: list[int]
     reads: list[str] | None = None  # with its routers'; None if it takes the whole state
     mutates: list[str] = field(default_factory=list)
@@ -23,18 +25,18 @@ class Touch:
     chooses: bool = False  # a router or a Command decides what follows it
 
 
-def accesses(trace: Trace, touches: dict[Address, Touch], callers: set[Address]) -> list[Access]:
-    """`callers` are the tasks that made a recorded call."""
+def by_node(trace: Trace, by_task: dict[Address, TaskAccess], callers: set[Address]) -> list[Access]:
+    """Each node's accesses over all its tasks. `callers` are the tasks that made a recorded call."""
     found: dict[str, Access] = {}
     digests = Digests()
     for address, name, task, step, before in _tasks(trace.runs, (), ""):
-        touch = touches.get(address) or Touch(list(address))
+        seen = by_task.get(address) or TaskAccess(list(address))
         access = found.setdefault(name, Access(name, reads=[], has_effect=False))
         if access.reads is not None:
-            access.reads = None if touch.reads is None else sorted({*access.reads, *touch.reads})
+            access.reads = None if seen.reads is None else sorted({*access.reads, *seen.reads})
         access.writes = sorted({*access.writes, *(task.writes or ())})
-        access.mutates = sorted({*access.mutates, *touch.mutates})
-        acts = address in callers or touch.chooses or touch.mutates or _acts(task)
+        access.mutates = sorted({*access.mutates, *seen.mutates})
+        acts = address in callers or seen.chooses or seen.mutates or _acts(task)
         access.has_effect = access.has_effect or bool(acts) or _changes(task, step, before, digests)
     # A node may also ask for a key that no state has, as `ToolNode` does.
     keys = {key for _, run in trace.all_runs() for step in run.steps for key in step.state or ()}
@@ -61,7 +63,7 @@ def _changes(task: Task, step: Step, before: Step | None, digests: Digests) -> b
 def _tasks(
     runs: list[Run], caller: Address, prefix: str
 ) -> Iterator[tuple[Address, str, Task, Step, Step | None]]:
-    """Each with its name, its step and the step before."""
+    """Every task, with its address, its name, its step and the step before."""
     for run_index, run in enumerate(runs):
         for index, step in enumerate(run.steps):
             for position, task in enumerate(step.tasks):
