@@ -1,4 +1,4 @@
-"""Collects the figures, prints them as ratios, and with --update-docs puts them in the manual."""
+"""Collects the figures, prints them as ratios, and with --update-docs puts them in reports/."""
 
 import pytest
 
@@ -9,7 +9,7 @@ _RESULTS = pytest.StashKey[Results]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption("--update-docs", action="store_true", help="write the figures to docs/performance.md")
+    parser.addoption("--update-docs", action="store_true", help="write the figures to reports/benchmarks.md")
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -26,4 +26,4 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: p
         terminalreporter.section(name)
         terminalreporter.write(table)
         if config.getoption("--update-docs"):
-            manual.update("performance.md", name, table)
+            manual.update("benchmarks.md", name, table)

@@ -1,4 +1,4 @@
-"""Figures as Markdown, and putting them in the manual."""
+"""Figures as Markdown, and putting them in reports/."""
 
 import os
 import platform
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from importlib import metadata
 from pathlib import Path
 
-_DOCS = Path(__file__).parents[1] / "docs"
+_REPORTS = Path(__file__).parents[1] / "reports"
 _END = "<!-- end of figures -->"
 
 
@@ -26,6 +26,6 @@ def setting(*packages: str) -> str:
 
 def update(page: str, name: str, text: str) -> None:
     """Replace what stands between `<!-- name -->` and the next end of figures."""
-    path = _DOCS / page
+    path = _REPORTS / page
     before, opening, rest = path.read_text(encoding="utf-8").partition(f"<!-- {name} -->\n")
     path.write_text(before + opening + text + rest[rest.index(_END) :], encoding="utf-8")

@@ -1,4 +1,4 @@
-"""The figures of one run, as the Markdown tables in docs/performance.md."""
+"""The figures of one run, as the Markdown tables in reports/benchmarks.md."""
 
 from dataclasses import dataclass
 
@@ -25,7 +25,7 @@ class Results:
         self.waits: dict[str, float] = {}  # seconds until a consumer has something; the whole answer is first
 
     def tables(self) -> dict[str, str]:
-        """Those that this run has figures for, by their names in the manual."""
+        """Those that this run has figures for, by their names in that file."""
         tables = {name: _under_setting(table, "agno") for name, table in self.engine.tables().items()}
         if self.deepdiff:
             tables["long conversation"] = _under_setting(self._conversation(self.deepdiff), "deepdiff")

@@ -1,4 +1,4 @@
-"""What the savers store: `python -m benchmarks.storage` prints the tables of docs/savers.md."""
+"""What the savers store: `python -m benchmarks.storage` prints its tables in reports/benchmarks.md."""
 
 import operator
 import random

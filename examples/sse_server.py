@@ -1,4 +1,4 @@
-"""Serves a workflow's run as server-sent events. docs/streams.md shows how to start and call it."""
+"""Serves a workflow's run as server-sent events. docs/workflows.md shows how to start and call it."""
 
 import asyncio
 import json

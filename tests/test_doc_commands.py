@@ -42,7 +42,7 @@ def follow(project, *pages):
 
 
 def test_the_readme_leads_to_a_report_and_the_other_pages_check_its_scenario(project):
-    follow(project, "README.md", "checking.md", "ports.md", "ci.md", "scale.md")
+    follow(project, "README.md", "failures.md", "ports.md", "ci.md")
 
     assert "**Is it safe to move?** Yes, for the recorded runs" in project.read("report/report.md")
     assert 'tests="1"' in project.read("parity.xml")
@@ -51,9 +51,11 @@ def test_the_readme_leads_to_a_report_and_the_other_pages_check_its_scenario(pro
 def test_the_recording_page_records_and_records_again(tmp_path):
     project = Project(tmp_path)
     project.write("app/graph.py", APP)
+    project.write("app/cache.py", "def lookup(key): ...")
     follow(project, "recording.md")
 
     assert project.trace("scenarios/nvda").result == {"ticker": "NVDA", "answer": "Because."}
+    assert "app.cache:lookup" in project.read("scenarios/nvda/scenario.toml")
 
 
 def test_the_migration_guide_takes_an_app_and_its_threads_off_langgraph(project):

@@ -17,20 +17,15 @@ from agno_port.checkpoint import InMemorySaver, SqliteSaver
 from agno_port.errors import UnreadableThreadError
 from harness import commands
 from harness.formats import scenario
+from tests.manual import PAGES, blocks
 
-ROOT = Path(__file__).parents[1]
-PAGES = {path.name: path.read_text("utf-8") for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
 THREAD = {"configurable": {"thread_id": "1"}}
 COMMAND = get_command(commands.app)
 PROGRAM = r"(?:agno-port|python -m harness) "
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page], re.DOTALL | re.MULTILINE)
-
-
 def run(page, number=0, **given):
-    exec(compile(blocks(page, "python")[number], page, "exec"), given)
+    exec(compile(blocks(PAGES[page], "python")[number], page, "exec"), given)
     return given
 
 
@@ -60,7 +55,7 @@ def test_every_command_and_option_that_is_named_exists():
     in_blocks = rf"^(?:\$ | +run: )?{PROGRAM}(.*)"
     in_prose = rf"`{PROGRAM}(?!(?:recording|trace)`)([^`]*)`"  # those two name file formats
     lines = [*command_lines(in_blocks), *command_lines(in_prose)]
-    assert {"README.md", "ci.md", "threads.md"} <= {page for page, _ in lines}
+    assert {"README.md", "ci.md", "savers.md", "reference.md"} <= {page for page, _ in lines}
     for page, line in lines:
         command, words = command_of(shlex.split(line, comments=True))
         known = {"--help", *(name for parameter in command.params for name in parameter.opts)}
@@ -75,9 +70,9 @@ def test_every_command_line_that_can_be_pasted_is_accepted():
         assert command.make_context(f"{page}: {line}", words).args == []
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "toml")])
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(PAGES[page], "toml")])
 def test_the_settings_shown_are_valid(page):
-    for text in blocks(page, "toml"):
+    for text in blocks(PAGES[page], "toml"):
         whole = text if text.startswith("version") else f'target = "app.py:graph"\n{text}'
         assert scenario.parse(Path(), whole).settings.model_fields_set - {"target"}
 
@@ -89,8 +84,8 @@ def test_the_readme_switches_engines():
     assert graph.invoke({"messages": ["Hello"]})["messages"][0].content == "Hello"
 
 
-def test_the_differences_page_prints_what_it_says():
-    (text,) = blocks("differences.md", "python")
+def test_the_example_of_differences_prints_what_it_says():
+    (text,) = blocks(PAGES["limits.md"], "python")
     result = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(text, {}, "page", None, 0))
 
     assert result.attempted and not result.failed
@@ -108,7 +103,7 @@ def test_the_savers_page_saves_a_type_of_ones_own():
         def __init__(self, cents):
             self.cents = cents
 
-    run("savers.md", 1, Money=Money)
+    run("savers.md", 2, Money=Money)
     with SqliteSaver("threads.db") as saver:
         echo(state=dict).compile(saver).invoke({"price": Money(5)}, THREAD)
     with SqliteSaver("threads.db") as saver:
@@ -126,37 +121,37 @@ def test_the_savers_page_upgrades_a_thread():
 
     saver = InMemorySaver()
     echo(state=Old).compile(saver).invoke({"name": "Ada Byron"}, THREAD)
-    run("savers.md", 2, State=New)
+    run("savers.md", 3, State=New)
 
     assert echo(state=New).compile(saver).get_state(THREAD).values == {"first": "Ada", "last": "Byron"}
 
 
 def test_the_savers_page_encrypts():
-    with run("savers.md", 3, SqliteSaver=SqliteSaver)["saver"] as saver:
+    with run("savers.md", 4, SqliteSaver=SqliteSaver)["saver"] as saver:
         echo().compile(saver).invoke({"messages": ["Hello"]}, THREAD)
 
     with pytest.raises(UnreadableThreadError, match="encrypt"), SqliteSaver("threads.db") as saver:
         echo().compile(saver).get_state(THREAD)
 
 
-def test_the_durability_page_gives_each_saver_what_it_takes(monkeypatch):
+def test_the_savers_page_gives_each_saver_what_it_takes(monkeypatch):
     """Its servers do not exist, so only the signatures are real."""
     called = []
     for name in ("SqliteSaver", "PostgresSaver", "RedisSaver"):
         bind = inspect.signature(getattr(checkpoint, name)).bind
         monkeypatch.setattr(checkpoint, name, lambda *args, bind=bind: called.append(bind(*args)))
-    run("durability.md")
+    run("savers.md", 1)
 
     assert len(called) == 3
 
 
-def test_the_threads_page_backs_up_and_imports():
+def test_the_savers_page_backs_up_and_imports():
     ours, theirs = InMemorySaver(), TheirSaver()
     echo().compile(ours).invoke({"messages": ["Hello"]}, THREAD)
     graph = echo(TheirGraph).compile(theirs)
     graph.invoke({"messages": ["Hello"]}, THREAD)
-    run("threads.md", 0, saver=ours, SqliteSaver=SqliteSaver)
-    run("threads.md", 1, langgraph_saver=theirs, graph=graph, SqliteSaver=SqliteSaver)
+    run("savers.md", 5, saver=ours, SqliteSaver=SqliteSaver)
+    run("savers.md", 6, langgraph_saver=theirs, graph=graph, SqliteSaver=SqliteSaver)
 
     for file in ("monday.db", "threads.db"):
         with SqliteSaver(file) as saver:

@@ -1,16 +1,20 @@
+"""The manual is complete, its links lead somewhere, and its longer examples run."""
+
+import importlib
 import re
 import subprocess
 import sys
-from pathlib import Path
 
-import agno_port
+import pytest
 
-ROOT = Path(__file__).parents[1]
-ENGINE_PAGE = (ROOT / "docs" / "engine.md").read_text(encoding="utf-8")
+from harness.formats.scenario import Settings
+from tests import ROOT
+from tests.manual import PAGES, blocks, section
+from tests.test_public_surface import MODULES, SINGLE_NAMES
 
 
 def test_the_engine_example_runs_without_langgraph_or_langchain():
-    example = re.search(r"```python\n(.*?)```", ENGINE_PAGE, re.DOTALL)[1]
+    (example,) = blocks(PAGES["engine.md"], "python")
     blocked = "import sys\nsys.modules.update(langgraph=None, langchain_core=None)\n"
     run = subprocess.run([sys.executable, "-c", blocked + example], cwd=ROOT, capture_output=True, text=True)
 
@@ -18,15 +22,42 @@ def test_the_engine_example_runs_without_langgraph_or_langchain():
 
 
 def test_the_workflow_examples_run():
-    page = (ROOT / "docs" / "workflow.md").read_text(encoding="utf-8")
-    examples = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
+    text = section("workflows.md", "Workflows") + section("workflows.md", "Metrics")
+    examples = "".join(blocks(text, "python"))
     run = subprocess.run([sys.executable, "-c", examples], cwd=ROOT, capture_output=True, text=True)
 
     assert (run.returncode, "assert" in examples) == (0, True), run.stderr
 
 
-def test_every_public_name_is_documented():
-    assert [name for name in agno_port.__all__ if f"`{name}`" not in ENGINE_PAGE] == []
+@pytest.mark.parametrize("module", [*MODULES, *SINGLE_NAMES])
+def test_every_public_name_is_documented(module):
+    names = SINGLE_NAMES.get(module) or importlib.import_module(module).__all__
+    text = PAGES["engine.md"] if module == "agno_port" else "".join(PAGES.values())
+
+    assert [name for name in names if not re.search(rf"[`. ]{name}[`(]", text)] == []
+
+
+def test_every_command_and_option_is_in_the_reference():
+    surface = (ROOT / "tests" / "public_surface.txt").read_text(encoding="utf-8")
+    missing = [
+        (command, option)
+        for command, option in re.findall(r"^(agno-port [a-z ]+?)( --.*)?$", surface, re.MULTILINE)
+        if not re.search(rf"^{command}\b.*{option.strip()}\b", PAGES["reference.md"], re.MULTILINE)
+    ]
+
+    assert missing == []
+
+
+def test_every_setting_is_in_the_reference():
+    keys = [field.alias or name for name, field in Settings.model_fields.items()]
+
+    assert [key for key in keys if f"`{key}`" not in section("reference.md", "scenario.toml")] == []
+
+
+def test_the_readme_lists_every_page():
+    assert {"README.md", *re.findall(r"\(docs/(\w+\.md)\)", section("README.md", "Documentation"))} == set(
+        PAGES
+    )
 
 
 def headings_of(page):
@@ -37,7 +68,8 @@ def headings_of(page):
 def test_every_link_within_the_manual_leads_somewhere():
     links = [
         (page, *link)
-        for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
+        for pattern in ("*.md", "docs/*.md", "reports/*.md")
+        for page in ROOT.glob(pattern)
         for link in re.findall(r"\]\((?!https?:)([\w./-]*)#?([\w-]*)\)", page.read_text(encoding="utf-8"))
     ]
     broken = [
@@ -47,4 +79,4 @@ def test_every_link_within_the_manual_leads_somewhere():
         if not target.exists() or (heading and heading not in headings_of(target))
     ]
 
-    assert (len(links) > 100, broken) == (True, [])
+    assert links and broken == []

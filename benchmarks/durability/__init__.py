@@ -1,1 +1,1 @@
-"""Experiments on what the savers survive. docs/durability.md has the method and the results."""
+"""Experiments on what the savers survive. reports/durability.md has the method and the results."""

@@ -134,7 +134,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.durability", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--seed", type=int, default=0, help="of the moments at which things fail")
-    parser.add_argument("--update-docs", action="store_true", help="write the tables to docs/durability.md")
+    parser.add_argument(
+        "--update-docs", action="store_true", help="write the tables to reports/durability.md"
+    )
     arguments = parser.parse_args()
     print(f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}, {os.cpu_count()} cores\n")
     with ExitStack() as stack:

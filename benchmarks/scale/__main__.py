@@ -1,4 +1,4 @@
-"""Prints the table in docs/scale.md, and fails unless time is linear and memory flat."""
+"""Times a check of 100 and of 1,000 scenarios, and fails unless time is linear and memory flat."""
 
 import argparse
 import contextlib
@@ -91,6 +91,7 @@ def main() -> None:
     parser.add_argument(
         "--keep", type=Path, metavar="DIR", help="record the scenarios here, or find them here"
     )
+    parser.add_argument("--update-docs", action="store_true", help="write the table to reports/benchmarks.md")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         project = arguments.keep or Path(scratch)
@@ -99,8 +100,11 @@ def main() -> None:
         few, many = (check(project, folders[:count], arguments.workers) for count in (100, 1000))
     headings = ["Scenarios", "Seconds", "CPU seconds", "CPU ms a scenario, in quarters 2, 3, 4"]
     headings += ["Peak MiB, all processes", "Peak MiB, the first process", "Mean load"]
-    print(f"{manual.setting('langgraph')}; {arguments.workers} workers.\n")
-    print(manual.table(headings, [few.row(), many.row()]), end="")
+    text = f"{manual.setting('langgraph')}; {arguments.workers} workers.\n\n"
+    text += manual.table(headings, [few.row(), many.row()])
+    print(text, end="")
+    if arguments.update_docs:
+        manual.update("benchmarks.md", "scale", text)
     if (slowing := many.cpu_each(4) / many.cpu_each(2)) > _MOST_SLOWING:
         sys.exit(f"time is not linear: a late scenario costs {slowing:.2f} times an early one")
     if (growth := many.peak / few.peak) > _MOST_GROWTH:

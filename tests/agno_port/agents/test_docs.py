@@ -1,17 +1,16 @@
 import asyncio
-import re
 from ast import PyCF_ALLOW_TOP_LEVEL_AWAIT
 
 from agno_port import agents
-from tests import ROOT
+from tests.manual import blocks, section
 
-PAGE = (ROOT / "docs" / "agents.md").read_text(encoding="utf-8")
+PAGE = section("workflows.md", "Agents")
 
 
 def test_the_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    source = "\n".join(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL))
-    code = compile(source, "agents.md", "exec", PyCF_ALLOW_TOP_LEVEL_AWAIT)
+    source = "\n".join(blocks(PAGE, "python"))
+    code = compile(source, "workflows.md", "exec", PyCF_ALLOW_TOP_LEVEL_AWAIT)
 
     asyncio.run(eval(code, {"__name__": __name__}))
 

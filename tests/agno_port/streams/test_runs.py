@@ -12,8 +12,9 @@ from agno_port import AgnoState, AgnoWorkflow, streams
 from agno_port.streams import apply_deltas, interruptible, node_chunks, node_states, state_deltas
 from tests import ROOT
 from tests.agno_port.streams.sources import collect, run, settle, through
+from tests.manual import blocks, section
 
-PAGE = (ROOT / "docs" / "streams.md").read_text(encoding="utf-8")
+PAGE = section("workflows.md", "Streams")
 
 
 @dataclass
@@ -72,9 +73,9 @@ def test_a_run_waits_for_its_consumer_and_an_interruption_stops_its_node():
     run(scenario())
 
 
-@pytest.mark.parametrize("example", re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL), ids=lambda _: "")
+@pytest.mark.parametrize("example", blocks(PAGE, "python"), ids=lambda _: "")
 def test_the_manuals_examples_print_what_they_say(example, capsys):
-    exec(compile(example, "docs/streams.md", "exec"), {"__name__": __name__})
+    exec(compile(example, "workflows.md", "exec"), {"__name__": __name__})
     assert capsys.readouterr().out.splitlines() == re.findall(r"^# (.*)", example, re.MULTILINE)
 
 

@@ -30,5 +30,5 @@ def test_exemption_is_needed_and_enough(exemption, monkeypatch):
 
 
 def test_every_exemption_is_documented():
-    page = (ROOT / "docs" / "fuzzing.md").read_text()
+    page = (ROOT / "docs" / "contributing.md").read_text()
     assert [exemption.name for exemption in EXEMPTIONS if f"`{exemption.name}`" not in page] == []

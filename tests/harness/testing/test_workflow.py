@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import subprocess
 import threading
@@ -77,7 +76,8 @@ def pull_request(tmp_path):
 
 def test_the_docs_give_this_repositorys_workflow():
     page = (ROOT / "docs/ci.md").read_text(encoding="utf-8")
-    assert re.findall(r"```yaml\n(.*?)```", page, re.DOTALL) == [TEXT]
+    assert "(../.github/workflows/parity.yml)" in page
+    assert "two places marked `yours`" in page and TEXT.count("# yours") == 2
 
 
 def test_the_pull_requests_code_and_text_never_meet_a_token_that_writes():

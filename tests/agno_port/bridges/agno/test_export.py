@@ -1,7 +1,6 @@
 import asyncio
 import json
 import operator
-import re
 import socket
 import subprocess
 import sys
@@ -21,6 +20,7 @@ from langgraph.types import Send, interrupt
 from agno_port import AgnoState, AgnoWorkflow, to_agno
 from agno_port.checkpoint import InMemorySaver
 from tests import ROOT
+from tests.manual import blocks, section
 
 ways = pytest.mark.parametrize("way", ["sync", "async", "sync stream", "async stream"])
 
@@ -127,10 +127,8 @@ def test_overlapping_runs_do_not_mix():
 
 
 def test_agentos_answers_a_pause_that_another_process_left(tmp_path):
-    first, rest = re.findall(r"```python\n(.*?)```", (ROOT / "docs/agno.md").read_text("utf-8"), re.DOTALL)[
-        :2
-    ]
-    code = f"import os; os.chdir({str(tmp_path)!r})\n{first}{rest}workflow.run('退款', session_id='s')"
+    (example,) = blocks(section("workflows.md", "Export to Agno"), "python")
+    code = f"import os; os.chdir({str(tmp_path)!r})\n{example}workflow.run('退款', session_id='s')"
     subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
     graph = chain(
         MessagesState, reply=lambda state: {"messages": [("ai", interrupt("Again?") + interrupt("?"))]}
