@@ -1,4 +1,8 @@
-"""What a verdict says about each node, and about each time that it ran."""
+"""What a verdict says about each node, and about each time that it ran.
+
+A comparison stops at its first finding. So the tasks in the steps before that place have matched, those that
+the finding names have diverged, with their callers, and the rest were not reached.
+"""
 
 from __future__ import annotations
 
@@ -16,8 +20,8 @@ _END = sys.maxsize  # as the last index of an address: after everything inside
 
 
 @dataclass
-class Visit:
-    """One task of a trace."""
+class TracedTask:
+    """One task of a trace, with where it lies and what the verdict says of it."""
 
     address: list[int]
     name: str
@@ -34,12 +38,12 @@ def node_rows(verdict: Verdict) -> list[Node]:
     names = (prefix + name for prefix, run in reference.all_runs() for name in run.nodes)
     rows = {name: Node(name, NodeStatus.NEVER_RUN) for name in names}
     seen: dict[str, set[NodeStatus]] = {}
-    for visit in judged_visits(verdict, reference):
-        if visit.task.node != ENTRY or visit.status is NodeStatus.DIVERGED:
-            row = rows.setdefault(visit.name, Node(visit.name, NodeStatus.NEVER_RUN))
+    for traced in judged_tasks(verdict, reference):
+        if traced.task.node != ENTRY or traced.status is NodeStatus.DIVERGED:
+            row = rows.setdefault(traced.name, Node(traced.name, NodeStatus.NEVER_RUN))
             row.times_run += 1
-            row.times_matched += visit.status is NodeStatus.MATCHED
-            seen.setdefault(visit.name, set()).add(visit.status)
+            row.times_matched += traced.status is NodeStatus.MATCHED
+            seen.setdefault(traced.name, set()).add(traced.status)
     worst_first = (NodeStatus.DIVERGED, NodeStatus.NOT_COMPARED, NodeStatus.NOT_REACHED, NodeStatus.MATCHED)
     for name, statuses in seen.items():
         rows[name].status = min(statuses, key=worst_first.index)
@@ -52,58 +56,58 @@ def node_rows(verdict: Verdict) -> list[Node]:
     return list(rows.values())
 
 
-def visits_in(runs: list[Run], caller: tuple[int, ...] = (), prefix: str = "") -> Iterator[Visit]:
-    """In order, each before the tasks of the graphs that it calls."""
+def tasks_in(runs: list[Run], caller: tuple[int, ...] = (), prefix: str = "") -> Iterator[TracedTask]:
+    """All tasks in order, each before those of the graphs that it calls."""
     for run_index, run in enumerate(runs):
         for step_index, step in enumerate(run.steps):
             for position, task in enumerate(step.tasks):
                 address = (*caller, run_index, step_index, position)
-                yield Visit(list(address), prefix + task.node, run, step, task)
-                yield from visits_in(task.runs, address, nested_prefix(prefix + task.node))
+                yield TracedTask(list(address), prefix + task.node, run, step, task)
+                yield from tasks_in(task.runs, address, nested_prefix(prefix + task.node))
 
 
-def judged_visits(verdict: Verdict, reference: Trace) -> list[Visit]:
-    visits, place = list(visits_in(reference.runs)), _place(verdict)
+def judged_tasks(verdict: Verdict, reference: Trace) -> list[TracedTask]:
+    tasks, place = list(tasks_in(reference.runs)), _place(verdict)
     compared_up_to = [_END] if verdict.finding is None else place.address if place else []
-    at_fault = _at_fault(place, visits)
+    at_fault = _at_fault(place, tasks)
     is_on_agno = is_hand_written(verdict.candidate)
     unfinished: set[tuple[int, ...]] = set()
-    for visit in visits:
-        address, task = tuple(visit.address), visit.task
+    for traced in tasks:
+        address, task = tuple(traced.address), traced.task
         # When a task fails, neither its siblings' writes nor the graphs that they call are compared.
         has_outcome = task.writes is not None or task.error is not None or bool(task.interrupts)
-        if not has_outcome or address[:-3] in unfinished or visit.step.is_cut_short(task):
+        if not has_outcome or address[:-3] in unfinished or traced.step.is_cut_short(task):
             unfinished.add(address)
         if address in at_fault:
-            visit.status = NodeStatus.DIVERGED
-        elif not {visit.name, visit.name.rpartition(NESTING)[2]}.isdisjoint(verdict.port.unmatched):
-            visit.status = NodeStatus.NOT_COMPARED
+            traced.status = NodeStatus.DIVERGED
+        elif not {traced.name, traced.name.rpartition(NESTING)[2]}.isdisjoint(verdict.port.unmatched):
+            traced.status = NodeStatus.NOT_COMPARED
         elif is_on_agno and len(address) > 3:
-            visit.status = NodeStatus.NOT_COMPARED  # one Agno step does a subgraph's work
+            traced.status = NodeStatus.NOT_COMPARED  # one Agno step does a subgraph's work
         elif address not in unfinished and [*address[:-1], _END] < compared_up_to:
-            visit.status = NodeStatus.MATCHED
-    return visits
+            traced.status = NodeStatus.MATCHED
+    return tasks
 
 
 def _place(verdict: Verdict) -> Place | None:
     return verdict.finding.place if verdict.finding and verdict.status is Status.DIVERGED else None
 
 
-def _named(place: Place | None, visits: list[Visit]) -> set[str]:
+def _named(place: Place | None, tasks: list[TracedTask]) -> set[str]:
     """The node that a finding names, or all of a step's if it names them together."""
     if place is None or place.node is None:
         return set()
     steps: dict[tuple[int, ...], dict[str, None]] = {}
-    for visit in visits:
-        if visit.step.number == place.step:
-            steps.setdefault(tuple(visit.address[:-1]), {})[visit.name] = None
+    for traced in tasks:
+        if traced.step.number == place.step:
+            steps.setdefault(tuple(traced.address[:-1]), {})[traced.name] = None
     return {place.node}.union(*(names for names in steps.values() if ", ".join(names) == place.node))
 
 
-def _at_fault(place: Place | None, visits: list[Visit]) -> set[tuple[int, ...]]:
+def _at_fault(place: Place | None, tasks: list[TracedTask]) -> set[tuple[int, ...]]:
     """The addresses of the named nodes' last tasks up to `place`, and of their callers."""
-    names = _named(place, visits)
-    named = [visit.address for visit in visits if visit.name in names]
+    names = _named(place, tasks)
+    named = [traced.address for traced in tasks if traced.name in names]
     if place is None or not named:
         return set()
     if exact := [address for address in named if place.address[: len(address)] == address]:

@@ -35,6 +35,8 @@ _NODE_LEGEND = (
 
 @dataclass
 class ReportOutline:
+    """The first screen of a report."""
+
     status: Status
     headline: str
     answers: list[Answer]

@@ -61,6 +61,8 @@ class Drawing:
 
 @dataclass
 class Picture:
+    """One graph, gathered from the scenarios that ran it. A scenario is given by its position."""
+
     name: str
     scenarios: list[int] = field(default_factory=list)
     nodes: dict[str, None] = field(default_factory=dict)
@@ -77,7 +79,7 @@ class Picture:
             self.marks[node.name] = min(marks, key=lambda mark: _WEIGHTIEST_FIRST.index(mark[0]))
 
     def drawing(self) -> Drawing | None:
-        """None if the graph is too large."""
+        """The graph laid out, or None if it is too large."""
         has_chosen = {source for (source, _), is_taken in self.edges.items() if is_taken}
         members: dict[str, dict[str, None]] = {"": {}}
         edges: dict[str, list[Edge]] = {}

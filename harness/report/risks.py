@@ -67,7 +67,7 @@ def lines(report: Report) -> list[str]:
 
 
 def _not_looked_for(report: Report) -> Iterator[str]:
-    """Or a short list would pass for a clean app."""
+    """Which risks went unchecked, so that a short list does not pass for a clean app."""
     paths = {result.path for result in report.scenarios}
     unwatched = len(paths - {result.path for result in report.scenarios if result.accesses})
     untracked = len(paths - {result.path for result in report.scenarios if _has_shares(result)})

@@ -60,6 +60,8 @@ def shortened(text: str, most: int) -> str:
 
 @dataclass
 class Cell:
+    """One entry of a table. Its `kind` tells a renderer how to set it."""
+
     text: str  # of a link, the path from index.html
     kind: Literal["plain", "code", "status", "figure", "warning", "link"] = "plain"
     detail: str = ""  # a smaller second line

@@ -14,7 +14,7 @@ from harness.formats.recording import Call
 from harness.formats.trace import END, Run, Trace, with_nested
 from harness.report import text
 from harness.report.model import NodeStatus, Shape, Timeline
-from harness.report.nodes import Visit, judged_visits, visits_in
+from harness.report.nodes import TracedTask, judged_tasks, tasks_in
 from harness.values import packing
 from harness.values.frozen import HINTS, TAG, Digests, Frozen, GrowingLists
 
@@ -35,7 +35,7 @@ def timeline_of(verdict: Verdict, target: str, portable: Callable[[str], str]) -
 
 
 def _shapes(trace: Trace, target: str) -> list[Shape]:
-    """Graphs count as one where they do for coverage."""
+    """The shape of each graph. Graphs count as one where they do for coverage."""
     alike: dict[object, list[Run]] = {}
     for run in trace.runs:
         alike.setdefault((run.graph, *run.nodes, *map(tuple, run.edges)), []).append(run)
@@ -44,41 +44,41 @@ def _shapes(trace: Trace, target: str) -> list[Shape]:
         nested = list(with_nested("", runs))
         nodes = (prefix + node for prefix, run in nested for node in run.nodes)
         edges = ((prefix + source, to) for prefix, run in nested for source, to in run.edges)
-        taken = ((visit.name, to) for visit in visits_in(runs) for to in visit.task.next)
+        taken = ((traced.name, to) for traced in tasks_in(runs) for to in traced.task.next)
         name = target if runs[0].graph == "LangGraph" else runs[0].graph
         shapes.append(Shape(name, [*dict.fromkeys(nodes)], [*dict.fromkeys(edges)], [*dict.fromkeys(taken)]))
     return shapes
 
 
 def _rows(verdict: Verdict, reference: Trace, recorded: list[Call]) -> list[Row]:
-    visits = judged_visits(verdict, reference)
+    tasks = judged_tasks(verdict, reference)
     calls: dict[tuple[int, ...], list[str]] = {}
     for call in recorded:
         said = f"{call.kind} {call.name}, {text.duration(call.seconds)}"
         calls.setdefault(tuple(call.place.address[:-1]), []).append(said)
     rows = [
         {
-            "node": visit.name,
-            "run": visit.address[0],
-            "step": visit.step.number,
-            "depth": len(visit.address) // 3 - 1,
-            "status": visit.status.value,
-            "calls": calls.get(tuple(visit.address), []),
-            "parts": _parts(visit),
+            "node": traced.name,
+            "run": traced.address[0],
+            "step": traced.step.number,
+            "depth": len(traced.address) // 3 - 1,
+            "status": traced.status.value,
+            "calls": calls.get(tuple(traced.address), []),
+            "parts": _parts(traced),
         }
-        for visit in visits
+        for traced in tasks
     ]
     status = NodeStatus.NOT_REACHED if verdict.finding else NodeStatus.MATCHED
     ending = {"node": END, "depth": 0, "status": status.value, "calls": [], "parts": _ending(reference)}
     if verdict.status is Status.DIVERGED and verdict.candidate is not None:
-        _add_candidate(verdict, verdict.candidate, visits, rows, ending)
+        _add_candidate(verdict, verdict.candidate, tasks, rows, ending)
     return [*rows, ending]
 
 
-def _parts(visit: Visit) -> Parts:
-    task = visit.task
-    following = visit.run.steps[visit.address[-2] + 1 : visit.address[-2] + 2]
-    usual = {"input": as_fields(task.input), "writes": task.writes, "state": visit.step.state}
+def _parts(traced: TracedTask) -> Parts:
+    task = traced.task
+    following = traced.run.steps[traced.address[-2] + 1 : traced.address[-2] + 2]
+    usual = {"input": as_fields(task.input), "writes": task.writes, "state": traced.step.state}
     usual["next"] = list(dict.fromkeys(one.node for step in following for one in step.tasks))
     rare = {"error": task.error, "asks": task.interrupts, "store": task.stores}
     rare["emits"] = [*task.emits, *task.calls_emit]
@@ -92,22 +92,22 @@ def _ending(trace: Trace) -> Parts:
 
 
 def _add_candidate(
-    verdict: Verdict, candidate: Trace, visits: list[Visit], rows: list[Row], ending: Row
+    verdict: Verdict, candidate: Trace, tasks: list[TracedTask], rows: list[Row], ending: Row
 ) -> None:
-    """Its nth task of a node stands beside the baseline's nth, whatever the steps of the two."""
+    """Put the candidate's nth task of a node beside the baseline's nth, where that diverged."""
     assert verdict.finding is not None
     port, place = verdict.port, verdict.finding.place
-    theirs: dict[str, list[Visit]] = {}
-    for visit in visits_in(candidate.runs):
-        theirs.setdefault(port.original_node(visit.name), []).append(visit)
+    by_node: dict[str, list[TracedTask]] = {}
+    for traced in tasks_in(candidate.runs):
+        by_node.setdefault(port.original_node(traced.name), []).append(traced)
     earlier: Counter[str] = Counter()
     at_fault = []
-    for visit, row in zip(visits, rows, strict=True):
-        if visit.status is NodeStatus.DIVERGED:
-            twin = theirs.get(visit.name, [])[earlier[visit.name] :][:1]
-            row["candidate"] = _parts(twin[0]) if twin else {}
+    for traced, row in zip(tasks, rows, strict=True):
+        if traced.status is NodeStatus.DIVERGED:
+            counterpart = by_node.get(traced.name, [])[earlier[traced.name] :][:1]
+            row["candidate"] = _parts(counterpart[0]) if counterpart else {}
             at_fault.append(row)
-        earlier[visit.name] += 1
+        earlier[traced.name] += 1
     if not at_fault and place is not None and place.address == [AFTER]:
         ending["status"], ending["candidate"] = NodeStatus.DIVERGED.value, _ending(candidate)
         at_fault.append(ending)
@@ -118,10 +118,10 @@ def _add_candidate(
             row["candidate"][name] = port.in_original_fields(row["candidate"][name])
         if row["depth"] == at_fault[-1]["depth"]:  # the path does not apply to its callers
             row["marked"] = _marked(verdict.finding.path or "", row["parts"], row["candidate"], digests)
-    _clear_look_alikes([row for row in at_fault if "marked" in row])
+    _clear_other_sends([row for row in at_fault if "marked" in row])
 
 
-def _clear_look_alikes(rows: list[Row]) -> None:
+def _clear_other_sends(rows: list[Row]) -> None:
     """A finding names a node, which Sends may run many times in a step. Its path tells which task."""
     longest: Counter[str] = Counter()
     for row in rows:
@@ -132,12 +132,12 @@ def _clear_look_alikes(rows: list[Row]) -> None:
             del row["marked"], row["candidate"]
 
 
-def _marked(path: str, ours: Parts, theirs: Parts, digests: Digests) -> list[str | int]:
+def _marked(path: str, expected: Parts, actual: Parts, digests: Digests) -> list[str | int]:
     """As much of a finding's path as leads to a difference here. Rules and ports can move what lies below."""
     if (part := _PART.match(path)) is None:
         return []
     keys = [part[0], *(key or json.loads(index) for key, index in _PATH_STEP.findall(path, part.end()))]
-    sides: list[Frozen] = [ours, theirs]
+    sides: list[Frozen] = [expected, actual]
     marked: list[str | int] = []
     for key in keys:
         inner = [_inside(side, key) for side in sides]

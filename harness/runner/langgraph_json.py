@@ -59,6 +59,7 @@ def split(reference: str) -> tuple[str, str | None] | None:
 
 
 def launch(reference: str, root: Path) -> Launch:
+    """Look a target up in its project file. Any other kind of target stays as it is."""
     parts = split(reference)
     if parts is None:
         return Launch(reference)

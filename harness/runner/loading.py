@@ -50,6 +50,7 @@ def open_to_imports(folder: Path) -> None:
 
 
 def resolve(reference: str) -> Any:
+    """Import the module or file, and give its attribute."""
     source, attribute = split(reference)
     if not source or not attribute:
         raise BadInput(f"{reference}: expected MODULE:NAME, FILE.py:NAME or FILE.py")
