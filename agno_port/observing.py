@@ -8,17 +8,22 @@ interrupted has only the first. The reports come from `Run`, which all drivers g
 An observer is handed the engine's live values, so it must copy what it wants to keep and change nothing.
 What it raises ends the run.
 
-The rest of this module describes a graph and names the engine's stack frames. With these, a tool needs no
-private attribute and no module name of the engine's.
+The rest of this module describes a graph, names the engine's stack frames, and lets a tool come between the
+app and a graph's methods or a saver's database. With these, a tool needs no private attribute and no module
+name of the engine's. Each function that changes the engine returns the function that undoes the change.
 """
 
 from __future__ import annotations
 
+import copy
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from types import CodeType
 from typing import Any, NamedTuple, Protocol
 
 from agno_port import errors, runtime, workflow
+from agno_port.checkpoint.backends.memory import MemoryBackend
+from agno_port.checkpoint.log import saver as savers
 from agno_port.compiled import CompiledGraph
 from agno_port.graph.actions import Action
 from agno_port.graph.plan import Reader
@@ -26,6 +31,8 @@ from agno_port.runtime import run as runs
 from agno_port.runtime.context import StreamWriter
 from agno_port.runtime.task import Task
 from agno_port.state import channels
+from agno_port.state_graph import StateGraph
+from agno_port.store import InMemoryStore
 from agno_port.workflow.builder import AgnoWorkflow
 from agno_port.workflow.managed_run import ManagedGraph
 from agno_port.workflow.manager import AgnoStateManager
@@ -35,6 +42,9 @@ RUNTIME_PACKAGE: str = runtime.__name__  # its modules call nodes and routers
 WORKFLOW_PACKAGE: str = workflow.__name__  # its modules wrap the nodes of an `AgnoWorkflow`
 REDUCING_MODULE: str = channels.__name__  # it calls reducers
 BUILDING_STATE: CodeType = Reader.read.__code__  # it calls the state's class, to make a node's input
+
+Wrap = Callable[[Callable[..., Any]], Callable[..., Any]]
+Undo = Callable[[], None]
 
 
 class Observer(Protocol):
@@ -139,6 +149,86 @@ def set_observer(observer: Observer | None) -> Observer | None:
     runs.step_hook = None if observer is None else _Relay(observer)
     errors.refusal_hook = None if observer is None else observer.refused
     return previous
+
+
+def wrap_graph_methods(wraps: Mapping[str, Wrap]) -> Undo:
+    """Put `wrap(method)` in place of each named method of every graph, such as `invoke`."""
+    return _wrap_methods(CompiledGraph, wraps)
+
+
+def watch_compiling(compiled: Callable[[object, CompiledGraph], None]) -> Undo:
+    """Report each graph that one of our builders compiles, after that builder."""
+
+    def wrap(original: Callable[..., CompiledGraph]) -> Callable[..., CompiledGraph]:
+        @functools.wraps(original)
+        def compile(builder: object, /, *args: Any, **kwargs: Any) -> CompiledGraph:
+            compiled(builder, graph := original(builder, *args, **kwargs))
+            return graph
+
+        return compile
+
+    return _wrap_methods(StateGraph, {"compile": wrap})
+
+
+def watch_memory_writes(before_write: Callable[[object, Callable[[], int]], None]) -> Undo:
+    """Report each write to a saver in memory, with what holds the data and a function for its bytes."""
+
+    def size_of(backend: MemoryBackend) -> int:
+        return sum(len(entry.data) for thread in backend.threads() for entry in backend.dump(thread)[1])
+
+    def wrap(original: Callable[..., Any]) -> Callable[..., Any]:
+        def write(backend: MemoryBackend, /, *args: Any, **kwargs: Any) -> Any:
+            before_write(backend, functools.partial(size_of, backend))
+            return original(backend, *args, **kwargs)
+
+        return write
+
+    return _wrap_methods(MemoryBackend, {"write": wrap})
+
+
+def _wrap_methods(cls: type, wraps: Mapping[str, Wrap]) -> Undo:
+    """The methods are replaced, and check no hook themselves, so that an unobserved run pays nothing."""
+    own = {name: vars(cls).get(name) for name in wraps}
+    for name, wrap in wraps.items():
+        setattr(cls, name, wrap(getattr(cls, name)))
+
+    def undo() -> None:
+        for name, method in own.items():
+            if method is None:
+                delattr(cls, name)
+            else:
+                setattr(cls, name, method)
+
+    return undo
+
+
+class SharedMemory:
+    """What stands in for the databases of savers."""
+
+    def __init__(self) -> None:
+        self.backend = MemoryBackend()
+
+    def clear(self) -> None:
+        for thread in self.backend.threads():
+            self.backend.delete(thread)
+
+
+def keep_savers_in(memory: SharedMemory) -> Undo:
+    """Make each new saver use `memory`, and never open its database. An `InMemorySaver` keeps its own."""
+    previous = savers.connect_hook
+    savers.connect_hook = lambda connect: connect() if connect is MemoryBackend else memory.backend
+
+    def undo() -> None:
+        savers.connect_hook = previous
+
+    return undo
+
+
+def copy_of_store(store: InMemoryStore) -> InMemoryStore:
+    """A store with the same embeddings, and with its own copy of every item."""
+    duplicate = copy.copy(store)
+    duplicate._data, duplicate._vectors = copy.deepcopy((store._data, store._vectors))
+    return duplicate
 
 
 class NodeAction(NamedTuple):

@@ -72,6 +72,8 @@ class Player(Tape):
     path. `sequences` needs that; a timed replay does without.
     """
 
+    _task_functions: effects.TaskFunctions | None = None
+
     def __init__(
         self,
         calls: list[Call],
@@ -166,6 +168,9 @@ class Player(Tape):
             summary = f"the live run did not wait for the end of its call to {_named(call)}"
             self._fail(Problem("missed", self.locate(), summary))
 
+    def repeat_effects_with(self, functions: effects.TaskFunctions) -> None:
+        self._task_functions = functions
+
     def repeat_effects(self, call: Call, after: int) -> None:
         if (call.files or call.databases) and after == 0:
             for listener in self._listeners:
@@ -191,7 +196,7 @@ class Player(Tape):
     def _repeat(self, call: Call, effect: Effect) -> None:
         value = self.replay(call, lambda _: thaw(effect.value))
         try:
-            is_as_recorded = effects.repeat(effect, value, self.secrets)
+            is_as_recorded = effects.repeat(self._task_functions, effect, value, self.secrets)
         except Exception as error:
             # The call may be outside any graph now, or its interrupt may pause the graph once more.
             self._cannot_answer(call, f"its {effect.kind} cannot be repeated: {type(error).__name__}")

@@ -12,20 +12,15 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any
 
-from langchain_core.runnables.config import run_in_executor
-
-from agno_port import observing
-from agno_port.compiled import CompiledGraph
-from agno_port.graph.actions import is_runnable
 from harness.capture.nondeterminism.sequences import running_config
 from harness.formats.trace import NESTING
-from harness.frameworks import names
-from harness.frameworks.langgraph.classes import Pregel
-from harness.patching.method_hooks import scoped
-from harness.versions import has_langgraph
+from harness.frameworks import adapters, names
+from harness.measure import profilers
+from harness.patching.method_hooks import in_scope
 
 _MARK = "_agno_port_body"
 _ENGINE = object()
+_RUNNING = ("invoke", "ainvoke", "stream", "astream")
 
 # What the calling code runs directly inside: a body's own token, `_ENGINE`, or None outside every graph.
 _within: ContextVar[object] = ContextVar("within", default=None)
@@ -58,9 +53,8 @@ class Bodies:
         self.probe = _NO_PROBE
         self.hold_engine_work = False  # as an AgnoWorkflow's do
         self.borrowers: dict[str, list[str]] = {}  # the nodes that run each piece of LangGraph's code
-        for cls in (CompiledGraph, *[Pregel] * has_langgraph()):
-            for name in ("invoke", "ainvoke", "stream", "astream"):
-                scoped(cls, name, self._begin)
+        wraps = dict.fromkeys(_RUNNING, functools.partial(in_scope, self._begin))
+        profilers.when_loaded(lambda profiler: profiler.wrap_runs(wraps))
 
     @contextmanager
     def probed(self, probe: Probe) -> Iterator[None]:
@@ -73,64 +67,32 @@ class Bodies:
     def _begin(self, graph: Any, _: dict[str, Any]) -> _Running | None:
         if self.probe is _NO_PROBE:
             return None
-        if isinstance(graph, CompiledGraph):
-            self._enter_ours(graph)
-        else:
-            self._enter_theirs(graph)
+        profilers.of_graph(graph).wrap_nodes(graph, self)
         return None if _within.get() is _ENGINE else _Running(self.probe, graph)
 
-    def _enter_ours(self, graph: CompiledGraph) -> None:
-        for node in (graph._plan.entry, *graph._plan.nodes.values()):
-            for action in (node.action, *(branch.action for branch in node.branches)):
-                is_router = action is not node.action
-                if action.source is None or hasattr(action.func or action.afunc, _MARK):
-                    continue
-                self._note_borrowed(action.source, node.name)
-                self.hold_engine_work |= str(getattr(action.afunc, "__module__", "")).startswith(
-                    observing.WORKFLOW_PACKAGE
-                )
-                if is_runnable(action.source):
-                    self._wrap_runnable(action.source, is_router)
-                    setattr(action.func or action.afunc, _MARK, True)
-                else:
-                    action.func = action.func and self._wrapped(action.func, is_router)
-                    action.afunc = action.afunc and self._awrapped(action.afunc, is_router)
+    def is_wrapped(self, function: Any) -> bool:
+        return hasattr(function, _MARK)
 
-    def _enter_theirs(self, graph: Any) -> None:
-        if _MARK in vars(first := next(iter(graph.nodes.values()))):
-            return
-        vars(first)[_MARK] = True
-        from langgraph._internal._runnable import RunnableCallable
+    def mark_as_wrapped(self, thing: Any) -> None:
+        setattr(thing, _MARK, True)
 
-        branches = getattr(getattr(graph, "builder", None), "branches", {})
-        things = [(node.bound, False) for name, node in graph.nodes.items() if name != "__start__"]
-        things += [(router.path, True) for routers in branches.values() for router in routers.values()]
-        for thing, is_router in things:
-            if type(thing) is not RunnableCallable or thing.kwargs:
-                self._wrap_runnable(thing, is_router)
-            elif not hasattr(thing.func or thing.afunc, _MARK):
-                thing.func = thing.func and self._wrapped(thing.func, is_router)
-                if getattr(thing.afunc, "func", None) is run_in_executor:  # the hop is the engine's
-                    thing.afunc = functools.partial(run_in_executor, None, thing.func)
-                else:
-                    thing.afunc = thing.afunc and self._awrapped(thing.afunc, is_router)
-
-    def _wrap_runnable(self, runnable: Any, is_router: bool) -> None:
+    def wrap_runnable(self, runnable: Any, is_router: bool) -> None:
         """A subgraph is no body: its own nodes are."""
-        if not isinstance(runnable, CompiledGraph | Pregel) and not hasattr(runnable.invoke, _MARK):
+        if adapters.framework_of(runnable) is None and not hasattr(runnable.invoke, _MARK):
             vars(runnable).update(
-                invoke=self._wrapped(runnable.invoke, is_router),
-                ainvoke=self._awrapped(runnable.ainvoke, is_router),
+                invoke=self.wrap(runnable.invoke, is_router),
+                ainvoke=self.wrap_async(runnable.ainvoke, is_router),
             )
 
-    def _note_borrowed(self, thing: Any, node: str) -> None:
-        named = thing if hasattr(thing, "__qualname__") else type(thing)
-        if str(named.__module__).partition(".")[0] == "langgraph":
-            nodes = self.borrowers.setdefault(f"{named.__module__}.{named.__qualname__}", [])
-            name = NESTING.join(filter(None, (running_node(), node)))
-            nodes += [name] * (name not in nodes)
+    def note_borrowed(self, name: str, node: str) -> None:
+        nodes = self.borrowers.setdefault(name, [])
+        path = NESTING.join(filter(None, (running_node(), node)))
+        nodes += [path] * (path not in nodes)
 
-    def _wrapped(self, function: Callable[..., Any], is_router: bool) -> Callable[..., Any]:
+    def note_engine_work(self) -> None:
+        self.hold_engine_work = True
+
+    def wrap(self, function: Callable[..., Any], is_router: bool) -> Callable[..., Any]:
         def call(input: Any, *args: Any, **options: Any) -> Any:
             if _within.get() is not _ENGINE:
                 return function(input, *args, **options)
@@ -144,7 +106,7 @@ class Bodies:
 
         return _marked(call, function)
 
-    def _awrapped(self, function: Callable[..., Any], is_router: bool) -> Callable[..., Any]:
+    def wrap_async(self, function: Callable[..., Any], is_router: bool) -> Callable[..., Any]:
         async def call(input: Any, *args: Any, **options: Any) -> Any:
             if _within.get() is not _ENGINE:
                 return await function(input, *args, **options)

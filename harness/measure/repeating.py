@@ -12,17 +12,14 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from agno_port import checkpoint
 from harness.capture import spawn_paths
 from harness.capture.nondeterminism.sequences import running_config, running_task
 from harness.capture.nondeterminism.sources import Nondeterminism
 from harness.formats.port import Port
 from harness.formats.trace import Place
 from harness.frameworks import names
-from harness.frameworks.langgraph.classes import InMemorySaver
+from harness.measure import profilers
 from harness.runner.target import Target
-
-_MEMORY_SAVERS = (InMemorySaver, checkpoint.InMemorySaver)
 
 
 class RepeatableTarget:
@@ -75,7 +72,9 @@ class Repeater:
         self._rewind = self._nondeterminism.bookmark()
         self._rewind_spawn_paths = spawn_paths.bookmark()
         self._claims_before = {task: dict(claims) for task, claims in self._claims.items()}
-        self._threads_before = {thread for saver in self._find_savers() for thread in _threads_of(saver)}
+        self._threads_before = {
+            thread for saver in self._find_savers() for thread in profilers.threads_in(saver)
+        }
         self._nondeterminism.patches.forget_uses()
 
     def rehearsed(self) -> None:
@@ -91,7 +90,7 @@ class Repeater:
         self._rewind_spawn_paths()
         # A thread's id that the app draws is the same in every round, and must still name a new thread.
         for saver in self._savers:
-            for thread in set(_threads_of(saver)) - self._threads_before:
+            for thread in set(profilers.threads_in(saver)) - self._threads_before:
                 saver.delete_thread(thread)
 
     def _locate_with(self, locate: Callable[[], Place]) -> None:
@@ -104,7 +103,7 @@ class Repeater:
             return []
         things = gc.get_objects()
         classes = {id(cls): cls for cls in map(type, things)}  # far fewer, and `issubclass` is slow on an ABC
-        savers = {key for key, cls in classes.items() if issubclass(cls, _MEMORY_SAVERS)}
+        savers = {key for key, cls in classes.items() if profilers.of_memory_saver(cls)}
         return [thing for thing in things if id(type(thing)) in savers]
 
     def _locate(self) -> Place:
@@ -121,7 +120,3 @@ class Repeater:
         with self._claiming:
             claims = self._claims.setdefault(task, {})
             return claims.setdefault(identity, places[min(len(claims), len(places) - 1)])
-
-
-def _threads_of(saver: Any) -> list[Any]:
-    return saver.list_threads() if isinstance(saver, checkpoint.InMemorySaver) else list(saver.storage)

@@ -24,10 +24,7 @@ from harness.formats.outcome import Outcome
 from harness.formats.rules import Rule
 from harness.formats.trace import Run, Trace
 from harness.formats.workflow_trace import is_hand_written
-from harness.frameworks import store_writes
-from harness.frameworks.agno import probe
-from harness.frameworks.agno_port import probe as on_agno_port
-from harness.frameworks.langgraph import probe as on_langgraph
+from harness.frameworks import adapters
 from harness.measure.figures import CannotMeasure
 from harness.measure.prepared import PreparedPlayer
 from harness.measure.repeating import RepeatableTarget, Repeater
@@ -62,8 +59,6 @@ class Rounds:
         assert isinstance(self._stage.disk, ReplayDisk)
         self._player, self._disk = self._stage.tape, self._stage.disk
         self._job = job
-        if job.target:
-            probe.serve(self._player, job.port)
         self._repeater = Repeater(
             self._stage.nondeterminism, self._player.locate, self._stage.scenario.settings.port
         )
@@ -109,7 +104,7 @@ class Rounds:
     def prepare(self, *, with_answers: bool = True) -> None:
         self._player.prepare_round(with_answers=with_answers)
         self._repeater.rewind()
-        self._stage.savers.reset()
+        self._stage.replay.reset_savers()
         self._rewind_disk()
         self._input = self._stage.input()
 
@@ -127,17 +122,13 @@ class Rounds:
 
     def observe(self) -> None:
         """Last of all, because the observer cannot be taken off again."""
-        on_langgraph.observe(self._observer)
-        on_agno_port.observe(self._observer)
-        store_writes.observe(self._observer)
-        if self._job.target:
-            probe.observe(self._observer, self._job.port)
+        adapters.observe(self._observer, self._stage.candidate)
 
     def compare_at_every_node(self) -> None:
         self._observer.reset()
         self._player.match_in_full(self.calls, self._observer.locate)
         self._repeater.rewind(self._observer.locate)
-        self._stage.savers.reset()
+        self._stage.replay.reset_savers()
         self._rewind_disk()
         self._input = self._stage.input()
         self.run()

@@ -22,6 +22,7 @@ from harness.observe.history import Histories, thread_of
 from harness.observe.run_tracer import RunTracer, active
 from harness.patching import threads
 from harness.patching.frames import is_app, outwards
+from harness.patching.wrapping import Wrap
 from harness.values.freeze import freeze
 from harness.values.frozen import Frozen
 
@@ -99,8 +100,8 @@ class Observer:
 
         return watched
 
-    def watch_class(self, cls: Any, engine: str, outline: Callable[[Any], Outline]) -> None:
-        """Record each run of a graph of class `cls`."""
+    def run_wrappers(self, engine: str, outline: Callable[[Any], Outline]) -> dict[str, Wrap]:
+        """What a probe has to put around each of a graph's methods, by name, to have its runs traced."""
         threads.carry(_starting_task, _current_task)
 
         def start(graph: Any, /, input: Any, config: Any = None, **options: Any) -> RunTracer | None:
@@ -115,7 +116,10 @@ class Observer:
             watch.thread = thread_of(graph, config) if outer is None else None
             return watch
 
-        for name, wrap in {
+        def wrap(wrapper: Callable[..., Any], original: Callable[..., Any]) -> Callable[..., Any]:
+            return functools.wraps(original)(wrapper(original, start))
+
+        wrappers = {
             "invoke": _invoke,
             "ainvoke": _ainvoke,
             "stream": _stream,
@@ -123,9 +127,8 @@ class Observer:
             "astream_events": _astream_events,
             "bulk_update_state": _edit,
             "abulk_update_state": _aedit,
-        }.items():
-            if original := getattr(cls, name, None):
-                setattr(cls, name, functools.wraps(original)(wrap(original, start)))
+        }
+        return {name: functools.partial(wrap, wrapper) for name, wrapper in wrappers.items()}
 
     def _caller(self) -> tuple[list[Run], Place]:
         found = _current_task()

@@ -42,7 +42,11 @@ def _running(scope: Scope) -> Iterator[None]:
 
 def scoped(cls: Any, name: str, begin: Callable[[Any, dict[str, Any]], Scope | None]) -> None:
     """Run a method, of whichever of the four kinds, in the scope that `begin` gives."""
-    original = getattr(cls, name)
+    patch(cls, name, in_scope(begin, getattr(cls, name)))
+
+
+def in_scope(begin: Callable[[Any, dict[str, Any]], Scope | None], original: Any) -> Callable[..., Any]:
+    """A method of the same kind as `original`, which runs it in the scope that `begin` gives."""
 
     def call(owner: Any, /, *args: Any, **kwargs: Any) -> Any:
         if (scope := begin(owner, kwargs)) is None:
@@ -100,4 +104,4 @@ def scoped(cls: Any, name: str, begin: Callable[[Any, dict[str, Any]], Scope | N
         (inspect.isgeneratorfunction, stream),
         (callable, call),
     ]
-    patch(cls, name, functools.wraps(original)(next(wrapper for fits, wrapper in kinds if fits(original))))
+    return functools.wraps(original)(next(wrapper for fits, wrapper in kinds if fits(original)))

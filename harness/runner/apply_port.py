@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Any
 
-from agno_port.bridges.langgraph.compat import release_of
 from harness.capture.player import MatchOptions
 from harness.formats import scenario as scenarios
 from harness.formats.port import Port
@@ -31,10 +31,15 @@ def match_options(job: Job, scenario: Scenario, origin: Origin) -> MatchOptions:
     return MatchOptions(
         Masks(rules).request if rules else None,
         answers_misses=job.answers_misses,
-        lacks_tool_defaults=release_of(origin.versions.get("langchain-core", "0")) < _PASSES_TOOL_DEFAULTS,
+        lacks_tool_defaults=_release(origin.versions.get("langchain-core", "0")) < _PASSES_TOOL_DEFAULTS,
     )
 
 
 def ported_turn(turn: dict[str, Any], port: Port) -> dict[str, Any]:
     ported = {name: port.in_ported_fields(turn[name]) for name in turn.keys() & {"input", "update"}}
     return turn | ported | ({"as_node": port.ported_node(turn["as_node"])} if "as_node" in turn else {})
+
+
+def _release(version: str) -> tuple[int, ...]:
+    """The leading numbers of a version. A pre-release counts as the release that it names."""
+    return tuple(int(number) for number in re.findall(r"\d+", re.split(r"[^\d.]", version)[0]))

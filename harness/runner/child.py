@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from harness.capture.http.messages import without_measures
-from harness.capture.player import Player
 from harness.capture.recorder import Recorder
 from harness.capture.storage.disk import LiveDisk, ReplayDisk
 from harness.errors import BadInput
@@ -19,11 +18,7 @@ from harness.formats import storage
 from harness.formats.outcome import Outcome, Refusal
 from harness.formats.recording import Environment, Origin, Recording
 from harness.formats.trace import Trace
-from harness.frameworks import store_writes
-from harness.frameworks.agno import probe as on_agno
-from harness.frameworks.agno_port import probe as on_agno_port
-from harness.frameworks.langgraph import probe as on_langgraph
-from harness.frameworks.langgraph import self_test
+from harness.frameworks import adapters
 from harness.observe.observer import Observer
 from harness.runner import loading
 from harness.runner.job import Job
@@ -43,22 +38,21 @@ def main(job_path: Path, outcome_path: Path) -> None:
 
 def run(job_path: Path, outcome_path: Path) -> bool:
     """Whether anything that the app tried was blocked."""
-    job, stage = Job.model_validate_json(job_path.read_bytes()), None
+    job, setup = Job.model_validate_json(job_path.read_bytes()), None
     try:
         observer = Observer()
-        for probe in (on_langgraph, on_agno_port, store_writes):
-            probe.observe(observer)
         if job.mode == "self-test":
-            answer = _without_a_run(bad_input=self_test.fault(observer))
+            adapters.observe(observer)
+            answer = _without_a_run(bad_input=adapters.self_test(observer))
         else:
-            stage = RunSetup(job, observer.locate, job_path.parent)
-            answer = stage.secrets.scrub(storage.plain(_run(job, stage, observer)))
-            answer["rekeyed"] = storage.plain(stage.secrets.rekeyed())  # only now: scrubbing pairs the keys
+            setup = RunSetup(job, observer.locate, job_path.parent)
+            answer = setup.secrets.scrub(storage.plain(_run(job, setup, observer)))
+            answer["rekeyed"] = storage.plain(setup.secrets.rekeyed())  # only now: scrubbing pairs the keys
     except BadInput as error:
         answer = _without_a_run(bad_input=str(error))
     except Exception:  # the app's errors end up in the trace
         crash = traceback.format_exc().rstrip()
-        answer = _without_a_run(crash=(stage.secrets if stage else Secrets(os.environ)).scrub(crash))
+        answer = _without_a_run(crash=(setup.secrets if setup else Secrets(os.environ)).scrub(crash))
     try:
         storage.write_files({outcome_path: storage.dumps("outcome", 1, answer)})
     except BadInput as error:
@@ -75,17 +69,15 @@ def _without_a_run(*, bad_input: str | None = None, crash: str | None = None) ->
     return storage.plain(Outcome(Trace("", []), bad_input=bad_input, crash=crash))
 
 
-def _run(job: Job, stage: RunSetup, observer: Observer) -> Outcome:
-    observer.original_node = stage.scenario.settings.port.original_node
-    observer.on_graph_start = stage.tape.run_enclosing_calls_live
+def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
+    observer.original_node = setup.scenario.settings.port.original_node
+    observer.on_graph_start = setup.tape.run_enclosing_calls_live
     outcome = Outcome(Trace(uuid.uuid4().hex, observer.runs, stores=observer.stores))
-    if isinstance(stage.tape, Player) and job.target:
-        on_agno.serve(stage.tape, job.port)
-        on_agno.observe(observer, job.port, on_agno.overlap(stage.tape) if job.overlaps_branches else None)
+    adapters.observe(observer, setup.candidate)
 
     try:
-        target = stage.load()
-        outcome.trace.result = freeze(target.prepare(stage.config())(stage.input()))
+        target = setup.load()
+        outcome.trace.result = freeze(target.prepare(setup.config())(setup.input()))
     except BadInput as error:
         outcome.bad_input = str(error)
     except (Exception, SystemExit) as error:
@@ -95,33 +87,33 @@ def _run(job: Job, stage: RunSetup, observer: Observer) -> Outcome:
 
     outcome.refusals = [Refusal(*refusal) for refusal in observer.refused]
     outcome.borrowed = sorted(observer.borrowed)
-    outcome.trace.written = stage.disk.finish()
-    outcome.problems = stage.tape.ledger()
-    if isinstance(stage.tape, Recorder):
-        outcome.recording = _recording(stage, stage.tape, outcome.trace)
+    outcome.trace.written = setup.disk.finish()
+    outcome.problems = setup.tape.ledger()
+    if isinstance(setup.tape, Recorder):
+        outcome.recording = _recording(setup, setup.tape, outcome.trace)
         outcome.recording.origin.note = job.note
-        outcome.failed_inside = stage.tape.swallowed_model_errors()
+        outcome.failed_inside = setup.tape.swallowed_model_errors()
     else:
-        assert isinstance(stage.disk, ReplayDisk)
-        outcome.made, outcome.sequences = stage.tape.made, stage.tape.sequences()
-        outcome.is_enforced = stage.disk.sandbox.is_enforced
+        assert isinstance(setup.disk, ReplayDisk)
+        outcome.made, outcome.sequences = setup.tape.made, setup.tape.sequences()
+        outcome.is_enforced = setup.disk.sandbox.is_enforced
     return outcome
 
 
-def _recording(stage: RunSetup, recorder: Recorder, trace: Trace) -> Recording:
-    assert isinstance(stage.disk, LiveDisk)
+def _recording(setup: RunSetup, recorder: Recorder, trace: Trace) -> Recording:
+    assert isinstance(setup.disk, LiveDisk)
     made = recorder.calls()
     now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     origin = Origin(now, installed_versions(), list(recorder.models))
-    recording = Recording(trace.recording_id, origin, Environment(), made, threads=stage.earlier_threads)
-    stage.disk.store(recording)
-    stored = stage.secrets.scrub([storage.plain(recording), storage.plain(trace)])
+    recording = Recording(trace.recording_id, origin, Environment(), made, threads=setup.earlier_threads)
+    setup.disk.store(recording)
+    stored = setup.secrets.scrub([storage.plain(recording), storage.plain(trace)])
     # Only now is every secret known, and with it what would give one away.
-    recording.readings = stage.nondeterminism.readings(made, stored)
+    recording.readings = setup.nondeterminism.readings(made, stored)
     for call in made:
         if call.kind == "http" and call.response and "body" in call.response:
-            call.response = without_measures(call.request, call.response, stage.secrets)
+            call.response = without_measures(call.request, call.response, setup.secrets)
     # A secret that reached a request is needed again, even if the app never asked for it by name.
-    needed = variables_named_in(stored) | stage.secret_variables()
-    recording.environment = stage.environment.summary(recorder.model_settings, needed)
+    needed = variables_named_in(stored) | setup.secret_variables()
+    recording.environment = setup.environment.summary(recorder.model_settings, needed)
     return recording

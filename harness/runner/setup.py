@@ -11,7 +11,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import agno_port
 from harness.capture.nondeterminism.sources import Nondeterminism
 from harness.capture.player import Player
 from harness.capture.recorder import Recorder
@@ -21,7 +20,8 @@ from harness.errors import BadInput
 from harness.formats import recording, storage, trace
 from harness.formats.recording import Recording
 from harness.formats.trace import Place
-from harness.frameworks import storage_isolation
+from harness.frameworks import adapters
+from harness.frameworks.protocol import Candidate, Replay
 from harness.patching.frames import count_as_app
 from harness.runner import apply_port, langgraph_json, loading, output_tail
 from harness.runner.job import Job
@@ -35,6 +35,8 @@ _TRACING_SWITCHES = ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRA
 
 
 class RunSetup:
+    """A process that is ready for the app. Creating one installs the tape, and `load` imports the app."""
+
     def __init__(
         self, job: Job, locate: Callable[[], Place], scratch: Path, player: type[Player] = Player
     ) -> None:
@@ -56,22 +58,28 @@ class RunSetup:
         os.environ.update(self.scenario.settings.env)
         self.tape: Recorder | Player
         self.disk: LiveDisk | ReplayDisk
+        self.candidate: Candidate | None = None
         if recorded is None:
             self.tape = Recorder(self.secrets, locate)
-            self.earlier_threads = storage_isolation.watch(self.tape)
             self.disk = LiveDisk(self.tape, self.scenario.root, scratch)
         else:
             recorded = environment.restore(recorded, self.secrets, self.scenario.settings.env)
             os.environ.update(dict.fromkeys(_TRACING_SWITCHES, "false"))
             options = apply_port.match_options(job, self.scenario, recorded.origin)
             self.tape = player(recorded.calls, self.secrets, locate, options, follows_spawns=not job.is_timed)
-            self.savers = storage_isolation.keep_off(self.tape, recorded.threads)
+            if job.target:
+                self.candidate = Candidate(job.port, self.tape, job.overlaps_branches)
+            self.replay = Replay(self.tape, recorded.threads, self.candidate)
             self.disk = ReplayDisk(self.tape, self.scenario.root, scratch, recorded, is_timed=job.is_timed)
         self.nondeterminism = Nondeterminism(self.tape, locate, recorded)
         self.environment.install(recorded.environment.secrets if recorded else ())
         self.disk.watch_programs(install.install(self.tape))
+        if isinstance(self.tape, Recorder):
+            self.earlier_threads = adapters.record(self.tape)
+        else:
+            adapters.replay(self.replay)
         if job.takeover:
-            agno_port.takeover()
+            adapters.take_over()
 
     def load(self) -> Target:
         """Import the app."""
@@ -100,6 +108,7 @@ class RunSetup:
             is_served=self._original.is_served,
             index=(self._launch if self._launch.is_served else self._original).index,
             turns=self._turns,
+            port=settings.port,
             on_defined=on_defined,
         )
 

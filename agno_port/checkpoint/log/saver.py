@@ -13,6 +13,9 @@ from agno_port.checkpoint.log.durable_log import DurableLog
 from agno_port.checkpoint.log.session import ConflictPolicy, Session, WriteSettings
 from agno_port.checkpoint.saver import Log, Saver, StatePlan
 
+# Set through `observing`, by a tool that keeps savers off their databases. It is called instead of `connect`.
+connect_hook: Callable[[Callable[[], Backend]], Backend] | None = None
+
 
 class SaverOptions(TypedDict, total=False):
     """The keywords that every saver of ours takes."""
@@ -43,7 +46,8 @@ class LogSaver(Saver):
             raise ValueError("lease_seconds must be above 0, and lease_wait at least 0")
         self.conflicts, self.lease_seconds, self.lease_wait = conflicts, lease_seconds, lease_wait
         self.envelope = Envelope(encryption_key)
-        self.backend = connect()  # last, so that a wrong option leaves no file behind
+        # Last, so that a wrong option leaves no file behind.
+        self.backend = connect() if connect_hook is None else connect_hook(connect)
 
     @classmethod
     def from_conn_string(cls, conn_string: str, **options: Unpack[SaverOptions]) -> Self:

@@ -5,13 +5,12 @@ from __future__ import annotations
 from harness.capture import http, native_clients, network
 from harness.capture.player import Player
 from harness.capture.recorder import Recorder
-from harness.capture.seams import effects, models, tools
+from harness.capture.seams import models, tools
 from harness.capture.storage import native_files
-from harness.frameworks.agno import telemetry
 
 
 def install(tape: Recorder | Player) -> network.Guard:
-    telemetry.switch_off()
+    """The seams that belong to no framework. Each adapter adds those of its own."""
     guard = network.Guard(tape, is_offline=isinstance(tape, Player))
     guard.install()
     native_clients.install(guard)
@@ -19,6 +18,4 @@ def install(tape: Recorder | Player) -> network.Guard:
     http.install(tape, guard)
     for seam in (models, tools):
         seam.install(tape)
-    if isinstance(tape, Recorder):
-        effects.watch(tape)
     return guard

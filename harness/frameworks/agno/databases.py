@@ -7,6 +7,7 @@ import tempfile
 import weakref
 from typing import Any, ClassVar
 
+from harness.patching.registry import patch
 from harness.patching.wrapping import when_imported
 
 _OWNERS = {"agno.workflow.workflow": "Workflow", "agno.agent.agent": "Agent", "agno.team.team": "Team"}
@@ -32,7 +33,7 @@ def keep_off() -> None:
 
 
 def _patch(name: str, database: _Database, module: Any) -> None:
-    getattr(module, name).db = database
+    patch(getattr(module, name), "db", database)
 
 
 class _Database:

@@ -16,18 +16,18 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from harness.capture.player import Player
 from harness.formats.port import Port
 from harness.formats.trace import NESTING, Event, Place, Run, Step, Task, nested_prefix
 from harness.formats.workflow_trace import AGNO, PAUSED, RAN_OUT, changes, session_as_thread
-from harness.frameworks.agno import databases, models, tools
-from harness.frameworks.agno.conversation import Conversation, own_state, waiting_in
+from harness.frameworks.agno.conversation import Conversation, TurnHook, own_state, waiting_in
 from harness.frameworks.agno.overlap import Overlap
 from harness.frameworks.agno.scheduler import Branch, BranchScheduler
+from harness.frameworks.protocol import Candidate
 from harness.observe.observer import Observer
 from harness.observe.run_tracer import current_tracer
 from harness.patching import threads
 from harness.patching.method_hooks import scoped
+from harness.patching.registry import on_undo
 from harness.patching.wrapping import when_imported, wrap_method
 from harness.values.agno_messages import with_messages_as_said
 from harness.values.failures import describe
@@ -38,22 +38,10 @@ _WAYS = ("{}", "{}_stream", "a{}", "a{}_stream")
 _CONTAINERS = ("Steps", "Loop", "Router", "Condition")
 
 
-def serve(player: Player, port: Port) -> None:
-    """Answer a port's Agno models and tools, and keep it off its databases."""
-    models.install(player)
-    tools.install(player)
-    databases.keep_off()
-    Conversation.approvals = port.approvals
-
-
-def overlap(player: Player) -> Overlap:
-    """For `observe`. Inside a Parallel the trace then has no states, since they never stand still."""
-    branches = Overlap(_is_in_a_branch)
-    player.add_listener(branches)
-    return branches
-
-
-def observe(observer: Observer, port: Port, overlap: Overlap | None = None) -> None:
+def observe(observer: Observer, candidate: Candidate, around_turns: list[TurnHook]) -> None:
+    port, overlap = candidate.port, None
+    if candidate.overlaps_branches:  # a Parallel then has no states in the trace: they never stand still
+        candidate.player.add_listener(overlap := Overlap(_is_in_a_branch))
     threads.carry(_scope)
 
     def patch_workflow(module: Any) -> None:
@@ -75,20 +63,18 @@ def observe(observer: Observer, port: Port, overlap: Overlap | None = None) -> N
     for name, kind in kinds.items():
         when_imported(f"agno.workflow.{name.lower()}", functools.partial(patch_part, name, kind))
 
-    async def take(original: Callable[..., Any], conversation: Conversation, turn: dict[str, Any]) -> Any:
+    @contextmanager
+    def tracing(conversation: Conversation) -> Iterator[None]:
         before = len(observer.runs)
-        state = await original(conversation, turn)
+        yield
+        state = _frozen(conversation.state)
         if len(observer.runs) == before:  # an edit, or a turn that set no step going
-            observer.begin(
-                Run(conversation.workflow.name or "Workflow", AGNO, [], None, output=_frozen(state))
-            )
+            observer.begin(Run(conversation.workflow.name or "Workflow", AGNO, [], None, output=state))
         # Whether the db is its own or a lent one is in the conversation's result.
-        observer.runs[-1].thread = session_as_thread(
-            _frozen(state), waiting_in(conversation.response), has_db=True
-        )
-        return state
+        observer.runs[-1].thread = session_as_thread(state, waiting_in(conversation.response), has_db=True)
 
-    wrap_method(Conversation, "take", take)
+    around_turns.append(tracing)
+    on_undo(lambda: around_turns.remove(tracing))
 
 
 class _Scope:
@@ -129,7 +115,7 @@ class _RunScope(_Scope):
         self, observer: Observer, port: Port, overlap: Overlap | None, workflow: Any, options: dict[str, Any]
     ) -> None:
         self.run, self.observer, self.port = self, observer, port
-        self.turnstile = overlap or BranchScheduler(port.branch_order)
+        self.scheduler = overlap or BranchScheduler(port.branch_order)
         self.is_in_a_branch = _is_in_a_branch()  # of an outer Workflow
         self.parallels, self.lock = itertools.count(), threading.Lock()
         self._overlaps, self._has_db = overlap is not None, workflow.db is not None
@@ -138,9 +124,11 @@ class _RunScope(_Scope):
         self.traced.defaults = _frozen(workflow.session_state)
         self._caller = observer.begin(self.traced)
         self._visits: Counter[str] = Counter()
-        for asked in (self._response.step_requirements or [])[-1:]:
-            if asked.confirmed is False and not asked.is_post_execution:  # refusing is all that the step does
-                task = self.add_task(asked.step_name, None)[0]
+        for requirement in (self._response.step_requirements or [])[-1:]:
+            if (
+                requirement.confirmed is False and not requirement.is_post_execution
+            ):  # refusing is all that the step does
+                task = self.add_task(requirement.step_name, None)[0]
                 task.writes, self.traced.steps[-1].state = {}, task.input
 
     def state(self, branch: Branch | None = None) -> Frozen:
@@ -191,7 +179,7 @@ class _PartScope(_Scope):
         self._parallel = around if isinstance(around, _ParallelScope) else None
         self.branch = self._parallel.branch_of(part) if self._parallel else around.branch
         if self.branch is not None:
-            self.turn = self.run.turnstile.wait(self.branch, is_step=isinstance(self, _StepScope))
+            self.turn = self.run.scheduler.wait(self.branch, is_step=isinstance(self, _StepScope))
 
     def end(self, error: BaseException | None) -> None:
         if self._parallel and self.branch:
@@ -207,7 +195,7 @@ class _ParallelScope(_PartScope):
         self._parallels = (*self._outer.parallels, next(self.run.parallels))
         if self.branch is None:
             self.run.add_step()
-        self.run.turnstile.add_running(max(self._left - 1, 0))
+        self.run.scheduler.add_running(max(self._left - 1, 0))
 
     def branch_of(self, part: Any) -> Branch:
         with self.run.lock:
@@ -222,7 +210,7 @@ class _ParallelScope(_PartScope):
             self._outer.steps = max(self._outer.steps, branch.steps)
             left = self._left = self._left - 1
         if left:  # the last one hands its turn back to whatever follows the Parallel
-            self.run.turnstile.add_running(-1)
+            self.run.scheduler.add_running(-1)
 
     def end(self, error: BaseException | None) -> None:
         if self.branch is None:

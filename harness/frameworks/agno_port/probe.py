@@ -1,122 +1,84 @@
-"""The probe for our own engine, which knows nothing of being watched."""
+"""The probe for our own engine: an observer for the engine's hook, which passes each report to the tracer."""
 
 from __future__ import annotations
 
-import inspect
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
-from agno_port import dialect, observing
-from agno_port.compiled import CompiledGraph
-from agno_port.errors import UnsupportedFeatureError
-from agno_port.runtime.machine import Machine
-from agno_port.runtime.run import Run
-from agno_port.runtime.task import Task
-from agno_port.workflow.managed_run import ManagedRun
-from agno_port.workflow.state import BOOKKEEPING, AgnoState
-from harness.formats import trace
 from harness.formats.trace import AGNO_PORT
 from harness.formats.workflow_trace import EXPORTED
-from harness.frameworks import names
-from harness.frameworks.agno_port.exports import ExportTarget
-from harness.frameworks.langgraph.classes import is_lent
+from harness.frameworks.graph_runner import is_lent
+from harness.frameworks.names import LANGGRAPH_PACKAGE, package_of
 from harness.observe.observer import Observer, Outline
 from harness.observe.run_tracer import TaskView, current_tracer
+from harness.patching.registry import on_undo
+from harness.patching.wrapping import Wrap
 from harness.values.freeze import freeze
 
-_BUILDER = (inspect.getmodule(observing.BUILDING_STATE).__name__, observing.BUILDING_STATE.co_name)
-names.register_frames(names.Frames((observing.RUNTIME_PACKAGE,), (observing.REDUCING_MODULE,), (_BUILDER,)))
+if TYPE_CHECKING:
+    from agno_port import CompiledGraph
+    from agno_port.observing import DueStep
 
 
 def observe(observer: Observer) -> None:
-    def outline(graph: CompiledGraph) -> Outline:
-        observer.borrowed.update(_borrowed(graph))
-        return Outline(list(graph._plan.nodes), [])
+    from agno_port import observing
 
-    observer.watch_class(CompiledGraph, AGNO_PORT, outline)
-    observer.watch_class(ExportTarget, EXPORTED, lambda export: outline(export.graph))
-    next_step, pause, commit = Run.next_step, Run.pause, Machine.commit
-    refuse = UnsupportedFeatureError.__init__
-
-    def watched_next_step(run: Run) -> list[Task] | None:
-        unfinished = next_step(run)
-        if unfinished is not None and (watch := current_tracer()):
-            tasks = run.machine.tasks
-            if not watch.run.steps:
-                run.stream_writer = observer.noting_emits(run.stream_writer)
-                _note_state_class(watch.run, run)
-            _note_defaults(watch.run, run)
-            watch.tasks_due(run.machine.step, lambda: [_view(task) for task in tasks])
-        return unfinished
-
-    def watched_commit(machine: Machine, reduced: Any = None) -> dict[str, Any]:
-        watch = current_tracer()
-        if watch is None:
-            return commit(machine, reduced)
-        watch.about_to_commit()
-        changes = commit(machine, reduced)
-        watch.committed(machine.values)
-        return changes
-
-    def watched_pause(run: Run, interruption: Exception) -> None:
-        if watch := current_tracer():
-            watch.paused()
-        pause(run, interruption)
-
-    def watched_refusal(error: UnsupportedFeatureError, feature: str) -> None:
-        refuse(error, feature)
-        observer.refused.append((observer.locate(), feature))  # the app may swallow the exception
-
-    Run.pause = watched_pause  # type: ignore[method-assign, assignment]
-    Run.next_step = watched_next_step  # type: ignore[method-assign, assignment]
-    Machine.commit = watched_commit  # type: ignore[method-assign, assignment]
-    UnsupportedFeatureError.__init__ = watched_refusal  # type: ignore[method-assign, assignment]
+    wraps = observer.run_wrappers(AGNO_PORT, lambda graph: _outline(observer, graph))
+    on_undo(observing.wrap_graph_methods(wraps))
+    previous = observing.set_observer(_Probe(observer))
+    on_undo(lambda: observing.set_observer(previous))
 
 
-def is_graph(thing: Any) -> bool:
-    return isinstance(thing, CompiledGraph)
+def export_wrappers(observer: Observer) -> dict[str, Wrap]:
+    """For the methods of an `ExportTarget`. Agno drives its runs, so they pass through none of a graph's."""
+    return observer.run_wrappers(EXPORTED, lambda export: _outline(observer, export.graph))
 
 
-def context_schema(graph: Any) -> Any:
-    return graph._plan.context_schema
+def borrowed_name(thing: object) -> str | None:
+    """The full name of a function, or of an object's class, if that is LangGraph's code."""
+    named: Any = thing if hasattr(thing, "__qualname__") else type(thing)
+    is_borrowed = package_of(named.__module__) == LANGGRAPH_PACKAGE
+    return f"{named.__module__}.{named.__qualname__}" if is_borrowed else None
 
 
-def callables(graph: Any) -> list[Any]:
-    """What the graph's nodes and routers run."""
-    nodes = (graph._plan.entry, *graph._plan.nodes.values())
-    return [step.action.source for node in nodes for step in (node, *node.branches)]
+class _Probe:
+    def __init__(self, observer: Observer) -> None:
+        self._observer = observer
+
+    def tasks_due(self, step: DueStep) -> None:
+        if (tracer := current_tracer()) is None:
+            return
+        run = tracer.run
+        if not run.steps:
+            step.wrap_stream_writer(self._observer.noting_emits)
+            run.bookkeeping = list(step.bookkeeping_keys)
+            run.defaults = {key: freeze(value) for key, value in step.managed_defaults.items()}
+        for key, value in step.filled_in_defaults().items():
+            if key not in run.defaults:
+                run.defaults[key] = freeze(value)
+        tracer.tasks_due(step.number, lambda: [TaskView(**task._asdict()) for task in step.tasks()])
+
+    def about_to_commit(self) -> None:
+        if tracer := current_tracer():
+            tracer.about_to_commit()
+
+    def committed(self, values: Mapping[str, Any]) -> None:
+        if tracer := current_tracer():
+            tracer.committed(values)
+
+    def paused(self) -> None:
+        if tracer := current_tracer():
+            tracer.paused()
+
+    def refused(self, feature: str) -> None:
+        self._observer.refused.append((self._observer.locate(), feature))
 
 
-def _note_state_class(traced: trace.Run, run: Run) -> None:
-    if isinstance(run.plan.state_schema, type) and issubclass(run.plan.state_schema, AgnoState):
-        traced.bookkeeping = list(BOOKKEEPING)
-    if isinstance(run, ManagedRun):
-        traced.defaults = {key: freeze(value) for key, value in run.keeper.defaults.items()}
+def _outline(observer: Observer, graph: CompiledGraph) -> Outline:
+    """It also notes the LangGraph code that the graph still runs."""
+    from agno_port import observing
 
-
-def _note_defaults(traced: trace.Run, run: Run) -> None:
-    """What a node's dataclass or model has filled in for keys that the state lacks."""
-    for task in run.machine.tasks:
-        if task.node.reader.model and task.send_index is None and task.node is not run.plan.entry:
-            for key in task.node.reader.keys:
-                if key not in run.machine.values and key not in traced.defaults and hasattr(task.input, key):
-                    traced.defaults[key] = freeze(getattr(task.input, key))
-
-
-def _view(task: Task) -> TaskView:
-    is_signal = isinstance(task.error, dialect.current().bubble_ups)  # a pause or a handoff is no failure
-    asks = task.error.args[0] if isinstance(task.error, dialect.current().interrupts) else ()
-    error = None if is_signal else task.error
-    return TaskView(task.path, task.node.name, task.input, task.writes, error, asks)
-
-
-def _borrowed(graph: CompiledGraph) -> set[str]:
-    """The LangGraph code that the graph still runs."""
-    reducers = [getattr(channel, "reducer", None) for channel in graph._plan.channels.values()]
     storage = [one for one in (graph.checkpointer, graph.store) if not is_lent(one)]
-    things = (*callables(graph), *reducers, *storage, graph.cache)
-    named: Any = (thing if hasattr(thing, "__qualname__") else type(thing) for thing in things)
-    return {
-        f"{thing.__module__}.{thing.__qualname__}"
-        for thing in named
-        if str(thing.__module__).partition(".")[0] == "langgraph"
-    }
+    parts = (*observing.callables(graph), *observing.reducers(graph), *storage, graph.cache)
+    observer.borrowed.update(filter(None, map(borrowed_name, parts)))
+    return Outline(observing.node_names(graph), [])

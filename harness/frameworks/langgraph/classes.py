@@ -5,46 +5,43 @@ Its savers and stores are a package of their own, which a migrated app may keep.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
-from weakref import WeakSet
+from typing import TYPE_CHECKING
 
 from harness.versions import has_langgraph, has_langgraph_storage
 
 __all__ = [
     "AsyncBatchedBaseStore",
+    "BaseCache",
     "BaseCheckpointSaver",
     "BaseStore",
+    "Command",
+    "InMemoryCache",
     "InMemorySaver",
     "InMemoryStore",
+    "Item",
     "Pregel",
-    "as_lent",
-    "is_lent",
+    "SearchItem",
 ]
 
+
+def _absent(count: int) -> list[type]:
+    return [type("Absent", (), {}) for _ in range(count)]
+
+
 if TYPE_CHECKING or has_langgraph():
+    from langgraph.cache.base import BaseCache
+    from langgraph.cache.memory import InMemoryCache
     from langgraph.pregel import Pregel
+    from langgraph.types import Command
 else:
-    Pregel = type("Pregel", (), {})
+    BaseCache, Command, InMemoryCache, Pregel = _absent(4)
 
 if TYPE_CHECKING or has_langgraph_storage():
     from langgraph.checkpoint.base import BaseCheckpointSaver
     from langgraph.checkpoint.memory import InMemorySaver
-    from langgraph.store.base import BaseStore
+    from langgraph.store.base import BaseStore, Item, SearchItem
     from langgraph.store.base.batch import AsyncBatchedBaseStore
     from langgraph.store.memory import InMemoryStore
 else:
-    AsyncBatchedBaseStore, BaseCheckpointSaver, BaseStore, InMemorySaver, InMemoryStore = (
-        type("Absent", (), {}) for _ in range(5)
-    )
-
-_LENT: WeakSet[Any] = WeakSet()
-
-
-def as_lent(storage: Any) -> Any:
-    """Mark a saver or store that the judge brings, so that the app is not said to depend on it."""
-    _LENT.add(storage)
-    return storage
-
-
-def is_lent(thing: Any) -> bool:
-    return any(thing is one for one in _LENT)
+    BaseCheckpointSaver, InMemorySaver = _absent(2)
+    AsyncBatchedBaseStore, BaseStore, InMemoryStore, Item, SearchItem = _absent(5)

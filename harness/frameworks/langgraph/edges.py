@@ -45,6 +45,12 @@ def taken(graph: Any, task: Any) -> list[str]:
     return sorted(fixed.union(chosen or ([END] if _choices(builder, task.name) else [])))
 
 
+def routers(graph: Any) -> list[Any]:
+    """The functions of its conditional edges, each as a Runnable."""
+    branches = getattr(getattr(graph, "builder", None), "branches", {})
+    return [branch.path for of_node in branches.values() for branch in of_node.values()]
+
+
 def _choices(builder: Any, name: str) -> list[str]:
     """Where a node's routers and Commands say that they may lead."""
     targets = list(getattr(builder.nodes.get(name), "ends", None) or ())

@@ -6,14 +6,16 @@ value in place, and asking for it would change the call that the app made.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from harness.formats.trace import ENTRY, INTERRUPT, LANGGRAPH
-from harness.frameworks import names
 from harness.frameworks.langgraph import edges
 from harness.frameworks.langgraph.classes import Pregel
 from harness.observe.observer import Observer, Outline
 from harness.observe.run_tracer import TaskView, current_tracer, is_call
+from harness.patching.registry import patch
+from harness.patching.wrapping import Wrap
 from harness.versions import has_langgraph
 
 if has_langgraph():
@@ -24,35 +26,31 @@ _ERROR = "__error__"
 _RUNTIME = "__pregel_runtime"
 _NOT_OUTPUT = (INTERRUPT, _ERROR, "__resume__")
 
-names.register_frames(
-    names.Frames(
-        ("langgraph.pregel",), ("langgraph.channels",), (("langgraph.graph.state", "_coerce_state"),)
-    )
-)
+
+def wrap_runs(wraps: Mapping[str, Wrap]) -> None:
+    for name, wrap in wraps.items():
+        patch(Pregel, name, wrap(getattr(Pregel, name)))
 
 
 def observe(observer: Observer) -> None:
-    if not has_langgraph():
-        return
-
     def outline(graph: Any) -> Outline:
         return Outline([name for name in graph.nodes if name != ENTRY], list(edges.declared(graph)))
 
-    observer.watch_class(Pregel, LANGGRAPH, outline)
+    wrap_runs(observer.run_wrappers(LANGGRAPH, outline))
     tick, after_tick, leave = PregelLoop.tick, PregelLoop.after_tick, PregelLoop._suppress_interrupt
 
     def watched_tick(loop: Any) -> bool:
-        if (watch := current_tracer()) and not watch.run.steps:
+        if (tracer := current_tracer()) and not tracer.run.steps:
             runtime = loop.config["configurable"][_RUNTIME]
             writer = observer.noting_emits(runtime.stream_writer)
             loop.config["configurable"][_RUNTIME] = runtime.override(stream_writer=writer)
         has_tasks = tick(loop)
-        if has_tasks and watch:
-            keys, tasks = set(watch.graph.stream_channels_list), loop.tasks
-            watch.tasks_due(
+        if has_tasks and tracer:
+            keys, tasks = set(tracer.graph.stream_channels_list), loop.tasks
+            tracer.tasks_due(
                 loop.step,
                 lambda: [
-                    _view(loop, task, watch.graph, keys)
+                    _view(loop, task, tracer.graph, keys)
                     for task in list(tasks.values())
                     if not is_call(task.path)
                 ],
@@ -60,50 +58,37 @@ def observe(observer: Observer) -> None:
         return has_tasks
 
     def watched_after_tick(loop: Any) -> None:
-        watch, step = current_tracer(), loop.step
-        if watch is None:
+        tracer, step = current_tracer(), loop.step
+        if tracer is None:
             return after_tick(loop)
-        watch.about_to_commit()
+        tracer.about_to_commit()
         try:
             return after_tick(loop)
         finally:
             if loop.step > step:  # a pause after the step is raised once it is committed
-                channels = ((key, loop.channels[key]) for key in watch.graph.stream_channels_list)
-                watch.committed({key: channel.get() for key, channel in channels if channel.is_available()})
+                channels = ((key, loop.channels[key]) for key in tracer.graph.stream_channels_list)
+                tracer.committed({key: channel.get() for key, channel in channels if channel.is_available()})
 
     def watched_leaving(loop: Any, kind: Any, error: Any, traceback: Any) -> Any:
-        if isinstance(error, GraphInterrupt) and (watch := current_tracer()):
-            watch.paused()
+        if isinstance(error, GraphInterrupt) and (tracer := current_tracer()):
+            tracer.paused()
         return leave(loop, kind, error, traceback)
 
-    PregelLoop._suppress_interrupt = watched_leaving  # type: ignore[method-assign, assignment]
-    PregelLoop.tick = watched_tick  # type: ignore[method-assign, assignment]
-    PregelLoop.after_tick = watched_after_tick  # type: ignore[method-assign, assignment]
-
-
-def is_graph(thing: Any) -> bool:
-    return isinstance(thing, Pregel)
-
-
-def context_schema(graph: Any) -> Any:
-    return graph.context_schema
-
-
-def callables(graph: Any) -> list[Any]:
-    """What the graph's nodes and routers run."""
-    branches = getattr(getattr(graph, "builder", None), "branches", {})
-    routers = [router.path for routers in branches.values() for router in routers.values()]
-    return [node.bound for node in graph.nodes.values()] + routers
+    patch(PregelLoop, "_suppress_interrupt", watched_leaving)
+    patch(PregelLoop, "tick", watched_tick)
+    patch(PregelLoop, "after_tick", watched_after_tick)
 
 
 def _view(loop: Any, task: Any, graph: Any, keys: set[str]) -> TaskView:
     writes = list(task.writes)
     error = next((value for channel, value in writes if channel == _ERROR), None)
-    # Saved questions stay pending after they are answered, so only an unfinished task's count.
+    # Saved interrupts stay pending after they are resumed, so only an unfinished task's count.
     pending = loop.checkpoint_pending_writes
     own = [(channel, value) for owner, channel, value in pending if owner == task.id]
-    is_asking = all(channel in _NOT_OUTPUT for channel, _ in own)
-    asks = [question for channel, value in own if channel == INTERRUPT and is_asking for question in value]
+    is_waiting = all(channel in _NOT_OUTPUT for channel, _ in own)
+    interrupts = [one for channel, value in own if channel == INTERRUPT and is_waiting for one in value]
     written = [write for write in writes if write[0] in keys]
     error = None if isinstance(error, GraphBubbleUp) else error  # a pause or a handoff is no failure
-    return TaskView(task.path, task.name, task.input, written, error, asks, lambda: edges.taken(graph, task))
+    return TaskView(
+        task.path, task.name, task.input, written, error, interrupts, lambda: edges.taken(graph, task)
+    )

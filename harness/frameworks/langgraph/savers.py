@@ -1,4 +1,9 @@
-"""The threads that earlier runs left in the user's savers: noted live, and lent to a replay in memory."""
+"""The user's LangGraph savers, which a live run uses and a replay must not touch.
+
+A run may go on with a thread that an earlier run left. So the live run reads each thread whole, just before
+it first touches it, and the recording keeps that. In a replay every saver passes its calls to one saver in
+memory, which loads a recorded thread when it is first named.
+"""
 
 from __future__ import annotations
 
@@ -8,15 +13,15 @@ import itertools
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
-from agno_port.checkpoint.backends.memory import MemoryBackend
 from harness.capture.tape import Tape
 from harness.capture.unrecorded import unrecorded
+from harness.frameworks import connections
 from harness.frameworks.langgraph.classes import BaseCheckpointSaver, InMemorySaver
+from harness.frameworks.protocol import Replay, SavedThreads
+from harness.patching.registry import patch
+from harness.patching.wrapping import on_subclasses
 from harness.values.freeze import freeze
-from harness.values.frozen import Frozen
 from harness.values.thaw import thaw
-
-Threads = dict[str, list[Frozen]]  # each thread's checkpoints, oldest first
 
 _METHODS = [
     name
@@ -25,18 +30,33 @@ _METHODS = [
 ]
 
 
-class EarlierThreads:
-    """Each thread is read whole, just before the live run first touches it."""
+def record(tape: Tape, threads: SavedThreads) -> None:
+    on_subclasses(BaseCheckpointSaver, _ThreadReader(tape, threads).watch)
+    connections.leave_unrecorded(BaseCheckpointSaver, tape)
 
-    def __init__(self, tape: Tape) -> None:
-        self.threads: Threads = {}
+
+def replay(replay: Replay) -> None:
+    def initialise(saver: Any, options: dict[str, Any]) -> None:
+        BaseCheckpointSaver.__init__(saver, serde=options.get("serde"))
+
+    stand_in = _StandInSaver(replay.threads)
+    replay.resets.append(stand_in.reset)
+    connections.on_lasting_instances(BaseCheckpointSaver, InMemorySaver, stand_in.take_over)
+    connections.skip(BaseCheckpointSaver, initialise)
+
+
+class _ThreadReader:
+    """Adds to `threads` each one that the live run finds in a saver."""
+
+    def __init__(self, tape: Tape, threads: SavedThreads) -> None:
+        self.threads = threads
         self._tape = tape
         self._touched: set[str] = set()
 
     def watch(self, cls: Any) -> None:
         for name in () if issubclass(cls, InMemorySaver) else vars(cls).keys() & _METHODS:
             method = getattr(cls, name)
-            setattr(cls, name, functools.wraps(method)(self._watched(method)))
+            patch(cls, name, functools.wraps(method)(self._watched(method)))
 
     def _watched(self, method: Callable[..., Any]) -> Callable[..., Any]:
         def call(saver: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -75,18 +95,15 @@ class EarlierThreads:
             ]
 
 
-class StandIn:
+class _StandInSaver:
     """One saver in memory stands in for all, since an app may open the same database twice."""
 
-    def __init__(self, threads: Threads) -> None:
+    def __init__(self, threads: SavedThreads) -> None:
         self._threads = threads
-        self.backend = MemoryBackend()  # for the engine's own savers, which start empty
         self.reset()
 
     def reset(self) -> None:
         self._memory, self._waiting = InMemorySaver(), dict(self._threads)
-        for thread in self.backend.threads():
-            self.backend.delete(thread)
 
     def take_over(self, saver: Any) -> None:
         for name in _METHODS:

@@ -8,12 +8,11 @@ trace empty, and two empty traces are equal.
 import operator
 from typing import Annotated, Any, TypedDict
 
-from agno_port import port
 from harness.formats.trace import AGNO_PORT, LANGGRAPH, Run
 from harness.observe.observer import Observer
 
 _THREAD: Any = {"configurable": {"thread_id": "1"}}
-# Each step as its task's node, writes, questions and custom events, and then its state.
+# Each step as its task's node, writes, interrupts and custom events, and then its state.
 _STEPS = [
     ("__start__", {"log": []}, [], [], {"log": []}),
     ("first", {"log": ["0/first#0"]}, [], ["event"], {"log": ["0/first#0"]}),
@@ -46,6 +45,8 @@ def _run(observer: Observer, engine: str) -> None:
     from langgraph.config import get_stream_writer
     from langgraph.graph import START, StateGraph
     from langgraph.types import Command, Send, interrupt
+
+    from agno_port import port
 
     def first(state: _State) -> Any:
         get_stream_writer()("event")

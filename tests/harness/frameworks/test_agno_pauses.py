@@ -10,6 +10,8 @@ from agno.workflow.types import HumanReview
 
 from harness.errors import BadInput
 from harness.frameworks.agno.conversation import Conversation
+from harness.frameworks.graph_runner import run_sync
+from harness.frameworks.protocol import RunInputs
 
 
 def marking(name, **review):
@@ -22,7 +24,7 @@ def marking(name, **review):
 
 def states(step, *turns):
     workflow = Workflow(steps=[step], telemetry=False)
-    return Conversation(workflow, {}, is_async=None).hold({}, list(turns))["states"]
+    return run_sync(Conversation(workflow, RunInputs({}, list(turns), {}), is_async=False).run())["states"]
 
 
 @pytest.fixture(autouse=True)
@@ -78,10 +80,9 @@ def test_a_tools_confirmation(answer):
         refunds.append("made")
 
     agent = Agent(model=Scripted(id="scripted"), tools=[refund], telemetry=False)
-    conversation = Conversation(
-        Workflow(steps=[Step(name="desk", agent=agent)], telemetry=False), {}, is_async=None
-    )
-    conversation.hold("Refund me", [{"resume": answer}])
+    workflow = Workflow(steps=[Step(name="desk", agent=agent)], telemetry=False)
+    conversation = Conversation(workflow, RunInputs("Refund me", [{"resume": answer}], {}), is_async=False)
+    run_sync(conversation.run())
     assert (refunds, conversation.response.content) == (["made"] * answer, "Done")
 
 
@@ -91,5 +92,5 @@ def test_the_config_and_the_context_are_its_dependencies():
         return StepOutput()
 
     workflow = Workflow(steps=[Step(executor=execute)], telemetry=False)
-    conversation = Conversation(workflow, {"configurable": {"a": 1}}, is_async=None, context={"b": 2})
-    assert conversation.hold({}, [])["states"] == [{"a": 1, "b": 2}]
+    inputs = RunInputs({}, [], {"configurable": {"a": 1}}, {"b": 2})
+    assert run_sync(Conversation(workflow, inputs, is_async=False).run())["states"] == [{"a": 1, "b": 2}]

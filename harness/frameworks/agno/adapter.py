@@ -1,0 +1,87 @@
+"""The adapter for a port that was written by hand as an Agno `Workflow`.
+
+Agno is an extra, so nothing here imports it before the app does. Its models, tools and steps are intercepted
+only in a candidate. In the original app they are one more library, whose calls are captured as HTTP.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from harness.capture.recorder import Recorder
+from harness.formats.workflow_trace import AGNO
+from harness.frameworks.agno import databases, models, probe, tools
+from harness.frameworks.agno.conversation import Conversation, TurnHook, is_workflow, needs_async
+from harness.frameworks.graph_runner import run_sync
+from harness.frameworks.protocol import (
+    Candidate,
+    Framework,
+    Graph,
+    Replay,
+    RunInputs,
+    Runner,
+    SavedThreads,
+    Server,
+)
+from harness.observe.observer import Observer
+from harness.patching.registry import patch
+from harness.patching.wrapping import when_imported
+
+
+class AgnoAdapter(Framework):
+    name = AGNO
+
+    def __init__(self) -> None:
+        self._around_turns: list[TurnHook] = []
+
+    def is_graph(self, thing: object) -> bool:
+        return is_workflow(thing)
+
+    def runner(self, graph: Graph, frameworks: Sequence[Framework]) -> Runner:
+        return _WorkflowRunner(graph, self._around_turns)
+
+    def observe(self, observer: Observer, candidate: Candidate | None) -> None:
+        if candidate is not None:
+            probe.observe(observer, candidate, self._around_turns)
+
+    def record(self, recorder: Recorder, threads: SavedThreads) -> None:
+        _switch_off_telemetry()
+
+    def replay(self, replay: Replay) -> None:
+        _switch_off_telemetry()
+        if replay.candidate is not None:
+            models.install(replay.player)
+            tools.install(replay.player)
+            databases.keep_off()
+
+
+@dataclass
+class _WorkflowRunner(Runner):
+    workflow: Any
+    around_turns: Sequence[TurnHook]
+    fits_assertions = False
+
+    def is_async(self, wanted: bool | None) -> bool:
+        return needs_async(self.workflow) if wanted is None else wanted
+
+    async def run(self, inputs: RunInputs, *, is_async: bool) -> Any:
+        return await Conversation(
+            self.workflow, inputs, is_async=is_async, around_turns=self.around_turns
+        ).run()
+
+    async def serve(self, inputs: RunInputs, server: Server) -> Any:
+        """It runs as it would without a server, and so not on the server's loop."""
+        is_async = self.is_async(server.is_async)
+        finish: Any = asyncio.run if is_async else run_sync
+        return await asyncio.to_thread(finish, self.run(inputs, is_async=is_async))
+
+
+def _switch_off_telemetry() -> None:
+    """Agno reports each run to its makers by default. No run of ours does."""
+    os.environ["AGNO_TELEMETRY"] = "false"
+    # The app may set the variable again.
+    when_imported("agno.api.api", lambda api: patch(api.Api, "post_in_background", lambda *_, **__: None))

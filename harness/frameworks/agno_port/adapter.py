@@ -1,0 +1,147 @@
+"""The adapter for graphs that our engine runs: ported, native, an `AgnoWorkflow` or a `to_agno` export."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from harness.capture.recorder import Recorder
+from harness.capture.seams.effects import TaskFunctions
+from harness.formats.trace import AGNO_PORT
+from harness.frameworks import stores
+from harness.frameworks.agno_port import probe
+from harness.frameworks.agno_port.profiler import AgnoPortProfiler
+from harness.frameworks.agno_port.targets import (
+    ExportRunner,
+    ExportTarget,
+    WorkflowRunner,
+    WorkflowTarget,
+    is_export,
+)
+from harness.frameworks.graph_runner import GraphRunner
+from harness.frameworks.langgraph import classes as langgraph
+from harness.frameworks.names import ENGINE_PACKAGE, Frames
+from harness.frameworks.protocol import (
+    Cache,
+    Candidate,
+    Framework,
+    Graph,
+    Profiler,
+    Replay,
+    Runner,
+    SavedThreads,
+    Saver,
+    Store,
+)
+from harness.observe.observer import Observer
+from harness.patching.registry import on_undo
+from harness.patching.wrapping import Wrap
+from harness.versions import has_langgraph
+
+
+class AgnoPortAdapter(Framework):
+    name = AGNO_PORT
+    waits_for: str | None = ENGINE_PACKAGE
+
+    def __init__(self) -> None:
+        self._export_wraps: dict[str, Wrap] = {}  # filled while the probe is installed
+
+    def is_graph(self, thing: object) -> bool:
+        if ENGINE_PACKAGE not in sys.modules:
+            return False
+        from agno_port import AgnoWorkflow, CompiledGraph
+
+        return isinstance(thing, CompiledGraph | AgnoWorkflow) or is_export(thing)
+
+    def runner(self, graph: Graph, frameworks: Sequence[Framework]) -> Runner:
+        from agno_port import AgnoWorkflow, Command
+
+        command = langgraph.Command if has_langgraph() else Command  # as the app's own callers would resume
+        if isinstance(graph, AgnoWorkflow):
+            return WorkflowRunner(WorkflowTarget(graph), frameworks, command)
+        if is_export(graph):
+            return ExportRunner(ExportTarget(graph, self._export_wraps), frameworks, command)
+        return GraphRunner(graph, frameworks, command)
+
+    def callables(self, graph: Graph) -> Iterable[Any]:
+        from agno_port import CompiledGraph, observing
+
+        return observing.callables(graph) if isinstance(graph, CompiledGraph) else ()
+
+    def context_schema(self, graph: Graph) -> type | None:
+        from agno_port import observing
+
+        schema: type | None = observing.context_schema(graph)
+        return schema
+
+    def frames(self) -> Frames:
+        from agno_port import observing
+
+        module = inspect.getmodule(observing.BUILDING_STATE)
+        assert module is not None
+        return Frames(
+            loops=(observing.RUNTIME_PACKAGE,),
+            reducers=(observing.REDUCING_MODULE,),
+            state_builders=((module.__name__, observing.BUILDING_STATE.co_name),),
+        )
+
+    def observe(self, observer: Observer, candidate: Candidate | None) -> None:
+        probe.observe(observer)
+        self._export_wraps.update(probe.export_wrappers(observer))
+        on_undo(self._export_wraps.clear)
+        stores.observe(_store_classes(), observer)
+
+    def record(self, recorder: Recorder, threads: SavedThreads) -> None:
+        stores.record(_store_classes(), recorder)
+
+    def replay(self, replay: Replay) -> None:
+        from agno_port import get_config, get_stream_writer, interrupt, observing
+
+        # All savers share one memory, since an app may open the same database twice. It starts empty.
+        memory = observing.SharedMemory()
+        on_undo(observing.keep_savers_in(memory))
+        replay.resets.append(memory.clear)
+        stores.replay(_store_classes(), replay.player)
+        if not has_langgraph():
+            replay.player.repeat_effects_with(TaskFunctions(get_stream_writer, get_config, interrupt))
+
+    def take_over(self) -> None:
+        from agno_port import takeover
+
+        takeover()
+
+    def empty_saver(self, graph: Graph) -> Saver:
+        from agno_port.checkpoint import InMemorySaver
+
+        return InMemorySaver()
+
+    def store_factory(self, index: dict[str, Any] | None) -> Callable[[], Store]:
+        from agno_port.store import InMemoryStore
+
+        settings: Any = index
+        if index:
+            settings = index | {"embed": InMemoryStore(index=settings).embeddings}
+        return functools.partial(InMemoryStore, index=settings)
+
+    def copy_of_store(self, store: Store) -> Store | None:
+        from agno_port import observing
+        from agno_port.store import InMemoryStore
+
+        return observing.copy_of_store(store) if isinstance(store, InMemoryStore) else None
+
+    def empty_cache(self, cache: Cache) -> Cache:
+        from agno_port.cache import InMemoryCache
+
+        return InMemoryCache()
+
+    def profiler(self) -> Profiler:
+        return AgnoPortProfiler()
+
+
+def _store_classes() -> stores.StoreClasses:
+    from agno_port.store import BaseStore, InMemoryStore, Item, SearchItem
+
+    return stores.StoreClasses(BaseStore, InMemoryStore, Item, SearchItem)

@@ -1,0 +1,150 @@
+"""The runner for anything with LangGraph's interface: `invoke`, `get_state`, `update_state` and `copy`.
+
+A graph without a saver or turns is simply invoked. Any other runs on one new thread, in an empty saver that
+is lent to a copy of it. The code is written once, as coroutines. In a sync run they call the graph's sync
+methods and never suspend, so `run_sync` finishes them without an event loop.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Coroutine, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+from weakref import WeakSet
+
+from harness.frameworks.protocol import THREAD_ID, Framework, Graph, RunInputs, Runner, Server, Store
+from harness.patching.wrapping import annotations_of
+
+_T = TypeVar("_T")
+_lent: WeakSet[Any] = WeakSet()
+
+
+def run_sync(coroutine: Coroutine[Any, Any, _T]) -> _T:
+    """Finish a coroutine that never suspends. The graph in it sees no running loop, as in the app."""
+    try:
+        coroutine.send(None)
+    except StopIteration as stop:
+        result: _T = stop.value
+        return result
+    coroutine.close()
+    raise RuntimeError("a sync run tried to wait for the event loop")
+
+
+def on_a_thread(config: dict[str, Any]) -> dict[str, Any]:
+    return {**config, "configurable": {"thread_id": THREAD_ID, **config.get("configurable", {})}}
+
+
+def is_lent(storage: object) -> bool:
+    """Whether the judge brought this saver or store, so that the app does not depend on it."""
+    return any(storage is one for one in _lent)
+
+
+def first_given(answers: Iterable[_T | None]) -> _T | None:
+    """The first answer that is not None. A saver or a store may be falsy while it is empty."""
+    return next((answer for answer in answers if answer is not None), None)
+
+
+@dataclass
+class GraphRunner(Runner):
+    graph: Graph
+    frameworks: Sequence[Framework]
+    command: Callable[..., Any]  # the class of the input that resumes it
+
+    def is_async(self, wanted: bool | None) -> bool:
+        return self._needs_async(self._compiled()) if wanted is None else wanted
+
+    async def run(self, inputs: RunInputs, *, is_async: bool) -> Any:
+        if inputs.turns or getattr(self.graph, "checkpointer", None):
+            return await self._run_on_a_thread(self.graph, inputs, is_async)
+        options = {} if inputs.context is None else {"context": inputs.context}
+        return await _call(self.graph, "invoke", is_async, inputs.input, inputs.config, **options)
+
+    async def serve(self, inputs: RunInputs, server: Server) -> Any:
+        if inputs.context is None:
+            inputs = inputs._replace(context=self._context_from(server.configurable))
+        graph = self.graph.copy({"store": self.graph.store or _as_lent(server.new_store())})
+        return await self._run_on_a_thread(graph, inputs, self.is_async(server.is_async is not False))
+
+    def with_own_storage(self) -> Runner:
+        store, cache = self.graph.store, self.graph.cache
+        if cache is not None:  # from a shared one, the candidate would be served the baseline's writes
+            cache = first_given(framework.empty_cache(cache) for framework in self.frameworks)
+        return replace(self, graph=self.graph.copy({"store": self._copy_of(store), "cache": cache}))
+
+    def _compiled(self) -> Graph:
+        """What an adapter can look into, where `graph` only acts like it."""
+        return self.graph
+
+    def _framework_of(self, thing: object) -> Framework | None:
+        return next((framework for framework in self.frameworks if framework.is_graph(thing)), None)
+
+    def _needs_async(self, thing: Any) -> bool:
+        """Whether it is, or holds, a node, router or tool that only `ainvoke` can run."""
+        if framework := self._framework_of(thing):
+            return any(map(self._needs_async, framework.callables(thing)))
+        if isinstance(getattr(thing, "tools_by_name", None), dict):
+            return any(map(self._needs_async, thing.tools_by_name.values()))
+        if getattr(thing, "afunc", None) or getattr(thing, "coroutine", None):
+            return getattr(thing, "func", None) is None
+        return inspect.iscoroutinefunction(thing) or inspect.iscoroutinefunction(type(thing).__call__)
+
+    def _context_from(self, configurable: dict[str, Any]) -> dict[str, Any]:
+        """The server makes a run's context of its `configurable`, as far as the graph's schema names it."""
+        framework = self._framework_of(self._compiled())
+        schema = framework.context_schema(self._compiled()) if framework else None
+        fields = {name for cls in getattr(schema, "__mro__", ()) for name in annotations_of(cls)}
+        return {name: value for name, value in configurable.items() if not fields or name in fields}
+
+    def _copy_of(self, store: Store | None) -> Store | None:
+        if store is None:
+            return None
+        duplicate = first_given(framework.copy_of_store(store) for framework in self.frameworks)
+        if duplicate is None:
+            raise TypeError(
+                f"each graph needs its own copy of the store, and a {type(store).__name__} cannot be copied; "
+                "compile the graph with an InMemoryStore"
+            )
+        return duplicate
+
+    async def _run_on_a_thread(self, graph: Graph, inputs: RunInputs, is_async: bool) -> Any:
+        """The result of the input and of each turn."""
+        # A graph made for a server has no saver and is lent one. A port that has lost its own must not pass.
+        has_own_saver = bool(graph.checkpointer)
+        saver = first_given(framework.empty_saver(graph) for framework in self.frameworks)
+        graph = graph.copy({"checkpointer": saver if has_own_saver else _as_lent(saver)})
+        config, results = on_a_thread(inputs.config), []
+        for turn in ({"input": inputs.input}, *inputs.turns):
+            results.append(await self._run_turn(graph, turn, config, inputs.context, is_async))
+        return {"has_own_saver": has_own_saver, "turns": results}
+
+    async def _run_turn(
+        self, graph: Graph, turn: dict[str, Any], config: dict[str, Any], context: Any, is_async: bool
+    ) -> Any:
+        """The result of an edit is the state that it leaves."""
+        if "update" in turn:
+            await _call(graph, "update_state", is_async, config, turn["update"], turn.get("as_node"))
+            state = await _call(graph, "get_state", is_async, config)
+            return {"values": state.values, "next": list(state.next)}
+        input = turn.get("input")
+        if "resume" in turn:
+            input = self.command(resume=turn["resume"])
+        elif "answers" in turn:
+            ids = [one.id for one in (await _call(graph, "get_state", is_async, config)).interrupts]
+            if len(ids) != len(turn["answers"]):
+                raise ValueError(
+                    f"the turn has {len(turn['answers'])} answers, but {len(ids)} questions are open"
+                )
+            input = self.command(resume=dict(zip(ids, turn["answers"], strict=True)))
+        return await _call(graph, "invoke", is_async, input, config, context=context)
+
+
+async def _call(graph: Graph, method: str, is_async: bool, /, *args: Any, **kwargs: Any) -> Any:
+    if is_async:
+        return await getattr(graph, f"a{method}")(*args, **kwargs)
+    return getattr(graph, method)(*args, **kwargs)
+
+
+def _as_lent(storage: _T) -> _T:
+    _lent.add(storage)
+    return storage

@@ -1,0 +1,116 @@
+"""The adapter for LangGraph. With LangGraph uninstalled it knows no graph, but may still know its savers."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from harness.capture.recorder import Recorder
+from harness.formats.trace import LANGGRAPH
+from harness.frameworks import stores
+from harness.frameworks.graph_runner import GraphRunner
+from harness.frameworks.langgraph import classes, edges, effects, probe, savers, self_test
+from harness.frameworks.langgraph.profiler import LangGraphProfiler
+from harness.frameworks.names import Frames
+from harness.frameworks.protocol import (
+    Cache,
+    Candidate,
+    Framework,
+    Graph,
+    Profiler,
+    Replay,
+    Runner,
+    SavedThreads,
+    Saver,
+    Store,
+)
+from harness.observe.observer import Observer
+from harness.versions import has_langgraph
+
+_STORES = stores.StoreClasses(
+    classes.BaseStore,
+    classes.InMemoryStore,
+    classes.Item,
+    classes.SearchItem,
+    (classes.AsyncBatchedBaseStore,),
+)
+
+
+class LangGraphAdapter(Framework):
+    name = LANGGRAPH
+
+    def is_graph(self, thing: object) -> bool:
+        return _derives_from(thing, classes.Pregel)
+
+    def runner(self, graph: Graph, frameworks: Sequence[Framework]) -> Runner:
+        return GraphRunner(graph, frameworks, classes.Command)
+
+    def callables(self, graph: Graph) -> Iterable[Any]:
+        return [*(node.bound for node in graph.nodes.values()), *edges.routers(graph)]
+
+    def context_schema(self, graph: Graph) -> type | None:
+        schema: type | None = graph.context_schema
+        return schema
+
+    def frames(self) -> Frames:
+        return Frames(
+            loops=("langgraph.pregel",),
+            reducers=("langgraph.channels",),
+            state_builders=(("langgraph.graph.state", "_coerce_state"),),
+        )
+
+    def observe(self, observer: Observer, candidate: Candidate | None) -> None:
+        if has_langgraph():
+            probe.observe(observer)
+        stores.observe(_STORES, observer)
+
+    def self_test(self, observer: Observer) -> str | None:
+        return self_test.fault(observer) if has_langgraph() else None
+
+    def record(self, recorder: Recorder, threads: SavedThreads) -> None:
+        savers.record(recorder, threads)
+        stores.record(_STORES, recorder)
+        if has_langgraph():
+            effects.watch(recorder)
+
+    def replay(self, replay: Replay) -> None:
+        savers.replay(replay)
+        stores.replay(_STORES, replay.player)
+        if has_langgraph():
+            replay.player.repeat_effects_with(effects.task_functions())
+
+    def empty_saver(self, graph: Graph) -> Saver | None:
+        if isinstance(graph.checkpointer, classes.BaseCheckpointSaver):
+            return classes.InMemorySaver(serde=graph.checkpointer.serde)
+        # A ported graph counts as LangGraph's here, so that both sides are lent the same kind.
+        is_langgraphs = any(isinstance(one, classes.Pregel) for one in (graph, getattr(graph, "bound", None)))
+        has_none = isinstance(graph.checkpointer, bool | None)
+        return classes.InMemorySaver() if is_langgraphs and has_none else None
+
+    def store_factory(self, index: dict[str, Any] | None) -> Callable[[], Store] | None:
+        if not has_langgraph():
+            return None
+        from langgraph.store.base.embed import ensure_embeddings
+
+        settings: Any = index and index | {"embed": ensure_embeddings(index["embed"])}
+        return functools.partial(classes.InMemoryStore, index=settings)
+
+    def copy_of_store(self, store: Store) -> Store | None:
+        if not _derives_from(store, classes.InMemoryStore):
+            return None
+        duplicate = copy.copy(store)  # with the same embeddings
+        duplicate._data, duplicate._vectors = copy.deepcopy((store._data, store._vectors))
+        return duplicate
+
+    def empty_cache(self, cache: Cache) -> Cache | None:
+        return classes.InMemoryCache(serde=cache.serde) if _derives_from(cache, classes.BaseCache) else None
+
+    def profiler(self) -> Profiler:
+        return LangGraphProfiler()
+
+
+def _derives_from(thing: object, cls: type) -> bool:
+    """Unlike `isinstance`, false for our engine's objects, which register with LangGraph's classes."""
+    return cls in type(thing).__mro__
