@@ -28,8 +28,6 @@ from agno_port.state.schema import default_keys
 class CompiledGraph(SavedState, Settings, runnable.LikeARunnable):
     """What `StateGraph.compile()` and `port()` return."""
 
-    _run_class: type[Run] = Run
-
     def __init__(
         self,
         plan: Plan,
@@ -218,9 +216,10 @@ class CompiledGraph(SavedState, Settings, runnable.LikeARunnable):
             given.get("control"),
             self.step_timeout,
             self.stream_eager,
+            given.get("_state_owner"),
         )
         config = configs.for_run(self.config, config, self._plan.habits)
-        return self._run_class(self._plan, input, config, options)
+        return Run(self._plan, input, config, options)
 
 
 @functools.cache

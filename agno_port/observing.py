@@ -34,7 +34,6 @@ from agno_port.state import channels
 from agno_port.state_graph import StateGraph
 from agno_port.store import InMemoryStore
 from agno_port.workflow.builder import AgnoWorkflow
-from agno_port.workflow.managed_run import ManagedGraph
 from agno_port.workflow.manager import AgnoStateManager
 from agno_port.workflow.state import BOOKKEEPING, AgnoState
 
@@ -101,7 +100,7 @@ class DueStep:
     @property
     def managed_defaults(self) -> Mapping[str, Any]:
         """The values that a state manager starts from. Empty for a plain graph."""
-        return self._run.defaults
+        return {} if self._run.owner is None else self._run.owner.defaults
 
     def filled_in_defaults(self) -> dict[str, Any]:
         """What the dataclass or model of a node's input has filled in for keys that the state lacks."""
@@ -247,9 +246,9 @@ def node_names(graph: CompiledGraph) -> list[str]:
 def actions(graph: CompiledGraph) -> list[NodeAction]:
     """Those of every node, START first. START's own has no `source`."""
     return [
-        NodeAction(node.name, step is not node, step.action)
+        NodeAction(node.name, position > 0, action)
         for node in (graph._plan.entry, *graph._plan.nodes.values())
-        for step in (node, *node.branches)
+        for position, action in enumerate([node.action, *(branch.action for branch in node.branches)])
     ]
 
 
@@ -289,7 +288,7 @@ def graph_of(agno_workflow: AgnoWorkflow[Any]) -> CompiledGraph:
     return graph
 
 
-class _EditedByManager(ManagedGraph):
+class _EditedByManager(CompiledGraph):
     manager: AgnoStateManager[Any]
 
     async def _edit(self, given: Any, supersteps: Sequence[Sequence[Any]], is_async: bool) -> Any:

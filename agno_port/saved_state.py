@@ -133,9 +133,8 @@ class SavedState:
         run = Run(
             self._plan, None, configs.for_run(self.config, given), Options("", (), is_async, store=self.store)
         )
-        run.thread = self._open(given, is_async)
-        run.namespace = run.thread.namespace
-        return await editing.edit(run, given["configurable"].get("checkpoint_id"), supersteps)
+        thread = self._open(given, is_async)
+        return await editing.edit(run, thread, given["configurable"].get("checkpoint_id"), supersteps)
 
     def _saver(self, config: Config) -> Any:
         checkpointer = saver_for(self.checkpointer, config["configurable"])

@@ -1,4 +1,4 @@
-"""Turns a run with asyncio: async nodes on the loop, sync nodes on its thread pool."""
+"""The driver of async runs: async nodes on the loop, sync nodes on its thread pool."""
 
 from __future__ import annotations
 
@@ -24,7 +24,8 @@ async def drive(run: Run) -> AsyncGenerator[Event, None]:
 
     It is one generator, because a run that waits holds the frame of each.
     """
-    events, run.loop = run.sink.queue, asyncio.get_running_loop()
+    events = run.sink.queue
+    run.use_loop(asyncio.get_running_loop())
     try:
         await lifecycle.begin(run)
         try:
@@ -33,7 +34,7 @@ async def drive(run: Run) -> AsyncGenerator[Event, None]:
                     tasks = await caching.take_hits(run, tasks)
                 while events:
                     yield events.popleft()
-                if len(tasks) == 1 and not run.is_eager:
+                if len(tasks) == 1 and not run.is_eager:  # fast path "inline task"
                     await _Within(perform(run, tasks[0]))
                 elif tasks:
                     async with aclosing(_run_side_by_side(run, list(tasks))) as progress:
@@ -44,8 +45,8 @@ async def drive(run: Run) -> AsyncGenerator[Event, None]:
                 run.commit()
                 if run.thread:
                     await run.save()
-                if run.after_step:
-                    await run.after_step()
+                if run.owner is not None:
+                    await run.owner.after_step(run.machine.tasks)
                 if run.machine.step % _STEPS_BETWEEN_TURNS == 0:
                     await asyncio.sleep(0)
         except BaseException as error:
@@ -98,7 +99,7 @@ async def _run_side_by_side(run: Run, tasks: list[Task]) -> AsyncGenerator[Event
             raise
         except BaseException as error:  # from the saver, or one that is no Exception
             can_save = False
-            run.failures.append(error)
+            run.fail(error)
         finally:
             news.put_nowait(True)
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from agno_port import either
 from agno_port.runtime.config import Config, both_callbacks
+from agno_port.runtime.scope import Scope
 from agno_port.spellings import TAG_HIDDEN
 
 _TRACING_SWITCHES = ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING", "LANGCHAIN_TRACING_V2")
@@ -54,7 +55,7 @@ async def open_span(
     return span
 
 
-async def open_task_span(scope: Any) -> Any:
+async def open_task_span(scope: Scope) -> Any:
     run, task = scope.run, scope.task
     if task.caller is None:
         scope["callbacks"] = run.span.get_child(f"graph:step:{run.machine.step}")
@@ -71,7 +72,7 @@ async def open_task_span(scope: Any) -> Any:
     return span
 
 
-async def close_task_span(scope: Any, span: Any, result: Any) -> None:
+async def close_task_span(scope: Scope, span: Any, result: Any) -> None:
     is_async = scope.run.is_async
     if is_async and (taps := taps_in(span)):
         chunks = _only(result)

@@ -15,7 +15,7 @@ from agno_port.runtime.machine import Machine
 from agno_port.runtime.outcome import take_result
 from agno_port.runtime.run import Run
 from agno_port.runtime.scope import Scope
-from agno_port.runtime.snapshots import apply_command, machine_at, restore_finished
+from agno_port.runtime.snapshots import apply_command, restore_finished
 from agno_port.runtime.task import Task
 from agno_port.runtime.thread import Thread
 
@@ -23,10 +23,10 @@ _AS_INPUT = "__input__"
 _AS_COPY = "__copy__"
 
 
-async def edit(run: Run, checkpoint_id: str | None, supersteps: Sequence[Sequence[Any]]) -> Any:
+async def edit(
+    run: Run, thread: Thread, checkpoint_id: str | None, supersteps: Sequence[Sequence[Any]]
+) -> Any:
     """Save one checkpoint for each group of updates. Returns the config of the last."""
-    thread = run.thread
-    assert thread is not None
     thread.asked_for = checkpoint_id
     try:
         await thread.log.begin()
@@ -43,7 +43,7 @@ async def edit(run: Run, checkpoint_id: str | None, supersteps: Sequence[Sequenc
 async def _superstep(
     run: Run, thread: Thread, saved: Checkpoint | None, updates: list[StateUpdate], at_head: bool = False
 ) -> None:
-    run.machine = machine = machine_at(thread, saved)
+    machine = run.load_for_edit(thread, saved)
     step, parents = max(machine.step, 0), saved.metadata.get("parents", {}) if saved else {}
     values, as_node, _ = updates[0]
     is_clearing = values is None and as_node == END

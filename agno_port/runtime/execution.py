@@ -1,4 +1,9 @@
-"""Executing one task, sync or async: its node, routers, retries and error handler, and its record."""
+"""Executing one task, in a sync or an async run.
+
+An attempt calls the node, enters its result into the task as writes, and calls the node's routers. A retry
+policy repeats the attempt, and a timeout cancels it. The task is then saved as pending writes, cached and
+streamed. If it has failed, its error handler runs in the same step, or else the error goes to the run.
+"""
 
 from __future__ import annotations
 
@@ -33,7 +38,7 @@ async def perform(run: Run, task: Task) -> None:
             or not (call := node.action.afunc if run.is_async else node.action.func)
         ):
             await attempt(scope)
-        else:  # what `attempt` comes to when nobody listens and nothing is injected
+        else:  # fast path "direct call": what `attempt` comes to when nobody listens and nothing is injected
             try:
                 result = await call(task.input) if run.is_async else call(task.input)
                 if type(result) is not dict:
@@ -218,7 +223,7 @@ async def _settle_failure(run: Run, task: Task) -> None:
         if not run.take_record(handler):
             await perform(run, handler)
     elif task.caller is None:  # a call's error belongs to whoever reads its future
-        run.failures.append(error)
+        run.fail(error)
 
 
 call_task = functools.partial(calls.start_call, perform)

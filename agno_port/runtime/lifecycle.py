@@ -1,4 +1,4 @@
-"""What both drivers do before the first step and after the last."""
+"""What every driver does before the first step and after the last."""
 
 from __future__ import annotations
 
@@ -25,8 +25,9 @@ async def begin(run: Run) -> None:
     if listeners or callbacks.anyone_listens(run.config):
         name = run.config.get("run_name") or run.options.name
         integration = "langgraph" if run.plan.habits.names_integration else ""
-        run.span = await callbacks.open_span(run.config, name, run.input, run.is_async, integration)
-        run.span.inheritable_handlers = [*run.span.inheritable_handlers, *listeners]
+        span = await callbacks.open_span(run.config, name, run.input, run.is_async, integration)
+        span.inheritable_handlers = [*span.inheritable_handlers, *listeners]
+        run.use_span(span)
     await starting.start(run)
     if run.is_resuming and run.span is not None:
         await run.dialect.announce(run, "pending", None)

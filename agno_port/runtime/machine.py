@@ -102,6 +102,14 @@ class Machine:
         merged = self.values | values
         self.values = {key: merged[key] for key in self.plan.keys if key in merged}
 
+    def replace_values(self, values: dict[str, Any]) -> None:
+        """Take a newer snapshot of a state that has another owner."""
+        self.values = values
+
+    def skip_step(self) -> None:
+        """Count a checkpoint that no task leads to, such as that of the input or of a fork."""
+        self.step += 1
+
     def expire(self) -> None:
         self.values = self._with({})
 
@@ -112,7 +120,7 @@ class Machine:
         plan = self.plan
         if len(tasks) > 1 or not plan.is_flat:
             changes = self.apply(tasks, reduced=reduced)
-        else:
+        else:  # fast path "flat commit": what `apply` comes to for one task, with no join or deferred node
             if not (changes := reduced or task.reduced or {}):
                 for key, value in task.writes:
                     changes[key] = value

@@ -6,7 +6,10 @@ import itertools
 import operator
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from agno_port.runtime.state_owner import StateOwner
 
 
 @dataclass(slots=True)
@@ -29,6 +32,7 @@ class Options:
     control: Any = None
     step_timeout: float | None = None
     stream_eager: bool = False
+    state_owner: StateOwner | None = None
 
     @property
     def is_bare(self) -> bool:

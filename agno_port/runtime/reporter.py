@@ -3,25 +3,44 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-from agno_port.checkpoint.records import ENGINE_LABELS
+from agno_port.checkpoint.records import ENGINE_LABELS, Checkpoint
+from agno_port.graph.plan import Plan
 from agno_port.results import INTERRUPT
 from agno_port.runtime import events
+from agno_port.runtime.config import Config
 from agno_port.runtime.events import Output, Sink
+from agno_port.runtime.machine import Machine
+from agno_port.runtime.options import Options
 from agno_port.runtime.snapshots import describe_tasks
 from agno_port.runtime.task import Task
+from agno_port.runtime.thread import Thread
 from agno_port.spellings import TAG_HIDDEN
 from agno_port.state.schema import default_keys
 
-if TYPE_CHECKING:
-    from agno_port.runtime.run import Run
+
+class ReportedRun(Protocol):
+    """What a reporter reads of its run."""
+
+    plan: Plan
+    config: Config
+    options: Options
+    machine: Machine
+    thread: Thread | None
+    loaded: Checkpoint | None
+    shown: Output
+
+    @property
+    def place(self) -> tuple[str, ...]: ...
+
+    def task_id(self, task: Task) -> str: ...
 
 
 class Reporter:
-    """Exists only while someone reads the stream."""
+    """Makes the events of each stream mode. A run has one only while someone reads its stream."""
 
-    def __init__(self, run: Run, sink: Sink) -> None:
+    def __init__(self, run: ReportedRun, sink: Sink) -> None:
         self._run = run
         self._sink = sink
         self._modes = sink.modes

@@ -1,15 +1,33 @@
-"""One run of a graph. It takes every decision; a driver only executes the tasks it is given."""
+"""One run of a graph. It takes every decision; a driver only executes the tasks it is given.
+
+A driver calls `lifecycle.begin`, which loads the thread and decides how to start. It then repeats:
+
+1. `next_step` gives the tasks that are due, or None at the end.
+2. `execution.perform` runs each. Its writes stay in its `Task`, and its error goes to `fail`.
+3. `commit` raises the worst failure, or has the machine apply the writes.
+4. `save` appends a checkpoint, if the run has a thread.
+
+An interrupt travels as an exception, which `lifecycle.stop` hands to `pause`. Other modules read a run's
+attributes, but only its own methods set them.
+
+Four fast paths repeat a general path for the commonest case. They are written in place, since a call
+would cost much of what they save. Search for `fast path` to find them, and change both paths together:
+
+- "bare start" (`starting.start`): new input and no thread;
+- "inline task" (each driver): a step's only task runs on the driver's own thread or asyncio task;
+- "direct call" (`execution.perform`): a node with no policy, listener or injected argument;
+- "flat commit" (`Machine.commit`): one task, in a graph with no join or deferred node.
+"""
 
 from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from types import MappingProxyType
-from typing import Any, Protocol
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
 
 from agno_port import dialect
-from agno_port.checkpoint.records import Checkpoint
+from agno_port.checkpoint.records import Checkpoint, TaskRecord
 from agno_port.errors import GraphDrained, GraphInterrupt, GraphRecursionError
 from agno_port.graph.plan import Plan
 from agno_port.results import INTERRUPT
@@ -19,12 +37,16 @@ from agno_port.runtime.events import EAGER_MODES, NO_SINK, Sink, output_of
 from agno_port.runtime.machine import Machine
 from agno_port.runtime.options import Options
 from agno_port.runtime.reporter import Reporter
+from agno_port.runtime.snapshots import machine_at
 from agno_port.runtime.task import Task
 from agno_port.runtime.thread import Thread, passing_down, saver_for, without_task_ids
 from agno_port.spellings import TAG_HIDDEN
 from agno_port.state.channels import ABSENT
 from agno_port.state.messages import new_id
 from agno_port.state.schema import is_model
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
 
 _making_control = threading.Lock()
 
@@ -45,12 +67,12 @@ step_hook: StepHook | None = None  # set by `observing.set_observer`
 
 
 class Run:
-    defaults: Mapping[str, Any] = MappingProxyType({})  # of a managed state
+    """The state of one call of a graph, from its input to its output."""
+
     machine: Machine  # set once the thread is loaded
     loaded: Checkpoint | None = None  # the checkpoint it started from
     span: Any  # LangChain's run manager, when someone listens
-    loop: Any = None  # of an async run
-    after_step: Callable[[], Awaitable[None]] | None = None  # of an async run, once the step is saved
+    loop: AbstractEventLoop  # of an async run
     thread: Thread | None
     reporter: Reporter | None
     sink = NO_SINK
@@ -58,7 +80,7 @@ class Run:
     store: Any = None
     context: Any = None
     parent_scratchpad: Any = None
-    stream_writer: Any = staticmethod(discard)
+    stream_writer: StreamWriter = staticmethod(discard)
     namespace = ""
     interrupts: Sequence[Any] = ()
     is_nested = False
@@ -75,7 +97,7 @@ class Run:
         self.dialect = dialect.current()
         self.config_variable = config_variable()
         self.plan, self.input, self.config, self.options = plan, input, config, options
-        self.is_async = options.is_async
+        self.is_async, self.owner = options.is_async, options.state_owner
         self.limit: int = config.get("recursion_limit", plan.habits.recursion_limit)
         if self.limit < 1:
             raise ValueError("recursion_limit must be at least 1")
@@ -132,8 +154,50 @@ class Run:
         """Its namespace as events and listeners are given it."""
         return tuple(self.namespace.split("|")) if self.namespace else ()
 
-    def new_machine(self, saved: Checkpoint | None) -> Machine:
-        return Machine(self.plan, saved, self.limit)
+    def use_loop(self, loop: AbstractEventLoop) -> None:
+        self.loop = loop
+
+    def use_span(self, span: Any) -> None:
+        self.span = span
+
+    def load(self, saved: Checkpoint | None) -> Machine:
+        """Make the machine, at the checkpoint that the run starts from."""
+        if saved is not None:
+            self.loaded = saved
+        if (owner := self.owner) is None:
+            self.machine = Machine(self.plan, saved, self.limit)
+            return self.machine
+        has_new_input = self.input is not None and not isinstance(self.input, self.dialect.commands)
+        self.machine = Machine(self.plan, saved, owner.recursion_limit(saved, has_new_input=has_new_input))
+        self.machine.replace_values(owner.start(saved))
+        self.stream_writer = owner.stream_writer or self.stream_writer
+        if self.thread is not None:
+            self.thread.wrote(self.machine.values.keys() - (saved.values if saved else {}), ())
+        return self.machine
+
+    def load_for_edit(self, thread: Thread, saved: Checkpoint | None) -> Machine:
+        """Stand at a checkpoint that is to be edited. No node will run, but routers do."""
+        self.thread, self.namespace, self.machine = thread, thread.namespace, machine_at(thread, saved)
+        return self.machine
+
+    def resume(self, resume_values: Sequence[Any], *, reuses_records: bool) -> None:
+        """Go on with the loaded step. The first of `resume_values` is for the next interrupt."""
+        assert self.thread is not None
+        self.is_resuming, self.reuses_records = True, reuses_records
+        if resume_values:
+            self.answer = resume_values[0]
+        self.thread.resumed()
+
+    def unaddressed_answer(self, consume: bool = False) -> Any:
+        """The resume value that came without an interrupt's id, to this run or to a calling one."""
+        if self.answer is ABSENT:
+            return self.parent_scratchpad and self.parent_scratchpad.get_null_resume(consume)
+        answer = self.answer
+        if consume:
+            self.answer = None
+            if self.thread:
+                self.thread.forget_answer()
+        return answer
 
     def next_step(self) -> list[Task] | None:
         """The tasks to execute before the next `commit`; None when the run is over.
@@ -141,6 +205,8 @@ class Run:
         An error handler may join the list while its tasks run.
         """
         machine, reporter = self.machine, self.reporter
+        if self.owner is not None:
+            self.owner.begin_step(machine.replace_values)
         tasks = machine.prepare()
         if (
             self.is_resuming
@@ -175,9 +241,12 @@ class Run:
         return not is_lone or self.plan.habits.streams_lone_failure
 
     def commit(self, reduced: dict[str, Any] | None = None) -> None:
-        """End the step, whose writes may have been `reduced` already. With a thread, `save` comes next."""
+        """End the step. With a thread, `save` comes next. Only the state's owner passes `reduced`."""
         if self.failures:
             raise self._worst_failure()
+        if self.owner is not None and reduced is None:
+            self.owner.commit(sorted(self.machine.tasks, key=Task.write_order), self._end_owned_step)
+            return
         before = self.machine.values
         if (hook := step_hook) is not None:
             hook.about_to_commit()
@@ -200,7 +269,25 @@ class Run:
             if self.is_resuming:
                 self.is_resuming, self.reuses_records, self.answer = False, False, ABSENT
 
-    async def save(self, source: str = "loop") -> None:
+    def _end_owned_step(
+        self, before: dict[str, Any], reduced: dict[str, Any], unreturned: Sequence[dict[str, Any]]
+    ) -> None:
+        self.machine.replace_values(before)
+        if self.thread is not None:
+            self.thread.wrote((), [TaskRecord(writes=list(update.items())) for update in unreturned])
+        self.commit(reduced)
+
+    def save(self, source: str = "loop") -> Coroutine[Any, Any, None]:
+        """Append a checkpoint to the thread."""
+        if self.owner is None:
+            return self._save(source)
+        assert self.thread is not None
+        values = self.machine.values
+        if source != "loop" and not self.owner.is_saved(values):  # updated as the run began
+            self.thread.wrote(values, ())
+        return self.owner.saving(values, self._save(source))
+
+    async def _save(self, source: str) -> None:
         assert self.thread is not None
         parents = self.config["configurable"].get("checkpoint_map", {})
         await self.thread.append(self.machine, source, self.machine.step - 1, parents)
@@ -234,6 +321,9 @@ class Run:
         if self._is_drained:
             raise self.dialect.error(GraphDrained)(self.control.drain_reason or "shutdown")
         if self.machine.step > self.machine.stop and not self.is_paused:
+            if self.owner is not None:
+                self.owner.out_of_steps(self.machine.tasks)
+                return
             raise self.dialect.error(GraphRecursionError)(
                 f"Recursion limit of {self.limit} reached before the graph finished. "
                 "If it needs more steps, raise `recursion_limit` in the config."
@@ -282,8 +372,12 @@ class Run:
         seconds = self.options.step_timeout
         return time.monotonic() + seconds if seconds else None
 
+    def fail(self, error: BaseException) -> None:
+        """Note a task's error or interrupt, for `commit` to raise."""
+        self.failures.append(error)
+
     def time_out(self) -> None:
-        self.failures.append(TimeoutError(f"Timed out: a step took over {self.options.step_timeout} s"))
+        self.fail(TimeoutError(f"Timed out: a step took over {self.options.step_timeout} s"))
 
     def has_failed(self) -> bool:
         """Whether siblings should stop. A pause, a handoff or a refused answer lets them finish."""

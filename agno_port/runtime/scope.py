@@ -14,7 +14,6 @@ from agno_port.runtime.interrupts import ANSWERS, INTERRUPT_IDS, Scratchpad
 from agno_port.runtime.run import Run
 from agno_port.runtime.task import Task
 from agno_port.runtime.thread import passing_down
-from agno_port.state.channels import ABSENT
 from agno_port.state.updates import Write
 
 _RUNTIME_FIELDS = {"writer": "stream_writer", "store": "store", "previous": "previous"}
@@ -22,6 +21,8 @@ _NOT_INHERITED = ("run_name", "run_id")
 
 
 class Scope(MutableMapping[str, Any]):
+    """A task while it runs. As a mapping it is the task's config, which `get_config` and LangChain read."""
+
     _config: Config | None = None
     listeners: Sequence[Any] = ()  # callback handlers for this task alone
 
@@ -115,19 +116,8 @@ class Scope(MutableMapping[str, Any]):
             answers += [by_id[id] for id in ids if id in by_id][:1]
         calls, questions, subgraphs = (itertools.count().__next__ for _ in range(3))
         return Scratchpad(
-            run.machine.step, run.machine.stop, calls, questions, subgraphs, self._unaddressed_answer, answers
+            run.machine.step, run.machine.stop, calls, questions, subgraphs, run.unaddressed_answer, answers
         )
-
-    def _unaddressed_answer(self, consume: bool = False) -> Any:
-        run = self.run
-        if run.answer is ABSENT:
-            return run.parent_scratchpad and run.parent_scratchpad.get_null_resume(consume)
-        answer = run.answer
-        if consume:
-            run.answer = None
-            if run.thread:
-                run.thread.forget_answer()
-        return answer
 
     def _read_state(self) -> Any:
         """The graph's state, for code whose input is something else, such as a Send of tool calls."""

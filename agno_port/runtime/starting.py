@@ -1,16 +1,34 @@
-"""How a run begins: from new input, where its thread stopped, or from an old checkpoint."""
+"""How a run begins: from new input, where its thread stopped, or from an old checkpoint.
+
+`start` loads a checkpoint, gathers what the caller asked for into a `StartRequest`, and carries out the
+`StartMode` that the pure function `choose_mode` returns. The mode has one of five actions:
+
+- "resume": the input is None or a Command, and the thread has something to go on with. The checkpoint's
+  step runs, without the tasks that had finished.
+- "fork": the same, but the caller named a checkpoint in order to run it again. It is copied first, so the
+  original keeps its results, and all its tasks run.
+- "input": any other input. What was due is dropped, and the graph starts from START on the saved state.
+- "idle": a subgraph has no input and nothing to resume, so it has no steps.
+- "refuse": a root graph has neither, which is an error.
+
+To name a checkpoint without giving a resume value is to *rewind*: its interrupts are raised again, and
+each subgraph goes back to that time too. A subgraph does not decide whether it resumes. Its root says so
+in the config. LangGraph has changed several of these rules, so some depend on the version flags.
+"""
 
 from __future__ import annotations
 
 import dataclasses
 import re
 import sys
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
 
 from agno_port import dialect
 from agno_port.checkpoint.records import CALLER, Checkpoint, TaskRecord
 from agno_port.control import Command
 from agno_port.errors import EmptyInputError
+from agno_port.graph.habits import Habits
 from agno_port.runtime.inputs import named_input
 from agno_port.runtime.readers import for_the_run
 from agno_port.runtime.run import Run
@@ -19,75 +37,133 @@ from agno_port.runtime.thread import Thread
 from agno_port.state.updates import command_writes
 
 _INTERRUPT_ID = re.compile(r"[0-9a-f]{32}")
+_COPIES = ("update", "fork")  # the sources of checkpoints that no step has made
+
+
+class StartRequest(NamedTuple):
+    """What a run was asked to do, and what its thread holds."""
+
+    given: Literal["nothing", "input", "command", "resume value"]  # the last is in a Command too
+    saved_source: str | None = None  # in the loaded checkpoint's metadata
+    can_resume: bool = False  # a checkpoint was loaded, and more than empty edits lead to it
+    is_superseded: bool = False  # the thread has newer checkpoints
+    names_checkpoint: bool = False
+    is_retry: bool = False  # a server sends the same input again, under the same run id
+    is_nested: bool = False
+    told_to_resume: bool | None = None  # by the calling graph or by a retry policy, if either says
+    root_rewinds: bool = False
+    is_in_checkpoint_map: bool = False  # the caller's config names a checkpoint of this namespace
+
+
+class StartMode(NamedTuple):
+    """How a run begins."""
+
+    action: Literal["resume", "fork", "input", "idle", "refuse"]
+    rewinds: bool = False  # earlier resume values are dropped, and subgraphs go back in time
+    reuses_records: bool = False  # tasks that finished before do not run again
+    saves_command: bool = True  # the caller's Command is added to the loaded checkpoint
+
+    @property
+    def is_resuming(self) -> bool:
+        return self.action in ("resume", "fork")
+
+
+def choose_mode(request: StartRequest, habits: Habits) -> StartMode:
+    has_resume_value = request.given == "resume value" or bool(request.told_to_resume)
+    reruns = (request.names_checkpoint or request.root_rewinds) and (
+        not has_resume_value or (request.is_nested and request.is_in_checkpoint_map)
+    )
+    rewinds = reruns and habits.rewinds_on_rerun
+    continues = request.told_to_resume
+    if continues is None:
+        continues = request.given != "input" or request.is_retry
+    if not (continues and request.can_resume):
+        if request.given != "nothing":
+            return StartMode("input", rewinds)
+        return StartMode("refuse" if request.told_to_resume is None else "idle", rewinds)
+
+    if reruns:
+        # An edit or a fork is a copy already, which serves as long as nothing has followed it.
+        is_copy = request.saved_source in _COPIES
+        needs_copy = not is_copy or (request.is_superseded and habits.keeps_old_checkpoints)
+        if needs_copy and habits.forks_on_rerun:
+            return StartMode("fork", rewinds, saves_command=not habits.keeps_old_checkpoints)
+        return StartMode("resume", rewinds)
+    if request.is_nested:
+        may_reuse = habits.reuses_results_in_subgraphs
+    else:
+        may_reuse = not request.names_checkpoint or habits.reuses_results_at_named_checkpoint
+    return StartMode("resume", reuses_records=may_reuse and not request.is_superseded)
 
 
 async def start(run: Run) -> None:
-    keys, configurable, thread = run.dialect.keys, run.config["configurable"], run.thread
+    """Give `run` its machine, ready for the first step."""
+    thread = run.thread
     command = run.input if isinstance(run.input, run.dialect.commands) else None
-    checkpoint_id = _checkpoint_asked_for(run) if configurable else None
-    saved, is_superseded = (None, False) if thread is None else await _load(run, thread, checkpoint_id)
-    if saved is not None:
-        run.loaded = saved
-    run.machine = machine = run.new_machine(saved)
-
-    if thread is None and command is None and run.input is not None:  # nothing to continue or to save
-        machine.input, machine.step = named_input(run), machine.step + 1
+    if thread is None and command is None and run.input is not None:  # fast path "bare start"
+        machine = run.load(None)
+        machine.input = named_input(run)
+        machine.skip_step()
         return
 
-    # A server that retries a run sends the same input under the same run id.
-    run_id = run.config["metadata"].get("run_id")
-    is_retry = (
-        saved is not None
-        and not run.is_nested
-        and run_id is not None
-        and saved.metadata.get("run_id") == run_id
-    )
-    continues = configurable.get(keys.resuming, run.input is None or command is not None or is_retry)
-    run.is_resuming = saved is not None and not saved.is_blank and bool(continues)
-    is_answering = (command is not None and command.resume is not None) or configurable.get(keys.resuming)
-    is_rewinding = bool(checkpoint_id or configurable.get(keys.replay_state)) and (
-        not is_answering or (run.is_nested and run.namespace in configurable.get("checkpoint_map", {}))
-    )
-    is_branch = saved is not None and saved.metadata.get("source") in ("update", "fork")
-    habits = run.plan.habits
-    forks = run.is_resuming and is_rewinding and habits.forks_on_rerun
-    forks = forks and (not is_branch or (is_superseded and habits.keeps_old_checkpoints))
-    run.reuses_records = run.is_resuming and not is_rewinding and not is_superseded
-    if run.is_nested:
-        run.reuses_records &= habits.reuses_results_in_subgraphs
-    elif checkpoint_id:
-        run.reuses_records &= habits.reuses_results_at_named_checkpoint
-    is_rewinding = is_rewinding and habits.rewinds_on_rerun
-    if saved is not None and is_rewinding:
+    checkpoint_id = _checkpoint_asked_for(run)
+    saved, is_superseded = (None, False) if thread is None else await _load(run, thread, checkpoint_id)
+    machine = run.load(saved)
+    mode = choose_mode(_request(run, command, checkpoint_id, is_superseded), run.plan.habits)
+    if saved is not None and mode.rewinds:
         for record in saved.records.values():
-            record.answers = ()  # its questions are asked again
+            record.answers = ()
+    resume_values = await _take_commands(run, command, is_saved=mode.saves_command)
 
-    await _take_commands(run, command, is_saved=not (forks and habits.keeps_old_checkpoints))
-    if run.is_resuming:
-        assert thread is not None
-        thread.resumed()
-        if forks:
-            machine.step += 1
+    if mode.is_resuming:
+        run.resume(resume_values, reuses_records=mode.reuses_records)
+        if mode.action == "fork":
+            machine.skip_step()
             await run.save("fork")
         run.show_state()
-    elif run.input is not None:
+    elif mode.action == "input":
         machine.accept(for_the_run(run, named_input(run)))
-        machine.step += 1
+        machine.skip_step()
         if thread is not None:
             thread.ran(machine.tasks)  # to a later edit, the tasks just abandoned count as having run
             await run.save("input")
-    elif keys.resuming not in configurable:
+    elif mode.action == "refuse":
         raise run.dialect.error(EmptyInputError)("Received no input, and there is no run to continue")
-
     if not run.is_nested and thread is not None:
-        configurable[keys.resuming] = run.is_resuming
-        if is_rewinding and thread.head is not None:
-            # Subgraphs go back to before the original, not to before a copy of it that was made later.
-            is_copy = thread.head.metadata.get("source") in ("update", "fork")
-            original = thread.head.parent_id if is_copy else None
-            if forks and saved is not None and (is_branch or thread.defers_saving):
-                original = saved.parent_id or (None if thread.defers_saving else original)
-            configurable[keys.replay_state] = run.dialect.start_replay(original or thread.head.id)
+        _tell_subgraphs(run, thread, mode)
+
+
+def _request(run: Run, command: Any, checkpoint_id: str | None, is_superseded: bool) -> StartRequest:
+    keys, configurable, saved = run.dialect.keys, run.config["configurable"], run.loaded
+    metadata, run_id = saved.metadata if saved else {}, run.config["metadata"].get("run_id")
+    return StartRequest(
+        ("nothing" if run.input is None else "input")
+        if command is None
+        else ("command" if command.resume is None else "resume value"),
+        saved_source=metadata.get("source"),
+        can_resume=saved is not None and not saved.is_blank,
+        is_superseded=is_superseded,
+        names_checkpoint=bool(checkpoint_id),
+        is_retry=not run.is_nested and run_id is not None and metadata.get("run_id") == run_id,
+        is_nested=run.is_nested,
+        told_to_resume=bool(configurable[keys.resuming]) if keys.resuming in configurable else None,
+        root_rewinds=bool(configurable.get(keys.replay_state)),
+        is_in_checkpoint_map=run.namespace in configurable.get("checkpoint_map", ()),
+    )
+
+
+def _tell_subgraphs(run: Run, thread: Thread, mode: StartMode) -> None:
+    keys, configurable, saved = run.dialect.keys, run.config["configurable"], run.loaded
+    configurable[keys.resuming] = mode.is_resuming
+    if mode.rewinds and thread.head is not None:
+        # Subgraphs go back to before the original, not to before a copy of it that was made later.
+        original = thread.head.parent_id if thread.head.metadata.get("source") in _COPIES else None
+        if mode.action == "fork" and saved is not None:
+            if thread.defers_saving:
+                original = saved.parent_id
+            elif saved.metadata.get("source") in _COPIES:
+                original = saved.parent_id or original
+        configurable[keys.replay_state] = run.dialect.start_replay(original or thread.head.id)
 
 
 def _checkpoint_asked_for(run: Run) -> str | None:
@@ -124,8 +200,8 @@ async def _load(run: Run, thread: Thread, checkpoint_id: str | None) -> tuple[Ch
     return saved, bool(saved and newest and newest.id != saved.id)
 
 
-async def _take_commands(run: Run, command: Any, *, is_saved: bool) -> None:
-    """Apply the caller's Command, and those given before at the same checkpoint."""
+async def _take_commands(run: Run, command: Any, *, is_saved: bool) -> Sequence[Any]:
+    """Apply the caller's Command and earlier ones at the same checkpoint. Returns their resume values."""
     thread = run.thread
     record = thread.records.get(CALLER) if thread else None
     if command is not None:
@@ -142,8 +218,7 @@ async def _take_commands(run: Run, command: Any, *, is_saved: bool) -> None:
         if thread is not None:
             thread.directed(record.goto)
             thread.wrote(changes, [record])
-        if record.answers and run.is_resuming:
-            run.answer = record.answers[0]
+    return record.answers if record else ()
 
 
 def _record_of(run: Run, command: Any) -> TaskRecord:

@@ -1,4 +1,4 @@
-"""Turns a run with threads: a lone task on the caller's, siblings on a pool."""
+"""The driver of sync runs: a lone task on the caller's thread, siblings on a pool."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def _steps(run: Run) -> Iterator[Event]:
                 tasks = finish(caching.take_hits(run, tasks))
             while events:
                 yield events.popleft()
-            if len(tasks) == 1 and not run.is_eager:
+            if len(tasks) == 1 and not run.is_eager:  # fast path "inline task"
                 # As `finish` does, without the cost of catching the coroutine's end.
                 if copy_context().run(next, perform(run, tasks[0]).__await__(), _ENDED) is not _ENDED:
                     raise RuntimeError("a sync run tried to wait for the event loop")
@@ -84,7 +84,7 @@ def _run_on_pool(run: Run, tasks: list[Task], pool: Any) -> Iterator[Event]:
                 finish(perform(run, task))
         except BaseException as error:  # from the saver, or one that is no Exception
             can_save = False
-            run.failures.append(error)
+            run.fail(error)
         news.put(True)
 
     if run.is_eager and run.sink.modes:

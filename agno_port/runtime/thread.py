@@ -1,4 +1,9 @@
-"""A saved thread while it is open: its head checkpoint, and when new ones reach the saver."""
+"""A saved thread while it is open. Every checkpoint that the engine saves is made here.
+
+The run reports what each step wrote and which nodes ran. `append` turns that and the machine's schedule
+into the new head checkpoint, and a task's record is added to the head as its pending writes. Both go to
+the saver's log at once. With `durability="exit"` they are held back, and `flush` saves only the last head.
+"""
 
 from __future__ import annotations
 
@@ -53,6 +58,8 @@ def graph_path(namespace: str) -> str:
 
 
 class Thread:
+    """One namespace of one thread, for one run, edit or read."""
+
     def __init__(
         self, checkpointer: Any, plan: Plan, config: Config, namespace: str, *, is_async: bool
     ) -> None:
@@ -65,8 +72,7 @@ class Thread:
         self.plan = plan
         self.namespace = namespace
         self._address = {"thread_id": str(configurable["thread_id"]), "checkpoint_ns": namespace}
-        addressed = {**config, "configurable": {**configurable, **self._address}}
-        self.log: Log = dialect.current().adopt(checkpointer).open(plan, addressed, is_async=is_async)
+        self.open_log(config, is_async=is_async)
         self.head: Checkpoint | None = None
         self.asked_for: str | None = None  # if it was never saved, the next checkpoint's parent all the same
         self.defers_saving = False  # durability="exit"
@@ -77,6 +83,11 @@ class Thread:
         self.last_nodes: tuple[str, ...] = ()
         self._newest: frozenset[str] = frozenset()
         self._has_run = self._is_resumed = False
+
+    def open_log(self, config: Config, *, is_async: bool) -> None:
+        addressed = {**config, "configurable": {**config["configurable"], **self._address}}
+        saver = dialect.current().adopt(self.checkpointer)
+        self.log: Log = saver.open(self.plan, addressed, is_async=is_async)
 
     def start_at(self, checkpoint: Checkpoint | None) -> None:
         self.head = self._saved = checkpoint
@@ -179,6 +190,33 @@ class Thread:
             await self.flush()
             if self.head.is_merged:
                 machine.take_values(self.head.values)
+
+    async def append_values(
+        self, values: dict[str, Any], writes: list[list[Write]], *, keeps_schedule: bool
+    ) -> None:
+        """Save a new state with no machine, for a caller that does not know the graph's nodes.
+
+        As after `update_state`, a run that was paused has its whole step to do again.
+        """
+        base, now = self._saved, datetime.datetime.now(datetime.UTC).isoformat()
+        known = base.values if base else {}
+        head = dataclasses.replace(
+            base if base and keeps_schedule else Checkpoint("", None, now, {}, {}, Schedule()),
+            id=new_checkpoint_id(),
+            parent_id=base.id if base else None,
+            created_at=now,
+            metadata={"source": "update", "step": base.metadata["step"] + 1 if base else 0, "parents": {}},
+            values=values,
+            changed=frozenset(key for key, value in values.items() if known.get(key, ABSENT) is not value),
+            records={},
+            writes=writes,
+            has_run=False,
+            is_resumed=False,
+            is_blank=False,
+            is_imported=False,
+        )
+        await self.log.append(head, base)
+        self.start_at(head)
 
     async def note(
         self, task_id: str, task: TaskName | None, record: TaskRecord, *, ends_step: bool = False

@@ -12,9 +12,16 @@ from agno_port.state.channels import BinaryOperatorAggregate
 from agno_port.state.conformance import conforms
 from agno_port.state.messages import langchain_messages, merge_messages
 from agno_port.state.updates import command_writes
-from agno_port.workflow.layout import Layout, Replacements, layout_of
 from agno_port.workflow.manager import AgnoStateManager
-from agno_port.workflow.state import BOOKKEEPING, VERSION, AgnoState, values_of
+from agno_port.workflow.state import (
+    BOOKKEEPING,
+    VERSION,
+    AgnoState,
+    Layout,
+    Replacements,
+    layout_of,
+    values_of,
+)
 
 _MESSAGES = BinaryOperatorAggregate(list, merge_messages)
 _telling: set[asyncio.Task[None]] = set()  # a loop holds its tasks only weakly
@@ -34,39 +41,39 @@ class LangGraphToAgnoAdapter(Mapping[str, Any]):
     async def update_state(self, updates: Any, node_name: str | None = None) -> None:
         """Apply what a LangGraph node has returned."""
         manager, updates = self.state_manager, _updates_in(updates)
-        name, keeper = node_name or self.node_name, manager._keeper
+        name, keeper = node_name or self.node_name, manager._store
 
         def merged(values: dict[str, Any]) -> Any:
             if "messages" in updates and "messages" in keeper.layout.plain_keys:
                 return {**updates, "messages": _merged_messages(values, updates["messages"], keeper.layout)}
             return updates
 
-        manager._listeners.refuse_endless_echo()
-        await manager._listeners.tell([await manager._off_loop(keeper.update, merged, name, None)])
+        manager._listeners.refuse_endless_updates()
+        await manager._listeners.notify([await manager._off_loop(keeper.update, merged, name, None)])
 
     def update(self, values: Mapping[str, Any] | None = None, /, **more: Any) -> None:
         """Replace several values at once. Under a running loop, listeners hear of it at its next turn."""
         listeners = self.state_manager._listeners
-        listeners.refuse_endless_echo()
-        change = self.state_manager._keeper.update(Replacements(values or {}, **more), self.node_name, None)
+        listeners.refuse_endless_updates()
+        change = self.state_manager._store.update(Replacements(values or {}, **more), self.node_name, None)
         if not listeners.functions or listeners.postpones([change]):
             return
         try:
             loop = asyncio.get_running_loop()
         except RuntimeError:
-            asyncio.run(listeners.tell([change]))
+            asyncio.run(listeners.notify([change]))
         else:
-            _telling.add(task := loop.create_task(listeners.tell([change])))
+            _telling.add(task := loop.create_task(listeners.notify([change])))
             task.add_done_callback(_telling.discard)
 
     def __setitem__(self, key: str, value: Any) -> None:
         self.update({key: value})
 
     def __getitem__(self, key: str) -> Any:
-        return detached(self.state_manager._keeper.read()[key])
+        return detached(self.state_manager._store.read()[key])
 
     def __iter__(self) -> Iterator[str]:
-        return (key for key in self.state_manager._keeper.read() if key not in BOOKKEEPING)
+        return (key for key in self.state_manager._store.read() if key not in BOOKKEEPING)
 
     def __len__(self) -> int:
         return sum(1 for _ in self)

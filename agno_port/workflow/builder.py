@@ -9,18 +9,19 @@ from contextlib import aclosing
 from typing import Any, Generic, Self
 
 from agno_port.checkpoint.codec.copies import detached
+from agno_port.compiled import CompiledGraph
 from agno_port.control import END, START
 from agno_port.graph.blueprint import Blueprint
 from agno_port.graph.builder import GraphBuilder
 from agno_port.graph.plan import Plan
 from agno_port.results import INTERRUPT
-from agno_port.workflow import outing as outings
-from agno_port.workflow import running
+from agno_port.workflow.concurrency import LockRequest
 from agno_port.workflow.feed import CHUNK, Event
-from agno_port.workflow.managed_run import ManagedGraph
+from agno_port.workflow.listeners import call_quietly
 from agno_port.workflow.manager import AgnoStateManager, State
 from agno_port.workflow.nodes import node_action
-from agno_port.workflow.outing import Outing
+from agno_port.workflow.run import WorkflowRun, enclosing_runs
+from agno_port.workflow.state_owner import ManagedState
 
 
 class AgnoWorkflow(Generic[State]):
@@ -48,13 +49,13 @@ class AgnoWorkflow(Generic[State]):
         self._graph = GraphBuilder(self._manager.state_class)
         self._functions: dict[str, Any] = {}
         self._progress_callbacks: list[Callable[[str], Any]] = []
-        self._compiled: ManagedGraph | None = None
-        self._spent: object = None  # the history of the last run, which a reset replaces
+        self._compiled: CompiledGraph | None = None
+        self._used_history: object = None  # that of the last run, which a reset replaces
 
     @property
     def state_manager(self) -> AgnoStateManager[State]:
         """Within a run, that run's; elsewhere, that of the run that started last."""
-        return next((one.manager for one in _callers() if one.workflow is self), self._manager)
+        return next((one.manager for one in enclosing_runs() if one.workflow is self), self._manager)
 
     def add_node(
         self,
@@ -109,11 +110,11 @@ class AgnoWorkflow(Generic[State]):
         context: Any = None,
     ) -> AsyncGenerator[Event, None]:
         """Yield `{node: state}` after each node, chunks as they come, and last `{"__end__": state}`."""
-        graph = self._runnable()
-        outing = await self._set_out(max_steps, config)
-        steps = self._run(outing, graph, initial_state, config, context)
-        async with aclosing(running.streamed(outing, steps)) as run:
-            async for event in run:
+        graph, settings = self._runnable(), self._config(config)
+        run = await self._start_run(max_steps, config)
+        execution = run.execute(graph, initial_state, settings, context)
+        async with aclosing(run.stream(execution)) as events:
+            async for event in events:
                 yield event
 
     async def ainvoke(
@@ -124,11 +125,11 @@ class AgnoWorkflow(Generic[State]):
         max_steps: int = 100,
         context: Any = None,
     ) -> dict[str, Any]:
-        """The final state as a dict. That of a paused run has its questions under `__interrupt__`."""
-        graph = self._runnable()
-        outing = await self._set_out(max_steps, config)
-        last = await self._run(outing, graph, initial_state, config, context)
-        state: dict[str, Any] = last.get(END) or detached(outing.manager._keeper.values) | last
+        """The final state as a dict. That of a paused run has its interrupts under `__interrupt__`."""
+        graph, settings = self._runnable(), self._config(config)
+        run = await self._start_run(max_steps, config)
+        last = await run.execute(graph, initial_state, settings, context)
+        state: dict[str, Any] = last.get(END) or detached(run.state.store.values) | last
         return state
 
     async def execute_parallel_nodes(self, names: Sequence[str]) -> dict[str, dict[str, Any]]:
@@ -144,65 +145,67 @@ class AgnoWorkflow(Generic[State]):
             branches={},
         )
         step.nodes = {name: dataclasses.replace(step.nodes[name], defer=False) for name in names}
-        outing = await self._set_out(1, None, goes_on=True)
-        last = await self._run(outing, ManagedGraph(Plan(step), name=self.name), {}, None)
+        graph = CompiledGraph(Plan(step), name=self.name)
+        run = await self._start_run(1, None, goes_on=True)
+        last = await run.execute(graph, {}, self._config(None), None)
         if INTERRUPT in last:
             raise RuntimeError("A node called interrupt(), which needs astream or ainvoke")
         updates: dict[str, dict[str, Any]] = {name: {} for name in names}
-        for change in outing.last_step:
+        for change in run.state.last_step:
             updates[change.node_name] |= detached(change.updates)
         return updates
 
-    async def _set_out(self, max_steps: int, config: Any, *, goes_on: bool = False) -> Outing:
-        """An outing that has its manager's turn."""
-        callers = _callers()
+    async def _start_run(self, max_steps: int, config: Any, *, goes_on: bool = False) -> WorkflowRun:
+        """A run that holds its manager's lock. With `goes_on`, it keeps the last run's state and timings."""
+        callers = enclosing_runs()
         # A node passes its own config on, and the limit in that is its graph's.
         max_steps = max_steps if callers else (config or {}).get("recursion_limit", max_steps)
         _require_positive("max_steps", max_steps)
         pool = ThreadPoolExecutor(self.max_concurrency, "agno-port-node")
-        outing = Outing(self._manager, max_steps, pool, self, callers[0] if callers else None)
+        manager, request = self._manager, LockRequest()
         if self._starts_afresh and not goes_on:
-            if not outing.manager._turns.try_take(outing.turn):
-                outing.manager = AgnoStateManager(self._manager.state_class)
-                outing.manager._listeners = self._manager._listeners
-                outing.manager._turns.try_take(outing.turn)
-            elif outing.manager._keeper.history is self._spent:
-                outing.manager._keeper.reset()
-            self._manager, self._spent = outing.manager, outing.manager._keeper.history
-        elif any(caller.manager is outing.manager for caller in callers):
+            manager = self._lock_fresh_manager(request)
+        elif any(caller.manager is manager for caller in callers):
             raise RuntimeError("A node cannot start a run on the state manager that its own run is using")
         else:
-            await outing.manager._turns.take(outing.turn)
-        self.node_timings = outing.timings = dict(self.node_timings) if goes_on else {}
-        return outing
+            await manager._run_lock.acquire(request)
+        self.node_timings = timings = dict(self.node_timings) if goes_on else {}
+        state = ManagedState(manager._store, manager._listeners, max_steps)
+        outer = callers[0] if callers else None
+        return WorkflowRun(self, manager, request, state, pool, self._report_progress, timings, outer)
 
-    async def _run(
-        self, outing: Outing, graph: ManagedGraph, given: Any, config: Any, context: Any = None
-    ) -> Event:
-        try:
-            return await running.run(
-                outing, graph, given, {"max_concurrency": self.max_concurrency, **(config or {})}, context
-            )
-        finally:
-            outing.manager._turns.end(outing.turn)
+    def _lock_fresh_manager(self, request: LockRequest) -> AgnoStateManager[State]:
+        """The last manager, reset if a run has used it, or a new one if a run still does."""
+        manager = self._manager
+        if not manager._run_lock.try_acquire(request):
+            listeners, manager = manager._listeners, AgnoStateManager(manager.state_class)
+            manager._listeners = listeners
+            manager._run_lock.try_acquire(request)
+        elif manager._store.history is self._used_history:
+            manager._store.reset()
+        self._manager, self._used_history = manager, manager._store.history
+        return manager
+
+    def _config(self, given: Mapping[str, Any] | None) -> dict[str, Any]:
+        return {"max_concurrency": self.max_concurrency, **(given or {})}
+
+    async def _report_progress(self, node: str) -> None:
+        for callback in tuple(self._progress_callbacks):
+            await call_quietly(callback, self.labels.get(node, node))
 
     def _changed(self) -> Self:
         self._compiled = None
         return self
 
-    def _runnable(self) -> ManagedGraph:
+    def _runnable(self) -> CompiledGraph:
         if self._compiled is None:
-            self._compiled = ManagedGraph(Plan(self._blueprint()), name=self.name)
+            self._compiled = CompiledGraph(Plan(self._blueprint()), name=self.name)
         return self._compiled
 
     def _blueprint(self, *, follows_routes: bool = True) -> Blueprint:
-        """Nodes and routers all get the whole state, whatever their annotations say."""
-        graph, layout = self._graph, self._manager._keeper.layout
-        cls = layout.cls
-        return Blueprint(
-            *(cls, cls, cls, None),
-            channels=layout.channels,
-            schemas={cls: dict(layout.channels)},
+        graph, layout = self._graph, self._manager._store.layout
+        cls = layout.cls  # what routers get, whatever their annotations say
+        return layout.blueprint(
             nodes={
                 name: dataclasses.replace(
                     spec, action=node_action(name, self._functions[name], follows_routes=follows_routes)
@@ -215,14 +218,7 @@ class AgnoWorkflow(Generic[State]):
                 source: {name: dataclasses.replace(one, input_schema=cls) for name, one in routers.items()}
                 for source, routers in graph.branches.items()
             },
-            make_state=lambda **values: layout.state_from(values, is_for_a_node=True),
-            checks_routes=True,
         )
-
-
-def _callers() -> list[Outing]:
-    found = outings.current.get(None)
-    return found.lineage() if found else []
 
 
 def _require_positive(name: str, value: Any) -> None:

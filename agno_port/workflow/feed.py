@@ -1,4 +1,7 @@
-"""Handing a run's events to its reader. The run goes on only once the reader asks for the next."""
+"""The events that a workflow streams, and the queue that hands them to the reader.
+
+A checkpoint that holds a `Chunk` names this module, so the class must stay here.
+"""
 
 from __future__ import annotations
 
@@ -20,11 +23,13 @@ class Chunk(NamedTuple):
     data: Any
 
 
-class Feed:
+class EventQueue:
+    """After `send`, the run goes on only once the reader asks for the next event."""
+
     def __init__(self) -> None:
         self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
         self._queue: asyncio.Queue[tuple[Event | None, asyncio.Future[None] | None]] = asyncio.Queue()
-        self._in_hand: asyncio.Future[None] | None = None
+        self._being_read: asyncio.Future[None] | None = None
 
     async def send(self, event: Event) -> None:
         is_read = self._loop.create_future()
@@ -32,16 +37,16 @@ class Feed:
         await is_read
 
     def post(self, event: Event | None) -> None:
-        """From any thread, without waiting. None ends the feed."""
+        """From any thread, without waiting. None ends the stream."""
         if threading.get_ident() == self._thread:
             self._queue.put_nowait((event, None))
         else:
             self._loop.call_soon_threadsafe(self._queue.put_nowait, (event, None))
 
     async def receive(self) -> Event | None:
-        if self._in_hand is not None and not self._in_hand.done():
-            self._in_hand.set_result(None)
-        event, self._in_hand = await self._queue.get()
+        if self._being_read is not None and not self._being_read.done():
+            self._being_read.set_result(None)
+        event, self._being_read = await self._queue.get()
         return event
 
 

@@ -9,8 +9,7 @@ from typing import Any
 
 from agno_port.checkpoint.codec.copies import detached
 from agno_port.state.channels import ABSENT
-from agno_port.workflow.layout import Layout, Values
-from agno_port.workflow.sameness import is_same
+from agno_port.workflow.state import Layout, Values, is_same
 
 Undo = Callable[[Any], Any]  # from a value to the one that it replaced
 
@@ -18,13 +17,13 @@ _KEYS = ("timestamp", "node_name", "updates", "version", "previous_state")
 _DEEPEST = 8  # below this an old value is kept whole
 
 
-class _Moment:
-    """Its values or, once it has passed, the next moment and the way back from that."""
+class _Version:
+    """One version of the state: its values or, once it is old, the next version and the way back."""
 
     __slots__ = ("known",)
 
     def __init__(self, values: Values) -> None:
-        self.known: Values | tuple[_Moment, Undo] = values
+        self.known: Values | tuple[_Version, Undo] = values
 
     def values(self) -> Values:
         known, undos = self.known, []
@@ -41,7 +40,13 @@ class HistoryEntry(Mapping[str, Any]):
     """One update. Its parts can be read as attributes or as keys."""
 
     def __init__(
-        self, timestamp: float, node_name: str, updates: Values, version: int, before: _Moment, layout: Layout
+        self,
+        timestamp: float,
+        node_name: str,
+        updates: Values,
+        version: int,
+        before: _Version,
+        layout: Layout,
     ) -> None:
         self.timestamp, self.node_name, self.version = timestamp, node_name, version
         self._updates, self._before, self._layout = updates, before, layout
@@ -74,12 +79,14 @@ class HistoryEntry(Mapping[str, Any]):
 
 
 class History:
+    """A state's latest updates, oldest first."""
+
     def __init__(self, layout: Layout, values: Values, size: int) -> None:
         self.entries: deque[HistoryEntry] = deque(maxlen=size)
-        self._layout, self._now = layout, _Moment(values)
+        self._layout, self._now = layout, _Version(values)
 
     def add(self, timestamp: float, node_name: str, updates: Values, version: int, after: Values) -> None:
-        before, self._now = self._now, _Moment(after)
+        before, self._now = self._now, _Version(after)
         if self.entries.maxlen:
             before.known = self._now, _undo(before.values(), after, 0)
             self.entries.append(HistoryEntry(timestamp, node_name, updates, version, before, self._layout))
@@ -89,7 +96,7 @@ class History:
         if is_the_same_state:
             self._now.known = values
         else:
-            self._now = _Moment(values)
+            self._now = _Version(values)
 
 
 def _undo(old: Any, new: Any, depth: int) -> Undo:

@@ -10,16 +10,17 @@ from contextvars import ContextVar
 from typing import Any
 
 from agno_port.checkpoint.codec.copies import detached
-from agno_port.workflow.keeper import Change
+from agno_port.workflow.state_store import StateChange
 
 Listener = Callable[[dict[str, Any], str], Any]
 
-_MOST_ECHOES = 100  # updates that listeners may make in answer to one; they may be answering each other
+# How many updates listeners may make in answer to one. They may be answering each other.
+_MOST_NESTED_UPDATES = 100
 _log = logging.getLogger("agno_port")
 
 
 async def call_quietly(function: Callable[..., Any], *arguments: Any) -> None:
-    """An observer's failure is not that of what it observes."""
+    """Call a sync or async listener. Its failure is logged, and does not fail the update."""
     try:
         if inspect.isawaitable(result := function(*arguments)):
             await result
@@ -27,25 +28,29 @@ async def call_quietly(function: Callable[..., Any], *arguments: Any) -> None:
         _log.exception("The listener %r failed", function)
 
 
-class _Round:
-    def __init__(self, changes: Iterable[Change]) -> None:
-        self.waiting, self.echoes = deque(changes), 0
+class _Delivery:
+    """An update that is being passed to the listeners, with those that they have made in answer."""
+
+    def __init__(self, changes: Iterable[StateChange]) -> None:
+        self.waiting, self.nested_updates = deque(changes), 0
 
 
 class Listeners:
+    """The functions that a manager calls after each update."""
+
     def __init__(self) -> None:
         self.functions: list[Listener] = []
 
-    def refuse_endless_echo(self) -> None:
-        if (ongoing := self._ongoing()) and ongoing.echoes >= _MOST_ECHOES:
-            raise RecursionError(f"Listeners have answered one update with {_MOST_ECHOES} more")
+    def refuse_endless_updates(self) -> None:
+        if (ongoing := self._ongoing()) and ongoing.nested_updates >= _MOST_NESTED_UPDATES:
+            raise RecursionError(f"Listeners have answered one update with {_MOST_NESTED_UPDATES} more")
 
-    async def tell(self, changes: Iterable[Change]) -> None:
+    async def notify(self, changes: Iterable[StateChange]) -> None:
         """What a listener updates is told once all have heard of the update that it answers."""
         if not self.functions or self.postpones(changes):
             return
-        ongoing = _Round(changes)
-        token = _rounds.set({**_rounds.get({}), self: ongoing})
+        ongoing = _Delivery(changes)
+        token = _deliveries.set({**_deliveries.get({}), self: ongoing})
         try:
             while ongoing.waiting:
                 change = ongoing.waiting[0]
@@ -54,17 +59,17 @@ class Listeners:
                 ongoing.waiting.popleft()
         finally:
             ongoing.waiting.clear()
-            _rounds.reset(token)
+            _deliveries.reset(token)
 
-    def postpones(self, changes: Iterable[Change]) -> bool:
+    def postpones(self, changes: Iterable[StateChange]) -> bool:
         if ongoing := self._ongoing():
             ongoing.waiting += changes
-            ongoing.echoes += 1
+            ongoing.nested_updates += 1
         return bool(ongoing)
 
-    def _ongoing(self) -> _Round | None:
-        found = _rounds.get({}).get(self)
+    def _ongoing(self) -> _Delivery | None:
+        found = _deliveries.get({}).get(self)
         return found if found and found.waiting else None  # a task that a listener started may outlive it
 
 
-_rounds: ContextVar[dict[Listeners, _Round]] = ContextVar("agno_port_listening")
+_deliveries: ContextVar[dict[Listeners, _Delivery]] = ContextVar("agno_port_listening")

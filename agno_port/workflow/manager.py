@@ -1,4 +1,4 @@
-"""The async face of a managed state."""
+"""`AgnoStateManager`: the public, async interface to a `StateStore`."""
 
 from __future__ import annotations
 
@@ -8,13 +8,11 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from agno_port.workflow.concurrency import RunLock
 from agno_port.workflow.history import HistoryEntry
-from agno_port.workflow.keeper import Keeper
-from agno_port.workflow.layout import layout_of
 from agno_port.workflow.listeners import Listener, Listeners
-from agno_port.workflow.partitions import Partitions
-from agno_port.workflow.state import VERSION, AgnoState
-from agno_port.workflow.turns import Turns
+from agno_port.workflow.state import VERSION, AgnoState, layout_of
+from agno_port.workflow.state_store import Partitions, StateStore
 
 State = TypeVar("State", bound=AgnoState)
 Result = TypeVar("Result")
@@ -50,10 +48,10 @@ class AgnoStateManager(Generic[State]):
         self.state_class = state_class
         self.saver: Any = None
         self.thread_id = state_class.__name__ if thread_id is None else str(thread_id)
-        self._keeper = Keeper(layout, max_history_size, parts)
+        self._store = StateStore(layout, max_history_size, parts)
         if saver is not None:
             self._use_saver(saver)
-        self._listeners, self._turns = Listeners(), Turns()
+        self._listeners, self._run_lock = Listeners(), RunLock()
 
     async def update_state(
         self,
@@ -66,25 +64,23 @@ class AgnoStateManager(Generic[State]):
 
         With `expected_version`, raise `ConflictError` unless the state is still at that version.
         """
-        self._listeners.refuse_endless_echo()
-        change = await self._off_loop(self._keeper.update, updates, node_name, expected_version)
-        await self._listeners.tell([change])
+        self._listeners.refuse_endless_updates()
+        change = await self._off_loop(self._store.update, updates, node_name, expected_version)
+        await self._listeners.notify([change])
         return int(change.values[VERSION])
 
     async def get_state(self) -> State:
         """A snapshot. Editing its fields, containers, dataclasses or models changes nothing here."""
-        state: State = self._keeper.layout.state_from(await self._off_loop(self._keeper.read))
+        state: State = self._store.layout.state_from(await self._off_loop(self._store.read))
         return state
 
     async def get_state_history(self, node_name: str | None = None) -> list[HistoryEntry]:
         """This manager's latest updates, oldest first; with `node_name`, only those of that node."""
-        return [
-            entry for entry in self._keeper.history.entries.copy() if node_name in (None, entry.node_name)
-        ]
+        return [entry for entry in self._store.history.entries.copy() if node_name in (None, entry.node_name)]
 
     async def reset_state(self) -> None:
         """Go back to the defaults, and forget the history and any paused run."""
-        await self._off_loop(self._keeper.reset)
+        await self._off_loop(self._store.reset)
 
     def add_listener(self, fn: Listener) -> None:
         """`fn(updates, node_name)`, sync or async, is called after each update."""
@@ -104,7 +100,7 @@ class AgnoStateManager(Generic[State]):
     def _use_saver(self, saver: Any) -> None:
         from agno_port.workflow.persistence import SavedThread
 
-        self._keeper.thread = SavedThread(saver, self.thread_id, self._keeper.layout)
+        self._store.thread = SavedThread(saver, self.thread_id, self._store.layout)
         self.saver = saver
 
     async def _off_loop(self, work: Callable[..., Result], *arguments: Any) -> Result:

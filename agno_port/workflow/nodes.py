@@ -17,12 +17,12 @@ from agno_port.control import Command
 from agno_port.graph.actions import Action, as_action, injected_into
 from agno_port.runtime.context import ambient_config
 from agno_port.runtime.execution import for_a_future
+from agno_port.runtime.scope import Scope
 from agno_port.state.updates import Write, command_writes, commands_in
 from agno_port.workflow.feed import Chunk, chunk_event
-from agno_port.workflow.layout import Replacements
-from agno_port.workflow.listeners import call_quietly
-from agno_port.workflow.managed_run import ManagedRun
-from agno_port.workflow.state import VERSION, AgnoState
+from agno_port.workflow.run import WorkflowRun, current_run
+from agno_port.workflow.state import VERSION, AgnoState, Replacements
+from agno_port.workflow.state_owner import ManagedState
 
 _DONE: Any = object()
 
@@ -31,11 +31,9 @@ def node_action(name: str, function: Any, *, follows_routes: bool = True) -> Act
     inner = _plain_action(function)
 
     async def perform(state: Any, **injected: Any) -> Any:
-        scope = ambient_config()
-        run: ManagedRun = scope.run
-        workflow = run.outing.workflow
-        for callback in tuple(workflow._progress_callbacks):
-            await call_quietly(callback, workflow.labels.get(name, name))
+        scope: Scope = ambient_config()
+        run = current_run.get()
+        await run.on_node_start(name)
         stopwatch = _Stopwatch()
         try:
             if inner.afunc is not None:
@@ -52,11 +50,11 @@ def node_action(name: str, function: Any, *, follows_routes: bool = True) -> Act
             else:
                 parts = list(result) if commands_in(result) and isinstance(result, list | tuple) else [result]
         finally:
-            seconds = run.seconds[scope.task] = stopwatch.read()
-            run.outing.timings[name] = run.outing.timings.get(name, 0.0) + seconds
+            seconds = run.state.seconds[scope.task] = stopwatch.read()
+            run.timings[name] = run.timings.get(name, 0.0) + seconds
             if metrics.active:
                 metrics.active.agent.labels(name).observe(seconds)
-        return _checked(run, name, parts, follows_routes)
+        return _checked(run.state, scope, name, parts, follows_routes)
 
     return Action(function, None, perform, inner.injected, inner.name)
 
@@ -80,12 +78,12 @@ class _Stopwatch:
         return time.perf_counter() - self.started
 
 
-async def _in_thread(run: ManagedRun, work: Callable[[], Any], context: Any = None) -> Any:
+async def _in_thread(run: WorkflowRun, work: Callable[[], Any], context: Any = None) -> Any:
     loop = asyncio.get_running_loop()
-    return await loop.run_in_executor(run.outing.pool, (context or copy_context()).run, for_a_future, work)
+    return await loop.run_in_executor(run.pool, (context or copy_context()).run, for_a_future, work)
 
 
-async def _pulled_in_threads(run: ManagedRun, generator: Any) -> AsyncGenerator[Any, None]:
+async def _pulled_in_threads(run: WorkflowRun, generator: Any) -> AsyncGenerator[Any, None]:
     context = copy_context()
     try:
         while (item := await _in_thread(run, lambda: next(generator, _DONE), context)) is not _DONE:
@@ -95,22 +93,22 @@ async def _pulled_in_threads(run: ManagedRun, generator: Any) -> AsyncGenerator[
             generator.close()
 
 
-async def _streamed(run: ManagedRun, name: str, generator: Any, stopwatch: _Stopwatch) -> list[Any]:
-    results, feed = [], run.outing.feed
+async def _streamed(run: WorkflowRun, name: str, generator: Any, stopwatch: _Stopwatch) -> list[Any]:
+    results, events = [], run.state.events
     async with aclosing(generator):
         async for item in generator:
             if isinstance(item, (Mapping, AgnoState, *dialect.current().commands)):
                 results.append(detached(item, is_for_a_node=True))
-            elif feed is not None:
+            elif events is not None:
                 waiting = _Stopwatch()
-                await feed.send(chunk_event(name, item.data if isinstance(item, Chunk) else item))
+                await events.send(chunk_event(name, item.data if isinstance(item, Chunk) else item))
                 stopwatch.started += waiting.read()  # a slow reader's time is not the node's
     return results
 
 
-def _checked(run: ManagedRun, name: str, parts: Iterable[Any], follows_routes: bool) -> Any:
-    """What is wrong must fail here: a task that has returned is saved as finished."""
-    keeper, kinds, who = run.keeper, dialect.current(), f"The update by {name!r}"
+def _checked(state: ManagedState, scope: Scope, name: str, parts: Iterable[Any], follows_routes: bool) -> Any:
+    """The node's results as one Command. What is wrong must fail here, before the task counts as finished."""
+    store, kinds, who = state.store, dialect.current(), f"The update by {name!r}"
     writes: list[Write] = []
     targets: list[Any] = []
     for part in parts:
@@ -120,15 +118,15 @@ def _checked(run: ManagedRun, name: str, parts: Iterable[Any], follows_routes: b
             targets += [part.goto] if isinstance(part.goto, (str, *kinds.sends)) else part.goto
             is_whole = isinstance(part.update, AgnoState | Replacements)
             part = part.update if is_whole else dict(command_writes(part))
-        given = keeper.layout.as_update({} if part is None else part, run.seen, who)
+        given = store.layout.as_update({} if part is None else part, state.seen, who)
         updates = detached(given, is_for_a_node=True)
         # A later state may hold the node's own updates already, and a second one repeats the first.
-        if getattr(part, VERSION, None) == run.seen[VERSION] and not writes:
-            updates = keeper.layout.as_appends(updates, run.seen)
-        keeper.partitions.check(name, updates)
-        plain = updates.keys() & keeper.layout.plain_keys
-        tried = updates if run.thread else {key: updates[key] for key in plain}
-        checked = keeper.layout.reduced(run.seen, tried, who)
+        if getattr(part, VERSION, None) == state.seen[VERSION] and not writes:
+            updates = store.layout.as_appends(updates, state.seen)
+        store.partitions.check(name, updates)
+        plain = updates.keys() & store.layout.plain_keys
+        tried = updates if scope.run.thread else {key: updates[key] for key in plain}
+        checked = store.layout.reduced(state.seen, tried, who)
         writes = [write for write in writes if write[0] not in plain]
         writes += [(key, checked[key] if key in plain else value) for key, value in updates.items()]
     return Command(update=writes, goto=targets if follows_routes else ())

@@ -1,16 +1,38 @@
-"""The base of dataclass states."""
+"""A workflow's state: the base of dataclass states, and the rules for what may be written to one.
+
+A manager keeps a state as a plain dict of its fields. `Layout` is read from the state's class once. It
+turns such a dict into an instance and back, turns what a node returns into writes, and reduces and
+type-checks those.
+"""
 
 from __future__ import annotations
 
 import dataclasses
+import functools
+import inspect
 import operator
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, get_args, get_origin, get_type_hints
 
+from agno_port import dialect
 from agno_port.checkpoint.codec.as_json import from_json, to_json
+from agno_port.checkpoint.codec.classes import shape_of
+from agno_port.checkpoint.codec.copies import detached
+from agno_port.checkpoint.codec.plain import Unsavable, to_plain
+from agno_port.control import Overwrite
+from agno_port.graph.blueprint import Blueprint
+from agno_port.state.channels import BinaryOperatorAggregate, Channel, LastValue
+from agno_port.state.conformance import conforms
+from agno_port.state.messages import merge_messages, merges_messages
+from agno_port.state.schema import fields_of
+
+Values = dict[str, Any]
 
 VERSION, TIMESTAMPS, METRICS = BOOKKEEPING = ("state_version", "state_timestamps", "performance_metrics")
+
+_MODEL_PARTS = ("__dict__", "__pydantic_extra__", "__pydantic_private__")
 
 
 @dataclass(kw_only=True)
@@ -42,8 +64,6 @@ class AgnoState:
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
         """Fields that `data` lacks get their defaults. An unknown key or a wrong type is an error."""
-        from agno_port.workflow.layout import layout_of
-
         layout = layout_of(cls)
         state: Self = layout.state_from(layout.loaded(from_json(dict(data))))
         return state
@@ -51,3 +71,192 @@ class AgnoState:
 
 def values_of(state: Any) -> dict[str, Any]:
     return {one.name: getattr(state, one.name) for one in dataclasses.fields(state)}
+
+
+class Replacements(dict[str, Any]):
+    """An update whose values have been through the reducers already."""
+
+    state_version: int | None = None  # of the state that they were worked out from
+
+
+class Layout:
+    """A state class as a manager needs it: its channels, its defaults, and what may be written to it."""
+
+    def __init__(self, cls: Any) -> None:
+        if not (isinstance(cls, type) and issubclass(cls, AgnoState)):
+            raise TypeError(f"Expected a subclass of AgnoState, got {cls!r}")
+        for base in cls.__mro__[: cls.__mro__.index(AgnoState)]:
+            is_state = issubclass(base, AgnoState)
+            if is_state and inspect.get_annotations(base) and "__dataclass_fields__" not in vars(base):
+                raise TypeError(f"{base.__name__} needs the @dataclass decorator")
+        self.cls: Any = cls
+        declared = fields_of(cls)
+        self.channels = {one.name: _channel(one.name, declared[one.name]) for one in dataclasses.fields(cls)}
+        self.plain_keys = {key for key, channel in self.channels.items() if type(channel) is LastValue}
+
+    def defaults(self) -> Values:
+        fields, missing = dataclasses.fields(self.cls), dataclasses.MISSING
+        optional = [one for one in fields if one.default is not missing or one.default_factory is not missing]
+        if all(one in optional or not one.init for one in fields):
+            return values_of(self.cls())
+        return {
+            one.name: one.default if one.default_factory is missing else one.default_factory()
+            for one in optional
+        }
+
+    def blueprint(self, **structure: Any) -> Blueprint:
+        """A graph on this state. Its nodes and routers all get the whole state."""
+        return Blueprint(
+            *(self.cls, self.cls, self.cls, None),
+            channels=self.channels,
+            schemas={self.cls: dict(self.channels)},
+            make_state=lambda **values: self.state_from(values, is_for_a_node=True),
+            checks_routes=True,
+            **structure,
+        )
+
+    def state_from(self, values: Values, *, is_for_a_node: bool = False) -> Any:
+        """An instance that is the caller's to edit. `__post_init__` does not run again."""
+        if len(values) < len(self.channels):
+            lacking = ", ".join(repr(key) for key in self.channels if key not in values)
+            raise ValueError(f"{self.cls.__name__} has no default for {lacking}, and nothing has set it")
+        state = object.__new__(self.cls)
+        for key, value in values.items():
+            object.__setattr__(state, key, detached(value, is_for_a_node=is_for_a_node))
+        return state
+
+    def loaded(self, data: Values) -> Values:
+        """Whole values from outside, on top of the defaults."""
+        who = f"The data for {self.cls.__name__}"
+        self._check_names(data, who)
+        values = self.defaults()
+        for key, value in data.items():
+            channel = self.channels[key]
+            is_chat = isinstance(channel, BinaryOperatorAggregate) and merges_messages(channel.reducer)
+            if is_chat and isinstance(value, list) and any(isinstance(item, dict) for item in value):
+                value = merge_messages([], value)
+            values[key] = _as_declared(value, channel.typ)
+            self.check_type(key, values[key], None, who)
+        return values
+
+    def as_update(self, given: Any, seen: Values | None, who: str) -> Values:
+        """A dict of writes. Of a whole state, they are the fields that differ from those `seen`."""
+        if isinstance(given, AgnoState):
+            whole = {
+                key: value for key, value in values_of(given).items() if key not in (VERSION, TIMESTAMPS)
+            }
+            given = Replacements(
+                (key, value)
+                for key, value in whole.items()
+                if seen is None or key not in seen or not is_same(seen[key], value)
+            )
+        if not isinstance(given, Mapping):
+            raise dialect.invalid_update(
+                f"{who} gave {given!r:.80}; an update is a dict of fields, or a whole state"
+            )
+        self._check_names(given, who)
+        if kept := [key for key in (VERSION, TIMESTAMPS) if key in given]:
+            raise dialect.invalid_update(f"{who} wrote {kept[0]!r}, which only the manager sets")
+        if isinstance(given, Replacements):
+            return {key: new if key in self.plain_keys else Overwrite(new) for key, new in given.items()}
+        return dict(given)
+
+    def as_appends(self, update: Values, seen: Values) -> Values:
+        """A list that has only grown since it was `seen` is appended to, which keeps what others add."""
+        appends = {}
+        for key, write in update.items():
+            channel, old = self.channels[key], seen.get(key)
+            new = write.value if isinstance(write, Overwrite) else None
+            if isinstance(channel, BinaryOperatorAggregate) and type(old) is list and type(new) is list:
+                is_appending = channel.reducer is operator.add or merges_messages(channel.reducer)
+                if is_appending and len(new) > len(old) and all(map(is_same, old, new)):
+                    appends[key] = new[len(old) :]
+        return update | appends
+
+    def reduced(self, values: Values, update: Values, who: str) -> Values:
+        """The new value of each field that `update` writes."""
+        changes = {}
+        for key, write in update.items():
+            channel = self.channels[key]
+            try:
+                new = channel.apply(key, values[key] if key in values else channel.initial(), [write])
+            except Exception as error:
+                raise dialect.invalid_update(
+                    f"{who} wrote {write!r:.80} to {key!r}, and its reducer failed: {error}"
+                ) from error
+            changes[key] = new.value if isinstance(new, dialect.current().overwrites) else new
+            self.check_type(key, changes[key], values.get(key), who)
+        return changes
+
+    def check_type(self, key: str, new: Any, old: Any, who: str) -> None:
+        hint, unchecked = self.channels[key].typ, new
+        if type(new) is type(old) is list and len(new) >= len(old) and all(map(operator.is_, old, new)):
+            unchecked = new[len(old) :]
+        if not conforms(unchecked, hint):
+            shown = hint.__name__ if isinstance(hint, type) else f"{hint!s:.80}"
+            raise dialect.invalid_update(
+                f"{who} gives {key!r} the value {unchecked!r:.80}, but it is declared as {shown}"
+            )
+
+    def _check_names(self, keys: Iterable[Any], who: str) -> None:
+        for key in keys:
+            if key not in self.channels:
+                own = ", ".join(name for name in self.channels if name not in BOOKKEEPING)
+                raise dialect.invalid_update(f"{who} has the unknown key {key!r}; the fields are {own}")
+
+
+layout_of: Callable[[Any], Layout] = functools.lru_cache(maxsize=64)(Layout)
+
+
+def _channel(key: str, declared: Any) -> Channel:
+    if type(declared) is LastValue:
+        return declared
+    if type(declared) is not BinaryOperatorAggregate:
+        raise TypeError(f"The field {key!r} of an AgnoState must be plain or have a reducer")
+    reducer = declared.reducer
+    if reducer in (operator.add, operator.or_) or merges_messages(reducer):
+        return declared
+    # It may edit its left argument, which has to survive an update that fails.
+    return BinaryOperatorAggregate(
+        declared.typ, lambda old, write: reducer(detached(old, is_for_a_node=True), write)
+    )
+
+
+def _as_declared(value: Any, hint: Any) -> Any:
+    """JSON that `to_dict` did not write has plain objects where the fields hold dataclasses."""
+    origin, arguments = get_origin(hint), get_args(hint)
+    if isinstance(value, list) and origin is list and arguments:
+        return [_as_declared(item, arguments[0]) for item in value]
+    if not isinstance(value, dict) or conforms(value, hint):
+        return value
+    if origin is dict:
+        return {key: _as_declared(item, arguments[1]) for key, item in value.items()}
+    for option in (hint, *arguments):
+        if isinstance(option, type) and dataclasses.is_dataclass(option):
+            hints = get_type_hints(option)
+            fields = {key: _as_declared(item, hints.get(key, Any)) for key, item in value.items()}
+            if all(key in hints and conforms(item, hints[key]) for key, item in fields.items()):
+                return option(**fields)
+    return value
+
+
+def is_same(old: Any, new: Any) -> bool:
+    """Whether `new` is `old`, or an unedited copy of it. Unlike `==`, it tells 1 from True."""
+    if old is new or type(old) is not type(new):
+        return old is new
+    if isinstance(old, str | bytes | int | float | set | bytearray):
+        return bool(old == new)
+    if isinstance(old, dict):
+        return list(old) == list(new) and all(map(is_same, old.values(), new.values()))
+    if isinstance(old, list | tuple | deque):
+        return len(old) == len(new) and all(map(is_same, old, new))
+    if dataclasses.is_dataclass(old):
+        names = [one.name for one in dataclasses.fields(old)]
+        return all(is_same(getattr(old, name, None), getattr(new, name, None)) for name in names)
+    cls: type = type(old)
+    if shape_of(cls) in ("model", "v1model"):
+        return all(is_same(getattr(old, part, None), getattr(new, part, None)) for part in _MODEL_PARTS)
+    try:
+        return is_same(to_plain(old), to_plain(new))
+    except Unsavable:
+        return False

@@ -67,7 +67,7 @@ class Driver:
     async def running(self) -> AsyncIterator[None]:
         run = self._run
         if run.is_async:
-            run.loop = asyncio.get_running_loop()
+            run.use_loop(asyncio.get_running_loop())
         try:
             await lifecycle.begin(run)
             try:
@@ -182,7 +182,7 @@ class Driver:
         except BaseException as error:  # from the saver, or one that is no Exception
             if isinstance(error, asyncio.CancelledError) and self._is_halted:
                 raise
-            self._run.failures.append(error)
+            self._run.fail(error)
         if self._run.has_failed():
             # Later, so that siblings which are just starting get as far as they would on the engine's loop.
             self._run.loop.call_soon(self._halt) if self._run.is_async else self._halt()

@@ -10,19 +10,18 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from agno_port import metrics
+from agno_port import dialect, metrics
 from agno_port.checkpoint.codec.copies import detached
 from agno_port.checkpoint.codec.plain import plain_value
+from agno_port.control import START
 from agno_port.errors import ConflictError
 from agno_port.workflow.history import History
-from agno_port.workflow.layout import Layout, Values
-from agno_port.workflow.partitions import Partitions
-from agno_port.workflow.state import METRICS, TIMESTAMPS, VERSION
+from agno_port.workflow.state import METRICS, TIMESTAMPS, VERSION, Layout, Values
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # it loads the savers
     from agno_port.workflow.persistence import SavedThread
 
 # Each lost race means that another writer got through, so only a thread that stays leased uses these up.
@@ -30,20 +29,49 @@ _MOST_ATTEMPTS = 200
 _PAUSE = 0.005
 
 
-class Change(NamedTuple):
+class StateChange(NamedTuple):
+    """One update, by a node or from outside."""
+
     node_name: str
     updates: Values
     values: Values  # after it
 
 
-class Keeper:
+class Partitions:
+    """Which writer may write which fields.
+
+    A listed writer has its own fields and no others. The rest share the fields that nobody owns.
+    """
+
+    def __init__(self, layout: Layout, fields_by_writer: Mapping[str, Collection[str]]) -> None:
+        self._parts = {
+            writer: {fields} if isinstance(fields, str) else set(fields)
+            for writer, fields in fields_by_writer.items()
+        }
+        owned = set[str]().union(*self._parts.values())
+        if unknown := sorted(owned - layout.channels.keys()):
+            raise ValueError(f"partitions names {unknown[0]!r}, which is no field of {layout.cls.__name__}")
+        self._free = layout.channels.keys() - owned
+
+    def check(self, writer: str, keys: Iterable[str]) -> None:
+        allowed = self._parts.get(writer, self._free)
+        for key in () if writer == START else keys:
+            if key not in allowed and key != METRICS:
+                owners = " and ".join(repr(name) for name, part in self._parts.items() if key in part)
+                why = f"it belongs to {owners}" if owners else f"its part is {', '.join(sorted(allowed))}"
+                raise dialect.invalid_update(f"{writer!r} may not write {key!r}: {why}")
+
+
+class StateStore:
+    """A manager's state, with its history and its thread in a saver. Its methods may block."""
+
     def __init__(self, layout: Layout, history_size: int, partitions: Partitions) -> None:
         self.layout, self.partitions = layout, partitions
         self.thread: SavedThread | None = None
         self.lock = threading.RLock()
         self.values = self.defaults = layout.defaults()
         self.history = History(layout, self.values, history_size)
-        self.conversation: str | None = None  # the `thread_id` that runs have given in their config
+        self._thread_id: str | None = None  # the `thread_id` that runs have given in their config
         self.is_in_a_run = False
         self.on_update: Callable[[Values], None] | None = None  # while a run's tasks are at work
         self.unsaved: list[Values] = []  # updates from outside the run that is on
@@ -54,13 +82,13 @@ class Keeper:
                 self.adopt(self.thread.head.values if self.thread.head else {})
             return self.values
 
-    def update(self, given: Any, node_name: str, expected_version: int | None) -> Change:
+    def update(self, given: Any, node_name: str, expected_version: int | None) -> StateChange:
         """`given` may be a function of the current values."""
 
-        def attempt() -> Change:
+        def attempt() -> StateChange:
             values = self.read()
             if expected_version not in (None, values[VERSION]):
-                raise _Stale(f"The state is at version {values[VERSION]}, not {expected_version}")
+                raise _VersionConflict(f"The state is at version {values[VERSION]}, not {expected_version}")
             updates = self.layout.as_update(
                 given(values) if callable(given) else given, values, f"The update by {node_name!r}"
             )
@@ -73,7 +101,7 @@ class Keeper:
             return change
 
         started = time.perf_counter()
-        change: Change = self._exclusively(attempt)
+        change: StateChange = self._exclusively(attempt)
         if metrics.active:
             metrics.active.state_update.observe(time.perf_counter() - started)
         return change
@@ -81,20 +109,20 @@ class Keeper:
     def reset(self) -> None:
         def attempt() -> None:
             if self.is_in_a_run:
-                raise _Stale("The state cannot be reset while a workflow runs on it")
+                raise _VersionConflict("The state cannot be reset while a workflow runs on it")
             defaults = self.layout.defaults()
             # The version goes on counting, or a writer from before the reset could match it again.
             values = defaults | {VERSION: self.read()[VERSION] + 1}
             if self.thread is not None:
                 self.thread.append(values, [], ends_run=True)
-            self.values, self.defaults, self.conversation = values, defaults, None
+            self.values, self.defaults, self._thread_id = values, defaults, None
             self.history = History(self.layout, values, self.history.entries.maxlen or 0)
 
         self._exclusively(attempt)
 
     def prepared(
         self, values: Values, updates: Values, node_name: str, seconds: float | None = None
-    ) -> Change:
+    ) -> StateChange:
         """What `updates` make of `values`. Nothing has changed yet."""
         self.partitions.check(node_name, updates)
         after = values | self.layout.reduced(values, updates, f"The update by {node_name!r}")
@@ -105,9 +133,9 @@ class Keeper:
             so_far = nodes.get(node_name, {"runs": 0, "seconds": 0.0})
             total = {"runs": so_far["runs"] + 1, "seconds": so_far["seconds"] + seconds}
             after[METRICS] = after[METRICS] | {"nodes": nodes | {node_name: total}}
-        return Change(node_name, updates, after)
+        return StateChange(node_name, updates, after)
 
-    def accept(self, change: Change) -> None:
+    def accept(self, change: StateChange) -> None:
         self.values = values = change.values
         timestamp = values[TIMESTAMPS][change.node_name]
         self.history.add(timestamp, change.node_name, change.updates, values[VERSION], values)
@@ -117,14 +145,14 @@ class Keeper:
         self.history.jump(values, is_the_same_state=0 < values[VERSION] == self.values[VERSION])
         self.values = values
 
-    def keep_to(self, conversation: str) -> None:
+    def bind_thread_id(self, thread_id: str) -> None:
         """On a graph, another `thread_id` means another state. Here it would mean a stranger's."""
-        if self.conversation not in (None, conversation):
+        if self._thread_id not in (None, thread_id):
             raise ValueError(
-                f"The config names the thread {conversation!r}, but this state manager holds the state of "
-                f"{self.conversation!r}. Give each thread its own AgnoStateManager(..., thread_id=...)."
+                f"The config names the thread {thread_id!r}, but this state manager holds the state of "
+                f"{self._thread_id!r}. Give each thread its own AgnoStateManager(..., thread_id=...)."
             )
-        self.conversation = conversation
+        self._thread_id = thread_id
 
     def begin_run(self) -> int:
         """Returns the version that is saved. The state may pass it as soon as the lock is free."""
@@ -147,14 +175,14 @@ class Keeper:
                 saved = self.defaults | (self.thread.head.values if self.thread.head else {})
                 if saved[VERSION] != saved_version:
                     self.thread.is_loaded = False
-                    raise _Stale("Updates made during the run are lost: its thread has moved on")
+                    raise _VersionConflict("Updates made during the run are lost: its thread has moved on")
                 self.thread.append(values, unsaved)
                 self.adopt(values)
 
             if unsaved and saved_version is not None:
                 self._exclusively(attempt)  # a cancelled task's record may still be landing
 
-    def _keep_for_the_run(self, change: Change) -> None:
+    def _keep_for_the_run(self, change: StateChange) -> None:
         for key in change.updates if self.thread is not None else ():  # now, or the run would fail for it
             plain_value(change.updates[key], key, f"from {change.node_name!r}")
         self.unsaved.append(change.updates)
@@ -173,7 +201,7 @@ class Keeper:
                     with self.thread.writing():
                         is_leased = True
                         return attempt()
-                except _Stale as error:
+                except _VersionConflict as error:
                     raise ConflictError(*error.args) from None
                 except ConflictError:
                     if not (left and is_leased):
@@ -181,5 +209,5 @@ class Keeper:
                 time.sleep(_PAUSE)
 
 
-class _Stale(Exception):
+class _VersionConflict(Exception):
     """A conflict that trying again cannot mend."""
