@@ -7,10 +7,10 @@ from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from agno_port import dialect as _dialect
+from agno_port.compat import interop as _interop
+from agno_port.compat.import_hooks import import_after as _import_after
 from agno_port.compiled import CompiledGraph
 from agno_port.control import END, START, Command, Overwrite, Send
-from agno_port.import_hooks import import_after as _import_after
 from agno_port.policies import CachePolicy, RetryPolicy, TimeoutPolicy, TracePolicy
 from agno_port.results import GraphOutput, Interrupt, PregelTask, StateSnapshot, StateUpdate
 from agno_port.runtime.calls import task
@@ -24,8 +24,8 @@ from agno_port.runtime.context import (
     get_stream_writer,
 )
 from agno_port.runtime.interrupts import interrupt
-from agno_port.state.managed import IsLastStep, RemainingSteps
 from agno_port.state.messages import REMOVE_ALL_MESSAGES, add_messages
+from agno_port.state.schema import IsLastStep, RemainingSteps
 from agno_port.state_graph import StateGraph
 
 if TYPE_CHECKING:
@@ -186,8 +186,8 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(_LAZY[name]), name)
 
 
-_dialect.offer(
-    "langgraph.types", lambda: import_module("agno_port.bridges.langgraph.dialect").LangGraphDialect()
+_interop.switch_when_imported(
+    "langgraph.types", lambda: import_module("agno_port.bridges.langgraph.interop").LangGraphInterop()
 )
 _import_after("langgraph.types", "agno_port.bridges.langgraph.partial_move.objects")
 _import_after("langgraph.errors", "agno_port.bridges.langgraph.partial_move.errors")

@@ -8,14 +8,14 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from agno_port.checkpoint.codec.plain import from_plain, plain_value
-from agno_port.namesakes import Namesake
+from agno_port.compat.base_classes import VirtualBase
 
 __all__ = ["BaseCache", "InMemoryCache"]
 
 _Key = tuple[tuple[str, ...], str]  # a namespace, and a key within it
 
 
-class BaseCache(Namesake, ABC):
+class BaseCache(VirtualBase, ABC):
     """Each value that is set comes with its lifetime in seconds, or None."""
 
     @abstractmethod

@@ -9,23 +9,24 @@ from contextlib import aclosing, closing
 from types import MappingProxyType
 from typing import Any, Self
 
-from agno_port import dialect, either, runnable
+from agno_port import sync_async
 from agno_port.checkpoint.saver import Saver
+from agno_port.compat import interop, runnable
 from agno_port.control import START
 from agno_port.graph.plan import Plan
-from agno_port.graph.settings import Fixed, Settings
+from agno_port.graph.settings import FixedAttribute, Settings
 from agno_port.results import INTERRUPT
-from agno_port.runtime import caching, readers, sync_driver
+from agno_port.runtime import caching, sync_driver
 from agno_port.runtime import config as configs
-from agno_port.runtime.events import NO_SINK
-from agno_port.runtime.options import Options
+from agno_port.runtime.config import RunOptions
 from agno_port.runtime.run import Run
-from agno_port.runtime.shapes import Shape, StreamMode
-from agno_port.saved_state import SavedState
+from agno_port.runtime.saved_state import SavedState
+from agno_port.runtime.streaming import copies
+from agno_port.runtime.streaming.events import NO_SINK, StreamFormat, StreamMode
 from agno_port.state.schema import default_keys
 
 
-class CompiledGraph(SavedState, Settings, runnable.LikeARunnable):
+class CompiledGraph(SavedState, Settings, runnable.RunnableMixin):
     """What `StateGraph.compile()` and `port()` return."""
 
     def __init__(
@@ -85,26 +86,26 @@ class CompiledGraph(SavedState, Settings, runnable.LikeARunnable):
         self, input: Any, config: Any = None, *, stream_mode: StreamMode | None = None, **options: Any
     ) -> Iterator[Any]:
         """Yield the run's events. It advances only as they are read, and stops if the stream is closed."""
-        shape = self._shape(stream_mode, config, options)
-        run = self._new_run(input, config, shape.modes, is_async=False, **options)
-        copied = readers.for_the_reader(run)
+        stream_format = self._stream_format(stream_mode, config, options)
+        run = self._new_run(input, config, stream_format.modes, is_async=False, **options)
+        copied = copies.event_copier(run)
         with closing(sync_driver.drive(run)) as events:
             for event in events:
-                yield shape.of(copied(event))
+                yield stream_format.of(copied(event))
 
     async def astream(
         self, input: Any, config: Any = None, *, stream_mode: StreamMode | None = None, **options: Any
     ) -> AsyncIterator[Any]:
-        shape = self._shape(stream_mode, config, options)
-        run = self._new_run(input, config, shape.modes, is_async=True, **options)
-        copied = readers.for_the_reader(run)
+        stream_format = self._stream_format(stream_mode, config, options)
+        run = self._new_run(input, config, stream_format.modes, is_async=True, **options)
+        copied = copies.event_copier(run)
         async with aclosing(_async_driver().drive(run)) as events:
             async for event in events:
-                yield shape.of(copied(event))
+                yield stream_format.of(copied(event))
 
     def astream_events(self, input: Any, config: Any = None, *, version: str = "v2", **options: Any) -> Any:
         events = super().astream_events(input, config, version=version, **options)
-        return readers.callback_events(events) if isinstance(self.checkpointer, Saver) else events
+        return copies.copied_callback_events(events) if isinstance(self.checkpointer, Saver) else events
 
     def with_config(self, config: Any = None, **settings: Any) -> Self:
         """The same graph with more config bound to it."""
@@ -117,7 +118,7 @@ class CompiledGraph(SavedState, Settings, runnable.LikeARunnable):
             setattr(duplicate, name, value)
         return duplicate
 
-    @Fixed
+    @FixedAttribute
     def nodes(self) -> Mapping[str, Any]:
         """What each node runs, by name."""
         sources = {name: node.action.source for name, node in self._plan.nodes.items()}
@@ -144,7 +145,7 @@ class CompiledGraph(SavedState, Settings, runnable.LikeARunnable):
         return self.get_graph(config, xray=xray)
 
     def clear_cache(self, nodes: Sequence[str] | None = None) -> None:
-        either.finish(self._clear_cache(nodes, is_async=False))
+        sync_async.run_sync(self._clear_cache(nodes, is_async=False))
 
     async def aclear_cache(self, nodes: Sequence[str] | None = None) -> None:
         await self._clear_cache(nodes, is_async=True)
@@ -153,7 +154,7 @@ class CompiledGraph(SavedState, Settings, runnable.LikeARunnable):
         if self.cache is None:
             raise ValueError("This graph has no cache to clear")
         nodes = [node for name, node in self._plan.nodes.items() if not names or name in names]
-        await either.call(is_async, self.cache, "clear", list(map(caching.namespace_of, nodes)))
+        await sync_async.call(is_async, self.cache, "clear", list(map(caching.namespace_of, nodes)))
 
     def _strictly(self) -> Self:
         return self.copy({"_plan": self._plan.with_settings({"is_strict": True, "checks_routes": True})})
@@ -163,11 +164,15 @@ class CompiledGraph(SavedState, Settings, runnable.LikeARunnable):
             return options
         return options | {"output_keys": default_keys(self._plan.output_keys)}
 
-    def _shape(self, stream_mode: StreamMode | None, config: Any, options: dict[str, Any]) -> Shape:
+    def _stream_format(
+        self, stream_mode: StreamMode | None, config: Any, options: dict[str, Any]
+    ) -> StreamFormat:
         if stream_mode is None:
-            inside_a_node = dialect.current().keys.task_id in (config or {}).get("configurable", {})
+            inside_a_node = interop.current().keys.task_id in (config or {}).get("configurable", {})
             stream_mode = "values" if inside_a_node else self.stream_mode
-        return Shape(self._plan, stream_mode, bool(options.get("subgraphs")), options.get("version") == "v2")
+        return StreamFormat(
+            self._plan, stream_mode, bool(options.get("subgraphs")), options.get("version") == "v2"
+        )
 
     def _result(self, run: Run, options: dict[str, Any]) -> Any:
         output = run.output()
@@ -199,7 +204,7 @@ class CompiledGraph(SavedState, Settings, runnable.LikeARunnable):
             if durability is not None:
                 raise ValueError("Cannot use both `checkpoint_during` and `durability`; keep `durability`")
             durability = "async" if saves_each_step else "exit"
-        options = Options(
+        options = RunOptions(
             self.get_name(),
             output_keys,
             is_async,
@@ -218,7 +223,7 @@ class CompiledGraph(SavedState, Settings, runnable.LikeARunnable):
             self.stream_eager,
             given.get("_state_owner"),
         )
-        config = configs.for_run(self.config, config, self._plan.habits)
+        config = configs.for_run(self.config, config, self._plan.flags)
         return Run(self._plan, input, config, options)
 
 

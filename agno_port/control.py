@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
-from agno_port.namesakes import Shared, SharedType
+from agno_port.compat.base_classes import InteropType, InteropValue
 from agno_port.policies import timeout_policy
 
 START = "__start__"
@@ -16,7 +16,7 @@ END = "__end__"
 NodeName = TypeVar("NodeName")
 
 
-class Send(Shared, metaclass=SharedType):
+class Send(InteropValue, metaclass=InteropType):
     """Run `node` in the next step, with `arg` as its whole input."""
 
     __slots__ = ("arg", "node", "timeout")
@@ -43,7 +43,7 @@ class Send(Shared, metaclass=SharedType):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Command(Shared, Generic[NodeName], metaclass=SharedType):
+class Command(InteropValue, Generic[NodeName], metaclass=InteropType):
     """Update the state and choose further nodes in one return value."""
 
     graph: str | None = None
@@ -62,7 +62,7 @@ class Command(Shared, Generic[NodeName], metaclass=SharedType):
 
 
 @dataclass(slots=True)
-class Overwrite(Shared):
+class Overwrite(InteropValue):
     """Replace a reducer key's value instead of reducing into it."""
 
     value: Any

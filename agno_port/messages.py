@@ -7,9 +7,9 @@ from typing import Annotated, Any
 from langchain_core.messages import AnyMessage as AnyMessage
 from langchain_core.messages import BaseMessage, MessageLikeRepresentation, convert_to_messages
 
-from agno_port import dialect
+from agno_port.compat import interop
 from agno_port.runtime.context import get_config
-from agno_port.runtime.listeners import MessageListener
+from agno_port.runtime.streaming.handlers import MessageListener
 from agno_port.state.messages import add_messages
 from agno_port.state_graph import StateGraph
 
@@ -31,10 +31,10 @@ def push_message(message: Any, *, state_key: str | None = "messages") -> BaseMes
         raise ValueError("push_message needs a message that has an id")
     callbacks, metadata = config.get("callbacks"), config["metadata"]
     handlers = getattr(callbacks, "handlers", callbacks) or ()
-    dialect.current().push_message(handlers, pushed)
+    interop.current().push_message(handlers, pushed)
     for handler in handlers:
         if isinstance(handler, MessageListener) and (graph := handler._graph_of(metadata)) is not None:
             handler.emit((graph, metadata), pushed)
     if state_key:
-        config["configurable"][dialect.current().keys.send]([(state_key, pushed)])
+        config["configurable"][interop.current().keys.send]([(state_key, pushed)])
     return pushed

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from agno_port import dialect
+from agno_port.compat import interop
 from agno_port.errors import GraphInterrupt
 from agno_port.results import Interrupt
 
@@ -14,4 +14,4 @@ class NodeInterrupt(GraphInterrupt):
 
     def __init__(self, value: Any, id: str | None = None) -> None:
         question = Interrupt(value) if id is None else Interrupt(value, id)
-        super().__init__([dialect.current().export(question)])
+        super().__init__([interop.current().export(question)])

@@ -117,7 +117,7 @@ class DueStep:
         self._run.wrap_stream_writer(wrap)
 
     def _info(self, task: Task) -> TaskInfo:
-        kinds = self._run.dialect
+        kinds = self._run.interop
         error = None if isinstance(task.error, kinds.bubble_ups) else task.error
         interrupts = task.error.args[0] if isinstance(task.error, kinds.interrupts) else ()
         return TaskInfo(task.path, task.node.name, task.input, task.writes, error, interrupts)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from agno_port.namesakes import Shared
+from agno_port.compat.base_classes import InteropValue
 
 # Mistakes in code or data, which another attempt would only repeat.
 _PERMANENT = (
@@ -67,7 +67,7 @@ class CachePolicy:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TimeoutPolicy(Shared):
+class TimeoutPolicy(InteropValue):
     run_timeout: Any = None  # seconds or a timedelta
     idle_timeout: Any = None
     refresh_on: Literal["auto", "heartbeat"] = "auto"

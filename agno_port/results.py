@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from agno_port.compat.base_classes import InteropType, InteropValue
 from agno_port.errors import NodeError as NodeError
-from agno_port.namesakes import Shared, SharedType
 
 Value = TypeVar("Value")
 
@@ -14,7 +14,7 @@ INTERRUPT = "__interrupt__"  # the key under which results and events list open 
 
 
 @dataclass(slots=True)
-class Interrupt(Shared, metaclass=SharedType):
+class Interrupt(InteropValue, metaclass=InteropType):
     """A question that a node asked with `interrupt()`. Answer it with `Command(resume={id: answer})`."""
 
     value: Any

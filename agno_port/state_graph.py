@@ -5,8 +5,8 @@ from __future__ import annotations
 from types import GenericAlias
 from typing import Any
 
-from agno_port import dialect
 from agno_port.checkpoint.saver import Saver
+from agno_port.compat import interop
 from agno_port.compiled import CompiledGraph
 from agno_port.graph.builder import GraphBuilder
 from agno_port.graph.plan import Plan
@@ -36,7 +36,7 @@ class StateGraph(GraphBuilder):
         With `strict`, an unknown key, an unknown route or a write of the wrong type is an error.
         """
         if checkpointer not in (None, True, False) and not isinstance(
-            dialect.current().adopt(checkpointer), Saver
+            interop.current().adopt(checkpointer), Saver
         ):
             raise TypeError(
                 f"Invalid checkpointer: expected a saver or a boolean, got {type(checkpointer).__name__}"

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, Literal
 from typing_extensions import TypedDict, TypeVar
 
 from agno_port.checkpoint.base import BaseCheckpointSaver
+from agno_port.compat.base_classes import VirtualBase
+from agno_port.compat.constants import TAG_HIDDEN, TAG_NOSTREAM
 from agno_port.compiled import CompiledGraph
-from agno_port.namesakes import Namesake
-from agno_port.spellings import TAG_HIDDEN, TAG_NOSTREAM
 
 __all__ = [
     "TAG_HIDDEN",
@@ -46,7 +46,7 @@ if TYPE_CHECKING:
 
 else:
 
-    class CompiledStateGraph(Namesake, ABC):
+    class CompiledStateGraph(VirtualBase, ABC):
         """Any compiled graph, ours or LangGraph's."""
 
     CompiledStateGraph.register(CompiledGraph)

@@ -9,9 +9,9 @@ import weakref
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from agno_port import dialect
 from agno_port.agents.registry import ToolRegistry, as_tool
 from agno_port.agents.tool import Tool, ToolFailure, ToolResult
+from agno_port.compat import interop
 from agno_port.prebuilt import tool_errors
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ class AgnoToolExecutor:
             async with asyncio.timeout(seconds) as deadline:
                 return await tool.run(call, state)
         except (Exception, asyncio.CancelledError) as error:
-            if isinstance(error, (ToolFailure, *dialect.current().bubble_ups)):
+            if isinstance(error, (ToolFailure, *interop.current().bubble_ups)):
                 raise
             task = asyncio.current_task()
             if task is not None and task.cancelling():  # by the caller, and not by the tool itself

@@ -11,9 +11,9 @@ from langchain_core.tools.base import BaseTool, _format_output
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import ValidationError
 
-from agno_port import dialect
 from agno_port.agents import blocking
 from agno_port.agents.tool import ToolFailure, ToolResult
+from agno_port.compat import interop
 from agno_port.prebuilt.injection import Injection, is_injected
 from agno_port.prebuilt.tool_results import ToolInvocationError, as_content
 from agno_port.runtime.context import Runtime, ambient_config
@@ -43,7 +43,7 @@ class LangChainTool:
         if state is None and self._injection.reads_state:
             raise ValueError(f"Tool '{self.name}' reads the state; pass state= to execute_tool_calls")
         config = ensure_config(dict(ambient_config() or {}))  # type: ignore[arg-type]
-        runtime = config["configurable"].get(dialect.current().keys.runtime) or Runtime(context=None)
+        runtime = config["configurable"].get(interop.current().keys.runtime) or Runtime(context=None)
         tool, request, config = self._injection.request(self._tool, call, config, state, runtime)
         if self._needs_whole_call or request.get("type") == "tool_call":
             request = {"type": "tool_call", "name": self.name, "args": request, "id": call["id"] or ""}

@@ -5,11 +5,11 @@ from __future__ import annotations
 from abc import ABC
 
 from agno_port.checkpoint.saver import Saver
+from agno_port.compat.base_classes import VirtualBase
 from agno_port.errors import UnsupportedFeatureError
-from agno_port.namesakes import Namesake
 
 
-class BaseCheckpointSaver(Namesake, ABC):
+class BaseCheckpointSaver(VirtualBase, ABC):
     """Any saver, ours or LangGraph's."""
 
     def __init_subclass__(cls) -> None:

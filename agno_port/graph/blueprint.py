@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agno_port import results
+from agno_port.compat.versions import NEWEST, VersionFlags
 from agno_port.graph.actions import Action
-from agno_port.graph.habits import NEWEST, Habits
 from agno_port.state.channels import Channel
 from agno_port.state.schema import Fields
 
@@ -46,7 +46,7 @@ class Blueprint:
     edges: set[tuple[str, str]] = field(default_factory=set)
     waiting_edges: set[tuple[tuple[str, ...], str]] = field(default_factory=set)
     branches: dict[str, dict[str, BranchSpec]] = field(default_factory=dict)
-    habits: Habits = NEWEST
+    flags: VersionFlags = NEWEST
     types: Any = results  # the classes in which results are handed to the app
     make_state: Callable[..., Any] | None = None  # in place of calling the state's class
     checks_routes: bool = False  # as strict mode does

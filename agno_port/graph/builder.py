@@ -7,15 +7,14 @@ import dataclasses
 from collections.abc import Hashable, Sequence
 from typing import Any, Literal, Self, Union, get_args, get_origin
 
-from agno_port import dialect
+from agno_port.compat import interop
+from agno_port.compat.versions import flags_of
 from agno_port.control import END, START, Command
 from agno_port.graph.actions import as_action, hints_of, is_runnable
 from agno_port.graph.blueprint import Blueprint, BranchSpec, NodeSpec
-from agno_port.graph.releases import habits_of
 from agno_port.policies import timeout_policy
 from agno_port.state.channels import LastValue
-from agno_port.state.managed import Managed
-from agno_port.state.schema import fields_of
+from agno_port.state.schema import Managed, fields_of
 
 _DEFAULT_HANDLER = "__default_error_handler__"
 
@@ -40,7 +39,7 @@ class GraphBuilder(Blueprint):
             input_schema or older_names.get("input") or state_schema,
             output_schema or older_names.get("output") or state_schema,
             context_schema or older_names.get("config_schema"),
-            habits=habits_of(behaves_as),
+            flags=flags_of(behaves_as),
         )
         self._node_defaults: dict[str, Any] = {}
         self._add_schema(state_schema)
@@ -223,7 +222,7 @@ def _command_targets(returns: Any) -> tuple[str, ...]:
     """The names in a `Command[Literal[...]]` return annotation."""
     if returns is None or isinstance(returns, type):
         return ()
-    kinds = (Command, *dialect.current().commands)
+    kinds = (Command, *interop.current().commands)
     for option in get_args(returns) if get_origin(returns) is Union else (returns,):
         if get_origin(option) in kinds and get_origin(get_args(option)[0]) is Literal:
             return get_args(get_args(option)[0])

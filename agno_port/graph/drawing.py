@@ -8,8 +8,8 @@ from typing import Any
 from langchain_core.runnables.graph import Graph
 
 from agno_port.control import END, START
-from agno_port.graph.nesting import subgraph_of
 from agno_port.graph.plan import Node, Plan
+from agno_port.graph.subgraphs import subgraph_of
 
 Edge = tuple[str, str, bool, str | None]  # source, target, whether it is conditional, its label
 

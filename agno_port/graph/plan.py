@@ -10,16 +10,14 @@ from itertools import filterfalse
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from agno_port.compat.constants import edge_trigger, join_trigger
 from agno_port.control import END, START
 from agno_port.graph.actions import Action
 from agno_port.graph.blueprint import Blueprint, NodeSpec
 from agno_port.policies import retry_policies, timeout_policy
-from agno_port.spellings import edge_trigger, join_trigger
 from agno_port.state.channels import BinaryOperatorAggregate, Channel, LastValue, Topic, UntrackedValue
-from agno_port.state.managed import Managed
-from agno_port.state.message_ids import Holds, what_it_holds, with_ids
-from agno_port.state.messages import add_messages
-from agno_port.state.schema import ROOT, Fields, is_model
+from agno_port.state.messages import Holds, add_messages, what_it_holds, with_ids
+from agno_port.state.schema import ROOT, Fields, Managed, is_model
 from agno_port.state.updates import Write
 
 _NO_KEYS: frozenset[str] = frozenset()
@@ -150,7 +148,7 @@ class Plan:
         self.is_strict = False
         self.checks_routes = graph.checks_routes
         self.types = graph.types
-        self.habits = graph.habits
+        self.flags = graph.flags
         self.channels = dict(graph.channels)
         self.keys = tuple(self.channels)
         self.input_schema, self.output_schema = graph.input_schema, graph.output_schema
@@ -226,12 +224,12 @@ class Plan:
                 self.message_keys[key] = holds
 
     def _named_early(self, channel: Channel) -> Holds | None:
-        holds, habits = what_it_holds(channel), self.habits
+        holds, flags = what_it_holds(channel), self.flags
         if holds is Holds.MERGED_MESSAGES:
-            return holds if habits.names_merged_messages_early else None
-        if holds is None or not habits.names_delta_messages_early:
+            return holds if flags.names_merged_messages_early else None
+        if holds is None or not flags.names_delta_messages_early:
             return None
-        return holds if habits.converts_delta_messages else Holds.ANY_DELTAS
+        return holds if flags.converts_delta_messages else Holds.ANY_DELTAS
 
     def writes_with_ids(self, writes: list[Write]) -> list[Write]:
         named = []

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from agno_port import dialect
+from agno_port.compat import interop
 from agno_port.control import START
 from agno_port.errors import UnsupportedFeatureError
 from agno_port.graph.plan import Plan
@@ -16,7 +16,7 @@ from agno_port.state.schema import default_keys
 _LIBRARIES = ("langgraph", "langchain", "deepagents")
 
 
-class Fixed(property):
+class FixedAttribute(property):
     """An attribute that describes the graph's structure. Without a getter, this kind of graph lacks it."""
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -27,7 +27,7 @@ class Fixed(property):
 
 
 def refusal(feature: str) -> Exception:
-    return dialect.current().error(UnsupportedFeatureError)(feature)
+    return interop.current().error(UnsupportedFeatureError)(feature)
 
 
 def _in_plan(name: str, read: Callable[[Any], Any] = lambda value: value) -> Any:
@@ -53,12 +53,12 @@ class Settings:
     output_channels = _in_plan("output_keys", _listed)
     stream_channels = _in_plan("stream_keys", _listed)
 
-    input_channels = Fixed(lambda graph: START)
-    builder = Fixed()
-    channels = Fixed()
-    node_error_handler_map = Fixed()
-    schema_to_mapper = Fixed()
-    trigger_to_nodes = Fixed()
+    input_channels = FixedAttribute(lambda graph: START)
+    builder = FixedAttribute()
+    channels = FixedAttribute()
+    node_error_handler_map = FixedAttribute()
+    schema_to_mapper = FixedAttribute()
+    trigger_to_nodes = FixedAttribute()
 
     @property
     def stream_transformers(self) -> tuple[Any, ...]:

@@ -18,7 +18,8 @@ from langchain_core.runnables import (
 )
 from langchain_core.tools import BaseTool
 
-from agno_port import dialect, either
+from agno_port import sync_async
+from agno_port.compat import interop
 from agno_port.graph.actions import injected_into
 from agno_port.prebuilt.agent_state import state_value
 
@@ -49,7 +50,7 @@ class TracedFunction(Runnable[Any, Any]):
         return await result.ainvoke(input, config) if isinstance(result, Runnable) else result
 
     def _arguments(self, config: Any) -> dict[str, Any]:
-        runtime = config["configurable"][dialect.current().keys.runtime]
+        runtime = config["configurable"][interop.current().keys.runtime]
         offered = {
             "config": config,
             "runtime": runtime,
@@ -94,7 +95,7 @@ class AgentModel:
             else:
                 state.messages = messages
             chain = await self._chain_for(state, runtime, is_async)
-            reply = await either.call(is_async, chain, "invoke", state, config)
+            reply = await sync_async.call(is_async, chain, "invoke", state, config)
             reply.name = name
             if _lacks_steps(reply, state_value(state, "remaining_steps")):
                 reply = AIMessage(content=_OUT_OF_STEPS, id=reply.id)
@@ -114,7 +115,7 @@ class AgentModel:
             model = chat_model_in(await self._chain_for(state, runtime, is_async))
             structured = model.with_structured_output(schema)
             return {
-                "structured_response": await either.call(is_async, structured, "invoke", messages, config)
+                "structured_response": await sync_async.call(is_async, structured, "invoke", messages, config)
             }
 
         return _traced("generate_structured_response", structure)
@@ -125,12 +126,12 @@ class AgentModel:
         must_wait = inspect.iscoroutinefunction(self._choose)
         if must_wait and not is_async:
             raise RuntimeError("The function that chooses the model is async, so use ainvoke or astream")
-        return self._prompt | await either.settled(must_wait, self._choose(state, runtime))
+        return self._prompt | await sync_async.maybe_await(must_wait, self._choose(state, runtime))
 
 
 def _traced(name: str, body: Callable[..., Any]) -> TracedFunction:
     def run(state: Any, runtime: Any, config: RunnableConfig) -> Any:
-        return either.finish(body(state, runtime, config, False))
+        return sync_async.run_sync(body(state, runtime, config, False))
 
     def arun(state: Any, runtime: Any, config: RunnableConfig) -> Awaitable[Any]:
         waiting: Awaitable[Any] = body(state, runtime, config, True)

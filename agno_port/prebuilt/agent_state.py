@@ -10,8 +10,8 @@ from langchain_core.messages import AnyMessage, BaseMessage
 from pydantic import BaseModel, create_model
 from typing_extensions import TypedDict
 
-from agno_port.state.managed import IsLastStep, RemainingSteps
 from agno_port.state.messages import add_messages
+from agno_port.state.schema import IsLastStep, RemainingSteps
 
 
 class AgentState(TypedDict):

@@ -7,9 +7,9 @@ from typing import Any, Literal, get_type_hints
 
 from langchain_core.messages import AIMessage, ToolMessage
 
+from agno_port.compat.versions import flags_of
 from agno_port.compiled import CompiledGraph
 from agno_port.control import END, START, Send
-from agno_port.graph.releases import habits_of
 from agno_port.prebuilt.agent_model import AgentModel, unanswered
 from agno_port.prebuilt.agent_state import (
     AgentState,
@@ -55,7 +55,7 @@ def create_react_agent(
     if version not in ("v1", "v2"):
         raise ValueError(f"version must be 'v1' or 'v2', not {version!r}")
     schema = _checked_schema(state_schema, is_structured=response_format is not None)
-    if state_schema is None and habits_of(behaves_as).agents_see_is_last_step:
+    if state_schema is None and flags_of(behaves_as).agents_see_is_last_step:
         schema = with_is_last_step(schema)
     tool_node, provider_tools = _split(tools, behaves_as)
     own_tools = list(tool_node.tools_by_name.values())

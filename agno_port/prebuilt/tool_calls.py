@@ -13,7 +13,7 @@ from langchain_core.runnables.config import ensure_config, get_executor_for_conf
 from langchain_core.tools import BaseTool
 from pydantic import ValidationError
 
-from agno_port import dialect
+from agno_port.compat import interop
 from agno_port.prebuilt import tool_errors
 from agno_port.prebuilt.injection import Injection
 from agno_port.prebuilt.tool_results import ResultRules, ToolInvocationError, explain
@@ -49,7 +49,7 @@ class ToolCalls:
         self._singles_out_bad_arguments = singles_out_bad_arguments
         self._config = ensure_config(config or dict(ambient_config() or {}))  # type: ignore[arg-type]
         configurable = self._config["configurable"]
-        self._runtime: Any = configurable.get(dialect.current().keys.runtime)
+        self._runtime: Any = configurable.get(interop.current().keys.runtime)
         if self._runtime is None:
             raise ValueError("A ToolNode runs only inside a graph: add it as a node, or call it from one")
 
@@ -57,7 +57,7 @@ class ToolCalls:
         if isinstance(input, dict) and input.get("__type") == "tool_call_with_context":
             self._calls, self._state, is_bare_calls = [input["tool_call"]], input["state"], True
         elif isinstance(input, list) and isinstance(input[-1], dict) and input[-1].get("type") == "tool_call":
-            read_state = configurable.get(dialect.current().keys.read_state) or dict
+            read_state = configurable.get(interop.current().keys.read_state) or dict
             self._calls, self._state, is_bare_calls = input, read_state(), True
         else:
             self._calls, self._state = _latest_calls(input, messages_key), input
@@ -118,7 +118,7 @@ class ToolCalls:
             if any(isinstance(one, ToolMessage) and one.status == "error" for one in attempt.answers):
                 tool_errors.count(call["name"], "failed")  # the tool has handled it itself
         except Exception as error:
-            if not isinstance(error, dialect.current().bubble_ups):
+            if not isinstance(error, interop.current().bubble_ups):
                 is_invalid = isinstance(error, (ToolInvocationError, ValidationError))
                 tool_errors.count(call["name"], "bad_arguments" if is_invalid else "failed")
             attempt.answers = _failed(call, explain(error, self._error_policy))

@@ -6,8 +6,8 @@ import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+from agno_port.compat.versions import flags_of
 from agno_port.errors import UnsupportedFeatureError
-from agno_port.graph.releases import habits_of
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
@@ -63,7 +63,7 @@ class ToolNode:
         built = [given if isinstance(given, BaseTool) else tool(given) for given in tools]
         self.tools_by_name: dict[str, BaseTool] = {each.name: each for each in built}
         self._injections = {each.name: Injection(each) for each in built}
-        self._singles_out_bad_arguments = habits_of(behaves_as).tool_errors_end_the_run
+        self._singles_out_bad_arguments = flags_of(behaves_as).tool_errors_end_the_run
         reports_all = handle_tool_errors is _report_bad_arguments and not self._singles_out_bad_arguments
         self._error_policy = True if reports_all else handle_tool_errors
         self._messages_key = messages_key

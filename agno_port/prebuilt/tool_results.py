@@ -14,7 +14,7 @@ from langchain_core.tools import ToolException
 from langchain_core.tools.base import TOOL_MESSAGE_BLOCK_TYPES
 from pydantic import ValidationError
 
-from agno_port import dialect
+from agno_port.compat import interop
 from agno_port.control import Command
 from agno_port.prebuilt import tool_errors
 from agno_port.state.messages import REMOVE_ALL_MESSAGES
@@ -33,7 +33,7 @@ class ToolInvocationError(ToolException):
 
 def explain(error: Exception, policy: Any) -> Any:
     """The text that tells the model about `error`. Raises it if `policy` does not cover it."""
-    if not policy or isinstance(error, dialect.current().bubble_ups):
+    if not policy or isinstance(error, interop.current().bubble_ups):
         raise error
     if policy is True or isinstance(policy, str):
         return tool_errors.TOOL_FAILED.format(error=error) if policy is True else policy
@@ -77,7 +77,7 @@ class ResultRules:
 
     def check(self, result: Any, call: dict[str, Any]) -> list[Any]:
         """The messages and Commands in a tool's result. Exactly one of them must answer `call`."""
-        kinds: tuple[type[Any], ...] = (ToolMessage, *dialect.current().commands)
+        kinds: tuple[type[Any], ...] = (ToolMessage, *interop.current().commands)
         if isinstance(result, kinds):
             return [self._checked(result, call, must_answer=True)]
         if not isinstance(result, list):
@@ -142,7 +142,7 @@ def _answers(message: Any, call: dict[str, Any]) -> bool:
 def _only_sends_to_parent(item: Any) -> bool:
     if isinstance(item, ToolMessage) or item.graph != Command.PARENT or not isinstance(item.goto, list):
         return False
-    return all(isinstance(target, dialect.current().sends) for target in item.goto)
+    return all(isinstance(target, interop.current().sends) for target in item.goto)
 
 
 def as_content(content: Any) -> Any:

@@ -9,9 +9,9 @@ from contextvars import copy_context
 from typing import Any
 
 from agno_port.runtime import caching, lifecycle
-from agno_port.runtime.events import Event
 from agno_port.runtime.execution import perform
 from agno_port.runtime.run import Run
+from agno_port.runtime.streaming.events import Event
 from agno_port.runtime.task import Task
 
 # Nodes that never suspend would keep the loop to themselves. A turn of the loop costs as much as

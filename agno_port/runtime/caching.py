@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from agno_port import either
+from agno_port import sync_async
 from agno_port.checkpoint.records import TaskRecord
 from agno_port.control import Send
 from agno_port.graph.plan import Node
@@ -23,7 +23,9 @@ def namespace_of(node: Node) -> tuple[str, ...]:
 async def take_hits(run: Run, tasks: list[Task]) -> list[Task]:
     """Fill in the tasks that the cache knows. Returns the others."""
     keyed = [(task, _key(task)) for task in tasks if task.node.spec.cache_policy]
-    found = await either.call(run.is_async, run.cache, "get", tuple(key for _, key in keyed)) if keyed else {}
+    found = (
+        await sync_async.call(run.is_async, run.cache, "get", tuple(key for _, key in keyed)) if keyed else {}
+    )
     for task, key in keyed:
         task.cache_key = key  # now, since the node may change its input
         if entry := found.get(key):
@@ -45,7 +47,7 @@ async def store(run: Run, task: Task) -> None:
     }
     if task.result is not ABSENT:
         entry["result"] = task.result
-    await either.call(
+    await sync_async.call(
         run.is_async, run.cache, "set", {task.cache_key: (entry, task.node.spec.cache_policy.ttl)}
     )
 

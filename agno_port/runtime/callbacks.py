@@ -8,10 +8,10 @@ import sys
 from collections.abc import AsyncIterator
 from typing import Any
 
-from agno_port import either
+from agno_port import sync_async
+from agno_port.compat.constants import TAG_HIDDEN
 from agno_port.runtime.config import Config, both_callbacks
-from agno_port.runtime.scope import Scope
-from agno_port.spellings import TAG_HIDDEN
+from agno_port.runtime.scope import TaskScope
 
 _TRACING_SWITCHES = ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING", "LANGCHAIN_TRACING_V2")
 
@@ -46,7 +46,7 @@ async def open_span(
         manager.add_metadata({"ls_integration": integration})
     run_id, span = config.get("run_id"), None
     for audience, shown in _audiences(manager, input, redact):
-        opened = await either.settled(
+        opened = await sync_async.maybe_await(
             is_async, audience.on_chain_start(None, shown, name=name, run_id=run_id)
         )
         span, run_id = span or opened, opened.run_id
@@ -55,7 +55,7 @@ async def open_span(
     return span
 
 
-async def open_task_span(scope: Scope) -> Any:
+async def open_task_span(scope: TaskScope) -> Any:
     run, task = scope.run, scope.task
     if task.caller is None:
         scope["callbacks"] = run.span.get_child(f"graph:step:{run.machine.step}")
@@ -72,7 +72,7 @@ async def open_task_span(scope: Scope) -> Any:
     return span
 
 
-async def close_task_span(scope: Scope, span: Any, result: Any) -> None:
+async def close_task_span(scope: TaskScope, span: Any, result: Any) -> None:
     is_async = scope.run.is_async
     if is_async and (taps := taps_in(span)):
         chunks = _only(result)
@@ -82,7 +82,7 @@ async def close_task_span(scope: Scope, span: Any, result: Any) -> None:
             pass
     redact = getattr(scope.task.node.spec.trace_policy, "process_outputs", None)
     for audience, shown in _audiences(span, result, redact):
-        await either.settled(is_async, audience.on_chain_end(shown))
+        await sync_async.maybe_await(is_async, audience.on_chain_end(shown))
 
 
 def _audiences(manager: Any, value: Any, redact: Any) -> list[tuple[Any, Any]]:

@@ -8,14 +8,15 @@ import threading
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from agno_port import dialect, either
+from agno_port import sync_async
+from agno_port.compat import interop
 from agno_port.graph.actions import Action, as_action
 from agno_port.graph.blueprint import NodeSpec
 from agno_port.graph.plan import Node, writable
 from agno_port.runtime import caching
 from agno_port.runtime.context import get_config
 from agno_port.runtime.run import Run
-from agno_port.runtime.scope import Scope
+from agno_port.runtime.scope import TaskScope
 from agno_port.runtime.task import Task
 
 Perform = Callable[[Run, Task], Coroutine[Any, Any, None]]
@@ -38,7 +39,7 @@ def task(
 
         @functools.wraps(named)
         def start(*args: Any, **kwargs: Any) -> Any:
-            call = get_config()["configurable"][dialect.current().keys.call]
+            call = get_config()["configurable"][interop.current().keys.call]
             return call(
                 named, (args, kwargs), retry_policy=retry_policy, cache_policy=cache_policy, timeout=timeout
             )
@@ -48,9 +49,9 @@ def task(
     return decorate if function is None else decorate(function)
 
 
-def start_call(perform: Perform, scope: Scope, function: Any, arguments: Any, **policies: Any) -> Any:
+def start_call(perform: Perform, scope: TaskScope, function: Any, arguments: Any, **policies: Any) -> Any:
     run = scope.run
-    position = scope["configurable"][run.dialect.keys.scratchpad].call_counter()
+    position = scope["configurable"][run.interop.keys.scratchpad].call_counter()
     call = Task(_node_for(function, scope, policies), arguments, position)
     call.caller, call.callbacks = scope.task, get_config().get("callbacks")
     if run.reporter:
@@ -68,7 +69,7 @@ def start_call(perform: Perform, scope: Scope, function: Any, arguments: Any, **
     return future
 
 
-async def wait_for_all(scope: Scope) -> None:
+async def wait_for_all(scope: TaskScope) -> None:
     """A step does not end while a call that nobody waited for is still running."""
     futures = scope.calls or []
     if scope.run.is_async:
@@ -80,7 +81,7 @@ async def wait_for_all(scope: Scope) -> None:
             future.exception()
 
 
-def _node_for(function: Any, scope: Scope, policies: dict[str, Any]) -> Node:
+def _node_for(function: Any, scope: TaskScope, policies: dict[str, Any]) -> Node:
     plain = as_action(function)
 
     def spread(body: Any) -> Any:
@@ -102,7 +103,7 @@ def _on_thread(complete: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
 
     def work() -> None:
         try:
-            future.set_result(either.finish(complete()))
+            future.set_result(sync_async.run_sync(complete()))
         except BaseException as error:
             future.set_exception(error)
 

@@ -1,11 +1,14 @@
-"""Layering a run's config: the caller's, the graph's own, then the call's."""
+"""A run's settings: its config, layered from the caller's, the graph's and the call's, and its options."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+import itertools
+import operator
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
-from agno_port.graph.habits import NEWEST, Habits
+from agno_port.compat.versions import NEWEST, VersionFlags
 from agno_port.runtime.context import ambient_config
 
 Config = dict[str, Any]
@@ -40,16 +43,16 @@ def merge(*layers: Mapping[str, Any] | None) -> Config:
 
 
 def for_run(
-    own: Mapping[str, Any] | None, given: Mapping[str, Any] | None, habits: Habits = NEWEST
+    own: Mapping[str, Any] | None, given: Mapping[str, Any] | None, flags: VersionFlags = NEWEST
 ) -> Config:
     inherited = ambient_config()
-    if not habits.adds_up_configs:
+    if not flags.adds_up_configs:
         inherited, own = _unless_replaced(inherited, own, given), _unless_replaced(own, given)
-    if inherited and habits.own_thread_makes_a_root and any(_names_a_thread(layer) for layer in (own, given)):
+    if inherited and flags.own_thread_makes_a_root and any(_names_a_thread(layer) for layer in (own, given)):
         # A graph that is given its own thread is a root, even when a node calls it.
         inherited = {**inherited, "configurable": {}}
     config = merge(inherited, own, given)
-    if inherited and habits.inherits_tags_once and (known := inherited.get("tags")):
+    if inherited and flags.inherits_tags_once and (known := inherited.get("tags")):
         # A node may pass on the very config that is inherited anyway.
         config["tags"][len(known) :] = [tag for tag in config["tags"][len(known) :] if tag not in known]
     for key in _SHOWN_IN_METADATA if config["configurable"] else ():
@@ -102,3 +105,37 @@ def both_callbacks(earlier: Any, later: Any) -> Any:
     for handler in handlers:
         manager.add_handler(handler, inherit=True)
     return manager
+
+
+if TYPE_CHECKING:
+    from agno_port.runtime.state_owner import StateOwner
+
+
+@dataclass(slots=True)
+class RunOptions:
+    """The graph's settings, with those of one call on top."""
+
+    name: str
+    output_keys: str | Sequence[str]
+    is_async: bool
+    modes: frozenset[str] = frozenset()
+    printed_modes: Collection[str] = ()
+    subgraphs: bool = False
+    context: Any = None
+    store: Any = None
+    cache: Any = None
+    checkpointer: Any = None
+    interrupt_before: Any = ()
+    interrupt_after: Any = ()
+    durability: str | None = None
+    control: Any = None
+    step_timeout: float | None = None
+    stream_eager: bool = False
+    state_owner: StateOwner | None = None
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether the run is neither saved nor streamed, and is given nothing for its nodes."""
+        given = (self.context, self.store, self.cache, self.checkpointer, self.durability)
+        is_streamed = self.modes or self.printed_modes or self.subgraphs or self.step_timeout
+        return not is_streamed and not any(map(operator.is_not, given, itertools.repeat(None)))

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
-from agno_port import dialect
+from agno_port.compat import interop
 
 Context = TypeVar("Context")
 StreamWriter = Callable[[Any], None]
@@ -83,7 +83,7 @@ def get_config() -> dict[str, Any]:
 
 
 def get_runtime(context_schema: type[Context] | None = None) -> Runtime[Context]:
-    runtime: Runtime[Context] = get_config()["configurable"][dialect.current().keys.runtime]
+    runtime: Runtime[Context] = get_config()["configurable"][interop.current().keys.runtime]
     return runtime
 
 

@@ -6,17 +6,18 @@ from collections.abc import Sequence
 from contextvars import copy_context
 from typing import Any
 
-from agno_port import dialect, either
+from agno_port import sync_async
 from agno_port.checkpoint.records import Checkpoint
+from agno_port.compat import interop
 from agno_port.control import END, START
 from agno_port.results import StateUpdate
 from agno_port.runtime import execution
 from agno_port.runtime.machine import Machine
-from agno_port.runtime.outcome import take_result
 from agno_port.runtime.run import Run
-from agno_port.runtime.scope import Scope
+from agno_port.runtime.scope import TaskScope
 from agno_port.runtime.snapshots import apply_command, restore_finished
 from agno_port.runtime.task import Task
+from agno_port.runtime.task_results import take_result
 from agno_port.runtime.thread import Thread
 
 _AS_INPUT = "__input__"
@@ -48,11 +49,11 @@ async def _superstep(
     values, as_node, _ = updates[0]
     is_clearing = values is None and as_node == END
     if len(updates) > 1 and (is_clearing or as_node in (_AS_INPUT, _AS_COPY)):
-        raise dialect.invalid_update(f"Cannot apply multiple updates with as_node={as_node}")
+        raise interop.invalid_update(f"Cannot apply multiple updates with as_node={as_node}")
 
     if as_node == _AS_COPY:
         if saved is None:
-            raise dialect.invalid_update("Cannot copy a non-existent checkpoint")
+            raise interop.invalid_update("Cannot copy a non-existent checkpoint")
         await thread.append(machine, "fork", step, parents, as_sibling=True)
         if isinstance(values, list) and values:
             assert thread.head is not None
@@ -61,14 +62,14 @@ async def _superstep(
             )
     elif as_node == _AS_INPUT:
         if values is None:
-            raise dialect.invalid_update("Received no input to write")
+            raise interop.invalid_update("Received no input to write")
         machine.input = values
         await thread.append(machine, "input", machine.step, parents)
     else:
         if is_clearing:
             _drop_pending(thread, machine)
         else:
-            when = run.plan.habits.edits_follow_finished_tasks
+            when = run.plan.flags.edits_follow_finished_tasks
             if when == "always" or (when == "at the head" and at_head):
                 _apply_finished(thread, machine)
             await _write_as_nodes(run, thread, machine, updates)
@@ -92,15 +93,15 @@ def _apply_finished(thread: Thread, machine: Machine) -> None:
 
 
 async def _write_as_nodes(run: Run, thread: Thread, machine: Machine, updates: list[StateUpdate]) -> None:
-    waiting, tasks = list(machine.tasks) if run.plan.habits.credits_edits_to_tasks else [], []
+    waiting, tasks = list(machine.tasks) if run.plan.flags.credits_edits_to_tasks else [], []
     for record in thread.records.values():
         record.answers = ()  # they were given to a task's own questions, not to those of an edit's routers
     for position, (values, as_node, task_id) in enumerate(updates):
         if as_node is None and len(updates) > 1:
-            raise dialect.invalid_update("as_node is required when applying multiple updates")
+            raise interop.invalid_update("as_node is required when applying multiple updates")
         name = as_node or _last_node(thread)
         if name != START and name not in run.plan.nodes:
-            raise dialect.invalid_update(f"Node {name} does not exist")
+            raise interop.invalid_update(f"Node {name} does not exist")
         task = Task(run.plan.nodes.get(name, run.plan.entry), None)
         # It takes the place of a waiting task of that node, so that the history shows it as its result.
         if task_id is None and (twin := next((one for one in waiting if one.node is task.node), None)):
@@ -109,18 +110,18 @@ async def _write_as_nodes(run: Run, thread: Thread, machine: Machine, updates: l
         task.id = task_id or thread.spare_task_id(position)
         tasks.append(task)
 
-        routing = _write_and_route(Scope(run, task, execution.call_task), values)
+        routing = _write_and_route(TaskScope(run, task, execution.call_task), values)
         await _in_own_context(run, routing)
     newest = await thread.log.load(None)
     is_newest = newest is not None and thread.head is not None and newest.id == thread.head.id
     # An older checkpoint keeps the results that followed it.
-    for task in tasks if is_newest or not run.plan.habits.keeps_old_checkpoints else ():
+    for task in tasks if is_newest or not run.plan.flags.keeps_old_checkpoints else ():
         if task.has_effect:
             await thread.note(task.id or "", task.name(), task.record())
     thread.wrote(machine.apply(tasks, consume=False), tasks)
 
 
-async def _write_and_route(scope: Scope, values: Any) -> None:
+async def _write_and_route(scope: TaskScope, values: Any) -> None:
     scope.run.config_variable.set(scope)
     scope["metadata"] = dict(scope.run.config["metadata"])  # an edit is no step of a run
     take_result(scope, values)
@@ -134,11 +135,11 @@ async def _in_own_context(run: Run, coroutine: Any) -> None:
 
         await asyncio.create_task(coroutine)
     else:
-        copy_context().run(either.finish, coroutine)
+        copy_context().run(sync_async.run_sync, coroutine)
 
 
 def _last_node(thread: Thread) -> str:
     last = thread.last_nodes
     if len(last) > 1:
-        raise dialect.invalid_update("Ambiguous update, specify as_node: no single node ran last")
+        raise interop.invalid_update("Ambiguous update, specify as_node: no single node ran last")
     return last[0] if last else START

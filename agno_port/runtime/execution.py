@@ -10,24 +10,26 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
+import os
+import time
+from collections.abc import Sequence
 from typing import Any
 
-from agno_port import either
+from agno_port import sync_async
 from agno_port.checkpoint.records import TaskRecord
 from agno_port.errors import NodeCancelledError
 from agno_port.graph.actions import Action, as_action, is_runnable
 from agno_port.graph.plan import Branch
 from agno_port.runtime import caching, callbacks, calls
-from agno_port.runtime.outcome import claim_command, router_input, take_result, take_route
-from agno_port.runtime.retries import pause_before_retry
 from agno_port.runtime.run import Run
-from agno_port.runtime.scope import Scope
+from agno_port.runtime.scope import TaskScope
 from agno_port.runtime.task import Task
+from agno_port.runtime.task_results import claim_command, router_input, take_result, take_route
 
 
 async def perform(run: Run, task: Task) -> None:
     """Execute `task` in a context of its own. A failure goes to `run.failures` and is not raised."""
-    scope, node = Scope(run, task, call_task), task.node
+    scope, node = TaskScope(run, task, call_task), task.node
     run.config_variable.set(scope)
     try:
         if node.retry or node.timeout or (task.send_index is not None and _own_timeout(run, task)):
@@ -59,7 +61,7 @@ async def perform(run: Run, task: Task) -> None:
         await _settle(run, task)
 
 
-async def attempt(scope: Scope) -> None:
+async def attempt(scope: TaskScope) -> None:
     run, task = scope.run, scope.task
     abandoned = task.abandoned
     span = None if run.span is None else await callbacks.open_task_span(scope)
@@ -70,7 +72,7 @@ async def attempt(scope: Scope) -> None:
             result = claim_command(scope, error)
             task.may_retry = False  # the child has handed over, whatever the routers do
             if span is not None:  # to listeners the node was cut short, so its messages are not streamed
-                await either.settled(run.is_async, span.on_chain_error(error))
+                await sync_async.maybe_await(run.is_async, span.on_chain_error(error))
                 span = None
         if task.abandoned != abandoned:
             return  # it ignored its cancellation after a timeout
@@ -79,13 +81,13 @@ async def attempt(scope: Scope) -> None:
             await route(scope, branch, result, span)
     except BaseException as error:
         if span is not None:
-            await either.settled(run.is_async, span.on_chain_error(error))
+            await sync_async.maybe_await(run.is_async, span.on_chain_error(error))
         raise
     if span is not None:
         await callbacks.close_task_span(scope, span, result)
 
 
-async def route(scope: Scope, branch: Branch, result: Any, task_span: Any = None) -> None:
+async def route(scope: TaskScope, branch: Branch, result: Any, task_span: Any = None) -> None:
     view, is_async = router_input(scope, branch, result), scope.run.is_async
     span = None
     if task_span is not None:
@@ -99,10 +101,10 @@ async def route(scope: Scope, branch: Branch, result: Any, task_span: Any = None
         choice = await _call(branch.action, view, scope)
     except BaseException as error:
         if span is not None:
-            await either.settled(is_async, span.on_chain_error(error))
+            await sync_async.maybe_await(is_async, span.on_chain_error(error))
         raise
     if span is not None:
-        await either.settled(is_async, span.on_chain_end(choice))
+        await sync_async.maybe_await(is_async, span.on_chain_end(choice))
     take_route(scope, branch, choice)
 
 
@@ -112,8 +114,8 @@ def _own_timeout(run: Run, task: Task) -> Any:
     return getattr(run.machine.sends[task.send_index or 0], "timeout", None) if is_sent else None
 
 
-async def _attempts(scope: Scope) -> None:
-    run, task, keys = scope.run, scope.task, scope.run.dialect.keys
+async def _attempts(scope: TaskScope) -> None:
+    run, task, keys = scope.run, scope.task, scope.run.interop.keys
     timeout = _own_timeout(run, task) or task.node.timeout
     for number in itertools.count(1):
         try:
@@ -123,14 +125,14 @@ async def _attempts(scope: Scope) -> None:
 
             return await within_limits(scope, timeout, attempt)
         except Exception as error:
-            if isinstance(error, run.dialect.bubble_ups) or not task.may_retry:
+            if isinstance(error, run.interop.bubble_ups) or not task.may_retry:
                 raise
             if not await pause_before_retry(task.node.retry, error, number, is_async=run.is_async):
                 raise
         task.reset()
         runtime, pad = (scope["configurable"][key] for key in (keys.runtime, keys.scratchpad))
         info = dataclasses.replace(runtime.execution_info, node_attempt=number + 1)
-        if run.plan.habits.retries_keep_answers:
+        if run.plan.flags.retries_keep_resume_values:
             pad = dataclasses.replace(pad, interrupt_counter=itertools.count().__next__)
         scope.amend(
             **{
@@ -142,7 +144,7 @@ async def _attempts(scope: Scope) -> None:
     return None
 
 
-async def _call(action: Action, value: Any, scope: Scope, span: Any = None) -> Any:
+async def _call(action: Action, value: Any, scope: TaskScope, span: Any = None) -> Any:
     arguments = scope.arguments(action.injected) if action.injected else {}
     if not scope.run.is_async:
         if action.func is None:
@@ -161,7 +163,7 @@ async def _call(action: Action, value: Any, scope: Scope, span: Any = None) -> A
     return result if type(result) in (dict, str) else await _followed(result, value, scope)
 
 
-async def _followed(result: Any, value: Any, scope: Scope) -> Any:
+async def _followed(result: Any, value: Any, scope: TaskScope) -> Any:
     """A Runnable that a node or router returns is run in its place."""
     if is_runnable(result) and scope.task.caller is None:
         return await _call(as_action(result), value, scope)
@@ -182,12 +184,12 @@ def _as_node_error(run: Run, task: Task, error: BaseException) -> BaseException:
 
         current = asyncio.current_task() if run.is_async else None
         if current is None or not current.cancelling():
-            cancelled = run.dialect.error(NodeCancelledError)(task.node.name)
+            cancelled = run.interop.error(NodeCancelledError)(task.node.name)
             cancelled.__cause__ = error
             return cancelled
     if not isinstance(error, Exception):
         raise error
-    if not isinstance(error, run.dialect.bubble_ups):
+    if not isinstance(error, run.interop.bubble_ups):
         error.add_note(f"During task with name '{task.node.name}' and id '{run.task_id(task)}'")
     return error
 
@@ -205,10 +207,10 @@ async def _settle(run: Run, task: Task) -> None:
 
 async def _settle_failure(run: Run, task: Task) -> None:
     error = task.error
-    if not isinstance(error, run.dialect.bubble_ups):
+    if not isinstance(error, run.interop.bubble_ups):
         task.is_handled = task.node.error_handler is not None
         await _settle(run, task)
-    elif isinstance(error, run.dialect.interrupts) and error.args and error.args[0]:
+    elif isinstance(error, run.interop.interrupts) and error.args and error.args[0]:
         asked = [run.plan.own_interrupt(question) for question in error.args[0]]
         if run.thread:
             await run.thread.note(
@@ -227,3 +229,32 @@ async def _settle_failure(run: Run, task: Task) -> None:
 
 
 call_task = functools.partial(calls.start_call, perform)
+
+
+async def pause_before_retry(
+    policies: Sequence[Any], error: Exception, attempt: int, *, is_async: bool
+) -> bool:
+    """Wait and return True, or return False at once. The first policy that covers the error rules."""
+    policy = next((policy for policy in policies if _covers(policy.retry_on, error)), None)
+    if policy is None or attempt >= policy.max_attempts:
+        return False
+    seconds = min(policy.max_interval, policy.initial_interval * policy.backoff_factor ** (attempt - 1))
+    if policy.jitter:
+        seconds += os.urandom(1)[0] / 256  # not from `random`, whose sequence is the app's
+    if is_async:
+        import asyncio
+
+        await asyncio.sleep(seconds)
+    else:
+        time.sleep(seconds)
+    return True
+
+
+def _covers(retry_on: Any, error: Exception) -> bool:
+    if isinstance(retry_on, Sequence):
+        return isinstance(error, tuple(retry_on))
+    if isinstance(retry_on, type) and issubclass(retry_on, Exception):
+        return isinstance(error, retry_on)
+    if callable(retry_on):
+        return bool(retry_on(error))
+    raise TypeError("retry_on must be an Exception class, a sequence of them, or a function")

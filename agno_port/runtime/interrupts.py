@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from agno_port import dialect
 from agno_port.checkpoint.saver import interrupt_id
+from agno_port.compat import interop
 from agno_port.errors import GraphInterrupt
 from agno_port.results import Interrupt
 from agno_port.runtime.context import get_config
@@ -35,7 +35,7 @@ def interrupt(value: Any, *, response_schema: Any = None) -> Any:
     A resumed node runs again from its start, and its calls are matched with answers by position.
     A type given as `response_schema` validates the answer; a dict is only shown.
     """
-    kinds = dialect.current()
+    kinds = interop.current()
     configurable = get_config()["configurable"]
     pad = configurable[kinds.keys.scratchpad]
     adapter = None
@@ -56,7 +56,7 @@ def interrupt(value: Any, *, response_schema: Any = None) -> Any:
     try:
         accepted = adapter.validate_python(answer) if adapter else answer
     except ValueError as error:  # the question stays open
-        setattr(error, kinds.refused_answer_mark, True)
+        setattr(error, kinds.invalid_resume_mark, True)
         raise
     if not is_known:
         pad.resume.append(answer)

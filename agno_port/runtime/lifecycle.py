@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from agno_port import either
+from agno_port import sync_async
 from agno_port.runtime import callbacks, starting
 from agno_port.runtime.run import Run
 
@@ -14,32 +14,32 @@ async def begin(run: Run) -> None:
         await run.thread.log.begin()
     listeners: list[Any] = []
     if not run.sink.own_modes.isdisjoint(("messages", "tools")):
-        from agno_port.runtime.listeners import MessageListener, ToolListener
+        from agno_port.runtime.streaming.handlers import MessageListener, ToolListener
 
         kinds = {"messages": MessageListener, "tools": ToolListener}
         listeners = [kind(run) for mode, kind in kinds.items() if mode in run.sink.own_modes]
         if "messages" in run.sink.own_modes:
-            listeners += run.dialect.message_listeners(run, listeners[0].emit)
+            listeners += run.interop.message_listeners(run, listeners[0].emit)
     if not run.is_nested:
         callbacks.drop_stream_listeners(run.config)  # a graph with its own thread streams for itself
     if listeners or callbacks.anyone_listens(run.config):
         name = run.config.get("run_name") or run.options.name
-        integration = "langgraph" if run.plan.habits.names_integration else ""
+        integration = "langgraph" if run.plan.flags.names_integration else ""
         span = await callbacks.open_span(run.config, name, run.input, run.is_async, integration)
         span.inheritable_handlers = [*span.inheritable_handlers, *listeners]
         run.use_span(span)
     await starting.start(run)
     if run.is_resuming and run.span is not None:
-        await run.dialect.announce(run, "pending", None)
+        await run.interop.announce(run, "pending", None)
 
 
 async def stop(run: Run, error: BaseException | None) -> None:
     """Save what is still unsaved. An interrupt ends a root run quietly; other errors are raised again."""
     await run.close(has_failed=error is not None)
-    if isinstance(error, run.dialect.interrupts):
+    if isinstance(error, run.interop.interrupts):
         run.pause(error)
         if run.span is not None:
-            await run.dialect.announce(run, run.status, tuple(error.args[0]) if error.args else ())
+            await run.interop.announce(run, run.status, tuple(error.args[0]) if error.args else ())
     elif error is not None:
         raise error
 
@@ -53,4 +53,4 @@ async def end(run: Run, error: BaseException | None) -> None:
             if error
             else run.span.on_chain_end(run.shown.of(run.machine.values))
         )
-        await either.settled(run.is_async, told)
+        await sync_async.maybe_await(run.is_async, told)

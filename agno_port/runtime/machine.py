@@ -20,7 +20,7 @@ from agno_port.control import START
 from agno_port.graph.plan import Plan, Reader
 from agno_port.runtime.task import Task
 from agno_port.state.channels import ABSENT
-from agno_port.state.message_index import MessageIndex
+from agno_port.state.messages import MessageIndex
 from agno_port.state.schema import ROOT, is_model
 from agno_port.state.updates import Write
 
@@ -206,7 +206,7 @@ class Machine:
 
     def _lingering(self) -> dict[str, Any]:
         """The values that end with this step, and that its routers see all the same."""
-        keys = () if self.plan.habits.expires_before_routers else self.plan.expiring_keys
+        keys = () if self.plan.flags.expires_before_routers else self.plan.expiring_keys
         return {key: self.values[key] for key in keys if key in self.values}
 
     def _ready(self) -> list[str]:

@@ -26,21 +26,20 @@ import time
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
-from agno_port import dialect
 from agno_port.checkpoint.records import Checkpoint, TaskRecord
+from agno_port.compat import interop
+from agno_port.compat.constants import TAG_HIDDEN
 from agno_port.errors import GraphDrained, GraphInterrupt, GraphRecursionError
 from agno_port.graph.plan import Plan
 from agno_port.results import INTERRUPT
-from agno_port.runtime.config import Config, copy_settings_to_metadata
+from agno_port.runtime.config import Config, RunOptions, copy_settings_to_metadata
 from agno_port.runtime.context import RunControl, StreamWriter, ambient_config, config_variable, discard
-from agno_port.runtime.events import EAGER_MODES, NO_SINK, Sink, output_of
 from agno_port.runtime.machine import Machine
-from agno_port.runtime.options import Options
-from agno_port.runtime.reporter import Reporter
 from agno_port.runtime.snapshots import machine_at
+from agno_port.runtime.streaming.events import EAGER_MODES, NO_SINK, EventSink, output_of
+from agno_port.runtime.streaming.reporter import Reporter
 from agno_port.runtime.task import Task
 from agno_port.runtime.thread import Thread, passing_down, saver_for, without_task_ids
-from agno_port.spellings import TAG_HIDDEN
 from agno_port.state.channels import ABSENT
 from agno_port.state.messages import new_id
 from agno_port.state.schema import is_model
@@ -93,15 +92,15 @@ class Run:
     _output: dict[str, Any] | None = None
     _is_drained = False
 
-    def __init__(self, plan: Plan, input: Any, config: Config, options: Options) -> None:
-        self.dialect = dialect.current()
+    def __init__(self, plan: Plan, input: Any, config: Config, options: RunOptions) -> None:
+        self.interop = interop.current()
         self.config_variable = config_variable()
         self.plan, self.input, self.config, self.options = plan, input, config, options
         self.is_async, self.owner = options.is_async, options.state_owner
-        self.limit: int = config.get("recursion_limit", plan.habits.recursion_limit)
+        self.limit: int = config.get("recursion_limit", plan.flags.recursion_limit)
         if self.limit < 1:
             raise ValueError("recursion_limit must be at least 1")
-        if (copied := plan.habits.settings_in_metadata) != "none":
+        if (copied := plan.flags.settings_in_metadata) != "none":
             copy_settings_to_metadata(config, with_secrets=copied == "all")
 
         self.shown = output_of(plan, options.output_keys)
@@ -116,7 +115,7 @@ class Run:
             self._take_settings(config["configurable"])
 
     def _take_settings(self, configurable: dict[str, Any]) -> None:
-        keys, options = self.dialect.keys, self.options
+        keys, options = self.interop.keys, self.options
         self.is_nested = keys.task_id in configurable
         self.parent_scratchpad = configurable.get(keys.scratchpad)
         self.namespace = self._namespace()
@@ -130,7 +129,7 @@ class Run:
 
         parent_stream = configurable.get(keys.stream)
         if options.modes or options.printed_modes or options.subgraphs or parent_stream is not None:
-            self.sink = Sink(options.modes, options.printed_modes, parent_stream)
+            self.sink = EventSink(options.modes, options.printed_modes, parent_stream)
             self.reporter = Reporter(self, self.sink) if self.sink.modes else None
         self.is_eager = bool(options.subgraphs or options.step_timeout or EAGER_MODES & options.modes)
         self.is_eager |= options.stream_eager and bool(options.modes)
@@ -167,7 +166,7 @@ class Run:
         if (owner := self.owner) is None:
             self.machine = Machine(self.plan, saved, self.limit)
             return self.machine
-        has_new_input = self.input is not None and not isinstance(self.input, self.dialect.commands)
+        has_new_input = self.input is not None and not isinstance(self.input, self.interop.commands)
         self.machine = Machine(self.plan, saved, owner.recursion_limit(saved, has_new_input=has_new_input))
         self.machine.replace_values(owner.start(saved))
         self.stream_writer = owner.stream_writer or self.stream_writer
@@ -211,10 +210,10 @@ class Run:
         if (
             self.is_resuming
             and self.loaded
-            and (self.loaded.lists_as_declared or not self.plan.habits.resumes_in_name_order)
+            and (self.loaded.lists_as_declared or not self.plan.flags.resumes_in_name_order)
         ):
             machine.list_as_declared()
-        if reporter and (machine.step <= machine.stop or self.plan.habits.streams_last_checkpoint):
+        if reporter and (machine.step <= machine.stop or self.plan.flags.streams_last_checkpoint):
             reporter.checkpoint()
         if not tasks or machine.step > machine.stop:
             return None
@@ -238,7 +237,7 @@ class Run:
         if not self.failures:
             return any(task.is_handled for task in executed)
         is_lone = len(executed) == 1 and not self.is_eager
-        return not is_lone or self.plan.habits.streams_lone_failure
+        return not is_lone or self.plan.flags.streams_lone_failure
 
     def commit(self, reduced: dict[str, Any] | None = None) -> None:
         """End the step. With a thread, `save` comes next. Only the state's owner passes `reduced`."""
@@ -265,7 +264,7 @@ class Run:
             self._pause_at("interrupt_after")
         if self._is_first_step:
             self._is_first_step = False
-            self.config["configurable"].pop(self.dialect.keys.resuming, None)
+            self.config["configurable"].pop(self.interop.keys.resuming, None)
             if self.is_resuming:
                 self.is_resuming, self.reuses_records, self.answer = False, False, ABSENT
 
@@ -292,7 +291,7 @@ class Run:
         parents = self.config["configurable"].get("checkpoint_map", {})
         await self.thread.append(self.machine, source, self.machine.step - 1, parents)
         may_yield = self.is_nested and self.is_async and source == "loop"
-        if may_yield and self.config["configurable"].get(self.dialect.keys.durability) == "sync":
+        if may_yield and self.config["configurable"].get(self.interop.keys.durability) == "sync":
             import asyncio
 
             await asyncio.sleep(0)  # siblings take their turn here, even if the saver never suspends
@@ -319,12 +318,12 @@ class Run:
 
     def check_ending(self) -> None:
         if self._is_drained:
-            raise self.dialect.error(GraphDrained)(self.control.drain_reason or "shutdown")
+            raise self.interop.error(GraphDrained)(self.control.drain_reason or "shutdown")
         if self.machine.step > self.machine.stop and not self.is_paused:
             if self.owner is not None:
                 self.owner.out_of_steps(self.machine.tasks)
                 return
-            raise self.dialect.error(GraphRecursionError)(
+            raise self.interop.error(GraphRecursionError)(
                 f"Recursion limit of {self.limit} reached before the graph finished. "
                 "If it needs more steps, raise `recursion_limit` in the config."
             )
@@ -339,7 +338,7 @@ class Run:
 
     def asked(self, interrupts: Sequence[Any]) -> None:
         vars(self).setdefault("interrupts", []).extend(interrupts)  # siblings may ask at once
-        if self.plan.habits.questions_in_values == "with the state":
+        if self.plan.flags.interrupts_in_values == "with the state":
             self._output = self.machine.values
 
     def output(self) -> Any:
@@ -383,7 +382,7 @@ class Run:
         """Whether siblings should stop. A pause, a handoff or a refused answer lets them finish."""
         if not self.failures:
             return False
-        kinds, mark = self.dialect.bubble_ups, self.dialect.refused_answer_mark
+        kinds, mark = self.interop.bubble_ups, self.interop.invalid_resume_mark
         return not all(isinstance(error, kinds) or hasattr(error, mark) for error in self.failures)
 
     def take_record(self, task: Task) -> bool:
@@ -443,17 +442,17 @@ class Run:
             names = () if is_hidden else self.plan.nodes
         if any(task.node.name in names for task in self.machine.tasks):
             self.status = when
-            if when == "interrupt_after" and self.reporter and self.plan.habits.streams_last_checkpoint:
+            if when == "interrupt_after" and self.reporter and self.plan.flags.streams_last_checkpoint:
                 self.machine.prepare()
                 self.reporter.checkpoint()
-            raise self.dialect.error(GraphInterrupt)(())
+            raise self.interop.error(GraphInterrupt)(())
 
     def _cannot_be_continued(self) -> bool:
         return self.is_nested and (self.thread is None or self.thread.defers_saving)
 
     def _worst_failure(self) -> BaseException:
         """An error outranks a handoff to the parent, that a pause, and that a drain."""
-        kinds = self.dialect
+        kinds = self.interop
         pauses = [error for error in self.failures if isinstance(error, kinds.interrupts)]
         others = [error for error in self.failures if not isinstance(error, kinds.interrupts + kinds.drains)]
         if others:

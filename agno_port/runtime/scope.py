@@ -20,7 +20,7 @@ _RUNTIME_FIELDS = {"writer": "stream_writer", "store": "store", "previous": "pre
 _NOT_INHERITED = ("run_name", "run_id")
 
 
-class Scope(MutableMapping[str, Any]):
+class TaskScope(MutableMapping[str, Any]):
     """A task while it runs. As a mapping it is the task's config, which `get_config` and LangChain read."""
 
     _config: Config | None = None
@@ -44,7 +44,7 @@ class Scope(MutableMapping[str, Any]):
 
     def arguments(self, names: tuple[str, ...]) -> dict[str, Any]:
         """The keyword arguments that an action asked to be given."""
-        config, keys = self.config, self.run.dialect.keys
+        config, keys = self.config, self.run.interop.keys
         runtime = config["configurable"][keys.runtime]
         whole = {"config": config, "runtime": runtime, "error": config["configurable"].get(keys.node_error)}
         return {n: whole[n] if n in whole else getattr(runtime, _RUNTIME_FIELDS[n]) for n in names}
@@ -54,11 +54,11 @@ class Scope(MutableMapping[str, Any]):
         self._config = {**self.config, "configurable": {**self.config["configurable"], **entries}}
 
     def _build(self) -> Config:
-        run, task, keys = self.run, self.task, self.run.dialect.keys
+        run, task, keys = self.run, self.task, self.run.interop.keys
         name, task_id = task.node.name, run.task_id(task)
         namespace = "|".join(filter(None, (run.namespace, task.name().within, f"{name}:{task_id}")))
         config = {k: v for k, v in run.config.items() if k not in _NOT_INHERITED}
-        config["callbacks"] = config.get("callbacks") or run.dialect.no_callbacks()
+        config["callbacks"] = config.get("callbacks") or run.interop.no_callbacks()
         config["metadata"] = {
             **run.config["metadata"],
             "langgraph_step": run.machine.step,
@@ -98,20 +98,20 @@ class Scope(MutableMapping[str, Any]):
         }
         if task.failed is not None:
             configurable[keys.node_error] = run.plan.types.NodeError(task.failed.node.name, task.failed.error)
-        run.dialect.furnish(configurable, self)
+        run.interop.inject_config(configurable, self)
         return config
 
     def _scratchpad(self, task_id: str, namespace: str, make_id: Callable[[str, int], str]) -> Scratchpad:
         run = self.run
         record = run.thread.records.get(task_id) if run.thread else None
         answers = list(record.answers) if record else []
-        by_id = run.config["configurable"].get(run.dialect.keys.resume_map)
+        by_id = run.config["configurable"].get(run.interop.keys.resume_map)
         if by_id and run.thread and run.thread.records:
             # The id of its next question or, failing that, of its first.
             ids = [
                 id
                 for answered in (len(answers), 0)
-                for id in (make_id(namespace, answered), *run.dialect.interrupt_ids(namespace, answered))
+                for id in (make_id(namespace, answered), *run.interop.interrupt_ids(namespace, answered))
             ]
             answers += [by_id[id] for id in ids if id in by_id][:1]
         calls, questions, subgraphs = (itertools.count().__next__ for _ in range(3))

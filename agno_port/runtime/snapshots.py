@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
-from agno_port import either
+from agno_port import sync_async
 from agno_port.checkpoint.records import CALLER, Checkpoint, TaskRecord
 from agno_port.errors import InvalidUpdateError
-from agno_port.graph.nesting import subgraph_of
-from agno_port.runtime.events import Output
+from agno_port.graph.subgraphs import subgraph_of
 from agno_port.runtime.machine import Machine
+from agno_port.runtime.streaming.events import OutputKeys
 from agno_port.runtime.task import Task
 from agno_port.runtime.thread import Thread, passing_down
 from agno_port.state.schema import default_keys
@@ -46,17 +46,17 @@ def looks_done(thread: Thread, record: TaskRecord | None) -> bool:
     if record is None:
         return False
     has_begun = bool(record.answers) or record.is_handled
-    return record.finished or (has_begun and not thread.plan.habits.lists_tasks_that_ask_again)
+    return record.finished or (has_begun and not thread.plan.flags.lists_tasks_that_interrupt_again)
 
 
-def describe_tasks(thread: Thread, machine: Machine, shown: Output, *, is_live: bool) -> list[Any]:
+def describe_tasks(thread: Thread, machine: Machine, shown: OutputKeys, *, is_live: bool) -> list[Any]:
     described = []
     for task in machine.tasks:
         task_id = thread.task_id(task, machine.step)
         record = thread.records.get(task_id, _NOT_STARTED)
-        is_answered = is_live and record.finished and thread.plan.habits.hides_answered_questions
+        is_answered = is_live and record.finished and thread.plan.flags.hides_resumed_interrupts
         interrupts = () if is_answered else record.interrupts
-        writes = record.writes if thread.plan.habits.groups_task_results else [*dict(record.writes).items()]
+        writes = record.writes if thread.plan.flags.groups_task_results else [*dict(record.writes).items()]
         state = None
         if subgraph_of(task.node) is not None:
             namespace = "|".join(filter(None, (thread.namespace, f"{task.node.name}:{task_id}")))
@@ -81,12 +81,14 @@ async def snapshot(
 ) -> Any:
     """A live snapshot counts the tasks that have finished since; `expand` reads subgraphs' states too."""
     machine = machine_at(thread, checkpoint)
-    shown = Output(default_keys(thread.plan.stream_keys))
+    shown = OutputKeys(default_keys(thread.plan.stream_keys))
     tasks = describe_tasks(thread, machine, shown, is_live=is_live)
     for index, task in enumerate(machine.tasks if expand else ()):
         if config := tasks[index].state:
             config["configurable"].update(passing_down(thread.checkpointer))
-            state = await either.call(is_async, subgraph_of(task.node), "get_state", config, subgraphs=True)
+            state = await sync_async.call(
+                is_async, subgraph_of(task.node), "get_state", config, subgraphs=True
+            )
             tasks[index] = tasks[index]._replace(state=state)
 
     if is_live:

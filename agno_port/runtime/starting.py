@@ -18,22 +18,24 @@ in the config. LangGraph has changed several of these rules, so some depend on t
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import re
 import sys
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-from agno_port import dialect
 from agno_port.checkpoint.records import CALLER, Checkpoint, TaskRecord
+from agno_port.compat import interop
+from agno_port.compat.versions import VersionFlags
 from agno_port.control import Command
 from agno_port.errors import EmptyInputError
-from agno_port.graph.habits import Habits
-from agno_port.runtime.inputs import named_input
-from agno_port.runtime.readers import for_the_run
 from agno_port.runtime.run import Run
 from agno_port.runtime.snapshots import looks_done
+from agno_port.runtime.streaming.copies import copied_input
 from agno_port.runtime.thread import Thread
+from agno_port.state.messages import MakeId, new_id, with_ids
+from agno_port.state.schema import ROOT, is_model
 from agno_port.state.updates import command_writes
 
 _INTERRUPT_ID = re.compile(r"[0-9a-f]{32}")
@@ -68,12 +70,12 @@ class StartMode(NamedTuple):
         return self.action in ("resume", "fork")
 
 
-def choose_mode(request: StartRequest, habits: Habits) -> StartMode:
+def choose_mode(request: StartRequest, flags: VersionFlags) -> StartMode:
     has_resume_value = request.given == "resume value" or bool(request.told_to_resume)
     reruns = (request.names_checkpoint or request.root_rewinds) and (
         not has_resume_value or (request.is_nested and request.is_in_checkpoint_map)
     )
-    rewinds = reruns and habits.rewinds_on_rerun
+    rewinds = reruns and flags.rewinds_on_rerun
     continues = request.told_to_resume
     if continues is None:
         continues = request.given != "input" or request.is_retry
@@ -85,21 +87,21 @@ def choose_mode(request: StartRequest, habits: Habits) -> StartMode:
     if reruns:
         # An edit or a fork is a copy already, which serves as long as nothing has followed it.
         is_copy = request.saved_source in _COPIES
-        needs_copy = not is_copy or (request.is_superseded and habits.keeps_old_checkpoints)
-        if needs_copy and habits.forks_on_rerun:
-            return StartMode("fork", rewinds, saves_command=not habits.keeps_old_checkpoints)
+        needs_copy = not is_copy or (request.is_superseded and flags.keeps_old_checkpoints)
+        if needs_copy and flags.forks_on_rerun:
+            return StartMode("fork", rewinds, saves_command=not flags.keeps_old_checkpoints)
         return StartMode("resume", rewinds)
     if request.is_nested:
-        may_reuse = habits.reuses_results_in_subgraphs
+        may_reuse = flags.reuses_results_in_subgraphs
     else:
-        may_reuse = not request.names_checkpoint or habits.reuses_results_at_named_checkpoint
+        may_reuse = not request.names_checkpoint or flags.reuses_results_at_named_checkpoint
     return StartMode("resume", reuses_records=may_reuse and not request.is_superseded)
 
 
 async def start(run: Run) -> None:
     """Give `run` its machine, ready for the first step."""
     thread = run.thread
-    command = run.input if isinstance(run.input, run.dialect.commands) else None
+    command = run.input if isinstance(run.input, run.interop.commands) else None
     if thread is None and command is None and run.input is not None:  # fast path "bare start"
         machine = run.load(None)
         machine.input = named_input(run)
@@ -109,7 +111,7 @@ async def start(run: Run) -> None:
     checkpoint_id = _checkpoint_asked_for(run)
     saved, is_superseded = (None, False) if thread is None else await _load(run, thread, checkpoint_id)
     machine = run.load(saved)
-    mode = choose_mode(_request(run, command, checkpoint_id, is_superseded), run.plan.habits)
+    mode = choose_mode(_request(run, command, checkpoint_id, is_superseded), run.plan.flags)
     if saved is not None and mode.rewinds:
         for record in saved.records.values():
             record.answers = ()
@@ -122,19 +124,19 @@ async def start(run: Run) -> None:
             await run.save("fork")
         run.show_state()
     elif mode.action == "input":
-        machine.accept(for_the_run(run, named_input(run)))
+        machine.accept(copied_input(run, named_input(run)))
         machine.skip_step()
         if thread is not None:
             thread.ran(machine.tasks)  # to a later edit, the tasks just abandoned count as having run
             await run.save("input")
     elif mode.action == "refuse":
-        raise run.dialect.error(EmptyInputError)("Received no input, and there is no run to continue")
+        raise run.interop.error(EmptyInputError)("Received no input, and there is no run to continue")
     if not run.is_nested and thread is not None:
         _tell_subgraphs(run, thread, mode)
 
 
 def _request(run: Run, command: Any, checkpoint_id: str | None, is_superseded: bool) -> StartRequest:
-    keys, configurable, saved = run.dialect.keys, run.config["configurable"], run.loaded
+    keys, configurable, saved = run.interop.keys, run.config["configurable"], run.loaded
     metadata, run_id = saved.metadata if saved else {}, run.config["metadata"].get("run_id")
     return StartRequest(
         ("nothing" if run.input is None else "input")
@@ -153,7 +155,7 @@ def _request(run: Run, command: Any, checkpoint_id: str | None, is_superseded: b
 
 
 def _tell_subgraphs(run: Run, thread: Thread, mode: StartMode) -> None:
-    keys, configurable, saved = run.dialect.keys, run.config["configurable"], run.loaded
+    keys, configurable, saved = run.interop.keys, run.config["configurable"], run.loaded
     configurable[keys.resuming] = mode.is_resuming
     if mode.rewinds and thread.head is not None:
         # Subgraphs go back to before the original, not to before a copy of it that was made later.
@@ -163,7 +165,7 @@ def _tell_subgraphs(run: Run, thread: Thread, mode: StartMode) -> None:
                 original = saved.parent_id
             elif saved.metadata.get("source") in _COPIES:
                 original = saved.parent_id or original
-        configurable[keys.replay_state] = run.dialect.start_replay(original or thread.head.id)
+        configurable[keys.replay_state] = run.interop.start_replay(original or thread.head.id)
 
 
 def _checkpoint_asked_for(run: Run) -> str | None:
@@ -177,13 +179,13 @@ def _checkpoint_asked_for(run: Run) -> str | None:
 
 async def _load(run: Run, thread: Thread, checkpoint_id: str | None) -> tuple[Checkpoint | None, bool]:
     """The checkpoint to start from, and whether the thread has moved on since."""
-    keys, configurable = run.dialect.keys, run.config["configurable"]
+    keys, configurable = run.interop.keys, run.config["configurable"]
     replay = None if checkpoint_id else configurable.get(keys.replay_state)
     if replay is not None:
         configurable.pop(keys.resuming, None)
     place = run.namespace.rpartition(":")[0] or run.namespace
-    if replay is not None and place not in run.dialect.visited_in(replay):
-        run.dialect.visited_in(replay).add(place)
+    if replay is not None and place not in run.interop.visited_in(replay):
+        run.interop.visited_in(replay).add(place)
         earlier = await thread.log.history(replay.checkpoint_id, 1, None)
         saved = await thread.log.load(earlier[0].id) if earlier else None
     else:
@@ -205,7 +207,7 @@ async def _take_commands(run: Run, command: Any, *, is_saved: bool) -> Sequence[
     thread = run.thread
     record = thread.records.get(CALLER) if thread else None
     if command is not None:
-        given = for_the_run(run, _record_of(run, command))
+        given = copied_input(run, _record_of(run, command))
         if given.writes or given.goto or given.sends or given.answers:
             # The saver still has an earlier answer, but a run with a Command of its own does not use it.
             record = (
@@ -232,28 +234,74 @@ def _record_of(run: Run, command: Any) -> TaskRecord:
             _INTERRUPT_ID.fullmatch(str(key)) for key in command.resume
         )
         if is_map:
-            run.config["configurable"][run.dialect.keys.resume_map] = for_the_run(run, command.resume)
+            run.config["configurable"][run.interop.keys.resume_map] = copied_input(run, command.resume)
         else:
             waiting = (one for one in run.thread.records.values() if not looks_done(run.thread, one))
             questions = {asked.id for record in waiting for asked in record.interrupts}
-            if run.plan.habits.needs_ids_for_parallel_answers and len(questions) > 1:
+            if run.plan.flags.needs_ids_for_parallel_resumes and len(questions) > 1:
                 raise RuntimeError(
                     "There are multiple pending interrupts, so each answer needs its interrupt id: "
                     "Command(resume={id: answer})"
                 )
             answers = [command.resume]
     if command.graph == Command.PARENT:
-        raise dialect.invalid_update("There is no parent graph")
+        raise interop.invalid_update("There is no parent graph")
     targets = (
         command.goto if isinstance(command.goto, (list, tuple)) else [command.goto] if command.goto else []
     )
-    if not all(isinstance(target, (str, *run.dialect.sends)) for target in targets):
+    if not all(isinstance(target, (str, *run.interop.sends)) for target in targets):
         raise TypeError("Command.goto takes node names and Sends")
     writes = run.plan.writes_with_ids(command_writes(command)) if command.update else []
     if not (writes or targets or answers or is_map):
-        raise run.dialect.error(EmptyInputError)("Received an empty Command as input")
+        raise run.interop.error(EmptyInputError)("Received an empty Command as input")
     names = [f"{target}" for target in targets if isinstance(target, str)]
     sends = [target for target in targets if not isinstance(target, str)]
     return TaskRecord(
         False, writes, [run.plan.routes.get(name, name) for name in names], sends, answers=answers
     )
+
+
+def named_input(run: Run) -> Any:
+    input, keys = run.input, run.plan.message_keys
+    if not keys or not run.plan.flags.names_merged_messages_early or isinstance(input, run.interop.commands):
+        return input
+    if ROOT in keys:
+        return with_ids(input, keys[ROOT], _ids_from_run_id(run, ROOT))
+    given = (
+        input
+        if isinstance(input, dict)
+        else {key: getattr(input, key) for key in keys if hasattr(input, key)}
+    )
+    named = {key: with_ids(given[key], keys[key], _ids_from_run_id(run, key)) for key in keys if key in given}
+    if all(named[key] is given[key] for key in named):
+        return input
+    if isinstance(input, dict):
+        return {**input, **named}
+    if not is_model(type(input)):
+        return input
+    input = copy.copy(input)
+    for key, value in named.items():
+        object.__setattr__(input, key, value)
+    return input
+
+
+def _ids_from_run_id(run: Run, key: str) -> MakeId | None:
+    """A client that chose the run's id can tell what its messages will be called before it hears back."""
+    run_id = None if run.is_nested else run.config["configurable"].get("run_id")
+    if run_id is None or not run.plan.flags.names_input_from_run_id:
+        return None
+    import uuid
+
+    try:
+        namespace = uuid.UUID(str(run_id))
+    except ValueError:
+        return None
+    held = run.machine.values.get(key)
+    messages = held if isinstance(held, list) else ()
+    taken = {one.get("id") if isinstance(one, dict) else getattr(one, "id", None) for one in messages}
+
+    def make(position: int) -> str:
+        id = str(uuid.uuid5(namespace, f"input:{key}:{position}"))
+        return new_id() if id in taken else id  # a reused run id must not replace an earlier message
+
+    return make

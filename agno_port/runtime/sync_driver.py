@@ -7,12 +7,12 @@ from collections.abc import Generator, Iterator
 from contextvars import copy_context
 from typing import Any
 
-from agno_port.either import finish
 from agno_port.runtime import caching, lifecycle
-from agno_port.runtime.events import Event
 from agno_port.runtime.execution import perform
 from agno_port.runtime.run import Run
+from agno_port.runtime.streaming.events import Event
 from agno_port.runtime.task import Task
+from agno_port.sync_async import run_sync
 
 _ENDED: Any = object()
 
@@ -20,19 +20,19 @@ _ENDED: Any = object()
 def drive(run: Run) -> Generator[Event, None, None]:
     """Run to the end. Events are handed over between steps, and while tasks run on the pool."""
     try:
-        finish(lifecycle.begin(run))
+        run_sync(lifecycle.begin(run))
         try:
             yield from _steps(run)
         except BaseException as error:
-            finish(lifecycle.stop(run, error))
+            run_sync(lifecycle.stop(run, error))
         else:
-            finish(lifecycle.stop(run, None))
+            run_sync(lifecycle.stop(run, None))
         yield from _flush(run)
         run.check_ending()
     except BaseException as error:
-        finish(lifecycle.end(run, error))
+        run_sync(lifecycle.end(run, error))
         raise
-    finish(lifecycle.end(run, None))
+    run_sync(lifecycle.end(run, None))
 
 
 def _steps(run: Run) -> Iterator[Event]:
@@ -40,11 +40,11 @@ def _steps(run: Run) -> Iterator[Event]:
     try:
         while (tasks := run.next_step()) is not None:
             if run.cache:
-                tasks = finish(caching.take_hits(run, tasks))
+                tasks = run_sync(caching.take_hits(run, tasks))
             while events:
                 yield events.popleft()
             if len(tasks) == 1 and not run.is_eager:  # fast path "inline task"
-                # As `finish` does, without the cost of catching the coroutine's end.
+                # As `run_sync` does, without the cost of catching the coroutine's end.
                 if copy_context().run(next, perform(run, tasks[0]).__await__(), _ENDED) is not _ENDED:
                     raise RuntimeError("a sync run tried to wait for the event loop")
             elif tasks:
@@ -54,7 +54,7 @@ def _steps(run: Run) -> Iterator[Event]:
                 yield from _flush(run)
             run.commit()
             if run.thread:
-                finish(run.save())
+                run_sync(run.save())
     finally:
         if pool is not None:
             pool.shutdown()
@@ -81,7 +81,7 @@ def _run_on_pool(run: Run, tasks: list[Task], pool: Any) -> Iterator[Event]:
         nonlocal can_save
         try:
             if can_save:
-                finish(perform(run, task))
+                run_sync(perform(run, task))
         except BaseException as error:  # from the saver, or one that is no Exception
             can_save = False
             run.fail(error)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from agno_port.checkpoint.records import TaskName, TaskRecord
+from agno_port.compat.constants import SENT, TRIGGERED
 from agno_port.graph.plan import Node
-from agno_port.spellings import SENT, TRIGGERED
 from agno_port.state.channels import ABSENT
 from agno_port.state.updates import Write
 

@@ -12,9 +12,9 @@ import datetime
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from agno_port import dialect
 from agno_port.checkpoint.records import CALLER, NO_LAST_NODE, Checkpoint, Schedule, TaskName, TaskRecord
 from agno_port.checkpoint.saver import Log, Saver, new_checkpoint_id
+from agno_port.compat import interop
 from agno_port.control import START
 from agno_port.graph.plan import Plan
 from agno_port.runtime.config import Config
@@ -29,7 +29,7 @@ OWN_SAVER = "__agno_port_saver"
 
 def saver_for(checkpointer: Any, configurable: Mapping[str, Any]) -> Any:
     """A nested graph uses its caller's checkpointer, even if that is none, unless it opts out."""
-    key = dialect.current().keys.checkpointer
+    key = interop.current().keys.checkpointer
     if checkpointer is False:
         return None
     if key in configurable:
@@ -43,7 +43,7 @@ def passing_down(checkpointer: Any) -> dict[str, Any]:
     """The `configurable` entries that hand `checkpointer` to nested graphs."""
     is_ours = isinstance(checkpointer, Saver)
     return {
-        dialect.current().keys.checkpointer: None if is_ours else checkpointer,
+        interop.current().keys.checkpointer: None if is_ours else checkpointer,
         OWN_SAVER: checkpointer if is_ours else None,
     }
 
@@ -86,7 +86,7 @@ class Thread:
 
     def open_log(self, config: Config, *, is_async: bool) -> None:
         addressed = {**config, "configurable": {**config["configurable"], **self._address}}
-        saver = dialect.current().adopt(self.checkpointer)
+        saver = interop.current().adopt(self.checkpointer)
         self.log: Log = saver.open(self.plan, addressed, is_async=is_async)
 
     def start_at(self, checkpoint: Checkpoint | None) -> None:

@@ -13,11 +13,11 @@ from agno_port.errors import NodeTimeoutError
 from agno_port.graph.plan import require_async
 from agno_port.policies import timeout_policy
 from agno_port.runtime import config as configs
-from agno_port.runtime.scope import Scope
+from agno_port.runtime.scope import TaskScope
 
 
 async def within_limits(
-    scope: Scope, timeout: Any, attempt: Callable[[Scope], Coroutine[Any, Any, None]]
+    scope: TaskScope, timeout: Any, attempt: Callable[[TaskScope], Coroutine[Any, Any, None]]
 ) -> None:
     run, name, policy = scope.run, scope.task.node.name, timeout_policy(timeout)
     assert policy is not None
@@ -35,12 +35,12 @@ async def within_limits(
             if policy.refresh_on == "auto":
                 touch()
 
-    key, callbacks = run.dialect.keys.runtime, scope["callbacks"]
+    key, callbacks = run.interop.keys.runtime, scope["callbacks"]
     scope.amend(
         **{key: dataclasses.replace(scope["configurable"][key], stream_writer=write, heartbeat=touch)}
     )
     if policy.idle_timeout and policy.refresh_on == "auto" and "langchain_core.callbacks" in sys.modules:
-        from agno_port.runtime.listeners import ActivityListener
+        from agno_port.runtime.streaming.handlers import ActivityListener
 
         scope.listeners = [ActivityListener(touch)]
         scope["callbacks"] = configs.both_callbacks(callbacks, scope.listeners)
@@ -51,7 +51,7 @@ async def within_limits(
             limits: Any = (("run", started, policy.run_timeout), ("idle", last_seen, policy.idle_timeout))
             deadline, kind = min((since + seconds, kind) for kind, since, seconds in limits if seconds)
             if (now := time.monotonic()) >= deadline:
-                raise run.dialect.error(NodeTimeoutError)(
+                raise run.interop.error(NodeTimeoutError)(
                     name,
                     now - started,
                     kind=kind,

@@ -11,7 +11,7 @@ from collections import abc
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, NotRequired, Required, get_args, get_origin
 
-from agno_port import dialect
+from agno_port.compat import interop
 
 ABSENT: Any = type("Absent", (), {"__repr__": lambda self: "<absent>"})()
 
@@ -51,7 +51,7 @@ class LastValue(Channel):
 
     def apply(self, key: str, value: Any, writes: Sequence[Any]) -> Any:
         if len(writes) > 1 and self.guard:
-            raise dialect.invalid_update(
+            raise interop.invalid_update(
                 f"At key '{key}': {len(writes)} writes in one step, but it can receive only one value per "
                 "step. Give the key a reducer, as in Annotated[list, operator.add]."
             )
@@ -167,7 +167,7 @@ def overwrite_in(write: Any) -> Any:
         if len(write) == 1 and _OVERWRITE in write:
             return write[_OVERWRITE]
         return write.get("value", ABSENT) if write.get("type") == _OVERWRITE else ABSENT
-    return write.value if isinstance(write, dialect.current().overwrites) else ABSENT
+    return write.value if isinstance(write, interop.current().overwrites) else ABSENT
 
 
 def with_overwritten(write: Any, value: Any) -> Any:
@@ -178,6 +178,6 @@ def with_overwritten(write: Any, value: Any) -> Any:
 
 
 def _two_overwrites(key: str) -> Exception:
-    return dialect.invalid_update(
+    return interop.invalid_update(
         f"At key '{key}': two Overwrite values in one step, but it can receive only one."
     )

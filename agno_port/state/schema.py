@@ -1,14 +1,28 @@
-"""Reading a state class: which keys it has, and the channel behind each."""
+"""Reading a state class: which keys it has, and the channel or managed value behind each."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, NotRequired, Required, get_args, get_origin, get_type_hints
 
-from agno_port import dialect
+from agno_port.compat import interop
 from agno_port.state.channels import BinaryOperatorAggregate, Channel, DeltaChannel, LastValue
-from agno_port.state.managed import Managed
+
+
+class Managed:
+    """Marks a key that the engine computes for each node instead of storing."""
+
+    def __init__(self, from_steps_left: Callable[[int], Any]) -> None:
+        self.from_steps_left = from_steps_left
+
+
+REMAINING_STEPS = Managed(lambda left: left)
+IS_LAST_STEP = Managed(lambda left: left == 1)
+
+RemainingSteps = Annotated[int, REMAINING_STEPS]
+IsLastStep = Annotated[bool, IS_LAST_STEP]
+
 
 ROOT = "__root__"  # the only key of a schema that has no fields
 
@@ -43,7 +57,7 @@ def _field(hint: Any) -> Channel | Managed:
     if get_origin(hint) is not Annotated:
         return LastValue(hint)
     typ = hint.__origin__
-    markers = [dialect.current().adopt(marker) for marker in hint.__metadata__]
+    markers = [interop.current().adopt(marker) for marker in hint.__metadata__]
     for marker in markers:
         if isinstance(marker, DeltaChannel):
             typed = DeltaChannel(marker.reducer, typ, snapshot_frequency=marker.snapshot_frequency)
@@ -69,7 +83,7 @@ def _unwrap_required(hint: Any) -> Any:
 def _managed_in(hint: Any) -> Managed | None:
     """Unlike a reducer, a managed value is also found inside `Optional[...]` and the like."""
     if get_origin(hint) is Annotated:
-        marker = dialect.current().adopt(hint.__metadata__[-1])
+        marker = interop.current().adopt(hint.__metadata__[-1])
         if isinstance(marker, Managed):
             return marker
     inner = get_args(hint)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from agno_port import dialect
+from agno_port.compat import interop
 from agno_port.state.channels import ABSENT
 from agno_port.state.schema import ROOT
 
@@ -13,14 +13,14 @@ Write = tuple[str, Any]
 
 
 def commands_in(result: Any) -> list[Any]:
-    kinds = dialect.current().commands
+    kinds = interop.current().commands
     items = result if isinstance(result, (list, tuple)) else (result,)
     return [item for item in items if isinstance(item, kinds)]
 
 
 def writes_in(result: Any, keys: Collection[str]) -> list[Write]:
     """The writes that `result` makes to `keys`. Other keys are dropped."""
-    kinds = dialect.current().commands
+    kinds = interop.current().commands
     is_root = len(keys) == 1 and ROOT in keys
     if result is None:
         return []
@@ -32,9 +32,9 @@ def writes_in(result: Any, keys: Collection[str]) -> list[Write]:
         return [(ROOT, result)]
     if isinstance(result, dict):
         return [write for write in result.items() if write[0] in keys]
-    if _annotated_names(type(result)) or isinstance(result, dialect.current().sends):
+    if _annotated_names(type(result)) or isinstance(result, interop.current().sends):
         return _attribute_writes(result, keys)
-    raise dialect.invalid_update(
+    raise interop.invalid_update(
         f"Expected dict, got {result!r}: a node returns a dict of updates, a Command, a state object or None"
     )
 

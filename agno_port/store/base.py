@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict
 
-from agno_port.namesakes import Namesake
+from agno_port.compat.base_classes import VirtualBase
 from agno_port.store.items import Item, SearchItem
 from agno_port.store.operations import (
     Fields,
@@ -43,7 +43,7 @@ class TTLConfig(TypedDict, total=False):
     sweep_interval_minutes: int | None
 
 
-class BaseStore(Namesake, ABC):
+class BaseStore(VirtualBase, ABC):
     """A subclass supplies `batch` and `abatch`, which give one result for each operation."""
 
     supports_ttl: bool = False

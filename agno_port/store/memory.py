@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from agno_port import either
+from agno_port import sync_async
 from agno_port.store import search
 from agno_port.store.base import BaseStore, IndexConfig
 from agno_port.store.items import Item, SearchItem, fields_of
@@ -31,7 +31,7 @@ class InMemoryStore(BaseStore):
             self.embeddings = as_embeddings(index.get("embed"))
 
     def batch(self, ops: Iterable[Op]) -> list[Any]:
-        return either.finish(self._batch(list(ops), is_async=False))
+        return sync_async.run_sync(self._batch(list(ops), is_async=False))
 
     async def abatch(self, ops: Iterable[Op]) -> list[Any]:
         return await self._batch(list(ops), is_async=True)
@@ -55,7 +55,9 @@ class InMemoryStore(BaseStore):
             elif op.query and self.embeddings:
                 found = list(self._matches(op))
                 if op.query not in queries:
-                    queries[op.query] = await either.call(is_async, self.embeddings, "embed_query", op.query)
+                    queries[op.query] = await sync_async.call(
+                        is_async, self.embeddings, "embed_query", op.query
+                    )
                 result = self._ranked(found, queries[op.query], op)
             else:
                 result = self._page(op)
@@ -110,7 +112,7 @@ class InMemoryStore(BaseStore):
                 uses.setdefault(text, []).append(((put.namespace, put.key), path))
         if not uses:
             return
-        vectors = await either.call(is_async, self.embeddings, "embed_documents", list(uses))
+        vectors = await sync_async.call(is_async, self.embeddings, "embed_documents", list(uses))
         if len(vectors) != len(uses):
             raise ValueError(f"The index's `embed` gave {len(vectors)} vectors for {len(uses)} texts")
         for vector, places in zip(vectors, uses.values(), strict=True):

@@ -6,11 +6,11 @@ import asyncio
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from agno_port import dialect
 from agno_port.checkpoint.codec.copies import detached
+from agno_port.compat import interop
 from agno_port.state.channels import BinaryOperatorAggregate
-from agno_port.state.conformance import conforms
 from agno_port.state.messages import langchain_messages, merge_messages
+from agno_port.state.type_checks import conforms
 from agno_port.state.updates import command_writes
 from agno_port.workflow.manager import AgnoStateManager
 from agno_port.workflow.state import (
@@ -97,7 +97,7 @@ def convert_langgraph_updates_to_agno(updates: Any, state: AgnoState | Mapping[s
 
 
 def _updates_in(result: Any) -> dict[str, Any]:
-    return dict(command_writes(result) if isinstance(result, dialect.current().commands) else result or {})
+    return dict(command_writes(result) if isinstance(result, interop.current().commands) else result or {})
 
 
 def _merged_messages(values: dict[str, Any], write: Any, layout: Layout | None) -> Any:

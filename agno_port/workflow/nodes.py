@@ -11,13 +11,14 @@ from contextlib import aclosing
 from contextvars import copy_context
 from typing import Any
 
-from agno_port import dialect, metrics
+from agno_port import metrics
 from agno_port.checkpoint.codec.copies import detached
+from agno_port.compat import interop
 from agno_port.control import Command
 from agno_port.graph.actions import Action, as_action, injected_into
 from agno_port.runtime.context import ambient_config
 from agno_port.runtime.execution import for_a_future
-from agno_port.runtime.scope import Scope
+from agno_port.runtime.scope import TaskScope
 from agno_port.state.updates import Write, command_writes, commands_in
 from agno_port.workflow.feed import Chunk, chunk_event
 from agno_port.workflow.run import WorkflowRun, current_run
@@ -31,7 +32,7 @@ def node_action(name: str, function: Any, *, follows_routes: bool = True) -> Act
     inner = _plain_action(function)
 
     async def perform(state: Any, **injected: Any) -> Any:
-        scope: Scope = ambient_config()
+        scope: TaskScope = ambient_config()
         run = current_run.get()
         await run.on_node_start(name)
         stopwatch = _Stopwatch()
@@ -97,7 +98,7 @@ async def _streamed(run: WorkflowRun, name: str, generator: Any, stopwatch: _Sto
     results, events = [], run.state.events
     async with aclosing(generator):
         async for item in generator:
-            if isinstance(item, (Mapping, AgnoState, *dialect.current().commands)):
+            if isinstance(item, (Mapping, AgnoState, *interop.current().commands)):
                 results.append(detached(item, is_for_a_node=True))
             elif events is not None:
                 waiting = _Stopwatch()
@@ -106,9 +107,11 @@ async def _streamed(run: WorkflowRun, name: str, generator: Any, stopwatch: _Sto
     return results
 
 
-def _checked(state: ManagedState, scope: Scope, name: str, parts: Iterable[Any], follows_routes: bool) -> Any:
+def _checked(
+    state: ManagedState, scope: TaskScope, name: str, parts: Iterable[Any], follows_routes: bool
+) -> Any:
     """The node's results as one Command. What is wrong must fail here, before the task counts as finished."""
-    store, kinds, who = state.store, dialect.current(), f"The update by {name!r}"
+    store, kinds, who = state.store, interop.current(), f"The update by {name!r}"
     writes: list[Write] = []
     targets: list[Any] = []
     for part in parts:

@@ -10,10 +10,10 @@ from agno_port.checkpoint.log.saver import LogSaver
 from agno_port.checkpoint.log.session import Session
 from agno_port.checkpoint.records import Checkpoint, Schedule
 from agno_port.control import END, START
-from agno_port.either import finish
 from agno_port.graph.plan import Plan
 from agno_port.runtime.thread import Thread
 from agno_port.state.channels import ABSENT
+from agno_port.sync_async import run_sync
 from agno_port.workflow.state import VERSION, Layout, Values
 
 
@@ -47,7 +47,7 @@ class SavedThread:
             return False
         self._session.look_again()
         self._thread.open_log(self._config, is_async=False)
-        self._thread.start_at(finish(self._thread.log.load(None)))
+        self._thread.start_at(run_sync(self._thread.log.load(None)))
         self.is_loaded = True
         return True
 
@@ -56,10 +56,10 @@ class SavedThread:
         """Holds the lease, if the saver has them."""
         log = self._thread.log
         try:
-            finish(log.begin())
+            run_sync(log.begin())
             yield
         finally:
-            finish(log.end())
+            run_sync(log.end())
             if self._session.has_failed:
                 self._open(self.head)
 
@@ -67,7 +67,7 @@ class SavedThread:
         """Save `values`, which `updates` have led to. With `ends_run`, a paused run is forgotten."""
         # As a write, the version keeps the merge policy from putting this on top of another's.
         writes = [list(update.items()) for update in (*updates, {VERSION: values[VERSION]})]
-        finish(self._thread.append_values(values, writes, keeps_schedule=not ends_run))
+        run_sync(self._thread.append_values(values, writes, keeps_schedule=not ends_run))
 
     def _open(self, head: Checkpoint | None) -> None:
         self._thread = Thread(self._saver, self._plan, self._config, "", is_async=False)

@@ -16,8 +16,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any
 
-from agno_port import dialect
 from agno_port.checkpoint.codec.copies import detached
+from agno_port.compat import interop
 from agno_port.compiled import CompiledGraph
 from agno_port.control import END
 from agno_port.results import INTERRUPT
@@ -79,7 +79,7 @@ class WorkflowRun:
         try:
             await self._uninterrupted(begin)
             # A node passes its own config on, and the thread in that is its graph's.
-            if settings.get("thread_id") is not None and dialect.current().keys.task_id not in settings:
+            if settings.get("thread_id") is not None and interop.current().keys.task_id not in settings:
                 store.bind_thread_id(str(settings["thread_id"]))
             if manager.saver is not None:
                 graph = graph.copy({"checkpointer": manager.saver})
@@ -96,7 +96,7 @@ class WorkflowRun:
     def _as_input(self, given: Any) -> Any:
         store, who = self.state.store, "The initial state"
         layout = store.layout
-        if isinstance(given, dialect.current().commands):
+        if isinstance(given, interop.current().commands):
             if given.update is not None:
                 self.state.opening_update = layout.as_update(given.update, store.values, who)
             return dataclasses.replace(given, update=None) if given.goto or given.resume is not None else None

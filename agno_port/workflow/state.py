@@ -16,17 +16,17 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Self, get_args, get_origin, get_type_hints
 
-from agno_port import dialect
 from agno_port.checkpoint.codec.as_json import from_json, to_json
 from agno_port.checkpoint.codec.classes import shape_of
 from agno_port.checkpoint.codec.copies import detached
 from agno_port.checkpoint.codec.plain import Unsavable, to_plain
+from agno_port.compat import interop
 from agno_port.control import Overwrite
 from agno_port.graph.blueprint import Blueprint
 from agno_port.state.channels import BinaryOperatorAggregate, Channel, LastValue
-from agno_port.state.conformance import conforms
 from agno_port.state.messages import merge_messages, merges_messages
 from agno_port.state.schema import fields_of
+from agno_port.state.type_checks import conforms
 
 Values = dict[str, Any]
 
@@ -151,12 +151,12 @@ class Layout:
                 if seen is None or key not in seen or not is_same(seen[key], value)
             )
         if not isinstance(given, Mapping):
-            raise dialect.invalid_update(
+            raise interop.invalid_update(
                 f"{who} gave {given!r:.80}; an update is a dict of fields, or a whole state"
             )
         self._check_names(given, who)
         if kept := [key for key in (VERSION, TIMESTAMPS) if key in given]:
-            raise dialect.invalid_update(f"{who} wrote {kept[0]!r}, which only the manager sets")
+            raise interop.invalid_update(f"{who} wrote {kept[0]!r}, which only the manager sets")
         if isinstance(given, Replacements):
             return {key: new if key in self.plain_keys else Overwrite(new) for key, new in given.items()}
         return dict(given)
@@ -181,10 +181,10 @@ class Layout:
             try:
                 new = channel.apply(key, values[key] if key in values else channel.initial(), [write])
             except Exception as error:
-                raise dialect.invalid_update(
+                raise interop.invalid_update(
                     f"{who} wrote {write!r:.80} to {key!r}, and its reducer failed: {error}"
                 ) from error
-            changes[key] = new.value if isinstance(new, dialect.current().overwrites) else new
+            changes[key] = new.value if isinstance(new, interop.current().overwrites) else new
             self.check_type(key, changes[key], values.get(key), who)
         return changes
 
@@ -194,7 +194,7 @@ class Layout:
             unchecked = new[len(old) :]
         if not conforms(unchecked, hint):
             shown = hint.__name__ if isinstance(hint, type) else f"{hint!s:.80}"
-            raise dialect.invalid_update(
+            raise interop.invalid_update(
                 f"{who} gives {key!r} the value {unchecked!r:.80}, but it is declared as {shown}"
             )
 
@@ -202,7 +202,7 @@ class Layout:
         for key in keys:
             if key not in self.channels:
                 own = ", ".join(name for name in self.channels if name not in BOOKKEEPING)
-                raise dialect.invalid_update(f"{who} has the unknown key {key!r}; the fields are {own}")
+                raise interop.invalid_update(f"{who} has the unknown key {key!r}; the fields are {own}")
 
 
 layout_of: Callable[[Any], Layout] = functools.lru_cache(maxsize=64)(Layout)

@@ -13,9 +13,10 @@ import time
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any
 
-from agno_port import dialect, metrics
+from agno_port import metrics
 from agno_port.checkpoint.codec.copies import detached
 from agno_port.checkpoint.records import Checkpoint
+from agno_port.compat import interop
 from agno_port.control import START
 from agno_port.errors import GraphRecursionError
 from agno_port.runtime.context import StreamWriter, ambient_config
@@ -118,7 +119,7 @@ class ManagedState:
 
     def out_of_steps(self, due: Sequence[Task]) -> None:
         if names := ", ".join(dict.fromkeys(repr(task.node.name) for task in due)):
-            raise dialect.current().error(GraphRecursionError)(
+            raise interop.current().error(GraphRecursionError)(
                 f"The workflow has used its {self._max_steps} steps, and {names} is still to run. "
                 "If it needs more, raise `max_steps`."
             )
@@ -138,7 +139,7 @@ class ManagedState:
         for key in sorted(replaced):
             if len(writers[key]) > 1:
                 names = " and ".join(repr(task.node.name) for task in list(writers[key])[:2])
-                raise dialect.invalid_update(
+                raise interop.invalid_update(
                     f"{names} both wrote {key!r} in one step, and one would replace the other. Give the "
                     "field a reducer, as in Annotated[list, operator.add], and return only what is new."
                 )

@@ -13,9 +13,10 @@ import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from agno_port import dialect, metrics
+from agno_port import metrics
 from agno_port.checkpoint.codec.copies import detached
 from agno_port.checkpoint.codec.plain import plain_value
+from agno_port.compat import interop
 from agno_port.control import START
 from agno_port.errors import ConflictError
 from agno_port.workflow.history import History
@@ -59,7 +60,7 @@ class Partitions:
             if key not in allowed and key != METRICS:
                 owners = " and ".join(repr(name) for name, part in self._parts.items() if key in part)
                 why = f"it belongs to {owners}" if owners else f"its part is {', '.join(sorted(allowed))}"
-                raise dialect.invalid_update(f"{writer!r} may not write {key!r}: {why}")
+                raise interop.invalid_update(f"{writer!r} may not write {key!r}: {why}")
 
 
 class StateStore:

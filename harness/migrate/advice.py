@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from agno_port.graph.releases import OLDEST, release_of
+from agno_port.compat.versions import OLDEST, release_of
 from harness.migrate.names import BUILDERS, MOVES, is_within, movable_start
 
 

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 import libcst as cst
 from libcst.helpers import get_full_name_for_node
 
-from agno_port.graph.habits import NEWEST
-from agno_port.graph.releases import CHANGES, OLDEST, habits_of, release_of
+from agno_port.compat.versions import CHANGES, NEWEST, OLDEST, flags_of, release_of
 from harness.migrate.names import BUILDERS, ENGINE, is_within
 from harness.migrate.usage import NameUse, Usage
 from harness.versions import installed_versions
@@ -27,7 +26,7 @@ def version_to_keep() -> str | None:
     change = CHANGES["tool errors end the run"]
     if release_of(installed.get("langgraph-prebuilt", "0")) >= release_of(change):
         version = max(version, change, key=release_of)
-    return None if habits_of(version) == NEWEST else version
+    return None if flags_of(version) == NEWEST else version
 
 
 def builder_in(dotted: str) -> str | None:

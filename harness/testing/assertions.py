@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack
 from pydantic import ValidationError
 
 import agno_port
-from agno_port import either
+from agno_port import sync_async
 from agno_port.errors import UnsupportedFeatureError
 from harness.check.verdict import JudgeOptions, Role, Status, judge
 from harness.compare.reference import Reference
@@ -131,7 +131,7 @@ class _Pair:
     def compare(self, input: Any) -> _Result:
         graphs = self._graphs()
         if not needs_async(*graphs):
-            return either.finish(self._compare(*graphs, input, is_async=False))
+            return sync_async.run_sync(self._compare(*graphs, input, is_async=False))
         try:
             asyncio.get_running_loop()
         except RuntimeError:

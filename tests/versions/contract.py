@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from agno_port.graph.releases import release_of
+from agno_port.compat.versions import release_of
 from fixtures.scripted_server import API_KEY, Reply, ToolCall, contents, serve
 
 

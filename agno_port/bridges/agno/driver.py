@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 from agno_port.compiled import CompiledGraph
 from agno_port.control import START
-from agno_port.either import finish
 from agno_port.runtime import caching, execution, lifecycle
-from agno_port.runtime.events import Output
+from agno_port.runtime.streaming.events import OutputKeys
 from agno_port.runtime.task import Task
-from agno_port.state.message_ids import what_it_holds
+from agno_port.state.messages import what_it_holds
 from agno_port.state.schema import ROOT, default_keys
+from agno_port.sync_async import run_sync
 
 
 class GraphOutline(NamedTuple):
@@ -101,7 +101,7 @@ class Driver:
                 await asyncio.wait([worker])
         else:
             with self._slots:
-                copy_context().run(finish, self._work(task))
+                copy_context().run(run_sync, self._work(task))
         self._unperformed.discard(id(task))
         return self._result_of(task)
 
@@ -126,7 +126,7 @@ class Driver:
     def interrupts(self) -> list[Any]:
         """In the order of their tasks, not of time, so that their numbers are repeatable."""
         run = self._run
-        errors = [task.error for task in run.machine.tasks if isinstance(task.error, run.dialect.interrupts)]
+        errors = [task.error for task in run.machine.tasks if isinstance(task.error, run.interop.interrupts)]
         order = [interrupt.id for error in errors if error and error.args for interrupt in error.args[0]]
         unique = {interrupt.id: interrupt for interrupt in run.interrupts}
         return [unique[id] for id in dict.fromkeys([*order, *unique]) if id in unique]
@@ -142,12 +142,12 @@ class Driver:
         return [
             f"inside {task.node.name}"
             for task in run.machine.tasks
-            if isinstance(task.error, run.dialect.interrupts) and not any(task.error.args)
+            if isinstance(task.error, run.interop.interrupts) and not any(task.error.args)
         ]
 
     def rejects_resume_value(self, error: BaseException) -> bool:
         """Whether `error` only says that a resume value does not fit its interrupt, which stays open."""
-        return hasattr(error, self._run.dialect.refused_answer_mark)
+        return hasattr(error, self._run.interop.invalid_resume_mark)
 
     def result(self) -> Any:
         return self._graph._result(self._run, {})
@@ -194,8 +194,8 @@ class Driver:
     def _result_of(self, task: Task) -> TaskResult:
         run, error = self._run, task.error
         if error is None and task.has_returned:
-            return TaskResult(Output(default_keys(run.plan.stream_keys)).update(task))
-        if task.is_handled or isinstance(error, run.dialect.interrupts):
+            return TaskResult(OutputKeys(default_keys(run.plan.stream_keys)).update(task))
+        if task.is_handled or isinstance(error, run.interop.interrupts):
             return TaskResult(None)
         return TaskResult(
             None, "Stopped by a failure" if error is None else f"{type(error).__name__}: {error}"

@@ -16,7 +16,7 @@ from typing import Any
 from agno.db.base import AsyncBaseDb, SessionType
 from agno.session.workflow import WorkflowSession
 
-from agno_port import either
+from agno_port import sync_async
 from agno_port.bridges.agno.values import VERSION, check_version
 from agno_port.checkpoint.backends.base import Change, LogEntry
 from agno_port.checkpoint.memory import InMemorySaver
@@ -72,7 +72,10 @@ class SessionStore:
             if (self._record_in(await self._row()) or {}).get("count", 0) != record["count"]:
                 raise ConflictError(f"Another process changed session {self._session_id!r} during this run")
             _state_of(session)[self._key] = {**record, "version": VERSION, "count": record["count"] + 1}
-            if await either.settled(self._is_db_async, self._db.upsert_session(session=session)) is None:
+            if (
+                await sync_async.maybe_await(self._is_db_async, self._db.upsert_session(session=session))
+                is None
+            ):
                 raise StorageError(f"Agno's database did not save session {self._session_id!r}")
             record["count"] += 1
 
@@ -85,13 +88,13 @@ class SessionStore:
             _state_of(session).pop(self._key, None)
             if record := self._record_in(await self._row()):
                 _state_of(session)[self._key] = record
-            await either.settled(self._is_db_async, save(session))
+            await sync_async.maybe_await(self._is_db_async, save(session))
 
         await self._under_lock(work)
 
     async def _row(self) -> Any:
         found = self._db.get_session(self._session_id, SessionType.WORKFLOW, deserialize=False, runs_limit=1)
-        return await either.settled(self._is_db_async, found) or {}
+        return await sync_async.maybe_await(self._is_db_async, found) or {}
 
     def _record_in(self, row: Any) -> Record | None:
         record: Record | None = ((row.get("session_data") or {}).get("session_state") or {}).get(self._key)
@@ -100,7 +103,7 @@ class SessionStore:
     async def _under_lock(self, work: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
         def locked() -> Any:
             with _LOCKS[hash(self._session_id) % len(_LOCKS)]:
-                return either.finish(work())
+                return sync_async.run_sync(work())
 
         if self._is_db_async:
             return await work()

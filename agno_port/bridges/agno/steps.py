@@ -15,7 +15,7 @@ from agno.workflow.workflow import STEP_TYPE_MAPPING
 from agno_port.bridges.agno import pauses, values
 from agno_port.bridges.agno.driver import Driver, TaskResult
 from agno_port.bridges.agno.graph_call import ExportSource, GraphCall
-from agno_port.either import finish
+from agno_port.sync_async import run_sync
 
 _ROUTER = "__next__"
 
@@ -96,7 +96,7 @@ class GraphLoop(Loop):
             await driver.advance()
             return not driver.tasks
 
-        ends: Any = is_over if is_async else lambda outputs: finish(is_over(outputs))
+        ends: Any = is_over if is_async else lambda outputs: run_sync(is_over(outputs))
         router = Router(name=_ROUTER, choices=self._choices, selector=select)
         return Loop([router], name=self.name, max_iterations=self.max_iterations, end_condition=ends)
 
@@ -131,7 +131,7 @@ def _step(driver: Driver, task: Any, *, is_async: bool) -> Step:
         )
 
     def node(_: StepInput) -> StepOutput:
-        return output(finish(driver.perform(task)))
+        return output(run_sync(driver.perform(task)))
 
     async def async_node(_: StepInput) -> StepOutput:
         return output(await driver.perform(task))
@@ -144,14 +144,14 @@ def _step(driver: Driver, task: Any, *, is_async: bool) -> Step:
 def _running_sync(call: GraphCall, *, is_streamed: bool = False) -> Iterator[None]:
     """`call.running` for a sync run, in which it never suspends."""
     running = call.running(is_streamed=is_streamed)
-    finish(running.__aenter__())
+    run_sync(running.__aenter__())
     try:
         yield
     except BaseException as error:
-        if not finish(running.__aexit__(type(error), error, error.__traceback__)):
+        if not run_sync(running.__aexit__(type(error), error, error.__traceback__)):
             raise
     else:
-        finish(running.__aexit__(None, None, None))
+        run_sync(running.__aexit__(None, None, None))
 
 
 def _outside_export(_: StepInput) -> Any:

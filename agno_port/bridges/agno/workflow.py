@@ -15,9 +15,9 @@ from agno_port.bridges.agno.driver import outline_of
 from agno_port.bridges.agno.graph_call import ExportSource
 from agno_port.bridges.agno.steps import GraphLoop
 from agno_port.compiled import CompiledGraph
-from agno_port.either import finish, settled
 from agno_port.errors import ConflictError, UnsupportedFeatureError
 from agno_port.state_graph import StateGraph
+from agno_port.sync_async import maybe_await, run_sync
 
 
 class ExportedWorkflow(Workflow):
@@ -32,7 +32,7 @@ class ExportedWorkflow(Workflow):
 
     def get_state(self, session_id: str) -> Any:
         """The session's `StateSnapshot`."""
-        graph = finish(self._graph_for(session_id, is_async=False))
+        graph = run_sync(self._graph_for(session_id, is_async=False))
         return graph.get_state({"configurable": {"thread_id": session_id}})
 
     async def aget_state(self, session_id: str) -> Any:
@@ -69,7 +69,7 @@ class ExportedWorkflow(Workflow):
         return self._paused_in_memory(session_id) or await super().aget_session(session_id, *args, **kwargs)
 
     def get_run_output(self, run_id: str, session_id: str | None = None, user_id: str | None = None) -> Any:
-        session_id = session_id or finish(self._session_of(run_id, is_async=False))
+        session_id = session_id or run_sync(self._session_of(run_id, is_async=False))
         return values.with_exact_content(super().get_run_output(run_id, session_id, user_id))
 
     async def aget_run_output(
@@ -88,7 +88,7 @@ class ExportedWorkflow(Workflow):
     def save_session(self, session: WorkflowSession) -> None:
         if self.db is None or isinstance(self.db, AsyncBaseDb):
             return super().save_session(session)
-        return finish(
+        return run_sync(
             self._session_store(session.session_id, False).carry_over(session, super().save_session)
         )
 
@@ -109,7 +109,7 @@ class ExportedWorkflow(Workflow):
     async def _session_of(self, run_id: str, *, is_async: bool) -> str | None:
         if self.db is None or self.session_id or (isinstance(self.db, AsyncBaseDb) and not is_async):
             return self.session_id or self._newest_unnamed
-        row = await settled(is_async, self.db.get_run(run_id, deserialize=False))
+        row = await maybe_await(is_async, self.db.get_run(run_id, deserialize=False))
         session_id: str | None = row.get("session_id") if row else self._newest_unnamed
         return session_id
 

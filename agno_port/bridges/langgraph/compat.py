@@ -14,13 +14,13 @@ from importlib import import_module
 from importlib.metadata import version
 from typing import Any
 
-from agno_port.graph import releases
-from agno_port.graph.habits import Habits
-from agno_port.graph.releases import release_of as release_of
+from agno_port.compat import versions
+from agno_port.compat.versions import VersionFlags
+from agno_port.compat.versions import release_of as release_of
 
 # For each package, the first published release that has each change.
 CHANGES = {
-    "langgraph": releases.CHANGES,
+    "langgraph": versions.CHANGES,
     "langgraph-checkpoint": {
         "delta snapshots": "4.1.0",
     },
@@ -62,5 +62,5 @@ def since(change: str | None, path: str, otherwise: Any = None) -> Any:
 
 
 @functools.cache
-def habits() -> Habits:
-    return releases.habits_of(_installed("langgraph"))
+def flags() -> VersionFlags:
+    return versions.flags_of(_installed("langgraph"))

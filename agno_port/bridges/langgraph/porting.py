@@ -25,25 +25,25 @@ from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
 
-from agno_port import dialect
 from agno_port.bridges.langgraph import compat, private
 from agno_port.checkpoint.saver import Saver
+from agno_port.compat import interop
+from agno_port.compat.constants import edge_trigger
 from agno_port.compiled import CompiledGraph
 from agno_port.control import END, START
 from agno_port.errors import UnsupportedFeatureError
 from agno_port.graph.actions import Action, as_action
 from agno_port.graph.blueprint import Blueprint, BranchSpec, NodeSpec
 from agno_port.graph.plan import Join, Plan
-from agno_port.graph.settings import Fixed, refusal
+from agno_port.graph.settings import FixedAttribute, refusal
 from agno_port.runtime.run import Run
-from agno_port.spellings import edge_trigger
 
 # What a run takes from each of the original's nodes, and what it takes for granted.
 _NODE_SETTINGS = ("bound", "metadata", "retry_policy", "cache_policy", "timeout", "trace_policy")
 _NODE_STRUCTURE = ("channels", "triggers", "writers", "mapper", "tags", "error_handler_node")
 
 # LangGraph lets an environment variable set its limit.
-_HABITS = dataclasses.replace(compat.habits(), recursion_limit=private.DEFAULT_RECURSION_LIMIT)
+_FLAGS = dataclasses.replace(compat.flags(), recursion_limit=private.DEFAULT_RECURSION_LIMIT)
 _LANGGRAPH_TYPES = SimpleNamespace(
     GraphOutput=private.GraphOutput,
     Interrupt=langgraph_types.Interrupt,
@@ -55,7 +55,7 @@ _LANGGRAPH_TYPES = SimpleNamespace(
 
 def _from_original(name: str) -> Any:
     """An attribute about a graph's shape, which the original has without running anything."""
-    return Fixed(lambda self: getattr(self._original, name))
+    return FixedAttribute(lambda self: getattr(self._original, name))
 
 
 def _changeable(name: str) -> Any:
@@ -66,7 +66,7 @@ def _changeable(name: str) -> Any:
             graph._handed_out.append(_parts(graph._original))
         return getattr(graph._original, name)
 
-    return Fixed(read)
+    return FixedAttribute(read)
 
 
 def _parts(graph: Any) -> tuple[Any, Any]:
@@ -181,14 +181,14 @@ class Takeover:
 @compat.expecting_names()
 def _blueprint(graph: Any) -> Blueprint:
     """The builder stays open after `compile()`, so only what reached the compiled graph is taken from it."""
-    builder, adopt = graph.builder, dialect.current().adopt
+    builder, adopt = graph.builder, interop.current().adopt
     blueprint = Blueprint(
         builder.state_schema, builder.input_schema, builder.output_schema, builder.context_schema
     )
     blueprint.types = _LANGGRAPH_TYPES
     if allowed := getattr(graph, "_serde_allowlist", None):
         blueprint.types = SimpleNamespace(**vars(_LANGGRAPH_TYPES), stored_classes=allowed)
-    blueprint.habits = _HABITS
+    blueprint.flags = _FLAGS
     fields = {
         key: adopt(graph.channels[key])
         for key in (*builder.channels, *builder.managed)

@@ -13,10 +13,10 @@ from langchain_core.runnables.config import run_in_executor
 from agno_port import control, errors, results
 from agno_port.bridges.langgraph import compat
 from agno_port.checkpoint import langgraph_ids
-from agno_port.dialect import Dialect, Replay
+from agno_port.compat.interop import Interop, RewindState
 from agno_port.graph.actions import Action, as_action
 from agno_port.runtime import context
-from agno_port.runtime.scope import Scope
+from agno_port.runtime.scope import TaskScope
 
 # Texts that every supported release has and that we spell out. Nothing would fail if one were renamed.
 _SPELLINGS = (
@@ -53,13 +53,13 @@ TranscriptChannel = compat.since("TranscriptChannel", "channels.transcript.Trans
 MESSAGE_DELTA_REDUCER = compat.since("DeltaChannel", "graph.message._messages_delta_reducer")
 TOOL_WRITER = compat.since("tools stream", "pregel._tools._tool_call_writer")
 mark_transcripts_put = compat.since("TranscriptChannel", "pregel._checkpoint.mark_transcripts_put")
-start_replay = compat.since("ReplayState", "_internal._replay.ReplayState", Replay)
+start_replay = compat.since("ReplayState", "_internal._replay.ReplayState", RewindState)
 _DeltaSnapshot = compat.since("delta snapshots", "checkpoint.serde.types._DeltaSnapshot")
 _ExecutionInfo = compat.since("ExecutionInfo with ids", "runtime.ExecutionInfo", context.ExecutionInfo)
 _TranscriptForks = compat.since("transcript forks", "pregel._checkpoint.TranscriptForks")
 _TranscriptPointer = compat.since("TranscriptChannel", "pregel._checkpoint._TranscriptRef")
 
-KEYS = Dialect.keys
+KEYS = Interop.keys
 REFUSED_ANSWER_MARK = "_langgraph_invalid_resume"
 
 # The stored format: its version, and the channels that are not keys of the state.
@@ -118,7 +118,7 @@ def transcript_forks(parent: Any) -> Any:
 
 
 def visited_in(replay: Any) -> set[str]:
-    visited: set[str] = replay.visited if isinstance(replay, Replay) else replay._visited_ns
+    visited: set[str] = replay.visited if isinstance(replay, RewindState) else replay._visited_ns
     return visited
 
 
@@ -145,7 +145,7 @@ def compiled_routers(graph: Any, source: str) -> Iterator[BranchSpec]:
             yield owner
 
 
-def furnish(configurable: dict[str, Any], scope: Scope) -> None:
+def inject_config(configurable: dict[str, Any], scope: TaskScope) -> None:
     """Fill in what `get_runtime()`, `interrupt()`, `ToolNode` and nested LangGraph graphs read."""
     runtime = _fields(configurable[KEYS.runtime])
     runtime["execution_info"] = _ExecutionInfo(**_fields(runtime["execution_info"]))
@@ -161,7 +161,7 @@ def _fields(instance: Any) -> dict[str, Any]:
     return {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}
 
 
-def _read(scope: Scope, channels: Any, keys: str | list[str], fresh: bool = False) -> Any:
+def _read(scope: TaskScope, channels: Any, keys: str | list[str], fresh: bool = False) -> Any:
     # ToolNode takes the key names from `channels`, the second bound argument.
     machine = scope.run.machine
     wanted = [keys] if isinstance(keys, str) else keys

@@ -8,7 +8,7 @@ from typing import Any
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
-from agno_port import either
+from agno_port import sync_async
 from agno_port.bridges.langgraph import private
 from agno_port.bridges.langgraph.stored_checkpoints import CheckpointFormat
 from agno_port.bridges.langgraph.stored_deltas import DeltaFormat, is_replayed_later, replayed
@@ -122,7 +122,7 @@ class _LangGraphLog(Log):
         }
 
     async def _call(self, method: str, *args: Any, **kwargs: Any) -> Any:
-        return await either.call(self._is_async, self._saver, method, *args, **kwargs)
+        return await sync_async.call(self._is_async, self._saver, method, *args, **kwargs)
 
     async def _list(self, **query: Any) -> list[Any]:
         if self._is_async:

@@ -16,13 +16,13 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from agno_port import dialect
 from agno_port.bridges.langgraph import private
 from agno_port.checkpoint.records import NO_LAST_NODE, Checkpoint, Schedule
+from agno_port.compat import interop
+from agno_port.compat.constants import edge_trigger
 from agno_port.control import START
 from agno_port.errors import UnsupportedFeatureError
 from agno_port.graph.plan import Plan
-from agno_port.spellings import edge_trigger
 from agno_port.state.channels import ABSENT, DeltaChannel, Reducing, Topic
 
 
@@ -60,7 +60,7 @@ class CheckpointFormat:
             feature = (
                 f"checkpoints of format {stored['v']}; continue the thread once on LangGraph to upgrade it"
             )
-            raise dialect.current().error(UnsupportedFeatureError)(feature)
+            raise interop.current().error(UnsupportedFeatureError)(feature)
         values = {}
         for key, channel in self._plan.channels.items():
             if key in replayed:
@@ -167,7 +167,7 @@ class CheckpointFormat:
                 arrived = set(schedule.arrived.get(join, ()))
                 is_deferred = join.target in self._plan.deferred
                 channels[join.trigger] = (arrived, join in schedule.released) if is_deferred else arrived
-        export = dialect.current().export
+        export = interop.current().export
         if schedule.sends or private.SENDS in versions:
             channels[private.SENDS] = list(map(export, schedule.sends))
         if schedule.input is not ABSENT:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from agno_port import dialect
 from agno_port.bridges.langgraph import private
 from agno_port.checkpoint.records import CALLER, TaskName, TaskRecord
+from agno_port.compat import interop
+from agno_port.compat.constants import edge_trigger
 from agno_port.control import START
 from agno_port.graph.plan import Plan
-from agno_port.spellings import edge_trigger
 from agno_port.state.channels import ABSENT
 from agno_port.state.updates import Write
 
@@ -26,7 +26,7 @@ class WriteFormat:
         self._triggered_by = {edge_trigger(name): name for name in plan.nodes}
 
     def write(self, task: TaskName | None, record: TaskRecord) -> list[Write]:
-        export = dialect.current().export
+        export = interop.current().export
         routes: list[Write] = [(edge_trigger(name), None if task else START) for name in record.goto]
         routes += [(private.SENDS, export(send)) for send in record.sends]
         writes = [(key, export(value)) for key, value in record.writes]

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from agno_port import either
+from agno_port import sync_async
 from agno_port.bridges.langgraph import private
 from agno_port.bridges.langgraph.stored_checkpoints import stored_form
 from agno_port.checkpoint.records import Checkpoint
@@ -38,7 +38,7 @@ class TranscriptStorage:
         held = dict(checkpoint.values)
         for key, pointer in stored_form(checkpoint)["channel_values"].items():
             if private.is_transcript_pointer(pointer):
-                held[key] = await either.call(
+                held[key] = await sync_async.call(
                     self._is_async, self._saver, "get_transcript", config=config, ref=pointer
                 )
                 checkpoint.values[key] = [entry.value for entry in held[key].entries]
@@ -55,7 +55,7 @@ class TranscriptStorage:
         }
         arguments = (config, stored, checkpoint.metadata, new_versions)
         if not self._originals:
-            await either.call(self._is_async, self._saver, "put", *arguments)
+            await sync_async.call(self._is_async, self._saver, "put", *arguments)
             return
         writers, forks = self._writing[checkpoint.id] = (
             self._writing.pop(base.id) if base else self._start({}, None)
@@ -70,9 +70,9 @@ class TranscriptStorage:
                     part.pop(key, None)
         private.mark_transcripts_put(writers, stored)  # first, as `put` may move the rows to a fork
         if forks is None:
-            await either.call(self._is_async, self._saver, "put", *arguments)
+            await sync_async.call(self._is_async, self._saver, "put", *arguments)
         else:
-            await either.call(self._is_async, forks, "put", self._saver, *arguments)
+            await sync_async.call(self._is_async, forks, "put", self._saver, *arguments)
 
     def _start(self, held: dict[str, Any], stored: Any) -> tuple[dict[str, Any], Any]:
         writers = {

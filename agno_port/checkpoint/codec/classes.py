@@ -14,8 +14,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from agno_port import dialect
 from agno_port.checkpoint.codec import class_lookup
+from agno_port.compat import interop
 from agno_port.control import Send
 
 Fields = dict[str, Any]
@@ -30,7 +30,7 @@ SHAPES: dict[str, class_lookup.Fits] = {
     "v1model": lambda cls: hasattr(cls, "__fields_set__") and hasattr(cls, "__config__"),
     "dataclass": lambda cls: dataclasses.is_dataclass(cls) and not issubclass(cls, dict | list | str),
     "namedtuple": lambda cls: issubclass(cls, tuple) and hasattr(cls, "_fields"),
-    "send": lambda cls: issubclass(cls, (Send, *dialect.current().sends)),
+    "send": lambda cls: issubclass(cls, (Send, *interop.current().sends)),
     "exception": lambda cls: issubclass(cls, BaseException),
 }
 DUMPED = "dumped"

@@ -12,8 +12,8 @@ from agno_port.checkpoint.codec.plain import Plain
 from agno_port.checkpoint.log.chain import Record
 from agno_port.checkpoint.records import CALLER, JoinKey, TaskName
 from agno_port.checkpoint.saver import task_id as own_task_id
+from agno_port.compat.constants import SENT, TRIGGERED, edge_trigger, join_trigger
 from agno_port.control import START
-from agno_port.spellings import SENT, TRIGGERED, edge_trigger, join_trigger
 
 _OUTPUT = ("writes", "goto", "sends", "result")
 

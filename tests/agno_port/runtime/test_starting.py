@@ -2,7 +2,7 @@ import dataclasses
 
 import pytest
 
-from agno_port.graph.habits import NEWEST
+from agno_port.compat.versions import NEWEST
 from agno_port.runtime.starting import StartMode, StartRequest, choose_mode
 
 PAUSED = StartRequest("nothing", saved_source="loop", can_resume=True)

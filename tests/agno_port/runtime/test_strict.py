@@ -6,7 +6,7 @@ from typing_extensions import TypedDict
 
 import agno_port
 from agno_port.errors import InvalidUpdateError
-from agno_port.state.conformance import conforms
+from agno_port.state.type_checks import conforms
 from tests.agno_port.arms import Arm, returns
 
 

@@ -70,10 +70,10 @@ PLANTS = {
         "state.channels:Topic.apply", "value + items if items", "items if items"
     ),
     "only the first Send of a route is kept": Plant(
-        "runtime.outcome:_go", "[*task.sends, *sends]", "sends[:1]"
+        "runtime.task_results:_go", "[*task.sends, *sends]", "sends[:1]"
     ),
     "a retry gives up early": Plant(
-        "runtime.retries:pause_before_retry", ">= policy.max_attempts", ">= policy.max_attempts - 1"
+        "runtime.execution:pause_before_retry", ">= policy.max_attempts", ">= policy.max_attempts - 1"
     ),
     "a handled error is raised too": Plant(
         "runtime.execution:_settle_failure", "elif task.caller is None:", "if task.caller is None:"

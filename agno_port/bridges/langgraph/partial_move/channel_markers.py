@@ -8,8 +8,8 @@ from typing import Annotated, Any, NotRequired, Optional, Required, get_args, ge
 from agno_port.bridges.langgraph import compat
 from agno_port.errors import NodeError, UnsupportedFeatureError
 from agno_port.state import channels
-from agno_port.state.managed import IS_LAST_STEP, REMAINING_STEPS
 from agno_port.state.messages import add_messages, merge_messages
+from agno_port.state.schema import IS_LAST_STEP, REMAINING_STEPS
 from agno_port.store.base import BaseStore
 from agno_port.store.memory import InMemoryStore
 

@@ -13,8 +13,8 @@ from typing import Any
 
 from langgraph.graph.state import CompiledStateGraph
 
-from agno_port import dialect
 from agno_port.bridges.langgraph import compat
+from agno_port.compat import interop
 from agno_port.errors import UnsupportedFeatureError
 from agno_port.runtime import config as configs
 from agno_port.runtime.context import ambient_config
@@ -33,14 +33,14 @@ def _runner(graph: Any, config: Any) -> Any:
     is_within = _has_our_saver(config) or _has_our_saver(ambient_config())
     is_saved = is_within and type(graph) is CompiledStateGraph and graph.checkpointer is not False
     # A call that names a thread of its own does not inherit the saver.
-    if not (is_saved and _has_our_saver(configs.for_run(graph.config, config, compat.habits()))):
+    if not (is_saved and _has_our_saver(configs.for_run(graph.config, config, compat.flags()))):
         return super(CompiledStateGraph, graph)
     from agno_port.bridges.langgraph import porting
 
     try:
         return porting.port(graph)
     except UnsupportedFeatureError as error:  # as the class that LangGraph's `ToolNode` lets through
-        raise dialect.current().error(UnsupportedFeatureError)(error.feature) from None
+        raise interop.current().error(UnsupportedFeatureError)(error.feature) from None
 
 
 def _redirected(name: str, position: int) -> Callable[..., Any]:

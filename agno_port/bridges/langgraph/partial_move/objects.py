@@ -11,6 +11,7 @@ from typing import Any
 
 from agno_port import control, namesakes, policies, results
 from agno_port.bridges.langgraph import compat
+from agno_port.compat import base_classes
 from agno_port.state.updates import command_writes
 
 with compat.expecting_names():
@@ -47,7 +48,7 @@ def _set_reported_class(engine_class: Any) -> None:
         _set_reported_class(subclass)
 
 
-class _AsLangGraphClass(namesakes.Shared):
+class _AsLangGraphClass(base_classes.InteropValue):
     __slots__ = ()
     # Every failing `isinstance` reads it, so it runs no Python.
     __class__ = property(operator.attrgetter("_reported_class"))
@@ -69,7 +70,7 @@ for _engine_class in _LANGGRAPH_CLASSES:
     _set_reported_class(_engine_class)
     _engine_class.__bases__ = (
         _AsLangGraphClass,
-        *(base for base in _engine_class.__bases__ if base is not namesakes.Shared),
+        *(base for base in _engine_class.__bases__ if base is not base_classes.InteropValue),
     )
 control.Command._update_as_tuples = command_writes  # type: ignore[attr-defined]
-namesakes.SharedType.__instancecheck__ = _is_instance  # type: ignore[method-assign]
+base_classes.InteropType.__instancecheck__ = _is_instance  # type: ignore[method-assign]

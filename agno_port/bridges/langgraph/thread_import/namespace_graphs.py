@@ -16,10 +16,10 @@ from agno_port.bridges.langgraph import private
 from agno_port.bridges.langgraph.porting import PortedGraph, port
 from agno_port.bridges.langgraph.thread_import.source_saver import CannotImport
 from agno_port.bridges.langgraph.transcripts import Transcript
+from agno_port.compat.constants import EDGE, JOIN
 from agno_port.control import END, START
 from agno_port.graph.plan import Join, Plan
 from agno_port.runtime.thread import graph_path
-from agno_port.spellings import EDGE, JOIN
 from agno_port.state.channels import DeltaChannel, Reducing
 
 _DELTA_COUNTERS = "counters_since_delta_snapshot"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from agno_port import either
+from agno_port import sync_async
 from agno_port.bridges.langgraph import private
 from agno_port.bridges.langgraph.savers import LangGraphSaver
 from agno_port.bridges.langgraph.thread_import.namespace_graphs import GraphPair, NamespaceGraphs, StoredShape
@@ -51,7 +51,7 @@ class StagedThread:
                 self._source.stored(self._thread, namespace, self._ids[namespace], is_lenient=is_lenient)
             )
             self._graphs[namespace] = graphs.of(namespace, shape, is_lenient=is_lenient)
-            either.finish(self._copy(namespace))
+            sync_async.run_sync(self._copy(namespace))
 
     def comparisons(self) -> Iterator[CopyCheck]:
         """What LangGraph shows of each checkpoint of the source, and what our engine shows of the copy."""
@@ -67,7 +67,7 @@ class StagedThread:
                     _shown(pair.ported.get_state(in_copy)),
                 )
             heads = (
-                present(either.finish(self._open(one, namespace).load(None)))
+                present(sync_async.run_sync(self._open(one, namespace).load(None)))
                 for one in (self._bridged, self.saver)
             )
             yield CopyCheck(f"the unfinished step{within}", *map(_not_shown, heads))

@@ -1,6 +1,6 @@
 """Code that serves both `invoke` and `ainvoke` is written once, as coroutines.
 
-In a sync run they await only each other and never suspend, so `finish` can run them with no loop.
+In a sync run they await only each other and never suspend, so `run_sync` can run them with no loop.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 Result = TypeVar("Result")
 
 
-def finish(coroutine: Coroutine[Any, Any, Result]) -> Result:
+def run_sync(coroutine: Coroutine[Any, Any, Result]) -> Result:
     try:
         coroutine.send(None)
     except StopIteration as done:
@@ -28,5 +28,5 @@ async def call(is_async: bool, owner: Any, method: str, /, *args: Any, **kwargs:
     return getattr(owner, method)(*args, **kwargs)
 
 
-async def settled(is_async: bool, value: Any) -> Any:
+async def maybe_await(is_async: bool, value: Any) -> Any:
     return await value if is_async else value

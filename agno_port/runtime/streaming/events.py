@@ -1,13 +1,19 @@
-"""The events of a run: who wants which, and what each looks like."""
+"""The events of a run: who wants which, what each holds, and the form in which `stream` yields it.
+
+Inside the engine every event is a namespace, a stream mode and its data. A run puts it into its
+`EventSink`, which queues it for the run's own reader and passes it to the sink of a calling graph that
+streams subgraphs. The driver empties the queue, and `StreamFormat` gives each event its final form.
+"""
 
 from __future__ import annotations
 
 import dataclasses
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from agno_port.graph.habits import Habits
+from agno_port.compat.versions import VersionFlags
+from agno_port.control import START
 from agno_port.graph.plan import Plan
 from agno_port.results import INTERRUPT
 from agno_port.runtime.task import Task
@@ -20,7 +26,7 @@ Event = tuple[tuple[str, ...], str, Any]  # namespace, stream mode, data
 EAGER_MODES = frozenset({"custom", "messages", "tools"})
 
 
-class Sink:
+class EventSink:
     """Takes a run's events for its own reader, and for those of calling graphs that asked for them."""
 
     def __init__(self, modes: frozenset[str], printed: Collection[str], parent: Any) -> None:
@@ -46,10 +52,10 @@ class Sink:
                 wake()
 
 
-NO_SINK = Sink(frozenset(), (), None)  # of every run that nobody reads; it never holds an event
+NO_SINK = EventSink(frozenset(), (), None)  # of every run that nobody reads; it never holds an event
 
 
-class Output:
+class OutputKeys:
     """The keys that the caller is shown. A single key is shown as its bare value."""
 
     def __init__(self, keys: str | Sequence[str]) -> None:
@@ -86,13 +92,13 @@ class Output:
         return by_key if self.single is None else by_key.get(self.single)
 
 
-def output_of(plan: Plan, keys: str | Sequence[str]) -> Output:
+def output_of(plan: Plan, keys: str | Sequence[str]) -> OutputKeys:
     """The usual one is kept with the plan."""
     is_usual = keys is plan.output_keys
     if is_usual and plan.output is not None:
-        output: Output = plan.output
+        output: OutputKeys = plan.output
         return output
-    output = Output(keys)
+    output = OutputKeys(keys)
     output.is_whole = not plan.topics and output.keys.keys() == plan.channels.keys()
     if is_usual:
         plan.output = output
@@ -112,7 +118,7 @@ def task_started(task: Task, task_id: str, metadata: dict[str, Any]) -> dict[str
     return event | ({"metadata": metadata} if metadata else {})
 
 
-def task_ended(task: Task, task_id: str, interrupts: Sequence[Any], habits: Habits) -> dict[str, Any]:
+def task_ended(task: Task, task_id: str, interrupts: Sequence[Any], flags: VersionFlags) -> dict[str, Any]:
     writes = (
         []
         if interrupts
@@ -122,7 +128,7 @@ def task_ended(task: Task, task_id: str, interrupts: Sequence[Any], habits: Habi
         "id": task_id,
         "name": task.node.name,
         "error": None if interrupts else task.error,
-        "result": writes_by_key(writes) if habits.groups_task_results else writes,
+        "result": writes_by_key(writes) if flags.groups_task_results else writes,
         "interrupts": [dataclasses.asdict(interrupt) for interrupt in interrupts],
     }
 
@@ -140,3 +146,46 @@ def for_debugging(kind: str, step: int, payload: Any) -> dict[str, Any]:
 
     now = datetime.datetime.now(datetime.UTC).isoformat()
     return {"step": step, "timestamp": now, "type": kind, "payload": payload}
+
+
+StreamMode = str | Sequence[str]
+
+
+class StreamFormat(NamedTuple):
+    plan: Plan
+    stream_mode: StreamMode
+    subgraphs: bool
+    is_v2: bool
+
+    @property
+    def modes(self) -> Sequence[str]:
+        return (self.stream_mode,) if isinstance(self.stream_mode, str) else self.stream_mode
+
+    def of(self, event: Event) -> Any:
+        namespace, mode, data = event
+        if self.is_v2:
+            return self._typed(namespace, mode, data)
+        if isinstance(self.stream_mode, list):  # a tuple of modes does not label its events
+            return event if self.subgraphs else (mode, data)
+        return (namespace, data) if self.subgraphs else data
+
+    def _typed(self, namespace: tuple[str, ...], mode: str, data: Any) -> dict[str, Any]:
+        if mode == "values":
+            interrupts = data.pop(INTERRUPT, ()) if isinstance(data, dict) else ()
+            return {
+                "type": mode,
+                "ns": namespace,
+                "data": self.plan.as_output(data),
+                "interrupts": interrupts,
+            }
+        checkpoint = data["payload"] if mode == "debug" and data["type"] == "checkpoint" else data
+        is_checkpoint = mode == "checkpoints" or checkpoint is not data
+        model = self.plan.entry.reader.model
+        if (
+            is_checkpoint
+            and model
+            and isinstance(checkpoint["values"], dict)
+            and START not in checkpoint["next"]
+        ):
+            checkpoint["values"] = model(**checkpoint["values"])
+        return {"type": mode, "ns": namespace, "data": data}

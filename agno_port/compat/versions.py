@@ -1,10 +1,61 @@
-"""What changed in which release of LangGraph."""
+"""What changed in which release of LangGraph, and the flags that make the engine behave as one does.
+
+`port` takes the flags of the installed release, and `behaves_as` those of the one that it names. To follow
+a new change, list it in `CHANGES`, give `VersionFlags` a field whose default is the new behaviour, and set
+that in `flags_of`.
+"""
 
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
+from typing import Literal
 
-from agno_port.graph.habits import NEWEST, Habits
+
+@dataclass(frozen=True, slots=True)
+class VersionFlags:
+    """The defaults are those of the newest release, and of a graph that names none."""
+
+    recursion_limit: int = 10007
+    # Otherwise our `ToolNode` tells the model about any error, and about bad arguments in pydantic's words.
+    agents_see_is_last_step: bool = False  # in the default state of a ready-made agent
+    tool_errors_end_the_run: bool = True
+    # Early is before a write is streamed or saved. Otherwise a message gets its id from the reducer.
+    names_merged_messages_early: bool = True  # those of the run's input too
+    names_delta_messages_early: bool = True
+    converts_delta_messages: bool = True  # texts and pairs, written to a delta channel of messages
+    names_input_from_run_id: bool = True
+    interrupts_in_values: Literal["with the state", "alone", "never"] = "with the state"
+    groups_task_results: bool = True  # by key; otherwise the `tasks` stream lists (key, value) pairs
+    shows_task_metadata: bool = True
+    names_integration: bool = True  # `ls_integration` in the callbacks' metadata
+    settings_in_metadata: Literal["none", "all but secrets", "all"] = "none"  # from `configurable`
+    adds_up_configs: bool = True  # otherwise a call's tags, metadata and so on replace the graph's own
+    inherits_tags_once: bool = True
+    own_thread_makes_a_root: bool = True  # of a graph that a node calls with a thread id
+    retries_keep_resume_values: bool = True  # otherwise a retried node asks its questions again
+    expires_before_routers: bool = True  # otherwise a router still sees the last step's ephemeral values
+    resumes_in_name_order: bool = True  # otherwise in the order in which the nodes were added
+    tokens_name_their_task: bool = True  # otherwise the namespace in their metadata lacks the task's id
+    forks_on_rerun: bool = True
+    rewinds_on_rerun: bool = True  # otherwise subgraphs go on where they stopped, and old answers count
+    keeps_old_checkpoints: bool = True  # otherwise a Command or an edit is also noted on the one it names
+    # Otherwise a resumed step runs its finished tasks again.
+    reuses_results_in_subgraphs: bool = True
+    reuses_results_at_named_checkpoint: bool = True
+    streams_last_checkpoint: bool = True  # at `interrupt_after` and at the recursion limit
+    streams_lone_failure: bool = True  # the events of a step's only task, if it fails
+    needs_ids_for_parallel_resumes: bool = True
+    edits_follow_finished_tasks: Literal["never", "at the head", "always"] = "never"
+    credits_edits_to_tasks: bool = True  # an edit is shown as the result of the task it replaces
+    hides_resumed_interrupts: bool = True  # from a finished task in `get_state`
+    lists_tasks_that_interrupt_again: bool = (
+        True  # otherwise an answer or a handled error counts as finishing
+    )
+
+
+NEWEST = VersionFlags()
+
 
 OLDEST = "0.6.0"
 
@@ -75,7 +126,7 @@ def release_of(text: str) -> tuple[int, ...]:
     return tuple(int(number or 0) for number in found.groups())
 
 
-def habits_of(version: str | None) -> Habits:
+def flags_of(version: str | None) -> VersionFlags:
     """Those of a release of LangGraph, or of the newest."""
     if version is None:
         return NEWEST
@@ -88,7 +139,7 @@ def habits_of(version: str | None) -> Habits:
     def has(change: str) -> bool:
         return release >= release_of(CHANGES[change])
 
-    return Habits(
+    return VersionFlags(
         recursion_limit=(
             10007 if has("recursion limit of 10007") else 10000 if has("recursion limit of 10000") else 25
         ),
@@ -98,7 +149,7 @@ def habits_of(version: str | None) -> Habits:
         names_delta_messages_early=has("early ids in deltas"),
         converts_delta_messages=has("delta writes become messages"),
         names_input_from_run_id=has("input ids from the run id"),
-        questions_in_values=(
+        interrupts_in_values=(
             "with the state"
             if has("questions with the state in values")
             else "alone"
@@ -118,7 +169,7 @@ def habits_of(version: str | None) -> Habits:
         adds_up_configs=has("configs add up"),
         inherits_tags_once=has("tags inherited once"),
         own_thread_makes_a_root=has("own thread makes a root"),
-        retries_keep_answers=has("retries keep answers"),
+        retries_keep_resume_values=has("retries keep answers"),
         expires_before_routers=has("values expire before routers"),
         resumes_in_name_order=has("resumes in name order"),
         tokens_name_their_task=has("tokens regain the task id") or not has("tokens lose the task id"),
@@ -130,7 +181,7 @@ def habits_of(version: str | None) -> Habits:
         reuses_results_at_named_checkpoint=has("every resume reuses results"),
         streams_last_checkpoint=has("last checkpoint streamed"),
         streams_lone_failure=has("lone failure streamed"),
-        needs_ids_for_parallel_answers=has("parallel answers need ids"),
+        needs_ids_for_parallel_resumes=has("parallel answers need ids"),
         edits_follow_finished_tasks=(
             "never"
             if has("edits never follow finished tasks")
@@ -139,6 +190,6 @@ def habits_of(version: str | None) -> Habits:
             else "at the head"
         ),
         credits_edits_to_tasks=has("edits credited to tasks"),
-        hides_answered_questions=has("answered questions hidden"),
-        lists_tasks_that_ask_again=has("tasks that ask again listed"),
+        hides_resumed_interrupts=has("answered questions hidden"),
+        lists_tasks_that_interrupt_again=has("tasks that ask again listed"),
     )

@@ -12,9 +12,9 @@ from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk
 from langchain_core.tracers._streaming import _StreamingCallbackHandler
 
+from agno_port.compat.constants import TAG_HIDDEN, TAG_NOSTREAM
 from agno_port.runtime.context import tool_output_writer
 from agno_port.runtime.run import Run
-from agno_port.spellings import TAG_HIDDEN, TAG_NOSTREAM
 from agno_port.state.messages import new_id
 from agno_port.state.updates import commands_in
 
@@ -63,7 +63,7 @@ class MessageListener(_StreamListener):
         if TAG_NOSTREAM not in tags and (namespace := self._graph_of(metadata)) is not None:
             if own_tags := [tag for tag in tags if not tag.startswith("seq:step")]:
                 metadata["tags"] = own_tags
-            if not self._run.plan.habits.tokens_name_their_task:
+            if not self._run.plan.flags.tokens_name_their_task:
                 node = metadata.get("langgraph_checkpoint_ns", "").rpartition(":")[0] + ":"
                 metadata = {**metadata, "langgraph_checkpoint_ns": node, "checkpoint_ns": node}
             self._open[run_id] = (namespace, metadata)
@@ -131,7 +131,7 @@ class ToolListener(_StreamListener):
         def emit(event: str, **fields: Any) -> None:
             self._run.sink.keep((namespace, "tools", {"event": event, "tool_call_id": call_id, **fields}))
 
-        variables = (tool_output_writer, *self._run.dialect.tool_writers())
+        variables = (tool_output_writer, *self._run.interop.tool_writers())
         tokens = [
             variable.set(lambda delta: emit("tool-output-delta", delta=delta)) for variable in variables
         ]
@@ -144,7 +144,7 @@ class ToolListener(_StreamListener):
 
     def on_tool_error(self, error: BaseException, *, run_id: Any, **details: Any) -> None:
         emit = self._close(run_id)
-        if not isinstance(error, self._run.dialect.interrupts + self._run.dialect.drains):
+        if not isinstance(error, self._run.interop.interrupts + self._run.interop.drains):
             emit("tool-error", message=str(error))
 
     def _close(self, run_id: Any) -> Callable[..., None]:

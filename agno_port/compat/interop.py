@@ -1,8 +1,8 @@
 """How the engine gets along with another framework's objects in the same process.
 
 An app that is half migrated mixes both libraries: our `StateGraph` with LangGraph's `Command`, or
-LangGraph's `except GraphRecursionError` around a ported graph. The core asks the current dialect
-about such objects. A bridge supplies a richer dialect once its framework has been imported.
+LangGraph's `except GraphRecursionError` around a ported graph. The core asks the current `Interop`
+about such objects. A bridge supplies a subclass once its framework has been imported.
 """
 
 from __future__ import annotations
@@ -11,14 +11,14 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from agno_port.compat.constants import KEY_PREFIX
 from agno_port.control import Command, Overwrite, Send
 from agno_port.errors import GraphBubbleUp, GraphDrained, GraphInterrupt, InvalidUpdateError, ParentCommand
-from agno_port.spellings import KEY_PREFIX
 
 Error = TypeVar("Error", bound=BaseException)
 
 
-class Keys:
+class ConfigKeys:
     """Where a task's `configurable` keeps what its helpers and the graphs it calls need."""
 
     def __init__(self, prefix: str) -> None:
@@ -38,7 +38,7 @@ class Keys:
         self.replay_state = f"{prefix}replay_state"
 
 
-class Replay:
+class RewindState:
     """A rerun from an old checkpoint, which takes each subgraph back to that time too, once."""
 
     def __init__(self, checkpoint_id: str) -> None:
@@ -46,7 +46,7 @@ class Replay:
         self.visited: set[str] = set()
 
 
-class Dialect:
+class Interop:
     """The engine on its own."""
 
     sends: tuple[type[Any], ...] = (Send,)
@@ -57,8 +57,8 @@ class Dialect:
     drains: tuple[type[Exception], ...] = (GraphDrained,)
     parent_commands: tuple[type[Exception], ...] = (ParentCommand,)
 
-    keys = Keys(KEY_PREFIX)
-    refused_answer_mark = "_is_refused_answer"  # the attribute of an error from `response_schema`
+    keys = ConfigKeys(KEY_PREFIX)
+    invalid_resume_mark = "_is_refused_answer"  # the attribute of an error from `response_schema`
 
     def error(self, kind: type[Error]) -> type[Error]:
         """The class to raise so that handlers written for either library catch it."""
@@ -72,7 +72,7 @@ class Dialect:
         """A Command or an Interrupt in a form that a calling graph of either library understands."""
         return value
 
-    def furnish(self, configurable: dict[str, Any], scope: Any) -> None:
+    def inject_config(self, configurable: dict[str, Any], scope: Any) -> None:
         """Add what the other framework's helpers look for in a task's config."""
 
     def interrupt_ids(self, namespace: str, answered: int) -> tuple[str, ...]:
@@ -80,7 +80,7 @@ class Dialect:
         return ()
 
     def start_replay(self, checkpoint_id: str) -> Any:
-        return Replay(checkpoint_id)
+        return RewindState(checkpoint_id)
 
     def visited_in(self, replay: Any) -> set[str]:
         visited: set[str] = replay.visited
@@ -105,16 +105,16 @@ class Dialect:
         return ()
 
 
-_current = Dialect()
-_waiting: dict[str, Callable[[], Dialect]] = {}
+_current = Interop()
+_waiting: dict[str, Callable[[], Interop]] = {}
 
 
-def offer(module: str, load: Callable[[], Dialect]) -> None:
+def switch_when_imported(module: str, load: Callable[[], Interop]) -> None:
     """Switch to `load()` as soon as `module` is found imported."""
     _waiting[module] = load
 
 
-def current() -> Dialect:
+def current() -> Interop:
     global _current
     for module in tuple(_waiting) if _waiting else ():
         if module in sys.modules and (load := _waiting.get(module)):

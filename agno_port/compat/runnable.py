@@ -6,7 +6,7 @@ import inspect
 import sys
 from typing import Any
 
-from agno_port import dialect
+from agno_port.compat import interop
 from agno_port.errors import UnsupportedFeatureError
 
 # What `Runnable` builds from `invoke` and `stream` alone.
@@ -51,11 +51,11 @@ def register(cls: type) -> None:
 def _runnable() -> Any:
     from langchain_core.runnables import Runnable
 
-    Runnable.register(LikeARunnable)
+    Runnable.register(RunnableMixin)
     return Runnable
 
 
-class LikeARunnable:
+class RunnableMixin:
     def __getattr__(self, name: str) -> Any:
         if name in _BORROWED or name.startswith(
             ("_astream_events", "_call_with", "_acall_with", "_transform_", "_atransform_")
@@ -76,8 +76,8 @@ class LikeARunnable:
 
     def astream_events(self, input: Any, config: Any = None, *, version: str = "v2", **options: Any) -> Any:
         if version not in ("v1", "v2"):
-            raise dialect.current().error(UnsupportedFeatureError)(f"astream_events(version='{version}')")
+            raise interop.current().error(UnsupportedFeatureError)(f"astream_events(version='{version}')")
         return _runnable().astream_events(self, input, config, version=version, **options)
 
     def stream_events(self, *args: Any, **options: Any) -> Any:
-        raise dialect.current().error(UnsupportedFeatureError)("stream_events()")
+        raise interop.current().error(UnsupportedFeatureError)("stream_events()")

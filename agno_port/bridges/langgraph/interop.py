@@ -17,27 +17,27 @@ from agno_port.bridges.langgraph import callbacks, compat, private
 from agno_port.bridges.langgraph.partial_move import errors
 from agno_port.bridges.langgraph.savers import LangGraphSaver, UnusableSaver
 from agno_port.bridges.langgraph.transcripts import Transcript
+from agno_port.compat.base_classes import InteropValue
+from agno_port.compat.interop import Error, Interop
 from agno_port.control import Command, Overwrite, Send
-from agno_port.dialect import Dialect, Error
 from agno_port.errors import UnsupportedFeatureError
-from agno_port.namesakes import Shared
 from agno_port.results import Interrupt
 from agno_port.runtime.thread import OWN_SAVER
 from agno_port.state import channels
-from agno_port.state.managed import IS_LAST_STEP, REMAINING_STEPS
 from agno_port.state.messages import add_messages
+from agno_port.state.schema import IS_LAST_STEP, REMAINING_STEPS
 
 _MANAGED = {private.IsLastStepManager: IS_LAST_STEP, private.RemainingStepsManager: REMAINING_STEPS}
 _langgraph_merge = langgraph_add_messages().func  # type: ignore[call-arg, union-attr]
 
 
-class LangGraphDialect(Dialect):
+class LangGraphInterop(Interop):
     # Our objects count as instances of LangGraph's classes, and its exceptions derive from ours.
     sends = (langgraph_types.Send,)
     commands = (langgraph_types.Command,)
     overwrites = (private.Overwrite,)
 
-    refused_answer_mark = private.REFUSED_ANSWER_MARK
+    invalid_resume_mark = private.REFUSED_ANSWER_MARK
 
     def error(self, kind: type[Error]) -> type[Error]:
         both: type[Error] = errors.for_both(kind)  # type: ignore[arg-type]
@@ -63,7 +63,7 @@ class LangGraphDialect(Dialect):
         return marker
 
     def export(self, value: Any) -> Any:
-        if not isinstance(value, Shared):
+        if not isinstance(value, InteropValue):
             return value
         if isinstance(value, Send):
             if value.timeout is not None and not compat.has("timeouts"):
@@ -109,8 +109,8 @@ class LangGraphDialect(Dialect):
     def tool_writers(self) -> tuple[Any, ...]:
         return (private.TOOL_WRITER,) if private.TOOL_WRITER else ()
 
-    def furnish(self, configurable: dict[str, Any], scope: Any) -> None:
-        private.furnish(configurable, scope)
+    def inject_config(self, configurable: dict[str, Any], scope: Any) -> None:
+        private.inject_config(configurable, scope)
         if (saver := configurable.get(OWN_SAVER)) is not None:
             configurable[self.keys.checkpointer] = UnusableSaver(saver, scope.task.node.name)
 

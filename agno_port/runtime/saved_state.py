@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
 from typing import Any
 
-from agno_port import dialect, either
-from agno_port.graph.nesting import subgraph_of
+from agno_port import sync_async
+from agno_port.compat import interop
 from agno_port.graph.plan import Plan
+from agno_port.graph.subgraphs import subgraph_of
 from agno_port.results import StateUpdate
 from agno_port.runtime import config as configs
 from agno_port.runtime import editing
-from agno_port.runtime.config import Config
-from agno_port.runtime.options import Options
+from agno_port.runtime.config import Config, RunOptions
 from agno_port.runtime.run import Run
 from agno_port.runtime.snapshots import snapshot
 from agno_port.runtime.thread import Thread, graph_path, passing_down, saver_for, without_task_ids
@@ -30,7 +30,7 @@ class SavedState:
 
     def get_state(self, config: Any, *, subgraphs: bool = False) -> Any:
         """The thread's newest snapshot, or the one that `config` names."""
-        return either.finish(self._get_state(config, subgraphs, False))
+        return sync_async.run_sync(self._get_state(config, subgraphs, False))
 
     async def aget_state(self, config: Any, *, subgraphs: bool = False) -> Any:
         return await self._get_state(config, subgraphs, True)
@@ -40,7 +40,7 @@ class SavedState:
     ) -> Iterator[Any]:
         """The snapshots of all the thread's branches, newest first."""
         pages = self._history(config, False, filter=filter, before=before, limit=limit)
-        while (page := either.finish(_next_page(pages))) is not None:
+        while (page := sync_async.run_sync(_next_page(pages))) is not None:
             yield from page
 
     async def aget_state_history(
@@ -63,7 +63,7 @@ class SavedState:
         return await self.abulk_update_state(config, [[StateUpdate(values, as_node, task_id)]])
 
     def bulk_update_state(self, config: Any, supersteps: Sequence[Sequence[Any]]) -> Any:
-        return either.finish(self._edit(config, supersteps, False))
+        return sync_async.run_sync(self._edit(config, supersteps, False))
 
     async def abulk_update_state(self, config: Any, supersteps: Sequence[Sequence[Any]]) -> Any:
         return await self._edit(config, supersteps, True)
@@ -85,7 +85,7 @@ class SavedState:
 
     async def _get_state(self, given: Any, subgraphs: bool, is_async: bool) -> Any:
         if owner := self._owner(given):
-            return await either.call(is_async, owner[0], "get_state", owner[1], subgraphs=subgraphs)
+            return await sync_async.call(is_async, owner[0], "get_state", owner[1], subgraphs=subgraphs)
         thread, address = self._open(given, is_async), given["configurable"]
         saved = await thread.log.load(address.get("checkpoint_id"))
         if saved is None:
@@ -128,10 +128,13 @@ class SavedState:
         if not supersteps or not all(supersteps):
             raise ValueError("No updates provided" if supersteps else "No supersteps provided")
         if owner:
-            return await either.call(is_async, owner[0], "bulk_update_state", owner[1], supersteps)
+            return await sync_async.call(is_async, owner[0], "bulk_update_state", owner[1], supersteps)
         # Routers run, and need what a run gives them.
         run = Run(
-            self._plan, None, configs.for_run(self.config, given), Options("", (), is_async, store=self.store)
+            self._plan,
+            None,
+            configs.for_run(self.config, given),
+            RunOptions("", (), is_async, store=self.store),
         )
         thread = self._open(given, is_async)
         return await editing.edit(run, thread, given["configurable"].get("checkpoint_id"), supersteps)
@@ -153,7 +156,7 @@ class SavedState:
         """If `given` names a subgraph's namespace: that graph, and the config to ask it with."""
         checkpointer = self._saver(configs.for_run(None, given))
         address = given.get("configurable", {})
-        if not address.get("checkpoint_ns") or dialect.current().keys.checkpointer in address:
+        if not address.get("checkpoint_ns") or interop.current().keys.checkpointer in address:
             return None
         path = graph_path(address["checkpoint_ns"])
         for _, graph in self.get_subgraphs(namespace=path, recurse=True):

@@ -6,17 +6,16 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from agno_port.checkpoint.records import ENGINE_LABELS, Checkpoint
+from agno_port.compat.constants import TAG_HIDDEN
 from agno_port.graph.plan import Plan
 from agno_port.results import INTERRUPT
-from agno_port.runtime import events
-from agno_port.runtime.config import Config
-from agno_port.runtime.events import Output, Sink
+from agno_port.runtime.config import Config, RunOptions
 from agno_port.runtime.machine import Machine
-from agno_port.runtime.options import Options
 from agno_port.runtime.snapshots import describe_tasks
+from agno_port.runtime.streaming import events
+from agno_port.runtime.streaming.events import EventSink, OutputKeys
 from agno_port.runtime.task import Task
 from agno_port.runtime.thread import Thread
-from agno_port.spellings import TAG_HIDDEN
 from agno_port.state.schema import default_keys
 
 
@@ -25,11 +24,11 @@ class ReportedRun(Protocol):
 
     plan: Plan
     config: Config
-    options: Options
+    options: RunOptions
     machine: Machine
     thread: Thread | None
     loaded: Checkpoint | None
-    shown: Output
+    shown: OutputKeys
 
     @property
     def place(self) -> tuple[str, ...]: ...
@@ -40,7 +39,7 @@ class ReportedRun(Protocol):
 class Reporter:
     """Makes the events of each stream mode. A run has one only while someone reads its stream."""
 
-    def __init__(self, run: ReportedRun, sink: Sink) -> None:
+    def __init__(self, run: ReportedRun, sink: EventSink) -> None:
         self._run = run
         self._sink = sink
         self._modes = sink.modes
@@ -75,7 +74,7 @@ class Reporter:
         payload = {
             "config": config,
             "parent_config": parent_config,
-            "values": Output(default_keys(run.plan.stream_keys)).of(machine.values),
+            "values": OutputKeys(default_keys(run.plan.stream_keys)).of(machine.values),
             "metadata": head.metadata,
             "next": [task.node.name for task in machine.tasks],
             "tasks": [events.task_in_checkpoint(task) for task in described],
@@ -89,7 +88,7 @@ class Reporter:
             metadata = {key: value for key, value in metadata.items() if key not in ENGINE_LABELS}
             if tags := [tag for tag in run.config.get("tags", ()) if not tag.startswith("seq:step")]:
                 metadata["tags"] = tags
-            if not run.plan.habits.shows_task_metadata:
+            if not run.plan.flags.shows_task_metadata:
                 metadata = {}
             self._with_debug(
                 "tasks", "task", run.machine.step, events.task_started(task, run.task_id(task), metadata)
@@ -108,7 +107,7 @@ class Reporter:
             return
         if interrupts:
             self.emit("updates", {INTERRUPT: tuple(interrupts)})
-            style = run.plan.habits.questions_in_values
+            style = run.plan.flags.interrupts_in_values
             if "values" in self._modes and style == "with the state":
                 self.emit("values", run.shown.paused(run.machine.values, tuple(interrupts)))
             elif style == "alone" and run.options.modes and "updates" not in self._modes:
@@ -117,7 +116,7 @@ class Reporter:
         elif "updates" in self._modes and (task.has_output or task.answers):
             self.emit("updates", {task.node.name: run.shown.update(task)})
         if self._wants_tasks:
-            payload = events.task_ended(task, run.task_id(task), interrupts, run.plan.habits)
+            payload = events.task_ended(task, run.task_id(task), interrupts, run.plan.flags)
             self._with_debug("tasks", "task_result", run.machine.step, payload)
 
     def _shows(self, task: Task) -> bool:

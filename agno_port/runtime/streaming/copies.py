@@ -11,18 +11,18 @@ from contextlib import aclosing
 from typing import Any
 
 from agno_port.checkpoint.saver import Saver
-from agno_port.runtime.events import Event
 from agno_port.runtime.run import Run
+from agno_port.runtime.streaming.events import Event
 
 
-def for_the_reader(run: Run) -> Callable[[Event], Event]:
+def event_copier(run: Run) -> Callable[[Event], Event]:
     if not _needs_copies(run):
         return lambda event: event
     copy = _copier()
     return lambda event: (event[0], event[1], copy(event[2]))
 
 
-def for_the_run(run: Run, given: Any) -> Any:
+def copied_input(run: Run, given: Any) -> Any:
     if not _needs_copies(run):
         return given
     from agno_port.checkpoint.codec.copies import detached
@@ -31,7 +31,7 @@ def for_the_run(run: Run, given: Any) -> Any:
     return detached(given) | {key: given[key] for key in untracked} if untracked else detached(given)
 
 
-async def callback_events(events: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
+async def copied_callback_events(events: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
     copy = _copier()
     async with aclosing(events):
         async for event in events:

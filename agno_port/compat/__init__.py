@@ -1,0 +1,1 @@
+"""What the engine keeps in common with LangGraph and LangChain. Importing it loads neither."""

@@ -1,0 +1,1 @@
+"""A run's stream: its events, who makes them, and how they reach the reader."""
