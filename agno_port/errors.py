@@ -89,7 +89,7 @@ class GraphBubbleUp(Exception):
 
 
 class GraphInterrupt(GraphBubbleUp):
-    """Pauses the run. Its only argument is the questions asked, if any."""
+    """Pauses the run. Its only argument holds its interrupts, if any."""
 
     def __init__(self, interrupts: Sequence[Any] = ()) -> None:
         super().__init__(interrupts)

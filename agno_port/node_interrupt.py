@@ -10,8 +10,8 @@ from agno_port.results import Interrupt
 
 
 class NodeInterrupt(GraphInterrupt):
-    """Raise it to pause and show `value`. It takes no answer: the node runs again when the run continues."""
+    """Raise it to pause and show `value`. It takes no resume value: the node simply runs again."""
 
     def __init__(self, value: Any, id: str | None = None) -> None:
-        question = Interrupt(value) if id is None else Interrupt(value, id)
-        super().__init__([interop.current().export(question)])
+        raised = Interrupt(value) if id is None else Interrupt(value, id)
+        super().__init__([interop.current().export(raised)])

@@ -10,12 +10,12 @@ from agno_port.errors import NodeError as NodeError
 
 Value = TypeVar("Value")
 
-INTERRUPT = "__interrupt__"  # the key under which results and events list open questions
+INTERRUPT = "__interrupt__"  # the key under which results and events list pending interrupts
 
 
 @dataclass(slots=True)
 class Interrupt(InteropValue, metaclass=InteropType):
-    """A question that a node asked with `interrupt()`. Answer it with `Command(resume={id: answer})`."""
+    """What a node has paused for with `interrupt()`. Resume it with `Command(resume={id: value})`."""
 
     value: Any
     id: str = "placeholder-id"
@@ -29,6 +29,8 @@ class Interrupt(InteropValue, metaclass=InteropType):
 
 
 class PregelTask(NamedTuple):
+    """A task, as a `StateSnapshot` lists it."""
+
     id: str
     name: str
     path: tuple[Any, ...]
@@ -39,6 +41,8 @@ class PregelTask(NamedTuple):
 
 
 class StateSnapshot(NamedTuple):
+    """What `get_state` returns: the state at a checkpoint, and the tasks that come next."""
+
     values: Any
     next: tuple[str, ...]
     config: dict[str, Any]
@@ -50,6 +54,8 @@ class StateSnapshot(NamedTuple):
 
 
 class StateUpdate(NamedTuple):
+    """One edit, for `bulk_update_state`."""
+
     values: Any
     as_node: str | None = None
     task_id: str | None = None

@@ -12,6 +12,7 @@ Result = TypeVar("Result")
 
 
 def run_sync(coroutine: Coroutine[Any, Any, Result]) -> Result:
+    """Run a coroutine that never suspends to its end."""
     try:
         coroutine.send(None)
     except StopIteration as done:
@@ -29,4 +30,5 @@ async def call(is_async: bool, owner: Any, method: str, /, *args: Any, **kwargs:
 
 
 async def maybe_await(is_async: bool, value: Any) -> Any:
+    """`value`, which in an async run has to be awaited first."""
     return await value if is_async else value

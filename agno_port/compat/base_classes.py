@@ -13,11 +13,11 @@ class InteropValue:
 
 
 class InteropType(type):
-    """Of an `InteropValue` class that apps test for. The bridge makes LangGraph's objects pass that test."""
+    """The metaclass of such a value. The bridge makes LangGraph's objects pass its `isinstance`."""
 
 
 class VirtualBase:
-    """On an abstract class: what derives from LangGraph's class of the same name counts as an instance."""
+    """A mixin: what derives from LangGraph's class of the same name counts as a subclass too."""
 
     __slots__ = ()
 

@@ -47,7 +47,10 @@ class RewindState:
 
 
 class Interop:
-    """The engine on its own."""
+    """What the engine asks about foreign objects. This base class knows only the engine's own.
+
+    `run` is a `Run` and `scope` a `TaskScope`. Those import this module, so only a subclass can name them.
+    """
 
     sends: tuple[type[Any], ...] = (Send,)
     commands: tuple[type[Any], ...] = (Command,)
@@ -76,7 +79,7 @@ class Interop:
         """Add what the other framework's helpers look for in a task's config."""
 
     def interrupt_ids(self, namespace: str, answered: int) -> tuple[str, ...]:
-        """The ids that the other framework's `interrupt()` gives a question."""
+        """The ids that the other framework's `interrupt()` gives an interrupt."""
         return ()
 
     def start_replay(self, checkpoint_id: str) -> Any:

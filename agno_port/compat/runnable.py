@@ -56,6 +56,8 @@ def _runnable() -> Any:
 
 
 class RunnableMixin:
+    """Gives a graph the methods of LangChain's `Runnable`, which is loaded when one is first used."""
+
     def __getattr__(self, name: str) -> Any:
         if name in _BORROWED or name.startswith(
             ("_astream_events", "_call_with", "_acall_with", "_transform_", "_atransform_")

@@ -14,11 +14,11 @@ from typing import Literal
 
 @dataclass(frozen=True, slots=True)
 class VersionFlags:
-    """The defaults are those of the newest release, and of a graph that names none."""
+    """Behaviour that LangGraph changed between releases. The defaults are those of the newest."""
 
     recursion_limit: int = 10007
-    # Otherwise our `ToolNode` tells the model about any error, and about bad arguments in pydantic's words.
     agents_see_is_last_step: bool = False  # in the default state of a ready-made agent
+    # Otherwise our `ToolNode` tells the model about any error, and about bad arguments in pydantic's words.
     tool_errors_end_the_run: bool = True
     # Early is before a write is streamed or saved. Otherwise a message gets its id from the reducer.
     names_merged_messages_early: bool = True  # those of the run's input too
@@ -33,12 +33,13 @@ class VersionFlags:
     adds_up_configs: bool = True  # otherwise a call's tags, metadata and so on replace the graph's own
     inherits_tags_once: bool = True
     own_thread_makes_a_root: bool = True  # of a graph that a node calls with a thread id
-    retries_keep_resume_values: bool = True  # otherwise a retried node asks its questions again
+    retries_keep_resume_values: bool = True  # otherwise a retried node raises its interrupts again
     expires_before_routers: bool = True  # otherwise a router still sees the last step's ephemeral values
     resumes_in_name_order: bool = True  # otherwise in the order in which the nodes were added
     tokens_name_their_task: bool = True  # otherwise the namespace in their metadata lacks the task's id
     forks_on_rerun: bool = True
-    rewinds_on_rerun: bool = True  # otherwise subgraphs go on where they stopped, and old answers count
+    # Otherwise subgraphs go on where they stopped, and old resume values count.
+    rewinds_on_rerun: bool = True
     keeps_old_checkpoints: bool = True  # otherwise a Command or an edit is also noted on the one it names
     # Otherwise a resumed step runs its finished tasks again.
     reuses_results_in_subgraphs: bool = True
@@ -65,8 +66,8 @@ CHANGES = {
     "is_last_step left out of agents": "0.6.3",
     "resumes in name order": "0.6.4",
     "values expire before routers": "0.6.7",
-    "questions alone in values": "0.6.8",
-    "parallel answers need ids": "0.6.8",
+    "interrupts alone in values": "0.6.8",
+    "parallel resumes need ids": "0.6.8",
     "subgraphs reuse results": "0.6.8",
     "subgraphs stop reusing results": "0.6.10",
     "task results by key": "0.6.10",
@@ -76,7 +77,7 @@ CHANGES = {
     "Overwrite": "1.0.2",
     "tool errors end the run": "1.0.2",  # the first to require langgraph-prebuilt 1.0.2
     "edits never follow finished tasks": "1.0.3",
-    "questions with the state in values": "1.0.4",
+    "interrupts with the state in values": "1.0.4",
     "recursion limit of 10000": "1.0.6",
     "GraphOutput": "1.1.0",
     "ReplayState": "1.1.0",
@@ -101,8 +102,8 @@ CHANGES = {
     "own thread makes a root": "1.2.6",
     "trace policies": "1.2.11",
     "response_schema": "1.2.12",
-    "answered questions hidden": "1.2.13",
-    "tasks that ask again listed": "1.2.13",
+    "resumed interrupts hidden": "1.2.13",
+    "tasks that interrupt again listed": "1.2.13",
     "old checkpoints kept": "1.2.13",
     "delta writes become messages": "1.2.15",
     "every resume reuses results": "1.2.16",
@@ -110,7 +111,7 @@ CHANGES = {
     "lone failure streamed": "1.2.18",
     "tags inherited once": "1.2.18",
     "an id for each question": "1.2.20",
-    "retries keep answers": "1.2.20",
+    "retries keep resume values": "1.2.20",
     "early ids for add_messages": "1.2.25",
     "input ids from the run id": "1.3.1",
     "TranscriptChannel": "1.3.2",
@@ -151,9 +152,9 @@ def flags_of(version: str | None) -> VersionFlags:
         names_input_from_run_id=has("input ids from the run id"),
         interrupts_in_values=(
             "with the state"
-            if has("questions with the state in values")
+            if has("interrupts with the state in values")
             else "alone"
-            if has("questions alone in values")
+            if has("interrupts alone in values")
             else "never"
         ),
         groups_task_results=has("task results by key"),
@@ -169,7 +170,7 @@ def flags_of(version: str | None) -> VersionFlags:
         adds_up_configs=has("configs add up"),
         inherits_tags_once=has("tags inherited once"),
         own_thread_makes_a_root=has("own thread makes a root"),
-        retries_keep_resume_values=has("retries keep answers"),
+        retries_keep_resume_values=has("retries keep resume values"),
         expires_before_routers=has("values expire before routers"),
         resumes_in_name_order=has("resumes in name order"),
         tokens_name_their_task=has("tokens regain the task id") or not has("tokens lose the task id"),
@@ -181,7 +182,7 @@ def flags_of(version: str | None) -> VersionFlags:
         reuses_results_at_named_checkpoint=has("every resume reuses results"),
         streams_last_checkpoint=has("last checkpoint streamed"),
         streams_lone_failure=has("lone failure streamed"),
-        needs_ids_for_parallel_resumes=has("parallel answers need ids"),
+        needs_ids_for_parallel_resumes=has("parallel resumes need ids"),
         edits_follow_finished_tasks=(
             "never"
             if has("edits never follow finished tasks")
@@ -190,6 +191,6 @@ def flags_of(version: str | None) -> VersionFlags:
             else "at the head"
         ),
         credits_edits_to_tasks=has("edits credited to tasks"),
-        hides_resumed_interrupts=has("answered questions hidden"),
-        lists_tasks_that_interrupt_again=has("tasks that ask again listed"),
+        hides_resumed_interrupts=has("resumed interrupts hidden"),
+        lists_tasks_that_interrupt_again=has("tasks that interrupt again listed"),
     )

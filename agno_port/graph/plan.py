@@ -45,6 +45,8 @@ class Reader:
 
 
 class Branch(NamedTuple):
+    """A router, and where its choices lead."""
+
     action: Action
     ends: dict[Hashable, str] | None
     reader: Reader
@@ -52,6 +54,8 @@ class Branch(NamedTuple):
 
 
 class Join(NamedTuple):
+    """An edge from several nodes, which fires once all of them have run."""
+
     sources: tuple[str, ...]
     target: str
 
@@ -61,9 +65,11 @@ class Join(NamedTuple):
 
 
 class Node:
+    """A node with its edges, routers and policies."""
+
     __slots__ = (
-        *("action", "branches", "joins", "name", "next", "reader", "retry", "spec", "subgraph"),
-        *("takes_as_it_is", "timeout", "waits_for", "writable"),
+        *("action", "branches", "joins", "may_run_again", "name", "next", "reader", "retry", "spec"),
+        *("subgraph", "takes_as_it_is", "timeout", "waits_for", "writable"),
     )
     NOT_SEARCHED: Any = object()
 
@@ -79,6 +85,7 @@ class Node:
         self.branches: tuple[Branch, ...] = ()
         self.subgraph = Node.NOT_SEARCHED
         self.retry = retry_policies(spec.retry_policy) if spec.retry_policy else ()
+        self.may_run_again = bool(self.retry or spec.error_handler)
         self.timeout = spec.timeout if spec.timeout is None else timeout_policy(spec.timeout)
         if self.timeout:
             require_async(name, self.action)
@@ -86,16 +93,13 @@ class Node:
     def with_defaults(self, retry_policy: Any, cache_policy: Any) -> Node:
         node = copy.copy(self)
         node.retry = self.retry or retry_policies(retry_policy)
+        node.may_run_again = bool(node.retry or self.error_handler)
         node.spec = dataclasses.replace(self.spec, cache_policy=self.spec.cache_policy or cache_policy)
         return node
 
     @property
     def error_handler(self) -> str | None:
         return self.spec.error_handler
-
-    @property
-    def may_run_again(self) -> bool:
-        return bool(self.retry or self.spec.error_handler)
 
     @property
     def triggers(self) -> tuple[str, ...]:
@@ -137,6 +141,8 @@ _TAKE_INPUT = Action(None, _pass_through, _pass_through_async, (), START)
 
 
 class Plan:
+    """What `compile` makes of a blueprint. All the runs of a graph share it."""
+
     # For the nodes and `@task` calls that have none of their own.
     retry_policy: Any = ()
     cache_policy: Any = None
@@ -241,13 +247,13 @@ class Plan:
     def as_output(self, values: Any) -> Any:
         return self._output_model(**values) if self._output_model and isinstance(values, dict) else values
 
-    def own_interrupt(self, asked: Any) -> Any:
-        """`asked` as an instance of the class that this graph's app knows."""
-        if type(asked) is self.types.Interrupt:
-            return asked
-        schema = getattr(asked, "response_schema", None)
+    def own_interrupt(self, interrupt: Any) -> Any:
+        """`interrupt` as an instance of the class that this graph's app knows."""
+        if type(interrupt) is self.types.Interrupt:
+            return interrupt
+        schema = getattr(interrupt, "response_schema", None)
         return self.types.Interrupt(
-            asked.value, asked.id, **({} if schema is None else {"response_schema": schema})
+            interrupt.value, interrupt.id, **({} if schema is None else {"response_schema": schema})
         )
 
     def _connect(self, graph: Blueprint, readers: dict[Any, Reader]) -> None:

@@ -43,6 +43,8 @@ def _listed(keys: Any) -> Any:
 
 
 class Settings:
+    """The part of `CompiledGraph` whose attributes an app may set after compiling."""
+
     _plan: Plan
     _transformers: tuple[Any, ...] = ()
     stream_eager = False

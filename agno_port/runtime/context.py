@@ -40,6 +40,8 @@ class RunControl:
 
 @dataclass(frozen=True, slots=True)
 class ExecutionInfo:
+    """Where in its thread a task runs, and which attempt this is."""
+
     checkpoint_id: str
     checkpoint_ns: str
     task_id: str
@@ -51,6 +53,8 @@ class ExecutionInfo:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Runtime(Generic[Context]):
+    """What a node gets as `runtime`: the context, store and stream writer of its run."""
+
     context: Context = None  # type: ignore[assignment]
     store: Any = None
     stream_writer: StreamWriter = discard

@@ -95,7 +95,7 @@ def _apply_finished(thread: Thread, machine: Machine) -> None:
 async def _write_as_nodes(run: Run, thread: Thread, machine: Machine, updates: list[StateUpdate]) -> None:
     waiting, tasks = list(machine.tasks) if run.plan.flags.credits_edits_to_tasks else [], []
     for record in thread.records.values():
-        record.answers = ()  # they were given to a task's own questions, not to those of an edit's routers
+        record.answers = ()  # they were for a task's own interrupts, not for those of an edit's routers
     for position, (values, as_node, task_id) in enumerate(updates):
         if as_node is None and len(updates) > 1:
             raise interop.invalid_update("as_node is required when applying multiple updates")

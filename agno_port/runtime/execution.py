@@ -211,15 +211,15 @@ async def _settle_failure(run: Run, task: Task) -> None:
         task.is_handled = task.node.error_handler is not None
         await _settle(run, task)
     elif isinstance(error, run.interop.interrupts) and error.args and error.args[0]:
-        asked = [run.plan.own_interrupt(question) for question in error.args[0]]
+        interrupts = [run.plan.own_interrupt(raised) for raised in error.args[0]]
         if run.thread:
             await run.thread.note(
-                run.task_id(task), task.name(), TaskRecord(interrupts=asked, answers=task.answers)
+                run.task_id(task), task.name(), TaskRecord(interrupts=interrupts, answers=task.answers)
             )
         if task.caller is None:
-            run.asked(asked)
+            run.add_interrupts(interrupts)
         if run.reporter:
-            run.reporter.ended(task, asked)
+            run.reporter.ended(task, interrupts)
     if task.is_handled:
         handler = run.handler_for(task)
         if not run.take_record(handler):

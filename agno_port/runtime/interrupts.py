@@ -1,4 +1,4 @@
-"""Pausing a run to ask a question."""
+"""`interrupt()`: pausing a run until its caller gives a resume value."""
 
 from __future__ import annotations
 
@@ -12,28 +12,28 @@ from agno_port.errors import GraphInterrupt
 from agno_port.results import Interrupt
 from agno_port.runtime.context import get_config
 
-ANSWERS = "__resume__"  # the key under which a task writes the answers it has used
+RESUME = "__resume__"  # the key under which a task writes the resume values that it has used
 INTERRUPT_IDS = "__interrupt_ids"  # in `configurable`: makes the ids that the thread's saver expects
 
 
 @dataclass(slots=True)
 class Scratchpad:
-    """A task's counters and answers. LangGraph's helpers read the same names."""
+    """A task's counters and resume values. LangGraph's helpers read the same names."""
 
     step: int
     stop: int
     call_counter: Callable[[], int]
     interrupt_counter: Callable[[], int]
     subgraph_counter: Callable[[], int]
-    get_null_resume: Callable[[bool], Any]  # the answer that was given without an id
+    get_null_resume: Callable[[bool], Any]  # the resume value that was given without an id
     resume: list[Any]
 
 
 def interrupt(value: Any, *, response_schema: Any = None) -> Any:
-    """Pause the run and show `value` to the caller; when resumed, return their answer.
+    """Pause the run and show `value` to the caller; when resumed, return the resume value.
 
-    A resumed node runs again from its start, and its calls are matched with answers by position.
-    A type given as `response_schema` validates the answer; a dict is only shown.
+    A resumed node runs again from its start, and its calls get their resume values by position.
+    A type given as `response_schema` validates the resume value; a dict is only shown.
     """
     kinds = interop.current()
     configurable = get_config()["configurable"]
@@ -46,19 +46,19 @@ def interrupt(value: Any, *, response_schema: Any = None) -> Any:
 
     position = pad.interrupt_counter()
     is_known = position < len(pad.resume)
-    answer = pad.resume[position] if is_known else pad.get_null_resume(True)
-    if not is_known and answer is None:
+    resume_value = pad.resume[position] if is_known else pad.get_null_resume(True)
+    if not is_known and resume_value is None:
         place = (configurable["checkpoint_ns"], len(pad.resume))
         make_id = configurable.get(INTERRUPT_IDS)
         id = make_id(*place) if make_id else (*kinds.interrupt_ids(*place), interrupt_id(*place))[0]
-        question = Interrupt(value, id, adapter.json_schema() if adapter else response_schema)
-        raise kinds.error(GraphInterrupt)((kinds.export(question),))
+        raised = Interrupt(value, id, adapter.json_schema() if adapter else response_schema)
+        raise kinds.error(GraphInterrupt)((kinds.export(raised),))
     try:
-        accepted = adapter.validate_python(answer) if adapter else answer
-    except ValueError as error:  # the question stays open
+        accepted = adapter.validate_python(resume_value) if adapter else resume_value
+    except ValueError as error:  # the interrupt stays pending
         setattr(error, kinds.invalid_resume_mark, True)
         raise
     if not is_known:
-        pad.resume.append(answer)
-    configurable[kinds.keys.send]([(ANSWERS, pad.resume[: position + 1])])
+        pad.resume.append(resume_value)
+    configurable[kinds.keys.send]([(RESUME, pad.resume[: position + 1])])
     return accepted

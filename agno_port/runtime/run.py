@@ -88,7 +88,7 @@ class Run:
     status = "pending"  # or which static interrupt paused it
     is_resuming: bool  # in the first step of a continued run
     reuses_records: bool  # whether tasks that finished before count
-    answer: Any = ABSENT  # the `resume` value that no interrupt has taken yet
+    resume_value: Any = ABSENT  # one that no interrupt has taken yet
     _output: dict[str, Any] | None = None
     _is_drained = False
 
@@ -184,19 +184,19 @@ class Run:
         assert self.thread is not None
         self.is_resuming, self.reuses_records = True, reuses_records
         if resume_values:
-            self.answer = resume_values[0]
+            self.resume_value = resume_values[0]
         self.thread.resumed()
 
-    def unaddressed_answer(self, consume: bool = False) -> Any:
+    def unaddressed_resume_value(self, consume: bool = False) -> Any:
         """The resume value that came without an interrupt's id, to this run or to a calling one."""
-        if self.answer is ABSENT:
+        if self.resume_value is ABSENT:
             return self.parent_scratchpad and self.parent_scratchpad.get_null_resume(consume)
-        answer = self.answer
+        resume_value = self.resume_value
         if consume:
-            self.answer = None
+            self.resume_value = None
             if self.thread:
-                self.thread.forget_answer()
-        return answer
+                self.thread.forget_resume_value()
+        return resume_value
 
     def next_step(self) -> list[Task] | None:
         """The tasks to execute before the next `commit`; None when the run is over.
@@ -246,27 +246,28 @@ class Run:
         if self.owner is not None and reduced is None:
             self.owner.commit(sorted(self.machine.tasks, key=Task.write_order), self._end_owned_step)
             return
-        before = self.machine.values
+        machine = self.machine
+        before = machine.values
         if (hook := step_hook) is not None:
             hook.about_to_commit()
-        changes = self.machine.commit(reduced)
+        changes = machine.commit(reduced)
         if hook is not None:
-            hook.committed(self.machine.values)
+            hook.committed(machine.values)
         if self.shown.is_whole and self.reporter is None:
             if changes:
-                self._output = self.machine.values
+                self._output = machine.values
         else:
             self._show(changes, before)
         if self.thread is not None:
-            self.thread.wrote(changes, sorted(self.machine.tasks, key=Task.write_order))
-            self.thread.ran(self.machine.tasks)
+            self.thread.wrote(changes, sorted(machine.tasks, key=Task.write_order))
+            self.thread.ran(machine.tasks)
         elif self.options.interrupt_after:
             self._pause_at("interrupt_after")
         if self._is_first_step:
             self._is_first_step = False
             self.config["configurable"].pop(self.interop.keys.resuming, None)
             if self.is_resuming:
-                self.is_resuming, self.reuses_records, self.answer = False, False, ABSENT
+                self.is_resuming, self.reuses_records, self.resume_value = False, False, ABSENT
 
     def _end_owned_step(
         self, before: dict[str, Any], reduced: dict[str, Any], unreturned: Sequence[dict[str, Any]]
@@ -336,8 +337,8 @@ class Run:
         if self.reporter:
             self.reporter.values()
 
-    def asked(self, interrupts: Sequence[Any]) -> None:
-        vars(self).setdefault("interrupts", []).extend(interrupts)  # siblings may ask at once
+    def add_interrupts(self, interrupts: Sequence[Any]) -> None:
+        vars(self).setdefault("interrupts", []).extend(interrupts)  # siblings may add theirs at once
         if self.plan.flags.interrupts_in_values == "with the state":
             self._output = self.machine.values
 
@@ -379,7 +380,7 @@ class Run:
         self.fail(TimeoutError(f"Timed out: a step took over {self.options.step_timeout} s"))
 
     def has_failed(self) -> bool:
-        """Whether siblings should stop. A pause, a handoff or a refused answer lets them finish."""
+        """Whether siblings should stop. A pause, a handoff or an invalid resume value lets them finish."""
         if not self.failures:
             return False
         kinds, mark = self.interop.bubble_ups, self.interop.invalid_resume_mark
@@ -459,5 +460,7 @@ class Run:
             return next((error for error in others if not isinstance(error, kinds.bubble_ups)), others[0])
         if not pauses:
             return self.failures[0]
-        asked = tuple(kinds.export(one) for pause in pauses for one in (pause.args[0] if pause.args else ()))
-        return kinds.error(GraphInterrupt)(asked)
+        interrupts = tuple(
+            kinds.export(one) for pause in pauses for one in (pause.args[0] if pause.args else ())
+        )
+        return kinds.error(GraphInterrupt)(interrupts)

@@ -11,7 +11,6 @@ from agno_port.graph.plan import Plan
 from agno_port.graph.subgraphs import subgraph_of
 from agno_port.results import StateUpdate
 from agno_port.runtime import config as configs
-from agno_port.runtime import editing
 from agno_port.runtime.config import Config, RunOptions
 from agno_port.runtime.run import Run
 from agno_port.runtime.snapshots import snapshot
@@ -23,6 +22,8 @@ _LARGEST_PAGE = 64
 
 
 class SavedState:
+    """The part of `CompiledGraph` that reads and edits threads."""
+
     _plan: Plan
     checkpointer: Any
     config: Any
@@ -124,6 +125,8 @@ class SavedState:
             yield page()
 
     async def _edit(self, given: Any, supersteps: Sequence[Sequence[Any]], is_async: bool) -> Any:
+        from agno_port.runtime import editing  # few apps edit, and each module adds to the import time
+
         owner = self._owner(given, must_exist=True)
         if not supersteps or not all(supersteps):
             raise ValueError("No updates provided" if supersteps else "No supersteps provided")

@@ -10,7 +10,7 @@ from typing import Any
 from agno_port.checkpoint.saver import interrupt_id
 from agno_port.runtime.config import Config
 from agno_port.runtime.context import ExecutionInfo, Runtime
-from agno_port.runtime.interrupts import ANSWERS, INTERRUPT_IDS, Scratchpad
+from agno_port.runtime.interrupts import INTERRUPT_IDS, RESUME, Scratchpad
 from agno_port.runtime.run import Run
 from agno_port.runtime.task import Task
 from agno_port.runtime.thread import passing_down
@@ -107,16 +107,22 @@ class TaskScope(MutableMapping[str, Any]):
         answers = list(record.answers) if record else []
         by_id = run.config["configurable"].get(run.interop.keys.resume_map)
         if by_id and run.thread and run.thread.records:
-            # The id of its next question or, failing that, of its first.
+            # The id of its next interrupt or, failing that, of its first.
             ids = [
                 id
-                for answered in (len(answers), 0)
-                for id in (make_id(namespace, answered), *run.interop.interrupt_ids(namespace, answered))
+                for position in (len(answers), 0)
+                for id in (make_id(namespace, position), *run.interop.interrupt_ids(namespace, position))
             ]
             answers += [by_id[id] for id in ids if id in by_id][:1]
-        calls, questions, subgraphs = (itertools.count().__next__ for _ in range(3))
+        calls, interrupts, subgraphs = (itertools.count().__next__ for _ in range(3))
         return Scratchpad(
-            run.machine.step, run.machine.stop, calls, questions, subgraphs, run.unaddressed_answer, answers
+            run.machine.step,
+            run.machine.stop,
+            calls,
+            interrupts,
+            subgraphs,
+            run.unaddressed_resume_value,
+            answers,
         )
 
     def _read_state(self) -> Any:
@@ -128,7 +134,7 @@ class TaskScope(MutableMapping[str, Any]):
 
     def _write(self, writes: list[Write]) -> None:
         for key, value in writes:
-            if key == ANSWERS:
+            if key == RESUME:
                 self.task.answers = list(value)
                 self.task.router_answers += self.task.has_returned
             elif key in self.run.plan.channels:

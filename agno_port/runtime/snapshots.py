@@ -54,8 +54,8 @@ def describe_tasks(thread: Thread, machine: Machine, shown: OutputKeys, *, is_li
     for task in machine.tasks:
         task_id = thread.task_id(task, machine.step)
         record = thread.records.get(task_id, _NOT_STARTED)
-        is_answered = is_live and record.finished and thread.plan.flags.hides_resumed_interrupts
-        interrupts = () if is_answered else record.interrupts
+        was_resumed = is_live and record.finished and thread.plan.flags.hides_resumed_interrupts
+        interrupts = () if was_resumed else record.interrupts
         writes = record.writes if thread.plan.flags.groups_task_results else [*dict(record.writes).items()]
         state = None
         if subgraph_of(task.node) is not None:

@@ -16,8 +16,7 @@ each subgraph goes back to that time too. A subgraph does not decide whether it 
 in the config. LangGraph has changed several of these rules, so some depend on the version flags.
 """
 
-from __future__ import annotations
-
+# No `from __future__ import annotations`: a NamedTuple compiles each quoted one, which slows the import.
 import copy
 import dataclasses
 import re
@@ -209,7 +208,7 @@ async def _take_commands(run: Run, command: Any, *, is_saved: bool) -> Sequence[
     if command is not None:
         given = copied_input(run, _record_of(run, command))
         if given.writes or given.goto or given.sends or given.answers:
-            # The saver still has an earlier answer, but a run with a Command of its own does not use it.
+            # The saver still has an earlier resume value, but a run with its own Command does not use it.
             record = (
                 dataclasses.replace(record.followed_by(given), answers=given.answers) if record else given
             )
@@ -237,8 +236,8 @@ def _record_of(run: Run, command: Any) -> TaskRecord:
             run.config["configurable"][run.interop.keys.resume_map] = copied_input(run, command.resume)
         else:
             waiting = (one for one in run.thread.records.values() if not looks_done(run.thread, one))
-            questions = {asked.id for record in waiting for asked in record.interrupts}
-            if run.plan.flags.needs_ids_for_parallel_resumes and len(questions) > 1:
+            pending = {one.id for record in waiting for one in record.interrupts}
+            if run.plan.flags.needs_ids_for_parallel_resumes and len(pending) > 1:
                 raise RuntimeError(
                     "There are multiple pending interrupts, so each answer needs its interrupt id: "
                     "Command(resume={id: answer})"

@@ -13,6 +13,8 @@ from agno_port.state.updates import Write
 
 
 class Task:
+    """One call of a node. It has its input when it is due, and collects writes and routes as it runs."""
+
     # What few tasks have is left to class-level defaults, which keeps the others cheap to make.
     result: Any = ABSENT  # of a `@task` call
     is_handled = False

@@ -141,8 +141,8 @@ class Thread:
             or self._newest
         )
 
-    def forget_answer(self) -> None:
-        """An answer that was used before anything of its step was to be saved is not kept."""
+    def forget_resume_value(self) -> None:
+        """A resume value that was used before anything of its step was to be saved is not kept."""
         if all(task is None for _, task, _ in self._unsaved):
             for _, _, record in self._unsaved:
                 record.answers = ()

@@ -22,6 +22,8 @@ from agno_port.compat.interop import Error, Interop
 from agno_port.control import Command, Overwrite, Send
 from agno_port.errors import UnsupportedFeatureError
 from agno_port.results import Interrupt
+from agno_port.runtime.run import Run
+from agno_port.runtime.scope import TaskScope
 from agno_port.runtime.thread import OWN_SAVER
 from agno_port.state import channels
 from agno_port.state.messages import add_messages
@@ -93,10 +95,10 @@ class LangGraphInterop(Interop):
     def visited_in(self, replay: Any) -> set[str]:
         return private.visited_in(replay)
 
-    async def announce(self, run: Any, status: str, interrupts: tuple[Any, ...] | None) -> None:
+    async def announce(self, run: Run, status: str, interrupts: tuple[Any, ...] | None) -> None:
         await callbacks.announce(run, status, interrupts)
 
-    def message_listeners(self, run: Any, emit: Callable[[Any, Any], None]) -> list[Any]:
+    def message_listeners(self, run: Run, emit: Callable[[Any, Any], None]) -> list[Any]:
         return [callbacks.pushed_message_listener(run, emit)]
 
     def no_callbacks(self) -> Any:
@@ -109,7 +111,7 @@ class LangGraphInterop(Interop):
     def tool_writers(self) -> tuple[Any, ...]:
         return (private.TOOL_WRITER,) if private.TOOL_WRITER else ()
 
-    def inject_config(self, configurable: dict[str, Any], scope: Any) -> None:
+    def inject_config(self, configurable: dict[str, Any], scope: TaskScope) -> None:
         private.inject_config(configurable, scope)
         if (saver := configurable.get(OWN_SAVER)) is not None:
             configurable[self.keys.checkpointer] = UnusableSaver(saver, scope.task.node.name)

@@ -152,6 +152,8 @@ StreamMode = str | Sequence[str]
 
 
 class StreamFormat(NamedTuple):
+    """The form in which `stream` yields an event."""
+
     plan: Plan
     stream_mode: StreamMode
     subgraphs: bool
