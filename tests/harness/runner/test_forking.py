@@ -8,11 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from harness.runner import forking
+from harness.runner import forking, process
 from tests.harness.batch.checking import wait_until
 from tests.harness.project import Project
 
 APP = """
+import sys
 from langchain_core.language_models import FakeListChatModel
 from langgraph.graph import StateGraph
 
@@ -98,3 +99,15 @@ def test_templates_that_died_between_replays_are_replaced(project):
             forked.kill()
 
     assert project.run("check", "s").code == 0
+
+
+@pytest.mark.parametrize("can_fork", [True, False], ids=["forked", "new process"])
+def test_only_a_candidate_has_the_engine_imported(tmp_path, monkeypatch, can_fork):
+    """Importing it patches LangGraph, which a baseline's must not be."""
+    monkeypatch.setattr(process, "_CAN_FORK", can_fork)
+    project = Project(tmp_path)
+    project.write("app.py", APP.replace('"text":', '"engine": "agno_port" in sys.modules, "text":'))
+    project.record("app:graph", input={})
+    finding = project.judge().finding
+
+    assert (finding.path, finding.expected, finding.actual) == ("writes.__root__.engine", "False", "True")
