@@ -16,10 +16,10 @@ from harness.analysis import waits
 from harness.formats import scenario as scenarios
 from harness.formats import storage, trace
 from harness.measure import key_accesses, latency, memory, memory_split, sizes
-from harness.measure.bodies import Bodies
 from harness.measure.figures import CannotMeasure, Figures, Profile, Wait
 from harness.measure.interleaver import Interleaver
 from harness.measure.measure import Measured, MeasureJob
+from harness.measure.node_hooks import NodeInterceptor
 from harness.measure.rounds import Rounds
 from harness.measure.time_split import time_split
 from harness.runner import loading
@@ -60,16 +60,16 @@ class _Side:
         with rounds.unwatched():
             self._plain_figures()
             if self._job.in_depth:
-                bodies = Bodies()
+                hooks = NodeInterceptor()
                 try:
-                    self._figures.profile = self._split(bodies)
+                    self._figures.profile = self._split(hooks)
                 except Exception as error:
                     self._figures.profile = Profile(failure=_cause_of(error))
         rounds.observe()
         rounds.compare_at_every_node()
         if self._job.watches_reads:
             try:
-                found.task_accesses = key_accesses.task_accesses(rounds, bodies, self._checked)
+                found.task_accesses = key_accesses.task_accesses(rounds, hooks, self._checked)
             except Exception as error:
                 found.accesses_failure = _cause_of(error)
         return found
@@ -104,22 +104,22 @@ class _Side:
         except memory.NoTracker as error:
             figures.peak_failure = str(error)
 
-    def _split(self, bodies: Bodies) -> Profile:
+    def _split(self, hooks: NodeInterceptor) -> Profile:
         rounds, profile, graphs = self.rounds, self._profile, self._graphs
         rounds.prepare()
-        with graphs.noting_builders(), bodies.probed(graphs):
+        with graphs.noting_builders(), hooks.listening(graphs):
             profile.checkpoint_bytes = sizes.checkpoint_bytes(rounds.run)
         rounds.verify()
-        profile.graph_bytes, profile.borrowers = graphs.size(), bodies.borrowers
+        profile.graph_bytes, profile.borrowers = graphs.size(), hooks.borrowers
 
         self._interleaver.meet()
-        if bodies.hold_engine_work:
+        if hooks.hold_engine_work:
             profile.time_failure = "an AgnoWorkflow does part of its own work inside its nodes"
         else:
-            profile.time = time_split(rounds, bodies, self._interleaver, self._job.seconds / 2)
+            profile.time = time_split(rounds, hooks, self._interleaver, self._job.seconds / 2)
         self._interleaver.meet()
         try:
-            profile.shares, profile.flame_page = memory_split.shares(rounds, bodies, self._folder)
+            profile.shares, profile.flame_page = memory_split.shares(rounds, hooks, self._folder)
         except memory.NoTracker as error:
             profile.memory_failure = str(error)
         return profile

@@ -1,4 +1,11 @@
-"""Seeing which keys each task reads, and which values it changes in place, in a replay of its own."""
+"""Seeing which keys each task reads, and which values it changes in place, in a replay of its own.
+
+A node whose state is a dict gets a stand-in that notes each key. For a state object, its class notes each
+attribute. Digests of the values before and after the call show what changed in place.
+
+An app might tell a stand-in from its state, so this replay must equal the checked run. Where it does not,
+that node counts as reading everything, and the others are watched again without it.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +19,7 @@ from pydantic import BaseModel
 from harness.analysis.accesses import TaskAccess
 from harness.capture.nondeterminism.sequences import running_task
 from harness.formats.trace import Place, Trace
-from harness.measure.bodies import Bodies, Body, Probe
+from harness.measure.node_hooks import NodeCall, NodeInterceptor, NodeListener
 from harness.measure.rounds import Differs, Rounds
 from harness.values.freeze import freeze
 from harness.values.frozen import Digests
@@ -21,11 +28,8 @@ _MOST_TRIES = 6  # after that, no node is watched
 _EVERYTHING = object()  # among the keys that were read
 
 
-def task_accesses(rounds: Rounds, bodies: Bodies, checked: Trace) -> list[TaskAccess]:
-    """For `rounds` under observation. The replay must equal the checked run.
-
-    A node that acts otherwise when watched reads all.
-    """
+def task_accesses(rounds: Rounds, hooks: NodeInterceptor, checked: Trace) -> list[TaskAccess]:
+    """How each task used its input. `rounds` must be under observation already."""
     unwatched = {
         prefix + task.node
         for prefix, run in checked.all_runs()
@@ -35,7 +39,7 @@ def task_accesses(rounds: Rounds, bodies: Bodies, checked: Trace) -> list[TaskAc
     }
 
     def replay(is_watched: Callable[[str], bool]) -> list[TaskAccess]:
-        with bodies.probed(reader := _Reader(rounds.locate, is_watched)):
+        with hooks.listening(reader := _Reader(rounds.locate, is_watched)):
             rounds.compare_at_every_node()
         return list(reader.task_accesses.values())
 
@@ -49,26 +53,26 @@ def task_accesses(rounds: Rounds, bodies: Bodies, checked: Trace) -> list[TaskAc
     return replay(lambda _: False)
 
 
-class _Reader(Probe):
+class _Reader(NodeListener):
     def __init__(self, locate: Callable[[], Place], is_watched: Callable[[str], bool]) -> None:
         self.task_accesses: dict[tuple[int, ...], TaskAccess] = {}
         self._locate, self._is_watched = locate, is_watched
         self._digests = Digests()
 
     @contextmanager
-    def body(self, body: Body, is_async: bool) -> Iterator[None]:
-        place, state = self._locate(), body.value
+    def node(self, call: NodeCall, is_async: bool) -> Iterator[None]:
+        place, state = self._locate(), call.value
         if place.node is None:
             yield
             return
         is_sent = running_task()[2] is not None
         # A router may be all that is seen of a task, as after a subgraph.
-        first = TaskAccess(place.address[:-1], None if body.is_router else [], is_sent=is_sent)
+        first = TaskAccess(place.address[:-1], None if call.is_router else [], is_sent=is_sent)
         access = self.task_accesses.setdefault(tuple(first.address), first)
         before = self._marks(state)
-        is_state = body.is_router or not is_sent
+        is_state = call.is_router or not is_sent
         try:
-            with _watching(body, is_state and self._is_watched(place.node)) as read:
+            with _watching(call, is_state and self._is_watched(place.node)) as read:
                 yield
         finally:
             if is_state and (access.reads is None or _EVERYTHING in read):
@@ -78,9 +82,9 @@ class _Reader(Probe):
             after = self._marks(state)
             changed = {key for key in before | after if before.get(key) != after.get(key)}
             if _EVERYTHING not in read:  # a sibling may have changed the others
-                changed &= read | _assigned(body.value)
+                changed &= read | _assigned(call.value)
             access.mutates = sorted({*access.mutates, *map(str, changed)})
-            access.chooses |= body.is_router or _has_goto(body.result)
+            access.chooses |= call.is_router or _has_goto(call.result)
 
     def _marks(self, state: Any) -> dict[Any, str]:
         return {key: self._digests.of(freeze(value)) for key, value in (_fields(state) or {}).items()}
@@ -103,12 +107,12 @@ def _has_goto(result: Any) -> bool:
 
 
 @contextmanager
-def _watching(body: Body, is_wanted: bool) -> Iterator[set[Any]]:
-    state, read = body.value, set[Any]()
+def _watching(call: NodeCall, is_wanted: bool) -> Iterator[set[Any]]:
+    state, read = call.value, set[Any]()
     if is_wanted and type(state) is dict:
-        body.value = _WatchedDict(state, read)
+        call.value = _WatchedDict(state, read)
         yield read
-        body.result = _without_watcher(body.result)
+        call.result = _without_watcher(call.result)
     elif is_wanted and not isinstance(state, dict) and (fields := _fields(state)):
         _watch_attributes(type(state))
         _watched_objects[id(state)] = fields, read
@@ -116,7 +120,7 @@ def _watching(body: Body, is_wanted: bool) -> Iterator[set[Any]]:
             yield read
         finally:
             _watched_objects.pop(id(state), None)
-        if body.result is state or _passes_on(body.result, state):
+        if call.result is state or _passes_on(call.result, state):
             read.add(_EVERYTHING)
     else:
         yield {_EVERYTHING}

@@ -20,8 +20,8 @@ from pathlib import Path
 from typing import Any
 
 from harness.measure import flame_graphs, memory
-from harness.measure.bodies import Bodies, Body, Probe, running_node
 from harness.measure.figures import Share
+from harness.measure.node_hooks import NodeCall, NodeInterceptor, NodeListener, running_node
 from harness.measure.rounds import Rounds
 from harness.values import freeze
 
@@ -33,9 +33,9 @@ _BETWEEN_RUNS = (Rounds.prepare.__name__, Rounds.verify_calls.__name__)
 _SHORT_SERIES, _LONG_SERIES = 1, 4
 
 
-def shares(rounds: Rounds, bodies: Bodies, scratch: Path) -> tuple[list[Share], str]:
+def shares(rounds: Rounds, hooks: NodeInterceptor, scratch: Path) -> tuple[list[Share], str]:
     """Each node's share of the memory, and memray's flame graph of the peak."""
-    with bodies.probed(_Naming()):
+    with hooks.listening(_Naming()):
         _series(rounds, 1)  # makes the named frames
         rounds.prepare()
         with memory.tracked(scratch / "peak.bin") as read_peak:
@@ -96,12 +96,12 @@ def _flame_graph(reader: Any, records: list[Any]) -> str:
     return flame_graphs.linked(page.getvalue())
 
 
-class _Naming(Probe):
+class _Naming(NodeListener):
     """Nodes may share a function, so each is called through a frame of its own name."""
 
     @contextmanager
-    def body(self, body: Body, is_async: bool) -> Iterator[None]:
-        body.function = functools.partial(_frame_named(running_node(), is_async), body.function)
+    def node(self, call: NodeCall, is_async: bool) -> Iterator[None]:
+        call.function = functools.partial(_frame_named(running_node(), is_async), call.function)
         yield
 
 

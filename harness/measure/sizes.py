@@ -9,11 +9,11 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from harness.measure import profilers
-from harness.measure.bodies import Body, Probe
+from harness.measure.node_hooks import NodeCall, NodeListener
 from harness.patching.registry import undoing
 
 
-class Graphs(Probe):
+class Graphs(NodeListener):
     """Compiles the graphs of a run once more, since the first time also pays for imports and caches."""
 
     def __init__(self) -> None:
@@ -29,7 +29,7 @@ class Graphs(Probe):
         finally:
             self._is_noting = False
 
-    def graph(self, graph: Any, caller: Body | None) -> AbstractContextManager[None]:
+    def graph(self, graph: Any, caller: NodeCall | None) -> AbstractContextManager[None]:
         self._running[id(self._builder_of(graph))] = graph
         return nullcontext()
 

@@ -8,23 +8,23 @@ from time import perf_counter
 from typing import Any
 
 from harness.isolation.overhead import clock
-from harness.measure.bodies import Bodies, Body, Probe
 from harness.measure.figures import Latency, TimeSplit
 from harness.measure.interleaver import Interleaver
 from harness.measure.latency import FEWEST_ROUNDS, MOST_ROUNDS
+from harness.measure.node_hooks import NodeCall, NodeInterceptor, NodeListener
 from harness.measure.rounds import Rounds
 
-# When, whose count changes (a body's by its id, or None for that of the graphs), and by how much.
+# When, whose count changes (a call's by its id, or None for that of the graphs), and by how much.
 Moment = tuple[float, int | None, int]
 
 
-def time_split(rounds: Rounds, bodies: Bodies, interleaver: Interleaver, seconds: float) -> TimeSplit:
+def time_split(rounds: Rounds, hooks: NodeInterceptor, interleaver: Interleaver, seconds: float) -> TimeSplit:
     samples: list[tuple[float, float, float]] = []
     while len(samples) < FEWEST_ROUNDS or (len(samples) < MOST_ROUNDS and seconds > 0):
         interleaver.share()
         began = perf_counter()
         rounds.prepare()
-        with bodies.probed(stopwatch := _Stopwatch()):
+        with hooks.listening(stopwatch := _Stopwatch()):
             started = clock()
             rounds.run()
             whole = clock() - started
@@ -57,18 +57,18 @@ def _spread(seconds: tuple[float, ...]) -> Latency:
     return Latency(median, lower, upper, len(seconds))
 
 
-class _Stopwatch(Probe):
+class _Stopwatch(NodeListener):
     """Notes the moments at which each graph and each node starts and stops."""
 
     def __init__(self) -> None:
         self.moments: list[Moment] = []
 
-    def graph(self, graph: Any, caller: Body | None) -> _Span:
+    def graph(self, graph: Any, caller: NodeCall | None) -> _Span:
         """A node that waits for a graph is not at work."""
         return _Span(self.moments, [(None, 1), *([(id(caller), -1)] if caller else [])])
 
-    def body(self, body: Body, is_async: bool) -> _Span:
-        return _Span(self.moments, [(id(body), 1)])
+    def node(self, call: NodeCall, is_async: bool) -> _Span:
+        return _Span(self.moments, [(id(call), 1)])
 
 
 class _Span:

@@ -33,11 +33,6 @@ _SECONDS_TO_EXIT = 5  # enough for the app's exit handlers
 
 
 def main(job_path: Path, outcome_path: Path) -> None:
-    run(job_path, outcome_path)
-
-
-def run(job_path: Path, outcome_path: Path) -> bool:
-    """Whether anything that the app tried was blocked."""
     job, setup = Job.model_validate_json(job_path.read_bytes()), None
     try:
         observer = Observer()
@@ -62,7 +57,6 @@ def run(job_path: Path, outcome_path: Path) -> bool:
     deadline = threading.Timer(_SECONDS_TO_EXIT, os._exit, [0])
     deadline.daemon = True
     deadline.start()
-    return any(problem["kind"] == "blocked" for problem in answer.get("problems", ()))
 
 
 def _without_a_run(*, bad_input: str | None = None, crash: str | None = None) -> Any:

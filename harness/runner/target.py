@@ -19,7 +19,7 @@ from harness.frameworks.adapters import FRAMEWORKS, is_graph, runner_of
 from harness.frameworks.graph_runner import first_given, on_a_thread, run_sync
 from harness.frameworks.protocol import RunInputs, Server, Store
 from harness.patching.wrapping import signature_of
-from harness.runner import entry, loading, script
+from harness.runner import entry_points, loading
 from harness.runner.langgraph_json import Index
 
 
@@ -36,7 +36,7 @@ class Target:
         index: Index | None = None,
         turns: Callable[[], list[dict[str, Any]]] = list,
         port: Port | None = None,
-        on_defined: script.OnDefined | None = None,
+        on_defined: entry_points.OnDefined | None = None,
     ) -> None:
         self._has_input = has_input
         self._is_async = is_async
@@ -45,7 +45,7 @@ class Target:
         self.is_script = loading.is_file(reference)
         if self.is_script:
             path = loading.existing_file(reference)
-            self._found: Any = lambda: script.run(path, on_defined or {})
+            self._found: Any = lambda: entry_points.run_script(path, on_defined or {})
         else:
             self._found = loading.resolve(reference)
         if not (is_graph(self._found) or callable(self._found)):
@@ -59,9 +59,9 @@ class Target:
 
     def call_without_input(self, config: dict[str, Any]) -> Callable[[], Any] | None:
         """A function that calls the target, if that takes no input and so is a factory or the whole app."""
-        if self.is_graph or entry.takes_input(self._found, has_input=self._has_input):
+        if self.is_graph or entry_points.takes_input(self._found, has_input=self._has_input):
             return None
-        return functools.partial(entry.call, self._found, config)
+        return functools.partial(entry_points.call, self._found, config)
 
     def adopt(self, result: Any) -> bool:
         """If such a call's `result` is a graph or a builder, it is the target from now on."""
@@ -87,10 +87,10 @@ class Target:
             return lambda input: asyncio.run(self._serve(inputs(input), server))
         found = self._found
         if not is_graph(found):
-            if entry.takes_input(found, has_input=self._has_input):
+            if entry_points.takes_input(found, has_input=self._has_input):
                 self._refuse_what_needs_a_graph(context)
-                return lambda input: entry.call(entry.with_input(found, input), config)
-            found = entry.call(found, config)
+                return lambda input: entry_points.call(entry_points.with_input(found, input), config)
+            found = entry_points.call(found, config)
         if (runner := runner_of(found)) is None:
             self._refuse_what_needs_a_graph(context)
             return lambda input: found

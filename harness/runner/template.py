@@ -31,6 +31,7 @@ _ALWAYS_NEEDED = ("encodings.utf_8_sig", "harness.runner.child")
 
 
 def main(descriptor: Path) -> None:
+    """Become the first template. `descriptor` is the number of the pipe to the judge."""
     # A forked template loses its parent at once, and must stay a descendant of the replays' supervisor.
     kernel.adopt_orphans()
     if template := os.fork():
@@ -42,15 +43,19 @@ def main(descriptor: Path) -> None:
     with open(os.devnull, "w") as nothing:  # or the libraries' warnings would show in every check
         os.dup2(nothing.fileno(), 2)
     try:
-        for module in (*_ALWAYS_NEEDED, *preloads.for_every_run()):
+        for module in _ALWAYS_NEEDED:
             importlib.import_module(module)
     except Exception:
         os._exit(1)  # the self-test says why
+    for module in preloads.for_every_run():
+        with contextlib.suppress(Exception):  # an app that needs it gets the error itself
+            importlib.import_module(module)
     storage.prepare_for(Recording)
     _serve(Connection(int(str(descriptor))))
 
 
 def _serve(parent: Connection) -> NoReturn:
+    """Fork for each order, until the pipe closes."""
     gc.freeze()  # or each fork would copy every page, just to collect garbage
     fork, reaper = 0, None
     with contextlib.suppress(EOFError, ConnectionError):

@@ -1,6 +1,10 @@
-"""Coming between an engine and the app's nodes and routers, at the same place on both engines.
+"""Hooks between an engine and the app's nodes and routers, at the same place on both engines.
 
-Without a probe the hooks only pass calls on. They are never taken out, so time the plain rounds first.
+When a graph first runs with a listener, its nodes are wrapped. A context variable then says whose code is at
+work: the engine's, a node's or neither's. So a hook fires only when the engine calls it, and not when one
+node calls another's function. A graph that is itself a node counts as the engine's work.
+
+Without a listener the hooks only pass calls on. They are never taken out, so time the plain rounds first.
 """
 
 from __future__ import annotations
@@ -18,16 +22,16 @@ from harness.frameworks import adapters, names
 from harness.measure import profilers
 from harness.patching.method_hooks import in_scope
 
-_MARK = "_agno_port_body"
+_MARK = "_agno_port_node_hook"
 _ENGINE = object()
 _RUNNING = ("invoke", "ainvoke", "stream", "astream")
 
-# What the calling code runs directly inside: a body's own token, `_ENGINE`, or None outside every graph.
+# What the calling code runs directly inside: a `NodeCall`, `_ENGINE`, or None outside every graph.
 _within: ContextVar[object] = ContextVar("within", default=None)
 
 
-class Body:
-    """One call of a node or a router. A probe may replace any of its parts."""
+class NodeCall:
+    """One call of a node or a router. A listener may replace any of its parts."""
 
     __slots__ = ("function", "is_router", "result", "value")
 
@@ -36,39 +40,44 @@ class Body:
         self.result: Any = None
 
 
-class Probe:
-    def graph(self, graph: Any, caller: Body | None) -> AbstractContextManager[None]:
+class NodeListener:
+    """What a measurement does around each graph and each node. This one does nothing."""
+
+    def graph(self, graph: Any, caller: NodeCall | None) -> AbstractContextManager[None]:
         """Wraps each stretch of time in which a graph that the app called is running."""
         return nullcontext()
 
-    def body(self, body: Body, is_async: bool) -> AbstractContextManager[None]:
+    def node(self, call: NodeCall, is_async: bool) -> AbstractContextManager[None]:
+        """Wraps each call of a node or a router."""
         return nullcontext()
 
 
-_NO_PROBE = Probe()
+_NO_LISTENER = NodeListener()
 
 
-class Bodies:
+class NodeInterceptor:
+    """Makes the hooks that each framework's profiler puts in, and passes their calls to a listener."""
+
     def __init__(self) -> None:
-        self.probe = _NO_PROBE
+        self.listener = _NO_LISTENER
         self.hold_engine_work = False  # as an AgnoWorkflow's do
         self.borrowers: dict[str, list[str]] = {}  # the nodes that run each piece of LangGraph's code
         wraps = dict.fromkeys(_RUNNING, functools.partial(in_scope, self._begin))
         profilers.when_loaded(lambda profiler: profiler.wrap_runs(wraps))
 
     @contextmanager
-    def probed(self, probe: Probe) -> Iterator[None]:
-        self.probe = probe
+    def listening(self, listener: NodeListener) -> Iterator[None]:
+        self.listener = listener
         try:
             yield
         finally:
-            self.probe = _NO_PROBE
+            self.listener = _NO_LISTENER
 
     def _begin(self, graph: Any, _: dict[str, Any]) -> _Running | None:
-        if self.probe is _NO_PROBE:
+        if self.listener is _NO_LISTENER:
             return None
         profilers.of_graph(graph).wrap_nodes(graph, self)
-        return None if _within.get() is _ENGINE else _Running(self.probe, graph)
+        return None if _within.get() is _ENGINE else _Running(self.listener, graph)
 
     def is_wrapped(self, function: Any) -> bool:
         return hasattr(function, _MARK)
@@ -77,7 +86,7 @@ class Bodies:
         setattr(thing, _MARK, True)
 
     def wrap_runnable(self, runnable: Any, is_router: bool) -> None:
-        """A subgraph is no body: its own nodes are."""
+        """Hook a node that is a Runnable. A subgraph is left alone, since its own nodes get hooks."""
         if adapters.framework_of(runnable) is None and not hasattr(runnable.invoke, _MARK):
             vars(runnable).update(
                 invoke=self.wrap(runnable.invoke, is_router),
@@ -93,36 +102,36 @@ class Bodies:
         self.hold_engine_work = True
 
     def wrap(self, function: Callable[..., Any], is_router: bool) -> Callable[..., Any]:
-        def call(input: Any, *args: Any, **options: Any) -> Any:
+        def hook(input: Any, *args: Any, **options: Any) -> Any:
             if _within.get() is not _ENGINE:
                 return function(input, *args, **options)
-            token = _within.set(body := Body(function, input, is_router))
+            token = _within.set(call := NodeCall(function, input, is_router))
             try:
-                with self.probe.body(body, False):
-                    body.result = body.function(body.value, *args, **options)
+                with self.listener.node(call, False):
+                    call.result = call.function(call.value, *args, **options)
             finally:
                 _within.reset(token)
-            return body.result
+            return call.result
 
-        return _marked(call, function)
+        return _marked(hook, function)
 
     def wrap_async(self, function: Callable[..., Any], is_router: bool) -> Callable[..., Any]:
-        async def call(input: Any, *args: Any, **options: Any) -> Any:
+        async def hook(input: Any, *args: Any, **options: Any) -> Any:
             if _within.get() is not _ENGINE:
                 return await function(input, *args, **options)
-            token = _within.set(body := Body(function, input, is_router))
+            token = _within.set(call := NodeCall(function, input, is_router))
             try:
-                with self.probe.body(body, True):
-                    body.result = await body.function(body.value, *args, **options)
+                with self.listener.node(call, True):
+                    call.result = await call.function(call.value, *args, **options)
             finally:
                 _within.reset(token)
-            return body.result
+            return call.result
 
-        return _marked(call, function)
+        return _marked(hook, function)
 
 
 def running_node() -> str:
-    """Its name in a trace. Both engines publish the way to it as "outer:id|inner:id"."""
+    """The node's name in a trace. Both engines publish the way to it as "outer:id|inner:id"."""
     namespace = running_config().get("metadata", {}).get(names.TASK_NAMESPACE, "")
     return NESTING.join(part.rpartition(":")[0] for part in namespace.split("|") if ":" in part)
 
@@ -133,17 +142,19 @@ def _marked(wrapper: Callable[..., Any], function: Callable[..., Any]) -> Callab
 
 
 class _Running:
+    """One run of a graph that the app has called."""
+
     turn: Future[None] | None = None
 
-    def __init__(self, probe: Probe, graph: Any) -> None:
-        self._probe, self._graph = probe, graph
+    def __init__(self, listener: NodeListener, graph: Any) -> None:
+        self._listener, self._graph = listener, graph
 
     @contextmanager
     def inside(self) -> Iterator[None]:
         caller = _within.get()
         token = _within.set(_ENGINE)
         try:
-            with self._probe.graph(self._graph, caller if isinstance(caller, Body) else None):
+            with self._listener.graph(self._graph, caller if isinstance(caller, NodeCall) else None):
                 yield
         finally:
             _within.reset(token)
