@@ -2,9 +2,22 @@ import gc
 
 import pytest
 
+from tests import quick
+
 pytest.register_assert_rewrite("tests.gold", "tests.harness.project")
 
 
-def pytest_collection_finish():
-    """What the tests have imported stays to the end, so no collection need walk through it."""
-    gc.freeze()
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="skip each test that starts a process or a server")
+
+
+def pytest_collection_finish(session):
+    gc.freeze()  # what the tests have imported stays to the end, so no collection need walk through it
+    if session.config.getoption("quick"):
+        quick.install()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    with quick.skipping_after_an_attempt():
+        return (yield)

@@ -14,6 +14,7 @@ from harness import cli
 from harness.check import record
 from harness.check import scenario as check
 from harness.runner import process
+from tests import quick
 
 APPS = Path(__file__).with_name("apps")
 
@@ -114,6 +115,7 @@ class Project:
             return outcome
 
         with (
+            quick.skipping_after_an_attempt(),
             contextlib.chdir(self.root),
             patch.dict(os.environ, inherited | {"HOME": str(self.root)} | environ, clear=True),
             patch.object(record, "run_job", self._run_live),

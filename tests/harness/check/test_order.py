@@ -56,3 +56,54 @@ def test_calls_made_in_turn_must_keep_their_order(tmp_path, way, status):
     if verdict.finding:
         assert verdict.finding.place.node == way
         assert "call to balance comes before one to buy" in verdict.finding.summary
+
+
+# MERGED: Ports that do all that the original does, but at another time.
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("checkout"), "checkout", "checkout_on_agno")
+    project.record("checkout:build", "--turns", '[{"resume": true}]', input={"item": "vase"})
+    for name in ("until_the_question", "errands"):
+        project.record(f"checkout:{name}", input={"item": "vase"}, out=name)
+    return project
+
+
+@pytest.mark.parametrize(
+    ("port", "scenario"),
+    [
+        ("checkout:swaps_those_at_once", "errands"),
+        ("checkout_on_agno:waits_under_a_lock", "s"),
+        ("checkout_on_agno:until_the_question", "until_the_question"),
+    ],
+)
+def test_a_right_port_has_parity(project, port, scenario):
+    verdict = project.judge(port, scenario)
+    assert (verdict.status, verdict.finding) == ("parity", None)
+
+
+@pytest.mark.parametrize(
+    ("port", "scenario", "node", "words"),
+    [
+        ("checkout:swaps_those_in_turn", "errands", None, "in another order"),
+        (
+            "checkout:charges_first",
+            "s",
+            "pack",
+            "earlier than the original, which does so in step 4, node pay",
+        ),
+        ("checkout_on_agno:charges_first", "s", "charge", "before a pause"),
+        ("checkout_on_agno:packs_first", "s", "reserve", "calls first, in node reserve"),
+        ("checkout_on_agno:packs_while_reserving", "s", "pack", "beside reserve"),
+        ("checkout_on_agno:loses_an_update", "s", "freight, goods", "at the same time, cost is"),
+        ("checkout_on_agno:loses_an_awaited_update", "s", "freight, goods", "at the same time, cost is"),
+        ("checkout_on_agno:keeps_nothing", "until_the_question", "label, pay", "has_db"),
+        ("checkout_on_agno:mislabels", "until_the_question", "label, pay", "saved state.note"),
+        ("checkout_on_agno:asks_about_another_step", "until_the_question", "label, pay", "thread.next"),
+    ],
+)
+def test_a_wrong_port_is_caught(project, port, scenario, node, words):
+    verdict = project.judge(port, scenario)
+    assert (verdict.status, verdict.finding.place.node) == ("diverged", node), verdict.finding
+    assert words in " ".join(map(str, vars(verdict.finding).values()))

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
+from tests import quick
+
 CHROMIUM = shutil.which("chromium")
 FIRST_SCREEN = {"width": 1280, "height": 800}
 
@@ -22,6 +24,7 @@ _QUIET = [
 
 @contextlib.contextmanager
 def chromium():
+    quick.skip()
     assert CHROMIUM, "chromium is not on PATH"
     with (
         sync_playwright() as playwright,

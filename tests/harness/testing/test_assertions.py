@@ -50,6 +50,18 @@ def failure(assertion, *graphs, **options):
     return str(caught.value)
 
 
+def test_graphs_that_a_node_runs_may_not_change_places():
+    def calling(*names, engine=StateGraph):
+        graphs = [engine(State).add_node(name, adding(0)).add_edge(START, name).compile() for name in names]
+        return chain(lambda state: {"n": sum(graph.invoke(state)["n"] for graph in graphs)}, engine=engine)
+
+    baseline = calling("approve", "charge")
+    assert_parity(baseline, calling("approve", "charge", engine=agno_port.StateGraph), input={"n": 0})
+
+    swapped = calling("charge", "approve", engine=agno_port.StateGraph)
+    assert "run in another order" in failure(assert_parity, baseline, swapped, input={"n": 0})
+
+
 def test_a_wrong_write_is_found_though_the_result_is_the_same():
     baseline = chain(adding(1), adding(2))
     assert_parity(baseline, chain(adding(1), adding(2), engine=agno_port.StateGraph), input={"n": 0})
