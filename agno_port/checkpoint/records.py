@@ -47,10 +47,10 @@ class TaskRecord:
     sends: Sequence[Any] = ()
     result: Any = ABSENT  # of a `@task` call
     interrupts: Sequence[Any] = ()
-    answers: Sequence[Any] = ()  # to its interrupts, in order
+    resume_values: Sequence[Any] = ()  # for its interrupts, in order
     error: Any = None
     is_handled: bool = False  # its error went to an error handler
-    router_answers: int = 0  # on its way to a saver: how many of the answers its routers took
+    router_resume_count: int = 0  # on its way to a saver: how many of those its routers took
 
     def updated(self, later: TaskRecord) -> TaskRecord:
         """A rerun adds to the record: interrupts and errors stay visible, and the first output stands."""
@@ -62,7 +62,7 @@ class TaskRecord:
             output.sends,
             output.result,
             later.interrupts or self.interrupts,
-            later.answers or self.answers,
+            later.resume_values or self.resume_values,
             self.error if later.error is None else later.error,
             self.is_handled or later.is_handled,
         )
@@ -70,7 +70,7 @@ class TaskRecord:
     def followed_by(self, later: TaskRecord) -> TaskRecord:
         """Commands given at one checkpoint add up until its step completes. Only the last resume counts."""
         writes, goto, sends = ([*getattr(self, n), *getattr(later, n)] for n in ("writes", "goto", "sends"))
-        return TaskRecord(False, writes, goto, sends, answers=later.answers or self.answers)
+        return TaskRecord(False, writes, goto, sends, resume_values=later.resume_values or self.resume_values)
 
 
 @dataclass(slots=True)

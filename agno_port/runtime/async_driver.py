@@ -125,15 +125,15 @@ async def _run_side_by_side(run: Run, tasks: list[Task]) -> AsyncGenerator[Event
             timer.cancel()
         if cancelled := [worker for worker in workers if worker.cancel()]:
             await asyncio.wait(cancelled)
-            await _note_cancelled(run)
+            await _save_cancelled(run)
 
 
-async def _note_cancelled(run: Run) -> None:
+async def _save_cancelled(run: Run) -> None:
     for task in run.machine.tasks:
         if not task.has_returned and task.error is None:
             task.error = asyncio.CancelledError()
             if run.thread and not run.thread.defers_saving:
-                await run.thread.note(run.task_id(task), task.name(), task.record())
+                await run.thread.put_writes(run.task_id(task), task.name(), task.record())
             if run.reporter:
                 run.reporter.ended(task)
     run.sink.queue.clear()  # only a calling graph's reader is still there

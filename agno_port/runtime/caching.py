@@ -33,7 +33,7 @@ async def take_hits(run: Run, tasks: list[Task]) -> list[Task]:
             writes = [(name, value) for name, value in entry["writes"]]
             task.restore(TaskRecord(True, writes, entry["goto"], sends, entry.get("result", ABSENT)))
             if run.thread:
-                await run.thread.note(run.task_id(task), task.name(), task.record())
+                await run.thread.put_writes(run.task_id(task), task.name(), task.record())
             if run.reporter:
                 run.reporter.replayed(task)
     return [task for task in tasks if not task.has_returned]

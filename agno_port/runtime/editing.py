@@ -95,7 +95,8 @@ def _apply_finished(thread: Thread, machine: Machine) -> None:
 async def _write_as_nodes(run: Run, thread: Thread, machine: Machine, updates: list[StateUpdate]) -> None:
     waiting, tasks = list(machine.tasks) if run.plan.flags.credits_edits_to_tasks else [], []
     for record in thread.records.values():
-        record.answers = ()  # they were for a task's own interrupts, not for those of an edit's routers
+        # They were for a task's own interrupts, not for those of an edit's routers.
+        record.resume_values = ()
     for position, (values, as_node, task_id) in enumerate(updates):
         if as_node is None and len(updates) > 1:
             raise interop.invalid_update("as_node is required when applying multiple updates")
@@ -117,7 +118,7 @@ async def _write_as_nodes(run: Run, thread: Thread, machine: Machine, updates: l
     # An older checkpoint keeps the results that followed it.
     for task in tasks if is_newest or not run.plan.flags.keeps_old_checkpoints else ():
         if task.has_effect:
-            await thread.note(task.id or "", task.name(), task.record())
+            await thread.put_writes(task.id or "", task.name(), task.record())
     thread.wrote(machine.apply(tasks, consume=False), tasks)
 
 

@@ -198,7 +198,7 @@ async def _settle(run: Run, task: Task) -> None:
     if run.thread:
         # An eager run shows a task's result before its step is saved, so the result must be saved by then.
         ends_step = task.error is None and not run.is_eager and run.machine.tasks == [task]
-        await run.thread.note(run.task_id(task), task.name(), task.record(), ends_step=ends_step)
+        await run.thread.put_writes(run.task_id(task), task.name(), task.record(), ends_step=ends_step)
     if run.cache and task.node.spec.cache_policy and task.error is None:
         await caching.store(run, task)
     if run.reporter:
@@ -213,8 +213,10 @@ async def _settle_failure(run: Run, task: Task) -> None:
     elif isinstance(error, run.interop.interrupts) and error.args and error.args[0]:
         interrupts = [run.plan.own_interrupt(raised) for raised in error.args[0]]
         if run.thread:
-            await run.thread.note(
-                run.task_id(task), task.name(), TaskRecord(interrupts=interrupts, answers=task.answers)
+            await run.thread.put_writes(
+                run.task_id(task),
+                task.name(),
+                TaskRecord(interrupts=interrupts, resume_values=task.resume_values),
             )
         if task.caller is None:
             run.add_interrupts(interrupts)

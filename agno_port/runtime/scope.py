@@ -104,16 +104,16 @@ class TaskScope(MutableMapping[str, Any]):
     def _scratchpad(self, task_id: str, namespace: str, make_id: Callable[[str, int], str]) -> Scratchpad:
         run = self.run
         record = run.thread.records.get(task_id) if run.thread else None
-        answers = list(record.answers) if record else []
+        resume_values = list(record.resume_values) if record else []
         by_id = run.config["configurable"].get(run.interop.keys.resume_map)
         if by_id and run.thread and run.thread.records:
             # The id of its next interrupt or, failing that, of its first.
             ids = [
                 id
-                for position in (len(answers), 0)
+                for position in (len(resume_values), 0)
                 for id in (make_id(namespace, position), *run.interop.interrupt_ids(namespace, position))
             ]
-            answers += [by_id[id] for id in ids if id in by_id][:1]
+            resume_values += [by_id[id] for id in ids if id in by_id][:1]
         calls, interrupts, subgraphs = (itertools.count().__next__ for _ in range(3))
         return Scratchpad(
             run.machine.step,
@@ -122,7 +122,7 @@ class TaskScope(MutableMapping[str, Any]):
             interrupts,
             subgraphs,
             run.unaddressed_resume_value,
-            answers,
+            resume_values,
         )
 
     def _read_state(self) -> Any:
@@ -135,8 +135,8 @@ class TaskScope(MutableMapping[str, Any]):
     def _write(self, writes: list[Write]) -> None:
         for key, value in writes:
             if key == RESUME:
-                self.task.answers = list(value)
-                self.task.router_answers += self.task.has_returned
+                self.task.resume_values = list(value)
+                self.task.router_resume_count += self.task.has_returned
             elif key in self.run.plan.channels:
                 self.task.writes.append((key, value))
 

@@ -45,7 +45,7 @@ def apply_command(thread: Thread, machine: Machine) -> None:
 def looks_done(thread: Thread, record: TaskRecord | None) -> bool:
     if record is None:
         return False
-    has_begun = bool(record.answers) or record.is_handled
+    has_begun = bool(record.resume_values) or record.is_handled
     return record.finished or (has_begun and not thread.plan.flags.lists_tasks_that_interrupt_again)
 
 

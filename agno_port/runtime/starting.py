@@ -113,7 +113,7 @@ async def start(run: Run) -> None:
     mode = choose_mode(_request(run, command, checkpoint_id, is_superseded), run.plan.flags)
     if saved is not None and mode.rewinds:
         for record in saved.records.values():
-            record.answers = ()
+            record.resume_values = ()
     resume_values = await _take_commands(run, command, is_saved=mode.saves_command)
 
     if mode.is_resuming:
@@ -207,23 +207,25 @@ async def _take_commands(run: Run, command: Any, *, is_saved: bool) -> Sequence[
     record = thread.records.get(CALLER) if thread else None
     if command is not None:
         given = copied_input(run, _record_of(run, command))
-        if given.writes or given.goto or given.sends or given.answers:
+        if given.writes or given.goto or given.sends or given.resume_values:
             # The saver still has an earlier resume value, but a run with its own Command does not use it.
             record = (
-                dataclasses.replace(record.followed_by(given), answers=given.answers) if record else given
+                dataclasses.replace(record.followed_by(given), resume_values=given.resume_values)
+                if record
+                else given
             )
             if thread is not None and is_saved:
-                await thread.note(CALLER, None, given)
+                await thread.put_writes(CALLER, None, given)
     if record is not None:
         changes = run.machine.inject(record.writes, record.goto, record.sends)
         if thread is not None:
             thread.directed(record.goto)
             thread.wrote(changes, [record])
-    return record.answers if record else ()
+    return record.resume_values if record else ()
 
 
 def _record_of(run: Run, command: Any) -> TaskRecord:
-    answers, is_map = [], False
+    resume_values, is_map = [], False
     if command.resume is not None:
         if run.thread is None:
             raise RuntimeError(
@@ -242,7 +244,7 @@ def _record_of(run: Run, command: Any) -> TaskRecord:
                     "There are multiple pending interrupts, so each answer needs its interrupt id: "
                     "Command(resume={id: answer})"
                 )
-            answers = [command.resume]
+            resume_values = [command.resume]
     if command.graph == Command.PARENT:
         raise interop.invalid_update("There is no parent graph")
     targets = (
@@ -251,12 +253,12 @@ def _record_of(run: Run, command: Any) -> TaskRecord:
     if not all(isinstance(target, (str, *run.interop.sends)) for target in targets):
         raise TypeError("Command.goto takes node names and Sends")
     writes = run.plan.writes_with_ids(command_writes(command)) if command.update else []
-    if not (writes or targets or answers or is_map):
+    if not (writes or targets or resume_values or is_map):
         raise run.interop.error(EmptyInputError)("Received an empty Command as input")
     names = [f"{target}" for target in targets if isinstance(target, str)]
     sends = [target for target in targets if not isinstance(target, str)]
     return TaskRecord(
-        False, writes, [run.plan.routes.get(name, name) for name in names], sends, answers=answers
+        False, writes, [run.plan.routes.get(name, name) for name in names], sends, resume_values=resume_values
     )
 
 

@@ -19,8 +19,8 @@ class Task:
     result: Any = ABSENT  # of a `@task` call
     is_handled = False
     may_retry = True
-    answers: Sequence[Any] = ()  # those that its `interrupt()` calls took
-    router_answers = 0  # how many of them its routers took
+    resume_values: Sequence[Any] = ()  # those that its `interrupt()` calls took
+    router_resume_count = 0  # how many of them its routers took
     id: str | None = None
     cache_key: Any = None
     callbacks: Any = None  # for a `@task` call, those of the code that called it
@@ -76,11 +76,11 @@ class Task:
         return is_sent, task.send_index if is_sent else task.node.name, task is not self
 
     def record(self) -> TaskRecord:
-        ending = TaskRecord(answers=self.answers, error=self.error, is_handled=self.is_handled)
+        ending = TaskRecord(resume_values=self.resume_values, error=self.error, is_handled=self.is_handled)
         if not self.has_output:
             return ending
         record = TaskRecord(True, self.writes, self.goto, self.sends, self.result).updated(ending)
-        record.router_answers = self.router_answers
+        record.router_resume_count = self.router_resume_count
         return record
 
     def restore(self, record: TaskRecord) -> None:
@@ -90,5 +90,5 @@ class Task:
 
     def reset(self) -> None:
         """Forget a failed attempt."""
-        self.has_returned, self.writes, self.goto, self.sends, self.answers = False, [], (), (), ()
-        self.router_answers = 0
+        self.has_returned, self.writes, self.goto, self.sends, self.resume_values = False, [], (), (), ()
+        self.router_resume_count = 0

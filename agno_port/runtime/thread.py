@@ -145,7 +145,7 @@ class Thread:
         """A resume value that was used before anything of its step was to be saved is not kept."""
         if all(task is None for _, task, _ in self._unsaved):
             for _, _, record in self._unsaved:
-                record.answers = ()
+                record.resume_values = ()
 
     def resumed(self) -> None:
         self._is_resumed = True
@@ -218,7 +218,7 @@ class Thread:
         await self.log.append(head, base)
         self.start_at(head)
 
-    async def note(
+    async def put_writes(
         self, task_id: str, task: TaskName | None, record: TaskRecord, *, ends_step: bool = False
     ) -> None:
         if self.head is None:

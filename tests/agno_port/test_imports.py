@@ -1,9 +1,12 @@
-"""Each case needs a fresh interpreter: this one has LangGraph loaded."""
+"""What importing the engine loads. That takes a fresh interpreter: this one has LangGraph loaded."""
 
+import pickle
 import subprocess
 import sys
 from pathlib import Path
 from textwrap import dedent
+
+import pytest
 
 import agno_port
 
@@ -49,3 +52,18 @@ def test_tools_work_without_langgraph():
 
 def test_every_exported_name_exists():
     assert [name for name in agno_port.__all__ if not hasattr(agno_port, name)] == []
+
+
+def test_no_modules_import_each_other():
+    """The import contracts leave out `TYPE_CHECKING` blocks, and do not look inside most packages."""
+    graph = pytest.importorskip("grimp").build_graph("agno_port", cache_dir=None)
+    in_a_circle = [
+        name
+        for name in graph.modules
+        if graph.find_upstream_modules(name) & graph.find_downstream_modules(name)
+    ]
+    assert sorted(in_a_circle) == []
+
+
+def test_a_pickled_command_names_a_function_that_stays():
+    assert pickle.loads(b"cagno_port.namesakes\nblank\n(cagno_port.control\nCommand\ntR.").goto == ()

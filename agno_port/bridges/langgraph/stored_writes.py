@@ -31,7 +31,7 @@ class WriteFormat:
         routes += [(private.SENDS, export(send)) for send in record.sends]
         writes = [(key, export(value)) for key, value in record.writes]
         if task is None:
-            return [*routes, *writes, *((private.RESUME, answer) for answer in record.answers)]
+            return [*routes, *writes, *((private.RESUME, answer) for answer in record.resume_values)]
 
         if record.result is not ABSENT:
             writes.append((private.RETURN, record.result))
@@ -48,9 +48,9 @@ class WriteFormat:
         errors = [] if record.error is None else [(private.ERROR, record.error)]
         # A saver keeps the first write at each position, so a rerun on either engine must line up:
         # each answer that was used takes a position, a node's ahead of its writes and a router's after them.
-        counts = range(1, len(record.answers) + 1)
-        used: list[Write] = [(private.RESUME, list(record.answers[:count])) for count in counts]
-        by_node = len(used) - record.router_answers
+        counts = range(1, len(record.resume_values) + 1)
+        used: list[Write] = [(private.RESUME, list(record.resume_values[:count])) for count in counts]
+        by_node = len(used) - record.router_resume_count
         output = used[:by_node] + writes + used[by_node:] + routes if writes or routes else used[-1:]
         return output + errors + [(key, value) for key, value in marks.items() if value]
 
@@ -61,7 +61,7 @@ class WriteFormat:
             if channel == private.INTERRUPT:
                 record.interrupts = value if isinstance(value, (list, tuple)) else [value]
             elif channel == private.RESUME:
-                record.answers = value if task_id != CALLER and isinstance(value, list) else [value]
+                record.resume_values = value if task_id != CALLER and isinstance(value, list) else [value]
             elif channel == private.ERROR:
                 record.error = value
             elif channel == private.ERROR_SOURCE:

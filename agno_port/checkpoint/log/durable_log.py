@@ -80,7 +80,7 @@ class DurableLog(Log):
     ) -> None:
         number, note = self._note(checkpoint_id, task_id, task, record)
         # Interrupts and resume values belong to the head of the thread, and cannot be merged.
-        needs_head = task is None or bool(record.interrupts or record.answers)
+        needs_head = task is None or bool(record.interrupts or record.resume_values)
         await self._session.off_loop(self._is_async, self._write_note, number, note, needs_head)
 
     async def put_last_writes(

@@ -102,13 +102,13 @@ def from_task(task_id: str, task: TaskName | None, record: TaskRecord, known: Kn
         ],
         "goto": to_plain(list(record.goto)),
     }
-    is_eventful = record.sends or record.interrupts or record.answers or record.is_handled
+    is_eventful = record.sends or record.interrupts or record.resume_values or record.is_handled
     if is_eventful or record.result is not ABSENT or record.error is not None:
         note |= {
             "sends": [_send(send, origin, known) for send in record.sends],
             "result": [] if record.result is ABSENT else [plain_value(record.result, "result", origin)],
             "interrupts": plain_value(list(record.interrupts), "interrupt()", origin),
-            "answers": plain_value(list(record.answers), "resume", origin),
+            "answers": plain_value(list(record.resume_values), "resume", origin),
             "error": to_plain(
                 repr(record.error) if isinstance(record.error, BaseException) else record.error
             ),

@@ -113,7 +113,7 @@ class Reporter:
             elif style == "alone" and run.options.modes and "updates" not in self._modes:
                 # A subgraph that is invoked has no modes of its own, and counts as reading updates.
                 self.emit("values", {INTERRUPT: tuple(interrupts)})
-        elif "updates" in self._modes and (task.has_output or task.answers):
+        elif "updates" in self._modes and (task.has_output or task.resume_values):
             self.emit("updates", {task.node.name: run.shown.update(task)})
         if self._wants_tasks:
             payload = events.task_ended(task, run.task_id(task), interrupts, run.plan.flags)

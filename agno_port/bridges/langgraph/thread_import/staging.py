@@ -137,7 +137,8 @@ def _not_shown(checkpoint: Checkpoint) -> dict[str, Any]:
         "deferred": sorted(schedule.held),
         "tasks": {
             task_id: {
-                **{name: list(getattr(one, name)) for name in ("writes", "goto", "sends", "answers")},
+                **{name: list(getattr(one, name)) for name in ("writes", "goto", "sends")},
+                "answers": list(one.resume_values),
                 "result": [] if one.result is ABSENT else [one.result],
                 "ending": [one.finished, one.is_handled],
             }
