@@ -24,9 +24,8 @@ from harness.runner import langgraph_json, loading
 from harness.runner.job import Job
 from harness.runner.known_secrets import known_secrets
 from harness.runner.process import ChildFailed, run_job
-from harness.secrets.audit import Audit, audit
+from harness.secrets.audit import Audit, audit, with_short_secrets_marked
 from harness.secrets.options import with_secrets_named
-from harness.secrets.uses import with_uses_marked
 
 
 @dataclass(frozen=True)
@@ -137,7 +136,7 @@ def _with_short_secrets_marked(original: Original) -> Trace:
     if baseline.no_result or (original.fault and original.fault.status is Status.UNREADABLE):
         return original.recorded
     problems = baseline.problems if original.fault else []
-    return with_uses_marked(original.recording, original.recorded, baseline.trace, problems)
+    return with_short_secrets_marked(original.recording, original.recorded, baseline.trace, problems)
 
 
 def _serial_config(original: Original) -> dict[str, Any] | None:

@@ -89,4 +89,4 @@ def announce(secrets: Secrets) -> None:
 
     for pattern in secrets.patterns:
         say(pattern=pattern.pattern)
-    secrets.tell(lambda value, mark: say(value=value, mark=mark))
+    secrets.set_listener(lambda value, mark: say(value=value, mark=mark))

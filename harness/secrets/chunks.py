@@ -1,4 +1,10 @@
-"""Secrets that a stream has split. Each is moved whole into the piece where it begins."""
+"""Secrets that a stream has split over several pieces, where no search of one piece would find them.
+
+The pieces are a call's chunks, a list that the app has collected from a stream, or the events in the body of
+a response. The texts at the same place in each piece are joined and searched. A secret that crosses a
+boundary is moved whole into the piece where it begins, so that the scrubber replaces it like any other. The
+number of pieces and their joined text stay the same.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +17,7 @@ from harness.secrets.encodings import decoded, encoded
 from harness.values.frozen import TAG, Frozen, kind_of, shared_start
 
 Path = tuple[str | int, ...]
-Find = Callable[[str], Iterable[tuple[int, int]]]  # where a text holds secrets
+FindSpans = Callable[[str], Iterable[tuple[int, int]]]  # where a text holds secrets
 
 BYTES = ("bytes", "bytearray")
 _DEEPEST = 6  # reaches the arguments of a tool call in a chunk's message
@@ -46,7 +52,7 @@ def event_texts(body: str) -> list[str]:
     return _joined_tokens([parts[index] for index in indexes] for indexes in _by_field(parts))
 
 
-def spelt_out(chunks: list[Frozen]) -> list[str]:
+def chunk_texts(chunks: list[Frozen]) -> list[str]:
     """What a call's chunks say, field by field."""
     return _joined_tokens(list(texts.values()) for texts in _texts_of(chunks).values())
 
@@ -60,26 +66,26 @@ def _joined_tokens(fields: Iterable[list[str]]) -> list[str]:
     ]
 
 
-def all_mended(streams: list[list[Frozen]], find: Find) -> dict[int, Frozen]:
+def all_rejoined(streams: list[list[Frozen]], find: FindSpans) -> dict[int, Frozen]:
     """By id, those of `streams` that split a secret. A list that grows step by step is searched once."""
     result: dict[int, Frozen] = {}
     whole: dict[int, list[Frozen]] = {}  # by the id of the first item
     for items in sorted(filter(None, streams), key=len, reverse=True):
         if shared_start(whole.get(id(items[0]), []), items) < len(items):
-            if (mended := _mended(items, find)) is items:
+            if (rejoined := _rejoined(items, find)) is items:
                 whole[id(items[0])] = items
             else:
-                result[id(items)] = mended
+                result[id(items)] = rejoined
     return result
 
 
-def _mended(items: list[Frozen], find: Find) -> list[Frozen]:
+def _rejoined(items: list[Frozen], find: FindSpans) -> list[Frozen]:
     """`items` itself, if no secret is split between them."""
     result = items
     for path, texts in _texts_of(items).items():
         pieces = list(texts.values())
         if has_events(body := "".join(pieces)):
-            pieces = _cut_like(pieces, with_events_mended(body, find))
+            pieces = _cut_like(pieces, with_events_rejoined(body, find))
         for (index, old), new in zip(texts.items(), _moved(pieces, find), strict=True):
             if new != old:
                 result = list(items) if result is items else result
@@ -87,7 +93,7 @@ def _mended(items: list[Frozen], find: Find) -> list[Frozen]:
     return result
 
 
-def with_events_mended(body: str, find: Find) -> str:
+def with_events_rejoined(body: str, find: FindSpans) -> str:
     parts = _JSON_STRING.split(body)
     for indexes in _by_field(parts):
         for index, piece in zip(indexes, _moved([parts[index] for index in indexes], find), strict=True):
@@ -114,7 +120,7 @@ def with_lists_replaced(
     return rebuilt(value)
 
 
-def _moved(pieces: list[str], find: Find) -> list[str]:
+def _moved(pieces: list[str], find: FindSpans) -> list[str]:
     text, ends = "".join(pieces), list(itertools.accumulate(map(len, pieces)))
     for start, end in sorted(find(text)):
         for index in range(bisect.bisect_right(ends, start), bisect.bisect_left(ends, end)):

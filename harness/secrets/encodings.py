@@ -23,7 +23,9 @@ _LONGEST_PREFIX = len("sk-proj-")
 _CUT_FROM = 16
 
 
-class Copies:
+class SecretForms:
+    """All the forms of one secret, and the means to find and replace them in a text."""
+
     def __init__(self, value: str, *, masks_too: bool = True) -> None:
         """Without `masks_too`, only a long key is looked for behind a mask."""
         self.value = value
@@ -50,6 +52,7 @@ class Copies:
         self._ends = (value[:_SHOWN], value[-2:]) if self._is_key or self._is_password else ()
 
     def may_be_in(self, text: str) -> bool:
+        """A quick test, which never misses a form."""
         if any(trace in text for trace in (*self.spellings, *self.in_base64)):
             return True
         if self._is_key and self.value[:_CUT_FROM] in text:
@@ -57,13 +60,13 @@ class Copies:
         return _has_a_mask(text) and any(end in text for end in self._ends)
 
     def replaced(self, text: str, spelling: str, mark: str) -> str:
-        """A short secret counts only as a word of its own."""
+        """Replace one spelling by `mark`. A short secret counts only as a word of its own."""
         if len(self.value) >= SHORTEST:
             return text.replace(spelling, mark)
         return re.sub(rf"{_WORD_STARTS}{re.escape(spelling)}(?![A-Za-z0-9])", mark, text)
 
     def with_remnants_replaced(self, text: str, mark: str) -> str:
-        """Those that a vendor or an app leaves of a key, as in `sk-ab***wxyz` and `key[:20]`."""
+        """Replace what a vendor or an app leaves of a key, as in `sk-ab***wxyz` and `key[:20]`."""
         for start, end in sorted(self._remnants_in(text), reverse=True):
             text = text[:start] + mark + text[end:]
         return text

@@ -6,11 +6,10 @@ import functools
 from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 
-from harness.secrets import detection as signs
-from harness.secrets import places
+from harness.secrets import detection, places
 from harness.secrets.chunks import BYTES
 from harness.secrets.encodings import decoded, encoded
-from harness.secrets.sql import columns_of_parameters
+from harness.secrets.places import columns_of_parameters
 from harness.values.frozen import Frozen, kind_of
 
 
@@ -20,13 +19,13 @@ def found_in(node: dict[str, Frozen]) -> Iterator[tuple[str, str]]:
         held = node[name]
         if name.endswith("headers"):
             for header, value in _headers(held):
-                yield from ((secret, secret) for secret in signs.in_header(header, value))
+                yield from ((secret, secret) for secret in detection.in_header(header, value))
             continue
         if (text := _text(held)) is not None:
-            texts = [text] if signs.is_secret_field(name, text) else []
+            texts = [text] if detection.is_secret_field(name, text) else []
         else:  # a list may hold a form's complaints about its password field
-            texts = list(filter(signs.looks_like_a_key, _texts(held)))
-        yield from ((secret, text) for text in texts for secret in signs.in_credentials(text))
+            texts = list(filter(detection.looks_like_a_key, _texts(held)))
+        yield from ((secret, text) for text in texts for secret in detection.in_credentials(text))
 
 
 def with_named_replaced(node: dict[str, Frozen], change: Callable[[str], str]) -> dict[str, Frozen]:
@@ -117,7 +116,7 @@ def _is_of_headers(name: str) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def _may_hold_any(name: str) -> bool:
-    return name.endswith("headers") or signs.names_a_secret(name.removesuffix("s"))
+    return name.endswith("headers") or detection.names_a_secret(name.removesuffix("s"))
 
 
 def _headers(held: Frozen) -> Iterator[tuple[str, str]]:

@@ -12,8 +12,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
-from harness.secrets import detection as signs
-from harness.secrets import fields, places, vendors
+from harness.secrets import detection, fields, places
 
 _PICKLE_START = re.compile(rb"\x80[\x02-\x05]")
 _MOST_PICKLES = 10_000  # in one file; other binary data has such bytes by chance
@@ -26,7 +25,7 @@ def found_in(path: str, text: str) -> list[str]:
         return list(_in_json({stem: json.loads(text.removeprefix("\ufeff"))}))
     except (ValueError, RecursionError):
         is_of_cookies = "cookie" in stem.lower() and "\n" not in text.strip()
-        return signs.in_header("cookie", text.strip()) if is_of_cookies else []
+        return detection.in_header("cookie", text.strip()) if is_of_cookies else []
 
 
 def _in_json(value: Any) -> Iterator[str]:
@@ -48,10 +47,10 @@ def in_pickles(content: bytes) -> Iterator[str]:
     for texts in _texts_of_pickles(content):
         has_cookies = any("cookie" in text.lower() for text in texts)
         for name, value in itertools.pairwise(["", *texts]):
-            if places.is_secret(name, value) or (has_cookies and signs.looks_random(value)):
+            if places.is_secret(name, value) or (has_cookies and detection.looks_random(value)):
                 yield value
             else:
-                yield from vendors.found_in(value)
+                yield from detection.vendor_keys_in(value)
 
 
 def _texts_of_pickles(content: bytes) -> Iterator[list[str]]:

@@ -1,6 +1,7 @@
-"""What is written in a secret's place, and putting a value back there.
+"""Marks: what is written in a secret's place, and putting a value back there.
 
-A secret from a variable is marked with its name, and any other with a number. Neither depends on its value.
+A secret from a variable is written `<secret:NAME>`, and any other `<secret #1>`. Neither depends on its
+value. A copy that was partly hidden or cut short ends in ` masked>`. A mark may also lie inside base64.
 """
 
 from __future__ import annotations

@@ -1,4 +1,13 @@
-"""The places in a text that name their value a secret, however short or plain it is."""
+"""The places in a text that name their value a secret, however short or plain it is.
+
+The password `admin` cannot be replaced wherever it occurs, so it is replaced where its surroundings say what
+it is: after a label such as `password=`, in a URL's login, a cookie, a CSV column or an SQL statement. Each
+function here gives the spans of such values. The hard part is to leave alone prose that talks of a password,
+and code that uses one.
+
+A webhook or a DSN is a URL that is itself a credential. Only its secret parts are removed, so that a replay
+can put stand-ins into the rest and still have a valid URL.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +15,7 @@ import functools
 import re
 from collections.abc import Iterator
 
-from harness.secrets import detection as signs
-from harness.secrets import sql
+from harness.secrets import detection, places
 
 Span = tuple[int, int]
 
@@ -65,18 +73,19 @@ def certainty(name: str) -> int:
     plain = re.sub(r"(?<=[a-z])(?=[A-Z])|[. -]", "_", name[-80:]).lower()
     if _ONLY_SOUNDS_LIKE_ONE.search(plain):
         return 0
-    if signs.names_a_secret(plain) or _ALSO_A_SECRET.search(plain):
+    if detection.names_a_secret(plain) or _ALSO_A_SECRET.search(plain):
         return 2
     return int(bool(_MAY_BE_A_SECRET.search(plain)))
 
 
 def is_secret(name: str, value: str) -> bool:
+    """Whether `value` is a secret under this name, and not a placeholder or a type's name."""
     level = certainty(name)
     if not level or "<secret" in value or "***" in value or _NO_VALUE.fullmatch(value):
         return False
     if name.lower() in ("pwd", "secret") and (" " in value or value.startswith("/")):
         return False  # a folder, or the plain English word
-    return level == 2 or (signs.looks_random(value) and not value.startswith("0x"))
+    return level == 2 or (detection.looks_random(value) and not value.startswith("0x"))
 
 
 def is_secret_number(name: str, value: int) -> bool:
@@ -84,6 +93,7 @@ def is_secret_number(name: str, value: int) -> bool:
 
 
 def spans_in(text: str) -> Iterator[Span]:
+    """Where `text` has a value that its surroundings name a secret."""
     for part, pattern in _PATTERNS:
         if part in text:
             yield from (found.span(1) for found in pattern.finditer(text) if is_secret("password", found[1]))
@@ -94,7 +104,7 @@ def spans_in(text: str) -> Iterator[Span]:
         yield from filter(None, (_after(label, text) for label in _LABEL.finditer(text)))
         yield from cells_in(text)
         if "insert" in lowered:
-            for column, start, end in sql.literals_in(text):
+            for column, start, end in _sql_literals_in(text):
                 if is_secret(column, text[start:end]):
                     yield start, end
 
@@ -121,7 +131,7 @@ def cells_in(text: str) -> Iterator[Span]:
 def _in_cookies(text: str) -> Iterator[Span]:
     for line in _COOKIES.finditer(text):
         for cookie in list(_COOKIE.finditer(line[2]))[: 1 if line[1] else None]:
-            if signs.looks_like_a_key(cookie[1]):
+            if detection.looks_like_a_key(cookie[1]):
                 yield line.start(2) + cookie.start(1), line.start(2) + cookie.end(1)
 
 
@@ -160,9 +170,98 @@ def _after(label: re.Match[str], text: str) -> Span | None:
         is_one = value.isascii() and not (value[:-1].isalpha() and value.endswith((".", "?", ":")))
     else:
         value = value.rstrip(".,;)")
-        is_one = signs.is_mixed(value) or (sign == "=" and bool(re.search(r"\w=\S+ \Z", before)))
+        is_one = detection.is_mixed(value) or (sign == "=" and bool(re.search(r"\w=\S+ \Z", before)))
     return (start, start + len(value)) if is_one and is_secret(name, value) else None
 
 
 def _is_a_phrase(name: str) -> bool:
     return "pass" in name.lower()
+
+
+_INSERT = re.compile(r"\binto\s+[^\s(]{1,200}\s*\(([^()]{1,4000})\)\s*values\s*(?=\()", re.I)
+_SQL_TOKEN = re.compile(r"""'(?:[^']|'')*+'|\?\d*|%s|[:@$]?\w+|[^\s"`\[\]]""")
+_COMPARISONS = ("=", "is", "like")
+
+
+@functools.lru_cache(maxsize=256)
+def columns_of_parameters(sql: str) -> dict[int | str, str]:
+    """The column that each parameter of a statement goes to, by position and by name."""
+    columns: dict[int | str, str] = {}
+    count = 0
+    for column, token in _sql_tokens(sql):
+        if token[0][0] in "?:@$" or token[0] == "%s":
+            label = token[0][1:]
+            position = int(label) - 1 if label.isdigit() else count
+            columns[position] = columns[label] = column
+            count = max(count, position + 1)
+    return columns
+
+
+def _sql_literals_in(text: str) -> Iterator[tuple[str, int, int]]:
+    """The column, start and end of each quoted value."""
+    if _INSERT.search(text):
+        for column, token in _sql_tokens(text):
+            if len(token[0]) > 2 and token[0][0] == "'":
+                yield column, token.start() + 1, token.end() - 1
+
+
+def _sql_tokens(sql: str) -> Iterator[tuple[str, re.Match[str]]]:
+    """Each token, with the column that it is inserted into or compared with, if any."""
+    inserts = {found.end(): re.findall(r"\w+", found[1]) for found in _INSERT.finditer(sql)}
+    names: list[str] = []
+    depth, index, earlier = 0, 0, ("", "")
+    for token in _SQL_TOKEN.finditer(sql):
+        word = token[0].lower()
+        if token.start() in inserts:
+            names, depth = inserts[token.start()], 0
+        if word == "(":
+            depth, index = depth + 1, index if depth else 0
+        elif word == ")":
+            depth -= 1
+        elif word == ",":
+            index += depth == 1
+        elif not depth:
+            names = []
+        compared = earlier[0] if earlier[1] in _COMPARISONS else ""
+        yield names[index] if depth and index < len(names) else compared, token
+        earlier = (earlier[1], word)
+
+
+_URL_VARIABLE = re.compile(r"WEB_?HOOK|(^|_)(HOOK|DSN|CONN(ECTION)?_?STR(ING)?)(_|$)", re.I)
+_URL = re.compile(r"[\w+.-]+://(?:[^/]*@)?(?P<host>[^/?#]*)(?P<path>[^?#]*)(?P<query>\S*)")
+_SEGMENT = re.compile(r"[^/]+")
+_QUERY_VALUE = re.compile(r"(?<==)[^&#]+")
+_API_VERSION = re.compile(r"[\d-]+(preview)?")
+
+
+def secret_url_parts(name: str, value: str) -> list[Span]:
+    """The spans of the secrets in a variable that holds a webhook or a DSN; none for any other."""
+    url = _URL.fullmatch(value)
+    if not _URL_VARIABLE.search(name) and not (url and any(detection.vendor_keys_in(value))):
+        return []
+    spans = list(places.spans_in(value))
+    if url:
+        segments = list(_SEGMENT.finditer(value, *url.span("path")))
+        for part in (*segments, *_QUERY_VALUE.finditer(value, *url.span("query"))):
+            if detection.looks_like_a_key(part[0]) and not _API_VERSION.fullmatch(part[0]):
+                spans.append(part.span())
+        label = url["host"].partition(".")[0]
+        if not spans and detection.looks_like_a_key(label) and "." in url["host"] and not segments:
+            spans.append((url.start("host"), url.start("host") + len(label)))
+        # Whatever it looks like, the end of a webhook's path is what makes it hard to guess.
+        if segments and value.startswith("http") and (not spans or _is_odd(segments[-1][0])):
+            spans.append(segments[-1].span())
+    parts: list[Span] = []
+    for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
+        if not parts or start >= parts[-1][1]:
+            parts.append((start, end))
+    return parts
+
+
+def url_part_name(variable: str, index: int) -> str:
+    """The name in the mark of one secret part of a URL."""
+    return f"{variable}.{index + 1}"
+
+
+def _is_odd(segment: str) -> bool:
+    return not re.fullmatch(r"[a-z_.-]+|\d+|v\d", segment)

@@ -1,8 +1,15 @@
-"""Telling which of a replay's secrets is which of the recorded ones, where no variable names them.
+"""Pairing a replay's secrets with the recorded ones, where no variable names them.
 
-A recording only numbers them. A replay first marks each with a hash under a key that lives as long as
-the check. The baseline pairs that mark with the recorded one that stood in the same place, one to one.
-A candidate only inherits those pairs: if it could make its own, any value in a password field would pass.
+Say the app builds a password and sends it. The recording has `<secret #1>` there, and nothing that depends on
+the value. A replay meets the password again and must write the same mark, or its request would not match.
+
+The replay first marks each such secret with a hash, under a key that lives only as long as the check. The
+baseline then pairs that mark with the recorded one that stood in the same place, one to one, trying the
+closest description of the place first. A candidate only inherits those pairs: if it could make its own, any
+value in a password field would pass.
+
+A secret that the live run learnt inside a call's body is never learnt by a replay, which skips the body. It
+is recognised by the text on either side of its recorded mark.
 
 Format 1 marked a secret with its plain hash, so there a secret that has not changed needs no pair.
 """
@@ -27,13 +34,15 @@ _WORDS = (re.compile(r"[\w-]{8,}"), re.compile(r"""[^\s"'\\<>()\[\]{},;:=?&]{8,}
 _NEAR = 24  # characters before a mark, which still fit if the rest of a text has noise in it
 
 
-class _Text(NamedTuple):
+class _PlacedText(NamedTuple):
+    """A string of a frozen value, with its path and the dict or list that holds it."""
+
     text: str
     path: Path
     holder: Frozen
 
 
-class _Slot(NamedTuple):
+class _MarkContext(NamedTuple):
     """A recorded mark, with the text on either side of it, up to the next mark."""
 
     mark: str
@@ -44,6 +53,8 @@ class _Slot(NamedTuple):
 
 
 class Rekeying:
+    """The pairs of one replay, and the index of the recorded marks from which a baseline makes them."""
+
     def __init__(
         self,
         recorded: Iterable[tuple[str | None, Frozen]],
@@ -57,7 +68,7 @@ class Rekeying:
         self.pairs = Pairs(inherited.key, dict(inherited.marks)) if inherited else Pairs()
         self._may_pair, self._task = inherited is None, task
         self._by_place: dict[Hashable, deque[str]] = {}
-        self._slots: dict[Hashable, dict[_Slot, None]] = {}
+        self._contexts: dict[Hashable, dict[_MarkContext, None]] = {}
         self._recorded: set[str] = set()
         self._plain: set[str] = set()  # the recorded texts without a mark
         self._visited, visited = Visited(), Visited()
@@ -66,6 +77,7 @@ class Rekeying:
                 self._index(its_task, found)
 
     def mark(self, secret: str) -> str:
+        """This run's own mark for a secret, before any pairing."""
         raw = secret.encode(errors="surrogatepass")
         if self.is_format_1:
             return unnamed(hashlib.sha256(raw).hexdigest()[:12])
@@ -79,19 +91,21 @@ class Rekeying:
 
     def in_place_of_marks(self, value: Frozen, clean: Callable[[str], str]) -> Iterator[str]:
         """Secrets that the live run learnt where a replay does not go, such as in a tool's headers."""
-        if not self._slots:
+        if not self._contexts:
             return
         task = self._task()
         taken = set(self.pairs.marks.values()) if self._may_pair else ()
         for text, path, _ in _texts_in(value, self._visited):
-            slots = [slot for slot in self._slots.get((task, path), ()) if slot.mark not in taken]
-            if slots and (text := clean(text)) not in self._plain:
-                for found in filter(None, (_in_slot(text, slot) for slot in slots)):
+            contexts = [
+                context for context in self._contexts.get((task, path), ()) if context.mark not in taken
+            ]
+            if contexts and (text := clean(text)) not in self._plain:
+                for found in filter(None, (_in_context(text, context) for context in contexts)):
                     if self._may_pair or self._is_known(found):
                         yield found
 
     def rewritten(self, text: str) -> str:
-        """A seam may have scrubbed part of a request before its key was paired."""
+        """`text` with paired marks in place of own ones: a seam may have scrubbed it before the pairing."""
         pairs = self.pairs.marks
 
         def rewrite(found: re.Match[str]) -> str:
@@ -103,7 +117,7 @@ class Rekeying:
         return MARK.sub(rewrite, text) if pairs else text
 
     def pair(self, own: Callable[[], Collection[str]], scrubbed: Callable[[], Frozen]) -> bool:
-        """Whether any of this run's `own` marks has just found its recorded one."""
+        """Pair this run's `own` marks with recorded ones. Says whether any new pair was made."""
         if not (self._may_pair and self._recorded):
             return False
         pairs, marks = self.pairs.marks, set(own())
@@ -121,11 +135,11 @@ class Rekeying:
         # Every mark gets its closest fit before any settles for a looser one.
         for closeness in range(len(places[0][1]) if places else 0):
             for mark, keys in places:
-                theirs = self._by_place.get(keys[closeness], deque())
-                while theirs and theirs[0] not in free:
-                    theirs.popleft()
-                if theirs and mark not in pairs:
-                    free.remove(other := theirs[0])
+                recorded = self._by_place.get(keys[closeness], deque())
+                while recorded and recorded[0] not in free:
+                    recorded.popleft()
+                if recorded and mark not in pairs:
+                    free.remove(other := recorded[0])
                     pairs[mark] = other
                     if self.is_format_1:  # the old value gives up its mark, or it would pass for the new one
                         pairs[other] = self.mark(other)
@@ -134,7 +148,7 @@ class Rekeying:
     def _is_known(self, word: str) -> bool:
         return (mark := self.mark(word)) in self._recorded or mark in self.pairs.marks
 
-    def _index(self, task: str | None, found: _Text) -> None:
+    def _index(self, task: str | None, found: _PlacedText) -> None:
         places = list(_places_of_marks(task, found))
         if not places:
             self._plain.add(found.text)
@@ -147,37 +161,37 @@ class Rekeying:
         for index, match in enumerate(MARK.finditer(found.text)):
             if variable_of(match[0]) is None and not match[2]:
                 ends = (index == 0, index == len(between) - 2)
-                slot = _Slot(match[0], between[index][-_NEAR:], between[index + 1][:_NEAR], *ends)
-                self._slots.setdefault((task, found.path), {})[slot] = None
+                context = _MarkContext(match[0], between[index][-_NEAR:], between[index + 1][:_NEAR], *ends)
+                self._contexts.setdefault((task, found.path), {})[context] = None
 
 
-def _in_slot(text: str, slot: _Slot) -> str | None:
-    before = re.escape(slot.before) or ("^" if slot.is_first else ">")
-    after = re.escape(slot.after) or (r"\Z" if slot.is_last else "<")
+def _in_context(text: str, context: _MarkContext) -> str | None:
+    before = re.escape(context.before) or ("^" if context.is_first else ">")
+    after = re.escape(context.after) or (r"\Z" if context.is_last else "<")
     found = re.search(rf"{before}([^\s<>]{{6,4096}}?){after}", text)
     return found[1] if found else None
 
 
-def _texts_in(value: Frozen, visited: Visited, path: Path = ()) -> Iterator[_Text]:
+def _texts_in(value: Frozen, visited: Visited, path: Path = ()) -> Iterator[_PlacedText]:
     if isinstance(value, str):
-        yield _Text(value, path, None)
+        yield _PlacedText(value, path, None)
     elif kind_of(value) in BYTES:
-        yield _Text(decoded(value["value"]), path, None)
+        yield _PlacedText(decoded(value["value"]), path, None)
     elif any(True for _ in visited.unseen([value])):
         if isinstance(value, dict):
-            yield from (_Text(name, (*path, "$key"), None) for name in value)
+            yield from (_PlacedText(name, (*path, "$key"), None) for name in value)
             parts: Iterable[tuple[str | int, Frozen]] = value.items()
         else:
             added = visited.added(value)
             parts = enumerate(added, len(value) - len(added))
         for step, part in parts:
             if isinstance(part, str):
-                yield _Text(part, (*path, step), value)
+                yield _PlacedText(part, (*path, step), value)
             elif isinstance(part, (dict, list)):
                 yield from _texts_in(part, visited, (*path, step))
 
 
-def _places_of_marks(task: str | None, found: _Text) -> Iterator[tuple[str, list[Hashable]]]:
+def _places_of_marks(task: str | None, found: _PlacedText) -> Iterator[tuple[str, list[Hashable]]]:
     """Each unnamed mark in the text, with ever looser descriptions of where it stands."""
     if not may_hold_a_mark(found.text):
         return

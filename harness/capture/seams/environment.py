@@ -22,8 +22,8 @@ from harness.patching.frames import is_app, module_of
 from harness.patching.registry import patch, patched
 from harness.secrets import marks
 from harness.secrets.detection import looks_like_a_key
+from harness.secrets.places import secret_url_parts, url_part_name
 from harness.secrets.scrubber import Secrets
-from harness.secrets.urls import part_name, secret_parts
 
 _NUMBER_OR_SWITCH = re.compile(r"-?\d{1,7}(\.\d+)?|true|false|yes|no|on|off", re.I)
 _PROVIDER = re.compile(r"^[a-z_-]{2,24}[:/]")  # as in openai:gpt-5, of which a model keeps only the end
@@ -156,8 +156,8 @@ def restore(recorded: Recording, secrets: Secrets, given: Collection[str]) -> Re
     }
     kept = {name: os.environ[name] for name in given}
     for name in urls.keys() & given:
-        for index, (start, end) in enumerate(secret_parts(name, kept[name])):
-            kept[part_name(name, index)] = kept[name][start:end]
+        for index, (start, end) in enumerate(secret_url_parts(name, kept[name])):
+            kept[url_part_name(name, index)] = kept[name][start:end]
     for name, shape in variables.secrets.items():
         if name not in urls:
             mark = variables.values.get(name, marks.placeholder(name))
