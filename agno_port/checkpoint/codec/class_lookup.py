@@ -27,12 +27,13 @@ _DOCUMENTS = "langchain_core.documents.base"
 # A class that is defined inside a function cannot be found by name, and may share its name.
 _last_saved: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary()
 _moved: dict[str, str] = {}
-# Earlier homes of our own classes that a thread may hold. A search by bare name would find LangGraph's too.
+# Our own classes keep the stored name of their first module, so that any release reads any other's threads.
 _MOVED_MODULES = {
     "agno_port.agents.react_state": "agno_port.prebuilt.agent_state",
     "agno_port.agents.tool_errors": "agno_port.prebuilt.tool_results",
     "agno_port.bridges.langgraph.mixed.errors": "agno_port.bridges.langgraph.partial_move.errors",
 }
+_STORED_AS = {current: stored for stored, current in _MOVED_MODULES.items()}
 
 
 class NotLoaded(LookupError):
@@ -82,8 +83,6 @@ def _candidates(name: str, fits: Fits, reading: _Reading | None) -> Iterator[Any
     if not qualified:
         yield getattr(langchain_messages(), name, None)
         return
-    if module in _MOVED_MODULES:
-        yield _in_its_module(f"{_MOVED_MODULES[module]}:{qualified}")
     if module == _DOCUMENTS:
         importlib.import_module(_DOCUMENTS)
     for known_as in (name, _moved[name]) if name in _moved else (name,):
@@ -101,13 +100,13 @@ def _candidates(name: str, fits: Fits, reading: _Reading | None) -> Iterator[Any
 
 
 def _name(cls: type) -> str:
-    return f"{cls.__module__}:{cls.__qualname__}"
+    return f"{_STORED_AS.get(cls.__module__, cls.__module__)}:{cls.__qualname__}"
 
 
 def _in_its_module(name: str) -> Any:
     module, _, qualified = name.partition(":")
     generic, is_parametrized, _ = qualified.partition("[")
-    found: Any = sys.modules.get(module)
+    found: Any = sys.modules.get(_MOVED_MODULES.get(module, module))
     for part in generic.split("."):
         found = getattr(found, "__dict__", {}).get(part)
     if is_parametrized and isinstance(found, type):

@@ -1,5 +1,6 @@
 """A notebook cell or a Streamlit script runs again, and defines its classes anew."""
 
+import importlib.util
 import sys
 import textwrap
 import types
@@ -10,7 +11,8 @@ from langgraph.prebuilt import chat_agent_executor
 import agno_port
 from agno_port import Command
 from agno_port.checkpoint import InMemorySaver
-from agno_port.checkpoint.codec.plain import from_plain
+from agno_port.checkpoint.codec import class_lookup
+from agno_port.checkpoint.codec.plain import from_plain, to_plain
 from tests.agno_port.checkpoint.graphs import THREAD
 
 IMPORTS = """
@@ -95,8 +97,14 @@ def test_a_dataclass_that_has_become_a_model_is_rebuilt_as_one(run):
 
 
 @pytest.mark.parametrize("name", ["AgentStatePydantic", "AgentStateWithStructuredResponsePydantic"])
-def test_an_agent_state_that_was_saved_from_its_earlier_module_opens_beside_langgraphs(name):
-    expected = getattr(agno_port, name)
+def test_an_agent_state_keeps_its_stored_name_and_opens_beside_langgraphs(name):
+    expected, tag = getattr(agno_port, name), f"model agno_port.agents.react_state:{name}"
     assert getattr(chat_agent_executor, name) is not expected
 
-    assert type(from_plain({"$": f"model agno_port.agents.react_state:{name}", "messages": []})) is expected
+    assert type(from_plain({"$": tag, "messages": []})) is expected
+    assert to_plain(expected(messages=[], structured_response={}))["$"] == tag
+
+
+@pytest.mark.parametrize("module", class_lookup._STORED_AS)
+def test_a_module_whose_classes_keep_an_earlier_name_exists(module):
+    assert importlib.util.find_spec(module)
