@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 from harness.fuzz import __main__ as command
 from harness.fuzz.cases import Case
 from harness.fuzz.shrinker import shrink
-from tests.harness.fuzz.plants import PLANTS
+from tests.harness.fuzz.mutants import MUTANTS
 
 RETRY = {"graph": {"nodes": {"a": {"failures": 1, "attempts": 2}}, "entry": ["a"]}, "calls": [{}]}
 
@@ -25,7 +25,7 @@ def replay(tmp_path, monkeypatch):
 
 def test_replay_names_each_arm_that_differs(replay):
     assert replay(RETRY).exit_code == 0
-    with PLANTS["a retry gives up early"].planted():
+    with MUTANTS["a retry gives up early"].applied():
         result = replay(RETRY)
     assert result.exit_code == 1
     assert "a: failures=1 attempts=2" in result.output

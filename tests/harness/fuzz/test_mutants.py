@@ -1,4 +1,4 @@
-"""The fuzzer finds each planted bug among freshly generated cases."""
+"""The fuzzer finds each mutant among freshly generated cases."""
 
 import functools
 import itertools
@@ -8,7 +8,7 @@ import pytest
 from harness.fuzz.arms import ORACLE, observe
 from harness.fuzz.comparison import Expectation
 from harness.fuzz.generator import distinct_cases
-from tests.harness.fuzz.plants import PLANTS
+from tests.harness.fuzz.mutants import MUTANTS
 
 GRAPHS = 600
 
@@ -24,12 +24,12 @@ def expected(index):
     return Expectation(case, observe(case, ORACLE))
 
 
-@pytest.mark.parametrize("plant", PLANTS.values(), ids=PLANTS)
-def test_planted_bug_is_caught(plant):
+@pytest.mark.parametrize("mutant", MUTANTS.values(), ids=MUTANTS)
+def test_mutant_is_caught(mutant):
     for index in range(GRAPHS):
         wanted = expected(index)
-        with plant.planted():
-            difference = wanted.first_difference(plant.arm)
-        if difference and wanted.first_difference(plant.arm) is None:
+        with mutant.applied():
+            difference = wanted.first_difference(mutant.arm)
+        if difference and wanted.first_difference(mutant.arm) is None:
             return
     pytest.fail(f"not caught in {GRAPHS} graphs")
