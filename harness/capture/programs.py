@@ -17,9 +17,9 @@ from typing import Any, NoReturn
 from harness.capture import native_clients
 from harness.capture.call_sites import Site
 from harness.capture.network import Guard
-from harness.capture.storage import native_files
+from harness.capture.storage import native_files, native_readers
 from harness.formats.ledger import ReplayError
-from harness.isolation import audit
+from harness.isolation import audit, paths
 from harness.isolation.sandbox import Sandbox
 from harness.patching.frames import callers, is_app, module_of
 from harness.patching.wrapping import when_imported, wrap_method
@@ -138,12 +138,16 @@ class _Joining:
 
 def main(folder: Path, scratch: Path, *is_enforced: Path) -> None:
     """In a child that `multiprocessing` has started."""
+    if is_enforced:
+        paths.pass_the_filter()
     child = _Child(str(folder), str(scratch))
     child.sandbox.is_enforced = bool(is_enforced)
     guard = Guard(child, is_offline=True)
     guard.install()
     native_clients.install(guard)
     native_files.install(guard)
+    if not is_enforced:
+        native_readers.install(guard)
     Programs(guard, child.sandbox).install()
 
 

@@ -143,7 +143,7 @@ def with_baseline(original: Original) -> Original:
     if outcome.trace.engines() and LANGGRAPH not in outcome.trace.engines():
         return original  # or our engine would be compared with itself, and a wrong migration be called stale
     verdict = judge(original.reference, outcome, JudgeOptions(Role.BASELINE, scenario.settings.rules))
-    baseline = Replay(job.model_copy(update={"rekeyed": outcome.rekeyed}), outcome)
+    baseline = _repeatable(job, outcome)
     if verdict.finding is None:
         return dataclasses.replace(original, baseline=baseline)
     source = f"{scenario.settings_path}: " if verdict.status is Status.UNREADABLE else ""
@@ -183,8 +183,7 @@ def _check_candidate(original: Original, target: str | None, home: Path) -> Chec
         return CheckResult(scenario.folder, unreadable(str(error)), original, target)
     options = JudgeOptions(role, settings.rules, job.port, settings.secrets_by_place)
     verdict = judge(original.reference, outcome, options, reruns)
-    job.rekeyed = job.rekeyed or outcome.rekeyed
-    return CheckResult(scenario.folder, verdict, original, target, Replay(job, outcome))
+    return CheckResult(scenario.folder, verdict, original, target, _repeatable(job, outcome))
 
 
 def _replay(job: Job, scenario: Scenario) -> Outcome:
@@ -192,6 +191,11 @@ def _replay(job: Job, scenario: Scenario) -> Outcome:
         return run_job(job, scenario.settings.timeout)
     except ChildFailed as error:
         return Outcome(Trace("", []), no_result=str(error))
+
+
+def _repeatable(job: Job, outcome: Outcome) -> Replay:
+    learnt = {"rekeyed": job.rekeyed or outcome.rekeyed, "reads_natively": outcome.reads_natively}
+    return Replay(job.model_copy(update=learnt), outcome)
 
 
 def _hints_of_what_is_not_stored(original: Original) -> str:

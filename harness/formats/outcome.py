@@ -45,6 +45,7 @@ class Outcome:
     refusals: list[Refusal] = field(default_factory=list)
     borrowed: list[str] = field(default_factory=list)
     is_enforced: bool = False  # its isolation, by the kernel
+    reads_natively: bool = False  # the kernel has redirected a read to a private copy
     rekeyed: Pairs | None = None
     input_afterwards: Frozen = None  # the caller's own input object after the run, if there is a caller
     no_result: str | None = None  # why its process hung or died before it could answer

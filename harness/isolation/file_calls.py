@@ -47,6 +47,8 @@ class Listener:
 
     def moved(self, source: str, target: str) -> None: ...
 
+    def imported(self, name: str) -> None: ...
+
 
 listener: Listener | None = None
 overlay: Overlay | None = None
@@ -60,7 +62,7 @@ _BY_USE = {
     Use.REMOVE: "unlink remove rmdir",
 }
 _ON_THE_LINK = ("lstat", "readlink", "lchmod", "lchown", "lchflags")
-_NATIVE_MODULES = ("posix", "nt", "_io", paths.__name__)  # imports go through these, to the real files
+_NATIVE_MODULES = ("posix", "nt", "_io", paths.__name__)  # `imports.py` sees to what imports go through
 _NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
 
 # What each descriptor was opened as, for the functions that take one in place of a path.
@@ -77,7 +79,7 @@ class _Wrapper:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if overlay is None and listener is None:
             return self._original(*args, **kwargs)
-        return self._through(self._original, *args, **kwargs)
+        return self._through(paths.unheld.get(self._original, self._original), *args, **kwargs)
 
     def __reduce__(self) -> str:
         return str(self._original.__name__)

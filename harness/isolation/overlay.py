@@ -21,7 +21,7 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from harness.isolation import paths
 from harness.isolation.paths import real
@@ -37,6 +37,7 @@ class Overlay:
         self._changed, self._removed, self._listed = (
             os.path.join(self.trees, name) for name in ("changed", "removed", "listed")
         )
+        self._native_reads = os.path.join(folder, "native-reads")
         self.on_copy: Callable[[str], None] = lambda copy: None
 
     def is_empty(self) -> bool:
@@ -44,6 +45,28 @@ class Overlay:
 
     def is_direct(self, path: str) -> bool:
         return paths.is_within(path, self.scratch) or paths.is_device(path) or path.startswith("/proc/")
+
+    def touches(self, folder: str) -> bool:
+        """Whether the folder, or anything below it, may differ from the real one."""
+        if real.access(_mirrored(self._changed, folder), os.F_OK):
+            return True
+        return real.access(_mirrored(self._removed, folder), os.F_OK) or self._is_removed(folder)
+
+    def changes_below(self, folder: str) -> Iterator[str]:
+        """The private files, and the real paths that are out of view."""
+        for tree in (self._changed, self._removed):
+            for above, _, names in os.walk(start := _mirrored(tree, folder)):
+                yield from (
+                    os.path.normpath(os.path.join(folder, os.path.relpath(above, start), name))
+                    for name in names
+                )
+
+    def note_native_read(self) -> None:
+        """The supervisor has answered one from here."""
+        real.close(real.open(self._native_reads, os.O_CREAT | os.O_WRONLY, 0o600))
+
+    def has_native_reads(self) -> bool:
+        return paths.status(self._native_reads) is not None
 
     def locate(self, path: str) -> str:
         """Where to read `path`. For one that is out of view, that is a place where nothing is."""
@@ -67,6 +90,11 @@ class Overlay:
             return located
         rest = located.removeprefix(self._changed)
         return f"{rest[1]}:{rest[2:]}" if os.name == "nt" else rest or os.sep
+
+    def is_internal(self, place: str) -> bool:
+        """In the trees, but not a place that `locate` gives. Only the overlay's own work opens it."""
+        seen = self.seen_as(place)
+        return paths.is_within(place, self.trees) and (seen == place or self.locate(seen) != place)
 
     def status(self, path: str) -> os.stat_result | None:
         return paths.status(self.locate(path))

@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import errno
+import functools
 import os
 from collections.abc import Callable
 from types import SimpleNamespace
+from typing import Any
 
 # Python's own functions. By the time that they are called, those in `os` are our wrappers.
 real = SimpleNamespace(**vars(os))
+# While the kernel holds reads: for each of those functions, a version that it does not hold.
+unheld: dict[Any, Any] = {}
+# Given as a folder's descriptor, which Linux ignores if the path is absolute. It lets a read pass the filter.
+UNHELD = 0x7FFFA6A0
 
 # They hold no data. The GPU's are opened for writing by any library that computes on it.
 DEVICES = (
@@ -20,6 +26,31 @@ DESCRIPTORS = ("/dev/std", "/dev/fd/", "/proc/self/fd/", "\\\\.\\")
 WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 _MOST_LINKS = 40  # as on Linux
+
+
+def pass_the_filter() -> None:
+    """Python's reads are redirected already, and the overlay itself has to see the real files."""
+
+    def marked(function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def call(path: Any, *args: Any, **options: Any) -> Any:
+            if type(path) is str and path[:1] == "/" and options.get("dir_fd") is None:
+                options["dir_fd"] = UNHELD
+            return function(path, *args, **options)
+
+        return call
+
+    def listdir(path: Any) -> Any:
+        descriptor = real.open(path, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            return list_open_folder(descriptor)
+        finally:
+            os.close(descriptor)
+
+    for name in ("open", "stat", "lstat", "access", "readlink"):
+        function = getattr(real, name)
+        vars(real)[name] = unheld[function] = marked(function)
+    list_open_folder, real.listdir = real.listdir, listdir
 
 
 def is_device(path: str) -> bool:

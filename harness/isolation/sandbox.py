@@ -2,7 +2,7 @@
 
 There are three layers. The overlay takes the writes that go through Python. An audit hook blocks one
 that has got past it, as by a function that a library kept from before. Where there is a supervisor,
-the kernel blocks the rest.
+the kernel blocks the rest, and has the reads of native code and programs answered from the overlay.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from harness.isolation import audit, connections, databases, file_calls, kernel, paths, supervisor
+from harness.isolation import audit, connections, databases, file_calls, imports, kernel, paths, supervisor
 from harness.isolation.overlay import Overlay
 
 Frames = dict[int, FrameType]  # the innermost of each thread
@@ -53,16 +53,19 @@ class Sandbox:
         self._keep_temporary_files(os.path.join(folder, "tmp"))
         file_calls.install()
         file_calls.overlay = self.overlay
+        imports.install()
         connections.install()
         connections.on_unredirected = lambda path: block(f"open the database {path}")
         audit.listen(_CHANGING, self._audit)
 
-    def enforce(self, note: Callable[[int, str, Frames], None], *, notes_writes: bool) -> None:
+    def enforce(
+        self, note: Callable[[int, str, Frames], None], *, notes_writes: bool, holds_reads: bool
+    ) -> None:
         """Add the kernel's layer, if it is to be had. `note` gets a thread's id, its attempt and all stacks.
 
         The id is 0 for a child process. Without `notes_writes`, a write by native code is refused but not
         noted, and other writes cost no time. Nor are an open file's attributes guarded, which SQLite sets in
-        every commit.
+        every commit. Without `holds_reads`, native code reads the real files, at no cost.
         """
         if (connection := supervisor.connect(self.overlay.scratch)) is None:
             return
@@ -82,7 +85,7 @@ class Sandbox:
             """This thread is older than the filter, so the filter does not hold up its sending."""
             is_ready.wait()
             for descriptor in filter(None, notices):
-                socket.send_fds(connection, [b"."], [descriptor])
+                socket.send_fds(connection, [os.fsencode(self.overlay.folder)], [descriptor])
                 os.close(descriptor)
             handed_over.set()
             (poll := select.poll()).register(connection, select.POLLIN)
@@ -93,12 +96,15 @@ class Sandbox:
         can_supervise = connection.recv(8) == b"yes"
         _thread.start_new_thread(listen, ())  # unlike a Thread, the app never comes across it
         has_landlock = kernel.restrict_writes(self.overlay.scratch)
+        with_writes = notes_writes or not has_landlock
         notices.append(
-            kernel.filter_calls(with_writes=notes_writes or not has_landlock) if can_supervise else None
+            kernel.filter_calls(with_writes=with_writes, with_reads=holds_reads) if can_supervise else None
         )
         is_ready.set()
         handed_over.wait()
         self.is_enforced, self._catch_up = notices != [None], catch_up
+        if self.is_enforced and holds_reads:
+            paths.pass_the_filter()
         sys.dont_write_bytecode |= self.is_enforced or has_landlock
 
     def is_in_a_child(self) -> bool:

@@ -2,7 +2,8 @@
 
 It cannot be in the replay's own process, where native code may hold Python's lock during the call.
 A replay connects to a socket in its scratch folder and hands over the filter's descriptor. On that
-connection it is then told of each call that is refused, while the caller still waits.
+connection it is then told of each call that is refused, while the caller still waits. Calls that only
+read are answered by `reads.py`.
 
 This guards against accidents. It is no defence against code that is written to get out.
 """
@@ -24,6 +25,8 @@ from pathlib import Path
 
 from harness.isolation import paths, syscalls
 from harness.isolation.kernel import SHARED_MEMORY
+from harness.isolation.overlay import Overlay
+from harness.isolation.reads import Reads, Unanswerable
 
 SWITCH = "AGNO_PORT_KERNEL_ISOLATION"
 LONGEST_MESSAGE = 1 << 16
@@ -110,22 +113,28 @@ def _serve(connection: socket.socket, scratch: str) -> None:
     with contextlib.suppress(OSError, IndexError), contextlib.ExitStack() as stack:  # the replay has ended
         pid = struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
         connection.send(b"yes" if _can_inspect(pid) else b"no")
-        notices = socket.recv_fds(connection, 1, 1)[1][0]
+        folder, descriptors, *_ = socket.recv_fds(connection, LONGEST_MESSAGE, 1)
+        notices = descriptors[0]
         stack.callback(os.close, notices)  # from then on, the kernel fails each such call by itself
-        policy, poll = _Policy(scratch, pid), select.poll()
+        policy, poll = (
+            _Policy(Overlay(os.fsdecode(folder), os.path.realpath(scratch)), pid, notices),
+            select.poll(),
+        )
         poll.register(connection, 0)
         poll.register(notices, select.POLLIN)
         while poll.poll() == [(notices, select.POLLIN)]:
             with contextlib.suppress(FileNotFoundError, InterruptedError):  # the caller was killed meanwhile
                 fcntl.ioctl(notices, _RECEIVE, notice := bytearray(_NOTICE.size))
                 id, thread, _, number, _, _, *arguments = _NOTICE.unpack(notice)
-                answer = _ANSWER.pack(id, 0, 0, _CONTINUE)
-                if refused := policy.refusal(thread, syscalls.WATCHED[number], arguments):
-                    answer = _ANSWER.pack(id, 0, -refused.number, 0)
+                try:
+                    result = policy.result(id, thread, number, arguments)
+                except _Refused as refused:
+                    result = -refused.number
                     if refused.attempt:
                         is_its_own = os.path.exists(f"/proc/{pid}/task/{thread}")
                         _tell(connection, thread if is_its_own else 0, refused.attempt)
-                fcntl.ioctl(notices, _SEND, answer)
+                answer = (0, 0, _CONTINUE) if result is None else (max(result, 0), min(result, 0), 0)
+                fcntl.ioctl(notices, _SEND, _ANSWER.pack(id, *answer))
 
 
 def _tell(connection: socket.socket, thread: int, attempt: str) -> None:
@@ -154,12 +163,18 @@ def _filters_of(pid: int) -> int | None:
 
 
 class _Policy:
-    def __init__(self, scratch: str, pid: int) -> None:
-        self._scratch, self._filters = os.path.realpath(scratch), _filters_of(pid) or 0
+    def __init__(self, overlay: Overlay, pid: int, notices: int) -> None:
+        self._overlay, self._reads = overlay, Reads(overlay, notices)
+        self._scratch, self._filters = overlay.scratch, _filters_of(pid) or 0
         self._shared_before = set(os.listdir(SHARED_MEMORY) if os.path.isdir(SHARED_MEMORY) else ())
 
-    def refusal(self, thread: int, call: syscalls.Syscall, arguments: list[int]) -> _Refused | None:
+    def result(self, id: int, thread: int, number: int, arguments: list[int]) -> int | None:
+        """None lets the call go on. It raises `_Refused`."""
         try:
+            read = syscalls.READING.get(number)
+            if read and not (read.kind == "open" and arguments[read.name + 1] & paths.WRITE_FLAGS):
+                return self._answer_read(id, thread, number, arguments)
+            call = syscalls.WATCHED[number]
             if call.kind == "kill":
                 self._check_signal(_signed(arguments[0]), _signed(arguments[1]))
             for descriptor, name in call.paths:
@@ -168,12 +183,31 @@ class _Policy:
                 self._check_path(thread, folder, os.fsdecode(text.partition(b"\0")[0]), call)
             for address in _addresses(thread, call, arguments):
                 self._check_address(thread, _signed(arguments[0]), address, call)
-        except _Refused as refused:
-            return refused
+        except Unanswerable as attempt:
+            raise _Refused(f"{attempt} from native code or a program") from None
         except (OSError, struct.error) as error:
             is_gone = not os.path.exists(f"/proc/{thread}/cwd")
-            return _Refused(None if is_gone else f"make a system call that cannot be inspected ({error})")
+            raise _Refused(
+                None if is_gone else f"make a system call that cannot be inspected ({error})"
+            ) from None
         return None
+
+    def _answer_read(self, id: int, thread: int, number: int, arguments: list[int]) -> int | None:
+        if self._overlay.is_empty():
+            return None
+        position = syscalls.READING[number].name
+        path = os.fsdecode(_read(thread, arguments[position], _LONGEST_PATH).partition(b"\0")[0])
+        if not path or paths.is_within(path, self._overlay.trees):  # as SQLite names its copies
+            return None
+        if not os.path.isabs(path):
+            try:
+                start = os.readlink(_start(thread, _signed(arguments[0]) if position else _AT_FDCWD))
+            except FileNotFoundError:  # no such descriptor, as the call itself will find
+                return None
+            if self._overlay.is_internal(start):
+                return None
+            path = os.path.join(start, path)
+        return self._reads.answer(id, thread, number, arguments, path) if os.path.isabs(path) else None
 
     def _check_signal(self, target: int, signal: int) -> None:
         filters = _filters_of(abs(target)) if target else None
@@ -229,8 +263,12 @@ def _addresses(thread: int, call: syscalls.Syscall, arguments: list[int]) -> Ite
     return (_read(thread, pointer, min(_signed(size), 128)) for pointer, size in places)
 
 
+def _start(thread: int, folder: int) -> str:
+    return f"/proc/{thread}/cwd" if folder == _AT_FDCWD else f"/proc/{thread}/fd/{folder}"
+
+
 def _absolute(thread: int, folder: int, name: str, *, follows: bool) -> str:
-    start = f"/proc/{thread}/cwd" if folder == _AT_FDCWD else f"/proc/{thread}/fd/{folder}"
+    start = _start(thread, folder)
     path = re.sub(r"^/proc/(self|thread-self)/", f"/proc/{thread}/", os.path.join(start, name)).rstrip("/")
     if follows or not name:
         return os.path.realpath(path)

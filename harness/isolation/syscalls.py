@@ -1,4 +1,4 @@
-"""The Linux system calls by which a process can change something outside itself."""
+"""The Linux system calls by which a process can change something outside itself, or read a file."""
 
 from __future__ import annotations
 
@@ -70,6 +70,41 @@ _TABLE: dict[str, tuple[int, int | None, Syscall]] = {
 WATCHED: dict[int, Syscall] = {
     number: call for *numbers, call in _TABLE.values() if (number := numbers[_COLUMN]) is not None
 }
+
+
+class Read(NamedTuple):
+    """Numbers are positions of arguments. A `name` that is not first follows a folder's descriptor."""
+
+    kind: Literal["open", "look", "run", "enter"]
+    name: int
+    flags: int | None = None
+    follows: bool = True  # a link, unless the flags say otherwise
+    output: int | None = None
+    size: int = 0  # of the output in bytes; 0 if the next argument limits it and the result gives it
+
+
+_STAT, _STATX, _STATFS = (144, 128)[_COLUMN], 256, 120
+_READS: dict[str, tuple[int, int | None, Read]] = {
+    "open": (2, None, Read("open", 0, flags=1)),
+    "openat": (257, 56, Read("open", 1, flags=2)),
+    "stat": (4, None, Read("look", 0, output=1, size=_STAT)),
+    "lstat": (6, None, Read("look", 0, follows=False, output=1, size=_STAT)),
+    "newfstatat": (262, 79, Read("look", 1, flags=3, output=2, size=_STAT)),
+    "statx": (332, 291, Read("look", 1, flags=2, output=4, size=_STATX)),
+    "statfs": (137, 43, Read("look", 0, output=1, size=_STATFS)),
+    "access": (21, None, Read("look", 0)),
+    "faccessat": (269, 48, Read("look", 1)),
+    "faccessat2": (439, 439, Read("look", 1, flags=3)),
+    "readlink": (89, None, Read("look", 0, follows=False, output=1)),
+    "readlinkat": (267, 78, Read("look", 1, follows=False, output=2)),
+    "execve": (59, 221, Read("run", 0)),
+    "execveat": (322, 281, Read("run", 1, flags=4)),
+    "chdir": (80, 49, Read("enter", 0)),
+}
+READING: dict[int, Read] = {
+    number: call for *numbers, call in _READS.values() if (number := numbers[_COLUMN]) is not None
+}
+
 # io_uring_setup, openat2, setxattrat and removexattrat. Their users fall back on the calls above.
 UNAVAILABLE = (425, 437, 463, 466)
 SECCOMP = (317, 277)[_COLUMN]

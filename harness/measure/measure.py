@@ -74,6 +74,9 @@ def measure(
             job=result.original.baseline.job, seconds=seconds, in_depth=is_deep and earlier is None
         )
         sides.insert(0, (order, reference.trace))
+    if any(order.job.reads_natively for order, _ in sides):  # both sides pay for the same isolation
+        for order, _ in sides:
+            order.job = order.job.model_copy(update={"reads_natively": True})
     first = sides[0][0]
     # The recording's places are those of the scenario's own target.
     first.watches_reads = first.in_depth and first.job.target is None

@@ -91,6 +91,7 @@ def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
         assert isinstance(setup.disk, ReplayDisk)
         outcome.made, outcome.sequences = setup.tape.made, setup.tape.sequences()
         outcome.is_enforced = setup.disk.sandbox.is_enforced
+        outcome.reads_natively = setup.disk.sandbox.overlay.has_native_reads()
     return outcome
 
 

@@ -20,6 +20,7 @@ class Job(BaseModel):
     note: str | None = None  # on a recording's origin; only the live run knows every secret to scrub from it
     takeover: bool = False
     is_timed: bool = False  # it has passed a check, so what it writes need not be watched again
+    reads_natively: bool = False  # as its check or the other side's did, so a timed run has to allow for it
     overlaps_branches: bool = False  # those of an Agno Parallel, which otherwise take turns
     answers_misses: bool = False  # with the nearest recorded answer; the ledger has them all the same
     rekeyed: Pairs | None = None  # its secrets with the recorded ones; None lets the job pair them

@@ -70,7 +70,14 @@ class RunSetup:
             if job.target:
                 self.candidate = Candidate(job.port, self.tape, job.overlaps_branches)
             self.replay = Replay(self.tape, recorded.threads, self.candidate)
-            self.disk = ReplayDisk(self.tape, self.scenario.root, scratch, recorded, is_timed=job.is_timed)
+            self.disk = ReplayDisk(
+                self.tape,
+                self.scenario.root,
+                scratch,
+                recorded,
+                is_timed=job.is_timed,
+                reads_natively=job.reads_natively,
+            )
         self.nondeterminism = Nondeterminism(self.tape, locate, recorded)
         self.environment.install(recorded.environment.secrets if recorded else ())
         self.disk.watch_programs(install.install(self.tape))

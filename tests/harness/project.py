@@ -88,9 +88,9 @@ class Project:
         return result
 
     def judge(self, candidate: str | None = None, scenario: str = "s"):
-        return self.check(candidate, scenario).verdict
+        return self.result(candidate, scenario).verdict
 
-    def check(self, candidate: str | None = None, scenario: str = "s"):
+    def result(self, candidate: str | None = None, scenario: str = "s"):
         """The result for an unchanged scenario. Its baseline runs once, however many candidates follow."""
         run_job = process.run_job
 

@@ -11,7 +11,7 @@ from harness.capture.network import Guard
 from harness.capture.player import Player, PlayerListener, blocked
 from harness.capture.programs import Programs
 from harness.capture.recorder import Recorder
-from harness.capture.storage import file_states, statements
+from harness.capture.storage import file_states, native_readers, statements
 from harness.capture.storage import file_writes as files
 from harness.capture.storage.file_reads import FileReads
 from harness.capture.storage.file_states import LARGEST_TOTAL, Names
@@ -20,7 +20,7 @@ from harness.formats import storage
 from harness.formats.ledger import Problem
 from harness.formats.recording import Call, Recording
 from harness.formats.trace import FileState, Place, Written
-from harness.isolation import connections, file_calls
+from harness.isolation import connections, file_calls, imports
 from harness.isolation.sandbox import Frames, Sandbox
 from harness.isolation.snapshot import Snapshot
 
@@ -32,10 +32,12 @@ class LiveDisk:
         self._statements = connections.listener = statements.Queries(recorder, names)
         self._printed = Printed(recorder)
         file_calls.install()
+        imports.install()
         connections.install()
 
     def watch_programs(self, guard: Guard) -> None:
         Programs(guard).install()
+        native_readers.install(guard)
 
     def finish(self) -> Written:
         return _written(self._files, self._statements, self._printed)
@@ -48,8 +50,16 @@ class LiveDisk:
 
 class ReplayDisk(PlayerListener):
     def __init__(
-        self, player: Player, root: Path, scratch: Path, recorded: Recording, *, is_timed: bool
+        self,
+        player: Player,
+        root: Path,
+        scratch: Path,
+        recorded: Recording,
+        *,
+        is_timed: bool,
+        reads_natively: bool,
     ) -> None:
+        """A timed replay pays for redirecting native reads only if the checked one had any to redirect."""
         self._player, self._names = player, Names(root)
         self._programs: Programs | None = None
         self._files = files.Writes(player, self._names, str(scratch))
@@ -60,12 +70,16 @@ class ReplayDisk(PlayerListener):
         self._statements.is_noting = not is_timed
         if not is_timed:
             file_calls.listener, self._printed = self._files, Printed(player)
-        self.sandbox.enforce(self._refused_by_the_kernel, notes_writes=not is_timed)
+        self.sandbox.enforce(
+            self._refused_by_the_kernel, notes_writes=not is_timed, holds_reads=reads_natively or not is_timed
+        )
         player.add_listener(self)
 
     def watch_programs(self, guard: Guard) -> None:
         self._programs = Programs(guard, self.sandbox, self._player.call_sites.here)
         self._programs.install()
+        if not self.sandbox.is_enforced:
+            native_readers.install(guard)
 
     def restore(self, call: Call) -> None:
         self._restore_files(call.files)

@@ -27,9 +27,10 @@ from harness.capture.storage.file_states import LARGEST_FILE, LARGEST_TOTAL, Nam
 from harness.capture.storage.file_writes import BINARY, WRITES, Event, Version, Writes, version_of
 from harness.formats.recording import Call
 from harness.formats.trace import FileState
-from harness.isolation import databases
+from harness.isolation import databases, file_calls
 from harness.isolation.file_calls import Use
 from harness.isolation.paths import real
+from harness.patching.frames import is_library
 
 _WITH_CONTENT = (Use.READ, Use.UPDATE)
 
@@ -51,10 +52,20 @@ class FileReads(Writes):
         self.room = LARGEST_TOTAL
         self.not_stored: list[str] = []
 
+    def imported(self, name: str) -> None:
+        if not (name.endswith(".pyc") or is_library("", name)):
+            with contextlib.suppress(OSError):
+                if not self.is_ignored(path := file_calls.resolve(name)):
+                    self._events.append(event := self._event(path, Use.READ))
+                    event.is_import = True
+
     def store(self, calls: list[Call]) -> list[FileState]:
         """The versions to restore first. Those that one of `calls` left behind are added to it."""
         recorded, first = set(map(id, calls)), list[FileState]()
-        histories = _Histories(self._events.copy(), recorded)
+        events = self._events.copy()
+        # A module that somebody edited meanwhile is not stored, or no replay would run its later versions.
+        written = {event.path for event in events if event.use in WRITES}
+        histories = _Histories([one for one in events if not one.is_import or one.path in written], recorded)
         for needed in histories.needed:
             path = needed.event.path
             if needed.after or self._has_changed(needed, path in histories.written):

@@ -50,6 +50,7 @@ class Event:
     content: tuple[int, int] | None = None  # where it is spooled
     entries: list[str] | None = None
     source: str | None = None  # that is moved here
+    is_import: bool = False
 
     @property
     def skipped_call(self) -> Call | None:

@@ -26,7 +26,7 @@ def report(tmp_path_factory):
     project.run("record", "habits:build", "--out", "s", "--input", '{"topic": "潮汐", "items": []}')
     rule = '\n[[rules]]\npath = "process"\nignore = true\n'
     project.write("s/scenario.toml", project.read("s/scenario.toml") + rule)
-    checked = project.check()
+    checked = project.result()
     assert checked.verdict.finding is None
     baseline, candidate = checked.original.baseline, checked.candidate
     with project._inside({}):
