@@ -99,6 +99,10 @@ class Tape(ABC):
             with spawn_paths.inside(call.name):
                 yield
 
+    def unrecorded(self) -> AbstractContextManager[None]:
+        """For work of a live run that a replay never does. It counts as inside a call that is not stored."""
+        return self.live(Call("function", "", Place([]), {}))
+
     @abstractmethod
     def replay(self, call: Call, rebuild: Callable[[Call], Any]) -> Any:
         """What `rebuild` makes of a recorded call."""

@@ -13,7 +13,6 @@ from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextma
 from typing import Any
 
 from harness.capture.tape import Tape
-from harness.capture.unrecorded import unrecorded
 from harness.patching.registry import patch
 from harness.patching.wrapping import on_subclasses
 
@@ -66,13 +65,13 @@ def _set_up_through(cls: type, tape: Tape | None) -> None:
 
     def set_up(*args: Any, **kwargs: Any) -> Any:
         if tape is not None:
-            with unrecorded(tape):
+            with tape.unrecorded():
                 return setup(*args, **kwargs)
         return None
 
     async def aset_up(*args: Any, **kwargs: Any) -> Any:
         if tape is not None:
-            with unrecorded(tape):
+            with tape.unrecorded():
                 return await setup(*args, **kwargs)
         return None
 
@@ -84,14 +83,14 @@ def _entered_unrecorded(tape: Tape, connection: Any) -> Any:
     @contextmanager
     def entered() -> Iterator[Any]:
         with ExitStack() as stack:
-            with unrecorded(tape):
+            with tape.unrecorded():
                 storage = stack.enter_context(connection)
             yield storage
 
     @asynccontextmanager
     async def aentered() -> AsyncIterator[Any]:
         async with AsyncExitStack() as stack:
-            with unrecorded(tape):
+            with tape.unrecorded():
                 storage = await stack.enter_async_context(connection)
             yield storage
 

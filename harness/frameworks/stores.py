@@ -18,7 +18,6 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from harness.capture.tape import Codec, Request, Tape
-from harness.capture.unrecorded import unrecorded
 from harness.formats.recording import Call
 from harness.frameworks import connections
 from harness.frameworks.names import LANGGRAPH_STORES
@@ -64,12 +63,12 @@ def observe(classes: StoreClasses, observer: Observer) -> None:
 def record(classes: StoreClasses, tape: Tape) -> None:
     def redirect(store: Store) -> None:
         def batch(ops: Iterable[Any]) -> list[Any]:
-            with unrecorded(tape):
+            with tape.unrecorded():
                 answers = type(store).batch(store, ops := list(ops))
             return _as_calls(tape, classes, ops, answers)
 
         async def abatch(ops: Iterable[Any]) -> list[Any]:
-            with unrecorded(tape):
+            with tape.unrecorded():
                 answers = await type(store).abatch(store, ops := list(ops))
             # The store's own task runs this, in the context that it was connected in.
             context = Context() if isinstance(store, classes.batching) else copy_context()
@@ -158,7 +157,7 @@ def _watched(method: Callable[..., Any]) -> Callable[..., Any]:
         # A store may pass a call on to its async twin, or to a task of its own.
         is_passed_on = _is_inside.get() or caller.f_globals.get("__name__", "").startswith(LANGGRAPH_STORES)
         for observer in () if is_passed_on else _observers:
-            observer.on_graph_start()  # a tool that uses the store is part of the graph, so a replay runs it
+            observer.run_callers_live()  # a tool that uses the store is part of the graph
             for put in _writes(method.__name__, call):
                 observer.stored({TAG: "stored", **freeze(put)})
         token = _is_inside.set(True)

@@ -144,7 +144,7 @@ def _marked(wrapper: Callable[..., Any], function: Callable[..., Any]) -> Callab
 class _Running:
     """One run of a graph that the app has called."""
 
-    turn: Future[None] | None = None
+    waits_for: Future[None] | None = None
 
     def __init__(self, listener: NodeListener, graph: Any) -> None:
         self._listener, self._graph = listener, graph
@@ -161,6 +161,6 @@ class _Running:
 
     def start(self) -> None: ...
 
-    def gave(self, item: Any) -> None: ...
+    def on_result(self, item: Any) -> None: ...
 
     def end(self, error: BaseException | None) -> None: ...

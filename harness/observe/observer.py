@@ -51,7 +51,7 @@ class Observer:
         self._starting = threading.Lock()
         self._strands: dict[str | None, dict[Hashable, int]] = {}  # of each task that has run a graph
         self.original_node: Callable[[str], str] = lambda node: node
-        self.on_graph_start: Callable[[], None] = lambda: None
+        self.run_callers_live: Callable[[], None] = lambda: None
 
     def reset(self) -> None:
         """Forget the runs so far, so that the next run's checkpoints are numbered as the first one's were."""
@@ -65,7 +65,7 @@ class Observer:
 
     def begin(self, run: Run) -> Place:
         """Enter a run under the calling task, and say where that is."""
-        self.on_graph_start()
+        self.run_callers_live()
         with self._starting:
             place = self.locate()
             # A lane tells apart what the app forks, and a thread what a library does.

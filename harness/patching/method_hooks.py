@@ -15,22 +15,28 @@ from harness.patching.registry import patch
 _END = object()
 
 
-class Scope(Protocol):
-    turn: Future[None] | None  # to wait for before it starts
+class MethodScope(Protocol):
+    """What is told of one call of a method."""
+
+    waits_for: Future[None] | None  # the method does not start before this is done
 
     def start(self) -> None: ...
 
     def inside(self) -> AbstractContextManager[None]:
         """Wraps each stretch of time in which the method runs."""
 
-    def gave(self, item: Any) -> None:
+    def on_result(self, item: Any) -> None:
         """Told of its result, or of each item that it yields."""
 
     def end(self, error: BaseException | None) -> None: ...
 
 
+# Given the method's object and keyword arguments. None lets the method run as it is.
+BeginScope = Callable[[Any, dict[str, Any]], MethodScope | None]
+
+
 @contextmanager
-def _running(scope: Scope) -> Iterator[None]:
+def _running(scope: MethodScope) -> Iterator[None]:
     scope.start()
     try:
         yield
@@ -40,45 +46,45 @@ def _running(scope: Scope) -> Iterator[None]:
     scope.end(None)
 
 
-def scoped(cls: Any, name: str, begin: Callable[[Any, dict[str, Any]], Scope | None]) -> None:
+def scoped(cls: Any, name: str, begin: BeginScope) -> None:
     """Run a method, of whichever of the four kinds, in the scope that `begin` gives."""
     patch(cls, name, in_scope(begin, getattr(cls, name)))
 
 
-def in_scope(begin: Callable[[Any, dict[str, Any]], Scope | None], original: Any) -> Callable[..., Any]:
+def in_scope(begin: BeginScope, original: Any) -> Callable[..., Any]:
     """A method of the same kind as `original`, which runs it in the scope that `begin` gives."""
 
     def call(owner: Any, /, *args: Any, **kwargs: Any) -> Any:
         if (scope := begin(owner, kwargs)) is None:
             return original(owner, *args, **kwargs)
-        if scope.turn:
-            scope.turn.result()
+        if scope.waits_for:
+            scope.waits_for.result()
         with _running(scope), scope.inside():
-            scope.gave(result := original(owner, *args, **kwargs))
+            scope.on_result(result := original(owner, *args, **kwargs))
         return result
 
     async def acall(owner: Any, /, *args: Any, **kwargs: Any) -> Any:
         if (scope := begin(owner, kwargs)) is None:
             return await original(owner, *args, **kwargs)
-        if scope.turn:
-            await asyncio.wrap_future(scope.turn)
+        if scope.waits_for:
+            await asyncio.wrap_future(scope.waits_for)
         with _running(scope), scope.inside():
-            scope.gave(result := await original(owner, *args, **kwargs))
+            scope.on_result(result := await original(owner, *args, **kwargs))
         return result
 
     def stream(owner: Any, /, *args: Any, **kwargs: Any) -> Iterator[Any]:
         if (scope := begin(owner, kwargs)) is None:
             yield from original(owner, *args, **kwargs)
             return
-        if scope.turn:
-            scope.turn.result()
+        if scope.waits_for:
+            scope.waits_for.result()
         with _running(scope), closing(original(owner, *args, **kwargs)) as items:
             while True:
                 with scope.inside():  # not across the yield: the reader's code is outside it
                     item = next(items, _END)
                 if item is _END:
                     return
-                scope.gave(item)
+                scope.on_result(item)
                 yield item
 
     async def astream(owner: Any, /, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
@@ -87,15 +93,15 @@ def in_scope(begin: Callable[[Any, dict[str, Any]], Scope | None], original: Any
                 async for item in items:
                     yield item
                 return
-            if scope.turn:
-                await asyncio.wrap_future(scope.turn)
+            if scope.waits_for:
+                await asyncio.wrap_future(scope.waits_for)
             with _running(scope):
                 while True:
                     with scope.inside():
                         item = await anext(items, _END)
                     if item is _END:
                         return
-                    scope.gave(item)
+                    scope.on_result(item)
                     yield item
 
     kinds: list[tuple[Callable[[Any], bool], Callable[..., Any]]] = [

@@ -14,7 +14,7 @@ from typing import Any, Protocol
 from harness.patching.registry import on_undo, patch, patched
 
 
-class Variable(Protocol):
+class CarriedVariable(Protocol):
     """A `ContextVar`, or anything that is read and set like one."""
 
     def get(self) -> Any: ...
@@ -38,10 +38,10 @@ class PerThread(threading.local):
 
 
 _PLAIN_START, _PLAIN_SUBMIT = threading.Thread.start, ThreadPoolExecutor.submit
-_carried: dict[Variable, Callable[[], Any]] = {}
+_carried: dict[CarriedVariable, Callable[[], Any]] = {}
 
 
-def carry(variable: Variable, value: Callable[[], Any] | None = None) -> None:
+def carry(variable: CarriedVariable, value: Callable[[], Any] | None = None) -> None:
     """In each thread and pool job from now on, `variable` holds what `value` gave its starter."""
     if not _carried:
         _install()

@@ -1,4 +1,9 @@
-"""Ways of getting between the app and a library without changing the objects that the app holds."""
+"""Ways of getting between the app and a library without changing the objects that the app holds.
+
+Methods are wrapped on their classes, so the app's instances keep their types. A library that the app may
+never use is patched only when it is imported. A function that the app may already hold has its code replaced.
+All of it goes through the registry, and can be undone.
+"""
 
 from __future__ import annotations
 
@@ -62,7 +67,7 @@ def wrap_in_subclasses(base: Any, wraps: Mapping[str, Wrap]) -> None:
 
 
 def on_subclasses(base: Any, visit: Callable[[Any], object]) -> None:
-    """Reach every subclass, present and future."""
+    """Call `visit` with every subclass of `base`, present and future."""
     hook = "__pydantic_init_subclass__" if hasattr(base, "model_fields") else "__init_subclass__"
     own, visit_later = vars(base).get(hook), deferred(visit)
 
@@ -91,6 +96,7 @@ def _taking_self(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def copy_of(function: types.FunctionType) -> types.FunctionType:
+    """A function with the same code, which `redirect` of the original leaves alone."""
     copy = types.FunctionType(
         function.__code__,
         function.__globals__,
@@ -106,7 +112,7 @@ def copy_of(function: types.FunctionType) -> types.FunctionType:
 
 
 def redirect(function: types.FunctionType, to: Callable[..., Any], *, is_async: bool) -> None:
-    """Change the function object itself.
+    """Make every call of `function` go to `to`, by changing the function object itself.
 
     By now the app may hold it under other names, in tables of vendors or inside tools, where replacing
     a module attribute would not reach. New code must have as many free variables as the old.

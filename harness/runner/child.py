@@ -65,7 +65,7 @@ def _without_a_run(*, bad_input: str | None = None, crash: str | None = None) ->
 
 def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
     observer.original_node = setup.scenario.settings.port.original_node
-    observer.on_graph_start = setup.tape.run_enclosing_calls_live
+    observer.run_callers_live = setup.tape.run_enclosing_calls_live
     outcome = Outcome(Trace(uuid.uuid4().hex, observer.runs, stores=observer.stores))
     adapters.observe(observer, setup.candidate)
 

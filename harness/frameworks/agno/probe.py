@@ -82,12 +82,12 @@ class _Scope:
 
     run: _RunScope
     branch: Branch | None = None  # inside a Parallel
-    turn: Future[None] | None = None
+    waits_for: Future[None] | None = None
 
     def start(self) -> None:
         pass
 
-    def gave(self, item: Any) -> None:
+    def on_result(self, item: Any) -> None:
         pass
 
     def end(self, error: BaseException | None) -> None:
@@ -179,7 +179,7 @@ class _PartScope(_Scope):
         self._parallel = around if isinstance(around, _ParallelScope) else None
         self.branch = self._parallel.branch_of(part) if self._parallel else around.branch
         if self.branch is not None:
-            self.turn = self.run.scheduler.wait(self.branch, is_step=isinstance(self, _StepScope))
+            self.waits_for = self.run.scheduler.wait(self.branch, is_step=isinstance(self, _StepScope))
 
     def end(self, error: BaseException | None) -> None:
         if self._parallel and self.branch:
@@ -229,7 +229,7 @@ class _StepScope(_PartScope):
         with super().inside(), self.run.observer.inside(self._task, self._place):
             yield
 
-    def gave(self, item: Any) -> None:
+    def on_result(self, item: Any) -> None:
         if type(item).__name__ == "StepOutput":  # a reader of its stream may stop here
             self._note_state()
             self._task.interrupts = [PAUSED] if item.is_paused else []

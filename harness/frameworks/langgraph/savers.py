@@ -14,7 +14,6 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
 from harness.capture.tape import Tape
-from harness.capture.unrecorded import unrecorded
 from harness.frameworks import connections
 from harness.frameworks.langgraph.classes import BaseCheckpointSaver, InMemorySaver
 from harness.frameworks.protocol import Replay, SavedThreads
@@ -60,14 +59,14 @@ class _ThreadReader:
 
     def _watched(self, method: Callable[..., Any]) -> Callable[..., Any]:
         def call(saver: Any, /, *args: Any, **kwargs: Any) -> Any:
-            with unrecorded(self._tape):
+            with self._tape.unrecorded():
                 for thread in self._untouched(args, kwargs):
                     self._note(thread, list(saver.list({"configurable": {"thread_id": thread}})))
                 answer = method(saver, *args, **kwargs)
                 return iter(list(answer)) if inspect.isgenerator(answer) else answer
 
         async def acall(saver: Any, /, *args: Any, **kwargs: Any) -> Any:
-            with unrecorded(self._tape):
+            with self._tape.unrecorded():
                 for thread in self._untouched(args, kwargs):
                     self._note(
                         thread, [one async for one in saver.alist({"configurable": {"thread_id": thread}})]

@@ -52,7 +52,7 @@ def test_wrapped_and_hooked_methods_are_put_back():
         pass
 
     original, results = Base.say, []
-    hooks = SimpleNamespace(turn=None, start=list, inside=nullcontext, gave=results.append, end=str)
+    hooks = SimpleNamespace(waits_for=None, start=list, inside=nullcontext, on_result=results.append, end=str)
     with undoing():
         wrap_method(Base, "say", lambda say, self: say(self).upper())
         scoped(Child, "say", lambda *_: hooks)
