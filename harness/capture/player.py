@@ -23,7 +23,6 @@ from harness.capture.arguments import freeze_argument
 from harness.capture.call_sites import Site, advice
 from harness.capture.matching import CallIndex, MatchableCall
 from harness.capture.seams import effects
-from harness.capture.sequences import Sequencer, Sequences
 from harness.capture.tape import Request, Tape
 from harness.formats.ledger import Problem, ReplayError
 from harness.formats.outcome import Made
@@ -69,7 +68,7 @@ class Player(Tape):
     """Answers requests from `calls`.
 
     With `follows_spawns`, it numbers the app's threads and asyncio tasks even if no recorded call has a spawn
-    path. `sequences` needs that; a timed replay does without.
+    path. The order check needs that; a timed replay does without.
     """
 
     _task_functions: effects.TaskFunctions | None = None
@@ -98,7 +97,6 @@ class Player(Tape):
         self._problems: list[Problem] = []
         self._positions = {id(call): position for position, call in enumerate(calls)}
         self._index = CallIndex([MatchableCall(call, self._mask) for call in calls])
-        self._sequencer = Sequencer(calls)
         tools = {call.name for call in calls if call.kind == "tool"}
         self._lacking_defaults = tools if self._options.lacks_tool_defaults else set()
         if self._follows_spawns or any(call.spawn_path for call in calls):
@@ -109,9 +107,6 @@ class Player(Tape):
 
     def watch_order(self) -> None:
         spawn_paths.count(self.locate)
-
-    def sequences(self) -> Sequences:
-        return self._sequencer.sequences()
 
     def ledger(self) -> list[Problem]:
         """What was missed or blocked so far, and the recorded calls that are still unused."""
@@ -134,8 +129,7 @@ class Player(Tape):
                 self._index.add_defaults(call, self.secrets.scrub(freeze_argument(request.defaults)))
             entry, has_same_ids = self._index.match(actual) or (self._miss(actual), False)
             entry.is_used = True
-            self._sequencer.note(call, entry.call)
-            self.made.append(Made(self._positions[id(entry.call)], place))
+            self.made.append(Made(self._positions[id(entry.call)], place, call.spawn_path))
         call = dataclasses.replace(entry.call) if has_same_ids else _for_ids_of(request.content, entry.call)
         return call, call.runs_live
 

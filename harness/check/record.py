@@ -19,7 +19,7 @@ from harness.formats.ledger import Problem
 from harness.formats.outcome import Outcome
 from harness.formats.recording import Call, Recording
 from harness.formats.scenario import Scenario
-from harness.formats.trace import LANGGRAPH, Run, Trace
+from harness.formats.trace import LANGGRAPH, Address, Run, Trace
 from harness.runner import langgraph_json, loading
 from harness.runner.job import Job
 from harness.runner.known_secrets import known_secrets
@@ -150,7 +150,7 @@ def _serial_config(original: Original) -> dict[str, Any] | None:
     return {**config, "max_concurrency": 1} if _has_siblings(recorded.runs, place.address) else None
 
 
-def _has_siblings(runs: list[Run], until: list[int]) -> bool:
+def _has_siblings(runs: list[Run], until: Address) -> bool:
     """Whether a step of several tasks begins no later than the address `until`."""
     for run_index, run in enumerate(runs):
         for step_index, step in enumerate(run.steps):

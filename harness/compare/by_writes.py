@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterator
 from harness.compare.normalisation import as_written, message_keys
 from harness.compare.points import AFTER, BEFORE, Point, Points, as_fields
 from harness.formats.port import Port
-from harness.formats.trace import ENTRY, NESTING, Place, Run, Trace, nested_prefix
+from harness.formats.trace import ENTRY, NESTING, Address, Place, Run, Trace, nested_prefix
 from harness.values.frozen import Frozen, kind_of
 
 Keyed = dict[Hashable, Point]
@@ -48,7 +48,7 @@ class _Side:
             is_state = point.nature == "state"
             self.outcomes["end", position] = point._replace(value=renamed(point.value)) if is_state else point
 
-    def _add_effects(self, run: Run, address: list[int], prefix: str) -> None:
+    def _add_effects(self, run: Run, address: Address, prefix: str) -> None:
         keys = message_keys(run)
         for step_index, step in enumerate(run.steps):
             for position, task in enumerate(step.tasks):

@@ -32,7 +32,7 @@ from harness.compare.reference import Reference
 from harness.formats.outcome import Outcome
 from harness.formats.port import BRANCH_ORDERS, Port
 from harness.formats.recording import Call
-from harness.formats.trace import Place, Run, Step, Task, Trace
+from harness.formats.trace import Address, Place, Run, Step, Task, Trace
 from harness.formats.workflow_trace import (
     AGNO,
     are_concurrent,
@@ -100,11 +100,10 @@ def across_steps(reference: Reference, run: Outcome, port: Port) -> Finding | No
 
 def _swapped_calls(reference: Reference, run: Outcome) -> Iterator[Finding]:
     """Only an order that the baseline shares with the live run is the app's own."""
-    for task, made in run.sequences.items():
+    steady = _calls_by_task(reference, reference.baseline) if reference.baseline else None
+    for task, made in _calls_by_task(reference, run).items():
         recorded = sorted(made)
-        if made != recorded and (
-            not reference.baseline or reference.baseline.sequences.get(task) == recorded
-        ):
+        if made != recorded and (steady is None or steady.get(task) == recorded):
             pairs = (
                 (reference.calls[a], reference.calls[b])
                 for a, b in zip(made, recorded, strict=True)
@@ -115,6 +114,18 @@ def _swapped_calls(reference: Reference, run: Outcome) -> Iterator[Finding]:
                 f"its call to {early.name} comes before one to {late.name} that the original makes first"
             )
             yield Finding(summary, late.place)
+
+
+def _calls_by_task(reference: Reference, run: Outcome) -> dict[str | None, list[int]]:
+    """For each task that made no calls concurrently: their positions in the recording, as it made them."""
+    concurrent = {
+        one.place.task for one in run.made if one.spawn_path or reference.calls[one.position].overlaps
+    }
+    by_task: dict[str | None, list[int]] = {}
+    for one in run.made:
+        if one.place.task not in concurrent:
+            by_task.setdefault(one.place.task, []).append(one.position)
+    return by_task
 
 
 # The branches of an Agno Parallel
@@ -260,7 +271,7 @@ def _paired_by_order(made: _Made) -> _Made:
     return [(next(waiting[key]), place) for key, (_, place) in zip(keys, made, strict=True)]
 
 
-def _share_a_parallel(runs: list[Run], one: list[int], other: list[int]) -> bool:
+def _share_a_parallel(runs: list[Run], one: Address, other: Address) -> bool:
     tasks = runs[one[0]].steps[one[1]].tasks
     return one[:2] == other[:2] and are_concurrent(tasks[one[2]], tasks[other[2]])
 
@@ -271,7 +282,7 @@ def _is_spawned(call: Call) -> bool:
 
 
 def _are_ordered(
-    was: list[int], now: list[int], expected: list[Run], actual: list[Run], spawn_path: list[int | str]
+    was: Address, now: Address, expected: list[Run], actual: list[Run], spawn_path: list[int | str]
 ) -> bool:
     """Whether one of two calls' addresses is sure to come before the other."""
     if not _are_sequential(expected, actual):
@@ -293,7 +304,7 @@ def _are_sequential(expected: list[Run], actual: list[Run]) -> bool:
     return not any(run.sequence_id for run in (*expected, *actual))
 
 
-def _runs_at(address: list[int]) -> set[int]:
+def _runs_at(address: Address) -> set[int]:
     """An address outside the graphs counts those that have begun, so it borders on two of them."""
     return {address[0]} if len(address) > 1 else {max(address[0] - 1, 0), address[0]}
 

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 from harness.compare.normalisation import as_sent, as_written, message_keys
 from harness.compare.streams import by_node_and_mode
-from harness.formats.trace import Place, Run, Task, Trace, nested_prefix, with_nested
+from harness.formats.trace import Address, Place, Run, Task, Trace, nested_prefix, with_nested
 from harness.values.differences import show
 from harness.values.frozen import Digests, Frozen, fields_of, kind_of
 from harness.values.ids import UUID, canonical
@@ -85,7 +85,7 @@ class Points:
         end = Place([*caller.address, len(runs), BEFORE], caller.step, caller.node)
         yield Point(end, "graphs", "runs no further graph", "shape", callers_error and _words(callers_error))
 
-    def _run(self, run: Run, address: list[int], last: Place, prefix: str) -> Iterator[Point]:
+    def _run(self, run: Run, address: Address, last: Place, prefix: str) -> Iterator[Point]:
         """`last` is the step that has just ended: what happens next is down to its nodes' routers."""
         keys = message_keys(run)
         yield Point(last, "graph input", as_written(as_fields(run.input), keys))
@@ -105,7 +105,7 @@ class Points:
         yield from _thread(end, run.thread, self._is_renamed)
         yield from self._stream(end, run, prefix, keys)
 
-    def _tasks(self, run: Run, address: list[int], prefix: str, keys: set[str]) -> Iterator[Point]:
+    def _tasks(self, run: Run, address: Address, prefix: str, keys: set[str]) -> Iterator[Point]:
         step = run.steps[index := address[-1]]
         places = [Place([*address, i], step.number, prefix + task.node) for i, task in enumerate(step.tasks)]
         for place, task in zip(places, step.tasks, strict=True):
@@ -140,7 +140,7 @@ def _thread(place: Place, thread: Frozen, is_renamed: bool) -> Iterator[Point]:
         held.append(Point(place, "saved state", snapshot["values"]))
         tasks = []
         for task in sorted(snapshot["tasks"], key=lambda task: task["node"] if is_renamed else ""):
-            held.append(Point(place, "saved questions", task["asks"], "data"))
+            held.append(Point(place, "saved interrupts", task["asks"], "data"))
             inner = {"subgraph": bare(task["subgraph"])} if "subgraph" in task else {}
             tasks.append(task | {"asks": len(task["asks"])} | inner)
         due = sorted(snapshot["next"]) if is_renamed else snapshot["next"]

@@ -15,6 +15,8 @@ from harness.values.frozen import Frozen
 
 @dataclass
 class Problem:
+    """An entry in the ledger."""
+
     kind: Literal["missed", "blocked", "unused", "uncaptured"]
     place: Place
     summary: str

@@ -21,6 +21,8 @@ class Pairs:
 
 @dataclass
 class Refusal:
+    """A feature that our engine lacks, and where the app asked for it."""
+
     place: Place
     feature: str
 
@@ -31,17 +33,18 @@ class Made:
 
     position: int  # in the recording
     place: Place
+    spawn_path: list[int | str] = field(default_factory=list)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Outcome:
+    """One run of a target. `recording` and `failed_inside` are a live run's only."""
+
     trace: Trace
     recording: Recording | None = None
     failed_inside: list[Call] = field(default_factory=list)  # model errors that a tool or capture swallowed
-    problems: list[Problem] = field(default_factory=list)
-    # For each task that made no calls concurrently: their positions in the recording, as it made them.
-    sequences: dict[str, list[int]] = field(default_factory=dict)
-    made: list[Made] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)  # the ledger
+    made: list[Made] = field(default_factory=list)  # in the order in which it made them
     refusals: list[Refusal] = field(default_factory=list)
     borrowed: list[str] = field(default_factory=list)
     is_enforced: bool = False  # its isolation, by the kernel

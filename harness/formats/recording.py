@@ -30,6 +30,8 @@ class Effect:
 
 @dataclass
 class Call:
+    """One request to the outside world, and its answer."""
+
     kind: Kind
     name: str
     place: Place
@@ -49,13 +51,13 @@ class Call:
 
 
 def skipped_call(open_calls: tuple[Call, ...]) -> Call | None:
-    """The one that a replay answers, so that it never gets to what happens inside them."""
+    """The outermost of these calls that a replay answers, and so never runs the body of."""
     return next((call for call in open_calls if not call.runs_live), None)
 
 
 @dataclass
 class Table:
-    """As it was before the run. One that did not exist has no definitions."""
+    """An SQLite table as it was before the run. One that did not exist has no definitions."""
 
     definitions: list[str] = field(default_factory=list)  # its own, its indexes' and its triggers'
     last_row: int | None = None
@@ -90,7 +92,7 @@ class Database:
 
 @dataclass
 class SecretShape:
-    """Enough to make a stand-in that passes an app's own check of its key."""
+    """The look of a secret: enough to make a dummy that passes an app's own check of its key."""
 
     length: int = 32
     like_openai: bool = False
@@ -107,6 +109,8 @@ class Environment:
 
 @dataclass
 class Origin:
+    """When and with what a recording was made."""
+
     recorded_at: str
     versions: dict[str, str]
     models: list[str] = field(default_factory=list)  # class, model name and endpoint of each one called
@@ -115,6 +119,8 @@ class Origin:
 
 @dataclass
 class Recording:
+    """All that a replay needs in place of the outside world."""
+
     recording_id: str = field(metadata=stored_as("take"))  # the same in the trace made with it
     origin: Origin
     environment: Environment

@@ -1,11 +1,15 @@
-"""What was seen in one run of a target, in a form that belongs to no engine."""
+"""The trace format: what was seen in one run of a target, in a form that belongs to no framework.
+
+A trace is a tree. It has the runs of graphs that the target started; a run has steps, a step has tasks, and a
+task has the runs that its node started. Every value in it is frozen.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from harness.formats import storage
 from harness.formats.storage import stored_as
@@ -22,12 +26,16 @@ INTERRUPT = "__interrupt__"
 ANY_NODE = "?"  # the target of a router that does not list its targets
 
 
+# The way down that tree: the indexes of a run, a step and a task, repeated for each nested graph. It may stop
+# at any level. Addresses sort in the order of the trace.
+Address: TypeAlias = list[int]
+
+
 @dataclass
 class Place:
     """Where in a trace something happened."""
 
-    # Indexes of run, step and task, repeated for each level of nesting. Lists sort in trace order.
-    address: list[int]
+    address: Address
     step: int | None = None
     node: str | None = None  # a node of a nested graph is "outer > inner"
     # Names the task whatever step it runs in: each run's index, node and earlier visits, as "0/plan#1".
@@ -36,6 +44,8 @@ class Place:
 
 @dataclass
 class Task:
+    """One call of a node."""
+
     node: str
     input: Frozen
     runs: list[Run] = field(default_factory=list)  # graphs that it called
@@ -44,7 +54,7 @@ class Task:
     interrupts: list[Frozen] = field(default_factory=list, metadata=stored_as("asks"))  # their values
     error: Frozen = None
     emits: list[Frozen] = field(default_factory=list)  # its custom stream events, read or not
-    calls_emit: list[Frozen] = field(default_factory=list)  # those of its tools, which run side by side
+    calls_emit: list[Frozen] = field(default_factory=list)  # those of its tools, which run concurrently
     next: list[str] = field(default_factory=list)  # the edges that it took; only on LangGraph
     # On Agno, for each Parallel around it: that Parallel's number in the run, and the branch's in it.
     branch: list[list[int]] = field(default_factory=list)
@@ -52,7 +62,7 @@ class Task:
 
 @dataclass
 class Event:
-    """One that the app read from a stream."""
+    """An event that the app read from a stream."""
 
     mode: str
     nodes: list[str]  # that it comes from, outermost first
@@ -62,6 +72,8 @@ class Event:
 
 @dataclass
 class Step:
+    """One superstep: its tasks, and the state once their writes have applied."""
+
     number: int
     tasks: list[Task]
     state: Frozen = None  # None if it was not committed
@@ -115,6 +127,8 @@ class FileState:
 
 @dataclass
 class SqlWrite:
+    """An SQLite statement that writes."""
+
     database: str  # a path, as a file's
     sql: str
     parameters: Frozen = None
@@ -133,6 +147,8 @@ class Written:
 
 @dataclass
 class Trace:
+    """One run of a target."""
+
     recording_id: str = field(metadata=stored_as("take"))  # the same in the recording made with it
     runs: list[Run]
     result: Frozen = None

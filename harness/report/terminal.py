@@ -155,7 +155,7 @@ def show_recorded(result: Recorded) -> None:
         _show_noise(original.fault, folder, "This is the app's own noise.")
     if result.serial_config:
         config = shlex.quote(json.dumps(result.serial_config, ensure_ascii=False))
-        say("  Nodes that run side by side may race for a cache or a shared value. To run them in turn:")
+        say("  Parallel nodes may race for a cache or a shared value. To run them one at a time:")
         say(f"    agno-port record {shlex.quote(str(folder))} --config {config}")
     for summary in dict.fromkeys(
         f"{_where(problem.place)}{problem.summary}" for problem in result.uncaptured

@@ -7,6 +7,7 @@ import os
 import threading
 import traceback
 import uuid
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -66,33 +67,41 @@ def _without_a_run(*, bad_input: str | None = None, crash: str | None = None) ->
 def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
     observer.original_node = setup.scenario.settings.port.original_node
     observer.run_callers_live = setup.tape.run_enclosing_calls_live
-    outcome = Outcome(Trace(uuid.uuid4().hex, observer.runs, stores=observer.stores))
+    trace = Trace(uuid.uuid4().hex, observer.runs, stores=observer.stores)
     adapters.observe(observer, setup.candidate)
 
+    bad_input = failure = None
     try:
         target = setup.load()
-        outcome.trace.result = freeze(target.prepare(setup.config())(setup.input()))
+        trace.result = freeze(target.prepare(setup.config())(setup.input()))
     except BadInput as error:
-        outcome.bad_input = str(error)
+        bad_input = str(error)
     except (Exception, SystemExit) as error:
-        outcome.trace.error, outcome.failure = describe(error), loading.explain(error)
+        trace.error, failure = describe(error), loading.explain(error)
     if observer.faults:
         raise observer.faults[0]
 
-    outcome.refusals = [Refusal(*refusal) for refusal in observer.refused]
-    outcome.borrowed = sorted(observer.borrowed)
-    outcome.trace.written = setup.disk.finish()
-    outcome.problems = setup.tape.ledger()
+    trace.written = setup.disk.finish()
+    outcome = Outcome(
+        trace,
+        problems=setup.tape.ledger(),
+        refusals=[Refusal(*refusal) for refusal in observer.refused],
+        borrowed=sorted(observer.borrowed),
+        bad_input=bad_input,
+        failure=failure,
+    )
     if isinstance(setup.tape, Recorder):
-        outcome.recording = _recording(setup, setup.tape, outcome.trace)
-        outcome.recording.origin.note = job.note
-        outcome.failed_inside = setup.tape.swallowed_model_errors()
-    else:
-        assert isinstance(setup.disk, ReplayDisk)
-        outcome.made, outcome.sequences = setup.tape.made, setup.tape.sequences()
-        outcome.is_enforced = setup.disk.sandbox.is_enforced
-        outcome.reads_natively = setup.disk.sandbox.overlay.has_native_reads()
-    return outcome
+        recording = _recording(setup, setup.tape, trace)
+        recording.origin.note = job.note
+        return replace(outcome, recording=recording, failed_inside=setup.tape.swallowed_model_errors())
+    assert isinstance(setup.disk, ReplayDisk)
+    sandbox = setup.disk.sandbox
+    return replace(
+        outcome,
+        made=setup.tape.made,
+        is_enforced=sandbox.is_enforced,
+        reads_natively=sandbox.overlay.has_native_reads(),
+    )
 
 
 def _recording(setup: RunSetup, recorder: Recorder, trace: Trace) -> Recording:

@@ -73,7 +73,7 @@ class ScenarioTests:
 
     @functools.cached_property
     def _coverage(self) -> list[Coverage]:
-        """From replays of its own, so that it does not depend on which tests this process is given."""
+        """From its own replays, so it does not depend on which tests `-k` or xdist gives this process."""
         counter = CoverageCounter()
         for folder in map(as_typed, self._folders):
             with contextlib.suppress(BadInput):  # an unreadable scenario adds nothing, nor does a stale one

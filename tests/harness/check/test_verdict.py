@@ -36,6 +36,10 @@ def outcome(engine=AGNO_PORT, approve=1, pay=2, **more):
     return Outcome(Trace("", [run(engine, approve=approve, pay=pay)]), **more)
 
 
+def made(positions):
+    return [Made(position, CHARGE.place) for position in positions]
+
+
 def recording(*calls, **more):
     return Recording("", Origin("", {}), Environment(), list(calls), **more)
 
@@ -104,8 +108,8 @@ def test_the_earlier_of_a_ledger_entry_and_a_difference_is_the_finding():
 
 @pytest.mark.parametrize(("in_the_baseline", "status"), [([0, 1], Status.DIVERGED), ([1, 0], Status.PARITY)])
 def test_a_tasks_calls_keep_their_order_if_the_original_does(in_the_baseline, status):
-    baseline = outcome(LANGGRAPH, sequences={"0/pay#0": in_the_baseline})
-    candidate = outcome(sequences={"0/pay#0": [1, 0]})
+    baseline = outcome(LANGGRAPH, made=made(in_the_baseline))
+    candidate = outcome(made=made([1, 0]))
     assert verdict_on(checked(CHARGE, RECEIPT, baseline=baseline), candidate).status is status
 
 
@@ -197,8 +201,8 @@ def test_without_a_baseline_a_secret_from_no_variable_needs_the_users_word():
 
 
 def test_judging_changes_nothing_that_it_is_given():
-    reference = checked(CHARGE, RECEIPT, baseline=outcome(LANGGRAPH, sequences={"0/pay#0": [0, 1]}))
-    candidate = outcome(pay=3, sequences={"0/pay#0": [1, 0]})
+    reference = checked(CHARGE, RECEIPT, baseline=outcome(LANGGRAPH, made=made([0, 1])))
+    candidate = outcome(pay=3, made=made([1, 0]))
     before = copy.deepcopy((reference, candidate))
 
     assert verdict_on(reference, candidate) == verdict_on(reference, candidate)
