@@ -41,6 +41,8 @@ RUNTIME_PACKAGE: str = runtime.__name__  # its modules call nodes and routers
 WORKFLOW_PACKAGE: str = workflow.__name__  # its modules wrap the nodes of an `AgnoWorkflow`
 REDUCING_MODULE: str = channels.__name__  # it calls reducers
 BUILDING_STATE: CodeType = Reader.read.__code__  # it calls the state's class, to make a node's input
+# Those that `port` needs. They import LangGraph, so they load on first use, unless a tool loads them ahead.
+PORTING_MODULES = ("agno_port.bridges.langgraph.porting", "agno_port.bridges.langgraph.savers")
 
 Wrap = Callable[[Callable[..., Any]], Callable[..., Any]]
 Undo = Callable[[], None]

@@ -28,6 +28,7 @@ from harness.formats.port import Port
 from harness.formats.readings import drawn_ids
 from harness.formats.rules import Rule
 from harness.formats.trace import LANGGRAPH, Trace
+from harness.frameworks.names import LANGGRAPH_SAVERS
 from harness.values.ids import ids_in, named_by_hand
 
 _UNCOMPARED_SECRETS = (
@@ -211,7 +212,7 @@ def _borrowed(run: Outcome) -> list[str]:
 
 def _hint_of_threads(reference: Reference, run: Outcome) -> str:
     has_langgraphs_saver = LANGGRAPH in run.trace.engines() or any(
-        name.startswith(f"{LANGGRAPH}.checkpoint") for name in run.borrowed
+        name.startswith(LANGGRAPH_SAVERS) for name in run.borrowed
     )
     if has_langgraphs_saver or not (reference.recording and reference.recording.threads):
         return ""

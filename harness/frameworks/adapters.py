@@ -42,7 +42,7 @@ def runner_of(thing: Graph) -> Runner | None:
     return None if framework is None else framework.runner(graph, FRAMEWORKS)
 
 
-def when_loaded(action: Callable[[Framework], object]) -> None:
+def when_loaded(action: Callable[[Framework], None]) -> None:
     """Call `action` with each adapter: now, or once the app has imported the package that it waits for."""
 
     def schedule(framework: Framework) -> None:

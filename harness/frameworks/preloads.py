@@ -13,5 +13,7 @@ def for_every_run() -> tuple[str, ...]:
 
 
 def for_candidates() -> tuple[str, ...]:
-    bridge = ("agno_port.bridges.langgraph.porting", "agno_port.bridges.langgraph.savers")
-    return ("agno_port", *(bridge if has_langgraph() else ()))
+    """Asking the engine for these imports it, so only the candidates' template may."""
+    from agno_port import observing
+
+    return observing.PORTING_MODULES if has_langgraph() else ()

@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any
@@ -20,7 +19,7 @@ from harness.capture.nondeterminism.sequences import running_config
 from harness.formats.trace import NESTING
 from harness.frameworks import adapters, names
 from harness.measure import profilers
-from harness.patching.method_hooks import in_scope
+from harness.patching.method_hooks import Arguments, MethodScope, in_scope
 
 _MARK = "_agno_port_node_hook"
 _ENGINE = object()
@@ -73,7 +72,7 @@ class NodeInterceptor:
         finally:
             self.listener = _NO_LISTENER
 
-    def _begin(self, graph: Any, _: dict[str, Any]) -> _Running | None:
+    def _begin(self, graph: Any, _: Arguments) -> _Running | None:
         if self.listener is _NO_LISTENER:
             return None
         profilers.of_graph(graph).wrap_nodes(graph, self)
@@ -141,10 +140,8 @@ def _marked(wrapper: Callable[..., Any], function: Callable[..., Any]) -> Callab
     return wrapper
 
 
-class _Running:
+class _Running(MethodScope):
     """One run of a graph that the app has called."""
-
-    waits_for: Future[None] | None = None
 
     def __init__(self, listener: NodeListener, graph: Any) -> None:
         self._listener, self._graph = listener, graph
@@ -158,9 +155,3 @@ class _Running:
                 yield
         finally:
             _within.reset(token)
-
-    def start(self) -> None: ...
-
-    def on_result(self, item: Any) -> None: ...
-
-    def end(self, error: BaseException | None) -> None: ...

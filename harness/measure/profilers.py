@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -10,18 +9,24 @@ from typing import Any
 from harness.frameworks import adapters
 from harness.frameworks.protocol import Framework, Graph, Profiler, Saver
 
+_PROFILERS = {framework.name: framework.profiler() for framework in adapters.FRAMEWORKS}
 
-@functools.cache
+
 def _profiler(framework: Framework) -> Profiler | None:
-    return framework.profiler()
+    return _PROFILERS[framework.name]
 
 
 def when_loaded(action: Callable[[Profiler], object]) -> None:
-    adapters.when_loaded(lambda framework: (profiler := _profiler(framework)) and action(profiler))
+    def act(framework: Framework) -> None:
+        if profiler := _profiler(framework):
+            action(profiler)
+
+    adapters.when_loaded(act)
 
 
 def of_graph(graph: Graph) -> Profiler:
-    profiler = _profiler(adapters.framework_of(graph))
+    framework = adapters.framework_of(graph)
+    profiler = _profiler(framework) if framework else None
     assert profiler is not None
     return profiler
 

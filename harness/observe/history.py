@@ -23,7 +23,7 @@ def thread_of(graph: Any, config: Mapping[str, Any] | None) -> dict[str, Any] | 
 
 
 class Histories:
-    """Each checkpoint is described once, after the run or the edit that made it."""
+    """The threads' checkpoints. Each checkpoint is described once, after the run or the edit that made it."""
 
     def __init__(self) -> None:
         self._numbers: dict[str, int] = {}
@@ -44,22 +44,22 @@ class Histories:
                 "step": freeze(snapshot.metadata["step"]),
                 "source": freeze(snapshot.metadata["source"]),
                 "parent": snapshot.parent_config and self._numbers.get(_id_in(snapshot.parent_config)),
-                **_standing(snapshot),
+                **_snapshot_as_data(snapshot),
             }
             for snapshot in new
         ]
-        return {"latest": _standing(latest), "checkpoints": checkpoints}
+        return {"latest": _snapshot_as_data(latest), "checkpoints": checkpoints}
 
 
-def _standing(snapshot: Any) -> dict[str, Frozen]:
+def _snapshot_as_data(snapshot: Any) -> dict[str, Frozen]:
     """Each value is frozen by itself, so that it may be as deep here as in a step."""
     tasks = [
         {
             "node": task.name,
-            "asks": [freeze(question.value) for question in task.interrupts],
+            "asks": [freeze(interrupt.value) for interrupt in task.interrupts],
             "failed": bool(task.error),
         }
-        | ({"subgraph": _standing(task.state)} if hasattr(task.state, "next") else {})
+        | ({"subgraph": _snapshot_as_data(task.state)} if hasattr(task.state, "next") else {})
         for task in snapshot.tasks
     ]
     return {"next": list(snapshot.next), "tasks": tasks, "values": freeze(snapshot.values)}

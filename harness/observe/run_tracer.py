@@ -33,11 +33,11 @@ class TaskView(NamedTuple):
     input: Any
     writes: Sequence[tuple[str, Any]]
     error: Any  # text, if it was read back from a checkpoint
-    interrupts: Sequence[Any] = ()  # the interrupts that it raised in this run
+    interrupts: Sequence[Any] = ()  # those that it raised in this run
     next: Callable[[], list[str]] = list  # the edges that it took
 
 
-Peek = Callable[[], list[TaskView]]
+ReadTasks = Callable[[], list[TaskView]]
 
 
 def is_call(path: tuple[Any, ...]) -> bool:
@@ -53,6 +53,8 @@ def _key(path: tuple[Any, ...]) -> tuple[bool, Any, bool]:
 
 
 class RunTracer:
+    """Fills in one `Run` of a trace."""
+
     def __init__(
         self,
         graph: Any,
@@ -64,7 +66,7 @@ class RunTracer:
     ) -> None:
         """The last index of the caller's address is that of this run."""
         self.graph = graph
-        self.histories = histories
+        self._histories = histories
         self.run = run
         self.thread: dict[str, Any] | None = None  # where a root run is saved
         self.reader: EventReader | None = None  # if the app itself reads its stream
@@ -75,12 +77,12 @@ class RunTracer:
         self._faults = faults
         self._visits: Counter[str] = Counter()
         self._labels: list[str] = []  # of the current step's tasks
-        self._peek: Peek = list
+        self._read_tasks: ReadTasks = list
         self._lock = threading.Lock()
         self._positions: dict[Any, int] = {}
 
-    def tasks_due(self, number: int, peek: Peek) -> None:
-        self._peek, self._positions, self._labels = peek, {}, []
+    def tasks_due(self, number: int, read_tasks: ReadTasks) -> None:
+        self._read_tasks, self._positions, self._labels = read_tasks, {}, []
         self.run.steps.append(Step(number, []))
         self._tasks()
 
@@ -98,10 +100,10 @@ class RunTracer:
         step.tasks[len(step.tasks) - len(handlers) :] = [step.tasks[self._positions[key]] for key in handlers]
 
     def paused(self) -> None:
-        """The run ends in the middle of a step, whose tasks have all finished or asked something."""
+        """The run ends in the middle of a step, whose tasks have all finished or been interrupted."""
         if self.run.steps and self.run.steps[-1].state is None:
             for task, view in self._tasks():
-                task.interrupts = [freeze(question.value) for question in view.interrupts]
+                task.interrupts = [freeze(interrupt.value) for interrupt in view.interrupts]
                 task.writes = None if view.interrupts else _freeze_writes(view.writes)
 
     def failed(self, error: Exception) -> None:
@@ -126,11 +128,20 @@ class RunTracer:
             # Parallel tasks pause in any order.
             self.run.output = {INTERRUPT: sorted(pauses, key=lambda pause: Digests().of(canonical(pause)))}
 
-    def left(self) -> None:
+    def abandoned(self) -> None:
         """The reader stops, perhaps on the update of a task whose step is not committed yet."""
         if self.run.steps and self.run.steps[-1].state is None and len(self._positions) == 1:
             for task, view in self._tasks():
                 task.writes = _freeze_writes(view.writes)
+
+    def read_thread(self) -> None:
+        """The run has ended, so note what it left in its thread."""
+        if self.thread:
+            self.run.thread = self._histories.read(self.graph, self.thread)
+
+    async def aread_thread(self) -> None:
+        if self.thread:
+            self.run.thread = await self._histories.aread(self.graph, self.thread)
 
     def current_task(self) -> tuple[Task, Place] | None:
         """The task that the calling code runs in. Both engines publish its path in the config."""
@@ -148,7 +159,7 @@ class RunTracer:
 
     def _tasks(self) -> list[tuple[Task, TaskView]]:
         tasks = self.run.steps[-1].tasks
-        views = sorted(self._peek(), key=lambda view: _key(view.path))
+        views = sorted(self._read_tasks(), key=lambda view: _key(view.path))
         for view in views:
             if _key(view.path) not in self._positions:
                 name = self._original_node(self._prefix + view.node).rpartition(NESTING)[2]
@@ -160,7 +171,7 @@ class RunTracer:
         return [(tasks[self._positions[_key(view.path)]], view) for view in views]
 
 
-active: ContextVar[RunTracer | None] = ContextVar("watch", default=None)
+active: ContextVar[RunTracer | None] = ContextVar("active_tracer", default=None)
 
 
 def current_tracer() -> RunTracer | None:

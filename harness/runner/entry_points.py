@@ -16,7 +16,7 @@ from typing import Any
 from langchain_core.runnables.config import var_child_runnable_config
 
 from harness.errors import BadInput
-from harness.observe import observer
+from harness.patching import method_hooks
 from harness.patching.frames import is_app, outwards
 from harness.patching.wrapping import signature_of
 from harness.runner import loading
@@ -105,7 +105,8 @@ def _is_at_work(thread: threading.Thread) -> bool:
     frames = list(outwards(innermost))
     modules = {frame.f_globals.get("__name__", "") for frame in frames}
     is_starting = all(module.partition(".")[0] in ("threading", "harness") for module in modules)
-    return is_starting or observer.__name__ in modules or any(map(is_app, frames))
+    is_in_a_graph = method_hooks.__name__ in modules  # the wrappers of a graph's methods
+    return is_starting or is_in_a_graph or any(map(is_app, frames))
 
 
 def _with_hooks(path: Path, on_defined: OnDefined) -> ast.Module:

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack
 from pydantic import ValidationError
 
 import agno_port
-from agno_port import sync_async
 from agno_port.errors import UnsupportedFeatureError
 from harness.check.verdict import JudgeOptions, Role, Status, judge
 from harness.compare.reference import Reference
@@ -19,6 +18,7 @@ from harness.errors import first_problem
 from harness.formats.outcome import Outcome
 from harness.formats.scenario import Settings
 from harness.formats.trace import LANGGRAPH
+from harness.frameworks.graph_runner import run_sync
 from harness.report import terminal
 from harness.runner.apply_port import ported_turn
 from harness.testing.sides import Side, graph_from, needs_async, run_side
@@ -131,7 +131,7 @@ class _Pair:
     def compare(self, input: Any) -> _Result:
         graphs = self._graphs()
         if not needs_async(*graphs):
-            return sync_async.run_sync(self._compare(*graphs, input, is_async=False))
+            return run_sync(self._compare(*graphs, input, is_async=False))
         try:
             asyncio.get_running_loop()
         except RuntimeError:

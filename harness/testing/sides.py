@@ -6,13 +6,15 @@ import contextvars
 import copy
 import functools
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from harness.formats.outcome import Outcome, Refusal
 from harness.formats.trace import Trace
 from harness.frameworks import adapters
-from harness.frameworks.protocol import Framework, Graph, RunInputs, Runner
+from harness.frameworks.protocol import Graph, RunInputs, Runner
+from harness.observe.observer import Observer
 from harness.testing.observing import observing
 from harness.values.failures import describe
 from harness.values.freeze import freeze
@@ -37,7 +39,7 @@ def graph_from(given: Any) -> Graph:
         raise TypeError(f"expected a graph, or a function that returns one; got {type(found).__name__}")
     if runner.keeps_state and found is given:
         raise TypeError("a workflow keeps its state from run to run, so give a function that builds it")
-    if cause := _self_test_fault(framework):
+    if cause := _self_test_fault(framework.self_test):
         raise RuntimeError(unsupported_langgraph(cause))
     return graph
 
@@ -74,10 +76,10 @@ def _runner(graph: Graph) -> Runner:
 
 
 @functools.cache
-def _self_test_fault(framework: Framework) -> str | None:
+def _self_test_fault(self_test: Callable[[Observer], str | None]) -> str | None:
     try:
         with observing() as observer:
-            return contextvars.Context().run(framework.self_test, observer)  # outside any run of the caller's
+            return contextvars.Context().run(self_test, observer)  # outside any run of the caller's
     except (AttributeError, ImportError) as error:
         return f"{type(error).__name__}: {error}"
 

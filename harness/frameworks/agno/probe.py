@@ -11,7 +11,6 @@ import itertools
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -26,7 +25,7 @@ from harness.frameworks.protocol import Candidate
 from harness.observe.observer import Observer
 from harness.observe.run_tracer import current_tracer
 from harness.patching import threads
-from harness.patching.method_hooks import scoped
+from harness.patching.method_hooks import Arguments, MethodScope, scoped
 from harness.patching.registry import on_undo
 from harness.patching.wrapping import when_imported, wrap_method
 from harness.values.agno_messages import with_messages_as_said
@@ -45,9 +44,9 @@ def observe(observer: Observer, candidate: Candidate, around_turns: list[TurnHoo
     threads.carry(_scope)
 
     def patch_workflow(module: Any) -> None:
-        def begin(workflow: Any, options: dict[str, Any]) -> _Scope | None:
+        def begin(workflow: Any, given: Arguments) -> _Execution | None:
             # Inside a graph's node, a Workflow is that node's own business.
-            return None if current_tracer() else _RunScope(observer, port, overlap, workflow, options)
+            return None if current_tracer() else _RunScope(observer, port, overlap, workflow, given.kwargs)
 
         for way in _WAYS:
             for name in ("execute", "continue_execute"):
@@ -77,21 +76,11 @@ def observe(observer: Observer, candidate: Candidate, around_turns: list[TurnHoo
     on_undo(lambda: around_turns.remove(tracing))
 
 
-class _Scope:
+class _Execution(MethodScope):
     """One execution of a workflow or of a part of one."""
 
     run: _RunScope
     branch: Branch | None = None  # inside a Parallel
-    waits_for: Future[None] | None = None
-
-    def start(self) -> None:
-        pass
-
-    def on_result(self, item: Any) -> None:
-        pass
-
-    def end(self, error: BaseException | None) -> None:
-        pass
 
     @contextmanager
     def inside(self) -> Iterator[None]:
@@ -102,7 +91,7 @@ class _Scope:
             _scope.reset(token)
 
 
-_scope: ContextVar[_Scope | None] = ContextVar("agno_scope", default=None)
+_scope: ContextVar[_Execution | None] = ContextVar("agno_scope", default=None)
 
 
 def _is_in_a_branch() -> bool:
@@ -110,7 +99,7 @@ def _is_in_a_branch() -> bool:
     return scope is not None and (scope.branch is not None or scope.run.is_in_a_branch)
 
 
-class _RunScope(_Scope):
+class _RunScope(_Execution):
     def __init__(
         self, observer: Observer, port: Port, overlap: Overlap | None, workflow: Any, options: dict[str, Any]
     ) -> None:
@@ -163,9 +152,9 @@ class _RunScope(_Scope):
             traced.error = {"raises": "RunStatus.error", "message": str(response.content)}
 
 
-class _PartScope(_Scope):
+class _PartScope(_Execution):
     @classmethod
-    def begin(cls, part: Any, options: dict[str, Any]) -> _Scope | None:
+    def begin(cls, part: Any, _: Arguments) -> _Execution | None:
         around = _scope.get()
         # A step that a step's own code executes is part of that step.
         return (
@@ -174,7 +163,7 @@ class _PartScope(_Scope):
             else cls(part, around)
         )
 
-    def __init__(self, part: Any, around: _Scope) -> None:
+    def __init__(self, part: Any, around: _Execution) -> None:
         self.run, self._part = around.run, part
         self._parallel = around if isinstance(around, _ParallelScope) else None
         self.branch = self._parallel.branch_of(part) if self._parallel else around.branch

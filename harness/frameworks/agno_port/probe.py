@@ -9,7 +9,7 @@ from harness.formats.trace import AGNO_PORT
 from harness.formats.workflow_trace import EXPORTED
 from harness.frameworks.graph_runner import is_lent
 from harness.frameworks.names import LANGGRAPH_PACKAGE, package_of
-from harness.observe.observer import Observer, Outline
+from harness.observe.observer import GraphShape, Observer
 from harness.observe.run_tracer import TaskView, current_tracer
 from harness.patching.registry import on_undo
 from harness.patching.wrapping import Wrap
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 def observe(observer: Observer) -> None:
     from agno_port import observing
 
-    wraps = observer.run_wrappers(AGNO_PORT, lambda graph: _outline(observer, graph))
+    wraps = observer.run_wrappers(AGNO_PORT, lambda graph: _shape_of(observer, graph))
     on_undo(observing.wrap_graph_methods(wraps))
     previous = observing.set_observer(_Probe(observer))
     on_undo(lambda: observing.set_observer(previous))
@@ -31,7 +31,7 @@ def observe(observer: Observer) -> None:
 
 def export_wrappers(observer: Observer) -> dict[str, Wrap]:
     """For the methods of an `ExportTarget`. Agno drives its runs, so they pass through none of a graph's."""
-    return observer.run_wrappers(EXPORTED, lambda export: _outline(observer, export.graph))
+    return observer.run_wrappers(EXPORTED, lambda export: _shape_of(observer, export.graph))
 
 
 def borrowed_name(thing: object) -> str | None:
@@ -74,11 +74,11 @@ class _Probe:
         self._observer.refused.append((self._observer.locate(), feature))
 
 
-def _outline(observer: Observer, graph: CompiledGraph) -> Outline:
+def _shape_of(observer: Observer, graph: CompiledGraph) -> GraphShape:
     """It also notes the LangGraph code that the graph still runs."""
     from agno_port import observing
 
     storage = [one for one in (graph.checkpointer, graph.store) if not is_lent(one)]
     parts = (*observing.callables(graph), *observing.reducers(graph), *storage, graph.cache)
     observer.borrowed.update(filter(None, map(borrowed_name, parts)))
-    return Outline(observing.node_names(graph), [])
+    return GraphShape(observing.node_names(graph), [])

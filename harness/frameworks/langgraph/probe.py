@@ -12,7 +12,7 @@ from typing import Any
 from harness.formats.trace import ENTRY, INTERRUPT, LANGGRAPH
 from harness.frameworks.langgraph import edges
 from harness.frameworks.langgraph.classes import Pregel
-from harness.observe.observer import Observer, Outline
+from harness.observe.observer import GraphShape, Observer
 from harness.observe.run_tracer import TaskView, current_tracer, is_call
 from harness.patching.registry import patch
 from harness.patching.wrapping import Wrap
@@ -33,10 +33,10 @@ def wrap_runs(wraps: Mapping[str, Wrap]) -> None:
 
 
 def observe(observer: Observer) -> None:
-    def outline(graph: Any) -> Outline:
-        return Outline([name for name in graph.nodes if name != ENTRY], list(edges.declared(graph)))
+    def shape_of(graph: Any) -> GraphShape:
+        return GraphShape([name for name in graph.nodes if name != ENTRY], list(edges.declared(graph)))
 
-    wrap_runs(observer.run_wrappers(LANGGRAPH, outline))
+    wrap_runs(observer.run_wrappers(LANGGRAPH, shape_of))
     tick, after_tick, leave = PregelLoop.tick, PregelLoop.after_tick, PregelLoop._suppress_interrupt
 
     def watched_tick(loop: Any) -> bool:

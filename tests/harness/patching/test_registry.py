@@ -10,9 +10,7 @@ import threading
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from contextvars import ContextVar
-from types import SimpleNamespace
 
 import pytest
 from langchain_core.language_models import FakeListChatModel
@@ -24,7 +22,7 @@ from harness.capture.recorder import Recorder
 from harness.capture.seams import environment, models, tools
 from harness.formats.trace import Place
 from harness.patching import threads
-from harness.patching.method_hooks import scoped
+from harness.patching.method_hooks import MethodScope, scoped
 from harness.patching.registry import patch, undoing
 from harness.patching.wrapping import redirect, when_imported, wrap_in_subclasses, wrap_method
 from harness.secrets.scrubber import Secrets
@@ -52,7 +50,8 @@ def test_wrapped_and_hooked_methods_are_put_back():
         pass
 
     original, results = Base.say, []
-    hooks = SimpleNamespace(waits_for=None, start=list, inside=nullcontext, on_result=results.append, end=str)
+    hooks = MethodScope()
+    hooks.on_result = results.append
     with undoing():
         wrap_method(Base, "say", lambda say, self: say(self).upper())
         scoped(Child, "say", lambda *_: hooks)

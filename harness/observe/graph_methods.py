@@ -1,0 +1,153 @@
+"""The wrappers around a graph's public methods, which are the same on LangGraph and on our engine.
+
+Each call that starts a run gets a `RunTracer`, which is the active one while the framework's code runs, so
+that the probe finds it. The wrapper adds what only the caller sees: the output, the streamed events, and
+afterwards the saved thread. The app's own arguments, with their stream modes and callbacks, pass unchanged.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import aclosing, contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from harness.formats.trace import Event, Run
+from harness.observe.events import EventReader
+from harness.observe.history import thread_of
+from harness.observe.run_tracer import RunTracer, active
+from harness.patching import method_hooks
+from harness.patching.frames import is_app
+from harness.patching.method_hooks import Arguments, Method, MethodScope
+from harness.patching.wrapping import Wrap
+from harness.values.freeze import freeze
+
+_END = object()
+_EDIT = "update_state"  # in place of an input
+
+# While the app waits for the next of `astream_events`: the runs that start for it.
+_started: ContextVar[list[Run] | None] = ContextVar("started", default=None)
+
+NewTracer = Callable[[Any, Any], RunTracer]  # from a graph and its input
+
+
+def wrappers(new_tracer: NewTracer) -> dict[str, Wrap]:
+    """By the method's name. Its kind is not looked up, since another library may have wrapped it already."""
+
+    def start(graph: Any, /, input: Any, config: Any = None, **options: Any) -> RunTracer | None:
+        outer = active.get()
+        if outer is not None and outer.graph is graph and not outer.run.steps:
+            return None  # `invoke` calling its own `stream`
+        tracer = new_tracer(graph, input)
+        if (started := _started.get()) is not None:
+            started.append(tracer.run)
+        tracer.thread = thread_of(graph, config) if outer is None else None
+        return tracer
+
+    def begin_invoke(graph: Any, given: Arguments) -> MethodScope | None:
+        tracer = start(graph, *given.args, **given.kwargs)
+        return tracer and _Invoke(tracer)
+
+    def begin_stream(graph: Any, given: Arguments) -> MethodScope | None:
+        if (tracer := start(graph, *given.args, **given.kwargs)) is None:
+            return None
+        # How a framework or a chain reads a graph inside a node is its own business.
+        is_nested = active.get() is not None
+        if _started.get() is None and (not is_nested or is_app(sys._getframe(2))):
+            tracer.reader = EventReader(given.kwargs, "values" if is_nested else graph.stream_mode)
+        return _Stream(tracer)
+
+    def begin_edit(graph: Any, given: Arguments) -> MethodScope | None:
+        config = given.args[0] if given.args else given.kwargs.get("config")
+        return _Edit(lambda: start(graph, _EDIT, config) if thread_of(graph, config) else None)
+
+    return {
+        "invoke": functools.partial(method_hooks.as_function, begin_invoke),
+        "ainvoke": functools.partial(method_hooks.as_coroutine, begin_invoke),
+        "stream": functools.partial(method_hooks.as_generator, begin_stream),
+        "astream": functools.partial(method_hooks.as_async_generator, begin_stream),
+        "bulk_update_state": functools.partial(method_hooks.as_function, begin_edit),
+        "abulk_update_state": functools.partial(method_hooks.as_coroutine, begin_edit),
+        "astream_events": _reading_callback_events,
+    }
+
+
+class _Traced(MethodScope):
+    def __init__(self, tracer: RunTracer) -> None:
+        self._tracer = tracer
+
+    @contextmanager
+    def inside(self) -> Iterator[None]:
+        token = active.set(self._tracer)
+        try:
+            yield
+        except Exception as error:
+            self._tracer.failed(error)
+            raise
+        finally:
+            active.reset(token)
+
+    def after(self) -> None:
+        self._tracer.read_thread()
+
+    async def after_async(self) -> None:
+        await self._tracer.aread_thread()
+
+
+class _Invoke(_Traced):
+    def on_result(self, item: Any) -> None:
+        self._tracer.run.output = freeze(item)
+
+
+class _Stream(_Traced):
+    def on_result(self, item: Any) -> None:
+        self._tracer.streamed(item)
+
+    def abandoned(self) -> None:
+        self._tracer.abandoned()
+
+
+class _Edit(MethodScope):
+    """An edit of a saved thread is traced afterwards, as a run of no steps."""
+
+    def __init__(self, start: Callable[[], RunTracer | None]) -> None:
+        self._start = start
+
+    def after(self) -> None:
+        if tracer := self._start():
+            tracer.read_thread()
+
+    async def after_async(self) -> None:
+        if tracer := self._start():
+            await tracer.aread_thread()
+
+
+def _reading_callback_events(original: Method) -> Method:
+    """`astream_events` starts its run through `astream`. That run gets the events that the app reads here."""
+
+    async def read(events: Any) -> AsyncIterator[Any]:
+        reader, started, seen = EventReader({}, None), list[Run](), list[Event]()
+        try:
+            async with aclosing(events):
+                while True:
+                    token = _started.set(started)
+                    try:
+                        event: Any = await anext(events, _END)
+                    finally:
+                        _started.reset(token)
+                    if event is _END:
+                        return
+                    seen += reader.read_callback(event)
+                    yield event
+        finally:
+            if started:
+                started[0].events = seen
+
+    @functools.wraps(original)
+    def astream_events(graph: Any, /, *args: Any, **kwargs: Any) -> Any:
+        events = original(graph, *args, **kwargs)
+        return read(events) if kwargs.get("version", "v2") in ("v1", "v2") else events
+
+    return astream_events
