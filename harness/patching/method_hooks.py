@@ -1,6 +1,6 @@
 """Being told when a method starts and ends, whether it is plain or a generator, sync or async.
 
-A wrapped method first calls `begin`, which gives a `MethodScope` for this one call, or None to leave it alone.
+A wrapped method first calls `begin`, which gives a `MethodScope` for this call, or None to leave it alone.
 A generator counts as running only while it makes its next item, so the scope is entered and left again for
 each item: between two of them, the code that runs is the reader's.
 """
