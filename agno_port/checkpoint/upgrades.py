@@ -17,7 +17,6 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
-from agno_port.checkpoint import upgrades
 from agno_port.checkpoint.codec.copies import detached
 from agno_port.checkpoint.codec.plain import plain_value
 from agno_port.checkpoint.records import TaskRecord
@@ -170,7 +169,7 @@ class _Step:
         return write if overwrite_in(write) is ABSENT else overwrite_in(write)
 
     def _upgraded(self, values: Values) -> Values:
-        return upgrades.brought_forward(self._schema, detached(values), self._version)
+        return brought_forward(self._schema, detached(values), self._version)
 
 
 def _updates(writes: Sequence[Write]) -> Iterator[Values]:
