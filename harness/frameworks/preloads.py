@@ -14,6 +14,8 @@ def for_every_run() -> tuple[str, ...]:
 
 def for_candidates() -> tuple[str, ...]:
     """Asking the engine for these imports it, so only the candidates' template may."""
-    from agno_port import observing
+    from agno_port import AgnoWorkflow, observing
+    from agno_port.checkpoint import InMemorySaver
 
-    return observing.PORTING_MODULES if has_langgraph() else ()
+    lazy = (AgnoWorkflow.__module__, InMemorySaver.__module__)  # the adapter needs them in every run
+    return (*lazy, *(observing.PORTING_MODULES if has_langgraph() else ()))

@@ -92,8 +92,14 @@ class LangGraphAdapter(Framework):
     def store_factory(self, index: dict[str, Any] | None) -> Callable[[], Store] | None:
         if not has_langgraph():
             return None
+        from langchain_core.embeddings import Embeddings
         from langgraph.store.base.embed import ensure_embeddings
 
+        if index and not (isinstance(index["embed"], str | Embeddings) or callable(index["embed"])):
+            # LangGraph would take it for a function, and fail only at the first search.
+            raise ValueError(
+                "An index needs `embed`: an Embeddings object, a 'provider:model' name or a function"
+            )
         settings: Any = index and index | {"embed": ensure_embeddings(index["embed"])}
         return functools.partial(classes.InMemoryStore, index=settings)
 
