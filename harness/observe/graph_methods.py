@@ -48,7 +48,7 @@ def wrappers(new_tracer: NewTracer) -> dict[str, Wrap]:
 
     def begin_invoke(graph: Any, given: Arguments) -> MethodScope | None:
         tracer = start(graph, *given.args, **given.kwargs)
-        return tracer and _Invoke(tracer)
+        return _Invoke(tracer) if tracer else None
 
     def begin_stream(graph: Any, given: Arguments) -> MethodScope | None:
         if (tracer := start(graph, *given.args, **given.kwargs)) is None:

@@ -22,7 +22,7 @@ from harness.frameworks.graph_runner import run_sync
 from harness.report import terminal
 from harness.runner.apply_port import ported_turn
 from harness.testing.sides import Side, graph_from, needs_async, run_side
-from harness.values.freeze import Freezer
+from harness.values.freezer import Freezer
 from harness.values.ids import ids_in
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from harness.values.freeze import Freezer
+from harness.values.freezer import Freezer
 from harness.values.frozen import TAG, Digests, Frozen, Visited, class_of, dicts_in, fields_of, kind_of
 from harness.values.ids import canonical
 
@@ -90,8 +90,8 @@ class _Comparison:
             if self._digests.measure(left) != self._digests.measure(right):
                 yield Difference(spell(path), left, right)
         elif self._should_open(left, right):
-            for key, ours, theirs in _paired(left, right):
-                yield from self.of(ours, theirs, (*path, key))
+            for key, left_part, right_part in _paired(left, right):
+                yield from self.of(left_part, right_part, (*path, key))
 
     def _should_open(self, left: Frozen, right: Frozen) -> bool:
         """Shared parts are reported at each path to them, until those turn out to be countless."""

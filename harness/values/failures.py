@@ -6,10 +6,10 @@ import dis
 from typing import Any
 
 from harness.frameworks.names import GRAPH_PACKAGES
+from harness.values.equivalent_classes import is_equivalent
 from harness.values.freeze import freeze
 from harness.values.frozen import Frozen
 from harness.values.thaw import CannotRebuild, can_rebuild, loaded_class, thaw
-from harness.values.twins import is_equivalent
 
 
 def describe(error: BaseException) -> Frozen:

@@ -15,7 +15,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from harness.values.frozen import TAG, Digests, Frozen, shared_start
-from harness.values.parts import SURROGATE_PAIR
+from harness.values.inspection import SURROGATE_PAIR
 
 # In characters. A shorter value is easier to read repeated than referred to.
 _SHARED_FROM = 200

@@ -140,8 +140,8 @@ def leaves(left: Frozen, right: Frozen, digests: Digests) -> Iterator[Leaf]:
 
 
 def is_reordering(left: Frozen, right: Frozen, digests: Digests) -> bool:
-    ours, theirs = items_of(left), items_of(right)
-    return bool(ours and theirs and sorted(map(digests.of, ours)) == sorted(map(digests.of, theirs)))
+    lefts, rights = items_of(left), items_of(right)
+    return bool(lefts and rights and sorted(map(digests.of, lefts)) == sorted(map(digests.of, rights)))
 
 
 def _parts(leaf: Leaf, digests: Digests) -> list[Leaf] | None:
@@ -151,11 +151,11 @@ def _parts(leaf: Leaf, digests: Digests) -> list[Leaf] | None:
         return None
     if kind_of(left) != kind_of(right) or (kind_of(left) and left[TAG] != right[TAG]):
         return None
-    if (ours := items_of(left)) is not None:
-        theirs = items_of(right) or []
-        if len(ours) != len(theirs) or is_reordering(left, right, digests):
+    if (lefts := items_of(left)) is not None:
+        rights = items_of(right) or []
+        if len(lefts) != len(rights) or is_reordering(left, right, digests):
             return None
-        return [Leaf(keys, one, other) for one, other in zip(ours, theirs, strict=True)]
+        return [Leaf(keys, one, other) for one, other in zip(lefts, rights, strict=True)]
     if kind_of(left) in _LIKE_DICTS:
         if [digests.of(key) for key, _ in left["items"]] != [digests.of(key) for key, _ in right["items"]]:
             return None

@@ -17,9 +17,9 @@ from typing import Any
 import pydantic
 
 from harness.frameworks.names import ENGINE_PACKAGE, GRAPH_PACKAGES, package_of
-from harness.values import scalars, tables, twins
+from harness.values import equivalent_classes, scalars, tables
 from harness.values.frozen import MODULE, UNSET, Frozen, class_of, dicts_in, fields_of, kind_of
-from harness.values.parts import BUILTINS, defaults_of, native_base
+from harness.values.inspection import BUILTINS, defaults_of, native_base
 
 _COLLECTIONS: dict[str, Callable[[Any], Any]] = {
     "tuple": tuple,
@@ -131,7 +131,7 @@ def loaded_class(name: str, module: str, fits: Callable[[type], bool]) -> Any:
         if at_home := [cls for cls in found if cls.__module__.startswith(module)]:
             return at_home[-1]
         _classes_by_name.cache_clear()  # the app may have defined it since
-    found = [cls for cls in found if twins.is_equivalent(cls, module)] or found
+    found = [cls for cls in found if equivalent_classes.is_equivalent(cls, module)] or found
     return found[-1] if found else None
 
 

@@ -17,6 +17,7 @@ from harness.capture.tape import Codec, Request
 from harness.formats.ledger import ReplayError
 from harness.formats.recording import Call
 from harness.frameworks.agno.schemas import RecordedTools
+from harness.patching import registry
 from harness.patching.wrapping import on_subclasses, when_imported
 from harness.values.agno_messages import said
 from harness.values.frozen import Frozen
@@ -66,7 +67,7 @@ def install(player: Player) -> None:
         # An app's subclass of a provider stays above the seam, so that what it changes is seen.
         if _is_agnos(cls) or not any(map(_is_a_provider, cls.__mro__)):
             for name in ways.keys() & vars(cls).keys():
-                setattr(cls, name, wrap(vars(cls)[name], ways[name]))
+                registry.patch(cls, name, wrap(vars(cls)[name], ways[name]))
 
     when_imported("agno.models.base", lambda base: on_subclasses(base.Model, patch))
 

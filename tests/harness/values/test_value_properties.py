@@ -14,7 +14,9 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
 from harness import differences
 from harness.formats import storage
-from harness.values.freeze import Freezer, freeze
+from harness.values.freeze import freeze
+from harness.values.freeze_cache import CachingFreezer
+from harness.values.freezer import Freezer
 from harness.values.ids import Canonical, canonical
 from harness.values.thaw import thaw
 
@@ -114,6 +116,16 @@ def test_a_value_equals_its_copy_and_is_left_unchanged(value):
 
 
 @quick
+@given(VALUES, LISTS)
+def test_the_cache_gives_what_the_plain_freezer_does(value, items):
+    cache, state = CachingFreezer(), {"value": value, "items": items, "again": [value] * 9}
+    state["again"].append(state)
+
+    for _ in range(2):
+        assert exactly(cache.freeze(state)) == exactly(Freezer().freeze(state))
+
+
+@quick
 @given(VALUES, VALUES)
 def test_swapping_the_sides_swaps_only_the_values(a, b):
     there, back = differences([a], [b]), differences([b], [a])
@@ -143,7 +155,7 @@ def test_any_one_change_is_found_at_its_path(value, data):
 @quick
 @given(LISTS, st.data())
 def test_freezing_again_sees_every_change_made_in_place(items, data):
-    freezer, state = Freezer(), {"items": items}
+    freezer, state = CachingFreezer(), {"items": items}
     for _ in range(4):
         freezer.freeze(state)
         _, holder, key = data.draw(st.sampled_from(list(places(state))))

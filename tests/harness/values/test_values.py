@@ -14,9 +14,11 @@ import pytest
 from langchain_core.documents import Document
 from langchain_core.messages import AIMessage, HumanMessage
 
-from harness.values import parts
+from harness.values import inspection
 from harness.values.failures import freeze_error, thaw_error
-from harness.values.freeze import Freezer, freeze
+from harness.values.freeze import freeze
+from harness.values.freeze_cache import CachingFreezer
+from harness.values.freezer import Freezer
 from harness.values.frozen import map_text
 from harness.values.thaw import CannotRebuild, thaw
 
@@ -51,9 +53,11 @@ def test_a_frozen_value_does_not_follow_later_changes():
 
 
 def test_a_growing_conversation_has_only_its_new_messages_taken_apart(monkeypatch):
-    freezer, messages, taken_apart, take_apart = Freezer(), chat(200), [], parts.take_apart
+    freezer, messages, taken_apart, take_apart = CachingFreezer(), chat(200), [], inspection.take_apart
     before = freezer.freeze({"messages": messages[:-1]})
-    monkeypatch.setattr(parts, "take_apart", lambda value: taken_apart.append(value) or take_apart(value))
+    monkeypatch.setattr(
+        inspection, "take_apart", lambda value: taken_apart.append(value) or take_apart(value)
+    )
     after = freezer.freeze({"messages": [HumanMessage("a new opening"), *messages]})
 
     assert [value.content for value in taken_apart if hasattr(value, "content")] == [
@@ -91,7 +95,7 @@ def test_a_growing_conversation_has_only_its_new_messages_taken_apart(monkeypatc
     ],
 )
 def test_a_change_inside_an_old_item_is_seen(make, change):
-    freezer, state = Freezer(), {"items": [make() for _ in range(40)]}
+    freezer, state = CachingFreezer(), {"items": [make() for _ in range(40)]}
     before = json.dumps(freezer.freeze(state))
     change(state["items"][5])
 
@@ -112,7 +116,7 @@ def test_freezing_keeps_no_handle_alive():
     "big", ["x" * 10_000, b"x" * 10_000, numpy.arange(1000.0), {str(n): [n] for n in range(300)}], ids=type
 )
 def test_a_carried_value_is_one_object_and_each_text_is_changed_once(big):
-    freezer, changed = Freezer(), []
+    freezer, changed = CachingFreezer(), []
     states = [freezer.freeze({"big": big, "step": step}) for step in range(20)]
     mapped = map_text(states, lambda text: changed.append(text) or text.upper())
 

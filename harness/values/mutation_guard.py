@@ -1,6 +1,6 @@
 """Proof that objects have not changed since they were frozen, at a fraction of the cost of freezing them.
 
-A witness lists every mutable object that freezing read, and what each one held. If each still holds
+A guard lists every mutable object that freezing read, and what each one held. If each still holds
 the very same objects, freezing again would give the same result. The check runs no Python code for
 each object, and never trusts `==`, to which 1 and True are alike.
 """
@@ -14,6 +14,8 @@ from typing import Any
 
 
 class MutationGuard:
+    """The watched objects and what they held, in flat lists that are compared in one go."""
+
     def __init__(self) -> None:
         self._empty: list[Any] = []
         self._filled: list[Any] = []
@@ -69,7 +71,7 @@ class MutationGuard:
             )
         except (AttributeError, RuntimeError):  # an attribute was deleted, or another thread is at work
             return False
-        if is_unchanged and all(witness.holds(checked) for witness in self.rests_on):
+        if is_unchanged and all(guard.holds(checked) for guard in self.rests_on):
             checked.add(self)
         return self in checked
 

@@ -15,9 +15,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from harness.frameworks.names import GRAPH_PACKAGES
-from harness.values import scalars, tables, twins
+from harness.values import equivalent_classes, scalars, tables
 from harness.values.frozen import MODULE, TAG, UNSET
-from harness.values.witness import MutationGuard
+from harness.values.mutation_guard import MutationGuard
 
 Parts = dict[str, Any]
 
@@ -61,26 +61,26 @@ def take_apart(value: Any) -> Parts | list[Any] | str:
     return _collection(value) or tables.take_apart(value) or _object(value)
 
 
-def watch(value: Any, witness: MutationGuard) -> bool:
-    """Have `witness` watch all that `take_apart` reads of `value`. False if it cannot."""
+def watch(value: Any, guard: MutationGuard) -> bool:
+    """Have `guard` watch all that `take_apart` reads of `value`. False if it cannot."""
     kind = type(value)
     if kind in (dict, list, set, collections.deque):
-        witness.watch(value)
+        guard.watch(value)
     elif _is_a(kind, "pydantic.main", "BaseModel"):
         holders = ["__dict__", "__pydantic_extra__", "__pydantic_private__"]
         if _is_a(kind, "langchain_core.messages.base", "BaseMessage"):
             for field in list(vars(value).values()):
                 if type(field) in (list, dict) and not field:  # left out while it is empty
-                    witness.watch(field)
+                    guard.watch(field)
         else:
             holders.append("__pydantic_fields_set__")
-        witness.watch_attributes(value, "__class__", *holders)
+        guard.watch_attributes(value, "__class__", *holders)
         for name in holders:
             if (holder := getattr(value, name)) is not None:
-                witness.watch(holder)
+                guard.watch(holder)
     elif dataclasses.is_dataclass(kind) and _has_only_a_dict(kind):
-        witness.watch_attributes(value, "__class__", "__dict__")
-        witness.watch(vars(value))
+        guard.watch_attributes(value, "__class__", "__dict__")
+        guard.watch(vars(value))
     elif kind in scalars.BY_TYPE:
         return kind is not bytearray
     else:
@@ -155,7 +155,7 @@ def _object(value: Any) -> Parts | list[Any] | str:
     if kind is object:
         raise CannotInspect("nothing but its identity tells it from another")
     if base is object:
-        fields = twins.with_later_fields(kind, attributes)
+        fields = equivalent_classes.with_later_fields(kind, attributes)
         return _instance("dataclass" if dataclasses.is_dataclass(kind) else "object", value, fields)
     if base in BUILTINS:
         return _subclass(value, base, attributes)
