@@ -110,7 +110,7 @@ CHANGES = {
     "last checkpoint streamed": "1.2.18",
     "lone failure streamed": "1.2.18",
     "tags inherited once": "1.2.18",
-    "an id for each question": "1.2.20",
+    "an id for each interrupt": "1.2.20",
     "retries keep resume values": "1.2.20",
     "early ids for add_messages": "1.2.25",
     "input ids from the run id": "1.3.1",

@@ -41,15 +41,15 @@ class LangGraphToAgnoAdapter(Mapping[str, Any]):
     async def update_state(self, updates: Any, node_name: str | None = None) -> None:
         """Apply what a LangGraph node has returned."""
         manager, updates = self.state_manager, _updates_in(updates)
-        name, keeper = node_name or self.node_name, manager._store
+        name, store = node_name or self.node_name, manager._store
 
         def merged(values: dict[str, Any]) -> Any:
-            if "messages" in updates and "messages" in keeper.layout.plain_keys:
-                return {**updates, "messages": _merged_messages(values, updates["messages"], keeper.layout)}
+            if "messages" in updates and "messages" in store.layout.plain_keys:
+                return {**updates, "messages": _merged_messages(values, updates["messages"], store.layout)}
             return updates
 
         manager._listeners.refuse_endless_updates()
-        await manager._listeners.notify([await manager._off_loop(keeper.update, merged, name, None)])
+        await manager._listeners.notify([await manager._off_loop(store.update, merged, name, None)])
 
     def update(self, values: Mapping[str, Any] | None = None, /, **more: Any) -> None:
         """Replace several values at once. Under a running loop, listeners hear of it at its next turn."""

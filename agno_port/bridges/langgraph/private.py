@@ -89,7 +89,7 @@ _Runtime = _runtime_class()
 
 
 def interrupt_id(namespace: str, answered: int) -> str:
-    return langgraph_ids.interrupt_id(namespace, answered if compat.has("an id for each question") else 0)
+    return langgraph_ids.interrupt_id(namespace, answered if compat.has("an id for each interrupt") else 0)
 
 
 def snapshot(value: Any) -> Any:
