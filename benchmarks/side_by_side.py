@@ -14,7 +14,7 @@ from harness.capture.player import Player
 from harness.check.scenario import check
 from harness.formats.recording import Call
 from harness.formats.trace import Place
-from harness.isolation.janitor import scratch_folder
+from harness.isolation.cleanup import scratch_folder
 from harness.measure.measure import profile_side
 from harness.runner.job import Job
 from harness.runner.setup import RunSetup

@@ -1,12 +1,13 @@
 """Use of the network that no seam captures. A live run notes it, and a replay blocks it.
 
 Python's sockets raise audit events when they look up a name, connect or send, and the guard listens to those.
-Event loops that connect from C are wrapped one by one. Traffic is let through if it belongs to a call that is
-being recorded, or to a saver or store in a live run. LangSmith's uploads never enter the ledger.
+Event loops and clients that connect from C are wrapped. Traffic is let through if it belongs to a call that
+is being recorded, or to a saver or store in a live run. LangSmith's uploads never enter the ledger.
 """
 
 from __future__ import annotations
 
+import functools
 import ipaddress
 import os
 import re
@@ -19,6 +20,7 @@ from typing import Any, Protocol
 from harness.frameworks.names import LANGGRAPH_SAVERS, LANGGRAPH_STORES
 from harness.isolation import audit
 from harness.patching.frames import callers, is_app, module_of
+from harness.patching.registry import patch
 from harness.patching.wrapping import when_imported, wrap_method
 
 _SENDING = ("socket.connect", "socket.sendto", "socket.sendmsg")
@@ -42,7 +44,7 @@ def is_tracing_upload() -> bool:
     return False
 
 
-class Reporter(Protocol):
+class AttemptReporter(Protocol):
     """A tape, or what stands in for one in a replay's child process."""
 
     def is_below_a_client(self) -> bool: ...
@@ -53,7 +55,7 @@ class Reporter(Protocol):
 class Guard:
     """Reports each use of the network to the tape, which in a replay refuses it."""
 
-    def __init__(self, tape: Reporter, *, is_offline: bool) -> None:
+    def __init__(self, tape: AttemptReporter, *, is_offline: bool) -> None:
         self._tape = tape
         self.is_offline = is_offline
 
@@ -92,6 +94,7 @@ class Guard:
         when_imported(
             "asyncio.proactor_events", lambda module: self._watch_loop(module.BaseProactorEventLoop)
         )
+        _watch_native_clients(self)
 
     def _watch_loop(self, loop: Any) -> None:
         def watch(name: str, address: Callable[..., Any]) -> None:
@@ -147,3 +150,54 @@ def _is_saver_or_store() -> bool:
         if module_of(frame).startswith(_STORAGE_MODULES):
             return True
     return False
+
+
+_GRPC_STUBS = [
+    f"{sent}{received}MultiCallable" for sent in ("Unary", "Stream") for received in ("Unary", "Stream")
+]
+
+
+def _watch_native_clients(guard: Guard) -> None:
+    """Report the clients that use the network from C, where Python's sockets cannot see them."""
+
+    def watch(owner: Any, names: tuple[str, ...], attempt: str) -> None:
+        def reported(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+            guard.report(attempt)
+            return original(*args, **kwargs)
+
+        for name in names:
+            if name in dir(owner):
+                wrap_method(owner, name, reported)
+
+    def psycopg(module: Any) -> None:
+        # An app connects for its saver or store too, which a replay keeps in memory. So it is the use
+        # of a connection that counts, and a replay hands out one that was never opened.
+        for cls in (module.Connection, module.AsyncConnection):
+            watch(cls, ("cursor", "transaction", "notifies"), "query PostgreSQL through psycopg")
+        if guard.is_offline:
+
+            def connect(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+                return cls(module.pq.PGconn.connect_start(b"not a connection string"))
+
+            async def aconnect(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+                return connect(cls)
+
+            patch(module.Connection, "connect", classmethod(connect))
+            patch(module.AsyncConnection, "connect", classmethod(aconnect))
+            patch(module, "connect", module.Connection.connect)
+
+    def grpc(module: Any, prefix: str) -> None:
+        # A channel connects on its first call, and a model's client makes one that a replay never uses.
+        for name in _GRPC_STUBS:
+            watch(getattr(module, prefix + name), ("__call__", "with_call", "future"), "make a gRPC call")
+
+    def pycurl(module: Any) -> None:
+        for name in ("Curl", "CurlMulti"):  # the classes themselves cannot be changed
+            patch(module, name, cls := type(name, (getattr(module, name),), {}))
+            watch(cls, ("perform", "perform_rb", "perform_rs", "socket_action"), "use pycurl")
+
+    when_imported("psycopg", psycopg)
+    when_imported("psycopg2", lambda module: watch(module, ("connect",), "reach PostgreSQL through psycopg2"))
+    when_imported("grpc._channel", functools.partial(grpc, prefix="_"))
+    when_imported("grpc.aio._channel", functools.partial(grpc, prefix=""))
+    when_imported("pycurl", pycurl)

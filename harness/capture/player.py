@@ -105,9 +105,6 @@ class Player(Tape):
     def add_listener(self, listener: PlayerListener) -> None:
         self._listeners.append(listener)
 
-    def watch_order(self) -> None:
-        spawn_paths.count(self.locate)
-
     def ledger(self) -> list[Problem]:
         """What was missed or blocked so far, and the recorded calls that are still unused."""
         unused = [

@@ -14,10 +14,9 @@ from collections.abc import Callable
 from pathlib import Path, PurePath
 from typing import Any, NoReturn
 
-from harness.capture import native_clients
 from harness.capture.call_sites import Site
 from harness.capture.network import Guard
-from harness.capture.storage import native_files, native_readers
+from harness.capture.storage import native_libraries
 from harness.formats.ledger import ReplayError
 from harness.isolation import audit, paths
 from harness.isolation.sandbox import Sandbox
@@ -34,7 +33,7 @@ _STARTING = {
     "os.startfile": 0,
     "_winapi.CreateProcess": 1,
 }
-_PLUMBING = (
+_PASSED_THROUGH = (
     "subprocess",
     "os",
     "asyncio",
@@ -46,14 +45,14 @@ _PLUMBING = (
     "harness",
 )
 _HARMLESS_PROGRAMS = {"uname", "clear", "cls", "chcp", "stty", "tput", "sw_vers", "lsb_release", "fc-list"}
-_ASKING_THE_SYSTEM = ("platform", "uuid", "ctypes.util")  # modules that run a program for a fact about it
+_SYSTEM_QUERIES = ("platform", "uuid", "ctypes.util")  # modules that run a program for a fact about it
 _NETWORK_PROGRAMS = {"curl", "wget", "ssh", "scp", "sftp", "rsync", "nc", "ping", "psql", "mysql"}
 _SHELL_SYNTAX = re.compile(r"[;&|`$<>\n]")
 _BOOTSTRAP = Path(__file__).parents[1] / "runner" / "bootstrap.py"
 
 
 class Programs:
-    """With no sandbox, the run is a live one."""
+    """Watches the starting and signalling of processes. With no sandbox, the run is a live one."""
 
     def __init__(
         self, guard: Guard, sandbox: Sandbox | None = None, here: Callable[[], Site | None] = lambda: None
@@ -89,12 +88,10 @@ class Programs:
         program = PurePath((words[0].split() or [""])[0] if line is not None else words[0]).stem.strip("\"'")
         if program in _HARMLESS_PROGRAMS and not _SHELL_SYNTAX.search(" ".join(words)):
             return
-        starter = next((frame for frame in callers() if not _is_in(module_of(frame), _PLUMBING)), None)
+        starter = next((frame for frame in callers() if not _is_in(module_of(frame), _PASSED_THROUGH)), None)
         if starter is None or is_app(starter) or program in _NETWORK_PROGRAMS:
             self._guard.report(f"run the program {program}")
-        elif self._is_unconfined() and not _is_in(
-            module_of(starter), ("multiprocessing", *_ASKING_THE_SYSTEM)
-        ):
+        elif self._is_unconfined() and not _is_in(module_of(starter), ("multiprocessing", *_SYSTEM_QUERIES)):
             self._guard.report(f"run the program {program}, which nothing here can confine")
 
     def _watch_uvloop(self, uvloop: Any) -> None:
@@ -122,12 +119,14 @@ class Programs:
         def prepare(original: Callable[..., Any], *args: Any) -> Any:
             assert self._sandbox is not None
             self._note_start()
-            return {"agno_port": _Joining(self._sandbox), **original(*args)}
+            return {"agno_port": _IsolateWhenUnpickled(self._sandbox), **original(*args)}
 
         wrap_method(spawn, "get_preparation_data", prepare)
 
 
-class _Joining:
+class _IsolateWhenUnpickled:
+    """Unpickling it runs this module's `main`."""
+
     def __init__(self, sandbox: Sandbox) -> None:
         overlay = sandbox.overlay
         self._command = [__name__, overlay.folder, overlay.scratch, *["enforced"] * sandbox.is_enforced]
@@ -137,23 +136,23 @@ class _Joining:
 
 
 def main(folder: Path, scratch: Path, *is_enforced: Path) -> None:
-    """In a child that `multiprocessing` has started."""
+    """Isolate a child that `multiprocessing` has started."""
     if is_enforced:
-        paths.pass_the_filter()
-    child = _Child(str(folder), str(scratch))
-    child.sandbox.is_enforced = bool(is_enforced)
+        paths.bypass_read_filter()
+    child = _ChildReporter(str(folder), str(scratch), is_enforced=bool(is_enforced))
     guard = Guard(child, is_offline=True)
     guard.install()
-    native_clients.install(guard)
-    native_files.install(guard)
+    native_libraries.install(guard)
     if not is_enforced:
-        native_readers.install(guard)
+        native_libraries.install_readers(guard)
     Programs(guard, child.sandbox).install()
 
 
-class _Child:
-    def __init__(self, folder: str, scratch: str) -> None:
-        self.sandbox = Sandbox(folder, scratch, self.reaches_out)
+class _ChildReporter:
+    """Stands in for the tape in a child process: it passes each attempt up, and refuses it."""
+
+    def __init__(self, folder: str, scratch: str, *, is_enforced: bool) -> None:
+        self.sandbox = Sandbox(folder, scratch, self.reaches_out, is_enforced=is_enforced)
 
     def is_below_a_client(self) -> bool:
         return False

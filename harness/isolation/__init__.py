@@ -4,5 +4,5 @@ Python's file functions and `sqlite3` are redirected to private copies in a scra
 platform. On Linux the kernel is the backstop: it refuses any other write and any connection, from
 native code and child processes too. `sandbox.py` puts the two together.
 
-This package imports only the standard library, since it is loaded before anything else.
+This package imports only the standard library and the registry of patches, since it is loaded first.
 """

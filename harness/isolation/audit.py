@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
-Listener = Callable[[str, tuple[Any, ...]], None]
+from harness.patching.registry import on_undo
 
-_listeners: dict[str, list[Listener]] = {}
+AuditListener = Callable[[str, tuple[Any, ...]], None]
+
+_listeners: dict[str, list[AuditListener]] = {}
 
 
-def listen(events: Iterable[str], listener: Listener) -> None:
-    if not _listeners:
-        sys.addaudithook(_dispatch)
+def listen(events: Iterable[str], listener: AuditListener) -> None:
+    _add_hook()
     for event in events:
         _listeners.setdefault(event, []).append(listener)
+        on_undo(functools.partial(_listeners[event].remove, listener))
+
+
+@functools.cache
+def _add_hook() -> None:
+    """Python cannot take an audit hook out again, but without listeners this one does nothing."""
+    sys.addaudithook(_dispatch)
 
 
 def _dispatch(event: str, arguments: tuple[Any, ...]) -> None:

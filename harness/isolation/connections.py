@@ -1,5 +1,9 @@
 """`sqlite3`'s classes, made to open the overlay's copy of a database and to show a listener each statement.
 
+Each statement runs for real. While SQLite prepares it, an authorizer callback learns which tables it reads
+and writes. The listener is then shown the statement with its result, and may give another result, which the
+cursor serves in place of the real rows.
+
 SQLAlchemy, aiosqlite and peewee all connect through these. Apps subclass them, so all that they add to an
 instance is under one name, `_agno_port`.
 """
@@ -22,6 +26,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from harness.isolation import databases, overhead
 from harness.isolation.databases import quoted
+from harness.patching.registry import on_undo, patch
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -40,8 +45,8 @@ _ON_A_TABLES_PART = (
 
 
 @dataclass
-class Tables:
-    """Those that a statement uses, as SQLite tells while it prepares it."""
+class TablesUsed:
+    """The tables that a statement uses, as SQLite tells while it prepares it."""
 
     read: set[str] = field(default_factory=set)
     written: set[str] = field(default_factory=set)
@@ -51,7 +56,9 @@ class Tables:
 
 
 @dataclass
-class Result:
+class StatementResult:
+    """What a cursor shows after a statement."""
+
     columns: list[str] | None = None
     rowcount: int = -1
     lastrowid: int | None = None
@@ -65,16 +72,16 @@ class Statement:
     database: str
     sql: str
     parameters: Any
-    tables: Tables
-    result: Result
+    tables: TablesUsed
+    result: StatementResult
 
 
-class Listener:
-    """This one does nothing."""
+class StatementListener:
+    """Told of each connection and statement. This one does nothing."""
 
     def connecting(self, database: str) -> None: ...
 
-    def executed(self, statement: Statement) -> Result | None:
+    def executed(self, statement: Statement) -> StatementResult | None:
         """A result that the app is to get in place of the real one."""
         return None
 
@@ -82,18 +89,34 @@ class Listener:
         """The app wants more rows than such a result has."""
 
 
-listener = Listener()
-on_unredirected: Callable[[str], None] = lambda path: None  # noqa: E731
-open_ones: weakref.WeakKeyDictionary[Connection, str] = weakref.WeakKeyDictionary()  # each with its file
+_listener = StatementListener()
+_on_unredirected: Callable[[str], None] = lambda path: None  # noqa: E731
+open_connections: weakref.WeakKeyDictionary[Connection, str] = (
+    weakref.WeakKeyDictionary()
+)  # each with its file
 
 _END = object()
-_OTHERS_LOCK = threading.RLock()  # for connections that are older than our classes
+_UNWATCHED_LOCK = threading.RLock()  # for connections that are older than our classes
 _preparing = threading.local()  # threads may share a connection
 
 
-def install() -> None:
+def install(
+    *, report_to: StatementListener | None = None, on_unredirected: Callable[[str], None] | None = None
+) -> None:
+    """Put our classes into `sqlite3`. An argument that is left out changes nothing.
+
+    `on_unredirected` is told of a database that a statement attaches and that could not be redirected.
+    """
+    on_undo(functools.partial(_set_listeners, _listener, _on_unredirected))
+    _set_listeners(report_to or _listener, on_unredirected or _on_unredirected)
     for module in (sqlite3, sqlite3.dbapi2):
-        vars(module).update(Connection=Connection, Cursor=Cursor, connect=connect)
+        for name, value in (("Connection", Connection), ("Cursor", Cursor), ("connect", connect)):
+            patch(module, name, value)
+
+
+def _set_listeners(listener: StatementListener, on_unredirected: Callable[[str], None]) -> None:
+    global _listener, _on_unredirected
+    _listener, _on_unredirected = listener, on_unredirected
 
 
 @functools.wraps(_connect)
@@ -116,12 +139,12 @@ def _derived(factory: Any, ours: type) -> Any:
     return factory
 
 
-class _Watch:
-    """Of one connection. It holds no reference to it, so that it still closes when the app drops it."""
+class _ConnectionState:
+    """What is kept of one connection. It has no reference to it, so that dropping it still closes it."""
 
     def __init__(self, database: str | None, is_uri: bool) -> None:
         self.database, self.is_uri = database, is_uri
-        self.tables: dict[str, Tables] = {}  # by SQL, since a cached statement is not prepared again
+        self.tables: dict[str, TablesUsed] = {}  # by SQL, since a cached statement is not prepared again
         self.uncommitted: set[str] = set()
         # SQLite calls `authorize` with its own lock held, and that call needs Python's. A second thread that
         # held Python's lock and wanted SQLite's would hang both, so it waits here instead.
@@ -131,20 +154,20 @@ class _Watch:
 
     def ended(self, connection: Connection, sql: str) -> None:
         if self.uncommitted:
-            self.tell(connection, sql, (), Tables(ends_a_transaction=True), Result())
+            self.report(connection, sql, (), TablesUsed(ends_a_transaction=True), StatementResult())
 
     @overhead.counted
-    def tell(
-        self, connection: Connection, sql: str, parameters: Any, tables: Tables, result: Result
-    ) -> Result | None:
+    def report(
+        self, connection: Connection, sql: str, parameters: Any, tables: TablesUsed, result: StatementResult
+    ) -> StatementResult | None:
         if tables.ends_a_transaction:
-            tables = Tables(tables.read, tables.written | self.uncommitted, tables.created)
+            tables = TablesUsed(tables.read, tables.written | self.uncommitted, tables.created)
         self.uncommitted = self.uncommitted | tables.written if connection.in_transaction else set()
         if self.database is None:
             return None
         if tables.written and tables.columns is None:
             tables.columns = self._unnamed_columns(connection, sql)
-        return listener.executed(Statement(self.database, sql, parameters, tables, result))
+        return _listener.executed(Statement(self.database, sql, parameters, tables, result))
 
     def _unnamed_columns(self, connection: Connection, sql: str) -> list[str]:
         if found := INSERT_WITHOUT_COLUMNS.search(sql):
@@ -158,11 +181,11 @@ class _Watch:
 
     @overhead.counted
     def authorize(self, action: int, first: Any, second: Any, schema: str | None, trigger: Any) -> Any:
-        tables = getattr(_preparing, "tables", None) or Tables()
+        tables = getattr(_preparing, "tables", None) or TablesUsed()
         name = second if action in _ON_A_TABLES_PART else first
         name = (name if schema in (None, "main") else f"{schema}.{name}") or ""
         if action == sqlite3.SQLITE_ATTACH and not databases.stays_inside(first):
-            on_unredirected(first or "a database that an expression names")
+            _on_unredirected(first or "a database that an expression names")
         if action in (sqlite3.SQLITE_TRANSACTION, sqlite3.SQLITE_SAVEPOINT):
             tables.ends_a_transaction |= first != "BEGIN"
         elif action == sqlite3.SQLITE_PRAGMA and first.lower() in _STORED_PRAGMAS:
@@ -186,13 +209,13 @@ class Connection(_Connection):
     def __init__(self, database: Any, *args: Any, **options: Any) -> None:
         is_uri = bool(args[_POSITION_OF_URI] if len(args) > _POSITION_OF_URI else options.get("uri"))
         path, name = databases.redirected(database, is_uri=is_uri)
-        self._agno_port = _Watch(path, is_uri)
+        self._agno_port = _ConnectionState(path, is_uri)
         if path:
-            listener.connecting(path)
+            _listener.connecting(path)
         super().__init__(name, *args, **options)
         super().set_authorizer(self._agno_port.authorize)
         if path:
-            open_ones[self] = path
+            open_connections[self] = path
 
     def cursor(self, factory: Any = _Cursor) -> Any:
         return super().cursor(_derived(factory, Cursor))
@@ -232,15 +255,15 @@ class Connection(_Connection):
 
     def close(self) -> None:
         super().close()
-        open_ones.pop(self, None)
+        open_connections.pop(self, None)
 
 
 @dataclass
-class _Latest:
-    """A cursor's statement."""
+class _CursorState:
+    """A cursor's latest statement."""
 
     sql: str = ""
-    result: Result = field(default_factory=Result)
+    result: StatementResult = field(default_factory=StatementResult)
     served: int | None = None  # how many rows the app has had, if the result is the listener's
 
 
@@ -248,7 +271,7 @@ class Cursor(_Cursor):
     __module__ = "sqlite3"
 
     row_factory: Any
-    _agno_port = _Latest()
+    _agno_port = _CursorState()
 
     def execute(self, sql: str, parameters: Any = (), /) -> Self:
         _run(self, super().execute, sql, parameters)
@@ -303,7 +326,7 @@ class Cursor(_Cursor):
 
 
 def _lock_of(cursor: Cursor) -> Any:
-    return cursor.connection._agno_port.lock if isinstance(cursor.connection, Connection) else _OTHERS_LOCK
+    return cursor.connection._agno_port.lock if isinstance(cursor.connection, Connection) else _UNWATCHED_LOCK
 
 
 def _locked(function: Callable[Concatenate[Cursor, _P], _T]) -> Callable[Concatenate[Cursor, _P], _T]:
@@ -329,12 +352,12 @@ def _run(cursor: Cursor, execute: Callable[[str, Any], Any], sql: str, parameter
     if not isinstance(connection, Connection) or not isinstance(sql, str):
         execute(sql, parameters)
         return
-    watch, result = connection._agno_port, Result()
-    cursor._agno_port = _Latest(sql, result)
+    state, result = connection._agno_port, StatementResult()
+    cursor._agno_port = _CursorState(sql, result)
     outer = getattr(_preparing, "tables", None)
-    tables = _preparing.tables = watch.tables.setdefault(sql, Tables())
+    tables = _preparing.tables = state.tables.setdefault(sql, TablesUsed())
     try:
-        execute(*databases.with_files_redirected(sql, parameters, is_uri=watch.is_uri))
+        execute(*databases.with_files_redirected(sql, parameters, is_uri=state.is_uri))
         result.columns = cursor.description and [column[0] for column in cursor.description]
         result.rowcount, result.lastrowid = cursor.rowcount, cursor.lastrowid
     except sqlite3.ProgrammingError:  # a closed connection, or one of another thread
@@ -343,8 +366,8 @@ def _run(cursor: Cursor, execute: Callable[[str, Any], Any], sql: str, parameter
         result.error = error
     finally:
         _preparing.tables = outer
-    if served := watch.tell(connection, sql, parameters, tables, result):
-        cursor._agno_port = _Latest(sql, result := served, 0)
+    if served := state.report(connection, sql, parameters, tables, result):
+        cursor._agno_port = _CursorState(sql, result := served, 0)
     if result.error:
         raise result.error
 
@@ -358,7 +381,7 @@ def _fetch(cursor: Cursor, count: int | None) -> list[Any]:
         rows = (result.rows or [])[latest.served : None if count is None else latest.served + count]
         latest.served += len(rows)
         if len(rows) != count and result.columns and not result.is_whole:
-            listener.ran_out(latest.sql)
+            _listener.ran_out(latest.sql)
         if make_row is sqlite3.Row and rows:  # it takes its names from a real statement
             names = ", ".join(f"null as {quoted(name)}" for name in result.columns or ())
             described = _Cursor(cursor.connection).execute(f"select {names}")

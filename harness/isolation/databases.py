@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 from harness.isolation import file_calls, overhead, paths
-from harness.isolation.file_calls import Use
+from harness.isolation.file_calls import FileUse
 from harness.isolation.overlay import Overlay, delete
 
 HEADER = b"SQLite format 3\0"
@@ -71,7 +71,7 @@ def redirected(given: Any, *, is_uri: bool) -> tuple[str | None, Any]:
     name = os.fsdecode(given)
     if (file := file_of(name, is_uri=is_uri or _is_uri_by_default(name))) is None:
         return None, given
-    file_calls.tell(path := file_calls.resolve(file), Use.DATABASE)
+    file_calls.report(path := file_calls.resolve(file), FileUse.DATABASE)
     files.add(path)
     if file_calls.overlay is None or file_calls.overlay.is_direct(path):
         return path, given

@@ -1,7 +1,12 @@
-"""Wrappers around Python's file functions. They tell a listener of each use, and send it to an overlay.
+"""Wrappers around Python's file functions. They report each use to a listener, and redirect it to an overlay.
 
-`install` runs before the process imports any library, since libraries keep these functions under names
-of their own. Until there is a listener or an overlay, a wrapper only calls the function.
+`install` first runs before the process imports any library, since libraries keep these functions under names
+of their own. Until it is given a listener or an overlay, a wrapper only calls the function.
+
+After that, a wrapper resolves the path as the app sees it, tells the listener what kind of use is coming, and
+asks the overlay where that use has to go: to the real file for a read of something unchanged, or else to a
+private copy. An error names the path as the app spelled it. While the overlay is empty and nobody wants
+reads, a read goes straight through.
 """
 
 from __future__ import annotations
@@ -23,9 +28,12 @@ from typing import Any, Self
 from harness.isolation import overhead, paths
 from harness.isolation.overlay import Overlay
 from harness.isolation.paths import real
+from harness.patching.registry import on_undo, patch, patch_slot
 
 
-class Use(enum.Enum):
+class FileUse(enum.Enum):
+    """What a call is about to do with a path."""
+
     LOOK = enum.auto()  # at whether it is there, or at its size and times
     LIST = enum.auto()
     READ = enum.auto()
@@ -38,28 +46,29 @@ class Use(enum.Enum):
     DATABASE = enum.auto()
 
 
-class Listener:
+class FileListener:
     """Told before each use. This one does nothing."""
 
-    hears_reads = False
+    wants_reads = False
 
-    def used(self, path: str, use: Use) -> None: ...
+    def used(self, path: str, use: FileUse) -> None: ...
 
     def moved(self, source: str, target: str) -> None: ...
 
     def imported(self, name: str) -> None: ...
 
 
-listener: Listener | None = None
+# Set by `install` alone.
+listener: FileListener | None = None
 overlay: Overlay | None = None
 
-_READS = (Use.LOOK, Use.LIST, Use.READ)
+_READS = (FileUse.LOOK, FileUse.LIST, FileUse.READ)
 _BY_USE = {
-    Use.LOOK: "stat lstat access readlink getxattr listxattr statvfs chdir",
-    Use.ATTRIBUTES: "chmod lchmod chown lchown utime setxattr removexattr chflags lchflags",
-    Use.UPDATE: "truncate",
-    Use.CREATE: "mkdir mkfifo mknod",
-    Use.REMOVE: "unlink remove rmdir",
+    FileUse.LOOK: "stat lstat access readlink getxattr listxattr statvfs chdir",
+    FileUse.ATTRIBUTES: "chmod lchmod chown lchown utime setxattr removexattr chflags lchflags",
+    FileUse.UPDATE: "truncate",
+    FileUse.CREATE: "mkdir mkfifo mknod",
+    FileUse.REMOVE: "unlink remove rmdir",
 }
 _ON_THE_LINK = ("lstat", "readlink", "lchmod", "lchown", "lchflags")
 _NATIVE_MODULES = ("posix", "nt", "_io", paths.__name__)  # `imports.py` sees to what imports go through
@@ -69,25 +78,38 @@ _NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
 _opened: dict[int, tuple[str, str]] = {}
 
 
-class _Wrapper:
-    """Like the builtin that it replaces, it does not become a method as a class's attribute."""
+class _WrappedBuiltin:
+    """A wrapper that, like the builtin it replaces, does not become a method when a class holds it."""
 
-    def __init__(self, original: Any, through: Callable[..., Any], module: str = "os") -> None:
+    def __init__(self, original: Any, handler: Callable[..., Any], module: str = "os") -> None:
         functools.update_wrapper(self, original)
-        self._original, self._through, self.__module__ = original, through, module
+        self._original, self._handler, self.__module__ = original, handler, module
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if overlay is None and listener is None:
             return self._original(*args, **kwargs)
-        return self._through(paths.unheld.get(self._original, self._original), *args, **kwargs)
+        return self._handler(paths.unfiltered.get(self._original, self._original), *args, **kwargs)
 
     def __reduce__(self) -> str:
         return str(self._original.__name__)
 
 
+def install(*, redirect_to: Overlay | None = None, report_to: FileListener | None = None) -> None:
+    """Wrap the file functions, if that is still to be done. An argument that is left out changes nothing."""
+    _wrap_functions()
+    on_undo(functools.partial(_connect, overlay, listener))
+    _connect(redirect_to or overlay, report_to or listener)
+
+
+def _connect(new_overlay: Overlay | None, new_listener: FileListener | None) -> None:
+    global overlay, listener
+    overlay, listener = new_overlay, new_listener
+
+
 @functools.cache
-def install() -> None:
-    throughs: dict[str, Callable[..., Any]] = {
+def _wrap_functions() -> None:
+    on_undo(_wrap_functions.cache_clear)
+    handlers: dict[str, Callable[..., Any]] = {
         **{
             name: functools.partial(_on_path, use) for use, names in _BY_USE.items() for name in names.split()
         },
@@ -99,20 +121,22 @@ def install() -> None:
         **dict.fromkeys(("getcwd", "getcwdb"), _getcwd),
         **dict.fromkeys(("fchmod", "fchown"), _on_descriptor),
     }
-    wrappers: dict[Any, Any] = {builtins.open: _Wrapper(builtins.open, _open, "io")}
-    for name, through in throughs.items():
+    wrappers: dict[Any, Any] = {builtins.open: _WrappedBuiltin(builtins.open, _open, "io")}
+    for name, handler in handlers.items():
         if original := getattr(os, name, None):
-            wrappers[original] = _Wrapper(original, through)
+            wrappers[original] = _WrappedBuiltin(original, handler)
     for name in ("supports_fd", "supports_dir_fd", "supports_follow_symlinks", "supports_effective_ids"):
-        able = getattr(os, name)
-        able |= {wrappers[function] for function in able if function in wrappers}
+        supported = getattr(os, name)
+        supported |= {wrappers[function] for function in supported if function in wrappers}
+        on_undo(functools.partial(supported.difference_update, list(wrappers.values())))
     if sys.platform == "win32":  # these go around `os.stat` and `open`
         for name in ("exists", "lexists", "isdir", "isfile", "islink"):
             if isinstance(quick := getattr(os.path, name), types.BuiltinFunctionType):
                 wrappers[quick] = getattr(genericpath, name)
-        vars(sys.modules["_winapi"]).pop("CopyFile2", None)
+        if copy_file := (names := vars(sys.modules["_winapi"])).pop("CopyFile2", None):
+            on_undo(functools.partial(names.update, CopyFile2=copy_file))
     _replace_everywhere(wrappers)
-    io.FileIO = FileIO  # type: ignore[misc]
+    patch(io, "FileIO", FileIO)
 
 
 @overhead.counted
@@ -129,18 +153,18 @@ def resolve(path: Any, dir_fd: int | None = None, *, follows: bool = True) -> st
     return paths.resolve(name, overlay.locate if overlay else str, follows=follows)
 
 
-def tell(path: str, use: Use) -> None:
-    if listener and (listener.hears_reads or use not in _READS):
+def report(path: str, use: FileUse) -> None:
+    if listener and (listener.wants_reads or use not in _READS):
         listener.used(path, use)
 
 
-def for_native_code(path: str | os.PathLike[str], use: Use) -> str:
+def for_native_code(path: str | os.PathLike[str], use: FileUse) -> str:
     """The name to give code that opens a file, or the files in a folder, by itself."""
-    tell(found := resolve(path), use)
+    report(found := resolve(path), use)
     if overlay is None:
         return os.fspath(path)
-    if use is Use.OVERWRITE or overlay.status(found) is None:
-        return _place(found, use)
+    if use is FileUse.OVERWRITE or overlay.status(found) is None:
+        return _redirected(found, use)
     if use in _READS and not paths.status(overlay.own(found)):
         return found
     overlay.copy_all(found)
@@ -153,47 +177,50 @@ def is_redirected_open(frame: types.FrameType) -> bool:
 
 
 @overhead.counted
-def _is_plain(path: Any, use: Use) -> bool:
+def _is_plain(path: Any, use: FileUse) -> bool:
     """Whether the call can go through as it is. The function itself refuses what is no path."""
     if not isinstance(path, str | bytes | os.PathLike) or not os.fspath(path):
         return True
-    return use in _READS and not (listener and listener.hears_reads) and (not overlay or overlay.is_empty())
+    return use in _READS and not (listener and listener.wants_reads) and (not overlay or overlay.is_empty())
 
 
 def _named(error: OSError, *given: Any) -> OSError:
-    """With the app's own spelling of the paths."""
+    """`error` with the app's own spelling of the paths."""
     first, *second = map(os.fspath, given)
     return OSError(error.errno, error.strerror, first, getattr(error, "winerror", None), *second)
 
 
 @overhead.counted
-def _place(path: str, use: Use) -> str:
+def _redirected(path: str, use: FileUse) -> str:
+    """Where in the overlay this use of `path` goes."""
     assert overlay is not None
     if use in _READS:
         return overlay.locate(path)
-    if use is Use.ATTRIBUTES:
+    if use is FileUse.ATTRIBUTES:
         return overlay.copy(path)
-    if use is Use.CREATE:
+    if use is FileUse.CREATE:
         return overlay.to_create(path)
-    return overlay.to_write(path, keeps_content=use is not Use.OVERWRITE)
+    return overlay.to_write(path, keeps_content=use is not FileUse.OVERWRITE)
 
 
-def _on_path(use: Use, original: Any, path: Any, *args: Any, **options: Any) -> Any:
-    if isinstance(path, int) and use is Use.ATTRIBUTES and overlay:
+def _on_path(use: FileUse, original: Any, path: Any, *args: Any, **options: Any) -> Any:
+    if isinstance(path, int) and use is FileUse.ATTRIBUTES and overlay:
         path = _path_of(path) or path
     if _is_plain(path, use):
         return original(path, *args, **options)
     name = original.__name__
-    follows = options.get("follow_symlinks", name not in _ON_THE_LINK and use not in (Use.CREATE, Use.REMOVE))
+    follows = options.get(
+        "follow_symlinks", name not in _ON_THE_LINK and use not in (FileUse.CREATE, FileUse.REMOVE)
+    )
     try:
         found = resolve(path, options.get("dir_fd"), follows=follows)
-        tell(found, use)
+        report(found, use)
         if overlay is None:
             return original(path, *args, **options)
-        if use is Use.REMOVE and not overlay.is_direct(found):
+        if use is FileUse.REMOVE and not overlay.is_direct(found):
             return overlay.remove(found, is_folder=name == "rmdir")
         options.pop("dir_fd", None)
-        return original(_like(path, _place(found, use)), *args, **options)
+        return original(_in_type_of(path, _redirected(found, use)), *args, **options)
     except OSError as error:
         raise _named(error, path) from None
 
@@ -206,7 +233,7 @@ def _on_descriptor(original: Any, fd: int, *args: Any, **options: Any) -> Any:
 
 
 def _on_two_paths(original: Any, src: Any, dst: Any, **options: Any) -> Any:
-    if _is_plain(src, Use.REMOVE) or _is_plain(dst, Use.CREATE):
+    if _is_plain(src, FileUse.REMOVE) or _is_plain(dst, FileUse.CREATE):
         return original(src, dst, **options)
     is_link = original is real.link
     try:
@@ -215,7 +242,7 @@ def _on_two_paths(original: Any, src: Any, dst: Any, **options: Any) -> Any:
         )
         target = resolve(dst, options.get("dst_dir_fd"), follows=False)
         if is_link:
-            tell(target, Use.CREATE)
+            report(target, FileUse.CREATE)
         elif listener:
             listener.moved(source, target)
         if overlay is None or (overlay.is_direct(source) and overlay.is_direct(target)):
@@ -234,38 +261,38 @@ def _symlink(original: Any, src: Any, dst: Any, *args: Any, **options: Any) -> A
         return original(src, path, *args, **options)
 
     try:
-        return _on_path(Use.CREATE, symlink, dst, **options)
+        return _on_path(FileUse.CREATE, symlink, dst, **options)
     except OSError as error:
         raise _named(error, src, dst) from None
 
 
 def _open_descriptor(
-    original: Any, path: Any, flags: int, mode: int = 0o777, *, dir_fd: Any = None, use: Use | None = None
+    original: Any, path: Any, flags: int, mode: int = 0o777, *, dir_fd: Any = None, use: FileUse | None = None
 ) -> int:
     use = use or _use_of(flags)
-    if _is_plain(path, Use.UPDATE):
+    if _is_plain(path, FileUse.UPDATE):
         return int(original(path, flags, mode, dir_fd=dir_fd))
     try:
-        found = resolve(path, dir_fd, follows=not (flags & _NO_FOLLOW or use is Use.CREATE))
-        tell(found, use)
+        found = resolve(path, dir_fd, follows=not (flags & _NO_FOLLOW or use is FileUse.CREATE))
+        report(found, use)
         if overlay is None:
             place, descriptor = found, int(original(path, flags, mode, dir_fd=dir_fd))
         else:
-            descriptor = original(place := _place(found, use), flags, mode)
+            descriptor = original(place := _redirected(found, use), flags, mode)
     except OSError as error:
         raise _named(error, path) from None
     _opened[descriptor] = found, place
     return descriptor
 
 
-def _use_of(flags: int) -> Use:
+def _use_of(flags: int) -> FileUse:
     if not flags & paths.WRITE_FLAGS:
-        return Use.READ
+        return FileUse.READ
     if flags & os.O_CREAT and flags & os.O_EXCL:
-        return Use.CREATE
+        return FileUse.CREATE
     if flags & os.O_TRUNC:
-        return Use.OVERWRITE
-    return Use.APPEND if flags & os.O_APPEND and not flags & os.O_RDWR else Use.UPDATE
+        return FileUse.OVERWRITE
+    return FileUse.APPEND if flags & os.O_APPEND and not flags & os.O_RDWR else FileUse.UPDATE
 
 
 def _path_of(descriptor: int) -> str | None:
@@ -288,22 +315,22 @@ def _open(original: Any, *args: Any, **options: Any) -> Any:
         return original(*args, **options | {"opener": _opener})
 
     def appending(path: Any, flags: int) -> int:
-        return _open_descriptor(real.open, path, flags, 0o666, use=Use.APPEND)
+        return _open_descriptor(real.open, path, flags, 0o666, use=FileUse.APPEND)
 
     file = original(*args, **options | {"opener": appending})
     if path := _path_of(file.fileno()):
-        _tell_if_updated(getattr(buffer := getattr(file, "buffer", file), "raw", buffer), path)
+        _report_if_updated(getattr(buffer := getattr(file, "buffer", file), "raw", buffer), path)
     return file
 
 
-def _tell_if_updated(raw: io.FileIO, path: str) -> None:
+def _report_if_updated(raw: io.FileIO, path: str) -> None:
     """Many a log is opened with `a+` and never read, and then its earlier lines are not to be stored."""
     names, weak = ("read", "readall", "readinto", "truncate"), weakref.ref(raw)
 
     def updating(name: str, *args: Any) -> Any:
         for one in names:
             vars(weak()).pop(one, None)
-        tell(path, Use.UPDATE)
+        report(path, FileUse.UPDATE)
         return getattr(weak(), name)(*args)
 
     vars(raw).update({name: functools.partial(updating, name) for name in names})
@@ -315,22 +342,24 @@ class _AnyFileIO(type):
 
 
 class FileIO(io.FileIO, metaclass=_AnyFileIO):  # type: ignore[metaclass]
+    """`io.FileIO`, made to open through `os.open`."""
+
     def __init__(self, file: Any, mode: str = "r", closefd: bool = True, opener: Any = None) -> None:
         super().__init__(file, mode, closefd, opener or _opener)
 
 
 def _getcwd(original: Any) -> Any:
     found = original()
-    return _like(found, overlay.seen_as(os.fsdecode(found))) if overlay else found
+    return _in_type_of(found, overlay.seen_as(os.fsdecode(found))) if overlay else found
 
 
 def _listing(path: Any) -> tuple[str, list[str]] | None:
     """The folder and its names, unless the real function would list the same."""
     given = _path_of(path) if isinstance(path, int) else path
-    if _is_plain(given, Use.LIST):
+    if _is_plain(given, FileUse.LIST):
         return None
     try:
-        tell(folder := resolve(given), Use.LIST)
+        report(folder := resolve(given), FileUse.LIST)
         if overlay is None or overlay.is_direct(folder):
             return None
         names = overlay.names(folder)
@@ -341,31 +370,34 @@ def _listing(path: Any) -> tuple[str, list[str]] | None:
 
 def _listdir(original: Any, path: Any = None) -> Any:
     listing = _listing(os.curdir if path is None else path)
-    return original(path) if listing is None else [_like(path, name) for name in listing[1]]
+    return original(path) if listing is None else [_in_type_of(path, name) for name in listing[1]]
 
 
 def _scandir(original: Any, path: Any = None) -> Any:
     if (listing := _listing(path := os.curdir if path is None else path)) is None:
         return original(path)
     folder, names = listing
-    return _Entries(_Entry(path, _like(path, name), os.path.join(folder, name)) for name in names)
+    return _ScandirIterator(
+        _DirEntry(path, _in_type_of(path, name), os.path.join(folder, name)) for name in names
+    )
 
 
-def _like(given: Any, text: str) -> Any:
+def _in_type_of(given: Any, text: str) -> Any:
+    """`text` as bytes if the app gave its path as bytes."""
     is_bytes = isinstance(given, bytes | os.PathLike) and isinstance(os.fspath(given), bytes)
     return os.fsencode(text) if is_bytes else text
 
 
-class _Entries:
+class _ScandirIterator:
     """What `os.scandir` gives."""
 
-    def __init__(self, entries: Iterator[_Entry]) -> None:
+    def __init__(self, entries: Iterator[_DirEntry]) -> None:
         self._entries = entries
 
     def __iter__(self) -> Self:
         return self
 
-    def __next__(self) -> _Entry:
+    def __next__(self) -> _DirEntry:
         return next(self._entries)
 
     def __enter__(self) -> Self:
@@ -378,7 +410,7 @@ class _Entries:
         self._entries = iter(())
 
 
-class _Entry:
+class _DirEntry:
     """Stands in for an `os.DirEntry`, which only the real function can make."""
 
     def __init__(self, folder: Any, name: Any, absolute: str) -> None:
@@ -421,14 +453,14 @@ def _replace_everywhere(wrappers: dict[Any, Any]) -> None:
 
     def replaced(value: Any) -> Any:
         if type(value) is types.FunctionType and value.__defaults__:
-            value.__defaults__ = tuple(map(replaced, value.__defaults__))
+            patch_slot(value, "__defaults__", tuple(map(replaced, value.__defaults__)))
         function = value.__func__ if type(value) is staticmethod else value
         return wrappers.get(function, value) if type(function) is types.BuiltinFunctionType else value
 
     def visit(owner: Any) -> None:
         for name, value in list(vars(owner).items()):
             if (new := replaced(value)) is not value:
-                setattr(owner, name, new)
+                patch(owner, name, new)
             elif type(owner) is types.ModuleType and isinstance(value, type):
                 visit(value)
 

@@ -24,11 +24,12 @@ from typing import Any
 
 from harness.isolation import file_calls, overhead, paths
 from harness.isolation.paths import real
+from harness.patching.registry import on_undo, patch
 
 _FileIO = _io.FileIO
 
 
-class _StandIn:
+class _PatchedModule:
     """A module, with some of its functions replaced."""
 
     def __init__(self, module: ModuleType, **replaced: Any) -> None:
@@ -43,8 +44,8 @@ def install() -> None:
     create_module, open_code = ExtensionFileLoader.create_module, _io.open_code
 
     def opening_code(path: str) -> Any:
-        _tell(path)
-        if (place := _located(path)) is path and not paths.unheld:
+        _report_import(path)
+        if (place := _located(path)) is path and not paths.unfiltered:
             return open_code(path)
         return io.BufferedReader(_open(path, place=place))
 
@@ -62,7 +63,7 @@ def install() -> None:
         # The real bytecode passes for that of any source of the same size and second.
         if _located(path := loader.get_filename(name)) is not path:
             return loader.source_to_code(loader.get_data(path), path)
-        _tell(path)
+        _report_import(path)
         return get_code(loader, name)
 
     def creating(loader: ExtensionFileLoader, spec: ModuleSpec) -> ModuleType:
@@ -71,19 +72,18 @@ def install() -> None:
             spec.origin = place
         return create_module(loader, spec)
 
-    system._os = _StandIn(system._os, stat=_stat, listdir=_listdir, getcwd=os.getcwd)
-    system._io = _StandIn(_io, open_code=opening_code, FileIO=_open)
-    vars(_io)["open_code"] = vars(io)["open_code"] = opening_code
-    for owner, name, function in (
-        (FileFinder, "find_spec", finding),
-        (SourceFileLoader, "get_code", getting_code),
-        (ExtensionFileLoader, "create_module", creating),
-    ):
-        setattr(owner, name, function)
+    patch(system, "_os", _PatchedModule(system._os, stat=_stat, listdir=_listdir, getcwd=os.getcwd))
+    patch(system, "_io", _PatchedModule(_io, open_code=opening_code, FileIO=_open))
+    patch(_io, "open_code", opening_code)
+    patch(io, "open_code", opening_code)
+    patch(FileFinder, "find_spec", finding)
+    patch(SourceFileLoader, "get_code", getting_code)
+    patch(ExtensionFileLoader, "create_module", creating)
+    on_undo(install.cache_clear)
 
 
-def _tell(path: str) -> None:
-    if file_calls.listener and file_calls.listener.hears_reads:
+def _report_import(path: str) -> None:
+    if file_calls.listener and file_calls.listener.wants_reads:
         file_calls.listener.imported(os.fsdecode(path))
 
 

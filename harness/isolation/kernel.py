@@ -99,7 +99,7 @@ def _program(with_writes: bool, with_reads: bool) -> list[_Instruction]:
         elif with_writes or not (watched.kind in ("entry", "content") or watched.paths == syscalls.OPEN_FILE):
             cases[number] = [notify] if watched.flags is None else notify_if(watched.flags, paths.WRITE_FLAGS)
     for number, read in syscalls.READING.items() if with_reads else ():
-        case = [(_LOAD, 0, 0, _ARGUMENTS), (_IF_EQUAL, 0, 1, paths.UNHELD), allow] if read.name else []
+        case = [(_LOAD, 0, 0, _ARGUMENTS), (_IF_EQUAL, 0, 1, paths.UNFILTERED), allow] if read.name else []
         if read.flags is not None:
             # An open to write stays as it was. The other is `fstat`, on what is open already.
             bits = paths.WRITE_FLAGS if read.kind == "open" else _AT_EMPTY_PATH

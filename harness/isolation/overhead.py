@@ -16,11 +16,11 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
-class _State(threading.local):
+class _Counting(threading.local):
     is_counting = False
 
 
-_state = _State()
+_state = _Counting()
 _seconds = 0.0
 
 

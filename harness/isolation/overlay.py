@@ -30,6 +30,8 @@ _BINARY = getattr(os, "O_BINARY", 0)
 
 
 class Overlay:
+    """Says where each path is to be read or written, and makes the private copies."""
+
     def __init__(self, folder: str, scratch: str) -> None:
         """`folder` is for its trees, and lies within `scratch`, where every path stands for itself."""
         self.folder, self.scratch = folder, scratch
@@ -38,7 +40,11 @@ class Overlay:
             os.path.join(self.trees, name) for name in ("changed", "removed", "listed")
         )
         self._native_reads = os.path.join(folder, "native-reads")
-        self.on_copy: Callable[[str], None] = lambda copy: None
+        self._on_copy: Callable[[str], None] = lambda copy: None
+
+    def set_copy_listener(self, listener: Callable[[str], None]) -> None:
+        """Have `listener` told of each private copy that is made of a real file."""
+        self._on_copy = listener
 
     def is_empty(self) -> bool:
         return not real.access(self.trees, os.F_OK)
@@ -214,7 +220,7 @@ class Overlay:
         real.utime(own, ns=(found.st_atime_ns, found.st_mtime_ns))
         real.chmod(own, stat.S_IMODE(found.st_mode) | stat.S_IWUSR * real.access(path, os.W_OK))
         if keeps_content:
-            self.on_copy(own)
+            self._on_copy(own)
 
     def _require_replaceable(self, path: str, is_folder: bool) -> None:
         if stat.S_ISDIR(real.lstat(self.locate(path)).st_mode) != is_folder:

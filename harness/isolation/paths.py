@@ -12,9 +12,9 @@ from typing import Any
 # Python's own functions. By the time that they are called, those in `os` are our wrappers.
 real = SimpleNamespace(**vars(os))
 # While the kernel holds reads: for each of those functions, a version that it does not hold.
-unheld: dict[Any, Any] = {}
+unfiltered: dict[Any, Any] = {}
 # Given as a folder's descriptor, which Linux ignores if the path is absolute. It lets a read pass the filter.
-UNHELD = 0x7FFFA6A0
+UNFILTERED = 0x7FFFA6A0
 
 # They hold no data. The GPU's are opened for writing by any library that computes on it.
 DEVICES = (
@@ -28,14 +28,14 @@ WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _MOST_LINKS = 40  # as on Linux
 
 
-def pass_the_filter() -> None:
-    """Python's reads are redirected already, and the overlay itself has to see the real files."""
+def bypass_read_filter() -> None:
+    """Let Python's reads past the kernel: they are redirected already, and the overlay needs real files."""
 
     def marked(function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)
         def call(path: Any, *args: Any, **options: Any) -> Any:
             if type(path) is str and path[:1] == "/" and options.get("dir_fd") is None:
-                options["dir_fd"] = UNHELD
+                options["dir_fd"] = UNFILTERED
             return function(path, *args, **options)
 
         return call
@@ -49,7 +49,7 @@ def pass_the_filter() -> None:
 
     for name in ("open", "stat", "lstat", "access", "readlink"):
         function = getattr(real, name)
-        vars(real)[name] = unheld[function] = marked(function)
+        vars(real)[name] = unfiltered[function] = marked(function)
     list_open_folder, real.listdir = real.listdir, listdir
 
 

@@ -23,8 +23,9 @@ from typing import Any
 
 from harness.isolation import audit, connections, databases, file_calls, imports, kernel, paths, supervisor
 from harness.isolation.overlay import Overlay
+from harness.patching.registry import patch
 
-Frames = dict[int, FrameType]  # the innermost of each thread
+ThreadFrames = dict[int, FrameType]  # the innermost of each thread
 
 # Audit events that change a path: for each path, its position and that of its folder's descriptor.
 _CHANGING: dict[str, list[tuple[int, int | None]]] = {
@@ -40,32 +41,35 @@ _CHANGING: dict[str, list[tuple[int, int | None]]] = {
 
 
 class Sandbox:
-    """`block` is told of an attempt, such as "change /etc/hosts", in the thread that makes it. It raises."""
+    """The isolation of this process.
 
-    def __init__(self, folder: str, scratch: str, block: Callable[[str], None]) -> None:
-        """Only the first two layers. A child of the replay's makes one on the same `folder`."""
+    `block` is told of an attempt, such as "change /etc/hosts", in the thread that makes it. It raises.
+    """
+
+    def __init__(
+        self, folder: str, scratch: str, block: Callable[[str], None], *, is_enforced: bool = False
+    ) -> None:
+        """Set up the first two layers. A child of the replay's makes one on the same `folder`."""
         self.overlay = Overlay(folder, scratch)
-        self.is_enforced = False  # by the kernel
+        self.is_enforced = is_enforced  # by the kernel, which a child inherits
         self._block = block
         self._owner = os.getpid()
         self._attempts = os.path.join(folder, "attempts")
         self._catch_up: Callable[[], None] = lambda: None
         self._keep_temporary_files(os.path.join(folder, "tmp"))
-        file_calls.install()
-        file_calls.overlay = self.overlay
+        file_calls.install(redirect_to=self.overlay)
         imports.install()
-        connections.install()
-        connections.on_unredirected = lambda path: block(f"open the database {path}")
+        connections.install(on_unredirected=lambda path: block(f"open the database {path}"))
         audit.listen(_CHANGING, self._audit)
 
     def enforce(
-        self, note: Callable[[int, str, Frames], None], *, notes_writes: bool, holds_reads: bool
+        self, note: Callable[[int, str, ThreadFrames], None], *, notes_writes: bool, filters_reads: bool
     ) -> None:
         """Add the kernel's layer, if it is to be had. `note` gets a thread's id, its attempt and all stacks.
 
         The id is 0 for a child process. Without `notes_writes`, a write by native code is refused but not
         noted, and other writes cost no time. Nor are an open file's attributes guarded, which SQLite sets in
-        every commit. Without `holds_reads`, native code reads the real files, at no cost.
+        every commit. Without `filters_reads`, native code reads the real files, at no cost.
         """
         if (connection := supervisor.connect(self.overlay.scratch)) is None:
             return
@@ -98,25 +102,25 @@ class Sandbox:
         has_landlock = kernel.restrict_writes(self.overlay.scratch)
         with_writes = notes_writes or not has_landlock
         notices.append(
-            kernel.filter_calls(with_writes=with_writes, with_reads=holds_reads) if can_supervise else None
+            kernel.filter_calls(with_writes=with_writes, with_reads=filters_reads) if can_supervise else None
         )
         is_ready.set()
         handed_over.wait()
         self.is_enforced, self._catch_up = notices != [None], catch_up
-        if self.is_enforced and holds_reads:
-            paths.pass_the_filter()
+        if self.is_enforced and filters_reads:
+            paths.bypass_read_filter()
         sys.dont_write_bytecode |= self.is_enforced or has_landlock
 
     def is_in_a_child(self) -> bool:
         return os.getpid() != self._owner
 
     def pass_on(self, attempt: str) -> None:
-        """From a child process, whose own ledger nobody reads."""
+        """Hand an attempt up from a child process, whose own ledger nobody reads."""
         with open(self._attempts, "a", encoding="ascii") as file:
             file.write(json.dumps(attempt) + "\n")
 
     def attempts_of_children(self) -> Iterator[str]:
-        """Before this returns, `note` has had all that the kernel has refused so far."""
+        """What children have passed on. By then `note` has had all that the kernel has refused."""
         self._catch_up()
         if os.path.exists(self._attempts):
             with open(self._attempts, encoding="ascii") as file:
@@ -136,7 +140,7 @@ class Sandbox:
                 dir = os.fsencode(folder) if kind is bytes else folder
             return prefix, suffix, dir, kind
 
-        vars(tempfile)["_sanitize_params"] = sanitized
+        patch(tempfile, "_sanitize_params", sanitized)
         os.environ["TMPDIR"] = folder
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:

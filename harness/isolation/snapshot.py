@@ -20,15 +20,17 @@ from harness.isolation.overlay import Overlay, delete
 
 
 class Snapshot:
+    """A copy of an overlay's trees, which `restore` puts back."""
+
     def __init__(self, overlay: Overlay) -> None:
         self._overlay, self._trees = overlay, overlay.trees
         self._saved = os.path.join(tempfile.mkdtemp(dir=overlay.folder), "files")
         if os.path.isdir(self._trees):
             _sync(self._trees, self._saved)
-        overlay.on_copy = self._add
+        overlay.set_copy_listener(self._add)
 
     def restore(self) -> None:
-        for connection in list(connections.open_ones):
+        for connection in list(connections.open_connections):
             with contextlib.suppress(sqlite3.Error):  # it is closed, or another thread's
                 connection.rollback()
         if self._new_and_open():
@@ -41,7 +43,7 @@ class Snapshot:
             delete(self._trees)
 
     def _new_and_open(self) -> set[str]:
-        held = map(self._overlay.own, list(connections.open_ones.values()))
+        held = map(self._overlay.own, list(connections.open_connections.values()))
         ours = (own for own in held if paths.is_within(own, self._trees) and os.path.exists(own))
         return {own for own in ours if not os.path.exists(self._saved_as(own))}
 

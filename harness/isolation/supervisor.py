@@ -3,7 +3,7 @@
 It cannot be in the replay's own process, where native code may hold Python's lock during the call.
 A replay connects to a socket in its scratch folder and hands over the filter's descriptor. On that
 connection it is then told of each call that is refused, while the caller still waits. Calls that only
-read are answered by `reads.py`.
+read are answered by `native_reads.py`.
 
 This guards against accidents. It is no defence against code that is written to get out.
 """
@@ -25,8 +25,8 @@ from pathlib import Path
 
 from harness.isolation import paths, syscalls
 from harness.isolation.kernel import SHARED_MEMORY
+from harness.isolation.native_reads import NativeReads, Unanswerable
 from harness.isolation.overlay import Overlay
-from harness.isolation.reads import Reads, Unanswerable
 
 SWITCH = "AGNO_PORT_KERNEL_ISOLATION"
 LONGEST_MESSAGE = 1 << 16
@@ -58,7 +58,7 @@ def is_wanted() -> bool:
 
 @contextlib.contextmanager
 def supervising(scratch: Path) -> Iterator[None]:
-    """For the replays that use this folder."""
+    """Run a supervisor for the replays that use this scratch folder."""
     if not (is_wanted() and syscalls.ARCHITECTURE):
         yield
         return
@@ -163,8 +163,10 @@ def _filters_of(pid: int) -> int | None:
 
 
 class _Policy:
+    """Decides on each system call that the kernel holds for one replay."""
+
     def __init__(self, overlay: Overlay, pid: int, notices: int) -> None:
-        self._overlay, self._reads = overlay, Reads(overlay, notices)
+        self._overlay, self._reads = overlay, NativeReads(overlay, notices)
         self._scratch, self._filters = overlay.scratch, _filters_of(pid) or 0
         self._shared_before = set(os.listdir(SHARED_MEMORY) if os.path.isdir(SHARED_MEMORY) else ())
 

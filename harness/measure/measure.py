@@ -17,7 +17,7 @@ from harness.errors import BadInput
 from harness.formats import scenario as scenarios
 from harness.formats import storage, trace
 from harness.formats.trace import Trace
-from harness.isolation import janitor, supervisor
+from harness.isolation import cleanup, supervisor
 from harness.measure.figures import Figures, Measurement
 from harness.runner.job import Job
 from harness.runner.process import PYTHON, ChildFailed, run_child
@@ -104,7 +104,7 @@ def measure_sides(*sides: tuple[MeasureJob, Trace]) -> list[Measured]:
     job = sides[0][0].job
     timeout = scenarios.parse(Path(job.folder), job.settings).settings.timeout
     timeout *= sum(1 + order.in_depth for order, _ in sides)
-    with janitor.scratch_folder() as scratch, supervisor.supervising(scratch):
+    with cleanup.scratch_folder() as scratch, supervisor.supervising(scratch):
         folders = [Path(scratch, str(position)) for position in range(len(sides))]
         cause = "its process gave no answer"
         try:

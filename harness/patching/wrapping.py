@@ -30,7 +30,7 @@ else:
     signature_of, annotations_of = inspect.signature, inspect.get_annotations
 
 
-def when_imported(module: str, hook: Callable[[Any], None]) -> None:
+def when_imported(module: str, hook: Callable[[Any], object]) -> None:
     """Call `hook` with the module now if it is loaded, or else as soon as the app imports it."""
     wrapt.register_post_import_hook(deferred(hook), module)
 

@@ -24,7 +24,7 @@ from harness import signals
 from harness.errors import BadInput, InternalError
 from harness.formats import storage
 from harness.formats.outcome import Outcome
-from harness.isolation import janitor, supervisor
+from harness.isolation import cleanup, supervisor
 from harness.runner.forking import ENGINE, NotStarted, ReplayOrder, run_forked
 from harness.runner.job import Job
 from harness.runner.output_tail import OutputTail
@@ -149,7 +149,7 @@ def _exchange(
     timeout: float | None,
     run: Callable[[_Files, OutputTail], int | None],
 ) -> Answer:
-    with janitor.scratch_folder() as folder:
+    with cleanup.scratch_folder() as folder:
         files = _Files(*(Path(folder, name) for name in _Files._fields))
         files.request.write_text(request.model_dump_json(), encoding="utf-8")
         with OutputTail(files.log) as output, supervisor.supervising(folder):
@@ -170,7 +170,7 @@ def _run_unattended(command: list[str], environ: dict[str, str], log: int, timeo
             child = subprocess.Popen(
                 command, env=environ, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
             )
-            stack.enter_context(janitor.watching(child.pid))
+            stack.enter_context(cleanup.removed_if_killed(child.pid))
             stack.callback(_end, child)
         with contextlib.suppress(subprocess.TimeoutExpired):
             return child.wait(timeout)

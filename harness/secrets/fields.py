@@ -1,12 +1,23 @@
-"""The secrets that a frozen dict gives away by the names of its entries."""
+"""The secrets that structured data gives away by the names of its entries.
+
+That is a frozen dict, with its headers, cookies and SQL parameters, or a file whose format has names: JSON, a
+list of cookies or a pickle.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import io
+import itertools
+import json
+import pickletools
+import re
 from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
+from typing import Any
 
-from harness.secrets import detection, places
+from harness.secrets import detection, fields, places
 from harness.secrets.chunks import BYTES
 from harness.secrets.encodings import decoded, encoded
 from harness.secrets.places import columns_of_parameters
@@ -14,7 +25,7 @@ from harness.values.frozen import Frozen, kind_of
 
 
 def found_in(node: dict[str, Frozen]) -> Iterator[tuple[str, str]]:
-    """Each with the text that holds it."""
+    """The secrets that are replaced everywhere, each with the text that holds it."""
     for name in filter(_may_hold_any, node):
         held = node[name]
         if name.endswith("headers"):
@@ -29,7 +40,7 @@ def found_in(node: dict[str, Frozen]) -> Iterator[tuple[str, str]]:
 
 
 def with_named_replaced(node: dict[str, Frozen], change: Callable[[str], str]) -> dict[str, Frozen]:
-    """With `change` applied to each value, however short, that its place names a secret; or `node` itself."""
+    """`node` with `change` applied to each value that its name makes a secret; or `node` itself."""
     changed = {name: _changed(name, node[name], change) for name in filter(places.certainty, node)}
     for name in filter(_is_of_headers, node):
         changed[name] = _with_headers_changed(node[name], change)
@@ -140,3 +151,62 @@ def _text(held: Frozen) -> str | None:
 def _items(held: Frozen) -> list[Frozen]:
     items = held.get("items") if kind_of(held) else held
     return items if isinstance(items, list) else []
+
+
+_PICKLE_START = re.compile(rb"\x80[\x02-\x05]")
+_MOST_PICKLES = 10_000  # in one file; other binary data has such bytes by chance
+
+
+def found_in_file(path: str, text: str) -> list[str]:
+    """The secrets in a file whose name is in another entry, or is the name of the file."""
+    stem = PurePosixPath(path).stem
+    try:
+        return list(_in_json({stem: json.loads(text.removeprefix("\ufeff"))}))
+    except (ValueError, RecursionError):
+        is_of_cookies = "cookie" in stem.lower() and "\n" not in text.strip()
+        return detection.in_header("cookie", text.strip()) if is_of_cookies else []
+
+
+def _in_json(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        found: list[str] = []
+
+        def note(secret: str) -> str:
+            found.append(secret)
+            return secret
+
+        fields.with_named_replaced(value, note)
+        yield from found
+    for part in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _in_json(part)
+
+
+def in_pickles(content: bytes) -> Iterator[str]:
+    """The secrets in each pickle anywhere in `content`, as `shelve` has them. None of it is run."""
+    for texts in _texts_of_pickles(content):
+        has_cookies = any("cookie" in text.lower() for text in texts)
+        for name, value in itertools.pairwise(["", *texts]):
+            if places.is_secret(name, value) or (has_cookies and detection.looks_random(value)):
+                yield value
+            else:
+                yield from detection.vendor_keys_in(value)
+
+
+def _texts_of_pickles(content: bytes) -> Iterator[list[str]]:
+    """In order, with "" for any other value. A text that occurs again is only referred to."""
+    stream, end = io.BytesIO(content), 0
+    for start in itertools.islice(_PICKLE_START.finditer(content), _MOST_PICKLES):
+        if start.start() < end:
+            continue
+        stream.seek(start.start())
+        texts, memo = [""], dict[Any, str]()
+        with contextlib.suppress(ValueError):  # it is no pickle
+            for operation, argument, _ in pickletools.genops(stream):
+                if operation.name == "MEMOIZE" or operation.name.endswith("PUT"):
+                    memo[len(memo) if argument is None else argument] = texts[-1]
+                elif operation.name.endswith("GET"):
+                    texts.append(memo.get(argument, ""))
+                elif operation.name != "FRAME":
+                    texts.append(argument if "UNICODE" in operation.name else "")  # type: ignore[arg-type]
+            end = stream.tell()
+            yield texts

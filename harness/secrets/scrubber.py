@@ -24,7 +24,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from harness.formats.outcome import Pairs
-from harness.secrets import chunks, detection, fields, files, places
+from harness.secrets import chunks, detection, fields, places
 from harness.secrets.encodings import SecretForms, as_bytes, decoded, encoded, spans_of, within_base64
 from harness.secrets.marks import MARK, OPENING, as_masked, placeholder, unnamed, variable_of
 from harness.secrets.rekeying import Rekeying
@@ -284,10 +284,10 @@ class Secrets:
                 if self._cleaned_texts.pop(held, None):
                     self._forget_cleaned_parts()
                 texts.append(inside := decoded(held))
-                for secret in () if self._is_format_1 else files.in_pickles(as_bytes(inside)):
+                for secret in () if self._is_format_1 else fields.in_pickles(as_bytes(inside)):
                     self._add_found(secret, secret)
         if isinstance(path := node.get("path"), str) and isinstance(text := node.get("text"), str):
-            for secret in () if self._is_format_1 else files.found_in(path, text):
+            for secret in () if self._is_format_1 else fields.found_in_file(path, text):
                 self._add_named(secret)
         for secret, text in fields.found_in(node):
             self._add_found(secret, text)

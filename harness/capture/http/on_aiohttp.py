@@ -20,7 +20,7 @@ from harness.capture.tape import Tape
 from harness.patching.wrapping import wrap_method
 
 _READS = ("read", "readany", "readchunk", "readexactly", "readuntil")  # `readline` calls the last
-_replayed: ContextVar[_Server | None] = ContextVar("replayed aiohttp request", default=None)
+_replayed: ContextVar[_ReplayedServer | None] = ContextVar("replayed aiohttp request", default=None)
 
 
 def install(tape: Tape, aiohttp: Any) -> None:
@@ -41,7 +41,7 @@ def install(tape: Tape, aiohttp: Any) -> None:
         else:
             if options.get("middlewares") or getattr(session, "_middlewares", None):
                 options["middlewares"] = ()  # they are inside the call, so what they ask for is not stored
-            token = _replayed.set(_Server(aiohttp, exchange))
+            token = _replayed.set(_ReplayedServer(aiohttp, exchange))
             try:
                 with exchange.running():
                     response = await original(session, method, url, **options, raise_for_status=False)
@@ -142,7 +142,7 @@ def _record(exchange: Exchange, response: Any) -> None:
     content.__class__ = type(reader.__name__, (reader,), {"__slots__": (), **methods})
 
 
-class _Server:
+class _ReplayedServer:
     """The other end of one replayed call. Each connection gets the next head."""
 
     def __init__(self, aiohttp: Any, exchange: Exchange) -> None:

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from harness.capture import http, native_clients, network
+from harness.capture import http, network
 from harness.capture.player import Player
 from harness.capture.recorder import Recorder
 from harness.capture.seams import models, tools
-from harness.capture.storage import native_files
+from harness.capture.storage import native_libraries
 
 
 def install(tape: Recorder | Player) -> network.Guard:
     """The seams that belong to no framework. Each adapter adds those of its own."""
     guard = network.Guard(tape, is_offline=isinstance(tape, Player))
     guard.install()
-    native_clients.install(guard)
-    native_files.install(guard)
+    native_libraries.install(guard)
     http.install(tape, guard)
     for seam in (models, tools):
         seam.install(tape)

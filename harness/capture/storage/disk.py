@@ -11,36 +11,38 @@ from harness.capture.network import Guard
 from harness.capture.player import Player, PlayerListener, blocked
 from harness.capture.programs import Programs
 from harness.capture.recorder import Recorder
-from harness.capture.storage import file_states, native_readers, statements
-from harness.capture.storage import file_writes as files
+from harness.capture.storage import file_states, native_libraries, statements
 from harness.capture.storage.file_reads import FileReads
-from harness.capture.storage.file_states import LARGEST_TOTAL, Names
-from harness.capture.storage.stdout import Printed
+from harness.capture.storage.file_states import LARGEST_TOTAL, StoredPaths
+from harness.capture.storage.file_writes import FileWrites
+from harness.capture.storage.stdout import StdoutCapture
 from harness.formats import storage
 from harness.formats.ledger import Problem
 from harness.formats.recording import Call, Recording
 from harness.formats.trace import FileState, Place, Written
 from harness.isolation import connections, file_calls, imports
-from harness.isolation.sandbox import Frames, Sandbox
+from harness.isolation.sandbox import Sandbox, ThreadFrames
 from harness.isolation.snapshot import Snapshot
 
 
 class LiveDisk:
+    """Watches a live run's files, databases and output, and stores what a replay will need of them."""
+
     def __init__(self, recorder: Recorder, root: Path, scratch: Path) -> None:
-        names = Names(root)
-        self._files = file_calls.listener = FileReads(recorder, names, str(scratch))
-        self._statements = connections.listener = statements.Queries(recorder, names)
-        self._printed = Printed(recorder)
-        file_calls.install()
+        names = StoredPaths(root)
+        self._files = FileReads(recorder, names, str(scratch))
+        self._statements = statements.SqlRecorder(recorder, names)
+        self._stdout = StdoutCapture(recorder)
+        file_calls.install(report_to=self._files)
         imports.install()
-        connections.install()
+        connections.install(report_to=self._statements)
 
     def watch_programs(self, guard: Guard) -> None:
         Programs(guard).install()
-        native_readers.install(guard)
+        native_libraries.install_readers(guard)
 
     def finish(self) -> Written:
-        return _written(self._files, self._statements, self._printed)
+        return _written(self._files, self._statements, self._stdout)
 
     def store(self, recording: Recording) -> None:
         recording.files = self._files.store(recording.calls)
@@ -49,6 +51,8 @@ class LiveDisk:
 
 
 class ReplayDisk(PlayerListener):
+    """Isolates a replay, restores the recorded files and rows in its overlay, and watches what it writes."""
+
     def __init__(
         self,
         player: Player,
@@ -60,18 +64,23 @@ class ReplayDisk(PlayerListener):
         reads_natively: bool,
     ) -> None:
         """A timed replay pays for redirecting native reads only if the checked one had any to redirect."""
-        self._player, self._names = player, Names(root)
+        self._player, self._names = player, StoredPaths(root)
         self._programs: Programs | None = None
-        self._files = files.Writes(player, self._names, str(scratch))
+        self._files = FileWrites(player, self._names, str(scratch))
         self.sandbox = Sandbox(tempfile.mkdtemp(dir=scratch), str(scratch), player.reaches_out)
         self._restore_files(recorded.files)
-        self._statements = connections.listener = statements.Answers(player, self._names, recorded.databases)
-        self._statements.take_back(self.sandbox.overlay)
-        self._statements.is_noting = not is_timed
+        self._statements = statements.SqlPlayer(
+            player, self._names, recorded.databases, notes_writes=not is_timed
+        )
+        connections.install(report_to=self._statements)
+        self._statements.roll_back(self.sandbox.overlay)
         if not is_timed:
-            file_calls.listener, self._printed = self._files, Printed(player)
+            self._stdout = StdoutCapture(player)
+            file_calls.install(report_to=self._files)
         self.sandbox.enforce(
-            self._refused_by_the_kernel, notes_writes=not is_timed, holds_reads=reads_natively or not is_timed
+            self._refused_by_the_kernel,
+            notes_writes=not is_timed,
+            filters_reads=reads_natively or not is_timed,
         )
         player.add_listener(self)
 
@@ -79,7 +88,7 @@ class ReplayDisk(PlayerListener):
         self._programs = Programs(guard, self.sandbox, self._player.call_sites.here)
         self._programs.install()
         if not self.sandbox.is_enforced:
-            native_readers.install(guard)
+            native_libraries.install_readers(guard)
 
     def restore(self, call: Call) -> None:
         self._restore_files(call.files)
@@ -95,12 +104,12 @@ class ReplayDisk(PlayerListener):
             self.sandbox.pass_on(attempt if problem.kind == "blocked" else "make a call that is not recorded")
 
     def finish(self) -> Written:
-        """It also completes the ledger."""
+        """What the replay wrote. This also completes the ledger."""
         for attempt in dict.fromkeys(self.sandbox.attempts_of_children()):
             self._enter_for_a_child(attempt)
         for problem in self._statements.ledger():
             self._player.enter(problem)
-        return _written(self._files, self._statements, self._printed)
+        return _written(self._files, self._statements, self._stdout)
 
     def bookmark(self) -> Callable[[], None]:
         """A function that takes files and databases back to how they are now."""
@@ -112,7 +121,7 @@ class ReplayDisk(PlayerListener):
 
         return rewind
 
-    def _refused_by_the_kernel(self, thread: int, attempt: str, frames: Frames) -> None:
+    def _refused_by_the_kernel(self, thread: int, attempt: str, frames: ThreadFrames) -> None:
         if thread:
             self._player.enter(
                 blocked(attempt, Place([]), self._player.call_sites.in_threads(thread, frames))
@@ -125,8 +134,8 @@ class ReplayDisk(PlayerListener):
         self._player.enter(blocked(f"{attempt} in a child process", Place([]), site))
 
 
-def _written(files: files.Writes, statements: statements.Writes, printed: Printed) -> Written:
-    written, room = Written(files.written(), [], printed.by_task(), printed.is_cut_short), LARGEST_TOTAL
+def _written(files: FileWrites, statements: statements.SqlWrites, stdout: StdoutCapture) -> Written:
+    written, room = Written(files.written(), [], stdout.by_task(), stdout.is_cut_short), LARGEST_TOTAL
     for write in statements.written(files.is_ignored):
         if (room := room - len(json.dumps(storage.plain(write)))) < 0:
             written.is_cut_short = True

@@ -23,28 +23,28 @@ from dataclasses import dataclass
 from harness.capture.call_sites import Site, advice
 from harness.capture.recorder import Recorder
 from harness.capture.storage import file_states
-from harness.capture.storage.file_states import LARGEST_FILE, LARGEST_TOTAL, Names
-from harness.capture.storage.file_writes import BINARY, WRITES, Event, Version, Writes, version_of
+from harness.capture.storage.file_states import LARGEST_FILE, LARGEST_TOTAL, StoredPaths
+from harness.capture.storage.file_writes import BINARY, WRITES, FileEvent, FileVersion, FileWrites, version_of
 from harness.formats.recording import Call
 from harness.formats.trace import FileState
 from harness.isolation import databases, file_calls
-from harness.isolation.file_calls import Use
+from harness.isolation.file_calls import FileUse
 from harness.isolation.paths import real
 from harness.patching.frames import is_library
 
-_WITH_CONTENT = (Use.READ, Use.UPDATE)
+_WITH_CONTENT = (FileUse.READ, FileUse.UPDATE)
 
 
-class FileReads(Writes):
-    """In a live run, it also notes what the run sees."""
+class FileReads(FileWrites):
+    """Notes what a live run writes, and also what it sees."""
 
-    hears_reads = True
+    wants_reads = True
 
-    def __init__(self, tape: Recorder, names: Names, scratch: str) -> None:
+    def __init__(self, tape: Recorder, names: StoredPaths, scratch: str) -> None:
         super().__init__(tape, names, scratch)
         self._recorder = tape
         self._spool = real.open(os.path.join(scratch, "spool"), os.O_RDWR | os.O_CREAT | os.O_APPEND | BINARY)
-        self._spooled: dict[str, tuple[Version, tuple[int, int]]] = {}
+        self._spooled: dict[str, tuple[FileVersion, tuple[int, int]]] = {}
         self._folders: set[str] = set()
         self._writers: dict[str, tuple[Call, ...]] = {}
         self._lock = threading.RLock()
@@ -56,7 +56,7 @@ class FileReads(Writes):
         if not (name.endswith(".pyc") or is_library("", name)):
             with contextlib.suppress(OSError):
                 if not self.is_ignored(path := file_calls.resolve(name)):
-                    self._events.append(event := self._event(path, Use.READ))
+                    self._events.append(event := self._event(path, FileUse.READ))
                     event.is_import = True
 
     def store(self, calls: list[Call]) -> list[FileState]:
@@ -65,29 +65,29 @@ class FileReads(Writes):
         events = self._events.copy()
         # A module that somebody edited meanwhile is not stored, or no replay would run its later versions.
         written = {event.path for event in events if event.use in WRITES}
-        histories = _Histories([one for one in events if not one.is_import or one.path in written], recorded)
-        for needed in histories.needed:
+        versions = _NeededVersions(
+            [one for one in events if not one.is_import or one.path in written], recorded
+        )
+        for needed in versions.needed:
             path = needed.event.path
-            if needed.after or self._has_changed(needed, path in histories.written):
-                state = self._state(
-                    needed, has_size=path in histories.written and path not in databases.files
-                )
+            if needed.after or self._has_changed(needed, path in versions.written):
+                state = self._state(needed, has_size=path in versions.written and path not in databases.files)
                 (needed.after.files if needed.after else first).append(state)
         return first
 
-    def _has_changed(self, needed: _Needed, is_written: bool) -> bool:
+    def _has_changed(self, needed: _NeededVersion, is_written: bool) -> bool:
         before, path = needed.event.before, needed.event.path
         if needed.listing and needed.listing.entries is not None:
             return is_written or set(needed.listing.entries) != set(_entries(path) or ())
         is_new = (before.modified or 0) >= self._started or (is_written and needed.is_left_by_a_call)
         return is_new or path in self._folders or before != version_of(path)
 
-    def _state(self, needed: _Needed, *, has_size: bool) -> FileState:
+    def _state(self, needed: _NeededVersion, *, has_size: bool) -> FileState:
         event, before = needed.event, needed.event.before
         state = FileState(self._names.stored(event.path), before.kind, before.target)
         if has_size:
             state.size, state.modified = before.size, before.modified
-        if event.use is Use.OVERWRITE and before.kind == "file":  # the app saw nothing of it
+        if event.use is FileUse.OVERWRITE and before.kind == "file":  # the app saw nothing of it
             state.size, state.modified = 0, None
         if needed.listing:
             state.entries = needed.listing.entries
@@ -111,20 +111,20 @@ class FileReads(Writes):
             f"if that is the cause, {advice(site.capture() if site else None)}"
         )
 
-    def _event(self, path: str, use: Use, *, is_moved: bool = False) -> Event:
+    def _event(self, path: str, use: FileUse, *, is_moved: bool = False) -> FileEvent:
         if (
-            use in (*WRITES, Use.DATABASE)
+            use in (*WRITES, FileUse.DATABASE)
             and self._names.stored(folder := os.path.dirname(path))[-2:] != "/."
         ):
             self._folders.add(folder)  # which a fresh checkout may lack
-            self.used(folder, Use.LOOK)
+            self.used(folder, FileUse.LOOK)
         event = super()._event(path, use)
         event.latest = self._recorder.latest_call()
-        if use is Use.LIST:
+        if use is FileUse.LIST:
             event.entries = _entries(path)
         # A log that is opened for each line need not be copied each time.
-        is_next_line = use is Use.APPEND and _is_same(self._writers.get(path), event.inside)
-        if event.before.kind == "file" and (use in _WITH_CONTENT or is_moved or use is Use.APPEND):
+        is_next_line = use is FileUse.APPEND and _is_same(self._writers.get(path), event.inside)
+        if event.before.kind == "file" and (use in _WITH_CONTENT or is_moved or use is FileUse.APPEND):
             event.site = self._tape.call_sites.here()
             if not is_next_line and (event.before.size or 0) <= LARGEST_FILE and path not in databases.files:
                 event.content = self._copy_to_spool(path, event.before)
@@ -133,7 +133,7 @@ class FileReads(Writes):
             self._spooled.pop(path, None)  # its time is too coarse to show every change
         return event
 
-    def _copy_to_spool(self, path: str, version: Version) -> tuple[int, int] | None:
+    def _copy_to_spool(self, path: str, version: FileVersion) -> tuple[int, int] | None:
         with self._lock, contextlib.suppress(OSError):
             if path not in self._spooled or self._spooled[path][0] != version:
                 with open(real.open(path, os.O_RDONLY | BINARY), "rb") as file:
@@ -152,26 +152,30 @@ class FileReads(Writes):
 
 
 @dataclass
-class _Needed:
+class _NeededVersion:
     """A version of a path that replayed code used and did not make."""
 
-    event: Event  # the first use of it
+    event: FileEvent  # the first use of it
     after: Call | None
     is_left_by_a_call: bool
     content: tuple[int, int] | None = None
-    reader: Event | None = None
-    listing: Event | None = None
+    reader: FileEvent | None = None
+    listing: FileEvent | None = None
 
 
-class _Histories:
-    def __init__(self, events: list[Event], recorded: set[int]) -> None:
-        self.needed: list[_Needed] = []
+class _NeededVersions:
+    """Goes through a run's events in order, and finds the versions that a replay needs."""
+
+    def __init__(self, events: list[FileEvent], recorded: set[int]) -> None:
+        self.needed: list[_NeededVersion] = []
         self.written: set[str] = set()
         self._recorded = recorded
         self._basis: dict[
-            str, _Needed | None
+            str, _NeededVersion | None
         ] = {}  # what the present content comes from, once a path is used
-        self._removed: dict[str, _Needed | None] = {}  # likewise, for what may turn up under another name
+        self._removed: dict[
+            str, _NeededVersion | None
+        ] = {}  # likewise, for what may turn up under another name
         self._own: set[str] = set()  # last written by replayed code
         self._left_by: dict[str, Call] = {}
         for event in events:
@@ -183,9 +187,9 @@ class _Histories:
                 self._own.discard(event.path)
                 self._left_by[event.path] = self._left_by[os.path.dirname(event.path)] = call
 
-    def _follow(self, event: Event) -> None:
+    def _follow(self, event: FileEvent) -> None:
         path = event.path
-        if event.use is Use.OVERWRITE:
+        if event.use is FileUse.OVERWRITE:
             if path not in self._basis:  # a port that leaves this write out must not find its result
                 self._basis_for(event)
             self._basis[path] = self._removed.get(event.source or "")
@@ -195,22 +199,22 @@ class _Histories:
                 basis.content = basis.content or event.content
             if event.use in _WITH_CONTENT:
                 basis.reader = basis.reader or event
-            if event.use is Use.LIST:
+            if event.use is FileUse.LIST:
                 basis.listing = basis.listing or event
-        if event.use is Use.REMOVE:
+        if event.use is FileUse.REMOVE:
             self._removed[path] = self._basis.get(path)
             self._basis[path] = None
         if event.use in WRITES:
             self._own.add(path)
 
-    def _basis_for(self, event: Event) -> _Needed | None:
+    def _basis_for(self, event: FileEvent) -> _NeededVersion | None:
         path, call = event.path, self._left_by.pop(event.path, None)
         known = self._basis.get(path)
         is_changed = known is not None and known.event.before != event.before and path not in databases.files
         if call or path not in self._basis or (is_changed and path not in self._own):
             after = call or (event.latest if path in self._basis else None)
             after = after if id(after) in self._recorded else None
-            known = self._basis[path] = _Needed(event, after, call is not None)
+            known = self._basis[path] = _NeededVersion(event, after, call is not None)
             self.needed.append(known)
         return known
 

@@ -11,7 +11,7 @@ from pathlib import Path, PurePath
 from harness.formats.trace import FileState
 from harness.isolation import databases, paths
 from harness.isolation.overlay import Overlay
-from harness.secrets import files
+from harness.secrets import fields
 
 LARGEST_FILE = 1 << 20
 LARGEST_TOTAL = 8 << 20  # of files and rows, in a recording and again in a trace
@@ -29,7 +29,7 @@ _NOT_STORED = (
 _MARKED_CHARSETS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
-class Names:
+class StoredPaths:
     """Paths as they are stored: from the scenario's root, the home folder or the temporary one."""
 
     def __init__(self, root: Path) -> None:
@@ -53,7 +53,7 @@ def why_not_stored(content: bytes | None) -> str | None:
     if content.startswith(_NOT_STORED):
         return "it is compressed, or a database"
     # A mark in the secret's place has another length, which would break the pickle.
-    return "it is a pickle with a secret in it" if any(files.in_pickles(content)) else None
+    return "it is a pickle with a secret in it" if any(fields.in_pickles(content)) else None
 
 
 def as_text(content: bytes) -> tuple[str, str]:

@@ -1,4 +1,9 @@
-"""The files that a run wrote."""
+"""The files that a run wrote, for its trace.
+
+Each writing use of a path is noted with the file as it was just before. When the run is over, the first such
+version is compared with the last, so the trace has each file's net change, however it came about. Writes
+inside a call that a replay skips are left out, and so are temporary files and those made by imports.
+"""
 
 from __future__ import annotations
 
@@ -15,22 +20,22 @@ from typing import Any, Literal
 
 from harness.capture.call_sites import Site
 from harness.capture.storage import file_states
-from harness.capture.storage.file_states import LARGEST_FILE, LARGEST_TOTAL, Names
+from harness.capture.storage.file_states import LARGEST_FILE, LARGEST_TOTAL, StoredPaths
 from harness.capture.tape import Tape
 from harness.formats.recording import Call, skipped_call
 from harness.formats.trace import FileState
 from harness.isolation import audit, databases, file_calls, paths
-from harness.isolation.file_calls import Use
+from harness.isolation.file_calls import FileUse
 from harness.isolation.paths import real
 from harness.patching.frames import callers, is_app, module_of
 
-WRITES = (Use.APPEND, Use.UPDATE, Use.OVERWRITE, Use.CREATE, Use.REMOVE)
+WRITES = (FileUse.APPEND, FileUse.UPDATE, FileUse.OVERWRITE, FileUse.CREATE, FileUse.REMOVE)
 BINARY = getattr(os, "O_BINARY", 0)
 _MOST_MOVED = 1000  # entries of a folder that is renamed
 
 
 @dataclass
-class Version:
+class FileVersion:
     """A path at one moment."""
 
     kind: Literal["absent", "file", "folder", "link"]
@@ -40,11 +45,13 @@ class Version:
 
 
 @dataclass
-class Event:
+class FileEvent:
+    """One use of a path. `inside` are the calls that were open."""
+
     path: str
-    use: Use
+    use: FileUse
     inside: tuple[Call, ...]
-    before: Version
+    before: FileVersion
     latest: Call | None = None  # the last call to have started by then
     site: Site | None = None
     content: tuple[int, int] | None = None  # where it is spooled
@@ -57,17 +64,17 @@ class Event:
         return skipped_call(self.inside)
 
 
-class Writes(file_calls.Listener):
+class FileWrites(file_calls.FileListener):
     """Notes what a run writes."""
 
-    def __init__(self, tape: Tape, names: Names, scratch: str) -> None:
+    def __init__(self, tape: Tape, names: StoredPaths, scratch: str) -> None:
         self._tape, self._names = tape, names
         self._ignored = {scratch}  # each with all that lies below it
-        self._events: list[Event] = []
+        self._events: list[FileEvent] = []
         self._temporary = tempfile.gettempdir(), os.path.realpath(tempfile.gettempdir())
         audit.listen(("tempfile.mkstemp", "tempfile.mkdtemp"), self._audit)
 
-    def used(self, path: str, use: Use) -> None:
+    def used(self, path: str, use: FileUse) -> None:
         if not self.is_ignored(path) and not _is_importing():
             self._events.append(self._event(path, use))
 
@@ -76,14 +83,14 @@ class Writes(file_calls.Listener):
             return
         for name in itertools.islice(_below(source), _MOST_MOVED):
             if not self.is_ignored(source):
-                self._events.append(self._event(source + name, Use.REMOVE, is_moved=True))
+                self._events.append(self._event(source + name, FileUse.REMOVE, is_moved=True))
             if not self.is_ignored(target):
-                self._events.append(event := self._event(target + name, Use.OVERWRITE))
+                self._events.append(event := self._event(target + name, FileUse.OVERWRITE))
                 event.source = source + name
 
     def written(self) -> list[FileState]:
         """What replayed code has left different, by path."""
-        by_path: dict[str, list[Event]] = defaultdict(list)
+        by_path: dict[str, list[FileEvent]] = defaultdict(list)
         for event in self._events.copy():
             if event.use in WRITES and event.skipped_call is None:
                 by_path[event.path].append(event)
@@ -91,8 +98,8 @@ class Writes(file_calls.Listener):
         for path, events in sorted(by_path.items()):
             before, now = events[0].before, version_of(path)
             state = FileState(self._names.stored(path), now.kind, now.target)
-            if now.kind == "file" and (now != before or events[-1].use is Use.OVERWRITE):
-                is_appended = before.kind == "file" and all(event.use is Use.APPEND for event in events)
+            if now.kind == "file" and (now != before or events[-1].use is FileUse.OVERWRITE):
+                is_appended = before.kind == "file" and all(event.use is FileUse.APPEND for event in events)
                 room -= _describe_written(state, path, (before.size or 0) if is_appended else 0, room)
                 if is_appended and state.text and path.endswith((".csv", ".tsv")):
                     self._tape.secrets.add_in_text(_first_line(path) + state.text)  # which names the columns
@@ -101,8 +108,8 @@ class Writes(file_calls.Listener):
                 states.append(state)
         return states
 
-    def _event(self, path: str, use: Use, *, is_moved: bool = False) -> Event:
-        return Event(path, use, self._tape.open_calls(), version_of(path))
+    def _event(self, path: str, use: FileUse, *, is_moved: bool = False) -> FileEvent:
+        return FileEvent(path, use, self._tape.open_calls(), version_of(path))
 
     def is_ignored(self, path: str) -> bool:
         if paths.is_device(path) or path.startswith(("/proc/", "/sys/")):
@@ -133,17 +140,17 @@ def _located(path: str) -> str:
     return file_calls.overlay.locate(path) if file_calls.overlay else path
 
 
-def version_of(path: str) -> Version:
+def version_of(path: str) -> FileVersion:
     found = paths.status(located := _located(path))
     if found is None:
-        return Version("absent")
+        return FileVersion("absent")
     if stat.S_ISDIR(found.st_mode):
-        return Version("folder")
+        return FileVersion("folder")
     if stat.S_ISLNK(found.st_mode):
-        return Version("link", target=real.readlink(located))
+        return FileVersion("link", target=real.readlink(located))
     if not stat.S_ISREG(found.st_mode):  # a pipe, which must not be read on the side
-        return Version("file", LARGEST_FILE + 1)
-    return Version("file", found.st_size, found.st_mtime_ns)
+        return FileVersion("file", LARGEST_FILE + 1)
+    return FileVersion("file", found.st_size, found.st_mtime_ns)
 
 
 def _below(path: str) -> Iterator[str]:

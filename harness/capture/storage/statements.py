@@ -26,7 +26,7 @@ from harness.capture import spawn_paths
 from harness.capture.call_sites import Site
 from harness.capture.player import Player
 from harness.capture.storage.file_reads import FileReads
-from harness.capture.storage.file_states import LARGEST_TOTAL, Names
+from harness.capture.storage.file_states import LARGEST_TOTAL, StoredPaths
 from harness.capture.storage.query_log import QueryLog, Unknowable
 from harness.capture.tape import Tape
 from harness.formats import storage
@@ -34,7 +34,7 @@ from harness.formats.ledger import Problem
 from harness.formats.recording import Call, Database, Query, Table, skipped_call
 from harness.formats.trace import Place, SqlWrite
 from harness.isolation import connections, databases
-from harness.isolation.connections import Result, Statement
+from harness.isolation.connections import Statement, StatementResult
 from harness.isolation.databases import quoted
 from harness.isolation.overlay import Overlay
 from harness.secrets import places
@@ -46,7 +46,7 @@ _DEFINITIONS = "select tbl_name, type, sql from sqlite_master where sql is not n
 
 
 @dataclass
-class _Event:
+class _StatementEvent:
     statement: Statement
     inside: tuple[Call, ...]
     place: Place
@@ -58,16 +58,16 @@ class _Event:
         return skipped_call(self.inside)
 
 
-class Writes(connections.Listener):
+class SqlWrites(connections.StatementListener):
     """Notes what a run writes."""
 
-    def __init__(self, tape: Tape, names: Names) -> None:
+    def __init__(self, tape: Tape, names: StoredPaths, *, notes_writes: bool = True) -> None:
         self._tape, self._names = tape, names
-        self._events: list[_Event] = []
-        self.is_noting = True
+        self._events: list[_StatementEvent] = []
+        self._notes_writes = notes_writes
 
-    def executed(self, statement: Statement) -> Result | None:
-        if self.is_noting and (statement.tables.written or statement.tables.created):
+    def executed(self, statement: Statement) -> StatementResult | None:
+        if self._notes_writes and (statement.tables.written or statement.tables.created):
             self._note(statement)
         return None
 
@@ -79,16 +79,16 @@ class Writes(connections.Listener):
                 name = self._names.stored(one.database)
                 yield SqlWrite(name, _sql_of(one), _frozen(one.parameters), event.place.task)
 
-    def _note(self, statement: Statement) -> _Event:
+    def _note(self, statement: Statement) -> _StatementEvent:
         statement.parameters = copy.copy(statement.parameters)  # the app may fill the same list again
-        self._events.append(event := _Event(statement, self._tape.open_calls(), self._tape.locate()))
+        self._events.append(event := _StatementEvent(statement, self._tape.open_calls(), self._tape.locate()))
         return event
 
 
-class Queries(Writes):
-    """In a live run, it also notes what the run sees."""
+class SqlRecorder(SqlWrites):
+    """Notes what a live run writes, and also the results that it sees."""
 
-    def __init__(self, tape: Tape, names: Names) -> None:
+    def __init__(self, tape: Tape, names: StoredPaths) -> None:
         super().__init__(tape, names)
         self._at_first: dict[str, dict[str, Table]] = {}
 
@@ -112,10 +112,10 @@ class Queries(Writes):
         lasting = (path for path in by_database if not files.is_ignored(path))
         return [database for path in lasting if (database := self._database(path, by_database[path], files))]
 
-    def _database(self, path: str, events: list[_Event], files: FileReads) -> Database | None:
+    def _database(self, path: str, events: list[_StatementEvent], files: FileReads) -> Database | None:
         at_first = self._at_first.get(path, {})
 
-        def changed_by(event: _Event) -> set[str]:
+        def changed_by(event: _StatementEvent) -> set[str]:
             return event.statement.tables.written | (event.statement.tables.created - at_first.keys())
 
         changed = set[str]().union(*map(changed_by, events))
@@ -154,26 +154,28 @@ class Queries(Writes):
         return database
 
 
-class Answers(Writes):
-    """In a replay, it gives recorded results."""
+class SqlPlayer(SqlWrites):
+    """Notes what a replay writes, and gives it recorded results where they hold."""
 
-    def __init__(self, tape: Player, names: Names, recorded: list[Database]) -> None:
-        super().__init__(tape, names)
+    def __init__(
+        self, tape: Player, names: StoredPaths, recorded: list[Database], *, notes_writes: bool
+    ) -> None:
+        super().__init__(tape, names, notes_writes=notes_writes)
         self._player = tape
         self._recorded = {names.path(database.path): database for database in recorded}
         self._lock = threading.Lock()
         self._logs = {path: QueryLog(one) for path, one in self._recorded.items() if one.queries}
         if any(query.spawn_path for one in recorded for query in one.queries):
-            tape.watch_order()
+            spawn_paths.count(tape.locate)
 
-    def take_back(self, overlay: Overlay) -> None:
+    def roll_back(self, overlay: Overlay) -> None:
         """Undo in the copy what can be undone without the rows: new tables, new columns and new rows."""
         for path, database in self._recorded.items():
             if overlay.status(path) and not overlay.is_direct(path):
                 own = databases.private_copy(overlay, path)
                 with contextlib.suppress(sqlite3.Error), databases.opened(own) as copied:
                     copied.execute("pragma synchronous = off")
-                    _take_back(copied, database.tables)
+                    _roll_back(copied, database.tables)
 
     def bookmark(self) -> Callable[[], None]:
         """A function after which the results are given again as they are from now on."""
@@ -184,7 +186,7 @@ class Answers(Writes):
 
         return rewind
 
-    def executed(self, statement: Statement) -> Result | None:
+    def executed(self, statement: Statement) -> StatementResult | None:
         served = None
         if log := self._logs.get(statement.database):
             asked = self._tape.secrets.scrub(
@@ -239,7 +241,7 @@ def _plain(value: Any) -> Any:
     return bytes(value) if isinstance(value, memoryview) else value
 
 
-def _query(event: _Event, writes: set[str]) -> Query:
+def _query(event: _StatementEvent, writes: set[str]) -> Query:
     one, result = event.statement, event.statement.result
     query = Query(_sql_of(one), event.place, _frozen(one.parameters), sorted(one.tables.read), sorted(writes))
     query.rowcount, query.lastrowid, query.is_whole = result.rowcount, result.lastrowid, result.is_whole
@@ -262,14 +264,14 @@ def _distinct(columns: list[str]) -> list[str]:
     ]
 
 
-def _result(query: Query) -> Result:
+def _result(query: Query) -> StatementResult:
     names = _distinct(query.columns or [])
     rows = [tuple(row[name] for name in names) for row in thaw(query.rows or [])]
-    result = Result(query.columns, query.rowcount, query.lastrowid, None, rows, query.is_whole)
+    result = StatementResult(query.columns, query.rowcount, query.lastrowid, None, rows, query.is_whole)
     if query.error:
         kind = getattr(sqlite3, query.error["class"], None)
-        is_theirs = isinstance(kind, type) and issubclass(kind, sqlite3.Error)
-        result.error = (kind if is_theirs else sqlite3.Error)(query.error["message"])  # type: ignore[misc]
+        is_sqlites = isinstance(kind, type) and issubclass(kind, sqlite3.Error)
+        result.error = (kind if is_sqlites else sqlite3.Error)(query.error["message"])  # type: ignore[misc]
         vars(result.error).update(query.error["attributes"])
     return result
 
@@ -287,7 +289,7 @@ def _tables_in(connection: sqlite3.Connection) -> dict[str, Table]:
     return tables
 
 
-def _take_back(connection: sqlite3.Connection, tables: dict[str, Table]) -> None:
+def _roll_back(connection: sqlite3.Connection, tables: dict[str, Table]) -> None:
     now = _tables_in(connection)
     virtual = tuple(
         f"{name}_" for name, table in now.items() if "VIRTUAL TABLE" in table.definitions[0].upper()

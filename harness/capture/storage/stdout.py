@@ -10,10 +10,11 @@ from typing import Any
 from harness.capture.storage.file_states import LARGEST_FILE
 from harness.capture.tape import Tape
 from harness.formats.recording import Call, skipped_call
+from harness.patching.registry import patch
 
 
-class Printed:
-    """It listens below the text layer, since apps put a layer of their own on `sys.stdout.buffer`."""
+class StdoutCapture:
+    """Keeps what is written to `sys.stdout.buffer`, where apps put text layers of their own."""
 
     def __init__(self, tape: Tape) -> None:
         self._pieces: list[tuple[str, tuple[Call, ...], bytes]] = []
@@ -28,7 +29,7 @@ class Printed:
             return write(data)
 
         stream.reconfigure(write_through=True)  # so that each piece arrives while its task is running
-        stream.buffer.write = noting
+        patch(stream.buffer, "write", noting)
 
     @property
     def is_cut_short(self) -> bool:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from harness.isolation import file_calls
 from harness.isolation.overlay import Overlay
+from harness.patching.registry import undoing
 
 file_calls.install()
 
@@ -125,9 +126,9 @@ def main(home, count):
         plain, isolated = (make(home / f"{seed}-{side}") for side in ("plain", "isolated"))
         expected, before = outcomes(plain, seed), tree(isolated)
         scratch = tempfile.mkdtemp(dir=home)
-        file_calls.overlay = Overlay(scratch, scratch)
-        actual = outcomes(isolated, seed)
-        file_calls.overlay = None
+        with undoing():
+            file_calls.install(redirect_to=Overlay(scratch, scratch))
+            actual = outcomes(isolated, seed)
         for step, (one, other) in enumerate(zip(expected, actual, strict=True)):
             assert one == other, (
                 f"seed {seed}, after {[done[:3] for done in expected[:step]]}\n{one}\n{other}"

@@ -23,10 +23,12 @@ _LARGEST_OUTPUT = 1 << 16
 
 
 class Unanswerable(Exception):
-    """With the attempt, worded as "list /srv/inbox"."""
+    """A read that cannot be made for another process. Its text is worded as "list /srv/inbox"."""
 
 
-class Reads:
+class NativeReads:
+    """Answers the reading system calls of one replay."""
+
     def __init__(self, overlay: Overlay, notices: int) -> None:
         self._overlay, self._notices = overlay, notices
 
@@ -96,14 +98,14 @@ class Reads:
         call = syscalls.READING[number]
         if call.kind != "look":  # there is nothing to run or enter
             raise paths.error(errno.ENOENT)
-        ours: list[int | bytes | ctypes.Array[ctypes.c_char]] = list(arguments)
-        ours[call.name] = os.fsencode(place)
+        repeated: list[int | bytes | ctypes.Array[ctypes.c_char]] = list(arguments)
+        repeated[call.name] = os.fsencode(place)
         if call.output is None:
-            return kernel.call(number, *ours)
-        output = ours[call.output] = ctypes.create_string_buffer(_LARGEST_OUTPUT)
+            return kernel.call(number, *repeated)
+        output = repeated[call.output] = ctypes.create_string_buffer(_LARGEST_OUTPUT)
         if not call.size:
-            ours[call.output + 1] = min(arguments[call.output + 1], _LARGEST_OUTPUT)
-        result = kernel.call(number, *ours)
+            repeated[call.output + 1] = min(arguments[call.output + 1], _LARGEST_OUTPUT)
+        result = kernel.call(number, *repeated)
         memory = os.open(f"/proc/{thread}/mem", os.O_WRONLY)
         try:
             fcntl.ioctl(self._notices, _IS_WAITING, struct.pack("Q", id))  # so the memory is still its own

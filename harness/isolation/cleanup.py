@@ -24,9 +24,9 @@ _TRIES = 50  # a tenth of a second apart, while a replay that is being ended may
 
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """It is private to the user, since it may hold copies of their data."""
+    """A temporary folder. It is private to the user, since it may hold copies of their data."""
     folder = os.path.realpath(tempfile.mkdtemp(prefix="agno-port-"))
-    with watching(folder):
+    with removed_if_killed(folder):
         try:
             yield Path(folder)
         finally:
@@ -34,18 +34,18 @@ def scratch_folder() -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def watching(thing: str | int) -> Iterator[None]:
-    """`thing` is a folder, or the id of a process that leads a group."""
-    _tell(True, thing)
+def removed_if_killed(item: str | int) -> Iterator[None]:
+    """Have the helper remove a folder, or kill a process group by its leader's id, if we die meanwhile."""
+    _send(True, item)
     try:
         yield
     finally:
-        _tell(False, thing)
+        _send(False, item)
 
 
-def _tell(is_there: bool, thing: str | int) -> None:
+def _send(is_added: bool, item: str | int) -> None:
     with contextlib.suppress(OSError, ValueError):  # without it, we still clear up after ourselves
-        _helper().write(json.dumps([is_there, thing]).encode() + b"\n")
+        _helper().write(json.dumps([is_added, item]).encode() + b"\n")
 
 
 @functools.cache
@@ -76,14 +76,14 @@ def _remove(folder: str) -> None:
 
 def _main() -> None:
     left: set[str | int] = set()
-    for is_there, thing in map(json.loads, sys.stdin.buffer):
-        (left.add if is_there else left.discard)(thing)
-    for thing in sorted(left, key=lambda thing: isinstance(thing, str)):
-        if isinstance(thing, str):
-            _remove(thing)
+    for is_added, item in map(json.loads, sys.stdin.buffer):
+        (left.add if is_added else left.discard)(item)
+    for item in sorted(left, key=lambda item: isinstance(item, str)):
+        if isinstance(item, str):
+            _remove(item)
         else:
             with contextlib.suppress(OSError):
-                os.kill(*((thing, signal.SIGTERM) if os.name == "nt" else (-thing, signal.SIGKILL)))
+                os.kill(*((item, signal.SIGTERM) if os.name == "nt" else (-item, signal.SIGKILL)))
 
 
 if __name__ == "__main__":
