@@ -13,6 +13,8 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
 from typing import Any
 
+from langchain_core.embeddings import Embeddings
+
 from harness.errors import BadInput
 from harness.formats.port import Port
 from harness.frameworks.adapters import FRAMEWORKS, is_graph, runner_of
@@ -130,6 +132,8 @@ def _store_factory(index: Index | None) -> Callable[[], Store] | None:
     embed = loading.resolve(index.embed) if loading.is_file(loading.split(index.embed)[0]) else index.embed
     settings = index.model_dump(exclude_none=True) | {"embed": embed}
     try:
+        if not (isinstance(embed, str | Embeddings) or callable(embed)):
+            raise ValueError("expected an Embeddings object, a 'provider:model' name or a function")
         return first_given(framework.store_factory(settings) for framework in FRAMEWORKS)
     except Exception as error:
         raise BadInput(f"store.index.embed: {index.embed}: {loading.explain(error)}") from error
