@@ -194,7 +194,8 @@ class SqlPlayer(SqlWrites):
             )
             query = Query(**asked, place=(place := self._tape.locate()), spawn_path=spawn_paths.of(place))
             query.reads, query.writes = [*statement.tables.read], [*statement.tables.written]
-            query.columns = statement.result.columns
+            query.columns, query.rowcount = statement.result.columns, statement.result.rowcount
+            query.error = {"class": type(error).__name__} if (error := statement.result.error) else None
             try:
                 with self._lock:
                     recorded = log.answer(query)

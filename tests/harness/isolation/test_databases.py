@@ -282,3 +282,51 @@ def test_a_password_goes_even_if_the_insert_does_not_name_its_column(app):
 
     assert app.recorded(body) == 2 and app.has_parity()
     assert "ann" in app.stored() and "letmein" not in app.stored() and "hunter2" not in app.stored()
+
+
+def test_a_port_that_updates_another_row_does_not_read_the_live_runs_update(app):
+    right, wrong = (f"{digit * 8}-1111-4111-8111-111111111111" for digit in "ab")
+    execute(app, f"create table orders(id, paid); insert into orders values ('{right}', 0), ('{wrong}', 0)")
+    body = f"""
+        with sqlite3.connect("shop.db") as db:
+            db.execute("update orders set paid = 1 where id = ?", ["{right}"])
+            return db.execute("select paid from orders where id = ?", ["{right}"]).fetchone()[0]
+    """
+    assert app.recorded(body) == 1
+    app.define(body.replace(right, wrong, 1), name="port.py")
+
+    result = app.check("--candidate", "port.py:graph")
+    assert result.code == 1 and "after other writes" in result.output
+
+
+def test_sqlalchemys_own_ids_and_times_keep_parity_in_a_table_with_older_rows(app):
+    execute(
+        app,
+        "create table notes(id char(32) primary key, text, made, updated);"
+        "insert into notes(id, text) values ('00000000000000000000000000000001', 'older')",
+    )
+    before = """
+        import datetime, uuid, sqlalchemy as sql
+        from sqlalchemy.orm import DeclarativeBase, Session
+
+        class Base(DeclarativeBase): ...
+
+        class Note(Base):
+            __tablename__ = "notes"
+            id = sql.Column(sql.Uuid, primary_key=True, default=uuid.uuid4)
+            text = sql.Column(sql.String)
+            made = sql.Column(sql.DateTime, default=datetime.datetime.now)
+            updated = sql.Column(sql.DateTime, onupdate=datetime.datetime.now)
+    """
+    body = """
+        with Session(sql.create_engine("sqlite:///shop.db")) as session:
+            older = session.query(Note).one()
+            session.add_all(notes := [Note(text="a"), Note(text="b"), Note(text="c")])
+            session.commit()
+            older.text, notes[0].text, notes[1].text = "seen", "d", "e"
+            session.delete(notes[2])
+            session.commit()
+            return sorted(note.text for note in session.query(Note))
+    """
+
+    assert app.recorded(body, before) == ["d", "e", "seen"] and app.has_parity()
