@@ -21,11 +21,15 @@ def anyone_listens(config: Config) -> bool:
     if getattr(callbacks, "handlers", callbacks):
         return True
     # Context managers such as `collect_runs()` and `tracing_v2_enabled()` install listeners here.
-    if context := sys.modules.get("langchain_core.tracers.context"):
+    # Another thread may be importing either module right now, and then it lacks some of its names.
+    context = sys.modules.get("langchain_core.tracers.context")
+    if tracer := getattr(context, "tracing_v2_callback_var", None):
         hooks = (hook[0] for hook in getattr(context, "_configure_hooks", ()))
-        if any(variable.get() is not None for variable in (context.tracing_v2_callback_var, *hooks)):
+        if any(variable.get() is not None for variable in (tracer, *hooks)):
             return True
-    if (langsmith := sys.modules.get("langsmith.utils")) and langsmith.tracing_is_enabled():
+    if (
+        is_tracing := getattr(sys.modules.get("langsmith.utils"), "tracing_is_enabled", None)
+    ) and is_tracing():
         return True
     return any(os.environ.get(name, "").lower() == "true" for name in _TRACING_SWITCHES)
 

@@ -1,4 +1,6 @@
+import sys
 from dataclasses import dataclass
+from types import ModuleType
 
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler
@@ -7,6 +9,7 @@ from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langchain_core.tracers.context import collect_runs
 from langgraph.store.memory import InMemoryStore
 
+from agno_port.runtime.callbacks import anyone_listens
 from tests.agno_port.arms import Raised, State, check, gives, logs, returns
 from tests.agno_port.chat import ScriptedModel
 
@@ -199,3 +202,10 @@ def test_spans_carry_the_runs_tags_and_metadata(arm):
     config = {"callbacks": [Spans()], "tags": ["mine"], "metadata": {"call": 1}}
     arm.log(arm.graph("> a", a=RunnableLambda(returns(None))), config)
     return spans
+
+
+@pytest.mark.parametrize("name", ["langchain_core.tracers.context", "langsmith.utils"])
+def test_a_tracing_module_that_is_still_being_imported_has_no_listeners(name, monkeypatch):
+    monkeypatch.setitem(sys.modules, name, ModuleType(name))
+
+    assert not anyone_listens({})
