@@ -26,13 +26,13 @@ ADD = "insert into orders(id) values (?)"
 PAY = "update orders set paid = 1 where id = ?"
 
 
-class Heard(connections.Listener):
+class Heard(connections.StatementListener):
     def __init__(self):
         self.queries = []
 
     def executed(self, statement):
         if statement.tables.read or statement.tables.written:
-            event = statements._Event(statement, (), Place([]))
+            event = statements._StatementEvent(statement, (), Place([]))
             self.queries.append(statements._query(event, statement.tables.written))
 
 
@@ -41,7 +41,7 @@ def is_answered(monkeypatch):
     """Whether a replay with the second values may read, after a live run with the first."""
 
     def run(db, steps) -> list[Query]:
-        monkeypatch.setattr(connections, "listener", heard := Heard())
+        monkeypatch.setattr(connections, "_listener", heard := Heard())
         for step in steps:
             sql, *rows = [step] if isinstance(step, str) else step
             if len(rows) > 1:
@@ -58,7 +58,7 @@ def is_answered(monkeypatch):
             tables = statements._tables_in(db)
             db._agno_port.database = "shop.db"
             log = QueryLog(Database("shop.db", tables, run(db, [*steps(*live), read])))
-            statements._take_back(db, tables)
+            statements._roll_back(db, tables)
             *writes, last = run(db, [*steps(*replayed), read])
         try:
             for query in [*writes, last]:
