@@ -61,11 +61,15 @@ class MatchableCall:
 
 
 class Match(NamedTuple):
+    """The recorded call that answers a request."""
+
     entry: MatchableCall
     has_same_ids: bool  # if not, the answer has to be given the request's ids
 
 
 class Nearest(NamedTuple):
+    """The recorded call that is most like a request that missed."""
+
     entry: MatchableCall | None
     can_stand_in: bool  # it is unused, and of the same name and task
 

@@ -71,8 +71,6 @@ class Player(Tape):
     path. The order check needs that; a timed replay does without.
     """
 
-    _task_functions: effects.TaskFunctions | None = None
-
     def __init__(
         self,
         calls: list[Call],
@@ -86,6 +84,7 @@ class Player(Tape):
         self._options = options or MatchOptions()
         self._mask = self._options.mask or (lambda content: content)
         self._listeners: list[PlayerListener] = []
+        self._task_functions: effects.TaskFunctions | None = None
         self._lock = threading.Lock()
         self._follows_spawns = follows_spawns
         self.reset(calls, locate)

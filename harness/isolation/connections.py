@@ -69,6 +69,8 @@ class StatementResult:
 
 @dataclass
 class Statement:
+    """A statement that has just run."""
+
     database: str
     sql: str
     parameters: Any
@@ -130,12 +132,12 @@ def connect(database: Any, *args: Any, **options: Any) -> Any:
 
 
 @functools.cache
-def _derived(factory: Any, ours: type) -> Any:
+def _derived(factory: Any, watched: type) -> Any:
     """A class that was defined before ours were installed still has Python's own as its base."""
-    if factory is ours.__base__:
-        return ours
-    if isinstance(factory, type) and not issubclass(factory, ours):
-        return type(factory.__name__, (factory, ours), {})
+    if factory is watched.__base__:
+        return watched
+    if isinstance(factory, type) and not issubclass(factory, watched):
+        return type(factory.__name__, (factory, watched), {})
     return factory
 
 
@@ -204,6 +206,8 @@ class _ConnectionState:
 
 
 class Connection(_Connection):
+    """Opens the overlay's copy of its database, and reports the end of each transaction."""
+
     __module__ = "sqlite3"
 
     def __init__(self, database: Any, *args: Any, **options: Any) -> None:
@@ -268,6 +272,8 @@ class _CursorState:
 
 
 class Cursor(_Cursor):
+    """Reports each statement, and serves the listener's result if it gives one."""
+
     __module__ = "sqlite3"
 
     row_factory: Any

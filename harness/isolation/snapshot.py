@@ -44,8 +44,8 @@ class Snapshot:
 
     def _new_and_open(self) -> set[str]:
         held = map(self._overlay.own, list(connections.open_connections.values()))
-        ours = (own for own in held if paths.is_within(own, self._trees) and os.path.exists(own))
-        return {own for own in ours if not os.path.exists(self._saved_as(own))}
+        private = (own for own in held if paths.is_within(own, self._trees) and os.path.exists(own))
+        return {own for own in private if not os.path.exists(self._saved_as(own))}
 
     def _add(self, own: str, copy: Callable[[str, str], object] = shutil.copy2) -> None:
         os.makedirs(os.path.dirname(self._saved_as(own)), exist_ok=True)

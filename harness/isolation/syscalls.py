@@ -14,6 +14,8 @@ _Path = tuple[int | None, int | None]  # positions of a descriptor and of a path
 
 
 class Syscall(NamedTuple):
+    """What a system call may change, and which of its arguments say where."""
+
     # Landlock can refuse an `entry`, which adds or removes a name, and `content`, but not `attributes`.
     kind: Literal["entry", "content", "attributes", "connect", "sendto", "sendmsg", "sendmmsg", "kill"]
     paths: tuple[_Path, ...] = ()

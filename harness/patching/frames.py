@@ -55,7 +55,7 @@ def count_as_app(module: str) -> None:
 
 
 def is_library(module: str, file: str) -> bool:
-    """Installed, and neither the app's nor ours."""
+    """Whether a module is installed, and is not the app's, the engine's or the judge's."""
     package = module.partition(".")[0]
     return package not in (*_installed_apps, ENGINE_PACKAGE, "harness") and file.startswith(_LIBRARIES)
 

@@ -36,6 +36,8 @@ class Unknowable(Exception):
 
 
 class QueryLog:
+    """The recorded statements of one database, and which of them a replay has made."""
+
     def __init__(self, database: Database) -> None:
         self._database, self._queries = database, database.queries
         self._waiting: dict[_Key, deque[int]] = {}

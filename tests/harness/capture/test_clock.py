@@ -1,4 +1,4 @@
-"""The clock and chance, as app code meets them live and in a replay."""
+"""The clock and random draws, as app code meets them live and in a replay."""
 
 import datetime
 import random
@@ -92,9 +92,9 @@ def test_no_two_places_draw_the_same(facts):
 
 
 def test_polling_does_not_bloat_the_recording(project):
-    strands = recording.load(project.root / "s/recording.json").readings.sequences
+    sequences = recording.load(project.root / "s/recording.json").readings.sequences
 
-    assert len(strands["0/polls#0"].clocks["monotonic"]) <= 2002
+    assert len(sequences["0/polls#0"].clocks["monotonic"]) <= 2002
 
 
 def test_ids_that_the_app_drew_are_known_as_generated(project, facts):

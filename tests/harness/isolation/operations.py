@@ -108,9 +108,9 @@ def make(folder):
 
 def outcomes(folder, seed):
     os.chdir(folder)
-    chance, found = random.Random(seed), []
+    generator, found = random.Random(seed), []
     for _ in range(25):
-        index, path, other = chance.randrange(len(OPERATIONS)), *chance.choices(NAMES, k=2)
+        index, path, other = generator.randrange(len(OPERATIONS)), *generator.choices(NAMES, k=2)
         try:
             result = OPERATIONS[index](path, other)
         except (OSError, shutil.Error) as error:
