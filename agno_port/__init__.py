@@ -174,7 +174,17 @@ def to_agno(
     from_text: Callable[[str], Any] | None = None,
     **options: Any,
 ) -> ExportedWorkflow:
-    """The graph as an `agno.workflow.Workflow`, which takes the `options`. This engine still schedules it."""
+    """The graph as an `agno.workflow.Workflow`, which takes the `options`. This engine still schedules it.
+
+    Keys of the graph's input that a run is given in `session_state` are moved into the input, except those
+    that Agno sets itself. `run.content` is a chat's reply, or for any other graph the output as JSON data.
+
+    If the Workflow has a `db`, its session takes the place of an in-memory checkpointer. Any other
+    checkpointer is used as it is. Without a `db`, `continue_run` works only in the process that paused.
+
+    An answer to an earlier interrupt than the open one leaves the run paused. Agno retries no node; only the
+    graph's own retry policies apply.
+    """
     from agno_port.bridges.agno import workflow
 
     return workflow.export(graph, config, context, from_text, options)

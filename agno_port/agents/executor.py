@@ -24,6 +24,18 @@ class AgnoToolExecutor:
     """Runs plain functions and LangChain tools. A call that goes wrong is a result, not an exception.
 
     `tools` is a list, a dict by name, or a `ToolRegistry`, of which it sees the shared tools and `agent`'s.
+
+    A call holds its arguments under `args`, `arguments` or `input`, as a dict or as JSON text. They and the
+    name may also be nested under `function`. An argument that a plain function does not take is an error,
+    whereas `ToolNode` drops it. The keywords of a `functools.partial` are hidden from the model. A tool that
+    calls `interrupt()` pauses the run as usual.
+
+    A call's `result` is what the tool returned. It is the content of the tool's message instead if a
+    LangChain tool has injected arguments, handles its own errors or returns an artifact. An artifact is under
+    `artifact`.
+
+    `max_concurrency` limits all batches on one event loop together. A sync tool that has timed out keeps
+    running, but no longer counts towards that limit.
     """
 
     def __init__(
@@ -104,7 +116,11 @@ class AgnoToolExecutor:
 
 
 def to_tool_messages(results: Iterable[Mapping[str, Any]]) -> list[ToolMessage]:
-    """An executor's results as the messages that a `ToolNode` would have written."""
+    """An executor's results as the messages that a `ToolNode` would have written.
+
+    Errors are worded as a `ToolNode` with `handle_tool_errors=True` words them. A `Command` is not a message
+    and raises `TypeError` here, so return it from the node instead.
+    """
     from agno_port.agents.langchain_tool import as_messages
 
     return as_messages(results)

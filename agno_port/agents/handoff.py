@@ -46,7 +46,11 @@ class Handoff:
         return str(self.execution_history[-1]["reason"])
 
     def as_input(self, state: HandoffState | None = None) -> dict[str, Any]:
-        """The input that continues it in a workflow. Give the `state` that has seen it before, if one has."""
+        """The input that continues it in a workflow. Give the `state` that has seen it before, if one has.
+
+        Entries that are in that state's history already are then left out, so that they are not added twice.
+        The state of another conversation raises `ValueError`.
+        """
         if state and state.conversation_id not in ("", self.conversation_id):
             raise ValueError("That state holds another conversation; give each its own state manager")
         seen = {entry["id"] for entry in state.execution_history} if state else set()

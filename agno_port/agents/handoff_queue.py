@@ -82,6 +82,8 @@ class HandoffQueue:
 
         If the block fails or is cancelled, it goes to the back of the queue. If the process dies, it is
         delivered again within the saver's `lease_seconds`.
+
+        If there is no handoff, it looks again ten times a second, and gives None after `wait` seconds.
         """
         if (claim := await self._claim(agent, wait)) is None:
             yield None

@@ -24,7 +24,12 @@ class _Registration(NamedTuple):
 
 
 class ToolRegistry:
-    """An agent sees its own tools and the shared ones, which are those registered with no `agent`."""
+    """An agent sees its own tools and the shared ones, which are those registered with no `agent`.
+
+    The model knows an agent's tool as `agent__tool`. That name has at most 64 ASCII letters, digits, `_` and
+    `-`. A name that does not fit or is ambiguous is shortened and given a digest, and the tool's original
+    name moves into its description. A tool gets the same name in every process.
+    """
 
     def __init__(self) -> None:
         self._entries: dict[str, _Registration] = {}  # replaced and never changed, so readers need no lock

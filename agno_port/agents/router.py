@@ -14,7 +14,13 @@ _SETTINGS = ("seed", "exploration", "learning_rate", "discount")
 
 
 class AdaptiveRouter:
-    """Learns what each agent is worth in each situation, which is any text, such as a ticket's topic."""
+    """Learns what each agent is worth in each situation, which is any text, such as a ticket's topic.
+
+    In each situation it tries every agent once and then takes the best, apart from a random choice with the
+    chance `exploration`. An agent's first rewards are averaged. Once that would give a new reward less weight
+    than `learning_rate`, it gets that weight. A router that is restored with `from_json` makes the choices
+    that the original would have made.
+    """
 
     def __init__(
         self,

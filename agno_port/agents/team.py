@@ -19,7 +19,12 @@ from agno_port.prebuilt.tool_errors import UNKNOWN_LABEL
 
 
 class Team:
-    """`agents` gives each agent's capabilities. In a workflow, an agent's name is that of its node."""
+    """`agents` gives each agent's capabilities. In a workflow, an agent's name is that of its node.
+
+    To stop endless handoffs, each entry of `execution_history` also has `hops`, the number of handoffs in a
+    row, and `user_message`, which identifies the user's latest message. A new one restarts the count, unless
+    its `name` is that of an agent: some agents write in the user's role.
+    """
 
     def __init__(self, agents: Mapping[str, Iterable[str]], *, max_handoffs: int = 10) -> None:
         if max_handoffs < 1:

@@ -39,6 +39,13 @@ class PostgresSaver(LogSaver):
 
     Its tables are in `schema`, or else in the first of the search path. A server that is silent for
     `timeout` s has failed.
+
+    If you give it an async connection or pool, use the async methods in that event loop; the sync ones work
+    only from other threads. A connection in pipeline mode is refused. The saver leaves no setting, lock or
+    prepared statement in a session, which is why it works behind PgBouncer.
+
+    If a server that has been demoted refuses a write, the saver connects again and sends it to the new
+    primary. A write whose answer was lost is not sent again, and raises `StorageError`.
     """
 
     @_taking_conn

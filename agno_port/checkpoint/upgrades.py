@@ -37,6 +37,10 @@ def upgrade(schema: type, *, from_version: int) -> Callable[[Upgrade], Upgrade]:
     """Register a function from the values of `from_version` to those of the next.
 
     A schema starts at version 1, and is at one more than its highest `from_version`.
+
+    It must have no side effects. In a paused thread, it also runs on the state before and after each finished
+    task's writes, in order to upgrade those. A key that still exists is taken to have had its present
+    reducer. A write to a key that is gone is upgraded as if it were that key's whole value.
     """
     if not isinstance(schema, type) or type(from_version) is not int or from_version < 1:
         raise ValueError("upgrade takes a state class, and a from_version of at least 1")

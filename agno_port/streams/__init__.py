@@ -1,4 +1,9 @@
-"""Operators on async streams. Each takes its sources first, owns them, and returns a `Stream`."""
+"""Operators on async streams. Each takes its sources first, owns them, and returns a `Stream`.
+
+The operators on text take strings or LangChain's message chunks, and drop all of a message but its text. A
+merge reads one item ahead in each source. Each source is read in a single asyncio task, so timeouts and
+context variables inside it keep working.
+"""
 
 from agno_port.streams.buffering import interruptible, prefetch
 from agno_port.streams.compression import compress, decompress

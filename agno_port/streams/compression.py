@@ -16,7 +16,10 @@ _LARGE_OUTPUT = 1 << 20
 
 
 def compress(source: AsyncIterable[Text | bytes], level: int = 3) -> Stream[bytes]:
-    """A chunk for each that is not empty, decodable on arrival, then one that ends the frame."""
+    """A chunk for each that is not empty, decodable on arrival, then one that ends the frame.
+
+    Each chunk costs at least three extra bytes, so compress sentences rather than single tokens.
+    """
     import zstandard
 
     compressor = zstandard.ZstdCompressor(level=level, write_checksum=True).compressobj()

@@ -12,13 +12,19 @@ _VERSION = 1
 
 
 def state_deltas(source: AsyncIterable[Mapping[str, Any]]) -> Stream[dict[str, Any]]:
-    """A delta for each state. Of a list or text that grew, it holds only the new part."""
+    """A delta for each state. Of a list or text that grew, it holds only the new part.
+
+    The state's values must allow `deepcopy`. A change in the order of a dict's keys is not sent.
+    """
     states = OwnedSource(source)
     return Stream(_deltas(states), states)
 
 
 def apply_deltas(source: AsyncIterable[Mapping[str, Any]]) -> Stream[dict[str, Any]]:
-    """The inverse of `state_deltas`: the whole state after each delta."""
+    """The inverse of `state_deltas`: the whole state after each delta.
+
+    A delta that is lost, repeated or out of order raises `ValueError`.
+    """
     deltas = OwnedSource(source)
     return Stream(_states(deltas), deltas)
 

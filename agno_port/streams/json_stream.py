@@ -17,7 +17,11 @@ _NOTHING = object()
 def partial_json(
     source: AsyncIterable[Text], *, tool: str | None = None, max_length: int = 1_000_000
 ) -> Stream[Any]:
-    """The value so far, whenever it has grown. With `tool`, the arguments of the first call of that tool."""
+    """The value so far, whenever it has grown. With `tool`, the arguments of the first call of that tool.
+
+    A number appears only once it is whole. A byte order mark and a Markdown fence are skipped. The whole text
+    is parsed again for each chunk, so the time grows with the square of its length.
+    """
     require_positive("max_length", max_length)
     chunks = OwnedSource(source)
     return Stream(_values(chunks, text_of if tool is None else _Arguments(tool), max_length), chunks)

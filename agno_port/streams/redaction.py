@@ -90,7 +90,12 @@ def redact(
     mask: str = "[REDACTED]",
     max_held: int = 16_384,
 ) -> Stream[str]:
-    """The text with `mask` for each secret and each match. Only what may yet become one is held back."""
+    """The text with `mask` for each secret and each match. Only what may yet become one is held back.
+
+    The result is the same as from masking the whole text at once, except that a look-behind sees only 1,024
+    characters. If the source fails, the text that is held back is dropped. Having to hold more than
+    `max_held` characters raises `ValueError`.
+    """
     if isinstance(secrets, str) or isinstance(patterns, str | re.Pattern):
         raise TypeError("Give secrets and patterns as lists, even if there is only one")
     require_positive("max_held", max_held)

@@ -58,7 +58,18 @@ _UP_TO_LAST_PAUSE = re.compile(r"\s*+.+[\s，、；：]", re.DOTALL)
 
 
 def sentences(source: AsyncIterable[Text], max_length: int = 300) -> Stream[str]:
-    """The same text, a sentence or line at a time. No chunk has more than `max_length` characters."""
+    """The same text, a sentence or line at a time. No chunk has more than `max_length` characters.
+
+    A chunk ends at the first of these:
+
+    - `。`, `！`, `？` or `……`, with any closing quotes;
+    - `.`, `!`, `?` or `…` and a space, so not within `3.5` or `a.py`, and not after `Dr.`, `e.g.` or an
+      initial;
+    - the end of a line;
+    - the last space or comma within `max_length`, or else that length.
+
+    If the source fails, the unfinished sentence is yielded before the error is raised.
+    """
     require_positive("max_length", max_length)
     chunks = OwnedSource(source)
     return Stream(_sentences(chunks, max_length), chunks)

@@ -28,6 +28,17 @@ class AgnoWorkflow(Generic[State]):
     """Nodes and edges over a managed state.
 
     Given a manager, each run goes on from that manager's state. Given a class, each starts afresh.
+
+    Runs on one manager take turns. So a node cannot start a run, or call `execute_parallel_nodes`, on the
+    manager of its own run. If an asyncio task starts a run while it is still reading another on the same
+    manager, the earlier run is stopped.
+
+    A node may edit its state and return it. The fields that it changed then replace whatever others have
+    written meanwhile. The exception is a list whose reducer is `operator.add` or `add_messages`: items that
+    the node only appended to it are appended.
+
+    A node that is a generator waits for the reader at each chunk. A writer from `get_stream_writer()` never
+    waits, so its chunks pile up in memory if the reader is slow.
     """
 
     def __init__(

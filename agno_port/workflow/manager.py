@@ -21,7 +21,19 @@ _FILE = "state.db"
 
 
 class AgnoStateManager(Generic[State]):
-    """Holds one state, for any number of tasks and threads; through a saver, for processes too."""
+    """Holds one state, for any number of tasks and threads; through a saver, for processes too.
+
+    A listener may itself update the state. The listeners hear of that update once all have heard of the
+    current one. More than 100 such updates in answer to one are refused with `RecursionError`.
+
+    If another process updates the state during a run, that run fails with `ConflictError`. A saver with
+    `conflicts="pessimistic"` makes the other process wait instead.
+
+    Updating a paused state makes the whole paused step run again. To avoid that, resume with
+    `Command(resume=..., update=...)`, which keeps the results of the nodes that had finished.
+
+    `partitions` limits what nodes and callers of `update_state` may write. A run's input may write any field.
+    """
 
     def __init__(
         self,

@@ -37,7 +37,11 @@ _MODEL_PARTS = ("__dict__", "__pydantic_extra__", "__pydantic_private__")
 
 @dataclass(kw_only=True)
 class AgnoState:
-    """Subclass it with `@dataclass`. A field annotated as `Annotated[T, reducer]` combines its updates."""
+    """Subclass it with `@dataclass`. A field annotated as `Annotated[T, reducer]` combines its updates.
+
+    A reducer starts from its field's default. The subclass cannot be `frozen`. `state_version` never goes
+    down, even when the state is reset.
+    """
 
     state_version: int = field(default=0, compare=False)
     state_timestamps: dict[str, float] = field(default_factory=dict, compare=False)
@@ -63,7 +67,11 @@ class AgnoState:
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
-        """Fields that `data` lacks get their defaults. An unknown key or a wrong type is an error."""
+        """Fields that `data` lacks get their defaults. An unknown key or a wrong type is an error.
+
+        Besides what `to_dict` writes, it takes a plain dict for a field that holds a dataclass, and dicts
+        with a `role` for a list of messages.
+        """
         layout = layout_of(cls)
         state: Self = layout.state_from(layout.loaded(from_json(dict(data))))
         return state

@@ -5,6 +5,31 @@ is still compared. No other arm has a say, so a fault of ours cannot excuse itse
 
 Two more are never generated: a reducer that changes its left argument, whose write LangGraph may
 apply twice, and a tuple in the state, which our savers keep and LangGraph's turn into a list.
+
+What LangGraph does in each case:
+
+- `empty-command`: an empty `Command` raises `UnboundLocalError`.
+- `question-in-edit`: `interrupt()` in a router that `update_state` runs raises `KeyError`.
+- `placeholder`: `durability="exit"` adds an empty checkpoint to hold a `DeltaChannel`'s writes.
+- `rewound-to-placeholder`: a rerun takes a `checkpointer=True` subgraph back to before that checkpoint, where
+  it has no state.
+- `unreadable-state`: after conflicting writes, `get_state` raises `InvalidUpdateError`.
+- `unreadable-history`: after two `Command`s conflict over a key, reading the history raises it too.
+- `sync-without-saver`: `durability="sync"` raises `AttributeError` in a graph without a saver.
+- `half-step-saved`: `durability="exit"` saves half of a step whose writes cannot be applied.
+- `half-step-saved-in-subgraph`: it does the same in a subgraph.
+- `half-step-loaded`: a subgraph starts from such a checkpoint.
+- `changed-while-saving`: an async run changes a join or a `Topic` in a checkpoint that is not stored yet.
+- `untracked-saved`: an edit or `durability="exit"` saves a write to an `UntrackedValue`.
+- `untracked-only-task-saved`: that was the task's only write, so the task counts as finished.
+- `untracked-loaded`: a run reads such a write back from its checkpoint.
+- `delta-lost`: a write to a `DeltaChannel` by an edit, or by a thread's first `Command`, is not saved.
+- `delta-in-old-checkpoints`: a `Command` that is aimed at an old checkpoint writes to a `DeltaChannel`, and
+  so changes the later checkpoints.
+- `delta-in-the-head`: that run saves no checkpoint, so the newest one is among those changed.
+- `edit-mixed-into-result`: an edit is mixed into the earlier result of the task that it stands for.
+- `answer-given-twice`: an error handler's interrupt gets a resume value that another function has taken.
+- `tasks-left-running`: a cancelled async subgraph does not cancel its parallel nodes.
 """
 
 from __future__ import annotations

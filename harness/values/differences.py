@@ -43,6 +43,18 @@ def differences(a: Any, b: Any) -> list[Difference]:
 
     Types count, so 1, 1.0 and True differ. The order of dict keys does not, nor does the text of
     message and tool-call ids. A value that cannot be inspected, such as a generator, is never the same.
+
+    Neither value is changed, and no object's own `__eq__` is used. In detail:
+
+    - NaN equals NaN, but 0.0 and -0.0 differ, and so do `Decimal("1.0")` and `Decimal("1.00")`.
+    - The order of an `OrderedDict` counts. That of a set does not.
+    - A subclass of a built-in type differs from that type: a `Counter` is not a dict.
+    - A time's offset and zone count. So do the dtypes, shape and index of an array or a table.
+    - Models and dataclasses are compared by field name, private fields included. Whether a field was set or
+      left at its default does not count. Class names count, except that of the value as a whole.
+    - Functions and classes are compared by name, and exceptions without their traceback and cause.
+    - The ids of messages and tool calls are matched one to one. One that looks random and has 12 characters
+      or more is matched wherever else it occurs. Elsewhere, a readable one such as `order-20240510` is data.
     """
     freezer = Freezer()
     left, right = canonical(freezer.freeze(a)), canonical(freezer.freeze(b))

@@ -65,7 +65,10 @@ class LogSaver(Saver):
         self.prune([thread_id], strategy="delete")
 
     def prune(self, thread_ids: Iterable[Any] | str, *, keep: int = 1, strategy: str = "keep_latest") -> None:
-        """Drop all but the newest `keep` checkpoints of each thread, or with `strategy="delete"` all."""
+        """Drop all but the newest `keep` checkpoints of each thread, or with `strategy="delete"` all.
+
+        The checkpoints of a paused subgraph stay. A run that is using the thread without a lease fails.
+        """
         if keep < 1 or strategy not in ("keep_latest", "delete"):
             raise ValueError("prune takes a keep of at least 1, and the strategy 'keep_latest' or 'delete'")
         for thread in _listed(thread_ids):
@@ -86,6 +89,10 @@ class LogSaver(Saver):
         """Delete the threads that no run has written to for that long, or that many seconds. Gives their ids.
 
         If a thread's age cannot be read, it stays, and the error is raised after the others are done.
+
+        Any step, edit, interrupt or resume counts as a write, by the clock of the machine that saved it.
+        Reading, pruning, rotating keys and copying do not. An imported thread's age counts from its import. A
+        thread that a run has leased stays.
         """
         threads = self.list_threads() if thread_ids is None else _listed(thread_ids)
         outcomes = list(maintenance.expire(self.backend, self.envelope, threads, older_than, dry_run))
@@ -95,7 +102,10 @@ class LogSaver(Saver):
         return [thread for thread, _ in outcomes]
 
     def rotate_keys(self) -> None:
-        """Encrypt every thread again with the first key, so that the others can be dropped."""
+        """Encrypt every thread again with the first key, so that the others can be dropped.
+
+        A run that is using a thread without a lease fails.
+        """
         for thread in self.list_threads():
             maintenance.rewrite(
                 self.backend, thread, lambda entries: maintenance.reencrypted(entries, self.envelope)
