@@ -93,9 +93,9 @@ def test_an_app_that_reads_the_clock_and_draws_is_measured_on_both_engines():
 
 def test_a_port_that_keeps_a_saver_of_ours_and_draws_its_thread_ids_is_measured():
     recorded("app:timely_entry")
-    verdict = check(Path("case"), "app:timely_port")
-    assert verdict.finding is None
-    assert figures_of(verdict.candidate_job, verdict.candidate).failure is None
+    result = check(Path("case"), "app:timely_port")
+    assert result.verdict.finding is None
+    assert figures_of(result.candidate).failure is None
 
 
 def test_an_app_that_skips_its_work_once_warm_gets_no_figures():
