@@ -18,7 +18,6 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from types import CodeType
 from typing import Any, NamedTuple, Protocol
 
 from agno_port import errors, runtime, workflow
@@ -40,7 +39,8 @@ from agno_port.workflow.state import BOOKKEEPING, AgnoState
 RUNTIME_PACKAGE: str = runtime.__name__  # its modules call nodes and routers
 WORKFLOW_PACKAGE: str = workflow.__name__  # its modules wrap the nodes of an `AgnoWorkflow`
 REDUCING_MODULE: str = channels.__name__  # it calls reducers
-BUILDING_STATE: CodeType = Reader.read.__code__  # it calls the state's class, to make a node's input
+# The module and the function that call the state's class, to make a node's input.
+BUILDING_STATE: tuple[str, str] = (Reader.read.__module__, Reader.read.__name__)
 # Those that `port` needs. They import LangGraph, so they load on first use, unless a tool loads them ahead.
 PORTING_MODULES = ("agno_port.bridges.langgraph.porting", "agno_port.bridges.langgraph.savers")
 

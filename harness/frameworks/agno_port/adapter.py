@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -80,12 +79,10 @@ class AgnoPortAdapter(Framework):
     def frames(self) -> Frames:
         from agno_port import observing
 
-        module = inspect.getmodule(observing.BUILDING_STATE)
-        assert module is not None
         return Frames(
             loops=(observing.RUNTIME_PACKAGE,),
             reducers=(observing.REDUCING_MODULE,),
-            state_builders=((module.__name__, observing.BUILDING_STATE.co_name),),
+            state_builders=(observing.BUILDING_STATE,),
         )
 
     def observe(self, observer: Observer, candidate: Candidate | None) -> None:
