@@ -10,6 +10,7 @@ import collections
 import dataclasses
 import enum
 import functools
+import sys
 import types
 from collections.abc import Callable
 from typing import Any
@@ -129,7 +130,9 @@ def loaded_class(name: str, module: str, fits: Callable[[type], bool]) -> Any:
     for _ in range(2):
         found = [cls for cls in _classes_by_name().get(name, ()) if fits(cls)]
         if at_home := [cls for cls in found if cls.__module__.startswith(module)]:
-            return at_home[-1]
+            # A preloaded package that the app has had to import again has each class twice.
+            current = (cls for cls in at_home if getattr(sys.modules.get(cls.__module__), name, None) is cls)
+            return next(current, at_home[-1])
         _classes_by_name.cache_clear()  # the app may have defined it since
     found = [cls for cls in found if equivalent_classes.is_equivalent(cls, module)] or found
     return found[-1] if found else None
