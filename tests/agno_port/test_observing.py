@@ -203,12 +203,13 @@ def test_the_named_frames_are_those_that_call_the_app():
         value: Annotated[int, reducer]
 
         def __post_init__(self):
-            callers["state"] = sys._getframe(2).f_code
+            frame = sys._getframe(2)
+            callers["state"] = frame.f_globals["__name__"], frame.f_code.co_name
 
     def node(state):
         callers["node"] = sys._getframe(1).f_globals["__name__"]
 
     lone(node, State).invoke({"value": 1})
     assert callers["reducer"] == observing.REDUCING_MODULE
-    assert callers["state"] is observing.BUILDING_STATE
+    assert callers["state"] == observing.BUILDING_STATE
     assert callers["node"].startswith(f"{observing.RUNTIME_PACKAGE}.")
