@@ -154,11 +154,11 @@ class _ConnectionState:
         self.apps_authorizer: Any = None
         self.apps_tracer: Any = None
 
+    @overhead.counted
     def ended(self, connection: Connection, sql: str) -> None:
         if self.uncommitted:
             self.report(connection, sql, (), TablesUsed(ends_a_transaction=True), StatementResult())
 
-    @overhead.counted
     def report(
         self, connection: Connection, sql: str, parameters: Any, tables: TablesUsed, result: StatementResult
     ) -> StatementResult | None:
@@ -202,7 +202,8 @@ class _ConnectionState:
             tables.written.add(name.lower())
         if self.apps_authorizer is None:
             return sqlite3.SQLITE_OK
-        return self.apps_authorizer(action, first, second, schema, trigger)
+        with overhead.not_counting:
+            return self.apps_authorizer(action, first, second, schema, trigger)
 
 
 class Connection(_Connection):
@@ -210,13 +211,15 @@ class Connection(_Connection):
 
     __module__ = "sqlite3"
 
+    @overhead.counted
     def __init__(self, database: Any, *args: Any, **options: Any) -> None:
         is_uri = bool(args[_POSITION_OF_URI] if len(args) > _POSITION_OF_URI else options.get("uri"))
         path, name = databases.redirected(database, is_uri=is_uri)
         self._agno_port = _ConnectionState(path, is_uri)
         if path:
             _listener.connecting(path)
-        super().__init__(name, *args, **options)
+        with overhead.not_counting:
+            super().__init__(name, *args, **options)
         super().set_authorizer(self._agno_port.authorize)
         if path:
             open_connections[self] = path
@@ -279,10 +282,12 @@ class Cursor(_Cursor):
     row_factory: Any
     _agno_port = _CursorState()
 
+    @overhead.counted
     def execute(self, sql: str, parameters: Any = (), /) -> Self:
         _run(self, super().execute, sql, parameters)
         return self
 
+    @overhead.counted
     def executemany(self, sql: str, parameters: Iterable[Any], /) -> Self:
         execute, taken = super().executemany, list[Any]()
 
@@ -298,22 +303,27 @@ class Cursor(_Cursor):
             _run(self, lambda sql, _: execute(sql, rows()), sql, taken)
         return self
 
+    @overhead.counted
     def executescript(self, script: str, /) -> Self:
         execute = super().executescript
         _run(self, lambda sql, _: execute(sql), script, ())
         return self
 
     def fetchall(self) -> list[Any]:
-        return _fetch(self, None)
+        with overhead.counting:
+            return _fetch(self, None)
 
     def fetchmany(self, size: int | None = None) -> list[Any]:
-        return _fetch(self, self.arraysize if size is None else size)
+        with overhead.counting:
+            return _fetch(self, self.arraysize if size is None else size)
 
     def fetchone(self) -> Any:
-        return next(iter(_fetch(self, 1)), None)
+        with overhead.counting:
+            return next(iter(_fetch(self, 1)), None)
 
     def __next__(self) -> Any:
-        return next(iter(_fetch(self, 1)))
+        with overhead.counting:
+            return next(iter(_fetch(self, 1)))
 
     @property
     def description(self) -> Any:
@@ -356,14 +366,17 @@ def _next_unlocked(rows: Iterator[Any], lock: Any) -> Any:
 def _run(cursor: Cursor, execute: Callable[[str, Any], Any], sql: str, parameters: Any) -> None:
     connection = cursor.connection
     if not isinstance(connection, Connection) or not isinstance(sql, str):
-        execute(sql, parameters)
+        with overhead.not_counting:
+            execute(sql, parameters)
         return
     state, result = connection._agno_port, StatementResult()
     cursor._agno_port = _CursorState(sql, result)
     outer = getattr(_preparing, "tables", None)
     tables = _preparing.tables = state.tables.setdefault(sql, TablesUsed())
     try:
-        execute(*databases.with_files_redirected(sql, parameters, is_uri=state.is_uri))
+        redirected = databases.with_files_redirected(sql, parameters, is_uri=state.is_uri)
+        with overhead.not_counting:
+            execute(*redirected)
         result.columns = cursor.description and [column[0] for column in cursor.description]
         result.rowcount, result.lastrowid = cursor.rowcount, cursor.lastrowid
     except sqlite3.ProgrammingError:  # a closed connection, or one of another thread
@@ -384,7 +397,8 @@ def _fetch(cursor: Cursor, count: int | None) -> list[Any]:
     result = latest.result
     described: Any = cursor
     if latest.served is not None:
-        rows = (result.rows or [])[latest.served : None if count is None else latest.served + count]
+        with overhead.not_counting:  # it stands for the real fetch
+            rows = (result.rows or [])[latest.served : None if count is None else latest.served + count]
         latest.served += len(rows)
         if len(rows) != count and result.columns and not result.is_whole:
             _listener.ran_out(latest.sql)
@@ -394,10 +408,14 @@ def _fetch(cursor: Cursor, count: int | None) -> list[Any]:
     else:
         cursor.row_factory = None
         try:
-            rows = _Cursor.fetchall(cursor) if count is None else _Cursor.fetchmany(cursor, count)
+            with overhead.not_counting:
+                rows = _Cursor.fetchall(cursor) if count is None else _Cursor.fetchmany(cursor, count)
         finally:
             cursor.row_factory = make_row
         if result.rows is not None:
             result.rows += rows
             result.is_whole, result.rowcount = len(rows) != count, cursor.rowcount
-    return rows if make_row is None else [make_row(described, row) for row in rows]
+    if make_row is None:
+        return rows
+    with overhead.not_counting:
+        return [make_row(described, row) for row in rows]

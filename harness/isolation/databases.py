@@ -79,7 +79,6 @@ def redirected(given: Any, *, is_uri: bool) -> tuple[str | None, Any]:
     return path, copy if file == name else f"{_uri(copy)}?{urlsplit(name).query}"
 
 
-@overhead.counted
 def with_files_redirected(sql: str, parameters: Any, *, is_uri: bool) -> tuple[str, Any]:
     """`ATTACH` and `VACUUM INTO` open a file of their own."""
 

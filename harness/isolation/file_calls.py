@@ -203,11 +203,13 @@ def _redirected(path: str, use: FileUse) -> str:
     return overlay.to_write(path, keeps_content=use is not FileUse.OVERWRITE)
 
 
+@overhead.counted
 def _on_path(use: FileUse, original: Any, path: Any, *args: Any, **options: Any) -> Any:
     if isinstance(path, int) and use is FileUse.ATTRIBUTES and overlay:
         path = _path_of(path) or path
     if _is_plain(path, use):
-        return original(path, *args, **options)
+        with overhead.not_counting:
+            return original(path, *args, **options)
     name = original.__name__
     follows = options.get(
         "follow_symlinks", name not in _ON_THE_LINK and use not in (FileUse.CREATE, FileUse.REMOVE)
@@ -215,12 +217,15 @@ def _on_path(use: FileUse, original: Any, path: Any, *args: Any, **options: Any)
     try:
         found = resolve(path, options.get("dir_fd"), follows=follows)
         report(found, use)
-        if overlay is None:
-            return original(path, *args, **options)
-        if use is FileUse.REMOVE and not overlay.is_direct(found):
-            return overlay.remove(found, is_folder=name == "rmdir")
-        options.pop("dir_fd", None)
-        return original(_in_type_of(path, _redirected(found, use)), *args, **options)
+        place = path
+        if overlay is not None:
+            if use is FileUse.REMOVE and not overlay.is_direct(found):
+                with overhead.not_counting:  # it stands for the real removal
+                    return overlay.remove(found, is_folder=name == "rmdir")
+            options.pop("dir_fd", None)
+            place = _in_type_of(path, _redirected(found, use))
+        with overhead.not_counting:
+            return original(place, *args, **options)
     except OSError as error:
         raise _named(error, path) from None
 
@@ -266,19 +271,23 @@ def _symlink(original: Any, src: Any, dst: Any, *args: Any, **options: Any) -> A
         raise _named(error, src, dst) from None
 
 
+@overhead.counted
 def _open_descriptor(
     original: Any, path: Any, flags: int, mode: int = 0o777, *, dir_fd: Any = None, use: FileUse | None = None
 ) -> int:
     use = use or _use_of(flags)
     if _is_plain(path, FileUse.UPDATE):
-        return int(original(path, flags, mode, dir_fd=dir_fd))
+        with overhead.not_counting:
+            return int(original(path, flags, mode, dir_fd=dir_fd))
     try:
         found = resolve(path, dir_fd, follows=not (flags & _NO_FOLLOW or use is FileUse.CREATE))
         report(found, use)
-        if overlay is None:
-            place, descriptor = found, int(original(path, flags, mode, dir_fd=dir_fd))
-        else:
-            descriptor = original(place := _redirected(found, use), flags, mode)
+        place = found if overlay is None else _redirected(found, use)
+        with overhead.not_counting:
+            if overlay is None:
+                descriptor = int(original(path, flags, mode, dir_fd=dir_fd))
+            else:
+                descriptor = original(place, flags, mode)
     except OSError as error:
         raise _named(error, path) from None
     _opened[descriptor] = found, place

@@ -25,6 +25,7 @@ from harness.formats.rules import Rule
 from harness.formats.trace import Run, Trace
 from harness.formats.workflow_trace import is_hand_written
 from harness.frameworks import adapters
+from harness.isolation import overhead
 from harness.measure.figures import CannotMeasure
 from harness.measure.prepared import PreparedPlayer
 from harness.measure.repeating import RepeatableTarget, Repeater
@@ -49,6 +50,7 @@ class Rounds:
     """A round is `prepare`, `run` and `verify`. Only `run` is to be measured."""
 
     def __init__(self, job: Job, scratch: Path) -> None:
+        overhead.start()
         self._observer = Observer()  # attached to nothing until `observe`
         self.locate = self._observer.locate
         self._stage = RunSetup(
@@ -102,6 +104,7 @@ class Rounds:
             yield
 
     def prepare(self, *, with_answers: bool = True) -> None:
+        overhead.calibrate()
         self._player.prepare_round(with_answers=with_answers)
         self._repeater.rewind()
         self._stage.replay.reset_savers()
