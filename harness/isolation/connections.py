@@ -22,14 +22,11 @@ from dataclasses import dataclass, field
 from sqlite3 import Connection as _Connection
 from sqlite3 import Cursor as _Cursor
 from sqlite3 import connect as _connect
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Self
 
 from harness.isolation import databases, overhead
 from harness.isolation.databases import quoted
 from harness.patching.registry import on_undo, patch
-
-_P = ParamSpec("_P")
-_T = TypeVar("_T")
 
 INSERT_WITHOUT_COLUMNS = re.compile(r"\binto\s+([^\s(]+)\s+(?=values\s*\()", re.I)
 
@@ -272,6 +269,7 @@ class _CursorState:
     sql: str = ""
     result: StatementResult = field(default_factory=StatementResult)
     served: int | None = None  # how many rows the app has had, if the result is the listener's
+    is_watched: bool = False  # whether the listener gives the rows, or wants them
 
 
 class Cursor(_Cursor):
@@ -309,21 +307,24 @@ class Cursor(_Cursor):
         _run(self, lambda sql, _: execute(sql), script, ())
         return self
 
+    # A row takes less time than counting would, so these go straight to SQLite whenever they can.
+
     def fetchall(self) -> list[Any]:
-        with overhead.counting:
-            return _fetch(self, None)
+        with _lock_of(self):
+            return _fetch(self, None) if self._agno_port.is_watched else _Cursor.fetchall(self)
 
     def fetchmany(self, size: int | None = None) -> list[Any]:
-        with overhead.counting:
-            return _fetch(self, self.arraysize if size is None else size)
+        size = self.arraysize if size is None else size
+        with _lock_of(self):
+            return _fetch(self, size) if self._agno_port.is_watched else _Cursor.fetchmany(self, size)
 
     def fetchone(self) -> Any:
-        with overhead.counting:
-            return next(iter(_fetch(self, 1)), None)
+        with _lock_of(self):
+            return next(iter(_fetch(self, 1)), None) if self._agno_port.is_watched else _Cursor.fetchone(self)
 
     def __next__(self) -> Any:
-        with overhead.counting:
-            return next(iter(_fetch(self, 1)))
+        with _lock_of(self):
+            return next(iter(_fetch(self, 1))) if self._agno_port.is_watched else _Cursor.__next__(self)
 
     @property
     def description(self) -> Any:
@@ -342,15 +343,8 @@ class Cursor(_Cursor):
 
 
 def _lock_of(cursor: Cursor) -> Any:
-    return cursor.connection._agno_port.lock if isinstance(cursor.connection, Connection) else _UNWATCHED_LOCK
-
-
-def _locked(function: Callable[Concatenate[Cursor, _P], _T]) -> Callable[Concatenate[Cursor, _P], _T]:
-    def locked(cursor: Cursor, /, *args: _P.args, **options: _P.kwargs) -> _T:
-        with _lock_of(cursor):
-            return function(cursor, *args, **options)
-
-    return locked
+    connection = cursor.connection
+    return connection._agno_port.lock if isinstance(connection, Connection) else _UNWATCHED_LOCK
 
 
 def _next_unlocked(rows: Iterator[Any], lock: Any) -> Any:
@@ -362,43 +356,42 @@ def _next_unlocked(rows: Iterator[Any], lock: Any) -> Any:
         lock.acquire()
 
 
-@_locked
 def _run(cursor: Cursor, execute: Callable[[str, Any], Any], sql: str, parameters: Any) -> None:
-    connection = cursor.connection
-    if not isinstance(connection, Connection) or not isinstance(sql, str):
-        with overhead.not_counting:
-            execute(sql, parameters)
-        return
-    state, result = connection._agno_port, StatementResult()
-    cursor._agno_port = _CursorState(sql, result)
-    outer = getattr(_preparing, "tables", None)
-    tables = _preparing.tables = state.tables.setdefault(sql, TablesUsed())
-    try:
-        redirected = databases.with_files_redirected(sql, parameters, is_uri=state.is_uri)
-        with overhead.not_counting:
-            execute(*redirected)
-        result.columns = cursor.description and [column[0] for column in cursor.description]
-        result.rowcount, result.lastrowid = cursor.rowcount, cursor.lastrowid
-    except sqlite3.ProgrammingError:  # a closed connection, or one of another thread
-        raise
-    except sqlite3.Error as error:
-        result.error = error
-    finally:
-        _preparing.tables = outer
-    if served := state.report(connection, sql, parameters, tables, result):
-        cursor._agno_port = _CursorState(sql, result := served, 0)
-    if result.error:
-        raise result.error
+    with _lock_of(cursor):
+        connection = cursor.connection
+        if not isinstance(connection, Connection) or not isinstance(sql, str):
+            with overhead.not_counting:
+                execute(sql, parameters)
+            return
+        state, result = connection._agno_port, StatementResult()
+        cursor._agno_port = _CursorState(sql, result)
+        outer = getattr(_preparing, "tables", None)
+        tables = _preparing.tables = state.tables.setdefault(sql, TablesUsed())
+        try:
+            redirected = databases.with_files_redirected(sql, parameters, is_uri=state.is_uri)
+            with overhead.not_counting:
+                execute(*redirected)
+            result.columns = cursor.description and [column[0] for column in cursor.description]
+            result.rowcount, result.lastrowid = cursor.rowcount, cursor.lastrowid
+        except sqlite3.ProgrammingError:  # a closed connection, or one of another thread
+            raise
+        except sqlite3.Error as error:
+            result.error = error
+        finally:
+            _preparing.tables = outer
+        if served := state.report(connection, sql, parameters, tables, result):
+            cursor._agno_port = _CursorState(sql, result := served, 0)
+        cursor._agno_port.is_watched = served is not None or result.rows is not None
+        if result.error:
+            raise result.error
 
 
-@_locked
 def _fetch(cursor: Cursor, count: int | None) -> list[Any]:
     latest, make_row = cursor._agno_port, cursor.row_factory
     result = latest.result
     described: Any = cursor
     if latest.served is not None:
-        with overhead.not_counting:  # it stands for the real fetch
-            rows = (result.rows or [])[latest.served : None if count is None else latest.served + count]
+        rows = (result.rows or [])[latest.served : None if count is None else latest.served + count]
         latest.served += len(rows)
         if len(rows) != count and result.columns and not result.is_whole:
             _listener.ran_out(latest.sql)
@@ -408,14 +401,10 @@ def _fetch(cursor: Cursor, count: int | None) -> list[Any]:
     else:
         cursor.row_factory = None
         try:
-            with overhead.not_counting:
-                rows = _Cursor.fetchall(cursor) if count is None else _Cursor.fetchmany(cursor, count)
+            rows = _Cursor.fetchall(cursor) if count is None else _Cursor.fetchmany(cursor, count)
         finally:
             cursor.row_factory = make_row
         if result.rows is not None:
             result.rows += rows
             result.is_whole, result.rowcount = len(rows) != count, cursor.rowcount
-    if make_row is None:
-        return rows
-    with overhead.not_counting:
-        return [make_row(described, row) for row in rows]
+    return rows if make_row is None else [make_row(described, row) for row in rows]

@@ -203,29 +203,27 @@ def _redirected(path: str, use: FileUse) -> str:
     return overlay.to_write(path, keeps_content=use is not FileUse.OVERWRITE)
 
 
-@overhead.counted
 def _on_path(use: FileUse, original: Any, path: Any, *args: Any, **options: Any) -> Any:
-    if isinstance(path, int) and use is FileUse.ATTRIBUTES and overlay:
-        path = _path_of(path) or path
-    if _is_plain(path, use):
-        with overhead.not_counting:
-            return original(path, *args, **options)
-    name = original.__name__
-    follows = options.get(
-        "follow_symlinks", name not in _ON_THE_LINK and use not in (FileUse.CREATE, FileUse.REMOVE)
-    )
+    with overhead.counting:
+        if isinstance(path, int) and use is FileUse.ATTRIBUTES and overlay:
+            path = _path_of(path) or path
+        is_plain = _is_plain(path, use)
+    if is_plain:
+        return original(path, *args, **options)
     try:
-        found = resolve(path, options.get("dir_fd"), follows=follows)
-        report(found, use)
-        place = path
-        if overlay is not None:
-            if use is FileUse.REMOVE and not overlay.is_direct(found):
-                with overhead.not_counting:  # it stands for the real removal
-                    return overlay.remove(found, is_folder=name == "rmdir")
-            options.pop("dir_fd", None)
-            place = _in_type_of(path, _redirected(found, use))
-        with overhead.not_counting:
-            return original(place, *args, **options)
+        with overhead.counting:
+            name, place = original.__name__, path
+            follows = options.get(
+                "follow_symlinks", name not in _ON_THE_LINK and use not in (FileUse.CREATE, FileUse.REMOVE)
+            )
+            report(found := resolve(path, options.get("dir_fd"), follows=follows), use)
+            if overlay is not None:
+                if use is FileUse.REMOVE and not overlay.is_direct(found):
+                    with overhead.not_counting:  # it stands for the real removal
+                        return overlay.remove(found, is_folder=name == "rmdir")
+                options.pop("dir_fd", None)
+                place = _in_type_of(path, _redirected(found, use))
+        return original(place, *args, **options)
     except OSError as error:
         raise _named(error, path) from None
 

@@ -8,6 +8,9 @@ isolation makes for itself, through a wrapper within a wrapper, stays counted.
 Going in and out takes time that no clock inside can see. `calibrate` measures that, as a profiler does, and
 it is added for each counted stretch. Taking off too much would flatter the faster side, so every doubt goes
 the other way: the cost is the lowest of many tries, and garbage collection is always the app's.
+
+Two things escape it. The app's own work is slower on the caches that the wrappers have used, and that stays
+in. And a thread's counted time is taken off even while another thread would have kept the run waiting.
 """
 
 from __future__ import annotations
