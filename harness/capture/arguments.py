@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from harness.values.freeze import freeze
@@ -9,6 +10,7 @@ from harness.values.frozen import TAG, Frozen, dicts_in, kind_of
 
 # The engines' own entries, and the thread's id, which apps make up afresh for each run.
 _NOT_SETTINGS = ("__", "checkpoint_", "thread_id")
+_DATA = (type(None), bool, int, float, str, bytes, list, tuple, dict)
 
 
 def is_config(value: Any) -> bool:
@@ -17,6 +19,15 @@ def is_config(value: Any) -> bool:
 
 def own_settings(config: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in config["configurable"].items() if not key.startswith(_NOT_SETTINGS)}
+
+
+def objects_among(arguments: Mapping[str, Any]) -> dict[str, object]:
+    """Those that may bring code or settings which the request does not show."""
+    found = dict(arguments)
+    for name, value in arguments.items():
+        if type(value) is dict and value.keys() == {"state", "context"}:  # a `ToolRuntime`
+            found[name] = value["context"]
+    return {name: value for name, value in found.items() if type(value) not in _DATA}
 
 
 def freeze_argument(value: Any) -> Frozen:

@@ -2,7 +2,7 @@
 
 `Player.open` scrubs and matches the request (see `matching`), notes where the call was made, and gives the
 seam a copy of the recorded call. The seam then has the call's effects repeated and its answer rebuilt, or
-runs the real function if the call is marked `runs_live`.
+runs the real function if the call is marked `runs_live` or its body has changed (see `bodies`).
 
 Whatever goes wrong is entered in the ledger before it is raised, because the app may swallow the error.
 Recorded calls that were never matched join the ledger at the end.
@@ -14,26 +14,32 @@ import dataclasses
 import functools
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from typing import Any, NoReturn
-from urllib.parse import urlsplit
 
 from harness.capture import spawn_paths
 from harness.capture.arguments import freeze_argument
+from harness.capture.bodies.fingerprint import fingerprint
+from harness.capture.bodies.reruns import Rerun, change_between
 from harness.capture.call_sites import Site, advice
 from harness.capture.matching import CallIndex, MatchableCall
 from harness.capture.seams import effects
 from harness.capture.tape import Request, Tape
 from harness.formats.ledger import Problem, ReplayError
-from harness.formats.outcome import Made
-from harness.formats.recording import Call, Effect
+from harness.formats.outcome import Made, RerunBody
+from harness.formats.recording import Body, Call, Effect, named, with_inner_calls
 from harness.formats.trace import Place
+from harness.patching import threads
 from harness.patching.frames import is_app
 from harness.secrets.scrubber import Secrets
-from harness.values.failures import thaw_error
+from harness.values.failures import freeze_error, thaw_error
 from harness.values.frozen import Frozen
 from harness.values.ids import ids_in, with_ids_renamed
 from harness.values.thaw import CannotRebuild, Text, thaw
+
+_running: ContextVar[tuple[Rerun, ...]] = ContextVar("reruns", default=())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +52,9 @@ class MatchOptions:
     answers_misses: bool = False
     # The recorded tool calls may lack the arguments that were left at their defaults.
     lacks_tool_defaults: bool = False
+    # By the position of a call: the fingerprint with which its body may be skipped, or None to run it anyway.
+    expected_bodies: Mapping[int, Mapping[str, str] | None] = dataclasses.field(default_factory=dict)
+    takes_fingerprints: bool = False
 
 
 class PlayerListener:
@@ -59,6 +68,9 @@ class PlayerListener:
 
     def restore(self, call: Call) -> None:
         """A call is being answered that left files or rows behind."""
+
+    def before_rerun(self, recorded: Call) -> None:
+        """A call's body is about to run."""
 
     def failed(self, problem: Problem) -> None:
         """The app is about to get an error for this entry of the ledger."""
@@ -94,8 +106,10 @@ class Player(Tape):
         self.calls, self.locate = calls, locate
         self.made: list[Made] = []
         self._problems: list[Problem] = []
-        self._positions = {id(call): position for position, call in enumerate(calls)}
-        self._index = CallIndex([MatchableCall(call, self._mask) for call in calls])
+        self.fingerprints: dict[int, dict[str, str]] = {}
+        self._reruns: dict[int, Rerun] = {}  # by the id of the running call
+        self._positions = {id(call): position for position, call in enumerate(with_inner_calls(calls))}
+        self._index = self._index_of(calls)
         tools = {call.name for call in calls if call.kind == "tool"}
         self._lacking_defaults = tools if self._options.lacks_tool_defaults else set()
         if self._follows_spawns or any(call.spawn_path for call in calls):
@@ -107,27 +121,46 @@ class Player(Tape):
     def ledger(self) -> list[Problem]:
         """What was missed or blocked so far, and the recorded calls that are still unused."""
         unused = [
-            Problem("unused", call.place, f"the recorded call to {_named(call)} was not made")
+            Problem("unused", call.place, f"the recorded call to {named(call)} was not made")
             for call in (entry.call for entry in self._index.entries if not entry.is_used)
             if call.finished or call.chunks
         ]
-        return self._problems + unused
+        reruns = (problem for rerun in self._reruns.values() for problem in rerun.problems(self._comparable))
+        return [*self._problems, *reruns, *unused]
+
+    def reruns(self) -> list[RerunBody]:
+        return [RerunBody(self._positions[id(rerun.recorded)], rerun.made) for rerun in self._reruns.values()]
 
     def open(self, request: Request) -> tuple[Call, bool]:
         for listener in self._listeners:
             listener.before_call()
+        outer = next(reversed(_running.get()), None)
+        if outer and request.continues(outer.running):
+            return Call(request.kind, request.name, outer.running.place, {}, runs_live=True), True
         place, name = self.locate(), self.secrets.scrub(request.name)
         call = Call(request.kind, name, place, request.content, spawn_path=spawn_paths.of(place))
-        actual = MatchableCall(call, lambda content: self._mask(self.secrets.scrub(content)))
+        actual = MatchableCall(call, self._comparable)
+        index, made = (outer.index, outer.made) if outer else (self._index, self.made)
         with self._lock:
             if request.defaults and name in self._lacking_defaults:
                 self._lacking_defaults.remove(name)
-                self._index.add_defaults(call, self.secrets.scrub(freeze_argument(request.defaults)))
-            entry, has_same_ids = self._index.match(actual) or (self._miss(actual), False)
+                index.add_defaults(call, self.secrets.scrub(freeze_argument(request.defaults)))
+            entry, has_same_ids = index.match(actual) or (self._miss(index, actual), False)
             entry.is_used = True
-            self.made.append(Made(self._positions[id(entry.call)], place, call.spawn_path))
+            made.append(Made(self._positions[id(entry.call)], place, call.spawn_path))
+        if change := self._change_in_body(entry.call, request, is_inner=outer is not None):
+            return self._begin_rerun(entry.call, request, change), True
         call = dataclasses.replace(entry.call) if has_same_ids else _for_ids_of(request.content, entry.call)
         return call, call.runs_live
+
+    @contextmanager
+    def live(self, call: Call) -> Iterator[None]:
+        rerun = self._reruns.get(id(call))
+        with super().live(call), self._inside(rerun) if rerun else nullcontext():
+            yield
+
+    def open_calls(self) -> tuple[Call, ...]:
+        return tuple(rerun.running for rerun in _running.get())
 
     async def aopen(self, request: Request) -> tuple[Call, bool]:
         for listener in self._listeners:
@@ -155,7 +188,7 @@ class Player(Tape):
         if call.error is not None:
             raise self.replay(call, lambda _: thaw_error(call.error))
         if not call.finished:
-            summary = f"the live run did not wait for the end of its call to {_named(call)}"
+            summary = f"the live run did not wait for the end of its call to {named(call)}"
             self._fail(Problem("missed", self.locate(), summary))
 
     def repeat_effects_with(self, functions: effects.TaskFunctions) -> None:
@@ -178,10 +211,60 @@ class Player(Tape):
 
     def enter(self, problem: Problem) -> None:
         """Add a problem to the ledger, without raising."""
-        self._problems.append(problem)
+        rerun = next(reversed(_running.get()), None)
+        self._problems.append(rerun.explained(problem) if rerun else problem)
+
+    def _comparable(self, content: Frozen) -> Frozen:
+        return self._mask(self.secrets.scrub(content))
+
+    def _index_of(self, calls: list[Call]) -> CallIndex:
+        return CallIndex([MatchableCall(call, self._mask) for call in calls])
+
+    def _change_in_body(self, recorded: Call, request: Request, *, is_inner: bool) -> str | None:
+        """Why the body has to run, if it does. Only the live run has a fingerprint of an inner call's."""
+        position, options = self._positions[id(recorded)], self._options
+        known = (
+            {position: recorded.body.parts() if recorded.body else {}}
+            if is_inner
+            else options.expected_bodies
+        )
+        if recorded.runs_live or not (position in known or options.takes_fingerprints):
+            return None
+        parts = fingerprint(request.body).parts if request.body else {}
+        if options.takes_fingerprints and not is_inner:
+            self.fingerprints[position] = parts
+        if position not in known or not (request.can_run or (recorded.body and recorded.body.calls)):
+            return None
+        expected = known[position]
+        return "since it was recorded" if expected is None else change_between(expected, parts)
+
+    def _begin_rerun(self, recorded: Call, request: Request, change: str) -> Call:
+        running = Call(
+            recorded.kind, request.name, recorded.place, request.content, finished=False, body=Body()
+        )
+        body = recorded.body or Body()
+        rerun = Rerun(recorded, running, request, change, self._index_of(body.calls))
+        if reason := body.cannot_run or (None if request.can_run else "its class is another framework's"):
+            self._fail(rerun.unverified(reason))
+        self._reruns[id(running)] = rerun
+        threads.carry(_running)
+        for listener in self._listeners:
+            listener.before_rerun(recorded)
+        return running
+
+    @contextmanager
+    def _inside(self, rerun: Rerun) -> Iterator[None]:
+        token = _running.set((*_running.get(), rerun))
+        try:
+            yield
+        except Exception as error:
+            rerun.running.error, rerun.running.finished = freeze_error(error), True
+            raise
+        finally:
+            _running.reset(token)
 
     def _cannot_answer(self, call: Call, reason: str) -> NoReturn:
-        self._fail(Problem("missed", self.locate(), f"the answer of {_named(call)}: {reason}"))
+        self._fail(Problem("missed", self.locate(), f"the answer of {named(call)}: {reason}"))
 
     def _repeat(self, call: Call, effect: Effect) -> None:
         value = self.replay(call, lambda _: thaw(effect.value))
@@ -200,13 +283,13 @@ class Player(Tape):
             answer.__class__ = _reporting_text(functools.partial(self._cannot_answer, call))
         return answer
 
-    def _miss(self, actual: MatchableCall) -> MatchableCall:
+    def _miss(self, index: CallIndex, actual: MatchableCall) -> MatchableCall:
         call = actual.call
-        nearest, can_stand_in = self._index.nearest(actual)
-        if not can_stand_in and self._index.was_used_up(actual):
-            summary = f"{_named(call)} was called this way more often than recorded"
+        nearest, can_stand_in = index.nearest(actual)
+        if not can_stand_in and index.was_used_up(actual):
+            summary = f"{named(call)} was called this way more often than recorded"
             self._fail(Problem("missed", call.place, summary))
-        problem = Problem("missed", call.place, f"this call to {_named(call)} is not in the recording")
+        problem = Problem("missed", call.place, f"this call to {named(call)} is not in the recording")
         if nearest is not None:
             problem.request, problem.nearest = actual.comparable(), nearest.comparable()
             there, here = nearest.call.place.address, call.place.address
@@ -218,7 +301,7 @@ class Player(Tape):
                 problem.place = dataclasses.replace(call.place, address=there)
         if nearest is None or not (can_stand_in and self._options.answers_misses):
             self._fail(problem)
-        self._problems.append(problem)
+        self.enter(problem)
         return nearest
 
     def _fail(self, problem: Problem) -> NoReturn:
@@ -233,12 +316,6 @@ def blocked(attempt: str, place: Place, site: Site | None) -> Problem:
     capture = site.capture() if site else None
     summary = f"the app tried to {attempt}, but a replay is offline and isolated; {advice(capture)}"
     return Problem("blocked", place, summary, capture=capture)
-
-
-def _named(call: Call) -> str:
-    if call.kind == "http":
-        return f"the HTTP endpoint {call.name}{urlsplit(call.request['url']).path}"
-    return f"the {call.kind} {call.name}"
 
 
 def _reporting_text(fail: Callable[[str], NoReturn]) -> type[Text]:

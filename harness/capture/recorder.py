@@ -1,9 +1,10 @@
 """The tape of a live run: it lets every call through, and keeps the answer.
 
 Calls nest: a tool calls a model, which makes an HTTP request. The recorder notes each call with those that it
-was made inside. A replay answers the outermost one and skips its body, so only that one is stored. The
-exception is a call that runs a graph, uses the store or is left by an interrupt. It is marked `runs_live`, a
-replay runs it for real, and the calls inside it are stored too.
+was made inside. A replay answers the outermost one and skips its body. The calls inside a body are stored
+with it, in case its code changes; those inside a library's model are not. A call that runs a graph, uses the
+store or is left by an interrupt is marked `runs_live`. A replay always runs that one for real, so the calls
+inside it count as outermost.
 
 A use of the network that lies inside no stored call could not be replayed, and goes to the ledger.
 """
@@ -12,23 +13,27 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NoReturn
 
 from harness.capture import spawn_paths
+from harness.capture.bodies.fingerprint import Fingerprint, fingerprint
 from harness.capture.call_sites import Site, advice
 from harness.capture.tape import Request, Tape
+from harness.formats import storage
 from harness.formats.ledger import Problem
-from harness.formats.recording import Call, Effect
+from harness.formats.recording import Body, Call, Effect, with_inner_calls
 from harness.formats.trace import Place
 from harness.patching import threads
 from harness.secrets.scrubber import Secrets
 from harness.values.failures import freeze_error
+from harness.values.frozen import Digests
 
 _open_calls: ContextVar[tuple[Call, ...]] = ContextVar("open_calls", default=())
 
+_LARGEST_BODY, _ALL_BODIES = 2 << 20, 16 << 20  # characters of the calls inside them
 _CLIENTS = ("model", "embedding", "http")
 
 
@@ -41,6 +46,7 @@ class Recorder(Tape):
         self._uses: list[tuple[str, Place, Site, tuple[Call, ...]]] = []  # of the network, likewise
         self._under_way: dict[str | None, set[int]] = {}  # by task
         self._completions: list[Callable[[], None]] = []
+        self._fingerprints: dict[int, Fingerprint] = {}  # by the id of a call
         self.models: dict[str, None] = {}
         self.model_settings: set[str] = set()
         threads.carry(_open_calls)
@@ -48,7 +54,7 @@ class Recorder(Tape):
         spawn_paths.count(locate)
 
     def calls(self) -> list[Call]:
-        """The calls to store. One made inside another is left out, unless a replay runs that other one."""
+        """The outermost calls, each with those that its body made."""
         while self._completions:
             self._completions.pop()()
         calls = [call for call, outer in self._calls if _all_run_live(outer)]
@@ -56,7 +62,36 @@ class Recorder(Tape):
         for call in calls:
             call.effects = [] if call.runs_live else call.effects
             call.spawn_path = call.spawn_path if alike[call.place.task, call.name] > 1 else []
+            call.body = None if call.runs_live else call.body
+        for call, outer in self._calls:
+            if (parent := _caller(outer)) and parent.body and call.place is not parent.place:
+                parent.body.calls.append(call)
+        self._mark_what_cannot_run(calls)
         return calls
+
+    def _mark_what_cannot_run(self, calls: list[Call]) -> None:
+        for attempt, _, _, outer in self._uses:
+            if (caller := _caller(outer)) and caller.body:
+                caller.body.cannot_run = f"in the live run it had to {attempt}, which is not recorded"
+        room, digests = _ALL_BODIES, Digests()
+        for body in filter(None, (call.body for call in calls)):
+            size = digests.size(storage.plain(body.calls))
+            if size > min(room, _LARGEST_BODY):
+                body.cannot_run = "the calls inside it were too large to store"
+            if body.cannot_run:
+                body.calls = []
+            else:
+                room -= size
+
+    def fingerprints(self, calls: list[Call], private: Collection[str]) -> dict[int, dict[str, str]]:
+        """Give each body the parts that may be stored, which hold nothing `private`. Returns all parts."""
+        whole = {}
+        for position, call in enumerate(with_inner_calls(calls)):
+            if call.body is not None:
+                taken = self._fingerprints[id(call)]
+                call.body.set_parts(taken.storable(private))
+                whole[position] = taken.parts
+        return whole
 
     def ledger(self) -> list[Problem]:
         """The calls that could not be captured."""
@@ -79,7 +114,9 @@ class Recorder(Tape):
         ]
 
     def open(self, request: Request) -> tuple[Call, bool]:
-        place = self.locate()
+        place, outer = self.locate(), _open_calls.get()
+        if outer and request.continues(outer[-1]):
+            place = outer[-1].place  # sharing it marks the two as one call
         call = Call(
             request.kind,
             request.name,
@@ -88,6 +125,8 @@ class Recorder(Tape):
             finished=False,
             spawn_path=spawn_paths.of(place),
         )
+        if request.body:
+            call.body, self._fingerprints[id(call)] = Body(), fingerprint(request.body)
         call.overlaps = bool(self._under_way.get(place.task, set()) - set(map(id, _open_calls.get())))
         self._calls.append((call, _open_calls.get()))
         return call, True
@@ -128,7 +167,7 @@ class Recorder(Tape):
         self._completions.append(complete)
 
     def is_below_a_client(self) -> bool:
-        return any(call.kind in _CLIENTS and not call.runs_live for call in _open_calls.get())
+        return any(call.kind in _CLIENTS and not (call.runs_live or call.body) for call in _open_calls.get())
 
     def reaches_out(self, attempt: str) -> None:
         if not self.is_below_a_client():
@@ -162,6 +201,11 @@ class Recorder(Tape):
 
     def end(self, call: Call) -> NoReturn:
         raise AssertionError("a recorder makes every call for real")
+
+
+def _caller(calls: tuple[Call, ...]) -> Call | None:
+    """The innermost of these open calls, or the one that it continues."""
+    return next((call for call in calls if call.place is calls[-1].place), None)
 
 
 def _all_run_live(calls: tuple[Call, ...]) -> bool:

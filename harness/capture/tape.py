@@ -63,6 +63,15 @@ class Request:
     content: Frozen
     codec: Codec
     defaults: dict[str, Any] = field(default_factory=dict)  # of a tool's arguments
+    # The function that would answer, and the objects that it works on. Empty if that is all a library's.
+    body: dict[str, object] = field(default_factory=dict)
+    can_run: bool = True  # False if the seam has no real function to offer
+
+    def continues(self, outer: Call) -> bool:
+        """Whether it is that call again, one level down, as when `_arun` falls back on `_run`."""
+        if not self.body or self.kind == "function" or (self.kind, self.name) != (outer.kind, outer.name):
+            return False
+        return self.kind != "tool" or self.content == outer.request
 
 
 # Gives a context manager that is entered whenever the real function of a call runs.
@@ -127,7 +136,7 @@ class Tape(ABC):
         """Do to the running graph what a recorded call did once it had given `after` chunks."""
 
     def open_calls(self) -> tuple[Call, ...]:
-        """The calls of a live run that the running code is inside, outermost first."""
+        """The calls whose real function the running code is inside, outermost first."""
         return ()
 
     def is_below_a_client(self) -> bool:

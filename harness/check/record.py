@@ -65,6 +65,9 @@ def record(folder: Path, changes: dict[str, Any], *, origin: str | None, force: 
     if (marked := _with_short_secrets_marked(original)) is not original.recorded:
         storage.write_files(_files_of(scenario, outcome.recording, marked))
         original = _replayed(Original(scenario, outcome.recording, marked))
+    if original.baseline:
+        _keep_steady_parts(outcome, original.baseline.outcome)
+        storage.write_files(_files_of(scenario, original.recording, original.recorded))
     more = [problem.capture for problem in outcome.problems if problem.capture]
     captures = list(dict.fromkeys([*scenario.settings.captures, *more])) if more else []
     failure = outcome.failure and outcome.failure + _hint_of_a_server(scenario, outcome.failure)
@@ -123,9 +126,20 @@ def _files_of(scenario: Scenario, live: Recording, seen: Trace) -> dict[Path, st
 
 def _replayed(original: Original) -> Original:
     try:
-        return with_baseline(original)
+        return with_baseline(original, is_same_code=True)
     except BadInput as error:  # the files are written all the same
         return dataclasses.replace(original, fault=unreadable(str(error)))
+
+
+def _keep_steady_parts(live: Outcome, replay: Outcome) -> None:
+    """A part of a fingerprint that differs here, such as a cache that a skipped body fills, shows no edit."""
+    assert live.recording is not None
+    for position, parts in replay.fingerprints.items():
+        if body := live.recording.calls[position].body:
+            body.unsteady = [
+                name for name, part in parts.items() if live.fingerprints[position].get(name) != part
+            ]
+            body.set_parts({name: part for name, part in body.parts().items() if parts.get(name) == part})
 
 
 def _with_short_secrets_marked(original: Original) -> Trace:

@@ -135,11 +135,15 @@ def load_recorded(scenario: Scenario) -> tuple[Recording, Trace]:
     return recording, recorded
 
 
-def with_baseline(original: Original) -> Original:
-    """Replay the app on LangGraph, and judge that against the live run."""
+def with_baseline(original: Original, *, is_same_code: bool = False) -> Original:
+    """Replay the app on LangGraph, and judge that against the live run.
+
+    With `is_same_code`, as just after that run, every body is skipped.
+    """
     scenario, job = original.scenario, replay_job(original)
+    job.expected_bodies = {} if is_same_code else original.reference.expected_bodies()
     # Going on past a miss shows all the app's noise in one pass.
-    outcome = _replay(job.model_copy(update={"answers_misses": True}), scenario)
+    outcome = _replay(job.model_copy(update={"answers_misses": True, "takes_fingerprints": True}), scenario)
     if outcome.trace.engines() and LANGGRAPH not in outcome.trace.engines():
         return original  # or our engine would be compared with itself, and a wrong migration be called stale
     verdict = judge(original.reference, outcome, JudgeOptions(Role.BASELINE, scenario.settings.rules))
@@ -171,6 +175,7 @@ def _check_candidate(original: Original, target: str | None, home: Path) -> Chec
     try:
         job = replay_job(original)
         job.rekeyed, job.takeover = original.reference.secret_pairs, role is Role.TAKEOVER
+        job.expected_bodies = original.reference.expected_bodies(is_same_code=job.takeover)
         if target:
             job.target, job.target_root = _from_anywhere(target, home), str(home)
             job.port = settings.port_for(target)

@@ -101,8 +101,8 @@ def _from_problem(problem: Problem, options: CompareOptions) -> Finding:
     if place.node and problem.kind in ("missed", "blocked"):  # the others have their recorded place
         place = dataclasses.replace(place, node=options.port.original_node(place.node))
     if found := frozen_differences(problem.nearest, problem.request, Digests()):
-        return _finding(problem.summary, place, "request", found[0], (problem.nearest, problem.request))
-    return Finding(problem.summary, place)
+        return _finding(problem.summary, place, problem.part, found[0], (problem.nearest, problem.request))
+    return Finding(problem.summary, place, is_compared=problem.kind != "unverified")
 
 
 def _finding(

@@ -31,7 +31,7 @@ from harness.compare.points import AFTER
 from harness.compare.reference import Reference
 from harness.formats.outcome import Outcome
 from harness.formats.port import BRANCH_ORDERS, Port
-from harness.formats.recording import Call
+from harness.formats.recording import Call, named, with_inner_calls
 from harness.formats.trace import Address, Place, Run, Step, Task, Trace
 from harness.formats.workflow_trace import (
     AGNO,
@@ -74,6 +74,7 @@ def within_steps(
     reference: Reference, run: Outcome, reruns: Mapping[str, Outcome], options: CompareOptions
 ) -> Iterator[Finding]:
     yield from _swapped_calls(reference, run)
+    yield from _swapped_calls_in_bodies(reference, run)
     yield from _steps_that_do_not_wait(reference.trace, run.trace, options.port)
     yield from itertools.islice(_racing_branches(run, reruns, options), 1)
 
@@ -114,6 +115,18 @@ def _swapped_calls(reference: Reference, run: Outcome) -> Iterator[Finding]:
                 f"its call to {early.name} comes before one to {late.name} that the original makes first"
             )
             yield Finding(summary, late.place)
+
+
+def _swapped_calls_in_bodies(reference: Reference, run: Outcome) -> Iterator[Finding]:
+    calls = with_inner_calls(reference.calls) if run.reruns else []
+    for position, made in ((rerun.position, rerun.made) for rerun in run.reruns):
+        inner = [calls[one.position] for one in made]
+        if not any(call.overlaps or call.spawn_path != inner[0].spawn_path for call in inner):
+            for early, late in itertools.pairwise(made):
+                if early.position > late.position:
+                    swap = f"{calls[early.position].name} before {calls[late.position].name}"
+                    summary = f"{named(calls[position])} has changed, and now calls {swap}"
+                    yield Finding(summary, calls[position].place)
 
 
 def _calls_by_task(reference: Reference, run: Outcome) -> dict[str | None, list[int]]:

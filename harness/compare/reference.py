@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from harness.formats.outcome import Outcome, Pairs
-from harness.formats.recording import Call, Recording
+from harness.formats.recording import FIRST_WITH_BODIES, Body, Call, Recording
 from harness.formats.trace import Trace
 
 
@@ -37,3 +37,23 @@ class Reference:
         if self.baseline:
             return self.baseline.rekeyed
         return Pairs() if self.recording and self.recording.version == 1 else None  # that format has hashes
+
+    @property
+    def has_bodies(self) -> bool:
+        """Whether the recording is new enough to tell what code gave its answers."""
+        return self.recording is not None and self.recording.version >= FIRST_WITH_BODIES
+
+    def expected_bodies(self, *, is_same_code: bool = False) -> dict[int, dict[str, str] | None]:
+        """By the position of a call: the fingerprint with which a replay may skip its body.
+
+        A candidate is held to the baseline's, which has the local parts too. It runs a body that the baseline
+        has run, shown as None, since that body may leave something in memory.
+        """
+        bodies = [call.body or Body() for call in self.calls]
+        if self.baseline is None:
+            return {position: body.parts() for position, body in enumerate(bodies) if self.has_bodies}
+        expected: dict[int, dict[str, str] | None] = {}
+        for position, parts in () if is_same_code else self.baseline.fingerprints.items():
+            unsteady = set(bodies[position].unsteady)
+            expected[position] = {name: part for name, part in parts.items() if name not in unsteady}
+        return expected | dict.fromkeys(rerun.position for rerun in self.baseline.reruns)

@@ -17,12 +17,13 @@ from harness.values.frozen import Frozen
 class Problem:
     """An entry in the ledger."""
 
-    kind: Literal["missed", "blocked", "unused", "uncaptured"]
+    kind: Literal["missed", "blocked", "unused", "uncaptured", "changed", "unverified"]
     place: Place
     summary: str
     request: Frozen = None  # for a miss: what was asked, and the nearest thing that was recorded
     nearest: Frozen = None
     capture: str | None = None  # the MODULE:FUNCTION whose capture would record the call
+    part: str = "request"  # what `request` and `nearest` are
 
 
 class ReplayError(Exception):

@@ -36,6 +36,14 @@ class Made:
     spawn_path: list[int | str] = field(default_factory=list)
 
 
+@dataclass
+class RerunBody:
+    """The body of a call that a replay ran, because it had changed."""
+
+    position: int
+    made: list[Made]  # the calls inside it
+
+
 @dataclass(frozen=True)
 class Outcome:
     """One run of a target. `recording` and `failed_inside` are a live run's only."""
@@ -45,6 +53,9 @@ class Outcome:
     failed_inside: list[Call] = field(default_factory=list)  # model errors that a tool or capture swallowed
     problems: list[Problem] = field(default_factory=list)  # the ledger
     made: list[Made] = field(default_factory=list)  # in the order in which it made them
+    # By the position of a call: all parts of its body's fingerprint. Like `rekeyed`, it is never stored.
+    fingerprints: dict[int, dict[str, str]] = field(default_factory=dict)
+    reruns: list[RerunBody] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)
     borrowed: list[str] = field(default_factory=list)
     is_enforced: bool = False  # its isolation, by the kernel

@@ -5,14 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
+from urllib.parse import urlsplit
 
 from harness.formats import storage
 from harness.formats.readings import Readings
 from harness.formats.storage import stored_as
-from harness.formats.trace import FileState, Place
+from harness.formats.trace import FileState, Place, Written
 from harness.values.frozen import Frozen
 
-VERSION = 2
+VERSION = 3
+FIRST_WITH_BODIES = 3
 
 Kind = Literal["model", "tool", "function", "embedding", "http"]
 
@@ -48,6 +50,48 @@ class Call:
     overlaps: bool = False  # another call of its task was under way when it started
     files: list[FileState] = field(default_factory=list)  # that it left behind, and the app then used
     databases: dict[str, int] = field(default_factory=dict)  # that it wrote to: its position in `queries`
+    body: Body | None = None  # None if the answer is a library's own, as a provider's model or HTTP is
+
+
+@dataclass
+class Body:
+    """The code behind a call, and what a replay needs to run it again if that code changes."""
+
+    # The parts that hold on any machine, as "digest name". In a dict, the scrubber would go by the names.
+    fingerprint: list[str] = field(default_factory=list)
+    unsteady: list[str] = field(default_factory=list)  # parts that differ between two runs of the same code
+    calls: list[Call] = field(default_factory=list)  # that it made
+    written: Written | None = None  # files and rows
+    files: list[FileState] = field(default_factory=list)  # that the run changed, as it found them
+    databases: list[Database] = field(default_factory=list)  # its statements on tables that the run changed
+    cannot_run: str | None = None  # why not
+
+    def parts(self) -> dict[str, str]:
+        return {name: digest for digest, _, name in (part.partition(" ") for part in self.fingerprint)}
+
+    def set_parts(self, parts: dict[str, str]) -> None:
+        self.fingerprint = [f"{digest} {name}" for name, digest in parts.items()]
+
+
+def with_inner_calls(calls: list[Call]) -> list[Call]:
+    """These, and after them all that were made inside them. A call's position is its index here."""
+    found = list(calls)
+    for call in found:
+        found += call.body.calls if call.body else ()
+    return found
+
+
+def named(call: Call) -> str:
+    if call.kind == "http":
+        return f"the HTTP endpoint {call.name}{urlsplit(call.request['url']).path}"
+    return f"the {call.kind} {call.name}"
+
+
+def is_work_of(call: Call | None, open_calls: tuple[Call, ...]) -> bool:
+    """Whether code inside `open_calls` is the body of `call` itself, or with None, of no skipped call."""
+    if call is None:
+        return skipped_call(open_calls) is None
+    return bool(open_calls) and open_calls[-1].place is call.place
 
 
 def skipped_call(open_calls: tuple[Call, ...]) -> Call | None:

@@ -15,7 +15,7 @@ from harness.formats import storage
 from harness.formats.storage import stored_as
 from harness.values.frozen import Frozen
 
-VERSION = 2
+VERSION = 3
 
 LANGGRAPH = "langgraph"
 AGNO_PORT = "agno_port"
@@ -146,6 +146,20 @@ class Written:
 
 
 @dataclass
+class Detail:
+    """Something that a run did which no state shows, such as the headers of a request.
+
+    Any part of it may be noise. A candidate is held to the parts that the live run and its replay share.
+    """
+
+    key: str  # the same in every run, such as "call 3"
+    part: str  # the first word of a finding's path, such as "headers"
+    summary: str  # of a finding, such as "the request has other headers"
+    place: Place
+    value: Frozen = None
+
+
+@dataclass
 class Trace:
     """One run of a target."""
 
@@ -155,6 +169,7 @@ class Trace:
     error: dict[str, Frozen] | None = None
     stores: list[Frozen] = field(default_factory=list)  # put into the long-term store outside any task
     written: Written | None = None  # format 1 does not have it
+    details: list[Detail] | None = None  # nor do formats 1 and 2
 
     def all_runs(self) -> Iterator[tuple[str, Run]]:
         """Every run, nested ones too, each with the prefix that its nodes' names take."""

@@ -16,7 +16,7 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from harness.capture import spawn_paths, tape
-from harness.formats.trace import Place, Run, Task
+from harness.formats.trace import Detail, Place, Run, Task
 from harness.observe import graph_methods
 from harness.observe.history import Histories
 from harness.observe.run_tracer import RunTracer, active
@@ -42,6 +42,7 @@ class Observer:
 
     def __init__(self) -> None:
         self.runs: list[Run] = []
+        self.details: list[Detail] = []
         self.stores: list[Frozen] = []
         self.refused: list[tuple[Place, str]] = []
         self.borrowed: set[str] = set()

@@ -62,10 +62,18 @@ def is_library(module: str, file: str) -> bool:
 
 def is_app(frame: FrameType) -> bool:
     """Whether the frame runs the app's own code."""
-    package, file = frame.f_globals.get("__name__", "").partition(".")[0], frame.f_code.co_filename
+    return is_app_code(frame.f_globals.get("__name__", ""), frame.f_code.co_filename)
+
+
+def is_app_code(module: str, file: str) -> bool:
+    package = module.partition(".")[0]
     if package == ENGINE_PACKAGE or file.startswith(_HARNESS):  # an app may have a `harness` of its own
         return False
     return package in _installed_apps or not file.startswith(_LIBRARIES)
+
+
+def is_judge_code(file: str) -> bool:
+    return file.startswith(_HARNESS)
 
 
 def is_app_through(frame: FrameType | None, packages: Collection[str]) -> bool:

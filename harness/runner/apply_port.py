@@ -31,6 +31,8 @@ def match_options(job: Job, scenario: Scenario, origin: Origin) -> MatchOptions:
     return MatchOptions(
         Masks(rules).request if rules else None,
         answers_misses=job.answers_misses,
+        expected_bodies={} if job.is_timed else job.expected_bodies,
+        takes_fingerprints=job.takes_fingerprints and not job.is_timed,
         lacks_tool_defaults=_release(origin.versions.get("langchain-core", "0")) < _PASSES_TOOL_DEFAULTS,
     )
 

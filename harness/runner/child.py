@@ -17,7 +17,7 @@ from harness.capture.storage.disk import LiveDisk, ReplayDisk
 from harness.errors import BadInput
 from harness.formats import storage
 from harness.formats.outcome import Outcome, Refusal
-from harness.formats.recording import Environment, Origin, Recording
+from harness.formats.recording import Environment, Origin, Recording, with_inner_calls
 from harness.formats.trace import Trace
 from harness.frameworks import adapters
 from harness.observe.observer import Observer
@@ -42,7 +42,9 @@ def main(job_path: Path, outcome_path: Path) -> None:
             answer = _without_a_run(bad_input=adapters.self_test(observer))
         else:
             setup = RunSetup(job, observer.locate, job_path.parent)
-            answer = setup.secrets.scrub(storage.plain(_run(job, setup, observer)))
+            outcome = _run(job, setup, observer)
+            answer = setup.secrets.scrub(storage.plain(replace(outcome, fingerprints={})))
+            answer["fingerprints"] = {str(position): one for position, one in outcome.fingerprints.items()}
             answer["rekeyed"] = storage.plain(setup.secrets.rekeyed())  # only now: scrubbing pairs the keys
     except BadInput as error:
         answer = _without_a_run(bad_input=str(error))
@@ -67,7 +69,7 @@ def _without_a_run(*, bad_input: str | None = None, crash: str | None = None) ->
 def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
     observer.original_node = setup.scenario.settings.port.original_node
     observer.run_callers_live = setup.tape.run_enclosing_calls_live
-    trace = Trace(uuid.uuid4().hex, observer.runs, stores=observer.stores)
+    trace = Trace(uuid.uuid4().hex, observer.runs, stores=observer.stores, details=observer.details)
     adapters.observe(observer, setup.candidate)
 
     bad_input = failure = None
@@ -93,12 +95,24 @@ def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
     if isinstance(setup.tape, Recorder):
         recording = _recording(setup, setup.tape, trace)
         recording.origin.note = job.note
-        return replace(outcome, recording=recording, failed_inside=setup.tape.swallowed_model_errors())
+        private = [
+            *setup.secrets.by_variable().values(),
+            *setup.secrets.without_a_variable(),
+            *setup.environment.values_of(recording.environment.not_stored),
+        ]
+        return replace(
+            outcome,
+            recording=recording,
+            fingerprints=setup.tape.fingerprints(recording.calls, private),
+            failed_inside=setup.tape.swallowed_model_errors(),
+        )
     assert isinstance(setup.disk, ReplayDisk)
     sandbox = setup.disk.sandbox
     return replace(
         outcome,
         made=setup.tape.made,
+        fingerprints=setup.tape.fingerprints,
+        reruns=setup.tape.reruns(),
         is_enforced=sandbox.is_enforced,
         reads_natively=sandbox.overlay.has_native_reads(),
     )
@@ -114,7 +128,7 @@ def _recording(setup: RunSetup, recorder: Recorder, trace: Trace) -> Recording:
     stored = setup.secrets.scrub([storage.plain(recording), storage.plain(trace)])
     # Only now is every secret known, and with it what would give one away.
     recording.readings = setup.nondeterminism.readings(made, stored)
-    for call in made:
+    for call in with_inner_calls(made):
         if call.kind == "http" and call.response and "body" in call.response:
             call.response = without_measures(call.request, call.response, setup.secrets)
     # A secret that reached a request is needed again, even if the app never asked for it by name.

@@ -23,5 +23,8 @@ class Job(BaseModel):
     reads_natively: bool = False  # as its check or the other side's did, so a timed run has to allow for it
     overlaps_branches: bool = False  # those of an Agno Parallel, which otherwise take turns
     answers_misses: bool = False  # with the nearest recorded answer; the ledger has them all the same
+    # By the position of a call: the fingerprint with which its body may be skipped, or None to run it anyway.
+    expected_bodies: dict[int, dict[str, str] | None] = {}
+    takes_fingerprints: bool = False  # of all bodies, for a later replay to be held to
     rekeyed: Pairs | None = None  # its secrets with the recorded ones; None lets the job pair them
     libraries: list[str] = []  # that the app is known to import, and that may be loaded ahead of it

@@ -63,7 +63,7 @@ class RunSetup:
             self.tape = Recorder(self.secrets, locate)
             self.disk = LiveDisk(self.tape, self.scenario.root, scratch)
         else:
-            recorded = environment.restore(recorded, self.secrets, self.scenario.settings.env)
+            environment.restore(recorded, self.secrets, self.scenario.settings.env)
             os.environ.update(dict.fromkeys(_TRACING_SWITCHES, "false"))
             options = apply_port.match_options(job, self.scenario, recorded.origin)
             self.tape = player(recorded.calls, self.secrets, locate, options, follows_spawns=not job.is_timed)
@@ -92,8 +92,9 @@ class RunSetup:
         """Import the app."""
         settings, root = self.scenario.settings, self.scenario.root
         reference = self._launch.reference
-        if not loading.is_file(source := loading.split(reference)[0]):
-            count_as_app(source)
+        for source in (loading.split(one)[0] for one in (self._original.reference, reference)):
+            if not loading.is_file(source):
+                count_as_app(source)
         os.chdir(root)
         # The target's own folder ends up first, so that a port never runs the original's modules unawares.
         folders = [*self._original.folders, root, *map(_home_of, settings.captures), self._job.target_root]
@@ -137,7 +138,7 @@ class RunSetup:
     def _as_recorded(self, recorded: Recording) -> Iterator[tuple[str | None, Frozen]]:
         """Whatever may hold a secret that came from no variable. Few files do, and they can be long."""
         if has_unnamed_mark(storage.read_text(self.scenario.recording_path)):
-            for call in recorded.calls:
+            for call in recording.with_inner_calls(recorded.calls):
                 yield call.place.task, call.request
                 yield from ((call.place.task, effect.answer) for effect in call.effects)
             for query in (query for database in recorded.databases for query in database.queries):

@@ -36,7 +36,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 from harness.capture import spawn_paths
 from harness.capture.tape import Tape
 from harness.formats.readings import Readings, Seeds, SequenceReadings, derived
-from harness.formats.recording import Call
+from harness.formats.recording import Call, with_inner_calls
 from harness.formats.trace import Place
 from harness.frameworks import names
 from harness.patching import threads
@@ -106,7 +106,9 @@ class SequenceTracker:
         self._alike: dict[str, dict[str, int]] = {}  # the calls that differ only in what is hidden
 
     def install(self, recorded: list[Call]) -> None:
-        self._call_keys = {id(call.place): _key_of_call(index) for index, call in enumerate(recorded)}
+        self._call_keys = {
+            id(call.place): _key_of_call(index) for index, call in enumerate(with_inner_calls(recorded))
+        }
         self._tape.add_live_listener(self._in_body_of)
         if self.follows_threads():
             spawn_paths.count(self.locate)
@@ -140,11 +142,12 @@ class SequenceTracker:
         return self.readings.sequences[cursor.key]
 
     def kept(self, calls: list[Call]) -> dict[str, SequenceReadings]:
-        """The sequences that a replay of `calls` will run."""
+        """The sequences that a replay of `calls` may run."""
         names = {
             self._call_keys[id(call.place)]: _key_of_call(index)
-            for index, call in enumerate(calls)
-            if call.runs_live and id(call.place) in self._call_keys
+            for index, call in enumerate(with_inner_calls(calls))
+            if (call.runs_live or (call.body and not call.body.cannot_run))
+            and id(call.place) in self._call_keys
         }
         bodies, kept = set(self._call_keys.values()), {}
         for key, sequence in self.readings.sequences.copy().items():

@@ -16,7 +16,7 @@ from typing import Any
 
 from dotenv import dotenv_values
 
-from harness.formats.recording import Effect, Environment, Recording, SecretShape
+from harness.formats.recording import Body, Effect, Environment, Recording, SecretShape, with_inner_calls
 from harness.formats.trace import FileState
 from harness.patching.frames import is_app, module_of
 from harness.patching.registry import patch, patched
@@ -73,6 +73,9 @@ class EnvironmentWatch:
     def paused(self) -> AbstractContextManager[None]:
         """Meanwhile, variables are read at full speed and unseen."""
         return patched(type(os.environ), "__getitem__", _PLAIN_LOOKUP)
+
+    def values_of(self, names: Collection[str]) -> list[str]:
+        return [self._read[name] for name in names]
 
     def summary(self, model_settings: Collection[str], also_secret: Collection[str]) -> Environment:
         """What a recording stores. It has values only for numbers, switches and a model's settings."""
@@ -139,11 +142,11 @@ def in_dotenv_file(root: Path) -> dict[str, str]:
     return {name: value for name, value in dotenv_values(stream=io.StringIO(text)).items() if value}
 
 
-def restore(recorded: Recording, secrets: Secrets, given: Collection[str]) -> Recording:
+def restore(recorded: Recording, secrets: Secrets, given: Collection[str]) -> None:
     """Recorded settings fill in for unset variables. Stand-ins replace keys, even real ones.
 
     Those `given` by the scenario stay: a variable such as SORT_KEY only sounds like a secret.
-    Gives back the recording, with each answer quoting a stand-in where it quoted a secret.
+    Each answer in the recording now quotes a stand-in where it quoted a secret.
     """
     variables, stand_ins = recorded.environment, {}
     for name, value in variables.values.items():
@@ -181,23 +184,16 @@ def restore(recorded: Recording, secrets: Secrets, given: Collection[str]) -> Re
         path, text, entries = marks.filled([file.path, file.text, file.entries], stand_in_for)
         return dataclasses.replace(file, path=path, text=text, entries=entries)
 
-    answers = marks.filled(
-        [[call.response, call.chunks, call.error] for call in recorded.calls], stand_in_for
-    )
-    calls = [
-        dataclasses.replace(
-            call,
-            response=response,
-            chunks=chunks,
-            error=error,
-            effects=list(map(filled, call.effects)),
-            files=list(map(filled_file, call.files)),
-        )
-        for call, (response, chunks, error) in zip(recorded.calls, answers, strict=True)
-    ]
-    for query in (query for database in recorded.databases for query in database.queries):
-        query.rows = marks.filled(query.rows, stand_in_for)
-    return dataclasses.replace(recorded, calls=calls, files=list(map(filled_file, recorded.files)))
+    calls = with_inner_calls(recorded.calls)
+    answers = marks.filled([[call.response, call.chunks, call.error] for call in calls], stand_in_for)
+    for call, answer in zip(calls, answers, strict=True):
+        call.response, call.chunks, call.error = answer
+        call.effects, call.files = list(map(filled, call.effects)), list(map(filled_file, call.files))
+    holders: list[Recording | Body] = [recorded, *filter(None, (call.body for call in calls))]
+    for holder in holders:
+        holder.files = list(map(filled_file, holder.files))
+        for query in (query for database in holder.databases for query in database.queries):
+            query.rows = marks.filled(query.rows, stand_in_for)
 
 
 def _stand_in(mark: str, shape: SecretShape) -> str:

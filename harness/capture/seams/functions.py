@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from harness.capture.arguments import freeze_argument, freeze_handle, is_config, own_settings
+from harness.capture.arguments import freeze_argument, freeze_handle, is_config, objects_among, own_settings
 from harness.capture.tape import Codec, NoCodec, Request, Tape
 from harness.errors import BadInput
 from harness.patching.registry import patch
@@ -34,13 +34,13 @@ def capture(tape: Tape, name: str, found: Any) -> None:
     def through_tape(*args: Any, **kwargs: Any) -> Any:
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
-        return way(_request(tape, name, bound.arguments), lambda: original(*args, **kwargs))
+        return way(_request(tape, name, bound.arguments, original), lambda: original(*args, **kwargs))
 
     redirect(function, through_tape, is_async=is_async)
     patch(function, "__wrapped__", original)
 
 
-def _request(tape: Tape, name: str, given: Mapping[str, Any]) -> Request:
+def _request(tape: Tape, name: str, given: Mapping[str, Any], function: Any) -> Request:
     arguments = {key: value if key in _RECEIVERS else _comparable(value) for key, value in given.items()}
     if not tape.freezes_requests:
         return Request("function", name, {"args": arguments}, NoCodec())
@@ -48,7 +48,9 @@ def _request(tape: Tape, name: str, given: Mapping[str, Any]) -> Request:
         key: freeze_handle(value) if key in _RECEIVERS else freeze_argument(value)
         for key, value in arguments.items()
     }
-    return Request("function", name, {"args": frozen}, Codec())
+    return Request(
+        "function", name, {"args": frozen}, Codec(), body={"body": function} | objects_among(arguments)
+    )
 
 
 def _comparable(value: Any) -> Any:

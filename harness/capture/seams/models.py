@@ -15,6 +15,7 @@ import operator
 import re
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import aclosing, closing
+from types import FunctionType
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -34,6 +35,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import BaseModel, SecretStr
 
 from harness.capture.arguments import freeze_argument
+from harness.capture.bodies.fingerprint import is_app_class, is_app_function
 from harness.capture.seams import models
 from harness.capture.tape import Codec, NoCodec, Request, Tape
 from harness.formats.recording import Call
@@ -46,6 +48,11 @@ from harness.values.thaw import thaw
 # Settings about how a request travels, which do not change its answer.
 _TRANSPORT = re.compile(
     r"stream|timeout|retries|header|client|proxy|url$|endpoint|api_base|api_key|^ls_|^run_manager$"
+)
+# Methods that a replay runs in any case, or that say nothing of the answer.
+_ABOVE_THE_SEAM = re.compile(
+    r"__\w+__|a?(invoke|stream|batch|generate(_prompt)?)|bind\w*|with_\w+|model_post_init"
+    r"|_llm_type|_identifying_params|lc_\w+|\w+_lc_\w+|_get_ls_params"
 )
 _NAME_FIELDS = ("model_name", "model", "model_id")
 # Not every class lists these among its identifying parameters.
@@ -85,7 +92,7 @@ def _install_for_chat(tape: Tape) -> None:
         def wrap(method: Callable[..., Any]) -> Callable[..., Any]:
             def wrapper(model: Any, /, messages: Any, *args: Any, **kwargs: Any) -> Any:
                 options = {"stop": args[0], **kwargs} if args else kwargs
-                request = tape.described(_chat_request, tape, model, messages, options)
+                request = tape.described(_chat_request, tape, model, method, messages, options)
                 return make_call(request, lambda: method(model, messages, *args, **kwargs))
 
             return wrapper
@@ -151,7 +158,9 @@ def unfrozen_request(messages: Any) -> Request:
     return Request("model", "", {"messages": [vars(message) for message in messages]}, NoCodec())
 
 
-def _chat_request(tape: Tape, model: Any, messages: Any, options: dict[str, Any]) -> Request:
+def _chat_request(
+    tape: Tape, model: Any, method: Callable[..., Any], messages: Any, options: dict[str, Any]
+) -> Request:
     if not tape.freezes_requests:
         return unfrozen_request(messages)
     name = introduce(tape, model)
@@ -160,7 +169,23 @@ def _chat_request(tape: Tape, model: Any, messages: Any, options: dict[str, Any]
         "messages": [_frozen_message(message) for message in messages],
         "settings": settings_of(model, name, options),
     }
-    return Request("model", name, content, Generations(schemas))
+    return Request("model", name, content, Generations(schemas), body=_body_of(model, method))
+
+
+def _body_of(model: Any, method: Callable[..., Any]) -> dict[str, object]:
+    return {"body": method, "self": model} if _has_own_methods(model.__class__) else {}
+
+
+@functools.cache
+def _has_own_methods(cls: type) -> bool:
+    """Whether the app's subclass has methods that may run below the seam."""
+    members = (item for one in cls.__mro__ if is_app_class(one) for item in vars(one).items())
+    return any(
+        isinstance(value, (FunctionType, property, staticmethod, classmethod))
+        and not _ABOVE_THE_SEAM.fullmatch(name)
+        and is_app_function(value)
+        for name, value in members
+    )
 
 
 def settings_of(model: Any, name: str, options: dict[str, Any]) -> Frozen:
@@ -262,7 +287,7 @@ def _install_for_completions(tape: Tape) -> None:
         def wrap(method: Callable[..., Any]) -> Callable[..., Any]:
             def wrapper(model: Any, /, *args: Any, **kwargs: Any) -> Any:
                 options = dict(zip(("prompts", "stop", "run_manager"), args, strict=False)) | kwargs
-                request = tape.described(_completion_request, tape, model, options)
+                request = tape.described(_completion_request, tape, model, method, options)
                 return make_call(request, lambda: method(model, *args, **kwargs), options.get("run_manager"))
 
             return wrapper
@@ -279,13 +304,15 @@ def _install_for_completions(tape: Tape) -> None:
     when_imported("langchain_core.language_models.llms", lambda llms: wrap_in_subclasses(llms.BaseLLM, wraps))
 
 
-def _completion_request(tape: Tape, model: Any, options: dict[str, Any]) -> Request:
+def _completion_request(
+    tape: Tape, model: Any, method: Callable[..., Any], options: dict[str, Any]
+) -> Request:
     prompts = options.pop("prompts" if "prompts" in options else "prompt")
     texts = [prompts] if isinstance(prompts, str) else prompts
     name = models.introduce(tape, model)
     messages = [{"role": "prompt", "content": str(text)} for text in texts]
     content = {"messages": messages, "settings": models.settings_of(model, name, options)}
-    return Request("model", name, content, _Texts())
+    return Request("model", name, content, _Texts(), body=_body_of(model, method))
 
 
 def _is_replayed(request: Request) -> bool:
@@ -326,11 +353,11 @@ def _install_for_embeddings(tape: Tape) -> None:
     def through(what: str, *, is_async: bool) -> Wrap:
         def wrap(method: Callable[..., Any]) -> Callable[..., Any]:
             def call(model: Any, /, *args: Any, **kwargs: Any) -> Any:
-                request = tape.described(_embedding_request, tape, model, what, args, kwargs)
+                request = tape.described(_embedding_request, tape, model, method, what, args, kwargs)
                 return tape.call(request, lambda: method(model, *args, **kwargs))
 
             async def acall(model: Any, /, *args: Any, **kwargs: Any) -> Any:
-                request = tape.described(_embedding_request, tape, model, what, args, kwargs)
+                request = tape.described(_embedding_request, tape, model, method, what, args, kwargs)
                 return await tape.acall(request, lambda: method(model, *args, **kwargs))
 
             return acall if is_async else call
@@ -346,11 +373,22 @@ def _install_for_embeddings(tape: Tape) -> None:
 
 
 def _embedding_request(
-    tape: Tape, model: Any, what: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    tape: Tape,
+    model: Any,
+    method: Callable[..., Any],
+    what: str,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
 ) -> Request:
     given = {str(position): value for position, value in enumerate(args)} | kwargs
     texts = given.pop(next((name for name in ("0", "texts", "text") if name in given), ""), None)
     fields = {name: getattr(model, name, None) for name in _EMBEDDING_SETTINGS}
     settings = {name: value for name, value in fields.items() if isinstance(value, (int, str))} | given
     content = {what: texts, "settings": settings} if settings else {what: texts}
-    return Request("embedding", models.introduce(tape, model), freeze_argument(content), Codec())
+    return Request(
+        "embedding",
+        models.introduce(tape, model),
+        freeze_argument(content),
+        Codec(),
+        body=_body_of(model, method),
+    )

@@ -11,7 +11,7 @@ from typing import Any
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langchain_core.utils.pydantic import get_fields
 
-from harness.capture.arguments import freeze_argument, is_config, own_settings
+from harness.capture.arguments import freeze_argument, is_config, objects_among, own_settings
 from harness.capture.tape import Codec, NoCodec, Request, Tape
 from harness.frameworks.names import GRAPH_PACKAGES
 from harness.patching.frames import module_of
@@ -33,9 +33,8 @@ def install(tape: Tape) -> None:
     def through(make_call: Callable[..., Any]) -> Wrap:
         def wrap(method: Callable[..., Any]) -> Callable[..., Any]:
             def wrapper(tool: Any, /, *args: Any, **kwargs: Any) -> Any:
-                return make_call(
-                    tape.described(_request, tape, tool, args, kwargs), lambda: method(tool, *args, **kwargs)
-                )
+                request = tape.described(_request, tape, tool, args, kwargs, _function_of(tool, method))
+                return make_call(request, lambda: method(tool, *args, **kwargs))
 
             return wrapper
 
@@ -65,13 +64,13 @@ class _OwnFunction:
 
         def call(*args: Any, **kwargs: Any) -> Any:
             request = self._tape.described(
-                _request, self._tape, tool, *as_the_tool_passes(function, args, kwargs)
+                _request, self._tape, tool, *as_the_tool_passes(function, args, kwargs), function
             )
             return self._tape.call(request, lambda: function(*args, **kwargs))
 
         async def acall(*args: Any, **kwargs: Any) -> Any:
             request = self._tape.described(
-                _request, self._tape, tool, *as_the_tool_passes(function, args, kwargs)
+                _request, self._tape, tool, *as_the_tool_passes(function, args, kwargs), function
             )
             return await self._tape.acall(request, lambda: function(*args, **kwargs))
 
@@ -95,7 +94,16 @@ def as_the_tool_passes(
     return (), named
 
 
-def _request(tape: Tape, tool: BaseTool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request:
+def _function_of(tool: BaseTool, method: Callable[..., Any]) -> Any:
+    """What `method` comes down to. That is None for a sync call of a tool that has only a coroutine."""
+    if type(tool) not in (StructuredTool, Tool):
+        return method
+    return (inspect.iscoroutinefunction(method) and vars(tool)["coroutine"]) or vars(tool)["func"]
+
+
+def _request(
+    tape: Tape, tool: BaseTool, args: tuple[Any, ...], kwargs: dict[str, Any], function: Any
+) -> Request:
     # LangChain passes the defaults from 1.2.5 on. Before that, and for a plain text, the function fills them.
     defaults = {} if args else _defaults_in_schema(tool)
     given = {str(position): value for position, value in enumerate(args)} | defaults | kwargs
@@ -106,14 +114,17 @@ def _request(tape: Tape, tool: BaseTool, args: tuple[Any, ...], kwargs: dict[str
     runtimes = (value.tool_call_id for value in kwargs.values() if _is_named(value, "ToolRuntime"))
     if call_id := arguments.pop("tool_call_id", None) or next(runtimes, None):
         call |= {"type": "tool_call", "id": call_id}  # so that it is matched as an id
-    return tool_request(tape, tool.name, call, defaults)
+    body = {"body": function} | ({} if type(tool) in (StructuredTool, Tool) else {"self": tool})
+    return tool_request(tape, tool.name, call, defaults, body)
 
 
-def tool_request(tape: Tape, name: str, call: dict[str, Any], defaults: dict[str, Any]) -> Request:
+def tool_request(
+    tape: Tape, name: str, call: dict[str, Any], defaults: dict[str, Any], body: dict[str, object]
+) -> Request:
     """`call` has the arguments under "args"."""
     if not tape.freezes_requests:
         return Request("tool", name, call, NoCodec(), defaults)
-    return Request("tool", name, freeze_argument(call), Codec(), defaults)
+    return Request("tool", name, freeze_argument(call), Codec(), defaults, body | objects_among(call["args"]))
 
 
 def defaults_of(function: Callable[..., Any], names: Collection[str]) -> dict[str, Any]:

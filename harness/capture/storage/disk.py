@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import json
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from harness.capture.network import Guard
@@ -18,7 +21,7 @@ from harness.capture.storage.file_writes import FileWrites
 from harness.capture.storage.stdout import StdoutCapture
 from harness.formats import storage
 from harness.formats.ledger import Problem
-from harness.formats.recording import Call, Recording
+from harness.formats.recording import Call, Recording, with_inner_calls
 from harness.formats.trace import FileState, Place, Written
 from harness.isolation import connections, file_calls, imports
 from harness.isolation.sandbox import Sandbox, ThreadFrames
@@ -36,6 +39,7 @@ class LiveDisk:
         file_calls.install(report_to=self._files)
         imports.install()
         connections.install(report_to=self._statements)
+        recorder.add_live_listener(partial(_noting_writes, self._files, self._statements))
 
     def watch_programs(self, guard: Guard) -> None:
         Programs(guard).install()
@@ -48,6 +52,8 @@ class LiveDisk:
         recording.files = self._files.store(recording.calls)
         recording.databases = self._statements.store(self._files)
         recording.not_stored = self._files.not_stored
+        self._files.store_for_bodies(calls := with_inner_calls(recording.calls))
+        self._statements.store_for_bodies(calls, self._files)
 
 
 class ReplayDisk(PlayerListener):
@@ -77,6 +83,7 @@ class ReplayDisk(PlayerListener):
         if not is_timed:
             self._stdout = StdoutCapture(player)
             file_calls.install(report_to=self._files)
+            player.add_live_listener(partial(_noting_writes, self._files, self._statements))
         self.sandbox.enforce(
             self._refused_by_the_kernel,
             notes_writes=not is_timed,
@@ -93,6 +100,10 @@ class ReplayDisk(PlayerListener):
     def restore(self, call: Call) -> None:
         self._restore_files(call.files)
         self._statements.answered(call)
+
+    def before_rerun(self, recorded: Call) -> None:
+        self._restore_files(recorded.body.files if recorded.body else [])
+        self._statements.before_rerun(recorded)
 
     def _restore_files(self, files: list[FileState]) -> None:
         for file in files:
@@ -132,6 +143,20 @@ class ReplayDisk(PlayerListener):
     def _enter_for_a_child(self, attempt: str) -> None:
         site = self._programs.latest_start if self._programs else None
         self._player.enter(blocked(f"{attempt} in a child process", Place([]), site))
+
+
+@contextmanager
+def _noting_writes(files: FileWrites, statements: statements.SqlWrites, call: Call) -> Iterator[None]:
+    """Give a body what it has written, before anything else can change those files."""
+    before = files.count(), statements.count()
+    try:
+        yield
+    finally:
+        if call.body is not None and before != (files.count(), statements.count()):
+            # Whether a log was there already is not the body's doing.
+            states = [replace(state, is_appended=False) for state in files.written(call)]
+            written = Written(states, list(statements.written(files.is_ignored, call)))
+            call.body.written = written if written.files or written.statements else None
 
 
 def _written(files: FileWrites, statements: statements.SqlWrites, stdout: StdoutCapture) -> Written:

@@ -15,9 +15,11 @@ as zeros, so that no port reads what only the live run has put there.
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
 import threading
 import time
+from collections import defaultdict
 from dataclasses import dataclass
 
 from harness.capture.call_sites import Site, advice
@@ -74,6 +76,23 @@ class FileReads(FileWrites):
                 state = self._state(needed, has_size=path in versions.written and path not in databases.files)
                 (needed.after.files if needed.after else first).append(state)
         return first
+
+    def store_for_bodies(self, calls: list[Call]) -> None:
+        """Give each body the versions that it found of files which the run changed."""
+        events = [event for event in self._events.copy() if not event.is_import]
+        written = {event.path for event in events if event.use in WRITES}
+        written |= set(map(os.path.dirname, written))
+        by_body: dict[int, list[FileEvent]] = defaultdict(list)
+        for event in events:
+            if event.inside and event.path in written and event.path not in databases.files:
+                by_body[id(event.inside[-1].place)].append(dataclasses.replace(event, inside=()))
+        hints = self.not_stored.copy()
+        for call in calls:
+            for needed in _NeededVersions(by_body[id(call.place)], set()).needed if call.body else ():
+                if call.body and (needed.event.before.kind != "folder" or needed.listing):
+                    call.body.files.append(self._state(needed, has_size=True))
+                if call.body and self.not_stored != hints:
+                    call.body.cannot_run = self.not_stored.pop().partition(";")[0]
 
     def _has_changed(self, needed: _NeededVersion, is_written: bool) -> bool:
         before, path = needed.event.before, needed.event.path

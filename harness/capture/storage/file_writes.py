@@ -22,7 +22,7 @@ from harness.capture.call_sites import Site
 from harness.capture.storage import file_states
 from harness.capture.storage.file_states import LARGEST_FILE, LARGEST_TOTAL, StoredPaths
 from harness.capture.tape import Tape
-from harness.formats.recording import Call, skipped_call
+from harness.formats.recording import Call, is_work_of, skipped_call
 from harness.formats.trace import FileState
 from harness.isolation import audit, databases, file_calls, paths
 from harness.isolation.file_calls import FileUse
@@ -88,11 +88,15 @@ class FileWrites(file_calls.FileListener):
                 self._events.append(event := self._event(target + name, FileUse.OVERWRITE))
                 event.source = source + name
 
-    def written(self) -> list[FileState]:
-        """What replayed code has left different, by path."""
+    def count(self) -> int:
+        """Of the uses so far."""
+        return len(self._events)
+
+    def written(self, by: Call | None = None) -> list[FileState]:
+        """What replayed code has left different, by path; or else what the body of one call has."""
         by_path: dict[str, list[FileEvent]] = defaultdict(list)
         for event in self._events.copy():
-            if event.use in WRITES and event.skipped_call is None:
+            if event.use in WRITES and is_work_of(by, event.inside):
                 by_path[event.path].append(event)
         room, states = LARGEST_TOTAL, []
         for path, events in sorted(by_path.items()):

@@ -31,7 +31,7 @@ from harness.capture.storage.query_log import QueryLog, Unknowable
 from harness.capture.tape import Tape
 from harness.formats import storage
 from harness.formats.ledger import Problem
-from harness.formats.recording import Call, Database, Query, Table, skipped_call
+from harness.formats.recording import Call, Database, Query, Table, is_work_of, skipped_call
 from harness.formats.trace import Place, SqlWrite
 from harness.isolation import connections, databases
 from harness.isolation.connections import Statement, StatementResult
@@ -71,13 +71,17 @@ class SqlWrites(connections.StatementListener):
             self._note(statement)
         return None
 
-    def written(self, is_ignored: Callable[[str], bool]) -> Iterator[SqlWrite]:
+    def count(self) -> int:
+        """Of the uses so far."""
+        return len(self._events)
+
+    def written(self, is_ignored: Callable[[str], bool], by: Call | None = None) -> Iterator[SqlWrite]:
         for event in self._events.copy():
             one, tables = event.statement, event.statement.tables
             is_a_write = (tables.written or tables.created) and not one.result.error
-            if is_a_write and event.skipped_call is None and not is_ignored(one.database):
+            if is_a_write and is_work_of(by, event.inside) and not is_ignored(one.database):
                 name = self._names.stored(one.database)
-                yield SqlWrite(name, _sql_of(one), _frozen(one.parameters), event.place.task)
+                yield SqlWrite(name, _sql_of(one), _frozen(one.parameters), None if by else event.place.task)
 
     def _note(self, statement: Statement) -> _StatementEvent:
         statement.parameters = copy.copy(statement.parameters)  # the app may fill the same list again
@@ -112,12 +116,39 @@ class SqlRecorder(SqlWrites):
         lasting = (path for path in by_database if not files.is_ignored(path))
         return [database for path in lasting if (database := self._database(path, by_database[path], files))]
 
+    def store_for_bodies(self, calls: list[Call], files: FileReads) -> None:
+        """Give each body its own statements on tables that the run changed, for as long as there is room."""
+        changed: dict[str, set[str]] = defaultdict(set)
+        by_body: dict[tuple[int, str], list[_StatementEvent]] = defaultdict(list)
+        for event in self._events.copy():
+            changed[event.statement.database] |= self._changed_by(event)
+            if event.inside and not files.is_ignored(event.statement.database):
+                by_body[id(event.inside[-1].place), event.statement.database].append(event)
+        bodies = {id(call.place): call.body for call in calls}
+        for (place, path), events in by_body.items():
+            queries = [_query(event, self._changed_by(event)) for event in events]
+            queries = [
+                query for query in queries if changed[path].intersection([*query.reads, *query.writes])
+            ]
+            if (body := bodies.get(place)) and queries:
+                if (size := len(json.dumps(storage.plain(queries)))) > files.room:
+                    body.cannot_run = (
+                        f"the rows that it read of {self._names.stored(path)} were too many to store"
+                    )
+                    continue
+                tables = {
+                    name: self._at_first.get(path, {}).get(name, Table()) for name in sorted(changed[path])
+                }
+                body.databases.append(Database(self._names.stored(path), tables, queries))
+                files.room -= size
+
+    def _changed_by(self, event: _StatementEvent) -> set[str]:
+        tables = event.statement.tables
+        return tables.written | (tables.created - self._at_first.get(event.statement.database, {}).keys())
+
     def _database(self, path: str, events: list[_StatementEvent], files: FileReads) -> Database | None:
         at_first = self._at_first.get(path, {})
-
-        def changed_by(event: _StatementEvent) -> set[str]:
-            return event.statement.tables.written | (event.statement.tables.created - at_first.keys())
-
+        changed_by = self._changed_by
         changed = set[str]().union(*map(changed_by, events))
         replayed = [event for event in events if event.skipped_call is None]
         used = [event for event in replayed if changed & (event.statement.tables.read | changed_by(event))]
@@ -165,6 +196,9 @@ class SqlPlayer(SqlWrites):
         self._recorded = {names.path(database.path): database for database in recorded}
         self._lock = threading.Lock()
         self._logs = {path: QueryLog(one) for path, one in self._recorded.items() if one.queries}
+        self._logs_of_bodies: dict[
+            tuple[int, str], QueryLog
+        ] = {}  # by the id of a call's place, and the path
         if any(query.spawn_path for one in recorded for query in one.queries):
             spawn_paths.count(tape.locate)
 
@@ -188,7 +222,8 @@ class SqlPlayer(SqlWrites):
 
     def executed(self, statement: Statement) -> StatementResult | None:
         served = None
-        if log := self._logs.get(statement.database):
+        inside, path = self._tape.open_calls(), statement.database
+        if log := self._logs_of_bodies.get((id(inside[-1].place), path)) if inside else self._logs.get(path):
             asked = self._tape.secrets.scrub(
                 {"sql": _sql_of(statement), "parameters": _frozen(statement.parameters)}
             )
@@ -208,6 +243,11 @@ class SqlPlayer(SqlWrites):
             statement.result = served or statement.result
         super().executed(statement)
         return served
+
+    def before_rerun(self, call: Call) -> None:
+        for database in call.body.databases if call.body else ():
+            self._logs_of_bodies[id(call.place), self._names.path(database.path)] = QueryLog(database)
+        self.answered(call)
 
     def answered(self, call: Call) -> None:
         """What its body wrote counts as written."""

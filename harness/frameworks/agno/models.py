@@ -86,7 +86,11 @@ def _request(player: Player, model: Any, options: dict[str, Any], tools: Recorde
     models.introduce(player, model)
     settings = models.sent_settings(model.id, _settings_of(model), asked)
     return Request(
-        "model", model.id, {"messages": freeze_argument(messages), "settings": settings}, _Answers()
+        "model",
+        model.id,
+        {"messages": freeze_argument(messages), "settings": settings},
+        _Answers(),
+        can_run=False,
     )
 
 

@@ -29,7 +29,7 @@ def install(player: Player) -> None:
         def request(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request:
             named = tools.as_the_tool_passes(entrypoint, args, kwargs)[1]
             arguments = {key: named[key] for key in named if key not in injected}
-            return tools.tool_request(player, name, {"args": arguments}, defaults)
+            return tools.tool_request(player, name, {"args": arguments}, defaults, {"body": entrypoint})
 
         def call(*args: Any, **kwargs: Any) -> Any:
             return player.call(player.described(request, args, kwargs), lambda: entrypoint(*args, **kwargs))

@@ -50,7 +50,7 @@ class State(TypedDict):
 
 @tool
 def log_in(user: str, password: str) -> str:
-    """A replay skips this, and so needs none of its draws."""
+    """Logs in."""
     return f"{user} is in, as number {random.randint(1, 10**6)}"
 
 

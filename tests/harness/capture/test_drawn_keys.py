@@ -59,10 +59,10 @@ def test_a_replay_draws_none_of_the_live_keys_again(project):
         assert sorted(key) != sorted(other)
 
 
-def test_few_seeds_are_stored_and_none_of_a_skipped_call(project):
+def test_few_seeds_are_stored_in_a_run_that_draws_often(project):
     readings = recording.load(project.root / "s/recording.json").readings
 
-    assert readings.seed is None and not any(key.startswith("call:") for key in readings.sequences)
+    assert readings.seed is None
     assert len(readings.sequences["0/mints#0"].draws["random"]) < 1100
 
 

@@ -62,8 +62,8 @@ def replacing(old, new):
     [
         ("recording.json", lambda text: text[: len(text) // 2], "cut short"),
         ("trace.json", lambda text: "", "cut short"),
-        ("recording.json", replacing('"version": 2', '"version": 3'), "newer"),
-        ("trace.json", replacing('"version": 2', '"version": 3'), "newer"),
+        ("recording.json", replacing('"version": 3', '"version": 4'), "newer"),
+        ("trace.json", replacing('"version": 3', '"version": 4'), "newer"),
         ("scenario.toml", replacing("version = 1", "version = 2"), "newer"),
         ("recording.json", lambda text: "[]", "not an agno-port recording"),
         ("recording.json", replacing('"calls"', '"cells"'), "calls"),
