@@ -57,6 +57,8 @@ _PRINTED = (
     datetime.date,
     datetime.time,
     datetime.timedelta,
+    datetime.tzinfo,
+    bytearray,
     decimal.Decimal,
     fractions.Fraction,
     uuid.UUID,
@@ -87,6 +89,7 @@ _LOOK_UP_MEMBERS = {
 _LOOK_UP_GLOBALS = {"globals", "eval", "exec"}
 _LOOK_UP_MODULES = {"import_module", "__import__"}
 _ENVIRONMENT = {"environ", "getenv"}
+_ADDRESS = re.compile(r" at 0x\w+")
 _MANY_ITEMS = 50  # plain data beyond this is one part
 _LIBRARY_DEPTH = 5  # reaches the host in a client's pool's settings
 _MOST_LOCAL = 3000  # parts; after that, only the app's own things are followed
@@ -121,7 +124,7 @@ def fingerprint(roots: Mapping[str, object]) -> Fingerprint:
 
 
 def is_app_class(cls: type) -> bool:
-    return is_app_code(str(cls.__module__), _file_of(cls.__module__))
+    return cls not in _SCALARS and is_app_code(str(cls.__module__), _file_of(cls.__module__))
 
 
 def is_app_function(member: Any) -> bool:
@@ -177,7 +180,7 @@ class _Walk:
 
     def _visit(self, name: str, value: Any, depth: int) -> None:
         kind = type(value)
-        if kind in _SCALARS or issubclass(kind, (*_PRINTED, PurePath, re.Pattern)):
+        if issubclass(kind, (*_SCALARS, *_PRINTED, PurePath, re.Pattern)) and not is_app_class(kind):
             self._add_data(name, self._text_of(value), depth)
         elif (seen := self._seen.get(id(value))) and (depth or not seen[2]):
             self._add(name, seen[1], depth)
@@ -195,7 +198,7 @@ class _Walk:
         elif isinstance(value, re.Pattern):
             text = repr((value.pattern, value.flags))
         kind = "Path" if isinstance(value, PurePath) else type(value).__name__
-        return f"{kind} {text or repr(value)}".encode(errors="backslashreplace")
+        return f"{kind} {text or _ADDRESS.sub('', repr(value))}".encode(errors="backslashreplace")
 
     def _describe(self, name: str, value: Any, depth: int) -> str:
         kind = type(value)
@@ -246,6 +249,8 @@ class _Walk:
         package = package_of(kind.__module__)
         if is_apps := is_app_class(kind):
             self.follow(f"{name}:class", kind, 0)
+            for base in (one for one in (int, float, str, bytes) if issubclass(kind, one)):
+                self._add_data(f"{name}:value", base.__repr__(value).encode(errors="backslashreplace"), depth)
         elif package in (*GRAPH_PACKAGES, *_WITHOUT_SETTINGS) or is_judge_code(_file_of(kind.__module__)):
             return self._add(name, "", 1)
         # A pydantic model knows which fields it was given, and those are the app's settings.
@@ -291,6 +296,8 @@ class _Walk:
                 functools.cached_property,
             )
             is_special = member.startswith("__") and member.endswith("__")
+            if is_method and not is_app_function(value):
+                continue  # a library has generated it, as `dataclass` does
             if is_method and not (is_special or is_extension):
                 self._unnamed.append((f"{scope}.{member}", member, value))
             elif is_method or member in fields.names or not (member.startswith("_") or is_extension):
@@ -329,7 +336,7 @@ class _Walk:
         module, file = variables.get("__name__", ""), variables.get("__file__") or ""
         names = dict(code.names)
         if names.keys() & _LOOK_UP_GLOBALS:
-            names |= {name: {()} for name in variables}
+            names |= {name: {()} for name in list(variables)}
         for name, chains in names.items():
             if name in cells:
                 self._variable(f"{scope}:{name}", cells[name], chains)
@@ -438,10 +445,14 @@ def _fields_of(cls: type) -> Iterable[str]:
 
 
 def _is_apps(function: FunctionType) -> bool:
-    """A captured function has generated code, and its own under `__wrapped__`."""
-    file = function.__code__.co_filename
-    is_captured = file.startswith("<") and "__wrapped__" in vars(function)
-    return not is_captured and is_app_code(function.__globals__.get("__name__", ""), file)
+    """Generated code is if the app ran `exec`. That of a captured function or a dataclass's method is not."""
+    code, variables = function.__code__, function.__globals__
+    file = code.co_filename
+    if file.startswith("<"):
+        if "__wrapped__" in vars(function) or code.co_name.startswith("__"):
+            return False
+        file = variables.get("__file__") or file
+    return is_app_code(variables.get("__name__", ""), file)
 
 
 def _is_a_librarys_function(value: Any) -> bool:
@@ -477,7 +488,8 @@ def _file_of(module: object) -> str:
 
 
 def _named(thing: Any) -> str:
-    return _library(str(thing.__module__), thing.__name__)
+    module = str(thing.__module__)  # which a decorator may have taken from the app
+    return _library("" if is_app_code(module, _file_of(module)) else module, thing.__name__)
 
 
 def _library(module: str, name: str | None) -> str:

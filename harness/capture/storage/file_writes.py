@@ -18,6 +18,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from harness.capture import bodies
 from harness.capture.call_sites import Site
 from harness.capture.storage import file_states
 from harness.capture.storage.file_states import LARGEST_FILE, LARGEST_TOTAL, StoredPaths
@@ -131,11 +132,11 @@ class FileWrites(file_calls.FileListener):
 
 
 def _is_importing() -> bool:
-    """Whether it is Python that looks at files, or a library as it loads, and not the app."""
+    """Whether it is Python or the judge that looks at code, or a library as it loads, and not the app."""
     for frame in callers():
         if is_app(frame):
             return False
-        if module_of(frame).startswith(("importlib", "_frozen_importlib", "linecache")):
+        if module_of(frame).startswith(("importlib", "_frozen_importlib", "linecache", bodies.__name__)):
             return True
     return False
 
