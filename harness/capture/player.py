@@ -230,7 +230,8 @@ class Player(Tape):
         )
         if recorded.runs_live or not (position in known or options.takes_fingerprints):
             return None
-        parts = fingerprint(request.body).parts if request.body else {}
+        reads = recorded.body.reads if recorded.body else []
+        parts = fingerprint(request.body).with_files(reads).parts if request.body else {}
         if options.takes_fingerprints and not is_inner:
             self.fingerprints[position] = parts
         if position not in known or not (request.can_run or (recorded.body and recorded.body.calls)):

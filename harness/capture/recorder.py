@@ -88,7 +88,7 @@ class Recorder(Tape):
         whole = {}
         for position, call in enumerate(with_inner_calls(calls)):
             if call.body is not None:
-                taken = self._fingerprints[id(call)]
+                taken = self._fingerprints[id(call)].with_files(call.body.reads)
                 call.body.set_parts(taken.storable(private))
                 whole[position] = taken.parts
         return whole

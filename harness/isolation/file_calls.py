@@ -153,6 +153,11 @@ def resolve(path: Any, dir_fd: int | None = None, *, follows: bool = True) -> st
     return paths.resolve(name, overlay.locate if overlay else str, follows=follows)
 
 
+def located(path: str) -> str:
+    """Where the run's version of a resolved path is kept."""
+    return overlay.locate(path) if overlay else path
+
+
 def report(path: str, use: FileUse) -> None:
     if listener and (listener.wants_reads or use not in _READS):
         listener.used(path, use)

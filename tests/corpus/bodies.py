@@ -359,3 +359,30 @@ setting_from_the_environment = App(
         )
     },
 )
+
+
+prompt_in_a_file = App(
+    """
+    from langchain_core.language_models import FakeListChatModel
+
+    @tool
+    def reply(text: str) -> str:
+        \"""Reply.\"""
+        here = Path(__file__).parent
+        limit = json.loads((here / "limits.json").read_text())["words"]
+        prompt = (here / "prompts/reply.md").read_text(encoding="utf-8") + f" {limit} {text}"
+        return FakeListChatModel(responses=["好"]).invoke(prompt).content
+
+    def work(state):
+        return {"out": reply.invoke("hi")}
+    """,
+    files={
+        "prompts/reply.md": "请礼貌地回答，and keep to this many words:\n",
+        "limits.json": '{"words": 50}',
+    },
+    wrong={
+        "prompt": Edit("礼貌", "粗鲁", "in the file prompts/reply.md", "prompts/reply.md"),
+        "setting": Edit("50", "5", "in the file limits.json", "limits.json", needs_baseline=True),
+    },
+    harmless={"line_ends": Edit("\n", "\r\n", file="prompts/reply.md")},
+)

@@ -44,7 +44,7 @@ from types import (
 )
 from typing import Any, NamedTuple
 
-from harness.capture.bodies import source
+from harness.capture.bodies import files, source
 from harness.capture.bodies.source import Source, digest
 from harness.frameworks.names import GRAPH_PACKAGES, package_of
 from harness.patching.frames import is_app_code, is_judge_code
@@ -100,6 +100,16 @@ class Fingerprint(NamedTuple):
     local: set[str]
     texts: dict[str, bytes]  # of the parts that are data, to tell later whether they hold a secret
 
+    def with_files(self, names: Iterable[str]) -> Fingerprint:
+        """With a part for each of these files of the app's that is here."""
+        for name in names:
+            if (content := files.content_of(name)) is not None:
+                part = files.PREFIX + name
+                self.parts[part], self.texts[part] = digest(content), content
+                if not files.may_be_stored(name, content):
+                    self.local.add(part)
+        return self
+
     def storable(self, private: Collection[str]) -> dict[str, str]:
         """The parts that hold on any machine, and none of the `private` values."""
         needles = [
@@ -149,11 +159,7 @@ class _Walk:
         self._scopes: collections.Counter[str] = collections.Counter()
         self._mentioned: set[str] = set()  # the attributes and variables that the code so far names
         self._unnamed: list[tuple[str, str, object]] = []  # members that it has not named yet
-        self._homes = sorted(
-            (os.path.abspath(one) for one in sys.path if is_app_code("", os.path.abspath(one))),
-            key=len,
-            reverse=True,
-        )
+        self._homes = sorted(source.app_folders(), key=len, reverse=True)
 
     def follow(self, name: str, value: object, depth: int) -> None:
         self._waiting.append((name, value, depth))

@@ -16,6 +16,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from harness.capture.bodies import files
 from harness.capture.matching import CallIndex
 from harness.capture.tape import Request
 from harness.formats import storage
@@ -100,7 +101,10 @@ def change_between(expected: Mapping[str, str], actual: Mapping[str, str]) -> st
     if bool(expected) != bool(actual):
         return "in its class"
     for name, part in expected.items():
-        if actual.get(name) != part:
+        if name.startswith(files.PREFIX):
+            if actual.get(name, part) != part:  # a file that this machine lacks is no edit
+                return f"in {name}"
+        elif actual.get(name) != part:
             return "in its code" if name == "body" else f"at {_SCOPE.sub('', name).removesuffix(':source')}"
     return None
 

@@ -95,6 +95,11 @@ def of_module(name: str) -> str:
     return digest(str(sorted(found.values())))
 
 
+def app_folders() -> list[str]:
+    """Those that its imports start from, in Python's order."""
+    return [folder for folder in map(os.path.abspath, sys.path) if is_app_code("", folder)]
+
+
 def file_of(module: str) -> str | None:
     """That of one of the app's modules. Nothing is imported to find it."""
     for folder in sys.path:

@@ -22,6 +22,7 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass
 
+from harness.capture.bodies import files
 from harness.capture.call_sites import Site, advice
 from harness.capture.recorder import Recorder
 from harness.capture.storage import file_states
@@ -78,7 +79,7 @@ class FileReads(FileWrites):
         return first
 
     def store_for_bodies(self, calls: list[Call]) -> None:
-        """Give each body the versions that it found of files which the run changed."""
+        """Give each body the files that it read, and the versions that it found of those the run changed."""
         events = [event for event in self._events.copy() if not event.is_import]
         written = {event.path for event in events if event.use in WRITES}
         written |= set(map(os.path.dirname, written))
@@ -87,7 +88,13 @@ class FileReads(FileWrites):
             if event.inside and event.path in written and event.path not in databases.files:
                 by_body[id(event.inside[-1].place)].append(dataclasses.replace(event, inside=()))
         hints = self.not_stored.copy()
+        read: dict[int, set[str]] = defaultdict(set)
+        for event in events:
+            for call in event.inside if event.use is FileUse.READ and event.path not in written else ():
+                read[id(call.place)].add(event.path)
         for call in calls:
+            if call.body:
+                call.body.reads = files.names_of(read[id(call.place)])
             for needed in _NeededVersions(by_body[id(call.place)], set()).needed if call.body else ():
                 if call.body and (needed.event.before.kind != "folder" or needed.listing):
                     call.body.files.append(self._state(needed, has_size=True))

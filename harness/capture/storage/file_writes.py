@@ -141,12 +141,8 @@ def _is_importing() -> bool:
     return False
 
 
-def _located(path: str) -> str:
-    return file_calls.overlay.locate(path) if file_calls.overlay else path
-
-
 def version_of(path: str) -> FileVersion:
-    found = paths.status(located := _located(path))
+    found = paths.status(located := file_calls.located(path))
     if found is None:
         return FileVersion("absent")
     if stat.S_ISDIR(found.st_mode):
@@ -168,7 +164,7 @@ def _below(path: str) -> Iterator[str]:
 
 
 def _first_line(path: str) -> str:
-    with open(real.open(_located(path), os.O_RDONLY | BINARY), "rb") as file:
+    with open(real.open(file_calls.located(path), os.O_RDONLY | BINARY), "rb") as file:
         return file.readline(LARGEST_FILE).decode(errors="replace")
 
 
@@ -177,7 +173,10 @@ def _describe_written(state: FileState, path: str, start: int, room: int) -> int
     state.is_appended = start > 0
     if path in databases.files or version_of(path).modified is None:
         return 0
-    with contextlib.suppress(OSError), open(real.open(_located(path), os.O_RDONLY | BINARY), "rb") as file:
+    with (
+        contextlib.suppress(OSError),
+        open(real.open(file_calls.located(path), os.O_RDONLY | BINARY), "rb") as file,
+    ):
         file.seek(start)
         content = file.read(LARGEST_FILE + 1)
         if len(content) <= room and not file_states.why_not_stored(content):
