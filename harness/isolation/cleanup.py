@@ -26,11 +26,12 @@ _TRIES = 50  # a tenth of a second apart, while a replay that is being ended may
 def scratch_folder() -> Iterator[Path]:
     """A temporary folder. It is private to the user, since it may hold copies of their data."""
     folder = os.path.realpath(tempfile.mkdtemp(prefix="agno-port-"))
-    with removed_if_killed(folder):
-        try:
-            yield Path(folder)
-        finally:
-            _remove(folder)
+    try:
+        _send(True, folder)
+        yield Path(folder)
+    finally:
+        _remove(folder)
+        _send(False, folder)
 
 
 @contextlib.contextmanager
