@@ -6,6 +6,7 @@ import textwrap
 import types
 
 import pytest
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.prebuilt import chat_agent_executor
 
 import agno_port
@@ -103,6 +104,15 @@ def test_an_agent_state_keeps_its_stored_name_and_opens_beside_langgraphs(name):
 
     assert type(from_plain({"$": tag, "messages": []})) is expected
     assert to_plain(expected(messages=[], structured_response={}))["$"] == tag
+
+
+@pytest.mark.parametrize("name", ["AgentStatePydantic", "AgentStateWithStructuredResponsePydantic"])
+def test_langgraphs_saver_opens_an_agent_state_under_its_first_modules_name(name):
+    expected, serde = getattr(agno_port, name), JsonPlusSerializer()
+    as_it_was = type(name, (expected,), {"__module__": "agno_port.agents.react_state"})
+    stored = serde.dumps_typed(as_it_was(messages=[], structured_response={}))
+
+    assert type(serde.loads_typed(stored)) is expected
 
 
 @pytest.mark.parametrize("module", class_lookup._STORED_AS)
