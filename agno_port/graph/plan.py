@@ -1,4 +1,9 @@
-"""A validated graph, laid out for the machine. Nothing here changes once it is built."""
+"""A validated graph, laid out for the machine. Nothing here changes once it is built.
+
+A `Plan` is made from a `Blueprint`, and works out once what every step would otherwise look up: the keys that
+each node reads and may write, where its edges and routers lead, and the joins that wait for it. A run's input
+is applied by a node like any other, `Plan.entry`, so the machine has no separate first step.
+"""
 
 from __future__ import annotations
 

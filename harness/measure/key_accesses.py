@@ -21,6 +21,7 @@ from harness.capture.nondeterminism.sequences import running_task
 from harness.formats.trace import Place, Trace
 from harness.measure.node_hooks import NodeCall, NodeInterceptor, NodeListener
 from harness.measure.rounds import Differs, Rounds
+from harness.patching.registry import patch
 from harness.values.freeze import freeze
 from harness.values.frozen import Digests
 
@@ -143,7 +144,7 @@ def _watch_attributes(cls: Any) -> None:
                 read.add(name if name in fields else _EVERYTHING)
         return look_up(state, name)
 
-    cls.__getattribute__ = noting_reads
+    patch(cls, "__getattribute__", noting_reads)
 
 
 def _parts(result: Any) -> list[Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from harness.measure.figures import Figures, Latency, Measurement, Profile, Share, Wait
-from harness.report import costs, ratios, text
+from harness.report import ratios, text
 from harness.report.model import ScenarioResult
 from harness.report.risks import LEAK_BYTES
 from harness.report.text import Cell, Section, Table
@@ -208,7 +208,7 @@ def split_sections(results: list[ScenarioResult]) -> list[Section]:
             if (profile := figures.profile) is None:
                 continue
             if split := profile.time:
-                parts = map(costs.spread_cell, (split.engine, split.nodes, split.outside))
+                parts = map(spread_cell, (split.engine, split.nodes, split.outside))
                 times.add(title, side, *parts, *_waits(figures.waits, result.is_scripted))
             if profile.failure is None:
                 sizes.add(title, side, *_sizes(figures, profile))
@@ -246,9 +246,9 @@ def _wait(waits: list[Wait]) -> Cell:
 def _sizes(figures: Figures, profile: Profile) -> list[Cell]:
     retained = sum(share.retained_bytes for share in profile.shares) if profile.shares else None
     return [
-        *map(costs.size_cell, (profile.import_bytes, profile.graph_bytes, figures.peak_bytes)),
-        Cell("no saver") if profile.checkpoint_bytes is None else costs.size_cell(profile.checkpoint_bytes),
-        costs.size_cell(retained),
+        *map(size_cell, (profile.import_bytes, profile.graph_bytes, figures.peak_bytes)),
+        Cell("no saver") if profile.checkpoint_bytes is None else size_cell(profile.checkpoint_bytes),
+        size_cell(retained),
         Cell(profile.flame_graph, "link") if profile.flame_graph else Cell(""),
     ]
 
@@ -263,10 +263,10 @@ def _by_node(result: ScenarioResult, measurement: Measurement) -> Table:
     table = Table(["Allocated by", *headings], title=f"By node: {result.title}", is_folded=True)
     for node in dict.fromkeys(node for side in sides.values() for node in side):
         shares = [side.get(node, Share(node)) for side in sides.values()]
-        retained = [costs.size_cell(share.retained_bytes) for share in shares]
+        retained = [size_cell(share.retained_bytes) for share in shares]
         for cell, share in zip(retained, shares, strict=True):
             if share.retained_bytes >= LEAK_BYTES:
                 cell.kind, table.is_folded = "warning", False
-        peaks = (costs.size_cell(share.peak_bytes) for share in shares)
+        peaks = (size_cell(share.peak_bytes) for share in shares)
         table.add(_OUTSIDE_NODES if node is None else Cell(node, "code"), *peaks, *retained)
     return table

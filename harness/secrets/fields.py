@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
-from harness.secrets import detection, fields, places
+from harness.secrets import detection, places
 from harness.secrets.chunks import BYTES
 from harness.secrets.encodings import decoded, encoded
 from harness.secrets.places import columns_of_parameters
@@ -175,7 +175,7 @@ def _in_json(value: Any) -> Iterator[str]:
             found.append(secret)
             return secret
 
-        fields.with_named_replaced(value, note)
+        with_named_replaced(value, note)
         yield from found
     for part in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
         yield from _in_json(part)

@@ -15,7 +15,7 @@ import functools
 import re
 from collections.abc import Iterator
 
-from harness.secrets import detection, places
+from harness.secrets import detection
 
 Span = tuple[int, int]
 
@@ -239,7 +239,7 @@ def secret_url_parts(name: str, value: str) -> list[Span]:
     url = _URL.fullmatch(value)
     if not _URL_VARIABLE.search(name) and not (url and any(detection.vendor_keys_in(value))):
         return []
-    spans = list(places.spans_in(value))
+    spans = list(spans_in(value))
     if url:
         segments = list(_SEGMENT.finditer(value, *url.span("path")))
         for part in (*segments, *_QUERY_VALUE.finditer(value, *url.span("query"))):

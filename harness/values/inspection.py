@@ -1,4 +1,11 @@
-"""What each kind of object consists of, one level deep. `freeze` goes on from there."""
+"""What each kind of object consists of, one level deep. `freeze` goes on from there.
+
+`take_apart` gives a value's tag and fields. It tries dicts, scalars, messages, models, enums and code first,
+then collections and tables, and last an object in general. It imports no library to recognise its classes.
+
+`watch` is its counterpart for the freezer's cache, and must cover all that `take_apart` reads of a value:
+a change that the guard misses would be taken for no change.
+"""
 
 from __future__ import annotations
 

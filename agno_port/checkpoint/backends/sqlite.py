@@ -1,4 +1,11 @@
-"""The log in the tables of an SQLite file. A change is one transaction."""
+"""The log in the tables of an SQLite file. A change is one transaction.
+
+A write first swaps the thread's stamp, in a statement that matches no row if the stamp is not the expected
+one or another writer has a live lease. Only then are its checkpoints and pending writes inserted.
+
+The file may be damaged, or hold LangGraph's tables too. So each cell's type is checked as it is read, and a
+thread that seems empty is looked for among LangGraph's before a run may start it afresh.
+"""
 
 from __future__ import annotations
 

@@ -36,7 +36,6 @@ from pydantic import BaseModel, SecretStr
 
 from harness.capture.arguments import freeze_argument
 from harness.capture.bodies.fingerprint import is_app_class, is_app_function
-from harness.capture.seams import models
 from harness.capture.tape import Codec, NoCodec, Request, Tape
 from harness.formats.recording import Call
 from harness.patching.wrapping import Wrap, when_imported, wrap_in_subclasses
@@ -309,9 +308,9 @@ def _completion_request(
 ) -> Request:
     prompts = options.pop("prompts" if "prompts" in options else "prompt")
     texts = [prompts] if isinstance(prompts, str) else prompts
-    name = models.introduce(tape, model)
+    name = introduce(tape, model)
     messages = [{"role": "prompt", "content": str(text)} for text in texts]
-    content = {"messages": messages, "settings": models.settings_of(model, name, options)}
+    content = {"messages": messages, "settings": settings_of(model, name, options)}
     return Request("model", name, content, _Texts(), body=_body_of(model, method))
 
 
@@ -387,7 +386,7 @@ def _embedding_request(
     content = {what: texts, "settings": settings} if settings else {what: texts}
     return Request(
         "embedding",
-        models.introduce(tape, model),
+        introduce(tape, model),
         freeze_argument(content),
         Codec(),
         body=_body_of(model, method),

@@ -58,7 +58,7 @@ def test_calls_made_in_turn_must_keep_their_order(tmp_path, way, status):
         assert "call to balance comes before one to buy" in verdict.finding.summary
 
 
-# MERGED: Ports that do all that the original does, but at another time.
+# Ports that do all that the original does, but at another time.
 
 
 @pytest.fixture(scope="module")
