@@ -241,8 +241,8 @@ def _record_of(run: Run, command: Any) -> TaskRecord:
             pending = {one.id for record in waiting for one in record.interrupts}
             if run.plan.flags.needs_ids_for_parallel_resumes and len(pending) > 1:
                 raise RuntimeError(
-                    "There are multiple pending interrupts, so each answer needs its interrupt id: "
-                    "Command(resume={id: answer})"
+                    "There are multiple pending interrupts, so each resume value needs its interrupt id: "
+                    "Command(resume={id: value})"
                 )
             resume_values = [command.resume]
     if command.graph == Command.PARENT:

@@ -41,7 +41,7 @@ class Item:
 
 
 class SearchItem(Item):
-    """An item with its likeness to the query, if there was one and the item is indexed."""
+    """An item with its similarity to the query, if there was one and the item is indexed."""
 
     __slots__ = ("score",)
 

@@ -1,1 +1,1 @@
-"""What a run shows beyond its verdict: which node waits for which, and habits that make a move risky."""
+"""What a run shows beyond its verdict: which node waits for which, and what makes a move risky."""

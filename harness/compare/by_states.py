@@ -153,7 +153,7 @@ class Aligner(ABC):
         if (
             expected
             and actual
-            and any(expected in rivals and actual in rivals for rivals in self._concurrent_errors)
+            and any(expected in errors and actual in errors for errors in self._concurrent_errors)
         ):
             actual = expected
         left, right = (
@@ -242,9 +242,9 @@ class BySteps(Aligner):
     def _unfinished(self, step: Step, due: Place, node_runs: deque[_NodeRun], actual: Run) -> Iterator[Pair]:
         """The graph comes back to this step, and does not run again what has finished in it."""
         taken = _taken(node_runs, [task.node for task in step.tasks if task.writes is not None])
-        if asking := next((task.node for task in step.tasks if task.interrupts), None):
+        if interrupted := next((task.node for task in step.tasks if task.interrupts), None):
             pauses, note = ([PAUSED], None) if actual.is_paused and not node_runs else ([], _NOT_PAUSED)
-            yield pair(Place(due.address, step.number, asking), "asks", [PAUSED], pauses, "shape", note)
+            yield pair(Place(due.address, step.number, interrupted), "asks", [PAUSED], pauses, "shape", note)
         yield from self._tasks(step, due, taken, None)
         self._early = [_NodeRun(one.node, dataclasses.replace(one.task, runs=[], stores=[])) for one in taken]
 

@@ -133,7 +133,7 @@ class GraphRunner(Runner):
             ids = [one.id for one in (await _call(graph, "get_state", is_async, config)).interrupts]
             if len(ids) != len(turn["answers"]):
                 raise ValueError(
-                    f"the turn has {len(turn['answers'])} answers, but {len(ids)} questions are open"
+                    f"the turn has {len(turn['answers'])} answers, but {len(ids)} interrupts are open"
                 )
             input = self.command(resume=dict(zip(ids, turn["answers"], strict=True)))
         return await _call(graph, "invoke", is_async, input, config, context=context)

@@ -60,7 +60,7 @@ def _scenarios(results: list[ScenarioResult]) -> Iterator[str]:
         folders.setdefault(result.path, []).append(result)
     groups = [sorted(group, key=lambda result: result.candidate is not None) for group in folders.values()]
     has_ports = any(result.candidate for result in results)
-    table = Table(["Scenario", "Verdict", "Nodes", "Calls answered at once", "End to end", "Peak memory"])
+    table = Table(["Scenario", "Verdict", "Nodes", "With node code", "End to end", "Peak memory"])
     table.headings += ["Listed ports"] * has_ports
     for own, *ports in groups[:_MOST_SCENARIOS]:
         table.add(

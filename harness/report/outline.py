@@ -133,7 +133,7 @@ def _lead(report: Report) -> list[str]:
     if any(result.compared_by in ("states", "changes") for result in results):
         lead.append(
             "A hand-written Agno Workflow is compared by its steps, session_state, pauses and calls. "
-            "Its questions, streams and checkpoints are not compared."
+            "Its interrupt values, streams and checkpoints are not compared."
         )
     if any(result.candidate_engines == [LANGGRAPH] for result in results):
         lead.append("Where the candidate ran on LangGraph, this report says nothing about agno_port.")

@@ -78,7 +78,7 @@ def list_threads(saver: Saver) -> None:
 
 @app.command()
 def show(saver: Saver, thread: Thread) -> None:
-    """Show a thread's newest state in brief, with its pending tasks and open questions."""
+    """Show a thread's newest state in brief, with its pending tasks and open interrupts."""
     from harness.threads import terminal
 
     terminal.show_thread(_described(saver, thread, with_history=False))

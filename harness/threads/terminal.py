@@ -77,8 +77,8 @@ def _state_lines(state: Json) -> Iterator[str]:
     for task in state["tasks"]:
         input = f", given {_cut(task['input'])}" if "input" in task else ""
         yield f"task {task['node'] or task['id']}: {task['status']}{input}"
-        for question in task.get("questions", ()) if task["status"] == "asking" else ():
-            yield f"  question {question['id']}: {_cut(question['value'])}"
+        for interrupt in task.get("questions", ()) if task["status"] == "asking" else ():
+            yield f"  interrupt {interrupt['id']}: {_cut(interrupt['value'])}"
         if "error" in task and task["status"] in ("failed", "handled"):
             yield f"  error: {_cut(task['error'])}"
     for join in state["joins"]:

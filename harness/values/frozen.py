@@ -45,14 +45,14 @@ def fields_of(value: Frozen) -> dict[str, Frozen]:
     return {name: field for name, field in value.items() if name != TAG and name not in HINTS}
 
 
-def are_identical(ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
-    return len(ours) == len(theirs) and all(map(operator.is_, ours, theirs))
+def are_identical(one: Sequence[Any], other: Sequence[Any]) -> bool:
+    return len(one) == len(other) and all(map(operator.is_, one, other))
 
 
-def shared_start(ours: Sequence[Any], theirs: Sequence[Any], differ: Any = operator.is_not) -> int:
+def shared_start(one: Sequence[Any], other: Sequence[Any], differ: Any = operator.is_not) -> int:
     """How many items the two begin with in common."""
-    differing = itertools.compress(itertools.count(), map(differ, ours, theirs))
-    return next(differing, min(len(ours), len(theirs)))
+    differing = itertools.compress(itertools.count(), map(differ, one, other))
+    return next(differing, min(len(one), len(other)))
 
 
 class GrowingLists(Generic[Result]):

@@ -96,13 +96,13 @@ class Conversation:
         if self.response.active_error_requirements:
             return False
         requirement = self.response.step_requirements[-1]
-        if "continue" in turn:  # it passes a breakpoint, but answers no question
+        if "continue" in turn:  # it passes a breakpoint, but gives no resume value
             if is_breakpoint := requirement.needs_confirmation and not requirement.is_post_execution:
                 requirement.confirm()
             return bool(is_breakpoint and requirement.is_resolved)
         answers = turn.get("answers", [turn.get("resume")])
         if len(answers) != 1:
-            raise ValueError(f"the turn has {len(answers)} answers, but Agno asks one question at a time")
+            raise ValueError(f"the turn has {len(answers)} answers, but Agno takes one at a time")
         self._resolve(requirement, answers[0])
         return True
 

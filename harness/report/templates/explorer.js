@@ -197,26 +197,26 @@ class Explorer {
   }
 
   #parts(row) {
-    const ours = this.packed.open(row.parts);
-    const theirs = row.candidate && this.packed.open(row.candidate);
+    const expected = this.packed.open(row.parts);
+    const actual = row.candidate && this.packed.open(row.candidate);
     const [markedPart, ...markedKeys] = row.marked ? this.packed.whole(row.marked) : [];
     const made = element("div", "");
-    if (theirs?.size === 0) made.append(element("p", "", "The candidate did not run this node here."));
-    const names = Object.keys(PART_TITLES).filter((name) => ours.has(name) || theirs?.has(name));
+    if (actual?.size === 0) made.append(element("p", "", "The candidate did not run this node here."));
+    const names = Object.keys(PART_TITLES).filter((name) => expected.has(name) || actual?.has(name));
     for (const name of names.sort((a, b) => (b === markedPart) - (a === markedPart))) {
       const marked = name === markedPart ? markedKeys : null;
       const side = (parts, others) => this.#side(name, parts, marked, this.packed.open(others?.get(name)));
       const column = (title, parts, others) => element("div", "", element("h5", "", title), side(parts, others));
       const body = () =>
-        theirs?.size
-          ? element("div", "sides", column(this.facts.against, ours, theirs), column("candidate", theirs, ours))
-          : side(ours, theirs);
+        actual?.size
+          ? element("div", "sides", column(this.facts.against, expected, actual), column("candidate", actual, expected))
+          : side(expected, actual);
       const part = fold([PART_TITLES[name]], body, marked !== null || !["state", "next"].includes(name));
       part.className = "part";
       part.dataset.part = name;
       made.append(part);
     }
-    if (theirs?.size) made.append(element("p", "", "Only the first difference is marked. Generated ids need not be equal."));
+    if (actual?.size) made.append(element("p", "", "Only the first difference is marked. Generated ids need not be equal."));
     return made;
   }
 

@@ -66,8 +66,8 @@ class Values {
     const at = parts.findIndex(([key]) => key === marked?.[0]);
     const one = ([key, part], position) => {
       if (position !== at) return this.tree(key, part, { levels });
-      const theirs = partsOf(other).find(([name]) => name === key)?.[1];
-      return this.tree(key, part, { levels, marked: marked.slice(1), other: this.packed.open(theirs) });
+      const others = partsOf(other).find(([name]) => name === key)?.[1];
+      return this.tree(key, part, { levels, marked: marked.slice(1), other: this.packed.open(others) });
     };
     const range = (start, stop) => parts.slice(start, stop).map((part, offset) => one(part, start + offset));
     const gap = (start, stop, fromEnd) => {
@@ -126,14 +126,14 @@ function spelled(value) {
 }
 
 function changedText(text, otherText) {
-  const [ours, theirs] = [Array.from(text), Array.from(otherText)];
-  const most = Math.min(ours.length, theirs.length);
+  const [own, others] = [Array.from(text), Array.from(otherText)];
+  const most = Math.min(own.length, others.length);
   let [head, tail] = [0, 0];
-  while (head < most && ours[head] === theirs[head]) head += 1;
-  while (tail < most - head && ours.at(-1 - tail) === theirs.at(-1 - tail)) tail += 1;
-  const end = Math.min(ours.length - tail, head + 4 * CONTEXT);
-  const piece = (start, stop) => ours.slice(Math.max(start, 0), stop).join("");
-  const after = end < ours.length - tail ? "…" : piece(end, end + CONTEXT) + (tail > CONTEXT ? "…" : '"');
+  while (head < most && own[head] === others[head]) head += 1;
+  while (tail < most - head && own.at(-1 - tail) === others.at(-1 - tail)) tail += 1;
+  const end = Math.min(own.length - tail, head + 4 * CONTEXT);
+  const piece = (start, stop) => own.slice(Math.max(start, 0), stop).join("");
+  const after = end < own.length - tail ? "…" : piece(end, end + CONTEXT) + (tail > CONTEXT ? "…" : '"');
   const before = (head > CONTEXT ? "…" : '"') + piece(head - CONTEXT, head);
   return element("span", "text", before, element("mark", "", piece(head, end)), after);
 }

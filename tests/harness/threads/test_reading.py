@@ -65,13 +65,13 @@ def test_list_says_where_each_thread_stands(cli, saved):
     ]
 
 
-def test_show_gives_the_questions_subgraphs_joins_and_errors(cli, saved):
+def test_show_gives_the_interrupts_subgraphs_joins_and_errors(cli, saved):
     with SqliteSaver(saved) as saver:
         [task] = stories.a_subgraph(OURS, saver).get_state(at("a_subgraph")).tasks
     shown = cli("show", saved, "a_subgraph")
 
     assert f"subgraph team:{task.id}\n" in shown
-    assert f'  task review: asking\n    question {task.interrupts[0].id}: {{"问题": "review"}}' in shown
+    assert f'  task review: asking\n    interrupt {task.interrupts[0].id}: {{"问题": "review"}}' in shown
     assert "join both: waits for ask" in cli("show", saved, "a_half_filled_join_and_a_deferred_node")
     assert "error: \"OSError('flaky is down')\"" in cli("show", saved, "a_failure")
     assert 'task work: asking, given {"item": 2}' in cli("show", saved, "pending_sends")
