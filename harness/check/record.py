@@ -12,6 +12,7 @@ from typing import Any
 
 from harness.check.scenario import Original, load_recorded, unreadable, with_baseline
 from harness.check.verdict import Status
+from harness.compare.details import changed_in
 from harness.errors import BadInput
 from harness.formats import recording, storage, trace
 from harness.formats import scenario as scenarios
@@ -67,6 +68,8 @@ def record(folder: Path, changes: dict[str, Any], *, origin: str | None, force: 
         original = _replayed(Original(scenario, outcome.recording, marked))
     if original.baseline:
         _keep_steady_parts(outcome, original.baseline.outcome)
+        if not original.baseline.outcome.no_result:
+            original.recorded.unsteady = changed_in(original.baseline.outcome.trace, original.recorded)
         storage.write_files(_files_of(scenario, original.recording, original.recorded))
     more = [problem.capture for problem in outcome.problems if problem.capture]
     captures = list(dict.fromkeys([*scenario.settings.captures, *more])) if more else []

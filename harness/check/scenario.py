@@ -29,6 +29,7 @@ from harness.runner.process import ChildFailed, run_job
 from harness.versions import changed_versions, has_langgraph
 
 _HINTS_SHOWN = 5
+_FURTHER_REPLAYS = 3  # an unchanged app that prints a coin toss then fails once in 256 checks
 
 
 class Replay(NamedTuple):
@@ -107,9 +108,13 @@ def check_all(
     if original.fault:
         yield CheckResult(folder, original.fault, original, candidate)
         return
-    yield _check_candidate(original, candidate, Path.cwd())
+    yield (result := _check_candidate(original, candidate, Path.cwd()))
+    said = set(result.verdict.remarks)  # most are about the scenario, and hold for all its candidates
     for listed in () if candidate else original.scenario.settings.candidates:
-        yield _check_candidate(original, listed.target, original.scenario.root)
+        result = _check_candidate(original, listed.target, original.scenario.root)
+        remarks = [remark for remark in result.verdict.remarks if remark not in said]
+        said.update(remarks)
+        yield dataclasses.replace(result, verdict=dataclasses.replace(result.verdict, remarks=remarks))
 
 
 def unreadable(cause: str) -> Verdict:
@@ -187,7 +192,19 @@ def _check_candidate(original: Original, target: str | None, home: Path) -> Chec
     except BadInput as error:
         return CheckResult(scenario.folder, unreadable(str(error)), original, target)
     options = JudgeOptions(role, settings.rules, job.port, settings.secrets_by_place)
-    verdict = judge(original.reference, outcome, options, reruns)
+    reference = original.reference
+    verdict = judge(reference, outcome, options, reruns)
+    # A detail such as a rounded duration can be equal in two runs by luck, or be off in one.
+    for _ in range(_FURTHER_REPLAYS):
+        if not verdict.rests_on_a_detail:
+            break
+        if original.baseline and not (again := _replay(original.baseline.job, scenario)).no_result:
+            reference = dataclasses.replace(
+                reference, further_baselines=(*reference.further_baselines, again)
+            )
+        if role is not Role.PORT:
+            outcome = _replay(job, scenario)
+        verdict = judge(reference, outcome, options, reruns)
     return CheckResult(scenario.folder, verdict, original, target, _repeatable(job, outcome))
 
 

@@ -6,6 +6,7 @@ pure: it reads no file, starts no process and changes nothing that it is given. 
 1. Did the run get as far as the app, and did the engine accept the graph?
 2. What is the first thing wrong in its trace, its ledger or its order? The earliest place wins.
 3. If nothing is, did it do the right things at the wrong time? That can be asked only of traces that agree.
+4. Does it have the details that are steady in the original, such as a request's headers or a printed line?
 
 A baseline is judged against the recorded trace, and a difference makes the scenario stale. A candidate is
 judged against the baseline, or against the recorded trace if there is none, and a difference is a divergence.
@@ -20,6 +21,7 @@ from enum import Enum, StrEnum, auto
 
 from harness.compare import order
 from harness.compare.comparison import CompareOptions, ids_of
+from harness.compare.details import Details
 from harness.compare.findings import Finding, first_finding
 from harness.compare.noise import Noise, RuleUse, noise_in, rule_uses
 from harness.compare.reference import Reference
@@ -36,6 +38,9 @@ _UNCOMPARED_SECRETS = (
     "tell whether it is the same one; to accept any in its place, add `secrets_by_place = true` to "
     "scenario.toml"
 )
+_TOO_OLD = "the recording is too old to show an edit made since then inside a tool or a captured function"
+_TOO_OLD_ALONE = ", or a change to a request's headers, a thread's id, or what is printed or written"
+_PATHS_NAMED = 4
 
 
 class Status(StrEnum):
@@ -89,6 +94,8 @@ class Verdict:
     borrowed: Sequence[str] = ()  # LangGraph code that the candidate ran
     noise: Noise | None = None  # of a baseline that differs
     rules: Sequence[RuleUse] = ()  # at parity
+    remarks: Sequence[str] = ()  # at parity: what was not compared, or differs and does not count
+    rests_on_a_detail: bool = False  # which may have been equal by luck in the original's runs
 
     @property
     def sides(self) -> tuple[str, str]:
@@ -116,15 +123,36 @@ def judge(
     status, found = _fault_before_comparing(run, options) or _compared(
         reference, run, reruns or {}, options, compared
     )
-    return Verdict(
+    verdict = Verdict(
         status,
         found,
         None if status is Status.UNREADABLE else reference,
         run.trace,
         options.port,
         _borrowed(run),
-        rules=rule_uses(reference, run.trace, compared) if status is Status.PARITY else (),
     )
+    if status is not Status.PARITY:
+        return verdict
+    details = Details(reference, run.trace, options.port)
+    if found := details.first_finding(options.rules):
+        return dataclasses.replace(verdict, status=Status.DIVERGED, finding=found, rests_on_a_detail=True)
+    return dataclasses.replace(
+        verdict,
+        rules=rule_uses(reference, run.trace, compared, details),
+        remarks=[*_too_old(reference), *_left_out(details.unsteady(options.rules))],
+    )
+
+
+def _too_old(reference: Reference) -> list[str]:
+    if reference.recording is None or reference.has_bodies:
+        return []
+    return [_TOO_OLD if reference.baseline else _TOO_OLD + _TOO_OLD_ALONE]
+
+
+def _left_out(paths: list[str]) -> list[str]:
+    more = f" and {len(paths) - _PATHS_NAMED} more" * (len(paths) > _PATHS_NAMED)
+    named = ", ".join(paths[:_PATHS_NAMED]) + more
+    return [f"not compared, since they vary between runs of the original: parts of {named}"] if paths else []
 
 
 def _judge_baseline(reference: Reference, run: Outcome, options: JudgeOptions) -> Verdict:

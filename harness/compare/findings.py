@@ -93,7 +93,7 @@ def _from_mismatch(mismatch: Mismatch) -> Finding:
         summary = f"a {difference.left.get('type')} cannot be compared: {difference.left.get('reason')}"
     if mismatch.note:
         summary += f" ({mismatch.note.splitlines()[0]})"
-    return _finding(summary, mismatch.place, mismatch.part, difference, mismatch.values)
+    return finding_at(summary, mismatch.place, mismatch.part, difference, mismatch.values)
 
 
 def _from_problem(problem: Problem, options: CompareOptions) -> Finding:
@@ -101,12 +101,16 @@ def _from_problem(problem: Problem, options: CompareOptions) -> Finding:
     if place.node and problem.kind in ("missed", "blocked"):  # the others have their recorded place
         place = dataclasses.replace(place, node=options.port.original_node(place.node))
     if found := frozen_differences(problem.nearest, problem.request, Digests()):
-        return _finding(problem.summary, place, problem.part, found[0], (problem.nearest, problem.request))
+        return finding_at(problem.summary, place, problem.part, found[0], (problem.nearest, problem.request))
     return Finding(problem.summary, place, is_compared=problem.kind != "unverified")
 
 
-def _finding(
-    summary: str, place: Place, part: str, difference: Difference, values: tuple[Frozen, Frozen]
+def finding_at(
+    summary: str,
+    place: Place,
+    part: str,
+    difference: Difference,
+    values: tuple[Frozen, Frozen] = (None, None),
 ) -> Finding:
     separator = "." if difference.path[:1] not in ("", "[") else ""
     left, right = show(difference.left), show(difference.right)

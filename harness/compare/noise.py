@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from harness.compare.comparison import CompareOptions, Comparison
+from harness.compare.details import Details
 from harness.compare.points import Points
 from harness.compare.reference import Reference
 from harness.formats.outcome import Outcome
@@ -86,12 +87,16 @@ def _differences(recorded: Trace, replay: Outcome, options: CompareOptions) -> I
                 yield proposals(leaf, digests, takes_tolerance=False)
 
 
-def rule_uses(reference: Reference, candidate: Trace, options: CompareOptions) -> list[RuleUse]:
+def rule_uses(
+    reference: Reference, candidate: Trace, options: CompareOptions, details: Details
+) -> list[RuleUse]:
     """For a candidate at parity: what each rule was needed for."""
     rules, noise = options.rules, list[Rule]()
     if reference.recorded and reference.baseline:
         noise = _needed(rules, _agree(reference.recorded, reference.trace, CompareOptions(with_tokens=False)))
-    ported = _needed(rules, _agree(reference.trace, candidate, options))
+    agree = _agree(reference.trace, candidate, options)
+    ported = _needed(rules, lambda rest: agree(rest) and details.first_finding(rest) is None)
+    noise += _needed(rules, lambda rest: details.unsteady(rest) == details.unsteady(rules))
     return [
         RuleUse(rule, rule in noise, rule in ported, _reaches_a_request(rule, reference.calls))
         for rule in rules

@@ -19,6 +19,7 @@ class Reference:
     recording: Recording | None = None
     recorded: Trace | None = None
     baseline: Outcome | None = None
+    further_baselines: tuple[Outcome, ...] = ()  # which show what else is unsteady
 
     @property
     def trace(self) -> Trace:

@@ -157,6 +157,8 @@ class Detail:
     summary: str  # of a finding, such as "the request has other headers"
     place: Place
     value: Frozen = None
+    is_ordered: bool = True  # False if concurrent code decides the order of its lines or items
+    is_absent: bool = False  # in `Trace.unsteady`: the replay did not have it
 
 
 @dataclass
@@ -170,6 +172,7 @@ class Trace:
     stores: list[Frozen] = field(default_factory=list)  # put into the long-term store outside any task
     written: Written | None = None  # format 1 does not have it
     details: list[Detail] | None = None  # nor do formats 1 and 2
+    unsteady: list[Detail] = field(default_factory=list)  # as the replay that ended `record` had them
 
     def all_runs(self) -> Iterator[tuple[str, Run]]:
         """Every run, nested ones too, each with the prefix that its nodes' names take."""

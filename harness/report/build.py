@@ -59,6 +59,7 @@ def scenario_result(
         RuleResult(str(use.rule), use.effect, use.hid_from_candidate and not use.hid_noise)
         for use in verdict.rules
     ]
+    result.remarks = list(map(portable, verdict.remarks))
     result.proposed_rules = list(map(str, verdict.noise.rules)) if verdict.noise else []
     result.budgets_missed = list(map(portable, checked.budgets_missed))
     result.added_fields = list(verdict.port.added)

@@ -107,6 +107,7 @@ class ScenarioResult:
     against: str = "baseline"  # or "recorded"
     compared_by: str = "steps"  # or "writes"; for a hand-written Agno Workflow, "states" or "changes"
     rules: list[RuleResult] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)  # on a verdict of parity
     proposed_rules: list[str] = field(default_factory=list)
     changed_versions: list[str] = field(default_factory=list)
     budgets_missed: list[str] = field(default_factory=list)

@@ -31,6 +31,7 @@ _NODE_LEGEND = (
     "Not reached: the comparison stopped first. Not compared: the port has no counterpart. "
     "Never run: the scenario does not test the node."
 )
+_MOST_REMARKS = 5  # on the first screen
 
 
 @dataclass
@@ -65,7 +66,7 @@ def details(report: Report) -> list[Section]:
     latency, memory, not_measured = costs.sections(results)
     time_split, memory_split = splits.split_sections(results)
     sections = [
-        *(_scenarios(results), _coverage(report), _rules(report), risks.section(report)),
+        *(_scenarios(results), _coverage(report), _rules(report), _remarks(results), risks.section(report)),
         *(latency, time_split, critical_path.section(results), memory, memory_split, not_measured),
         *(_borrowed(results), _origins(results), _versions(report)),
         Section("Nodes", [_NODE_LEGEND], [_nodes(result) for result in results if result.nodes]),
@@ -137,6 +138,15 @@ def _lead(report: Report) -> list[str]:
         )
     if any(result.candidate_engines == [LANGGRAPH] for result in results):
         lead.append("Where the candidate ran on LangGraph, this report says nothing about agno_port.")
+    remarked: dict[str, dict[str, None]] = {}
+    for result in results:
+        for remark in result.remarks:
+            remarked.setdefault(remark, {})[result.path] = None
+    for remark, paths in list(remarked.items())[:_MOST_REMARKS]:
+        where = next(iter(paths)) if len(paths) == 1 else text.count(len(paths), "scenario")
+        lead.append(text.shortened(f"In {where}: {remark}.", LONGEST_LINE))
+    if len(remarked) > _MOST_REMARKS:
+        lead.append(f"And {text.count(len(remarked) - _MOST_REMARKS, 'other remark')}.")
     return lead
 
 
@@ -243,6 +253,14 @@ def _budgets(report: Report) -> Section:
         for missed in result.budgets_missed:
             table.add(Cell(result.title, "code"), Cell(missed, "warning"))
     return Section("Budgets", tables=[table])
+
+
+def _remarks(results: list[ScenarioResult]) -> Section:
+    table = Table(["Scenario", "Remark"])
+    for result in results:
+        for remark in result.remarks:
+            table.add(Cell(result.title, "code"), remark)
+    return Section("Remarks", tables=[table])
 
 
 def _rules(report: Report) -> Section:

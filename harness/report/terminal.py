@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from harness.check.scenario import CheckResult
 
 _STYLES = {Status.PARITY: "bold green", Status.STALE: "bold yellow", Status.OVER_BUDGET: "bold yellow"}
-_TOO_OLD = "the recording is too old to show an edit made since then inside a tool or a captured function"
 _LABEL_WIDTH = 10
 
 
@@ -98,8 +97,8 @@ def show_result(result: CheckResult, *, expects_baseline: bool = False) -> None:
     say_under(verdict.status, f"{result.folder}{port}{detail}", _STYLES.get(verdict.status, "bold red"))
     show_finding(verdict)
     _show_noise(verdict, result.folder, "If the app has not changed, this is its own noise.")
-    if verdict.status is Status.PARITY and verdict.reference and not verdict.reference.has_bodies:
-        say(f"  {_TOO_OLD}")
+    for remark in verdict.remarks:
+        say(f"  {remark}")
     for use in verdict.rules:
         say(f"  rule ({use.rule}): {use.effect}")
     if changed and (result.is_against_recorded or verdict.status is Status.STALE):

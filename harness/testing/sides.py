@@ -58,7 +58,7 @@ async def run_side(
     inputs = RunInputs(input, turns, _own_containers(config), _own_containers(context))
     runner = _runner(graph).with_own_storage()
     with observing() as observer:
-        trace, failure = Trace("", observer.runs, stores=observer.stores), None
+        trace, failure = Trace("", observer.runs, stores=observer.stores, details=observer.details), None
         try:
             trace.result = freeze(await runner.run(inputs, is_async=is_async))
         except Exception as error:

@@ -1,0 +1,177 @@
+"""Comparing what a run did that no state shows: its details.
+
+Each run of the original gives a sample of them: the live run, the baseline, and any further baselines.
+Without a baseline, the replay that ended `record` stands in, from `Trace.unsteady`. Generated ids are
+numbered and the scenario's rules applied, and then `steady.py` holds the candidate to what the samples share.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from harness.compare.comparison import ids_of
+from harness.compare.findings import Finding, finding_at
+from harness.compare.reference import Reference
+from harness.compare.steady import misfit
+from harness.formats.port import Port
+from harness.formats.rules import Masks, Rule
+from harness.formats.trace import Detail, Trace
+from harness.values.differences import MISSING, Difference, spell
+from harness.values.frozen import Digests, Frozen, map_text
+from harness.values.ids import UUID, canonical, ids_in
+
+_Name = tuple[str, str]  # a detail's part and key
+_MAY_BE_AN_ID = re.compile(r"[\w-]{12,}", re.ASCII)
+
+
+class _Sample(NamedTuple):
+    details: dict[_Name, Detail]
+    trace: Trace  # which tells ids from other text
+
+
+class Details:
+    """A candidate's details, beside the original's."""
+
+    def __init__(self, reference: Reference, candidate: Trace, port: Port) -> None:
+        self._reference = reference
+        sides = [*samples, _sample(candidate)] if (samples := _samples(reference)) else []
+        digests = Digests()
+        # Most are equal as they stand, and then nothing more is worked out.
+        self._names = [
+            name
+            for name in dict.fromkeys(name for side in sides for name in side.details)
+            if len({name in side.details and digests.of(side.details[name].value) for side in sides}) > 1
+        ]
+        self._details = {name: detail for side in reversed(sides) for name, detail in side.details.items()}
+        self._names = [
+            name for name in self._names if not reference.trace.is_cut_short(self._details[name].place)
+        ]
+        self._names.sort(key=lambda name: self._details[name].place.address)
+        self._values = self._with_ids_numbered(sides) if self._names else []
+
+    def first_finding(self, rules: Sequence[Rule]) -> Finding | None:
+        if not self._names:
+            return None
+        *samples, own = self._masked(rules)
+        for name in self._names:
+            held, detail = [sample[name] for sample in samples if name in sample], self._details[name]
+            if len(held) == len(samples) and name in own:
+                found = misfit(held, own[name], is_ordered=detail.is_ordered)
+                difference = found and Difference(spell(found.path), found.expected, found.actual)
+            elif len(held) == (0 if name in own else len(samples)):
+                difference = Difference("", next(iter(held), MISSING), own.get(name, MISSING))
+            else:
+                continue
+            if difference and difference.left is not difference.right:
+                return finding_at(detail.summary, detail.place, detail.part, difference)
+        return None
+
+    def unsteady(self, rules: Sequence[Rule]) -> list[str]:
+        """The paths at which the original's runs differ from each other."""
+        samples, paths = self._masked(rules)[:-1], []
+        for name in self._names:
+            first, *others = (sample.get(name, MISSING) for sample in samples)
+            is_ordered = self._details[name].is_ordered
+            paths += [path for other in others for path in _unlike(name[0], first, other, is_ordered)]
+        return list(dict.fromkeys(paths))
+
+    def _with_ids_numbered(self, sides: list[_Sample]) -> list[dict[_Name, Frozen]]:
+        """An id that all runs have was chosen or recorded, and stays as it is."""
+        values = [{n: side.details[n].value for n in self._names if n in side.details} for side in sides]
+        ids = [
+            {*ids_of(side.trace), *ids_in(list(own.values()))}
+            for side, own in zip(sides, values, strict=True)
+        ]
+        if self._reference.recording is None:  # an assertion replays no draws
+            for known, own in zip(ids, values, strict=True):
+                known.update(re.findall(UUID, repr(own)))
+        shared = set.intersection(*ids)
+        return [_numbered(own, known - shared, shared) for own, known in zip(values, ids, strict=True)]
+
+    def _masked(self, rules: Sequence[Rule]) -> list[dict[_Name, Frozen]]:
+        """A rule's path starts with the part, as a finding's does."""
+        masks = Masks(rules)
+        return [
+            {
+                name: left
+                for name, value in side.items()
+                for left in masks.masked(masks.arranged({name[0]: value})).values()
+            }
+            for side in self._values
+        ]
+
+
+def changed_in(replay: Trace, live: Trace) -> list[Detail]:
+    """What `Trace.unsteady` keeps of the replay that ends `record`."""
+    ours, theirs, digests = _sample(live).details, _sample(replay).details, Digests()
+    gone = [
+        dataclasses.replace(ours[name], value=None, is_absent=True) for name in ours if name not in theirs
+    ]
+    return gone + [
+        detail
+        for name, detail in theirs.items()
+        if name not in ours or digests.of(detail.value) != digests.of(ours[name].value)
+    ]
+
+
+def _samples(reference: Reference) -> list[_Sample]:
+    """The reference's own comes first. There are none if nothing can be known of what is steady."""
+    live = reference.recorded
+    if reference.baseline:
+        baseline = reference.baseline.trace
+        traces = [baseline, *(outcome.trace for outcome in reference.further_baselines)]
+        if live:  # what an old format lacks is no difference
+            details = baseline.details if live.details is None else live.details
+            traces.append(
+                dataclasses.replace(live, details=details, written=live.written or baseline.written)
+            )
+        return list(map(_sample, traces))
+    if live is None or live.details is None:
+        return []
+    first = _sample(live)
+    replayed = first.details | {(detail.part, detail.key): detail for detail in live.unsteady}
+    return [first, _Sample({name: one for name, one in replayed.items() if not one.is_absent}, live)]
+
+
+def _sample(trace: Trace) -> _Sample:
+    return _Sample(_by_name(trace.details or []), trace)
+
+
+def _by_name(details: Iterable[Detail]) -> dict[_Name, Detail]:
+    named, counts = {}, Counter[_Name]()
+    for detail in details:
+        counts[detail.part, detail.key] += 1
+        if (count := counts[detail.part, detail.key]) > 1:
+            detail = dataclasses.replace(detail, key=f"{detail.key} ({count})")
+        named[detail.part, detail.key] = detail
+    return named
+
+
+def _numbered(values: dict[_Name, Frozen], generated: set[str], kept: set[str]) -> dict[_Name, Frozen]:
+    numbers: dict[str, str] = {}
+
+    def renamed(found: re.Match[str]) -> str:
+        if found[0] in generated:
+            return numbers.setdefault(found[0], f"generated_id_{len(numbers) + 1}")
+        return re.sub(UUID, renamed, found[0]) if found.re is _MAY_BE_AN_ID else found[0]
+
+    plain = canonical(list(values.values()), kept | generated)
+    if generated:
+        plain = map_text(plain, lambda text: _MAY_BE_AN_ID.sub(renamed, text))
+    return dict(zip(values, plain, strict=True))
+
+
+def _unlike(part: str, first: Frozen, other: Frozen, is_ordered: bool) -> list[str]:
+    """A dict's keys are named, and nothing deeper."""
+    if not all(isinstance(value, dict) and value is not MISSING for value in (first, other)):
+        return [part] if misfit([first], other, is_ordered=is_ordered) else []
+    return [
+        spell((part, key))
+        for key in dict.fromkeys(itertools.chain(first, other))
+        if misfit([first.get(key, MISSING)], other.get(key, MISSING), is_ordered=is_ordered)
+    ]
