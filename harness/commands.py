@@ -96,7 +96,10 @@ def record(
         bool, typer.Option("--force", help="Let a run with errors replace a good recording.")
     ] = False,
 ) -> None:
-    """Run the app live and store its answers and its trace as a scenario."""
+    """Run the app live and store its answers and its trace as a scenario.
+
+    Exit 0: recorded. 2: bad input. 3: recorded, but `check` will call it stale.
+    """
     from harness.check import record as recorder
     from harness.formats import scenario, storage
     from harness.report import terminal
@@ -122,7 +125,9 @@ def record(
         changes = {name: value for name, value in changes.items() if value is not None}
     else:
         raise BadInput(f"{target}: not a scenario folder; to record a target, add --out DIR")
-    terminal.show_recorded(recorder.record(out or Path(target), changes, origin=origin, force=force))
+    recorded = recorder.record(out or Path(target), changes, origin=origin, force=force)
+    terminal.show_recorded(recorded)
+    raise typer.Exit(recorded.status.exit_code)
 
 
 def _record_each(
@@ -130,18 +135,20 @@ def _record_each(
 ) -> int:
     """One line that fails does not cost the others their live runs."""
     from harness.check import record as recorder
+    from harness.check.verdict import Status, worst
     from harness.report import terminal
 
-    exit_code = 0
+    statuses = []
     for folder, input in zip(recorder.numbered_folders(out, len(inputs)), inputs, strict=True):
         try:
-            terminal.show_recorded(
-                recorder.record(folder, changes | {"input": input}, origin=origin, force=force)
-            )
+            recorded = recorder.record(folder, changes | {"input": input}, origin=origin, force=force)
         except BadInput as error:
             terminal.say(f"{folder}: {error}", "error: ", to_stderr=True)
-            exit_code = 2
-    return exit_code
+            statuses.append(Status.UNREADABLE)
+        else:
+            terminal.show_recorded(recorded)
+            statuses.append(recorded.status)
+    return worst(statuses).exit_code
 
 
 @app.command(cls=_CommandWithOutputs)

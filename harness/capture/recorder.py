@@ -6,7 +6,8 @@ with it, in case its code changes; those inside a library's model are not. A cal
 store or is left by an interrupt is marked `runs_live`. A replay always runs that one for real, so the calls
 inside it count as outermost.
 
-A use of the network that lies inside no stored call could not be replayed, and goes to the ledger.
+A use of the network that lies inside no stored call could not be replayed, and goes to the ledger. So
+does a call that could not be described or stored. The app notices neither.
 """
 
 from __future__ import annotations
@@ -21,14 +22,14 @@ from typing import Any, NoReturn
 from harness.capture import spawn_paths
 from harness.capture.bodies.fingerprint import Fingerprint, fingerprint
 from harness.capture.call_sites import Site, advice
-from harness.capture.tape import Request, Tape
+from harness.capture.tape import NoCodec, Request, Tape
 from harness.formats import storage
 from harness.formats.ledger import Problem
-from harness.formats.recording import Body, Call, Effect, with_inner_calls
+from harness.formats.recording import Body, Call, Effect, named, with_inner_calls
 from harness.formats.trace import Place
 from harness.patching import threads
 from harness.secrets.scrubber import Secrets
-from harness.values.failures import freeze_error
+from harness.values.failures import freeze_error, printed
 from harness.values.frozen import Digests
 
 _open_calls: ContextVar[tuple[Call, ...]] = ContextVar("open_calls", default=())
@@ -47,6 +48,7 @@ class Recorder(Tape):
         self._under_way: dict[str | None, set[int]] = {}  # by task
         self._completions: list[Callable[[], None]] = []
         self._fingerprints: dict[int, Fingerprint] = {}  # by the id of a call
+        self._faults: list[Problem] = []
         self.models: dict[str, None] = {}
         self.model_settings: set[str] = set()
         threads.carry(_open_calls)
@@ -56,7 +58,8 @@ class Recorder(Tape):
     def calls(self) -> list[Call]:
         """The outermost calls, each with those that its body made."""
         while self._completions:
-            self._completions.pop()()
+            with self.bookkeeping():
+                self._completions.pop()()
         calls = [call for call, outer in self._calls if _all_run_live(outer)]
         alike = Counter((call.place.task, call.name) for call in calls)
         for call in calls:
@@ -102,7 +105,29 @@ class Recorder(Tape):
                 summary = f"the app tried to {attempt} in a way that cannot be recorded; {advice(capture)}"
                 problem = Problem("uncaptured", place, summary, capture=capture)
                 problems.setdefault((place.node, capture or attempt), problem)
-        return list(problems.values())
+        return [*problems.values(), *self._faults]
+
+    @contextmanager
+    def bookkeeping(self, call: Call | None = None) -> Iterator[None]:
+        outer = _open_calls.get()
+        try:
+            yield
+        except Exception as error:
+            if skipped := next((one for one in outer if one is not call and not one.runs_live), None):
+                if skipped.body:  # a replay answers that call, and needs this one only to run its body
+                    skipped.body.cannot_run = "a call inside it could not be recorded"
+                return
+            what = f"the call to {named(call)}" if call and call.name else "a call"
+            summary = (
+                f"{what} went ahead, but agno-port could not record it ({type(error).__name__}: "
+                f"{printed(error)}); --capture a function of yours that makes it and returns plain data"
+            )
+            self._faults.append(Problem("uncaptured", call.place if call else self.locate(), summary))
+
+    def described(self, describe: Callable[..., Request], *call: Any) -> Request:
+        with self.bookkeeping():
+            return describe(*call)
+        return Request("function", "an undescribed function", {}, NoCodec())
 
     def swallowed_model_errors(self) -> list[Call]:
         """Failed model calls that `calls` leaves out, because the call around them ended well."""
@@ -126,7 +151,8 @@ class Recorder(Tape):
             spawn_path=spawn_paths.of(place),
         )
         if request.body:
-            call.body, self._fingerprints[id(call)] = Body(), fingerprint(request.body)
+            with self.bookkeeping(call):
+                call.body, self._fingerprints[id(call)] = Body(), fingerprint(request.body)
         call.overlaps = bool(self._under_way.get(place.task, set()) - set(map(id, _open_calls.get())))
         self._calls.append((call, _open_calls.get()))
         return call, True
@@ -148,7 +174,8 @@ class Recorder(Tape):
             if any(cls.__name__ == "GraphBubbleUp" for cls in type(error).__mro__):
                 call.runs_live = True  # an interrupt or a handoff is the graph's doing, not an answer
             elif not call.runs_live:
-                call.error = freeze_error(error)
+                with self.bookkeeping(call):
+                    call.error = freeze_error(error)
             call.finished = True
             raise
         finally:

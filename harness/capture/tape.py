@@ -2,14 +2,18 @@
 
 Each seam describes its call as a `Request` and hands over the live function. The four ways of
 calling (plain or streamed, sync or async) are written once, here.
+
+All that is done beside the live function, such as describing the call or storing its answer, is done under
+`bookkeeping`. In a live run, a fault there goes to the ledger and never to the app.
 """
 
 from __future__ import annotations
 
 import asyncio
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +22,7 @@ from harness.capture.call_sites import CallSites
 from harness.formats.recording import Call, Kind
 from harness.formats.trace import Place
 from harness.secrets.scrubber import Secrets
+from harness.values.failures import printed
 from harness.values.freeze import freeze
 from harness.values.frozen import TAG, Frozen
 from harness.values.thaw import can_rebuild, thaw
@@ -35,7 +40,12 @@ class Codec:
             return frozen
         if type(answer) is tuple:  # a tool's content and its artifact, for one
             return {TAG: "tuple", "items": [self.store(item) for item in answer]}
-        return {TAG: "text", "type": type(answer).__name__, "str": str(answer), "repr": repr(answer)}
+        return {
+            TAG: "text",
+            "type": type(answer).__name__,
+            "str": printed(answer),
+            "repr": printed(answer, repr),
+        }
 
     def answer(self, call: Call) -> Any:
         return thaw(call.response)
@@ -104,9 +114,20 @@ class Tape(ABC):
         """Wraps each stretch of time in which the real function runs."""
         with ExitStack() as stack:
             for listener in self._live_listeners:
-                stack.enter_context(listener(call))
+                with self.bookkeeping(call):
+                    manager = listener(call)
+                    manager.__enter__()
+                    stack.push(functools.partial(self._leave, call, manager))
             with spawn_paths.inside(call.name):
                 yield
+
+    def _leave(self, call: Call, manager: AbstractContextManager[None], *error: Any) -> None:
+        with self.bookkeeping(call):
+            manager.__exit__(*error)
+
+    def bookkeeping(self, call: Call | None = None) -> AbstractContextManager[None]:
+        """Wraps our own work on a call. A recorder ends the block at a fault, and lets the app go on."""
+        return nullcontext()
 
     def unrecorded(self) -> AbstractContextManager[None]:
         """For work of a live run that a replay never does. It counts as inside a call that is not stored."""
@@ -125,7 +146,7 @@ class Tape(ABC):
         """Told before the app uses the network past every seam. `attempt` reads "reach example.com"."""
 
     def described(self, describe: Callable[..., Request], *call: Any) -> Request:
-        """What `describe` makes of `call`. A replay enters a failure in the ledger."""
+        """What `describe` makes of `call`. A failure goes to the ledger."""
         return describe(*call)
 
     def checked(self, call: Call, build: Callable[[], Any]) -> Any:
@@ -168,7 +189,7 @@ class Tape(ABC):
             return self.replay(call, request.codec.answer)
         with self.live(call):
             answer = function()
-        return _kept(call, request, answer)
+        return self._kept(call, request, answer)
 
     async def acall(self, request: Request, function: Callable[[], Awaitable[Any]]) -> Any:
         call, is_live = await self.aopen(request)
@@ -179,7 +200,7 @@ class Tape(ABC):
             return self.replay(call, request.codec.answer)
         with self.live(call):
             answer = await function()
-        return _kept(call, request, answer)
+        return self._kept(call, request, answer)
 
     def stream(self, request: Request, function: Callable[[], Iterator[Any]]) -> Iterator[Any]:
         """Like `call`, chunk by chunk. A live stream that the app leaves early stays unfinished."""
@@ -197,7 +218,8 @@ class Tape(ABC):
                     chunk = next(chunks, _END)
                 if chunk is _END:
                     break
-                call.chunks.append(request.codec.store_chunk(chunk))
+                with self.bookkeeping(call):
+                    call.chunks.append(request.codec.store_chunk(chunk))
                 yield chunk
         finally:
             if hasattr(chunks, "close"):
@@ -224,13 +246,20 @@ class Tape(ABC):
                     chunk = await anext(chunks, _END)
                 if chunk is _END:
                     break
-                call.chunks.append(request.codec.store_chunk(chunk))
+                with self.bookkeeping(call):
+                    call.chunks.append(request.codec.store_chunk(chunk))
                 yield chunk
         finally:
             if hasattr(chunks, "aclose"):
                 with self.live(call):
                     await chunks.aclose()
         call.finished = True
+
+    def _kept(self, call: Call, request: Request, answer: Any) -> Any:
+        with self.bookkeeping(call):
+            call.response = None if call.runs_live else request.codec.store(answer)
+        call.finished = True
+        return answer
 
     def _recorded_chunks(self, call: Call, request: Request) -> Iterator[Any]:
         self.repeat_effects(call, after=0)
@@ -243,9 +272,3 @@ async def wait_as_recorded(call: Call) -> None:
     """Give whoever cancelled the live call the time to cancel this one."""
     if not call.finished:
         await asyncio.sleep(call.seconds + _GRACE_SECONDS)
-
-
-def _kept(call: Call, request: Request, answer: Any) -> Any:
-    call.response = None if call.runs_live else request.codec.store(answer)
-    call.finished = True
-    return answer

@@ -40,6 +40,11 @@ class Recorded:
     serial_config: dict[str, Any] | None  # to record with, if its nodes may have raced
     secrets: Audit
 
+    @property
+    def status(self) -> Status:
+        """What `check` will say of the original. `record` exits with the same code."""
+        return self.original.fault.status if self.original.fault else Status.PARITY
+
 
 def record(folder: Path, changes: dict[str, Any], *, origin: str | None, force: bool) -> Recorded:
     """Record the scenario in `folder`, with `changes` to its settings. On an error nothing is written."""

@@ -185,8 +185,13 @@ def edit(folder: Path, text: str, changes: dict[str, Any]) -> str:
         if is_kept:
             document[name] = value
         elif value is not None:
-            document[f"{name}_json"] = json.dumps(value, ensure_ascii=False)
+            document[f"{name}_json"] = _json_text(value)
     return tomlkit.dumps(document)
+
+
+def _json_text(value: Any) -> str:
+    """Half a surrogate pair cannot be in TOML, but its JSON escape can."""
+    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
 
 
 def _is_table(item: object) -> bool:
@@ -228,6 +233,8 @@ def _read_toml(path: Path, text: str) -> dict[str, Any]:
 def _toml_keeps(value: Any) -> bool:
     """TOML has no null and puts tables last, and an app may print its input in key order."""
     try:
-        return json.dumps(tomllib.loads(tomlkit.dumps({"value": value}))["value"]) == json.dumps(value)
+        return json.dumps(
+            tomllib.loads(tomlkit.dumps({"value": value}).encode().decode())["value"]
+        ) == json.dumps(value)
     except (ValueError, TypeError):
         return False

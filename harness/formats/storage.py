@@ -60,6 +60,11 @@ def dumps(kind: str, version: int, body: Mapping[str, Frozen]) -> str:
     return _LIST_OF_NUMBERS.sub(lambda found: f"[{' '.join(found[1].split())}]", text) + "\n"
 
 
+def model_as_json(model: BaseModel) -> str:
+    """pydantic's own JSON has no way to hold half a surrogate pair."""
+    return json.dumps(model.model_dump())
+
+
 def load(path: Path, kind: str, version: int, shape: type[Document]) -> Document:
     text = read_text(path)
     try:

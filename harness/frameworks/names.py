@@ -15,6 +15,7 @@ LANGGRAPH_CORE_MODULE = "langgraph.types"  # can be imported only if LangGraph i
 LANGGRAPH_STORE_MODULE = "langgraph.store.memory"  # comes with its savers, which a migrated app may keep
 LANGGRAPH_SAVERS = "langgraph.checkpoint"
 LANGGRAPH_STORES = "langgraph.store"
+SERVER_RUNTIME = "ServerRuntime"  # the annotation by which a graph factory asks LangGraph's server for one
 AGNO_MESSAGE_MODULE = "agno.models.message"
 
 # LangGraph and our engine publish the running task under these keys of its config's `metadata`.

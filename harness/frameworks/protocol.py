@@ -193,6 +193,10 @@ class Framework(Protocol):
         """What makes empty stores in memory. The `embed` of `index` may be a function or a model's name."""
         return None
 
+    def server_runtime(self, store: Store, context: Any, is_for_a_run: bool) -> Any:
+        """What its server gives a graph factory that asks for the runtime. None if it has no such thing."""
+        return None
+
     def copy_of_store(self, store: Store) -> Store | None:
         """None unless it is this framework's store in memory."""
         return None

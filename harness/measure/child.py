@@ -8,6 +8,7 @@ Last comes a round under the observer, which must match the checked run at every
 from __future__ import annotations
 
 import gc
+import json
 import os
 import threading
 from pathlib import Path
@@ -47,7 +48,7 @@ def _cause_of(error: Exception) -> str:
 class _Side:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._job = MeasureJob.model_validate_json((folder / "job").read_bytes())
+        self._job = MeasureJob.model_validate(json.loads((folder / "job").read_bytes()))
         self._checked = trace.load(folder / scenarios.TRACE_FILE)
         self._interleaver = Interleaver()
         self.rounds = Rounds(self._job.job, folder.parent)

@@ -109,7 +109,7 @@ def measure_sides(*sides: tuple[MeasureJob, Trace]) -> list[Measured]:
         cause = "its process gave no answer"
         try:
             for folder, (order, checked) in zip(folders, sides, strict=True):
-                files = {"job": order.model_dump_json(), scenarios.TRACE_FILE: trace.dumps(checked)}
+                files = {"job": storage.model_as_json(order), scenarios.TRACE_FILE: trace.dumps(checked)}
                 storage.write_files({folder / name: text for name, text in files.items()})
             commands = [[*PYTHON, "harness.measure.child", str(folder)] for folder in folders]
             run_child("harness.measure.interleaver", _Sides(commands=commands), lambda _: None, timeout)

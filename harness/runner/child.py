@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import json
 import os
 import threading
 import traceback
@@ -34,7 +35,7 @@ _SECONDS_TO_EXIT = 5  # enough for the app's exit handlers
 
 
 def main(job_path: Path, outcome_path: Path) -> None:
-    job, setup = Job.model_validate_json(job_path.read_bytes()), None
+    job, setup = Job.model_validate(json.loads(job_path.read_bytes())), None
     try:
         observer = Observer()
         if job.mode == "self-test":

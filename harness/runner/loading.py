@@ -14,6 +14,7 @@ from typing import Any
 from harness.errors import BadInput
 from harness.frameworks.names import ENGINE_PACKAGE
 from harness.runner import preloading
+from harness.values.failures import printed
 
 _OUR_FOLDERS = [Path(__file__).resolve().parents[2] / package for package in ("harness", ENGINE_PACKAGE)]
 
@@ -91,7 +92,7 @@ def explain(error: BaseException) -> str:
         if not any(Path(frame.filename).is_relative_to(folder) for folder in _OUR_FOLDERS)
     ]
     where = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
-    return f"{type(error).__name__}: {error}{where}"
+    return f"{type(error).__name__}: {printed(error)}{where}"
 
 
 def _import_file(path: Path) -> ModuleType:

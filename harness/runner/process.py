@@ -151,7 +151,7 @@ def _exchange(
 ) -> Answer:
     with cleanup.scratch_folder() as folder:
         files = _Files(*(Path(folder, name) for name in _Files._fields))
-        files.request.write_text(request.model_dump_json(), encoding="utf-8")
+        files.request.write_text(storage.model_as_json(request), encoding="utf-8")
         with OutputTail(files.log) as output, supervisor.supervising(folder):
             status = run(files, output)
         if files.answer.exists():

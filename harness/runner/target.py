@@ -8,9 +8,8 @@ from __future__ import annotations
 import asyncio
 import copy
 import functools
-import inspect
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
+from contextlib import AsyncExitStack
 from typing import Any
 
 from langchain_core.embeddings import Embeddings
@@ -20,8 +19,7 @@ from harness.formats.port import Port
 from harness.frameworks.adapters import FRAMEWORKS, is_graph, runner_of
 from harness.frameworks.graph_runner import first_given, on_a_thread, run_sync
 from harness.frameworks.protocol import RunInputs, Server, Store
-from harness.patching.wrapping import signature_of
-from harness.runner import entry_points, loading
+from harness.runner import entry_points, factories, loading
 from harness.runner.langgraph_json import Index
 
 
@@ -101,18 +99,13 @@ class Target:
         return lambda input: finish(runner.run(inputs(input), is_async=is_async))
 
     async def _serve(self, inputs: RunInputs, server: Server) -> Any:
-        """Run it as LangGraph's server would. A factory gets the config, and may be a context manager."""
+        """Run it as LangGraph's server would."""
         inputs = inputs._replace(config=on_a_thread(inputs.config))
+        server = server._replace(new_store=functools.cache(server.new_store))  # a factory gets the run's
         async with AsyncExitStack() as stack:
             found = self._found
             if not is_graph(found):
-                found = found(inputs.config) if signature_of(found).parameters else found()
-            if inspect.isawaitable(found):
-                found = await found
-            elif isinstance(found, AbstractAsyncContextManager):
-                found = await stack.enter_async_context(found)
-            elif isinstance(found, AbstractContextManager):
-                found = stack.enter_context(found)
+                found = await factories.build(found, inputs, server, stack)
             if (runner := runner_of(found)) is None:
                 raise BadInput(f"a server needs a graph, but the target gives a {type(found).__name__}")
             return await runner.serve(inputs, server)

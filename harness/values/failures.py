@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dis
+from collections.abc import Callable
 from typing import Any
 
 from harness.frameworks.names import GRAPH_PACKAGES
@@ -14,8 +15,16 @@ from harness.values.thaw import CannotRebuild, can_rebuild, loaded_class, thaw
 
 def describe(error: BaseException) -> Frozen:
     """What a trace keeps. Each engine words its own errors, so their text is a note, not the message."""
-    text = {"engine_says" if _raised_by_an_engine(error) else "message": str(error)}
+    text = {"engine_says" if _raised_by_an_engine(error) else "message": printed(error)}
     return {"raises": type(error).__name__, **text}
+
+
+def printed(value: object, way: Callable[[object], str] = str) -> str:
+    """The app's own `__str__` may fail, and the app need never have called it."""
+    try:
+        return way(value)
+    except Exception:
+        return f"<{type(value).__name__} that cannot be printed>"
 
 
 def freeze_error(error: BaseException) -> Frozen:
@@ -23,9 +32,9 @@ def freeze_error(error: BaseException) -> Frozen:
     arguments = freeze(list(error.args))
     return {
         "classes": [f"{c.__module__}:{c.__name__}" for c in type(error).__mro__ if issubclass(c, Exception)],
-        "str": str(error),
-        "repr": repr(error),
-        "args": arguments if can_rebuild(arguments) else [str(error)],
+        "str": printed(error),
+        "repr": printed(error, repr),
+        "args": arguments if can_rebuild(arguments) else [printed(error)],
         "attributes": {name: value for name, value in attributes.items() if can_rebuild(value)},
     }
 
@@ -60,7 +69,7 @@ def _blank(cls: Any, frozen: Frozen) -> Exception:
 
 def _printed(error: Exception) -> tuple[str, ...]:
     try:
-        return str(error), repr(error)
+        return printed(error), printed(error, repr)
     except AttributeError:  # it prints an attribute that could not be recorded
         return ()
 

@@ -31,8 +31,9 @@ class TaskFunctions(NamedTuple):
 
 def note_event(recorder: Recorder, event: Any) -> None:
     if recorder.is_inside_a_call():
-        value = Codec().store(event)
-        recorder.effect_seen(lambda after: Effect("event", value, after=after))
+        with recorder.bookkeeping():
+            value = Codec().store(event)
+            recorder.effect_seen(lambda after: Effect("event", value, after=after))
 
 
 def note_update(recorder: Recorder, writes: list[tuple[str, Any]]) -> None:

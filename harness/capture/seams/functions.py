@@ -32,9 +32,13 @@ def capture(tape: Tape, name: str, found: Any) -> None:
         way = tape.astream
 
     def through_tape(*args: Any, **kwargs: Any) -> Any:
-        bound = signature.bind(*args, **kwargs)
+        try:
+            bound = signature.bind(*args, **kwargs)
+        except TypeError:
+            return original(*args, **kwargs)  # it says what is wrong, in Python's words
         bound.apply_defaults()
-        return way(_request(tape, name, bound.arguments, original), lambda: original(*args, **kwargs))
+        request = tape.described(_request, tape, name, bound.arguments, original)
+        return way(request, lambda: original(*args, **kwargs))
 
     redirect(function, through_tape, is_async=is_async)
     patch(function, "__wrapped__", original)

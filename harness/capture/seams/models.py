@@ -13,7 +13,7 @@ import json
 import marshal
 import operator
 import re
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import aclosing, closing
 from types import FunctionType
 from typing import Any
@@ -21,7 +21,7 @@ from urllib.parse import urlsplit
 
 from langchain_core.embeddings import Embeddings
 from langchain_core.language_models.chat_models import BaseChatModel, generate_from_stream
-from langchain_core.messages import AIMessageChunk
+from langchain_core.messages import AIMessageChunk, BaseMessage, convert_to_messages
 from langchain_core.outputs import (
     ChatGeneration,
     ChatGenerationChunk,
@@ -89,10 +89,11 @@ def install(tape: Tape) -> None:
 def _install_for_chat(tape: Tape) -> None:
     def through(make_call: Callable[..., Any]) -> Wrap:
         def wrap(method: Callable[..., Any]) -> Callable[..., Any]:
-            def wrapper(model: Any, /, messages: Any, *args: Any, **kwargs: Any) -> Any:
-                options = {"stop": args[0], **kwargs} if args else kwargs
+            def wrapper(model: Any, /, *args: Any, **kwargs: Any) -> Any:
+                options = dict(zip(("messages", "stop"), args, strict=False)) | kwargs
+                messages = options.pop("messages", None)
                 request = tape.described(_chat_request, tape, model, method, messages, options)
-                return make_call(request, lambda: method(model, messages, *args, **kwargs))
+                return make_call(request, lambda: method(model, *args, **kwargs))
 
             return wrapper
 
@@ -160,6 +161,7 @@ def unfrozen_request(messages: Any) -> Request:
 def _chat_request(
     tape: Tape, model: Any, method: Callable[..., Any], messages: Any, options: dict[str, Any]
 ) -> Request:
+    messages = _as_messages(messages)
     if not tape.freezes_requests:
         return unfrozen_request(messages)
     name = introduce(tape, model)
@@ -169,6 +171,21 @@ def _chat_request(
         "settings": settings_of(model, name, options),
     }
     return Request("model", name, content, Generations(schemas), body=_body_of(model, method))
+
+
+def _as_messages(given: Any) -> Sequence[Any]:
+    """A subclass may hand `_generate` whatever its `invoke` was given."""
+    if type(given) is list and all(BaseMessage in type(one).__mro__ for one in given):
+        return given
+    if hasattr(given, "to_messages"):
+        return list(given.to_messages())
+    return convert_to_messages([given] if isinstance(given, str | dict | BaseMessage) else _rereadable(given))
+
+
+def _rereadable(items: Any) -> Any:
+    if isinstance(items, Iterator):
+        raise TypeError("the model's input is an iterator, which only the model may read")
+    return items
 
 
 def _body_of(model: Any, method: Callable[..., Any]) -> dict[str, object]:
@@ -307,7 +324,7 @@ def _completion_request(
     tape: Tape, model: Any, method: Callable[..., Any], options: dict[str, Any]
 ) -> Request:
     prompts = options.pop("prompts" if "prompts" in options else "prompt")
-    texts = [prompts] if isinstance(prompts, str) else prompts
+    texts = [prompts] if isinstance(prompts, str) else _rereadable(prompts)
     name = introduce(tape, model)
     messages = [{"role": "prompt", "content": str(text)} for text in texts]
     content = {"messages": messages, "settings": settings_of(model, name, options)}

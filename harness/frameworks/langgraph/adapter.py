@@ -103,6 +103,15 @@ class LangGraphAdapter(Framework):
         settings: Any = index and index | {"embed": ensure_embeddings(index["embed"])}
         return functools.partial(classes.InMemoryStore, index=settings)
 
+    def server_runtime(self, store: Store, context: Any, is_for_a_run: bool) -> Any:
+        try:
+            from langgraph_sdk.runtime import _ExecutionRuntime, _ReadRuntime
+        except ImportError:
+            return None
+        if is_for_a_run:
+            return _ExecutionRuntime(access_context="threads.create_run", store=store, context=context)
+        return _ReadRuntime(access_context="assistants.read", store=store)
+
     def copy_of_store(self, store: Store) -> Store | None:
         if not _derives_from(store, classes.InMemoryStore):
             return None
