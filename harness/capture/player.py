@@ -25,6 +25,7 @@ from harness.capture.bodies.fingerprint import fingerprint
 from harness.capture.bodies.reruns import Rerun, change_between
 from harness.capture.call_sites import Site, advice
 from harness.capture.matching import CallIndex, MatchableCall
+from harness.capture.order import moments
 from harness.capture.seams import effects
 from harness.capture.tape import Request, Tape
 from harness.formats.ledger import Problem, ReplayError
@@ -147,7 +148,7 @@ class Player(Tape):
                 index.add_defaults(call, self.secrets.scrub(freeze_argument(request.defaults)))
             entry, has_same_ids = index.match(actual) or (self._miss(index, actual), False)
             entry.is_used = True
-            made.append(Made(self._positions[id(entry.call)], place, call.spawn_path))
+            made.append(Made(self._positions[id(entry.call)], place, moments.mark(call.spawn_path)))
         if change := self._change_in_body(entry.call, request, is_inner=outer is not None):
             return self._begin_rerun(entry.call, request, change), True
         call = dataclasses.replace(entry.call) if has_same_ids else _for_ids_of(request.content, entry.call)

@@ -22,6 +22,7 @@ from typing import Any, NoReturn
 from harness.capture import spawn_paths
 from harness.capture.bodies.fingerprint import Fingerprint, fingerprint
 from harness.capture.call_sites import Site, advice
+from harness.capture.order import moments
 from harness.capture.tape import NoCodec, Request, Tape
 from harness.formats import storage
 from harness.formats.ledger import Problem
@@ -150,6 +151,7 @@ class Recorder(Tape):
             finished=False,
             spawn_path=spawn_paths.of(place),
         )
+        call.span = moments.mark(call.spawn_path)
         if request.body:
             with self.bookkeeping(call):
                 call.body, self._fingerprints[id(call)] = Body(), fingerprint(request.body)

@@ -93,19 +93,25 @@ def bookmark() -> Callable[[], None]:
     return rewind
 
 
-def _next_step() -> _Path:
-    """The next step, if it is the app that is starting something."""
+def is_the_apps_spawn() -> bool:
+    """Whether it is the app that is starting a thread or a task."""
     for frame in callers():
         module, code = module_of(frame), frame.f_code
         if is_app(frame) or (
             module.startswith("langchain_core") and _LANGCHAIN_SPAWNS.search(code.co_qualname)
         ):
-            place = _locate[0]()
-            counter = _counters.setdefault((place.task, _enclosing.get(), *of(place)), itertools.count())
-            return ((place.task, next(counter)),)
+            return True
         if not module.startswith(_PASSED_THROUGH) or code.co_name in _NOT_A_SPAWN:
             break
-    return ()
+    return False
+
+
+def _next_step() -> _Path:
+    if not is_the_apps_spawn():
+        return ()
+    place = _locate[0]()
+    counter = _counters.setdefault((place.task, _enclosing.get(), *of(place)), itertools.count())
+    return ((place.task, next(counter)),)
 
 
 @contextmanager

@@ -95,7 +95,7 @@ class Verdict:
     noise: Noise | None = None  # of a baseline that differs
     rules: Sequence[RuleUse] = ()  # at parity
     remarks: Sequence[str] = ()  # at parity: what was not compared, or differs and does not count
-    rests_on_a_detail: bool = False  # which may have been equal by luck in the original's runs
+    rests_on_a_detail: bool = False  # or on an order; either may have been equal by luck in the original
 
     @property
     def sides(self) -> tuple[str, str]:
@@ -132,7 +132,7 @@ def judge(
         _borrowed(run),
     )
     if status is not Status.PARITY:
-        return verdict
+        return dataclasses.replace(verdict, rests_on_a_detail=bool(found and found.may_be_chance))
     details = Details(reference, run.trace, options.port)
     if found := details.first_finding(options.rules):
         return dataclasses.replace(verdict, status=Status.DIVERGED, finding=found, rests_on_a_detail=True)
@@ -193,9 +193,9 @@ def _compared(
     if finding := first_finding(reference.trace, run, compared, disorder):
         finding = dataclasses.replace(finding, summary=finding.summary + _hint_of_threads(reference, run))
         return Status.DIVERGED if finding.is_compared else Status.STALE, finding
-    if finding := order.across_steps(reference, run, options.port) or _changed_input(
-        reference, run, compared
-    ):
+    if finding := order.across_steps(
+        reference, run, options.port, is_same_app=options.role is not Role.PORT
+    ) or _changed_input(reference, run, compared):
         return Status.DIVERGED, finding
     has_own_secrets = reference.secret_pairs is None and run.rekeyed and run.rekeyed.marks
     if has_own_secrets and not options.secrets_by_place:

@@ -51,6 +51,7 @@ class Finding:
     actual: str | None = None
     details: tuple[str, ...] = ()  # all that differs there, if that is more than the first difference says
     is_compared: bool = True  # False for a value that is neither known to be the same nor to differ
+    may_be_chance: bool = False  # the original's runs may have agreed by luck, which more of them would show
 
 
 def first_finding(

@@ -2,15 +2,14 @@
 
 A replay answers any call at any time, so a port that charges before it approves can end in the very same
 state. Order is therefore judged apart from state, and only here. It counts where the original is sure to keep
-it, and not where the original's own threads race. There are five kinds:
+it, and not where the original's own threads race. There are four kinds:
 
-- the calls that one task makes one after another;
 - an Agno step and the steps that lead to it, which must not be branches of one `Parallel`;
 - the branches of an Agno `Parallel`, whose result must not depend on which runs first;
-- the graphs that one caller runs one after another;
+- the calls and graph runs of which one waits for the other, by whatever means (see `precedence`);
 - the step in which a call is made, or for a port with steps of its own, its side of each pause.
 
-`within_steps` finds the first three, which compete by place with any other finding. `across_steps` finds the
+`within_steps` finds the first two, which compete by place with any other finding. `across_steps` finds the
 last two. It looks up places of one trace in the other, so it is for traces that agree in all else.
 
 A call's address is the indexes of its run, step and task, repeated for each nested graph, and then the number
@@ -19,20 +18,22 @@ of graphs that its task had run by then. A call outside any graph has only that 
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 from harness.compare.by_states import dependencies
 from harness.compare.comparison import CompareOptions, Comparison
 from harness.compare.findings import Finding
-from harness.compare.pairing import paired_runs
+from harness.compare.pairing import has_moved_runs, in_order_of, opening
 from harness.compare.points import AFTER
+from harness.compare.precedence import Deed, Timeline, overtakings
 from harness.compare.reference import Reference
-from harness.formats.outcome import Outcome
+from harness.formats.outcome import Made, Outcome
 from harness.formats.port import BRANCH_ORDERS, Port
 from harness.formats.recording import Call, named, with_inner_calls
-from harness.formats.trace import Address, Place, Run, Step, Task, Trace
+from harness.formats.trace import Address, Place, Run, Span, Step, Task, Trace, nested_prefix
 from harness.formats.workflow_trace import (
     AGNO,
     are_concurrent,
@@ -47,12 +48,14 @@ from harness.values.frozen import Digests, Frozen
 from harness.values.ids import canonical
 
 _SHOWN = 80  # characters of each value
+_NODES_SHOWN = 3  # to name a graph by
 _DOES_NOT_WAIT = (
     "the node does not wait for one that leads to it "
     "(they are in two branches of one Parallel, so neither waits for the other)"
 )
 
 _Made = list[tuple[Call, Place]]  # recorded calls, each with where the candidate made it, in that order
+_Runs = list[tuple[Run, Place]]  # each with its caller
 
 
 def other_schedules(run: Outcome, port: Port) -> dict[str, dict[str, Any]]:
@@ -73,13 +76,14 @@ def other_schedules(run: Outcome, port: Port) -> dict[str, dict[str, Any]]:
 def within_steps(
     reference: Reference, run: Outcome, reruns: Mapping[str, Outcome], options: CompareOptions
 ) -> Iterator[Finding]:
-    yield from _swapped_calls(reference, run)
-    yield from _swapped_calls_in_bodies(reference, run)
     yield from _steps_that_do_not_wait(reference.trace, run.trace, options.port)
     yield from itertools.islice(_racing_branches(run, reruns, options), 1)
 
 
-def across_steps(reference: Reference, run: Outcome, port: Port) -> Finding | None:
+def across_steps(
+    reference: Reference, run: Outcome, port: Port, *, is_same_app: bool = False
+) -> Finding | None:
+    """With `is_same_app`, the candidate is the scenario's own target."""
     recorded = reference.recorded or reference.trace
     by_place = sorted(run.made, key=lambda one: one.place.address)
     made = [(reference.calls[one.position], one.place) for one in by_place]
@@ -87,58 +91,108 @@ def across_steps(reference: Reference, run: Outcome, port: Port) -> Finding | No
     if port.compare == "writes" or is_hand_written(run.trace):
         made = _paired_by_order(made) if _are_sequential(expected, actual) else []
         overtaking = _overtaking_calls(made, actual) if port.compare == "steps" else ()
-        return next(itertools.chain(_calls_across_a_pause(made, expected, actual), overtaking), None)
-    if _swapped_graphs(recorded, reference.trace, is_renamed=False):
-        return None  # the app's own order of graphs varies, and with it each call's place
+        not_waiting = _not_waiting(reference, run, None, is_same_app)
+        return next(
+            itertools.chain(_calls_across_a_pause(made, expected, actual), overtaking, not_waiting), None
+        )
+    not_waiting = _not_waiting(reference, run, port, is_same_app)
     renamed = port.in_original_nodes(run.trace)
-    if place := _swapped_graphs(reference.trace, renamed, is_renamed=bool(port.nodes)):
-        return Finding("the graphs that the original runs one after another run in another order", place)
-    return next(_calls_in_another_step(made, expected, renamed.runs), None)
+    if any(
+        has_moved_runs(recorded, trace, is_renamed=bool(port.nodes)) for trace in (reference.trace, renamed)
+    ):
+        return next(not_waiting, None)  # graphs have changed places, and with them each call
+    made = [(_as_the_baseline_made(reference, one.position), one.place) for one in by_place]
+    return next(itertools.chain(_calls_in_another_step(made, expected, renamed.runs), not_waiting), None)
 
 
-# The calls of one task
+# What waits for what
 
 
-def _swapped_calls(reference: Reference, run: Outcome) -> Iterator[Finding]:
-    """Only an order that the baseline shares with the live run is the app's own."""
-    steady = _calls_by_task(reference, reference.baseline) if reference.baseline else None
-    for task, made in _calls_by_task(reference, run).items():
-        recorded = sorted(made)
-        if made != recorded and (steady is None or steady.get(task) == recorded):
-            pairs = (
-                (reference.calls[a], reference.calls[b])
-                for a, b in zip(made, recorded, strict=True)
-                if a != b
-            )
-            early, late = next(pairs)
-            summary = (
-                f"its call to {early.name} comes before one to {late.name} that the original makes first"
-            )
-            yield Finding(summary, late.place)
+def _not_waiting(
+    reference: Reference, run: Outcome, port: Port | None, is_same_app: bool
+) -> Iterator[Finding]:
+    """`port` is None if it has graphs and steps of its own. Calls are numbered first, and then runs."""
+    calls = with_inner_calls(reference.calls)
+    recorded = reference.recorded or reference.trace
+    runs = _runs(recorded) if port else []
+
+    def timeline(trace: Trace, made: Iterable[Made]) -> Timeline:
+        deeds = {one.position: Deed(one.span, one.place) for one in made if one.span}
+        paired = _runs_in_order_of(recorded, trace, port) if port else []
+        for number, (_, (one, caller)) in enumerate(zip(runs, paired, strict=False), len(calls)):
+            if one.span:
+                deeds[number] = Deed(one.span, caller)
+        return Timeline(trace.moments, deeds)
+
+    def likeness(number: int) -> str:
+        if number < len(calls):
+            return Digests().of([calls[number].name, canonical(calls[number].request)])
+        return opening(runs[number - len(calls)][0])
+
+    def name(number: int) -> str:
+        if number < len(calls):
+            return f"call to {named(calls[number])}"
+        nodes = ", ".join(runs[number - len(calls)][0].nodes[:_NODES_SHOWN])
+        return f"run of the graph with {nodes}"
+
+    baselines = filter(None, (reference.baseline, *reference.further_baselines))
+    originals = [timeline(one.trace, _all_made(one)) for one in baselines if one.trace.moments]
+    live = timeline(recorded, (Made(position, call.place, call.span) for position, call in enumerate(calls)))
+    candidate = timeline(port.in_original_nodes(run.trace) if port else run.trace, _all_made(run))
+    if recorded.moments:
+        # A baseline skips the bodies that a port has to run.
+        groups = [[*originals, live], [_only(live, range(len(reference.calls), len(calls)))]]
+    else:
+        groups = [originals or [_without_moments(calls, runs, candidate)]]
+    for group in groups:
+        found = overtakings(group, candidate, likeness, is_same_app=is_same_app, is_restructured=not port)
+        for first, second, is_swapped in found:
+            verb = "comes before" if is_swapped else "does not wait for"
+            summary = f"its {name(second)} {verb} its {name(first)}, which the original waits for"
+            yield Finding(summary, group[-1].deeds[second].place, may_be_chance=True)
 
 
-def _swapped_calls_in_bodies(reference: Reference, run: Outcome) -> Iterator[Finding]:
-    calls = with_inner_calls(reference.calls) if run.reruns else []
-    for position, made in ((rerun.position, rerun.made) for rerun in run.reruns):
-        inner = [calls[one.position] for one in made]
-        if not any(call.overlaps or call.spawn_path != inner[0].spawn_path for call in inner):
-            for early, late in itertools.pairwise(made):
-                if early.position > late.position:
-                    swap = f"{calls[early.position].name} before {calls[late.position].name}"
-                    summary = f"{named(calls[position])} has changed, and now calls {swap}"
-                    yield Finding(summary, calls[position].place)
+def _all_made(run: Outcome) -> list[Made]:
+    return [*run.made, *(one for rerun in run.reruns for one in rerun.made)]
 
 
-def _calls_by_task(reference: Reference, run: Outcome) -> dict[str | None, list[int]]:
-    """For each task that made no calls concurrently: their positions in the recording, as it made them."""
-    concurrent = {
-        one.place.task for one in run.made if one.spawn_path or reference.calls[one.position].overlaps
+def _only(timeline: Timeline, numbers: range) -> Timeline:
+    return Timeline(timeline.moments, {n: deed for n, deed in timeline.deeds.items() if n in numbers})
+
+
+def _without_moments(calls: list[Call], runs: _Runs, candidate: Timeline) -> Timeline:
+    """What formats 1 and 2 tell: the order of a task that makes no calls concurrently, and of a sequence."""
+    spawning = {
+        deed.place.task for n, deed in candidate.deeds.items() if n < len(calls) and deed.span.is_spawned
     }
-    by_task: dict[str | None, list[int]] = {}
-    for one in run.made:
-        if one.place.task not in concurrent:
-            by_task.setdefault(one.place.task, []).append(one.position)
-    return by_task
+    spawning |= {deed.place.task for deed in candidate.deeds.values() if deed.span.spawn_path}
+    concurrent = spawning | {call.place.task for call in calls if call.overlaps}
+    chains: list[tuple[Hashable, Place]] = [
+        (object() if call.place.task in concurrent else call.place.task, call.place) for call in calls
+    ]
+    chains += [((*caller.address[:-1], one.sequence_id), caller) for one, caller in runs]
+    moments, latest = list[list[int]](), dict[Hashable, int]()
+    for moment, (chain, _) in enumerate(chains, 1):
+        moments.append([latest[chain]] if chain in latest else [])
+        latest[chain] = moment
+    return Timeline(moments, {n: Deed(Span(n + 1, n + 1), place) for n, (_, place) in enumerate(chains)})
+
+
+def _runs_in_order_of(expected: Trace, actual: Trace, port: Port) -> _Runs:
+    return _runs(in_order_of(expected, actual, is_renamed=bool(port.nodes)))
+
+
+def _runs(trace: Trace) -> _Runs:
+    def below(runs: list[Run], caller: Place) -> Iterator[tuple[Run, Place]]:
+        prefix = nested_prefix(caller.node) if caller.node else ""
+        for index, run in enumerate(runs):
+            yield run, dataclasses.replace(caller, address=[*caller.address, index])
+            for number, step in enumerate(run.steps):
+                for position, task in enumerate(step.tasks):
+                    address = [*caller.address, index, number, position]
+                    yield from below(task.runs, Place(address, step.number, prefix + task.node, str(address)))
+
+    return list(below(trace.runs, Place([])))
 
 
 # The branches of an Agno Parallel
@@ -224,30 +278,23 @@ def _writers(one: Step, other: Step, path: str, port: Port) -> str:
     return ", ".join(sorted({node for node, _ in writes[0] ^ writes[1]}))
 
 
-# The graphs of one caller
-
-
-def _swapped_graphs(expected: Trace, actual: Trace, *, is_renamed: bool) -> Place | None:
-    """The first caller that runs two graphs one after the other in both traces, but in opposite orders."""
-    for caller, pairs in paired_runs(expected, actual, is_renamed=is_renamed):
-        latest: dict[tuple[int, int], int] = {}
-        for one, other, position in pairs:
-            if latest.get((one.sequence_id, other.sequence_id), 0) > position:
-                return caller
-            latest[one.sequence_id, other.sequence_id] = position
-    return None
-
-
 # The step of a call
+
+
+def _as_the_baseline_made(reference: Reference, position: int) -> Call:
+    """An old recording does not say whether a lone call was spawned."""
+    call = reference.calls[position]
+    if call.span or reference.baseline is None:
+        return call
+    spans = (one.span for one in reference.baseline.made if one.position == position)
+    return dataclasses.replace(call, span=next(spans, None))
 
 
 def _calls_in_another_step(made: _Made, expected: list[Run], actual: list[Run]) -> Iterator[Finding]:
     for call, place in made:
         was, now = call.place, place.address
         is_early = now < was.address
-        if (is_early or not _is_spawned(call)) and _are_ordered(
-            was.address, now, expected, actual, call.spawn_path
-        ):
+        if not _may_move(call, is_early=is_early) and _are_ordered(was.address, now, expected, actual, call):
             there = f"in step {was.step}, node {was.node}" if was.node else "outside the graph"
             when = "earlier" if is_early else "later"
             yield Finding(f"it calls {call.name} {when} than the original, which does so {there}", place)
@@ -257,9 +304,9 @@ def _calls_across_a_pause(made: _Made, expected: list[Run], actual: list[Run]) -
     """A port with steps of its own may move a call, but not past a person's answer."""
     for call, place in made:
         was, now = _pauses_before(call.place, expected), _pauses_before(place, actual)
-        if max(now) < min(was):
+        if max(now) < min(was) and not _may_move(call, is_early=True):
             yield Finding(f"it calls {call.name} before a pause, and the original only after it", place)
-        elif min(now) > max(was) and not _is_spawned(call):
+        elif min(now) > max(was) and not _may_move(call, is_early=False):
             yield Finding(f"it calls {call.name} after a pause, and the original before it", place)
 
 
@@ -269,7 +316,9 @@ def _overtaking_calls(made: _Made, actual: list[Run]) -> Iterator[Finding]:
     for call, place in ((call, place) for call, place in made if call.place.node and place.node):
         if ahead is None or call.place.address[:2] >= ahead[0].place.address[:2]:
             ahead = call, place
-        elif not (_is_spawned(call) or _share_a_parallel(actual, ahead[1].address, place.address)):
+        elif not (
+            _may_move(call, is_early=False) or _share_a_parallel(actual, ahead[1].address, place.address)
+        ):
             first = f"{call.name}, which the original calls first, in node {call.place.node}"
             yield Finding(f"it calls {ahead[0].name} before {first}", ahead[1])
 
@@ -289,28 +338,29 @@ def _share_a_parallel(runs: list[Run], one: Address, other: Address) -> bool:
     return one[:2] == other[:2] and are_concurrent(tasks[one[2]], tasks[other[2]])
 
 
-def _is_spawned(call: Call) -> bool:
-    """A task that the app starts and does not wait for gets to its call whenever the loop lets it."""
-    return any(isinstance(step, int) for step in call.spawn_path)
+def _may_move(call: Call, *, is_early: bool) -> bool:
+    """What the app spawns gets to its call whenever it may, though not before the task that started it."""
+    path = call.span.spawn_path if call.span else call.spawn_path
+    if any(isinstance(step, int) for step in path):
+        return not is_early or call.place.task is None
+    # It has outlived that task, so even its recorded place is down to timing.
+    return call.span is not None and call.span.is_spawned
 
 
-def _are_ordered(
-    was: Address, now: Address, expected: list[Run], actual: list[Run], spawn_path: list[int | str]
-) -> bool:
+def _are_ordered(was: Address, now: Address, expected: list[Run], actual: list[Run], call: Call) -> bool:
     """Whether one of two calls' addresses is sure to come before the other."""
     if not _are_sequential(expected, actual):
         return False
     if len(was) == len(now) == 1:
-        # A graph on another spawn path of the original, such as a sibling tool's, begins whenever it gets to.
-        return any(
-            run.spawn_path == spawn_path for run in expected[min(was[0], now[0]) : max(was[0], now[0])]
-        )
+        # The side of a graph that its caller runs. With moments, `precedence` knows better.
+        between = expected[min(was[0], now[0]) : max(was[0], now[0])]
+        return call.span is None and any(run.spawn_path == call.spawn_path for run in between)
     if len(was) == 1 or len(now) == 1:
         return _runs_at(was).isdisjoint(_runs_at(now))
     if was[:3] != now[:3]:
         return was[:2] != now[:2]
     one, other = (runs[now[0]].steps[now[1]].tasks[now[2]] for runs in (expected, actual))
-    return one.node == other.node and _are_ordered(was[3:], now[3:], one.runs, other.runs, spawn_path)
+    return one.node == other.node and _are_ordered(was[3:], now[3:], one.runs, other.runs, call)
 
 
 def _are_sequential(expected: list[Run], actual: list[Run]) -> bool:

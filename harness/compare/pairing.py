@@ -4,48 +4,43 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TypeVar
 
-from harness.formats.trace import Place, Run, Trace, nested_prefix
+from harness.formats.trace import Run, Trace
 from harness.values.frozen import Digests
 from harness.values.ids import canonical
 
 Item = TypeVar("Item")
-PairedRun = tuple[Run, Run, int]  # the expected run, the actual one, and where that came among its caller's
 
 
 def in_order_of(expected: Trace, actual: Trace, *, is_renamed: bool) -> Trace:
     """Graphs that one caller runs concurrently start in any order, and a step lists its nodes by name."""
-    return dataclasses.replace(actual, runs=_Pairing(is_renamed).runs(expected.runs, actual.runs, Place([])))
+    return dataclasses.replace(actual, runs=_Pairing(is_renamed).runs(expected.runs, actual.runs))
 
 
-def paired_runs(expected: Trace, actual: Trace, *, is_renamed: bool) -> list[tuple[Place, list[PairedRun]]]:
-    """For each caller of several graphs, outermost first: which of its runs stands for which."""
+def has_moved_runs(expected: Trace, actual: Trace, *, is_renamed: bool) -> bool:
+    """Whether any caller starts its graphs in another order."""
     pairing = _Pairing(is_renamed)
-    pairing.runs(expected.runs, actual.runs, Place([]))
-    return pairing.callers
+    pairing.runs(expected.runs, actual.runs)
+    return pairing.has_moved
 
 
 @dataclass
 class _Pairing:
     is_renamed: bool
-    callers: list[tuple[Place, list[PairedRun]]] = field(default_factory=list)
+    has_moved: bool = False
 
-    def runs(self, expected: list[Run], actual: list[Run], caller: Place) -> list[Run]:
+    def runs(self, expected: list[Run], actual: list[Run]) -> list[Run]:
         if len(actual) > 1:
-            order = _order(expected, actual, _opening)
+            order = _order(expected, actual, opening)
             actual = [actual[position] for position in order]
-            self.callers.append((caller, list(zip(expected, actual, order, strict=False))))
-        pairs = enumerate(zip(expected, actual, strict=False))
-        paired = [
-            self._nested(expected_one, actual_one, caller, index)
-            for index, (expected_one, actual_one) in pairs
-        ]
+            self.has_moved |= order != sorted(order)
+        paired = [self._nested(one, other) for one, other in zip(expected, actual, strict=False)]
         return paired + actual[len(paired) :]
 
-    def _nested(self, expected: Run, actual: Run, caller: Place, run: int) -> Run:
-        steps, prefix = list(actual.steps), nested_prefix(caller.node) if caller.node else ""
+    def _nested(self, expected: Run, actual: Run) -> Run:
+        steps = list(actual.steps)
         for index, (expected_one, actual_one) in enumerate(zip(expected.steps, actual.steps, strict=False)):
             tasks = list(actual_one.tasks)
             if self.is_renamed:
@@ -54,10 +49,7 @@ class _Pairing:
                 ]
             for position, (one, other) in enumerate(zip(expected_one.tasks, tasks, strict=False)):
                 if other.runs:
-                    place = Place(
-                        [*caller.address, run, index, position], expected_one.number, prefix + one.node
-                    )
-                    tasks[position] = dataclasses.replace(other, runs=self.runs(one.runs, other.runs, place))
+                    tasks[position] = dataclasses.replace(other, runs=self.runs(one.runs, other.runs))
             steps[index] = dataclasses.replace(actual_one, tasks=tasks)
         return dataclasses.replace(actual, steps=steps)
 
@@ -73,6 +65,7 @@ def _order(expected: list[Item], actual: list[Item], key: Callable[[Item], Hasha
     return [position for position in (*order, *rest) if position is not None]
 
 
-def _opening(run: Run) -> str:
+def opening(run: Run) -> str:
+    """What tells a run from the others of its caller."""
     first_nodes = [task.node for step in run.steps[:2] for task in step.tasks]
     return Digests().of([canonical(run.input), first_nodes])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from harness.formats.ledger import Problem
 from harness.formats.recording import Call, Recording
-from harness.formats.trace import Place, Trace
+from harness.formats.trace import Place, Span, Trace
 from harness.values.frozen import Frozen
 
 
@@ -33,7 +33,7 @@ class Made:
 
     position: int  # in the recording
     place: Place
-    spawn_path: list[int | str] = field(default_factory=list)
+    span: Span | None = None
 
 
 @dataclass

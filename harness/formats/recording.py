@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from harness.formats import storage
 from harness.formats.readings import Readings
 from harness.formats.storage import stored_as
-from harness.formats.trace import FileState, Place, Written
+from harness.formats.trace import FileState, Place, Span, Written
 from harness.values.frozen import Frozen
 
 VERSION = 3
@@ -51,6 +51,7 @@ class Call:
     files: list[FileState] = field(default_factory=list)  # that it left behind, and the app then used
     databases: dict[str, int] = field(default_factory=dict)  # that it wrote to: its position in `queries`
     body: Body | None = None  # None if the answer is a library's own, as a provider's model or HTTP is
+    span: Span | None = field(default=None, compare=False)
 
 
 @dataclass

@@ -43,6 +43,16 @@ class Place:
 
 
 @dataclass
+class Span:
+    """Where a call or a run lies among `Trace.moments`."""
+
+    begin: int
+    end: int
+    spawn_path: list[int | str] = field(default_factory=list)
+    is_spawned: bool = False  # by a thread or asyncio task of the app's, whichever graph task started that
+
+
+@dataclass
 class Task:
     """One call of a node."""
 
@@ -102,6 +112,7 @@ class Run:
     # Shared by the runs that their caller starts one after another.
     sequence_id: int = field(default=0, metadata=stored_as("strand"))
     spawn_path: list[int | str] = field(default_factory=list, metadata=stored_as("lane"))
+    span: Span | None = field(default=None, compare=False)
 
     @property
     def is_paused(self) -> bool:
@@ -173,6 +184,8 @@ class Trace:
     written: Written | None = None  # format 1 does not have it
     details: list[Detail] | None = None  # nor do formats 1 and 2
     unsteady: list[Detail] = field(default_factory=list)  # as the replay that ended `record` had them
+    # For each moment, from number 1, those that it follows; negative if it only happened to. From format 3.
+    moments: list[list[int]] = field(default_factory=list, compare=False)
 
     def all_runs(self) -> Iterator[tuple[str, Run]]:
         """Every run, nested ones too, each with the prefix that its nodes' names take."""

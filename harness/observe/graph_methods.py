@@ -14,6 +14,7 @@ from contextlib import aclosing, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from harness.capture.order import moments
 from harness.formats.trace import Event, Run
 from harness.observe.events import EventReader
 from harness.observe.history import thread_of
@@ -80,6 +81,7 @@ class _Traced(MethodScope):
 
     @contextmanager
     def inside(self) -> Iterator[None]:
+        self._tracer.order.entered()
         token = active.set(self._tracer)
         try:
             yield
@@ -88,6 +90,9 @@ class _Traced(MethodScope):
             raise
         finally:
             active.reset(token)
+
+    def end(self, error: BaseException | None) -> None:
+        self._tracer.order.end(is_whole=error is None)
 
     def after(self) -> None:
         self._tracer.read_thread()
@@ -129,6 +134,7 @@ def _reading_callback_events(original: Method) -> Method:
 
     async def read(events: Any) -> AsyncIterator[Any]:
         reader, started, seen = EventReader({}, None), list[Run](), list[Event]()
+        reading = moments.Reading()
         try:
             async with aclosing(events):
                 while True:
@@ -140,8 +146,10 @@ def _reading_callback_events(original: Method) -> Method:
                     if event is _END:
                         return
                     seen += reader.read_callback(event)
+                    reading.next(is_racing=True)
                     yield event
         finally:
+            reading.end()
             if started:
                 started[0].events = seen
 

@@ -16,6 +16,7 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from harness.capture import spawn_paths, tape
+from harness.capture.order import moments
 from harness.formats.trace import Detail, Place, Run, Task
 from harness.observe import graph_methods
 from harness.observe.history import Histories
@@ -71,6 +72,7 @@ class Observer:
             # A spawn path tells apart what the app forks, and a thread what a library does.
             ids = self._sequence_ids.setdefault(place.task, {})
             run.spawn_path = spawn_paths.of(place)
+            run.span = moments.mark(run.spawn_path)
             run.sequence_id = ids.setdefault((threading.get_ident(), *run.spawn_path), len(ids))
             self._caller()[0].append(run)
         return place

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from langchain_core.runnables.config import var_child_runnable_config
 
+from harness.capture.order.moments import RunOrder
 from harness.formats.trace import ENTRY, INTERRUPT, NESTING, Place, Run, Step, Task, nested_prefix
 from harness.frameworks import names
 from harness.observe.events import EventReader
@@ -68,6 +69,7 @@ class RunTracer:
         self.graph = graph
         self._histories = histories
         self.run = run
+        self.order = RunOrder(run.span)
         self.thread: dict[str, Any] | None = None  # where a root run is saved
         self.reader: EventReader | None = None  # if the app itself reads its stream
         self._address = caller.address
@@ -83,6 +85,7 @@ class RunTracer:
 
     def tasks_due(self, number: int, read_tasks: ReadTasks) -> None:
         self._read_tasks, self._positions, self._labels = read_tasks, {}, []
+        self.order.next_step()
         self.run.steps.append(Step(number, []))
         self._tasks()
 
@@ -119,6 +122,10 @@ class RunTracer:
                     task.error = describe(view.error)
 
     def streamed(self, event: Any) -> None:
+        tasks = [task for step in self.run.steps[-1:] for task in step.tasks]
+        self.order.reading.next(
+            is_racing=len(tasks) > 1 or any(task.runs or task.calls_emit for task in tasks)
+        )
         if self.reader is not None:
             self.run.events += self.reader.read(event)
         # A stream has no output, but where `invoke` would return an interrupt, it yields one.
@@ -165,6 +172,7 @@ class RunTracer:
                 name = self._original_node(self._prefix + view.node).rpartition(NESTING)[2]
                 self._labels.append(f"{self._label}{name}#{self._visits[name]}")
                 self._visits[name] += 1
+                self.order.add_task(self._labels[-1])
                 # What the task of step 0 is given is the run's input, which the trace has already.
                 tasks.append(Task(view.node, None if view.node == ENTRY else freeze(view.input)))
                 self._positions[_key(view.path)] = len(tasks) - 1

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.capture.http.messages import without_measures
+from harness.capture.order import moments, waits
 from harness.capture.recorder import Recorder
 from harness.capture.storage.disk import LiveDisk, ReplayDisk
 from harness.errors import BadInput
@@ -72,6 +73,7 @@ def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
     observer.run_callers_live = setup.tape.run_enclosing_calls_live
     trace = Trace(uuid.uuid4().hex, observer.runs, stores=observer.stores, details=observer.details)
     adapters.observe(observer, setup.candidate)
+    waits.follow(observer.locate)
 
     bad_input = failure = None
     try:
@@ -85,6 +87,7 @@ def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
         raise observer.faults[0]
 
     trace.written = setup.disk.finish()
+    trace.moments = moments.noted()
     outcome = Outcome(
         trace,
         problems=setup.tape.ledger(),

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from harness.capture.order import moments, waits
 from harness.formats.outcome import Outcome, Refusal
 from harness.formats.trace import Trace
 from harness.frameworks import adapters
@@ -58,6 +59,7 @@ async def run_side(
     inputs = RunInputs(input, turns, _own_containers(config), _own_containers(context))
     runner = _runner(graph).with_own_storage()
     with observing() as observer:
+        waits.follow(observer.locate)
         trace, failure = Trace("", observer.runs, stores=observer.stores, details=observer.details), None
         try:
             trace.result = freeze(await runner.run(inputs, is_async=is_async))
@@ -65,6 +67,7 @@ async def run_side(
             trace.error, failure = describe(error), error
         if observer.faults:
             raise observer.faults[0]
+        trace.moments = moments.noted()
         outcome = Outcome(trace, refusals=[Refusal(*refusal) for refusal in observer.refused])
         return Side(outcome, failure, _without_generated_ids(freeze(input)))
 

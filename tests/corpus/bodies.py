@@ -67,7 +67,7 @@ tool_with_requests = App(
             '    httpx.post(URL + "/charge/info", json={"cents": 500})\n',
             '    httpx.post(URL + "/charge/info", json={"cents": 500})\n'
             '    httpx.post(URL + "/approve/info", json={"item": item, "day": str(date.today())})\n',
-            "has changed, and now calls",
+            "charge/info comes before",
         ),
     },
     harmless={

@@ -78,7 +78,7 @@ def errands(input, *, in_turn=("reserve", "charge"), at_once=("pack", "label")):
 
     for deed in in_turn:
         run(deed)
-    with ThreadPoolExecutor(1) as pool:
+    with ThreadPoolExecutor(2) as pool:
         list(pool.map(run, at_once))
 
 

@@ -27,19 +27,23 @@ def desk(way, *tools):
     async def awaited(state):
         return {"notes": sorted([await one.ainvoke({}) for one in tools])}
 
-    def on_threads(state):
-        with ThreadPoolExecutor(1) as pool:
+    def on_threads(state, workers=2):
+        with ThreadPoolExecutor(workers) as pool:
             return {"notes": sorted(pool.map(lambda one: one.invoke({}), tools))}
+
+    def one_worker(state):
+        return on_threads(state, 1)
 
     return chain(locals()[way])
 
-for way in ("in_turn", "awaited", "on_threads"):
+for way in ("in_turn", "awaited", "one_worker", "on_threads"):
     globals().update({way: desk(way, buy, balance), f"{way}_swapped": desk(way, balance, buy)})
 '''
 
 
 @pytest.mark.parametrize(
-    ("way", "status"), [("in_turn", "diverged"), ("awaited", "diverged"), ("on_threads", "parity")]
+    ("way", "status"),
+    [("in_turn", "diverged"), ("awaited", "diverged"), ("one_worker", "diverged"), ("on_threads", "parity")],
 )
 def test_calls_made_in_turn_must_keep_their_order(tmp_path, way, status):
     project = Project(tmp_path)
@@ -55,7 +59,7 @@ def test_calls_made_in_turn_must_keep_their_order(tmp_path, way, status):
     assert alone == [0, verdict.status.exit_code]
     if verdict.finding:
         assert verdict.finding.place.node == way
-        assert "call to balance comes before one to buy" in verdict.finding.summary
+        assert "call to the tool balance comes before its call to the tool buy" in verdict.finding.summary
 
 
 # Ports that do all that the original does, but at another time.
@@ -86,7 +90,7 @@ def test_a_right_port_has_parity(project, port, scenario):
 @pytest.mark.parametrize(
     ("port", "scenario", "node", "words"),
     [
-        ("checkout:swaps_those_in_turn", "errands", None, "in another order"),
+        ("checkout:swaps_those_in_turn", "errands", None, "comes before its run of the graph with reserve"),
         (
             "checkout:charges_first",
             "s",

@@ -15,7 +15,7 @@ from harness.formats.outcome import Made, Outcome, Pairs, Refusal
 from harness.formats.port import Port
 from harness.formats.recording import Call, Environment, Origin, Recording
 from harness.formats.rules import Rule
-from harness.formats.trace import AGNO_PORT, LANGGRAPH, Place, Run, Step, Task, Trace
+from harness.formats.trace import AGNO_PORT, LANGGRAPH, Place, Run, Span, Step, Task, Trace
 from harness.formats.workflow_trace import AGNO
 from harness.values.freeze import freeze
 
@@ -38,6 +38,11 @@ def outcome(engine=AGNO_PORT, approve=1, pay=2, **more):
 
 def made(positions):
     return [Made(position, CHARGE.place) for position in positions]
+
+
+def in_turn(engine, positions):
+    made = [Made(position, CHARGE.place, Span(n, n)) for n, position in enumerate(positions, 1)]
+    return Outcome(dataclasses.replace(outcome(engine).trace, moments=[[], [1]]), made=made)
 
 
 def recording(*calls, **more):
@@ -83,14 +88,17 @@ def test_the_first_difference_is_the_finding(reference):
 @every_reference
 def test_graphs_may_not_change_places(reference):
     def running(engine, *nodes):
-        return Trace("", [run(engine, **{node: 1}) for node in nodes])
+        runs = [
+            dataclasses.replace(run(engine, **{node: 1}), span=Span(n, n)) for n, node in enumerate(nodes, 1)
+        ]
+        return Trace("", runs, moments=[[], [1]])
 
     given, original = reference(), running(LANGGRAPH, "approve", "charge")
     given = Reference(given.recording, given.recorded and original, given.baseline and Outcome(original))
 
     assert verdict_on(given, Outcome(running(AGNO_PORT, "approve", "charge"))).status is Status.PARITY
     swapped = verdict_on(given, Outcome(running(AGNO_PORT, "charge", "approve")))
-    assert swapped.status is Status.DIVERGED and "in another order" in swapped.finding.summary
+    assert swapped.status is Status.DIVERGED and "with charge comes before" in swapped.finding.summary
 
 
 @pytest.mark.parametrize("kind", ["missed", "unused", "blocked"])
@@ -108,8 +116,7 @@ def test_the_earlier_of_a_ledger_entry_and_a_difference_is_the_finding():
 
 @pytest.mark.parametrize(("in_the_baseline", "status"), [([0, 1], Status.DIVERGED), ([1, 0], Status.PARITY)])
 def test_a_tasks_calls_keep_their_order_if_the_original_does(in_the_baseline, status):
-    baseline = outcome(LANGGRAPH, made=made(in_the_baseline))
-    candidate = outcome(made=made([1, 0]))
+    baseline, candidate = in_turn(LANGGRAPH, in_the_baseline), in_turn(AGNO_PORT, [1, 0])
     assert verdict_on(checked(CHARGE, RECEIPT, baseline=baseline), candidate).status is status
 
 

@@ -8,7 +8,7 @@ from harness.compare.reference import Reference
 from harness.formats.outcome import Made, Outcome
 from harness.formats.port import Port
 from harness.formats.recording import Call, Recording
-from harness.formats.trace import Place, Run, Step, Task, Trace
+from harness.formats.trace import Place, Run, Span, Step, Task, Trace
 
 
 def run(*steps, engine="langgraph", **more):
@@ -36,7 +36,7 @@ def moved(calls, recorded, baseline, candidate):
 def test_a_call_keeps_its_step(was, now, spawn_path, is_moved):
     inner = run([Task("x", {})], [Task("y", {})])
     trace = Trace("", [run([Task("a", {}), Task("b", {})], [Task("c", {}, [inner])])])
-    call = Call("tool", "charge", Place(was), {}, spawn_path=spawn_path)
+    call = Call("tool", "charge", Place(was, task="task" if was[1:] else None), {}, spawn_path=spawn_path)
     outcome = Outcome(trace, made=[Made(0, Place(now))])
 
     assert (moved([call], trace, trace, outcome) is not None) is is_moved
@@ -44,12 +44,54 @@ def test_a_call_keeps_its_step(was, now, spawn_path, is_moved):
 
 def test_the_order_of_graphs_counts_in_a_node_too_unless_the_original_varies():
     def calling(*names):
-        return Trace("", [run([Task("outer", {}, [run([Task(name, {})]) for name in names])])])
+        runs = [run([Task(name, {})], span=Span(n, n)) for n, name in enumerate(names, 1)]
+        return Trace("", [run([Task("outer", {}, runs)])], moments=[[], [1]])
 
     original, swapped = calling("a", "b"), calling("b", "a")
 
     assert moved([], original, original, Outcome(swapped)).place.node == "outer"
     assert moved([], swapped, original, Outcome(swapped)) is None
+
+
+IN_TURN, BY_CHANCE, BESIDE = [[], [1]], [[], [-1]], [[], []]
+
+
+def two_calls(recorded, candidate, *, names=("approve", "charge"), swapped=False, **old):
+    """`recorded` and `candidate` are their moments. A recording without any is of an old format."""
+    place = Place([0, 0, 0, 0], 0, "pay", "0/pay#0")
+    spans = [Span(1, 1), Span(2, 2)]
+    calls = [
+        Call("tool", name, place, {}, span=span if recorded else None, **old)
+        for name, span in zip(names, spans, strict=True)
+    ]
+    made = [Made(position, place, span) for position, span in enumerate(spans[:: -1 if swapped else 1])]
+    traces = [Trace("", [run([Task("pay", {})])], moments=moments) for moments in (recorded, candidate)]
+    reference = Reference(Recording("", None, None, calls), traces[0])
+    return across_steps(reference, Outcome(traces[1], made=made), Port())
+
+
+@pytest.mark.parametrize("candidate", [IN_TURN, BY_CHANCE, BESIDE])
+@pytest.mark.parametrize("original", [IN_TURN, BY_CHANCE, BESIDE])
+@pytest.mark.parametrize("swapped", [False, True])
+def test_only_what_the_original_is_sure_to_wait_for_counts(original, candidate, swapped):
+    is_wrong = original is IN_TURN and (swapped or candidate is BESIDE)
+
+    assert bool(two_calls(original, candidate, swapped=swapped)) is is_wrong
+
+
+def test_equal_calls_may_change_places_but_must_still_wait():
+    assert not two_calls(IN_TURN, IN_TURN, names=("log", "log"), swapped=True)
+    assert two_calls(IN_TURN, BESIDE, names=("log", "log"))
+
+
+def test_an_old_recording_keeps_the_order_of_a_task_whose_calls_did_not_overlap():
+    assert two_calls([], IN_TURN, swapped=True)
+    assert not two_calls([], IN_TURN)
+    assert not two_calls([], IN_TURN, swapped=True, overlaps=True)
+
+
+def test_damaged_moments_give_no_order():
+    assert not two_calls([[9], [2, -7]], [[5]], swapped=True)
 
 
 FAILING = [run([Task("sum", {}, error={"raises": "KeyError"})], engine="agno")]

@@ -59,7 +59,7 @@ def test_graphs_that_a_node_runs_may_not_change_places():
     assert_parity(baseline, calling("approve", "charge", engine=agno_port.StateGraph), input={"n": 0})
 
     swapped = calling("charge", "approve", engine=agno_port.StateGraph)
-    assert "run in another order" in failure(assert_parity, baseline, swapped, input={"n": 0})
+    assert "with charge comes before" in failure(assert_parity, baseline, swapped, input={"n": 0})
 
 
 def test_a_wrong_write_is_found_though_the_result_is_the_same():

@@ -1,0 +1,1 @@
+"""Noting what a run waits for: `moments` keeps the happens-before relation, and `waits` feeds it."""
