@@ -58,13 +58,19 @@ def noise_in(recorded: Trace, replay: Outcome, options: CompareOptions, calls: S
     proposed: list[Rule] = []
     tried: set[Rule] = set()
     in_reach = [point.value for point in Points(recorded).all() if point.nature in ("state", "data")]
-    in_reach += [call.request for call in calls]
+    requests, prompts = (
+        [call.request for call in calls],
+        [one.request for one in calls if one.kind == "model"],
+    )
+    twins = {rule.for_requests() for rule in options.rules}  # the user has accepted these for the state
     left = list(_differences(recorded, replay, options))
     while len(tried) < _MOST_RULES and (
         rule := next((r for rules in left for r in rules if r not in tried), None)
     ):
         tried.add(rule)
-        if hides_more_than_measurements(rule, in_reach):
+        if hides_more_than_measurements(
+            rule, prompts if rule in twins else requests if rule.request else in_reach
+        ):
             continue
         rest = list(_differences(recorded, replay, replace(options, rules=[*options.rules, *proposed, rule])))
         if sum(map(len, rest)) < sum(map(len, left)):
@@ -84,7 +90,9 @@ def _differences(recorded: Trace, replay: Outcome, options: CompareOptions) -> I
         if problem.nearest is not None:
             requests = (canonical(masks.request(one)) for one in (problem.nearest, problem.request))
             for leaf in leaves(next(requests), next(requests), digests):
-                yield proposals(leaf, digests, takes_tolerance=False)
+                own = [rule for rule in options.rules if rule.path and paths.covers(rule.steps, leaf.keys)]
+                found = (*proposals(leaf, digests, takes_tolerance=False), *own)
+                yield [rule.for_requests() for rule in found if not rule.tolerance]
 
 
 def rule_uses(

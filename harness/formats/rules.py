@@ -1,7 +1,12 @@
-"""Rules: the differences that a scenario declares to be the app's own noise."""
+"""Rules: the differences that a scenario declares to be the app's own noise.
+
+A rule names a place in the state with `path`, or one in a call's request with `request`, and never both: a
+state and a model's request each have `messages`. A pattern that names neither applies to all text.
+"""
 
 from __future__ import annotations
 
+import functools
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -25,12 +30,13 @@ class Rule(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
 
     path: str | None = None
+    request: str | None = None  # a path too
     ignore: bool = False
     pattern: str | None = None
     tolerance: float | None = Field(default=None, gt=0, lt=1)
     unordered: bool = False
 
-    @field_validator("path")
+    @field_validator("path", "request")
     @classmethod
     def _is_a_path(cls, path: str) -> str:
         paths.parse(path)
@@ -51,13 +57,22 @@ class Rule(BaseModel):
     def _does_one_thing(self) -> Self:
         if sum(bool(getattr(self, kind)) for kind in _KINDS) != 1:
             raise ValueError("a rule has one of ignore = true, pattern, tolerance, or unordered = true")
-        if self.path is None and (self.ignore or self.unordered):
-            raise ValueError("ignore and unordered need a path")
+        if not self.steps and (self.ignore or self.unordered):
+            raise ValueError("ignore and unordered need a path or a request")
+        if self.path and self.request:
+            raise ValueError("a rule has a path or a request; write one rule for each")
+        if self.request and self.tolerance:
+            raise ValueError("a call is looked up by its request, so a tolerance cannot apply")
         return self
 
     @property
     def steps(self) -> paths.Path:
-        return () if self.path is None else paths.parse(self.path)
+        path = self.path or self.request
+        return paths.parse(path) if path else ()
+
+    def for_requests(self) -> Rule:
+        """The same rule for that path in a request."""
+        return self.model_copy(update={"path": None, "request": self.path or self.request})
 
     def lines(self) -> list[str]:
         """As TOML, with patterns in the quotes that need no escapes."""
@@ -75,9 +90,11 @@ class Rule(BaseModel):
 class Masks:
     """Rules at work. Ids are numbered between `arranged` and `masked`, so that no pattern hides a link."""
 
-    def __init__(self, rules: Sequence[Rule]) -> None:
+    def __init__(self, rules: Sequence[Rule], *, of_requests: bool = False) -> None:
+        self._rules = rules
+        rules = [rule for rule in rules if not (rule.path if of_requests else rule.request)]
         texts = [(rule, _Blanker(rule.pattern)) for rule in rules if rule.pattern]
-        self._everywhere: list[Change] = [blank for rule, blank in texts if rule.path is None]
+        self._everywhere: list[Change] = [blank for rule, blank in texts if not rule.steps]
         self._patterns: list[Change] = [Rewriter(rule.steps, blank) for rule, blank in texts]
         self._any_pattern: list[Change] = [blank for _, blank in texts]
         self._arrangements: list[Change] = [
@@ -100,10 +117,14 @@ class Masks:
             return error
         return {**error, "message": _through(self._everywhere, error["message"])}
 
+    @functools.cached_property
+    def of_requests(self) -> Masks:
+        return Masks(self._rules, of_requests=True)
+
     def request(self, content: Frozen) -> Frozen:
-        """A call is looked up by its request, so a tolerance cannot apply."""
-        arranged = self.arranged(content)
-        return self.masked(self._canonical.of(arranged)) if self._patterns else arranged
+        masks = self.of_requests
+        arranged = masks.arranged(content)
+        return masks.masked(self._canonical.of(arranged)) if masks._patterns else arranged
 
     @property
     def has_tolerance(self) -> bool:

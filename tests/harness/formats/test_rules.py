@@ -8,9 +8,11 @@ from harness.compare.comparison import CompareOptions, Comparison
 from harness.compare.noise import noise_in
 from harness.errors import BadInput
 from harness.formats import scenario
+from harness.formats.ledger import Problem
 from harness.formats.outcome import Outcome
-from harness.formats.rules import Rule
-from harness.formats.trace import Run, Step, Task, Trace
+from harness.formats.recording import Call
+from harness.formats.rules import Masks, Rule
+from harness.formats.trace import Place, Run, Step, Task, Trace
 from harness.values.freeze import freeze
 from harness.values.ids import UUID
 
@@ -79,6 +81,38 @@ def answering(call):
 def test_a_rule_hides_what_it_names_and_no_more(rule, left, same, other):
     assert agree(left, same, rule)
     assert not agree(left, other, rule)
+
+
+@pytest.mark.parametrize("kind", [{"ignore": True}, {"pattern": r"\d"}, {"unordered": True}])
+@pytest.mark.parametrize(
+    ("place", "in_a_state", "in_a_request"),
+    [
+        ({"path": "messages"}, True, False),
+        ({"path": "**.messages"}, True, False),
+        ({"request": "messages"}, False, True),
+    ],
+)
+def test_a_rule_is_for_the_state_or_for_requests(kind, place, in_a_state, in_a_request):
+    left, right, masks = {"messages": ["1", "2"]}, {"messages": ["2", "1"]}, Masks([Rule(**kind, **place)])
+
+    assert agree(left, right, kind | place) is in_a_state
+    assert (masks.request(left) == masks.request(right)) is in_a_request
+
+
+@pytest.mark.parametrize(
+    ("kind", "key", "live", "replayed", "proposed"),
+    [
+        ("tool", "args", {"pid": 41}, {"pid": 42}, [Rule(request="args.pid", ignore=True)]),
+        ("tool", "args", {"host": "north"}, {"host": "south"}, [Rule(request="args", ignore=True)]),
+        ("model", "messages", ["BUY"], ["SELL"], []),
+    ],
+)
+def test_a_request_that_a_rule_for_the_state_once_covered_gets_its_own(kind, key, live, replayed, proposed):
+    missed = Problem("missed", Place([]), "", {key: replayed}, {key: live})
+    options, calls = CompareOptions([Rule(path=key, ignore=True)]), [Call(kind, "", Place([]), {key: live})]
+    noise = noise_in(trace({}), Outcome(trace({}), problems=[missed]), options, calls)
+
+    assert (noise.rules, noise.covers_all) == (proposed, bool(proposed))
 
 
 def test_unordered_messages_are_matched_whatever_their_ids():
@@ -164,6 +198,8 @@ def test_a_proposed_pattern_does_not_reach_into_a_longer_word():
         ("path = 'a'\nignore = true\nunordered = true", "a rule has one of"),
         ("path = '**'\nignore = true", "at least one key"),
         ("path = 'a[2]'\nignore = true", "as [*]"),
+        ("path = 'a'\nrequest = 'a'\nignore = true", "one rule for each"),
+        ("request = 'a'\ntolerance = 0.1", "a tolerance cannot apply"),
         ("pattern = '('", "not a regular expression"),
         ("pattern = '.*'", "matches empty text"),
         ("tolerance = 5.0", "less than 1"),
