@@ -26,6 +26,7 @@ from harness.capture.bodies.reruns import Rerun, change_between
 from harness.capture.call_sites import Site, advice
 from harness.capture.matching import CallIndex, MatchableCall
 from harness.capture.order import moments
+from harness.capture.pacing import Pacing
 from harness.capture.seams import effects
 from harness.capture.tape import Request, Tape
 from harness.formats.ledger import Problem, ReplayError
@@ -111,6 +112,7 @@ class Player(Tape):
         self._reruns: dict[int, Rerun] = {}  # by the id of the running call
         self._positions = {id(call): position for position, call in enumerate(with_inner_calls(calls))}
         self._index = self._index_of(calls)
+        self.pacing = Pacing(calls)
         tools = {call.name for call in calls if call.kind == "tool"}
         self._lacking_defaults = tools if self._options.lacks_tool_defaults else set()
         if self._follows_spawns or any(call.spawn_path for call in calls):
@@ -244,7 +246,7 @@ class Player(Tape):
         running = Call(
             recorded.kind, request.name, recorded.place, request.content, finished=False, body=Body()
         )
-        body = recorded.body or Body()
+        running.asked, body = recorded.asked, recorded.body or Body()
         rerun = Rerun(recorded, running, request, change, self._index_of(body.calls))
         if reason := body.cannot_run or (None if request.can_run else "its class is another framework's"):
             self._fail(rerun.unverified(reason))

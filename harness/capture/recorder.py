@@ -12,6 +12,8 @@ does a call that could not be described or stored. The app notices neither.
 
 from __future__ import annotations
 
+import itertools
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
@@ -50,6 +52,7 @@ class Recorder(Tape):
         self._completions: list[Callable[[], None]] = []
         self._fingerprints: dict[int, Fingerprint] = {}  # by the id of a call
         self._faults: list[Problem] = []
+        self._asking, self._ranks = threading.RLock(), itertools.count(1)
         self.models: dict[str, None] = {}
         self.model_settings: set[str] = set()
         threads.carry(_open_calls)
@@ -63,7 +66,9 @@ class Recorder(Tape):
                 self._completions.pop()()
         calls = [call for call, outer in self._calls if _all_run_live(outer)]
         alike = Counter((call.place.task, call.name) for call in calls)
+        asking = Counter(call.place.task for call in calls if call.asked)
         for call in calls:
+            call.asked = call.asked if asking[call.place.task] > 1 else None
             call.effects = [] if call.runs_live else call.effects
             call.spawn_path = call.spawn_path if alike[call.place.task, call.name] > 1 else []
             call.body = None if call.runs_live else call.body
@@ -207,6 +212,22 @@ class Recorder(Tape):
         """Add an effect to every open call. `describe` is told how many chunks the call has given."""
         for call in _open_calls.get():
             call.effects.append(describe(len(call.chunks or ())))
+
+    @contextmanager
+    def asking(self) -> Iterator[None]:
+        """Wraps a call of `interrupt`. It ranks the outermost open call of each task."""
+        with self._asking:
+            for call in {call.place.task: call for call in reversed(_open_calls.get())}.values():
+                call.asked = call.asked or next(self._ranks)
+            yield
+
+    def follow_readers(self) -> Callable[[str], None]:
+        def stopped(label: str) -> None:
+            for call, _ in self._calls.copy():
+                if not call.finished and (call.place.task or "").startswith(label):
+                    call.left_after = len(call.chunks or ())
+
+        return stopped
 
     def open_calls(self) -> tuple[Call, ...]:
         return _open_calls.get()

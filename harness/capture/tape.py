@@ -19,6 +19,7 @@ from typing import Any
 
 from harness.capture import spawn_paths
 from harness.capture.call_sites import CallSites
+from harness.capture.pacing import Pacing, Wait
 from harness.formats.recording import Call, Kind
 from harness.formats.trace import Place
 from harness.secrets.scrubber import Secrets
@@ -95,6 +96,7 @@ class Tape(ABC):
         self.secrets = secrets
         self.locate = locate
         self.call_sites = CallSites()
+        self.pacing = Pacing()
         # False in a timed round: a request then holds the app's own objects, since freezing takes time.
         self.freezes_requests = True
         self._live_listeners: list[LiveListener] = []
@@ -160,6 +162,10 @@ class Tape(ABC):
         """The calls whose real function the running code is inside, outermost first."""
         return ()
 
+    def follow_readers(self) -> Callable[[str], None]:
+        """A function to call with the label of each run whose reader stops."""
+        return self.pacing.follow_readers()
+
     def is_below_a_client(self) -> bool:
         """Whether the running code is the transport of a call whose answer is stored anyway."""
         return False
@@ -183,8 +189,16 @@ class Tape(ABC):
     def call(self, request: Request, function: Callable[[], Any]) -> Any:
         """Answer `request`: from `function` if it is to run, or else from the recording."""
         call, is_live = self.open(request)
+        with self.pacing.turn(call) as wait:
+            if wait:
+                wait.block()
+            return self._answer(call, is_live, request, function)
+
+    def _answer(self, call: Call, is_live: bool, request: Request, function: Callable[[], Any]) -> Any:
         if not is_live:
             self.repeat_effects(call, after=0)
+            if wait := self.pacing.for_reader(call, 0):
+                wait.block()
             self.end(call)
             return self.replay(call, request.codec.answer)
         with self.live(call):
@@ -193,8 +207,18 @@ class Tape(ABC):
 
     async def acall(self, request: Request, function: Callable[[], Awaitable[Any]]) -> Any:
         call, is_live = await self.aopen(request)
+        with self.pacing.turn(call) as wait:
+            if wait:
+                await wait.suspend()
+            return await self._aanswer(call, is_live, request, function)
+
+    async def _aanswer(
+        self, call: Call, is_live: bool, request: Request, function: Callable[[], Awaitable[Any]]
+    ) -> Any:
         if not is_live:
             self.repeat_effects(call, after=0)
+            if wait := self.pacing.for_reader(call, 0):
+                await wait.suspend()
             await wait_as_recorded(call)
             self.end(call)
             return self.replay(call, request.codec.answer)
@@ -206,7 +230,11 @@ class Tape(ABC):
         """Like `call`, chunk by chunk. A live stream that the app leaves early stays unfinished."""
         call, is_live = self.open(request)
         if not is_live:
-            yield from self._recorded_chunks(call, request)
+            for chunk in self._recorded_chunks(call, request):
+                if isinstance(chunk, Wait):
+                    chunk.block()
+                else:
+                    yield chunk
             self.end(call)
             return
         call.chunks = []
@@ -233,7 +261,10 @@ class Tape(ABC):
         call, is_live = await self.aopen(request)
         if not is_live:
             for chunk in self._recorded_chunks(call, request):
-                yield chunk
+                if isinstance(chunk, Wait):
+                    await chunk.suspend()
+                else:
+                    yield chunk
             await wait_as_recorded(call)
             self.end(call)
             return
@@ -262,10 +293,13 @@ class Tape(ABC):
         return answer
 
     def _recorded_chunks(self, call: Call, request: Request) -> Iterator[Any]:
+        """With a `Wait` where the live call had got to when the graph's reader stopped."""
         self.repeat_effects(call, after=0)
+        yield from filter(None, [self.pacing.for_reader(call, 0)])
         for count, chunk in enumerate(self.replay(call, request.codec.chunks), 1):
             yield chunk
             self.repeat_effects(call, after=count)
+            yield from filter(None, [self.pacing.for_reader(call, count)])
 
 
 async def wait_as_recorded(call: Call) -> None:

@@ -127,11 +127,14 @@ def _paired(expected: Trace, actual: Trace, options: CompareOptions) -> tuple[li
     if port.compare == "writes":
         return by_writes.aligned(expected, actual, port)
     actual = in_order_of(expected, port.in_original_nodes(actual), is_renamed=bool(port.nodes))
+    has_left = any(
+        step.is_left for side in (expected, actual) for _, run in side.all_runs() for step in run.steps
+    )
     left, right = (
         [
             point
             for point in Points(trace, with_tokens=options.with_tokens, is_renamed=bool(port.nodes)).all()
-            if _is_settled(point, expected)
+            if _is_settled(point, expected) and not (has_left and _is_left(point, expected, actual))
         ]
         for trace in (expected, actual)
     )
@@ -149,6 +152,20 @@ def _is_settled(point: Point, expected: Trace) -> bool:
         return not expected.is_cut_short(point.place)
     # A task's own points lie one index below it, and those of the graphs that it calls lie deeper.
     return not expected.is_cut_short(Place(address[:-2]))
+
+
+def _is_left(point: Point, expected: Trace, actual: Trace) -> bool:
+    """Whether it is the work of a task that had not finished, on either side, when its reader stopped."""
+    address = point.place.address
+    if point.part == "writes":  # its address has no task
+        address = [*address[:-1], point.task]
+    elif point.part not in ("emits", "store"):
+        address = address[:-2]
+    around = zip(*(side.tasks_around(Place(address)) for side in (expected, actual)), strict=False)
+    return any(
+        (one.is_left or other.is_left) and (task.writes is None or its_like.writes is None)
+        for (one, task), (other, its_like) in around
+    )
 
 
 def _values(sequence: list[Point]) -> list[Frozen]:

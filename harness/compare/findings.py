@@ -62,7 +62,7 @@ def first_finding(
     found = [
         (problem.place.address, problem.kind == "unused", _from_problem(problem, options))
         for problem in replay.problems
-        if not (problem.kind == "unused" and expected.is_cut_short(problem.place))
+        if not (problem.kind == "unused" and _may_not_get_to(problem.place, expected))
     ]
     found += [(other.place.address if other.place else [], False, other) for other in others]
     if mismatch := Comparison(expected, replay.trace, options).first_mismatch():
@@ -75,6 +75,11 @@ def first_finding(
         # A restructured graph has places of its own, and what its calls missed explains its writes.
         found = [entry for entry in found if not entry[1]] or found
     return min(found, key=lambda entry: entry[:2])[2] if found else None
+
+
+def _may_not_get_to(call: Place, expected: Trace) -> bool:
+    """Whether a sibling decides when the call's task is stopped. A task alone does all that it did live."""
+    return any(len(step.tasks) > 1 and step.is_cut_short(task) for step, task in expected.tasks_around(call))
 
 
 def _with_cause(unused: Finding, mismatch: Mismatch) -> Finding:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -33,7 +34,11 @@ class _Pairing:
 
     def runs(self, expected: list[Run], actual: list[Run]) -> list[Run]:
         if len(actual) > 1:
-            order = _order(expected, actual, opening)
+            # Equal ones go by the thread or asyncio task that ran each, if both sides start them alike.
+            is_alike = Counter(map(_opening_and_starter, expected)) == Counter(
+                map(_opening_and_starter, actual)
+            )
+            order = _order(expected, actual, _opening_and_starter if is_alike else opening)
             actual = [actual[position] for position in order]
             self.has_moved |= order != sorted(order)
         paired = [self._nested(one, other) for one, other in zip(expected, actual, strict=False)]
@@ -63,6 +68,10 @@ def _order(expected: list[Item], actual: list[Item], key: Callable[[Item], Hasha
     rest = iter(sorted(position for positions in waiting.values() for position in positions))
     order = [next(rest, None) if position is None else position for position in chosen]
     return [position for position in (*order, *rest) if position is not None]
+
+
+def _opening_and_starter(run: Run) -> Hashable:
+    return opening(run), *run.spawn_path
 
 
 def opening(run: Run) -> str:

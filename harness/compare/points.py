@@ -30,6 +30,7 @@ class Point(NamedTuple):
     # A state has fields that a port may rename. No rule reaches a shape, nor an error's class.
     nature: Literal["state", "data", "error", "shape"] = "state"
     note: str | None = None  # shown beside a difference, never compared
+    task: int = 0  # of writes: its position in the step
 
 
 class Points:
@@ -115,7 +116,9 @@ class Points:
         # After all errors: a failed step has no writes, and the fault lies with the task that failed.
         for place, task in zip(places, step.tasks, strict=True):
             writes = as_written(task.writes, keys)
-            yield Point(Place([*address, AFTER], place.step, place.node), "writes", writes)
+            yield Point(
+                Place([*address, AFTER], place.step, place.node), "writes", writes, task=place.address[-1]
+            )
 
     def _stream(self, end: Place, run: Run, prefix: str, keys: set[str]) -> Iterator[Point]:
         streamed = by_node_and_mode(run, keys, with_tokens=self._with_tokens)

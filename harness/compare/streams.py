@@ -6,11 +6,12 @@ Parallel tasks report in any order. So events are compared in a list for each no
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 
 from harness.compare.normalisation import as_written
 from harness.formats.trace import NESTING, Event, Run, with_nested
 from harness.values.frozen import Digests, Frozen
-from harness.values.ids import canonical
+from harness.values.ids import canonical, ids_in
 
 # A replayed tool does not call the models that it called live, so these differ from the recorded ones.
 _FROM_INSIDE_CALLS = ("messages", "callbacks", "tools")
@@ -32,14 +33,43 @@ def by_node_and_mode(
             by_group = grouped.setdefault((NESTING.join(event.nodes), event.mode), {})
             data = as_written(event.data, message_keys) if event.mode in _WRITES else event.data
             by_group.setdefault(-position if event.group is None else event.group, []).append(data)
-    digests, found = Digests(), {}
+    order, found = _SteadyOrder(run), {}
     for (node, mode), groups in sorted(grouped.items()):
         ordered = list(groups.values())
         is_racy = mode.startswith((*_FROM_INSIDE_CALLS, *_WITHOUT_A_NODE)) or node.endswith("__interrupt__")
         if is_racy or repeated.intersection(node.split(NESTING)):
-            ordered.sort(key=lambda group: digests.of(canonical(group)))
+            ordered = order.of(ordered)
         found[node, mode] = [data for group in ordered for data in group]
     return found
+
+
+class _SteadyOrder:
+    """Sorts groups of events by content, and those that are equal but for their ids as the run has those."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._digests = run, Digests()
+        self._ranks: dict[str, int] = {}
+
+    def of(self, groups: list[list[Frozen]]) -> list[list[Frozen]]:
+        digests = {id(group): self._digests.of(canonical(group)) for group in groups}
+        if len(set(digests.values())) == len(groups):
+            return sorted(groups, key=lambda group: digests[id(group)])
+        if not self._ranks:
+            runs = [inner for _, inner in with_nested("", [self._run])]
+            steps = [step for inner in runs for step in inner.steps]
+            held = [[[task.input, task.writes] for task in step.tasks] + [step.state] for step in steps]
+            self._rank(ids_in([held, [inner.output for inner in runs]]))
+        ranks = self._ranks
+        groups = sorted(
+            groups,
+            key=lambda group: (digests[id(group)], [ranks.get(one, len(ranks)) for one in ids_in(group)]),
+        )
+        self._rank(ids_in(groups))  # another mode may report the same messages
+        return groups
+
+    def _rank(self, ids: Iterable[str]) -> None:
+        for one in ids:
+            self._ranks.setdefault(one, len(self._ranks))
 
 
 def _repeated_in_a_step(run: Run) -> set[str]:

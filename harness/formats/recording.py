@@ -48,6 +48,8 @@ class Call:
     # Which of its task's threads or asyncio tasks made it. That tells apart equal calls made concurrently.
     spawn_path: list[int | str] = field(default_factory=list, metadata=stored_as("lane"))
     overlaps: bool = False  # another call of its task was under way when it started
+    asked: int | None = None  # its rank by first `interrupt`, from 1, if others of its task asked too
+    left_after: int | None = None  # the chunks it had given when the graph's reader stopped, if under way
     files: list[FileState] = field(default_factory=list)  # that it left behind, and the app then used
     databases: dict[str, int] = field(default_factory=dict)  # that it wrote to: its position in `queries`
     body: Body | None = None  # None if the answer is a library's own, as a provider's model or HTTP is

@@ -38,8 +38,9 @@ class Rule(BaseModel):
 
     @field_validator("path", "request")
     @classmethod
-    def _is_a_path(cls, path: str) -> str:
-        paths.parse(path)
+    def _is_a_path(cls, path: str | None) -> str | None:
+        if path is not None:
+            paths.parse(path)
         return path
 
     @field_validator("pattern")

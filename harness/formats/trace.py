@@ -87,9 +87,12 @@ class Step:
     number: int
     tasks: list[Task]
     state: Frozen = None  # None if it was not committed
+    is_left: bool = False  # its run's reader stopped, or the run was cancelled; finished tasks have writes
 
     def is_cut_short(self, task: Task) -> bool:
-        """Whether a sibling's error ended the step. How far `task` got by then is down to timing."""
+        """Whether a sibling's error or the reader ended the step. How far `task` got is down to timing."""
+        if self.is_left:
+            return task.writes is None
         return self.state is None and not task.error and any(other.error for other in self.tasks)
 
 
@@ -192,17 +195,19 @@ class Trace:
         return with_nested("", self.runs)
 
     def is_cut_short(self, place: Place) -> bool:
-        """Whether `place` lies in a task that a sibling's error cut short."""
+        """Whether `place` lies in a task that was cut short."""
+        return any(step.is_cut_short(task) for step, task in self.tasks_around(place))
+
+    def tasks_around(self, place: Place) -> Iterator[tuple[Step, Task]]:
+        """Outermost first."""
         runs, address = self.runs, place.address
         for run, step, task in zip(address[::3], address[1::3], address[2::3], strict=False):
             try:
                 found = runs[run].steps[step]
-                if found.is_cut_short(found.tasks[task]):
-                    return True
                 runs = found.tasks[task].runs
             except IndexError:
-                break
-        return False
+                return
+            yield found, found.tasks[task]
 
     def engines(self) -> set[str]:
         return {run.engine for _, run in self.all_runs()}

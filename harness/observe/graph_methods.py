@@ -7,6 +7,7 @@ afterwards the saved thread. The app's own arguments, with their stream modes an
 
 from __future__ import annotations
 
+import asyncio
 import functools
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -23,7 +24,6 @@ from harness.patching import method_hooks
 from harness.patching.frames import is_app
 from harness.patching.method_hooks import Arguments, Method, MethodScope
 from harness.patching.wrapping import Wrap
-from harness.values.freeze import freeze
 
 _END = object()
 _EDIT = "update_state"  # in place of an input
@@ -51,14 +51,14 @@ def wrappers(new_tracer: NewTracer) -> dict[str, Wrap]:
         tracer = start(graph, *given.args, **given.kwargs)
         return _Invoke(tracer) if tracer else None
 
-    def begin_stream(graph: Any, given: Arguments) -> MethodScope | None:
+    def begin_stream(graph: Any, given: Arguments, *, is_sync: bool = False) -> MethodScope | None:
         if (tracer := start(graph, *given.args, **given.kwargs)) is None:
             return None
         # How a framework or a chain reads a graph inside a node is its own business.
         is_nested = active.get() is not None
         if _started.get() is None and (not is_nested or is_app(sys._getframe(2))):
             tracer.reader = EventReader(given.kwargs, "values" if is_nested else graph.stream_mode)
-        return _Stream(tracer)
+        return _Stream(tracer, is_sync=is_sync)
 
     def begin_edit(graph: Any, given: Arguments) -> MethodScope | None:
         config = given.args[0] if given.args else given.kwargs.get("config")
@@ -67,7 +67,7 @@ def wrappers(new_tracer: NewTracer) -> dict[str, Wrap]:
     return {
         "invoke": functools.partial(method_hooks.as_function, begin_invoke),
         "ainvoke": functools.partial(method_hooks.as_coroutine, begin_invoke),
-        "stream": functools.partial(method_hooks.as_generator, begin_stream),
+        "stream": functools.partial(method_hooks.as_generator, functools.partial(begin_stream, is_sync=True)),
         "astream": functools.partial(method_hooks.as_async_generator, begin_stream),
         "bulk_update_state": functools.partial(method_hooks.as_function, begin_edit),
         "abulk_update_state": functools.partial(method_hooks.as_coroutine, begin_edit),
@@ -76,8 +76,8 @@ def wrappers(new_tracer: NewTracer) -> dict[str, Wrap]:
 
 
 class _Traced(MethodScope):
-    def __init__(self, tracer: RunTracer) -> None:
-        self._tracer = tracer
+    def __init__(self, tracer: RunTracer, *, is_sync: bool = False) -> None:
+        self._tracer, self._is_sync = tracer, is_sync
 
     @contextmanager
     def inside(self) -> Iterator[None]:
@@ -88,11 +88,19 @@ class _Traced(MethodScope):
         except Exception as error:
             self._tracer.failed(error)
             raise
+        except asyncio.CancelledError:
+            self.abandoned()
+            raise
         finally:
             active.reset(token)
 
+    def abandoned(self) -> None:
+        self._tracer.abandoned()
+
     def end(self, error: BaseException | None) -> None:
         self._tracer.order.end(is_whole=error is None)
+        if isinstance(error, GeneratorExit | asyncio.CancelledError):
+            self._tracer.left(is_awaited=self._is_sync)
 
     def after(self) -> None:
         self._tracer.read_thread()
@@ -103,15 +111,12 @@ class _Traced(MethodScope):
 
 class _Invoke(_Traced):
     def on_result(self, item: Any) -> None:
-        self._tracer.run.output = freeze(item)
+        self._tracer.returned(item)
 
 
 class _Stream(_Traced):
     def on_result(self, item: Any) -> None:
         self._tracer.streamed(item)
-
-    def abandoned(self) -> None:
-        self._tracer.abandoned()
 
 
 class _Edit(MethodScope):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from langchain_core.runnables.config import var_child_runnable_config
 
+from harness.formats.trace import Address
 from harness.values.freeze import freeze
 from harness.values.frozen import Frozen
 
@@ -27,6 +28,14 @@ class Histories:
 
     def __init__(self) -> None:
         self._numbers: dict[str, int] = {}
+        self._asked_at: dict[object, Address] = {}  # by an interrupt's id
+
+    def asked_at(self, id: object) -> Address:
+        return self._asked_at.get(id, [])
+
+    def in_task_order(self, interrupts: Iterable[Any], task: Address) -> list[Any]:
+        """The interrupts of `task`. Those of a graph inside it are known already, by that graph's tasks."""
+        return sorted(interrupts, key=lambda one: self._asked_at.setdefault(one.id, task))
 
     def read(self, graph: Any, thread: dict[str, Any]) -> Frozen:
         return self._describe(graph.get_state(thread, subgraphs=True), list(graph.get_state_history(thread)))
@@ -44,25 +53,24 @@ class Histories:
                 "step": freeze(snapshot.metadata["step"]),
                 "source": freeze(snapshot.metadata["source"]),
                 "parent": snapshot.parent_config and self._numbers.get(_id_in(snapshot.parent_config)),
-                **_snapshot_as_data(snapshot),
+                **self._as_data(snapshot),
             }
             for snapshot in new
         ]
-        return {"latest": _snapshot_as_data(latest), "checkpoints": checkpoints}
+        return {"latest": self._as_data(latest), "checkpoints": checkpoints}
 
-
-def _snapshot_as_data(snapshot: Any) -> dict[str, Frozen]:
-    """Each value is frozen by itself, so that it may be as deep here as in a step."""
-    tasks = [
-        {
-            "node": task.name,
-            "asks": [freeze(interrupt.value) for interrupt in task.interrupts],
-            "failed": bool(task.error),
-        }
-        | ({"subgraph": _snapshot_as_data(task.state)} if hasattr(task.state, "next") else {})
-        for task in snapshot.tasks
-    ]
-    return {"next": list(snapshot.next), "tasks": tasks, "values": freeze(snapshot.values)}
+    def _as_data(self, snapshot: Any) -> dict[str, Frozen]:
+        """Each value is frozen by itself, so that it may be as deep here as in a step."""
+        tasks = [
+            {
+                "node": task.name,
+                "asks": [freeze(interrupt.value) for interrupt in self.in_task_order(task.interrupts, [])],
+                "failed": bool(task.error),
+            }
+            | ({"subgraph": self._as_data(task.state)} if hasattr(task.state, "next") else {})
+            for task in snapshot.tasks
+        ]
+        return {"next": list(snapshot.next), "tasks": tasks, "values": freeze(snapshot.values)}
 
 
 def _id_in(config: Mapping[str, Any]) -> str:

@@ -53,6 +53,7 @@ class Observer:
         self._sequence_ids: dict[str | None, dict[Hashable, int]] = {}  # by the task that ran a graph
         self.original_node: Callable[[str], str] = lambda node: node
         self.run_callers_live: Callable[[], None] = lambda: None
+        self.reader_stopped: Callable[[str], None] = lambda label: None
 
     def reset(self) -> None:
         """Forget the runs so far, so that the next run's checkpoints are numbered as the first one's were."""
@@ -109,7 +110,15 @@ class Observer:
         def new_tracer(graph: Any, input: Any) -> RunTracer:
             nodes, edges = shape_of(graph)
             run = Run(graph.get_name(), engine, nodes, freeze(input), edges=edges)
-            return RunTracer(graph, run, self.begin(run), self._histories, self.original_node, self.faults)
+            return RunTracer(
+                graph,
+                run,
+                self.begin(run),
+                self._histories,
+                self.original_node,
+                self.faults,
+                self.reader_stopped,
+            )
 
         return graph_methods.wrappers(new_tracer)
 

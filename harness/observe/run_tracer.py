@@ -16,14 +16,25 @@ from typing import Any, NamedTuple
 from langchain_core.runnables.config import var_child_runnable_config
 
 from harness.capture.order.moments import RunOrder
-from harness.formats.trace import ENTRY, INTERRUPT, NESTING, Place, Run, Step, Task, nested_prefix
+from harness.formats.trace import (
+    ENTRY,
+    INTERRUPT,
+    NESTING,
+    Address,
+    Event,
+    Place,
+    Run,
+    Step,
+    Task,
+    nested_prefix,
+)
 from harness.frameworks import names
 from harness.observe.events import EventReader
 from harness.observe.history import Histories
 from harness.values.failures import describe
 from harness.values.freeze import freeze
 from harness.values.frozen import TAG, Digests, Frozen
-from harness.values.ids import canonical
+from harness.values.ids import canonical, with_pauses_sorted
 
 
 class TaskView(NamedTuple):
@@ -64,6 +75,7 @@ class RunTracer:
         histories: Histories,
         original_node: Callable[[str], str],
         faults: list[Exception],
+        reader_stopped: Callable[[str], None],
     ) -> None:
         """The last index of the caller's address is that of this run."""
         self.graph = graph
@@ -77,6 +89,7 @@ class RunTracer:
         self._label = f"{caller.task + '/' if caller.task else ''}{caller.address[-1]}/"
         self._original_node = original_node  # a port's tasks find their calls by the original's names
         self._faults = faults
+        self._reader_stopped = reader_stopped
         self._visits: Counter[str] = Counter()
         self._labels: list[str] = []  # of the current step's tasks
         self._read_tasks: ReadTasks = list
@@ -105,9 +118,12 @@ class RunTracer:
     def paused(self) -> None:
         """The run ends in the middle of a step, whose tasks have all finished or been interrupted."""
         if self.run.steps and self.run.steps[-1].state is None:
-            for task, view in self._tasks():
-                task.interrupts = [freeze(interrupt.value) for interrupt in view.interrupts]
+            for position, (task, view) in enumerate(self._tasks()):
+                address = [*self._address, len(self.run.steps) - 1, position]
+                asked = self._histories.in_task_order(view.interrupts, address)
+                task.interrupts = [freeze(interrupt.value) for interrupt in asked]
                 task.writes = None if view.interrupts else _freeze_writes(view.writes)
+            self.run.output = with_pauses_sorted(self.run.output, self._pause_order)  # those streamed so far
 
     def failed(self, error: Exception) -> None:
         if any(frame.f_code.co_filename == __file__ for frame, _ in traceback.walk_tb(error.__traceback__)):
@@ -121,25 +137,46 @@ class RunTracer:
                 elif isinstance(view.error, Exception):  # a sibling that failed too; a cancelled one has not
                     task.error = describe(view.error)
 
+    def returned(self, output: Any) -> None:
+        self.run.output = with_pauses_sorted(freeze(output), self._pause_order)
+
     def streamed(self, event: Any) -> None:
         tasks = [task for step in self.run.steps[-1:] for task in step.tasks]
         self.order.reading.next(
             is_racing=len(tasks) > 1 or any(task.runs or task.calls_emit for task in tasks)
         )
         if self.reader is not None:
-            self.run.events += self.reader.read(event)
+            self.run.events += map(self._with_pauses_sorted, self.reader.read(event))
         # A stream has no output, but where `invoke` would return an interrupt, it yields one.
         data = event[-1] if type(event) is tuple and event else event
         if type(data) is dict and INTERRUPT in data:
             pauses = [*(self.run.output or {}).get(INTERRUPT, ()), *map(freeze, data[INTERRUPT])]
-            # Parallel tasks pause in any order.
-            self.run.output = {INTERRUPT: sorted(pauses, key=lambda pause: Digests().of(canonical(pause)))}
+            self.run.output = with_pauses_sorted({INTERRUPT: pauses}, self._pause_order)
+
+    def _with_pauses_sorted(self, event: Event) -> Event:
+        """A subgraph's interrupts are streamed together."""
+        if event.mode == "updates" and event.nodes[-1] == INTERRUPT:
+            event.data = with_pauses_sorted({INTERRUPT: event.data}, self._pause_order)[INTERRUPT]
+        elif event.nodes[-1:] == [INTERRUPT]:
+            event.data = with_pauses_sorted(event.data, self._pause_order)
+        return event
+
+    def _pause_order(self, pause: Frozen) -> tuple[str, Address]:
+        """Parallel tasks pause in any order. Equal questions go by their tasks, which numbers their ids."""
+        return Digests().measure(canonical(pause.get("value"))).mark, self._histories.asked_at(
+            pause.get("id")
+        )
 
     def abandoned(self) -> None:
-        """The reader stops, perhaps on the update of a task whose step is not committed yet."""
-        if self.run.steps and self.run.steps[-1].state is None and len(self._positions) == 1:
+        """The reader stops, or the run is cancelled."""
+        self._reader_stopped(self._label)
+
+    def left(self, *, is_awaited: bool) -> None:
+        """An abandoned run is over. `is_awaited` if closing it has waited for the tasks that had begun."""
+        if self.run.steps and (step := self.run.steps[-1]).state is None:
+            step.is_left = not is_awaited or len(step.tasks) > 1
             for task, view in self._tasks():
-                task.writes = _freeze_writes(view.writes)
+                task.writes = _freeze_writes(view.writes) if view.writes or not step.is_left else None
 
     def read_thread(self) -> None:
         """The run has ended, so note what it left in its thread."""

@@ -70,6 +70,7 @@ def _without_a_run(*, bad_input: str | None = None, crash: str | None = None) ->
 
 def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
     observer.original_node = setup.scenario.settings.port.original_node
+    observer.reader_stopped = setup.tape.follow_readers()
     observer.run_callers_live = setup.tape.run_enclosing_calls_live
     trace = Trace(uuid.uuid4().hex, observer.runs, stores=observer.stores, details=observer.details)
     adapters.observe(observer, setup.candidate)

@@ -9,8 +9,8 @@ from __future__ import annotations
 import functools
 import itertools
 import re
-from collections.abc import Collection, Iterator, Mapping
-from typing import Literal
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, Literal
 
 from harness.frameworks.names import GRAPH_PACKAGES, package_of
 from harness.values.frozen import (
@@ -24,6 +24,7 @@ from harness.values.frozen import (
     class_of,
     kind_of,
 )
+from harness.values.paths import items_of, with_items
 
 UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
@@ -104,6 +105,18 @@ class Canonical:
 
 def with_ids_renamed(value: Frozen, names: Mapping[str, str]) -> Frozen:
     return _Renamer(dict(names), for_comparison=False).rename("outside", value)
+
+
+def with_pauses_sorted(output: Frozen, key: Callable[[Frozen], Any]) -> Frozen:
+    """If it is a graph's output, with its interrupts sorted. Parallel tasks pause in any order."""
+    if not isinstance(output, dict):
+        return output
+    is_v2 = kind_of(output) == "dataclass" and class_of(output) == "GraphOutput"
+    name = "interrupts" if is_v2 else "__interrupt__"
+    pauses = items_of(output[name]) if name in output else None
+    if not pauses or not all(kind_of(one) and class_of(one) == "Interrupt" for one in pauses):
+        return output
+    return output | {name: with_items(output[name], sorted(pauses, key=key))}
 
 
 def _numbered(ids: Collection[str], first: int = 1) -> dict[str, str]:
@@ -220,7 +233,12 @@ class _Renamer:
         elif kind in ("dict", "set", "frozenset") and isinstance(node.get("items"), list):
             # A dict by its keys, so that a changed value does not move its entry.
             node["items"] = sorted(node["items"], key=self._entry_order if kind == "dict" else self._order)
+        if "__interrupt__" in node or (kind and "interrupts" in node):
+            node = with_pauses_sorted(node, self._pause_order)
         return dict(sorted(node.items()))
+
+    def _pause_order(self, pause: Frozen) -> tuple[str, str]:
+        return self._order(pause.get("value")), str(pause.get("id"))
 
     def _order(self, item: Frozen) -> str:
         return self._digests.measure(item).mark

@@ -83,7 +83,8 @@ def _watch_interrupts(recorder: Recorder) -> None:
     interrupt = copy_of(function)
 
     def interrupt_watched(value: Any, **options: Any) -> Any:
-        resume_value = interrupt(value, **options)
+        with recorder.asking():
+            resume_value = interrupt(value, **options)
         if any(options.values()):
             recorder.run_enclosing_calls_live()  # only their own code has its schema
         else:
