@@ -133,9 +133,13 @@ class InMemoryStore(BaseStore):
             items.pop(put.key, None)
             self._vectors.pop((put.namespace, put.key), None)
         else:
-            now = datetime.now(UTC)  # as in LangGraph, an item that is replaced counts as new
+            # As in LangGraph, an item that is replaced counts as new, and each time is a reading of its own.
             items[put.key] = Item(
-                namespace=put.namespace, key=put.key, value=dict(put.value), created_at=now, updated_at=now
+                namespace=put.namespace,
+                key=put.key,
+                value=dict(put.value),
+                created_at=datetime.now(UTC),
+                updated_at=datetime.now(UTC),
             )
 
 

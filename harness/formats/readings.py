@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 from harness.formats.storage import stored_as
 from harness.formats.trace import Place
@@ -28,13 +29,31 @@ class Zone:
 
 
 @dataclass
+class Completion:
+    """The futures that one call of `as_completed` or `wait` handed over, by the order of their starts."""
+
+    count: int  # that it was given
+    order: list[int] = field(default_factory=list)
+
+    def of(self, futures: list[Any]) -> list[Any]:
+        return [futures[position] for position in self.order if position in range(len(futures))]
+
+    def rest_of(self, futures: list[Any]) -> list[Any]:
+        return [futures[position] for position in sorted(set(range(len(futures))) - set(self.order))]
+
+
+@dataclass
 class SequenceReadings:
     """What one sequence of app code took: a task, a thread that it started, a reducer's call."""
 
     # For each clock, the nanoseconds from one reading to the next. The first counts from `Readings.start`.
+    # What a library read is under "time MODULE".
     clocks: dict[str, list[int]] = field(default_factory=dict)
     uuids: int = 0
     draws: dict[str, list[int]] = field(default_factory=dict)  # the seeds of `random`, `numpy` and `uuid`
+    # By a library's module, or `tempfile`: as much of each id or name that it made as the files show.
+    generated: dict[str, list[str]] = field(default_factory=dict)
+    completions: list[Completion] = field(default_factory=list)
     hidden: list[int] = field(default_factory=list)  # which of a reducer's arguments its key leaves out
     seed: int | None = None  # format 1: in place of the recording's
     place: Place | None = None  # of a task; with `send`, it lets a benchmark know the task unobserved
@@ -47,6 +66,7 @@ class Readings:
     start: dict[str, int] = field(default_factory=dict)
     zone: Zone | None = None
     sequences: dict[str, SequenceReadings] = field(default_factory=dict, metadata=stored_as("strands"))
+    temporary_folder: str | None = None  # if the files show a temporary path
 
 
 @dataclass
@@ -80,7 +100,7 @@ def uuid_bits(seed: int, sequence: str, index: int) -> int:
 
 
 def drawn_ids(readings: Readings | None, ids: Iterable[str]) -> set[str]:
-    """Those of `ids` that hold a UUID that the app drew, or its first eight digits.
+    """Those of `ids` that hold a UUID that the app or a library drew, or its first eight digits.
 
     They come out the same in every replay, but they are generated all the same.
     """
@@ -89,6 +109,7 @@ def drawn_ids(readings: Readings | None, ids: Iterable[str]) -> set[str]:
     heads = set()
     for key, sequence in readings.sequences.items():
         seed, name = (readings.seed, key) if sequence.seed is None else (sequence.seed, "")
+        heads.update(value[:8] for values in sequence.generated.values() for value in values)
         seeds, stored = Seeds(), sequence.draws.get("uuid", [])
         for index in range(sequence.uuids):
             bits = (

@@ -27,6 +27,9 @@ from harness.patching.registry import on_undo, patch
 _TIME_LIBRARIES = ("arrow", "pendulum", "pandas")
 _library_files: set[str] = set()  # a cache: the files whose lookups are never the app's
 
+# From the frame of a library that looks a name up, what it gets in place of the real function, if anything.
+ForLibrary = Callable[[FrameType], Callable[..., Any] | None]
+
 
 def _is_app_lookup(frame: FrameType) -> bool:
     if is_app_through(frame, _TIME_LIBRARIES):
@@ -95,8 +98,10 @@ class _ModuleFunction:
 class _ClassMethod:
     """The descriptor for a class method of a builtin class."""
 
-    def __init__(self, cls: type, name: str, function: Callable[..., Any]) -> None:
-        self._cls, self._name, self._function = cls, name, function
+    def __init__(
+        self, cls: type, name: str, function: Callable[..., Any], for_library: ForLibrary | None
+    ) -> None:
+        self._cls, self._name, self._function, self._for_library = cls, name, function, for_library
         self._original = vars(cls)[name]
         self._bind = self._original.__get__
         self.is_used = False
@@ -104,11 +109,16 @@ class _ClassMethod:
 
     def __get__(self, instance: Any, owner: type) -> Any:
         method, frame = self._bind(instance, owner), sys._getframe().f_back
-        if frame is None or frame.f_code.co_filename in _library_files or not _is_app_lookup(frame):
+        if frame is None:
+            return method
+        function: Callable[..., Any] | None = self._function
+        if frame.f_code.co_filename in _library_files or not _is_app_lookup(frame):
+            function = self._for_library(frame) if self._for_library else None
+        if function is None:
             return method
         self.is_used = True
         reference = f"{owner.__module__}:{owner.__qualname__}.{self._name}"
-        return _Replacement(functools.partial(self._function, owner), method, reference)
+        return _Replacement(functools.partial(function, owner), method, reference)
 
     def undo(self) -> None:
         _set_in_builtin_class(self._cls, self._name, self._original)
@@ -130,8 +140,10 @@ class AppOnlyPatches:
     def patch_function(self, module: ModuleType, name: str, function: Callable[..., Any]) -> None:
         self._add(_ModuleFunction(module, name, function))
 
-    def patch_class_method(self, cls: type, name: str, function: Callable[..., Any]) -> None:
-        self._add(_ClassMethod(cls, name, function))
+    def patch_class_method(
+        self, cls: type, name: str, function: Callable[..., Any], for_library: ForLibrary | None = None
+    ) -> None:
+        self._add(_ClassMethod(cls, name, function, for_library))
 
     def _add(self, one: _ModuleFunction | _ClassMethod) -> None:
         self._patches.append(one)

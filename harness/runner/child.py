@@ -45,7 +45,8 @@ def main(job_path: Path, outcome_path: Path) -> None:
         else:
             setup = RunSetup(job, observer.locate, job_path.parent)
             outcome = _run(job, setup, observer)
-            answer = setup.secrets.scrub(storage.plain(replace(outcome, fingerprints={})))
+            plain = storage.plain(replace(outcome, fingerprints={}))
+            answer = setup.secrets.scrub(setup.nondeterminism.generated.with_live_folder(plain))
             answer["fingerprints"] = {str(position): one for position, one in outcome.fingerprints.items()}
             answer["rekeyed"] = storage.plain(setup.secrets.rekeyed())  # only now: scrubbing pairs the keys
     except BadInput as error:

@@ -37,6 +37,18 @@ _FRAMEWORKS = (*GRAPH_PACKAGES, "langchain_core")
 _POINTER = struct.calcsize("P")
 _HEAP_TYPE = 1 << 9  # Py_TPFLAGS_HEAPTYPE
 _LANGCHAINS_MESSAGES = "langchain_core.messages"
+# Libraries' objects that stand for a process or a file, with the attributes that say which. The others are
+# pipes, locks and finalizers.
+_HANDLES = {
+    ("langchain.agents.middleware.shell_tool", "ShellSession"): (
+        "_workspace",
+        "_policy",
+        "_command",
+        "_environment",
+    ),
+    ("tempfile", "TemporaryDirectory"): ("name",),
+    ("tempfile", "_TemporaryFileWrapper"): ("name",),
+}
 
 
 class CannotInspect(Exception):
@@ -161,6 +173,8 @@ def _object(value: Any) -> Parts | list[Any] | str:
     base: Any = native_base(kind)
     if kind is object:
         raise CannotInspect("nothing but its identity tells it from another")
+    if names := _HANDLES.get((kind.__module__, kind.__name__)):
+        attributes = {name: attributes.get(name) for name in names}
     if base is object:
         fields = equivalent_classes.with_later_fields(kind, attributes)
         return _instance("dataclass" if dataclasses.is_dataclass(kind) else "object", value, fields)

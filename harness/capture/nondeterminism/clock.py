@@ -4,12 +4,16 @@ Readings are stored by sequence and by clock, as the steps from one to the next.
 often than the live run did gets a clock that runs on in real time from its last reading. Of a loop that polls
 the clock thousands of times, only the first turns and the last are kept.
 
+A library's calls of `datetime.now`, as for a store item's times, are served back too, from a clock for each
+module. Its other readings are real: they time its own work.
+
 A replay also takes over the time zone of the live run.
 """
 
 from __future__ import annotations
 
 import datetime
+import functools
 import os
 import re
 import sys
@@ -19,9 +23,9 @@ from itertools import islice
 from types import FrameType
 from typing import Any
 
-from harness.capture.nondeterminism.sequences import ClockCursor, SequenceTracker
+from harness.capture.nondeterminism.sequences import ClockCursor, SequenceTracker, library_of
 from harness.formats.readings import NS, Zone
-from harness.patching.app_only import AppOnlyPatches
+from harness.patching.app_only import AppOnlyPatches, ForLibrary
 from harness.patching.frames import outwards
 
 _REAL = {"time": time.time_ns, "monotonic": time.monotonic_ns, "perf_counter": time.perf_counter_ns}
@@ -53,13 +57,24 @@ class Clock:
         patches.patch_function(
             time, "strftime", lambda text, *given: time.strftime(text, *given or [self._local()])
         )
-        patches.patch_class_method(datetime.datetime, "now", self._now)
-        patches.patch_class_method(datetime.datetime, "utcnow", self._utcnow)
+        patches.patch_class_method(datetime.datetime, "now", self._now, self._for_library(self._now))
+        patches.patch_class_method(datetime.datetime, "utcnow", self._utcnow, self._for_library(self._utcnow))
         patches.patch_class_method(datetime.date, "today", self._today)
 
+    def _for_library(self, method: Callable[..., Any]) -> ForLibrary | None:
+        is_live, sequences = self._tracker.is_live, self._tracker.readings.sequences.values()
+        recorded = {clock for sequence in sequences for clock in sequence.clocks} - _REAL.keys()
+
+        def replacement(frame: FrameType) -> Callable[..., Any] | None:
+            if (library := library_of(frame)) and (is_live or f"time {library}" in recorded):
+                return functools.partial(method, clock=f"time {library}")
+            return None
+
+        return replacement if is_live or recorded else None
+
     def read(self, clock: str) -> int:
-        tracker = self._tracker
-        cursor, start = tracker.current(), tracker.readings.start.get(clock, 0)
+        tracker, real = self._tracker, clock.partition(" ")[0]
+        cursor, start = tracker.current(), tracker.readings.start.get(real, 0)
         with tracker.lock:
             position = cursor.clocks.get(clock) or cursor.clocks.setdefault(clock, ClockCursor(start))
             sequence = (
@@ -71,14 +86,14 @@ class Clock:
                 position.value += steps[position.index]
                 position.index += 1
             elif tracker.is_live:
-                self._note(position, steps, _REAL[clock]())
+                self._note(position, steps, _REAL[real]())
             elif position.served_at is None:  # it took no reading in the live run
-                latest, served_at = self._latest.get(clock, (start, now))
+                latest, served_at = self._latest.get(real, (start, now))
                 position.value = latest + now - served_at
             else:
                 position.value += now - position.served_at
             position.served_at = now
-            self._latest[clock] = (position.value, now)
+            self._latest[real] = (position.value, now)
             value: int = position.value
         return value
 
@@ -98,12 +113,12 @@ class Clock:
     def _local(self) -> time.struct_time:
         return time.localtime(self.read("time") // NS)
 
-    def _now(self, cls: Any, tz: datetime.tzinfo | None = None) -> Any:
-        seconds, rest = divmod(self.read("time"), NS)
+    def _now(self, cls: Any, tz: datetime.tzinfo | None = None, *, clock: str = "time") -> Any:
+        seconds, rest = divmod(self.read(clock), NS)
         return _as(cls, datetime.datetime.fromtimestamp(seconds, tz).replace(microsecond=rest // 1000))
 
-    def _utcnow(self, cls: Any) -> Any:
-        return _as(cls, self._now(datetime.datetime, datetime.UTC).replace(tzinfo=None))
+    def _utcnow(self, cls: Any, *, clock: str = "time") -> Any:
+        return _as(cls, self._now(datetime.datetime, datetime.UTC, clock=clock).replace(tzinfo=None))
 
     def _today(self, cls: Any) -> Any:
         if issubclass(cls, datetime.datetime):

@@ -21,6 +21,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import datetime
+import functools
 import sys
 import threading
 import uuid
@@ -40,9 +41,20 @@ from harness.formats.recording import Call, with_inner_calls
 from harness.formats.trace import Place
 from harness.frameworks import names
 from harness.patching import threads
+from harness.patching.frames import is_library, module_of
 
 _OUTSIDE = "outside"
 _SPAWNED = " ~"  # between a sequence's key and the spawn path of a thread that it started
+
+# What these generate is for their own bookkeeping, or names messages, whose ids are matched one to one. Each
+# engine calls them a different number of times.
+_FRAMEWORKS = (
+    *names.GRAPH_PACKAGES,
+    names.package_of(names.AGNO_MESSAGE_MODULE),
+    "langchain_core",
+    "langsmith",
+)
+_NOT_FRAMEWORK = ("vectorstores", "indexing")  # among their subpackages
 
 _SUMMARY_DEPTH = 4
 _SUMMARISED_ITEMS = 8
@@ -75,6 +87,12 @@ class SequenceCursor:
     clocks: dict[str, ClockCursor] = field(default_factory=dict)
     generators: dict[Any, Any] = field(default_factory=dict)  # seeded ones; None where the app unseeded it
     seeds: dict[str, Seeds] = field(default_factory=dict)
+    counts: dict[str, int] = field(default_factory=dict)
+
+    def next_of(self, series: str) -> int:
+        """The index of its next item in a series, such as the ids that one library makes."""
+        self.counts[series] = self.counts.get(series, 0) + 1
+        return self.counts[series] - 1
 
     @property
     def name(self) -> str:
@@ -261,6 +279,21 @@ class SequenceTracker:
             return None
         seed = self.readings.sequences.get(key, SequenceReadings()).seed
         return derived(self.readings.seed, key) if seed is None else seed
+
+
+def library_of(frame: FrameType) -> str | None:
+    """The name under which the ids and times that this code makes are kept, if it is a library's."""
+    return _library_of(module_of(frame), frame.f_code.co_filename)
+
+
+@functools.cache
+def _library_of(module: str, file: str) -> str | None:
+    package, part, *_ = *module.split("."), ""
+    if package in names.GRAPH_PACKAGES and part == "store":
+        return part  # a port may swap one engine's store for the other's
+    if package in _FRAMEWORKS and part not in _NOT_FRAMEWORK:
+        return None
+    return module if is_library(module, file) and package not in sys.stdlib_module_names else None
 
 
 def running_config() -> Any:

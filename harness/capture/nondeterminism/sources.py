@@ -1,4 +1,4 @@
-"""Installing the seams for what the app learns without making a call: the clock and random draws."""
+"""Installing the seams for what the app learns without making a call: the clock, draws and timing."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ import functools
 from collections.abc import Callable, Collection
 
 from harness.capture.nondeterminism.clock import Clock, adopt_zone, local_zone, real_readings
+from harness.capture.nondeterminism.completion import Completions
+from harness.capture.nondeterminism.generated import Generated, keep_what_is_shown
 from harness.capture.nondeterminism.randomness import Randomness
 from harness.capture.nondeterminism.sequences import SequenceTracker
 from harness.capture.tape import Tape
@@ -27,6 +29,7 @@ class Nondeterminism:
         self.tracker = SequenceTracker(readings or Readings(), tape, locate, is_live=recorded is None)
         clock = Clock(self.tracker)
         self._randomness = Randomness(self.tracker, lambda: clock.read("time"))
+        self.generated = Generated(self.tracker)
         if readings is None:
             return  # it was recorded without them, so the app gets the real clock and real draws
         if recorded is not None and readings.zone:
@@ -34,12 +37,16 @@ class Nondeterminism:
         self.tracker.install([] if recorded is None else recorded.calls)
         clock.install(self.patches)
         self._randomness.install(self.patches)
+        Completions(self.tracker).install(self.patches)
+        self.generated.install([] if recorded is None else recorded.calls)
 
     def readings(self, calls: list[Call], stored: Frozen) -> Readings:
         """What a live run stores beside `calls`. `stored` is all else that its files hold, scrubbed."""
         shown = functools.cache(lambda: _texts_in(stored))
         self._randomness.withhold(self._secrets.without_a_variable(), shown)
-        return dataclasses.replace(self.tracker.readings, sequences=self.tracker.kept(calls))
+        readings = dataclasses.replace(self.tracker.readings, sequences=self.tracker.kept(calls))
+        keep_what_is_shown(readings, shown)
+        return readings
 
     def bookmark(self) -> Callable[[], None]:
         """A function after which a replay reads and draws again what it does from now on."""

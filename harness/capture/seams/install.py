@@ -5,7 +5,7 @@ from __future__ import annotations
 from harness.capture import http, network
 from harness.capture.player import Player
 from harness.capture.recorder import Recorder
-from harness.capture.seams import models, tools
+from harness.capture.seams import models, shell, tools
 from harness.capture.storage import native_libraries
 
 
@@ -17,4 +17,5 @@ def install(tape: Recorder | Player) -> network.Guard:
     http.install(tape, guard)
     for seam in (models, tools):
         seam.install(tape)
+    shell.install(tape, is_offline=isinstance(tape, Player))
     return guard

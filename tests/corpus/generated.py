@@ -1,0 +1,85 @@
+"""Ids, times and temporary paths that libraries make."""
+
+from tests.corpus.app import App, Edit
+
+ASK = """
+    from langchain_core.language_models import FakeListChatModel
+
+    def ask(prompt, answer="ok"):
+        return FakeListChatModel(responses=[answer]).invoke(prompt).content
+"""
+
+vector_store = App(
+    ASK
+    + """
+    from langchain_core.embeddings import DeterministicFakeEmbedding
+    from langchain_core.vectorstores import InMemoryVectorStore
+
+    index = InMemoryVectorStore.from_texts(["tea", "coffee"], DeterministicFakeEmbedding(size=4))
+
+    def work(state):
+        added = index.add_texts(["milk", "sugar"])
+        found = index.as_retriever().invoke(state["q"])
+        return {"out": found, "log": [added[0], ask(f"Cite {found}")]}
+    """,
+    needs=("numpy",),
+    wrong={"other_id": Edit("added[0]", "added[1]", "writes.log[0]")},
+)
+store_items = App(
+    ASK
+    + """
+    from langgraph.store.memory import InMemoryStore
+
+    def work(state, store):
+        store.put(("ann",), "drink", {"likes": "tea"})
+        time.sleep(0.001)
+        store.put(("ann",), "food", {"likes": "rice"})
+        answer = ask(f"Memories: {store.search(('ann',))}")
+        return {"out": answer, "log": [store.get(("ann",), "food").updated_at]}
+
+    graph = chain(work).compile(store=InMemoryStore())
+    """,
+    wrong={"other_time": Edit('"food").updated_at', '"drink").updated_at', "writes.log[0]")},
+    harmless={"our_store": Edit("from langgraph.store.memory", "from agno_port.store")},
+)
+temporary_paths = App(
+    ASK
+    + """
+    import tempfile
+
+    @tool
+    def count(path: str) -> dict:
+        "Count words."
+        return {"path": path, "words": len(Path(path).read_text().split())}
+
+    def work(state):
+        with tempfile.TemporaryDirectory() as folder, tempfile.NamedTemporaryFile("w", suffix=".md") as draft:
+            final = Path(folder, "final.md")
+            final.write_text("two words")
+            counted = count.invoke({"path": str(final)})
+            text = Path(counted["path"]).read_text()
+            return {"out": [final, Path(draft.name).name, text], "log": [ask(f"Review {draft.name}")]}
+    """,
+    wrong={"other_path": Edit("Review {draft.name}", "Review {folder}", "is not in the recording")},
+)
+shell_middleware = App(
+    """
+    from langchain.agents import create_agent
+    from langchain.agents.middleware import ShellToolMiddleware
+    from langchain_core.language_models import GenericFakeChatModel
+    from langchain_core.messages import AIMessage
+
+    class Model(GenericFakeChatModel):
+        def bind_tools(self, *args, **kwargs):
+            return self
+
+    def main(given):
+        call = {"name": "shell", "args": {"command": "cat greeting; pwd"}, "id": "c1"}
+        model = Model(messages=iter([AIMessage("", tool_calls=[call]), AIMessage("done")]))
+        shell = ShellToolMiddleware(startup_commands="echo hi > greeting")
+        return create_agent(model, middleware=[shell]).invoke({"messages": [given["q"]]})
+    """,
+    "main",
+    needs=("langchain.agents.middleware.shell_tool",),
+    wrong={"other_startup": Edit("echo hi", "echo bye", "request.args.command")},
+)
