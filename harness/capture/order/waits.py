@@ -103,8 +103,10 @@ def follow(locate: Callable[[], Place]) -> None:
 def _follow_threads() -> None:
     def start(original: _Call, thread: Any) -> None:
         flow, run = moments.spawn(is_the_apps=spawn_paths.is_the_apps_spawn()), thread.run
-        starter = next(frame for frame in callers() if not is_judge_code(frame.f_code.co_filename))
-        flow.takes_any_job = not (is_app(starter) or module_of(starter).startswith(ENGINE_PACKAGE))
+        starter = next((frame for frame in callers() if not is_judge_code(frame.f_code.co_filename)), None)
+        flow.takes_any_job = not (
+            starter and (is_app(starter) or module_of(starter).startswith(ENGINE_PACKAGE))
+        )
         _started[thread].append(flow)
 
         def run_in_flow() -> None:
