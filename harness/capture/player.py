@@ -24,15 +24,18 @@ from harness.capture.arguments import freeze_argument
 from harness.capture.bodies.fingerprint import fingerprint
 from harness.capture.bodies.reruns import Rerun, change_between
 from harness.capture.call_sites import Site, advice
+from harness.capture.callbacks.repeating import Repeater, Told, rebuilt
+from harness.capture.callbacks.scope import scope_of
+from harness.capture.details.log import Parts
 from harness.capture.matching import CallIndex, MatchableCall
 from harness.capture.order import moments
 from harness.capture.pacing import Pacing
 from harness.capture.seams import effects
 from harness.capture.tape import Request, Tape
 from harness.formats.ledger import Problem, ReplayError
-from harness.formats.outcome import Made, RerunBody
+from harness.formats.outcome import Made, RerunBody, SentSecret
 from harness.formats.recording import Body, Call, Effect, named, with_inner_calls
-from harness.formats.trace import Place
+from harness.formats.trace import Detail, Place
 from harness.patching import threads
 from harness.patching.frames import is_app
 from harness.secrets.scrubber import Secrets
@@ -99,6 +102,7 @@ class Player(Tape):
         self._mask = self._options.mask or (lambda content: content)
         self._listeners: list[PlayerListener] = []
         self._task_functions: effects.TaskFunctions | None = None
+        self._handlers: dict[str, Mapping[str, object]] = {}  # in reach of a body, by its call's name
         self._lock = threading.Lock()
         self._follows_spawns = follows_spawns
         self.reset(calls, locate)
@@ -110,6 +114,9 @@ class Player(Tape):
         self._problems: list[Problem] = []
         self.fingerprints: dict[int, dict[str, str]] = {}
         self._reruns: dict[int, Rerun] = {}  # by the id of the running call
+        self._repeaters: dict[int, tuple[Repeater, Rerun]] = {}  # by the id of the call
+        self._details: dict[int, tuple[Place, Parts]] = {}  # by position
+        self._inner_details: list[tuple[Rerun, Call, Parts]] = []
         self._positions = {id(call): position for position, call in enumerate(with_inner_calls(calls))}
         self._index = self._index_of(calls)
         self.pacing = Pacing(calls)
@@ -129,7 +136,15 @@ class Player(Tape):
             if call.finished or call.chunks
         ]
         reruns = (problem for rerun in self._reruns.values() for problem in rerun.problems(self._comparable))
-        return [*self._problems, *reruns, *unused]
+        inner = (
+            rerun.explained(problem)
+            for rerun, call, parts in self._inner_details
+            for problem in self.detail_log.differences(call, parts, rerun.recorded.place)
+        )
+        return [*self._problems, *inner, *reruns, *unused]
+
+    def details(self) -> tuple[list[Detail], list[SentSecret]]:
+        return self.detail_log.for_the_trace(self.calls, self._details)
 
     def reruns(self) -> list[RerunBody]:
         return [RerunBody(self._positions[id(rerun.recorded)], rerun.made) for rerun in self._reruns.values()]
@@ -151,6 +166,11 @@ class Player(Tape):
             entry, has_same_ids = index.match(actual) or (self._miss(index, actual), False)
             entry.is_used = True
             made.append(Made(self._positions[id(entry.call)], place, moments.mark(call.spawn_path)))
+        parts = self.detail_log.take(call, request.details)
+        if outer:
+            self._inner_details.append((outer, entry.call, parts))
+        else:
+            self._details[self._positions[id(entry.call)]] = place, parts
         if change := self._change_in_body(entry.call, request, is_inner=outer is not None):
             return self._begin_rerun(entry.call, request, change), True
         call = dataclasses.replace(entry.call) if has_same_ids else _for_ids_of(request.content, entry.call)
@@ -197,13 +217,15 @@ class Player(Tape):
     def repeat_effects_with(self, functions: effects.TaskFunctions) -> None:
         self._task_functions = functions
 
-    def repeat_effects(self, call: Call, after: int) -> None:
-        if (call.files or call.databases) and after == 0:
-            for listener in self._listeners:
-                listener.restore(call)
-        for effect in call.effects:
-            if effect.after == after:
-                self._repeat(call, effect)
+    def repeat_effects(self, call: Call, request: Request, after: int) -> None:
+        for effect in self._callbacks_due(call, after):
+            with self._repeating(call, request, effect) as (repeater, told):
+                repeater.tell(told)
+
+    async def arepeat_effects(self, call: Call, request: Request, after: int) -> None:
+        for effect in self._callbacks_due(call, after):
+            with self._repeating(call, request, effect) as (repeater, told):
+                await repeater.atell(told)
 
     def reaches_out(self, attempt: str) -> NoReturn:
         self._fail(blocked(attempt, self.locate(), self.call_sites.here()))
@@ -269,6 +291,50 @@ class Player(Tape):
 
     def _cannot_answer(self, call: Call, reason: str) -> NoReturn:
         self._fail(Problem("missed", self.locate(), f"the answer of {named(call)}: {reason}"))
+
+    def _callbacks_due(self, call: Call, after: int) -> Iterator[Effect]:
+        """It repeats the other effects on the way."""
+        is_to_restore = after == 0 and bool(call.files or call.databases)
+        # What a call left behind includes what its handlers wrote.
+        restores_last = is_to_restore and any(effect.kind == "callback" for effect in call.effects)
+        for listener in self._listeners if is_to_restore and not restores_last else ():
+            listener.restore(call)
+        for effect in call.effects:
+            if effect.after == after and effect.kind == "callback":
+                yield effect
+            elif effect.after == after:
+                self._repeat(call, effect)
+        for listener in self._listeners if restores_last else ():
+            listener.restore(call)
+
+    @contextmanager
+    def _repeating(self, call: Call, request: Request, effect: Effect) -> Iterator[tuple[Repeater, Told]]:
+        """What a handler does meanwhile is the work of the body, as it was in the live run."""
+        told, failure = self.replay(call, lambda _: rebuilt(effect.value)), None
+        if id(call) not in self._repeaters:
+            self._repeaters[id(call)] = self._begin_repeating(call, request)
+        repeater, body = self._repeaters[id(call)]
+        if effect is call.effects[-1]:
+            del self._repeaters[id(call)]
+        try:
+            with super().live(body.running), self._inside(body):
+                yield repeater, told
+        except Exception as error:  # the recorded answer shows what came of it
+            failure = error
+        if bool(failure) != bool(effect.answer):
+            says = f"raises {type(failure).__name__}" if failure else "no longer raises"
+            summary = f"a callback inside {named(call)} {says} in {told['method']}"
+            self.enter(Problem("changed", call.place, summary))
+
+    def _begin_repeating(self, call: Call, request: Request) -> tuple[Repeater, Rerun]:
+        # A timed round's requests have no bodies, and make do with the handlers of the first run.
+        if request.body and any(one.kind == "callback" and one.value.get("bound") for one in call.effects):
+            self._handlers[call.name] = fingerprint(request.body).handlers
+        repeater = Repeater(scope_of(call, self.open_calls()), self._handlers.get(call.name, {}))
+        running = Call(call.kind, call.name, call.place, call.request, finished=False)
+        inner = call.body.calls if call.body and self.freezes_requests else []
+        threads.carry(_running)
+        return repeater, Rerun(call, running, request, "in its callbacks", self._index_of(inner))
 
     def _repeat(self, call: Call, effect: Effect) -> None:
         value = self.replay(call, lambda _: thaw(effect.value))

@@ -24,18 +24,21 @@ from typing import Any, NoReturn
 from harness.capture import spawn_paths
 from harness.capture.bodies.fingerprint import Fingerprint, fingerprint
 from harness.capture.call_sites import Site, advice
+from harness.capture.details.log import Describe, Parts
 from harness.capture.order import moments
 from harness.capture.tape import NoCodec, Request, Tape
 from harness.formats import storage
 from harness.formats.ledger import Problem
+from harness.formats.outcome import SentSecret
 from harness.formats.recording import Body, Call, Effect, named, with_inner_calls
-from harness.formats.trace import Place
+from harness.formats.trace import Detail, Place
 from harness.patching import threads
 from harness.secrets.scrubber import Secrets
 from harness.values.failures import freeze_error, printed
 from harness.values.frozen import Digests
 
 _open_calls: ContextVar[tuple[Call, ...]] = ContextVar("open_calls", default=())
+_without_effects: ContextVar[frozenset[int]] = ContextVar("without_effects", default=frozenset())
 
 _LARGEST_BODY, _ALL_BODIES = 2 << 20, 16 << 20  # characters of the calls inside them
 _CLIENTS = ("model", "embedding", "http")
@@ -53,6 +56,8 @@ class Recorder(Tape):
         self._fingerprints: dict[int, Fingerprint] = {}  # by the id of a call
         self._faults: list[Problem] = []
         self._asking, self._ranks = threading.RLock(), itertools.count(1)
+        self._details: dict[int, Parts] = {}  # likewise
+        self._second_looks: dict[int, list[Describe]] = {}
         self.models: dict[str, None] = {}
         self.model_settings: set[str] = set()
         threads.carry(_open_calls)
@@ -101,6 +106,15 @@ class Recorder(Tape):
                 call.body.set_parts(taken.storable(private))
                 whole[position] = taken.parts
         return whole
+
+    def details(self, calls: list[Call], marks: Collection[str]) -> tuple[list[Detail], list[SentSecret]]:
+        """Those of `calls`. The calls inside them get theirs filled in. `marks` are the recording's."""
+        log = self.detail_log
+        log.is_recorded = marks.__contains__
+        for call in with_inner_calls(calls)[len(calls) :]:
+            call.details = log.stored(call, self._details.get(id(call), {}))
+        made = ((call.place, self._details.get(id(call), {})) for call in calls)
+        return log.for_the_trace(calls, dict(enumerate(made)))
 
     def ledger(self) -> list[Problem]:
         """The calls that could not be captured."""
@@ -160,6 +174,10 @@ class Recorder(Tape):
         if request.body:
             with self.bookkeeping(call):
                 call.body, self._fingerprints[id(call)] = Body(), fingerprint(request.body)
+        if request.details and not self.is_below_a_client():
+            self._details[id(call)] = self.detail_log.take(call, request.details)
+            # Twice, since a stream's function starts only with its first chunk.
+            self._second_looks[id(call)] = [] if request.kind == "http" else [request.details] * 2
         call.overlaps = bool(self._under_way.get(place.task, set()) - set(map(id, _open_calls.get())))
         self._calls.append((call, _open_calls.get()))
         return call, True
@@ -189,6 +207,8 @@ class Recorder(Tape):
             call.seconds = round(call.seconds + time.perf_counter() - started, 6)
             self._under_way[call.place.task].discard(id(call))
             _open_calls.reset(token)
+            if looks := self._second_looks.get(id(call)):
+                self.detail_log.note_changes(call, self._details[id(call)], looks.pop())
 
     def model_used(self, description: str, settings: set[str]) -> None:
         self.models[description] = None
@@ -210,8 +230,23 @@ class Recorder(Tape):
 
     def effect_seen(self, describe: Callable[[int], Effect]) -> None:
         """Add an effect to every open call. `describe` is told how many chunks the call has given."""
-        for call in _open_calls.get():
+        for call in self.calls_with_effects():
             call.effects.append(describe(len(call.chunks or ())))
+
+    def calls_with_effects(self) -> list[Call]:
+        return [call for call in _open_calls.get() if id(call) not in _without_effects.get()]
+
+    @contextmanager
+    def without_effects_for(self, calls: list[Call]) -> Iterator[None]:
+        """For code that a replay of these calls runs too, so that it has its effects by itself."""
+        token = _without_effects.set(_without_effects.get().union(map(id, calls)))
+        try:
+            yield
+        finally:
+            _without_effects.reset(token)
+
+    def handlers_in_reach_of(self, call: Call) -> dict[str, object]:
+        return self._fingerprints[id(call)].handlers
 
     @contextmanager
     def asking(self) -> Iterator[None]:

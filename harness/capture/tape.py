@@ -19,7 +19,8 @@ from typing import Any
 
 from harness.capture import spawn_paths
 from harness.capture.call_sites import CallSites
-from harness.capture.pacing import Pacing, Wait
+from harness.capture.details.log import Describe, DetailLog
+from harness.capture.pacing import Pacing
 from harness.formats.recording import Call, Kind
 from harness.formats.trace import Place
 from harness.secrets.scrubber import Secrets
@@ -77,6 +78,7 @@ class Request:
     # The function that would answer, and the objects that it works on. Empty if that is all a library's.
     body: dict[str, object] = field(default_factory=dict)
     can_run: bool = True  # False if the seam has no real function to offer
+    details: Describe | None = None  # gives all else that reaches the call; a timed round never asks
 
     def continues(self, outer: Call) -> bool:
         """Whether it is that call again, one level down, as when `_arun` falls back on `_run`."""
@@ -97,6 +99,7 @@ class Tape(ABC):
         self.locate = locate
         self.call_sites = CallSites()
         self.pacing = Pacing()
+        self.detail_log = DetailLog(secrets)
         # False in a timed round: a request then holds the app's own objects, since freezing takes time.
         self.freezes_requests = True
         self._live_listeners: list[LiveListener] = []
@@ -155,8 +158,11 @@ class Tape(ABC):
         """What `build` gives. A replay enters its failure in the ledger."""
         return build()
 
-    def repeat_effects(self, call: Call, after: int) -> None:  # noqa: B027
+    def repeat_effects(self, call: Call, request: Request, after: int) -> None:  # noqa: B027
         """Do to the running graph what a recorded call did once it had given `after` chunks."""
+
+    async def arepeat_effects(self, call: Call, request: Request, after: int) -> None:
+        self.repeat_effects(call, request, after)
 
     def open_calls(self) -> tuple[Call, ...]:
         """The calls whose real function the running code is inside, outermost first."""
@@ -196,9 +202,7 @@ class Tape(ABC):
 
     def _answer(self, call: Call, is_live: bool, request: Request, function: Callable[[], Any]) -> Any:
         if not is_live:
-            self.repeat_effects(call, after=0)
-            if wait := self.pacing.for_reader(call, 0):
-                wait.block()
+            self._between_chunks(call, request, after=0)
             self.end(call)
             return self.replay(call, request.codec.answer)
         with self.live(call):
@@ -216,9 +220,7 @@ class Tape(ABC):
         self, call: Call, is_live: bool, request: Request, function: Callable[[], Awaitable[Any]]
     ) -> Any:
         if not is_live:
-            self.repeat_effects(call, after=0)
-            if wait := self.pacing.for_reader(call, 0):
-                await wait.suspend()
+            await self._abetween_chunks(call, request, after=0)
             await wait_as_recorded(call)
             self.end(call)
             return self.replay(call, request.codec.answer)
@@ -230,11 +232,10 @@ class Tape(ABC):
         """Like `call`, chunk by chunk. A live stream that the app leaves early stays unfinished."""
         call, is_live = self.open(request)
         if not is_live:
-            for chunk in self._recorded_chunks(call, request):
-                if isinstance(chunk, Wait):
-                    chunk.block()
-                else:
-                    yield chunk
+            self._between_chunks(call, request, after=0)
+            for count, chunk in enumerate(self.replay(call, request.codec.chunks), 1):
+                yield chunk
+                self._between_chunks(call, request, after=count)
             self.end(call)
             return
         call.chunks = []
@@ -260,11 +261,10 @@ class Tape(ABC):
     ) -> AsyncIterator[Any]:
         call, is_live = await self.aopen(request)
         if not is_live:
-            for chunk in self._recorded_chunks(call, request):
-                if isinstance(chunk, Wait):
-                    await chunk.suspend()
-                else:
-                    yield chunk
+            await self._abetween_chunks(call, request, after=0)
+            for count, chunk in enumerate(self.replay(call, request.codec.chunks), 1):
+                yield chunk
+                await self._abetween_chunks(call, request, after=count)
             await wait_as_recorded(call)
             self.end(call)
             return
@@ -292,14 +292,16 @@ class Tape(ABC):
         call.finished = True
         return answer
 
-    def _recorded_chunks(self, call: Call, request: Request) -> Iterator[Any]:
-        """With a `Wait` where the live call had got to when the graph's reader stopped."""
-        self.repeat_effects(call, after=0)
-        yield from filter(None, [self.pacing.for_reader(call, 0)])
-        for count, chunk in enumerate(self.replay(call, request.codec.chunks), 1):
-            yield chunk
-            self.repeat_effects(call, after=count)
-            yield from filter(None, [self.pacing.for_reader(call, count)])
+    def _between_chunks(self, call: Call, request: Request, after: int) -> None:
+        """It waits where the live call had got to when the graph's reader stopped."""
+        self.repeat_effects(call, request, after)
+        if wait := self.pacing.for_reader(call, after):
+            wait.block()
+
+    async def _abetween_chunks(self, call: Call, request: Request, after: int) -> None:
+        await self.arepeat_effects(call, request, after)
+        if wait := self.pacing.for_reader(call, after):
+            await wait.suspend()
 
 
 async def wait_as_recorded(call: Call) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 
 from harness.check.scenario import Original, load_recorded, unreadable, with_baseline
 from harness.check.verdict import Status
+from harness.compare.credentials import secrets_unlike
 from harness.compare.details import changed_in
 from harness.errors import BadInput
 from harness.formats import recording, storage, trace
@@ -142,6 +143,8 @@ def _replayed(original: Original) -> Original:
 def _keep_steady_parts(live: Outcome, replay: Outcome) -> None:
     """A part of a fingerprint that differs here, such as a cache that a skipped body fills, shows no edit."""
     assert live.recording is not None
+    for position, path in secrets_unlike(live, replay):
+        live.recording.calls[position].new_secrets.append(path)
     for position, parts in replay.fingerprints.items():
         if body := live.recording.calls[position].body:
             body.unsteady = [

@@ -21,6 +21,7 @@ from enum import Enum, StrEnum, auto
 
 from harness.compare import order
 from harness.compare.comparison import CompareOptions, ids_of
+from harness.compare.credentials import other_credential
 from harness.compare.details import Details
 from harness.compare.findings import Finding, first_finding
 from harness.compare.noise import Noise, RuleUse, noise_in, rule_uses
@@ -196,6 +197,8 @@ def _compared(
     if finding := order.across_steps(
         reference, run, options.port, is_same_app=options.role is not Role.PORT
     ) or _changed_input(reference, run, compared):
+        return Status.DIVERGED, finding
+    if finding := other_credential(reference, run):
         return Status.DIVERGED, finding
     has_own_secrets = reference.secret_pairs is None and run.rekeyed and run.rekeyed.marks
     if has_own_secrets and not options.secrets_by_place:

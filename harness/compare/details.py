@@ -41,11 +41,13 @@ class Details:
         self._reference = reference
         sides = [*samples, _sample(candidate)] if (samples := _samples(reference)) else []
         digests = Digests()
+        unknown = {(detail.part, detail.key) for detail in candidate.details or () if detail.is_unknown}
         # Most are equal as they stand, and then nothing more is worked out.
         self._names = [
             name
             for name in dict.fromkeys(name for side in sides for name in side.details)
-            if len({name in side.details and digests.of(side.details[name].value) for side in sides}) > 1
+            if name not in unknown
+            and len({name in side.details and digests.of(side.details[name].value) for side in sides}) > 1
         ]
         self._details = {name: detail for side in reversed(sides) for name, detail in side.details.items()}
         self._names = [

@@ -44,6 +44,15 @@ class RerunBody:
     made: list[Made]  # the calls inside it
 
 
+@dataclass
+class SentSecret:
+    """A credential that comes from no variable. It must never be stored: a guess could be confirmed."""
+
+    position: int  # of the call, in the recording
+    path: str  # in its details
+    digest: str
+
+
 @dataclass(frozen=True)
 class Outcome:
     """One run of a target. `recording` and `failed_inside` are a live run's only."""
@@ -55,6 +64,7 @@ class Outcome:
     made: list[Made] = field(default_factory=list)  # in the order in which it made them
     # By the position of a call: all parts of its body's fingerprint. Like `rekeyed`, it is never stored.
     fingerprints: dict[int, dict[str, str]] = field(default_factory=dict)
+    sent_secrets: list[SentSecret] = field(default_factory=list)
     reruns: list[RerunBody] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)
     borrowed: list[str] = field(default_factory=list)

@@ -23,8 +23,9 @@ Kind = Literal["model", "tool", "function", "embedding", "http"]
 class Effect:
     """Something that a call did to the graph's run, which a replay does again."""
 
-    # It wrote a custom stream event, `interrupt()` answered it, or it wrote to the state by itself.
-    kind: Literal["event", "question", "update"]
+    # It wrote a custom stream event, `interrupt()` answered it, it wrote to the state by itself, or a run
+    # inside it told its callbacks of something.
+    kind: Literal["event", "question", "update", "callback"]
     value: Frozen
     answer: Frozen = None
     after: int = 0  # how many chunks came before it
@@ -54,6 +55,8 @@ class Call:
     databases: dict[str, int] = field(default_factory=dict)  # that it wrote to: its position in `queries`
     body: Body | None = None  # None if the answer is a library's own, as a provider's model or HTTP is
     span: Span | None = field(default=None, compare=False)
+    details: dict[str, Frozen] = field(default_factory=dict)  # of a call in a body; the trace has all others'
+    new_secrets: list[str] = field(default_factory=list)  # paths in its details of those that each run makes
 
 
 @dataclass

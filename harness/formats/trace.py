@@ -173,6 +173,7 @@ class Detail:
     value: Frozen = None
     is_ordered: bool = True  # False if concurrent code decides the order of its lines or items
     is_absent: bool = False  # in `Trace.unsteady`: the replay did not have it
+    is_unknown: bool = False  # this run cannot show it, as a model of another framework cannot its fields
 
 
 @dataclass

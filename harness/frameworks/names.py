@@ -25,6 +25,9 @@ TASK_PATH = "langgraph_path"
 TASK_NAMESPACE = "langgraph_checkpoint_ns"
 # And under this key of its `configurable`, the function that takes its writes.
 TASK_SEND = "__pregel_send"
+# How the tags begin that they add to a run, and their keys in `metadata` and `configurable`.
+ENGINE_TAGS = ("seq:step:", "graph:step:", "map:key:", "branch:", "condition:", "langsmith:hidden")
+ENGINE_CONFIG_KEYS = ("__", "langgraph_", "checkpoint_", "thread_id", "task_id")
 
 
 class Frames(NamedTuple):

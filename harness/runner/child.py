@@ -26,7 +26,7 @@ from harness.observe.observer import Observer
 from harness.runner import loading
 from harness.runner.job import Job
 from harness.runner.setup import RunSetup
-from harness.secrets.marks import variables_named_in
+from harness.secrets.marks import marks_in, variables_named_in
 from harness.secrets.scrubber import Secrets
 from harness.values.failures import describe
 from harness.values.freeze import freeze
@@ -99,7 +99,9 @@ def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
         failure=failure,
     )
     if isinstance(setup.tape, Recorder):
-        recording = _recording(setup, setup.tape, trace)
+        recording, marks = _recording(setup, setup.tape, trace)
+        details, sent_secrets = setup.tape.details(recording.calls, marks)
+        observer.details += details
         recording.origin.note = job.note
         private = [
             *setup.secrets.by_variable().values(),
@@ -109,14 +111,18 @@ def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
         return replace(
             outcome,
             recording=recording,
+            sent_secrets=sent_secrets,
             fingerprints=setup.tape.fingerprints(recording.calls, private),
             failed_inside=setup.tape.swallowed_model_errors(),
         )
     assert isinstance(setup.disk, ReplayDisk)
     sandbox = setup.disk.sandbox
+    details, sent_secrets = setup.tape.details()
+    observer.details += details
     return replace(
         outcome,
         made=setup.tape.made,
+        sent_secrets=sent_secrets,
         fingerprints=setup.tape.fingerprints,
         reruns=setup.tape.reruns(),
         is_enforced=sandbox.is_enforced,
@@ -124,7 +130,8 @@ def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
     )
 
 
-def _recording(setup: RunSetup, recorder: Recorder, trace: Trace) -> Recording:
+def _recording(setup: RunSetup, recorder: Recorder, trace: Trace) -> tuple[Recording, set[str]]:
+    """With the marks that it will hold."""
     assert isinstance(setup.disk, LiveDisk)
     made = recorder.calls()
     now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
@@ -140,4 +147,4 @@ def _recording(setup: RunSetup, recorder: Recorder, trace: Trace) -> Recording:
     # A secret that reached a request is needed again, even if the app never asked for it by name.
     needed = variables_named_in(stored) | setup.secret_variables()
     recording.environment = setup.environment.summary(recorder.model_settings, needed)
-    return recording
+    return recording, marks_in([stored[0], recording.environment.values])

@@ -44,6 +44,8 @@ from types import (
 )
 from typing import Any, NamedTuple
 
+from langchain_core.callbacks import BaseCallbackHandler
+
 from harness.capture.bodies import files, source
 from harness.capture.bodies.source import Source, digest
 from harness.frameworks.names import GRAPH_PACKAGES, package_of
@@ -99,6 +101,7 @@ class Fingerprint(NamedTuple):
     parts: dict[str, str]
     local: set[str]
     texts: dict[str, bytes]  # of the parts that are data, to tell later whether they hold a secret
+    handlers: dict[str, object]  # the callback handlers on the way, by the names of their parts
 
     def with_files(self, names: Iterable[str]) -> Fingerprint:
         """With a part for each of these files of the app's that is here."""
@@ -130,7 +133,7 @@ def fingerprint(roots: Mapping[str, object]) -> Fingerprint:
     for name, root in roots.items():
         walk.follow(name, root, 0)
     walk.run()
-    return Fingerprint(walk.parts, walk.local, walk.texts)
+    return Fingerprint(walk.parts, walk.local, walk.texts, walk.handlers)
 
 
 def is_app_class(cls: type) -> bool:
@@ -154,6 +157,7 @@ class _Walk:
         self.parts: dict[str, str] = {}
         self.local: set[str] = set()
         self.texts: dict[str, bytes] = {}
+        self.handlers: dict[str, object] = {}
         self._waiting: collections.deque[tuple[str, object, int]] = collections.deque()
         self._seen: dict[int, tuple[object, str, int]] = {}  # by id: the object, its part and its depth
         self._scopes: collections.Counter[str] = collections.Counter()
@@ -253,6 +257,8 @@ class _Walk:
     def _instance(self, name: str, value: Any, depth: int) -> str:
         kind, attributes = type(value), _attributes_of(value)
         package = package_of(kind.__module__)
+        if BaseCallbackHandler in kind.__mro__:
+            self.handlers[name] = value
         if is_apps := is_app_class(kind):
             self.follow(f"{name}:class", kind, 0)
             for base in (one for one in (int, float, str, bytes) if issubclass(kind, one)):

@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from harness.capture import network
+from harness.capture.details.headers import sent_headers
 from harness.capture.http import bodies, messages
 from harness.capture.http.messages import Head, Headers
 from harness.capture.tape import Codec, Request, Tape, wait_as_recorded
@@ -44,7 +45,9 @@ class Exchange:
         content_type = messages.header_of(headers, "content-type")
         content = messages.describe(method, url, content_type, body, tape.secrets)
         name = f"{content['method']} {urlsplit(url).hostname}"
-        self.call, self.is_live = tape.open(Request("http", name, content, Codec()))
+        self.call, self.is_live = tape.open(
+            Request("http", name, content, Codec(), details=lambda: _details(url, headers))
+        )
         self.response = Response()
         self.complete: Callable[[], None] = lambda: None  # lets a seam finish a live response
         if self.is_live:
@@ -102,6 +105,11 @@ class Exchange:
         if response.extras:
             stored["extras"] = response.extras
         self.call.response = stored or None
+
+
+def _details(url: str, headers: Headers) -> dict[str, Frozen]:
+    readable = ((name, messages.readable(value)) for name, value in headers)
+    return {"headers": sent_headers(readable, urlsplit(url).hostname)}
 
 
 def _learn_secrets(tape: Tape, headers: Headers) -> None:

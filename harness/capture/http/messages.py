@@ -5,12 +5,12 @@ from __future__ import annotations
 import itertools
 import json
 import operator
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from harness.capture.details.headers import DIGEST, may_be_a_credential
 from harness.capture.http import bodies
 from harness.secrets.detection import is_a_word, is_secret_field
 from harness.secrets.marks import marks_in
@@ -20,11 +20,6 @@ from harness.values.frozen import Frozen, shared_start
 
 Headers = list[tuple[str, str]]
 
-_CREDENTIAL = re.compile(
-    r"cookie|auth(?!or$)|token|key|secret|session|signature|credential|passw|[cx]srf|jwt"
-)
-_ONLY_SOUNDS_LIKE_ONE = re.compile(r"rate-?limit|authenticate$|page|next|continuation|cursor|idempotency")
-_DIGEST = re.compile(r"etag|md5|digest|checksum|sha-?\d|crc|hash", re.I)
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 _BOUNDARY = "<boundary>"  # in place of a multipart body's random one
 
@@ -44,7 +39,7 @@ class Head:
 
     def stored(self) -> dict[str, Frozen]:
         """UTF-8 is decoded, for a person and the secret scrubber. One head may mix it with Latin-1."""
-        headers = [(name, value) for name, value in self.headers if not _may_be_a_credential(name.lower())]
+        headers = [(name, value) for name, value in self.headers if not may_be_a_credential(name.lower())]
         charsets: dict[str, str] = {}
         for name, value in (("reason", self.reason), *headers):
             if not value.isascii() and charsets.get(name) != "latin-1":
@@ -107,7 +102,7 @@ def without_measures(request: Frozen, response: dict[str, Frozen], secrets: Secr
     response = response | {"headers": list(response["headers"])}
     for index, line in enumerate(response["headers"]):
         name, _, value = line.partition(": ")
-        if _DIGEST.search(name):
+        if DIGEST.search(name):
             secrets.add(value.removeprefix("W/").strip('"'))
         elif name.lower() == "content-length" and body != response["body"]:
             response["headers"][index] = f"{name}: {len(body.encode(errors='replace'))}"
@@ -175,10 +170,6 @@ def _fields(pairs: Iterable[tuple[str, str]], secrets: Secrets) -> Frozen:
         scrubbed = secrets.scrub(lead + value)
         fields.setdefault(name, []).append(scrubbed[len(lead) :] if scrubbed.startswith(lead) else value)
     return freeze({name: values[0] if len(values) == 1 else values for name, values in fields.items()})
-
-
-def _may_be_a_credential(name: str) -> bool:
-    return bool(_CREDENTIAL.search(name)) and not _ONLY_SOUNDS_LIKE_ONE.search(name)
 
 
 def _text(value: Any) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from harness.capture.arguments import freeze_argument, freeze_handle, is_config, objects_among, own_settings
+from harness.capture.details import config
 from harness.capture.tape import Codec, NoCodec, Request, Tape
 from harness.errors import BadInput
 from harness.patching.registry import patch
@@ -52,8 +53,15 @@ def _request(tape: Tape, name: str, given: Mapping[str, Any], function: Any) -> 
         key: freeze_handle(value) if key in _RECEIVERS else freeze_argument(value)
         for key, value in arguments.items()
     }
+    ambient = config.ambient()  # it can read this through `get_config()`
+    body = {"body": function} | objects_among(arguments) | config.objects_in(ambient)
     return Request(
-        "function", name, {"args": frozen}, Codec(), body={"body": function} | objects_among(arguments)
+        "function",
+        name,
+        {"args": frozen},
+        Codec(),
+        body=body,
+        details=lambda: {"config": config.describe(None, ambient)},
     )
 
 

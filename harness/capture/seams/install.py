@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from harness.capture import http, network
+from harness.capture.callbacks import noting
+from harness.capture.details import config
 from harness.capture.player import Player
 from harness.capture.recorder import Recorder
 from harness.capture.seams import models, shell, tools
@@ -15,6 +17,9 @@ def install(tape: Recorder | Player) -> network.Guard:
     guard.install()
     native_libraries.install(guard)
     http.install(tape, guard)
+    if isinstance(tape, Recorder):
+        noting.watch(tape)
+    config.watch_starts(tape)
     for seam in (models, tools):
         seam.install(tape)
     shell.install(tape, is_offline=isinstance(tape, Player))

@@ -36,6 +36,9 @@ from pydantic import BaseModel, SecretStr
 
 from harness.capture.arguments import freeze_argument
 from harness.capture.bodies.fingerprint import is_app_class, is_app_function
+from harness.capture.details import config
+from harness.capture.details.log import Describe
+from harness.capture.details.models import class_and_fields_of, connection_of, watch_constructors
 from harness.capture.tape import Codec, NoCodec, Request, Tape
 from harness.formats.recording import Call
 from harness.patching.wrapping import Wrap, when_imported, wrap_in_subclasses
@@ -81,6 +84,7 @@ _frozen_messages: dict[tuple[type, str | bytes, bytes], Frozen] = {}
 
 
 def install(tape: Tape) -> None:
+    watch_constructors(tape)
     _install_for_chat(tape)
     _install_for_completions(tape)
     _install_for_embeddings(tape)
@@ -170,7 +174,28 @@ def _chat_request(
         "messages": [_frozen_message(message) for message in messages],
         "settings": settings_of(model, name, options),
     }
-    return Request("model", name, content, Generations(schemas), body=_body_of(model, method))
+    return Request(
+        "model",
+        name,
+        content,
+        Generations(schemas),
+        body=_body_of(model, method),
+        details=_details(tape, model),
+    )
+
+
+def connection_details(*holders: object) -> Describe:
+    """For another framework's model, whose other fields have no counterpart. See `connection_of`."""
+    return lambda: {"connection": connection_of(*holders)}
+
+
+def _details(tape: Tape, model: Any) -> Describe:
+    run, ambient = config.run_of(None, tape.open_calls()), config.ambient()
+    return lambda: {
+        "connection": connection_of(model),
+        "model": class_and_fields_of(model),
+        "config": config.describe(run, ambient),
+    }
 
 
 def _as_messages(given: Any) -> Sequence[Any]:
@@ -328,7 +353,9 @@ def _completion_request(
     name = introduce(tape, model)
     messages = [{"role": "prompt", "content": str(text)} for text in texts]
     content = {"messages": messages, "settings": settings_of(model, name, options)}
-    return Request("model", name, content, _Texts(), body=_body_of(model, method))
+    return Request(
+        "model", name, content, _Texts(), body=_body_of(model, method), details=_details(tape, model)
+    )
 
 
 def _is_replayed(request: Request) -> bool:
@@ -358,6 +385,7 @@ class _Texts(Codec):
         return LLMResult(generations=generations, llm_output=response["llm_output"])
 
     def chunks(self, call: Call) -> list[Any]:
+        self.is_replayed = not any(effect.kind == "callback" for effect in call.effects)  # they have them
         whole = [call.response["generations"][0][0]] if call.response else []
         return [GenerationChunk(**stored) for stored in thaw(call.chunks or whole)]
 
@@ -407,4 +435,5 @@ def _embedding_request(
         freeze_argument(content),
         Codec(),
         body=_body_of(model, method),
+        details=lambda: {"connection": connection_of(model), "model": class_and_fields_of(model)},
     )

@@ -12,6 +12,7 @@ from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langchain_core.utils.pydantic import get_fields
 
 from harness.capture.arguments import freeze_argument, is_config, objects_among, own_settings
+from harness.capture.details import config
 from harness.capture.tape import Codec, NoCodec, Request, Tape
 from harness.frameworks.names import GRAPH_PACKAGES
 from harness.patching.frames import module_of
@@ -115,7 +116,12 @@ def _request(
     if call_id := arguments.pop("tool_call_id", None) or next(runtimes, None):
         call |= {"type": "tool_call", "id": call_id}  # so that it is matched as an id
     body = {"body": function} | ({} if type(tool) in (StructuredTool, Tool) else {"self": tool})
-    return tool_request(tape, tool.name, call, defaults, body)
+    request = tool_request(tape, tool.name, call, defaults, body)
+    if tape.freezes_requests:
+        run, ambient = config.run_of(tool.name, tape.open_calls()), config.ambient()
+        request.details = lambda: {"config": config.describe(run, ambient)}
+        request.body |= config.objects_in(ambient)
+    return request
 
 
 def tool_request(
