@@ -15,7 +15,7 @@ judged against the baseline, or against the recorded trace if there is none, and
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 
@@ -24,6 +24,7 @@ from harness.compare.comparison import CompareOptions, ids_of
 from harness.compare.credentials import other_credential
 from harness.compare.details import Details
 from harness.compare.findings import Finding, first_finding
+from harness.compare.key_order import first_reordered
 from harness.compare.noise import Noise, RuleUse, noise_in, rule_uses
 from harness.compare.reference import Reference
 from harness.formats.outcome import Outcome
@@ -140,20 +141,20 @@ def judge(
     return dataclasses.replace(
         verdict,
         rules=rule_uses(reference, run.trace, compared, details),
-        remarks=[*_too_old(reference), *_left_out(details.unsteady(options.rules))],
+        remarks=list(_remarks(reference, run.trace, details.unsteady(options.rules), options.port)),
     )
 
 
-def _too_old(reference: Reference) -> list[str]:
-    if reference.recording is None or reference.has_bodies:
-        return []
-    return [_TOO_OLD if reference.baseline else _TOO_OLD + _TOO_OLD_ALONE]
-
-
-def _left_out(paths: list[str]) -> list[str]:
-    more = f" and {len(paths) - _PATHS_NAMED} more" * (len(paths) > _PATHS_NAMED)
-    named = ", ".join(paths[:_PATHS_NAMED]) + more
-    return [f"not compared, since they vary between runs of the original: parts of {named}"] if paths else []
+def _remarks(reference: Reference, candidate: Trace, unsteady: list[str], port: Port) -> Iterator[str]:
+    if reference.recording and not reference.has_bodies:
+        yield _TOO_OLD if reference.baseline else _TOO_OLD + _TOO_OLD_ALONE
+    if unsteady:
+        more = f" and {len(unsteady) - _PATHS_NAMED} more" * (len(unsteady) > _PATHS_NAMED)
+        yield f"not compared where the original itself varies: {', '.join(unsteady[:_PATHS_NAMED])}{more}"
+    if candidate.written and candidate.written.is_cut_short:
+        yield "only the first 1 MiB of printed text and 8 MiB of rows are compared"
+    if place := first_reordered(reference.trace, candidate, port):
+        yield f"the keys of a dict come in another order, first in {place}"
 
 
 def _judge_baseline(reference: Reference, run: Outcome, options: JudgeOptions) -> Verdict:

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from harness.compare.comparison import ids_of
 from harness.compare.findings import Finding, finding_at
+from harness.compare.outputs import Layout, details_in
 from harness.compare.reference import Reference
 from harness.compare.steady import misfit
 from harness.formats.port import Port
@@ -39,7 +40,11 @@ class Details:
 
     def __init__(self, reference: Reference, candidate: Trace, port: Port) -> None:
         self._reference = reference
-        sides = [*samples, _sample(candidate)] if (samples := _samples(reference)) else []
+        sides = []
+        if samples := _samples(reference):
+            layout = Layout(reference.trace, candidate, port)
+            sides = [_Sample(_by_name(layout.merged(details)), trace) for details, trace in samples]
+            sides.append(_Sample(_by_name(layout.of_candidate(details_in(candidate))), candidate))
         digests = Digests()
         unknown = {(detail.part, detail.key) for detail in candidate.details or () if detail.is_unknown}
         # Most are equal as they stand, and then nothing more is worked out.
@@ -110,7 +115,7 @@ class Details:
 
 def changed_in(replay: Trace, live: Trace) -> list[Detail]:
     """What `Trace.unsteady` keeps of the replay that ends `record`."""
-    ours, theirs, digests = _sample(live).details, _sample(replay).details, Digests()
+    ours, theirs, digests = _by_name(details_in(live)), _by_name(details_in(replay)), Digests()
     gone = [
         dataclasses.replace(ours[name], value=None, is_absent=True) for name in ours if name not in theirs
     ]
@@ -121,27 +126,16 @@ def changed_in(replay: Trace, live: Trace) -> list[Detail]:
     ]
 
 
-def _samples(reference: Reference) -> list[_Sample]:
-    """The reference's own comes first. There are none if nothing can be known of what is steady."""
-    live = reference.recorded
+def _samples(reference: Reference) -> list[tuple[list[Detail], Trace]]:
+    """The reference's own comes first. An old trace gives none, since it does not tell what is steady."""
+    live = reference.recorded if reference.recorded and reference.recorded.details is not None else None
     if reference.baseline:
-        baseline = reference.baseline.trace
-        traces = [baseline, *(outcome.trace for outcome in reference.further_baselines)]
-        if live:  # what an old format lacks is no difference
-            details = baseline.details if live.details is None else live.details
-            traces.append(
-                dataclasses.replace(live, details=details, written=live.written or baseline.written)
-            )
-        return list(map(_sample, traces))
-    if live is None or live.details is None:
+        traces = [reference.baseline.trace, *(one.trace for one in reference.further_baselines), live]
+        return [(details_in(trace), trace) for trace in traces if trace]
+    if live is None:
         return []
-    first = _sample(live)
-    replayed = first.details | {(detail.part, detail.key): detail for detail in live.unsteady}
-    return [first, _Sample({name: one for name, one in replayed.items() if not one.is_absent}, live)]
-
-
-def _sample(trace: Trace) -> _Sample:
-    return _Sample(_by_name(trace.details or []), trace)
+    replayed = _by_name(first := details_in(live)) | _by_name(live.unsteady)
+    return [(first, live), ([detail for detail in replayed.values() if not detail.is_absent], live)]
 
 
 def _by_name(details: Iterable[Detail]) -> dict[_Name, Detail]:

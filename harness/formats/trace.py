@@ -23,6 +23,7 @@ AGNO_PORT = "agno_port"
 NESTING = " > "  # between a node and one of the graph that it runs
 ENTRY, END = "__start__", "__end__"
 INTERRUPT = "__interrupt__"
+THREADS = "saved_threads"  # the part of the details that tell what was saved and deleted
 ANY_NODE = "?"  # the target of a router that does not list its targets
 
 
@@ -156,6 +157,9 @@ class Written:
     files: list[FileState] = field(default_factory=list)
     statements: list[SqlWrite] = field(default_factory=list)
     printed: dict[str, str] = field(default_factory=dict)  # by task; "" is for all else
+    concurrent: list[str] = field(default_factory=list)  # tasks whose own threads printed or wrote rows
+    logs: list[str] = field(default_factory=list)  # files that were opened to append to
+    home: str = ""  # the folder of the target's module, as a file's path
     is_cut_short: bool = False  # there were more statements or printed text than the limit
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 from harness.capture.recorder import Recorder
-from harness.frameworks import names
+from harness.frameworks import names, saved_threads
 from harness.frameworks.agno.adapter import AgnoAdapter
 from harness.frameworks.agno_port.adapter import AgnoPortAdapter
 from harness.frameworks.langgraph.adapter import LangGraphAdapter
@@ -56,6 +57,7 @@ def when_loaded(action: Callable[[Framework], None]) -> None:
 
 
 def observe(observer: Observer, candidate: Candidate | None = None) -> None:
+    observer.on_run = functools.partial(saved_threads.note_run, observer)
     when_loaded(lambda framework: framework.observe(observer, candidate))
 
 

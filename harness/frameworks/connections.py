@@ -13,6 +13,7 @@ from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextma
 from typing import Any
 
 from harness.capture.tape import Tape
+from harness.frameworks.saved_threads import opened_on
 from harness.patching.registry import patch
 from harness.patching.wrapping import on_subclasses
 
@@ -33,6 +34,7 @@ def skip(base: type, initialise: Callable[[Any, dict[str, Any]], None] = lambda 
     def unconnected(_: Any, cls: Any, /, *args: Any, **options: Any) -> Any:
         storage = cls.__new__(cls)
         initialise(storage, options)
+        opened_on(storage, args[0] if args else options.get("conn_string"))
         storage.ttl_config = options.get("ttl")
         return nullcontext(storage)  # it serves `with` and `async with` alike
 

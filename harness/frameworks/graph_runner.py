@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from weakref import WeakSet
 
 from harness.frameworks.protocol import THREAD_ID, Framework, Graph, RunInputs, Runner, Server, Store
+from harness.frameworks.saved_threads import in_place_of
 from harness.patching.wrapping import annotations_of
 
 _T = TypeVar("_T")
@@ -112,6 +113,7 @@ class GraphRunner(Runner):
         # A graph made for a server has no saver and is lent one. A port that has lost its own must not pass.
         has_own_saver = bool(graph.checkpointer)
         saver = first_given(framework.empty_saver(graph) for framework in self.frameworks)
+        saver = in_place_of(graph.checkpointer, saver)
         graph = graph.copy({"checkpointer": saver if has_own_saver else _as_lent(saver)})
         config, results = on_a_thread(inputs.config), []
         for turn in ({"input": inputs.input}, *inputs.turns):

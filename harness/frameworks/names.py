@@ -10,6 +10,7 @@ LANGGRAPH_PACKAGE = "langgraph"
 ENGINE_PACKAGE = "agno_port"
 # The packages that run graphs. Their `Send`, `Command`, `Interrupt` and errors stand for each other.
 GRAPH_PACKAGES = (LANGGRAPH_PACKAGE, ENGINE_PACKAGE)
+FRAMEWORK_PACKAGES = (*GRAPH_PACKAGES, "agno")
 
 LANGGRAPH_CORE_MODULE = "langgraph.types"  # can be imported only if LangGraph itself is installed
 LANGGRAPH_STORE_MODULE = "langgraph.store.memory"  # comes with its savers, which a migrated app may keep

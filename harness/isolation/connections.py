@@ -113,6 +113,16 @@ def install(
             patch(module, name, value)
 
 
+def is_in_memory(connection: object) -> bool:
+    if not isinstance(connection, _Connection):
+        return False
+    if isinstance(connection, Connection):
+        return connection._agno_port.database is None
+    with contextlib.suppress(sqlite3.Error):  # it is closed, or another thread's
+        return not any(file for *_, file in connection.execute("pragma database_list"))
+    return False
+
+
 def _set_listeners(listener: StatementListener, on_unredirected: Callable[[str], None]) -> None:
     global _listener, _on_unredirected
     _listener, _on_unredirected = listener, on_unredirected

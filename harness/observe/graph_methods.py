@@ -31,7 +31,7 @@ _EDIT = "update_state"  # in place of an input
 # While the app waits for the next of `astream_events`: the runs that start for it.
 _started: ContextVar[list[Run] | None] = ContextVar("started", default=None)
 
-NewTracer = Callable[[Any, Any], RunTracer]  # from a graph and its input
+NewTracer = Callable[[Any, Any, Any], RunTracer]  # from a graph, its input and its config
 
 
 def wrappers(new_tracer: NewTracer) -> dict[str, Wrap]:
@@ -41,7 +41,7 @@ def wrappers(new_tracer: NewTracer) -> dict[str, Wrap]:
         outer = active.get()
         if outer is not None and outer.graph is graph and not outer.run.steps:
             return None  # `invoke` calling its own `stream`
-        tracer = new_tracer(graph, input)
+        tracer = new_tracer(graph, input, config)
         if (started := _started.get()) is not None:
             started.append(tracer.run)
         tracer.thread = thread_of(graph, config) if outer is None else None

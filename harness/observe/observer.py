@@ -52,12 +52,14 @@ class Observer:
         self._starting = threading.Lock()
         self._sequence_ids: dict[str | None, dict[Hashable, int]] = {}  # by the task that ran a graph
         self.original_node: Callable[[str], str] = lambda node: node
+        self.on_run: Callable[[Any, Any], None] = lambda graph, config: None
         self.run_callers_live: Callable[[], None] = lambda: None
         self.reader_stopped: Callable[[str], None] = lambda label: None
 
     def reset(self) -> None:
         """Forget the runs so far, so that the next run's checkpoints are numbered as the first one's were."""
         self.runs.clear()
+        self.details.clear()
         self._histories = Histories()
 
     def locate(self) -> Place:
@@ -107,7 +109,8 @@ class Observer:
         """What a probe has to put around each of a graph's methods, by name, to have its runs traced."""
         threads.carry(_starting_task, _current_task)
 
-        def new_tracer(graph: Any, input: Any) -> RunTracer:
+        def new_tracer(graph: Any, input: Any, config: Any) -> RunTracer:
+            self.on_run(graph, config)
             nodes, edges = shape_of(graph)
             run = Run(graph.get_name(), engine, nodes, freeze(input), edges=edges)
             return RunTracer(

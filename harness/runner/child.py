@@ -88,7 +88,7 @@ def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
     if observer.faults:
         raise observer.faults[0]
 
-    trace.written = setup.disk.finish()
+    trace.written = setup.disk.finish(setup.home())
     trace.moments = moments.noted()
     outcome = Outcome(
         trace,

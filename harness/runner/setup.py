@@ -120,6 +120,13 @@ class RunSetup:
             on_defined=on_defined,
         )
 
+    def home(self) -> str | None:
+        """The folder of the target's module, once that is loaded."""
+        source = loading.split(self._launch.reference)[0]
+        is_file = loading.is_file(source)
+        file = self.scenario.root / source if is_file else getattr(sys.modules.get(source), "__file__", None)
+        return os.path.dirname(file) if file else None
+
     def input(self) -> Any:
         """A fresh copy, since a run may change it."""
         return self._with_secrets(self.scenario.settings.input)

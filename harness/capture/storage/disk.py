@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -23,16 +24,17 @@ from harness.formats import storage
 from harness.formats.ledger import Problem
 from harness.formats.recording import Call, Recording, with_inner_calls
 from harness.formats.trace import FileState, Place, Written
-from harness.isolation import connections, file_calls, imports
+from harness.isolation import connections, databases, file_calls, imports
 from harness.isolation.sandbox import Sandbox, ThreadFrames
 from harness.isolation.snapshot import Snapshot
+from harness.values.frozen import TextMap
 
 
 class LiveDisk:
     """Watches a live run's files, databases and output, and stores what a replay will need of them."""
 
     def __init__(self, recorder: Recorder, root: Path, scratch: Path) -> None:
-        names = StoredPaths(root)
+        self._names = names = StoredPaths(root)
         self._files = FileReads(recorder, names, str(scratch))
         self._statements = statements.SqlRecorder(recorder, names)
         self._stdout = StdoutCapture(recorder)
@@ -45,8 +47,8 @@ class LiveDisk:
         Programs(guard).install()
         native_libraries.install_readers(guard)
 
-    def finish(self) -> Written:
-        return _written(self._files, self._statements, self._stdout)
+    def finish(self, home: str | None) -> Written:
+        return _written(self._files, self._statements, self._stdout, self._names, home)
 
     def store(self, recording: Recording) -> None:
         recording.files = self._files.store(recording.calls)
@@ -114,13 +116,13 @@ class ReplayDisk(PlayerListener):
             attempt = problem.summary.removeprefix("the app tried to ").partition(", but ")[0]
             self.sandbox.pass_on(attempt if problem.kind == "blocked" else "make a call that is not recorded")
 
-    def finish(self) -> Written:
+    def finish(self, home: str | None) -> Written:
         """What the replay wrote. This also completes the ledger."""
         for attempt in dict.fromkeys(self.sandbox.attempts_of_children()):
             self._enter_for_a_child(attempt)
         for problem in self._statements.ledger():
             self._player.enter(problem)
-        return _written(self._files, self._statements, self._stdout)
+        return _written(self._files, self._statements, self._stdout, self._names, home)
 
     def bookmark(self) -> Callable[[], None]:
         """A function that takes files and databases back to how they are now."""
@@ -159,11 +161,31 @@ def _noting_writes(files: FileWrites, statements: statements.SqlWrites, call: Ca
             call.body.written = written if written.files or written.statements else None
 
 
-def _written(files: FileWrites, statements: statements.SqlWrites, stdout: StdoutCapture) -> Written:
-    written, room = Written(files.written(), [], stdout.by_task(), stdout.is_cut_short), LARGEST_TOTAL
+def _written(
+    files: FileWrites,
+    statements: statements.SqlWrites,
+    stdout: StdoutCapture,
+    names: StoredPaths,
+    home: str | None,
+) -> Written:
+    """`home` is the folder of the target's module."""
+    portable, printed, room = TextMap(names.in_text).of, stdout.by_task(), LARGEST_TOTAL
+    # The statements show what happens to a database. A saver's file is made only where that saver connects.
+    opened = set(map(names.stored, databases.files))
+    states = [one for one in files.written() if one.kind != "file" or one.path not in opened]
+    written = Written(
+        [replace(state, text=portable(state.text)) for state in states],
+        printed={task: portable("".join(texts)) for task, texts in printed.items()},
+        concurrent=sorted(
+            {task for task in printed if len(printed[task]) > 1} | statements.concurrent_tasks()
+        ),
+        logs=files.logs(),
+        home=names.stored(os.path.realpath(home)).removesuffix("/.") if home else "",
+        is_cut_short=stdout.is_cut_short,
+    )
     for write in statements.written(files.is_ignored):
         if (room := room - len(json.dumps(storage.plain(write)))) < 0:
             written.is_cut_short = True
             break
-        written.statements.append(write)
+        written.statements.append(replace(write, parameters=portable(write.parameters)))
     return written

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import os
+import re
 import stat
 import tempfile
 from pathlib import Path, PurePath
@@ -41,6 +42,13 @@ class StoredPaths:
             if paths.is_within(path, folder):
                 return f"{name}/{PurePath(path).relative_to(folder).as_posix()}"
         return PurePath(path).as_posix()
+
+    def in_text(self, text: str) -> str:
+        """With the absolute paths in it as they are stored, so that it is the same on another machine."""
+        for name, folder in self._folders.items():
+            if folder in text and os.path.basename(folder):
+                text = re.sub(rf"(?<![\w.~-]){re.escape(folder)}(?![\w-]|\.\w)", name, text)
+        return text
 
     def path(self, stored: str) -> str:
         first, _, rest = stored.partition("/")

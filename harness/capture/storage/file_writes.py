@@ -113,6 +113,10 @@ class FileWrites(file_calls.FileListener):
                 states.append(state)
         return states
 
+    def logs(self) -> list[str]:
+        paths = {event.path for event in self._events.copy() if event.use is FileUse.APPEND}
+        return sorted(map(self._names.stored, paths))
+
     def _event(self, path: str, use: FileUse, *, is_moved: bool = False) -> FileEvent:
         return FileEvent(path, use, self._tape.open_calls(), version_of(path))
 

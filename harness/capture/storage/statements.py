@@ -17,7 +17,7 @@ import json
 import re
 import sqlite3
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -83,9 +83,16 @@ class SqlWrites(connections.StatementListener):
                 name = self._names.stored(one.database)
                 yield SqlWrite(name, _sql_of(one), _frozen(one.parameters), None if by else event.place.task)
 
+    def concurrent_tasks(self) -> set[str]:
+        """Those that wrote from more than one of their own threads."""
+        events = [one for one in self._events.copy() if one.statement.tables.written and not one.skipped_call]
+        writers = {(one.place.task or "", str(one.spawn_path)) for one in events}
+        return {task for task, count in Counter(task for task, _ in writers).items() if count > 1}
+
     def _note(self, statement: Statement) -> _StatementEvent:
         statement.parameters = copy.copy(statement.parameters)  # the app may fill the same list again
         self._events.append(event := _StatementEvent(statement, self._tape.open_calls(), self._tape.locate()))
+        event.spawn_path = spawn_paths.of(event.place)
         return event
 
 
@@ -106,7 +113,7 @@ class SqlRecorder(SqlWrites):
         if statement.tables.read or statement.tables.written or statement.tables.created:
             statement.result.rows = []
             event = self._note(statement)
-            event.site, event.spawn_path = self._tape.call_sites.here(), spawn_paths.of(event.place)
+            event.site = self._tape.call_sites.here()
 
     def store(self, files: FileReads) -> list[Database]:
         """`files` has the room that is left, and is told of what does not fit."""

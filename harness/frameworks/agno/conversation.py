@@ -13,6 +13,7 @@ from harness.errors import BadInput
 from harness.formats.workflow_trace import PAUSED
 from harness.frameworks.agno.databases import empty_like
 from harness.frameworks.protocol import THREAD_ID, RunInputs
+from harness.frameworks.saved_threads import in_place_of
 
 _AGNOS_KEYS = ("workflow_id", "workflow_name", "current_session_id", "current_run_id", "current_user_id")
 _PARTS = ("steps", "else_steps", "choices", "workflow", "executor", "selector", "evaluator", "end_condition")
@@ -62,7 +63,7 @@ class Conversation:
         """The session's state after the input and after each turn."""
         has_own_db, states = self.workflow.db is not None, []
         if self._inputs.turns or has_own_db:
-            vars(self.workflow)["db"] = empty_like(self.workflow.db)
+            vars(self.workflow)["db"] = in_place_of(self.workflow.db, empty_like(self.workflow.db))
         for turn in ({"input": self._inputs.input}, *self._inputs.turns):
             with ExitStack() as hooks:
                 for hook in self._around_turns:

@@ -18,6 +18,7 @@ from typing import Any
 from harness.formats.port import Port
 from harness.formats.trace import NESTING, Event, Place, Run, Step, Task, nested_prefix
 from harness.formats.workflow_trace import AGNO, PAUSED, RAN_OUT, changes, session_as_thread
+from harness.frameworks import saved_threads
 from harness.frameworks.agno.conversation import Conversation, TurnHook, own_state, waiting_in
 from harness.frameworks.agno.overlap import Overlap
 from harness.frameworks.agno.scheduler import Branch, BranchScheduler
@@ -57,6 +58,7 @@ def observe(observer: Observer, candidate: Candidate, around_turns: list[TurnHoo
             scoped(getattr(module, name), way.format("execute"), kind.begin)
 
     when_imported("agno.workflow.workflow", patch_workflow)
+    when_imported("agno.db.base", functools.partial(_watch_deletions, observer))
     when_imported("agno.workflow.loop", _note_running_out)
     kinds = {"Step": _StepScope, "Parallel": _ParallelScope} | dict.fromkeys(_CONTAINERS, _PartScope)
     for name, kind in kinds.items():
@@ -74,6 +76,11 @@ def observe(observer: Observer, candidate: Candidate, around_turns: list[TurnHoo
 
     around_turns.append(tracing)
     on_undo(lambda: around_turns.remove(tracing))
+
+
+def _watch_deletions(observer: Observer, module: Any) -> None:
+    for base in (module.BaseDb, module.AsyncBaseDb):
+        saved_threads.watch_deletions(observer, base, "delete_session", "delete_sessions")
 
 
 class _Execution(MethodScope):
@@ -111,6 +118,8 @@ class _RunScope(_Execution):
         self._context, self._response = options["run_context"], options["workflow_run_response"]
         self.traced = Run(workflow.name or "Workflow", AGNO, [], self.state())
         self.traced.defaults = _frozen(workflow.session_state)
+        if self._has_db and observer.locate().task is None:
+            saved_threads.note_saved(observer, workflow.db, self._context.session_id)
         self._caller = observer.begin(self.traced)
         self._visits: Counter[str] = Counter()
         for requirement in (self._response.step_requirements or [])[-1:]:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from harness.formats.trace import AGNO_PORT
 from harness.formats.workflow_trace import EXPORTED
+from harness.frameworks import saved_threads
 from harness.frameworks.graph_runner import is_lent
 from harness.frameworks.names import LANGGRAPH_PACKAGE, package_of
 from harness.observe.observer import GraphShape, Observer
 from harness.observe.run_tracer import TaskView, current_tracer
 from harness.patching.registry import on_undo
-from harness.patching.wrapping import Wrap
+from harness.patching.wrapping import Wrap, when_imported, wrap_method
 from harness.values.freeze import freeze
 
 if TYPE_CHECKING:
@@ -27,6 +29,20 @@ def observe(observer: Observer) -> None:
     on_undo(observing.wrap_graph_methods(wraps))
     previous = observing.set_observer(_Probe(observer))
     on_undo(lambda: observing.set_observer(previous))
+    when_imported("agno_port.checkpoint.log.saver", functools.partial(_watch_deletions, observer))
+    when_imported("agno_port.checkpoint.sqlite", _watch_opening)
+
+
+def _watch_deletions(observer: Observer, module: Any) -> None:
+    saved_threads.watch_deletions(observer, module.LogSaver, "prune")  # all other ways lead to it
+
+
+def _watch_opening(module: Any) -> None:
+    def open_(original: Any, saver: Any, /, conn: Any, **options: Any) -> None:
+        original(saver, conn, **options)
+        saved_threads.opened_on(saver, conn)
+
+    wrap_method(module.SqliteSaver, "__init__", open_)
 
 
 def export_wrappers(observer: Observer) -> dict[str, Wrap]:

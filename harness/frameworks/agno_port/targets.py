@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from harness.frameworks.graph_runner import GraphRunner
 from harness.frameworks.names import ENGINE_PACKAGE, package_of
 from harness.frameworks.protocol import Graph, Runner
+from harness.frameworks.saved_threads import in_place_of, is_durable
 from harness.patching.wrapping import Wrap
 
 if TYPE_CHECKING:
@@ -86,8 +87,9 @@ class ExportTarget:
 
         self._workflow, self._wraps, graph = workflow, wraps, workflow.source.graph
         if workflow.db is not None:  # it keeps only a thread's end, and a check compares the history
-            workflow.db = None
-            graph = graph.copy({"checkpointer": graph.checkpointer or InMemorySaver()})
+            saver = graph.checkpointer or InMemorySaver()
+            saver, workflow.db = saver if is_durable(saver) else in_place_of(workflow.db, saver), None
+            graph = graph.copy({"checkpointer": saver})
         self.graph = graph
 
     def __getattr__(self, name: str) -> Any:

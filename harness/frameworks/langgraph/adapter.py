@@ -9,7 +9,7 @@ from typing import Any
 
 from harness.capture.recorder import Recorder
 from harness.formats.trace import LANGGRAPH
-from harness.frameworks import stores
+from harness.frameworks import saved_threads, stores
 from harness.frameworks.graph_runner import GraphRunner
 from harness.frameworks.langgraph import classes, edges, effects, probe, savers, self_test
 from harness.frameworks.langgraph.profiler import LangGraphProfiler
@@ -65,6 +65,7 @@ class LangGraphAdapter(Framework):
         if has_langgraph():
             probe.observe(observer)
         stores.observe(_STORES, observer)
+        saved_threads.watch_deletions(observer, classes.BaseCheckpointSaver, *saved_threads.DELETIONS)
 
     def self_test(self, observer: Observer) -> str | None:
         return self_test.fault(observer) if has_langgraph() else None

@@ -1,0 +1,243 @@
+"""Apps that print, write files and rows, and keep threads."""
+
+from tests.corpus.app import App, Edit
+
+PRINTED, FILES, ROWS = "something else is printed", "other files are written", "other rows are written"
+THREADS = "threads are saved or deleted in another way"
+
+# `secrets` is never replayed, so it stands for whatever a library makes anew in each run.
+timed_advice = App(
+    """
+    import secrets
+    def work(state):
+        print("thinking about", state["q"])
+        return {"out": "BUY"}
+    def rest(state):
+        return {}
+    def main(given):
+        result = chain(work, rest).compile().invoke(given)
+        print(f"took 0.{secrets.randbelow(10**9)} s: {result['out']}")
+        print("done")
+        return result
+    """,
+    target="main",
+    wrong={
+        "other_word": Edit("{result['out']}", "SELL", PRINTED),
+        "added_line": Edit('print("done")', 'print("done"); print("debug")', PRINTED),
+        "lost_line": Edit('print("thinking about", state["q"])', "pass", "node work: " + PRINTED),
+    },
+    harmless={"one_write": Edit('print("done")', 'import sys; sys.stdout.write("done\\n")')},
+)
+
+prints_its_messages = App(
+    """
+    from langchain_core.messages import AIMessage
+    from langgraph.graph import MessagesState
+    def answer(state):
+        return {"messages": [AIMessage("hello")]}
+    def main(given):
+        result = chain(answer, state=MessagesState).compile().invoke({"messages": [given["q"]]})
+        print(result)
+        result["messages"][-1].pretty_print()
+        return result
+    """,
+    target="main",
+    wrong={"other_message": Edit("[-1].pretty", "[0].pretty", PRINTED)},
+)
+
+debugged = App(
+    """
+    def counting(old, new):
+        print("merging")
+        return old + new
+    class Counted(TypedDict, total=False):
+        q: str
+        log: Annotated[list, counting]
+    def route(state):
+        print("routing")
+        return END
+    def work(state):
+        return {"log": [1]}
+    graph = chain(work, state=Counted).add_conditional_edges("work", route).compile(debug=True)
+    """,
+    harmless={"quiet": Edit("debug=True", "")},
+)
+
+parallel_logs = App(
+    """
+    import secrets
+    from concurrent.futures import ThreadPoolExecutor
+    def note(text):
+        time.sleep(secrets.randbelow(10) / 1000)
+        print("noted", text)
+        with open("run.log", "a") as log:
+            log.write(text + "\\n")
+    def left(state):
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(note, "abc"))
+        return {"log": ["left"]}
+    def right(state):
+        note("right")
+        return {"log": ["right"]}
+    def main(given):
+        builder = StateGraph(State).add_node(left).add_node(right)
+        for update in builder.add_edge(START, "left").add_edge(START, "right").compile().stream(given):
+            print(update)
+    """,
+    target="main",
+    wrong={"lost_entry": Edit('"abc"', '"ab"', "something else is printed")},
+)
+
+report_beside_itself = App(
+    """
+    import tempfile
+    HERE = Path(__file__).parent
+    def work(state):
+        with tempfile.NamedTemporaryFile("w", dir=HERE, delete=False) as draft:
+            json.dump({"advice": "BUY"}, draft)
+        os.replace(draft.name, HERE / "report.json")
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "scratch").write_text(folder)
+        print("saved", HERE / "report.json")
+        return {}
+    """,
+    wrong={
+        "other_content": Edit('"BUY"', '"SELL"', FILES),
+        "other_name": Edit('name, HERE / "report.json"', 'name, HERE / "draft.json"', FILES),
+        "one_more": Edit("    return {}", '    Path("debug.txt").write_text("x")\n    return {}', FILES),
+    },
+    harmless={"moved": Edit("import tempfile", "import tempfile  # now in another folder")},
+)
+
+stamped_files = App(
+    """
+    import logging, secrets
+    def work(state):
+        Path(f"order-{secrets.randbelow(10**9)}.txt").write_text("2 teas")
+        logging.basicConfig(filename="audit.log", format="%(asctime)s %(message)s")
+        logging.warning("ordered %s", "tea")
+        return {}
+    """,
+    files={"audit.log": "earlier\n"},
+    wrong={
+        "other_order": Edit("2 teas", "20 teas", FILES),
+        "other_entry": Edit('"tea")', '"coffee")', FILES),
+        "overwrites": Edit('filename="audit.log"', 'filename="audit.log", filemode="w"', FILES),
+    },
+)
+
+tidies_up = App(
+    """
+    def work(state):
+        Path("lock").unlink(missing_ok=True)
+        return {}
+    """,
+    files={"lock": "held"},
+    wrong={"keeps_it": Edit('Path("lock").unlink(missing_ok=True)', "pass", FILES)},
+)
+
+orders = App(
+    """
+    import secrets
+    def work(state):
+        db = sqlite3.connect("shop.db")
+        db.execute("create table if not exists orders(ref, cents)")
+        db.execute("insert into orders values (?, ?)", (secrets.randbelow(10**9), 500))
+        db.execute("update orders set cents = cents * 2")
+        db.commit()
+        return {}
+    """,
+    wrong={
+        "other_amount": Edit("500", "50000", ROWS),
+        "no_commit": Edit("db.commit()", "pass", ROWS),
+        "other_database": Edit("shop.db", "test.db", ROWS),
+    },
+)
+
+user_threads = App(
+    """
+    from langgraph.checkpoint.memory import InMemorySaver
+    from langgraph.checkpoint.sqlite import SqliteSaver
+    def work(state):
+        return {"log": [state["q"]]}
+    def main(given):
+        saver = SqliteSaver(sqlite3.connect("threads.db", check_same_thread=False))
+        saver.delete_thread("left")
+        return chain(work).compile(saver).invoke(given, {"configurable": {"thread_id": "user-" + given["q"]}})
+    """,
+    target="main",
+    needs=("langgraph.checkpoint.sqlite",),
+    wrong={
+        "one_for_all": Edit('"user-" + given["q"]', '"default"', THREADS),
+        "in_memory": Edit("saver = Sql", "saver = InMemorySaver() or Sql", THREADS),
+        "sqlite_in_memory": Edit('"threads.db"', '":memory:"', THREADS),
+        "no_deletion": Edit('saver.delete_thread("left")', "pass", THREADS),
+    },
+    harmless={
+        "our_saver": Edit(
+            'saver = SqliteSaver(sqlite3.connect("threads.db", check_same_thread=False))',
+            'from agno_port.checkpoint import SqliteSaver; saver = SqliteSaver("threads.db")',
+        )
+    },
+)
+
+drawn_thread = App(
+    """
+    import uuid
+    from langgraph.checkpoint.memory import InMemorySaver
+    def work(state):
+        return {"log": [state["q"]]}
+    async def main(given):
+        saver, thread = InMemorySaver(), str(uuid.uuid4())
+        result = await chain(work).compile(saver).ainvoke(given, {"configurable": {"thread_id": thread}})
+        await saver.adelete_thread(thread)
+        return result
+    """,
+    target="main",
+    wrong={
+        "fixed": Edit("str(uuid.uuid4())", '"1"', THREADS),
+        "deletes_another": Edit("adelete_thread(thread)", "adelete_thread(thread[1:])", THREADS),
+    },
+    harmless={
+        "our_saver": Edit("langgraph.checkpoint.memory", "agno_port.checkpoint"),
+        "sync": Edit("await saver.adelete_thread", "saver.delete_thread"),
+    },
+)
+
+durable_graph = App(
+    """
+    from langgraph.checkpoint.memory import InMemorySaver
+    from langgraph.checkpoint.sqlite import SqliteSaver
+    def work(state):
+        return {"log": [state["q"]]}
+    graph = chain(work).compile(SqliteSaver(sqlite3.connect("threads.db", check_same_thread=False)))
+    """,
+    needs=("langgraph.checkpoint.sqlite",),
+    wrong={"in_memory": Edit("compile(Sql", "compile(InMemorySaver() or Sql", THREADS)},
+)
+
+opened_saver = App(
+    """
+    from langgraph.checkpoint.sqlite import SqliteSaver
+    def work(state):
+        return {"log": [state["q"]]}
+    def main(given):
+        with SqliteSaver.from_conn_string(":memory:") as saver:
+            return chain(work).compile(saver).invoke(given, {"configurable": {"thread_id": 7}})
+    """,
+    target="main",
+    needs=("langgraph.checkpoint.sqlite",),
+    harmless={"our_saver": Edit("langgraph.checkpoint.sqlite", "agno_port.checkpoint")},
+)
+
+inner_thread = App(
+    """
+    from langgraph.checkpoint.memory import InMemorySaver
+    def remember(state):
+        return {"log": [state["q"]]}
+    helper = chain(remember).compile(InMemorySaver())
+    def work(state):
+        return helper.invoke(state, {"configurable": {"thread_id": "notes-" + state["q"]}})
+    """,
+    wrong={"one_for_all": Edit('"notes-" + state["q"]', '"notes"', THREADS)},
+)
