@@ -43,6 +43,7 @@ REDUCING_MODULE: str = channels.__name__  # it calls reducers
 BUILDING_STATE: tuple[str, str] = (Reader.read.__module__, Reader.read.__name__)
 # Those that `port` needs. They import LangGraph, so they load on first use, unless a tool loads them ahead.
 PORTING_MODULES = ("agno_port.bridges.langgraph.porting", "agno_port.bridges.langgraph.savers")
+FUNCTION_TOOL_MODULE = "agno_port.agents.function_tool"  # which `wrap_function_tools` imports
 
 Wrap = Callable[[Callable[..., Any]], Callable[..., Any]]
 Undo = Callable[[], None]
@@ -103,6 +104,11 @@ class DueStep:
     def managed_defaults(self) -> Mapping[str, Any]:
         """The values that a state manager starts from. Empty for a plain graph."""
         return {} if self._run.owner is None else self._run.owner.defaults
+
+    @property
+    def is_workflow_stream(self) -> bool:
+        """Whether `AgnoWorkflow.astream` started the run."""
+        return self._run.owner is not None and self._run.owner.stream_writer is not None
 
     def filled_in_defaults(self) -> dict[str, Any]:
         """What the dataclass or model of a node's input has filled in for keys that the state lacks."""
@@ -185,6 +191,16 @@ def watch_memory_writes(before_write: Callable[[object, Callable[[], int]], None
         return write
 
     return _wrap_methods(MemoryBackend, {"write": wrap})
+
+
+def wrap_function_tools(wrap: Callable[[str, Callable[..., Any], list[str]], Callable[..., Any]]) -> Undo:
+    """An executor calls `wrap(name, function, the model's parameters)` in place of each plain function."""
+    from agno_port.agents.function_tool import FunctionTool
+
+    def around(own: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda tool, name: wrap(name, own(tool, name), list(tool.hints))
+
+    return _wrap_methods(FunctionTool, {"function_for": around})
 
 
 def _wrap_methods(cls: type, wraps: Mapping[str, Wrap]) -> Undo:

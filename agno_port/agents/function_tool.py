@@ -71,7 +71,11 @@ class FunctionTool:
                 positional.append(value)
             else:
                 named[each.name] = value
-        return ToolResult(await blocking.call(self._function, *positional, **named))
+        return ToolResult(await blocking.call(self.function_for(call["name"]), *positional, **named))
+
+    def function_for(self, name: str) -> Callable[..., Any]:
+        """What runs when the tool is called by `name`. `observing` wraps this."""
+        return self._function
 
 
 def _default(value: Any) -> Any:

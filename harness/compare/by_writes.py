@@ -19,6 +19,10 @@ def aligned(expected: Trace, actual: Trace, port: Port) -> tuple[list[Point], li
     expected_side = _Side(expected, port, lambda node: node, lambda state: state)
     actual_side = _Side(actual, port, port.original_node, port.in_original_fields)
     keys = [*(expected_side.effects | actual_side.effects), *(expected_side.outcomes | actual_side.outcomes)]
+    # A run that only one side streams has no output to compare. Its final state is.
+    pairs = enumerate(zip(expected.runs, actual.runs, strict=False))
+    unmatched = {(index, "output") for index, (one, other) in pairs if one.is_streamed != other.is_streamed}
+    keys = [key for key in keys if key not in unmatched]
     left, right = expected_side.effects | expected_side.outcomes, actual_side.effects | actual_side.outcomes
     return (
         [left.get(key) or _nothing(right[key]) for key in keys],

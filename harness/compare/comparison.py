@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from harness.compare import by_states, by_writes
+from harness.compare import by_states, by_writes, workflow_streams
 from harness.compare.extra_fields import ExtraFields
 from harness.compare.pairing import in_order_of
 from harness.compare.points import Point, Points
@@ -130,6 +130,7 @@ def _paired(expected: Trace, actual: Trace, options: CompareOptions) -> tuple[li
     has_left = any(
         step.is_left for side in (expected, actual) for _, run in side.all_runs() for step in run.steps
     )
+    expected, actual = workflow_streams.alike(expected, actual)
     left, right = (
         [
             point

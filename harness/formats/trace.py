@@ -117,6 +117,12 @@ class Run:
     sequence_id: int = field(default=0, metadata=stored_as("strand"))
     spawn_path: list[int | str] = field(default_factory=list, metadata=stored_as("lane"))
     span: Span | None = field(default=None, compare=False)
+    is_workflow_stream: bool = False  # the app reads it from `AgnoWorkflow.astream`, which is not traced
+
+    @property
+    def is_streamed(self) -> bool:
+        """Whether the app read a graph's stream, and so got no output."""
+        return bool(self.events) or (self.output is None and self.error is None)
 
     @property
     def is_paused(self) -> bool:

@@ -4,41 +4,22 @@ from __future__ import annotations
 
 import copy
 import functools
-import inspect
 from collections.abc import Callable
 from typing import Any
 
 from pydantic import ConfigDict, validate_call
 
 from harness.capture.player import Player
-from harness.capture.seams import tools
-from harness.capture.tape import Request
-from harness.patching.wrapping import signature_of, when_imported, wrap_method
+from harness.frameworks.function_tools import as_a_tool, recorded_tools
+from harness.patching.wrapping import when_imported, wrap_method
 
 
 def install(player: Player) -> None:
-    # What the original did not call as a tool ran in its replay, and so it does in the port's.
-    recorded = {call.name for call in player.calls if call.kind == "tool"}
+    recorded = recorded_tools(player)
 
     @functools.cache
     def stand_in(name: str, entrypoint: Callable[..., Any], offered: tuple[str, ...]) -> Callable[..., Any]:
-        # Agno passes the others itself, such as `run_context`.
-        injected = signature_of(entrypoint).parameters.keys() - set(offered)
-        defaults = tools.defaults_of(entrypoint, offered)
-
-        def request(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request:
-            named = tools.as_the_tool_passes(entrypoint, args, kwargs)[1]
-            arguments = {key: named[key] for key in named if key not in injected}
-            return tools.tool_request(player, name, {"args": arguments}, defaults, {"body": entrypoint})
-
-        def call(*args: Any, **kwargs: Any) -> Any:
-            return player.call(player.described(request, args, kwargs), lambda: entrypoint(*args, **kwargs))
-
-        async def acall(*args: Any, **kwargs: Any) -> Any:
-            asked = player.described(request, args, kwargs)
-            return await player.acall(asked, lambda: entrypoint(*args, **kwargs))
-
-        taped = functools.wraps(entrypoint)(acall if inspect.iscoroutinefunction(entrypoint) else call)
+        taped = as_a_tool(player, name, entrypoint, offered)  # Agno passes the others, such as `run_context`
         if not getattr(entrypoint, "_wrapped_for_validation", False):
             return taped
         return validate_call(config=ConfigDict(arbitrary_types_allowed=True))(taped)

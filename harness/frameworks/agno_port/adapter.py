@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from harness.capture.player import Player
 from harness.capture.recorder import Recorder
 from harness.capture.seams.effects import TaskFunctions
 from harness.formats.trace import AGNO_PORT
@@ -20,6 +21,7 @@ from harness.frameworks.agno_port.targets import (
     WorkflowTarget,
     is_export,
 )
+from harness.frameworks.function_tools import as_a_tool, recorded_tools
 from harness.frameworks.graph_runner import GraphRunner
 from harness.frameworks.langgraph import classes as langgraph
 from harness.frameworks.names import ENGINE_PACKAGE, Frames
@@ -37,7 +39,7 @@ from harness.frameworks.protocol import (
 )
 from harness.observe.observer import Observer
 from harness.patching.registry import on_undo
-from harness.patching.wrapping import Wrap
+from harness.patching.wrapping import Wrap, when_imported
 from harness.versions import has_langgraph
 
 
@@ -102,6 +104,8 @@ class AgnoPortAdapter(Framework):
         on_undo(observing.keep_savers_in(memory))
         replay.resets.append(memory.clear)
         stores.replay(_store_classes(), replay.player)
+        if replay.candidate is not None:
+            _answer_function_tools(replay.player)
         if not has_langgraph():
             replay.player.repeat_effects_with(TaskFunctions(get_stream_writer, get_config, interrupt))
 
@@ -136,6 +140,17 @@ class AgnoPortAdapter(Framework):
 
     def profiler(self) -> Profiler:
         return AgnoPortProfiler()
+
+
+def _answer_function_tools(player: Player) -> None:
+    """An `AgnoToolExecutor` may get a plain function where the original has a LangChain tool."""
+    from agno_port import observing
+
+    def wrap(name: str, function: Callable[..., Any], offered: list[str]) -> Callable[..., Any]:
+        return as_a_tool(player, name, function, offered) if name in recorded else function
+
+    if recorded := recorded_tools(player):
+        when_imported(observing.FUNCTION_TOOL_MODULE, lambda _: on_undo(observing.wrap_function_tools(wrap)))
 
 
 def _store_classes() -> stores.StoreClasses:

@@ -67,6 +67,7 @@ class _Probe:
         run = tracer.run
         if not run.steps:
             step.wrap_stream_writer(self._observer.noting_emits)
+            run.is_workflow_stream = step.is_workflow_stream
             run.bookkeeping = list(step.bookkeeping_keys)
             run.defaults = {key: freeze(value) for key, value in step.managed_defaults.items()}
         for key, value in step.filled_in_defaults().items():

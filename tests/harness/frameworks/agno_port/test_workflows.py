@@ -7,7 +7,7 @@ import pytest
 
 from harness.compare.comparison import CompareOptions, Comparison
 from harness.formats.port import Port
-from harness.formats.trace import Event, Run, Trace
+from harness.formats.trace import Event, Run, Step, Trace
 from tests.harness.project import Project
 
 LISTED = """
@@ -135,3 +135,22 @@ def test_uncounted_fields_leave_only_a_state(original, ported, is_same):
 
     assert same(trace({"answer": 1}, result=original), trace(STATE, result=ported)) is is_same
     assert same(trace({"answer": 1}, event=original), trace(STATE, event=ported)) is is_same
+
+
+def ends_in(n, result, **run):
+    return Trace("", [Run("g", "engine", [], {}, [Step(1, [], {"n": n})], **run)], result)
+
+
+@pytest.mark.parametrize("compare", ["steps", "writes"])
+def test_a_workflows_stream_stands_for_a_graphs_updates(compare):
+    def part(mode, nodes, n=1, result=1):
+        original = ends_in(1, 1, events=[Event(mode, nodes, {"n": 1})])
+        ported = ends_in(n, result, output={"n": n}, is_workflow_stream=True)
+        mismatch = Comparison(original, ported, CompareOptions(port=Port(compare=compare))).first_mismatch()
+        return mismatch and mismatch.part
+
+    assert part("updates", ["a"]) is None
+    assert part("updates", ["a"], result=2) == "result"
+    assert part("updates", ["a"], n=2).endswith("state")
+    for lost in (("messages", ["a"]), ("updates", ["a", "inner"])):
+        assert part(*lost) == ("stream" if compare == "steps" else None)
