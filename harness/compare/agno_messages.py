@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from harness.values.agno_messages import said
+from harness.values.agno_messages import content_said, said
 from harness.values.frozen import TAG, Frozen, class_of, kind_of
 
 _ROLES = {"AIMessage": "ai", "HumanMessage": "human", "SystemMessage": "system", "ToolMessage": "tool"}
@@ -15,7 +15,7 @@ def alike(expected: Frozen, actual: Frozen) -> tuple[Frozen, Frozen]:
         if kind_of(actual) == "message":
             return _said(expected, with_extras=True), _said(actual, with_extras=True)
         is_message = isinstance(actual, dict) and TAG not in actual and isinstance(actual.get("role"), str)
-        return _said(expected), said(actual) | _flags(actual) if is_message else actual
+        return _said(expected), _of_agno(actual) if is_message else actual
     if isinstance(expected, list) and isinstance(actual, list):
         pairs = list(map(alike, expected, actual))
         rests = ([alike(item, None)[0] for item in side[len(pairs) :]] for side in (expected, actual))
@@ -28,8 +28,9 @@ def alike(expected: Frozen, actual: Frozen) -> tuple[Frozen, Frozen]:
     return expected, actual
 
 
-def _flags(message: Frozen) -> dict[str, Frozen]:
-    return {key: message[key] for key in ("failed", "artifact") if message.get(key)}
+def _of_agno(message: Frozen) -> Frozen:
+    fields = said(message) | {key: message[key] for key in ("failed", "artifact") if message.get(key)}
+    return fields | {"content": content_said(fields["content"], is_answer=fields["role"] == "ai")}
 
 
 def _said(message: Frozen, *, with_extras: bool = False) -> Frozen:
@@ -38,4 +39,6 @@ def _said(message: Frozen, *, with_extras: bool = False) -> Frozen:
     if with_extras:
         optional["extras"] = message.get("additional_kwargs")
     role = message.get("role") or _ROLES.get(kind, kind)
-    return {"role": role, "content": message.get("content", "")} | {k: v for k, v in optional.items() if v}
+    content = message.get("content", "")
+    content = content if with_extras else content_said(content, is_answer=role == "ai")
+    return {"role": role, "content": content} | {k: v for k, v in optional.items() if v}

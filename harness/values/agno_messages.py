@@ -12,6 +12,7 @@ from harness.values.frozen import MODULE, Frozen
 
 _ROLES = {"user": "human", "assistant": "ai", "model": "ai", "developer": "system"}
 _MEDIA = ("images", "audio", "videos", "files")
+_HELD_APART = ("tool_use", "tool_call", "function_call", "thinking", "redacted_thinking", "reasoning")
 _IN_EVERY_DUMP = {"role", "from_history", "stop_after_tool_call", "created_at"}
 
 
@@ -37,6 +38,35 @@ def said(fields: Mapping[str, Any]) -> dict[str, Any]:
         "content": "" if content is None else content,
         **{name: value for name, value in optional.items() if value},
     }
+
+
+def content_said(content: Frozen, *, is_answer: bool = False) -> Frozen:
+    """Blocks that are only text as that text, which is how Agno holds them.
+
+    An answer's blocks are joined. Agno keeps its tool calls and its thinking in other fields.
+    """
+    if not isinstance(content, list):
+        return content
+    kept = [block for block in content if not (is_answer and _type_of(block) in _HELD_APART)]
+    texts = [_text_of(block, is_answer) for block in kept]
+    return content if None in texts or (len(texts) > 1 and not is_answer) else "".join(filter(None, texts))
+
+
+def thinking_in(content: Frozen) -> str:
+    blocks = content if isinstance(content, list) else ()
+    return "".join(block.get("thinking", "") for block in blocks if _type_of(block) == "thinking")
+
+
+def _type_of(block: Frozen) -> Frozen:
+    return block.get("type") if isinstance(block, dict) else None
+
+
+def _text_of(block: Frozen, is_answer: bool) -> str | None:
+    """An answer's text has the provider's marks, such as a signature. Only the app sets `cache_control`."""
+    if isinstance(block, dict) and block.get("type", "text") == "text":
+        is_bare = "cache_control" not in block if is_answer else block.keys() <= {"type", "text"}
+        block = block.get("text") if is_bare else None
+    return block if isinstance(block, str) else None
 
 
 def with_messages_as_said(value: Frozen) -> Frozen:

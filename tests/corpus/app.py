@@ -49,7 +49,8 @@ class App:
     needs: tuple[str, ...] = ()  # libraries without which it is skipped
     wrong: dict[str, Edit] = field(default_factory=dict)
     harmless: dict[str, Edit] = field(default_factory=dict)
+    port: str = ""  # a faithful port by hand among `files`, as "port.py:build"; the edits are then made to it
 
     def texts(self, url):
-        texts = {name: textwrap.dedent(text) for name, text in self.files.items()}
+        texts = {name: textwrap.dedent(text).replace("<URL>", url) for name, text in self.files.items()}
         return texts | {"app.py": OPENING.format(url=url) + textwrap.dedent(self.source) + ENDING}

@@ -52,13 +52,21 @@ def check_port(project, name, edit_name, edit, *options):
     for file, text in project.texts.items():
         text = text.replace(edit.old, edit.new) if file == edit.file else text
         project.write(f"{edit_name}/{file}", ON_OUR_ENGINE * (file == "app.py") + text)
-    return project.run("check", "s", "--candidate", f"{edit_name}/app.py:{APPS[name].target}", *options)
+    target = APPS[name].port or f"app.py:{APPS[name].target}"
+    return project.run("check", "s", "--candidate", f"{edit_name}/{target}", *options)
 
 
 @pytest.mark.parametrize("name", APPS)
 def test_an_unchanged_app_has_parity_with_no_rule(recorded, name):
     for options in ((), AGAINST_RECORDED):
         code, output = recorded(name).run("check", "s", *options)
+        assert code == 0, output
+
+
+@pytest.mark.parametrize("name", [name for name, app in APPS.items() if app.port])
+def test_a_faithful_port_by_hand_has_parity(recorded, name):
+    for options in ((), AGAINST_RECORDED):
+        code, output = recorded(name).run("check", "s", "--candidate", APPS[name].port, *options)
         assert code == 0, output
 
 

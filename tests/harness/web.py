@@ -11,6 +11,8 @@ from urllib.parse import urlsplit
 
 import zstandard
 
+from tests.harness.providers import Providers
+
 COOKIE = "cookie-value-0123456789"
 ISSUED_TOKEN = "issued-0123456789abcdef"
 BINARY = bytes(range(256))
@@ -18,7 +20,7 @@ BINARY = bytes(range(256))
 ACCENTED = [b"X-Utf8: " + "茅台 voilà".encode(), b"X-Latin: caf\xe9", b"X-Both: \xc3\xa9", b"X-Both: \xe9"]
 
 
-class Site(BaseHTTPRequestHandler):
+class Site(Providers, BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
@@ -26,7 +28,7 @@ class Site(BaseHTTPRequestHandler):
         self.body = self.read_body()
         self.server.heard.append(self.path)
         with suppress(ConnectionError):
-            getattr(self, "at_" + urlsplit(self.path).path.split("/")[-1])()
+            getattr(self, "at_" + urlsplit(self.path).path.replace(":", "/").split("/")[-1])()
 
     do_POST = do_HEAD = do_GET
 

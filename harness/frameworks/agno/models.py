@@ -1,4 +1,8 @@
-"""The seam for Agno's models, which answers a port from what was recorded through LangChain."""
+"""The seam for Agno's models, which answers a port from what was recorded through LangChain.
+
+It wraps `invoke` and its like on Agno's own classes, so a subclass's own `invoke` stays above it and runs.
+`outgoing` finds what the model would send, and `spellings` writes that as the recording has it.
+"""
 
 from __future__ import annotations
 
@@ -10,28 +14,32 @@ from contextlib import aclosing, contextmanager
 from types import SimpleNamespace
 from typing import Any
 
+from langchain_core.utils.function_calling import convert_to_openai_tool
+
 from harness.capture.arguments import freeze_argument
 from harness.capture.player import Player
 from harness.capture.seams import models
 from harness.capture.tape import Codec, Request
-from harness.formats.ledger import ReplayError
+from harness.formats.ledger import Problem, ReplayError
 from harness.formats.recording import Call
-from harness.frameworks.agno.schemas import RecordedTools
+from harness.frameworks.agno import schemas
+from harness.frameworks.agno.outgoing import Outgoing, is_being_asked, outgoing, provider_of, unchecked_method
+from harness.frameworks.agno.spellings import Recorded, RecordedRequests, settings_meant
 from harness.patching import registry
 from harness.patching.wrapping import on_subclasses, when_imported
-from harness.values.agno_messages import said
+from harness.values.agno_messages import thinking_in
 from harness.values.frozen import Frozen
 
 _PARAMETERS = ("messages", "assistant_message", "response_format", "tools", "tool_choice", "run_response")
-_SAMPLING = ("temperature", "top_p", "top_k", "seed", "stop", "max_tokens")  # sent even at their defaults
-_NOT_SENT = ("role_map", "request_params", "organization", "host", "collect_metrics_on_completion")
-_SHAPING = ("_format_message", "_format_all_messages", "get_request_params", "_prepare_request_kwargs")
+_UNCHECKED = (
+    "the model {model} has its own `{method}`, and a replay cannot tell what that does to a call, since the "
+    "recording holds LangChain's answer, not the provider's. Override `invoke` instead: a replay runs that"
+)
 
 
 def install(player: Player) -> None:
-    names = {call.name for call in player.calls if call.kind == "model"}
     has_http = any(call.kind == "http" for call in player.calls)
-    tools = RecordedTools(player.calls)
+    recorded = RecordedRequests(player.calls)
 
     def call(request: Request, model: Any) -> Any:
         with _failing_as_agno_does(model):
@@ -51,71 +59,100 @@ def install(player: Player) -> None:
                 async for chunk in chunks:
                     yield chunk
 
-    def wrap(method: Callable[..., Any], answer: Callable[[Request, Any], Any]) -> Callable[..., Any]:
+    def wrap(method: Callable[..., Any], way: str) -> Callable[..., Any]:
         @functools.wraps(method)
         def wrapper(model: Any, /, *args: Any, **kwargs: Any) -> Any:
-            if has_http and model.id not in names:  # the original reached it without LangChain too
+            # With HTTP in the recording, the original may have reached it without LangChain too.
+            if is_being_asked(model) or (has_http and not recorded.of(model.id)):
                 return method(model, *args, **kwargs)
             options = dict(zip(_PARAMETERS, args, strict=False)) | kwargs
-            return answer(player.described(_request, player, model, options, tools), model)
+            return ways[way](player.described(_request, player, recorded, model, way, options), model)
 
         return wrapper
 
     ways = {"invoke": call, "ainvoke": acall, "invoke_stream": stream, "ainvoke_stream": astream}
 
     def patch(cls: Any) -> None:
-        # An app's subclass of a provider stays above the seam, so that what it changes is seen.
-        if _is_agnos(cls) or not any(map(_is_a_provider, cls.__mro__)):
-            for name in ways.keys() & vars(cls).keys():
-                registry.patch(cls, name, wrap(vars(cls)[name], ways[name]))
+        for way in ways.keys() & vars(cls).keys() if provider_of(cls) is cls else ():
+            registry.patch(cls, way, wrap(vars(cls)[way], way))
 
     when_imported("agno.models.base", lambda base: on_subclasses(base.Model, patch))
 
 
-def _request(player: Player, model: Any, options: dict[str, Any], tools: RecordedTools) -> Request:
+def _request(
+    player: Player, recorded: RecordedRequests, model: Any, way: str, options: dict[str, Any]
+) -> Request:
     if not player.freezes_requests:
         return models.unfrozen_request(options["messages"])
-    roles = getattr(model, "role_map", None) or {}
-    is_compressed = options.get("compress_tool_results", False)
-    messages = [
-        said(vars(one) | {"role": roles.get(one.role, one.role), "content": one.get_content(is_compressed)})
-        for one in options["messages"]
-    ]
-    asked = {name: options.get(name) for name in ("response_format", "tool_choice")}
-    asked["tools"] = tools.spelling_of(options.get("tools") or [], player.locate())
     models.introduce(player, model)
-    settings = models.sent_settings(model.id, _settings_of(model), asked)
-    return Request(
-        "model",
-        model.id,
-        {"messages": freeze_argument(messages), "settings": settings},
-        _Answers(),
-        can_run=False,
-    )
+    if method := unchecked_method(model, way):
+        summary = _UNCHECKED.format(model=type(model).__name__, method=method)
+        player.enter(Problem("unverified", player.locate(), summary))
+    sent = outgoing(model, options)
+    messages, settings = freeze_argument(sent.messages), _Settings(model.id, sent)
+    if not (candidates := {one: settings.read_by(one) for one in recorded.of(model.id)}):
+        content = {"messages": messages, "settings": settings.given}
+        return Request("model", model.id, content, _Answers(), can_run=False)
+    nearest = recorded.nearest(candidates, messages, player.locate())
+    content = nearest.spelling_of(messages, candidates[nearest])
+    answers = _Answers(is_output_a_tool=settings.asks_by_tool(nearest))
+    return Request("model", nearest.call.name, content, answers, can_run=False)
 
 
-def _settings_of(model: Any) -> dict[str, Any]:
-    """Whatever is set on a provider's model counts, so that a setting unknown to us is a miss."""
-    settings = {name: getattr(model, name, None) for name in _SAMPLING}
-    if provider := next(filter(_is_a_provider, type(model).__mro__), None):
-        base: Any = next(cls for cls in provider.__mro__ if cls.__module__ == "agno.models.base")
-        for field in dataclasses.fields(provider):
-            default = field.default_factory() if callable(field.default_factory) else field.default
-            is_own = field.name not in base.__dataclass_fields__ and field.name not in _NOT_SENT
-            if is_own and getattr(model, field.name) != default:
-                settings[field.name] = getattr(model, field.name)
-        # These run below the seam, where what they would send cannot be known.
-        own = [cls for cls in type(model).__mro__ if not _is_agnos(cls)]
-        settings["overrides"] = [name for name in _SHAPING if any(name in vars(cls) for cls in own)]
-    return settings | (getattr(model, "request_params", None) or {})
+class _Settings:
+    """A request's settings. Some have two forms, of which a recorded call may use either."""
+
+    def __init__(self, name: str, request: Outgoing) -> None:
+        self._name, self._request = name, request
+        self._sent, self.given = (
+            {key: schemas.meant(key, value) for key, value in models.sent_settings(name, form).items()}
+            for form in (request.settings, request.settings | settings_meant(request.given))
+        )
+
+    def read_by(self, recorded: Recorded) -> dict[str, Frozen]:
+        theirs = recorded.settings
+        settings = self.given | {key: value for key, value in self._sent.items() if value == theirs.get(key)}
+        if self.asks_by_tool(recorded):
+            del settings["response_format"]
+            settings |= {"tools": [self._output_as_tool], "tool_choice": theirs["tool_choice"]}
+            settings |= {key: theirs[key] for key in theirs.keys() & {"parallel_tool_calls"}}
+        if self._has_default_limit_like(recorded):
+            settings["max_tokens"] = theirs["max_tokens"]
+        if "store" in self._request.defaults and settings.get("store") is True and "store" not in theirs:
+            del settings["store"]  # Agno spells out the default of OpenAI's Responses API
+        return settings
+
+    def asks_by_tool(self, recorded: Recorded) -> bool:
+        """Whether the original forced a call of a tool, where the port has an output schema."""
+        is_class = isinstance(self._request.given.get("response_format"), type)
+        has_only_output = is_class and self.given.keys().isdisjoint(("tools", "tool_choice"))
+        return has_only_output and schemas.forced_tool(recorded.settings) is not None
+
+    @functools.cached_property
+    def _output_as_tool(self) -> Frozen:
+        tool = convert_to_openai_tool(self._request.given["response_format"])
+        return schemas.tool_meant(freeze_argument(tool))
+
+    def _has_default_limit_like(self, recorded: Recorded) -> bool:
+        """Anthropic needs a limit, so each framework has a default. Both do if the answer fits."""
+        limit, theirs = self.given.get("max_tokens"), recorded.settings.get("max_tokens")
+        if "max_tokens" not in self._request.defaults or limit is None or theirs in (None, limit):
+            return False
+        if theirs != _langchains_limit(self._name):
+            return False
+        call = recorded.call
+        usage = _whole(call).usage_metadata if call.response or call.chunks else {"output_tokens": 0}
+        return bool(usage) and usage["output_tokens"] < min(limit, theirs)
 
 
-def _is_agnos(cls: type) -> bool:
-    return cls.__module__.startswith("agno.")
-
-
-def _is_a_provider(cls: type) -> bool:
-    return _is_agnos(cls) and cls.__module__ != "agno.models.base"
+@functools.cache
+def _langchains_limit(name: str) -> int | None:
+    try:
+        from langchain_anthropic import ChatAnthropic
+    except ImportError:
+        return None
+    limit: int | None = ChatAnthropic.model_validate({"model": name, "api_key": "unused"}).max_tokens
+    return limit
 
 
 def _never() -> Any:
@@ -136,8 +173,13 @@ def _failing_as_agno_does(model: Any) -> Iterator[None]:
 
 
 class _Answers(Codec):
+    def __init__(self, *, is_output_a_tool: bool = False) -> None:
+        self._is_output_a_tool = is_output_a_tool
+
     def answer(self, call: Call) -> Any:
         message = _whole(call)
+        if self._is_output_a_tool and (calls := _tool_calls(message)):
+            return _response(message, content=calls[0]["function"]["arguments"])
         return _response(message, content=_text_of(message) or None, tool_calls=_tool_calls(message))
 
     def chunks(self, call: Call) -> list[Any]:
@@ -145,6 +187,8 @@ class _Answers(Codec):
 
         if call.response is None and not call.chunks:
             return []
+        if self._is_output_a_tool:
+            return [self.answer(call)]
         texts = [_text_of(chunk.message) for chunk in models.Generations(()).chunks(_unparsed(call))]
         message = _whole(call)
         last = _response(message, tool_calls=[_StreamedCall(*one) for one in enumerate(_tool_calls(message))])
@@ -188,7 +232,8 @@ def _response(message: Any, **fields: Any) -> Any:
     usage = message.usage_metadata and MessageMetrics(
         **{name: message.usage_metadata[name] for name in counts}
     )
-    return ModelResponse(role="assistant", response_usage=usage or None, **fields)
+    thinking = thinking_in(message.content) or None
+    return ModelResponse(role="assistant", response_usage=usage or None, reasoning_content=thinking, **fields)
 
 
 def _tool_calls(message: Any) -> list[dict[str, Any]]:
