@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from harness.formats.scenario import Scenario
 from harness.formats.trace import ANY_NODE, END, ENTRY, NESTING, Run, Trace, with_nested
 
 
@@ -42,7 +43,8 @@ class Coverage:
 class RunCoverage:
     """What one run of a graph took, without its values."""
 
-    shape: str  # graphs count as one if they have the same name, nodes and edges
+    shape: str  # its name, nodes and edges
+    origin: str  # graphs count as one if they have the same shape and origin; an old trace has none
     graph: str
     nodes: dict[str, bool]
     edges: list[tuple[str, str, bool]]
@@ -55,32 +57,40 @@ class _Graph:
     nodes: dict[str, bool] = field(default_factory=dict)
     edges: dict[tuple[str, str], bool] = field(default_factory=dict)
 
+    def add(
+        self, scenarios: Iterable[str], nodes: dict[str, bool], edges: dict[tuple[str, str], bool]
+    ) -> None:
+        self.scenarios |= dict.fromkeys(scenarios)
+        self.nodes |= {name: self.nodes.get(name) or has_run for name, has_run in nodes.items()}
+        self.edges |= {edge: self.edges.get(edge) or is_taken for edge, is_taken in edges.items()}
+
 
 class CoverageCounter:
     """Coverage, gathered one scenario at a time."""
 
     def __init__(self) -> None:
-        self._graphs: dict[str, _Graph] = {}
+        self._graphs: dict[tuple[str, str], _Graph] = {}
 
     def add(self, scenario: str, runs: Iterable[RunCoverage]) -> None:
         for run in runs:
-            graph = self._graphs.setdefault(run.shape, _Graph(run.graph))
-            graph.scenarios[scenario] = None
-            for name, has_run in run.nodes.items():
-                graph.nodes[name] = graph.nodes.get(name) or has_run
-            for source, target, is_taken in run.edges:
-                graph.edges[source, target] = graph.edges.get((source, target)) or is_taken
+            graph = self._graphs.setdefault((run.shape, run.origin), _Graph(run.graph))
+            graph.add([scenario], run.nodes, {(source, target): taken for source, target, taken in run.edges})
 
     def coverage(self) -> list[Coverage]:
-        return list(map(_coverage, self._graphs.values()))
+        merged: dict[tuple[str, str], _Graph] = {}
+        for (shape, origin), graph in self._graphs.items():
+            # An old trace is taken to be of the graph that newer ones know, if they know only one.
+            known = [other for alike, other in self._graphs if alike == shape and other]
+            key = shape, known[0] if len(known) == 1 else origin
+            merged.setdefault(key, _Graph(graph.name)).add(graph.scenarios, graph.nodes, graph.edges)
+        return list(map(_coverage, merged.values()))
 
 
-def coverage_of_runs(trace: Trace, target: str) -> list[RunCoverage]:
-    """`target` names the graphs that have no name of their own."""
-    return [_of_run(run, target) for run in trace.runs]
+def coverage_of_runs(trace: Trace, scenario: Scenario) -> list[RunCoverage]:
+    return [_of_run(run, scenario) for run in trace.runs]
 
 
-def _of_run(outermost: Run, app: str) -> RunCoverage:
+def _of_run(outermost: Run, scenario: Scenario) -> RunCoverage:
     nodes: dict[str, bool] = {}
     edges: dict[tuple[str, str], bool] = {}
     for prefix, run in with_nested("", [outermost]):
@@ -92,12 +102,15 @@ def _of_run(outermost: Run, app: str) -> RunCoverage:
             nodes.setdefault(prefix + source, False)
             if target not in (END, ANY_NODE):
                 nodes.setdefault(graph + target, False)
+        edges |= {(prefix + source, target): True for source, target in run.edit_edges}
         for step in run.steps:
             for task in step.tasks:
                 nodes[prefix + task.node] = nodes.get(prefix + task.node) or not step.is_cut_short(task)
                 edges |= {(prefix + task.node, target): True for target in task.next}
+    app, root = scenario.settings.target, scenario.root.resolve()
     return RunCoverage(
         json.dumps([outermost.graph, outermost.nodes, outermost.edges]),
+        "\n".join(str(root / place) for place in outermost.origin),
         app if outermost.graph == "LangGraph" else outermost.graph,  # the name of a graph that has none
         nodes,
         [(*edge, is_taken) for edge, is_taken in edges.items()],

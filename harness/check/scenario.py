@@ -80,7 +80,9 @@ class CheckResult:
     @property
     def coverage(self) -> list[RunCoverage]:
         reference = self.verdict.reference
-        return coverage_of_runs(reference.trace, self.target) if reference else []
+        return (
+            coverage_of_runs(reference.trace, self.original.scenario) if reference and self.original else []
+        )
 
     @property
     def changed_versions(self) -> list[str]:

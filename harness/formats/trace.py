@@ -111,6 +111,9 @@ class Run:
     thread: Frozen = None  # if it was saved: where its thread stands, and the checkpoints that are new
     events: list[Event] = field(default_factory=list)
     edges: list[list[str]] = field(default_factory=list)  # each a source and a target; only on LangGraph
+    # Tells apart graphs that look alike: where the app built it and its nodes, as "file:function".
+    origin: list[str] = field(default_factory=list)
+    edit_edges: list[list[str]] = field(default_factory=list)  # that it took, if it is an edit
     bookkeeping: list[str] = field(default_factory=list)  # the fields that an AgnoState keeps for itself
     defaults: dict[str, Frozen] = field(default_factory=dict)  # of its class's fields that nobody had written
     # Shared by the runs that their caller starts one after another.

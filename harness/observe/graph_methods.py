@@ -13,7 +13,7 @@ import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing, contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness.capture.order import moments
 from harness.formats.trace import Event, Run
@@ -30,6 +30,17 @@ _EDIT = "update_state"  # in place of an input
 
 # While the app waits for the next of `astream_events`: the runs that start for it.
 _started: ContextVar[list[Run] | None] = ContextVar("started", default=None)
+
+
+class Edit(NamedTuple):
+    """An edit that is under way. A probe adds the edges that it takes."""
+
+    graph: Any  # a subgraph, once the edit has been passed on to it
+    config: Any  # as the app gave it
+    edges: list[list[str]]
+
+
+editing: ContextVar[Edit | None] = ContextVar("editing", default=None)
 
 NewTracer = Callable[[Any, Any, Any], RunTracer]  # from a graph, its input and its config
 
@@ -62,7 +73,8 @@ def wrappers(new_tracer: NewTracer) -> dict[str, Wrap]:
 
     def begin_edit(graph: Any, given: Arguments) -> MethodScope | None:
         config = given.args[0] if given.args else given.kwargs.get("config")
-        return _Edit(lambda: start(graph, _EDIT, config) if thread_of(graph, config) else None)
+        edit = outer._replace(graph=graph) if (outer := editing.get()) else Edit(graph, config, [])
+        return _Edit(edit, lambda: start(graph, _EDIT, config) if thread_of(graph, config) else None)
 
     return {
         "invoke": functools.partial(method_hooks.as_function, begin_invoke),
@@ -122,8 +134,21 @@ class _Stream(_Traced):
 class _Edit(MethodScope):
     """An edit of a saved thread is traced afterwards, as a run of no steps."""
 
-    def __init__(self, start: Callable[[], RunTracer | None]) -> None:
-        self._start = start
+    def __init__(self, edit: Edit, start: Callable[[], RunTracer | None]) -> None:
+        self._edit, self._new_tracer = edit, start
+
+    @contextmanager
+    def inside(self) -> Iterator[None]:
+        token = editing.set(self._edit)
+        try:
+            yield
+        finally:
+            editing.reset(token)
+
+    def _start(self) -> RunTracer | None:
+        if tracer := self._new_tracer():
+            tracer.run.edit_edges = self._edit.edges
+        return tracer
 
     def after(self) -> None:
         if tracer := self._start():

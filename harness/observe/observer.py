@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
@@ -36,6 +36,7 @@ class GraphShape(NamedTuple):
 
     nodes: list[str]
     edges: list[list[str]]
+    origin: Sequence[str] = ()
 
 
 class Observer:
@@ -111,8 +112,8 @@ class Observer:
 
         def new_tracer(graph: Any, input: Any, config: Any) -> RunTracer:
             self.on_run(graph, config)
-            nodes, edges = shape_of(graph)
-            run = Run(graph.get_name(), engine, nodes, freeze(input), edges=edges)
+            nodes, edges, origin = shape_of(graph)
+            run = Run(graph.get_name(), engine, nodes, freeze(input), edges=edges, origin=list(origin))
             return RunTracer(
                 graph,
                 run,

@@ -38,13 +38,14 @@ def _shapes(trace: Trace, target: str) -> list[Shape]:
     """The shape of each graph. Graphs count as one where they do for coverage."""
     alike: dict[object, list[Run]] = {}
     for run in trace.runs:
-        alike.setdefault((run.graph, *run.nodes, *map(tuple, run.edges)), []).append(run)
+        alike.setdefault((run.graph, *run.nodes, *map(tuple, run.edges), *run.origin), []).append(run)
     shapes = []
     for runs in alike.values():
         nested = list(with_nested("", runs))
         nodes = (prefix + node for prefix, run in nested for node in run.nodes)
         edges = ((prefix + source, to) for prefix, run in nested for source, to in run.edges)
-        taken = ((traced.name, to) for traced in tasks_in(runs) for to in traced.task.next)
+        taken = [(traced.name, to) for traced in tasks_in(runs) for to in traced.task.next]
+        taken += [(source, to) for run in runs for source, to in run.edit_edges]
         name = target if runs[0].graph == "LangGraph" else runs[0].graph
         shapes.append(Shape(name, [*dict.fromkeys(nodes)], [*dict.fromkeys(edges)], [*dict.fromkeys(taken)]))
     return shapes

@@ -79,6 +79,6 @@ class ScenarioTests:
             with contextlib.suppress(BadInput):  # an unreadable scenario adds nothing, nor does a stale one
                 original = load_original(folder, against_recorded=self._against_recorded)
                 if not original.fault:
-                    runs = coverage_of_runs(original.reference.trace, original.scenario.settings.target)
+                    runs = coverage_of_runs(original.reference.trace, original.scenario)
                     counter.add(folder.as_posix(), runs)
         return counter.coverage()

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from harness.formats.trace import ENTRY, INTERRUPT, LANGGRAPH
-from harness.frameworks.langgraph import edges
+from harness.frameworks.langgraph import edges, origins
 from harness.frameworks.langgraph.classes import Pregel
 from harness.observe.observer import GraphShape, Observer
 from harness.observe.run_tracer import TaskView, current_tracer, is_call
@@ -37,7 +37,8 @@ def wrap_runs(wraps: Mapping[str, Wrap]) -> None:
 
 def observe(observer: Observer) -> None:
     def shape_of(graph: Any) -> GraphShape:
-        return GraphShape([name for name in graph.nodes if name != ENTRY], list(edges.declared(graph)))
+        nodes = [name for name in graph.nodes if name != ENTRY]
+        return GraphShape(nodes, list(edges.declared(graph)), origins.of(graph))
 
     wrap_runs(observer.run_wrappers(LANGGRAPH, shape_of))
     tick, after_tick, leave = PregelLoop.tick, PregelLoop.after_tick, PregelLoop._suppress_interrupt
@@ -80,6 +81,8 @@ def observe(observer: Observer) -> None:
     patch(PregelLoop, "_suppress_interrupt", watched_leaving)
     patch(PregelLoop, "tick", watched_tick)
     patch(PregelLoop, "after_tick", watched_after_tick)
+    edges.watch()
+    origins.watch()
     _save_before_each_step()
 
 

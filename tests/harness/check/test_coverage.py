@@ -105,3 +105,70 @@ def test_an_upgrade_is_checked_against_the_recorded_trace(project):
     assert same.code == 0 and "changed since the recording: langgraph 0.0.1 -> " in same.output
     assert "the candidate ran on LangGraph" in same.output
     assert changed.code == 1 and 'recorded:  "BUY"' in changed.output and "node Trader" in changed.output
+
+
+LOOK_ALIKES = """
+from typing import TypedDict
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import END, START, StateGraph
+from langgraph.types import Command, Send
+
+class State(TypedDict):
+    n: int
+
+def small(state): pass
+def large(state): pass
+def size(state): return "large" if state["n"] else "small"
+
+refunds = StateGraph(State).add_node(small).add_node(large)
+loans = StateGraph(State).add_node(small).add_node(large)
+for builder in (refunds, loans):
+    builder.add_conditional_edges(START, size, ["small", "large"])
+
+def saved_refunds(given):
+    refunds.compile(InMemorySaver()).invoke(given, {"configurable": {"thread_id": "1"}})
+
+def fans_out(given):
+    builder = StateGraph(State).add_node(small)
+    builder.add_node("order", lambda _: Command(goto=[]), destinations=("small", END))
+    builder.add_node(large).add_edge(START, "large").add_edge(START, "order")
+    builder.add_conditional_edges("large", lambda _: [Send("small", {})] * given["n"], ["small", END])
+    builder.compile().invoke(given)
+
+def edits(given):
+    builder = StateGraph(State).add_node("ask", small).add_node(large).add_edge(START, "ask")
+    builder.add_conditional_edges("ask", lambda state: "large" if state["n"] else END, ["large", END])
+    graph = builder.compile(InMemorySaver(), interrupt_before=["ask"])
+    thread = {"configurable": {"thread_id": "1"}}
+    graph.invoke(given, thread)
+    graph.update_state(thread, given, as_node="ask")
+"""
+
+
+def edges_not_taken(tmp_path, *runs):
+    project = Project(tmp_path)
+    project.write("app.py", LOOK_ALIKES)
+    for index, (target, n) in enumerate(runs):
+        recorded = project.run(
+            "record", f"app.py:{target}", "--out", f"s/{index}", "--input", f'{{"n": {n}}}'
+        )
+        assert recorded.code == 0, recorded.output
+    assert project.run("check", "s", "--json", "out.json").code == 0
+    return [sorted(one["edges_not_taken"]) for one in json.loads(project.read("out.json"))["coverage"]]
+
+
+def test_graphs_that_look_alike_stay_apart_and_one_graph_stays_one(tmp_path):
+    found = edges_not_taken(tmp_path, ("refunds", 0), ("loans", 1), ("saved_refunds", 1))
+
+    assert found == [[], ["START -> small"]]
+
+
+def test_a_choice_of_nothing_takes_no_edge(tmp_path):
+    assert edges_not_taken(tmp_path, ("fans_out", 0)) == [
+        ["large -> END", "large -> small", "order -> END", "order -> small"]
+    ]
+
+
+@pytest.mark.parametrize(("n", "left"), [(0, "ask -> large"), (1, "ask -> END")])
+def test_an_edit_takes_the_edges_of_its_node(tmp_path, n, left):
+    assert edges_not_taken(tmp_path, ("edits", n)) == [[left]]
