@@ -150,10 +150,15 @@ def with_baseline(original: Original, *, is_same_code: bool = False) -> Original
     scenario, job = original.scenario, replay_job(original)
     job.expected_bodies = {} if is_same_code else original.reference.expected_bodies()
     # Going on past a miss shows all the app's noise in one pass.
-    outcome = _replay(job.model_copy(update={"answers_misses": True, "takes_fingerprints": True}), scenario)
+    lenient = job.model_copy(update={"answers_misses": True, "takes_fingerprints": True})
+    outcome = _replay(lenient, scenario)
     if outcome.trace.engines() and LANGGRAPH not in outcome.trace.engines():
         return original  # or our engine would be compared with itself, and a wrong migration be called stale
-    verdict = judge(original.reference, outcome, JudgeOptions(Role.BASELINE, scenario.settings.rules))
+    options = JudgeOptions(Role.BASELINE, scenario.settings.rules)
+    verdict = judge(original.reference, outcome, options)
+    # A second replay shows what only looks like noise, and noise that the first missed by luck.
+    if verdict.noise and verdict.noise.rules and not (again := _replay(lenient, scenario)).no_result:
+        verdict = judge(original.reference, outcome, options, {"again": again})
     baseline = _repeatable(job, outcome)
     if verdict.finding is None:
         return dataclasses.replace(original, baseline=baseline)

@@ -110,9 +110,9 @@ class Verdict:
 def judge(
     reference: Reference, run: Outcome, options: JudgeOptions, reruns: Mapping[str, Outcome] | None = None
 ) -> Verdict:
-    """`reruns` has the same candidate's outcome for each of `order.other_schedules`."""
+    """`reruns` has a candidate's outcome for each of `order.other_schedules`, or a baseline's second one."""
     if options.role is Role.BASELINE:
-        return _judge_baseline(reference, run, options)
+        return _judge_baseline(reference, run, options, [*(reruns or {}).values()])
     if run.no_result:
         finding = Finding(f"the candidate gave no result: {run.no_result}")
         return Verdict(Status.DIVERGED, finding, reference, port=options.port)
@@ -157,7 +157,9 @@ def _remarks(reference: Reference, candidate: Trace, unsteady: list[str], port: 
         yield f"the keys of a dict come in another order, first in {place}"
 
 
-def _judge_baseline(reference: Reference, run: Outcome, options: JudgeOptions) -> Verdict:
+def _judge_baseline(
+    reference: Reference, run: Outcome, options: JudgeOptions, again: list[Outcome]
+) -> Verdict:
     if run.no_result:
         return Verdict(Status.STALE, Finding(f"the baseline gave no result: {run.no_result}"))
     # An import that fails on a call that is not in the recording is stale instead.
@@ -165,7 +167,8 @@ def _judge_baseline(reference: Reference, run: Outcome, options: JudgeOptions) -
         return Verdict(Status.UNREADABLE, Finding(run.bad_input))
     compared = CompareOptions(options.rules, with_tokens=False)
     if finding := first_finding(reference.trace, run, compared):
-        return Verdict(Status.STALE, finding, noise=noise_in(reference.trace, run, compared, reference.calls))
+        noise = noise_in(reference.trace, run, compared, reference.calls, again)
+        return Verdict(Status.STALE, finding, noise=noise)
     return Verdict(Status.PARITY)
 
 

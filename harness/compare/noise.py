@@ -2,6 +2,10 @@
 
 For each difference between a live run and its baseline, the narrowest rule that would cover it is proposed.
 Only what looks like noise gets one. Other words, switches and missing keys may be the app's very answer.
+
+A fault of the replay is not noise, and nor is anything after it. A fault is an entry in the ledger, other
+than a request that missed by noise alone. It is also a number that comes out the same in two replays after a
+skipped body: that body has counted something in the live run.
 """
 
 from __future__ import annotations
@@ -10,20 +14,23 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from harness.compare.comparison import CompareOptions, Comparison
 from harness.compare.details import Details
 from harness.compare.points import Points
 from harness.compare.reference import Reference
+from harness.formats.ledger import Problem
 from harness.formats.outcome import Outcome
 from harness.formats.recording import Call
 from harness.formats.rules import Masks, Rule
-from harness.formats.trace import Trace
+from harness.formats.trace import Address, Trace
 from harness.values import paths
 from harness.values.frozen import Digests, Frozen, kind_of
 from harness.values.ids import UUID, Canonical, canonical
 from harness.values.paths import Leaf, leaves
 
+_LARGEST_COUNT = 10**9  # a time in seconds is larger, and may be the same in two quick replays
 _MOST_RULES = 30  # an app with more needs a capture, not rules
 
 
@@ -53,8 +60,15 @@ class RuleUse:
         return "applies only to recorded requests" if self.reaches_a_request else "unused"
 
 
-def noise_in(recorded: Trace, replay: Outcome, options: CompareOptions, calls: Sequence[Call] = ()) -> Noise:
+def noise_in(
+    recorded: Trace,
+    replay: Outcome,
+    options: CompareOptions,
+    calls: Sequence[Call] = (),
+    again: Sequence[Outcome] = (),
+) -> Noise:
     """A rule is proposed only once it has been seen to cover the difference that it was made for."""
+    found = _Differences(recorded, [replay, *again], options, calls)
     proposed: list[Rule] = []
     tried: set[Rule] = set()
     in_reach = [point.value for point in Points(recorded).all() if point.nature in ("state", "data")]
@@ -63,7 +77,7 @@ def noise_in(recorded: Trace, replay: Outcome, options: CompareOptions, calls: S
         [one.request for one in calls if one.kind == "model"],
     )
     twins = {rule.for_requests() for rule in options.rules}  # the user has accepted these for the state
-    left = list(_differences(recorded, replay, options))
+    left = found.left_by([])
     while len(tried) < _MOST_RULES and (
         rule := next((r for rules in left for r in rules if r not in tried), None)
     ):
@@ -72,27 +86,88 @@ def noise_in(recorded: Trace, replay: Outcome, options: CompareOptions, calls: S
             rule, prompts if rule in twins else requests if rule.request else in_reach
         ):
             continue
-        rest = list(_differences(recorded, replay, replace(options, rules=[*options.rules, *proposed, rule])))
+        rest = found.left_by([*proposed, rule])
         if sum(map(len, rest)) < sum(map(len, left)):
             proposed, left = [*proposed, rule], rest
-    is_quiet = not left and all(problem.kind == "missed" and problem.nearest for problem in replay.problems)
-    return Noise(proposed, covers_all=is_quiet)
+    return Noise(proposed, covers_all=not left and found.fault is None)
 
 
-def _differences(recorded: Trace, replay: Outcome, options: CompareOptions) -> Iterator[list[Rule]]:
-    """For each difference that `terms` leave, the rules that might cover it."""
-    comparison, masks, digests = Comparison(recorded, replay.trace, options), Masks(options.rules), Digests()
-    for point, leaf in comparison.leaves():
-        is_message = point.nature == "error" and leaf.keys == ("message",)
-        is_open = is_message or point.nature in ("state", "data")
-        yield proposals(leaf, digests, takes_paths=not is_message) if is_open else []
-    for problem in replay.problems:
-        if problem.nearest is not None:
-            requests = (canonical(masks.request(one)) for one in (problem.nearest, problem.request))
-            for leaf in leaves(next(requests), next(requests), digests):
-                own = [rule for rule in options.rules if rule.path and paths.covers(rule.steps, leaf.keys)]
-                found = (*proposals(leaf, digests, takes_tolerance=False), *own)
-                yield [rule.for_requests() for rule in found if not rule.tolerance]
+class _Difference(NamedTuple):
+    address: Address
+    leaf: Leaf
+    rules: list[Rule]  # that might cover it
+
+
+class _Differences:
+    """Those between a live run and its replays, up to the first fault of a replay's."""
+
+    def __init__(
+        self, recorded: Trace, replays: Sequence[Outcome], options: CompareOptions, calls: Sequence[Call]
+    ) -> None:
+        self._recorded, self._replays, self._options, self._digests = recorded, replays, options, Digests()
+        faults = [
+            problem.place.address
+            for replay in replays
+            for problem in replay.problems
+            if not self._misses_by_noise(problem)
+        ]
+        if skipped := [call.place.address for call in calls if call.body and len(replays) > 1]:
+            first, second = (self._of(replay, options) for replay in replays[:2])
+            again = {self._identity(one) for one in second}
+            steady = (one for one in first if self._identity(one) in again and _is_a_count(one.leaf))
+            faults += [one.address for one in steady if one.address >= min(skipped)]
+        self.fault = min(faults, default=None)
+
+    def left_by(self, rules: list[Rule]) -> list[list[Rule]]:
+        """For each difference that these and the scenario's rules leave, the rules that might cover it."""
+        options = replace(self._options, rules=[*self._options.rules, *rules])
+        found = (one for replay in self._replays for one in self._of(replay, options))
+        return [one.rules for one in found if self.fault is None or one.address < self.fault]
+
+    def _of(self, replay: Outcome, options: CompareOptions) -> Iterator[_Difference]:
+        for point, leaf in Comparison(self._recorded, replay.trace, options).leaves():
+            is_message = point.nature == "error" and leaf.keys == ("message",)
+            is_open = is_message or point.nature in ("state", "data")
+            rules = proposals(leaf, self._digests, takes_paths=not is_message) if is_open else []
+            yield _Difference(point.place.address, leaf, rules)
+        for problem in filter(_has_a_nearest_request, replay.problems):
+            yield from self._in_request(problem, options.rules)
+
+    def _in_request(self, miss: Problem, rules: Sequence[Rule]) -> Iterator[_Difference]:
+        masks = Masks(rules)
+        nearest, request = (canonical(masks.request(one)) for one in (miss.nearest, miss.request))
+        for leaf in leaves(nearest, request, self._digests):
+            own = [rule for rule in rules if rule.path and paths.covers(rule.steps, leaf.keys)]
+            found = (*proposals(leaf, self._digests, takes_tolerance=False), *own)
+            yield _Difference(
+                miss.place.address, leaf, [rule.for_requests() for rule in found if not rule.tolerance]
+            )
+
+    def _misses_by_noise(self, problem: Problem) -> bool:
+        return _has_a_nearest_request(problem) and all(
+            one.rules for one in self._in_request(problem, self._options.rules)
+        )
+
+    def _identity(self, one: _Difference) -> tuple[object, ...]:
+        value = None if one.leaf.right is paths.DROP else one.leaf.right
+        return *one.address, one.leaf.keys, self._digests.of(value)
+
+
+def _has_a_nearest_request(problem: Problem) -> bool:
+    return problem.kind == "missed" and problem.nearest is not None
+
+
+def _is_a_count(leaf: Leaf) -> bool:
+    """Whether the two sides differ in a plain number, by more than rounding."""
+    pairs = [(leaf.left, leaf.right)]
+    if isinstance(leaf.left, str) and isinstance(leaf.right, str):
+        tokens = zip(_TOKEN.finditer(leaf.left), _TOKEN.finditer(leaf.right), strict=False)
+        pairs = [(float(a[0]), float(b[0])) for a, b in tokens if _is_number(a[0]) and _is_number(b[0])]
+    return any(
+        max(abs(one), abs(other)) < _LARGEST_COUNT and not math.isclose(one, other, rel_tol=_TOLERANCES[-1])
+        for one, other in pairs
+        if {type(one), type(other)} <= {int, float}
+    )
 
 
 def rule_uses(
@@ -148,7 +223,7 @@ _SHAPES = (
 )
 _NUMBER = _SHAPES[-1]
 _TOKEN = re.compile("|".join(f"({shape})" for shape in _SHAPES))
-_BEFORE = re.compile(r"(?:[^\W\d]+[^\w\n]{0,3}){1,2}\Z")
+_BEFORE = re.compile(r"(?:[^\W\d]+[^\w\n]{0,5}){1,2}\Z")
 _AFTER = re.compile(r" ?[^\W\d]{1,12}|[^\w\s]?")
 _LETTER = "[A-Za-z]"
 _WORD_START = re.compile(f"(?<!{_LETTER}){_LETTER}")
@@ -202,15 +277,15 @@ def _patterns(left: str, right: str, path: str | None) -> list[Rule]:
         if one[0] == other[0]:
             continue
         shape = _SHAPES[min(one.lastindex or 0, other.lastindex or 0) - 1]
-        if one.lastindex != other.lastindex:
-            shape = _NUMBER if _is_number(one[0]) and _is_number(other[0]) else shape
+        if _is_number(one[0]) and _is_number(other[0]):  # however long, since the next may be shorter
+            shape = _NUMBER
         before, after = _context(one)
         if before:  # the words around it find it again in any prompt or key that it is copied to
             # But "id 7" must not find "bid 7".
             starts_a_word = _WORD_START.match(left, one.start() - len(before))
             edge = f"(?<!{_LETTER})" if starts_a_word else ""
             rules.append(Rule(pattern=f"{edge}{_literal(before)}({shape}){_literal(after)}"))
-        elif path is not None or after.strip():
+        elif path is not None or after.strip() or shape != _NUMBER:
             start = "^" if one.start() == 0 else _literal(left[one.start() - 1])
             end = _literal(after) or ("$" if one.end() == len(left) else "")
             rules.append(Rule(path=path, pattern=f"{start}({shape}){end}"))

@@ -154,7 +154,6 @@ def show_recorded(result: Recorded) -> None:
     if original.fault:
         say_under("warning", "it does not replay as recorded, so `check` will call it stale:", "bold yellow")
         show_finding(original.fault)
-        _show_noise(original.fault, folder, "This is the app's own noise.")
     if result.serial_config:
         config = shlex.quote(json.dumps(result.serial_config, ensure_ascii=False))
         say("  Parallel nodes may race for a cache or a shared value. To run them one at a time:")
@@ -176,6 +175,8 @@ def show_recorded(result: Recorded) -> None:
         patterns = ", ".join(dict.fromkeys(f"'{suspect.pattern}'" for suspect in suspects))
         say("  If so, add this to scenario.toml and record again before you commit:")
         say(f"    secrets = [{patterns}]")
+    if original.fault:  # last, so that all from the first rule on can be pasted
+        _show_noise(original.fault, folder, "This is the app's own noise.")
 
 
 def _extent(verdict: Verdict) -> str:

@@ -83,3 +83,30 @@ shell_middleware = App(
     needs=("langchain.agents.middleware.shell_tool",),
     wrong={"other_startup": Edit("echo hi", "echo bye", "request.args.command")},
 )
+temporary_files_of_tools = App(
+    """
+    import tempfile
+
+    @tool
+    def render(folder: str) -> str:
+        "Render a page into the folder."
+        Path(folder, "page.txt").write_text("page")
+        return "done"
+
+    @tool
+    def download() -> str:
+        "Save a copy."
+        with tempfile.NamedTemporaryFile("w", delete=False) as file:
+            file.write("copy")
+        return file.name
+
+    def work(state):
+        with tempfile.TemporaryDirectory() as folder:
+            render.invoke({"folder": folder})
+            pages = [page.read_text() for page in Path(folder).iterdir()]
+        copy = Path(download.invoke({}))
+        pages.append(copy.read_text())
+        copy.unlink()
+        return {"out": pages}
+    """
+)

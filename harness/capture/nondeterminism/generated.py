@@ -100,6 +100,9 @@ class Generated:
         )
         for call, moved in zip(calls, parts, strict=False):
             call.request, call.response, call.chunks, call.error = moved
+        stored = re.compile(rf"^\$TMPDIR(?=/[^/]*?(?:{'|'.join(names)}))")
+        for file in (file for call in calls if names for file in call.files):
+            file.path = stored.sub(lambda _: self._own_folder, file.path)
         for effect, moved in zip(effects, values, strict=True):
             effect.value, effect.answer = moved
 

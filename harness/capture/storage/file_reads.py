@@ -48,12 +48,21 @@ class FileReads(FileWrites):
         self._recorder = tape
         self._spool = real.open(os.path.join(scratch, "spool"), os.O_RDWR | os.O_CREAT | os.O_APPEND | BINARY)
         self._spooled: dict[str, tuple[FileVersion, tuple[int, int]]] = {}
+        self._temporary_events: list[FileEvent] = []  # a replay makes these files itself, unless a call does
         self._folders: set[str] = set()
         self._writers: dict[str, tuple[Call, ...]] = {}
         self._lock = threading.RLock()
         self._started = time.time_ns()
         self.room = LARGEST_TOTAL
         self.not_stored: list[str] = []
+
+    def used(self, path: str, use: FileUse) -> None:
+        super().used(path, use)
+        top = path[len(self._temporary[1]) + 1 :].partition(os.sep)[0]
+        if os.path.join(self._temporary[1], top) in self._made_by_tempfile and path.startswith(
+            self._temporary[1]
+        ):
+            self._temporary_events.append(self._event(path, use))
 
     def imported(self, name: str) -> None:
         if not (name.endswith(".pyc") or is_library("", name)):
@@ -76,6 +85,9 @@ class FileReads(FileWrites):
             if needed.after or self._has_changed(needed, path in versions.written):
                 state = self._state(needed, has_size=path in versions.written and path not in databases.files)
                 (needed.after.files if needed.after else first).append(state)
+        for needed in _NeededVersions(self._temporary_events.copy(), recorded).needed:
+            if needed.after and needed.is_left_by_a_call and needed.event.path not in databases.files:
+                needed.after.files.append(self._state(needed, has_size=True))
         return first
 
     def store_for_bodies(self, calls: list[Call]) -> None:

@@ -75,6 +75,12 @@ def as_text(content: bytes) -> tuple[str, str]:
 
 def restore(overlay: Overlay, state: FileState, path: str) -> None:
     """Make `path` look to the replay as it did to the live run."""
+    if paths.is_within(path, overlay.scratch):  # in the replay's own temporary folder
+        if state.kind in ("file", "folder"):
+            os.makedirs(path if state.kind == "folder" else os.path.dirname(path), exist_ok=True)
+        if state.kind == "file":
+            _write(path, state)
+        return
     if overlay.is_direct(path):
         return
     found = overlay.status(path)

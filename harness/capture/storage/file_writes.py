@@ -72,6 +72,7 @@ class FileWrites(file_calls.FileListener):
         self._tape, self._names = tape, names
         self._ignored = {scratch}  # each with all that lies below it
         self._events: list[FileEvent] = []
+        self._made_by_tempfile: set[str] = set()  # among the ignored
         self._temporary = tempfile.gettempdir(), os.path.realpath(tempfile.gettempdir())
         audit.listen(("tempfile.mkstemp", "tempfile.mkdtemp"), self._audit)
 
@@ -132,7 +133,8 @@ class FileWrites(file_calls.FileListener):
         """What `tempfile` makes has another name in every run."""
         folder, name = os.path.split(os.fsdecode(arguments[0]))
         if folder == self._temporary[0]:
-            self._ignored.add(os.path.join(self._temporary[1], name))
+            self._ignored.add(path := os.path.join(self._temporary[1], name))
+            self._made_by_tempfile.add(path)
 
 
 def _is_importing() -> bool:
