@@ -27,6 +27,7 @@ from harness.capture.call_sites import Site, advice
 from harness.capture.callbacks.repeating import Repeater, Told, rebuilt
 from harness.capture.callbacks.scope import scope_of
 from harness.capture.details.log import Parts
+from harness.capture.errors import freeze_error, thaw_error
 from harness.capture.matching import CallIndex, MatchableCall
 from harness.capture.order import moments
 from harness.capture.pacing import Pacing
@@ -34,12 +35,11 @@ from harness.capture.seams import effects
 from harness.capture.tape import Request, Tape
 from harness.formats.ledger import Problem, ReplayError
 from harness.formats.outcome import Made, RerunBody, SentSecret
-from harness.formats.recording import Body, Call, Effect, named, with_inner_calls
+from harness.formats.recording import Body, Call, Effect, Kind, named, with_inner_calls
 from harness.formats.trace import Detail, Place
 from harness.patching import threads
 from harness.patching.frames import is_app
 from harness.secrets.scrubber import Secrets
-from harness.values.failures import freeze_error, thaw_error
 from harness.values.frozen import Frozen
 from harness.values.ids import ids_in, with_ids_renamed
 from harness.values.thaw import CannotRebuild, Text, thaw
@@ -87,6 +87,8 @@ class Player(Tape):
     With `follows_spawns`, it numbers the app's threads and asyncio tasks even if no recorded call has a spawn
     path. The order check needs that; a timed replay does without.
     """
+
+    is_replay = True
 
     def __init__(
         self,
@@ -185,6 +187,15 @@ class Player(Tape):
     def open_calls(self) -> tuple[Call, ...]:
         return tuple(rerun.running for rerun in _running.get())
 
+    def upcoming(self, kind: Kind, name: str) -> list[Call]:
+        place, outer = self.locate(), next(reversed(_running.get()), None)
+        path, entries = spawn_paths.of(place), (outer.index if outer else self._index).entries
+        alike = [one for one in entries if (one.call.kind, one.call.name) == (kind, name)]
+        alike.sort(
+            key=lambda one: (one.is_used, one.call.place.task != place.task, one.call.spawn_path != path)
+        )
+        return [one.call for one in alike]
+
     async def aopen(self, request: Request) -> tuple[Call, bool]:
         for listener in self._listeners:
             await listener.before_async_call()
@@ -209,7 +220,12 @@ class Player(Tape):
 
     def end(self, call: Call) -> None:
         if call.error is not None:
-            raise self.replay(call, lambda _: thaw_error(call.error))
+            error = self.replay(call, lambda _: thaw_error(call.error))
+            context = error.__context__
+            try:
+                raise error
+            finally:  # raising it inside the app's `except` block has put that block's error there
+                error.__context__ = context or error.__context__
         if not call.finished:
             summary = f"the live run did not wait for the end of its call to {named(call)}"
             self._fail(Problem("missed", self.locate(), summary))

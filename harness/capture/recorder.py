@@ -25,6 +25,7 @@ from harness.capture import spawn_paths
 from harness.capture.bodies.fingerprint import Fingerprint, fingerprint
 from harness.capture.call_sites import Site, advice
 from harness.capture.details.log import Describe, Parts
+from harness.capture.errors import freeze_error
 from harness.capture.order import moments
 from harness.capture.tape import NoCodec, Request, Tape
 from harness.formats import storage
@@ -34,7 +35,7 @@ from harness.formats.recording import Body, Call, Effect, named, with_inner_call
 from harness.formats.trace import Detail, Place
 from harness.patching import threads
 from harness.secrets.scrubber import Secrets
-from harness.values.failures import freeze_error, printed
+from harness.values.failures import printed
 from harness.values.frozen import Digests
 
 _open_calls: ContextVar[tuple[Call, ...]] = ContextVar("open_calls", default=())
@@ -175,9 +176,10 @@ class Recorder(Tape):
             with self.bookkeeping(call):
                 call.body, self._fingerprints[id(call)] = Body(), fingerprint(request.body)
         if request.details and not self.is_below_a_client():
-            self._details[id(call)] = self.detail_log.take(call, request.details)
-            # Twice, since a stream's function starts only with its first chunk.
-            self._second_looks[id(call)] = [] if request.kind == "http" else [request.details] * 2
+            with self.bookkeeping(call):
+                self._details[id(call)] = self.detail_log.take(call, request.details)
+                # Twice, since a stream's function starts only with its first chunk.
+                self._second_looks[id(call)] = [] if request.kind == "http" else [request.details] * 2
         call.overlaps = bool(self._under_way.get(place.task, set()) - set(map(id, _open_calls.get())))
         self._calls.append((call, _open_calls.get()))
         return call, True
@@ -200,7 +202,7 @@ class Recorder(Tape):
                 call.runs_live = True  # an interrupt or a handoff is the graph's doing, not an answer
             elif not call.runs_live:
                 with self.bookkeeping(call):
-                    call.error = freeze_error(error)
+                    call.error = freeze_error(error, self.before_saving)
             call.finished = True
             raise
         finally:
@@ -208,7 +210,8 @@ class Recorder(Tape):
             self._under_way[call.place.task].discard(id(call))
             _open_calls.reset(token)
             if looks := self._second_looks.get(id(call)):
-                self.detail_log.note_changes(call, self._details[id(call)], looks.pop())
+                with self.bookkeeping(call):
+                    self.detail_log.note_changes(call, self._details[id(call)], looks.pop())
 
     def model_used(self, description: str, settings: set[str]) -> None:
         self.models[description] = None

@@ -94,6 +94,8 @@ LiveListener = Callable[[Call], AbstractContextManager[None]]
 class Tape(ABC):
     """What the recorder and the player share."""
 
+    is_replay = False
+
     def __init__(self, secrets: Secrets, locate: Callable[[], Place]) -> None:
         self.secrets = secrets
         self.locate = locate
@@ -171,6 +173,10 @@ class Tape(ABC):
     def follow_readers(self) -> Callable[[str], None]:
         """A function to call with the label of each run whose reader stops."""
         return self.pacing.follow_readers()
+
+    def upcoming(self, kind: Kind, name: str) -> list[Call]:
+        """The recorded calls of this name, with those first that the running code is likely to make next."""
+        return []
 
     def is_below_a_client(self) -> bool:
         """Whether the running code is the transport of a call whose answer is stored anyway."""

@@ -169,6 +169,27 @@ class Origin:
 
 
 @dataclass
+class Frame:
+    file: str
+    number: int | None
+    name: str
+    line: str
+    text: str  # as a traceback shows it
+
+
+@dataclass
+class Stack:
+    """What the app kept of an error that is no behaviour: its frames, or an engine's wording of it."""
+
+    task: str | None
+    call: str  # the name of the one that it was formatted in, if any
+    error: str  # the name of its class, if that was known
+    frames: list[Frame]
+    texts: list[str] = field(default_factory=list)  # an engine's notes, or its wording
+    module: str = ""  # of its class
+
+
+@dataclass
 class Recording:
     """All that a replay needs in place of the outside world."""
 
@@ -181,6 +202,7 @@ class Recording:
     files: list[FileState] = field(default_factory=list)  # that the run changed, as it found them
     databases: list[Database] = field(default_factory=list)
     not_stored: list[str] = field(default_factory=list)  # a hint for each of those that could not be
+    tracebacks: list[Stack] = field(default_factory=list)
     version: int = VERSION  # of the file that it was read from
 
 

@@ -29,6 +29,10 @@ TASK_SEND = "__pregel_send"
 # How the tags begin that they add to a run, and their keys in `metadata` and `configurable`.
 ENGINE_TAGS = ("seq:step:", "graph:step:", "map:key:", "branch:", "condition:", "langsmith:hidden")
 ENGINE_CONFIG_KEYS = ("__", "langgraph_", "checkpoint_", "thread_id", "task_id")
+# How the note begins that both add to an error that leaves a task. It ends in the task's random id.
+TASK_NOTE = "During task with name "
+# The errors, in each one's `errors` module, that the engines word in their own ways and that apps catch.
+WORDED_ERRORS = ("GraphRecursionError", "InvalidUpdateError", "EmptyInputError", "NodeTimeoutError")
 
 
 class Frames(NamedTuple):

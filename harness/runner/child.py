@@ -139,6 +139,7 @@ def _recording(setup: RunSetup, recorder: Recorder, trace: Trace) -> tuple[Recor
     recording = Recording(trace.recording_id, origin, Environment(), made, threads=setup.earlier_threads)
     setup.disk.store(recording)
     stored = setup.secrets.scrub([storage.plain(recording), storage.plain(trace)])
+    recording.tracebacks = setup.tracebacks.stacks(stored)
     # Only now is every secret known, and with it what would give one away.
     recording.readings = setup.nondeterminism.readings(made, stored)
     for call in with_inner_calls(made):

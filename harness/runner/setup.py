@@ -16,6 +16,7 @@ from harness.capture.player import Player
 from harness.capture.recorder import Recorder
 from harness.capture.seams import environment, functions, install
 from harness.capture.storage.disk import LiveDisk, ReplayDisk
+from harness.capture.tracebacks import Tracebacks
 from harness.errors import BadInput
 from harness.formats import recording, storage, trace
 from harness.formats.recording import Recording
@@ -79,6 +80,8 @@ class RunSetup:
                 reads_natively=job.reads_natively,
             )
         self.nondeterminism = Nondeterminism(self.tape, locate, recorded)
+        self.tracebacks = Tracebacks(self.tape, recorded.tracebacks if recorded else None)
+        self.tracebacks.install()
         self.environment.install(recorded.environment.secrets if recorded else ())
         self.disk.watch_programs(install.install(self.tape))
         if isinstance(self.tape, Recorder):

@@ -21,7 +21,7 @@ import types
 from collections.abc import Mapping
 from typing import Any
 
-from harness.frameworks.names import GRAPH_PACKAGES
+from harness.frameworks.names import GRAPH_PACKAGES, TASK_NOTE
 from harness.values import equivalent_classes, scalars, tables
 from harness.values.frozen import MODULE, TAG, UNSET
 from harness.values.mutation_guard import MutationGuard
@@ -34,6 +34,7 @@ BUILTINS = (str, bytes, int, float, list, tuple, dict, set, frozenset)
 
 _CODE = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType)
 _FRAMEWORKS = (*GRAPH_PACKAGES, "langchain_core")
+_HTTP_CLIENTS = ("httpx", "httpx2", "requests", "aiohttp", "multidict")
 _POINTER = struct.calcsize("P")
 _HEAP_TYPE = 1 << 9  # Py_TPFLAGS_HEAPTYPE
 _LANGCHAINS_MESSAGES = "langchain_core.messages"
@@ -181,9 +182,13 @@ def _object(value: Any) -> Parts | list[Any] | str:
     if base in BUILTINS:
         return _subclass(value, base, attributes)
     if issubclass(kind, BaseException):
-        printed = {"args": value.args, "text": str(value)}
+        printed = {"args": _in_an_error(value.args), "text": str(value)}
         if issubclass(kind, ImportError):
             printed |= {"name": value.name, "path": value.path}
+        if _is_a(kind, "urllib.error", "HTTPError"):  # it is the response too, with its open file
+            attributes = {name: attributes.get(name) for name in ("code", "url")}
+        attributes = {name: _in_an_error(held) for name, held in attributes.items() if name != "__notes__"}
+        attributes |= {"__notes__": notes} if (notes := own_notes(value)) else {}
         own = {f"{name}$" if name in printed else name: held for name, held in attributes.items()}
         return _instance("exception", value, printed | own)
     reduced = _reduced(value, base)
@@ -192,6 +197,21 @@ def _object(value: Any) -> Parts | list[Any] | str:
     _, arguments, state, items, entries = (*reduced, None, None, None)[:5]
     contents = {"$built_from": arguments, "$state": state, "$items": [*(items or ()), *(entries or ())]}
     return _instance("object", value, attributes) | contents
+
+
+def own_notes(error: BaseException) -> list[Any]:
+    """Those that no engine has added."""
+    return [note for note in vars(error).get("__notes__", ()) if not str(note).startswith(TASK_NOTE)]
+
+
+def _in_an_error(held: Any) -> Any:
+    """A client's request or response holds connections, timings and credentials. Its outline is enough."""
+    if type(held) is tuple:
+        return tuple(map(_in_an_error, held))
+    if _package_of(type(held)) not in _HTTP_CLIENTS or isinstance(held, BaseException):
+        return held
+    found = {name: getattr(held, name) for name in ("method", "status_code") if hasattr(held, name)}
+    return {"class": type(held).__name__, **found, **({"url": str(held.url)} if "method" in found else {})}
 
 
 def _reduced(value: Any, base: Any) -> Any:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 # Every app starts with this. `{url}` is the site of tests/harness/web.py, which only the live run reaches.
+# `{dead}` refuses connections.
 OPENING = """\
 import asyncio, json, operator, os, sqlite3, time
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Annotated, Any, TypedDict
 from langchain_core.tools import tool
 from langgraph.graph import END, START, StateGraph
 
-URL = {url!r}
+URL, DEAD = {url!r}, {dead!r}
 
 class State(TypedDict, total=False):
     q: str
@@ -51,6 +52,6 @@ class App:
     harmless: dict[str, Edit] = field(default_factory=dict)
     port: str = ""  # a faithful port by hand among `files`, as "port.py:build"; the edits are then made to it
 
-    def texts(self, url):
+    def texts(self, url, dead=None):
         texts = {name: textwrap.dedent(text).replace("<URL>", url) for name, text in self.files.items()}
-        return texts | {"app.py": OPENING.format(url=url) + textwrap.dedent(self.source) + ENDING}
+        return texts | {"app.py": OPENING.format(url=url, dead=dead) + textwrap.dedent(self.source) + ENDING}

@@ -36,7 +36,7 @@ def recorded(tmp_path_factory):
         if name not in projects:
             project = Project(tmp_path_factory.mktemp("corpus"))
             with web.serve() as site:
-                project.texts = app.texts(site.url)
+                project.texts = app.texts(site.url, site.dead_url)
                 for file, text in project.texts.items():
                     project.write(file, text)
                 project.record(f"app.py:{app.target}", *app.options, input={"q": "hi"}, **app.environ)

@@ -15,6 +15,8 @@ from tests.harness.providers import Providers
 
 COOKIE = "cookie-value-0123456789"
 ISSUED_TOKEN = "issued-0123456789abcdef"
+SESSION = "session-0123456789"
+SHORT_COOKIE = "qzx"
 BINARY = bytes(range(256))
 # "à" ends in the byte A0 in UTF-8, which is a space in Latin-1.
 ACCENTED = [b"X-Utf8: " + "茅台 voilà".encode(), b"X-Latin: caf\xe9", b"X-Both: \xc3\xa9", b"X-Both: \xe9"]
@@ -28,9 +30,10 @@ class Site(Providers, BaseHTTPRequestHandler):
         self.body = self.read_body()
         self.server.heard.append(self.path)
         with suppress(ConnectionError):
-            getattr(self, "at_" + urlsplit(self.path).path.replace(":", "/").split("/")[-1])()
+            parts = urlsplit(self.path).path.replace(":", "/").split("/")
+            getattr(self, "at_" + ("busy" if "busy" in parts else parts[-1]))()
 
-    do_POST = do_HEAD = do_GET
+    do_POST = do_PUT = do_HEAD = do_GET
 
     def read_body(self):
         if self.headers["Transfer-Encoding"] != "chunked":
@@ -84,6 +87,38 @@ class Site(Providers, BaseHTTPRequestHandler):
 
     def at_missing(self):
         self.answer(b"no such page", 404)
+
+    def at_busy(self):
+        self.answer(b'{"error": {"message": "busy"}}', 503, Retry_After=7)
+
+    def at_session(self):
+        self.send_response(200)
+        in_an_hour = self.date_time_string(time.time() + 3600)
+        for cookie in (
+            f"csrftoken={COOKIE}; Expires={in_an_hour}",
+            f"sid={SHORT_COOKIE}; HttpOnly",
+            "lang=en",
+        ):
+            self.send_header("Set-Cookie", cookie)
+        self.send_header("X-Session-Id", SESSION)
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+
+    def at_account(self):
+        self.answer(json.dumps({"is_known": COOKIE in self.headers.get("Cookie", "")}).encode())
+
+    def at_object(self):
+        """Enough of S3 to put and get one object, whole or in parts."""
+        if self.command in ("PUT", "POST"):
+            result = b"<Result><UploadId>7</UploadId></Result>" * (self.command == "POST")
+            return self.answer(result, ETag='"v1"', Content_Type="application/xml")
+        start, _, end = self.headers.get("Range", "bytes=0-").removeprefix("bytes=").partition("-")
+        part = b"a report"[int(start) : int(end or 7) + 1]
+        span = f"bytes {start}-{int(start) + len(part) - 1}/8" if "Range" in self.headers else None
+        return self.answer(part, 206 if span else 200, ETag='"v1"', Content_Range=span)
+
+    def at_absent(self):
+        self.answer(b"<Error><Code>NoSuchKey</Code></Error>", 404, Content_Type="application/xml")
 
     def at_login(self):
         self.answer(json.dumps({"access_token": ISSUED_TOKEN}).encode())

@@ -14,12 +14,12 @@ from langchain_core.callbacks import manager as managers
 from harness.capture.bodies.fingerprint import is_app_class
 from harness.capture.callbacks.scope import CUSTOM_EVENT, OWN_RUN, STARTS, TOKENS, scope_of
 from harness.capture.details import config
+from harness.capture.errors import freeze_error
 from harness.capture.recorder import Recorder
 from harness.capture.tape import Codec
 from harness.formats.recording import Call, Effect
 from harness.frameworks.names import ENGINE_CONFIG_KEYS
 from harness.patching.wrapping import wrap_method
-from harness.values.failures import freeze_error
 from harness.values.frozen import Frozen
 
 _UPLOADS = "langchain_core.tracers.langchain"  # a replay turns tracing off

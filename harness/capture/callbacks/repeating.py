@@ -10,7 +10,7 @@ from langchain_core.callbacks import AsyncCallbackManager, CallbackManager
 
 from harness.capture.callbacks.scope import CUSTOM_EVENT, OWN_RUN, STARTS, TOKENS, Scope
 from harness.capture.details import config
-from harness.values.failures import thaw_error
+from harness.capture.errors import thaw_error
 from harness.values.frozen import Frozen
 from harness.values.thaw import CannotRebuild, thaw
 

@@ -20,6 +20,7 @@ def install(tape: Tape, guard: Guard) -> None:
         "httpx2": on_httpx.install,
         "http.client": on_http_client.install,
         "urllib3.connectionpool": functools.partial(on_http_client.install_in_urllib3, guard),
+        "botocore.client": on_http_client.install_in_botocore,
         "aiohttp": on_aiohttp.install,
         "curl_cffi": functools.partial(on_curl.install, guard),
     }

@@ -5,8 +5,10 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import itertools
+import re
 import zlib
 from collections.abc import Callable
+from email import message_from_bytes
 from email.message import Message
 from typing import Any
 
@@ -15,6 +17,8 @@ from harness.values.frozen import Frozen
 _ANY_BYTES = "latin-1"  # one character for each byte; unlike base64, it hides no key
 _WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "x-gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}
 _BARE_DEFLATE = "bare deflate"  # what some servers send as "deflate"
+_BOUNDARY = "<boundary>"  # in place of a multipart body's random one
+_NESTED = re.compile(r'^content-type: *multipart/[^\r]*?boundary="?([^";\r]+)', re.I | re.M)
 
 
 def store(pieces: list[bytes], content_type: str, content_encoding: str) -> dict[str, Frozen]:
@@ -60,6 +64,25 @@ def parameter_of(content_type: str, name: str) -> str:
     header = Message()
     header["content-type"] = content_type
     return str(header.get_param(name, ""))
+
+
+def without_boundaries(text: str, content_type: str) -> str:
+    """A multipart body without its random boundary, or those of the multipart bodies inside it."""
+    if not (boundary := parameter_of(content_type, "boundary")):
+        return text
+    for inner in _NESTED.findall(text):
+        text = re.sub(f'(--|boundary="?){re.escape(inner)}', rf"\1{_BOUNDARY}", text)
+    return text.replace(f"--{boundary}", f"--{_BOUNDARY}")
+
+
+def fields_in(body: bytes, content_type: str) -> list[tuple[str, str]]:
+    """Those of a multipart form; none for any other body."""
+    form = message_from_bytes(f"content-type: {content_type}\r\n\r\n".encode() + body)
+    parts: Any = form.get_payload() if form.is_multipart() else []
+    return [
+        (part.get_param("name", "", "content-disposition"), as_text(part.get_payload(decode=True), "")[0])
+        for part in parts
+    ]
 
 
 def _unpacked(pieces: list[bytes], compression: str) -> list[bytes] | None:

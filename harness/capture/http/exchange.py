@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -11,8 +12,9 @@ from urllib.parse import urlsplit
 
 from harness.capture import network
 from harness.capture.details.headers import sent_headers
-from harness.capture.http import bodies, messages
+from harness.capture.http import bodies, cookies, messages
 from harness.capture.http.messages import Head, Headers
+from harness.capture.http.uploads import PARTS_SENT, Upload
 from harness.capture.tape import Codec, Request, Tape, wait_as_recorded
 from harness.formats.recording import Call
 from harness.values.freeze import freeze
@@ -32,7 +34,8 @@ class Response:
 
 def is_wanted(tape: Tape, headers: Headers) -> bool:
     """Whether to capture a request. One that is not goes on to the network's guard."""
-    _learn_secrets(tape, headers)
+    with tape.bookkeeping():
+        _learn_secrets(tape, headers)
     is_websocket = bool(messages.header_of(headers, "upgrade"))
     return not (tape.is_below_a_client() or is_websocket or network.is_tracing_upload())
 
@@ -42,16 +45,12 @@ class Exchange:
 
     def __init__(self, tape: Tape, method: str, url: str, headers: Headers, body: Any) -> None:
         self._tape = tape
-        content_type = messages.header_of(headers, "content-type")
-        content = messages.describe(method, url, content_type, body, tape.secrets)
-        name = f"{content['method']} {urlsplit(url).hostname}"
-        self.call, self.is_live = tape.open(
-            Request("http", name, content, Codec(), details=lambda: _details(url, headers))
-        )
+        self._url, self._body = url, body
+        self._describe = functools.partial(_request, tape, method, url, headers, body)
+        self.call, self.is_live = tape.open(tape.described(self._describe))
         self.response = Response()
         self.complete: Callable[[], None] = lambda: None  # lets a seam finish a live response
         if self.is_live:
-            tape.settings_used(_settings_in(url, content))
             tape.before_saving(self._store)
         else:
             self.response = tape.replay(self.call, _rebuilt)
@@ -89,19 +88,20 @@ class Exchange:
 
     def _store(self) -> None:
         self.complete()
+        if isinstance(self._body, Upload):
+            self.call.request = self._describe().content
+        self._tape.settings_used(_settings_in(self._url, self.call.request))
         response, stored = self.response, {}
         if head := response.head:
             self.call.finished = True  # so that a replay has to make the call, however little was read
             body = bodies.store(response.pieces, head.header("content-type"), head.header("content-encoding"))
             # A field such as `access_token` names a secret that the scrubber would not know in text.
             self._tape.secrets.scrub(freeze(messages.parsed_json(body["body"])))
-            for each in (*response.redirects, head):
-                _learn_secrets(self._tape, each.headers)
-            stored = head.stored() | body
+            stored = _stored_head(self._tape, head) | body
             if not response.is_read:
                 stored["left_unread"] = True
             if response.redirects:
-                stored["redirects"] = [redirect.stored() for redirect in response.redirects]
+                stored["redirects"] = [_stored_head(self._tape, redirect) for redirect in response.redirects]
         if response.extras:
             stored["extras"] = response.extras
         self.call.response = stored or None
@@ -112,6 +112,39 @@ def _details(url: str, headers: Headers) -> dict[str, Frozen]:
     return {"headers": sent_headers(readable, urlsplit(url).hostname)}
 
 
+def expected(tape: Tape, method: str, url: str) -> Call | None:
+    """The recorded call that a request is likely to match, before its body is known."""
+    content = tape.secrets.scrub(messages.describe(method, url, "", b"", tape.secrets))
+    calls = tape.upcoming("http", f"{content['method']} {urlsplit(url).hostname}")
+    alike = [call for call in calls if call.request["url"] == content["url"]]
+    return min(alike, key=lambda call: call.request.get("query") != content.get("query"), default=None)
+
+
+def parts_to_read(tape: Tape, method: str, url: str) -> int | None:
+    """How much a replay reads of an `Upload`; None for all of it."""
+    call = expected(tape, method, url)
+    return call.request.get(PARTS_SENT) if call else None
+
+
+def _request(tape: Tape, method: str, url: str, headers: Headers, body: Any) -> Request:
+    body, ending = (b"".join(body.parts), body.ending()) if isinstance(body, Upload) else (body, {})
+    content_type = messages.header_of(headers, "content-type")
+    content = messages.describe(method, url, content_type, body, tape.secrets) | ending
+    name = f"{content['method']} {urlsplit(url).hostname}"
+    return Request("http", name, content, Codec(), details=lambda: _details(url, headers))
+
+
+def _stored_head(tape: Tape, head: Head) -> dict[str, Frozen]:
+    _learn_secrets(tape, head.headers)
+    stored = dataclasses.replace(head, headers=cookies.concealed(head.headers, tape.secrets)).stored()
+    return stored | {"lasting": lasting} if (lasting := cookies.lasting(head.headers)) else stored
+
+
+def _rebuilt_head(stored: dict[str, Frozen]) -> Head:
+    head = Head.rebuilt(stored)
+    return dataclasses.replace(head, headers=cookies.renewed(head.headers, stored.get("lasting", [])))
+
+
 def _learn_secrets(tape: Tape, headers: Headers) -> None:
     tape.secrets.add_headers((name, messages.readable(value)) for name, value in headers)
 
@@ -120,9 +153,9 @@ def _rebuilt(call: Call) -> Response:
     stored = call.response or {}
     response = Response(extras=stored.get("extras", {}))
     if "status" in stored:
-        response.head, response.is_read = Head.rebuilt(stored), not stored.get("left_unread")
+        response.head, response.is_read = _rebuilt_head(stored), not stored.get("left_unread")
         response.pieces = bodies.rebuild(stored, is_whole=response.is_read)
-        response.redirects = [Head.rebuilt(redirect) for redirect in stored.get("redirects", ())]
+        response.redirects = [_rebuilt_head(redirect) for redirect in stored.get("redirects", ())]
     return response
 
 

@@ -1,4 +1,4 @@
-"""What is kept of a request and of a response's head. Credentials are not."""
+"""What is kept of a request and of a response's head."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from harness.capture.details.headers import DIGEST, may_be_a_credential
+from harness.capture.details.headers import DIGEST
 from harness.capture.http import bodies
 from harness.secrets.detection import is_a_word, is_secret_field
 from harness.secrets.marks import marks_in
@@ -21,7 +21,6 @@ from harness.values.frozen import Frozen, shared_start
 Headers = list[tuple[str, str]]
 
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
-_BOUNDARY = "<boundary>"  # in place of a multipart body's random one
 
 
 @dataclass
@@ -39,9 +38,8 @@ class Head:
 
     def stored(self) -> dict[str, Frozen]:
         """UTF-8 is decoded, for a person and the secret scrubber. One head may mix it with Latin-1."""
-        headers = [(name, value) for name, value in self.headers if not may_be_a_credential(name.lower())]
         charsets: dict[str, str] = {}
-        for name, value in (("reason", self.reason), *headers):
+        for name, value in (("reason", self.reason), *self.headers):
             if not value.isascii() and charsets.get(name) != "latin-1":
                 charsets[name] = "latin-1" if readable(value) == value else "utf-8"
 
@@ -53,7 +51,7 @@ class Head:
             "status": self.status,
             "reason": text("reason", self.reason),
             "version": self.version,
-            "headers": [f"{name}: {text(name, value)}" for name, value in headers],
+            "headers": [f"{name}: {text(name, value)}" for name, value in self.headers],
         } | {name: value for name, value in optional.items() if value}
 
     @classmethod
@@ -106,6 +104,8 @@ def without_measures(request: Frozen, response: dict[str, Frozen], secrets: Secr
             secrets.add(value.removeprefix("W/").strip('"'))
         elif name.lower() == "content-length" and body != response["body"]:
             response["headers"][index] = f"{name}: {len(body.encode(errors='replace'))}"
+    if body != response["body"]:  # boto3 would hold the body to a stand-in for its checksum
+        response["headers"] = [one for one in response["headers"] if "x-amz-checksum-" not in one.lower()]
     if body != response["body"] and "sizes" in response:
         shared = shared_start(body, response["body"], operator.ne)
         whole = sum(end <= shared for end in itertools.accumulate(response["sizes"]))
@@ -142,8 +142,7 @@ def describe(method: str, url: str, content_type: str, body: Any, secrets: Secre
         return request | {"json": freeze(data)}
     if "x-www-form-urlencoded" in content_type.lower():
         return request | {"form": _fields(_pairs(text), secrets)}
-    boundary = bodies.parameter_of(content_type, "boundary")
-    return request | {"body": text.replace(f"--{boundary}", f"--{_BOUNDARY}") if boundary else text}
+    return request | {"body": bodies.without_boundaries(text, content_type)}
 
 
 def parsed_json(text: str) -> Any:

@@ -1,118 +1,131 @@
-"""aiohttp, at its session. It follows redirects below this, so they are part of one call.
+"""aiohttp, at its connections, so that middlewares, tracing, cookies and redirects all run in a replay.
 
-A replay lets the session make its request, on connections that answer with the recorded heads. So aiohttp
-itself parses them, follows the redirects and builds the response, whichever release it is.
+A call begins when a request asks the connector for a connection, and has its head when the response has
+started. A replay gives the request a connection that answers with the recorded head. So aiohttp itself writes
+the body, parses the head and builds the response, whichever release it is. A body that is not plain bytes is
+copied as aiohttp writes it, and a replay looks such a request up only once it is written.
 """
 
 from __future__ import annotations
 
 import asyncio
 import functools
-import io
-import json
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Mapping
-from contextvars import ContextVar
+from collections.abc import Callable
+from contextvars import ContextVar, copy_context
 from typing import Any
 
 from harness.capture.http import bodies, messages
-from harness.capture.http.exchange import Exchange, is_wanted
+from harness.capture.http.exchange import Exchange, expected, is_wanted
+from harness.capture.http.uploads import PARTS_SENT, Upload, run_in
 from harness.capture.tape import Tape
 from harness.patching.wrapping import wrap_method
+from harness.values.frozen import Frozen
 
 _READS = ("read", "readany", "readchunk", "readexactly", "readuntil")  # `readline` calls the last
-_replayed: ContextVar[_ReplayedServer | None] = ContextVar("replayed aiohttp request", default=None)
+_PENDING = "_agno_port_exchange"  # on a connection's protocol, until its response starts
+_CONNECTED = "connected"  # so an error belongs to the response
+_TRACED = "traced"  # what the connector told the session's trace configs
+_CONNECTORS_EVENTS = ("send_connection_", "send_dns_")
+# Format 2 has a request and its redirects as one call.
+_redirected: ContextVar[_ReplayedServer | None] = ContextVar("redirected aiohttp request", default=None)
 
 
 def install(tape: Tape, aiohttp: Any) -> None:
-    async def request(
-        original: Callable[..., Any], session: Any, method: str, url: Any, **options: Any
-    ) -> Any:
-        headers = messages.header_pairs(session._prepare_headers(options.get("headers")))
-        if not is_wanted(tape, headers):
-            return await original(session, method, url, **options)
-        address = session._build_url(url).extend_query(options.get("params") or {})
-        exchange = Exchange(tape, method, str(address), headers, await _body(aiohttp, options))
-        check = options.pop("raise_for_status", None)
-        check = session._raise_for_status if check is None else check
-        if exchange.is_live:
-            with exchange.running():
-                response = await original(session, method, url, **options, raise_for_status=False)
-            _record(exchange, response)
-        else:
-            if options.get("middlewares") or getattr(session, "_middlewares", None):
-                options["middlewares"] = ()  # they are inside the call, so what they ask for is not stored
-            token = _replayed.set(_ReplayedServer(aiohttp, exchange))
-            try:
-                with exchange.running():
-                    response = await original(session, method, url, **options, raise_for_status=False)
-            finally:
-                _replayed.reset(token)
-        if callable(check):
-            await check(response)
-        elif check:
-            response.raise_for_status()
-        return response
-
     async def connect(
-        original: Callable[..., Any], connector: Any, req: Any, *args: Any, **kwargs: Any
+        original: Callable[..., Any], connector: Any, req: Any, traces: Any, *args: Any, **kwargs: Any
     ) -> Any:
-        server = _replayed.get()
-        return server.connect(connector, req) if server else await original(connector, req, *args, **kwargs)
+        if not is_wanted(tape, headers := messages.header_pairs(req.headers)):
+            return await original(connector, req, traces, *args, **kwargs)
+        body = _body(aiohttp, req)
+        if tape.is_replay:
+            server = _redirected.get() or _ReplayedServer(aiohttp, tape, req, headers, body)
+            return await server.connect(connector, req, traces)
+        exchange = Exchange(tape, req.method, str(req.url), headers, body)
+        extras = exchange.response.extras
+        traces = [_NotingTrace(trace, {} if index else extras) for index, trace in enumerate(traces)]
+        with exchange.running():
+            connection = await original(connector, req, traces, *args, **kwargs)
+        extras[_CONNECTED], vars(connection.protocol)[_PENDING] = True, exchange
+        if isinstance(body, Upload):
+            _copy_as_written(req, body)
+        return connection
 
-    wrap_method(aiohttp.ClientSession, "_request", request)
+    async def start(original: Callable[..., Any], response: Any, connection: Any) -> Any:
+        exchange = getattr(connection.protocol, "__dict__", {}).pop(_PENDING, None)
+        if exchange is None:
+            return await original(response, connection)
+        with exchange.running():
+            started = await original(response, connection)
+        with tape.bookkeeping(exchange.call):
+            _record(exchange, response)
+        return started
+
     wrap_method(aiohttp.BaseConnector, "connect", connect)
+    wrap_method(aiohttp.ClientResponse, "start", start)
 
 
-async def _body(aiohttp: Any, options: dict[str, Any]) -> Any:
-    """Bytes, or a form's fields. What can be read only once is put back into `options`."""
-    data = options.get("data")
-    if options.get("json") is not None:
-        return json.dumps(options["json"], default=str).encode()
-    if isinstance(data, aiohttp.FormData):
-        return [(field["name"], _field(value)) for field, _, value in data._fields]
-    if isinstance(data, (Mapping, list, tuple)):
-        return [
-            (str(name), _field(value))
-            for name, value in (data.items() if isinstance(data, Mapping) else data)
-        ]
-    if isinstance(data, AsyncIterable):
-        parts = [part async for part in data]
-        options["data"] = _again(parts)
-        return b"".join(parts)
-    if isinstance(data, io.IOBase) and not data.seekable():
-        data = options["data"] = data.read()
-    return await data.as_bytes() if isinstance(data, aiohttp.Payload) else _bytes(data or b"")
+def _body(aiohttp: Any, request: Any) -> bytes | Upload:
+    body = request.body._value if isinstance(request.body, aiohttp.BytesPayload) else request.body
+    return bytes(body or b"") if isinstance(body, bytes | bytearray | memoryview | None) else Upload()
 
 
-async def _again(parts: list[bytes]) -> AsyncIterator[bytes]:
-    for part in parts:
-        yield part
+def _copy_as_written(request: Any, upload: Upload, most: int | None = None) -> asyncio.Event:
+    """The event is set once the body, or the `most` parts that are to be written, has been."""
+    is_written, write_bytes = asyncio.Event(), request.write_bytes
+
+    async def copying(writer: Any, *args: Any, **kwargs: Any) -> None:
+        write, write_eof = writer.write, writer.write_eof
+
+        async def write_part(chunk: Any, **options: Any) -> None:
+            upload.add(chunk)
+            await write(chunk, **options)
+            await stop_as_recorded()
+
+        async def stop_as_recorded() -> None:
+            if len(upload.parts) == most:
+                is_written.set()
+                await asyncio.Event().wait()  # until the response cancels it
+
+        async def end(*last: Any) -> None:
+            upload.is_over = True
+            await write_eof(*last)
+
+        del request.write_bytes  # a middleware may send the request again
+        writer.write, writer.write_eof = write_part, end
+        try:
+            await stop_as_recorded()
+            await write_bytes(writer, *args, **kwargs)
+        finally:
+            is_written.set()
+
+    request.write_bytes = copying
+    return is_written
 
 
-def _field(value: Any) -> str:
-    return bodies.as_text(_bytes(value), "")[0]
+class _NotingTrace:
+    """What the connector gets in place of a trace. The app's callbacks run outside the call."""
 
+    def __init__(self, trace: Any, extras: dict[str, Frozen]) -> None:
+        self._trace, self._extras, self._context = trace, extras, copy_context()
 
-def _bytes(value: Any) -> bytes:
-    if isinstance(value, io.IOBase) and value.seekable():
-        position, content = value.tell(), value.read()
-        value.seek(position)
-        value = content
-    return bytes(value) if isinstance(value, (bytes, bytearray, memoryview)) else str(value).encode()
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._trace, name)
 
+        async def send(*args: Any) -> None:
+            self._extras.setdefault(_TRACED, []).append([name, *map(str, args)])
+            await run_in(self._context, found(*args))
 
-def _head(response: Any) -> messages.Head:
-    headers, version = messages.header_pairs(response.raw_headers), "HTTP/{}.{}".format(*response.version)
-    reason = (response.reason or "").encode(errors="surrogateescape").decode("latin-1")
-    return messages.Head(response.status, reason, headers, version, str(response.url))
+        return send if name.startswith(_CONNECTORS_EVENTS) else found
 
 
 def _record(exchange: Exchange, response: Any) -> None:
     recorded, content = exchange.response, response.content
-    recorded.head, recorded.redirects = _head(response), [_head(earlier) for earlier in response.history]
+    headers, version = messages.header_pairs(response.raw_headers), "HTTP/{}.{}".format(*response.version)
+    reason = (response.reason or "").encode(errors="surrogateescape").decode("latin-1")
+    recorded.head = messages.Head(response.status, reason, headers, version)
+    del recorded.extras[_CONNECTED]
     recorded.is_read = content.at_eof()
-    if recorded.is_read:  # a middleware has read it, or it is the one reader that all empty bodies share
-        recorded.pieces = [response._body] if response._body else []
+    if recorded.is_read:  # it may be the one reader that all empty bodies share
         return
     reader = type(content)
 
@@ -143,40 +156,72 @@ def _record(exchange: Exchange, response: Any) -> None:
 
 
 class _ReplayedServer:
-    """The other end of one replayed call. Each connection gets the next head."""
+    """The other end of one replayed call."""
 
-    def __init__(self, aiohttp: Any, exchange: Exchange) -> None:
-        self._aiohttp, self._exchange = aiohttp, exchange
-        response = exchange.response
-        self._heads = [*response.redirects, response.head] if response.head else []
+    def __init__(
+        self, aiohttp: Any, tape: Tape, request: Any, headers: messages.Headers, body: bytes | Upload
+    ) -> None:
+        self._aiohttp, self._tape, self._headers, self._body = aiohttp, tape, headers, body
+        self._method, self._url = request.method, str(request.url)
+        self._expected = expected(tape, self._method, self._url) if isinstance(body, Upload) else None
+        self._is_written: asyncio.Event | None = None
+        self._redirects_served = 0
 
-    def connect(self, connector: Any, request: Any) -> Any:
+    @functools.cached_property
+    def _exchange(self) -> Exchange:
+        body: Any = self._body
+        if self._expected and "form" in self._expected.request:  # as format 2 has a multipart body
+            content_type = messages.header_of(self._headers, "content-type")
+            body = bodies.fields_in(b"".join(body.parts), content_type) or body
+        return Exchange(self._tape, self._method, self._url, self._headers, body)
+
+    async def connect(self, connector: Any, request: Any, traces: Any) -> Any:
+        is_first = _redirected.get() is None
+        _redirected.set(None)
+        if is_first:
+            await self._begin(request, traces)
         loop = asyncio.get_running_loop()
         protocol = self._aiohttp.client_proto.ResponseHandler(loop)
         protocol.connection_made(_Transport())
         protocol.force_close()  # or the connector would keep it for another request
         protocol.read = functools.partial(self._answer, protocol, protocol.read)
+        if request._continue is not None and not request._continue.done():
+            request._continue.set_result(True)
         return self._aiohttp.connector.Connection(connector, request.connection_key, protocol, loop)
+
+    async def _begin(self, request: Any, traces: Any) -> None:
+        """Do what the live connector did."""
+        call = self._expected if isinstance(self._body, Upload) else self._exchange.call
+        response = (call and call.response) or {}
+        extras, most = response.get("extras", {}), call and call.request.get(PARTS_SENT)
+        for name, *args in extras.get(_TRACED, ()):
+            for trace in traces if name.startswith(_CONNECTORS_EVENTS) else ():
+                await getattr(trace, name)(*args)
+        could_not_connect = "status" not in response and not extras.get(_CONNECTED)
+        if isinstance(self._body, Upload) and not (could_not_connect and most == 0):
+            self._is_written = _copy_as_written(request, self._body, most)
+        elif could_not_connect:
+            await self._exchange.ahead()
 
     async def _answer(self, protocol: Any, parse: Callable[[], Any]) -> tuple[Any, Any]:
         # A server answers after the request is sent. One turn of the loop runs aiohttp's task for that, and
         # one tells the response of it. Before 3.11 it would else keep its connection, or seem cancelled.
+        if self._is_written:
+            await self._is_written.wait()
         await asyncio.sleep(0)
         await asyncio.sleep(0)
-        last = await self._exchange.ahead()
-        head = self._exchange.rebuild(self._next_head)
-        protocol.data_received(head.as_sent())
+        head = await self._exchange.ahead()
+        redirect = next(iter(self._exchange.response.redirects[self._redirects_served :]), None)
+        protocol.data_received((redirect or head).as_sent())
         message, body = await parse()
-        # The recorded pieces are past the parser: unpacked, and no longer of the length in the head.
-        if head == last and not body.at_eof():
+        if redirect:
+            self._redirects_served += 1
+            _redirected.set(self)
+        elif not body.at_eof():
+            # The recorded pieces are past the parser: unpacked, and no longer of the length in the head.
             return message, _body_class(self._aiohttp)(protocol, self._exchange)
-        body.feed_eof()  # a redirect's is not recorded
+        body.feed_eof()
         return message, body
-
-    def _next_head(self) -> messages.Head:
-        if not self._heads:
-            raise LookupError("the live run did not follow this redirect")
-        return self._heads.pop(0)
 
 
 class _Transport(asyncio.Transport):

@@ -18,7 +18,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness.capture.http import messages
+from harness.capture.http import cookies, messages
 from harness.capture.http.exchange import Exchange, is_wanted
 from harness.capture.network import Guard
 from harness.capture.tape import Tape
@@ -98,14 +98,30 @@ class _CurlSeam:
 
     def getinfo(self, original: Callable[..., Any], curl: Any, option: Any) -> Any:
         exchange, name = _state(curl).exchange, self._library.CurlInfo(option).name
-        if exchange is None or name in _COOKIES:
+        if exchange is None:
             return original(curl, option)
+        if name in _COOKIES:
+            return self._cookies(exchange, name, original(curl, option))
         if not exchange.is_live:
             _state(curl).is_asked.set()
             return exchange.rebuild(lambda: _as_curl_gives(exchange.response.extras[name]))
         value = original(curl, option)
         exchange.response.extras[name] = _readable(value)
         return value
+
+    def _cookies(self, exchange: Exchange, name: str, lines: list[bytes]) -> Any:
+        """Each line is in the Netscape format, and so ends in the cookie's expiry, name and value."""
+        extras = exchange.response.extras
+        if not exchange.is_live:
+            return _as_curl_gives(extras[name]) if name in extras else lines
+        with self._tape.bookkeeping(exchange.call):
+            stored = []
+            for *start, expiry, cookie, value in (line.split("\t") for line in _readable(lines)):
+                held = cookies.conceal(cookie, value.strip('"'), self._tape.secrets)
+                lasts = "0" if expiry.isdigit() and int(expiry) > time.time() else expiry  # for any replay
+                stored.append("\t".join([*start, lasts, cookie, value.replace(value.strip('"'), held)]))
+            extras |= {name: stored} if stored else {}
+        return lines
 
     def pause(self, original: Callable[..., Any], curl: Any, action: int) -> Any:
         if (resumed := _state(curl).resumed) is None:

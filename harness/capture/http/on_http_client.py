@@ -9,11 +9,13 @@ from __future__ import annotations
 import dataclasses
 import io
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from harness.capture.http import messages
-from harness.capture.http.exchange import Exchange, is_wanted
+from harness.capture.http.exchange import Exchange, is_wanted, parts_to_read
+from harness.capture.http.uploads import Upload
 from harness.capture.network import Guard
 from harness.capture.tape import Tape
 from harness.patching.wrapping import wrap_method
@@ -36,10 +38,11 @@ def install(tape: Tape, client: Any) -> None:
         pairs, headers = messages.header_pairs(headers), headers or {}
         if _PENDING in vars(conn) or not is_wanted(tape, pairs):  # urllib3 may have opened it already
             return original(conn, method, url, body, headers, **options)
-        body, content = _with_its_bytes(body)
         scheme = "https" if conn.default_port == client.HTTPS_PORT else "http"
         host, port = (conn._tunnel_host, conn._tunnel_port) if conn._tunnel_host else (conn.host, conn.port)
-        exchange = Exchange(tape, method, _absolute(url, scheme, host, port), pairs, content)
+        address = _absolute(url, scheme, host, port)
+        body, content = _with_its_content(tape, method, address, body, _blocks(body, conn, "latin-1"))
+        exchange = Exchange(tape, method, address, pairs, content)
         if exchange.is_live:
             with exchange.running():
                 original(conn, method, url, body, headers, **options)
@@ -58,7 +61,10 @@ def install(tape: Tape, client: Any) -> None:
             return original(conn)
         if exchange.is_live:
             with exchange.running():
-                return _recording(exchange, original(conn))
+                response = original(conn)
+            with tape.bookkeeping(exchange.call):
+                _record(exchange, response)
+            return response
         try:
             return original(conn)
         finally:
@@ -81,11 +87,17 @@ def install_in_urllib3(guard: Guard, tape: Tape, pools: Any) -> None:
     ) -> Any:
         if not is_wanted(tape, headers := messages.header_pairs(options.get("headers"))):
             return original(pool, conn, method, url, **options)
-        options["body"], content = _with_its_bytes(options.get("body"))
-        exchange = Exchange(tape, method, _absolute(url, pool.scheme, pool.host, pool.port), headers, content)
+        address, body = _absolute(url, pool.scheme, pool.host, pool.port), options.get("body")
+        options["body"], content = _with_its_content(
+            tape, method, address, body, _blocks(body, conn, "utf-8")
+        )
+        exchange = Exchange(tape, method, address, headers, content)
         if not exchange.is_live:
             exchange.head()
             conn.sock, conn.is_verified = _ReplayedSocket(exchange), True
+            # botocore would wait on the socket for a "100 Continue".
+            given = (options.get("headers") or {}).items()
+            options["headers"] = {name: value for name, value in given if name not in ("Expect", b"Expect")}
         vars(conn)[_PENDING] = exchange
         with exchange.running():
             return original(pool, conn, method, url, **options)
@@ -100,30 +112,67 @@ def install_in_urllib3(guard: Guard, tape: Tape, pools: Any) -> None:
     wrap_method(pools.HTTPSConnectionPool, "_prepare_proxy", open_tunnel)
 
 
+def install_in_botocore(tape: Tape, clients: Any) -> None:
+    """A client makes its error classes on first use. A replay may need one before that, to raise it."""
+
+    def create(original: Callable[..., Any], client: Any, *args: Any, **kwargs: Any) -> None:
+        original(client, *args, **kwargs)
+        _ = client.exceptions
+
+    if tape.is_replay:
+        wrap_method(clients.BaseClient, "__init__", create)
+
+
 def _absolute(url: str, scheme: str, host: str, port: int | None) -> str:
     if url.startswith(("http://", "https://")):  # on its way to a proxy
         return url
     return f"{scheme}://{f'[{host}]' if ':' in host else host}{f':{port}' if port else ''}{url}"
 
 
-def _with_its_bytes(body: Any) -> tuple[Any, bytes]:
-    """A body that can still be sent, and what it holds."""
-    if body is None:
-        return None, b""
-    if isinstance(body, (str, bytes, bytearray, memoryview)):
-        return body, body.encode() if isinstance(body, str) else bytes(body)
-    parts = [body.read()] if hasattr(body, "read") else list(body)
-    parts = [part.encode() if isinstance(part, str) else bytes(part) for part in parts]
-    return iter(parts), b"".join(parts)
+def _with_its_content(
+    tape: Tape, method: str, url: str, body: Any, parts: Iterator[Any]
+) -> tuple[Any, bytes | Upload]:
+    """The body to send, and what the request is described by. `parts` reads `body` as the client would."""
+    if isinstance(body, str):
+        return body, body.encode(errors="surrogatepass")
+    if not hasattr(body, "read"):
+        with suppress(TypeError):
+            return body, bytes(memoryview(b"" if body is None else body))
+        if not isinstance(body, Iterable):
+            return body, b""  # the client will say what is wrong with it
+    upload = Upload()
+    if not tape.is_replay:
+        return upload.copied(parts), upload
+    upload.read(parts, parts_to_read(tape, method, url))
+    return iter(upload.parts), upload
 
 
-def _recording(exchange: Exchange, response: Any) -> Any:
+def _blocks(body: Any, conn: Any, encoding: str) -> Iterator[Any]:
+    if not hasattr(body, "read"):
+        for part in body:  # noqa: UP028  `yield from` would close the app's generator along with this one
+            yield part
+        return
+    while block := body.read(conn.blocksize):
+        yield block.encode(encoding) if isinstance(body, io.TextIOBase) else block
+
+
+def _record(exchange: Exchange, response: Any) -> None:
     version = f"HTTP/{response.version // 10}.{response.version % 10}"
     headers = messages.header_pairs(response.headers)
     exchange.response.head = messages.Head(response.status, response.reason, headers, version)
     exchange.response.extras.pop(_SENT, None)
     response.fp = _LiveFile(exchange, response)
-    return response
+
+
+def rest_of(response: Any) -> Callable[[], bytes]:
+    """What gives, once the run is over, all that has been read of a response's body from now on."""
+    if isinstance(response, io.BytesIO):
+        rest = b"" if response.closed else response.getvalue()[response.tell() :]
+        return lambda: rest
+    if not isinstance(file := response.fp, _LiveFile):
+        return bytes
+    start = len(file.body())
+    return lambda: file.body()[start:]
 
 
 class _LiveFile:
@@ -165,6 +214,10 @@ class _LiveFile:
     def peek(self, size: int = 0) -> bytes:
         with self._exchange.running():
             return bytes(self._file.peek(size))
+
+    def body(self) -> bytes:
+        taken = b"".join(self._pieces)
+        return b"".join(_chunks_in(taken)[0]) if self._is_chunked else taken
 
     def _take(self, read: Callable[[Any], bytes], size: int | None) -> bytes:
         with self._exchange.running():

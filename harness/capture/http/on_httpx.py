@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from harness.capture.http import messages
-from harness.capture.http.exchange import Exchange, is_wanted
+from harness.capture.http.exchange import Exchange, is_wanted, parts_to_read
+from harness.capture.http.uploads import Upload
 from harness.capture.tape import Tape
 from harness.patching.wrapping import wrap_method
 
 
 def install(tape: Tape, httpx: Any) -> None:
     bases = (httpx.SyncByteStream, httpx.AsyncByteStream)
-    live, replayed = (type(body.__name__, (body, *bases), {}) for body in (_LiveBody, _ReplayedBody))
+    kinds = (_SentBody, _LiveBody, _ReplayedBody)
+    sent, live, replayed = (type(body.__name__, (body, *bases), {}) for body in kinds)
 
     def recording(exchange: Exchange, response: Any) -> Any:
         # `reason_phrase` drops what is not ASCII, and makes one up for HTTP/2, which has none.
@@ -34,25 +37,55 @@ def install(tape: Tape, httpx: Any) -> None:
     def handle(original: Callable[..., Any], transport: Any, request: Any) -> Any:
         if not is_wanted(tape, headers := messages.header_pairs(request.headers.raw)):
             return original(transport, request)
-        exchange = Exchange(tape, request.method, str(request.url), headers, request.read())
+        method, url, body = request.method, str(request.url), body_of(request)
+        if tape.is_replay and isinstance(body, Upload):
+            body.read(request.stream, parts_to_read(tape, method, url))
+        exchange = Exchange(tape, method, url, headers, body)
         if not exchange.is_live:
             head = exchange.head()
             return exchange.rebuild(lambda: rebuilt(exchange, head))
-        with exchange.running():
+        with copying(request, body), exchange.running():
             return recording(exchange, original(transport, request))
 
     async def ahandle(original: Callable[..., Any], transport: Any, request: Any) -> Any:
         if not is_wanted(tape, headers := messages.header_pairs(request.headers.raw)):
             return await original(transport, request)
-        exchange = Exchange(tape, request.method, str(request.url), headers, await request.aread())
+        method, url, body = request.method, str(request.url), body_of(request)
+        if tape.is_replay and isinstance(body, Upload):
+            await body.aread(request.stream, parts_to_read(tape, method, url))
+        exchange = Exchange(tape, method, url, headers, body)
         if not exchange.is_live:
             head = await exchange.ahead()
             return exchange.rebuild(lambda: rebuilt(exchange, head))
-        with exchange.running():
+        with copying(request, body), exchange.running():
             return recording(exchange, await original(transport, request))
+
+    def body_of(request: Any) -> bytes | Upload:
+        return b"".join(request.stream) if isinstance(request.stream, httpx.ByteStream) else Upload()
+
+    @contextmanager
+    def copying(request: Any, body: bytes | Upload) -> Iterator[None]:
+        stream = request.stream
+        if isinstance(body, Upload):
+            request.stream = sent(body, stream)
+        try:
+            yield
+        finally:
+            request.stream = stream
 
     wrap_method(httpx.HTTPTransport, "handle_request", handle)
     wrap_method(httpx.AsyncHTTPTransport, "handle_async_request", ahandle)
+
+
+class _SentBody:
+    def __init__(self, upload: Upload, stream: Any) -> None:
+        self._upload, self._stream = upload, stream
+
+    def __iter__(self) -> Iterator[bytes]:
+        return self._upload.copied(self._stream)
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self._upload.acopied(self._stream)
 
 
 class _LiveBody:

@@ -2,13 +2,13 @@
 
 import pytest
 
+from harness.capture.errors import freeze_error
 from harness.capture.tape import Codec, Request
 from harness.formats.ledger import ReplayError
 from harness.formats.recording import Call
 from harness.formats.trace import Place
 from harness.measure.prepared import PreparedPlayer
 from harness.secrets.scrubber import Secrets
-from harness.values.failures import freeze_error
 
 
 def call(city="Oslo", address=(0, 1, 0, 0), **fields):

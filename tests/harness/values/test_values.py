@@ -14,8 +14,8 @@ import pytest
 from langchain_core.documents import Document
 from langchain_core.messages import AIMessage, HumanMessage
 
+from harness.capture.errors import freeze_error, thaw_error
 from harness.values import inspection
-from harness.values.failures import freeze_error, thaw_error
 from harness.values.freeze import freeze
 from harness.values.freeze_cache import CachingFreezer
 from harness.values.freezer import Freezer
