@@ -230,7 +230,7 @@ def _chosen_ids(reference: Reference) -> set[str]:
     With only one run to go by, it counts if it does not look generated.
     """
     own = ids_of(reference.recorded or reference.trace)
-    if recording := reference.recording:
+    if reference.recorded and (recording := reference.recording):  # an assertion replays no answer
         own -= set(ids_in([[call.response, call.chunks] for call in recording.calls]))
         own -= drawn_ids(recording.readings, own)
     return own & ids_of(reference.trace) if reference.recorded and reference.baseline else named_by_hand(own)

@@ -27,6 +27,7 @@ from harness.values.frozen import Digests, Frozen, map_text
 from harness.values.ids import UUID, canonical, ids_in
 
 _Name = tuple[str, str]  # a detail's part and key
+_OF_A_CALL = "call "  # how the key of such a detail starts
 _MAY_BE_AN_ID = re.compile(r"[\w-]{12,}", re.ASCII)
 
 
@@ -94,20 +95,21 @@ class Details:
             {*ids_of(side.trace), *ids_in(list(own.values()))}
             for side, own in zip(sides, values, strict=True)
         ]
-        if self._reference.recording is None:  # an assertion replays no draws
+        if self._reference.recorded is None:  # an assertion replays no draws
             for known, own in zip(ids, values, strict=True):
                 known.update(re.findall(UUID, repr(own)))
         shared = set.intersection(*ids)
         return [_numbered(own, known - shared, shared) for own, known in zip(values, ids, strict=True)]
 
     def _masked(self, rules: Sequence[Rule]) -> list[dict[_Name, Frozen]]:
-        """A rule's path starts with the part, as a finding's does."""
+        """A rule's path starts with the part, as a finding's does. A call's details are of its request."""
         masks = Masks(rules)
         return [
             {
                 name: left
                 for name, value in side.items()
-                for left in masks.masked(masks.arranged({name[0]: value})).values()
+                for own in [masks.of_requests if name[1].startswith(_OF_A_CALL) else masks]
+                for left in own.masked(own.arranged({name[0]: value})).values()
             }
             for side in self._values
         ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-import dataclasses
+import os
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack
@@ -13,15 +13,15 @@ from pydantic import ValidationError
 import agno_port
 from agno_port.errors import UnsupportedFeatureError
 from harness.check.verdict import JudgeOptions, Role, Status, judge
-from harness.compare.reference import Reference
 from harness.errors import first_problem
-from harness.formats.outcome import Outcome
 from harness.formats.scenario import Settings
 from harness.formats.trace import LANGGRAPH
 from harness.frameworks.graph_runner import run_sync
 from harness.report import terminal
 from harness.runner.apply_port import ported_turn
-from harness.testing.sides import Side, graph_from, needs_async, run_side
+from harness.secrets.scrubber import Secrets
+from harness.testing.calls import with_calls
+from harness.testing.sides import graph_from, needs_async, run_side
 from harness.values.freezer import Freezer
 from harness.values.ids import ids_in
 
@@ -44,7 +44,7 @@ class _Result(NamedTuple):
 
 
 def assert_parity(baseline: Any, candidate: Any = None, *, input: Any, **options: Unpack[Options]) -> None:
-    """Run both graphs on `input`, and fail at the first node where they differ.
+    """Run both graphs on `input`, and fail at the first node or call where they differ.
 
     Each is a graph, or a function that builds one. The default candidate is `port(baseline)`.
     Two graphs that fail alike pass only if `raises` names the error.
@@ -170,19 +170,21 @@ class _Pair:
     async def _compare(self, baseline: Any, candidate: Any, input: Any, *, is_async: bool) -> _Result:
         turns, port = self._settings.turns, self._settings.port
         ported_turns = [ported_turn(turn, port) for turn in turns]
-        rest = self._config, self._context, is_async
+        secrets, given = Secrets(os.environ), Freezer().freeze(input)
+        rest = self._config, self._context, is_async, secrets
         expected = await run_side(baseline, input, turns, *rest)
-        actual = await run_side(candidate, port.in_ported_fields(input), ported_turns, *rest)
+        actual = await run_side(
+            candidate, port.in_ported_fields(input), ported_turns, *rest, port.original_node
+        )
         if self._candidate is None and LANGGRAPH in actual.outcome.trace.engines():
             warnings.warn(
                 "a graph that a node calls ran on LangGraph on both sides, so it was compared with itself; "
                 "give a candidate that is built under agno_port.takeover()",
                 stacklevel=1,
             )
-        options = JudgeOptions(
-            Role.PORT, self._settings.rules, port, given_ids=ids_in(Freezer().freeze(input))
-        )
-        verdict = judge(Reference(baseline=_outcome(expected)), _outcome(actual), options)
+        options = JudgeOptions(Role.PORT, self._settings.rules, port, given_ids=ids_in(given))
+        sides = (expected.outcome, expected.calls), (actual.outcome, actual.calls)
+        verdict = judge(*with_calls(*sides, options.rules, secrets, given), options)
         if verdict.status is not Status.PARITY:
             with terminal.collected() as lines:
                 terminal.show_finding(verdict)
@@ -190,10 +192,6 @@ class _Pair:
         if expected.error is None and not any(run.steps for run in expected.outcome.trace.runs):
             raise AssertionError("no step of either graph ran, so nothing was compared")
         return _Result(None, expected.error)
-
-
-def _outcome(side: Side) -> Outcome:
-    return dataclasses.replace(side.outcome, input_afterwards=side.input_afterwards)
 
 
 def _fail_alike(error: Exception | None) -> str:

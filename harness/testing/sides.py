@@ -10,12 +10,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from harness.capture.order import moments, waits
+from harness.capture.order import moments
 from harness.formats.outcome import Outcome, Refusal
 from harness.formats.trace import Trace
 from harness.frameworks import adapters
 from harness.frameworks.protocol import Graph, RunInputs, Runner
 from harness.observe.observer import Observer
+from harness.secrets.scrubber import Secrets
+from harness.testing.calls import LiveCalls
 from harness.testing.observing import observing
 from harness.values.failures import describe
 from harness.values.freeze import freeze
@@ -28,7 +30,7 @@ from harness.versions import unsupported_langgraph
 class Side:
     outcome: Outcome
     error: Exception | None
-    input_afterwards: Frozen
+    calls: LiveCalls
 
 
 def graph_from(given: Any) -> Graph:
@@ -50,7 +52,14 @@ def needs_async(*graphs: Graph) -> bool:
 
 
 async def run_side(
-    graph: Any, input: Any, turns: list[dict[str, Any]], config: dict[str, Any], context: Any, is_async: bool
+    graph: Any,
+    input: Any,
+    turns: list[dict[str, Any]],
+    config: dict[str, Any],
+    context: Any,
+    is_async: bool,
+    secrets: Secrets,
+    original_node: Callable[[str], str] = lambda node: node,
 ) -> Side:
     try:
         input, turns = copy.deepcopy((input, turns))
@@ -59,7 +68,8 @@ async def run_side(
     inputs = RunInputs(input, turns, _own_containers(config), _own_containers(context))
     runner = _runner(graph).with_own_storage()
     with observing() as observer:
-        waits.follow(observer.locate)
+        observer.original_node = original_node
+        calls = LiveCalls(observer, secrets)
         trace, failure = Trace("", observer.runs, stores=observer.stores, details=observer.details), None
         try:
             trace.result = freeze(await runner.run(inputs, is_async=is_async))
@@ -68,8 +78,10 @@ async def run_side(
         if observer.faults:
             raise observer.faults[0]
         trace.moments = moments.noted()
-        outcome = Outcome(trace, refusals=[Refusal(*refusal) for refusal in observer.refused])
-        return Side(outcome, failure, _without_generated_ids(freeze(input)))
+        refusals = [Refusal(*refusal) for refusal in observer.refused]
+        outcome = Outcome(trace, refusals=refusals, input_afterwards=_without_generated_ids(freeze(input)))
+        calls.finish()
+        return Side(outcome, failure, calls)
 
 
 def _runner(graph: Graph) -> Runner:

@@ -16,11 +16,16 @@ def install(tape: Recorder | Player) -> network.Guard:
     guard = network.Guard(tape, is_offline=isinstance(tape, Player))
     guard.install()
     native_libraries.install(guard)
-    http.install(tape, guard)
     if isinstance(tape, Recorder):
         noting.watch(tape)
+    install_for_calls(tape, guard)
+    shell.install(tape, is_offline=isinstance(tape, Player))
+    return guard
+
+
+def install_for_calls(tape: Recorder | Player, guard: network.Guard) -> None:
+    """Only those for HTTP, models and tools."""
+    http.install(tape, guard)
     config.watch_starts(tape)
     for seam in (models, tools):
         seam.install(tape)
-    shell.install(tape, is_offline=isinstance(tape, Player))
-    return guard
