@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 
 from harness.compare import by_states, by_writes, workflow_streams
 from harness.compare.extra_fields import ExtraFields
+from harness.compare.normalisation import with_checkpoints_named
 from harness.compare.pairing import in_order_of
 from harness.compare.points import Point, Points
 from harness.formats.port import Port
@@ -116,6 +117,8 @@ def ids_of(trace: Trace) -> set[str]:
 
 
 def _aligned(expected: Trace, actual: Trace, options: CompareOptions) -> tuple[list[Point], list[Point]]:
+    if expected.generated and actual.generated:  # an old trace has none
+        expected, actual = map(with_checkpoints_named, (expected, actual))
     left, right = _paired(expected, actual, options)
     return left, ExtraFields(actual, options.port).removed(left, right)
 

@@ -8,14 +8,19 @@ messages as they are made. The step's state is the same either way, and still sh
 The input of a prebuilt agent's tool task (`as_sent`). Some releases of langgraph-prebuilt send the call with
 the state beside it, and others in a list, with the injected arguments filled in. Only what is injected
 reaches the app, and the tool's request shows that.
+
+A saver's ids and times in the target's result (`with_checkpoints_named`). Each stands for a place in the
+threads' histories, which is the same in every run.
 """
 
 from __future__ import annotations
 
+import dataclasses
+import re
 from collections.abc import Collection, Iterator
 
-from harness.formats.trace import Run, Task, with_nested
-from harness.values.frozen import TAG, Frozen, class_of, kind_of
+from harness.formats.trace import Run, Task, Trace, with_nested
+from harness.values.frozen import TAG, Frozen, class_of, kind_of, map_text
 from harness.values.ids import has_generated_id, is_message_dict
 
 _HUMAN, _AI, _SYSTEM = ({TAG: f"message:{kind}Message"} for kind in ("Human", "AI", "System"))
@@ -28,6 +33,13 @@ _BY_ROLE: dict[str, dict[str, Frozen]] = {
     "developer": _SYSTEM | {"additional_kwargs": {"__openai_role__": "developer"}},
 }
 _OVERWRITE = "__overwrite__"
+
+
+def with_checkpoints_named(trace: Trace) -> Trace:
+    names = {text: f"<{name}>" for name, text in trace.generated.items()}
+    generated = re.compile("|".join(map(re.escape, names)))
+    result = map_text(trace.result, lambda text: generated.sub(lambda found: names[found[0]], text))
+    return dataclasses.replace(trace, result=result)
 
 
 def message_keys(run: Run) -> set[str]:

@@ -201,6 +201,8 @@ class Trace:
     written: Written | None = None  # format 1 does not have it
     details: list[Detail] | None = None  # nor do formats 1 and 2
     unsteady: list[Detail] = field(default_factory=list)  # as the replay that ended `record` had them
+    # The ids and times of checkpoints and their tasks that the result holds, by names such as "checkpoint 2".
+    generated: dict[str, str] = field(default_factory=dict)
     # For each moment, from number 1, those that it follows; negative if it only happened to. From format 3.
     moments: list[list[int]] = field(default_factory=list, compare=False)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -9,7 +10,10 @@ from langchain_core.runnables.config import var_child_runnable_config
 
 from harness.formats.trace import Address
 from harness.values.freeze import freeze
-from harness.values.frozen import Frozen
+from harness.values.frozen import Frozen, map_text
+from harness.values.ids import UUID
+
+_ID_OR_TIME = re.compile(rf"{UUID}|\d{{4}}-\d\d-\d\dT[\d:.]+\+00:00")
 
 
 def thread_of(graph: Any, config: Mapping[str, Any] | None) -> dict[str, Any] | None:
@@ -29,6 +33,15 @@ class Histories:
     def __init__(self) -> None:
         self._numbers: dict[str, int] = {}
         self._asked_at: dict[object, Address] = {}  # by an interrupt's id
+        self._generated: dict[str, str] = {}  # the ids and times of checkpoints and tasks, by their places
+
+    def generated_in(self, value: Frozen) -> dict[str, str]:
+        """Those of the savers' ids and times that `value` holds, by their places."""
+        texts: dict[str, str] = {}
+        if self._generated:
+            map_text(value, lambda text: texts.setdefault(text, text))
+        words = {word for text in texts for word in _ID_OR_TIME.findall(text)}
+        return {place: word for place, word in self._generated.items() if word in words}
 
     def asked_at(self, id: object) -> Address:
         return self._asked_at.get(id, [])
@@ -47,7 +60,15 @@ class Histories:
     def _describe(self, latest: Any, history: list[Any]) -> Frozen:
         new = [snapshot for snapshot in reversed(history) if _id_in(snapshot.config) not in self._numbers]
         for snapshot in new:
-            self._numbers[_id_in(snapshot.config)] = len(self._numbers)
+            number = self._numbers[_id_in(snapshot.config)] = len(self._numbers)
+            self._generated |= {
+                f"checkpoint {number}": _id_in(snapshot.config),
+                f"time of checkpoint {number}": snapshot.created_at,
+                **{
+                    f"task {index} of checkpoint {number}": task.id
+                    for index, task in enumerate(snapshot.tasks)
+                },
+            }
         checkpoints = [
             {
                 "step": freeze(snapshot.metadata["step"]),

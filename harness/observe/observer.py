@@ -63,6 +63,9 @@ class Observer:
         self.details.clear()
         self._histories = Histories()
 
+    def generated_in(self, value: Frozen) -> dict[str, str]:
+        return self._histories.generated_in(value)
+
     def locate(self) -> Place:
         """Where the calling code is: in which task, and after how many of that task's graph runs."""
         runs, place = self._caller()

@@ -89,6 +89,7 @@ def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
         raise observer.faults[0]
 
     trace.written = setup.disk.finish(setup.home())
+    trace.generated = observer.generated_in(trace.result)
     trace.moments = moments.noted()
     outcome = Outcome(
         trace,

@@ -44,6 +44,7 @@ _NOT_AN_ID = ("", "__remove_all__")
 _WORD_THAT_MAY_BE_AN_ID = re.compile(r"[A-Za-z0-9_-]{12,}")
 _UUID = re.compile(UUID)
 _GENERATED = re.compile(rf"[\w-]*{UUID}[\w-]*")  # bare, or as in lc_<uuid> and lc_run--<uuid>-0
+_LANGCHAINS_ID = re.compile(rf"lc_(?:run--)?{UUID}(?:-\d+)?")
 _READABLE_PIECE = re.compile(r"([A-Z]+|[A-Za-z]?[a-z]*([A-Z][a-z]{2,})*)\d*")
 _SHORTEST_LINK = 4  # a shorter id, found outside a message, is more likely an ordinary word or number
 _NUMBERED = "<id "
@@ -170,6 +171,9 @@ def _own_ids(node: dict[str, Frozen]) -> Iterator[str]:
         found = _UUID.findall(node["key"])  # memories are commonly filed under a random key
     elif is_named_dict:
         found = [node["id"]]
+    else:  # the app may keep a message's id without the message
+        kept = [key for key, held in node.items() if type(held) is str and held.startswith("lc_")]
+        found = [node[key] for key in sorted(kept) if _LANGCHAINS_ID.fullmatch(node[key])]
     return (id for id in found if isinstance(id, str) and id not in _NOT_AN_ID)
 
 

@@ -110,3 +110,20 @@ temporary_files_of_tools = App(
         return {"out": pages}
     """
 )
+checkpoint_ids = App(
+    """
+    from langchain_core.language_models import FakeListChatModel
+    from langgraph.checkpoint.memory import InMemorySaver
+
+    def work(state):
+        return {"out": FakeListChatModel(responses=["ok"]).invoke("hi").id}
+
+    def main(given):
+        graph, thread = chain(work).compile(InMemorySaver()), {"configurable": {"thread_id": "1"}}
+        graph.invoke(given, thread)
+        history = list(graph.get_state_history(thread))
+        return history, f"saved as {history[0].config['configurable']['checkpoint_id']}"
+    """,
+    "main",
+    wrong={"other_checkpoint": Edit("history[0]", "history[1]", "<checkpoint 1>")},
+)

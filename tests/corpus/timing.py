@@ -226,3 +226,34 @@ tasks_as_completed = App(
         return {"out": out, "log": log}
     """
 )
+append_without_a_write = App(
+    SAVER
+    + IN_PLACE.replace("DEF", "def").replace("return state", "return {}")
+    + """
+    from langgraph.checkpoint.sqlite import SqliteSaver
+
+    def main(given):
+        with SqliteSaver.from_conn_string("threads.db") as saver:
+            graph = chain(*steps, state=Notes).compile(saver)
+            return graph.invoke(given, THREAD), graph.get_state(THREAD).values
+    """,
+    "main",
+    needs=("langgraph.checkpoint.sqlite",),
+)
+futures_in_order = App(
+    AS_THEY_END.replace("DEF", "def").replace("SLEEP", "time.sleep")
+    + """
+    from concurrent.futures import ThreadPoolExecutor, as_completed
+
+    def work(state):
+        with ThreadPoolExecutor(2) as pool:
+            futures = [pool.submit(fetch.invoke, {"n": n}) for n in range(2)]
+            return {"out": [future.result() for future in futures]}
+    """,
+    wrong={"as_they_end": Edit("in futures]", "in as_completed(futures)]", "writes.out")},
+    harmless={
+        "sorted": Edit(
+            "[future.result() for future in futures]", "sorted(one.result() for one in as_completed(futures))"
+        )
+    },
+)

@@ -1,8 +1,10 @@
 """The order in which the app's concurrent work ends, which `as_completed` and `wait` let it see.
 
 A replay answers calls at once, so its futures end in any order. A live run therefore notes, for each such
-call by app code, the positions of the futures that it was handed, and a replay waits for those in turn. If
-the recording has no order for as many futures, the real function decides.
+call by app code, the positions of the futures that it was handed, and a replay waits for those in turn.
+
+Where the original did not call `as_completed`, a port that does gets the last future first, so that it cannot
+keep the original's order by luck. A recording too old to hold orders leaves them to the real functions.
 """
 
 from __future__ import annotations
@@ -26,8 +28,8 @@ _RANK = "_agno_port_rank"
 class Completions:
     """Stands behind `as_completed` and `wait`, of `concurrent.futures` and of `asyncio`."""
 
-    def __init__(self, tracker: SequenceTracker) -> None:
-        self._tracker = tracker
+    def __init__(self, tracker: SequenceTracker, *, has_orders: bool) -> None:
+        self._tracker, self._has_orders = tracker, has_orders
 
     def install(self, patches: AppOnlyPatches) -> None:
         patches.patch_function(concurrent.futures, "as_completed", self._as_completed)
@@ -43,8 +45,8 @@ class Completions:
 
             wrap_method(concurrent.futures.Future, "__init__", ranked)
 
-    def _next(self, futures: list[Any]) -> Completion:
-        """A live run fills it in. It is empty if a replay has none that fits."""
+    def _next(self, futures: list[Any], *, else_reversed: bool = False) -> Completion:
+        """A live run fills it in."""
         tracker, fresh = self._tracker, Completion(len(futures))
         cursor = tracker.current()
         with tracker.lock:
@@ -52,13 +54,15 @@ class Completions:
             if tracker.is_live:
                 tracker.entry(cursor).completions.append(fresh)
                 return fresh
+        if else_reversed and self._has_orders:
+            fresh.order = list(reversed(range(len(futures))))
         sequence = tracker.readings.sequences.get(cursor.key)
         recorded = sequence.completions[index : index + 1] if sequence else []
         return next((one for one in recorded if one.count == len(futures)), fresh)
 
     def _as_completed(self, fs: Iterable[Any], timeout: float | None = None) -> Iterator[Any]:
         futures = _in_starting_order(fs)
-        completion = self._next(futures)
+        completion = self._next(futures, else_reversed=True)
         if self._tracker.is_live:
             positions = {future: position for position, future in enumerate(futures)}
             for future in concurrent.futures.as_completed(futures, timeout):
@@ -85,7 +89,7 @@ class Completions:
         if asyncio.isfuture(fs) or asyncio.iscoroutine(fs):
             return asyncio.as_completed(fs, timeout=timeout)  # which says what is wrong
         given = _in_starting_order(fs)
-        completion = self._next(given)
+        completion = self._next(given, else_reversed=True)
         tasks = [asyncio.ensure_future(one) for one in given]
         if completion.order:
             return _InRecordedOrder(completion.of(tasks), completion.rest_of(tasks), timeout)

@@ -18,6 +18,8 @@ from harness.formats.trace import Place
 from harness.patching.app_only import AppOnlyPatches
 from harness.values.frozen import Frozen, map_text
 
+_FIRST_WITH_ORDERS = 3
+
 
 class Nondeterminism:
     """The clock and randomness seams of one run. Creating it installs them. A live run has no `recorded`."""
@@ -37,7 +39,9 @@ class Nondeterminism:
         self.tracker.install([] if recorded is None else recorded.calls)
         clock.install(self.patches)
         self._randomness.install(self.patches)
-        Completions(self.tracker).install(self.patches)
+        Completions(
+            self.tracker, has_orders=recorded is None or recorded.version >= _FIRST_WITH_ORDERS
+        ).install(self.patches)
         self.generated.install([] if recorded is None else recorded.calls)
 
     def readings(self, calls: list[Call], stored: Frozen) -> Readings:

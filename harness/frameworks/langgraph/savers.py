@@ -94,17 +94,47 @@ class _ThreadReader:
             ]
 
 
+class _Memory(InMemorySaver):
+    """It can also save the values that no node has written, as SQLite's savers do. Edits in place show it."""
+
+    def __init__(self, saves_unwritten: Callable[[], bool]) -> None:
+        super().__init__()
+        self._saves_unwritten = saves_unwritten
+        self._unwritten: dict[str, Any] = {}  # by a checkpoint's id
+
+    def put(self, config: Any, checkpoint: Any, metadata: Any, new_versions: Any) -> Any:
+        if self._saves_unwritten():
+            values = {
+                key: held for key, held in checkpoint["channel_values"].items() if key not in new_versions
+            }
+            self._unwritten[checkpoint["id"]] = self.serde.dumps_typed(values)
+        return super().put(config, checkpoint, metadata, new_versions)
+
+    def get_tuple(self, config: Any) -> Any:
+        return self._whole(super().get_tuple(config))
+
+    def list(self, config: Any, **options: Any) -> Iterator[Any]:
+        return map(self._whole, super().list(config, **options))
+
+    def _whole(self, saved: Any) -> Any:
+        if saved and (values := self._unwritten.get(saved.checkpoint["id"])):
+            saved.checkpoint["channel_values"].update(self.serde.loads_typed(values))
+        return saved
+
+
 class _StandInSaver:
     """One saver in memory stands in for all, since an app may open the same database twice."""
 
     def __init__(self, threads: SavedThreads) -> None:
         self._threads = threads
+        self._is_sqlite = False
         self.reset()
 
     def reset(self) -> None:
-        self._memory, self._waiting = InMemorySaver(), dict(self._threads)
+        self._memory, self._waiting = _Memory(lambda: self._is_sqlite), dict(self._threads)
 
     def take_over(self, saver: Any) -> None:
+        self._is_sqlite |= any(base.__name__.endswith("SqliteSaver") for base in type(saver).__mro__)
         for name in _METHODS:
             setattr(saver, name, self._method(name))
 
