@@ -186,7 +186,7 @@ class Recorder(Tape):
 
     @contextmanager
     def live(self, call: Call) -> Iterator[None]:
-        with super().live(call), self._recording(call):
+        with super().live(call), self._recording(call), moments.inside_a_body(lambda: call.runs_live):
             yield
 
     @contextmanager

@@ -329,3 +329,80 @@ tasks_of_a_node = App(
         )
     },
 )
+
+
+shared_work = App(
+    SHOP
+    + """
+    from multiprocessing.pool import ThreadPool
+    from langgraph.types import Send
+
+    lock, tokens = threading.Lock(), []
+
+    def fetch(item):
+        post(f"open-{item}")
+        with lock:
+            tokens or tokens.append(post("login"))
+        post(f"fetch-{item}")
+
+    def drain(items):
+        while True:
+            try:
+                item = items.pop()
+            except IndexError:
+                return
+            post(f"pack-{item}"); post(f"ship-{item}")
+
+    def work(state):
+        items = list("abcde")
+        with ThreadPoolExecutor(3) as pool:
+            for _ in range(3):
+                pool.submit(drain, items)
+        with ThreadPool(2) as pool:
+            pool.map(post, ["x", "y", "z", "w"], 1)
+        threading.Thread(target=post, args=["log"]).start()
+        post("done")
+
+    def rest(state):
+        for thread in threading.enumerate():
+            if thread.name.endswith("(post)"):
+                thread.join()
+
+    graph = chain(work).add_node(fetch).add_node(rest).add_edge("fetch", "rest")
+    graph = graph.add_conditional_edges("work", lambda _: [Send("fetch", item) for item in "abc"]).compile()
+    """
+)
+
+wait_inside_a_tool = App(
+    SHOP
+    + """
+    import anyio
+
+    jobs = []
+
+    @tool
+    def status() -> int:
+        \"""Wait for the upload.\"""
+        return jobs[0].result()
+
+    async def work(state):
+        with ThreadPoolExecutor() as pool:
+            jobs.append(pool.submit(post, "upload"))
+            status.invoke({}); post("report")
+        async with anyio.create_task_group() as group:
+            for item in "abc":
+                group.start_soon(anyio.to_thread.run_sync, post, item)
+        done, _ = await asyncio.wait([asyncio.create_task(apost(item), name=item) for item in "def"])
+        for task in done:
+            await apost(f"after-{task.get_name()}")
+
+    async def main(given):
+        builder = chain(work)
+        for name in "gh":
+            builder.add_node(name, lambda state, name=name: {"log": [post(name)]}).add_edge("work", name)
+        async for event in builder.compile().astream_events(given):
+            if event["event"] == "on_chain_end" and event["name"] in "gh":
+                await apost(f"show-{event['name']}")
+    """,
+    target="main",
+)

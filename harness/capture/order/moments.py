@@ -17,7 +17,8 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -153,6 +154,19 @@ def mark(spawn_path: Iterable[int | str] = ()) -> Span | None:
         return None
     flow = current()
     return Span(moment := flow.advance(), moment, list(spawn_path), flow.is_spawned)
+
+
+@contextmanager
+def inside_a_body(is_replayed: Callable[[], bool]) -> Iterator[None]:
+    """A replay skips most bodies, and with them their waits. What follows one is not sure to follow those."""
+    flow = current()
+    start, since = flow.moment, len(flow.rounds)
+    try:
+        yield
+    finally:
+        if flow.moment != start and not is_replayed():
+            flow.moment = _add([(start, True), (flow.moment, False)])
+            del flow.rounds[since:]
 
 
 def current() -> Flow:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from types import CodeType, FrameType
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -32,7 +32,7 @@ def watch() -> None:
 
     def initialise(original: Callable[..., None], builder: Any, /, *args: Any, **kwargs: Any) -> None:
         original(builder, *args, **kwargs)
-        if (frame := next(filter(is_app, callers()), None)) and type(builder).__hash__:
+        if (frame := next(filter(is_app, callers()), None)) and isinstance(builder, Hashable):
             _built_at[builder] = site(frame)
 
     wrap_method(StateGraph, "__init__", initialise)
@@ -41,7 +41,7 @@ def watch() -> None:
 def of(graph: Any) -> list[str]:
     """The place that made its builder, and the app's functions among its nodes and routers."""
     builder = getattr(graph, "builder", None)
-    if builder is None or not type(builder).__hash__ or builder not in _built_at:
+    if builder is None or not isinstance(builder, Hashable) or builder not in _built_at:
         return []
     routers = (branch.path for branches in builder.branches.values() for branch in branches.values())
     found = [_built_at[builder]]
