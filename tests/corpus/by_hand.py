@@ -62,6 +62,7 @@ claude_with_a_function = App(
     ),
     wrong={
         "dependency": edit('"rate": 3', '"rate": 4', '"16 below"'),
+        "endpoint": edit('"base_url": "', '"base_url": "http://127.0.0.1:1" or "', "connection.endpoint"),
         "limit": edit("Claude(id", "Claude(max_tokens=50, id", "request.settings.max_tokens"),
     },
 )
@@ -99,6 +100,7 @@ gemini_with_a_toolkit = App(
     ),
     wrong={
         "toolkits_setting": edit("Forecasts(3)", "Forecasts(5)", '"20 below"'),
+        "key": edit('"made-up-key"', '"another-made-up-key"', "credential", needs_baseline=True),
         "search": edit("Gemini(id", "Gemini(search=True, id", "request.settings.tools"),
     },
 )
@@ -133,6 +135,7 @@ openai_with_a_subclass = App(
     ),
     wrong={
         "async_body": edit("} below", "} above", '"12 above"'),
+        "header": edit("Chat(id", 'Chat(extra_headers={"X-Tier": "free"}, id', "connection.headers"),
         "parameters": edit("(**options))", "(**options), seed=1)", "request.settings.seed"),
         "parser": edit(
             "class Chat(OpenAIChat):",
@@ -244,4 +247,49 @@ reads_values = App(
     target="run",
     files={"port.py": STREAMING},
     port="port.py:run",
+)
+
+model_from_scratch = App(
+    """
+    import httpx
+    from langchain_core.language_models import SimpleChatModel
+
+    class Gateway(SimpleChatModel):
+        model: str = "ours"
+        _llm_type = "gateway"
+
+        def _call(self, messages, *args, **kwargs):
+            return httpx.post(URL + "/size", json={"text": messages[-1].content}).text
+
+    def work(state):
+        Gateway().invoke(state["q"])
+        return {}
+    """,
+    needs=("agno",),
+    **on_agno(
+        """
+        import httpx
+        from agno.models.base import Model
+        from agno.models.response import ModelResponse
+
+        class Gateway(Model):
+            def invoke(self, messages, **options):
+                size = httpx.post("<URL>/size", json={"text": messages[-1].content}).text
+                return ModelResponse(content=size)
+
+            def invoke_stream(self, **options):
+                yield self.invoke(**options)
+
+            ainvoke = ainvoke_stream = _parse_provider_response = _parse_provider_response_delta = None
+
+        def work(step_input, run_context):
+            _ = Agent(model=Gateway(id="ours")).run(run_context.session_state["q"])
+            return StepOutput(content="")
+        """
+    ),
+    wrong={
+        "sends": edit('{"text"', '{"prompt"', "request.json"),
+        "parses": edit("content=size", 'content=size + "!"', "and it returns something else"),
+    },
+    harmless={"streamed": edit("_ = Agent(model=Gateway(", "*_, = Agent(stream=True, model=Gateway(")},
 )

@@ -104,7 +104,7 @@ embedder = App(
     wrong={
         "endpoint": Edit('"/eu"', '"/us"', "connection.endpoint"),
         "key": Edit("api_key=live", "api_key=test", "connection.credential"),
-        "field": Edit("api_key=live", 'api_key=live, default_query={"tier": "free"}', "model.default_query"),
+        "field": Edit("api_key=live", 'api_key=live, default_query={"tier": "free"}', "connection.query"),
     },
     harmless={"default_spelt_out": Edit("api_key=live", "api_key=live, chunk_size=1000")},
 )

@@ -58,10 +58,30 @@ def connection_of(*holders: object) -> Frozen:
         for url in endpoints - {""}
         if not any(one.startswith(url.rstrip("/")) for one in whole)
     }
-    return {
+    return _added_to_requests(holders) | {
         "endpoint": list(map(_endpoint, sorted(whole))),
         "credential": [credential(secret) for secret in sorted(secrets)],
     }
+
+
+def headers_among(options: Mapping[str, Any]) -> dict[str, Any]:
+    """A holder for those that are given with one call."""
+    return {name: value for name, value in options.items() if name.endswith("headers")}
+
+
+def _added_to_requests(holders: tuple[object, ...]) -> dict[str, Frozen]:
+    """Headers and query parameters under any field's name, so that two frameworks' models can be compared."""
+    added: dict[str, dict[str, Any]] = {"headers": {}, "query": {}}
+    for holder in holders:
+        for field, value in list(
+            (holder if isinstance(holder, Mapping) else getattr(holder, "__dict__", {})).items()
+        ):
+            kind = field.rpartition("_")[2]
+            if kind in added and isinstance(value, Mapping) and not field.startswith("_"):
+                added[kind] |= {name: held for name, held in value.items() if name.lower() != "user-agent"}
+            elif kind == "organization" and isinstance(value, str):
+                added["headers"]["openai-organization"] = value
+    return {kind: described for kind, values in added.items() if (described := setting(kind, values))}
 
 
 def class_and_fields_of(model: Any) -> Frozen:
@@ -106,7 +126,11 @@ def _is_an_endpoint(field: str, text: str) -> bool:
 def _base_url(client: Any) -> str:
     """Read without running a property, which may connect."""
     held = getattr(client, "__dict__", {})
-    url = str(held.get("_base_url") or "") if not isinstance(client, type) else ""
+    url = (
+        str(held.get("_base_url") or held.get("_configured_base_url") or "")
+        if not isinstance(client, type)
+        else ""
+    )
     return url if _is_an_endpoint("", url) else ""
 
 

@@ -38,7 +38,12 @@ from harness.capture.arguments import freeze_argument
 from harness.capture.bodies.fingerprint import is_app_class, is_app_function
 from harness.capture.details import config
 from harness.capture.details.log import Describe
-from harness.capture.details.models import class_and_fields_of, connection_of, watch_constructors
+from harness.capture.details.models import (
+    class_and_fields_of,
+    connection_of,
+    headers_among,
+    watch_constructors,
+)
 from harness.capture.tape import Codec, NoCodec, Request, Tape
 from harness.formats.recording import Call
 from harness.patching.wrapping import Wrap, when_imported, wrap_in_subclasses
@@ -180,7 +185,7 @@ def _chat_request(
         content,
         Generations(schemas),
         body=_body_of(model, method),
-        details=_details(tape, model),
+        details=_details(tape, model, options),
     )
 
 
@@ -189,10 +194,12 @@ def connection_details(*holders: object) -> Describe:
     return lambda: {"connection": connection_of(*holders)}
 
 
-def _details(tape: Tape, model: Any) -> Describe:
+def _details(tape: Tape, model: Any, options: Mapping[str, Any]) -> Describe:
     run, ambient = config.run_of(None, tape.open_calls()), config.ambient()
     return lambda: {
-        "connection": connection_of(model),
+        "connection": connection_of(
+            model, headers_among({**(vars(model).get("model_kwargs") or {}), **options})
+        ),
         "model": class_and_fields_of(model),
         "config": config.describe(run, ambient),
     }
@@ -354,7 +361,7 @@ def _completion_request(
     messages = [{"role": "prompt", "content": str(text)} for text in texts]
     content = {"messages": messages, "settings": settings_of(model, name, options)}
     return Request(
-        "model", name, content, _Texts(), body=_body_of(model, method), details=_details(tape, model)
+        "model", name, content, _Texts(), body=_body_of(model, method), details=_details(tape, model, options)
     )
 
 

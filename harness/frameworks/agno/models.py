@@ -23,12 +23,20 @@ from harness.capture.tape import Codec, Request
 from harness.formats.ledger import Problem, ReplayError
 from harness.formats.recording import Call
 from harness.frameworks.agno import schemas
-from harness.frameworks.agno.outgoing import Outgoing, is_being_asked, outgoing, provider_of, unchecked_method
+from harness.frameworks.agno.outgoing import (
+    Outgoing,
+    connection,
+    is_being_asked,
+    outgoing,
+    provider_of,
+    unchecked_method,
+)
 from harness.frameworks.agno.spellings import Recorded, RecordedRequests, settings_meant
 from harness.patching import registry
 from harness.patching.wrapping import on_subclasses, when_imported
-from harness.values.agno_messages import thinking_in
+from harness.values.agno_messages import said, thinking_in
 from harness.values.frozen import Frozen
+from harness.values.ids import canonical
 
 _PARAMETERS = ("messages", "assistant_message", "response_format", "tools", "tool_choice", "run_response")
 _UNCHECKED = (
@@ -63,7 +71,7 @@ def install(player: Player) -> None:
         @functools.wraps(method)
         def wrapper(model: Any, /, *args: Any, **kwargs: Any) -> Any:
             # With HTTP in the recording, the original may have reached it without LangChain too.
-            if is_being_asked(model) or (has_http and not recorded.of(model.id)):
+            if is_being_asked(model) or (has_http and not recorded.of(model)):
                 return method(model, *args, **kwargs)
             options = dict(zip(_PARAMETERS, args, strict=False)) | kwargs
             return ways[way](player.described(_request, player, recorded, model, way, options), model)
@@ -73,10 +81,65 @@ def install(player: Player) -> None:
     ways = {"invoke": call, "ainvoke": acall, "invoke_stream": stream, "ainvoke_stream": astream}
 
     def patch(cls: Any) -> None:
-        for way in ways.keys() & vars(cls).keys() if provider_of(cls) is cls else ():
-            registry.patch(cls, way, wrap(vars(cls)[way], way))
+        for way in (way for way in ways if callable(vars(cls).get(way))):
+            if provider_of(cls) is cls:
+                registry.patch(cls, way, wrap(vars(cls)[way], way))
+            elif provider_of(cls) is None:
+                registry.patch(cls, way, _rerun(player, recorded, vars(cls)[way], way))
 
     when_imported("agno.models.base", lambda base: on_subclasses(base.Model, patch))
+
+
+def _rerun(
+    player: Player, recorded: RecordedRequests, method: Callable[..., Any], way: str
+) -> Callable[..., Any]:
+    """For a model written from scratch. If the original's was too, this one runs as that call's changed body.
+
+    Otherwise it just runs, and its own calls must be in the recording.
+    """
+
+    def request(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request:
+        options = dict(zip(_PARAMETERS, args, strict=False)) | kwargs
+        sent = outgoing(model, options)
+        messages, given = freeze_argument(sent.messages), _Settings(model.id, sent).given
+        # Its other settings show in what it does.
+        candidates = {
+            one: {key: value for key, value in one.settings.items() if key not in _PARAMETERS} | given
+            for one in recorded.of(model)
+        }
+        nearest = recorded.nearest(candidates, messages, player.locate())
+        content = nearest.spelling_of(messages, candidates[nearest])
+        body = {"body": method, "self": model}
+        return Request("model", nearest.call.name, content, _OwnAnswers(nearest.call), body=body)
+
+    def call(*given: Any, run: Callable[[], Any]) -> Any:
+        return player.call(player.described(request, *given), run)
+
+    async def acall(*given: Any, run: Callable[[], Any]) -> Any:
+        return await player.acall(player.described(request, *given), run)
+
+    def stream(*given: Any, run: Callable[[], Any]) -> Iterator[Any]:
+        yield from call(*given, run=lambda: list(run()))
+
+    async def astream(*given: Any, run: Callable[[], Any]) -> AsyncIterator[Any]:
+        async def gather() -> list[Any]:
+            return [chunk async for chunk in run()]
+
+        for chunk in await acall(*given, run=gather):
+            yield chunk
+
+    ways = {"invoke": call, "ainvoke": acall, "invoke_stream": stream, "ainvoke_stream": astream}
+
+    @functools.wraps(method)
+    def wrapper(model: Any, /, *args: Any, **kwargs: Any) -> Any:
+        run = functools.partial(method, model, *args, **kwargs)
+        is_inside = any(one.kind == "model" for one in player.open_calls())  # `ainvoke` calling `invoke`
+        # A timed round skips bodies, and has no request to find this one's answer by.
+        if is_inside or not player.freezes_requests or not any(one.call.body for one in recorded.of(model)):
+            return run()
+        return ways[way](model, args, kwargs, run=run)
+
+    return wrapper
 
 
 def _request(
@@ -90,13 +153,13 @@ def _request(
         player.enter(Problem("unverified", player.locate(), summary))
     sent = outgoing(model, options)
     messages, settings = freeze_argument(sent.messages), _Settings(model.id, sent)
-    if not (candidates := {one: settings.read_by(one) for one in recorded.of(model.id)}):
-        content = {"messages": messages, "settings": settings.given}
-        return Request("model", model.id, content, _Answers(), can_run=False)
-    nearest = recorded.nearest(candidates, messages, player.locate())
-    content = nearest.spelling_of(messages, candidates[nearest])
-    answers = _Answers(is_output_a_tool=settings.asks_by_tool(nearest))
-    return Request("model", nearest.call.name, content, answers, can_run=False)
+    name, content, answers = model.id, {"messages": messages, "settings": settings.given}, _Answers()
+    if candidates := {one: settings.read_by(one) for one in recorded.of(model)}:
+        nearest = recorded.nearest(candidates, messages, player.locate())
+        name, content = nearest.call.name, nearest.spelling_of(messages, candidates[nearest])
+        answers = _Answers(is_output_a_tool=settings.asks_by_tool(nearest))
+    details = models.connection_details(*connection(model, way, sent))
+    return Request("model", name, content, answers, can_run=False, details=details)
 
 
 class _Settings:
@@ -193,6 +256,29 @@ class _Answers(Codec):
         message = _whole(call)
         last = _response(message, tool_calls=[_StreamedCall(*one) for one in enumerate(_tool_calls(message))])
         return [*(ModelResponse(content=text) for text in texts if text), last]
+
+
+class _OwnAnswers(Codec):
+    """Compares what a model of the app's own answers with `recorded`, by its text and its tool calls."""
+
+    def __init__(self, recorded: Call) -> None:
+        self._recorded = recorded
+
+    def store(self, answer: Any) -> Frozen:
+        if isinstance(answer, dict):  # from `answer`
+            return answer
+        own = _as_said(answer if isinstance(answer, list) else [answer])
+        response = self._recorded.response
+        return response if response and own == self.answer(self._recorded) else own
+
+    def answer(self, call: Call) -> Any:
+        return _as_said([_Answers().answer(call)]) if call is self._recorded else call.response
+
+
+def _as_said(pieces: list[Any]) -> Frozen:
+    content = "".join(str(piece.content or "") for piece in pieces)
+    calls = [call for piece in pieces for call in piece.tool_calls or ()]
+    return canonical(said({"role": "ai", "content": content, "tool_calls": calls}))
 
 
 class _StreamedCall(dict[str, Any]):

@@ -12,8 +12,10 @@ What runs only once the provider has answered cannot be tried like this. `unchec
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import dataclasses
+import enum
 import functools
 import inspect
 from collections.abc import Iterator, Mapping
@@ -23,13 +25,16 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from harness.capture.bodies.fingerprint import is_app_class, is_app_function
+from harness.capture.details.models import headers_among
 from harness.frameworks.agno.spellings import settings_meant
+from harness.frameworks.names import package_of
 from harness.values.agno_messages import content_said, said
 
 _BASE = "agno.models.base"
 _HISTORY = ("messages", "input", "contents")
 _SYSTEM = ("system", "system_instruction")
 _CLIENTS = ("get_client", "get_async_client")
+_KNOW_THEIR_ENDPOINT = ("openai", "anthropic")  # for the others, LangChain shows only one that the app gave
 _READING = ("_parse_provider_response", "_parse_provider_response_delta", "_handle_api_error")
 
 
@@ -51,7 +56,9 @@ def is_being_asked(model: Any) -> bool:
 
 def outgoing(model: Any, options: Mapping[str, Any]) -> Outgoing:
     """`options` are the arguments of `invoke`, by name."""
-    provider: Any = provider_of(type(model))
+    given = {key: options[key] for key in ("tools", "response_format", "tool_choice") if options.get(key)}
+    if (provider := provider_of(type(model))) is None:  # there is no client to stand in for
+        return Outgoing(_messages(options, {}, {}), {}, given, set())
     sent = _sent(provider, _copy(type(model), vars(model)), options)
     plain = _sent(provider, _copy(provider, _defaults(provider, model)), options)
     messages = _messages(options, sent, plain)
@@ -62,8 +69,27 @@ def outgoing(model: Any, options: Mapping[str, Any]) -> Outgoing:
     # The client puts this into the URL, where it chooses the model.
     sent["azure_deployment"] = getattr(model, "azure_deployment", None)
     defaults = {key for key in sent if key in plain and sent[key] == plain[key]}
-    given = {key: options[key] for key in ("tools", "response_format", "tool_choice") if options.get(key)}
     return Outgoing(messages, sent, {key: given[key] for key in given.keys() & defaults}, defaults)
+
+
+def connection(model: Any, way: str, request: Outgoing) -> list[object]:
+    """What holds the model's endpoint, credential and headers, as LangChain's class would show them."""
+    client: Any = None
+    # Making the client reads the environment. One for Vertex AI would look for credentials elsewhere.
+    if hasattr(model, "api_key") and not getattr(model, "vertexai", False):
+        with contextlib.suppress(Exception):  # for want of a key, which the fields then show
+            client = getattr(model, _CLIENTS[way.startswith("a") and hasattr(model, _CLIENTS[1])])()
+    if package_of(type(client).__module__) in _KNOW_THEIR_ENDPOINT:
+        custom = {"headers": client._custom_headers, "query": client._custom_query}
+        return [client, custom, headers_among(request.settings)]
+    params = getattr(model, "client_params", None) or {}
+    if inner := getattr(client, "_api_client", None):  # Gemini's
+        options = inner._http_options
+        is_usual = str(options.base_url).rstrip("/").endswith(".googleapis.com")
+        own = _as_data(params.get("http_options") or {}).get("headers") or {}
+        headers = {name: value for name, value in own.items() if name != "x-goog-api-client"}
+        return [{"api_key": inner.api_key, "url": None if is_usual else options.base_url, "headers": headers}]
+    return [model, params, headers_among(request.settings)]
 
 
 def unchecked_method(model: Any, way: str) -> str | None:
@@ -168,6 +194,8 @@ def _sent(provider: Any, model: Any, options: Mapping[str, Any]) -> dict[str, An
 
 
 def _as_data(value: Any) -> Any:
+    if isinstance(value, enum.Enum):
+        return value.value
     if isinstance(value, BaseModel):
         value = {name: held for name, held in value if held is not None}
     if isinstance(value, Mapping):

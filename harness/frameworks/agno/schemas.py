@@ -9,6 +9,7 @@ from harness.values.frozen import Frozen
 
 _AGNOS_OWN = ("requires_confirmation", "external_execution", "approval_type")  # not meant for the model
 _BY_NAME = ("properties", "$defs")  # their keys are the app's names, not keywords
+_SAY_NOTHING = (("description", ""), ("propertyNames", {"type": "string"}))
 _ANY_TOOL = ("any", "required")
 
 
@@ -25,7 +26,30 @@ def tools_like(tools: list[Frozen], recorded: list[Frozen]) -> list[Frozen]:
     """`tools` in the recorded order, and each as it was recorded if it means the same."""
     positions = {_name(tool): position for position, tool in enumerate(recorded)}
     ordered = sorted(tools, key=lambda tool: positions.get(_name(tool), len(recorded)))
-    return [next((one for one in recorded if tool_meant(one) == tool), tool) for tool in ordered]
+    by_name = {_name(tool): tool for tool in recorded}
+    return [_tool_like(tool, by_name.get(_name(tool))) for tool in ordered]
+
+
+def _tool_like(tool: Frozen, recorded: Frozen) -> Frozen:
+    forms = [tool, tool_meant(recorded)]
+    if isinstance(recorded, dict) and "input_schema" in recorded and "function" in tool:
+        forms = [_renamed(form["function"], "parameters", "input_schema") for form in forms]
+    return _like(forms[0], forms[1], recorded)
+
+
+def _like(value: Frozen, meant: Frozen, recorded: Frozen) -> Frozen:
+    """`value`, with all that `recorded` has beyond its meaning, so that only a real difference shows."""
+    if value == meant:
+        return recorded
+    if not all(isinstance(one, dict) for one in (value, meant, recorded)):
+        return value
+    both = value.keys() & meant.keys() & recorded.keys()
+    unmeant = {key: held for key, held in recorded.items() if key not in meant}
+    return unmeant | value | {key: _like(value[key], meant[key], recorded[key]) for key in both}
+
+
+def _renamed(fields: dict[str, Frozen], old: str, new: str) -> dict[str, Frozen]:
+    return {new if key == old else key: value for key, value in fields.items()}
 
 
 def choice_meant(choice: Any) -> Any:
@@ -53,8 +77,7 @@ def _name(tool: Any) -> str:
 
 def tool_meant(tool: Any) -> Any:
     if isinstance(tool, dict) and "input_schema" in tool:  # Anthropic's
-        function = {"parameters" if key == "input_schema" else key: value for key, value in tool.items()}
-        tool = {"type": "function", "function": function}
+        tool = {"type": "function", "function": _renamed(tool, "input_schema", "parameters")}
     if not isinstance(tool, dict) or "function" not in tool:
         return tool
     function = {key: value for key, value in tool["function"].items() if key not in _AGNOS_OWN and value}
@@ -73,6 +96,6 @@ def _schema(schema: Any) -> Any:
             kept[key] = {name: _schema(inner) for name, inner in value.items()}
         elif key == "required" and isinstance(value, list):
             kept |= {key: sorted(value)} if value else {}
-        elif key not in ("default", "title") and (key, value) != ("description", ""):
+        elif key not in ("default", "title") and (key, value) not in _SAY_NOTHING:
             kept[key] = value if key in ("enum", "const") else _schema(value)
     return kept

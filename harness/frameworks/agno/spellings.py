@@ -18,7 +18,7 @@ from harness.formats.recording import Call, with_inner_calls
 from harness.formats.trace import Place
 from harness.frameworks.agno import schemas
 from harness.values.agno_messages import content_said, thinking_in
-from harness.values.frozen import Frozen
+from harness.values.frozen import Frozen, kind_of
 
 # Settings that only hold others, and what the names inside begin with.
 _GROUPS = dict.fromkeys(
@@ -58,6 +58,12 @@ def settings_meant(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _setting_meant(name: str, value: Any) -> Any:
+    value = _without_enums(value) if name not in ("tools", "response_format") else value
+    if name == "safety_settings" and isinstance(value, dict):  # LangChain's is by category
+        pairs = value["items"] if kind_of(value) == "dict" else value.items()
+        value = [{"category": category, "threshold": threshold} for category, threshold in pairs]
+    if name == "safety_settings" and isinstance(value, list):
+        return sorted(value, key=lambda one: str(one.get("category") if isinstance(one, dict) else one))
     if name == "stop" and isinstance(value, str):
         return [value]
     if name == "betas" and isinstance(value, list):
@@ -65,8 +71,16 @@ def _setting_meant(name: str, value: Any) -> Any:
     if name == "tool_choice":
         return schemas.choice_meant(value)
     if name == "reasoning_effort" and isinstance(value, str):
-        return value.lower()  # Gemini's client makes an enum of it
+        return value.lower()  # Gemini's client writes it in capitals
     return value
+
+
+def _without_enums(value: Any) -> Any:
+    if isinstance(value, dict):
+        return (
+            value["value"] if kind_of(value) == "enum" else {k: _without_enums(v) for k, v in value.items()}
+        )
+    return list(map(_without_enums, value)) if isinstance(value, list) else value
 
 
 def _message_meant(message: Frozen) -> Frozen:
@@ -143,10 +157,14 @@ class RecordedRequests:
         self._taken: collections.Counter[Recorded] = collections.Counter()
         for call in with_inner_calls(calls):
             if call.kind == "model":
-                self._by_name.setdefault(_name_meant(call.name), []).append(Recorded(call))
+                recorded, deployment = Recorded(call), call.request["settings"].get("azure_deployment")
+                for name in {_name_meant(call.name), deployment} - {None}:
+                    self._by_name.setdefault(name, []).append(recorded)
 
-    def of(self, name: str) -> list[Recorded]:
-        return self._by_name.get(_name_meant(name), [])
+    def of(self, model: Any) -> list[Recorded]:
+        """On Azure the deployment chooses the model, and LangChain may know no other name."""
+        deployment = getattr(model, "azure_deployment", None)
+        return self._by_name.get(deployment or "") or self._by_name.get(_name_meant(model.id), [])
 
     def nearest(
         self, options: Mapping[Recorded, Mapping[str, Frozen]], messages: list[Frozen], place: Place

@@ -8,6 +8,7 @@ from unittest.mock import patch
 import pytest
 from pydantic import BaseModel, Field
 
+from harness.capture.details.models import connection_of
 from harness.capture.player import Player
 from harness.capture.recorder import Recorder
 from harness.capture.seams import models as langchain_seam
@@ -15,6 +16,7 @@ from harness.compare.findings import first_finding
 from harness.formats.outcome import Outcome
 from harness.formats.trace import Place, Trace
 from harness.frameworks.agno import models
+from harness.frameworks.agno.outgoing import connection, outgoing
 from harness.patching.registry import undoing
 from harness.secrets.scrubber import Secrets
 from tests.harness import web
@@ -38,6 +40,7 @@ CLAUDE, GEMINI, GPT = "claude-sonnet-4-5", "gemini-3-flash", "gpt-4o"
 KEY = "made-up-key"
 CLASSES = {CLAUDE: Claude, GEMINI: Gemini, GPT: OpenAIChat}
 ORIGINALS = {CLAUDE: ChatAnthropic, GEMINI: ChatGoogleGenerativeAI, GPT: ChatOpenAI}
+HARM = "HARM_CATEGORY_HARASSMENT"
 THINKING = {"type": "enabled", "budget_tokens": 1024}
 
 
@@ -56,7 +59,7 @@ class OtherAnswer(BaseModel):
     city: str
 
 
-def weather(city: str, unit: Literal["C", "F"] = "C") -> str:
+def weather(city: str, unit: Literal["C", "F"] = "C", near: dict[str, Spot] | None = None) -> str:
     """Look up the weather."""
     return "cold"
 
@@ -161,6 +164,13 @@ def test_structured_output(record, name, method, way):
             {"max_tokens": 9, "stop": ["END"]},
             Gemini,
             {"max_output_tokens": 9, "stop_sequences": ["END"]},
+        ),
+        (GEMINI, {"response_modalities": ["TEXT"]}, Gemini, {"response_modalities": ["TEXT"]}),
+        (
+            GEMINI,
+            {"safety_settings": {HARM: "OFF"}},
+            Gemini,
+            {"safety_settings": [{"category": HARM, "threshold": "OFF"}]},
         ),
         (GEMINI, {"thinking_budget": 0}, Gemini, {"thinking_budget": 0}),
         (GEMINI, {"thinking_level": "low"}, Gemini, {"thinking_level": "low"}),
@@ -291,3 +301,35 @@ def test_a_subclass_that_sends_the_same_is_answered(record):
     assert path_of(calls, Counting(id=GPT)) is None
     assert path_of(calls, Briefed(id=GPT), system_message=None) is None
     assert "_parse_provider_response_delta" in path_of(calls, Counting(id=GPT), way="stream")
+
+
+@pytest.mark.parametrize("url", ["http://127.0.0.1:1/v1", None])
+@pytest.mark.parametrize("headers", [{"X-Team": "a"}, None])
+@pytest.mark.parametrize("way", ["invoke", "ainvoke"])
+def test_a_connection_is_described_as_langchains_is(url, headers, way):
+    """Nothing is sent."""
+    given = {"base_url": url} if url else {}
+    pairs = [
+        (ChatOpenAI, "default_headers", OpenAIChat(id=GPT, api_key=KEY, extra_headers=headers, **given)),
+        (
+            ChatAnthropic,
+            "default_headers",
+            Claude(id=CLAUDE, api_key=KEY, default_headers=headers, client_params=given),
+        ),
+        (
+            ChatGoogleGenerativeAI,
+            "additional_headers",
+            Gemini(
+                id=GEMINI, api_key=KEY, client_params={"http_options": given | {"headers": headers or {}}}
+            ),
+        ),
+    ]
+    options = {
+        "messages": [Message(role="user", content="Hi")],
+        "assistant_message": Message(role="assistant"),
+    }
+    for cls, field, model in pairs:
+        original = connection_of(cls(model=model.id, api_key=KEY, **given, **{field: headers}))
+
+        assert connection_of(*connection(model, way, outgoing(model, options))) == original
+        assert ("headers" in original) == bool(headers)
