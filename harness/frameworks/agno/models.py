@@ -100,6 +100,8 @@ def _rerun(
 
     def request(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request:
         options = dict(zip(_PARAMETERS, args, strict=False)) | kwargs
+        if not player.freezes_requests:
+            return models.unfrozen_request(options["messages"])
         sent = outgoing(model, options)
         messages, given = freeze_argument(sent.messages), _Settings(model.id, sent).given
         # Its other settings show in what it does.
@@ -119,13 +121,13 @@ def _rerun(
         return await player.acall(player.described(request, *given), run)
 
     def stream(*given: Any, run: Callable[[], Any]) -> Iterator[Any]:
-        yield from call(*given, run=lambda: list(run()))
+        yield from _pieces(call(*given, run=lambda: list(run())))
 
     async def astream(*given: Any, run: Callable[[], Any]) -> AsyncIterator[Any]:
         async def gather() -> list[Any]:
             return [chunk async for chunk in run()]
 
-        for chunk in await acall(*given, run=gather):
+        for chunk in _pieces(await acall(*given, run=gather)):
             yield chunk
 
     ways = {"invoke": call, "ainvoke": acall, "invoke_stream": stream, "ainvoke_stream": astream}
@@ -134,8 +136,7 @@ def _rerun(
     def wrapper(model: Any, /, *args: Any, **kwargs: Any) -> Any:
         run = functools.partial(method, model, *args, **kwargs)
         is_inside = any(one.kind == "model" for one in player.open_calls())  # `ainvoke` calling `invoke`
-        # A timed round skips bodies, and has no request to find this one's answer by.
-        if is_inside or not player.freezes_requests or not any(one.call.body for one in recorded.of(model)):
+        if is_inside or not any(one.call.body for one in recorded.of(model)):
             return run()
         return ways[way](model, args, kwargs, run=run)
 
@@ -265,14 +266,19 @@ class _OwnAnswers(Codec):
         self._recorded = recorded
 
     def store(self, answer: Any) -> Frozen:
-        if isinstance(answer, dict):  # from `answer`
+        if isinstance(answer, dict):  # stored already
             return answer
-        own = _as_said(answer if isinstance(answer, list) else [answer])
+        own = _as_said(_pieces(answer))
         response = self._recorded.response
-        return response if response and own == self.answer(self._recorded) else own
+        return response if response and own == _as_said([self.answer(self._recorded)]) else own
 
     def answer(self, call: Call) -> Any:
-        return _as_said([_Answers().answer(call)]) if call is self._recorded else call.response
+        is_own = isinstance(call.response, dict) and "role" in call.response
+        return call.response if is_own else _Answers().answer(call)
+
+
+def _pieces(answer: Any) -> list[Any]:
+    return answer if isinstance(answer, list) else [answer]
 
 
 def _as_said(pieces: list[Any]) -> Frozen:

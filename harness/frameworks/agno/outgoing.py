@@ -109,7 +109,7 @@ def _own_client(model: Any, reached: frozenset[str]) -> str | None:
     """A client of the app's own class may do anything with a request."""
     for field, value in vars(model).items():
         if field.endswith("client") and value is not None and is_app_class(type(value)):
-            return field
+            return str(field)
     for name in reached.intersection(_CLIENTS):
         if is_app_function(getattr(model, name)) and is_app_class(type(getattr(model, name)())):
             return name
@@ -209,6 +209,8 @@ def _messages(options: Mapping[str, Any], sent: Mapping[str, Any], plain: Mappin
     if any(key in side for key in _SYSTEM for side in (sent, plain)):  # it is sent apart from the history
         given = [message for message in given if message["role"] != "system"]
         system = [{"role": "system", "content": content_said(sent[key])} for key in _SYSTEM if key in sent]
+    history: list[Any]
+    usual: list[Any]
     history, usual = (next((side[key] for key in _HISTORY if key in side), []) for side in (sent, plain))
     if history == usual:
         return system + given
