@@ -161,14 +161,17 @@ class Player(Tape):
         call = Call(request.kind, name, place, request.content, spawn_path=spawn_paths.of(place))
         actual = MatchableCall(call, self._comparable)
         index, made = (outer.index, outer.made) if outer else (self._index, self.made)
+        parts = self.detail_log.take(call, request.details)
         with self._lock:
             if request.defaults and name in self._lacking_defaults:
                 self._lacking_defaults.remove(name)
                 index.add_defaults(call, self.secrets.scrub(freeze_argument(request.defaults)))
-            entry, has_same_ids = index.match(actual) or (self._miss(index, actual), False)
+            entry, has_same_ids = index.match(actual, parts.get("headers")) or (
+                self._miss(index, actual),
+                False,
+            )
             entry.is_used = True
             made.append(Made(self._positions[id(entry.call)], place, moments.mark(call.spawn_path)))
-        parts = self.detail_log.take(call, request.details)
         if outer:
             self._inner_details.append((outer, entry.call, parts))
         else:

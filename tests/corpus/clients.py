@@ -1,4 +1,4 @@
-"""Errors, tracebacks, cookies and uploads of HTTP clients, and apps made for LangGraph's server."""
+"""Errors, tracebacks, cookies and uploads of HTTP clients."""
 
 from tests.corpus.app import App, Edit
 
@@ -305,6 +305,18 @@ s3_transfers = App(
     needs=("boto3",),
 )
 
+equal_but_for_a_header = App(
+    """
+    import httpx
+
+    def work(state):
+        for action in ("approve", "charge"):
+            httpx.post(URL + "/info", headers={"X-Action": action})
+        return {}
+    """,
+    wrong={"swapped": Edit('"approve", "charge"', '"charge", "approve"', "diverged")},
+)
+
 aiohttp_middleware = App(
     """
     import aiohttp
@@ -329,7 +341,7 @@ aiohttp_middleware = App(
             return {"out": await (await session.get(URL + "/busy")).text(), "log": log}
     """,
     needs=("aiohttp",),
-    wrong={"other_path": Edit('"/moved"', '"/gbk"', NOT_RECORDED)},
+    wrong={"other_path": Edit('"/moved"', '"/info"', NOT_RECORDED)},
 )
 
 aiohttp_uploads = App(
