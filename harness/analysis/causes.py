@@ -34,11 +34,15 @@ def where_hidden(
     """The first node at which the runs would differ without the rule."""
     others = [other.rule for other in uses if other is not use]
     if use.hid_from_candidate or reference.recorded is None:
-        options = CompareOptions(others, port=port, with_tokens=reference.baseline is not None)
+        options = CompareOptions(
+            others, port=port, without_modes=() if reference.baseline else reference.modes_unlike_live
+        )
         comparison = Comparison(reference.trace, candidate, options)
     else:
         comparison = Comparison(
-            reference.recorded, reference.trace, CompareOptions(others, with_tokens=False)
+            reference.recorded,
+            reference.trace,
+            CompareOptions(others, without_modes=reference.modes_unlike_live),
         )
     mismatch = comparison.first_mismatch()
     return mismatch.place.node if mismatch else None

@@ -26,6 +26,7 @@ from harness.capture.bodies.reruns import Rerun, change_between
 from harness.capture.call_sites import Site, advice
 from harness.capture.callbacks.repeating import Repeater, Told, rebuilt
 from harness.capture.callbacks.scope import scope_of
+from harness.capture.details.credentials import credential_among
 from harness.capture.details.log import Parts
 from harness.capture.errors import freeze_error, thaw_error
 from harness.capture.matching import CallIndex, MatchableCall
@@ -138,12 +139,7 @@ class Player(Tape):
             if call.finished or call.chunks
         ]
         reruns = (problem for rerun in self._reruns.values() for problem in rerun.problems(self._comparable))
-        inner = (
-            rerun.explained(problem)
-            for rerun, call, parts in self._inner_details
-            for problem in self.detail_log.differences(call, parts, rerun.recorded.place)
-        )
-        return [*self._problems, *inner, *reruns, *unused]
+        return [*self._problems, *self._in_inner_details(), *reruns, *unused]
 
     def details(self) -> tuple[list[Detail], list[SentSecret]]:
         return self.detail_log.for_the_trace(self.calls, self._details)
@@ -258,6 +254,14 @@ class Player(Tape):
         rerun = next(reversed(_running.get()), None)
         self._problems.append(rerun.explained(problem) if rerun else problem)
 
+    def _in_inner_details(self) -> Iterator[Problem]:
+        for rerun, call, parts in self._inner_details:
+            yield from map(rerun.explained, self.detail_log.differences(call, parts, rerun.recorded.place))
+            if path := credential_among(parts, rerun.new_texts, self.secrets):
+                yield rerun.unverified(
+                    f"the secret that {named(call)} gets at {path} is not in the original's code"
+                )
+
     def _comparable(self, content: Frozen) -> Frozen:
         return self._mask(self.secrets.scrub(content))
 
@@ -289,6 +293,10 @@ class Player(Tape):
         )
         running.asked, body = recorded.asked, recorded.body or Body()
         rerun = Rerun(recorded, running, request, change, self._index_of(body.calls))
+        if outer := next(reversed(_running.get()), None):
+            rerun.new_texts = outer.new_texts
+        elif expected := self._options.expected_bodies.get(self._positions[id(recorded)]):
+            rerun.new_texts = fingerprint(request.body).new_texts(expected, body.unsteady)
         if reason := body.cannot_run or (None if request.can_run else "its class is another framework's"):
             self._fail(rerun.unverified(reason))
         self._reruns[id(running)] = rerun

@@ -120,7 +120,7 @@ def judge(
         options.rules,
         {*_chosen_ids(reference), *options.given_ids},
         options.port,
-        reference.baseline is not None,
+        () if reference.baseline else reference.modes_unlike_live,
     )
     status, found = _fault_before_comparing(run, options) or _compared(
         reference, run, reruns or {}, options, compared
@@ -165,7 +165,7 @@ def _judge_baseline(
     # An import that fails on a call that is not in the recording is stale instead.
     if run.bad_input and all(problem.kind == "unused" for problem in run.problems):
         return Verdict(Status.UNREADABLE, Finding(run.bad_input))
-    compared = CompareOptions(options.rules, with_tokens=False)
+    compared = CompareOptions(options.rules, without_modes=reference.modes_unlike_live)
     if finding := first_finding(reference.trace, run, compared):
         noise = noise_in(reference.trace, run, compared, reference.calls, again)
         return Verdict(Status.STALE, finding, noise=noise)

@@ -33,7 +33,7 @@ class CompareOptions:
     rules: Sequence[Rule] = ()
     kept_ids: Collection[str] = ()  # compared as they are written; all others are matched one to one
     port: Port = field(default_factory=Port)
-    with_tokens: bool = True  # False against a live run
+    without_modes: tuple[str, ...] = ()  # of streams; a live run and a replay differ in some
 
 
 EXACT = CompareOptions()
@@ -137,7 +137,7 @@ def _paired(expected: Trace, actual: Trace, options: CompareOptions) -> tuple[li
     left, right = (
         [
             point
-            for point in Points(trace, with_tokens=options.with_tokens, is_renamed=bool(port.nodes)).all()
+            for point in Points(trace, without_modes=options.without_modes, is_renamed=bool(port.nodes)).all()
             if _is_settled(point, expected) and not (has_left and _is_left(point, expected, actual))
         ]
         for trace in (expected, actual)

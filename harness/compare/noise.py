@@ -176,7 +176,12 @@ def rule_uses(
     """For a candidate at parity: what each rule was needed for."""
     rules, noise = options.rules, list[Rule]()
     if reference.recorded and reference.baseline:
-        noise = _needed(rules, _agree(reference.recorded, reference.trace, CompareOptions(with_tokens=False)))
+        noise = _needed(
+            rules,
+            _agree(
+                reference.recorded, reference.trace, CompareOptions(without_modes=reference.modes_unlike_live)
+            ),
+        )
     agree = _agree(reference.trace, candidate, options)
     ported = _needed(rules, lambda rest: agree(rest) and details.first_finding(rest) is None)
     noise += _needed(rules, lambda rest: details.unsteady(rest) == details.unsteady(rules))

@@ -36,9 +36,11 @@ class Point(NamedTuple):
 class Points:
     """The points of one trace."""
 
-    def __init__(self, trace: Trace, *, with_tokens: bool = True, is_renamed: bool = False) -> None:
+    def __init__(
+        self, trace: Trace, *, without_modes: tuple[str, ...] = (), is_renamed: bool = False
+    ) -> None:
         self._trace = trace
-        self._with_tokens = with_tokens
+        self._without_modes = without_modes
         self._is_renamed = is_renamed
         # When parallel tasks all fail, the error that ends the run is whichever came first.
         self.concurrent_errors = [
@@ -121,7 +123,7 @@ class Points:
             )
 
     def _stream(self, end: Place, run: Run, prefix: str, keys: set[str]) -> Iterator[Point]:
-        streamed = by_node_and_mode(run, keys, with_tokens=self._with_tokens)
+        streamed = by_node_and_mode(run, keys, without_modes=self._without_modes)
         yield Point(
             end, "stream", [f"{mode} of {node}" if node else mode for node, mode in streamed], "shape"
         )

@@ -44,6 +44,14 @@ class Reference:
         """Whether the recording is new enough to tell what code gave its answers."""
         return self.recording is not None and self.recording.version >= FIRST_WITH_BODIES
 
+    @property
+    def modes_unlike_live(self) -> tuple[str, ...]:
+        """The stream modes in which a replay may lack what a skipped body gave the live run.
+
+        A chain's pieces and a tool's partial output reach their readers past the callbacks that it repeats.
+        """
+        return ("callbacks", "tools") if self.has_bodies else ("callbacks", "tools", "messages")
+
     def expected_bodies(self, *, is_same_code: bool = False) -> dict[int, dict[str, str] | None]:
         """By the position of a call: the fingerprint with which a replay may skip its body.
 

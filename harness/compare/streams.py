@@ -13,7 +13,6 @@ from harness.formats.trace import NESTING, Event, Run, with_nested
 from harness.values.frozen import Digests, Frozen
 from harness.values.ids import canonical, ids_in
 
-# A replayed tool does not call the models that it called live, so these differ from the recorded ones.
 _FROM_INSIDE_CALLS = ("messages", "callbacks", "tools")
 _WITHOUT_A_NODE = ("custom", "tools")  # the order of custom events within each task is in its `emits`
 _WRITES = ("updates", "task ends")
@@ -22,14 +21,14 @@ NodeAndMode = tuple[str, str]
 
 
 def by_node_and_mode(
-    run: Run, message_keys: set[str], *, with_tokens: bool
+    run: Run, message_keys: set[str], *, without_modes: tuple[str, ...]
 ) -> dict[NodeAndMode, list[Frozen]]:
     if not run.events:
         return {}
     repeated, unsettled = _repeated_in_a_step(run), _cut_short(run)
     grouped: dict[NodeAndMode, dict[int, list[Frozen]]] = {}
     for position, event in enumerate(run.events):
-        if (with_tokens or not event.mode.startswith(_FROM_INSIDE_CALLS)) and not _is_under(event, unsettled):
+        if not event.mode.startswith(without_modes) and not _is_under(event, unsettled):
             by_group = grouped.setdefault((NESTING.join(event.nodes), event.mode), {})
             data = as_written(event.data, message_keys) if event.mode in _WRITES else event.data
             by_group.setdefault(-position if event.group is None else event.group, []).append(data)

@@ -6,14 +6,18 @@ task has the runs that its node started. Every value in it is frozen.
 
 from __future__ import annotations
 
+import dataclasses
+import json
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TypeAlias
 
+from harness.errors import BadInput
 from harness.formats import storage
 from harness.formats.storage import stored_as
-from harness.values.frozen import Frozen
+from harness.values.frozen import Digests, Frozen
 
 VERSION = 3
 
@@ -30,6 +34,7 @@ ANY_NODE = "?"  # the target of a router that does not list its targets
 # The way down that tree: the indexes of a run, a step and a task, repeated for each nested graph. It may stop
 # at any level. Addresses sort in the order of the trace.
 Address: TypeAlias = list[int]
+_Repeat = tuple[str, Address, int | None, str | None, str | None]
 
 
 @dataclass
@@ -187,6 +192,8 @@ class Detail:
     is_ordered: bool = True  # False if concurrent code decides the order of its lines or items
     is_absent: bool = False  # in `Trace.unsteady`: the replay did not have it
     is_unknown: bool = False  # this run cannot show it, as a model of another framework cannot its fields
+    # Only in a file: the key and place, as JSON, of each later detail that is otherwise the same.
+    repeats: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -245,8 +252,37 @@ def with_nested(prefix: str, runs: list[Run]) -> Iterator[tuple[str, Run]]:
 
 
 def load(path: Path) -> Trace:
-    return storage.load(path, "trace", VERSION, Trace)
+    trace = storage.load(path, "trace", VERSION, Trace)
+    try:
+        trace.details = trace.details and [one for detail in trace.details for one in _with_repeats(detail)]
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"{path}: damaged: a detail's repeats are malformed") from error
+    return trace
 
 
 def dumps(trace: Trace) -> str:
-    return storage.dumps("trace", VERSION, storage.plain(trace))
+    folded = dataclasses.replace(trace, details=trace.details and _folded(trace.details))
+    return storage.dumps("trace", VERSION, storage.plain(folded))
+
+
+def _folded(details: list[Detail]) -> list[Detail]:
+    """A long conversation's calls all have the same details. Those that share a key keep their order."""
+    counts, digests = Counter((detail.part, detail.key) for detail in details), Digests()
+    folded: dict[object, Detail] = {}
+    for position, detail in enumerate(details):
+        alike = (detail.part, detail.summary, digests.of(detail.value), detail.is_ordered, detail.is_unknown)
+        key = alike if counts[detail.part, detail.key] == 1 else position
+        if key in folded:
+            place = detail.place
+            repeat = [detail.key, place.address, place.step, place.node, place.task]
+            folded[key].repeats.append(json.dumps(repeat, ensure_ascii=False, separators=(",", ":")))
+        else:
+            folded[key] = dataclasses.replace(detail, repeats=[])
+    return list(folded.values())
+
+
+def _with_repeats(detail: Detail) -> Iterator[Detail]:
+    yield dataclasses.replace(detail, repeats=[])
+    for repeat in detail.repeats:
+        key, address, step, node, task = storage.adapter(_Repeat).validate_python(json.loads(repeat))
+        yield dataclasses.replace(detail, key=key, place=Place(address, step, node, task), repeats=[])

@@ -118,6 +118,11 @@ messages_mode = App(
         return [[chunk.content, about["langgraph_node"]] async for chunk, about in stream]
     """,
     target="main",
+    wrong={
+        "not_streamed": Edit(
+            'stream_mode="messages")', 'stream_mode="messages", config={"tags": ["nostream"]})', "messages"
+        )
+    },
 )
 
 events = App(

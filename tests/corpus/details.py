@@ -89,6 +89,28 @@ headers_inside_a_tool = App(
     harmless={"rewritten": Edit('{"cents": cents}', "dict(cents=cents)")},
 )
 
+key_in_a_tools_code = App(
+    """
+    import httpx
+
+    KEY = "in-code-1234"
+
+    @tool
+    def pay(cents: int) -> str:
+        \"""Pay.\"""
+        sent = {"X-Api-Key": KEY, "Authorization": "Bearer inline-5678"}
+        return httpx.post(URL + "/info", json={"cents": cents}, headers=sent).text
+
+    def work(state):
+        return {"out": pay.invoke({"cents": 5})}
+    """,
+    wrong={
+        "constant": Edit("in-code-1234", "in-code-4321", "at headers.x-api-key", needs_baseline=True),
+        "inline": Edit("inline-5678", "inline-8765", "at headers.authorization", needs_baseline=True),
+    },
+    harmless={"rewritten": Edit('{"cents": cents}', "dict(cents=cents)")},
+)
+
 embedder = App(
     """
     from langchain_openai import OpenAIEmbeddings

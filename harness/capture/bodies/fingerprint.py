@@ -94,6 +94,7 @@ _ENVIRONMENT = {"environ", "getenv"}
 _ADDRESS = re.compile(r" at 0x\w+")
 _MANY_ITEMS = 50  # plain data beyond this is one part
 _LIBRARY_DEPTH = 5  # reaches the host in a client's pool's settings
+_LITERALS = "its literals"
 _MOST_LOCAL = 3000  # parts; after that, only the app's own things are followed
 
 
@@ -102,6 +103,7 @@ class Fingerprint(NamedTuple):
     local: set[str]
     texts: dict[str, bytes]  # of the parts that are data, to tell later whether they hold a secret
     handlers: dict[str, object]  # the callback handlers on the way, by the names of their parts
+    literals: set[bytes]  # the texts in its code
 
     def with_files(self, names: Iterable[str]) -> Fingerprint:
         """With a part for each of these files of the app's that is here."""
@@ -112,6 +114,15 @@ class Fingerprint(NamedTuple):
                 if not files.may_be_stored(name, content):
                     self.local.add(part)
         return self
+
+    def new_texts(self, expected: Mapping[str, str], unsteady: Iterable[str]) -> list[bytes]:
+        """Its literals and data that the other lacks. Only a replay's fingerprint can tell."""
+        if _LITERALS not in expected:
+            return []
+        known = {*expected.values(), *expected[_LITERALS].split()}
+        noise = set(map(without_scopes, unsteady))
+        data = (text for name, text in self.texts.items() if without_scopes(name) not in noise)
+        return [text for text in (*self.literals, *data) if digest(text) not in known]
 
     def storable(self, private: Collection[str]) -> dict[str, str]:
         """The parts that hold on any machine, and none of the `private` values."""
@@ -133,7 +144,15 @@ def fingerprint(roots: Mapping[str, object]) -> Fingerprint:
     for name, root in roots.items():
         walk.follow(name, root, 0)
     walk.run()
-    return Fingerprint(walk.parts, walk.local, walk.texts, walk.handlers)
+    if walk.parts:
+        walk.parts[_LITERALS] = " ".join(sorted(map(digest, walk.literals)))
+        walk.local.add(_LITERALS)
+    return Fingerprint(walk.parts, walk.local, walk.texts, walk.handlers, walk.literals)
+
+
+def without_scopes(name: str) -> str:
+    """A part's name as it is whatever the code on the way."""
+    return re.sub(r"#\w{4}'*", "", name)
 
 
 def is_app_class(cls: type) -> bool:
@@ -157,6 +176,7 @@ class _Walk:
         self.parts: dict[str, str] = {}
         self.local: set[str] = set()
         self.texts: dict[str, bytes] = {}
+        self.literals: set[bytes] = set()
         self.handlers: dict[str, object] = {}
         self._waiting: collections.deque[tuple[str, object, int]] = collections.deque()
         self._seen: dict[int, tuple[object, str, int]] = {}  # by id: the object, its part and its depth
@@ -338,6 +358,7 @@ class _Walk:
 
     def _scope(self, name: str, code: Source) -> str:
         """What the names of a function's or a class's own parts begin with. Closures share their code."""
+        self.literals.update(map(self._text_of, code.texts))
         scope = f"{name}#{code.digest[:4]}"
         self._scopes[scope] += 1
         return scope + "'" * (self._scopes[scope] - 1)

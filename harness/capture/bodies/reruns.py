@@ -12,11 +12,11 @@ but it is no parity either: its entry is `unverified`.
 from __future__ import annotations
 
 import dataclasses
-import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from harness.capture.bodies import files
+from harness.capture.bodies.fingerprint import without_scopes
 from harness.capture.matching import CallIndex
 from harness.capture.tape import Request
 from harness.formats import storage
@@ -27,7 +27,6 @@ from harness.values.frozen import Digests, Frozen
 from harness.values.ids import canonical
 
 _NO_INNER_CALLS = "the recording does not hold the calls inside it"
-_SCOPE = re.compile(r"#\w{4}'*")
 
 
 @dataclass
@@ -40,6 +39,7 @@ class Rerun:
     change: str  # what differs in its fingerprint
     index: CallIndex  # of the calls that were recorded inside it
     made: list[Made] = field(default_factory=list)
+    new_texts: list[bytes] = field(default_factory=list)  # in its code and data, which the original lacks
 
     def explained(self, problem: Problem) -> Problem:
         """An entry for the ledger that arose inside the body."""
@@ -105,7 +105,7 @@ def change_between(expected: Mapping[str, str], actual: Mapping[str, str]) -> st
             if actual.get(name, part) != part:  # a file that this machine lacks is no edit
                 return f"in {name}"
         elif actual.get(name) != part:
-            return "in its code" if name == "body" else f"at {_SCOPE.sub('', name).removesuffix(':source')}"
+            return "in its code" if name == "body" else f"at {without_scopes(name).removesuffix(':source')}"
     return None
 
 

@@ -31,6 +31,22 @@ def is_credential(value: Frozen) -> bool:
     return kind_of(value) == "credential"
 
 
+def credential_among(details: Frozen, texts: list[bytes], secrets: Secrets, path: str = "") -> str | None:
+    """The path of the first credential that comes from no variable, and that one of these texts holds."""
+    if is_credential(details):
+        if label_of(details["secret"], secrets, lambda _: False)[0] != UNNAMED:
+            return None
+        secret = details["secret"].encode(errors="backslashreplace")
+        word = re.compile(rb"(?<!\w)%b(?!\w)" % re.escape(secret))
+        return path.removeprefix(".") if any(map(word.search, texts)) else None
+    if not (texts and isinstance(details, (dict, list))):
+        return None
+    items = details.items() if isinstance(details, dict) else enumerate(details)
+    return next(
+        filter(None, (credential_among(held, texts, secrets, f"{path}.{name}") for name, held in items)), None
+    )
+
+
 def may_be_secret(name: str, text: str) -> bool:
     """It errs towards yes, since a credential is still compared with the baseline's."""
     if names_a_secret(name) or _SOUNDS_SECRET.search(name) or _URL_WITH_A_LOGIN.search(text):
