@@ -160,3 +160,44 @@ own_model_with_tokens = App(
         return {"out": [Tokens.heard, counted.usage_metadata["m"]]}
     """,
 )
+
+agent_with_parallel_tools = App(
+    MODEL
+    + """
+    from langchain.agents import create_agent
+    from langchain_core.runnables import RunnableConfig
+    from langgraph.checkpoint.memory import InMemorySaver
+
+    class Planner(FakeMessagesListChatModel):
+        def bind_tools(self, tools, **_):
+            return self
+
+    @tool
+    def look_up(topic: str, config: RunnableConfig) -> str:
+        \"""Look up.\"""
+        return FakeListChatModel(responses=[topic * 2]).invoke(topic, config).content
+
+    calls = [{"name": "look_up", "args": {"topic": topic}, "id": topic} for topic in ("tea", "rice")]
+    planner = Planner(responses=[AIMessage("", tool_calls=calls), answer])
+
+    async def main(given):
+        agent = create_agent(planner, [look_up], name="buyer", checkpointer=InMemorySaver())
+        config = {"tags": ["shop"], "configurable": {"thread_id": "1", "user": "ann"}}
+        config["callbacks"] = [counter := UsageMetadataCallbackHandler()]
+        stream = agent.astream({"messages": "hi"}, config, stream_mode="messages")
+        return sorted([chunk.content async for chunk, _ in stream]), counter.usage_metadata
+    """,
+    target="main",
+    needs=("langchain",),
+    wrong={"no_tag": Edit('"tags": ["shop"], ', "", "config.tags")},
+)
+
+chain_streamed_inside_a_tool = App(
+    INNER_STREAM.replace("await writer.ainvoke(text)", '"".join([one async for one in writer.astream(text)])')
+    + """
+    async def main(given):
+        heard = chain(work).compile().astream_events(given)
+        return [one["data"]["chunk"].content async for one in heard if one["event"] == "on_chat_model_stream"]
+    """,
+    target="main",
+)

@@ -211,3 +211,21 @@ tool_config = App(
         "object": Edit("Prices(2)", "Prices(3)", "returns something else"),
     },
 )
+
+session = App(
+    """
+    import aiohttp
+
+    async def work(state):
+        async with aiohttp.ClientSession(cookie_jar=aiohttp.CookieJar(unsafe=True)) as client:
+            await client.get(URL + "/quote")
+            token = (await (await client.post(URL + "/login")).json())["access_token"]
+            await client.post(URL + "/info", json={"cents": 5}, headers={"Authorization": f"Bearer {token}"})
+        return {}
+    """,
+    needs=("aiohttp",),
+    wrong={
+        "no_cookies": Edit("aiohttp.CookieJar(unsafe=True)", "aiohttp.DummyCookieJar()", "headers.cookie"),
+        "other_token": Edit("{token}", "expired-1234", "headers.authorization"),
+    },
+)

@@ -108,6 +108,8 @@ def describe(run: Started | None, config: Mapping[str, Any]) -> Frozen:
     )
     # Which of `configurable` is copied into the metadata depends on the release.
     own = {key: held for key, held in own_entries(metadata).items() if configurable.get(key, run) is not held}
+    if isinstance(copied := own.get("tags"), list) and all(tag in tags for tag in copied):
+        del own["tags"]  # the `messages` stream mode has put them there
     return {
         "callbacks": dict(Counter(sorted(type(one).__name__ for one in handlers if not is_an_engines(one)))),
         "tags": sorted({str(tag) for tag in tags if not str(tag).startswith(ENGINE_TAGS)}),
