@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 import httpx
 import pytest
 from hypothesis import strategies as st
-from langchain_core.embeddings import DeterministicFakeEmbedding
+from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.tools import tool
 from langgraph.graph import START, StateGraph
@@ -60,8 +60,16 @@ def asking(prompt):
     return lambda: FakeListChatModel(responses=["Thanks"]).invoke(prompt)
 
 
+class Flat(Embeddings):
+    def embed_query(self, text):
+        return [0.0]
+
+    def embed_documents(self, texts):
+        return [[0.0] for _ in texts]
+
+
 def embedding(text):
-    return lambda: DeterministicFakeEmbedding(size=2).embed_query(text)
+    return lambda: Flat().embed_query(text)
 
 
 def in_turn():
