@@ -22,6 +22,7 @@ from harness.compare.steady import misfit
 from harness.formats.port import Port
 from harness.formats.rules import Masks, Rule
 from harness.formats.trace import Detail, Trace
+from harness.secrets.marks import OPENING
 from harness.values.differences import MISSING, Difference, spell
 from harness.values.frozen import Digests, Frozen, map_text
 from harness.values.ids import UUID, canonical, ids_in
@@ -122,10 +123,22 @@ def changed_in(replay: Trace, live: Trace) -> list[Detail]:
         dataclasses.replace(ours[name], value=None, is_absent=True) for name in ours if name not in theirs
     ]
     return gone + [
-        detail
+        _without_unmarked_secrets(detail, ours.get(name))
         for name, detail in theirs.items()
         if name not in ours or digests.of(detail.value) != digests.of(ours[name].value)
     ]
+
+
+def _without_unmarked_secrets(replayed: Detail, live: Detail | None) -> Detail:
+    """A replay may not know a secret that the live run saw in use inside a call. Then no new word is kept."""
+    known = repr(live and live.value)
+    if repr(replayed.value).count(OPENING) >= known.count(OPENING):
+        return replayed
+
+    def blanked(text: str) -> str:
+        return re.sub(r"\S+", lambda word: word[0] if word[0] in known else "x", text)
+
+    return dataclasses.replace(replayed, value=map_text(replayed.value, blanked))
 
 
 def _samples(reference: Reference) -> list[tuple[list[Detail], Trace]]:

@@ -17,7 +17,7 @@ from harness.compare.points import AFTER
 from harness.formats.port import Port
 from harness.formats.trace import THREADS, Detail, FileState, Place, Run, Trace, Written, nested_prefix
 from harness.formats.workflow_trace import AGNO, EXPORTED, is_hand_written
-from harness.values.frozen import Frozen, map_text
+from harness.values.frozen import Digests, Frozen, map_text
 
 # Rules name these, so they are unlike any usual key of a state.
 _FILES, _ROWS, _STDOUT = "written_files", "written_rows", "stdout"
@@ -27,6 +27,7 @@ _SUMMARIES = {
     _STDOUT: "something else is printed",
 }
 _OUTSIDE = Place([AFTER])
+_NOT_IN_TEXT = re.compile(r"[\x00-\x06\x0e-\x1a]")
 _FOLDER = {"kind": "folder"}
 
 
@@ -44,14 +45,25 @@ def details_in(trace: Trace) -> list[Detail]:
         *((_ROWS, task, made) for task, made in rows.items()),
         *((_STDOUT, task, text) for task, text in written.printed.items()),
     ]
+    # The app may print an error that it has caught, and each engine words its own.
+    errors = [run.error for _, run in trace.all_runs() if isinstance(run.error, dict)]
+    for wording in filter(None, {error.get("engine_says") for error in errors}):
+        found = [(part, key, _without(wording, value)) for part, key, value in found]
     own = [Detail(key, part, _SUMMARIES[part], _OUTSIDE, value) for part, key, value in found]
     return [*(trace.details or ()), *own]
+
+
+def _without(wording: str, value: Frozen) -> Frozen:
+    escaped, mark = repr(wording)[1:-1], "<the engine's words>"
+    return map_text(value, lambda text: text.replace(wording, mark).replace(escaped, mark))
 
 
 def _content(file: FileState) -> Frozen:
     if file.kind != "file":
         return {"kind": file.kind} | ({"to": file.text} if file.text else {})
-    content = {"digest": file.digest} if file.digest else file.text
+    content: Frozen = {"digest": file.digest} if file.digest else file.text
+    if file.text and _NOT_IN_TEXT.search(file.text):  # it has no lines or words, so it is steady or not
+        content = {"digest": Digests().of(file.text)}
     return {"appended": content} if file.is_appended else content
 
 

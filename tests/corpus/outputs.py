@@ -241,3 +241,52 @@ inner_thread = App(
     """,
     wrong={"one_for_all": Edit('"notes-" + state["q"]', '"notes"', THREADS)},
 )
+
+archives = App(
+    """
+    import gzip, pickle, secrets, zipfile
+    LOG = open("open.log", "w")
+    def work(state):
+        LOG.write("started\\n")
+        with zipfile.ZipFile("sheet.xlsx", "w", zipfile.ZIP_DEFLATED) as sheet:
+            sheet.writestr("cells.xml", "<c>500</c>")
+        Path("dump.gz").write_bytes(gzip.compress(b"all rows"))
+        Path("cache.bin").write_bytes(bytes(8) + os.urandom(200))
+        return {}
+    """,
+    wrong={
+        "other_cell": Edit("500", "501", FILES),
+        "other_dump": Edit("all rows", "no rows", FILES),
+        "not_flushed_yet": Edit("started", "stopped", FILES),
+    },
+)
+
+prints_what_the_engine_gives = App(
+    """
+    import traceback
+    from langgraph.checkpoint.memory import InMemorySaver
+    from langgraph.types import Command, interrupt
+    def ask(state):
+        print("asking", object())
+        return {"out": interrupt("sure?")}
+    def fail(state):
+        raise ValueError("no stock")
+    def spin(state):
+        return {}
+    def main(given):
+        graph, config = chain(ask, fail).compile(InMemorySaver()), {"configurable": {"thread_id": "1"}}
+        print(graph.invoke(given, config))
+        print(graph.get_state(config))
+        try:
+            graph.invoke(Command(resume="yes"), config)
+        except ValueError:
+            print(traceback.format_exc())
+        try:
+            chain(spin).add_edge("spin", "spin").compile().invoke(given, {"recursion_limit": 2})
+        except RecursionError as error:
+            print("gave up:", error)
+    """,
+    target="main",
+    wrong={"other_excuse": Edit("gave up:", "done:", PRINTED)},
+    harmless={"moved": Edit("import traceback", "\n\nimport traceback")},
+)

@@ -15,7 +15,7 @@ from harness.capture.network import Guard
 from harness.capture.player import Player, PlayerListener, blocked
 from harness.capture.programs import Programs
 from harness.capture.recorder import Recorder
-from harness.capture.storage import file_states, native_libraries, statements
+from harness.capture.storage import contents, file_states, native_libraries, statements
 from harness.capture.storage.file_reads import FileReads
 from harness.capture.storage.file_states import LARGEST_TOTAL, StoredPaths
 from harness.capture.storage.file_writes import FileWrites
@@ -169,7 +169,10 @@ def _written(
     home: str | None,
 ) -> Written:
     """`home` is the folder of the target's module."""
-    portable, printed, room = TextMap(names.in_text).of, stdout.by_task(), LARGEST_TOTAL
+    portable = TextMap(lambda text: names.in_text(contents.without_internals(text))).of
+    printed, room = stdout.by_task(), LARGEST_TOTAL
+    if files.has_writes():
+        contents.flush_open_files()
     # The statements show what happens to a database. A saver's file is made only where that saver connects.
     opened = set(map(names.stored, databases.files))
     states = [one for one in files.written() if one.kind != "file" or one.path not in opened]

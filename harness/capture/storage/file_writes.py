@@ -20,7 +20,7 @@ from typing import Any, Literal
 
 from harness.capture import bodies
 from harness.capture.call_sites import Site
-from harness.capture.storage import file_states
+from harness.capture.storage import contents, file_states
 from harness.capture.storage.file_states import LARGEST_FILE, LARGEST_TOTAL, StoredPaths
 from harness.capture.tape import Tape
 from harness.formats.recording import Call, is_work_of, skipped_call
@@ -114,6 +114,9 @@ class FileWrites(file_calls.FileListener):
                 states.append(state)
         return states
 
+    def has_writes(self) -> bool:
+        return any(event.use in WRITES for event in self._events.copy())
+
     def logs(self) -> list[str]:
         paths = {event.path for event in self._events.copy() if event.use is FileUse.APPEND}
         return sorted(map(self._names.stored, paths))
@@ -185,6 +188,7 @@ def _describe_written(state: FileState, path: str, start: int, room: int) -> int
     ):
         file.seek(start)
         content = file.read(LARGEST_FILE + 1)
+        content = contents.unpacked(content) if len(content) <= LARGEST_FILE else content
         if len(content) <= room and not file_states.why_not_stored(content):
             state.text, state.charset = file_states.as_text(content)
             return len(content)
