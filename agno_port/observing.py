@@ -43,6 +43,7 @@ REDUCING_MODULE: str = channels.__name__  # it calls reducers
 BUILDING_STATE: tuple[str, str] = (Reader.read.__module__, Reader.read.__name__)
 # Those that `port` needs. They import LangGraph, so they load on first use, unless a tool loads them ahead.
 PORTING_MODULES = ("agno_port.bridges.langgraph.porting", "agno_port.bridges.langgraph.savers")
+SQLITE_SAVER_MODULE = "agno_port.checkpoint.sqlite"  # which also loads on first use
 FUNCTION_TOOL_MODULE = "agno_port.agents.function_tool"  # which `wrap_function_tools` imports
 
 Wrap = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -228,6 +229,11 @@ class SharedMemory:
     def clear(self) -> None:
         for thread in self.backend.threads():
             self.backend.delete(thread)
+
+
+def saver_base() -> type:
+    """The class of all our savers. Each way to delete a thread goes through its `prune`."""
+    return savers.LogSaver
 
 
 def keep_savers_in(memory: SharedMemory) -> Undo:

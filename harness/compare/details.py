@@ -42,10 +42,8 @@ class Details:
 
     def __init__(self, reference: Reference, candidate: Trace, port: Port) -> None:
         self._reference = reference
-        sides = []
-        if samples := _samples(reference):
-            layout = Layout(reference.trace, candidate, port)
-            sides = [_Sample(_by_name(layout.merged(details)), trace) for details, trace in samples]
+        layout = Layout(reference.trace, candidate, port)
+        if sides := _samples(reference, layout):
             sides.append(_Sample(_by_name(layout.of_candidate(details_in(candidate))), candidate))
         digests = Digests()
         unknown = {(detail.part, detail.key) for detail in candidate.details or () if detail.is_unknown}
@@ -53,8 +51,7 @@ class Details:
         self._names = [
             name
             for name in dict.fromkeys(name for side in sides for name in side.details)
-            if name not in unknown
-            and len({name in side.details and digests.of(side.details[name].value) for side in sides}) > 1
+            if name not in unknown and not _is_alike(name, sides, digests)
         ]
         self._details = {name: detail for side in reversed(sides) for name, detail in side.details.items()}
         self._names = [
@@ -141,16 +138,30 @@ def _without_unmarked_secrets(replayed: Detail, live: Detail | None) -> Detail:
     return dataclasses.replace(replayed, value=map_text(replayed.value, blanked))
 
 
-def _samples(reference: Reference) -> list[tuple[list[Detail], Trace]]:
+def _samples(reference: Reference, layout: Layout) -> list[_Sample]:
     """The reference's own comes first. An old trace gives none, since it does not tell what is steady."""
-    live = reference.recorded if reference.recorded and reference.recorded.details is not None else None
-    if reference.baseline:
-        traces = [reference.baseline.trace, *(one.trace for one in reference.further_baselines), live]
-        return [(details_in(trace), trace) for trace in traces if trace]
-    if live is None:
-        return []
-    replayed = _by_name(first := details_in(live)) | _by_name(live.unsteady)
-    return [(first, live), ([detail for detail in replayed.values() if not detail.is_absent], live)]
+
+    def sample(trace: Trace, details: Iterable[Detail] | None = None) -> _Sample:
+        return _Sample(_by_name(layout.merged(details_in(trace) if details is None else details)), trace)
+
+    baselines = [sample(one.trace) for one in (reference.baseline, *reference.further_baselines) if one]
+    if (trace := reference.recorded) is None or trace.details is None:
+        return baselines
+    again = _by_name(details_in(trace)) | _by_name(trace.unsteady)
+    live, replay = sample(trace), sample(trace, (one for one in again.values() if not one.is_absent))
+    if not baselines:
+        return [live, replay]
+    # What was steady then and is otherwise now has been edited, which must not pass for noise.
+    digests, then = Digests(), dict(baselines[0].details)
+    for name in live.details | replay.details:
+        if not _is_alike(name, [live, replay], digests):
+            then.pop(name, None)
+            then |= {name: live.details[name]} if name in live.details else {}
+    return [*baselines, _Sample(then, trace)]
+
+
+def _is_alike(name: _Name, sides: list[_Sample], digests: Digests) -> bool:
+    return len({name in side.details and digests.of(side.details[name].value) for side in sides}) == 1
 
 
 def _by_name(details: Iterable[Detail]) -> dict[_Name, Detail]:

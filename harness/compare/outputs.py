@@ -28,6 +28,7 @@ _SUMMARIES = {
 }
 _OUTSIDE = Place([AFTER])
 _NOT_IN_TEXT = re.compile(r"[\x00-\x06\x0e-\x1a]")
+_IN_MEMORY = {"is_durable": False}
 _FOLDER = {"kind": "folder"}
 
 
@@ -86,6 +87,18 @@ class Layout:
         self._places = dict(_tasks(expected.runs, Place([]))) if self._is_by_task else {}
 
     def of_candidate(self, details: list[Detail]) -> list[Detail]:
+        """A port may keep for longer a thread that the original keeps in memory, since nothing is lost."""
+        saved = [one.value for one in self._expected.details or () if one.part == THREADS]
+        return self.merged(
+            dataclasses.replace(one, value=in_memory)
+            if one.part == THREADS
+            and one.value not in saved
+            and (in_memory := one.value | _IN_MEMORY) in saved
+            else one
+            for one in self._at_the_originals_home(details)
+        )
+
+    def _at_the_originals_home(self, details: list[Detail]) -> Iterable[Detail]:
         """A port in a folder of its own keeps beside itself what the original keeps beside itself."""
         ours, theirs = (written.home.split("/") for written in self._written)
         while len(ours) > 1 and len(theirs) > 1 and ours[-1] == theirs[-1]:
@@ -94,12 +107,12 @@ class Layout:
         used = repr([(one.key, one.value) for one in details_in(self._expected) if one.part in _SUMMARIES])
         folder = re.compile(rf"(?<![\w./-]){re.escape(moved)}(?![\w-]|\.\w)")
         if not home or not moved or home == moved or folder.search(used):
-            return self.merged(details)
+            return details
 
         def back(value: Frozen) -> Frozen:
             return map_text(value, lambda text: folder.sub(lambda _: home, text))
 
-        return self.merged(
+        return (
             dataclasses.replace(one, key=back(one.key), value=back(one.value))
             if one.part in _SUMMARIES
             else one

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -29,12 +28,8 @@ def observe(observer: Observer) -> None:
     on_undo(observing.wrap_graph_methods(wraps))
     previous = observing.set_observer(_Probe(observer))
     on_undo(lambda: observing.set_observer(previous))
-    when_imported("agno_port.checkpoint.log.saver", functools.partial(_watch_deletions, observer))
-    when_imported("agno_port.checkpoint.sqlite", _watch_opening)
-
-
-def _watch_deletions(observer: Observer, module: Any) -> None:
-    saved_threads.watch_deletions(observer, module.LogSaver, "prune")  # all other ways lead to it
+    saved_threads.watch_deletions(observer, observing.saver_base(), "prune")
+    when_imported(observing.SQLITE_SAVER_MODULE, _watch_opening)
 
 
 def _watch_opening(module: Any) -> None:

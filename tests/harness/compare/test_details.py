@@ -24,13 +24,13 @@ def run(printed="", headers=None, pay=2, **written):
     return made
 
 
-def checked(live, baseline):
-    return Reference(recording(version=3), live.trace, baseline)
-
-
 def against_recorded(live, baseline):
     stored = dataclasses.replace(live.trace, unsteady=changed_in(baseline.trace, live.trace))
     return Reference(recording(version=3), stored)
+
+
+def checked(live, baseline):
+    return dataclasses.replace(against_recorded(live, baseline), baseline=baseline)
 
 
 both_ways = pytest.mark.parametrize("reference", [checked, against_recorded])
@@ -65,6 +65,12 @@ def test_a_further_baseline_shows_what_was_equal_by_luck():
     original = dataclasses.replace(original, further_baselines=(run("0.0 s: BUY"),))
     assert not verdict_on(original, run("0.2 s: BUY")).finding
     assert verdict_on(original, run("0.2 s: SELL")).finding
+
+
+def test_an_edit_since_the_recording_is_no_noise():
+    edited = dataclasses.replace(checked(run("BUY"), run("BUY")), baseline=run("HOLD"))
+    assert verdict_on(edited, run("HOLD")).remarks == []
+    assert verdict_on(edited, run("SELL")).finding and verdict_on(edited, run("BUY")).finding
 
 
 def test_an_old_trace_leaves_it_to_the_baseline():
