@@ -46,17 +46,8 @@ def details_in(trace: Trace) -> list[Detail]:
         *((_ROWS, task, made) for task, made in rows.items()),
         *((_STDOUT, task, text) for task, text in written.printed.items()),
     ]
-    # The app may print an error that it has caught, and each engine words its own.
-    errors = [run.error for _, run in trace.all_runs() if isinstance(run.error, dict)]
-    for wording in filter(None, {error.get("engine_says") for error in errors}):
-        found = [(part, key, _without(wording, value)) for part, key, value in found]
     own = [Detail(key, part, _SUMMARIES[part], _OUTSIDE, value) for part, key, value in found]
     return [*(trace.details or ()), *own]
-
-
-def _without(wording: str, value: Frozen) -> Frozen:
-    escaped, mark = repr(wording)[1:-1], "<the engine's words>"
-    return map_text(value, lambda text: text.replace(wording, mark).replace(escaped, mark))
 
 
 def _content(file: FileState) -> Frozen:
