@@ -56,8 +56,8 @@ class _Freezing:
     def position_of(self, error: BaseException) -> int:
         if id(error) not in self._positions:
             self._positions[id(error)] = len(self.errors)
-            self.errors.append(stored := {})
-            stored |= self._described(error)
+            self.errors.append({})
+            self.errors[self._positions[id(error)]] = self._described(error)
         return self._positions[id(error)]
 
     def _described(self, error: BaseException) -> dict[str, Frozen]:

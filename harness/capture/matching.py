@@ -86,15 +86,12 @@ class CallIndex:
         for entry in entries:
             self._by_task.setdefault(_task_of(entry.call.place), []).append(entry)
 
-    def match(self, actual: MatchableCall, headers: Frozen = None) -> Match | None:
-        """The unused call that answers it. Equal ones go by task, `headers`, spawn path and order."""
+    def match(self, actual: MatchableCall) -> Match | None:
+        """The unused call that answers it. Equal ones go by task, byte range, spawn path and order."""
         call = actual.call
         own = self._unused(self._of_task(call.place), call)
         own.sort(key=lambda entry: (entry.call.spawn_path != call.spawn_path, _starting_order(entry)))
-        if headers:
-            own.sort(
-                key=lambda entry: -sum(headers.get(name) == held for name, held in entry.call.headers.items())
-            )
+        own.sort(key=lambda entry: entry.call.byte_range != call.byte_range)
         if own and self._differs_only_by_noise(own[0], actual):
             return Match(own[0], has_same_ids=True)
         if found := self._first_equal(own, actual):

@@ -155,6 +155,7 @@ class Player(Tape):
             return Call(request.kind, request.name, outer.running.place, {}, runs_live=True), True
         place, name = self.locate(), self.secrets.scrub(request.name)
         call = Call(request.kind, name, place, request.content, spawn_path=spawn_paths.of(place))
+        call.byte_range = request.byte_range
         actual = MatchableCall(call, self._comparable)
         index, made = (outer.index, outer.made) if outer else (self._index, self.made)
         parts = self.detail_log.take(call, request.details)
@@ -162,7 +163,7 @@ class Player(Tape):
             if request.defaults and name in self._lacking_defaults:
                 self._lacking_defaults.remove(name)
                 index.add_defaults(call, self.secrets.scrub(freeze_argument(request.defaults)))
-            entry, has_same_ids = index.match(actual, parts.get("headers")) or (
+            entry, has_same_ids = index.match(actual) or (
                 self._miss(index, actual),
                 False,
             )

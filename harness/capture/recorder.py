@@ -36,7 +36,7 @@ from harness.formats.trace import Detail, Place
 from harness.patching import threads
 from harness.secrets.scrubber import Secrets
 from harness.values.failures import printed
-from harness.values.frozen import Digests, Frozen
+from harness.values.frozen import Digests
 
 _open_calls: ContextVar[tuple[Call, ...]] = ContextVar("open_calls", default=())
 _without_effects: ContextVar[frozenset[int]] = ContextVar("without_effects", default=frozenset())
@@ -81,27 +81,8 @@ class Recorder(Tape):
         for call, outer in self._calls:
             if (parent := _caller(outer)) and parent.body and call.place is not parent.place:
                 parent.body.calls.append(call)
-        self._tell_apart_by_headers()
         self._mark_what_cannot_run(calls)
         return calls
-
-    def _tell_apart_by_headers(self) -> None:
-        """Equal requests that a pool makes, such as the parts of a download, come in any order."""
-        equal: dict[tuple[str | None, str], list[tuple[Call, Frozen]]] = {}
-        digests = Digests()
-        for call, _ in self._calls:
-            if call.kind == "http" and (parts := self._details.get(id(call))):
-                equal.setdefault((call.place.task, digests.of(call.request)), []).append(
-                    (call, parts["headers"])
-                )
-        for group in equal.values():
-            for call, headers in group:
-                plain = ((name, value) for name, value in headers.items() if isinstance(value, str))
-                call.headers = {
-                    name: value
-                    for name, value in plain
-                    if any(other.get(name) != value for _, other in group)
-                }
 
     def _mark_what_cannot_run(self, calls: list[Call]) -> None:
         for attempt, _, _, outer in self._uses:
@@ -190,6 +171,7 @@ class Recorder(Tape):
             finished=False,
             spawn_path=spawn_paths.of(place),
         )
+        call.byte_range = request.byte_range
         call.span = moments.mark(call.spawn_path)
         if request.body:
             with self.bookkeeping(call):

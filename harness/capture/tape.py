@@ -77,6 +77,7 @@ class Request:
     defaults: dict[str, Any] = field(default_factory=dict)  # of a tool's arguments
     # The function that would answer, and the objects that it works on. Empty if that is all a library's.
     body: dict[str, object] = field(default_factory=dict)
+    byte_range: str = ""  # of an HTTP request
     can_run: bool = True  # False if the seam has no real function to offer
     details: Describe | None = None  # gives all else that reaches the call; a timed round never asks
 

@@ -48,7 +48,7 @@ class Call:
     effects: list[Effect] = field(default_factory=list)
     # Which of its task's threads or asyncio tasks made it. That tells apart equal calls made concurrently.
     spawn_path: list[int | str] = field(default_factory=list, metadata=stored_as("lane"))
-    headers: dict[str, str] = field(default_factory=dict)  # that tell it from equal ones, as `Range` may
+    byte_range: str = ""  # of an HTTP request. A library's pool asks for the parts of a file in any order
     overlaps: bool = False  # another call of its task was under way when it started
     asked: int | None = None  # its rank by first `interrupt`, from 1, if others of its task asked too
     left_after: int | None = None  # the chunks it had given when the graph's reader stopped, if under way

@@ -314,7 +314,7 @@ equal_but_for_a_header = App(
             httpx.post(URL + "/info", headers={"X-Action": action})
         return {}
     """,
-    wrong={"swapped": Edit('"approve", "charge"', '"charge", "approve"', "diverged")},
+    wrong={"swapped": Edit('"approve", "charge"', '"charge", "approve"', "headers")},
 )
 
 aiohttp_middleware = App(
@@ -407,6 +407,39 @@ upload_to_a_second_server = App(
             except aiohttp.ClientConnectorError as error:
                 log += [error.port, error.os_error.errno]
                 log.append(await (await session.post(URL + "/size", data=body)).json())
+        return {"log": log}
+    """,
+    needs=("aiohttp",),
+)
+
+upload_that_fails_or_is_sent_again = App(
+    """
+    import aiohttp, httpx, io, requests
+
+    def lines():
+        yield b"one"
+        raise LookupError("the source is gone")
+
+    async def alines():
+        yield b"one"
+        raise LookupError("the source is gone")
+
+    async def work(state):
+        log = []
+        for post in (requests.post, lambda url, body: httpx.post(url, content=body)):
+            try:
+                post(URL + "/size", lines())
+            except LookupError as error:
+                log.append(str(error))
+        file = io.BytesIO(b"a report")
+        log += [requests.post(URL + "/moved_for_good", file).json(), file.tell()]
+        async with aiohttp.ClientSession() as session:
+            log.append(await (await session.post(URL + "/moved_for_good", data=io.BytesIO(b"abc"))).json())
+            for url, body in ((URL + "/size", alines()), (URL + "/silent", None)):
+                try:
+                    await session.post(url, data=body, timeout=aiohttp.ClientTimeout(total=0.05))
+                except (aiohttp.ClientError, TimeoutError) as error:
+                    log.append([type(error).__name__, type(error.__cause__).__name__])
         return {"log": log}
     """,
     needs=("aiohttp",),

@@ -85,6 +85,9 @@ class Site(Providers, BaseHTTPRequestHandler):
     def at_moved(self):
         self.answer(b"", 302, Location="/gbk")
 
+    def at_moved_for_good(self):
+        self.answer(b"", 308, Location="/size")
+
     def at_missing(self):
         self.answer(b"no such page", 404)
 

@@ -131,7 +131,8 @@ def _request(tape: Tape, method: str, url: str, headers: Headers, body: Any) -> 
     content_type = messages.header_of(headers, "content-type")
     content = messages.describe(method, url, content_type, body, tape.secrets) | ending
     name = f"{content['method']} {urlsplit(url).hostname}"
-    return Request("http", name, content, Codec(), details=lambda: _details(url, headers))
+    part, details = messages.header_of(headers, "range"), functools.partial(_details, url, headers)
+    return Request("http", name, content, Codec(), byte_range=part, details=details)
 
 
 def _stored_head(tape: Tape, head: Head) -> dict[str, Frozen]:

@@ -193,7 +193,7 @@ class _ReplayedServer:
         """Do what the live connector did."""
         call = self._expected if isinstance(self._body, Upload) else self._exchange.call
         response = (call and call.response) or {}
-        extras, most = response.get("extras", {}), call and call.request.get(PARTS_SENT)
+        extras, most = response.get("extras", {}), call.request.get(PARTS_SENT) if call else None
         for name, *args in extras.get(_TRACED, ()):
             for trace in traces if name.startswith(_CONNECTORS_EVENTS) else ():
                 await getattr(trace, name)(*args)
