@@ -290,3 +290,32 @@ prints_what_the_engine_gives = App(
     wrong={"other_excuse": Edit("gave up:", "done:", PRINTED)},
     harmless={"moved": Edit("import traceback", "\n\nimport traceback")},
 )
+
+streams_tokens = App(
+    """
+    from langchain_core.language_models import GenericFakeChatModel
+    def work(state):
+        return {"out": GenericFakeChatModel(messages=iter(["buy more tea"])).invoke(state["q"]).content}
+    async def main(given):
+        async for event in chain(work).compile().astream_events(given):
+            if event["event"] == "on_chat_model_stream":
+                print(event["data"]["chunk"].content, end="", flush=True)
+        print()
+    """,
+    target="main",
+    wrong={"a_line_each": Edit('end="", ', "", PRINTED)},
+)
+
+batches = App(
+    """
+    from langgraph.checkpoint.memory import InMemorySaver
+    def work(state):
+        print("serving", state["q"])
+        return {}
+    def main(given):
+        configs = [{"configurable": {"thread_id": name}} for name in "abc"]
+        return chain(work).compile(InMemorySaver()).batch([{"q": name} for name in "abc"], configs)
+    """,
+    target="main",
+    wrong={"other_threads": Edit('"thread_id": name', '"thread_id": name * 2', THREADS)},
+)
