@@ -15,7 +15,7 @@ from harness.compare import by_states, by_writes, workflow_streams
 from harness.compare.extra_fields import ExtraFields
 from harness.compare.normalisation import with_checkpoints_named
 from harness.compare.pairing import in_order_of
-from harness.compare.points import Point, Points
+from harness.compare.points import Point, Points, with_parents_renumbered
 from harness.formats.port import Port
 from harness.formats.rules import Masks, Rule
 from harness.formats.trace import Place, Trace
@@ -142,6 +142,8 @@ def _paired(expected: Trace, actual: Trace, options: CompareOptions) -> tuple[li
         ]
         for trace in (expected, actual)
     )
+    if any(run.sequence_id for trace in (expected, actual) for run in trace.runs):
+        left, right = with_parents_renumbered(left), with_parents_renumbered(right)
     if port.fields:
         right = [
             p._replace(value=port.in_original_fields(p.value)) if p.nature == "state" else p for p in right

@@ -159,6 +159,18 @@ def _thread(place: Place, thread: Frozen, is_renamed: bool) -> Iterator[Point]:
     yield from held
 
 
+def with_parents_renumbered(points: list[Point]) -> list[Point]:
+    """Checkpoints are numbered as runs end, which concurrent runs do in any order."""
+    numbers: dict[int | None, int | None] = {None: None}
+
+    def renumbered(thread: Frozen) -> Frozen:
+        saved = thread["checkpoints"]
+        saved = [one | {"parent": numbers.setdefault(one["parent"], len(numbers))} for one in saved]
+        return thread | {"checkpoints": saved}
+
+    return [p._replace(value=renumbered(p.value)) if p.part == "thread" and p.value else p for p in points]
+
+
 def has_turns(result: Frozen) -> bool:
     """Whether the judge ran the graph turn by turn on a thread, and made this result of it."""
     return isinstance(result, dict) and result.keys() == {"has_own_saver", "turns"}
