@@ -106,7 +106,7 @@ def drawn_ids(readings: Readings | None, ids: Iterable[str]) -> set[str]:
     """
     if readings is None:
         return set()
-    heads = set()
+    heads: set[str] = set()
     for key, sequence in readings.sequences.items():
         seed, name = (readings.seed, key) if sequence.seed is None else (sequence.seed, "")
         heads.update(value[:8] for values in sequence.generated.values() for value in values)
