@@ -39,6 +39,7 @@ from harness.values.frozen import Frozen
 from harness.values.ids import canonical
 
 _PARAMETERS = ("messages", "assistant_message", "response_format", "tools", "tool_choice", "run_response")
+_CLAUDE = "agno.models.anthropic.claude"
 _UNCHECKED = (
     "the model {model} has its own `{method}`, and a replay cannot tell what that does to a call, since the "
     "recording holds LangChain's answer, not the provider's. Override `invoke` instead: a replay runs that"
@@ -103,7 +104,7 @@ def _rerun(
         if not player.freezes_requests:
             return models.unfrozen_request(options["messages"])
         sent = outgoing(model, options)
-        messages, given = freeze_argument(sent.messages), _Settings(model.id, sent).given
+        messages, given = freeze_argument(sent.messages), _Settings(model, sent).given
         # Its other settings show in what it does.
         candidates = {
             one: {key: value for key, value in one.settings.items() if key not in _PARAMETERS} | given
@@ -153,7 +154,7 @@ def _request(
         summary = _UNCHECKED.format(model=type(model).__name__, method=method)
         player.enter(Problem("unverified", player.locate(), summary))
     sent = outgoing(model, options)
-    messages, settings = freeze_argument(sent.messages), _Settings(model.id, sent)
+    messages, settings = freeze_argument(sent.messages), _Settings(model, sent)
     name, content, answers = model.id, {"messages": messages, "settings": settings.given}, _Answers()
     if candidates := {one: settings.read_by(one) for one in recorded.of(model)}:
         nearest = recorded.nearest(candidates, messages, player.locate())
@@ -166,10 +167,11 @@ def _request(
 class _Settings:
     """A request's settings. Some have two forms, of which a recorded call may use either."""
 
-    def __init__(self, name: str, request: Outgoing) -> None:
-        self._name, self._request = name, request
+    def __init__(self, model: Any, request: Outgoing) -> None:
+        self._name, self._request = model.id, request
+        self._is_claude = any(cls.__module__ == _CLAUDE for cls in type(model).__mro__)
         self._sent, self.given = (
-            {key: schemas.meant(key, value) for key, value in models.sent_settings(name, form).items()}
+            {key: schemas.meant(key, value) for key, value in models.sent_settings(model.id, form).items()}
             for form in (request.settings, request.settings | settings_meant(request.given))
         )
 
@@ -202,7 +204,7 @@ class _Settings:
         limit, theirs = self.given.get("max_tokens"), recorded.settings.get("max_tokens")
         if "max_tokens" not in self._request.defaults or limit is None or theirs in (None, limit):
             return False
-        if theirs != _langchains_limit(self._name):
+        if not self._is_claude or theirs != _langchains_limit(self._name):
             return False
         call = recorded.call
         usage = _whole(call).usage_metadata if call.response or call.chunks else {"output_tokens": 0}

@@ -108,7 +108,7 @@ def replay(calls, model, *, way="run", ask="Why?", **options):
         agent = Agent(model=model, telemetry=False, **({"system_message": "Be brief."} | options))
         if way == "stream":
             events = agent.run(ask, stream=True, yield_run_output=True)
-            output = [event for event in events if isinstance(event, RunOutput)][-1]
+            output = [RunOutput(), *(event for event in events if isinstance(event, RunOutput))][-1]
         else:
             output = asyncio.run(agent.arun(ask)) if way == "async" else agent.run(ask)
     return output.content, first_finding(Trace("", []), Outcome(Trace("", []), problems=player.ledger()))
