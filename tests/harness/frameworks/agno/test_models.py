@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from operator import eq
 from typing import Literal
 from unittest.mock import patch
 
@@ -12,6 +13,7 @@ from harness.capture.details.models import connection_of
 from harness.capture.player import Player
 from harness.capture.recorder import Recorder
 from harness.capture.seams import models as langchain_seam
+from harness.compare.agno_messages import alike
 from harness.compare.findings import first_finding
 from harness.formats.outcome import Outcome
 from harness.formats.trace import Place, Trace
@@ -19,6 +21,7 @@ from harness.frameworks.agno import models
 from harness.frameworks.agno.outgoing import connection, outgoing
 from harness.patching.registry import undoing
 from harness.secrets.scrubber import Secrets
+from harness.values.freeze import freeze
 from tests.harness import web
 
 pytest.importorskip("langchain_anthropic")
@@ -32,7 +35,7 @@ from agno.models.message import Message
 from agno.models.openai import OpenAIChat, OpenAILike, OpenAIResponses
 from agno.run.agent import RunOutput
 from langchain_anthropic import ChatAnthropic
-from langchain_core.messages import HumanMessage, SystemMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_google_genai import ChatGoogleGenerativeAI
 from langchain_openai import ChatOpenAI
 
@@ -333,3 +336,14 @@ def test_a_connection_is_described_as_langchains_is(url, headers, way):
 
         assert connection_of(*connection(model, way, outgoing(model, options))) == original
         assert ("headers" in original) == bool(headers)
+
+
+def test_an_answer_in_the_state_is_compared_without_the_providers_blocks():
+    blocks = [
+        {"type": "thinking", "thinking": "Hm."},
+        {"type": "text", "text": "Cold.", "extras": {"signature": "s"}},
+    ]
+    original = freeze(AIMessage(blocks))
+
+    assert eq(*alike(original, {"role": "assistant", "content": "Cold."}))
+    assert not eq(*alike(original, {"role": "assistant", "content": "Warm."}))
