@@ -52,7 +52,7 @@ class Tracebacks:
     def __init__(self, tape: Tape, recorded: list[Stack] | None) -> None:
         self._tape, self._recorded = tape, recorded
         self._seen: list[_Seen] = []
-        self._used: Counter[_Key] = Counter()
+        self._used: Counter[tuple[int, ...]] = Counter()
 
     def install(self) -> None:
         if self._recorded == []:
@@ -63,7 +63,8 @@ class Tracebacks:
         def summarised(summary: Any, exc_type: Any, *args: Any, **kwargs: Any) -> None:
             summarise(summary, exc_type, *args, **kwargs)
             if isinstance(exc_type, type):
-                self._visit_error(summary, exc_type)
+                with self._tape.bookkeeping():
+                    self._visit_error(summary, exc_type)
 
         def from_traceback(*args: Any, **kwargs: Any) -> Any:
             self._visit(frames := extract_tb(*args, **kwargs), "", [])
@@ -124,7 +125,8 @@ class Tracebacks:
         notes = vars(summary).get("__notes__")
         notes = notes if type(notes) is list else []
         of_engines = [note for note in notes if str(note).startswith(TASK_NOTE)]
-        if (stack := self._visit(summary.stack, cls.__name__, of_engines, cls.__module__)) is None:
+        stack = self._visit(summary.stack, cls.__name__, of_engines, cls.__module__, str(summary))
+        if stack is None:
             return
         if of_engines:
             recorded = iter(stack.texts)
@@ -137,7 +139,9 @@ class Tracebacks:
             names = {"__module__": stack.module, "__qualname__": cls.__qualname__}
             summary.exc_type = type(cls.__name__, (), names)
 
-    def _visit(self, frames: Any, error: str, texts: list[str], module: str = "") -> Stack | None:
+    def _visit(
+        self, frames: Any, error: str, texts: list[str], module: str = "", message: str = ""
+    ) -> Stack | None:
         """A replay puts the recorded frames into `frames`, and gives the stack that they are from."""
         asked = ""
         for caller in outwards(sys._getframe(1)):
@@ -151,22 +155,20 @@ class Tracebacks:
             frames[:] = [frame for frame in frames if not is_judge_code(frame.filename)]
             is_asked_for = (is_app(caller) and not asked.startswith("print")) or "." in error
             self._seen.append(
-                _Seen(Stack(task, "", error, [], texts, module), calls, frames[:], is_asked_for)
+                _Seen(Stack(task, "", error, [], texts, module, message), calls, frames[:], is_asked_for)
             )
             return None
-        if stack := self._next((task, _skipped(calls), error)):
+        if stack := self._next((task, _skipped(calls), error), message):
             frames[:] = map(_summary, stack.frames)
         return stack
 
-    def _next(self, key: _Key) -> Stack | None:
+    def _next(self, key: _Key, message: str) -> Stack | None:
         """A port may have its tasks under other names. A timed replay goes round and round."""
         alike = [stack for stack in self._recorded or () if _key(stack)[1:] == key[1:]]
-        if own := [stack for stack in alike if stack.task == key[0]]:
-            alike = own
-        else:
-            key = ("", *key[1:])
-        self._used[key] += 1
-        return alike[(self._used[key] - 1) % len(alike)] if alike else None
+        alike = [stack for stack in alike if stack.task == key[0]] or alike
+        alike = [stack for stack in alike if stack.message == message] or alike
+        self._used[group := tuple(map(id, alike))] += 1
+        return alike[(self._used[group] - 1) % len(alike)] if alike else None
 
 
 def _key(stack: Stack) -> _Key:

@@ -188,6 +188,7 @@ class Stack:
     frames: list[Frame]
     texts: list[str] = field(default_factory=list)  # an engine's notes, or its wording
     module: str = ""  # of its class
+    message: str = ""  # tells apart the errors of calls that run side by side
 
 
 @dataclass

@@ -189,6 +189,36 @@ traceback_through_an_engine = App(
     """,
 )
 
+tracebacks_of_parallel_tools = App(
+    """
+    import traceback
+    from langchain_core.messages import AIMessage
+    from langgraph.graph import MessagesState
+    from langgraph.prebuilt import ToolNode
+
+    @tool
+    def slow() -> str:
+        \"""Fail late.\"""
+        time.sleep(0.03)
+        raise ValueError("late")
+
+    @tool
+    def quick() -> str:
+        \"""Fail at once.\"""
+        raise ValueError("early")
+
+    def ask(state):
+        calls = [{"name": name, "args": {}, "id": name} for name in ("slow", "quick")]
+        return {"messages": [AIMessage("", tool_calls=calls)]}
+
+    def explain(error: ValueError) -> str:
+        return "".join(traceback.format_exception(error))
+
+    tools = ToolNode([slow, quick], handle_tool_errors=explain)
+    graph = chain(ask, state=MessagesState).add_node(tools).add_edge("ask", "tools").compile()
+    """
+)
+
 traceback_of_a_node = App(
     """
     import traceback
