@@ -41,7 +41,7 @@ def watch() -> None:
 def of(graph: Any) -> list[str]:
     """The place that made its builder, and the app's functions among its nodes and routers."""
     builder = getattr(graph, "builder", None)
-    if builder is None or not isinstance(builder, Hashable) or builder not in _built_at:
+    if builder is None or type(builder).__hash__ is None or builder not in _built_at:
         return []
     routers = (branch.path for branches in builder.branches.values() for branch in branches.values())
     found = [_built_at[builder]]
