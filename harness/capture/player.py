@@ -15,6 +15,7 @@ import functools
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any, NoReturn
@@ -31,7 +32,7 @@ from harness.capture.details.log import Parts
 from harness.capture.errors import freeze_error, thaw_error
 from harness.capture.matching import CallIndex, MatchableCall
 from harness.capture.order import moments
-from harness.capture.pacing import Pacing
+from harness.capture.pacing import LONGEST_START, Pacing, Wait, is_a_pause
 from harness.capture.seams import effects
 from harness.capture.tape import Request, Tape
 from harness.formats.ledger import Problem, ReplayError
@@ -163,7 +164,11 @@ class Player(Tape):
             if request.defaults and name in self._lacking_defaults:
                 self._lacking_defaults.remove(name)
                 index.add_defaults(call, self.secrets.scrub(freeze_argument(request.defaults)))
-            entry, has_same_ids = index.match(actual) or (
+            found = index.match(actual)
+            is_own = found is not None and found.entry.call.place.task == place.task
+            if call.kind == "tool" and not (is_own or outer) and self.pacing.drops_a_tool_of(place.task):
+                raise CancelledError
+            entry, has_same_ids = found or (
                 self._miss(index, actual),
                 False,
             )
@@ -183,6 +188,20 @@ class Player(Tape):
         rerun = self._reruns.get(id(call))
         with super().live(call), self._inside(rerun) if rerun else nullcontext():
             yield
+
+    def call(self, request: Request, function: Callable[[], Any]) -> Any:
+        try:
+            return super().call(request, function)
+        except Exception as error:
+            if request.kind == "tool" and is_a_pause(error):
+                task = self.locate().task
+                tools = [
+                    one
+                    for one in self._index.entries
+                    if (one.call.kind, one.call.place.task) == ("tool", task)
+                ]
+                Wait(lambda: all(one.is_used for one in tools), LONGEST_START).block()
+            raise
 
     def open_calls(self) -> tuple[Call, ...]:
         return tuple(rerun.running for rerun in _running.get())

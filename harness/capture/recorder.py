@@ -17,6 +17,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NoReturn
@@ -27,6 +28,7 @@ from harness.capture.call_sites import Site, advice
 from harness.capture.details.log import Describe, Parts
 from harness.capture.errors import freeze_error
 from harness.capture.order import moments
+from harness.capture.pacing import is_a_pause
 from harness.capture.tape import NoCodec, Request, Tape
 from harness.formats import storage
 from harness.formats.ledger import Problem
@@ -34,6 +36,7 @@ from harness.formats.outcome import SentSecret
 from harness.formats.recording import Body, Call, Effect, named, with_inner_calls
 from harness.formats.trace import Detail, Place
 from harness.patching import threads
+from harness.patching.wrapping import wrap_method
 from harness.secrets.scrubber import Secrets
 from harness.values.failures import printed
 from harness.values.frozen import Digests
@@ -56,6 +59,7 @@ class Recorder(Tape):
         self._completions: list[Callable[[], None]] = []
         self._fingerprints: dict[int, Fingerprint] = {}  # by the id of a call
         self._faults: list[Problem] = []
+        self._pausing: dict[str | None, Call] = {}  # by task
         self._asking, self._ranks = threading.RLock(), itertools.count(1)
         self._details: dict[int, Parts] = {}  # likewise
         self._second_looks: dict[int, list[Describe]] = {}
@@ -64,6 +68,13 @@ class Recorder(Tape):
         threads.carry(_open_calls)
         self.call_sites.follow_into_threads()
         spawn_paths.count(locate)
+        wrap_method(Future, "cancel", self._cancel)
+
+    def _cancel(self, cancel: Callable[[Any], bool], future: Future[Any]) -> bool:
+        was_waiting, is_cancelled = not future.done(), cancel(future)
+        if was_waiting and is_cancelled and (call := self._pausing.get(self.locate().task)):
+            call.cancelled += 1
+        return is_cancelled
 
     def calls(self) -> list[Call]:
         """The outermost calls, each with those that its body made."""
@@ -199,8 +210,10 @@ class Recorder(Tape):
         try:
             yield
         except Exception as error:
-            if any(cls.__name__ == "GraphBubbleUp" for cls in type(error).__mro__):
-                call.runs_live = True  # an interrupt or a handoff is the graph's doing, not an answer
+            if is_a_pause(error):
+                call.runs_live = True
+                if call.kind == "tool":
+                    self._pausing[call.place.task] = call
             elif not call.runs_live:
                 with self.bookkeeping(call):
                     call.error = freeze_error(error, self.before_saving)

@@ -51,6 +51,7 @@ class Call:
     byte_range: str = ""  # of an HTTP request. A library's pool asks for the parts of a file in any order
     overlaps: bool = False  # another call of its task was under way when it started
     asked: int | None = None  # its rank by first `interrupt`, from 1, if others of its task asked too
+    cancelled: int = 0  # of a tool that paused its task: how many siblings a pool then never started
     left_after: int | None = None  # the chunks it had given when the graph's reader stopped, if under way
     files: list[FileState] = field(default_factory=list)  # that it left behind, and the app then used
     databases: dict[str, int] = field(default_factory=dict)  # that it wrote to: its position in `queries`

@@ -257,3 +257,6 @@ futures_in_order = App(
         )
     },
 )
+tools_that_ask_at_once = App(
+    SAVER + TOOLS.replace("DEF", "def").replace("SLEEP(delay)", "").replace("RUN", "graph.invoke"), "main"
+)
