@@ -15,6 +15,7 @@ from typing import Any
 
 from harness.capture.details.headers import DIGEST, may_be_a_credential
 from harness.capture.http import bodies, messages, on_http_client
+from harness.patching.wrapping import signature_of
 from harness.values.frozen import Frozen
 from harness.values.thaw import CannotRebuild
 
@@ -30,6 +31,7 @@ _KINDS = {
     ("requests", "PreparedRequest"): ("requests", "requests request"),
     ("requests", "Response"): ("requests", "requests response"),
     ("aiohttp", "RequestInfo"): ("aiohttp", "aiohttp request"),
+    ("aiohttp", "ConnectionKey"): ("aiohttp", "aiohttp address"),
     ("multidict", "CIMultiDictProxy"): ("multidict", "aiohttp headers"),
     ("yarl", "URL"): ("yarl", "aiohttp url"),
     ("http", "HTTPMessage"): ("http.client", "urllib headers"),
@@ -51,6 +53,8 @@ def store(value: Any, later: Later) -> Stored | None:
     elif kind.endswith("response"):
         stored |= _head(value, later)
         later(lambda: stored.update(_body(vars(value).get("_content"))))
+    elif kind.endswith("address"):  # without its proxy's login
+        stored["address"] = {"host": value.host, "port": value.port, "is_ssl": value.is_ssl}
     elif kind == "urllib body":
         rest = on_http_client.rest_of(value)
         later(lambda: stored.update(_body(rest())))
@@ -128,6 +132,9 @@ def rebuild(stored: Stored) -> Any:
         case "aiohttp request":
             url = sys.modules["yarl"].URL(stored["url"], encoded=True)
             return library.RequestInfo(url, stored["method"], _multidict(headers), url)
+        case "aiohttp address":
+            key = library.client_reqrep.ConnectionKey
+            return key(**dict.fromkeys(signature_of(key).parameters) | {"ssl": True} | stored["address"])
         case "aiohttp headers":
             return _multidict(headers)
         case "aiohttp url":
