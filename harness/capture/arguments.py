@@ -11,6 +11,14 @@ from harness.values.frozen import TAG, Frozen, dicts_in, kind_of
 # The engines' own entries, and the thread's id, which apps make up afresh for each run.
 _NOT_SETTINGS = ("__", "checkpoint_", "thread_id")
 _DATA = (type(None), bool, int, float, str, bytes, list, tuple, dict)
+# These carry data that cannot be read without using it up, or that a recording knows only by the class.
+_UNREAD = {
+    f"handle:{name}"
+    for name in (
+        *("generator", "async_generator", "dict_keys", "dict_values", "dict_items"),
+        *("reader", "DictReader", "TextIOWrapper", "BufferedReader", "BufferedRandom"),
+    )
+}
 
 
 def is_config(value: Any) -> bool:
@@ -32,6 +40,12 @@ def objects_among(arguments: Mapping[str, Any]) -> dict[str, object]:
 
 def freeze_argument(value: Any) -> Frozen:
     return _without_handles(freeze(value))
+
+
+def unread_among(content: Frozen) -> str | None:
+    """The class of an argument whose items the frozen request does not show."""
+    tags = (node.get(TAG) for node in dicts_in(content))
+    return next((tag.partition(":")[2] for tag in tags if tag in _UNREAD), None)
 
 
 def freeze_handle(value: Any) -> Frozen:

@@ -21,7 +21,7 @@ from contextvars import ContextVar
 from typing import Any, NoReturn
 
 from harness.capture import spawn_paths
-from harness.capture.arguments import freeze_argument
+from harness.capture.arguments import freeze_argument, unread_among
 from harness.capture.bodies.fingerprint import fingerprint
 from harness.capture.bodies.reruns import Rerun, change_between
 from harness.capture.call_sites import Site, advice
@@ -178,8 +178,8 @@ class Player(Tape):
             self._inner_details.append((outer, entry.call, parts))
         else:
             self._details[self._positions[id(entry.call)]] = place, parts
-        if change := self._change_in_body(entry.call, request, is_inner=outer is not None):
-            return self._begin_rerun(entry.call, request, change), True
+        if cause := self._cause_to_run(entry.call, request, is_inner=outer is not None):
+            return self._begin_rerun(entry.call, request, cause), True
         call = dataclasses.replace(entry.call) if has_same_ids else _for_ids_of(request.content, entry.call)
         return call, call.runs_live
 
@@ -288,7 +288,7 @@ class Player(Tape):
     def _index_of(self, calls: list[Call]) -> CallIndex:
         return CallIndex([MatchableCall(call, self._mask) for call in calls])
 
-    def _change_in_body(self, recorded: Call, request: Request, *, is_inner: bool) -> str | None:
+    def _cause_to_run(self, recorded: Call, request: Request, *, is_inner: bool) -> str | None:
         """Why the body has to run, if it does. Only the live run has a fingerprint of an inner call's."""
         position, options = self._positions[id(recorded)], self._options
         known = (
@@ -304,15 +304,18 @@ class Player(Tape):
             self.fingerprints[position] = parts
         if position not in known or not (request.can_run or (recorded.body and recorded.body.calls)):
             return None
+        if recorded.kind in ("tool", "function", "embedding") and (unread := unread_among(request.content)):
+            return f"is given a {unread} (pass it a list or a text, which a recording can hold)"
         expected = known[position]
-        return "since it was recorded" if expected is None else change_between(expected, parts)
+        change = "since it was recorded" if expected is None else change_between(expected, parts)
+        return change and f"has changed ({change})"
 
-    def _begin_rerun(self, recorded: Call, request: Request, change: str) -> Call:
+    def _begin_rerun(self, recorded: Call, request: Request, cause: str) -> Call:
         running = Call(
             recorded.kind, request.name, recorded.place, request.content, finished=False, body=Body()
         )
         running.asked, body = recorded.asked, recorded.body or Body()
-        rerun = Rerun(recorded, running, request, change, self._index_of(body.calls))
+        rerun = Rerun(recorded, running, request, cause, self._index_of(body.calls))
         if outer := next(reversed(_running.get()), None):
             rerun.new_texts = outer.new_texts
         elif expected := self._options.expected_bodies.get(self._positions[id(recorded)]):
@@ -381,7 +384,7 @@ class Player(Tape):
         running = Call(call.kind, call.name, call.place, call.request, finished=False)
         inner = call.body.calls if call.body and self.freezes_requests else []
         threads.carry(_running)
-        return repeater, Rerun(call, running, request, "in its callbacks", self._index_of(inner))
+        return repeater, Rerun(call, running, request, "has changed (in its callbacks)", self._index_of(inner))
 
     def _repeat(self, call: Call, effect: Effect) -> None:
         value = self.replay(call, lambda _: thaw(effect.value))

@@ -386,3 +386,37 @@ prompt_in_a_file = App(
     },
     harmless={"line_ends": Edit("\n", "\r\n", file="prompts/reply.md")},
 )
+
+# Arguments whose items a request cannot show.
+
+unread_arguments = App(
+    """
+    import httpx
+    from langchain_core.embeddings import Embeddings
+
+    class Lengths(Embeddings):
+        def embed_documents(self, texts):
+            return [[float(len(text))] for text in texts]
+
+        def embed_query(self, text):
+            return [float(len(text))]
+
+    @tool
+    def send(rows: Any) -> int:
+        \"""Send.\"""
+        return httpx.post(URL + "/size", json=list(rows)).status_code
+
+    def work(state):
+        statuses = [
+            send.invoke({"rows": (number * 2 for number in range(3))}),
+            send.invoke({"rows": {"price": 10}.values()}),
+        ]
+        return {"out": [statuses, Lengths().embed_documents(word for word in ["buy"])]}
+    """,
+    wrong={
+        "other_items": Edit("number * 2", "number * 3", "is given a generator"),
+        "other_values": Edit('"price": 10', '"price": 11', "is given a dict_values"),
+        "other_texts": Edit('["buy"]', '["sell"]', "returns something else"),
+    },
+    harmless={"same_items": Edit("number * 2", "number + number")},
+)

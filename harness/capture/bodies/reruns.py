@@ -36,7 +36,7 @@ class Rerun:
     recorded: Call
     running: Call  # filled in as a live run would
     request: Request
-    change: str  # what differs in its fingerprint
+    cause: str  # why it runs, as in "has changed (in its code)"
     index: CallIndex  # of the calls that were recorded inside it
     made: list[Made] = field(default_factory=list)
     new_texts: list[bytes] = field(default_factory=list)  # in its code and data, which the original lacks
@@ -93,7 +93,7 @@ class Rerun:
         )  # only one was streamed
 
     def _opening(self) -> str:
-        return f"{named(self.recorded)} has changed ({self.change})"
+        return f"{named(self.recorded)} {self.cause}"
 
 
 def change_between(expected: Mapping[str, str], actual: Mapping[str, str]) -> str | None:
