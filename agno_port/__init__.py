@@ -196,9 +196,15 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(_LAZY[name]), name)
 
 
-_interop.switch_when_imported(
-    "langgraph.types", lambda: import_module("agno_port.bridges.langgraph.interop").LangGraphInterop()
-)
+def _langgraph_interop() -> Any:
+    from importlib.util import find_spec
+
+    if not find_spec("langgraph.types"):  # its savers can be installed without it
+        return _interop.Interop()
+    return import_module("agno_port.bridges.langgraph.interop").LangGraphInterop()
+
+
+_interop.switch_when_imported(("langgraph.types", "langgraph.checkpoint.base"), _langgraph_interop)
 _import_after("langgraph.types", "agno_port.bridges.langgraph.partial_move.objects")
 _import_after("langgraph.errors", "agno_port.bridges.langgraph.partial_move.errors")
 _import_after("langgraph.graph", "agno_port.bridges.langgraph.partial_move.graphs")

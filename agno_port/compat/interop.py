@@ -112,9 +112,9 @@ _current = Interop()
 _waiting: dict[str, Callable[[], Interop]] = {}
 
 
-def switch_when_imported(module: str, load: Callable[[], Interop]) -> None:
-    """Switch to `load()` as soon as `module` is found imported."""
-    _waiting[module] = load
+def switch_when_imported(modules: tuple[str, ...], load: Callable[[], Interop]) -> None:
+    """Switch to `load()` as soon as one of `modules` is found imported."""
+    _waiting.update(dict.fromkeys(modules, load))
 
 
 def current() -> Interop:
@@ -122,7 +122,7 @@ def current() -> Interop:
     for module in tuple(_waiting) if _waiting else ():
         if module in sys.modules and (load := _waiting.get(module)):
             _current = load()
-            _waiting.pop(module, None)
+            _waiting.clear()
     return _current
 
 

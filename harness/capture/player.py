@@ -384,7 +384,9 @@ class Player(Tape):
         running = Call(call.kind, call.name, call.place, call.request, finished=False)
         inner = call.body.calls if call.body and self.freezes_requests else []
         threads.carry(_running)
-        return repeater, Rerun(call, running, request, "has changed (in its callbacks)", self._index_of(inner))
+        return repeater, Rerun(
+            call, running, request, "has changed (in its callbacks)", self._index_of(inner)
+        )
 
     def _repeat(self, call: Call, effect: Effect) -> None:
         value = self.replay(call, lambda _: thaw(effect.value))

@@ -258,3 +258,17 @@ def test_a_subclass_of_langgraphs_exception_runs_its_mixins_constructor(name):
 def test_the_methods_of_langgraphs_graph_are_pickled_by_name(name):
     method = getattr(langgraph.graph.state.CompiledStateGraph, name)
     assert pickle.loads(pickle.dumps(method)) is method
+
+
+def test_a_saver_that_is_all_an_app_imports_of_langgraph():
+    app = (
+        "from typing import TypedDict\n"
+        "from agno_port import StateGraph\n"
+        "from langgraph.checkpoint.memory import MemorySaver\n"
+        "builder = StateGraph(TypedDict('State', {'x': int})).add_node('a', lambda state: {'x': 1})\n"
+        "graph = builder.set_entry_point('a').compile(MemorySaver())\n"
+        "config = {'configurable': {'thread_id': 1}}\n"
+        "graph.invoke({}, config)\n"
+        "print(graph.get_state(config).values)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", app], text=True) == "{'x': 1}\n"
