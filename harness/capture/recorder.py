@@ -109,13 +109,15 @@ class Recorder(Tape):
             else:
                 room -= size
 
-    def fingerprints(self, calls: list[Call], private: Collection[str]) -> dict[int, dict[str, str]]:
-        """Give each body the parts that may be stored, which hold nothing `private`. Returns all parts."""
+    def fingerprints(
+        self, calls: list[Call], secrets: Collection[str], environment: Collection[str]
+    ) -> dict[int, dict[str, str]]:
+        """Give each body the parts that may be stored. Returns all parts."""
         whole = {}
         for position, call in enumerate(with_inner_calls(calls)):
             if call.body is not None:
                 taken = self._fingerprints[id(call)].with_files(call.body.reads)
-                call.body.set_parts(taken.storable(private))
+                call.body.set_parts(taken.storable(secrets, environment))
                 whole[position] = taken.parts
         return whole
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from harness.capture.bodies.reruns import is_as_expected
 from harness.check.scenario import Original, load_recorded, unreadable, with_baseline
 from harness.check.verdict import Status
 from harness.compare.credentials import secrets_unlike
@@ -150,7 +151,8 @@ def _keep_steady_parts(live: Outcome, replay: Outcome) -> None:
             body.unsteady = [
                 name for name, part in parts.items() if live.fingerprints[position].get(name) != part
             ]
-            body.set_parts({name: part for name, part in body.parts().items() if parts.get(name) == part})
+            stored = body.parts().items()
+            body.set_parts({name: part for name, part in stored if is_as_expected(part, parts.get(name))})
 
 
 def _with_short_secrets_marked(original: Original) -> Trace:

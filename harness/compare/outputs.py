@@ -51,6 +51,8 @@ def details_in(trace: Trace) -> list[Detail]:
 
 
 def _content(file: FileState) -> Frozen:
+    if file.mode:
+        return {"mode": file.mode, "content": _content(dataclasses.replace(file, mode=None))}
     if file.kind != "file":
         return {"kind": file.kind} | ({"to": file.text} if file.text else {})
     content: Frozen = {"digest": file.digest} if file.digest else file.text

@@ -152,6 +152,7 @@ class FileState:
     entries: list[str] | None = None  # of a folder that was listed; a folder's name ends in a slash
     is_appended: bool = False  # the content is only what the run added
     digest: str | None = None  # in place of written content that is too large
+    mode: str | None = None  # the permissions in octal, if the run set them
 
 
 @dataclass

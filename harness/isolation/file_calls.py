@@ -42,7 +42,8 @@ class FileUse(enum.Enum):
     OVERWRITE = enum.auto()
     CREATE = enum.auto()  # which fails if it is there
     REMOVE = enum.auto()
-    ATTRIBUTES = enum.auto()
+    PERMISSIONS = enum.auto()
+    ATTRIBUTES = enum.auto()  # any other
     DATABASE = enum.auto()
 
 
@@ -63,9 +64,11 @@ listener: FileListener | None = None
 overlay: Overlay | None = None
 
 _READS = (FileUse.LOOK, FileUse.LIST, FileUse.READ)
+_ON_METADATA = (FileUse.PERMISSIONS, FileUse.ATTRIBUTES)
 _BY_USE = {
     FileUse.LOOK: "stat lstat access readlink getxattr listxattr statvfs chdir",
-    FileUse.ATTRIBUTES: "chmod lchmod chown lchown utime setxattr removexattr chflags lchflags",
+    FileUse.PERMISSIONS: "chmod lchmod",
+    FileUse.ATTRIBUTES: "chown lchown utime setxattr removexattr chflags lchflags",
     FileUse.UPDATE: "truncate",
     FileUse.CREATE: "mkdir mkfifo mknod",
     FileUse.REMOVE: "unlink remove rmdir",
@@ -201,7 +204,7 @@ def _redirected(path: str, use: FileUse) -> str:
     assert overlay is not None
     if use in _READS:
         return overlay.locate(path)
-    if use is FileUse.ATTRIBUTES:
+    if use in _ON_METADATA:
         return overlay.copy(path)
     if use is FileUse.CREATE:
         return overlay.to_create(path)
@@ -210,7 +213,7 @@ def _redirected(path: str, use: FileUse) -> str:
 
 def _on_path(use: FileUse, original: Any, path: Any, *args: Any, **options: Any) -> Any:
     with overhead.counting:
-        if isinstance(path, int) and use is FileUse.ATTRIBUTES and overlay:
+        if isinstance(path, int) and use in _ON_METADATA and overlay:
             path = _path_of(path) or path
         is_plain = _is_plain(path, use)
     if is_plain:

@@ -104,16 +104,13 @@ def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
         details, sent_secrets = setup.tape.details(recording.calls, marks)
         observer.details += details
         recording.origin.note = job.note
-        private = [
-            *setup.secrets.by_variable().values(),
-            *setup.secrets.without_a_variable(),
-            *setup.environment.values_of(recording.environment.not_stored),
-        ]
+        secrets = [*setup.secrets.by_variable().values(), *setup.secrets.without_a_variable()]
+        environment = list(setup.environment.values_of(recording.environment.not_stored))
         return replace(
             outcome,
             recording=recording,
             sent_secrets=sent_secrets,
-            fingerprints=setup.tape.fingerprints(recording.calls, private),
+            fingerprints=setup.tape.fingerprints(recording.calls, secrets, environment),
             failed_inside=setup.tape.swallowed_model_errors(),
         )
     assert isinstance(setup.disk, ReplayDisk)

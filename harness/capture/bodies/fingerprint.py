@@ -14,6 +14,8 @@ The walk errs towards too much, since a part that differs only makes the body ru
 - Some parts are *local*: they hold on this machine only, or must not be stored. The insides of a library's
   objects are, and the environment, and secrets. They are compared between two replays, but never with the
   recording. The statement that builds a library's object is stored in their place.
+- A local value that the app's source spells out, such as a client's header, holds anywhere and is stored. It
+  is *optional*, since another version of the library, or another machine, may have no such part.
 """
 
 from __future__ import annotations
@@ -95,6 +97,7 @@ _ADDRESS = re.compile(r" at 0x\w+")
 _MANY_ITEMS = 50  # plain data beyond this is one part
 _LIBRARY_DEPTH = 5  # reaches the host in a client's pool's settings
 _LITERALS = "its literals"
+OPTIONAL = "?"  # before the digest of such a part
 _MOST_LOCAL = 3000  # parts; after that, only the app's own things are followed
 
 
@@ -124,19 +127,33 @@ class Fingerprint(NamedTuple):
         data = (text for name, text in self.texts.items() if without_scopes(name) not in noise)
         return [text for text in (*self.literals, *data) if digest(text) not in known]
 
-    def storable(self, private: Collection[str]) -> dict[str, str]:
-        """The parts that hold on any machine, and none of the `private` values."""
-        needles = [
-            value.encode(errors="replace") for value in (*private, *_folders_of_this_machine()) if value
-        ]
+    def storable(self, secrets: Collection[str], environment: Collection[str]) -> dict[str, str]:
+        """The parts that hold on any machine. None has a secret, or a value from the environment alone."""
+
+        def holds(name: str, values: Iterable[str]) -> bool:
+            text = self.texts.get(name, b"") + name.encode(errors="replace")
+            return any(value.encode(errors="replace") in text for value in values if value)
+
+        private = [*secrets, *_folders_of_this_machine()]
         return {
-            name: part
+            name: OPTIONAL * (name in self.local) + part
             for name, part in self.parts.items()
-            if name not in self.local
-            and not any(
-                needle in self.texts.get(name, b"") + name.encode(errors="replace") for needle in needles
-            )
+            if (self._is_spelt_out(name) if name in self.local else not holds(name, environment))
+            and not holds(name, private)
         }
+
+    def _is_spelt_out(self, name: str) -> bool:
+        is_literal = self.texts.get(name) in _texts_of_the_apps_literals()
+        return is_literal and not any(map(names_a_secret, re.findall(r"[\w-]+", name)))
+
+
+@functools.cache
+def _texts_of_the_apps_literals() -> set[bytes]:
+    """Asked for after the run, when all of the app that it needs is loaded."""
+    files = [_file_of(name) for name in list(sys.modules) if is_app_code(name, _file_of(name))]
+    values = [value for file in files for value in source.literals_in(file)]
+    values += [value.encode(errors="replace") for value in values if isinstance(value, str)]
+    return set(map(_Walk().text_of, values))
 
 
 def fingerprint(roots: Mapping[str, object]) -> Fingerprint:
@@ -211,14 +228,14 @@ class _Walk:
     def _visit(self, name: str, value: Any, depth: int) -> None:
         kind = type(value)
         if issubclass(kind, (*_SCALARS, *_PRINTED, PurePath, re.Pattern)) and not is_app_class(kind):
-            self._add_data(name, self._text_of(value), depth)
+            self._add_data(name, self.text_of(value), depth)
         elif (seen := self._seen.get(id(value))) and (depth or not seen[2]):
             self._add(name, seen[1], depth)
         else:
             self._seen[id(value)] = value, "", depth
             self._seen[id(value)] = value, self._describe(name, value, depth), depth
 
-    def _text_of(self, value: Any) -> bytes:
+    def text_of(self, value: Any) -> bytes:
         """A path in the app's folder is the same wherever that folder is."""
         text = value if isinstance(value, str) else str(value) if isinstance(value, PurePath) else ""
         for home in self._homes if text else ():
@@ -358,7 +375,7 @@ class _Walk:
 
     def _scope(self, name: str, code: Source) -> str:
         """What the names of a function's or a class's own parts begin with. Closures share their code."""
-        self.literals.update(map(self._text_of, code.texts))
+        self.literals.update(map(self.text_of, code.texts))
         scope = f"{name}#{code.digest[:4]}"
         self._scopes[scope] += 1
         return scope + "'" * (self._scopes[scope] - 1)
@@ -382,6 +399,8 @@ class _Walk:
         environ = os.environ.copy() if mentioned & _ENVIRONMENT else {}
         for name in sorted(code.texts) if environ else ():
             self._add(f"${name}", digest(str(environ.get(name))), 1)
+            if name in environ:
+                self._add_data(f"${name}=", self.text_of(environ[name]), 1)
 
     def _global(
         self, name: str, variables: dict[str, Any], variable: str, chains: set[tuple[str, ...]]

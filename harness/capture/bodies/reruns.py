@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from harness.capture.bodies import files
-from harness.capture.bodies.fingerprint import without_scopes
+from harness.capture.bodies.fingerprint import OPTIONAL, without_scopes
 from harness.capture.matching import CallIndex
 from harness.capture.tape import Request
 from harness.formats import storage
@@ -104,9 +104,13 @@ def change_between(expected: Mapping[str, str], actual: Mapping[str, str]) -> st
         if name.startswith(files.PREFIX):
             if actual.get(name, part) != part:  # a file that this machine lacks is no edit
                 return f"in {name}"
-        elif actual.get(name) != part:
+        elif not is_as_expected(part, actual.get(name)):
             return "in its code" if name == "body" else f"at {without_scopes(name).removesuffix(':source')}"
     return None
+
+
+def is_as_expected(expected: str, actual: str | None) -> bool:
+    return expected.startswith(OPTIONAL) if actual is None else actual == expected.removeprefix(OPTIONAL)
 
 
 def _error(call: Call) -> Frozen:

@@ -12,6 +12,7 @@ import hashlib
 import importlib.util
 import linecache
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -22,6 +23,7 @@ from harness.patching.frames import is_app_code
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _LEFT_OUT = ("returns", "type_comment", "type_params", "kind", "ctx")
 _MOST_MODULES = 2000
+_URL = re.compile(r"\w+://(?:[^/@]*@)?([^/:?]*)[:\d]*([^?]*)")  # its host and its path
 
 
 @dataclass
@@ -93,6 +95,16 @@ def of_module(name: str) -> str:
             for home, inner in source.imports.values():
                 waiting += [home, f"{home}.{inner}"]
     return digest(str(sorted(found.values())))
+
+
+def literals_in(file: str) -> Iterator[str | bytes | float]:
+    """Its texts and numbers, and the pieces of its URLs. Not 0 or a boolean, which any library has anyway."""
+    for node in ast.walk(_tree(file)):
+        value = node.value if isinstance(node, ast.Constant) else None
+        if value and isinstance(value, str | bytes | int | float) and value is not True:
+            yield value
+            if isinstance(value, str) and (url := _URL.match(value)):
+                yield from filter(None, url.groups())
 
 
 def app_folders() -> list[str]:

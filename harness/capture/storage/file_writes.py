@@ -77,6 +77,8 @@ class FileWrites(file_calls.FileListener):
         audit.listen(("tempfile.mkstemp", "tempfile.mkdtemp"), self._audit)
 
     def used(self, path: str, use: FileUse) -> None:
+        if use is FileUse.PERMISSIONS and any(module_of(frame) == "shutil" for frame in callers()):
+            use = FileUse.ATTRIBUTES  # a copy takes its source's, which depend on the machine
         if not self.is_ignored(path) and not _is_importing():
             self._events.append(self._event(path, use))
 
@@ -97,9 +99,14 @@ class FileWrites(file_calls.FileListener):
     def written(self, by: Call | None = None) -> list[FileState]:
         """What replayed code has left different, by path; or else what the body of one call has."""
         by_path: dict[str, list[FileEvent]] = defaultdict(list)
+        modes: dict[str, str] = {}
         for event in self._events.copy():
-            if event.use in WRITES and is_work_of(by, event.inside):
+            if not is_work_of(by, event.inside):
+                continue
+            if event.use in WRITES:
                 by_path[event.path].append(event)
+            elif event.use is FileUse.PERMISSIONS and (found := paths.status(file_calls.located(event.path))):
+                modes[self._names.stored(event.path)] = f"{stat.S_IMODE(found.st_mode):03o}"
         room, states = LARGEST_TOTAL, []
         for path, events in sorted(by_path.items()):
             before, now = events[0].before, version_of(path)
@@ -112,6 +119,8 @@ class FileWrites(file_calls.FileListener):
                 states.append(state)
             elif now != before:
                 states.append(state)
+        for state in states:
+            state.mode = modes.get(state.path)
         return states
 
     def has_writes(self) -> bool:

@@ -121,7 +121,7 @@ def versions(source):
 @pytest.mark.parametrize("edit", CHANGES)
 def test_an_edit_changes_the_parts_that_are_stored(taken, edit):
     original, port = versions(CHANGES[edit])
-    stored = taken(original).storable([])
+    stored = taken(original).storable([], [])
 
     assert change_between(stored, taken(original).parts) is None
     assert change_between(stored, taken(port).parts) is not None
@@ -140,7 +140,7 @@ def test_no_digest_of_a_secret_or_of_this_machine_is_stored(taken):
         SETTINGS = {"password": "admin", "url": "db://app:hunter22@db", "size": 3, "home": HOME}
         def body(): return SETTINGS
     """)
-    names = [name.partition("SETTINGS")[2] for name in found.storable(["hunter22"]) if "[" in name]
+    names = [name.partition("SETTINGS")[2] for name in found.storable(["hunter22"], []) if "[" in name]
 
     assert [name for name in names if name] == ["['size']"]
 
