@@ -47,7 +47,7 @@ def renaming(folder, old, new):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("PregelLoop", "StepLoop", "cannot import name 'PregelLoop'"),
+        ("PregelLoop", "StepLoop", "PregelLoop' from 'langgraph.pregel._loop'"),
         ("after_tick", "end_step", "has no attribute 'after_tick'"),
         ("__pregel_checkpointer", "__pregel_saver", "no constant for __pregel_checkpointer"),
         ("branch:to:", "edge:to:", "the edges of a fixed graph are not seen as they are"),
