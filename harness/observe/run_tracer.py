@@ -93,14 +93,15 @@ class RunTracer:
         self._visits: Counter[str] = Counter()
         self._labels: list[str] = []  # of the current step's tasks
         self._read_tasks: ReadTasks = list
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # a background thread may ask for its task while a step begins
         self._positions: dict[Any, int] = {}
 
     def tasks_due(self, number: int, read_tasks: ReadTasks) -> None:
-        self._read_tasks, self._positions, self._labels = read_tasks, {}, []
-        self.order.next_step()
-        self.run.steps.append(Step(number, []))
-        self._tasks()
+        with self._lock:
+            self._read_tasks, self._positions, self._labels = read_tasks, {}, []
+            self.order.next_step()
+            self.run.steps.append(Step(number, []))
+            self._tasks()
 
     def about_to_commit(self) -> None:
         for task, view in self._tasks():
@@ -190,30 +191,32 @@ class RunTracer:
     def current_task(self) -> tuple[Task, Place] | None:
         """The task that the calling code runs in. Both engines publish its path in the config."""
         path = (var_child_runnable_config.get() or {}).get("metadata", {}).get(names.TASK_PATH, ())
-        if len(path) > 1 and self.run.steps and _key(path) not in self._positions:
-            with self._lock:
-                self._tasks()  # an error handler has joined the step
-        position = self._positions.get(_key(path)) if len(path) > 1 else None
-        if position is None:
+        if len(path) < 2:
             return None
-        step = self.run.steps[-1]
-        task = step.tasks[position]
-        address = [*self._address, len(self.run.steps) - 1, position]
-        return task, Place(address, step.number, self._prefix + task.node, self._labels[position])
+        with self._lock:
+            if self.run.steps and _key(path) not in self._positions:
+                self._tasks()  # an error handler has joined the step
+            if (position := self._positions.get(_key(path))) is None:
+                return None
+            step = self.run.steps[-1]
+            task = step.tasks[position]
+            address = [*self._address, len(self.run.steps) - 1, position]
+            return task, Place(address, step.number, self._prefix + task.node, self._labels[position])
 
     def _tasks(self) -> list[tuple[Task, TaskView]]:
-        tasks = self.run.steps[-1].tasks
-        views = sorted(self._read_tasks(), key=lambda view: _key(view.path))
-        for view in views:
-            if _key(view.path) not in self._positions:
-                name = self._original_node(self._prefix + view.node).rpartition(NESTING)[2]
-                self._labels.append(f"{self._label}{name}#{self._visits[name]}")
-                self._visits[name] += 1
-                self.order.add_task(self._labels[-1])
-                # What the task of step 0 is given is the run's input, which the trace has already.
-                tasks.append(Task(view.node, None if view.node == ENTRY else freeze(view.input)))
-                self._positions[_key(view.path)] = len(tasks) - 1
-        return [(tasks[self._positions[_key(view.path)]], view) for view in views]
+        with self._lock:
+            tasks = self.run.steps[-1].tasks
+            views = sorted(self._read_tasks(), key=lambda view: _key(view.path))
+            for view in views:
+                if _key(view.path) not in self._positions:
+                    name = self._original_node(self._prefix + view.node).rpartition(NESTING)[2]
+                    self._labels.append(f"{self._label}{name}#{self._visits[name]}")
+                    self._visits[name] += 1
+                    self.order.add_task(self._labels[-1])
+                    # What the task of step 0 is given is the run's input, which the trace has already.
+                    tasks.append(Task(view.node, None if view.node == ENTRY else freeze(view.input)))
+                    self._positions[_key(view.path)] = len(tasks) - 1
+            return [(tasks[self._positions[_key(view.path)]], view) for view in views]
 
 
 active: ContextVar[RunTracer | None] = ContextVar("active_tracer", default=None)

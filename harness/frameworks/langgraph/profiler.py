@@ -55,7 +55,7 @@ class LangGraphProfiler(Profiler):
             wrap_method(InMemorySaver, "put_writes", write)
 
     def is_memory_saver(self, cls: type) -> bool:
-        return issubclass(cls, InMemorySaver)
+        return has_langgraph_storage() and issubclass(cls, InMemorySaver)
 
     def threads_in(self, saver: Saver) -> list[Any]:
         return list(saver.storage)
