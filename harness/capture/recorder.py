@@ -12,6 +12,7 @@ does a call that could not be described or stored. The app notices neither.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import threading
 import time
@@ -32,7 +33,7 @@ from harness.capture.pacing import is_a_pause
 from harness.capture.tape import NoCodec, Request, Tape
 from harness.formats import storage
 from harness.formats.ledger import Problem
-from harness.formats.outcome import SentSecret
+from harness.formats.outcome import MemoryChange, SentSecret
 from harness.formats.recording import Body, Call, Effect, named, with_inner_calls
 from harness.formats.trace import Detail, Place
 from harness.patching import threads
@@ -58,6 +59,8 @@ class Recorder(Tape):
         self._under_way: dict[str | None, set[int]] = {}  # by task
         self._completions: list[Callable[[], None]] = []
         self._fingerprints: dict[int, Fingerprint] = {}  # by the id of a call
+        self._requests: dict[int, Request] = {}  # likewise, of the bodies that have not ended
+        self._changed_parts: dict[int, tuple[str, bool]] = {}  # likewise
         self._faults: list[Problem] = []
         self._pausing: dict[str | None, Call] = {}  # by task
         self._asking, self._ranks = threading.RLock(), itertools.count(1)
@@ -160,7 +163,9 @@ class Recorder(Tape):
 
     def described(self, describe: Callable[..., Request], *call: Any) -> Request:
         with self.bookkeeping():
-            return describe(*call)
+            request = describe(*call)
+            request.again = functools.partial(describe, *call)
+            return request
         return Request("function", "an undescribed function", {}, NoCodec())
 
     def swallowed_model_errors(self) -> list[Call]:
@@ -189,6 +194,7 @@ class Recorder(Tape):
         if request.body:
             with self.bookkeeping(call):
                 call.body, self._fingerprints[id(call)] = Body(), fingerprint(request.body)
+                self._requests[id(call)] = request
         if request.details and not self.is_below_a_client():
             with self.bookkeeping(call):
                 self._details[id(call)] = self.detail_log.take(call, request.details)
@@ -220,6 +226,7 @@ class Recorder(Tape):
                 with self.bookkeeping(call):
                     call.error = freeze_error(error, self.before_saving)
             call.finished = True
+            self.ended(call)
             raise
         finally:
             call.seconds = round(call.seconds + time.perf_counter() - started, 6)
@@ -228,6 +235,20 @@ class Recorder(Tape):
             if looks := self._second_looks.get(id(call)):
                 with self.bookkeeping(call):
                     self.detail_log.note_changes(call, self._details[id(call)], looks.pop())
+
+    def ended(self, call: Call) -> None:
+        if (request := self._requests.pop(id(call), None)) is None or call.runs_live:
+            return
+        with self.bookkeeping(call):
+            again = request.again if call.kind in ("tool", "function") else None
+            if again and again().content != request.content:
+                self._changed_parts[id(call)] = "an argument", True
+            elif part := self._fingerprints[id(call)].first_unlike(fingerprint(request.body)):
+                self._changed_parts[id(call)] = part
+
+    def changed_memory(self, calls: list[Call]) -> list[MemoryChange]:
+        parts = ((position, self._changed_parts.get(id(call))) for position, call in enumerate(calls))
+        return [MemoryChange(position, *part) for position, part in parts if part]
 
     def model_used(self, description: str, settings: set[str]) -> None:
         self.models[description] = None

@@ -80,6 +80,7 @@ class Request:
     byte_range: str = ""  # of an HTTP request
     can_run: bool = True  # False if the seam has no real function to offer
     details: Describe | None = None  # gives all else that reaches the call; a timed round never asks
+    again: Callable[[], Request] | None = None  # describes it anew, as after a body has edited its arguments
 
     def continues(self, outer: Call) -> bool:
         """Whether it is that call again, one level down, as when `_arun` falls back on `_run`."""
@@ -183,6 +184,9 @@ class Tape(ABC):
         """Whether the running code is the transport of a call whose answer is stored anyway."""
         return False
 
+    def ended(self, call: Call) -> None:  # noqa: B027
+        """Told when the real function of a call has run for the last time."""
+
     def model_used(self, description: str, settings: set[str]) -> None:  # noqa: B027
         """Told of each model that is called."""
 
@@ -261,6 +265,7 @@ class Tape(ABC):
             if hasattr(chunks, "close"):
                 with self.live(call):  # what it does to clean up is part of the call
                     chunks.close()
+            self.ended(call)
         call.finished = True
 
     async def astream(
@@ -291,12 +296,14 @@ class Tape(ABC):
             if hasattr(chunks, "aclose"):
                 with self.live(call):
                     await chunks.aclose()
+            self.ended(call)
         call.finished = True
 
     def _kept(self, call: Call, request: Request, answer: Any) -> Any:
         with self.bookkeeping(call):
             call.response = None if call.runs_live else request.codec.store(answer)
         call.finished = True
+        self.ended(call)
         return answer
 
     def _between_chunks(self, call: Call, request: Request, after: int) -> None:

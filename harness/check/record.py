@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import os
 import sys
 from collections import Counter
@@ -19,8 +20,8 @@ from harness.errors import BadInput
 from harness.formats import recording, storage, trace
 from harness.formats import scenario as scenarios
 from harness.formats.ledger import Problem
-from harness.formats.outcome import Outcome
-from harness.formats.recording import Call, Recording
+from harness.formats.outcome import MemoryChange, Outcome
+from harness.formats.recording import Call, Recording, named
 from harness.formats.scenario import Scenario
 from harness.formats.trace import LANGGRAPH, Address, Run, Trace
 from harness.runner import langgraph_json, loading
@@ -73,6 +74,8 @@ def record(folder: Path, changes: dict[str, Any], *, origin: str | None, force: 
     if (marked := _with_short_secrets_marked(original)) is not original.recorded:
         storage.write_files(_files_of(scenario, outcome.recording, marked))
         original = _replayed(Original(scenario, outcome.recording, marked))
+    if original.fault:
+        original = _with_memory_changes(original, outcome.changed_memory)
     if original.baseline:
         _keep_steady_parts(outcome, original.baseline.outcome)
         if not original.baseline.outcome.no_result:
@@ -139,6 +142,38 @@ def _replayed(original: Original) -> Original:
         return with_baseline(original, is_same_code=True)
     except BadInput as error:  # the files are written all the same
         return dataclasses.replace(original, fault=unreadable(str(error)))
+
+
+def _with_memory_changes(skipping: Original, changes: list[MemoryChange]) -> Original:
+    """A skipped body leaves nothing in memory. If the run replays better with such bodies run, they are."""
+    scenario, live, recorded = skipping.scenario, skipping.recording, skipping.recorded
+    bodies = [(change, body) for change in changes if (body := live.calls[change.position].body)]
+    runnable = [(change, body) for change, body in bodies if not body.cannot_run]
+    own = [body for change, body in runnable if change.is_the_apps]
+    for trial in filter(None, (own, [body for _, body in runnable if len(own) < len(runnable)])):
+        for body in trial:
+            body.always_runs = True
+        storage.write_files(_files_of(scenario, live, recorded))
+        if _rules_needed(running := _replayed(Original(scenario, live, recorded))) < _rules_needed(skipping):
+            return running
+        for body in trial:
+            body.always_runs = False
+    hints = dict.fromkeys(
+        f"{named(live.calls[change.position])} changes {change.part} in memory, and a replay cannot run it: "
+        f"{body.cannot_run}. If the app reads that later, capture only the function that reaches outside"
+        for change, body in bodies
+        if body.cannot_run and change.is_the_apps
+    )
+    live.not_stored += hints
+    storage.write_files(_files_of(scenario, live, recorded))
+    return _replayed(Original(scenario, live, recorded)) if hints else skipping
+
+
+def _rules_needed(original: Original) -> float:
+    if original.fault is None:
+        return 0
+    noise = original.fault.noise
+    return len(noise.rules) if noise and noise.covers_all else math.inf
 
 
 def _keep_steady_parts(live: Outcome, replay: Outcome) -> None:

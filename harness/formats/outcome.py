@@ -45,6 +45,15 @@ class RerunBody:
 
 
 @dataclass
+class MemoryChange:
+    """The body of a call left something in its reach otherwise than it found it."""
+
+    position: int
+    part: str  # the name of one such part of its fingerprint
+    is_the_apps: bool  # rather than inside a library's object, where pools and caches change all the time
+
+
+@dataclass
 class SentSecret:
     """A credential that comes from no variable. It must never be stored: a guess could be confirmed."""
 
@@ -64,6 +73,7 @@ class Outcome:
     made: list[Made] = field(default_factory=list)  # in the order in which it made them
     # By the position of a call: all parts of its body's fingerprint. Like `rekeyed`, it is never stored.
     fingerprints: dict[int, dict[str, str]] = field(default_factory=dict)
+    changed_memory: list[MemoryChange] = field(default_factory=list)  # in a live run
     sent_secrets: list[SentSecret] = field(default_factory=list)
     reruns: list[RerunBody] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)

@@ -74,6 +74,7 @@ class Body:
     files: list[FileState] = field(default_factory=list)  # that the run changed, as it found them
     databases: list[Database] = field(default_factory=list)  # its statements on tables that the run changed
     cannot_run: str | None = None  # why not
+    always_runs: bool = False  # it changes something in memory that the run goes on to read
 
     def parts(self) -> dict[str, str]:
         return {name: digest for digest, _, name in (part.partition(" ") for part in self.fingerprint)}

@@ -49,6 +49,11 @@ class PreparedPlayer(Player):
         *,
         follows_spawns: bool = False,
     ) -> None:
+        calls = list(calls)
+        for call in calls:  # a round cannot compare a body, so the calls inside it count as outermost
+            if call.body and call.body.always_runs:
+                calls += call.body.calls
+                call.runs_live, call.body, call.effects = True, None, []
         super().__init__(calls, secrets, self._locate_by_config, options, follows_spawns=follows_spawns)
         self._places = [call.place for call in calls]
         self._rehearsed: dict[int, _RehearsedCall] = {}  # by the id of the call

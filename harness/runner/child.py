@@ -111,6 +111,7 @@ def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
             recording=recording,
             sent_secrets=sent_secrets,
             fingerprints=setup.tape.fingerprints(recording.calls, secrets, environment),
+            changed_memory=setup.tape.changed_memory(recording.calls),
             failed_inside=setup.tape.swallowed_model_errors(),
         )
     assert isinstance(setup.disk, ReplayDisk)

@@ -118,6 +118,14 @@ class Fingerprint(NamedTuple):
                     self.local.add(part)
         return self
 
+    def first_unlike(self, later: Fingerprint) -> tuple[str, bool] | None:
+        """A part that has changed since, the app's own if there is one, and whether it is."""
+        changed = [name for name, part in later.parts.items() if self.parts.get(name) != part]
+        if not changed:
+            return None
+        name = min(changed, key=later.local.__contains__)
+        return without_scopes(name), name not in later.local
+
     def new_texts(self, expected: Mapping[str, str], unsteady: Iterable[str]) -> list[bytes]:
         """Its literals and data that the other lacks. Only a replay's fingerprint can tell."""
         if _LITERALS not in expected:
