@@ -127,29 +127,21 @@ class QueryLog:
         write = self._queries[position]
         if not write.sql or position in self._made:  # a call's body does not run
             return not write.sql
-        words = sql_syntax.words_of(write.sql)
-        statements = [words[part.start : part.stop] for part in sql_syntax.statements(words)]
-        inserts = [one for one in statements if one[0] == "insert"]
-        is_undone = all(map(_changes_no_row, statements)) and not any(
-            self._outlasts(insert, None if write.error else write.lastrowid, table)
-            for insert in inserts
-            for table in used
+        is_undone = sql_syntax.only_adds_rows(words := sql_syntax.words_of(write.sql)) and not (
+            "insert" in words and any(self._outlasts(write, table) for table in used)
         )
         tables = [self._database.tables[name] for name in write.writes]
         return any(table.definitions and not (is_undone and table.last_row is not None) for table in tables)
 
-    def _outlasts(self, insert: sql_syntax.Words, row_id: int | None, table: str) -> bool:
+    def _outlasts(self, insert: Query, table: str) -> bool:
         """Whether deleting the rows above the table's highest row id leaves something of an `INSERT`."""
-        layout, last_row = self._schema.layout(table), self._database.tables[table].last_row
-        is_low = bool(layout.row_id and row_id and last_row and row_id < last_row)
-        is_target = table in map(sql_syntax.name, insert[2:5])
-        return table in self._schema.changed_by_triggers or layout.replaces or (is_target and is_low)
-
-
-def _changes_no_row(words: sql_syntax.Words) -> bool:
-    """It may add some."""
-    is_upsert = ("on", "conflict") in itertools.pairwise(words)
-    return words[0] in ("begin", "commit", "end") or (words[:2] == ("insert", "into") and not is_upsert)
+        schema = self._schema
+        is_refused = (
+            bool(insert.error) and len(sql_syntax.values_of(insert.sql, insert.parameters) or ()) == 1
+        )
+        is_refused = is_refused and len(sql_syntax.statements(sql_syntax.words_of(insert.sql))) == 1
+        has_low_rows = not is_refused and bool(schema.low_row_ids(insert, table))
+        return table in schema.changed_by_triggers or schema.layout(table).replaces or has_low_rows
 
 
 def _may_overlap(one: Query, other: Query) -> bool:

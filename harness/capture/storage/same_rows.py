@@ -32,6 +32,7 @@ _Pair = tuple[_Cells, tuple[str, ...]]  # with the replay's values
 
 _CREATES_A_TRIGGER = re.compile(r"\bcreate\s+(?:temp\w*\s+)?trigger\b", re.I)
 _SAVEPOINTS = ("savepoint", "release", "rollback")
+_ROW_ID = ("rowid", "oid", "_rowid_")
 _KEYS = """
     select list.name, list.partial, lower(info.name)
     from pragma_index_list(?) as list, pragma_index_info(list.name) as info where list."unique"
@@ -51,7 +52,7 @@ class Schema:
     """What the recording tells of its tables. No replay changes it."""
 
     def __init__(self, database: Database) -> None:
-        self.tables = database.tables
+        self.tables, self._queries = database.tables, database.queries
         self._texts = {one.sql for one in database.queries if one.writes}
         self._texts.update(text for table in self.tables.values() for text in table.definitions)
         self._layouts: dict[str, _Layout] = {}
@@ -85,6 +86,42 @@ class Schema:
             for words in self._triggers
             for at in range(2, len(words))
         )
+
+    def low_row_ids(self, query: Query, table: str) -> list[int | None]:
+        """For each row that it inserts at or below the table's highest row id, that id, or None if unknown.
+
+        They are read from the statement, since a cursor tells only the last, and none after `executemany`.
+        """
+        last_row, words = self.tables[table].last_row, sql_syntax.words_of(query.sql)
+        ids: list[int | None] = []
+        for statement in () if last_row is None else sql_syntax.statements(words):
+            head = [name(word) for word in words[statement.start : statement.stop]]
+            if head[0] != "insert" or table not in head[2:7]:
+                continue
+            layout, write = self.layout(table), sql_syntax.write_in(words, statement)
+            names = {*_ROW_ID, layout.row_id}
+            if write is None:  # as with a `SELECT`
+                head = list(itertools.takewhile(lambda word: word not in ("select", "with"), head))
+                ids += [None] * bool(names.intersection(head if "(" in head else layout.columns))
+                continue
+            columns = (write.columns or layout.columns) if write.table == table else []
+            cells = [
+                part for row in write.rows for one, part in zip(columns, row, strict=False) if one in names
+            ]
+            for values in sql_syntax.values_of(query.sql, query.parameters) or [{}]:
+                given = (values.get(part[0], words[part[0]]) if len(part) == 1 else "" for part in cells)
+                ids += [_whole_number(one) for one in given if one != "null"]
+        return [one for one in ids if one is None or one <= (last_row or 0)]
+
+    def added_low_rows(self, table: str) -> list[int]:
+        """The ids that no older row had, since a plain `INSERT` took them before any row could be gone."""
+        if self.layout(table).replaces:
+            return []
+        writes = (one for one in self._queries if table in one.writes and not one.error)
+        first = itertools.takewhile(
+            lambda one: one.sql and sql_syntax.only_adds_rows(sql_syntax.words_of(one.sql)), writes
+        )
+        return [row_id for one in first for row_id in self.low_row_ids(one, table) if row_id is not None]
 
     def layout(self, table: str) -> _Layout:
         if table not in self._layouts:
@@ -184,6 +221,9 @@ class SameRows:
         added: list[_Pair] = []
         is_counted = recorded.rowcount == asked.rowcount >= 0 and not asked.columns
         are_all_new = self._are_all_new(runs, recorded.rowcount)
+        ignoring = {run.write.table for run in runs if run.write.kind == "ignore"}
+        if not is_counted and any(self._schema.low_row_ids(recorded, table) for table in ignoring):
+            return False  # the live run's row is still there, so this one was ignored
         for run in runs:
             if not self._is_on_the_same_rows(run, added, are_all_new=are_all_new, is_counted=is_counted):
                 return False
@@ -221,7 +261,7 @@ class SameRows:
             return self._selects_as_it_did(run, layout, is_counted=is_counted)
         if table.last_row is None:  # the live run's row is still there, unless this one replaces it
             return write.kind == "replace" and bool(layout.keys[1:])
-        row_ids = (run.live[at] for at in run.differing if stored[at] in ("rowid", layout.row_id))
+        row_ids = (run.live[at] for at in run.differing if stored[at] in (*_ROW_ID, layout.row_id))
         if not all(one.isdigit() and int(one) > table.last_row for one in row_ids):  # likewise
             return False
         return not write.selection and all(
@@ -266,6 +306,10 @@ class SameRows:
                 if places.keys() >= set(key):
                     added.append(run.pair(key, tuple(places[column] for column in key)))
         return added
+
+
+def _whole_number(value: str) -> int | None:
+    return int(found[1]) if (found := re.fullmatch(r'"?(-?\d{1,19})"?', value)) else None
 
 
 def _last(words: Words) -> str:

@@ -8,6 +8,7 @@ of it, so whoever asks whether a value is merely stored gets a no.
 from __future__ import annotations
 
 import functools
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -93,6 +94,13 @@ def name(word: str) -> str:
 
 def statements(words: Words) -> list[range]:
     return [part for part in _parts(words, range(len(words)), ";") if part]
+
+
+def only_adds_rows(words: Words) -> bool:
+    return ("on", "conflict") not in itertools.pairwise(words) and all(
+        words[part.start] in ("begin", "commit", "end") or words[part[0] : part[0] + 2] == ("insert", "into")
+        for part in statements(words)
+    )
 
 
 def is_constant(words: Words, expression: range) -> bool:

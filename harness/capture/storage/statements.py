@@ -28,6 +28,7 @@ from harness.capture.player import Player
 from harness.capture.storage.file_reads import FileReads
 from harness.capture.storage.file_states import LARGEST_TOTAL, StoredPaths
 from harness.capture.storage.query_log import QueryLog, Unknowable
+from harness.capture.storage.same_rows import Schema
 from harness.capture.tape import Tape
 from harness.formats import storage
 from harness.formats.ledger import Problem
@@ -216,7 +217,7 @@ class SqlPlayer(SqlWrites):
                 own = databases.private_copy(overlay, path)
                 with contextlib.suppress(sqlite3.Error), databases.opened(own) as copied:
                     copied.execute("pragma synchronous = off")
-                    _roll_back(copied, database.tables)
+                    _roll_back(copied, database)
 
     def bookmark(self) -> Callable[[], None]:
         """A function after which the results are given again as they are from now on."""
@@ -337,12 +338,12 @@ def _tables_in(connection: sqlite3.Connection) -> dict[str, Table]:
     return tables
 
 
-def _roll_back(connection: sqlite3.Connection, tables: dict[str, Table]) -> None:
-    now = _tables_in(connection)
+def _roll_back(connection: sqlite3.Connection, database: Database) -> None:
+    now, schema = _tables_in(connection), Schema(database)
     virtual = tuple(
         f"{name}_" for name, table in now.items() if "VIRTUAL TABLE" in table.definitions[0].upper()
     )
-    for name, table in tables.items():
+    for name, table in database.tables.items():
         steps = []
         if name in now and now[name].definitions != table.definitions:
             steps += [f"drop {kind} if exists {quoted(name)}" for kind in ("table", "view")]
@@ -350,6 +351,8 @@ def _roll_back(connection: sqlite3.Connection, tables: dict[str, Table]) -> None
             steps += table.definitions
         elif table.last_row is not None:
             steps.append(f"delete from {quoted(name)} where rowid > {table.last_row}")
+            if low := ", ".join(map(str, schema.added_low_rows(name))):
+                steps.append(f"delete from {quoted(name)} where rowid in ({low})")
             literal = "'" + name.replace("'", "''") + "'"
             steps.append(f"update sqlite_sequence set seq = {table.last_row} where lower(name) = {literal}")
         for step in () if name.startswith(virtual) else steps:  # a virtual table looks after its own

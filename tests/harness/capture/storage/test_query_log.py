@@ -57,8 +57,9 @@ def is_answered(monkeypatch):
             db.executescript(schema)
             tables = statements._tables_in(db)
             db._agno_port.database = "shop.db"
-            log = QueryLog(Database("shop.db", tables, run(db, [*steps(*live), read])))
-            statements._roll_back(db, tables)
+            log = QueryLog(database := Database("shop.db", tables, run(db, [*steps(*live), read])))
+            statements._roll_back(db, database)
+            is_answered.left = db.execute(read).fetchall()
             *writes, last = run(db, [*steps(*replayed), read])
         try:
             for query in [*writes, last]:
@@ -214,3 +215,37 @@ def test_the_live_runs_update_is_not_read_by_way_of_another_table(is_answered):
         return [(PAY, [id]), "insert into payments select id from orders where paid"]
 
     assert not is_answered(steps, [A], [B], read="select count(*) from payments")
+
+
+GAPS = "create table orders(id integer primary key, paid); insert into orders values (9, 0)"
+LOW_ROWS = {
+    "many": [("insert into orders values (?, 1)", [2], [20])],
+    "by name": [("insert into orders(paid, rowid) values (1, :id)", {"id": 2}, {"id": None})],
+    "a list": ["insert into orders values (2, 1), (20, 1)"],
+    "a script": ["insert into orders values (2, 1); insert into orders(paid) values (1)"],
+    "zero": ["insert into orders values (0, 1)"],
+}
+UNKNOWN_ROWS = {
+    "a select": ["insert into orders select 2, 1 union select 20, 1"],
+    "an expression": [("insert into orders values (? + 1, 1)", [2], [20])],
+}
+
+
+@pytest.mark.parametrize("name", LOW_ROWS | UNKNOWN_ROWS)
+def test_rows_below_the_highest_id_are_not_served_to_a_replay_that_left_them_out(is_answered, name):
+    assert not is_answered(lambda steps: steps, [(LOW_ROWS | UNKNOWN_ROWS)[name]], [[]], GAPS)
+    assert (is_answered.left == [(1, 0)]) == (name in LOW_ROWS)
+
+
+def test_rows_below_the_highest_id_can_be_added_again_with_another_time(is_answered):
+    def steps(day):
+        return [("insert into orders values (?, ?)", [2, day], [20, day])]
+
+    assert is_answered(steps, [MONDAY], [TUESDAY], GAPS)
+
+
+def test_an_insert_that_the_live_runs_row_makes_sqlite_ignore_is_not_made(is_answered):
+    def steps(day):
+        return [("insert or ignore into orders values (?, ?)", [2, day], [20, day])]
+
+    assert not is_answered(steps, [MONDAY], [TUESDAY], GAPS)
