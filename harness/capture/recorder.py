@@ -34,7 +34,7 @@ from harness.capture.tape import NoCodec, Request, Tape
 from harness.formats import storage
 from harness.formats.ledger import Problem
 from harness.formats.outcome import MemoryChange, SentSecret
-from harness.formats.recording import Body, Call, Effect, named, with_inner_calls
+from harness.formats.recording import Body, Call, Effect, RacedRead, named, with_inner_calls
 from harness.formats.trace import Detail, Place
 from harness.patching import threads
 from harness.patching.wrapping import wrap_method
@@ -66,6 +66,7 @@ class Recorder(Tape):
         self._asking, self._ranks = threading.RLock(), itertools.count(1)
         self._details: dict[int, Parts] = {}  # likewise
         self._second_looks: dict[int, list[Describe]] = {}
+        self.raced_reads: list[RacedRead] = []
         self.models: dict[str, None] = {}
         self.model_settings: set[str] = set()
         threads.carry(_open_calls)

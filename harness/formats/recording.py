@@ -194,6 +194,16 @@ class Stack:
 
 
 @dataclass
+class RacedRead:
+    """A value that the app read back from a saver, which had stored it only after a later edit in place."""
+
+    checkpoint: str
+    channel: str
+    handed_over: Frozen
+    saved: Frozen
+
+
+@dataclass
 class Recording:
     """All that a replay needs in place of the outside world."""
 
@@ -207,6 +217,7 @@ class Recording:
     databases: list[Database] = field(default_factory=list)
     not_stored: list[str] = field(default_factory=list)  # a hint for each of those that could not be
     tracebacks: list[Stack] = field(default_factory=list)
+    raced_reads: list[RacedRead] = field(default_factory=list)
     version: int = VERSION  # of the file that it was read from
 
 

@@ -14,6 +14,7 @@ FRAMEWORK_PACKAGES = (*GRAPH_PACKAGES, "agno")
 
 LANGGRAPH_CORE_MODULE = "langgraph.types"  # can be imported only if LangGraph itself is installed
 LANGGRAPH_STORE_MODULE = "langgraph.store.memory"  # comes with its savers, which a migrated app may keep
+SAVER_BASE = "langgraph.checkpoint.base.BaseCheckpointSaver"
 LANGGRAPH_SAVERS = "langgraph.checkpoint"
 LANGGRAPH_STORES = "langgraph.store"
 SERVER_RUNTIME = "ServerRuntime"  # the annotation by which a graph factory asks LangGraph's server for one

@@ -20,6 +20,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 from harness.capture.player import Player
 from harness.capture.recorder import Recorder
 from harness.formats.port import Port
+from harness.formats.recording import RacedRead
 from harness.frameworks.names import Frames
 from harness.observe.observer import Observer
 from harness.patching.wrapping import Wrap
@@ -69,6 +70,7 @@ class Replay:
     player: Player
     threads: SavedThreads  # those that the live run found in the user's savers
     candidate: Candidate | None = None
+    raced_reads: Sequence[RacedRead] = ()
     resets: list[Callable[[], None]] = field(default_factory=list)  # adapters add to it
 
     def reset_savers(self) -> None:

@@ -3,17 +3,32 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from langchain_core.runnables.config import var_child_runnable_config
 
 from harness.formats.trace import Address
+from harness.frameworks.names import SAVER_BASE
 from harness.values.freeze import freeze
-from harness.values.frozen import Frozen, map_text
+from harness.values.frozen import TAG, Frozen, map_text
 from harness.values.ids import UUID
 
 _ID_OR_TIME = re.compile(rf"{UUID}|\d{{4}}-\d\d-\d\dT[\d:.]+\+00:00")
+
+is_for_the_trace: ContextVar[bool] = ContextVar("is_for_the_trace", default=False)
+
+
+@contextmanager
+def for_the_trace() -> Iterator[None]:
+    """Wraps a reading of a saver that is the judge's, and not the app's."""
+    token = is_for_the_trace.set(True)
+    try:
+        yield
+    finally:
+        is_for_the_trace.reset(token)
 
 
 def thread_of(graph: Any, config: Mapping[str, Any] | None) -> dict[str, Any] | None:
@@ -51,11 +66,25 @@ class Histories:
         return sorted(interrupts, key=lambda one: self._asked_at.setdefault(one.id, task))
 
     def read(self, graph: Any, thread: dict[str, Any]) -> Frozen:
-        return self._describe(graph.get_state(thread, subgraphs=True), list(graph.get_state_history(thread)))
+        """The app did not ask for it, so a saver's error is noted and not raised."""
+        try:
+            with for_the_trace():
+                latest, history = graph.get_state(thread, subgraphs=True), []
+                if _implements(graph.checkpointer, "list"):
+                    history = list(graph.get_state_history(thread))
+        except Exception as error:
+            return _unread(error)
+        return self._describe(latest, history)
 
     async def aread(self, graph: Any, thread: dict[str, Any]) -> Frozen:
-        history = [snapshot async for snapshot in graph.aget_state_history(thread)]
-        return self._describe(await graph.aget_state(thread, subgraphs=True), history)
+        try:
+            with for_the_trace():
+                latest, history = await graph.aget_state(thread, subgraphs=True), []
+                if _implements(graph.checkpointer, "alist"):
+                    history = [snapshot async for snapshot in graph.aget_state_history(thread)]
+        except Exception as error:
+            return _unread(error)
+        return self._describe(latest, history)
 
     def _describe(self, latest: Any, history: list[Any]) -> Frozen:
         new = [snapshot for snapshot in reversed(history) if _id_in(snapshot.config) not in self._numbers]
@@ -92,6 +121,19 @@ class Histories:
             for task in snapshot.tasks
         ]
         return {"next": list(snapshot.next), "tasks": tasks, "values": freeze(snapshot.values)}
+
+
+def _implements(saver: Any, method: str) -> bool:
+    """A graph runs on a saver that cannot list. What stands in for that saver in a replay could."""
+    found = getattr(type(saver), method, None)
+    name = ".".join(getattr(found, part, "") for part in ("__module__", "__qualname__"))
+    return name != f"{SAVER_BASE}.{method}"
+
+
+def _unread(error: Exception) -> Frozen:
+    """No comparison counts it as equal."""
+    values = {TAG: "opaque", "type": "saved thread", "reason": f"reading it raised {type(error).__name__}"}
+    return {"latest": {"next": [], "tasks": [], "values": values}, "checkpoints": []}
 
 
 def _id_in(config: Mapping[str, Any]) -> str:

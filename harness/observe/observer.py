@@ -42,7 +42,8 @@ class GraphShape(NamedTuple):
 class Observer:
     """What the probes report to."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_live: bool = False) -> None:
+        self.is_live = is_live  # then a probe may only watch
         self.runs: list[Run] = []
         self.details: list[Detail] = []
         self.stores: list[Frozen] = []

@@ -38,7 +38,7 @@ _SECONDS_TO_EXIT = 5  # enough for the app's exit handlers
 def main(job_path: Path, outcome_path: Path) -> None:
     job, setup = Job.model_validate(json.loads(job_path.read_bytes())), None
     try:
-        observer = Observer()
+        observer = Observer(is_live=job.mode == "record")
         if job.mode == "self-test":
             adapters.observe(observer)
             answer = _without_a_run(bad_input=adapters.self_test(observer))
@@ -136,6 +136,7 @@ def _recording(setup: RunSetup, recorder: Recorder, trace: Trace) -> tuple[Recor
     now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     origin = Origin(now, installed_versions(), list(recorder.models))
     recording = Recording(trace.recording_id, origin, Environment(), made, threads=setup.earlier_threads)
+    recording.raced_reads = recorder.raced_reads
     setup.disk.store(recording)
     stored = setup.secrets.scrub([storage.plain(recording), storage.plain(trace)])
     recording.tracebacks = setup.tracebacks.stacks(stored)

@@ -70,7 +70,7 @@ class RunSetup:
             self.tape = player(recorded.calls, self.secrets, locate, options, follows_spawns=not job.is_timed)
             if job.target:
                 self.candidate = Candidate(job.port, self.tape, job.overlaps_branches)
-            self.replay = Replay(self.tape, recorded.threads, self.candidate)
+            self.replay = Replay(self.tape, recorded.threads, self.candidate, recorded.raced_reads)
             self.disk = ReplayDisk(
                 self.tape,
                 self.scenario.root,

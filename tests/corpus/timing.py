@@ -260,3 +260,91 @@ futures_in_order = App(
 tools_that_ask_at_once = App(
     SAVER + TOOLS.replace("DEF", "def").replace("SLEEP(delay)", "").replace("RUN", "graph.invoke"), "main"
 )
+
+# The first node's step is saved only once the second has edited it, and the app reads that back.
+LATE_SAVE = """
+    from langchain_core.messages import HumanMessage
+    from langgraph.graph import MessagesState
+
+    def start(state):
+        return {"messages": [HumanMessage("start")]}
+
+    DEF ask(state):
+        state["messages"].append(HumanMessage("asked", id=f"asked-{len(state['messages'])}"))
+        edited.set()
+        return {"messages": [HumanMessage(interrupt("Go on?"))]}
+
+    builder = chain(start, ask, state=MessagesState)
+"""
+late_save = App(
+    SAVER
+    + LATE_SAVE.replace("DEF", "def")
+    + """
+    import threading
+    from langgraph.checkpoint.sqlite import SqliteSaver
+
+    edited = threading.Event()
+
+    class Late(SqliteSaver):
+        def put(self, config, checkpoint, metadata, versions):
+            assert metadata["step"] != 1 or edited.wait(2), "the next step waits for this save"
+            return super().put(config, checkpoint, metadata, versions)
+
+    def main(given):
+        graph = builder.compile(Late(sqlite3.connect("threads.db", check_same_thread=False)))
+        graph.invoke({"messages": []}, THREAD)
+        last = graph.invoke(Command(resume="yes"), THREAD)
+        assert len(last["messages"]) == 4
+        return last, [len(one.values["messages"]) for one in graph.get_state_history(THREAD)]
+    """,
+    "main",
+    needs=("langgraph.checkpoint.sqlite",),
+    wrong={"starts_otherwise": Edit('Message("start")', 'Message("begin")', "writes.messages")},
+)
+late_save_async = App(
+    SAVER
+    + LATE_SAVE.replace("DEF", "async def")
+    + """
+    edited = asyncio.Event()
+
+    class Late(InMemorySaver):
+        async def aput(self, *args):
+            await asyncio.sleep(0.01)
+            return await super().aput(*args)
+
+    async def main(given):
+        graph = builder.compile(Late())
+        await graph.ainvoke({"messages": []}, THREAD)
+        last = await graph.ainvoke(Command(resume="yes"), THREAD)
+        return last, [len(one.values["messages"]) async for one in graph.aget_state_history(THREAD)]
+    """,
+    "main",
+)
+saver_that_cannot_list = App(
+    SAVER
+    + """
+    from langgraph.checkpoint.base import BaseCheckpointSaver
+
+    class Minimal(BaseCheckpointSaver):
+        memory = InMemorySaver()
+
+        def get_tuple(self, config):
+            return self.memory.get_tuple(config)
+
+        def put(self, *args):
+            return self.memory.put(*args)
+
+        def put_writes(self, *args):
+            return self.memory.put_writes(*args)
+
+        def get_next_version(self, *args):
+            return self.memory.get_next_version(*args)
+
+    def work(state):
+        return {"log": [state["q"]]}
+
+    def main(given):
+        return chain(work).compile(Minimal()).invoke(given, THREAD)
+    """,
+    "main",
+)

@@ -11,7 +11,7 @@ from harness.capture.recorder import Recorder
 from harness.formats.trace import LANGGRAPH
 from harness.frameworks import saved_threads, stores
 from harness.frameworks.graph_runner import GraphRunner
-from harness.frameworks.langgraph import classes, edges, effects, probe, savers, self_test
+from harness.frameworks.langgraph import classes, edges, effects, probe, raced_saves, savers, self_test
 from harness.frameworks.langgraph.profiler import LangGraphProfiler
 from harness.frameworks.names import Frames
 from harness.frameworks.protocol import (
@@ -75,9 +75,11 @@ class LangGraphAdapter(Framework):
         stores.record(_STORES, recorder)
         if has_langgraph():
             effects.watch(recorder)
+            raced_saves.record(recorder, recorder.raced_reads)
 
     def replay(self, replay: Replay) -> None:
         savers.replay(replay)
+        raced_saves.replay(replay)
         stores.replay(_STORES, replay.player)
         if has_langgraph():
             replay.player.repeat_effects_with(effects.task_functions())

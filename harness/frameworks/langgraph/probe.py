@@ -6,28 +6,25 @@ value in place, and asking for it would change the call that the app made.
 
 from __future__ import annotations
 
-import asyncio
-import concurrent.futures
 from collections.abc import Mapping
 from typing import Any
 
 from harness.formats.trace import ENTRY, INTERRUPT, LANGGRAPH
-from harness.frameworks.langgraph import edges, origins
+from harness.frameworks.langgraph import edges, origins, raced_saves
 from harness.frameworks.langgraph.classes import Pregel
 from harness.observe.observer import GraphShape, Observer
 from harness.observe.run_tracer import TaskView, current_tracer, is_call
 from harness.patching.registry import patch
-from harness.patching.wrapping import Wrap, wrap_method
+from harness.patching.wrapping import Wrap
 from harness.versions import has_langgraph
 
 if has_langgraph():
     from langgraph.errors import GraphBubbleUp, GraphInterrupt
-    from langgraph.pregel._loop import AsyncPregelLoop, PregelLoop, SyncPregelLoop
+    from langgraph.pregel._loop import PregelLoop
 
 _ERROR = "__error__"
 _RUNTIME = "__pregel_runtime"
 _NOT_OUTPUT = (INTERRUPT, _ERROR, "__resume__")
-_LONGEST_SAVE = 5.0  # seconds; a saver may be waiting for the next node
 
 
 def wrap_runs(wraps: Mapping[str, Wrap]) -> None:
@@ -83,28 +80,8 @@ def observe(observer: Observer) -> None:
     patch(PregelLoop, "after_tick", watched_after_tick)
     edges.watch()
     origins.watch()
-    _save_before_each_step()
-
-
-def _save_before_each_step() -> None:
-    """LangGraph saves a step in the background, from the very objects that the next step's nodes may edit.
-
-    So what a checkpoint holds is a race. Of the two orders that LangGraph may take, this picks the one in
-    which the saver comes first. A saver's error is left for LangGraph to raise.
-    """
-
-    def after_saving(begin_step: Any, loop: Any) -> Any:
-        if saving := getattr(loop, "_put_checkpoint_fut", None):
-            concurrent.futures.wait([saving], _LONGEST_SAVE)
-        return begin_step(loop)
-
-    async def after_saving_async(begin_step: Any, loop: Any) -> Any:
-        if (saving := getattr(loop, "_put_checkpoint_fut", None)) and not saving.done():
-            await asyncio.wait([saving], timeout=_LONGEST_SAVE)
-        return await begin_step(loop)
-
-    wrap_method(SyncPregelLoop, "match_cached_writes", after_saving)
-    wrap_method(AsyncPregelLoop, "amatch_cached_writes", after_saving_async)
+    if not observer.is_live:
+        raced_saves.save_before_each_step()
 
 
 def _view(loop: Any, task: Any, graph: Any, keys: set[str]) -> TaskView:

@@ -11,12 +11,14 @@ import functools
 import inspect
 import itertools
 from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from harness.capture.tape import Tape
 from harness.frameworks import connections
 from harness.frameworks.langgraph.classes import BaseCheckpointSaver, InMemorySaver
 from harness.frameworks.protocol import Replay, SavedThreads
+from harness.observe.history import for_the_trace
 from harness.patching.registry import patch
 from harness.patching.wrapping import on_subclasses
 from harness.values.freeze import freeze
@@ -44,6 +46,11 @@ def replay(replay: Replay) -> None:
     connections.skip(BaseCheckpointSaver, initialise)
 
 
+def saves_unwritten(saver: Any) -> bool:
+    """Whether it stores all values with each checkpoint. Other savers store each version of a value once."""
+    return any(base.__name__.endswith("SqliteSaver") for base in type(saver).__mro__)
+
+
 class _ThreadReader:
     """Adds to `threads` each one that the live run finds in a saver."""
 
@@ -61,26 +68,54 @@ class _ThreadReader:
         def call(saver: Any, /, *args: Any, **kwargs: Any) -> Any:
             with self._tape.unrecorded():
                 for thread in self._untouched(args, kwargs):
-                    self._note(thread, list(saver.list({"configurable": {"thread_id": thread}})))
+                    with self._reading():
+                        self._note(thread, list(saver.list({"configurable": {"thread_id": thread}})))
                 answer = method(saver, *args, **kwargs)
-                return iter(list(answer)) if inspect.isgenerator(answer) else answer
+                return items_of(answer) if inspect.isgenerator(answer) else answer
+
+        def items_of(answer: Any) -> Iterator[Any]:
+            try:
+                while True:
+                    with self._tape.unrecorded():
+                        one = next(answer, None)
+                    if one is None:
+                        return
+                    yield one
+            finally:
+                with self._tape.unrecorded():
+                    answer.close()
 
         async def acall(saver: Any, /, *args: Any, **kwargs: Any) -> Any:
             with self._tape.unrecorded():
                 for thread in self._untouched(args, kwargs):
-                    self._note(
-                        thread, [one async for one in saver.alist({"configurable": {"thread_id": thread}})]
-                    )
+                    with self._reading():
+                        found = saver.alist({"configurable": {"thread_id": thread}})
+                        self._note(thread, [one async for one in found])
                 answer = method(saver, *args, **kwargs)
-                return [one async for one in answer] if inspect.isasyncgen(answer) else await answer
+                return answer if inspect.isasyncgen(answer) else await answer
 
         async def astream(saver: Any, /, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-            for one in await acall(saver, *args, **kwargs):
-                yield one
+            answer = await acall(saver, *args, **kwargs)
+            try:
+                while True:
+                    with self._tape.unrecorded():
+                        one = await anext(answer, None)
+                    if one is None:
+                        return
+                    yield one
+            finally:
+                with self._tape.unrecorded():
+                    await answer.aclose()
 
         if inspect.isasyncgenfunction(method):
             return astream
         return acall if inspect.iscoroutinefunction(method) else call
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """The app did not ask for it, so it must not get the error of a saver that cannot list."""
+        with suppress(Exception), for_the_trace():
+            yield
 
     def _untouched(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[str]:
         if (thread := _thread_in(args, kwargs)) is not None and thread not in self._touched:
@@ -134,7 +169,7 @@ class _StandInSaver:
         self._memory, self._waiting = _Memory(lambda: self._is_sqlite), dict(self._threads)
 
     def take_over(self, saver: Any) -> None:
-        self._is_sqlite |= any(base.__name__.endswith("SqliteSaver") for base in type(saver).__mro__)
+        self._is_sqlite |= saves_unwritten(saver)
         for name in _METHODS:
             setattr(saver, name, self._method(name))
 
