@@ -1,5 +1,6 @@
 """The entry point of the `agno-port` command. Only a verdict exits 1, so every crash is caught here."""
 
+import gc
 import sys
 import traceback
 
@@ -7,9 +8,11 @@ from harness import signals
 from harness.errors import BadInput
 
 _CLOSED_PIPE = 141  # as a shell reports SIGPIPE
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # a trace has millions, and no cycles; the app runs in other processes
 
 
 def main() -> None:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     with signals.on_signals():
         try:
             from harness.commands import app  # here, since a broken dependency is a crash too

@@ -20,6 +20,7 @@ from __future__ import annotations
 import dataclasses
 import heapq
 import itertools
+import operator
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -187,7 +188,9 @@ class CallIndex:
         if len(recorded) != len(live):
             return False
         if kind is list:
-            return all(self._identical_items(recorded, live))
+            known = map(self._equal_parts.get, map(id, recorded), recorded)
+            new = itertools.compress(itertools.count(), map(operator.is_not, known, live))
+            return all(self._is_identical(recorded[index], live[index]) for index in new)
         if all(key in live and self._is_identical(part, live[key]) for key, part in recorded.items()):
             self._equal_parts[id(recorded)] = live
             return True

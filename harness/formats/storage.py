@@ -51,11 +51,11 @@ def plain(value: Any) -> Frozen:
     return value
 
 
-def dumps(kind: str, version: int, body: Mapping[str, Frozen]) -> str:
-    """Refuses what `load` would refuse for its depth or its splices."""
+def dumps(kind: str, version: int, body: Mapping[str, Frozen], *, is_for_people: bool = True) -> str:
+    """Refuses what `load` would refuse for its depth or its splices. Indenting it is slow."""
     check_nesting(f"the {kind}", dict(body), DEEPEST_FILE)
     document = {"format": f"agno-port {kind}", "version": version, **packing.pack(dict(body))}
-    text = json.dumps(document, ensure_ascii=False, indent=1, allow_nan=False)
+    text = json.dumps(document, ensure_ascii=False, indent=1 if is_for_people else None, allow_nan=False)
     _check_splices(f"the {kind}", text)
     return _LIST_OF_NUMBERS.sub(lambda found: f"[{' '.join(found[1].split())}]", text) + "\n"
 

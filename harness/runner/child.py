@@ -55,7 +55,7 @@ def main(job_path: Path, outcome_path: Path) -> None:
         crash = traceback.format_exc().rstrip()
         answer = _without_a_run(crash=(setup.secrets if setup else Secrets(os.environ)).scrub(crash))
     try:
-        storage.write_files({outcome_path: storage.dumps("outcome", 1, answer)})
+        storage.write_files({outcome_path: storage.dumps("outcome", 1, answer, is_for_people=False)})
     except BadInput as error:
         refusal = _without_a_run(bad_input=f"the run cannot be stored: {str(error).partition(': ')[2]}")
         storage.write_files({outcome_path: storage.dumps("outcome", 1, refusal)})

@@ -29,6 +29,9 @@ from harness.runner.forking import ENGINE, ReplayOrder, receive, send
 
 _ALWAYS_NEEDED = ("encodings.utf_8_sig", "harness.runner.child")
 
+# A full collection reads the whole trace so far, which holds no garbage. The others find the app's.
+_RARELY = 1000
+
 
 def main(descriptor: Path) -> None:
     """Become the first template. `descriptor` is the number of the pipe to the judge."""
@@ -120,6 +123,7 @@ def _replay(parent: Connection, order: ReplayOrder) -> NoReturn:
         os.environ.clear()
         os.environ.update(order["environ"])
         preloading.hide()
+        gc.set_threshold(*gc.get_threshold()[:2], _RARELY)
         gc.enable()
         child.main(Path(order["request"]), Path(order["answer"]))
     except BaseException:

@@ -9,6 +9,7 @@ change the answer. One recording answers a request whether it is streamed or not
 from __future__ import annotations
 
 import functools
+import itertools
 import json
 import marshal
 import operator
@@ -86,6 +87,10 @@ _SENT_FIELDS = (
 )
 
 _frozen_messages: dict[tuple[type, str | bytes, bytes], Frozen] = {}
+# By its first frozen message: a conversation's classes, texts, other fields by column, and frozen form.
+_conversations: dict[int, tuple[list[type], list[Any], list[bytes], list[Frozen]]] = {}
+_LONG_CONVERSATION = 16
+_LIST_HEADER = 5  # bytes that marshal puts before a list's items
 
 
 def install(tape: Tape) -> None:
@@ -176,7 +181,7 @@ def _chat_request(
     name = introduce(tape, model)
     schemas = tuple(value for value in options.values() if isinstance(value, type))
     content = {
-        "messages": [_frozen_message(message) for message in messages],
+        "messages": _frozen_conversation(messages),
         "settings": settings_of(model, name, options),
     }
     return Request(
@@ -207,7 +212,7 @@ def _details(tape: Tape, model: Any, options: Mapping[str, Any]) -> Describe:
 
 def _as_messages(given: Any) -> Sequence[Any]:
     """A subclass may hand `_generate` whatever its `invoke` was given."""
-    if type(given) is list and all(BaseMessage in type(one).__mro__ for one in given):
+    if type(given) is list and all(BaseMessage in cls.__mro__ for cls in set(map(type, given))):
         return given
     if hasattr(given, "to_messages"):
         return list(given.to_messages())
@@ -282,6 +287,32 @@ def _option(value: Any) -> Any:
     if isinstance(value, BaseTool):
         return convert_to_openai_tool(value)
     return value
+
+
+def _frozen_conversation(messages: Sequence[Any]) -> list[Frozen]:
+    """One that goes on from an earlier one is compared with that in bulk. Only new messages are frozen."""
+    if len(messages) < _LONG_CONVERSATION:
+        return list(map(_frozen_message, messages))
+    classes, fields = list(map(type, messages)), list(map(vars, messages))
+    contents = [one["content"] for one in fields]
+    texts = [one if type(one) is str else None for one in contents]
+    others = [None if type(one) is str else one for one in contents]
+    columns = [others, *(list(map(dict.get, fields, itertools.repeat(name))) for name in _SENT_FIELDS)]
+    try:
+        rests = [marshal.dumps(column, 2)[_LIST_HEADER:] for column in columns]
+    except ValueError:
+        return list(map(_frozen_message, messages))
+    first = _frozen_message(messages[0])
+    old_classes, old_texts, old_rests, known = _conversations.get(id(first), ([], [], [], []))
+    if not (
+        classes[: len(known)] == old_classes
+        and texts[: len(known)] == old_texts
+        and all(map(bytes.startswith, rests, old_rests))
+    ):
+        known = []
+    frozen = [*known, *map(_frozen_message, messages[len(known) :])]
+    _conversations[id(first)] = classes, texts, rests, frozen
+    return frozen
 
 
 def _frozen_message(message: Any) -> Frozen:
