@@ -21,7 +21,7 @@ from contextvars import ContextVar
 from typing import Any, NoReturn
 
 from harness.capture import spawn_paths
-from harness.capture.arguments import freeze_argument, unread_among
+from harness.capture.arguments import freeze_argument
 from harness.capture.bodies.fingerprint import fingerprint
 from harness.capture.bodies.reruns import Rerun, change_between
 from harness.capture.call_sites import Site, advice
@@ -306,7 +306,7 @@ class Player(Tape):
             self.fingerprints[position] = parts
         if position not in known or not (request.can_run or (recorded.body and recorded.body.calls)):
             return None
-        if recorded.kind in ("tool", "function", "embedding") and (unread := unread_among(request.content)):
+        if unread := request.unread:
             return f"is given a {unread} (pass it a list or a text, which a recording can hold)"
         expected = known[position]
         change = "since it was recorded" if expected is None else change_between(expected, parts)

@@ -29,7 +29,7 @@ from harness.capture.call_sites import Site, advice
 from harness.capture.details.log import Describe, Parts
 from harness.capture.errors import freeze_error
 from harness.capture.order import moments
-from harness.capture.pacing import is_a_pause
+from harness.capture.pacing import is_a_pause, rank_askers
 from harness.capture.tape import NoCodec, Request, Tape
 from harness.formats import storage
 from harness.formats.ledger import Problem
@@ -87,9 +87,8 @@ class Recorder(Tape):
                 self._completions.pop()()
         calls = [call for call, outer in self._calls if _all_run_live(outer)]
         alike = Counter((call.place.task, call.name) for call in calls)
-        asking = Counter(call.place.task for call in calls if call.asked)
+        rank_askers(calls)
         for call in calls:
-            call.asked = call.asked if asking[call.place.task] > 1 else None
             call.effects = [] if call.runs_live else call.effects
             call.spawn_path = call.spawn_path if alike[call.place.task, call.name] > 1 else []
             call.body = None if call.runs_live else call.body
@@ -294,7 +293,8 @@ class Recorder(Tape):
         """Wraps a call of `interrupt`. It ranks the outermost open call of each task."""
         with self._asking:
             for call in {call.place.task: call for call in reversed(_open_calls.get())}.values():
-                call.asked = call.asked or next(self._ranks)
+                call.asked = next(self._ranks)
+                call.questions += [call.asked] * (call.place.task == self.locate().task)
             yield
 
     def follow_readers(self) -> Callable[[str], None]:

@@ -154,7 +154,7 @@ def with_baseline(original: Original, *, is_same_code: bool = False) -> Original
     outcome = _replay(lenient, scenario)
     if outcome.trace.engines() and LANGGRAPH not in outcome.trace.engines():
         return original  # or our engine would be compared with itself, and a wrong migration be called stale
-    options = JudgeOptions(Role.BASELINE, scenario.settings.rules)
+    options = JudgeOptions(Role.BASELINE, scenario.settings.rules, given=scenario.settings.given())
     verdict = judge(original.reference, outcome, options)
     # A second replay shows what only looks like noise, and noise that the first missed by luck.
     if verdict.noise and verdict.noise.rules and not (again := _replay(lenient, scenario)).no_result:
@@ -198,7 +198,7 @@ def _check_candidate(original: Original, target: str | None, home: Path) -> Chec
         }
     except BadInput as error:
         return CheckResult(scenario.folder, unreadable(str(error)), original, target)
-    options = JudgeOptions(role, settings.rules, job.port, settings.secrets_by_place)
+    options = JudgeOptions(role, settings.rules, job.port, settings.secrets_by_place, given=settings.given())
     reference = original.reference
     verdict = judge(reference, outcome, options, reruns)
     # A detail such as a rounded duration can be equal in two runs by luck, or be off in one.

@@ -10,6 +10,7 @@ pure: it reads no file, starts no process and changes nothing that it is given. 
 
 A baseline is judged against the recorded trace, and a difference makes the scenario stale. A candidate is
 judged against the baseline, or against the recorded trace if there is none, and a difference is a divergence.
+But a difference from the recorded trace is always stale if the scenario's input has been edited since.
 """
 
 from __future__ import annotations
@@ -33,6 +34,9 @@ from harness.formats.readings import drawn_ids
 from harness.formats.rules import Rule
 from harness.formats.trace import LANGGRAPH, Trace
 from harness.frameworks.names import LANGGRAPH_SAVERS
+from harness.secrets.marks import marks_in
+from harness.values.differences import frozen_differences
+from harness.values.frozen import Digests, Frozen
 from harness.values.ids import ids_in, named_by_hand
 
 _UNCOMPARED_SECRETS = (
@@ -82,6 +86,9 @@ class JudgeOptions:
     port: Port = field(default_factory=Port)
     secrets_by_place: bool = False
     given_ids: Collection[str] = ()  # ids in the input, which are never taken for generated ones
+    given: Mapping[str, Frozen] = field(
+        default_factory=dict
+    )  # the scenario's input, turns and config, as now
 
 
 @dataclass(frozen=True)
@@ -112,7 +119,34 @@ def judge(
 ) -> Verdict:
     """`reruns` has a candidate's outcome for each of `order.other_schedules`, or a baseline's second one."""
     if options.role is Role.BASELINE:
-        return _judge_baseline(reference, run, options, [*(reruns or {}).values()])
+        verdict = _judge_baseline(reference, run, options, [*(reruns or {}).values()])
+    else:
+        verdict = _judge_candidate(reference, run, options, reruns or {})
+    is_against_live = options.role is Role.BASELINE or reference.baseline is None
+    if is_against_live and verdict.status in (Status.DIVERGED, Status.STALE):
+        return _of_edited_scenario(reference, options) or verdict
+    return verdict
+
+
+def _of_edited_scenario(reference: Reference, options: JudgeOptions) -> Verdict | None:
+    """A run on another input than the live run's may differ from it through no fault of the app."""
+    recorded = reference.recording.given if reference.recording else {}
+    for name in (name for name in options.given if name in recorded):
+        for found in frozen_differences(recorded[name], options.given[name], Digests()):
+            if not marks_in(found.left):  # only the recording is scrubbed
+                summary = f"the {name} in scenario.toml changed after it was recorded; record it again"
+                # Its values are not shown, since nothing has looked for secrets in the new ones.
+                return Verdict(Status.STALE, Finding(f"{summary} (first at {_path_of(name, found.path)})"))
+    return None
+
+
+def _path_of(name: str, path: str) -> str:
+    return name + "." * (path[:1] not in ("", "[")) + path
+
+
+def _judge_candidate(
+    reference: Reference, run: Outcome, options: JudgeOptions, reruns: Mapping[str, Outcome]
+) -> Verdict:
     if run.no_result:
         finding = Finding(f"the candidate gave no result: {run.no_result}")
         return Verdict(Status.DIVERGED, finding, reference, port=options.port)
@@ -123,7 +157,7 @@ def judge(
         () if reference.baseline else reference.modes_unlike_live,
     )
     status, found = _fault_before_comparing(run, options) or _compared(
-        reference, run, reruns or {}, options, compared
+        reference, run, reruns, options, compared
     )
     verdict = Verdict(
         status,

@@ -50,7 +50,8 @@ class Call:
     spawn_path: list[int | str] = field(default_factory=list, metadata=stored_as("lane"))
     byte_range: str = ""  # of an HTTP request. A library's pool asks for the parts of a file in any order
     overlaps: bool = False  # another call of its task was under way when it started
-    asked: int | None = None  # its rank by first `interrupt`, from 1, if others of its task asked too
+    asked: int | None = None  # its rank by last `interrupt`, from 1, if others of its task asked too
+    questions: list[int] = field(default_factory=list)  # the rank of each, if it took turns with those others
     cancelled: int = 0  # of a tool that paused its task: how many siblings a pool then never started
     left_after: int | None = None  # the chunks it had given when the graph's reader stopped, if under way
     files: list[FileState] = field(default_factory=list)  # that it left behind, and the app then used
@@ -217,6 +218,7 @@ class Recording:
     databases: list[Database] = field(default_factory=list)
     not_stored: list[str] = field(default_factory=list)  # a hint for each of those that could not be
     tracebacks: list[Stack] = field(default_factory=list)
+    given: dict[str, Frozen] = field(default_factory=dict)  # the scenario's input, turns and config
     raced_reads: list[RacedRead] = field(default_factory=list)
     version: int = VERSION  # of the file that it was read from
 

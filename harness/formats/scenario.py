@@ -18,6 +18,8 @@ from harness.errors import BadInput, first_problem
 from harness.formats import storage
 from harness.formats.port import Candidate, Port
 from harness.formats.rules import Rule
+from harness.values.freeze import freeze
+from harness.values.frozen import Frozen
 
 VERSION = 1
 
@@ -63,6 +65,10 @@ class Settings(BaseModel):
     port: Port = Port()  # for a --candidate that is not among `candidates`
     candidates: list[Candidate] = []
     budgets: Budgets = Budgets()
+
+    def given(self) -> dict[str, Frozen]:
+        """What the target is run with."""
+        return {name: freeze(getattr(self, name)) for name in ("input", "turns", "config")}
 
     def port_for(self, target: str) -> Port:
         return next((one for one in self.candidates if one.target == target), self.port)

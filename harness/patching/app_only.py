@@ -1,4 +1,4 @@
-"""Replacing a function such as `time.time` for the app's code only. Libraries keep the real one.
+"""Replacing a function such as `time.time` for the app's code only, or for chosen libraries too.
 
 The choice is made where the name is looked up, not where the function is called. So
 `default_factory=datetime.now` is the app's although pydantic calls it, and a library that has
@@ -60,7 +60,11 @@ class _Replacement:
 class _ModuleFunction:
     """The descriptor for a function of a module. The real function stays in the module's dict."""
 
-    def __init__(self, module: ModuleType, name: str, function: Callable[..., Any]) -> None:
+    def __init__(
+        self, module: ModuleType, name: str, function: Callable[..., Any], for_library: ForLibrary | None
+    ) -> None:
+        self._for_library = for_library
+        self.by_file: dict[str, _Replacement | None] = {}  # what each library gets
         self.module, self._names, self._name = module, vars(module), name
         self._original = self._names[name]
         self._replacement = _Replacement(function, self._original, f"{module.__name__}:{name}")
@@ -73,15 +77,26 @@ class _ModuleFunction:
 
     def __get__(self, module: Any, owner: Any = None) -> Any:
         held, frame = self._names[self._name], sys._getframe().f_back
-        if frame is None or frame.f_code.co_filename in _library_files:
+        if frame is None or held is not self._original:  # an app may put in a clock of its own
             return held
-        if held is not self._original or not _is_app_lookup(frame):  # an app may put in a clock of its own
+        replacement: _Replacement | None = self._replacement
+        if (file := frame.f_code.co_filename) in _library_files or not _is_app_lookup(frame):
+            replacement = self.by_file[file] if file in self.by_file else self._of_library(frame)
+        if replacement is None:
             return held
         self.is_used = True
-        return self._replacement
+        return replacement
+
+    def _of_library(self, frame: FrameType) -> _Replacement | None:
+        function = self._for_library(frame) if self._for_library else None
+        found = function and _Replacement(function, self._original, f"{self.module.__name__}:{self._name}")
+        if not frame.f_code.co_filename.startswith("<"):  # generated code of any module has such a name
+            self.by_file[frame.f_code.co_filename] = found
+        return found
 
     def __set__(self, module: Any, value: Any) -> None:
-        self._names[self._name] = self._original if value is self._replacement else value
+        is_ours = any(value is one for one in (self._replacement, *filter(None, self.by_file.values())))
+        self._names[self._name] = self._original if is_ours else value
 
     def plain_copy(self) -> ModuleType:
         copy = ModuleType(self.module.__name__)
@@ -137,8 +152,14 @@ class AppOnlyPatches:
     def __init__(self) -> None:
         self._patches: list[_ModuleFunction | _ClassMethod] = []
 
-    def patch_function(self, module: ModuleType, name: str, function: Callable[..., Any]) -> None:
-        self._add(_ModuleFunction(module, name, function))
+    def patch_function(
+        self,
+        module: ModuleType,
+        name: str,
+        function: Callable[..., Any],
+        for_library: ForLibrary | None = None,
+    ) -> None:
+        self._add(_ModuleFunction(module, name, function, for_library))
 
     def patch_class_method(
         self, cls: type, name: str, function: Callable[..., Any], for_library: ForLibrary | None = None
@@ -164,13 +185,13 @@ class AppOnlyPatches:
             self._remove(one)
 
     def give_libraries_plain_modules(self) -> None:
-        """Hand each library that has looked up a patched name a plain copy of that module."""
-        copies = {
-            id(one.module): one.plain_copy() for one in self._patches if isinstance(one, _ModuleFunction)
-        }
+        """Hand each library that has looked up a patched name, and got the real function, a plain module."""
+        functions = [one for one in self._patches if isinstance(one, _ModuleFunction)]
+        copies = {id(one.module): one.plain_copy() for one in functions}
+        files = _library_files - {file for one in functions for file, found in one.by_file.items() if found}
         for library in [module for module in list(sys.modules.values()) if type(module) is ModuleType]:
             names = vars(library)
             # In numpy itself, `random` is what the app reaches the real module by.
-            if names.get("__file__") in _library_files and names["__name__"] != "numpy":
+            if names.get("__file__") in files and names["__name__"] != "numpy":
                 for name in [name for name, held in names.items() if id(held) in copies]:
                     patch(library, name, copies[id(names[name])])

@@ -136,6 +136,7 @@ def _recording(setup: RunSetup, recorder: Recorder, trace: Trace) -> tuple[Recor
     now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     origin = Origin(now, installed_versions(), list(recorder.models))
     recording = Recording(trace.recording_id, origin, Environment(), made, threads=setup.earlier_threads)
+    recording.given = setup.scenario.settings.given()
     recording.raced_reads = recorder.raced_reads
     setup.disk.store(recording)
     stored = setup.secrets.scrub([storage.plain(recording), storage.plain(trace)])

@@ -17,6 +17,11 @@ def freeze(value: Any) -> Frozen:
     return _FREEZER.freeze(value)
 
 
+def has_opaque(frozen: Frozen) -> bool:
+    """Whether `freeze` has marked some part of this result as one that it could not read."""
+    return _FREEZER.has_opaque(frozen)
+
+
 @contextmanager
 def forgetting() -> Iterator[None]:
     """What is frozen meanwhile, and the objects behind it, are not kept after the block."""

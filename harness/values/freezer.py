@@ -16,7 +16,7 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from harness.values import inspection
-from harness.values.frozen import DEEPEST, TAG, Digests, Frozen, class_of
+from harness.values.frozen import DEEPEST, TAG, Digests, Frozen, GrowingLists, class_of
 from harness.values.tables import Bulk
 
 _INTERRUPTS = "__interrupt__"
@@ -35,6 +35,20 @@ class Freezer:
 
     def __init__(self) -> None:
         self.by_content: dict[Hashable, Frozen] = {}
+        self._searched: dict[int, tuple[Frozen, bool]] = {}
+        self._lists: GrowingLists[bool] = GrowingLists()
+
+    def has_opaque(self, frozen: Frozen) -> bool:
+        """Whether some part of a result could not be read. Each part is searched once."""
+        if not isinstance(frozen, dict | list):
+            return False
+        if id(frozen) not in self._searched:
+            if isinstance(frozen, list):
+                found = any(self._lists.map(self.has_opaque, frozen))
+            else:
+                found = frozen.get(TAG) == "opaque" or any(map(self.has_opaque, frozen.values()))
+            self._searched[id(frozen)] = frozen, found
+        return self._searched[id(frozen)][1]
 
     def freeze(self, value: Any) -> Frozen:
         try:

@@ -420,3 +420,33 @@ unread_arguments = App(
     },
     harmless={"same_items": Edit("number * 2", "number + number")},
 )
+nested_arguments = App(
+    """
+    from dataclasses import dataclass
+
+    @dataclass
+    class Batch:
+        rows: Any
+
+    @tool
+    def keep(rules: Any) -> list:
+        "Filter."
+        return [number for number in range(9) if all(rule(number) for rule in rules["all"])]
+
+    @tool
+    def total(rows: Any) -> int:
+        "Add up."
+        return sum(getattr(rows, "rows", rows))
+
+    def work(state):
+        kept = keep.invoke({"rules": {"all": [lambda number: number > 5]}})
+        mapped = total.invoke({"rows": map(abs, (one * 2 for one in kept))})
+        return {"out": [kept, mapped, total.invoke({"rows": Batch(one + 1 for one in kept)})]}
+    """,
+    wrong={
+        "other_lambda": Edit("number > 5", "number > 6", "the tool keep"),
+        "other_mapped_items": Edit("one * 2", "one * 3", "is given a map"),
+        "other_held_items": Edit("one + 1", "one + 2", "is given a generator"),
+    },
+    harmless={"same_lambda": Edit("number > 5", "number >= 6")},
+)

@@ -127,3 +127,28 @@ checkpoint_ids = App(
     "main",
     wrong={"other_checkpoint": Edit("history[0]", "history[1]", "<checkpoint 1>")},
 )
+library_time = App(
+    ASK
+    + """
+    import sysconfig
+
+    # As if it were installed.
+    stamps = {"__name__": "stamps"}
+    source = Path("stamps.txt").read_text()
+    exec(compile(source, os.path.join(sysconfig.get_path("purelib"), "stamps.py"), "exec"), stamps)
+
+    def work(state):
+        first, second = stamps["stamp"](), stamps["stamp"]()
+        return {"out": first, "log": [ask(f"It is {second}")]}
+    """,
+    files={
+        "stamps.txt": """
+        import time
+        from time import time as now
+
+        def stamp():
+            return [time.time(), now(), time.time_ns(), time.strftime("%X")]
+        """
+    },
+    wrong={"other_time": Edit('"out": first', '"out": second', "writes.out[0]")},
+)

@@ -348,3 +348,42 @@ saver_that_cannot_list = App(
     """,
     "main",
 )
+
+# Each tool gets every other answer.
+IN_TURNS = """
+    from langchain_core.messages import AIMessage
+    from langgraph.graph import MessagesState
+    from langgraph.prebuilt import ToolNode
+
+    def asking(name, delay):
+        @tool(name)
+        DEF ask() -> str:
+            "Ask twice."
+            SLEEP(delay)
+            first = interrupt(f"{name} 1")
+            SLEEP(0.03)
+            return f"{first}, {interrupt(f'{name} 2')}"
+
+        return ask
+
+    async def main(given):
+        tools = ToolNode([asking("late", 0.015), asking("early", 0)])
+        graph = StateGraph(MessagesState).add_node(tools).add_edge(START, "tools").compile(InMemorySaver())
+        calls = [{"name": name, "args": {}, "id": f"call_{name}"} for name in ("late", "early")]
+        state = RUN({"messages": [AIMessage("", tool_calls=calls)]}, THREAD)
+        for answer in "abcd":
+            state = RUN(Command(resume=answer), THREAD)
+        return [message.content for message in state["messages"][1:]]
+"""
+tools_that_take_turns = App(
+    SAVER + IN_TURNS.replace("DEF", "def").replace("SLEEP", "time.sleep").replace("RUN", "graph.invoke"),
+    "main",
+    wrong={"other_question": Edit("{name} 2", "{name} again", "does not pause with the same")},
+)
+async_tools_that_take_turns = App(
+    SAVER
+    + IN_TURNS.replace("DEF", "async def")
+    .replace("SLEEP", "await asyncio.sleep")
+    .replace("RUN", "await graph.ainvoke"),
+    "main",
+)

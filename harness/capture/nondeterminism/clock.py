@@ -4,8 +4,8 @@ Readings are stored by sequence and by clock, as the steps from one to the next.
 often than the live run did gets a clock that runs on in real time from its last reading. Of a loop that polls
 the clock thousands of times, only the first turns and the last are kept.
 
-A library's calls of `datetime.now`, as for a store item's times, are served back too, from a clock for each
-module. Its other readings are real: they time its own work.
+What a library reads of the date and time, as for a store item's times, is served back too, from a clock for
+each module. Its `monotonic` and `perf_counter` are real: they time its own work.
 
 A replay also takes over the time zone of the live run.
 """
@@ -48,18 +48,23 @@ class Clock:
         self._latest = {name: (start, time.monotonic_ns()) for name, start in tracker.readings.start.items()}
 
     def install(self, patches: AppOnlyPatches) -> None:
-        for name in _REAL:
+        for name in ("monotonic", "perf_counter"):
             patches.patch_function(time, f"{name}_ns", lambda name=name: self.read(name))
             patches.patch_function(time, name, lambda name=name: self.read(name) / NS)
-        for name in ("localtime", "gmtime", "ctime"):
-            patches.patch_function(time, name, self._by_default_now(getattr(time, name)))
-        patches.patch_function(time, "asctime", lambda *given: time.asctime(*given or [self._local()]))
-        patches.patch_function(
-            time, "strftime", lambda text, *given: time.strftime(text, *given or [self._local()])
-        )
+        of_the_day: dict[str, Callable[..., Any]] = {
+            "time_ns": lambda *, clock="time": self.read(clock),
+            "time": lambda *, clock="time": self.read(clock) / NS,
+            **{name: self._by_default_now(getattr(time, name)) for name in ("localtime", "gmtime", "ctime")},
+            "asctime": lambda *given, clock="time": time.asctime(*given or [self._local(clock)]),
+            "strftime": lambda text, *given, clock="time": time.strftime(
+                text, *given or [self._local(clock)]
+            ),
+        }
+        for name, function in of_the_day.items():
+            patches.patch_function(time, name, function, self._for_library(function))
         patches.patch_class_method(datetime.datetime, "now", self._now, self._for_library(self._now))
         patches.patch_class_method(datetime.datetime, "utcnow", self._utcnow, self._for_library(self._utcnow))
-        patches.patch_class_method(datetime.date, "today", self._today)
+        patches.patch_class_method(datetime.date, "today", self._today, self._for_library(self._today))
 
     def _for_library(self, method: Callable[..., Any]) -> ForLibrary | None:
         is_live, sequences = self._tracker.is_live, self._tracker.readings.sequences.values()
@@ -108,10 +113,12 @@ class Clock:
         position.value, position.index = value, len(steps)
 
     def _by_default_now(self, convert: Callable[[Any], Any]) -> Callable[..., Any]:
-        return lambda seconds=None, /: convert(self.read("time") // NS if seconds is None else seconds)
+        return lambda seconds=None, /, *, clock="time": convert(
+            self.read(clock) // NS if seconds is None else seconds
+        )
 
-    def _local(self) -> time.struct_time:
-        return time.localtime(self.read("time") // NS)
+    def _local(self, clock: str) -> time.struct_time:
+        return time.localtime(self.read(clock) // NS)
 
     def _now(self, cls: Any, tz: datetime.tzinfo | None = None, *, clock: str = "time") -> Any:
         seconds, rest = divmod(self.read(clock), NS)
@@ -120,10 +127,10 @@ class Clock:
     def _utcnow(self, cls: Any, *, clock: str = "time") -> Any:
         return _as(cls, self._now(datetime.datetime, datetime.UTC, clock=clock).replace(tzinfo=None))
 
-    def _today(self, cls: Any) -> Any:
+    def _today(self, cls: Any, *, clock: str = "time") -> Any:
         if issubclass(cls, datetime.datetime):
-            return self._now(cls)
-        return cls.fromtimestamp(self.read("time") // NS)
+            return self._now(cls, clock=clock)
+        return cls.fromtimestamp(self.read(clock) // NS)
 
 
 def _as(cls: Any, moment: datetime.datetime) -> Any:

@@ -9,9 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from harness.capture.tape import Codec
-from harness.formats.recording import Effect
+from harness.capture.tape import Codec, Tape
+from harness.formats.recording import Call, Effect
 from harness.frameworks.names import TASK_SEND
+from harness.patching.wrapping import copy_of, redirect
 from harness.secrets.scrubber import Secrets
 from harness.values.freeze import freeze
 from harness.values.frozen import Digests
@@ -46,6 +47,17 @@ def note_interrupt(recorder: Recorder, value: Any, resume_value: Any) -> None:
     if recorder.is_inside_a_call():
         stored, resumed = Codec().store(value), freeze(resume_value)
         recorder.effect_seen(lambda after: Effect("question", stored, resumed, after))
+
+
+def answer_in_turns(tape: Tape, calls: list[Call], function: Any) -> None:
+    """Send a framework's `interrupt` through the pacing, if any of a replay's `calls` took turns at it."""
+    if any(call.questions for call in calls):
+        interrupt = copy_of(function)
+
+        def in_turn(value: Any, **options: Any) -> Any:
+            return tape.pacing.ask(tape.locate().task, interrupt, value, **options)
+
+        redirect(function, in_turn, is_async=False)
 
 
 def repeat(functions: TaskFunctions | None, effect: Effect, value: Any, secrets: Secrets) -> bool:

@@ -6,7 +6,14 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from harness.capture.arguments import freeze_argument, freeze_handle, is_config, objects_among, own_settings
+from harness.capture.arguments import (
+    freeze_argument,
+    freeze_handle,
+    is_config,
+    objects_among,
+    own_settings,
+    unread_among,
+)
 from harness.capture.details import config
 from harness.capture.tape import Codec, NoCodec, Request, Tape
 from harness.errors import BadInput
@@ -61,6 +68,7 @@ def _request(tape: Tape, name: str, given: Mapping[str, Any], function: Any) -> 
         {"args": frozen},
         Codec(),
         body=body,
+        unread=unread_among({key: value for key, value in arguments.items() if key not in _RECEIVERS}),
         details=lambda: {"config": config.describe(None, ambient)},
     )
 

@@ -35,7 +35,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import BaseModel, SecretStr
 
-from harness.capture.arguments import freeze_argument
+from harness.capture.arguments import freeze_argument, unread_among
 from harness.capture.bodies.fingerprint import is_app_class, is_app_function
 from harness.capture.details import config
 from harness.capture.details.log import Describe
@@ -473,5 +473,6 @@ def _embedding_request(
         freeze_argument(content),
         Codec(),
         body=_body_of(model, method),
+        unread=unread_among(content),
         details=lambda: {"connection": connection_of(model), "model": class_and_fields_of(model)},
     )

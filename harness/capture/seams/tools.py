@@ -11,7 +11,7 @@ from typing import Any
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langchain_core.utils.pydantic import get_fields
 
-from harness.capture.arguments import freeze_argument, is_config, objects_among, own_settings
+from harness.capture.arguments import freeze_argument, is_config, objects_among, own_settings, unread_among
 from harness.capture.details import config
 from harness.capture.tape import Codec, NoCodec, Request, Tape
 from harness.frameworks.names import GRAPH_PACKAGES
@@ -130,7 +130,8 @@ def tool_request(
     """`call` has the arguments under "args"."""
     if not tape.freezes_requests:
         return Request("tool", name, call, NoCodec(), defaults)
-    return Request("tool", name, freeze_argument(call), Codec(), defaults, body | objects_among(call["args"]))
+    body = body | objects_among(call["args"])
+    return Request("tool", name, freeze_argument(call), Codec(), defaults, body, unread=unread_among(call))
 
 
 def defaults_of(function: Callable[..., Any], names: Collection[str]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from harness.capture.player import Player
 from harness.capture.recorder import Recorder
-from harness.capture.seams.effects import TaskFunctions
+from harness.capture.seams.effects import TaskFunctions, answer_in_turns
 from harness.formats.trace import AGNO_PORT
 from harness.frameworks import stores
 from harness.frameworks.agno_port import probe
@@ -106,6 +106,7 @@ class AgnoPortAdapter(Framework):
         stores.replay(_store_classes(), replay.player)
         if replay.candidate is not None:
             _answer_function_tools(replay.player)
+        answer_in_turns(replay.player, replay.player.calls, interrupt)
         if not has_langgraph():
             replay.player.repeat_effects_with(TaskFunctions(get_stream_writer, get_config, interrupt))
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from harness.capture.recorder import Recorder
+from harness.capture.seams.effects import answer_in_turns
 from harness.formats.trace import LANGGRAPH
 from harness.frameworks import saved_threads, stores
 from harness.frameworks.graph_runner import GraphRunner
@@ -82,7 +83,8 @@ class LangGraphAdapter(Framework):
         raced_saves.replay(replay)
         stores.replay(_STORES, replay.player)
         if has_langgraph():
-            replay.player.repeat_effects_with(effects.task_functions())
+            replay.player.repeat_effects_with(functions := effects.task_functions())
+            answer_in_turns(replay.player, replay.player.calls, functions.interrupt)
 
     def empty_saver(self, graph: Graph) -> Saver | None:
         if isinstance(graph.checkpointer, classes.BaseCheckpointSaver):

@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from langchain_core.messages import AIMessage, HumanMessage
 from langchain_openai import ChatOpenAI
 
 from fixtures.scripted_server import HttpError, Reply, ToolCall, contents, serve
-from harness.capture.seams.models import settings_of
+from harness.capture.seams.models import _frozen_conversation, _frozen_message, settings_of
 from tests.harness.apps.outside import Talker
 from tests.harness.project import Project
 
@@ -101,3 +102,24 @@ def test_a_setting_that_is_listed_under_another_name_counts_once():
     model = ChatOpenAI(model="m", api_key=OPENAI_KEY, max_tokens=5, model_kwargs={"user": "ann"})
 
     assert settings_of(model, "m", {}) == {"max_completion_tokens": 5, "user": "ann"}
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda messages: setattr(messages[5], "content", "other"),
+        lambda messages: messages[6].content.append("more"),
+        lambda messages: messages[7].additional_kwargs.update(n=True),
+        lambda messages: messages.insert(3, HumanMessage("3")),
+        lambda messages: messages.__delitem__(slice(18, None)),
+    ],
+)
+def test_an_edit_to_an_earlier_message_of_a_long_conversation_shows(edit):
+    messages = [AIMessage(str(number), additional_kwargs={"n": 1}) for number in range(20)]
+    messages[6].content = ["six"]
+    _frozen_conversation(messages)
+
+    edit(messages)
+    messages.append(AIMessage("new"))
+
+    assert json.dumps(_frozen_conversation(messages)) == json.dumps(list(map(_frozen_message, messages)))

@@ -119,3 +119,13 @@ def test_a_broken_scenario_does_not_stop_the_others(copy):
     result = copy.run("check", ".")
 
     assert result.code == 2 and "1 unreadable, 1 parity; exit 2" in result.output
+
+
+@pytest.mark.parametrize("options", [(), ("--against", "recorded")])
+def test_an_edited_input_is_stale_and_says_so(copy, options):
+    copy.write("s/scenario.toml", copy.read("s/scenario.toml").replace('"go"', '"stop"'))
+
+    code, output = copy.run("check", "s", *options)
+
+    assert code == 3 and "the input in scenario.toml changed" in output, output
+    assert "input.messages[0][1]" in output
