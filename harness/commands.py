@@ -20,8 +20,6 @@ app = typer.Typer(
 )
 app.add_typer(threads, name="threads")
 
-_JSON_LINES = (".jsonl", ".ndjson")
-
 
 class Against(StrEnum):
     BASELINE = "baseline"
@@ -63,15 +61,17 @@ Reference = Annotated[
         help="With `recorded`, hold the target as written to the recorded trace, as after a migration."
     ),
 ]
+Force = Annotated[bool, typer.Option("--force", help="Let a run with errors replace a good recording.")]
+LiveWorkers = Annotated[int, typer.Option(metavar="N", min=1, help="Run this many scenarios live at a time.")]
 
 
 @app.command()
 def record(
-    target: Annotated[
-        str,
+    names: Annotated[
+        list[str],
         typer.Argument(
-            metavar="TARGET|DIR",
-            help="MODULE:NAME, FILE.py:NAME, FILE.py or langgraph.json:GRAPH; or a scenario to redo.",
+            metavar="TARGET|PATH...",
+            help="MODULE:NAME, FILE.py:NAME, FILE.py or langgraph.json[:GRAPH]; or scenarios to redo.",
         ),
     ],
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="The scenario folder to write.")] = None,
@@ -92,63 +92,40 @@ def record(
         list[str] | None, typer.Option(metavar="MODULE:FUNCTION", help="Record this function's calls too.")
     ] = None,
     origin: Annotated[str | None, typer.Option(metavar="TEXT", help="Where the answers came from.")] = None,
-    force: Annotated[
-        bool, typer.Option("--force", help="Let a run with errors replace a good recording.")
-    ] = False,
+    force: Force = False,
+    workers: LiveWorkers = 1,
 ) -> None:
     """Run the app live and store its answers and its trace as a scenario.
 
     Exit 0: recorded. 2: bad input. 3: recorded, but `check` will call it stale.
     """
-    from harness.check import record as recorder
-    from harness.formats import scenario, storage
-    from harness.report import terminal
+    from harness.batch import record_options, recording
     from harness.versions import has_langgraph
 
     if not has_langgraph():
         raise BadInput("recording runs the app on LangGraph, which is not installed: pip install langgraph")
-    changes: dict[str, Any] = {
-        "captures": capture or None,
-        "input": None,
-        "turns": _json_option("--turns", turns),
-        "config": _config_option(config, context, Path(target) if out is None else None),
-    }
-    if input is not None and input.startswith("@") and input.lower().endswith(_JSON_LINES):
-        if out is None:
-            raise BadInput(f"--input {input}: a scenario for each line needs a target and --out DIR")
-        inputs = scenario.parse_json_lines(storage.read_text(Path(input[1:])), input[1:])
-        raise typer.Exit(_record_each(out, inputs, {"target": target} | changes, origin, force))
-    changes["input"] = _json_option("--input", input)
-    if out is not None:
-        changes = {"target": target} | changes
-    elif Path(target).is_dir():
-        changes = {name: value for name, value in changes.items() if value is not None}
-    else:
-        raise BadInput(f"{target}: not a scenario folder; to record a target, add --out DIR")
-    recorded = recorder.record(out or Path(target), changes, origin=origin, force=force)
-    terminal.show_recorded(recorded)
-    raise typer.Exit(recorded.status.exit_code)
+    given = record_options.Given(input, turns, config, context, capture or None)
+    changes = record_options.changes_by_folder(names, out, given)
+    raise typer.Exit(recording.record_all(changes, origin=origin, force=force, workers=workers))
 
 
-def _record_each(
-    out: Path, inputs: list[Any], changes: dict[str, Any], origin: str | None, force: bool
-) -> int:
-    """One line that fails does not cost the others their live runs."""
-    from harness.check import record as recorder
-    from harness.check.verdict import Status, worst
-    from harness.report import terminal
+@app.command()
+def renew(
+    paths: Paths,
+    repeat: Annotated[
+        bool, typer.Option("--repeat", help="Make every tool and HTTP call again, side effects included.")
+    ] = False,
+    force: Force = False,
+    workers: LiveWorkers = 1,
+) -> None:
+    """Record again the scenarios that no longer replay, and go live only for the calls that have changed.
 
-    statuses = []
-    for folder, input in zip(recorder.numbered_folders(out, len(inputs)), inputs, strict=True):
-        try:
-            recorded = recorder.record(folder, changes | {"input": input}, origin=origin, force=force)
-        except BadInput as error:
-            terminal.say(f"{folder}: {error}", "error: ", to_stderr=True)
-            statuses.append(Status.UNREADABLE)
-        else:
-            terminal.show_recorded(recorded)
-            statuses.append(recorded.status)
-    return worst(statuses).exit_code
+    Exit 0: all replay now. 2: bad input. 3: one could not be renewed, and keeps its old files.
+    """
+    from harness.batch import recording
+    from harness.formats import scenario
+
+    raise typer.Exit(recording.renew_all(scenario.find(paths), repeats=repeat, force=force, workers=workers))
 
 
 @app.command(cls=_CommandWithOutputs)
@@ -221,35 +198,3 @@ def migrate(
     from harness.migrate import command
 
     raise typer.Exit(command.migrate(paths, write=write))
-
-
-def _json_option(option: str, text: str | None) -> Any:
-    from harness.formats import scenario, storage
-
-    if text is None:
-        return None
-    if text.startswith("@"):
-        return scenario.parse_json(storage.read_text(Path(text[1:])), text[1:])
-    return scenario.parse_json(text, option)
-
-
-def _config_option(config: str | None, context: str | None, redone: Path | None) -> dict[str, Any] | None:
-    """A scenario keeps the context in its config. When it is `redone`, either option leaves the other be."""
-    from harness.formats import scenario
-
-    new_config, new_context = _json_option("--config", config), _json_option("--context", context)
-    if not isinstance(new_config, dict | None):
-        raise BadInput('--config: expected a JSON object, such as {"recursion_limit": 50}')
-    if context is not None and not isinstance(new_context, dict):
-        raise BadInput('--context: expected a JSON object, such as {"user_id": "7"}')
-    if new_context is not None and "context" in (new_config or {}):
-        raise BadInput("give the context in --context or in --config, not both")
-    if new_config is None and new_context is None:
-        return None
-    old = scenario.load(redone).settings.config if redone and redone.is_dir() else {}
-    merged: dict[str, Any] = dict(old if new_config is None else new_config)
-    if new_context is not None:
-        merged["context"] = new_context
-    elif "context" in old:
-        merged.setdefault("context", old["context"])
-    return merged

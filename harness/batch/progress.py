@@ -1,4 +1,4 @@
-"""How far a check has come: a bar on a terminal, and plain lines in a log."""
+"""How far the work on many scenarios has come: a bar on a terminal, and plain lines in a log."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ _SCENARIOS_A_LINE = 100
 class Progress:
     """Prints verdicts above a bar that counts the scenarios."""
 
-    def __init__(self, total: int) -> None:
-        self._total, self._done = total, 0
+    def __init__(self, total: int, verb: str = "checked") -> None:
+        self._total, self._done, self._verb = total, 0, verb
         self._console = Console(soft_wrap=True)
         # Rich takes FORCE_COLOR for a terminal, and some CI systems provide a real one.
         self._has_bar = sys.stdout.isatty() and self._console.is_interactive and not os.environ.get("CI")
@@ -53,4 +53,4 @@ class Progress:
         if self._has_bar:
             self._bar.update(self._task, completed=self._done, refresh=True)
         elif self._done % _SCENARIOS_A_LINE == 0 and self._done < self._total:
-            terminal.say(f"{self._done} of {self._total} scenarios checked", to_stderr=True)
+            terminal.say(f"{self._done} of {self._total} scenarios {self._verb}", to_stderr=True)

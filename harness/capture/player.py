@@ -122,7 +122,7 @@ class Player(Tape):
         self._details: dict[int, tuple[Place, Parts]] = {}  # by position
         self._inner_details: list[tuple[Rerun, Call, Parts]] = []
         self._positions = {id(call): position for position, call in enumerate(with_inner_calls(calls))}
-        self._index = self._index_of(calls)
+        self._index = self.index_of(calls)
         self.pacing = Pacing(calls)
         tools = {call.name for call in calls if call.kind == "tool"}
         self._lacking_defaults = tools if self._options.lacks_tool_defaults else set()
@@ -139,7 +139,7 @@ class Player(Tape):
             for call in (entry.call for entry in self._index.entries if not entry.is_used)
             if call.finished or call.chunks
         ]
-        reruns = (problem for rerun in self._reruns.values() for problem in rerun.problems(self._comparable))
+        reruns = (problem for rerun in self._reruns.values() for problem in rerun.problems(self.comparable))
         return [*self._problems, *self._in_inner_details(), *reruns, *unused]
 
     def details(self) -> tuple[list[Detail], list[SentSecret]]:
@@ -157,7 +157,7 @@ class Player(Tape):
         place, name = self.locate(), self.secrets.scrub(request.name)
         call = Call(request.kind, name, place, request.content, spawn_path=spawn_paths.of(place))
         call.byte_range = request.byte_range
-        actual = MatchableCall(call, self._comparable)
+        actual = MatchableCall(call, self.comparable)
         index, made = (outer.index, outer.made) if outer else (self._index, self.made)
         parts = self.detail_log.take(call, request.details)
         with self._lock:
@@ -180,7 +180,7 @@ class Player(Tape):
             self._details[self._positions[id(entry.call)]] = place, parts
         if cause := self._cause_to_run(entry.call, request, is_inner=outer is not None):
             return self._begin_rerun(entry.call, request, cause), True
-        call = dataclasses.replace(entry.call) if has_same_ids else _for_ids_of(request.content, entry.call)
+        call = dataclasses.replace(entry.call) if has_same_ids else for_ids_of(request.content, entry.call)
         return call, call.runs_live
 
     @contextmanager
@@ -282,10 +282,10 @@ class Player(Tape):
                     f"the secret that {named(call)} gets at {path} is not in the original's code"
                 )
 
-    def _comparable(self, content: Frozen) -> Frozen:
+    def comparable(self, content: Frozen) -> Frozen:
         return self._mask(self.secrets.scrub(content))
 
-    def _index_of(self, calls: list[Call]) -> CallIndex:
+    def index_of(self, calls: list[Call]) -> CallIndex:
         return CallIndex([MatchableCall(call, self._mask) for call in calls])
 
     def _cause_to_run(self, recorded: Call, request: Request, *, is_inner: bool) -> str | None:
@@ -317,7 +317,7 @@ class Player(Tape):
             recorded.kind, request.name, recorded.place, request.content, finished=False, body=Body()
         )
         running.asked, body = recorded.asked, recorded.body or Body()
-        rerun = Rerun(recorded, running, request, cause, self._index_of(body.calls))
+        rerun = Rerun(recorded, running, request, cause, self.index_of(body.calls))
         if outer := next(reversed(_running.get()), None):
             rerun.new_texts = outer.new_texts
         elif expected := self._options.expected_bodies.get(self._positions[id(recorded)]):
@@ -386,9 +386,7 @@ class Player(Tape):
         running = Call(call.kind, call.name, call.place, call.request, finished=False)
         inner = call.body.calls if call.body and self.freezes_requests else []
         threads.carry(_running)
-        return repeater, Rerun(
-            call, running, request, "has changed (in its callbacks)", self._index_of(inner)
-        )
+        return repeater, Rerun(call, running, request, "has changed (in its callbacks)", self.index_of(inner))
 
     def _repeat(self, call: Call, effect: Effect) -> None:
         value = self.replay(call, lambda _: thaw(effect.value))
@@ -456,7 +454,7 @@ def _reporting_text(fail: Callable[[str], NoReturn]) -> type[Text]:
     return type("Text", (Text,), {"__getattr__": look_up, "__module__": Text.__module__})
 
 
-def _for_ids_of(content: Frozen, call: Call) -> Call:
+def for_ids_of(content: Frozen, call: Call) -> Call:
     """A copy of `call` whose answer speaks of this run's ids where it spoke of the recorded request's."""
     pairs = zip(ids_in(call.request), ids_in(content), strict=False)
     names = {old: new for old, new in pairs if old != new}

@@ -21,7 +21,7 @@ from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NoReturn
+from typing import Any
 
 from harness.capture import spawn_paths
 from harness.capture.bodies.fingerprint import Fingerprint, fingerprint
@@ -118,7 +118,7 @@ class Recorder(Tape):
         """Give each body the parts that may be stored. Returns all parts."""
         whole = {}
         for position, call in enumerate(with_inner_calls(calls)):
-            if call.body is not None:
+            if call.body is not None and id(call) in self._fingerprints:  # not one inside a reused body
                 taken = self._fingerprints[id(call)].with_files(call.body.reads)
                 call.body.set_parts(taken.storable(secrets, environment))
                 whole[position] = taken.parts
@@ -129,7 +129,7 @@ class Recorder(Tape):
         log = self.detail_log
         log.is_recorded = marks.__contains__
         for call in with_inner_calls(calls)[len(calls) :]:
-            call.details = log.stored(call, self._details.get(id(call), {}))
+            call.details = call.details or log.stored(call, self._details.get(id(call), {}))
         made = ((call.place, self._details.get(id(call), {})) for call in calls)
         return log.for_the_trace(calls, dict(enumerate(made)))
 
@@ -322,10 +322,10 @@ class Recorder(Tape):
         for call in _open_calls.get():
             call.runs_live = True
 
-    def replay(self, call: Call, rebuild: Callable[[Call], Any]) -> NoReturn:
+    def replay(self, call: Call, rebuild: Callable[[Call], Any]) -> Any:
         raise AssertionError("a recorder makes every call for real")
 
-    def end(self, call: Call) -> NoReturn:
+    def end(self, call: Call) -> None:
         raise AssertionError("a recorder makes every call for real")
 
 

@@ -119,6 +119,14 @@ def check_all(
         yield dataclasses.replace(result, verdict=dataclasses.replace(result.verdict, remarks=remarks))
 
 
+def own_verdict(original: Original) -> Verdict | None:
+    """Why the scenario's own target no longer does what was recorded, if it does not."""
+    if original.baseline:
+        return original.fault
+    verdict = _check_candidate(original, None, Path.cwd()).verdict
+    return None if verdict.status is Status.PARITY else verdict
+
+
 def unreadable(cause: str) -> Verdict:
     return Verdict(Status.UNREADABLE, Finding(cause))
 
@@ -176,6 +184,7 @@ def replay_job(original: Original) -> Job:
         mode="replay",
         folder=str(original.scenario.folder.resolve()),
         settings=storage.read_text(original.scenario.settings_path),
+        drafts=str(drafts) if (drafts := original.scenario.drafts) else None,
         libraries=libraries_behind(original.recording.origin.models),
     )
 

@@ -54,6 +54,16 @@ class MemoryChange:
 
 
 @dataclass
+class Spent:
+    """What a renewal has cost."""
+
+    live: list[str]  # the kind of each call that was made
+    reused: int
+    tokens: int | None
+    stop: Problem | None = None  # why it did not go on
+
+
+@dataclass
 class SentSecret:
     """A credential that comes from no variable. It must never be stored: a guess could be confirmed."""
 
@@ -73,6 +83,7 @@ class Outcome:
     made: list[Made] = field(default_factory=list)  # in the order in which it made them
     # By the position of a call: all parts of its body's fingerprint. Like `rekeyed`, it is never stored.
     fingerprints: dict[int, dict[str, str]] = field(default_factory=dict)
+    spent: Spent | None = None  # in a renewal
     changed_memory: list[MemoryChange] = field(default_factory=list)  # in a live run
     sent_secrets: list[SentSecret] = field(default_factory=list)
     reruns: list[RerunBody] = field(default_factory=list)

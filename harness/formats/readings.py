@@ -85,7 +85,9 @@ class Seeds:
             self.slots[function], self.taken = self.taken, self.taken + 1
         slot = self.slots[function]
         if is_live and slot == len(stored):
-            stored.append(int.from_bytes(os.urandom(16)))
+            stored.append(WITHHELD)
+        if is_live and stored[slot] == WITHHELD:
+            stored[slot] = int.from_bytes(os.urandom(16))
         seed = (stored[slot] if slot < len(stored) else WITHHELD) or derived(name, slot)
         return slot, seed % 2**128 if count < _CALLS_APART else derived(seed, count)
 

@@ -98,6 +98,7 @@ class Settings(BaseModel):
 class Scenario(BaseModel):
     folder: Path
     settings: Settings
+    drafts: Path | None = None  # holds a recording and a trace that have not replaced its own yet
 
     @property
     def root(self) -> Path:
@@ -109,11 +110,11 @@ class Scenario(BaseModel):
 
     @property
     def recording_path(self) -> Path:
-        return self.folder / RECORDING_FILE
+        return (self.drafts or self.folder) / RECORDING_FILE
 
     @property
     def trace_path(self) -> Path:
-        return self.folder / TRACE_FILE
+        return (self.drafts or self.folder) / TRACE_FILE
 
 
 def find(paths: Iterable[Path]) -> list[Path]:

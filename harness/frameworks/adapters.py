@@ -69,8 +69,15 @@ def record(recorder: Recorder) -> SavedThreads:
     """Set up a live run. What it returns fills up with the threads that the run finds in its savers."""
     threads: SavedThreads = {}
     when_loaded(_register_frames)
-    when_loaded(lambda framework: framework.record(recorder, threads))
+    when_loaded(lambda framework: framework.record(recorder))
+    when_loaded(lambda framework: framework.record_storage(recorder, threads))
     return threads
+
+
+def renew(recorder: Recorder, old: Replay) -> None:
+    """Set up a live run that has a replay's savers and stores."""
+    when_loaded(lambda framework: framework.record(recorder))
+    replay(old)
 
 
 def replay(replay: Replay) -> None:

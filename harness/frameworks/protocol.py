@@ -19,6 +19,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from harness.capture.player import Player
 from harness.capture.recorder import Recorder
+from harness.capture.tape import Tape
 from harness.formats.port import Port
 from harness.formats.recording import RacedRead
 from harness.frameworks.names import Frames
@@ -68,6 +69,7 @@ class Replay:
     """A replay that is being set up."""
 
     player: Player
+    tape: Tape  # that takes the requests: the player, or a renewal's tape in front of it
     threads: SavedThreads  # those that the live run found in the user's savers
     candidate: Candidate | None = None
     raced_reads: Sequence[RacedRead] = ()
@@ -175,12 +177,19 @@ class Framework(Protocol):
         """Why the probes do not fit the installed release, if they do not. `observer` has seen no run."""
         return None
 
-    def record(self, recorder: Recorder, threads: SavedThreads) -> None:
-        """Record what calls do to a run and what stores answer, and add to `threads` what savers held."""
+    def record(self, recorder: Recorder) -> None:
+        """Record what calls do to a run. A renewal asks this too."""
+        return
+
+    def record_storage(self, recorder: Recorder, threads: SavedThreads) -> None:
+        """Record what stores answer, and add to `threads` what savers held."""
         return
 
     def replay(self, replay: Replay) -> None:
-        """Keep the app off the user's savers, stores and databases, and answer it from the recording."""
+        """Keep the app off the user's savers, stores and databases, and answer it from the recording.
+
+        A renewal asks this too.
+        """
         return
 
     def take_over(self) -> None:

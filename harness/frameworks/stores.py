@@ -82,7 +82,7 @@ def record(classes: StoreClasses, tape: Tape) -> None:
 
 def replay(classes: StoreClasses, tape: Tape) -> None:
     def batch(ops: Iterable[Any]) -> list[Any]:
-        return _as_calls(tape, classes, ops := list(ops), [None] * len(ops))
+        return _as_calls(tape, classes, ops := list(ops), None)
 
     async def abatch(ops: Iterable[Any]) -> list[Any]:
         return batch(ops)
@@ -106,16 +106,22 @@ def _redirect(
         store.batch = _watched(batch)
 
 
-def _as_calls(tape: Tape, classes: StoreClasses, ops: list[Any], answers: list[Any]) -> list[Any]:
-    """One call for each read, since a store groups them by timing. Writes are in the trace."""
+def _as_calls(tape: Tape, classes: StoreClasses, ops: list[Any], answers: list[Any] | None) -> list[Any]:
+    """One call for each read, since a store groups them by timing. Writes are in the trace.
+
+    Without `answers`, the store has not been asked.
+    """
 
     def read(op: Any, answer: Any) -> Any:
         arguments = {name: value for name, value in op._asdict().items() if name != "refresh_ttl"}
         name = f"store.{type(op).__name__.removesuffix('Op').lower()}"
-        request = Request("function", name, {"args": freeze(arguments)}, _Items(classes))
+        request = Request(
+            "function", name, {"args": freeze(arguments)}, _Items(classes), can_run=bool(answers)
+        )
         return tape.call(request, lambda: answer)
 
-    return [None if _is_put(op) else read(op, answer) for op, answer in zip(ops, answers, strict=True)]
+    pairs = zip(ops, answers or [None] * len(ops), strict=True)
+    return [None if _is_put(op) else read(op, answer) for op, answer in pairs]
 
 
 class _Items(Codec):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import re
 import shlex
 from collections import Counter
@@ -25,7 +24,6 @@ from harness.report.text import printable
 from harness.versions import has_langgraph
 
 if TYPE_CHECKING:
-    from harness.check.record import Recorded
     from harness.check.scenario import CheckResult
 
 _STYLES = {Status.PARITY: "bold green", Status.STALE: "bold yellow", Status.OVER_BUDGET: "bold yellow"}
@@ -45,7 +43,6 @@ class Line(NamedTuple):
 
 
 _collected: ContextVar[list[Line] | None] = ContextVar("collected_lines", default=None)
-_SUSPECTS_SHOWN = 5
 
 
 def say(text: str, label: str = "", style: str = "bold red", *, to_stderr: bool = False) -> None:
@@ -96,7 +93,10 @@ def show_result(result: CheckResult, *, expects_baseline: bool = False) -> None:
     port = f" as {result.candidate_target}" if isinstance(verdict.port, Candidate) else ""
     say_under(verdict.status, f"{result.folder}{port}{detail}", _STYLES.get(verdict.status, "bold red"))
     show_finding(verdict)
-    _show_noise(verdict, result.folder, "If the app has not changed, this is its own noise.")
+    show_noise(verdict, result.folder, "If the app has not changed, this is its own noise.")
+    is_own_change = result.is_against_recorded and result.candidate_target is None
+    if verdict.status is Status.STALE or (is_own_change and verdict.status is Status.DIVERGED):
+        say(f"  If you meant to change the app, run: agno-port renew {shlex.quote(str(result.folder))}")
     for remark in verdict.remarks:
         say(f"  {remark}")
     for use in verdict.rules:
@@ -137,48 +137,6 @@ def show_summary(
     say(f"{tally}; exit {worst(counts).exit_code}")
 
 
-def show_recorded(result: Recorded) -> None:
-    original, folder = result.original, result.original.scenario.folder
-    calls = Counter(call.kind for call in original.recording.calls)
-    steps = sum(len(run.steps) for _, run in original.recorded.all_runs())
-    counts = ", ".join(f"{count} {kind}" for kind, count in calls.items()) or "none"
-    say_under(
-        "recorded",
-        f"{folder}  ({steps} steps; calls: {counts})",
-        "bold yellow" if result.failure else "bold green",
-    )
-    if result.failure:
-        say(f"  The run ended in {result.failure.splitlines()[0]}")
-    if unstored := original.recording.environment.not_stored:
-        say(f"  It read {', '.join(unstored)}, not stored. If a replay needs that, set it under [env].")
-    if original.fault:
-        say_under("warning", "it does not replay as recorded, so `check` will call it stale:", "bold yellow")
-        show_finding(original.fault)
-    if result.serial_config:
-        config = shlex.quote(json.dumps(result.serial_config, ensure_ascii=False))
-        say("  Parallel nodes may race for a cache or a shared value. To run them one at a time:")
-        say(f"    agno-port record {shlex.quote(str(folder))} --config {config}")
-    for summary in dict.fromkeys(
-        f"{_where(problem.place)}{problem.summary}" for problem in result.uncaptured
-    ):
-        say_under("uncaptured", summary, "bold yellow")
-    if result.captures_needed:
-        options = " ".join(f"--capture {name}" for name in result.captures_needed)
-        say(f"  To record that too: agno-port record {shlex.quote(str(folder))} {options}")
-    removed, suspects = result.secrets.removed, result.secrets.suspects
-    say(f"  Removed {removed} secret{'s' * (removed != 1)}.")
-    for suspect in suspects[:_SUSPECTS_SHOWN]:
-        say_under("warning", f"{suspect.file} may hold a secret at {suspect.place}", "bold yellow")
-    if len(suspects) > _SUSPECTS_SHOWN:
-        say(f"  It may hold {len(suspects) - _SUSPECTS_SHOWN} more.")
-    if suspects:
-        patterns = ", ".join(dict.fromkeys(f"'{suspect.pattern}'" for suspect in suspects))
-        say("  If so, add this to scenario.toml and record again before you commit:")
-        say(f"    secrets = [{patterns}]")
-    if original.fault:  # last, so that all from the first rule on can be pasted
-        _show_noise(original.fault, folder, "This is the app's own noise.")
-
-
 def _extent(verdict: Verdict) -> str:
     assert verdict.reference is not None and verdict.candidate is not None
     reference = verdict.reference.trace
@@ -204,7 +162,7 @@ def _extent(verdict: Verdict) -> str:
     return f"  ({', '.join(remarks)}){on_langgraph}"
 
 
-def _where(place: Place | None) -> str:
+def where(place: Place | None) -> str:
     if place is None or not place.node:
         return ""
     return f"node {place.node}: " if place.step is None else f"step {place.step}, node {place.node}: "
@@ -214,7 +172,7 @@ def show_finding(verdict: Verdict) -> None:
     finding = verdict.finding
     if finding is None:
         return
-    say(f"  {_where(finding.place)}{finding.summary}")
+    say(f"  {where(finding.place)}{finding.summary}")
     if finding.path is not None:
         for label, value in zip(
             ("path", *verdict.sides), (finding.path, finding.expected, finding.actual), strict=True
@@ -224,7 +182,7 @@ def show_finding(verdict: Verdict) -> None:
         say(f"      {line}")
 
 
-def _show_noise(verdict: Verdict, folder: Path, opening: str) -> None:
+def show_noise(verdict: Verdict, folder: Path, opening: str) -> None:
     if verdict.noise is None or not verdict.noise.rules:
         return
     if not verdict.noise.covers_all:

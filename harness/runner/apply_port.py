@@ -19,6 +19,7 @@ _PASSES_TOOL_DEFAULTS = (1, 2, 5)  # langchain-core
 
 def scenario_of(job: Job) -> Scenario:
     scenario = scenarios.parse(Path(job.folder), job.settings)
+    scenario.drafts = Path(job.drafts) if job.drafts else None
     settings = scenario.settings
     settings.port = job.port
     settings.input = settings.port.in_ported_fields(settings.input)

@@ -15,6 +15,7 @@ from typing import Any
 from harness.capture.http.messages import without_measures
 from harness.capture.order import moments, waits
 from harness.capture.recorder import Recorder
+from harness.capture.renewer import Renewer
 from harness.capture.storage.disk import LiveDisk, ReplayDisk
 from harness.errors import BadInput
 from harness.formats import storage
@@ -106,6 +107,9 @@ def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
         recording.origin.note = job.note
         secrets = [*setup.secrets.by_variable().values(), *setup.secrets.without_a_variable()]
         environment = list(setup.environment.values_of(recording.environment.not_stored))
+        if isinstance(setup.tape, Renewer):
+            setup.tape.keep_from_the_old(recording)
+            outcome = replace(outcome, spent=setup.tape.spent())
         return replace(
             outcome,
             recording=recording,

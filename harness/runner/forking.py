@@ -17,6 +17,7 @@ import os
 import signal
 import socket
 import subprocess
+import threading
 from collections.abc import Mapping, Sequence
 from multiprocessing.connection import Connection, Pipe
 from multiprocessing.reduction import send_handle
@@ -148,7 +149,8 @@ def run_forked(
     `command` starts the first template.
     """
     environ = order["environ"]
-    key = (*command, *(entry for entry in sorted(environ.items()) if entry[0].startswith(_READ_AT_IMPORT)))
+    read = [entry for entry in sorted(environ.items()) if entry[0].startswith(_READ_AT_IMPORT)]
+    key = (threading.get_ident(), *command, *read)  # a template runs one replay at a time
     if key not in _running or _running[key].process.poll() is not None:
         with signals.postponed():
             if dead := _running.pop(key, None):

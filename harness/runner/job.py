@@ -11,9 +11,11 @@ from harness.formats.port import Port
 
 
 class Job(BaseModel):
-    mode: Literal["record", "replay", "self-test"]
+    mode: Literal["record", "renew", "replay", "self-test"]
     folder: str  # the scenario's, absolute
     settings: str  # the text of its scenario.toml, which for a new scenario is not on disk yet
+    drafts: str | None = None  # a folder with the recording and trace to use in place of the scenario's
+    repeats: bool = False  # a renewal makes unchanged calls again too, other than to models
     target: str | None = None  # instead of the scenario's own
     target_root: str | None = None  # where `target` is looked up
     port: Port = Port()  # that leads to `target`'s names

@@ -64,10 +64,7 @@ def launch(reference: str, root: Path) -> Launch:
     if parts is None:
         return Launch(reference)
     path = (root / parts[0]).resolve()
-    try:
-        project = _Project.model_validate(scenarios.parse_json(storage.read_text(path), str(path)))
-    except ValidationError as error:
-        raise BadInput(f"{path}: {first_problem(error)}") from error
+    project = _read(path)
     name = next(iter(project.graphs)) if parts[1] is None and len(project.graphs) == 1 else parts[1]
     if name not in project.graphs:
         choices = ", ".join(f"{parts[0]}:{graph}" for graph in project.graphs) or "it lists none"
@@ -78,6 +75,17 @@ def launch(reference: str, root: Path) -> Launch:
         index.embed = _anchored(index.embed, home)
     graph = _anchored(entry if isinstance(entry, str) else entry.path, home)
     return Launch(graph, _folders(project, home), _env(project, home), True, index)
+
+
+def graph_names(path: Path) -> list[str]:
+    return list(_read(path.resolve()).graphs)
+
+
+def _read(path: Path) -> _Project:
+    try:
+        return _Project.model_validate(scenarios.parse_json(storage.read_text(path), str(path)))
+    except ValidationError as error:
+        raise BadInput(f"{path}: {first_problem(error)}") from error
 
 
 def _anchored(reference: str, home: Path) -> str:

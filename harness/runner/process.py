@@ -51,7 +51,7 @@ class _Files(NamedTuple):
 
 def run_job(job: Job, timeout: float | None) -> Outcome:
     """Neither a live run nor an outcome that rests on LangGraph is given unless the self-test passes."""
-    if job.mode == "record":
+    if job.mode in ("record", "renew"):
         _require_supported_langgraph()
     try:
         with ThreadPoolExecutor(1) as meanwhile:

@@ -6,6 +6,7 @@ import copy
 import functools
 import os
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
@@ -14,12 +15,13 @@ from typing import Any
 from harness.capture.nondeterminism.sources import Nondeterminism
 from harness.capture.player import Player
 from harness.capture.recorder import Recorder
+from harness.capture.renewer import Renewer
 from harness.capture.seams import environment, functions, install
-from harness.capture.storage.disk import LiveDisk, ReplayDisk
+from harness.capture.storage.disk import LiveDisk, RenewalDisk, ReplayDisk
 from harness.capture.tracebacks import Tracebacks
 from harness.errors import BadInput
 from harness.formats import recording, storage, trace
-from harness.formats.recording import Recording
+from harness.formats.recording import Call, Recording
 from harness.formats.trace import Place
 from harness.frameworks import adapters
 from harness.frameworks.protocol import Candidate, Replay
@@ -28,7 +30,7 @@ from harness.runner import apply_port, langgraph_json, loading, output_tail
 from harness.runner.job import Job
 from harness.runner.known_secrets import known_secrets
 from harness.runner.target import Target
-from harness.secrets.marks import has_unnamed_mark, variables_named_in, with_variables_filled
+from harness.secrets.marks import has_unnamed_mark, variable_of, variables_named_in, with_variables_filled
 from harness.secrets.rekeying import Rekeying
 from harness.values.frozen import Frozen
 
@@ -49,8 +51,8 @@ class RunSetup:
         )
         os.environ.update(self._original.env | self._launch.env)
         recorded = None if job.mode == "record" else recording.load(self.scenario.recording_path)
-        rekeying = None
-        if recorded is not None:
+        self.recorded, rekeying = recorded, None
+        if recorded is not None and job.mode == "replay":
             known, is_old = self._as_recorded(recorded), recorded.version == 1
             rekeying = Rekeying(known, job.rekeyed, lambda: locate().task, is_format_1=is_old)
         self.secrets = known_secrets(self.scenario, rekeying)
@@ -63,6 +65,8 @@ class RunSetup:
         if recorded is None:
             self.tape = Recorder(self.secrets, locate)
             self.disk = LiveDisk(self.tape, self.scenario.root, scratch)
+        elif job.mode == "renew":
+            self._prepare_renewal(recorded, locate, scratch)
         else:
             environment.restore(recorded, self.secrets, self.scenario.settings.env)
             os.environ.update(dict.fromkeys(_TRACING_SWITCHES, "false"))
@@ -70,7 +74,7 @@ class RunSetup:
             self.tape = player(recorded.calls, self.secrets, locate, options, follows_spawns=not job.is_timed)
             if job.target:
                 self.candidate = Candidate(job.port, self.tape, job.overlaps_branches)
-            self.replay = Replay(self.tape, recorded.threads, self.candidate, recorded.raced_reads)
+            self.replay = Replay(self.tape, self.tape, recorded.threads, self.candidate, recorded.raced_reads)
             self.disk = ReplayDisk(
                 self.tape,
                 self.scenario.root,
@@ -80,16 +84,40 @@ class RunSetup:
                 reads_natively=job.reads_natively,
             )
         self.nondeterminism = Nondeterminism(self.tape, locate, recorded)
-        self.tracebacks = Tracebacks(self.tape, recorded.tracebacks if recorded else None)
+        replayed = recorded if self.tape.is_replay else None
+        self.tracebacks = Tracebacks(self.tape, replayed.tracebacks if replayed else None)
         self.tracebacks.install()
-        self.environment.install(recorded.environment.secrets if recorded else ())
+        self.environment.install(replayed.environment.secrets if replayed else ())
         self.disk.watch_programs(install.install(self.tape))
-        if isinstance(self.tape, Recorder):
+        if isinstance(self.tape, Renewer):
+            adapters.renew(self.tape, self.replay)
+        elif isinstance(self.tape, Recorder):
             self.earlier_threads = adapters.record(self.tape)
         else:
             adapters.replay(self.replay)
         if job.takeover:
             adapters.take_over()
+
+    def _prepare_renewal(self, old: Recording, locate: Callable[[], Place], scratch: Path) -> None:
+        known = self.secrets.by_variable()
+        environment.fill_marks(old, lambda mark: known.get(variable_of(mark) or ""))
+        options = apply_port.match_options(self._job, self.scenario, old.origin)
+        player, old_trace = (
+            Player(old.calls, self.secrets, locate, options),
+            trace.load(self.scenario.trace_path),
+        )
+        self.tape = tape = Renewer(old, old_trace, player, self.secrets, locate, repeats=self._job.repeats)
+        self.disk = disk = RenewalDisk(tape, self.scenario.root, scratch, old)
+        self.replay, self.earlier_threads = Replay(player, tape, old.threads), old.threads
+        if old.readings:  # the copies have a temporary folder of their own
+            old.readings.temporary_folder = old.readings.temporary_folder or tempfile.gettempdir()
+
+        def follow(call: Call, old_call: Call, is_reused: bool) -> None:
+            self.nondeterminism.tracker.continue_as(call, old_call)
+            if not is_reused:
+                disk.before_rerun(old_call)
+
+        tape.add_listener(follow)
 
     def load(self) -> Target:
         """Import the app."""

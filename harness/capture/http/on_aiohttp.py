@@ -41,6 +41,10 @@ def install(tape: Tape, aiohttp: Any) -> None:
             server = _redirected.get() or _ReplayedServer(aiohttp, tape, req, headers, body)
             return await server.connect(connector, req, traces)
         exchange = Exchange(tape, req.method, str(req.url), headers, body)
+        if not exchange.is_live:  # a renewal reuses it
+            server = _ReplayedServer(aiohttp, tape, req, headers, body)
+            server._exchange = exchange
+            return await server.connect(connector, req, traces)
         extras = exchange.response.extras
         traces = [_NotingTrace(trace, {} if index else extras) for index, trace in enumerate(traces)]
         with exchange.running():

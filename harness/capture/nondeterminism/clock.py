@@ -90,13 +90,15 @@ class Clock:
             if position.index < len(steps):
                 position.value += steps[position.index]
                 position.index += 1
-            elif tracker.is_live:
+            elif tracker.has_real_clock(cursor) or (tracker.is_live and clock != real):
                 self._note(position, steps, _REAL[real]())
-            elif position.served_at is None:  # it took no reading in the live run
-                latest, served_at = self._latest.get(real, (start, now))
-                position.value = latest + now - served_at
+                return position.value
             else:
-                position.value += now - position.served_at
+                own = position.served_at and (position.value, position.served_at)
+                latest, served_at = own or self._latest.get(real, (start, now))
+                if tracker.is_live:
+                    self._note(position, steps, latest + now - served_at)
+                position.value = latest + now - served_at
             position.served_at = now
             self._latest[real] = (position.value, now)
             value: int = position.value

@@ -52,8 +52,10 @@ class Completions:
         with tracker.lock:
             index = cursor.next_of("completions")
             if tracker.is_live:
-                tracker.entry(cursor).completions.append(fresh)
-                return fresh
+                noted = tracker.entry(cursor).completions  # a renewal has the old ones
+                if index >= len(noted) or noted[index].count != len(futures):
+                    noted[index : index + 1] = [fresh]
+                return noted[index]
         if else_reversed and self._has_orders:
             fresh.order = list(reversed(range(len(futures))))
         sequence = tracker.readings.sequences.get(cursor.key)
@@ -63,7 +65,7 @@ class Completions:
     def _as_completed(self, fs: Iterable[Any], timeout: float | None = None) -> Iterator[Any]:
         futures = _in_starting_order(fs)
         completion = self._next(futures, else_reversed=True)
-        if self._tracker.is_live:
+        if self._tracker.is_live and not completion.order:
             positions = {future: position for position, future in enumerate(futures)}
             for future in concurrent.futures.as_completed(futures, timeout):
                 completion.order.append(positions[future])

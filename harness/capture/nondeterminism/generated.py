@@ -23,7 +23,7 @@ from types import FrameType
 from typing import Any
 
 from harness.capture.nondeterminism.sequences import SequenceTracker, library_of
-from harness.formats.readings import Readings, SequenceReadings
+from harness.formats.readings import Readings
 from harness.formats.recording import Call, with_inner_calls
 from harness.patching.frames import is_app, module_of, outwards
 from harness.patching.wrapping import copy_of, redirect, wrap_method
@@ -74,12 +74,13 @@ class Generated:
         cursor = tracker.current()
         with tracker.lock:
             index = cursor.next_of(source)
+            own = tracker.entry(cursor) if tracker.is_live else tracker.readings.sequences.get(cursor.key)
+            values = own.generated.setdefault(source, []) if own else []
+            known = values[index] if index < len(values) else ""
+            made = known + fresh[len(known) :]
             if tracker.is_live:
-                tracker.entry(cursor).generated.setdefault(source, []).append(fresh)
-                return fresh
-        values = tracker.readings.sequences.get(cursor.key, SequenceReadings()).generated.get(source, [])
-        known = values[index] if index < len(values) else ""
-        return known + fresh[len(known) :]
+                values[index : index + 1] = [made]
+        return made
 
     def _move(self, calls: list[Call], folder: str) -> None:
         """What a skipped body made is not made again, so its paths stay as they are."""
@@ -132,9 +133,10 @@ def keep_what_is_shown(readings: Readings, shown: Callable[[], Collection[str]])
             values.pop()
     for sequence in readings.sequences.values():
         sequence.generated = {source: values for source, values in sequence.generated.items() if values}
-    if any(_TEMPORARY in one.generated for one in readings.sequences.values()):
-        folder = tempfile.gettempdir()
-        readings.temporary_folder = folder if any(folder in text for text in shown()) else None
+    has_names = any(_TEMPORARY in one.generated for one in readings.sequences.values())
+    folder = tempfile.gettempdir()
+    is_shown = has_names and any(folder in text for text in shown())
+    readings.temporary_folder = (readings.temporary_folder or folder) if is_shown else None
 
 
 def _tails(texts: Collection[str], heads: Collection[str]) -> Iterator[str]:

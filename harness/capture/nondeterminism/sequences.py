@@ -44,6 +44,7 @@ from harness.patching import threads
 from harness.patching.frames import is_library, module_of
 
 _OUTSIDE = "outside"
+_CALL = "call:"
 _SPAWNED = " ~"  # between a sequence's key and the spawn path of a thread that it started
 
 # What these generate is for their own bookkeeping, or names messages, whose ids are matched one to one. Each
@@ -116,6 +117,8 @@ class SequenceTracker:
         self._cursors: dict[str, SequenceCursor] = {}
         self._tasks: dict[str, SequenceReadings] = {}
         self._call_keys: dict[int, str] = {}  # by the id of a call's place, which its copies share
+        self._recorded_keys: set[str] = set()
+        self._is_renewal = is_live and bool(readings.sequences)
         self._engine_call = threading.local()
         self._arguments: dict[str, list[_Leaf]] = {}  # of each engine's call in a live run, by its key there
         self._hidden = sorted(
@@ -127,11 +130,24 @@ class SequenceTracker:
         self._call_keys = {
             id(call.place): _key_of_call(index) for index, call in enumerate(with_inner_calls(recorded))
         }
+        self._recorded_keys = set(self._call_keys.values())
         self._tape.add_live_listener(self._in_body_of)
         if self.follows_threads():
             spawn_paths.count(self.locate)
             threads.carry(_body)
             threads.carry(_starters_config, running_config)
+
+    def continue_as(self, call: Call, old: Call) -> None:
+        """In a renewal: `call` takes over the readings of `old`, and the calls inside it keep theirs."""
+        if (old.body or old.runs_live) and id(old.place) in self._call_keys:
+            self._call_keys[id(call.place)] = self._call_keys[id(old.place)]
+
+    def has_real_clock(self, cursor: SequenceCursor) -> bool:
+        """A renewal stays in the time of its recording, but for the bodies of new calls."""
+        root = cursor.key.partition(" ")[0]
+        return self.is_live and (
+            not self._is_renewal or (root.startswith(_CALL) and root not in self._recorded_keys)
+        )
 
     def follows_threads(self) -> bool:
         """Whether threads get sequences of their own. It takes time, so a replay does it only at need."""
@@ -167,14 +183,14 @@ class SequenceTracker:
             if (call.runs_live or (call.body and not call.body.cannot_run))
             and id(call.place) in self._call_keys
         }
-        bodies, kept = set(self._call_keys.values()), {}
+        kept = {}
         for key, sequence in self.readings.sequences.copy().items():
             root, space, rest = key.partition(" ")
             if key in self._arguments:
                 hidden = self._secret_among(self._arguments[key])
                 stored = self._numbered(_key_of_arguments(self._arguments[key], hidden), key)
                 kept[stored] = dataclasses.replace(copy.deepcopy(sequence), hidden=hidden)
-            elif root in names or root not in bodies:
+            elif root in names or (not root.startswith(_CALL) and key in self._cursors):
                 kept[names.get(root, root) + space + rest] = copy.deepcopy(sequence)
         # A task may take nothing but in its threads, and a benchmark must know it all the same.
         has_spawned = any(_SPAWNED in key for key in kept)
@@ -204,7 +220,8 @@ class SequenceTracker:
             )
             self._cursors.setdefault(key, cursor)
             if self.is_live and place.task:
-                self._tasks[key] = SequenceReadings(place=place, send=running_task()[2])
+                own = self._tasks[key] = self.readings.sequences.get(key) or SequenceReadings()
+                own.place, own.send = place, running_task()[2]
         return self._cursors[key]
 
     def _child(self, parent: SequenceCursor, key: str) -> SequenceCursor:
@@ -310,7 +327,7 @@ def running_task() -> tuple[int | None, str | None, int | None]:
 
 
 def _key_of_call(index: int) -> str:
-    return f"call:{index}"
+    return f"{_CALL}{index}"
 
 
 def _key_of_arguments(leaves: list[_Leaf], hidden: Collection[int]) -> str:

@@ -22,13 +22,19 @@ _FIRST_WITH_ORDERS = 3
 
 
 class Nondeterminism:
-    """The clock and randomness seams of one run. Creating it installs them. A live run has no `recorded`."""
+    """The clock and randomness seams of one run. Creating it installs them.
+
+    A live run has no `recorded`. A renewal is served the recorded readings, and notes any further ones.
+    """
 
     def __init__(self, tape: Tape, locate: Callable[[], Place], recorded: Recording | None) -> None:
+        is_live = not tape.is_replay
+        if is_live and recorded and (recorded.readings is None or recorded.readings.seed is not None):
+            recorded = None  # format 1 has no seeds that a new recording could hold
         readings = _begun_now() if recorded is None else recorded.readings
         self.patches = AppOnlyPatches()
         self._secrets = tape.secrets
-        self.tracker = SequenceTracker(readings or Readings(), tape, locate, is_live=recorded is None)
+        self.tracker = SequenceTracker(readings or Readings(), tape, locate, is_live=is_live)
         clock = Clock(self.tracker)
         self._randomness = Randomness(self.tracker, lambda: clock.read("time"))
         self.generated = Generated(self.tracker)

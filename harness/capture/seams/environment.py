@@ -8,7 +8,7 @@ import io
 import os
 import re
 import sys
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from pathlib import Path
 from types import FrameType
@@ -175,17 +175,22 @@ def restore(recorded: Recording, secrets: Secrets, given: Collection[str]) -> No
 
     for name in urls.keys() - given:
         os.environ[name] = marks.filled(urls[name], stand_in_for)
+    fill_marks(recorded, stand_in_for)
+
+
+def fill_marks(recorded: Recording, value_of: Callable[[str], str | None]) -> None:
+    """Give the answers in a recording a value where they quoted a secret."""
 
     def filled(effect: Effect) -> Effect:
-        value, answer = marks.filled([effect.value, effect.answer], stand_in_for)
+        value, answer = marks.filled([effect.value, effect.answer], value_of)
         return dataclasses.replace(effect, value=value, answer=answer)
 
     def filled_file(file: FileState) -> FileState:
-        path, text, entries = marks.filled([file.path, file.text, file.entries], stand_in_for)
+        path, text, entries = marks.filled([file.path, file.text, file.entries], value_of)
         return dataclasses.replace(file, path=path, text=text, entries=entries)
 
     calls = with_inner_calls(recorded.calls)
-    answers = marks.filled([[call.response, call.chunks, call.error] for call in calls], stand_in_for)
+    answers = marks.filled([[call.response, call.chunks, call.error] for call in calls], value_of)
     for call, answer in zip(calls, answers, strict=True):
         call.response, call.chunks, call.error = answer
         call.effects, call.files = list(map(filled, call.effects)), list(map(filled_file, call.files))
@@ -193,7 +198,7 @@ def restore(recorded: Recording, secrets: Secrets, given: Collection[str]) -> No
     for holder in holders:
         holder.files = list(map(filled_file, holder.files))
         for query in (query for database in holder.databases for query in database.queries):
-            query.rows = marks.filled(query.rows, stand_in_for)
+            query.rows = marks.filled(query.rows, value_of)
 
 
 def _stand_in(mark: str, shape: SecretShape) -> str:

@@ -58,6 +58,29 @@ class LiveDisk:
         self._statements.store_for_bodies(calls, self._files)
 
 
+class RenewalDisk(LiveDisk):
+    """Watches a renewal, which works on private copies that start as a replay's do."""
+
+    def __init__(self, recorder: Recorder, root: Path, scratch: Path, old: Recording) -> None:
+        self._names, self._old = StoredPaths(root), old
+        self._overlay = Sandbox(tempfile.mkdtemp(dir=scratch), str(scratch), _refuse).overlay
+        self._restore(old.files)
+        statements.roll_back(self._overlay, self._names, old.databases)
+        super().__init__(recorder, root, scratch)
+
+    def before_rerun(self, recorded: Call) -> None:
+        self._restore(recorded.body.files if recorded.body else [])
+
+    def store(self, recording: Recording) -> None:
+        super().store(recording)
+        stored = {file.path for file in recording.files}  # it may only have read what was restored
+        recording.files += [file for file in self._old.files if file.path not in stored]
+
+    def _restore(self, files: list[FileState]) -> None:
+        for file in files:
+            file_states.restore(self._overlay, file, self._names.path(file.path))
+
+
 class ReplayDisk(PlayerListener):
     """Isolates a replay, restores the recorded files and rows in its overlay, and watches what it writes."""
 
@@ -81,7 +104,7 @@ class ReplayDisk(PlayerListener):
             player, self._names, recorded.databases, notes_writes=not is_timed
         )
         connections.install(report_to=self._statements)
-        self._statements.roll_back(self.sandbox.overlay)
+        statements.roll_back(self.sandbox.overlay, self._names, recorded.databases)
         if not is_timed:
             self._stdout = StdoutCapture(player)
             file_calls.install(report_to=self._files)
@@ -145,6 +168,10 @@ class ReplayDisk(PlayerListener):
     def _enter_for_a_child(self, attempt: str) -> None:
         site = self._programs.latest_start if self._programs else None
         self._player.enter(blocked(f"{attempt} in a child process", Place([]), site))
+
+
+def _refuse(attempt: str) -> None:
+    raise PermissionError(f"a renewal works on private copies of files, so the app cannot {attempt}")
 
 
 @contextmanager

@@ -106,7 +106,7 @@ class FileReads(FileWrites):
                 read[id(call.place)].add(event.path)
         for call in calls:
             if call.body:
-                call.body.reads = files.names_of(read[id(call.place)])
+                call.body.reads = call.body.reads or files.names_of(read[id(call.place)])
             for needed in _NeededVersions(by_body[id(call.place)], set()).needed if call.body else ():
                 if call.body and (needed.event.before.kind != "folder" or needed.listing):
                     call.body.files.append(self._state(needed, has_size=True))

@@ -201,23 +201,13 @@ class SqlPlayer(SqlWrites):
     ) -> None:
         super().__init__(tape, names, notes_writes=notes_writes)
         self._player = tape
-        self._recorded = {names.path(database.path): database for database in recorded}
         self._lock = threading.Lock()
-        self._logs = {path: QueryLog(one) for path, one in self._recorded.items() if one.queries}
+        self._logs = {names.path(one.path): QueryLog(one) for one in recorded if one.queries}
         self._logs_of_bodies: dict[
             tuple[int, str], QueryLog
         ] = {}  # by the id of a call's place, and the path
         if any(query.spawn_path for one in recorded for query in one.queries):
             spawn_paths.count(tape.locate)
-
-    def roll_back(self, overlay: Overlay) -> None:
-        """Undo in the copy what can be undone without the rows: new tables, new columns and new rows."""
-        for path, database in self._recorded.items():
-            if overlay.status(path) and not overlay.is_direct(path):
-                own = databases.private_copy(overlay, path)
-                with contextlib.suppress(sqlite3.Error), databases.opened(own) as copied:
-                    copied.execute("pragma synchronous = off")
-                    _roll_back(copied, database)
 
     def bookmark(self) -> Callable[[], None]:
         """A function after which the results are given again as they are from now on."""
@@ -269,6 +259,16 @@ class SqlPlayer(SqlWrites):
 
     def ran_out(self, sql: str) -> None:
         self._player.misses(f"the live run fetched fewer rows of: {sql}")
+
+
+def roll_back(overlay: Overlay, names: StoredPaths, recorded: list[Database]) -> None:
+    """Undo in the copies what can be undone without the rows: new tables, new columns and new rows."""
+    for database in recorded:
+        if overlay.status(path := names.path(database.path)) and not overlay.is_direct(path):
+            own = databases.private_copy(overlay, path)
+            with contextlib.suppress(sqlite3.Error), databases.opened(own) as copied:
+                copied.execute("pragma synchronous = off")
+                _roll_back(copied, database)
 
 
 def _sql_of(statement: Statement) -> str:

@@ -24,7 +24,6 @@ from harness.frameworks.protocol import (
     Replay,
     RunInputs,
     Runner,
-    SavedThreads,
     Server,
 )
 from harness.observe.observer import Observer
@@ -48,7 +47,7 @@ class AgnoAdapter(Framework):
         if candidate is not None:
             probe.observe(observer, candidate, self._around_turns)
 
-    def record(self, recorder: Recorder, threads: SavedThreads) -> None:
+    def record(self, recorder: Recorder) -> None:
         _switch_off_telemetry()
 
     def replay(self, replay: Replay) -> None:

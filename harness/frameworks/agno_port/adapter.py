@@ -93,7 +93,7 @@ class AgnoPortAdapter(Framework):
         on_undo(self._export_wraps.clear)
         stores.observe(_store_classes(), observer)
 
-    def record(self, recorder: Recorder, threads: SavedThreads) -> None:
+    def record_storage(self, recorder: Recorder, threads: SavedThreads) -> None:
         stores.record(_store_classes(), recorder)
 
     def replay(self, replay: Replay) -> None:
@@ -103,7 +103,7 @@ class AgnoPortAdapter(Framework):
         memory = observing.SharedMemory()
         on_undo(observing.keep_savers_in(memory))
         replay.resets.append(memory.clear)
-        stores.replay(_store_classes(), replay.player)
+        stores.replay(_store_classes(), replay.tape)
         if replay.candidate is not None:
             _answer_function_tools(replay.player)
         answer_in_turns(replay.player, replay.player.calls, interrupt)

@@ -71,17 +71,20 @@ class LangGraphAdapter(Framework):
     def self_test(self, observer: Observer) -> str | None:
         return self_test.fault(observer) if has_langgraph() else None
 
-    def record(self, recorder: Recorder, threads: SavedThreads) -> None:
+    def record(self, recorder: Recorder) -> None:
+        if has_langgraph():
+            effects.watch(recorder)
+
+    def record_storage(self, recorder: Recorder, threads: SavedThreads) -> None:
         savers.record(recorder, threads)
         stores.record(_STORES, recorder)
         if has_langgraph():
-            effects.watch(recorder)
             raced_saves.record(recorder, recorder.raced_reads)
 
     def replay(self, replay: Replay) -> None:
         savers.replay(replay)
         raced_saves.replay(replay)
-        stores.replay(_STORES, replay.player)
+        stores.replay(_STORES, replay.tape)
         if has_langgraph():
             replay.player.repeat_effects_with(functions := effects.task_functions())
             answer_in_turns(replay.player, replay.player.calls, functions.interrupt)

@@ -1,0 +1,308 @@
+"""The tape of a renewal: a live run that takes its unchanged calls from the old recording.
+
+A call is *reused* if the old recording has an equal request with the same headers, endpoint and model fields,
+and its body, if it has one, is unchanged. It goes into the new recording as it was. A body that runs instead
+has its own calls decided in the same way, from those that were recorded inside it.
+
+Files and SQLite are private copies, so only calls to servers have *side effects*. Any such call may have
+one, unless it goes to a model or is an HTTP read. Two rules keep the new recording true to what a live run
+would give, without doing anything twice:
+
+- An unchanged call with a side effect is never made again. So nothing but a model is called live after it,
+  since that call may depend on it. The renewal stops instead.
+- After a live call with a side effect, reads are made live too.
+
+With `repeats`, only models' answers are reused, and so neither case arises.
+"""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import threading
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from harness.capture.bodies.fingerprint import fingerprint
+from harness.capture.bodies.reruns import change_between
+from harness.capture.http.uploads import PARTS_SENT
+from harness.capture.matching import CallIndex, Match, MatchableCall
+from harness.capture.player import Player, for_ids_of
+from harness.capture.recorder import Recorder
+from harness.capture.tape import LiveListener, Request
+from harness.formats.ledger import Problem, ReplayError
+from harness.formats.outcome import Spent
+from harness.formats.recording import FIRST_WITH_BODIES, Call, Recording, named, with_inner_calls
+from harness.formats.trace import Place, Trace
+from harness.formats.usage import is_model_call, tokens_of
+from harness.secrets.marks import has_unnamed_mark, marks_in
+from harness.secrets.scrubber import Secrets
+
+_READS = ("GET", "HEAD", "OPTIONS")
+_REQUEST_DETAILS = ("headers", "connection", "model")
+_REPEAT = "To make every tool and HTTP call again, side effects included, add --repeat"
+
+
+@dataclasses.dataclass
+class _Running:
+    """A body that runs, or the run itself."""
+
+    index: CallIndex  # of the old calls that were made in it
+    may_be_unchanged: bool = False
+    is_in_a_model: bool = False
+
+
+class Renewer(Recorder):
+    """Records a run, and has `player`, which holds the old calls, answer those that it reuses."""
+
+    def __init__(
+        self,
+        old: Recording,
+        old_trace: Trace,
+        player: Player,
+        secrets: Secrets,
+        locate: Callable[[], Place],
+        *,
+        repeats: bool,
+    ) -> None:
+        super().__init__(secrets, locate)
+        self._old, self._player, self._repeats = old, player, repeats
+        self._run = _Running(player.index_of(old.calls))
+        self._bodies: dict[int, _Running] = {}  # by the id of a call's place, which its continuations share
+        self._positions = {id(call): position for position, call in enumerate(with_inner_calls(old.calls))}
+        self._predecessors: dict[int, Call] = {}  # by the id of a new call, the old one with its request
+        self._reused: set[int] = set()
+        self._live: list[Call] = []
+        self._skipped: Call | None = None  # the first reused call that a live one may depend on
+        self._has_changed_a_server = False
+        self._stop: Problem | None = None
+        self._lock = threading.RLock()
+        self.pacing = player.pacing
+        self._listeners: list[Callable[[Call, Call, bool], None]] = []
+        _give_steady_details(old.calls, old_trace)
+
+    def add_listener(self, listener: Callable[[Call, Call, bool], None]) -> None:
+        """It gets each call that has the request of an old one, that old one, and whether it is reused."""
+        self._listeners.append(listener)
+
+    def open(self, request: Request) -> tuple[Call, bool]:
+        if self._player.open_calls():  # a callback handler that a reused call has told of its work
+            return self._player.open(request)
+        outer = super().open_calls()
+        if self.is_below_a_client() or (outer and request.continues(outer[-1])):
+            return super().open(request)
+        around = self._around()
+        call, _ = super().open(request)
+        with self._lock:
+            found = self._match(call, around.index)
+            old = found.entry.call if found else None
+            is_same = old is not None and self._is_same(old, call, request)
+            if found:
+                self._predecessors[id(call)] = found.entry.call
+                is_reused = is_same and self._can_reuse(found.entry.call, around)
+                for listener in self._listeners:
+                    listener(call, found.entry.call, is_reused)
+                if is_reused:
+                    return self._reuse(call, found), False
+            if old and old.runs_live:  # the calls inside it were stored beside it
+                self._bodies[id(call.place)] = around
+            elif request.body:
+                inner = self._player.index_of(old.body.calls if old and old.body else [])
+                is_too_old = old is not None and self._old.version < FIRST_WITH_BODIES
+                is_in_a_model = around.is_in_a_model or is_model_call(call)
+                self._bodies[id(call.place)] = _Running(inner, is_same or is_too_old, is_in_a_model)
+            else:
+                self._before_going_live(call, request, around, is_unchanged=is_same)
+            if not (is_same and request.body):
+                self._live.append(call)
+        return call, True
+
+    def reaches_out(self, attempt: str) -> None:
+        around = self._around()
+        if not (self.is_below_a_client() or around.is_in_a_model):
+            self._require_consent(f"the app's attempt to {attempt}", is_a_repeat=around.may_be_unchanged)
+            self._has_changed_a_server = True
+        super().reaches_out(attempt)
+
+    def spent(self) -> Spent:
+        """What was live, without the bodies that only made other calls."""
+        callers = {
+            id(outer.place)
+            for call, around in self._calls
+            for outer in around
+            if outer.place is not call.place
+        }
+        own = [
+            call
+            for call in self._live
+            if not call.runs_live and not (call.body and id(call.place) in callers)
+        ]
+        kinds: list[str] = ["model" if one.kind == "http" and is_model_call(one) else one.kind for one in own]
+        return Spent(kinds, len(self._reused), tokens_of(own), self._stop)
+
+    def keep_from_the_old(self, new: Recording) -> None:
+        """What only the reused bodies would have told this run."""
+        old = self._old
+        new.origin.note = old.origin.note
+        if set(new.origin.models) <= set(old.origin.models):
+            new.origin.models = old.origin.models
+        own, theirs = new.environment, old.environment
+        own.secrets = dict(sorted((theirs.secrets | own.secrets).items()))
+        own.values = dict(sorted((theirs.values | own.values).items()))
+        own.not_stored = sorted({*own.not_stored, *theirs.not_stored} - own.values.keys())
+
+    def calls(self) -> list[Call]:
+        """In the old order where tasks or threads raced, so that the file changes no more than it must."""
+        calls, ranks, latest = super().calls(), {}, dict[object, int]()
+        for call in calls:
+            old, flow = self._predecessors.get(id(call)), (call.place.task, *call.spawn_path)
+            before = latest.get(flow, max(latest.values(), default=-1))
+            rank = max(self._positions[id(old)], latest.get(flow, -1)) if old else before
+            ranks[id(call)] = latest[flow] = rank
+        return sorted(calls, key=lambda call: ranks[id(call)])
+
+    def ledger(self) -> list[Problem]:
+        missed = (problem for problem in self._player.ledger() if problem.kind != "unused")
+        return [*super().ledger(), *missed]
+
+    def open_calls(self) -> tuple[Call, ...]:
+        return (*super().open_calls(), *self._player.open_calls())
+
+    def add_live_listener(self, listener: LiveListener) -> None:
+        super().add_live_listener(listener)
+        self._player.add_live_listener(listener)
+
+    def follow_readers(self) -> Callable[[str], None]:
+        listeners = super().follow_readers(), self._player.follow_readers()
+
+        def stopped(label: str) -> None:
+            for listener in listeners:
+                listener(label)
+
+        return stopped
+
+    def replay(self, call: Call, rebuild: Callable[[Call], Any]) -> Any:
+        return self._player.replay(call, rebuild)
+
+    def end(self, call: Call) -> None:
+        self._player.end(call)
+
+    def checked(self, call: Call, build: Callable[[], Any]) -> Any:
+        return self._player.checked(call, build)
+
+    def repeat_effects(self, call: Call, request: Request, after: int) -> None:
+        self._player.repeat_effects(call, request, after)
+
+    async def arepeat_effects(self, call: Call, request: Request, after: int) -> None:
+        await self._player.arepeat_effects(call, request, after)
+
+    def _around(self) -> _Running:
+        bodies = (self._bodies.get(id(call.place)) for call in reversed(super().open_calls()))
+        return next(filter(None, bodies), self._run)
+
+    def _match(self, call: Call, index: CallIndex) -> Match | None:
+        named_as_stored = dataclasses.replace(call, name=self.secrets.scrub(call.name))
+        if found := index.match(MatchableCall(named_as_stored, self._player.comparable)):
+            found.entry.is_used = True
+        return found
+
+    def _is_same(self, old: Call, call: Call, request: Request) -> bool:
+        parts = {
+            name: part for name, part in self._details.get(id(call), {}).items() if name in _REQUEST_DETAILS
+        }
+        if any(self._player.detail_log.differences(old, parts, call.place)):
+            return False
+        if not (request.body and old.body):
+            return not (request.body or old.body)
+        return not change_between(
+            old.body.parts(), fingerprint(request.body).with_files(old.body.reads).parts
+        )
+
+    def _can_reuse(self, old: Call, around: _Running) -> bool:
+        body = old.body
+        # Its work on files and in memory is needed again, and harms nothing.
+        if old.runs_live or old.files or old.databases:
+            return False
+        if body and (body.always_runs or (body.written and not (body.cannot_run or is_model_call(old)))):
+            return False
+        if around.is_in_a_model or not _reaches_a_server(old):
+            return True
+        return not self._repeats and (_has_side_effect(old) or not self._has_changed_a_server)
+
+    def _reuse(self, call: Call, found: Match) -> Call:
+        old = found.entry.call
+        answered = old if found.has_same_ids else for_ids_of(call.request, old)
+        for name in ("seconds", "response", "chunks", "error", "finished", "effects", "overlaps"):
+            setattr(call, name, getattr(answered, name))
+        call.asked, call.cancelled, call.left_after = old.asked, old.cancelled, old.left_after
+        call.body = copy.copy(old.body)
+        self._reused.add(id(call))
+        self.settings_used(set(self._old.environment.values.values()))
+        if not self._around().is_in_a_model and (_has_side_effect(old) or _gives_a_session(old)):
+            self._skipped = self._skipped or old
+        return call
+
+    def _before_going_live(
+        self, call: Call, request: Request, around: _Running, *, is_unchanged: bool
+    ) -> None:
+        what = f"the call to {named(call)}"
+        if self._stop:
+            self._fail(self._stop.summary)
+        if not request.can_run:
+            self._fail(f"{what} has changed, and a renewal cannot make it; record the scenario again")
+        if around.is_in_a_model or is_model_call(call):
+            return
+        is_a_write = _has_side_effect(call)
+        # A body that is read only as it is sent cannot be compared beforehand.
+        may_be_an_old_upload = PARTS_SENT in call.request and any(
+            not one.is_used and one.call.request.get("url") == call.request["url"]
+            for one in around.index.entries
+        )
+        is_a_repeat = is_unchanged or around.may_be_unchanged or may_be_an_old_upload
+        self._require_consent(what, is_a_repeat=is_a_write and is_a_repeat)
+        self._has_changed_a_server |= is_a_write
+
+    def _require_consent(self, what: str, *, is_a_repeat: bool) -> None:
+        if self._stop:
+            self._fail(self._stop.summary)
+        if self._skipped:
+            self._fail(
+                f"{what} has to be made live, and may depend on the earlier call to {named(self._skipped)}, "
+                f"which was answered from the recording. {_REPEAT}"
+            )
+        if is_a_repeat and not self._repeats:
+            self._fail(f"{what} may be unchanged, and would have its side effect once more. {_REPEAT}")
+
+    def _fail(self, summary: str) -> NoReturn:
+        self._stop = self._stop or Problem("blocked", self.locate(), summary)
+        raise ReplayError(summary)
+
+
+def _reaches_a_server(call: Call) -> bool:
+    """Other than a model's. A store's answers always come from the recording."""
+    if is_model_call(call) or call.name.startswith("store."):
+        return False
+    return call.body is None or bool(call.body.cannot_run) or any(map(_reaches_a_server, call.body.calls))
+
+
+def _has_side_effect(call: Call) -> bool:
+    """Whether it may."""
+    if not _reaches_a_server(call):
+        return False
+    if call.body:
+        return bool(call.body.cannot_run) or any(map(_has_side_effect, call.body.calls))
+    return call.request.get("method") not in _READS
+
+
+def _gives_a_session(call: Call) -> bool:
+    """A cookie or a token is not stored, so a live call would be sent a stand-in for it."""
+    return _reaches_a_server(call) and any(map(has_unnamed_mark, marks_in([call.response, call.chunks])))
+
+
+def _give_steady_details(calls: list[Call], trace: Trace) -> None:
+    """The calls inside a body have theirs already. Those of the outermost are in the trace."""
+    unsteady = {(detail.key, detail.part) for detail in trace.unsteady}
+    by_key = {f"call {position}": call for position, call in enumerate(calls)}
+    for detail in trace.details or ():
+        if detail.key in by_key and not detail.is_unknown and (detail.key, detail.part) not in unsteady:
+            by_key[detail.key].details[detail.part] = detail.value

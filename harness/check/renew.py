@@ -1,0 +1,63 @@
+"""Renewing a scenario that no longer replays. The new files replace the old only once they replay."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.check import record
+from harness.check.closing import Recorded, close
+from harness.check.scenario import load_original, own_verdict
+from harness.check.verdict import Status
+from harness.errors import BadInput
+from harness.formats import storage
+from harness.formats.outcome import Spent
+from harness.isolation import cleanup
+from harness.runner.job import Job
+
+
+@dataclass(frozen=True)
+class Renewed:
+    """What `renew` has to tell the user. With neither `recorded` nor `refusal`, it still replays."""
+
+    folder: Path
+    spent: Spent | None = None
+    recorded: Recorded | None = None  # it was kept unless its original has a fault
+    refusal: str | None = None
+
+    @property
+    def status(self) -> Status:
+        return Status.STALE if self.refusal else self.recorded.status if self.recorded else Status.PARITY
+
+
+def renew(folder: Path, *, repeats: bool, force: bool) -> Renewed:
+    original = load_original(folder)
+    scenario, fault = original.scenario, own_verdict(original)
+    if fault is None:
+        return Renewed(folder)
+    if fault.status is Status.UNREADABLE and fault.finding:
+        raise BadInput(fault.finding.summary)
+    settings = storage.read_text(scenario.settings_path)
+    outcome = record.run_live(
+        scenario, Job(mode="renew", folder=str(folder.resolve()), settings=settings, repeats=repeats)
+    )
+    spent = outcome.spent
+    if spent and spent.stop:
+        return Renewed(folder, spent, refusal=spent.stop.summary)
+    try:
+        record.require_a_graph_run(scenario, outcome)
+        if not force:
+            record.protect_existing(scenario, outcome)
+    except BadInput as error:
+        return Renewed(folder, spent, refusal=str(error))
+    with cleanup.scratch_folder() as drafts:
+        draft = scenario.model_copy(update={"drafts": drafts})
+        recorded = close(draft, outcome)
+        if recorded.original.fault is None:
+            storage.write_files(
+                {
+                    scenario.recording_path: storage.read_text(draft.recording_path),
+                    scenario.trace_path: storage.read_text(draft.trace_path),
+                }
+            )
+    return Renewed(folder, spent, recorded)
