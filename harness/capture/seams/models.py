@@ -293,7 +293,8 @@ def _frozen_conversation(messages: Sequence[Any]) -> list[Frozen]:
     """One that goes on from an earlier one is compared with that in bulk. Only new messages are frozen."""
     if len(messages) < _LONG_CONVERSATION:
         return list(map(_frozen_message, messages))
-    classes, fields = list(map(type, messages)), list(map(vars, messages))
+    classes = list(map(type, messages))
+    fields: list[Any] = list(map(vars, messages))
     contents = [one["content"] for one in fields]
     texts = [one if type(one) is str else None for one in contents]
     others = [None if type(one) is str else one for one in contents]
