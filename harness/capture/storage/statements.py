@@ -34,7 +34,7 @@ from harness.formats import storage
 from harness.formats.ledger import Problem
 from harness.formats.recording import Call, Database, Query, Table, is_work_of, skipped_call
 from harness.formats.trace import Place, SqlWrite
-from harness.isolation import connections, databases
+from harness.isolation import connections, databases, file_calls
 from harness.isolation.connections import Statement, StatementResult
 from harness.isolation.databases import quoted
 from harness.isolation.overlay import Overlay
@@ -107,7 +107,8 @@ class SqlRecorder(SqlWrites):
     def connecting(self, database: str) -> None:
         if database not in self._at_first:
             self._at_first[database] = {}
-            with contextlib.suppress(sqlite3.Error), databases.opened(database, "ro") as connection:
+            file = file_calls.overlay.locate(database) if file_calls.overlay else database  # in a renewal
+            with contextlib.suppress(sqlite3.Error), databases.opened(file, "ro") as connection:
                 self._at_first[database] = _tables_in(connection)
 
     def executed(self, statement: Statement) -> None:
