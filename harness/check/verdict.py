@@ -25,6 +25,7 @@ from harness.compare.comparison import CompareOptions, ids_of
 from harness.compare.credentials import other_credential
 from harness.compare.details import Details
 from harness.compare.findings import Finding, first_finding
+from harness.compare.hidden_versions import unverified_file
 from harness.compare.key_order import first_reordered
 from harness.compare.noise import Noise, RuleUse, noise_in, rule_uses
 from harness.compare.reference import Reference
@@ -172,6 +173,8 @@ def _judge_candidate(
     details = Details(reference, run.trace, options.port)
     if found := details.first_finding(options.rules):
         return dataclasses.replace(verdict, status=Status.DIVERGED, finding=found, rests_on_a_detail=True)
+    if options.role is Role.PORT and (found := unverified_file(reference, run)):
+        return dataclasses.replace(verdict, status=Status.STALE, finding=found)
     return dataclasses.replace(
         verdict,
         rules=rule_uses(reference, run.trace, compared, details),

@@ -21,7 +21,7 @@ from harness.compare.reference import Reference
 from harness.compare.steady import misfit
 from harness.formats.port import Port
 from harness.formats.rules import Masks, Rule
-from harness.formats.trace import Detail, Trace
+from harness.formats.trace import SAVERS, Detail, Trace
 from harness.secrets.marks import OPENING
 from harness.values.differences import MISSING, Difference, spell
 from harness.values.frozen import Digests, Frozen, map_text
@@ -115,6 +115,7 @@ class Details:
 
 def changed_in(replay: Trace, live: Trace) -> list[Detail]:
     """What `Trace.unsteady` keeps of the replay that ends `record`."""
+    replay = dataclasses.replace(replay, written=replay.written and replay.written.storable())
     ours, theirs, digests = _by_name(details_in(live)), _by_name(details_in(replay)), Digests()
     gone = [
         dataclasses.replace(ours[name], value=None, is_absent=True) for name in ours if name not in theirs
@@ -123,6 +124,7 @@ def changed_in(replay: Trace, live: Trace) -> list[Detail]:
         _without_unmarked_secrets(detail, ours.get(name))
         for name, detail in theirs.items()
         if name not in ours or digests.of(detail.value) != digests.of(ours[name].value)
+        if name in ours or detail.part != SAVERS  # the live run has left it for a baseline to tell
     ]
 
 
@@ -148,7 +150,8 @@ def _samples(reference: Reference, layout: Layout) -> list[_Sample]:
     if (trace := reference.recorded) is None or trace.details is None:
         return baselines
     again = _by_name(details_in(trace)) | _by_name(trace.unsteady)
-    live, replay = sample(trace), sample(trace, (one for one in again.values() if not one.is_absent))
+    stored = details_in(trace), [one for one in again.values() if not one.is_absent]
+    live, replay = (sample(trace, layout.with_contents(details)) for details in stored)
     if not baselines:
         return [live, replay]
     # What was steady then and is otherwise now has been edited, which must not pass for noise.

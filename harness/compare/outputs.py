@@ -15,21 +15,35 @@ from collections.abc import Iterable, Iterator
 
 from harness.compare.points import AFTER
 from harness.formats.port import Port
-from harness.formats.trace import THREADS, Detail, FileState, Place, Run, Trace, Written, nested_prefix
+from harness.formats.trace import (
+    SAVERS,
+    THREADS,
+    Detail,
+    FileState,
+    Place,
+    Run,
+    Trace,
+    Written,
+    nested_prefix,
+)
 from harness.formats.workflow_trace import AGNO, EXPORTED, is_hand_written
 from harness.values.frozen import Digests, Frozen, map_text
 
 # Rules name these, so they are unlike any usual key of a state.
 _FILES, _ROWS, _STDOUT = "written_files", "written_rows", "stdout"
+_MODES = "file_modes"
 _SUMMARIES = {
     _FILES: "other files are written",
+    _MODES: "a file gets other permissions",
+    SAVERS: "threads are saved in another database, so those saved before are lost",
     _ROWS: "other rows are written",
     _STDOUT: "something else is printed",
 }
 _OUTSIDE = Place([AFTER])
 _NOT_IN_TEXT = re.compile(r"[\x00-\x06\x0e-\x1a]")
 _IN_MEMORY = {"is_durable": False}
-_FOLDER = {"kind": "folder"}
+_FOLDER, _ABSENT = {"kind": "folder"}, {"kind": "absent"}
+_NO_CONTENT = (None, {"appended": None})
 
 
 def details_in(trace: Trace) -> list[Detail]:
@@ -42,7 +56,9 @@ def details_in(trace: Trace) -> list[Detail]:
     for (task, database), made in statements.items():
         rows[task][database] = made
     found = [
-        *((_FILES, file.path, _content(file)) for file in written.files),
+        *((_FILES, file.path, _content(file)) for file in written.files if file.kind != "mode"),
+        *((_MODES, file.path, file.mode) for file in written.files if file.mode),
+        *((SAVERS, kind, databases) for kind, databases in written.savers.items()),
         *((_ROWS, task, made) for task, made in rows.items()),
         *((_STDOUT, task, text) for task, text in written.printed.items()),
     ]
@@ -51,8 +67,6 @@ def details_in(trace: Trace) -> list[Detail]:
 
 
 def _content(file: FileState) -> Frozen:
-    if file.mode:
-        return {"mode": file.mode, "content": _content(dataclasses.replace(file, mode=None))}
     if file.kind != "file":
         return {"kind": file.kind} | ({"to": file.text} if file.text else {})
     content: Frozen = {"digest": file.digest} if file.digest else file.text
@@ -67,6 +81,7 @@ class Layout:
     def __init__(self, expected: Trace, actual: Trace, port: Port) -> None:
         self._expected, self._is_on_agno = expected, bool(actual.engines() & {AGNO, EXPORTED})
         self._written = [trace.written or Written() for trace in (expected, actual)]
+        self._contents = {one.path: _content(one) for one in self._written[0].files if one.kind == "file"}
         runs = [run for trace in (expected, actual) for _, run in trace.all_runs()]
         parallel = [run for run in runs if any(len(step.tasks) > 1 for step in run.steps)]
         # Graphs that start side by side are numbered in any order, and their tasks' names with them.
@@ -88,8 +103,24 @@ class Layout:
             and one.value not in saved
             and (in_memory := one.value | _IN_MEMORY) in saved
             else one
-            for one in self._at_the_originals_home(details)
+            for one in map(self._as_far_as_shown, self._at_the_originals_home(details))
         )
+
+    def with_contents(self, stored: list[Detail]) -> Iterator[Detail]:
+        """A file whose content a stored trace lacks is given the baseline's, if there is one."""
+        for one in stored:
+            is_lacking = one.part == _FILES and one.value in _NO_CONTENT
+            yield dataclasses.replace(one, value=self._contents.get(one.key)) if is_lacking else one
+
+    def _as_far_as_shown(self, detail: Detail) -> Detail:
+        """A stored trace lacks some files' content. Threads may move to a saver of another kind."""
+        ours, theirs = self._written
+        if detail.part == _FILES and (content := self._contents.get(detail.key, "")) in _NO_CONTENT:
+            return dataclasses.replace(detail, value=content) if detail.value != _ABSENT else detail
+        if detail.part == SAVERS and theirs.savers.keys() - ours.savers.keys():
+            kept = ours.savers.get(detail.key, [])
+            return dataclasses.replace(detail, value=kept) if set(detail.value) <= set(kept) else detail
+        return detail
 
     def _at_the_originals_home(self, details: list[Detail]) -> Iterable[Detail]:
         """A port in a folder of its own keeps beside itself what the original keeps beside itself."""
@@ -119,6 +150,8 @@ class Layout:
         return [
             *self._threads(by_part.pop(THREADS, [])),
             *self._files(by_part.pop(_FILES, [])),
+            *self._modes(by_part.pop(_MODES, [])),
+            *self._savers(by_part.pop(SAVERS, [])),
             *self._by_task(_ROWS, by_part.pop(_ROWS, [])),
             *self._by_task(_STDOUT, by_part.pop(_STDOUT, [])),
             *itertools.chain(*by_part.values()),
@@ -143,6 +176,14 @@ class Layout:
         for is_ordered in (True, False):
             files = {one.key: one.value for one in kept if (_kind_of_file(one.key) in logs) != is_ordered}
             yield Detail(str(is_ordered), _FILES, _SUMMARIES[_FILES], _OUTSIDE, files, is_ordered)
+
+    def _modes(self, details: list[Detail]) -> Iterator[Detail]:
+        if all(written.has_modes for written in self._written):
+            yield Detail("", _MODES, _SUMMARIES[_MODES], _OUTSIDE, {one.key: one.value for one in details})
+
+    def _savers(self, details: list[Detail]) -> Iterator[Detail]:
+        """Only a kind that both sides use: moving to another is a decision, and not a slip."""
+        return (one for one in details if all(one.key in written.savers for written in self._written))
 
     def _by_task(self, part: str, details: list[Detail]) -> Iterator[Detail]:
         in_tasks = []

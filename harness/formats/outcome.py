@@ -73,6 +73,14 @@ class SentSecret:
 
 
 @dataclass(frozen=True)
+class HiddenVersion:
+    """A version of a file that native code could not see. It must never be stored, like a `SentSecret`."""
+
+    path: str
+    digest: str
+
+
+@dataclass(frozen=True)
 class Outcome:
     """One run of a target. `recording` and `failed_inside` are a live run's only."""
 
@@ -91,6 +99,8 @@ class Outcome:
     borrowed: list[str] = field(default_factory=list)
     is_enforced: bool = False  # its isolation, by the kernel
     reads_natively: bool = False  # the kernel has redirected a read to a private copy
+    hidden_versions: list[HiddenVersion] = field(default_factory=list)  # only without the kernel
+    native_readers: list[str] = field(default_factory=list)  # the libraries that may have missed those
     rekeyed: Pairs | None = None
     input_afterwards: Frozen = None  # the caller's own input object after the run, if there is a caller
     no_result: str | None = None  # why its process hung or died before it could answer

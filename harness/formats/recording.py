@@ -220,6 +220,7 @@ class Recording:
     tracebacks: list[Stack] = field(default_factory=list)
     given: dict[str, Frozen] = field(default_factory=dict)  # the scenario's input, turns and config
     raced_reads: list[RacedRead] = field(default_factory=list)
+    umask: int | None = None  # that the live run started with
     version: int = VERSION  # of the file that it was read from
 
 

@@ -10,9 +10,11 @@ import dataclasses
 import json
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import StringConstraints
 
 from harness.errors import BadInput
 from harness.formats import storage
@@ -28,6 +30,7 @@ NESTING = " > "  # between a node and one of the graph that it runs
 ENTRY, END = "__start__", "__end__"
 INTERRUPT = "__interrupt__"
 THREADS = "saved_threads"  # the part of the details that tell what was saved and deleted
+SAVERS = "saver_database"  # and where it was saved
 ANY_NODE = "?"  # the target of a router that does not list its targets
 
 
@@ -139,20 +142,27 @@ class Run:
         return isinstance(self.output, dict) and INTERRUPT in self.output
 
 
+Mode = Annotated[str, StringConstraints(pattern=r"^[0-7]{3,4}$")]  # permissions
+
+
 @dataclass
 class FileState:
     """A path at one moment."""
 
     path: str  # from `.`, which is the scenario's root, from `~` or from `$TMPDIR`; or absolute
-    kind: Literal["absent", "file", "folder", "link"]
+    kind: Literal["absent", "file", "folder", "link", "mode"]  # the last tells only the permissions
     text: str | None = None  # a file's content, or a link's target
     charset: str = "utf-8"
-    size: int | None = None  # in place of content that nobody read
+    size: int | None = None  # in place of content that nobody read, or with the digest of a short file
     modified: int | None = None  # in nanoseconds
     entries: list[str] | None = None  # of a folder that was listed; a folder's name ends in a slash
     is_appended: bool = False  # the content is only what the run added
-    digest: str | None = None  # in place of written content that is too large
-    mode: str | None = None  # the permissions in octal, if the run set them
+    digest: str | None = None  # in place of written content that cannot be stored
+    mode: Mode | None = None  # in octal; of a written file, only if the run decided them
+
+    def storable(self) -> FileState:
+        """The digest of a short file could confirm a guess at a secret in it."""
+        return replace(self, digest=None, size=None) if self.digest and self.size is not None else self
 
 
 @dataclass
@@ -176,6 +186,11 @@ class Written:
     logs: list[str] = field(default_factory=list)  # files that were opened to append to
     home: str = ""  # the folder of the target's module, as a file's path
     is_cut_short: bool = False  # there were more statements or printed text than the limit
+    has_modes: bool = False  # not on Windows, nor in an older trace
+    savers: dict[str, list[str]] = field(default_factory=dict)  # by kind, the databases that hold its threads
+
+    def storable(self) -> Written:
+        return replace(self, files=[file.storable() for file in self.files])
 
 
 @dataclass

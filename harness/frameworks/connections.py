@@ -21,8 +21,8 @@ from harness.patching.wrapping import on_subclasses
 def leave_unrecorded(base: type, tape: Tape) -> None:
     """For a live run, and every subclass of `base`."""
 
-    def connect(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        return _entered_unrecorded(tape, original(*args, **kwargs))
+    def connect(original: Callable[..., Any], cls: Any, /, *args: Any, **options: Any) -> Any:
+        return _entered_unrecorded(tape, original(cls, *args, **options), _database_in(args, options))
 
     on_subclasses(base, lambda cls: _connect_through(cls, connect))
     on_subclasses(base, lambda cls: _set_up_through(cls, tape))
@@ -34,7 +34,7 @@ def skip(base: type, initialise: Callable[[Any, dict[str, Any]], None] = lambda 
     def unconnected(_: Any, cls: Any, /, *args: Any, **options: Any) -> Any:
         storage = cls.__new__(cls)
         initialise(storage, options)
-        opened_on(storage, args[0] if args else options.get("conn_string"))
+        opened_on(storage, _database_in(args, options))
         storage.ttl_config = options.get("ttl")
         return nullcontext(storage)  # it serves `with` and `async with` alike
 
@@ -52,6 +52,10 @@ def on_lasting_instances(base: type, in_memory: type, redirect: Callable[[Any], 
         return instance
 
     patch(base, "__new__", staticmethod(create))
+
+
+def _database_in(args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    return args[0] if args else options.get("conn_string", options.get("redis_url"))
 
 
 def _connect_through(cls: type, connect: Callable[..., Any]) -> None:
@@ -81,12 +85,13 @@ def _set_up_through(cls: type, tape: Tape | None) -> None:
         patch(cls, "setup", aset_up if inspect.iscoroutinefunction(setup) else set_up)
 
 
-def _entered_unrecorded(tape: Tape, connection: Any) -> Any:
+def _entered_unrecorded(tape: Tape, connection: Any, database: Any) -> Any:
     @contextmanager
     def entered() -> Iterator[Any]:
         with ExitStack() as stack:
             with tape.unrecorded():
                 storage = stack.enter_context(connection)
+            opened_on(storage, database)
             yield storage
 
     @asynccontextmanager
@@ -94,6 +99,7 @@ def _entered_unrecorded(tape: Tape, connection: Any) -> Any:
         async with AsyncExitStack() as stack:
             with tape.unrecorded():
                 storage = await stack.enter_async_context(connection)
+            opened_on(storage, database)
             yield storage
 
     return aentered() if hasattr(connection, "__aenter__") else entered()

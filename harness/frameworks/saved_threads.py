@@ -2,20 +2,24 @@
 
 The judge runs a graph on a thread of its own, in an empty saver. Such a saver is marked, since only the
 durability of the app's saver is then the app's doing. Agno's `db` and sessions count as saver and threads.
+
+Of LangGraph's durable savers the database is noted too, since a port that opens another has lost the threads.
 """
 
 from __future__ import annotations
 
 import functools
 import inspect
+import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from langchain_core.runnables.config import var_child_runnable_config
 
 from harness.formats.trace import THREADS, Detail
-from harness.frameworks.names import FRAMEWORK_PACKAGES, package_of
-from harness.isolation import connections, databases
+from harness.frameworks.database_addresses import address_in
+from harness.frameworks.names import FRAMEWORK_PACKAGES, LANGGRAPH_SAVERS, package_of
+from harness.isolation import connections, databases, file_calls
 from harness.observe.history import thread_of
 from harness.observe.observer import Observer
 from harness.patching.registry import patch
@@ -27,6 +31,8 @@ DELETIONS = ("delete_thread", "adelete_thread", "prune", "aprune")
 _T = TypeVar("_T")
 _IN_MEMORY = ("InMemorySaver", "InMemoryDb")
 _IS_DURABLE, _IS_OURS = "_agno_port_is_durable", "_agno_port_stands_in"
+_DATABASE = "_agno_port_database"
+_OTHER_KIND = "other", ""
 _SUMMARY = "threads are saved or deleted in another way"
 
 
@@ -34,11 +40,13 @@ def in_place_of(own: Any, stand_in: _T) -> _T:
     """Mark the empty saver that the judge brings. `own` is the app's, or None."""
     setattr(stand_in, _IS_OURS, True)
     setattr(stand_in, _IS_DURABLE, None if isinstance(own, bool | None) else is_durable(own))
+    setattr(stand_in, _DATABASE, _database_of(own))
     return stand_in
 
 
 def opened_on(saver: Any, database: Any) -> None:
-    """Tell which database a saver was given, where a replay does not open it."""
+    """Tell which database a saver was given, since a replay does not open it."""
+    setattr(saver, _DATABASE, _described(saver, database))
     if _is_in_memory(database):
         setattr(saver, _IS_DURABLE, False)
 
@@ -56,6 +64,8 @@ def note_saved(observer: Observer, saver: Any, thread_id: Any) -> None:
     if (lasts := is_durable(saver)) is not None:
         named = {} if getattr(saver, _IS_OURS, False) else {"thread_id": str(thread_id)}
         _note(observer, named | {"is_durable": lasts})
+    if lasts and (database := _database_of(saver)):
+        observer.savers.add(database)
 
 
 def watch_deletions(observer: Observer, base: type, *methods: str) -> None:
@@ -107,9 +117,38 @@ def is_durable(saver: Any) -> bool | None:
     )
 
 
-def _is_in_memory(database: Any) -> bool:
+def _database_of(saver: Any) -> tuple[str, str] | None:
+    if _DATABASE in getattr(saver, "__dict__", ()):
+        marked: tuple[str, str] | None = getattr(saver, _DATABASE)
+        return marked
+    return _described(saver, getattr(saver, "conn", None))
+
+
+def _described(saver: Any, database: Any) -> tuple[str, str] | None:
+    """The kind of saver, which its sync and async classes share, and where its database is."""
+    modules = (cls.__module__.split(".") for cls in type(saver).__mro__)
+    kinds = (parts[2] for parts in modules if ".".join(parts[:2]) == LANGGRAPH_SAVERS and parts[2:])
+    if (kind := next(kinds, "base")) in ("base", "memory"):
+        return _OTHER_KIND
+    database = _as_given(database)
+    if kind != "sqlite":
+        name = getattr(database, "conninfo", database)  # a pool has it
+        place = address_in(name) if isinstance(name, str) else None
+    elif isinstance(database, str):
+        file = databases.file_of(database, is_uri=database.startswith("file:"))
+        place = file and file_calls.resolve(file)
+    else:
+        place = connections.file_of(database)
+    return (kind, place) if place else None
+
+
+def _as_given(database: Any) -> Any:
     if inspect.isfunction(connector := getattr(database, "_connector", None)):  # aiosqlite connects late
         database = inspect.getclosurevars(connector).nonlocals.get("database")
-    if isinstance(database, str):
+    return os.fsdecode(database) if isinstance(database, bytes | os.PathLike) else database
+
+
+def _is_in_memory(database: Any) -> bool:
+    if isinstance(database := _as_given(database), str):
         return databases.file_of(database, is_uri=database.startswith("file:")) is None
     return connections.is_in_memory(database)

@@ -123,6 +123,10 @@ def is_in_memory(connection: object) -> bool:
     return False
 
 
+def file_of(connection: object) -> str | None:
+    return connection._agno_port.database if isinstance(connection, Connection) else None
+
+
 def _set_listeners(listener: StatementListener, on_unredirected: Callable[[str], None]) -> None:
     global _listener, _on_unredirected
     _listener, _on_unredirected = listener, on_unredirected

@@ -213,8 +213,11 @@ def _redirected(path: str, use: FileUse) -> str:
 
 def _on_path(use: FileUse, original: Any, path: Any, *args: Any, **options: Any) -> Any:
     with overhead.counting:
-        if isinstance(path, int) and use in _ON_METADATA and overlay:
-            path = _path_of(path) or path
+        if isinstance(path, int) and use in _ON_METADATA and (opened := _path_of(path)):
+            if overlay:
+                path = opened
+            else:
+                report(opened, use)
         is_plain = _is_plain(path, use)
     if is_plain:
         return original(path, *args, **options)
@@ -240,6 +243,8 @@ def _on_descriptor(original: Any, fd: int, *args: Any, **options: Any) -> Any:
     """A descriptor that is open for reading may be the real file's."""
     if overlay and (path := _path_of(fd)) and overlay.status(path):
         return getattr(os, original.__name__.removeprefix("f"))(path, *args, **options)
+    if original.__name__ == "fchmod" and not overlay and (path := _path_of(fd)):
+        report(path, FileUse.PERMISSIONS)
     return original(fd, *args, **options)
 
 

@@ -46,6 +46,7 @@ class Observer:
         self.is_live = is_live  # then a probe may only watch
         self.runs: list[Run] = []
         self.details: list[Detail] = []
+        self.savers: set[tuple[str, str]] = set()  # the kind and the database of each durable one
         self.stores: list[Frozen] = []
         self.refused: list[tuple[Place, str]] = []
         self.borrowed: set[str] = set()

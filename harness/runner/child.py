@@ -23,6 +23,7 @@ from harness.formats.outcome import Outcome, Refusal
 from harness.formats.recording import Environment, Origin, Recording, with_inner_calls
 from harness.formats.trace import Trace
 from harness.frameworks import adapters
+from harness.frameworks.database_addresses import comes_from
 from harness.observe.observer import Observer
 from harness.runner import loading
 from harness.runner.job import Job
@@ -89,7 +90,7 @@ def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
     if observer.faults:
         raise observer.faults[0]
 
-    trace.written = setup.disk.finish(setup.home())
+    trace.written = setup.disk.finish(setup.home(), observer.savers)
     trace.generated = observer.generated_in(trace.result)
     trace.moments = moments.noted()
     outcome = Outcome(
@@ -110,6 +111,9 @@ def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
         if isinstance(setup.tape, Renewer):
             setup.tape.keep_from_the_old(recording)
             outcome = replace(outcome, spent=setup.tape.spent())
+        for kind, database in observer.savers:
+            if comes_from(database, environment):  # so it is another on another machine
+                trace.written.savers.pop(kind, None)
         return replace(
             outcome,
             recording=recording,
@@ -120,6 +124,7 @@ def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
         )
     assert isinstance(setup.disk, ReplayDisk)
     sandbox = setup.disk.sandbox
+    hidden_versions, native_readers = setup.disk.hidden_from_native_code()
     details, sent_secrets = setup.tape.details()
     observer.details += details
     return replace(
@@ -130,6 +135,8 @@ def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
         reruns=setup.tape.reruns(),
         is_enforced=sandbox.is_enforced,
         reads_natively=sandbox.overlay.has_native_reads(),
+        hidden_versions=hidden_versions,
+        native_readers=native_readers,
     )
 
 

@@ -4,6 +4,7 @@ from tests.corpus.app import App, Edit
 
 PRINTED, FILES, ROWS = "something else is printed", "other files are written", "other rows are written"
 THREADS = "threads are saved or deleted in another way"
+MODES, DATABASE = "a file gets other permissions", "threads are saved in another database"
 
 # `secrets` is never replayed, so it stands for whatever a library makes anew in each run.
 timed_advice = App(
@@ -171,6 +172,7 @@ user_threads = App(
         "one_for_all": Edit('"user-" + given["q"]', '"default"', THREADS),
         "in_memory": Edit("saver = Sql", "saver = InMemorySaver() or Sql", THREADS),
         "sqlite_in_memory": Edit('"threads.db"', '":memory:"', THREADS),
+        "other_file": Edit('"threads.db"', '"chats.db"', DATABASE),
         "no_deletion": Edit('saver.delete_thread("left")', "pass", THREADS),
     },
     harmless={
@@ -213,7 +215,25 @@ durable_graph = App(
     graph = chain(work).compile(SqliteSaver(sqlite3.connect("threads.db", check_same_thread=False)))
     """,
     needs=("langgraph.checkpoint.sqlite",),
-    wrong={"in_memory": Edit("compile(Sql", "compile(InMemorySaver() or Sql", THREADS)},
+    wrong={
+        "in_memory": Edit("compile(Sql", "compile(InMemorySaver() or Sql", THREADS),
+        "other_file": Edit('"threads.db"', '"chats.db"', DATABASE),
+    },
+)
+
+async_saver = App(
+    """
+    from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+    def work(state):
+        return {"log": [state["q"]]}
+    async def main(given):
+        async with AsyncSqliteSaver.from_conn_string("threads.db") as saver:
+            return await chain(work).compile(saver).ainvoke(given, {"configurable": {"thread_id": 7}})
+    """,
+    target="main",
+    needs=("langgraph.checkpoint.sqlite",),
+    wrong={"other_file": Edit('"threads.db"', '"chats.db"', DATABASE)},
+    harmless={"full_path": Edit('"threads.db"', 'os.path.abspath("threads.db")')},
 )
 
 opened_saver = App(
@@ -318,4 +338,63 @@ batches = App(
     """,
     target="main",
     wrong={"other_threads": Edit('"thread_id": name', '"thread_id": name * 2', THREADS)},
+)
+
+compressed = App(
+    """
+    import bz2, gzip, lzma, secrets, zstandard
+    def work(state):
+        Path("ref").write_text(secrets.token_hex())
+        Path("unsteady").write_bytes(b"PAR1" + secrets.token_bytes())
+        Path("a.bz2").write_bytes(bz2.compress(b"5 teas"))
+        Path("b.xz").write_bytes(lzma.compress(gzip.compress(b"6 teas")))
+        Path("c.zst").write_bytes(zstandard.compress(b"first") + zstandard.compress(b"7 teas"))
+        Path("d.gz").write_bytes(gzip.compress(bytes(2 << 20) + b"8 teas", mtime=0))  # too long to store
+        return {}
+    """,
+    needs=("zstandard",),
+    wrong={
+        name: Edit(f"{count} teas", "no teas", FILES, needs_baseline=name == "only_bytes")
+        for count, name in enumerate(("bz2", "nested", "zstd", "only_bytes"), 5)
+    },
+)
+
+parquet = App(
+    """
+    import secrets, pyarrow, pyarrow.parquet
+    def work(state):
+        table = pyarrow.table({"ref": [secrets.token_hex()], "cents": [500]})
+        pyarrow.parquet.write_table(table, "orders.parquet")
+        return {}
+    """,
+    needs=("pyarrow",),
+    wrong={"other_amount": Edit("500", "501", FILES)},
+)
+
+private_files = App(
+    """
+    import shutil, tempfile
+    def work(state):
+        os.close(os.open("key", os.O_WRONLY | os.O_CREAT, 0o600))
+        descriptor, draft = tempfile.mkstemp(dir=".")
+        os.replace(draft, "settings")
+        before = os.umask(0o077)
+        os.mkdir("vault")
+        os.umask(before)
+        os.fchmod(os.open("run.sh", os.O_RDONLY), os.stat("run.sh").st_mode | 0o100)
+        Path("copy.sh").touch()
+        shutil.copymode("run.sh", "copy.sh")
+        return {}
+    """,
+    files={"run.sh": ""},
+    wrong={
+        "open_to_all": Edit(", 0o600", ", 0o666", MODES),
+        "plain_write": Edit(
+            'os.replace(draft, "settings")', 'os.remove(draft), open("settings", "w")', MODES
+        ),
+        "no_umask": Edit("0o077", "0o002", MODES),
+        "not_executable": Edit("| 0o100", "", MODES),
+        "not_copied": Edit('shutil.copymode("run.sh", "copy.sh")', "pass", MODES),
+    },
+    harmless={"chmod": Edit(", 0o600))", ')), os.chmod("key", 0o600)')},
 )

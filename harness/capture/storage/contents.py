@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import gc
-import gzip
+import importlib
 import io
+import json
 import os
 import re
 import stat
+import sys
 import zipfile
-import zlib
+from collections.abc import Callable
+from functools import partial
 
 from harness.capture.storage.file_states import LARGEST_FILE, why_not_stored
 
 _ADDRESS = re.compile(r"(?<= at 0x)[0-9a-fA-F]{6,}(?=>)")
 _FRAME = re.compile(r'^([ |]+)File ".*", line \d+, in .*\n(?:\1  .*\n)*', re.MULTILINE)
 _BUFFERED = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
+_DEEPEST = 3  # archives within archives
+_MOST_CELLS = LARGEST_FILE // 8  # no more fit into what is stored
 
 
 def without_internals(text: str) -> str:
@@ -24,23 +29,65 @@ def without_internals(text: str) -> str:
     return _FRAME.sub("", _ADDRESS.sub("0", text))
 
 
-def unpacked(content: bytes) -> bytes:
-    """What a gzip or zip file holds, such as a spreadsheet, if that can be stored. Else `content` itself."""
-    with contextlib.suppress(OSError, EOFError, RuntimeError, ValueError, zlib.error, zipfile.BadZipFile):
-        parts = []
-        if content.startswith(b"\x1f\x8b"):
-            parts = [gzip.GzipFile(fileobj=io.BytesIO(content)).read(LARGEST_FILE + 1)]
-        elif content.startswith(b"PK\x03\x04"):
-            archive = zipfile.ZipFile(io.BytesIO(content))
-            if sum(member.file_size for member in archive.infolist()) <= LARGEST_FILE:
-                names = sorted(archive.namelist())
-                parts = [part for name in names for part in (f"[{name}]".encode(), archive.read(name))]
-        # The scrubber must be able to read each part, which it is given in one charset.
-        if parts and not any(
-            why_not_stored(part) or part[:2] in (b"\xff\xfe", b"\xfe\xff") for part in parts
-        ):
-            return b"\n".join(parts)
-    return content
+def unpacked(content: bytes, depth: int = _DEEPEST) -> bytes:
+    """What a compressed file or an archive holds, if that can be stored. Else `content` itself."""
+    unpack = next((one for start, one in _UNPACKERS.items() if content.startswith(start)), None)
+    if unpack is None or not depth or len(content) > LARGEST_FILE:
+        return content
+    try:
+        parts = [unpacked(part, depth - 1) for part in unpack(io.BytesIO(content))]
+    except Exception:  # it is damaged or its library is missing, and each library has errors of its own
+        return content
+    # The scrubber must be able to read each part, which it is given in one charset.
+    if not parts or any(part[:2] in (b"\xff\xfe", b"\xfe\xff") or why_not_stored(part) for part in parts):
+        return content
+    return whole if len(whole := b"\n".join(parts)) <= LARGEST_FILE else content
+
+
+def _decompressed(library: str, file: io.BytesIO) -> list[bytes]:
+    """Python may be built without any of these."""
+    module = importlib.import_module(library)
+    if library == "zstandard":  # its `open` stops after the first frame
+        file = module.ZstdDecompressor().stream_reader(file, read_across_frames=True)
+        return [io.BufferedReader(file).read(LARGEST_FILE + 1)]
+    return [module.open(file).read(LARGEST_FILE + 1)]
+
+
+def _members(file: io.BytesIO) -> list[bytes]:
+    archive = zipfile.ZipFile(file)
+    if sum(member.file_size for member in archive.infolist()) > LARGEST_FILE:
+        return []
+    names = sorted(archive.namelist())
+    return [part for name in names for part in (f"[{name}]".encode(), archive.read(name))]
+
+
+def _parquet_rows(file: io.BytesIO) -> list[bytes]:
+    """Only if the app has loaded pyarrow. Each value is labelled, so that the scrubber knows a password."""
+    reader = sys.modules["pyarrow.parquet"].ParquetFile(file)
+    if reader.metadata.num_rows * reader.metadata.num_columns > _MOST_CELLS:
+        return []
+    table = reader.read(use_threads=False)
+    rows = (json.dumps(row, ensure_ascii=False, default=_cell) for row in table.to_pylist())
+    columns = [[column.name, str(column.type)] for column in table.schema]
+    # What pandas adds holds its version, so only the index is kept, which may be nowhere else.
+    metadata = dict(table.schema.metadata or {})
+    index = json.loads(metadata.pop(b"pandas", "{}")).get("index_columns")
+    head = json.dumps([columns, index, {_cell(key): _cell(held) for key, held in metadata.items()}])
+    return [line.encode() for line in (head, *rows)]
+
+
+def _cell(value: object) -> str:
+    return value.decode("latin-1") if isinstance(value, bytes) else str(value)
+
+
+_UNPACKERS: dict[bytes, Callable[[io.BytesIO], list[bytes]]] = {
+    b"\x1f\x8b": partial(_decompressed, "gzip"),
+    b"BZh": partial(_decompressed, "bz2"),
+    b"\xfd7zXZ": partial(_decompressed, "lzma"),
+    b"\x28\xb5\x2f\xfd": partial(_decompressed, "zstandard"),
+    b"PK\x03\x04": _members,
+    b"PAR1": _parquet_rows,
+}
 
 
 def flush_open_files() -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -19,15 +19,19 @@ from harness.capture.storage import contents, file_states, native_libraries, sta
 from harness.capture.storage.file_reads import FileReads
 from harness.capture.storage.file_states import LARGEST_TOTAL, StoredPaths
 from harness.capture.storage.file_writes import FileWrites
+from harness.capture.storage.hidden_files import HiddenFiles
 from harness.capture.storage.stdout import StdoutCapture
 from harness.formats import storage
 from harness.formats.ledger import Problem
+from harness.formats.outcome import HiddenVersion
 from harness.formats.recording import Call, Recording, with_inner_calls
 from harness.formats.trace import FileState, Place, Written
 from harness.isolation import connections, databases, file_calls, imports
 from harness.isolation.sandbox import Sandbox, ThreadFrames
 from harness.isolation.snapshot import Snapshot
 from harness.values.frozen import TextMap
+
+Savers = Collection[tuple[str, str]]  # the kind and the database of each that saved a thread
 
 
 class LiveDisk:
@@ -47,12 +51,13 @@ class LiveDisk:
         Programs(guard).install()
         native_libraries.install_readers(guard)
 
-    def finish(self, home: str | None) -> Written:
-        return _written(self._files, self._statements, self._stdout, self._names, home)
+    def finish(self, home: str | None, savers: Savers) -> Written:
+        return _written(self._files, self._statements, self._stdout, self._names, home, savers).storable()
 
     def store(self, recording: Recording) -> None:
         recording.files = self._files.store(recording.calls)
         recording.databases = self._statements.store(self._files)
+        recording.umask = None if os.name == "nt" else self._files.umask
         recording.not_stored = self._files.not_stored
         self._files.store_for_bodies(calls := with_inner_calls(recording.calls))
         self._statements.store_for_bodies(calls, self._files)
@@ -73,8 +78,9 @@ class RenewalDisk(LiveDisk):
 
     def store(self, recording: Recording) -> None:
         super().store(recording)
-        stored = {file.path for file in recording.files}  # it may only have read what was restored
-        recording.files += [file for file in self._old.files if file.path not in stored]
+        # It may only have read what was restored.
+        stored = {(file.path, file.kind == "mode") for file in recording.files}
+        recording.files += [one for one in self._old.files if (one.path, one.kind == "mode") not in stored]
 
     def _restore(self, files: list[FileState]) -> None:
         for file in files:
@@ -97,7 +103,9 @@ class ReplayDisk(PlayerListener):
         """A timed replay pays for redirecting native reads only if the checked one had any to redirect."""
         self._player, self._names = player, StoredPaths(root)
         self._programs: Programs | None = None
-        self._files = FileWrites(player, self._names, str(scratch))
+        if recorded.umask is not None:
+            os.umask(recorded.umask & 0o077)
+        self._files = HiddenFiles(player, self._names, str(scratch))
         self.sandbox = Sandbox(tempfile.mkdtemp(dir=scratch), str(scratch), player.reaches_out)
         self._restore_files(recorded.files)
         self._statements = statements.SqlPlayer(
@@ -114,6 +122,8 @@ class ReplayDisk(PlayerListener):
             notes_writes=not is_timed,
             filters_reads=reads_natively or not is_timed,
         )
+        if not (is_timed or self.sandbox.is_enforced):
+            self._files.watch()
         player.add_listener(self)
 
     def watch_programs(self, guard: Guard) -> None:
@@ -139,13 +149,17 @@ class ReplayDisk(PlayerListener):
             attempt = problem.summary.removeprefix("the app tried to ").partition(", but ")[0]
             self.sandbox.pass_on(attempt if problem.kind == "blocked" else "make a call that is not recorded")
 
-    def finish(self, home: str | None) -> Written:
+    def finish(self, home: str | None, savers: Savers) -> Written:
         """What the replay wrote. This also completes the ledger."""
         for attempt in dict.fromkeys(self.sandbox.attempts_of_children()):
             self._enter_for_a_child(attempt)
         for problem in self._statements.ledger():
             self._player.enter(problem)
-        return _written(self._files, self._statements, self._stdout, self._names, home)
+        return _written(self._files, self._statements, self._stdout, self._names, home, savers)
+
+    def hidden_from_native_code(self) -> tuple[list[HiddenVersion], list[str]]:
+        """Once the run is finished: the versions, and the libraries that may have read the real files."""
+        return self._files.versions(), self._files.readers()
 
     def bookmark(self) -> Callable[[], None]:
         """A function that takes files and databases back to how they are now."""
@@ -184,7 +198,9 @@ def _noting_writes(files: FileWrites, statements: statements.SqlWrites, call: Ca
         if call.body is not None and before != (files.count(), statements.count()):
             # Whether a log was there already is not the body's doing.
             states = [replace(state, is_appended=False) for state in files.written(call)]
-            written = Written(states, list(statements.written(files.is_ignored, call)))
+            for state in (one for one in states if one != one.storable()):
+                call.body.cannot_run = f"it writes {state.path}, whose content cannot be stored"
+            written = Written(states, list(statements.written(files.is_ignored, call))).storable()
             call.body.written = written if written.files or written.statements else None
 
 
@@ -194,6 +210,7 @@ def _written(
     stdout: StdoutCapture,
     names: StoredPaths,
     home: str | None,
+    savers: Savers,
 ) -> Written:
     """`home` is the folder of the target's module."""
     portable = TextMap(lambda text: names.in_text(contents.without_internals(text))).of
@@ -212,7 +229,12 @@ def _written(
         logs=files.logs(),
         home=names.stored(os.path.realpath(home)).removesuffix("/.") if home else "",
         is_cut_short=stdout.is_cut_short,
+        has_modes=os.name != "nt",
     )
+    for kind, database in savers:
+        if os.path.isabs(database):
+            database = "a temporary file" if files.is_ignored(database) else names.stored(database)
+        written.savers[kind] = sorted({*written.savers.get(kind, ()), database})
     for write in statements.written(files.is_ignored):
         if (room := room - len(json.dumps(storage.plain(write)))) < 0:
             written.is_cut_short = True

@@ -21,6 +21,7 @@ import threading
 import time
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import Any
 
 from harness.capture.bodies import files
 from harness.capture.call_sites import Site, advice
@@ -30,7 +31,7 @@ from harness.capture.storage.file_states import LARGEST_FILE, LARGEST_TOTAL, Sto
 from harness.capture.storage.file_writes import BINARY, WRITES, FileEvent, FileVersion, FileWrites, version_of
 from harness.formats.recording import Call
 from harness.formats.trace import FileState
-from harness.isolation import databases, file_calls
+from harness.isolation import audit, databases, file_calls
 from harness.isolation.file_calls import FileUse
 from harness.isolation.paths import real
 from harness.patching.frames import is_library
@@ -55,6 +56,13 @@ class FileReads(FileWrites):
         self._started = time.time_ns()
         self.room = LARGEST_TOTAL
         self.not_stored: list[str] = []
+        self._mode_sources: list[FileEvent] = []
+        audit.listen(("shutil.copymode", "shutil.copystat"), self._copying_mode)
+
+    def _copying_mode(self, event: str, arguments: tuple[Any, ...]) -> None:
+        with contextlib.suppress(OSError, TypeError):
+            if not self.is_ignored(path := file_calls.resolve(arguments[0])):
+                self._mode_sources.append(FileEvent(path, FileUse.LOOK, (), version_of(path)))
 
     def used(self, path: str, use: FileUse) -> None:
         super().used(path, use)
@@ -88,7 +96,19 @@ class FileReads(FileWrites):
         for needed in _NeededVersions(self._temporary_events.copy(), recorded).needed:
             if needed.after and needed.is_left_by_a_call and needed.event.path not in databases.files:
                 needed.after.files.append(self._state(needed, has_size=True))
-        return first
+        return first + self._first_modes(events)
+
+    def _first_modes(self, events: list[FileEvent]) -> list[FileState]:
+        """Of each file whose permissions the run set or copied, as they were before it touched the file."""
+        wanted = {one.path for one in events if one.use is FileUse.PERMISSIONS}
+        wanted |= {one.path for one in self._mode_sources}
+        changes = [one for one in events if one.use in WRITES or one.use is FileUse.PERMISSIONS]
+        first = {one.path: one.before for one in reversed(changes + self._mode_sources) if one.path in wanted}
+        return [
+            FileState(self._names.stored(path), "mode", mode=version.mode)
+            for path, version in sorted(first.items())
+            if version.kind == "file" and version.mode
+        ]
 
     def store_for_bodies(self, calls: list[Call]) -> None:
         """Give each body the files that it read, and the versions that it found of those the run changed."""
@@ -125,6 +145,7 @@ class FileReads(FileWrites):
         state = FileState(self._names.stored(event.path), before.kind, before.target)
         if has_size:
             state.size, state.modified = before.size, before.modified
+            state.mode = before.mode if before.kind == "file" else None
         if event.use is FileUse.OVERWRITE and before.kind == "file":  # the app saw nothing of it
             state.size, state.modified = 0, None
         if needed.listing:

@@ -93,13 +93,24 @@ def restore(overlay: Overlay, state: FileState, path: str) -> None:
                 if overlay.status(entry := os.path.normpath(os.path.join(path, name))) is None:
                     restore(overlay, FileState(name, "folder" if name.endswith("/") else "file"), entry)
             overlay.limit_listing(path, [name.rstrip("/") for name in state.entries])
-    elif not (state.text is None and _will_do(found, state)):
+    elif state.kind != "mode" and not (state.text is None and _will_do(found, state)):
         overlay.make_folders(os.path.dirname(path))
-        if state.kind == "link" or overlay.locate(path) == path or not _is_file(found):
+        is_private = overlay.locate(path) != path and os.access(overlay.own(path), os.W_OK)
+        if state.kind == "link" or not (is_private and _is_file(found)):
             overlay.discard(path)  # a private file is written over instead, since the app may have it open
         _write(overlay.own(path), state)
     if state.modified is not None:
         os.utime(overlay.copy(path), ns=(state.modified, state.modified))
+    # A checkout has other permissions, and so has a file whose own the live run changed.
+    if state.mode and _is_file(found := overlay.status(path)) and mode_of(found) != state.mode:
+        paths.real.chmod(overlay.copy(path), int(state.mode, 8))
+
+
+def mode_of(found: os.stat_result | None) -> str | None:
+    """A folder inherits its other bits from the one above."""
+    if found is None or stat.S_ISLNK(found.st_mode) or os.name == "nt":
+        return None
+    return f"{found.st_mode & (0o777 if stat.S_ISDIR(found.st_mode) else 0o7777):03o}"
 
 
 def _is_file(found: os.stat_result | None) -> bool:

@@ -3,6 +3,9 @@
 Each writing use of a path is noted with the file as it was just before. When the run is over, the first such
 version is compared with the last, so the trace has each file's net change, however it came about. Writes
 inside a call that a replay skips are left out, and so are temporary files and those made by imports.
+
+Permissions are read at the end too. They count as the run's doing if they are not what the file had before,
+or for a new one what the umask gives. A replay starts with the live run's umask and permissions.
 """
 
 from __future__ import annotations
@@ -15,7 +18,7 @@ import stat
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from harness.capture import bodies
@@ -29,6 +32,7 @@ from harness.isolation import audit, databases, file_calls, paths
 from harness.isolation.file_calls import FileUse
 from harness.isolation.paths import real
 from harness.patching.frames import callers, is_app, module_of
+from harness.secrets import fields
 
 WRITES = (FileUse.APPEND, FileUse.UPDATE, FileUse.OVERWRITE, FileUse.CREATE, FileUse.REMOVE)
 BINARY = getattr(os, "O_BINARY", 0)
@@ -43,6 +47,7 @@ class FileVersion:
     size: int | None = None
     modified: int | None = None
     target: str | None = None
+    mode: str | None = field(default=None, compare=False)
 
 
 @dataclass
@@ -59,6 +64,7 @@ class FileEvent:
     entries: list[str] | None = None
     source: str | None = None  # that is moved here
     is_import: bool = False
+    is_copy: bool = False  # of the permissions of another path
 
     @property
     def skipped_call(self) -> Call | None:
@@ -72,15 +78,17 @@ class FileWrites(file_calls.FileListener):
         self._tape, self._names = tape, names
         self._ignored = {scratch}  # each with all that lies below it
         self._events: list[FileEvent] = []
+        os.umask(umask := os.umask(0o077))  # there is no other way to read it
+        self.umask = umask
         self._made_by_tempfile: set[str] = set()  # among the ignored
         self._temporary = tempfile.gettempdir(), os.path.realpath(tempfile.gettempdir())
         audit.listen(("tempfile.mkstemp", "tempfile.mkdtemp"), self._audit)
 
     def used(self, path: str, use: FileUse) -> None:
-        if use is FileUse.PERMISSIONS and any(module_of(frame) == "shutil" for frame in callers()):
-            use = FileUse.ATTRIBUTES  # a copy takes its source's, which depend on the machine
         if not self.is_ignored(path) and not _is_importing():
-            self._events.append(self._event(path, use))
+            self._events.append(event := self._event(path, use))
+            if use is FileUse.PERMISSIONS:
+                event.is_copy = any(module_of(frame) == "shutil" for frame in callers())
 
     def moved(self, source: str, target: str) -> None:
         if source == target or _is_importing():
@@ -99,19 +107,16 @@ class FileWrites(file_calls.FileListener):
     def written(self, by: Call | None = None) -> list[FileState]:
         """What replayed code has left different, by path; or else what the body of one call has."""
         by_path: dict[str, list[FileEvent]] = defaultdict(list)
-        modes: dict[str, str] = {}
         for event in self._events.copy():
-            if not is_work_of(by, event.inside):
-                continue
-            if event.use in WRITES:
+            if (event.use in WRITES or event.use is FileUse.PERMISSIONS) and is_work_of(by, event.inside):
                 by_path[event.path].append(event)
-            elif event.use is FileUse.PERMISSIONS and (found := paths.status(file_calls.located(event.path))):
-                modes[self._names.stored(event.path)] = f"{stat.S_IMODE(found.st_mode):03o}"
         room, states = LARGEST_TOTAL, []
-        for path, events in sorted(by_path.items()):
-            before, now = events[0].before, version_of(path)
+        for path, uses in sorted(by_path.items()):
+            events, now = [event for event in uses if event.use in WRITES], version_of(path)
+            before = events[0].before if events else now
             state = FileState(self._names.stored(path), now.kind, now.target)
-            if now.kind == "file" and (now != before or events[-1].use is FileUse.OVERWRITE):
+            state.mode = self._mode_given(uses, now)
+            if now.kind == "file" and events and (now != before or events[-1].use is FileUse.OVERWRITE):
                 is_appended = before.kind == "file" and all(event.use is FileUse.APPEND for event in events)
                 room -= _describe_written(state, path, (before.size or 0) if is_appended else 0, room)
                 if is_appended and state.text and path.endswith((".csv", ".tsv")):
@@ -119,9 +124,21 @@ class FileWrites(file_calls.FileListener):
                 states.append(state)
             elif now != before:
                 states.append(state)
-        for state in states:
-            state.mode = modes.get(state.path)
+            elif state.mode:
+                states.append(FileState(state.path, "mode", mode=state.mode))
         return states
+
+    def _mode_given(self, uses: list[FileEvent], now: FileVersion) -> str | None:
+        before, path = uses[0].before, uses[0].path
+        if now.kind == "folder":  # a replay cannot restore a real folder's, so no copy of them counts
+            changes = [event for event in uses if event.use is FileUse.PERMISSIONS]
+            if changes and not changes[-1].is_copy:
+                own = file_calls.overlay.own(path) if file_calls.overlay else path
+                return file_states.mode_of(paths.status(own))
+            if changes or before.kind == "folder":
+                return None
+        default = f"{(0o777 if now.kind == 'folder' else 0o666) & ~self.umask:03o}"
+        return None if now.mode == (before.mode if before.kind == now.kind else default) else now.mode
 
     def has_writes(self) -> bool:
         return any(event.use in WRITES for event in self._events.copy())
@@ -164,12 +181,12 @@ def version_of(path: str) -> FileVersion:
     if found is None:
         return FileVersion("absent")
     if stat.S_ISDIR(found.st_mode):
-        return FileVersion("folder")
+        return FileVersion("folder", mode=file_states.mode_of(found))
     if stat.S_ISLNK(found.st_mode):
         return FileVersion("link", target=real.readlink(located))
     if not stat.S_ISREG(found.st_mode):  # a pipe, which must not be read on the side
         return FileVersion("file", LARGEST_FILE + 1)
-    return FileVersion("file", found.st_size, found.st_mtime_ns)
+    return FileVersion("file", found.st_size, found.st_mtime_ns, mode=file_states.mode_of(found))
 
 
 def _below(path: str) -> Iterator[str]:
@@ -187,7 +204,7 @@ def _first_line(path: str) -> str:
 
 
 def _describe_written(state: FileState, path: str, start: int, room: int) -> int:
-    """Add the content from `start` on, or the digest of a large file. Returns the room taken."""
+    """Add the content from `start` on, or its digest if it cannot be stored. Returns the room taken."""
     state.is_appended = start > 0
     if path in databases.files or version_of(path).modified is None:
         return 0
@@ -196,12 +213,13 @@ def _describe_written(state: FileState, path: str, start: int, room: int) -> int
         open(real.open(file_calls.located(path), os.O_RDONLY | BINARY), "rb") as file,
     ):
         file.seek(start)
-        content = file.read(LARGEST_FILE + 1)
-        content = contents.unpacked(content) if len(content) <= LARGEST_FILE else content
+        content = contents.unpacked(raw := file.read(LARGEST_FILE + 1))
         if len(content) <= room and not file_states.why_not_stored(content):
             state.text, state.charset = file_states.as_text(content)
             return len(content)
-        if len(content) <= LARGEST_FILE:  # the digest of a short file could confirm a guess at its secret
+        if len(raw) <= LARGEST_FILE:  # the size marks a digest that is never stored
+            if not any(fields.in_pickles(content)):  # a report could show it
+                state.digest, state.size = hashlib.sha256(content).hexdigest(), len(content)
             return 0
         file.seek(start)
         state.digest = hashlib.file_digest(file, "sha256").hexdigest()

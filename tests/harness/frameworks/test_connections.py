@@ -47,4 +47,9 @@ def test_postgres_is_not_needed_for_a_replay(project):
 
     assert result.code == 0, result.output
     assert "uncaptured" not in recorded.output
+    project.write("moved.py", project.read("lasting.py").replace("(url) as saver", "('dbname=new') as saver"))
+    moved = project.run("check", "s", "--candidate", "moved:on_postgres", DATABASE_URL=url)
+    assert moved.code == 1 and "another database" in moved.output, moved.output
+    elsewhere = project.run("check", "s", "--against", "recorded", DATABASE_URL="postgresql:///ci")
+    assert elsewhere.code == 0, elsewhere.output
     assert contents(project) == ["hello", "model", "yes", "hello", "model"]

@@ -250,3 +250,34 @@ def test_a_watched_reader_still_finds_the_apps_variables_and_can_be_pickled(eith
 
     assert either_way.recorded(body, "import duckdb, pickle, pyarrow.csv") == [41, 41, True]
     assert either_way.has_parity()
+
+
+HIDDEN = {
+    "overwritten": "Path('n').write_text('{}'); n = first_line('n'); Path('n').write_text('41'); return n",
+    "unsteady": "Path('n').write_bytes(b'{}\\0' + os.urandom(9)); return first_line('n')",
+    "temporary": "(n := Path(tempfile.mkdtemp(), 'n')).write_text('{}'); return first_line(str(n))",
+}
+
+
+@on_linux
+@pytest.mark.parametrize("name", HIDDEN)
+def test_without_the_kernel_c_does_not_hide_a_wrong_file(app, name):
+    app.environ = {SWITCH: "off"}
+    app.recorded(HIDDEN[name].format(41), C)
+
+    code, output = port(app, HIDDEN[name].format(42), C)
+
+    assert code and ("42" if "temporary" in name else "native code (ctypes)") in output, output
+    assert app.has_parity()
+
+
+@on_linux
+def test_without_the_kernel_a_port_may_write_the_same_versions_or_have_no_native_reader(app):
+    app.environ = {SWITCH: "off"}
+    body = "Path('n').write_text('{}'); Path('n').write_text('41')"
+    body += "; print(os.urandom(9).hex(), file=open('log', 'a'))"
+    app.recorded(body.format(40), C)
+
+    assert port(app, body.format(40), C).code == 0
+    code, output = port(app, body.format(39))
+    assert code == 0, output
