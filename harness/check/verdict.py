@@ -10,7 +10,7 @@ pure: it reads no file, starts no process and changes nothing that it is given. 
 
 A baseline is judged against the recorded trace, and a difference makes the scenario stale. A candidate is
 judged against the baseline, or against the recorded trace if there is none, and a difference is a divergence.
-But a difference from the recorded trace is always stale if the scenario's input has been edited since.
+But a scenario whose input has been edited since it was recorded is stale, whatever the run did.
 """
 
 from __future__ import annotations
@@ -36,7 +36,7 @@ from harness.formats.rules import Rule
 from harness.formats.trace import LANGGRAPH, Trace
 from harness.frameworks.names import LANGGRAPH_SAVERS
 from harness.secrets.marks import marks_in
-from harness.values.differences import frozen_differences
+from harness.values.differences import MISSING, frozen_differences
 from harness.values.frozen import Digests, Frozen
 from harness.values.ids import ids_in, named_by_hand
 
@@ -124,17 +124,20 @@ def judge(
     else:
         verdict = _judge_candidate(reference, run, options, reruns or {})
     is_against_live = options.role is Role.BASELINE or reference.baseline is None
-    if is_against_live and verdict.status in (Status.DIVERGED, Status.STALE):
+    if is_against_live and verdict.status in (Status.DIVERGED, Status.STALE, Status.PARITY):
         return _of_edited_scenario(reference, options) or verdict
     return verdict
 
 
 def _of_edited_scenario(reference: Reference, options: JudgeOptions) -> Verdict | None:
-    """A run on another input than the live run's may differ from it through no fault of the app."""
+    """On another input, a run may differ through no fault of the app, or have a detail pass for noise."""
     recorded = reference.recording.given if reference.recording else {}
     for name in (name for name in options.given if name in recorded):
-        for found in frozen_differences(recorded[name], options.given[name], Digests()):
-            if not marks_in(found.left):  # only the recording is scrubbed
+        differences = list(frozen_differences(recorded[name], options.given[name], Digests()))
+        # Only the recording is scrubbed. A key that is a secret is on each side under another name.
+        has_secret_keys = any(marks_in(found.path) for found in differences)
+        for found in differences:
+            if not (marks_in([found.left, found.path]) or (has_secret_keys and found.left is MISSING)):
                 summary = f"the {name} in scenario.toml changed after it was recorded; record it again"
                 # Its values are not shown, since nothing has looked for secrets in the new ones.
                 return Verdict(Status.STALE, Finding(f"{summary} (first at {_path_of(name, found.path)})"))

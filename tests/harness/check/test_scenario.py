@@ -129,3 +129,16 @@ def test_an_edited_input_is_stale_and_says_so(copy, options):
 
     assert code == 3 and "the input in scenario.toml changed" in output, output
     assert "input.messages[0][1]" in output
+
+
+def test_an_edited_input_is_stale_even_if_the_app_does_the_same_but_a_secret_key_is_no_edit(tmp_path):
+    project = Project(tmp_path, "desk")
+    project.write("app.py", f"from desk import graph\ndef main(given): return graph.invoke({INPUT})")
+    settings = 'target = "app.py:main"\nroot = ".."\ninput = {q = "go", sk-abcdefghijklmnop1234567890 = 1}'
+    project.write("s/scenario.toml", settings)
+    assert project.run("record", "s").code == 0
+
+    project.write("s/scenario.toml", settings.replace('"go"', '"stop"'))
+    code, output = project.run("check", "s", "--against", "recorded")
+
+    assert code == 3 and "(first at input.q)" in output, output
