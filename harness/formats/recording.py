@@ -116,6 +116,7 @@ class Table:
 
     definitions: list[str] = field(default_factory=list)  # its own, its indexes' and its triggers'
     last_row: int | None = None
+    keeps_older_rows: bool = False  # the run is known to have left those up to `last_row` as they were
 
 
 @dataclass

@@ -3,7 +3,8 @@
 The app's own draws come from stored seeds. A library's cannot, since it may be making a key. So it draws for
 real in a live run, and the recording keeps only what the scenario's files show anyway: a value that appears
 in them once they are scrubbed, or as much of its beginning as does. A replay gives the library those values,
-by sequence, module and position, and lets it draw all others afresh.
+by sequence, module and position, and lets it draw all others afresh. The names of diskcache's files are no
+keys, and are kept whole.
 
 A replay makes its temporary files in a folder of its own. That folder takes the place of the live run's in
 the recorded calls, and gives way to it again in the outcome.
@@ -26,10 +27,10 @@ from harness.capture.nondeterminism.sequences import SequenceTracker, library_of
 from harness.formats.readings import Readings
 from harness.formats.recording import Call, with_inner_calls
 from harness.patching.frames import is_app, module_of, outwards
-from harness.patching.wrapping import copy_of, redirect, wrap_method
+from harness.patching.wrapping import copy_of, redirect, when_imported, wrap_method
 from harness.values.frozen import Frozen, map_text
 
-_TEMPORARY = "tempfile"
+_TEMPORARY, _DISKCACHE = "tempfile", "diskcache"
 _SHORTEST = 8  # characters: a temporary name, or the first group of a UUID
 _WORD = re.compile(r"[0-9a-z_-]{8,}")
 
@@ -55,7 +56,13 @@ class Generated:
             name, caller = draw(names), _caller_of_tempfile(sys._getframe(2))
             return self._as_recorded(_TEMPORARY, name) if is_app(caller) or library_of(caller) else name
 
-        if is_live or self._sources - {_TEMPORARY}:
+        def new_file(draw: Callable[..., tuple[str, str]], *args: Any, **options: Any) -> tuple[str, str]:
+            fresh, path = draw(*args, **options)
+            name = self._as_recorded(_DISKCACHE, fresh)
+            return name, path.removesuffix(fresh) + name
+
+        when_imported(_DISKCACHE, lambda module: wrap_method(module.Disk, "filename", new_file))
+        if is_live or self._sources - {_TEMPORARY, _DISKCACHE}:
             redirect(uuid.uuid4, new_id, is_async=False)  # type: ignore[arg-type]
         if is_live or _TEMPORARY in self._sources:
             wrap_method(vars(tempfile)["_RandomNameSequence"], "__next__", new_name)
@@ -121,7 +128,8 @@ def _caller_of_tempfile(innermost: FrameType) -> FrameType:
 
 def keep_what_is_shown(readings: Readings, shown: Callable[[], Collection[str]]) -> None:
     """Cut each generated value in a live run's `readings` down to what the texts of the files show of it."""
-    lists = [values for one in readings.sequences.values() for values in one.generated.values()]
+    generated = (item for one in readings.sequences.values() for item in one.generated.items())
+    lists = [values for source, values in generated if source != _DISKCACHE]
     longest = {value[:_SHORTEST]: (value, "") for values in lists for value in values}
     for tail in _tails(shown(), longest) if longest else ():
         value, known = longest[tail[:_SHORTEST]]

@@ -130,7 +130,7 @@ class QueryLog:
         is_undone = sql_syntax.only_adds_rows(words := sql_syntax.words_of(write.sql)) and not (
             "insert" in words and any(self._outlasts(write, table) for table in used)
         )
-        tables = [self._database.tables[name] for name in write.writes]
+        tables = [self._database.tables[name] for name in write.writes if not self._schema.is_restored(name)]
         return any(table.definitions and not (is_undone and table.last_row is not None) for table in tables)
 
     def _outlasts(self, insert: Query, table: str) -> bool:

@@ -80,6 +80,10 @@ class Schema:
                     changed.update(self.tables.keys() & statement[:5])
         return changed
 
+    def is_restored(self, table: str) -> bool:
+        """Whether nothing of the live run is left in the copy once the newer rows are deleted."""
+        return self.tables[table].keeps_older_rows and not self._triggers
+
     def may_steer_a_trigger(self, column: str) -> bool:
         return bool(self.changed_by_triggers) and any(
             words[at - 2 : at + 1] in (("new", ".", column), ("old", ".", column))

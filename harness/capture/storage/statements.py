@@ -25,6 +25,7 @@ from typing import Any
 from harness.capture import spawn_paths
 from harness.capture.call_sites import Site
 from harness.capture.player import Player
+from harness.capture.storage import older_rows
 from harness.capture.storage.file_reads import FileReads
 from harness.capture.storage.file_states import LARGEST_TOTAL, StoredPaths
 from harness.capture.storage.query_log import QueryLog, Unknowable
@@ -103,13 +104,14 @@ class SqlRecorder(SqlWrites):
     def __init__(self, tape: Tape, names: StoredPaths) -> None:
         super().__init__(tape, names)
         self._at_first: dict[str, dict[str, Table]] = {}
+        self._older_rows: dict[str, dict[str, bytes]] = {}
 
     def connecting(self, database: str) -> None:
         if database not in self._at_first:
             self._at_first[database] = {}
-            file = file_calls.overlay.locate(database) if file_calls.overlay else database  # in a renewal
-            with contextlib.suppress(sqlite3.Error), databases.opened(file, "ro") as connection:
+            with contextlib.suppress(sqlite3.Error), _reading(database) as connection:
                 self._at_first[database] = _tables_in(connection)
+                self._older_rows[database] = older_rows.digests(connection, self._at_first[database])
 
     def executed(self, statement: Statement) -> None:
         if statement.tables.read or statement.tables.written or statement.tables.created:
@@ -155,6 +157,15 @@ class SqlRecorder(SqlWrites):
         tables = event.statement.tables
         return tables.written | (tables.created - self._at_first.get(event.statement.database, {}).keys())
 
+    def _note_kept_rows(self, path: str, tables: dict[str, Table]) -> None:
+        # What is not yet committed cannot be seen here, and may be committed as the process ends.
+        if not any(
+            file == path and one.in_transaction for one, file in [*connections.open_connections.items()]
+        ):
+            with contextlib.suppress(sqlite3.Error), _reading(path) as connection:
+                for name, digest in older_rows.digests(connection, tables).items():
+                    tables[name].keeps_older_rows = digest == self._older_rows.get(path, {}).get(name)
+
     def _database(self, path: str, events: list[_StatementEvent], files: FileReads) -> Database | None:
         at_first = self._at_first.get(path, {})
         changed_by = self._changed_by
@@ -166,6 +177,7 @@ class SqlRecorder(SqlWrites):
         database = Database(
             self._names.stored(path), {name: at_first.get(name, Table()) for name in sorted(changed)}
         )
+        self._note_kept_rows(path, database.tables)
         skipped = set[str]().union(*(changed_by(event) for event in events if event.skipped_call))
         # New tables need no results. A pragma or an attached database's table is never known to be new.
         if skipped or any(name in at_first or re.search(r"[ .]", name) for name in changed):
@@ -270,6 +282,11 @@ def roll_back(overlay: Overlay, names: StoredPaths, recorded: list[Database]) ->
             with contextlib.suppress(sqlite3.Error), databases.opened(own) as copied:
                 copied.execute("pragma synchronous = off")
                 _roll_back(copied, database)
+
+
+def _reading(database: str) -> contextlib.closing[sqlite3.Connection]:
+    """A renewal has a copy of its own."""
+    return databases.opened(file_calls.overlay.locate(database) if file_calls.overlay else database, "ro")
 
 
 def _sql_of(statement: Statement) -> str:

@@ -299,6 +299,42 @@ def test_a_port_that_updates_another_row_does_not_read_the_live_runs_update(app)
     assert result.code == 1 and "after other writes" in result.output
 
 
+@pytest.mark.parametrize(
+    "upsert",
+    ["replace into notes values (?, 1)", "insert into notes values (?, 1) on conflict do update set n = 1"],
+)
+def test_an_upsert_is_undone_only_if_it_left_the_older_rows_alone(app, upsert):
+    execute(app, "create table notes(id primary key, n); insert into notes values ('older', 0)")
+    body = f"""
+        with sqlite3.connect("shop.db") as db:
+            db.execute("{upsert}", [os.urandom(16).hex()])
+            return db.execute("select sum(n) from notes").fetchone()[0]
+    """
+    assert app.recorded(body) == 1
+    assert app.has_parity()
+
+    app.recorded(body.replace("os.urandom(16).hex()", "'older'"))
+    app.define(body, name="port.py")
+    result = app.check("--candidate", "port.py:graph")
+    assert result.code == 1 and "after other writes" in result.output
+
+
+def test_diskcache_is_seen_as_the_live_run_found_it(app):
+    diskcache = pytest.importorskip("diskcache")
+    with diskcache.Cache(app.root / "cache") as cache:
+        cache["page"], cache["visits"] = "a" * 40_000, 1  # a long value gets a file with a random name
+    body = """
+        cache = diskcache.Cache("cache")
+        cache.set("page", cache["page"] + "b", expire=60)
+        return [cache.incr("visits"), len(cache["page"]), len(cache)]
+    """
+    assert app.recorded(body, "import diskcache") == [2, 40_001, 2]
+    assert app.has_parity()
+
+    app.define(body.replace("expire=60", "expire=6"), "import diskcache", name="port.py")
+    assert app.check("--candidate", "port.py:graph").code == 1
+
+
 def test_sqlalchemys_own_ids_and_times_keep_parity_in_a_table_with_older_rows(app):
     execute(
         app,
