@@ -37,7 +37,6 @@ from harness.formats.outcome import MemoryChange, SentSecret
 from harness.formats.recording import Body, Call, Effect, RacedRead, named, with_inner_calls
 from harness.formats.trace import Detail, Place
 from harness.patching import threads
-from harness.patching.wrapping import wrap_method
 from harness.secrets.scrubber import Secrets
 from harness.values.failures import printed
 from harness.values.frozen import Digests
@@ -72,9 +71,8 @@ class Recorder(Tape):
         threads.carry(_open_calls)
         self.call_sites.follow_into_threads()
         spawn_paths.count(locate)
-        wrap_method(Future, "cancel", self._cancel)
 
-    def _cancel(self, cancel: Callable[[Any], bool], future: Future[Any]) -> bool:
+    def cancel(self, cancel: Callable[[Any], bool], future: Future[Any]) -> bool:
         was_waiting, is_cancelled = not future.done(), cancel(future)
         if was_waiting and is_cancelled and (call := self._pausing.get(self.locate().task)):
             call.cancelled += 1

@@ -26,6 +26,8 @@ from harness.formats.trace import Place
 from harness.patching import threads
 from harness.patching.frames import callers, is_app, module_of
 from harness.patching.registry import on_undo, patch, patched
+from harness.patching.wrapping import when_imported, wrap_method
+from harness.per_run import PerRun
 
 # The modules that may lie between the app's code and the start of a thread or task.
 _PASSED_THROUGH = (
@@ -48,7 +50,7 @@ _Path = tuple[tuple[str | None, int | str], ...]  # each step with the task that
 _thread_path = threads.PerThread()
 _task_path: ContextVar[_Path] = ContextVar("spawn_path", default=())
 _enclosing: ContextVar[str] = ContextVar("enclosing_call", default="")
-_counters: dict[Hashable, Iterator[int]] = {}
+_counters = PerRun(dict[Hashable, Iterator[int]])
 _locate: list[Callable[[], Place]] = []  # empty until `count`
 
 
@@ -83,11 +85,11 @@ def paused() -> Iterator[None]:
 
 def bookmark() -> Callable[[], None]:
     """A function after which threads and tasks are numbered again as they are from now on."""
-    counts = {parent: next(counter) for parent, counter in _counters.items()}
+    counts = {parent: next(counter) for parent, counter in _counters.get().items()}
 
     def rewind() -> None:
-        _counters.clear()
-        _counters.update({parent: itertools.count(count) for parent, count in counts.items()})
+        _counters.get().clear()
+        _counters.get().update({parent: itertools.count(count) for parent, count in counts.items()})
 
     rewind()
     return rewind
@@ -110,7 +112,7 @@ def _next_step() -> _Path:
     if not is_the_apps_spawn():
         return ()
     place = _locate[0]()
-    counter = _counters.setdefault((place.task, _enclosing.get(), *of(place)), itertools.count())
+    counter = _counters.get().setdefault((place.task, _enclosing.get(), *of(place)), itertools.count())
     return ((place.task, next(counter)),)
 
 
@@ -127,9 +129,9 @@ def _install() -> None:
     threads.carry(_thread_path, lambda: _thread_path.get() + _next_step())
     threads.carry(_task_path)
     threads.carry(_enclosing)
-    create_task, run, arun = asyncio.BaseEventLoop.create_task, BaseTool.run, BaseTool.arun
+    run, arun = BaseTool.run, BaseTool.arun
 
-    def create_numbered_task(*args: Any, **kwargs: Any) -> Any:
+    def create_numbered_task(create_task: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         step, context = _next_step(), kwargs.get("context")
         if step and context is not None:
             with suppress(RuntimeError):  # it is the context that is running
@@ -149,8 +151,9 @@ def _install() -> None:
         with _extended_by(by_id(kwargs)):
             return await arun(*args, **kwargs)
 
-    patch(asyncio.BaseEventLoop, "create_task", create_numbered_task)
+    wrap_method(asyncio.BaseEventLoop, "create_task", create_numbered_task)
+    when_imported("uvloop", lambda uvloop: wrap_method(uvloop.Loop, "create_task", create_numbered_task))
     patch(BaseTool, "run", run_by_id)
     patch(BaseTool, "arun", arun_by_id)
     on_undo(_locate.clear)
-    on_undo(_counters.clear)
+    on_undo(_counters.get().clear)

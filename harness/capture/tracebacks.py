@@ -26,6 +26,7 @@ from harness.frameworks.names import GRAPH_PACKAGES, TASK_NOTE, WORDED_ERRORS
 from harness.patching.frames import is_app, is_judge_code, module_of, outwards
 from harness.patching.registry import patch
 from harness.patching.wrapping import when_imported
+from harness.per_run import PerRun
 from harness.values.failures import is_raised_by_an_engine
 from harness.values.frozen import Frozen, map_text
 
@@ -51,7 +52,7 @@ class Tracebacks:
 
     def __init__(self, tape: Tape, recorded: list[Stack] | None) -> None:
         self._tape, self._recorded = tape, recorded
-        self._seen: list[_Seen] = []
+        self._seen = PerRun(list[_Seen])
         self._used: Counter[tuple[int, ...]] = Counter()
 
     def install(self) -> None:
@@ -97,13 +98,13 @@ class Tracebacks:
                 quoted.append(text)
             return text
 
-        map_text(stored if self._seen else None, collect)
+        map_text(stored if self._seen.get() else None, collect)
         whole, needed = "".join(quoted), set()
-        for stack, calls, frames, is_asked_for in self._seen:
+        for stack, calls, frames, is_asked_for in self._seen.get():
             stack.call = _skipped(calls)
             if is_asked_for or any(f"line {one.lineno}, in {one.name}" in whole for one in frames):
                 needed.add(_key(stack))
-        kept = [seen for seen in self._seen if _key(seen.stack) in needed]
+        kept = [seen for seen in self._seen.get() if _key(seen.stack) in needed]
         for seen in kept:
             seen.stack.frames = list(map(_frame, seen.frames))
         return [seen.stack for seen in kept]
@@ -154,7 +155,7 @@ class Tracebacks:
         if self._recorded is None:
             frames[:] = [frame for frame in frames if not is_judge_code(frame.filename)]
             is_asked_for = (is_app(caller) and not asked.startswith("print")) or "." in error
-            self._seen.append(
+            self._seen.get().append(
                 _Seen(Stack(task, "", error, [], texts, module, message), calls, frames[:], is_asked_for)
             )
             return None

@@ -42,7 +42,7 @@ class Edit(NamedTuple):
 
 editing: ContextVar[Edit | None] = ContextVar("editing", default=None)
 
-NewTracer = Callable[[Any, Any, Any], RunTracer]  # from a graph, its input and its config
+NewTracer = Callable[[Any, Any, Any], RunTracer | None]  # from a graph, its input and its config
 
 
 def wrappers(new_tracer: NewTracer) -> dict[str, Wrap]:
@@ -52,7 +52,8 @@ def wrappers(new_tracer: NewTracer) -> dict[str, Wrap]:
         outer = active.get()
         if outer is not None and outer.graph is graph and not outer.run.steps:
             return None  # `invoke` calling its own `stream`
-        tracer = new_tracer(graph, input, config)
+        if (tracer := new_tracer(graph, input, config)) is None:
+            return None
         if (started := _started.get()) is not None:
             started.append(tracer.run)
         tracer.thread = thread_of(graph, config) if outer is None else None

@@ -8,6 +8,7 @@ The tape asks the same question through `locate`, to give each call its place.
 
 from __future__ import annotations
 
+import functools
 import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -41,6 +42,8 @@ class GraphShape(NamedTuple):
 
 class Observer:
     """What the probes report to."""
+
+    tracer_class = RunTracer
 
     def __init__(self, *, is_live: bool = False) -> None:
         self.is_live = is_live  # then a probe may only watch
@@ -114,22 +117,18 @@ class Observer:
     def run_wrappers(self, engine: str, shape_of: Callable[[Any], GraphShape]) -> dict[str, Wrap]:
         """What a probe has to put around each of a graph's methods, by name, to have its runs traced."""
         threads.carry(_starting_task, _current_task)
+        return graph_methods.wrappers(functools.partial(self.new_tracer, engine, shape_of))
 
-        def new_tracer(graph: Any, input: Any, config: Any) -> RunTracer:
-            self.on_run(graph, config)
-            nodes, edges, origin = shape_of(graph)
-            run = Run(graph.get_name(), engine, nodes, freeze(input), edges=edges, origin=list(origin))
-            return RunTracer(
-                graph,
-                run,
-                self.begin(run),
-                self._histories,
-                self.original_node,
-                self.faults,
-                self.reader_stopped,
-            )
-
-        return graph_methods.wrappers(new_tracer)
+    def new_tracer(
+        self, engine: str, shape_of: Callable[[Any], GraphShape], graph: Any, input: Any, config: Any
+    ) -> RunTracer | None:
+        """None leaves the run untraced."""
+        self.on_run(graph, config)
+        nodes, edges, origin = shape_of(graph)
+        run = Run(graph.get_name(), engine, nodes, freeze(input), edges=edges, origin=list(origin))
+        return self.tracer_class(
+            graph, run, self.begin(run), self._histories, self.original_node, self.faults, self.reader_stopped
+        )
 
     def _caller(self) -> tuple[list[Run], Place]:
         found = _current_task()

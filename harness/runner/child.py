@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 import json
 import os
 import threading
@@ -12,7 +11,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from harness.capture.http.messages import without_measures
 from harness.capture.order import moments, waits
 from harness.capture.recorder import Recorder
 from harness.capture.renewer import Renewer
@@ -20,19 +18,17 @@ from harness.capture.storage.disk import LiveDisk, ReplayDisk
 from harness.errors import BadInput
 from harness.formats import storage
 from harness.formats.outcome import Outcome, Refusal
-from harness.formats.recording import Environment, Origin, Recording, with_inner_calls
 from harness.formats.trace import Trace
 from harness.frameworks import adapters
 from harness.frameworks.database_addresses import comes_from
 from harness.observe.observer import Observer
 from harness.runner import loading
 from harness.runner.job import Job
+from harness.runner.live import Watchers, recording_of
 from harness.runner.setup import RunSetup
-from harness.secrets.marks import marks_in, variables_named_in
 from harness.secrets.scrubber import Secrets
 from harness.values.failures import describe
 from harness.values.freeze import freeze
-from harness.versions import installed_versions
 
 _SECONDS_TO_EXIT = 5  # enough for the app's exit handlers
 
@@ -102,7 +98,10 @@ def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
         failure=failure,
     )
     if isinstance(setup.tape, Recorder):
-        recording, marks = _recording(setup, setup.tape, trace)
+        assert isinstance(setup.disk, LiveDisk)
+        watchers = Watchers(setup.tape, setup.disk, setup.tracebacks, setup.nondeterminism, setup.environment)
+        given, variables = setup.scenario.settings.given(), setup.secret_variables()
+        recording, marks = recording_of(watchers, trace, given, setup.earlier_threads, variables)
         details, sent_secrets = setup.tape.details(recording.calls, marks)
         observer.details += details
         recording.origin.note = job.note
@@ -138,26 +137,3 @@ def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
         hidden_versions=hidden_versions,
         native_readers=native_readers,
     )
-
-
-def _recording(setup: RunSetup, recorder: Recorder, trace: Trace) -> tuple[Recording, set[str]]:
-    """With the marks that it will hold."""
-    assert isinstance(setup.disk, LiveDisk)
-    made = recorder.calls()
-    now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-    origin = Origin(now, installed_versions(), list(recorder.models))
-    recording = Recording(trace.recording_id, origin, Environment(), made, threads=setup.earlier_threads)
-    recording.given = setup.scenario.settings.given()
-    recording.raced_reads = recorder.raced_reads
-    setup.disk.store(recording)
-    stored = setup.secrets.scrub([storage.plain(recording), storage.plain(trace)])
-    recording.tracebacks = setup.tracebacks.stacks(stored)
-    # Only now is every secret known, and with it what would give one away.
-    recording.readings = setup.nondeterminism.readings(made, stored)
-    for call in with_inner_calls(made):
-        if call.kind == "http" and call.response and "body" in call.response:
-            call.response = without_measures(call.request, call.response, setup.secrets)
-    # A secret that reached a request is needed again, even if the app never asked for it by name.
-    needed = variables_named_in(stored) | setup.secret_variables()
-    recording.environment = setup.environment.summary(recorder.model_settings, needed)
-    return recording, marks_in([stored[0], recording.environment.values])

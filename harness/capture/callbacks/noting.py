@@ -20,6 +20,7 @@ from harness.capture.tape import Codec
 from harness.formats.recording import Call, Effect
 from harness.frameworks.names import ENGINE_CONFIG_KEYS
 from harness.patching.wrapping import wrap_method
+from harness.per_run import PerRun
 from harness.values.frozen import Frozen
 
 _UPLOADS = "langchain_core.tracers.langchain"  # a replay turns tracing off
@@ -30,12 +31,12 @@ _RUN_MANAGERS = (
 
 
 def watch(recorder: Recorder) -> None:
-    bodies: dict[int, _Body] = {}  # by the id of the call
+    bodies = PerRun(dict[int, _Body])  # by the id of the call
 
     @contextmanager
     def entering(call: Call) -> Iterator[None]:
-        if call.body is not None and id(call) not in bodies:
-            bodies[id(call)] = _Body(call, recorder)
+        if call.body is not None and id(call) not in bodies.get():
+            bodies.get()[id(call)] = _Body(call, recorder)
         yield
 
     @contextmanager
@@ -44,7 +45,9 @@ def watch(recorder: Recorder) -> None:
         noted: list[tuple[_Body, Effect]] = []
         with suppress(Exception):  # the live run goes on, whatever cannot be stored
             for call in recorder.calls_with_effects() if manager.handlers else ():
-                if (body := bodies.get(id(call))) and (effect := body.note(method, manager, args, kwargs)):
+                if (body := bodies.get().get(id(call))) and (
+                    effect := body.note(method, manager, args, kwargs)
+                ):
                     noted.append((body, effect))
         returned: list[Any] = []
         try:

@@ -25,6 +25,7 @@ from harness.capture.bodies.fingerprint import is_app_class
 from harness.capture.details.credentials import credential, may_be_secret
 from harness.capture.details.headers import sent_headers
 from harness.patching.frames import is_app_code
+from harness.per_run import PerRun
 from harness.values.freeze import freeze
 from harness.values.frozen import TAG, Frozen
 
@@ -33,7 +34,7 @@ _PRINTED = (datetime.date, datetime.time, datetime.timedelta, decimal.Decimal, u
 _DEEPEST = 6
 _MANY_ITEMS = 50  # a longer container is read again only when its length changes
 
-_long: dict[int, tuple[Any, int, Frozen]] = {}
+_long = PerRun(dict[int, tuple[Any, int, Frozen]])
 
 
 def setting(name: str, value: Any, depth: int = 0) -> Frozen:
@@ -49,9 +50,9 @@ def setting(name: str, value: Any, depth: int = 0) -> Frozen:
     if depth < _DEEPEST and issubclass(kind, (dict, list, tuple, set, frozenset)):
         if len(value) <= _MANY_ITEMS:
             return _items(name, value, depth + 1)
-        if _long.get(id(value), (None, 0))[1] != len(value):
-            _long[id(value)] = value, len(value), _items(name, value, depth + 1)
-        return _long[id(value)][2]
+        if (known := _long.get()).get(id(value), (None, 0))[1] != len(value):
+            known[id(value)] = value, len(value), _items(name, value, depth + 1)
+        return known[id(value)][2]
     holds_data = issubclass(kind, BaseModel) or dataclasses.is_dataclass(kind)
     if depth < _DEEPEST and holds_data and Runnable not in kind.__mro__:
         return {field: setting(field, held, depth + 1) for field, held in fields_of(value).items()}

@@ -29,6 +29,7 @@ from harness.patching.app_only import AppOnlyPatches
 from harness.patching.frames import is_app, is_app_through
 from harness.patching.registry import patch
 from harness.patching.wrapping import when_imported
+from harness.per_run import PerRun
 
 _NUMPY_ALIASES = {"seed": "seed", "sample": "random_sample", "ranf": "random_sample"}
 _TICKS_BEFORE_1970 = 141_427 * 86_400 * 10**7  # of 100 ns, since the Gregorian calendar began
@@ -42,13 +43,11 @@ class Randomness:
     def __init__(self, tracker: SequenceTracker, time_ns: Callable[[], int]) -> None:
         self._tracker, self._time_ns = tracker, time_ns
         self._factories: dict[str, Callable[[int], Any]] = {"random": _python_generator}
-        # The app's own seeds, by family and then by the address of the task that gave each.
-        self._seeds: dict[str, dict[tuple[int, ...], int]] = {}
         self._made: weakref.WeakSet[random.Random] = weakref.WeakSet()
         self._made_by_numpy: list[Any] = []  # while importing: they cannot be held weakly
         self._is_bookmarked = False
         self._is_format_1 = tracker.readings.seed is not None
-        self._draws: dict[str, list[Draw]] = {}  # of a live run, by sequence
+        self._draws = PerRun(dict[str, list[Draw]])  # of a live run, by sequence
 
     def install(self, patches: AppOnlyPatches) -> None:
         shared = vars(random)["_inst"]
@@ -68,19 +67,19 @@ class Randomness:
     def withhold(self, secrets: list[str], shown: Callable[[], Collection[str]]) -> None:
         """Take the seeds out of a live run's readings that any of `secrets` was drawn from."""
         for key, draw in draws_behind(
-            secrets, {key: list(draws) for key, draws in self._draws.items()}, shown
+            secrets, {key: list(draws) for key, draws in self._draws.get().items()}, shown
         ):
             self._tracker.readings.sequences[key].draws[draw.family][draw.slot] = WITHHELD
 
     def bookmark(self) -> Callable[[], None]:
         """A function that takes the app's seeds, and the generators that it has made, back to now."""
         self._is_bookmarked = True
-        seeds = {family: dict(given) for family, given in self._seeds.items()}
+        seeds = {family: dict(given) for family, given in self._tracker.app_seeds.items()}
         states = [(generator, generator.getstate()) for generator in self._made]
         numpy_states = [(made.bit_generator, made.bit_generator.state) for made in self._made_by_numpy]
 
         def rewind() -> None:
-            self._seeds = {family: dict(given) for family, given in seeds.items()}
+            self._tracker.app_seeds = {family: dict(given) for family, given in seeds.items()}
             for generator, state in states:
                 generator.setstate(state)
             for bits, numpy_state in numpy_states:
@@ -115,8 +114,8 @@ class Randomness:
             generator = cursor.generators[family] = self._factories[family](0)
             generator.seed(*args, **kwargs)
             if cursor.is_task:
-                earlier = self._seeds.get(family, {}) if cursor.address else {}
-                self._seeds[family] = earlier | {cursor.address: _summary_of(generator)}
+                earlier = self._tracker.app_seeds.get(family, {}) if cursor.address else {}
+                self._tracker.app_seeds[family] = earlier | {cursor.address: _summary_of(generator)}
 
         return seed if name == "seed" else draw
 
@@ -125,7 +124,7 @@ class Randomness:
         if family not in cursor.generators:
             if self._tracker.is_live:
                 self._tracker.entry(cursor)
-            given = {} if cursor.has_own_seed else self._seeds.get(family, {})
+            given = {} if cursor.has_own_seed else self._tracker.app_seeds.get(family, {})
             earlier = [address for address in given if _comes_before(address, cursor.address)]
             seed = given[max(earlier)] if earlier else cursor.seed
             made = None if seed is None else self._factories[family](derived(seed, cursor.name, family))
@@ -161,7 +160,7 @@ class Randomness:
     ) -> None:
         if self._tracker.is_live:
             drawn = args[0] if name == "shuffle" and args else result
-            self._draws.setdefault(cursor.key, []).append(Draw.of(family, slot, name, drawn))
+            self._draws.get().setdefault(cursor.key, []).append(Draw.of(family, slot, name, drawn))
 
     def _new_seed(self, family: str) -> int:
         """For a generator that would have asked the system. No seed of the app's decides it."""

@@ -113,6 +113,8 @@ class SequenceTracker:
         self.locate = locate
         self.is_live = is_live
         self.lock = threading.RLock()
+        # The app's own seeds, by family and then by the address of the task that gave each.
+        self.app_seeds: dict[str, dict[tuple[int, ...], int]] = {}
         self._tape = tape
         self._cursors: dict[str, SequenceCursor] = {}
         self._tasks: dict[str, SequenceReadings] = {}

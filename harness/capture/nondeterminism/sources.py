@@ -27,14 +27,22 @@ class Nondeterminism:
     A live run has no `recorded`. A renewal is served the recorded readings, and notes any further ones.
     """
 
-    def __init__(self, tape: Tape, locate: Callable[[], Place], recorded: Recording | None) -> None:
+    def __init__(
+        self,
+        tape: Tape,
+        locate: Callable[[], Place],
+        recorded: Recording | None,
+        tracker: SequenceTracker | None = None,
+        patches: AppOnlyPatches | None = None,
+    ) -> None:
+        """A process with many runs brings a `tracker` and `patches` that tell them apart."""
         is_live = not tape.is_replay
         if is_live and recorded and (recorded.readings is None or recorded.readings.seed is not None):
             recorded = None  # format 1 has no seeds that a new recording could hold
-        readings = _begun_now() if recorded is None else recorded.readings
-        self.patches = AppOnlyPatches()
-        self._secrets = tape.secrets
-        self.tracker = SequenceTracker(readings or Readings(), tape, locate, is_live=is_live)
+        readings = begun_now() if recorded is None else recorded.readings
+        self.patches = patches or AppOnlyPatches()
+        self._tape = tape
+        self.tracker = tracker or SequenceTracker(readings or Readings(), tape, locate, is_live=is_live)
         clock = Clock(self.tracker)
         self._randomness = Randomness(self.tracker, lambda: clock.read("time"))
         self.generated = Generated(self.tracker)
@@ -53,7 +61,7 @@ class Nondeterminism:
     def readings(self, calls: list[Call], stored: Frozen) -> Readings:
         """What a live run stores beside `calls`. `stored` is all else that its files hold, scrubbed."""
         shown = functools.cache(lambda: _texts_in(stored))
-        self._randomness.withhold(self._secrets.without_a_variable(), shown)
+        self._randomness.withhold(self._tape.secrets.without_a_variable(), shown)
         readings = dataclasses.replace(self.tracker.readings, sequences=self.tracker.kept(calls))
         keep_what_is_shown(readings, shown)
         return readings
@@ -75,6 +83,6 @@ def _texts_in(value: Frozen) -> Collection[str]:
     return texts
 
 
-def _begun_now() -> Readings:
+def begun_now() -> Readings:
     start = real_readings()
     return Readings(None, start, local_zone(start["time"] // NS))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from concurrent.futures import Future
+
 from harness.capture import http, network
 from harness.capture.callbacks import noting
 from harness.capture.details import config
@@ -9,6 +11,7 @@ from harness.capture.player import Player
 from harness.capture.recorder import Recorder
 from harness.capture.seams import models, shell, tools
 from harness.capture.storage import native_libraries
+from harness.patching.wrapping import wrap_method
 
 
 def install(tape: Recorder | Player) -> network.Guard:
@@ -18,6 +21,7 @@ def install(tape: Recorder | Player) -> network.Guard:
     native_libraries.install(guard)
     if isinstance(tape, Recorder):
         noting.watch(tape)
+        wrap_method(Future, "cancel", tape.cancel)
     install_for_calls(tape, guard)
     shell.install(tape, is_offline=isinstance(tape, Player))
     return guard

@@ -48,6 +48,7 @@ from harness.capture.details.models import (
 from harness.capture.tape import Codec, NoCodec, Request, Tape
 from harness.formats.recording import Call
 from harness.patching.wrapping import Wrap, when_imported, wrap_in_subclasses
+from harness.per_run import PerRun
 from harness.secrets.detection import is_secret_field
 from harness.values.freeze import freeze
 from harness.values.frozen import Frozen
@@ -86,9 +87,9 @@ _SENT_FIELDS = (
     "additional_kwargs",
 )
 
-_frozen_messages: dict[tuple[type, str | bytes, bytes], Frozen] = {}
+_frozen_messages = PerRun(dict[tuple[type, str | bytes, bytes], Frozen])
 # By its first frozen message: a conversation's classes, texts, other fields by column, and frozen form.
-_conversations: dict[int, tuple[list[type], list[Any], list[bytes], list[Frozen]]] = {}
+_conversations = PerRun(dict[int, tuple[list[type], list[Any], list[bytes], list[Frozen]]])
 _LONG_CONVERSATION = 16
 _LIST_HEADER = 5  # bytes that marshal puts before a list's items
 
@@ -304,7 +305,7 @@ def _frozen_conversation(messages: Sequence[Any]) -> list[Frozen]:
     except ValueError:
         return list(map(_frozen_message, messages))
     first = _frozen_message(messages[0])
-    old_classes, old_texts, old_rests, known = _conversations.get(id(first), ([], [], [], []))
+    old_classes, old_texts, old_rests, known = _conversations.get().get(id(first), ([], [], [], []))
     if not (
         classes[: len(known)] == old_classes
         and texts[: len(known)] == old_texts
@@ -312,7 +313,7 @@ def _frozen_conversation(messages: Sequence[Any]) -> list[Frozen]:
     ):
         known = []
     frozen = [*known, *map(_frozen_message, messages[len(known) :])]
-    _conversations[id(first)] = classes, texts, rests, frozen
+    _conversations.get()[id(first)] = classes, texts, rests, frozen
     return frozen
 
 
@@ -326,9 +327,9 @@ def _frozen_message(message: Any) -> Frozen:
         key = (type(message), content if type(content) is str else marshal.dumps(content, 2), rest)
     except ValueError:
         return freeze_argument(_neutral(message))
-    if key not in _frozen_messages:
-        _frozen_messages[key] = freeze_argument(_neutral(message))
-    return _frozen_messages[key]
+    if key not in (known := _frozen_messages.get()):
+        known[key] = freeze_argument(_neutral(message))
+    return known[key]
 
 
 def _neutral(message: Any) -> dict[str, Any]:

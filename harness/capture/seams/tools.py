@@ -18,6 +18,7 @@ from harness.frameworks.names import GRAPH_PACKAGES
 from harness.patching.frames import module_of
 from harness.patching.registry import patch
 from harness.patching.wrapping import Wrap, annotations_of, signature_of, wrap_in_subclasses
+from harness.per_run import PerRun
 
 _FRAMEWORKS = (
     "langchain_core.",
@@ -27,7 +28,7 @@ _FRAMEWORKS = (
     "harness.frameworks.",
 )
 
-_known_defaults: dict[tuple[int, type], tuple[Callable[..., Any], dict[str, Any]]] = {}
+_known_defaults = PerRun(dict[tuple[int, type], tuple[Callable[..., Any], dict[str, Any]]])
 
 
 def install(tape: Tape) -> None:
@@ -149,9 +150,9 @@ def _defaults_in_schema(tool: BaseTool) -> dict[str, Any]:
         return {}
     function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or type(tool)._run
     key = (id(function), schema)  # a callable object may have no hash
-    if key not in _known_defaults:
-        _known_defaults[key] = function, defaults_of(function, get_fields(schema))
-    return _known_defaults[key][1]
+    if key not in (known := _known_defaults.get()):
+        known[key] = function, defaults_of(function, get_fields(schema))
+    return known[key][1]
 
 
 def _is_plumbing(name: str, value: Any) -> bool:

@@ -45,7 +45,7 @@ class LiveDisk:
         file_calls.install(report_to=self._files)
         imports.install()
         connections.install(report_to=self._statements)
-        recorder.add_live_listener(partial(_noting_writes, self._files, self._statements))
+        recorder.add_live_listener(partial(noting_writes, self._files, self._statements))
 
     def watch_programs(self, guard: Guard) -> None:
         Programs(guard).install()
@@ -116,7 +116,7 @@ class ReplayDisk(PlayerListener):
         if not is_timed:
             self._stdout = StdoutCapture(player)
             file_calls.install(report_to=self._files)
-            player.add_live_listener(partial(_noting_writes, self._files, self._statements))
+            player.add_live_listener(partial(noting_writes, self._files, self._statements))
         self.sandbox.enforce(
             self._refused_by_the_kernel,
             notes_writes=not is_timed,
@@ -189,7 +189,7 @@ def _refuse(attempt: str) -> None:
 
 
 @contextmanager
-def _noting_writes(files: FileWrites, statements: statements.SqlWrites, call: Call) -> Iterator[None]:
+def noting_writes(files: FileWrites, statements: statements.SqlWrites, call: Call) -> Iterator[None]:
     """Give a body what it has written, before anything else can change those files."""
     before = files.count(), statements.count()
     try:

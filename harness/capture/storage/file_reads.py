@@ -47,7 +47,6 @@ class FileReads(FileWrites):
     def __init__(self, tape: Recorder, names: StoredPaths, scratch: str) -> None:
         super().__init__(tape, names, scratch)
         self._recorder = tape
-        self._spool = real.open(os.path.join(scratch, "spool"), os.O_RDWR | os.O_CREAT | os.O_APPEND | BINARY)
         self._spooled: dict[str, tuple[FileVersion, tuple[int, int]]] = {}
         self._temporary_events: list[FileEvent] = []  # a replay makes these files itself, unless a call does
         self._folders: set[str] = set()
@@ -57,6 +56,10 @@ class FileReads(FileWrites):
         self.room = LARGEST_TOTAL
         self.not_stored: list[str] = []
         self._mode_sources: list[FileEvent] = []
+
+    def _install(self, scratch: str) -> None:
+        super()._install(scratch)
+        self._spool = real.open(os.path.join(scratch, "spool"), os.O_RDWR | os.O_CREAT | os.O_APPEND | BINARY)
         audit.listen(("shutil.copymode", "shutil.copystat"), self._copying_mode)
 
     def _copying_mode(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -197,10 +200,12 @@ class FileReads(FileWrites):
             if path not in self._spooled or self._spooled[path][0] != version:
                 with open(real.open(path, os.O_RDONLY | BINARY), "rb") as file:
                     content = file.read(LARGEST_FILE + 1)
-                start = os.lseek(self._spool, 0, os.SEEK_END)
-                self._spooled[path] = version, (start, os.write(self._spool, content))
+                self._spooled[path] = version, self._write_spool(content)
             return self._spooled[path][1]
         return None
+
+    def _write_spool(self, content: bytes) -> tuple[int, int]:
+        return os.lseek(self._spool, 0, os.SEEK_END), os.write(self._spool, content)
 
     def _read_spool(self, place: tuple[int, int] | None) -> bytes | None:
         if place is None:

@@ -78,10 +78,13 @@ class FileWrites(file_calls.FileListener):
         self._tape, self._names = tape, names
         self._ignored = {scratch}  # each with all that lies below it
         self._events: list[FileEvent] = []
-        os.umask(umask := os.umask(0o077))  # there is no other way to read it
-        self.umask = umask
         self._made_by_tempfile: set[str] = set()  # among the ignored
         self._temporary = tempfile.gettempdir(), os.path.realpath(tempfile.gettempdir())
+        self._install(scratch)
+
+    def _install(self, scratch: str) -> None:
+        os.umask(umask := os.umask(0o077))  # there is no other way to read it
+        self.umask = umask
         audit.listen(("tempfile.mkstemp", "tempfile.mkdtemp"), self._audit)
 
     def used(self, path: str, use: FileUse) -> None:

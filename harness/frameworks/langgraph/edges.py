@@ -15,6 +15,7 @@ from harness.observe.graph_methods import editing
 from harness.patching.frames import callers
 from harness.patching.registry import on_undo
 from harness.patching.wrapping import wrap_method
+from harness.per_run import PerRun
 
 _EDGE_CHANNEL = "branch:to:"
 _SEND_CHANNEL = "__pregel_tasks"
@@ -22,7 +23,7 @@ _TASK_ID = "__pregel_task_id"
 
 # For each task that has made a choice: whether the end was part of it. An edit's task has no id, so it goes
 # by that of its list of writes.
-_has_ended: dict[object, bool] = {}
+_has_ended = PerRun(dict[object, bool])
 
 
 def watch() -> None:
@@ -58,19 +59,19 @@ def watch() -> None:
             tasks = list(tasks)
             for task in (task for task in tasks if not hasattr(task, "id")):
                 edit.edges.extend([prefix + task.name, target] for target in taken(edit.graph, task))
-                _has_ended.pop(id(task.writes), None)
+                _has_ended.get().pop(id(task.writes), None)
         return original(checkpoint, channels, tasks, *args)
 
     wrap_method(_branch.BranchSpec, "_finish", finish)
     wrap_method(state, "_control_branch", follow_commands)
     wrap_method(main, "apply_writes", apply_writes)
-    on_undo(_has_ended.clear)
+    on_undo(_has_ended.get().clear)
 
 
 def _note_choice(config: Any, targets: Any) -> None:
     settings = (config or {}).get("configurable", {})
     key = id(getattr(settings.get(TASK_SEND), "__self__", None)) if editing.get() else settings.get(_TASK_ID)
-    _has_ended[key] = _has_ended.get(key, False) or any(target == END for target in targets)
+    _has_ended.get()[key] = _has_ended.get().get(key, False) or any(target == END for target in targets)
 
 
 def declared(graph: Any, prefix: str = "") -> Iterator[list[str]]:
@@ -105,7 +106,7 @@ def taken(graph: Any, task: Any) -> list[str]:
             chosen.remove(target)
     # Where no choice was seen, as with cached writes, one that led nowhere else is taken for the end.
     key = task.id if hasattr(task, "id") else id(task.writes)
-    has_ended = _has_ended.get(key, not chosen) and _choices(builder, task.name)
+    has_ended = _has_ended.get().get(key, not chosen) and _choices(builder, task.name)
     return sorted(fixed.union(chosen, [END] if has_ended else []))
 
 
