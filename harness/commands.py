@@ -21,6 +21,9 @@ app = typer.Typer(
 app.add_typer(threads, name="threads")
 
 
+_REPORT = Path("report")
+
+
 class Against(StrEnum):
     BASELINE = "baseline"
     RECORDED = "recorded"
@@ -34,8 +37,8 @@ class _CommandWithOutputs(TyperCommand):
         given, _, _ = self.make_parser(lenient).parse_args(list(args))
         if "help" not in given:
             old_outputs.remove_files(Path(given[name]) for name in ("json", "junit") if name in given)
-            if "out" in given:
-                old_outputs.remove_report(Path(given["out"]))
+            if self.name == "report":
+                old_outputs.remove_report(Path(given.get("out", _REPORT)))
         return super().parse_args(ctx, args)
 
 
@@ -46,7 +49,18 @@ def _not_empty(value: str | None) -> str | None:
     return value
 
 
-Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="A scenario, or a folder above many.")]
+def _or_the_projects(paths: list[Path] | None) -> list[Path]:
+    from harness.formats import project
+
+    return paths or project.scenario_paths()
+
+
+Paths = Annotated[
+    list[Path] | None,
+    typer.Argument(
+        metavar="[PATH]...", help="A scenario, or a folder above many. Default: `paths` in pyproject.toml."
+    ),
+]
 Candidate = Annotated[
     str | None,
     typer.Option(
@@ -111,7 +125,7 @@ def record(
 
 @app.command()
 def renew(
-    paths: Paths,
+    paths: Paths = None,
     repeat: Annotated[
         bool, typer.Option("--repeat", help="Make every tool and HTTP call again, side effects included.")
     ] = False,
@@ -125,12 +139,13 @@ def renew(
     from harness.batch import recording
     from harness.formats import scenario
 
-    raise typer.Exit(recording.renew_all(scenario.find(paths), repeats=repeat, force=force, workers=workers))
+    folders = scenario.find(_or_the_projects(paths))
+    raise typer.Exit(recording.renew_all(folders, repeats=repeat, force=force, workers=workers))
 
 
 @app.command(cls=_CommandWithOutputs)
 def check(
-    paths: Paths,
+    paths: Paths = None,
     candidate: Candidate = None,
     json: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the result as JSON.")] = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the result as JUnit XML.")] = None,
@@ -157,13 +172,15 @@ def check(
         raise BadInput("give --workers or --dask, not both: a cluster has its own workers")
     write = outputs.of_check(json, junit) if json or junit else None
     options = Options(candidate, against_recorded=against is Against.RECORDED)
-    raise typer.Exit(run(paths, options, write, workers=workers or 1, dask=dask))
+    raise typer.Exit(run(_or_the_projects(paths), options, write, workers=workers or 1, dask=dask))
 
 
 @app.command(cls=_CommandWithOutputs)
 def report(
-    paths: Paths,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="For index.html, report.md and report.json.")],
+    paths: Paths = None,
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="For index.html, report.md and report.json.")
+    ] = _REPORT,
     candidate: Candidate = None,
     against: Reference = Against.BASELINE,
 ) -> None:
@@ -177,7 +194,7 @@ def report(
     from harness.report import terminal
 
     options = Options(candidate, against_recorded=against is Against.RECORDED, measures_all=True)
-    exit_code = run(paths, options, outputs.of_report(out))
+    exit_code = run(_or_the_projects(paths), options, outputs.of_report(out))
     terminal.say_under("report", str(out / "index.html"))
     raise typer.Exit(exit_code)
 

@@ -46,6 +46,25 @@ def _target(text: str) -> str:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "parity: a verdict on a recorded agno-port scenario")
+    if config.args_source is pytest.Config.ArgsSource.TESTPATHS:
+        config.args += _paths_beside_testpaths(config)
+
+
+def _paths_beside_testpaths(config: pytest.Config) -> list[str]:
+    """The project's `paths`, or a bare `pytest` would pass without its scenarios."""
+    file = config.rootpath / "pyproject.toml"
+    if not file.is_file() or b"tool.agno-port" not in file.read_bytes():
+        return []
+    with own_harness():
+        from harness.errors import BadInput
+        from harness.formats import project
+
+        try:
+            paths = found.paths() if (found := project.above(config.rootpath)) else []
+        except BadInput as error:
+            raise pytest.UsageError(str(error)) from error
+    listed = [Path(argument).resolve() for argument in config.args]
+    return [str(path) for path in paths if not any(map(path.resolve().is_relative_to, listed))]
 
 
 def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:

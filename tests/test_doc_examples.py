@@ -16,7 +16,7 @@ from agno_port import START, CompiledGraph, MessagesState, StateGraph, checkpoin
 from agno_port.checkpoint import InMemorySaver, SqliteSaver
 from agno_port.errors import UnreadableThreadError
 from harness import commands
-from harness.formats import scenario
+from harness.formats import project, scenario
 from tests.manual import PAGES, blocks
 
 THREAD = {"configurable": {"thread_id": "1"}}
@@ -71,8 +71,12 @@ def test_every_command_line_that_can_be_pasted_is_accepted():
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(PAGES[page], "toml")])
-def test_the_settings_shown_are_valid(page):
+def test_the_settings_shown_are_valid(page, tmp_path):
     for text in blocks(PAGES[page], "toml"):
+        if text.startswith("[tool."):
+            (tmp_path / "pyproject.toml").write_text(text)
+            assert project.above(tmp_path).settings.paths
+            continue
         whole = text if text.startswith("version") else f'target = "app.py:graph"\n{text}'
         assert scenario.parse(Path(), whole).settings.model_fields_set - {"target"}
 

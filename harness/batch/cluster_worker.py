@@ -80,6 +80,10 @@ def verify(check: ClusterCheck, expected: Digests) -> None:
 
 def judge(check: ClusterCheck, expected: Digests, folder: str) -> str:
     verify(check, expected)  # this worker may have joined since the others were verified
+    with contextlib.suppress(BadInput):  # its verdict will say so
+        project = scenarios.load(Path(check.cwd, folder)).project
+        if project and str(project.file) not in expected:
+            raise WorkerMismatch(f"it has settings in {project.file}, and there are none here")
     return _session(check).pool.judge(folder)
 
 
@@ -104,6 +108,7 @@ def paths_behind(folder: str, candidate: str | None) -> list[str]:
     paths = [Path(folder, name) for name in scenarios.FILES]
     with contextlib.suppress(BadInput):  # its verdict will say so
         scenario = scenarios.load(Path(folder))
+        paths += [scenario.project.file] if scenario.project else []
         targets = [scenario.settings.target, *(one.target for one in scenario.settings.candidates)]
         homes = [(scenario.root, target) for target in targets]
         for home, target in homes + ([(Path.cwd(), candidate)] if candidate else []):

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from harness.formats.scenario import Scenario
 from harness.formats.trace import ANY_NODE, END, ENTRY, NESTING, Run, Trace, with_nested
+
+_ARROW = " -> "
 
 
 @dataclass
@@ -21,6 +24,11 @@ class Coverage:
     nodes_not_run: list[str] = field(default_factory=list)
     edges_not_taken: list[str] = field(default_factory=list)
     open_routers: list[str] = field(default_factory=list)  # nodes whose routers list no targets
+    excluded: list[str] = field(default_factory=list)  # the patterns that left something out of these counts
+
+    @property
+    def is_excluded(self) -> bool:
+        return bool(self.excluded) and not self.nodes
 
     @property
     def node_share(self) -> float:
@@ -31,6 +39,8 @@ class Coverage:
         return 1 - len(self.edges_not_taken) / self.edges if self.edges else 0
 
     def __str__(self) -> str:
+        if self.is_excluded:
+            return "not counted"
         edges = (
             f"{self.edges - len(self.edges_not_taken)} of {self.edges} edges"
             if self.edges
@@ -48,6 +58,7 @@ class RunCoverage:
     graph: str
     nodes: dict[str, bool]
     edges: list[tuple[str, str, bool]]
+    exclude: list[str]
 
 
 @dataclass
@@ -56,6 +67,7 @@ class _Graph:
     scenarios: dict[str, None] = field(default_factory=dict)
     nodes: dict[str, bool] = field(default_factory=dict)
     edges: dict[tuple[str, str], bool] = field(default_factory=dict)
+    exclude: dict[str, None] = field(default_factory=dict)  # of all its scenarios
 
     def add(
         self, scenarios: Iterable[str], nodes: dict[str, bool], edges: dict[tuple[str, str], bool]
@@ -75,6 +87,7 @@ class CoverageCounter:
         for run in runs:
             graph = self._graphs.setdefault((run.shape, run.origin), _Graph(run.graph))
             graph.add([scenario], run.nodes, {(source, target): taken for source, target, taken in run.edges})
+            graph.exclude |= dict.fromkeys(run.exclude)
 
     def coverage(self) -> list[Coverage]:
         merged: dict[tuple[str, str], _Graph] = {}
@@ -83,6 +96,7 @@ class CoverageCounter:
             known = [other for alike, other in self._graphs if alike == shape and other]
             key = shape, known[0] if len(known) == 1 else origin
             merged.setdefault(key, _Graph(graph.name)).add(graph.scenarios, graph.nodes, graph.edges)
+            merged[key].exclude |= graph.exclude
         return list(map(_coverage, merged.values()))
 
 
@@ -98,7 +112,7 @@ def _of_run(outermost: Run, scenario: Scenario) -> RunCoverage:
             nodes.setdefault(prefix + name, False)
         for source, target in run.edges:
             edges.setdefault((prefix + source, target), False)
-            graph = prefix + "".join(source.rpartition(NESTING)[:2])
+            graph = prefix + _prefix(source)
             nodes.setdefault(prefix + source, False)
             if target not in (END, ANY_NODE):
                 nodes.setdefault(graph + target, False)
@@ -114,11 +128,14 @@ def _of_run(outermost: Run, scenario: Scenario) -> RunCoverage:
         app if outermost.graph == "LangGraph" else outermost.graph,  # the name of a graph that has none
         nodes,
         [(*edge, is_taken) for edge, is_taken in edges.items()],
+        scenario.settings.coverage_exclude,
     )
 
 
 def _coverage(graph: _Graph) -> Coverage:
-    nodes, edges = graph.nodes, graph.edges
+    excluded = _Exclusions(graph)
+    nodes = {name: has_run for name, has_run in graph.nodes.items() if not excluded.has_node(name)}
+    edges = {edge: is_taken for edge, is_taken in graph.edges.items() if not excluded.has_edge(*edge)}
     open_routers = [source for source, target in edges if target == ANY_NODE]
     has_chosen = {source for (source, _), is_taken in edges.items() if is_taken}
     edges = {edge: taken for edge, taken in edges.items() if edge[1] != ANY_NODE or edge[0] not in has_chosen}
@@ -131,8 +148,44 @@ def _coverage(graph: _Graph) -> Coverage:
         [name for name, has_run in nodes.items() if not has_run],
         [_spelled(*edge) for edge, is_taken in edges.items() if not is_taken],
         open_routers,
+        [pattern for pattern in graph.exclude if pattern in excluded.used],
     )
 
 
+class _Exclusions:
+    """Patterns of nodes and edges as coverage prints them, with or without "GRAPH: " before them."""
+
+    def __init__(self, graph: _Graph) -> None:
+        self.used: set[str] = set()
+        self._graph = graph
+
+    def has_node(self, name: str) -> bool:
+        """A node takes the graphs inside it along."""
+        outer = name.rpartition(NESTING)[0]
+        return self._matches(name, is_edge=False) or bool(outer and self.has_node(outer))
+
+    def has_edge(self, source: str, target: str) -> bool:
+        ends = [source] + [_prefix(source) + target] * (target not in (END, ANY_NODE))
+        return any(map(self.has_node, ends)) or self._matches(_spelled(source, target), is_edge=True)
+
+    def _matches(self, name: str, *, is_edge: bool) -> bool:
+        """Not by fnmatch, since the name of a middleware's node may have brackets."""
+        found = {
+            pattern
+            for pattern in self._graph.exclude
+            if (_ARROW in pattern) == is_edge
+            and re.fullmatch(
+                ".*".join(map(re.escape, pattern.split("*"))),
+                f"{self._graph.name}: {name}" if ": " in pattern else name,
+            )
+        }
+        self.used |= found
+        return bool(found)
+
+
+def _prefix(node: str) -> str:
+    return "".join(node.rpartition(NESTING)[:2])
+
+
 def _spelled(source: str, target: str) -> str:
-    return f"{source.replace(ENTRY, 'START')} -> {'END' if target == END else target}"
+    return f"{source.replace(ENTRY, 'START')}{_ARROW}{'END' if target == END else target}"

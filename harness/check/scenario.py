@@ -19,8 +19,9 @@ from harness.formats import recording as recordings
 from harness.formats import scenario as scenarios
 from harness.formats import storage, trace
 from harness.formats.outcome import Outcome
+from harness.formats.project import Budgets
 from harness.formats.recording import Recording
-from harness.formats.scenario import Budgets, Scenario
+from harness.formats.scenario import Scenario
 from harness.formats.trace import LANGGRAPH, Trace
 from harness.runner import loading
 from harness.runner.job import Job

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import tomllib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -15,9 +14,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from tomlkit.items import AoT, Table
 
 from harness.errors import BadInput, first_problem
-from harness.formats import storage
+from harness.formats import project, storage
 from harness.formats.port import Candidate, Port
-from harness.formats.rules import Rule
+from harness.formats.project import Project, Shared
 from harness.values.freeze import freeze
 from harness.values.frozen import Frozen
 
@@ -31,40 +30,20 @@ FILES = (SETTINGS_FILE, RECORDING_FILE, TRACE_FILE)
 _TURNS = ({"input"}, {"resume"}, {"answers"}, {"continue"}, {"update"}, {"update", "as_node"})
 
 
-class Budgets(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
-
-    node_coverage: float | None = Field(default=None, gt=0, le=1)  # at least, over all scenarios of the graph
-    edge_coverage: float | None = Field(default=None, gt=0, le=1)
-    latency_ms: float | None = Field(default=None, gt=0)  # at most, for the candidate
-    memory_mib: float | None = Field(default=None, gt=0)
-    latency_ratio: float | None = Field(default=None, gt=0)  # at most, the candidate's over the baseline's
-    memory_ratio: float | None = Field(default=None, gt=0)
-
-    @property
-    def needs_measuring(self) -> bool:
-        return any((self.latency_ms, self.memory_mib, self.latency_ratio, self.memory_ratio))
-
-
-class Settings(BaseModel):
+class Settings(Shared, BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, populate_by_name=True)
 
     version: int = VERSION
     target: str
     root: str = "."  # the app's working directory, relative to the scenario
-    captures: list[str] = []
     input: Any = None
     turns: list[dict[str, Any]] = []  # what follows the input, on the same thread
     config: dict[str, Any] = {}
-    env: dict[str, str] = {}
-    secrets: list[re.Pattern[str]] = []  # what else must never be stored
     secrets_by_place: bool = False  # without a baseline, any secret will do where the recording has one
     timeout: float = Field(default=120, gt=0, le=86_400)  # seconds, for one replay
     is_async: bool | None = Field(default=None, alias="async")
-    rules: list[Rule] = []
     port: Port = Port()  # for a --candidate that is not among `candidates`
     candidates: list[Candidate] = []
-    budgets: Budgets = Budgets()
 
     def given(self) -> dict[str, Frozen]:
         """What the target is run with."""
@@ -97,7 +76,8 @@ class Settings(BaseModel):
 
 class Scenario(BaseModel):
     folder: Path
-    settings: Settings
+    settings: Settings  # with those of its project
+    project: Project | None = None
     drafts: Path | None = None  # holds a recording and a trace that have not replaced its own yet
 
     @property
@@ -175,6 +155,10 @@ def parse(folder: Path, text: str) -> Scenario:
         raise BadInput(f"{path}: {first_problem(error)}") from error
     if not scenario.root.is_dir():
         raise BadInput(f"{path}: root: {scenario.root} is not a folder")
+    # A scenario that is kept outside the project still has to keep its app's secrets.
+    if found := project.above(folder) or project.above(scenario.root):
+        merged = found.added_to(scenario.settings, scenario.root)
+        scenario.project, scenario.settings = found, scenario.settings.model_copy(update=merged)
     return scenario
 
 
@@ -225,12 +209,7 @@ def parse_json_lines(text: str, source: str) -> list[Any]:
 
 
 def _read_toml(path: Path, text: str) -> dict[str, Any]:
-    try:
-        values = tomllib.loads(text)
-    except RecursionError as error:
-        raise storage.too_deep(path) from error
-    except tomllib.TOMLDecodeError as error:
-        raise BadInput(f"{path}: not valid TOML: {error}") from error
+    values = storage.parse_toml(path, text)
     for value in values.values():
         storage.check_nesting(path, value)
     storage.check_version(path, values.get("version", VERSION), VERSION)

@@ -39,6 +39,23 @@ def tokens_of(calls: Iterable[Call]) -> int | None:
     return sum(counts) if counts else None
 
 
+def without_a_count(calls: Iterable[Call]) -> Iterator[Call]:
+    """The answers of models that `tokens_of` leaves out. LangChain's embeddings never have a count."""
+    for call in calls:
+        inner = call.body.calls if call.body else []
+        if call.kind == "embedding":
+            continue
+        if call.runs_live or not is_model_call(call) or tokens_of(inner) is not None:
+            yield from without_a_count(inner)
+        elif _tokens(call) is None and not _was_refused(call):
+            yield call
+
+
+def _was_refused(call: Call) -> bool:
+    status = (call.response or {}).get("status", 0) if call.kind == "http" else 0
+    return bool(call.error and not call.chunks) or status >= 400
+
+
 def _tokens(call: Call) -> int | None:
     # An app's own model class may pass on the count of the model that it calls.
     inner = tokens_of(call.body.calls) if call.body else None

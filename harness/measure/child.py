@@ -19,7 +19,7 @@ from harness.formats import storage, trace
 from harness.measure import key_accesses, latency, memory, memory_split, sizes
 from harness.measure.figures import CannotMeasure, Figures, Profile, Wait
 from harness.measure.interleaver import Interleaver
-from harness.measure.measure import Measured, MeasureJob
+from harness.measure.measure import Measured, MeasureJob, has_node_hooks
 from harness.measure.node_hooks import NodeInterceptor
 from harness.measure.rounds import Rounds
 from harness.measure.time_split import time_split
@@ -60,12 +60,14 @@ class _Side:
             self._rehearse()
         with rounds.unwatched():
             self._plain_figures()
+            hooks = NodeInterceptor()
             if self._job.in_depth:
-                hooks = NodeInterceptor()
                 try:
                     self._figures.profile = self._split(hooks)
                 except Exception as error:
                     self._figures.profile = Profile(failure=_cause_of(error))
+            if self._job.most_retained is not None:
+                self._retained(hooks if has_node_hooks(self._checked) else None, self._job.most_retained)
         rounds.observe()
         rounds.compare_at_every_node()
         if self._job.watches_reads:
@@ -104,6 +106,12 @@ class _Side:
             figures.peak_bytes = memory.peak_bytes(rounds, self._folder)
         except memory.NoTracker as error:
             figures.peak_failure = str(error)
+
+    def _retained(self, hooks: NodeInterceptor | None, most: float) -> None:
+        try:
+            self._figures.retained = memory_split.retained(self.rounds, hooks, self._folder, most)
+        except memory.NoTracker as error:
+            self._figures.retained_failure = str(error)
 
     def _split(self, hooks: NodeInterceptor) -> Profile:
         rounds, profile, graphs = self.rounds, self._profile, self._graphs

@@ -80,6 +80,8 @@ class Figures:
     cached_calls: int = 0  # that a warm run does not make. Their wait still counts.
     peak_bytes: int | None = None
     peak_failure: str | None = None
+    retained: list[Share] | None = None  # only for the budget; the largest first
+    retained_failure: str | None = None
     imported_bytes: int | None = None
     imported_failure: str | None = None
     waits: list[Wait] = field(default_factory=list)

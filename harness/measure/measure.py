@@ -33,6 +33,7 @@ class MeasureJob(BaseModel):
     seconds: float  # for the timed rounds, with their preparation and verification
     in_depth: bool = False
     watches_reads: bool = False  # only in depth
+    most_retained: float | None = None  # the budget, in bytes
 
 
 @dataclass
@@ -67,9 +68,14 @@ def measure(
     if race := next(_races(reference.trace), None):
         return Measurement(Figures(failure=race), Figures(failure=race))
 
-    is_deep = in_depth and outcome.trace.engines() <= {trace.LANGGRAPH, trace.AGNO_PORT}
-    sides = [(MeasureJob(job=job, seconds=seconds, in_depth=is_deep), outcome.trace)]
-    if result.original.baseline:
+    is_deep = in_depth and has_node_hooks(outcome.trace)
+    budgets = result.budgets
+    most = budgets.retained_kib and budgets.retained_kib * 1024
+    is_timed = in_depth or budgets.needs_timing or most is None
+    sides = [
+        (MeasureJob(job=job, seconds=seconds * is_timed, in_depth=is_deep, most_retained=most), outcome.trace)
+    ]
+    if result.original.baseline and is_timed:
         order = MeasureJob(
             job=result.original.baseline.job, seconds=seconds, in_depth=is_deep and earlier is None
         )
@@ -82,7 +88,8 @@ def measure(
     first.watches_reads = first.in_depth and first.job.target is None
 
     found = measure_sides(*sides)
-    *_, baseline, candidate = Figures(failure=_NO_BASELINE), *(side.figures for side in found)
+    absent = _NO_BASELINE if is_timed else "no budget needs the baseline"
+    *_, baseline, candidate = Figures(failure=absent), *(side.figures for side in found)
     measurement = Measurement(baseline, candidate)
     if first.watches_reads and found[0].figures.failure is None:
         failure, calls = found[0].accesses_failure, reference.calls
@@ -90,6 +97,10 @@ def measure(
             Analysis(failure) if failure else analyse(reference.trace, found[0].task_accesses, calls)
         )
     return measurement
+
+
+def has_node_hooks(checked: Trace) -> bool:
+    return checked.engines() <= {trace.LANGGRAPH, trace.AGNO_PORT}
 
 
 def profile_side(job: Job, checked: Trace, seconds: float, *, watches_reads: bool) -> Measured:

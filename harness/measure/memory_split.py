@@ -10,12 +10,14 @@ import dataclasses
 import functools
 import gc
 import io
+import itertools
 import os
 import sys
+import time
 import types
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +33,9 @@ _TYPING_FILES = (f"{os.sep}typing.py", f"{os.sep}typing_extensions.py")
 _BETWEEN_RUNS = (Rounds.prepare.__name__, Rounds.verify_calls.__name__)
 # What a run leaves until the next one replaces it is in both series, and cancels out.
 _SHORT_SERIES, _LONG_SERIES = 1, 4
+# For the budget. A buffer that is full within the last but one of these does not count.
+_SERIES = (2, 8, 32, 128, 256)
+_SECONDS_FOR_SERIES = 10  # no further one begins after that
 
 
 def shares(rounds: Rounds, hooks: NodeInterceptor, scratch: Path) -> tuple[list[Share], str]:
@@ -51,6 +56,25 @@ def shares(rounds: Rounds, hooks: NodeInterceptor, scratch: Path) -> tuple[list[
     ]
     found = [share for share in found if share.peak_bytes or share.retained_bytes]
     return sorted(found, key=lambda share: -share.peak_bytes), _flame_graph(reader, records)
+
+
+def retained(rounds: Rounds, hooks: NodeInterceptor | None, scratch: Path, most: float) -> list[Share]:
+    """What stays after each further run. While that is over `most` bytes, longer series show if it ends."""
+    with hooks.listening(_Naming()) if hooks else nullcontext():
+        _series(rounds, 2)
+        deadline = time.monotonic() + _SECONDS_FOR_SERIES
+        before = _left_by(rounds, _SERIES[0], scratch)
+        for short, long in itertools.pairwise(_SERIES):
+            after = _left_by(rounds, long, scratch)
+            # A cache that filled in the shorter series must not cancel a leak in the longer one.
+            growth = {
+                node: min(size // long, abs(size - before[node]) // (long - short))
+                for node, size in after.items()
+            }
+            if sum(growth.values()) <= most or time.monotonic() > deadline:
+                break
+            before = after
+    return [Share(node, retained_bytes=size) for node, size in Counter(growth).most_common() if size]
 
 
 def _left_by(rounds: Rounds, count: int, scratch: Path) -> Counter[str | None]:

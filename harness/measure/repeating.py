@@ -88,7 +88,7 @@ class Repeater:
         self._claims = {task: dict(claims) for task, claims in self._claims_before.items()}
         self._locate_with(locate or self._locate)
         self._rewind_spawn_paths()
-        # A thread's id that the app draws is the same in every round, and must still name a new thread.
+        # A thread's id, drawn or fixed, is the same in every round, and must still name a new thread.
         for saver in self._savers:
             for thread in set(profilers.threads_in(saver)) - self._threads_before:
                 saver.delete_thread(thread)
@@ -99,8 +99,6 @@ class Repeater:
             spawn_paths.count(locate)
 
     def _find_savers(self) -> list[Any]:
-        if not self._nondeterminism.tracker.readings.sequences:
-            return []
         things = gc.get_objects()
         classes = {id(cls): cls for cls in map(type, things)}  # far fewer, and `issubclass` is slow on an ABC
         savers = {key for key, cls in classes.items() if profilers.of_memory_saver(cls)}

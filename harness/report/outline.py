@@ -288,4 +288,6 @@ def _coverage(report: Report) -> Section:
         notes.append(
             f"Routers that list no targets count only with the edges that they took: {', '.join(routers)}."
         )
+    if excluded := dict.fromkeys(pattern for one in report.coverage for pattern in one.excluded):
+        notes.append(f"Left out of these counts by coverage_exclude: {', '.join(excluded)}.")
     return Section("Coverage", notes, [table])

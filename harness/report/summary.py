@@ -123,6 +123,7 @@ def _extent(report: Report, own: list[ScenarioResult]) -> Answer:
             ("Never run", not_run),
             ("Never taken", not_taken),
             ("Routers whose targets are unknown", [name for one in graphs for name in one.open_routers]),
+            ("Excluded", [*dict.fromkeys(pattern for one in graphs for pattern in one.excluded)]),
         )
         if names
     ]

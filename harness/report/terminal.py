@@ -125,6 +125,7 @@ def show_summary(
             ("never run", one.nodes_not_run),
             ("never taken", one.edges_not_taken),
             ("targets not listed, so only those taken count", one.open_routers),
+            ("excluded", one.excluded),
         ):
             if names:
                 say(f"  {label}: {', '.join(names)}")

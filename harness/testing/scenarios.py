@@ -52,6 +52,9 @@ class ScenarioTests:
             terminal.show_result(result, expects_baseline=not self._against_recorded)
             if counts_coverage:
                 terminal.say(f"  coverage is counted over the scenarios collected: {len(self._folders)}")
+                own = (one for one in coverage if result.folder.as_posix() in one.scenarios)
+                if excluded := dict.fromkeys(pattern for one in own for pattern in one.excluded):
+                    terminal.say(f"  excluded from coverage: {', '.join(excluded)}")
         return result.verdict.status is Status.PARITY, terminal.as_text(lines)
 
     def forget(self, folder: Path) -> None:

@@ -10,7 +10,7 @@ import pytest
 from harness.check.record import record
 from harness.check.scenario import check
 from harness.check.verdict import Status
-from harness.formats.scenario import Budgets
+from harness.formats.project import Budgets
 from harness.measure.budgets import held_to_budgets
 from harness.measure.figures import Figures, Latency, Measurement, Profile
 from harness.measure.measure import MeasureJob, measure, measure_sides

@@ -203,3 +203,13 @@ def test_the_documented_commands_select_tests(project):
         assert (
             run(project, "-p", "xdist.plugin", "--collect-only", *shlex.split(command, comments=True)) == {}
         )
+
+
+def test_a_bare_run_adds_the_projects_paths_to_testpaths(project, tmp_path):
+    project = Project(shutil.copytree(project.root, tmp_path / "copy"))
+    project.write("pytest.ini", "[pytest]\ntestpaths = unit\n")
+    project.write("unit/notes.txt", "")
+    project.write("pyproject.toml", '[tool.agno-port]\npaths = ["plain/small"]\nbudgets.node_coverage = 1')
+
+    ((test, failure),) = run(project).items()
+    assert test == "plain/small/scenario.toml::own_target" and "node_coverage is 0.5" in failure
