@@ -1,0 +1,144 @@
+"""`renew`: what goes live after an edit, and what is left alone."""
+
+import difflib
+import secrets
+import shutil
+import sqlite3
+
+import pytest
+
+from fixtures import scripted_server
+from fixtures.scripted_server import HttpError, Reply
+from tests.harness import web
+from tests.harness.project import Project
+
+
+class World:
+    """A model that never answers the same twice, and a site."""
+
+    def __init__(self, site):
+        self.site, self.prompts, self.is_key_expired = site, [], False
+
+    def answer(self, request):
+        if self.is_key_expired:
+            return HttpError(401, "the key has expired")
+        self.prompts.append(request["messages"][-1]["content"].split()[0])
+        return Reply(f"answer {secrets.token_hex(2)}")
+
+    def reset(self):
+        self.prompts.clear()
+        self.site.heard.clear()
+        self.is_key_expired = False
+
+
+@pytest.fixture(scope="module")
+def world():
+    with web.serve() as site:
+        world = World(site)
+        with scripted_server.serve(world.answer) as url:
+            world.env = {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": scripted_server.API_KEY, "SITE": site.url}
+            yield world
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory, world):
+    project = Project(tmp_path_factory.mktemp("recorded"), "renewed")
+    project.record("renewed.py:graph", input={"messages": [["user", "你好"]]}, **world.env)
+    return project
+
+
+@pytest.fixture
+def project(tmp_path, recorded, world):
+    shutil.copytree(recorded.root, tmp_path / "app", ignore=shutil.ignore_patterns("__pycache__"))
+    world.reset()
+    return Project(tmp_path / "app")
+
+
+def renew(project, world, old, new, *options):
+    assert old in project.read("renewed.py")
+    project.write("renewed.py", project.read("renewed.py").replace(old, new))
+    return project.run("renew", "s", *options, **world.env)
+
+
+def changed_lines(before, after):
+    lines = (
+        line
+        for name in before
+        for line in difflib.unified_diff(before[name].splitlines(), after[name].splitlines(), n=0)
+    )
+    return [line for line in lines if line.startswith("+") and not line.startswith("+++")]
+
+
+def test_a_scenario_that_replays_is_left_alone(project, world):
+    before = project.files()
+    code, output = project.run("renew", ".", **world.env)
+
+    assert code == 0 and "1 unchanged; 0 live calls" in output
+    assert project.files() == before and not world.prompts and not world.site.heard
+
+
+def test_editing_the_last_prompt_costs_one_call_and_changes_nothing_else(project, world):
+    before = project.files()
+    project.write("renewed.py", project.read("renewed.py").replace("SUMMARY", "Conclude"))
+    stale = project.run("check", "s")
+    code, output = project.run("renew", "s", **world.env)
+
+    assert stale.code == 3 and "agno-port renew s" in stale.output
+    assert code == 0 and "1 live call [1 model]" in output and " 0 tokens" not in output, output
+    assert world.prompts == ["Conclude"] and not world.site.heard
+    assert project.read("runs.txt") == "1"
+    assert sqlite3.connect(project.root / "orders.db").execute("select * from orders").fetchall() == [
+        ("NOTE",)
+    ]
+    assert "run 1, row 1" in project.files()["trace.json"]
+    lines = changed_lines(before, project.files())
+    assert len(lines) < 20, "\n".join(lines)
+    assert project.run("check", "s").code == 0
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "prompts", "heard"),
+    [
+        ("PLAN", "Think", ["Think", "SUMMARY"], []),
+        ("temperature=0", "temperature=1", ["PLAN", "SUMMARY"], []),
+        ("SYMBOL", "600519", [], ["/info?of=600519"]),
+        ("PRICE", "Costs", ["SUMMARY"], []),  # the tool runs on its recorded request
+        ("PAID", "Sent", ["SUMMARY"], []),
+        ("NOTE", "Another", [], []),
+        ('"amount": 100', '"amount": 2000', ["SUMMARY"], ["/size", "/info?of=RECEIPT"]),
+    ],
+)
+def test_only_what_an_edit_changes_goes_live(project, world, old, new, prompts, heard):
+    code, output = renew(project, world, old, new)
+
+    assert code == 0 and "1 renewed" in output, output
+    assert (world.prompts, world.site.heard) == (prompts, heard)
+
+
+def test_a_live_call_that_may_depend_on_a_skipped_side_effect_needs_consent(project, world):
+    before = project.files()
+    code, output = renew(project, world, "RECEIPT", "invoice")
+
+    assert code == 3 and "may depend on the earlier call to" in output and "--repeat" in output, output
+    assert project.files() == before and not world.site.heard
+
+    code, output = project.run("renew", "s", "--repeat", **world.env)
+
+    assert code == 0, output
+    assert world.site.heard == ["/info?of=SYMBOL", "/size", "/info?of=invoice"] and not world.prompts
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reason"),
+    [
+        ("SUMMARY", "Conclude", "the key has expired"),
+        ("def sum_up(state):", "def sum_up(state):\n    1 / 0", "ZeroDivisionError"),
+        ('"SUMMARY"', "os.urandom(4).hex()", "the old files were kept"),
+    ],
+)
+def test_a_failed_renewal_leaves_the_old_files_whole(project, world, old, new, reason):
+    before, world.is_key_expired = project.files(), "expired" in reason
+    code, output = renew(project, world, old, new)
+
+    assert code == 3 and reason in output, output
+    assert project.files() == before
