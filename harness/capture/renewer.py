@@ -19,6 +19,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import os
 import threading
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -27,6 +28,7 @@ from harness.capture.bodies.fingerprint import fingerprint
 from harness.capture.bodies.reruns import change_between
 from harness.capture.http.uploads import PARTS_SENT
 from harness.capture.matching import CallIndex, Match, MatchableCall
+from harness.capture.order import moments
 from harness.capture.player import Player, for_ids_of
 from harness.capture.recorder import Recorder
 from harness.capture.tape import LiveListener, Request
@@ -37,6 +39,7 @@ from harness.formats.trace import Place, Trace
 from harness.formats.usage import is_model_call, tokens_of
 from harness.secrets.marks import has_unnamed_mark, marks_in
 from harness.secrets.scrubber import Secrets
+from harness.values.frozen import map_text
 
 _READS = ("GET", "HEAD", "OPTIONS")
 _REQUEST_DETAILS = ("headers", "connection", "model")
@@ -67,6 +70,7 @@ class Renewer(Recorder):
     ) -> None:
         super().__init__(secrets, locate)
         self._old, self._player, self._repeats = old, player, repeats
+        self._old_moments = old_trace.moments
         self._run = _Running(player.index_of(old.calls))
         self._bodies: dict[int, _Running] = {}  # by the id of a call's place, which its continuations share
         self._positions = {id(call): position for position, call in enumerate(with_inner_calls(old.calls))}
@@ -80,6 +84,7 @@ class Renewer(Recorder):
         self.pacing = player.pacing
         self._listeners: list[Callable[[Call, Call, bool], None]] = []
         _give_steady_details(old.calls, old_trace)
+        _follow_moved_endpoints(old)
 
     def add_listener(self, listener: Callable[[Call, Call, bool], None]) -> None:
         """It gets each call that has the request of an old one, that old one, and whether it is reused."""
@@ -236,6 +241,11 @@ class Renewer(Recorder):
             setattr(call, name, getattr(answered, name))
         call.asked, call.cancelled, call.left_after = old.asked, old.cancelled, old.left_after
         call.body = copy.copy(old.body)
+        inner = [one for one in with_inner_calls([old])[1:] if one.span]
+        if old.span and inner:
+            spans = moments.repeat([one.span for one in inner if one.span], old.span.begin, self._old_moments)
+            for one, span in zip(inner, spans, strict=True):
+                one.span = span
         self._reused.add(id(call))
         self.settings_used(set(self._old.environment.values.values()))
         if not self._around().is_in_a_model and (_has_side_effect(old) or _gives_a_session(old)):
@@ -306,3 +316,14 @@ def _give_steady_details(calls: list[Call], trace: Trace) -> None:
     for detail in trace.details or ():
         if detail.key in by_key and not detail.is_unknown and (detail.key, detail.part) not in unsteady:
             by_key[detail.key].details[detail.part] = detail.value
+
+
+def _follow_moved_endpoints(old: Recording) -> None:
+    """A model's address that comes from a variable differs between machines, and is no edit."""
+    values = old.environment.values.items()
+    moved = {url.rstrip("/"): os.environ.get(name, url).rstrip("/") for name, url in values if "://" in url}
+    for call in with_inner_calls(old.calls):
+        if "connection" in call.details:
+            call.details["connection"] = map_text(
+                call.details["connection"], lambda text: moved.get(text.rstrip("/"), text)
+            )

@@ -122,9 +122,16 @@ def check_all(
 
 def own_verdict(original: Original) -> Verdict | None:
     """Why the scenario's own target no longer does what was recorded, if it does not."""
-    if original.baseline:
+    if original.fault:
         return original.fault
-    verdict = _check_candidate(original, None, Path.cwd()).verdict
+    if original.baseline:  # a detail that was edited since would still fail a check against the trace
+        settings = original.scenario.settings
+        options = JudgeOptions(Role.AS_WRITTEN, settings.rules, given=settings.given())
+        verdict = judge(
+            Reference(original.recording, original.recorded, None), original.baseline.outcome, options
+        )
+    else:
+        verdict = _check_candidate(original, None, Path.cwd()).verdict
     return None if verdict.status is Status.PARITY else verdict
 
 

@@ -19,7 +19,7 @@ import asyncio
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -154,6 +154,22 @@ def mark(spawn_path: Iterable[int | str] = ()) -> Span | None:
         return None
     flow = current()
     return Span(moment := flow.advance(), moment, list(spawn_path), flow.is_spawned)
+
+
+def repeat(spans: list[Span], start: int, earlier: list[list[int]]) -> list[Span]:
+    """Give the calls inside a body that is not run the order that they had among the `earlier` moments.
+
+    `start` is the body's own moment there.
+    """
+    wanted, unseen = set[int](), [span.begin for span in spans]
+    while unseen:
+        if start < (moment := unseen.pop()) <= len(earlier) and moment not in wanted:
+            wanted.add(moment)
+            unseen += earlier[moment - 1]
+    here, numbers = current().moment, dict[int, int]()
+    for moment in sorted(wanted):
+        numbers[moment] = _add([(numbers.get(link, here), True) for link in earlier[moment - 1] if link > 0])
+    return [replace(span, begin=(new := numbers.get(span.begin, here)), end=new) for span in spans]
 
 
 @contextmanager
