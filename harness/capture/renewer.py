@@ -21,11 +21,13 @@ import copy
 import dataclasses
 import os
 import threading
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Collection
 from typing import Any, NoReturn
 
 from harness.capture.bodies.fingerprint import fingerprint
 from harness.capture.bodies.reruns import change_between
+from harness.capture.details.log import Parts, steady_parts
 from harness.capture.http.uploads import PARTS_SENT
 from harness.capture.matching import CallIndex, Match, MatchableCall
 from harness.capture.order import moments
@@ -82,13 +84,10 @@ class Renewer(Recorder):
         self._stop: Problem | None = None
         self._lock = threading.RLock()
         self.pacing = player.pacing
-        self._listeners: list[Callable[[Call, Call, bool], None]] = []
-        _give_steady_details(old.calls, old_trace)
+        self.has_private_files: Callable[[], bool] = lambda: False
+        self.on_match: Callable[[Call, Call], None] = lambda call, old: None
+        self._unsteady = _give_details(old.calls, old_trace)
         _follow_moved_endpoints(old)
-
-    def add_listener(self, listener: Callable[[Call, Call, bool], None]) -> None:
-        """It gets each call that has the request of an old one, that old one, and whether it is reused."""
-        self._listeners.append(listener)
 
     def open(self, request: Request) -> tuple[Call, bool]:
         if self._player.open_calls():  # a callback handler that a reused call has told of its work
@@ -104,10 +103,8 @@ class Renewer(Recorder):
             is_same = old is not None and self._is_same(old, call, request)
             if found:
                 self._predecessors[id(call)] = found.entry.call
-                is_reused = is_same and self._can_reuse(found.entry.call, around)
-                for listener in self._listeners:
-                    listener(call, found.entry.call, is_reused)
-                if is_reused:
+                self.on_match(call, found.entry.call)
+                if is_same and self._can_reuse(found.entry.call, around):
                     return self._reuse(call, found), False
             if old and old.runs_live:  # the calls inside it were stored beside it
                 self._bodies[id(call.place)] = around
@@ -124,6 +121,8 @@ class Renewer(Recorder):
 
     def reaches_out(self, attempt: str) -> None:
         around = self._around()
+        if attempt.startswith("run the program") and self.has_private_files():
+            self._fail(f"the app has to {attempt}, which would not see the renewal's private copies of files")
         if not (self.is_below_a_client() or around.is_in_a_model):
             self._require_consent(f"the app's attempt to {attempt}", is_a_repeat=around.may_be_unchanged)
             self._has_changed_a_server = True
@@ -159,12 +158,24 @@ class Renewer(Recorder):
     def calls(self) -> list[Call]:
         """In the old order where tasks or threads raced, so that the file changes no more than it must."""
         calls, ranks, latest = super().calls(), {}, dict[object, int]()
+        live = set(map(id, self._live))
         for call in calls:
             old, flow = self._predecessors.get(id(call)), (call.place.task, *call.spawn_path)
             before = latest.get(flow, max(latest.values(), default=-1))
             rank = max(self._positions[id(old)], latest.get(flow, -1)) if old else before
             ranks[id(call)] = latest[flow] = rank
+            call.seconds = old.seconds if old and id(call) not in live else call.seconds
         return sorted(calls, key=lambda call: ranks[id(call)])
+
+    def fingerprints(
+        self, calls: list[Call], secrets: Collection[str], environment: Collection[str]
+    ) -> dict[int, dict[str, str]]:
+        """A reused body keeps its parts: only by running would it have shown which of them hold a secret."""
+        whole = super().fingerprints(calls, secrets, environment)
+        for call in with_inner_calls(calls):
+            if id(call) in self._reused and call.body and (old := self._predecessors[id(call)].body):
+                call.body.fingerprint = old.fingerprint
+        return whole
 
     def ledger(self) -> list[Problem]:
         missed = (problem for problem in self._player.ledger() if problem.kind != "unused")
@@ -215,7 +226,8 @@ class Renewer(Recorder):
         parts = {
             name: part for name, part in self._details.get(id(call), {}).items() if name in _REQUEST_DETAILS
         }
-        if any(self._player.detail_log.differences(old, parts, call.place)):
+        steady = dataclasses.replace(old, details=steady_parts(old.details, self._unsteady[id(old)]))
+        if any(self._player.detail_log.differences(steady, parts, call.place)):
             return False
         if not (request.body and old.body):
             return not (request.body or old.body)
@@ -228,6 +240,8 @@ class Renewer(Recorder):
         # Its work on files and in memory is needed again, and harms nothing.
         if old.runs_live or old.files or old.databases:
             return False
+        if old.asked is not None:  # which tool gets which answer is decided as they run
+            return False
         if body and (body.always_runs or (body.written and not (body.cannot_run or is_model_call(old)))):
             return False
         if around.is_in_a_model or not _reaches_a_server(old):
@@ -239,7 +253,8 @@ class Renewer(Recorder):
         answered = old if found.has_same_ids else for_ids_of(call.request, old)
         for name in ("seconds", "response", "chunks", "error", "finished", "effects", "overlaps"):
             setattr(call, name, getattr(answered, name))
-        call.asked, call.cancelled, call.left_after = old.asked, old.cancelled, old.left_after
+        call.cancelled, call.left_after, call.new_secrets = old.cancelled, old.left_after, old.new_secrets
+        self.detail_log.note_changes_in(old)
         call.body = copy.copy(old.body)
         inner = [one for one in with_inner_calls([old])[1:] if one.span]
         if old.span and inner:
@@ -248,9 +263,14 @@ class Renewer(Recorder):
                 one.span = span
         self._reused.add(id(call))
         self.settings_used(set(self._old.environment.values.values()))
-        if not self._around().is_in_a_model and (_has_side_effect(old) or _gives_a_session(old)):
+        if not self._around().is_in_a_model and (_has_side_effect(old) or self._gives_a_session(old)):
             self._skipped = self._skipped or old
         return call
+
+    def _gives_a_session(self, call: Call) -> bool:
+        """A cookie or a token is not stored, so a live call would be sent a stand-in for it."""
+        marks = marks_in(self.secrets.scrub([call.response, call.chunks])) if _reaches_a_server(call) else ()
+        return any(map(has_unnamed_mark, marks))
 
     def _before_going_live(
         self, call: Call, request: Request, around: _Running, *, is_unchanged: bool
@@ -259,7 +279,7 @@ class Renewer(Recorder):
         if self._stop:
             self._fail(self._stop.summary)
         if not request.can_run:
-            self._fail(f"{what} has changed, and a renewal cannot make it; record the scenario again")
+            self._fail(f"{what} has changed, and a renewal cannot make it")
         if around.is_in_a_model or is_model_call(call):
             return
         is_a_write = _has_side_effect(call)
@@ -304,18 +324,20 @@ def _has_side_effect(call: Call) -> bool:
     return call.request.get("method") not in _READS
 
 
-def _gives_a_session(call: Call) -> bool:
-    """A cookie or a token is not stored, so a live call would be sent a stand-in for it."""
-    return _reaches_a_server(call) and any(map(has_unnamed_mark, marks_in([call.response, call.chunks])))
+def _give_details(calls: list[Call], trace: Trace) -> dict[int, Parts]:
+    """The calls inside a body have theirs already. Those of the outermost are in the trace.
 
-
-def _give_steady_details(calls: list[Call], trace: Trace) -> None:
-    """The calls inside a body have theirs already. Those of the outermost are in the trace."""
-    unsteady = {(detail.key, detail.part) for detail in trace.unsteady}
+    Returns, by the id of a call, the parts that came out otherwise in the replay that ended its recording.
+    """
     by_key = {f"call {position}": call for position, call in enumerate(calls)}
     for detail in trace.details or ():
-        if detail.key in by_key and not detail.is_unknown and (detail.key, detail.part) not in unsteady:
+        if detail.key in by_key and not detail.is_unknown:
             by_key[detail.key].details[detail.part] = detail.value
+    unsteady: defaultdict[int, Parts] = defaultdict(dict)
+    for detail in trace.unsteady:
+        if detail.key in by_key:
+            unsteady[id(by_key[detail.key])][detail.part] = detail.value
+    return unsteady
 
 
 def _follow_moved_endpoints(old: Recording) -> None:

@@ -137,12 +137,12 @@ def _keep_steady_parts(live: Outcome, replay: Outcome) -> None:
     """A part of a fingerprint that differs here, such as a cache that a skipped body fills, shows no edit."""
     assert live.recording is not None
     for position, path in secrets_unlike(live, replay):
-        live.recording.calls[position].new_secrets.append(path)
+        if path not in (known := live.recording.calls[position].new_secrets):
+            known.append(path)
     for position, parts in replay.fingerprints.items():
         if body := live.recording.calls[position].body:
-            body.unsteady = [
-                name for name, part in parts.items() if live.fingerprints[position].get(name) != part
-            ]
+            unlike = (name for name, part in parts.items() if live.fingerprints[position].get(name) != part)
+            body.unsteady = list(dict.fromkeys([*body.unsteady, *unlike]))  # a reused one has some already
             stored = body.parts().items()
             body.set_parts({name: part for name, part in stored if is_as_expected(part, parts.get(name))})
 

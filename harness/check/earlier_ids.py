@@ -51,7 +51,7 @@ def with_earlier_ids(
 
 
 def _keep_moments(recording: Recording, trace: Trace, earlier: Recording, earlier_trace: Trace) -> None:
-    """Every race numbers them anew. The old numbers do as well if they say the same of what waits for what."""
+    """Every race numbers them anew. The old numbers will do if they say the same of what waits for what."""
     new, old = _spans(recording, trace), _spans(earlier, earlier_trace)
     if _order(new, trace) == _order(old, earlier_trace):
         trace.moments = earlier_trace.moments

@@ -13,7 +13,7 @@ from harness.errors import BadInput
 from harness.formats import scenario as scenarios
 from harness.formats import storage
 from harness.formats.outcome import Outcome
-from harness.formats.recording import Call
+from harness.formats.recording import Call, with_inner_calls
 from harness.formats.scenario import Scenario
 from harness.formats.trace import LANGGRAPH
 from harness.runner import langgraph_json, loading
@@ -74,7 +74,8 @@ def require_a_graph_run(scenario: Scenario, outcome: Outcome) -> None:
 def protect_existing(scenario: Scenario, new: Outcome) -> None:
     """An expired key must not destroy a fixture, even when the app swallows the errors it causes."""
     assert new.recording is not None
-    failed = [call for call in (*new.recording.calls, *new.failed_inside) if _fault_of(call)]
+    stored = with_inner_calls(new.recording.calls)
+    failed = [call for call in (*stored, *new.failed_inside) if _fault_of(call)]
     if not scenario.recording_path.exists() or not (new.failure or failed):
         return
     keep = f"{scenario.recording_path} was kept; replace it with --force"
@@ -84,10 +85,11 @@ def protect_existing(scenario: Scenario, new: Outcome) -> None:
         raise BadInput(f"the run had errors, and {error}. {keep}") from error
     if new.trace.error and new.trace.error["raises"] != (old_trace.error or {}).get("raises"):
         raise BadInput(f"the run ended in {new.failure}\nThe recorded run did not, so {keep}")
-    failed_before = Counter(_failure_of(call) for call in old_recording.calls if _fault_of(call))
+    more = (_failures(stored) | _failures(new.failed_inside)) - _failures(
+        with_inner_calls(old_recording.calls)
+    )
     for call in failed:
-        failed_before[_failure_of(call)] -= 1
-        if failed_before[_failure_of(call)] < 0:
+        if more[_failure_of(call)]:
             raise BadInput(
                 f"the {call.kind} {call.name} failed: {_fault_of(call)}\n"
                 f"The recording does not hold that failure, so {keep}"
@@ -100,6 +102,10 @@ def _fault_of(call: Call) -> str | None:
         return call.error["str"] or "an error"
     status = call.response.get("status", 0) if call.kind == "http" and call.response else 0
     return f"status {status}" if status >= 400 else None
+
+
+def _failures(calls: list[Call]) -> Counter[tuple[str | None, ...]]:
+    return Counter(_failure_of(call) for call in calls if _fault_of(call))
 
 
 def _failure_of(call: Call) -> tuple[str | None, ...]:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
+import json
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,8 +15,10 @@ from harness.check.verdict import Status
 from harness.errors import BadInput
 from harness.formats import storage
 from harness.formats.outcome import Spent
+from harness.formats.scenario import Scenario
 from harness.isolation import cleanup
 from harness.runner.job import Job
+from harness.secrets import marks
 
 
 @dataclass(frozen=True)
@@ -38,9 +43,12 @@ def renew(folder: Path, *, repeats: bool, force: bool) -> Renewed:
     if fault.status is Status.UNREADABLE and fault.finding:
         raise BadInput(fault.finding.summary)
     settings = storage.read_text(scenario.settings_path)
-    outcome = record.run_live(
-        scenario, Job(mode="renew", folder=str(folder.resolve()), settings=settings, repeats=repeats)
-    )
+    job = Job(mode="renew", folder=str(folder.resolve()), settings=settings, repeats=repeats)
+    with cleanup.scratch_folder() as copies:
+        if original.recording.version == 1:
+            _copy_with_numbered_marks(scenario, copies)
+            job.drafts = str(copies)
+        outcome = record.run_live(scenario, job)
     spent = outcome.spent
     if spent and spent.stop:
         return Renewed(folder, spent, refusal=spent.stop.summary)
@@ -61,3 +69,15 @@ def renew(folder: Path, *, repeats: bool, force: bool) -> Renewed:
                 }
             )
     return Renewed(folder, spent, recorded)
+
+
+def _copy_with_numbered_marks(scenario: Scenario, folder: Path) -> None:
+    """Format 1 marked a secret with its hash, which must not reach the new files."""
+    numbers: defaultdict[str, int] = defaultdict(itertools.count(1).__next__)
+
+    def numbered(mark: str) -> str | None:
+        return None if marks.variable_of(mark) else marks.unnamed(numbers[mark])
+
+    for path in (scenario.recording_path, scenario.trace_path):
+        document = marks.filled(json.loads(storage.read_text(path)), numbered)
+        storage.write_files({folder / path.name: json.dumps(document)})

@@ -44,6 +44,8 @@ def show_renewed(result: Renewed) -> None:
         say(f"  {result.refusal}")
     if result.recorded:
         _show_remarks(result.recorded, "the new run does not replay, so the old files were kept:")
+    if not is_renewed:
+        say(f"  To make the whole run live instead: agno-port record {shlex.quote(str(result.folder))}")
 
 
 def tally_of_recorded(statuses: Sequence[Status]) -> str:

@@ -21,7 +21,7 @@ from harness.capture.storage.disk import LiveDisk, RenewalDisk, ReplayDisk
 from harness.capture.tracebacks import Tracebacks
 from harness.errors import BadInput
 from harness.formats import recording, storage, trace
-from harness.formats.recording import Call, Recording
+from harness.formats.recording import Recording
 from harness.formats.trace import Place
 from harness.frameworks import adapters
 from harness.frameworks.protocol import Candidate, Replay
@@ -30,8 +30,8 @@ from harness.runner import apply_port, langgraph_json, loading, output_tail
 from harness.runner.job import Job
 from harness.runner.known_secrets import known_secrets
 from harness.runner.target import Target
-from harness.secrets.marks import has_unnamed_mark, variable_of, variables_named_in, with_variables_filled
-from harness.secrets.rekeying import Rekeying
+from harness.secrets.marks import has_unnamed_mark, marks_in, variables_named_in, with_variables_filled
+from harness.secrets.rekeying import Rekeying, Renumbering
 from harness.values.frozen import Frozen
 
 _TRACING_SWITCHES = ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING_V2")
@@ -55,6 +55,10 @@ class RunSetup:
         if recorded is not None and job.mode == "replay":
             known, is_old = self._as_recorded(recorded), recorded.version == 1
             rekeying = Rekeying(known, job.rekeyed, lambda: locate().task, is_format_1=is_old)
+        elif recorded is not None:
+            self._old_marks = marks_in(storage.plain(recorded))
+            marks = self._old_marks | marks_in(storage.plain(trace.load(self.scenario.trace_path)))
+            rekeying = Renumbering(self._as_recorded(recorded), marks, lambda: locate().task)
         self.secrets = known_secrets(self.scenario, rekeying)
         output_tail.announce(self.secrets)
         self.environment = environment.EnvironmentWatch(self.secrets)
@@ -99,25 +103,18 @@ class RunSetup:
             adapters.take_over()
 
     def _prepare_renewal(self, old: Recording, locate: Callable[[], Place], scratch: Path) -> None:
-        known = self.secrets.by_variable()
-        environment.fill_marks(old, lambda mark: known.get(variable_of(mark) or ""))
+        environment.restore_for_a_renewal(old, self.secrets)
         options = apply_port.match_options(self._job, self.scenario, old.origin)
-        player, old_trace = (
-            Player(old.calls, self.secrets, locate, options),
-            trace.load(self.scenario.trace_path),
-        )
+        player = Player(old.calls, self.secrets, locate, options)
+        player.detail_log.is_recorded = self._old_marks.__contains__
+        old_trace = trace.load(self.scenario.trace_path)
         self.tape = tape = Renewer(old, old_trace, player, self.secrets, locate, repeats=self._job.repeats)
         self.disk = disk = RenewalDisk(tape, self.scenario.root, scratch, old)
         self.replay, self.earlier_threads = Replay(player, tape, old.threads), old.threads
         if old.readings:  # the copies have a temporary folder of their own
             old.readings.temporary_folder = old.readings.temporary_folder or tempfile.gettempdir()
-
-        def follow(call: Call, old_call: Call, is_reused: bool) -> None:
-            self.nondeterminism.tracker.continue_as(call, old_call)
-            if not is_reused:
-                disk.before_rerun(old_call)
-
-        tape.add_listener(follow)
+        tape.on_match = lambda call, old_call: self.nondeterminism.tracker.continue_as(call, old_call)
+        tape.has_private_files = disk.has_private_files
 
     def load(self) -> Target:
         """Import the app."""

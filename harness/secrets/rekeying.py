@@ -18,8 +18,9 @@ from __future__ import annotations
 
 import hashlib
 import hmac
+import itertools
 import re
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -163,6 +164,24 @@ class Rekeying:
                 ends = (index == 0, index == len(between) - 2)
                 context = _MarkContext(match[0], between[index][-_NEAR:], between[index + 1][:_NEAR], *ends)
                 self._contexts.setdefault((task, found.path), {})[context] = None
+
+
+class Renumbering(Rekeying):
+    """The pairs of a renewal. Its marks are stored, so a secret that is new gets the next free number."""
+
+    def __init__(
+        self,
+        recorded: Iterable[tuple[str | None, Frozen]],
+        marks: Collection[str],
+        task: Callable[[], str | None],
+    ) -> None:
+        """`marks` are all that the old files hold."""
+        super().__init__(recorded, None, task)
+        free = (mark for mark in map(unnamed, itertools.count(1)) if mark not in marks)
+        self._own: defaultdict[str, str] = defaultdict(free.__next__)
+
+    def mark(self, secret: str) -> str:
+        return self._own[secret]
 
 
 def _in_context(text: str, context: _MarkContext) -> str | None:

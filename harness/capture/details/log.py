@@ -63,6 +63,11 @@ class DetailLog:
             if value is not before.get(part, value) and isinstance(value, dict):
                 self._changed.setdefault(_owner(call, part), set()).update(_changed(before[part], value, ()))
 
+    def note_changes_in(self, recorded: Call) -> None:
+        """Likewise, for a call that is not made again."""
+        for part, value in recorded.details.items():
+            self._changed.setdefault(_owner(recorded, part), set()).update(_marked_as_changed(value, ()))
+
     def stored(self, call: Call, parts: Parts) -> Parts:
         """Without secrets. Ask only once the run is over, when all of those are known."""
         return {part: self._labelled(call, part, value)[0] for part, value in parts.items()}
@@ -115,6 +120,13 @@ class DetailLog:
         return self._stored[id(value), owner]
 
 
+def steady_parts(live: Parts, replayed: Parts) -> Parts:
+    """`live`, with what a replay had otherwise marked so that `differences` passes over it."""
+    for path in list(_changed(live, live | replayed, ())):
+        live = _with_change_marked(live, path)
+    return live
+
+
 def _with_changes_marked_as_in(recorded: Frozen, value: Frozen) -> Frozen:
     if not (isinstance(recorded, dict) and isinstance(value, dict)):
         return value
@@ -142,6 +154,13 @@ def _changed(before: Frozen, after: Frozen, path: _Path) -> Iterator[_Path]:
             yield from _changed(before.get(name), after.get(name), (*path, name))
     elif before != after:
         yield path
+
+
+def _marked_as_changed(value: Frozen, path: _Path) -> Iterator[_Path]:
+    if value == _CHANGES:
+        yield path
+    for name, held in value.items() if isinstance(value, dict) else ():
+        yield from _marked_as_changed(held, (*path, name))
 
 
 def _with_change_marked(value: Frozen, path: _Path) -> Frozen:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import hashlib
 import io
 import os
@@ -167,18 +168,26 @@ def restore(recorded: Recording, secrets: Secrets, given: Collection[str]) -> No
             stand_ins[mark] = os.environ[name] = kept[name] if name in kept else _stand_in(mark, shape)
             secrets.add_stand_in(stand_ins[mark], mark)
 
-    def stand_in_for(mark: str) -> str:
-        if mark not in stand_ins:
-            stand_ins[mark] = _stand_in(mark, SecretShape())
-            secrets.add_stand_in(stand_ins[mark], mark)
-        return stand_ins[mark]
-
+    stand_in_for = functools.partial(_stand_in_among, stand_ins, secrets)
     for name in urls.keys() - given:
         os.environ[name] = marks.filled(urls[name], stand_in_for)
-    fill_marks(recorded, stand_in_for)
+    _fill_marks(recorded, stand_in_for)
 
 
-def fill_marks(recorded: Recording, value_of: Callable[[str], str | None]) -> None:
+def restore_for_a_renewal(recorded: Recording, secrets: Secrets) -> None:
+    """The variables stay as they are, so an answer quotes a stand-in only for a secret that none holds."""
+    known = {marks.placeholder(name): value for name, value in secrets.by_variable().items()}
+    _fill_marks(recorded, functools.partial(_stand_in_among, known, secrets))
+
+
+def _stand_in_among(stand_ins: dict[str, str], secrets: Secrets, mark: str) -> str:
+    if mark not in stand_ins:
+        stand_ins[mark] = _stand_in(mark, SecretShape())
+        secrets.add_stand_in(stand_ins[mark], mark)
+    return stand_ins[mark]
+
+
+def _fill_marks(recorded: Recording, value_of: Callable[[str], str | None]) -> None:
     """Give the answers in a recording a value where they quoted a secret."""
 
     def filled(effect: Effect) -> Effect:

@@ -24,7 +24,7 @@ from harness.capture.storage.stdout import StdoutCapture
 from harness.formats import storage
 from harness.formats.ledger import Problem
 from harness.formats.outcome import HiddenVersion
-from harness.formats.recording import Call, Recording, with_inner_calls
+from harness.formats.recording import Body, Call, Recording, with_inner_calls
 from harness.formats.trace import FileState, Place, Written
 from harness.isolation import connections, databases, file_calls, imports
 from harness.isolation.sandbox import Sandbox, ThreadFrames
@@ -69,22 +69,27 @@ class RenewalDisk(LiveDisk):
     def __init__(self, recorder: Recorder, root: Path, scratch: Path, old: Recording) -> None:
         self._names, self._old = StoredPaths(root), old
         self._overlay = Sandbox(tempfile.mkdtemp(dir=scratch), str(scratch), _refuse).overlay
-        self._restore(old.files)
-        statements.roll_back(self._overlay, self._names, old.databases)
+        holders: list[Recording | Body] = [
+            old,
+            *(one.body for one in with_inner_calls(old.calls) if one.body),
+        ]
+        at_first: dict[str, FileState] = {}
+        for file in (file for holder in holders for file in holder.files):
+            if at_first.setdefault(file.path, file) is file:
+                file_states.restore(self._overlay, file, self._names.path(file.path))
+        statements.roll_back(
+            self._overlay, self._names, [one for holder in holders for one in holder.databases]
+        )
         super().__init__(recorder, root, scratch)
 
-    def before_rerun(self, recorded: Call) -> None:
-        self._restore(recorded.body.files if recorded.body else [])
+    def has_private_files(self) -> bool:
+        return not self._overlay.is_empty()
 
     def store(self, recording: Recording) -> None:
         super().store(recording)
         # It may only have read what was restored.
         stored = {(file.path, file.kind == "mode") for file in recording.files}
         recording.files += [one for one in self._old.files if (one.path, one.kind == "mode") not in stored]
-
-    def _restore(self, files: list[FileState]) -> None:
-        for file in files:
-            file_states.restore(self._overlay, file, self._names.path(file.path))
 
 
 class ReplayDisk(PlayerListener):

@@ -198,7 +198,7 @@ class FileReads(FileWrites):
     def _copy_to_spool(self, path: str, version: FileVersion) -> tuple[int, int] | None:
         with self._lock, contextlib.suppress(OSError):
             if path not in self._spooled or self._spooled[path][0] != version:
-                with open(real.open(path, os.O_RDONLY | BINARY), "rb") as file:
+                with open(real.open(file_calls.located(path), os.O_RDONLY | BINARY), "rb") as file:
                     content = file.read(LARGEST_FILE + 1)
                 self._spooled[path] = version, self._write_spool(content)
             return self._spooled[path][1]
