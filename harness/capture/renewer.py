@@ -27,6 +27,7 @@ from typing import Any, NoReturn
 
 from harness.capture.bodies.fingerprint import fingerprint
 from harness.capture.bodies.reruns import change_between
+from harness.capture.call_sites import advice
 from harness.capture.details.log import Parts, steady_parts
 from harness.capture.http.uploads import PARTS_SENT
 from harness.capture.matching import CallIndex, Match, MatchableCall
@@ -110,11 +111,15 @@ class Renewer(Recorder):
                 self._bodies[id(call.place)] = around
             elif request.body:
                 inner = self._player.index_of(old.body.calls if old and old.body else [])
-                is_too_old = old is not None and self._old.version < FIRST_WITH_BODIES
+                lacks_its_calls = old is not None and (
+                    self._old.version < FIRST_WITH_BODIES or bool(old.body and old.body.cannot_run)
+                )
                 is_in_a_model = around.is_in_a_model or is_model_call(call)
-                self._bodies[id(call.place)] = _Running(inner, is_same or is_too_old, is_in_a_model)
+                self._bodies[id(call.place)] = _Running(inner, is_same or lacks_its_calls, is_in_a_model)
             else:
-                self._before_going_live(call, request, around, is_unchanged=is_same)
+                self._before_going_live(
+                    call, request, around, is_unchanged=old is not None
+                )  # but for its headers
             if not (is_same and request.body):
                 self._live.append(call)
         return call, True
@@ -124,6 +129,8 @@ class Renewer(Recorder):
         if attempt.startswith("run the program") and self.has_private_files():
             self._fail(f"the app has to {attempt}, which would not see the renewal's private copies of files")
         if not (self.is_below_a_client() or around.is_in_a_model):
+            if around is self._run:  # the run would not replay, so its side effect would be for nothing
+                self._fail(f"the app tried to {attempt}; {advice(self.call_sites.here().capture())}")
             self._require_consent(f"the app's attempt to {attempt}", is_a_repeat=around.may_be_unchanged)
             self._has_changed_a_server = True
         super().reaches_out(attempt)

@@ -288,6 +288,9 @@ def _is_same(calls: tuple[Call, ...] | None, others: tuple[Call, ...]) -> bool:
 
 
 def _entries(folder: str) -> list[str] | None:
-    with contextlib.suppress(OSError), real.scandir(folder) as entries:
-        return [entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in entries]
+    with contextlib.suppress(OSError):
+        if file_calls.overlay and (names := file_calls.overlay.names(folder)) is not None:
+            return [name + "/" * (version_of(os.path.join(folder, name)).kind == "folder") for name in names]
+        with real.scandir(folder) as entries:
+            return [entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in entries]
     return None

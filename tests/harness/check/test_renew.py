@@ -91,8 +91,9 @@ def test_editing_the_last_prompt_costs_one_call_and_changes_nothing_else(project
         ("NOTE",)
     ]
     assert "run 1, row 1" in project.files()["trace.json"]
-    lines = changed_lines(before, project.files())
-    assert len(lines) < 20, "\n".join(lines)
+    keys = {line.partition(":")[0].strip('+ "') for line in changed_lines(before, project.files())}
+    assert keys <= {"take", "recorded_at", "content", "id", "as", "seconds"}
+    assert len(changed_lines(before, project.files())) <= 15
     assert project.run("check", "s").code == 0
 
 
@@ -113,6 +114,23 @@ def test_only_what_an_edit_changes_goes_live(project, world, old, new, prompts, 
 
     assert code == 0 and "1 renewed" in output, output
     assert (world.prompts, world.site.heard) == (prompts, heard)
+
+
+def test_a_side_effect_is_not_made_again_for_a_new_header(project, world):
+    code, output = renew(
+        project, world, 'json={"amount": amount}', 'json={"amount": amount}, headers={"A": "b"}'
+    )
+
+    assert code == 3 and "would have its side effect once more" in output, output
+    assert not world.site.heard
+
+
+def test_a_model_on_another_address_has_not_changed(project, world):
+    with scripted_server.serve(world.answer) as url:
+        project.write("renewed.py", project.read("renewed.py").replace("SUMMARY", "Conclude"))
+        code, output = project.run("renew", "s", **world.env | {"OPENAI_BASE_URL": url})
+
+    assert code == 0 and world.prompts == ["Conclude"], output
 
 
 def test_a_live_call_that_may_depend_on_a_skipped_side_effect_needs_consent(project, world):
@@ -142,3 +160,47 @@ def test_a_failed_renewal_leaves_the_old_files_whole(project, world, old, new, r
 
     assert code == 3 and reason in output, output
     assert project.files() == before
+
+
+LOGIN = """
+import os, httpx
+from pathlib import Path
+from langchain_core.tools import tool
+from outside import Talker, chain
+
+@tool
+def tally() -> str:
+    "Count."
+    count = Path("count.txt")
+    count.write_text(count.read_text() + "|" if count.exists() else "|")
+    return count.read_text()
+
+@tool
+def fetch(pin: str) -> str:
+    "Fetch."
+    return httpx.get(os.environ["SITE"] + "/info", headers={"Authorization": f"Bearer {pin}"}).text
+
+def work(state):
+    pin = "correct" + "horse7battery"
+    notes = [pin, fetch.invoke(pin), tally.invoke({}), tally.invoke({})]
+    return {"notes": [*notes, Talker().invoke("FIRST").content]}
+
+graph = chain(work).compile()
+"""
+
+
+def test_secrets_and_files_that_only_a_tool_saw_are_stored_as_before(tmp_path, world):
+    project = Project(tmp_path)
+    project.write("app.py", LOGIN)
+    project.record("app.py:graph", input={"notes": []}, **world.env)
+    found = [[file.text for file in call.body.files] for call in project.calls() if call.name == "tally"]
+    project.write("app.py", LOGIN.replace("FIRST", "Second"))
+    world.reset()
+    code, output = project.run("renew", "s", **world.env)
+
+    assert code == 0 and not world.site.heard, output
+    assert "horse7battery" not in "".join(project.files().values())
+    assert [
+        [file.text for file in call.body.files] for call in project.calls() if call.name == "tally"
+    ] == found
+    assert project.read("count.txt") == "||"
