@@ -136,17 +136,12 @@ class Renewer(Recorder):
         super().reaches_out(attempt)
 
     def spent(self) -> Spent:
-        """What was live, without the bodies that only made other calls."""
-        callers = {
-            id(outer.place)
-            for call, around in self._calls
-            for outer in around
-            if outer.place is not call.place
-        }
+        """What was live. A body counts only if it reached outside by itself, or is a model."""
         own = [
             call
             for call in self._live
-            if not call.runs_live and not (call.body and id(call.place) in callers)
+            if not call.runs_live
+            if not call.body or call.body.cannot_run or (is_model_call(call) and not call.body.calls)
         ]
         kinds: list[str] = ["model" if one.kind == "http" and is_model_call(one) else one.kind for one in own]
         return Spent(kinds, len(self._reused), tokens_of(own), self._stop)
