@@ -130,11 +130,26 @@ def test_record_warns_of_a_likely_secret_without_showing_it(tmp_path):
     assert "warning" not in again and "Removed 1 secret." in again and HOOK not in str(project.files())
 
 
-def test_a_format_1_scenario_with_hashed_marks_and_a_seed_still_checks(tmp_path):
+@pytest.fixture
+def in_format_1(tmp_path):
     shutil.copytree(Path(__file__).with_name("format_1"), tmp_path, dirs_exist_ok=True)
     for name in ("scenario.toml", "recording.json", "trace.json"):  # so named, pytest would collect them
         (path := tmp_path / "s" / name).with_suffix(".sample").rename(path)
-    project = Project(tmp_path)
+    return Project(tmp_path)
+
+
+def test_a_renewal_leaves_no_hashed_mark(in_format_1):
+    project = in_format_1
+    project.write("app.py", project.read("app.py").replace("[*notes,", '[*notes, "more",'))
+    code, output = project.run("renew", "s")
+    stored = "".join(project.files().values())
+
+    assert code == 0 and "1 renewed" in output, output
+    assert "<secret #1>" in stored and not re.search(r"<secret #\w{12}>|Summer2024", stored)
+
+
+def test_a_format_1_scenario_with_hashed_marks_and_a_seed_still_checks(in_format_1):
+    project = in_format_1
     project.write("port.py", project.read("app.py").replace("Summer2024!", "Winter2024!"))
 
     assert re.search(r"<secret #\w{12}>", project.read("s/recording.json"))
