@@ -16,13 +16,17 @@ name of the engine's. Each function that changes the engine returns the function
 from __future__ import annotations
 
 import copy
+import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from agno_port import errors, runtime, workflow
+from agno_port import errors, runtime, sync_async, workflow
 from agno_port.checkpoint.backends.memory import MemoryBackend
 from agno_port.checkpoint.log import saver as savers
+from agno_port.checkpoint.log.durable_log import DurableLog
+from agno_port.checkpoint.memory import InMemorySaver
+from agno_port.checkpoint.records import CALLER, Checkpoint, Schedule, TaskName, TaskRecord
 from agno_port.compiled import CompiledGraph
 from agno_port.graph.actions import Action
 from agno_port.graph.plan import Reader
@@ -192,6 +196,61 @@ def watch_memory_writes(before_write: Callable[[object, Callable[[], int]], None
         return write
 
     return _wrap_methods(MemoryBackend, {"write": wrap})
+
+
+def watch_threads(
+    loaded: Callable[[str, str, str, Callable[[], dict[str, Any]]], None],
+    saved: Callable[[str, str, str], None],
+) -> Undo:
+    """Report each checkpoint that our savers load or save, by its thread, its namespace and its id.
+
+    `loaded` also gets a function for the checkpoint as data, which `saver_with` takes.
+    """
+
+    def loading(original: Callable[..., Any]) -> Callable[..., Any]:
+        async def load(log: DurableLog, checkpoint_id: str | None) -> Any:
+            if (found := await original(log, checkpoint_id)) is not None:
+                thread, namespace = log._session.thread, log._namespace
+                place = {"thread_id": thread, "checkpoint_ns": namespace}
+                loaded(thread, namespace, found.id, lambda: {"place": place, **_as_data(found)})
+            return found
+
+        return load
+
+    def appending(original: Callable[..., Any]) -> Callable[..., Any]:
+        async def append(log: DurableLog, checkpoint: Checkpoint, base: Checkpoint | None) -> None:
+            await original(log, checkpoint, base)
+            saved(log._session.thread, log._namespace, checkpoint.id)
+
+        return append
+
+    return _wrap_methods(DurableLog, {"load": loading, "append": appending})
+
+
+def _as_data(part: Any) -> dict[str, Any]:
+    fields = {field.name: getattr(part, field.name) for field in dataclasses.fields(part)}
+    if isinstance(part, Checkpoint):
+        records = {task: _as_data(record) for task, record in part.records.items()}
+        fields |= {"schedule": _as_data(part.schedule), "records": records, "stored": channels.ABSENT}
+    return {name: value for name, value in fields.items() if value is not channels.ABSENT}
+
+
+def saver_with(graph: CompiledGraph, checkpoints: Sequence[dict[str, Any]]) -> InMemorySaver:
+    """A saver in memory that holds just these checkpoints, as `watch_threads` gave them."""
+    saver = InMemorySaver()
+
+    async def put(place: dict[str, str], schedule: Any, records: Any, **fields: Any) -> None:
+        log = saver.open(graph._plan, {"configurable": place}, is_async=False)
+        checkpoint = Checkpoint(schedule=Schedule(**schedule), **fields)
+        checkpoint.changed, checkpoint.parent_id = frozenset(checkpoint.values), None
+        await log.append(checkpoint, None)
+        for task, record in records.items():
+            name = None if task == CALLER else TaskName("", (), ())
+            await log.put_writes(checkpoint.id, task, name, TaskRecord(**record))
+
+    for checkpoint in checkpoints:
+        sync_async.run_sync(put(**checkpoint))
+    return saver
 
 
 def wrap_function_tools(wrap: Callable[[str, Callable[..., Any], list[str]], Callable[..., Any]]) -> Undo:

@@ -33,7 +33,7 @@ def record_all(
 
     if len(changes) == 1:
         return work(*changes).exit_code
-    statuses = _each(list(changes), work, workers)
+    statuses = each(list(changes), work, workers)
     terminal.say(recorded.tally_of_recorded(statuses))
     return worst(statuses).exit_code
 
@@ -49,12 +49,12 @@ def renew_all(folders: Sequence[Path], *, repeats: bool, force: bool, workers: i
         untouched.extend([] if result.recorded or result.refusal else [folder])
         return result.status
 
-    statuses = _each(folders, work, workers)
+    statuses = each(folders, work, workers)
     terminal.say(recorded.tally_of_renewed(statuses, len(untouched), spent))
     return worst(statuses).exit_code
 
 
-def _each(folders: Sequence[Path], work: _Work, workers: int) -> list[Status]:
+def each(folders: Sequence[Path], work: _Work, workers: int) -> list[Status]:
     def collected(folder: Path) -> tuple[Status, list[terminal.Line]]:
         with terminal.collected() as lines:
             try:

@@ -70,11 +70,7 @@ def close(scenario: Scenario, outcome: Outcome, settings_text: str | None = None
     in_turn = None if outcome.problems else _serial_config(original)
     settings = scenario.settings
     stored = {
-        scenarios.SETTINGS_FILE: {
-            "input": settings.input,
-            "turns": settings.turns,
-            "config": settings.config,
-        },
+        scenarios.SETTINGS_FILE: {name: getattr(settings, name) for name in scenarios.GIVEN},
         scenario.recording_path.name: storage.plain(outcome.recording),
         scenario.trace_path.name: storage.plain(original.recorded),
     }

@@ -33,7 +33,7 @@ def record(folder: Path, changes: dict[str, Any], *, origin: str | None, force: 
     else:
         text = storage.read_text(settings_path)
     if changes:
-        text = scenarios.edit(folder, text, _storable(folder, text, changes))
+        text = scenarios.edit(folder, text, storable(folder, text, changes))
     scenario = scenarios.parse(folder, text)
 
     note = known_secrets(scenario).scrub(origin)
@@ -112,7 +112,7 @@ def _failure_of(call: Call) -> tuple[str | None, ...]:
     return call.kind, call.name, call.error["classes"][0] if call.error else _fault_of(call)
 
 
-def _storable(folder: Path, text: str, changes: dict[str, Any]) -> dict[str, Any]:
+def storable(folder: Path, text: str, changes: dict[str, Any]) -> dict[str, Any]:
     """`changes` with no path that holds only on this machine, and no secret."""
     changes = dict(changes)
     if "target" in changes:

@@ -27,7 +27,18 @@ RECORDING_FILE = "recording.json"
 TRACE_FILE = "trace.json"
 FILES = (SETTINGS_FILE, RECORDING_FILE, TRACE_FILE)
 
+GIVEN = ("input", "turns", "config", "checkpoints")
+
 _TURNS = ({"input"}, {"resume"}, {"answers"}, {"continue"}, {"update"}, {"update", "as_node"})
+
+
+class Caller(BaseModel):
+    """What the app gave its graph in a run that `record --run` saw. Values may then be frozen objects."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    saver: bool = False
+    store: bool = False  # which other runs share, so its reads are recorded even if it is in memory
 
 
 class Settings(Shared, BaseModel):
@@ -39,6 +50,8 @@ class Settings(Shared, BaseModel):
     input: Any = None
     turns: list[dict[str, Any]] = []  # what follows the input, on the same thread
     config: dict[str, Any] = {}
+    caller: Caller | None = None
+    checkpoints: list[dict[str, Any]] = []  # that the thread starts with
     secrets_by_place: bool = False  # without a baseline, any secret will do where the recording has one
     timeout: float = Field(default=120, gt=0, le=86_400)  # seconds, for one replay
     is_async: bool | None = Field(default=None, alias="async")
@@ -47,7 +60,8 @@ class Settings(Shared, BaseModel):
 
     def given(self) -> dict[str, Frozen]:
         """What the target is run with."""
-        return {name: freeze(getattr(self, name)) for name in ("input", "turns", "config")}
+        names = (name for name in GIVEN if name != "checkpoints" or self.checkpoints)
+        return {name: freeze(getattr(self, name)) for name in names}
 
     def port_for(self, target: str) -> Port:
         return next((one for one in self.candidates if one.target == target), self.port)
@@ -65,7 +79,9 @@ class Settings(Shared, BaseModel):
     @classmethod
     def _each_does_one_thing(cls, turns: list[dict[str, Any]]) -> list[dict[str, Any]]:
         for number, turn in enumerate(turns, 1):
-            is_known = set(turn) in _TURNS and turn.get("continue", True) is True
+            is_known = turn.keys() - {"config"} in _TURNS and turn.get("continue", True) is True
+            if not isinstance(turn.get("config", {}), dict):
+                raise ValueError(f"the config of turn {number} must be a table")
             if not is_known or not isinstance(turn.get("answers", []), list):
                 raise ValueError(
                     f"turn {number} must have one of input, resume, answers (a list), "
@@ -144,7 +160,7 @@ def load(folder: Path) -> Scenario:
 def parse(folder: Path, text: str) -> Scenario:
     path = folder / SETTINGS_FILE
     values = _read_toml(path, text)
-    for name in ("input", "turns", "config"):
+    for name in GIVEN:
         if f"{name}_json" in values:
             if name in values:
                 raise BadInput(f"{path}: give either {name} or {name}_json, not both")

@@ -6,11 +6,12 @@ import functools
 from collections.abc import Callable
 
 from harness.capture.recorder import Recorder
+from harness.capture.tape import Tape
 from harness.frameworks import names, saved_threads
 from harness.frameworks.agno.adapter import AgnoAdapter
 from harness.frameworks.agno_port.adapter import AgnoPortAdapter
 from harness.frameworks.langgraph.adapter import LangGraphAdapter
-from harness.frameworks.protocol import Candidate, Framework, Graph, Replay, Runner, SavedThreads
+from harness.frameworks.protocol import Candidate, Framework, Graph, Replay, Runner, RunWatcher, SavedThreads
 from harness.observe.observer import Observer
 from harness.patching.wrapping import when_imported
 
@@ -72,6 +73,24 @@ def record(recorder: Recorder) -> SavedThreads:
     when_loaded(lambda framework: framework.record(recorder))
     when_loaded(lambda framework: framework.record_storage(recorder, threads))
     return threads
+
+
+def record_many(recorder: Recorder, watcher: RunWatcher) -> None:
+    """Set up a process with many live runs."""
+    when_loaded(_register_frames)
+    when_loaded(lambda framework: framework.record(recorder))
+    when_loaded(lambda framework: framework.watch_runs(recorder, watcher))
+
+
+def share_stores(tape: Tape, *, is_live: bool) -> None:
+    when_loaded(lambda framework: framework.share_stores(tape, is_live=is_live))
+
+
+def identities(thing: object) -> list[object]:
+    """`thing`, and what it shares with any graph that is a copy of it or has the same builder."""
+    graph = thing if framework_of(thing) else getattr(thing, "bound", thing)
+    framework = framework_of(graph)
+    return [graph, *(framework.identities(graph) if framework else ())]
 
 
 def renew(recorder: Recorder, old: Replay) -> None:

@@ -13,9 +13,12 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 from weakref import WeakSet
 
+from harness.errors import BadInput
 from harness.frameworks.protocol import THREAD_ID, Framework, Graph, RunInputs, Runner, Server, Store
 from harness.frameworks.saved_threads import in_place_of
 from harness.patching.wrapping import annotations_of
+
+PAUSES = ("interrupt_before", "interrupt_after")  # options of a run, which a scenario keeps in its config
 
 _T = TypeVar("_T")
 _lent: WeakSet[Any] = WeakSet()
@@ -41,6 +44,15 @@ def is_lent(storage: object) -> bool:
     return any(storage is one for one in _lent)
 
 
+def with_a_store(thing: Graph, frameworks: Sequence[Framework]) -> Graph:
+    """The graph, or if it has no store a copy that is lent an empty one."""
+    if thing.store is not None:
+        return thing
+    new_store = first_given(framework.store_factory(None) for framework in frameworks)
+    assert new_store is not None
+    return thing.copy({"store": _as_lent(new_store())})
+
+
 def first_given(answers: Iterable[_T | None]) -> _T | None:
     """The first answer that is not None. A saver or a store may be falsy while it is empty."""
     return next((answer for answer in answers if answer is not None), None)
@@ -56,7 +68,7 @@ class GraphRunner(Runner):
         return self._needs_async(self._compiled()) if wanted is None else wanted
 
     async def run(self, inputs: RunInputs, *, is_async: bool) -> Any:
-        if inputs.turns or getattr(self.graph, "checkpointer", None):
+        if inputs.turns or inputs.caller.saver or getattr(self.graph, "checkpointer", None):
             return await self._run_on_a_thread(self.graph, inputs, is_async)
         options = {} if inputs.context is None else {"context": inputs.context}
         return await _call(self.graph, "invoke", is_async, inputs.input, inputs.config, **options)
@@ -113,17 +125,26 @@ class GraphRunner(Runner):
         # A graph made for a server has no saver and is lent one. A port that has lost its own must not pass.
         has_own_saver = bool(graph.checkpointer)
         saver = first_given(framework.empty_saver(graph) for framework in self.frameworks)
+        if inputs.checkpoints:
+            saver = first_given(one.saver_with(graph, inputs.checkpoints) for one in self.frameworks)
+            if saver is None:
+                raise BadInput("`checkpoints` are from a kind of saver that this graph cannot be given")
         saver = in_place_of(graph.checkpointer, saver)
         graph = graph.copy({"checkpointer": saver if has_own_saver else _as_lent(saver)})
         config, results = on_a_thread(inputs.config), []
+        thread = {"thread_id": config["configurable"]["thread_id"]}
         for turn in ({"input": inputs.input}, *inputs.turns):
-            results.append(await self._run_turn(graph, turn, config, inputs.context, is_async))
+            own = dict(turn.get("config", config))
+            own["configurable"] = own.get("configurable", {}) | thread
+            context = own.pop("context", None) if "config" in turn else inputs.context
+            results.append(await self._run_turn(graph, turn, own, context, is_async))
         return {"has_own_saver": has_own_saver, "turns": results}
 
     async def _run_turn(
         self, graph: Graph, turn: dict[str, Any], config: dict[str, Any], context: Any, is_async: bool
     ) -> Any:
         """The result of an edit is the state that it leaves."""
+        pauses = {name: config.pop(name) for name in PAUSES if name in config}
         if "update" in turn:
             await _call(graph, "update_state", is_async, config, turn["update"], turn.get("as_node"))
             state = await _call(graph, "get_state", is_async, config)
@@ -138,7 +159,7 @@ class GraphRunner(Runner):
                     f"the turn has {len(turn['answers'])} answers, but {len(ids)} interrupts are open"
                 )
             input = self.command(resume=dict(zip(ids, turn["answers"], strict=True)))
-        return await _call(graph, "invoke", is_async, input, config, context=context)
+        return await _call(graph, "invoke", is_async, input, config, context=context, **pauses)
 
 
 async def _call(graph: Graph, method: str, is_async: bool, /, *args: Any, **kwargs: Any) -> Any:

@@ -22,6 +22,7 @@ from harness.capture.recorder import Recorder
 from harness.capture.tape import Tape
 from harness.formats.port import Port
 from harness.formats.recording import RacedRead
+from harness.formats.scenario import Caller
 from harness.frameworks.names import Frames
 from harness.observe.observer import Observer
 from harness.patching.wrapping import Wrap
@@ -46,6 +47,8 @@ class RunInputs(NamedTuple):
     config: dict[str, Any]
     context: Any = None
     port: Port = Port()
+    caller: Caller = Caller()
+    checkpoints: Sequence[dict[str, Any]] = ()
 
 
 class Server(NamedTuple):
@@ -149,6 +152,17 @@ class Profiler(Protocol):
         """Those of a saver in memory."""
 
 
+class RunWatcher(Protocol):
+    """What a process with many runs is told, so that it can pick out a graph's and start each by itself."""
+
+    def compiled(self, builder: object, graph: Graph) -> None: ...
+
+    def loaded(self, thread: str, namespace: str, id: str, as_data: Callable[[], dict[str, Any]]) -> None:
+        """A saver has given a checkpoint."""
+
+    def saved(self, thread: str, namespace: str, id: str) -> None: ...
+
+
 class Framework(Protocol):
     name: str  # of its runs, in a trace
     # A package that only the app may import. Until it does, `adapters.when_loaded` holds this adapter back.
@@ -191,6 +205,22 @@ class Framework(Protocol):
         A renewal asks this too.
         """
         return
+
+    def watch_runs(self, recorder: Recorder, watcher: RunWatcher) -> None:
+        """In place of `record_storage`, in a process with many runs."""
+        return
+
+    def share_stores(self, tape: Tape, *, is_live: bool) -> None:
+        """Treat a store in memory like a database: other runs write to it."""
+        return
+
+    def identities(self, graph: Graph) -> Iterable[object]:
+        """Objects that the graph shares with its copies, such as those that `with_config` makes."""
+        return ()
+
+    def saver_with(self, graph: Graph, checkpoints: Sequence[dict[str, Any]]) -> Saver | None:
+        """One in memory that holds what a `RunWatcher` was told of. None if that is another's kind."""
+        return None
 
     def take_over(self) -> None:
         """From now on, run the graphs that the app builds with LangGraph, if this framework can."""

@@ -10,9 +10,10 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import Context, ContextVar, copy_context
 from types import FrameType
 from typing import Any, NamedTuple
@@ -96,6 +97,52 @@ def replay(classes: StoreClasses, tape: Tape) -> None:
         classes.base, classes.in_memory, lambda store: _redirect(store, classes, batch, abatch)
     )
     connections.skip(classes.base, start_batching)
+
+
+def share(classes: StoreClasses, tape: Tape, *, is_live: bool) -> None:
+    """Make the reads of stores in memory calls too."""
+    _redirect_class(classes.in_memory, classes, tape, is_live=is_live)
+
+
+def record_each_run(classes: StoreClasses, tape: Tape) -> None:
+    """For a process with many runs, which share every store."""
+
+    def unbatched(name: str, batched: Callable[..., Any]) -> Callable[..., Any]:
+        """The store's own task belongs to no run, so a run has to ask the store itself."""
+
+        @functools.wraps(batched)
+        async def read(*args: Any, **kwargs: Any) -> Any:
+            return await (getattr(classes.base, name) if tape.locate().task else batched)(*args, **kwargs)
+
+        return read
+
+    on_subclasses(classes.base, lambda cls: _redirect_class(cls, classes, tape, is_live=True))
+    connections.leave_unrecorded(classes.base, tape)
+    for cls, name in itertools.product(classes.batching, _READING):
+        if name.startswith("a"):
+            patch(cls, name, unbatched(name, getattr(cls, name)))
+
+
+def _redirect_class(cls: Any, classes: StoreClasses, tape: Tape, *, is_live: bool) -> None:
+    """One of these methods may call the other. The inner call is then part of an unrecorded one."""
+
+    def batch(store: Store, ops: Iterable[Any]) -> list[Any]:
+        ops = list(ops)
+        with tape.unrecorded() if is_live else nullcontext():
+            answers = originals["batch"](store, ops) if is_live else None
+        calls = _as_calls(tape, classes, ops, answers)
+        return calls if answers is None else answers
+
+    async def abatch(store: Store, ops: Iterable[Any]) -> list[Any]:
+        ops = list(ops)
+        with tape.unrecorded() if is_live else nullcontext():
+            answers = await originals["abatch"](store, ops) if is_live else None
+        calls = _as_calls(tape, classes, ops, answers)
+        return calls if answers is None else answers
+
+    originals = {name: vars(cls)[name] for name in vars(cls).keys() & {"batch", "abatch"}}
+    for method in (method for method in (batch, abatch) if method.__name__ in originals):
+        patch(cls, method.__name__, method)
 
 
 def _redirect(

@@ -22,6 +22,7 @@ from harness.capture.tracebacks import Tracebacks
 from harness.errors import BadInput
 from harness.formats import recording, storage, trace
 from harness.formats.recording import Recording
+from harness.formats.scenario import GIVEN
 from harness.formats.trace import Place
 from harness.frameworks import adapters
 from harness.frameworks.protocol import Candidate, Replay
@@ -33,6 +34,7 @@ from harness.runner.target import Target
 from harness.secrets.marks import has_unnamed_mark, marks_in, variables_named_in, with_variables_filled
 from harness.secrets.rekeying import Rekeying, Renumbering
 from harness.values.frozen import Frozen
+from harness.values.thaw import CannotRebuild, thaw
 
 _TRACING_SWITCHES = ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING_V2")
 
@@ -99,6 +101,8 @@ class RunSetup:
             self.earlier_threads = adapters.record(self.tape)
         else:
             adapters.replay(self.replay)
+        if (caller := self.scenario.settings.caller) and caller.store:
+            adapters.share_stores(self.tape, is_live=recorded is None)
         if job.takeover:
             adapters.take_over()
 
@@ -139,12 +143,15 @@ class RunSetup:
                 functions.capture(self.tape, name, loading.resolve(own_copy))
         return Target(
             reference,
-            has_input=settings.input is not None,
+            has_input=settings.input is not None
+            and settings.caller is None,  # or it goes to a factory's graph
             is_async=settings.is_async,
             is_served=self._original.is_served,
             index=(self._launch if self._launch.is_served else self._original).index,
             turns=self._turns,
             port=settings.port,
+            caller=settings.caller,
+            checkpoints=lambda: self._with_secrets(settings.checkpoints),
             on_defined=on_defined,
         )
 
@@ -168,7 +175,7 @@ class RunSetup:
     def secret_variables(self) -> set[str]:
         """Those that the scenario refers to."""
         settings = self.scenario.settings
-        return variables_named_in([settings.input, settings.config, settings.turns])
+        return variables_named_in([getattr(settings, name) for name in GIVEN])
 
     def _as_recorded(self, recorded: Recording) -> Iterator[tuple[str | None, Frozen]]:
         """Whatever may hold a secret that came from no variable. Few files do, and they can be long."""
@@ -192,7 +199,11 @@ class RunSetup:
             if name not in known:
                 raise BadInput(f"{self.scenario.settings_path}: set {name}, which it refers to as a secret")
             self.secrets.add(known[name], name)
-        return with_variables_filled(copy.deepcopy(value), known)
+        value = with_variables_filled(copy.deepcopy(value), known)
+        try:
+            return thaw(value) if self.scenario.settings.caller else value
+        except CannotRebuild as error:
+            raise BadInput(f"{self.scenario.settings_path}: {error}") from error
 
 
 def _home_of(reference: str) -> Path | None:

@@ -16,8 +16,9 @@ from langchain_core.embeddings import Embeddings
 
 from harness.errors import BadInput
 from harness.formats.port import Port
-from harness.frameworks.adapters import FRAMEWORKS, is_graph, runner_of
-from harness.frameworks.graph_runner import first_given, on_a_thread, run_sync
+from harness.formats.scenario import Caller
+from harness.frameworks.adapters import FRAMEWORKS, is_builder, is_graph, runner_of
+from harness.frameworks.graph_runner import first_given, on_a_thread, run_sync, with_a_store
 from harness.frameworks.protocol import RunInputs, Server, Store
 from harness.runner import entry_points, factories, loading
 from harness.runner.langgraph_json import Index
@@ -36,11 +37,14 @@ class Target:
         index: Index | None = None,
         turns: Callable[[], list[dict[str, Any]]] = list,
         port: Port | None = None,
+        caller: Caller | None = None,
+        checkpoints: Callable[[], list[dict[str, Any]]] = list,
         on_defined: entry_points.OnDefined | None = None,
     ) -> None:
         self._has_input = has_input
         self._is_async = is_async
-        self._turns = turns
+        self._turns, self._checkpoints = turns, checkpoints
+        self._caller = caller or Caller()
         self._port = port or Port()
         self.is_script = loading.is_file(reference)
         if self.is_script:
@@ -80,7 +84,9 @@ class Target:
 
         def inputs(input: Any) -> RunInputs:
             own_context = None if context is None else copy.deepcopy(context)  # a run may change it
-            return RunInputs(input, self._turns(), config, own_context, self._port)
+            return RunInputs(
+                input, self._turns(), config, own_context, self._port, self._caller, self._checkpoints()
+            )
 
         if self._servers_store is not None:
             server = Server(config.get("configurable", {}), self._servers_store, self._is_async)
@@ -91,6 +97,9 @@ class Target:
                 self._refuse_what_needs_a_graph(context)
                 return lambda input: entry_points.call(entry_points.with_input(found, input), config)
             found = entry_points.call(found, config)
+        if self._caller.store and is_graph(found):
+            found = found.compile() if is_builder(found) else found
+            found = with_a_store(found, FRAMEWORKS) if hasattr(found, "store") else found
         if (runner := runner_of(found)) is None:
             self._refuse_what_needs_a_graph(context)
             return lambda input: found

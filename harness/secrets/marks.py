@@ -90,6 +90,14 @@ def filled(value: Frozen, value_of: Callable[[str], str | None]) -> Frozen:
     return _map_marked(value, lambda text: MARK.sub(fill, text))
 
 
+def renamed(value: Frozen, new_mark: Callable[[str], str]) -> Frozen:
+    def rename(found: re.Match[str]) -> str:
+        mark = new_mark(whole(found))
+        return as_masked(mark) if found[2] else mark
+
+    return _map_marked(value, lambda text: MARK.sub(rename, text))
+
+
 def _map_marked(value: Frozen, change: Callable[[str], str]) -> Frozen:
     done: dict[str, str] = {}
 

@@ -142,6 +142,17 @@ class Secrets:
                 self._stand_ins.add(value)
                 self._mark(value, mark)
 
+    def learn_from(self, other: Secrets) -> None:
+        """Know all that `other` does. Both must give one secret the same mark."""
+        with self._lock:
+            for value, mark in other._marks.copy().items():
+                if value not in self._marks or variable_of(mark):
+                    self._mark(value, mark, is_in_place=value in other._in_place)
+            self._urls = other._urls | self._urls
+            if patterns := [pattern for pattern in other.patterns if pattern not in self.patterns]:
+                self.patterns += patterns
+                self._forget_all_cleaned()
+
     def mark_of(self, value: str) -> str | None:
         return self._marks.get(value)
 

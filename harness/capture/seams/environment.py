@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 import hashlib
@@ -74,6 +75,12 @@ class EnvironmentWatch:
     def paused(self) -> AbstractContextManager[None]:
         """Meanwhile, variables are read at full speed and unseen."""
         return patched(type(os.environ), "__getitem__", _PLAIN_LOOKUP)
+
+    def with_secrets(self, secrets: Secrets) -> EnvironmentWatch:
+        """What has been read so far, for a run that knows further secrets."""
+        twin = copy.copy(self)
+        twin._secrets = secrets
+        return twin
 
     def values_of(self, names: Collection[str]) -> list[str]:
         return [self._read[name] for name in names]

@@ -10,6 +10,7 @@ from typing import Any
 from harness.capture.player import Player
 from harness.capture.recorder import Recorder
 from harness.capture.seams.effects import TaskFunctions, answer_in_turns
+from harness.capture.tape import Tape
 from harness.formats.trace import AGNO_PORT
 from harness.frameworks import stores
 from harness.frameworks.agno_port import probe
@@ -33,6 +34,7 @@ from harness.frameworks.protocol import (
     Profiler,
     Replay,
     Runner,
+    RunWatcher,
     SavedThreads,
     Saver,
     Store,
@@ -109,6 +111,30 @@ class AgnoPortAdapter(Framework):
         answer_in_turns(replay.player, replay.player.calls, interrupt)
         if not has_langgraph():
             replay.player.repeat_effects_with(TaskFunctions(get_stream_writer, get_config, interrupt))
+
+    def watch_runs(self, recorder: Recorder, watcher: RunWatcher) -> None:
+        from agno_port import observing
+
+        on_undo(observing.watch_compiling(watcher.compiled))
+        on_undo(observing.watch_threads(watcher.loaded, watcher.saved))
+        stores.record_each_run(_store_classes(), recorder)
+
+    def share_stores(self, tape: Tape, *, is_live: bool) -> None:
+        stores.share(_store_classes(), tape, is_live=is_live)
+
+    def identities(self, graph: Graph) -> Iterable[object]:
+        from agno_port import CompiledGraph, observing
+
+        if not isinstance(graph, CompiledGraph):
+            return ()
+        return filter(None, (observing.identity(graph), getattr(graph, "builder", None)))
+
+    def saver_with(self, graph: Graph, checkpoints: Sequence[dict[str, Any]]) -> Saver | None:
+        if not (self.is_graph(graph) and "schedule" in checkpoints[0]):
+            return None
+        from agno_port import observing
+
+        return observing.saver_with(graph, checkpoints)
 
     def take_over(self) -> None:
         from agno_port import takeover

@@ -9,6 +9,7 @@ from typing import Any
 
 from harness.capture.recorder import Recorder
 from harness.capture.seams.effects import answer_in_turns
+from harness.capture.tape import Tape
 from harness.formats.trace import LANGGRAPH
 from harness.frameworks import saved_threads, stores
 from harness.frameworks.graph_runner import GraphRunner
@@ -23,12 +24,14 @@ from harness.frameworks.protocol import (
     Profiler,
     Replay,
     Runner,
+    RunWatcher,
     SavedThreads,
     Saver,
     Store,
 )
 from harness.observe.observer import Observer
-from harness.versions import has_langgraph
+from harness.patching.wrapping import wrap_method
+from harness.versions import has_langgraph, has_langgraph_storage
 
 _STORES = stores.StoreClasses(
     classes.BaseStore,
@@ -88,6 +91,32 @@ class LangGraphAdapter(Framework):
         if has_langgraph():
             replay.player.repeat_effects_with(functions := effects.task_functions())
             answer_in_turns(replay.player, replay.player.calls, functions.interrupt)
+
+    def watch_runs(self, recorder: Recorder, watcher: RunWatcher) -> None:
+        def compile(original: Callable[..., Graph], builder: Any, /, *args: Any, **options: Any) -> Graph:
+            watcher.compiled(builder, graph := original(builder, *args, **options))
+            return graph
+
+        savers.watch(recorder, watcher)
+        stores.record_each_run(_STORES, recorder)
+        if has_langgraph():
+            from langgraph.graph.state import StateGraph
+
+            wrap_method(StateGraph, "compile", compile)
+
+    def share_stores(self, tape: Tape, *, is_live: bool) -> None:
+        stores.share(_STORES, tape, is_live=is_live)
+
+    def identities(self, graph: Graph) -> Iterable[object]:
+        return [graph.builder] if hasattr(graph, "builder") else graph.nodes.values()
+
+    def saver_with(self, graph: Graph, checkpoints: Sequence[dict[str, Any]]) -> Saver | None:
+        if not (has_langgraph_storage() and "checkpoint" in checkpoints[0]):
+            return None
+        saver = classes.InMemorySaver(serde=getattr(graph.checkpointer, "serde", None))
+        for checkpoint in checkpoints:
+            savers.put(saver, **checkpoint)
+        return saver
 
     def empty_saver(self, graph: Graph) -> Saver | None:
         if isinstance(graph.checkpointer, classes.BaseCheckpointSaver):

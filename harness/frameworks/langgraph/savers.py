@@ -17,13 +17,14 @@ from typing import Any
 from harness.capture.tape import Tape
 from harness.frameworks import connections
 from harness.frameworks.langgraph.classes import BaseCheckpointSaver, InMemorySaver
-from harness.frameworks.protocol import Replay, SavedThreads
+from harness.frameworks.protocol import Replay, RunWatcher, SavedThreads
 from harness.observe.history import for_the_trace
 from harness.patching.registry import patch
-from harness.patching.wrapping import on_subclasses
+from harness.patching.wrapping import on_subclasses, wrap_method
 from harness.values.freeze import freeze
 from harness.values.thaw import thaw
 
+_ADDRESS = ("thread_id", "checkpoint_ns", "checkpoint_id")
 _METHODS = [
     name
     for name, _ in inspect.getmembers(BaseCheckpointSaver, inspect.isfunction)
@@ -34,6 +35,49 @@ _METHODS = [
 def record(tape: Tape, threads: SavedThreads) -> None:
     on_subclasses(BaseCheckpointSaver, _ThreadReader(tape, threads).watch)
     connections.leave_unrecorded(BaseCheckpointSaver, tape)
+
+
+def watch(tape: Tape, watcher: RunWatcher) -> None:
+    """Tell `watcher` of the checkpoints that a run itself loads and saves, so that nothing more is read."""
+
+    def report(name: str, answer: Any) -> None:
+        with tape.bookkeeping():
+            if name.endswith("put"):
+                watcher.saved(*_address_in(answer))
+            elif name.endswith("get_tuple") and answer:
+                place = dict(zip(_ADDRESS, _address_in(answer.config), strict=True))
+                alone = answer._replace(config={"configurable": place}, parent_config=None)
+                watcher.loaded(*_address_in(answer.config), alone._asdict)
+
+    def call(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        with tape.unrecorded():
+            answer = original(*args, **kwargs)
+        report(original.__name__, answer)
+        return answer
+
+    def awaited(original: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(original)
+        async def acall(*args: Any, **kwargs: Any) -> Any:
+            with tape.unrecorded():
+                answer = await original(*args, **kwargs)
+            report(original.__name__, answer)
+            return answer
+
+        return acall
+
+    def watch_class(cls: Any) -> None:
+        for name in vars(cls).keys() & {"get_tuple", "put", "put_writes"}:
+            wrap_method(cls, name, call)
+        for name in vars(cls).keys() & {"aget_tuple", "aput", "aput_writes"}:
+            patch(cls, name, awaited(getattr(cls, name)))
+
+    on_subclasses(BaseCheckpointSaver, watch_class)
+    connections.leave_unrecorded(BaseCheckpointSaver, tape)
+
+
+def _address_in(config: Any) -> tuple[str, str, str]:
+    thread, namespace, id = (str(config["configurable"].get(key, "")) for key in _ADDRESS)
+    return thread, namespace, id
 
 
 def replay(replay: Replay) -> None:
@@ -178,19 +222,21 @@ class _StandInSaver:
         def call(*args: Any, **kwargs: Any) -> Any:
             # Only now, because the classes of its values are loaded with the app.
             for stored in self._waiting.pop(_thread_in(args, kwargs) or "", ()):
-                self._put(**thaw(stored))
+                put(self._memory, **thaw(stored))
             return getattr(self._memory, name)(*args, **kwargs)
 
         return call
 
-    def _put(
-        self, config: Any, checkpoint: Any, metadata: Any, parent_config: Any, pending_writes: Any
-    ) -> None:
-        root: Any = {"configurable": {**config["configurable"], "checkpoint_id": None}}
-        self._memory.put(parent_config or root, checkpoint, metadata, checkpoint["channel_versions"])
-        by_task = sorted(pending_writes or (), key=lambda write: write[0])
-        for task, writes in itertools.groupby(by_task, lambda write: write[0]):
-            self._memory.put_writes(config, [write[1:] for write in writes], task)
+
+def put(
+    saver: InMemorySaver, config: Any, checkpoint: Any, metadata: Any, parent_config: Any, pending_writes: Any
+) -> None:
+    """The other arguments are the fields of a checkpoint tuple."""
+    root: Any = {"configurable": {**config["configurable"], "checkpoint_id": None}}
+    saver.put(parent_config or root, checkpoint, metadata, checkpoint["channel_versions"])
+    by_task = sorted(pending_writes or (), key=lambda write: write[0])
+    for task, writes in itertools.groupby(by_task, lambda write: write[0]):
+        saver.put_writes(config, [write[1:] for write in writes], task)
 
 
 def _thread_in(args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
