@@ -73,6 +73,9 @@ class PlayerListener:
     async def before_async_call(self) -> None:
         """Comes ahead of `before_call` if the caller awaits the answer."""
 
+    def matched(self, recorded: Call, position: int) -> None:
+        """A request of the app's has found its recorded call."""
+
     def restore(self, call: Call) -> None:
         """A call is being answered that left files or rows behind."""
 
@@ -177,7 +180,9 @@ class Player(Tape):
         if outer:
             self._inner_details.append((outer, entry.call, parts))
         else:
-            self._details[self._positions[id(entry.call)]] = place, parts
+            self._details[position := self._positions[id(entry.call)]] = place, parts
+            for listener in self._listeners:
+                listener.matched(entry.call, position)
         if cause := self._cause_to_run(entry.call, request, is_inner=outer is not None):
             return self._begin_rerun(entry.call, request, cause), True
         call = dataclasses.replace(entry.call) if has_same_ids else for_ids_of(request.content, entry.call)

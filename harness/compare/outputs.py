@@ -31,11 +31,12 @@ from harness.values.frozen import Digests, Frozen, map_text
 
 # Rules name these, so they are unlike any usual key of a state.
 _FILES, _ROWS, _STDOUT = "written_files", "written_rows", "stdout"
-_MODES = "file_modes"
+_MODES, _GIVEN = "file_modes", "given_files"
 _SUMMARIES = {
     _FILES: "other files are written",
     _MODES: "a file gets other permissions",
     SAVERS: "threads are saved in another database, so those saved before are lost",
+    _GIVEN: "a file has other content when it is read by",
     _ROWS: "other rows are written",
     _STDOUT: "something else is printed",
 }
@@ -58,12 +59,20 @@ def details_in(trace: Trace) -> list[Detail]:
     found = [
         *((_FILES, file.path, _content(file)) for file in written.files if file.kind != "mode"),
         *((_MODES, file.path, file.mode) for file in written.files if file.mode),
+        *((_GIVEN, call, _by_name(files)) for call, files in written.given.items()),
         *((SAVERS, kind, databases) for kind, databases in written.savers.items()),
         *((_ROWS, task, made) for task, made in rows.items()),
         *((_STDOUT, task, text) for task, text in written.printed.items()),
     ]
     own = [Detail(key, part, _SUMMARIES[part], _OUTSIDE, value) for part, key, value in found]
     return [*(trace.details or ()), *own]
+
+
+def _by_name(files: list[FileState]) -> Frozen:
+    named = defaultdict(list)
+    for file in files:
+        named[file.path].append(_content(file))
+    return {name: contents[0] if len(contents) == 1 else contents for name, contents in named.items()}
 
 
 def _content(file: FileState) -> Frozen:
@@ -151,6 +160,7 @@ class Layout:
             *self._threads(by_part.pop(THREADS, [])),
             *self._files(by_part.pop(_FILES, [])),
             *self._modes(by_part.pop(_MODES, [])),
+            *self._given(by_part.pop(_GIVEN, [])),
             *self._savers(by_part.pop(SAVERS, [])),
             *self._by_task(_ROWS, by_part.pop(_ROWS, [])),
             *self._by_task(_STDOUT, by_part.pop(_STDOUT, [])),
@@ -180,6 +190,16 @@ class Layout:
     def _modes(self, details: list[Detail]) -> Iterator[Detail]:
         if all(written.has_modes for written in self._written):
             yield Detail("", _MODES, _SUMMARIES[_MODES], _OUTSIDE, {one.key: one.value for one in details})
+
+    def _given(self, details: list[Detail]) -> Iterator[Detail]:
+        """No stored trace has them. A port in a folder of its own may have written a file beside itself."""
+        ours, theirs = self._written
+        for one in (one for one in details if one.key in ours.given):
+            absent = {file.path for file in theirs.given.get(one.key, ()) if file.kind == "absent"}
+            unknown = absent if ours.home != theirs.home else set()
+            files = {name: content for name, content in one.value.items() if name not in unknown}
+            summary = f"{one.summary} {one.key}"
+            yield dataclasses.replace(one, summary=summary, value=files, is_ordered=not self._has_races)
 
     def _savers(self, details: list[Detail]) -> Iterator[Detail]:
         """Only a kind that both sides use: moving to another is a decision, and not a slip."""

@@ -70,6 +70,7 @@ class Body:
     fingerprint: list[str] = field(default_factory=list)
     unsteady: list[str] = field(default_factory=list)  # parts that differ between two runs of the same code
     reads: list[str] = field(default_factory=list)  # the app's files that it read, and the run left alone
+    given: list[str] = field(default_factory=list)  # files that it read, and replayed code had written
     calls: list[Call] = field(default_factory=list)  # that it made
     written: Written | None = None  # files and rows
     files: list[FileState] = field(default_factory=list)  # that the run changed, as it found them

@@ -188,9 +188,11 @@ class Written:
     is_cut_short: bool = False  # there were more statements or printed text than the limit
     has_modes: bool = False  # not on Windows, nor in an older trace
     savers: dict[str, list[str]] = field(default_factory=dict)  # by kind, the databases that hold its threads
+    # By a call, the files that its body would read. Only a replay has them: a temporary one may hold a key.
+    given: dict[str, list[FileState]] = field(default_factory=dict)
 
     def storable(self) -> Written:
-        return replace(self, files=[file.storable() for file in self.files])
+        return replace(self, files=[file.storable() for file in self.files], given={})
 
 
 @dataclass

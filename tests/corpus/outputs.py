@@ -342,10 +342,14 @@ batches = App(
 
 compressed = App(
     """
-    import bz2, gzip, lzma, secrets, zstandard
+    import bz2, gzip, lzma, secrets, tarfile, zstandard
     def work(state):
         Path("ref").write_text(secrets.token_hex())
         Path("unsteady").write_bytes(b"PAR1" + secrets.token_bytes())
+        with tarfile.open("e.tgz", "w:gz") as archive:
+            member = tarfile.TarInfo("9 teas")
+            member.mtime = secrets.randbits(30)
+            archive.addfile(member)
         Path("a.bz2").write_bytes(bz2.compress(b"5 teas"))
         Path("b.xz").write_bytes(lzma.compress(gzip.compress(b"6 teas")))
         Path("c.zst").write_bytes(zstandard.compress(b"first") + zstandard.compress(b"7 teas"))
@@ -355,7 +359,7 @@ compressed = App(
     needs=("zstandard",),
     wrong={
         name: Edit(f"{count} teas", "no teas", FILES, needs_baseline=name == "only_bytes")
-        for count, name in enumerate(("bz2", "nested", "zstd", "only_bytes"), 5)
+        for count, name in enumerate(("bz2", "nested", "zstd", "only_bytes", "tar"), 5)
     },
 )
 
@@ -397,4 +401,26 @@ private_files = App(
         "not_copied": Edit('shutil.copymode("run.sh", "copy.sh")', "pass", MODES),
     },
     harmless={"chmod": Edit(", 0o600))", ')), os.chmod("key", 0o600)')},
+)
+
+GIVEN = "a file has other content when it is read by the tool send"
+files_for_a_tool = App(
+    """
+    import secrets, tempfile
+    @tool
+    def send(folder: str) -> str:
+        "Send the letters."
+        return str(len([path.read_text() for path in (*Path(folder).iterdir(), Path("note"))]))
+    def work(state):
+        Path("note").write_text("urgent")
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "letter").write_text(f"pay 5 teas, ref {secrets.token_hex()}")
+            sent = send.invoke(folder)
+        os.remove("note")
+        return {"out": sent}
+    """,
+    wrong={
+        "temporary": Edit("5 teas", "50 teas", GIVEN, needs_baseline=True),
+        "removed_later": Edit('"urgent"', '"late"', GIVEN, needs_baseline=True),
+    },
 )

@@ -111,6 +111,8 @@ class Generated:
         stored = re.compile(rf"^\$TMPDIR(?=/[^/]*?(?:{'|'.join(names)}))")
         for file in (file for call in calls if names for file in call.files):
             file.path = stored.sub(lambda _: self._own_folder, file.path)
+        for body in (call.body for call in calls if names and call.body):
+            body.given = [stored.sub(lambda _: self._own_folder, path) for path in body.given]
         for effect, moved in zip(effects, values, strict=True):
             effect.value, effect.answer = moved
 

@@ -11,6 +11,7 @@ import os
 import re
 import stat
 import sys
+import tarfile
 import zipfile
 from collections.abc import Callable
 from functools import partial
@@ -20,6 +21,7 @@ from harness.capture.storage.file_states import LARGEST_FILE, why_not_stored
 _ADDRESS = re.compile(r"(?<= at 0x)[0-9a-fA-F]{6,}(?=>)")
 _FRAME = re.compile(r'^([ |]+)File ".*", line \d+, in .*\n(?:\1  .*\n)*', re.MULTILINE)
 _BUFFERED = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
+_TAR_MAGIC_AT = 257
 _DEEPEST = 3  # archives within archives
 _MOST_CELLS = LARGEST_FILE // 8  # no more fit into what is stored
 
@@ -32,6 +34,7 @@ def without_internals(text: str) -> str:
 def unpacked(content: bytes, depth: int = _DEEPEST) -> bytes:
     """What a compressed file or an archive holds, if that can be stored. Else `content` itself."""
     unpack = next((one for start, one in _UNPACKERS.items() if content.startswith(start)), None)
+    unpack = _tar_members if content.startswith(b"ustar", _TAR_MAGIC_AT) else unpack
     if unpack is None or not depth or len(content) > LARGEST_FILE:
         return content
     try:
@@ -59,6 +62,17 @@ def _members(file: io.BytesIO) -> list[bytes]:
         return []
     names = sorted(archive.namelist())
     return [part for name in names for part in (f"[{name}]".encode(), archive.read(name))]
+
+
+def _tar_members(file: io.BytesIO) -> list[bytes]:
+    """Without their times, owners and permissions, which depend on the machine."""
+    parts = []
+    with tarfile.open(fileobj=file, mode="r:") as archive:
+        for member in sorted(archive, key=lambda one: one.name):
+            data = archive.extractfile(member) if member.isfile() else None
+            held = data.read(LARGEST_FILE + 1) if data else os.fsencode(member.linkname)
+            parts += [os.fsencode(f"[{member.name}]"), held]
+    return parts
 
 
 def _parquet_rows(file: io.BytesIO) -> list[bytes]:

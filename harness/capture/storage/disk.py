@@ -24,7 +24,7 @@ from harness.capture.storage.stdout import StdoutCapture
 from harness.formats import storage
 from harness.formats.ledger import Problem
 from harness.formats.outcome import HiddenVersion
-from harness.formats.recording import Body, Call, Recording, with_inner_calls
+from harness.formats.recording import Body, Call, Recording, named, with_inner_calls
 from harness.formats.trace import FileState, Place, Written
 from harness.isolation import connections, databases, file_calls, imports
 from harness.isolation.sandbox import Sandbox, ThreadFrames
@@ -52,7 +52,7 @@ class LiveDisk:
         native_libraries.install_readers(guard)
 
     def finish(self, home: str | None, savers: Savers) -> Written:
-        return _written(self._files, self._statements, self._stdout, self._names, home, savers).storable()
+        return _written(self._files, self._statements, self._stdout, self._names, home, savers, {}).storable()
 
     def store(self, recording: Recording) -> None:
         recording.files = self._files.store(recording.calls)
@@ -108,6 +108,8 @@ class ReplayDisk(PlayerListener):
         """A timed replay pays for redirecting native reads only if the checked one had any to redirect."""
         self._player, self._names = player, StoredPaths(root)
         self._programs: Programs | None = None
+        self._given: dict[str, list[FileState]] = {}
+        self._is_timed = is_timed
         if recorded.umask is not None:
             os.umask(recorded.umask & 0o077)
         self._files = HiddenFiles(player, self._names, str(scratch))
@@ -137,6 +139,10 @@ class ReplayDisk(PlayerListener):
         if not self.sandbox.is_enforced:
             native_libraries.install_readers(guard)
 
+    def matched(self, recorded: Call, position: int) -> None:
+        if recorded.body and recorded.body.given and not self._is_timed:
+            self._given[f"{named(recorded)} (call {position + 1})"] = self._files.as_now(recorded.body.given)
+
     def restore(self, call: Call) -> None:
         self._restore_files(call.files)
         self._statements.answered(call)
@@ -160,7 +166,7 @@ class ReplayDisk(PlayerListener):
             self._enter_for_a_child(attempt)
         for problem in self._statements.ledger():
             self._player.enter(problem)
-        return _written(self._files, self._statements, self._stdout, self._names, home, savers)
+        return _written(self._files, self._statements, self._stdout, self._names, home, savers, self._given)
 
     def hidden_from_native_code(self) -> tuple[list[HiddenVersion], list[str]]:
         """Once the run is finished: the versions, and the libraries that may have read the real files."""
@@ -216,6 +222,7 @@ def _written(
     names: StoredPaths,
     home: str | None,
     savers: Savers,
+    given: dict[str, list[FileState]],
 ) -> Written:
     """`home` is the folder of the target's module."""
     portable = TextMap(lambda text: names.in_text(contents.without_internals(text))).of
@@ -235,6 +242,7 @@ def _written(
         home=names.stored(os.path.realpath(home)).removesuffix("/.") if home else "",
         is_cut_short=stdout.is_cut_short,
         has_modes=os.name != "nt",
+        given={call: [replace(one, text=portable(one.text)) for one in given[call]] for call in given},
     )
     for kind, database in savers:
         if os.path.isabs(database):

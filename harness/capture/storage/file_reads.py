@@ -122,6 +122,7 @@ class FileReads(FileWrites):
         for event in events:
             if event.inside and event.path in written and event.path not in databases.files:
                 by_body[id(event.inside[-1].place)].append(dataclasses.replace(event, inside=()))
+        self._note_given([*events, *self._temporary_events.copy()])
         hints = self.not_stored.copy()
         read: dict[int, set[str]] = defaultdict(set)
         for event in events:
@@ -135,6 +136,17 @@ class FileReads(FileWrites):
                     call.body.files.append(self._state(needed, has_size=True))
                 if call.body and self.not_stored != hints:
                     call.body.cannot_run = self.not_stored.pop().partition(";")[0]
+
+    def _note_given(self, events: list[FileEvent]) -> None:
+        """What replayed code writes for a body to read is as good as an argument, and may be gone at the end."""
+        own: set[str] = set()
+        for event in events:
+            call = event.skipped_call
+            if event.use in _WITH_CONTENT and call and call.body and event.path in own:
+                if (name := self._names.stored(event.path)) not in call.body.given:
+                    call.body.given.append(name)
+            if event.use in WRITES and event.path not in databases.files:
+                (own.discard if call else own.add)(event.path)
 
     def _has_changed(self, needed: _NeededVersion, is_written: bool) -> bool:
         before, path = needed.event.before, needed.event.path

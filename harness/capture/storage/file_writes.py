@@ -85,6 +85,7 @@ class FileWrites(file_calls.FileListener):
     def _install(self, scratch: str) -> None:
         os.umask(umask := os.umask(0o077))  # there is no other way to read it
         self.umask = umask
+        self._room_for_given = LARGEST_TOTAL
         audit.listen(("tempfile.mkstemp", "tempfile.mkdtemp"), self._audit)
 
     def used(self, path: str, use: FileUse) -> None:
@@ -129,6 +130,17 @@ class FileWrites(file_calls.FileListener):
                 states.append(state)
             elif state.mode:
                 states.append(FileState(state.path, "mode", mode=state.mode))
+        return states
+
+    def as_now(self, names: list[str]) -> list[FileState]:
+        """The files of these stored paths. One that the run has not written counts as absent."""
+        written, states = {event.path for event in self._events.copy() if event.use in WRITES}, []
+        for path in map(self._names.path, names):
+            is_own = path in written or self.is_ignored(path)
+            states.append(state := FileState(os.path.basename(path), "absent"))
+            if is_own and version_of(path).kind == "file":
+                state.kind = "file"
+                self._room_for_given -= _describe_written(state, path, 0, self._room_for_given)
         return states
 
     def _mode_given(self, uses: list[FileEvent], now: FileVersion) -> str | None:
