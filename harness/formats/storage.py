@@ -45,11 +45,16 @@ def plain(value: Any) -> Frozen:
     if dataclasses.is_dataclass(value):
         fields = ((field, getattr(value, field.name)) for field in dataclasses.fields(value))
         return {_key_of(field): plain(held) for field, held in fields if not _is_default(field, held)}
-    if isinstance(value, list) and value and dataclasses.is_dataclass(value[0]):
+    if _is_list_of_dataclasses(value):
         return [plain(item) for item in value]
-    if isinstance(value, dict) and dataclasses.is_dataclass(next(iter(value.values()), None)):
+    first = next(iter(value.values()), None) if isinstance(value, dict) else None
+    if dataclasses.is_dataclass(first) or _is_list_of_dataclasses(first):
         return {key: plain(item) for key, item in value.items()}
     return value
+
+
+def _is_list_of_dataclasses(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and dataclasses.is_dataclass(value[0])
 
 
 def dumps(kind: str, version: int, body: Mapping[str, Frozen], *, is_for_people: bool = True) -> str:

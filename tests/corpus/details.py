@@ -229,3 +229,12 @@ session = App(
         "other_token": Edit("{token}", "expired-1234", "headers.authorization"),
     },
 )
+
+idempotent_post = App(
+    """
+    import httpx, uuid
+    def work(state):
+        return {"out": httpx.post(URL + "/size", headers={"Idempotency-Key": "order-1"}).status_code}
+    """,
+    wrong={"new_each_time": Edit('"order-1"', "str(uuid.uuid4())", "idempotency-key")},
+)

@@ -75,7 +75,8 @@ def _value_of(name: str, value: str) -> Frozen:
     if may_be_a_credential(name):
         return _login(value)
     value = _without_libraries(value)
-    return credential(value) if may_be_secret(name, value) else value
+    telling_name = "" if _ONLY_SOUNDS_LIKE_ONE.search(name) else name
+    return credential(value) if may_be_secret(telling_name, value) else value
 
 
 def _login(value: str) -> Frozen:

@@ -138,13 +138,12 @@ class FileReads(FileWrites):
                     call.body.cannot_run = self.not_stored.pop().partition(";")[0]
 
     def _note_given(self, events: list[FileEvent]) -> None:
-        """What replayed code writes for a body to read is as good as an argument, and may be gone at the end."""
+        """What replayed code writes for a body to read is like an argument, and may be gone at the end."""
         own: set[str] = set()
         for event in events:
             call = event.skipped_call
             if event.use in _WITH_CONTENT and call and call.body and event.path in own:
-                if (name := self._names.stored(event.path)) not in call.body.given:
-                    call.body.given.append(name)
+                call.body.given = [*dict.fromkeys([*call.body.given, self._names.stored(event.path)])]
             if event.use in WRITES and event.path not in databases.files:
                 (own.discard if call else own.add)(event.path)
 
