@@ -34,9 +34,9 @@ class PacedPlayer(Player):
 def paced_run(scratch: Path, job: Job) -> tuple[float, dict[str, Any]]:
     """Its seconds, and its result without the analysts' scratch messages. It needs a process of its own."""
     stage = RunSetup(job.model_copy(update={"is_timed": True}), lambda: Place([0]), scratch, PacedPlayer)
-    run, input = stage.load().prepare(stage.config()), stage.input()
+    run = stage.load().prepare(stage.config())(stage.input())
     started = time.perf_counter()
-    result = run(input)
+    result = run()
     seconds = time.perf_counter() - started
     if problems := stage.tape.ledger():
         raise RuntimeError(problems[0].summary)

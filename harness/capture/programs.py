@@ -18,7 +18,7 @@ from harness.capture.call_sites import Site
 from harness.capture.network import Guard
 from harness.capture.storage import native_libraries
 from harness.formats.ledger import ReplayError
-from harness.isolation import audit, paths
+from harness.isolation import audit, known_places, paths
 from harness.isolation.sandbox import Sandbox
 from harness.patching.frames import callers, is_app, module_of
 from harness.patching.wrapping import when_imported, wrap_method
@@ -78,6 +78,7 @@ class Programs:
 
     def _note_start(self) -> None:
         self.latest_start = self._here()
+        known_places.note_child()
 
     def _starting(self, command: Any) -> None:
         self._note_start()

@@ -16,8 +16,10 @@ import asyncio
 import itertools
 import re
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
+from threading import Thread
 from typing import Any
 
 from langchain_core.tools import BaseTool
@@ -80,6 +82,28 @@ def inside(call: str) -> Iterator[None]:
 def paused() -> Iterator[None]:
     """Meanwhile, threads and asyncio tasks start at full speed, with no number and nothing carried over."""
     with threads.paused(), patched(asyncio.BaseEventLoop, "create_task", _PLAIN_CREATE_TASK):
+        yield
+
+
+@contextmanager
+def noticing(on_spawn: Callable[[], object]) -> Iterator[None]:
+    """Meanwhile, `on_spawn` is told of each thread, job or task that the app itself starts."""
+
+    def noticed(owner: type, name: str) -> AbstractContextManager[None]:
+        original = vars(owner)[name]
+
+        def start(*args: Any, **options: Any) -> Any:
+            if is_the_apps_spawn():
+                on_spawn()
+            return original(*args, **options)
+
+        return patched(owner, name, start)
+
+    with (
+        noticed(Thread, "start"),
+        noticed(ThreadPoolExecutor, "submit"),
+        noticed(asyncio.BaseEventLoop, "create_task"),
+    ):
         yield
 
 

@@ -7,6 +7,7 @@ methods and never suspend, so `run_sync` finishes them without an event loop.
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -68,10 +69,16 @@ class GraphRunner(Runner):
         return self._needs_async(self._compiled()) if wanted is None else wanted
 
     async def run(self, inputs: RunInputs, *, is_async: bool) -> Any:
-        if inputs.turns or inputs.caller.saver or getattr(self.graph, "checkpointer", None):
+        if self._needs_a_thread(inputs):
             return await self._run_on_a_thread(self.graph, inputs, is_async)
         options = {} if inputs.context is None else {"context": inputs.context}
         return await _call(self.graph, "invoke", is_async, inputs.input, inputs.config, **options)
+
+    def plain_call(self, inputs: RunInputs) -> Callable[[], Any] | None:
+        if self._needs_a_thread(inputs):
+            return None
+        options = {} if inputs.context is None else {"context": inputs.context}
+        return functools.partial(self.graph.invoke, inputs.input, inputs.config, **options)
 
     async def serve(self, inputs: RunInputs, server: Server) -> Any:
         if inputs.context is None:
@@ -84,6 +91,9 @@ class GraphRunner(Runner):
         if cache is not None:  # from a shared one, the candidate would be served the baseline's writes
             cache = first_given(framework.empty_cache(cache) for framework in self.frameworks)
         return replace(self, graph=self.graph.copy({"store": self._copy_of(store), "cache": cache}))
+
+    def _needs_a_thread(self, inputs: RunInputs) -> bool:
+        return bool(inputs.turns or inputs.caller.saver or getattr(self.graph, "checkpointer", None))
 
     def _compiled(self) -> Graph:
         """What an adapter can look into, where `graph` only acts like it."""

@@ -96,6 +96,10 @@ class Runner(Protocol):
     async def run(self, inputs: RunInputs, *, is_async: bool) -> Any:
         """The result. Unless `is_async`, this never suspends, so `run_sync` can finish it."""
 
+    def plain_call(self, inputs: RunInputs) -> Callable[[], Any] | None:
+        """The one call that a sync `run` comes down to, if it does. A measurement times only that."""
+        return None
+
     async def serve(self, inputs: RunInputs, server: Server) -> Any:
         """The result of a run as LangGraph's server would make it: on a thread, and with a store."""
 

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 from langchain_core.runnables.config import var_child_runnable_config
 
-from harness.formats.trace import THREADS, Detail
+from harness.formats.trace import THREADS, Detail, Trace
 from harness.frameworks.database_addresses import address_in
 from harness.frameworks.names import FRAMEWORK_PACKAGES, LANGGRAPH_SAVERS, package_of
 from harness.isolation import connections, databases, file_calls
@@ -66,6 +66,11 @@ def note_saved(observer: Observer, saver: Any, thread_id: Any) -> None:
         _note(observer, named | {"is_durable": lasts})
     if lasts and (database := _database_of(saver)):
         observer.savers.add(database)
+
+
+def has_durable_saver(trace: Trace) -> bool:
+    saved = (one.value for one in trace.details or () if one.part == THREADS)
+    return any(isinstance(one, dict) and one.get("is_durable") for one in saved)
 
 
 def watch_deletions(observer: Observer, base: type, *methods: str) -> None:

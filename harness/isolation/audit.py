@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from harness.isolation import overhead
 from harness.patching.registry import on_undo
 
 AuditListener = Callable[[str, tuple[Any, ...]], None]
@@ -30,6 +29,5 @@ def _add_hook() -> None:
 
 def _dispatch(event: str, arguments: tuple[Any, ...]) -> None:
     if event in _listeners:
-        with overhead.counting:
-            for listener in _listeners[event]:
-                listener(event, arguments)
+        for listener in _listeners[event]:
+            listener(event, arguments)

@@ -4,6 +4,9 @@ Each statement runs for real. While SQLite prepares it, an authorizer callback l
 and writes. The listener is then shown the statement with its result, and may give another result, which the
 cursor serves in place of the real rows.
 
+A timed round must not pay for that. After `repeat`, there is no authorizer, no lock and no listener, and a
+lookup gives the results to serve. No statement is searched for file names, so SQLite may attach nothing.
+
 SQLAlchemy, aiosqlite and peewee all connect through these. Apps subclass them, so all that they add to an
 instance is under one name, `_agno_port`.
 """
@@ -13,6 +16,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
+import itertools
 import re
 import sqlite3
 import threading
@@ -62,6 +66,7 @@ class StatementResult:
     error: sqlite3.Error | None = None
     rows: list[Any] | None = None  # if it is a list, a live cursor adds those that the app fetches
     is_whole: bool = False
+    needs_a_write: bool = False  # it wrote in the live run, and finds nothing to change in the copy
 
 
 @dataclass
@@ -73,6 +78,11 @@ class Statement:
     parameters: Any
     tables: TablesUsed
     result: StatementResult
+    is_in_transaction: bool = False
+
+
+# From the database, the SQL and the parameters to the result to serve.
+Results = Callable[[str, str, Any], StatementResult | None]
 
 
 class StatementListener:
@@ -94,6 +104,9 @@ open_connections: weakref.WeakKeyDictionary[Connection, str] = (
     weakref.WeakKeyDictionary()
 )  # each with its file
 
+_repeated: Results | None = None
+_has_attached = False
+
 _END = object()
 _UNWATCHED_LOCK = threading.RLock()  # for connections that are older than our classes
 _preparing = threading.local()  # threads may share a connection
@@ -111,6 +124,16 @@ def install(
     for module in (sqlite3, sqlite3.dbapi2):
         for name, value in (("Connection", Connection), ("Cursor", Cursor), ("connect", connect)):
             patch(module, name, value)
+
+
+def repeat(results: Results | None) -> None:
+    """Serve `results` in place of the listener's, until it is None. Not for an app that attaches files."""
+    global _repeated
+    _repeated = None if _has_attached else results
+
+
+def is_repeating() -> bool:
+    return _repeated is not None
 
 
 def is_in_memory(connection: object) -> bool:
@@ -164,11 +187,25 @@ class _ConnectionState:
         self.lock = threading.RLock()
         self.apps_authorizer: Any = None
         self.apps_tracer: Any = None
+        self.most_attached: int | None = None  # the app's own limit, while ours is 0 and we do not listen
 
-    @overhead.counted
+    def listen(self, connection: Connection) -> None:
+        _Connection.set_authorizer(connection, self.authorize)
+        if self.most_attached is not None:
+            _Connection.setlimit(connection, sqlite3.SQLITE_LIMIT_ATTACHED, self.most_attached)
+            self.most_attached = None
+
+    def stop_listening(self, connection: Connection) -> None:
+        with self.lock:
+            if self.most_attached is None:
+                limit = connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
+                _Connection.set_authorizer(connection, self.apps_authorizer)
+                self.most_attached, self.uncommitted = limit, set()
+
     def ended(self, connection: Connection, sql: str) -> None:
         if self.uncommitted:
-            self.report(connection, sql, (), TablesUsed(ends_a_transaction=True), StatementResult())
+            with overhead.counting:
+                self.report(connection, sql, (), TablesUsed(ends_a_transaction=True), StatementResult())
 
     def report(
         self, connection: Connection, sql: str, parameters: Any, tables: TablesUsed, result: StatementResult
@@ -180,7 +217,9 @@ class _ConnectionState:
             return None
         if tables.written and tables.columns is None:
             tables.columns = self._unnamed_columns(connection, sql)
-        return _listener.executed(Statement(self.database, sql, parameters, tables, result))
+        return _listener.executed(
+            Statement(self.database, sql, parameters, tables, result, connection.in_transaction)
+        )
 
     def _unnamed_columns(self, connection: Connection, sql: str) -> list[str]:
         if found := INSERT_WITHOUT_COLUMNS.search(sql):
@@ -194,6 +233,8 @@ class _ConnectionState:
 
     @overhead.counted
     def authorize(self, action: int, first: Any, second: Any, schema: str | None, trigger: Any) -> Any:
+        global _has_attached
+        _has_attached |= action == sqlite3.SQLITE_ATTACH  # as `VACUUM` does too
         tables = getattr(_preparing, "tables", None) or TablesUsed()
         name = second if action in _ON_A_TABLES_PART else first
         name = (name if schema in (None, "main") else f"{schema}.{name}") or ""
@@ -222,16 +263,18 @@ class Connection(_Connection):
 
     __module__ = "sqlite3"
 
-    @overhead.counted
     def __init__(self, database: Any, *args: Any, **options: Any) -> None:
         is_uri = bool(args[_POSITION_OF_URI] if len(args) > _POSITION_OF_URI else options.get("uri"))
         path, name = databases.redirected(database, is_uri=is_uri)
         self._agno_port = _ConnectionState(path, is_uri)
-        if path:
-            _listener.connecting(path)
-        with overhead.not_counting:
-            super().__init__(name, *args, **options)
-        super().set_authorizer(self._agno_port.authorize)
+        if path and not _repeated:
+            with overhead.counting:
+                _listener.connecting(path)
+        super().__init__(name, *args, **options)
+        if _repeated:
+            self._agno_port.most_attached = self.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
+        else:
+            self._agno_port.listen(self)
         if path:
             open_connections[self] = path
 
@@ -239,7 +282,11 @@ class Connection(_Connection):
         return super().cursor(_derived(factory, Cursor))
 
     def execute(self, sql: str, parameters: Any = (), /) -> Any:
-        return Connection.cursor(self).execute(sql, parameters)
+        if not _repeated:
+            return Connection.cursor(self).execute(sql, parameters)
+        cursor = _Connection.cursor(self, _PlainCursor)
+        _repeat(cursor, _Cursor.execute.__get__(cursor), sql, parameters)
+        return cursor
 
     def executemany(self, sql: str, parameters: Any, /) -> Any:
         return Connection.cursor(self).executemany(sql, parameters)
@@ -265,7 +312,17 @@ class Connection(_Connection):
 
     def set_authorizer(self, authorizer_callback: Any) -> None:
         self._agno_port.apps_authorizer = authorizer_callback
-        super().set_authorizer(self._agno_port.authorize)  # which has cached statements prepared again
+        if self._agno_port.most_attached is None:
+            self._agno_port.listen(self)  # which has cached statements prepared again
+        else:
+            super().set_authorizer(authorizer_callback)
+
+    def setlimit(self, category: int, limit: int, /) -> int:
+        state = self._agno_port
+        if category != sqlite3.SQLITE_LIMIT_ATTACHED or state.most_attached is None:
+            return super().setlimit(category, limit)
+        before, state.most_attached = state.most_attached, limit if limit >= 0 else state.most_attached
+        return before
 
     def set_trace_callback(self, trace_callback: Any) -> None:
         self._agno_port.apps_tracer = trace_callback
@@ -282,8 +339,9 @@ class _CursorState:
 
     sql: str = ""
     result: StatementResult = field(default_factory=StatementResult)
-    served: int | None = None  # how many rows the app has had, if the result is the listener's
+    served: Iterator[Any] | None = None  # the rows still to come, if the result is the listener's
     is_watched: bool = False  # whether the listener gives the rows, or wants them
+    is_described: bool = False  # whether the real statement has those of the served result
 
 
 class Cursor(_Cursor):
@@ -294,14 +352,15 @@ class Cursor(_Cursor):
     row_factory: Any
     _agno_port = _CursorState()
 
-    @overhead.counted
     def execute(self, sql: str, parameters: Any = (), /) -> Self:
-        _run(self, super().execute, sql, parameters)
+        (_repeat if _repeated else _run)(self, super().execute, sql, parameters)
         return self
 
-    @overhead.counted
     def executemany(self, sql: str, parameters: Iterable[Any], /) -> Self:
         execute, taken = super().executemany, list[Any]()
+        if _repeated:
+            _repeat(self, execute, sql, parameters)
+            return self
 
         def rows() -> Iterator[Any]:
             given = iter(parameters)  # a generator may read the table, or fill the same row again
@@ -315,10 +374,9 @@ class Cursor(_Cursor):
             _run(self, lambda sql, _: execute(sql, rows()), sql, taken)
         return self
 
-    @overhead.counted
     def executescript(self, script: str, /) -> Self:
         execute = super().executescript
-        _run(self, lambda sql, _: execute(sql), script, ())
+        (_repeat if _repeated else _run)(self, lambda sql, _: execute(sql), script, ())
         return self
 
     # A row takes less time than counting would, so these go straight to SQLite whenever they can.
@@ -333,10 +391,14 @@ class Cursor(_Cursor):
             return _fetch(self, size) if self._agno_port.is_watched else _Cursor.fetchmany(self, size)
 
     def fetchone(self) -> Any:
+        if (latest := self._agno_port).served and latest.is_described and (row := next(latest.served, None)):
+            return row if self.row_factory is None else self.row_factory(self, row)
         with _lock_of(self):
             return next(iter(_fetch(self, 1)), None) if self._agno_port.is_watched else _Cursor.fetchone(self)
 
     def __next__(self) -> Any:
+        if (latest := self._agno_port).served and latest.is_described and (row := next(latest.served, None)):
+            return row if self.row_factory is None else self.row_factory(self, row)
         with _lock_of(self):
             return next(iter(_fetch(self, 1))) if self._agno_port.is_watched else _Cursor.__next__(self)
 
@@ -356,6 +418,16 @@ class Cursor(_Cursor):
         return super().lastrowid if self._agno_port.served is None else self._agno_port.result.lastrowid
 
 
+class _PlainCursor(Cursor):
+    """What a `Cursor` turns into while it has SQLite's own rows in a timed round. A row runs no Python."""
+
+    __module__ = "sqlite3"
+
+    __next__, fetchone = _Cursor.__next__, _Cursor.fetchone
+    fetchmany, fetchall = _Cursor.fetchmany, _Cursor.fetchall
+    description, rowcount, lastrowid = _Cursor.description, _Cursor.rowcount, _Cursor.lastrowid
+
+
 def _lock_of(cursor: Cursor) -> Any:
     connection = cursor.connection
     return connection._agno_port.lock if isinstance(connection, Connection) else _UNWATCHED_LOCK
@@ -370,6 +442,41 @@ def _next_unlocked(rows: Iterator[Any], lock: Any) -> Any:
         lock.acquire()
 
 
+def _begin(cursor: Cursor, state: _CursorState) -> None:
+    if type(cursor) is _PlainCursor:
+        cursor.__class__ = Cursor  # type: ignore[assignment]
+    cursor._agno_port = state
+
+
+def _repeat(cursor: Cursor, execute: Callable[[str, Any], Any], sql: str, parameters: Any) -> None:
+    connection = cursor.connection
+    if not (_repeated and isinstance(connection, Connection) and type(sql) is str):
+        return _run(cursor, execute, sql, parameters)
+    if (state := connection._agno_port).most_attached is None:
+        state.stop_listening(connection)
+    if state.database is None or (served := _repeated(state.database, sql, parameters)) is None:
+        if type(cursor) is not _PlainCursor:
+            cursor._agno_port = Cursor._agno_port
+            if type(cursor) is Cursor:
+                cursor.__class__ = _PlainCursor
+        execute(sql, parameters)
+        return None
+    try:
+        execute(sql, parameters)
+        if served.needs_a_write:
+            ((version,),) = _Cursor(connection).execute("pragma user_version")
+            _Cursor(connection).execute(f"pragma user_version = {version}")
+    except sqlite3.ProgrammingError:
+        raise
+    except sqlite3.Error:  # the recorded result stands
+        pass
+    _begin(cursor, _serving(cursor, sql, served))
+    if served.error:
+        raise copy.copy(served.error)
+    return None
+
+
+@overhead.counted
 def _run(cursor: Cursor, execute: Callable[[str, Any], Any], sql: str, parameters: Any) -> None:
     with _lock_of(cursor):
         connection = cursor.connection
@@ -378,7 +485,9 @@ def _run(cursor: Cursor, execute: Callable[[str, Any], Any], sql: str, parameter
                 execute(sql, parameters)
             return
         state, result = connection._agno_port, StatementResult()
-        cursor._agno_port = _CursorState(sql, result)
+        if state.most_attached is not None:
+            state.listen(connection)
+        _begin(cursor, _CursorState(sql, result))
         outer = getattr(_preparing, "tables", None)
         tables = _preparing.tables = state.tables.setdefault(sql, TablesUsed())
         try:
@@ -394,10 +503,22 @@ def _run(cursor: Cursor, execute: Callable[[str, Any], Any], sql: str, parameter
         finally:
             _preparing.tables = outer
         if served := state.report(connection, sql, parameters, tables, result):
-            cursor._agno_port = _CursorState(sql, result := served, 0)
+            with overhead.not_counting:
+                cursor._agno_port = _serving(cursor, sql, result := served)
         cursor._agno_port.is_watched = served is not None or result.rows is not None
         if result.error:
             raise result.error
+
+
+def _serving(cursor: Cursor, sql: str, served: StatementResult) -> _CursorState:
+    """SQLite still finds as many rows as are served, or the query would take less time than it did live."""
+    rows, described = served.rows or (), _Cursor.description.__get__(cursor)
+    if described and (count := len(rows) + served.is_whole):
+        make_row, cursor.row_factory = cursor.row_factory, None
+        with contextlib.suppress(Exception):  # even a converter's: the recorded result stands
+            _Cursor.fetchmany(cursor, count)
+        cursor.row_factory = make_row
+    return _CursorState(sql, served, iter(rows), True, [one[0] for one in described or ()] == served.columns)
 
 
 def _fetch(cursor: Cursor, count: int | None) -> list[Any]:
@@ -405,11 +526,10 @@ def _fetch(cursor: Cursor, count: int | None) -> list[Any]:
     result = latest.result
     described: Any = cursor
     if latest.served is not None:
-        rows = (result.rows or [])[latest.served : None if count is None else latest.served + count]
-        latest.served += len(rows)
+        rows = list(itertools.islice(latest.served, None if count is None or count < 0 else count))
         if len(rows) != count and result.columns and not result.is_whole:
             _listener.ran_out(latest.sql)
-        if make_row is sqlite3.Row and rows:  # it takes its names from a real statement
+        if make_row is sqlite3.Row and rows and not latest.is_described:  # it needs a real statement's names
             names = ", ".join(f"null as {quoted(name)}" for name in result.columns or ())
             described = _Cursor(cursor.connection).execute(f"select {names}")
     else:

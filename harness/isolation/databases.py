@@ -10,12 +10,11 @@ from sqlite3 import Connection as _Connection
 from typing import Any
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
-from harness.isolation import file_calls, overhead, paths
+from harness.isolation import file_calls, known_places, overhead, paths
 from harness.isolation.file_calls import FileUse
 from harness.isolation.overlay import Overlay, delete
 
 HEADER = b"SQLite format 3\0"
-SIDE_FILES = ("-wal", "-journal", "-shm")
 
 _TRIES_TO_COPY = 5
 _NAMES_A_FILE = re.compile(
@@ -28,6 +27,11 @@ files: set[str] = set()  # of the databases that the app has opened
 def opened(path: str, mode: str = "rwc") -> contextlib.closing[_Connection]:
     """A connection of our own, which is neither redirected nor listened to."""
     return contextlib.closing(_Connection(f"{_uri(path)}?mode={mode}", 1, uri=True, isolation_level=None))
+
+
+def watching(path: str) -> _Connection:
+    """Likewise, for any thread to look at the file. It never waits."""
+    return _Connection(f"{_uri(path)}?mode=rw", 0, uri=True, check_same_thread=False)
 
 
 def _uri(path: str) -> str:
@@ -50,7 +54,7 @@ def private_copy(overlay: Overlay, path: str) -> str:
     if overlay.status(path) is None:
         with contextlib.suppress(OSError):  # SQLite says itself that it cannot open the file
             overlay.to_write(path)
-    parts = [path, *(path + ending for ending in SIDE_FILES[:2])]
+    parts = [path, *(path + ending for ending in paths.SIDE_FILES[:2])]
     for tries_left in reversed(range(0 if overlay.locate(path) != path else _TRIES_TO_COPY)):
         before = _versions(parts)
         copies = list(map(overlay.copy, parts))
@@ -65,9 +69,14 @@ def _versions(parts: list[str]) -> list[tuple[int, int] | None]:
     return [found and (found.st_size, found.st_mtime_ns) for found in map(paths.status, parts)]
 
 
-@overhead.counted
 def redirected(given: Any, *, is_uri: bool) -> tuple[str | None, Any]:
     """The file that the app means, and the name to give SQLite."""
+    known = known_places.of_databases.get(os.fspath(given))
+    return known or _redirected(given, is_uri)
+
+
+@overhead.counted
+def _redirected(given: Any, is_uri: bool) -> tuple[str | None, Any]:
     name = os.fsdecode(given)
     if (file := file_of(name, is_uri=is_uri or _is_uri_by_default(name))) is None:
         return None, given
@@ -76,6 +85,8 @@ def redirected(given: Any, *, is_uri: bool) -> tuple[str | None, Any]:
     if file_calls.overlay is None or file_calls.overlay.is_direct(path):
         return path, given
     copy = private_copy(file_calls.overlay, path)
+    if file == name and not name.startswith("file:"):
+        known_places.keep(known_places.of_databases, name, path, copy)
     return path, copy if file == name else f"{_uri(copy)}?{urlsplit(name).query}"
 
 

@@ -6,7 +6,7 @@ of their own. Until it is given a listener or an overlay, a wrapper only calls t
 After that, a wrapper resolves the path as the app sees it, tells the listener what kind of use is coming, and
 asks the overlay where that use has to go: to the real file for a read of something unchanged, or else to a
 private copy. An error names the path as the app spelled it. While the overlay is empty and nobody wants
-reads, a read goes straight through.
+reads, a read goes straight through. A timed round looks in `known_places.py` first.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
-from harness.isolation import overhead, paths
+from harness.isolation import known_places, overhead, paths
 from harness.isolation.overlay import Overlay
 from harness.isolation.paths import real
 from harness.patching.registry import on_undo, patch, patch_slot
@@ -65,6 +65,7 @@ overlay: Overlay | None = None
 
 _READS = (FileUse.LOOK, FileUse.LIST, FileUse.READ)
 _ON_METADATA = (FileUse.PERMISSIONS, FileUse.ATTRIBUTES)
+_ON_CONTENT = (FileUse.APPEND, FileUse.UPDATE, FileUse.OVERWRITE)
 _BY_USE = {
     FileUse.LOOK: "stat lstat access readlink getxattr listxattr statvfs chdir",
     FileUse.PERMISSIONS: "chmod lchmod",
@@ -189,7 +190,12 @@ def _is_plain(path: Any, use: FileUse) -> bool:
     """Whether the call can go through as it is. The function itself refuses what is no path."""
     if not isinstance(path, str | bytes | os.PathLike) or not os.fspath(path):
         return True
-    return use in _READS and not (listener and listener.wants_reads) and (not overlay or overlay.is_empty())
+    return use in _READS and not (listener and listener.wants_reads) and not _may_redirect()
+
+
+def _may_redirect() -> bool:
+    """Even in an empty overlay, a place is found once so that it can be kept."""
+    return overlay is not None and (known_places.is_keeping() or not overlay.is_empty())
 
 
 def _named(error: OSError, *given: Any) -> OSError:
@@ -211,7 +217,26 @@ def _redirected(path: str, use: FileUse) -> str:
     return overlay.to_write(path, keeps_content=use is not FileUse.OVERWRITE)
 
 
+def _known(known: known_places.Places, path: Any) -> tuple[str, str] | None:
+    return known.get(os.fspath(path)) if known and isinstance(path, str | os.PathLike) else None
+
+
+def _keep_place(path: Any, found: str, place: str, use: FileUse) -> None:
+    """Not of a file in the scratch folder, where native code may put a link unannounced."""
+    if overlay is None or overlay.is_direct(found):
+        return
+    if use in _READS:
+        known_places.keep(known_places.to_read, os.fspath(path), found, place)
+    elif use in _ON_CONTENT and place != found:
+        known_places.keep(known_places.to_write, os.fspath(path), found, place)
+
+
 def _on_path(use: FileUse, original: Any, path: Any, *args: Any, **options: Any) -> Any:
+    if use is FileUse.LOOK and not options.get("dir_fd") and (known := _known(known_places.to_read, path)):
+        try:
+            return original(known[1], *args, **options)
+        except OSError as error:
+            raise _named(error, path) from None
     with overhead.counting:
         if isinstance(path, int) and use in _ON_METADATA and (opened := _path_of(path)):
             if overlay:
@@ -232,8 +257,9 @@ def _on_path(use: FileUse, original: Any, path: Any, *args: Any, **options: Any)
                 if use is FileUse.REMOVE and not overlay.is_direct(found):
                     with overhead.not_counting:  # it stands for the real removal
                         return overlay.remove(found, is_folder=name == "rmdir")
-                options.pop("dir_fd", None)
-                place = _in_type_of(path, _redirected(found, use))
+                place = _in_type_of(path, located := _redirected(found, use))
+                if options.pop("dir_fd", None) is None and follows:
+                    _keep_place(path, found, located, use)
         return original(place, *args, **options)
     except OSError as error:
         raise _named(error, path) from None
@@ -282,10 +308,22 @@ def _symlink(original: Any, src: Any, dst: Any, *args: Any, **options: Any) -> A
         raise _named(error, src, dst) from None
 
 
-@overhead.counted
 def _open_descriptor(
     original: Any, path: Any, flags: int, mode: int = 0o777, *, dir_fd: Any = None, use: FileUse | None = None
 ) -> int:
+    places = known_places.to_write if flags & paths.WRITE_FLAGS else known_places.to_read
+    if dir_fd is not None or not (known := _known(places, path)):
+        return _find_and_open(original, path, flags, mode, dir_fd, use)
+    try:
+        descriptor: int = original(known[1], flags, mode)
+    except OSError as error:
+        raise _named(error, path) from None
+    _opened[descriptor] = known[0], known[1] if os.path.isabs(known[1]) else known[0]
+    return descriptor
+
+
+@overhead.counted
+def _find_and_open(original: Any, path: Any, flags: int, mode: int, dir_fd: Any, use: FileUse | None) -> int:
     use = use or _use_of(flags)
     if _is_plain(path, FileUse.UPDATE):
         with overhead.not_counting:
@@ -294,6 +332,8 @@ def _open_descriptor(
         found = resolve(path, dir_fd, follows=not (flags & _NO_FOLLOW or use is FileUse.CREATE))
         report(found, use)
         place = found if overlay is None else _redirected(found, use)
+        if dir_fd is None and not flags & _NO_FOLLOW:
+            _keep_place(path, found, place, use)
         with overhead.not_counting:
             if overlay is None:
                 descriptor = int(original(path, flags, mode, dir_fd=dir_fd))
@@ -324,6 +364,8 @@ def _path_of(descriptor: int) -> str | None:
 
 
 def _opener(path: Any, flags: int) -> int:
+    if known_places.to_read or known_places.to_write:
+        return _open_descriptor(real.open, path, flags, 0o666)
     return os.open(path, flags, 0o666)
 
 

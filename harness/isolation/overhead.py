@@ -9,8 +9,9 @@ Going in and out takes time that no clock inside can see. `calibrate` measures t
 it is added for each counted stretch. Taking off too much would flatter the faster side, so every doubt goes
 the other way: the cost is the lowest of many tries, and garbage collection is always the app's.
 
-Two things escape it. The app's own work is slower on the caches that the wrappers have used, and that stays
-in. And a thread's counted time is taken off even while another thread would have kept the run waiting.
+Timed rounds avoid most of this work (see `known_places.py` and `connections.py`), and what they still do on
+those short ways is not counted. Where work runs side by side, nothing is: a thread's counted time may pass
+while another thread keeps the run waiting anyway.
 """
 
 from __future__ import annotations
@@ -100,6 +101,11 @@ def start(cpu_clock: Callable[[], float] = thread_time) -> None:
     _use(cpu_clock, _try_empty_stretches())
     gc.callbacks.append(_leave_out_collection)
     on_undo(functools.partial(gc.callbacks.remove, _leave_out_collection))
+
+
+def stop() -> None:
+    """Count no more."""
+    _use(float, 0.0)
 
 
 def calibrate() -> None:

@@ -23,7 +23,7 @@ import stat
 import tempfile
 from collections.abc import Callable, Iterator
 
-from harness.isolation import paths
+from harness.isolation import known_places, overhead, paths
 from harness.isolation.paths import real
 
 _BINARY = getattr(os, "O_BINARY", 0)
@@ -150,6 +150,8 @@ class Overlay:
         if paths.status(own) or not self._shows_real(path):
             return own
         found = real.lstat(path)
+        if not stat.S_ISDIR(found.st_mode):  # a real folder is still read where it is
+            known_places.note_change(path)
         os.makedirs(own if stat.S_ISDIR(found.st_mode) else os.path.dirname(own), exist_ok=True)
         with contextlib.suppress(FileExistsError):  # another thread or process was quicker
             if stat.S_ISLNK(found.st_mode):
@@ -165,6 +167,7 @@ class Overlay:
 
     def discard(self, path: str) -> None:
         """Take `path` out of view, whatever it is."""
+        known_places.note_change(path)
         if self._shows_real(path):
             marker = _mirrored(self._removed, path)
             delete(marker)
@@ -179,6 +182,7 @@ class Overlay:
             self.discard(folder)
         os.makedirs(self.own(folder), exist_ok=True)
 
+    @overhead.counted
     def move(self, source: str, target: str) -> None:
         is_folder = stat.S_ISDIR(real.lstat(self.locate(source)).st_mode)
         if source == target:
@@ -193,7 +197,9 @@ class Overlay:
         if is_folder:  # a file is replaced in one step, as a reader in another thread may expect
             self.discard(target)
         try:
-            real.replace(self.own(source), self.own(target))
+            places = self.own(source), self.own(target)
+            with overhead.not_counting:
+                real.replace(*places)
         except OSError as error:
             if error.errno != errno.EXDEV:  # before Linux 5.19, Landlock allows no move to another folder
                 raise
@@ -202,6 +208,7 @@ class Overlay:
         self.discard(source)
 
     def copy_all(self, path: str) -> None:
+        known_places.note_change(path)
         self.copy(path)
         if self._shows_real(path) and stat.S_ISDIR(real.lstat(self.locate(path)).st_mode):
             for name in real.listdir(path):
@@ -235,6 +242,8 @@ class Overlay:
             raise paths.error(errno.ENOTDIR)
         if not real.access(located, os.W_OK):
             raise paths.error(errno.EACCES)
+        if not self.is_direct(path):
+            known_places.note_change(path)
         os.makedirs(self.own(folder), exist_ok=True)
 
     def _shows_real(self, path: str) -> bool:

@@ -23,6 +23,7 @@ DEVICES = (
 )
 # Another name for what the process has open. A replay has no terminal, so /dev/tty fails by itself.
 DESCRIPTORS = ("/dev/std", "/dev/fd/", "/proc/self/fd/", "\\\\.\\")
+SIDE_FILES = ("-wal", "-journal", "-shm")  # what SQLite adds to the name of a database
 WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 _MOST_LINKS = 40  # as on Linux

@@ -21,7 +21,18 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from harness.isolation import audit, connections, databases, file_calls, imports, kernel, paths, supervisor
+from harness.isolation import (
+    audit,
+    connections,
+    databases,
+    file_calls,
+    imports,
+    kernel,
+    known_places,
+    overhead,
+    paths,
+    supervisor,
+)
 from harness.isolation.overlay import Overlay
 from harness.patching.registry import patch
 
@@ -61,6 +72,7 @@ class Sandbox:
         imports.install()
         connections.install(on_unredirected=lambda path: block(f"open the database {path}"))
         audit.listen(_CHANGING, self._audit)
+        audit.listen(["os.chdir"], lambda *_: known_places.forget())
 
     def enforce(
         self, note: Callable[[int, str, ThreadFrames], None], *, notes_writes: bool, filters_reads: bool
@@ -148,6 +160,11 @@ class Sandbox:
             not arguments[2] & paths.WRITE_FLAGS or file_calls.is_redirected_open(sys._getframe(2))
         ):
             return
+        if event not in ("open", "sqlite3.connect", "os.utime") or not known_places.is_private(arguments[0]):
+            self._check_change(event, arguments)
+
+    @overhead.counted
+    def _check_change(self, event: str, arguments: tuple[Any, ...]) -> None:
         for position, folder in _CHANGING[event]:
             name = arguments[position]
             if not isinstance(name, str | bytes | os.PathLike):  # a descriptor, or a network address

@@ -1,7 +1,8 @@
 """Taking an overlay back to an earlier moment, so that every round of a measurement starts alike.
 
 Files are restored in place, since the app may hold them open. A real file that a round has copied
-stays copied, so that no later round is timed while it copies.
+stays copied, so that no later round is timed while it copies. A database that a round has left alone is left
+alone here, which keeps SQLite's caches valid. Another file's times prove nothing, since it may be mapped.
 """
 
 from __future__ import annotations
@@ -13,10 +14,18 @@ import shutil
 import sqlite3
 import stat
 import tempfile
+from _io import FileIO as _FileIO
 from collections.abc import Callable
+from time import time_ns as _time_ns
 
 from harness.isolation import connections, databases, paths
 from harness.isolation.overlay import Overlay, delete
+from harness.isolation.paths import real
+
+_TICK_NS = 20_000_000  # longer than a step of the clock by which files are dated
+_BINARY = getattr(os, "O_BINARY", 0)
+
+_Version = list[tuple[int, ...]]
 
 
 class Snapshot:
@@ -25,8 +34,9 @@ class Snapshot:
     def __init__(self, overlay: Overlay) -> None:
         self._overlay, self._trees = overlay, overlay.trees
         self._saved = os.path.join(tempfile.mkdtemp(dir=overlay.folder), "files")
+        self._restored: dict[str, _Version | None] = {}  # each database as `restore` left it
         if os.path.isdir(self._trees):
-            _sync(self._trees, self._saved)
+            _sync(self._trees, self._saved, {})
         overlay.set_copy_listener(self._add)
 
     def restore(self) -> None:
@@ -37,8 +47,8 @@ class Snapshot:
             gc.collect()
         for own in self._new_and_open():  # the app connects once, in its first run, so it has to stay
             self._add(own, _copy_database)
-        if os.path.isdir(self._saved):
-            _sync(self._saved, self._trees)
+        if paths.status(self._saved):
+            _sync(self._saved, self._trees, self._restored)
         else:
             delete(self._trees)
 
@@ -55,27 +65,55 @@ class Snapshot:
         return self._saved + own.removeprefix(self._trees)
 
 
-def _sync(source: str, target: str) -> None:
-    wanted, found = os.lstat(source), paths.status(target)
+def _sync(source: str, target: str, restored: dict[str, _Version | None]) -> None:
+    """With Python's own functions, since the wrappers would push the app out of the processor's caches."""
+    wanted, found = real.lstat(source), paths.status(target)
     if found and (stat.S_IFMT(found.st_mode) != stat.S_IFMT(wanted.st_mode) or stat.S_ISLNK(found.st_mode)):
         delete(target)
+        found = None
     if stat.S_ISDIR(wanted.st_mode):
-        os.makedirs(target, exist_ok=True)
-        names = set(os.listdir(source))
-        kept = (name for name in names if _is_database(os.path.join(source, name)))
-        own = {name + ending for name in kept for ending in databases.SIDE_FILES}  # SQLite's to look after
-        for name in set(os.listdir(target)) - names - own:
+        if found is None:
+            os.makedirs(target, exist_ok=True)
+        names = set(real.listdir(source))
+        kept = (name for name in names if _is_database(source + os.sep + name))
+        own = {name + ending for name in kept for ending in paths.SIDE_FILES}  # SQLite's to look after
+        for name in set(real.listdir(target)) - names - own:
             delete(os.path.join(target, name))
         for name in names - own:
-            _sync(os.path.join(source, name), os.path.join(target, name))
+            _sync(source + os.sep + name, target + os.sep + name, restored)
     elif stat.S_ISLNK(wanted.st_mode):
         os.symlink(os.readlink(source), target)
     elif _is_database(source):
-        _copy_database(source, target)
+        if not (restored.get(target) and restored[target] == _version(target)):
+            _copy_database(source, target)
+            real.utime(target, ns=(wanted.st_atime_ns, wanted.st_mtime_ns))
+            restored[target] = _version(target)
     elif stat.S_ISREG(wanted.st_mode):
-        if not os.access(target, os.W_OK):
-            delete(target)
-        shutil.copy2(source, target)
+        if found and found.st_mode == wanted.st_mode and real.access(target, os.W_OK):
+            _overwrite(source, target, wanted)
+        else:
+            if not os.access(target, os.W_OK):
+                delete(target)
+            shutil.copy2(source, target)
+
+
+def _version(path: str) -> _Version | None:
+    """Of a file and its write-ahead log. None if one is so new that another write might not show."""
+    parts = list(filter(None, map(paths.status, (path, path + "-wal"))))
+    if any(part.st_mtime_ns > _time_ns() - _TICK_NS for part in parts):
+        return None
+    return [(part.st_ino, part.st_mode, part.st_size, part.st_mtime_ns, part.st_ctime_ns) for part in parts]
+
+
+def _overwrite(source: str, target: str, wanted: os.stat_result) -> None:
+    """Without emptying it first, after which the app's next write would have to allocate its blocks anew."""
+    with (
+        _FileIO(real.open(source, os.O_RDONLY | _BINARY)) as saved,
+        _FileIO(real.open(target, os.O_WRONLY | _BINARY), "w") as current,
+    ):
+        shutil.copyfileobj(saved, current)
+        current.truncate(wanted.st_size)
+    real.utime(target, ns=(wanted.st_atime_ns, wanted.st_mtime_ns))
 
 
 def _is_database(path: str) -> bool:

@@ -16,6 +16,7 @@ from pathlib import Path
 from harness.analysis import waits
 from harness.formats import scenario as scenarios
 from harness.formats import storage, trace
+from harness.frameworks import saved_threads
 from harness.measure import key_accesses, latency, memory, memory_split, sizes
 from harness.measure.figures import CannotMeasure, Figures, Profile, Wait
 from harness.measure.interleaver import Interleaver
@@ -90,6 +91,7 @@ class _Side:
             figures.imported_bytes, self._profile.import_bytes = after, max(after - before, 0)
         rounds.rehearse(self._checked)
         figures.timed = "graph run" if entry.is_graph else "whole call"
+        figures.has_durable_saver = saved_threads.has_durable_saver(self._checked)
         figures.call_seconds = waits.waited(rounds.calls)
         figures.calls_overlap = waits.overlap(rounds.calls)
         for kind, calls in waits.by_kind(rounds.calls).items():

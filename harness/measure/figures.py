@@ -78,6 +78,7 @@ class Figures:
     call_seconds: float | None = None  # how long the live run waited for the calls of one timed run
     calls_overlap: bool = False  # so that `call_seconds` is less than all of them together
     cached_calls: int = 0  # that a warm run does not make. Their wait still counts.
+    has_durable_saver: bool = False  # whose database no round waits for
     peak_bytes: int | None = None
     peak_failure: str | None = None
     retained: list[Share] | None = None  # only for the budget; the largest first

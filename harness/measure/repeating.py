@@ -30,19 +30,19 @@ class RepeatableTarget:
         self._config = config
         self.is_script = target.is_script
         self.is_graph = False
-        self.run: Callable[[Any], Any]
+        self.run_of: Callable[[Any], Callable[[], Any]]  # from the input
 
     def run_first(self, input: Any, on_built: Callable[[], None]) -> Any:
         """Only its first result says whether a function without input is a factory or the whole app."""
         target = self._target
         if call := target.call_without_input(self._config()):
-            self.run = lambda _: call()
+            self.run_of = lambda _: call
             if not target.adopt(result := call()):
                 return result
         self.is_graph = target.is_graph
-        self.run = target.prepare(self._config())
+        self.run_of = target.prepare(self._config())
         on_built()
-        return self.run(input)
+        return self.run_of(input)()
 
 
 class Repeater:

@@ -45,7 +45,14 @@ def why_no_end_to_end(result: ScenarioResult) -> str:
         return "a scripted recording has no real latency"
     if result.compared_by != "steps" and result.measurement and result.measurement.baseline.calls_overlap:
         return "the port has steps of its own, and may not make its calls side by side as the original does"
+    if has_durable_saver(result) and not calls_dominate(result):
+        return "the saver's database was not timed"
     return ""
+
+
+def has_durable_saver(result: ScenarioResult) -> bool:
+    found = result.measurement
+    return found is not None and (found.baseline.has_durable_saver or found.candidate.has_durable_saver)
 
 
 def recorded_wait(result: ScenarioResult) -> float:

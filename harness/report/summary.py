@@ -204,6 +204,8 @@ def _replay(measured: list[ScenarioResult]) -> Iterator[str]:
         yield f"The engine alone: {_speed_range(engines)}. With node code: {replay}."
     else:
         yield f"With every call answered at once: {replay}."
+    if any(map(ratios.has_durable_saver, measured)):
+        yield "Both sides saved in memory here. With your saver's database, expect ratios nearer 1."
 
 
 def _memory(measured: list[ScenarioResult]) -> Iterator[str]:

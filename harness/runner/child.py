@@ -78,7 +78,7 @@ def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
     bad_input = failure = None
     try:
         target = setup.load()
-        trace.result = freeze(target.prepare(setup.config())(setup.input()))
+        trace.result = freeze(target.prepare(setup.config())(setup.input())())
     except BadInput as error:
         bad_input = str(error)
     except (Exception, SystemExit) as error:

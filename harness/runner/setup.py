@@ -170,7 +170,8 @@ class RunSetup:
         return dict(self._with_secrets(self.scenario.settings.config))
 
     def _turns(self) -> list[dict[str, Any]]:
-        return list(self._with_secrets(self.scenario.settings.turns))
+        turns = self.scenario.settings.turns
+        return list(self._with_secrets(turns)) if turns else []
 
     def secret_variables(self) -> set[str]:
         """Those that the scenario refers to."""

@@ -73,11 +73,11 @@ class Target:
             self._found = result
         return is_adopted
 
-    def prepare(self, config: dict[str, Any]) -> Callable[[Any], Any]:
-        """A function from the input to the result.
+    def prepare(self, config: dict[str, Any]) -> Callable[[Any], Callable[[], Any]]:
+        """A function from the input to the run, which gives the result. Only the run is the app's work.
 
         A function that takes no input is called here, since only its result says whether it builds a
-        graph or is the whole app. If it is the app, the function given back returns that result.
+        graph or is the whole app. If it is the app, the run returns that result.
         """
         config = dict(config)
         context = config.pop("context", None)
@@ -90,22 +90,33 @@ class Target:
 
         if self._servers_store is not None:
             server = Server(config.get("configurable", {}), self._servers_store, self._is_async)
-            return lambda input: asyncio.run(self._serve(inputs(input), server))
+            return lambda input: functools.partial(self._run_served, inputs(input), server)
         found = self._found
         if not is_graph(found):
             if entry_points.takes_input(found, has_input=self._has_input):
                 self._refuse_what_needs_a_graph(context)
-                return lambda input: entry_points.call(entry_points.with_input(found, input), config)
+                return lambda input: functools.partial(
+                    entry_points.call, entry_points.with_input(found, input), config
+                )
             found = entry_points.call(found, config)
         if self._caller.store and is_graph(found):
             found = found.compile() if is_builder(found) else found
             found = with_a_store(found, FRAMEWORKS) if hasattr(found, "store") else found
         if (runner := runner_of(found)) is None:
             self._refuse_what_needs_a_graph(context)
-            return lambda input: found
+            return lambda input: lambda: found
         is_async = runner.is_async(self._is_async)
         finish: Callable[[Any], Any] = asyncio.run if is_async else run_sync
-        return lambda input: finish(runner.run(inputs(input), is_async=is_async))
+
+        def run_of(input: Any) -> Callable[[], Any]:
+            given = inputs(input)
+            plain = None if is_async else runner.plain_call(given)
+            return plain or (lambda: finish(runner.run(given, is_async=is_async)))
+
+        return run_of
+
+    def _run_served(self, inputs: RunInputs, server: Server) -> Any:
+        return asyncio.run(self._serve(inputs, server))
 
     async def _serve(self, inputs: RunInputs, server: Server) -> Any:
         """Run it as LangGraph's server would."""

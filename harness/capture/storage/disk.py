@@ -6,7 +6,7 @@ import json
 import os
 import tempfile
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,6 +20,7 @@ from harness.capture.storage.file_reads import FileReads
 from harness.capture.storage.file_states import LARGEST_TOTAL, StoredPaths
 from harness.capture.storage.file_writes import FileWrites
 from harness.capture.storage.hidden_files import HiddenFiles
+from harness.capture.storage.rehearsed_rows import RehearsedRows
 from harness.capture.storage.stdout import StdoutCapture
 from harness.formats import storage
 from harness.formats.ledger import Problem
@@ -172,15 +173,12 @@ class ReplayDisk(PlayerListener):
         """Once the run is finished: the versions, and the libraries that may have read the real files."""
         return self._files.versions(), self._files.readers()
 
-    def bookmark(self) -> Callable[[], None]:
-        """A function that takes files and databases back to how they are now."""
-        snapshot, rewind_results = Snapshot(self.sandbox.overlay), self._statements.bookmark()
+    def bookmark(self) -> tuple[Callable[[], None], Callable[[], None]]:
+        """A function that takes the files back to how they are now, and one for the recorded results."""
+        return Snapshot(self.sandbox.overlay).restore, self._statements.bookmark()
 
-        def rewind() -> None:
-            snapshot.restore()
-            rewind_results()
-
-        return rewind
+    def rehearsing(self) -> AbstractContextManager[RehearsedRows]:
+        return self._statements.rehearsing(self.sandbox.overlay)
 
     def _refused_by_the_kernel(self, thread: int, attempt: str, frames: ThreadFrames) -> None:
         if thread:

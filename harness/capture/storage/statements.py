@@ -29,6 +29,7 @@ from harness.capture.storage import older_rows
 from harness.capture.storage.file_reads import FileReads
 from harness.capture.storage.file_states import LARGEST_TOTAL, StoredPaths
 from harness.capture.storage.query_log import QueryLog, Unknowable
+from harness.capture.storage.rehearsed_rows import RehearsedRows
 from harness.capture.storage.same_rows import Schema
 from harness.capture.tape import Tape
 from harness.formats import storage
@@ -219,6 +220,7 @@ class SqlPlayer(SqlWrites):
         self._logs_of_bodies: dict[
             tuple[int, str], QueryLog
         ] = {}  # by the id of a call's place, and the path
+        self._rehearsing: RehearsedRows | None = None
         if any(query.spawn_path for one in recorded for query in one.queries):
             spawn_paths.count(tape.locate)
 
@@ -230,6 +232,18 @@ class SqlPlayer(SqlWrites):
             self._logs = {path: log.copy() for path, log in saved.items()}
 
         return rewind
+
+    @contextlib.contextmanager
+    def rehearsing(self, overlay: Overlay) -> Iterator[RehearsedRows]:
+        """Gives the results that are served meanwhile."""
+        self._rehearsing = rows = RehearsedRows()
+        for path in self._logs:
+            rows.watch(path, overlay.own(path))
+        try:
+            yield rows
+        finally:
+            self._rehearsing = None
+            rows.stop_watching()
 
     def executed(self, statement: Statement) -> StatementResult | None:
         served = None
@@ -252,6 +266,9 @@ class SqlPlayer(SqlWrites):
                 )
             served = _result(recorded) if recorded else None
             statement.result = served or statement.result
+            if self._rehearsing:
+                with self._lock:
+                    self._rehearsing.note(statement, served)
         super().executed(statement)
         return served
 

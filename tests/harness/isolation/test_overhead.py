@@ -3,12 +3,11 @@
 import gc
 import os
 import sqlite3
-import sys
 from contextlib import closing
 
 import pytest
 
-from harness.isolation import audit, connections, file_calls, overhead
+from harness.isolation import connections, file_calls, overhead
 from harness.patching.registry import patch, undoing
 
 
@@ -82,11 +81,6 @@ def test_file_operations_are_not_taken_off_but_listening_is(clock, tmp_path):
 
     assert counted_in(use) == clock.spent_by_isolation == 2
     assert clock.spent_by_app == 3000
-
-
-def test_audit_listeners_are_taken_off(clock):
-    audit.listen(["shop.opened"], clock.isolation)
-    assert counted_in(lambda: sys.audit("shop.opened")) == 1
 
 
 def test_an_operation_that_isolation_makes_for_itself_is_taken_off_once(clock):

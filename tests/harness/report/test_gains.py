@@ -46,6 +46,13 @@ def test_where_models_dominate_the_gain_is_about_one():
     assert gains(faster(0.06))[:2] == ["End to end: 2.00× faster", "With the recorded wait of 60.0 ms."]
 
 
+def test_a_saver_that_was_timed_in_memory_gives_no_gain_end_to_end():
+    short, why, _, caveat, *_ = gains(faster(0.06, has_durable_saver=True))
+    assert (short, why) == ("End to end: not known", "The saver's database was not timed.")
+    assert caveat.startswith("Both sides saved in memory")
+    assert gains(faster(60, has_durable_saver=True))[0] == "About the same speed end to end"
+
+
 def test_a_gain_within_the_spread_is_no_headline():
     short, whole, replay, *_ = gains(live(figures(1.1, call_seconds=1), figures(1, call_seconds=1)))
     assert short == "No clear difference end to end"

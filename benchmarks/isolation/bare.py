@@ -1,0 +1,34 @@
+"""One side of an app, timed with no replay and no isolation. It takes turns as the sides of a report do."""
+
+import runpy
+import statistics
+import sys
+from pathlib import Path
+from time import perf_counter
+
+from harness.measure.interleaver import Interleaver
+
+SECONDS, MOST_ROUNDS = 1.0, 200
+
+
+def main(name: str, side: str) -> None:
+    interleaver = Interleaver()
+    graph = runpy.run_path("apps.py")[name]()
+    if side == "ported":
+        from agno_port import port
+
+        graph = port(graph)
+    samples: list[float] = []
+    interleaver.meet()
+    while len(samples) < MOST_ROUNDS and sum(samples) < SECONDS:
+        interleaver.share()
+        config = {"configurable": {"thread_id": f"{side} {len(samples)}"}} if graph.checkpointer else {}
+        started = perf_counter()
+        graph.invoke({"total": 0}, config)
+        samples.append(perf_counter() - started)
+    interleaver.meet()
+    Path(side).write_text(str(statistics.median(samples[2:])))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
