@@ -32,9 +32,8 @@ class RehearsedRows:
     """Learns from one round, between `watch` and `stop_watching`."""
 
     def __init__(self) -> None:
-        self._rehearsed: dict[
-            Hashable, list[_Rehearsed]
-        ] = {}  # by database and SQL, and by those and the task
+        # By database and SQL, and by those and the task.
+        self._rehearsed: dict[Hashable, list[_Rehearsed]] = {}
         self._waiting: dict[Hashable, list[_Rehearsed]] = {}
         self._first_tasks: dict[Hashable, Hashable] = {}
         self._of_siblings: set[Hashable] = set()  # what several tasks of one step run
