@@ -22,6 +22,7 @@ app.add_typer(threads, name="threads")
 
 
 _REPORT = Path("report")
+_LIMIT = 1000
 
 
 class Against(StrEnum):
@@ -108,6 +109,22 @@ def record(
     origin: Annotated[str | None, typer.Option(metavar="TEXT", help="Where the answers came from.")] = None,
     force: Force = False,
     workers: LiveWorkers = 1,
+    run: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COMMAND",
+            callback=_not_empty,
+            help="Run your server, script or tests, and make a scenario of each run of the target.",
+        ),
+    ] = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help=f"With --run, the most scenarios to make. Default: {_LIMIT}."),
+    ] = None,
+    new_coverage: Annotated[
+        bool,
+        typer.Option("--new-coverage", help="With --run, keep only runs that take a new node or edge."),
+    ] = False,
 ) -> None:
     """Run the app live and store its answers and its trace as a scenario.
 
@@ -118,6 +135,15 @@ def record(
 
     if not has_langgraph():
         raise BadInput("recording runs the app on LangGraph, which is not installed: pip install langgraph")
+    if run:
+        from harness.traffic.command import Options, record_traffic
+
+        if out is None or len(names) > 1 or any((input, turns, config, context)):
+            raise BadInput("--run takes one target and --out DIR; the command gives each input and config")
+        options = Options(capture or None, origin, limit or _LIMIT, new_coverage, workers)
+        raise typer.Exit(record_traffic(names[0], out, run, options))
+    if limit or new_coverage:
+        raise BadInput("--limit and --new-coverage go with --run")
     given = record_options.Given(input, turns, config, context, capture or None)
     changes = record_options.changes_by_folder(names, out, given)
     raise typer.Exit(recording.record_all(changes, origin=origin, force=force, workers=workers))

@@ -6,7 +6,7 @@ import contextlib
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 _SIGNALS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
@@ -18,11 +18,16 @@ class Stopped(KeyboardInterrupt):
         self.exit_code = 128 + number
 
 
+def on_signals() -> contextlib.AbstractContextManager[None]:
+    """Raise `Stopped` at each of them."""
+    return handled_by(_stop)
+
+
 @contextlib.contextmanager
-def on_signals() -> Iterator[None]:
-    """Raise `Stopped` at each of them, except one that is ignored, as under `nohup`."""
+def handled_by(handle: Callable[[int], None]) -> Iterator[None]:
+    """Each of them, except one that is ignored, as under `nohup`."""
     heeded = [number for number in _SIGNALS if signal.getsignal(number) not in (signal.SIG_IGN, None)]
-    before = {number: signal.signal(number, _stop) for number in heeded}
+    before = {number: signal.signal(number, lambda number, _: handle(number)) for number in heeded}
     try:
         yield
     finally:
@@ -51,7 +56,7 @@ def behind(error: BaseException | None) -> Stopped | None:
     return error
 
 
-def _stop(number: int, _frame: object = None) -> None:
+def _stop(number: int) -> None:
     if _held:
         _held[-1].append(number)
     elif not behind(sys.exception()):  # a second Ctrl-C must not cut the cleaning up short

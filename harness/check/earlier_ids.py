@@ -42,12 +42,21 @@ def with_earlier_ids(
             free.remove(old_id)
     if not names:
         return original
-    trace, recording = map_text(new, lambda text: _ID.sub(lambda found: names.get(found[0], found[0]), text))
+    trace, recording = with_ids_replaced(new, names)
     return dataclasses.replace(
         original,
         recorded=storage.adapter(Trace).validate_python(trace),
         recording=storage.adapter(Recording).validate_python(recording),
     )
+
+
+def ids_in_the_same_places(new: Frozen, old: Frozen) -> dict[str, str]:
+    """For each id of `new`, the one that `old` has where it first stands."""
+    return dict(reversed(list(_Aligner().pairs(new, old))))
+
+
+def with_ids_replaced(value: Frozen, names: dict[str, str]) -> Frozen:
+    return map_text(value, lambda text: _ID.sub(lambda found: names.get(found[0], found[0]), text))
 
 
 def _keep_moments(recording: Recording, trace: Trace, earlier: Recording, earlier_trace: Trace) -> None:

@@ -72,7 +72,10 @@ def model_as_json(model: BaseModel) -> str:
 
 
 def load(path: Path, kind: str, version: int, shape: type[Document]) -> Document:
-    text = read_text(path)
+    return loads(read_text(path), path, kind, version, shape)
+
+
+def loads(text: str, path: Path | str, kind: str, version: int, shape: type[Document]) -> Document:
     try:
         _check_splices(path, text)
         document = json.loads(text, object_hook=packing.Unpacker())
@@ -121,7 +124,7 @@ def too_deep(source: Path | str, limit: int = DEEPEST) -> BadInput:
     return BadInput(f"{source}: nested deeper than the limit of {limit} levels")
 
 
-def check_version(path: Path, found: Any, supported: int) -> None:
+def check_version(path: Path | str, found: Any, supported: int) -> None:
     if type(found) is not int or found < 1:
         raise BadInput(f"{path}: the format version must be a whole number from 1, not {found!r}")
     if found > supported:

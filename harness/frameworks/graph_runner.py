@@ -9,7 +9,10 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
+from collections import deque
 from collections.abc import Callable, Coroutine, Iterable, Sequence
+from contextlib import aclosing, closing
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 from weakref import WeakSet
@@ -20,6 +23,9 @@ from harness.frameworks.saved_threads import in_place_of
 from harness.patching.wrapping import annotations_of
 
 PAUSES = ("interrupt_before", "interrupt_after")  # options of a run, which a scenario keeps in its config
+# Likewise, a table of all other options. `method` may be "stream" or "stream_events", and `events` is how
+# many of those the caller reads.
+RUN_OPTIONS = "run_options"
 
 _T = TypeVar("_T")
 _lent: WeakSet[Any] = WeakSet()
@@ -72,10 +78,10 @@ class GraphRunner(Runner):
         if self._needs_a_thread(inputs):
             return await self._run_on_a_thread(self.graph, inputs, is_async)
         options = {} if inputs.context is None else {"context": inputs.context}
-        return await _call(self.graph, "invoke", is_async, inputs.input, inputs.config, **options)
+        return await _run(self.graph, is_async, inputs.input, inputs.config, **options)
 
     def plain_call(self, inputs: RunInputs) -> Callable[[], Any] | None:
-        if self._needs_a_thread(inputs):
+        if self._needs_a_thread(inputs) or RUN_OPTIONS in inputs.config:
             return None
         options = {} if inputs.context is None else {"context": inputs.context}
         return functools.partial(self.graph.invoke, inputs.input, inputs.config, **options)
@@ -143,7 +149,8 @@ class GraphRunner(Runner):
         graph = graph.copy({"checkpointer": saver if has_own_saver else _as_lent(saver)})
         config, results = on_a_thread(inputs.config), []
         thread = {"thread_id": config["configurable"]["thread_id"]}
-        for turn in ({"input": inputs.input}, *inputs.turns):
+        is_resumed = inputs.checkpoints and inputs.turns and inputs.input is None
+        for turn in inputs.turns if is_resumed else ({"input": inputs.input}, *inputs.turns):
             own = dict(turn.get("config", config))
             own["configurable"] = own.get("configurable", {}) | thread
             context = own.pop("context", None) if "config" in turn else inputs.context
@@ -156,6 +163,7 @@ class GraphRunner(Runner):
         """The result of an edit is the state that it leaves."""
         pauses = {name: config.pop(name) for name in PAUSES if name in config}
         if "update" in turn:
+            config.pop(RUN_OPTIONS, None)
             await _call(graph, "update_state", is_async, config, turn["update"], turn.get("as_node"))
             state = await _call(graph, "get_state", is_async, config)
             return {"values": state.values, "next": list(state.next)}
@@ -169,7 +177,28 @@ class GraphRunner(Runner):
                     f"the turn has {len(turn['answers'])} answers, but {len(ids)} interrupts are open"
                 )
             input = self.command(resume=dict(zip(ids, turn["answers"], strict=True)))
-        return await _call(graph, "invoke", is_async, input, config, context=context, **pauses)
+        return await _run(graph, is_async, input, config, context=context, **pauses)
+
+
+async def _run(graph: Graph, is_async: bool, input: Any, config: dict[str, Any], /, **options: Any) -> Any:
+    """A stream has no result. Its events are in the trace."""
+    config = dict(config)
+    options |= config.pop(RUN_OPTIONS, {})
+    method, count = options.pop("method", "invoke"), options.pop("events", None)
+    if method == "invoke":
+        return await _call(graph, method, is_async, input, config, **options)
+    if method not in ("stream", "stream_events"):
+        raise BadInput(f'config.{RUN_OPTIONS}.method: expected "invoke", "stream" or "stream_events"')
+    if not is_async:
+        with closing(graph.stream(input, config, **options)) as events:
+            deque(itertools.islice(events, count), 0)
+        return None
+    async with aclosing(getattr(graph, f"a{method}")(input, config, **options)) as events:
+        read = 0
+        async for _ in events:
+            if (read := read + 1) == count:
+                break
+    return None
 
 
 async def _call(graph: Graph, method: str, is_async: bool, /, *args: Any, **kwargs: Any) -> Any:

@@ -9,8 +9,7 @@ from __future__ import annotations
 
 import asyncio
 import functools
-import sys
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import aclosing, contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
@@ -21,7 +20,7 @@ from harness.observe.events import EventReader
 from harness.observe.history import thread_of
 from harness.observe.run_tracer import RunTracer, active
 from harness.patching import method_hooks
-from harness.patching.frames import is_app
+from harness.patching.frames import callers, is_app, is_judge_code
 from harness.patching.method_hooks import Arguments, Method, MethodScope
 from harness.patching.wrapping import Wrap
 
@@ -68,7 +67,8 @@ def wrappers(new_tracer: NewTracer) -> dict[str, Wrap]:
             return None
         # How a framework or a chain reads a graph inside a node is its own business.
         is_nested = active.get() is not None
-        if _started.get() is None and (not is_nested or is_app(sys._getframe(2))):
+        outside = (frame for frame in callers() if not is_judge_code(frame.f_code.co_filename))
+        if _started.get() is None and (not is_nested or is_app(next(outside))):
             tracer.reader = EventReader(given.kwargs, "values" if is_nested else graph.stream_mode)
         return _Stream(tracer, is_sync=is_sync)
 
@@ -187,6 +187,11 @@ def _reading_callback_events(original: Method) -> Method:
     @functools.wraps(original)
     def astream_events(graph: Any, /, *args: Any, **kwargs: Any) -> Any:
         events = original(graph, *args, **kwargs)
-        return read(events) if kwargs.get("version", "v2") in ("v1", "v2") else events
+        return read(events) if gives_plain_events(kwargs) else events
 
     return astream_events
+
+
+def gives_plain_events(options: Mapping[str, Any]) -> bool:
+    """Whether `astream_events` gives an async generator. A later version gives an object of its own."""
+    return options.get("version", "v2") in ("v1", "v2")

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 from harness.capture import spawn_paths, tape
 from harness.capture.order import moments
-from harness.formats.trace import Detail, Place, Run, Task
+from harness.formats.trace import Address, Detail, Place, Run, Task
 from harness.observe import graph_methods
 from harness.observe.history import Histories
 from harness.observe.run_tracer import RunTracer, active
@@ -71,6 +71,9 @@ class Observer:
     def generated_in(self, value: Frozen) -> dict[str, str]:
         return self._histories.generated_in(value)
 
+    def asked_at(self, interrupt_id: object) -> Address:
+        return self._histories.asked_at(interrupt_id)
+
     def locate(self) -> Place:
         """Where the calling code is: in which task, and after how many of that task's graph runs."""
         runs, place = self._caller()
@@ -116,8 +119,12 @@ class Observer:
 
     def run_wrappers(self, engine: str, shape_of: Callable[[Any], GraphShape]) -> dict[str, Wrap]:
         """What a probe has to put around each of a graph's methods, by name, to have its runs traced."""
-        threads.carry(_starting_task, _current_task)
+        self.follow_into_threads()
         return graph_methods.wrappers(functools.partial(self.new_tracer, engine, shape_of))
+
+    @staticmethod
+    def follow_into_threads() -> None:
+        threads.carry(_starting_task, _current_task)
 
     def new_tracer(
         self, engine: str, shape_of: Callable[[Any], GraphShape], graph: Any, input: Any, config: Any

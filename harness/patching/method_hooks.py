@@ -38,6 +38,12 @@ class MethodScope:
     def abandoned(self) -> None:
         """The reader of a generator stops, before that is closed."""
 
+    def close(self, items: Any) -> None:
+        """A generator's last item has been read. It is closed anyway, so this is for doing that sooner."""
+
+    async def aclose(self, items: Any) -> None:
+        """Likewise for an async one, which is otherwise closed only after `end`."""
+
     def end(self, error: BaseException | None) -> None:
         pass
 
@@ -54,7 +60,7 @@ class Arguments(NamedTuple):
 
 
 Method = Callable[..., Any]
-# It gets the method's `self`. It is called from the wrapper's own frame, so two frames up is the caller's.
+# It gets the method's `self`.
 BeginScope = Callable[[Any, Arguments], MethodScope | None]
 
 
@@ -111,13 +117,16 @@ def as_generator(begin: BeginScope, original: Method) -> Method:
         if scope.waits_for:
             scope.waits_for.result()
         with _running(scope), closing(original(owner, *args, **kwargs)) as items:
-            while True:
-                with scope.inside():
-                    item = next(items, _END)
-                if item is _END:
-                    break
-                with _handing_over(scope, item):
-                    yield item
+            try:
+                while True:
+                    with scope.inside():
+                        item = next(items, _END)
+                    if item is _END:
+                        break
+                    with _handing_over(scope, item):
+                        yield item
+            finally:
+                scope.close(items)
         scope.after()
 
     return stream
@@ -134,13 +143,16 @@ def as_async_generator(begin: BeginScope, original: Method) -> Method:
             if scope.waits_for:
                 await asyncio.wrap_future(scope.waits_for)
             with _running(scope):
-                while True:
-                    with scope.inside():
-                        item = await anext(items, _END)
-                    if item is _END:
-                        break
-                    with _handing_over(scope, item):
-                        yield item
+                try:
+                    while True:
+                        with scope.inside():
+                            item = await anext(items, _END)
+                        if item is _END:
+                            break
+                        with _handing_over(scope, item):
+                            yield item
+                finally:
+                    await scope.aclose(items)
         await scope.after_async()
 
     return stream

@@ -21,7 +21,7 @@ class _PinnedPackage:
 
 
 if __name__ == "__main__":
-    module, *arguments = globals().get("COMMAND") or sys.argv[1:]  # given by `runpy` in a running process
+    module, *arguments = globals().get("COMMAND") or sys.argv[1:]  # given in a running process
     home = str(Path(__file__).resolve().parents[2])
     sys.path.insert(0, home)
     engine = importlib.import_module("harness.frameworks.names").ENGINE_PACKAGE

@@ -24,7 +24,7 @@ from harness.frameworks.database_addresses import comes_from
 from harness.observe.observer import Observer
 from harness.runner import loading
 from harness.runner.job import Job
-from harness.runner.live import Watchers, recording_of
+from harness.runner.live import Watchers, live_outcome
 from harness.runner.setup import RunSetup
 from harness.secrets.scrubber import Secrets
 from harness.values.failures import describe
@@ -101,26 +101,18 @@ def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
         assert isinstance(setup.disk, LiveDisk)
         watchers = Watchers(setup.tape, setup.disk, setup.tracebacks, setup.nondeterminism, setup.environment)
         given, variables = setup.scenario.settings.given(), setup.secret_variables()
-        recording, marks = recording_of(watchers, trace, given, setup.earlier_threads, variables)
-        details, sent_secrets = setup.tape.details(recording.calls, marks)
-        observer.details += details
+        outcome = live_outcome(watchers, outcome, given, setup.earlier_threads, variables)
+        recording = outcome.recording
+        assert recording is not None
         recording.origin.note = job.note
-        secrets = [*setup.secrets.by_variable().values(), *setup.secrets.without_a_variable()]
-        environment = list(setup.environment.values_of(recording.environment.not_stored))
+        environment = setup.environment.values_of(recording.environment.not_stored)
         if isinstance(setup.tape, Renewer):
             setup.tape.keep_from_the_old(recording)
             outcome = replace(outcome, spent=setup.tape.spent())
         for kind, database in observer.savers:
             if comes_from(database, environment):  # so it is another on another machine
                 trace.written.savers.pop(kind, None)
-        return replace(
-            outcome,
-            recording=recording,
-            sent_secrets=sent_secrets,
-            fingerprints=setup.tape.fingerprints(recording.calls, secrets, environment),
-            changed_memory=setup.tape.changed_memory(recording.calls),
-            failed_inside=setup.tape.swallowed_model_errors(),
-        )
+        return outcome
     assert isinstance(setup.disk, ReplayDisk)
     sandbox = setup.disk.sandbox
     hidden_versions, native_readers = setup.disk.hidden_from_native_code()

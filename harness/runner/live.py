@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import datetime
 from collections.abc import Collection
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from harness.capture.seams.environment import EnvironmentWatch
 from harness.capture.storage.disk import LiveDisk
 from harness.capture.tracebacks import Tracebacks
 from harness.formats import storage
+from harness.formats.outcome import Outcome
 from harness.formats.recording import Environment, Origin, Recording, with_inner_calls
 from harness.formats.trace import Trace
 from harness.frameworks.protocol import SavedThreads
@@ -23,27 +25,53 @@ from harness.versions import installed_versions
 
 class Watchers(NamedTuple):
     recorder: Recorder
-    disk: LiveDisk
+    disk: LiveDisk | None
     tracebacks: Tracebacks
     nondeterminism: Nondeterminism
     environment: EnvironmentWatch
 
 
-def recording_of(
+def live_outcome(
+    watchers: Watchers,
+    seen: Outcome,
+    given: dict[str, Frozen],
+    threads: SavedThreads,
+    secret_variables: Collection[str] = (),
+) -> Outcome:
+    """`seen`, with its recording. `secret_variables` are those that the scenario refers to."""
+    recorder, secrets = watchers.recorder, watchers.recorder.secrets
+    recording, marks = _recording_of(watchers, seen.trace, given, threads, secret_variables)
+    details, sent_secrets = recorder.details(recording.calls, marks)
+    if seen.trace.details is not None:
+        seen.trace.details += details
+    values = [*secrets.by_variable().values(), *secrets.without_a_variable()]
+    environment = watchers.environment.values_of(recording.environment.not_stored)
+    return dataclasses.replace(
+        seen,
+        recording=recording,
+        sent_secrets=sent_secrets,
+        fingerprints=recorder.fingerprints(recording.calls, values, environment),
+        changed_memory=recorder.changed_memory(recording.calls),
+        failed_inside=recorder.swallowed_model_errors(),
+    )
+
+
+def _recording_of(
     watchers: Watchers,
     trace: Trace,
     given: dict[str, Frozen],
     threads: SavedThreads,
-    secret_variables: Collection[str] = (),
+    secret_variables: Collection[str],
 ) -> tuple[Recording, set[str]]:
-    """With the marks that it will hold. `secret_variables` are those that the scenario refers to."""
+    """With the marks that it will hold."""
     recorder, secrets = watchers.recorder, watchers.recorder.secrets
     made = recorder.calls()
     now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     origin = Origin(now, installed_versions(), list(recorder.models))
     recording = Recording(trace.recording_id, origin, Environment(), made, threads=threads, given=given)
     recording.raced_reads = recorder.raced_reads
-    watchers.disk.store(recording)
+    if watchers.disk:
+        watchers.disk.store(recording)
     stored = secrets.scrub([storage.plain(recording), storage.plain(trace)])
     recording.tracebacks = watchers.tracebacks.stacks(stored)
     # Only now is every secret known, and with it what would give one away.

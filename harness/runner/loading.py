@@ -7,6 +7,7 @@ import importlib
 import importlib.util
 import sys
 import traceback
+from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -35,6 +36,13 @@ def import_name(path: Path) -> tuple[Path, str]:
     while (folder / "__init__.py").is_file():
         folder, parts = folder.parent, [folder.name, *parts]
     return folder, ".".join(parts)
+
+
+def file_of_module(name: str, folders: Iterable[Path]) -> Path | None:
+    """Where an import from these folders would find it."""
+    relative = name.replace(".", "/")
+    paths = (path for one in folders for path in (one / f"{relative}.py", one / relative / "__init__.py"))
+    return next((path.resolve() for path in paths if path.is_file()), None)
 
 
 def open_to_imports(folder: Path) -> None:

@@ -52,17 +52,17 @@ class _Files(NamedTuple):
 def run_job(job: Job, timeout: float | None) -> Outcome:
     """Neither a live run nor an outcome that rests on LangGraph is given unless the self-test passes."""
     if job.mode in ("record", "renew"):
-        _require_supported_langgraph()
+        require_supported_langgraph()
     try:
         with ThreadPoolExecutor(1) as meanwhile:
             if not _CAN_FORK and has_langgraph():  # both processes have their imports ahead of them
                 meanwhile.submit(_self_test_fault)
             outcome = _run_once(job, timeout)
     except (ChildFailed, InternalError):
-        _require_supported_langgraph()
+        require_supported_langgraph()
         raise
     if outcome.trace.may_be_langgraphs():
-        _require_supported_langgraph()
+        require_supported_langgraph()
     if job.mode == "replay" and not (outcome.is_enforced or outcome.bad_input) and supervisor.is_wanted():
         _warn_of_the_kernel()
     return outcome
@@ -77,7 +77,7 @@ def _warn_of_the_kernel() -> None:
     )
 
 
-def _require_supported_langgraph() -> None:
+def require_supported_langgraph() -> None:
     if has_langgraph() and (cause := _self_test_fault()):
         raise BadInput(unsupported_langgraph(cause))
 

@@ -221,9 +221,7 @@ def _file_to_capture_in(source: str, *, is_port: bool) -> Path | None:
     named = loading.existing_file(source) if loading.is_file(source) else None
     if named and not is_port:
         return named
-    relative = (loading.import_name(named)[1] if named else source).replace(".", "/")
-    for folder in sys.path:
-        for path in (Path(folder, f"{relative}.py"), Path(folder, relative, "__init__.py")):
-            if path.is_file():
-                return path.resolve()
-    return named
+    return (
+        loading.file_of_module(loading.import_name(named)[1] if named else source, map(Path, sys.path))
+        or named
+    )

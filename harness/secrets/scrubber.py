@@ -22,6 +22,7 @@ import itertools
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 
 from harness.formats.outcome import Pairs
 from harness.secrets import chunks, detection, fields, places
@@ -44,6 +45,16 @@ class _Cleaner(TextMap):
 
     def of(self, value: Frozen) -> Frozen:
         return super().of(self._in_dict(value) if type(value) is dict else value)
+
+
+@dataclass
+class KnownSecrets:
+    """What one `Secrets` tells another. It must never be stored."""
+
+    marks: dict[str, str]  # by the secret
+    in_place: list[str]
+    urls: dict[str, str]
+    patterns: list[tuple[str, int]]  # each with its flags
 
 
 class Secrets:
@@ -142,15 +153,24 @@ class Secrets:
                 self._stand_ins.add(value)
                 self._mark(value, mark)
 
-    def learn_from(self, other: Secrets) -> None:
-        """Know all that `other` does. Both must give one secret the same mark."""
+    def known(self) -> KnownSecrets:
         with self._lock:
-            for value, mark in other._marks.copy().items():
-                if value not in self._marks or variable_of(mark):
-                    self._mark(value, mark, is_in_place=value in other._in_place)
-            self._urls = other._urls | self._urls
-            if patterns := [pattern for pattern in other.patterns if pattern not in self.patterns]:
-                self.patterns += patterns
+            patterns = [(one.pattern, one.flags) for one in self.patterns]
+            return KnownSecrets(dict(self._marks), sorted(self._in_place), dict(self._urls), patterns)
+
+    def learn(self, other: KnownSecrets) -> None:
+        """Both must give one secret the same mark."""
+        with self._lock:
+            for value, mark in other.marks.items():
+                known = self._marks.get(value)
+                if known is None or (variable_of(mark) and not variable_of(known)):
+                    self._mark(value, mark, is_in_place=value in other.in_place)
+                elif value not in other.in_place:
+                    self._mark(value, known)
+            self._urls = other.urls | self._urls
+            patterns = (re.compile(*pattern) for pattern in other.patterns)
+            if new := [pattern for pattern in patterns if pattern not in self.patterns]:
+                self.patterns += new
                 self._forget_all_cleaned()
 
     def mark_of(self, value: str) -> str | None:

@@ -40,28 +40,31 @@ class LiveDisk:
 
     def __init__(self, recorder: Recorder, root: Path, scratch: Path) -> None:
         self._names = names = StoredPaths(root)
-        self._files = FileReads(recorder, names, str(scratch))
-        self._statements = statements.SqlRecorder(recorder, names)
+        self.files = FileReads(recorder, names, str(scratch))
+        self.statements = statements.SqlRecorder(recorder, names)
         self._stdout = StdoutCapture(recorder)
-        file_calls.install(report_to=self._files)
+        file_calls.install(report_to=self.files)
         imports.install()
-        connections.install(report_to=self._statements)
-        recorder.add_live_listener(partial(noting_writes, self._files, self._statements))
+        connections.install(report_to=self.statements)
+        recorder.add_live_listener(self.noting_writes)
+
+    def noting_writes(self, call: Call) -> AbstractContextManager[None]:
+        return noting_writes(self.files, self.statements, call)
 
     def watch_programs(self, guard: Guard) -> None:
         Programs(guard).install()
         native_libraries.install_readers(guard)
 
     def finish(self, home: str | None, savers: Savers) -> Written:
-        return _written(self._files, self._statements, self._stdout, self._names, home, savers, {}).storable()
+        return _written(self.files, self.statements, self._stdout, self._names, home, savers, {}).storable()
 
     def store(self, recording: Recording) -> None:
-        recording.files = self._files.store(recording.calls)
-        recording.databases = self._statements.store(self._files)
-        recording.umask = None if os.name == "nt" else self._files.umask
-        recording.not_stored = self._files.not_stored
-        self._files.store_for_bodies(calls := with_inner_calls(recording.calls))
-        self._statements.store_for_bodies(calls, self._files)
+        recording.files = self.files.store(recording.calls)
+        recording.databases = self.statements.store(self.files)
+        recording.umask = None if os.name == "nt" else self.files.umask
+        recording.not_stored = self.files.not_stored
+        self.files.store_for_bodies(calls := with_inner_calls(recording.calls))
+        self.statements.store_for_bodies(calls, self.files)
 
 
 class RenewalDisk(LiveDisk):

@@ -60,9 +60,9 @@ class FileReads(FileWrites):
     def _install(self, scratch: str) -> None:
         super()._install(scratch)
         self._spool = real.open(os.path.join(scratch, "spool"), os.O_RDWR | os.O_CREAT | os.O_APPEND | BINARY)
-        audit.listen(("shutil.copymode", "shutil.copystat"), self._copying_mode)
+        audit.listen(("shutil.copymode", "shutil.copystat"), self.note_copied_mode)
 
-    def _copying_mode(self, event: str, arguments: tuple[Any, ...]) -> None:
+    def note_copied_mode(self, event: str, arguments: tuple[Any, ...]) -> None:
         with contextlib.suppress(OSError, TypeError):
             if not self.is_ignored(path := file_calls.resolve(arguments[0])):
                 self._mode_sources.append(FileEvent(path, FileUse.LOOK, (), version_of(path)))

@@ -86,7 +86,7 @@ class FileWrites(file_calls.FileListener):
         os.umask(umask := os.umask(0o077))  # there is no other way to read it
         self.umask = umask
         self._room_for_given = LARGEST_TOTAL
-        audit.listen(("tempfile.mkstemp", "tempfile.mkdtemp"), self._audit)
+        audit.listen(("tempfile.mkstemp", "tempfile.mkdtemp"), self.note_temporary)
 
     def used(self, path: str, use: FileUse) -> None:
         if not self.is_ignored(path) and not _is_importing():
@@ -173,7 +173,7 @@ class FileWrites(file_calls.FileListener):
                 return False
         return True
 
-    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+    def note_temporary(self, event: str, arguments: tuple[Any, ...]) -> None:
         """What `tempfile` makes has another name in every run."""
         folder, name = os.path.split(os.fsdecode(arguments[0]))
         if folder == self._temporary[0]:

@@ -102,6 +102,8 @@ class SqlWrites(connections.StatementListener):
 class SqlRecorder(SqlWrites):
     """Notes what a live run writes, and also the results that it sees."""
 
+    shares_tables = False  # with other runs, so that even a table which it only reads may change
+
     def __init__(self, tape: Tape, names: StoredPaths) -> None:
         super().__init__(tape, names)
         self._at_first: dict[str, dict[str, Table]] = {}
@@ -112,7 +114,8 @@ class SqlRecorder(SqlWrites):
             self._at_first[database] = {}
             with contextlib.suppress(sqlite3.Error), _reading(database) as connection:
                 self._at_first[database] = _tables_in(connection)
-                self._older_rows[database] = older_rows.digests(connection, self._at_first[database])
+                if not self.shares_tables:
+                    self._older_rows[database] = older_rows.digests(connection, self._at_first[database])
 
     def executed(self, statement: Statement) -> None:
         if statement.tables.read or statement.tables.written or statement.tables.created:
@@ -133,7 +136,7 @@ class SqlRecorder(SqlWrites):
         changed: dict[str, set[str]] = defaultdict(set)
         by_body: dict[tuple[int, str], list[_StatementEvent]] = defaultdict(list)
         for event in self._events.copy():
-            changed[event.statement.database] |= self._changed_by(event)
+            changed[event.statement.database] |= self._changing(event)
             if event.inside and not files.is_ignored(event.statement.database):
                 by_body[id(event.inside[-1].place), event.statement.database].append(event)
         bodies = {id(call.place): call.body for call in calls}
@@ -158,9 +161,12 @@ class SqlRecorder(SqlWrites):
         tables = event.statement.tables
         return tables.written | (tables.created - self._at_first.get(event.statement.database, {}).keys())
 
+    def _changing(self, event: _StatementEvent) -> set[str]:
+        return self._changed_by(event) | (event.statement.tables.read if self.shares_tables else set())
+
     def _note_kept_rows(self, path: str, tables: dict[str, Table]) -> None:
         # What is not yet committed cannot be seen here, and may be committed as the process ends.
-        if not any(
+        if not self.shares_tables and not any(
             file == path and one.in_transaction for one, file in [*connections.open_connections.items()]
         ):
             with contextlib.suppress(sqlite3.Error), _reading(path) as connection:
@@ -170,7 +176,7 @@ class SqlRecorder(SqlWrites):
     def _database(self, path: str, events: list[_StatementEvent], files: FileReads) -> Database | None:
         at_first = self._at_first.get(path, {})
         changed_by = self._changed_by
-        changed = set[str]().union(*map(changed_by, events))
+        changed = set[str]().union(*map(self._changing, events))
         replayed = [event for event in events if event.skipped_call is None]
         used = [event for event in replayed if changed & (event.statement.tables.read | changed_by(event))]
         if not used:
