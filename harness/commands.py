@@ -37,7 +37,8 @@ class _CommandWithOutputs(TyperCommand):
         lenient = self.context_class(self, resilient_parsing=True, ignore_unknown_options=True)
         given, _, _ = self.make_parser(lenient).parse_args(list(args))
         if "help" not in given:
-            old_outputs.remove_files(Path(given[name]) for name in ("json", "junit") if name in given)
+            outputs = ("json", "junit", "markdown")
+            old_outputs.remove_files(Path(given[name]) for name in outputs if name in given)
             if self.name == "report":
                 old_outputs.remove_report(Path(given.get("out", _REPORT)))
         return super().parse_args(ctx, args)
@@ -167,6 +168,24 @@ def renew(
 
     folders = scenario.find(_or_the_projects(paths))
     raise typer.Exit(recording.renew_all(folders, repeats=repeat, force=force, workers=workers))
+
+
+@app.command(cls=_CommandWithOutputs)
+def diff(
+    old: Annotated[Path, typer.Argument(metavar="OLD", help="A scenario, or a folder above many.")],
+    new: Annotated[Path, typer.Argument(metavar="NEW", help="The same after a change.")],
+    markdown: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write Markdown for a pull request too.")
+    ] = None,
+    is_whole: Annotated[bool, typer.Option("--all", help="Show every change in full.")] = False,
+) -> None:
+    """Say what has changed between two recordings: the path, prompts, answers, writes, result and tokens.
+
+    Exit 0: the same. 1: different. 2: bad input.
+    """
+    from harness.batch import diffing
+
+    raise typer.Exit(diffing.diff(old, new, markdown, is_whole=is_whole))
 
 
 @app.command(cls=_CommandWithOutputs)

@@ -18,7 +18,7 @@ _OURS = re.compile(
     rb'\{\s*"format": "agno-port report"'
     rb'|<\?xml [^>]*>\s*<testsuites>\s*<testsuite name="agno-port"'
     rb"|\s*<!DOCTYPE html>.*<title>agno-port report"
-    rb"|# agno-port report\s",
+    rb"|# agno-port (report|diff)\s",
     re.DOTALL,
 )
 

@@ -52,7 +52,7 @@ class ReportFiles:
 
     def __init__(self, renderers: dict[Path, Renderer], folder: Path | None = None) -> None:
         for path in renderers:
-            _ensure_writable(path)
+            ensure_writable(path)
         self._renderers, self._folder = renderers, folder
 
     @classmethod
@@ -75,7 +75,7 @@ class ReportFiles:
         storage.write_files(texts)
 
 
-def _ensure_writable(path: Path) -> None:
+def ensure_writable(path: Path) -> None:
     """Leaves nothing behind, not even the missing folders."""
     try:
         with suppress(FileNotFoundError):

@@ -56,7 +56,7 @@ class Comparison:
     def __init__(self, expected: Trace, actual: Trace, options: CompareOptions) -> None:
         self._masks = Masks(options.rules)
         self._left, self._right = (
-            self._prepared(side, options) for side in _aligned(expected, actual, options)
+            self._prepared(side, options) for side in aligned(expected, actual, options)
         )
         self.digests = Digests()
 
@@ -116,7 +116,7 @@ def ids_of(trace: Trace) -> set[str]:
     return set(ids_in(_values(Points(trace).all())))
 
 
-def _aligned(expected: Trace, actual: Trace, options: CompareOptions) -> tuple[list[Point], list[Point]]:
+def aligned(expected: Trace, actual: Trace, options: CompareOptions) -> tuple[list[Point], list[Point]]:
     if expected.generated and actual.generated:  # an old trace has none
         expected, actual = map(with_checkpoints_named, (expected, actual))
     left, right = _paired(expected, actual, options)

@@ -128,6 +128,16 @@ def changed_in(replay: Trace, live: Trace) -> list[Detail]:
     ]
 
 
+def stored_samples(trace: Trace, other: Trace) -> tuple[dict[_Name, Detail], dict[_Name, Detail]]:
+    """Those of a live run and of its closing replay, as far as `other` is new enough to have any."""
+    if trace.written is None or other.written is None:
+        return {}, {}
+    if trace.details is None or other.details is None:
+        trace = dataclasses.replace(trace, details=[], unsteady=[])
+    live, replay = _samples(Reference(recorded=trace), Layout(trace, other, Port()))
+    return live.details, replay.details
+
+
 def _without_unmarked_secrets(replayed: Detail, live: Detail | None) -> Detail:
     """A replay may not know a secret that the live run saw in use inside a call. Then no new word is kept."""
     known = repr(live and live.value)

@@ -100,6 +100,10 @@ class Scenario(BaseModel):
     def root(self) -> Path:
         return (self.folder / self.settings.root).resolve()
 
+    def find_project(self) -> Project | None:
+        """A scenario that is kept outside the project still has to keep its app's secrets."""
+        return project.above(self.folder) or project.above(self.root)
+
     @property
     def settings_path(self) -> Path:
         return self.folder / SETTINGS_FILE
@@ -119,14 +123,14 @@ def find(paths: Iterable[Path]) -> list[Path]:
     for path in paths:
         if not os.path.exists(path):
             raise BadInput(f"{path}: no such file or folder")
-        found = list(_under(path)) if path.is_dir() else [path.parent] * (path.name == SETTINGS_FILE)
+        found = list(under(path)) if path.is_dir() else [path.parent] * (path.name == SETTINGS_FILE)
         if not found:
             raise BadInput(f"{path}: no {SETTINGS_FILE} here or below; make one with `agno-port record`")
         folders |= {folder.resolve(): folder for folder in found}
     return list(folders.values())
 
 
-def _under(root: Path) -> Iterator[Path]:
+def under(root: Path) -> Iterator[Path]:
     """Links are followed. A folder that has lost its settings or cannot be read is listed, and so fails."""
     seen: set[str] = set()
     unreadable: list[OSError] = []
@@ -157,7 +161,22 @@ def load(folder: Path) -> Scenario:
     return parse(folder, storage.read_text(folder / SETTINGS_FILE))
 
 
+def load_own(folder: Path) -> Scenario:
+    """Without its project's settings. Its app need not be there."""
+    return _parse_own(folder, storage.read_text(folder / SETTINGS_FILE))
+
+
 def parse(folder: Path, text: str) -> Scenario:
+    scenario = _parse_own(folder, text)
+    if not scenario.root.is_dir():
+        raise BadInput(f"{scenario.settings_path}: root: {scenario.root} is not a folder")
+    if found := scenario.find_project():
+        merged = found.added_to(scenario.settings, scenario.root)
+        scenario.project, scenario.settings = found, scenario.settings.model_copy(update=merged)
+    return scenario
+
+
+def _parse_own(folder: Path, text: str) -> Scenario:
     path = folder / SETTINGS_FILE
     values = _read_toml(path, text)
     for name in GIVEN:
@@ -166,16 +185,9 @@ def parse(folder: Path, text: str) -> Scenario:
                 raise BadInput(f"{path}: give either {name} or {name}_json, not both")
             values[name] = parse_json(str(values.pop(f"{name}_json")), f"{path}: {name}_json")
     try:
-        scenario = Scenario(folder=folder, settings=Settings.model_validate(values))
+        return Scenario(folder=folder, settings=Settings.model_validate(values))
     except ValidationError as error:
         raise BadInput(f"{path}: {first_problem(error)}") from error
-    if not scenario.root.is_dir():
-        raise BadInput(f"{path}: root: {scenario.root} is not a folder")
-    # A scenario that is kept outside the project still has to keep its app's secrets.
-    if found := project.above(folder) or project.above(scenario.root):
-        merged = found.added_to(scenario.settings, scenario.root)
-        scenario.project, scenario.settings = found, scenario.settings.model_copy(update=merged)
-    return scenario
 
 
 def edit(folder: Path, text: str, changes: dict[str, Any]) -> str:

@@ -62,7 +62,7 @@ def _tokens(call: Call) -> int | None:
     if inner is not None or call.runs_live or not is_model_call(call):
         return inner
     if call.kind == "http":  # a stream repeats its running totals
-        found = [one for part in _json_in((call.response or {}).get("body", "")) for one in _counts(part)]
+        found = [one for part in json_in((call.response or {}).get("body", "")) for one in _counts(part)]
         return sum(map(max, zip(*found, strict=True))) if found else None
     # Each chunk has its own share. All generations of one answer repeat the count.
     parts = (next(_counts(part), None) for part in call.chunks or [call.response])
@@ -79,7 +79,7 @@ def _counts(value: Frozen) -> Iterator[tuple[int, int]]:
             yield sent if type(sent) is int else 0, received if type(received) is int else 0
 
 
-def _json_in(body: str) -> Iterator[Frozen]:
+def json_in(body: str) -> Iterator[Frozen]:
     """A JSON document, JSON lines, or server-sent events."""
     try:
         yield json.loads(body)

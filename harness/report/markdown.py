@@ -31,14 +31,14 @@ _POINTER = (
 
 def render(report: Report) -> str:
     page = outline(report)
-    blocks = ["# agno-port report", f"**{_plain(page.headline)}.**", _plain(page.lead[0])]
+    blocks = ["# agno-port report", f"**{plain(page.headline)}.**", plain(page.lead[0])]
     for answer in page.answers:
-        blocks += [f"**{answer.question}** {_plain(answer.short)}", _bullets(answer.lines)]
+        blocks += [f"**{answer.question}** {plain(answer.short)}", bullets(answer.lines)]
     for position, section in enumerate(page.failures):
         blocks += _failures(section, 1 if position else _MOST_FAILURES)
     if page.risks:
-        blocks += ["## Risks", _bullets(page.risks)]
-    blocks += ["## Scenarios", *_scenarios(page.results), *map(_plain, page.lead[1:]), _POINTER]
+        blocks += ["## Risks", bullets(page.risks)]
+    blocks += ["## Scenarios", *_scenarios(page.results), *map(plain, page.lead[1:]), _POINTER]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
@@ -83,29 +83,29 @@ def _speeds(result: ScenarioResult) -> list[Cell]:
     return [ratios.speed_cell(times), ratios.speed_cell(whole) if whole else Cell("not known")]
 
 
-def _bullets(lines: list[str]) -> str:
-    return "\n".join(f"- {_plain(line)}" for line in lines)
+def bullets(lines: list[str]) -> str:
+    return "\n".join(f"- {plain(line)}" for line in lines)
 
 
 def _table(headings: list[str], rows: list[list[Cell]]) -> str:
-    lines = [map(_plain, headings), ["---"] * len(headings), *(map(_cell, row) for row in rows)]
+    lines = [map(plain, headings), ["---"] * len(headings), *(map(_cell, row) for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def _cell(cell: Cell) -> str:
-    body = _code(cell.text) if cell.kind == "code" else _plain(cell.text)
+    body = code(cell.text) if cell.kind == "code" else plain(cell.text)
     if cell.kind == "warning" or (cell.kind == "status" and cell.text != "parity"):
         body = f"**{body}**"
-    return f"{body} ({_plain(cell.detail)})" if cell.detail else body
+    return f"{body} ({plain(cell.detail)})" if cell.detail else body
 
 
-def _plain(words: str) -> str:
+def plain(words: str) -> str:
     pieces = _LIVE_WORD.split(_one_line(words).lstrip(" "))
-    escaped = (_code(piece) if at % 2 else _MARKUP.sub(r"\\\g<0>", piece) for at, piece in enumerate(pieces))
+    escaped = (code(piece) if at % 2 else _MARKUP.sub(r"\\\g<0>", piece) for at, piece in enumerate(pieces))
     return _OPENER.sub(r"\1\\\2", "".join(escaped))
 
 
-def _code(words: str) -> str:
+def code(words: str) -> str:
     if not words:
         return ""
     words = _one_line(words).replace("|", "\\|")  # a table takes this escape out, even inside code

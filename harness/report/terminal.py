@@ -55,9 +55,12 @@ def say(text: str, label: str = "", style: str = "bold red", *, to_stderr: bool 
 
 def show(line: Line, console: Console) -> None:
     """Users' text is shown as it is: no markup and no wrapping."""
-    encoding = console.encoding  # that of a pipe on Windows lacks most characters
-    safe = line.safe_text.encode(encoding, "backslashreplace").decode(encoding)
-    console.print(Text.assemble((line.label, line.style), safe))
+    console.print(Text.assemble((line.label, line.style), encodable(line.safe_text, console)))
+
+
+def encodable(text: str, console: Console) -> str:
+    """The encoding of a pipe on Windows lacks most characters."""
+    return text.encode(console.encoding, "backslashreplace").decode(console.encoding)
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import itertools
 import json
 from collections.abc import Iterator
@@ -63,9 +64,14 @@ def differences(a: Any, b: Any) -> list[Difference]:
     return list(_Comparison(Digests(), lists_opaque=_has_opaque(left)).of(left, right, ()))
 
 
-def frozen_differences(left: Frozen, right: Frozen, digests: Digests) -> list[Difference]:
-    """The same for values that are already in canonical form. `not_comparable` lists the rest."""
-    found = _Comparison(digests, lists_opaque=False).of(left, right, ())
+def frozen_differences(
+    left: Frozen, right: Frozen, digests: Digests, *, aligns_lists: bool = False
+) -> list[Difference]:
+    """The same for values that are already in canonical form. `not_comparable` lists the rest.
+
+    With `aligns_lists`, an item that was added or removed does not make all later ones differ.
+    """
+    found = _Comparison(digests, lists_opaque=False, aligns_lists=aligns_lists).of(left, right, ())
     return [Difference(one.path, one.left, one.right) for one in found]
 
 
@@ -86,7 +92,8 @@ def show(value: Frozen) -> str:
 
 
 class _Comparison:
-    def __init__(self, digests: Digests, *, lists_opaque: bool) -> None:
+    def __init__(self, digests: Digests, *, lists_opaque: bool, aligns_lists: bool = False) -> None:
+        self._aligns_lists = aligns_lists
         self._digests = digests
         self._lists_opaque = lists_opaque
         self._opened: set[tuple[int, int]] = set()
@@ -102,8 +109,19 @@ class _Comparison:
             if self._digests.measure(left) != self._digests.measure(right):
                 yield Difference(spell(path), left, right)
         elif self._should_open(left, right):
-            for key, left_part, right_part in _paired(left, right):
+            pair = self._aligned if self._aligns_lists and isinstance(left, list) else _paired
+            for key, left_part, right_part in pair(left, right):
                 yield from self.of(left_part, right_part, (*path, key))
+
+    def _aligned(self, left: Frozen, right: Frozen) -> Iterator[tuple[str | int, Frozen, Frozen]]:
+        if len(left) == len(right):
+            yield from _paired(left, right)
+            return
+        matcher = difflib.SequenceMatcher(None, *map(self._digests.measure_items, (left, right)))
+        for change, start, end, first, last in matcher.get_opcodes():
+            pairs = itertools.zip_longest(left[start:end], right[first:last], fillvalue=MISSING)
+            if change != "equal":
+                yield from ((first + offset, *pair) for offset, pair in enumerate(pairs))
 
     def _should_open(self, left: Frozen, right: Frozen) -> bool:
         """Shared parts are reported at each path to them, until those turn out to be countless."""
