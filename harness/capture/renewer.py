@@ -166,7 +166,8 @@ class Renewer(Recorder):
             before = latest.get(flow, max(latest.values(), default=-1))
             rank = max(self._positions[id(old)], latest.get(flow, -1)) if old else before
             ranks[id(call)] = latest[flow] = rank
-            call.seconds = old.seconds if old and id(call) not in live else call.seconds
+            if old and (id(call) not in live or (call.response, call.chunks) == (old.response, old.chunks)):
+                call.seconds = old.seconds
         return sorted(calls, key=lambda call: ranks[id(call)])
 
     def fingerprints(

@@ -11,12 +11,12 @@ import difflib
 import re
 from collections.abc import Iterator
 
+from harness.check.earlier_timing import keep_moments, keep_order_of_events
 from harness.check.scenario import Original
-from harness.compare.precedence import Deed, Timeline
 from harness.formats import storage
-from harness.formats.recording import Recording, with_inner_calls
-from harness.formats.trace import Place, Span, Trace
-from harness.values.frozen import Frozen, map_text
+from harness.formats.recording import Recording
+from harness.formats.trace import Trace
+from harness.values.frozen import Frozen, found_in, map_text
 from harness.values.ids import UUID
 
 _ID = re.compile(rf"{UUID}|\b[0-9a-f]{{32}}\b")  # the second is an interrupt's
@@ -25,7 +25,8 @@ _ID = re.compile(rf"{UUID}|\b[0-9a-f]{{32}}\b")  # the second is an interrupt's
 def with_earlier_ids(
     original: Original, replayed: Trace, earlier: Recording, earlier_trace: Trace
 ) -> Original:
-    _keep_moments(original.recording, original.recorded, earlier, earlier_trace)
+    keep_moments(original.recording, original.recorded, earlier, earlier_trace)
+    keep_order_of_events(original.recorded, earlier_trace)
     # The recording's own id must differ, or the trace of one run would pass for that of the other.
     own_id = original.recording.recording_id
     new = [storage.plain(original.recorded), storage.plain(original.recording)]
@@ -59,34 +60,8 @@ def with_ids_replaced(value: Frozen, names: dict[str, str]) -> Frozen:
     return map_text(value, lambda text: _ID.sub(lambda found: names.get(found[0], found[0]), text))
 
 
-def _keep_moments(recording: Recording, trace: Trace, earlier: Recording, earlier_trace: Trace) -> None:
-    """Every race numbers them anew. The old numbers will do if they say the same of what waits for what."""
-    new, old = _spans(recording, trace), _spans(earlier, earlier_trace)
-    if _order(new, trace) == _order(old, earlier_trace):
-        trace.moments = earlier_trace.moments
-        for span, old_span in zip(new, old, strict=False):
-            span.begin, span.end = old_span.begin, old_span.end
-
-
-def _spans(recording: Recording, trace: Trace) -> list[Span]:
-    runs = (run.span for _, run in trace.all_runs())
-    return list(filter(None, (*runs, *(call.span for call in with_inner_calls(recording.calls)))))
-
-
-def _order(spans: list[Span], trace: Trace) -> dict[int, int]:
-    deeds = {number: Deed(span, Place([])) for number, span in enumerate(spans)}
-    return Timeline(trace.moments, deeds).earlier(is_sure=True)
-
-
 def _ids_in(value: Frozen) -> set[str]:
-    found: set[str] = set()
-
-    def collect(text: str) -> str:
-        found.update(_ID.findall(text))
-        return text
-
-    map_text(value, collect)
-    return found
+    return found_in(value, _ID)
 
 
 class _Aligner:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from harness.check import record
 from harness.check.closing import Recorded, close
+from harness.check.earlier_timing import keep_times_of_files
 from harness.check.scenario import load_original, own_verdict
 from harness.check.verdict import Status
 from harness.errors import BadInput
@@ -60,7 +61,13 @@ def renew(folder: Path, *, repeats: bool, force: bool) -> Renewed:
         return Renewed(folder, spent, refusal=str(error))
     with cleanup.scratch_folder() as drafts:
         draft = scenario.model_copy(update={"drafts": drafts})
+        assert outcome.recording is not None
+        own_times = keep_times_of_files(outcome.recording, original.recording)
         recorded = close(draft, outcome)
+        if recorded.original.fault and own_times:
+            for file, modified in own_times:
+                file.modified = modified
+            recorded = close(draft, outcome)
         if recorded.original.fault is None:
             storage.write_files(
                 {

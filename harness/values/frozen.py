@@ -13,6 +13,7 @@ from __future__ import annotations
 import hashlib
 import itertools
 import operator
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -159,6 +160,18 @@ class TextMap:
 def map_text(value: Frozen, change: Callable[[str], str]) -> Frozen:
     """`value` with `change` applied to every string, keys included. It may share parts with `value`."""
     return TextMap(change).of(value)
+
+
+def found_in(value: Frozen, pattern: re.Pattern[str]) -> set[str]:
+    """The matches in every string, keys included."""
+    found: set[str] = set()
+
+    def collect(text: str) -> str:
+        found.update(pattern.findall(text))
+        return text
+
+    map_text(value, collect)
+    return found
 
 
 class Measure(NamedTuple):

@@ -5,12 +5,17 @@
     {"$": "splice", "of": NAME, "parts": [...]}  a list, dict or text that is mostly that value
 
 Each part of a splice is `[start, stop]`, a range of the earlier value, or `{"new": ...}`.
+
+A name comes from where its value is written. One made of the content would change, in every line that has it,
+with each edit to any part of that value.
 """
 
 from __future__ import annotations
 
+import hashlib
 import itertools
 import operator
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -28,6 +33,7 @@ _FEWEST_ENTRIES = 16  # a smaller dict is a record, whose fields a reader wants 
 _TEXT_END = 64  # texts that begin or end alike for this long are compared
 _TEXTS_TRIED = 4
 _NAME_LENGTH = 16
+_MOST_KEYS = 8
 _BYTES_AN_ITEM: dict[type, int] = {str: 1, list: 8, dict: 40}
 
 
@@ -42,71 +48,93 @@ class _Earlier(NamedTuple):
     items: Sequence[Hashable]
 
 
+# That lead to a value, from the task or call of a node. Without positions, so that a new step renames little.
+_Keys = tuple[str, ...]
+
+
+class _Home(NamedTuple):
+    """Where a value was written."""
+
+    holder: Any
+    key: Any
+    keys: _Keys
+    number: int  # among those with these keys
+
+
 def pack(document: dict[str, Frozen]) -> dict[str, Frozen]:
-    return _Packer().whole(document)  # type: ignore[no-any-return]
+    return _Packer().whole(document, ())  # type: ignore[no-any-return]
 
 
 class _Packer:
     def __init__(self) -> None:
         self._digests = Digests()
-        self._homes: dict[str, tuple[Any, Any]] = {}  # where each value was written: a holder and a key
+        self._homes: dict[str, _Home] = {}
+        self._written = Counter[_Keys]()
         self._names: dict[str, str] = {}
         self._holders: dict[Hashable, _Earlier] = {}  # the latest list or dict with each item
         self._texts: dict[str, list[_Earlier]] = {}  # the latest with each beginning and each end
 
-    def whole(self, value: Frozen) -> Frozen:
+    def whole(self, value: Frozen, outer: _Keys) -> Frozen:
         if isinstance(value, str):
             pieces = [value] if value.isascii() else SURROGATE_PAIR.split(value)
             return value if len(pieces) == 1 else {TAG: "splice", "parts": [{"new": one} for one in pieces]}
         packed = value.copy()
+        if isinstance(value, dict) and isinstance(owner := value.get("place", value), dict):
+            outer = (node,) if isinstance(node := owner.get("node"), str) else outer
         for key, part in value.items() if isinstance(value, dict) else enumerate(value):
             if not isinstance(part, (str, dict, list)):
                 continue
             mark, size = self._digests.measure(part)
+            keys = (*outer[-_MOST_KEYS:], key) if isinstance(key, str) else outer
             if size < _SHARED_FROM:
-                packed[key] = self.whole(part)
+                packed[key] = self.whole(part, keys)
             elif mark in self._homes:
                 packed[key] = {TAG: "same", "as": self._name(mark)}
             else:
-                packed[key] = self._text(part, mark) if isinstance(part, str) else self._holder(part, mark)
-                self._homes[mark] = packed, key
+                packed[key] = self._first(part, mark, keys)
+                self._written[keys] += 1
+                self._homes[mark] = _Home(packed, key, keys, self._written[keys])
         return packed
 
     def _name(self, mark: str) -> str:
         if mark not in self._names:
-            holder, key = self._homes[mark]
-            self._names[mark] = mark[1 : _NAME_LENGTH + 1]
+            holder, key, *place = self._homes[mark]
+            self._names[mark] = hashlib.sha256(ascii(place).encode()).hexdigest()[:_NAME_LENGTH]
             holder[key] = {TAG: "keep", "as": self._names[mark], "value": holder[key]}
         return self._names[mark]
 
-    def _holder(self, value: Frozen, mark: str) -> Frozen:
+    def _first(self, value: Frozen, mark: str, keys: _Keys) -> Frozen:
         items: Sequence[Hashable]
+        if isinstance(value, str):
+            return self._text(value, mark, keys)
         if isinstance(value, list) and len(value) >= _FEWEST_ITEMS:
             items = measures = self._digests.measure_items(value)
         elif isinstance(value, dict) and len(value) >= _FEWEST_ENTRIES and TAG not in value:
             measures = self._digests.measure_items(list(value.values()))
             items = list(zip(value, measures, strict=True))
         else:
-            return self.whole(value)
+            return self.whole(value, keys)
         ends = list(itertools.accumulate(map(operator.itemgetter(1), measures), initial=0))
         probes = (items[(len(items) - 1) * quarter // 4] for quarter in range(5))
         earlier = {found.mark: found for found in map(self._holders.get, probes) if found}
         choices = [(list(_common_items(one.items, items, ends)), one.mark) for one in earlier.values()]
-        packed = self._spliced(value, choices, ends)
+        packed = self._spliced(value, choices, ends, keys)
         self._holders.update(zip(items, itertools.repeat(_Earlier(mark, items))))
         return packed
 
-    def _text(self, text: str, mark: str) -> Frozen:
+    def _text(self, text: str, mark: str, keys: _Keys) -> Frozen:
         if len(text) < _TEXT_SPLICED_FROM:
-            return self.whole(text)
+            return self.whole(text, keys)
         alike = [self._texts.setdefault(end, []) for end in (text[:_TEXT_END], text[-_TEXT_END:])]
         earlier = {one.mark: one for group in alike for one in group}
         choices = [(_common_ends(str(one.items), text), one.mark) for one in earlier.values()]
         for group in alike:
             group[:] = [_Earlier(mark, text), *group[: _TEXTS_TRIED - 1]]
-        return self._spliced(text, choices, range(len(text) + 1))
+        return self._spliced(text, choices, range(len(text) + 1), keys)
 
-    def _spliced(self, value: Frozen, choices: list[tuple[list[_Range], str]], ends: Sequence[int]) -> Frozen:
+    def _spliced(
+        self, value: Frozen, choices: list[tuple[list[_Range], str]], ends: Sequence[int], keys: _Keys
+    ) -> Frozen:
         """`ends` gives the size of `value` up to each position."""
 
         def saving(choice: tuple[list[_Range], str]) -> int:
@@ -116,13 +144,13 @@ class _Packer:
 
         best = max(choices, key=saving, default=([], ""))
         if saving(best) < _SPLICED_FROM:
-            return self.whole(value)
+            return self.whole(value, keys)
         name = self._name(best[1])
         parts: list[Frozen] = []
         position = 0
         for at, start, stop in (*best[0], _Range(len(value), 0, 0)):
             if at > position:
-                parts.append({"new": self.whole(_slice(value, position, at))})
+                parts.append({"new": self.whole(_slice(value, position, at), keys)})
             if stop > start:
                 parts.append([start, stop])
             position = at + stop - start

@@ -1,6 +1,7 @@
 """`renew`: what goes live after an edit, and what is left alone."""
 
 import difflib
+import re
 import secrets
 import shutil
 import sqlite3
@@ -92,7 +93,7 @@ def test_editing_the_last_prompt_costs_one_call_and_changes_nothing_else(project
     ]
     assert "run 1, row 1" in project.files()["trace.json"]
     keys = {line.partition(":")[0].strip('+ "') for line in changed_lines(before, project.files())}
-    assert keys <= {"take", "recorded_at", "content", "id", "as", "seconds"}
+    assert keys <= {"take", "recorded_at", "content", "id", "seconds"}
     assert len(changed_lines(before, project.files())) <= 15
     assert project.run("check", "s").code == 0
 
@@ -204,3 +205,65 @@ def test_secrets_and_files_that_only_a_tool_saw_are_stored_as_before(tmp_path, w
         [file.text for file in call.body.files] for call in project.calls() if call.name == "tally"
     ] == found
     assert project.read("count.txt") == "||"
+
+
+RACING = """
+import os, time
+from pathlib import Path
+from langchain_core.language_models import FakeListChatModel
+from langchain_core.tools import tool
+from langgraph.graph import START, MessagesState, StateGraph
+
+@tool
+def tally() -> str:
+    "Count."
+    count = Path("count.txt")
+    count.write_text(count.read_text() + "|" if count.exists() else "|")
+    return count.read_text()
+
+def writer(name, words):
+    def write(state):
+        time.sleep(0.05 * (Path("slow.txt").read_text() == name))
+        return {"messages": [FakeListChatModel(responses=[name]).invoke(words)]}
+    return write
+
+def count(state):
+    return {"messages": [("user", "long " * 50 + tally.invoke({}) + tally.invoke({}) + "NOTE")]}
+
+builder = StateGraph(MessagesState).add_node(count).add_edge(START, "count")
+for name, words in (("left", "FIRST"), ("right", "Second")):
+    builder.add_node(name, writer(name, words)).add_edge("count", name)
+
+def main(given):
+    for _ in builder.compile().stream(given, stream_mode=["messages", "updates", "values"]):
+        pass
+"""
+
+
+def test_races_times_of_files_and_names_of_shared_values_stay_as_they_were(tmp_path):
+    project = Project(tmp_path)
+    project.write("app.py", RACING)
+    project.write("slow.txt", "left")
+    project.record("app.py:main", input={"messages": []})
+    before = project.files()
+    assert '"modified"' in before["recording.json"] and '"as"' in before["trace.json"]
+    project.write("app.py", RACING.replace("FIRST", "First").replace("NOTE", "Note"))
+    project.write("slow.txt", "right")
+    code, output = project.run("renew", "s")
+
+    assert code == 0, output
+    changed = changed_lines(before, project.files())
+    assert [line for line in changed if not re.search('take|recorded_at|First|Note"|seconds', line)] == []
+    assert project.run("check", "s").code == 0
+
+
+def test_the_time_of_a_file_is_renewed_if_the_app_has_used_it(tmp_path):
+    source = RACING.replace('"NOTE"', '"NOTE" + str(os.stat("count.txt").st_mtime_ns)')
+    project = Project(tmp_path)
+    project.write("app.py", source)
+    project.write("slow.txt", "")
+    project.record("app.py:main", input={"messages": []})
+    project.write("app.py", source.replace("FIRST", "First"))
+    code, output = project.run("renew", "s")
+
+    assert code == 0 and project.run("check", "s").code == 0, output
