@@ -27,6 +27,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          fetch-depth: 2 # a pull request is checked out as a merge, whose first parent is the base
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
@@ -40,12 +41,25 @@ jobs:
           echo "::stop-commands::parity-$GITHUB_RUN_ID"
           trap 'echo "::parity-$GITHUB_RUN_ID::"' EXIT
           agno-port report "$SCENARIOS" --out "$RUNNER_TEMP/parity"
+      - name: Diff
+        if: ${{ !cancelled() && github.event_name == 'pull_request' }}
+        run: |
+          echo "::stop-commands::parity-$GITHUB_RUN_ID"
+          trap 'echo "::parity-$GITHUB_RUN_ID::"' EXIT
+          base="$RUNNER_TEMP/base" page="$RUNNER_TEMP/parity/diff.md"
+          git worktree add --quiet --detach "$base" HEAD^
+          mkdir -p "$base/$SCENARIOS" "$RUNNER_TEMP/parity"
+          # A change is for the reviewer to judge, and does not fail the gate.
+          agno-port diff "$base/$SCENARIOS" "$SCENARIOS" --markdown "$page" ||
+            [ -f "$page" ] || echo '**No diff:** the scenarios could not be compared. See the log.' > "$page"
+          echo >> "$page"
       - name: Summarise
         if: ${{ !cancelled() }}
         run: |
           mkdir -p "$RUNNER_TEMP/parity" && cd "$RUNNER_TEMP/parity"
           [ -f report.md ] || echo '**No verdict:** the gate wrote no report. See its log.' > report.md
-          cat report.md >> "$GITHUB_STEP_SUMMARY"
+          touch diff.md
+          cat diff.md report.md >> "$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:
@@ -78,8 +92,9 @@ jobs:
             curl --silent --show-error --fail --header "Authorization: Bearer $TOKEN" \
               "$GITHUB_API_URL/repos/$GITHUB_REPOSITORY/issues/$1" "${@:2}"
           }
-          touch report.md
-          jq --null-input --rawfile report report.md \
+          touch diff.md report.md
+          cat diff.md report.md > both.md
+          jq --null-input --rawfile report both.md \
             --arg run "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID" '
             (if ($report | length) > 60000 then " The report is cut short here." else "" end) as $cut
             | {body: "\(env.MARK)\nParity gate on \(env.COMMIT): [\(env.RESULT)](\($run)).\($cut)\n\n\($report[:60000])"}

@@ -1,7 +1,8 @@
 """The ids and timings in which two live runs of an unchanged app differ.
 
 A replay repeats these, so a check never meets them. Each is known by where it came from, and never by its
-look alone: the recording's own draws and clock readings, a provider's notes on its answer, or a header.
+look alone: the recording's own draws, the period in which it ran, a provider's notes on its answer, or a
+header.
 """
 
 from __future__ import annotations
@@ -11,18 +12,26 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 
 from harness.formats.readings import NS, Readings, drawn_ids
 from harness.formats.recording import Call, Recording, with_inner_calls
 from harness.formats.usage import is_model_call, json_in
 from harness.values.agno_messages import is_agno_message
-from harness.values.frozen import Frozen, TextMap, kind_of, map_text
+from harness.values.frozen import Frozen, TextMap, found_in, kind_of
 from harness.values.ids import UUID, is_message_dict
 
 NUMBERED = re.compile(r"<(id|uuid|hex\d+|name) \d+>")  # the first is `canonical`'s
 
 _DRAWN = re.compile(rf"{UUID}|(?<![0-9a-f])[0-9a-f]{{8,32}}(?![0-9a-f])")
-_TIME = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:\.\d+)?")
+_TIME = re.compile(
+    r"(?P<iso>\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d)(?:\.\d+|,\d{3}\b)?"
+    r"|(?P<http>[A-Z][a-z]{2}, \d\d [A-Z][a-z]{2} \d{4} \d\d:\d\d:\d\d GMT)"
+    r"|(?<![\w.])(?P<epoch>\d{10})(?:\.\d+|(?:\d{3}){1,3})?\b",
+    re.ASCII,
+)
+_UNITS = 1, 10**3, 10**6, NS  # in a second
+_UNTIMED = 5  # seconds that a run may spend outside its calls
 # The ports that a system hands out by itself start here.
 _FIRST_FREE_PORT = 32768
 _LOCAL_PORT = re.compile(r"(?:(?<=127\.0\.0\.1:)|(?<=localhost:)|(?<=\[::1\]:))\d{5}\b")
@@ -32,7 +41,7 @@ _PROVIDERS_NOTE = re.compile(
     re.IGNORECASE,
 )
 _PASSING_HEADER = re.compile(
-    r"(date|age|expires|content-length|server-timing|cf-ray|traceparent|x-runtime|x-amz-(cf-id|id-2)"
+    r"(date|age|expires|set-cookie|content-length|server-timing|cf-ray|traceparent|x-runtime|x-amz-(cf-id|id-2)"
     r"|[\w-]*(request-?id|trace-id|correlation-id|ratelimit-(remaining|reset)[\w-]*|-time|-ms)):",
     re.IGNORECASE,
 )
@@ -47,8 +56,7 @@ def answer_of(call: Call) -> Frozen:
     """Its response or its chunks, without what the server says about this one delivery."""
     answer = call.response if call.chunks is None else call.chunks
     if call.kind == "http" and isinstance(answer, dict):
-        answer = {key: held for key, held in answer.items() if key != "sizes"}
-        answer["headers"] = [line for line in answer.get("headers", ()) if not _PASSING_HEADER.match(line)]
+        answer = _without_delivery(answer)
         if events := _events(call):
             answer["body"] = list(map(_without_notes, events)) if len(events) > 1 else _without_notes(*events)
     elif call.kind == "model":
@@ -64,11 +72,12 @@ class Incidental:
         calls = (call for one in recordings for call in with_inner_calls(one.calls))
         self._names = {id for call in calls for id in _ids_of_provider(_events(call))}
         self._seconds: set[int] = set()
-        self._local_times: set[str] = set()
         self._durations: list[float] = []
         for readings in self._readings:
             self._note(readings)
         self._durations.sort()
+        self._periods = list(filter(None, map(_period, recordings)))
+        self._offsets = {0, *(readings.zone.offset for readings in self._readings if readings.zone)}
 
     def _note(self, readings: Readings) -> None:
         for sequence in readings.sequences.values():
@@ -80,16 +89,23 @@ class Incidental:
                     self._durations += [(end - start) / NS for start in starts]
                 if clock.partition(" ")[0] == "time":
                     self._seconds.update((readings.start.get("time", 0) + time) // NS for time in times)
-        for second, offset in itertools.product(
-            self._seconds, {0, readings.zone.offset if readings.zone else 0}
-        ):
-            if 0 <= second + offset < 2**33:
-                self._local_times.add(f"{datetime.fromtimestamp(second + offset, UTC):%Y-%m-%d %H:%M:%S}")
+
+    def _is_of_a_run(self, second: int) -> bool:
+        return second in self._seconds or any(second in period for period in self._periods)
+
+    def _of_time(self, time: re.Match[str]) -> str:
+        if time["epoch"]:
+            return "<time>" if self._is_of_a_run(int(time["epoch"])) else time[0]
+        try:
+            read = datetime.fromisoformat(time["iso"]) if time["iso"] else parsedate_to_datetime(time["http"])
+        except ValueError:
+            return time[0]
+        local = int(read.replace(tzinfo=UTC).timestamp())
+        return "<time>" if any(self._is_of_a_run(local - offset) for offset in self._offsets) else time[0]
 
     def removed_from(self, values: Frozen, message_ids: Iterable[str]) -> Frozen:
         """Ids are numbered in order of appearance, except `message_ids`, which are left to `canonical`."""
-        found: set[str] = set()
-        map_text(values, lambda text: (found.update(_DRAWN.findall(text)), text)[1])
+        found = found_in(values, _DRAWN)
         own = {part for id in message_ids for part in (id, *_DRAWN.findall(id))}
         drawn = {id for readings in self._readings for id in drawn_ids(readings, found)} - own
         names = re.compile("|".join(map(re.escape, sorted(self._names - own, reverse=True))) or "(?!)")
@@ -108,12 +124,12 @@ class Incidental:
             text = _LOCAL_PORT.sub(
                 lambda port: "<port>" if int(port[0]) >= _FIRST_FREE_PORT else port[0], text
             )
-            return _TIME.sub(lambda at: "<time>" if f"{at[1]} {at[2]}" in self._local_times else at[0], text)
+            return _TIME.sub(self._of_time, text)
 
         return _Walk(of_text, self).of(values)
 
     def of_number(self, number: float) -> Frozen:
-        if 0 < number < 2**33 and int(number) in self._seconds:
+        if NS < number < 2**63 and any(self._is_of_a_run(int(number // unit)) for unit in _UNITS):
             return "<time>"
         if round(number, 8) != number:  # a rounded one may be data that equals a duration by luck
             nearest = bisect.bisect_left(self._durations, number - _ROUNDING)
@@ -137,7 +153,32 @@ class _Walk(TextMap):
             if id(value) not in self._messages:
                 self._messages[id(value)] = value, value | {notes: _without_notes(value[notes], kept="id")}
             value = self._messages[id(value)][1]
-        return super().of(value)
+        if isinstance(value, dict) and _is_held_by_an_error(value):
+            value = _without_delivery(value)
+        changed = super().of(value)
+        if isinstance(value, dict) and len(changed) < len(value):  # times as keys must not replace each other
+            return {f"{self.of(key)} {at}": self.of(held) for at, (key, held) in enumerate(value.items(), 1)}
+        return changed
+
+
+def _period(recording: Recording) -> range | None:
+    """The seconds in which it ran. Servers and the bodies of tools read the clock too, unrecorded."""
+    try:
+        end = int(datetime.fromisoformat(recording.origin.recorded_at).timestamp())
+        return range(end - int(sum(call.seconds for call in recording.calls)) - _UNTIMED, end + 2)
+    except (ValueError, OverflowError):
+        return None
+
+
+def _is_held_by_an_error(node: dict[str, Frozen]) -> bool:
+    """Whether it is a part of an HTTP exchange, as the recorder stores those."""
+    return "module" in node and "kind" in node and isinstance(node.get("headers"), list)
+
+
+def _without_delivery(response: dict[str, Frozen]) -> dict[str, Frozen]:
+    kept = {key: held for key, held in response.items() if key not in ("sizes", "seconds", "extras")}
+    headers = [line for line in response.get("headers", ()) if not _PASSING_HEADER.match(str(line))]
+    return kept | {"headers": headers}
 
 
 def _key_of_notes(node: dict[str, Frozen]) -> str | None:

@@ -14,7 +14,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -23,9 +23,10 @@ from harness.compare.comparison import EXACT, aligned
 from harness.compare.details import stored_samples
 from harness.compare.incidental import NUMBERED, Incidental, answer_of
 from harness.compare.points import AFTER, Point
+from harness.compare.precedence import Deed, Timeline
 from harness.compare.steady import misfit
 from harness.formats import storage
-from harness.formats.recording import FIRST_WITH_BODIES, Call, Recording, named, with_inner_calls
+from harness.formats.recording import FIRST_WITH_BODIES, Body, Call, Recording, named, with_inner_calls
 from harness.formats.rules import Masks, Rule
 from harness.formats.trace import ENTRY, Place, Trace
 from harness.formats.usage import is_model_call
@@ -38,12 +39,13 @@ SETTINGS, PATH, RESULT = "settings", "path", "result"
 
 _START, _END = Place([]), Place([AFTER])
 _MAIN_POINTS = ("writes", "error", "store", "emits", "asks", RESULT)
-_CHUNKS, _ORDER = "chunks", "order of calls"
+_CHUNKS, _ORDER, _GIVEN = "chunks", "order of calls", "recorded with"
 _REQUEST, _ANSWER = "request", "answer"
 # Any other field counts, so that a new one cannot be overlooked.
 _NOT_BEHAVIOUR = {
     Call: "kind name place request response chunks body span seconds lane overlaps asked questions cancelled "
     "left_after databases new_secrets details",
+    Body: "fingerprint unsteady reads given calls cannot_run always_runs",
     Recording: "take origin calls readings not_stored tracebacks raced_reads umask version given environment",
 }
 _OF_A_STATEMENT = ("place", "lane", "task", "concurrent", "home", "modified")
@@ -83,10 +85,11 @@ class _Entry:
     again: dict[str, Frozen] = field(default_factory=dict)  # the details, as the closing replay had them
     is_ordered: bool = True
     point: Point | None = None
+    repeat: int = 0  # of a call: how many with the same request its task has waited for
 
     @property
-    def kind(self) -> tuple[str | None, str, str]:
-        return self.place.node, self.call, next(iter(self.parts))
+    def kind(self) -> tuple[str | None, str, int, str]:
+        return self.place.node, self.call, self.repeat, next(iter(self.parts))
 
     @property
     def is_main(self) -> bool:
@@ -126,9 +129,9 @@ def _entries(side: Revision, other: Revision, points: list[Point]) -> Iterator[_
     yield _Entry(_START, {SETTINGS: side.settings})
     yield _Entry(_START, {PATH: _path(points)})
     for point in points:
-        yield _Entry(point.place, {point.part: point.value}, nature=point.nature)
+        yield _Entry(point.place, {point.part: point.value}, point=point)
     if recording.given and other.recording.given:  # it is the settings, unless those were edited since
-        yield _Entry(_END, {"recorded with": recording.given}, nature="shape")
+        yield _Entry(_END, {_GIVEN: recording.given})
     live, again = stored_samples(side.trace, other.trace)
     by_call: dict[str, list[_Entry]] = defaultdict(list)
     for name, detail in live.items():
@@ -144,14 +147,17 @@ def _entries(side: Revision, other: Revision, points: list[Point]) -> Iterator[_
     for calls in tasks.values():
         made = list(_of_calls(calls, ranks, has_bodies))
         for call, entry in made:
-            for detail in details.get(id(call), ()):
-                entry.parts |= detail.parts
-                entry.again |= detail.again
+            for own in details.get(id(call), ()):
+                entry.parts |= own.parts
+                entry.again |= own.again
             yield entry
         order = [[ranks[id(call)], call.name, call.request] for call, _ in made]
         # Graphs that start side by side are numbered in any order.
         task = re.sub(r"(^|/)\d+/", r"\1", calls[0].place.task or "") if has_bodies else ""
         yield _Entry(calls[0].place, {_ORDER: order}, task)
+    if has_bodies:
+        runs = [[ranks[id(run)], prefix + run.graph] for prefix, run in side.trace.all_runs()]
+        yield _Entry(_END, {_ORDER: sorted(runs)}, "graphs")
     yield _Entry(_END, {"environment": recording.environment.values})
     if has_bodies:
         yield _Entry(_END, {"found at the start": _behaviour(recording)})
@@ -166,15 +172,18 @@ def _path(points: list[Point]) -> str:
 
 
 def _ranks(side: Revision, has_bodies: bool) -> dict[int, int]:
-    """By the `id` of a call: how many of its task's calls it is sure to come after.
+    """By the `id` of a call: how many of its task's calls it is sure to come after. By that of a graph's run:
+    how many calls and runs.
 
     An older format has only the order in which they happened, and tools race.
     """
     calls = with_inner_calls(side.recording.calls)
-    deeds = {number: Deed(call.span, call.place) for number, call in enumerate(calls) if call.span}
+    runs = [run for _, run in side.trace.all_runs()]
+    spans = [call.span for call in calls] + [run.span for run in runs]
+    deeds = {number: Deed(span, _START) for number, span in enumerate(spans) if span}
     earlier = Timeline(side.trace.moments, deeds).earlier(is_sure=True)
     tasks: dict[object, int] = defaultdict(int)
-    ranks = {}
+    ranks = {id(run): earlier.get(number, 0).bit_count() for number, run in enumerate(runs, len(calls))}
     for number, call in enumerate(calls):
         task = tuple(call.place.address[:-1])
         if not has_bodies:
@@ -195,11 +204,14 @@ def _of_calls(
         rank = ranks[id(call)]
         return rank, call.name, call.byte_range, show(canonical(call.request)) if ties[rank] > 1 else ""
 
+    digests, repeats = Digests(), defaultdict[tuple[str, str], set[int]](set)
     for call in sorted(calls, key=position):
         label, parts = named(call).removeprefix("the "), _parts_of(call, has_bodies)
         entry = _Entry(call.place, parts, label)
         if outer:  # its details come from the live run alone
             entry = _Entry(outer.place, parts | call.details, f"{label} in {outer.call}")
+        (equal := repeats[call.name, digests.of(call.request)]).add(ranks[id(call)])
+        entry.repeat = len(equal) - 1
         yield call, entry
         if has_bodies and call.body:
             yield from _of_calls(call.body.calls, ranks, has_bodies, entry)
@@ -216,7 +228,7 @@ def _parts_of(call: Call, has_bodies: bool) -> dict[str, Frozen]:
     return parts | {"outcome": _behaviour(call), "body": _behaviour(call.body or Body())}
 
 
-def _behaviour(record: Call | Body | Recording) -> dict[str, Frozen]:
+def _behaviour(record: Call | Body | Recording) -> Frozen:
     left_out = _NOT_BEHAVIOUR[type(record)].split()
     return _bare({key: held for key, held in storage.plain(record).items() if key not in left_out})
 
@@ -311,7 +323,7 @@ class _Comparison:
         ]
 
     def _masks_for(self, entry: _Entry, part: str) -> Masks:
-        if part == PATH or (entry.point and entry.point.nature == "shape"):
+        if part in (PATH, _GIVEN) or (entry.point and entry.point.nature == "shape"):
             return _NO_MASKS
         if entry.point:
             return self._masks_of_answers if entry.point.nature == "error" else self._masks
@@ -368,7 +380,7 @@ class _Comparison:
             return False
         if olds[0] != olds[1]:
             self.unsteady[part] = None
-        return olds[0] != news[0]  # or else only their ids are linked otherwise
+        return bool(olds[0] != news[0])  # or else only their ids are linked otherwise
 
 
 _NO_MASKS = Masks(())

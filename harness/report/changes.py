@@ -19,6 +19,7 @@ from harness.compare.revisions import PATH, RESULT, Change
 from harness.report import markdown, terminal, text, words
 from harness.report.words import Piece
 from harness.values.differences import MISSING, show
+from harness.values.frozen import Frozen, kind_of
 
 HEADING = "# agno-port diff"
 
@@ -36,6 +37,7 @@ _TAGS = {"same": "{}", "removed": "<del>{}</del>", "added": "<ins>{}</ins>"}
 _CONTEXT = 32  # characters on each side of a change
 _LONGEST_PIECE = 120
 _MOST_PIECES = 10
+_MOST_NAMES = 10
 _SCREEN = 14, 6  # the most edits in all, and changed scenarios with their own lines
 _COMMENT = 60, 30
 _LONGEST_COMMENT = 30_000  # GitHub takes 65,536 characters, and the report may share the comment
@@ -96,7 +98,7 @@ def show_in_terminal(diffs: Sequence[ScenarioDiff], *, is_whole: bool) -> None:
         for note in _notes(section):
             terminal.say(f"  {note}")
     for status, names in rest.items():
-        terminal.say_under(status, text.some(names, 10), _STYLES[status])
+        terminal.say_under(status, _more(status, names), _STYLES[status])
     terminal.say(f"{_summary(diffs)}; exit {exit_code(diffs)}")
 
 
@@ -118,7 +120,7 @@ def _page(diffs: Sequence[ScenarioDiff], limits: tuple[int, int]) -> str:
         lines = [f"| {markdown.plain(place)} | {_marked_up(pieces)} |" for place, pieces in rows]
         blocks.append("\n".join(["| Where | Change |", "| --- | --- |", *lines]) if lines else "")
         blocks.append(markdown.bullets(list(_notes(section))))
-    blocks.append(markdown.bullets([f"{status}: {text.some(names, 10)}" for status, names in rest.items()]))
+    blocks.append(markdown.bullets([f"{status}: {_more(status, names)}" for status, names in rest.items()]))
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
@@ -131,23 +133,28 @@ def _sections(
 ) -> tuple[list[_Section], dict[Status, list[str]]]:
     """Those with lines of their own, and the names of the others that are not the same."""
     seen: dict[object, _Edit] = {}
-    sections, rest = list[_Section](), dict[Status, list[str]]()
-    for diff in sorted(diffs, key=lambda diff: list(_STYLES).index(diff.status)):
-        has_lines = bool(diff.changes or diff.remarks)
-        if limits and has_lines and len(sections) >= limits[1]:
-            rest.setdefault(diff.status, []).append(diff.name)
-        elif has_lines:
-            sections.append(_section(diff, seen))
-        elif diff.status != "same":
-            rest.setdefault(diff.status, []).append(diff.name)
-    if limits:  # every scenario gets its first edit before any gets its second
-        ranks = sorted(rank for section in sections for rank in range(len(section.edits)))
-        most = max(ranks[limits[0]], 1) if len(ranks) > limits[0] else len(ranks)
-        for section in sections:
-            section.edits, section.left_out = section.edits[:most], len(section.edits[most:])
-    elif rest:
-        sections += [_Section(diff) for diff in diffs if diff.name in rest.get(diff.status, ())]
-    return sections, rest if limits else {}
+    in_order = sorted(diffs, key=lambda diff: list(_STYLES).index(diff.status))
+    sections = [_section(diff, seen) for diff in in_order if diff.status != "same" or diff.remarks]
+    if limits is None:
+        return sections, {}
+    most_edits, most_scenarios = limits
+    with_lines = [section for section in sections if section.diff.changes or section.diff.remarks]
+    with_lines.sort(key=lambda section: (section.diff.status != "unreadable", not section.edits))
+    names = {section.diff.name for section in with_lines[:most_scenarios]}
+    shown, rest = [one for one in sections if one.diff.name in names], dict[Status, list[str]]()
+    for diff in (section.diff for section in sections if section.diff.name not in names):
+        rest.setdefault(diff.status, []).append(diff.name)
+    # Every scenario gets its first edit before any gets its second.
+    ranks = sorted(rank for section in shown for rank in range(len(section.edits)))
+    most = max(ranks[most_edits], 1) if len(ranks) > most_edits else len(ranks)
+    for section in shown:
+        section.edits, section.left_out = section.edits[:most], len(section.edits[most:])
+    return shown, rest
+
+
+def _more(status: Status, names: list[str]) -> str:
+    hint = "; `agno-port diff --all` says more" * (status not in ("added", "removed"))
+    return text.some(names, _MOST_NAMES) + hint
 
 
 def _section(diff: ScenarioDiff, seen: dict[object, _Edit]) -> _Section:
@@ -177,8 +184,23 @@ def _texts(change: Change) -> tuple[str, str]:
         return left, right
     if MISSING not in values:
         return show(left), show(right)
-    whole = show(alike(right if left == MISSING else left, None)[0])  # of a message, only what it says
+    whole = show(_what_is_said(right if left == MISSING else left))
     return ("", whole) if left == MISSING else (whole, "")
+
+
+def _what_is_said(value: Frozen) -> Frozen:
+    """Without the notes on messages and answers, which would push their words off the line."""
+    if kind_of(value) == "message":
+        return alike(value, None)[0]
+    if isinstance(value, list):
+        return list(map(_what_is_said, value))
+    if not isinstance(value, dict):
+        return value
+    if "generations" in value and value.keys() <= {"generations", "llm_output"}:
+        return _what_is_said(value["generations"])
+    if kind_of(value.get("message")) == "message" and value.keys() <= {"message", "info"}:
+        return _what_is_said(value["message"])
+    return {key: _what_is_said(held) for key, held in value.items()}
 
 
 def _place(change: Change, *, is_brief: bool = False) -> str:

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-import regex
+import regex  # type: ignore[import-untyped]  # unlike re, it knows scripts and graphemes
 
 from harness.values.frozen import shared_start
 

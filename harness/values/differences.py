@@ -117,7 +117,9 @@ class _Comparison:
         if len(left) == len(right):
             yield from _paired(left, right)
             return
-        matcher = difflib.SequenceMatcher(None, *map(self._digests.measure_items, (left, right)))
+        matcher = difflib.SequenceMatcher(
+            None, self._digests.measure_items(left), self._digests.measure_items(right)
+        )
         for change, start, end, first, last in matcher.get_opcodes():
             pairs = itertools.zip_longest(left[start:end], right[first:last], fillvalue=MISSING)
             if change != "equal":

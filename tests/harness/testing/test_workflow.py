@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qs, urlsplit
@@ -20,7 +21,7 @@ MARK = STEPS["Comment"]["env"]["MARK"]
 BOT = "github-actions[bot]"
 
 needs_tools = pytest.mark.skipif(
-    not all(map(shutil.which, ("bash", "curl", "jq"))), reason="needs curl and jq"
+    not all(map(shutil.which, ("bash", "curl", "git", "jq"))), reason="needs curl, git and jq"
 )
 
 
@@ -87,7 +88,7 @@ def test_the_pull_requests_code_and_text_never_meet_a_token_that_writes():
     assert not any("checkout" in step.get("uses", "") for step in comment["steps"])
     assert "head.repo.full_name == github.repository" in comment["if"]
     assert [name for name, step in STEPS.items() if "${{" in step["run"]] == []
-    assert all("!cancelled()" in part["if"] for part in (comment, *gate["steps"][-2:]))
+    assert all("!cancelled()" in part["if"] for part in (comment, *gate["steps"][-3:]))
 
 
 @needs_tools
@@ -113,6 +114,30 @@ def test_the_summary_is_the_report_or_says_that_there_is_none(tmp_path):
     (tmp_path / "parity/report.md").write_text("# 报告\n", encoding="utf-8")
     assert run_step("Summarise", tmp_path, GITHUB_STEP_SUMMARY=str(summary)).returncode == 0
     assert summary.read_text(encoding="utf-8") == "# 报告\n"
+
+
+@needs_tools
+def test_what_a_pull_request_changes_in_the_scenarios_is_posted_and_passes_the_gate(pull_request, tmp_path):
+    repository, (comments, post) = tmp_path / "repository", pull_request
+
+    def commit():
+        author = ["-c", "user.name=Ann", "-c", "user.email=ann@example.com", "-c", "commit.gpgsign=false"]
+        for arguments in (["init"], ["add", "."], [*author, "commit", "--allow-empty", "--message", "Edit"]):
+            subprocess.run(["git", *arguments], cwd=repository, check=True, capture_output=True)
+
+    repository.mkdir()
+    commit()  # the base has no scenarios yet
+    shutil.copytree(ROOT / "fixtures/support_desk/scenarios/no_handoff", repository / "my scenarios/退款")
+    commit()
+    (tmp_path / "agno-port").write_text(f'#!/bin/sh\nexec "{sys.executable}" -m harness "$@"\n')
+    (tmp_path / "agno-port").chmod(0o755)
+    given = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}", "PYTHONPATH": str(ROOT)}
+    done = run_step("Diff", repository, RUNNER_TEMP=str(tmp_path), SCENARIOS="my scenarios", **given)
+
+    assert done.returncode == 0 and done.stdout.startswith("::stop-commands::"), done.stderr
+    shutil.copy(tmp_path / "parity/diff.md", tmp_path)
+    assert post("# agno-port report\n") == 0
+    assert comments[0]["body"].endswith("**1 added.**\n\n- added: 退款\n\n# agno-port report\n")
 
 
 @needs_tools
