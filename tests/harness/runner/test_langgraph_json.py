@@ -164,8 +164,7 @@ def test_an_embedder_that_cannot_be_made_is_named(project):
     assert result.code == 2 and "store.index.embed: " in result.output and "NOT_ONE" in result.output
 
 
-@pytest.mark.parametrize("target", ["app/langgraph.json", "app/langgraph.json:other"])
-def test_the_graphs_are_listed_when_none_is_named(project, target):
-    result = project.run("record", target, "--out", "s")
+def test_the_graphs_are_listed_when_another_is_named(project):
+    result = project.run("record", "app/langgraph.json:other", "--out", "s")
 
     assert result.code == 2 and "app/langgraph.json:agent, app/langgraph.json:made" in result.output

@@ -1,0 +1,1 @@
+"""The latency that `record --run` adds to a server's requests."""
