@@ -88,11 +88,13 @@ class CallIndex:
             self._by_task.setdefault(_task_of(entry.call.place), []).append(entry)
 
     def match(self, actual: MatchableCall) -> Match | None:
-        """The unused call that answers it. Equal ones go by task, byte range, spawn path and order."""
+        """The unused call that answers it. Equal ones go by task, range, variant, spawn path and order."""
         call = actual.call
         own = self._unused(self._of_task(call.place), call)
         own.sort(key=lambda entry: (entry.call.spawn_path != call.spawn_path, _starting_order(entry)))
-        own.sort(key=lambda entry: entry.call.byte_range != call.byte_range)
+        own.sort(
+            key=lambda entry: (entry.call.byte_range, entry.call.variant) != (call.byte_range, call.variant)
+        )
         if own and self._differs_only_by_noise(own[0], actual):
             return Match(own[0], has_same_ids=True)
         if found := self._first_equal(own, actual):

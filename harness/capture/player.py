@@ -159,7 +159,7 @@ class Player(Tape):
             return Call(request.kind, request.name, outer.running.place, {}, runs_live=True), True
         place, name = self.locate(), self.secrets.scrub(request.name)
         call = Call(request.kind, name, place, request.content, spawn_path=spawn_paths.of(place))
-        call.byte_range = request.byte_range
+        call.byte_range, call.variant = request.byte_range, request.variant
         actual = MatchableCall(call, self.comparable)
         index, made = (outer.index, outer.made) if outer else (self._index, self.made)
         parts = self.detail_log.take(call, request.details)

@@ -45,7 +45,7 @@ _open_calls: ContextVar[tuple[Call, ...]] = ContextVar("open_calls", default=())
 _without_effects: ContextVar[frozenset[int]] = ContextVar("without_effects", default=frozenset())
 
 _LARGEST_BODY, _ALL_BODIES = 2 << 20, 16 << 20  # characters of the calls inside them
-_CLIENTS = ("model", "embedding", "http")
+_CLIENTS = ("model", "embedding", "http", "mcp")
 
 
 class Recorder(Tape):
@@ -187,7 +187,7 @@ class Recorder(Tape):
             finished=False,
             spawn_path=spawn_paths.of(place),
         )
-        call.byte_range = request.byte_range
+        call.byte_range, call.variant = request.byte_range, request.variant
         call.span = moments.mark(call.spawn_path)
         if request.body:
             with self.bookkeeping(call):
@@ -197,7 +197,8 @@ class Recorder(Tape):
             with self.bookkeeping(call):
                 self._details[id(call)] = self.detail_log.take(call, request.details)
                 # Twice, since a stream's function starts only with its first chunk.
-                self._second_looks[id(call)] = [] if request.kind == "http" else [request.details] * 2
+                looks = 0 if request.kind in ("http", "mcp") else 2
+                self._second_looks[id(call)] = [request.details] * looks
         call.overlaps = bool(self._under_way.get(place.task, set()) - set(map(id, _open_calls.get())))
         self._calls.append((call, _open_calls.get()))
         return call, True

@@ -5,8 +5,8 @@ and its body, if it has one, is unchanged. It goes into the new recording as it 
 has its own calls decided in the same way, from those that were recorded inside it.
 
 Files and SQLite are private copies, so only calls to servers have *side effects*. Any such call may have
-one, unless it goes to a model or is an HTTP read. Two rules keep the new recording true to what a live run
-would give, without doing anything twice:
+one, unless it goes to a model or is an HTTP or MCP read. Two rules keep the new recording true to what a
+live run would give, without doing anything twice:
 
 - An unchanged call with a side effect is never made again. So nothing but a model is called live after it,
   since that call may depend on it. The renewal stops instead.
@@ -44,7 +44,12 @@ from harness.secrets.marks import has_unnamed_mark, marks_in
 from harness.secrets.scrubber import Secrets
 from harness.values.frozen import map_text
 
-_READS = ("GET", "HEAD", "OPTIONS")
+_READS = (
+    *("GET", "HEAD", "OPTIONS"),
+    *("connect", "initialize", "server/discover", "ping", "logging/setLevel", "reply to roots/list"),
+    *("tools/list", "prompts/list", "prompts/get", "completion/complete", "reply to ping"),
+    *("resources/list", "resources/templates/list", "resources/read"),
+)
 _REQUEST_DETAILS = ("headers", "connection", "model")
 _REPEAT = "To make every tool and HTTP call again, side effects included, add --repeat"
 

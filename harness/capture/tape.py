@@ -78,6 +78,7 @@ class Request:
     # The function that would answer, and the objects that it works on. Empty if that is all a library's.
     body: dict[str, object] = field(default_factory=dict)
     byte_range: str = ""  # of an HTTP request
+    variant: int = 0  # of an MCP call
     unread: str | None = None  # the class of an argument whose items `content` does not show
     can_run: bool = True  # False if the seam has no real function to offer
     details: Describe | None = None  # gives all else that reaches the call; a timed round never asks

@@ -100,6 +100,9 @@ def _fault_of(call: Call) -> str | None:
     """To an HTTP client, a refused key is an answer like any other."""
     if call.error:
         return call.error["str"] or "an error"
+    for message in call.response if call.kind == "mcp" and isinstance(call.response, list) else ():
+        if "error" in message or message.get("result", {}).get("isError"):
+            return str(message.get("error", {}).get("message", "the tool reported an error"))
     status = call.response.get("status", 0) if call.kind == "http" and call.response else 0
     return f"status {status}" if status >= 400 else None
 

@@ -16,7 +16,7 @@ from harness.values.frozen import Frozen
 VERSION = 3
 FIRST_WITH_BODIES = 3
 
-Kind = Literal["model", "tool", "function", "embedding", "http"]
+Kind = Literal["model", "tool", "function", "embedding", "http", "mcp"]
 
 
 @dataclass
@@ -49,6 +49,7 @@ class Call:
     # Which of its task's threads or asyncio tasks made it. That tells apart equal calls made concurrently.
     spawn_path: list[int | str] = field(default_factory=list, metadata=stored_as("lane"))
     byte_range: str = ""  # of an HTTP request. A library's pool asks for the parts of a file in any order
+    variant: int = 0  # of an MCP call: tells apart connections to one server that have other settings
     overlaps: bool = False  # another call of its task was under way when it started
     asked: int | None = None  # its rank by last `interrupt`, from 1, if others of its task asked too
     questions: list[int] = field(default_factory=list)  # the rank of each, if it took turns with those others
@@ -96,7 +97,7 @@ def with_inner_calls(calls: list[Call]) -> list[Call]:
 def named(call: Call) -> str:
     if call.kind == "http":
         return f"the HTTP endpoint {call.name}{urlsplit(call.request['url']).path}"
-    return f"the {call.kind} {call.name}"
+    return f"the {'MCP method' if call.kind == 'mcp' else call.kind} {call.name}"
 
 
 def is_work_of(call: Call | None, open_calls: tuple[Call, ...]) -> bool:

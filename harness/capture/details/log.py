@@ -25,6 +25,7 @@ _Path = tuple[str, ...]
 
 _PARTS = {
     "http": ("headers",),
+    "mcp": ("connection",),
     "model": ("connection", "model", "config"),
     "embedding": ("connection", "model"),
     "tool": ("config",),

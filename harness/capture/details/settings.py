@@ -105,11 +105,17 @@ def _items(name: str, value: Any, depth: int) -> Frozen:
 
 
 def _text(name: str, text: str) -> Frozen:
-    if os.path.isabs(text):
-        for folder, short in _folders():
-            if len(folder) > 1 and (text + os.sep).startswith(folder + os.sep):
-                return short + text[len(folder) :]
+    if (portable := portable_path(text)) != text:
+        return portable
     return credential(text) if may_be_secret(name, text) else text
+
+
+def portable_path(text: str) -> str:
+    """With a short name for the app's folder or one of this machine's, if it is a path in one."""
+    for folder, short in _folders() if os.path.isabs(text) else ():
+        if len(folder) > 1 and (text + os.sep).startswith(folder + os.sep):
+            return short + text[len(folder) :]
+    return text
 
 
 def _folders() -> list[tuple[str, str]]:

@@ -31,6 +31,8 @@ from harness.patching.wrapping import copy_of, redirect, when_imported, wrap_met
 from harness.values.frozen import Frozen, map_text
 
 _TEMPORARY, _DISKCACHE = "tempfile", "diskcache"
+# LangChain gives a content block its id on behalf of the library that builds it, such as an MCP adapter.
+_BLOCK_MAKERS = ("langchain_core.utils.utils", "langchain_core.messages.content")
 _SHORTEST = 8  # characters: a temporary name, or the first group of a UUID
 _WORD = re.compile(r"[0-9a-z_-]{8,}")
 
@@ -48,7 +50,8 @@ class Generated:
 
         def new_id() -> Any:
             made = uuid4()
-            if library := library_of(sys._getframe(2)):
+            caller = next(one for one in outwards(sys._getframe(2)) if module_of(one) not in _BLOCK_MAKERS)
+            if library := library_of(caller):
                 return uuid.UUID(self._as_recorded(library, made.hex))
             return made
 

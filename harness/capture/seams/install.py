@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from concurrent.futures import Future
 
-from harness.capture import http, network
+from harness.capture import http, mcp, network
 from harness.capture.callbacks import noting
 from harness.capture.details import config
 from harness.capture.player import Player
@@ -28,8 +28,8 @@ def install(tape: Recorder | Player) -> network.Guard:
 
 
 def install_for_calls(tape: Recorder | Player, guard: network.Guard) -> None:
-    """Only those for HTTP, models and tools."""
+    """Only those for HTTP, MCP, models and tools."""
     http.install(tape, guard)
     config.watch_starts(tape)
-    for seam in (models, tools):
+    for seam in (mcp, models, tools):
         seam.install(tape)
