@@ -12,6 +12,8 @@ from collections import deque
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator, Mapping
 from typing import Any
 
+from langchain_core.tools import BaseTool
+
 from harness.values.freeze import freeze, has_opaque
 from harness.values.frozen import TAG, Frozen, kind_of
 
@@ -100,3 +102,11 @@ def _without_handles(value: Frozen) -> Frozen:
     if kind_of(value) == "object":
         return {TAG: value[TAG].replace("object", "handle", 1), **_labels(value)}
     return {name: _without_handles(field) for name, field in value.items()}
+
+
+def tools_in(value: Any, depth: int = 3) -> list[BaseTool]:
+    """The value if it is a tool, or else those in its lists, tuples and dicts."""
+    if type(value) not in (list, tuple, dict):
+        return [value] if BaseTool in type(value).__mro__ else []
+    items = value.values() if type(value) is dict else value
+    return [tool for item in items for tool in tools_in(item, depth - 1)] if depth else []

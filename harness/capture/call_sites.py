@@ -18,6 +18,7 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
+from harness.capture.arguments import tools_in
 from harness.frameworks import names
 from harness.patching import threads
 from harness.patching.frames import callers, is_app, module_of, outwards
@@ -84,7 +85,8 @@ class CallSites:
             operation = dis.opname[frame.f_code.co_code[frame.f_lasti]]
             if frame.f_code.co_flags & inspect.CO_COROUTINE and operation in ("YIELD_VALUE", "RESUME"):
                 return  # it only awaits something
-            if can_rebuild(freeze(result)) and _reference(frame.f_code, frame.f_globals):
+            is_recordable = tools_in(result) or can_rebuild(freeze(result))
+            if is_recordable and _reference(frame.f_code, frame.f_globals):
                 waiting.clear()
             else:
                 self._ruled_out.add(waiting.pop(0).f_code)

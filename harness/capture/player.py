@@ -301,8 +301,8 @@ class Player(Tape):
             if is_inner
             else options.expected_bodies
         )
-        if recorded.body and recorded.body.always_runs and request.can_run:
-            return "changes memory, so a replay runs it"
+        if recorded.body and recorded.body.always_runs and request.can_run and not recorded.body.cannot_run:
+            return "changes memory or returns tools, so a replay runs it"
         if recorded.runs_live or not (position in known or options.takes_fingerprints):
             return None
         reads = recorded.body.reads if recorded.body else []

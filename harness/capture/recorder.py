@@ -267,6 +267,9 @@ class Recorder(Tape):
             site = self.call_sites.here(watch_results=not _open_calls.get())
             self._uses.append((attempt, self.locate(), site, _open_calls.get()))
 
+    def has_reached_out(self, call: Call) -> bool:
+        return any(_caller(outer) is call for *_, outer in self._uses)
+
     def effect_seen(self, describe: Callable[[int], Effect]) -> None:
         """Add an effect to every open call. `describe` is told how many chunks the call has given."""
         for call in self.calls_with_effects():

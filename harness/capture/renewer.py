@@ -105,8 +105,9 @@ class Renewer(Recorder):
         call, _ = super().open(request)
         with self._lock:
             found = self._match(call, around.index)
+            is_same = found is not None and self._is_same(found.entry.call, call, request)
+            found = found or self._match_in_any_state(call, around.index)
             old = found.entry.call if found else None
-            is_same = old is not None and self._is_same(old, call, request)
             if found:
                 self._predecessors[id(call)] = found.entry.call
                 self.on_match(call, found.entry.call)
@@ -230,6 +231,17 @@ class Renewer(Recorder):
             found.entry.is_used = True
         return found
 
+    def _match_in_any_state(self, call: Call, index: CallIndex) -> Match | None:
+        """A tool that is given the graph's state differs after any edit, but its own calls may not."""
+        if call.kind != "tool" or (stateless := _without_state(call)).request == call.request:
+            return None
+        unused = [one for one in index.entries if one.call.kind == "tool" and not one.is_used]
+        others = self._player.index_of([_without_state(one.call) for one in unused])
+        if found := self._match(stateless, others):
+            found = found._replace(entry=unused[others.entries.index(found.entry)])
+            found.entry.is_used = True
+        return found
+
     def _is_same(self, old: Call, call: Call, request: Request) -> bool:
         parts = {
             name: part for name, part in self._details.get(id(call), {}).items() if name in _REQUEST_DETAILS
@@ -314,6 +326,16 @@ class Renewer(Recorder):
     def _fail(self, summary: str) -> NoReturn:
         self._stop = self._stop or Problem("blocked", self.locate(), summary)
         raise ReplayError(summary)
+
+
+def _without_state(tool: Call) -> Call:
+    given = tool.request.get("args", {})
+    own = {
+        name: held
+        for name, held in given.items()
+        if not (isinstance(held, dict) and held.keys() == {"state", "context"})  # a `ToolRuntime`
+    }
+    return dataclasses.replace(tool, request=tool.request | {"args": own})
 
 
 def _reaches_a_server(call: Call) -> bool:

@@ -49,6 +49,9 @@ class Codec:
             "repr": printed(answer, repr),
         }
 
+    def stored(self, call: Call, answer: Any) -> None:
+        """Told once `call` holds the answer of the real function."""
+
     def answer(self, call: Call) -> Any:
         return thaw(call.response)
 
@@ -155,6 +158,10 @@ class Tape(ABC):
     @abstractmethod
     def reaches_out(self, attempt: str) -> None:
         """Told before the app uses the network past every seam. `attempt` reads "reach example.com"."""
+
+    def has_reached_out(self, call: Call) -> bool:
+        """Whether the body of a live call has done so, and so cannot run in a replay."""
+        return False
 
     def described(self, describe: Callable[..., Request], *call: Any) -> Request:
         """What `describe` makes of `call`. A failure goes to the ledger."""
@@ -304,6 +311,7 @@ class Tape(ABC):
     def _kept(self, call: Call, request: Request, answer: Any) -> Any:
         with self.bookkeeping(call):
             call.response = None if call.runs_live else request.codec.store(answer)
+            request.codec.stored(call, answer)
         call.finished = True
         self.ended(call)
         return answer

@@ -101,7 +101,7 @@ def _with_memory_changes(skipping: Original, changes: list[MemoryChange]) -> Ori
     """A skipped body leaves nothing in memory. If the run replays better with such bodies run, they are."""
     scenario, live, recorded = skipping.scenario, skipping.recording, skipping.recorded
     bodies = [(change, body) for change in changes if (body := live.calls[change.position].body)]
-    runnable = [(change, body) for change, body in bodies if not body.cannot_run]
+    runnable = [(change, body) for change, body in bodies if not (body.cannot_run or body.always_runs)]
     own = [body for change, body in runnable if change.is_the_apps]
     for trial in filter(None, (own, [body for _, body in runnable if len(own) < len(runnable)])):
         for body in trial:

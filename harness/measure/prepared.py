@@ -51,7 +51,7 @@ class PreparedPlayer(Player):
     ) -> None:
         calls = list(calls)
         for call in calls:  # a round cannot compare a body, so the calls inside it count as outermost
-            if call.body and call.body.always_runs:
+            if call.body and call.body.always_runs and not call.body.cannot_run:
                 calls += call.body.calls
                 call.runs_live, call.body, call.effects = True, None, []
         super().__init__(calls, secrets, self._locate_by_config, options, follows_spawns=follows_spawns)

@@ -25,7 +25,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from harness.formats.outcome import Pairs
-from harness.secrets import chunks, detection, fields, places
+from harness.secrets import chunks, detection, fields, places, server_settings
 from harness.secrets.encodings import SecretForms, as_bytes, decoded, encoded, spans_of, within_base64
 from harness.secrets.marks import MARK, OPENING, as_masked, placeholder, unnamed, variable_of
 from harness.secrets.rekeying import Rekeying
@@ -141,6 +141,20 @@ class Secrets:
             for secret in detection.in_header(name, value):
                 self._add_found(secret, secret)
 
+    def add_setting(self, name: str, text: str, environ: Mapping[str, str]) -> None:
+        """Learn from an argument, a variable or the URL of a server. A part may have come from `environ`."""
+        found = server_settings.secrets_in(name, text)
+        for variable, value in sorted(environ.items()) if found else ():
+            if value in found:
+                self.add(value, variable)
+            elif (
+                value in text and variable not in self._urls and not self.is_secret_variable(variable, value)
+            ):
+                longest_first = "|".join(map(re.escape, sorted(found, key=len, reverse=True)))
+                self._add_parts(variable, value, [one.span() for one in re.finditer(longest_first, value)])
+        for secret in found:
+            self._add_found(secret, text)
+
     def add_in_text(self, text: str) -> None:
         """Learn from a whole text of which only a part will be stored."""
         with self._lock:
@@ -227,6 +241,9 @@ class Secrets:
 
     def _add_url(self, name: str, value: str) -> bool:
         parts = [] if self._is_format_1 or OPENING in value else places.secret_url_parts(name, value)
+        return self._add_parts(name, value, parts)
+
+    def _add_parts(self, name: str, value: str, parts: list[places.Span]) -> bool:
         template, done = "", 0
         with self._lock:
             for index, (start, end) in enumerate(parts):

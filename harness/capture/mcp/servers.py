@@ -9,6 +9,8 @@ portable form, and with a digest by which a replay knows it again if it is the v
 
 from __future__ import annotations
 
+import base64
+import itertools
 import os
 import re
 import shutil
@@ -18,20 +20,22 @@ from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from harness.capture.bodies.fingerprint import fingerprint
 from harness.capture.bodies.source import digest
-from harness.capture.details.credentials import credential, may_be_secret
+from harness.capture.details.credentials import credential
 from harness.capture.details.headers import sent_headers
 from harness.capture.details.log import Parts
 from harness.capture.details.settings import portable_path, setting
 from harness.capture.http import messages
 from harness.capture.tape import Tape
-from harness.secrets.detection import is_secret_variable
+from harness.secrets.server_settings import is_plain
 from harness.values.frozen import Frozen
 
 CONNECT = "connect"  # the name of the call that opens a connection
 
+_NAMED = re.compile(r"([\w-]+)=([^=].*)", re.S)
 _OPTION = re.compile(r"(-{0,2}[\w-]+=)?(.*)", re.S)
 
 
@@ -48,9 +52,7 @@ class Server:
     @cached_property
     def address(self) -> dict[str, Frozen]:
         if self.transport != "stdio":
-            base = getattr(self._given.get("http_client"), "base_url", "")
-            url = str(self._given["url"])
-            url = url if "://" in url else f"{str(base).rstrip('/')}/{url.lstrip('/')}"
+            self._learn("", url := self._url)
             described = messages.describe("", url, "", b"", self._tape.secrets)
             del described["method"]
             if self._tape.secrets.scrub(url) == url:
@@ -58,10 +60,11 @@ class Server:
             return {"transport": self.transport, **described}
         server = self._given["server"]
         words = [server.command, *server.args]
-        for before, word in zip(words, server.args, strict=False):
-            name, _, value = word.partition("=") if "=" in word else (before, "", word)
-            if name.startswith("-") or "=" in word:
-                self._learn(name.lstrip("-").replace("-", "_"), value)
+        for before, word in itertools.pairwise(words):
+            if named := _NAMED.fullmatch(word):
+                self._learn(*named.groups())
+            else:
+                self._learn(before if before.startswith("-") and "=" not in before else "", word)
         address: dict[str, Frozen] = {"command": list(map(self._portable, words))}
         return address | ({"cwd": self._portable(os.fspath(server.cwd))} if server.cwd else {})
 
@@ -75,10 +78,18 @@ class Server:
             headers.append(("cookie", "; ".join(cookies)))
         if basic := getattr(self._auth, "_auth_header", None):
             headers.append(("authorization", basic))
+        elif (url := urlsplit(self._url)).username:
+            login = unquote(f"{url.username}:{url.password or ''}")
+            headers.append(("authorization", f"Basic {base64.b64encode(login.encode()).decode()}"))
         self._tape.secrets.add_headers(headers)
         query = {name: setting(name, value) for name, value in client.params.items()} if client else {}
         found = {"headers": sent_headers(headers), "query": query, "auth": None if basic else self._login}
         return {"connection": {name: part for name, part in found.items() if part}}
+
+    @property
+    def _url(self) -> str:
+        url, base = str(self._given["url"]), getattr(self._given.get("http_client"), "base_url", "")
+        return url if "://" in url else f"{str(base).rstrip('/')}/{url.lstrip('/')}"
 
     @property
     def _auth(self) -> Any:
@@ -108,16 +119,16 @@ class Server:
         for name, value in sorted(given.items()):
             if own.get(name) != value:
                 self._learn(name, value)
-                is_secret = is_secret_variable(name, value) or may_be_secret(name, value)
-                found[name] = credential(value) if is_secret else self._portable(value)
+                found[name] = self._portable(value) if is_plain(name, value) else credential(value)
             elif not has_all:
+                self._learn(name, value)
                 found[name] = credential(value) if self._tape.secrets.mark_of(value) else f"${name}"
         return {"env": found} | ({"inherits": True} if has_all else {})
 
     def _learn(self, name: str, value: str) -> None:
-        """The server may quote it."""
-        if is_secret_variable(name, value) and not value.startswith("-"):
-            self._tape.secrets.add(value)
+        """In a replay, a secret that came from a variable is a stand-in, and known by that name already."""
+        if self._tape.freezes_requests:
+            self._tape.secrets.add_setting(name, value, {} if self._tape.is_replay else os.environ.copy())
 
     def _portable(self, word: str) -> str:
         option, path = _OPTION.findall(word)[0]

@@ -15,7 +15,8 @@ from harness.capture.arguments import (
     unread_among,
 )
 from harness.capture.details import config
-from harness.capture.tape import Codec, NoCodec, Request, Tape
+from harness.capture.seams.loaded_tools import AnswerCodec
+from harness.capture.tape import NoCodec, Request, Tape
 from harness.errors import BadInput
 from harness.patching.registry import patch
 from harness.patching.wrapping import copy_of, redirect, signature_of
@@ -66,7 +67,7 @@ def _request(tape: Tape, name: str, given: Mapping[str, Any], function: Any) -> 
         "function",
         name,
         {"args": frozen},
-        Codec(),
+        AnswerCodec(tape, name, body),
         body=body,
         unread=unread_among({key: value for key, value in arguments.items() if key not in _RECEIVERS}),
         details=lambda: {"config": config.describe(None, ambient)},

@@ -13,6 +13,7 @@ from langchain_core.utils.pydantic import get_fields
 
 from harness.capture.arguments import freeze_argument, is_config, objects_among, own_settings, unread_among
 from harness.capture.details import config
+from harness.capture.seams.loaded_tools import loaded
 from harness.capture.tape import Codec, NoCodec, Request, Tape
 from harness.frameworks.names import GRAPH_PACKAGES
 from harness.patching.frames import module_of
@@ -107,7 +108,10 @@ def _request(
     tape: Tape, tool: BaseTool, args: tuple[Any, ...], kwargs: dict[str, Any], function: Any
 ) -> Request:
     # LangChain passes the defaults from 1.2.5 on. Before that, and for a plain text, the function fills them.
-    defaults = {} if args else _defaults_in_schema(tool)
+    origin = loaded(tool)
+    defaults = {} if args else origin.defaults if origin else _defaults_in_schema(tool)
+    if _ignores_its_runtime(function):
+        kwargs = {name: value for name, value in kwargs.items() if not _is_named(value, "ToolRuntime")}
     given = {str(position): value for position, value in enumerate(args)} | defaults | kwargs
     arguments = {name: _described(value) for name, value in given.items() if not _is_plumbing(name, value)}
     call: dict[str, Any] = {"args": arguments}
@@ -117,7 +121,7 @@ def _request(
     if call_id := arguments.pop("tool_call_id", None) or next(runtimes, None):
         call |= {"type": "tool_call", "id": call_id}  # so that it is matched as an id
     body = {"body": function} | ({} if type(tool) in (StructuredTool, Tool) else {"self": tool})
-    request = tool_request(tape, tool.name, call, defaults, body)
+    request = tool_request(tape, tool.name, call, defaults, origin.body if origin else body)
     if tape.freezes_requests:
         run, ambient = config.run_of(tool.name, tape.open_calls()), config.ambient()
         request.details = lambda: {"config": config.describe(run, ambient)}
@@ -157,6 +161,14 @@ def _defaults_in_schema(tool: BaseTool) -> dict[str, Any]:
 
 def _is_plumbing(name: str, value: Any) -> bool:
     return is_config(value) or _is_named(value, "BaseStore") or name in ("run_manager", "callbacks")
+
+
+def _ignores_its_runtime(function: Any) -> bool:
+    """Each tool of langchain-mcp-adapters asks for the whole state, but only an interceptor is given it."""
+    if getattr(function, "__module__", None) != "langchain_mcp_adapters.tools":
+        return False
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    return "tool_interceptors" in cells and not cells["tool_interceptors"].cell_contents
 
 
 def _configurable_read(tool: BaseTool, kwargs: dict[str, Any]) -> dict[str, Any]:
