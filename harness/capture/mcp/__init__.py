@@ -37,6 +37,17 @@ def install(tape: Tape) -> None:
     for transport in _TRANSPORTS:
         when_imported(f"mcp.client.{transport}", functools.partial(replace, transport))
     when_imported("mcp.shared.session", lambda module: wrap_method(module.BaseSession, "send_request", _ask))
+    when_imported("mcp.client.session", _follow_checks)
+
+
+def _follow_checks(module: Any) -> None:
+    def check(validate: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        from harness.capture.mcp.connection import check_result
+
+        return check_result(lambda: validate(*args, **kwargs))
+
+    for name in {"_validate_tool_result", "validate_tool_result"} & vars(module.ClientSession).keys():
+        wrap_method(module.ClientSession, name, check)  # mcp 2 has made it public
 
 
 async def _ask(send_request: Callable[..., Any], session: Any, /, *args: Any, **kwargs: Any) -> Any:

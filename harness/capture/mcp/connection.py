@@ -9,14 +9,18 @@ The real transport is opened only for a call that is live. So a replay never ope
 open it late; it then first repeats the handshake that the recording has answered. The transport runs in a
 task that was started inside a live call, so the other seams take its traffic and its program for part of
 that call.
+
+A session checks each tool's result against its schema, and for that lists the tools unless it has done so.
+Whether it has depends on timing and on skipped bodies. So that check counts as part of the tool's call.
 """
 
 from __future__ import annotations
 
-import contextvars
+import functools
 import math
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextvars import Context, ContextVar, copy_context
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,6 +41,7 @@ _CANCELLED, _INITIALIZED = "notifications/cancelled", "notifications/initialized
 _HANDSHAKE = ("initialize", _INITIALIZED, "logging/setLevel")
 _ENDED = "ended_after"  # so many calls
 _AT_EXIT = "fails_at_exit"
+_INVALID = "invalid"  # the error of the session's check of a result
 
 _settings_seen: dict[str, list[Frozen]] = {}  # by the digest of a server's address
 
@@ -48,7 +53,7 @@ class _Exchange:
     call: Call
     id: RequestId | None
     is_live: bool
-    context: contextvars.Context = field(default_factory=contextvars.copy_context)  # of its sender
+    context: Context = field(default_factory=copy_context)  # of its sender
     waiting: anyio.CancelScope = field(default_factory=anyio.CancelScope)
 
 
@@ -59,6 +64,19 @@ class _Question:
     asked: Message
     is_live: bool
     replied: anyio.Event = field(default_factory=anyio.Event)
+
+
+_Check = Callable[[], Awaitable[None]]
+# What deals with the check of a task's latest request, if that is a tool's call.
+_checker: ContextVar[Callable[[_Check], Awaitable[None]] | None] = ContextVar("checker", default=None)
+_is_checking = ContextVar("is_checking", default=False)
+
+
+async def check_result(check: _Check) -> None:
+    """Run a session's check of the result that the running task has just had, or end as that did live."""
+    checker = _checker.get()
+    _checker.set(None)
+    await (checker(check) if checker else check())
 
 
 class Connection:
@@ -103,7 +121,7 @@ class Connection:
             self._handshake.append(item)
         if method == _CANCELLED:
             self.give_up(message["params"].get("requestId"))
-        if method in (_CANCELLED, _INITIALIZED):
+        if method in (_CANCELLED, _INITIALIZED) or _is_checking.get():
             await self._send_unrecorded(item)
             return
         question = None if method else self._questions.pop(message.get("id", ""), None)
@@ -116,6 +134,7 @@ class Connection:
             if not method:  # the session would swallow it, and leave the server's question open for good
                 self._fail(error)
             raise
+        _checker.set(functools.partial(self._check, exchange) if method == "tools/call" else None)
         if question:
             question.replied.set()
         if exchange.is_live and (question is None or question.is_live):
@@ -129,6 +148,22 @@ class Connection:
         self._expect(exchange)
         self._playing.add(exchange)
         self._tasks.start_soon(self._play, exchange)
+
+    async def _check(self, exchange: _Exchange, check: _Check) -> None:
+        call = exchange.call
+        if not exchange.is_live:
+            for stored in (one[_INVALID] for one in call.response if _INVALID in one):
+                raise self._tape.checked(call, lambda: thaw_error(stored))  # noqa: B023
+            return None
+        token = _is_checking.set(True)
+        try:
+            return await check()
+        except Exception as error:
+            with self._tape.bookkeeping(call):
+                call.response = [*call.response, {_INVALID: freeze_error(error, self._tape.before_saving)}]
+            raise
+        finally:
+            _is_checking.reset(token)
 
     def give_up(self, id: RequestId) -> None:
         """The session no longer waits for this answer."""
@@ -194,7 +229,7 @@ class Connection:
             self._waiting[exchange.id] = exchange
 
     def _deliver(self, exchange: _Exchange, item: Any) -> _Question | None:
-        message = {"method": None} if isinstance(item, Exception) else messages.as_json(item)
+        message = messages.as_json(item)
         question = None
         if "method" not in message:
             self._waiting.pop(message.get("id", ""), None)
@@ -216,7 +251,7 @@ class Connection:
         try:
             with exchange.waiting:
                 try:
-                    for stored in call.response or ():
+                    for stored in (one for one in call.response or () if _INVALID not in one):
                         if has_ended := _ENDED in stored:
                             break
                         item = self._tape.checked(call, lambda: messages.rebuild(stored, exchange.id))  # noqa: B023
@@ -298,7 +333,7 @@ class Connection:
             self._left.set()
 
     def _received(self, item: Any) -> None:
-        message = {"method": None} if isinstance(item, Exception) else messages.as_json(item)
+        message = messages.as_json(item)
         id, is_the_answer = messages.request_of(message), "method" not in message
         if is_the_answer and id in self._repeated:
             return self._repeated.pop(id).set()
@@ -318,7 +353,7 @@ class Connection:
 
     def _note_end(self, error: Exception | None) -> None:
         with self._tape.bookkeeping(self._latest.call):
-            stored = error and freeze_error(error, self._tape.before_saving)
+            stored = freeze_error(error, self._tape.before_saving) if error else None
             if self._reading.cancel_called:
                 self._first.call.response = self._first.call.response | {_AT_EXIT: stored}
                 return
@@ -332,7 +367,7 @@ class Connection:
 class _Incoming(ObjectReceiveStream[Any]):
     def __init__(self, inbox: ObjectReceiveStream[Any]) -> None:
         self._inbox = inbox
-        self.last_context: contextvars.Context | None = None  # in which mcp 2 runs the app's callbacks
+        self.last_context: Context | None = None  # in which mcp 2 runs the app's callbacks
 
     async def receive(self) -> Any:
         self.last_context, item = await self._inbox.receive()

@@ -28,6 +28,8 @@ _OWN_REQUEST = "<request>"
 
 
 def as_json(item: Any) -> Message:
+    if isinstance(item, Exception):  # like a notification, it answers no request
+        return {"method": None}
     message: Message = item.message.model_dump(by_alias=True, mode="json", exclude_none=True)
     del message["jsonrpc"]
     return message

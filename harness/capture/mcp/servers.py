@@ -35,6 +35,7 @@ from harness.values.frozen import Frozen
 
 CONNECT = "connect"  # the name of the call that opens a connection
 
+_END_OF_A_PART = re.compile(r"(?<![:/])[/?]|(?<=[^:/]/)|$")  # of a URL, whose start may come from a variable
 _NAMED = re.compile(r"([\w-]+)=([^=].*)", re.S)
 _OPTION = re.compile(r"(-{0,2}[\w-]+=)?(.*)", re.S)
 
@@ -55,8 +56,7 @@ class Server:
             self._learn("", url := self._url)
             described = messages.describe("", url, "", b"", self._tape.secrets)
             del described["method"]
-            if self._tape.secrets.scrub(url) == url:
-                self._tape.settings_used({url})
+            self._tape.settings_used({url[: end.start()] for end in _END_OF_A_PART.finditer(url)})
             return {"transport": self.transport, **described}
         server = self._given["server"]
         words = [server.command, *server.args]

@@ -5,6 +5,7 @@ import sys
 import uuid
 
 import anyio
+from mcp import types
 from mcp.server.fastmcp import Context, FastMCP, Image
 from pydantic import BaseModel
 
@@ -58,6 +59,20 @@ def build(heard):
     @server.tool()
     def crash() -> str:
         os._exit(1)
+
+    @server.tool()
+    def misfit() -> Quote:
+        """Its result does not fit its schema, which only the client notices."""
+
+    handlers = server._mcp_server.request_handlers
+    call_tool = handlers[types.CallToolRequest]
+
+    async def unchecked(request):
+        if request.params.name == "misfit":
+            return types.ServerResult(types.CallToolResult(content=[], structuredContent={"ticker": 1}))
+        return await call_tool(request)
+
+    handlers[types.CallToolRequest] = unchecked
 
     @server.resource("notes://today")
     def notes() -> str:
