@@ -324,6 +324,13 @@ class Recorder(Tape):
         for call in _open_calls.get():
             call.runs_live = True
 
+    def run_enclosing_tools_live(self) -> None:
+        calls = [call for call in _open_calls.get() if not call.runs_live]
+        requests = (self._requests.get(id(call)) for call in calls)
+        if all(one and one.kind == "tool" and not one.has_a_stand_in for one in requests):
+            for call in calls:
+                call.runs_live = True
+
     def replay(self, call: Call, rebuild: Callable[[Call], Any]) -> Any:
         raise AssertionError("a recorder makes every call for real")
 

@@ -31,6 +31,7 @@ from harness.capture.call_sites import advice
 from harness.capture.details.log import Parts, steady_parts
 from harness.capture.http.uploads import PARTS_SENT
 from harness.capture.matching import CallIndex, Match, MatchableCall
+from harness.capture.mcp.reads import Reads
 from harness.capture.order import moments
 from harness.capture.player import Player, for_ids_of
 from harness.capture.recorder import Recorder
@@ -44,12 +45,7 @@ from harness.secrets.marks import has_unnamed_mark, marks_in
 from harness.secrets.scrubber import Secrets
 from harness.values.frozen import map_text
 
-_READS = (
-    *("GET", "HEAD", "OPTIONS"),
-    *("connect", "initialize", "server/discover", "ping", "logging/setLevel", "reply to roots/list"),
-    *("tools/list", "prompts/list", "prompts/get", "completion/complete", "reply to ping"),
-    *("resources/list", "resources/templates/list", "resources/read"),
-)
+_READS = ("GET", "HEAD", "OPTIONS")
 _REQUEST_DETAILS = ("headers", "connection", "model")
 _REPEAT = "To make every tool and HTTP call again, side effects included, add --repeat"
 
@@ -92,6 +88,7 @@ class Renewer(Recorder):
         self.pacing = player.pacing
         self.has_private_files: Callable[[], bool] = lambda: False
         self.on_match: Callable[[Call, Call], None] = lambda call, old: None
+        self._mcp_reads = Reads(with_inner_calls(old.calls), player.comparable)
         self._unsteady = _give_details(old.calls, old_trace)
         _follow_moved_endpoints(old)
 
@@ -266,7 +263,17 @@ class Renewer(Recorder):
             return False
         if around.is_in_a_model or not _reaches_a_server(old):
             return True
-        return not self._repeats and (_has_side_effect(old) or not self._has_changed_a_server)
+        return not self._repeats and (self._has_side_effect(old) or not self._has_changed_a_server)
+
+    def _has_side_effect(self, call: Call) -> bool:
+        """Whether it may."""
+        if not _reaches_a_server(call):
+            return False
+        if call.body:
+            return bool(call.body.cannot_run) or any(map(self._has_side_effect, call.body.calls))
+        if call.kind == "mcp":
+            return call not in self._mcp_reads
+        return call.request.get("method") not in _READS
 
     def _reuse(self, call: Call, found: Match) -> Call:
         old = found.entry.call
@@ -283,7 +290,7 @@ class Renewer(Recorder):
                 one.span = span
         self._reused.add(id(call))
         self.settings_used(set(self._old.environment.values.values()))
-        if not self._around().is_in_a_model and (_has_side_effect(old) or self._gives_a_session(old)):
+        if not self._around().is_in_a_model and (self._has_side_effect(old) or self._gives_a_session(old)):
             self._skipped = self._skipped or old
         return call
 
@@ -302,7 +309,7 @@ class Renewer(Recorder):
             self._fail(f"{what} has changed, and a renewal cannot make it")
         if around.is_in_a_model or is_model_call(call):
             return
-        is_a_write = _has_side_effect(call)
+        is_a_write = self._has_side_effect(call)
         # A body that is read only as it is sent cannot be compared beforehand.
         may_be_an_old_upload = PARTS_SENT in call.request and any(
             not one.is_used and one.call.request.get("url") == call.request["url"]
@@ -343,15 +350,6 @@ def _reaches_a_server(call: Call) -> bool:
     if is_model_call(call) or call.name.startswith("store."):
         return False
     return call.body is None or bool(call.body.cannot_run) or any(map(_reaches_a_server, call.body.calls))
-
-
-def _has_side_effect(call: Call) -> bool:
-    """Whether it may."""
-    if not _reaches_a_server(call):
-        return False
-    if call.body:
-        return bool(call.body.cannot_run) or any(map(_has_side_effect, call.body.calls))
-    return call.request.get("method") not in _READS
 
 
 def _give_details(calls: list[Call], trace: Trace) -> dict[int, Parts]:

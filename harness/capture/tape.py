@@ -84,6 +84,7 @@ class Request:
     variant: int = 0  # of an MCP call
     unread: str | None = None  # the class of an argument whose items `content` does not show
     can_run: bool = True  # False if the seam has no real function to offer
+    has_a_stand_in: bool = False  # a tool that a replay cannot load, and so can only answer
     details: Describe | None = None  # gives all else that reaches the call; a timed round never asks
     again: Callable[[], Request] | None = None  # describes it anew, as after a body has edited its arguments
 
@@ -211,6 +212,9 @@ class Tape(ABC):
         It is for work that a recorded answer cannot stand for: running a graph, or using its store.
         """
         self.call_sites.rule_out_callers()
+
+    def run_enclosing_tools_live(self) -> None:  # noqa: B027
+        """Likewise, but only if all those calls are to tools that a replay can run."""
 
     def call(self, request: Request, function: Callable[[], Any]) -> Any:
         """Answer `request`: from `function` if it is to run, or else from the recording."""

@@ -202,14 +202,18 @@ def _judge_baseline(
 ) -> Verdict:
     if run.no_result:
         return Verdict(Status.STALE, Finding(f"the baseline gave no result: {run.no_result}"))
-    # An import that fails on a call that is not in the recording is stale instead.
-    if run.bad_input and all(problem.kind == "unused" for problem in run.problems):
-        return Verdict(Status.UNREADABLE, Finding(run.bad_input))
+    if fault := _fault_in_loading(run):
+        return Verdict(Status.UNREADABLE, Finding(fault))
     compared = CompareOptions(options.rules, without_modes=reference.modes_unlike_live)
     if finding := first_finding(reference.trace, run, compared):
         noise = noise_in(reference.trace, run, compared, reference.calls, again)
         return Verdict(Status.STALE, finding, noise=noise)
     return Verdict(Status.PARITY)
+
+
+def _fault_in_loading(run: Outcome) -> str | None:
+    """An import that fails on a call that is not in the recording is judged by that call instead."""
+    return run.bad_input if all(problem.kind == "unused" for problem in run.problems) else None
 
 
 def _fault_before_comparing(run: Outcome, options: JudgeOptions) -> tuple[Status, Finding] | None:
@@ -220,8 +224,9 @@ def _fault_before_comparing(run: Outcome, options: JudgeOptions) -> tuple[Status
     for graph in _graphs_on_langgraph(run) if is_takeover else ():
         summary = f"agno_port does not support '{graph}', which no StateGraph built (@entrypoint)"
         return Status.REFUSED, Finding(summary)
-    if run.bad_input and options.role is Role.PORT:
-        return Status.UNREADABLE, Finding(f"candidate {run.bad_input}")
+    if options.role is Role.PORT:
+        fault = _fault_in_loading(run)
+        return (Status.UNREADABLE, Finding(f"candidate {fault}")) if fault else None
     if run.bad_input:
         return Status.DIVERGED, Finding(f"{'on our engine, ' * is_takeover}{run.bad_input}")
     return None

@@ -1,7 +1,7 @@
 """The seam for MCP. It replaces each transport of the `mcp` package, below the session and every client.
 
 `connection` stands between a session and the transport, `messages` says what is kept of each message, and
-`servers` how a server is told from another.
+`servers` how a server is told from another. `reads` is for a renewal.
 """
 
 from __future__ import annotations

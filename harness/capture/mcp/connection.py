@@ -10,6 +10,8 @@ open it late; it then first repeats the handshake that the recording has answere
 task that was started inside a live call, so the other seams take its traffic and its program for part of
 that call.
 
+A replay runs a tool that makes such calls, since no fingerprint tells which server a session leads to.
+
 A session checks each tool's result against its schema, and for that lists the tools unless it has done so.
 Whether it has depends on timing and on skipped bodies. So that check counts as part of the tool's call.
 """
@@ -34,6 +36,7 @@ from harness.capture.mcp.servers import CONNECT, Server
 from harness.capture.pacing import LONGEST_START, Wait
 from harness.capture.tape import Codec, Request, Tape, wait_as_recorded
 from harness.formats.recording import Call
+from harness.per_run import PerRun
 from harness.values.freeze import freeze
 from harness.values.frozen import Digests, Frozen
 
@@ -43,7 +46,7 @@ _ENDED = "ended_after"  # so many calls
 _AT_EXIT = "fails_at_exit"
 _INVALID = "invalid"  # the error of the session's check of a result
 
-_settings_seen: dict[str, list[Frozen]] = {}  # by the digest of a server's address
+_settings_seen = PerRun(dict[str, list[Frozen]])  # by the digest of a server's address
 
 
 @dataclass(eq=False)
@@ -174,16 +177,17 @@ class Connection:
         self._is_closed = True
 
     async def _begin(self, message: Message, id: RequestId | None) -> _Exchange:
+        self._tape.run_enclosing_tools_live()
         call, is_live = await self._tape.aopen(self._tape.described(self._request, message))
         self._calls += 1
         return _Exchange(call, id, is_live)
 
     def _request(self, message: Message) -> Request:
-        server = self._server
+        self._server = server = self._server.in_this_run()
         content = freeze({"server": server.address, **messages.content_of(message)})
-        settings = server.settings()
+        settings = server.settings() if self._tape.freezes_requests else {}
         if message["method"] == CONNECT:
-            seen = _settings_seen.setdefault(Digests().of(server.address), [])
+            seen = _settings_seen.get().setdefault(Digests().of(server.address), [])
             seen += [settings] * (settings not in seen)
             self._variant = seen.index(settings)
         name = message["method"]

@@ -49,6 +49,13 @@ class Server:
         self.transport = transport
         self.paths: dict[str, str] = {}  # the portable form of each in its address, by the digest
         self._tape, self._given, self._variables = tape, given, variables
+        self._secrets = tape.secrets
+
+    def in_this_run(self) -> Server:
+        """Under `record --run` a connection may serve many runs, and each has to learn its secrets."""
+        if self._secrets is self._tape.secrets:
+            return self
+        return Server(self._tape, self.transport, self._given, self._variables)
 
     @cached_property
     def address(self) -> dict[str, Frozen]:

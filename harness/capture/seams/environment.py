@@ -183,6 +183,12 @@ def restore(recorded: Recording, secrets: Secrets, given: Collection[str]) -> No
 
 def restore_for_a_renewal(recorded: Recording, secrets: Secrets) -> None:
     """The variables stay as they are, so an answer quotes a stand-in only for a secret that none holds."""
+    variables, environ = recorded.environment, os.environ.copy()
+    for name in variables.secrets.keys() & environ.keys():  # some were known as secrets only by their use
+        if name not in variables.values:
+            secrets.add(environ[name], name)
+        elif name not in secrets.urls() and not marks.MARK.fullmatch(variables.values[name]):
+            secrets.add_setting(name, environ[name], {name: environ[name]})
     known = {marks.placeholder(name): value for name, value in secrets.by_variable().items()}
     _fill_marks(recorded, functools.partial(_stand_in_among, known, secrets))
 

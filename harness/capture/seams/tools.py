@@ -110,8 +110,6 @@ def _request(
     # LangChain passes the defaults from 1.2.5 on. Before that, and for a plain text, the function fills them.
     origin = loaded(tool)
     defaults = {} if args else origin.defaults if origin else _defaults_in_schema(tool)
-    if _ignores_its_runtime(function):
-        kwargs = {name: value for name, value in kwargs.items() if not _is_named(value, "ToolRuntime")}
     given = {str(position): value for position, value in enumerate(args)} | defaults | kwargs
     arguments = {name: _described(value) for name, value in given.items() if not _is_plumbing(name, value)}
     call: dict[str, Any] = {"args": arguments}
@@ -122,6 +120,7 @@ def _request(
         call |= {"type": "tool_call", "id": call_id}  # so that it is matched as an id
     body = {"body": function} | ({} if type(tool) in (StructuredTool, Tool) else {"self": tool})
     request = tool_request(tape, tool.name, call, defaults, origin.body if origin else body)
+    request.has_a_stand_in = origin is not None
     if tape.freezes_requests:
         run, ambient = config.run_of(tool.name, tape.open_calls()), config.ambient()
         request.details = lambda: {"config": config.describe(run, ambient)}
@@ -161,14 +160,6 @@ def _defaults_in_schema(tool: BaseTool) -> dict[str, Any]:
 
 def _is_plumbing(name: str, value: Any) -> bool:
     return is_config(value) or _is_named(value, "BaseStore") or name in ("run_manager", "callbacks")
-
-
-def _ignores_its_runtime(function: Any) -> bool:
-    """Each tool of langchain-mcp-adapters asks for the whole state, but only an interceptor is given it."""
-    if getattr(function, "__module__", None) != "langchain_mcp_adapters.tools":
-        return False
-    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-    return "tool_interceptors" in cells and not cells["tool_interceptors"].cell_contents
 
 
 def _configurable_read(tool: BaseTool, kwargs: dict[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, TypedDict
 
+import httpx
 from langchain_core.messages import AIMessage
 from langchain_mcp_adapters.client import MultiServerMCPClient
 from langchain_mcp_adapters.tools import load_mcp_tools
@@ -98,7 +99,32 @@ program = chain(with_the_sdk)
 
 
 async def factory():
-    return chain(plan, ("tools", ToolNode(await client.get_tools(server_name="remote"))))
+    tools = {tool.name: tool for tool in await client.get_tools(server_name="remote")}
+
+    async def trade(state):
+        price = await tools["quote"].ainvoke({"ticker": "NVDA"})
+        said = await tools["shout"].ainvoke({"word": "buy"})
+        return {"notes": ["SUMMARY", price[0]["text"], said[0]["text"]]}
+
+    return chain(trade)
+
+
+async def everything():
+    results = [await graph.ainvoke({"messages": []}) for graph in (remote, program)]
+    return [*results, await kept_open(), await unreachable()]
+
+
+async def unreachable():
+    errors = []
+    for server in (
+        {"transport": "stdio", "command": "./no-such-program", "args": []},
+        {"transport": "streamable_http", "url": os.environ["DEAD_URL"]},
+    ):
+        try:
+            await MultiServerMCPClient({"gone": server}).get_tools()
+        except* (OSError, httpx.ConnectError) as group:
+            errors.append(type(group.exceptions[0]).__name__)
+    return errors
 
 
 async def kept_open():

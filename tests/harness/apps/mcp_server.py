@@ -29,7 +29,7 @@ def build(heard):
         await anyio.sleep(seconds)
         return f"{word.upper()} {uuid.uuid4().hex[:6]}"
 
-    @server.tool()
+    @server.tool(annotations=types.ToolAnnotations(readOnlyHint=True))
     def quote(ticker: str) -> Quote:
         heard(f"quote {ticker}")
         return Quote(ticker=ticker, price=1.5)
