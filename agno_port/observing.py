@@ -18,9 +18,11 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
+import importlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
+import agno_port
 from agno_port import errors, runtime, sync_async, workflow
 from agno_port.checkpoint.backends.memory import MemoryBackend
 from agno_port.checkpoint.log import saver as savers
@@ -32,6 +34,7 @@ from agno_port.graph.actions import Action
 from agno_port.graph.plan import Reader
 from agno_port.runtime import run as runs
 from agno_port.runtime.context import StreamWriter
+from agno_port.runtime.scope import TaskScope
 from agno_port.runtime.task import Task
 from agno_port.state import channels
 from agno_port.state_graph import StateGraph
@@ -168,6 +171,33 @@ def wrap_graph_methods(wraps: Mapping[str, Wrap]) -> Undo:
     return _wrap_methods(CompiledGraph, wraps)
 
 
+def wrap_task_writes(wrap: Wrap) -> Undo:
+    """Wrap the method through which code inside a node writes to the state without returning."""
+    return _wrap_methods(TaskScope, {"_write": wrap})
+
+
+def disable_porting(asked: Callable[[], None]) -> Undo:
+    """Make `port` and `takeover` leave LangGraph's graphs to LangGraph. `asked` is told when they do."""
+
+    def wrap_port(original: Callable[..., Any]) -> Callable[..., Any]:
+        def port(graph: Any, **options: Any) -> Any:
+            if isinstance(graph, StateGraph | CompiledGraph):
+                return original(graph, **options)
+            asked()
+            return graph.compile() if hasattr(graph, "add_node") else graph
+
+        return port
+
+    def wrap_takeover(original: Callable[..., Any]) -> Callable[..., Any]:
+        def takeover(**options: Any) -> Any:
+            asked()
+            return importlib.import_module(PORTING_MODULES[0]).Takeover(ports=False)
+
+        return takeover
+
+    return _wrap_methods(agno_port, {"port": wrap_port, "takeover": wrap_takeover})
+
+
 def watch_compiling(compiled: Callable[[object, CompiledGraph], None]) -> Undo:
     """Report each graph that one of our builders compiles, after that builder."""
 
@@ -263,7 +293,7 @@ def wrap_function_tools(wrap: Callable[[str, Callable[..., Any], list[str]], Cal
     return _wrap_methods(FunctionTool, {"function_for": around})
 
 
-def _wrap_methods(cls: type, wraps: Mapping[str, Wrap]) -> Undo:
+def _wrap_methods(cls: object, wraps: Mapping[str, Wrap]) -> Undo:
     """The methods are replaced, and check no hook themselves, so that an unobserved run pays nothing."""
     own = {name: vars(cls).get(name) for name in wraps}
     for name, wrap in wraps.items():

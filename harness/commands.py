@@ -132,10 +132,7 @@ def record(
     Exit 0: recorded. 2: bad input. 3: recorded, but `check` will call it stale.
     """
     from harness.batch import record_options, recording
-    from harness.versions import has_langgraph
 
-    if not has_langgraph():
-        raise BadInput("recording runs the app on LangGraph, which is not installed: pip install langgraph")
     if run:
         from harness.traffic.command import Options, record_traffic
 

@@ -80,7 +80,7 @@ def _judged(
             else Measurement(too_late, too_late)
         )
     with terminal.collected() as lines:
-        terminal.show_result(checked, expects_baseline=not options.against_recorded)
+        terminal.show_result(checked)
         for side in ("baseline", "candidate") if measurement and options.measures_all else ():
             if failure := getattr(measurement, side).failure:
                 terminal.say(f"  the {side} was not measured: {failure}")

@@ -11,7 +11,7 @@ from typing import Any
 
 from harness.capture.bodies.reruns import is_as_expected
 from harness.check.earlier_ids import with_earlier_ids
-from harness.check.scenario import Original, load_recorded, unreadable, with_baseline
+from harness.check.scenario import Original, load_recorded, replayed_as_written, unreadable
 from harness.check.verdict import Status
 from harness.compare.credentials import secrets_unlike
 from harness.compare.details import changed_in
@@ -92,7 +92,7 @@ def _files_of(scenario: Scenario, live: Recording, seen: Trace) -> dict[Path, st
 
 def _replayed(original: Original) -> Original:
     try:
-        return with_baseline(original, is_same_code=True)
+        return replayed_as_written(original)
     except BadInput as error:  # the files are written all the same
         return dataclasses.replace(original, fault=unreadable(str(error)))
 

@@ -15,7 +15,6 @@ from harness.formats import storage
 from harness.formats.outcome import Outcome
 from harness.formats.recording import Call, with_inner_calls
 from harness.formats.scenario import Scenario
-from harness.formats.trace import LANGGRAPH
 from harness.runner import langgraph_json, loading
 from harness.runner.job import Job
 from harness.runner.known_secrets import known_secrets
@@ -55,19 +54,19 @@ def require_a_graph_run(scenario: Scenario, outcome: Outcome) -> None:
     target = scenario.settings.target
     if outcome.bad_input:
         raise BadInput(outcome.bad_input)
-    if not any(run.steps for run in outcome.trace.runs):
+    assert outcome.recording is not None
+    # Without a graph there are still the calls, which have been paid for, and the result.
+    if not (
+        any(run.steps for run in outcome.trace.runs) or (outcome.recording.calls and not outcome.failure)
+    ):
         advice = "; give the graph's input with --input" if scenario.settings.input is None else ""
         if outcome.failure:
             raise BadInput(
                 f"{target} fails before any graph runs: {outcome.failure}{advice * bool(outcome.trace.runs)}"
             )
         raise BadInput(
-            f"{target} runs no graph, so there is nothing to compare. Name a graph, a function that "
-            "takes no parameter and returns one, or code that runs one"
-        )
-    if LANGGRAPH not in outcome.trace.engines():
-        raise BadInput(
-            f"{target} does not run on LangGraph; record the original and name this one with --candidate"
+            f"{target} runs no graph and makes no call, so there is nothing to compare. Name a graph, "
+            "a function that takes no parameter and returns one, or code that runs one"
         )
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.check.coverage import RunCoverage, coverage_of_runs
-from harness.check.verdict import JudgeOptions, Role, Status, Verdict, judge
+from harness.check.verdict import JudgeOptions, Role, Status, Verdict, between_engines, judge
 from harness.compare.findings import Finding
 from harness.compare.order import other_schedules
 from harness.compare.reference import Reference
@@ -22,7 +22,8 @@ from harness.formats.outcome import Outcome
 from harness.formats.project import Budgets
 from harness.formats.recording import Recording
 from harness.formats.scenario import Scenario
-from harness.formats.trace import LANGGRAPH, Trace
+from harness.formats.trace import AGNO_PORT, LANGGRAPH, Trace
+from harness.formats.workflow_trace import is_hand_written
 from harness.runner import loading
 from harness.runner.job import Job
 from harness.runner.preloading import libraries_behind
@@ -49,6 +50,8 @@ class Original:
     recorded: Trace
     baseline: Replay | None = None  # None in a check against the recorded trace
     fault: Verdict | None = None  # why no candidate can be judged, if the baseline is not like the live run
+    no_baseline: str | None = None  # why there is none, although one was wanted
+    unlike_langgraph: Verdict | None = None  # of a ported app that replays as recorded, but not on LangGraph
 
     @property
     def reference(self) -> Reference:
@@ -68,7 +71,9 @@ class CheckResult:
 
     @property
     def is_against_recorded(self) -> bool:
-        return self.original is not None and self.original.baseline is None
+        if self.original is None or self.verdict is self.original.unlike_langgraph:
+            return False
+        return self.original.baseline is None
 
     @property
     def target(self) -> str:
@@ -111,7 +116,7 @@ def check_all(
     if original.fault:
         yield CheckResult(folder, original.fault, original, candidate)
         return
-    yield (result := _check_candidate(original, candidate, Path.cwd()))
+    yield (result := _check_candidate(original, candidate, Path.cwd()) if candidate else _check_own(original))
     said = set(result.verdict.remarks)  # most are about the scenario, and hold for all its candidates
     for listed in () if candidate else original.scenario.settings.candidates:
         result = _check_candidate(original, listed.target, original.scenario.root)
@@ -142,7 +147,11 @@ def unreadable(cause: str) -> Verdict:
 def load_original(folder: Path, *, against_recorded: bool = False) -> Original:
     scenario = scenarios.load(folder)
     original = Original(scenario, *load_recorded(scenario))
-    return original if against_recorded or not has_langgraph() else with_baseline(original)
+    if against_recorded:
+        return original
+    if not has_langgraph():
+        return dataclasses.replace(original, no_baseline="LangGraph is not installed")
+    return with_baseline(original)
 
 
 def load_recorded(scenario: Scenario) -> tuple[Recording, Trace]:
@@ -153,23 +162,56 @@ def load_recorded(scenario: Scenario) -> tuple[Recording, Trace]:
     recording, recorded = recordings.load(scenario.recording_path), trace.load(scenario.trace_path)
     if recording.recording_id != recorded.recording_id:
         raise BadInput(f"{scenario.trace_path}: not from the same run as its recording; record it again")
-    if not any(run.steps for run in recorded.runs):
+    if not (any(run.steps for run in recorded.runs) or (recording.calls and not recorded.runs)):
         raise BadInput(f"{scenario.trace_path}: holds no step of any graph; record it again")
     return recording, recorded
 
 
-def with_baseline(original: Original, *, is_same_code: bool = False) -> Original:
-    """Replay the app on LangGraph, and judge that against the live run.
+def with_baseline(original: Original) -> Original:
+    """Replay the app on LangGraph, with its own `port` disabled, and judge that against the live run."""
+    job = replay_job(original)
+    job.is_baseline, job.expected_bodies = True, original.reference.expected_bodies()
+    outcome = _replay(_lenient(job), original.scenario)
+    # Our engine must not be compared with itself, nor a wrong migration be called stale.
+    if cause := _why_no_baseline(original, outcome):
+        return dataclasses.replace(original, no_baseline=cause)
+    judged = _judged(original, job, outcome)
+    if judged.fault and outcome.unported.was_asked and AGNO_PORT in original.recorded.engines():
+        # The live run was on our engine. If the app still does the same there, it is the engines that differ.
+        own = _check_candidate(original, None, Path.cwd()).verdict
+        if own.status is Status.PARITY:
+            unlike = between_engines(judged.fault, Reference(original.recording, None, outcome), own)
+            return dataclasses.replace(original, unlike_langgraph=unlike)
+    return judged
 
-    With `is_same_code`, as just after that run, every body is skipped.
-    """
-    scenario, job = original.scenario, replay_job(original)
-    job.expected_bodies = {} if is_same_code else original.reference.expected_bodies()
-    # Going on past a miss shows all the app's noise in one pass.
-    lenient = job.model_copy(update={"answers_misses": True, "takes_fingerprints": True})
-    outcome = _replay(lenient, scenario)
-    if outcome.trace.engines() and LANGGRAPH not in outcome.trace.engines():
-        return original  # or our engine would be compared with itself, and a wrong migration be called stale
+
+def replayed_as_written(original: Original) -> Original:
+    """Just after the live run, on its engine and with every body skipped. It stands as the baseline."""
+    job = replay_job(original)
+    return _judged(original, job, _replay(_lenient(job), original.scenario))
+
+
+def _lenient(job: Job) -> Job:
+    """Going on past a miss shows all the app's noise in one pass."""
+    return job.model_copy(update={"answers_misses": True, "takes_fingerprints": True})
+
+
+def _why_no_baseline(original: Original, outcome: Outcome) -> str | None:
+    seen, unported = outcome.trace, outcome.unported
+    # An app may swallow the error with which LangGraph turns down a saver.
+    has_failed = (seen.error or outcome.bad_input) and not seen.runs
+    has_failed = has_failed or any(run.error and not run.steps for run in seen.runs)
+    if unported.was_asked and unported.has_engine_saver and has_failed:
+        return "LangGraph cannot run on the app's saver"
+    if seen.runs or not original.recorded.runs:
+        is_on_langgraph = LANGGRAPH in seen.engines()
+    else:  # it has not got as far as its graph
+        is_on_langgraph = unported.was_asked or LANGGRAPH in original.recorded.engines()
+    return None if is_on_langgraph else "the app does not run on LangGraph"
+
+
+def _judged(original: Original, job: Job, outcome: Outcome) -> Original:
+    scenario, lenient = original.scenario, _lenient(job)
     options = JudgeOptions(Role.BASELINE, scenario.settings.rules, given=scenario.settings.given())
     verdict = judge(original.reference, outcome, options)
     # A second replay shows what only looks like noise, and noise that the first missed by luck.
@@ -193,18 +235,34 @@ def replay_job(original: Original) -> Job:
         folder=str(original.scenario.folder.resolve()),
         settings=storage.read_text(original.scenario.settings_path),
         drafts=str(drafts) if (drafts := original.scenario.drafts) else None,
+        has_workflow=is_hand_written(original.recorded),
         libraries=libraries_behind(original.recording.origin.models),
     )
 
 
-def _check_candidate(original: Original, target: str | None, home: Path) -> CheckResult:
+def _check_own(original: Original) -> CheckResult:
+    """The scenario's own target: as it is written, and taken over if that leaves a graph on LangGraph."""
+    if original.unlike_langgraph:
+        return CheckResult(original.scenario.folder, original.unlike_langgraph, original)
+    if not original.baseline or original.baseline.outcome.unported.was_asked:
+        result = _check_candidate(original, None, Path.cwd())
+        verdict = result.verdict
+        is_partly_moved = verdict.candidate and LANGGRAPH in verdict.candidate.engines()
+        if not (original.baseline and is_partly_moved and verdict.status is Status.PARITY):
+            return result
+    return _check_candidate(original, None, Path.cwd(), takes_over=True)
+
+
+def _check_candidate(
+    original: Original, target: str | None, home: Path, *, takes_over: bool = False
+) -> CheckResult:
     """`target` is looked up from the folder `home`."""
     scenario, settings = original.scenario, original.scenario.settings
-    role = Role.PORT if target else Role.TAKEOVER if original.baseline else Role.AS_WRITTEN
+    role = Role.PORT if target else Role.TAKEOVER if takes_over else Role.AS_WRITTEN
     try:
         job = replay_job(original)
-        job.rekeyed, job.takeover = original.reference.secret_pairs, role is Role.TAKEOVER
-        job.expected_bodies = original.reference.expected_bodies(is_same_code=job.takeover)
+        job.rekeyed, job.takeover = original.reference.secret_pairs, takes_over
+        job.expected_bodies = original.reference.expected_bodies(is_same_code=target is None)
         if target:
             job.target, job.target_root = _from_anywhere(target, home), str(home)
             job.port = settings.port_for(target)

@@ -76,7 +76,7 @@ class Role(Enum):
 
     BASELINE = auto()  # the scenario's target on LangGraph
     TAKEOVER = auto()  # the scenario's target, with its graphs moved to our engine
-    AS_WRITTEN = auto()  # the scenario's target as it is now, with no baseline
+    AS_WRITTEN = auto()  # the scenario's target as it is now, on whichever engine that is
     PORT = auto()  # another target, which the user has named
 
 
@@ -127,6 +127,18 @@ def judge(
     if is_against_live and verdict.status in (Status.DIVERGED, Status.STALE, Status.PARITY):
         return _of_edited_scenario(reference, options) or verdict
     return verdict
+
+
+def between_engines(on_langgraph: Verdict, baseline: Reference, as_written: Verdict) -> Verdict:
+    """For a ported app that does what was recorded, while its baseline has a fault."""
+    found = on_langgraph.finding
+    assert found is not None
+    summary = f"the app replays as recorded, but not on LangGraph: {found.summary}"
+    # The recorded side is our engine's, and so the candidate's.
+    found = dataclasses.replace(
+        found, summary=summary, expected=found.actual, actual=found.expected, details=()
+    )
+    return Verdict(Status.DIVERGED, found, baseline, as_written.candidate, borrowed=as_written.borrowed)
 
 
 def _of_edited_scenario(reference: Reference, options: JudgeOptions) -> Verdict | None:
@@ -188,6 +200,9 @@ def _judge_candidate(
 def _remarks(reference: Reference, candidate: Trace, unsteady: list[str], port: Port) -> Iterator[str]:
     if reference.recording and not reference.has_bodies:
         yield _TOO_OLD if reference.baseline else _TOO_OLD + _TOO_OLD_ALONE
+    own = sorted({run.graph for _, run in reference.trace.all_runs() if run.engine != LANGGRAPH})
+    if own and reference.baseline and reference.recording:  # an assertion names both its sides
+        yield f"not on LangGraph even in the baseline, so only held to the recording: {', '.join(own)}"
     if unsteady:
         more = f" and {len(unsteady) - _PATHS_NAMED} more" * (len(unsteady) > _PATHS_NAMED)
         yield f"not compared where the original itself varies: {', '.join(unsteady[:_PATHS_NAMED])}{more}"

@@ -64,6 +64,14 @@ class Spent:
 
 
 @dataclass
+class Unported:
+    """What a baseline has seen of an app that may have switched engines."""
+
+    was_asked: bool = False  # the app called `port` or `takeover`, which did nothing
+    has_engine_saver: bool = False  # on which LangGraph cannot run
+
+
+@dataclass
 class SentSecret:
     """A credential that comes from no variable. It must never be stored: a guess could be confirmed."""
 
@@ -97,6 +105,7 @@ class Outcome:
     reruns: list[RerunBody] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)
     borrowed: list[str] = field(default_factory=list)
+    unported: Unported = field(default_factory=Unported)
     is_enforced: bool = False  # its isolation, by the kernel
     reads_natively: bool = False  # the kernel has redirected a read to a private copy
     hidden_versions: list[HiddenVersion] = field(default_factory=list)  # only without the kernel

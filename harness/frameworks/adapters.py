@@ -7,11 +7,12 @@ from collections.abc import Callable
 
 from harness.capture.recorder import Recorder
 from harness.capture.tape import Tape
+from harness.formats.outcome import Unported
 from harness.frameworks import names, saved_threads
 from harness.frameworks.agno.adapter import AgnoAdapter
 from harness.frameworks.agno_port.adapter import AgnoPortAdapter
 from harness.frameworks.langgraph.adapter import LangGraphAdapter
-from harness.frameworks.protocol import Candidate, Framework, Graph, Replay, Runner, RunWatcher, SavedThreads
+from harness.frameworks.protocol import Framework, Graph, Replay, Runner, RunWatcher, SavedThreads, Scheduling
 from harness.observe.observer import Observer
 from harness.patching.wrapping import when_imported
 
@@ -57,9 +58,9 @@ def when_loaded(action: Callable[[Framework], None]) -> None:
         schedule(framework)
 
 
-def observe(observer: Observer, candidate: Candidate | None = None) -> None:
+def observe(observer: Observer, scheduling: Scheduling | None = None) -> None:
     observer.on_run = functools.partial(saved_threads.note_run, observer)
-    when_loaded(lambda framework: framework.observe(observer, candidate))
+    when_loaded(lambda framework: framework.observe(observer, scheduling))
 
 
 def self_test(observer: Observer) -> str | None:
@@ -107,6 +108,10 @@ def replay(replay: Replay) -> None:
 def take_over() -> None:
     for framework in FRAMEWORKS:
         framework.take_over()
+
+
+def leave_to_langgraph(unported: Unported) -> None:
+    when_loaded(lambda framework: framework.leave_to_langgraph(unported))
 
 
 def _register_frames(framework: Framework) -> None:

@@ -20,6 +20,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 from harness.capture.player import Player
 from harness.capture.recorder import Recorder
 from harness.capture.tape import Tape
+from harness.formats.outcome import Unported
 from harness.formats.port import Port
 from harness.formats.recording import RacedRead
 from harness.formats.scenario import Caller
@@ -59,12 +60,11 @@ class Server(NamedTuple):
     is_async: bool | None  # as the scenario has it
 
 
-class Candidate(NamedTuple):
-    """A replay of a port that the user names, and not of the scenario's own target."""
+class Scheduling(NamedTuple):
+    """How a probe may order parallel branches that share a state, which it cannot trace otherwise."""
 
     port: Port
-    player: Player
-    overlaps_branches: bool = False
+    overlapping: Player | None = None  # if they are to wait for this one's answers at the same time
 
 
 @dataclass
@@ -74,7 +74,7 @@ class Replay:
     player: Player
     tape: Tape  # that takes the requests: the player, or a renewal's tape in front of it
     threads: SavedThreads  # those that the live run found in the user's savers
-    candidate: Candidate | None = None
+    is_port: bool = False  # of a port that the user names, and not of the scenario's own target
     raced_reads: Sequence[RacedRead] = ()
     resets: list[Callable[[], None]] = field(default_factory=list)  # adapters add to it
 
@@ -188,8 +188,11 @@ class Framework(Protocol):
     def frames(self) -> Frames:
         return Frames()
 
-    def observe(self, observer: Observer, candidate: Candidate | None) -> None:
-        """Install the probe, which reports every run of the framework to `observer`."""
+    def observe(self, observer: Observer, scheduling: Scheduling | None) -> None:
+        """Install the probe, which reports every run of the framework to `observer`.
+
+        A probe that has to order the app's work is left out unless there is a `scheduling`.
+        """
 
     def self_test(self, observer: Observer) -> str | None:
         """Why the probes do not fit the installed release, if they do not. `observer` has seen no run."""
@@ -228,6 +231,10 @@ class Framework(Protocol):
 
     def take_over(self) -> None:
         """From now on, run the graphs that the app builds with LangGraph, if this framework can."""
+        return
+
+    def leave_to_langgraph(self, unported: Unported) -> None:
+        """From now on, run none of them, even if the app asks for that."""
         return
 
     def empty_saver(self, graph: Graph) -> Saver | None:

@@ -161,7 +161,7 @@ class Rounds:
 
     def observe(self) -> None:
         """Last of all, because the observer cannot be taken off again."""
-        adapters.observe(self._observer, self._stage.candidate)
+        adapters.observe(self._observer, self._stage.scheduling)
 
     def compare_at_every_node(self) -> None:
         self._observer.reset()

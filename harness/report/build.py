@@ -66,7 +66,7 @@ def scenario_result(
     if isinstance(verdict.port, Candidate):
         result.candidate = verdict.port.target
     if original is not None:
-        baseline, origin = original.reference.trace, original.recording.origin
+        baseline, origin = (verdict.reference or original.reference).trace, original.recording.origin
         result.origin = Origin(origin.recorded_at, origin.versions, origin.models, origin.note)
         result.baseline_engines = sorted(baseline.engines())
         result.ends_in = baseline.error["raises"] if baseline.error else None

@@ -61,6 +61,11 @@ def _safety(report: Report) -> Answer:
     elif hiding := [one.rule for result in results for one in result.rules if one.hid_from_candidate]:
         short, tone = "Yes, but for what rules hid", "unsure"
         why = f"Only the candidate shows a difference under {text.some(list(dict.fromkeys(hiding)))}."
+    elif own := [result for result in results if LANGGRAPH not in result.baseline_engines]:
+        short, tone = "Same as recorded", "good"
+        on = text.engines(sorted({engine for result in own for engine in result.baseline_engines}))
+        among = text.count(len({result.path for result in own}), "scenario")
+        why = f"Not compared with LangGraph: {among}, recorded on {on}."
     else:
         short, tone = "Yes, for the recorded runs", "good"
         why = "Other inputs and other model answers were not tested."

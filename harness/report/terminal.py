@@ -20,8 +20,7 @@ from harness.formats.port import Candidate
 from harness.formats.scenario import SETTINGS_FILE
 from harness.formats.trace import LANGGRAPH, Place
 from harness.formats.workflow_trace import EXPORTED, helper_steps, is_hand_written
-from harness.report.text import printable
-from harness.versions import has_langgraph
+from harness.report.text import engines, printable
 
 if TYPE_CHECKING:
     from harness.check.scenario import CheckResult
@@ -90,7 +89,7 @@ def say_under(label: str, text: str, style: str = "bold") -> None:
     say(text, f"{label:<{_LABEL_WIDTH}} ", style)
 
 
-def show_result(result: CheckResult, *, expects_baseline: bool = False) -> None:
+def show_result(result: CheckResult) -> None:
     verdict, changed = result.verdict, result.changed_versions
     detail = _extent(verdict) if verdict.status is Status.PARITY else ""
     port = f" as {result.candidate_target}" if isinstance(verdict.port, Candidate) else ""
@@ -108,8 +107,7 @@ def show_result(result: CheckResult, *, expects_baseline: bool = False) -> None:
         say(f"  changed since the recording: {', '.join(changed)}")
     elif result.is_against_recorded:
         say("  no package version has changed since the recording")
-    if result.is_against_recorded and expects_baseline:
-        cause = "the app no longer runs on LangGraph" if has_langgraph() else "LangGraph is not installed"
+    if cause := result.original and result.original.no_baseline:
         say(f"  {cause}, so the recorded trace stands in for a baseline")
     for missed in result.budgets_missed:
         say(f"  {missed}")
@@ -149,7 +147,13 @@ def _extent(verdict: Verdict) -> str:
     if reference.error:
         remarks.append(f"both end in {reference.error['raises']}")
     if verdict.reference.baseline is None:
-        remarks.append("against the recorded trace")
+        is_langgraphs = reference.engines() <= {LANGGRAPH}
+        on = engines(sorted(reference.engines()))
+        remarks.append(
+            "against the recorded trace" if is_langgraphs else f"against the trace recorded on {on}"
+        )
+    if not reference.runs:
+        remarks.append("no graph ran, so only calls, outputs and the result are compared")
     if verdict.port.compare == "writes":
         remarks.append("by writes and final state only")
     if is_hand_written(verdict.candidate):

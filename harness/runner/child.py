@@ -72,7 +72,7 @@ def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
     observer.reader_stopped = setup.tape.follow_readers()
     observer.run_callers_live = setup.tape.run_enclosing_calls_live
     trace = Trace(uuid.uuid4().hex, observer.runs, stores=observer.stores, details=observer.details)
-    adapters.observe(observer, setup.candidate)
+    adapters.observe(observer, setup.scheduling)
     waits.follow(observer.locate)
 
     bad_input = failure = None
@@ -94,6 +94,7 @@ def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
         problems=setup.tape.ledger(),
         refusals=[Refusal(*refusal) for refusal in observer.refused],
         borrowed=sorted(observer.borrowed),
+        unported=setup.unported,
         bad_input=bad_input,
         failure=failure,
     )

@@ -21,6 +21,8 @@ class Job(BaseModel):
     port: Port = Port()  # that leads to `target`'s names
     note: str | None = None  # on a recording's origin; only the live run knows every secret to scrub from it
     takeover: bool = False
+    is_baseline: bool = False  # the app's own `port` and `takeover` then do nothing
+    has_workflow: bool = False  # an Agno Workflow is among the runs of the recorded trace
     is_timed: bool = False  # it has passed a check, so what it writes need not be watched again
     reads_natively: bool = False  # as its check or the other side's did, so a timed run has to allow for it
     overlaps_branches: bool = False  # those of an Agno Parallel, which otherwise take turns

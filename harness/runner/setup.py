@@ -21,11 +21,12 @@ from harness.capture.storage.disk import LiveDisk, RenewalDisk, ReplayDisk
 from harness.capture.tracebacks import Tracebacks
 from harness.errors import BadInput
 from harness.formats import recording, storage, trace
+from harness.formats.outcome import Unported
 from harness.formats.recording import Recording
 from harness.formats.scenario import GIVEN
 from harness.formats.trace import Place
 from harness.frameworks import adapters
-from harness.frameworks.protocol import Candidate, Replay
+from harness.frameworks.protocol import Replay, Scheduling
 from harness.patching.frames import count_as_app
 from harness.runner import apply_port, langgraph_json, loading, output_tail
 from harness.runner.job import Job
@@ -67,7 +68,11 @@ class RunSetup:
         os.environ.update(self.scenario.settings.env)
         self.tape: Recorder | Player
         self.disk: LiveDisk | ReplayDisk
-        self.candidate: Candidate | None = None
+        # A recording whose trace has no Agno Workflow may yet have run one, as a library.
+        self.scheduling = (
+            Scheduling(job.port) if job.mode != "replay" or job.has_workflow or job.target else None
+        )
+        self.unported = Unported()
         if recorded is None:
             self.tape = Recorder(self.secrets, locate)
             self.disk = LiveDisk(self.tape, self.scenario.root, scratch)
@@ -78,9 +83,11 @@ class RunSetup:
             os.environ.update(dict.fromkeys(_TRACING_SWITCHES, "false"))
             options = apply_port.match_options(job, self.scenario, recorded.origin)
             self.tape = player(recorded.calls, self.secrets, locate, options, follows_spawns=not job.is_timed)
-            if job.target:
-                self.candidate = Candidate(job.port, self.tape, job.overlaps_branches)
-            self.replay = Replay(self.tape, self.tape, recorded.threads, self.candidate, recorded.raced_reads)
+            if job.overlaps_branches:
+                self.scheduling = Scheduling(job.port, self.tape)
+            self.replay = Replay(
+                self.tape, self.tape, recorded.threads, bool(job.target), recorded.raced_reads
+            )
             self.disk = ReplayDisk(
                 self.tape,
                 self.scenario.root,
@@ -105,6 +112,8 @@ class RunSetup:
             adapters.share_stores(self.tape, is_live=recorded is None)
         if job.takeover:
             adapters.take_over()
+        if job.is_baseline:
+            adapters.leave_to_langgraph(self.unported)
 
     def _prepare_renewal(self, old: Recording, locate: Callable[[], Place], scratch: Path) -> None:
         environment.restore_for_a_renewal(old, self.secrets)

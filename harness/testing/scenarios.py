@@ -49,7 +49,7 @@ class ScenarioTests:
         if counts_coverage and not any(result.folder.as_posix() in one.scenarios for one in coverage):
             result = over_budget(result, ["coverage could not be counted: its second replay differed"])
         with terminal.collected() as lines:
-            terminal.show_result(result, expects_baseline=not self._against_recorded)
+            terminal.show_result(result)
             if counts_coverage:
                 terminal.say(f"  coverage is counted over the scenarios collected: {len(self._folders)}")
                 own = (one for one in coverage if result.folder.as_posix() in one.scenarios)

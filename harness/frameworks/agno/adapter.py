@@ -18,12 +18,12 @@ from harness.frameworks.agno import databases, models, probe, tools
 from harness.frameworks.agno.conversation import Conversation, TurnHook, is_workflow, needs_async
 from harness.frameworks.graph_runner import run_sync
 from harness.frameworks.protocol import (
-    Candidate,
     Framework,
     Graph,
     Replay,
     RunInputs,
     Runner,
+    Scheduling,
     Server,
 )
 from harness.observe.observer import Observer
@@ -43,16 +43,16 @@ class AgnoAdapter(Framework):
     def runner(self, graph: Graph, frameworks: Sequence[Framework]) -> Runner:
         return _WorkflowRunner(graph, self._around_turns)
 
-    def observe(self, observer: Observer, candidate: Candidate | None) -> None:
-        if candidate is not None:
-            probe.observe(observer, candidate, self._around_turns)
+    def observe(self, observer: Observer, scheduling: Scheduling | None) -> None:
+        if scheduling is not None:
+            probe.observe(observer, scheduling, self._around_turns)
 
     def record(self, recorder: Recorder) -> None:
         _switch_off_telemetry()
 
     def replay(self, replay: Replay) -> None:
         _switch_off_telemetry()
-        if replay.candidate is not None:
+        if replay.is_port:
             models.install(replay.player)
             tools.install(replay.player)
             databases.keep_off()

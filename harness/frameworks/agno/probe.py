@@ -22,7 +22,7 @@ from harness.frameworks import saved_threads
 from harness.frameworks.agno.conversation import Conversation, TurnHook, own_state, waiting_in
 from harness.frameworks.agno.overlap import Overlap
 from harness.frameworks.agno.scheduler import Branch, BranchScheduler
-from harness.frameworks.protocol import Candidate
+from harness.frameworks.protocol import Scheduling
 from harness.observe.observer import Observer
 from harness.observe.run_tracer import current_tracer
 from harness.patching import threads
@@ -38,10 +38,10 @@ _WAYS = ("{}", "{}_stream", "a{}", "a{}_stream")
 _CONTAINERS = ("Steps", "Loop", "Router", "Condition")
 
 
-def observe(observer: Observer, candidate: Candidate, around_turns: list[TurnHook]) -> None:
-    port, overlap = candidate.port, None
-    if candidate.overlaps_branches:  # a Parallel then has no states in the trace: they never stand still
-        candidate.player.add_listener(overlap := Overlap(_is_in_a_branch))
+def observe(observer: Observer, scheduling: Scheduling, around_turns: list[TurnHook]) -> None:
+    port, overlap = scheduling.port, None
+    if scheduling.overlapping:  # a Parallel then has no states in the trace: they never stand still
+        scheduling.overlapping.add_listener(overlap := Overlap(_is_in_a_branch))
     threads.carry(_scope)
 
     def patch_workflow(module: Any) -> None:

@@ -9,8 +9,9 @@ from typing import Any
 
 from harness.capture.player import Player
 from harness.capture.recorder import Recorder
-from harness.capture.seams.effects import TaskFunctions, answer_in_turns
+from harness.capture.seams import effects
 from harness.capture.tape import Tape
+from harness.formats.outcome import Unported
 from harness.formats.trace import AGNO_PORT
 from harness.frameworks import stores
 from harness.frameworks.agno_port import probe
@@ -28,7 +29,6 @@ from harness.frameworks.langgraph import classes as langgraph
 from harness.frameworks.names import ENGINE_PACKAGE, Frames
 from harness.frameworks.protocol import (
     Cache,
-    Candidate,
     Framework,
     Graph,
     Profiler,
@@ -37,11 +37,12 @@ from harness.frameworks.protocol import (
     RunWatcher,
     SavedThreads,
     Saver,
+    Scheduling,
     Store,
 )
 from harness.observe.observer import Observer
 from harness.patching.registry import on_undo
-from harness.patching.wrapping import Wrap, when_imported
+from harness.patching.wrapping import Wrap, when_imported, wrap_method
 from harness.versions import has_langgraph
 
 
@@ -89,11 +90,23 @@ class AgnoPortAdapter(Framework):
             state_builders=(observing.BUILDING_STATE,),
         )
 
-    def observe(self, observer: Observer, candidate: Candidate | None) -> None:
+    def observe(self, observer: Observer, scheduling: Scheduling | None) -> None:
         probe.observe(observer)
         self._export_wraps.update(probe.export_wrappers(observer))
         on_undo(self._export_wraps.clear)
         stores.observe(_store_classes(), observer)
+
+    def record(self, recorder: Recorder) -> None:
+        from agno_port import Runtime, interrupt, observing
+
+        def watched(send: Callable[..., None]) -> Callable[..., None]:
+            return lambda scope, writes: effects.send_watched(
+                recorder, functools.partial(send, scope), writes
+            )
+
+        effects.watch_writers(recorder, Runtime)
+        effects.watch_interrupts(recorder, interrupt)
+        on_undo(observing.wrap_task_writes(watched))
 
     def record_storage(self, recorder: Recorder, threads: SavedThreads) -> None:
         stores.record(_store_classes(), recorder)
@@ -106,11 +119,11 @@ class AgnoPortAdapter(Framework):
         on_undo(observing.keep_savers_in(memory))
         replay.resets.append(memory.clear)
         stores.replay(_store_classes(), replay.tape)
-        if replay.candidate is not None:
+        if replay.is_port:
             _answer_function_tools(replay.player)
-        answer_in_turns(replay.player, replay.player.calls, interrupt)
+        effects.answer_in_turns(replay.player, replay.player.calls, interrupt)
         if not has_langgraph():
-            replay.player.repeat_effects_with(TaskFunctions(get_stream_writer, get_config, interrupt))
+            replay.player.repeat_effects_with(effects.TaskFunctions(get_stream_writer, get_config, interrupt))
 
     def watch_runs(self, recorder: Recorder, watcher: RunWatcher) -> None:
         from agno_port import observing
@@ -140,6 +153,19 @@ class AgnoPortAdapter(Framework):
         from agno_port import takeover
 
         takeover()
+
+    def leave_to_langgraph(self, unported: Unported) -> None:
+        from agno_port import observing
+
+        def asked() -> None:
+            unported.was_asked = True
+
+        def open_saver(original: Callable[..., None], /, *args: Any, **options: Any) -> None:
+            unported.has_engine_saver = True
+            original(*args, **options)
+
+        on_undo(observing.disable_porting(asked))
+        wrap_method(observing.saver_base(), "__init__", open_saver)
 
     def empty_saver(self, graph: Graph) -> Saver:
         from agno_port.checkpoint import InMemorySaver

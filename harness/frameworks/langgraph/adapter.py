@@ -18,7 +18,6 @@ from harness.frameworks.langgraph.profiler import LangGraphProfiler
 from harness.frameworks.names import Frames
 from harness.frameworks.protocol import (
     Cache,
-    Candidate,
     Framework,
     Graph,
     Profiler,
@@ -27,6 +26,7 @@ from harness.frameworks.protocol import (
     RunWatcher,
     SavedThreads,
     Saver,
+    Scheduling,
     Store,
 )
 from harness.observe.observer import Observer
@@ -65,7 +65,7 @@ class LangGraphAdapter(Framework):
             state_builders=(("langgraph.graph.state", "_coerce_state"),),
         )
 
-    def observe(self, observer: Observer, candidate: Candidate | None) -> None:
+    def observe(self, observer: Observer, scheduling: Scheduling | None) -> None:
         if has_langgraph():
             probe.observe(observer)
         stores.observe(_STORES, observer)
@@ -124,7 +124,8 @@ class LangGraphAdapter(Framework):
         # A ported graph counts as LangGraph's here, so that both sides are lent the same kind.
         is_langgraphs = any(isinstance(one, classes.Pregel) for one in (graph, getattr(graph, "bound", None)))
         has_none = isinstance(graph.checkpointer, bool | None)
-        return classes.InMemorySaver() if is_langgraphs and has_none else None
+        # LangGraph's own graph has a saver of our engine's only in the baseline of a ported app.
+        return classes.InMemorySaver() if (is_langgraphs and has_none) or self.is_graph(graph) else None
 
     def store_factory(self, index: dict[str, Any] | None) -> Callable[[], Store] | None:
         if not has_langgraph():

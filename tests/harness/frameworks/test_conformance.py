@@ -19,15 +19,13 @@ import agno_port
 import agno_port.cache
 import agno_port.checkpoint
 import agno_port.store
-from harness.capture.player import Player
 from harness.formats.port import Port
 from harness.formats.trace import ENTRY
 from harness.frameworks import adapters
 from harness.frameworks.graph_runner import run_sync
-from harness.frameworks.protocol import Candidate, RunInputs
+from harness.frameworks.protocol import RunInputs, Scheduling
 from harness.observe.observer import Observer
 from harness.patching.registry import undoing
-from harness.secrets.scrubber import Secrets
 
 
 class State(TypedDict, total=False):
@@ -105,7 +103,7 @@ def app(framework):
 
 def install(framework):
     observer = Observer()
-    framework.observe(observer, Candidate(Port(), Player([], Secrets({}), observer.locate)))
+    framework.observe(observer, Scheduling(Port()))
     return observer
 
 

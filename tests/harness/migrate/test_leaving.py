@@ -59,7 +59,7 @@ def test_a_plain_check_does_not_hold_the_engine_to_itself(project):
     result = project.run("check", "s", "--json", "out.json")
 
     assert result.code == 0, result.output
-    assert "the app no longer runs on LangGraph, so the recorded trace stands in" in result.output
+    assert "the app does not run on LangGraph, so the recorded trace stands in" in result.output
     (scenario,) = json.loads(project.read("out.json"))["scenarios"]
     assert (scenario["against"], scenario["baseline_engines"]) == ("recorded", ["langgraph"])
 
