@@ -18,17 +18,18 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
-import importlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
-import agno_port
 from agno_port import errors, runtime, sync_async, workflow
+from agno_port.checkpoint.backends.base import Backend
 from agno_port.checkpoint.backends.memory import MemoryBackend
 from agno_port.checkpoint.log import saver as savers
 from agno_port.checkpoint.log.durable_log import DurableLog
+from agno_port.checkpoint.log.session import Session
 from agno_port.checkpoint.memory import InMemorySaver
 from agno_port.checkpoint.records import CALLER, Checkpoint, Schedule, TaskName, TaskRecord
+from agno_port.checkpoint.saver import StatePlan
 from agno_port.compiled import CompiledGraph
 from agno_port.graph.actions import Action
 from agno_port.graph.plan import Reader
@@ -176,28 +177,6 @@ def wrap_task_writes(wrap: Wrap) -> Undo:
     return _wrap_methods(TaskScope, {"_write": wrap})
 
 
-def disable_porting(asked: Callable[[], None]) -> Undo:
-    """Make `port` and `takeover` leave LangGraph's graphs to LangGraph. `asked` is told when they do."""
-
-    def wrap_port(original: Callable[..., Any]) -> Callable[..., Any]:
-        def port(graph: Any, **options: Any) -> Any:
-            if isinstance(graph, StateGraph | CompiledGraph):
-                return original(graph, **options)
-            asked()
-            return graph.compile() if hasattr(graph, "add_node") else graph
-
-        return port
-
-    def wrap_takeover(original: Callable[..., Any]) -> Callable[..., Any]:
-        def takeover(**options: Any) -> Any:
-            asked()
-            return importlib.import_module(PORTING_MODULES[0]).Takeover(ports=False)
-
-        return takeover
-
-    return _wrap_methods(agno_port, {"port": wrap_port, "takeover": wrap_takeover})
-
-
 def watch_compiling(compiled: Callable[[object, CompiledGraph], None]) -> Undo:
     """Report each graph that one of our builders compiles, after that builder."""
 
@@ -268,19 +247,56 @@ def _as_data(part: Any) -> dict[str, Any]:
 def saver_with(graph: CompiledGraph, checkpoints: Sequence[dict[str, Any]]) -> InMemorySaver:
     """A saver in memory that holds just these checkpoints, as `watch_threads` gave them."""
     saver = InMemorySaver()
+    for checkpoint in checkpoints:
+        alone = checkpoint | {"parent_id": None}
+        OpenedLog(saver.for_thread(checkpoint["place"]["thread_id"]).session, graph._plan, "").put([alone])
+    return saver
 
-    async def put(place: dict[str, str], schedule: Any, records: Any, **fields: Any) -> None:
-        log = saver.open(graph._plan, {"configurable": place}, is_async=False)
-        checkpoint = Checkpoint(schedule=Schedule(**schedule), **fields)
-        checkpoint.changed, checkpoint.parent_id = frozenset(checkpoint.values), None
+
+class OpenedLog:
+    """One namespace of a thread in one of our savers, which a run or a reader is about to use."""
+
+    def __init__(self, session: Session, plan: StatePlan, namespace: str) -> None:
+        self._session, self._plan = session, plan
+        self.thread, self.namespace = session.thread, namespace
+        self.is_in_memory = isinstance(session.backend, MemoryBackend)
+
+    def checkpoints(self) -> list[dict[str, Any]]:
+        """As data, oldest first."""
+        place = {"thread_id": self.thread, "checkpoint_ns": self.namespace}
+        history = sync_async.run_sync(self._open(place).history(None, None, None))
+        return [{"place": place, **_as_data(one)} for one in reversed(history)]
+
+    def put(self, checkpoints: Sequence[dict[str, Any]]) -> None:
+        """Save such data, of any of the thread's namespaces."""
+        for checkpoint in checkpoints:
+            sync_async.run_sync(self._put(**checkpoint))
+
+    async def _put(self, place: dict[str, str], schedule: Any, records: Any, **fields: Any) -> None:
+        log, checkpoint = self._open(place), Checkpoint(schedule=Schedule(**schedule), **fields)
         await log.append(checkpoint, None)
         for task, record in records.items():
             name = None if task == CALLER else TaskName("", (), ())
             await log.put_writes(checkpoint.id, task, name, TaskRecord(**record))
 
-    for checkpoint in checkpoints:
-        sync_async.run_sync(put(**checkpoint))
-    return saver
+    def _open(self, place: dict[str, str]) -> DurableLog:
+        """In a session of its own, since the run's remembers what it has read."""
+        own = self._session
+        session = Session(
+            own.thread, own.backend, own.envelope, own.settings._replace(conflicts="optimistic")
+        )
+        return DurableLog(session, self._plan, {"configurable": place}, False)
+
+
+def watch_logs(opened: Callable[[OpenedLog], None]) -> Undo:
+    def wrap(original: Callable[..., Any]) -> Callable[..., Any]:
+        def open(saver: savers.SessionSaver, plan: StatePlan, config: Any, *, is_async: bool) -> Any:
+            opened(OpenedLog(saver.session, plan, config["configurable"]["checkpoint_ns"]))
+            return original(saver, plan, config, is_async=is_async)
+
+        return open
+
+    return _wrap_methods(savers.SessionSaver, {"open": wrap})
 
 
 def wrap_function_tools(wrap: Callable[[str, Callable[..., Any], list[str]], Callable[..., Any]]) -> Undo:
@@ -293,7 +309,7 @@ def wrap_function_tools(wrap: Callable[[str, Callable[..., Any], list[str]], Cal
     return _wrap_methods(FunctionTool, {"function_for": around})
 
 
-def _wrap_methods(cls: object, wraps: Mapping[str, Wrap]) -> Undo:
+def _wrap_methods(cls: type, wraps: Mapping[str, Wrap]) -> Undo:
     """The methods are replaced, and check no hook themselves, so that an unobserved run pays nothing."""
     own = {name: vars(cls).get(name) for name in wraps}
     for name, wrap in wraps.items():
@@ -315,6 +331,9 @@ class SharedMemory:
     def __init__(self) -> None:
         self.backend = MemoryBackend()
 
+    def holds(self, log: OpenedLog) -> bool:
+        return log._session.backend is self.backend
+
     def clear(self) -> None:
         for thread in self.backend.threads():
             self.backend.delete(thread)
@@ -327,8 +346,24 @@ def saver_base() -> type:
 
 def keep_savers_in(memory: SharedMemory) -> Undo:
     """Make each new saver use `memory`, and never open its database. An `InMemorySaver` keeps its own."""
+    return _connect_by(lambda connect: memory.backend)
+
+
+def reach_databases_through(through: Callable[..., Any]) -> Undo:
+    """Make each new saver call `through(function, *arguments)` for all that it does in a database."""
+
+    def connect_through(connect: Callable[[], Backend]) -> Backend:
+        backend: Backend = through(connect)
+        for name in (*Backend.__abstractmethods__, "set_up", "erase_removed", "close"):
+            setattr(backend, name, functools.partial(through, getattr(backend, name)))
+        return backend
+
+    return _connect_by(connect_through)
+
+
+def _connect_by(hook: Callable[[Callable[[], Backend]], Backend]) -> Undo:
     previous = savers.connect_hook
-    savers.connect_hook = lambda connect: connect() if connect is MemoryBackend else memory.backend
+    savers.connect_hook = lambda connect: connect() if connect is MemoryBackend else hook(connect)
 
     def undo() -> None:
         savers.connect_hook = previous

@@ -61,6 +61,7 @@ class Recorder(Tape):
         self._requests: dict[int, Request] = {}  # likewise, of the bodies that have not ended
         self._changed_parts: dict[int, tuple[str, bool]] = {}  # likewise
         self._faults: list[Problem] = []
+        self._unseen_failures: list[Call] = []
         self._pausing: dict[str | None, Call] = {}  # by task
         self._asking, self._ranks = threading.RLock(), itertools.count(1)
         self._details: dict[int, Parts] = {}  # likewise
@@ -173,7 +174,12 @@ class Recorder(Tape):
             for call, outer in self._calls
             if call.kind == "model" and call.error and not _all_run_live(outer)
             if not any(parent.error or parent.kind == "model" for parent in outer)
-        ]
+        ] + self._unseen_failures
+
+    def model_failed_unseen(self, name: str, error: Exception) -> None:
+        """For a model that fails before it reaches any seam."""
+        failure = {"str": printed(error), "classes": [type(error).__name__]}
+        self._unseen_failures.append(Call("model", name, self.locate(), {}, error=failure))
 
     def open(self, request: Request) -> tuple[Call, bool]:
         place, outer = self.locate(), _open_calls.get()

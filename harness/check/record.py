@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.check.closing import Recorded, close
-from harness.check.scenario import load_recorded
+from harness.check.scenario import has_work, load_recorded
 from harness.errors import BadInput
 from harness.formats import scenario as scenarios
 from harness.formats import storage
@@ -55,10 +55,7 @@ def require_a_graph_run(scenario: Scenario, outcome: Outcome) -> None:
     if outcome.bad_input:
         raise BadInput(outcome.bad_input)
     assert outcome.recording is not None
-    # Without a graph there are still the calls, which have been paid for, and the result.
-    if not (
-        any(run.steps for run in outcome.trace.runs) or (outcome.recording.calls and not outcome.failure)
-    ):
+    if not has_work(outcome.recording, outcome.trace):
         advice = "; give the graph's input with --input" if scenario.settings.input is None else ""
         if outcome.failure:
             raise BadInput(

@@ -23,7 +23,7 @@ from harness.formats.project import Budgets
 from harness.formats.recording import Recording
 from harness.formats.scenario import Scenario
 from harness.formats.trace import AGNO_PORT, LANGGRAPH, Trace
-from harness.formats.workflow_trace import is_hand_written
+from harness.formats.workflow_trace import AGNO, is_hand_written
 from harness.runner import loading
 from harness.runner.job import Job
 from harness.runner.preloading import libraries_behind
@@ -162,9 +162,15 @@ def load_recorded(scenario: Scenario) -> tuple[Recording, Trace]:
     recording, recorded = recordings.load(scenario.recording_path), trace.load(scenario.trace_path)
     if recording.recording_id != recorded.recording_id:
         raise BadInput(f"{scenario.trace_path}: not from the same run as its recording; record it again")
-    if not (any(run.steps for run in recorded.runs) or (recording.calls and not recorded.runs)):
+    if not has_work(recording, recorded):
         raise BadInput(f"{scenario.trace_path}: holds no step of any graph; record it again")
     return recording, recorded
+
+
+def has_work(recording: Recording, seen: Trace) -> bool:
+    """Whether there is anything to compare. Where no graph ran there are still the calls and the result."""
+    has_graph = any(run.engine != AGNO for run in seen.runs)  # a Workflow may be a single function
+    return any(run.steps for run in seen.runs) or bool(recording.calls and not (has_graph or seen.error))
 
 
 def with_baseline(original: Original) -> Original:
@@ -173,13 +179,18 @@ def with_baseline(original: Original) -> Original:
     job.is_baseline, job.expected_bodies = True, original.reference.expected_bodies()
     outcome = _replay(_lenient(job), original.scenario)
     # Our engine must not be compared with itself, nor a wrong migration be called stale.
-    if cause := _why_no_baseline(original, outcome):
-        return dataclasses.replace(original, no_baseline=cause)
-    judged = _judged(original, job, outcome)
-    if judged.fault and outcome.unported.was_asked and AGNO_PORT in original.recorded.engines():
+    if not _is_on_langgraph(original, outcome):
+        return dataclasses.replace(original, no_baseline="the app does not run on LangGraph")
+    judged, unported = _judged(original, job, outcome), outcome.unported
+    if not (judged.fault and unported.was_asked):
+        return judged
+    has_threads = original.recording.has_threads(of_engine=True)
+    if has_threads or (unported.has_replaced_saver and unported.uses_engine_saver):
+        return dataclasses.replace(original, no_baseline="LangGraph cannot read the app's saver")
+    if AGNO_PORT in original.recorded.engines():
         # The live run was on our engine. If the app still does the same there, it is the engines that differ.
         own = _check_candidate(original, None, Path.cwd()).verdict
-        if own.status is Status.PARITY:
+        if own.status in (Status.PARITY, Status.REFUSED):
             unlike = between_engines(judged.fault, Reference(original.recording, None, outcome), own)
             return dataclasses.replace(original, unlike_langgraph=unlike)
     return judged
@@ -196,18 +207,11 @@ def _lenient(job: Job) -> Job:
     return job.model_copy(update={"answers_misses": True, "takes_fingerprints": True})
 
 
-def _why_no_baseline(original: Original, outcome: Outcome) -> str | None:
-    seen, unported = outcome.trace, outcome.unported
-    # An app may swallow the error with which LangGraph turns down a saver.
-    has_failed = (seen.error or outcome.bad_input) and not seen.runs
-    has_failed = has_failed or any(run.error and not run.steps for run in seen.runs)
-    if unported.was_asked and unported.has_engine_saver and has_failed:
-        return "LangGraph cannot run on the app's saver"
-    if seen.runs or not original.recorded.runs:
-        is_on_langgraph = LANGGRAPH in seen.engines()
-    else:  # it has not got as far as its graph
-        is_on_langgraph = unported.was_asked or LANGGRAPH in original.recorded.engines()
-    return None if is_on_langgraph else "the app does not run on LangGraph"
+def _is_on_langgraph(original: Original, outcome: Outcome) -> bool:
+    if outcome.trace.runs or not original.recorded.runs:
+        return LANGGRAPH in outcome.trace.engines()
+    # It has not got as far as its graph.
+    return outcome.unported.was_asked or LANGGRAPH in original.recorded.engines()
 
 
 def _judged(original: Original, job: Job, outcome: Outcome) -> Original:
@@ -267,10 +271,9 @@ def _check_candidate(
             job.target, job.target_root = _from_anywhere(target, home), str(home)
             job.port = settings.port_for(target)
         outcome = _replay(job, scenario)
-        reruns = {
-            name: _replay(job.model_copy(update=changes), scenario)
-            for name, changes in other_schedules(outcome, job.port).items()
-        }
+        # A race that the recorded Workflow has itself is no change, and no renewal would clear it.
+        schedules = other_schedules(outcome, job.port) if target else {}
+        reruns = {name: _replay(job.model_copy(update=one), scenario) for name, one in schedules.items()}
     except BadInput as error:
         return CheckResult(scenario.folder, unreadable(str(error)), original, target)
     options = JudgeOptions(role, settings.rules, job.port, settings.secrets_by_place, given=settings.given())

@@ -47,6 +47,7 @@ _UNCOMPARED_SECRETS = (
 )
 _TOO_OLD = "the recording is too old to show an edit made since then inside a tool or a captured function"
 _TOO_OLD_ALONE = ", or a change to a request's headers, a thread's id, or what is printed or written"
+_NEEDS_THE_ENGINE = "If it uses what only agno_port has, check it with --against recorded."
 _PATHS_NAMED = 4
 
 
@@ -131,12 +132,14 @@ def judge(
 
 def between_engines(on_langgraph: Verdict, baseline: Reference, as_written: Verdict) -> Verdict:
     """For a ported app that does what was recorded, while its baseline has a fault."""
+    if as_written.status is Status.REFUSED:
+        return as_written
     found = on_langgraph.finding
     assert found is not None
     summary = f"the app replays as recorded, but not on LangGraph: {found.summary}"
     # The recorded side is our engine's, and so the candidate's.
     found = dataclasses.replace(
-        found, summary=summary, expected=found.actual, actual=found.expected, details=()
+        found, summary=summary, expected=found.actual, actual=found.expected, details=(_NEEDS_THE_ENGINE,)
     )
     return Verdict(Status.DIVERGED, found, baseline, as_written.candidate, borrowed=as_written.borrowed)
 
@@ -309,6 +312,6 @@ def _hint_of_threads(reference: Reference, run: Outcome) -> str:
     has_langgraphs_saver = LANGGRAPH in run.trace.engines() or any(
         name.startswith(LANGGRAPH_SAVERS) for name in run.borrowed
     )
-    if has_langgraphs_saver or not (reference.recording and reference.recording.threads):
+    if has_langgraphs_saver or not (reference.recording and reference.recording.has_threads(of_engine=False)):
         return ""
     return " (the live run continued a saved thread, which only a saver of LangGraph's is given in a replay)"

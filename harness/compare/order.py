@@ -210,8 +210,8 @@ def _steps_that_do_not_wait(expected: Trace, actual: Trace, port: Port) -> Itera
 def _racing_branches(
     run: Outcome, reruns: Mapping[str, Outcome], options: CompareOptions
 ) -> Iterator[Finding]:
-    for schedule in other_schedules(run, options.port):
-        for place, what in _differences_of_rerun(run, reruns[schedule], options):
+    for schedule, rerun in reruns.items():
+        for place, what in _differences_of_rerun(run, rerun, options):
             node = place.node and ", ".join(map(options.port.original_node, place.node.split(", ")))
             summary = f"the branches of a Parallel share session_state, and if they {schedule}, {what}"
             yield Finding(summary, Place([AFTER, AFTER], None, node))  # after all that the first run shows

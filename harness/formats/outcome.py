@@ -68,7 +68,8 @@ class Unported:
     """What a baseline has seen of an app that may have switched engines."""
 
     was_asked: bool = False  # the app called `port` or `takeover`, which did nothing
-    has_engine_saver: bool = False  # on which LangGraph cannot run
+    has_replaced_saver: bool = False  # one of LangGraph's stood in for one of our engine's
+    uses_engine_saver: bool = False  # other than through a graph on LangGraph
 
 
 @dataclass

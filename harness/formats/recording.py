@@ -223,6 +223,10 @@ class Recording:
     tracebacks: list[Stack] = field(default_factory=list)
     given: dict[str, Frozen] = field(default_factory=dict)  # the scenario's input, turns and config
     raced_reads: list[RacedRead] = field(default_factory=list)
+
+    def has_threads(self, *, of_engine: bool) -> bool:
+        return any(is_engine_checkpoint(thread[0]) is of_engine for thread in self.threads.values() if thread)
+
     umask: int | None = None  # that the live run started with
     version: int = VERSION  # of the file that it was read from
 
@@ -233,3 +237,8 @@ def load(path: Path) -> Recording:
 
 def dumps(recording: Recording) -> str:
     return storage.dumps("recording", VERSION, storage.plain(recording))
+
+
+def is_engine_checkpoint(checkpoint: Frozen) -> bool:
+    """Whether one of a recording's `threads` is from a saver of our engine's, and not of LangGraph's."""
+    return "schedule" in checkpoint

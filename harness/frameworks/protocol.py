@@ -65,6 +65,7 @@ class Scheduling(NamedTuple):
 
     port: Port
     overlapping: Player | None = None  # if they are to wait for this one's answers at the same time
+    is_recorded_alike: bool = False  # the recorded trace is this probe's, and not a graph's
 
 
 @dataclass

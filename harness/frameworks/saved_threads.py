@@ -39,6 +39,11 @@ _SUMMARY = "threads are saved or deleted in another way"
 def in_place_of(own: Any, stand_in: _T) -> _T:
     """Mark the empty saver that the judge brings. `own` is the app's, or None."""
     setattr(stand_in, _IS_OURS, True)
+    return standing_for(own, stand_in)
+
+
+def standing_for(own: Any, stand_in: _T) -> _T:
+    """Mark a saver that counts as the app's `own`."""
     setattr(stand_in, _IS_DURABLE, None if isinstance(own, bool | None) else is_durable(own))
     setattr(stand_in, _DATABASE, _database_of(own))
     return stand_in

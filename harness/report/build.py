@@ -72,7 +72,7 @@ def scenario_result(
         result.ends_in = baseline.error["raises"] if baseline.error else None
     if verdict.candidate is not None:
         result.candidate_engines = sorted(verdict.candidate.engines())
-    if is_hand_written(verdict.candidate):
+    if is_hand_written(verdict.candidate) and not (original and is_hand_written(original.recorded)):
         result.compared_by = "states" if verdict.port.compare == "steps" else "changes"
     if measurement is not None:
         result.measurement = _portable_measurement(measurement, result.title, portable)

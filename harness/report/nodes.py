@@ -70,7 +70,7 @@ def judged_tasks(verdict: Verdict, reference: Trace) -> list[TracedTask]:
     tasks, place = list(tasks_in(reference.runs)), _place(verdict)
     compared_up_to = [_END] if verdict.finding is None else place.address if place else []
     at_fault = _at_fault(place, tasks)
-    is_on_agno = is_hand_written(verdict.candidate)
+    is_on_agno = is_hand_written(verdict.candidate) and not is_hand_written(reference)
     unfinished: set[tuple[int, ...]] = set()
     for traced in tasks:
         address, task = tuple(traced.address), traced.task

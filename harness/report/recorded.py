@@ -11,7 +11,9 @@ from harness.check.closing import Recorded
 from harness.check.renew import Renewed
 from harness.check.verdict import Status
 from harness.formats.outcome import Spent
+from harness.formats.trace import LANGGRAPH
 from harness.report.terminal import say, say_under, show_finding, show_noise, where
+from harness.report.text import engines
 
 _SUSPECTS_SHOWN = 5
 
@@ -23,7 +25,7 @@ def show_recorded(result: Recorded) -> None:
     counts = ", ".join(f"{count} {kind}" for kind, count in calls.items()) or "none"
     say_under(
         "recorded",
-        f"{folder}  ({steps} steps; calls: {counts})",
+        f"{folder}  ({steps} steps{_engine_of(result)}; calls: {counts})",
         "bold yellow" if result.failure else "bold green",
     )
     _show_remarks(result, "it does not replay as recorded, so `check` will call it stale:")
@@ -46,6 +48,11 @@ def show_renewed(result: Renewed) -> None:
         _show_remarks(result.recorded, "the new run does not replay, so the old files were kept:")
     if not is_renewed:
         say(f"  To make the whole run live instead: agno-port record {shlex.quote(str(result.folder))}")
+
+
+def _engine_of(result: Recorded) -> str:
+    ran_on = result.original.recorded.engines()
+    return "" if ran_on <= {LANGGRAPH} else f" on {engines(sorted(ran_on))}"
 
 
 def tally_of_recorded(statuses: Sequence[Status]) -> str:

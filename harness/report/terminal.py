@@ -156,7 +156,7 @@ def _extent(verdict: Verdict) -> str:
         remarks.append("no graph ran, so only calls, outputs and the result are compared")
     if verdict.port.compare == "writes":
         remarks.append("by writes and final state only")
-    if is_hand_written(verdict.candidate):
+    if is_hand_written(verdict.candidate) and not is_hand_written(reference):
         remarks.append("on Agno, by session_state")
         if helpers := helper_steps(reference, verdict.candidate, verdict.port):
             remarks.append(f"steps of its own: {', '.join(helpers)}")

@@ -6,6 +6,7 @@ import ast
 import asyncio
 import inspect
 import sys
+import textwrap
 import threading
 from collections.abc import Callable, Mapping
 from contextvars import copy_context
@@ -25,6 +26,7 @@ OnDefined = Mapping[str, Callable[[ModuleType], None]]
 _HOOKS = "__agno_port_on_defined__"
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _POLL_SECONDS = 0.05
+_RUNNING_METHODS = ("invoke", "ainvoke", "batch", "abatch", "stream", "astream")
 
 
 def takes_input(function: Callable[..., Any], *, has_input: bool) -> bool:
@@ -32,6 +34,26 @@ def takes_input(function: Callable[..., Any], *, has_input: bool) -> bool:
     return bool(_required(function)) or (
         has_input and any(p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
     )
+
+
+def is_no_factory(function: Callable[..., Any]) -> bool:
+    """Whether its source shows that it returns no graph: nothing, a literal, or the result of a run."""
+    try:
+        tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
+    except (OSError, TypeError, SyntaxError):
+        return False
+
+    def is_result(value: ast.expr | None) -> bool:
+        if isinstance(value, ast.Await | ast.Subscript | ast.Attribute):
+            return is_result(value.value) and not isinstance(value.value, ast.Dict)
+        if isinstance(value, ast.Call):
+            return isinstance(value.func, ast.Attribute) and value.func.attr in _RUNNING_METHODS
+        return value is None or isinstance(value, ast.Constant | ast.JoinedStr | ast.Dict)
+
+    own = tree.body[0]
+    is_plain = isinstance(own, ast.FunctionDef | ast.AsyncFunctionDef) and not own.decorator_list
+    returned = (node.value for node in ast.walk(own) if isinstance(node, ast.Return))
+    return is_plain and not hasattr(function, "__wrapped__") and all(map(is_result, returned))
 
 
 def with_input(function: Callable[..., Any], input: Any) -> Callable[[], Any]:

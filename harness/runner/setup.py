@@ -68,10 +68,9 @@ class RunSetup:
         os.environ.update(self.scenario.settings.env)
         self.tape: Recorder | Player
         self.disk: LiveDisk | ReplayDisk
-        # A recording whose trace has no Agno Workflow may yet have run one, as a library.
-        self.scheduling = (
-            Scheduling(job.port) if job.mode != "replay" or job.has_workflow or job.target else None
-        )
+        is_alike = job.mode != "replay" or job.has_workflow
+        # An older recording may have run an Agno Workflow without tracing it.
+        self.scheduling = Scheduling(job.port, None, is_alike) if is_alike or job.target else None
         self.unported = Unported()
         if recorded is None:
             self.tape = Recorder(self.secrets, locate)
@@ -84,7 +83,7 @@ class RunSetup:
             options = apply_port.match_options(job, self.scenario, recorded.origin)
             self.tape = player(recorded.calls, self.secrets, locate, options, follows_spawns=not job.is_timed)
             if job.overlaps_branches:
-                self.scheduling = Scheduling(job.port, self.tape)
+                self.scheduling = Scheduling(job.port, self.tape, is_alike)
             self.replay = Replay(
                 self.tape, self.tape, recorded.threads, bool(job.target), recorded.raced_reads
             )

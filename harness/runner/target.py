@@ -98,6 +98,8 @@ class Target:
                 return lambda input: functools.partial(
                     entry_points.call, entry_points.with_input(found, input), config
                 )
+            if self.is_script or entry_points.is_no_factory(found):  # so calling it may cost money
+                self._refuse_what_needs_a_graph(context)
             found = entry_points.call(found, config)
         if self._caller.store and is_graph(found):
             found = found.compile() if is_builder(found) else found

@@ -159,16 +159,14 @@ def port(graph: Any) -> CompiledGraph:
 class Takeover:
     """Makes LangGraph's `compile` port its result, from the moment it is made: `with` is optional."""
 
-    def __init__(self, *, ports: bool = True) -> None:
-        """Without `ports`, `compile` only accepts what it would, and its result stays LangGraph's."""
+    def __init__(self) -> None:
         self._previous = previous = StateGraph.compile
 
         @functools.wraps(previous)
         def compile(builder: Any, checkpointer: Any = None, *, strict: bool = False, **options: Any) -> Any:
             is_ours = isinstance(checkpointer, Saver)  # which LangGraph would reject
-            graph: Any = previous(builder, None if is_ours else checkpointer, **options)
-            if ports:
-                graph = port(graph)._strictly() if strict else port(graph)
+            graph = port(previous(builder, None if is_ours else checkpointer, **options))
+            graph = graph._strictly() if strict else graph
             return graph.copy({"checkpointer": checkpointer}) if is_ours else graph
 
         StateGraph.compile = compile  # type: ignore[method-assign, assignment]

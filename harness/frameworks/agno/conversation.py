@@ -48,12 +48,23 @@ def needs_async(part: Any) -> bool:
 
 
 class Conversation:
-    """One session of a workflow. `response` and `state` are as the latest turn left them."""
+    """One session of a workflow. `response` and `state` are as the latest turn left them.
+
+    With `is_port` the turns were written for another app, and one that does not fit is bad input. The
+    scenario's own Workflow may be running live, so nothing that it has paid for is thrown away.
+    """
 
     def __init__(
-        self, workflow: Any, inputs: RunInputs, *, is_async: bool, around_turns: Sequence[TurnHook] = ()
+        self,
+        workflow: Any,
+        inputs: RunInputs,
+        *,
+        is_async: bool,
+        is_port: bool = True,
+        around_turns: Sequence[TurnHook] = (),
     ) -> None:
         self.workflow = workflow
+        self._is_port = is_port
         self.response: Any = None
         self.state: dict[str, Any] = {}
         self._inputs, self._is_async, self._around_turns = inputs, is_async, around_turns
@@ -118,7 +129,7 @@ class Conversation:
         elif requirement.requires_executor_input:
             for call in requirement.executor_requirements:
                 if not call["tool_execution"].get("requires_confirmation"):
-                    raise BadInput(
+                    raise (BadInput if self._is_port else ValueError)(
                         f"step {requirement.step_name}: of a tool's pauses, only a confirmation is answered"
                     )
             for call in requirement.executor_requirements:
@@ -130,7 +141,7 @@ class Conversation:
             requirement.reject(answer if isinstance(answer, str) else None)
 
     def _approves(self, requirement: Any, answer: Any) -> bool:
-        if not isinstance(answer, bool) and not self._inputs.port.approvals:
+        if self._is_port and not isinstance(answer, bool) and not self._inputs.port.approvals:
             raise BadInput(
                 f"step {requirement.step_name} asks for approval, and the answer is {answer!r}; "
                 "list the answers that approve as `approvals` under [port] in scenario.toml"

@@ -1,7 +1,8 @@
 """The probe for a hand-written Agno `Workflow`. It imports nothing of Agno's.
 
 Each `Step` is a task, whose input is `session_state` before it and whose writes are the fields that
-changed. The steps of one `Parallel` share a step of the trace.
+changed. The steps of one `Parallel` share a step of the trace. Where the recorded app is a Workflow too, the
+content that a step or the run puts out counts as one more field, since many keep nothing in their state.
 """
 
 from __future__ import annotations
@@ -15,7 +16,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from harness.formats.port import Port
 from harness.formats.trace import NESTING, Event, Place, Run, Step, Task, nested_prefix
 from harness.formats.workflow_trace import AGNO, PAUSED, RAN_OUT, changes, session_as_thread
 from harness.frameworks import saved_threads
@@ -36,10 +36,11 @@ from harness.values.frozen import Frozen
 
 _WAYS = ("{}", "{}_stream", "a{}", "a{}_stream")
 _CONTAINERS = ("Steps", "Loop", "Router", "Condition")
+_CONTENT = "output content"
 
 
 def observe(observer: Observer, scheduling: Scheduling, around_turns: list[TurnHook]) -> None:
-    port, overlap = scheduling.port, None
+    overlap = None
     if scheduling.overlapping:  # a Parallel then has no states in the trace: they never stand still
         scheduling.overlapping.add_listener(overlap := Overlap(_is_in_a_branch))
     threads.carry(_scope)
@@ -47,7 +48,9 @@ def observe(observer: Observer, scheduling: Scheduling, around_turns: list[TurnH
     def patch_workflow(module: Any) -> None:
         def begin(workflow: Any, given: Arguments) -> _Execution | None:
             # Inside a graph's node, a Workflow is that node's own business.
-            return None if current_tracer() else _RunScope(observer, port, overlap, workflow, given.kwargs)
+            return (
+                None if current_tracer() else _RunScope(observer, scheduling, overlap, workflow, given.kwargs)
+            )
 
         for way in _WAYS:
             for name in ("execute", "continue_execute"):
@@ -108,10 +111,16 @@ def _is_in_a_branch() -> bool:
 
 class _RunScope(_Execution):
     def __init__(
-        self, observer: Observer, port: Port, overlap: Overlap | None, workflow: Any, options: dict[str, Any]
+        self,
+        observer: Observer,
+        scheduling: Scheduling,
+        overlap: Overlap | None,
+        workflow: Any,
+        options: dict[str, Any],
     ) -> None:
-        self.run, self.observer, self.port = self, observer, port
-        self.scheduler = overlap or BranchScheduler(port.branch_order)
+        self.run, self.observer, self.port = self, observer, scheduling.port
+        self._is_recorded_alike = scheduling.is_recorded_alike
+        self.scheduler = overlap or BranchScheduler(self.port.branch_order)
         self.is_in_a_branch = _is_in_a_branch()  # of an outer Workflow
         self.parallels, self.lock = itertools.count(), threading.Lock()
         self._overlaps, self._has_db = overlap is not None, workflow.db is not None
@@ -133,6 +142,9 @@ class _RunScope(_Execution):
         is_moving = self._overlaps and (branch or self.is_in_a_branch)
         return {} if is_moving else _frozen(self._context.session_state)
 
+    def content_of(self, output: Any) -> dict[str, Frozen]:
+        return {_CONTENT: freeze(output.content)} if self._is_recorded_alike else {}
+
     def add_step(self) -> None:
         self.traced.steps.append(Step(len(self.traced.steps), []))
 
@@ -146,15 +158,16 @@ class _RunScope(_Execution):
         name = self.port.original_node(path).rpartition(NESTING)[2]
         label = f"{caller.task + '/' if caller.task else ''}{caller.address[-1]}/{name}#{self._visits[name]}"
         self._visits[name] += 1
-        # A graph spends its step 0 on the input.
+        index = len(steps) - self._is_recorded_alike  # a graph spends its step 0 on the input
         return steps[-1].tasks[-1], Place(
-            [*caller.address, len(steps), len(steps[-1].tasks) - 1], None, path, label
+            [*caller.address, index, len(steps[-1].tasks) - 1], None, path, label
         )
 
     def end(self, error: BaseException | None) -> None:
         traced, response = self.traced, self._response
         traced.output = self.state()
         traced.thread = session_as_thread(traced.output, waiting_in(response), has_db=self._has_db)
+        traced.output = traced.output | self.content_of(response)
         if isinstance(error, Exception):
             traced.error = describe(error)
         elif response.status.name == "error":
@@ -230,6 +243,7 @@ class _StepScope(_PartScope):
     def on_result(self, item: Any) -> None:
         if type(item).__name__ == "StepOutput":  # a reader of its stream may stop here
             self._note_state()
+            self._task.writes = (self._task.writes or {}) | self.run.content_of(item)
             self._task.interrupts = [PAUSED] if item.is_paused else []
             failure = {"raises": "a failed StepOutput", "message": str(item.error or item.content)}
             self._task.error = None if item.success else failure

@@ -42,7 +42,7 @@ from harness.frameworks.protocol import (
 )
 from harness.observe.observer import Observer
 from harness.patching.registry import on_undo
-from harness.patching.wrapping import Wrap, when_imported, wrap_method
+from harness.patching.wrapping import Wrap, when_imported
 from harness.versions import has_langgraph
 
 
@@ -98,6 +98,7 @@ class AgnoPortAdapter(Framework):
 
     def record(self, recorder: Recorder) -> None:
         from agno_port import Runtime, interrupt, observing
+        from harness.frameworks.agno_port import savers
 
         def watched(send: Callable[..., None]) -> Callable[..., None]:
             return lambda scope, writes: effects.send_watched(
@@ -107,17 +108,19 @@ class AgnoPortAdapter(Framework):
         effects.watch_writers(recorder, Runtime)
         effects.watch_interrupts(recorder, interrupt)
         on_undo(observing.wrap_task_writes(watched))
+        savers.leave_unrecorded(recorder)
 
     def record_storage(self, recorder: Recorder, threads: SavedThreads) -> None:
+        from harness.frameworks.agno_port import savers
+
+        savers.record(threads)
         stores.record(_store_classes(), recorder)
 
     def replay(self, replay: Replay) -> None:
-        from agno_port import get_config, get_stream_writer, interrupt, observing
+        from agno_port import get_config, get_stream_writer, interrupt
+        from harness.frameworks.agno_port import savers
 
-        # All savers share one memory, since an app may open the same database twice. It starts empty.
-        memory = observing.SharedMemory()
-        on_undo(observing.keep_savers_in(memory))
-        replay.resets.append(memory.clear)
+        savers.replay(replay)
         stores.replay(_store_classes(), replay.tape)
         if replay.is_port:
             _answer_function_tools(replay.player)
@@ -155,17 +158,9 @@ class AgnoPortAdapter(Framework):
         takeover()
 
     def leave_to_langgraph(self, unported: Unported) -> None:
-        from agno_port import observing
+        from harness.frameworks.agno_port import unporting
 
-        def asked() -> None:
-            unported.was_asked = True
-
-        def open_saver(original: Callable[..., None], /, *args: Any, **options: Any) -> None:
-            unported.has_engine_saver = True
-            original(*args, **options)
-
-        on_undo(observing.disable_porting(asked))
-        wrap_method(observing.saver_base(), "__init__", open_saver)
+        unporting.install(unported)
 
     def empty_saver(self, graph: Graph) -> Saver:
         from agno_port.checkpoint import InMemorySaver

@@ -124,8 +124,7 @@ class LangGraphAdapter(Framework):
         # A ported graph counts as LangGraph's here, so that both sides are lent the same kind.
         is_langgraphs = any(isinstance(one, classes.Pregel) for one in (graph, getattr(graph, "bound", None)))
         has_none = isinstance(graph.checkpointer, bool | None)
-        # LangGraph's own graph has a saver of our engine's only in the baseline of a ported app.
-        return classes.InMemorySaver() if (is_langgraphs and has_none) or self.is_graph(graph) else None
+        return classes.InMemorySaver() if is_langgraphs and has_none else None
 
     def store_factory(self, index: dict[str, Any] | None) -> Callable[[], Store] | None:
         if not has_langgraph():

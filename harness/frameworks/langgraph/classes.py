@@ -21,6 +21,7 @@ __all__ = [
     "Item",
     "Pregel",
     "SearchItem",
+    "StateGraph",
 ]
 
 
@@ -31,10 +32,11 @@ def _absent(count: int) -> list[type]:
 if TYPE_CHECKING or has_langgraph():
     from langgraph.cache.base import BaseCache
     from langgraph.cache.memory import InMemoryCache
+    from langgraph.graph import StateGraph
     from langgraph.pregel import Pregel
     from langgraph.types import Command
 else:
-    BaseCache, Command, InMemoryCache, Pregel = _absent(4)
+    BaseCache, Command, InMemoryCache, Pregel, StateGraph = _absent(5)
 
 if TYPE_CHECKING or has_langgraph_storage():
     from langgraph.checkpoint.base import BaseCheckpointSaver

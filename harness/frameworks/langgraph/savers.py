@@ -15,6 +15,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from harness.capture.tape import Tape
+from harness.formats.recording import is_engine_checkpoint
 from harness.frameworks import connections
 from harness.frameworks.langgraph.classes import BaseCheckpointSaver, InMemorySaver
 from harness.frameworks.protocol import Replay, RunWatcher, SavedThreads
@@ -222,7 +223,8 @@ class _StandInSaver:
         def call(*args: Any, **kwargs: Any) -> Any:
             # Only now, because the classes of its values are loaded with the app.
             for stored in self._waiting.pop(_thread_in(args, kwargs) or "", ()):
-                put(self._memory, **thaw(stored))
+                if not is_engine_checkpoint(stored):
+                    put(self._memory, **thaw(stored))
             return getattr(self._memory, name)(*args, **kwargs)
 
         return call

@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 
 from agno_port import START, StateGraph, port, takeover
+from fixtures.catalog import script_for
+from fixtures.scripted_server import API_KEY, MODEL, serve
 from tests import ROOT
 
 GUIDE = (ROOT / "docs" / "migration.md").read_text(encoding="utf-8")
@@ -66,6 +68,26 @@ def test_a_wrong_edit_exits_1_even_in_a_plain_check(migrated, tmp_path):
     assert "LangGraph is not installed, so the recorded trace stands in" in output
 
 
+def test_an_edited_prompt_is_renewed_and_the_app_recorded_again(migrated, tmp_path, monkeypatch):
+    shutil.copytree(migrated / "fixtures", tmp_path / "fixtures")
+    scenario = "fixtures/support_desk/scenarios/no_handoff"
+    prompts = tmp_path / "fixtures/support_desk/prompts.py"
+
+    for command, old, new in (("renew", "30 days", "60 days"), ("record", "60 days", "90 days")):
+        edit(prompts, old, new)
+        code, output = run(tmp_path, f"check {scenario}")
+        assert (code, f"agno-port renew {scenario}" in output) == (1, True), output
+
+        with serve(script_for(ROOT / scenario)) as url:
+            for name, value in {"BASE_URL": url, "API_KEY": API_KEY, "MODEL": MODEL}.items():
+                monkeypatch.setenv(f"OPENAI_{name}", value)
+            code, output = run(tmp_path, f"{command} {scenario}")
+        assert code == 0, output
+
+        code, output = run(tmp_path, f"check {scenario}")
+        assert (code, "against the trace recorded on agno_port" in output) == (0, True), output
+
+
 def test_a_report_measures_the_migrated_app_alone(migrated):
     code, output = run(migrated, "report fixtures/support_desk/scenarios/no_handoff --out report")
 
@@ -78,9 +100,8 @@ def test_a_report_measures_the_migrated_app_alone(migrated):
 
 def test_commands_that_need_langgraph_say_so(tmp_path):
     assert run(tmp_path, "--help")[0] == 0
-    for command in ("record app:graph --out s", "threads import old.db new.db --graph app:graph"):
-        code, output = run(tmp_path, command)
-        assert (code, "pip install langgraph" in output) == (2, True), output
+    code, output = run(tmp_path, "threads import old.db new.db --graph app:graph")
+    assert (code, "pip install langgraph" in output) == (2, True), output
 
 
 def test_the_guide_uninstalls_what_this_environment_does():
