@@ -257,7 +257,7 @@ def _compared(
     options: JudgeOptions,
     compared: CompareOptions,
 ) -> tuple[Status, Finding | None]:
-    disorder = order.within_steps(reference, run, reruns, compared)
+    disorder = order.within_steps(reference, run, reruns if options.role is Role.PORT else None, compared)
     if finding := first_finding(reference.trace, run, compared, disorder):
         finding = dataclasses.replace(finding, summary=finding.summary + _hint_of_threads(reference, run))
         return Status.DIVERGED if finding.is_compared else Status.STALE, finding

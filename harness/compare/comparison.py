@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from harness.compare import by_states, by_writes, workflow_streams
-from harness.compare.extra_fields import ExtraFields
+from harness.compare.extra_fields import ExtraFields, without_bookkeeping
 from harness.compare.normalisation import with_checkpoints_named
 from harness.compare.pairing import in_order_of
 from harness.compare.points import Point, Points, with_parents_renumbered
@@ -119,7 +119,7 @@ def ids_of(trace: Trace) -> set[str]:
 def aligned(expected: Trace, actual: Trace, options: CompareOptions) -> tuple[list[Point], list[Point]]:
     if expected.generated and actual.generated:  # an old trace has none
         expected, actual = map(with_checkpoints_named, (expected, actual))
-    left, right = _paired(expected, actual, options)
+    left, right = (without_bookkeeping(expected, side) for side in _paired(expected, actual, options))
     return left, ExtraFields(actual, options.port).removed(left, right)
 
 

@@ -84,6 +84,19 @@ class ExtraFields:
         return [(key, self._digests.of(state[key])) for key in self._uncounted & state.keys()]
 
 
+def without_bookkeeping(expected: Trace, points: list[Point]) -> list[Point]:
+    """An original that has an `AgnoState` itself keeps times in it, which no two runs share."""
+    names = {name for _, run in expected.all_runs() for name in run.bookkeeping}
+
+    def cut(value: Frozen) -> Frozen:
+        if not isinstance(value, dict):
+            return list(map(cut, value)) if isinstance(value, list) else value
+        left_out = names if names <= value.keys() else ()
+        return {key: cut(held) for key, held in value.items() if key not in left_out}
+
+    return [one._replace(value=cut(one.value)) for one in points] if names else points
+
+
 def _is_of_states(point: Point) -> bool:
     return point.note in _MODES_OF_STATES if point.part == "stream" else point.part != "result"
 

@@ -74,10 +74,12 @@ def other_schedules(run: Outcome, port: Port) -> dict[str, dict[str, Any]]:
 
 
 def within_steps(
-    reference: Reference, run: Outcome, reruns: Mapping[str, Outcome], options: CompareOptions
+    reference: Reference, run: Outcome, reruns: Mapping[str, Outcome] | None, options: CompareOptions
 ) -> Iterator[Finding]:
+    """With `reruns` None, a race is not looked for."""
     yield from _steps_that_do_not_wait(reference.trace, run.trace, options.port)
-    yield from itertools.islice(_racing_branches(run, reruns, options), 1)
+    if reruns is not None:
+        yield from itertools.islice(_racing_branches(run, reruns, options), 1)
 
 
 def across_steps(
@@ -210,8 +212,8 @@ def _steps_that_do_not_wait(expected: Trace, actual: Trace, port: Port) -> Itera
 def _racing_branches(
     run: Outcome, reruns: Mapping[str, Outcome], options: CompareOptions
 ) -> Iterator[Finding]:
-    for schedule, rerun in reruns.items():
-        for place, what in _differences_of_rerun(run, rerun, options):
+    for schedule in other_schedules(run, options.port):
+        for place, what in _differences_of_rerun(run, reruns[schedule], options):
             node = place.node and ", ".join(map(options.port.original_node, place.node.split(", ")))
             summary = f"the branches of a Parallel share session_state, and if they {schedule}, {what}"
             yield Finding(summary, Place([AFTER, AFTER], None, node))  # after all that the first run shows
