@@ -16,6 +16,7 @@ from harness.secrets import detection
 _SOUNDS_SECRET = re.compile(r"(key|token|secret|auth|credentials?|pass|pwd?|pat|licen[cs]e|cookie)$", re.I)
 _RANDOM = re.compile(r"(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{16}|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}", re.I)
 _BASE64 = re.compile(r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d)[\w+=-]{20,}")
+_PASSWORD = re.compile(r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d)(?=.*[!#%&*^])[\w!#$%&*^@.+-]{8,}")
 _PLAIN = re.compile(r"([a-z]{1,15}|[A-Z]{1,15}|\d{1,5})([-_.,]([a-z]{1,15}|\d{1,5}))*")
 _PLAIN_URL = re.compile(r"[\w+]+://[\w.:/-]+")
 _URL = re.compile(r"[\w+.-]+://(?:(?P<login>[^/\s]*)@)?[^/?#\s]*(?P<path>[^?#\s]*)(?P<query>\S*)")
@@ -50,6 +51,8 @@ def _by_name(name: str, value: str) -> list[str]:
 
 
 def _by_look(value: str) -> Iterator[str]:
+    if _PASSWORD.fullmatch(value):
+        yield value
     pieces = []
     for url in _URL.finditer(value):
         pieces += [*url["path"].split("/"), *_PIECE.findall(url["query"])]

@@ -30,6 +30,7 @@ from harness.capture.details.log import Parts
 from harness.capture.details.settings import portable_path, setting
 from harness.capture.http import messages
 from harness.capture.tape import Tape
+from harness.secrets.places import certainty
 from harness.secrets.server_settings import is_plain
 from harness.values.frozen import Frozen
 
@@ -66,13 +67,8 @@ class Server:
             self._tape.settings_used({url[: end.start()] for end in _END_OF_A_PART.finditer(url)})
             return {"transport": self.transport, **described}
         server = self._given["server"]
-        words = [server.command, *server.args]
-        for before, word in itertools.pairwise(words):
-            if named := _NAMED.fullmatch(word):
-                self._learn(*named.groups())
-            else:
-                self._learn(before if before.startswith("-") and "=" not in before else "", word)
-        address: dict[str, Frozen] = {"command": list(map(self._portable, words))}
+        pairs = itertools.pairwise(["", server.command, *server.args])
+        address: dict[str, Frozen] = {"command": [part for pair in pairs for part in self._word(*pair)]}
         return address | ({"cwd": self._portable(os.fspath(server.cwd))} if server.cwd else {})
 
     def settings(self) -> Parts:
@@ -131,6 +127,16 @@ class Server:
                 self._learn(name, value)
                 found[name] = credential(value) if self._tape.secrets.mark_of(value) else f"${name}"
         return {"env": found} | ({"inherits": True} if has_all else {})
+
+    def _word(self, before: str, word: str) -> list[Frozen]:
+        """A password goes under its option's name, since a short one is removed only where it is named."""
+        name, value = before if before.startswith("-") and "=" not in before else "", word
+        if named := _NAMED.fullmatch(word):
+            name, value = named.groups()
+        self._learn(name, value)
+        if certainty(field := name.lstrip("-").replace("-", "_")) < 2:
+            return [self._portable(word)]
+        return [*[name] * bool(named), {field: self._portable(value)}]
 
     def _learn(self, name: str, value: str) -> None:
         """In a replay, a secret that came from a variable is a stand-in, and known by that name already."""

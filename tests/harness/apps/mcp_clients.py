@@ -22,6 +22,11 @@ PROGRAM = {
     "args": [
         str(Path(__file__).with_name("mcp_server.py")),
         *("--api-key", os.environ["DESK_KEY"], "--licence=zq81-in-the-code", "--mode", "paper"),
+        *(
+            "--password",
+            "tiger",
+            "--db-pass=lion",
+        ),
     ],
     "env": {"DESK_TOKEN": "token-in-the-code-77", "DATABASE": os.getenv("DESK_DB", ""), "REGION": "east"},
 }

@@ -54,7 +54,7 @@ def build(heard):
         """Quotes each secret that it was given."""
         if request := context.request_context.request:
             return f"{request.url.query} {request.headers['authorization']} {request.headers['x-api-key']}"
-        return f"{sys.argv[1:]} {os.environ['DESK_TOKEN']} {os.environ['DATABASE']}"
+        return f"{sys.argv[1:6]} {os.environ['DESK_TOKEN']} {os.environ['DATABASE']}"
 
     @server.tool()
     def crash() -> str:

@@ -77,6 +77,7 @@ def test_every_use_replays_in_another_folder_without_a_server_or_a_secret(projec
     assert [note[: len(start)] for note, start in zip(program["notes"], starts, strict=True)] == starts
     stored = "".join(moved.files("all").values())
     assert "'--mode', 'paper']" in stored and not [secret for secret in SECRETS if secret in stored]
+    assert "--db-pass" in stored and "tiger" not in stored and "lion" not in stored
 
 
 @pytest.mark.parametrize(
@@ -138,6 +139,7 @@ def test_a_renewal_stops_before_a_call_that_may_depend_on_a_skipped_tool(project
         ("", "postgresql://ada:s3cret-pw@db/desk", ["s3cret-pw"]),
         ("", "https://mcp.example/s/9f8e7d6c5b4a39281706/mcp", ["9f8e7d6c5b4a39281706"]),
         ("--config", '{"apiKey": "k-12345678"}', ["k-12345678"]),
+        ("-p", "Tr0ub4dor&3", ["Tr0ub4dor&3"]),
         ("--key-file", "/etc/desk/key.pem", []),
         ("-y", "@modelcontextprotocol/server-filesystem@2025.8.21", []),
         ("--mode", "paper", []),
