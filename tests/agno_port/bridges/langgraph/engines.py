@@ -48,6 +48,9 @@ def _numbered(value, numbers):
     """Checkpoint, task and question ids matched one to one, as `differences` matches those of messages."""
     if isinstance(value, _Place):
         return _GENERATED_ID.sub(lambda id: f"<{numbers.setdefault(id[0], len(numbers))}>", value)
+    if isinstance(artifact := getattr(value, "artifact", None), dict) and "checkpoint_ns" in artifact:
+        place = _numbered(places(artifact["checkpoint_ns"]), numbers)  # where deepagents' sub-agent saved
+        return value.model_copy(update={"artifact": artifact | {"checkpoint_ns": place}})
     if type(value) is dict:
         return {key: _numbered(value[key], numbers) for key in sorted(value, key=str)}
     if type(value) in (list, tuple):
