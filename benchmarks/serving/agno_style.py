@@ -1,0 +1,99 @@
+"""Our Agno-style APIs, each beside a LangGraph graph that does the same work."""
+
+import itertools
+from dataclasses import dataclass, field
+from typing import Any, TypedDict
+
+from agno.db.in_memory import InMemoryDb
+from langgraph.checkpoint.memory import InMemorySaver
+
+from agno_port import END, AgnoState, AgnoStateManager, AgnoWorkflow, to_agno
+from benchmarks.engine.work import LIMIT
+from benchmarks.serving import chat
+from benchmarks.serving.engines import OURS, THEIRS, Engine
+from benchmarks.serving.graphs import awaiting, chain
+from benchmarks.serving.rounds import Prepare, repeating
+
+_NODES = 10
+_THREAD = {"configurable": {"thread_id": "1"}}
+
+
+@dataclass
+class _Desk(AgnoState):
+    count: int = 0
+    rows: list[dict[str, Any]] = field(default_factory=list)
+
+
+class _TheirDesk(TypedDict):
+    count: int
+    rows: list[dict[str, Any]]
+
+
+def _rows(count: int) -> list[dict[str, Any]]:
+    return [{"day": day, "ticker": "NVDA", "close": 100 + day / 8, "tags": ["us"]} for day in range(count)]
+
+
+async def _count(state: Any) -> dict[str, int]:
+    return {"count": state["count"] + 1}
+
+
+def workflow(engine: Engine, rows: int) -> Prepare:
+    """Ten nodes, none of which reads the rows."""
+    given = {"count": 0, "rows": _rows(rows)}
+    if engine is OURS:
+        app: Any = AgnoWorkflow(_Desk).set_entry_point("0")
+        for name, following in itertools.pairwise([*map(str, range(_NODES)), END]):
+            app.add_node(name, _count).add_edge(name, following)
+    else:
+        app = chain(engine, _NODES, _count, _TheirDesk).compile()
+
+    async def run() -> Any:
+        result = await app.ainvoke(given)
+        return result["count"], result["rows"][-1]
+
+    return awaiting(run)
+
+
+def manager(engine: Engine, rows: int) -> Prepare:
+    """An update of one field, and a read of the whole state. LangGraph needs a saver for that."""
+    given, counts = {"count": 0, "rows": _rows(rows)}, itertools.count()
+    held = AgnoStateManager(_Desk)
+    graph = chain(THEIRS, 1, _count, _TheirDesk).compile(InMemorySaver())
+
+    async def update_and_get(update: dict[str, Any]) -> Any:
+        if engine is OURS:
+            await held.update_state(update, "node_0")
+            state: Any = await held.get_state()
+        else:
+            await graph.aupdate_state(_THREAD, update, "node_0")
+            state = (await graph.aget_state(_THREAD)).values
+        return state["count"], state["rows"][-1]
+
+    awaiting(lambda: update_and_get(given))(0)()
+    return awaiting(lambda: update_and_get({"count": next(counts)}))
+
+
+def exported(engine: Engine, nodes: int) -> Prepare:
+    graph = engine.ready(chain(engine, nodes).compile())
+    if engine is THEIRS:
+        return repeating(lambda: graph.invoke({"count": 0}, LIMIT))
+    app = to_agno(graph, config=LIMIT)
+    return repeating(lambda: app.result(app.run({"count": 0})))
+
+
+def exported_turn(engine: Engine, turns: int) -> Prepare:
+    """The export keeps its session in Agno's database in memory."""
+
+    def prepare(number: int) -> Any:
+        graph = chat.chat_graph(engine, InMemorySaver() if engine is THEIRS else None)
+        app = None if engine is THEIRS else to_agno(graph, db=InMemoryDb())
+
+        def say(messages: list[Any]) -> int:
+            given = {"messages": messages}
+            result = app.result(app.run(given, session_id="1")) if app else graph.invoke(given, _THREAD)
+            return len(result["messages"])
+
+        say(chat.conversation(0, 2 * turns - 1))
+        return lambda: say([chat.question(0)])
+
+    return prepare

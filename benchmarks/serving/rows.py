@@ -1,0 +1,54 @@
+"""What is measured, and the ratios that it is held to."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from benchmarks.serving import agno_style, graphs
+from benchmarks.serving.engines import Engine
+from benchmarks.serving.rounds import Prepare
+
+
+class Row(NamedTuple):
+    work: str  # a method of `Threads`, or a key of `WITHOUT_A_SAVER`
+    title: str  # with a place for the size
+    size: int
+    target: float  # LangGraph's time over the native engine's
+    ported_target: float = 1
+
+    @property
+    def name(self) -> str:
+        return f"{self.work}-{self.size}"
+
+
+def _rows(work: str, title: str, targets: dict[int, float], ported_target: float = 1) -> list[Row]:
+    return [Row(work, title, size, target, ported_target) for size, target in targets.items()]
+
+
+ON_THREADS = [
+    *_rows("turn", "a chat turn at {:,} turns", {10: 3, 100: 4, 1000: 10}),
+    *_rows("turn_after_another_worker", "at {:,} turns, after another worker's", {10: 2, 100: 2, 1000: 2}),
+    *_rows("cold_turn", "at {:,} turns, on a cold start", {10: 2, 100: 2, 1000: 2}),
+    *_rows("saved_run", "a saved run of {} nodes", {3: 3, 50: 3}, 1.7),
+    *_rows("get_state", "`get_state` at {} turns", {10: 2, 500: 2}),
+    *_rows("cold_get_state", "at {} turns, on a cold start", {10: 2, 500: 2}),
+    *_rows("history", "the last 6 checkpoints at {} turns", {10: 2, 500: 2}),
+    *_rows("update_state", "`update_state` at {} turns", {10: 2, 500: 2}),
+    *_rows("interrupt_and_resume", "interrupt and resume at {} turns", {10: 2, 500: 2}),
+]
+OTHERS = [
+    *_rows("agent", "`create_react_agent`, tool calls in one message: {}", {1: 4, 20: 4}),
+    *_rows("agent_in_rounds", "the same, {} one after another", {20: 4}),
+    *_rows("workflow", "`AgnoWorkflow`, 10 nodes, {:,} unread dicts", {10: 5, 100: 3, 5000: 1}),
+    *_rows("manager", "`AgnoStateManager`, update and get, {:,} dicts", {10: 2, 100: 2, 5000: 2}),
+    *_rows("exported", "`to_agno`, {} nodes", {3: 1, 50: 1}),
+    *_rows("exported_turn", "`to_agno`, a saved turn at {} turns", {10: 1, 100: 1}),
+    *_rows("tokens", "{:,} streamed tokens", {20: 1, 2000: 1}),
+    *_rows("events", "`astream_events`, {} nodes", {3: 1, 50: 1}),
+    *_rows("callback_handler", "a callback handler, {} nodes", {3: 1, 50: 1}),
+    *_rows("sync_nodes_awaited", "`ainvoke` of {} sync nodes", {3: 1, 50: 1}),
+    *_rows("store_search", "a search of a store of {:,} items", {50: 1, 5000: 1}),
+]
+WITHOUT_A_SAVER: dict[str, Callable[[Engine, int], Prepare]] = {
+    row.work: getattr(graphs, row.work, None) or getattr(agno_style, row.work) for row in OTHERS
+}
+NATIVE_ONLY = ("workflow", "manager", "store_search")
