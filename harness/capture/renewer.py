@@ -164,10 +164,12 @@ class Renewer(Recorder):
         """In the old order where tasks or threads raced, so that the file changes no more than it must."""
         calls, ranks, latest = super().calls(), {}, dict[object, int]()
         live = set(map(id, self._live))
+        unused = [entry.call for entry in self._run.index.entries if not entry.is_used]
         for call in calls:
             old, flow = self._predecessors.get(id(call)), (call.place.task, *call.spawn_path)
+            replaced = old or _take_namesake(call, unused)
             before = latest.get(flow, max(latest.values(), default=-1))
-            rank = max(self._positions[id(old)], latest.get(flow, -1)) if old else before
+            rank = max(self._positions[id(replaced)], latest.get(flow, -1)) if replaced else before
             ranks[id(call)] = latest[flow] = rank
             if old and (id(call) not in live or (call.response, call.chunks) == (old.response, old.chunks)):
                 call.seconds = old.seconds
@@ -333,6 +335,14 @@ class Renewer(Recorder):
     def _fail(self, summary: str) -> NoReturn:
         self._stop = self._stop or Problem("blocked", self.locate(), summary)
         raise ReplayError(summary)
+
+
+def _take_namesake(call: Call, unused: list[Call]) -> Call | None:
+    """The old call that a changed one stands for."""
+    for position, old in enumerate(unused):
+        if (old.place.task, old.name) == (call.place.task, call.name):
+            return unused.pop(position)
+    return None
 
 
 def _without_state(tool: Call) -> Call:

@@ -20,6 +20,7 @@ from harness.values.frozen import Frozen, found_in, map_text
 from harness.values.ids import UUID
 
 _ID = re.compile(rf"{UUID}|\b[0-9a-f]{{32}}\b")  # the second is an interrupt's
+_LANGCHAINS_ID = re.compile(rf"(?<=\blc_){UUID}")  # each chunk of a streamed answer gets one
 
 
 def with_earlier_ids(
@@ -31,10 +32,8 @@ def with_earlier_ids(
     own_id = original.recording.recording_id
     new = [storage.plain(original.recorded), storage.plain(original.recording)]
     old = [storage.plain(earlier_trace), storage.plain(earlier)]
-    in_new, from_answers = (
-        _ids_in(new),
-        _ids_in([[one.response, one.chunks] for one in original.recording.calls]),
-    )
+    answers = [[one.response, one.chunks] for one in original.recording.calls]
+    in_new, from_answers = _ids_in(new), _ids_in(answers) - found_in(answers, _LANGCHAINS_ID)
     fresh, free = in_new - _ids_in(storage.plain(replayed)) - from_answers - {own_id}, _ids_in(old) - in_new
     names: dict[str, str] = {}
     for new_id, old_id in _Aligner().pairs(new, old) if fresh else ():

@@ -45,6 +45,8 @@ class Project:
     def write(self, name: str, text: str) -> None:
         (self.root / name).parent.mkdir(parents=True, exist_ok=True)
         (self.root / name).write_text(text, encoding="utf-8")
+        # Python would miss an edit of the same size within the same second.
+        shutil.rmtree((self.root / name).parent / "__pycache__", ignore_errors=True)
 
     def read(self, name: str) -> str:
         return (self.root / name).read_text(encoding="utf-8")

@@ -9,7 +9,7 @@ from tests.corpus.app import App
 from tests.harness.project import Project
 
 HELPERS = """
-import secrets, uuid
+import secrets, socket, uuid
 from langchain_core.language_models import FakeListChatModel
 from outside import IS_REPLAY
 
@@ -26,6 +26,13 @@ def look_up(key: str) -> str:
     "Look up."
     spent[0] += 3
     return "found"
+
+@tool
+def buy(key: str) -> str:
+    "Buy. No replay can run this body, since it opens a socket."
+    spent[0] += 3
+    with socket.create_server(("127.0.0.1", 0)) as shop, socket.create_connection(shop.getsockname()):
+        return "bought"
 
 def main(given):
     state = chain(work).compile().invoke(given)
@@ -47,8 +54,8 @@ NOISY = {
     "error": ("{}[f'no order {fresh()}']", "state"),
 }
 FAULTS = {
-    "skipped body": '{"out": look_up.invoke("a"), "log": [spent[0]]}',
-    "skipped body, in a prompt": '{"out": look_up.invoke("a"), "log": [ask(f"Spent {spent[0]} so far")]}',
+    "skipped body": '{"out": buy.invoke("a"), "log": [spent[0]]}',
+    "skipped body, in a prompt": '{"out": buy.invoke("a"), "log": [ask(f"Spent {spent[0]} so far")]}',
     "miss": '{"out": len(tried(lambda: look_up.invoke("b" if IS_REPLAY else "a") * 2)) + IS_REPLAY}',
     "blocked": '{"out": len(tried(lambda: IS_REPLAY and os.system("true") or "ran"))}',
 }

@@ -251,7 +251,7 @@ def test_races_times_of_files_and_names_of_shared_values_stay_as_they_were(tmp_p
     project.write("slow.txt", "right")
     code, output = project.run("renew", "s")
 
-    assert code == 0, output
+    assert code == 0 and "1 renewed" in output, output
     changed = changed_lines(before, project.files())
     assert [line for line in changed if not re.search('take|recorded_at|First|Note"|seconds', line)] == []
     assert project.run("check", "s").code == 0

@@ -51,17 +51,14 @@ def propagate(ticker, day, *, depth=1):
 RACING = """
 import functools, threading
 from langgraph.graph import START, StateGraph
-from outside import Notes
+from outside import IS_REPLAY, Notes
 
-live, both_missed, is_cached = [], threading.Barrier(2), threading.Event()
+both_missed, is_cached = threading.Barrier(2), threading.Event()
 
 def fetch(is_side_by_side):
     if is_side_by_side:
         both_missed.wait()
     return 7
-
-def note_that_it_is_live():
-    live.append(True)
 
 price = functools.cache(lambda is_side_by_side: fetch(is_side_by_side))
 
@@ -71,8 +68,7 @@ def a(state, config):
     return {"notes": notes}
 
 def b(state, config):
-    note_that_it_is_live()
-    if not live:
+    if IS_REPLAY:
         is_cached.wait()
     return a(state, config)
 
@@ -202,7 +198,7 @@ def test_an_input_that_lacks_an_argument_is_refused_with_the_names(project):
 
 def test_nodes_that_race_for_a_cache_are_given_the_command_that_runs_them_in_turn(project):
     project.write("racing.py", RACING)
-    captures = ["--capture", "racing:fetch", "--capture", "racing:note_that_it_is_live"]
+    captures = ["--capture", "racing:fetch"]
     options = "--input", '{"notes": []}', "--config", '{"recursion_limit": 9}', *captures
     stale = project.run("record", "racing:graph", "--out", "my scenario", *options)
     again = project.run(*shlex.split(stale.output.splitlines()[-2])[1:])
