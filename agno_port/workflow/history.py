@@ -9,7 +9,7 @@ from typing import Any
 
 from agno_port.checkpoint.codec.copies import detached
 from agno_port.state.channels import ABSENT
-from agno_port.workflow.state import Layout, Values, is_same
+from agno_port.workflow.state import BOOKKEEPING, Layout, Values, is_same, starts_with
 
 Undo = Callable[[Any], Any]  # from a value to the one that it replaced
 
@@ -88,7 +88,7 @@ class History:
     def add(self, timestamp: float, node_name: str, updates: Values, version: int, after: Values) -> None:
         before, self._now = self._now, _Version(after)
         if self.entries.maxlen:
-            before.known = self._now, _undo(before.values(), after, 0)
+            before.known = self._now, _undo_update(before.values(), after)
             self.entries.append(HistoryEntry(timestamp, node_name, updates, version, before, self._layout))
 
     def jump(self, values: Values, *, is_the_same_state: bool) -> None:
@@ -99,12 +99,24 @@ class History:
             self._now = _Version(values)
 
 
+def _undo_update(old: Values, new: Values) -> Undo:
+    if len(old) != len(new):  # a field without a default has been set
+        return _undo(old, new, 0)
+    kept, undos = {}, {}
+    for key, value in old.items():
+        if value is new[key]:
+            continue
+        if key in BOOKKEEPING:  # small, and changed by every update, so looking into it would not pay
+            kept[key] = value
+        else:
+            undos[key] = _undo(value, new[key], 1)
+    return lambda later: later | kept | {key: undo(later[key]) for key, undo in undos.items()}
+
+
 def _undo(old: Any, new: Any, depth: int) -> Undo:
     """It holds on to no part of `old` that `new` has too."""
     kind = type(old) if type(old) is type(new) and depth < _DEEPEST else None
-    if (kind is str and new.startswith(old)) or (
-        kind is list and len(new) >= len(old) and all(map(is_same, old, new))
-    ):
+    if (kind is str and new.startswith(old)) or (kind is list and starts_with(new, old)):
         return operator.itemgetter(slice(len(old)))
     if kind is dict and all(map(operator.eq, old, new)) and len(new) >= len(old):
         undos = {

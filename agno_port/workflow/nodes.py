@@ -12,7 +12,6 @@ from contextvars import copy_context
 from typing import Any
 
 from agno_port import metrics
-from agno_port.checkpoint.codec.copies import detached
 from agno_port.compat import interop
 from agno_port.control import Command
 from agno_port.graph.actions import Action, as_action, injected_into
@@ -22,7 +21,7 @@ from agno_port.runtime.scope import TaskScope
 from agno_port.state.updates import Write, command_writes, commands_in
 from agno_port.workflow.feed import Chunk, chunk_event
 from agno_port.workflow.run import WorkflowRun, current_run
-from agno_port.workflow.state import VERSION, AgnoState, Replacements
+from agno_port.workflow.state import VERSION, AgnoState, Replacements, Values, for_a_node
 from agno_port.workflow.state_owner import ManagedState
 
 _DONE: Any = object()
@@ -42,20 +41,15 @@ def node_action(name: str, function: Any, *, follows_routes: bool = True) -> Act
             else:
                 assert inner.func is not None
                 result = await _in_thread(run, functools.partial(inner.func, state, **injected))
-            if inspect.isawaitable(result):  # as from a lambda around an async function
-                result = await result
-            if inspect.isgenerator(result):
-                result = _pulled_in_threads(run, result)
-            if inspect.isasyncgen(result):
-                parts = await _streamed(run, name, result, stopwatch)
-            else:
-                parts = list(result) if commands_in(result) and isinstance(result, list | tuple) else [result]
+            parts = [result] if type(result) is dict else await _parts_of(run, name, result, stopwatch)
         finally:
             seconds = run.state.seconds[scope.task] = stopwatch.read()
             run.timings[name] = run.timings.get(name, 0.0) + seconds
             if metrics.active:
                 metrics.active.agent.labels(name).observe(seconds)
-        return _checked(run.state, scope, name, parts, follows_routes)
+        if type(result) is dict and scope.run.span is None:  # a listener is always shown a Command
+            return _checked(run.state, scope, result)
+        return _as_command(run.state, scope, parts, follows_routes)
 
     return Action(function, None, perform, inner.injected, inner.name)
 
@@ -94,12 +88,23 @@ async def _pulled_in_threads(run: WorkflowRun, generator: Any) -> AsyncGenerator
             generator.close()
 
 
+async def _parts_of(run: WorkflowRun, name: str, result: Any, stopwatch: _Stopwatch) -> list[Any]:
+    """The updates and Commands in what a node has returned."""
+    if inspect.isawaitable(result):  # as from a lambda around an async function
+        result = await result
+    if inspect.isgenerator(result):
+        result = _pulled_in_threads(run, result)
+    if inspect.isasyncgen(result):
+        return await _streamed(run, name, result, stopwatch)
+    return list(result) if commands_in(result) and isinstance(result, list | tuple) else [result]
+
+
 async def _streamed(run: WorkflowRun, name: str, generator: Any, stopwatch: _Stopwatch) -> list[Any]:
     results, events = [], run.state.events
     async with aclosing(generator):
         async for item in generator:
             if isinstance(item, (Mapping, AgnoState, *interop.current().commands)):
-                results.append(detached(item, is_for_a_node=True))
+                results.append(_as_it_is_now(run.state, item))
             elif events is not None:
                 waiting = _Stopwatch()
                 await events.send(chunk_event(name, item.data if isinstance(item, Chunk) else item))
@@ -107,11 +112,19 @@ async def _streamed(run: WorkflowRun, name: str, generator: Any, stopwatch: _Sto
     return results
 
 
-def _checked(
-    state: ManagedState, scope: TaskScope, name: str, parts: Iterable[Any], follows_routes: bool
-) -> Any:
-    """The node's results as one Command. What is wrong must fail here, before the task counts as finished."""
-    store, kinds, who = state.store, interop.current(), f"The update by {name!r}"
+def _as_it_is_now(state: ManagedState, result: Any) -> Any:
+    """A copy, since the node goes on and may edit what it has yielded."""
+    layout = state.store.layout
+    if type(result) is not layout.cls:
+        return for_a_node(result)
+    values = layout.peek(result).items()
+    copies = {key: value if value is state.seen.get(key) else for_a_node(value) for key, value in values}
+    return layout.state_from(copies, is_for_a_node=True)
+
+
+def _as_command(state: ManagedState, scope: TaskScope, parts: Iterable[Any], follows_routes: bool) -> Any:
+    """The node's results as one Command."""
+    kinds, plain_keys = interop.current(), state.store.layout.plain_keys
     writes: list[Write] = []
     targets: list[Any] = []
     for part in parts:
@@ -121,15 +134,25 @@ def _checked(
             targets += [part.goto] if isinstance(part.goto, (str, *kinds.sends)) else part.goto
             is_whole = isinstance(part.update, AgnoState | Replacements)
             part = part.update if is_whole else dict(command_writes(part))
-        given = store.layout.as_update({} if part is None else part, state.seen, who)
-        updates = detached(given, is_for_a_node=True)
         # A later state may hold the node's own updates already, and a second one repeats the first.
-        if getattr(part, VERSION, None) == state.seen[VERSION] and not writes:
-            updates = store.layout.as_appends(updates, state.seen)
-        store.partitions.check(name, updates)
-        plain = updates.keys() & store.layout.plain_keys
-        tried = updates if scope.run.thread else {key: updates[key] for key in plain}
-        checked = store.layout.reduced(state.seen, tried, who)
-        writes = [write for write in writes if write[0] not in plain]
-        writes += [(key, checked[key] if key in plain else value) for key, value in updates.items()]
+        may_append = getattr(part, VERSION, None) == state.seen[VERSION] and not writes
+        updates = _checked(state, scope, {} if part is None else part, may_append=may_append)
+        writes = [write for write in writes if write[0] not in updates or write[0] not in plain_keys]
+        writes += updates.items()
     return Command(update=writes, goto=targets if follows_routes else ())
+
+
+def _checked(state: ManagedState, scope: TaskScope, result: Any, *, may_append: bool = False) -> Values:
+    """A copy of a result's writes. What is wrong must fail here, before the task counts as finished."""
+    layout, name = state.store.layout, scope.task.node.name
+    who = f"The update by {name!r}"
+    updates: Values = for_a_node(layout.as_update(result, state.seen, who))
+    if may_append:
+        updates = layout.as_appends(updates, state.seen)
+    state.store.partitions.check(name, updates)
+    for key, write in updates.items():
+        if key in layout.plain_keys:
+            updates[key] = layout.after(state.seen, key, write, who)
+        elif scope.run.thread:
+            layout.after(state.seen, key, write, who)
+    return updates

@@ -27,6 +27,7 @@ from agno_port.state.channels import BinaryOperatorAggregate, Channel, LastValue
 from agno_port.state.messages import merge_messages, merges_messages
 from agno_port.state.schema import fields_of
 from agno_port.state.type_checks import conforms
+from agno_port.workflow.lazy_fields import LazyFields, make_lazy, read_all, unread_in, with_copies
 
 Values = dict[str, Any]
 
@@ -36,7 +37,7 @@ _MODEL_PARTS = ("__dict__", "__pydantic_extra__", "__pydantic_private__")
 
 
 @dataclass(kw_only=True)
-class AgnoState:
+class AgnoState(LazyFields):
     """Subclass it with `@dataclass`. A field annotated as `Annotated[T, reducer]` combines its updates.
 
     A reducer starts from its field's default. The subclass cannot be `frozen`. `state_version` never goes
@@ -56,7 +57,7 @@ class AgnoState:
         return getattr(self, key)
 
     def __contains__(self, key: object) -> bool:
-        return any(one.name == key for one in dataclasses.fields(self))
+        return key in _field_names(type(self))
 
     def get(self, key: str, default: Any = None) -> Any:
         return getattr(self, key) if key in self else default
@@ -74,11 +75,21 @@ class AgnoState:
         """
         layout = layout_of(cls)
         state: Self = layout.state_from(layout.loaded(from_json(dict(data))))
+        read_all(state)  # since `data` is the caller's to edit
         return state
 
 
 def values_of(state: Any) -> dict[str, Any]:
-    return {one.name: getattr(state, one.name) for one in dataclasses.fields(state)}
+    return {name: getattr(state, name) for name in _field_names(type(state))}
+
+
+_field_names: Callable[[Any], tuple[str, ...]] = functools.lru_cache(maxsize=64)(
+    lambda cls: tuple(one.name for one in dataclasses.fields(cls))
+)
+
+
+def for_a_node(value: Any) -> Any:
+    return detached(value, is_for_a_node=True)
 
 
 class Replacements(dict[str, Any]):
@@ -101,6 +112,7 @@ class Layout:
         declared = fields_of(cls)
         self.channels = {one.name: _channel(one.name, declared[one.name]) for one in dataclasses.fields(cls)}
         self.plain_keys = {key for key, channel in self.channels.items() if type(channel) is LastValue}
+        self._lazy = make_lazy(cls, self.channels)
 
     def defaults(self) -> Values:
         fields, missing = dataclasses.fields(self.cls), dataclasses.MISSING
@@ -124,14 +136,21 @@ class Layout:
         )
 
     def state_from(self, values: Values, *, is_for_a_node: bool = False) -> Any:
-        """An instance that is the caller's to edit. `__post_init__` does not run again."""
+        """An instance that is the caller's to edit. `__post_init__` does not run again.
+
+        It copies a field when that is first read, so nobody may edit `values` from now on.
+        """
         if len(values) < len(self.channels):
             lacking = ", ".join(repr(key) for key in self.channels if key not in values)
             raise ValueError(f"{self.cls.__name__} has no default for {lacking}, and nothing has set it")
-        state = object.__new__(self.cls)
-        for key, value in values.items():
-            object.__setattr__(state, key, detached(value, is_for_a_node=is_for_a_node))
-        return state
+        return with_copies(self.cls, values, self._lazy, for_a_node if is_for_a_node else detached)
+
+    def peek(self, state: AgnoState) -> Values:
+        """The fields of `state`, not to be edited: of one that it has not read, this is the original."""
+        unread = unread_in(state, self._lazy) if type(state) is self.cls else {}
+        return {
+            key: unread[key] if key in unread else getattr(state, key) for key in _field_names(type(state))
+        }
 
     def loaded(self, data: Values) -> Values:
         """Whole values from outside, on top of the defaults."""
@@ -150,21 +169,20 @@ class Layout:
     def as_update(self, given: Any, seen: Values | None, who: str) -> Values:
         """A dict of writes. Of a whole state, they are the fields that differ from those `seen`."""
         if isinstance(given, AgnoState):
-            whole = {
-                key: value for key, value in values_of(given).items() if key not in (VERSION, TIMESTAMPS)
-            }
             given = Replacements(
                 (key, value)
-                for key, value in whole.items()
-                if seen is None or key not in seen or not is_same(seen[key], value)
+                for key, value in self.peek(given).items()
+                if key not in (VERSION, TIMESTAMPS)
+                and (seen is None or key not in seen or not is_same(seen[key], value))
             )
-        if not isinstance(given, Mapping):
+        if not isinstance(given, (dict, Mapping)):
             raise interop.invalid_update(
                 f"{who} gave {given!r:.80}; an update is a dict of fields, or a whole state"
             )
         self._check_names(given, who)
-        if kept := [key for key in (VERSION, TIMESTAMPS) if key in given]:
-            raise interop.invalid_update(f"{who} wrote {kept[0]!r}, which only the manager sets")
+        for key in (VERSION, TIMESTAMPS):
+            if key in given:
+                raise interop.invalid_update(f"{who} wrote {key!r}, which only the manager sets")
         if isinstance(given, Replacements):
             return {key: new if key in self.plain_keys else Overwrite(new) for key, new in given.items()}
         return dict(given)
@@ -177,14 +195,18 @@ class Layout:
             new = write.value if isinstance(write, Overwrite) else None
             if isinstance(channel, BinaryOperatorAggregate) and type(old) is list and type(new) is list:
                 is_appending = channel.reducer is operator.add or merges_messages(channel.reducer)
-                if is_appending and len(new) > len(old) and all(map(is_same, old, new)):
+                if is_appending and len(new) > len(old) and starts_with(new, old):
                     appends[key] = new[len(old) :]
         return update | appends
 
     def reduced(self, values: Values, update: Values, who: str) -> Values:
         """The new value of each field that `update` writes."""
-        changes = {}
-        for key, write in update.items():
+        return {key: self.after(values, key, write, who) for key, write in update.items()}
+
+    def after(self, values: Values, key: str, write: Any, who: str) -> Any:
+        """The new value of one field."""
+        new = write
+        if key not in self.plain_keys:
             channel = self.channels[key]
             try:
                 new = channel.apply(key, values[key] if key in values else channel.initial(), [write])
@@ -192,9 +214,10 @@ class Layout:
                 raise interop.invalid_update(
                     f"{who} wrote {write!r:.80} to {key!r}, and its reducer failed: {error}"
                 ) from error
-            changes[key] = new.value if isinstance(new, interop.current().overwrites) else new
-            self.check_type(key, changes[key], values.get(key), who)
-        return changes
+        if isinstance(new, interop.current().overwrites):
+            new = new.value
+        self.check_type(key, new, values.get(key), who)
+        return new
 
     def check_type(self, key: str, new: Any, old: Any, who: str) -> None:
         hint, unchecked = self.channels[key].typ, new
@@ -225,9 +248,7 @@ def _channel(key: str, declared: Any) -> Channel:
     if reducer in (operator.add, operator.or_) or merges_messages(reducer):
         return declared
     # It may edit its left argument, which has to survive an update that fails.
-    return BinaryOperatorAggregate(
-        declared.typ, lambda old, write: reducer(detached(old, is_for_a_node=True), write)
-    )
+    return BinaryOperatorAggregate(declared.typ, lambda old, write: reducer(for_a_node(old), write))
 
 
 def _as_declared(value: Any, hint: Any) -> Any:
@@ -248,15 +269,19 @@ def _as_declared(value: Any, hint: Any) -> Any:
     return value
 
 
+def starts_with(new: list[Any], old: list[Any]) -> bool:
+    return len(new) >= len(old) and (all(map(operator.is_, old, new)) or all(map(is_same, old, new)))
+
+
 def is_same(old: Any, new: Any) -> bool:
     """Whether `new` is `old`, or an unedited copy of it. Unlike `==`, it tells 1 from True."""
     if old is new or type(old) is not type(new):
         return old is new
-    if isinstance(old, str | bytes | int | float | set | bytearray):
+    if isinstance(old, (str, bytes, int, float, set, bytearray)):
         return bool(old == new)
     if isinstance(old, dict):
         return list(old) == list(new) and all(map(is_same, old.values(), new.values()))
-    if isinstance(old, list | tuple | deque):
+    if isinstance(old, (list, tuple, deque)):
         return len(old) == len(new) and all(map(is_same, old, new))
     if dataclasses.is_dataclass(old):
         names = [one.name for one in dataclasses.fields(old)]

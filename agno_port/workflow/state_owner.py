@@ -11,6 +11,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Callable, Coroutine, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from agno_port import metrics
@@ -76,7 +77,8 @@ class ManagedState:
 
     def commit(self, tasks: Sequence[Task], end_step: EndStep) -> None:
         store, started = self.store, time.perf_counter()
-        self._refuse_conflicting_writes(tasks)
+        if len(tasks) > 1:
+            self._refuse_conflicting_writes(tasks)
         with store.lock:
             values, changes = store.values, []
             for task in tasks:
@@ -85,8 +87,8 @@ class ManagedState:
                     changes.append(store.prepared(values, updates, task.node.name, seconds))
                     values = changes[-1].values
             outside, store.unsaved, store.on_update = store.unsaved, [], None
-            written = {key for updates in (*outside, *(one.updates for one in changes)) for key in updates}
-            changed = {key: values[key] for key in (*written, *BOOKKEEPING)}
+            written = chain(*outside, *[one.updates for one in changes], BOOKKEEPING)
+            changed = {key: values[key] for key in written}
             # With the version as a write, a saver never merges the step with another run's.
             end_step(store.values, changed, (*outside, {VERSION: values[VERSION]}))
             for change in changes:
@@ -110,8 +112,9 @@ class ManagedState:
 
     async def after_step(self, tasks: Sequence[Task]) -> None:
         earlier, self._unannounced = self._unannounced, []
-        changes = [change for change in self.last_step if change.updates or change.node_name != START]
-        await self._listeners.notify([*earlier, *changes])
+        if self._listeners.functions:
+            changes = [change for change in self.last_step if change.updates or change.node_name != START]
+            await self._listeners.notify([*earlier, *changes])
         if self.events is not None:
             for task in sorted(tasks, key=Task.write_order):
                 if task.has_returned and task.node.name != START:
@@ -131,7 +134,7 @@ class ManagedState:
     def _refuse_conflicting_writes(self, tasks: Sequence[Task]) -> None:
         writers: dict[str, dict[Task, None]] = {}
         replaced = set()
-        for task in tasks if len(tasks) > 1 else ():
+        for task in tasks:
             for key, value in task.writes:
                 writers.setdefault(key, {})[task] = None
                 if key in self.store.layout.plain_keys or overwrite_in(value) is not ABSENT:

@@ -5,13 +5,17 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
+import operator
 from collections import deque
 from collections.abc import Callable
+from itertools import chain, islice, repeat
 from typing import Any
 
 from agno_port.checkpoint.codec import classes, converters
+from agno_port.checkpoint.codec.gc_pause import gc_paused
 
 _ATOMS = frozenset({type(None), bool, int, float, str, bytes})
+_MANY = 16  # from so many items on, it pays to copy them a level at a time
 _set = object.__setattr__
 
 
@@ -20,7 +24,11 @@ def detached(value: Any, *, is_for_a_node: bool = False) -> Any:
 
     A node's copy also shares messages and arrays, which are many or large.
     """
-    return value if type(value) in _ATOMS else Copier(is_for_a_node).of(value)
+    if (cls := type(value)) in _ATOMS:
+        return value
+    if cls is dict and _ATOMS.issuperset(map(type, (duplicate := value.copy()).values())):
+        return duplicate  # as most updates are
+    return Copier(is_for_a_node).of(value)
 
 
 class Copier:
@@ -30,28 +38,77 @@ class Copier:
 
     def __init__(self, is_for_a_node: bool) -> None:
         self._is_for_a_node = is_for_a_node
-        self._made: dict[int, tuple[Any, Any]] = {}  # with the original, so that its id is not used again
+        # The copies by the id of their original, which is kept under minus that, or its id could be reused.
+        self._made: dict[int, Any] = {}
         self._copiers: dict[type, Any] = {}
 
     def of(self, value: Any) -> Any:
         """Each container is copied in one call before it is walked, since a node may be at work on it."""
-        if made := self._made.get(id(value)):
-            return made[1]
+        made, address = self._made, id(value)
+        if address in made:
+            return made[address]
         cls = type(value)
         if cls is not dict and cls is not list:
             if cls not in self._copiers:
                 self._copiers[cls] = _copier_for(cls, self._is_for_a_node)
             copier = self._copiers[cls]
             return value if copier is None else copier(self, value)
-        duplicate = value.copy()
-        self._made[id(value)] = value, duplicate
-        for key, item in duplicate.items() if cls is dict else enumerate(duplicate):
-            if type(item) not in _ATOMS:
-                duplicate[key] = self.of(item)
+        made[address] = duplicate = value.copy()
+        made[-address] = value
+        if len(duplicate) < _MANY:
+            for key, item in duplicate.items() if cls is dict else enumerate(duplicate):
+                if type(item) not in _ATOMS:
+                    duplicate[key] = self.of(item)
+            return duplicate
+        with gc_paused():
+            copies = self._of_each(list(duplicate.values() if cls is dict else duplicate))
+        if copies and cls is dict:
+            duplicate.update(zip(duplicate, copies, strict=True))
+        elif copies:
+            duplicate[:] = copies
         return duplicate
 
+    def _of_each(self, values: list[Any]) -> list[Any] | None:
+        """A copy of each, or None if none needs one. Many dicts or lists take no Python call each."""
+        kinds = set(map(type, values))
+        if kinds <= _ATOMS:
+            return None
+        if len(values) >= _MANY and kinds in ({dict}, {list}):
+            cls: Any = kinds.pop()
+            copies = list(map(cls.copy, values))
+            made = dict(zip(map(id, values), copies, strict=True))
+            if len(made) == len(values) and made.keys().isdisjoint(self._made.keys()):
+                self._made.update(made)
+                self._made[-id(values)] = values
+                self._fill_dicts(copies) if cls is dict else self._fill_lists(copies)
+                return copies
+        return [value if type(value) in _ATOMS else self.of(value) for value in values]
+
+    def _fill_dicts(self, rows: list[dict[Any, Any]]) -> None:
+        """Replace their values with copies: column by column, if all have the same keys."""
+        try:
+            is_table = sum(map(len, rows)) == len(rows) * len(rows[0])
+            columns = {key: [row[key] for row in rows] for key in rows[0]} if is_table else None
+        except KeyError:
+            columns = None
+        if columns is None:
+            for row in rows:
+                for key, item in row.items():
+                    if type(item) not in _ATOMS:
+                        row[key] = self.of(item)
+            return
+        for key, column in columns.items():
+            if copies := self._of_each(column):
+                deque(map(operator.setitem, rows, repeat(key), copies), maxlen=0)
+
+    def _fill_lists(self, lists: list[list[Any]]) -> None:
+        if copies := self._of_each(list(chain.from_iterable(lists))):
+            left = iter(copies)
+            for one in lists:
+                one[:] = islice(left, len(one))
+
     def _remember(self, value: Any, duplicate: Any) -> Any:
-        self._made[id(value)] = value, duplicate
+        self._made[id(value)], self._made[-id(value)] = duplicate, value
         return duplicate
 
     def container(self, value: Any) -> Any:

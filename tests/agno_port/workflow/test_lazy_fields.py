@@ -1,0 +1,131 @@
+"""A state copies a field when it is first read. Nothing but the cost may show that."""
+
+import asyncio
+import copy
+import dataclasses
+import pickle
+from dataclasses import dataclass, field
+
+import pytest
+
+from agno_port import END, AgnoState, AgnoStateManager, AgnoWorkflow
+from agno_port.checkpoint import InMemorySaver
+from agno_port.checkpoint.codec.copies import detached
+
+
+class Counted(list):
+    copies = 0
+
+    def __copy__(self):
+        Counted.copies += 1
+        return Counted(self)
+
+
+@dataclass
+class Book(AgnoState):
+    count: int = 0
+    rows: list = field(default_factory=list)
+    notes: list | None = None
+
+
+@dataclass(slots=True)
+class SlottedBook(Book):
+    pass
+
+
+class Mixin:
+    pass
+
+
+@dataclass
+class MixedBook(Mixin, Book):
+    pass
+
+
+def held():
+    return {"count": 1, "rows": [{"tags": ["a"]}], "notes": ["n"]}
+
+
+def state_of(manager):
+    return asyncio.run(manager.get_state())
+
+
+def filled(cls=Book):
+    manager = AgnoStateManager(cls)
+    asyncio.run(manager.update_state(held()))
+    return manager
+
+
+@pytest.mark.parametrize("cls", [Book, SlottedBook, MixedBook])
+@pytest.mark.parametrize(
+    "through",
+    [
+        lambda state: state,
+        copy.copy,
+        copy.deepcopy,
+        detached,
+        dataclasses.replace,
+        lambda state: pickle.loads(pickle.dumps(state)),
+        lambda state: type(state)(**dataclasses.asdict(state)),
+        lambda state: type(state).from_dict(state.to_dict()),
+    ],
+)
+def test_an_unread_state_is_an_ordinary_instance_and_a_snapshot(cls, through):
+    manager = filled(cls)
+    state = state_of(manager)
+    asyncio.run(manager.update_state({"notes": ["later"]}))
+
+    state = through(state)
+    assert type(state) is cls and state == cls(**held())
+    state.rows[0]["tags"].append("edit")
+    assert state.rows == [{"tags": ["a", "edit"]}]
+    assert state_of(manager).rows == held()["rows"]
+
+
+def test_vars_del_and_the_class_show_no_trace_of_it():
+    state = state_of(filled())
+    state.notes, state.extra = ["mine"], 1
+    assert list(vars(state)) == [*vars(Book()), "extra"]
+    assert (vars(state)["rows"], vars(state)["notes"]) == (held()["rows"], ["mine"])
+
+    state = state_of(filled())
+    del state.rows
+    assert not hasattr(state, "rows") and not hasattr(Book, "rows")
+    assert (Book.count, Book.notes) == (0, None)
+
+
+def test_from_dict_keeps_nothing_of_the_callers():
+    data = held()
+    state = Book.from_dict(data)
+    data["rows"][0]["tags"].clear()
+    assert state == Book(**held())
+
+
+@pytest.mark.parametrize("saver", [None, InMemorySaver()])
+def test_only_a_node_that_reads_a_field_copies_it_and_its_edit_is_dropped(saver):
+    copies = []
+
+    def returns_the_state(state):
+        copies.append(Counted.copies)
+        state.count += 1
+        return state
+
+    def yields_the_state(state):
+        state.count += 1
+        yield state
+        state.count += 100
+
+    def edits(state):
+        copies.append(Counted.copies)
+        state.notes.append("dropped")
+        copies.append(Counted.copies)
+        return {"count": state.count + 1}
+
+    manager = AgnoStateManager(Book, saver=saver)
+    workflow = AgnoWorkflow(manager).set_entry_point("a")
+    workflow.add_node("a", returns_the_state).add_node("b", yields_the_state).add_node("c", edits)
+    workflow.add_edge("a", "b").add_conditional_edges("b", lambda state: "c" if state.count else END)
+    result = asyncio.run(workflow.ainvoke({"notes": Counted(["n"])}))
+
+    assert (result["count"], result["notes"]) == (3, ["n"])
+    assert [count - copies[0] for count in copies] == [0, 0, 1]
