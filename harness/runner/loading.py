@@ -12,11 +12,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from pydantic import ValidationError
+
 from harness.errors import BadInput
 from harness.frameworks.names import ENGINE_PACKAGE
 from harness.runner import preloading
 from harness.values.failures import printed
 
+_OF_SETTINGS = "\n  If those settings come from environment variables, set them here or under [env]"
 _OUR_FOLDERS = [Path(__file__).resolve().parents[2] / package for package in ("harness", ENGINE_PACKAGE)]
 
 
@@ -72,7 +75,8 @@ def resolve(reference: str) -> Any:
             raise BadInput(
                 f"{reference}: no module named '{error.name}' in {Path.cwd()} or installed"
             ) from error
-        raise BadInput(f"{source} fails on import: {explain(error)}") from error
+        hint = _OF_SETTINGS if isinstance(error, ValidationError) else ""
+        raise BadInput(f"{source} fails on import: {explain(error)}{hint}") from error
     return attribute_of(module, reference)
 
 

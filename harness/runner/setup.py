@@ -64,7 +64,7 @@ class RunSetup:
             rekeying = Renumbering(self._as_recorded(recorded), marks, lambda: locate().task)
         self.secrets = known_secrets(self.scenario, rekeying)
         output_tail.announce(self.secrets)
-        self.environment = environment.EnvironmentWatch(self.secrets)
+        self.environment = environment.EnvironmentWatch(self.secrets, self.scenario.root)
         os.environ.update(self.scenario.settings.env)
         self.tape: Recorder | Player
         self.disk: LiveDisk | ReplayDisk

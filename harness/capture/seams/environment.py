@@ -39,8 +39,9 @@ _PLAIN_LOOKUP = type(os.environ).__getitem__
 class EnvironmentWatch:
     """Notes which variables are read and by whom, and tells the scrubber of those that hold secrets."""
 
-    def __init__(self, secrets: Secrets) -> None:
+    def __init__(self, secrets: Secrets, root: Path) -> None:
         self._secrets = secrets
+        self._in_dotenv_file = in_dotenv_file(root)
         self._read: dict[str, str] = {}
         self._read_by_app: set[str] = set()
         self._set_by_app: set[str] = set()
@@ -88,7 +89,7 @@ class EnvironmentWatch:
     def summary(self, model_settings: Collection[str], also_secret: Collection[str]) -> Environment:
         """What a recording stores. It has values only for numbers, switches and a model's settings."""
         read, found = self._read.copy(), Environment()
-        everything = dict(os.environ.items()) | read | self._secrets.by_variable()
+        everything = self._in_dotenv_file | dict(os.environ.items()) | read | self._secrets.by_variable()
         urls = {
             name: url
             for name, url in self._secrets.urls().items()
@@ -103,8 +104,8 @@ class EnvironmentWatch:
                 found.secrets[name] = _shape_of(name, value)
                 if (mark := self._secrets.mark_of(value)) and mark != marks.placeholder(name):
                     found.values[name] = mark  # it shares its value, or the app set it
-            elif name in read and not is_secret and self._is_safe(name, value, model_settings):
-                found.values[name] = value
+            elif (name in read or value) and not is_secret and self._is_safe(name, value, model_settings):
+                found.values[name] = value  # also if unread, since pydantic-settings copies all variables
             elif name in self._read_by_app:
                 found.not_stored.append(name)
         return found

@@ -53,7 +53,7 @@ class Process:
         self.targets = Targets(order.file, order.attribute)
         self._rekeying = functools.partial(Rekeying, (), Pairs(order.key))
         self._secrets = known_secrets(self.scenario, self._rekeying())
-        self.environment = EnvironmentWatch(self._secrets)
+        self.environment = EnvironmentWatch(self._secrets, self.scenario.root)
         self.live_listeners: list[LiveListener] = []
         self.sources: dict[str, int] = {}  # by app file, when it had been changed as it was loaded
         self.before_the_first_run: list[Any] = []

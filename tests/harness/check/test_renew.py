@@ -267,3 +267,37 @@ def test_the_time_of_a_file_is_renewed_if_the_app_has_used_it(tmp_path):
     code, output = project.run("renew", "s")
 
     assert code == 0 and project.run("check", "s").code == 0, output
+
+
+SETTINGS = """
+from langchain_openai import ChatOpenAI
+from pydantic_settings import BaseSettings
+
+class Settings(BaseSettings, env_file=".env"):
+    chat_model: str
+    chat_url: str
+    chat_api_key: str
+    team: str
+
+settings = Settings()
+model = ChatOpenAI(model=settings.chat_model, base_url=settings.chat_url, api_key=settings.chat_api_key)
+
+def main():
+    return model.invoke("FIRST").content
+"""
+
+
+def test_a_models_settings_that_only_a_library_read_are_not_needed_again(tmp_path, world):
+    project, url = Project(tmp_path), world.env["OPENAI_BASE_URL"]
+    project.write("app.py", SETTINGS)
+    project.write(
+        ".env", f"CHAT_MODEL=chat-1\nCHAT_URL={url}\nCHAT_API_KEY={scripted_server.API_KEY}\nTEAM=blue"
+    )
+    project.record("app.py:main")
+    project.write("app.py", SETTINGS.replace("FIRST", "Second"))
+    assert project.run("renew", "s").code == 0 and world.prompts[-1] == "Second"
+    (tmp_path / ".env").unlink()
+
+    assert not re.search(f"blue|{scripted_server.API_KEY}", "".join(project.files().values()))
+    assert project.run("check", "s", TEAM="red").code == 0
+    assert "under [env]" in project.run("check", "s").output
