@@ -38,6 +38,7 @@ from harness.capture.recorder import Recorder
 from harness.capture.tape import LiveListener, Request
 from harness.formats.ledger import Problem, ReplayError
 from harness.formats.outcome import Spent
+from harness.formats.readings import Readings, SequenceReadings
 from harness.formats.recording import FIRST_WITH_BODIES, Call, Recording, named, with_inner_calls
 from harness.formats.trace import Place, Trace
 from harness.formats.usage import is_model_call, tokens_of
@@ -159,6 +160,8 @@ class Renewer(Recorder):
         own.secrets = dict(sorted((theirs.secrets | own.secrets).items()))
         own.values = dict(sorted((theirs.values | own.values).items()))
         own.not_stored = sorted({*own.not_stored, *theirs.not_stored} - own.values.keys())
+        if old.readings and new.readings:
+            _keep_empty_sequences(new.readings, old.readings, {call.place.task for call in new.calls})
 
     def calls(self) -> list[Call]:
         """In the old order where tasks or threads raced, so that the file changes no more than it must."""
@@ -335,6 +338,17 @@ class Renewer(Recorder):
     def _fail(self, summary: str) -> NoReturn:
         self._stop = self._stop or Problem("blocked", self.locate(), summary)
         raise ReplayError(summary)
+
+
+def _keep_empty_sequences(new: Readings, old: Readings, tasks: set[str | None]) -> None:
+    """They are left of what a library drew and no file shows. Dropping them would only lengthen the diff."""
+    empty = {
+        key: one
+        for key, one in old.sequences.items()
+        if key.partition(" ")[0] in tasks and one == SequenceReadings(place=one.place, send=one.send)
+    }
+    sequences = empty | new.sequences
+    new.sequences = {key: sequences[key] for key in (*old.sequences, *sequences) if key in sequences}
 
 
 def _take_namesake(call: Call, unused: list[Call]) -> Call | None:

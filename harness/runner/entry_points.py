@@ -36,6 +36,13 @@ def takes_input(function: Callable[..., Any], *, has_input: bool) -> bool:
     )
 
 
+def is_context_manager(function: Callable[..., Any]) -> bool:
+    """Whether a decorator such as `asynccontextmanager` has made one of it, which needs no argument."""
+    inner, home = inspect.unwrap(function), getattr(function, "__globals__", {}).get("__name__")
+    yields = inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner)
+    return home == "contextlib" and yields and not _required(function)
+
+
 def is_no_factory(function: Callable[..., Any]) -> bool:
     """Whether its source shows that it returns no graph: nothing, a literal, or the result of a run."""
     try:

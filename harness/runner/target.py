@@ -9,7 +9,7 @@ import asyncio
 import copy
 import functools
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from typing import Any
 
 from langchain_core.embeddings import Embeddings
@@ -19,7 +19,7 @@ from harness.formats.port import Port
 from harness.formats.scenario import Caller
 from harness.frameworks.adapters import FRAMEWORKS, is_builder, is_graph, runner_of
 from harness.frameworks.graph_runner import first_given, on_a_thread, run_sync, with_a_store
-from harness.frameworks.protocol import RunInputs, Server, Store
+from harness.frameworks.protocol import RunInputs, Runner, Server, Store
 from harness.runner import entry_points, factories, loading
 from harness.runner.langgraph_json import Index
 
@@ -54,6 +54,7 @@ class Target:
             self._found = loading.resolve(reference)
         if not (is_graph(self._found) or callable(self._found)):
             raise BadInput(f"{reference}: expected a graph or a function, found {type(self._found).__name__}")
+        self._is_opened = not is_graph(self._found) and entry_points.is_context_manager(self._found)
         self._servers_store = _store_factory(index) if is_served else None
 
     @property
@@ -63,7 +64,11 @@ class Target:
 
     def call_without_input(self, config: dict[str, Any]) -> Callable[[], Any] | None:
         """A function that calls the target, if that takes no input and so is a factory or the whole app."""
-        if self.is_graph or entry_points.takes_input(self._found, has_input=self._has_input):
+        if (
+            self.is_graph
+            or self._is_opened
+            or entry_points.takes_input(self._found, has_input=self._has_input)
+        ):
             return None
         return functools.partial(entry_points.call, self._found, config)
 
@@ -91,6 +96,8 @@ class Target:
         if self._servers_store is not None:
             server = Server(config.get("configurable", {}), self._servers_store, self._is_async)
             return lambda input: functools.partial(self._run_served, inputs(input), server)
+        if self._is_opened:
+            return lambda input: functools.partial(self._run_while_open, inputs(input))
         found = self._found
         if not is_graph(found):
             if entry_points.takes_input(found, has_input=self._has_input):
@@ -101,10 +108,7 @@ class Target:
             if self.is_script or entry_points.is_no_factory(found):  # so calling it may cost money
                 self._refuse_what_needs_a_graph(context)
             found = entry_points.call(found, config)
-        if self._caller.store and is_graph(found):
-            found = found.compile() if is_builder(found) else found
-            found = with_a_store(found, FRAMEWORKS) if hasattr(found, "store") else found
-        if (runner := runner_of(found)) is None:
+        if (runner := self._runner_of(found)) is None:
             self._refuse_what_needs_a_graph(context)
             return lambda input: lambda: found
         is_async = runner.is_async(self._is_async)
@@ -116,6 +120,32 @@ class Target:
             return plain or (lambda: finish(runner.run(given, is_async=is_async)))
 
         return run_of
+
+    def _runner_of(self, found: Any) -> Runner | None:
+        if self._caller.store and is_graph(found):
+            found = found.compile() if is_builder(found) else found
+            found = with_a_store(found, FRAMEWORKS) if hasattr(found, "store") else found
+        return runner_of(found)
+
+    def _run_while_open(self, inputs: RunInputs) -> Any:
+        """The target is a context manager, which holds a session or a saver open for its graph."""
+
+        def runner_in(found: Any) -> Runner:
+            if (runner := self._runner_of(found)) is None:
+                raise BadInput(
+                    f"the target is a context manager, and yields no graph: {type(found).__name__}"
+                )
+            return runner
+
+        async def run() -> Any:
+            async with manager as found:
+                return await runner_in(found).run(inputs, is_async=self._is_async is not False)
+
+        if isinstance(manager := self._found(), AbstractAsyncContextManager):
+            return asyncio.run(run())
+        with manager as found:
+            is_async = (runner := runner_in(found)).is_async(self._is_async)
+            return (asyncio.run if is_async else run_sync)(runner.run(inputs, is_async=is_async))
 
     def _run_served(self, inputs: RunInputs, server: Server) -> Any:
         return asyncio.run(self._serve(inputs, server))

@@ -7,6 +7,7 @@ outside any session gets an idle object, which lets everything through and keeps
 
 from __future__ import annotations
 
+import asyncio
 import functools
 import traceback
 from collections.abc import Callable, Iterator
@@ -20,6 +21,7 @@ from harness.capture.storage.disk import LiveDisk
 from harness.formats.trace import Place
 from harness.observe.observer import Observer
 from harness.patching import threads
+from harness.patching.wrapping import when_imported, wrap_method
 from harness.per_run import RunState
 
 
@@ -70,6 +72,16 @@ def current() -> Session | None:
 
 def install() -> None:
     threads.carry(_entered, current)
+    wrap_method(asyncio.BaseEventLoop, "create_task", _create_task)
+    when_imported("uvloop", lambda uvloop: wrap_method(uvloop.Loop, "create_task", _create_task))
+
+
+def _create_task(create_task: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    """A task has a stack of its own, which does not show that the target is being built."""
+    if not _by_the_stack or (session := current()) is None:
+        return create_task(*args, **options)
+    with session.inside():
+        return create_task(*args, **options)
 
 
 def find_also(by_the_stack: Callable[[], Session | None] | None) -> None:
