@@ -203,7 +203,15 @@ def _where_defined(scenario: Scenario) -> tuple[Path, str]:
     text = storage.read_text(file)
     if not re.search(rf"\b{re.escape(attribute.partition('.')[0])}\b|import \*", text):
         raise BadInput(f"{launch.reference}: {source} has no attribute '{attribute}'")
-    if not launch.is_served and _needs_arguments(attribute, text):
+    try:
+        tree = ast.parse(text)
+    except SyntaxError:  # the command will say so
+        return file.resolve(), attribute
+    if workflow := _unseen_workflow(attribute, tree):
+        raise BadInput(
+            f"{launch.reference}: --run cannot follow the runs of {workflow}. Record it with --input instead"
+        )
+    if not launch.is_served and _needs_arguments(attribute, tree):
         raise BadInput(
             f"{launch.reference}: a replay calls it without arguments, so give its parameters defaults, "
             "such as checkpointer=None. With --run the target is a graph, or a function that returns one"
@@ -211,16 +219,37 @@ def _where_defined(scenario: Scenario) -> tuple[Path, str]:
     return file.resolve(), attribute
 
 
-def _needs_arguments(name: str, source: str) -> bool:
-    with contextlib.suppress(SyntaxError):  # the command will say so
-        for node in ast.parse(source).body:
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == name:
-                own = node.args
-                is_called = not node.decorator_list  # `@entrypoint` makes a graph of it
-                return is_called and (
-                    len(own.posonlyargs + own.args) > len(own.defaults) or None in own.kw_defaults
-                )
+def _needs_arguments(name: str, module: ast.Module) -> bool:
+    for node in module.body:
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == name:
+            own = node.args
+            is_called = not node.decorator_list  # `@entrypoint` makes a graph of it
+            return is_called and (
+                len(own.posonlyargs + own.args) > len(own.defaults) or None in own.kw_defaults
+            )
     return False
+
+
+def _unseen_workflow(name: str, module: ast.Module) -> str | None:
+    """What the target is, if the source shows that the command's runs of it would be paid for and lost."""
+    imported = {
+        alias.asname or alias.name: alias.name
+        for node in ast.walk(module)
+        if isinstance(node, ast.ImportFrom) and (node.module or "").partition(".")[0] in ("agno", "agno_port")
+        for alias in node.names
+    }
+    for node in module.body:
+        is_built = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == name
+        if is_built or (isinstance(node, ast.Assign) and name in map(ast.unparse, node.targets)):
+            called = [ast.unparse(one.func) for one in ast.walk(node) if isinstance(one, ast.Call)]
+            made = {imported.get(one) for one in called}
+            if is_built and any(one.endswith("StateGraph") for one in called) and "to_agno" not in made:
+                continue  # a workflow may be a part of that graph
+            if made & {"Workflow", "to_agno"}:
+                return "an Agno Workflow"
+            if is_built and "AgnoWorkflow" in made:
+                return "an AgnoWorkflow that a function builds"
+    return None
 
 
 def _homes_of(scenario: Scenario, file: Path) -> list[str]:

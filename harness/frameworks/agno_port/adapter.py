@@ -139,8 +139,9 @@ class AgnoPortAdapter(Framework):
         stores.share(_store_classes(), tape, is_live=is_live)
 
     def identities(self, graph: Graph) -> Iterable[object]:
-        from agno_port import CompiledGraph, observing
+        from agno_port import AgnoWorkflow, CompiledGraph, observing
 
+        graph = observing.graph_of(graph) if isinstance(graph, AgnoWorkflow) else graph
         if not isinstance(graph, CompiledGraph):
             return ()
         return filter(None, (observing.identity(graph), getattr(graph, "builder", None)))

@@ -147,6 +147,53 @@ def test_runs_of_code_that_has_been_edited_since_are_left_out(tmp_path):
     assert result.code == 2 and "4 runs: app.py was edited" in result.output, result.output
 
 
+WORKFLOW = """
+import asyncio
+from dataclasses import dataclass
+from agno_port import AgnoState, AgnoWorkflow, to_agno
+
+@dataclass
+class Desk(AgnoState):
+    ticker: str = ""
+
+flow = AgnoWorkflow(Desk).add_node("shout", lambda desk: {"ticker": desk.ticker.upper()})
+flow.set_entry_point("shout")
+
+if __name__ == "__main__":
+    asyncio.run(flow.ainvoke({"ticker": "nvda"}))
+"""
+
+HELD_OPEN = """
+import asyncio
+from contextlib import asynccontextmanager
+from langchain_core.language_models import FakeListChatModel
+from langgraph.graph import START, StateGraph
+from outside import Notes
+
+@asynccontextmanager
+async def flow():
+    (loaded,) = await asyncio.gather(FakeListChatModel(responses=["tools"]).ainvoke("List them"))
+    builder = StateGraph(Notes).add_node("use", lambda state: {"notes": [loaded.content]})
+    yield builder.add_edge(START, "use").compile()
+
+async def main():
+    async with flow() as graph:
+        await graph.ainvoke({"notes": []})
+
+if __name__ == "__main__":
+    asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize("source", [WORKFLOW, HELD_OPEN], ids=["workflow", "context manager with a task"])
+def test_targets_that_are_no_plain_graphs_are_recorded(tmp_path, source):
+    project = Project(tmp_path)
+    project.write("app.py", source)
+    result = record(project, "app.py:flow", "app.py")
+    assert result.code == 0 and "1 recorded" in result.output, result.output
+    assert project.run("check", "s").code == 0
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -154,6 +201,8 @@ def test_runs_of_code_that_has_been_edited_since_are_left_out(tmp_path):
         (["ap:graph"], "no module named 'ap'"),
         (["app.py"], "name the graph"),
         (["app.py:low"], "give its parameters defaults"),
+        (["flows.py:build"], "an AgnoWorkflow that a function builds"),
+        (["flows.py:exported"], "the runs of an Agno Workflow"),
         (["app.py:graph", "--input", "{}"], "the command gives each input"),
         (["app.py:graph", "--out", "app.py/s"], "not a folder"),
     ],
@@ -161,6 +210,7 @@ def test_runs_of_code_that_has_been_edited_since_are_left_out(tmp_path):
 def test_bad_input_is_refused_before_the_command_starts(tmp_path, arguments, cause):
     project = Project(tmp_path)
     project.write("app.py", ROUTED.format(engine="agno_port"))
+    project.write("flows.py", WORKFLOW + "def build(): return AgnoWorkflow(Desk)\nexported = to_agno(flow)")
     result = project.run("record", "--out", "s", *arguments, "--run", "echo > started")
     assert result.code == 2 and cause in result.output, result.output
     assert not (tmp_path / "started").exists()
