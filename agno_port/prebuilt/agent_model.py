@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import functools
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from importlib import import_module
@@ -22,6 +24,7 @@ from agno_port import sync_async
 from agno_port.compat import interop
 from agno_port.graph.actions import injected_into
 from agno_port.prebuilt.agent_state import state_value
+from agno_port.prebuilt.unheard import are_langchains, child_of, unheard_manager
 
 
 class TracedFunction(Runnable[Any, Any]):
@@ -61,6 +64,55 @@ class TracedFunction(Runnable[Any, Any]):
         return {name: offered.get(name) for name in self._injected}
 
 
+class _FixedPrompt(TracedFunction):
+    """A prompt that runs none of the app's code."""
+
+    def __init__(self, *opening: SystemMessage) -> None:
+        self.messages_for: Callable[[Any], Any] = (
+            (lambda state: [*opening, *state_value(state, "messages")])
+            if opening
+            else (lambda state: state_value(state, "messages"))
+        )
+        super().__init__("Prompt", self.messages_for)
+
+
+class _ReplyNode(TracedFunction):
+    """The node that calls a fixed model. If nobody listens, it calls the steps of `chain` itself."""
+
+    def __init__(self, chain: RunnableSequence[Any, Any], answer: Callable[..., Any], body: Any) -> None:
+        super().__init__("call_model", *_sync_and_async(body))
+        self._chain, self._answer = chain, answer
+
+    def invoke(self, input: Any, config: Any = None, **options: Any) -> Any:
+        if not options and (ask := self._unheard(config, is_async=False)):
+            return sync_async.run_sync(self._answer(input, ask))
+        return super().invoke(input, config, **options)
+
+    async def ainvoke(self, input: Any, config: Any = None, **options: Any) -> Any:
+        if not options and (ask := self._unheard(config, is_async=True)):
+            return await self._answer(input, ask)
+        return await super().ainvoke(input, config, **options)
+
+    def _unheard(self, config: Any, *, is_async: bool) -> Any:
+        if not are_langchains(self._chain, "ainvoke" if is_async else "invoke"):
+            return None
+        manager = unheard_manager(config := ensure_config(config), is_async)
+        return manager and functools.partial(self._run_steps, manager, config, is_async)
+
+    async def _run_steps(self, manager: Any, config: Any, is_async: bool, value: Any) -> Any:
+        run = await sync_async.maybe_await(is_async, manager.on_chain_start(None, value))
+        for number, step in enumerate(self._chain.steps, 1):
+            if isinstance(step, _FixedPrompt):
+                value = step.messages_for(value)
+                continue
+            config, context = child_of(config, run.get_child(f"seq:step:{number}"))
+            if is_async:
+                value = await asyncio.create_task(step.ainvoke(value, config), context=context)
+            else:
+                value = context.run(step.invoke, value, config)
+        return value
+
+
 # It enters the conversation, so it equals LangGraph's byte for byte.
 _OUT_OF_STEPS = "Sorry, need more steps to process this request."
 
@@ -83,7 +135,7 @@ class AgentModel:
     def reply_node(self, name: str | None, has_hook: bool) -> TracedFunction:
         """The node that adds the model's next message."""
 
-        async def answer(state: Any, runtime: Any, config: Any, is_async: bool) -> Any:
+        async def answer(state: Any, ask: Callable[[Any], Awaitable[Any]]) -> Any:
             messages = (has_hook and state_value(state, "llm_input_messages")) or state_value(
                 state, "messages"
             )
@@ -94,14 +146,22 @@ class AgentModel:
                 state["messages"] = messages
             else:
                 state.messages = messages
-            chain = await self._chain_for(state, runtime, is_async)
-            reply = await sync_async.call(is_async, chain, "invoke", state, config)
+            reply = await ask(state)
             reply.name = name
             if _lacks_steps(reply, state_value(state, "remaining_steps")):
                 reply = AIMessage(content=_OUT_OF_STEPS, id=reply.id)
             return {"messages": [reply]}
 
-        return _traced("call_model", answer)
+        async def through_the_chain(state: Any, runtime: Any, config: Any, is_async: bool) -> Any:
+            async def ask(state: Any) -> Any:
+                chain = await self._chain_for(state, runtime, is_async)
+                return await sync_async.call(is_async, chain, "invoke", state, config)
+
+            return await answer(state, ask)
+
+        if self._choose is None and type(self._chain) is RunnableSequence:
+            return _ReplyNode(self._chain, answer, through_the_chain)
+        return TracedFunction("call_model", *_sync_and_async(through_the_chain))
 
     def structure_node(self, response_format: Any) -> TracedFunction:
         """The node that turns the finished conversation into `structured_response`."""
@@ -118,7 +178,7 @@ class AgentModel:
                 "structured_response": await sync_async.call(is_async, structured, "invoke", messages, config)
             }
 
-        return _traced("generate_structured_response", structure)
+        return TracedFunction("generate_structured_response", *_sync_and_async(structure))
 
     async def _chain_for(self, state: Any, runtime: Any, is_async: bool) -> Any:
         if self._choose is None:
@@ -129,7 +189,7 @@ class AgentModel:
         return self._prompt | await sync_async.maybe_await(must_wait, self._choose(state, runtime))
 
 
-def _traced(name: str, body: Callable[..., Any]) -> TracedFunction:
+def _sync_and_async(body: Callable[..., Any]) -> tuple[Callable[..., Any], Callable[..., Any]]:
     def run(state: Any, runtime: Any, config: RunnableConfig) -> Any:
         return sync_async.run_sync(body(state, runtime, config, False))
 
@@ -137,16 +197,16 @@ def _traced(name: str, body: Callable[..., Any]) -> TracedFunction:
         waiting: Awaitable[Any] = body(state, runtime, config, True)
         return waiting
 
-    return TracedFunction(name, run, arun)
+    return run, arun
 
 
 def _as_runnable(prompt: Any) -> Runnable[Any, Any]:
     if isinstance(prompt, str):
         prompt = SystemMessage(content=prompt)
     if prompt is None:
-        return TracedFunction("Prompt", lambda state: state_value(state, "messages"))
+        return _FixedPrompt()
     if isinstance(prompt, SystemMessage):
-        return TracedFunction("Prompt", lambda state: [prompt, *state_value(state, "messages")])
+        return _FixedPrompt(prompt)
     if callable(prompt):
         return (
             TracedFunction("Prompt", None, prompt)
@@ -189,9 +249,16 @@ def needs_binding(model: Any, tools: Sequence[BaseTool], provider_tools: int = 0
 
 def unanswered(replies: Sequence[Any], messages: Sequence[Any]) -> list[Any]:
     """The tool calls of `replies` that no `ToolMessage` among `messages` answers."""
-    answered = {message.tool_call_id for message in messages if isinstance(message, ToolMessage)}
-    calls = (call for message in replies if isinstance(message, AIMessage) for call in message.tool_calls)
-    return [call for call in calls if call["id"] not in answered]
+    answered = {message.tool_call_id for message in _only(ToolMessage, messages)}
+    return [
+        call for reply in _only(AIMessage, replies) for call in reply.tool_calls if call["id"] not in answered
+    ]
+
+
+def _only(kind: type, messages: Sequence[Any]) -> list[Any]:
+    """Each class is asked once, since `isinstance` is slow on a pydantic class and a chat is long."""
+    kinds = {one for one in set(map(type, messages)) if issubclass(one, kind)}
+    return [message for message in messages if type(message) in kinds]
 
 
 def check_history(messages: Sequence[Any]) -> None:

@@ -18,12 +18,13 @@ from typing import (
     get_type_hints,
 )
 
-from langchain_core.runnables.config import RunnableConfig, ensure_config
+from langchain_core.runnables.config import RunnableConfig
 from langchain_core.tools import base as langchain
 from langchain_core.tools.base import BaseTool, InjectedToolArg, get_all_basemodel_annotations
 from pydantic_core import PydanticOmit, core_schema
 from typing_extensions import TypeVar
 
+from agno_port.prebuilt.unheard import own_copy
 from agno_port.runtime.context import tool_output_writer
 
 Context = TypeVar("Context", default=Any)
@@ -132,8 +133,8 @@ class Injection:
         **details: Any,
     ) -> ToolRequest:
         """The model's `call` with the graph's arguments added. `details` are more fields of `ToolRuntime`."""
-        config = ensure_config(config)
-        config["metadata"] = {**config["metadata"], "lc_tool_call_id": call["id"]}
+        config = own_copy(config)
+        config["metadata"]["lc_tool_call_id"] = call["id"]
         tool_runtime = ToolRuntime(
             state, runtime.context, config, runtime.stream_writer, call["id"], runtime.store, **details
         )

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import copy_context
 from dataclasses import dataclass, field
+from queue import SimpleQueue
 from typing import Any
 
 from langchain_core.messages import AIMessage, ToolMessage
@@ -17,6 +20,7 @@ from agno_port.compat import interop
 from agno_port.prebuilt import tool_errors
 from agno_port.prebuilt.injection import Injection
 from agno_port.prebuilt.tool_results import ResultRules, ToolInvocationError, explain
+from agno_port.prebuilt.unheard import ainvoke_tool, invoke_tool
 from agno_port.runtime.context import ambient_config
 
 Call = dict[str, Any]
@@ -64,7 +68,11 @@ class ToolCalls:
             is_list = isinstance(input, list)
         self._results = ResultRules(messages_key, is_list=is_list, is_bare_calls=is_bare_calls)
 
-    def run(self) -> Any:
+    def run(self, *, is_on_a_worker: bool) -> Any:
+        """A tool never runs on the app's own thread, whose event loop or database session it could upset."""
+        if len(self._calls) == 1:
+            make = copy_context().run if is_on_a_worker else _on_a_new_thread
+            return self._results.combine([make(self._make, self._calls[0])])
         with get_executor_for_config(self._config) as pool:
             return self._results.combine(list(pool.map(self._make, self._calls)))
 
@@ -74,13 +82,13 @@ class ToolCalls:
     def _make(self, call: Call) -> list[Any]:
         with self._attempt(call) as attempt:
             if attempt.tool is not None:
-                attempt.result = attempt.tool.invoke(*attempt.request)
+                attempt.result = invoke_tool(attempt.tool, *attempt.request)
         return attempt.answers
 
     async def _amake(self, call: Call) -> list[Any]:
         with self._attempt(call) as attempt:
             if attempt.tool is not None:
-                attempt.result = await attempt.tool.ainvoke(*attempt.request)
+                attempt.result = await ainvoke_tool(attempt.tool, *attempt.request)
         return attempt.answers
 
     @contextmanager
@@ -122,6 +130,27 @@ class ToolCalls:
                 is_invalid = isinstance(error, (ToolInvocationError, ValidationError))
                 tool_errors.count(call["name"], "bad_arguments" if is_invalid else "failed")
             attempt.answers = _failed(call, explain(error, self._error_policy))
+
+
+def _on_a_new_thread(function: Callable[[Call], list[Any]], call: Call) -> list[Any]:
+    """At half the cost of a pool."""
+    outcome: SimpleQueue[Any] = SimpleQueue()
+
+    def work() -> None:
+        try:
+            outcome.put(function(call))
+        except BaseException as error:
+            outcome.put(error)
+
+    thread = threading.Thread(target=copy_context().run, args=(work,))
+    thread.start()
+    try:
+        answers: list[Any] | BaseException = outcome.get()
+    finally:
+        thread.join()  # even after Ctrl-C
+    if isinstance(answers, BaseException):
+        raise answers
+    return answers
 
 
 def _latest_calls(state: Any, key: str) -> list[Any]:

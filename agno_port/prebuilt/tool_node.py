@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from agno_port.compat.versions import flags_of
 from agno_port.errors import UnsupportedFeatureError
+from agno_port.runtime.context import ambient_config
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
@@ -69,7 +70,9 @@ class ToolNode:
         self._messages_key = messages_key
 
     def invoke(self, input: Any, config: Any = None) -> Any:
-        return self._calls(input, config).run()
+        task = getattr(ambient_config(), "task", None)
+        is_on_a_worker = task is not None and task.has_a_worker and task.node.action.source is self
+        return self._calls(input, config).run(is_on_a_worker=is_on_a_worker)
 
     async def ainvoke(self, input: Any, config: Any = None) -> Any:
         return await self._calls(input, config).arun()

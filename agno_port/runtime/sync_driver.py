@@ -90,6 +90,7 @@ def _run_on_pool(run: Run, tasks: list[Task], pool: Any) -> Iterator[Event]:
     if run.is_eager and run.sink.modes:
         run.sink.wake = lambda: news.put(False)
     for task in tasks:
+        task.has_a_worker = True
         pool.submit(copy_context().run, work, task)
     running, deadline = len(tasks), run.step_deadline()
     while running and not run.has_failed():

@@ -19,6 +19,7 @@ class Task:
     result: Any = ABSENT  # of a `@task` call
     is_handled = False
     may_retry = True
+    has_a_worker = False  # it runs on a thread of the run's pool, and not on the caller's
     resume_values: Sequence[Any] = ()  # those that its `interrupt()` calls took
     router_resume_count = 0  # how many of them its routers took
     id: str | None = None

@@ -158,7 +158,7 @@ def inject_config(configurable: dict[str, Any], scope: TaskScope) -> None:
 
 
 def _fields(instance: Any) -> dict[str, Any]:
-    return {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}
+    return {name: getattr(instance, name) for name in instance.__dataclass_fields__}
 
 
 def _read(scope: TaskScope, channels: Any, keys: str | list[str], fresh: bool = False) -> Any:
