@@ -63,6 +63,13 @@ class SearchItem(Item):
         return super().dict() | {"score": self.score}
 
 
+def as_found(item: Item, score: float | None = None) -> SearchItem:
+    found = object.__new__(SearchItem)  # its parts need no second conversion
+    found.namespace, found.key, found.value = item.namespace, item.key, item.value
+    found.created_at, found.updated_at, found.score = item.created_at, item.updated_at, score
+    return found
+
+
 def fields_of(item: Item) -> dict[str, Any]:
     return {name: getattr(item, name) for name in Item.__slots__}
 

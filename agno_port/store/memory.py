@@ -10,8 +10,8 @@ from typing import Any
 from agno_port import sync_async
 from agno_port.store import search
 from agno_port.store.base import BaseStore, IndexConfig
-from agno_port.store.items import Item, SearchItem, fields_of
-from agno_port.store.operations import GetOp, ListNamespacesOp, Namespace, Op, PutOp, SearchOp
+from agno_port.store.items import Item, SearchItem, as_found
+from agno_port.store.operations import ListNamespacesOp, Namespace, Op, PutOp, SearchOp
 
 _WHOLE = "$"  # the path of the whole value
 _Place = tuple[Namespace, str]
@@ -43,14 +43,15 @@ class InMemoryStore(BaseStore):
         puts: dict[_Place, PutOp] = {}
         for op in ops:
             result: Any = None
-            if _is_a(op, PutOp):
+            kinds = _kinds_of(type(op))
+            if "PutOp" in kinds:
                 puts[op.namespace, op.key] = op
-            elif _is_a(op, GetOp):
+            elif "GetOp" in kinds:
                 # As in LangGraph, looking into a namespace is enough to have it listed.
                 result = self._data.setdefault(op.namespace, {}).get(op.key)
-            elif _is_a(op, ListNamespacesOp):
+            elif "ListNamespacesOp" in kinds:
                 result = self._namespaces(op)
-            elif not _is_a(op, SearchOp):
+            elif "SearchOp" not in kinds:
                 raise ValueError(f"A {type(op).__name__} is not an operation on a store")
             elif op.query and self.embeddings:
                 found = list(self._matches(op))
@@ -76,17 +77,21 @@ class InMemoryStore(BaseStore):
         }
         return sorted(found)[op.offset : op.offset + op.limit]
 
-    def _matches(self, op: SearchOp) -> Iterator[Item]:
+    def _matches(self, op: SearchOp) -> Iterable[Item]:
         # Over copies, since a parallel node may write meanwhile.
-        for namespace, items in self._data.copy().items():
-            if namespace[: len(op.namespace_prefix)] == op.namespace_prefix:
-                yield from (one for one in list(items.values()) if search.passes(one.value, op.filter or {}))
+        prefix, depth = op.namespace_prefix, len(op.namespace_prefix)
+        under = (
+            list(items.values())
+            for namespace, items in self._data.copy().items()
+            if namespace[:depth] == prefix
+        )
+        return search.passing(itertools.chain.from_iterable(under), op.filter or {})
 
     def _page(self, op: SearchOp) -> list[SearchItem]:
         end = op.offset + op.limit
-        can_stop_early = not op.filter and min(op.offset, op.limit) >= 0  # a filter may raise on any item
+        can_stop_early = search.is_plain(op.filter or {}) and min(op.offset, op.limit) >= 0
         found = list(itertools.islice(self._matches(op), end if can_stop_early else None))
-        return [SearchItem(**fields_of(item)) for item in found[op.offset : end]]
+        return [as_found(item) for item in found[op.offset : end]]
 
     def _ranked(self, items: list[Item], query: list[float], op: SearchOp) -> list[SearchItem]:
         """By each item's best text. Items with no vector fill up a short page."""
@@ -103,7 +108,7 @@ class InMemoryStore(BaseStore):
             best.setdefault(indexed[position][0], scores[position])
         page = list(best)[max(op.offset, 0) : max(op.offset + op.limit, 0)]
         page += [item for item in items if item not in best][: max(op.limit - len(page), 0)]
-        return [SearchItem(**fields_of(item), score=best.get(item)) for item in page]
+        return [as_found(item, best.get(item)) for item in page]
 
     async def _index(self, puts: Iterable[PutOp], is_async: bool) -> None:
         uses: dict[str, list[tuple[_Place, str]]] = {}
@@ -143,6 +148,6 @@ class InMemoryStore(BaseStore):
             )
 
 
-def _is_a(op: Any, kind: type) -> bool:
+def _kinds_of(cls: type) -> list[str]:
     """By name, so that a library built on LangGraph can pass its own operations."""
-    return any(base.__name__ == kind.__name__ for base in type(op).__mro__)
+    return [base.__name__ for base in cls.__mro__]

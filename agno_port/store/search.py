@@ -6,16 +6,35 @@ import json
 import operator
 import re
 from collections.abc import Iterable, Mapping
+from itertools import repeat
 from typing import Any
 
+from agno_port.store.items import Item
 from agno_port.store.operations import MatchCondition, Namespace
 
 _EQUALITIES = {"$eq": operator.eq, "$ne": operator.ne}
 _ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 
 
-def passes(value: Mapping[str, Any], filter: Mapping[str, Any]) -> bool:
-    return all(_fits(value.get(key), wanted) for key, wanted in filter.items())
+def is_plain(filter: Mapping[str, Any]) -> bool:
+    """Whether it only asks for equal values. Any other filter may raise on some item."""
+    return not any(isinstance(wanted, (list, tuple, dict)) for wanted in filter.values())
+
+
+def passing(items: Iterable[Item], filter: Mapping[str, Any]) -> Iterable[Item]:
+    if not is_plain(filter):
+        return (item for item in items if _passes(item.value, filter))
+    for key, wanted in filter.items():
+        items = _with_value(items, key, wanted)
+    return items
+
+
+def _with_value(items: Iterable[Item], key: str, wanted: Any) -> Iterable[Item]:
+    return (item for item in items if item.value.get(key) == wanted)
+
+
+def _passes(value: Mapping[str, Any], filter: Mapping[str, Any]) -> bool:
+    return all(map(_fits, map(value.get, filter), filter.values()))
 
 
 def _fits(held: Any, wanted: Any) -> bool:
@@ -23,9 +42,10 @@ def _fits(held: Any, wanted: Any) -> bool:
         return isinstance(held, (list, tuple)) and len(held) == len(wanted) and all(map(_fits, held, wanted))
     if not isinstance(wanted, dict):
         return bool(held == wanted)
-    if any(key.startswith("$") for key in wanted):
-        return all(_compares(held, sign, operand) for sign, operand in wanted.items())
-    return isinstance(held, dict) and passes(held, wanted)
+    for key in wanted:
+        if key.startswith("$"):
+            return all(map(_compares, repeat(held), wanted, wanted.values()))
+    return isinstance(held, dict) and _passes(held, wanted)
 
 
 def _compares(held: Any, sign: str, operand: Any) -> bool:
