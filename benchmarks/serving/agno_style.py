@@ -1,9 +1,11 @@
 """Our Agno-style APIs, each beside a LangGraph graph that does the same work."""
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
+from agno.db.base import SessionType
 from agno.db.in_memory import InMemoryDb
 from langgraph.checkpoint.memory import InMemorySaver
 
@@ -82,18 +84,26 @@ def exported(engine: Engine, nodes: int) -> Prepare:
 
 
 def exported_turn(engine: Engine, turns: int) -> Prepare:
-    """The export keeps its session in Agno's database in memory."""
+    """The export keeps its session in Agno's database in memory, with a stored run for each earlier turn."""
 
-    def prepare(number: int) -> Any:
-        graph = chat.chat_graph(engine, InMemorySaver() if engine is THEIRS else None)
-        app = None if engine is THEIRS else to_agno(graph, db=InMemoryDb())
+    def on_langgraph(number: int) -> Callable[[], int]:
+        graph = chat.chat_graph(engine, InMemorySaver())
+        graph.invoke({"messages": chat.conversation(0, 2 * turns - 1)}, _THREAD)
+        return lambda: len(graph.invoke({"messages": [chat.question(0)]}, _THREAD)["messages"])
 
-        def say(messages: list[Any]) -> int:
-            given = {"messages": messages}
-            result = app.result(app.run(given, session_id="1")) if app else graph.invoke(given, _THREAD)
-            return len(result["messages"])
+    def on_agno(db: InMemoryDb) -> Callable[[], int]:
+        app = to_agno(chat.chat_graph(engine, None), db=db)
+        return lambda: len(app.result(app.run({"messages": [chat.question(0)]}, session_id="1"))["messages"])
 
-        say(chat.conversation(0, 2 * turns - 1))
-        return lambda: say([chat.question(0)])
+    if engine is THEIRS:
+        return on_langgraph
+    say = on_agno(filled := InMemoryDb())
+    for _ in range(turns):
+        say()
 
-    return prepare
+    def on_a_copy(number: int) -> Callable[[], int]:
+        session: Any = filled.get_session("1", SessionType.WORKFLOW)
+        (db := InMemoryDb()).upsert_session(session)
+        return on_agno(db)
+
+    return on_a_copy

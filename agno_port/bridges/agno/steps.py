@@ -20,6 +20,14 @@ from agno_port.sync_async import run_sync
 _ROUTER = "__next__"
 
 
+class _Router(Router):
+    """Agno would prepare every choice again at each step, so a step's cost would grow with the graph."""
+
+    def _prepare_steps(self) -> None:
+        if not hasattr(self, "steps"):
+            super()._prepare_steps()  # type: ignore[no-untyped-call]
+
+
 class GraphLoop(Loop):
     """The Loop that runs a graph. Its own steps only describe it: each run gets a new, plain Loop."""
 
@@ -97,7 +105,7 @@ class GraphLoop(Loop):
             return not driver.tasks
 
         ends: Any = is_over if is_async else lambda outputs: run_sync(is_over(outputs))
-        router = Router(name=_ROUTER, choices=self._choices, selector=select)
+        router = _Router(name=_ROUTER, choices=self._choices, selector=select)
         return Loop([router], name=self.name, max_iterations=self.max_iterations, end_condition=ends)
 
     def _ending(self, call: GraphCall, done: StepOutput, given: dict[str, Any]) -> Iterator[Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ from agno.workflow import StepOutput
 
 from agno_port.bridges.agno.driver import GraphOutline
 from agno_port.checkpoint.codec.as_json import from_json, to_json
+from agno_port.checkpoint.codec.plain import to_plain
 from agno_port.errors import UnreadableThreadError
 from agno_port.state.messages import langchain_messages
 
@@ -26,6 +28,10 @@ def check_version(stored: Any, what: str) -> None:
 def to_stored(values: dict[str, Any]) -> str:
     """As ASCII text. PostgreSQL reorders the keys of JSON data and rewrites its numbers, and Agno takes
     control characters out of it."""
+    with suppress(TypeError, ValueError):  # most values have nothing that JSON lacks, which saves a pass
+        trees = {key: to_plain(value) for key, value in values.items()}
+        if "\\u0000" not in (text := json.dumps(trees, separators=(",", ":"), allow_nan=False)):
+            return text
     return json.dumps(to_json(values), separators=(",", ":"))
 
 
