@@ -310,6 +310,8 @@ def _instance(kind: str, value: Any, fields: Mapping[str, Any]) -> Parts:
 
 def _attributes(value: Any) -> Parts:
     """Every attribute, in `__dict__` or a slot, whatever the class's own `__getstate__` would hide."""
+    if dataclasses.is_dataclass(type(value)):
+        getattr(value, "__dict__", None)  # an `AgnoState` fills it only when asked
     state: Any = object.__getstate__(value)
     in_dict, in_slots = state if isinstance(state, tuple) else (state, None)
     return {**(in_dict or {}), **(in_slots or {})}
