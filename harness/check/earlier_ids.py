@@ -11,7 +11,7 @@ import difflib
 import re
 from collections.abc import Iterator
 
-from harness.check.earlier_timing import keep_moments, keep_order_of_events
+from harness.check.earlier_timing import keep_moments, keep_order_of_events, with_earlier_bookkeeping
 from harness.check.scenario import Original
 from harness.formats import storage
 from harness.formats.recording import Recording
@@ -28,6 +28,9 @@ def with_earlier_ids(
 ) -> Original:
     keep_moments(original.recording, original.recorded, earlier, earlier_trace)
     keep_order_of_events(original.recorded, earlier_trace)
+    original = dataclasses.replace(
+        original, recorded=with_earlier_bookkeeping(original.recorded, earlier_trace)
+    )
     # The recording's own id must differ, or the trace of one run would pass for that of the other.
     own_id = original.recording.recording_id
     new = [storage.plain(original.recorded), storage.plain(original.recording)]

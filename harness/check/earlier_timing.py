@@ -12,9 +12,10 @@ from collections.abc import Hashable, Iterator
 from harness.compare.normalisation import message_keys
 from harness.compare.precedence import Deed, Timeline
 from harness.compare.streams import by_node_and_mode
+from harness.formats import storage
 from harness.formats.recording import Recording, with_inner_calls
 from harness.formats.trace import Event, FileState, Place, Run, Span, Trace
-from harness.values.frozen import Digests
+from harness.values.frozen import Digests, Frozen
 from harness.values.ids import canonical
 
 
@@ -85,6 +86,28 @@ def _messages(events: list[Event]) -> list[list[int]]:
     for position, event in enumerate(events):
         found[event.group or -position, event.mode, *event.nodes].append(position)
     return list(found.values())
+
+
+def with_earlier_bookkeeping(trace: Trace, earlier: Trace) -> Trace:
+    """An `AgnoState`'s timestamps and metrics are not compared. The old ones will do for the same steps."""
+    names = {name for _, run in trace.all_runs() for name in run.bookkeeping}
+    steps = ([_nodes(run) for _, run in one.all_runs()] for one in (trace, earlier))
+    if not names or next(steps) != next(steps):
+        return trace
+    done: dict[tuple[int, int], Frozen] = {}  # documents share most of their parts
+
+    def merged(new: Frozen, old: Frozen) -> Frozen:
+        if type(new) is not type(old) or not isinstance(new, dict | list):
+            return new
+        if (pair := (id(new), id(old))) not in done:
+            if isinstance(new, list):
+                done[pair] = [*map(merged, new, old), *new[len(old) :]]
+            else:
+                kept = {name: old[name] for name in names} if names <= new.keys() & old.keys() else {}
+                done[pair] = {key: merged(held, old.get(key)) for key, held in new.items()} | kept
+        return done[pair]
+
+    return storage.adapter(Trace).validate_python(merged(storage.plain(trace), storage.plain(earlier)))
 
 
 def keep_times_of_files(recording: Recording, earlier: Recording) -> list[tuple[FileState, int]]:
