@@ -77,6 +77,7 @@ class Renewer(Recorder):
         self._old, self._player, self._repeats = old, player, repeats
         self._old_moments = old_trace.moments
         self._run = _Running(player.index_of(old.calls))
+        self._sent = player.index_of([_on_any_server(one) for one in with_inner_calls(old.calls)])
         self._bodies: dict[int, _Running] = {}  # by the id of a call's place, which its continuations share
         self._positions = {id(call): position for position, call in enumerate(with_inner_calls(old.calls))}
         self._predecessors: dict[int, Call] = {}  # by the id of a new call, the old one with its request
@@ -227,9 +228,12 @@ class Renewer(Recorder):
         bodies = (self._bodies.get(id(call.place)) for call in reversed(super().open_calls()))
         return next(filter(None, bodies), self._run)
 
-    def _match(self, call: Call, index: CallIndex) -> Match | None:
+    def _find(self, call: Call, index: CallIndex) -> Match | None:
         named_as_stored = dataclasses.replace(call, name=self.secrets.scrub(call.name))
-        if found := index.match(MatchableCall(named_as_stored, self._player.comparable)):
+        return index.match(MatchableCall(named_as_stored, self._player.comparable))
+
+    def _match(self, call: Call, index: CallIndex) -> Match | None:
+        if found := self._find(call, index):
             found.entry.is_used = True
         return found
 
@@ -320,7 +324,9 @@ class Renewer(Recorder):
             not one.is_used and one.call.request.get("url") == call.request["url"]
             for one in around.index.entries
         )
-        is_a_repeat = is_unchanged or around.may_be_unchanged or may_be_an_old_upload
+        # Its tool may have another name or other arguments now, and still send the same.
+        was_sent_elsewhere = is_a_write and self._find(_on_any_server(call), self._sent) is not None
+        is_a_repeat = is_unchanged or around.may_be_unchanged or may_be_an_old_upload or was_sent_elsewhere
         self._require_consent(what, is_a_repeat=is_a_write and is_a_repeat)
         self._has_changed_a_server |= is_a_write
 
@@ -367,6 +373,11 @@ def _without_state(tool: Call) -> Call:
         if not (isinstance(held, dict) and held.keys() == {"state", "context"})  # a `ToolRuntime`
     }
     return dataclasses.replace(tool, request=tool.request | {"args": own})
+
+
+def _on_any_server(call: Call) -> Call:
+    """An MCP server with another flag on its command line still places the same order."""
+    return dataclasses.replace(call, request=call.request | {"server": None}) if call.kind == "mcp" else call
 
 
 def _reaches_a_server(call: Call) -> bool:

@@ -131,7 +131,8 @@ def own_verdict(original: Original) -> Verdict | None:
         return original.fault
     if original.baseline:  # a detail that was edited since would still fail a check against the trace
         settings = original.scenario.settings
-        options = JudgeOptions(Role.AS_WRITTEN, settings.rules, given=settings.given())
+        # No recording can vouch for a secret in the code, so a renewal would not change that.
+        options = JudgeOptions(Role.AS_WRITTEN, settings.rules, secrets_by_place=True, given=settings.given())
         verdict = judge(
             Reference(original.recording, original.recorded, None), original.baseline.outcome, options
         )

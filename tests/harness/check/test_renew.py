@@ -117,10 +117,17 @@ def test_only_what_an_edit_changes_goes_live(project, world, old, new, prompts, 
     assert (world.prompts, world.site.heard) == (prompts, heard)
 
 
-def test_a_side_effect_is_not_made_again_for_a_new_header(project, world):
-    code, output = renew(
-        project, world, 'json={"amount": amount}', 'json={"amount": amount}, headers={"A": "b"}'
-    )
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('json={"amount": amount}', 'json={"amount": amount}, headers={"A": "b"}'),
+        ("@tool\ndef pay(", '@tool("settle")\ndef pay('),
+        ('pay.invoke({"amount": 100})', 'httpx.post(site("/size"), json={"amount": 100}).text'),
+    ],
+    ids=["new header", "renamed tool", "outside its tool"],
+)
+def test_an_unchanged_side_effect_is_not_made_again(project, world, old, new):
+    code, output = renew(project, world, old, new)
 
     assert code == 3 and "would have its side effect once more" in output, output
     assert not world.site.heard
@@ -267,6 +274,25 @@ def test_the_time_of_a_file_is_renewed_if_the_app_has_used_it(tmp_path):
     code, output = project.run("renew", "s")
 
     assert code == 0 and project.run("check", "s").code == 0, output
+
+
+SECRET_IN_CODE = """
+import httpx, os
+from langgraph.graph import START, MessagesState, StateGraph
+
+def look(state):
+    httpx.get(os.environ["SITE"] + "/info?api_key=in-the-code-4471")
+
+graph = StateGraph(MessagesState).add_node(look).add_edge(START, "look")
+"""
+
+
+def test_a_secret_in_the_code_is_no_reason_to_renew(tmp_path, world):
+    project = Project(tmp_path)
+    project.write("app.py", SECRET_IN_CODE)
+    project.record("app.py:graph", input={"messages": []}, **world.env)
+
+    assert "1 unchanged" in project.run("renew", "s", **world.env).output
 
 
 SETTINGS = """
