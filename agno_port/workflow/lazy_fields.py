@@ -39,9 +39,9 @@ class LazyFields(_HasDict):
         def __dict__(self, held):
             _OWN_DICT.__set__(self, held)
 
-        def __reduce_ex__(self, protocol):
+        def __getstate__(self):
             read_all(self)
-            return super().__reduce_ex__(protocol)
+            return super().__getstate__()
 
         def __delattr__(self, name):
             read_all(self)

@@ -17,6 +17,7 @@ from benchmarks.serving.graphs import awaiting, chain
 from benchmarks.serving.rounds import Prepare, repeating
 
 _NODES = 10
+_new_db: Callable[[], InMemoryDb] = InMemoryDb  # Agno has left it untyped
 _THREAD = {"configurable": {"thread_id": "1"}}
 
 
@@ -97,13 +98,13 @@ def exported_turn(engine: Engine, turns: int) -> Prepare:
 
     if engine is THEIRS:
         return on_langgraph
-    say = on_agno(filled := InMemoryDb())
+    say = on_agno(filled := _new_db())
     for _ in range(turns):
         say()
 
     def on_a_copy(number: int) -> Callable[[], int]:
         session: Any = filled.get_session("1", SessionType.WORKFLOW)
-        (db := InMemoryDb()).upsert_session(session)
+        (db := _new_db()).upsert_session(session)
         return on_agno(db)
 
     return on_a_copy

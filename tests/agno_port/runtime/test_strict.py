@@ -76,6 +76,11 @@ def test_a_reducer_may_take_another_type_than_it_gives(run):
         (tuple[int, str], (1, "a"), (1,)),
         (tuple[int, ...], (1, 2), (1, "2")),
         (Inner, {"n": 1}, {"m": 1}),
+        (list[Inner], [{"n": 1}, {}], [{"n": 1}, {"n": "1"}]),
+        (list[dict[str, int | None]], [{"a": 1}, {"a": None}], [{"a": 1}, {1: 1}]),
+        (list[dict[int, str]], [{1: "a"}, {2: "b"}], [{1: "a"}, {1.0: "b"}]),
+        (list[tuple[int, str]], [(1, "a"), (2, "b")], [(1, "a"), ("b", 2)]),
+        (Annotated[list[int], []], [], [None]),
     ],
 )
 def test_annotations(hint, fits, does_not):

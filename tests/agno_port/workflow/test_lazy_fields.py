@@ -6,6 +6,7 @@ import dataclasses
 import pickle
 from dataclasses import dataclass, field
 
+import ormsgpack
 import pytest
 
 from agno_port import END, AgnoState, AgnoStateManager, AgnoWorkflow
@@ -67,6 +68,7 @@ def filled(cls=Book):
         dataclasses.replace,
         lambda state: pickle.loads(pickle.dumps(state)),
         lambda state: type(state)(**dataclasses.asdict(state)),
+        lambda state: type(state)(**ormsgpack.unpackb(ormsgpack.packb(state))),
         lambda state: type(state).from_dict(state.to_dict()),
     ],
 )
