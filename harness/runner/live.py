@@ -81,5 +81,5 @@ def _recording_of(
             call.response = without_measures(call.request, call.response, secrets)
     # A secret that reached a request is needed again, even if the app never asked for it by name.
     needed = variables_named_in(stored).union(secret_variables)
-    recording.environment = watchers.environment.summary(recorder.model_settings, needed)
+    recording.environment = watchers.environment.summary(recorder.model_settings, recorder.models, needed)
     return recording, marks_in([stored[0], recording.environment.values])

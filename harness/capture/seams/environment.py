@@ -86,7 +86,9 @@ class EnvironmentWatch:
     def values_of(self, names: Collection[str]) -> list[str]:
         return [self._read[name] for name in names]
 
-    def summary(self, model_settings: Collection[str], also_secret: Collection[str]) -> Environment:
+    def summary(
+        self, model_settings: Collection[str], models: Collection[str], also_secret: Collection[str]
+    ) -> Environment:
         """What a recording stores. It has values only for numbers, switches and a model's settings."""
         read, found = self._read.copy(), Environment()
         everything = self._in_dotenv_file | dict(os.environ.items()) | read | self._secrets.by_variable()
@@ -96,7 +98,10 @@ class EnvironmentWatch:
             if name in read or marks.variables_named_in(url) & set(also_secret)
         }
         also_secret = {*also_secret, *marks.variables_named_in(list(urls.values()))}
+        model_names = {word for description in models for word in description.split()}
         for name, value in sorted(everything.items()):
+            # pydantic-settings copies all variables unseen. Another field of a model may be a short key.
+            is_used = name in read or "://" in value or _names_a_model(value, model_names)
             is_secret = self._secrets.is_secret_variable(name, value)
             if name in urls:
                 found.secrets[name], found.values[name] = SecretShape(), urls[name]
@@ -104,8 +109,8 @@ class EnvironmentWatch:
                 found.secrets[name] = _shape_of(name, value)
                 if (mark := self._secrets.mark_of(value)) and mark != marks.placeholder(name):
                     found.values[name] = mark  # it shares its value, or the app set it
-            elif (name in read or value) and not is_secret and self._is_safe(name, value, model_settings):
-                found.values[name] = value  # also if unread, since pydantic-settings copies all variables
+            elif is_used and not is_secret and self._is_safe(name, value, model_settings):
+                found.values[name] = value
             elif name in self._read_by_app:
                 found.not_stored.append(name)
         return found

@@ -304,11 +304,13 @@ class Settings(BaseSettings, env_file=".env"):
     chat_url: str
     chat_api_key: str
     team: str
+    access: str
 
 settings = Settings()
 model = ChatOpenAI(model=settings.chat_model, base_url=settings.chat_url, api_key=settings.chat_api_key)
 
 def main():
+    ChatOpenAI(model=settings.chat_model, base_url=settings.chat_url, api_key=settings.access).invoke("Hi")
     return model.invoke("FIRST").content
 """
 
@@ -317,13 +319,14 @@ def test_a_models_settings_that_only_a_library_read_are_not_needed_again(tmp_pat
     project, url = Project(tmp_path), world.env["OPENAI_BASE_URL"]
     project.write("app.py", SETTINGS)
     project.write(
-        ".env", f"CHAT_MODEL=chat-1\nCHAT_URL={url}\nCHAT_API_KEY={scripted_server.API_KEY}\nTEAM=blue"
+        ".env",
+        f"CHAT_MODEL=chat-1\nCHAT_URL={url}\nCHAT_API_KEY={scripted_server.API_KEY}\nTEAM=blue\nACCESS=tiger",
     )
     project.record("app.py:main")
     project.write("app.py", SETTINGS.replace("FIRST", "Second"))
     assert project.run("renew", "s").code == 0 and world.prompts[-1] == "Second"
     (tmp_path / ".env").unlink()
 
-    assert not re.search(f"blue|{scripted_server.API_KEY}", "".join(project.files().values()))
-    assert project.run("check", "s", TEAM="red").code == 0
+    assert not re.search(f"blue|tiger|{scripted_server.API_KEY}", "".join(project.files().values()))
+    assert project.run("check", "s", TEAM="red", ACCESS="tiger").code == 0
     assert "under [env]" in project.run("check", "s").output
