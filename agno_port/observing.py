@@ -282,9 +282,8 @@ class OpenedLog:
     def _open(self, place: dict[str, str]) -> DurableLog:
         """In a session of its own, since the run's remembers what it has read."""
         own = self._session
-        session = Session(
-            own.thread, own.backend, own.envelope, own.settings._replace(conflicts="optimistic")
-        )
+        settings = own.settings._replace(conflicts="optimistic")
+        session = Session(own.thread, own.backend, own.envelope, settings, own.cache)
         return DurableLog(session, self._plan, {"configurable": place}, False)
 
 

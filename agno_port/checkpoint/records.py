@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -93,6 +93,7 @@ class Checkpoint:
     records: dict[str, TaskRecord] = field(default_factory=dict)
     stored: object = None  # how its saver holds it, which only that saver reads
     writes: Sequence[Sequence[Write]] = ()  # on its way to a saver: those of each step since the base
+    unedited: Collection[str] = ()  # likewise: lists that were only added to, and that no code of the app saw
     is_merged: bool = False  # the saver has put it on top of other runs' steps, and changed its values
     is_imported: bool = False  # from LangGraph, whose ids its tasks and their interrupts keep
 

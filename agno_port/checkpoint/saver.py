@@ -47,6 +47,10 @@ class Log(ABC):
     async def load(self, checkpoint_id: str | None) -> Checkpoint | None:
         """That checkpoint, or the newest, with its task records."""
 
+    async def is_newest(self, checkpoint: Checkpoint) -> bool:
+        newest = await self.load(None)
+        return newest is None or newest.id == checkpoint.id
+
     @abstractmethod
     async def history(
         self, before: str | None, limit: int | None, filter: Mapping[str, Any] | None
@@ -56,6 +60,10 @@ class Log(ABC):
     @abstractmethod
     async def append(self, checkpoint: Checkpoint, base: Checkpoint | None) -> None:
         """`checkpoint.changed` is relative to `base`."""
+
+    async def append_with_next(self, checkpoint: Checkpoint, base: Checkpoint | None) -> None:
+        """`append` for a checkpoint that nobody can see yet. It may wait for the next write or `flush`."""
+        await self.append(checkpoint, base)
 
     @abstractmethod
     async def put_writes(

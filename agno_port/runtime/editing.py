@@ -72,7 +72,7 @@ async def _superstep(
             when = run.plan.flags.edits_follow_finished_tasks
             if when == "always" or (when == "at the head" and at_head):
                 _apply_finished(thread, machine)
-            await _write_as_nodes(run, thread, machine, updates)
+            await _write_as_nodes(run, thread, machine, updates, at_head)
         await thread.append(machine, "update", step, parents)
 
 
@@ -92,7 +92,9 @@ def _apply_finished(thread: Thread, machine: Machine) -> None:
         thread.ran(finished)
 
 
-async def _write_as_nodes(run: Run, thread: Thread, machine: Machine, updates: list[StateUpdate]) -> None:
+async def _write_as_nodes(
+    run: Run, thread: Thread, machine: Machine, updates: list[StateUpdate], at_head: bool
+) -> None:
     waiting, tasks = list(machine.tasks) if run.plan.flags.credits_edits_to_tasks else [], []
     for record in thread.records.values():
         # They were for a task's own interrupts, not for those of an edit's routers.
@@ -113,12 +115,11 @@ async def _write_as_nodes(run: Run, thread: Thread, machine: Machine, updates: l
 
         routing = _write_and_route(TaskScope(run, task, execution.call_task), values)
         await _in_own_context(run, routing)
-    newest = await thread.log.load(None)
-    is_newest = newest is not None and thread.head is not None and newest.id == thread.head.id
     # An older checkpoint keeps the results that followed it.
-    for task in tasks if is_newest or not run.plan.flags.keeps_old_checkpoints else ():
-        if task.has_effect:
-            await thread.put_writes(task.id or "", task.name(), task.record())
+    may_be_old = run.plan.flags.keeps_old_checkpoints and not at_head
+    if thread.head is not None and not (may_be_old and not await thread.log.is_newest(thread.head)):
+        for task in filter(lambda task: task.has_effect, tasks):
+            await thread.put_writes(task.id or "", task.name(), task.record(), ends_step=len(tasks) == 1)
     thread.wrote(machine.apply(tasks, consume=False), tasks)
 
 

@@ -197,7 +197,8 @@ def _as_node_error(run: Run, task: Task, error: BaseException) -> BaseException:
 async def _settle(run: Run, task: Task) -> None:
     if run.thread:
         # An eager run shows a task's result before its step is saved, so the result must be saved by then.
-        ends_step = task.error is None and not run.is_eager and run.machine.tasks == [task]
+        is_shown_early = run.is_eager and task.node is not run.plan.entry
+        ends_step = task.error is None and not is_shown_early and run.machine.tasks == [task]
         await run.thread.put_writes(run.task_id(task), task.name(), task.record(), ends_step=ends_step)
     if run.cache and task.node.spec.cache_policy and task.error is None:
         await caching.store(run, task)

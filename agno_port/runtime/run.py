@@ -290,7 +290,8 @@ class Run:
     async def _save(self, source: str) -> None:
         assert self.thread is not None
         parents = self.config["configurable"].get("checkpoint_map", {})
-        await self.thread.append(self.machine, source, self.machine.step - 1, parents)
+        may_wait = source == "input" and self._goes_straight_on()
+        await self.thread.append(self.machine, source, self.machine.step - 1, parents, may_wait=may_wait)
         may_yield = self.is_nested and self.is_async and source == "loop"
         if may_yield and self.config["configurable"].get(self.interop.keys.durability) == "sync":
             import asyncio
@@ -447,6 +448,11 @@ class Run:
                 self.machine.prepare()
                 self.reporter.checkpoint()
             raise self.interop.error(GraphInterrupt)(())
+
+    def _goes_straight_on(self) -> bool:
+        """Whether neither a router nor a reader comes between the input's checkpoint and the next."""
+        is_shown = self.reporter is not None and self.reporter.shows_checkpoints
+        return not (self.is_nested or self.plan.entry.branches or is_shown)
 
     def _cannot_be_continued(self) -> bool:
         return self.is_nested and (self.thread is None or self.thread.defers_saving)

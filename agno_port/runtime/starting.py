@@ -189,7 +189,7 @@ async def _load(run: Run, thread: Thread, checkpoint_id: str | None) -> tuple[Ch
         saved = await thread.log.load(earlier[0].id) if earlier else None
     else:
         saved = await thread.log.load(checkpoint_id)
-    newest = await thread.log.load(None) if saved and checkpoint_id else saved
+    is_superseded = bool(saved and checkpoint_id and not await thread.log.is_newest(saved))
     thread.start_at(saved)
     thread.asked_for = checkpoint_id
     if run.is_async and run.options.checkpointer is True and sys.version_info < (3, 12):
@@ -198,7 +198,7 @@ async def _load(run: Run, thread: Thread, checkpoint_id: str | None) -> tuple[Ch
         # Siblings that share this memory all read it before one of them writes. From Python 3.12 on,
         # LangGraph starts its tasks eagerly, and each sees what the one before has saved.
         await asyncio.sleep(0)
-    return saved, bool(saved and newest and newest.id != saved.id)
+    return saved, is_superseded
 
 
 async def _take_commands(run: Run, command: Any, *, is_saved: bool) -> Sequence[Any]:

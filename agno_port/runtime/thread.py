@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import dataclasses
 import datetime
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any
 
 from agno_port.checkpoint.records import CALLER, NO_LAST_NODE, Checkpoint, Schedule, TaskName, TaskRecord
@@ -83,6 +83,7 @@ class Thread:
         self.last_nodes: tuple[str, ...] = ()
         self._newest: frozenset[str] = frozenset()
         self._has_run = self._is_resumed = False
+        self._is_as_loaded = False  # only the input comes between loading and the next checkpoint
 
     def open_log(self, config: Config, *, is_async: bool) -> None:
         addressed = {**config, "configurable": {**config["configurable"], **self._address}}
@@ -159,7 +160,9 @@ class Thread:
         parents: Mapping[str, str],
         *,
         as_sibling: bool = False,
+        may_wait: bool = False,
     ) -> None:
+        """With `may_wait`, the saver may keep it for its next write."""
         base, schedule = self._saved, machine.schedule()
         self._newest = self._triggers_changed(
             self.head.schedule if self.head else Schedule(), schedule, source
@@ -185,9 +188,12 @@ class Thread:
         )
         if self.plan.untracked_keys:
             self.head.schedule.sends = self._tracked_sends(machine.sends)
+        if self._is_as_loaded and machine.indexes:
+            self.head.unedited = [key for key, index in machine.indexes.items() if index.has_only_added]
+        self._is_as_loaded = may_wait and not (machine.tasks or machine.indexes or self.defers_saving)
         self._unsaved.clear()
         if not self.defers_saving:
-            await self.flush()
+            await (self._save_head(self.log.append_with_next) if may_wait else self.flush())
             if self.head.is_merged:
                 machine.take_values(self.head.values)
 
@@ -248,14 +254,19 @@ class Thread:
         if head is None:
             return
         if head is not self._saved:
-            head.writes = self._writes
-            await self.log.append(head, self._saved)
-            self._writes = []
-            self._saved, self._changed, self._has_run, self._is_resumed = head, set(), False, False
+            await self._save_head(self.log.append)
         for entry in self._unsaved:
             await self.log.put_writes(head.id, *entry)
         self._unsaved.clear()
         await self.log.flush()
+
+    async def _save_head(self, append: Callable[[Checkpoint, Checkpoint | None], Awaitable[None]]) -> None:
+        head = self.head
+        assert head is not None
+        head.writes = self._writes
+        await append(head, self._saved)
+        self._writes = []
+        self._saved, self._changed, self._has_run, self._is_resumed = head, set(), False, False
 
     def _lists_as_declared(self, source: str) -> bool:
         if source == "fork" and self.defers_saving and self.head is not None:

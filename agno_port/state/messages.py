@@ -191,16 +191,17 @@ def _with_id(item: Any, holds: Holds, position: int, make_id: MakeId | None) -> 
 class MessageIndex:
     """What one run knows of one key's messages. It is trusted only while the list is as it was left."""
 
-    __slots__ = ("_known", "_objects", "_positions")
+    __slots__ = ("_known", "_objects", "_positions", "has_only_added")
 
     def __init__(self) -> None:
         self._known: list[Any] = []
         self._positions: dict[str, int] = {}
         self._objects: set[int] = set()
+        self.has_only_added = False  # in the latest merge
 
     def merged(self, old: list[Any], writes: list[Any]) -> list[Any] | None:
         """What `add_messages` would give; None for anything but new and replaced messages."""
-        incoming = []
+        incoming, self.has_only_added = [], False
         for write in writes:
             incoming += write if type(write) is list else [write]
         for message in incoming:
@@ -221,6 +222,7 @@ class MessageIndex:
                 self._read([])
                 return None
             objects.add(id(message))
+        self.has_only_added = len(known) == len(old) + len(incoming)
         return known.copy()
 
     def _describes(self, messages: list[Any]) -> bool:

@@ -98,7 +98,7 @@ def _seen(values: dict[str, Any]) -> tuple[int, str, str]:
 
 
 def _filled(graph: Any, turns: int, size: int) -> dict[str, Any]:
-    """Our savers get the log of that many real turns. LangGraph's newest checkpoint is the same either way."""
+    """Our savers get the log of that many real turns. LangGraph's newest checkpoint needs no such past."""
     thread = _new_thread()
     if backend := getattr(graph.checkpointer, "backend", None):
         entries = [one for one in _log(round(1.15 * size)) if one.number < _CHECKPOINTS_A_TURN * turns]

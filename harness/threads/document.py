@@ -73,7 +73,7 @@ class _Log:
             "checkpoints": len(self._records),
             **self._heading(record),
             "values": readable(tree),
-            **self._step(record, tree),
+            **self._step(record),
             "subgraphs": {
                 log._namespace: log.newest(logs)
                 for log in called
@@ -91,7 +91,7 @@ class _Log:
             if parent != last[0]:
                 last = parent, {} if parent is None else self._chain.state(numbers[parent]).tree
             tree = self._chain.state(record["number"]).tree
-            described.append(self._heading(record) | _changes(last[1], tree) | self._step(record, tree))
+            described.append(self._heading(record) | _changes(last[1], tree) | self._step(record))
             last = record["id"], tree
         return described
 
@@ -113,8 +113,8 @@ class _Log:
             "metadata": readable(record["metadata"]),
         }
 
-    def _step(self, record: Record, tree: Tree) -> Json:
-        known = self._chain.known(record, tree)
+    def _step(self, record: Record) -> Json:
+        known = self._chain.known(record, self._chain.state(record["number"]).values)
         commands = (note for note in self._notes[record["number"]] if note["task"] == CALLER)
         return {
             "tasks": [_task(task, known) for task in self._tasks(record)],

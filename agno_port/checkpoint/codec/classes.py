@@ -46,16 +46,21 @@ def can_be_dumped(cls: type) -> bool:
     return dataclasses.is_dataclass(cls) or any(callable(getattr(cls, name, None)) for name in _DUMP_METHODS)
 
 
+@functools.lru_cache(maxsize=256)
+def is_message(cls: type) -> bool:
+    """One of LangChain's own classes, and not an app's subclass."""
+    return cls.__module__.startswith(_LANGCHAIN) and shape_of(cls) == "model"
+
+
 def name_of(cls: type) -> str:
-    is_message = cls.__module__.startswith(_LANGCHAIN) and shape_of(cls) == "model"
-    return cls.__name__ if is_message else class_lookup.name_of(cls)
+    return cls.__name__ if is_message(cls) else class_lookup.name_of(cls)
 
 
 def fields_of(shape: str, value: Any) -> Fields:
     """Those that start with `$` are bookkeeping."""
     cls: Any = type(value)
     if shape == "model":
-        return _model_fields(value, _defaults(cls) if cls.__module__.startswith(_LANGCHAIN) else {})
+        return _model_fields(value, defaults_of(cls))
     if shape == "v1model":
         return _v1_fields(value)
     if shape == "enum":
@@ -188,7 +193,7 @@ def _model_fields(model: Any, defaults: dict[str, Any]) -> dict[str, Any]:
 def _model(cls: Any, fields: dict[str, Any]) -> Any:
     unset, extra, private = fields.pop("$unset", ()), fields.pop("$extra", {}), fields.pop("$private", {})
     given = {*fields, *extra}.difference(unset)
-    defaults = _defaults(cls) if cls.__module__.startswith(_LANGCHAIN) else {}
+    defaults = defaults_of(cls)
     held = {}
     for name in _field_names(cls):
         if name in fields:
@@ -222,10 +227,11 @@ def _field_names(cls: Any) -> tuple[str, ...]:
     return tuple(cls.model_fields)
 
 
-@functools.cache
-def _defaults(cls: Any) -> dict[str, Any]:
+@functools.lru_cache(maxsize=256)
+def defaults_of(cls: Any) -> dict[str, Any]:
     """Only a message leaves its defaults out. The app's own may change between releases."""
-    optional = {name: field for name, field in cls.model_fields.items() if not field.is_required()}
+    fields = cls.model_fields if is_message(cls) else {}
+    optional = {name: field for name, field in fields.items() if not field.is_required()}
     return {name: field.get_default(call_default_factory=True) for name, field in optional.items()}
 
 

@@ -8,21 +8,22 @@ from ormsgpack import packb
 
 from agno_port.checkpoint.codec import patches
 from agno_port.checkpoint.codec.plain import TAG, Plain
+from agno_port.checkpoint.codec.stored_values import StoredValue
 
-Known = Callable[[str], Plain]  # a key's saved value, or None
+Known = Callable[[str], StoredValue | None]  # a key's saved value
 
 _LIKE = "like"
 _SMALLEST = 128  # bytes
 _DEEPEST = 4  # reaches the state inside a Send of a tool call
 
 
-def patch_from(known: Plain, tree: Plain) -> patches.Patch | None:
+def patch_from(known: StoredValue | None, tree: Plain) -> patches.Patch | None:
     """One that is far smaller than `tree`, if there is one. Empty if they are the same."""
-    if type(known) is not type(tree) or type(tree) not in (list, dict, str) or 2 * len(tree) < len(known):
+    if known is None or known.kind is not type(tree) or not known.length or 2 * len(tree) < known.length:
         return None
     if (size := len(packb(tree))) < _SMALLEST:
         return None
-    patch = patches.between(known, tree) or []
+    patch = patches.between(known.tree(), tree) or []
     return patch if 2 * len(packb(patch)) < size else None
 
 
@@ -42,13 +43,13 @@ def restored(tree: Plain, known: Known, depth: int = 0) -> Plain:
     whole = {}
     for key, item in tree.items():
         if type(item) is dict and item.get(TAG) == _LIKE:
-            whole[key] = patched(known(key), item["patch"])
+            whole[key] = _patched(known(key), item["patch"])
         else:
             whole[key] = restored(item, known, depth + 1)
     return whole
 
 
-def patched(tree: Plain, patch: patches.Patch) -> Plain:
-    """A copy, which leaves both arguments as they are."""
-    copy = patches.settled(tree)
-    return patches.settled(patches.applied(copy, patches.settled(patch))) if patch else copy
+def _patched(known: StoredValue | None, patch: patches.Patch) -> Plain:
+    if known is None:
+        raise LookupError("it refers to a key that the state lacks")
+    return patches.settled(patches.applied(known.tree(), patches.settled(patch))) if patch else known.tree()

@@ -1,4 +1,4 @@
-"""Bytes that differ whenever a value's plain tree would, and that cost a fraction of making that tree.
+"""What differs whenever a value's plain tree would, and costs a fraction of making that tree.
 
 Any node may change any part of the state in place, so a saver has to look at all of a value to know what is
 new in it. Here ormsgpack does the walking. A fingerprint is compared within one process, and never stored.
@@ -15,9 +15,11 @@ import ormsgpack
 from xxhash import xxh3_128_digest
 
 from agno_port.checkpoint.codec import classes
+from agno_port.checkpoint.codec.message_lists import Columns, columns_of
 from agno_port.checkpoint.codec.plain import encoding_of
 
-Fingerprint = bytes | None  # None if there is none, and the value has to be encoded to be compared
+# None if there is none, and the value has to be encoded to be compared.
+Fingerprint = bytes | Columns | None
 
 # A long list has one for each block of this many items, so that one edit does not cost the whole list.
 BLOCK = 32
@@ -34,7 +36,15 @@ _EXACT = (
 _STRICT, _LOOSE = b"s", b"l"
 
 
-def fingerprint(value: Any) -> Fingerprint:
+def fingerprint(value: Any, old: Fingerprint = None) -> Fingerprint:
+    """It costs less if it is the same as `old`."""
+    if type(value) is list and (columns := columns_of(value, _EXACT)):
+        new = of_columns(columns)
+        return (
+            old
+            if new == old
+            else Columns(new.classes, list(map(_frozen, map(frozenset, new.given))), new.packed)
+        )
     try:
         return _STRICT + _digest(value, _EXACT)
     except TypeError:
@@ -44,9 +54,19 @@ def fingerprint(value: Any) -> Fingerprint:
             return None
 
 
+def of_columns(columns: Columns) -> Columns:
+    return Columns(columns.classes, columns.given, xxh3_128_digest(columns.packed))
+
+
+@functools.lru_cache(maxsize=256)
+def _frozen(names: frozenset[str]) -> frozenset[str]:
+    """Equal sets become one, since each is as large as a short message."""
+    return names
+
+
 def is_unchanged(old: Fingerprint, new: Fingerprint, *, was_written: bool) -> bool:
     """A loose one does not tell an enum or a UUID as a key from its text, so a write is not judged by it."""
-    return old is not None and old == new and not (was_written and old.startswith(_LOOSE))
+    return old is not None and old == new and not (was_written and old[:1] == _LOOSE)
 
 
 def _digest(value: Any, options: int) -> bytes:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import deque
 from typing import Any
 
-from ormsgpack import packb
+from ormsgpack import packb, unpackb
 
 from agno_port.checkpoint.codec.plain import TAG, Plain
 
@@ -38,6 +38,16 @@ def between(old: Plain, new: Plain, depth: int = 0) -> Patch | None:
 
 def appending(length: int, items: list[Plain]) -> Patch:
     return [ITEMS, [0, length], [items]]
+
+
+def appended(length: int, changes: list[Patch]) -> list[Plain] | None:
+    """The items that they add to a list of that length. None if they do anything else."""
+    added: list[Plain] = []
+    for patch in changes:
+        if patch[:2] != [ITEMS, [0, length + len(added)]] or len(patch) != 3 or len(patch[2]) != 1:
+            return None
+        added += patch[2][0]
+    return added
 
 
 def _between_dicts(old: dict[str, Plain], new: dict[str, Plain], depth: int) -> Patch:
@@ -124,11 +134,10 @@ def applied(tree: Plain, patch: Patch) -> Plain:
     return tree
 
 
+def joined(part: Any) -> Plain:
+    return "".join(part) if type(part) is _Pieces else part
+
+
 def settled(tree: Plain) -> Plain:
     """A copy that shares no list or dict with `tree`."""
-    cls = type(tree)
-    if cls is list:
-        return [settled(item) for item in tree]
-    if cls is dict:
-        return {key: item if type(item) is str else settled(item) for key, item in tree.items()}
-    return "".join(tree) if cls is _Pieces else tree
+    return unpackb(packb(tree, default=joined))

@@ -8,6 +8,7 @@ or `{"$": "SHAPE CLASS", field: value, ...}`.
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from agno_port.checkpoint.codec import class_lookup, classes, converters
@@ -22,6 +23,7 @@ _DEEPEST = 800
 _PACKED, _PACKED_EVERY = "packed", 150
 
 _AS_THEY_ARE = frozenset({type(None), bool, float, bytes})
+_ONLY_TEXT = frozenset({str})
 _BASES = (dict, list, str, int, float, bytes)
 
 
@@ -74,10 +76,10 @@ def _plain(value: Any, within: list[Any]) -> Plain:
         plain = []
         for item in value:
             plain.append(_plain(item, within))
-    elif cls is dict and TAG not in value and all(type(key) is str and _is_text(key) for key in value):
+    elif cls is dict and TAG not in value and _are_text(value):
         plain = {}
         for key, item in value.items():
-            plain[key] = _plain(item, within)
+            plain[key] = item if type(item) is str and item.isascii() else _plain(item, within)
     elif (encoding := encoding_of(cls)).base is not None:
         plain = _plain("".join(value) if encoding.base is str else encoding.base(value), within)
     else:
@@ -85,7 +87,7 @@ def _plain(value: Any, within: list[Any]) -> Plain:
             tag, fields = _taken_apart(value, encoding)
             plain = {TAG: tag}
             for key, item in fields.items():
-                plain[key] = _plain(item, within)
+                plain[key] = item if type(item) is str and item.isascii() else _plain(item, within)
         except Unsavable as error:
             del within[depth:]
             plain = _fallback(value, encoding, within, error)
@@ -143,6 +145,10 @@ def _built_in_encoding(cls: type) -> Encoding:
     if converter := converters.inherited(cls):
         return Encoding(converter, is_subclass=converter.as_subclass is not None)
     return Encoding(shape=classes.DUMPED if classes.can_be_dumped(cls) else None)
+
+
+def _are_text(keys: Iterable[Any]) -> bool:
+    return _ONLY_TEXT.issuperset(map(type, keys)) and _is_text("".join(keys))
 
 
 def _is_text(text: str) -> bool:

@@ -9,24 +9,31 @@ from typing import Any, NamedTuple
 from ormsgpack import unpackb
 
 from agno_port.checkpoint.backends.base import Backend
-from agno_port.checkpoint.codec import dedup, patches
+from agno_port.checkpoint.codec import dedup, patches, stored_values
 from agno_port.checkpoint.codec.class_lookup import NotLoaded
 from agno_port.checkpoint.codec.envelope import CorruptRecord, Envelope
 from agno_port.checkpoint.codec.plain import Plain
+from agno_port.checkpoint.codec.stored_values import StoredValue
 from agno_port.errors import UnreadableThreadError
 
 Record = dict[str, Any]
 Tree = dict[str, Plain]
+Values = dict[str, StoredValue]
 
-RECORD_COST = 256  # what fetching a record costs, counted in bytes of reading one
+RECORD_COST = 2048  # fetching and applying a record takes as long as decoding this many bytes of a chat
 _FIRST_PAGE, _LARGEST_PAGE = 8, 2048
 
 
 class ChainState(NamedTuple):
     """A checkpoint's state, with all its patches applied."""
 
-    tree: Tree
+    values: Values
     cost: int  # of reading it: the bytes of its chain
+    root: int  # the number of its chain's first record
+
+    @property
+    def tree(self) -> Tree:
+        return {key: value.tree() for key, value in self.values.items()}
 
 
 @contextmanager
@@ -49,15 +56,24 @@ class Chain:
         self._fetched: dict[int, bytes] = {}
         self._records: dict[int, Record] = {}
         self._page = _FIRST_PAGE
-        self._outer: dict[tuple[str, int], Tree] = {}
-        self._last: tuple[int, ChainState] | None = None
+        self._outer: dict[tuple[str, int], Values] = {}
+        self._last: tuple[Record, ChainState] | None = None
 
-    def record(self, number: int) -> Record:
+    def start_from(self, record: Record, state: ChainState) -> None:
+        """What an earlier read has found. It is used only if the log still has that checkpoint."""
+        self._last = record, state
+
+    def record(self, number: int, start: int | None = None) -> Record:
+        """`start` is how far back the reading will go, if that is known."""
         if number not in self._records:
             if number not in self._fetched:
-                # Reading goes backwards, and how far is not known beforehand.
-                start, self._page = max(0, number - self._page), min(2 * self._page, _LARGEST_PAGE)
-                self._fetched |= self._backend.checkpoints(self._thread, self._namespace, start, number + 2)
+                start = (
+                    number - self._page if start is None else max(min(start, number), number - _LARGEST_PAGE)
+                )
+                self._page = min(2 * self._page, _LARGEST_PAGE)
+                self._fetched |= self._backend.checkpoints(
+                    self._thread, self._namespace, max(0, start), number + 2
+                )
             if number not in self._fetched:
                 raise CorruptRecord(f"checkpoint number {number} is missing")
             packed = self._envelope.unwrap(self._fetched[number])
@@ -69,34 +85,56 @@ class Chain:
 
     def state(self, number: int) -> ChainState:
         """A checkpoint's state. Cheapest in rising order, as each then starts from the one before."""
+        newest = record = self.record(number)
+        last, earlier = self._last or ({"number": -1, "id": None}, ChainState({}, 0, 0))
         chain: list[Record] = []
-        at: int | None = number
-        while at is not None and not (self._last and self._last[0] == at):
-            chain.append(self.record(at))
-            at = chain[-1].get("base")
-        tree, cost = ({}, 0) if at is None or self._last is None else self._last[1]
-        tree = patches.settled(tree)
-        for record in reversed(chain):
-            for key in record.get("borrowed", ()):
-                tree[key] = patches.settled(self.outer_tree(record)[key])
-            tree = patches.applied(tree, unpackb(record["values"]))
-            cost += record["cost"]
-        self._last = number, ChainState(patches.settled(tree), cost)
-        return self._last[1]
+        while record["id"] != last["id"]:
+            chain.append(record)
+            if (base := record.get("base")) is None:
+                state = self._applied(ChainState({}, 0, record["number"]), chain, earlier.values)
+                break
+            root = record.get("root")  # earlier releases did not store it
+            record = self.record(base, last["number"] if (root or 0) <= last["number"] <= base else root)
+        else:
+            state = self._applied(earlier, chain, earlier.values)
+        self._last = newest, state
+        return state
 
-    def outer_tree(self, record: Record) -> Tree:
+    def _applied(self, start: ChainState, chain: list[Record], like: Values) -> ChainState:
+        edits: dict[str, tuple[StoredValue | None, list[patches.Patch]]] = {
+            key: (value, []) for key, value in start.values.items()
+        }
+        cost = start.cost
+        for record in reversed(chain):
+            cost += record["cost"]
+            kind, changes, *gone = unpackb(record["values"])
+            if kind == patches.SET:
+                edits = {key: (None, [[kind, tree]]) for key, tree in changes.items()}
+                continue
+            for key in record.get("borrowed", ()):
+                edits[key] = self.outer_values(record)[key], []
+            for key in gone[0]:
+                del edits[key]
+            for key, patch in changes.items():
+                if patch[0] == patches.SET:
+                    edits[key] = None, [patch]
+                else:
+                    edits[key][1].append(patch)
+        values = {key: stored_values.patched(*edit, like.get(key)) for key, edit in edits.items()}
+        return ChainState(values, cost, start.root)
+
+    def outer_values(self, record: Record) -> Values:
         """The state of the graph that called this one, as it was then."""
         if "outer" not in record:
             return {}
         namespace, number = place = tuple(record["outer"])
         if place not in self._outer:
-            self._outer[place] = (
-                Chain(self._backend, self._envelope, self._thread, namespace).state(number).tree
-            )
+            outer = Chain(self._backend, self._envelope, self._thread, namespace)
+            self._outer[place] = outer.state(number).values
         return self._outer[place]
 
-    def known(self, record: Record, tree: Tree) -> dedup.Known:
-        return lambda key: tree[key] if key in tree else self.outer_tree(record).get(key)
+    def known(self, record: Record, values: Values) -> dedup.Known:
+        return lambda key: values[key] if key in values else self.outer_values(record).get(key)
 
     def notes(self, start: int, stop: int, *, log_stop: int) -> dict[int, list[Record]]:
         """The notes on each checkpoint, in the order written. A step's last is in the next checkpoint."""

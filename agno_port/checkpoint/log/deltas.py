@@ -1,6 +1,6 @@
 """What a checkpoint stores of its state: what changed or, once its chain has grown long, all of it.
 
-The base's `StoredState` has each key's value as a plain tree, and a fingerprint of it. For each key of the
+The base's `StoredState` has each key's `StoredValue`, and a fingerprint of it. For each key of the
 new checkpoint, the cheapest of these applies:
 
 1. No node wrote it, and the saver does not look for changes in place: it is kept unseen.
@@ -23,37 +23,49 @@ from ormsgpack import packb
 
 from agno_port.checkpoint.codec import dedup, patches
 from agno_port.checkpoint.codec.fingerprints import BLOCK, Fingerprint, fingerprint, is_unchanged
-from agno_port.checkpoint.codec.plain import Plain, plain_value
-from agno_port.checkpoint.log.chain import Record, Tree
+from agno_port.checkpoint.codec.plain import plain_value
+from agno_port.checkpoint.codec.stored_values import StoredValue
+from agno_port.checkpoint.log.chain import ChainState, Record, Tree, Values
 from agno_port.checkpoint.records import Checkpoint
 
 # A chain may cost this many times its state, plus the slack. So opening a thread costs in proportion to its
 # state, and whole copies add a fixed share to the log.
-_LONGEST_CHAIN, _SLACK = 4, 32_768
+_LONGEST_CHAIN, _SLACK = 4, 16_384
 
 
-@dataclass
+@dataclass(slots=True)
 class StoredState:
     """A checkpoint as the log holds it, which the next is stored against."""
 
-    number: int = -1
-    tree: Tree = field(default_factory=dict)
-    cost: int = 0
-    schema_version: int = 1
-    outer: tuple[str, int] | None = None
-    outer_tree: Tree = field(default_factory=dict)
-    sizes: dict[str, int] = field(default_factory=dict)  # packed, of the keys measured so far
+    number: int
+    values: Values
+    cost: int
+    root: int
+    schema_version: int
+    outer: tuple[str, int] | None
+    outer_values: Values
     fingerprints: dict[str, Fingerprint] = field(default_factory=dict)
     blocks: dict[str, list[Fingerprint]] = field(default_factory=dict)  # in their place, for a list
 
-    def known(self, key: str) -> Plain:
-        return self.tree[key] if key in self.tree else self.outer_tree.get(key)
+    @property
+    def size(self) -> int:
+        return sum([value.size for value in self.values.values()])
 
-    def take_fingerprint(self, key: str, value: Any) -> None:
-        if type(value) is list:
-            self.blocks[key] = _blocks(value, 0, len(value))
-        else:
-            self.fingerprints[key] = fingerprint(value)
+    @property
+    def state(self) -> ChainState:
+        return ChainState(self.values, self.cost, self.root)
+
+    def known(self, key: str) -> StoredValue | None:
+        return self.values[key] if key in self.values else self.outer_values.get(key)
+
+    def take_fingerprints(self, decoded: dict[str, Any]) -> None:
+        """Of its values as they have just been decoded."""
+        for key, value in decoded.items():
+            if (stored := self.values[key]).kind is list:
+                parts = zip(stored.blocks, _split(value, 0, len(value)), strict=True)
+                self.blocks[key] = [block.fingerprint_of(items) for block, items in parts]
+            elif type(value) is not list:
+                self.fingerprints[key] = fingerprint(value)
 
 
 def stored_state(checkpoint: Checkpoint) -> StoredState:
@@ -70,27 +82,29 @@ def store_state(
     Fingerprints are taken before their values are encoded, so a change in between is found the next time.
     """
     changes, borrowed = {}, []
-    origin = f"after {', '.join(map(repr, dict.fromkeys(checkpoint.last_nodes))) or 'an edit'}"
     is_same_schema = old.schema_version == new.schema_version
     for key, value in checkpoint.values.items():
-        was_written = key in checkpoint.changed or key not in old.tree or not is_same_schema
+        earlier = old.values.get(key)
+        was_written = key in checkpoint.changed or earlier is None or not is_same_schema
         if not (was_written or with_unwritten):
             _keep(key, old, new)
             continue
         if type(value) is list:
             value = value.copy()  # a task of the calling graph may add to it meanwhile
-        if type(value) is list and key in old.blocks and len(value) >= len(old.tree[key]):
-            changes[key] = _store_items(key, value, old, new, origin, was_written)
-            continue
-        new.take_fingerprint(key, value)
-        if is_unchanged(old.fingerprints.get(key), new.fingerprints.get(key), was_written=was_written):
-            _keep(key, old, new)
-            continue
-        tree = new.tree[key] = plain_value(value, key, origin)
-        new.sizes[key] = len(packb(tree))
-        if key in old.tree:
-            changes[key] = patches.between(old.tree[key], tree) or []
-        elif (patch := dedup.patch_from(new.outer_tree.get(key), tree)) is not None:
+            if key in old.blocks and len(value) >= old.values[key].length:
+                changes[key] = _store_items(checkpoint, key, value, old, new, was_written)
+                continue
+            new.blocks[key] = list(map(fingerprint, _split(value, 0, len(value))))
+        else:
+            now = new.fingerprints[key] = fingerprint(value)
+            if is_unchanged(old.fingerprints.get(key), now, was_written=was_written):
+                _keep(key, old, new)
+                continue
+        tree = plain_value(value, key, _origin(checkpoint))
+        new.values[key] = StoredValue.of(tree)
+        if earlier is not None:
+            changes[key] = patches.between(earlier.tree(), tree) or []
+        elif (patch := dedup.patch_from(new.outer_values.get(key), tree)) is not None:
             changes[key] = patch
             borrowed.append(key)
         else:
@@ -99,24 +113,22 @@ def store_state(
     changes = {key: patch for key, patch in changes.items() if patch}
     # A run that merges must learn of changes in place too, or it would undo them.
     changed = {"changed": sorted(checkpoint.changed.union(changes))} if with_unwritten else {}
-    if old.cost > _LONGEST_CHAIN * sum(new.sizes.values()) + _SLACK:
-        return whole(new.tree) | changed
-    new.cost = old.cost
-    gone = [key for key in old.tree if key not in new.tree]
-    values = packb([patches.KEYS, changes, gone])
-    return {"base": old.number if old.number >= 0 else None, "borrowed": borrowed, "values": values} | changed
+    if old.cost > _SLACK and old.cost > _LONGEST_CHAIN * new.size + _SLACK:
+        return whole(new.state.tree) | changed
+    gone = [key for key in old.values if key not in new.values]
+    record = {"borrowed": borrowed, "values": packb([patches.KEYS, changes, gone])} | changed
+    if old.number < 0:
+        return record
+    new.cost, new.root = old.cost, old.root
+    return record | {"base": old.number, "root": old.root}
 
 
 def whole(tree: Tree) -> Record:
     return {"values": packb([patches.SET, tree])}
 
 
-def _size(saved: StoredState, key: str) -> int:
-    return saved.sizes[key] if key in saved.sizes else len(packb(saved.tree[key]))
-
-
 def _keep(key: str, old: StoredState, new: StoredState) -> None:
-    new.tree[key], new.sizes[key] = old.tree[key], _size(old, key)
+    new.values[key] = old.values[key]
     if key in old.blocks:
         new.blocks[key] = old.blocks[key]
     else:
@@ -124,27 +136,34 @@ def _keep(key: str, old: StoredState, new: StoredState) -> None:
 
 
 def _store_items(
-    key: str, items: list[Any], old: StoredState, new: StoredState, origin: str, was_written: bool
+    checkpoint: Checkpoint, key: str, items: list[Any], old: StoredState, new: StoredState, was_written: bool
 ) -> patches.Patch | None:
     """For a list that has not shrunk. Only its new items are encoded, and the blocks that have changed."""
-    earlier, length = old.tree[key], len(old.tree[key])
-    whole_blocks = length // BLOCK
-    tail = _blocks(items, whole_blocks * BLOCK, len(items))
-    blocks = _blocks(items, 0, length)
-    new.blocks[key] = blocks[:whole_blocks] + tail
+    earlier, length, origin = old.values[key], old.values[key].length, _origin(checkpoint)
+    full = length // BLOCK if len(items) > length else len(earlier.blocks)
+    tail = list(map(fingerprint, _split(items, full * BLOCK, len(items))))
+    blocks, edited = old.blocks[key].copy(), {}
+    for index, part in enumerate(() if key in checkpoint.unedited else _split(items, 0, length)):
+        was = blocks[index]
+        blocks[index] = fingerprint(part, was)
+        if not is_unchanged(was, blocks[index], was_written=was_written):
+            edited[index * BLOCK] = plain_value(part, key, origin)
+    new.blocks[key] = blocks[:full] + tail
     added = plain_value(items[length:], key, origin)
-    tree = new.tree[key] = earlier + added
-    is_edited = False
-    for start, was, now in zip(range(0, length, BLOCK), old.blocks[key], blocks, strict=True):
-        if not is_unchanged(was, now, was_written=was_written):
-            block = slice(start, min(start + BLOCK, length))
-            tree[block], is_edited = plain_value(items[block], key, origin), True
-    if is_edited:
-        new.sizes[key] = len(packb(tree))
-        return patches.between(earlier, tree)
-    new.sizes[key] = _size(old, key) + (len(packb(added)) if added else 0)
-    return patches.appending(length, added) if added else None
+    if not edited:
+        new.values[key] = earlier.extended(added)
+        return patches.appending(length, added) if added else None
+    before = earlier.tree()
+    tree = before + added
+    for start, trees in edited.items():
+        tree[start : start + len(trees)] = trees
+    new.values[key] = StoredValue.of(tree, earlier)
+    return patches.between(before, tree)
 
 
-def _blocks(items: list[Any], start: int, stop: int) -> list[Fingerprint]:
-    return [fingerprint(items[at : min(at + BLOCK, stop)]) for at in range(start, stop, BLOCK)]
+def _origin(checkpoint: Checkpoint) -> str:
+    return f"after {', '.join(map(repr, dict.fromkeys(checkpoint.last_nodes))) or 'an edit'}"
+
+
+def _split(items: list[Any], start: int, stop: int) -> list[list[Any]]:
+    return [items[at : min(at + BLOCK, stop)] for at in range(start, stop, BLOCK)]

@@ -1,12 +1,13 @@
 """One namespace of one thread, as the engine uses it.
 
-Loading finds a checkpoint's number, has a `Chain` add up its state, and leaves a `StoredState` in its
-`stored`. Appending compares the new checkpoint with its base's `StoredState`, and writes the difference as
-the log's next record. Under the merge policy a refused write is rebased and tried again.
+Loading finds a checkpoint's number, has a `Chain` add up its state unless the saver's cache has it, and
+leaves a `StoredState` in its `stored`. Appending compares the new checkpoint with its base's `StoredState`,
+and writes the difference as the log's next record. Under the merge policy a refused write is rebased and
+tried again.
 
 A task's pending writes are a note of their own, written at once, so that a crash does not run the task again.
 The task that ends a step is the exception. Its note waits, and goes inside the step's checkpoint, so a step
-of one task costs one write.
+of one task costs one write. A run's input likewise waits for the checkpoint that applies it.
 
 Reads take no lock. If a record is missing because the thread was pruned meanwhile, the read starts again.
 """
@@ -23,9 +24,11 @@ from agno_port import metrics
 from agno_port.checkpoint import langgraph_ids, upgrades
 from agno_port.checkpoint.backends.base import Extent, LogEntry
 from agno_port.checkpoint.codec import class_lookup
-from agno_port.checkpoint.log import deltas, reader, record_format
+from agno_port.checkpoint.codec.gc_pause import gc_paused
+from agno_port.checkpoint.log import deltas, reader, record_format, version_stamps
 from agno_port.checkpoint.log.chain import RECORD_COST, Chain, Record, reading
 from agno_port.checkpoint.log.deltas import StoredState, stored_state
+from agno_port.checkpoint.log.head_cache import Head
 from agno_port.checkpoint.log.merging import CannotMerge, Merger
 from agno_port.checkpoint.log.session import Session
 from agno_port.checkpoint.records import Checkpoint, TaskName, TaskRecord
@@ -50,6 +53,7 @@ class DurableLog(Log):
         self._imported: set[str] = set()  # the ids of such checkpoints
         self._seen = 0  # where the log stopped when this run last read or wrote it
         self._last_note: tuple[int, Record] | None = None  # a note that waits for its step's checkpoint
+        self._written: Head | None = None  # the newest, for the cache
         self._may_append = False  # a reader has no use for fingerprints
 
     async def begin(self) -> None:
@@ -58,10 +62,15 @@ class DurableLog(Log):
 
     async def end(self) -> None:
         self._session.heads.pop(self._namespace, None)
+        if self._written is not None:
+            self._remember(self._written)
         await self._session.end(self._is_async)
 
     async def load(self, checkpoint_id: str | None) -> Checkpoint | None:
         return await self._read(lambda: self._load(checkpoint_id))
+
+    async def is_newest(self, checkpoint: Checkpoint) -> bool:
+        return stored_state(checkpoint).number >= self._session.extent(self._namespace).stop - 1
 
     async def history(
         self, before: str | None, limit: int | None, filter: Mapping[str, Any] | None
@@ -69,11 +78,10 @@ class DurableLog(Log):
         return await self._read(lambda: self._history(before, limit, filter))
 
     async def append(self, checkpoint: Checkpoint, base: Checkpoint | None) -> None:
-        started = time.perf_counter()
-        await self._session.off_loop(self._is_async, self._append, checkpoint, base)
-        if metrics.active:
-            metrics.active.checkpoint.observe(time.perf_counter() - started)
-            metrics.active.state_size.observe(sum(stored_state(checkpoint).sizes.values()))
+        await self._appending(checkpoint, base, may_wait=False)
+
+    async def append_with_next(self, checkpoint: Checkpoint, base: Checkpoint | None) -> None:
+        await self._appending(checkpoint, base, may_wait=self._merger is None)
 
     async def put_writes(
         self, checkpoint_id: str, task_id: str, task: TaskName | None, record: TaskRecord
@@ -92,6 +100,8 @@ class DurableLog(Log):
         if self._last_note is not None:
             last_note, self._last_note = self._last_note, None
             await self._session.off_loop(self._is_async, self._write_note, *last_note, False)
+        elif self._session.held:
+            await self._session.off_loop(self._is_async, self._write_held)
 
     def task_id(self, checkpoint_id: str, namespace: str, step: int, task: TaskName) -> str:
         make = langgraph_ids.task_id if checkpoint_id in self._imported else super().task_id
@@ -100,6 +110,15 @@ class DurableLog(Log):
     def interrupt_id(self, namespace: str, answered: int) -> str:
         """As LangGraph's `interrupt()` has it, so that an id outlives the app's change of imports."""
         return langgraph_ids.interrupt_id(namespace, answered)
+
+    async def _appending(self, checkpoint: Checkpoint, base: Checkpoint | None, *, may_wait: bool) -> None:
+        started = time.perf_counter()
+        await self._session.off_loop(
+            self._is_async and not may_wait, self._append, checkpoint, base, may_wait
+        )
+        if metrics.active:
+            metrics.active.checkpoint.observe(time.perf_counter() - started)
+            metrics.active.state_size.observe(stored_state(checkpoint).size)
 
     async def _read(self, read: Callable[[], Result]) -> Result:
         def attempt() -> Result:
@@ -135,8 +154,7 @@ class DurableLog(Log):
         [checkpoint] = self._checkpoints(self._chain(), [number], extent)
         saved = stored_state(checkpoint)
         if self._may_append and saved.schema_version == self._schema_version:
-            for key, value in checkpoint.values.items():
-                saved.take_fingerprint(key, value)
+            saved.take_fingerprints(checkpoint.values)
         self._saved[checkpoint.id] = saved
         self._session.heads.setdefault(self._namespace, (checkpoint.id, saved))
         return checkpoint
@@ -151,14 +169,29 @@ class DurableLog(Log):
     def _checkpoints(
         self, chain: Chain, numbers: list[int], extent: Extent, *, is_history: bool = False
     ) -> list[Checkpoint]:
-        notes = chain.notes(numbers[0], numbers[-1] + 1, log_stop=extent.stop)
-        with class_lookup.reading_for(self._graph_parts):
-            checkpoints = [
-                reader.load(chain, number, notes[number], self._plan, is_history=is_history)
-                for number in numbers
-            ]
+        heads = self._heads(chain, numbers, extent)
+        chain.outer_values(heads[0].record)  # so that nothing is fetched during the pause
+        with class_lookup.reading_for(self._graph_parts), gc_paused():
+            checkpoints = [reader.load(chain, head, self._plan, is_history=is_history) for head in heads]
         self._imported.update(checkpoint.id for checkpoint in checkpoints if checkpoint.is_imported)
         return checkpoints
+
+    def _heads(self, chain: Chain, numbers: list[int], extent: Extent) -> list[Head]:
+        session, newest = self._session, extent.stop - 1
+        stamp, cached = session.stamp, session.cache.get(session.thread, self._namespace)
+        if cached and cached.stamp == stamp and numbers == [cached.record["number"]] == [newest]:
+            return [cached]
+        if cached and version_stamps.only_appended(cached.stamp, stamp):
+            chain.start_from(cached.record, cached.state)
+        notes = chain.notes(numbers[0], numbers[-1] + 1, log_stop=extent.stop)
+        heads = [Head(stamp, chain.record(one), notes[one], chain.state(one)) for one in numbers]
+        if numbers[-1] == newest:
+            self._remember(heads[-1])
+        return heads
+
+    def _remember(self, head: Head) -> None:
+        if ":" not in self._namespace:  # a task's subgraph is seldom opened again
+            self._session.cache.put(self._session.thread, self._namespace, head)
 
     def _graph_parts(self) -> Iterator[Any]:
         yield from (channel.typ for channel in self._plan.channels.values())
@@ -190,6 +223,11 @@ class DurableLog(Log):
                 if needs_head:
                     raise session.conflict("was changed by another run")
 
+    def _write_held(self) -> None:
+        with self._session.lock:
+            if self._session.held:  # a cancelled write may have taken them meanwhile
+                self._session.write([])
+
     def _others(self) -> list[Record]:
         """Under the merge policy: the checkpoints that other runs have saved since this one last did."""
         stop = self._session.extent(self._namespace).stop
@@ -202,7 +240,7 @@ class DurableLog(Log):
             records = [chain.record(number) for number in reversed(range(self._seen, stop))]
         return [record for record in records if record["writer"] != self._session.writer]
 
-    def _append(self, checkpoint: Checkpoint, base: Checkpoint | None) -> None:
+    def _append(self, checkpoint: Checkpoint, base: Checkpoint | None, may_wait: bool) -> None:
         session = self._session
         with session.lock:
             if checkpoint.id in self._saved:
@@ -217,8 +255,14 @@ class DurableLog(Log):
                 except CannotMerge as error:
                     raise session.conflict(str(error)) from None
                 extra = {"continues": _continued(checkpoint, base)}
-                new, written = self._entries(checkpoint, under or old, stop, last_note, extra)
+                new, record, written = self._entries(
+                    checkpoint, under or old, stop, last_note, extra, may_wait
+                )
+                if may_wait:
+                    session.hold(written)
+                    break
                 if session.write(written):
+                    self._written = Head(session.stamp, record, [], new.state)
                     break
             checkpoint.stored, self._saved, self._seen = new, {checkpoint.id: new}, stop + 1
             session.heads[self._namespace] = checkpoint.id, new
@@ -248,9 +292,10 @@ class DurableLog(Log):
         number: int,
         last_note: tuple[int, Record] | None,
         extra: Record,
-    ) -> tuple[StoredState, list[LogEntry]]:
-        new = StoredState(number, {}, 0, self._schema_version, old.outer, old.outer_tree)
-        with_unwritten = self._session.settings.saves_unwritten_keys
+        may_wait: bool,
+    ) -> tuple[StoredState, Record, list[LogEntry]]:
+        new = StoredState(number, {}, 0, number, self._schema_version, old.outer, old.outer_values)
+        with_unwritten = self._session.settings.saves_unwritten_keys and not may_wait  # the next one looks
         state = deltas.store_state(checkpoint, old, new, with_unwritten=with_unwritten)
         record = {
             "number": number,
@@ -269,12 +314,16 @@ class DurableLog(Log):
             ]  # zstd then stores its writes once
         elif last_note is not None:
             notes.append(self._note_entry(*last_note))
-        packed = packb(record_format.without_empty(record))
+        packed = packb(record := record_format.without_empty(record))
         new.cost += len(packed) + RECORD_COST
-        return new, [
-            *notes,
-            LogEntry(self._namespace, number, checkpoint.id, self._session.envelope.wrap(packed)),
-        ]
+        return (
+            new,
+            record,
+            [
+                *notes,
+                LogEntry(self._namespace, number, checkpoint.id, self._session.envelope.wrap(packed)),
+            ],
+        )
 
     def _initial_base(self, checkpoint: Checkpoint) -> StoredState:
         """A task's subgraph starts from much of its caller's state, and is pruned with that checkpoint."""
@@ -282,8 +331,8 @@ class DurableLog(Log):
         namespace = max(parents, key=len, default="")
         checkpoint_id, outer = self._session.heads.get(namespace, (None, None))
         if ":" not in self._namespace or outer is None or checkpoint_id != parents.get(namespace):
-            return StoredState(schema_version=self._schema_version)
-        return StoredState(-1, {}, 0, self._schema_version, (namespace, outer.number), outer.tree)
+            return StoredState(-1, {}, 0, 0, self._schema_version, None, {})
+        return StoredState(-1, {}, 0, 0, self._schema_version, (namespace, outer.number), outer.values)
 
 
 def _continued(checkpoint: Checkpoint, base: Checkpoint | None) -> int | None:

@@ -83,7 +83,7 @@ def _self_contained(entry: LogEntry, chain: Chain, envelope: Envelope, first: in
     record = dict(chain.record(entry.number))
     del record["cost"]
     if record.get("base", first) < first:
-        record = {name: value for name, value in record.items() if name not in ("base", "borrowed")}
+        record = {name: value for name, value in record.items() if name not in ("base", "root", "borrowed")}
         record |= deltas.whole(chain.state(entry.number).tree)
     if entry.number == first:
         record.pop("notes", None)

@@ -13,6 +13,7 @@ from agno_port.checkpoint.codec.plain import from_plain
 from agno_port.checkpoint.log import record_format
 from agno_port.checkpoint.log.chain import Chain, Record
 from agno_port.checkpoint.log.deltas import StoredState
+from agno_port.checkpoint.log.head_cache import Head
 from agno_port.checkpoint.records import CALLER, Checkpoint, TaskRecord
 from agno_port.checkpoint.saver import StatePlan
 from agno_port.errors import UnreadableThreadError
@@ -32,23 +33,22 @@ def numbers_in_history(
     )
 
 
-def load(chain: Chain, number: int, notes: list[Record], plan: StatePlan, *, is_history: bool) -> Checkpoint:
+def load(chain: Chain, head: Head, plan: StatePlan, *, is_history: bool) -> Checkpoint:
     """A checkpoint with its tasks' records, brought to the schema's current version."""
-    record, (tree, cost) = chain.record(number), chain.state(number)
+    _, record, notes, state = head
     version, current = _version(record), upgrades.version_of(plan.state_schema)
     # The history still opens where a newer app has only begun a step.
     if (newest := max(map(_version, [record] if is_history else [record, *notes]))) > current:
         raise CorruptRecord(f"its state has schema version {newest}, and this app's has only {current}")
     notes = [note for note in notes if _version(note) <= current]
-    known, is_old = chain.known(record, tree), version < current
-    values = {key: from_plain(value, is_lenient=is_old) for key, value in tree.items()}
+    known, is_old = chain.known(record, state.values), version < current
+    values = {key: value.decoded(is_lenient=is_old) for key, value in state.values.items()}
     checkpoint = record_format.to_checkpoint(record, values, known, is_lenient=is_old)
     checkpoint.records = record_format.to_records(notes, known, is_lenient=is_old)
     if is_old:
         _bring_forward(checkpoint, version, notes, plan, is_history)
     outer = tuple(record["outer"]) if "outer" in record else None
-    outer_tree = chain.outer_tree(record)
-    checkpoint.stored = StoredState(number, tree, cost, version, outer, outer_tree)
+    checkpoint.stored = StoredState(record["number"], *state, version, outer, chain.outer_values(record))
     return checkpoint
 
 

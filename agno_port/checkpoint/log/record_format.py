@@ -143,9 +143,12 @@ def _rebuilder(known: Known, is_lenient: bool) -> Callable[[Plain], Any]:
 
 
 def _input(input: Any, known: Known) -> Plain:
-    for key, value in input.items() if isinstance(input, dict) else ():
-        plain_value(value, key, "from the input")  # so that an error names the key
-    return dedup.shortened(plain_value(input, "input", "from the caller"), known)
+    try:
+        return dedup.shortened(plain_value(input, "input", "from the caller"), known)
+    except TypeError:
+        for key, value in input.items() if isinstance(input, dict) else ():
+            plain_value(value, key, "from the input")  # so that the error names the key
+        raise
 
 
 def _send(send: Any, origin: str, known: Known) -> Plain:

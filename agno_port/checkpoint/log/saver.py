@@ -10,6 +10,7 @@ from agno_port.checkpoint.backends.base import Backend
 from agno_port.checkpoint.codec.envelope import Envelope, Keys
 from agno_port.checkpoint.log import maintenance
 from agno_port.checkpoint.log.durable_log import DurableLog
+from agno_port.checkpoint.log.head_cache import HeadCache
 from agno_port.checkpoint.log.session import ConflictPolicy, Session, WriteSettings
 from agno_port.checkpoint.saver import Log, Saver, StatePlan
 
@@ -20,6 +21,7 @@ connect_hook: Callable[[Callable[[], Backend]], Backend] | None = None
 class SaverOptions(TypedDict, total=False):
     """The keywords that every saver of ours takes."""
 
+    cache_mib: float
     conflicts: ConflictPolicy
     encryption_key: Keys
     lease_seconds: float
@@ -33,6 +35,7 @@ class LogSaver(Saver):
         self,
         connect: Callable[[], Backend],
         *,
+        cache_mib: float = 64,
         conflicts: ConflictPolicy = "optimistic",
         encryption_key: Keys = None,
         lease_seconds: float = 15,
@@ -44,6 +47,9 @@ class LogSaver(Saver):
             )
         if not (lease_seconds > 0 and lease_wait >= 0):
             raise ValueError("lease_seconds must be above 0, and lease_wait at least 0")
+        if not cache_mib >= 0:
+            raise ValueError("cache_mib must be at least 0")
+        self._cache = HeadCache(cache_mib * 2**20)
         self.conflicts, self.lease_seconds, self.lease_wait = conflicts, lease_seconds, lease_wait
         self.envelope = Envelope(encryption_key)
         # Last, so that a wrong option leaves no file behind.
@@ -71,7 +77,8 @@ class LogSaver(Saver):
         """
         if keep < 1 or strategy not in ("keep_latest", "delete"):
             raise ValueError("prune takes a keep of at least 1, and the strategy 'keep_latest' or 'delete'")
-        for thread in _listed(thread_ids):
+        self._cache.forget({*(threads := list(_listed(thread_ids)))})
+        for thread in threads:
             self.backend.extent(thread, "")  # it refuses a thread that is still LangGraph's
             if strategy == "delete":
                 self.backend.delete(thread)
@@ -96,6 +103,7 @@ class LogSaver(Saver):
         """
         threads = self.list_threads() if thread_ids is None else _listed(thread_ids)
         outcomes = list(maintenance.expire(self.backend, self.envelope, threads, older_than, dry_run))
+        self._cache.forget({thread for thread, _ in outcomes})
         for _, error in outcomes:
             if error is not None:
                 raise error
@@ -138,6 +146,7 @@ class LogSaver(Saver):
         await self.backend.off_loop(self.rotate_keys)
 
     def close(self) -> None:
+        self._cache = HeadCache(0)
         self.backend.close()
 
     def __enter__(self) -> Self:
@@ -156,7 +165,7 @@ class LogSaver(Saver):
         settings = WriteSettings(
             self.conflicts, self.lease_seconds, self.lease_wait, self.saves_unwritten_keys
         )
-        return SessionSaver(self, Session(thread_id, self.backend, self.envelope, settings))
+        return SessionSaver(self, Session(thread_id, self.backend, self.envelope, settings, self._cache))
 
     def open(self, plan: StatePlan, config: Mapping[str, Any], *, is_async: bool) -> Log:
         return self.for_thread(config["configurable"]["thread_id"]).open(plan, config, is_async=is_async)

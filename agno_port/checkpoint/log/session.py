@@ -25,6 +25,7 @@ from agno_port.checkpoint.backends.base import Backend, Change, Extent, LogEntry
 from agno_port.checkpoint.codec.envelope import Envelope
 from agno_port.checkpoint.log import version_stamps
 from agno_port.checkpoint.log.deltas import StoredState
+from agno_port.checkpoint.log.head_cache import HeadCache
 from agno_port.errors import ConflictError, StorageError
 
 Result = TypeVar("Result")
@@ -49,8 +50,11 @@ class Session:
 
     _counting = threading.Lock()  # not `lock`, which is held while the database works
 
-    def __init__(self, thread: str, backend: Backend, envelope: Envelope, settings: WriteSettings) -> None:
+    def __init__(
+        self, thread: str, backend: Backend, envelope: Envelope, settings: WriteSettings, cache: HeadCache
+    ) -> None:
         self.thread, self.backend, self.envelope, self.settings = thread, backend, envelope, settings
+        self.cache = cache
         self.writer = version_stamps.new_writer()
         self.lock = threading.RLock()
         self.heads: dict[
@@ -59,6 +63,7 @@ class Session:
         self._stamp: str | None = None
         self._extents: dict[str, Extent] = {}
         self._failure: Exception | None = None
+        self.held: list[LogEntry] = []  # they go with the next write
         self._runs = 0
         self.is_over = False
         self._lease: Lease | None = None
@@ -108,6 +113,11 @@ class Session:
         return self.backend.extent(self.thread, "").stamp == self._stamp
 
     @property
+    def stamp(self) -> str | None:
+        """What the run reads from now on is at least as new."""
+        return self._stamp
+
+    @property
     def has_failed(self) -> bool:
         return self._failure is not None
 
@@ -125,6 +135,7 @@ class Session:
         if self._failure is not None:
             raise self._failure
         stamp = version_stamps.after_step(self._stamp, self.writer)
+        entries, self.held = [*self.held, *entries], []
         try:
             is_written = self.backend.write(self.thread, Change(self._stamp, stamp, self.writer, entries))
             now = None if is_written else self.backend.extent(self.thread, "").stamp
@@ -133,9 +144,7 @@ class Session:
             raise
         if is_written:
             self._stamp = stamp
-            for namespace, number, checkpoint_id, _ in entries:
-                if checkpoint_id is not None:
-                    self._extents[namespace] = self._extents[namespace]._replace(stop=number + 1)
+            self._extend(entries)
         elif now == self._stamp:
             raise self.conflict("is leased to another run")
         elif now is None or self.settings.conflicts != "merge":
@@ -143,6 +152,16 @@ class Session:
         else:
             self.look_again()
         return is_written
+
+    def hold(self, entries: Sequence[LogEntry]) -> None:
+        """Leave them to the next write. Not under the merge policy, which could not repeat them."""
+        self.held += entries
+        self._extend(entries)
+
+    def _extend(self, entries: Sequence[LogEntry]) -> None:
+        for namespace, number, checkpoint_id, _ in entries:
+            if checkpoint_id is not None:
+                self._extents[namespace] = Extent(*self._extents[namespace][:2], number + 1)
 
     def conflict(self, what: str) -> Exception:
         self._failure = ConflictError(

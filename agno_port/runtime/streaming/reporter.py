@@ -55,10 +55,14 @@ class Reporter:
         if "values" in self._modes:
             self.emit("values", self._run.shown.of(self._run.machine.values))
 
+    @property
+    def shows_checkpoints(self) -> bool:
+        return not self._modes.isdisjoint(("checkpoints", "debug"))
+
     def checkpoint(self) -> None:
         run = self._run
         thread = run.thread
-        if thread is None or thread.head is None or self._modes.isdisjoint(("checkpoints", "debug")):
+        if thread is None or thread.head is None or not self.shows_checkpoints:
             return
         head, machine = thread.head, run.machine
         parents = head.metadata.get("parents")

@@ -26,9 +26,10 @@ from langchain_core.documents import Document
 
 from agno_port import Command, Send, interrupt
 from agno_port.checkpoint import InMemorySaver, SqliteSaver, register_type
-from agno_port.checkpoint.codec import dedup, patches
+from agno_port.checkpoint.codec import patches, stored_values
 from agno_port.checkpoint.codec.class_lookup import NotLoaded
 from agno_port.checkpoint.codec.plain import from_plain, to_plain
+from agno_port.checkpoint.codec.stored_values import StoredValue
 from harness import differences
 from tests.agno_port.checkpoint.graphs import THREAD, chain
 
@@ -276,6 +277,7 @@ def test_a_chain_of_patches_gives_each_tree_exactly(values, random):
     rebuilt = patches.settled(old)
     for new in trees:
         patch = ormsgpack.unpackb(ormsgpack.packb(patches.between(old, new)))
-        assert repr(dedup.patched(old, patch or [])) == repr(new)
+        changes = [patches.settled(patch)] if patch else []
+        assert repr(stored_values.patched(StoredValue.of(old), changes, None).tree()) == repr(new)
         old, rebuilt = new, patches.applied(rebuilt, patch) if patch else rebuilt
         assert repr(patches.settled(rebuilt)) == repr(new)
