@@ -125,9 +125,9 @@ async def _write_as_nodes(
 
 async def _write_and_route(scope: TaskScope, values: Any) -> None:
     scope.run.config_variable.set(scope)
-    scope["metadata"] = dict(scope.run.config["metadata"])  # an edit is no step of a run
     take_result(scope, values)
     for branch in scope.task.node.branches:
+        scope["metadata"] = dict(scope.run.config["metadata"])  # an edit is no step of a run
         await execution.route(scope, branch, values)
 
 

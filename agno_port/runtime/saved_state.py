@@ -157,10 +157,10 @@ class SavedState:
 
     def _owner(self, given: Any, *, must_exist: bool = False) -> tuple[Any, Config] | None:
         """If `given` names a subgraph's namespace: that graph, and the config to ask it with."""
-        checkpointer = self._saver(configs.for_run(None, given))
-        address = given.get("configurable", {})
+        address = (given or {}).get("configurable", {})
         if not address.get("checkpoint_ns") or interop.current().keys.checkpointer in address:
             return None
+        checkpointer = self._saver(configs.for_run(None, given))
         path = graph_path(address["checkpoint_ns"])
         for _, graph in self.get_subgraphs(namespace=path, recurse=True):
             return graph, {**given, "configurable": {**address, **passing_down(checkpointer)}}

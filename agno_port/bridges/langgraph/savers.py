@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
@@ -15,7 +16,7 @@ from agno_port.bridges.langgraph.stored_deltas import DeltaFormat, is_replayed_l
 from agno_port.bridges.langgraph.stored_writes import UNREPLAYED, WriteFormat
 from agno_port.bridges.langgraph.transcripts import TranscriptStorage
 from agno_port.checkpoint import langgraph_ids
-from agno_port.checkpoint.records import Checkpoint, TaskName, TaskRecord
+from agno_port.checkpoint.records import CALLER, Checkpoint, TaskName, TaskRecord
 from agno_port.checkpoint.saver import Log, Saver, StatePlan, as_uuid, new_checkpoint_id
 from agno_port.graph.plan import Plan
 from agno_port.graph.settings import refusal
@@ -70,12 +71,15 @@ class _LangGraphLog(Log):
         self._writes = WriteFormat(plan)
         self._deltas = DeltaFormat(plan)
         self._placeholder_id = new_checkpoint_id()  # now, to sort before all that the run's subgraphs save
+        self._commands: dict[str, list[Write]] = {}  # the callers' writes on each loaded checkpoint
         self._transcripts = TranscriptStorage(plan, saver, is_async)
 
     async def load(self, checkpoint_id: str | None) -> Checkpoint | None:
         found = await self._call("get_tuple", self._at(checkpoint_id))
         if found is None:
             return None
+        commands = [(key, value) for owner, key, value in found.pending_writes or () if str(owner) == CALLER]
+        self._commands[found.checkpoint["id"]] = commands
         if self._deltas.channels:
             self._deltas.loaded(found.checkpoint["id"], found.pending_writes or (), is_head=not checkpoint_id)
         return await self._read(found, may_continue=True)
@@ -101,12 +105,11 @@ class _LangGraphLog(Log):
             self._deltas.noted(checkpoint_id, task_id, path, writes)
         if task is None:
             # A saver keeps the first write at each position, so this Command's go after those it has.
-            found = await self._call("get_tuple", self._at(checkpoint_id))
-            pending = (found and found.pending_writes) or ()
-            earlier = [
-                (key, value) for owner, key, value in pending if owner == task_id and key != private.RESUME
+            earlier = self._commands.get(checkpoint_id, ())
+            writes = self._commands[checkpoint_id] = [
+                *(w for w in earlier if w[0] != private.RESUME),
+                *writes,
             ]
-            writes = earlier + writes
         await self._put_writes(checkpoint_id, writes, task_id, path)
 
     def task_id(self, checkpoint_id: str, namespace: str, step: int, task: TaskName) -> str:
@@ -131,7 +134,7 @@ class _LangGraphLog(Log):
 
     async def _put_writes(self, checkpoint_id: str, writes: list[Write], task_id: str, path: str) -> None:
         put_writes = self._saver.aput_writes if self._is_async else self._saver.put_writes
-        paths = [path] if "task_path" in inspect.signature(put_writes).parameters else []
+        paths = [path] if _takes_a_path(getattr(put_writes, "__func__", put_writes)) else []
         await self._call("put_writes", self._at(checkpoint_id), writes, task_id, *paths)
 
     async def _prepare_deltas(self, checkpoint: Checkpoint, base: Checkpoint | None) -> Collection[str]:
@@ -175,3 +178,8 @@ class _LangGraphLog(Log):
         await self._transcripts.fill_in(checkpoint, found.config, may_continue=may_continue)
         checkpoint.records = self._writes.read(found.pending_writes or ())
         return checkpoint
+
+
+@functools.lru_cache(maxsize=16)
+def _takes_a_path(put_writes: Callable[..., Any]) -> bool:
+    return "task_path" in inspect.signature(put_writes).parameters

@@ -14,6 +14,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from agno_port.bridges.langgraph import private
@@ -39,6 +41,11 @@ class CheckpointFormat:
         self._plan = plan
         self._saver = saver
         self._nodes = {START: plan.entry, **plan.nodes}
+
+    @cached_property
+    def _targets(self) -> dict[str, str]:
+        """The node behind each trigger channel."""
+        return {trigger: name for name, node in self._plan.nodes.items() for trigger in node.triggers}
 
     def placeholder(self, checkpoint_id: str, created_at: str) -> dict[str, Any]:
         """An empty checkpoint."""
@@ -94,7 +101,7 @@ class CheckpointFormat:
         """
         before = stored_form(base) if base else self.placeholder("", "")
         versions = dict(before["channel_versions"])
-        seen = {node: dict(channels) for node, channels in before["versions_seen"].items()}
+        seen = dict(before["versions_seen"])  # a node's entry is replaced, never edited
         latest = max(versions.values(), default=None)
         if checkpoint.is_resumed:
             seen[private.INTERRUPT] = dict(versions)
@@ -121,18 +128,12 @@ class CheckpointFormat:
             changed.add(START)
         arrived = checkpoint.schedule.arrived
         unfilled = {join.trigger for join in self._plan.joins if arrived.get(join) != frozenset(join.sources)}
-        for name, node in self._plan.nodes.items():
-            for trigger in node.triggers:
-                is_used = (
-                    trigger in triggers
-                    and trigger not in unfilled
-                    and trigger in seen.get(name, ())
-                    and seen[name][trigger] >= versions.get(trigger, seen[name][trigger])
-                )
-                if is_used or _comparable(triggers.get(trigger, ABSENT)) != _comparable(
-                    old.get(trigger, ABSENT)
-                ):
-                    changed.add(trigger)
+        for trigger in self._targets.keys() & (triggers.keys() | old.keys()):
+            mark = seen.get(self._targets[trigger], {}).get(trigger)
+            is_due = trigger in triggers and trigger not in unfilled
+            is_used = is_due and mark is not None and mark >= versions.get(trigger, mark)
+            if is_used or _comparable(triggers.get(trigger, ABSENT)) != _comparable(old.get(trigger, ABSENT)):
+                changed.add(trigger)
 
         new_versions = dict.fromkeys(changed, self._saver.get_next_version(latest, None))
         stored = {
@@ -151,12 +152,12 @@ class CheckpointFormat:
 
     def _mark_as_seen(self, nodes: tuple[str, ...], before: Any, seen: dict[str, Any], latest: Any) -> Any:
         """Make `nodes` those that saw the newest version, which is how LangGraph tells who ran last."""
-        marks = [version for name in self._nodes for version in seen.get(name, {}).values()]
-        if latest is None or (marks and max(marks) >= latest):
+        marks = chain.from_iterable(map(dict.values, filter(None, map(seen.get, self._nodes))))
+        if latest is None or ((newest := max(marks, default=None)) is not None and newest >= latest):
             latest = self._saver.get_next_version(latest, None)
         for name, count in Counter(nodes).items():
             triggers = sorted(self._nodes[name].triggers, key=lambda one: one not in before["channel_values"])
-            seen.setdefault(name, {}).update(dict.fromkeys(triggers[:count], latest))
+            seen[name] = seen.get(name, {}) | dict.fromkeys(triggers[:count], latest)
         return latest
 
     def _triggers_of(self, schedule: Schedule, versions: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,8 +7,9 @@ no setting, no open transaction. And it is the same on any connection, sync or a
 
 from __future__ import annotations
 
-import selectors
+import select
 import struct
+import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -29,8 +30,6 @@ _LOADERS: dict[int, Callable[[bytes], Any]] = {
     _BIGINT: lambda data: int.from_bytes(data, signed=True),
 }
 _NULL = struct.pack(">i", -1)
-# It needs no descriptor of its own, unlike the default. Windows lacks it.
-_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
 class PostgresStatement(NamedTuple):
@@ -87,35 +86,38 @@ def is_read_only(connection: Connection) -> bool:
 
 
 def has_spoken(connection: Connection) -> bool:
-    with _Selector() as selector:
-        selector.register(connection.pgconn.socket, selectors.EVENT_READ)
-        return bool(selector.select(0))
+    return _is_ready(connection.pgconn.socket, 0)
+
+
+def _is_ready(socket: int, timeout: float, *, or_writable: bool = False) -> bool:
+    """`select` fails on a high descriptor, except on Windows, which has nothing else."""
+    if sys.platform == "win32":
+        return any(select.select([socket], [socket] * or_writable, [socket], timeout))
+    poll = select.poll()
+    poll.register(socket, select.POLLIN | select.POLLOUT * or_writable)
+    return bool(poll.poll(timeout * 1000))
 
 
 def _results(link: PGconn, timeout: float) -> list[PGresult]:
+    def wait(*, or_writable: bool = False) -> None:
+        if not _is_ready(link.socket, timeout, or_writable=or_writable):
+            raise psycopg.OperationalError(f"no answer within timeout={timeout:g} s")
+        link.consume_input()
+
     results: list[PGresult] = []
-    with _Selector() as selector:
-        socket = selector.register(link.socket, selectors.EVENT_READ).fd
-
-        def wait_for(events: int) -> None:
-            selector.modify(socket, events)
-            if not selector.select(timeout):
-                raise psycopg.OperationalError(f"no answer within timeout={timeout:g} s")
-            link.consume_input()
-
-        while link.flush():
-            wait_for(selectors.EVENT_READ | selectors.EVENT_WRITE)
-        while True:
-            try:
-                while link.is_busy():
-                    wait_for(selectors.EVENT_READ)
-            except psycopg.OperationalError:
-                if results and results[-1].status == pq.ExecStatus.FATAL_ERROR:
-                    return results  # the server said why it hung up
-                raise
-            if (result := link.get_result()) is None:
-                return results
-            results.append(result)
+    while link.flush():
+        wait(or_writable=True)
+    while True:
+        try:
+            while link.is_busy():
+                wait()
+        except psycopg.OperationalError:
+            if results and results[-1].status == pq.ExecStatus.FATAL_ERROR:
+                return results  # the server said why it hung up
+            raise
+        if (result := link.get_result()) is None:
+            return results
+        results.append(result)
 
 
 def _dumped(value: Value, encoding: str) -> bytes | None:

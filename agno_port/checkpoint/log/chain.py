@@ -21,7 +21,7 @@ Tree = dict[str, Plain]
 Values = dict[str, StoredValue]
 
 RECORD_COST = 2048  # fetching and applying a record takes as long as decoding this many bytes of a chat
-_FIRST_PAGE, _LARGEST_PAGE = 8, 2048
+_FIRST_PAGE, _LARGEST_PAGE = 16, 2048
 
 
 class ChainState(NamedTuple):
@@ -85,8 +85,10 @@ class Chain:
 
     def state(self, number: int) -> ChainState:
         """A checkpoint's state. Cheapest in rising order, as each then starts from the one before."""
-        newest = record = self.record(number)
         last, earlier = self._last or ({"number": -1, "id": None}, ChainState({}, 0, 0))
+        newest = record = self.record(
+            number, last["number"] if 0 <= number - last["number"] < self._page else None
+        )
         chain: list[Record] = []
         while record["id"] != last["id"]:
             chain.append(record)

@@ -30,7 +30,7 @@ from agno_port.checkpoint.records import Checkpoint
 
 # A chain may cost this many times its state, plus the slack. So opening a thread costs in proportion to its
 # state, and whole copies add a fixed share to the log.
-_LONGEST_CHAIN, _SLACK = 4, 16_384
+_LONGEST_CHAIN, _SLACK = 3, 16_384
 
 
 @dataclass(slots=True)
