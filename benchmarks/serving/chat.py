@@ -9,7 +9,6 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 
-from agno_port import START
 from benchmarks.serving.engines import Engine
 
 ASKS = "Ask me first."
@@ -74,5 +73,5 @@ def chat_graph(engine: Engine, saver: Any, *, wait: float | None = None) -> Any:
         return {"messages": [await model.ainvoke(state["messages"])]}
 
     builder = engine.graphs.StateGraph(engine.graphs.MessagesState)
-    builder.add_node("reply", reply if wait is None else areply).add_edge(START, "reply")
+    builder.add_node("reply", reply if wait is None else areply).add_edge(engine.graphs.START, "reply")
     return engine.ready(builder.compile(saver))

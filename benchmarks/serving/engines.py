@@ -1,25 +1,33 @@
 """One way to build a graph for each side: LangGraph's, the same one ported, and ours."""
 
+from importlib import import_module
 from typing import Any, NamedTuple
 
-from langgraph import graph as their_graph
-from langgraph import prebuilt as their_prebuilt
-from langgraph import types as their_types
-
-import agno_port
 from benchmarks.engine.figures import LANGGRAPH, NATIVE, PORTED
 
 
 class Engine(NamedTuple):
+    """It imports only what its side uses, since a server's memory is measured too."""
+
     name: str
-    graphs: Any  # the module with `StateGraph`
-    types: Any
-    prebuilt: Any
+
+    @property
+    def graphs(self) -> Any:
+        return self._module("langgraph.graph")
+
+    @property
+    def types(self) -> Any:
+        return self._module("langgraph.types")
+
+    @property
+    def prebuilt(self) -> Any:
+        return self._module("langgraph.prebuilt")
 
     def ready(self, graph: Any) -> Any:
-        return agno_port.port(graph) if self.name == PORTED else graph
+        return import_module("agno_port").port(graph) if self.name == PORTED else graph
+
+    def _module(self, theirs: str) -> Any:
+        return import_module("agno_port" if self.name == NATIVE else theirs)
 
 
-THEIRS = Engine(LANGGRAPH, their_graph, their_types, their_prebuilt)
-OURS = Engine(NATIVE, agno_port, agno_port, agno_port)
-ENGINES = (THEIRS, THEIRS._replace(name=PORTED), OURS)
+THEIRS, _, OURS = ENGINES = Engine(LANGGRAPH), Engine(PORTED), Engine(NATIVE)

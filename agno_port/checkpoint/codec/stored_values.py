@@ -43,6 +43,13 @@ class Block:
         length = self.length + len(items)
         return Block(list_of(length, body_of(self.packed), body_of(packb(items))), length, self._start)
 
+    def after(self, old: Block) -> Block:
+        """Itself, with what is known of an earlier version that it begins with."""
+        if self.packed == old.packed:
+            return old
+        is_longer = old._start and self.length and body_of(self.packed).startswith(body_of(old.packed))
+        return Block(self.packed, self.length, old._start) if is_longer else self
+
     def decoded(self, *, is_lenient: bool) -> Any:
         if columns := self._columns() or self._read_columns():
             return columns.messages()
@@ -85,8 +92,7 @@ class StoredValue(NamedTuple):
         parts = [tree[at : at + BLOCK] for at in range(0, len(tree), BLOCK)] if kind is list else [tree]
         blocks = [Block(packb(one, default=patches.joined), len(one) if kind is list else 0) for one in parts]
         for index, old in enumerate(like.blocks[: len(blocks)] if like else ()):
-            if blocks[index].packed == old.packed:
-                blocks[index] = old
+            blocks[index] = blocks[index].after(old)
         return cls(kind, len(tree) if kind in (list, dict, str) else 0, _size_of(blocks), blocks)
 
     def tree(self) -> Plain:

@@ -20,7 +20,6 @@ Record = dict[str, Any]
 Tree = dict[str, Plain]
 Values = dict[str, StoredValue]
 
-RECORD_COST = 2048  # fetching and applying a record takes as long as decoding this many bytes of a chat
 _FIRST_PAGE, _LARGEST_PAGE = 16, 2048
 
 
@@ -28,12 +27,17 @@ class ChainState(NamedTuple):
     """A checkpoint's state, with all its patches applied."""
 
     values: Values
-    cost: int  # of reading it: the bytes of its chain
+    cost: int  # of reading its chain
     root: int  # the number of its chain's first record
 
     @property
     def tree(self) -> Tree:
         return {key: value.tree() for key, value in self.values.items()}
+
+
+def cost_of(record: Record, packed: bytes) -> int:
+    """Of reading a record on the way to a state, in the bytes of a chat that take as long to decode."""
+    return 2560 + len(record["values"]) + len(packed) // 8
 
 
 @contextmanager
@@ -80,7 +84,7 @@ class Chain:
             record = self._records[number] = unpackb(packed)
             if record["number"] != number:
                 raise CorruptRecord(f"checkpoint number {number} is not the one that was saved there")
-            record["cost"] = len(packed) + RECORD_COST
+            record["cost"] = cost_of(record, packed)
         return self._records[number]
 
     def state(self, number: int) -> ChainState:

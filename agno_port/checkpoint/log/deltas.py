@@ -10,8 +10,8 @@ new checkpoint, the cheapest of these applies:
 4. It is encoded whole, and stored as a patch to the base's tree. A subgraph's first value of a key may be a
    patch to its caller's instead, which the record lists as `borrowed`.
 
-Reading a checkpoint means reading every record back to a whole copy. `cost` counts those bytes, and when they
-outweigh the state several times over, the next record is a whole copy.
+Reading a checkpoint means reading every record back to a whole copy. When the `cost` of that is several times
+the state's size, the next record is a whole copy.
 """
 
 from __future__ import annotations

@@ -26,7 +26,7 @@ from agno_port.checkpoint.backends.base import Extent, LogEntry
 from agno_port.checkpoint.codec import class_lookup
 from agno_port.checkpoint.codec.gc_pause import gc_paused
 from agno_port.checkpoint.log import deltas, reader, record_format, version_stamps
-from agno_port.checkpoint.log.chain import RECORD_COST, Chain, Record, reading
+from agno_port.checkpoint.log.chain import Chain, Record, cost_of, reading
 from agno_port.checkpoint.log.deltas import StoredState, stored_state
 from agno_port.checkpoint.log.head_cache import Head
 from agno_port.checkpoint.log.merging import CannotMerge, Merger
@@ -315,7 +315,7 @@ class DurableLog(Log):
         elif last_note is not None:
             notes.append(self._note_entry(*last_note))
         packed = packb(record := record_format.without_empty(record))
-        new.cost += len(packed) + RECORD_COST
+        new.cost += cost_of(record, packed)
         return (
             new,
             record,

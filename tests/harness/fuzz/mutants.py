@@ -94,7 +94,9 @@ MUTANTS = {
         "runtime.starting:_load", "thread.log.load(checkpoint_id)", "thread.log.load(None)"
     ),
     "the saver keeps a changed key's old value": Mutant(
-        "checkpoint.log.deltas:store_state", "if not (was_written or with_unwritten):", "if key in old.values:"
+        "checkpoint.log.deltas:store_state",
+        "if not (was_written or with_unwritten):",
+        "if key in old.values:",
     ),
     "a stored join forgets who has arrived": Mutant(
         f"{STORED}._schedule_in", "arrived[join] = frozenset(value)", "pass", "ported"
