@@ -119,6 +119,9 @@ class Renewer(Recorder):
                 lacks_its_calls = old is not None and (
                     self._old.version < FIRST_WITH_BODIES or bool(old.body and old.body.cannot_run)
                 )
+                lacks_its_calls |= old is None and any(
+                    not one.is_used and _may_be_renamed(one.call, call) for one in around.index.entries
+                )
                 is_in_a_model = around.is_in_a_model or is_model_call(call)
                 self._bodies[id(call.place)] = _Running(inner, is_same or lacks_its_calls, is_in_a_model)
             else:
@@ -373,6 +376,19 @@ def _without_state(tool: Call) -> Call:
         if not (isinstance(held, dict) and held.keys() == {"state", "context"})  # a `ToolRuntime`
     }
     return dataclasses.replace(tool, request=tool.request | {"args": own})
+
+
+def _may_be_renamed(old: Call, call: Call) -> bool:
+    """Whether a body whose own calls are unknown only has another name, or a parameter more or less."""
+    if not (old.body and old.body.cannot_run) or (
+        old.name != call.name and old.place.task != call.place.task
+    ):
+        return False
+    given = [one.request.get("args") for one in (old, call)]
+    if not all(isinstance(one, dict) for one in given):  # a model
+        return False
+    fewer, more = sorted((list(one.values()) for one in given), key=len)
+    return all(value in more for value in fewer)
 
 
 def _on_any_server(call: Call) -> Call:

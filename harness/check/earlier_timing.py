@@ -107,7 +107,8 @@ def with_earlier_bookkeeping(trace: Trace, earlier: Trace) -> Trace:
                 done[pair] = {key: merged(held, old.get(key)) for key, held in new.items()} | kept
         return done[pair]
 
-    return storage.adapter(Trace).validate_python(merged(storage.plain(trace), storage.plain(earlier)))
+    whole: Trace = storage.adapter(Trace).validate_python(merged(*map(storage.plain, (trace, earlier))))
+    return whole
 
 
 def keep_times_of_files(recording: Recording, earlier: Recording) -> list[tuple[FileState, int]]:

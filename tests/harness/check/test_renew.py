@@ -276,6 +276,39 @@ def test_the_time_of_a_file_is_renewed_if_the_app_has_used_it(tmp_path):
     assert code == 0 and project.run("check", "s").code == 0, output
 
 
+UNRECORDED = """
+import os, socket
+from urllib.parse import urlsplit
+from langchain_core.tools import tool
+
+@tool
+def pay(amount: int) -> str:
+    "Pay, in a protocol that is not recorded."
+    site = urlsplit(os.environ["SITE"])
+    with socket.create_connection((site.hostname, site.port)) as line:
+        line.sendall(b"GET /info HTTP/1.0\\r\\n\\r\\n")
+        return str(bool(line.recv(1)))
+
+def main():
+    return pay.invoke({"amount": 100})
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_sent"),
+    [("pay", "settle", False), ("int)", "int, tip: int = 0)", False), ("100", "5", True)],
+)
+def test_a_tool_whose_calls_are_unknown_runs_only_for_other_arguments(tmp_path, world, old, new, is_sent):
+    project = Project(tmp_path)
+    project.write("app.py", UNRECORDED)
+    project.record("app.py:main", **world.env)
+    project.write("app.py", UNRECORDED.replace(old, new))
+    world.reset()
+    code, output = project.run("renew", "s", **world.env)
+
+    assert (code, bool(world.site.heard)) == (0 if is_sent else 3, is_sent), output
+
+
 SECRET_IN_CODE = """
 import httpx, os
 from langgraph.graph import START, MessagesState, StateGraph
