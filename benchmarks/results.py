@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from benchmarks import manual
 from benchmarks.engine.figures import Figures
+from benchmarks.serving import figures as serving
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Spread:
 class Results:
     def __init__(self) -> None:
         self.engine = Figures()
+        self.serving: serving.Measured = {}
         self.deepdiff: float | None = None  # seconds, for all steps of the long conversation
         self.checks: dict[tuple[str, str], float] = {}  # seconds, by app and what was timed
         self.megabytes: dict[str, float] = {}  # of each app's scenario
@@ -27,6 +29,7 @@ class Results:
     def tables(self) -> dict[str, str]:
         """Those that this run has figures for, by their names in that file."""
         tables = {name: _under_setting(table, "agno") for name, table in self.engine.tables().items()}
+        tables |= {name: _under_setting(table) for name, table in serving.tables(self.serving).items()}
         if self.deepdiff:
             tables["long conversation"] = _under_setting(self._conversation(self.deepdiff), "deepdiff")
         if self.commands:

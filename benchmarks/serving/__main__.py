@@ -7,5 +7,5 @@ from benchmarks.serving import figures, measuring
 
 for kind, row in measuring.EVERY:
     if re.search("".join(sys.argv[1:]), name := f"{row.name}-{kind}"):
-        print(f"{name:44}", *figures.cells(measuring.measure(kind, row)), sep=" | ", flush=True)
+        print(f"{name:44}", figures.line(measuring.measure(kind, row)), flush=True)
 measuring.close()

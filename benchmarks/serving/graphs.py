@@ -113,4 +113,5 @@ def store_search(engine: Engine, items: int) -> Prepare:
     store: Any = InMemoryStore() if engine is OURS else TheirInMemoryStore()
     for index in range(items):
         store.put(("users", str(index % 5)), f"key-{index}", {"kind": index % 7, "text": "note " * 20})
-    return repeating(lambda: [one.key for one in store.search(("users", "1"), filter={"kind": 1})])
+    query = {"filter": {"kind": {"$gt": 4}}, "limit": items}  # so that every item is looked at
+    return repeating(lambda: sorted(one.key for one in store.search(("users",), **query)))

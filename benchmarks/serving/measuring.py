@@ -6,10 +6,9 @@ from functools import lru_cache
 from benchmarks.serving import rounds, rows, savers, threads
 from benchmarks.serving.engines import ENGINES, OURS, THEIRS
 from benchmarks.serving.rounds import Cost
-from benchmarks.serving.rows import Row
+from benchmarks.serving.rows import NO_SAVER, Row
 from benchmarks.serving.threads import Threads
 
-NO_SAVER = "no saver"
 EVERY = [(kind, row) for kind in savers.KINDS for row in rows.ON_THREADS] + [
     (NO_SAVER, row) for row in rows.OTHERS
 ]

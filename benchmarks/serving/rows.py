@@ -8,6 +8,9 @@ from benchmarks.serving.engines import Engine
 from benchmarks.serving.rounds import Prepare
 
 
+NO_SAVER = "no saver"
+
+
 class Row(NamedTuple):
     work: str  # a method of `Threads`, or a key of `WITHOUT_A_SAVER`
     title: str  # with a place for the size
@@ -18,6 +21,20 @@ class Row(NamedTuple):
     @property
     def name(self) -> str:
         return f"{self.work}-{self.size}"
+
+    @property
+    def floor(self) -> float:
+        return _FLOORS.get(self.name, self.target)
+
+    @property
+    def ported_floor(self) -> float:
+        return _PORTED_FLOORS.get(self.name, self.ported_target)
+
+
+# Where a target is missed on some database, or is met by less than a run's noise: a little under the lowest
+# figure. The benchmark fails under these, and under the targets elsewhere.
+_FLOORS: dict[str, float] = {}
+_PORTED_FLOORS: dict[str, float] = {}
 
 
 def _rows(work: str, title: str, targets: dict[int, float], ported_target: float = 1) -> list[Row]:

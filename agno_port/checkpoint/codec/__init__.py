@@ -8,5 +8,6 @@ A value is saved in three stages, and read by undoing them:
    `fingerprints` tell cheaply which values need not be encoded at all.
 3. `envelope` compresses the record's MessagePack, encrypts it if there is a key, and adds a checksum.
 
+Between steps, `stored_values` holds the trees packed, and `message_lists` makes a chat from them quickly.
 Beside that, `as_json` gives plain trees as strict JSON, and `copies` copies all that a saver would keep.
 """

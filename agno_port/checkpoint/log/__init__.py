@@ -12,6 +12,7 @@ Each module uses only those below it:
     session         one run's view of a thread, through which all its writes go, and where conflicts show
     merging         the "merge" conflict policy
     reader          from records to checkpoints
+    head_cache      what a saver remembers of its recent threads
     record_format   the fields of a record, apart from the state
     deltas          the state in a record: patches, and now and then a whole copy
     chain           fetching records and adding up their patches
