@@ -384,8 +384,8 @@ def _may_be_renamed(old: Call, call: Call) -> bool:
         old.name != call.name and old.place.task != call.place.task
     ):
         return False
-    given = [one.request.get("args") for one in (old, call)]
-    if not all(isinstance(one, dict) for one in given):  # a model
+    given = [one.request["args"] for one in (old, call) if isinstance(one.request.get("args"), dict)]
+    if len(given) < 2:  # a model
         return False
     fewer, more = sorted((list(one.values()) for one in given), key=len)
     return all(value in more for value in fewer)
