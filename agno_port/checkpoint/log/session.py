@@ -135,7 +135,7 @@ class Session:
         if self._failure is not None:
             raise self._failure
         stamp = version_stamps.after_step(self._stamp, self.writer)
-        entries, self.held = [*self.held, *entries], []
+        entries = [*self.held, *entries]
         try:
             is_written = self.backend.write(self.thread, Change(self._stamp, stamp, self.writer, entries))
             now = None if is_written else self.backend.extent(self.thread, "").stamp
@@ -143,6 +143,7 @@ class Session:
             self._failure = error
             raise
         if is_written:
+            self.held = []  # only now: a write that Ctrl-C has stopped is tried again, and builds on them
             self._stamp = stamp
             self._extend(entries)
         elif now == self._stamp:

@@ -137,6 +137,20 @@ def test_the_input_is_saved_although_its_reducer_fails_and_before_a_router_runs(
     assert (seen[0]["source"], seen[0]["step"]) == ("input", 0)
 
 
+def test_a_signal_during_a_runs_first_write_leaves_no_gap_in_the_log(tmp_path, monkeypatch):
+    def stopped(*arguments):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    with SqliteSaver(tmp_path / "threads.db") as saver:
+        say(graph := chat(saver), "first")
+        monkeypatch.setattr(saver.backend, "write", stopped)
+        with pytest.raises(KeyboardInterrupt):
+            say(graph, "second")
+    with SqliteSaver(tmp_path / "threads.db") as saver:
+        assert texts(chat(saver).invoke(None, THREAD)) == ["first", "answer 1", "second", "answer 3"]
+
+
 class Own(AIMessage):
     mood: str = "calm"
 
