@@ -64,8 +64,9 @@ def columns_in(trees: list[Plain]) -> Columns | None:
     """From plain trees that have no tag below the top. It uses them up."""
     layouts = []
     for tree in trees:
-        layout = type(tree) is dict and _layout(tree.pop(TAG, ""), tuple(tree.pop("$unset", ())), *tree)
-        if not layout:
+        if type(tree) is not dict or TAG not in tree:
+            return None
+        if not (layout := _layout(tree.pop(TAG), tuple(tree.pop("$unset", ())), *tree)):
             return None
         layouts.append(layout)
     kinds, given, blanks = zip(*layouts, strict=True)

@@ -171,6 +171,7 @@ MESSAGES = st.sampled_from(
         edited(AIMessage("x")),
         Own("x"),
         {"role": "user"},
+        {"$unset": None, "at": (1, 2)},
     ]
 )
 
