@@ -8,10 +8,12 @@ whole, such as `vars` or pickle, has all the copies made first. Nobody may edit 
 from __future__ import annotations
 
 import inspect
+import operator
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 Copy = Callable[[Any], Any]
+Lazy = dict[str, "_LazyField"]
 
 _SOURCE = "__agno_port_source__"  # the key, in a `__dict__`, of the originals and of how to copy one
 _NO_DEFAULT: Any = object()
@@ -66,23 +68,25 @@ class _LazyField:
         raise AttributeError(f"{owner.__name__!r} object has no attribute {name!r}", name=name, obj=instance)
 
 
-def make_lazy(cls: type, names: Iterable[str]) -> frozenset[str]:
+def make_lazy(cls: type, names: Iterable[str]) -> Lazy:
     """Prepare these fields of `cls`. Returns those that can be left unread, which a slot cannot."""
     if next(base for base in cls.__mro__ if "__dict__" in vars(base)) is not LazyFields:
-        return frozenset()  # a mixin would show its `__dict__` without them
-    lazy = []
+        return {}  # a mixin would show its `__dict__` without them
+    lazy = {}
     for name in names:
         default = inspect.getattr_static(cls, name, _NO_DEFAULT)
         if not hasattr(type(default), "__get__"):
             default = _LazyField(name) if default is _NO_DEFAULT else _LazyField(name, default)
-            setattr(cls, name, default)
         if isinstance(default, _LazyField):
-            lazy.append(name)
-    return frozenset(lazy)
+            lazy[name] = default
+            setattr(cls, name, default)
+    return lazy
 
 
-def with_copies(cls: type, originals: dict[str, Any], lazy: frozenset[str], copy: Copy) -> Any:
+def with_copies(cls: type, originals: dict[str, Any], lazy: Lazy, copy: Copy) -> Any:
     """An instance with a copy of each field. It keeps `originals`, and `__init__` does not run."""
+    if not all(map(operator.is_, lazy.values(), map(vars(cls).get, lazy))):
+        lazy = {}  # the app has set a field on the class, which would show in place of an unread one
     instance: Any = object.__new__(cls)
     if lazy:
         _held_by(instance)[_SOURCE] = originals, copy
@@ -93,7 +97,7 @@ def with_copies(cls: type, originals: dict[str, Any], lazy: frozenset[str], copy
     return instance
 
 
-def unread_in(instance: Any, lazy: frozenset[str]) -> dict[str, Any]:
+def unread_in(instance: Any, lazy: Lazy) -> dict[str, Any]:
     """The originals of the fields that have been neither read nor set."""
     held = _held_by(instance)
     source = held.get(_SOURCE)

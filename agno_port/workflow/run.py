@@ -105,7 +105,7 @@ class WorkflowRun:
         if isinstance(given, Mapping) and not given.keys().isdisjoint((VERSION, TIMESTAMPS)):
             given = layout.state_from(layout.loaded(dict(given)))  # such as an earlier result
         updates = detached(layout.as_update(given, store.values, who))
-        layout.state_from(store.values | layout.reduced(store.values, updates, who))
+        layout.state_from(store.values | layout.reduced(store.values, updates, who), is_for_a_node=True)
         return updates
 
     async def _uninterrupted(self, work: Callable[[], None]) -> None:

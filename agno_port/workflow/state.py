@@ -27,7 +27,7 @@ from agno_port.state.channels import BinaryOperatorAggregate, Channel, LastValue
 from agno_port.state.messages import merge_messages, merges_messages
 from agno_port.state.schema import fields_of
 from agno_port.state.type_checks import conforms
-from agno_port.workflow.lazy_fields import LazyFields, make_lazy, read_all, unread_in, with_copies
+from agno_port.workflow.lazy_fields import LazyFields, make_lazy, unread_in, with_copies
 
 Values = dict[str, Any]
 
@@ -75,7 +75,6 @@ class AgnoState(LazyFields):
         """
         layout = layout_of(cls)
         state: Self = layout.state_from(layout.loaded(from_json(dict(data))))
-        read_all(state)  # since `data` is the caller's to edit
         return state
 
 
@@ -138,12 +137,14 @@ class Layout:
     def state_from(self, values: Values, *, is_for_a_node: bool = False) -> Any:
         """An instance that is the caller's to edit. `__post_init__` does not run again.
 
-        It copies a field when that is first read, so nobody may edit `values` from now on.
+        A node's copies a field when that is first read, so nobody may edit `values` from now on. Any other
+        is copied at once, since a later node could edit the messages and arrays that it shares.
         """
         if len(values) < len(self.channels):
             lacking = ", ".join(repr(key) for key in self.channels if key not in values)
             raise ValueError(f"{self.cls.__name__} has no default for {lacking}, and nothing has set it")
-        return with_copies(self.cls, values, self._lazy, for_a_node if is_for_a_node else detached)
+        lazy, copy = (self._lazy, for_a_node) if is_for_a_node else ({}, detached)
+        return with_copies(self.cls, values, lazy, copy)
 
     def peek(self, state: AgnoState) -> Values:
         """The fields of `state`, not to be edited: of one that it has not read, this is the original."""

@@ -1,4 +1,4 @@
-"""A state copies a field when it is first read. Nothing but the cost may show that."""
+"""A node's state copies a field when it is first read. Nothing but the cost may show that."""
 
 import asyncio
 import copy
@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 import ormsgpack
 import pytest
+from langchain_core.messages import HumanMessage
 
 from agno_port import END, AgnoState, AgnoStateManager, AgnoWorkflow
 from agno_port.checkpoint import InMemorySaver
@@ -51,6 +52,16 @@ def state_of(manager):
     return asyncio.run(manager.get_state())
 
 
+def run(manager, node):
+    asyncio.run(AgnoWorkflow(manager).add_node("node", node).set_entry_point("node").ainvoke({}))
+
+
+def kept_by_a_node(manager):
+    kept = []
+    run(manager, lambda state: kept.append(state))
+    return kept[0]
+
+
 def filled(cls=Book):
     manager = AgnoStateManager(cls)
     asyncio.run(manager.update_state(held()))
@@ -74,7 +85,7 @@ def filled(cls=Book):
 )
 def test_an_unread_state_is_an_ordinary_instance_and_a_snapshot(cls, through):
     manager = filled(cls)
-    state = state_of(manager)
+    state = kept_by_a_node(manager)
     asyncio.run(manager.update_state({"notes": ["later"]}))
 
     state = through(state)
@@ -85,15 +96,32 @@ def test_an_unread_state_is_an_ordinary_instance_and_a_snapshot(cls, through):
 
 
 def test_vars_del_and_the_class_show_no_trace_of_it():
-    state = state_of(filled())
+    state = kept_by_a_node(filled())
     state.notes, state.extra = ["mine"], 1
     assert list(vars(state)) == [*vars(Book()), "extra"]
     assert (vars(state)["rows"], vars(state)["notes"]) == (held()["rows"], ["mine"])
 
-    state = state_of(filled())
+    state = kept_by_a_node(filled())
     del state.rows
     assert not hasattr(state, "rows") and not hasattr(Book, "rows")
     assert (Book.count, Book.notes) == (0, None)
+
+
+def test_a_callers_snapshot_keeps_a_message_that_a_later_node_edits():
+    manager = AgnoStateManager(Book)
+    asyncio.run(manager.update_state({"notes": [HumanMessage("as it was")]}))
+    before = state_of(manager)
+    run(manager, lambda state: setattr(state.notes[0], "content", "edited"))
+    assert before.notes[0].content == "as it was"
+
+
+@pytest.mark.parametrize("patched", [Book, AgnoState])
+def test_a_value_that_is_set_on_the_class_does_not_hide_the_states(monkeypatch, patched):
+    manager = filled()
+    monkeypatch.setattr(patched, "count", 7, raising=False)
+    monkeypatch.setattr(patched, "state_version", 0)
+    state = kept_by_a_node(manager)
+    assert state.count == 1 and state.state_version > 0
 
 
 def test_from_dict_keeps_nothing_of_the_callers():
