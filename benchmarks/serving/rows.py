@@ -7,7 +7,6 @@ from benchmarks.serving import agno_style, graphs
 from benchmarks.serving.engines import Engine
 from benchmarks.serving.rounds import Prepare
 
-
 NO_SAVER = "no saver"
 
 

@@ -6,6 +6,7 @@ import dataclasses
 import json
 import time
 import traceback
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,18 +37,32 @@ class Judged:
     coverage: list[RunCoverage]
     least_coverage: dict[str, float]
     costs_missed: list[str]
-    seconds: float = 0.0  # a folder's first verdict has the baseline's replay in it
+    seconds: float = 0.0  # a folder's first verdict has the baseline's replay in it, and all measuring
 
 
-def judge(folder: str, options: Options, *, is_alone: bool) -> str:
-    """The answer, as one line of JSON. Nothing is measured unless it has the machine to itself."""
+class Measurer:
+    """Measures one scenario after another, and keeps what they can share."""
+
+    def __init__(self) -> None:
+        self._import_sizes: dict[str, Figures] = {}
+
+    def measure(self, results: list[CheckResult], *, in_depth: bool = False) -> list[Measurement | None]:
+        """`results` are those of one scenario."""
+        from harness.measure.measure import measure_all  # a plain check does not pay for its imports
+
+        return measure_all(results, self._import_sizes, in_depth=in_depth)
+
+
+def judge(folder: str, options: Options, measurer: Measurer | None = None) -> str:
+    """The answer, as one line of JSON. Only a caller that has the machine to itself gives a `measurer`."""
     try:
         started = time.perf_counter()
         judged: list[Judged] = []
-        for result in scenario.check_all(
+        results = scenario.check_all(
             Path(folder), options.candidate, against_recorded=options.against_recorded
-        ):
-            latest = _judged(result, options, is_alone, judged[0].result.measurement if judged else None)
+        )
+        for result, measurement in _with_measurements(results, options, measurer):
+            latest = _judged(result, measurement, options)
             latest.seconds = time.perf_counter() - started - sum(one.seconds for one in judged)
             judged.append(latest)
         return _dumps(judged)
@@ -57,7 +72,7 @@ def judge(folder: str, options: Options, *, is_alone: bool) -> str:
 
 def without_verdict(folder: str, cause: str) -> str:
     result = CheckResult(Path(folder), scenario.unreadable(f"no verdict: {cause}"))
-    return _dumps([_judged(result, Options(), is_alone=False)])
+    return _dumps([_judged(result, None, Options())])
 
 
 def read(answer: str) -> list[Judged]:
@@ -68,17 +83,22 @@ def _dumps(judged: list[Judged]) -> str:
     return json.dumps(list(map(dataclasses.asdict, judged)))
 
 
-def _judged(
-    checked: CheckResult, options: Options, is_alone: bool, earlier: Measurement | None = None
-) -> Judged:
-    measurement = None
-    if checked.verdict.status is Status.PARITY and (options.measures_all or checked.budgets.needs_measuring):
-        too_late = Figures(failure="the budget was added after the check began")
-        measurement = (
-            measured(checked, in_depth=options.measures_all, earlier=earlier)
-            if is_alone
-            else Measurement(too_late, too_late)
-        )
+def _with_measurements(
+    results: Iterator[CheckResult], options: Options, measurer: Measurer | None
+) -> Iterator[tuple[CheckResult, Measurement | None]]:
+    for result in results:
+        is_wanted = options.measures_all or result.budgets.needs_measuring
+        if result.verdict.status is not Status.PARITY or not is_wanted:
+            yield result, None
+        elif measurer:
+            rest = [result, *results]  # all at once, so that they share a baseline
+            yield from zip(rest, measurer.measure(rest, in_depth=options.measures_all), strict=True)
+        else:
+            too_late = Figures(failure="the budget was added after the check began")
+            yield result, Measurement(too_late, too_late)
+
+
+def _judged(checked: CheckResult, measurement: Measurement | None, options: Options) -> Judged:
     with terminal.collected() as lines:
         terminal.show_result(checked)
         for side in ("baseline", "candidate") if measurement and options.measures_all else ():
@@ -87,11 +107,3 @@ def _judged(
     budgeted = held_to_budgets(checked, [], measurement)
     result = build.scenario_result(budgeted, measurement, with_timeline=options.measures_all)
     return Judged(result, lines, checked.coverage, least_coverage(checked), list(budgeted.budgets_missed))
-
-
-def measured(
-    checked: CheckResult, *, in_depth: bool = False, earlier: Measurement | None = None
-) -> Measurement | None:
-    from harness.measure.measure import measure  # a plain check does not pay for its imports
-
-    return measure(checked, in_depth=in_depth, earlier=earlier)

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.batch import judging, pool
-from harness.batch.judging import Options, judge
+from harness.batch.judging import Measurer, Options, judge
 from harness.batch.progress import Progress
 from harness.batch.totals import Totals
 from harness.errors import BadInput
@@ -86,8 +86,9 @@ def _answers(folders: list[str], options: Options, workers: int, dask: str | Non
 
 
 def _here(folders: list[str], options: Options) -> pool.Answers:
+    measurer = Measurer()
     for folder in folders:
-        yield folder, judge(folder, options, is_alone=True)
+        yield folder, judge(folder, options, measurer)
 
 
 def _is_measured(folder: str, options: Options) -> bool:

@@ -36,7 +36,7 @@ def main(scratch: Path) -> None:
             with contextlib.suppress(queue.Empty, BrokenPipeError):
                 while True:
                     folder = json.loads(orders.get(timeout=_IDLE_SECONDS))
-                    print(judge(folder, options, is_alone=False), file=answers, flush=True)
+                    print(judge(folder, options), file=answers, flush=True)
         except signals.Stopped:
             pass
         except BaseException as error:

@@ -3,6 +3,8 @@
 It imports the app and rehearses the replay once. Then it takes the plain figures, latency and peak memory,
 before anything slows a round. For a report it goes on to hook the nodes, and splits time and memory by them.
 Last comes a round under the observer, which must match the checked run at every node, or no figure counts.
+
+The size of the process after import is a job of its own, since a fork of a template cannot show it.
 """
 
 from __future__ import annotations
@@ -11,6 +13,8 @@ import gc
 import json
 import os
 import threading
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from harness.analysis import waits
@@ -53,20 +57,23 @@ class _Side:
         self._checked = trace.load(folder / scenarios.TRACE_FILE)
         self._interleaver = Interleaver()
         self.rounds = Rounds(self._job.job, folder.parent)
-        self._figures, self._profile, self._graphs = Figures(), Profile(), sizes.Graphs()
+        self._figures = Figures(profile=Profile() if self._job.in_depth else None)
+        self._graphs = sizes.Graphs()
 
     def measure(self) -> Measured:
         rounds, found = self.rounds, Measured(self._figures)
+        if self._job.only_imports:
+            self._import_size()
+            return found
         with self._graphs.noting_builders():
             self._rehearse()
         with rounds.unwatched():
             self._plain_figures()
             hooks = NodeInterceptor()
-            if self._job.in_depth:
-                try:
-                    self._figures.profile = self._split(hooks)
-                except Exception as error:
-                    self._figures.profile = Profile(failure=_cause_of(error))
+            self._in_depth(partial(self._sizes, hooks))
+            with self._interleaver.taking_turns():  # even with nothing to time, to keep out of the way
+                self._in_depth(partial(self._split_time, hooks))
+            self._in_depth(partial(self._split_memory, hooks))
             if self._job.most_retained is not None:
                 self._retained(hooks if has_node_hooks(self._checked) else None, self._job.most_retained)
         rounds.observe()
@@ -78,17 +85,21 @@ class _Side:
                 found.accesses_failure = _cause_of(error)
         return found
 
-    def _rehearse(self) -> None:
-        rounds, figures = self.rounds, self._figures
+    def _import_size(self) -> None:
+        figures = self._figures
         before = memory.resident_bytes()
-        entry = rounds.import_app()
+        entry = self.rounds.import_app()
         after = memory.resident_bytes()
         if entry.is_script:
             figures.imported_failure = "a script has no import apart from its run"
         elif before is None or after is None:
             figures.imported_failure = "the size of a process is read from /proc, which only Linux has"
         else:
-            figures.imported_bytes, self._profile.import_bytes = after, max(after - before, 0)
+            figures.imported_bytes, figures.profile = after, Profile(import_bytes=max(after - before, 0))
+
+    def _rehearse(self) -> None:
+        rounds, figures = self.rounds, self._figures
+        entry = rounds.import_app()
         rounds.rehearse(self._checked)
         figures.timed = "graph run" if entry.is_graph else "whole call"
         figures.has_durable_saver = saved_threads.has_durable_saver(self._checked)
@@ -102,7 +113,6 @@ class _Side:
         rounds, figures = self.rounds, self._figures
         figures.cached_calls = rounds.warm_up()
         figures.latency = latency.time_rounds(rounds, self._interleaver, self._job.seconds, self._folder)
-        self._interleaver.meet()
         gc.freeze()  # or each collection from here on, and the exit, would go through every library
         try:
             figures.peak_bytes = memory.peak_bytes(rounds, self._folder)
@@ -115,22 +125,30 @@ class _Side:
         except memory.NoTracker as error:
             self._figures.retained_failure = str(error)
 
-    def _split(self, hooks: NodeInterceptor) -> Profile:
-        rounds, profile, graphs = self.rounds, self._profile, self._graphs
+    def _in_depth(self, fill: Callable[[Profile], None]) -> None:
+        """A failure here leaves the plain figures standing."""
+        if (profile := self._figures.profile) and profile.failure is None:
+            try:
+                fill(profile)
+            except Exception as error:
+                self._figures.profile = Profile(failure=_cause_of(error))
+
+    def _sizes(self, hooks: NodeInterceptor, profile: Profile) -> None:
+        rounds, graphs = self.rounds, self._graphs
         rounds.prepare()
         with graphs.noting_builders(), hooks.listening(graphs):
             profile.checkpoint_bytes = sizes.checkpoint_bytes(rounds.run)
         rounds.verify()
         profile.graph_bytes, profile.borrowers = graphs.size(), hooks.borrowers
 
-        self._interleaver.meet()
+    def _split_time(self, hooks: NodeInterceptor, profile: Profile) -> None:
         if hooks.hold_engine_work:
             profile.time_failure = "an AgnoWorkflow does part of its own work inside its nodes"
         else:
-            profile.time = time_split(rounds, hooks, self._interleaver, self._job.seconds / 2)
-        self._interleaver.meet()
+            profile.time = time_split(self.rounds, hooks, self._interleaver, self._job.seconds / 2)
+
+    def _split_memory(self, hooks: NodeInterceptor, profile: Profile) -> None:
         try:
-            profile.shares, profile.flame_page = memory_split.shares(rounds, hooks, self._folder)
+            profile.shares, profile.flame_page = memory_split.shares(self.rounds, hooks, self._folder)
         except memory.NoTracker as error:
             profile.memory_failure = str(error)
-        return profile

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import base64
 import dataclasses
+import functools
 import hashlib
 import re
 import zlib
@@ -18,7 +19,7 @@ from harness.measure.figures import Measurement, Profile
 
 _FOLDER = "flames"
 _LONGEST_NAME = 40
-_INLINE = re.compile(r"<(script|style)\b[^>]*>(.*?)</\1>", re.DOTALL)
+_INLINE = re.compile(r"<(script|style)\b[^>]*>((?:[^<]++|<(?!/\1>))*+)</\1>")  # `.*?` is far slower
 _LINKS = {"script": '<script src="{}"></script>', "style": '<link rel="stylesheet" href="{}">'}
 
 
@@ -61,6 +62,7 @@ def linked_from(page: str) -> dict[str, str]:
     return {name: text for name, text in _libraries().items() if f'="{name}">' in page}
 
 
+@functools.cache
 def _libraries() -> dict[str, str]:
     assets = Path(str(metadata.distribution("memray").locate_file("memray/reporters/templates/assets")))
     files = (*assets.rglob("*.js"), *assets.rglob("*.css"))

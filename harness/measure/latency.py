@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import os
-import time
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from harness.measure.figures import CannotMeasure, Latency
 from harness.measure.interleaver import Interleaver
 from harness.measure.rounds import Rounds
-
-FEWEST_ROUNDS = 5  # below this, quartiles mean nothing
-MOST_ROUNDS = 200
+from harness.measure.sampling import Sampling
 
 _TEST = """
 def test_replay(benchmark, pytestconfig):
@@ -23,8 +21,8 @@ def test_replay(benchmark, pytestconfig):
 
 
 def time_rounds(rounds: Rounds, interleaver: Interleaver, seconds: float, scratch: Path) -> Latency:
-    """The latency of as many rounds as fit in `seconds`. Call it right after `rounds.warm_up`."""
-    import pytest  # only now, so that it is no part of the process after import
+    """The latency of rounds that take at most `seconds`. Call it right after `rounds.warm_up`."""
+    import pytest  # only now, so that the app does not find it loaded
 
     timer = _Timer(rounds, interleaver, seconds)
     settings, test = scratch / "pytest.ini", scratch / "test_agno_port_replay.py"
@@ -60,6 +58,10 @@ def _without_pytest_settings() -> Iterator[None]:
         os.environ.update(before)
 
 
+class _Enough(Exception):
+    """Ends pytest-benchmark's rounds, whose number it wants to know beforehand."""
+
+
 class _Timer:
     """The pytest plugin through which the generated test reaches the rounds."""
 
@@ -83,17 +85,15 @@ class _Timer:
 
         def next_round() -> None:
             rounds.verify()
-            self._interleaver.share()
+            if not sampling.wants_more(benchmark.stats.stats.data):
+                raise _Enough
             rounds.prepare()
 
-        started = time.perf_counter()
         rounds.verify()
         rounds.prepare()
-        rounds.run()  # a second warm-up, which says how many rounds there is time for
-        affordable = int(self._seconds / (time.perf_counter() - started))
-        count = min(max(affordable, FEWEST_ROUNDS), MOST_ROUNDS)
-        self._interleaver.meet()
-        benchmark.pedantic(rounds.run, setup=next_round, rounds=count)
-        rounds.verify()
+        rounds.run()  # a second warm-up
+        with self._interleaver.taking_turns(), suppress(_Enough):
+            sampling = Sampling(self._interleaver, self._seconds)
+            benchmark.pedantic(rounds.run, setup=next_round, rounds=sys.maxsize)
         stats = benchmark.stats.stats
         return Latency(stats.median, stats.q1, stats.q3, stats.rounds)

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import statistics
 from collections import Counter
-from time import perf_counter
 from typing import Any
 
 from harness.isolation.overhead import clock
 from harness.measure.figures import Latency, TimeSplit
 from harness.measure.interleaver import Interleaver
-from harness.measure.latency import FEWEST_ROUNDS, MOST_ROUNDS
 from harness.measure.node_hooks import NodeCall, NodeInterceptor, NodeListener
 from harness.measure.rounds import Rounds
+from harness.measure.sampling import Sampling
 
 # When, whose count changes (a call's by its id, or None for that of the graphs), and by how much.
 Moment = tuple[float, int | None, int]
@@ -20,16 +19,14 @@ Moment = tuple[float, int | None, int]
 
 def time_split(rounds: Rounds, hooks: NodeInterceptor, interleaver: Interleaver, seconds: float) -> TimeSplit:
     samples: list[tuple[float, float, float]] = []
-    while len(samples) < FEWEST_ROUNDS or (len(samples) < MOST_ROUNDS and seconds > 0):
-        interleaver.share()
-        began = perf_counter()
+    sampling = Sampling(interleaver, seconds)
+    while sampling.wants_more(list(map(sum, samples))):
         rounds.prepare()
         with hooks.listening(stopwatch := _Stopwatch()):
             started = clock()
             rounds.run()
             whole = clock() - started
         rounds.verify()
-        seconds -= perf_counter() - began
         engine, nodes = divide(stopwatch.moments)
         samples.append((engine, nodes, max(whole - engine - nodes, 0)))
     return TimeSplit(*map(_spread, zip(*samples, strict=True)))

@@ -1,7 +1,7 @@
 """Starting a replay as a fork of a template process: the judge's side. `template.py` is the other.
 
 The first template is a new process. Each further one is forked from another and imports one thing more: a
-model provider's library, or our engine. A template is named by the list of those additions.
+model provider's library, our engine or the measuring tools. A template is named by its list of additions.
 
 To get a fork, the judge sends a template an order and one end of a new pipe. The fork answers on it with its
 process id, before it does anything else. For a replay, the template later sends the fork's exit status.
@@ -27,7 +27,7 @@ from harness import signals
 from harness.errors import InternalError
 from harness.frameworks import preloads
 
-ENGINE = "the engine"  # an addition that is no library's name
+ENGINE, MEASURING = "the engine", "the measuring tools"  # the additions that are no library's name
 
 # These are read as a template starts, so it serves only those who agree on them.
 _READ_AT_IMPORT = ("PYTHON", *preloads.VARIABLES)
@@ -38,6 +38,7 @@ Additions = tuple[str, ...]
 
 
 class ReplayOrder(TypedDict):
+    module: str  # whose `main` is called
     request: str  # this and the next two are paths
     answer: str
     log: str

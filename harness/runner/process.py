@@ -25,7 +25,7 @@ from harness.errors import BadInput, InternalError
 from harness.formats import storage
 from harness.formats.outcome import Outcome
 from harness.isolation import cleanup, supervisor
-from harness.runner.forking import ENGINE, NotStarted, ReplayOrder, run_forked
+from harness.runner.forking import ENGINE, Additions, NotStarted, ReplayOrder, run_forked
 from harness.runner.job import Job
 from harness.runner.output_tail import OutputTail
 from harness.versions import has_langgraph, unsupported_langgraph
@@ -34,7 +34,7 @@ Answer = TypeVar("Answer")
 
 PYTHON = (sys.executable, "-P", str(Path(__file__).with_name("bootstrap.py")))
 _LOG_LINES_SHOWN = 3
-_CAN_FORK = sys.platform == "linux"  # elsewhere, system libraries do not survive a fork
+CAN_FORK = sys.platform == "linux"  # elsewhere, system libraries do not survive a fork
 _SELF_TEST = Job(mode="self-test", folder="", settings="")
 _SECONDS_FOR_THE_SELF_TEST = 300
 
@@ -55,7 +55,7 @@ def run_job(job: Job, timeout: float | None) -> Outcome:
         require_supported_langgraph()
     try:
         with ThreadPoolExecutor(1) as meanwhile:
-            if not _CAN_FORK and has_langgraph():  # both processes have their imports ahead of them
+            if not CAN_FORK and has_langgraph():  # both processes have their imports ahead of them
                 meanwhile.submit(_self_test_fault)
             outcome = _run_once(job, timeout)
     except (ChildFailed, InternalError):
@@ -100,14 +100,25 @@ def _read(path: Path) -> Outcome:
 
 
 def _run_once(job: Job, timeout: float | None) -> Outcome:
-    if timeout is None or not _CAN_FORK:
-        return run_child("harness.runner.child", job, _read, timeout)
-
     is_candidate = job.takeover or job.target is not None
     additions = (*job.libraries, ENGINE) if is_candidate else tuple(job.libraries)
+    return run_preloaded("harness.runner.child", job, _read, timeout, additions)
+
+
+def run_preloaded(
+    module: str,
+    request: BaseModel,
+    read: Callable[[Path], Answer],
+    timeout: float | None,
+    additions: Additions,
+) -> Answer:
+    """As `run_child`, but in a fork of the template with these additions, where there can be one."""
+    if timeout is None or not CAN_FORK:
+        return run_child(module, request, read, timeout)
 
     def fork(files: _Files, output: OutputTail) -> int | None:
         order = ReplayOrder(
+            module=module,
             request=str(files.request),
             answer=str(files.answer),
             log=str(files.log),
@@ -117,8 +128,8 @@ def _run_once(job: Job, timeout: float | None) -> Outcome:
         return run_forked([*PYTHON, "harness.runner.template"], additions, order, timeout)
 
     with contextlib.suppress(NotStarted):  # a new template may live
-        return _exchange(job, _read, timeout, fork)
-    return _exchange(job, _read, timeout, fork)
+        return _exchange(request, read, timeout, fork)
+    return _exchange(request, read, timeout, fork)
 
 
 def run_child(
@@ -156,12 +167,17 @@ def _exchange(
             status = run(files, output)
         if files.answer.exists():
             return read(files.answer)
-        if status is None:
-            raise ChildFailed(f"it did not finish in {timeout:g} s (`timeout` in scenario.toml)")
-        ending = (
-            f"was killed by {signal.strsignal(-status)}" if status < 0 else f"exited with status {status}"
-        )
-        raise ChildFailed("\n".join([f"its process {ending}", *output.lines(_LOG_LINES_SHOWN)]))
+        lines = [] if status is None else output.lines(_LOG_LINES_SHOWN)
+        raise ChildFailed("\n".join([ending_of(status, timeout), *lines]))
+
+
+def ending_of(status: int | None, timeout: float | None) -> str:
+    """Why a process left no answer. It has no status if it ran out of time."""
+    if status is None:
+        return f"it did not finish in {timeout:g} s (`timeout` in scenario.toml)"
+    if status < 0:
+        return f"its process was killed by {signal.strsignal(-status)}"
+    return f"its process exited with status {status}"
 
 
 def _run_unattended(command: list[str], environ: dict[str, str], log: int, timeout: float) -> int | None:

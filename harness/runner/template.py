@@ -25,7 +25,7 @@ from harness.formats.recording import Recording
 from harness.frameworks import preloads
 from harness.isolation import kernel
 from harness.runner import preloading
-from harness.runner.forking import ENGINE, ReplayOrder, receive, send
+from harness.runner.forking import ENGINE, MEASURING, ReplayOrder, receive, send
 
 _ALWAYS_NEEDED = ("encodings.utf_8_sig", "harness.runner.child")
 
@@ -103,6 +103,8 @@ def _become_template(parent: Connection, addition: str) -> NoReturn:
         if addition == ENGINE:
             for module in preloads.for_candidates():
                 importlib.import_module(module)
+        elif addition == MEASURING:
+            importlib.import_module("harness.measure.tools").preload()
         else:
             preloading.load(addition)
     except BaseException:
@@ -111,8 +113,6 @@ def _become_template(parent: Connection, addition: str) -> NoReturn:
 
 
 def _replay(parent: Connection, order: ReplayOrder) -> NoReturn:
-    from harness.runner import child
-
     os.setsid()
     with parent:
         send(parent, os.getpid())  # only now can it be ended as a group
@@ -125,7 +125,7 @@ def _replay(parent: Connection, order: ReplayOrder) -> NoReturn:
         preloading.hide()
         gc.set_threshold(*gc.get_threshold()[:2], _RARELY)
         gc.enable()
-        child.main(Path(order["request"]), Path(order["answer"]))
+        importlib.import_module(order["module"]).main(Path(order["request"]), Path(order["answer"]))
     except BaseException:
         traceback.print_exc()
         status = 1

@@ -7,7 +7,7 @@ import functools
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from harness.batch.judging import measured
+from harness.batch.judging import Measurer
 from harness.check.coverage import Coverage, CoverageCounter, coverage_of_runs
 from harness.check.scenario import CheckResult, check_all, load_original
 from harness.check.verdict import Status
@@ -44,7 +44,7 @@ class ScenarioTests:
             return False, f"{as_typed(folder)}: no longer lists the candidate {candidate}"
         counts_coverage = any(least_coverage(result).values())
         coverage = self._coverage if counts_coverage else []
-        measurement = measured(result) if result.budgets.needs_measuring else None
+        measurement = Measurer().measure([result])[0] if result.budgets.needs_measuring else None
         result = held_to_budgets(result, coverage, measurement)
         if counts_coverage and not any(result.folder.as_posix() in one.scenarios for one in coverage):
             result = over_budget(result, ["coverage could not be counted: its second replay differed"])

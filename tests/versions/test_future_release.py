@@ -79,7 +79,7 @@ def test_an_assertion_gives_no_verdict_either(project, tmp_path):
 
 
 def test_without_forking_the_self_test_runs_beside_the_first_replay(project, monkeypatch):
-    monkeypatch.setattr(process, "_CAN_FORK", False)
+    monkeypatch.setattr(process, "CAN_FORK", False)
     monkeypatch.setattr(process, "_self_test_fault", lambda: "a hook has moved")
 
     code, output = project.run("check", "s")

@@ -8,12 +8,11 @@ from pathlib import Path
 import pytest
 
 from harness.check.record import record
-from harness.check.scenario import check
+from harness.check.scenario import check, check_all
 from harness.check.verdict import Status
 from harness.formats.project import Budgets
 from harness.measure.budgets import held_to_budgets
-from harness.measure.figures import Figures, Latency, Measurement, Profile
-from harness.measure.measure import MeasureJob, measure, measure_sides
+from harness.measure.measure import MeasureJob, measure, measure_all, measure_sides
 from harness.report import model
 from tests.harness.measure import app
 from tests.harness.report.verdicts import pair, result_of, result_without_runs
@@ -104,21 +103,23 @@ def test_an_app_that_skips_its_work_once_warm_gets_no_figures():
     assert (figures.latency, figures.peak_bytes, figures.imported_bytes) == (None, None, None)
 
 
-def test_a_later_port_has_a_baseline_timed_beside_it_and_may_vary_in_fields_of_its_own(project):
+def test_candidates_share_a_baseline_and_a_port_may_vary_in_fields_of_its_own(project):
     recorded("app:counting", input={"count": 1})
     with (project / "case/scenario.toml").open("a") as settings:
         settings.write('\n[[candidates]]\ntarget = "app:counting_workflow"\nadded = ["serial"]\n')
-    result = check(Path("case"), "app:counting_workflow")
-    assert result.candidate.outcome.trace.runs[0].bookkeeping, result.verdict.finding
-    earlier = Measurement(Figures(latency=Latency(60, 60, 60, 5), profile=Profile()), Figures())
+    own, port = check_all(Path("case"))
+    assert port.candidate.outcome.trace.runs[0].bookkeeping, port.verdict.finding
+    diverged = result_without_runs("case", Status.DIVERGED)
 
-    measurement = measure(result, seconds=0.01, earlier=earlier)
+    first, none, later = measure_all([own, diverged, port], {}, seconds=0.01)
 
-    baseline, candidate = measurement.baseline, measurement.candidate
-    assert (baseline.failure, candidate.failure) == (None, None)
-    assert candidate.profile.failure is None
-    assert baseline.latency != earlier.baseline.latency
-    assert (baseline.profile, measurement.analysis) == (None, None)
+    assert (none, later.candidate.failure, later.candidate.profile.failure) == (None, None, None)
+    assert later.baseline.latency == first.baseline.latency is not None
+    assert first.baseline.profile.shares and first.analysis
+    assert (later.baseline.profile, later.analysis) == (None, None)
+    if sys.platform == "linux":
+        for side in (first.baseline, first.candidate, later.candidate):
+            assert 0 < side.profile.import_bytes < side.imported_bytes
 
 
 def test_a_run_in_which_an_error_races_a_sibling_is_not_measured():

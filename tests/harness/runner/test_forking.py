@@ -104,7 +104,7 @@ def test_templates_that_died_between_replays_are_replaced(project):
 @pytest.mark.parametrize("can_fork", [True, False], ids=["forked", "new process"])
 def test_only_a_candidate_has_the_engine_imported(tmp_path, monkeypatch, can_fork):
     """Importing it patches LangGraph, which a baseline's must not be."""
-    monkeypatch.setattr(process, "_CAN_FORK", can_fork)
+    monkeypatch.setattr(process, "CAN_FORK", can_fork)
     project = Project(tmp_path)
     project.write("app.py", APP.replace('"text":', '"engine": "agno_port" in sys.modules, "text":'))
     project.record("app:graph", input={})
