@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import select
 import struct
-import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -90,8 +89,8 @@ def has_spoken(connection: Connection) -> bool:
 
 
 def _is_ready(socket: int, timeout: float, *, or_writable: bool = False) -> bool:
-    """`select` fails on a high descriptor, except on Windows, which has nothing else."""
-    if sys.platform == "win32":
+    """`select` fails on a high descriptor, but Windows and eventlet have nothing else."""
+    if not hasattr(select, "poll"):
         return any(select.select([socket], [socket] * or_writable, [socket], timeout))
     poll = select.poll()
     poll.register(socket, select.POLLIN | select.POLLOUT * or_writable)
