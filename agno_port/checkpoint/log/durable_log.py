@@ -121,22 +121,22 @@ class DurableLog(Log):
             metrics.active.state_size.observe(stored_state(checkpoint).size)
 
     async def _read(self, read: Callable[[], Result]) -> Result:
-        def attempt() -> Result:
-            session = self._session
-            while True:
-                extent = session.extent(self._namespace)
-                try:
-                    with reading(session.thread):
-                        return read()
-                except UnreadableThreadError:
-                    now = session.backend.extent(session.thread, self._namespace)
-                    if now.first == extent.first and now.stop >= extent.stop:
-                        raise
-                    if self._saved:
-                        raise session.conflict("was pruned or deleted") from None
-                    session.look_again()
+        return await self._session.off_loop(self._is_async, self._reading, read, not self._saved)
 
-        return await self._session.off_loop(self._is_async, attempt)
+    def _reading(self, read: Callable[[], Result], may_start_again: bool = False) -> Result:
+        session = self._session
+        while True:
+            extent = session.extent(self._namespace)
+            try:
+                with reading(session.thread):
+                    return read()
+            except UnreadableThreadError:
+                now = session.backend.extent(session.thread, self._namespace)
+                if now.first == extent.first and now.stop >= extent.stop:
+                    raise
+                if not may_start_again:
+                    raise session.conflict("was pruned or deleted") from None
+                session.look_again()
 
     def _chain(self) -> Chain:
         return Chain(self._session.backend, self._session.envelope, self._session.thread, self._namespace)
@@ -236,8 +236,7 @@ class DurableLog(Log):
         if self._session.extent(self._namespace).first > self._seen or stop < self._seen:
             raise self._session.conflict("was pruned or deleted")
         chain = self._chain()
-        with reading(self._session.thread):
-            records = [chain.record(number) for number in reversed(range(self._seen, stop))]
+        records = self._reading(lambda: [chain.record(one) for one in reversed(range(self._seen, stop))])
         return [record for record in records if record["writer"] != self._session.writer]
 
     def _append(self, checkpoint: Checkpoint, base: Checkpoint | None, may_wait: bool) -> None:
@@ -280,8 +279,7 @@ class DurableLog(Log):
         if (stored_state(base).number if base else -1) != self._seen - 1:
             raise CannotMerge("was changed by another run")
         extent = self._session.extent(self._namespace)
-        with reading(self._session.thread):
-            [newest] = self._checkpoints(self._chain(), [extent.stop - 1], extent)
+        [newest] = self._reading(lambda: self._checkpoints(self._chain(), [extent.stop - 1], extent))
         self._merger.rebase(checkpoint, own_values, newest, others)
         return stored_state(newest)
 

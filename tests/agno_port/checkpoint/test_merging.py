@@ -135,3 +135,23 @@ def test_a_thread_that_is_deleted_under_a_run_stays_deleted(conflicts):
     with pytest.raises(ConflictError, match="was deleted"):
         chain(saver, lambda state: saver.delete_thread("t")).invoke({"log": ["a"]}, THREAD)
     assert saver.list_threads() == []
+
+
+@pytest.mark.parametrize("fetches_before", [0, 1])
+def test_a_prune_in_the_middle_of_a_merge_is_a_conflict(monkeypatch, fetches_before):
+    saver = InMemorySaver(conflicts="merge", cache_mib=0)
+    other, fetch = chain(saver, lambda state: {"log": ["theirs"]}), saver.backend.checkpoints
+    countdown = iter(range(fetches_before, -1, -1))
+
+    def fetch_after_a_prune(*arguments):
+        if next(countdown, None) == 0:
+            elsewhere(other.invoke, {"log": []}, THREAD)
+            saver.prune("t")
+        return fetch(*arguments)
+
+    def node(state):
+        elsewhere(other.invoke, {"log": []}, THREAD)
+        monkeypatch.setattr(saver.backend, "checkpoints", fetch_after_a_prune)
+
+    with pytest.raises(ConflictError, match="was pruned or deleted"):
+        chain(saver, node).invoke({"log": ["start"]}, THREAD)
