@@ -33,7 +33,7 @@ class Columns(NamedTuple):
     def messages(self) -> list[Any]:
         """New ones, which share nothing that can be edited."""
         messages: list[Any] = list(map(object.__new__, self.classes))
-        columns = unpackb(self.packed), map(set, self.given), iter(dict, None), repeat(None)
+        columns: Any = unpackb(self.packed), map(set, self.given), iter(dict, None), repeat(None)
         for put, column in zip(_setters(self.classes[0]), columns, strict=True):
             deque(map(put, messages, column), maxlen=0)
         return messages
@@ -77,9 +77,10 @@ def columns_in(trees: list[Plain]) -> Columns | None:
 def _layout(tag: str, unset: tuple[str, ...], *stored: str) -> tuple[type, Set[str], dict[str, Any]] | None:
     """A message's class, the fields that were set, and what it has for the others."""
     shape, _, name = tag.partition(" ")
-    cls: Any = getattr(langchain_messages(), name, None) if shape == "model" and ":" not in name else None
-    if not (isinstance(cls, type) and classes.is_message(cls)):
+    found = getattr(langchain_messages(), name, None) if shape == "model" and ":" not in name else None
+    if not (isinstance(found, type) and classes.is_message(found)):
         return None
+    cls: Any = found
     defaults = classes.defaults_of(cls)
     is_usual = cls.model_config.get("extra") == "allow" and not cls.__private_attributes__
     if not is_usual or {*stored, *defaults} != cls.model_fields.keys():

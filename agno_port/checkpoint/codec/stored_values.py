@@ -80,7 +80,7 @@ class Block:
 
 
 class StoredValue(NamedTuple):
-    kind: type  # of its tree
+    kind: Any  # the class of its tree
     length: int  # of a list, a dict or text
     size: int  # in bytes
     blocks: Sequence[Block]  # one, unless it is a list
