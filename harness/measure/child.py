@@ -64,6 +64,7 @@ class _Side:
         rounds, found = self.rounds, Measured(self._figures)
         if self._job.only_imports:
             self._import_size()
+            gc.freeze()  # for a quick exit
             return found
         with self._graphs.noting_builders():
             self._rehearse()

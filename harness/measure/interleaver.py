@@ -1,7 +1,7 @@
 """Measuring processes that take turns, so that a change in the machine's speed hits them all alike.
 
 While anything is timed, only the one whose turn it is runs. The rest of their work they do at the same time.
-Each writes a byte to its standard output when it wants a turn or is done with them, and then waits for a
+Each writes a byte to its standard output before its first turn and after every turn, and then waits for a
 byte on its input. `sides.py` is at the other end.
 """
 
@@ -10,10 +10,11 @@ from __future__ import annotations
 import contextlib
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from time import perf_counter
 
-MORE, DONE = b"+", b"."
+MORE, SETTLED, DONE = b"+", b"=", b"."  # a settled side goes on only as long as another wants more
+GO, STOP = b">", b"|"
 _TURN_SECONDS = 0.1  # a shared machine's slow spells last seconds; a shorter turn would run on cold caches
 
 
@@ -37,12 +38,14 @@ class Interleaver:
         finally:
             self._say(DONE)
 
-    def share(self) -> None:
-        """Give the other sides a turn if this one has lasted long enough. Call it between rounds."""
-        if perf_counter() - self._began >= _TURN_SECONDS:
-            self._say(MORE)
+    def goes_on(self, is_settled: Callable[[], bool]) -> bool:
+        """Call it between rounds. If this turn has lasted long enough, the other sides get theirs."""
+        if perf_counter() - self._began < _TURN_SECONDS:
+            return True
+        return self._say(SETTLED if is_settled() else MORE) == GO
 
-    def _say(self, word: bytes) -> None:
+    def _say(self, word: bytes) -> bytes:
         self._outgoing.write(word)
-        self._incoming.read(1)
+        answer = self._incoming.read(1)
         self._began = perf_counter()
+        return answer

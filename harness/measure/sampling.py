@@ -1,4 +1,4 @@
-"""How many rounds are timed: until their median is settled, or the time is up."""
+"""How many rounds are timed: until every side's median is settled, or the time is up."""
 
 from __future__ import annotations
 
@@ -27,11 +27,10 @@ class Sampling:
         self._spent += perf_counter() - self._began
         if len(times) >= _FEWEST_ROUNDS and (self._spent >= self._seconds or len(times) >= _MOST_ROUNDS):
             return False
-        if self._spent >= self._seconds * _SHARE_TO_SETTLE and is_settled(times):
-            return False
-        self._interleaver.share()
+        is_early = self._spent < self._seconds * _SHARE_TO_SETTLE
+        goes_on = self._interleaver.goes_on(lambda: not is_early and is_settled(times))
         self._began = perf_counter()
-        return True
+        return goes_on
 
 
 def is_settled(times: Sequence[float]) -> bool:

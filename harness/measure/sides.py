@@ -16,7 +16,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from harness.measure.interleaver import MORE
+from harness.measure.interleaver import GO, MORE, SETTLED, STOP
 from harness.runner.process import PYTHON, ending_of
 
 ENDING_FILE = "ending"
@@ -53,11 +53,13 @@ def main(request_path: Path, _: Path) -> None:
 
 def _give_turns(sides: list[_Side]) -> None:
     while sides := [side for side in sides if side.listen()]:
-        timing = sides
-        while timing := [side for side in timing if side.listen(gives_a_turn=True) == MORE]:
-            pass
+        timing, order = sides, GO
+        while timing:
+            said = [side.listen(order) for side in timing]
+            timing = [side for side, word in zip(timing, said, strict=True) if word in (MORE, SETTLED)]
+            order = GO if MORE in said else STOP  # all at once, so that their times cover the same seconds
         for side in sides:
-            side.let_go_on()
+            side.tell(GO)
 
 
 def _close(*descriptors: int) -> None:
@@ -73,16 +75,16 @@ class _Side:
         self._process, self.pipes, self._seconds_left = process, pipes, timeout
         self._is_late = False
 
-    def let_go_on(self) -> None:
+    def tell(self, order: bytes) -> None:
         with contextlib.suppress(OSError):  # it has ended
-            os.write(self.pipes[0], MORE)
+            os.write(self.pipes[0], order)
 
-    def listen(self, *, gives_a_turn: bool = False) -> bytes:
+    def listen(self, order: bytes | None = None) -> bytes:
         """What it says next, which is nothing if it has ended."""
         began, deadline = time.monotonic(), threading.Timer(self._seconds_left, self._give_up)
         deadline.start()
-        if gives_a_turn:
-            self.let_go_on()
+        if order:
+            self.tell(order)
         said = os.read(self.pipes[1], 1)
         deadline.cancel()
         deadline.join()

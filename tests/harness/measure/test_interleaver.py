@@ -17,7 +17,7 @@ ENDINGS = {"ends": "exited with status 0", "dies": "exited with status 7", "hang
 
 
 def main(folder):
-    """A side. Its folder's name says what it does."""
+    """A side. Its folder's name says what it does. The one named "s" is settled from the start."""
     interleaver._TURN_SECONDS = 0
     name, rounds, ending = folder.name.split()
     own = interleaver.Interleaver()
@@ -30,7 +30,8 @@ def main(folder):
                 if ending != "ends":
                     time.sleep(60 * (ending == "hangs"))
                     os._exit(7)
-                own.share()
+                if not own.goes_on(lambda: name == "s"):
+                    break
 
 
 @pytest.mark.parametrize(
@@ -39,9 +40,10 @@ def main(folder):
         (["a 1 ends", "b 4 ends"], "abbbbABAB", False),
         (["a 1 dies", "b 2 ends", "c 3 ends"], "abcbccBCBC", CAN_FORK),
         (["a 2 ends", "b 2 hangs"], "abaAA", CAN_FORK),
+        (["s 9 ends", "b 2 ends"], "sbsbsSBSB", CAN_FORK),
         (["a 2 ends"], "aaAA", CAN_FORK),
     ],
-    ids=["both", "one dies", "one hangs", "alone"],
+    ids=["both", "one dies", "one hangs", "one is settled", "alone"],
 )
 def test_sides_alternate_and_wait_for_each_other(tmp_path, sides, log, are_forks):
     (tmp_path / "side.py").write_text(Path(__file__).read_text())
