@@ -22,7 +22,7 @@ from harness.formats.trace import Trace
 from harness.frameworks import adapters
 from harness.frameworks.database_addresses import comes_from
 from harness.observe.observer import Observer
-from harness.runner import loading
+from harness.runner import live_start, loading
 from harness.runner.job import Job
 from harness.runner.live import Watchers, live_outcome
 from harness.runner.setup import RunSetup
@@ -35,6 +35,8 @@ _SECONDS_TO_EXIT = 5  # enough for the app's exit handlers
 
 def main(job_path: Path, outcome_path: Path) -> None:
     job, setup = Job.model_validate(json.loads(job_path.read_bytes())), None
+    if job.judge_socket is not None:
+        live_start.wait_for_the_judge(job.judge_socket)
     try:
         observer = Observer(is_live=job.mode == "record")
         if job.mode == "self-test":

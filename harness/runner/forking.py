@@ -18,7 +18,7 @@ import signal
 import socket
 import subprocess
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from multiprocessing.connection import Connection, Pipe
 from multiprocessing.reduction import send_handle
 from typing import Any, TypedDict
@@ -84,11 +84,14 @@ class _Templates:
         self._is_ready = False
         self._templates: dict[Additions, Connection] = {(): first}
 
+    def ready(self, additions: Additions) -> Connection:
+        if not self._is_ready:
+            self._is_ready = receive(self._templates[()]) == "ready"
+        return self._template_with(additions)
+
     def run(self, additions: Additions, order: ReplayOrder, timeout: float) -> int | None:
         try:
-            if not self._is_ready:
-                self._is_ready = receive(self._templates[()]) == "ready"
-            template = self._template_with(additions)
+            template = self.ready(additions)
             pipe, fork = _fork(template, order)
         except _DEAD_PIPE as error:
             raise NotStarted from error
@@ -149,7 +152,18 @@ def run_forked(
 
     `command` starts the first template.
     """
-    environ = order["environ"]
+    with _templates_for(command, order["environ"]) as templates:
+        return templates.run(additions, order, timeout)
+
+
+def start_template(command: Sequence[str], additions: Additions, environ: Mapping[str, str]) -> None:
+    """Ahead of the replays that will need it. If it fails, they find that out themselves."""
+    with contextlib.suppress(*_DEAD_PIPE), _templates_for(command, environ) as templates:
+        templates.ready(additions)
+
+
+@contextlib.contextmanager
+def _templates_for(command: Sequence[str], environ: Mapping[str, str]) -> Iterator[_Templates]:
     read = [entry for entry in sorted(environ.items()) if entry[0].startswith(_READ_AT_IMPORT)]
     key = (threading.get_ident(), *command, *read)  # a template runs one replay at a time
     if key not in _running or _running[key].process.poll() is not None:
@@ -158,7 +172,7 @@ def run_forked(
                 dead.close()
             _running[key] = _Templates(command, environ)
     try:
-        return _running[key].run(additions, order, timeout)
+        yield _running[key]
     except BaseException:
         with signals.postponed():
             _running.pop(key).close()  # an answer may still be on its way

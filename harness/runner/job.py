@@ -31,4 +31,5 @@ class Job(BaseModel):
     expected_bodies: dict[int, dict[str, str] | None] = {}
     takes_fingerprints: bool = False  # of all bodies, for a later replay to be held to
     rekeyed: Pairs | None = None  # its secrets with the recorded ones; None lets the job pair them
+    judge_socket: int | None = None  # a live run's descriptor; see `live_start.py`
     libraries: list[str] = []  # that the app is known to import, and that may be loaded ahead of it

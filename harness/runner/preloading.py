@@ -31,6 +31,7 @@ from harness.patching.registry import patched
 
 _LIBRARY_OF_MODEL = {"ChatOpenAI": "langchain_openai", "ChatAnthropic": "langchain_anthropic"}
 _SDK_OF_LIBRARY = {"langchain_openai": "openai", "langchain_anthropic": "anthropic"}
+LIBRARIES = tuple(_SDK_OF_LIBRARY)
 _TRANSPORTS = ("httpcore", "httpcore2")  # an SDK imports one only as the app makes its first client
 _DEFINITIONS = (FunctionType, BuiltinFunctionType, MethodType, type)
 

@@ -25,7 +25,8 @@ from harness.errors import BadInput, InternalError
 from harness.formats import storage
 from harness.formats.outcome import Outcome
 from harness.isolation import cleanup, supervisor
-from harness.runner.forking import ENGINE, Additions, NotStarted, ReplayOrder, run_forked
+from harness.runner import live_start
+from harness.runner.forking import ENGINE, Additions, NotStarted, ReplayOrder, run_forked, start_template
 from harness.runner.job import Job
 from harness.runner.output_tail import OutputTail
 from harness.versions import has_langgraph, unsupported_langgraph
@@ -33,6 +34,7 @@ from harness.versions import has_langgraph, unsupported_langgraph
 Answer = TypeVar("Answer")
 
 PYTHON = (sys.executable, "-P", str(Path(__file__).with_name("bootstrap.py")))
+_TEMPLATE = (*PYTHON, "harness.runner.template")
 _LOG_LINES_SHOWN = 3
 CAN_FORK = sys.platform == "linux"  # elsewhere, system libraries do not survive a fork
 _SELF_TEST = Job(mode="self-test", folder="", settings="")
@@ -52,6 +54,8 @@ class _Files(NamedTuple):
 def run_job(job: Job, timeout: float | None) -> Outcome:
     """Neither a live run nor an outcome that rests on LangGraph is given unless the self-test passes."""
     if job.mode in ("record", "renew"):
+        if CAN_FORK and timeout is None:
+            return _run_live(job)
         require_supported_langgraph()
     try:
         with ThreadPoolExecutor(1) as meanwhile:
@@ -99,6 +103,19 @@ def _read(path: Path) -> Outcome:
     return outcome
 
 
+def _run_live(job: Job) -> Outcome:
+    def preload(library: str) -> None:
+        start_template(_TEMPLATE, (library,), _environ())
+
+    def spawn(files: _Files, _: OutputTail) -> int:
+        command = [*PYTHON, "harness.runner.child", str(files.request), str(files.answer)]
+        return live_start.run(command, _environ(), ends, require_supported_langgraph, preload)
+
+    ends = own, far = live_start.pair()
+    with own, far:
+        return _exchange(job.model_copy(update={"judge_socket": far.fileno()}), _read, None, spawn)
+
+
 def _run_once(job: Job, timeout: float | None) -> Outcome:
     is_candidate = job.takeover or job.target is not None
     additions = (*job.libraries, ENGINE) if is_candidate else tuple(job.libraries)
@@ -125,7 +142,7 @@ def run_preloaded(
             cwd=os.getcwd(),
             environ=_environ() | output.environ,
         )
-        return run_forked([*PYTHON, "harness.runner.template"], additions, order, timeout)
+        return run_forked(_TEMPLATE, additions, order, timeout)
 
     with contextlib.suppress(NotStarted):  # a new template may live
         return _exchange(request, read, timeout, fork)

@@ -3,11 +3,14 @@
 import contextlib
 import os
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 
+from harness.check.record import record
+from harness.errors import BadInput
 from harness.runner import forking, process
 from tests.harness.batch.checking import wait_until
 from tests.harness.project import Project
@@ -99,6 +102,24 @@ def test_templates_that_died_between_replays_are_replaced(project):
             forked.kill()
 
     assert project.run("check", "s").code == 0
+
+
+def test_a_live_run_has_its_library_imported_for_the_closing_replay_and_waits_for_the_self_test(
+    tmp_path, monkeypatch
+):
+    project, started = Project(tmp_path, real_processes=True), []
+    project.write("app.py", f"import langchain_openai\nopen('ran', 'w').close()\n{APP}")
+    start_template = process.start_template
+    monkeypatch.setattr(process, "start_template", lambda *a: started.append(a[1]) or start_template(*a))
+
+    with monkeypatch.context() as failing, pytest.raises(BadInput, match="no good"):
+        failing.setattr(process, "_self_test_fault", lambda: time.sleep(3) or "no good")
+        monkeypatch.chdir(tmp_path)
+        record(tmp_path / "s", {"target": "app:graph", "input": {}}, origin=None, force=False)
+    assert not (tmp_path / "ran").exists()
+
+    project.record("app:graph", input={})
+    assert (tmp_path / "ran").exists() and started == [("langchain_openai",)]
 
 
 @pytest.mark.parametrize("can_fork", [True, False], ids=["forked", "new process"])
