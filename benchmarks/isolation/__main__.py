@@ -1,7 +1,6 @@
 """`python -m benchmarks.isolation [APP...]` prints a table, of all the apps in `apps.py` by default."""
 
 import contextlib
-import json
 import shutil
 import subprocess
 import sys
@@ -12,6 +11,7 @@ from benchmarks.isolation import apps
 from harness.check.record import record
 from harness.check.scenario import check
 from harness.measure.measure import measure
+from harness.measure.sides import Sides
 from harness.runner.process import PYTHON
 
 
@@ -28,11 +28,14 @@ def reported(name: str) -> list[float]:
 
 
 def bare(name: str) -> list[float]:
-    sides = ("langgraph", "ported")
-    commands = [[sys.executable, str(Path(__file__).with_name("bare.py")), name, side] for side in sides]
-    Path("sides").write_text(json.dumps({"commands": commands}))
-    subprocess.run([*PYTHON, "harness.measure.interleaver", "sides", "unused"], check=True)
-    return [float(Path(side).read_text()) for side in sides]
+    folders = [f"{name}/{side}" for side in ("langgraph", "ported")]
+    for folder in folders:
+        Path(folder).mkdir(parents=True)
+    script = str(Path(__file__).with_name("bare.py"))
+    sides = Sides(module=script, folders=folders, are_forks=False, python=(sys.executable,), timeout=120)
+    Path("sides").write_text(sides.model_dump_json())
+    subprocess.run([*PYTHON, Sides.__module__, "sides", "unused"], check=True)
+    return [float(Path(folder, "median").read_text()) for folder in folders]
 
 
 def main(names: list[str]) -> None:

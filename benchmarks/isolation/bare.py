@@ -11,7 +11,8 @@ from harness.measure.interleaver import Interleaver
 SECONDS, MOST_ROUNDS = 1.0, 200
 
 
-def main(name: str, side: str) -> None:
+def main(folder: Path) -> None:
+    name, side = folder.parts
     interleaver = Interleaver()
     graph = runpy.run_path("apps.py")[name]()
     if side == "ported":
@@ -19,16 +20,14 @@ def main(name: str, side: str) -> None:
 
         graph = port(graph)
     samples: list[float] = []
-    interleaver.meet()
-    while len(samples) < MOST_ROUNDS and sum(samples) < SECONDS:
-        interleaver.share()
-        config = {"configurable": {"thread_id": f"{side} {len(samples)}"}} if graph.checkpointer else {}
-        started = perf_counter()
-        graph.invoke({"total": 0}, config)
-        samples.append(perf_counter() - started)
-    interleaver.meet()
-    Path(side).write_text(str(statistics.median(samples[2:])))
+    with interleaver.taking_turns():
+        while len(samples) < MOST_ROUNDS and sum(samples) < SECONDS and interleaver.goes_on(lambda: False):
+            config = {"configurable": {"thread_id": f"{side} {len(samples)}"}} if graph.checkpointer else {}
+            started = perf_counter()
+            graph.invoke({"total": 0}, config)
+            samples.append(perf_counter() - started)
+    (folder / "median").write_text(str(statistics.median(samples[2:])))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(Path(sys.argv[1]))

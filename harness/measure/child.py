@@ -72,8 +72,7 @@ class _Side:
             self._plain_figures()
             hooks = NodeInterceptor()
             self._in_depth(partial(self._sizes, hooks))
-            with self._interleaver.taking_turns():  # even with nothing to time, to keep out of the way
-                self._in_depth(partial(self._split_time, hooks))
+            self._in_depth(partial(self._split_time, hooks))
             self._in_depth(partial(self._split_memory, hooks))
             if self._job.most_retained is not None:
                 self._retained(hooks if has_node_hooks(self._checked) else None, self._job.most_retained)
@@ -116,7 +115,8 @@ class _Side:
         figures.latency = latency.time_rounds(rounds, self._interleaver, self._job.seconds, self._folder)
         gc.freeze()  # or each collection from here on, and the exit, would go through every library
         try:
-            figures.peak_bytes = memory.peak_bytes(rounds, self._folder)
+            with self._interleaver.taking_turns():  # a thread that waits for a core holds its memory longer
+                figures.peak_bytes = memory.peak_bytes(rounds, self._folder)
         except memory.NoTracker as error:
             figures.peak_failure = str(error)
 
@@ -146,10 +146,13 @@ class _Side:
         if hooks.hold_engine_work:
             profile.time_failure = "an AgnoWorkflow does part of its own work inside its nodes"
         else:
-            profile.time = time_split(self.rounds, hooks, self._interleaver, self._job.seconds / 2)
+            with self._interleaver.taking_turns():
+                profile.time = time_split(self.rounds, hooks, self._interleaver, self._job.seconds / 2)
 
     def _split_memory(self, hooks: NodeInterceptor, profile: Profile) -> None:
         try:
-            profile.shares, profile.flame_page = memory_split.shares(self.rounds, hooks, self._folder)
+            profile.shares, profile.flame_page = memory_split.shares(
+                self.rounds, hooks, self._interleaver, self._folder
+            )
         except memory.NoTracker as error:
             profile.memory_failure = str(error)

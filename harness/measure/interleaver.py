@@ -1,6 +1,6 @@
 """Measuring processes that take turns, so that a change in the machine's speed hits them all alike.
 
-While anything is timed, only the one whose turn it is runs. The rest of their work they do at the same time.
+While a time or a peak is taken, only the one whose turn it is runs. The rest they do at the same time.
 Each writes a byte to its standard output before its first turn and after every turn, and then waits for a
 byte on its input. `sides.py` is at the other end.
 """
@@ -31,7 +31,7 @@ class Interleaver:
 
     @contextlib.contextmanager
     def taking_turns(self) -> Iterator[None]:
-        """It begins once all sides have come to such a block, and ends once all are through it."""
+        """It begins once each side has come to such a block or has ended, and ends once all are through."""
         self._say(MORE)
         try:
             yield

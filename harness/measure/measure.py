@@ -163,7 +163,7 @@ def profile_side(job: Job, checked: Trace, seconds: float, *, watches_reads: boo
 
 
 def measure_sides(*sides: Side) -> list[Measured]:
-    """The sides take turns at whatever is timed."""
+    """The sides take turns at whatever another's work could disturb."""
     job, are_forks = sides[0][0].job, CAN_FORK and not sides[0][0].only_imports
     timeout = scenarios.parse(Path(job.folder), job.settings).settings.timeout
     timeout *= 1 + any(order.in_depth for order, _ in sides)

@@ -23,6 +23,7 @@ from typing import Any
 
 from harness.measure import flame_graphs, memory
 from harness.measure.figures import Share
+from harness.measure.interleaver import Interleaver
 from harness.measure.node_hooks import NodeCall, NodeInterceptor, NodeListener, running_node
 from harness.measure.rounds import Rounds
 from harness.values import freeze
@@ -38,12 +39,14 @@ _SERIES = (2, 8, 32, 128, 256)
 _SECONDS_FOR_SERIES = 10  # no further one begins after that
 
 
-def shares(rounds: Rounds, hooks: NodeInterceptor, scratch: Path) -> tuple[list[Share], str]:
+def shares(
+    rounds: Rounds, hooks: NodeInterceptor, interleaver: Interleaver, scratch: Path
+) -> tuple[list[Share], str]:
     """Each node's share of the memory, and memray's flame graph of the peak."""
     with hooks.listening(_Naming()):
         _series(rounds, 1)  # makes the named frames
         rounds.prepare()
-        with memory.tracked(scratch / "peak.bin") as read_peak:
+        with interleaver.taking_turns(), memory.tracked(scratch / "peak.bin") as read_peak:
             rounds.run()
         rounds.verify()
         short, long = (_left_by(rounds, count, scratch) for count in (_SHORT_SERIES, _LONG_SERIES))

@@ -26,6 +26,7 @@ class Sides(BaseModel):
     module: str  # whose `main` each side calls with its folder
     folders: list[str]
     are_forks: bool  # of this process, or else new ones
+    python: tuple[str, ...] = PYTHON  # that starts a new one, given the module and the folder
     timeout: float  # for which each may keep the others waiting, in all
 
 
@@ -37,7 +38,9 @@ def main(request_path: Path, _: Path) -> None:
         (incoming, to_side), (from_side, outgoing) = os.pipe(), os.pipe()
         process: subprocess.Popen[bytes] | int
         if not request.are_forks:
-            process = subprocess.Popen([*PYTHON, request.module, folder], stdin=incoming, stdout=outgoing)
+            process = subprocess.Popen(
+                [*request.python, request.module, folder], stdin=incoming, stdout=outgoing
+            )
         elif not (process := os.fork()):
             os.dup2(incoming, 0)
             os.dup2(outgoing, 1)
