@@ -1,4 +1,4 @@
-"""How long the commands keep a user waiting: `--help`, and `check` on one scenario and on ten."""
+"""How long the commands keep a user waiting: `--help`, `check` on one scenario and on ten, and `report`."""
 
 import shutil
 import subprocess
@@ -10,12 +10,15 @@ import pytest
 
 from benchmarks.results import Results, Spread
 from harness.formats import scenario
+from harness.report import model
 
 ROOT = Path(__file__).parents[1]
 SCENARIO = ROOT / "fixtures/trading_desk/scenarios/local_model"
 ROUNDS = 5
 HELP, IMPORT = "`agno-port --help`", "`import langgraph.graph`, for comparison"
 CHECKS = {1: "`agno-port check`, one scenario", 10: "`agno-port check`, ten scenarios"}
+DESK = ROOT / "fixtures/support_desk"
+CHECK, REPORT = "`agno-port check`, the support desk", "`agno-port report`, the support desk"
 
 
 def test_help(benchmark: Any, results: Results) -> None:
@@ -41,7 +44,21 @@ def test_check(benchmark: Any, results: Results, tmp_path: Path, count: int) -> 
     assert f"{count} parity" in output
 
 
-@pytest.mark.parametrize(("command", "reference", "most"), [(HELP, IMPORT, 0.25), (CHECKS[10], CHECKS[1], 5)])
+def test_check_of_the_desk(benchmark: Any, results: Results) -> None:
+    assert "9 parity" in _timed(benchmark, results, CHECK, "-m", "harness", "check", str(DESK))
+
+
+def test_report_of_the_desk(benchmark: Any, results: Results, tmp_path: Path) -> None:
+    _timed(benchmark, results, REPORT, "-m", "harness", "report", str(DESK), "--out", str(tmp_path))
+
+    found = [result.measurement for result in model.load(tmp_path / "report.json").scenarios]
+    # The other two verdicts are those of a scenario in which a node fails beside another.
+    assert sum(bool(one and one.baseline.latency and one.candidate.latency) for one in found) == 7
+
+
+@pytest.mark.parametrize(
+    ("command", "reference", "most"), [(HELP, IMPORT, 0.25), (CHECKS[10], CHECKS[1], 5), (REPORT, CHECK, 5)]
+)
 def test_ratio_is_met(results: Results, command: str, reference: str, most: float) -> None:
     assert {command, reference} <= results.commands.keys(), "both must be measured in the same run"
     assert results.commands[command].median / results.commands[reference].median <= most
