@@ -92,16 +92,16 @@ def test_a_scenario_is_measured_here_before_any_worker_starts(project, monkeypat
     project.write("timed/scenario.toml", project.read("timed/scenario.toml") + "latency_ms = 1\n")
     events = []
 
-    def measure(verdict, **options):
+    def measure(self, results, **options):
         events.append("measured")
-        return Measurement(figures(1), figures(1))
+        return [Measurement(figures(1), figures(1))]
 
     class Watched(pool._Worker):
         def __init__(self, *arguments):
             events.append("worker")
             super().__init__(*arguments)
 
-    monkeypatch.setattr(judging, "measured", measure)
+    monkeypatch.setattr(judging.Measurer, "measure", measure)
     monkeypatch.setattr(pool, "_Worker", Watched)
     monkeypatch.setattr("harness.batch.run.close_templates", lambda: None)  # other tests share them
     results = check(project, "s/c", "timed", "--workers", "2")
