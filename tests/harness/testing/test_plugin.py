@@ -135,7 +135,7 @@ def test_a_stale_scenario_fails_for_every_candidate(project):
 
 def test_a_cost_budget_is_held(project, monkeypatch):
     unmeasured = Measurement(Figures(failure="it hung"), Figures(failure="it hung"))
-    monkeypatch.setattr("harness.testing.scenarios.measured", lambda verdict: unmeasured)  # it takes seconds
+    monkeypatch.setattr("harness.batch.judging.Measurer.measure", lambda *_: [unmeasured])  # it takes seconds
     copy(project, "costly/one", "\n[budgets]\nlatency_ms = 5.0\n")
 
     (failure,) = run(project, "costly").values()
