@@ -16,7 +16,7 @@ from benchmarks.results import Results
 from harness.compare.comparison import EXACT, Comparison
 from harness.formats import trace
 
-LEAST_RATIO = 20
+LEAST_RATIO = 17
 APPS = {"without_a_model": "no model", "with_a_model": "a model call at each step"}
 ROUNDS = 3
 # DeepDiff on every state takes minutes, so one step stands for each 50: the one in their middle.

@@ -52,7 +52,7 @@ class Figures:
         for table in dict.fromkeys(row.table for row in self.samples):
             rows = [row for row in self.samples if row.table == table]
             sides = [side for side in _COLUMNS if any(side in self.samples[row] for row in rows)]
-            heads = ["Work", *sides, "LangGraph over native (ported)", "Target"]
+            heads = ["Work", *sides, "LangGraph over native (ported)", "Floor"]
             tables[table] = manual.table(heads, [self._cells(row, sides) for row in rows])
         if self.growth:
             heads = ["µs for each of", "Size", "At that size", "At ten times", "Ratio"]

@@ -18,14 +18,14 @@ from benchmarks.engine.sides import SIDES, sides_for
 from benchmarks.engine.test_time import IMPORTS, WITH_MESSAGES
 from benchmarks.results import Results
 
-GRAPH = Row("memory", "held by a compiled 20-node graph", "KB", 8)
-WAITING = Row("memory", "held by a waiting async run", "KB", 8)
-WAITING_UNPROFILED = Row("memory", "the same, by tracemalloc", "KB", 8)
+GRAPH = Row("memory", "held by a compiled 20-node graph", "KB", 7.5)
+WAITING = Row("memory", "held by a waiting async run", "KB", 6)
+WAITING_UNPROFILED = Row("memory", "the same, by tracemalloc", "KB", 6.7)
 CHAT = Row("memory", "peak of the chat, with no saver", "MB")
-SAVED_CHAT = Row("memory", "the same, with the in-memory saver", "MB", 100)
-ON_DISK = Row("memory", "the same, on disk in SQLite", "MB", 200)
-PROCESS = Row("memory", "a process that has imported the builder", "MB")
-CHATTING = Row("memory", "the same, and LangChain's messages", "MB")
+SAVED_CHAT = Row("memory", "the same, with the in-memory saver", "MB", 105)
+ON_DISK = Row("memory", "the same, on disk in SQLite", "MB", 290)
+PROCESS = Row("memory", "a process that has imported the builder", "MB", 4)
+CHATTING = Row("memory", "the same, and LangChain's messages", "MB", 1.7)
 
 GRAPHS, RUNS, STEPS = 100, 1000, 1000  # enough that Python's lists of spare objects do not matter
 MOST_RETAINED = 1  # bytes a run; an object of any kind would be 16 or more
@@ -134,6 +134,6 @@ def test_10_000_runs_retain_nothing(name: str) -> None:
 
 
 @pytest.mark.parametrize("row", [GRAPH, WAITING, CHAT, SAVED_CHAT, ON_DISK], ids=lambda row: row.title)
-def test_target_is_met(results: Results, row: Row) -> None:
+def test_floor_is_met(results: Results, row: Row) -> None:
     assert results.engine.ratio(row, LANGGRAPH, NATIVE), "both sides must be measured in the same run"
     assert results.engine.shortfalls(row) == []

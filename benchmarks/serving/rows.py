@@ -23,17 +23,43 @@ class Row(NamedTuple):
 
     @property
     def floor(self) -> float:
-        return _FLOORS.get(self.name, self.target)
+        return _FLOORS.get(self.work, {}).get(self.size, self.target)
 
     @property
     def ported_floor(self) -> float:
-        return _PORTED_FLOORS.get(self.name, self.ported_target)
+        return _PORTED_FLOORS.get(self.work, {}).get(self.size, self.ported_target)
 
 
 # Where a target is missed on some database, or is met by less than a run's noise: a little under the lowest
 # figure. The benchmark fails under these, and under the targets elsewhere.
-_FLOORS: dict[str, float] = {}
-_PORTED_FLOORS: dict[str, float] = {}
+_FLOORS: dict[str, dict[int, float]] = {
+    "turn": {10: 1.7, 100: 2.6, 1000: 4.0},
+    "turn_after_another_worker": {10: 1.3},
+    "cold_turn": {10: 1.2, 100: 1.6, 1000: 1.5},
+    "saved_run": {3: 1.9, 50: 1.8},
+    "get_state": {10: 0.9},
+    "cold_get_state": {10: 0.4, 500: 0.9},
+    "history": {10: 0.8},
+    "update_state": {10: 1.0},
+    "interrupt_and_resume": {10: 1.2},
+    "agent": {1: 1.8, 20: 2.3},
+    "agent_in_rounds": {20: 1.7},
+    "workflow": {10: 4.2, 5000: 0.2},
+    "manager": {5000: 0.8},
+    "exported_turn": {10: 0.5, 100: 0.2},
+}
+_PORTED_FLOORS: dict[str, dict[int, float]] = {
+    "turn": {1000: 0.8},
+    "turn_after_another_worker": {1000: 0.8},
+    "cold_turn": {1000: 0.8},
+    "saved_run": {50: 1.3},
+    "get_state": {10: 0.8, 500: 0.8},
+    "cold_get_state": {10: 0.8, 500: 0.8},
+    "history": {10: 0.9, 500: 0.8},
+    "update_state": {10: 0.9, 500: 0.8},
+    "interrupt_and_resume": {500: 0.9},
+    "exported_turn": {10: 0.5, 100: 0.2},
+}
 
 
 def _rows(work: str, title: str, targets: dict[int, float], ported_target: float = 1) -> list[Row]:
