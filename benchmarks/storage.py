@@ -70,7 +70,7 @@ def growth() -> None:
             _measure("chat", "LangGraph's", _chat(langgraph, 1000).compile(theirs), 1000, path)
         for name, build in (("chat", _chat), ("counter", _counter)):
             for steps in (1000, 10_000):
-                with SqliteSaver(path := f"{folder}/{name}{steps}.db") as ours:
+                with SqliteSaver(path := f"{folder}/{name}{steps}.db", cache_mib=0) as ours:
                     _measure(name, "ours", build(agno_port, steps).compile(ours), steps, path)
 
 

@@ -108,7 +108,6 @@ def test_a_port_that_asks_otherwise_diverges(recorded, desk, old, new, path):
     [
         ("SUMMARY", "Conclusion", []),
         ('{"word": "buy"}', '{"word": "sell"}', ["shout sell"]),  # after a tool that is listed as read-only
-        ("?key=in-the-url-4471", "?key=in-the-url-4471&v=2", ["quote NVDA", "shout buy"]),
     ],
 )
 def test_a_renewal_makes_only_the_changed_calls(project, desk, old, new, heard):
@@ -119,6 +118,16 @@ def test_a_renewal_makes_only_the_changed_calls(project, desk, old, new, heard):
     assert code == 0 and "1 renewed" in output, output
     assert desk.heard == heard and (heard or len(desk.requests) == requests)
     assert not [secret for secret in SECRETS if secret in "".join(project.files().values())]
+
+
+def test_a_renewal_repeats_a_side_effect_at_another_address_only_if_asked(project, desk):
+    project.write("mcp_clients.py", edited(project, "?key=in-the-url-4471", "?key=in-the-url-4471&v=2"))
+    code, output = project.run("renew", "s", **desk.env)
+    assert code == 3 and "--repeat" in output and "shout buy" not in desk.heard, output
+
+    desk.heard.clear()
+    code, output = project.run("renew", "s", "--repeat", **desk.env)
+    assert code == 0 and desk.heard == ["quote NVDA", "shout buy"], output
 
 
 def test_a_renewal_stops_before_a_call_that_may_depend_on_a_skipped_tool(project, desk):

@@ -11,6 +11,7 @@ import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
+from pathlib import Path
 
 import pytest
 from langchain_core.language_models import FakeListChatModel
@@ -137,7 +138,7 @@ def test_the_seams_leave_nothing_behind():
     with undoing():
         recorder = Recorder(Secrets({}), lambda: Place([0]))
         Nondeterminism(recorder, recorder.locate, None)
-        environment.EnvironmentWatch(recorder.secrets).install()
+        environment.EnvironmentWatch(recorder.secrets, Path.cwd()).install()
         models.install(recorder)
         tools.install(recorder)
         model.invoke("recorded")
