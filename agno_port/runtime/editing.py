@@ -116,8 +116,8 @@ async def _write_as_nodes(
         routing = _write_and_route(TaskScope(run, task, execution.call_task), values)
         await _in_own_context(run, routing)
     # An older checkpoint keeps the results that followed it.
-    may_be_old = run.plan.flags.keeps_old_checkpoints and not at_head
-    if thread.head is not None and not (may_be_old and not await thread.log.is_newest(thread.head)):
+    takes_writes = at_head or not run.plan.flags.keeps_old_checkpoints
+    if thread.head is not None and (takes_writes or await thread.log.is_newest(thread.head)):
         for task in filter(lambda task: task.has_effect, tasks):
             await thread.put_writes(task.id or "", task.name(), task.record(), ends_step=len(tasks) == 1)
     thread.wrote(machine.apply(tasks, consume=False), tasks)

@@ -39,12 +39,9 @@ _STRICT, _LOOSE = b"s", b"l"
 def fingerprint(value: Any, old: Fingerprint = None) -> Fingerprint:
     """It costs less if it is the same as `old`."""
     if type(value) is list and (columns := columns_of(value, _EXACT)):
-        new = of_columns(columns)
-        return (
-            old
-            if new == old
-            else Columns(new.classes, list(map(_frozen, map(frozenset, new.given))), new.packed)
-        )
+        if (new := of_columns(columns)) == old:
+            return old
+        return Columns(new.classes, list(map(_frozen, map(frozenset, new.given))), new.packed)
     try:
         return _STRICT + _digest(value, _EXACT)
     except TypeError:

@@ -65,15 +65,12 @@ class Block:
 
     def _read_columns(self) -> Columns | None:
         start, body = self._start, body_of(self.packed) if self.length else b""
-        count, rest = (
-            self.length - (len(start.columns.classes) if start else 0),
-            body[start.size if start else 0 :],
-        )
+        count = self.length - (len(start.columns.classes) if start else 0)
         if not count:  # another thread may just have read them
             return self._columns()
-        if len(_PACKED_TAG.findall(rest)) != count or not (
-            columns := columns_in(unpackb(list_of(count, rest)))
-        ):
+        rest = body[start.size :] if start else body
+        has_a_tag_each = len(_PACKED_TAG.findall(rest)) == count
+        if not (has_a_tag_each and (columns := columns_in(unpackb(list_of(count, rest))))):
             return None
         self._start = _Start(start.columns.followed_by(columns) if start else columns, len(body))
         return self._start.columns

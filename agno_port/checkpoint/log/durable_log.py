@@ -314,14 +314,8 @@ class DurableLog(Log):
             notes.append(self._note_entry(*last_note))
         packed = packb(record := record_format.without_empty(record))
         new.cost += cost_of(record, packed)
-        return (
-            new,
-            record,
-            [
-                *notes,
-                LogEntry(self._namespace, number, checkpoint.id, self._session.envelope.wrap(packed)),
-            ],
-        )
+        entry = LogEntry(self._namespace, number, checkpoint.id, self._session.envelope.wrap(packed))
+        return new, record, [*notes, entry]
 
     def _initial_base(self, checkpoint: Checkpoint) -> StoredState:
         """A task's subgraph starts from much of its caller's state, and is pruned with that checkpoint."""
