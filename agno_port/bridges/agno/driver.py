@@ -9,6 +9,8 @@ from contextlib import asynccontextmanager, nullcontext
 from contextvars import copy_context
 from typing import Any, NamedTuple
 
+from agno_port.checkpoint.codec.plain import TAG, Plain, to_plain
+from agno_port.checkpoint.log.deltas import StoredState
 from agno_port.compiled import CompiledGraph
 from agno_port.control import START
 from agno_port.runtime import caching, execution, lifecycle
@@ -151,6 +153,18 @@ class Driver:
 
     def result(self) -> Any:
         return self._graph._result(self._run, {})
+
+    def tree_of(self, value: Any) -> Plain:
+        """`to_plain`. Our savers have just encoded the parts of a result, and a long chat is most of it."""
+        head = self._run.thread.head if self._run.thread and not self.is_paused else None
+        if not (head and isinstance(head.stored, StoredState) and type(value) is dict):
+            return to_plain(value)
+        # Of a key that the last step did not write, a saver may have missed a change made in place.
+        known = {key for key in head.changed & value.keys() if head.values.get(key, head) is value[key]}
+        tree = to_plain(value | dict.fromkeys(known))
+        return (
+            to_plain(value) if TAG in tree else tree | {key: head.stored.values[key].tree() for key in known}
+        )
 
     async def _next(self) -> None:
         run = self._run

@@ -100,7 +100,7 @@ class GraphCall:
         else:
             result = self.driver.result()
             content = values.content_of(result, self._source.outline) if self.pause is None else None
-            values.keep_result(done, result, content)
+            values.keep_result(done, result, content, self.driver.tree_of)
         if self.pause is None:
             last = StepOutput(step_name="__result__", content=content)
         else:

@@ -19,12 +19,21 @@ from agno.session.workflow import WorkflowSession
 from agno_port import sync_async
 from agno_port.bridges.agno.values import VERSION, check_version
 from agno_port.checkpoint.backends.base import Change, LogEntry
+from agno_port.checkpoint.codec.gc_pause import gc_paused
 from agno_port.checkpoint.memory import InMemorySaver
 from agno_port.errors import ConflictError, StorageError
 
 Record = dict[str, Any]  # `count` of its writes, the `thread`, and the pause that is `waiting`
 
 _LOCKS = [threading.Lock() for _ in range(64)]  # shared out by session id, so that few sessions wait
+
+# The databases that put a new run last without being told its number, each with the lowest `runs_limit` that
+# it heeds. Elsewhere Agno has to read all of a session's runs, to count them.
+_RUN_NUMBERERS = {"InMemoryDb": 1, "SqliteDb": 0, "AsyncSqliteDb": 0, "PostgresDb": 0, "AsyncPostgresDb": 0}
+
+
+def numbers_runs(db: Any) -> bool:
+    return type(db).__name__ in _RUN_NUMBERERS
 
 
 class Sessions:
@@ -92,8 +101,15 @@ class SessionStore:
 
         await self._under_lock(work)
 
-    async def _row(self) -> Any:
-        found = self._db.get_session(self._session_id, SessionType.WORKFLOW, deserialize=False, runs_limit=1)
+    async def without_runs(self, user_id: str | None) -> WorkflowSession | None:
+        row = await self._row(user_id)
+        return WorkflowSession.from_dict({**row, "runs": None}) if row else None
+
+    async def _row(self, user_id: str | None = None) -> Any:
+        fewest = _RUN_NUMBERERS.get(type(self._db).__name__, 1)
+        found = self._db.get_session(
+            self._session_id, SessionType.WORKFLOW, user_id, deserialize=False, runs_limit=fewest
+        )
         return await sync_async.maybe_await(self._is_db_async, found) or {}
 
     def _record_in(self, row: Any) -> Record | None:
@@ -126,7 +142,8 @@ def saver_from(record: Record, thread_id: str) -> InMemorySaver:
 
 def thread_in(saver: InMemorySaver, thread_id: str) -> dict[str, Any] | None:
     """Its newest checkpoint, with all that paused tasks and subgraphs need to go on."""
-    saver.prune(thread_id)
+    with gc_paused():
+        saver.prune(thread_id)
     stamp, entries = saver.backend.dump(thread_id)
     packed = [[*place, base64.b64encode(data).decode()] for *place, data in entries]
     return None if stamp is None else {"stamp": stamp, "entries": packed}

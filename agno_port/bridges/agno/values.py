@@ -12,12 +12,15 @@ from agno.workflow import StepOutput
 
 from agno_port.bridges.agno.driver import GraphOutline
 from agno_port.checkpoint.codec.as_json import from_json, to_json
-from agno_port.checkpoint.codec.plain import to_plain
+from agno_port.checkpoint.codec.gc_pause import gc_paused
+from agno_port.checkpoint.codec.plain import Plain, to_plain
 from agno_port.errors import UnreadableThreadError
 from agno_port.state.messages import langchain_messages
 
 VERSION = 2  # version 1 held values as JSON data, where 2 holds the text of that
 FromText = Callable[[str], Any]
+
+_dumped = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 
 
 def check_version(stored: Any, what: str) -> None:
@@ -25,12 +28,13 @@ def check_version(stored: Any, what: str) -> None:
         raise UnreadableThreadError(f"{what} is damaged, or was written by another version of agno-port")
 
 
-def to_stored(values: dict[str, Any]) -> str:
+def to_stored(values: dict[str, Any], tree_of: Callable[[Any], Plain] = to_plain) -> str:
     """As ASCII text. PostgreSQL reorders the keys of JSON data and rewrites its numbers, and Agno takes
     control characters out of it."""
-    with suppress(TypeError, ValueError):  # most values have nothing that JSON lacks, which saves a pass
-        trees = {key: to_plain(value) for key, value in values.items()}
-        if "\\u0000" not in (text := json.dumps(trees, separators=(",", ":"), allow_nan=False)):
+    # Most values have nothing that JSON lacks, which saves a pass.
+    with suppress(TypeError, ValueError), gc_paused():
+        text = _dumped({key: tree_of(value) for key, value in values.items()})
+        if "\\u0000" not in text:
             return text
     return json.dumps(to_json(values), separators=(",", ":"))
 
@@ -86,12 +90,12 @@ class _Live:
         return self
 
 
-def keep_result(output: StepOutput, result: Any, content: Any) -> None:
+def keep_result(output: StepOutput, result: Any, content: Any, tree_of: Callable[[Any], Plain]) -> None:
     """The objects themselves for this process, and their exact JSON for Agno's database."""
     vars(output)["_live"] = _Live(result)
     try:
         text = {"text": content} if isinstance(content, str) else {}  # other content is the result's JSON
-        output.content = {"version": VERSION, "json": to_stored({"result": result, **text})}
+        output.content = {"version": VERSION, "json": to_stored({"result": result, **text}, tree_of)}
     except TypeError as error:
         output.content = {"version": VERSION, "unsaved": str(error)}
 

@@ -85,6 +85,27 @@ class ExportedWorkflow(Workflow):
         run = await super().aget_last_run_output(session_id or self._newest_unnamed)
         return values.with_exact_content(run)
 
+    def read_or_create_session(self, session_id: str, user_id: str | None = None) -> WorkflowSession:
+        """What a run starts from. It needs no earlier run, and reading them would cost more each turn."""
+        found = None
+        if self._skips_runs and not isinstance(self.db, AsyncBaseDb):
+            found = run_sync(self._session_store(session_id, False).without_runs(user_id))
+        return found or super().read_or_create_session(session_id, user_id)
+
+    async def aread_or_create_session(self, session_id: str, user_id: str | None = None) -> WorkflowSession:
+        found = self._skips_runs and await self._session_store(session_id, True).without_runs(user_id)
+        return found or await super().aread_or_create_session(session_id, user_id)
+
+    def save_run(
+        self, run: Any, session_id: str, user_id: str | None = None, run_index: int | None = None
+    ) -> None:
+        super().save_run(run, session_id, user_id, None if self._skips_runs else run_index)
+
+    async def asave_run(
+        self, run: Any, session_id: str, user_id: str | None = None, run_index: int | None = None
+    ) -> None:
+        await super().asave_run(run, session_id, user_id, None if self._skips_runs else run_index)
+
     def save_session(self, session: WorkflowSession) -> None:
         if self.db is None or isinstance(self.db, AsyncBaseDb):
             return super().save_session(session)
@@ -97,6 +118,10 @@ class ExportedWorkflow(Workflow):
             return await super().asave_session(session)
         save = super().asave_session if isinstance(self.db, AsyncBaseDb) else super().save_session
         return await self._session_store(session.session_id, True).carry_over(session, save)
+
+    @property
+    def _skips_runs(self) -> bool:
+        return sessions.numbers_runs(self.db) and not self.cache_session  # runs are looked up in that
 
     def _initialize_session(
         self, session_id: str | None = None, user_id: str | None = None

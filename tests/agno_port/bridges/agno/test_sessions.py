@@ -67,3 +67,25 @@ def test_a_stored_session_opens_and_continues(version, tmp_path):
     assert workflow.result(workflow.get_last_run_output("done")) == expected
     assert workflow.get_state("done").values == expected
     assert workflow.result(stored.answered(db, workflow.get_last_run_output("paused"))) == expected
+
+
+@pytest.mark.parametrize("kind", ["memory", "sqlite", "cached"])
+def test_runs_stay_in_order_though_a_turn_reads_no_earlier_one(kind, tmp_path):
+    db = SqliteDb(db_file=str(tmp_path / "agno.db")) if kind == "sqlite" else InMemoryDb()
+    options = {"db": db, "session_id": "s", "cache_session": kind == "cached"}
+    runs = [
+        call(way, to_agno(chain(MessagesState, repeat=repeat), **options), "run", text)
+        for way, text in zip(["sync", "async", "sync stream", "async stream"], "abcd", strict=True)
+    ]
+
+    workflow = to_agno(chain(MessagesState, repeat=repeat), **options)
+    assert [run.content for run in workflow.get_session().runs] == ["a", "a b", "a b c", "a b c d"]
+    assert len(workflow.read_or_create_session("s").runs) == (4 if kind == "cached" else 0)
+    assert workflow.result(workflow.get_run_output(runs[-1].run_id)) == workflow.get_state("s").values
+
+
+def test_a_stored_result_has_a_change_that_was_made_in_place():
+    graph = chain(first=lambda state: {"log": [[1]]}, second=lambda state: state["log"][0].append(2))
+    workflow = to_agno(graph, db=InMemoryDb())
+
+    assert workflow.result(workflow.get_run_output(workflow.run({}).run_id)) == {"log": [[1, 2]]}
