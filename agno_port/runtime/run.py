@@ -291,7 +291,8 @@ class Run:
         assert self.thread is not None
         parents = self.config["configurable"].get("checkpoint_map", {})
         may_wait = source == "input" and self._goes_straight_on()
-        await self.thread.append(self.machine, source, self.machine.step - 1, parents, may_wait=may_wait)
+        step, is_sealed = self.machine.step - 1, self.owner.is_sealed if self.owner else None
+        await self.thread.append(self.machine, source, step, parents, may_wait=may_wait, is_sealed=is_sealed)
         may_yield = self.is_nested and self.is_async and source == "loop"
         if may_yield and self.config["configurable"].get(self.interop.keys.durability) == "sync":
             import asyncio

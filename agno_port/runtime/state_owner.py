@@ -48,6 +48,9 @@ class StateOwner(Protocol):
     def is_saved(self, values: Values) -> bool:
         """Whether the thread's newest checkpoint has these values."""
 
+    def is_sealed(self, key: str, value: Any) -> bool:
+        """Whether no code of the app can reach any part of this value, so that a saver need not look."""
+
     async def saving(self, values: Values, save: Coroutine[Any, Any, None]) -> None:
         """Run `save`, which stores `values`."""
 

@@ -161,8 +161,9 @@ class Thread:
         *,
         as_sibling: bool = False,
         may_wait: bool = False,
+        is_sealed: Callable[[str, Any], bool] | None = None,
     ) -> None:
-        """With `may_wait`, the saver may keep it for its next write."""
+        """With `may_wait`, the saver may keep it for its next write. For `is_sealed`, see `StateOwner`."""
         base, schedule = self._saved, machine.schedule()
         self._newest = self._triggers_changed(
             self.head.schedule if self.head else Schedule(), schedule, source
@@ -190,6 +191,9 @@ class Thread:
             self.head.schedule.sends = self._tracked_sends(machine.sends)
         if self._is_as_loaded and machine.indexes:
             self.head.unedited = [key for key, index in machine.indexes.items() if index.has_only_added]
+        if is_sealed is not None:
+            same = [key for key, value in self.head.values.items() if value is known.get(key)]
+            self.head.unedited = [key for key in same if is_sealed(key, known.get(key))]
         self._is_as_loaded = may_wait and not (machine.tasks or machine.indexes or self.defers_saving)
         self._unsaved.clear()
         if not self.defers_saving:

@@ -6,7 +6,6 @@ import asyncio
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from agno_port.checkpoint.codec.copies import detached
 from agno_port.compat import interop
 from agno_port.state.channels import BinaryOperatorAggregate
 from agno_port.state.messages import langchain_messages, merge_messages
@@ -70,7 +69,8 @@ class LangGraphToAgnoAdapter(Mapping[str, Any]):
         self.update({key: value})
 
     def __getitem__(self, key: str) -> Any:
-        return detached(self.state_manager._store.read()[key])
+        store = self.state_manager._store
+        return store.copier.out(key, store.read()[key])
 
     def __iter__(self) -> Iterator[str]:
         return (key for key in self.state_manager._store.read() if key not in BOOKKEEPING)

@@ -11,6 +11,7 @@ from typing import Any, Generic, Self
 from agno_port.checkpoint.codec.copies import detached
 from agno_port.compiled import CompiledGraph
 from agno_port.control import END, START
+from agno_port.graph.actions import Action
 from agno_port.graph.blueprint import Blueprint
 from agno_port.graph.builder import GraphBuilder
 from agno_port.graph.plan import Plan
@@ -19,8 +20,8 @@ from agno_port.workflow.concurrency import LockRequest
 from agno_port.workflow.feed import CHUNK, Event
 from agno_port.workflow.listeners import call_quietly
 from agno_port.workflow.manager import AgnoStateManager, State
-from agno_port.workflow.nodes import node_action
-from agno_port.workflow.run import WorkflowRun, enclosing_runs
+from agno_port.workflow.nodes import node_action, plain_action
+from agno_port.workflow.run import WorkflowRun, current_run, enclosing_runs
 from agno_port.workflow.state_owner import ManagedState
 
 
@@ -57,8 +58,10 @@ class AgnoWorkflow(Generic[State]):
         self.name, self.max_concurrency = name or "AgnoWorkflow", max_concurrency
         self.labels = dict(labels or {})
         self.node_timings: dict[str, float] = {}
-        self._graph = GraphBuilder(self._manager.state_class)
-        self._functions: dict[str, Any] = {}
+        self._graph = GraphBuilder(
+            dict
+        )  # it checks the structure; `_blueprint` adds the state and the actions
+        self._actions: dict[str, Action] = {}
         self._progress_callbacks: list[Callable[[str], Any]] = []
         self._compiled: CompiledGraph | None = None
         self._used_history: object = None  # that of the last run, which a reset replaces
@@ -81,9 +84,9 @@ class AgnoWorkflow(Generic[State]):
         """`fn` takes the state. It may be sync, async, a generator of either kind, or a Runnable."""
         if not isinstance(name, str) or name in (CHUNK, INTERRUPT):
             raise ValueError(f"A node needs a name of its own, got {name!r}")
-        action = node_action(name, fn)
-        self._graph.add_node(name, action.afunc, retry_policy=retry_policy, timeout=timeout, defer=defer)
-        self._functions[name] = fn
+        action = plain_action(fn)
+        self._graph.add_node(name, lambda _: None, retry_policy=retry_policy, timeout=timeout, defer=defer)
+        self._actions[name] = action
         if label is not None:
             self.labels[name] = label
         return self._changed()
@@ -145,7 +148,7 @@ class AgnoWorkflow(Generic[State]):
 
     async def execute_parallel_nodes(self, names: Sequence[str]) -> dict[str, dict[str, Any]]:
         """Run these nodes side by side on the current state, as one step. Returns the update of each."""
-        if isinstance(names, str) or any(name not in self._functions for name in names):
+        if isinstance(names, str) or any(name not in self._actions for name in names):
             raise ValueError(f"Expected a list of this workflow's nodes, got {names!r}")
         if not names:
             return {}
@@ -215,11 +218,14 @@ class AgnoWorkflow(Generic[State]):
 
     def _blueprint(self, *, follows_routes: bool = True) -> Blueprint:
         graph, layout = self._graph, self._manager._store.layout
-        cls = layout.cls  # what routers get, whatever their annotations say
+        cls = layout.cls  # what nodes and routers get, whatever their annotations say
         return layout.blueprint(
+            lambda: current_run.get().state.store.copier,
             nodes={
                 name: dataclasses.replace(
-                    spec, action=node_action(name, self._functions[name], follows_routes=follows_routes)
+                    spec,
+                    input_schema=cls,
+                    action=node_action(name, self._actions[name], follows_routes=follows_routes),
                 )
                 for name, spec in graph.nodes.items()
             },

@@ -12,7 +12,7 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-Copy = Callable[[Any], Any]
+Copy = Callable[[str, Any], Any]  # from a field's name and value
 Lazy = dict[str, "_LazyField"]
 
 _SOURCE = "__agno_port_source__"  # the key, in a `__dict__`, of the originals and of how to copy one
@@ -60,7 +60,7 @@ class _LazyField:
         name, held = self._name, {} if instance is None else _held_by(instance)
         if source := held.get(_SOURCE):
             originals, copy = source
-            return held.setdefault(name, copy(originals[name]))  # of two threads, both get the same copy
+            return held.setdefault(name, copy(name, originals[name]))  # two threads get the same copy
         if name in held:  # another thread has just read them all
             return held[name]
         if self._default:
@@ -93,7 +93,7 @@ def with_copies(cls: type, originals: dict[str, Any], lazy: Lazy, copy: Copy) ->
     if len(lazy) < len(originals):
         for name, value in originals.items():
             if name not in lazy:
-                object.__setattr__(instance, name, copy(value))
+                object.__setattr__(instance, name, copy(name, value))
     return instance
 
 

@@ -83,7 +83,8 @@ class AgnoStateManager(Generic[State]):
 
     async def get_state(self) -> State:
         """A snapshot. Editing its fields, containers, dataclasses or models changes nothing here."""
-        state: State = self._store.layout.state_from(await self._off_loop(self._store.read))
+        store = self._store
+        state: State = store.layout.state_from(await self._off_loop(store.read), store.copier)
         return state
 
     async def get_state_history(self, node_name: str | None = None) -> list[HistoryEntry]:

@@ -27,9 +27,7 @@ from agno_port.workflow.state_owner import ManagedState
 _DONE: Any = object()
 
 
-def node_action(name: str, function: Any, *, follows_routes: bool = True) -> Action:
-    inner = _plain_action(function)
-
+def node_action(name: str, inner: Action, *, follows_routes: bool = True) -> Action:
     async def perform(state: Any, **injected: Any) -> Any:
         scope: TaskScope = ambient_config()
         run = current_run.get()
@@ -51,10 +49,10 @@ def node_action(name: str, function: Any, *, follows_routes: bool = True) -> Act
             return _checked(run.state, scope, result)
         return _as_command(run.state, scope, parts, follows_routes)
 
-    return Action(function, None, perform, inner.injected, inner.name)
+    return Action(inner.source, None, perform, inner.injected, inner.name)
 
 
-def _plain_action(function: Any) -> Action:
+def plain_action(function: Any) -> Action:
     bodies = (function, type(function).__call__)
     if any(inspect.isasyncgenfunction(body) or inspect.isgeneratorfunction(body) for body in bodies):
 
@@ -146,13 +144,11 @@ def _checked(state: ManagedState, scope: TaskScope, result: Any, *, may_append: 
     """A copy of a result's writes. What is wrong must fail here, before the task counts as finished."""
     layout, name = state.store.layout, scope.task.node.name
     who = f"The update by {name!r}"
-    updates: Values = for_a_node(layout.as_update(result, state.seen, who))
+    updates = state.store.copier.all_in(layout.as_update(result, state.seen, who), is_for_a_node=True)
     if may_append:
         updates = layout.as_appends(updates, state.seen)
     state.store.partitions.check(name, updates)
-    for key, write in updates.items():
-        if key in layout.plain_keys:
-            updates[key] = layout.after(state.seen, key, write, who)
-        elif scope.run.thread:
-            layout.after(state.seen, key, write, who)
-    return updates
+    plain = {key: write for key, write in updates.items() if key in layout.plain_keys}
+    if scope.run.thread and len(plain) < len(updates):
+        state.store.reduced(state.seen, updates, who)
+    return updates | state.store.reduced(state.seen, plain, who)

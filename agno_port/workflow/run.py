@@ -16,7 +16,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any
 
-from agno_port.checkpoint.codec.copies import detached
 from agno_port.compat import interop
 from agno_port.compiled import CompiledGraph
 from agno_port.control import END
@@ -87,7 +86,7 @@ class WorkflowRun:
             output = await graph.ainvoke(self._as_input(given), config, context=context, _state_owner=state)
             if interrupts := (output or {}).get(INTERRUPT):
                 return {INTERRUPT: interrupts}
-            return {END: detached(store.values)}
+            return {END: store.copier.all_out(store.values)}
         finally:
             current_run.reset(token)
             self.pool.shutdown(wait=False, cancel_futures=True)
@@ -104,8 +103,8 @@ class WorkflowRun:
             return None if store.thread is not None and store.thread.is_unfinished else {}
         if isinstance(given, Mapping) and not given.keys().isdisjoint((VERSION, TIMESTAMPS)):
             given = layout.state_from(layout.loaded(dict(given)))  # such as an earlier result
-        updates = detached(layout.as_update(given, store.values, who))
-        layout.state_from(store.values | layout.reduced(store.values, updates, who), is_for_a_node=True)
+        updates = store.copier.all_in(layout.as_update(given, store.values, who))
+        layout.state_from(store.values | store.reduced(store.values, updates, who), is_for_a_node=True)
         return updates
 
     async def _uninterrupted(self, work: Callable[[], None]) -> None:

@@ -12,8 +12,9 @@ import functools
 import inspect
 import operator
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import chain, compress
 from typing import Annotated, Any, Self, get_args, get_origin, get_type_hints
 
 from agno_port.checkpoint.codec.as_json import from_json, to_json
@@ -23,16 +24,18 @@ from agno_port.checkpoint.codec.plain import Unsavable, to_plain
 from agno_port.compat import interop
 from agno_port.control import Overwrite
 from agno_port.graph.blueprint import Blueprint
-from agno_port.state.channels import BinaryOperatorAggregate, Channel, LastValue
+from agno_port.state.channels import ABSENT, BinaryOperatorAggregate, Channel, LastValue
 from agno_port.state.messages import merge_messages, merges_messages
 from agno_port.state.schema import fields_of
 from agno_port.state.type_checks import conforms
+from agno_port.workflow.field_copies import FieldCopier
 from agno_port.workflow.lazy_fields import LazyFields, make_lazy, unread_in, with_copies
 
 Values = dict[str, Any]
 
 VERSION, TIMESTAMPS, METRICS = BOOKKEEPING = ("state_version", "state_timestamps", "performance_metrics")
 
+_MANY = 16
 _MODEL_PARTS = ("__dict__", "__pydantic_extra__", "__pydantic_private__")
 
 
@@ -123,18 +126,20 @@ class Layout:
             for one in optional
         }
 
-    def blueprint(self, **structure: Any) -> Blueprint:
+    def blueprint(self, copier: Callable[[], FieldCopier] = FieldCopier, **structure: Any) -> Blueprint:
         """A graph on this state. Its nodes and routers all get the whole state."""
         return Blueprint(
             *(self.cls, self.cls, self.cls, None),
             channels=self.channels,
             schemas={self.cls: dict(self.channels)},
-            make_state=lambda **values: self.state_from(values, is_for_a_node=True),
+            make_state=lambda **values: self.state_from(values, copier(), is_for_a_node=True),
             checks_routes=True,
             **structure,
         )
 
-    def state_from(self, values: Values, *, is_for_a_node: bool = False) -> Any:
+    def state_from(
+        self, values: Values, copier: FieldCopier | None = None, *, is_for_a_node: bool = False
+    ) -> Any:
         """An instance that is the caller's to edit. `__post_init__` does not run again.
 
         A node's copies a field when that is first read, so nobody may edit `values` from now on. Any other
@@ -143,8 +148,8 @@ class Layout:
         if len(values) < len(self.channels):
             lacking = ", ".join(repr(key) for key in self.channels if key not in values)
             raise ValueError(f"{self.cls.__name__} has no default for {lacking}, and nothing has set it")
-        lazy, copy = (self._lazy, for_a_node) if is_for_a_node else ({}, detached)
-        return with_copies(self.cls, values, lazy, copy)
+        copy = functools.partial((copier or FieldCopier()).out, is_for_a_node=is_for_a_node)
+        return with_copies(self.cls, values, self._lazy if is_for_a_node else {}, copy)
 
     def peek(self, state: AgnoState) -> Values:
         """The fields of `state`, not to be edited: of one that it has not read, this is the original."""
@@ -200,12 +205,17 @@ class Layout:
                     appends[key] = new[len(old) :]
         return update | appends
 
-    def reduced(self, values: Values, update: Values, who: str) -> Values:
-        """The new value of each field that `update` writes."""
-        return {key: self.after(values, key, write, who) for key, write in update.items()}
+    def reduced(self, values: Values, update: Values, who: str, checked: Values | None = None) -> Values:
+        """The new value of each field that `update` writes. `checked` has the last that fitted each field."""
+        checked, new = {} if checked is None else checked, {}
+        for key, write in update.items():
+            new[key] = value = self._after(values, key, write, who)
+            if checked.get(key, ABSENT) is not value:
+                self.check_type(key, value, values.get(key), who)
+                checked[key] = value
+        return new
 
-    def after(self, values: Values, key: str, write: Any, who: str) -> Any:
-        """The new value of one field."""
+    def _after(self, values: Values, key: str, write: Any, who: str) -> Any:
         new = write
         if key not in self.plain_keys:
             channel = self.channels[key]
@@ -215,10 +225,7 @@ class Layout:
                 raise interop.invalid_update(
                     f"{who} wrote {write!r:.80} to {key!r}, and its reducer failed: {error}"
                 ) from error
-        if isinstance(new, interop.current().overwrites):
-            new = new.value
-        self.check_type(key, new, values.get(key), who)
-        return new
+        return new.value if isinstance(new, interop.current().overwrites) else new
 
     def check_type(self, key: str, new: Any, old: Any, who: str) -> None:
         hint, unchecked = self.channels[key].typ, new
@@ -271,7 +278,29 @@ def _as_declared(value: Any, hint: Any) -> Any:
 
 
 def starts_with(new: list[Any], old: list[Any]) -> bool:
-    return len(new) >= len(old) and (all(map(operator.is_, old, new)) or all(map(is_same, old, new)))
+    return len(new) >= len(old) and (all(map(operator.is_, old, new)) or _are_same(old, new[: len(old)]))
+
+
+def _are_same(olds: Collection[Any], news: Collection[Any]) -> bool:
+    """Pair by pair. Many dicts or lists are compared a level at a time, with no Python call for each."""
+    if len(olds) < _MANY:
+        return all(map(is_same, olds, news))
+    are_copies = list(map(operator.is_not, olds, news))
+    olds, news = list(compress(olds, are_copies)), list(compress(news, are_copies))
+    kinds = {*map(type, olds), *map(type, news)}
+    if kinds not in ({dict}, {list}):
+        return all(map(is_same, olds, news))
+    if list(map(len, olds)) != list(map(len, news)):
+        return False
+    if kinds == {list}:
+        return _are_same(_joined(olds), _joined(news))
+    return _joined(olds) == _joined(news) and _are_same(
+        _joined(map(dict.values, olds)), _joined(map(dict.values, news))
+    )
+
+
+def _joined(parts: Iterable[Iterable[Any]]) -> list[Any]:
+    return list(chain.from_iterable(parts))
 
 
 def is_same(old: Any, new: Any) -> bool:
@@ -281,9 +310,9 @@ def is_same(old: Any, new: Any) -> bool:
     if isinstance(old, (str, bytes, int, float, set, bytearray)):
         return bool(old == new)
     if isinstance(old, dict):
-        return list(old) == list(new) and all(map(is_same, old.values(), new.values()))
+        return list(old) == list(new) and _are_same(old.values(), new.values())
     if isinstance(old, (list, tuple, deque)):
-        return len(old) == len(new) and all(map(is_same, old, new))
+        return len(old) == len(new) and _are_same(old, new)
     if dataclasses.is_dataclass(old):
         names = [one.name for one in dataclasses.fields(old)]
         return all(is_same(getattr(old, name, None), getattr(new, name, None)) for name in names)

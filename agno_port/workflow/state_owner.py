@@ -15,7 +15,6 @@ from itertools import chain
 from typing import Any
 
 from agno_port import metrics
-from agno_port.checkpoint.codec.copies import detached
 from agno_port.checkpoint.records import Checkpoint
 from agno_port.compat import interop
 from agno_port.control import START
@@ -100,6 +99,9 @@ class ManagedState:
     def is_saved(self, values: Values) -> bool:
         return bool(values[VERSION] == self.saved_version)
 
+    def is_sealed(self, key: str, value: Any) -> bool:
+        return self.store.copier.plan_for(key, value) is not None
+
     async def saving(self, values: Values, save: Coroutine[Any, Any, None]) -> None:
         """A cancelled run must know what it has saved, to save the updates that have come since."""
         self.saved_version = None
@@ -118,7 +120,7 @@ class ManagedState:
         if self.events is not None:
             for task in sorted(tasks, key=Task.write_order):
                 if task.has_returned and task.node.name != START:
-                    await self.events.send({task.node.name: detached(self.store.values)})
+                    await self.events.send({task.node.name: self.store.copier.all_out(self.store.values)})
 
     def out_of_steps(self, due: Sequence[Task]) -> None:
         if names := ", ".join(dict.fromkeys(repr(task.node.name) for task in due)):

@@ -14,11 +14,11 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agno_port import metrics
-from agno_port.checkpoint.codec.copies import detached
 from agno_port.checkpoint.codec.plain import plain_value
 from agno_port.compat import interop
 from agno_port.control import START
 from agno_port.errors import ConflictError
+from agno_port.workflow.field_copies import FieldCopier
 from agno_port.workflow.history import History
 from agno_port.workflow.state import METRICS, TIMESTAMPS, VERSION, Layout, Values
 
@@ -69,10 +69,11 @@ class StateStore:
     def __init__(self, layout: Layout, history_size: int, partitions: Partitions) -> None:
         self.layout, self.partitions = layout, partitions
         self.thread: SavedThread | None = None
-        self.lock = threading.RLock()
+        self.lock, self.copier = threading.RLock(), FieldCopier()
         self.values = self.defaults = layout.defaults()
         self.history = History(layout, self.values, history_size)
         self._thread_id: str | None = None  # the `thread_id` that runs have given in their config
+        self._checked: Values = {}
         self.is_in_a_run = False
         self.on_update: Callable[[Values], None] | None = None  # while a run's tasks are at work
         self.unsaved: list[Values] = []  # updates from outside the run that is on
@@ -93,7 +94,7 @@ class StateStore:
             updates = self.layout.as_update(
                 given(values) if callable(given) else given, values, f"The update by {node_name!r}"
             )
-            change = self.prepared(values, detached(updates), node_name)
+            change = self.prepared(values, self.copier.all_in(updates), node_name)
             if self.thread is not None and not self.is_in_a_run:
                 self.thread.append(change.values, [change.updates])
             elif self.is_in_a_run:
@@ -117,16 +118,21 @@ class StateStore:
             if self.thread is not None:
                 self.thread.append(values, [], ends_run=True)
             self.values, self.defaults, self._thread_id = values, defaults, None
+            self.copier, self._checked = FieldCopier(), {}
             self.history = History(self.layout, values, self.history.entries.maxlen or 0)
 
         self._exclusively(attempt)
+
+    def reduced(self, values: Values, updates: Values, who: str) -> Values:
+        """A run tries a write before it commits it, and a large value's type is checked only once."""
+        return self.layout.reduced(values, updates, who, self._checked)
 
     def prepared(
         self, values: Values, updates: Values, node_name: str, seconds: float | None = None
     ) -> StateChange:
         """What `updates` make of `values`. Nothing has changed yet."""
         self.partitions.check(node_name, updates)
-        after = values | self.layout.reduced(values, updates, f"The update by {node_name!r}")
+        after = values | self.reduced(values, updates, f"The update by {node_name!r}")
         after[VERSION] = values[VERSION] + 1
         after[TIMESTAMPS] = values[TIMESTAMPS] | {node_name: time.time()}
         if seconds is not None:

@@ -9,7 +9,7 @@ from agno.db.base import SessionType
 from agno.db.in_memory import InMemoryDb
 from langgraph.checkpoint.memory import InMemorySaver
 
-from agno_port import END, AgnoState, AgnoStateManager, AgnoWorkflow, to_agno
+from agno_port import END, AgnoState, AgnoStateManager, AgnoWorkflow, checkpoint, to_agno
 from benchmarks.engine.work import LIMIT
 from benchmarks.serving import chat
 from benchmarks.serving.engines import OURS, THEIRS, Engine
@@ -40,19 +40,66 @@ async def _count(state: Any) -> dict[str, int]:
     return {"count": state["count"] + 1}
 
 
-def workflow(engine: Engine, rows: int) -> Prepare:
-    """Ten nodes, none of which reads the rows."""
+async def _count_rises(state: Any) -> dict[str, int]:
+    return {"count": state["count"] + sum(row["close"] > 101 for row in state["rows"])}
+
+
+def _ten_nodes(engine: Engine, node: Any, state: Any = _Desk) -> Any:
+    if engine is THEIRS:
+        return chain(engine, _NODES, node, _TheirDesk).compile()
+    app: Any = AgnoWorkflow(state)
+    for name, following in itertools.pairwise([*map(str, range(_NODES)), END]):
+        app.add_node(name, node).add_edge(name, following)
+    return app.set_entry_point("0")
+
+
+def _invoked(app: Any, rows: int) -> Prepare:
     given = {"count": 0, "rows": _rows(rows)}
-    if engine is OURS:
-        app: Any = AgnoWorkflow(_Desk).set_entry_point("0")
-        for name, following in itertools.pairwise([*map(str, range(_NODES)), END]):
-            app.add_node(name, _count).add_edge(name, following)
-    else:
-        app = chain(engine, _NODES, _count, _TheirDesk).compile()
 
     async def run() -> Any:
         result = await app.ainvoke(given)
         return result["count"], result["rows"][-1]
+
+    return awaiting(run)
+
+
+def workflow(engine: Engine, rows: int) -> Prepare:
+    """Ten nodes, none of which reads the rows."""
+    return _invoked(_ten_nodes(engine, _count), rows)
+
+
+def workflow_reading(engine: Engine, rows: int) -> Prepare:
+    """Each of the nodes reads every row."""
+    return _invoked(_ten_nodes(engine, _count_rises), rows)
+
+
+def workflow_saved(engine: Engine, rows: int) -> Prepare:
+    """Each run starts a thread on a saver in memory. For that we need a new manager, and so a workflow."""
+    given = {"count": 0, "rows": _rows(rows)}
+
+    def prepare(number: int) -> Callable[[], Any]:
+        saver, threads = (checkpoint.InMemorySaver if engine is OURS else InMemorySaver)(), itertools.count()
+        graph = chain(THEIRS, _NODES, _count, _TheirDesk).compile(saver) if engine is THEIRS else None
+
+        async def run() -> Any:
+            thread = str(next(threads))
+            app = graph or _ten_nodes(OURS, _count, AgnoStateManager(_Desk, saver=saver, thread_id=thread))
+            result = await app.ainvoke(given, {"configurable": {"thread_id": thread}})
+            return result["count"], result["rows"][-1]
+
+        return awaiting(run)(number)
+
+    return prepare
+
+
+def workflow_streamed(engine: Engine, rows: int) -> Prepare:
+    """The reader gets the whole state after each node."""
+    app, given = _ten_nodes(engine, _count), {"count": 0, "rows": _rows(rows)}
+
+    async def run() -> Any:
+        async for event in app.astream(given) if engine is OURS else app.astream(given, stream_mode="values"):
+            state = next(iter(event.values())) if engine is OURS else event
+        return state["count"], state["rows"][-1]
 
     return awaiting(run)
 

@@ -8,6 +8,7 @@ or `{"$": "SHAPE CLASS", field: value, ...}`.
 from __future__ import annotations
 
 import functools
+import gc
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -23,6 +24,8 @@ _DEEPEST = 800
 _PACKED, _PACKED_EVERY = "packed", 150
 
 _AS_THEY_ARE = frozenset({type(None), bool, float, bytes})
+_PLAIN = _AS_THEY_ARE | {int, str, list, dict}
+_MANY = 16
 _ONLY_TEXT = frozenset({str})
 _BASES = (dict, list, str, int, float, bytes)
 
@@ -72,7 +75,9 @@ def _plain(value: Any, within: list[Any]) -> Plain:
         raise RecursionError
     within.append(value)
     plain: Plain
-    if cls is list:
+    if cls is list and len(value) >= _MANY and (rows := _plain_rows(value, depth)):
+        plain = rows
+    elif cls is list:
         plain = []
         for item in value:
             plain.append(_plain(item, within))
@@ -93,6 +98,20 @@ def _plain(value: Any, within: list[Any]) -> Plain:
             plain = _fallback(value, encoding, within, error)
     within.pop()
     return plain if depth % _PACKED_EVERY else {TAG: _PACKED, "of": _ormsgpack().packb(plain)}
+
+
+def _plain_rows(rows: list[Any], depth: int) -> Plain:
+    """A copy if they are their own plain tree, made without a Python call for each. Otherwise None."""
+    if not _PLAIN.issuperset(map(type, level := rows)):
+        return None
+    try:
+        packed = (packer := _ormsgpack()).packb(rows)
+    except (TypeError, ImportError):  # such as for a key that is not text, a huge number or a cycle
+        return None
+    while level := gc.get_referents(*level):  # ormsgpack packs more types than it gives back
+        if not (depth := depth + 1) % _PACKED_EVERY or not _PLAIN.issuperset(map(type, level)):
+            return None
+    return None if packer.packb(TAG) in packed or not (depth + 1) % _PACKED_EVERY else packer.unpackb(packed)
 
 
 def _ormsgpack() -> Any:

@@ -281,3 +281,19 @@ def test_a_chain_of_patches_gives_each_tree_exactly(values, random):
         assert repr(stored_values.patched(StoredValue.of(old), changes, None).tree()) == repr(new)
         old, rebuilt = new, patches.applied(rebuilt, patch) if patch else rebuilt
         assert repr(patches.settled(rebuilt)) == repr(new)
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [1.5, bytearray(b"a"), (1,), {"$": "tuple"}, {1: 2}, 2**70, "\ud800", Rating.BUY, uuid.UUID(int=1)],
+    ids=ascii,
+)
+def test_many_rows_have_the_trees_that_each_has_alone(odd):
+    deep = [0]
+    for _ in range(160):
+        deep = [deep]
+    for last in ([odd], deep):
+        rows = [{"tags": [n]} for n in range(20)] + [{"tags": last}]
+        trees = to_plain(rows)
+        assert repr(trees) == repr([to_plain([row])[0] for row in rows])
+        assert trees[0]["tags"] is not rows[0]["tags"]

@@ -6,13 +6,14 @@ from collections import OrderedDict
 import pytest
 
 from agno_port.checkpoint.codec.copies import detached
+from agno_port.workflow.field_copies import FieldCopier
 
 MANY = range(40)
 
 
 def containers_in(value, found):
     """Each time that one is met, in order."""
-    if isinstance(value, (dict, list, set)):
+    if isinstance(value, (dict, list, set, tuple)):
         is_new = not any(value is one for one in found)
         found.append(value)
         for item in (value.values() if isinstance(value, dict) else value) if is_new else ():
@@ -32,6 +33,15 @@ def with_cycles():
     return rows[:20]
 
 
+def through_a_state(value):
+    copier = FieldCopier()
+    [held] = copier.all_in({"key": value}).values()
+    earlier, later = copier.out("key", held), copier.out("key", held)
+    found = [containers_in(one, []) for one in (value, held, earlier, later)]
+    assert len({id(part) for one in found for part in one}) == 4 * len(set(map(id, found[0])))
+    return later
+
+
 SHARED = ["shared"]
 ROWS = [{"n": n, "tags": [n]} for n in MANY]
 
@@ -49,10 +59,13 @@ ROWS = [{"n": n, "tags": [n]} for n in MANY]
         [[{"n": [n]} for _ in range(n % 3)] for n in MANY],
         [*ROWS, OrderedDict(a=[1]), None],
         [{} for _ in MANY],
+        {"deep": [{"n": n, "or": [n] if n % 2 else {"n": [n]} if n % 4 else None} for n in MANY], "b": [1]},
+        [{"pair": (n, [n])} for n in MANY],
     ],
 )
-def test_a_copy_has_the_same_structure_and_shares_nothing(value):
-    duplicate = detached(value)
+@pytest.mark.parametrize("copied", [detached, through_a_state])
+def test_a_copy_has_the_same_structure_and_shares_nothing(value, copied):
+    duplicate = copied(value)
     assert structure_of(duplicate) == structure_of(copy.deepcopy(value))
     assert set(map(id, containers_in(duplicate, []))).isdisjoint(map(id, containers_in(value, [])))
 

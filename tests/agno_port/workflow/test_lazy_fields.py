@@ -159,3 +159,33 @@ def test_only_a_node_that_reads_a_field_copies_it_and_its_edit_is_dropped(saver)
 
     assert (result["count"], result["notes"]) == (3, ["n"])
     assert [count - copies[0] for count in copies] == [0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("edit", "is_a_change"),
+    [
+        (lambda row: None, False),
+        (lambda row: row.update(n=float(row["n"])), True),
+        (lambda row: row.update(n=row.pop("n")), True),
+        (lambda row: row["tags"].append("edit"), True),
+        (lambda row: row["tags"].__setitem__(0, True), True),
+    ],
+)
+def test_an_edit_of_one_row_among_many_is_saved_only_if_the_state_is_returned(edit, is_a_change):
+    def rows():
+        return [{"n": n, "tags": [1]} for n in range(40)]
+
+    def returns(state):
+        edit(state.rows[33])
+        return state
+
+    saver, given, expected = InMemorySaver(), rows(), rows()
+    workflow = AgnoWorkflow(manager := AgnoStateManager(Book, saver=saver)).set_entry_point("drops")
+    workflow.add_node("drops", lambda state: state.rows[0]["tags"].clear() or given[1]["tags"].clear())
+    workflow.add_node("returns", returns).add_edge("drops", "returns")
+    asyncio.run(workflow.ainvoke({"rows": given}))["rows"][2]["tags"].clear()
+    edit(expected[33])
+
+    reopened = AgnoStateManager(Book, saver=saver)
+    assert repr(state_of(manager).rows) == repr(state_of(reopened).rows) == repr(expected)
+    assert ("rows" in asyncio.run(manager.get_state_history("returns"))[0].updates) == is_a_change
