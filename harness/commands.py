@@ -249,11 +249,21 @@ def migrate(
     write: Annotated[
         bool, typer.Option("--write", help="Change the files instead of printing a diff.")
     ] = False,
+    scenarios: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="PATH", help="Rehearse on these scenarios. Default: those of the project."),
+    ] = None,
+    no_rehearsal: Annotated[
+        bool, typer.Option("--no-rehearsal", help="Do not check the edits against any scenario.")
+    ] = False,
 ) -> None:
-    """Move LangGraph imports to agno_port, and list what has to be edited by hand.
+    """Move LangGraph imports to agno_port, check that against the scenarios, and list what is left to edit.
 
-    Exit 0: no edit by hand is left. 2: bad input, or a file that cannot be read. 5: edits are listed.
+    Exit 0: no edit by hand is left. 5: edits are listed. 2: bad input, or a file that cannot be read.
+    A failed rehearsal writes nothing, and exits as `check` does: 1, 2 or 3.
     """
     from harness.migrate import command
 
-    raise typer.Exit(command.migrate(paths, write=write))
+    if scenarios and no_rehearsal:
+        raise BadInput("give --scenarios or --no-rehearsal, not both")
+    raise typer.Exit(command.migrate(paths, write=write, named=scenarios or (), rehearses=not no_rehearsal))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -123,6 +123,22 @@ def check_all(
         remarks = [remark for remark in result.verdict.remarks if remark not in said]
         said.update(remarks)
         yield dataclasses.replace(result, verdict=dataclasses.replace(result.verdict, remarks=remarks))
+
+
+def check_edited(folder: Path, contents: Mapping[Path, bytes]) -> CheckResult:
+    """The scenario's own target, as it would be written if these files had these contents."""
+    try:
+        original = load_original(folder)
+        if fault := original.fault or original.unlike_langgraph:
+            return CheckResult(folder, fault, original)
+        edits = {str(path): content.decode("latin-1") for path, content in contents.items()}
+        result = _check_candidate(original, None, Path.cwd(), edits=edits)
+        is_in_doubt = result.verdict.status is Status.DIVERGED and not original.baseline and has_langgraph()
+        if is_in_doubt and (unedited := own_verdict(original)):  # so the edits are not to blame
+            return CheckResult(folder, dataclasses.replace(unedited, status=Status.STALE), original)
+    except BadInput as error:
+        return CheckResult(folder, unreadable(str(error)))
+    return result
 
 
 def own_verdict(original: Original) -> Verdict | None:
@@ -259,14 +275,19 @@ def _check_own(original: Original) -> CheckResult:
 
 
 def _check_candidate(
-    original: Original, target: str | None, home: Path, *, takes_over: bool = False
+    original: Original,
+    target: str | None,
+    home: Path,
+    *,
+    takes_over: bool = False,
+    edits: dict[str, str] | None = None,
 ) -> CheckResult:
     """`target` is looked up from the folder `home`."""
     scenario, settings = original.scenario, original.scenario.settings
     role = Role.PORT if target else Role.TAKEOVER if takes_over else Role.AS_WRITTEN
     try:
         job = replay_job(original)
-        job.rekeyed, job.takeover = original.reference.secret_pairs, takes_over
+        job.rekeyed, job.takeover, job.edits = original.reference.secret_pairs, takes_over, edits or {}
         job.expected_bodies = original.reference.expected_bodies(is_same_code=target is None)
         if target:
             job.target, job.target_root = _from_anywhere(target, home), str(home)

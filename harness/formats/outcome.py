@@ -90,6 +90,15 @@ class HiddenVersion:
 
 
 @dataclass(frozen=True)
+class CodeFile:
+    """A Python file that a replay with edits ran."""
+
+    path: str  # free of links
+    module: str | None
+    is_edited: bool  # it ran with the edits
+
+
+@dataclass(frozen=True)
 class Outcome:
     """One run of a target. `recording` and `failed_inside` are a live run's only."""
 
@@ -111,6 +120,7 @@ class Outcome:
     reads_natively: bool = False  # the kernel has redirected a read to a private copy
     hidden_versions: list[HiddenVersion] = field(default_factory=list)  # only without the kernel
     native_readers: list[str] = field(default_factory=list)  # the libraries that may have missed those
+    files_run: list[CodeFile] = field(default_factory=list)  # those with the name of one of the job's edits
     rekeyed: Pairs | None = None
     input_afterwards: Frozen = None  # the caller's own input object after the run, if there is a caller
     no_result: str | None = None  # why its process hung or died before it could answer

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -130,7 +130,7 @@ def find(paths: Iterable[Path]) -> list[Path]:
     return list(folders.values())
 
 
-def under(root: Path) -> Iterator[Path]:
+def under(root: Path, is_skipped: Callable[[Path], bool] = lambda folder: False) -> Iterator[Path]:
     """Links are followed. A folder that has lost its settings or cannot be read is listed, and so fails."""
     seen: set[str] = set()
     unreadable: list[OSError] = []
@@ -139,7 +139,7 @@ def under(root: Path) -> Iterator[Path]:
             children.clear()
             continue
         seen.add(real)
-        children[:] = sorted(child for child in children if not child.startswith("."))
+        children[:] = sorted(one for one in children if one[0] != "." and not is_skipped(Path(folder, one)))
         if SETTINGS_FILE in files or _holds_a_take(Path(folder), files):
             yield Path(folder)
     yield from (Path(error.filename) for error in unreadable)

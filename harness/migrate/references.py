@@ -1,7 +1,7 @@
 """What depends on LangGraph without an import statement, and so is listed rather than rewritten.
 
-In code, that is names in strings and a saver's insides. Other files are requirements, notebooks and the
-settings of LangGraph's server.
+In code, that is names in strings and a saver's insides. Other files are requirements and the settings of
+LangGraph's server.
 """
 
 from __future__ import annotations
@@ -70,38 +70,49 @@ def _is_given_as_a_package(usage: Usage, text: cst.CSTNode) -> bool:
 
 _REQUIREMENT_FILES = re.compile(
     r"(.*(requirements|constraints).*|requirements/.*)\.(txt|in)|.*/(pyproject\.toml|setup\.(cfg|py)|Pipfile"
-    r"|environment.*\.ya?ml|tox\.ini|Dockerfile.*|(uv|poetry|pdm|Pipfile)\.lock)"
+    r"|environment.*\.ya?ml|tox\.ini|Dockerfile.*|(uv|poetry|pdm|Pipfile|requirements.*)\.lock|pylock\..*toml)"
 )
 _SERVER_FILE = "langgraph.json"
+_PYTHON_VERSION_FILES = (".python-version", ".tool-versions", "runtime.txt")
 _DISTRIBUTIONS = "|".join(name.replace("_", "[-_]") for name in advice.PACKAGES)
 _PARTS = r"langgraph[-_](checkpoint|prebuilt|store|runtime)[\w-]*"
 _REQUIREMENT = re.compile(rf"(?<![\w./-])({_PARTS}|{_DISTRIBUTIONS})(?![\w./-])", re.I)
 _PROSE = re.compile(r"(^|\s)#.*|^\s*(description|keywords)\s*=.*")
-_IN_A_CELL = re.compile(
-    rf"\b(?:from|import|install\s.*?)\s*\b((?:{_DISTRIBUTIONS}|langchain\.agents)\b[\w.]*)"
-)
 
 
 def is_of_interest(path: Path) -> bool:
-    return path.suffix == ".ipynb" or path.name == _SERVER_FILE or _lists_requirements(path)
+    return path.name in (_SERVER_FILE, *_PYTHON_VERSION_FILES) or _lists_requirements(path)
+
+
+def lines_of(content: bytes) -> list[str]:
+    """Without comments. Names are ASCII, so this reads any encoding, such as PowerShell's UTF-16."""
+    lines = content.replace(b"\0", b"").splitlines()
+    return [without_prose(line.decode("ascii", "ignore")) for line in lines]
+
+
+def without_prose(line: str) -> str:
+    return _PROSE.sub("", line)
+
+
+def is_lock_file(path: Path) -> bool:
+    """Rye's `requirements.lock` is an ordinary list of requirements."""
+    return path.name.startswith("pylock.") or (path.suffix == ".lock" and "requirements" not in path.name)
+
+
+def requirements_in(lines: list[str]) -> list[Note]:
+    return [
+        Note(number, found[0], advice.REQUIREMENT)
+        for number, line in enumerate(lines, 1)
+        for found in _REQUIREMENT.finditer(line)
+    ]
 
 
 def notes_on_file(path: Path, content: bytes) -> Iterator[Note]:
-    # The names are ASCII, so this reads any encoding, the UTF-16 of PowerShell's `pip freeze >` too.
-    lines = [line.decode("ascii", "ignore") for line in content.replace(b"\0", b"").splitlines()]
     if path.name == _SERVER_FILE:
         yield Note(1, _SERVER_FILE, advice.SERVER_FILE)
-    elif path.suffix == ".ipynb":
-        for number, line in enumerate(lines, 1):
-            for name in dict.fromkeys(_IN_A_CELL.findall(line.replace("\\n", " "))):
-                yield Note(number, name, advice.NOTEBOOK)
     elif _lists_requirements(path):
-        notes = [
-            Note(number, found[0], advice.REQUIREMENT)
-            for number, line in enumerate(lines, 1)
-            for found in _REQUIREMENT.finditer(_PROSE.sub("", line))
-        ]
-        yield from notes[:1] if path.suffix == ".lock" else notes
+        notes = requirements_in(lines_of(content))
+        yield from notes[:1] if is_lock_file(path) else notes
 
 
 def _lists_requirements(path: Path) -> bool:

@@ -32,6 +32,10 @@ class Rewritten:
     langgraph_loops: list[int] = field(default_factory=list)  # lines that leave a graph to LangGraph
     need_our_loop: list[tuple[int, str]] = field(default_factory=list)  # names of ours, with their lines
     moves_a_builder: bool = False
+    cells: list[tuple[int, int]] = field(default_factory=list)  # in a notebook: each line's cell and place
+
+    def place_of(self, line: int) -> str:
+        return "cell {}:{}".format(*self.cells[line - 1]) if self.cells else str(line)
 
 
 def rewrite(source: bytes, version: str | None = None) -> Rewritten:
@@ -199,8 +203,8 @@ class _Plan:
 
     def _leave(self, node: cst.CSTNode, dotted: str) -> None:
         line = self._usage.line_of(node)
-        text = advice.WHOLE_MODULE if _holds_movable_names(dotted) else advice.on_name(dotted)
-        self.result.notes.append(Note(line, dotted, text))
+        advised = advice.WHOLE_MODULE if _holds_movable_names(dotted) else advice.on_name(dotted)
+        self.result.notes.append(Note(line, dotted, advised))
         if advice.brings_langgraph_loop(dotted):
             self.result.langgraph_loops.append(line)
 

@@ -91,6 +91,8 @@ class Usage:
             and (assignment.node is statement or (is_plain and home is scope))
             for access in assignment.references
         }
+        # A notebook's cells need not run from the top down.
+        accesses |= {access.node for access in scope.accesses[bound] if not access.referents}
         return [
             NameUse(node, written, meaning + written.removeprefix(bound))
             for access in sorted(accesses, key=self.line_of)

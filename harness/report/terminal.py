@@ -89,14 +89,15 @@ def say_under(label: str, text: str, style: str = "bold") -> None:
     say(text, f"{label:<{_LABEL_WIDTH}} ", style)
 
 
-def show_result(result: CheckResult) -> None:
+def show_result(result: CheckResult, *, is_rehearsal: bool = False) -> None:
+    """In a rehearsal, a divergence comes from edits that are not on disk, and no renewal would clear it."""
     verdict, changed = result.verdict, result.changed_versions
     detail = _extent(verdict) if verdict.status is Status.PARITY else ""
     port = f" as {result.candidate_target}" if isinstance(verdict.port, Candidate) else ""
     say_under(verdict.status, f"{result.folder}{port}{detail}", _STYLES.get(verdict.status, "bold red"))
     show_finding(verdict)
     show_noise(verdict, result.folder, "If the app has not changed, this is its own noise.")
-    is_own_change = result.is_against_recorded and result.candidate_target is None
+    is_own_change = result.is_against_recorded and result.candidate_target is None and not is_rehearsal
     if verdict.status is Status.STALE or (is_own_change and verdict.status is Status.DIVERGED):
         say(f"  If you meant to change the app, run: agno-port renew {shlex.quote(str(result.folder))}")
     for remark in verdict.remarks:

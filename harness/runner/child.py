@@ -48,6 +48,7 @@ def main(job_path: Path, outcome_path: Path) -> None:
             plain = storage.plain(replace(outcome, fingerprints={}))
             answer = setup.secrets.scrub(setup.nondeterminism.generated.with_live_folder(plain))
             answer["fingerprints"] = {str(position): one for position, one in outcome.fingerprints.items()}
+            answer["files_run"] = storage.plain(setup.edits.files_run() if setup.edits else [])
             answer["rekeyed"] = storage.plain(setup.secrets.rekeyed())  # only now: scrubbing pairs the keys
     except BadInput as error:
         answer = _without_a_run(bad_input=str(error))

@@ -20,6 +20,9 @@ class Job(BaseModel):
     target_root: str | None = None  # where `target` is looked up
     port: Port = Port()  # that leads to `target`'s names
     note: str | None = None  # on a recording's origin; only the live run knows every secret to scrub from it
+    edits: dict[
+        str, str
+    ] = {}  # by real path: the bytes, as Latin-1, that a replay finds in place of a file's
     takeover: bool = False
     is_baseline: bool = False  # the app's own `port` and `takeover` then do nothing
     has_workflow: bool = False  # an Agno Workflow is among the runs of the recorded trace

@@ -29,6 +29,7 @@ from harness.frameworks import adapters
 from harness.frameworks.protocol import Replay, Scheduling
 from harness.patching.frames import count_as_app
 from harness.runner import apply_port, langgraph_json, loading, output_tail
+from harness.runner.edits import Edits
 from harness.runner.job import Job
 from harness.runner.known_secrets import known_secrets
 from harness.runner.target import Target
@@ -72,6 +73,7 @@ class RunSetup:
         # An older recording may have run an Agno Workflow without tracing it.
         self.scheduling = Scheduling(job.port, None, is_alike) if is_alike or job.target else None
         self.unported = Unported()
+        self.edits: Edits | None = None
         if recorded is None:
             self.tape = Recorder(self.secrets, locate)
             self.disk = LiveDisk(self.tape, self.scenario.root, scratch)
@@ -95,6 +97,8 @@ class RunSetup:
                 is_timed=job.is_timed,
                 reads_natively=job.reads_natively,
             )
+            if job.edits:
+                self.edits = Edits(job.edits, self.disk.sandbox.overlay)
         self.nondeterminism = Nondeterminism(self.tape, locate, recorded)
         replayed = recorded if self.tape.is_replay else None
         self.tracebacks = Tracebacks(self.tape, replayed.tracebacks if replayed else None)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.migrate import behaves_as, command
+from harness.migrate import behaves_as, command, survey
 from harness.migrate.rewriter import rewrite
 
 GRAPH, TOOLS = "from langgraph.graph import StateGraph\n", "from langgraph.prebuilt import ToolNode\n"
@@ -56,7 +56,7 @@ def test_each_call_names_the_version_once(case):
 def test_a_builder_that_cannot_be_followed_stays_and_is_listed(source):
     result = rewrite(source.encode(), "0.6.7")
 
-    ((line, _, text),) = result.notes
+    ((line, _, (_, text)),) = result.notes
     assert (result.source.decode(), line) == (source, 2) and 'behaves_as="0.6.7"' in text
     assert rewrite(source.encode()).notes == []
 
@@ -74,7 +74,7 @@ def test_a_builder_that_cannot_be_followed_stays_and_is_listed(source):
 )
 def test_the_installed_versions_decide(tmp_path, monkeypatch, capfd, langgraph, prebuilt, call, says):
     versions = {"langgraph": langgraph, "langgraph-prebuilt": prebuilt} if langgraph else {}
-    for module in (behaves_as, command):
+    for module in (behaves_as, survey):
         monkeypatch.setattr(module, "installed_versions", lambda: versions)
     (app := tmp_path / "app.py").write_text(GRAPH + "StateGraph(S)")
 

@@ -4,11 +4,14 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from harness.errors import BadInput
+from harness.migrate import command
 from harness.migrate.command import migrate
+from harness.migrate.rehearsal import Rehearsal
 
 GRAPH = b"from langgraph.graph import END\n"
 
@@ -68,6 +71,31 @@ def test_no_file_changes_unless_all_can_be_written(make, tmp_path):
     assert contents(tmp_path) == files
 
 
+def test_files_are_put_back_if_a_later_one_refuses_to_be_replaced(make, tmp_path, monkeypatch):
+    files, replace = {"a.py": GRAPH, "b.py": GRAPH}, Path.replace
+
+    def as_on_windows(draft, path):
+        if path.name == "b.py":
+            raise PermissionError(13, "in use")
+        return replace(draft, path)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    with pytest.raises(BadInput, match="in use"):
+        migrate(make(files), write=True)
+    assert contents(tmp_path) == files
+
+
+def test_an_edit_made_during_the_rehearsal_is_not_overwritten(make, tmp_path, monkeypatch):
+    def rehearse(*_):
+        make({"b.py": GRAPH + b"x = 1\n"})
+        return Rehearsal()
+
+    monkeypatch.setattr(command, "rehearse", rehearse)
+    with pytest.raises(BadInput, match="changed while this ran"):
+        migrate(make({"a.py": GRAPH, "b.py": GRAPH}), write=True)
+    assert contents(tmp_path) == {"a.py": GRAPH, "b.py": GRAPH + b"x = 1\n"}
+
+
 @pytest.mark.parametrize(("path", "says"), [("no", "no such"), ("env", "virtual"), ("docs", "no Python")])
 def test_a_wrong_path_is_refused(make, tmp_path, path, says):
     make({"env/pyvenv.cfg": b"", "docs/a.md": b""})
@@ -85,19 +113,21 @@ def test_edits_are_listed_at_their_lines_in_the_new_files(make, capfd):
             "requirements/dev.in": b"langgraph_checkpoint_sqlite\n",
             "pyproject.toml": b'description = "on langgraph"\ndependencies = ["deepagents>=0.3"]\n',
             "langgraph.json": b"{}",
-            "try.ipynb": b'{"source": [\n"from langgraph.graph import END\\n"]}',
+            "try.ipynb": b'{"cells": [{"cell_type": "code", "source": "\\n!pip install langgraph"}]}',
         }
     )
 
     assert migrate(paths, write=True) == 5
     said = capfd.readouterr().err
-    assert sorted(line for line in said.splitlines()[:-1] if line[:1].strip()) == [
+    assert sorted(line.strip() for line in said.splitlines() if line.startswith("    ")) == [
         "agent.py:3: langchain.agents.create_agent",
         "langgraph.json:1: langgraph.json",
         "pyproject.toml:2: deepagents",
         "requirements.txt:2: LangGraph",
         "requirements/dev.in:1: langgraph_checkpoint_sqlite",
         "tools.py:2: MemorySaver",
-        "try.ipynb:2: langgraph.graph",
+        "try.ipynb:cell 1:2: langgraph",
     ]
     assert "LangGraph still runs a graph (agent.py:3)" in said
+    assert said.split("\n\n")[-2].startswith("Requirements: 4 places in 4 files\n  Once nothing else")
+    assert "not rehearsed, since no scenario was found" in said

@@ -141,9 +141,9 @@ def test_encoding_and_line_ends_are_kept(encoding, ending):
 def test_what_cannot_move_stays_and_is_listed(source, says):
     result = rewrite(given := f"\n{source}\n".encode())
 
-    ((line, _, text),) = result.notes
+    ((line, _, advised),) = result.notes
     assert (result.source, line) == (given, 2)
-    assert says in text
+    assert says in " ".join(advised)
 
 
 def test_lookalikes_are_left_alone():

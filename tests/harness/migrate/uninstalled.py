@@ -37,7 +37,9 @@ def migrated(tmp_path_factory):
     shutil.copytree(ROOT / "fixtures", folder / "fixtures", ignore=shutil.ignore_patterns("__pycache__"))
     (folder / "requirements.txt").write_text("langchain-openai\nlanggraph\n")
     code, output = run(folder, "migrate . --write")
-    assert (code, re.findall(r"^\S+:\d+: .*", output, re.M)) == (5, ["requirements.txt:2: langgraph"]), output
+    assert (code, re.findall(r"^ +(\S+:\d+: .*)", output, re.M)) == (5, ["requirements.txt:2: langgraph"]), (
+        output
+    )
     edit(folder / "requirements.txt", "langgraph", "agno-port")
     assert run(folder, "migrate requirements.txt")[0] == 0
     return folder
