@@ -13,7 +13,6 @@ from agno_port.compiled import CompiledGraph
 from agno_port.control import END, START, Command, Overwrite, Send
 from agno_port.policies import CachePolicy, RetryPolicy, TimeoutPolicy, TracePolicy
 from agno_port.results import GraphOutput, Interrupt, PregelTask, StateSnapshot, StateUpdate
-from agno_port.runtime.calls import task
 from agno_port.runtime.context import (
     RunControl,
     Runtime,
@@ -31,6 +30,7 @@ from agno_port.state_graph import StateGraph
 if TYPE_CHECKING:
     from agno_port.agents.executor import AgnoToolExecutor
     from agno_port.bridges.agno.workflow import ExportedWorkflow
+    from agno_port.functional import entrypoint, task
     from agno_port.messages import AnyMessage, MessageGraph, Messages, push_message
     from agno_port.node_interrupt import NodeInterrupt
     from agno_port.prebuilt.agent_state import (
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
         AgentStateWithStructuredResponse,
         AgentStateWithStructuredResponsePydantic,
     )
-    from agno_port.prebuilt.injection import InjectedState, InjectedStore, ToolRuntime
+    from agno_port.prebuilt.injection import InjectedState, InjectedStore, ToolCallRequest, ToolRuntime
     from agno_port.prebuilt.react_agent import create_react_agent
     from agno_port.prebuilt.tool_node import ToolNode, tools_condition
     from agno_port.state.messages_state import MessagesState
@@ -88,12 +88,14 @@ __all__ = [
     "StateUpdate",
     "StreamWriter",
     "TimeoutPolicy",
+    "ToolCallRequest",
     "ToolNode",
     "ToolRuntime",
     "TracePolicy",
     "add_messages",
     "convert_langgraph_updates_to_agno",
     "create_react_agent",
+    "entrypoint",
     "get_config",
     "get_runtime",
     "get_store",
@@ -120,6 +122,7 @@ _LAZY = {
     "InjectedStore": "agno_port.prebuilt.injection",
     "MessagesState": "agno_port.state.messages_state",
     "ToolNode": "agno_port.prebuilt.tool_node",
+    "ToolCallRequest": "agno_port.prebuilt.injection",
     "ToolRuntime": "agno_port.prebuilt.injection",
     "tools_condition": "agno_port.prebuilt.tool_node",
     "create_react_agent": "agno_port.prebuilt.react_agent",
@@ -132,11 +135,13 @@ _LAZY = {
     "Messages": "agno_port.messages",
     "push_message": "agno_port.messages",
     "NodeInterrupt": "agno_port.node_interrupt",
+    "entrypoint": "agno_port.functional",
+    "task": "agno_port.functional",
 }
 
 
 def port(graph: Any, *, strict: bool = False) -> CompiledGraph:
-    """The same graph, run by this engine. Takes a `StateGraph`, compiled or not.
+    """The same graph, run by this engine. Takes a `StateGraph`, compiled or not, or an entrypoint.
 
     One of ours needs no porting, so the call can stay in an app that has left LangGraph.
     """
@@ -151,7 +156,7 @@ def port(graph: Any, *, strict: bool = False) -> CompiledGraph:
 
 
 def takeover() -> AbstractContextManager[Any]:
-    """From this call on, LangGraph's `StateGraph.compile()` returns a graph that this engine runs.
+    """From now on, LangGraph's `StateGraph.compile()` and `@entrypoint` give graphs that this engine runs.
 
     Used as a context manager, it ends with the block. Graphs compiled meanwhile stay ported.
     Where LangGraph is not installed there is nothing to take over.

@@ -149,6 +149,9 @@ class _Relay:
     def tasks_due(self, run: runs.Run) -> None:
         self.observer.tasks_due(DueStep(run))
 
+    def called(self, call: Task) -> None:
+        pass
+
     def about_to_commit(self) -> None:
         self.observer.about_to_commit()
 
@@ -394,7 +397,7 @@ def actions(graph: CompiledGraph) -> list[NodeAction]:
     """Those of every node, START first. START's own has no `source`."""
     return [
         NodeAction(node.name, position > 0, action)
-        for node in (graph._plan.entry, *graph._plan.nodes.values())
+        for node in graph._plan.all_nodes.values()
         for position, action in enumerate([node.action, *(branch.action for branch in node.branches)])
     ]
 

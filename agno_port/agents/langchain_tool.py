@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from agno_port.agents import blocking
 from agno_port.agents.tool import ToolFailure, ToolResult
 from agno_port.compat import interop
-from agno_port.prebuilt.injection import Injection, is_injected
+from agno_port.prebuilt.injection import Injection, is_injected, runtime_for
 from agno_port.prebuilt.tool_results import ToolInvocationError, as_content
 from agno_port.runtime.context import Runtime, ambient_config
 
@@ -44,7 +44,8 @@ class LangChainTool:
             raise ValueError(f"Tool '{self.name}' reads the state; pass state= to execute_tool_calls")
         config = ensure_config(dict(ambient_config() or {}))  # type: ignore[arg-type]
         runtime = config["configurable"].get(interop.current().keys.runtime) or Runtime(context=None)
-        tool, request, config = self._injection.request(self._tool, call, config, state, runtime)
+        tool_runtime = runtime_for(call, config, state, runtime)
+        (tool, request), config = self._injection.request(self._tool, call, tool_runtime), tool_runtime.config
         if self._needs_whole_call or request.get("type") == "tool_call":
             request = {"type": "tool_call", "name": self.name, "args": request, "id": call["id"] or ""}
         try:

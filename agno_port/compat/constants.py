@@ -12,6 +12,8 @@ TRIGGERED = "__pregel_pull"
 KEY_PREFIX = "__pregel_"  # in `configurable`; a node may import LangGraph when its config is built already
 SENT = "__pregel_push"
 
+PREVIOUS = "__previous__"  # the key in which an entrypoint saves a value for its next run
+
 EDGE, JOIN = "branch:to:", "join:"
 
 

@@ -75,11 +75,19 @@ def as_action(thing: Any) -> Action:
         from langchain_core.runnables import RunnableLambda
 
         return as_action(RunnableLambda(thing))
-    name = getattr(thing, "__name__", None)
-    name = None if name == "<lambda>" else name
-    if any(map(inspect.iscoroutinefunction, bodies)):
-        return Action(thing, None, thing, injected_into(thing), name)
-    return Action(thing, thing, None, injected_into(thing), name)
+    action = function_action(thing)
+    if getattr(thing, "__name__", "<lambda>") == "<lambda>":
+        action.name = None
+    return action
+
+
+def function_action(function: Callable[..., Any]) -> Action:
+    """It is just called, whatever else it may be, and always has a name."""
+    named = function if hasattr(function, "__name__") else getattr(function, "func", None)
+    name = getattr(named, "__name__", type(function).__name__)
+    if any(map(inspect.iscoroutinefunction, (function, type(function).__call__))):
+        return Action(function, None, function, injected_into(function), name)
+    return Action(function, function, None, injected_into(function), name)
 
 
 def _speaks_for_itself(thing: Any) -> bool:

@@ -46,6 +46,7 @@ class Blueprint:
     edges: set[tuple[str, str]] = field(default_factory=set)
     waiting_edges: set[tuple[tuple[str, ...], str]] = field(default_factory=set)
     branches: dict[str, dict[str, BranchSpec]] = field(default_factory=dict)
+    entrypoint: str | None = None  # the only node, if it takes the input itself
     flags: VersionFlags = NEWEST
     types: Any = results  # the classes in which results are handed to the app
     make_state: Callable[..., Any] | None = None  # in place of calling the state's class

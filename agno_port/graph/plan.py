@@ -2,7 +2,8 @@
 
 A `Plan` is made from a `Blueprint`, and works out once what every step would otherwise look up: the keys that
 each node reads and may write, where its edges and routers lead, and the joins that wait for it. A run's input
-is applied by a node like any other, `Plan.entry`, so the machine has no separate first step.
+is applied by a node like any other, `Plan.entry`, so the machine has no separate first step. In an
+`@entrypoint`, that node is the app's function.
 """
 
 from __future__ import annotations
@@ -74,12 +75,13 @@ class Node:
 
     __slots__ = (
         *("action", "branches", "joins", "may_run_again", "name", "next", "reader", "retry", "spec"),
-        *("subgraph", "takes_as_it_is", "timeout", "waits_for", "writable"),
+        *("subgraph", "takes_as_it_is", "takes_input", "timeout", "waits_for", "writable"),
     )
     NOT_SEARCHED: Any = object()
 
     def __init__(self, name: str, spec: NodeSpec, reader: Reader, writable: Writable) -> None:
         self.name = name
+        self.takes_input = name == START
         self.spec = spec
         self.action = spec.action
         self.reader = reader
@@ -108,7 +110,7 @@ class Node:
 
     @property
     def triggers(self) -> tuple[str, ...]:
-        own = START if self.name == START else edge_trigger(self.name)
+        own = START if self.takes_input else edge_trigger(self.name)
         return tuple(sorted((own, *(join.trigger for join in self.waits_for)))) if self.waits_for else (own,)
 
 
@@ -155,7 +157,6 @@ class Plan:
     _as_built: dict[str, Node] | None = None
 
     def __init__(self, graph: Blueprint) -> None:
-        _validate(graph)
         self.is_strict = False
         self.checks_routes = graph.checks_routes
         self.types = graph.types
@@ -164,15 +165,24 @@ class Plan:
         self.keys = tuple(self.channels)
         self.input_schema, self.output_schema = graph.input_schema, graph.output_schema
         self.state_schema, self.context_schema = graph.state_schema, graph.context_schema
+        self._sort_keys()
+        self.output: Any = None  # how the runtime shows `output_keys`
+        self.deferred = frozenset([name for name, spec in graph.nodes.items() if spec.defer]) or _NO_KEYS
+        self.joins = tuple(Join(*edge) for edge in sorted(graph.waiting_edges) if edge[1] != END)
+        self.is_flat = not self.joins and not self.deferred  # so a trigger never outlives its step
+        if graph.entrypoint is None:
+            self._lay_out_graph(graph)
+        else:
+            self._lay_out_entrypoint(graph.entrypoint, graph.nodes[graph.entrypoint])
+
+    def _lay_out_graph(self, graph: Blueprint) -> None:
+        _validate(graph)
         readers = {schema: Reader(schema, fields, self.keys) for schema, fields in graph.schemas.items()}
         if graph.make_state is not None:
             readers[graph.state_schema].model = graph.make_state
-        self.output_keys = readers[graph.output_schema].keys
-        self.stream_keys = self.keys  # what streams and snapshots show
+        self.output_keys: Any = readers[graph.output_schema].keys  # a bare key, to show its bare value
+        self.stream_keys: Any = self.keys  # what streams and snapshots show
         self._output_model = readers[graph.output_schema].model
-
-        self._sort_keys()
-        self.output: Any = None  # how the runtime shows `output_keys`
 
         # The input is applied by a task like any other, in step 0.
         all_keys, input_keys = writable(self.keys, self.plain_keys), readers[graph.input_schema].keys
@@ -183,10 +193,23 @@ class Plan:
         self.nodes = {
             name: Node(name, spec, readers[spec.input_schema], all_keys) for name, spec in graph.nodes.items()
         }
-        self.deferred = frozenset([name for name, spec in graph.nodes.items() if spec.defer]) or _NO_KEYS
-        self.joins = tuple(Join(*edge) for edge in sorted(graph.waiting_edges) if edge[1] != END)
-        self.is_flat = not self.joins and not self.deferred  # so a trigger never outlives its step
         self._connect(graph, readers)
+
+    def _lay_out_entrypoint(self, name: str, spec: NodeSpec) -> None:
+        self.output_keys = self.stream_keys = END
+        self._output_model = None
+        self.entry = Node(name, spec, Reader(None, {}, self.keys), (dict.fromkeys(self.keys), _never))
+        self.entry.takes_input = True
+        self.nodes = {name: self.entry}
+
+    @property
+    def is_entrypoint(self) -> bool:
+        return self.entry.name != START
+
+    @property
+    def all_nodes(self) -> dict[str, Node]:
+        """With `entry` first."""
+        return {self.entry.name: self.entry, **self.nodes}
 
     def with_settings(self, settings: Mapping[str, Any]) -> Plan:
         """A copy in which these attributes have other values."""
@@ -195,13 +218,14 @@ class Plan:
         for name, value in settings.items():
             setattr(plan, name, self.checked_keys(value) if name.endswith("_keys") else value)
         if settings.keys() & {"retry_policy", "cache_policy"}:
-            built = plan._as_built = self._as_built or {START: self.entry, **self.nodes}
+            built = plan._as_built = self._as_built or self.all_nodes
             uncached = {START, *(node.error_handler for node in built.values())}
             plan.nodes = {
                 name: node.with_defaults(plan.retry_policy, None if name in uncached else plan.cache_policy)
                 for name, node in built.items()
             }
-            plan.entry = plan.nodes.pop(START)
+            plan.entry = plan.nodes[self.entry.name]
+            plan.nodes.pop(START, None)
         return plan
 
     def checked_keys(self, keys: Any) -> Any:
@@ -262,7 +286,7 @@ class Plan:
         )
 
     def _connect(self, graph: Blueprint, readers: dict[Any, Reader]) -> None:
-        nodes = {START: self.entry, **self.nodes}
+        nodes = self.all_nodes
         fans: dict[str, list[str]] = {}
         for source, target in graph.edges:
             if target != END and (node := nodes[source]).next:

@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import UnionType
 from typing import (
     TYPE_CHECKING,
     Annotated,
     Any,
     Generic,
-    NamedTuple,
     Union,
     get_args,
     get_origin,
     get_type_hints,
 )
 
-from langchain_core.runnables.config import RunnableConfig
 from langchain_core.tools import base as langchain
 from langchain_core.tools.base import BaseTool, InjectedToolArg, get_all_basemodel_annotations
 from pydantic_core import PydanticOmit, core_schema
@@ -84,12 +82,30 @@ class ToolRuntime(_InjectedType, Generic[Context, State]):
             write(delta)
 
 
-class ToolRequest(NamedTuple):
-    """All that it takes to make one call of a LangChain tool."""
+def runtime_for(call: dict[str, Any], config: Any, state: Any, runtime: Any, **details: Any) -> ToolRuntime:
+    """It has a config of its own. `details` are more of its fields."""
+    config = own_copy(config)
+    config["metadata"]["lc_tool_call_id"] = call["id"]
+    return ToolRuntime(
+        state, runtime.context, config, runtime.stream_writer, call["id"], runtime.store, **details
+    )
 
-    tool: BaseTool
-    arguments: dict[str, Any]
-    config: RunnableConfig
+
+@dataclass
+class ToolCallRequest:
+    """What `wrap_tool_call` is given. `tool` is None if the model has named an unknown one."""
+
+    tool_call: Any
+    tool: BaseTool | None
+    state: Any
+    runtime: ToolRuntime
+
+    def override(self, **changes: Any) -> ToolCallRequest:
+        """A copy with these fields changed. A new `state` reaches the tool's injected arguments too."""
+        changed = replace(self, **changes)
+        if "state" in changes:
+            changed.runtime = replace(changed.runtime, state=changed.state)
+        return changed
 
 
 class Injection:
@@ -123,23 +139,11 @@ class Injection:
         self._dropped = (self.supplied & self.hidden) - passed
 
     def request(
-        self,
-        tool: BaseTool,
-        call: dict[str, Any],
-        config: RunnableConfig,
-        state: Any,
-        runtime: Any,
-        messages_key: str = "messages",
-        **details: Any,
-    ) -> ToolRequest:
-        """The model's `call` with the graph's arguments added. `details` are more fields of `ToolRuntime`."""
-        config = own_copy(config)
-        config["metadata"]["lc_tool_call_id"] = call["id"]
-        tool_runtime = ToolRuntime(
-            state, runtime.context, config, runtime.stream_writer, call["id"], runtime.store, **details
-        )
-        arguments = self._arguments(call["args"], tool_runtime, messages_key)
-        return ToolRequest(self._bound(tool, arguments), arguments, config)
+        self, tool: BaseTool, call: dict[str, Any], runtime: ToolRuntime, messages_key: str = "messages"
+    ) -> tuple[BaseTool, dict[str, Any]]:
+        """The tool to invoke, and the model's arguments with the graph's added."""
+        arguments = self._arguments(call["args"], runtime, messages_key)
+        return self._bound(tool, arguments), arguments
 
     def _bound(self, tool: BaseTool, arguments: dict[str, Any]) -> BaseTool:
         """`tool`, with those of the graph's `arguments` that would not reach its function bound to it."""

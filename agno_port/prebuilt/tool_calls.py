@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import copy_context
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import Any
 
@@ -18,8 +19,8 @@ from pydantic import ValidationError
 
 from agno_port.compat import interop
 from agno_port.prebuilt import tool_errors
-from agno_port.prebuilt.injection import Injection
-from agno_port.prebuilt.tool_results import ResultRules, ToolInvocationError, explain
+from agno_port.prebuilt.injection import Injection, ToolCallRequest, runtime_for
+from agno_port.prebuilt.tool_results import ResultRules, ToolInvocationError, explain, is_for_the_engine
 from agno_port.prebuilt.unheard import ainvoke_tool, invoke_tool
 from agno_port.runtime.context import ambient_config
 
@@ -29,9 +30,9 @@ Call = dict[str, Any]
 @dataclass
 class _Attempt:
     tool: BaseTool | None
-    request: tuple[Any, Any] = (None, None)
+    call: Call
     result: Any = None
-    answers: list[Any] = field(default_factory=list)
+    answer: Any = None  # a message or a Command, or a list of them
 
 
 class ToolCalls:
@@ -47,7 +48,9 @@ class ToolCalls:
         messages_key: str,
         error_policy: Any,
         singles_out_bad_arguments: bool,
+        wrappers: tuple[Any, Any],
     ) -> None:
+        self._wrap, self._awrap = wrappers
         self._tools, self._injections = tools, injections
         self._key, self._error_policy = messages_key, error_policy
         self._singles_out_bad_arguments = singles_out_bad_arguments
@@ -80,56 +83,86 @@ class ToolCalls:
         return self._results.combine(await asyncio.gather(*map(self._amake, self._calls)))
 
     def _make(self, call: Call) -> list[Any]:
-        with self._attempt(call) as attempt:
-            if attempt.tool is not None:
-                attempt.result = invoke_tool(attempt.tool, *attempt.request)
-        return attempt.answers
+        request = self._request(call)
+        execute = functools.partial(self._execute, request.runtime.config)
+        if self._wrap is None:
+            return _listed(execute(request))
+        try:
+            return _listed(self._wrap(request, execute))
+        except Exception as error:
+            return [_failed(call, explain(error, self._error_policy, is_from_a_wrapper=True))]
 
     async def _amake(self, call: Call) -> list[Any]:
-        with self._attempt(call) as attempt:
-            if attempt.tool is not None:
-                attempt.result = await ainvoke_tool(attempt.tool, *attempt.request)
-        return attempt.answers
+        if self._wrap is not None and self._awrap is None:
+            return self._make(call)
+        request = self._request(call)
+        execute = functools.partial(self._aexecute, request.runtime.config)
+        if self._awrap is None:
+            return _listed(await execute(request))
+        try:
+            return _listed(await self._awrap(request, execute))
+        except Exception as error:
+            return [_failed(call, explain(error, self._error_policy, is_from_a_wrapper=True))]
 
-    @contextmanager
-    def _attempt(self, call: Call) -> Iterator[_Attempt]:
-        """Prepare `call`, let the block make it, and turn its result or error into answers."""
-        attempt = _Attempt(self._tools.get(call["name"]))
-        if attempt.tool is None:
-            yield attempt
-            tool_errors.count(tool_errors.UNKNOWN_LABEL, "unknown_tool")
-            known = ", ".join(self._tools)
-            attempt.answers = _failed(call, tool_errors.UNKNOWN_TOOL.format(name=call["name"], known=known))
-            return
-        # `tools_by_name` is the app's to add to.
-        injection = self._injections.get(call["name"]) or Injection(attempt.tool)
-        attempt.tool, arguments, config = injection.request(
-            attempt.tool,
+    def _request(self, call: Call) -> ToolCallRequest:
+        runtime = runtime_for(
             call,
             self._config,
             self._state,
             self._runtime,
-            self._key,
             tools=list(self._tools.values()),
             execution_info=self._runtime.execution_info,
             server_info=getattr(self._runtime, "server_info", None),
         )
-        attempt.request = {**call, "args": arguments, "type": "tool_call"}, config
+        return ToolCallRequest(call, self._tools.get(call["name"]), self._state, runtime)
+
+    def _execute(self, config: Any, request: ToolCallRequest) -> Any:
+        with self._attempt(request) as attempt:
+            if attempt.tool is not None:
+                attempt.result = invoke_tool(attempt.tool, attempt.call, config)
+        return attempt.answer
+
+    async def _aexecute(self, config: Any, request: ToolCallRequest) -> Any:
+        with self._attempt(request) as attempt:
+            if attempt.tool is not None:
+                attempt.result = await ainvoke_tool(attempt.tool, attempt.call, config)
+        return attempt.answer
+
+    @contextmanager
+    def _attempt(self, request: ToolCallRequest) -> Iterator[_Attempt]:
+        """Prepare the call, let the block make it, and turn its result or error into the answer."""
+        call = request.tool_call
+        if request.tool is None:
+            if call["name"] in self._tools:
+                raise TypeError(f"The request for '{call['name']}' has no tool; give one to override()")
+            tool_errors.count(tool_errors.UNKNOWN_LABEL, "unknown_tool")
+            text = tool_errors.UNKNOWN_TOOL.format(name=call["name"], known=", ".join(self._tools))
+            yield _Attempt(None, call, answer=_failed(call, text))
+            return
+        # `tools_by_name` is the app's to add to.
+        injection = self._injections.get(call["name"]) or Injection(request.tool)
+        tool, arguments = injection.request(request.tool, call, request.runtime, self._key)
+        attempt = _Attempt(tool, {**call, "args": arguments, "type": "tool_call"})
         try:
             try:
                 yield attempt
             except ValidationError as error:
-                if not self._singles_out_bad_arguments:
+                if not self._singles_out_bad_arguments or is_for_the_engine(error):
                     raise
                 raise ToolInvocationError(call, error, injection.supplied) from error
-            attempt.answers = self._results.check(attempt.result, call)
-            if any(isinstance(one, ToolMessage) and one.status == "error" for one in attempt.answers):
-                tool_errors.count(call["name"], "failed")  # the tool has handled it itself
+            answers = self._results.check(attempt.result, call)
+            attempt.answer = answers if isinstance(attempt.result, list) else answers[0]
+            if any(isinstance(one, ToolMessage) and one.status == "error" for one in answers):
+                tool_errors.count(tool.name, "failed")  # the tool has handled it itself
         except Exception as error:
-            if not isinstance(error, interop.current().bubble_ups):
+            if not is_for_the_engine(error):
                 is_invalid = isinstance(error, (ToolInvocationError, ValidationError))
-                tool_errors.count(call["name"], "bad_arguments" if is_invalid else "failed")
-            attempt.answers = _failed(call, explain(error, self._error_policy))
+                tool_errors.count(tool.name, "bad_arguments" if is_invalid else "failed")
+            attempt.answer = _failed(call, explain(error, self._error_policy))
+
+
+def _listed(answer: Any) -> list[Any]:
+    return answer if isinstance(answer, list) else [answer]
 
 
 def _on_a_new_thread(function: Callable[[Call], list[Any]], call: Call) -> list[Any]:
@@ -162,5 +195,5 @@ def _latest_calls(state: Any, key: str) -> list[Any]:
     raise ValueError(f"ToolNode found no AIMessage to take tool calls from; it reads the key '{key}'")
 
 
-def _failed(call: Call, content: Any) -> list[Any]:
-    return [ToolMessage(content, name=call["name"], tool_call_id=call["id"], status="error")]
+def _failed(call: Call, content: Any) -> ToolMessage:
+    return ToolMessage(content, name=call["name"], tool_call_id=call["id"], status="error")

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from agno_port.compat.versions import flags_of
-from agno_port.errors import UnsupportedFeatureError
 from agno_port.runtime.context import ambient_config
 
 if TYPE_CHECKING:
@@ -30,6 +29,9 @@ class ToolNode:
     By default the model is told about unknown tools and bad arguments, and a tool's own exception ends
     the run. `handle_tool_errors` changes that: `False` for no errors, `True` or a text for all of them,
     exception types for those, or a function from the error to the text.
+
+    `wrap_tool_call(request, execute)` stands in for each call, which `execute(request)` makes. Async runs use
+    `awrap_tool_call` if there is one.
 
     With `behaves_as` a version of LangGraph before 1.0.2, the default is `True`, and bad arguments are a
     plain `ValidationError`.
@@ -56,9 +58,7 @@ class ToolNode:
 
         from agno_port.prebuilt.injection import Injection
 
-        for option, value in (("wrap_tool_call", wrap_tool_call), ("awrap_tool_call", awrap_tool_call)):
-            if value is not None:
-                raise UnsupportedFeatureError(f"ToolNode({option}=...)")
+        self._wrappers = wrap_tool_call, awrap_tool_call
         self.name = name
         self.tags = tags
         built = [given if isinstance(given, BaseTool) else tool(given) for given in tools]
@@ -88,6 +88,7 @@ class ToolNode:
             messages_key=self._messages_key,
             error_policy=self._error_policy,
             singles_out_bad_arguments=self._singles_out_bad_arguments,
+            wrappers=self._wrappers,
         )
 
 

@@ -31,16 +31,23 @@ class ToolInvocationError(ToolException):
         super().__init__(self.message)
 
 
-def explain(error: Exception, policy: Any) -> Any:
+def is_for_the_engine(error: Exception) -> bool:
+    """An interrupt, a handoff, or a resume value that does not fit. No policy covers those."""
+    kinds = interop.current()
+    return isinstance(error, kinds.bubble_ups) or hasattr(error, kinds.invalid_resume_mark)
+
+
+def explain(error: Exception, policy: Any, *, is_from_a_wrapper: bool = False) -> Any:
     """The text that tells the model about `error`. Raises it if `policy` does not cover it."""
-    if not policy or isinstance(error, interop.current().bubble_ups):
+    if not policy or is_for_the_engine(error):
         raise error
     if policy is True or isinstance(policy, str):
         return tool_errors.TOOL_FAILED.format(error=error) if policy is True else policy
     names_types = isinstance(policy, tuple) or _is_exception_type(policy)
     if not names_types and not callable(policy):
         raise ValueError(f"handle_tool_errors takes a bool, a text, exception types or a function: {policy}")
-    if not _is_among(error, policy if names_types else _accepted_by(policy)):
+    # LangGraph does not look at the type of what leaves a wrapper.
+    if not (is_from_a_wrapper or _is_among(error, policy if names_types else _accepted_by(policy))):
         raise error
     return tool_errors.TOOL_FAILED.format(error=error) if names_types else policy(error)
 
@@ -91,7 +98,7 @@ class ResultRules:
 
     def combine(self, per_call: list[list[Any]]) -> Any:
         items = [item for results in per_call for item in results]
-        if all(isinstance(item, ToolMessage) for item in items):
+        if not any(isinstance(item, interop.current().commands) for item in items):
             return self._update(items)
         # Only one Command can leave for the parent, so those that just Send there become one.
         upward = [item for item in items if _only_sends_to_parent(item)]

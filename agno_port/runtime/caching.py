@@ -20,6 +20,13 @@ def namespace_of(node: Node) -> tuple[str, ...]:
     return ("__agno_port_writes", function, node.name)
 
 
+def namespace_of_calls(function: Any) -> tuple[str, ...]:
+    """The one that `clear_cache` of LangGraph's `@task` clears. Our keys in it are hashed in another way."""
+    name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None)
+    module = getattr(function, "__module__", None)
+    return ("__pregel_ns_writes", f"{module}.{name}" if name and module else "__dynamic__")
+
+
 async def take_hits(run: Run, tasks: list[Task]) -> list[Task]:
     """Fill in the tasks that the cache knows. Returns the others."""
     keyed = [(task, _key(task)) for task in tasks if task.node.spec.cache_policy]
@@ -58,4 +65,7 @@ def _key(task: Task) -> Any:
     import hashlib
 
     digest = hashlib.blake2b(key.encode() if isinstance(key, str) else key, digest_size=16)
+    if task.caller is not None:
+        digest.update(task.node.name.encode())  # tasks made by one factory share their namespace
+        return namespace_of_calls(task.node.action.source), digest.hexdigest()
     return namespace_of(task.node), digest.hexdigest()

@@ -10,6 +10,8 @@ from typing import Any
 
 from agno_port import sync_async
 from agno_port.compat.constants import TAG_HIDDEN
+from agno_port.control import START
+from agno_port.runtime.calls import named_arguments
 from agno_port.runtime.config import Config, both_callbacks
 from agno_port.runtime.scope import TaskScope
 
@@ -65,12 +67,13 @@ async def open_task_span(scope: TaskScope) -> Any:
         scope["callbacks"] = run.span.get_child(f"graph:step:{run.machine.step}")
     else:
         scope["callbacks"] = task.callbacks or run.span.get_child()
-    if task.node is run.plan.entry:
+    if task.node.name == START:
         if not task.node.branches:
             return None
         scope["callbacks"].add_tags([TAG_HIDDEN], inherit=False)
     redact = getattr(task.node.spec.trace_policy, "process_inputs", None)
-    span = await open_span(scope.config, task.node.name, task.input, run.is_async, redact=redact)
+    input = task.input if task.caller is None else named_arguments(task)
+    span = await open_span(scope.config, task.node.name, input, run.is_async, redact=redact)
     scope["callbacks"] = both_callbacks(span.get_child("seq:step:1"), list(scope.listeners))
     _make_current_for_langsmith(span)
     return span

@@ -1,61 +1,56 @@
-"""`@task`: a function that a node calls, whose result is saved so that a resumed node does not repeat it."""
+"""`@task` calls. Each is a task of its caller's step, and is saved so that a resume does not repeat it.
+
+A caller waits for its calls, so it cannot share their workers: with all of them waiting, none would be left.
+Each depth of calls therefore has its own, as many as `max_concurrency` allows.
+"""
 
 from __future__ import annotations
 
-import contextvars
-import functools
-import threading
+import contextlib
+import inspect
 from collections.abc import Callable, Coroutine
+from contextvars import copy_context
 from typing import Any
 
 from agno_port import sync_async
-from agno_port.compat import interop
-from agno_port.graph.actions import Action, as_action
+from agno_port.graph.actions import Action, function_action
 from agno_port.graph.blueprint import NodeSpec
 from agno_port.graph.plan import Node, writable
 from agno_port.runtime import caching
-from agno_port.runtime.context import get_config
+from agno_port.runtime.context import ambient_config
 from agno_port.runtime.run import Run
 from agno_port.runtime.scope import TaskScope
 from agno_port.runtime.task import Task
 
 Perform = Callable[[Run, Task], Coroutine[Any, Any, None]]
 
+_NO_KEYS = writable(())
 
-def task(
-    function: Callable[..., Any] | None = None,
-    /,
+
+def start_call(
+    perform: Perform,
+    scope: TaskScope,
+    function: Any,
+    arguments: Any,
     *,
-    name: str | None = None,
     retry_policy: Any = None,
     cache_policy: Any = None,
     timeout: Any = None,
+    callbacks: Any = None,
 ) -> Any:
-    """Decorate a function so that calling it inside a node starts it and returns a future."""
-
-    def decorate(body: Callable[..., Any]) -> Callable[..., Any]:
-        named = functools.wraps(body)(functools.partial(body))
-        named.__name__ = name or getattr(body, "__name__", type(body).__name__)
-
-        @functools.wraps(named)
-        def start(*args: Any, **kwargs: Any) -> Any:
-            call = get_config()["configurable"][interop.current().keys.call]
-            return call(
-                named, (args, kwargs), retry_policy=retry_policy, cache_policy=cache_policy, timeout=timeout
-            )
-
-        return start
-
-    return decorate if function is None else decorate(function)
-
-
-def start_call(perform: Perform, scope: TaskScope, function: Any, arguments: Any, **policies: Any) -> Any:
-    run = scope.run
+    """Returns its future. LangGraph's `@task` calls this too."""
+    run, caller = scope.run, scope.task
+    action = run.made_once(function, _action_of)
+    if action.func is None and not run.is_async:
+        raise RuntimeError(f"The task '{action.name}' is async, so run the graph with ainvoke or astream")
+    spec = NodeSpec(action, None, caller.node.spec.metadata, timeout=timeout)
+    spec.retry_policy = retry_policy or run.plan.retry_policy
+    spec.cache_policy = cache_policy or run.plan.cache_policy
     position = scope["configurable"][run.interop.keys.scratchpad].call_counter()
-    call = Task(_node_for(function, scope, policies), arguments, position)
-    call.caller, call.callbacks = scope.task, get_config().get("callbacks")
-    if run.reporter:
-        run.reporter.started(call)
+    call = Task(Node(action.name, spec, caller.node.reader, _NO_KEYS), arguments, position)
+    call.caller, call.depth = caller, caller.depth + 1
+    call.callbacks = callbacks or ambient_config().get("callbacks")
+    run.called(call)
 
     async def complete() -> Any:
         if not run.take_record(call) and (not run.cache or await caching.take_hits(run, [call])):
@@ -64,59 +59,68 @@ def start_call(perform: Perform, scope: TaskScope, function: Any, arguments: Any
             raise call.error
         return call.result
 
-    future = _on_loop(complete, run.loop) if run.is_async else _on_thread(complete)
-    scope.calls = [*(scope.calls or ()), future]
+    future = _start(run, complete, call.depth)
+    if scope.calls is None:
+        scope.calls = []
+    scope.calls.append(future)
     return future
 
 
-async def wait_for_all(scope: TaskScope) -> None:
+async def wait_for_all(scope: TaskScope, *, cancel: bool) -> None:
     """A step does not end while a call that nobody waited for is still running."""
     futures = scope.calls or []
+    for future in futures if cancel else ():
+        future.cancel()
     if scope.run.is_async:
         import asyncio
 
-        await asyncio.gather(*map(asyncio.wrap_future, futures), return_exceptions=True)
+        # Asking for the error keeps asyncio from logging it.
+        running = [one for one in futures if not one.done() or (not one.cancelled() and one.exception())]
+        await asyncio.gather(*map(asyncio.wrap_future, running), return_exceptions=True)
     else:
+        from concurrent.futures import CancelledError
+
         for future in futures:
-            future.exception()
+            with contextlib.suppress(CancelledError):
+                future.exception()
 
 
-def _node_for(function: Any, scope: TaskScope, policies: dict[str, Any]) -> Node:
-    plain = as_action(function)
+def named_arguments(call: Task) -> dict[str, Any]:
+    """A call's input as traces show it."""
+    signature, (args, kwargs) = inspect.signature(call.node.action.source), call.input
+    bound = signature.bind_partial(*args, **kwargs)
+    bound.apply_defaults()
+    named = {name: value for name, value in bound.arguments.items() if name not in ("self", "cls")}
+    for name, parameter in signature.parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            named |= named.pop(name)
+    return named
+
+
+def _action_of(function: Any) -> Action:
+    plain = function_action(function)
 
     def spread(body: Any) -> Any:
         return body and (lambda arguments, **injected: body(*arguments[0], **(injected | arguments[1])))
 
-    name = plain.name or type(function).__name__
-    action = Action(function, spread(plain.func), spread(plain.afunc), plain.injected, name)
-    policies.pop("callbacks", None)  # they are in the ambient config too
-    for kind in ("retry_policy", "cache_policy"):
-        policies[kind] = policies.get(kind) or getattr(scope.run.plan, kind)
-    spec = NodeSpec(action, None, **policies)
-    return Node(name, spec, scope.task.node.reader, writable(()))
+    return Action(function, spread(plain.func), spread(plain.afunc), plain.injected, plain.name)
 
 
-def _on_thread(complete: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
-    from concurrent.futures import Future
+def _start(run: Run, complete: Callable[[], Coroutine[Any, Any, Any]], depth: int) -> Any:
+    # As on LangGraph, a caller that has a worker counts against the limit.
+    limit = (given := run.config.get("max_concurrency")) and max(1, given - run.is_eager)
+    if not run.is_async:
+        from concurrent.futures import ThreadPoolExecutor
 
-    future: Future[Any] = Future()
-
-    def work() -> None:
-        try:
-            future.set_result(sync_async.run_sync(complete()))
-        except BaseException as error:
-            future.set_exception(error)
-
-    # Not the step's pool: callers that wait for their calls could fill it.
-    threading.Thread(target=contextvars.copy_context().run, args=(work,)).start()
-    return future
-
-
-def _on_loop(complete: Callable[[], Coroutine[Any, Any, Any]], loop: Any) -> Any:
+        pool = run.made_once(depth, lambda _: ThreadPoolExecutor(limit))
+        return pool.submit(copy_context().run, lambda: sync_async.run_sync(complete()))
     import asyncio
 
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:  # a sync node, on a thread
-        return asyncio.run_coroutine_threadsafe(complete(), loop)
-    return asyncio.create_task(complete())
+    async def in_turn() -> Any:
+        async with run.made_once(depth, lambda _: asyncio.Semaphore(limit)):
+            return await complete()
+
+    work = in_turn() if limit else complete()
+    if asyncio._get_running_loop() is run.loop:
+        return asyncio.create_task(work)
+    return asyncio.run_coroutine_threadsafe(work, run.loop)  # from a sync function, on a thread

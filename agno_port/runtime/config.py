@@ -137,5 +137,7 @@ class RunOptions:
     def is_bare(self) -> bool:
         """Whether the run is neither saved nor streamed, and is given nothing for its nodes."""
         given = (self.context, self.store, self.cache, self.checkpointer, self.durability)
-        is_streamed = self.modes or self.printed_modes or self.subgraphs or self.step_timeout
+        is_streamed = (
+            self.modes or self.printed_modes or self.subgraphs or self.step_timeout or self.stream_eager
+        )
         return not is_streamed and not any(map(operator.is_not, given, itertools.repeat(None)))

@@ -141,7 +141,7 @@ async def _in_own_context(run: Run, coroutine: Any) -> None:
 
 
 def _last_node(thread: Thread) -> str:
-    last = thread.last_nodes
+    last = () if thread.plan.is_entrypoint else thread.last_nodes
     if len(last) > 1:
         raise interop.invalid_update("Ambiguous update, specify as_node: no single node ran last")
-    return last[0] if last else START
+    return last[0] if last else thread.plan.entry.name

@@ -17,6 +17,7 @@ from typing import Any
 
 from agno_port import sync_async
 from agno_port.checkpoint.records import TaskRecord
+from agno_port.control import START
 from agno_port.errors import NodeCancelledError
 from agno_port.graph.actions import Action, as_action, is_runnable
 from agno_port.graph.plan import Branch
@@ -52,13 +53,17 @@ async def perform(run: Run, task: Task) -> None:
                 for branch in node.branches:
                     await route(scope, branch, result)
     except BaseException as error:
+        if scope.calls and _ends_the_run(run, task, error):
+            await calls.wait_for_all(scope, cancel=True)
         task.error = _as_node_error(run, task, error)
-    if scope.calls:
-        await calls.wait_for_all(scope)
-    if task.error is not None:
-        await _settle_failure(run, task)
-    elif run.thread or run.reporter or run.cache:
-        await _settle(run, task)
+    try:
+        if task.error is not None:
+            await _settle_failure(run, task)
+        elif run.thread or run.reporter or run.cache:
+            await _settle(run, task)
+    finally:
+        if scope.calls:
+            await calls.wait_for_all(scope, cancel=False)
 
 
 async def attempt(scope: TaskScope) -> None:
@@ -165,7 +170,7 @@ async def _call(action: Action, value: Any, scope: TaskScope, span: Any = None) 
 
 async def _followed(result: Any, value: Any, scope: TaskScope) -> Any:
     """A Runnable that a node or router returns is run in its place."""
-    if is_runnable(result) and scope.task.caller is None:
+    if is_runnable(result) and scope.task.caller is None and not scope.run.plan.is_entrypoint:
         return await _call(as_action(result), value, scope)
     return result
 
@@ -176,6 +181,13 @@ def for_a_future(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
     except StopIteration as error:  # a Future cannot carry it, and would never finish
         raise RuntimeError("a node raised StopIteration") from error
+
+
+def _ends_the_run(run: Run, task: Task, error: BaseException) -> bool:
+    is_caught = (
+        task.caller is not None or task.node.error_handler or isinstance(error, run.interop.bubble_ups)
+    )
+    return not (is_caught and isinstance(error, Exception))
 
 
 def _as_node_error(run: Run, task: Task, error: BaseException) -> BaseException:
@@ -197,7 +209,7 @@ def _as_node_error(run: Run, task: Task, error: BaseException) -> BaseException:
 async def _settle(run: Run, task: Task) -> None:
     if run.thread:
         # An eager run shows a task's result before its step is saved, so the result must be saved by then.
-        is_shown_early = run.is_eager and task.node is not run.plan.entry
+        is_shown_early = run.is_eager and run.reporter and task.node.name != START
         ends_step = task.error is None and not is_shown_early and run.machine.tasks == [task]
         await run.thread.put_writes(run.task_id(task), task.name(), task.record(), ends_step=ends_step)
     if run.cache and task.node.spec.cache_policy and task.error is None:
@@ -227,7 +239,8 @@ async def _settle_failure(run: Run, task: Task) -> None:
         handler = run.handler_for(task)
         if not run.take_record(handler):
             await perform(run, handler)
-    elif task.caller is None:  # a call's error belongs to whoever reads its future
+    elif task.caller is None or isinstance(error, run.interop.interrupts):
+        # A call's error belongs to whoever reads its future, but its interrupt pauses the run in any case.
         run.fail(error)
 
 

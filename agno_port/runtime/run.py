@@ -24,7 +24,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from agno_port.checkpoint.records import Checkpoint, TaskRecord
 from agno_port.compat import interop
@@ -47,6 +47,8 @@ from agno_port.state.schema import is_model
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
+Key = TypeVar("Key")
+
 _making_control = threading.Lock()
 
 
@@ -54,6 +56,8 @@ class StepHook(Protocol):
     """What a run reports its steps to. `observing` says when."""
 
     def tasks_due(self, run: Run) -> None: ...
+
+    def called(self, call: Task) -> None: ...
 
     def about_to_commit(self) -> None: ...
 
@@ -91,6 +95,7 @@ class Run:
     resume_value: Any = ABSENT  # one that no interrupt has taken yet
     _output: dict[str, Any] | None = None
     _is_drained = False
+    _shared: dict[Any, Any] | None = None
 
     def __init__(self, plan: Plan, input: Any, config: Config, options: RunOptions) -> None:
         self.interop = interop.current()
@@ -132,7 +137,7 @@ class Run:
             self.sink = EventSink(options.modes, options.printed_modes, parent_stream)
             self.reporter = Reporter(self, self.sink) if self.sink.modes else None
         self.is_eager = bool(options.subgraphs or options.step_timeout or EAGER_MODES & options.modes)
-        self.is_eager |= options.stream_eager and bool(options.modes)
+        self.is_eager |= options.stream_eager
         if options.subgraphs:
             configurable[keys.stream] = self.sink
 
@@ -316,6 +321,8 @@ class Run:
 
     async def close(self, *, has_failed: bool) -> None:
         """Save what `durability="exit"` has held back. A finished subgraph of a task is never read again."""
+        if self._shared:
+            self._shared.clear()  # a pool's threads end once it is gone
         if self.thread is not None and (has_failed or not self.is_nested or ":" not in self.namespace):
             await self.thread.flush()
 
@@ -364,6 +371,18 @@ class Run:
             for step in ids.copy().keys() - {self.machine.step}:
                 ids.pop(step, None)
         return ids.setdefault(self.machine.step, new_id())
+
+    def made_once(self, key: Key, make: Callable[[Key], Any]) -> Any:
+        """Something that the run's `@task` calls share. Callers may ask side by side."""
+        made: dict[Any, Any] = vars(self).setdefault("_shared", {})
+        return made[key] if key in made else made.setdefault(key, make(key))
+
+    def called(self, call: Task) -> None:
+        """A task has made a `@task` call."""
+        if self.reporter:
+            self.reporter.started(call)
+        if step_hook is not None:
+            step_hook.called(call)
 
     def own_control(self) -> Any:
         with _making_control:
@@ -451,9 +470,9 @@ class Run:
             raise self.interop.error(GraphInterrupt)(())
 
     def _goes_straight_on(self) -> bool:
-        """Whether neither a router nor a reader comes between the input's checkpoint and the next."""
+        """Whether none of the app's code comes between the input's checkpoint and the next."""
         is_shown = self.reporter is not None and self.reporter.shows_checkpoints
-        return not (self.is_nested or self.plan.entry.branches or is_shown)
+        return not (self.is_nested or self.plan.entry.branches or self.plan.is_entrypoint or is_shown)
 
     def _cannot_be_continued(self) -> bool:
         return self.is_nested and (self.thread is None or self.thread.defers_saving)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from typing import Any
 
 from agno_port.checkpoint.saver import interrupt_id
+from agno_port.compat.constants import PREVIOUS
 from agno_port.runtime.config import Config
 from agno_port.runtime.context import ExecutionInfo, Runtime
 from agno_port.runtime.interrupts import INTERRUPT_IDS, RESUME, Scratchpad
@@ -75,6 +76,7 @@ class TaskScope(MutableMapping[str, Any]):
             context=run.context,
             store=run.store,
             stream_writer=run.stream_writer,
+            previous=run.machine.values.get(PREVIOUS),
             execution_info=ExecutionInfo(
                 checkpoint_id, namespace, task_id, inherited.get("thread_id"), run_id and str(run_id)
             ),

@@ -24,6 +24,7 @@ class Task:
     router_resume_count = 0  # how many of them its routers took
     id: str | None = None
     cache_key: Any = None
+    depth = 0  # how many callers a `@task` call has above it
     callbacks: Any = None  # for a `@task` call, those of the code that called it
     abandoned = 0  # how many attempts have timed out
     failed: Task | None = None  # for an error handler, the task it takes over from

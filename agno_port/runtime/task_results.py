@@ -13,6 +13,7 @@ from typing import Any
 from agno_port.compat import interop
 from agno_port.control import END, START, Command
 from agno_port.errors import InvalidUpdateError, ParentCommand
+from agno_port.graph import entrypoints
 from agno_port.graph.plan import Branch
 from agno_port.runtime.scope import TaskScope
 from agno_port.runtime.thread import graph_path
@@ -28,12 +29,14 @@ def take_result(scope: TaskScope, result: Any) -> None:
         task.result = result
     elif type(result) is dict and task.node.takes_as_it_is(result):
         task.writes += result.items()
+    elif plan.is_entrypoint:
+        task.writes += entrypoints.writes_of(result)
     elif result is not None:
         _take_any_result(scope, result)
     if plan.message_keys:
         writes, task.writes = task.writes, []  # none is saved if a message is malformed
         task.writes = plan.writes_with_ids(writes)
-    if plan.is_strict and task.caller is None:
+    if plan.is_strict and task.caller is None and not plan.is_entrypoint:
         _check_strictly(scope, result)
     task.has_returned = True
 
@@ -69,7 +72,7 @@ def claim_command(scope: TaskScope, error: Exception) -> Any:
     if isinstance(error, interop.current().parent_commands) and scope.task.caller is None:
         command, namespace = error.args[0], scope.namespace
         if command.graph in (namespace, graph_path(namespace), scope.task.node.name):
-            return dataclasses.replace(command, graph=None)
+            return command if scope.run.plan.is_entrypoint else dataclasses.replace(command, graph=None)
     raise error
 
 

@@ -240,7 +240,7 @@ def _fault_before_comparing(run: Outcome, options: JudgeOptions) -> tuple[Status
         return Status.REFUSED, Finding(f"agno_port does not support {refusal.feature}", refusal.place)
     # Comparing LangGraph with itself would say nothing about our engine.
     for graph in _graphs_on_langgraph(run) if is_takeover else ():
-        summary = f"agno_port does not support '{graph}', which no StateGraph built (@entrypoint)"
+        summary = f"agno_port does not support '{graph}', which is a Pregel of its own kind"
         return Status.REFUSED, Finding(summary)
     if options.role is Role.PORT:
         fault = _fault_in_loading(run)

@@ -16,6 +16,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, Self
 
@@ -26,13 +27,15 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
 
 from agno_port.bridges.langgraph import compat, private
+from agno_port.bridges.langgraph.private import entrypoint
 from agno_port.checkpoint.saver import Saver
 from agno_port.compat import interop
-from agno_port.compat.constants import edge_trigger
+from agno_port.compat.constants import PREVIOUS, edge_trigger
 from agno_port.compiled import CompiledGraph
 from agno_port.control import END, START
 from agno_port.errors import UnsupportedFeatureError
-from agno_port.graph.actions import Action, as_action
+from agno_port.graph import entrypoints
+from agno_port.graph.actions import as_action
 from agno_port.graph.blueprint import Blueprint, BranchSpec, NodeSpec
 from agno_port.graph.plan import Join, Plan
 from agno_port.graph.settings import FixedAttribute, refusal
@@ -147,48 +150,78 @@ def port(graph: Any) -> CompiledGraph:
         graph = graph.compile()
     if isinstance(graph, CompiledGraph):
         return graph
-    if type(graph) is CompiledStateGraph:
+    if _is_portable(graph):
         return PortedGraph(graph)
     if isinstance(graph, Pregel):
         raise UnsupportedFeatureError(
-            f"graphs that no StateGraph built ({type(graph).__name__}, @entrypoint)"
+            f"graphs that neither a StateGraph nor @entrypoint built ({type(graph).__name__})"
         )
-    raise TypeError(f"port() takes a LangGraph StateGraph, compiled or not; got {type(graph).__name__}")
+    raise TypeError(
+        f"port() takes a LangGraph StateGraph, compiled or not, or an entrypoint; got {type(graph).__name__}"
+    )
+
+
+def _is_portable(graph: Any) -> bool:
+    return type(graph) is CompiledStateGraph or (type(graph) is Pregel and private.is_entrypoint(graph))
 
 
 class Takeover:
-    """Makes LangGraph's `compile` port its result, from the moment it is made: `with` is optional."""
+    """Makes LangGraph's `compile` and `@entrypoint` port their results. `with` is optional."""
 
     def __init__(self) -> None:
-        self._previous = previous = StateGraph.compile
+        self._previous = previous, previous_decorate = StateGraph.compile, entrypoint.__call__
 
         @functools.wraps(previous)
         def compile(builder: Any, checkpointer: Any = None, *, strict: bool = False, **options: Any) -> Any:
-            is_ours = isinstance(checkpointer, Saver)  # which LangGraph would reject
-            graph = port(previous(builder, None if is_ours else checkpointer, **options))
-            graph = graph._strictly() if strict else graph
-            return graph.copy({"checkpointer": checkpointer}) if is_ours else graph
+            graph = _ported_with(checkpointer, lambda theirs: previous(builder, theirs, **options))
+            return graph._strictly() if strict else graph
 
-        StateGraph.compile = compile  # type: ignore[method-assign, assignment]
+        @functools.wraps(previous_decorate)
+        def decorate(settings: Any, function: Any) -> Any:
+            def build(theirs: Any) -> Any:
+                (own := copy.copy(settings)).checkpointer = theirs
+                return previous_decorate(own, function)
+
+            return _ported_with(settings.checkpointer, build)
+
+        StateGraph.compile, entrypoint.__call__ = compile, decorate  # type: ignore[method-assign, assignment]
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        StateGraph.compile = self._previous  # type: ignore[method-assign]
+        StateGraph.compile, entrypoint.__call__ = self._previous  # type: ignore[method-assign]
+
+
+def _ported_with(checkpointer: Any, build: Callable[[Any], Any]) -> CompiledGraph:
+    """LangGraph would reject one of our savers, so that joins the graph afterwards."""
+    if isinstance(checkpointer, Saver):
+        return port(build(None)).copy({"checkpointer": checkpointer})
+    return port(build(checkpointer))
 
 
 @compat.expecting_names()
 def _blueprint(graph: Any) -> Blueprint:
+    blueprint = _of_state_graph(graph) if type(graph) is CompiledStateGraph else _of_entrypoint(graph)
+    blueprint.types = _LANGGRAPH_TYPES
+    if allowed := getattr(graph, "_serde_allowlist", None):
+        blueprint.types = SimpleNamespace(**vars(_LANGGRAPH_TYPES), stored_classes=allowed)
+    blueprint.flags = _FLAGS
+    return blueprint
+
+
+def _of_entrypoint(graph: Any) -> Blueprint:
+    [(name, node)] = graph.nodes.items()
+    input, output, saved = (graph.channels[key].typ for key in (START, END, PREVIOUS))
+    return entrypoints.blueprint_of(name, _spec_of(node, input), output, saved, graph.context_schema)
+
+
+def _of_state_graph(graph: Any) -> Blueprint:
     """The builder stays open after `compile()`, so only what reached the compiled graph is taken from it."""
     builder, adopt = graph.builder, interop.current().adopt
     blueprint = Blueprint(
         builder.state_schema, builder.input_schema, builder.output_schema, builder.context_schema
     )
-    blueprint.types = _LANGGRAPH_TYPES
-    if allowed := getattr(graph, "_serde_allowlist", None):
-        blueprint.types = SimpleNamespace(**vars(_LANGGRAPH_TYPES), stored_classes=allowed)
-    blueprint.flags = _FLAGS
     fields = {
         key: adopt(graph.channels[key])
         for key in (*builder.channels, *builder.managed)
@@ -201,18 +234,8 @@ def _blueprint(graph: Any) -> Blueprint:
     }
     for name, spec in builder.nodes.items():
         if name in graph.nodes:
-            node = graph.nodes[name]
-            blueprint.nodes[name] = NodeSpec(
-                _node_action(node.bound),
-                spec.input_schema,
-                node.metadata,
-                spec.defer,
-                spec.ends or (),
-                node.retry_policy,
-                node.cache_policy,
-                node.timeout if compat.has("timeouts") else None,
-                node.error_handler_node if compat.has("error handlers") else None,
-                node.trace_policy if compat.has("trace policies") else None,
+            blueprint.nodes[name] = _spec_of(
+                graph.nodes[name], spec.input_schema, spec.defer, spec.ends or ()
             )
 
     triggers = {source: private.compiled_triggers(graph, source) for source in (START, *blueprint.nodes)}
@@ -232,6 +255,16 @@ def _blueprint(graph: Any) -> Blueprint:
     return blueprint
 
 
-def _node_action(runnable: Any) -> Action:
-    is_portable = type(runnable) is CompiledStateGraph
-    return as_action(port(runnable)) if is_portable else private.action_of(runnable)
+def _spec_of(node: Any, input_schema: Any, defer: bool = False, ends: Any = ()) -> NodeSpec:
+    return NodeSpec(
+        as_action(port(node.bound)) if _is_portable(node.bound) else private.action_of(node.bound),
+        input_schema,
+        node.metadata,
+        defer,
+        ends,
+        node.retry_policy,
+        node.cache_policy,
+        node.timeout if compat.has("timeouts") else None,
+        node.error_handler_node if compat.has("error handlers") else None,
+        node.trace_policy if compat.has("trace policies") else None,
+    )

@@ -31,6 +31,7 @@ with compat.expecting_names():
     from langgraph._internal._config import DEFAULT_RECURSION_LIMIT as DEFAULT_RECURSION_LIMIT
     from langgraph._internal._runnable import RunnableCallable
     from langgraph._internal._typing import MISSING as MISSING
+    from langgraph.func import entrypoint as entrypoint
     from langgraph.graph._branch import BranchSpec
     from langgraph.managed.is_last_step import IsLastStepManager as IsLastStepManager
     from langgraph.managed.is_last_step import RemainingStepsManager as RemainingStepsManager
@@ -130,6 +131,16 @@ def action_of(runnable: Any) -> Action:
     if isinstance(afunc, functools.partial) and afunc.func is run_in_executor:
         afunc = None  # our driver has its own way onto a thread
     return Action(func or afunc, func, afunc, tuple(runnable.func_accepts), runnable.name)
+
+
+def is_entrypoint(graph: Any) -> bool:
+    """Whether `@entrypoint` made this `Pregel`, which only its way of writing the result tells."""
+    writers = [writer for node in graph.nodes.values() for writer in node.writers]
+    mappers = [
+        getattr(one, "mapper", None) for writer in writers for one in getattr(writer, "writes", [None])
+    ]
+    homes = [getattr(mapper, "__module__", None) for mapper in mappers]
+    return len(graph.nodes) == 1 and homes == ["langgraph.func"] * 2
 
 
 def compiled_triggers(graph: Any, source: str) -> set[str]:

@@ -53,9 +53,9 @@ class UnusableSaver(BaseCheckpointSaver[Any], Saver):
 
     def _refuse(self, *args: Any, **kwargs: Any) -> Any:
         raise refusal(
-            f"its own savers for the graph that node '{self._node}' calls, which only LangGraph can run "
-            "(an @entrypoint, a Pregel or a subclass). Use one of LangGraph's savers, or give that graph "
-            "checkpointer=False so that it starts again at each resume"
+            f"its own savers for the graph that node '{self._node}' calls, which runs on LangGraph. "
+            "If it is an @entrypoint, wrap it in port(). Otherwise use one of LangGraph's savers, or give "
+            "that graph checkpointer=False so that it starts again at each resume"
         )
 
     get_tuple = aget_tuple = list = alist = _refuse

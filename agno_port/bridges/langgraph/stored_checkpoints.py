@@ -40,12 +40,13 @@ class CheckpointFormat:
     def __init__(self, plan: Plan, saver: Any) -> None:
         self._plan = plan
         self._saver = saver
-        self._nodes = {START: plan.entry, **plan.nodes}
+        self._nodes = plan.all_nodes
 
     @cached_property
     def _targets(self) -> dict[str, str]:
         """The node behind each trigger channel."""
-        return {trigger: name for name, node in self._plan.nodes.items() for trigger in node.triggers}
+        nodes = (node for node in self._plan.nodes.values() if not node.takes_input)
+        return {trigger: node.name for node in nodes for trigger in node.triggers}
 
     def placeholder(self, checkpoint_id: str, created_at: str) -> dict[str, Any]:
         """An empty checkpoint."""
@@ -196,7 +197,7 @@ class CheckpointFormat:
             if value:
                 arrived[join] = frozenset(value)
         return Schedule(
-            values[START] if is_new(START, START) else ABSENT,
+            values[START] if is_new(plan.entry.name, START) else ABSENT,
             [name for name in fired if name not in held],
             values.get(private.SENDS) or (),
             arrived,

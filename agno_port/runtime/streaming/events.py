@@ -12,7 +12,6 @@ from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
-from agno_port.compat.versions import VersionFlags
 from agno_port.control import START
 from agno_port.graph.plan import Plan
 from agno_port.results import INTERRUPT
@@ -118,17 +117,17 @@ def task_started(task: Task, task_id: str, metadata: dict[str, Any]) -> dict[str
     return event | ({"metadata": metadata} if metadata else {})
 
 
-def task_ended(task: Task, task_id: str, interrupts: Sequence[Any], flags: VersionFlags) -> dict[str, Any]:
+def task_ended(task: Task, task_id: str, interrupts: Sequence[Any], plan: Plan) -> dict[str, Any]:
+    shown = OutputKeys(plan.stream_keys).keys
+    writes = [write for write in task.writes if write[0] in shown]
     writes = (
-        []
-        if interrupts
-        else [*task.writes, *([] if task.result is ABSENT else [("__return__", task.result)])]
+        [] if interrupts else [*writes, *([] if task.result is ABSENT else [("__return__", task.result)])]
     )
     return {
         "id": task_id,
         "name": task.node.name,
         "error": None if interrupts else task.error,
-        "result": writes_by_key(writes) if flags.groups_task_results else writes,
+        "result": writes_by_key(writes) if plan.flags.groups_task_results else writes,
         "interrupts": [dataclasses.asdict(interrupt) for interrupt in interrupts],
     }
 

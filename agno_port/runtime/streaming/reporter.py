@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from agno_port.checkpoint.records import ENGINE_LABELS, Checkpoint
 from agno_port.compat.constants import TAG_HIDDEN
+from agno_port.control import START
 from agno_port.graph.plan import Plan
 from agno_port.results import INTERRUPT
 from agno_port.runtime.config import Config, RunOptions
@@ -120,11 +121,11 @@ class Reporter:
         elif "updates" in self._modes and (task.has_output or task.resume_values):
             self.emit("updates", {task.node.name: run.shown.update(task)})
         if self._wants_tasks:
-            payload = events.task_ended(task, run.task_id(task), interrupts, run.plan.flags)
+            payload = events.task_ended(task, run.task_id(task), interrupts, run.plan)
             self._with_debug("tasks", "task_result", run.machine.step, payload)
 
     def _shows(self, task: Task) -> bool:
-        return not self._is_hidden and task.node is not self._run.plan.entry
+        return not self._is_hidden and task.node.name != START
 
     def _with_debug(self, mode: str, kind: str, step: int, payload: Any) -> None:
         self.emit(mode, payload)

@@ -4,12 +4,12 @@ from typing import Annotated
 
 import pytest
 from langgraph.channels import LastValue
-from langgraph.func import entrypoint
+from langgraph.pregel import NodeBuilder, Pregel
 from typing_extensions import TypedDict
 
-from agno_port import ToolNode, port
+from agno_port import port
 from agno_port.errors import UnsupportedFeatureError
-from tests.agno_port.arms import OURS, logs
+from tests.agno_port.arms import OURS
 from tests.agno_port.chat import asks, call
 
 
@@ -42,9 +42,11 @@ def test_a_refusal_is_not_handled_as_a_tools_error(arm):
         arm.invoke(graph, {"messages": [asks(call("delegate"))]})
 
 
-def test_an_entrypoint():
-    with refused("@entrypoint"):
-        port(entrypoint()(logs("a")))
+def test_a_graph_made_of_pregel_nodes():
+    node = NodeBuilder().subscribe_only("a").do(lambda text: text).write_to("b")
+    channels = {"a": LastValue(str), "b": LastValue(str)}
+    with refused("Pregel"):
+        port(Pregel(nodes={"a": node}, channels=channels, input_channels="a", output_channels="b"))
 
 
 def test_a_custom_channel(arm):
@@ -56,9 +58,3 @@ def test_a_custom_channel(arm):
 
     with refused("Custom"):
         arm.compile(arm.graph("> a", WithCustom))
-
-
-@pytest.mark.parametrize("option", ["wrap_tool_call", "awrap_tool_call"])
-def test_tool_call_wrappers(option):
-    with refused(option):
-        ToolNode([], **{option: lambda request, execute: execute(request)})
