@@ -15,7 +15,7 @@ from harness.fuzz.cases import Call, Case
 from harness.fuzz.graphs import HANDLER, CaseContext, build, targets_of, update_of
 from harness.fuzz.langgraph_probe import PLACEHOLDER_STEP, FaultSign, LoopProbe
 from harness.fuzz.libraries import LANGGRAPH, NATIVE, PORTED, Library
-from harness.fuzz.scheduler import Deadlock, DeterministicLoop, repeatable_order
+from harness.fuzz.scheduler import Deadlock, DeterministicLoop, repeatable_order, run_sync
 from harness.fuzz.values import freeze, without_ids
 
 ORACLE = "langgraph"
@@ -47,7 +47,8 @@ def mark_of(call_index: int) -> str:
 
 
 def observe(case: Case, arm: str, call_count: int | None = None) -> Observation:
-    context = CaseContext(DeterministicLoop(reverse=case.reverses_siblings) if case.is_async else None)
+    loop = DeterministicLoop(reverse=case.reverses_siblings) if case.is_async else None
+    context = CaseContext(loop, has_cache=case.has_cache)
     libraries = _LIBRARIES[arm][:: -1 if case.starts_ported else 1]
     saver = libraries[0].InMemorySaver() if case.has_saver else None
     try:
@@ -69,7 +70,7 @@ def observe(case: Case, arm: str, call_count: int | None = None) -> Observation:
 
     with repeatable_order(), loop_probe.installed() if arm == ORACLE else nullcontext():
         try:
-            _finish(play(), context.loop)
+            (loop.run if loop else run_sync)(play())
         except Deadlock:
             seen.append({"ran": [], "result": "<Deadlock>"})
             signs.append(loop_probe.take_signs())
@@ -80,13 +81,6 @@ def _placeholders_in(saver: Any) -> list[str]:
     is_langgraphs = isinstance(saver, LANGGRAPH.InMemorySaver)
     found = saver.list(None, filter={"step": PLACEHOLDER_STEP}) if is_langgraphs else ()
     return [stored.checkpoint["id"] for stored in found]
-
-
-def _finish(coroutine: Any, loop: DeterministicLoop | None) -> None:
-    if loop:
-        loop.run(coroutine)
-    else:
-        next(coroutine.__await__(), None)  # with sync calls it never suspends
 
 
 class _CallRunner:

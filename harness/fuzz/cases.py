@@ -18,9 +18,19 @@ END = "__end__"
 SEND = "send:"  # before a node's name in a route
 
 Key = Literal[
-    "log", "total", "optional", "plain", "ephemeral", "any", "topic", "archive", "untracked", "delta"
+    "log",
+    "total",
+    "optional",
+    "plain",
+    "ephemeral",
+    "any",
+    "topic",
+    "archive",
+    "untracked",
+    "delta",
+    "messages",
 ]
-Mode = Literal["updates", "values", "tasks", "checkpoints", "custom"]
+Mode = Literal["updates", "values", "tasks", "checkpoints", "custom", "messages"]
 Route = list[str]
 
 
@@ -28,9 +38,23 @@ class _Data(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class Behaviour(_Data):
-    """What a function does: interrupt, then fail, then return."""
+class TaskCall(_Data):
+    """A `@task` that a function calls. It makes its own calls, then interrupts, then fails, then returns."""
 
+    tasks: list[TaskCall] = []
+    questions: int = 0
+    failures: int = 0
+    always_fails: bool = False
+    attempts: int = 0
+    is_cached: bool = False
+    is_caught: bool = False  # its caller goes on if it fails
+    is_awaited_last: bool = False  # once the caller has made its other calls
+
+
+class Behaviour(_Data):
+    """What a function does: call tasks, then interrupt, then fail, then return."""
+
+    tasks: list[TaskCall] = []
     questions: int = 0  # how often it calls `interrupt`
     failures: int = 0  # on its first visits
     always_fails: bool = False
@@ -82,6 +106,8 @@ class Graph(_Data):
     interrupt_before: list[str] = []
     interrupt_after: list[str] = []
     checkpointer: bool | None = None  # of a subgraph
+    # Then it is an entrypoint, made of its first node's function. With "final" it saves another value.
+    returns: Literal["plain", "final"] | None = None
 
 
 class Call(_Data):
@@ -108,6 +134,7 @@ class Case(_Data):
     graph: Graph
     calls: list[Call] = Field(min_length=1)
     has_saver: bool = True
+    has_cache: bool = False  # then engines do not take turns, since neither reads the other's entries
     is_async: bool = False
     reverses_siblings: bool = False  # the order in which async siblings finish
     starts_ported: bool = False  # which engine the switching arm begins with

@@ -99,7 +99,8 @@ def judge(case: Case, arms: Sequence[str] = ARMS) -> CaseResult:
         exemptions={exemption.name for exemptions in expected.exemptions for exemption in exemptions},
         is_cut_short=expected.call_count < len(case.calls),
     )
-    found = (expected.first_difference(arm) for arm in arms if case.has_saver or arm != "switching")
+    can_switch = case.has_saver and not case.has_cache
+    found = (expected.first_difference(arm) for arm in arms if can_switch or arm != "switching")
     if differences := [difference for difference in found if difference]:
         verdict.is_unstable = any(expected.first_difference(ORACLE) for _ in range(_RERUNS))
         verdict.differences = [] if verdict.is_unstable else differences

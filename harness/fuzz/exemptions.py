@@ -29,6 +29,7 @@ What LangGraph does in each case:
 - `delta-in-the-head`: that run saves no checkpoint, so the newest one is among those changed.
 - `edit-mixed-into-result`: an edit is mixed into the earlier result of the task that it stands for.
 - `answer-given-twice`: an error handler's interrupt gets a resume value that another function has taken.
+- `old-answer-reused`: an entrypoint that starts anew gets a resume value that was meant for an earlier run.
 - `tasks-left-running`: a cancelled async subgraph does not cancel its parallel nodes.
 """
 
@@ -92,6 +93,11 @@ def resumes_twice(it: Evidence) -> bool:
     return len(takers) > 1 and any(taker.endswith(HANDLER) for taker in takers)
 
 
+def reuses_old_answer(it: Evidence) -> bool:
+    answers = (seen for entry in it.seen["ran"] for seen in entry["saw"] if isinstance(seen, str))
+    return (it.call.kind == "input" or not snapshots_in(it.before)) and any(answers)
+
+
 def loses_delta(it: Evidence) -> bool:
     """A thread's first Command does, and so does an edit as a node whose task has finished."""
     call, snapshots = it.call, snapshots_in(it.seen)
@@ -119,7 +125,7 @@ def rewrites_old_deltas(it: Evidence) -> bool:
     changed = [
         then
         for then, now in zip(old, snapshots_in(it.seen), strict=False)
-        if then["values"].get("delta") != now["values"].get("delta")
+        if _delta_in(then) != _delta_in(now)
     ]
     return len(changed) > 1  # the one that it was aimed at shows them rightly
 
@@ -129,7 +135,11 @@ def rewrites_the_heads_deltas(it: Evidence) -> bool:
     old, now = snapshots_in(it.before), snapshots_in(it.seen)
     if not rewrites_old_deltas(it) or len(now) != len(old):
         return False
-    return bool(old[-1]["values"].get("delta") != now[-1]["values"].get("delta"))
+    return bool(_delta_in(old[-1]) != _delta_in(now[-1]))
+
+
+def _delta_in(snapshot: Any) -> Any:
+    return (snapshot["values"] or {}).get("delta")  # an entrypoint may have no value
 
 
 def mixes_edit_into_result(it: Evidence) -> bool:
@@ -269,5 +279,6 @@ EXEMPTIONS = (
     Exemption("delta-in-the-head", rewrites_the_heads_deltas, _UNSAVED),
     Exemption("edit-mixed-into-result", mixes_edit_into_result, _without("history")),
     Exemption("answer-given-twice", resumes_twice, _nothing),
+    Exemption("old-answer-reused", reuses_old_answer, _nothing),
     Exemption("tasks-left-running", _sign(FaultSign.LEFT_TASKS_RUNNING), _outside_subgraphs),
 )

@@ -14,7 +14,20 @@ from typing import TypeVar
 import hypothesis
 from hypothesis import strategies
 
-from harness.fuzz.cases import END, SEND, Behaviour, Call, Case, Graph, Join, Key, Mode, Node, Router
+from harness.fuzz.cases import (
+    END,
+    SEND,
+    Behaviour,
+    Call,
+    Case,
+    Graph,
+    Join,
+    Key,
+    Mode,
+    Node,
+    Router,
+    TaskCall,
+)
 
 Item = TypeVar("Item")
 
@@ -23,6 +36,7 @@ _REDUCED: tuple[Key, ...] = ("log", "total", "optional", "delta")
 _SHAREABLE: tuple[Key, ...] = ("total", "optional", "plain", "ephemeral", "any", "topic", "untracked")
 # A subgraph returns all that it was given, so sharing these would double them at every visit.
 _GROWING: tuple[Key, ...] = ("archive", "delta")
+_RETURNED: tuple[Key, ...] = ("log", "messages")  # an entrypoint has no channels for the others to mean
 _MODES: tuple[list[Mode], ...] = (
     [],
     [],
@@ -69,6 +83,12 @@ def _batch(seed: str) -> list[Case]:
     return drawn
 
 
+def _graphs_in(graph: Graph) -> Iterator[Graph]:
+    yield graph
+    for node in graph.nodes.values():
+        yield from _graphs_in(node.subgraph) if node.subgraph else ()
+
+
 class _Author:
     def __init__(self, random: Random) -> None:
         self.random = random
@@ -87,7 +107,7 @@ class _Author:
     def case(self) -> Case:
         graph, has_saver = self.graph(()), self.chance(0.85)
         count = self.random.choice((2, 2, 3, 3, 4)) if has_saver else self.random.choice((1, 1, 2))
-        return Case(
+        case = Case(
             graph=graph,
             calls=[self.call(graph, index, has_saver) for index in range(count)],
             has_saver=has_saver,
@@ -95,6 +115,46 @@ class _Author:
             reverses_siblings=self.is_async and self.chance(0.5),
             starts_ported=self.chance(0.5),
         )
+        if self.chance(0.2):
+            self.add_messages(case)
+        if self.chance(0.25):
+            self.add_tasks(case)
+        return case
+
+    def add_messages(self, case: Case) -> None:
+        for graph in _graphs_in(case.graph):
+            graph.keys.append("messages")
+            for node in self.some(list(graph.nodes.values()), 0.7):
+                node.writes.append("messages")
+        # After a handoff LangGraph counts what the router reads as streamed, which shows if an id recurs.
+        hands_off = any(node.to_parent for graph in _graphs_in(case.graph) for node in graph.nodes.values())
+        for call in self.some(case.calls, 0.7):
+            call.writes += ["messages"] if call.writes else []
+            call.modes += ["messages"] if call.modes and not hands_off else []
+
+    def add_tasks(self, case: Case) -> None:
+        """And make entrypoints of some graphs."""
+        case.has_cache = self.chance(0.25)
+        for graph in _graphs_in(case.graph):
+            if self.chance(0.6):
+                graph.returns = self.random.choice(("plain", "final"))
+                graph.nodes = dict([max(graph.nodes.items(), key=lambda pair: bool(pair[1].subgraph))])
+                [node] = graph.nodes.values()
+                node.writes = [key for key in node.writes if key in _RETURNED]
+            for node in self.some(list(graph.nodes.values()), 1 if graph.returns else 0.4):
+                node.tasks = self.task_calls(case.has_cache, 0.2)
+        for call in case.calls if case.graph.returns else ():
+            call.goto, call.overwrites, call.as_node = [], [], call.as_node and next(iter(case.graph.nodes))
+            call.writes = [key for key in call.writes if key in _RETURNED]
+
+    def task_calls(self, may_cache: bool, nesting: float) -> list[TaskCall]:
+        calls = [TaskCall(is_awaited_last=self.chance(0.3)) for _ in range(self.random.choice((1, 2, 2, 3)))]
+        for call in calls:
+            self.disturb(call, 0.8)
+            call.attempts, call.is_caught = self.random.choice((0, 0, 2)), self.fails and self.chance(0.3)
+            call.is_cached = may_cache and self.chance(0.5)
+            call.tasks = self.task_calls(may_cache, 0) if self.chance(nesting) else []
+        return calls
 
     def graph(self, ancestors: tuple[list[str], ...]) -> Graph:
         pick = self.random.choice
@@ -176,7 +236,7 @@ class _Author:
         function.returns_list = self.chance(0.04)
         self.disturb(function, trouble)
 
-    def disturb(self, function: Behaviour | Router, scale: float) -> None:
+    def disturb(self, function: Behaviour | Router | TaskCall, scale: float) -> None:
         if self.asks and self.chance(0.4 * scale):
             function.questions = self.random.choice((1, 1, 1, 2))
         if self.fails and self.chance(0.4 * scale):

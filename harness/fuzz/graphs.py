@@ -10,10 +10,10 @@ from typing import Any
 
 from langgraph.errors import NodeError
 
-from harness.fuzz.cases import END, SEND, Behaviour, Call, Graph, Node, Router
+from harness.fuzz.cases import END, SEND, Behaviour, Call, Graph, Node, Router, TaskCall
 from harness.fuzz.libraries import Library, schema, value_for
-from harness.fuzz.scheduler import DeterministicLoop
-from harness.fuzz.values import Boom, freeze
+from harness.fuzz.scheduler import DeterministicLoop, run_sync
+from harness.fuzz.values import Boom, freeze, without_ids
 
 ALIAS = "to "  # before a target in a path map
 
@@ -23,6 +23,7 @@ class CaseContext:
     """What lies outside the graph, and so outlives retries, resumes and a change of engine."""
 
     loop: DeterministicLoop | None  # for an async case
+    has_cache: bool
     visits: Counter[str] = field(default_factory=Counter)
     ran: list[dict[str, Any]] = field(default_factory=list)
     features: set[str] = field(default_factory=set)
@@ -64,12 +65,56 @@ class ScriptedFunction:
         )
         return [command, {"log": [f"{mark}+"]}] if behaviour.returns_list else command
 
+    async def call_tasks(self, tasks: list[TaskCall], entry: dict[str, Any]) -> None:
+        """In a sync case it never suspends."""
+
+        async def wait(call: TaskCall, future: Any) -> None:
+            try:
+                entry["saw"].append(freeze(await future if self.context.loop else future.result()))
+            except Boom:
+                if not call.is_caught:
+                    raise
+                self.context.features.add("task: failure caught")
+
+        started = []
+        for index, call in enumerate(tasks):
+            future = self._task(f"t{index}", call)(len(entry["saw"]))
+            if call.is_awaited_last:
+                started.append((call, future))
+            else:
+                await wait(call, future)
+        for call, future in started:
+            await wait(call, future)
+
+    def _task(self, name: str, call: TaskCall) -> Callable[[int], Any]:
+        features = ["task", *["task: cached"] * call.is_cached, *["task: calls tasks"] * bool(call.tasks)]
+        own = dataclasses.replace(self, label=f"{self.label}@{name}", features=features)
+
+        async def body(number: int, _: None) -> Any:
+            entry = own.enter(number)
+            await own.call_tasks(call.tasks, entry)
+            own.library.get_stream_writer()(own.label)
+            return [f"{own.label}#{own._interrupt_and_fail(call, entry)}"]
+
+        policy = own.library.CachePolicy(key_func=lambda number: f"{own.label} {number}")
+        decorate = own.library.task(
+            name=name,
+            retry_policy=_retry(own, call.attempts),
+            cache_policy=policy if call.is_cached else None,
+        )
+        start: Callable[[int], Any] = decorate(_sync_or_async(own, body))
+        return start
+
     def route(self, router: Router, state: Any) -> Any:
-        visit = self._interrupt_and_fail(router, self.enter(state))
+        entry = self.enter(state)
+        for message in entry["input"].get("messages", ()):
+            # For a router LangGraph merges the write apart, and so draws an id that nothing else has.
+            message["id"] = without_ids(message["id"])
+        visit = self._interrupt_and_fail(router, entry)
         return self._targets(router.routes, visit, ALIAS if router.is_mapped else "")
 
-    def _interrupt_and_fail(self, function: Behaviour | Router, entry: dict[str, Any]) -> int:
-        kind = "router" if isinstance(function, Router) else "node"
+    def _interrupt_and_fail(self, function: Behaviour | Router | TaskCall, entry: dict[str, Any]) -> int:
+        kind = {Router: "router", TaskCall: "task"}.get(type(function), "node")
         for number in range(function.questions):
             self.context.features.add(f"interrupt: {'second in a ' if number else 'in a '}{kind}")
             if "/" in self.label:
@@ -109,9 +154,14 @@ def targets_of(library: Library, route: list[str], mark: str, prefix: str = "") 
 
 START = "__start__"
 HANDLER = "!"  # after a node's label
+_RUNTIME = "__pregel_runtime"
+_NO_COMMAND = {"goto": [], "to_parent": False, "returns_list": False, "overwrites": []}
 
 
 def build(graph: Graph, library: Library, context: CaseContext, checkpointer: Any, path: str = "") -> Any:
+    cache = library.InMemoryCache() if context.has_cache else None
+    if graph.returns:
+        return _entrypoint(graph, library, context, path, checkpointer=checkpointer, cache=cache)
     builder = library.StateGraph(schema(library, tuple(graph.keys), graph.counts_steps))
     for name, node in graph.nodes.items():
         scripted = ScriptedFunction(library, context, path + name, list(_features_of(graph, name)))
@@ -132,29 +182,58 @@ def build(graph: Graph, library: Library, context: CaseContext, checkpointer: An
     for join in graph.joins:
         builder.add_edge(join.sources, join.target)
     return builder.compile(
-        checkpointer, interrupt_before=graph.interrupt_before, interrupt_after=graph.interrupt_after
+        checkpointer,
+        cache=cache,
+        interrupt_before=graph.interrupt_before,
+        interrupt_after=graph.interrupt_after,
+    )
+
+
+def _entrypoint(graph: Graph, library: Library, context: CaseContext, path: str, **storage: Any) -> Any:
+    name, node = next(iter(graph.nodes.items()), ("a", Node()))
+    scripted = ScriptedFunction(library, context, path + name, [f"entrypoint: returns {graph.returns}"])
+
+    async def body(input: Any, child: Any) -> Any:
+        previous = library.get_config()["configurable"][_RUNTIME].previous
+        entry = scripted.enter({"input": input, "previous": previous})
+        await _call_child(scripted, child, node.calls or 1, entry)
+        await scripted.call_tasks(node.tasks, entry)
+        value = scripted.act(node.model_copy(update=_NO_COMMAND), entry)
+        return (
+            library.entrypoint.final(value=value, save=len(context.visits))
+            if graph.returns == "final"
+            else value
+        )
+
+    child = _child(scripted, node)
+    function = _sync_or_async(scripted, body, child and library.runnable(child))
+    function.__name__ = name
+    return library.entrypoint(retry_policy=_retry(scripted, node.attempts), **storage)(function)
+
+
+def _retry(scripted: ScriptedFunction, attempts: int) -> Any:
+    policy = scripted.library.RetryPolicy
+    return (
+        policy(max_attempts=attempts, initial_interval=0, jitter=False, retry_on=Boom) if attempts else None
     )
 
 
 def _action(scripted: ScriptedFunction, node: Node) -> Any:
-    if node.subgraph is None:
-        return _function(scripted, node)
-    child = build(
-        node.subgraph,
-        scripted.library,
-        scripted.context,
-        node.subgraph.checkpointer,
-        f"{scripted.label}/",
+    child = _child(scripted, node)
+    if child and not node.calls:
+        return child
+    return _function(scripted, node, child and scripted.library.runnable(child))
+
+
+def _child(scripted: ScriptedFunction, node: Node) -> Any:
+    graph = node.subgraph
+    return graph and build(
+        graph, scripted.library, scripted.context, graph.checkpointer, f"{scripted.label}/"
     )
-    return _caller(scripted, node, scripted.library.runnable(child)) if node.calls else child
 
 
 def _options(scripted: ScriptedFunction, node: Node) -> dict[str, Any]:
-    options: dict[str, Any] = {"defer": node.is_deferred}
-    if node.attempts:
-        options["retry_policy"] = scripted.library.RetryPolicy(
-            max_attempts=node.attempts, initial_interval=0, jitter=False, retry_on=Boom
-        )
+    options: dict[str, Any] = {"defer": node.is_deferred, "retry_policy": _retry(scripted, node.attempts)}
     if node.handler is not None:
         handler = ScriptedFunction(
             scripted.library, scripted.context, scripted.label + HANDLER, ["error handler"]
@@ -163,32 +242,33 @@ def _options(scripted: ScriptedFunction, node: Node) -> dict[str, Any]:
     return options
 
 
-def _function(scripted: ScriptedFunction, node: Node) -> Callable[..., Any]:
-    def function(state: Any) -> Any:
-        return scripted.act(node, scripted.enter(state))
+def _function(scripted: ScriptedFunction, node: Node, child: Any) -> Callable[..., Any]:
+    async def body(state: Any, child: Any) -> Any:
+        entry = scripted.enter(state)
+        await _call_child(scripted, child, node.calls, entry)
+        await scripted.call_tasks(node.tasks, entry)
+        return scripted.act(node, entry)
 
-    async def async_function(state: Any) -> Any:
-        await _turn(scripted)
-        return function(state)
-
-    return async_function if scripted.context.loop else function
+    return _sync_or_async(scripted, body, child)
 
 
-def _caller(scripted: ScriptedFunction, node: Node, child: Any) -> Callable[..., Any]:
+async def _call_child(scripted: ScriptedFunction, child: Any, times: int, entry: dict[str, Any]) -> None:
+    for number in range(times if child else 0):
+        input = {"log": [f"call{number}"]}
+        entry["saw"].append(
+            freeze(await child.ainvoke(input) if scripted.context.loop else child.invoke(input))
+        )
+
+
+def _sync_or_async(scripted: ScriptedFunction, body: Callable[[Any, Any], Any], child: Any = None) -> Any:
     """Both engines find a node's subgraph in its closure, so `child` must be named here."""
 
-    def function(state: Any) -> Any:
-        entry = scripted.enter(state)
-        for number in range(node.calls):
-            entry["saw"].append(freeze(child.invoke({"log": [f"call{number}"]})))
-        return scripted.act(node, entry)
+    def function(input: Any) -> Any:
+        return run_sync(body(input, child))
 
-    async def async_function(state: Any) -> Any:
+    async def async_function(input: Any) -> Any:
         await _turn(scripted)
-        entry = scripted.enter(state)
-        for number in range(node.calls):
-            entry["saw"].append(freeze(await child.ainvoke({"log": [f"call{number}"]})))
-        return scripted.act(node, entry)
+        return await body(input, child)
 
     return async_function if scripted.context.loop else function
 

@@ -4,14 +4,27 @@ from __future__ import annotations
 
 import functools
 import operator
+import zlib
 from importlib import import_module
 from typing import Annotated, Any, TypedDict
 
-from agno_port import port
+from langchain_core.messages import AIMessage, RemoveMessage
+
+from agno_port import REMOVE_ALL_MESSAGES, port
 from harness.fuzz.cases import Key
 
 _LANGGRAPH = [
-    f"langgraph.{name}" for name in ("graph", "types", "channels", "managed", "config", "checkpoint.memory")
+    f"langgraph.{name}"
+    for name in (
+        "graph",
+        "types",
+        "channels",
+        "managed",
+        "config",
+        "func",
+        "checkpoint.memory",
+        "cache.memory",
+    )
 ]
 
 
@@ -35,7 +48,7 @@ class Library:
 
 LANGGRAPH = Library(*_LANGGRAPH)
 PORTED = Library(*_LANGGRAPH, ports=True)
-NATIVE = Library("agno_port", "agno_port.channels", "agno_port.checkpoint")
+NATIVE = Library("agno_port", "agno_port.channels", "agno_port.checkpoint", "agno_port.cache")
 
 
 @functools.cache
@@ -51,6 +64,7 @@ def schema(library: Library, keys: tuple[Key, ...], counts_steps: bool) -> Any:
         "archive": Annotated[list, library.Topic(str, accumulate=True)],
         "untracked": Annotated[str, library.UntrackedValue],
         "delta": Annotated[list, library.DeltaChannel(_extend, snapshot_frequency=3)],
+        "messages": Annotated[list, library.add_messages],
     }
     fields: dict[str, Any] = {key: kinds[key] for key in ("log", *keys)}
     if counts_steps:
@@ -62,7 +76,25 @@ def value_for(key: Key, mark: str) -> Any:
     """A value of the key's type that tells who wrote it."""
     if key == "total":
         return sum(mark.encode())
+    if key == "messages":
+        return _messages(mark)
     return [mark] if key in ("log", "optional", "delta", "archive") else mark
+
+
+def _messages(mark: str) -> Any:
+    """Each form of a write. The few ids recur, so that messages replace and remove each other."""
+    kind, id = divmod(zlib.crc32(mark.encode()) % 24, 3)
+    named = AIMessage(mark, id=f"message {id}")
+    return (
+        [AIMessage(mark)],
+        [named],
+        named,
+        [["user", mark], named],
+        [{"role": "user", "content": mark, "id": named.id}],
+        mark,
+        [named, RemoveMessage(f"message {id}"), AIMessage(mark)],
+        [RemoveMessage(REMOVE_ALL_MESSAGES), named],
+    )[kind]
 
 
 def _keep_recent(old: list[str], new: list[str]) -> list[str]:

@@ -32,6 +32,15 @@ def repeatable_order() -> Iterator[None]:
         yield
 
 
+def run_sync(coroutine: Coroutine[Any, Any, Any]) -> Any:
+    """With sync calls it never suspends."""
+    try:
+        coroutine.send(None)
+    except StopIteration as end:
+        return end.value
+    raise Deadlock
+
+
 def _run_at_once(_: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
     future: Future[Any] = Future()
     try:

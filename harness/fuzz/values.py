@@ -7,6 +7,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from langchain_core.messages import BaseMessage
+
 from harness.values.ids import UUID
 
 _ID = re.compile(rf"{UUID}|[0-9a-f]{{32}}")
@@ -30,6 +32,8 @@ def freeze(value: Any) -> Any:
     if isinstance(value, dict | Mapping):
         if "configurable" in value:  # the rest of a config is the engine's plumbing
             return {key: freeze(value["configurable"].get(key)) for key in _ADDRESS}
+        if "langgraph_node" in value:  # and so is the rest of a streamed message's metadata
+            return {key: value[key] for key in ("langgraph_node", "langgraph_step")}
         return {
             key: _error(item) if key == "error" else freeze(item)
             for key, item in value.items()
@@ -37,6 +41,8 @@ def freeze(value: Any) -> Any:
         }
     if isinstance(value, BaseException):
         return f"<{type(value).__name__}>"  # each engine words its messages in its own way
+    if isinstance(value, BaseMessage):
+        return {"class": type(value).__name__, "content": value.content, "id": value.id}
     if hasattr(value, "_asdict"):
         return freeze({key: item for key, item in value._asdict().items() if key != "created_at"})
     if dataclasses.is_dataclass(value):

@@ -76,7 +76,7 @@ MUTANTS = {
         "runtime.execution:pause_before_retry", ">= policy.max_attempts", ">= policy.max_attempts - 1"
     ),
     "a handled error is raised too": Mutant(
-        "runtime.execution:_settle_failure", "elif task.caller is None:", "if task.caller is None:"
+        "runtime.execution:_settle_failure", "elif task.caller is None or", "if task.caller is None or"
     ),
     "a finished sibling runs again on resume": Mutant(
         "runtime.run:Run.take_record", "task.restore(record)", "pass"
@@ -87,9 +87,7 @@ MUTANTS = {
     "checkpointer=True forgets between tasks": Mutant(
         "runtime.run:Run._namespace", "without_task_ids(namespace)", "namespace"
     ),
-    "an edit is always the entry's": Mutant(
-        "runtime.editing:_last_node", "last[0] if last else START", "START"
-    ),
+    "an edit is always the entry's": Mutant("runtime.editing:_last_node", "last[0] if last else ", ""),
     "a fork starts from the newest checkpoint": Mutant(
         "runtime.starting:_load", "thread.log.load(checkpoint_id)", "thread.log.load(None)"
     ),

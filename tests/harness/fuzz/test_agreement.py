@@ -15,7 +15,9 @@ FEATURES = (
     "subgraph: checkpointer=True, subgraph: checkpointer=False, retry, error handler, interrupt: static, "
     "interrupt: in parallel, interrupt: in a subgraph, interrupt: second in a node, resume: bare, "
     "resume: by id, resume: None, resume: with update or goto, new input: paused thread, edit: as a node, "
-    "edit: without as_node, fork: continue, raised: GraphRecursionError, durability: exit, async, no saver"
+    "edit: without as_node, fork: continue, raised: GraphRecursionError, durability: exit, async, no saver, "
+    "key: messages, stream: messages, entrypoint: returns plain, entrypoint: returns final, task, "
+    "task: calls tasks, task: cached, interrupt: in a task"
 )
 
 
