@@ -13,7 +13,6 @@ import contextlib
 import ctypes
 import errno
 import functools
-import glob
 import os
 import struct
 from typing import Any
@@ -50,7 +49,7 @@ def restrict_writes(folder: str) -> bool:
     on_folders = on_files | _REMOVE_AND_MAKE | _REFER * (version >= 2)
     handled = struct.pack("QQ", on_folders, _CONNECT_TCP * (version >= 4))
     ruleset = call(_CREATE_RULESET, handled, len(handled), 0)
-    devices = [path for prefix in paths.DEVICES for path in glob.glob(f"{prefix}*")]
+    devices = [path for name in _names_in("/dev") if (path := f"/dev/{name}").startswith(paths.DEVICES)]
     rights = dict.fromkeys([*devices, "/dev/tty", "/dev/stdout", "/dev/stderr"], on_files)
     for path, allowed in (rights | {SHARED_MEMORY: on_folders, folder: on_folders}).items():
         with contextlib.suppress(OSError):  # it is missing, or a pipe, which needs no rule
@@ -63,6 +62,13 @@ def restrict_writes(folder: str) -> bool:
     call(_RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)
     return True
+
+
+def _names_in(folder: str) -> list[str]:
+    try:
+        return list(paths.real.listdir(folder))
+    except OSError:
+        return []
 
 
 def filter_calls(*, with_writes: bool, with_reads: bool) -> int | None:

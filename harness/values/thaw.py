@@ -127,6 +127,15 @@ class _Thawing:
 
 def loaded_class(name: str, module: str, fits: Callable[[type], bool]) -> Any:
     """The loaded class called `name`, from `module` if there are several; None if there is none."""
+    # Most are found here. A walk through all classes makes a fork copy every page that holds one.
+    usual = getattr(sys.modules.get(module), "__dict__", {}).get(name)
+    if (
+        isinstance(usual, type)
+        and usual.__name__ == name
+        and usual.__module__.startswith(module)
+        and fits(usual)
+    ):
+        return usual
     for _ in range(2):
         found = [cls for cls in _classes_by_name().get(name, ()) if fits(cls)]
         if at_home := [cls for cls in found if cls.__module__.startswith(module)]:

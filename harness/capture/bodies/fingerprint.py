@@ -544,7 +544,8 @@ def _content(cell: Any) -> object:
 
 
 def _file_of(module: object) -> str:
-    return _attributes_of(sys.modules.get(str(module))).get("__file__") or "<"
+    found = sys.modules.get(str(module))
+    return (vars(found) if type(found) is ModuleType else _attributes_of(found)).get("__file__") or "<"
 
 
 def _named(thing: Any) -> str:
