@@ -257,7 +257,7 @@ def replay_job(original: Original) -> Job:
         settings=storage.read_text(original.scenario.settings_path),
         drafts=str(drafts) if (drafts := original.scenario.drafts) else None,
         has_workflow=is_hand_written(original.recorded),
-        libraries=libraries_behind(original.recording.origin.models),
+        libraries=libraries_behind(original.recording.origin),
     )
 
 

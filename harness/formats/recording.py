@@ -173,6 +173,7 @@ class Origin:
     versions: dict[str, str]
     models: list[str] = field(default_factory=list)  # class, model name and endpoint of each one called
     note: str | None = None
+    libraries: list[str] = field(default_factory=list)  # the model providers' that the app imported
 
 
 @dataclass

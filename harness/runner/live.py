@@ -18,6 +18,7 @@ from harness.formats.outcome import Outcome
 from harness.formats.recording import Environment, Origin, Recording, with_inner_calls
 from harness.formats.trace import Trace
 from harness.frameworks.protocol import SavedThreads
+from harness.runner import preloading
 from harness.secrets.marks import marks_in, variables_named_in
 from harness.values.frozen import Frozen
 from harness.versions import installed_versions
@@ -67,7 +68,7 @@ def _recording_of(
     recorder, secrets = watchers.recorder, watchers.recorder.secrets
     made = recorder.calls()
     now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-    origin = Origin(now, installed_versions(), list(recorder.models))
+    origin = Origin(now, installed_versions(), list(recorder.models), libraries=preloading.imported())
     recording = Recording(trace.recording_id, origin, Environment(), made, threads=threads, given=given)
     recording.raced_reads = recorder.raced_reads
     if watchers.disk:

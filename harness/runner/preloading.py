@@ -17,7 +17,7 @@ import copy
 import importlib
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from importlib.abc import Loader
 from importlib.machinery import ModuleSpec, PathFinder
@@ -27,21 +27,33 @@ from typing import Any
 
 import wrapt
 
+from harness.formats.recording import Origin
 from harness.patching.registry import patched
 
 _LIBRARY_OF_MODEL = {"ChatOpenAI": "langchain_openai", "ChatAnthropic": "langchain_anthropic"}
 _SDK_OF_LIBRARY = {"langchain_openai": "openai", "langchain_anthropic": "anthropic"}
-LIBRARIES = tuple(_SDK_OF_LIBRARY)
+LIBRARIES = ("openai", "langchain_openai", "anthropic", "langchain_anthropic")  # as they are loaded
 _TRANSPORTS = ("httpcore", "httpcore2")  # an SDK imports one only as the app makes its first client
 _DEFINITIONS = (FunctionType, BuiltinFunctionType, MethodType, type)
 
 _Name = tuple[str, str | None]  # a module and a name in it, or None for the module itself
 
 
-def libraries_behind(models: Iterable[str]) -> list[str]:
-    """The listed libraries that a recording of these models needs."""
-    classes = {model.partition(" ")[0] for model in models}
-    return [library for cls, library in _LIBRARY_OF_MODEL.items() if cls in classes]
+def libraries_behind(origin: Origin) -> list[str]:
+    """The listed libraries that a replay needs. An older recording names only its models."""
+    classes = {model.partition(" ")[0] for model in origin.models}
+    return in_order([*origin.libraries, *(one for cls, one in _LIBRARY_OF_MODEL.items() if cls in classes)])
+
+
+def in_order(names: Collection[str]) -> list[str]:
+    """Those that are listed, and their SDKs, as templates load them."""
+    needed = {*names, *map(_SDK_OF_LIBRARY.get, names)}
+    return [library for library in LIBRARIES if library in needed]
+
+
+def imported() -> list[str]:
+    """The listed libraries that the app has imported."""
+    return [library for library in LIBRARIES if library in sys.modules]
 
 
 @dataclass
@@ -65,17 +77,18 @@ _packages: dict[str, _Package] = {}  # those that the app has not imported yet
 
 def load(library: str) -> None:
     """In a template. It raises whatever the import does."""
-    for name in (_SDK_OF_LIBRARY[library], library):
+    for name in in_order([library]):
+        if name in sys.modules:
+            continue
         package, before = _Package(), set(sys.modules)
         with _noting_variables(package.variables):
             importlib.import_module(name)
             for transport in _TRANSPORTS:
                 with contextlib.suppress(ImportError):
                     importlib.import_module(transport)
-        if name not in before:
-            package.dependencies = {new for new in sys.modules.keys() - before if "." not in new} - {name}
-            _packages[name] = package
-    for name, package in _packages.items():  # only now, as a library loads further parts of its SDK
+        package.dependencies = {new for new in sys.modules.keys() - before if "." not in new} - {name}
+        _packages[name] = package
+    for name, package in _packages.items():  # all again, as a library loads further parts of its SDK
         package.modules = _modules_of(name)
         package.imported_names = dict(_imported_names(name, package.modules.values()))
 

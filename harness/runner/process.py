@@ -25,7 +25,7 @@ from harness.errors import BadInput, InternalError
 from harness.formats import storage
 from harness.formats.outcome import Outcome
 from harness.isolation import cleanup, supervisor
-from harness.runner import live_start
+from harness.runner import live_start, preloading
 from harness.runner.forking import ENGINE, Additions, NotStarted, ReplayOrder, run_forked, start_template
 from harness.runner.job import Job
 from harness.runner.output_tail import OutputTail
@@ -104,8 +104,11 @@ def _read(path: Path) -> Outcome:
 
 
 def _run_live(job: Job) -> Outcome:
+    imported: list[str] = []
+
     def preload(library: str) -> None:
-        start_template(_TEMPLATE, (library,), _environ())
+        imported.append(library)
+        start_template(_TEMPLATE, tuple(preloading.in_order(imported)), _environ())
 
     def spawn(files: _Files, _: OutputTail) -> int:
         command = [*PYTHON, "harness.runner.child", str(files.request), str(files.answer)]

@@ -138,7 +138,7 @@ def _replay(scenario: Scenario, settings: str, live: Outcome) -> Outcome:
             }
         )
         job = Job(mode="replay", folder=str(scenario.folder), settings=settings, drafts=str(drafts))
-        job.answers_misses, job.libraries = True, libraries_behind(live.recording.origin.models)
+        job.answers_misses, job.libraries = True, libraries_behind(live.recording.origin)
         try:
             return run_job(job, scenario.settings.timeout)
         except ChildFailed as error:

@@ -34,7 +34,7 @@ def recorded(tmp_path_factory):
         for library in app.needs:
             pytest.importorskip(library)
         if name not in projects:
-            project = Project(tmp_path_factory.mktemp("corpus"))
+            project = Project(tmp_path_factory.mktemp("corpus"), preloads_live=False)
             with web.serve() as site:
                 project.texts = app.texts(site.url, site.dead_url)
                 for file, text in project.texts.items():
@@ -53,20 +53,20 @@ def check_port(project, name, edit_name, edit, *options):
         text = text.replace(edit.old, edit.new) if file == edit.file else text
         project.write(f"{edit_name}/{file}", ON_OUR_ENGINE * (file == "app.py") + text)
     target = APPS[name].port or f"app.py:{APPS[name].target}"
-    return project.run("check", "s", "--candidate", f"{edit_name}/{target}", *options)
+    return project.check_with_one_baseline("s", "--candidate", f"{edit_name}/{target}", *options)
 
 
 @pytest.mark.parametrize("name", APPS)
 def test_an_unchanged_app_has_parity_with_no_rule(recorded, name):
     for options in ((), AGAINST_RECORDED):
-        code, output = recorded(name).run("check", "s", *options)
+        code, output = recorded(name).check_with_one_baseline("s", *options)
         assert code == 0, output
 
 
 @pytest.mark.parametrize("name", [name for name, app in APPS.items() if app.port])
 def test_a_faithful_port_by_hand_has_parity(recorded, name):
     for options in ((), AGAINST_RECORDED):
-        code, output = recorded(name).run("check", "s", "--candidate", APPS[name].port, *options)
+        code, output = recorded(name).check_with_one_baseline("s", "--candidate", APPS[name].port, *options)
         assert code == 0, output
 
 

@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -13,7 +14,7 @@ from unittest.mock import patch
 from harness import cli
 from harness.check import record
 from harness.check import scenario as check
-from harness.runner import process
+from harness.runner import preloading, process
 from tests import quick
 
 APPS = Path(__file__).with_name("apps")
@@ -27,15 +28,19 @@ class Result(NamedTuple):
     output: str
 
 
-def _run_live_as_a_fork(job, timeout):
-    """Cheaper than the new process that a user's live run gets, and that `real_processes` asks for."""
-    return process.run_job(job, timeout or 120)
-
-
 class Project:
-    def __init__(self, root: Path, *apps: str, real_processes: bool = False) -> None:
+    """A live run is a fork of the template that has the providers' libraries which the project imports.
+
+    Without `preloads_live` it imports them itself. With `real_processes` it is a new process, as a user's is.
+    """
+
+    def __init__(
+        self, root: Path, *apps: str, real_processes: bool = False, preloads_live: bool = True
+    ) -> None:
         self.root = root
-        self._run_live = process.run_job if real_processes else _run_live_as_a_fork
+        self._run_live = process.run_job if real_processes else self._run_live_as_a_fork
+        self._preloads_live = preloads_live
+        self._originals = {}
         self._baselines = {}
         self.replays = []  # the outcome of each that this process has waited for
         root.mkdir(exist_ok=True)
@@ -105,6 +110,25 @@ class Project:
 
         with self._inside({}), patch.object(check, "run_job", run_baseline_once):
             return check.check(Path(scenario), candidate)
+
+    def check_with_one_baseline(self, *arguments: str) -> Result:
+        """`check` of an unchanged original. All such checks share its baseline, as listed candidates do."""
+        load = check.load_original
+
+        def load_once(folder, *, against_recorded):
+            if (key := (folder, against_recorded)) not in self._originals:
+                self._originals[key] = load(folder, against_recorded=against_recorded)
+            return self._originals[key]
+
+        with patch.object(check, "load_original", load_once):
+            return self.run("check", *arguments)
+
+    def _run_live_as_a_fork(self, job, timeout):
+        if self._preloads_live:
+            source = b"\n".join(path.read_bytes() for path in self.root.glob("*.py") if path.is_file())
+            imported = [name.decode() for name in re.findall(rb"(?m)^(?:from|import) (\w+)", source)]
+            job = job.model_copy(update={"libraries": preloading.in_order(imported)})
+        return process.run_job(job, timeout or 120)
 
     @contextlib.contextmanager
     def _inside(self, environ: dict[str, str]):

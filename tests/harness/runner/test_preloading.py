@@ -42,7 +42,7 @@ graph = StateGraph(State).add_node(look).set_entry_point("look").compile()
 
 class Site:
     def __init__(self, root, packages):
-        self.project = Project(root)
+        self.project = Project(root, preloads_live=False)
         self.environ = {"PYTHONPATH": str(packages)}
 
     def write_app(self, seen, before=""):
@@ -93,6 +93,14 @@ def test_a_library_is_loaded_once_and_keeps_nothing_from_replay_to_replay(site):
 
     assert site.check("a", "b") == ["ahead"] * 4
     assert site.seen("b")[:3] == [0, None, None]
+
+
+def test_an_sdk_is_loaded_ahead_whatever_the_class_of_the_model(site):
+    app = APP.format(seen="'langchain_openai' in sys.modules", before="")
+    site.project.write("app.py", app.replace("langchain_openai as", "openai as").replace("ChatOpenAI", "Own"))
+    site.record()
+
+    assert site.check("s") == ["ahead", "ahead"] and site.seen() is False
 
 
 def test_a_library_is_not_among_the_modules_until_the_app_imports_it(site):
