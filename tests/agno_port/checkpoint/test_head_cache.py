@@ -176,6 +176,11 @@ MESSAGES = st.sampled_from(
 )
 
 
+def spelt_out(items):
+    """All that `repr` shows of messages, which takes it a millisecond for each."""
+    return repr([one if type(one) is dict else (type(one), vars(one), one.model_extra) for one in items])
+
+
 @settings(max_examples=150, deadline=None)
 @given(st.lists(st.tuples(MESSAGES, st.integers(1, 40)), max_size=5))
 def test_a_list_that_grew_in_any_steps_decodes_exactly(steps):
@@ -186,7 +191,8 @@ def test_a_list_that_grew_in_any_steps_decodes_exactly(steps):
             expected + [message] * count,
         )
         decoded = stored.decoded()
-        assert repr(to_plain(decoded)) == repr(to_plain(expected)) and repr(decoded) == repr(expected)
+        assert repr(to_plain(decoded)) == repr(to_plain(expected))
+        assert type(decoded) is list and spelt_out(decoded) == spelt_out(expected)
         assert stored.size == sum(len(packb(unpackb(block.packed))) for block in stored.blocks)
         for block in stored.blocks:
             items = block.decoded(is_lenient=False)
