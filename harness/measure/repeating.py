@@ -100,9 +100,12 @@ class Repeater:
 
     def _find_savers(self) -> list[Any]:
         things = gc.get_objects()
-        classes = {id(cls): cls for cls in map(type, things)}  # far fewer, and `issubclass` is slow on an ABC
+        # A class may be unhashable, and `id` would call the audit hook for each.
+        keys = list(map(object.__hash__, map(type, things)))
+        # There are far fewer classes than things, and `issubclass` is slow on an ABC.
+        classes = dict(zip(keys, map(type, things), strict=True))
         savers = {key for key, cls in classes.items() if profilers.of_memory_saver(cls)}
-        return [thing for thing in things if id(type(thing)) in savers]
+        return [thing for thing, key in zip(things, keys, strict=True) if key in savers]
 
     def _locate(self) -> Place:
         """A task takes the first recorded place of its step, node and Send that no other task has taken."""
