@@ -33,6 +33,7 @@ from agno_port.checkpoint.saver import StatePlan
 from agno_port.compiled import CompiledGraph
 from agno_port.graph.actions import Action
 from agno_port.graph.plan import Reader
+from agno_port.runtime import execution
 from agno_port.runtime import run as runs
 from agno_port.runtime.context import StreamWriter
 from agno_port.runtime.scope import TaskScope
@@ -149,9 +150,6 @@ class _Relay:
     def tasks_due(self, run: runs.Run) -> None:
         self.observer.tasks_due(DueStep(run))
 
-    def called(self, call: Task) -> None:
-        pass
-
     def about_to_commit(self) -> None:
         self.observer.about_to_commit()
 
@@ -178,6 +176,11 @@ def wrap_graph_methods(wraps: Mapping[str, Wrap]) -> Undo:
 def wrap_task_writes(wrap: Wrap) -> Undo:
     """Wrap the method through which code inside a node writes to the state without returning."""
     return _wrap_methods(TaskScope, {"_write": wrap})
+
+
+def wrap_task_calls(wrap: Wrap) -> Undo:
+    """Wrap the function that starts a `@task` call. It takes the caller, the function and its arguments."""
+    return _wrap_methods(execution, {"call_task": wrap})
 
 
 def watch_compiling(compiled: Callable[[object, CompiledGraph], None]) -> Undo:
@@ -311,7 +314,7 @@ def wrap_function_tools(wrap: Callable[[str, Callable[..., Any], list[str]], Cal
     return _wrap_methods(FunctionTool, {"function_for": around})
 
 
-def _wrap_methods(cls: type, wraps: Mapping[str, Wrap]) -> Undo:
+def _wrap_methods(cls: Any, wraps: Mapping[str, Wrap]) -> Undo:
     """The methods are replaced, and check no hook themselves, so that an unobserved run pays nothing."""
     own = {name: vars(cls).get(name) for name in wraps}
     for name, wrap in wraps.items():

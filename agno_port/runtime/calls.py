@@ -50,7 +50,8 @@ def start_call(
     call = Task(Node(action.name, spec, caller.node.reader, _NO_KEYS), arguments, position)
     call.caller, call.depth = caller, caller.depth + 1
     call.callbacks = callbacks or ambient_config().get("callbacks")
-    run.called(call)
+    if run.reporter:
+        run.reporter.started(call)
 
     async def complete() -> Any:
         if not run.take_record(call) and (not run.cache or await caching.take_hits(run, [call])):

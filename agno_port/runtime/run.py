@@ -57,8 +57,6 @@ class StepHook(Protocol):
 
     def tasks_due(self, run: Run) -> None: ...
 
-    def called(self, call: Task) -> None: ...
-
     def about_to_commit(self) -> None: ...
 
     def committed(self, values: Mapping[str, Any]) -> None: ...
@@ -376,13 +374,6 @@ class Run:
         """Something that the run's `@task` calls share. Callers may ask side by side."""
         made: dict[Any, Any] = vars(self).setdefault("_shared", {})
         return made[key] if key in made else made.setdefault(key, make(key))
-
-    def called(self, call: Task) -> None:
-        """A task has made a `@task` call."""
-        if self.reporter:
-            self.reporter.started(call)
-        if step_hook is not None:
-            step_hook.called(call)
 
     def own_control(self) -> Any:
         with _making_control:

@@ -23,6 +23,10 @@ class Engine(NamedTuple):
     def prebuilt(self) -> Any:
         return self._module("langgraph.prebuilt")
 
+    @property
+    def func(self) -> Any:
+        return self._module("langgraph.func")
+
     def ready(self, graph: Any) -> Any:
         return import_module("agno_port").port(graph) if self.name == PORTED else graph
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import uuid
 import warnings
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import cache
@@ -68,6 +69,34 @@ def agent(engine: Engine, calls: int, at_once: int | None = None) -> Prepare:
 
 def agent_in_rounds(engine: Engine, calls: int) -> Prepare:
     return agent(engine, calls, 1)
+
+
+def tasks(engine: Engine, count: int, saver: Any = None, *, at_once: bool = False) -> Prepare:
+    add_one = engine.func.task(lambda number: number + 1)
+
+    def main(number: int) -> Any:
+        if at_once:
+            return [one.result() for one in list(map(add_one, range(count)))]
+        return [number := add_one(number).result() for _ in range(count)]
+
+    graph = engine.ready(engine.func.entrypoint(saver)(main))
+    return repeating(lambda: graph.invoke(0, {"configurable": {"thread_id": str(uuid.uuid4())}}))
+
+
+def tasks_at_once(engine: Engine, count: int) -> Prepare:
+    return tasks(engine, count, at_once=True)
+
+
+def async_tasks(engine: Engine, count: int) -> Prepare:
+    @engine.func.task
+    async def add_one(number: int) -> int:
+        return number + 1
+
+    async def main(number: int) -> Any:
+        return await asyncio.gather(*map(add_one, range(count)))
+
+    graph = engine.ready(engine.func.entrypoint()(main))
+    return awaiting(lambda: graph.ainvoke(0))
 
 
 def tokens(engine: Engine, count: int) -> Prepare:

@@ -71,6 +71,7 @@ ON_THREADS = [
     *_rows("turn_after_another_worker", "at {:,} turns, after another worker's", {10: 2, 100: 2, 1000: 2}),
     *_rows("cold_turn", "at {:,} turns, on a cold start", {10: 2, 100: 2, 1000: 2}),
     *_rows("saved_run", "a saved run of {} nodes", {3: 3, 50: 3}, 1.7),
+    *_rows("saved_tasks", "a saved entrypoint, tasks: {}", {1: 2, 50: 2}),
     *_rows("get_state", "`get_state` at {} turns", {10: 2, 500: 2}),
     *_rows("cold_get_state", "at {} turns, on a cold start", {10: 2, 500: 2}),
     *_rows("history", "the last 6 checkpoints at {} turns", {10: 2, 500: 2}),
@@ -80,6 +81,9 @@ ON_THREADS = [
 OTHERS = [
     *_rows("agent", "`create_react_agent`, tool calls in one message: {}", {1: 4, 20: 4}),
     *_rows("agent_in_rounds", "the same, {} one after another", {20: 4}),
+    *_rows("tasks", "an entrypoint, tasks one after another: {}", {1: 2, 200: 2}, 2),
+    *_rows("tasks_at_once", "the same, {} at once", {200: 2}, 2),
+    *_rows("async_tasks", "the same, async, at once: {}", {1: 2, 200: 2}, 2),
     *_rows("workflow", "`AgnoWorkflow`, 10 nodes, {:,} unread dicts", {10: 5, 100: 3, 5000: 1}),
     *_rows("manager", "`AgnoStateManager`, update and get, {:,} dicts", {10: 2, 100: 2, 5000: 2}),
     *_rows("exported", "`to_agno`, {} nodes", {3: 1, 50: 1}),

@@ -13,7 +13,7 @@ from agno_port.checkpoint.log import maintenance
 from benchmarks.engine.work import LIMIT
 from benchmarks.serving import chat
 from benchmarks.serving.engines import OURS, Engine
-from benchmarks.serving.graphs import chain
+from benchmarks.serving.graphs import chain, tasks
 from benchmarks.serving.rounds import ROUNDS, Prepare, repeating
 
 CALLS = 4  # in a round
@@ -63,6 +63,9 @@ class Threads:
     def saved_run(self, nodes: int) -> Prepare:
         graph = self.engine.ready(chain(self.engine, nodes).compile(self.new_saver()))
         return repeating(lambda: graph.invoke({"count": 0}, _new_thread() | LIMIT))
+
+    def saved_tasks(self, count: int) -> Prepare:
+        return tasks(self.engine, count, self.new_saver())
 
     def _on_a_thread(
         self, turns: int, work: Callable[[Any, Any], Any], *, workers: int = 1, is_warm: bool = True

@@ -3,7 +3,7 @@
 Such calls reach a seam in any order, but their threads, pool jobs and asyncio tasks are started in a fixed
 one. Each is numbered as it starts, and a call's spawn path is the list of numbers that leads to it: `[1, 0]`
 is the first thing started by the second thing that the task started. A tool call adds its id in place of a
-number.
+number, and a `@task` call adds "task N", by a count of its own.
 
 Only what the app starts is counted, itself or through LangChain's `batch`: each engine starts others of its
 own. The stack tells which it is. The path travels in a context variable for asyncio tasks, and in a
@@ -45,6 +45,8 @@ _PASSED_THROUGH = (
 _NOT_A_SPAWN = ("_adjust_thread_count", "_run_once", "_bootstrap_inner", "run", "wait_for")
 _LANGCHAIN_SPAWNS = re.compile(r"batch|\.agenerate|RunnableParallel")
 
+TASK_CALL = "task "
+
 _PLAIN_CREATE_TASK = asyncio.BaseEventLoop.create_task
 
 _Path = tuple[tuple[str | None, int | str], ...]  # each step with the task that took it
@@ -66,6 +68,14 @@ def count(locate: Callable[[], Place]) -> None:
 def of(place: Place) -> list[int | str]:
     """The spawn path of the running code, within the task of `place`."""
     return [step for task, step in (*_thread_path.get(), *_task_path.get()) if task == place.task]
+
+
+def task_call(place: Place) -> AbstractContextManager[None]:
+    """Around the start of a `@task` call, which copies the context."""
+    counter = _counters.get().setdefault(
+        (TASK_CALL, place.task, _enclosing.get(), *of(place)), itertools.count()
+    )
+    return _extended_by(((place.task, f"{TASK_CALL}{next(counter)}"),))
 
 
 @contextmanager

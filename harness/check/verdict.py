@@ -33,7 +33,7 @@ from harness.formats.outcome import Outcome
 from harness.formats.port import Port
 from harness.formats.readings import drawn_ids
 from harness.formats.rules import Rule
-from harness.formats.trace import LANGGRAPH, Trace
+from harness.formats.trace import LANGGRAPH, TASK_PARTS, Trace
 from harness.frameworks.names import LANGGRAPH_SAVERS
 from harness.secrets.marks import marks_in
 from harness.values.differences import MISSING, frozen_differences
@@ -225,7 +225,7 @@ def _judge_baseline(
     compared = CompareOptions(options.rules, without_modes=reference.modes_unlike_live)
     if finding := first_finding(reference.trace, run, compared):
         noise = noise_in(reference.trace, run, compared, reference.calls, again)
-        return Verdict(Status.STALE, finding, noise=noise)
+        return Verdict(Status.STALE, _traced_to_a_task(finding, reference, run, options), noise=noise)
     return Verdict(Status.PARITY)
 
 
@@ -259,6 +259,7 @@ def _compared(
 ) -> tuple[Status, Finding | None]:
     disorder = order.within_steps(reference, run, reruns if options.role is Role.PORT else None, compared)
     if finding := first_finding(reference.trace, run, compared, disorder):
+        finding = _traced_to_a_task(finding, reference, run, options)
         finding = dataclasses.replace(finding, summary=finding.summary + _hint_of_threads(reference, run))
         return Status.DIVERGED if finding.is_compared else Status.STALE, finding
     if finding := order.across_steps(
@@ -271,6 +272,19 @@ def _compared(
     if has_own_secrets and not options.secrets_by_place:
         return Status.STALE, Finding(_UNCOMPARED_SECRETS, is_compared=False)
     return Status.PARITY, None
+
+
+def _traced_to_a_task(finding: Finding, reference: Reference, run: Outcome, options: JudgeOptions) -> Finding:
+    """Where a `@task` call differs before that, it is the likely cause."""
+    if (
+        finding.place
+        and finding.is_compared
+        and any(one.part in TASK_PARTS for one in run.trace.details or ())
+    ):
+        earlier = Details(reference, run.trace, options.port).first_finding(options.rules, parts=TASK_PARTS)
+        if earlier and earlier.place and earlier.place.address < finding.place.address:
+            return earlier
+    return finding
 
 
 def _changed_input(reference: Reference, run: Outcome, compared: CompareOptions) -> Finding | None:

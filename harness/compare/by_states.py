@@ -22,9 +22,9 @@ from typing import NamedTuple
 
 from harness.compare import by_writes
 from harness.compare.agno_messages import alike
-from harness.compare.points import AFTER, BEFORE, Point, Points, as_fields, has_turns, is_edit_result
+from harness.compare.points import Point, Points, as_fields, has_turns, is_edit_result
 from harness.formats.port import Port
-from harness.formats.trace import ENTRY, Place, Run, Step, Task, Trace
+from harness.formats.trace import AFTER, BEFORE, ENTRY, Place, Run, Step, Task, Trace
 from harness.formats.workflow_trace import (
     PAUSED,
     changes,

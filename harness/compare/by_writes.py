@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 
 from harness.compare.normalisation import as_written, message_keys
-from harness.compare.points import AFTER, BEFORE, Point, Points, as_fields
+from harness.compare.points import Point, Points, as_fields
 from harness.formats.port import Port
-from harness.formats.trace import ENTRY, NESTING, Address, Place, Run, Trace, nested_prefix
+from harness.formats.trace import AFTER, BEFORE, ENTRY, NESTING, Address, Place, Run, Trace, nested_prefix
 from harness.values.frozen import Frozen, kind_of
 
 Keyed = dict[Hashable, Point]

@@ -21,7 +21,7 @@ from harness.compare.reference import Reference
 from harness.compare.steady import misfit
 from harness.formats.port import Port
 from harness.formats.rules import Masks, Rule
-from harness.formats.trace import SAVERS, Detail, Trace
+from harness.formats.trace import SAVERS, TASK_PARTS, Detail, Trace
 from harness.secrets.marks import OPENING
 from harness.values.differences import MISSING, Difference, spell
 from harness.values.frozen import Digests, Frozen, map_text
@@ -54,17 +54,24 @@ class Details:
             if name not in unknown and not _is_alike(name, sides, digests)
         ]
         self._details = {name: detail for side in reversed(sides) for name, detail in side.details.items()}
-        self._names = [
-            name for name in self._names if not reference.trace.is_cut_short(self._details[name].place)
-        ]
+
+        def is_settled(name: _Name) -> bool:
+            """A run may not get to a `@task`'s result, and a port may have no such tasks."""
+            place = self._details[name].place
+            if reference.trace.is_cut_short(place):
+                return False
+            is_shared = all(name in side.details for side in sides)
+            return name[0] not in TASK_PARTS or (is_shared and not candidate.is_cut_short(place))
+
+        self._names = list(filter(is_settled, self._names))
         self._names.sort(key=lambda name: self._details[name].place.address)
         self._values = self._with_ids_numbered(sides) if self._names else []
 
-    def first_finding(self, rules: Sequence[Rule]) -> Finding | None:
-        if not self._names:
+    def first_finding(self, rules: Sequence[Rule], *, parts: Sequence[str] = ()) -> Finding | None:
+        if not (names := [name for name in self._names if name[0] in parts or not parts]):
             return None
         *samples, own = self._masked(rules)
-        for name in self._names:
+        for name in names:
             held, detail = [sample[name] for sample in samples if name in sample], self._details[name]
             if len(held) == len(samples) and name in own:
                 found = misfit(held, own[name], is_ordered=detail.is_ordered)

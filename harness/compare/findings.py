@@ -106,9 +106,10 @@ def _from_problem(problem: Problem, options: CompareOptions) -> Finding:
     place = problem.place
     if place.node and problem.kind in ("missed", "blocked"):  # the others have their recorded place
         place = dataclasses.replace(place, node=options.port.original_node(place.node))
+    summary = f"in the task {place.task_call}, " * bool(place.task_call) + problem.summary
     if found := frozen_differences(problem.nearest, problem.request, Digests()):
-        return finding_at(problem.summary, place, problem.part, found[0], (problem.nearest, problem.request))
-    return Finding(problem.summary, place, is_compared=problem.kind != "unverified")
+        return finding_at(summary, place, problem.part, found[0], (problem.nearest, problem.request))
+    return Finding(summary, place, is_compared=problem.kind != "unverified")
 
 
 def finding_at(

@@ -23,17 +23,17 @@ import itertools
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
+from harness.capture.spawn_paths import TASK_CALL
 from harness.compare.by_states import dependencies
 from harness.compare.comparison import CompareOptions, Comparison
 from harness.compare.findings import Finding
 from harness.compare.pairing import has_moved_runs, in_order_of, opening
-from harness.compare.points import AFTER
 from harness.compare.precedence import Deed, Timeline, overtakings
 from harness.compare.reference import Reference
 from harness.formats.outcome import Made, Outcome
 from harness.formats.port import BRANCH_ORDERS, Port
 from harness.formats.recording import Call, named, with_inner_calls
-from harness.formats.trace import Address, Place, Run, Span, Step, Task, Trace, nested_prefix
+from harness.formats.trace import AFTER, Address, Place, Run, Span, Step, Task, Trace, nested_prefix
 from harness.formats.workflow_trace import (
     AGNO,
     are_concurrent,
@@ -167,7 +167,11 @@ def _without_moments(calls: list[Call], runs: _Runs, candidate: Timeline) -> Tim
     spawning = {
         deed.place.task for n, deed in candidate.deeds.items() if n < len(calls) and deed.span.is_spawned
     }
-    spawning |= {deed.place.task for deed in candidate.deeds.values() if deed.span.spawn_path}
+    spawning |= {
+        deed.place.task
+        for deed in candidate.deeds.values()
+        if not all(str(step).startswith(TASK_CALL) for step in deed.span.spawn_path)  # see `overlaps`
+    }
     concurrent = spawning | {call.place.task for call in calls if call.overlaps}
     chains: list[tuple[Hashable, Place]] = [
         (object() if call.place.task in concurrent else call.place.task, call.place) for call in calls

@@ -13,10 +13,12 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from harness.compare.points import AFTER
 from harness.formats.port import Port
 from harness.formats.trace import (
+    AFTER,
     SAVERS,
+    TASK_PARTS,
+    TASKS,
     THREADS,
     Detail,
     FileState,
@@ -155,7 +157,9 @@ class Layout:
     def merged(self, details: Iterable[Detail]) -> list[Detail]:
         by_part: dict[str, list[Detail]] = defaultdict(list)
         for detail in details:
-            by_part[detail.part].append(detail)
+            by_part[TASKS if detail.part in TASK_PARTS else detail.part].append(detail)  # in order of time
+        if not self._is_by_task:
+            by_part.pop(TASKS, None)
         return [
             *self._threads(by_part.pop(THREADS, [])),
             *self._files(by_part.pop(_FILES, [])),

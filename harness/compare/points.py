@@ -7,18 +7,15 @@ sequences stay in step up to their first difference.
 from __future__ import annotations
 
 import re
-import sys
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from harness.compare.normalisation import as_sent, as_written, message_keys
 from harness.compare.streams import by_node_and_mode
-from harness.formats.trace import Address, Place, Run, Task, Trace, nested_prefix, with_nested
+from harness.formats.trace import AFTER, BEFORE, Address, Place, Run, Task, Trace, nested_prefix, with_nested
 from harness.values.differences import show
 from harness.values.frozen import Digests, Frozen, fields_of, kind_of
 from harness.values.ids import UUID, canonical
-
-BEFORE, AFTER = -1, sys.maxsize
 
 
 class Point(NamedTuple):

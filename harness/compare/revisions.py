@@ -22,13 +22,13 @@ from typing import NamedTuple
 from harness.compare.comparison import EXACT, aligned
 from harness.compare.details import stored_samples
 from harness.compare.incidental import NUMBERED, Incidental, answer_of
-from harness.compare.points import AFTER, Point
+from harness.compare.points import Point
 from harness.compare.precedence import Deed, Timeline
 from harness.compare.steady import misfit
 from harness.formats import storage
 from harness.formats.recording import FIRST_WITH_BODIES, Body, Call, Recording, named, with_inner_calls
 from harness.formats.rules import Masks, Rule
-from harness.formats.trace import ENTRY, Place, Trace
+from harness.formats.trace import AFTER, ENTRY, Place, Trace
 from harness.formats.usage import is_model_call
 from harness.values.differences import MISSING, Difference, frozen_differences, show
 from harness.values.frozen import Digests, Frozen, TextMap

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -31,12 +32,15 @@ ENTRY, END = "__start__", "__end__"
 INTERRUPT = "__interrupt__"
 THREADS = "saved_threads"  # the part of the details that tell what was saved and deleted
 SAVERS = "saver_database"  # and where it was saved
+# The parts of the details that tell of `@task` calls.
+TASK_PARTS = TASKS, TASK_INPUT, TASK_RESULT = "tasks_called", "task_input", "task_result"
 ANY_NODE = "?"  # the target of a router that does not list its targets
 
 
 # The way down that tree: the indexes of a run, a step and a task, repeated for each nested graph. It may stop
 # at any level. Addresses sort in the order of the trace.
 Address: TypeAlias = list[int]
+BEFORE, AFTER = -1, sys.maxsize  # in place of an index
 _Repeat = tuple[str, Address, int | None, str | None, str | None]
 
 
@@ -49,6 +53,7 @@ class Place:
     node: str | None = None  # a node of a nested graph is "outer > inner"
     # Names the task whatever step it runs in: each run's index, node and earlier visits, as "0/plan#1".
     task: str | None = None
+    task_call: str | None = field(default=None, compare=False)  # the name of the `@task` around it
 
 
 @dataclass

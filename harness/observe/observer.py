@@ -49,6 +49,7 @@ class Observer:
         self.is_live = is_live  # then a probe may only watch
         self.runs: list[Run] = []
         self.details: list[Detail] = []
+        self.tasks_called: dict[str, list[str]] = {}  # the names of `@task`s, by their caller
         self.savers: set[tuple[str, str]] = set()  # the kind and the database of each durable one
         self.stores: list[Frozen] = []
         self.refused: list[tuple[Place, str]] = []
@@ -66,6 +67,7 @@ class Observer:
         """Forget the runs so far, so that the next run's checkpoints are numbered as the first one's were."""
         self.runs.clear()
         self.details.clear()
+        self.tasks_called.clear()
         self._histories = Histories()
 
     def generated_in(self, value: Frozen) -> dict[str, str]:
@@ -77,7 +79,7 @@ class Observer:
     def locate(self) -> Place:
         """Where the calling code is: in which task, and after how many of that task's graph runs."""
         runs, place = self._caller()
-        return Place([*place.address, len(runs)], place.step, place.node, place.task)
+        return Place([*place.address, len(runs)], place.step, place.node, place.task, place.task_call)
 
     def begin(self, run: Run) -> Place:
         """Enter a run under the calling task, and say where that is."""

@@ -67,6 +67,8 @@ def _key(path: tuple[Any, ...]) -> tuple[bool, Any, bool]:
 class RunTracer:
     """Fills in one `Run` of a trace."""
 
+    notes_task_calls = True
+
     def __init__(
         self,
         graph: Any,
@@ -190,7 +192,8 @@ class RunTracer:
 
     def current_task(self) -> tuple[Task, Place] | None:
         """The task that the calling code runs in. Both engines publish its path in the config."""
-        path = (var_child_runnable_config.get() or {}).get("metadata", {}).get(names.TASK_PATH, ())
+        metadata = (var_child_runnable_config.get() or {}).get("metadata", {})
+        path = metadata.get(names.TASK_PATH, ())
         if len(path) < 2:
             return None
         with self._lock:
@@ -201,7 +204,8 @@ class RunTracer:
             step = self.run.steps[-1]
             task = step.tasks[position]
             address = [*self._address, len(self.run.steps) - 1, position]
-            return task, Place(address, step.number, self._prefix + task.node, self._labels[position])
+            call = metadata[names.TASK_NODE] if is_call(path) else None
+            return task, Place(address, step.number, self._prefix + task.node, self._labels[position], call)
 
     def _tasks(self) -> list[tuple[Task, TaskView]]:
         with self._lock:

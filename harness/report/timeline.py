@@ -9,9 +9,9 @@ from collections.abc import Callable
 from typing import Any
 
 from harness.check.verdict import Status, Verdict
-from harness.compare.points import AFTER, as_fields
+from harness.compare.points import as_fields
 from harness.formats.recording import Call
-from harness.formats.trace import END, Run, Trace, with_nested
+from harness.formats.trace import AFTER, END, Run, Trace, with_nested
 from harness.report import text
 from harness.report.model import NodeStatus, Shape, Timeline
 from harness.report.nodes import TracedTask, judged_tasks, tasks_in

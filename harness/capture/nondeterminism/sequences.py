@@ -7,7 +7,7 @@ Each task is a sequence, and so is the code outside any task. What may run in an
 a replay, gets a sequence of its own, so that it cannot shift what the task reads and draws. The keys are:
 
     outside, or a task's label    the task's own code
-    KEY ~0.1                      a thread or asyncio task that the app starts in KEY, by its spawn path
+    KEY ~0.1                      a thread, asyncio task or `@task` started in KEY, by its spawn path
     KEY callbacks                 the callback handlers of KEY
     call:3                        the body of a call, by the call's position in the recording
     state:DIGEST                  one call of a reducer or of the state's class, by its arguments
@@ -121,6 +121,9 @@ class SequenceTracker:
         self._call_keys: dict[int, str] = {}  # by the id of a call's place, which its copies share
         self._recorded_keys: set[str] = set()
         self._is_renewal = is_live and bool(readings.sequences)
+        # In an older recording a `@task` call shares its caller's sequence.
+        is_older = readings.sequences and not any(spawn_paths.TASK_CALL in key for key in readings.sequences)
+        self._own_steps = () if is_older or readings.seed is not None else (spawn_paths.TASK_CALL,)
         self._engine_call = threading.local()
         self._arguments: dict[str, list[_Leaf]] = {}  # of each engine's call in a live run, by its key there
         self._hidden = sorted(
@@ -211,7 +214,8 @@ class SequenceTracker:
         place, body = self.locate(), _body.get()
         cursor = body if body is not None and place.task in (None, body.task) else self._of_task(place)
         # A tool call's id is left out: the tool's body has a sequence of its own.
-        path = ".".join(str(step) for step in spawn_paths.of(place) if isinstance(step, int))
+        steps = spawn_paths.of(place)
+        path = ".".join(str(one) for one in steps if isinstance(one, int) or one.startswith(self._own_steps))
         return self._child(cursor, f"{cursor.key}{_SPAWNED}{path}") if path else cursor
 
     def _of_task(self, place: Place) -> SequenceCursor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ from harness.formats.workflow_trace import EXPORTED
 from harness.frameworks import saved_threads
 from harness.frameworks.graph_runner import is_lent
 from harness.frameworks.names import LANGGRAPH_PACKAGE, package_of
+from harness.observe import task_calls
 from harness.observe.observer import GraphShape, Observer
 from harness.observe.run_tracer import TaskView, current_tracer
 from harness.patching.registry import on_undo
@@ -26,6 +28,7 @@ def observe(observer: Observer) -> None:
 
     wraps = observer.run_wrappers(AGNO_PORT, lambda graph: _shape_of(observer, graph))
     on_undo(observing.wrap_graph_methods(wraps))
+    on_undo(observing.wrap_task_calls(lambda start: functools.partial(task_calls.watched, observer, start)))
     previous = observing.set_observer(_Probe(observer))
     on_undo(lambda: observing.set_observer(previous))
     saved_threads.watch_deletions(observer, observing.saver_base(), "prune")

@@ -6,23 +6,27 @@ value in place, and asking for it would change the call that the app made.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
 from harness.formats.trace import ENTRY, INTERRUPT, LANGGRAPH
 from harness.frameworks.langgraph import edges, origins, raced_saves
 from harness.frameworks.langgraph.classes import Pregel
+from harness.observe import task_calls
 from harness.observe.observer import GraphShape, Observer
 from harness.observe.run_tracer import TaskView, current_tracer, is_call
 from harness.patching.registry import patch
-from harness.patching.wrapping import Wrap
+from harness.patching.wrapping import Wrap, wrap_method
 from harness.versions import has_langgraph
 
 if has_langgraph():
     from langgraph.errors import GraphBubbleUp, GraphInterrupt
+    from langgraph.pregel import _runner
     from langgraph.pregel._loop import PregelLoop
 
 _ERROR = "__error__"
+_PREVIOUS = "__previous__"
 _RUNTIME = "__pregel_runtime"
 _NOT_OUTPUT = (INTERRUPT, _ERROR, "__resume__")
 
@@ -47,7 +51,7 @@ def observe(observer: Observer) -> None:
             loop.config["configurable"][_RUNTIME] = runtime.override(stream_writer=writer)
         has_tasks = tick(loop)
         if has_tasks and tracer:
-            keys, tasks = set(tracer.graph.stream_channels_list), loop.tasks
+            keys, tasks = set(_keys_of(tracer.graph)), loop.tasks
             tracer.tasks_due(
                 loop.step,
                 lambda: [
@@ -67,7 +71,7 @@ def observe(observer: Observer) -> None:
             return after_tick(loop)
         finally:
             if loop.step > step:  # a pause after the step is raised once it is committed
-                channels = ((key, loop.channels[key]) for key in tracer.graph.stream_channels_list)
+                channels = ((key, loop.channels[key]) for key in _keys_of(tracer.graph))
                 tracer.committed({key: channel.get() for key, channel in channels if channel.is_available()})
 
     def watched_leaving(loop: Any, kind: Any, error: Any, traceback: Any) -> Any:
@@ -78,10 +82,17 @@ def observe(observer: Observer) -> None:
     patch(PregelLoop, "_suppress_interrupt", watched_leaving)
     patch(PregelLoop, "tick", watched_tick)
     patch(PregelLoop, "after_tick", watched_after_tick)
+    for name in ("_call", "_acall"):
+        wrap_method(_runner, name, functools.partial(task_calls.watched, observer))
     edges.watch()
     origins.watch()
     if not observer.is_live:
         raced_saves.save_before_each_step()
+
+
+def _keys_of(graph: Any) -> list[str]:
+    """An entrypoint streams its result, but not what it saves for its next run."""
+    return [*graph.stream_channels_list, *(graph.channels.keys() & {_PREVIOUS})]
 
 
 def _view(loop: Any, task: Any, graph: Any, keys: set[str]) -> TaskView:

@@ -23,6 +23,8 @@ from harness.traffic.inside.sessions import guarded
 class _Tracer(RunTracer):
     """It reads no thread, which another request may be changing. The replay of the run supplies that."""
 
+    notes_task_calls = False  # like all details, they come from that replay too
+
     def read_thread(self) -> None: ...
 
     async def aread_thread(self) -> None: ...

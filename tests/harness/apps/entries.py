@@ -4,9 +4,9 @@ import asyncio
 import threading
 import time
 
-from langgraph.channels import BaseChannel
-from langgraph.func import entrypoint
+from langgraph.channels import BaseChannel, LastValue
 from langgraph.graph import START, StateGraph
+from langgraph.pregel import NodeBuilder, Pregel
 from outside import Notes, Talker, chain
 
 
@@ -120,9 +120,12 @@ def custom_channel():
     return own.compile()
 
 
-@entrypoint()
-def functional(input):
-    return "done"
+by_hand = Pregel(
+    nodes={"a": NodeBuilder().subscribe_only("in").do(lambda input: "done").write_to("out")},
+    channels={"in": LastValue(dict), "out": LastValue(str)},
+    input_channels="in",
+    output_channels="out",
+)
 
 
 def idle():

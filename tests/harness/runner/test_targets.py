@@ -130,7 +130,7 @@ def test_the_last_thing_that_a_stream_said_is_compared(project, target, candidat
     assert (verdict.status, verdict.finding.path) == ("diverged", path)
 
 
-@pytest.mark.parametrize(("target", "feature"), [("custom_channel", "Latest"), ("functional", "@entrypoint")])
+@pytest.mark.parametrize(("target", "feature"), [("custom_channel", "Latest"), ("by_hand", "Pregel")])
 def test_what_the_engine_lacks_is_refused_by_name(project, target, feature):
     project.record(f"entries:{target}", input=EMPTY)
     verdict = project.judge()

@@ -15,7 +15,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.cache.memory import InMemoryCache
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_store
-from langgraph.func import entrypoint
+from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
@@ -211,7 +211,6 @@ def test_what_would_compare_nothing_is_refused_or_announced():
             assert_parity(*graphs, input={"n": 0})
     with pytest.warns(UserWarning, match="ran on LangGraph on both sides"):
         assert_parity(chain(lambda state: graph.invoke(state)), input={"n": 0})
-    assert "refused" in failure(assert_parity, entrypoint()(adding(1)), input={"n": 0})
     assert "cannot be compared" in failure(assert_parity, chain(lambda _: {"n": (n for n in ())}), input={})
 
 
@@ -305,3 +304,12 @@ def test_a_divergence_that_does_not_repeat_still_fails():
     answers = itertools.chain([1], itertools.repeat(0))
     graph = chain(lambda state: {"n": next(answers)})
     assert "not on every run" in failure(assert_parity_for_all, graph, inputs=NUMBERS, max_examples=3)
+
+
+def test_entrypoints_are_compared_task_by_task():
+    def counting(step):
+        add = task(name="add")(lambda number: number + step)
+        return entrypoint()(lambda number: add(add(number).result()).result() > 0)
+
+    assert_parity(counting(1), input=1)
+    assert "task_result.add" in failure(assert_parity, counting(1), agno_port.port(counting(2)), input=1)
