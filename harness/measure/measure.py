@@ -102,7 +102,8 @@ def _measure(
     first.watches_reads = first.in_depth and first.job.target is None
 
     found = measure_sides(*sides)
-    _add_import_sizes(original, sides, found, import_sizes)
+    if in_depth:  # no budget needs them, and each takes a new process
+        _add_import_sizes(original, sides, found, import_sizes)
     absent = Figures(failure=_NO_BASELINE if is_timed else "no budget needs the baseline")
     baseline = found[0].figures if len(found) > len(results) else absent
     measurements = [
