@@ -12,9 +12,8 @@ import runpy
 import sys
 from collections.abc import Callable
 from pathlib import Path, PurePath
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from harness.capture.call_sites import Site
 from harness.capture.network import Guard
 from harness.capture.storage import native_libraries
 from harness.formats.ledger import ReplayError
@@ -22,6 +21,9 @@ from harness.isolation import audit, known_places, paths
 from harness.isolation.sandbox import Sandbox
 from harness.patching.frames import callers, is_app, module_of
 from harness.patching.wrapping import when_imported, wrap_method
+
+if TYPE_CHECKING:  # it imports LangChain, which each child of `multiprocessing` would have to wait for
+    from harness.capture.call_sites import Site
 
 # The position of the command among the event's arguments.
 _STARTING = {

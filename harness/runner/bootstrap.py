@@ -4,6 +4,7 @@ The child gets the judge and the engine that lie beside this file, whatever else
 paths may offer. The engine is not imported here: that would patch LangGraph, even in a baseline.
 """
 
+import gc
 import importlib
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
@@ -23,9 +24,13 @@ class _PinnedPackage:
 if __name__ == "__main__":
     module, *arguments = globals().get("COMMAND") or sys.argv[1:]  # given in a running process
     home = str(Path(__file__).resolve().parents[2])
+    gc.disable()  # what is imported here stays to the end, so no collection need walk through it
     sys.path.insert(0, home)
     engine = importlib.import_module("harness.frameworks.names").ENGINE_PACKAGE
     sys.path.remove(home)
     sys.meta_path.insert(0, _PinnedPackage(engine, home))
     importlib.import_module("harness.isolation.file_calls").install()
-    importlib.import_module(module).main(*map(Path, arguments))
+    main = importlib.import_module(module).main
+    gc.freeze()
+    gc.enable()
+    main(*map(Path, arguments))
