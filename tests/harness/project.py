@@ -1,6 +1,7 @@
 """A user's project in a temporary folder, and the `agno-port` command run inside it."""
 
 import contextlib
+import functools
 import io
 import json
 import os
@@ -14,6 +15,7 @@ from unittest.mock import patch
 from harness import cli
 from harness.check import record
 from harness.check import scenario as check
+from harness.measure import measure
 from harness.runner import preloading, process
 from tests import quick
 
@@ -26,6 +28,11 @@ _INHERITED = ("PATH", "SYSTEMROOT", "TMPDIR", "TEMP", "LANG")
 class Result(NamedTuple):
     code: int
     output: str
+
+
+def run_as_a_fork(job, timeout):
+    """In place of `run_job`, it spares a live run the imports of a new process."""
+    return process.run_job(job, timeout or 120)
 
 
 class Project:
@@ -111,6 +118,14 @@ class Project:
         with self._inside({}), patch.object(check, "run_job", run_baseline_once):
             return check.check(Path(scenario), candidate)
 
+    def report_briefly(self, *arguments: str) -> Result:
+        """`report` with the fewest rounds, and without the sizes after import, which take new processes."""
+        with (
+            patch.object(measure, "measure_all", functools.partial(measure.measure_all, seconds=0.01)),
+            patch.object(measure, "_add_import_sizes"),
+        ):
+            return self.run("report", *arguments)
+
     def check_with_one_baseline(self, *arguments: str) -> Result:
         """`check` of an unchanged original. All such checks share its baseline, as listed candidates do."""
         load = check.load_original
@@ -128,7 +143,7 @@ class Project:
             source = b"\n".join(path.read_bytes() for path in self.root.glob("*.py") if path.is_file())
             imported = [name.decode() for name in re.findall(rb"(?m)^(?:from|import) (\w+)", source)]
             job = job.model_copy(update={"libraries": preloading.in_order(imported)})
-        return process.run_job(job, timeout or 120)
+        return run_as_a_fork(job, timeout)
 
     @contextlib.contextmanager
     def _inside(self, environ: dict[str, str]):

@@ -10,7 +10,6 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.store.base import PutOp
 from langgraph.store.memory import InMemoryStore
-from langgraph.store.sqlite import SqliteStore
 
 import agno_port
 
@@ -93,6 +92,8 @@ saves_by_tool = (
 
 
 def seeds_its_store():
+    from langgraph.store.sqlite import SqliteStore  # which is slow to import
+
     with SqliteStore.from_conn_string("real.db") as store:
         store.setup()
         store.put(("users",), "profile", {"likes": "tea"})

@@ -108,7 +108,7 @@ def main(given):
     tokens = "".join(chunk["args"][0]["is"] for effect in effects for chunk in effect.get("chunks", ()))
 
     assert tokens.startswith("Your key is <secret:OPENAI_API_KEY>, so")
-    code, output = project.run("report", "s", "--out", "report")
+    code, output = project.report_briefly("s", "--out", "report")
     assert code == 0 and "not measured" not in output, output
 
 

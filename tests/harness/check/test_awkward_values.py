@@ -57,14 +57,15 @@ def other(input):
 """
 HALF = "cut \ud83d"
 ODD_TEXTS = {
-    "half an emoji": HALF,
-    "other half": "\ude00 \udcff",
+    "halves of emojis": f"\ude00 \udcff {HALF}",
     "controls": "\x00\x1b[31m\r\u2028\uffff ]]> </script> [/bold] {0} %s \\",
 }
 
 
 def run(project, *arguments):
-    code, output = project.run(*arguments)
+    code, output = (
+        project.report_briefly(*arguments[1:]) if arguments[0] == "report" else project.run(*arguments)
+    )
     assert "Traceback" not in output and "itself failed" not in output, output
     return code, output
 

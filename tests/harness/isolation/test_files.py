@@ -217,7 +217,7 @@ def test_every_round_of_a_report_starts_from_the_same_state(app):
     assert app.recorded(body, before) == [42, "run\n", 1]
     unchanged = app.everything()
 
-    code, output = app.run("report", "s", "--out", str(app.root.parent / "report"))
+    code, output = app.report_briefly("s", "--out", str(app.root.parent / "report"))
 
     assert code == 0 and "not measured" not in output, output
     (result,) = json.loads((app.root.parent / "report/report.json").read_text(encoding="utf-8"))["scenarios"]

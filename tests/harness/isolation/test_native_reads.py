@@ -212,7 +212,7 @@ def test_timed_rounds_hold_reads_only_if_a_check_needed_it(app):
     assert [job.reads_natively for job in jobs] == [False, False, False, True]
 
     report = app.root.parent / "report"
-    code, output = app.run("report", "s", "--candidate", "port.py:graph", "--out", str(report))
+    code, output = app.report_briefly("s", "--candidate", "port.py:graph", "--out", str(report))
 
     assert code == 0 and "not measured" not in output, output
     (result,) = json.loads((report / "report.json").read_text(encoding="utf-8"))["scenarios"]

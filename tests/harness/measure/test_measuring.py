@@ -15,6 +15,7 @@ from harness.measure.budgets import held_to_budgets
 from harness.measure.measure import MeasureJob, measure, measure_all, measure_sides
 from harness.report import model
 from tests.harness.measure import app
+from tests.harness.project import run_as_a_fork
 from tests.harness.report.verdicts import pair, result_of, result_without_runs
 
 
@@ -22,6 +23,7 @@ from tests.harness.report.verdicts import pair, result_of, result_without_runs
 def project(tmp_path, monkeypatch):
     shutil.copy(app.__file__, tmp_path)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("harness.check.record.run_job", run_as_a_fork)
     return tmp_path
 
 

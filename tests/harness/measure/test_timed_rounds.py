@@ -16,6 +16,7 @@ from harness.frameworks.saved_threads import has_durable_saver
 from harness.isolation import overhead
 from harness.isolation.supervisor import SWITCH
 from tests import ROOT
+from tests.harness.project import run_as_a_fork
 
 APP = """
 import itertools, mmap, os, sqlite3, threading, time
@@ -116,6 +117,7 @@ def timed(tmp_path, monkeypatch):
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.chdir(project)
     monkeypatch.setenv(SWITCH, "off")
+    monkeypatch.setattr("harness.check.record.run_job", run_as_a_fork)
     for name, text in {"app.py": APP, "log.txt": "", "kept.txt": "kept", "mapped.bin": "0"}.items():
         Path(name).write_text(text)
     with closing(sqlite3.connect("shop.db")) as db:
