@@ -119,7 +119,7 @@ def test_a_live_run_has_its_library_imported_for_the_closing_replay_and_waits_fo
     assert not (tmp_path / "ran").exists()
 
     project.record("app:graph", input={})
-    assert (tmp_path / "ran").exists() and started == [("langchain_openai",)]
+    assert (tmp_path / "ran").exists() and started == [("openai",), ("openai", "langchain_openai")]
 
 
 @pytest.mark.parametrize("can_fork", [True, False], ids=["forked", "new process"])
