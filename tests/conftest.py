@@ -11,8 +11,17 @@ def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="skip each test that starts a process or a server")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    gc.disable()  # what the tests import stays to the end, so no collection need walk through it
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def pytest_collection_finish(session):
-    gc.freeze()  # what the tests have imported stays to the end, so no collection need walk through it
     if session.config.getoption("quick"):
         quick.install()
 
