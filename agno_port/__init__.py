@@ -44,9 +44,10 @@ if TYPE_CHECKING:
     from agno_port.prebuilt.tool_node import ToolNode, tools_condition
     from agno_port.state.messages_state import MessagesState
     from agno_port.workflow.adapter import LangGraphToAgnoAdapter, convert_langgraph_updates_to_agno
-    from agno_port.workflow.builder import AgnoWorkflow
+    from agno_port.workflow.agent_state import AgnoAgentState
+    from agno_port.workflow.builder import AgnoWorkflow, ConcurrentAgnoWorkflow
     from agno_port.workflow.feed import Chunk
-    from agno_port.workflow.manager import AgnoStateManager
+    from agno_port.workflow.manager import AgnoStateManager, MemoryOptimizedStateManager
     from agno_port.workflow.state import AgnoState
 
 __all__ = [
@@ -57,6 +58,7 @@ __all__ = [
     "AgentStatePydantic",
     "AgentStateWithStructuredResponse",
     "AgentStateWithStructuredResponsePydantic",
+    "AgnoAgentState",
     "AgnoState",
     "AgnoStateManager",
     "AgnoToolExecutor",
@@ -66,12 +68,14 @@ __all__ = [
     "Chunk",
     "Command",
     "CompiledGraph",
+    "ConcurrentAgnoWorkflow",
     "GraphOutput",
     "InjectedState",
     "InjectedStore",
     "Interrupt",
     "IsLastStep",
     "LangGraphToAgnoAdapter",
+    "MemoryOptimizedStateManager",
     "MessageGraph",
     "Messages",
     "MessagesState",
@@ -112,6 +116,9 @@ __all__ = [
 # These load on first use: they need other packages, or most apps never name them.
 _LAZY = {
     "AgnoToolExecutor": "agno_port.agents.executor",
+    "AgnoAgentState": "agno_port.workflow.agent_state",
+    "ConcurrentAgnoWorkflow": "agno_port.workflow.builder",
+    "MemoryOptimizedStateManager": "agno_port.workflow.manager",
     "AgnoState": "agno_port.workflow.state",
     "AgnoStateManager": "agno_port.workflow.manager",
     "AgnoWorkflow": "agno_port.workflow.builder",

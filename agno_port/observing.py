@@ -44,6 +44,7 @@ from agno_port.store import InMemoryStore
 from agno_port.workflow.builder import AgnoWorkflow
 from agno_port.workflow.manager import AgnoStateManager
 from agno_port.workflow.state import BOOKKEEPING, AgnoState
+from agno_port.workflow.state_owner import ManagedState
 
 RUNTIME_PACKAGE: str = runtime.__name__  # its modules call nodes and routers
 WORKFLOW_PACKAGE: str = workflow.__name__  # its modules wrap the nodes of an `AgnoWorkflow`
@@ -106,9 +107,11 @@ class DueStep:
 
     @property
     def bookkeeping_keys(self) -> tuple[str, ...]:
-        """The keys that an `AgnoState` has for the engine's own use."""
+        """The keys that a state manager keeps for itself, and that an `AgnoState` has for one."""
+        if self._run.owner is not None:
+            return self._run.owner.bookkeeping
         is_managed = isinstance(self.state_class, type) and issubclass(self.state_class, AgnoState)
-        return BOOKKEEPING if is_managed else ()
+        return tuple(BOOKKEEPING) if is_managed else ()
 
     @property
     def managed_defaults(self) -> Mapping[str, Any]:
@@ -119,6 +122,11 @@ class DueStep:
     def is_workflow_stream(self) -> bool:
         """Whether `AgnoWorkflow.astream` started the run."""
         return self._run.owner is not None and self._run.owner.stream_writer is not None
+
+    @property
+    def is_workflow_node(self) -> bool:
+        """Whether it is the run of a workflow that is a node of another."""
+        return isinstance(self._run.owner, ManagedState) and self._run.owner.is_node
 
     def filled_in_defaults(self) -> dict[str, Any]:
         """What the dataclass or model of a node's input has filled in for keys that the state lacks."""

@@ -30,6 +30,10 @@ class StateOwner(Protocol):
         """The values that the state started from."""
 
     @property
+    def bookkeeping(self) -> tuple[str, ...]:
+        """The keys that it keeps for itself."""
+
+    @property
     def stream_writer(self) -> StreamWriter | None:
         """What the nodes get in place of the run's own, if anything."""
 

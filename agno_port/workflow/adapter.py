@@ -7,22 +7,16 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from agno_port.compat import interop
-from agno_port.state.channels import BinaryOperatorAggregate
-from agno_port.state.messages import langchain_messages, merge_messages
-from agno_port.state.type_checks import conforms
 from agno_port.state.updates import command_writes
+from agno_port.workflow import blocking, role_dicts
 from agno_port.workflow.manager import AgnoStateManager
 from agno_port.workflow.state import (
-    BOOKKEEPING,
-    VERSION,
-    AgnoState,
-    Layout,
+    Converted,
     Replacements,
     layout_of,
     values_of,
 )
 
-_MESSAGES = BinaryOperatorAggregate(list, merge_messages)
 _telling: set[asyncio.Task[None]] = set()  # a loop holds its tasks only weakly
 
 
@@ -34,27 +28,27 @@ class LangGraphToAgnoAdapter(Mapping[str, Any]):
 
     async def get_state(self) -> dict[str, Any]:
         """One consistent snapshot, as a dict."""
-        values = values_of(await self.state_manager.get_state())
-        return {key: value for key, value in values.items() if key not in BOOKKEEPING}
+        return self.state_manager._store.layout.own(values_of(await self.state_manager.get_state()))
 
     async def update_state(self, updates: Any, node_name: str | None = None) -> None:
         """Apply what a LangGraph node has returned."""
         manager, updates = self.state_manager, _updates_in(updates)
-        name, store = node_name or self.node_name, manager._store
-
-        def merged(values: dict[str, Any]) -> Any:
-            if "messages" in updates and "messages" in store.layout.plain_keys:
-                return {**updates, "messages": _merged_messages(values, updates["messages"], store.layout)}
-            return updates
-
-        manager._listeners.refuse_endless_updates()
-        await manager._listeners.notify([await manager._off_loop(store.update, merged, name, None)])
+        if "messages" in updates and "messages" in manager._store.layout.plain_keys:
+            old = (await manager._off_loop(manager._store.read)).get("messages")
+            updates["messages"] = role_dicts.Merge(
+                old, updates["messages"], manager._store.layout.holds_message_dicts
+            )
+        await manager.update_state(updates, node_name or self.node_name)
 
     def update(self, values: Mapping[str, Any] | None = None, /, **more: Any) -> None:
         """Replace several values at once. Under a running loop, listeners hear of it at its next turn."""
-        listeners = self.state_manager._listeners
+        manager, updates = self.state_manager, Replacements(values or {}, **more)
+        if manager._is_overridden:
+            blocking.wait_for(manager.update_state(updates, self.node_name))
+            return
+        listeners = manager._listeners
         listeners.refuse_endless_updates()
-        change = self.state_manager._store.update(Replacements(values or {}, **more), self.node_name, None)
+        change = manager._store.update(updates, self.node_name, None)
         if not listeners.functions or listeners.postpones([change]):
             return
         try:
@@ -73,36 +67,30 @@ class LangGraphToAgnoAdapter(Mapping[str, Any]):
         return store.copier.out(key, store.read()[key])
 
     def __iter__(self) -> Iterator[str]:
-        return (key for key in self.state_manager._store.read() if key not in BOOKKEEPING)
+        store = self.state_manager._store
+        return iter(store.layout.own(store.read()))
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
 
-def convert_langgraph_updates_to_agno(updates: Any, state: AgnoState | Mapping[str, Any]) -> dict[str, Any]:
+def convert_langgraph_updates_to_agno(updates: Any, state: Any) -> dict[str, Any]:
     """The value that each updated field is to have. A manager or a workflow does not reduce these again.
 
     A field named `messages` is merged as by `add_messages`, unless it has a reducer of its own.
     """
     updates, who = _updates_in(updates), "The update"
-    values = values_of(state) if isinstance(state, AgnoState) else dict(state)
-    layout = layout_of(type(state)) if isinstance(state, AgnoState) else None
+    layout = None if isinstance(state, Mapping) else layout_of(type(state))
+    values = dict(state) if layout is None else values_of(state)
     if "messages" in updates and (layout is None or "messages" in layout.plain_keys):
-        updates["messages"] = _merged_messages(values, updates["messages"], layout)
+        as_dicts = layout.holds_message_dicts if layout else None
+        updates["messages"] = role_dicts.merged(values.get("messages") or [], updates["messages"], as_dicts)
     if layout is None:
-        return Replacements(updates)
-    replacements = Replacements(layout.reduced(values, layout.as_update(updates, values, who), who))
-    replacements.state_version = values[VERSION]
-    return replacements
+        return Converted(updates)
+    converted = Converted(layout.reduced(values, layout.as_update(updates, values, who), who))
+    converted.state_version = values.get(layout.version)
+    return converted
 
 
 def _updates_in(result: Any) -> dict[str, Any]:
     return dict(command_writes(result) if isinstance(result, interop.current().commands) else result or {})
-
-
-def _merged_messages(values: dict[str, Any], write: Any, layout: Layout | None) -> Any:
-    merged = _MESSAGES.apply("messages", values.get("messages") or [], [write])
-    if layout is None or conforms(merged, layout.channels["messages"].typ):
-        return merged
-    as_dict = langchain_messages().convert_to_openai_messages  # for a field that is declared to hold dicts
-    return [as_dict(message) | {"id": message.id} for message in merge_messages([], merged)]

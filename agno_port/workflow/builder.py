@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import AsyncGenerator, Callable, Hashable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Generator, Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from typing import Any, Generic, Self
@@ -16,10 +16,14 @@ from agno_port.graph.blueprint import Blueprint
 from agno_port.graph.builder import GraphBuilder
 from agno_port.graph.plan import Plan
 from agno_port.results import INTERRUPT
+from agno_port.runtime.streaming.events import StreamMode
+from agno_port.workflow import blocking
 from agno_port.workflow.concurrency import LockRequest
-from agno_port.workflow.feed import CHUNK, Event
+from agno_port.workflow.feed import CHUNK
+from agno_port.workflow.field_copies import FieldCopier
 from agno_port.workflow.listeners import call_quietly
 from agno_port.workflow.manager import AgnoStateManager, State
+from agno_port.workflow.nesting import as_node
 from agno_port.workflow.nodes import node_action, plain_action
 from agno_port.workflow.run import WorkflowRun, current_run, enclosing_runs
 from agno_port.workflow.state_owner import ManagedState
@@ -30,9 +34,9 @@ class AgnoWorkflow(Generic[State]):
 
     Given a manager, each run goes on from that manager's state. Given a class, each starts afresh.
 
-    Runs on one manager take turns. So a node cannot start a run, or call `execute_parallel_nodes`, on the
-    manager of its own run. If an asyncio task starts a run while it is still reading another on the same
-    manager, the earlier run is stopped.
+    Runs on one manager take turns, so a node cannot invoke a workflow on the manager of its own run. If an
+    asyncio task or a thread starts a run while it is still reading another on the same manager, the earlier
+    run is stopped.
 
     A node may edit its state and return it. The fields that it changed then replace whatever others have
     written meanwhile. The exception is a list whose reducer is `operator.add` or `add_messages`: items that
@@ -44,17 +48,14 @@ class AgnoWorkflow(Generic[State]):
 
     def __init__(
         self,
-        state_manager: AgnoStateManager[State] | type[State],
+        state_manager: AgnoStateManager[State] | type[State] | None = None,
         *,
         labels: Mapping[str, str] | None = None,
         max_concurrency: int = 16,
         name: str | None = None,
     ) -> None:
         _require_positive("max_concurrency", max_concurrency)
-        self._starts_afresh = not isinstance(state_manager, AgnoStateManager)
-        self._manager: AgnoStateManager[State] = (
-            state_manager if isinstance(state_manager, AgnoStateManager) else AgnoStateManager(state_manager)
-        )
+        self._use(state_manager)
         self.name, self.max_concurrency = name or "AgnoWorkflow", max_concurrency
         self.labels = dict(labels or {})
         self.node_timings: dict[str, float] = {}
@@ -63,13 +64,15 @@ class AgnoWorkflow(Generic[State]):
         )  # it checks the structure; `_blueprint` adds the state and the actions
         self._actions: dict[str, Action] = {}
         self._progress_callbacks: list[Callable[[str], Any]] = []
-        self._compiled: CompiledGraph | None = None
-        self._used_history: object = None  # that of the last run, which a reset replaces
 
     @property
     def state_manager(self) -> AgnoStateManager[State]:
         """Within a run, that run's; elsewhere, that of the run that started last."""
         return next((one.manager for one in enclosing_runs() if one.workflow is self), self._manager)
+
+    @state_manager.setter
+    def state_manager(self, manager: AgnoStateManager[State]) -> None:
+        self._use(manager)
 
     def add_node(
         self,
@@ -81,10 +84,10 @@ class AgnoWorkflow(Generic[State]):
         timeout: Any = None,
         defer: bool = False,
     ) -> Self:
-        """`fn` takes the state. It may be sync, async, a generator of either kind, or a Runnable."""
+        """`fn` takes the state. It may be sync, async, a generator, a Runnable or a workflow."""
         if not isinstance(name, str) or name in (CHUNK, INTERRUPT):
             raise ValueError(f"A node needs a name of its own, got {name!r}")
-        action = plain_action(fn)
+        action = as_node(fn) if isinstance(fn, AgnoWorkflow) else plain_action(fn)
         self._graph.add_node(name, lambda _: None, retry_policy=retry_policy, timeout=timeout, defer=defer)
         self._actions[name] = action
         if label is not None:
@@ -106,6 +109,9 @@ class AgnoWorkflow(Generic[State]):
     def set_entry_point(self, name: str) -> Self:
         return self.add_edge(START, name)
 
+    def set_finish_point(self, name: str) -> Self:
+        return self.add_edge(name, END)
+
     def add_progress_callback(self, fn: Callable[[str], Any]) -> None:
         """`fn(label)`, sync or async, is called as each node starts."""
         self._progress_callbacks.append(fn)
@@ -118,16 +124,27 @@ class AgnoWorkflow(Generic[State]):
     async def astream(
         self,
         initial_state: Any = None,
-        max_steps: int = 100,
+        max_steps: int | Mapping[str, Any] = 100,
         *,
         config: Mapping[str, Any] | None = None,
         context: Any = None,
-    ) -> AsyncGenerator[Event, None]:
-        """Yield `{node: state}` after each node, chunks as they come, and last `{"__end__": state}`."""
-        graph, settings = self._runnable(), self._config(config)
+        stream_mode: StreamMode | None = None,
+        subgraphs: bool = False,
+    ) -> AsyncGenerator[Any, None]:
+        """Yield `{node: state}` after each node, chunks as they come, and last `{"__end__": state}`.
+
+        With a `stream_mode`, yield a graph's events instead. As for a graph, the config may come second.
+        """
+        if isinstance(max_steps, Mapping):
+            config, max_steps = max_steps, 100
+        graph, options = self._runnable(), {"context": context}
+        if stream_mode is not None:
+            options |= {"stream_mode": stream_mode, "subgraphs": subgraphs, "output_keys": self._own_keys()}
+        elif subgraphs:
+            raise ValueError("subgraphs=True needs a stream_mode")
         run = await self._start_run(max_steps, config)
-        execution = run.execute(graph, initial_state, settings, context)
-        async with aclosing(run.stream(execution)) as events:
+        execution = run.execute(graph, initial_state, self._config(config), **options)
+        async with aclosing(run.stream(execution, stream_mode)) as events:
             async for event in events:
                 yield event
 
@@ -142,12 +159,44 @@ class AgnoWorkflow(Generic[State]):
         """The final state as a dict. That of a paused run has its interrupts under `__interrupt__`."""
         graph, settings = self._runnable(), self._config(config)
         run = await self._start_run(max_steps, config)
-        last = await run.execute(graph, initial_state, settings, context)
-        state: dict[str, Any] = last.get(END) or detached(run.state.store.values) | last
+        last = await run.execute(graph, initial_state, settings, context=context)
+        state: dict[str, Any] = last[END] if END in last else run.state.store.shown() | last
         return state
 
-    async def execute_parallel_nodes(self, names: Sequence[str]) -> dict[str, dict[str, Any]]:
-        """Run these nodes side by side on the current state, as one step. Returns the update of each."""
+    def stream(
+        self,
+        input: Any = None,
+        config: Mapping[str, Any] | None = None,
+        *,
+        stream_mode: StreamMode | None = "updates",
+        **options: Any,
+    ) -> Generator[Any, None, None]:
+        """A graph's events, in LangGraph's modes. The `options` are those of `astream`."""
+        options |= {"stream_mode": stream_mode or "updates"} | ({} if config is None else {"config": config})
+        return blocking.iterate(self.astream(input, **options))
+
+    def invoke(
+        self,
+        input: Any = None,
+        config: Mapping[str, Any] | None = None,
+        *,
+        stream_mode: StreamMode = "values",
+        **options: Any,
+    ) -> Any:
+        """As on a graph: the final state without the manager's fields or, for another mode, all events."""
+        if stream_mode != "values":
+            return list(self.stream(input, config, stream_mode=stream_mode, **options))
+        options |= {} if config is None else {"config": config}  # an override may not take one
+        return self._manager._store.layout.own(blocking.wait_for(self.ainvoke(input, **options)))
+
+    async def execute_parallel_nodes(
+        self, names: Sequence[str], state: Any = None
+    ) -> dict[str, dict[str, Any]]:
+        """Run these nodes side by side, as one step. Returns the update of each.
+
+        `state` is taken as a run's input is. A node of this workflow must give its own, and then the updates
+        are only returned.
+        """
         if isinstance(names, str) or any(name not in self._actions for name in names):
             raise ValueError(f"Expected a list of this workflow's nodes, got {names!r}")
         if not names:
@@ -160,8 +209,8 @@ class AgnoWorkflow(Generic[State]):
         )
         step.nodes = {name: dataclasses.replace(step.nodes[name], defer=False) for name in names}
         graph = CompiledGraph(Plan(step), name=self.name)
-        run = await self._start_run(1, None, goes_on=True)
-        last = await run.execute(graph, {}, self._config(None), None)
+        run = await self._start_run(1, None, goes_on=True, may_nest=state is not None)
+        last = await run.execute(graph, {} if state is None else state, self._config(None))
         if INTERRUPT in last:
             raise RuntimeError("A node called interrupt(), which needs astream or ainvoke")
         updates: dict[str, dict[str, Any]] = {name: {} for name in names}
@@ -169,24 +218,44 @@ class AgnoWorkflow(Generic[State]):
             updates[change.node_name] |= detached(change.updates)
         return updates
 
-    async def _start_run(self, max_steps: int, config: Any, *, goes_on: bool = False) -> WorkflowRun:
-        """A run that holds its manager's lock. With `goes_on`, it keeps the last run's state and timings."""
+    async def _start_run(
+        self, max_steps: int, config: Any, *, goes_on: bool = False, may_nest: bool = False
+    ) -> WorkflowRun:
+        """A run that holds its manager's lock. With `goes_on`, it keeps the last run's state and timings.
+
+        With `may_nest`, a run inside another on the same manager gets a manager of its own.
+        """
         callers = enclosing_runs()
         # A node passes its own config on, and the limit in that is its graph's.
         max_steps = max_steps if callers else (config or {}).get("recursion_limit", max_steps)
         _require_positive("max_steps", max_steps)
         pool = ThreadPoolExecutor(self.max_concurrency, "agno-port-node")
-        manager, request = self._manager, LockRequest()
+        manager, request = self.state_manager, LockRequest()
         if self._starts_afresh and not goes_on:
             manager = self._lock_fresh_manager(request)
         elif any(caller.manager is manager for caller in callers):
-            raise RuntimeError("A node cannot start a run on the state manager that its own run is using")
+            if not may_nest:
+                raise RuntimeError("A node cannot start a run on the state manager that its own run is using")
+            manager = AgnoStateManager(manager.state_class)
+            manager._run_lock.try_acquire(request)
         else:
             await manager._run_lock.acquire(request)
-        self.node_timings = timings = dict(self.node_timings) if goes_on else {}
+        timings = dict(self.node_timings) if goes_on else {}
+        if not any(caller.workflow is self for caller in callers):
+            self.node_timings = timings
         state = ManagedState(manager._store, manager._listeners, max_steps)
         outer = callers[0] if callers else None
         return WorkflowRun(self, manager, request, state, pool, self._report_progress, timings, outer)
+
+    def _use(self, given: AgnoStateManager[State] | type[State] | None) -> None:
+        self._starts_afresh = not isinstance(given, AgnoStateManager)
+        self._manager = given if isinstance(given, AgnoStateManager) else AgnoStateManager(given)
+        self._compiled: CompiledGraph | None = None
+        self._used_history: object = None  # that of the last run, which a reset replaces
+
+    def _own_keys(self) -> list[str]:
+        layout = self._manager._store.layout
+        return list(layout.own(layout.channels))
 
     def _lock_fresh_manager(self, request: LockRequest) -> AgnoStateManager[State]:
         """The last manager, reset if a run has used it, or a new one if a run still does."""
@@ -220,7 +289,7 @@ class AgnoWorkflow(Generic[State]):
         graph, layout = self._graph, self._manager._store.layout
         cls = layout.cls  # what nodes and routers get, whatever their annotations say
         return layout.blueprint(
-            lambda: current_run.get().state.store.copier,
+            _copier_in_use,
             nodes={
                 name: dataclasses.replace(
                     spec,
@@ -236,6 +305,15 @@ class AgnoWorkflow(Generic[State]):
                 for source, routers in graph.branches.items()
             },
         )
+
+
+class ConcurrentAgnoWorkflow(AgnoWorkflow[State]):
+    """Another name for `AgnoWorkflow`, which has `execute_parallel_nodes` already."""
+
+
+def _copier_in_use() -> FieldCopier:
+    """Reading a thread builds its nodes' inputs too, outside any run."""
+    return run.state.store.copier if (run := current_run.get(None)) else FieldCopier()
 
 
 def _require_positive(name: str, value: Any) -> None:

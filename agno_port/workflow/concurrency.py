@@ -8,6 +8,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
+from agno_port.workflow import blocking
+
 
 class LockRequest:
     """One run's request for a `RunLock`, and then its hold on it."""
@@ -15,7 +17,8 @@ class LockRequest:
     def __init__(self) -> None:
         self.released: Future[None] = Future()
         self.released.set_running_or_notify_cancel()  # so that a waiter's cancellation does not reach it
-        self.reader: asyncio.Task[object] | None = None  # the task that holds the stream's last event
+        self.loop = asyncio.get_running_loop()
+        self.reader: object = None  # the `current_reader` that holds the stream's last event
         self.cancel_run: Callable[[], object] = bool
 
 
@@ -34,8 +37,13 @@ class RunLock:
     async def acquire(self, request: LockRequest) -> None:
         while not self.try_acquire(request):
             if holder := self.holder:
-                if holder.reader is asyncio.current_task():
-                    holder.cancel_run()  # this task would wait for itself to read on
+                if blocking.holds_up(holder.loop):
+                    raise RuntimeError(
+                        "This sync call blocks the event loop on which another run is using the same state "
+                        "manager, so it would wait forever. Use `await ainvoke` or `astream` here."
+                    )
+                if holder.reader is current_reader():
+                    holder.cancel_run()  # it would wait for itself to read on
                 await asyncio.wrap_future(holder.released)
 
     def release(self, request: LockRequest) -> None:
@@ -44,6 +52,11 @@ class RunLock:
                 return
             self.holder = None
         request.released.set_result(None)
+
+
+def current_reader() -> object:
+    """The asyncio task, or what stands for the thread whose sync call this is."""
+    return blocking.caller() or asyncio.current_task()
 
 
 async def wait_until_done(task: asyncio.Future[Any]) -> None:

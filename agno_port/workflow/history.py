@@ -9,7 +9,7 @@ from typing import Any
 
 from agno_port.checkpoint.codec.copies import detached
 from agno_port.state.channels import ABSENT
-from agno_port.workflow.state import BOOKKEEPING, Layout, Values, is_same, starts_with
+from agno_port.workflow.state import Layout, Values, is_same, starts_with
 
 Undo = Callable[[Any], Any]  # from a value to the one that it replaced
 
@@ -88,7 +88,7 @@ class History:
     def add(self, timestamp: float, node_name: str, updates: Values, version: int, after: Values) -> None:
         before, self._now = self._now, _Version(after)
         if self.entries.maxlen:
-            before.known = self._now, _undo_update(before.values(), after)
+            before.known = self._now, _undo_update(before.values(), after, self._layout.bookkeeping)
             self.entries.append(HistoryEntry(timestamp, node_name, updates, version, before, self._layout))
 
     def jump(self, values: Values, *, is_the_same_state: bool) -> None:
@@ -99,14 +99,14 @@ class History:
             self._now = _Version(values)
 
 
-def _undo_update(old: Values, new: Values) -> Undo:
+def _undo_update(old: Values, new: Values, bookkeeping: tuple[str, ...]) -> Undo:
     if len(old) != len(new):  # a field without a default has been set
         return _undo(old, new, 0)
     kept, undos = {}, {}
     for key, value in old.items():
         if value is new[key]:
             continue
-        if key in BOOKKEEPING:  # small, and changed by every update, so looking into it would not pay
+        if key in bookkeeping:  # small, and changed by every update, so looking into it would not pay
             kept[key] = value
         else:
             undos[key] = _undo(value, new[key], 1)

@@ -70,8 +70,8 @@ class _LazyField:
 
 def make_lazy(cls: type, names: Iterable[str]) -> Lazy:
     """Prepare these fields of `cls`. Returns those that can be left unread, which a slot cannot."""
-    if next(base for base in cls.__mro__ if "__dict__" in vars(base)) is not LazyFields:
-        return {}  # a mixin would show its `__dict__` without them
+    if next((base for base in cls.__mro__ if "__dict__" in vars(base)), None) is not LazyFields:
+        return {}  # a plain dataclass or a mixin would show its `__dict__` without them
     lazy = {}
     for name in names:
         default = inspect.getattr_static(cls, name, _NO_DEFAULT)

@@ -5,19 +5,24 @@ from __future__ import annotations
 import asyncio
 import os
 from collections.abc import Callable, Collection, Mapping
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
+from agno_port.workflow.agent_state import AgnoAgentState
 from agno_port.workflow.concurrency import RunLock
 from agno_port.workflow.history import HistoryEntry
 from agno_port.workflow.listeners import Listener, Listeners
-from agno_port.workflow.state import VERSION, AgnoState, layout_of
+from agno_port.workflow.state import Values, layout_of
 from agno_port.workflow.state_store import Partitions, StateStore
 
-State = TypeVar("State", bound=AgnoState)
+State = TypeVar("State")
 Result = TypeVar("Result")
 
-_FILE = "state.db"
+_FILE, _FOLDER = "state.db", "agno_state"
+
+# While an override of `update_state` is shown a run's update: the store on which its calls take effect.
+_drafts: ContextVar[dict[StateStore, StateStore]] = ContextVar("agno_port_drafts")
 
 
 class AgnoStateManager(Generic[State]):
@@ -37,20 +42,26 @@ class AgnoStateManager(Generic[State]):
 
     def __init__(
         self,
-        state_class: type[State],
+        state_class: type[State] | None = None,
         max_history_size: int = 100,
         saver: Any = None,
         *,
+        enable_persistence: bool | None = None,
         persistence_dir: str | os.PathLike[str] | None = None,
         thread_id: str | None = None,
         partitions: Mapping[str, Collection[str]] | None = None,
     ) -> None:
+        state_class = cast("type[State]", AgnoAgentState) if state_class is None else state_class
         layout = layout_of(state_class)
         parts = Partitions(layout, partitions or {})
         if type(max_history_size) is not int or max_history_size < 0:
             raise ValueError(f"max_history_size must be a whole number from 0, got {max_history_size!r}")
         if saver is not None and persistence_dir is not None:
             raise ValueError("Give either saver or persistence_dir, not both")
+        if enable_persistence is not None and not enable_persistence:
+            saver = persistence_dir = None
+        elif enable_persistence and saver is None and persistence_dir is None:
+            persistence_dir = _FOLDER
         self._closes_saver = persistence_dir is not None
         if persistence_dir is not None:
             from agno_port.checkpoint.sqlite import SqliteSaver
@@ -68,7 +79,7 @@ class AgnoStateManager(Generic[State]):
     async def update_state(
         self,
         updates: Mapping[str, Any] | State,
-        node_name: str = "unknown",
+        node_name: str | None = "unknown",
         *,
         expected_version: int | None = None,
     ) -> int:
@@ -76,20 +87,27 @@ class AgnoStateManager(Generic[State]):
 
         With `expected_version`, raise `ConflictError` unless the state is still at that version.
         """
-        self._listeners.refuse_endless_updates()
-        change = await self._off_loop(self._store.update, updates, node_name, expected_version)
-        await self._listeners.notify([change])
-        return int(change.values[VERSION])
+        name = "unknown" if node_name is None else node_name
+        if draft := self._draft():
+            change = draft.update(updates, name, expected_version)
+        else:
+            self._listeners.refuse_endless_updates()
+            change = await self._off_loop(self._store.update, updates, name, expected_version)
+            await self._listeners.notify([change])
+        return int(change.values[self._store.layout.version])
 
     async def get_state(self) -> State:
         """A snapshot. Editing its fields, containers, dataclasses or models changes nothing here."""
-        store = self._store
+        store = self._draft() or self._store
         state: State = store.layout.state_from(await self._off_loop(store.read), store.copier)
         return state
 
     async def get_state_history(self, node_name: str | None = None) -> list[HistoryEntry]:
         """This manager's latest updates, oldest first; with `node_name`, only those of that node."""
-        return [entry for entry in self._store.history.entries.copy() if node_name in (None, entry.node_name)]
+        entries = self._store.history.entries.copy()
+        if draft := self._draft():
+            entries += draft.history.entries
+        return [entry for entry in entries if node_name in (None, entry.node_name)]
 
     async def reset_state(self) -> None:
         """Go back to the defaults, and forget the history and any paused run."""
@@ -110,6 +128,29 @@ class AgnoStateManager(Generic[State]):
         if self._closes_saver:
             self.saver.close()
 
+    @property
+    def _is_overridden(self) -> bool:
+        return getattr(self.update_state, "__func__", None) is not AgnoStateManager.update_state
+
+    async def _through_override(self, values: Values, updates: list[Values], node_name: str) -> list[Values]:
+        """What an override of `update_state` makes of a run's updates, which the run then applies.
+
+        A step counts wholly or not at all, so the override's calls reach only a draft of the state.
+        """
+        draft = self._store.draft(values)
+        token = _drafts.set(_drafts.get({}) | {self._store: draft})
+        try:
+            for update in updates:
+                await self.update_state(draft.copier.all_out(update), node_name)
+        finally:
+            draft.is_in_a_run = False
+            _drafts.reset(token)
+        return draft.unsaved
+
+    def _draft(self) -> StateStore | None:
+        draft = _drafts.get({}).get(self._store)
+        return draft if draft and draft.is_in_a_run else None  # a task that an override starts may outlive it
+
     def _use_saver(self, saver: Any) -> None:
         from agno_port.workflow.persistence import SavedThread
 
@@ -120,3 +161,12 @@ class AgnoStateManager(Generic[State]):
         if self.saver is None:
             return work(*arguments)
         return await asyncio.to_thread(work, *arguments)
+
+
+class MemoryOptimizedStateManager(AgnoStateManager[State]):
+    """Another name for `AgnoStateManager`, whose history is bounded already. The bound may come first."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        if arguments and type(arguments[0]) is int:
+            options["max_history_size"], arguments = arguments[0], arguments[1:]
+        super().__init__(*arguments, **options)

@@ -15,14 +15,14 @@ from agno_port import metrics
 from agno_port.compat import interop
 from agno_port.control import Command
 from agno_port.graph.actions import Action, as_action, injected_into
-from agno_port.runtime.context import ambient_config
+from agno_port.runtime.context import ambient_config, get_stream_writer
 from agno_port.runtime.execution import for_a_future
 from agno_port.runtime.scope import TaskScope
 from agno_port.state.updates import Write, command_writes, commands_in
 from agno_port.workflow.feed import Chunk, chunk_event
 from agno_port.workflow.run import WorkflowRun, current_run
-from agno_port.workflow.state import VERSION, AgnoState, Replacements, Values, for_a_node
-from agno_port.workflow.state_owner import ManagedState
+from agno_port.workflow.state import Replacements, Values, for_a_node
+from agno_port.workflow.state_owner import ManagedState, as_updates
 
 _DONE: Any = object()
 
@@ -45,8 +45,10 @@ def node_action(name: str, inner: Action, *, follows_routes: bool = True) -> Act
             run.timings[name] = run.timings.get(name, 0.0) + seconds
             if metrics.active:
                 metrics.active.agent.labels(name).observe(seconds)
-        if type(result) is dict and scope.run.span is None:  # a listener is always shown a Command
-            return _checked(run.state, scope, result)
+        if run.manager._is_overridden:
+            parts = await _through_override(run, scope, parts)
+        elif type(result) is dict and scope.run.span is None:  # a listener is always shown a Command
+            return _checked(run.state, scope, _writes(run.state, scope, result))
         return _as_command(run.state, scope, parts, follows_routes)
 
     return Action(inner.source, None, perform, inner.injected, inner.name)
@@ -98,15 +100,17 @@ async def _parts_of(run: WorkflowRun, name: str, result: Any, stopwatch: _Stopwa
 
 
 async def _streamed(run: WorkflowRun, name: str, generator: Any, stopwatch: _Stopwatch) -> list[Any]:
-    results, events = [], run.state.events
+    results, events, layout = [], run.state.chunks, run.state.store.layout
     async with aclosing(generator):
         async for item in generator:
-            if isinstance(item, (Mapping, AgnoState, *interop.current().commands)):
+            if isinstance(item, (Mapping, *interop.current().commands)) or layout.is_state(item):
                 results.append(_as_it_is_now(run.state, item))
             elif events is not None:
                 waiting = _Stopwatch()
                 await events.send(chunk_event(name, item.data if isinstance(item, Chunk) else item))
                 stopwatch.started += waiting.read()  # a slow reader's time is not the node's
+            elif run.state.has_custom_stream:
+                get_stream_writer()(item.data if isinstance(item, Chunk) else item)
     return results
 
 
@@ -120,9 +124,27 @@ def _as_it_is_now(state: ManagedState, result: Any) -> Any:
     return layout.state_from(copies, is_for_a_node=True)
 
 
-def _as_command(state: ManagedState, scope: TaskScope, parts: Iterable[Any], follows_routes: bool) -> Any:
+async def _through_override(run: WorkflowRun, scope: TaskScope, parts: list[Any]) -> list[Any]:
+    """The node's results, with the updates that its manager's own `update_state` makes of them."""
+    command = _as_command(run.state, scope, parts, True, is_checked=False)
+    if command.graph == Command.PARENT:
+        return [command]
+    updates = await run.manager._through_override(
+        run.state.seen, as_updates(command.update), scope.task.node.name
+    )
+    return [*updates, Command(goto=command.goto)]
+
+
+def _as_command(
+    state: ManagedState,
+    scope: TaskScope,
+    parts: Iterable[Any],
+    follows_routes: bool,
+    *,
+    is_checked: bool = True,
+) -> Any:
     """The node's results as one Command."""
-    kinds, plain_keys = interop.current(), state.store.layout.plain_keys
+    kinds, layout = interop.current(), state.store.layout
     writes: list[Write] = []
     targets: list[Any] = []
     for part in parts:
@@ -130,23 +152,41 @@ def _as_command(state: ManagedState, scope: TaskScope, parts: Iterable[Any], fol
             if part.graph == Command.PARENT:
                 return part
             targets += [part.goto] if isinstance(part.goto, (str, *kinds.sends)) else part.goto
-            is_whole = isinstance(part.update, AgnoState | Replacements)
+            is_whole = isinstance(part.update, Replacements) or layout.is_state(part.update)
             part = part.update if is_whole else dict(command_writes(part))
         # A later state may hold the node's own updates already, and a second one repeats the first.
-        may_append = getattr(part, VERSION, None) == state.seen[VERSION] and not writes
-        updates = _checked(state, scope, {} if part is None else part, may_append=may_append)
-        writes = [write for write in writes if write[0] not in updates or write[0] not in plain_keys]
+        may_append = _is_from_this_step(state, scope, part) and not writes
+        updates = _writes(state, scope, {} if part is None else part, may_append=may_append)
+        updates = _checked(state, scope, updates) if is_checked else updates
+        writes = [write for write in writes if write[0] not in updates or write[0] not in layout.plain_keys]
         writes += updates.items()
     return Command(update=writes, goto=targets if follows_routes else ())
 
 
-def _checked(state: ManagedState, scope: TaskScope, result: Any, *, may_append: bool = False) -> Values:
-    """A copy of a result's writes. What is wrong must fail here, before the task counts as finished."""
+def _is_from_this_step(state: ManagedState, scope: TaskScope, part: Any) -> bool:
+    """Whether it is a whole state, or converted values, made from the state that the node was given."""
+    layout = state.store.layout
+    if not (isinstance(part, Replacements) or layout.is_state(part)):
+        return False
+    version = part.state_version if isinstance(part, Replacements) else getattr(part, layout.version, None)
+    if (
+        version is None and part is not scope.task.input
+    ):  # it does not say, but none is later than the store's
+        version = state.store.values[layout.version]
+    return version in (None, state.seen[layout.version])
+
+
+def _writes(state: ManagedState, scope: TaskScope, result: Any, *, may_append: bool = False) -> Values:
+    """A copy of a result's writes."""
+    store, who = state.store, f"The update by {scope.task.node.name!r}"
+    updates = store.copier.all_in(store.layout.as_update(result, state.seen, who), is_for_a_node=True)
+    return store.layout.as_appends(updates, state.seen) if may_append else updates
+
+
+def _checked(state: ManagedState, scope: TaskScope, updates: Values) -> Values:
+    """What is wrong must fail here, before the task counts as finished."""
     layout, name = state.store.layout, scope.task.node.name
     who = f"The update by {name!r}"
-    updates = state.store.copier.all_in(layout.as_update(result, state.seen, who), is_for_a_node=True)
-    if may_append:
-        updates = layout.as_appends(updates, state.seen)
     state.store.partitions.check(name, updates)
     plain = {key: write for key, write in updates.items() if key in layout.plain_keys}
     if scope.run.thread and len(plain) < len(updates):

@@ -14,7 +14,7 @@ from agno_port.graph.plan import Plan
 from agno_port.runtime.thread import Thread
 from agno_port.state.channels import ABSENT
 from agno_port.sync_async import run_sync
-from agno_port.workflow.state import VERSION, Layout, Values
+from agno_port.workflow.state import Layout, Values
 
 
 class SavedThread:
@@ -23,7 +23,7 @@ class SavedThread:
     def __init__(self, saver: Any, thread_id: str, layout: Layout) -> None:
         if not isinstance(saver, LogSaver):
             raise TypeError(f"saver must be one of agno_port.checkpoint's, got {type(saver).__name__}")
-        self._saver = saver
+        self._saver, self._version = saver, layout.version
         self._config = {"configurable": {"thread_id": thread_id, "checkpoint_ns": ""}, "metadata": {}}
         self._plan = Plan(layout.blueprint(edges={(START, END)}))  # a manager knows no nodes
         self.is_loaded = False
@@ -66,7 +66,7 @@ class SavedThread:
     def append(self, values: Values, updates: list[Values], *, ends_run: bool = False) -> None:
         """Save `values`, which `updates` have led to. With `ends_run`, a paused run is forgotten."""
         # As a write, the version keeps the merge policy from putting this on top of another's.
-        writes = [list(update.items()) for update in (*updates, {VERSION: values[VERSION]})]
+        writes = [list(update.items()) for update in (*updates, {self._version: values[self._version]})]
         run_sync(self._thread.append_values(values, writes, keeps_schedule=not ends_run))
 
     def _open(self, head: Checkpoint | None) -> None:

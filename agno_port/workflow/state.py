@@ -3,6 +3,9 @@
 A manager keeps a state as a plain dict of its fields. `Layout` is read from the state's class once. It
 turns such a dict into an instance and back, turns what a node returns into writes, and reduces and
 type-checks those.
+
+The dict also has the manager's three fields. They have hidden names where the class lacks them, as a plain
+dataclass does, or has given one of them a type of its own.
 """
 
 from __future__ import annotations
@@ -15,7 +18,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import chain, compress
-from typing import Annotated, Any, Self, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, Self, get_args, get_origin, get_type_hints
 
 from agno_port.checkpoint.codec.as_json import from_json, to_json
 from agno_port.checkpoint.codec.classes import shape_of
@@ -30,10 +33,16 @@ from agno_port.state.schema import fields_of
 from agno_port.state.type_checks import conforms
 from agno_port.workflow.field_copies import FieldCopier
 from agno_port.workflow.lazy_fields import LazyFields, make_lazy, unread_in, with_copies
+from agno_port.workflow.role_dicts import Merge, holds_dicts, in_form
 
 Values = dict[str, Any]
 
-VERSION, TIMESTAMPS, METRICS = BOOKKEEPING = ("state_version", "state_timestamps", "performance_metrics")
+# Each with a value of the kind that the manager puts there.
+BOOKKEEPING: Values = {
+    "state_version": 1,
+    "state_timestamps": {"node": 1.5},
+    "performance_metrics": {"nodes": {"node": {"runs": 1, "seconds": 1.5}}},
+}
 
 _MANY = 16
 _MODEL_PARTS = ("__dict__", "__pydantic_extra__", "__pydantic_private__")
@@ -58,6 +67,19 @@ class AgnoState(LazyFields):
         if key not in self:
             raise KeyError(key)
         return getattr(self, key)
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        if key not in self:
+            raise KeyError(key)
+        setattr(self, key, value)
+
+    if not TYPE_CHECKING:  # or a type checker would let any attribute be read
+
+        def __getattr__(self, name):
+            """`keys`, `values` and `items`. As methods, they would be the defaults of fields so named."""
+            if name in ("keys", "values", "items") and name not in self:
+                return getattr(layout_of(type(self)).own(values_of(self)), name)
+            return object.__getattribute__(self, name)
 
     def __contains__(self, key: object) -> bool:
         return key in _field_names(type(self))
@@ -97,31 +119,51 @@ def for_a_node(value: Any) -> Any:
 class Replacements(dict[str, Any]):
     """An update whose values have been through the reducers already."""
 
-    state_version: int | None = None  # of the state that they were worked out from
+    state_version: int | None = None  # of the state that they were worked out from, if that says
+
+
+class Converted(Replacements):
+    """What `convert_langgraph_updates_to_agno` returns."""
 
 
 class Layout:
     """A state class as a manager needs it: its channels, its defaults, and what may be written to it."""
 
     def __init__(self, cls: Any) -> None:
-        if not (isinstance(cls, type) and issubclass(cls, AgnoState)):
-            raise TypeError(f"Expected a subclass of AgnoState, got {cls!r}")
-        for base in cls.__mro__[: cls.__mro__.index(AgnoState)]:
-            is_state = issubclass(base, AgnoState)
-            if is_state and inspect.get_annotations(base) and "__dataclass_fields__" not in vars(base):
+        if not (isinstance(cls, type) and dataclasses.is_dataclass(cls)):
+            raise TypeError(f"Expected a dataclass, such as a subclass of AgnoState; got {cls!r}")
+        for base in filter(dataclasses.is_dataclass, cls.__mro__):
+            if inspect.get_annotations(base) and "__dataclass_fields__" not in vars(base):
                 raise TypeError(f"{base.__name__} needs the @dataclass decorator")
         self.cls: Any = cls
         declared = fields_of(cls)
         self.channels = {one.name: _channel(one.name, declared[one.name]) for one in dataclasses.fields(cls)}
-        self.plain_keys = {key for key, channel in self.channels.items() if type(channel) is LastValue}
         self._lazy = make_lazy(cls, self.channels)
+        self._hidden, keys = [], []
+        for key, example in BOOKKEEPING.items():
+            if not (issubclass(cls, AgnoState) and conforms(example, self.channels[key].typ)):
+                self._hidden.append(key := f"__{key}__")
+                self.channels[key] = LastValue(type(example))
+            keys.append(key)
+        self.version, self.timestamps, self.metrics = self.bookkeeping = tuple(keys)
+        self.reserved = (self.version, self.timestamps)  # which only the manager sets
+        self.plain_keys = {key for key, channel in self.channels.items() if type(channel) is LastValue}
+
+    @functools.cached_property
+    def holds_message_dicts(self) -> bool | None:
+        """Whether `messages` is for role dicts or for LangChain's messages. None if its type does not say."""
+        channel = self.channels["messages"]
+        if isinstance(channel, BinaryOperatorAggregate) and merges_messages(channel.reducer):
+            return False
+        return holds_dicts(channel.typ)
 
     def defaults(self) -> Values:
         fields, missing = dataclasses.fields(self.cls), dataclasses.MISSING
         optional = [one for one in fields if one.default is not missing or one.default_factory is not missing]
+        hidden = {key: self.channels[key].typ() for key in self._hidden}
         if all(one in optional or not one.init for one in fields):
-            return values_of(self.cls())
-        return {
+            return values_of(self.cls()) | hidden
+        return hidden | {
             one.name: one.default if one.default_factory is missing else one.default_factory()
             for one in optional
         }
@@ -145,15 +187,31 @@ class Layout:
         A node's copies a field when that is first read, so nobody may edit `values` from now on. Any other
         is copied at once, since a later node could edit the messages and arrays that it shares.
         """
-        if len(values) < len(self.channels):
-            lacking = ", ".join(repr(key) for key in self.channels if key not in values)
-            raise ValueError(f"{self.cls.__name__} has no default for {lacking}, and nothing has set it")
+        self.require_all(values)
         copy = functools.partial((copier or FieldCopier()).out, is_for_a_node=is_for_a_node)
-        return with_copies(self.cls, values, self._lazy if is_for_a_node else {}, copy)
+        return with_copies(self.cls, self.visible(values), self._lazy if is_for_a_node else {}, copy)
 
-    def peek(self, state: AgnoState) -> Values:
+    def require_all(self, values: Values) -> None:
+        if len(values) < len(self.channels) and (
+            lacking := self.visible(self.channels).keys() - values.keys()
+        ):
+            names = ", ".join(repr(key) for key in self.channels if key in lacking)
+            raise ValueError(f"{self.cls.__name__} has no default for {names}, and nothing has set it")
+
+    def visible(self, values: Values) -> Values:
+        """Those that are fields of the class."""
+        return {key: values[key] for key in values if key not in self._hidden} if self._hidden else values
+
+    def own(self, values: Values) -> Values:
+        """Those that are not the manager's."""
+        return {key: value for key, value in values.items() if key not in self.bookkeeping}
+
+    def is_state(self, thing: Any) -> bool:
+        return isinstance(thing, (AgnoState, self.cls))
+
+    def peek(self, state: Any) -> Values:
         """The fields of `state`, not to be edited: of one that it has not read, this is the original."""
-        unread = unread_in(state, self._lazy) if type(state) is self.cls else {}
+        unread = unread_in(state, self._lazy) if self._lazy and type(state) is self.cls else {}
         return {
             key: unread[key] if key in unread else getattr(state, key) for key in _field_names(type(state))
         }
@@ -174,11 +232,11 @@ class Layout:
 
     def as_update(self, given: Any, seen: Values | None, who: str) -> Values:
         """A dict of writes. Of a whole state, they are the fields that differ from those `seen`."""
-        if isinstance(given, AgnoState):
+        if self.is_state(given):
             given = Replacements(
                 (key, value)
                 for key, value in self.peek(given).items()
-                if key not in (VERSION, TIMESTAMPS)
+                if key not in self.reserved
                 and (seen is None or key not in seen or not is_same(seen[key], value))
             )
         if not isinstance(given, (dict, Mapping)):
@@ -186,9 +244,13 @@ class Layout:
                 f"{who} gave {given!r:.80}; an update is a dict of fields, or a whole state"
             )
         self._check_names(given, who)
-        for key in (VERSION, TIMESTAMPS):
+        for key in self.reserved:
             if key in given:
                 raise interop.invalid_update(f"{who} wrote {key!r}, which only the manager sets")
+        if seen is not None and isinstance(given.get("messages"), Merge):
+            given = {**given, "messages": given["messages"].onto(seen.get("messages"))}
+        if isinstance(given, Converted) and "messages" in given:  # perhaps for a state of another class
+            given = Replacements(given, messages=in_form(given["messages"], self.holds_message_dicts))
         if isinstance(given, Replacements):
             return {key: new if key in self.plain_keys else Overwrite(new) for key, new in given.items()}
         return dict(given)
@@ -240,7 +302,7 @@ class Layout:
     def _check_names(self, keys: Iterable[Any], who: str) -> None:
         for key in keys:
             if key not in self.channels:
-                own = ", ".join(name for name in self.channels if name not in BOOKKEEPING)
+                own = ", ".join(name for name in self.channels if name not in self.bookkeeping)
                 raise interop.invalid_update(f"{who} has the unknown key {key!r}; the fields are {own}")
 
 
@@ -251,7 +313,7 @@ def _channel(key: str, declared: Any) -> Channel:
     if type(declared) is LastValue:
         return declared
     if type(declared) is not BinaryOperatorAggregate:
-        raise TypeError(f"The field {key!r} of an AgnoState must be plain or have a reducer")
+        raise TypeError(f"The field {key!r} of a managed state must be plain or have a reducer")
     reducer = declared.reducer
     if reducer in (operator.add, operator.or_) or merges_messages(reducer):
         return declared

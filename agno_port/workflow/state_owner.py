@@ -27,7 +27,7 @@ from agno_port.state.updates import Write
 from agno_port.workflow.concurrency import wait_until_done
 from agno_port.workflow.feed import EventQueue, chunk_event
 from agno_port.workflow.listeners import Listeners
-from agno_port.workflow.state import BOOKKEEPING, VERSION, Values
+from agno_port.workflow.state import Values
 from agno_port.workflow.state_store import StateChange, StateStore
 
 
@@ -35,8 +35,12 @@ class ManagedState:
     """One run's use of a `StateStore`. `StateOwner` says what each method is for."""
 
     def __init__(self, store: StateStore, listeners: Listeners, max_steps: int) -> None:
-        self.store, self._listeners, self._max_steps = store, listeners, max_steps
-        self.events: EventQueue | None = None  # of a run that is streamed
+        self.store, self._listeners, self.max_steps = store, listeners, max_steps
+        self._version = store.layout.version
+        self.events: EventQueue | None = None  # of a run that is streamed in the workflow's own form
+        self.chunks: EventQueue | None = None  # the same, or that of the workflow that this is a node of
+        self.is_node = False  # of another workflow
+        self.has_custom_stream = False  # whether chunks go to LangGraph's `custom` mode instead
         self.opening_update: Values | None = None  # one that came in a Command, with a resume value
         self.saved_version: int | None = None  # None while a step is unsaved
         self.seen: Values = {}  # the values that the step's nodes were given
@@ -49,15 +53,19 @@ class ManagedState:
         return self.store.defaults
 
     @property
+    def bookkeeping(self) -> tuple[str, ...]:
+        return self.store.layout.bookkeeping
+
+    @property
     def stream_writer(self) -> StreamWriter | None:
-        return None if self.events is None else self._write_chunk
+        return None if self.chunks is None else self._write_chunk
 
     def recursion_limit(self, saved: Checkpoint | None, *, has_new_input: bool) -> int:
         """`max_steps` counts steps of nodes. A machine also counts taking the input and applying it."""
         if has_new_input:
-            return self._max_steps
+            return self.max_steps
         is_input_applied = saved is None or saved.schedule.input is ABSENT
-        return self._max_steps - 1 - is_input_applied
+        return self.max_steps - 1 - is_input_applied
 
     def start(self, saved: Checkpoint | None) -> Values:
         store = self.store
@@ -81,15 +89,15 @@ class ManagedState:
         with store.lock:
             values, changes = store.values, []
             for task in tasks:
-                for updates in _as_updates(task.writes) if task.has_returned else ():
+                for updates in as_updates(task.writes) if task.has_returned else ():
                     seconds = self.seconds.pop(task, None)
                     changes.append(store.prepared(values, updates, task.node.name, seconds))
                     values = changes[-1].values
             outside, store.unsaved, store.on_update = store.unsaved, [], None
-            written = chain(*outside, *[one.updates for one in changes], BOOKKEEPING)
+            written = chain(*outside, *[one.updates for one in changes], store.layout.bookkeeping)
             changed = {key: values[key] for key in written}
             # With the version as a write, a saver never merges the step with another run's.
-            end_step(store.values, changed, (*outside, {VERSION: values[VERSION]}))
+            end_step(store.values, changed, (*outside, {self._version: values[self._version]}))
             for change in changes:
                 store.accept(change)
         self.last_step, self.saved_version = changes, None
@@ -97,7 +105,7 @@ class ManagedState:
             metrics.active.state_update.observe(time.perf_counter() - started)
 
     def is_saved(self, values: Values) -> bool:
-        return bool(values[VERSION] == self.saved_version)
+        return bool(values[self._version] == self.saved_version)
 
     def is_sealed(self, key: str, value: Any) -> bool:
         return self.store.copier.plan_for(key, value) is not None
@@ -110,7 +118,7 @@ class ManagedState:
             await wait_until_done(saving)
         finally:
             saving.result()
-            self.saved_version = values[VERSION]
+            self.saved_version = values[self._version]
 
     async def after_step(self, tasks: Sequence[Task]) -> None:
         earlier, self._unannounced = self._unannounced, []
@@ -120,18 +128,18 @@ class ManagedState:
         if self.events is not None:
             for task in sorted(tasks, key=Task.write_order):
                 if task.has_returned and task.node.name != START:
-                    await self.events.send({task.node.name: self.store.copier.all_out(self.store.values)})
+                    await self.events.send({task.node.name: self.store.shown()})
 
     def out_of_steps(self, due: Sequence[Task]) -> None:
         if names := ", ".join(dict.fromkeys(repr(task.node.name) for task in due)):
             raise interop.current().error(GraphRecursionError)(
-                f"The workflow has used its {self._max_steps} steps, and {names} is still to run. "
+                f"The workflow has used its {self.max_steps} steps, and {names} is still to run. "
                 "If it needs more, raise `max_steps`."
             )
 
     def _write_chunk(self, data: Any) -> None:
-        assert self.events is not None
-        self.events.post(chunk_event(ambient_config()["metadata"]["langgraph_node"], data))
+        assert self.chunks is not None
+        self.chunks.post(chunk_event(ambient_config()["metadata"]["langgraph_node"], data))
 
     def _refuse_conflicting_writes(self, tasks: Sequence[Task]) -> None:
         writers: dict[str, dict[Task, None]] = {}
@@ -150,7 +158,7 @@ class ManagedState:
                 )
 
 
-def _as_updates(writes: list[Write]) -> list[Values]:
+def as_updates(writes: list[Write]) -> list[Values]:
     """A generator node may write a field several times, which makes several updates."""
     updates: list[Values] = [{}]
     for key, value in writes:

@@ -8,6 +8,7 @@ Invariants:
 
 from __future__ import annotations
 
+import copy
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -20,7 +21,7 @@ from agno_port.control import START
 from agno_port.errors import ConflictError
 from agno_port.workflow.field_copies import FieldCopier
 from agno_port.workflow.history import History
-from agno_port.workflow.state import METRICS, TIMESTAMPS, VERSION, Layout, Values
+from agno_port.workflow.state import Layout, Values
 
 if TYPE_CHECKING:  # it loads the savers
     from agno_port.workflow.persistence import SavedThread
@@ -52,12 +53,12 @@ class Partitions:
         owned = set[str]().union(*self._parts.values())
         if unknown := sorted(owned - layout.channels.keys()):
             raise ValueError(f"partitions names {unknown[0]!r}, which is no field of {layout.cls.__name__}")
-        self._free = layout.channels.keys() - owned
+        self._free, self._metrics = layout.channels.keys() - owned, layout.metrics
 
     def check(self, writer: str, keys: Iterable[str]) -> None:
         allowed = self._parts.get(writer, self._free)
         for key in () if writer == START else keys:
-            if key not in allowed and key != METRICS:
+            if key not in allowed and key != self._metrics:
                 owners = " and ".join(repr(name) for name, part in self._parts.items() if key in part)
                 why = f"it belongs to {owners}" if owners else f"its part is {', '.join(sorted(allowed))}"
                 raise interop.invalid_update(f"{writer!r} may not write {key!r}: {why}")
@@ -67,7 +68,7 @@ class StateStore:
     """A manager's state, with its history and its thread in a saver. Its methods may block."""
 
     def __init__(self, layout: Layout, history_size: int, partitions: Partitions) -> None:
-        self.layout, self.partitions = layout, partitions
+        self.layout, self.partitions, self._version = layout, partitions, layout.version
         self.thread: SavedThread | None = None
         self.lock, self.copier = threading.RLock(), FieldCopier()
         self.values = self.defaults = layout.defaults()
@@ -85,15 +86,13 @@ class StateStore:
             return self.values
 
     def update(self, given: Any, node_name: str, expected_version: int | None) -> StateChange:
-        """`given` may be a function of the current values."""
-
         def attempt() -> StateChange:
             values = self.read()
-            if expected_version not in (None, values[VERSION]):
-                raise _VersionConflict(f"The state is at version {values[VERSION]}, not {expected_version}")
-            updates = self.layout.as_update(
-                given(values) if callable(given) else given, values, f"The update by {node_name!r}"
-            )
+            if expected_version not in (None, values[self._version]):
+                raise _VersionConflict(
+                    f"The state is at version {values[self._version]}, not {expected_version}"
+                )
+            updates = self.layout.as_update(given, values, f"The update by {node_name!r}")
             change = self.prepared(values, self.copier.all_in(updates), node_name)
             if self.thread is not None and not self.is_in_a_run:
                 self.thread.append(change.values, [change.updates])
@@ -114,7 +113,7 @@ class StateStore:
                 raise _VersionConflict("The state cannot be reset while a workflow runs on it")
             defaults = self.layout.defaults()
             # The version goes on counting, or a writer from before the reset could match it again.
-            values = defaults | {VERSION: self.read()[VERSION] + 1}
+            values = defaults | {self._version: self.read()[self._version] + 1}
             if self.thread is not None:
                 self.thread.append(values, [], ends_run=True)
             self.values, self.defaults, self._thread_id = values, defaults, None
@@ -133,24 +132,37 @@ class StateStore:
         """What `updates` make of `values`. Nothing has changed yet."""
         self.partitions.check(node_name, updates)
         after = values | self.reduced(values, updates, f"The update by {node_name!r}")
-        after[VERSION] = values[VERSION] + 1
-        after[TIMESTAMPS] = values[TIMESTAMPS] | {node_name: time.time()}
+        version, timestamps, measured = self.layout.bookkeeping
+        after[version] = values[version] + 1
+        after[timestamps] = values[timestamps] | {node_name: time.time()}
         if seconds is not None:
-            nodes = after[METRICS].get("nodes", {})
+            nodes = after[measured].get("nodes", {})
             so_far = nodes.get(node_name, {"runs": 0, "seconds": 0.0})
             total = {"runs": so_far["runs"] + 1, "seconds": so_far["seconds"] + seconds}
-            after[METRICS] = after[METRICS] | {"nodes": nodes | {node_name: total}}
+            after[measured] = after[measured] | {"nodes": nodes | {node_name: total}}
         return StateChange(node_name, updates, after)
 
     def accept(self, change: StateChange) -> None:
         self.values = values = change.values
-        timestamp = values[TIMESTAMPS][change.node_name]
-        self.history.add(timestamp, change.node_name, change.updates, values[VERSION], values)
+        timestamp = values[self.layout.timestamps][change.node_name]
+        self.history.add(timestamp, change.node_name, change.updates, values[self._version], values)
 
     def adopt(self, saved: Values) -> None:
         values = self.defaults | {key: value for key, value in saved.items() if key in self.layout.channels}
-        self.history.jump(values, is_the_same_state=0 < values[VERSION] == self.values[VERSION])
+        self.history.jump(values, is_the_same_state=0 < values[self._version] == self.values[self._version])
         self.values = values
+
+    def draft(self, values: Values) -> StateStore:
+        """A store on which updates can be tried, starting from `values`. Its history has only those."""
+        draft = copy.copy(self)
+        draft.thread, draft.on_update, draft.values = None, None, values
+        draft.is_in_a_run, draft.unsaved = True, []  # so that it lists them, and refuses a reset
+        draft.history = History(self.layout, values, self.history.entries.maxlen or 0)
+        return draft
+
+    def shown(self) -> Values:
+        """A copy of the fields, for a caller."""
+        return self.copier.all_out(self.layout.visible(self.values))
 
     def bind_thread_id(self, thread_id: str) -> None:
         """On a graph, another `thread_id` means another state. Here it would mean a stranger's."""
@@ -164,7 +176,7 @@ class StateStore:
     def begin_run(self) -> int:
         """Returns the version that is saved. The state may pass it as soon as the lock is free."""
         with self.lock:
-            version: int = self.read()[VERSION]
+            version: int = self.read()[self._version]
             self.is_in_a_run = True
             return version
 
@@ -180,7 +192,7 @@ class StateStore:
                 assert self.thread is not None
                 self.thread.refresh()
                 saved = self.defaults | (self.thread.head.values if self.thread.head else {})
-                if saved[VERSION] != saved_version:
+                if saved[self._version] != saved_version:
                     self.thread.is_loaded = False
                     raise _VersionConflict("Updates made during the run are lost: its thread has moved on")
                 self.thread.append(values, unsaved)

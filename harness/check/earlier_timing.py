@@ -9,6 +9,7 @@ import dataclasses
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator
 
+from harness.compare.extra_fields import bookkeeping_finder
 from harness.compare.normalisation import message_keys
 from harness.compare.precedence import Deed, Timeline
 from harness.compare.streams import by_node_and_mode
@@ -90,9 +91,9 @@ def _messages(events: list[Event]) -> list[list[int]]:
 
 def with_earlier_bookkeeping(trace: Trace, earlier: Trace) -> Trace:
     """An `AgnoState`'s timestamps and metrics are not compared. The old ones will do for the same steps."""
-    names = {name for _, run in trace.all_runs() for name in run.bookkeeping}
+    bookkeeping_in = bookkeeping_finder(trace)
     steps = ([_nodes(run) for _, run in one.all_runs()] for one in (trace, earlier))
-    if not names or next(steps) != next(steps):
+    if not any(run.bookkeeping for _, run in trace.all_runs()) or next(steps) != next(steps):
         return trace
     done: dict[tuple[int, int], Frozen] = {}  # documents share most of their parts
 
@@ -103,7 +104,7 @@ def with_earlier_bookkeeping(trace: Trace, earlier: Trace) -> Trace:
             if isinstance(new, list):
                 done[pair] = [*map(merged, new, old), *new[len(old) :]]
             else:
-                kept = {name: old[name] for name in names} if names <= new.keys() & old.keys() else {}
+                kept = {name: old[name] for name in bookkeeping_in(new) & bookkeeping_in(old)}
                 done[pair] = {key: merged(held, old.get(key)) for key, held in new.items()} | kept
         return done[pair]
 

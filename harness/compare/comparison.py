@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from harness.compare import by_states, by_writes, workflow_streams
+from harness.compare import by_states, by_writes, workflow_forms
 from harness.compare.extra_fields import ExtraFields, without_bookkeeping
 from harness.compare.normalisation import with_checkpoints_named
 from harness.compare.pairing import in_order_of
@@ -133,7 +133,7 @@ def _paired(expected: Trace, actual: Trace, options: CompareOptions) -> tuple[li
     has_left = any(
         step.is_left for side in (expected, actual) for _, run in side.all_runs() for step in run.steps
     )
-    expected, actual = workflow_streams.alike(expected, actual)
+    expected, actual = workflow_forms.alike(expected, actual)
     left, right = (
         [
             point

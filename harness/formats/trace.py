@@ -134,6 +134,7 @@ class Run:
     spawn_path: list[int | str] = field(default_factory=list, metadata=stored_as("lane"))
     span: Span | None = field(default=None, compare=False)
     is_workflow_stream: bool = False  # the app reads it from `AgnoWorkflow.astream`, which is not traced
+    is_workflow_node: bool = False  # of an `AgnoWorkflow` that is a node of another
 
     @property
     def is_streamed(self) -> bool:

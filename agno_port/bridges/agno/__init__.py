@@ -7,6 +7,7 @@ still schedules it, and Agno executes what is due:
 - `steps`: each round of that Loop is one step of the graph. Its Router picks an Agno Step for each task that
   is due, in a Parallel if there are several. The Loop's end condition commits the step and finds the next.
 - `driver`: the engine's side of that, and the one module here that knows the runtime's insides.
+- `tokens`: in a streamed run, a Step also yields what its node's models say.
 - `graph_call`: each time Agno enters the Loop, the graph gets an input or resume values, and runs to its end
   or its next pause. An Agno session is the graph's thread.
 - `pauses`: an interrupt pauses the Agno run with a requirement, whose answer becomes `Command(resume=...)`.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, nullcontext
 from contextvars import copy_context
 from typing import Any, NamedTuple
@@ -19,6 +19,8 @@ from agno_port.runtime.task import Task
 from agno_port.state.messages import what_it_holds
 from agno_port.state.schema import ROOT, default_keys
 from agno_port.sync_async import run_sync
+
+Hear = Callable[[Any, str], None]  # takes a message or a piece of one, and the node that it comes from
 
 
 class GraphOutline(NamedTuple):
@@ -51,12 +53,17 @@ class Driver:
     """One run. Agno performs `tasks`, calls `advance`, and repeats that until there are none."""
 
     def __init__(
-        self, graph: CompiledGraph, input: Any, config: Any, context: Any, *, is_async: bool
+        self, graph: CompiledGraph, input: Any, config: Any, context: Any, *, is_async: bool, has_tokens: bool
     ) -> None:
         self._graph = graph
+        modes, options = ["messages"] if has_tokens else [], {"context": context, "subgraphs": has_tokens}
         self._run = run = graph._new_run(
-            input, config, (), is_async=is_async, **graph._showing_output({"context": context})
+            input, config, modes, is_async=is_async, **graph._showing_output(options)
         )
+        self._hearers: dict[str, Hear] = {}  # by the namespace of the task that each is for
+        self._passing_on = threading.Lock()
+        if has_tokens:
+            run.sink.wake = self._pass_on
         self.tasks: list[Task] = []
         self._unperformed: set[int] = set()
         self._error: BaseException | None = None  # carried past Agno, which would swallow it
@@ -94,7 +101,9 @@ class Driver:
             raise
         await lifecycle.end(run, None)
 
-    async def perform(self, task: Task) -> TaskResult:
+    async def perform(self, task: Task, hear: Hear | None = None) -> TaskResult:
+        if hear is not None:
+            self._hearers[f"{task.node.name}:{self._run.task_id(task)}"] = hear
         if self._run.is_async:
             if not self._is_halted:
                 worker = asyncio.create_task(self._work_in_slot(task), name=task.node.name)
@@ -166,8 +175,21 @@ class Driver:
             to_plain(value) if TAG in tree else tree | {key: head.stored.values[key].tree() for key in known}
         )
 
+    def _pass_on(self) -> None:
+        """Give the oldest event of the `messages` mode to the hearer of its task."""
+        with self._passing_on:
+            _, _, (message, metadata) = self._run.sink.queue.popleft()
+            parts = metadata["langgraph_checkpoint_ns"].split("|")[len(self._run.place) :]
+            # As in earlier releases of LangGraph, a token may name only its node.
+            found = (
+                hear for task, hear in self._hearers.copy().items() if parts and task.startswith(parts[0])
+            )
+            if hear := next(found, None):
+                hear(message, metadata["langgraph_node"])
+
     async def _next(self) -> None:
         run = self._run
+        self._hearers.clear()
         tasks = run.next_step()
         while tasks is not None:
             if run.cache:

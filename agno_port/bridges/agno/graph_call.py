@@ -65,6 +65,7 @@ class GraphCall:
         )
         self._has_thread = bool(self._session_store or source.graph.checkpointer)
         self._is_continued = bool(self._run.step_results)
+        self.has_tokens = bool(given.get("stream_executor_events"))  # which only a streamed run is given
 
     @asynccontextmanager
     async def running(self, *, is_streamed: bool = False) -> AsyncIterator[None]:
@@ -92,6 +93,10 @@ class GraphCall:
             async with self._driven(record, input, settings):
                 yield
 
+    @property
+    def run_id(self) -> str:
+        return str(self._run.run_id)
+
     def output(self, done: StepOutput) -> StepOutput:
         """Agno's own account of its loop, with the graph's result or pause added."""
         if self.driver is None or self._rejection:
@@ -118,7 +123,9 @@ class GraphCall:
             graph = graph.copy({"checkpointer": saver})
         context = settings.get("context", source.context)
         config = self._addressed(settings.get("config") or {})
-        self.driver = driver = Driver(graph, input, config, context, is_async=self._is_async)
+        self.driver = driver = Driver(
+            graph, input, config, context, is_async=self._is_async, has_tokens=self.has_tokens
+        )
         if waiting := record.pop("waiting", None):
             await self._write(record)  # before any node runs, so that no answer counts twice
         try:

@@ -12,7 +12,7 @@ from agno.workflow import Loop, Parallel, Router, Step, StepInput, StepOutput, W
 from agno.workflow.types import StepRequirement, StepType
 from agno.workflow.workflow import STEP_TYPE_MAPPING
 
-from agno_port.bridges.agno import pauses, values
+from agno_port.bridges.agno import pauses, tokens, values
 from agno_port.bridges.agno.driver import Driver, TaskResult
 from agno_port.bridges.agno.graph_call import ExportSource, GraphCall
 from agno_port.sync_async import run_sync
@@ -45,7 +45,7 @@ class GraphLoop(Loop):
         done = self._empty_output()
         with _running_sync(call):
             if call.driver and call.driver.tasks:
-                done = self._loop(call.driver, is_async=False).execute(step_input, **given)
+                done = self._loop(call, is_async=False).execute(step_input, **given)
         return call.output(done)
 
     async def aexecute(self, step_input: StepInput, **given: Any) -> StepOutput:  # type: ignore[override]
@@ -53,7 +53,7 @@ class GraphLoop(Loop):
         done = self._empty_output()
         async with call.running():
             if call.driver and call.driver.tasks:
-                done = await self._loop(call.driver, is_async=True).aexecute(step_input, **given)
+                done = await self._loop(call, is_async=True).aexecute(step_input, **given)
         return call.output(done)
 
     def execute_stream(self, step_input: StepInput, **given: Any) -> Iterator[Any]:  # type: ignore[override]
@@ -61,7 +61,7 @@ class GraphLoop(Loop):
         done = self._empty_output()
         with _running_sync(call, is_streamed=True):
             if call.driver and call.driver.tasks:
-                events: Any = self._loop(call.driver, is_async=False).execute_stream(step_input, **given)
+                events: Any = self._loop(call, is_async=False).execute_stream(step_input, **given)
                 with closing(events):
                     for event in events:
                         if isinstance(event, StepOutput):
@@ -77,7 +77,7 @@ class GraphLoop(Loop):
         done = self._empty_output()
         async with call.running(is_streamed=True):
             if call.driver and call.driver.tasks:
-                events: Any = self._loop(call.driver, is_async=True).aexecute_stream(step_input, **given)
+                events: Any = self._loop(call, is_async=True).aexecute_stream(step_input, **given)
                 async with aclosing(events):
                     async for event in events:
                         if isinstance(event, StepOutput):
@@ -95,9 +95,12 @@ class GraphLoop(Loop):
     def _empty_output(self) -> StepOutput:
         return StepOutput(step_name=self.name, step_type=StepType.LOOP)
 
-    def _loop(self, driver: Driver, *, is_async: bool) -> Loop:
+    def _loop(self, call: GraphCall, *, is_async: bool) -> Loop:
+        driver = call.driver
+        assert driver is not None
+
         def select(_: StepInput) -> Any:
-            steps: list[Any] = [_step(driver, task, is_async=is_async) for task in driver.tasks]
+            steps: list[Any] = [_step(call, driver, task, is_async=is_async) for task in driver.tasks]
             return steps[0] if len(steps) == 1 else Parallel(*steps)
 
         async def is_over(_: list[StepOutput]) -> bool:
@@ -132,7 +135,7 @@ class GraphLoop(Loop):
 STEP_TYPE_MAPPING[GraphLoop] = StepType.LOOP  # Agno goes by the exact class when it describes a workflow
 
 
-def _step(driver: Driver, task: Any, *, is_async: bool) -> Step:
+def _step(call: GraphCall, driver: Driver, task: Any, *, is_async: bool) -> Step:
     def output(result: TaskResult) -> StepOutput:
         return StepOutput(
             content=values.shown(result.update), success=not result.failure, error=result.failure
@@ -144,8 +147,19 @@ def _step(driver: Driver, task: Any, *, is_async: bool) -> Step:
     async def async_node(_: StepInput) -> StepOutput:
         return output(await driver.perform(task))
 
+    def streaming_node(_: StepInput) -> Iterator[Any]:
+        with closing(tokens.streamed(driver, task, call.run_id)) as events:
+            for event in events:
+                yield output(event) if isinstance(event, TaskResult) else event
+
+    async def async_streaming_node(_: StepInput) -> AsyncIterator[Any]:
+        async with aclosing(tokens.astreamed(driver, task, call.run_id)) as events:
+            async for event in events:
+                yield output(event) if isinstance(event, TaskResult) else event
+
+    executors: Any = (streaming_node, async_streaming_node) if call.has_tokens else (node, async_node)
     # Retries are the graph's own business: by default Agno would run a failing node four times.
-    return Step(name=f"{task.node.name}", executor=async_node if is_async else node, max_retries=0)
+    return Step(name=f"{task.node.name}", executor=executors[is_async], max_retries=0)
 
 
 @contextmanager

@@ -74,10 +74,15 @@ def shown(value: Any) -> Any:
 def content_of(result: Any, outline: GraphOutline) -> Any:
     """A chat's reply as text, and any other result as JSON data."""
     messages = result.get(outline.chat_key) if isinstance(result, dict) else outline.chat_key and result
-    last: Any = messages[-1] if isinstance(messages, list) and messages else None
-    if getattr(last, "type", None) not in ("ai", "AIMessageChunk"):
-        return shown(result)
-    blocks = [last.content] if isinstance(last.content, str) else last.content
+    text = text_of(messages[-1]) if isinstance(messages, list) and messages else None
+    return shown(result) if text is None else text
+
+
+def text_of(message: Any) -> str | None:
+    """None unless it is a model's message, or a piece of one."""
+    if getattr(message, "type", None) not in ("ai", "AIMessageChunk"):
+        return None
+    blocks = [message.content] if isinstance(message.content, str) else message.content
     said = (block for block in blocks if isinstance(block, str) or block.get("type", "text") == "text")
     return "".join(block if isinstance(block, str) else block.get("text", "") for block in said)
 

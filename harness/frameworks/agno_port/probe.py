@@ -66,6 +66,7 @@ class _Probe:
         if not run.steps:
             step.wrap_stream_writer(self._observer.noting_emits)
             run.is_workflow_stream = step.is_workflow_stream
+            run.is_workflow_node = step.is_workflow_node
             run.bookkeeping = list(step.bookkeeping_keys)
             run.defaults = {key: freeze(value) for key, value in step.managed_defaults.items()}
         for key, value in step.filled_in_defaults().items():

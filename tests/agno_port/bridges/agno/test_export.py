@@ -13,6 +13,8 @@ import uvicorn
 from agno.db.in_memory import InMemoryDb
 from agno.db.sqlite import SqliteDb
 from agno.os import AgentOS
+from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage
 from langgraph.errors import GraphRecursionError
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Send, interrupt
@@ -165,3 +167,44 @@ def test_agentos_answers_a_pause_that_another_process_left(tmp_path):
         ("ai", "好的"),
         ("human", "more"),
     ]
+
+
+@pytest.mark.parametrize("way", ["sync stream", "async stream"])
+def test_tokens_are_streamed_as_they_come_under_their_own_steps(way):
+    heard = threading.Event()
+
+    def speaks(text):
+        def node(state):
+            reply = GenericFakeChatModel(messages=iter([text])).invoke("?")
+            assert heard.wait(10)  # so the reader has had a token before this node ends
+            return {"messages": [reply]}
+
+        return node
+
+    graph = chain(MessagesState, left=speaks("It rose"), says=lambda state: {"messages": [AIMessage("Done")]})
+    graph.add_node("right", chain(MessagesState, deep=speaks("a b")).compile()).add_edge(START, "right")
+    workflow, events = to_agno(graph), []
+
+    def hear(event):
+        events.append(event)
+        if event.event == "RunContent":
+            heard.set()
+
+    async def on_loop():
+        async for event in workflow.arun("?", stream=True):
+            hear(event)
+
+    asyncio.run(on_loop()) if "async" in way else list(map(hear, workflow.run("?", stream=True)))
+
+    said = {}
+    for event in (event for event in events if event.event == "RunContent"):
+        said.setdefault((event.step_name, event.agent_name), []).append(event.content)
+        assert event.workflow_run_id == events[-1].run_id and json.loads(event.to_json())["content"]
+    assert said == {
+        ("left", "left"): ["It", " ", "rose"],
+        ("right", "deep"): ["a", " ", "b"],
+        ("says", "says"): ["Done"],
+    }
+    assert events[-1].content == "Done"
+    quiet = to_agno(chain(MessagesState, left=speaks("No")), stream_executor_events=False)
+    assert "RunContent" not in [event.event for event in quiet.run("?", stream=True)]

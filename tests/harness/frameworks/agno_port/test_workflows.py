@@ -154,3 +154,19 @@ def test_a_workflows_stream_stands_for_a_graphs_updates(compare):
     assert part("updates", ["a"], n=2).endswith("state")
     for lost in (("messages", ["a"]), ("updates", ["a", "inner"])):
         assert part(*lost) == ("stream" if compare == "steps" else None)
+
+
+def test_sync_calls_and_nested_workflows_are_seen(tmp_path):
+    project = Project(tmp_path, "entry_functions")
+    project.record("entry_functions:original", input={"ticker": "NVDA"})
+
+    for candidate in ("plain", "labelled"):
+        verdict = project.judge(f"entry_functions:{candidate}")
+        assert verdict.status == "parity", verdict.finding
+    wrong = project.judge("entry_functions:wrong_inside")
+    assert (wrong.status, wrong.finding.place.node, wrong.finding.path) == (
+        "diverged",
+        "research > write",
+        "writes.report",
+    )
+    project.record("entry_functions:labelled", input={"ticker": "NVDA"}, out="own")
