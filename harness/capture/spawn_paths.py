@@ -52,6 +52,7 @@ _PLAIN_CREATE_TASK = asyncio.BaseEventLoop.create_task
 _Path = tuple[tuple[str | None, int | str], ...]  # each step with the task that took it
 
 _thread_path = threads.PerThread()
+_starting_call = threads.PerThread()
 _task_path: ContextVar[_Path] = ContextVar("spawn_path", default=())
 _enclosing: ContextVar[str] = ContextVar("enclosing_call", default="")
 _counters = PerRun(dict[Hashable, Iterator[int]])
@@ -70,12 +71,18 @@ def of(place: Place) -> list[int | str]:
     return [step for task, step in (*_thread_path.get(), *_task_path.get()) if task == place.task]
 
 
-def task_call(place: Place) -> AbstractContextManager[None]:
-    """Around the start of a `@task` call, which copies the context."""
-    counter = _counters.get().setdefault(
-        (TASK_CALL, place.task, _enclosing.get(), *of(place)), itertools.count()
-    )
-    return _extended_by(((place.task, f"{TASK_CALL}{next(counter)}"),))
+@contextmanager
+def task_call(place: Place) -> Iterator[None]:
+    """Around the start of a `@task` call, which copies the context. A probe and a profiler may both ask."""
+    caller = (TASK_CALL, place.task, _enclosing.get(), *of(place))
+    was_starting = _starting_call.get()
+    counter = _counters.get().setdefault(caller, itertools.count())
+    _starting_call.set((True,))
+    try:
+        with _extended_by(() if was_starting else ((place.task, f"{TASK_CALL}{next(counter)}"),)):
+            yield
+    finally:
+        _starting_call.set(was_starting)
 
 
 @contextmanager

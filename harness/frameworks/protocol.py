@@ -136,6 +136,9 @@ class Profiler(Protocol):
     def wrap_runs(self, wraps: Mapping[str, Wrap]) -> None:
         """Wrap these methods, such as `invoke`, of every graph."""
 
+    def wrap_task_calls(self, wrap: Wrap) -> None:
+        """Wrap the function that starts a `@task` call."""
+
     def wrap_nodes(self, graph: Graph, hooks: NodeHooks) -> None:
         """Put `hooks` around each node and router that does not have them yet."""
 

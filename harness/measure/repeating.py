@@ -10,6 +10,7 @@ import functools
 import gc
 import threading
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 from harness.capture import spawn_paths
@@ -19,7 +20,10 @@ from harness.formats.port import Port
 from harness.formats.trace import Place
 from harness.frameworks import names
 from harness.measure import profilers
+from harness.observe.run_tracer import is_call
 from harness.runner.target import Target
+
+_caller: ContextVar[Place | None] = ContextVar("caller", default=None)  # of the running `@task`
 
 
 class RepeatableTarget:
@@ -65,6 +69,8 @@ class Repeater:
         self._claiming = threading.Lock()
         self._savers: list[Any] = []
         self._locate_with(self._locate)
+        if any(spawn_paths.TASK_CALL in key for key in nondeterminism.tracker.readings.sequences):
+            profilers.when_loaded(lambda profiler: profiler.wrap_task_calls(self._numbered))
         self.begin_here()
 
     def begin_here(self) -> None:
@@ -98,6 +104,17 @@ class Repeater:
         if self._nondeterminism.tracker.follows_threads():
             spawn_paths.count(locate)
 
+    def _numbered(self, start: Callable[..., Any]) -> Callable[..., Any]:
+        def start_numbered(*args: Any, **options: Any) -> Any:
+            token = _caller.set(place := self._nondeterminism.tracker.locate())
+            try:
+                with spawn_paths.task_call(place):
+                    return start(*args, **options)
+            finally:
+                _caller.reset(token)
+
+        return start_numbered
+
     def _find_savers(self) -> list[Any]:
         things = gc.get_objects()
         # A class may be unhashable, and `id` would call the audit hook for each.
@@ -109,6 +126,8 @@ class Repeater:
 
     def _locate(self) -> Place:
         """A task takes the first recorded place of its step, node and Send that no other task has taken."""
+        if (caller := _caller.get()) and is_call(running_config()["metadata"][names.TASK_PATH]):
+            return caller
         step, node, send = running_task()
         task = (step, node and self._original_node(node), send)
         places = self._recorded.get(task)

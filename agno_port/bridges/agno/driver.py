@@ -34,7 +34,7 @@ class GraphOutline(NamedTuple):
 
 def outline_of(graph: CompiledGraph) -> GraphOutline:
     plan = graph._plan
-    keys = tuple(plan.entry.writable)
+    keys = (ROOT,) if plan.is_entrypoint else tuple(plan.entry.writable)
     chats = (
         ["messages"] if "messages" in keys else [key for key in keys if what_it_holds(plan.channels.get(key))]
     )

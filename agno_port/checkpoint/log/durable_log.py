@@ -253,7 +253,7 @@ class DurableLog(Log):
                     under = self._merged(checkpoint, own_values, base) if self._merger else None
                 except CannotMerge as error:
                     raise session.conflict(str(error)) from None
-                extra = {"continues": _continued(checkpoint, base)}
+                extra = {"continues": _continued(checkpoint, base), "entrypoint": self._entrypoint()}
                 new, record, written = self._entries(
                     checkpoint, under or old, stop, last_note, extra, may_wait
                 )
@@ -265,6 +265,11 @@ class DurableLog(Log):
                     break
             checkpoint.stored, self._saved, self._seen = new, {checkpoint.id: new}, stop + 1
             session.heads[self._namespace] = checkpoint.id, new
+
+    def _entrypoint(self) -> str | None:
+        """The node that is to take the input, for a reader that has no graph."""
+        plan: Any = self._plan  # a state manager's has no nodes
+        return plan.entry.name if getattr(plan, "is_entrypoint", False) else None
 
     def _merged(
         self, checkpoint: Checkpoint, own_values: dict[str, Any], base: Checkpoint | None

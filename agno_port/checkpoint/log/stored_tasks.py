@@ -25,6 +25,7 @@ class StoredTask:
     id: str
     node: str | None  # None for a `@task` call or an error handler: only its id is stored
     input: list[Plain] = field(default_factory=list)  # of a Send or of the run, if it has one
+    is_sent: bool = False
     notes: list[Record] = field(default_factory=list)
 
     @property
@@ -45,7 +46,7 @@ class StoredTask:
 
     def shown_input(self, known: Known) -> Plain:
         whole = dedup.restored(self.input[0], known)
-        return whole if self.node == START else whole["arg"]
+        return whole["arg"] if self.is_sent else whole
 
 
 def output_of(note: Record, known: Known) -> Record:
@@ -71,10 +72,14 @@ def tasks_of(namespace: str, record: Record, notes: list[Record], joins: set[Joi
         make_id = langgraph_ids.task_id if record.get("is_imported") else own_task_id
         name = TaskName(node, path, tuple(sorted(triggers)))
         return StoredTask(
-            make_id(record["id"], namespace, record["metadata"]["step"] + 1, name), node, [*input]
+            make_id(record["id"], namespace, record["metadata"]["step"] + 1, name),
+            node,
+            [*input],
+            path[0] == SENT,
         )
 
-    due = [task(START, (TRIGGERED, START), [START], input) for input in schedule.get("input", ())]
+    entry = record.get("entrypoint", START)
+    due = [task(entry, (TRIGGERED, entry), [START], input) for input in schedule.get("input", ())]
     due += [task(send["node"], (SENT, index, False), [SENT], send) for index, send in enumerate(sends)]
     for node in sorted(nodes):
         into = [join_trigger(sources, node) for sources, target in joins if target == node]

@@ -21,6 +21,11 @@ class AgnoPortProfiler(Profiler):
 
         on_undo(observing.wrap_graph_methods(wraps))
 
+    def wrap_task_calls(self, wrap: Wrap) -> None:
+        from agno_port import observing
+
+        on_undo(observing.wrap_task_calls(wrap))
+
     def wrap_nodes(self, graph: Graph, hooks: NodeHooks) -> None:
         from agno_port import observing
 

@@ -17,7 +17,7 @@ from harness.observe import task_calls
 from harness.observe.observer import GraphShape, Observer
 from harness.observe.run_tracer import TaskView, current_tracer, is_call
 from harness.patching.registry import patch
-from harness.patching.wrapping import Wrap, wrap_method
+from harness.patching.wrapping import Wrap
 from harness.versions import has_langgraph
 
 if has_langgraph():
@@ -34,6 +34,11 @@ _NOT_OUTPUT = (INTERRUPT, _ERROR, "__resume__")
 def wrap_runs(wraps: Mapping[str, Wrap]) -> None:
     for name, wrap in wraps.items():
         patch(Pregel, name, wrap(getattr(Pregel, name)))
+
+
+def wrap_task_calls(wrap: Wrap) -> None:
+    for name in ("_call", "_acall"):
+        patch(_runner, name, wrap(getattr(_runner, name)))
 
 
 def observe(observer: Observer) -> None:
@@ -82,8 +87,7 @@ def observe(observer: Observer) -> None:
     patch(PregelLoop, "_suppress_interrupt", watched_leaving)
     patch(PregelLoop, "tick", watched_tick)
     patch(PregelLoop, "after_tick", watched_after_tick)
-    for name in ("_call", "_acall"):
-        wrap_method(_runner, name, functools.partial(task_calls.watched, observer))
+    wrap_task_calls(lambda start: functools.partial(task_calls.watched, observer, start))
     edges.watch()
     origins.watch()
     if not observer.is_live:

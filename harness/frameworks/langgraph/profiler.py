@@ -21,6 +21,10 @@ class LangGraphProfiler(Profiler):
         if has_langgraph():
             probe.wrap_runs(wraps)
 
+    def wrap_task_calls(self, wrap: Wrap) -> None:
+        if has_langgraph():
+            probe.wrap_task_calls(wrap)
+
     def wrap_nodes(self, graph: Graph, hooks: NodeHooks) -> None:
         # The graph's copies share its nodes, so the first node stands for them all.
         if hooks.is_wrapped(first := next(iter(graph.nodes.values()))):

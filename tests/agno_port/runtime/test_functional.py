@@ -14,8 +14,10 @@ from langgraph.checkpoint.memory import InMemorySaver as TheirSaver
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, interrupt
 
-from agno_port import CompiledGraph, port, takeover
-from agno_port.checkpoint import SqliteSaver
+from agno_port import CompiledGraph, entrypoint, port, takeover, task, to_agno
+from agno_port.checkpoint import InMemorySaver, SqliteSaver
+from agno_port.checkpoint.log.thread_copy import ThreadCopy
+from harness.threads.document import describe
 from tests.agno_port.arms import ASYNC, OURS, SYNC, THREAD, Raised, Thread, gives, outcome, raises
 
 
@@ -241,3 +243,14 @@ def test_new_input_does_not_get_an_answer_that_was_meant_for_the_old(arm):
     thread.invoke("a")
     thread.resume("yes")
     return thread.invoke("b")["__interrupt__"], shipped
+
+
+def test_an_entrypoint_is_exported_to_agno():
+    assert to_agno(entrypoint()(lambda text: task(str.upper)(text).result())).run("hi").content == "HI"
+
+
+def test_the_threads_command_names_a_paused_entrypoint():
+    with takeover():
+        approval(saver := InMemorySaver(), []).invoke("a", THREAD)
+    waiting = describe(ThreadCopy.of(saver, "1"))["tasks"][0]
+    assert (waiting["node"], waiting["status"], waiting["input"]) == ("main", "asking", "a")

@@ -15,6 +15,7 @@ from typing import Annotated, TypedDict
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.func import entrypoint, task
 from langgraph.graph import START, StateGraph
 from langgraph.types import Send
 
@@ -146,3 +147,13 @@ def caching():
 
 def not_caching():
     return _priced(lambda ticker: fetch_price(ticker))
+
+
+@task
+def stamp(name):
+    return name, time.time()
+
+
+@entrypoint()
+def timely_tasks(input):
+    return [one.result() for one in list(map(stamp, "abc"))]

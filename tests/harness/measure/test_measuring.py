@@ -85,8 +85,9 @@ def test_the_audit_sees_a_subgraph_that_was_compiled_before_it():
     assert (figures.failure, figures.latency.rounds >= 5) == (None, True)
 
 
-def test_an_app_that_reads_the_clock_and_draws_is_measured_on_both_engines():
-    recorded("app:timely_entry")
+@pytest.mark.parametrize(("target", "settings"), [("timely_entry", {}), ("timely_tasks", {"input": {}})])
+def test_an_app_that_reads_the_clock_and_draws_is_measured_on_both_engines(target, settings):
+    recorded(f"app:{target}", **settings)
     measurement = measure(check(Path("case"), None), seconds=0.01, in_depth=False)
     for figures in (measurement.baseline, measurement.candidate):
         assert (figures.failure, figures.latency.rounds >= 5) == (None, True)

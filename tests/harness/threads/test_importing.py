@@ -32,6 +32,7 @@ from harness.threads.document import describe
 from harness.threads.importing import import_threads
 from tests import ROOT
 from tests.agno_port.bridges.langgraph.models import call, script
+from tests.agno_port.runtime.test_functional import approval
 from tests.harness.threads import stories
 from tests.harness.threads.stories import at
 
@@ -339,3 +340,15 @@ def test_a_wrong_graph_is_one_line_and_makes_no_file(cli, tmp_path, target, caus
     assert cause in line
     assert "own file" in cli("import", tmp_path / "app.db", tmp_path / "app.db", "--graph", TARGET, exits=2)
     assert [path.name for path in tmp_path.iterdir()] == ["app.db"]
+
+
+def test_a_paused_entrypoint_goes_on_without_repeating_its_task():
+    graph = approval(TheirMemory(), placed := [])
+    for input in ("a", agno_port.Command(resume="yes"), "b"):
+        graph.invoke(input, at("1"))
+
+    saver = InMemorySaver()
+    assert statuses(graph.checkpointer, saver, graph) == {"1": "copied"}
+    moved = agno_port.port(graph).copy({"checkpointer": saver})
+    assert moved.invoke(agno_port.Command(resume="no"), at("1")) == ["placed a", "yes", "placed b", "no"]
+    assert placed == ["a", "b"]
