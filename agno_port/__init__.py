@@ -217,6 +217,7 @@ def _langgraph_interop() -> Any:
 
 
 _interop.switch_when_imported(("langgraph.types", "langgraph.checkpoint.base"), _langgraph_interop)
+_import_after("langchain_core.runnables.base", "agno_port.compat.runnable_registration")
 _import_after("langgraph.types", "agno_port.bridges.langgraph.partial_move.objects")
 _import_after("langgraph.errors", "agno_port.bridges.langgraph.partial_move.errors")
 _import_after("langgraph.graph", "agno_port.bridges.langgraph.partial_move.graphs")

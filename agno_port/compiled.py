@@ -14,7 +14,7 @@ from agno_port.checkpoint.saver import Saver
 from agno_port.compat import interop, runnable
 from agno_port.control import START
 from agno_port.graph.plan import Plan
-from agno_port.graph.settings import FixedAttribute, Settings
+from agno_port.graph.settings import FixedAttribute, Settings, refusal
 from agno_port.results import INTERRUPT
 from agno_port.runtime import caching, sync_driver
 from agno_port.runtime import config as configs
@@ -23,11 +23,13 @@ from agno_port.runtime.run import Run
 from agno_port.runtime.saved_state import SavedState
 from agno_port.runtime.streaming import copies
 from agno_port.runtime.streaming.events import NO_SINK, StreamFormat, StreamMode
-from agno_port.state.schema import default_keys
+from agno_port.state.schema import default_keys, fields_of
 
 
 class CompiledGraph(SavedState, Settings, runnable.RunnableMixin):
     """What `StateGraph.compile()` and `port()` return."""
+
+    _shows_models = True  # under `version="v2"`, the state as an instance of its class
 
     def __init__(
         self,
@@ -57,7 +59,6 @@ class CompiledGraph(SavedState, Settings, runnable.RunnableMixin):
             for node in () if names == "*" else names:
                 if node not in plan.nodes:
                     raise ValueError(f"Interrupt node `{node}` not found")
-        runnable.register(type(self))
 
     def invoke(
         self, input: Any, config: Any = None, *, stream_mode: StreamMode = "values", **options: Any
@@ -104,8 +105,16 @@ class CompiledGraph(SavedState, Settings, runnable.RunnableMixin):
                 yield stream_format.of(copied(event))
 
     def astream_events(self, input: Any, config: Any = None, *, version: str = "v2", **options: Any) -> Any:
+        if version == "v3":
+            return interop.any_installed().stream_events(self, input, config, options, is_async=True)
+        options.pop("transformers", None)
         events = super().astream_events(input, config, version=version, **options)
         return copies.copied_callback_events(events) if isinstance(self.checkpointer, Saver) else events
+
+    def stream_events(self, input: Any, config: Any = None, *, version: str = "v2", **options: Any) -> Any:
+        if version != "v3":
+            raise refusal(f"stream_events(version='{version}'); use astream_events")
+        return interop.any_installed().stream_events(self, input, config, options, is_async=False)
 
     def with_config(self, config: Any = None, **settings: Any) -> Self:
         """The same graph with more config bound to it."""
@@ -113,16 +122,20 @@ class CompiledGraph(SavedState, Settings, runnable.RunnableMixin):
 
     def copy(self, update: Mapping[str, Any] | None = None) -> Self:
         """The same graph with some settings, such as `checkpointer`, replaced."""
+        return self._changed({"_shows_models": False, **(update or {})})  # LangGraph's copies show dicts
+
+    def _changed(self, settings: Mapping[str, Any]) -> Self:
         duplicate = copy.copy(self)
-        for name, value in (update or {}).items():
+        for name, value in settings.items():
             setattr(duplicate, name, value)
         return duplicate
 
     @FixedAttribute
     def nodes(self) -> Mapping[str, Any]:
-        """What each node runs, by name."""
-        sources = {name: node.action.source for name, node in self._plan.nodes.items()}
-        return MappingProxyType({START: None, **sources})
+        from agno_port.graph.node_view import NodeView
+
+        nodes = {START: self._plan.entry, **self._plan.nodes}
+        return MappingProxyType({name: NodeView(node) for name, node in nodes.items()})
 
     @property
     def InputType(self) -> Any:
@@ -133,7 +146,31 @@ class CompiledGraph(SavedState, Settings, runnable.RunnableMixin):
         return self._plan.output_schema
 
     def get_name(self, suffix: str | None = None, *, name: str | None = None) -> str:
-        return f"{name or self.name}{suffix or ''}"
+        name = name or self.name or type(self).__name__
+        if not suffix:
+            return name
+        return name + suffix.title() if name[0].isupper() else f"{name}_{suffix.lower()}"
+
+    def get_input_jsonschema(self, config: Any = None) -> Any:
+        plan = self._plan
+        return _schemas().state_json(plan, plan.input_schema, plan.entry.writable, self.get_name("Input"))
+
+    def get_output_jsonschema(self, config: Any = None) -> Any:
+        plan = self._plan
+        keys = filter(plan.channels.__contains__, fields_of(plan.output_schema))
+        return _schemas().state_json(plan, plan.output_schema, keys, self.get_name("Output"))
+
+    def get_output_schema(self, config: Any = None) -> Any:
+        return _schemas().output_model(self._plan, self.output_channels, self.get_name("Output"))
+
+    def get_context_jsonschema(self) -> Any:
+        return self.context_schema and _schemas().context_json(self.context_schema)
+
+    def config_schema(self, *, include: Sequence[str] | None = None) -> Any:
+        return _schemas().config_model(self.context_schema, include or (), self.get_name("Config"))
+
+    def get_config_jsonschema(self, *, include: Sequence[str] | None = None) -> Any:
+        return self.config_schema(include=include).model_json_schema()
 
     def get_graph(self, config: Any = None, *, xray: int | bool = False) -> Any:
         """The graph as a LangChain `Graph`, which can draw itself."""
@@ -157,7 +194,7 @@ class CompiledGraph(SavedState, Settings, runnable.RunnableMixin):
         await sync_async.call(is_async, self.cache, "clear", list(map(caching.namespace_of, nodes)))
 
     def _strictly(self) -> Self:
-        return self.copy({"_plan": self._plan.with_settings({"is_strict": True, "checks_routes": True})})
+        return self._changed({"_plan": self._plan.with_settings({"is_strict": True, "checks_routes": True})})
 
     def _showing_output(self, options: dict[str, Any]) -> dict[str, Any]:
         if options.get("output_keys") is not None:
@@ -170,14 +207,14 @@ class CompiledGraph(SavedState, Settings, runnable.RunnableMixin):
         if stream_mode is None:
             inside_a_node = interop.current().keys.task_id in (config or {}).get("configurable", {})
             stream_mode = "values" if inside_a_node else self.stream_mode
-        return StreamFormat(
-            self._plan, stream_mode, bool(options.get("subgraphs")), options.get("version") == "v2"
-        )
+        subgraphs, is_v2 = bool(options.get("subgraphs")), options.get("version") == "v2"
+        return StreamFormat(self._plan, stream_mode, subgraphs, is_v2, self._shows_models)
 
     def _result(self, run: Run, options: dict[str, Any]) -> Any:
         output = run.output()
         if options.get("version") == "v2":
-            return self._plan.types.GraphOutput(self._plan.as_output(output), tuple(run.interrupts))
+            output = self._plan.as_output(output) if self._shows_models else output
+            return self._plan.types.GraphOutput(output, tuple(run.interrupts))
         if run.interrupts:
             return {**(output if isinstance(output, dict) else {}), INTERRUPT: run.interrupts}
         return output
@@ -222,6 +259,7 @@ class CompiledGraph(SavedState, Settings, runnable.RunnableMixin):
             self.step_timeout,
             self.stream_eager,
             given.get("_state_owner"),
+            bool(modes) and given.get("version") == "v2",
         )
         config = configs.for_run(self.config, config, self._plan.flags)
         return Run(self._plan, input, config, options)
@@ -233,6 +271,13 @@ def _async_driver() -> Any:
     from agno_port.runtime import async_driver
 
     return async_driver
+
+
+def _schemas() -> Any:
+    """It imports pydantic and LangChain."""
+    from agno_port.graph import schemas
+
+    return schemas
 
 
 async def _listed(events: AsyncIterator[Any]) -> list[Any]:

@@ -40,9 +40,7 @@ class PregelTask(NamedTuple):
     result: Any = None
 
 
-class StateSnapshot(NamedTuple):
-    """What `get_state` returns: the state at a checkpoint, and the tasks that come next."""
-
+class _SnapshotFields(NamedTuple):
     values: Any
     next: tuple[str, ...]
     config: dict[str, Any]
@@ -51,6 +49,12 @@ class StateSnapshot(NamedTuple):
     parent_config: dict[str, Any] | None
     tasks: tuple[PregelTask, ...]
     interrupts: tuple[Interrupt, ...]
+
+
+class StateSnapshot(_SnapshotFields):
+    """What `get_state` returns: the state at a checkpoint, and the tasks that come next."""
+
+    __slots__ = ()  # a class apart from its fields, so that the bridge can give it another base
 
 
 class StateUpdate(NamedTuple):

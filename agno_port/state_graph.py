@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from types import GenericAlias
-from typing import Any
+from typing import Any, Self
 
 from agno_port.checkpoint.saver import Saver
 from agno_port.compat import interop
@@ -17,6 +17,11 @@ class StateGraph(GraphBuilder):
 
     def __class_getitem__(cls, parameters: Any) -> GenericAlias:
         return GenericAlias(cls, parameters)
+
+    def validate(self, interrupt: Any = None) -> Self:
+        """Raise what `compile` would, given these nodes to pause at."""
+        CompiledGraph(Plan(self._with_defaults()), interrupt_before=interrupt)
+        return self
 
     def compile(
         self,

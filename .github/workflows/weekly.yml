@@ -23,3 +23,18 @@ jobs:
       - run: .ci/run
       - if: ${{ !cancelled() }}
         run: .venv/bin/tox -e matrix
+
+  servers:
+    runs-on: ubuntu-latest # its image has PostgreSQL
+    timeout-minutes: 20
+    env:
+      CI: "true"
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: python -m pip install tox tox-uv
+      - run: tox -e servers

@@ -9,11 +9,20 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
 from typing import Any, TypeVar
 
 from agno_port.compat.constants import KEY_PREFIX
 from agno_port.control import Command, Overwrite, Send
-from agno_port.errors import GraphBubbleUp, GraphDrained, GraphInterrupt, InvalidUpdateError, ParentCommand
+from agno_port.errors import (
+    GraphBubbleUp,
+    GraphDrained,
+    GraphInterrupt,
+    InvalidUpdateError,
+    ParentCommand,
+    UnsupportedFeatureError,
+)
 
 Error = TypeVar("Error", bound=BaseException)
 
@@ -36,6 +45,7 @@ class ConfigKeys:
         self.resuming = f"{prefix}resuming"
         self.resume_map = f"{prefix}resume_map"
         self.replay_state = f"{prefix}replay_state"
+        self.node_finished = f"{prefix}node_finished"  # a server counts nodes with it
 
 
 class RewindState:
@@ -92,9 +102,13 @@ class Interop:
     async def announce(self, run: Any, status: str, interrupts: tuple[Any, ...] | None) -> None:
         """Tell the other framework's listeners of a pause or, with no `interrupts`, of a resume."""
 
-    def message_listeners(self, run: Any, emit: Callable[[Any, Any], None]) -> list[Any]:
-        """Handlers through which the other framework's helpers add to the `messages` stream."""
-        return []
+    def message_listeners(self, run: Any, own: Any) -> list[Any]:
+        """The handlers of the `messages` stream: our `own`, or those that the other framework needs."""
+        return [own]
+
+    def stream_events(self, graph: Any, input: Any, config: Any, options: Any, *, is_async: bool) -> Any:
+        """The run as events of the other framework's own protocol."""
+        raise UnsupportedFeatureError("stream_events(version='v3') without LangGraph installed")
 
     def no_callbacks(self) -> Any:
         """A task's `callbacks` when nobody listens."""
@@ -124,6 +138,14 @@ def current() -> Interop:
             _current = load()
             _waiting.clear()
     return _current
+
+
+def any_installed() -> Interop:
+    """`current()`, once the frameworks that it waits for have been imported, if they can be."""
+    for module in tuple(_waiting):
+        with suppress(ModuleNotFoundError):
+            import_module(module)
+    return current()
 
 
 def invalid_update(message: str) -> Exception:

@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 import inspect
-import sys
 from typing import Any
-
-from agno_port.compat import interop
-from agno_port.errors import UnsupportedFeatureError
 
 # What `Runnable` builds from `invoke` and `stream` alone.
 _BORROWED = frozenset(
@@ -22,10 +18,7 @@ _BORROWED = frozenset(
         "batch_as_completed",
         "bind",
         "config_specs",
-        "get_input_jsonschema",
         "get_input_schema",
-        "get_output_jsonschema",
-        "get_output_schema",
         "get_prompts",
         "input_schema",
         "map",
@@ -42,21 +35,17 @@ _BORROWED = frozenset(
 )
 
 
-def register(cls: type) -> None:
-    """Make instances count as Runnables, if LangChain is loaded and so might ask."""
-    if base := getattr(sys.modules.get("langchain_core.runnables.base"), "Runnable", None):
-        base.register(cls)
-
-
 def _runnable() -> Any:
     from langchain_core.runnables import Runnable
 
-    Runnable.register(RunnableMixin)
     return Runnable
 
 
 class RunnableMixin:
-    """Gives a graph the methods of LangChain's `Runnable`, which is loaded when one is first used."""
+    """Gives a graph the methods of LangChain's `Runnable`, which is loaded when one is first used.
+
+    A graph must not be callable, or servers take it for a function that makes one.
+    """
 
     def __getattr__(self, name: str) -> Any:
         if name in _BORROWED or name.startswith(
@@ -71,15 +60,5 @@ class RunnableMixin:
     def __ror__(self, other: Any) -> Any:
         return _runnable().__ror__(self, other)
 
-    def __call__(self, input: Any) -> Any:
-        """For a chain made after LangChain was loaded: it runs a Runnable that a function returns."""
-        _runnable()
-        return self
-
     def astream_events(self, input: Any, config: Any = None, *, version: str = "v2", **options: Any) -> Any:
-        if version not in ("v1", "v2"):
-            raise interop.current().error(UnsupportedFeatureError)(f"astream_events(version='{version}')")
         return _runnable().astream_events(self, input, config, version=version, **options)
-
-    def stream_events(self, *args: Any, **options: Any) -> Any:
-        raise interop.current().error(UnsupportedFeatureError)("stream_events()")

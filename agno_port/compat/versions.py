@@ -93,6 +93,7 @@ CHANGES = {
     "DeltaChannel": "1.2.0",
     "draining": "1.2.0",
     "error handlers": "1.2.0",
+    "event protocol": "1.2.0",
     "timeouts": "1.2.0",
     "tools stream": "1.2.0",
     "early ids in deltas": "1.2.2",

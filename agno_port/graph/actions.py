@@ -26,6 +26,7 @@ class Action:
     """`func` serves sync runs. Async runs use `afunc`, or `func` on a thread."""
 
     __slots__ = ("afunc", "func", "injected", "name", "source")
+    is_traced = False
 
     def __init__(
         self,
@@ -40,6 +41,13 @@ class Action:
         self.afunc = afunc
         self.injected = injected
         self.name = name
+
+
+class TracedAction(Action):
+    """One that listeners hear of under its own name, within its node."""
+
+    __slots__ = ()
+    is_traced = True
 
 
 def is_runnable(thing: Any) -> bool:

@@ -278,7 +278,7 @@ class Plan:
 
     def own_interrupt(self, interrupt: Any) -> Any:
         """`interrupt` as an instance of the class that this graph's app knows."""
-        if type(interrupt) is self.types.Interrupt:
+        if type(interrupt) in (self.types.Interrupt, dict):  # a server reads its threads as JSON data
             return interrupt
         schema = getattr(interrupt, "response_schema", None)
         return self.types.Interrupt(

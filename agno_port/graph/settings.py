@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
+from types import MappingProxyType
 from typing import Any
 
 from agno_port.compat import interop
@@ -11,9 +11,6 @@ from agno_port.control import START
 from agno_port.errors import UnsupportedFeatureError
 from agno_port.graph.plan import Plan
 from agno_port.state.schema import default_keys
-
-# Their agents come with transformers, which have no effect on any stream that this engine gives.
-_LIBRARIES = ("langgraph", "langchain", "deepagents")
 
 
 class FixedAttribute(property):
@@ -57,7 +54,7 @@ class Settings:
 
     input_channels = FixedAttribute(lambda graph: START)
     builder = FixedAttribute()
-    channels = FixedAttribute()
+    channels = FixedAttribute(lambda graph: MappingProxyType(graph._plan.channels))
     node_error_handler_map = FixedAttribute()
     schema_to_mapper = FixedAttribute()
     trigger_to_nodes = FixedAttribute()
@@ -68,12 +65,13 @@ class Settings:
 
     @stream_transformers.setter
     def stream_transformers(self, factories: Any) -> None:
-        given = tuple(factories or ())
-        for factory in given:
-            made = factory.func if isinstance(factory, functools.partial) else factory
-            if (getattr(made, "__module__", None) or "").partition(".")[0] not in _LIBRARIES:
-                raise refusal(
-                    f"stream transformers ({getattr(made, '__name__', made)}). They serve only "
-                    "stream_events(version='v3'); remove them from `transformers`"
-                )
-        self._transformers = given
+        self._transformers = tuple(factories or ())
+
+    @property
+    def stream_channels_asis(self) -> Any:
+        return self.stream_channels
+
+    @property
+    def stream_channels_list(self) -> list[str]:
+        keys = self._plan.stream_keys
+        return [keys] if isinstance(keys, str) else list(keys)

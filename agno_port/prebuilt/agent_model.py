@@ -25,6 +25,7 @@ from agno_port.compat import interop
 from agno_port.graph.actions import injected_into
 from agno_port.prebuilt.agent_state import state_value
 from agno_port.prebuilt.unheard import are_langchains, child_of, unheard_manager
+from agno_port.runtime.callbacks import within_span
 
 
 class TracedFunction(Runnable[Any, Any]):
@@ -37,20 +38,26 @@ class TracedFunction(Runnable[Any, Any]):
         self._injected = injected_into(func or afunc)  # type: ignore[arg-type]
 
     def invoke(self, input: Any, config: Any = None, **options: Any) -> Any:
-        if (func := self.func) is None:
+        if self.func is None:
             raise TypeError(f"'{self.name}' is async, so run the agent with ainvoke or astream")
-        config = ensure_config(config)
-        arguments = self._arguments(config) | options
-        result = self._call_with_config(lambda value: func(value, **arguments), input, config)
-        return result.invoke(input, config) if isinstance(result, Runnable) else result
+        return sync_async.run_sync(self._traced(self.func, input, config, options, is_async=False))
 
     async def ainvoke(self, input: Any, config: Any = None, **options: Any) -> Any:
-        if (afunc := self.afunc) is None:
+        if self.afunc is None:
             return self.invoke(input, config, **options)
-        config = ensure_config(config)
+        return await self._traced(self.afunc, input, config, options, is_async=True)
+
+    async def _traced(self, func: Any, input: Any, config: Any, options: Any, *, is_async: bool) -> Any:
+        config = config or ensure_config()
         arguments = self._arguments(config) | options
-        result = await self._acall_with_config(lambda value: afunc(value, **arguments), input, config)
-        return await result.ainvoke(input, config) if isinstance(result, Runnable) else result
+
+        async def call() -> Any:
+            return await sync_async.maybe_await(is_async, func(input, **arguments))
+
+        result = await within_span(config, self.get_name(), input, is_async, call)
+        if isinstance(result, Runnable):
+            return await sync_async.call(is_async, result, "invoke", input, config)
+        return result
 
     def _arguments(self, config: Any) -> dict[str, Any]:
         runtime = config["configurable"][interop.current().keys.runtime]

@@ -5,15 +5,19 @@ from __future__ import annotations
 import copy
 import os
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 from agno_port import sync_async
 from agno_port.compat.constants import TAG_HIDDEN
 from agno_port.control import START
+from agno_port.graph.plan import Branch
 from agno_port.runtime.calls import named_arguments
 from agno_port.runtime.config import Config, both_callbacks
+from agno_port.runtime.context import config_variable
 from agno_port.runtime.scope import TaskScope
+
+Call = Callable[[], Awaitable[Any]]
 
 _TRACING_SWITCHES = ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING", "LANGCHAIN_TRACING_V2")
 
@@ -77,6 +81,29 @@ async def open_task_span(scope: TaskScope) -> Any:
     scope["callbacks"] = both_callbacks(span.get_child("seq:step:1"), list(scope.listeners))
     _make_current_for_langsmith(span)
     return span
+
+
+async def within_span(config: Config, name: str, input: Any, is_async: bool, call: Call) -> Any:
+    """Make `call` a run that listeners hear of. What it runs goes beneath it, unless it is given `config`."""
+    span, variable = await open_span(config, name, input, is_async), config_variable()
+    token = variable.set({**config, "callbacks": span.get_child()})
+    _make_current_for_langsmith(span)
+    try:
+        result = await call()
+    except BaseException as error:
+        await sync_async.maybe_await(is_async, span.on_chain_error(error))
+        raise
+    finally:
+        variable.reset(token)
+    await sync_async.maybe_await(is_async, span.on_chain_end(result))
+    return result
+
+
+def router_tag(scope: TaskScope, branch: Branch) -> str:
+    """On LangGraph a task is a sequence: its node, its writes, each of its edges, and then its routers."""
+    node = scope.task.node
+    before = (node is not scope.run.plan.entry) + 1 + len(node.next) + len(node.joins)
+    return f"seq:step:{before + node.branches.index(branch) + 1}"
 
 
 async def close_task_span(scope: TaskScope, span: Any, result: Any) -> None:

@@ -51,6 +51,25 @@ class ExecutionInfo:
     node_first_attempt_time: float = field(default_factory=time.time)
 
 
+@dataclass(frozen=True, slots=True)
+class ServerInfo:
+    """Which of a server's assistants runs, and for whom."""
+
+    assistant_id: str
+    graph_id: str
+    user: Any = None
+
+
+def server_info_in(configurable: dict[str, Any]) -> ServerInfo | None:
+    assistant, graph = configurable.get("assistant_id"), configurable.get("graph_id")
+    user = configurable.get("langgraph_auth_user")
+    if user is not None and not hasattr(user, "identity"):
+        user = None
+    if assistant is None and graph is None and user is None:
+        return None
+    return ServerInfo(str(assistant or ""), str(graph or ""), user)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Runtime(Generic[Context]):
     """What a node gets as `runtime`: the context, store and stream writer of its run."""
@@ -62,10 +81,15 @@ class Runtime(Generic[Context]):
     execution_info: ExecutionInfo | None = None
     heartbeat: Callable[[], None] = _no_heartbeat
     control: RunControl | None = None
+    server_info: ServerInfo | None = None
 
     @property
     def drain_requested(self) -> bool:
         return self.control is not None and self.control.drain_requested
+
+    @property
+    def drain_reason(self) -> str | None:
+        return self.control.drain_reason if self.control else None
 
 
 def config_variable() -> ContextVar[Any]:

@@ -72,7 +72,8 @@ async def attempt(scope: TaskScope) -> None:
     span = None if run.span is None else await callbacks.open_task_span(scope)
     try:
         try:
-            result = await _call(task.node.action, task.input, scope, span)
+            call = _call if span is None or not task.node.action.is_traced else _call_traced
+            result = await call(task.node.action, task.input, scope, span)
         except Exception as error:
             result = claim_command(scope, error)
             task.may_retry = False  # the child has handed over, whatever the routers do
@@ -93,24 +94,21 @@ async def attempt(scope: TaskScope) -> None:
 
 
 async def route(scope: TaskScope, branch: Branch, result: Any, task_span: Any = None) -> None:
-    view, is_async = router_input(scope, branch, result), scope.run.is_async
-    span = None
+    view, call = router_input(scope, branch, result), _call
     if task_span is not None:
-        scope["callbacks"] = task_span.get_child()
-        if not is_runnable(branch.action.source):  # a Runnable opens its own
-            # Traces know an anonymous router by these names.
-            name = branch.action.name or ("Unnamed" if is_async else "RunnableCallable")
-            span = await callbacks.open_span(scope.config, name, view, is_async)
-            scope["callbacks"] = span.get_child()
-    try:
-        choice = await _call(branch.action, view, scope)
-    except BaseException as error:
-        if span is not None:
-            await sync_async.maybe_await(is_async, span.on_chain_error(error))
-        raise
-    if span is not None:
-        await sync_async.maybe_await(is_async, span.on_chain_end(choice))
-    take_route(scope, branch, choice)
+        scope["callbacks"] = task_span.get_child(callbacks.router_tag(scope, branch))
+        if not is_runnable(branch.action.source):  # a Runnable opens its own span
+            call = _call_traced
+    take_route(scope, branch, await call(branch.action, view, scope))
+
+
+async def _call_traced(action: Action, value: Any, scope: TaskScope, span: Any = None) -> Any:
+    is_async = scope.run.is_async
+    # Traces know an anonymous router by these names.
+    name = action.name or ("Unnamed" if is_async else "RunnableCallable")
+    return await callbacks.within_span(
+        scope.config, name, value, is_async, lambda: _call(action, value, scope)
+    )
 
 
 def _own_timeout(run: Run, task: Task) -> Any:

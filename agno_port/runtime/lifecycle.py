@@ -16,10 +16,10 @@ async def begin(run: Run) -> None:
     if not run.sink.own_modes.isdisjoint(("messages", "tools")):
         from agno_port.runtime.streaming.handlers import MessageListener, ToolListener
 
-        kinds = {"messages": MessageListener, "tools": ToolListener}
-        listeners = [kind(run) for mode, kind in kinds.items() if mode in run.sink.own_modes]
         if "messages" in run.sink.own_modes:
-            listeners += run.interop.message_listeners(run, listeners[0].emit)
+            listeners += run.interop.message_listeners(run, MessageListener(run))
+        if "tools" in run.sink.own_modes:
+            listeners.append(ToolListener(run))
     if not run.is_nested:
         callbacks.drop_stream_listeners(run.config)  # a graph with its own thread streams for itself
     if listeners or callbacks.anyone_listens(run.config):

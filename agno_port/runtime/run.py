@@ -33,11 +33,18 @@ from agno_port.errors import GraphDrained, GraphInterrupt, GraphRecursionError
 from agno_port.graph.plan import Plan
 from agno_port.results import INTERRUPT
 from agno_port.runtime.config import Config, RunOptions, copy_settings_to_metadata
-from agno_port.runtime.context import RunControl, StreamWriter, ambient_config, config_variable, discard
+from agno_port.runtime.context import (
+    RunControl,
+    StreamWriter,
+    ambient_config,
+    config_variable,
+    discard,
+    server_info_in,
+)
 from agno_port.runtime.machine import Machine
 from agno_port.runtime.snapshots import machine_at
 from agno_port.runtime.streaming.events import EAGER_MODES, NO_SINK, EventSink, output_of
-from agno_port.runtime.streaming.reporter import Reporter
+from agno_port.runtime.streaming.reporter import CountingReporter, Reporter
 from agno_port.runtime.task import Task
 from agno_port.runtime.thread import Thread, passing_down, saver_for, without_task_ids
 from agno_port.state.channels import ABSENT
@@ -80,6 +87,7 @@ class Run:
     cache: Any
     store: Any = None
     context: Any = None
+    server_info: Any = None
     parent_scratchpad: Any = None
     stream_writer: StreamWriter = staticmethod(discard)
     namespace = ""
@@ -134,6 +142,8 @@ class Run:
         if options.modes or options.printed_modes or options.subgraphs or parent_stream is not None:
             self.sink = EventSink(options.modes, options.printed_modes, parent_stream)
             self.reporter = Reporter(self, self.sink) if self.sink.modes else None
+        if keys.node_finished in configurable:
+            self.reporter = CountingReporter(self, self.sink)
         self.is_eager = bool(options.subgraphs or options.step_timeout or EAGER_MODES & options.modes)
         self.is_eager |= options.stream_eager
         if options.subgraphs:
@@ -144,6 +154,8 @@ class Run:
         if isinstance(context, dict) and is_model(self.plan.context_schema):
             context = self.plan.context_schema(**context)
         self.context = context or getattr(parent, "context", None)
+        if server := server_info_in(configurable) or getattr(parent, "server_info", None):
+            self.server_info = server
         self.store = options.store if parent is None else parent.store
         self.control = options.control or getattr(parent, "control", None)
         if parent and parent_stream:

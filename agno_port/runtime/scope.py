@@ -81,6 +81,7 @@ class TaskScope(MutableMapping[str, Any]):
                 checkpoint_id, namespace, task_id, inherited.get("thread_id"), run_id and str(run_id)
             ),
             control=run.control or run.own_control(),
+            server_info=run.server_info,
         )
         make_id = run.thread.log.interrupt_id if run.thread else interrupt_id
         config["configurable"] = configurable = {

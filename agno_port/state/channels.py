@@ -9,6 +9,7 @@ from __future__ import annotations
 import copy
 from collections import abc
 from collections.abc import Callable, Sequence
+from types import GenericAlias
 from typing import Annotated, Any, NotRequired, Required, get_args, get_origin
 
 from agno_port.compat import interop
@@ -28,9 +29,19 @@ _CONCRETE: dict[Any, type] = {
 
 class Channel:
     expires = False  # whether a step that does not write the key clears it
+    annotation: Any = None  # `typ` with what its `Annotated` adds, such as a description
 
     def __init__(self, typ: Any = Any) -> None:
         self.typ = typ
+
+    @property
+    def ValueType(self) -> Any:
+        """With `UpdateType`, what servers make a state's schema from."""
+        return self.annotation or self.typ
+
+    @property
+    def UpdateType(self) -> Any:
+        return self.ValueType
 
     def initial(self) -> Any:
         return ABSENT
@@ -86,6 +97,14 @@ class Topic(Channel):
     def __init__(self, typ: Any = Any, accumulate: bool = False) -> None:
         super().__init__(typ)
         self.expires = not accumulate
+
+    @property
+    def ValueType(self) -> Any:
+        return GenericAlias(Sequence, self.typ)
+
+    @property
+    def UpdateType(self) -> Any:
+        return self.typ | GenericAlias(list, self.typ)
 
     def apply(self, key: str, value: Any, writes: Sequence[Any]) -> Any:
         items: list[Any] = []

@@ -67,9 +67,12 @@ def _field(hint: Any) -> Channel | Managed:
             return marker
         if isinstance(marker, type) and issubclass(marker, Channel):
             return marker(typ)
-    reducer = markers[-1]
-    if not callable(reducer):
-        return LastValue(typ)
+    channel = _reducing(typ, markers[-1]) if callable(markers[-1]) else LastValue(typ)
+    channel.annotation = hint
+    return channel
+
+
+def _reducing(typ: Any, reducer: Any) -> Channel:
     signature = inspect.signature(reducer)
     if sum(p.kind <= p.POSITIONAL_OR_KEYWORD for p in signature.parameters.values()) != 2:
         raise ValueError(f"Invalid reducer signature {signature}: a reducer takes the old value and a write")

@@ -98,7 +98,6 @@ NOT_TAKEN = {
     "InMemorySaver": ("factory", "serde"),
     "LastValue": ("key",),
     "MemorySaver": ("factory", "serde"),
-    "Runtime": ("server_info",),
 }
 
 # Any other name of ours works in LangGraph's loop and its `ToolNode`.

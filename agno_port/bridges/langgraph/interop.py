@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 from langchain_core.callbacks import CallbackManager
@@ -13,7 +12,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph.message import add_messages as langgraph_add_messages
 from langgraph.managed.base import is_managed_value
 
-from agno_port.bridges.langgraph import callbacks, compat, private
+from agno_port.bridges.langgraph import callbacks, compat, event_protocol, private
 from agno_port.bridges.langgraph.partial_move import errors
 from agno_port.bridges.langgraph.savers import LangGraphSaver, UnusableSaver
 from agno_port.bridges.langgraph.transcripts import Transcript
@@ -98,8 +97,13 @@ class LangGraphInterop(Interop):
     async def announce(self, run: Run, status: str, interrupts: tuple[Any, ...] | None) -> None:
         await callbacks.announce(run, status, interrupts)
 
-    def message_listeners(self, run: Run, emit: Callable[[Any, Any], None]) -> list[Any]:
-        return [callbacks.pushed_message_listener(run, emit)]
+    def message_listeners(self, run: Run, own: Any) -> list[Any]:
+        if blocks := event_protocol.block_listener(run):
+            return [blocks]
+        return [own, callbacks.pushed_message_listener(run, own.emit)]
+
+    def stream_events(self, graph: Any, input: Any, config: Any, options: Any, *, is_async: bool) -> Any:
+        return event_protocol.stream_events(graph, input, config, options, is_async=is_async)
 
     def no_callbacks(self) -> Any:
         # Its `push_message` fails on None, and LangChain's completion models on an empty list.

@@ -44,6 +44,14 @@ from agno_port.runtime.run import Run
 # What a run takes from each of the original's nodes, and what it takes for granted.
 _NODE_SETTINGS = ("bound", "metadata", "retry_policy", "cache_policy", "timeout", "trace_policy")
 _NODE_STRUCTURE = ("channels", "triggers", "writers", "mapper", "tags", "error_handler_node")
+# What a drawing or a schema shows. A copy of the ported graph may differ in these from the original.
+_SHOWN_SETTINGS = (
+    "name",
+    "context_schema",
+    "output_channels",
+    "interrupt_before_nodes",
+    "interrupt_after_nodes",
+)
 
 # LangGraph lets an environment variable set its limit.
 _FLAGS = dataclasses.replace(compat.flags(), recursion_limit=private.DEFAULT_RECURSION_LIMIT)
@@ -58,7 +66,13 @@ _LANGGRAPH_TYPES = SimpleNamespace(
 
 def _from_original(name: str) -> Any:
     """An attribute about a graph's shape, which the original has without running anything."""
-    return FixedAttribute(lambda self: getattr(self._original, name))
+
+    def read(graph: PortedGraph) -> Any:
+        original = copy.copy(graph._original)
+        vars(original).update({setting: getattr(graph, setting) for setting in _SHOWN_SETTINGS})
+        return getattr(original, name)
+
+    return FixedAttribute(read)
 
 
 def _changeable(name: str) -> Any:
@@ -101,6 +115,7 @@ class PortedGraph(CompiledGraph, Runnable[Any, Any]):
             debug=original.debug,
         )
         self.step_timeout = original.step_timeout
+        self._shows_models = "_output_mapper" in vars(original) or not compat.has("GraphOutput")
         self.stream_mode, self.stream_eager = original.stream_mode, original.stream_eager
         self.stream_transformers = getattr(original, "stream_transformers", ())
         if original.input_channels != START:
@@ -139,10 +154,6 @@ class PortedGraph(CompiledGraph, Runnable[Any, Any]):
         if now[0] != before[0]:
             self._plan = Plan(_blueprint(self._original)).with_settings(self._plan.settings)
             self._planned_from = now
-
-
-# Libraries test for this class before they take a graph as an agent.
-CompiledStateGraph.register(PortedGraph)
 
 
 def port(graph: Any) -> CompiledGraph:

@@ -14,7 +14,7 @@ from agno_port import control, errors, results
 from agno_port.bridges.langgraph import compat
 from agno_port.checkpoint import langgraph_ids
 from agno_port.compat.interop import Interop, RewindState
-from agno_port.graph.actions import Action, as_action
+from agno_port.graph.actions import Action, TracedAction, as_action
 from agno_port.runtime import context
 from agno_port.runtime.scope import TaskScope
 
@@ -51,12 +51,19 @@ GraphCallbackHandler = compat.since("GraphCallbackHandler", "callbacks.GraphCall
 GraphInterruptEvent = compat.since("GraphCallbackHandler", "callbacks.GraphInterruptEvent")
 GraphResumeEvent = compat.since("GraphCallbackHandler", "callbacks.GraphResumeEvent")
 TranscriptChannel = compat.since("TranscriptChannel", "channels.transcript.TranscriptChannel")
+BlockMessagesHandler = compat.since("event protocol", "pregel._messages.StreamMessagesHandlerV2")
+WANTS_BLOCKS = compat.since("event protocol", "_internal._constants.CONFIG_KEY_STREAM_MESSAGES_V2")
+EVENT_PROTOCOL_METHODS = ("_pregel_stream_v3", "_apregel_stream_v3")
+AttemptContext = compat.since("timeouts", "pregel._retry._AttemptContext")
+AttemptEvent = compat.since("timeouts", "pregel._retry._AttemptEvent")
+ATTEMPT_OBSERVER = compat.since("timeouts", "_internal._constants.CONFIG_KEY_TIMED_ATTEMPT_OBSERVER")
 MESSAGE_DELTA_REDUCER = compat.since("DeltaChannel", "graph.message._messages_delta_reducer")
 TOOL_WRITER = compat.since("tools stream", "pregel._tools._tool_call_writer")
 mark_transcripts_put = compat.since("TranscriptChannel", "pregel._checkpoint.mark_transcripts_put")
 start_replay = compat.since("ReplayState", "_internal._replay.ReplayState", RewindState)
 _DeltaSnapshot = compat.since("delta snapshots", "checkpoint.serde.types._DeltaSnapshot")
 _ExecutionInfo = compat.since("ExecutionInfo with ids", "runtime.ExecutionInfo", context.ExecutionInfo)
+_ServerInfo = compat.since("ServerInfo", "runtime.ServerInfo", context.ServerInfo)
 _TranscriptForks = compat.since("transcript forks", "pregel._checkpoint.TranscriptForks")
 _TranscriptPointer = compat.since("TranscriptChannel", "pregel._checkpoint._TranscriptRef")
 
@@ -130,7 +137,8 @@ def action_of(runnable: Any) -> Action:
     func, afunc = runnable.func, runnable.afunc
     if isinstance(afunc, functools.partial) and afunc.func is run_in_executor:
         afunc = None  # our driver has its own way onto a thread
-    return Action(func or afunc, func, afunc, tuple(runnable.func_accepts), runnable.name)
+    kind = TracedAction if runnable.trace else Action
+    return kind(func or afunc, func, afunc, tuple(runnable.func_accepts), runnable.name)
 
 
 def is_entrypoint(graph: Any) -> bool:
@@ -160,9 +168,8 @@ def inject_config(configurable: dict[str, Any], scope: TaskScope) -> None:
     """Fill in what `get_runtime()`, `interrupt()`, `ToolNode` and nested LangGraph graphs read."""
     runtime = _fields(configurable[KEYS.runtime])
     runtime["execution_info"] = _ExecutionInfo(**_fields(runtime["execution_info"]))
-    if compat.has("ServerInfo"):
-        parent = scope.run.config["configurable"].get(KEYS.runtime)
-        runtime["server_info"] = getattr(parent, "server_info", None)
+    if type(server := runtime["server_info"]) is context.ServerInfo:
+        runtime["server_info"] = _ServerInfo(**_fields(server))
     configurable[KEYS.runtime] = _Runtime(**runtime)
     configurable[KEYS.scratchpad] = _Scratchpad(**_fields(configurable[KEYS.scratchpad]))
     configurable["__pregel_read"] = functools.partial(_read, scope, scope.run.plan.channels)

@@ -157,6 +157,7 @@ class StreamFormat(NamedTuple):
     stream_mode: StreamMode
     subgraphs: bool
     is_v2: bool
+    shows_models: bool
 
     @property
     def modes(self) -> Sequence[str]:
@@ -176,12 +177,12 @@ class StreamFormat(NamedTuple):
             return {
                 "type": mode,
                 "ns": namespace,
-                "data": self.plan.as_output(data),
+                "data": self.plan.as_output(data) if self.shows_models else data,
                 "interrupts": interrupts,
             }
         checkpoint = data["payload"] if mode == "debug" and data["type"] == "checkpoint" else data
         is_checkpoint = mode == "checkpoints" or checkpoint is not data
-        model = self.plan.entry.reader.model
+        model = self.plan.entry.reader.model if self.shows_models else None
         if (
             is_checkpoint
             and model

@@ -6,18 +6,22 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from agno_port.checkpoint.records import ENGINE_LABELS, Checkpoint
-from agno_port.compat.constants import TAG_HIDDEN
+from agno_port.compat import interop
+from agno_port.compat.constants import KEY_PREFIX, TAG_HIDDEN
 from agno_port.control import START
 from agno_port.graph.plan import Plan
 from agno_port.results import INTERRUPT
 from agno_port.runtime.config import Config, RunOptions
+from agno_port.runtime.interrupts import INTERRUPT_IDS
 from agno_port.runtime.machine import Machine
 from agno_port.runtime.snapshots import describe_tasks
 from agno_port.runtime.streaming import events
 from agno_port.runtime.streaming.events import EventSink, OutputKeys
 from agno_port.runtime.task import Task
-from agno_port.runtime.thread import Thread
+from agno_port.runtime.thread import OWN_SAVER, Thread
 from agno_port.state.schema import default_keys
+
+_ENGINE_KEYS = (KEY_PREFIX, OWN_SAVER, INTERRUPT_IDS)  # in `configurable`
 
 
 class ReportedRun(Protocol):
@@ -68,7 +72,7 @@ class Reporter:
         head, machine = thread.head, run.machine
         parents = head.metadata.get("parents")
         config = thread.config_of(head.id, parents)
-        own = {k: v for k, v in run.config["configurable"].items() if not k.startswith("__")}
+        own = {k: v for k, v in run.config["configurable"].items() if not k.startswith(_ENGINE_KEYS)}
         config["configurable"] = own | config["configurable"]
         # While saving is put off, so is moving on from the parent of the checkpoint that was loaded.
         shown = run.loaded if thread.defers_saving else head
@@ -131,3 +135,13 @@ class Reporter:
         self.emit(mode, payload)
         if "debug" in self._modes:
             self.emit("debug", events.for_debugging(kind, step, payload))
+
+
+class CountingReporter(Reporter):
+    """Also tells a server of each task that succeeds, whether or not anyone reads this run's stream."""
+
+    def ended(self, task: Task, interrupts: Sequence[Any] = ()) -> None:
+        count = self._run.config["configurable"][interop.current().keys.node_finished]
+        if count and task.error is None and self._shows(task):
+            count(task.node.name)
+        super().ended(task, interrupts)

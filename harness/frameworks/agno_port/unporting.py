@@ -26,7 +26,8 @@ def install(unported: Unported) -> None:
         _replace_savers(unported)
 
     def port(original: Callable[..., Any], graph: Any, **options: Any) -> Any:
-        if not isinstance(graph, langgraph.StateGraph | langgraph.Pregel):
+        is_native = isinstance(graph, agno_port.StateGraph | agno_port.CompiledGraph)
+        if is_native or not isinstance(graph, langgraph.StateGraph | langgraph.Pregel):
             return original(graph, **options)
         ask()
         return graph.compile() if isinstance(graph, langgraph.StateGraph) else graph

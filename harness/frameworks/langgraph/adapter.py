@@ -121,8 +121,14 @@ class LangGraphAdapter(Framework):
     def empty_saver(self, graph: Graph) -> Saver | None:
         if isinstance(graph.checkpointer, classes.BaseCheckpointSaver):
             return classes.InMemorySaver(serde=graph.checkpointer.serde)
-        # A ported graph counts as LangGraph's here, so that both sides are lent the same kind.
-        is_langgraphs = any(isinstance(one, classes.Pregel) for one in (graph, getattr(graph, "bound", None)))
+        from langchain_core.runnables import Runnable
+
+        # A ported graph counts as LangGraph's here, so that both sides are lent the same kind. A native one
+        # passes for a Pregel too, but is a Runnable only by registration.
+        is_langgraphs = any(
+            isinstance(one, classes.Pregel) and _derives_from(one, Runnable)
+            for one in (graph, getattr(graph, "bound", None))
+        )
         has_none = isinstance(graph.checkpointer, bool | None)
         return classes.InMemorySaver() if is_langgraphs and has_none else None
 

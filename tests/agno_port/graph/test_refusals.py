@@ -22,12 +22,9 @@ def refused(feature):
     return pytest.raises(UnsupportedFeatureError, match=feature)
 
 
-def test_the_third_event_protocol(arm):
-    graph = arm.compile(arm.graph("> a"))
+def test_sync_events_of_the_older_protocols(arm):
     with refused("stream_events"):
-        graph.stream_events({}, version="v3")
-    with refused("v3"):
-        graph.astream_events({}, version="v3")
+        arm.compile(arm.graph("> a")).stream_events({}, version="v2")
 
 
 def test_a_refusal_is_not_handled_as_a_tools_error(arm):

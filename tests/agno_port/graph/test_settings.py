@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from agno_port import port, takeover
+from agno_port import port
 from agno_port.errors import UnsupportedFeatureError
 from tests.agno_port.arms import ARMS, SYNC, Arm, check, gives, logs, raises, returns
 
@@ -125,17 +125,6 @@ def test_a_node_added_in_place_is_refused():
 @raises(ValueError)
 def test_both_spellings_of_durability(arm):
     arm.invoke(arm.graph("> a"), {}, durability="exit", checkpoint_during=True)
-
-
-@each_of_ours
-def test_transformers_are_refused(arm):
-    class Counter:
-        pass
-
-    with pytest.raises(UnsupportedFeatureError, match=r"transformers \(Counter\)"):
-        arm.compile(arm.graph("> a"), transformers=[Counter])
-    with pytest.raises(UnsupportedFeatureError, match="transformers"), takeover():
-        arm.graph("> a").compile().stream_transformers = [Counter]
 
 
 @each_of_ours

@@ -1,23 +1,17 @@
-"""All that waits for `langgraph.graph`. A LangGraph graph finds ours among its nodes, to show their state."""
+"""All that waits for `langgraph.graph`. Our graphs and builders count as LangGraph's.
 
-from typing import Any
+Servers test for its classes before they serve a graph, libraries before they take one as an agent, and a
+LangGraph graph before it shows the state of one among its nodes.
+"""
 
 from agno_port.bridges.langgraph import compat
 from agno_port.bridges.langgraph.partial_move import channel_markers, nested  # noqa: F401
 from agno_port.compiled import CompiledGraph
+from agno_port.state_graph import StateGraph
 
 with compat.expecting_names():
-    from langgraph.pregel import _read
-    from langgraph.pregel.protocol import PregelProtocol
+    from langgraph.graph import state
 
-    _find_subgraph = _read.find_subgraph_pregel  # type: ignore[attr-defined]
-
-
-def _find_saved_subgraph(runnable: Any) -> Any:
-    """LangGraph asks only its own graphs whether they are saved."""
-    found = _find_subgraph(runnable)
-    return None if getattr(found, "checkpointer", None) is False else found
-
-
-PregelProtocol.register(CompiledGraph)
-_read.find_subgraph_pregel = _find_saved_subgraph  # type: ignore[attr-defined, assignment]
+state.CompiledStateGraph.register(CompiledGraph)
+# This one takes no registration. Ours comes first, and has each of its public methods.
+StateGraph.__bases__ = (*StateGraph.__bases__, state.StateGraph)

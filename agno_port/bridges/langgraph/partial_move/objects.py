@@ -72,5 +72,6 @@ for _engine_class in _LANGGRAPH_CLASSES:
         _AsLangGraphClass,
         *(base for base in _engine_class.__bases__ if base is not base_classes.InteropValue),
     )
+results.StateSnapshot.__bases__ += (types.StateSnapshot,)  # by which a server tells a subgraph's state
 control.Command._update_as_tuples = command_writes  # type: ignore[attr-defined]
 base_classes.InteropType.__instancecheck__ = _is_instance  # type: ignore[method-assign]

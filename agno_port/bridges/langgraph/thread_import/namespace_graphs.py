@@ -115,7 +115,7 @@ class NamespaceGraphs:
 
     def __init__(self, graph: Any) -> None:
         graph = _on_langgraph(graph.compile() if isinstance(graph, StateGraph) else graph)
-        if not isinstance(graph, Pregel):
+        if not _is_langgraphs(graph):
             raise TypeError(
                 "The import is verified against LangGraph, so it needs the graph as LangGraph builds it; "
                 f"got a {type(graph).__module__}.{type(graph).__name__}"
@@ -135,7 +135,7 @@ class NamespaceGraphs:
                 raise CannotImport(f"it is not this graph's: the graph lacks {', '.join(lacking)}")
             return self.root
         declared = _on_langgraph(self._declared.get(graph_path(namespace)))
-        if isinstance(declared, Pregel) and shape.fits((pair := GraphPair.of(declared)).plan):
+        if _is_langgraphs(declared) and shape.fits((pair := GraphPair.of(declared)).plan):
             return pair
         # A tool called it, or a node that calls several graphs or builds one as it runs.
         if not shape.replayed and not (shape.joins and any("+" in node for node in shape.nodes)):
@@ -160,6 +160,10 @@ class NamespaceGraphs:
     def _all_graphs(self) -> list[Any]:
         """A subagent is often held only by a closure inside a tool."""
         return [one for one in gc.get_objects() if type(one) is CompiledStateGraph]
+
+
+def _is_langgraphs(graph: Any) -> bool:
+    return Pregel in type(graph).__mro__  # ours pass `isinstance` too
 
 
 def _on_langgraph(graph: Any) -> Any:
