@@ -12,7 +12,6 @@ from typing import Any, Self
 from agno_port import sync_async
 from agno_port.checkpoint.saver import Saver
 from agno_port.compat import interop, runnable
-from agno_port.control import START
 from agno_port.graph.plan import Plan
 from agno_port.graph.settings import FixedAttribute, Settings, refusal
 from agno_port.results import INTERRUPT
@@ -134,8 +133,7 @@ class CompiledGraph(SavedState, Settings, runnable.RunnableMixin):
     def nodes(self) -> Mapping[str, Any]:
         from agno_port.graph.node_view import NodeView
 
-        nodes = {START: self._plan.entry, **self._plan.nodes}
-        return MappingProxyType({name: NodeView(node) for name, node in nodes.items()})
+        return MappingProxyType({name: NodeView(node) for name, node in self._plan.all_nodes.items()})
 
     @property
     def InputType(self) -> Any:
@@ -152,11 +150,13 @@ class CompiledGraph(SavedState, Settings, runnable.RunnableMixin):
         return name + suffix.title() if name[0].isupper() else f"{name}_{suffix.lower()}"
 
     def get_input_jsonschema(self, config: Any = None) -> Any:
-        plan = self._plan
+        if (plan := self._plan).is_entrypoint:
+            return self.get_input_schema(config).model_json_schema()
         return _schemas().state_json(plan, plan.input_schema, plan.entry.writable, self.get_name("Input"))
 
     def get_output_jsonschema(self, config: Any = None) -> Any:
-        plan = self._plan
+        if (plan := self._plan).is_entrypoint:
+            return self.get_output_schema(config).model_json_schema()
         keys = filter(plan.channels.__contains__, fields_of(plan.output_schema))
         return _schemas().state_json(plan, plan.output_schema, keys, self.get_name("Output"))
 

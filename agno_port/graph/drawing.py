@@ -29,7 +29,7 @@ class Edge(NamedTuple):
 
 def drawable(plan: Plan, pause_before: Any, pause_after: Any, xray: int | bool) -> Graph:
     graph = Graph()
-    for name, node in {START: plan.entry, **plan.nodes}.items():
+    for name, node in plan.all_nodes.items():
         view = NodeView(node)
         metadata = dict(view.metadata or {}) | ({"defer": True} if node.spec.defer else {})
         if pauses := [
@@ -40,6 +40,9 @@ def drawable(plan: Plan, pause_before: Any, pause_after: Any, xray: int | bool) 
             metadata["__tools"] = list(tools)
         graph.add_node(view.bound, name, metadata=metadata or None)
     edges = _edges(plan)
+    if plan.is_entrypoint:
+        graph.add_node(None, START)
+        edges.insert(0, Edge(START, plan.entry.name))
     if any(edge.target == END for edge in edges):
         graph.add_node(None, END)
     drawn = set()

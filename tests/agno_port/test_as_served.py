@@ -105,6 +105,20 @@ def test_schemas(state, context, name):
     assert alike(case)[0]
 
 
+@pytest.mark.parametrize("kind", [int, Model, Context])
+def test_an_entrypoint(kind):
+    def case(arm):
+        def work(input: kind) -> kind:
+            return input
+
+        graph = arm.entrypoint()(work)
+        graph = agno_port.port(graph) if arm.engine == "ported" else graph
+        schemas = graph.get_input_jsonschema(), graph.get_output_jsonschema()
+        return schemas, list(graph.nodes), graph.stream_channels_list, graph.get_graph().draw_mermaid()
+
+    assert alike(case)[1] == ["work"]
+
+
 def test_only_langgraph_describes_and_deprecates_an_agents_state():
     def schema(arm):
         return arm.create_react_agent(GenericFakeChatModel(messages=iter(())), []).get_input_jsonschema()
