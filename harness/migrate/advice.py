@@ -47,13 +47,8 @@ LIBRARY = Advice(
 )
 SERVER = Advice(
     "LangGraph's server",
-    "This belongs to LangGraph's server, which the engine does not replace. Keep LangGraph for it, "
-    "or serve the graph from your own web app.",
-)
-SERVER_FILE = Advice(
-    "LangGraph's server",
-    f"{SERVER.remedy} Then rename this file, say to graphs.json, and change the `target` of each "
-    "scenario that names it. They cannot be checked without it.",
+    "`langgraph dev` and Aegra serve the migrated graphs with no further edit. They import LangGraph, so "
+    "keep it and their packages installed.",
 )
 SAVER_METHOD = Advice(
     "Code that reaches into a saver",

@@ -109,7 +109,7 @@ def requirements_in(lines: list[str]) -> list[Note]:
 
 def notes_on_file(path: Path, content: bytes) -> Iterator[Note]:
     if path.name == _SERVER_FILE:
-        yield Note(1, _SERVER_FILE, advice.SERVER_FILE)
+        yield Note(1, _SERVER_FILE, advice.SERVER)
     elif _lists_requirements(path):
         notes = requirements_in(lines_of(content))
         yield from notes[:1] if is_lock_file(path) else notes

@@ -94,14 +94,11 @@ def test_a_graph_gets_its_env_a_thread_and_a_store_and_replays_without_the_env(p
     assert 'target = "langgraph.json:agent"\nroot = "../app"' in project.read("s/scenario.toml")
 
 
-def test_a_scenario_follows_the_project_file_to_the_name_that_migrate_advises(project):
+def test_migrate_keeps_the_project_file_and_its_scenarios(project):
     project.record("app/langgraph.json:with_context", input={"notes": []})
-    listed = project.run("migrate", "app/langgraph.json")
-    (project.root / "app/langgraph.json").rename(project.root / "app/graphs.json")
-    project.write("s/scenario.toml", project.read("s/scenario.toml").replace("langgraph.json", "graphs.json"))
+    listed = project.run("migrate", "app", "--write")
 
-    assert listed.code == 5 and "graphs.json" in listed.output
-    assert project.run("migrate", "app", "--write").code == 0
+    assert listed.code == 5 and "keep it" in " ".join(listed.output.split())
     assert project.judge().status == "parity"
 
 
