@@ -32,7 +32,7 @@ _LOOP_LIBRARIES = (
 )
 _SERVER_LIBRARIES = ("langgraph_sdk", "langgraph_api", "langgraph_cli", "langgraph.pregel.remote")
 _SAVER_LIBRARIES = ("langgraph_checkpoint_aws",)
-_LOOPS = ("langgraph.func.entrypoint", "langgraph.pregel.Pregel", "langgraph.pregel.main.Pregel")
+_LOOPS = ("langgraph.pregel.Pregel", "langgraph.pregel.main.Pregel")
 
 # Each needs LangGraph. `langchain` has parts that do not, so it is not among them.
 PACKAGES = tuple(
@@ -118,9 +118,9 @@ _BY_PREFIX = {
     _LOOP_LIBRARIES: LIBRARY,
     _SERVER_LIBRARIES: SERVER,
     _LOOPS: Advice(
-        "Graphs that no StateGraph builds",
-        "The engine runs only what a StateGraph builds. Rewrite this as one, whose nodes may call "
-        "@task functions; in an annotation, write agno_port.CompiledGraph.",
+        "Uses of Pregel",
+        "In an annotation or an `isinstance` test, write agno_port.CompiledGraph. Rewrite a graph that is "
+        "built from this class as a StateGraph or an @entrypoint.",
     ),
     ("langchain.tools",): Advice(
         "Imports from langchain.tools",
@@ -157,7 +157,7 @@ def needs_langgraph(dotted: str) -> bool:
 def brings_langgraph_loop(dotted: str) -> bool:
     """Whether LangGraph's own code runs a graph or its tools while this name stays."""
     is_builder = is_within(dotted, "langgraph") and dotted.rpartition(".")[2] in BUILDERS
-    return is_builder or is_within(dotted, *_LOOP_LIBRARIES, *_LOOPS[:1]) or dotted == "langchain.agents"
+    return is_builder or is_within(dotted, *_LOOP_LIBRARIES) or dotted == "langchain.agents"
 
 
 def on_name(dotted: str) -> Advice:

@@ -46,6 +46,8 @@ def is_handed_on(usage: Usage, use: NameUse) -> bool:
     if not builder_in(use.meant) or isinstance(use.node, cst.BaseString) or call_of(usage, use.node):
         return False
     node = use.node
+    if isinstance(usage.parent_of(node), cst.Attribute):  # as in `entrypoint.final`
+        return False
     while not isinstance(node, cst.Annotation | cst.BaseSmallStatement | cst.BaseStatement):
         node = usage.parent_of(node)
         if isinstance(node, cst.Call):
@@ -58,7 +60,9 @@ def calls_from_elsewhere(usage: Usage, known: set[cst.CSTNode]) -> Iterator[tupl
     for call in usage.nodes:
         if not isinstance(call, cst.Call) or call in known or names_a_version(call):
             continue
-        if name := builder_in(get_full_name_for_node(call) or ""):
+        name = builder_in(get_full_name_for_node(call) or "")
+        # Many a script's main function has that name.
+        if name and (name != "entrypoint" or isinstance(usage.parent_of(call), cst.Decorator)):
             origins = usage.origins_of(call.func)
             if not origins or not all(_is_settled(origin) for origin in origins):
                 yield call, name

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 ENGINE = "agno_port"
-BUILDERS = ("StateGraph", "MessageGraph", "ToolNode", "create_react_agent")
+BUILDERS = ("StateGraph", "MessageGraph", "ToolNode", "create_react_agent", "entrypoint")
 
 _ERRORS = (
     "EmptyInputError GraphBubbleUp GraphDrained GraphInterrupt GraphRecursionError InvalidUpdateError "
@@ -38,7 +38,7 @@ _EXPORTED = {
     "config": "get_config get_store get_stream_writer",
     "constants": "END START TAG_HIDDEN TAG_NOSTREAM",
     "errors": f"{_ERRORS} NodeInterrupt",
-    "func": "task",
+    "func": "entrypoint task",
     "graph": "END START MessageGraph MessagesState StateGraph add_messages",
     "graph.message": "REMOVE_ALL_MESSAGES MessageGraph MessagesState add_messages",
     "graph.state": "CompiledStateGraph StateGraph",
@@ -64,6 +64,7 @@ _ALSO_FOUND = {
     "graph.message": "AnyMessage Messages StateGraph push_message",
     "graph.state": "END START BaseStore CachePolicy Checkpointer Command RetryPolicy Send",
     "managed.is_last_step": "RemainingSteps",
+    "prebuilt.tool_node": "ToolCallRequest",
     "pregel.types": "All CachePolicy PregelTask RetryPolicy StateSnapshot StreamMode StreamWriter",
     "store.base": _STORE_DETAILS,
     "store.memory": "BaseStore",

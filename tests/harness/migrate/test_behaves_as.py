@@ -1,5 +1,7 @@
 """Migrating from an older LangGraph keeps its behaviour."""
 
+import re
+
 import pytest
 
 from harness.migrate import behaves_as, command, survey
@@ -11,6 +13,11 @@ KEPT = {
     "alias": ("from langgraph.graph import MessageGraph as G\nG()", "G(@)"),
     "module": ("import langgraph.graph as g\ng.StateGraph[S](S)", "g.StateGraph[S](S, @)"),
     "star": ("from langgraph.prebuilt import *\nToolNode([])", "ToolNode([], @)"),
+    "entrypoint": (
+        "from langgraph.func import *\n@entrypoint()\ndef f(x) -> entrypoint.final: entrypoint.final(save=x)",
+        "@entrypoint(@)\ndef f(x) -> entrypoint.final: entrypoint.final(save=x)",
+    ),
+    "a script's entrypoint": ("from .cli import entrypoint\nentrypoint()",) * 2,
     "unpacked": (TOOLS + "ToolNode(*a, **k)", "ToolNode(*a, **k, @)"),
     "generator": (TOOLS + "ToolNode(t for t in ts)", "ToolNode((t for t in ts), @)"),
     "nested": (
@@ -32,7 +39,8 @@ KEPT = {
 @pytest.mark.parametrize("case", KEPT)
 def test_each_call_names_the_version_once(case):
     before, after = KEPT[case]
-    expected = after.removeprefix(before.partition("\n")[0] + "\n").replace("@", 'behaves_as="0.6.7"')
+    expected = after.removeprefix(before.partition("\n")[0] + "\n")
+    expected = re.sub(r"@(?!\w)", 'behaves_as="0.6.7"', expected)
 
     result = rewrite(before.encode(), "0.6.7")
     again = rewrite(result.source, "0.6.7")
@@ -50,6 +58,7 @@ def test_each_call_names_the_version_once(case):
         "import langgraph.graph as g\nGraph = g.StateGraph",
         "from langgraph.graph import *\nGraph = StateGraph",
         "from .shared import StateGraph\nStateGraph(S)",
+        "from .shared import entrypoint\n@entrypoint()\ndef f(x): ...",
         "from app.shared import *\nToolNode(t)",
     ],
 )

@@ -24,6 +24,40 @@ def sell(state):
 """
 
 
+FUNCTIONAL = """
+from langchain_core.messages import AIMessage
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.func import entrypoint, task
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
+from langgraph.types import interrupt
+
+@tool
+def double(n: int) -> int:
+    "Double it."
+    return 2 * n
+
+def with_one_more(request: ToolCallRequest, execute):
+    assert isinstance(request, ToolCallRequest)
+    call = request.tool_call
+    return execute(request.override(tool_call=call | {"args": {"n": call["args"]["n"] + 1}}))
+
+node = ToolNode([double], wrap_tool_call=with_one_more)
+tools = StateGraph(MessagesState).add_node("tools", node).add_edge(START, "tools").compile()
+
+@task
+def ask(n):
+    message = AIMessage("", tool_calls=[{"name": "double", "args": {"n": n}, "id": "1"}])
+    return int(tools.invoke({"messages": [message]})["messages"][-1].content)
+
+@entrypoint(checkpointer=InMemorySaver())
+def main(given, *, previous=None):
+    total = ask(given["n"]).result() + (previous or 0)
+    return entrypoint.final(value=[total, interrupt("Go on?")], save=total)
+"""
+
+
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("recorded"))
@@ -106,3 +140,18 @@ def test_scenarios_that_run_no_edited_file_are_no_rehearsal(project):
     named = project.run("migrate", "other", "--write", "--scenarios", "tests")
     assert (named.code, project.read("other/nodes.py")) == (2, NODES), named.output
     assert "not rehearsed, since no scenario runs an edited file" in project.run("migrate", "other").output
+
+
+def test_an_entrypoint_and_a_wrapped_tool_call_move_and_pass(tmp_path):
+    project = Project(tmp_path)
+    project.write("app.py", FUNCTIONAL)
+    project.record(
+        "app:main", "--turns", '[{"resume": 1}, {"input": {"n": 2}}, {"resume": 2}]', input={"n": 1}
+    )
+
+    result = project.run("migrate", "app.py", "--write")
+
+    assert result.code == 0 and "rehearsed on 1 scenario" in result.output, result.output
+    assert "langgraph" not in project.read("app.py")
+    replayed = project.replays[-1].trace
+    assert replayed.engines() == {"agno_port"} and "[10, 2]" in str(replayed.result)

@@ -77,8 +77,8 @@ MOVED = {
         "print(END, __file__)\n",
     ),
     "star that is still needed": (
-        "from langgraph.func import *\ntask, entrypoint\n",
-        "from langgraph.func import *\nfrom agno_port import task\ntask, entrypoint\n",
+        "from langgraph.func import *\ntask, other\n",
+        "from langgraph.func import *\nfrom agno_port import entrypoint, task\ntask, other\n",
     ),
 }
 
@@ -112,7 +112,7 @@ def test_encoding_and_line_ends_are_kept(encoding, ending):
         ("from langgraph.store.postgres import PostgresStore", "Keep langgraph-checkpoint"),
         ("from langgraph._internal._runnable import RunnableCallable", "private"),
         ("from langgraph.graph.message import _messages_delta_reducer", "private"),
-        ("from langgraph.func import entrypoint", "StateGraph"),
+        ("from langgraph.pregel import Pregel", "CompiledGraph"),
         ("from langgraph.graph.ui import push_ui_message", "no such name"),
         ("from langchain.agents import create_agent", "takeover"),
         ("from langchain import agents", "takeover"),
