@@ -17,7 +17,6 @@ from agno_port.checkpoint.codec.gc_pause import gc_paused
 
 _ATOMS = frozenset({type(None), bool, int, float, str, bytes})
 _MANY = 16  # from so many items on, a plan pays
-_DEEPEST_LARGE = 3  # how far down a long list is looked for
 
 
 class _Group(NamedTuple):
@@ -118,15 +117,16 @@ def _picked(items: list[Any], positions: list[int] | None) -> list[Any]:
     return items if positions is None else list(map(items.__getitem__, positions))
 
 
-def _is_large(value: Any, depth: int = _DEEPEST_LARGE) -> bool:
+def _is_large(value: Any) -> bool:
+    """Whether it has many items, or directly holds something that has. Looking further would not pay."""
     if type(value) is not list and type(value) is not dict:
         return False
     if len(value) >= _MANY:
         return True
-    items = list(value.values() if type(value) is dict else value)
-    return (
-        depth > 1 and not _ATOMS.issuperset(map(type, items)) and any(_is_large(x, depth - 1) for x in items)
-    )
+    for item in list(value.values() if type(value) is dict else value):
+        if (type(item) is list or type(item) is dict) and len(item) >= _MANY:
+            return True
+    return False
 
 
 class FieldCopier:
@@ -141,6 +141,9 @@ class FieldCopier:
             return value
         plan = self.plan_for(key, value)
         return plan.copy() if plan else detached(value, is_for_a_node=is_for_a_node)
+
+    def for_a_node(self, key: str, value: Any) -> Any:
+        return value if type(value) in _ATOMS else self.out(key, value, is_for_a_node=True)
 
     def plan_for(self, key: str, value: Any) -> CopyPlan | None:
         """None for a small value, and for one that holds more than plain data."""

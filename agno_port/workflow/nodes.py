@@ -188,7 +188,9 @@ def _checked(state: ManagedState, scope: TaskScope, updates: Values) -> Values:
     layout, name = state.store.layout, scope.task.node.name
     who = f"The update by {name!r}"
     state.store.partitions.check(name, updates)
+    if layout.plain_keys.issuperset(updates):
+        return state.store.reduced(state.seen, updates, who)
     plain = {key: write for key, write in updates.items() if key in layout.plain_keys}
-    if scope.run.thread and len(plain) < len(updates):
+    if scope.run.thread:
         state.store.reduced(state.seen, updates, who)
     return updates | state.store.reduced(state.seen, plain, who)

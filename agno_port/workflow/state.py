@@ -148,6 +148,8 @@ class Layout:
         self.version, self.timestamps, self.metrics = self.bookkeeping = tuple(keys)
         self.reserved = (self.version, self.timestamps)  # which only the manager sets
         self.plain_keys = {key for key, channel in self.channels.items() if type(channel) is LastValue}
+        types = {key: self.channels[key].typ for key in self.plain_keys}
+        self._atoms = {key: typ for key, typ in types.items() if typ in (bool, int, float, str)}
 
     @functools.cached_property
     def holds_message_dicts(self) -> bool | None:
@@ -187,14 +189,19 @@ class Layout:
         A node's copies a field when that is first read, so nobody may edit `values` from now on. Any other
         is copied at once, since a later node could edit the messages and arrays that it shares.
         """
-        self.require_all(values)
-        copy = functools.partial((copier or FieldCopier()).out, is_for_a_node=is_for_a_node)
-        return with_copies(self.cls, self.visible(values), self._lazy if is_for_a_node else {}, copy)
+        if len(values) < len(self.channels):
+            self.require_all(values)
+        copier = copier or FieldCopier()
+        copy = copier.for_a_node if is_for_a_node else copier.out
+        return with_copies(
+            self.cls,
+            self.visible(values) if self._hidden else values,
+            self._lazy if is_for_a_node else {},
+            copy,
+        )
 
     def require_all(self, values: Values) -> None:
-        if len(values) < len(self.channels) and (
-            lacking := self.visible(self.channels).keys() - values.keys()
-        ):
+        if lacking := self.visible(self.channels).keys() - values.keys():
             names = ", ".join(repr(key) for key in self.channels if key in lacking)
             raise ValueError(f"{self.cls.__name__} has no default for {names}, and nothing has set it")
 
@@ -247,7 +254,7 @@ class Layout:
         for key in self.reserved:
             if key in given:
                 raise interop.invalid_update(f"{who} wrote {key!r}, which only the manager sets")
-        if seen is not None and isinstance(given.get("messages"), Merge):
+        if "messages" in given and isinstance(given["messages"], Merge) and seen is not None:
             given = {**given, "messages": given["messages"].onto(seen.get("messages"))}
         if isinstance(given, Converted) and "messages" in given:  # perhaps for a state of another class
             given = Replacements(given, messages=in_form(given["messages"], self.holds_message_dicts))
@@ -271,6 +278,9 @@ class Layout:
         """The new value of each field that `update` writes. `checked` has the last that fitted each field."""
         checked, new = {} if checked is None else checked, {}
         for key, write in update.items():
+            if type(write) is self._atoms.get(key):  # as most writes are
+                new[key] = write
+                continue
             new[key] = value = self._after(values, key, write, who)
             if checked.get(key, ABSENT) is not value:
                 self.check_type(key, value, values.get(key), who)
