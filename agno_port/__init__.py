@@ -220,5 +220,6 @@ _interop.switch_when_imported(("langgraph.types", "langgraph.checkpoint.base"), 
 _import_after("langchain_core.runnables.base", "agno_port.compat.runnable_registration")
 _import_after("langgraph.types", "agno_port.bridges.langgraph.partial_move.objects")
 _import_after("langgraph.errors", "agno_port.bridges.langgraph.partial_move.errors")
+_import_after("langgraph.pregel", "agno_port.bridges.langgraph.partial_move.pregel")
 _import_after("langgraph.graph", "agno_port.bridges.langgraph.partial_move.graphs")
 _import_after("langgraph.prebuilt.tool_node", "agno_port.bridges.langgraph.partial_move.tools")

@@ -8,7 +8,7 @@ about such objects. A bridge supplies a subclass once its framework has been imp
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from importlib import import_module
 from typing import Any, TypeVar
@@ -91,6 +91,12 @@ class Interop:
     def interrupt_ids(self, namespace: str, answered: int) -> tuple[str, ...]:
         """The ids that the other framework's `interrupt()` gives an interrupt."""
         return ()
+
+    def check_resume(self, run: Any, answered: Collection[str] | None, pending: set[str]) -> None:
+        """Raise if the other framework's server would. `answered` are the ids, if the answer has any."""
+
+    def attempt_observer(self, scope: Any, policy: Any) -> Any:
+        """What tells the other framework's server how an attempt with a timeout goes, if it asks."""
 
     def start_replay(self, checkpoint_id: str) -> Any:
         return RewindState(checkpoint_id)

@@ -111,6 +111,7 @@ CHANGES = {
     "last checkpoint streamed": "1.2.18",
     "lone failure streamed": "1.2.18",
     "tags inherited once": "1.2.18",
+    "strict resumes": "1.2.20",
     "an id for each interrupt": "1.2.20",
     "retries keep resume values": "1.2.20",
     "early ids for add_messages": "1.2.25",

@@ -113,17 +113,21 @@ async def _run_side_by_side(run: Run, tasks: list[Task]) -> AsyncGenerator[Event
 
     timer = run.loop.call_later(seconds, time_out) if (seconds := run.options.step_timeout) else None
     workers = [asyncio.create_task(work(task), name=task.node.name) for task in tasks]
+    reason: tuple[Any, ...] = ()
     try:
         running = len(tasks)
         while running and not run.has_failed():
             running -= await news.get()
             while run.sink.queue:
                 yield run.sink.queue.popleft()
+    except asyncio.CancelledError as error:
+        reason = error.args[:1]  # by which a server tells a node whether it is interrupted or rolled back
+        raise
     finally:
         run.sink.wake = None
         if timer is not None:
             timer.cancel()
-        if cancelled := [worker for worker in workers if worker.cancel()]:
+        if cancelled := [worker for worker in workers if worker.cancel(*reason)]:
             await asyncio.wait(cancelled)
             await _save_cancelled(run)
 

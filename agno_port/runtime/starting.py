@@ -114,7 +114,7 @@ async def start(run: Run) -> None:
     if saved is not None and mode.rewinds:
         for record in saved.records.values():
             record.resume_values = ()
-    resume_values = await _take_commands(run, command, is_saved=mode.saves_command)
+    resume_values = await _take_commands(run, command, mode.saves_command, is_superseded)
 
     if mode.is_resuming:
         run.resume(resume_values, reuses_records=mode.reuses_records)
@@ -201,12 +201,12 @@ async def _load(run: Run, thread: Thread, checkpoint_id: str | None) -> tuple[Ch
     return saved, is_superseded
 
 
-async def _take_commands(run: Run, command: Any, *, is_saved: bool) -> Sequence[Any]:
+async def _take_commands(run: Run, command: Any, is_saved: bool, is_superseded: bool) -> Sequence[Any]:
     """Apply the caller's Command and earlier ones at the same checkpoint. Returns their resume values."""
     thread = run.thread
     record = thread.records.get(CALLER) if thread else None
     if command is not None:
-        given = copied_input(run, _record_of(run, command))
+        given = copied_input(run, _record_of(run, command, is_superseded))
         if given.writes or given.goto or given.sends or given.resume_values:
             # The saver still has an earlier resume value, but a run with its own Command does not use it.
             record = (
@@ -224,7 +224,7 @@ async def _take_commands(run: Run, command: Any, *, is_saved: bool) -> Sequence[
     return record.resume_values if record else ()
 
 
-def _record_of(run: Run, command: Any) -> TaskRecord:
+def _record_of(run: Run, command: Any, is_superseded: bool) -> TaskRecord:
     resume_values, is_map = [], False
     if command.resume is not None:
         if run.thread is None:
@@ -234,11 +234,13 @@ def _record_of(run: Run, command: Any) -> TaskRecord:
         is_map = isinstance(command.resume, dict) and all(
             _INTERRUPT_ID.fullmatch(str(key)) for key in command.resume
         )
+        waiting = (one for one in run.thread.records.values() if not looks_done(run.thread, one))
+        pending = {one.id for record in waiting for one in record.interrupts}
+        if not (run.is_nested or is_superseded):  # at an old checkpoint, an answered one may be raised again
+            run.interop.check_resume(run, command.resume if is_map else None, pending)
         if is_map:
             run.config["configurable"][run.interop.keys.resume_map] = copied_input(run, command.resume)
         else:
-            waiting = (one for one in run.thread.records.values() if not looks_done(run.thread, one))
-            pending = {one.id for record in waiting for one in record.interrupts}
             if run.plan.flags.needs_ids_for_parallel_resumes and len(pending) > 1:
                 raise RuntimeError(
                     "There are multiple pending interrupts, so each resume value needs its interrupt id: "

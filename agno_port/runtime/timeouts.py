@@ -24,10 +24,13 @@ async def within_limits(
     require_async(name, scope.task.node.action if run.is_async else None)
     started = last_seen = time.monotonic()
     is_over = False
+    observer = run.interop.attempt_observer(scope, policy)
 
     def touch() -> None:
         nonlocal last_seen
         last_seen = time.monotonic()
+        if observer and not is_over:
+            observer.progressed()
 
     def write(chunk: Any) -> None:
         if not is_over:  # a thread that the node left behind
@@ -59,7 +62,9 @@ async def within_limits(
                     run_timeout=policy.run_timeout,
                 )
             await asyncio.wait([work], timeout=deadline - now)
-    except BaseException:
+    except BaseException as error:
+        if observer:
+            observer.finished(error)
         # The node may ignore its cancellation, so it is cut off from the task rather than waited for.
         scope.task.abandoned += 1
         scope.task.reset()
@@ -69,4 +74,7 @@ async def within_limits(
     finally:
         is_over = True
         scope["callbacks"] = callbacks
+    if observer:
+        failure = asyncio.CancelledError() if work.cancelled() else work.exception()
+        observer.finished(None if isinstance(failure, run.interop.bubble_ups) else failure)
     return work.result()

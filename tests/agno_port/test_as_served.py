@@ -9,6 +9,7 @@ from typing import Annotated, NotRequired
 
 import pytest
 from langchain_core.language_models import GenericFakeChatModel
+from langgraph.errors import UnknownInterruptError
 from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
@@ -20,7 +21,7 @@ from typing_extensions import TypedDict
 import agno_port
 from agno_port import END, START
 from agno_port.errors import UnsupportedFeatureError
-from tests.agno_port.arms import ARMS, SYNC, gives
+from tests.agno_port.arms import ARMS, ASYNC, SYNC, gives
 
 pytestmark = pytest.mark.filterwarnings("ignore::langgraph.warnings.LangGraphDeprecationWarning")
 
@@ -174,6 +175,67 @@ def test_a_server_is_named_to_nodes_and_counts_them(arm):
     graph, counted = arm.graph("> child", child=arm.compile(arm.graph("> a", a=tell))), []
     settings = {"graph_id": "shop", "langgraph_auth_user": SimpleNamespace(identity="ada")}
     return arm.log(graph, {"configurable": settings | {"__pregel_node_finished": counted.append}}), counted
+
+
+@gives([("not_pending", ("0" * 32,)), ("empty_map", ()), ("ambiguous", ()), ["a", "b"]])
+def test_a_strict_resume(arm):
+    def ask(state):
+        return {"log": [arm.interrupt("who?")]}
+
+    graph, seen = arm.thread(arm.graph("> a, > b", a=ask, b=ask)).graph, []
+    config = {"configurable": {"thread_id": "1", "__pregel_strict_resume": True}}
+    ids = [one.id for one in arm.invoke(graph, {}, config)["__interrupt__"]]
+    for answer in ({"0" * 32: "x"}, {}, "x"):
+        with pytest.raises(UnknownInterruptError) as refused:
+            arm.invoke(graph, arm.Command(resume=answer), config)
+        assert refused.value.pending_ids == tuple(sorted(ids))
+        seen.append((refused.value.reason, refused.value.interrupt_ids))
+    answers = dict(zip(ids, "ab", strict=True))
+    return [*seen, sorted(arm.invoke(graph, arm.Command(resume=answers), config)["log"])]
+
+
+@gives(
+    [
+        *[(1, "start", None), (1, "progress", None), (1, "finish", "ConnectionError")],
+        *[(2, "start", None), (2, "progress", None), (2, "finish", None)],
+    ],
+    ASYNC,
+)
+def test_a_server_watches_attempts_that_have_a_timeout(arm):
+    async def work(state, runtime):
+        runtime.heartbeat()
+        if runtime.execution_info.node_attempt == 1:
+            raise ConnectionError
+
+    retry = arm.RetryPolicy(initial_interval=0, jitter=False)
+    timeout = arm.TimeoutPolicy(idle_timeout=60, refresh_on="heartbeat")
+    builder, events = arm.StateGraph(Context).add_node(work, retry_policy=retry, timeout=timeout), []
+    arm.invoke(
+        arm.graph("> work", builder), {}, {"configurable": {"__pregel_timed_attempt_observer": events.append}}
+    )
+    return [(event.context.attempt, event.event, event.error_type) for event in events]
+
+
+@gives([("rolled back",)], ASYNC)
+def test_a_node_hears_why_it_is_cancelled(arm):
+    async def cancelled():
+        started, heard = asyncio.Event(), []
+
+        async def wait(state):
+            started.set()
+            try:
+                await asyncio.Event().wait()
+            except asyncio.CancelledError as error:
+                heard.append(error.args)
+                raise
+
+        run = asyncio.create_task(arm.compile(arm.graph("> a, > b", a=wait)).ainvoke({}))
+        await started.wait()
+        run.cancel("rolled back")
+        await asyncio.wait([run])
+        return heard
+
+    return asyncio.run(cancelled())
 
 
 @gives((Model, dict), SYNC)

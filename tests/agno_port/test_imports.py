@@ -50,6 +50,21 @@ def test_tools_work_without_langgraph():
     assert packages_loaded_by(code) & {"langchain_core", "langgraph"} == {"langchain_core"}
 
 
+def test_a_graph_counts_as_what_is_imported_after_it():
+    code = """
+        from agno_port import START, StateGraph
+
+        graph = StateGraph(dict).add_node("a", lambda state: {"x": 1}).add_edge(START, "a").compile()
+        from langchain_core.runnables import RunnableLambda
+
+        assert (RunnableLambda(lambda text: {}) | graph).invoke("") == {"x": 1}
+        from langgraph.pregel import Pregel
+
+        assert isinstance(graph, Pregel)
+    """
+    assert "langgraph" in packages_loaded_by(code)
+
+
 def test_every_exported_name_exists():
     assert [name for name in agno_port.__all__ if not hasattr(agno_port, name)] == []
 

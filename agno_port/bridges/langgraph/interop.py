@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Collection
 from typing import Any
 
 from langchain_core.callbacks import CallbackManager
@@ -12,7 +13,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph.message import add_messages as langgraph_add_messages
 from langgraph.managed.base import is_managed_value
 
-from agno_port.bridges.langgraph import callbacks, compat, event_protocol, private
+from agno_port.bridges.langgraph import callbacks, compat, event_protocol, private, server_hooks
 from agno_port.bridges.langgraph.partial_move import errors
 from agno_port.bridges.langgraph.savers import LangGraphSaver, UnusableSaver
 from agno_port.bridges.langgraph.transcripts import Transcript
@@ -87,6 +88,12 @@ class LangGraphInterop(Interop):
 
     def interrupt_ids(self, namespace: str, answered: int) -> tuple[str, ...]:
         return (private.interrupt_id(namespace, answered),)
+
+    def check_resume(self, run: Run, answered: Collection[str] | None, pending: set[str]) -> None:
+        server_hooks.check_resume(run, answered, pending)
+
+    def attempt_observer(self, scope: TaskScope, policy: Any) -> Any:
+        return server_hooks.attempt_observer(scope, policy)
 
     def start_replay(self, checkpoint_id: str) -> Any:
         return private.start_replay(checkpoint_id)
