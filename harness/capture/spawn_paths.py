@@ -24,7 +24,7 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 
-from harness.formats.trace import Place
+from harness.formats.trace import TASK_CALL, Place
 from harness.patching import threads
 from harness.patching.frames import callers, is_app, module_of
 from harness.patching.registry import on_undo, patch, patched
@@ -44,8 +44,6 @@ _PASSED_THROUGH = (
 # A pool's own workers, what a loop or a thread starts with, and a task that only Python 3.11 makes.
 _NOT_A_SPAWN = ("_adjust_thread_count", "_run_once", "_bootstrap_inner", "run", "wait_for")
 _LANGCHAIN_SPAWNS = re.compile(r"batch|\.agenerate|RunnableParallel")
-
-TASK_CALL = "task "
 
 _PLAIN_CREATE_TASK = asyncio.BaseEventLoop.create_task
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness.capture.bodies.reruns import is_as_expected
 from harness.check.earlier_ids import with_earlier_ids
 from harness.check.scenario import Original, load_recorded, replayed_as_written, unreadable
 from harness.check.verdict import Status
@@ -20,7 +19,7 @@ from harness.formats import recording, storage, trace
 from harness.formats import scenario as scenarios
 from harness.formats.ledger import Problem
 from harness.formats.outcome import MemoryChange, Outcome
-from harness.formats.recording import Recording, named
+from harness.formats.recording import Recording, is_as_expected, named
 from harness.formats.scenario import Scenario
 from harness.formats.trace import Address, Run, Trace
 from harness.runner import langgraph_json

@@ -23,7 +23,6 @@ import itertools
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
-from harness.capture.spawn_paths import TASK_CALL
 from harness.compare.by_states import dependencies
 from harness.compare.comparison import CompareOptions, Comparison
 from harness.compare.findings import Finding
@@ -33,7 +32,18 @@ from harness.compare.reference import Reference
 from harness.formats.outcome import Made, Outcome
 from harness.formats.port import BRANCH_ORDERS, Port
 from harness.formats.recording import Call, named, with_inner_calls
-from harness.formats.trace import AFTER, Address, Place, Run, Span, Step, Task, Trace, nested_prefix
+from harness.formats.trace import (
+    AFTER,
+    TASK_CALL,
+    Address,
+    Place,
+    Run,
+    Span,
+    Step,
+    Task,
+    Trace,
+    nested_prefix,
+)
 from harness.formats.workflow_trace import (
     AGNO,
     are_concurrent,

@@ -63,6 +63,9 @@ class Call:
     new_secrets: list[str] = field(default_factory=list)  # paths in its details of those that each run makes
 
 
+OPTIONAL = "?"  # before the digest of a part that the code may lack on another machine
+
+
 @dataclass
 class Body:
     """The code behind a call, and what a replay needs to run it again if that code changes."""
@@ -84,6 +87,11 @@ class Body:
 
     def set_parts(self, parts: dict[str, str]) -> None:
         self.fingerprint = [f"{digest} {name}" for name, digest in parts.items()]
+
+
+def is_as_expected(expected: str, actual: str | None) -> bool:
+    """Whether a part of a body's fingerprint is unchanged. It is None if the code now lacks it."""
+    return expected.startswith(OPTIONAL) if actual is None else actual == expected.removeprefix(OPTIONAL)
 
 
 def with_inner_calls(calls: list[Call]) -> list[Call]:

@@ -56,6 +56,9 @@ class Place:
     task_call: str | None = field(default=None, compare=False)  # the name of the `@task` around it
 
 
+TASK_CALL = "task "  # with a number, the step that a `@task` call adds to a spawn path
+
+
 @dataclass
 class Span:
     """Where a call or a run lies among `Trace.moments`."""

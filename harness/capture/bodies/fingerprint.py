@@ -50,6 +50,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 
 from harness.capture.bodies import files, source
 from harness.capture.bodies.source import Source, digest
+from harness.formats.recording import OPTIONAL
 from harness.frameworks.names import GRAPH_PACKAGES, package_of
 from harness.patching.frames import is_app_code, is_judge_code
 from harness.secrets.detection import names_a_secret
@@ -97,7 +98,6 @@ _ADDRESS = re.compile(r" at 0x\w+")
 _MANY_ITEMS = 50  # plain data beyond this is one part
 _LIBRARY_DEPTH = 5  # reaches the host in a client's pool's settings
 _LITERALS = "its literals"
-OPTIONAL = "?"  # before the digest of such a part
 _MOST_LOCAL = 3000  # parts; after that, only the app's own things are followed
 
 

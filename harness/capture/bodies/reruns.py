@@ -16,13 +16,13 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from harness.capture.bodies import files
-from harness.capture.bodies.fingerprint import OPTIONAL, without_scopes
+from harness.capture.bodies.fingerprint import without_scopes
 from harness.capture.matching import CallIndex
 from harness.capture.tape import Request
 from harness.formats import storage
 from harness.formats.ledger import Problem
 from harness.formats.outcome import Made
-from harness.formats.recording import Call, named
+from harness.formats.recording import Call, is_as_expected, named
 from harness.values.frozen import Digests, Frozen
 from harness.values.ids import canonical
 
@@ -107,10 +107,6 @@ def change_between(expected: Mapping[str, str], actual: Mapping[str, str]) -> st
         elif not is_as_expected(part, actual.get(name)):
             return "in its code" if name == "body" else f"at {without_scopes(name).removesuffix(':source')}"
     return None
-
-
-def is_as_expected(expected: str, actual: str | None) -> bool:
-    return expected.startswith(OPTIONAL) if actual is None else actual == expected.removeprefix(OPTIONAL)
 
 
 def _error(call: Call) -> Frozen:

@@ -38,7 +38,7 @@ from harness.capture import spawn_paths
 from harness.capture.tape import Tape
 from harness.formats.readings import Readings, Seeds, SequenceReadings, derived
 from harness.formats.recording import Call, with_inner_calls
-from harness.formats.trace import Place
+from harness.formats.trace import TASK_CALL, Place
 from harness.frameworks import names
 from harness.patching import threads
 from harness.patching.frames import is_library, module_of
@@ -122,8 +122,8 @@ class SequenceTracker:
         self._recorded_keys: set[str] = set()
         self._is_renewal = is_live and bool(readings.sequences)
         # In an older recording a `@task` call shares its caller's sequence.
-        is_older = readings.sequences and not any(spawn_paths.TASK_CALL in key for key in readings.sequences)
-        self._own_steps = () if is_older or readings.seed is not None else (spawn_paths.TASK_CALL,)
+        is_older = readings.sequences and not any(TASK_CALL in key for key in readings.sequences)
+        self._own_steps = () if is_older or readings.seed is not None else (TASK_CALL,)
         self._engine_call = threading.local()
         self._arguments: dict[str, list[_Leaf]] = {}  # of each engine's call in a live run, by its key there
         self._hidden = sorted(

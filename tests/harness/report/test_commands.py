@@ -76,7 +76,11 @@ def test_an_unusable_path_stops_the_command_before_it_starts(checked, agno_port,
     assert sorted(Path().rglob("*")) == [Path("case"), Path("case/scenario.toml")]
 
 
-def test_the_command_line_imports_nothing_slow():
+@pytest.mark.parametrize(
+    ("modules", "needed"),
+    [("harness.commands", set()), ("harness.batch.run, harness.batch.recording", {"pydantic", "jinja2"})],
+)
+def test_the_command_line_imports_nothing_slow(modules, needed):
     slow = {"langgraph", "langchain_core", "jinja2", "pytest", "memray", "deepdiff", "pydantic", "agno_port"}
-    code = f"import sys, harness.commands; print(sorted({slow} & sys.modules.keys()))"
+    code = f"import sys, {modules}; print(sorted({slow - needed} & sys.modules.keys()))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
