@@ -1,4 +1,5 @@
 import gc
+import signal
 
 import pytest
 
@@ -24,6 +25,14 @@ def pytest_collection():
 def pytest_collection_finish(session):
     if session.config.getoption("quick"):
         quick.install()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def heeding_ctrl_c():
+    """A test run in the background inherits that it is ignored, and so would the commands that tests stop."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.hookimpl(wrapper=True)

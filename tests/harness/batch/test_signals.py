@@ -11,14 +11,6 @@ from tests import ROOT
 from tests.harness.batch.checking import held_replay, hold, wait_until
 
 
-@pytest.fixture(autouse=True)
-def heeding_ctrl_c():
-    """A test run in the background inherits that it is ignored."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
 @pytest.mark.parametrize(
     ("number", "send", "options"),
     [(signal.SIGTERM, os.kill, []), (signal.SIGINT, os.killpg, ["--workers", "2"])],
