@@ -17,7 +17,7 @@ from harness.capture import spawn_paths
 from harness.capture.nondeterminism.sequences import running_config, running_task
 from harness.capture.nondeterminism.sources import Nondeterminism
 from harness.formats.port import Port
-from harness.formats.trace import Place
+from harness.formats.trace import TASK_CALL, Place
 from harness.frameworks import names
 from harness.measure import profilers
 from harness.observe.run_tracer import is_call
@@ -69,7 +69,7 @@ class Repeater:
         self._claiming = threading.Lock()
         self._savers: list[Any] = []
         self._locate_with(self._locate)
-        if any(spawn_paths.TASK_CALL in key for key in nondeterminism.tracker.readings.sequences):
+        if any(TASK_CALL in key for key in nondeterminism.tracker.readings.sequences):
             profilers.when_loaded(lambda profiler: profiler.wrap_task_calls(self._numbered))
         self.begin_here()
 

@@ -1,6 +1,7 @@
 """Import contracts cannot see a name in a string, so this does."""
 
 import ast
+import functools
 import re
 from pathlib import Path
 
@@ -13,13 +14,19 @@ ENGINE_MODULE = re.compile(r"agno_port\.[\w.]*")
 FOREIGN_NAME = re.compile(r"(langgraph|agno)\.(?!json$)[\w.]*|langgraph_\w+|__pregel\w*")
 
 
+@functools.cache
+def strings_in(path):
+    nodes = ast.walk(ast.parse(path.read_bytes()))
+    return [node for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+
+
 def strings_like(pattern, *, outside):
     return [
         f"{path.relative_to(ROOT)}:{node.lineno}: {node.value}"
         for path in sorted(ROOT.rglob("*.py"))
         if path.relative_to(ROOT).parts[0] not in outside
-        for node in ast.walk(ast.parse(path.read_bytes()))
-        if isinstance(node, ast.Constant) and isinstance(node.value, str) and pattern.fullmatch(node.value)
+        for node in strings_in(path)
+        if pattern.fullmatch(node.value)
     ]
 
 

@@ -1,15 +1,10 @@
 """What `import`, native code and programs read of files that a replay has changed."""
 
 import json
-import os
-import subprocess
-import sys
-import tempfile
 
 import pytest
 
 from harness.isolation.supervisor import SWITCH
-from tests import ROOT
 from tests.harness.isolation.test_processes import on_linux, with_library
 
 C = """
@@ -217,25 +212,6 @@ def test_timed_rounds_hold_reads_only_if_a_check_needed_it(app):
     assert code == 0 and "not measured" not in output, output
     (result,) = json.loads((report / "report.json").read_text(encoding="utf-8"))["scenarios"]
     assert result["measurement"]["candidate"]["latency"]["rounds"] >= 5
-
-
-@on_linux
-def test_reads_are_redirected_for_a_user_who_is_not_root():
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o777)
-        command = [
-            sys.executable,
-            "-m",
-            "tests.harness.isolation.unprivileged",
-            sys.executable,
-            "-m",
-            "pytest",
-        ]
-        command += [__file__, "-q", "-k", "c_reads or a_program", "-p", "no:cacheprovider"]
-        command += [f"--basetemp={folder}/tests"]
-        done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-
-    assert "2 passed" in done.stdout and done.returncode == 0, done.stdout + done.stderr
 
 
 def test_a_watched_reader_still_finds_the_apps_variables_and_can_be_pickled(either_way):

@@ -159,8 +159,8 @@ def test_another_process_gets_no_signal(either_way):
 
 
 @on_linux
-def test_the_kernel_confines_a_user_who_is_not_root_and_has_no_namespaces():
-    tests = "native_code and (creat or connect) or librarys_program"
+def test_the_kernel_confines_a_user_who_is_not_root_and_has_no_namespaces_and_redirects_their_reads():
+    tests = "native_code and (creat or connect) or librarys_program or test_c_reads or test_a_program"
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o777)
         command = [
@@ -171,8 +171,10 @@ def test_the_kernel_confines_a_user_who_is_not_root_and_has_no_namespaces():
             "-m",
             "pytest",
             __file__,
+            Path(__file__).with_name("test_native_reads.py"),
         ]
         command += ["-q", "-k", tests, "-p", "no:cacheprovider", f"--basetemp={folder}/tests"]
-        done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+        environ = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        done = subprocess.run(command, cwd=ROOT, env=environ, capture_output=True, text=True)
 
-    assert "4 passed" in done.stdout and done.returncode == 0, done.stdout + done.stderr
+    assert "6 passed" in done.stdout and done.returncode == 0, done.stdout + done.stderr
