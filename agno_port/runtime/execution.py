@@ -53,7 +53,7 @@ async def perform(run: Run, task: Task) -> None:
                 for branch in node.branches:
                     await route(scope, branch, result)
     except BaseException as error:
-        if scope.calls and _ends_the_run(run, task, error):
+        if scope.calls and _cancels_its_calls(run, task, error):
             await calls.wait_for_all(scope, cancel=True)
         task.error = _as_node_error(run, task, error)
     try:
@@ -181,11 +181,13 @@ def for_a_future(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         raise RuntimeError("a node raised StopIteration") from error
 
 
-def _ends_the_run(run: Run, task: Task, error: BaseException) -> bool:
+def _cancels_its_calls(run: Run, task: Task, error: BaseException) -> bool:
+    """As on LangGraph, a failure does if it ends the run, unless the task runs inline."""
     is_caught = (
         task.caller is not None or task.node.error_handler or isinstance(error, run.interop.bubble_ups)
     )
-    return not (is_caught and isinstance(error, Exception))
+    is_inline = len(run.machine.tasks) == 1 and not run.is_eager
+    return not ((is_caught or is_inline) and isinstance(error, Exception))
 
 
 def _as_node_error(run: Run, task: Task, error: BaseException) -> BaseException:
