@@ -222,4 +222,5 @@ _import_after("langgraph.types", "agno_port.bridges.langgraph.partial_move.objec
 _import_after("langgraph.errors", "agno_port.bridges.langgraph.partial_move.errors")
 _import_after("langgraph.pregel", "agno_port.bridges.langgraph.partial_move.pregel")
 _import_after("langgraph.graph", "agno_port.bridges.langgraph.partial_move.graphs")
+_import_after("langgraph.func", "agno_port.bridges.langgraph.partial_move.entrypoints")
 _import_after("langgraph.prebuilt.tool_node", "agno_port.bridges.langgraph.partial_move.tools")

@@ -102,9 +102,8 @@ class entrypoint(Generic[Context]):
         input = _type_in(next(iter(signature.parameters.values())).annotation)
         node = NodeSpec(function_action(function), input, timeout=self.timeout)
         context_schema = self.context_schema or self.config_schema
-        blueprint = entrypoints.blueprint_of(
-            function.__name__, node, *_returned_and_saved(signature.return_annotation), context_schema
-        )
+        returned, saved = _returned_and_saved(signature.return_annotation)
+        blueprint = entrypoints.blueprint_of(function.__name__, node, returned, saved, context_schema)
         blueprint.flags = flags_of(self.behaves_as)
         graph = CompiledGraph(
             Plan(blueprint), store=self.store, checkpointer=self.checkpointer, cache=self.cache

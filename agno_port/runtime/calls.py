@@ -109,7 +109,7 @@ def _action_of(function: Any) -> Action:
 
 def _start(run: Run, complete: Callable[[], Coroutine[Any, Any, Any]], depth: int) -> Any:
     # As on LangGraph, a caller that has a worker counts against the limit.
-    limit = (given := run.config.get("max_concurrency")) and max(1, given - run.is_eager)
+    limit: Any = (given := run.config.get("max_concurrency")) and max(1, given - run.is_eager)
     if not run.is_async:
         from concurrent.futures import ThreadPoolExecutor
 

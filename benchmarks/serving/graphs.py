@@ -88,12 +88,13 @@ def tasks_at_once(engine: Engine, count: int) -> Prepare:
 
 
 def async_tasks(engine: Engine, count: int) -> Prepare:
-    @engine.func.task
     async def add_one(number: int) -> int:
         return number + 1
 
+    start = engine.func.task(add_one)
+
     async def main(number: int) -> Any:
-        return await asyncio.gather(*map(add_one, range(count)))
+        return await asyncio.gather(*map(start, range(count)))
 
     graph = engine.ready(engine.func.entrypoint()(main))
     return awaiting(lambda: graph.ainvoke(0))

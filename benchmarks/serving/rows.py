@@ -44,9 +44,11 @@ _FLOORS: dict[str, dict[int, float]] = {
     "interrupt_and_resume": {10: 1.2},
     "agent": {1: 1.8, 20: 2.3},
     "agent_in_rounds": {20: 1.7},
-    "workflow": {10: 4.2, 5000: 0.2},
-    "manager": {5000: 0.8},
-    "exported_turn": {10: 0.5, 100: 0.2},
+    "workflow": {10: 4.2, 5000: 0.4},
+    "workflow_reading": {5000: 0.24},
+    "workflow_streamed": {5000: 0.11},
+    "workflow_saved": {10: 0.85, 100: 0.8, 5000: 0.22},
+    "exported_turn": {10: 0.7, 100: 0.75},
 }
 _PORTED_FLOORS: dict[str, dict[int, float]] = {
     "turn": {1000: 0.8},
@@ -58,7 +60,7 @@ _PORTED_FLOORS: dict[str, dict[int, float]] = {
     "history": {10: 0.9, 500: 0.8},
     "update_state": {10: 0.9, 500: 0.8},
     "interrupt_and_resume": {500: 0.9},
-    "exported_turn": {10: 0.5, 100: 0.2},
+    "exported_turn": {10: 0.7, 100: 0.75},
 }
 
 
@@ -85,6 +87,9 @@ OTHERS = [
     *_rows("tasks_at_once", "the same, {} at once", {200: 2}, 2),
     *_rows("async_tasks", "the same, async, at once: {}", {1: 2, 200: 2}, 2),
     *_rows("workflow", "`AgnoWorkflow`, 10 nodes, {:,} unread dicts", {10: 5, 100: 3, 5000: 1}),
+    *_rows("workflow_reading", "the same, each node reading {:,} dicts", {10: 1, 100: 1, 5000: 1}),
+    *_rows("workflow_streamed", "the same, streamed, {:,} unread dicts", {10: 1, 100: 1, 5000: 1}),
+    *_rows("workflow_saved", "the same, saved, {:,} unread dicts", {10: 1, 100: 1, 5000: 1}),
     *_rows("manager", "`AgnoStateManager`, update and get, {:,} dicts", {10: 2, 100: 2, 5000: 2}),
     *_rows("exported", "`to_agno`, {} nodes", {3: 1, 50: 1}),
     *_rows("exported_turn", "`to_agno`, a saved turn at {} turns", {10: 1, 100: 1}),
@@ -97,4 +102,11 @@ OTHERS = [
 WITHOUT_A_SAVER: dict[str, Callable[[Engine, int], Prepare]] = {
     row.work: getattr(graphs, row.work, None) or getattr(agno_style, row.work) for row in OTHERS
 }
-NATIVE_ONLY = ("workflow", "manager", "store_search")
+NATIVE_ONLY = (
+    "workflow",
+    "workflow_reading",
+    "workflow_streamed",
+    "workflow_saved",
+    "manager",
+    "store_search",
+)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -57,8 +56,6 @@ def _replay(path: Path) -> int:
 
 
 def _campaign(graphs: int, seed: int, workers: int, out: Path, shrink_seconds: float) -> int:
-    if find_spec("hypothesis") is None:
-        raise BadInput("Generating graphs needs Hypothesis: pip install 'agno-port[fuzz]'")
     from harness.fuzz import campaign
 
     started = time.monotonic()

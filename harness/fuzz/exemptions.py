@@ -28,7 +28,7 @@ What LangGraph does in each case:
   so changes the later checkpoints.
 - `delta-in-the-head`: that run saves no checkpoint, so the newest one is among those changed.
 - `edit-mixed-into-result`: an edit is mixed into the earlier result of the task that it stands for.
-- `answer-given-twice`: an error handler's interrupt gets a resume value that another function has taken.
+- `answer-given-twice`: an error handler, or a task's task, gets a resume value that was taken already.
 - `old-answer-reused`: an entrypoint that starts anew gets a resume value that was meant for an earlier run.
 - `tasks-left-running`: a cancelled async subgraph does not cancel its parallel nodes.
 """
@@ -88,9 +88,12 @@ def shows_untracked_only_task(it: Evidence) -> bool:
 
 
 def resumes_twice(it: Evidence) -> bool:
-    """A handler that starts after the answer was taken can find it in a stale list of writes."""
+    """One that starts after the answer was taken can find it in a stale list of writes."""
     takers = {entry["function"] for entry in it.seen["ran"] if it.mark in entry["saw"]}
-    return len(takers) > 1 and any(taker.endswith(HANDLER) for taker in takers)
+    in_tasks = [
+        entry for entry in it.seen["ran"] if it.mark in entry["saw"] and entry["function"].count("@") > 1
+    ]
+    return len(in_tasks) > 1 or (len(takers) > 1 and any(taker.endswith(HANDLER) for taker in takers))
 
 
 def reuses_old_answer(it: Evidence) -> bool:

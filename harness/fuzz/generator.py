@@ -141,6 +141,9 @@ class _Author:
                 graph.nodes = dict([max(graph.nodes.items(), key=lambda pair: bool(pair[1].subgraph))])
                 [node] = graph.nodes.values()
                 node.writes = [key for key in node.writes if key in _RETURNED]
+                # A subgraph's Command to an entrypoint is its result, with all that it writes.
+                for inner in node.subgraph.nodes.values() if node.subgraph else ():
+                    inner.writes = [key for key in inner.writes if key != "untracked" or not inner.to_parent]
             for node in self.some(list(graph.nodes.values()), 1 if graph.returns else 0.4):
                 node.tasks = self.task_calls(case.has_cache, 0.2)
         for call in case.calls if case.graph.returns else ():

@@ -242,7 +242,7 @@ def _options(scripted: ScriptedFunction, node: Node) -> dict[str, Any]:
     return options
 
 
-def _function(scripted: ScriptedFunction, node: Node, child: Any) -> Callable[..., Any]:
+def _function(scripted: ScriptedFunction, node: Node, child: Any) -> Any:
     async def body(state: Any, child: Any) -> Any:
         entry = scripted.enter(state)
         await _call_child(scripted, child, node.calls, entry)

@@ -254,3 +254,7 @@ def test_the_threads_command_names_a_paused_entrypoint():
         approval(saver := InMemorySaver(), []).invoke("a", THREAD)
     waiting = describe(ThreadCopy.of(saver, "1"))["tasks"][0]
     assert (waiting["node"], waiting["status"], waiting["input"]) == ("main", "asking", "a")
+
+
+def test_langgraphs_entrypoint_opens_our_final():
+    assert langgraph.func.entrypoint()(lambda number: entrypoint.final(value=number, save=0)).invoke(2) == 2

@@ -40,14 +40,6 @@ def test_a_bad_case_is_wrong_usage(replay, data):
     assert "case.json" in result.output
 
 
-def test_missing_hypothesis_prints_the_install_line(monkeypatch):
-    monkeypatch.setattr(command, "prepare", lambda: None)
-    monkeypatch.setattr(command, "find_spec", lambda name: None)
-    result = CliRunner().invoke(command.app, [])
-    assert result.exit_code == 2
-    assert "pip install 'agno-port[fuzz]'" in result.output
-
-
 def test_shrinking_keeps_only_what_the_failure_needs():
     nodes = {"a": {"next": ["b"], "writes": ["log"]}, "b": {"questions": 2, "is_deferred": True}}
     case = Case.model_validate({"graph": {"nodes": nodes, "entry": ["a"]}, "calls": [{}, {"kind": "edit"}]})
