@@ -11,6 +11,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import tool
+from langgraph.func import entrypoint, task
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, create_react_agent, tools_condition
 from langgraph.prebuilt.chat_agent_executor import AgentState
@@ -149,3 +150,14 @@ def factory(config: RunnableConfig):
 @asynccontextmanager
 async def opened(config: RunnableConfig):
     yield steps("opened")
+
+
+@task
+def double(amount: int) -> int:
+    return 2 * amount
+
+
+@entrypoint()
+def tally(order: dict, previous: int | None = None) -> entrypoint.final[dict, int]:
+    total = (previous or 0) + double(len(order["item"])).result() + interrupt("and?")
+    return entrypoint.final(value={"total": total}, save=total)

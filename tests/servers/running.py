@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -14,7 +15,7 @@ import httpx
 from tests.agno_port.checkpoint.servers import Server
 
 HERE, PROGRAMS = Path(__file__).parent, Path(sys.executable).parent
-GRAPHS = ("chat", "agent", "order", "builder", "factory", "opened")
+GRAPHS = ("chat", "agent", "order", "builder", "factory", "opened", "tally")
 OURS = ("ported", "takeover", "native")
 # The servers get no other variable, so they have no key or address with which to report anything.
 QUIET = {
@@ -32,6 +33,7 @@ import original
 from agno_port import port
 
 chat, agent, order, builder = map(port, (original.chat, original.agent, original.order, original.builder))
+tally = port(original.tally)
 
 
 def factory(config):
@@ -51,7 +53,7 @@ from agno_port import takeover
 
 with takeover():
     import taken
-    from taken import agent, chat, order
+    from taken import agent, chat, order, tally
 
     builder = taken.builder.compile()
 
@@ -68,6 +70,7 @@ async def opened(config):
             graph = builder.compile()
         yield graph
 """
+LASTING = "import agno_port\n\nagno_port.takeover()\n"
 WITNESS = """
 from langgraph.graph import START, StateGraph
 from langgraph.pregel._loop import PregelLoop
@@ -104,19 +107,24 @@ def migrated(folder):
     return path
 
 
-def write_project(folder):
+def write_project(folder, ways):
     migrated(folder)
     for name in ("original", "taken"):
         shutil.copy(HERE / "app.py", folder / f"{name}.py")
+    (folder / "lasting.py").write_text(LASTING + (HERE / "app.py").read_text())
     for name, source in {"ported": PORTED, "takeover": TAKEOVER, "witness": WITNESS}.items():
         (folder / f"{name}.py").write_text(source)
-    graphs = {f"{way}-{name}": f"./{way}.py:{name}" for way in ("original", *OURS) for name in GRAPHS}
-    settings = {"dependencies": ["."], "graphs": graphs | {"witness": "./witness.py:graph"}}
-    (folder / "langgraph.json").write_text(json.dumps(settings))
+    graphs = {f"{way}-{name}": f"./{way}.py:{name}" for way in ways for name in GRAPHS}
+    graphs["witness"] = "./witness.py:graph"
+    (folder / "langgraph.json").write_text(json.dumps({"dependencies": ["."], "graphs": graphs}))
 
 
 class GraphServer(Server):
     crash_signal = signal.SIGKILL
+
+    def __init__(self, ways=("original", *OURS)):
+        super().__init__()
+        self._ways = ways
 
     @property
     def url(self):
@@ -135,7 +143,7 @@ class GraphServer(Server):
             print(os.pread(log, os.fstat(log).st_size - start, start).decode(errors="replace"))
 
     def _prepare(self):
-        write_project(self.folder)
+        write_project(self.folder, self._ways)
 
     def _command(self, *arguments, **variables):
         variables |= QUIET | {"HOME": self.folder, "PATH": PROGRAMS}
@@ -157,6 +165,22 @@ class LangGraphDev(GraphServer):
 
     def _command(self):
         return super()._command("dev", "--no-browser", "--no-reload", "--n-jobs-per-worker=8")
+
+
+class Recorded(LangGraphDev):
+    """Under `agno-port record --run`, which saves the scenarios at Ctrl-C."""
+
+    crash_signal = signal.SIGINT
+
+    def __init__(self, way, name):
+        super().__init__([way])
+        self._target = f"{way}.py:{name}"
+
+    def _command(self):
+        command = list(map(str, super()._command()))
+        start = command.index(str(self.program))
+        record = [PROGRAMS / "agno-port", "record", self._target, "--out=scenarios"]
+        return [*command[:start], *record, "--run", shlex.join(command[start:])]
 
 
 class Aegra(GraphServer):

@@ -3,12 +3,13 @@
 import asyncio
 import json
 import re
+import subprocess
 
 import pytest
 from langgraph_sdk import get_client
 
 from tests.agno_port.checkpoint.servers import Postgres
-from tests.servers.running import GRAPHS, OURS, Aegra, LangGraphDev
+from tests.servers.running import GRAPHS, OURS, PROGRAMS, Aegra, LangGraphDev, Recorded
 
 ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b[0-9a-f]{32}\b")
 TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+(Z|\+00:00)?|\b\d{13}\b")
@@ -174,14 +175,25 @@ def test_builders_and_factories(server, name, first):
     assert alike(server, name, scenario)[0] == {"log": ["go", first, "waited"]}
 
 
-def test_cancelling(server):
+def test_an_entrypoint(server):
+    async def scenario(session):
+        seen = []
+        for given in [{"input": {"item": "tea"}}, {"command": {"resume": 1}}] * 2:
+            seen += [await session.stream(mode=["values", "updates"], **given)]
+        return seen, await session.state()  # Aegra can show no state of an entrypoint before it has returned
+
+    assert alike(server, "tally", scenario)[1]["values"] == {"total": 14}
+
+
+@pytest.mark.parametrize("mode", ["custom", "tasks"])
+def test_cancelling(server, mode):
     async def scenario(session):
         runs = session.client.runs
-        options = {"input": {"log": ["forever"]}, "stream_mode": "custom", "durability": "sync"}
+        options = {"input": {"log": ["forever"]}, "stream_mode": mode, "durability": "sync"}
         async for part in runs.stream(session.thread, session.graph, **options):
             if part.event == "metadata":
                 run = part.data["run_id"]
-            elif part.data == "waiting":
+            elif part.data == "waiting" or (part.event == "tasks" and part.data["name"] == "wait"):
                 await runs.cancel(session.thread, run, wait=True)
         cancelled = (await runs.get(session.thread, run))["status"], await session.state()
         return cancelled, await session.stream({"log": ["again"]}), await session.saved()
@@ -210,25 +222,59 @@ def test_the_event_protocol(server, name, input):
     assert events_of(seen, "messages" if name == "chat" else "input.requested")
 
 
-def test_our_engine_runs_our_graphs_and_no_others(server):
-    inputs = {"chat": QUESTION, "agent": QUESTION, "order": {"item": "tea"}}
-    threads = {}
-    for name in GRAPHS:
+def loops_that_run(server, ways):
+    """For each graph, whose loop has taken steps on its thread."""
+    inputs = {"chat": QUESTION, "agent": QUESTION, "order": {"item": "tea"}, "tally": {"item": "tea"}}
 
-        async def scenario(session, name=name):
-            threads[session.graph] = session.thread
-            return await session.stream(inputs.get(name, {"log": ["go"]}))
+    async def run(client, way, name):
+        thread = (await client.threads.create())["thread_id"]
+        seen = await Session(client, f"{way}-{name}", thread).stream(inputs.get(name, {"log": ["go"]}))
+        assert not events_of(seen, "error")
+        return (way, name), thread
 
-        alike(server, name, scenario)
-
-    async def ask():
+    async def run_all():
         async with get_client(url=server.url, api_key=None) as client:
-            return await client.runs.wait(None, "witness", input={"any": 1})
+            threads = await asyncio.gather(*(run(client, way, name) for way in ways for name in GRAPHS))
+            return threads, await client.runs.wait(None, "witness", input={"any": 1})
 
-    ran = asyncio.run(ask())
-    loops = {graph: [loop for loop in ran if thread in ran[loop]] for graph, thread in threads.items()}
-    assert loops == {
-        f"{way}-{name}": ["engine" if way in OURS else "langgraph"]
-        for way in ("original", *OURS)
-        for name in GRAPHS
-    }
+    with server.log_printed():
+        threads, ran = asyncio.run(run_all())
+    return {graph: [loop for loop in ran if thread in ran[loop]] for graph, thread in threads}
+
+
+def test_our_engine_runs_our_graphs_and_no_others(server):
+    ways = ("original", *OURS)
+    expected = {(way, name): ["engine" if way in OURS else "langgraph"] for way in ways for name in GRAPHS}
+    assert loops_that_run(server, ways) == expected
+
+
+@pytest.mark.parametrize("way", ["native", "lasting"])
+def test_an_app_that_is_alone_in_its_server(way):
+    """No other app has loaded the bridge for it, and a takeover can last until the server compiles."""
+    with LangGraphDev([way]) as server:
+        assert loops_that_run(server, [way]) == {(way, name): ["engine"] for name in GRAPHS}
+
+
+@pytest.mark.parametrize(
+    ("way", "name", "turns"),
+    [
+        ("original", "chat", [{"input": QUESTION, "context": {"name": "Ada"}}] * 2),
+        ("original", "order", [{"input": {"item": "tea"}}, {"command": {"resume": 2}}]),
+        ("native", "order", [{"input": {"item": "tea"}}, {"command": {"resume": 2}}]),
+    ],
+)
+def test_recording_what_the_server_runs(way, name, turns):
+    async def talk(server):
+        async with get_client(url=server.url, api_key=None) as client:
+            session = Session(client, f"{way}-{name}", (await client.threads.create())["thread_id"])
+            for turn in turns:
+                assert not events_of(await session.stream(**turn), "error")
+
+    with Recorded(way, name) as server, server.log_printed():
+        asyncio.run(talk(server))
+        server.crash()
+        command = [PROGRAMS / "agno-port", "check", "scenarios"]
+        checked = subprocess.run(command, cwd=server.folder, capture_output=True, text=True)
+
+    assert checked.returncode == 0, checked.stdout + checked.stderr
+    assert "\n1 parity" in checked.stdout and re.search(r"(\d+) of \1 nodes", checked.stdout)

@@ -37,6 +37,8 @@ from harness.traffic.inside.targets import modules_in
 from harness.traffic.inside.watchers import SessionObserver
 from harness.traffic.messages import ORDER_VARIABLE, Order
 
+# What `langgraph dev --allow-blocking` sets. Without it, that server fails the recorder's own I/O.
+_ALLOW_BLOCKING = "LANGGRAPH_ALLOW_BLOCKING"
 _KINDS = {
     "invoke": method_hooks.as_function,
     "ainvoke": method_hooks.as_coroutine,
@@ -48,6 +50,8 @@ _KINDS = {
 
 
 def main() -> None:
+    if _ALLOW_BLOCKING in os.environ:
+        os.environ[_ALLOW_BLOCKING] = "true"
     process = Process(Order(**json.loads(os.environ[ORDER_VARIABLE])))
     scenario = process.scenario
     source = loading.split(langgraph_json.launch(scenario.settings.target, scenario.root).reference)[0]

@@ -54,8 +54,11 @@ def _thread_in(layers: list[Any]) -> str | None:
 def _turn_of(input: Any) -> dict[str, Frozen]:
     if input is None:
         return {"continue": True}
-    is_an_answer = type(input).__name__ == "Command" and not (input.update or input.goto)
-    return {"resume": freeze(input.resume)} if is_an_answer else {"input": freeze(input)}
+    return {"resume": freeze(input.resume)} if is_an_answer(input) else {"input": freeze(input)}
+
+
+def is_an_answer(input: Any) -> bool:
+    return type(input).__name__ == "Command" and not (input.update or input.goto)
 
 
 def _edit_of(supersteps: Any) -> dict[str, Frozen]:

@@ -23,6 +23,8 @@ class Targets:
     def __init__(self, file: str, attribute: str) -> None:
         self._file, self._attribute = file, attribute
         self._built: WeakSet[object] = WeakSet()  # what stands for the graphs that were compiled from it
+        # `langgraph dev` loads a file once for each of its graphs, and each module replaces the one before.
+        self._modules: dict[ModuleType, None] = {}
 
     def compiled(self, builder: object, graph: object) -> None:
         if any(builder is one for one in self._found()) or any(map(self._is_the_function, callers())):
@@ -62,21 +64,19 @@ class Targets:
         return code.co_qualname == self._attribute and _real_path(code.co_filename) == self._file
 
     def _found(self) -> Iterator[object]:
-        for module in modules_in(self._file):
+        self._modules.update(dict.fromkeys(modules_in(self._file)))
+        for module in list(self._modules):
             with suppress(AttributeError):
                 yield functools.reduce(getattr, self._attribute.split("."), module)
 
 
 def modules_in(file: str) -> list[ModuleType]:
     """A script that starts a server may be imported again by its name."""
-    return _modules_in(file, len(sys.modules))
+    return list(filter(None, map(sys.modules.get, _names_of(file, len(sys.modules)))))
 
 
 @functools.lru_cache(maxsize=8)
-def _modules_in(file: str, _count: int) -> list[ModuleType]:
-    name, loaded = (
-        os.path.basename(file),
-        [one for one in list(sys.modules.values()) if type(one) is ModuleType],
-    )
-    files = ((module, str(vars(module).get("__file__"))) for module in loaded)
-    return [module for module, own in files if own.endswith(name) and _real_path(own) == file]
+def _names_of(file: str, _count: int) -> list[str]:
+    base, loaded = os.path.basename(file), list(sys.modules.items())
+    files = ((name, str(vars(one).get("__file__"))) for name, one in loaded if type(one) is ModuleType)
+    return [name for name, own in files if own.endswith(base) and _real_path(own) == file]

@@ -17,6 +17,7 @@ from harness.isolation.connections import Statement
 from harness.observe.observer import Observer
 from harness.observe.run_tracer import RunTracer
 from harness.patching.frames import callers, module_of
+from harness.traffic.inside.invocations import is_an_answer
 from harness.traffic.inside.sessions import guarded
 
 
@@ -41,7 +42,12 @@ class SessionObserver(Observer):
     def __init__(self) -> None:
         super().__init__(is_live=True)
 
-    new_tracer = guarded(Observer.new_tracer)
+    @guarded
+    def new_tracer(self, engine: str, shape_of: Any, graph: Any, input: Any, config: Any) -> RunTracer | None:
+        if not self.runs and is_an_answer(input):  # as a turn gives it; a server also passes `goto=None`
+            input = type(input)(resume=input.resume)
+        return super().new_tracer(engine, shape_of, graph, input, config)
+
     stored = guarded(Observer.stored)
 
 
