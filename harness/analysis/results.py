@@ -41,6 +41,19 @@ class Blocker:
 
 
 @dataclass
+class CallTimes:
+    """When a recorded call is under way, in seconds of recorded wait since the scenario began."""
+
+    name: str
+    node: str  # empty outside any graph
+    start: float
+    end: float
+    overlapped_start: float  # with the overlap plan
+    overlapped_end: float
+    kind: str = "model"
+
+
+@dataclass
 class Schedule:
     """Seconds of recorded wait. Neither the engine's time nor the nodes' own is in them."""
 
@@ -49,6 +62,8 @@ class Schedule:
     critical_path: list[Link] = field(default_factory=list)
     side_by_side: list[list[str]] = field(default_factory=list)  # nodes that now run in different steps
     blockers: list[Blocker] = field(default_factory=list)
+    calls: list[CallTimes] = field(default_factory=list)  # in the order in which they start now
+    obstacles: list[str] = field(default_factory=list)  # a sentence on each stage that has to wait
 
 
 @dataclass
