@@ -24,7 +24,9 @@ from typing_extensions import TypedDict
 class Model(BaseChatModel):
     """Looks the price up, and then tells it."""
 
-    _llm_type = "scripted"
+    @property
+    def _llm_type(self):
+        return "scripted"
 
     def bind_tools(self, tools, **options):
         return self
