@@ -88,6 +88,8 @@ class CompiledGraph(SavedState, Settings, runnable.RunnableMixin):
         """Yield the run's events. It advances only as they are read, and stops if the stream is closed."""
         stream_format = self._stream_format(stream_mode, config, options)
         run = self._new_run(input, config, stream_format.modes, is_async=False, **options)
+        if stream_format.is_v2:
+            run.stream_as_v2()
         copied = copies.event_copier(run)
         with closing(sync_driver.drive(run)) as events:
             for event in events:
@@ -98,6 +100,8 @@ class CompiledGraph(SavedState, Settings, runnable.RunnableMixin):
     ) -> AsyncIterator[Any]:
         stream_format = self._stream_format(stream_mode, config, options)
         run = self._new_run(input, config, stream_format.modes, is_async=True, **options)
+        if stream_format.is_v2:
+            run.stream_as_v2()
         copied = copies.event_copier(run)
         async with aclosing(_async_driver().drive(run)) as events:
             async for event in events:
@@ -259,7 +263,6 @@ class CompiledGraph(SavedState, Settings, runnable.RunnableMixin):
             self.step_timeout,
             self.stream_eager,
             given.get("_state_owner"),
-            bool(modes) and given.get("version") == "v2",
         )
         config = configs.for_run(self.config, config, self._plan.flags)
         return Run(self._plan, input, config, options)

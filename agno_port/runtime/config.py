@@ -132,7 +132,6 @@ class RunOptions:
     step_timeout: float | None = None
     stream_eager: bool = False
     state_owner: StateOwner | None = None
-    is_v2: bool = False  # the format of its stream
 
     @property
     def is_bare(self) -> bool:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from agno_port.compat import interop
+from agno_port.compat.constants import KEY_PREFIX
 
 Context = TypeVar("Context")
 StreamWriter = Callable[[Any], None]
@@ -58,6 +59,9 @@ class ServerInfo:
     assistant_id: str
     graph_id: str
     user: Any = None
+
+
+SERVER_KEYS = frozenset({"assistant_id", "graph_id", "langgraph_auth_user", f"{KEY_PREFIX}node_finished"})
 
 
 def server_info_in(configurable: dict[str, Any]) -> ServerInfo | None:

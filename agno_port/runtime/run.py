@@ -34,6 +34,7 @@ from agno_port.graph.plan import Plan
 from agno_port.results import INTERRUPT
 from agno_port.runtime.config import Config, RunOptions, copy_settings_to_metadata
 from agno_port.runtime.context import (
+    SERVER_KEYS,
     RunControl,
     StreamWriter,
     ambient_config,
@@ -93,6 +94,7 @@ class Run:
     namespace = ""
     interrupts: Sequence[Any] = ()
     is_nested = False
+    streams_v2 = False  # whether its reader asked for `version="v2"`
     is_eager: bool  # whether the driver must stay awake while even a lone task runs
     is_paused = False
     status = "pending"  # or which static interrupt paused it
@@ -142,24 +144,26 @@ class Run:
         if options.modes or options.printed_modes or options.subgraphs or parent_stream is not None:
             self.sink = EventSink(options.modes, options.printed_modes, parent_stream)
             self.reporter = Reporter(self, self.sink) if self.sink.modes else None
-        if keys.node_finished in configurable:
-            self.reporter = CountingReporter(self, self.sink)
         self.is_eager = bool(options.subgraphs or options.step_timeout or EAGER_MODES & options.modes)
         self.is_eager |= options.stream_eager
         if options.subgraphs:
             configurable[keys.stream] = self.sink
 
-        parent = configurable.get(keys.runtime)
         context = options.context
         if isinstance(context, dict) and is_model(self.plan.context_schema):
             context = self.plan.context_schema(**context)
-        self.context = context or getattr(parent, "context", None)
-        if server := server_info_in(configurable) or getattr(parent, "server_info", None):
-            self.server_info = server
-        self.store = options.store if parent is None else parent.store
-        self.control = options.control or getattr(parent, "control", None)
-        if parent and parent_stream:
-            self.stream_writer = parent.stream_writer
+        if (parent := configurable.get(keys.runtime)) is None:
+            self.context, self.store = context or None, options.store
+        else:
+            self.context, self.store = context or getattr(parent, "context", None), parent.store
+            self.control = options.control or getattr(parent, "control", None)
+            self.server_info = getattr(parent, "server_info", None)
+            if parent_stream:
+                self.stream_writer = parent.stream_writer
+        if not SERVER_KEYS.isdisjoint(configurable):
+            self.server_info = server_info_in(configurable) or self.server_info
+            if keys.node_finished in configurable:
+                self.reporter = CountingReporter(self, self.sink)
         if "custom" in options.modes or "custom" in options.printed_modes:
             self.stream_writer = self._write_custom
 
@@ -167,6 +171,9 @@ class Run:
     def place(self) -> tuple[str, ...]:
         """Its namespace as events and listeners are given it."""
         return tuple(self.namespace.split("|")) if self.namespace else ()
+
+    def stream_as_v2(self) -> None:
+        self.streams_v2 = True
 
     def use_loop(self, loop: AbstractEventLoop) -> None:
         self.loop = loop

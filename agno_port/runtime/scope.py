@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
+from itertools import count
 from typing import Any
 
 from agno_port.checkpoint.saver import interrupt_id
@@ -117,7 +117,7 @@ class TaskScope(MutableMapping[str, Any]):
                 for id in (make_id(namespace, position), *run.interop.interrupt_ids(namespace, position))
             ]
             resume_values += [by_id[id] for id in ids if id in by_id][:1]
-        calls, interrupts, subgraphs = (itertools.count().__next__ for _ in range(3))
+        calls, interrupts, subgraphs = count().__next__, count().__next__, count().__next__
         return Scratchpad(
             run.machine.step,
             run.machine.stop,

@@ -40,7 +40,7 @@ def block_listener(run: Run) -> Any:
     kind = private.BlockMessagesHandler
     if kind is None:
         return None
-    if not run.options.is_v2:
+    if not run.streams_v2:
         _drop_handlers(run, kind)  # a model would stream blocks, and the run's own reader get no tokens
     elif run.config["configurable"].get(private.WANTS_BLOCKS):
         handler = kind(run.sink.keep, run.options.subgraphs, parent_ns=run.place)
