@@ -87,7 +87,7 @@ def _with_measurements(
     results: Iterator[CheckResult], options: Options, measurer: Measurer | None
 ) -> Iterator[tuple[CheckResult, Measurement | None]]:
     for result in results:
-        is_wanted = options.measures_all or result.budgets.needs_measuring
+        is_wanted = (options.measures_all and not result.explored) or result.budgets.needs_measuring
         if result.verdict.status is not Status.PARITY or not is_wanted:
             yield result, None
         elif measurer:

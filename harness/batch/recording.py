@@ -15,6 +15,7 @@ from harness.batch.progress import Progress
 from harness.check import record, renew
 from harness.check.verdict import Status, worst
 from harness.errors import BadInput
+from harness.formats import scenario
 from harness.formats.outcome import Spent
 from harness.report import recorded, terminal
 
@@ -33,7 +34,7 @@ def record_all(
 
     if len(changes) == 1:
         return work(*changes).exit_code
-    statuses = each(list(changes), work, workers)
+    statuses = each(_recorded_among(list(changes)), work, workers)
     terminal.say(recorded.tally_of_recorded(statuses))
     return worst(statuses).exit_code
 
@@ -49,9 +50,19 @@ def renew_all(folders: Sequence[Path], *, repeats: bool, force: bool, workers: i
         untouched.extend([] if result.recorded or result.refusal else [folder])
         return result.status
 
-    statuses = each(folders, work, workers)
+    statuses = each(_recorded_among(folders), work, workers)
     terminal.say(recorded.tally_of_renewed(statuses, len(untouched), spent))
     return worst(statuses).exit_code
+
+
+def _recorded_among(folders: Sequence[Path]) -> list[Path]:
+    """An invented input or answer must never reach a live model or tool."""
+    kept = [folder for folder in folders if not scenario.is_explored(folder)]
+    if not kept:
+        raise BadInput("these scenarios are all explored, so none is run live; `explore` replaces them")
+    if len(kept) < len(folders):
+        terminal.say_under("skipped", f"{len(folders) - len(kept)} explored; `explore` replaces them")
+    return kept
 
 
 def each(folders: Sequence[Path], work: _Work, workers: int) -> list[Status]:

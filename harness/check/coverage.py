@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from enum import IntEnum
 
 from harness.formats.scenario import Scenario
 from harness.formats.trace import ANY_NODE, END, ENTRY, NESTING, Run, Trace, with_nested
@@ -25,6 +26,8 @@ class Coverage:
     edges_not_taken: list[str] = field(default_factory=list)
     open_routers: list[str] = field(default_factory=list)  # nodes whose routers list no targets
     excluded: list[str] = field(default_factory=list)  # the patterns that left something out of these counts
+    nodes_only_explored: list[str] = field(default_factory=list)  # counted, but in no recorded scenario
+    edges_only_explored: list[str] = field(default_factory=list)
 
     @property
     def is_excluded(self) -> bool:
@@ -46,7 +49,12 @@ class Coverage:
             if self.edges
             else "edges unknown"
         )
-        return f"{self.nodes - len(self.nodes_not_run)} of {self.nodes} nodes, {edges}"
+        nodes = f"{self.nodes - len(self.nodes_not_run)} of {self.nodes} nodes"
+        explored = (self.nodes_only_explored, self.edges_only_explored)
+        return ", ".join(
+            f"{count} ({len(names)} only explored)" if names else count
+            for count, names in zip((nodes, edges), explored, strict=True)
+        )
 
 
 @dataclass
@@ -59,22 +67,27 @@ class RunCoverage:
     nodes: dict[str, bool]
     edges: list[tuple[str, str, bool]]
     exclude: list[str]
+    is_explored: bool = False
+
+
+class _Reached(IntEnum):
+    NEVER = 0
+    EXPLORED = 1
+    RECORDED = 2
 
 
 @dataclass
 class _Graph:
     name: str
     scenarios: dict[str, None] = field(default_factory=dict)
-    nodes: dict[str, bool] = field(default_factory=dict)
-    edges: dict[tuple[str, str], bool] = field(default_factory=dict)
+    nodes: dict[str, int] = field(default_factory=dict)  # how each was `_Reached`
+    edges: dict[tuple[str, str], int] = field(default_factory=dict)
     exclude: dict[str, None] = field(default_factory=dict)  # of all its scenarios
 
-    def add(
-        self, scenarios: Iterable[str], nodes: dict[str, bool], edges: dict[tuple[str, str], bool]
-    ) -> None:
+    def add(self, scenarios: Iterable[str], nodes: dict[str, int], edges: dict[tuple[str, str], int]) -> None:
         self.scenarios |= dict.fromkeys(scenarios)
-        self.nodes |= {name: self.nodes.get(name) or has_run for name, has_run in nodes.items()}
-        self.edges |= {edge: self.edges.get(edge) or is_taken for edge, is_taken in edges.items()}
+        self.nodes |= {name: max(self.nodes.get(name, 0), how) for name, how in nodes.items()}
+        self.edges |= {edge: max(self.edges.get(edge, 0), how) for edge, how in edges.items()}
 
 
 class CoverageCounter:
@@ -86,7 +99,11 @@ class CoverageCounter:
     def add(self, scenario: str, runs: Iterable[RunCoverage]) -> None:
         for run in runs:
             graph = self._graphs.setdefault((run.shape, run.origin), _Graph(run.graph))
-            graph.add([scenario], run.nodes, {(source, target): taken for source, target, taken in run.edges})
+            how = _Reached.EXPLORED if run.is_explored else _Reached.RECORDED
+            nodes = {name: how * has_run for name, has_run in run.nodes.items()}
+            graph.add(
+                [scenario], nodes, {(source, target): how * taken for source, target, taken in run.edges}
+            )
             graph.exclude |= dict.fromkeys(run.exclude)
 
     def coverage(self) -> list[Coverage]:
@@ -129,6 +146,7 @@ def _of_run(outermost: Run, scenario: Scenario) -> RunCoverage:
         nodes,
         [(*edge, is_taken) for edge, is_taken in edges.items()],
         scenario.settings.coverage_exclude,
+        scenario.settings.explored is not None,
     )
 
 
@@ -149,6 +167,8 @@ def _coverage(graph: _Graph) -> Coverage:
         [_spelled(*edge) for edge, is_taken in edges.items() if not is_taken],
         open_routers,
         [pattern for pattern in graph.exclude if pattern in excluded.used],
+        [name for name, how in nodes.items() if how == _Reached.EXPLORED],
+        [_spelled(*edge) for edge, how in edges.items() if how == _Reached.EXPLORED],
     )
 
 

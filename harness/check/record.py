@@ -44,6 +44,8 @@ def record(folder: Path, changes: dict[str, Any], *, origin: str | None, force: 
 
 
 def run_live(scenario: Scenario, job: Job) -> Outcome:
+    if scenario.settings.explored:
+        raise BadInput(f"{scenario.folder}: an explored scenario is never run live; `explore` replaces it")
     try:
         return run_job(job, None)
     except ChildFailed as error:

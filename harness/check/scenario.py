@@ -21,7 +21,7 @@ from harness.formats import storage, trace
 from harness.formats.outcome import Outcome
 from harness.formats.project import Budgets
 from harness.formats.recording import Recording
-from harness.formats.scenario import Scenario
+from harness.formats.scenario import Explored, Scenario
 from harness.formats.trace import AGNO_PORT, LANGGRAPH, Trace
 from harness.formats.workflow_trace import AGNO, is_hand_written
 from harness.runner import loading
@@ -78,6 +78,10 @@ class CheckResult:
     @property
     def target(self) -> str:
         return self.original.scenario.settings.target if self.original else ""
+
+    @property
+    def explored(self) -> Explored | None:
+        return self.original.scenario.settings.explored if self.original else None
 
     @property
     def budgets(self) -> Budgets:

@@ -32,6 +32,9 @@ class Budgets(BaseModel):
     retained_kib: float | None = Field(default=None, gt=0)  # at most, for each further run of the candidate
     tokens: int | None = Field(default=None, ge=0)  # at most, in the recording
 
+    def of_coverage(self) -> Budgets:
+        return Budgets(node_coverage=self.node_coverage, edge_coverage=self.edge_coverage)
+
     @property
     def needs_timing(self) -> bool:
         return any((self.latency_ms, self.memory_mib, self.latency_ratio, self.memory_ratio))

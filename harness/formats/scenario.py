@@ -41,6 +41,16 @@ class Caller(BaseModel):
     store: bool = False  # which other runs share, so its reads are recorded even if it is in memory
 
 
+class Explored(BaseModel):
+    """How `explore` made a scenario. Its answers are invented, so it is never run live or measured."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    recording: str  # the folder of the recorded scenario that it started from, relative to its own
+    changes: list[str] = []  # in words
+    variation: str = "[]"  # the same as JSON, for the next `explore` to start from
+
+
 class Settings(Shared, BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, populate_by_name=True)
 
@@ -57,6 +67,7 @@ class Settings(Shared, BaseModel):
     is_async: bool | None = Field(default=None, alias="async")
     port: Port = Port()  # for a --candidate that is not among `candidates`
     candidates: list[Candidate] = []
+    explored: Explored | None = None
 
     def given(self) -> dict[str, Frozen]:
         """What the target is run with."""
@@ -161,6 +172,14 @@ def load(folder: Path) -> Scenario:
     return parse(folder, storage.read_text(folder / SETTINGS_FILE))
 
 
+def is_explored(folder: Path) -> bool:
+    """One that cannot be read is not, so that whoever goes on with it says why."""
+    try:
+        return load_own(folder).settings.explored is not None
+    except BadInput:
+        return False
+
+
 def load_own(folder: Path) -> Scenario:
     """Without its project's settings. Its app need not be there."""
     return _parse_own(folder, storage.read_text(folder / SETTINGS_FILE))
@@ -173,6 +192,8 @@ def parse(folder: Path, text: str) -> Scenario:
     if found := scenario.find_project():
         merged = found.added_to(scenario.settings, scenario.root)
         scenario.project, scenario.settings = found, scenario.settings.model_copy(update=merged)
+    if scenario.settings.explored:
+        scenario.settings.budgets = scenario.settings.budgets.of_coverage()
     return scenario
 
 

@@ -38,7 +38,7 @@ def over_budget(result: CheckResult, missed: list[str]) -> CheckResult:
 
 def least_coverage(result: CheckResult) -> dict[str, float]:
     """Its coverage budgets by name. They apply only at parity."""
-    least = result.budgets.model_dump(include={"node_coverage", "edge_coverage"}, exclude_none=True)
+    least = result.budgets.of_coverage().model_dump(exclude_none=True)
     return least if result.verdict.status is Status.PARITY else {}
 
 

@@ -62,6 +62,7 @@ def scenario_result(
     result.remarks = list(map(portable, verdict.remarks))
     result.proposed_rules = list(map(str, verdict.noise.rules)) if verdict.noise else []
     result.budgets_missed = list(map(portable, checked.budgets_missed))
+    result.explored = checked.explored.changes if checked.explored else None
     result.added_fields = list(verdict.port.added)
     if isinstance(verdict.port, Candidate):
         result.candidate = verdict.port.target

@@ -115,6 +115,7 @@ class ScenarioResult:
     added_fields: list[str] = field(default_factory=list)  # that only the port has, and were not compared
     risks: list[Risk] = field(default_factory=list)  # those that this scenario shows by itself
     timeline: Timeline | None = None  # only from `report`
+    explored: list[str] | None = None  # what `explore` changed in a recording to make it; None if recorded
 
     @property
     def is_scripted(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 import shlex
 from collections import Counter
@@ -92,14 +93,16 @@ def say_under(label: str, text: str, style: str = "bold") -> None:
 def show_result(result: CheckResult, *, is_rehearsal: bool = False) -> None:
     """In a rehearsal, a divergence comes from edits that are not on disk, and no renewal would clear it."""
     verdict, changed = result.verdict, result.changed_versions
-    detail = _extent(verdict) if verdict.status is Status.PARITY else ""
+    detail = _extent(verdict, is_explored=bool(result.explored)) if verdict.status is Status.PARITY else ""
     port = f" as {result.candidate_target}" if isinstance(verdict.port, Candidate) else ""
     say_under(verdict.status, f"{result.folder}{port}{detail}", _STYLES.get(verdict.status, "bold red"))
+    for change in result.explored.changes if result.explored and verdict.finding else ():
+        say(f"  with: {change}")
     show_finding(verdict)
     show_noise(verdict, result.folder, "If the app has not changed, this is its own noise.")
     is_own_change = result.is_against_recorded and result.candidate_target is None and not is_rehearsal
     if verdict.status is Status.STALE or (is_own_change and verdict.status is Status.DIVERGED):
-        say(f"  If you meant to change the app, run: agno-port renew {shlex.quote(str(result.folder))}")
+        say(f"  If you meant to change the app, run: {_command_to_renew(result)}")
     for remark in verdict.remarks:
         say(f"  {remark}")
     for use in verdict.rules:
@@ -114,6 +117,13 @@ def show_result(result: CheckResult, *, is_rehearsal: bool = False) -> None:
         say(f"  {missed}")
 
 
+def _command_to_renew(result: CheckResult) -> str:
+    if not result.explored:
+        return shlex.join(["agno-port", "renew", str(result.folder)])
+    recorded = os.path.normpath(result.folder / result.explored.recording)
+    return shlex.join(["agno-port", "explore", recorded, "--out", str(result.folder.parent)])
+
+
 def show_summary(
     statuses: list[Status],
     coverage: list[Coverage],
@@ -124,6 +134,7 @@ def show_summary(
     for one in coverage:
         say_under("coverage", f"{one.graph}: {one}")
         for label, names in (
+            ("only explored", one.edges_only_explored),
             ("never run", one.nodes_not_run),
             ("never taken", one.edges_not_taken),
             ("targets not listed, so only those taken count", one.open_routers),
@@ -140,11 +151,13 @@ def show_summary(
     say(f"{tally}; exit {worst(counts).exit_code}")
 
 
-def _extent(verdict: Verdict) -> str:
+def _extent(verdict: Verdict, *, is_explored: bool) -> str:
     assert verdict.reference is not None and verdict.candidate is not None
     reference = verdict.reference.trace
     steps = [step for _, run in reference.all_runs() for step in run.steps]
     remarks = [f"{len(steps)} steps", f"{sum(len(step.tasks) for step in steps)} tasks"]
+    if is_explored:
+        remarks.insert(0, "explored")
     if reference.error:
         remarks.append(f"both end in {reference.error['raises']}")
     if verdict.reference.baseline is None:
