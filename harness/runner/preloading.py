@@ -33,7 +33,9 @@ from harness.patching.registry import patched
 _LIBRARY_OF_MODEL = {"ChatOpenAI": "langchain_openai", "ChatAnthropic": "langchain_anthropic"}
 _SDK_OF_LIBRARY = {"langchain_openai": "openai", "langchain_anthropic": "anthropic"}
 LIBRARIES = ("openai", "langchain_openai", "anthropic", "langchain_anthropic")  # as they are loaded
-_TRANSPORTS = ("httpcore", "httpcore2")  # an SDK imports one only as the app makes its first client
+# An SDK imports these only as the app makes its first client.
+_TRANSPORTS = ("httpcore", "httpcore2")
+_CHAT_OF_SDK = {"openai": ["openai.resources.chat"], "anthropic": ["anthropic.resources.messages"]}
 _DEFINITIONS = (FunctionType, BuiltinFunctionType, MethodType, type)
 
 _Name = tuple[str, str | None]  # a module and a name in it, or None for the module itself
@@ -83,9 +85,9 @@ def load(library: str) -> None:
         package, before = _Package(), set(sys.modules)
         with _noting_variables(package.variables):
             importlib.import_module(name)
-            for transport in _TRANSPORTS:
+            for later in (*_TRANSPORTS, *_CHAT_OF_SDK.get(name, ())):
                 with contextlib.suppress(ImportError):
-                    importlib.import_module(transport)
+                    importlib.import_module(later)
         package.dependencies = {new for new in sys.modules.keys() - before if "." not in new} - {name}
         _packages[name] = package
     for name, package in _packages.items():  # all again, as a library loads further parts of its SDK

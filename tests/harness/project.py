@@ -23,6 +23,8 @@ APPS = Path(__file__).with_name("apps")
 
 # No key, proxy or tracing switch of the machine's reaches an app.
 _INHERITED = ("PATH", "SYSTEMROOT", "TMPDIR", "TEMP", "LANG")
+# The tests' servers have no TLS, and each HTTP client would take a while to load the machine's certificates.
+_NO_CERTIFICATES = {"SSL_CERT_DIR": "no-certificates"}
 
 
 class Result(NamedTuple):
@@ -147,7 +149,7 @@ class Project:
 
     @contextlib.contextmanager
     def _inside(self, environ: dict[str, str]):
-        inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ} | _NO_CERTIFICATES
         read = process._read
 
         def noting(path):
