@@ -10,6 +10,9 @@ pytest.register_assert_rewrite("tests.gold", "tests.harness.project")
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="skip each test that starts a process or a server")
+    parser.addoption(
+        "--sample-corpus", action="store_true", help="check every wrong port, but parity for only some apps"
+    )
 
 
 @pytest.hookimpl(wrapper=True)

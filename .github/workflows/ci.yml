@@ -11,7 +11,7 @@ permissions:
 jobs:
   tox:
     runs-on: ubuntu-latest
-    timeout-minutes: 20
+    timeout-minutes: 25
     strategy:
       fail-fast: false
       matrix:
@@ -24,3 +24,5 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: .ci/run
+      - if: ${{ !cancelled() }}
+        run: .venv/bin/tox -e corpus

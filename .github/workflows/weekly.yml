@@ -22,7 +22,7 @@ jobs:
           python-version: "3.x"
       - run: .ci/run
       - if: ${{ !cancelled() }}
-        run: .venv/bin/tox -e matrix
+        run: .venv/bin/tox -e corpus,matrix
 
   servers:
     runs-on: ubuntu-latest # its image has PostgreSQL

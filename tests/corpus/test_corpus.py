@@ -56,6 +56,7 @@ def check_port(project, name, edit_name, edit, *options):
     return project.check_with_one_baseline("s", "--candidate", f"{edit_name}/{target}", *options)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", APPS)
 def test_an_unchanged_app_has_parity_with_no_rule(recorded, name):
     for options in ((), AGAINST_RECORDED):
@@ -70,6 +71,7 @@ def test_a_faithful_port_by_hand_has_parity(recorded, name):
         assert code == 0, output
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("name", "port"), ports("harmless"))
 def test_a_harmless_port_has_parity(recorded, name, port):
     edit = APPS[name].harmless[port]
@@ -85,3 +87,4 @@ def test_a_wrong_port_has_no_parity_and_is_told_why(recorded, name, port):
     for options in ((),) if edit.needs_baseline else ((), AGAINST_RECORDED):
         code, output = check_port(recorded(name), name, port, edit, *options)
         assert code in (1, 3) and edit.says in output, output
+    assert not [one.fault for one in recorded(name).originals.values() if one.fault]  # or any port would fail

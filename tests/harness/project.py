@@ -49,7 +49,7 @@ class Project:
         self.root = root
         self._run_live = process.run_job if real_processes else self._run_live_as_a_fork
         self._preloads_live = preloads_live
-        self._originals = {}
+        self.originals = {}  # those that `check_with_one_baseline` shares
         self._baselines = {}
         self.replays = []  # the outcome of each that this process has waited for
         root.mkdir(exist_ok=True)
@@ -133,9 +133,9 @@ class Project:
         load = check.load_original
 
         def load_once(folder, *, against_recorded):
-            if (key := (folder, against_recorded)) not in self._originals:
-                self._originals[key] = load(folder, against_recorded=against_recorded)
-            return self._originals[key]
+            if (key := (folder, against_recorded)) not in self.originals:
+                self.originals[key] = load(folder, against_recorded=against_recorded)
+            return self.originals[key]
 
         with patch.object(check, "load_original", load_once):
             return self.run("check", *arguments)
