@@ -53,6 +53,7 @@ def test_an_app_that_reads_protocol_events_is_recorded_undisturbed(project):
 
     assert project.trace("third_format").result == ["one two"]
     assert project.judge("streaming:third_format", "third_format").status == "parity"
+    assert project.judge(None, "third_format").status == "parity"
 
 
 @pytest.mark.parametrize("candidate", [None, "streaming:right_fails_first"])
