@@ -141,6 +141,11 @@ def _tree(file: str) -> ast.Module:
         return ast.parse("".join(linecache.getlines(file)))
     except (SyntaxError, ValueError, RecursionError):
         return ast.Module([], [])
+    except SystemError as error:
+        # Python 3.11 has one count of the depth for all threads, and a collection may have let another parse.
+        if "recursion depth mismatch" not in str(error):
+            raise
+        return _tree(file)
 
 
 @functools.cache

@@ -1,5 +1,7 @@
 """Which edits change the fingerprint of the function `body`. Each version is a module of another name."""
 
+import ast
+import gc
 import importlib
 import itertools
 import sys
@@ -155,3 +157,23 @@ def test_nothing_of_the_apps_runs(taken):
         def body(): return THINGS
     """)
     assert any(name.endswith("THINGS[1][0]") for name in found.parts)
+
+
+def test_a_parse_in_the_middle_of_ours_changes_nothing(taken):
+    """A collection may let another thread run, such as a parallel tool's, while Python builds a tree."""
+    source, interrupted = f"def body(): return [{'len([]), ' * 300}]", []
+
+    def parse_once(phase, _):
+        if not interrupted and sys._getframe(1).f_code is ast.parse.__code__:
+            interrupted.append(ast.parse("1"))
+
+    thresholds = gc.get_threshold()
+    gc.set_threshold(700)
+    gc.callbacks.append(parse_once)
+    try:
+        disturbed = taken(source)
+    finally:
+        gc.callbacks.remove(parse_once)
+        gc.set_threshold(*thresholds)
+
+    assert disturbed.parts == taken(source).parts
