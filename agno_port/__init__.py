@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
+from os import PathLike as _PathLike
 from typing import TYPE_CHECKING, Any
 
 from agno_port.compat import interop as _interop
@@ -147,10 +148,11 @@ _LAZY = {
 }
 
 
-def port(graph: Any, *, strict: bool = False) -> CompiledGraph:
+def port(graph: Any, *, strict: bool = False, overlap: str | _PathLike[str] | None = None) -> CompiledGraph:
     """The same graph, run by this engine. Takes a `StateGraph`, compiled or not, or an entrypoint.
 
     One of ours needs no porting, so the call can stay in an app that has left LangGraph.
+    `overlap` is the file of a plan from `agno-port overlap`, whose stages then run side by side.
     """
     if isinstance(graph, StateGraph):
         graph = graph.compile()
@@ -158,15 +160,18 @@ def port(graph: Any, *, strict: bool = False) -> CompiledGraph:
         from agno_port.bridges.langgraph import porting
 
         graph = porting.port(graph)
+    if overlap is not None:
+        graph = graph._overlapping(overlap)
     ported: CompiledGraph = graph._strictly() if strict else graph
     return ported
 
 
-def takeover() -> AbstractContextManager[Any]:
+def takeover(*, overlap: str | _PathLike[str] | None = None) -> AbstractContextManager[Any]:
     """From now on, LangGraph's `StateGraph.compile()` and `@entrypoint` give graphs that this engine runs.
 
     Used as a context manager, it ends with the block. Graphs compiled meanwhile stay ported.
     Where LangGraph is not installed there is nothing to take over.
+    `overlap` is a plan as for `port`. It applies to each graph that has most of the plan's nodes.
     """
     from importlib.util import find_spec
 
@@ -175,7 +180,7 @@ def takeover() -> AbstractContextManager[Any]:
         return nullcontext()
     from agno_port.bridges.langgraph import porting
 
-    return porting.Takeover()
+    return porting.Takeover(overlap)
 
 
 def to_agno(

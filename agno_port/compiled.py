@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import os
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import aclosing, closing
 from types import MappingProxyType
@@ -200,6 +201,11 @@ class CompiledGraph(SavedState, Settings, runnable.RunnableMixin):
     def _strictly(self) -> Self:
         return self._changed({"_plan": self._plan.with_settings({"is_strict": True, "checks_routes": True})})
 
+    def _overlapping(self, path: str | os.PathLike[str]) -> Self:
+        from agno_port.overlap.stages import OverlapPlan
+
+        return self._changed({"_plan": OverlapPlan(path).applied_to(self._plan)})
+
     def _showing_output(self, options: dict[str, Any]) -> dict[str, Any]:
         if options.get("output_keys") is not None:
             return options
@@ -265,7 +271,8 @@ class CompiledGraph(SavedState, Settings, runnable.RunnableMixin):
             given.get("_state_owner"),
         )
         config = configs.for_run(self.config, config, self._plan.flags)
-        return Run(self._plan, input, config, options)
+        plan = self._plan
+        return (Run if plan.overlap is None else plan.overlap.new_run)(plan, input, config, options)
 
 
 @functools.cache

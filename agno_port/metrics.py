@@ -33,6 +33,7 @@ class _Meters:
         self.state_size = size("state_size", "Size of a saved state, serialized but not compressed")
         self.handoffs = add(library.Counter, "handoffs", "Handoffs", "source", "target", "outcome")
         self.tool_errors = add(library.Counter, "tool_errors", "Tool calls that failed", "tool", "kind")
+        self.early_stages = add(library.Counter, "early_stages", "Stages started early", "stage", "outcome")
         self.agent_errors = add(
             library.Counter, "agent_errors", "Errors between agents", "source", "target", "kind"
         )

@@ -32,7 +32,7 @@ from agno_port.checkpoint.records import CALLER, Checkpoint, Schedule, TaskName,
 from agno_port.checkpoint.saver import StatePlan
 from agno_port.compiled import CompiledGraph
 from agno_port.graph.actions import Action
-from agno_port.graph.plan import Reader
+from agno_port.graph.plan import Plan, Reader
 from agno_port.runtime import execution
 from agno_port.runtime import run as runs
 from agno_port.runtime.context import StreamWriter
@@ -74,6 +74,16 @@ class Observer(Protocol):
 
     def paused(self) -> None:
         """An interrupt ends the run. A nested run reports it too, before it passes the interrupt on."""
+
+    def stage_starts(self, overlap_plan: str) -> Callable[[str, bool], None] | None:
+        """A stage is about to start early, to the plan with this text. Return None to keep it in order.
+
+        Otherwise the function is called in the context of each early task, with its node and whether it is
+        only the rehearsal of a reset. The task is reported again, like any other, when it falls due.
+        """
+
+    def stage_discarded(self, entry: str, problem: str) -> None:
+        """What a stage did early will not be used."""
 
     def refused(self, feature: str) -> None:
         """An `UnsupportedFeatureError` was made, which the app may yet swallow."""
@@ -167,6 +177,12 @@ class _Relay:
     def paused(self) -> None:
         self.observer.paused()
 
+    def stage_starts(self, overlap_plan: str) -> Callable[[str, bool], None] | None:
+        return self.observer.stage_starts(overlap_plan)
+
+    def stage_discarded(self, entry: str, problem: str) -> None:
+        self.observer.stage_discarded(entry, problem)
+
 
 def set_observer(observer: Observer | None) -> Observer | None:
     """Install `observer`, or none. Returns the one that it replaces, so that the caller can put it back."""
@@ -179,6 +195,38 @@ def set_observer(observer: Observer | None) -> Observer | None:
 def wrap_graph_methods(wraps: Mapping[str, Wrap]) -> Undo:
     """Put `wrap(method)` in place of each named method of every graph, such as `invoke`."""
     return _wrap_methods(CompiledGraph, wraps)
+
+
+def overlap_graphs(path: str | None, refuse: Callable[[ValueError], Exception]) -> Undo:
+    """Run each graph that the plan at `path` is meant for to that plan, and every other in order."""
+    from agno_port.overlap.stages import OverlapPlan
+
+    @functools.cache
+    def changed(plan: Plan) -> Plan:
+        try:
+            if path is not None and (overlap := OverlapPlan(path)).is_meant_for(plan):
+                return overlap.applied_to(plan)
+        except ValueError as error:
+            raise refuse(error) from None
+        return plan.with_settings({"overlap": None})
+
+    def wrap(original: Callable[..., Any]) -> Callable[..., Any]:
+        def new_run(graph: CompiledGraph, /, *args: Any, **kwargs: Any) -> Any:
+            if path is not None or graph._plan.overlap is not None:
+                graph = graph._changed({"_plan": changed(graph._plan)})
+            return original(graph, *args, **kwargs)
+
+        return new_run
+
+    return _wrap_methods(CompiledGraph, {"_new_run": wrap})
+
+
+def count_as_bystander(package: str) -> None:
+    """An early task is stopped if the app reads the number of its step, but not if this package does."""
+    from agno_port.overlap import reads
+
+    if package not in reads.bystanders:
+        reads.bystanders.append(package)
 
 
 def wrap_task_writes(wrap: Wrap) -> Undo:

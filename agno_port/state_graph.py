@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from types import GenericAlias
 from typing import Any, Self
 
@@ -35,10 +36,12 @@ class StateGraph(GraphBuilder):
         name: str | None = None,
         transformers: Any = None,
         strict: bool = False,
+        overlap: str | os.PathLike[str] | None = None,
     ) -> CompiledGraph:
         """Check the graph and freeze it. Later changes to the builder do not reach the result.
 
         With `strict`, an unknown key, an unknown route or a write of the wrong type is an error.
+        `overlap` is the file of a plan from `agno-port overlap`, whose stages then run side by side.
         """
         if checkpointer not in (None, True, False) and not isinstance(
             interop.current().adopt(checkpointer), Saver
@@ -58,4 +61,6 @@ class StateGraph(GraphBuilder):
         )
         if transformers:
             graph.stream_transformers = transformers
+        if overlap is not None:
+            graph = graph._overlapping(overlap)
         return graph._strictly() if strict else graph

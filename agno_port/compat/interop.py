@@ -34,6 +34,7 @@ class ConfigKeys:
         self.task_id = f"{prefix}task_id"
         self.runtime = f"{prefix}runtime"
         self.scratchpad = f"{prefix}scratchpad"
+        self.read = f"{prefix}read"
         self.read_state = f"{prefix}read_state"
         self.send = f"{prefix}send"
         self.call = f"{prefix}call"

@@ -41,7 +41,7 @@ def _mentioned_by(function: Any) -> Iterator[Any]:
     function = getattr(function, "__wrapped__", function)
     if not inspect.isfunction(function):
         return
-    names = list(_names_in(function.__code__))
+    names = list(names_in(function.__code__))
     values = []
     for cell in function.__closure__ or ():
         with contextlib.suppress(ValueError):  # not assigned yet
@@ -54,8 +54,8 @@ def _mentioned_by(function: Any) -> Iterator[Any]:
             yield from (inspect.getattr_static(value, name, None) for name in names)
 
 
-def _names_in(code: CodeType) -> Iterator[str]:
+def names_in(code: CodeType) -> Iterator[str]:
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names_in(constant)
+            yield from names_in(constant)

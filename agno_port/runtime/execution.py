@@ -72,7 +72,7 @@ async def attempt(scope: TaskScope) -> None:
     span = None if run.span is None else await callbacks.open_task_span(scope)
     try:
         try:
-            call = _call if span is None or not task.node.action.is_traced else _call_traced
+            call = call_action if span is None or not task.node.action.is_traced else _call_traced
             result = await call(task.node.action, task.input, scope, span)
         except Exception as error:
             result = claim_command(scope, error)
@@ -94,7 +94,7 @@ async def attempt(scope: TaskScope) -> None:
 
 
 async def route(scope: TaskScope, branch: Branch, result: Any, task_span: Any = None) -> None:
-    view, call = router_input(scope, branch, result), _call
+    view, call = router_input(scope, branch, result), call_action
     if task_span is not None:
         scope["callbacks"] = task_span.get_child(callbacks.router_tag(scope, branch))
         if not is_runnable(branch.action.source):  # a Runnable opens its own span
@@ -107,7 +107,7 @@ async def _call_traced(action: Action, value: Any, scope: TaskScope, span: Any =
     # Traces know an anonymous router by these names.
     name = action.name or ("Unnamed" if is_async else "RunnableCallable")
     return await callbacks.within_span(
-        scope.config, name, value, is_async, lambda: _call(action, value, scope)
+        scope.config, name, value, is_async, lambda: call_action(action, value, scope)
     )
 
 
@@ -147,7 +147,7 @@ async def _attempts(scope: TaskScope) -> None:
     return None
 
 
-async def _call(action: Action, value: Any, scope: TaskScope, span: Any = None) -> Any:
+async def call_action(action: Action, value: Any, scope: TaskScope, span: Any = None) -> Any:
     arguments = scope.arguments(action.injected) if action.injected else {}
     if not scope.run.is_async:
         if action.func is None:
@@ -169,7 +169,7 @@ async def _call(action: Action, value: Any, scope: TaskScope, span: Any = None) 
 async def _followed(result: Any, value: Any, scope: TaskScope) -> Any:
     """A Runnable that a node or router returns is run in its place."""
     if is_runnable(result) and scope.task.caller is None and not scope.run.plan.is_entrypoint:
-        return await _call(as_action(result), value, scope)
+        return await call_action(as_action(result), value, scope)
     return result
 
 

@@ -22,7 +22,7 @@ async def begin(run: Run) -> None:
             listeners.append(ToolListener(run))
     if not run.is_nested:
         callbacks.drop_stream_listeners(run.config)  # a graph with its own thread streams for itself
-    if listeners or callbacks.anyone_listens(run.config):
+    if listeners or (callbacks.anyone_listens(run.config) and run.is_traced):
         name = run.config.get("run_name") or run.options.name
         integration = "langgraph" if run.plan.flags.names_integration else ""
         span = await callbacks.open_span(run.config, name, run.input, run.is_async, integration)

@@ -71,6 +71,10 @@ class StepHook(Protocol):
 
     def paused(self) -> None: ...
 
+    def stage_starts(self, overlap_plan: str) -> Callable[[str, bool], None] | None: ...
+
+    def stage_discarded(self, entry: str, problem: str) -> None: ...
+
 
 step_hook: StepHook | None = None  # set by `observing.set_observer`
 
@@ -94,6 +98,7 @@ class Run:
     namespace = ""
     interrupts: Sequence[Any] = ()
     is_nested = False
+    is_traced = True  # LangChain's listeners hear of it
     streams_v2 = False  # whether its reader asked for `version="v2"`
     is_eager: bool  # whether the driver must stay awake while even a lone task runs
     is_paused = False

@@ -25,8 +25,13 @@ def main(
     workers: Annotated[int, typer.Option(min=1, help="Processes that run cases.")] = 1,
     out: Annotated[Path, typer.Option(help="The folder for shrunk cases.")] = Path("fuzz-findings"),
     shrink_seconds: Annotated[float, typer.Option(min=0, help="For each kind of failure.")] = 5,
+    overlap: Annotated[bool, typer.Option("--overlap", help="Hold overlapped runs to plain ones.")] = False,
 ) -> None:
     """Compare the engine with LangGraph on random graphs. Exits 1 if they differ."""
+    if overlap:
+        from harness.fuzz.overlap import campaign
+
+        raise typer.Exit(1 if campaign(graphs, seed, typer.echo) else 0)
     prepare()
     try:
         if cases:

@@ -179,12 +179,28 @@ def _is_portable(graph: Any) -> bool:
 class Takeover:
     """Makes LangGraph's `compile` and `@entrypoint` port their results. `with` is optional."""
 
-    def __init__(self) -> None:
+    def __init__(self, overlap: Any = None) -> None:
+        shared = None
+        if overlap is not None:
+            from agno_port.overlap.stages import OverlapPlan
+
+            shared = OverlapPlan(overlap)
         self._previous = previous, previous_decorate = StateGraph.compile, entrypoint.__call__
 
         @functools.wraps(previous)
-        def compile(builder: Any, checkpointer: Any = None, *, strict: bool = False, **options: Any) -> Any:
+        def compile(
+            builder: Any,
+            checkpointer: Any = None,
+            *,
+            strict: bool = False,
+            overlap: Any = None,
+            **options: Any,
+        ) -> Any:
             graph = _ported_with(checkpointer, lambda theirs: previous(builder, theirs, **options))
+            if overlap is not None:
+                graph = graph._overlapping(overlap)
+            elif shared and shared.is_meant_for(graph._plan):
+                graph = graph._changed({"_plan": shared.applied_to(graph._plan)})
             return graph._strictly() if strict else graph
 
         @functools.wraps(previous_decorate)

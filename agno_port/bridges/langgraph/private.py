@@ -174,7 +174,7 @@ def inject_config(configurable: dict[str, Any], scope: TaskScope) -> None:
         runtime["server_info"] = _ServerInfo(**_fields(server))
     configurable[KEYS.runtime] = _Runtime(**runtime)
     configurable[KEYS.scratchpad] = _Scratchpad(**_fields(configurable[KEYS.scratchpad]))
-    configurable["__pregel_read"] = functools.partial(_read, scope, scope.run.plan.channels)
+    configurable[KEYS.read] = functools.partial(_read, scope, scope.run.plan.channels)
 
 
 def _fields(instance: Any) -> dict[str, Any]:

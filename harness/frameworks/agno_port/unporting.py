@@ -58,6 +58,7 @@ def _replace_savers(unported: Unported) -> None:
 
     def compile(original: Callable[..., Any], builder: Any, checkpointer: Any = None, **options: Any) -> Any:
         options.pop("strict", None)  # which a taken-over `compile` accepts
+        options.pop("overlap", None)
         return original(builder, replaced(checkpointer), **options)
 
     def initialise(original: Callable[..., None], graph: Any, **options: Any) -> None:
