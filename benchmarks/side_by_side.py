@@ -1,76 +1,140 @@
-"""The trading desk and its variant with concurrent analysts, replayed at the recorded latencies.
+"""Graphs with an overlap plan against LangGraph, with every model call taking the same time.
 
-python -m benchmarks.side_by_side [SCENARIO]
+python -m benchmarks.side_by_side [SECONDS]
+
+The models are a server on loopback that sleeps. It exits 1 if a row is under its floor, which is 5% short of
+the critical path.
 """
 
+import asyncio
+import json
+import os
+import re
 import sys
+import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
+from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypedDict
 
-from harness.analysis.schedule import analyse
-from harness.capture.player import Player
-from harness.check.scenario import check
-from harness.formats.recording import Call
-from harness.formats.trace import Place
-from harness.isolation.cleanup import scratch_folder
-from harness.measure.measure import profile_side
-from harness.runner.job import Job
-from harness.runner.setup import RunSetup
+from langgraph.graph import START, StateGraph
 
-SCENARIO = "fixtures/trading_desk/scenarios/local_model"
-VARIANT = "fixtures.trading_desk.side_by_side:build_graph"
+from agno_port import port
+from benchmarks import manual
+from fixtures.model import chat_model
+from fixtures.scripted_server import API_KEY, Json, Reply, contents, serve
+from fixtures.trading_desk import graph as desk
+from fixtures.trading_desk.script import script as desk_script
 
-
-class PacedPlayer(Player):
-    """Each answer takes as long as it did. It blocks, so it is for sync apps."""
-
-    def end(self, call: Call) -> None:
-        time.sleep(call.seconds)
-        super().end(call)
+_SHORTFALL = 1.05
+_TOPICS = ("a", "b", "c")
 
 
-def paced_run(scratch: Path, job: Job) -> tuple[float, dict[str, Any]]:
-    """Its seconds, and its result without the analysts' scratch messages. It needs a process of its own."""
-    stage = RunSetup(job.model_copy(update={"is_timed": True}), lambda: Place([0]), scratch, PacedPlayer)
-    run = stage.load().prepare(stage.config())(stage.input())
-    started = time.perf_counter()
-    result = run()
-    seconds = time.perf_counter() - started
-    if problems := stage.tape.ledger():
-        raise RuntimeError(problems[0].summary)
-    del result["messages"]
-    return seconds, result
+class App(NamedTuple):
+    name: str
+    build: Callable[[], Any]
+    plan: str
+    input: dict[str, Any]
+    script: Callable[[Json], Reply]
+    stage_of: Callable[[Json], str | None]  # of a request; None outside the group
 
 
-def compare(folder: Path) -> None:
-    checked = check(folder)
-    if not (checked.original and checked.original.baseline and checked.candidate):
-        raise SystemExit(f"{folder}: {checked.verdict.status}")
-    baseline_job, baseline = checked.original.baseline
-    task_accesses = profile_side(baseline_job, baseline.trace, 0, watches_reads=True).task_accesses
-    schedule = analyse(baseline.trace, task_accesses, checked.original.recording.calls).schedule
-    assert schedule is not None
-    projected = min(blocker.seconds for blocker in schedule.blockers if blocker.seconds is not None)
+class Notes(TypedDict):
+    a: str
+    b: str
+    c: str
+    summary: str
 
-    variant = {"target": VARIANT, "target_root": str(Path.cwd())}
-    engines = {"LangGraph": baseline_job, "agno_port": checked.candidate.job}
-    jobs = [one for job in engines.values() for one in (job, job.model_copy(update=variant))]
-    # They sleep nearly all the time.
-    with scratch_folder() as scratch, ProcessPoolExecutor(len(jobs), max_tasks_per_child=1) as pool:
-        runs = list(pool.map(paced_run, [scratch] * len(jobs), jobs))
-    if any(result != runs[0][1] for _, result in runs):
-        raise SystemExit("the variant gives another result")
 
-    saving = schedule.seconds - projected
-    print("| | Original | Side by side | Saving | Against the projection |\n|---|---|---|---|---|")
-    print(f"| Projected | {schedule.seconds:.2f} s | {projected:.2f} s | {saving:.2f} s | |")
-    for engine, (before, _), (after, _) in zip(engines, runs[::2], runs[1::2], strict=True):
-        saved = before - after
-        figures = f"{before:.2f} s | {after:.2f} s | {saved:.2f} s | {saved - saving:+.2f} s"
-        print(f"| Measured on {engine} | {figures} |")
+def three_stages() -> Any:
+    model, builder, previous = chat_model(), StateGraph(Notes), START
+
+    def asking(reads: tuple[str, ...], key: str) -> Any:
+        return lambda state: {key: model.invoke(f"{key}: {[state[one] for one in reads]}").text}
+
+    for topic in _TOPICS:
+        for number in range(3):
+            builder.add_node(f"{topic}{number}", asking((topic,), topic))
+            builder.add_edge(previous, previous := f"{topic}{number}")
+    return builder.add_node("last", asking(_TOPICS, "summary")).add_edge(previous, "last").compile()
+
+
+def _analyst(request: Json) -> str | None:
+    found = re.search(r"You are the (\w+) analyst", contents(request, "system")[0])
+    return found and found[1]
+
+
+def _topic(request: Json) -> str | None:
+    return key if (key := contents(request, "user")[0].partition(":")[0]) in _TOPICS else None
+
+
+APPS = [
+    App(
+        "Trading desk, one debate round",
+        desk.build_graph,
+        Path(desk.__file__).with_name("overlap.toml").read_text(encoding="utf-8"),
+        {"company_of_interest": "QLCN", "trade_date": "2025-03-14"},
+        desk_script,
+        _analyst,
+    ),
+    App(
+        "Three stages of three calls, then one call",
+        three_stages,
+        "[[groups]]\n"
+        + "".join(f"[[groups.stages]]\nnodes = {[f'{t}{n}' for n in range(3)]}\n" for t in _TOPICS),
+        dict.fromkeys(_TOPICS, "begin"),
+        lambda request: Reply(f"more on {contents(request, 'user')[0]}"),
+        _topic,
+    ),
+]
+
+
+def measure(app: App, seconds: float, *, is_async: bool) -> tuple[tuple[str, ...], bool]:
+    """A row of the table, and whether it meets its floor."""
+    requests: list[Json] = []
+    wait = 0.0
+
+    def script(request: Json) -> Reply:
+        requests.append(request)
+        time.sleep(wait)
+        return app.script(request)
+
+    def timed(graph: Any) -> tuple[float, Any]:
+        requests.clear()
+        config, started = {"recursion_limit": 100}, time.perf_counter()
+        result = (
+            asyncio.run(graph.ainvoke(app.input, config)) if is_async else graph.invoke(app.input, config)
+        )
+        took = time.perf_counter() - started
+        sent = sorted(re.sub(r"call_\w+", "call", json.dumps(request)) for request in requests)
+        return took, (sent, result | {"messages": [one.content for one in result.get("messages", ())]})
+
+    with serve(script) as url, tempfile.TemporaryDirectory() as folder:
+        os.environ.update(OPENAI_BASE_URL=url, OPENAI_API_KEY=API_KEY)
+        (plan := Path(folder, "overlap.toml")).write_text(app.plan, encoding="utf-8")
+        graphs = app.build(), port(app.build(), overlap=plan)
+        for graph in graphs:  # so that neither pays for imports
+            timed(graph)
+        wait = seconds
+        (before, expected), (after, actual) = map(timed, graphs)
+    if actual != expected:
+        raise SystemExit(f"{app.name}: the overlapped run has other requests or another result")
+    calls = Counter(map(app.stage_of, requests))
+    in_sequence = calls.pop(None) + max(calls.values())
+    best = len(requests) / in_sequence
+    figures = (f"{one:.2f}" for one in (before, after, before / after, best, best / _SHORTFALL))
+    row = (app.name, "async" if is_async else "sync", f"{len(requests)}, {in_sequence}", *figures)
+    return row, before / after >= best / _SHORTFALL
+
+
+def main(apps: list[App], seconds: float) -> int:
+    rows = [measure(app, seconds, is_async=is_async) for app in apps for is_async in (False, True)]
+    heads = ("Graph", "Run", "Calls, in sequence", "LangGraph, s", "With the plan, s", "Times as fast")
+    print(f"{manual.setting('langgraph')}.\n")
+    print(manual.table((*heads, "Critical path", "Floor"), [row for row, _ in rows]))
+    return 0 if all(is_met for _, is_met in rows) else 1
 
 
 if __name__ == "__main__":
-    compare(Path(sys.argv[1] if len(sys.argv) > 1 else SCENARIO))
+    sys.exit(main(APPS, float(sys.argv[1]) if len(sys.argv) > 1 else 1.0))

@@ -242,6 +242,20 @@ def report(
 
 
 @app.command()
+def overlap(
+    paths: Paths = None,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The plan to write.")] = Path("overlap.toml"),
+) -> None:
+    """Find the stages of a graph that can run side by side, prove that on each scenario, and write the plan.
+
+    Exit 0: a plan is written, or there is nothing to gain. Otherwise as `check` does, on the plain run.
+    """
+    from harness.batch import overlapping
+
+    raise typer.Exit(overlapping.overlap_all(_or_the_projects(paths), out))
+
+
+@app.command()
 def migrate(
     paths: Annotated[
         list[Path], typer.Argument(metavar="PATH...", help="Python files, or folders above them.")

@@ -17,7 +17,7 @@ from typing import Any
 from agno_port import metrics
 from agno_port.graph.actions import Action
 from agno_port.graph.subgraphs import subgraph_of
-from agno_port.overlap.side_run import EarlyCall, EarlyTask, SideRun, Slots, action_through
+from agno_port.overlap.side_run import EarlyCall, EarlyTask, SideRun, Slots, action_through, follows_graphs
 from agno_port.overlap.stages import Group, Stage
 from agno_port.overlap.values import CannotVouch
 from agno_port.runtime import callbacks
@@ -118,9 +118,10 @@ class OverlappedRun(runs.Run):
             yield position
 
     def _can_start_early(self, stage: Stage) -> bool:
-        follows_graphs = self.thread or self.options.subgraphs or self.sink.modes & {"messages", "tools"}
         return not any(
-            node.timeout or (self.cache and node.spec.cache_policy) or (follows_graphs and subgraph_of(node))
+            node.timeout
+            or (self.cache and node.spec.cache_policy)
+            or (follows_graphs(self) and subgraph_of(node))
             for node in map(self.plan.nodes.__getitem__, stage.nodes)
         )
 
@@ -210,6 +211,8 @@ class _DueTask:
         if index == 0:
             is_retry, self._has_asked = self._has_asked, True
             self._early = None if is_retry else await side.next_task()
+            if self._early is None and side.failed_to_start:
+                await run.drop(side, side.failed_to_start)
         if self._early is None or index >= len(self._early.calls):
             return None
         call = self._early.calls[index]

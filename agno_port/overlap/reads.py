@@ -70,7 +70,8 @@ class Reading:
 
     def watch(self, instance: Any, on_attribute: Callable[[str], Any]) -> Any:
         """Until the call ends, `on_attribute` may answer for the instance with other than `ABSENT`."""
-        object.__setattr__(instance, "__class__", _watched_class(type(instance)))
+        plain: Any = type(instance)
+        object.__setattr__(instance, "__class__", _watched_class(plain))
         _attribute_hooks[id(instance)] = on_attribute
         self._watched.append(instance)
         return instance
@@ -125,7 +126,10 @@ class Reading:
 
     def returned(self, result: Any) -> Any:
         """`result` with plain values in place of the state and of the sums that it writes."""
-        result = rebuilt(result, self._as_plain_state)
+        try:
+            result = rebuilt(result, self._as_plain_state)
+        except RecursionError:
+            self.stop("its result holds itself")
         for update in _updates(result):
             for key in self._counters:
                 if type(total := dict.get(update, key)) is _Sum and total._key == key:

@@ -15,7 +15,7 @@ import copy
 import dataclasses
 import queue
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager, suppress
 from contextvars import copy_context
 from dataclasses import dataclass, field
@@ -80,15 +80,18 @@ class Slots:
                 self._free.release()
 
 
-def action_through(like: Action, call: Callable[..., Awaitable[Any]]) -> Action:
+def follows_graphs(run: Run) -> bool:
+    """Whether a graph that one of its nodes runs is saved or streamed, under the id of that node's task."""
+    return bool(run.thread or run.options.subgraphs or run.sink.modes & {"messages", "tools"})
+
+
+def action_through(like: Action, call: Callable[..., Coroutine[Any, Any, Any]]) -> Action:
     """An action that listeners know as `like`, and that sync and async runs both serve by `call`."""
-    return type(like)(
-        like.source,
-        lambda *args, **given: run_sync(call(*args, **given)),
-        call,
-        like.injected,
-        like.name,  # type: ignore[arg-type]
-    )
+
+    def call_sync(*args: Any, **given: Any) -> Any:
+        return run_sync(call(*args, **given))
+
+    return type(like)(like.source, call_sync, call, like.injected, like.name)
 
 
 class _Ended(Exception):
@@ -131,6 +134,7 @@ class SideRun(Run):
         self.stage: Stage = group.stages[position]
         self.later: Sequence[SideRun] = ()  # which are certain to run only if this one succeeds
         self.is_stopped = False
+        self.failed_to_start: str | None = None
         self.untaken = 0  # tasks that have begun, and that the main run has not asked for
         self.old_ids = _message_ids(main.machine.values)
         self._main, self._group, self._slots, self._announce = main, group, slots, announce
@@ -211,6 +215,8 @@ class SideRun(Run):
 
     def commit(self, reduced: dict[str, Any] | None = None) -> None:
         try:
+            if self.failures and self._task is None and not self.is_stopped:
+                self.failed_to_start = f"it could not start: {self.failures[0]!r}"
             if self.failures:
                 raise _Ended
             if self._is_rehearsal:
@@ -273,10 +279,11 @@ class SideRun(Run):
             call.result = reading.returned(await call_action(action, shown, scope))
         except Stop:
             pass
-        except (asyncio.CancelledError, RecursionError, *self.interop.bubble_ups) as error:
+        except asyncio.CancelledError:
+            reading.problem = reading.problem or "it was cancelled"
+            raise
+        except self.interop.bubble_ups as error:  # which name the task that raised them
             reading.problem = reading.problem or f"it raised {type(error).__name__}"
-            if isinstance(error, asyncio.CancelledError):
-                raise
         except BaseException as error:
             reading.raised(error)
             call.error = error
@@ -285,7 +292,7 @@ class SideRun(Run):
         finally:
             reading.close()
         if reading.problem or call.error is not None:
-            raise _Ended
+            raise _Ended(node.name, reading.problem or call.error)
         return call.result
 
     def _count(self, change: int) -> None:
@@ -310,8 +317,10 @@ class SideRun(Run):
             interrupt_counter=pauses,
             get_null_resume=lambda consume=False: pauses() if consume else None,
         )
-        if main.thread or main.options.subgraphs or main.sink.modes & {"messages", "tools"}:
-            pad.subgraph_counter = stopping("it ran a graph, which is saved or streamed under its task")
+        if follows_graphs(main):
+            pad = dataclasses.replace(
+                pad, subgraph_counter=stopping("it ran a graph that is saved or streamed")
+            )
         runtime = settings[keys.runtime]
         runtime = dataclasses.replace(
             runtime,

@@ -36,8 +36,10 @@ def _is_atom(value: Any) -> bool:
     kind = type(value)
     if kind in _BASIC or kind in (float, complex) or issubclass(kind, enum.Enum):
         return True
-    if kind in (set, frozenset):
-        return kind is frozenset and all(map(_is_atom, value))
+    if kind is frozenset:
+        return all(map(_is_atom, value))
+    if issubclass(kind, str | int | float | bytes):  # such as what a message's `text` gives
+        return not issubclass(kind, StandIn) and not getattr(value, "__dict__", None)
     return kind.__module__.partition(".")[0] in _IMMUTABLE_MODULES
 
 
@@ -101,7 +103,7 @@ class Counterparts:
         if type(early) is not type(real):
             return False
         if _is_atom(early):
-            return bool(early == real if type(early) in _BASIC else repr(early) == repr(real))
+            return early is real or (early == real and (type(early) in _BASIC or repr(early) == repr(real)))
         own, other = parts_of(early), parts_of(real)
         if own is None or other is None:
             return False

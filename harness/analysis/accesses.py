@@ -23,6 +23,8 @@ class TaskAccess:
     mutates: list[str] = field(default_factory=list)
     is_sent: bool = False  # its input is a Send's
     chooses: bool = False  # a router or a Command decides what follows it
+    files_read: list[str] = field(default_factory=list)  # by its own code, and not by a call's
+    files_written: list[str] = field(default_factory=list)
 
 
 def by_node(trace: Trace, by_task: dict[Address, TaskAccess], callers: set[Address]) -> list[Access]:

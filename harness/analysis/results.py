@@ -25,19 +25,6 @@ class Link:
     step: int
     seconds: float  # its recorded wait
     after: str | None = None  # the node that it waits for
-    keys: list[str] = field(default_factory=list)  # that carry the wait; none if that node's routing does
-
-
-@dataclass
-class Blocker:
-    """Keys that nodes take over from one another, each reading them and writing them again."""
-
-    keys: list[str]
-    writers: list[str]
-    blocked: list[str]
-    is_quoted: bool  # a blocked node's request holds an answer that came through them, so the wait is needed
-    seconds: float | None = None  # the critical path if each blocked node had its own; None if quoted
-    side_by_side: list[list[str]] = field(default_factory=list)  # in that case
 
 
 @dataclass
@@ -58,10 +45,9 @@ class Schedule:
     """Seconds of recorded wait. Neither the engine's time nor the nodes' own is in them."""
 
     seconds: float  # step by step, as the graph runs now
-    critical_seconds: float  # if each task started as soon as what it needs was there
+    critical_seconds: float  # with the overlap plan that this run suggests
     critical_path: list[Link] = field(default_factory=list)
-    side_by_side: list[list[str]] = field(default_factory=list)  # nodes that now run in different steps
-    blockers: list[Blocker] = field(default_factory=list)
+    side_by_side: list[list[str]] = field(default_factory=list)  # each group's stages, by their entries
     calls: list[CallTimes] = field(default_factory=list)  # in the order in which they start now
     obstacles: list[str] = field(default_factory=list)  # a sentence on each stage that has to wait
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from harness.analysis.accesses import Address
 from harness.formats.recording import Call
@@ -33,6 +33,15 @@ def by_kind(calls: list[Call]) -> dict[str, list[Call]]:
     for call in sorted(_waited_for(calls), key=lambda call: call.kind):
         found.setdefault(call.kind, []).append(call)
     return found
+
+
+def offsets(calls: list[Call]) -> Iterator[tuple[Call, float]]:
+    """Each call with the time at which it began, as far as the recording tells."""
+    total, start, end = waited(calls), 0.0, 0.0
+    for call in filter(_is_answered_at_once, calls):
+        start = max(min(start if call.overlaps else end, total - call.seconds), 0.0)
+        end = max(end, start + call.seconds)
+        yield call, start
 
 
 def _waited_for(calls: list[Call], depth: int = 0) -> list[Call]:

@@ -52,6 +52,7 @@ class Original:
     fault: Verdict | None = None  # why no candidate can be judged, if the baseline is not like the live run
     no_baseline: str | None = None  # why there is none, although one was wanted
     unlike_langgraph: Verdict | None = None  # of a ported app that replays as recorded, but not on LangGraph
+    overlap: str | None = None  # as in a `Job`
 
     @property
     def reference(self) -> Reference:
@@ -143,6 +144,13 @@ def check_edited(folder: Path, contents: Mapping[Path, bytes]) -> CheckResult:
     except BadInput as error:
         return CheckResult(folder, unreadable(str(error)))
     return result
+
+
+def check_overlapped(original: Original, plan: Path | None) -> CheckResult:
+    """The scenario's own target, run to this overlap plan or, with None, in order."""
+    if original.fault:
+        return CheckResult(original.scenario.folder, original.fault, original)
+    return _check_own(dataclasses.replace(original, overlap=str(plan or "")))
 
 
 def own_verdict(original: Original) -> Verdict | None:
@@ -260,6 +268,7 @@ def replay_job(original: Original) -> Job:
         folder=str(original.scenario.folder.resolve()),
         settings=storage.read_text(original.scenario.settings_path),
         drafts=str(drafts) if (drafts := original.scenario.drafts) else None,
+        overlap=original.overlap,
         has_workflow=is_hand_written(original.recorded),
         libraries=libraries_behind(original.recording.origin),
     )

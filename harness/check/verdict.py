@@ -29,7 +29,7 @@ from harness.compare.hidden_versions import unverified_file
 from harness.compare.key_order import first_reordered
 from harness.compare.noise import Noise, RuleUse, noise_in, rule_uses
 from harness.compare.reference import Reference
-from harness.formats.outcome import Outcome
+from harness.formats.outcome import Outcome, OverlapUse
 from harness.formats.port import Port
 from harness.formats.readings import drawn_ids
 from harness.formats.rules import Rule
@@ -48,6 +48,7 @@ _UNCOMPARED_SECRETS = (
 _TOO_OLD = "the recording is too old to show an edit made since then inside a tool or a captured function"
 _TOO_OLD_ALONE = ", or a change to a request's headers, a thread's id, or what is printed or written"
 _NEEDS_THE_ENGINE = "If it uses what only agno_port has, check it with --against recorded."
+_RUN_ENDED = "the run ended"
 _PATHS_NAMED = 4
 
 
@@ -196,8 +197,18 @@ def _judge_candidate(
     return dataclasses.replace(
         verdict,
         rules=rule_uses(reference, run.trace, compared, details),
-        remarks=list(_remarks(reference, run.trace, details.unsteady(options.rules), options.port)),
+        remarks=[
+            *_remarks(reference, run.trace, details.unsteady(options.rules), options.port),
+            *_remarks_on_overlap(run.overlap),
+        ],
     )
+
+
+def _remarks_on_overlap(use: OverlapUse) -> Iterator[str]:
+    if use.plans:
+        yield "stages ran side by side, and only the calls that the overlap plan lists changed places"
+    if use.abandoned:
+        yield f"started early, with any calls, although the run ends before: {', '.join(use.abandoned)}"
 
 
 def _remarks(reference: Reference, candidate: Trace, unsteady: list[str], port: Port) -> Iterator[str]:
@@ -242,6 +253,9 @@ def _fault_before_comparing(run: Outcome, options: JudgeOptions) -> tuple[Status
     for graph in _graphs_on_langgraph(run) if is_takeover else ():
         summary = f"agno_port does not support '{graph}', which is a Pregel of its own kind"
         return Status.REFUSED, Finding(summary)
+    for entry, problem in run.overlap.discarded:
+        if not (run.overlap.abandoned and problem.startswith(_RUN_ENDED)):
+            return Status.DIVERGED, Finding(f"the overlap plan is wrong about the stage '{entry}': {problem}")
     if options.role is Role.PORT:
         fault = _fault_in_loading(run)
         return (Status.UNREADABLE, Finding(f"candidate {fault}")) if fault else None

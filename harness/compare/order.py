@@ -29,11 +29,13 @@ from harness.compare.findings import Finding
 from harness.compare.pairing import has_moved_runs, in_order_of, opening
 from harness.compare.precedence import Deed, Timeline, overtakings
 from harness.compare.reference import Reference
+from harness.formats import overlap
 from harness.formats.outcome import Made, Outcome
 from harness.formats.port import BRANCH_ORDERS, Port
 from harness.formats.recording import Call, named, with_inner_calls
 from harness.formats.trace import (
     AFTER,
+    NESTING,
     TASK_CALL,
     Address,
     Place,
@@ -147,6 +149,15 @@ def _not_waiting(
         nodes = ", ".join(runs[number - len(calls)][0].nodes[:_NODES_SHOWN])
         return f"run of the graph with {nodes}"
 
+    plans = [overlap.loads(text).may_overtake() for text in run.overlap.plans]
+
+    def is_planned(first: int, second: int, deeds: Mapping[int, Deed]) -> bool:
+        """Whether an overlap plan lists both, in stages that it runs side by side."""
+        nodes = [(deeds[number].place.node or "").partition(NESTING)[0] for number in (first, second)]
+        labels = [overlap.label_of(calls[one]) if one < len(calls) else None for one in (first, second)]
+        is_one_run = deeds[first].place.address[:1] == deeds[second].place.address[:1]
+        return is_one_run and any(allows(nodes[0], labels[0], nodes[1], labels[1]) for allows in plans)
+
     baselines = filter(None, (reference.baseline, *reference.further_baselines))
     originals = [timeline(one.trace, _all_made(one)) for one in baselines if one.trace.moments]
     live = timeline(recorded, (Made(position, call.place, call.span) for position, call in enumerate(calls)))
@@ -159,6 +170,8 @@ def _not_waiting(
     for group in groups:
         found = overtakings(group, candidate, likeness, is_same_app=is_same_app, is_restructured=not port)
         for first, second, is_swapped in found:
+            if is_planned(first, second, group[-1].deeds):
+                continue
             verb = "comes before" if is_swapped else "does not wait for"
             summary = f"its {name(second)} {verb} its {name(first)}, which the original waits for"
             yield Finding(summary, group[-1].deeds[second].place, may_be_chance=True)

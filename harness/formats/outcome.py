@@ -98,6 +98,15 @@ class CodeFile:
     is_edited: bool  # it ran with the edits
 
 
+@dataclass
+class OverlapUse:
+    """What a replay did with an overlap plan."""
+
+    plans: list[str] = field(default_factory=list)  # the text of each to which a stage started early
+    discarded: list[list[str]] = field(default_factory=list)  # each a stage's entry, and why
+    abandoned: list[str] = field(default_factory=list)  # nodes that began early, and whose turn never came
+
+
 @dataclass(frozen=True)
 class Outcome:
     """One run of a target. `recording` and `failed_inside` are a live run's only."""
@@ -116,6 +125,7 @@ class Outcome:
     refusals: list[Refusal] = field(default_factory=list)
     borrowed: list[str] = field(default_factory=list)
     unported: Unported = field(default_factory=Unported)
+    overlap: OverlapUse = field(default_factory=OverlapUse)
     is_enforced: bool = False  # its isolation, by the kernel
     reads_natively: bool = False  # the kernel has redirected a read to a private copy
     hidden_versions: list[HiddenVersion] = field(default_factory=list)  # only without the kernel

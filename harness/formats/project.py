@@ -55,6 +55,7 @@ class Shared(BaseModel):
     rules: list[Rule] = []
     budgets: Budgets = Budgets()
     coverage_exclude: list[_Text] = []
+    overlap: str | None = None  # a plan's file, from the one that names it; a scenario opts out with ""
 
 
 class _Table(Shared):

@@ -116,6 +116,15 @@ class Scenario(BaseModel):
         return project.above(self.folder) or project.above(self.root)
 
     @property
+    def overlap_plan(self) -> Path | None:
+        name, home = self.settings.overlap, self.settings_path
+        if name is None and self.project:
+            name, home = self.project.settings.overlap, self.project.file
+        if name and not (home.parent / name).is_file():
+            raise BadInput(f"{home}: overlap: {name}: no such file; make it with `agno-port overlap`")
+        return (home.parent / name).resolve() if name else None
+
+    @property
     def settings_path(self) -> Path:
         return self.folder / SETTINGS_FILE
 

@@ -110,6 +110,10 @@ def take_over() -> None:
         framework.take_over()
 
 
+def overlap(plan: str | None) -> None:
+    when_loaded(lambda framework: framework.overlap(plan))
+
+
 def leave_to_langgraph(unported: Unported) -> None:
     when_loaded(lambda framework: framework.leave_to_langgraph(unported))
 

@@ -237,6 +237,10 @@ class Framework(Protocol):
         """From now on, run the graphs that the app builds with LangGraph, if this framework can."""
         return
 
+    def overlap(self, plan: str | None) -> None:
+        """From now on, run graphs to the overlap plan in this file or, with None, in order."""
+        return
+
     def leave_to_langgraph(self, unported: Unported) -> None:
         """From now on, run none of them, even if the app asks for that."""
         return

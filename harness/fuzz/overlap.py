@@ -180,7 +180,7 @@ class _App:
             raise ConnectionError(f"stage {stage}")
         reply = AIMessage(f"reply {stage}")
         if "chats" in habits:
-            reply = GenericFakeChatModel(messages=iter([reply.content])).invoke("hi")
+            reply = GenericFakeChatModel(messages=iter([f"reply {stage}"])).invoke("hi")
         update = {"messages": [reply], f"report{stage}": {"saw": [request]}}
         if "edits_message" in habits:
             update["messages"] = [messages[0].model_copy(update={"name": f"by{stage}"}), reply]
@@ -353,6 +353,8 @@ def _differences(
     if overlapped.most_at_once > (case.config["max_concurrency"] or _STAGES + 1):
         yield f"{overlapped.most_at_once} calls were under way at once"
     is_right = {habit for habits in case.habits for habit in habits} <= {*HARMLESS}
+    for warning in (warning for warning in warned if "could not start" in warning):
+        yield warning
     if is_right and warned and not any("Recursion" in one for one in sides[0]):
         yield f"a right plan gave a warning: {warned[0]}"
 

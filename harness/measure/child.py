@@ -68,6 +68,11 @@ class _Side:
             return found
         with self._graphs.noting_builders():
             self._rehearse()
+        if self._job.only_reads:
+            hooks = NodeInterceptor()
+            rounds.observe()
+            found.task_accesses = key_accesses.task_accesses(rounds, hooks, self._checked)
+            return found
         with rounds.unwatched():
             self._plain_figures()
             hooks = NodeInterceptor()

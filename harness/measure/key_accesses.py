@@ -10,28 +10,38 @@ that node counts as reading everything, and the others are watched again without
 from __future__ import annotations
 
 import dataclasses
+import functools
+import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from pydantic import BaseModel
 
 from harness.analysis.accesses import TaskAccess
 from harness.capture.nondeterminism.sequences import running_task
-from harness.formats.trace import Place, Trace
+from harness.formats.trace import NESTING, Place, Trace
 from harness.measure.node_hooks import NodeCall, NodeInterceptor, NodeListener
 from harness.measure.rounds import Differs, Rounds
+from harness.patching import threads
 from harness.patching.registry import patch
 from harness.values.freeze import freeze
 from harness.values.frozen import Digests
 
 _MOST_TRIES = 6  # after that, no node is watched
 _EVERYTHING = object()  # among the keys that were read
+_CHANGING_FILES = ("os.remove", "os.rename", "os.truncate")  # audit events
+
+_running: ContextVar[TaskAccess | None] = ContextVar("watched_task", default=None)
 
 
 def task_accesses(rounds: Rounds, hooks: NodeInterceptor, checked: Trace) -> list[TaskAccess]:
     """How each task used its input. `rounds` must be under observation already."""
-    unwatched = {
+    _add_audit_hook()
+    unwatched = set[str]()
+    with_graphs = {  # these often hand their state on
         prefix + task.node
         for prefix, run in checked.all_runs()
         for step in run.steps
@@ -50,8 +60,27 @@ def task_accesses(rounds: Rounds, hooks: NodeInterceptor, checked: Trace) -> lis
         except Differs as error:
             if error.node is None or error.node in unwatched:
                 break
-            unwatched.add(error.node)
+            node = error.node.partition(NESTING)[0]
+            unwatched.update(with_graphs if node in with_graphs - unwatched else [error.node])
     return replay(lambda _: False)
+
+
+@functools.cache
+def _add_audit_hook() -> None:
+    """It cannot be removed, but does nothing outside a watched task."""
+    threads.carry(_running)
+    sys.addaudithook(_note_file)
+
+
+def _note_file(event: str, arguments: tuple[Any, ...]) -> None:
+    if (event == "open" or event in _CHANGING_FILES) and (access := _running.get()):
+        is_write = event != "open" or arguments[2] & (os.O_WRONLY | os.O_RDWR)
+        paths = access.files_written if is_write else access.files_read
+        for path in arguments[: 2 if event == "os.rename" else 1]:
+            if isinstance(path, str | bytes | os.PathLike):
+                name = os.path.basename(os.fsdecode(path))
+                if name not in paths and not name.endswith((".py", "null")) and ".pyc" not in name:
+                    paths.append(name)
 
 
 class _Reader(NodeListener):
@@ -72,10 +101,12 @@ class _Reader(NodeListener):
         access = self.task_accesses.setdefault(tuple(first.address), first)
         before = self._marks(state)
         is_state = call.is_router or not is_sent
+        token = _running.set(access)
         try:
             with _watching(call, is_state and self._is_watched(place.node)) as read:
                 yield
         finally:
+            _running.reset(token)
             if is_state and (access.reads is None or _EVERYTHING in read):
                 access.reads = None
             elif is_state:

@@ -37,6 +37,7 @@ class MeasureJob(BaseModel):
     watches_reads: bool = False  # only in depth
     most_retained: float | None = None  # the budget, in bytes
     only_imports: bool = False
+    only_reads: bool = False
 
 
 @dataclass
@@ -112,9 +113,9 @@ def _measure(
         for position, side in enumerate(found[-len(results) :])
     ]
     if first.watches_reads and found[0].figures.failure is None:
-        failure, calls = found[0].accesses_failure, reference.calls
+        failure, recorded = found[0].accesses_failure, (reference.calls, original.recording.databases)
         measurements[0].analysis = (
-            Analysis(failure) if failure else analyse(reference.trace, found[0].task_accesses, calls)
+            Analysis(failure) if failure else analyse(reference.trace, found[0].task_accesses, *recorded)
         )
     return measurements
 
@@ -161,6 +162,16 @@ def profile_side(job: Job, checked: Trace, seconds: float, *, watches_reads: boo
     return measure_sides(
         (MeasureJob(job=job, seconds=seconds, in_depth=True, watches_reads=watches_reads), checked)
     )[0]
+
+
+def task_accesses_of(job: Job, checked: Trace) -> list[TaskAccess]:
+    """How each task uses its input, with nothing measured."""
+    if not has_node_hooks(checked):
+        raise BadInput("it does not run on LangGraph or agno_port")
+    [found] = measure_sides((MeasureJob(job=job, seconds=0, only_reads=True), checked))
+    if found.figures.failure:
+        raise BadInput(found.figures.failure)
+    return found.task_accesses
 
 
 def measure_sides(*sides: Side) -> list[Measured]:

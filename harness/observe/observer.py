@@ -18,8 +18,10 @@ from typing import Any, NamedTuple
 
 from harness.capture import spawn_paths, tape
 from harness.capture.order import moments
+from harness.formats.outcome import OverlapUse
 from harness.formats.trace import Address, Detail, Place, Run, Task
 from harness.observe import graph_methods
+from harness.observe.early_tasks import EarlyTask
 from harness.observe.history import Histories
 from harness.observe.run_tracer import RunTracer, active
 from harness.patching import threads
@@ -55,6 +57,8 @@ class Observer:
         self.refused: list[tuple[Place, str]] = []
         self.borrowed: set[str] = set()
         self.faults: list[Exception] = []  # of the probes' own; the app may swallow them
+        self.overlap: OverlapUse | None = None  # with None, an app's overlap plan is not followed
+        self.early_tasks: list[EarlyTask] = []
         self._histories = Histories()
         self._starting = threading.Lock()
         self._sequence_ids: dict[str | None, dict[Hashable, int]] = {}  # by the task that ran a graph

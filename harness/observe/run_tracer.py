@@ -29,6 +29,8 @@ from harness.formats.trace import (
     nested_prefix,
 )
 from harness.frameworks import names
+from harness.observe import early_tasks
+from harness.observe.early_tasks import EarlyTask
 from harness.observe.events import EventReader
 from harness.observe.history import Histories
 from harness.values.failures import describe
@@ -97,6 +99,7 @@ class RunTracer:
         self._read_tasks: ReadTasks = list
         self._lock = threading.RLock()  # a background thread may ask for its task while a step begins
         self._positions: dict[Any, int] = {}
+        self._early: dict[str, EarlyTask] = {}  # by label, until they fall due
 
     def tasks_due(self, number: int, read_tasks: ReadTasks) -> None:
         with self._lock:
@@ -104,6 +107,28 @@ class RunTracer:
             self.order.next_step()
             self.run.steps.append(Step(number, []))
             self._tasks()
+
+    def stage_starts(self, all_early: list[EarlyTask]) -> Callable[[str, bool], None]:
+        """A function for each task of a stage that starts early to call, in that task's own context."""
+        visits, add_flow = self._visits.copy(), self.order.early_stage()
+
+        def begin(node: str, is_rehearsal: bool) -> None:
+            name = self._name_of(node)
+            label = f"{self._label}{name}#{'rehearsal' if is_rehearsal else visits[name]}"
+            visits[name] += not is_rehearsal
+            with self._lock:
+                if not is_rehearsal:
+                    add_flow(label)
+                if label in self._labels:  # the run has caught up, and is waiting for it
+                    return
+                address = early_tasks.provisional_address(self._address)
+                early = EarlyTask(Task(node, None), Place(address, None, self._prefix + node, label))
+                if not is_rehearsal:
+                    self._early[label] = early
+                    all_early.append(early)
+            early_tasks.running.set((self, early.task, early.place))
+
+        return begin
 
     def about_to_commit(self) -> None:
         for task, view in self._tasks():
@@ -192,6 +217,8 @@ class RunTracer:
 
     def current_task(self) -> tuple[Task, Place] | None:
         """The task that the calling code runs in. Both engines publish its path in the config."""
+        if (early := early_tasks.running.get()) and early[0] is self:
+            return early[1:]
         metadata = (var_child_runnable_config.get() or {}).get("metadata", {})
         path = metadata.get(names.TASK_PATH, ())
         if len(path) < 2:
@@ -213,14 +240,25 @@ class RunTracer:
             views = sorted(self._read_tasks(), key=lambda view: _key(view.path))
             for view in views:
                 if _key(view.path) not in self._positions:
-                    name = self._original_node(self._prefix + view.node).rpartition(NESTING)[2]
+                    name = self._name_of(view.node)
                     self._labels.append(f"{self._label}{name}#{self._visits[name]}")
                     self._visits[name] += 1
                     self.order.add_task(self._labels[-1])
                     # What the task of step 0 is given is the run's input, which the trace has already.
-                    tasks.append(Task(view.node, None if view.node == ENTRY else freeze(view.input)))
+                    tasks.append(self._task_for(view.node, len(tasks)))
+                    tasks[-1].input = None if view.node == ENTRY else freeze(view.input)
                     self._positions[_key(view.path)] = len(tasks) - 1
             return [(tasks[self._positions[_key(view.path)]], view) for view in views]
+
+    def _task_for(self, node: str, position: int) -> Task:
+        """The one with the newest label, which may have begun early."""
+        if (early := self._early.pop(self._labels[-1], None)) is None:
+            return Task(node, None)
+        early.final = Place([*self._address, len(self.run.steps) - 1, position], self.run.steps[-1].number)
+        return early.task
+
+    def _name_of(self, node: str) -> str:
+        return self._original_node(self._prefix + node).rpartition(NESTING)[2]
 
 
 active: ContextVar[RunTracer | None] = ContextVar("active_tracer", default=None)

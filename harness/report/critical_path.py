@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from harness.analysis.results import Blocker, Schedule
+from harness.analysis.results import Schedule
 from harness.report import text
 from harness.report.model import ScenarioResult
 from harness.report.text import Cell, Section, Table
 
 _NOTES = [
     "From the keys that each node was seen to read and write, and its recorded wait. The critical path is "
-    "how long the run would wait if each node started as soon as its keys and its route were settled.",
-    "These are projections for the recorded runs, and hold on either engine. They assume that a call takes "
-    "as long beside others as alone, and cannot see an order that matters outside the state, such as that "
-    "of two tools on one database.",
+    "how long the run would wait with an overlap plan, which `agno-port overlap` writes and proves.",
+    "These are projections for the recorded runs, and assume that a call takes as long beside others.",
 ]
 _NO_LATENCY = Cell("not projected", detail="scripted: no real latency")
 _LONGEST_PATH = 50  # rows; of a longer path, the slowest tasks
@@ -22,9 +20,7 @@ _LONGEST_PATH = 50  # rows; of a longer path, the slowest tasks
 
 def section(results: list[ScenarioResult]) -> Section:
     summary = Table(["Scenario", "Recorded wait", "Critical path", "Saving", "Could run side by side"])
-    blockers = Table(
-        ["Scenario", "Blocked", "By the keys", "Written by", "If each had its own"], "What blocks"
-    )
+    obstacles = Table(["Scenario", "Why"], "What stays in order")
     details = []
     for result, schedule in schedules(results):
         title = Cell(result.path, "code")
@@ -34,14 +30,11 @@ def section(results: list[ScenarioResult]) -> Section:
         summary.add(
             title, *times, saving, _groups(schedule.side_by_side) or "nothing, as the state is shared now"
         )
-        for blocker in schedule.blockers:
-            names = (
-                Cell(", ".join(part), "code") for part in (blocker.blocked, blocker.keys, blocker.writers)
-            )
-            blockers.add(title, *names, _if_freed(result, schedule, blocker))
+        for obstacle in schedule.obstacles:
+            obstacles.add(title, obstacle)
         details += [_path(result, schedule), _accesses(result)]
     return Section(
-        "Where the real time is", list(_NOTES), [summary, *[blockers] * bool(blockers.rows), *details]
+        "Where the real time is", list(_NOTES), [summary, *[obstacles] * bool(obstacles.rows), *details]
     )
 
 
@@ -66,14 +59,6 @@ def _saving(result: ScenarioResult, schedule: Schedule, seconds: float) -> Cell:
     return Cell(saving(schedule, seconds) if seconds < schedule.seconds else "none", "figure")
 
 
-def _if_freed(result: ScenarioResult, schedule: Schedule, blocker: Blocker) -> Cell:
-    if blocker.seconds is None:
-        return Cell("the wait is needed", detail="its request quotes an earlier answer from these keys")
-    cell, together = _saving(result, schedule, blocker.seconds), _groups(blocker.side_by_side)
-    detail = "; ".join(filter(None, (cell.detail, together and f"side by side: {together}")))
-    return Cell(cell.text if result.is_scripted else f"would save {cell.text}", cell.kind, detail)
-
-
 def _groups(groups: list[list[str]]) -> str:
     return "; ".join(" + ".join(nodes) for nodes in groups)
 
@@ -84,11 +69,10 @@ def _path(result: ScenarioResult, schedule: Schedule) -> Table:
         title += f" (the slowest {_LONGEST_PATH} of {len(links):,} tasks)"
         slowest = set(map(id, sorted(links, key=lambda link: -link.seconds)[:_LONGEST_PATH]))
         links = [link for link in links if id(link) in slowest]
-    table = Table(["Step", "Node", "Recorded wait", "Waits for", "Through"], title, is_folded=True)
+    table = Table(["Step", "Node", "Recorded wait", "Waits for"], title, is_folded=True)
     for link in links:
         wait = Cell("scripted" if result.is_scripted else text.duration(link.seconds), "figure")
-        through = Cell(", ".join(link.keys), "code") if link.keys else "the route" * bool(link.after)
-        table.add(str(link.step), Cell(link.node, "code"), wait, Cell(link.after or "", "code"), through)
+        table.add(str(link.step), Cell(link.node, "code"), wait, Cell(link.after or "", "code"))
     return table
 
 

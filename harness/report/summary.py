@@ -231,15 +231,10 @@ def _memory(measured: list[ScenarioResult]) -> Iterator[str]:
 def _best_projection(results: list[ScenarioResult]) -> Iterator[str]:
     offers = []
     for result, schedule in critical_path.schedules([result for result in results if not result.is_scripted]):
-        ways = [(schedule.critical_seconds, "each node started once its keys were ready")]
-        for blocker in (blocker for blocker in schedule.blockers if blocker.seconds is not None):
-            freed = f"{text.some(blocker.blocked)} can do without sharing {' and '.join(blocker.keys)}"
-            ways.append((blocker.seconds or 0, freed))
-        for seconds, way in ways:
-            saving = f"{critical_path.saving(schedule, seconds)} less in {result.path}"
-            offers.append(
-                (1 - seconds / schedule.seconds, f"Projected, on either engine: {saving}, if {way}.")
-            )
+        saving = f"{critical_path.saving(schedule, schedule.critical_seconds)} less in {result.path}"
+        stages = text.some([entry for group in schedule.side_by_side for entry in group], 4)
+        offer = f"Projected: {saving}, if {stages} run side by side; see `agno-port overlap`."
+        offers.append((1 - schedule.critical_seconds / schedule.seconds, offer))
     if offers and (best := max(offers))[0] >= _WORTH_SAYING:
         yield best[1]
 

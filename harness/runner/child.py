@@ -16,11 +16,12 @@ from harness.capture.recorder import Recorder
 from harness.capture.renewer import Renewer
 from harness.capture.storage.disk import LiveDisk, ReplayDisk
 from harness.errors import BadInput
-from harness.formats import storage
-from harness.formats.outcome import Outcome, Refusal
-from harness.formats.trace import Trace
+from harness.formats import overlap, storage
+from harness.formats.outcome import Outcome, OverlapUse, Refusal
+from harness.formats.trace import AGNO_PORT, Trace
 from harness.frameworks import adapters
 from harness.frameworks.database_addresses import comes_from
+from harness.observe import early_tasks
 from harness.observe.observer import Observer
 from harness.runner import live_start, loading
 from harness.runner.job import Job
@@ -46,6 +47,7 @@ def main(job_path: Path, outcome_path: Path) -> None:
             setup = RunSetup(job, observer.locate, job_path.parent)
             outcome = _run(job, setup, observer)
             plain = storage.plain(replace(outcome, fingerprints={}))
+            early_tasks.with_final_places(plain, observer.early_tasks)
             answer = setup.secrets.scrub(setup.nondeterminism.generated.with_live_folder(plain))
             answer["fingerprints"] = {str(position): one for position, one in outcome.fingerprints.items()}
             answer["files_run"] = storage.plain(setup.edits.files_run() if setup.edits else [])
@@ -70,11 +72,27 @@ def _without_a_run(*, bad_input: str | None = None, crash: str | None = None) ->
     return storage.plain(Outcome(Trace("", []), bad_input=bad_input, crash=crash))
 
 
+def _unused_plan(setup: RunSetup, trace: Trace) -> str | None:
+    """A project's plan is for one of its graphs, but a scenario's own must be for one that it runs."""
+    if not (setup.overlap_plan and setup.scenario.settings.overlap and AGNO_PORT in trace.engines()):
+        return None
+    plan = overlap.loads(storage.read_text(Path(setup.overlap_plan)))
+    nodes = [node for group in plan.groups for stage in group.stages for node in stage.nodes]
+    lacking = min(([node for node in nodes if node not in run.nodes] for _, run in trace.all_runs()), key=len)
+    return (
+        f"The overlap plan {setup.overlap_plan} does not fit the graph: it has no node '{lacking[0]}'"
+        if lacking
+        else None
+    )
+
+
 def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
     observer.original_node = setup.scenario.settings.port.original_node
     observer.reader_stopped = setup.tape.follow_readers()
     observer.run_callers_live = setup.tape.run_enclosing_calls_live
     trace = Trace(uuid.uuid4().hex, observer.runs, stores=observer.stores, details=observer.details)
+    if job.mode == "replay":  # a recording is evidence of the graph's own order
+        observer.overlap = OverlapUse()
     adapters.observe(observer, setup.scheduling)
     waits.follow(observer.locate)
 
@@ -89,6 +107,7 @@ def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
     if observer.faults:
         raise observer.faults[0]
 
+    bad_input = bad_input or _unused_plan(setup, trace)
     trace.written = setup.disk.finish(setup.home(), observer.savers)
     trace.generated = observer.generated_in(trace.result)
     trace.moments = moments.noted()
@@ -122,9 +141,15 @@ def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
     hidden_versions, native_readers = setup.disk.hidden_from_native_code()
     details, sent_secrets = setup.tape.details()
     observer.details += details
+    # That a stage may have begun when an earlier one fails is the price of a plan, and only remarked on.
+    abandoned = {one.place.task: one.task.node for one in observer.early_tasks if not one.final}
+    assert observer.overlap is not None
+    observer.overlap.abandoned = list(dict.fromkeys(abandoned.values()))
     return replace(
         outcome,
-        made=setup.tape.made,
+        overlap=observer.overlap,
+        problems=[one for one in outcome.problems if one.kind == "unused" or one.place.task not in abandoned],
+        made=[one for one in setup.tape.made if one.place.task not in abandoned],
         sent_secrets=sent_secrets,
         fingerprints=setup.tape.fingerprints,
         reruns=setup.tape.reruns(),

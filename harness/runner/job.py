@@ -24,6 +24,7 @@ class Job(BaseModel):
         str, str
     ] = {}  # by real path: the bytes, as Latin-1, that a replay finds in place of a file's
     takeover: bool = False
+    overlap: str | None = None  # the file of an overlap plan in place of the scenario's; empty for no plan
     is_baseline: bool = False  # the app's own `port` and `takeover` then do nothing
     has_workflow: bool = False  # an Agno Workflow is among the runs of the recorded trace
     is_timed: bool = False  # it has passed a check, so what it writes need not be watched again

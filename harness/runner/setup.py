@@ -115,6 +115,13 @@ class RunSetup:
             adapters.share_stores(self.tape, is_live=recorded is None)
         if job.takeover:
             adapters.take_over()
+        self.overlap_plan: str | Path | None = None
+        if job.is_timed or job.overlap == "":  # a timed round waits for no call, so it has nothing to gain
+            adapters.overlap(None)
+        elif job.mode == "replay" and not (job.is_baseline or job.target):
+            self.overlap_plan = job.overlap or self.scenario.overlap_plan
+            if self.overlap_plan:
+                adapters.overlap(str(self.overlap_plan))
         if job.is_baseline:
             adapters.leave_to_langgraph(self.unported)
 

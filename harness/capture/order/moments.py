@@ -96,6 +96,7 @@ class RunOrder:
         self.drivers: set[Flow] = set()  # that have turned the engine's loop, and so may run a task inline
         self._steps = Flow(self.span.begin if self.span else 0)
         self._tasks: list[Flow] = []
+        self._early: dict[str, Flow] = {}  # by label, until their step
         self.reading = Reading()
 
     def entered(self) -> None:
@@ -108,8 +109,28 @@ class RunOrder:
 
     def add_task(self, label: str) -> None:
         if self.span:
-            self._tasks.append(flow := Flow(self._steps.moment, label, self.span.is_spawned))
-            _state.tasks[label] = flow, self
+            early = self._early.pop(label, None)
+            self._tasks.append(early or self._new_flow(label, self._steps.moment))
+
+    def early_stage(self) -> Callable[[str], None]:
+        """A function that adds an early task. It follows only the steps so far, and its stage's last task."""
+        last = Flow(self._steps.moment)
+
+        def add(label: str) -> None:
+            nonlocal last
+            if self.span and label in _state.tasks and _state.tasks[label][0] in self._tasks:
+                last = _state.tasks[label][0]  # it is due already
+            elif self.span:
+                links, last = last.whole(), self._new_flow(label, 0)
+                last.follow(links)
+                self._early[label] = last
+
+        return add
+
+    def _new_flow(self, label: str, moment: int) -> Flow:
+        assert self.span is not None
+        _state.tasks[label] = (flow := Flow(moment, label, self.span.is_spawned)), self
+        return flow
 
     def end(self, *, is_whole: bool) -> None:
         """Unless `is_whole`, the tasks of the last step got as far as they happened to."""

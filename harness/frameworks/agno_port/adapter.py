@@ -11,6 +11,7 @@ from harness.capture.player import Player
 from harness.capture.recorder import Recorder
 from harness.capture.seams import effects
 from harness.capture.tape import Tape
+from harness.errors import BadInput
 from harness.formats.outcome import Unported
 from harness.formats.trace import AGNO_PORT
 from harness.frameworks import stores
@@ -157,6 +158,11 @@ class AgnoPortAdapter(Framework):
         from agno_port import takeover
 
         takeover()
+
+    def overlap(self, plan: str | None) -> None:
+        from agno_port import observing
+
+        on_undo(observing.overlap_graphs(plan, lambda error: BadInput(str(error))))
 
     def leave_to_langgraph(self, unported: Unported) -> None:
         from harness.frameworks.agno_port import unporting

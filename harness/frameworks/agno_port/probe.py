@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from harness.formats.trace import AGNO_PORT
@@ -85,6 +85,20 @@ class _Probe:
     def paused(self) -> None:
         if tracer := current_tracer():
             tracer.paused()
+
+    def stage_starts(self, overlap_plan: str) -> Callable[[str, bool], None] | None:
+        from agno_port import observing
+
+        if (use := self._observer.overlap) is None or (tracer := current_tracer()) is None:
+            return None
+        observing.count_as_bystander(f"{package_of(__name__)}.")
+        if overlap_plan not in use.plans:
+            use.plans.append(overlap_plan)
+        return tracer.stage_starts(self._observer.early_tasks)
+
+    def stage_discarded(self, entry: str, problem: str) -> None:
+        if self._observer.overlap is not None:
+            self._observer.overlap.discarded.append([entry, problem])
 
     def refused(self, feature: str) -> None:
         self._observer.refused.append((self._observer.locate(), feature))

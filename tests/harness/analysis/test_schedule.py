@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import pytest
+
 from harness.analysis.accesses import TaskAccess
 from harness.analysis.causes import cycles_at_the_limit
 from harness.analysis.schedule import analyse
@@ -13,70 +15,75 @@ from harness.measure.time_split import divide
 @dataclass
 class Does:
     node: str
-    seconds: float
+    seconds: float  # of its one call; with 0 it makes none
     reads: str | None = ""  # keys have one letter
-    writes: str = ""
-    input: dict = field(default_factory=dict)
-    asks: str = ""
+    writes: str | dict = ""
     hears: str = ""
-    chooses: bool = False
-    is_sent: bool = False
-    stores: bool = False
+    task: dict = field(default_factory=dict)
+    access: dict = field(default_factory=dict)
 
 
 def schedule_of(*chain, other_edges=()):
     """One task in each step, each leading to the next."""
-    steps, task_accesses, calls = [], [], []
+    steps, task_accesses, calls, state = [], [], [], {"m": ["question"]}
     following = [*(one.node for one in chain[1:]), END]
     for index, (one, target) in enumerate(zip(chain, following, strict=True)):
-        task = Task(one.node, one.input, [], dict.fromkeys(one.writes), [1] * one.stores, next=[target])
-        steps.append(Step(index, [task], {}))
+        writes = dict.fromkeys(one.writes, one.node) if isinstance(one.writes, str) else one.writes
+        state = state | writes
+        steps.append(Step(index, [Task(one.node, {}, writes=writes, next=[target], **one.task)], state))
         reads = None if one.reads is None else list(one.reads)
-        task_accesses.append(TaskAccess([0, index, 0], reads, is_sent=one.is_sent, chooses=one.chooses))
-        calls.append(Call("model", "m", Place([0, index, 0, 0]), {"text": one.asks}, one.seconds, one.hears))
+        task_accesses.append(TaskAccess([0, index, 0], reads, **one.access))
+        if one.seconds:
+            calls.append(Call("model", "m", Place([0, index, 0, 0]), {}, one.seconds, one.hears))
     run = Run("graph", LANGGRAPH, [], {}, steps, edges=list(map(list, other_edges)))
     return analyse(Trace("take", [run]), task_accesses, calls).schedule
 
 
-def test_nodes_that_share_no_key_could_run_side_by_side():
-    found = schedule_of(Does("a", 2, "", "x"), Does("b", 3, "", "y"), Does("c", 1, "xy"))
-    assert (found.seconds, found.critical_seconds, found.side_by_side) == (6, 4, [["a", "b"]])
-    assert [(link.node, link.after, link.keys) for link in found.critical_path] == [
-        ("b", None, []),
-        ("c", "b", ["y"]),
-    ]
+def test_stages_that_share_no_key_run_side_by_side():
+    first, second = (Does("a", 2, "", "x"), Does("a2", 2, "x", "x")), Does("b", 3, "", "y")
+    found = schedule_of(*first, second, Does("c", 1, "xy"))
+    assert (found.seconds, found.critical_seconds, found.side_by_side) == (8, 5, [["a", "b"]])
+    assert [link.node for link in found.critical_path] == ["a", "a2", "c"]
+    times = [(call.node, call.start, call.overlapped_start, call.overlapped_end) for call in found.calls]
+    assert times == [("a", 0, 0, 2), ("a2", 2, 2, 4), ("b", 4, 0, 3), ("c", 7, 4, 5)]
+    assert found.obstacles == ["c reads y, which b writes"]
 
 
-def test_a_reader_waits_for_every_earlier_writer():
-    assert schedule_of(Does("a", 5, "", "x"), Does("b", 1, "", "x"), Does("c", 1, "x")).critical_seconds == 6
+@pytest.mark.parametrize(
+    ("first", "second", "obstacle"),
+    [
+        ({}, {"reads": None}, "b takes the whole state, which a changes"),
+        ({"task": {"stores": [1]}}, {}, "a stays in order: it writes to the store"),
+        ({"task": {"interrupts": ["ok?"]}}, {}, "a stays in order: it waits for an approval"),
+        ({}, {"access": {"mutates": ["m"]}}, "b stays in order: it changes the state in place"),
+        (
+            {"access": {"files_written": ["notes"]}},
+            {"access": {"files_read": ["notes"]}},
+            "a and b both use the file notes, and one may change it",
+        ),
+    ],
+)
+def test_what_keeps_the_order_is_named(first, second, obstacle):
+    found = schedule_of(Does("a", 2, writes="x", **first), Does("b", 3, **second))
+    assert (found.critical_seconds, found.obstacles) == (5, [obstacle])
 
 
-def test_the_whole_state_a_send_and_the_store_each_keep_the_order():
-    assert schedule_of(Does("a", 2, "", "x"), Does("b", 3, None)).critical_seconds == 5
-    assert schedule_of(Does("a", 2), Does("b", 3, is_sent=True)).critical_seconds == 5
-    assert schedule_of(Does("a", 2, stores=True), Does("b", 3)).critical_seconds == 5
+def test_a_stage_that_a_choice_could_pass_by_does_not_start_early():
+    chain = Does("a", 2), Does("b", 1), Does("c", 3)
+    assert schedule_of(*chain, other_edges=[("a", "c")]).side_by_side == [["a", "c"]]
+    assert schedule_of(*chain, other_edges=[("a", END)]).side_by_side == [["b", "c"]]
 
 
-def test_a_choice_holds_up_only_the_nodes_that_it_could_pass_by():
-    chain = Does("a", 2, chooses=True), Does("b", 1), Does("c", 3), Does("d", 4)
-    assert schedule_of(*chain, other_edges=[("a", "d")]).critical_seconds == 2 + 3
-    assert schedule_of(*chain, other_edges=[("a", END)]).critical_seconds == 2 + 4
-
-
-def test_a_key_that_is_handed_on_blocks_and_its_saving_is_projected():
-    found = schedule_of(Does("a", 2, "m", "mx"), Does("b", 3, "m", "my"), Does("c", 1, "xy"))
-    (blocker,) = found.blockers
-    assert (found.critical_seconds, blocker.seconds, blocker.side_by_side) == (6, 4, [["a", "b"]])
-    assert (blocker.keys, blocker.writers, blocker.blocked) == (["m"], ["a"], ["b"])
-
-
-def test_no_saving_is_projected_for_a_node_that_quotes_what_it_waits_for():
+def test_a_counter_and_a_list_that_is_reset_are_shared():
     answer = "The bull says that the price will rise."
-    second = Does("b", 3, "m", "m", {"m": [answer]}, asks=f"Rebut this: {answer}")
-    (blocker,) = schedule_of(Does("a", 2, "m", "m", hears=answer), second).blockers
-    assert (blocker.is_quoted, blocker.seconds) == (True, None)
-    (echoed,) = schedule_of(Does("a", 2, "m", "m", asks=answer, hears=answer), second).blockers
-    assert echoed.seconds == 3
+
+    def seconds(left):
+        first = Does("a", 2, "mn", {"m": ["question", answer], "n": 1}, hears=answer)
+        return schedule_of(
+            first, Does("clear", 0, "m", {"m": left}), Does("b", 3, "mn", {"n": 2})
+        ).critical_seconds
+
+    assert [seconds(["go on"]), seconds(["question"]), seconds([f"In short: {answer}"])] == [3, 5, 5]
 
 
 def test_the_cycle_at_the_limit_is_its_last_lap():
