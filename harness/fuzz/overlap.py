@@ -353,8 +353,7 @@ def _differences(
     if overlapped.most_at_once > (case.config["max_concurrency"] or _STAGES + 1):
         yield f"{overlapped.most_at_once} calls were under way at once"
     is_right = {habit for habits in case.habits for habit in habits} <= {*HARMLESS}
-    for warning in (warning for warning in warned if "could not start" in warning):
-        yield warning
+    yield from (warning for warning in warned if "could not start" in warning)
     if is_right and warned and not any("Recursion" in one for one in sides[0]):
         yield f"a right plan gave a warning: {warned[0]}"
 
