@@ -1,5 +1,6 @@
 """The subcommands of `agno-port`. Each imports what it needs, so that `--help` answers at once."""
 
+import os
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -23,6 +24,7 @@ app.add_typer(threads, name="threads")
 
 _REPORT = Path("report")
 _LIMIT = 1000
+_EXPLORERS = 4  # one process judges for them all
 
 
 class Against(StrEnum):
@@ -215,6 +217,36 @@ def check(
     write = outputs.of_check(json, junit) if json or junit else None
     options = Options(candidate, against_recorded=against is Against.RECORDED)
     raise typer.Exit(run(_or_the_projects(paths), options, write, workers=workers or 1, dask=dask))
+
+
+@app.command()
+def explore(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the explored scenarios.")],
+    paths: Paths = None,
+    candidate: Candidate = None,
+    seconds: Annotated[int, typer.Option(metavar="N", min=1, help="Stop searching after this long.")] = 60,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, help="Another one draws other variations.")] = 0,
+    workers: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=1, help=f"Run this many at a time. Default: the cores, up to {_EXPLORERS}."
+        ),
+    ] = None,
+    keep_going: Annotated[bool, typer.Option("--keep-going", help="Go on after a divergence.")] = False,
+) -> None:
+    """Try answers and inputs that nobody recorded on both engines, offline, and keep those that reach further.
+
+    Exit 0: no divergence. 1: diverged or refused. 2: bad input. 3: a recording is stale.
+    """
+    from harness.explore import command
+
+    settings, workers = (
+        command.Settings(candidate, seed, keep_going),
+        workers or min(os.cpu_count() or 1, _EXPLORERS),
+    )
+    raise typer.Exit(
+        command.explore(_or_the_projects(paths), out, settings, seconds=seconds, workers=workers)
+    )
 
 
 @app.command(cls=_CommandWithOutputs)

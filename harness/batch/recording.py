@@ -11,13 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from harness.batch.progress import Progress
 from harness.check import record, renew
 from harness.check.verdict import Status, worst
 from harness.errors import BadInput
 from harness.formats import scenario
 from harness.formats.outcome import Spent
 from harness.report import recorded, terminal
+from harness.report.progress import Progress
 
 _Work = Callable[[Path], Status]  # it says what it has done
 

@@ -17,11 +17,11 @@ from typing import TYPE_CHECKING
 
 from harness.batch import judging, pool
 from harness.batch.judging import Measurer, Options, judge
-from harness.batch.progress import Progress
 from harness.batch.totals import Totals
 from harness.errors import BadInput
 from harness.formats import scenario as scenarios
 from harness.report import build
+from harness.report.progress import Progress
 from harness.runner.forking import close_templates
 
 if TYPE_CHECKING:

@@ -79,13 +79,17 @@ class CallIndex:
     """The calls of a recording, by task, and which of them have been used."""
 
     def __init__(self, entries: list[MatchableCall]) -> None:
-        self.entries = entries
+        self.entries: list[MatchableCall] = []
         self._equal_parts: dict[
             int, Frozen
         ] = {}  # by the id of a recorded part, the live one found to equal it
         self._by_task: dict[object, list[MatchableCall]] = {}
         for entry in entries:
-            self._by_task.setdefault(_task_of(entry.call.place), []).append(entry)
+            self.add(entry)
+
+    def add(self, entry: MatchableCall) -> None:
+        self.entries.append(entry)
+        self._by_task.setdefault(_task_of(entry.call.place), []).append(entry)
 
     def match(self, actual: MatchableCall) -> Match | None:
         """The unused call that answers it. Equal ones go by task, range, variant, spawn path and order."""

@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from harness.capture import spawn_paths
 from harness.capture.arguments import freeze_argument
@@ -46,6 +46,7 @@ from harness.values.frozen import Frozen
 from harness.values.ids import ids_in, with_ids_renamed
 from harness.values.thaw import CannotRebuild, Text, thaw
 
+_T = TypeVar("_T")
 _running: ContextVar[tuple[Rerun, ...]] = ContextVar("reruns", default=())
 
 
@@ -118,7 +119,7 @@ class Player(Tape):
         """Start over with `calls` and an empty ledger. Options and listeners stay."""
         self.calls, self.locate = calls, locate
         self.made: list[Made] = []
-        self._problems: list[Problem] = []
+        self.problems: list[Problem] = []
         self.fingerprints: dict[int, dict[str, str]] = {}
         self._reruns: dict[int, Rerun] = {}  # by the id of the running call
         self._repeaters: dict[int, tuple[Repeater, Rerun]] = {}  # by the id of the call
@@ -126,11 +127,26 @@ class Player(Tape):
         self._inner_details: list[tuple[Rerun, Call, Parts]] = []
         self._positions = {id(call): position for position, call in enumerate(with_inner_calls(calls))}
         self._index = self.index_of(calls)
+        self._derived: dict[object, Any] = {}
         self.pacing = Pacing(calls)
         tools = {call.name for call in calls if call.kind == "tool"}
         self._lacking_defaults = tools if self._options.lacks_tool_defaults else set()
         if self._follows_spawns or any(call.spawn_path for call in calls):
             spawn_paths.count(locate)
+
+    def add(self, call: Call) -> None:
+        """One more call to answer from. It has no body."""
+        self._positions[id(call)] = len(self.calls)
+        self.calls.append(call)
+        self._index.add(MatchableCall(call, self._mask))
+
+    def derived(self, make: Callable[[list[Call]], _T]) -> _T:
+        """What `make` gives for the calls. It is made once, and again after a `reset`."""
+        with self._lock:
+            if make not in self._derived:
+                self._derived[make] = make(self.calls)
+        found: _T = self._derived[make]
+        return found
 
     def add_listener(self, listener: PlayerListener) -> None:
         self._listeners.append(listener)
@@ -143,7 +159,7 @@ class Player(Tape):
             if call.finished or call.chunks
         ]
         reruns = (problem for rerun in self._reruns.values() for problem in rerun.problems(self.comparable))
-        return [*self._problems, *self._in_inner_details(), *reruns, *unused]
+        return [*self.problems, *self._in_inner_details(), *reruns, *unused]
 
     def details(self) -> tuple[list[Detail], list[SentSecret]]:
         return self.detail_log.for_the_trace(self.calls, self._details)
@@ -277,7 +293,7 @@ class Player(Tape):
     def enter(self, problem: Problem) -> None:
         """Add a problem to the ledger, without raising."""
         rerun = next(reversed(_running.get()), None)
-        self._problems.append(rerun.explained(problem) if rerun else problem)
+        self.problems.append(rerun.explained(problem) if rerun else problem)
 
     def _in_inner_details(self) -> Iterator[Problem]:
         for rerun, call, parts in self._inner_details:

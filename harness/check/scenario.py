@@ -130,6 +130,14 @@ def check_all(
         yield dataclasses.replace(result, verdict=dataclasses.replace(result.verdict, remarks=remarks))
 
 
+def check_one(folder: Path, candidate: str | None, target: str | None) -> CheckResult:
+    """The one of `check_all`'s results that is for `target`, or the fault that keeps it from being judged."""
+    results = check_all(folder, candidate)
+    return next(
+        one for one in results if one.candidate_target == target or not one.original or one.original.fault
+    )
+
+
 def check_edited(folder: Path, contents: Mapping[Path, bytes]) -> CheckResult:
     """The scenario's own target, as it would be written if these files had these contents."""
     try:

@@ -58,6 +58,8 @@ class Reference:
         A candidate is held to the baseline's, which has the local parts too. It runs a body that the baseline
         has run, shown as None, since that body may leave something in memory.
         """
+        if self.recording and self.recording.origin.is_explored:
+            return {}
         bodies = [call.body or Body() for call in self.calls]
         if self.baseline is None:
             return {position: body.parts() for position, body in enumerate(bodies) if self.has_bodies}

@@ -67,6 +67,7 @@ class Readings:
     zone: Zone | None = None
     sequences: dict[str, SequenceReadings] = field(default_factory=dict, metadata=stored_as("strands"))
     temporary_folder: str | None = None  # if the files show a temporary path
+    tick: int = 0  # in nanoseconds: how a clock goes on past its readings. With 0, it follows the real one
 
 
 @dataclass

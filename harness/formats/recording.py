@@ -182,6 +182,7 @@ class Origin:
     models: list[str] = field(default_factory=list)  # class, model name and endpoint of each one called
     note: str | None = None
     libraries: list[str] = field(default_factory=list)  # the model providers' that the app imported
+    is_explored: bool = False  # its answers are invented, so no code is behind them
 
 
 @dataclass

@@ -49,6 +49,7 @@ class Explored(BaseModel):
     recording: str  # the folder of the recorded scenario that it started from, relative to its own
     changes: list[str] = []  # in words
     variation: str = "[]"  # the same as JSON, for the next `explore` to start from
+    has_diverged: bool = False  # so it is kept even if it adds no coverage
 
 
 class Settings(Shared, BaseModel):

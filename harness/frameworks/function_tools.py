@@ -10,13 +10,13 @@ from typing import Any
 from harness.capture.player import Player
 from harness.capture.seams import tools
 from harness.capture.tape import Request
-from harness.formats.recording import with_inner_calls
+from harness.formats.recording import Call, with_inner_calls
 from harness.patching.wrapping import signature_of
 
 
-def recorded_tools(player: Player) -> set[str]:
+def recorded_tools(calls: list[Call]) -> set[str]:
     """What the original did not call as a tool ran in its replay, and so it does in the port's."""
-    return {call.name for call in with_inner_calls(player.calls) if call.kind == "tool"}
+    return {call.name for call in with_inner_calls(calls) if call.kind == "tool"}
 
 
 def as_a_tool(

@@ -150,7 +150,7 @@ class GraphRunner(Runner):
         config, results = on_a_thread(inputs.config), []
         thread = {"thread_id": config["configurable"]["thread_id"]}
         is_resumed = inputs.checkpoints and inputs.turns and inputs.input is None
-        for turn in inputs.turns if is_resumed else ({"input": inputs.input}, *inputs.turns):
+        for turn in itertools.chain([] if is_resumed else [{"input": inputs.input}], inputs.turns):
             own = dict(turn.get("config", config))
             own["configurable"] = own.get("configurable", {}) | thread
             context = own.pop("context", None) if "config" in turn else inputs.context

@@ -37,6 +37,10 @@ Cache: TypeAlias = Any
 
 SavedThreads = dict[str, list[Frozen]]  # each thread's checkpoints, oldest first
 
+Turns: TypeAlias = Iterable[
+    dict[str, Any]
+]  # false if there are none; each may be decided only when it is due
+
 THREAD_ID = "scenario"  # of a run whose config names no thread
 
 
@@ -44,7 +48,7 @@ class RunInputs(NamedTuple):
     """What a scenario gives to one run of its target."""
 
     input: Any
-    turns: list[dict[str, Any]]
+    turns: Turns
     config: dict[str, Any]
     context: Any = None
     port: Port = Port()

@@ -33,7 +33,7 @@ from harness.isolation import (
     paths,
     supervisor,
 )
-from harness.isolation.overlay import Overlay
+from harness.isolation.overlay import Overlay, delete
 from harness.patching.registry import patch
 
 ThreadFrames = dict[int, FrameType]  # the innermost of each thread
@@ -67,7 +67,8 @@ class Sandbox:
         self._owner = os.getpid()
         self._attempts = os.path.join(folder, "attempts")
         self._catch_up: Callable[[], None] = lambda: None
-        self._keep_temporary_files(os.path.join(folder, "tmp"))
+        self.temporary_folder = os.path.join(folder, "tmp")
+        self._keep_temporary_files(self.temporary_folder)
         file_calls.install(redirect_to=self.overlay)
         imports.install()
         connections.install(on_unredirected=lambda path: block(f"open the database {path}"))
@@ -122,6 +123,16 @@ class Sandbox:
         if self.is_enforced and filters_reads:
             paths.bypass_read_filter()
         sys.dont_write_bytecode |= self.is_enforced or has_landlock
+
+    def take_over(self) -> None:
+        """In a fork that is a replay of its own. What the kernel refuses is still told to its parent."""
+        self._owner, self._catch_up = os.getpid(), lambda: None
+
+    def clear(self) -> None:
+        """Forget the attempts and the temporary files of such a fork."""
+        delete(self._attempts)
+        for name in os.listdir(self.temporary_folder):
+            delete(os.path.join(self.temporary_folder, name))
 
     def is_in_a_child(self) -> bool:
         return os.getpid() != self._owner
@@ -180,7 +191,7 @@ class Sandbox:
         path = os.path.abspath(name) if folder is None else file_calls.resolve(name, folder, follows=False)
         if paths.is_within(path, self.overlay.scratch) or paths.is_device(path):
             return
-        if "__pycache__" not in path:
+        if not ("__pycache__" in path or (sys.pycache_prefix and paths.is_within(path, sys.pycache_prefix))):
             self._block(f"change {path}")
         elif not paths.is_within(path, sys.prefix):  # an installed library would be compiled in every replay
             raise paths.error(errno.EACCES)

@@ -131,17 +131,7 @@ def show_summary(
     budgets_missed: list[tuple[str, str]],
 ) -> None:
     say("")
-    for one in coverage:
-        say_under("coverage", f"{one.graph}: {one}")
-        for label, names in (
-            ("only explored", one.edges_only_explored),
-            ("never run", one.nodes_not_run),
-            ("never taken", one.edges_not_taken),
-            ("targets not listed, so only those taken count", one.open_routers),
-            ("excluded", one.excluded),
-        ):
-            if names:
-                say(f"  {label}: {', '.join(names)}")
+    show_coverage(coverage)
     if borrowed:
         say_under("borrowed", ", ".join(borrowed))
     for folder, missed in budgets_missed:
@@ -149,6 +139,20 @@ def show_summary(
     counts = Counter(statuses)
     tally = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
     say(f"{tally}; exit {worst(counts).exit_code}")
+
+
+def show_coverage(coverage: list[Coverage], never: str = "never taken") -> None:
+    for one in coverage:
+        say_under("coverage", f"{one.graph}: {one}")
+        for label, names in (
+            ("only explored", one.edges_only_explored),
+            ("never run", one.nodes_not_run),
+            (never, one.edges_not_taken),
+            ("targets not listed, so only those taken count", one.open_routers),
+            ("excluded", one.excluded),
+        ):
+            if names:
+                say(f"  {label}: {', '.join(names)}")
 
 
 def _extent(verdict: Verdict, *, is_explored: bool) -> str:

@@ -11,7 +11,7 @@ from harness.formats import scenario as scenarios
 from harness.formats.port import Port
 from harness.formats.recording import Origin
 from harness.formats.rules import Masks
-from harness.formats.scenario import Scenario
+from harness.formats.scenario import Scenario, Settings
 from harness.runner.job import Job
 
 _PASSES_TOOL_DEFAULTS = (1, 2, 5)  # langchain-core
@@ -20,11 +20,14 @@ _PASSES_TOOL_DEFAULTS = (1, 2, 5)  # langchain-core
 def scenario_of(job: Job) -> Scenario:
     scenario = scenarios.parse(Path(job.folder), job.settings)
     scenario.drafts = Path(job.drafts) if job.drafts else None
-    settings = scenario.settings
-    settings.port = job.port
-    settings.input = settings.port.in_ported_fields(settings.input)
-    settings.turns = [ported_turn(turn, settings.port) for turn in settings.turns]
+    scenario.settings.port = job.port
+    give(scenario.settings, scenario.settings.input, scenario.settings.turns)
     return scenario
+
+
+def give(settings: Settings, input: Any, turns: list[dict[str, Any]]) -> None:
+    settings.input = settings.port.in_ported_fields(input)
+    settings.turns = [ported_turn(turn, settings.port) for turn in turns]
 
 
 def match_options(job: Job, scenario: Scenario, origin: Origin) -> MatchOptions:

@@ -7,6 +7,7 @@ import os
 import threading
 import traceback
 import uuid
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,7 @@ from harness.runner.setup import RunSetup
 from harness.secrets.scrubber import Secrets
 from harness.values.failures import describe
 from harness.values.freeze import freeze
+from harness.values.frozen import Frozen
 
 _SECONDS_TO_EXIT = 5  # enough for the app's exit handlers
 
@@ -45,13 +47,9 @@ def main(job_path: Path, outcome_path: Path) -> None:
             answer = _without_a_run(bad_input=adapters.self_test(observer))
         else:
             setup = RunSetup(job, observer.locate, job_path.parent)
-            outcome = _run(job, setup, observer)
-            plain = storage.plain(replace(outcome, fingerprints={}))
-            early_tasks.with_final_places(plain, observer.early_tasks)
-            answer = setup.secrets.scrub(setup.nondeterminism.generated.with_live_folder(plain))
-            answer["fingerprints"] = {str(position): one for position, one in outcome.fingerprints.items()}
-            answer["files_run"] = storage.plain(setup.edits.files_run() if setup.edits else [])
-            answer["rekeyed"] = storage.plain(setup.secrets.rekeyed())  # only now: scrubbing pairs the keys
+            observe(job, setup, observer)
+            outcome = run(job, setup, observer, lambda: setup.load().prepare(setup.config())(setup.input())())
+            answer = scrubbed(outcome, setup, observer)
     except BadInput as error:
         answer = _without_a_run(bad_input=str(error))
     except Exception:  # the app's errors end up in the trace
@@ -86,20 +84,33 @@ def _unused_plan(setup: RunSetup, trace: Trace) -> str | None:
     )
 
 
-def _run(job: Job, setup: RunSetup, observer: Observer) -> Outcome:
+def scrubbed(outcome: Outcome, setup: RunSetup, observer: Observer) -> Frozen:
+    """As it leaves this process."""
+    plain = storage.plain(replace(outcome, fingerprints={}))
+    early_tasks.with_final_places(plain, observer.early_tasks)
+    answer = setup.secrets.scrub(setup.nondeterminism.generated.with_live_folder(plain))
+    answer["fingerprints"] = {str(position): one for position, one in outcome.fingerprints.items()}
+    answer["files_run"] = storage.plain(setup.edits.files_run() if setup.edits else [])
+    answer["rekeyed"] = storage.plain(setup.secrets.rekeyed())  # only now: scrubbing pairs the keys
+    return answer
+
+
+def observe(job: Job, setup: RunSetup, observer: Observer) -> None:
     observer.original_node = setup.scenario.settings.port.original_node
     observer.reader_stopped = setup.tape.follow_readers()
     observer.run_callers_live = setup.tape.run_enclosing_calls_live
-    trace = Trace(uuid.uuid4().hex, observer.runs, stores=observer.stores, details=observer.details)
     if job.mode == "replay":  # a recording is evidence of the graph's own order
         observer.overlap = OverlapUse()
     adapters.observe(observer, setup.scheduling)
     waits.follow(observer.locate)
 
+
+def run(job: Job, setup: RunSetup, observer: Observer, app: Callable[[], Any]) -> Outcome:
+    """`app` loads and runs the target, and gives its result."""
+    trace = Trace(uuid.uuid4().hex, observer.runs, stores=observer.stores, details=observer.details)
     bad_input = failure = None
     try:
-        target = setup.load()
-        trace.result = freeze(target.prepare(setup.config())(setup.input())())
+        trace.result = freeze(app())
     except BadInput as error:
         bad_input = str(error)
     except (Exception, SystemExit) as error:

@@ -6,6 +6,7 @@ model provider's library, our engine or the measuring tools. A template is named
 To get a fork, the judge sends a template an order and one end of a new pipe. The fork answers on it with its
 process id, before it does anything else. For a replay, the template later sends the fork's exit status.
 A fork that is to be a template keeps the pipe, says "ready" on it, and takes its own orders there.
+A lasting fork keeps the pipe too, and leaves its template free for other orders.
 """
 
 from __future__ import annotations
@@ -44,6 +45,12 @@ class ReplayOrder(TypedDict):
     log: str
     cwd: str
     environ: dict[str, str]
+
+
+class LastingOrder(ReplayOrder):
+    """Its `answer` is not used: `main` gets the number of the fork's pipe to the judge."""
+
+    lasts: bool
 
 
 class TemplateOrder(TypedDict):
@@ -106,6 +113,15 @@ class _Templates:
             raise TemplateDied from error
         return status if has_ended else None
 
+    def start(self, additions: Additions, order: LastingOrder) -> tuple[Connection, int]:
+        try:
+            template = self.ready(additions)
+            started = _fork(template, order)
+            receive(template)  # the exit status of the process between the two
+        except _DEAD_PIPE as error:
+            raise TemplateDied from error
+        return started
+
     def close(self) -> None:
         """When it returns, the templates have ended, and so has a replay that one of them was running."""
         if not self._is_ready:
@@ -154,6 +170,18 @@ def run_forked(
     """
     with _templates_for(command, order["environ"]) as templates:
         return templates.run(additions, order, timeout)
+
+
+@contextlib.contextmanager
+def lasting_fork(command: Sequence[str], additions: Additions, order: LastingOrder) -> Iterator[Connection]:
+    """A pipe to a fork that lives as long as this block. It must end by itself if the pipe closes."""
+    with _templates_for(command, order["environ"]) as templates:
+        pipe, fork = templates.start(additions, order)
+    with pipe:
+        try:
+            yield pipe
+        finally:
+            _kill_group(fork)
 
 
 def start_template(command: Sequence[str], additions: Additions, environ: Mapping[str, str]) -> None:

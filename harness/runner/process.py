@@ -13,8 +13,9 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -26,7 +27,16 @@ from harness.formats import storage
 from harness.formats.outcome import Outcome
 from harness.isolation import cleanup, supervisor
 from harness.runner import live_start, preloading
-from harness.runner.forking import ENGINE, Additions, NotStarted, ReplayOrder, run_forked, start_template
+from harness.runner.forking import (
+    ENGINE,
+    Additions,
+    LastingOrder,
+    NotStarted,
+    ReplayOrder,
+    lasting_fork,
+    run_forked,
+    start_template,
+)
 from harness.runner.job import Job
 from harness.runner.output_tail import OutputTail
 from harness.versions import has_langgraph, unsupported_langgraph
@@ -120,9 +130,21 @@ def _run_live(job: Job) -> Outcome:
 
 
 def _run_once(job: Job, timeout: float | None) -> Outcome:
+    return run_preloaded("harness.runner.child", job, _read, timeout, additions_for(job))
+
+
+def additions_for(job: Job) -> Additions:
     is_candidate = job.takeover or job.target is not None
-    additions = (*job.libraries, ENGINE) if is_candidate else tuple(job.libraries)
-    return run_preloaded("harness.runner.child", job, _read, timeout, additions)
+    return (*job.libraries, ENGINE) if is_candidate else tuple(job.libraries)
+
+
+@contextlib.contextmanager
+def kept_running(module: str, request: BaseModel, additions: Additions) -> Iterator[Connection]:
+    """A pipe to `main(request_path, descriptor)` of `module`, in a fork that lives as long as this block."""
+    with cleanup.scratch_folder() as folder, _supervised(folder, request) as (files, output):
+        order = LastingOrder(**_order(module, files, output), lasts=True)
+        with lasting_fork(_TEMPLATE, additions, order) as pipe:
+            yield pipe
 
 
 def run_preloaded(
@@ -137,19 +159,22 @@ def run_preloaded(
         return run_child(module, request, read, timeout)
 
     def fork(files: _Files, output: OutputTail) -> int | None:
-        order = ReplayOrder(
-            module=module,
-            request=str(files.request),
-            answer=str(files.answer),
-            log=str(files.log),
-            cwd=os.getcwd(),
-            environ=_environ() | output.environ,
-        )
-        return run_forked(_TEMPLATE, additions, order, timeout)
+        return run_forked(_TEMPLATE, additions, _order(module, files, output), timeout)
 
     with contextlib.suppress(NotStarted):  # a new template may live
         return _exchange(request, read, timeout, fork)
     return _exchange(request, read, timeout, fork)
+
+
+def _order(module: str, files: _Files, output: OutputTail) -> ReplayOrder:
+    return ReplayOrder(
+        module=module,
+        request=str(files.request),
+        answer=str(files.answer),
+        log=str(files.log),
+        cwd=os.getcwd(),
+        environ=_environ() | output.environ,
+    )
 
 
 def run_child(
@@ -181,14 +206,20 @@ def _exchange(
     run: Callable[[_Files, OutputTail], int | None],
 ) -> Answer:
     with cleanup.scratch_folder() as folder:
-        files = _Files(*(Path(folder, name) for name in _Files._fields))
-        files.request.write_text(storage.model_as_json(request), encoding="utf-8")
-        with OutputTail(files.log) as output, supervisor.supervising(folder):
+        with _supervised(folder, request) as (files, output):
             status = run(files, output)
         if files.answer.exists():
             return read(files.answer)
         lines = [] if status is None else output.lines(_LOG_LINES_SHOWN)
         raise ChildFailed("\n".join([ending_of(status, timeout), *lines]))
+
+
+@contextlib.contextmanager
+def _supervised(folder: Path, request: BaseModel) -> Iterator[tuple[_Files, OutputTail]]:
+    files = _Files(*(Path(folder, name) for name in _Files._fields))
+    files.request.write_text(storage.model_as_json(request), encoding="utf-8")
+    with OutputTail(files.log) as output, supervisor.supervising(folder):
+        yield files, output
 
 
 def ending_of(status: int | None, timeout: float | None) -> str:

@@ -26,7 +26,7 @@ from harness.formats.recording import Recording
 from harness.formats.scenario import GIVEN
 from harness.formats.trace import Place
 from harness.frameworks import adapters
-from harness.frameworks.protocol import Replay, Scheduling
+from harness.frameworks.protocol import Replay, Scheduling, Turns
 from harness.patching.frames import count_as_app
 from harness.runner import apply_port, langgraph_json, loading, output_tail
 from harness.runner.edits import Edits
@@ -139,8 +139,8 @@ class RunSetup:
         tape.on_match = lambda call, old_call: self.nondeterminism.tracker.continue_as(call, old_call)
         tape.has_private_files = disk.has_private_files
 
-    def load(self) -> Target:
-        """Import the app."""
+    def load(self, turns: Callable[[], Turns] | None = None) -> Target:
+        """Import the app. `turns` takes the place of the scenario's."""
         settings, root = self.scenario.settings, self.scenario.root
         reference = self._launch.reference
         for source in (loading.split(one)[0] for one in (self._original.reference, reference)):
@@ -167,10 +167,10 @@ class RunSetup:
             is_async=settings.is_async,
             is_served=self._original.is_served,
             index=(self._launch if self._launch.is_served else self._original).index,
-            turns=self._turns,
+            turns=turns or self._turns,
             port=settings.port,
             caller=settings.caller,
-            checkpoints=lambda: self._with_secrets(settings.checkpoints),
+            checkpoints=lambda: self.with_secrets(settings.checkpoints),
             on_defined=on_defined,
         )
 
@@ -183,14 +183,14 @@ class RunSetup:
 
     def input(self) -> Any:
         """A fresh copy, since a run may change it."""
-        return self._with_secrets(self.scenario.settings.input)
+        return self.with_secrets(self.scenario.settings.input)
 
     def config(self) -> dict[str, Any]:
-        return dict(self._with_secrets(self.scenario.settings.config))
+        return dict(self.with_secrets(self.scenario.settings.config))
 
     def _turns(self) -> list[dict[str, Any]]:
         turns = self.scenario.settings.turns
-        return list(self._with_secrets(turns)) if turns else []
+        return list(self.with_secrets(turns)) if turns else []
 
     def secret_variables(self) -> set[str]:
         """Those that the scenario refers to."""
@@ -212,7 +212,7 @@ class RunSetup:
     def _capture_in(self, name: str, module: ModuleType) -> None:
         functions.capture(self.tape, name, loading.attribute_of(module, name))
 
-    def _with_secrets(self, value: Any) -> Any:
+    def with_secrets(self, value: Any) -> Any:
         names = variables_named_in(value)
         known = self.secrets.by_variable() | dict(os.environ) if names else {}  # a .env file will do
         for name in names:

@@ -19,7 +19,7 @@ from harness.formats.port import Port
 from harness.formats.scenario import Caller
 from harness.frameworks.adapters import FRAMEWORKS, is_builder, is_graph, runner_of
 from harness.frameworks.graph_runner import first_given, on_a_thread, run_sync, with_a_store
-from harness.frameworks.protocol import RunInputs, Runner, Server, Store
+from harness.frameworks.protocol import RunInputs, Runner, Server, Store, Turns
 from harness.runner import entry_points, factories, loading
 from harness.runner.langgraph_json import Index
 
@@ -35,7 +35,7 @@ class Target:
         is_async: bool | None = None,
         is_served: bool = False,
         index: Index | None = None,
-        turns: Callable[[], list[dict[str, Any]]] = list,
+        turns: Callable[[], Turns] = list,
         port: Port | None = None,
         caller: Caller | None = None,
         checkpoints: Callable[[], list[dict[str, Any]]] = list,

@@ -73,7 +73,7 @@ def _serve(parent: Connection) -> NoReturn:
                 with contextlib.suppress(ConnectionError):
                     if "addition" in order:
                         _become_template(reply, order["addition"])
-                    _replay(reply, order)
+                    _replay(reply, order, lasts="lasts" in order)
                 os._exit(0)
             reply.close()
             # In a thread, so that this one sees the parent go. It is named to leave the app its "Thread-1".
@@ -112,10 +112,13 @@ def _become_template(parent: Connection, addition: str) -> NoReturn:
     _serve(parent)
 
 
-def _replay(parent: Connection, order: ReplayOrder) -> NoReturn:
+def _replay(parent: Connection, order: ReplayOrder, *, lasts: bool) -> NoReturn:
+    if lasts and os.fork():
+        os._exit(0)
     os.setsid()
     with parent:
         send(parent, os.getpid())  # only now can it be ended as a group
+        answer = str(os.dup(parent.fileno())) if lasts else order["answer"]
     status = 0
     try:
         _redirect_output(order["log"])
@@ -125,7 +128,7 @@ def _replay(parent: Connection, order: ReplayOrder) -> NoReturn:
         preloading.hide()
         gc.set_threshold(*gc.get_threshold()[:2], _RARELY)
         gc.enable()
-        importlib.import_module(order["module"]).main(Path(order["request"]), Path(order["answer"]))
+        importlib.import_module(order["module"]).main(Path(order["request"]), Path(answer))
     except BaseException:
         traceback.print_exc()
         status = 1

@@ -90,6 +90,8 @@ class Clock:
             if position.index < len(steps):
                 position.value += steps[position.index]
                 position.index += 1
+            elif tracker.readings.tick:
+                position.value += tracker.readings.tick
             elif tracker.has_real_clock(cursor) or (tracker.is_live and clock != real):
                 self._note(position, steps, _REAL[real]())
                 return position.value

@@ -69,8 +69,13 @@ class Generated:
             redirect(uuid.uuid4, new_id, is_async=False)  # type: ignore[arg-type]
         if is_live or _TEMPORARY in self._sources:
             wrap_method(vars(tempfile)["_RandomNameSequence"], "__next__", new_name)
-        if folder := self._tracker.readings.temporary_folder:
+        if self._tracker.readings.temporary_folder:
             self._own_folder = os.environ["TMPDIR"]
+        self.adopt(recorded)
+
+    def adopt(self, recorded: list[Call]) -> None:
+        """Have these calls speak of this run's temporary folder."""
+        if folder := self._tracker.readings.temporary_folder:
             self._move(with_inner_calls(recorded), folder)
 
     def with_live_folder(self, outcome: Frozen) -> Frozen:

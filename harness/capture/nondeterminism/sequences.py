@@ -132,15 +132,17 @@ class SequenceTracker:
         self._alike: dict[str, dict[str, int]] = {}  # the calls that differ only in what is hidden
 
     def install(self, recorded: list[Call]) -> None:
-        self._call_keys = {
-            id(call.place): _key_of_call(index) for index, call in enumerate(with_inner_calls(recorded))
-        }
+        self.number(with_inner_calls(recorded))
         self._recorded_keys = set(self._call_keys.values())
         self._tape.add_live_listener(self._in_body_of)
         if self.follows_threads():
             spawn_paths.count(self.locate)
             threads.carry(_body)
             threads.carry(_starters_config, running_config)
+
+    def number(self, calls: list[Call], start: int = 0) -> None:
+        """Tell it the positions of these calls."""
+        self._call_keys |= {id(call.place): _key_of_call(index) for index, call in enumerate(calls, start)}
 
     def continue_as(self, call: Call, old: Call) -> None:
         """In a renewal: `call` takes over the readings of `old`, and the calls inside it keep theirs."""

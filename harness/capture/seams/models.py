@@ -8,6 +8,7 @@ change the answer. One recording answers a request whether it is streamed or not
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
 import json
@@ -148,6 +149,28 @@ class Generations(Codec):
         if call.chunks is not None:
             return [_generation(ChatGenerationChunk, stored) for stored in thaw(call.chunks, self._schemas)]
         return [] if call.response is None else [_as_one_chunk(self.answer(call))]
+
+
+def message_of(call: Call) -> Any:
+    """A chat model's answer as one message."""
+    return Generations(()).answer(unparsed(call)).generations[0].message
+
+
+def unparsed(call: Call) -> Call:
+    """Without the parsed form of a structured answer, whose class may not be loaded."""
+
+    def bare(generation: Frozen) -> Frozen:
+        return generation | {"message": generation["message"] | {"additional_kwargs": {}}}
+
+    if call.chunks is not None:
+        return dataclasses.replace(call, chunks=list(map(bare, call.chunks)))
+    generations = list(map(bare, call.response["generations"]))
+    return dataclasses.replace(call, response=call.response | {"generations": generations})
+
+
+def text_of(message: Any) -> str:
+    text = message.text
+    return str(text) if isinstance(text, str) else text()  # a method on LangChain 0.3
 
 
 def _generation(kind: Any, stored: dict[str, Any]) -> Any:

@@ -6,7 +6,6 @@ It wraps `invoke` and its like on Agno's own classes, so a subclass's own `invok
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import json
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -47,9 +46,6 @@ _UNCHECKED = (
 
 
 def install(player: Player) -> None:
-    has_http = any(call.kind == "http" for call in player.calls)
-    recorded = RecordedRequests(player.calls)
-
     def call(request: Request, model: Any) -> Any:
         with _failing_as_agno_does(model):
             return player.call(request, _never)
@@ -72,7 +68,8 @@ def install(player: Player) -> None:
         @functools.wraps(method)
         def wrapper(model: Any, /, *args: Any, **kwargs: Any) -> Any:
             # With HTTP in the recording, the original may have reached it without LangChain too.
-            if is_being_asked(model) or (has_http and not recorded.of(model)):
+            recorded = player.derived(RecordedRequests)
+            if is_being_asked(model) or (player.derived(_has_http) and not recorded.of(model)):
                 return method(model, *args, **kwargs)
             options = dict(zip(_PARAMETERS, args, strict=False)) | kwargs
             return ways[way](player.described(_request, player, recorded, model, way, options), model)
@@ -86,14 +83,16 @@ def install(player: Player) -> None:
             if provider_of(cls) is cls:
                 registry.patch(cls, way, wrap(vars(cls)[way], way))
             elif provider_of(cls) is None:
-                registry.patch(cls, way, _rerun(player, recorded, vars(cls)[way], way))
+                registry.patch(cls, way, _rerun(player, vars(cls)[way], way))
 
     when_imported("agno.models.base", lambda base: on_subclasses(base.Model, patch))
 
 
-def _rerun(
-    player: Player, recorded: RecordedRequests, method: Callable[..., Any], way: str
-) -> Callable[..., Any]:
+def _has_http(calls: list[Call]) -> bool:
+    return any(call.kind == "http" for call in calls)
+
+
+def _rerun(player: Player, method: Callable[..., Any], way: str) -> Callable[..., Any]:
     """For a model written from scratch. If the original's was too, this one runs as that call's changed body.
 
     Otherwise it just runs, and its own calls must be in the recording.
@@ -103,7 +102,7 @@ def _rerun(
         options = dict(zip(_PARAMETERS, args, strict=False)) | kwargs
         if not player.freezes_requests:
             return models.unfrozen_request(options["messages"])
-        sent = outgoing(model, options)
+        sent, recorded = outgoing(model, options), player.derived(RecordedRequests)
         messages, given = freeze_argument(sent.messages), _Settings(model, sent).given
         # Its other settings show in what it does.
         candidates = {
@@ -137,7 +136,7 @@ def _rerun(
     def wrapper(model: Any, /, *args: Any, **kwargs: Any) -> Any:
         run = functools.partial(method, model, *args, **kwargs)
         is_inside = any(one.kind == "model" for one in player.open_calls())  # `ainvoke` calling `invoke`
-        if is_inside or not any(one.call.body for one in recorded.of(model)):
+        if is_inside or not any(one.call.body for one in player.derived(RecordedRequests).of(model)):
             return run()
         return ways[way](model, args, kwargs, run=run)
 
@@ -207,7 +206,9 @@ class _Settings:
         if not self._is_claude or theirs != _langchains_limit(self._name):
             return False
         call = recorded.call
-        usage = _whole(call).usage_metadata if call.response or call.chunks else {"output_tokens": 0}
+        usage = (
+            models.message_of(call).usage_metadata if call.response or call.chunks else {"output_tokens": 0}
+        )
         return bool(usage) and usage["output_tokens"] < min(limit, theirs)
 
 
@@ -243,10 +244,10 @@ class _Answers(Codec):
         self._is_output_a_tool = is_output_a_tool
 
     def answer(self, call: Call) -> Any:
-        message = _whole(call)
+        message = models.message_of(call)
         if self._is_output_a_tool and (calls := _tool_calls(message)):
             return _response(message, content=calls[0]["function"]["arguments"])
-        return _response(message, content=_text_of(message) or None, tool_calls=_tool_calls(message))
+        return _response(message, content=models.text_of(message) or None, tool_calls=_tool_calls(message))
 
     def chunks(self, call: Call) -> list[Any]:
         from agno.models.response import ModelResponse
@@ -255,8 +256,10 @@ class _Answers(Codec):
             return []
         if self._is_output_a_tool:
             return [self.answer(call)]
-        texts = [_text_of(chunk.message) for chunk in models.Generations(()).chunks(_unparsed(call))]
-        message = _whole(call)
+        texts = [
+            models.text_of(chunk.message) for chunk in models.Generations(()).chunks(models.unparsed(call))
+        ]
+        message = models.message_of(call)
         last = _response(message, tool_calls=[_StreamedCall(*one) for one in enumerate(_tool_calls(message))])
         return [*(ModelResponse(content=text) for text in texts if text), last]
 
@@ -295,27 +298,6 @@ class _StreamedCall(dict[str, Any]):
     def __init__(self, index: int, call: dict[str, Any]) -> None:
         super().__init__(call)
         vars(self).update(call, index=index, function=SimpleNamespace(**call["function"]))
-
-
-def _text_of(message: Any) -> str:
-    text = message.text
-    return str(text) if isinstance(text, str) else text()  # a method on LangChain 0.3
-
-
-def _whole(call: Call) -> Any:
-    return models.Generations(()).answer(_unparsed(call)).generations[0].message
-
-
-def _unparsed(call: Call) -> Call:
-    """Agno parses structured output itself, and the original's class for it may be gone."""
-
-    def bare(generation: Frozen) -> Frozen:
-        return generation | {"message": generation["message"] | {"additional_kwargs": {}}}
-
-    if call.chunks is not None:
-        return dataclasses.replace(call, chunks=list(map(bare, call.chunks)))
-    generations = list(map(bare, call.response["generations"]))
-    return dataclasses.replace(call, response=call.response | {"generations": generations})
 
 
 def _response(message: Any, **fields: Any) -> Any:

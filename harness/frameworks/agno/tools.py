@@ -15,8 +15,6 @@ from harness.patching.wrapping import when_imported, wrap_method
 
 
 def install(player: Player) -> None:
-    recorded = recorded_tools(player)
-
     @functools.cache
     def stand_in(name: str, entrypoint: Callable[..., Any], offered: tuple[str, ...]) -> Callable[..., Any]:
         taped = as_a_tool(player, name, entrypoint, offered)  # Agno passes the others, such as `run_context`
@@ -26,7 +24,7 @@ def install(player: Player) -> None:
 
     def execute(original: Callable[..., Any], call: Any) -> Any:
         tool = call.function
-        if tool.name in recorded and tool.entrypoint is not None:
+        if tool.name in player.derived(recorded_tools) and tool.entrypoint is not None:
             entrypoint = stand_in(tool.name, tool.entrypoint, tuple(tool.parameters.get("properties", ())))
             call.function = copy.copy(tool)  # the tool itself serves other calls meanwhile
             call.function.entrypoint, call.function.cache_results = entrypoint, False

@@ -202,10 +202,10 @@ def _answer_function_tools(player: Player) -> None:
     from agno_port import observing
 
     def wrap(name: str, function: Callable[..., Any], offered: list[str]) -> Callable[..., Any]:
-        return as_a_tool(player, name, function, offered) if name in recorded else function
+        is_recorded = name in player.derived(recorded_tools)
+        return as_a_tool(player, name, function, offered) if is_recorded else function
 
-    if recorded := recorded_tools(player):
-        when_imported(observing.FUNCTION_TOOL_MODULE, lambda _: on_undo(observing.wrap_function_tools(wrap)))
+    when_imported(observing.FUNCTION_TOOL_MODULE, lambda _: on_undo(observing.wrap_function_tools(wrap)))
 
 
 def _store_classes() -> stores.StoreClasses:

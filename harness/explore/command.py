@@ -1,0 +1,218 @@
+"""The `explore` command: which recordings to start from, how long each gets, and what is said."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from hypothesis.configuration import set_hypothesis_home_dir
+
+from harness.check.coverage import CoverageCounter, RunCoverage, coverage_of_runs
+from harness.check.scenario import CheckResult, check_all, load_recorded
+from harness.check.verdict import Status, worst
+from harness.errors import BadInput
+from harness.explore import reach
+from harness.explore.finds import Finds, Kept
+from harness.explore.reach import Feature
+from harness.explore.saving import Output
+from harness.explore.search import Search, Settings
+from harness.explore.trials import Trials
+from harness.explore.variations import in_words
+from harness.formats import scenario as scenarios
+from harness.formats.scenario import Scenario
+from harness.isolation import cleanup, supervisor
+from harness.report import terminal
+from harness.report.progress import StatusLine
+
+_MOST_OTHERS = 20  # recordings that stand-ins are taken from
+_FEWEST_SECONDS = 10  # for one recording
+_SWITCH_INTERVAL = 0.0005  # a thread of this process answers for each file that a run opens
+
+
+class _Recorded(NamedTuple):
+    scenario: Scenario
+    runs: list[RunCoverage]
+    features: set[Feature]
+    has_failed: bool
+
+    @property
+    def app(self) -> tuple[Path, str]:
+        return self.scenario.root, self.scenario.settings.target
+
+    @property
+    def folder(self) -> Path:
+        return self.scenario.folder.resolve()
+
+
+def explore(paths: Sequence[Path], out: Path, settings: Settings, *, seconds: float, workers: int) -> int:
+    """Returns the exit code."""
+    sys.setswitchinterval(_SWITCH_INTERVAL)
+    with cleanup.scratch_folder() as scratch:
+        set_hypothesis_home_dir(scratch)  # or it leaves a folder in the user's project
+        return _Exploration(paths, Output(out), settings, workers).run(seconds)
+
+
+class _Exploration:
+    def __init__(self, paths: Sequence[Path], output: Output, settings: Settings, workers: int) -> None:
+        self._started, self._line = time.monotonic(), StatusLine()
+        self._output, self._settings, self._workers = output, settings, workers
+        self._finds, self._saved = Finds(), CoverageCounter()
+        self._apps: defaultdict[tuple[Path, str], list[_Recorded]] = defaultdict(list)
+        for one in map(_load, (one for one in scenarios.find(paths) if not scenarios.is_explored(one))):
+            self._apps[one.app].append(one)
+            self._finds.recorded |= one.features
+            self._finds.add_coverage(one.scenario, one.runs)
+            self._saved.add(one.scenario.folder.as_posix(), one.runs)
+        if not self._apps:
+            raise BadInput("these scenarios are all explored; name a recorded one to start from")
+        self._finds.reached |= self._finds.recorded
+        self._searched: set[Path] = set()
+
+    def run(self, seconds: float) -> int:
+        finds, is_finished = self._finds, False
+        try:
+            with self._line:
+                self._search_all(self._started + seconds)
+            is_finished = not finds.statuses or self._settings.keeps_going
+        finally:  # Ctrl-C keeps what has been found
+            seconds = time.monotonic() - self._started
+            self._save()
+            self._conclude(
+                seconds, removed=self._output.remove_replaced(self._replaced()) if is_finished else 0
+            )
+        return worst([Status.PARITY, *finds.statuses]).exit_code
+
+    def _search_all(self, deadline: float) -> None:
+        starts = self._starts()
+        for index, start in enumerate(starts):
+            left = deadline - time.monotonic()
+            if left > 0 or index == 0 or any(one.recording == start.folder for one in self._output.earlier):
+                share = max(left / (len(starts) - index), min(left, _FEWEST_SECONDS))
+                self._search(start, time.monotonic() + share)
+            if self._finds.statuses and not self._settings.keeps_going:
+                return
+
+    def _starts(self) -> list[_Recorded]:
+        """The fewest that take all the recorded edges, and those that an earlier search used. Apps take turns."""
+        ranked, used = [], {one.recording for one in self._output.earlier}
+        for recorded in self._apps.values():
+            ordered = sorted(recorded, key=lambda one: one.has_failed)
+            chosen = reach.fewest(ordered, lambda one: one.features, set()) or ordered[:1]
+            chosen += [one for one in ordered if one.folder in used and one not in chosen]
+            ranked += enumerate(sorted(chosen, key=lambda one: one.has_failed))
+        return [one for _, one in sorted(ranked, key=lambda pair: pair[0])]
+
+    def _search(self, start: _Recorded, deadline: float) -> None:
+        checked = list(check_all(start.scenario.folder, self._settings.candidate))
+        if failed := [one for one in checked if one.verdict.status is not Status.PARITY]:
+            self._finds.statuses += [one.verdict.status for one in failed]
+            for result in failed:
+                self._show(result)
+            return
+        _require_isolation(checked[0])
+        others = [one.scenario.recording_path for one in self._apps[start.app] if one is not start]
+        trials = Trials(checked, others[:_MOST_OTHERS], self._workers)
+        search = Search(
+            trials, self._finds, self._output, self._settings, self._show, lambda: self._progress(start)
+        )
+        with trials.started() as first:
+            search.run(
+                first, [one for one in self._output.earlier if one.recording == start.folder], deadline
+            )
+        if first.is_whole:
+            self._searched.add(start.folder)
+
+    def _progress(self, start: _Recorded) -> None:
+        def text() -> str:
+            graphs = "; ".join(map(str, self._finds.coverage_of(start.scenario)))
+            return (
+                f"{time.monotonic() - self._started:.0f} s, {self._finds.variations:,} variations: {graphs}"
+            )
+
+        self._line.update(text)
+
+    def _show(self, result: CheckResult) -> None:
+        with terminal.collected() as lines:
+            terminal.show_result(result)
+            if result.explored:
+                candidate = ["--candidate", self._settings.candidate] if self._settings.candidate else []
+                terminal.say(
+                    f"  To see it again, run: {shlex.join(['agno-port', 'check', str(result.folder), *candidate])}"
+                )
+                self._saved.add(result.folder.as_posix(), result.coverage)
+        self._line.show(lines)
+
+    def _save(self) -> None:
+        for kept in self._finds.to_keep(set()):
+            with self._output.draft(kept.base, kept.trial, has_diverged=kept.has_diverged) as draft:
+                if draft is None:
+                    self._finds.unsteady += 1
+                    continue
+                folder = self._output.keep(draft, kept.base, kept.trial, self._about(kept))
+            self._saved.add(
+                folder.as_posix(), coverage_of_runs(kept.trial.lead.outcome.trace, scenarios.load(folder))
+            )
+            terminal.say_under("explored", str(folder), "bold green")
+            for change in in_words(kept.trial.variation, kept.trial.lead.choices):
+                terminal.say(f"  with: {change}")
+
+    def _about(self, kept: Kept) -> str:
+        edges = sorted(
+            f"{one[2]} to {one[3]}" for one in kept.features - self._finds.recorded if one[0] == "edge"
+        )
+        last = kept.trial.variation[-1].site.partition(":")[0] if kept.trial.variation else ""
+        return edges[0].replace("__", "") if edges else last or "branch"
+
+    def _replaced(self) -> set[Path]:
+        """The recordings whose explored scenarios have had their turn. Some may have been deleted since."""
+        gone = {one.recording for one in self._output.earlier if not one.recording.exists()}
+        return self._searched | (gone if self._searched else set())
+
+    def _conclude(self, seconds: float, *, removed: int) -> None:
+        finds = self._finds
+        if finds.remarks:
+            terminal.say("\nAbout the app itself, on any engine:")
+        for remark in sorted(finds.remarks.values()):
+            terminal.say_under(remark.kind, remark.text, "bold yellow")
+            for line in (f"from: {remark.start}", *(f"with: {change}" for change in remark.changes)):
+                terminal.say(f"  {line}")
+        terminal.say("")
+        terminal.show_coverage(self._saved.coverage(), never="not reached")
+        waiting = [
+            app
+            for app, recorded in self._apps.items()
+            if not any(one.folder in self._searched for one in recorded)
+        ]
+        if waiting and not finds.statuses:
+            terminal.say_under("skipped", f"not explored: {', '.join(target for _, target in waiting)}")
+        counts = {
+            "kept": len(self._output.written),
+            "earlier ones removed": removed,
+            "left out, as the original does not run them the same way twice": finds.unsteady,
+            "differences that `check` did not confirm": finds.dismissed,
+            **{status.value: finds.statuses.count(status) for status in Status},
+        }
+        tally = ", ".join(f"{count} {what}" for what, count in counts.items() if count or what == "kept")
+        terminal.say(f"{finds.variations:,} variations in {seconds:.0f} s: {tally}")
+
+
+def _load(folder: Path) -> _Recorded:
+    scenario = scenarios.load(folder)
+    seen = load_recorded(scenario)[1]
+    runs = coverage_of_runs(seen, scenario)
+    return _Recorded(scenario, runs, reach.of_graphs(runs, seen), seen.error is not None)
+
+
+def _require_isolation(checked: CheckResult) -> None:
+    is_enforced = checked.candidate and checked.candidate.outcome.is_enforced
+    if not is_enforced and os.environ.get(supervisor.SWITCH) != "off":
+        raise BadInput(
+            "explore takes branches that nobody has run, and this system does not let agno-port confine native "
+            f"code. Run it on Linux, or set {supervisor.SWITCH}=off to isolate only what goes through Python"
+        )

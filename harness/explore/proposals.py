@@ -1,0 +1,153 @@
+"""Which variations to run next: the most promising single steps from runs that found something, and draws."""
+
+from __future__ import annotations
+
+import contextlib
+import heapq
+import itertools
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import jsonschema
+from hypothesis import strategies
+from hypothesis.strategies import SearchStrategy
+from hypothesis_jsonschema import from_schema
+
+from harness.explore import drawing
+from harness.explore.options import REMOTE, USUAL, Option
+from harness.explore.variations import (
+    ABSENT,
+    JSON,
+    TEXT,
+    TOOL_CALLS,
+    Change,
+    Choice,
+    Variation,
+    changed,
+    value_at,
+    with_change,
+)
+from harness.values.frozen import Frozen
+
+_BATCH = 16  # whatever the number of workers, so that a seed decides the order
+_MOST_OPTIONS = 4000  # of one run
+_TRIED_BEFORE = 3.5  # off a change's score, for each run that it was tried on
+_DRAWN_AT_ONCE = 64
+_MOST_COMBINED = 4
+
+
+class _Parent(NamedTuple):
+    variation: Variation
+    choices: Sequence[Choice]
+    options: list[Option]
+
+
+class Proposals:
+    def __init__(self, seed: int) -> None:
+        self._seeds = itertools.count(seed << 32)
+        self._parents: list[_Parent] = []
+        self._queue: list[tuple[float, int, Option, _Parent]] = []
+        self._order = itertools.count()
+        self._tries: Counter[int] = Counter()
+        self._seen = {hash(frozenset())}
+        self._drawn: list[Variation] = []
+        self._strategies: dict[str, SearchStrategy[Frozen]] = {}
+
+    @property
+    def has_promising(self) -> bool:
+        return bool(self._queue) and -self._queue[0][0] >= USUAL - 1
+
+    def add(self, variation: Variation, choices: Sequence[Choice], options: Iterable[Option]) -> None:
+        """A run to go on from."""
+        best = heapq.nlargest(_MOST_OPTIONS, options, key=lambda option: option.score)
+        self._parents.append(parent := _Parent(variation, choices, best))
+        for option in best:
+            heapq.heappush(self._queue, (-option.score, next(self._order), option, parent))
+
+    def next_batch(self) -> list[Variation]:
+        """It is empty once nothing new is left to try."""
+        is_directed = bool(self._queue) and -self._queue[0][0] > USUAL
+        batch = self._draw(0 if is_directed else _BATCH // 4 if self.has_promising else _BATCH // 2)
+        while self._queue and len(batch) < _BATCH:
+            queued, _, option, parent = heapq.heappop(self._queue)
+            tried = hash(tuple(change.identity for change in option.changes))
+            if (score := option.score - _TRIED_BEFORE * self._tries[tried]) < -queued:
+                heapq.heappush(self._queue, (-score, next(self._order), option, parent))
+            elif self._is_worth_running(variation := with_change(parent.variation, *option.changes), parent):
+                self._tries[tried] += 1
+                batch.append(variation)
+        return batch + self._draw(_BATCH - len(batch))
+
+    def _draw(self, count: int) -> list[Variation]:
+        if len(self._drawn) < count and (parents := [one for one in self._parents if one.options]):
+            strategy = strategies.one_of(
+                strategies.tuples(strategies.just(index), self._changes_to(one))
+                for index, one in enumerate(parents)
+            )
+            for index, steps in drawing.examples(strategy, _DRAWN_AT_ONCE, next(self._seeds)):
+                variation = parents[index].variation
+                for changes in steps:
+                    variation = with_change(variation, *changes)
+                if self._is_worth_running(variation, parents[index]):
+                    self._drawn.append(variation)
+        taken, self._drawn = self._drawn[:count], self._drawn[count:]
+        return taken
+
+    def _changes_to(self, parent: _Parent) -> SearchStrategy[list[Variation]]:
+        def one_of(options: list[Option]) -> SearchStrategy[Variation]:
+            return strategies.integers(0, len(options) - 1).map(lambda index: options[index].changes)
+
+        likely = [one for one in parent.options if one.score > REMOTE] or parent.options
+        kinds = [one_of(likely), one_of(likely[: len(likely) // 8 + 1])]
+        if whole := [one for choice in parent.choices for one in self._whole_answers(choice)]:
+            kinds.append(strategies.one_of(whole).map(lambda change: (change,)))
+        return strategies.lists(strategies.one_of(kinds), min_size=1, max_size=_MOST_COMBINED)
+
+    def _whole_answers(self, choice: Choice) -> Iterable[SearchStrategy[Change]]:
+        """Anything that a schema allows."""
+        if choice.schemas and choice.schemas.output:
+            drawn = self._from(choice.schemas.output).map(lambda value: json.dumps(value, ensure_ascii=False))
+            yield drawn.map(lambda text: Change(choice.site, choice.key, (TEXT,), text))
+        for name, schema in choice.schemas.tools.items() if choice.schemas else ():
+            calls = strategies.fixed_dictionaries({"name": strategies.just(name), "args": self._from(schema)})
+            yield calls.map(lambda call: Change(choice.site, choice.key, (TOOL_CALLS,), [call]))
+
+    def _from(self, schema: Frozen) -> SearchStrategy[Frozen]:
+        if (key := json.dumps(schema)) not in self._strategies:
+            self._strategies[key] = strategies.nothing()
+            with contextlib.suppress(
+                Exception
+            ):  # the library cannot read every schema, such as a recursive one
+                strategy = from_schema({"type": "object", "additionalProperties": False} | schema)
+                if drawing.examples(strategy, 2, 0):
+                    self._strategies[key] = strategy
+        return self._strategies[key]
+
+    def _is_worth_running(self, variation: Variation, parent: _Parent) -> bool:
+        identity = hash(frozenset(change.identity for change in variation))
+        if identity in self._seen:
+            return False
+        self._seen.add(identity)
+        sites = {change.site for change in variation}
+        asked = (one for one in parent.choices if one.site in sites and one.schemas)
+        return all(_fits(one, changed(one, variation)) or not _fits(one, one.answer) for one in asked)
+
+
+def _fits(choice: Choice, answer: dict[str, Frozen]) -> bool:
+    """Whether a model that keeps to the request's schemas could give this answer."""
+    assert choice.schemas
+    calls, tools, forced = answer.get(TOOL_CALLS, []), choice.schemas.tools, choice.schemas.forced
+    if forced and not (calls and all(call["name"] in forced for call in calls)):
+        return False
+    pairs = [(tools.get(call["name"], {}), call["args"]) for call in calls]
+    if choice.schemas.output and not calls:
+        pairs.append((choice.schemas.output, value_at(answer, (TEXT, JSON))))
+    try:
+        return all(
+            value is not ABSENT and jsonschema.Draft202012Validator(one).is_valid(value)
+            for one, value in pairs
+        )
+    except Exception:  # a provider's own dialect, which cannot rule anything out
+        return True

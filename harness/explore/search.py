@@ -1,0 +1,256 @@
+"""The search around one recording."""
+
+from __future__ import annotations
+
+import dataclasses
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from harness.check.coverage import coverage_of_runs
+from harness.check.scenario import CheckResult, check_one
+from harness.check.verdict import Status, Verdict
+from harness.explore import reach, shrinking
+from harness.explore.finds import Finds, Kept, Remark
+from harness.explore.hints import Hint, hints_in
+from harness.explore.options import Options
+from harness.explore.proposals import Proposals
+from harness.explore.reach import Feature
+from harness.explore.saving import Earlier, Output
+from harness.explore.trials import Trial, Trials
+from harness.explore.variations import ERROR, Variation, in_words
+from harness.runner.known_secrets import known_secrets
+from harness.secrets.detection import is_secret_field
+
+_WITHOUT_GROWTH = 200  # variations, after which full coverage counts as no longer growing
+_SECONDS_TO_SHRINK = 20
+_MOST_DISMISSALS = 3  # of one difference; each costs a whole check
+
+
+class Settings(NamedTuple):
+    candidate: str | None
+    seed: int
+    keeps_going: bool
+
+
+class Search:
+    """`show` is given each divergence, and `on_progress` is called after each variation."""
+
+    def __init__(
+        self,
+        trials: Trials,
+        finds: Finds,
+        output: Output,
+        settings: Settings,
+        show: Callable[[CheckResult], None],
+        on_progress: Callable[[], None],
+    ) -> None:
+        self._trials, self._finds, self._output, self._settings = trials, finds, output, settings
+        self._show, self._on_progress = show, on_progress
+        self._base = trials.original.scenario
+        self._proposals = Proposals(settings.seed)
+        self._seen: set[Feature] = set()  # from this recording
+        self._dismissed: list[tuple[str | None, ...]] = []
+        self._since_growth = 0
+
+    @property
+    def is_stopped(self) -> bool:
+        return bool(self._finds.statuses) and not self._settings.keeps_going
+
+    def run(self, first: Trial, earlier: Sequence[Earlier], deadline: float) -> None:
+        """`first` is the recording as it is. What an `earlier` search kept is run again, whatever the time."""
+        if not first.is_whole:
+            self._remark("skipped", f"it cannot be varied: {_cause(first)}", first)
+            return
+        self._hints, self._watched = self._read_hints(first), first.lead.branches.keys()
+        self._error = first.lead.outcome.failure
+        self._seen = features = self._features(first)
+        self._finds.recorded |= features
+        self._finds.reached |= features
+        self._go_on_from(first, features, set())
+        for old, trial in zip(earlier, self._trials.each(one.variation for one in earlier), strict=True):
+            self._take(trial)
+            if old.has_diverged and trial.is_whole and not trial.differences:
+                self._finds.regressions.append(
+                    Kept(self._base, trial, self._features(trial), has_diverged=True)
+                )
+            if self.is_stopped:
+                return
+        while not self._is_done() and (batch := self._proposals.next_batch()):
+            for trial in self._trials.each(batch):
+                self._take(trial)
+                if self.is_stopped or time.monotonic() > deadline:
+                    return
+
+    def _is_done(self) -> bool:
+        if self._since_growth < _WITHOUT_GROWTH or self._proposals.has_promising:
+            return False
+        return not any(
+            one.nodes_not_run or one.edges_not_taken for one in self._finds.coverage_of(self._base)
+        )
+
+    def _read_hints(self, first: Trial) -> list[Hint]:
+        """Not a password that the code compares with, which would end up in a scenario."""
+        secrets, runs = known_secrets(self._base), first.lead.outcome.trace.all_runs()
+        nodes = [Hint(name) for _, run in runs for name in run.nodes if not name.startswith("__")]
+        is_routed_by_name = any(
+            one.schemas and (one.schemas.output or one.schemas.forced) for one in first.lead.choices
+        )
+        return [
+            hint
+            for hint in (*hints_in(sorted(self._trials.app_files)), *nodes * is_routed_by_name)
+            if secrets.scrub(hint.value) == hint.value
+            if not any(is_secret_field(name, hint.value) for name in hint.fields)
+        ]
+
+    def _take(self, trial: Trial) -> None:
+        self._finds.variations += 1
+        self._finds.unsteady += not trial.is_steady
+        self._since_growth += 1
+        self._remark_on(trial)
+        for target, verdict in trial.differences:
+            if not self.is_stopped:
+                self._confirm(trial, target, verdict)
+        if trial.is_whole and not self.is_stopped:
+            features = self._features(trial)
+            if new := features - self._seen:
+                if len(trial.variation) > 2:
+                    trial = self._halved(trial, lambda one: one.is_whole and new <= self._features(one))
+                    features = self._features(trial)
+                self._since_growth, self._seen = 0, self._seen | features
+                self._go_on_from(trial, features, new)
+            if not trial.differences:
+                self._note_coverage(trial, features)
+        self._on_progress()
+
+    def _note_coverage(self, trial: Trial, features: set[Feature]) -> None:
+        if not features <= self._finds.reached:
+            self._finds.reached |= features
+            runs = coverage_of_runs(trial.lead.outcome.trace, self._base)
+            self._finds.add_coverage(self._base, [dataclasses.replace(run, is_explored=True) for run in runs])
+        self._finds.offer(Kept(self._base, trial, features))
+
+    def _go_on_from(self, trial: Trial, features: set[Feature], new: set[Feature]) -> None:
+        options = Options(self._hints, self._watched, reach.lines_in(features), reach.lines_in(new))
+        self._proposals.add(
+            trial.variation, trial.lead.choices, options.of(trial.lead.choices, trial.variation)
+        )
+
+    def _features(self, trial: Trial) -> set[Feature]:
+        seen = trial.lead.outcome.trace
+        return reach.of_graphs(coverage_of_runs(seen, self._base), seen) | reach.of_code(trial.lead.branches)
+
+    def _halved(self, trial: Trial, holds: Callable[[Trial], bool]) -> Trial:
+        return self._smallest(trial, holds, shrinking.halved)
+
+    def _smallest(
+        self,
+        trial: Trial,
+        holds: Callable[[Trial], bool],
+        shrink: Callable[[Variation, shrinking.Holds], Variation],
+    ) -> Trial:
+        tried: dict[tuple[str, ...], Trial | None] = {_identity(trial.variation): trial}
+        deadline = time.monotonic() + _SECONDS_TO_SHRINK
+
+        def still_holds(variation: Variation) -> bool:
+            if (key := _identity(variation)) not in tried:
+                found = self._trials.one(variation) if time.monotonic() < deadline else None
+                tried[key] = found if found and holds(found) else None
+            return tried[key] is not None
+
+        return tried[_identity(shrink(trial.variation, still_holds))] or trial
+
+    def _confirm(self, trial: Trial, target: str | None, verdict: Verdict) -> None:
+        """Only `check` itself, on the saved scenario, says that something diverges."""
+        difference = _difference(target, verdict)
+        if difference in self._finds.differences or self._dismissed.count(difference) >= _MOST_DISMISSALS:
+            return
+
+        def differs(one: Trial) -> bool:
+            return any(_difference(*found)[:2] == difference[:2] for found in one.differences)
+
+        small = trial
+        try:
+            small = self._smallest(
+                trial, differs, lambda whole, holds: shrinking.shrunk(whole, trial.lead.choices, holds)
+            )
+        finally:  # Ctrl-C must not lose it
+            with self._output.draft(self._base, small, has_diverged=True) as draft:
+                result = draft and check_one(draft, self._settings.candidate, target)
+                if draft and result and result.verdict.status in (Status.DIVERGED, Status.REFUSED):
+                    place = result.verdict.finding.place if result.verdict.finding else None
+                    folder = self._output.keep(
+                        draft, self._base, small, f"diverged {(place and place.node) or ''}"
+                    )
+                    self._finds.differences |= {difference, _difference(target, result.verdict)}
+                    self._finds.statuses.append(result.verdict.status)
+                    self._show(dataclasses.replace(result, folder=folder))
+                else:
+                    self._dismissed.append(difference)
+                    self._finds.dismissed += 1
+
+    def _remark_on(self, trial: Trial) -> None:
+        if (found := self._about_the_app(trial)) is None:
+            return
+        known = self._finds.remarks.get(key := (found[0], found[1]))
+        if known is None and len(trial.variation) > 1 and not trial.lead.has_hung:
+            trial = self._halved(trial, lambda one: (self._about_the_app(one) or ())[:2] == key)
+        if known is None or len(trial.variation) < len(known.changes):
+            self._remark(found[0], found[2], trial, key)
+
+    def _about_the_app(self, trial: Trial) -> tuple[str, str, str] | None:
+        """A kind, what tells it from others of its kind, and its text."""
+        outcome = trial.lead.outcome
+        error = outcome.trace.error
+        for problem in (one for one in outcome.problems if one.kind == "blocked"):
+            where = f"{problem.place.node}: " * bool(problem.place.node)
+            return "blocked", where + (problem.capture or ""), where + problem.summary
+        if trial.lead.has_hung:
+            return "hangs", "", str(outcome.no_result)
+        if outcome.failure == self._error and not trial.lead.loop:
+            return None
+        if trial.lead.loop or (error and error["raises"] == "GraphRecursionError"):
+            nodes = ", ".join(trial.lead.loop or _repeated_nodes(trial))
+            return "loops", nodes, f"{nodes}: nothing but the recursion limit ends this"
+        if outcome.failure and trial.is_whole and not any(one.path == (ERROR,) for one in trial.variation):
+            failed = [
+                prefix + task.node
+                for prefix, run in outcome.trace.all_runs()
+                for step in run.steps[-1:]
+                for task in step.tasks
+                if task.error
+            ]
+            where = f"{failed[-1]}: " if failed else ""
+            return (
+                "crashes",
+                where + outcome.failure.partition(":")[0],
+                where + outcome.failure.splitlines()[0],
+            )
+        return None
+
+    def _remark(self, kind: str, text: str, trial: Trial, key: tuple[str, str] | None = None) -> None:
+        changes = in_words(trial.variation, trial.lead.choices)
+        self._finds.remarks[key or (kind, str(self._base.folder))] = Remark(
+            kind, text, changes, str(self._base.folder)
+        )
+
+
+def _identity(variation: Variation) -> tuple[str, ...]:
+    return tuple(change.identity for change in variation)
+
+
+def _difference(target: str | None, verdict: Verdict) -> tuple[str | None, ...]:
+    """What tells one difference from another. The same fault shows at many steps and with many values."""
+    finding = verdict.finding
+    return target, finding.place.node if finding and finding.place else None
+
+
+def _repeated_nodes(trial: Trial) -> Iterable[str]:
+    prefix, run = max(trial.lead.outcome.trace.all_runs(), key=lambda one: len(one[1].steps))
+    return sorted({prefix + task.node for step in run.steps[-len(run.steps) // 3 :] for task in step.tasks})
+
+
+def _cause(trial: Trial) -> str:
+    outcome = trial.lead.outcome
+    causes = (outcome.no_result, outcome.bad_input, *(one.summary for one in outcome.problems))
+    return next(filter(None, causes), "it does not run the same way twice")

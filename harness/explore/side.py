@@ -1,0 +1,115 @@
+"""One side's run of one variation, in a process that is set up for it and is used for nothing else."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+from harness.capture.player import Player
+from harness.capture.storage.disk import ReplayDisk
+from harness.explore import branches
+from harness.explore.given import Given
+from harness.explore.messages import Answer, Order, Start
+from harness.explore.player import ExploringPlayer
+from harness.explore.stand_ins import StandIns
+from harness.formats import recording, storage
+from harness.formats.outcome import Outcome
+from harness.formats.recording import Call
+from harness.formats.trace import Trace
+from harness.observe.observer import Observer
+from harness.runner import apply_port, child
+from harness.runner.setup import RunSetup
+from harness.values.frozen import Frozen
+
+_FEWEST_CALLS_OF_A_LOOP = 120
+_CALLS_PER_RECORDED_CALL = 4
+
+
+class Side:
+    """Creating one isolates the process. `leave` hands over an answer and ends the process at once."""
+
+    def __init__(self, start: Start, scratch: Path, leave: Callable[[Frozen], NoReturn]) -> None:
+        others = [recording.load(Path(one)).calls for one in start.other_recordings]
+        self._job, self._observer, self._leave = start.job, Observer(), leave
+        self.branches = branches.Branches() if start.leads else None
+        self._setup = setup = RunSetup(
+            start.job, self._observer.locate, scratch, ExploringPlayer if start.leads else Player
+        )
+        child.observe(setup, self._observer)
+        assert isinstance(setup.tape, Player) and isinstance(setup.disk, ReplayDisk)
+        self.player, self.disk, self.secrets = setup.tape, setup.disk, setup.secrets
+        self._recorded = setup.scenario.settings.model_copy()
+        self._given: Given | None = None
+        self._prepared: Callable[[Any], Callable[[], Any]] | None = None
+        self._most_calls = max(_FEWEST_CALLS_OF_A_LOOP, _CALLS_PER_RECORDED_CALL * len(self.player.calls))
+        if isinstance(self.player, ExploringPlayer):
+            self.player.begin(StandIns([self.player.calls, *others], self.player.comparable), self._on_call)
+        self.can_be_loaded_once = False
+
+    def load(self) -> None:
+        """Import the app and build its graph, ahead of the runs."""
+        before = self._traces_left()
+        self._target = self._setup.load(self._turns if self.branches else None)
+        self._prepared = self._target.prepare(self._setup.config())
+        self.can_be_loaded_once = before == self._traces_left()
+
+    def run(self, order: Order) -> Frozen:
+        settings = self._setup.scenario.settings
+        if isinstance(self.player, ExploringPlayer):
+            self.player.variation = variation = tuple(order.changes)
+            self._given = Given(self._recorded, variation, self._observer.runs, self._setup.with_secrets)
+            settings.input, settings.config = self._given.input, self._given.config
+        else:
+            self.player.reset(order.calls, self._observer.locate)
+            self._setup.nondeterminism.tracker.number(order.calls)
+            self._setup.nondeterminism.generated.adopt(order.calls)
+            apply_port.give(settings, order.given["input"], order.given["turns"])
+            settings.config = order.given["config"]
+        outcome = child.run(self._job, self._setup, self._observer, self._run_app)
+        answer = Answer(outcome)
+        if isinstance(self.player, ExploringPlayer) and self._given is not None and self.branches:
+            if not self._given.finish():
+                outcome = dataclasses.replace(outcome, bad_input="the pause that it answers did not come")
+            answer.calls, answer.choices = self.player.calls, self._given.choices + self.player.choices
+            answer.given = {"input": settings.input, "turns": self._given.turns, "config": settings.config}
+            answer.branches = self.branches.taken()
+        plain = storage.plain(answer)
+        del plain["outcome"]
+        plain = self.secrets.scrub(self._setup.nondeterminism.generated.with_live_folder(plain))
+        return plain | {"outcome": child.scrubbed(outcome, self._setup)}
+
+    def _run_app(self) -> Any:
+        with self.branches.watching() if self.branches else contextlib.nullcontext():
+            if self._prepared is None:
+                self.load()
+            elif self._setup.scenario.settings.config != self._recorded.config:
+                self._prepared = self._target.prepare(self._setup.config())
+            assert self._prepared is not None
+            return self._prepared(self._setup.input())()
+
+    def _turns(self) -> Any:
+        return [] if self._given is None else self._given
+
+    def _on_call(self, call: Call, position: int) -> None:
+        self._setup.nondeterminism.tracker.number([call], position)
+        if position >= self._most_calls:
+            assert isinstance(self.player, ExploringPlayer)
+            nodes = {one.place.node or "the app" for one in self.player.calls[position // 2 :]}
+            choices = (self._given.choices if self._given is not None else []) + self.player.choices
+            ended = Outcome(Trace("", []), no_result=f"it was still making calls after {position}")
+            self._leave(self.secrets.scrub(storage.plain(Answer(ended, choices=choices, loop=sorted(nodes)))))
+
+    def _traces_left(self) -> list[object]:
+        """What a fork would not inherit, would share with other forks, or would have to do for itself."""
+        descriptors = os.listdir("/proc/self/fd") if os.path.isdir("/proc/self/fd") else []
+        return [
+            len(self.player.made) + len(self._observer.runs),
+            threading.active_count(),
+            len(descriptors),
+            os.listdir(self.disk.sandbox.temporary_folder),
+        ]

@@ -1,0 +1,194 @@
+"""Running variations of one recording on all its sides, and judging them."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import json
+import queue
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.check.scenario import CheckResult, replay_job
+from harness.check.verdict import JudgeOptions, Role, Status, Verdict, judge
+from harness.compare.reference import Reference
+from harness.errors import InternalError
+from harness.explore.messages import Answer, Order, Start
+from harness.explore.variations import Variation
+from harness.formats import recording as recordings
+from harness.formats import scenario as scenarios
+from harness.formats import storage
+from harness.formats.outcome import Outcome
+from harness.formats.recording import Recording
+from harness.formats.trace import Trace
+from harness.isolation import cleanup
+from harness.runner import process
+from harness.runner.forking import receive, send
+from harness.runner.job import Job
+from harness.values.frozen import Frozen
+
+_CHILD = "harness.explore.child"
+_TICK = 1_000_000  # nanoseconds
+_SHORTEST_TIMEOUT = 2.0
+_TIMEOUT_IN_RUNS = 15  # of the recorded one
+
+_Side = Callable[[Frozen], Frozen]
+
+
+@dataclass
+class Trial:
+    """What came of one variation."""
+
+    variation: Variation
+    lead: Answer
+    recording: Recording
+    differences: list[tuple[str | None, Verdict]]  # by the target of each candidate that is not at parity
+    is_steady: bool = True  # False if the side that leads is unlike itself in a second run
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the side that leads ran to an end, with an answer to each call."""
+        outcome = self.lead.outcome
+        return self.is_steady and not (outcome.no_result or outcome.bad_input or outcome.problems)
+
+
+class Trials:
+    """A context manager. `checked` has the verdict of `check` on each candidate, which is parity."""
+
+    def __init__(self, checked: Sequence[CheckResult], others: Sequence[Path], workers: int) -> None:
+        assert checked[0].original
+        self.original = original = checked[0].original
+        self._recording = _without_the_live_run(original.recording)
+        self._lead = original.baseline.job if original.baseline else replay_job(original)
+        # With no baseline, the scenario's own target has nothing to be held to.
+        self._candidates = [one for one in checked if original.baseline or one.candidate_target]
+        self._others, self._workers = [str(one.resolve()) for one in others], workers
+        self._idle: queue.SimpleQueue[list[_Side]] = queue.SimpleQueue()
+        self._seconds = original.scenario.settings.timeout
+        self.app_files: set[str] = set()
+        self.count = 0
+
+    @contextlib.contextmanager
+    def started(self) -> Iterator[Trial]:
+        """Gives the trial of the recording as it is."""
+        jobs = [self._lead, *(one.candidate.job for one in self._candidates if one.candidate)]
+        with cleanup.scratch_folder() as drafts, ThreadPoolExecutor(self._workers) as self._pool:
+            storage.write_files(
+                {
+                    drafts / scenarios.RECORDING_FILE: recordings.dumps(self._recording),
+                    drafts / scenarios.TRACE_FILE: storage.read_text(self.original.scenario.trace_path),
+                }
+            )
+            with contextlib.ExitStack() as stack:  # it ends the processes first, which frees the threads
+                stack.callback(self._pool.shutdown, wait=False, cancel_futures=True)
+                for _ in range(self._workers):
+                    self._idle.put([stack.enter_context(self._side(job, drafts)) for job in jobs])
+                first, *_ = self.each([()] * self._workers)
+                started = time.monotonic()
+                self.one(())
+                self._seconds = max(
+                    _SHORTEST_TIMEOUT, _TIMEOUT_IN_RUNS * (time.monotonic() - started) / len(jobs)
+                )
+                self.count = 0
+                yield first
+
+    def each(self, variations: Iterable[Variation]) -> Iterator[Trial]:
+        return self._pool.map(self._run, variations)
+
+    def one(self, variation: Variation) -> Trial:
+        return self._pool.submit(self._run, variation).result()
+
+    @contextlib.contextmanager
+    def _side(self, job: Job, drafts: Path) -> Iterator[_Side]:
+        plain = {
+            "drafts": str(drafts),
+            "expected_bodies": {},
+            "answers_misses": False,
+            "takes_fingerprints": False,
+        }
+        leads = job is self._lead
+        start = Start(job=job.model_copy(update=plain), leads=leads, other_recordings=self._others * leads)
+        if not process.CAN_FORK:
+            yield lambda order: _in_a_new_process(start.model_copy(update={"order": order}))
+            return
+        with process.kept_running(_CHILD, start, process.additions_for(job)) as pipe:
+
+            def ask(order: Frozen) -> Frozen:
+                try:
+                    send(pipe, order)
+                    return receive(pipe)
+                except (EOFError, OSError) as error:
+                    raise InternalError("the process that runs the variations has died") from error
+
+            yield ask
+
+    def _run(self, variation: Variation) -> Trial:
+        sides = self._idle.get()
+        try:
+            order = storage.plain(Order(self._seconds, list(variation)))
+            raw = sides[0](order)
+            lead = self._read(raw)
+            recording = dataclasses.replace(self._recording, calls=lead.calls, given={})
+            trial = Trial(variation, lead, recording, [])
+            replay = {"seconds": 2 * self._seconds} | {
+                key: raw[key] for key in raw.keys() & {"calls", "given"}
+            }
+            reference = Reference(recording, lead.outcome.trace, lead.outcome)
+            for checked, side in zip(self._candidates, sides[1:], strict=True) if trial.is_whole else ():
+                run = self._read(side(replay)).outcome
+                if (verdict := self._judge(checked, reference, run)).status is not Status.PARITY:
+                    # As in `check`, two runs of the original show what is only its own noise.
+                    again = self._read(sides[0](order)).outcome
+                    trial.is_steady = self._is_alike(Reference(recording, lead.outcome.trace), again)
+                    verdict = self._judge(checked, dataclasses.replace(reference, baseline=again), run)
+                if trial.is_steady and verdict.status is not Status.PARITY:
+                    trial.differences.append((checked.candidate_target, verdict))
+            self.count += 1
+            return trial
+        finally:
+            self._idle.put(sides)
+
+    def _read(self, raw: Frozen) -> Answer:
+        answer: Answer = storage.adapter(Answer).validate_python(raw)
+        if answer.outcome.crash:
+            raise InternalError(answer.outcome.crash)
+        self.app_files.update(answer.app_files)
+        return answer
+
+    def _judge(self, checked: CheckResult, reference: Reference, run: Outcome) -> Verdict:
+        assert checked.candidate
+        job, settings = checked.candidate.job, self.original.scenario.settings
+        role = Role.PORT if job.target else Role.TAKEOVER if job.takeover else Role.AS_WRITTEN
+        return judge(reference, run, JudgeOptions(role, settings.rules, job.port, settings.secrets_by_place))
+
+    def _is_alike(self, reference: Reference, again: Outcome) -> bool:
+        options = JudgeOptions(Role.BASELINE, self.original.scenario.settings.rules)
+        return judge(reference, again, options).status is Status.PARITY
+
+
+def _without_the_live_run(recording: Recording) -> Recording:
+    """What any variation can share. Statements run on a private copy of the database, and clocks tick."""
+    readings = recording.readings
+    if readings:
+        own = {key: one for key, one in readings.sequences.items() if not key.startswith("call:")}
+        readings = dataclasses.replace(readings, sequences=own, tick=_TICK)
+    return dataclasses.replace(
+        recording,
+        origin=dataclasses.replace(
+            recording.origin, is_explored=True, note="explored, with invented answers"
+        ),
+        readings=readings,
+        databases=[dataclasses.replace(one, queries=[]) for one in recording.databases],
+        raced_reads=[],
+    )
+
+
+def _in_a_new_process(start: Start) -> Frozen:
+    try:
+        seconds = start.order["seconds"] + 30  # it has its imports ahead of it
+        return process.run_child(_CHILD, start, lambda path: json.loads(path.read_bytes()), seconds)
+    except process.ChildFailed as error:
+        return storage.plain(Answer(Outcome(Trace("", []), no_result=str(error)), has_hung=True))
