@@ -238,15 +238,17 @@ def explore(
 
     Exit 0: no divergence. 1: diverged or refused. 2: bad input. 3: a recording is stale.
     """
-    from harness.explore import command
+    from hypothesis.configuration import set_hypothesis_home_dir
 
-    settings, workers = (
-        command.Settings(candidate, seed, keep_going),
-        workers or min(os.cpu_count() or 1, _EXPLORERS),
-    )
-    raise typer.Exit(
-        command.explore(_or_the_projects(paths), out, settings, seconds=seconds, workers=workers)
-    )
+    from harness.isolation.cleanup import scratch_folder
+
+    with scratch_folder() as scratch:
+        set_hypothesis_home_dir(scratch)  # before any strategy is made, or it leaves a folder in the project
+        from harness.explore.command import Settings, explore
+
+        count = workers or min(os.cpu_count() or 1, _EXPLORERS)
+        settings = Settings(candidate, seed, keep_going)
+        raise typer.Exit(explore(_or_the_projects(paths), out, settings, seconds=seconds, workers=count))
 
 
 @app.command(cls=_CommandWithOutputs)

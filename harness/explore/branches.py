@@ -6,6 +6,7 @@ import contextlib
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import coverage
@@ -32,8 +33,11 @@ class Branches:
 
     def taken(self) -> dict[str, list[tuple[int, int]]]:
         """By file, each jump from a line to a line. A negative number stands for a function's start or end."""
-        data = self._coverage.get_data()
-        return {file: sorted(data.arcs(file) or ()) for file in sorted(data.measured_files())}
+        found: dict[str, list[tuple[int, int]]] = {}
+        # In place of its database, which would cost as much as a small run.
+        self._collector.covdata = SimpleNamespace(add_arcs=found.update, add_file_tracers=lambda _: None)
+        self._collector.flush_data()
+        return {file: sorted(found[file]) for file in sorted(found) if found[file]}
 
     def files_seen(self) -> list[str]:
         return list(self._collector.should_trace_cache)

@@ -75,6 +75,7 @@ class _Server:
             restore()
             side.disk.sandbox.clear()
             if learnt:
+                side.secrets.scrub(answer)  # most of its texts come again in every run
                 self._prepare(**learnt)
                 restore, is_first = side.disk.bookmark()[0], False
 

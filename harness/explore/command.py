@@ -11,8 +11,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from hypothesis.configuration import set_hypothesis_home_dir
-
 from harness.check.coverage import CoverageCounter, RunCoverage, coverage_of_runs
 from harness.check.scenario import CheckResult, check_all, load_recorded
 from harness.check.verdict import Status, worst
@@ -26,7 +24,7 @@ from harness.explore.trials import Trials
 from harness.explore.variations import in_words
 from harness.formats import scenario as scenarios
 from harness.formats.scenario import Scenario
-from harness.isolation import cleanup, supervisor
+from harness.isolation import supervisor
 from harness.report import terminal
 from harness.report.progress import StatusLine
 
@@ -53,9 +51,7 @@ class _Recorded(NamedTuple):
 def explore(paths: Sequence[Path], out: Path, settings: Settings, *, seconds: float, workers: int) -> int:
     """Returns the exit code."""
     sys.setswitchinterval(_SWITCH_INTERVAL)
-    with cleanup.scratch_folder() as scratch:
-        set_hypothesis_home_dir(scratch)  # or it leaves a folder in the user's project
-        return _Exploration(paths, Output(out), settings, workers).run(seconds)
+    return _Exploration(paths, Output(out), settings, workers).run(seconds)
 
 
 class _Exploration:
