@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from harness.explore.variations import VALUE, Choice, Variation, changed
+from harness.explore.variations import CONFIG, VALUE, Choice, Variation, changed
 from harness.formats.scenario import Settings
 from harness.formats.trace import Run
 from harness.values.frozen import Frozen
 
 _PAUSE = "pause"
 _FURTHER_ANSWERS = 4  # in a row, beyond the recorded ones
-_VARIED_CONFIG = ("configurable", "context")
+_ANSWERS = {"resume", "answers"}
 
 
 class Given:
@@ -28,11 +28,11 @@ class Given:
         self.choices: list[Choice] = []
         self.turns: list[dict[str, Any]] = []
         self.input = None if recorded.input is None else self._chosen("input", "the input", recorded.input)
-        self.config = recorded.config | {
-            name: self._chosen(name, f"the {name}", recorded.config[name])
-            for name in _VARIED_CONFIG
-            if name in recorded.config
-        }
+        self.config = dict(recorded.config)
+        if "context" in self.config:
+            self.config["context"] = self._chosen("context", "the context", self.config["context"])
+        if settings := self._chosen(CONFIG, "the config", self.config.get("configurable", {})):
+            self.config["configurable"] = settings
 
     def __bool__(self) -> bool:
         return bool(self._recorded.turns) or any(one.site.startswith(_PAUSE) for one in self._variation)
@@ -98,6 +98,3 @@ class Given:
         self._counts[site] += 1
         self.choices.append(Choice(site, str(self._counts[site]), subject, node, {VALUE: value}, is_recorded))
         return changed(self.choices[-1], self._variation)[VALUE]
-
-
-_ANSWERS = {"resume", "answers"}

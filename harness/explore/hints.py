@@ -48,6 +48,10 @@ class Hint:
     is_size: bool = False
     is_pattern: bool = False
 
+    @property
+    def is_setting(self) -> bool:
+        return "configurable" in self.fields
+
 
 def hints_in(files: Iterable[str]) -> list[Hint]:
     trees = {}
@@ -160,6 +164,9 @@ class _Reader:
                 yield from (
                     replace(one, value=abs(one.value), is_size=True) for one in found if is_number(one.value)
                 )
+            case ast.Call(ast.Attribute(_, "get"), [ast.Constant(str(key)), default]):
+                found = self._tested(node, [default], node)
+                yield from (replace(one, keys=frozenset([key])) for one in found if one.is_setting)
             case ast.Call(ast.Attribute(table, "get"), [key, *_]) | ast.Subscript(table, key):
                 yield from () if isinstance(key, ast.Constant) else self._tested(key, [table], node)
             case ast.Match(subject, cases):

@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeAlias
 from harness.explore import schemas
 from harness.explore.hints import NUMBER, Hint, around, is_number
 from harness.explore.variations import (
+    CONFIG,
     ERROR,
     JSON,
     TEXT,
@@ -89,7 +90,10 @@ class Options:
         for site, visits in sites.items():
             for choice in {id(one): one for one in (*visits[:2], visits[-1])}.values():
                 for path, (score, value, hint) in self._in(choice, variation, visits):
-                    change, is_silent = Change(site, choice.key, path, value), not choice.answer.get(TEXT, True)
+                    change, is_silent = (
+                        Change(site, choice.key, path, value),
+                        not choice.answer.get(TEXT, True),
+                    )
                     # A model that stops calling tools says something instead.
                     said = [((TEXT,), _PLAIN_TEXT)] * (is_silent and (path, value) == ((TOOL_CALLS,), []))
                     for key in (choice.key, None)[: 1 + (choice is visits[-1])]:
@@ -130,7 +134,7 @@ class Options:
                 for one in self._values(path, old, declared, distance + (0 if choice.schemas else 0.5)):
                     if one.value != old or type(one.value) is not type(old):
                         yield path, one
-                yield from self._further_fields(path, old, declared)
+                yield from self._further_fields(path, old, declared, is_config=choice.site == CONFIG)
 
     def _tool_calls(self, choice: Choice, old: list[Frozen]) -> Iterator[_Value]:
         assert choice.schemas
@@ -161,6 +165,9 @@ class Options:
         named = self._by_field[name] + self._by_field["status_code"] * (path == ("status",))
         for bonus, hint in named if name not in (TEXT, "content") else ():
             yield from (_Value(NAMED + bonus, value, hint) for value in _for_hint(hint, old))
+        for bonus, hint in (one for step in path[1:-1] for one in self._by_field[str(step)]):
+            if isinstance(old, str) and isinstance(hint.value, str):  # such as a message's text, in `messages`
+                yield _Value(NAMED - 1 + bonus - distance, hint.value)
         if path == ("status",):
             yield from (_Value(USUAL + 1, status) for status in _STATUSES)
         elif isinstance(old, bool):
@@ -200,7 +207,7 @@ class Options:
             yield from ((USUAL + bonus, text) for text in _of_sizes(old, size))
 
     def _further_fields(
-        self, path: Path, old: Frozen, declared: list[Frozen]
+        self, path: Path, old: Frozen, declared: list[Frozen], *, is_config: bool
     ) -> Iterator[tuple[Path, _Value]]:
         """Those that the schema allows or the code asks for, and that are not there."""
         if isinstance(old, dict) and declared:
@@ -210,10 +217,15 @@ class Options:
                     found = self._values((*path, name), value, schemas.alternatives(part, {}), 1)
                     yield from (((*path, name), one) for one in found)
         elif len([step for step in path if step != JSON]) == 1:
-            for bonus, hint in self._weighted:
-                for name, value in itertools.product(sorted(hint.keys), _for_hint(hint, None)):
+            for bonus, hint in (one for one in self._weighted if one[1].is_setting == is_config):
+                for name, value in itertools.product(
+                    sorted(hint.keys - {"configurable"}), _for_hint(hint, None)
+                ):
                     if isinstance(old, dict) and TAG not in old and name not in old:
-                        yield (*path, name), _Value(USUAL + 1 + bonus, value, hint)
+                        yield (
+                            (*path, name),
+                            _Value((DECLARED if is_config else USUAL + 1) + bonus, value, hint),
+                        )
                     elif isinstance(old, str):  # the app may want a dict, or JSON, where none was recorded
                         whole = {name: value} if path == ("value",) else json.dumps({name: value})
                         yield path, _Value(USUAL - 1 + bonus, whole)

@@ -6,8 +6,9 @@ import contextlib
 import heapq
 import itertools
 import json
-from collections import Counter
-from collections.abc import Iterable, Sequence
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import jsonschema
@@ -19,6 +20,7 @@ from harness.explore import drawing
 from harness.explore.options import REMOTE, USUAL, Option
 from harness.explore.variations import (
     ABSENT,
+    CONFIG,
     JSON,
     TEXT,
     TOOL_CALLS,
@@ -31,9 +33,11 @@ from harness.explore.variations import (
 )
 from harness.values.frozen import Frozen
 
-_BATCH = 16  # whatever the number of workers, so that a seed decides the order
+_BATCH = 8  # whatever the number of workers, so that a seed decides the order
 _MOST_OPTIONS = 4000  # of one run
 _TRIED_BEFORE = 3.5  # off a change's score, for each run that it was tried on
+_TRIED_THERE = 0.4  # and for each other value that was tried at its place, up to `_TRIED_BEFORE`
+_NEAR_AN_OPEN_EDGE = 3.0
 _DRAWN_AT_ONCE = 64
 _MOST_COMBINED = 4
 
@@ -42,6 +46,7 @@ class _Parent(NamedTuple):
     variation: Variation
     choices: Sequence[Choice]
     options: list[Option]
+    steers: Mapping[str, set[str]]  # by site, the nodes whose next step it is likely to decide
 
 
 class Proposals:
@@ -52,33 +57,49 @@ class Proposals:
         self._order = itertools.count()
         self._tries: Counter[int] = Counter()
         self._seen = {hash(frozenset())}
+        self.open_nodes: set[str] = set()  # that have an edge which nothing has taken
         self._drawn: list[Variation] = []
         self._strategies: dict[str, SearchStrategy[Frozen]] = {}
 
     @property
     def has_promising(self) -> bool:
-        return bool(self._queue) and -self._queue[0][0] >= USUAL - 1
+        return self._best_score() > REMOTE
 
-    def add(self, variation: Variation, choices: Sequence[Choice], options: Iterable[Option]) -> None:
-        """A run to go on from."""
+    def add(
+        self, variation: Variation, choices: Sequence[Choice], options: Iterable[Option], nodes: Sequence[str]
+    ) -> None:
+        """A run to go on from. `nodes` are in the order in which it ran them."""
         best = heapq.nlargest(_MOST_OPTIONS, options, key=lambda option: option.score)
-        self._parents.append(parent := _Parent(variation, choices, best))
+        self._parents.append(parent := _Parent(variation, choices, best, _steered(choices, nodes)))
         for option in best:
-            heapq.heappush(self._queue, (-option.score, next(self._order), option, parent))
+            heapq.heappush(
+                self._queue, (-option.score - _NEAR_AN_OPEN_EDGE, next(self._order), option, parent)
+            )
 
     def next_batch(self) -> list[Variation]:
         """It is empty once nothing new is left to try."""
-        is_directed = bool(self._queue) and -self._queue[0][0] > USUAL
-        batch = self._draw(0 if is_directed else _BATCH // 4 if self.has_promising else _BATCH // 2)
-        while self._queue and len(batch) < _BATCH:
-            queued, _, option, parent = heapq.heappop(self._queue)
-            tried = hash(tuple(change.identity for change in option.changes))
-            if (score := option.score - _TRIED_BEFORE * self._tries[tried]) < -queued:
-                heapq.heappush(self._queue, (-score, next(self._order), option, parent))
-            elif self._is_worth_running(variation := with_change(parent.variation, *option.changes), parent):
-                self._tries[tried] += 1
+        batch = self._draw(
+            0 if self._best_score() > USUAL else _BATCH // 4 if self.has_promising else _BATCH // 2
+        )
+        while len(batch) < _BATCH and self._best_score() > -math.inf:
+            option, parent = heapq.heappop(self._queue)[2:]
+            if self._is_worth_running(variation := with_change(parent.variation, *option.changes), parent):
+                self._tries.update(_tried_as(option))
                 batch.append(variation)
         return batch + self._draw(_BATCH - len(batch))
+
+    def _best_score(self) -> float:
+        """Scores only fall, so one is brought up to date when it comes to the top."""
+        while self._queue:
+            queued, order, option, parent = self._queue[0]
+            itself, there = (self._tries[one] for one in _tried_as(option))
+            is_near = any(self.open_nodes & parent.steers.get(one.site, set()) for one in option.changes)
+            score = option.score + _NEAR_AN_OPEN_EDGE * is_near - _TRIED_BEFORE * itself
+            score -= min(_TRIED_THERE * there, _TRIED_BEFORE)
+            if score >= -queued:
+                return score
+            heapq.heapreplace(self._queue, (-score, order, option, parent))
+        return -math.inf
 
     def _draw(self, count: int) -> list[Variation]:
         if len(self._drawn) < count and (parents := [one for one in self._parents if one.options]):
@@ -133,6 +154,27 @@ class Proposals:
         sites = {change.site for change in variation}
         asked = (one for one in parent.choices if one.site in sites and one.schemas)
         return all(_fits(one, changed(one, variation)) or not _fits(one, one.answer) for one in asked)
+
+
+def _tried_as(option: Option) -> tuple[int, int]:
+    """The change itself, and its place."""
+    first = option.changes[0]
+    return hash(tuple(one.identity for one in option.changes)), hash(
+        (first.site, first.path, len(option.changes))
+    )
+
+
+def _steered(choices: Sequence[Choice], nodes: Sequence[str]) -> dict[str, set[str]]:
+    """A node goes by what it was given itself, or else by the last thing that any node was given."""
+    sites: defaultdict[str | None, set[str]] = defaultdict(set)
+    for choice in choices:
+        sites[choice.node].add(choice.site)
+    steered: defaultdict[str, set[str]] = defaultdict(set, {CONFIG: set(nodes)})
+    latest = sites[None]
+    for node in nodes:
+        for site in (latest := sites.get(node, latest)):
+            steered[site].add(node)
+    return steered
 
 
 def _fits(choice: Choice, answer: dict[str, Frozen]) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from harness.check.coverage import coverage_of_runs
@@ -19,6 +19,7 @@ from harness.explore.reach import Feature
 from harness.explore.saving import Earlier, Output
 from harness.explore.trials import Trial, Trials
 from harness.explore.variations import ERROR, Variation, in_words
+from harness.formats.trace import ENTRY, Run, nested_prefix
 from harness.runner.known_secrets import known_secrets
 from harness.secrets.detection import is_secret_field
 
@@ -76,18 +77,22 @@ class Search:
                 )
             if self.is_stopped:
                 return
-        while not self._is_done() and (batch := self._proposals.next_batch()):
+        while batch := self._next_batch():
             for trial in self._trials.each(batch):
                 self._take(trial)
                 if self.is_stopped or time.monotonic() > deadline:
                     return
 
-    def _is_done(self) -> bool:
+    def _next_batch(self) -> list[Variation]:
+        graphs = self._finds.coverage_of(self._base)
+        self._proposals.open_nodes = {
+            edge.partition(" -> ")[0] for one in graphs for edge in one.edges_not_taken
+        }
+        self._proposals.open_nodes |= {node for one in graphs for node in one.open_routers}
         if self._since_growth < _WITHOUT_GROWTH or self._proposals.has_promising:
-            return False
-        return not any(
-            one.nodes_not_run or one.edges_not_taken for one in self._finds.coverage_of(self._base)
-        )
+            return self._proposals.next_batch()
+        is_full = not any(one.nodes_not_run or one.edges_not_taken for one in graphs)
+        return [] if is_full else self._proposals.next_batch()
 
     def _read_hints(self, first: Trial) -> list[Hint]:
         """Not a password that the code compares with, which would end up in a scenario."""
@@ -132,9 +137,8 @@ class Search:
 
     def _go_on_from(self, trial: Trial, features: set[Feature], new: set[Feature]) -> None:
         options = Options(self._hints, self._watched, reach.lines_in(features), reach.lines_in(new))
-        self._proposals.add(
-            trial.variation, trial.lead.choices, options.of(trial.lead.choices, trial.variation)
-        )
+        choices, nodes = trial.lead.choices, list(_nodes_in("", trial.lead.outcome.trace.runs))
+        self._proposals.add(trial.variation, choices, options.of(choices, trial.variation), nodes)
 
     def _features(self, trial: Trial) -> set[Feature]:
         seen = trial.lead.outcome.trace
@@ -243,6 +247,13 @@ def _difference(target: str | None, verdict: Verdict) -> tuple[str | None, ...]:
     """What tells one difference from another. The same fault shows at many steps and with many values."""
     finding = verdict.finding
     return target, finding.place.node if finding and finding.place else None
+
+
+def _nodes_in(prefix: str, runs: list[Run]) -> Iterator[str]:
+    """As coverage names them, in the order in which they ended."""
+    for task in (task for run in runs for step in run.steps for task in step.tasks):
+        yield from _nodes_in(nested_prefix(prefix + task.node), task.runs)
+        yield prefix + task.node.replace(ENTRY, "START")
 
 
 def _repeated_nodes(trial: Trial) -> Iterable[str]:

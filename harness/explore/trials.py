@@ -136,14 +136,14 @@ class Trials:
             replay = {"seconds": 2 * self._seconds} | {
                 key: raw[key] for key in raw.keys() & {"calls", "given"}
             }
-            reference = Reference(recording, lead.outcome.trace, lead.outcome)
+            reference = Reference(recording, None, lead.outcome)
             for checked, side in zip(self._candidates, sides[1:], strict=True) if trial.is_whole else ():
                 run = self._read(side(replay)).outcome
                 if (verdict := self._judge(checked, reference, run)).status is not Status.PARITY:
                     # As in `check`, two runs of the original show what is only its own noise.
                     again = self._read(sides[0](order)).outcome
                     trial.is_steady = self._is_alike(Reference(recording, lead.outcome.trace), again)
-                    verdict = self._judge(checked, dataclasses.replace(reference, baseline=again), run)
+                    verdict = self._judge(checked, Reference(recording, lead.outcome.trace, again), run)
                 if trial.is_steady and verdict.status is not Status.PARITY:
                     trial.differences.append((checked.candidate_target, verdict))
             self.count += 1

@@ -25,6 +25,7 @@ Path: TypeAlias = tuple[str | int, ...]
 
 JSON = "$json"  # a step of a path, from a text into the JSON that it holds
 ERROR, TEXT, TOOL_CALLS, VALUE = "error", "text", "tool_calls", "value"
+CONFIG = "config"  # the site of what is under `configurable`
 ERRORS = {"failure": "fails", "timeout": "times out"}
 ABSENT: Any = object()
 
