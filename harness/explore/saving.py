@@ -151,6 +151,7 @@ def _settings(folder: Path, base: Scenario, trial: Trial, *, has_diverged: bool)
     changes = {
         "root": from_here(base.root),
         "timeout": min(base.settings.timeout, _LONGEST_TIMEOUT) if has_diverged else base.settings.timeout,
+        "overlap": base.settings.overlap and from_here(base.folder / base.settings.overlap),
         "input": given["input"],
         "turns": given["turns"] or None,
         "config": given["config"] or None,

@@ -40,7 +40,7 @@ class Side:
         self._setup = setup = RunSetup(
             start.job, self._observer.locate, scratch, ExploringPlayer if start.leads else Player
         )
-        child.observe(setup, self._observer)
+        child.observe(start.job, setup, self._observer)
         assert isinstance(setup.tape, Player) and isinstance(setup.disk, ReplayDisk)
         self.player, self.disk, self.secrets = setup.tape, setup.disk, setup.secrets
         self._recorded = setup.scenario.settings.model_copy()
@@ -81,7 +81,7 @@ class Side:
         plain = storage.plain(answer)
         del plain["outcome"]
         plain = self.secrets.scrub(self._setup.nondeterminism.generated.with_live_folder(plain))
-        return plain | {"outcome": child.scrubbed(outcome, self._setup)}
+        return plain | {"outcome": child.scrubbed(outcome, self._setup, self._observer)}
 
     def _run_app(self) -> Any:
         with self.branches.watching() if self.branches else contextlib.nullcontext():
