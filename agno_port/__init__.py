@@ -171,7 +171,7 @@ def takeover(*, overlap: str | _PathLike[str] | None = None) -> AbstractContextM
 
     Used as a context manager, it ends with the block. Graphs compiled meanwhile stay ported.
     Where LangGraph is not installed there is nothing to take over.
-    `overlap` is a plan as for `port`. It applies to each graph that has most of the plan's nodes.
+    `overlap` is a plan as for `port`. It applies to each graph that has at least half of the plan's nodes.
     """
     from importlib.util import find_spec
 

@@ -202,9 +202,9 @@ class CompiledGraph(SavedState, Settings, runnable.RunnableMixin):
         return self._changed({"_plan": self._plan.with_settings({"is_strict": True, "checks_routes": True})})
 
     def _overlapping(self, path: str | os.PathLike[str]) -> Self:
-        from agno_port.overlap.stages import OverlapPlan
+        from agno_port.overlap.stages import load
 
-        return self._changed({"_plan": OverlapPlan(path).applied_to(self._plan)})
+        return self._changed({"_plan": load(path).applied_to(self._plan)})
 
     def _showing_output(self, options: dict[str, Any]) -> dict[str, Any]:
         if options.get("output_keys") is not None:

@@ -198,27 +198,35 @@ def wrap_graph_methods(wraps: Mapping[str, Wrap]) -> Undo:
 
 
 def overlap_graphs(path: str | None, refuse: Callable[[ValueError], Exception]) -> Undo:
-    """Run each graph that the plan at `path` is meant for to that plan, and every other in order."""
-    from agno_port.overlap.stages import OverlapPlan
+    """Run each graph that the plan at `path` is meant for to that plan, and every other in order.
+
+    A plan that the app names from now on is not read, so one that is missing or no longer fits does no harm.
+    """
+    from agno_port.overlap import stages
+
+    load = stages.load
 
     @functools.cache
     def changed(plan: Plan) -> Plan:
+        assert path is not None
         try:
-            if path is not None and (overlap := OverlapPlan(path)).is_meant_for(plan):
-                return overlap.applied_to(plan)
+            return overlap.applied_to(plan) if (overlap := load(path)).is_meant_for(plan) else plan
         except ValueError as error:
             raise refuse(error) from None
-        return plan.with_settings({"overlap": None})
 
     def wrap(original: Callable[..., Any]) -> Callable[..., Any]:
-        def new_run(graph: CompiledGraph, /, *args: Any, **kwargs: Any) -> Any:
-            if path is not None or graph._plan.overlap is not None:
-                graph = graph._changed({"_plan": changed(graph._plan)})
-            return original(graph, *args, **kwargs)
+        return lambda graph, /, *args, **kwargs: original(
+            graph._changed({"_plan": changed(graph._plan)}), *args, **kwargs
+        )
 
-        return new_run
+    undo_runs = _wrap_methods(CompiledGraph, {} if path is None else {"_new_run": wrap})
+    undo_loading = _wrap_methods(stages, {"load": lambda _: lambda own: stages.OverlapPlan(own, b"")})
 
-    return _wrap_methods(CompiledGraph, {"_new_run": wrap})
+    def undo() -> None:
+        undo_loading()
+        undo_runs()
+
+    return undo
 
 
 def count_as_bystander(package: str) -> None:

@@ -19,6 +19,7 @@ from typing import Any, NoReturn
 
 from agno_port.graph.plan import Reader
 from agno_port.overlap.values import CannotVouch, Counterparts, StandIn, copied, parts_of, rebuilt
+from agno_port.runtime.context import ambient_config
 from agno_port.state.channels import ABSENT
 from agno_port.state.updates import commands_in
 
@@ -55,9 +56,15 @@ class Reading:
 
     def stop_the_app(self, problem: str) -> None:
         """Stop, unless it is a library or a listener that asks."""
-        modules = [name for name in _calling_modules() if name.partition(".")[0] not in _PASSED_THROUGH]
-        own = next((name for name in modules if not name.startswith(__package__)), "")
-        if self.is_open and not own.startswith(tuple(bystanders)) and not _has_a_listener(modules):
+        modules = (frame.f_globals.get("__name__", "") for frame in _callers())
+        own = next((name for name in modules if not _only_passes_on(name)), "")
+        is_in_a_task = ambient_config() is not None  # unlike the thread that exports a trace
+        if (
+            self.is_open
+            and is_in_a_task
+            and not own.startswith(tuple(bystanders))
+            and not _is_in_a_listener()
+        ):
             self.stop(problem)
 
     def state(self) -> Any:
@@ -101,7 +108,7 @@ class Reading:
 
     def is_for_a_listener(self) -> bool:
         """A tracer copies the input of a Runnable, which has no bearing on the result."""
-        return self._is_heard and _has_a_listener(_calling_modules())
+        return self._is_heard and _is_in_a_listener()
 
     def take_whole(self) -> None:
         """From here on the state is an ordinary one, all of which counts as read."""
@@ -190,18 +197,26 @@ def _updates(result: Any) -> Iterator[dict[str, Any]]:
     return (update for update in candidates if type(update) is dict)
 
 
-_PASSED_THROUGH = sys.stdlib_module_names | {"pydantic"}
+def _only_passes_on(module: str) -> bool:
+    package = module.partition(".")[0]
+    return (
+        module in (__name__, f"{__package__}.side_run")
+        or package == "pydantic"
+        or package in sys.stdlib_module_names
+    )
 
 
-def _calling_modules() -> Iterator[str]:
+def _callers() -> Iterator[FrameType]:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        yield frame.f_globals.get("__name__", "")
+        yield frame
         frame = frame.f_back
 
 
-def _has_a_listener(modules: Any) -> bool:
-    return any(name.startswith(("langchain_core.callbacks", "langchain_core.tracers")) for name in modules)
+def _is_in_a_listener() -> bool:
+    """Whether the running code is at work for a method of a LangChain callback handler."""
+    methods = (frame for frame in _callers() if frame.f_code.co_name.startswith("on_"))
+    return any(hasattr(type(frame.f_locals.get("self")), "ignore_chat_model") for frame in methods)
 
 
 # A state that is a dict

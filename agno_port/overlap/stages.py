@@ -40,10 +40,8 @@ class Group:
 class OverlapPlan:
     """The contents of a plan's file."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, content: bytes) -> None:
         self.path = os.fspath(path)
-        with open(self.path, "rb") as file:
-            content = file.read()
         try:
             self.text = content.decode()
             table = _checked(tomllib.loads(self.text), "the plan", version=int, groups=list)
@@ -56,7 +54,7 @@ class OverlapPlan:
 
     def is_meant_for(self, graph: Plan) -> bool:
         """Among an app's graphs. Another may share a name such as `tools`, and this one may have lost one."""
-        return 2 * len(self.places.keys() & graph.nodes.keys()) > len(self.places)
+        return 2 * len(self.places.keys() & graph.nodes.keys()) >= max(len(self.places), 1)
 
     def applied_to(self, graph: Plan) -> Plan:
         for group in self.groups:
@@ -65,12 +63,17 @@ class OverlapPlan:
                     f"The overlap plan {self.path} does not fit the graph: {misfit}. "
                     "Run `agno-port overlap` again, or edit the plan."
                 )
-        return graph.with_settings({"overlap": self})
+        return graph.with_settings({"overlap": self}) if self.groups else graph
 
     def new_run(self, *arguments: Any) -> Any:
         from agno_port.overlap.main_run import OverlappedRun
 
         return OverlappedRun(*arguments)
+
+
+def load(path: Path) -> OverlapPlan:
+    with open(os.fspath(path), "rb") as file:
+        return OverlapPlan(path, file.read())
 
 
 def _checked(table: Any, what: str, **kinds: type) -> dict[str, Any]:

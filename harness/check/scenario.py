@@ -236,6 +236,7 @@ def with_baseline(original: Original) -> Original:
 def replayed_as_written(original: Original) -> Original:
     """Just after the live run, on its engine and with every body skipped. It stands as the baseline."""
     job = replay_job(original)
+    job.overlap = ""  # the live run was in order
     return _judged(original, job, _replay(_lenient(job), original.scenario))
 
 

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import itertools
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from harness.formats.outcome import Outcome
 from harness.formats.trace import Address, Place, Task
 from harness.values.frozen import Frozen
 
@@ -30,6 +31,32 @@ running: ContextVar[tuple[object, Task, Place] | None] = ContextVar("early_task"
 
 def provisional_address(run: Address) -> Address:
     return [*run, next(_steps), 0]
+
+
+def without_the_abandoned(outcome: Outcome, tasks: list[EarlyTask]) -> Outcome:
+    """That a stage may have begun when an earlier one fails or pauses is the price of a plan.
+
+    So its calls and its printed text only get a remark. A file or a row that it wrote still counts.
+    """
+    trace, left = outcome.trace, [one for one in tasks if not one.final]
+    if not (
+        left and any(run.error or run.is_paused or run.steps[-1].is_left for run in trace.runs if run.steps)
+    ):
+        return outcome
+
+    def counts(label: str | None) -> bool:
+        return not any(f"{label}/".startswith(f"{one.place.task}/") for one in left)
+
+    outcome.overlap.abandoned = list(dict.fromkeys(one.task.node for one in left))
+    if trace.written:
+        trace.written.printed = {
+            label: text for label, text in trace.written.printed.items() if counts(label)
+        }
+    return replace(
+        outcome,
+        problems=[one for one in outcome.problems if one.kind == "unused" or counts(one.place.task)],
+        made=[one for one in outcome.made if counts(one.place.task)],
+    )
 
 
 def with_final_places(outcome: Frozen, tasks: list[EarlyTask]) -> None:

@@ -152,15 +152,11 @@ def run(job: Job, setup: RunSetup, observer: Observer, app: Callable[[], Any]) -
     hidden_versions, native_readers = setup.disk.hidden_from_native_code()
     details, sent_secrets = setup.tape.details()
     observer.details += details
-    # That a stage may have begun when an earlier one fails is the price of a plan, and only remarked on.
-    abandoned = {one.place.task: one.task.node for one in observer.early_tasks if not one.final}
     assert observer.overlap is not None
-    observer.overlap.abandoned = list(dict.fromkeys(abandoned.values()))
-    return replace(
+    replayed = replace(
         outcome,
         overlap=observer.overlap,
-        problems=[one for one in outcome.problems if one.kind == "unused" or one.place.task not in abandoned],
-        made=[one for one in setup.tape.made if one.place.task not in abandoned],
+        made=setup.tape.made,
         sent_secrets=sent_secrets,
         fingerprints=setup.tape.fingerprints,
         reruns=setup.tape.reruns(),
@@ -169,3 +165,4 @@ def run(job: Job, setup: RunSetup, observer: Observer, app: Callable[[], Any]) -
         hidden_versions=hidden_versions,
         native_readers=native_readers,
     )
+    return early_tasks.without_the_abandoned(replayed, observer.early_tasks)

@@ -1,6 +1,8 @@
 """Running stages side by side to a plan."""
 
 import asyncio
+import subprocess
+import sys
 import threading
 from typing import TypedDict
 
@@ -119,6 +121,11 @@ def test_a_plan_that_does_not_fit_is_refused_by_name(plan, change, message):
     change(builder := chain(lambda state: {}, lambda state: {}))
     with pytest.raises(ValueError, match=f"overlap.toml does not fit the graph: {message}"):
         builder.compile(overlap=plan)
+
+
+def test_the_engine_loads_nothing_of_it_without_a_plan():
+    script = "import sys, agno_port; print([name for name in sys.modules if 'overlap' in name])"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
 
 
 def test_a_misspelt_key_is_refused(plan):

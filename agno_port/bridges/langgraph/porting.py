@@ -182,9 +182,9 @@ class Takeover:
     def __init__(self, overlap: Any = None) -> None:
         shared = None
         if overlap is not None:
-            from agno_port.overlap.stages import OverlapPlan
+            from agno_port.overlap.stages import load
 
-            shared = OverlapPlan(overlap)
+            shared = load(overlap)
         self._previous = previous, previous_decorate = StateGraph.compile, entrypoint.__call__
 
         @functools.wraps(previous)
