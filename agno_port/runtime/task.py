@@ -18,6 +18,7 @@ class Task:
     # What few tasks have is left to class-level defaults, which keeps the others cheap to make.
     result: Any = ABSENT  # of a `@task` call
     is_handled = False
+    shown: Any = None  # what its `updates` event has, if that is not its writes
     may_retry = True
     has_a_worker = False  # it runs on a thread of the run's pool, and not on the caller's
     resume_values: Sequence[Any] = ()  # those that its `interrupt()` calls took
@@ -93,4 +94,4 @@ class Task:
     def reset(self) -> None:
         """Forget a failed attempt."""
         self.has_returned, self.writes, self.goto, self.sends, self.resume_values = False, [], (), (), ()
-        self.router_resume_count = 0
+        self.router_resume_count, self.shown = 0, None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from contextvars import ContextVar
 from pathlib import Path
@@ -54,8 +55,8 @@ class AgnoStateManager(Generic[State]):
         state_class = cast("type[State]", AgnoAgentState) if state_class is None else state_class
         layout = layout_of(state_class)
         parts = Partitions(layout, partitions or {})
-        if type(max_history_size) is not int or max_history_size < 0:
-            raise ValueError(f"max_history_size must be a whole number from 0, got {max_history_size!r}")
+        self._store = StateStore(layout, 0, parts)
+        self.max_history_size = max_history_size
         if saver is not None and persistence_dir is not None:
             raise ValueError("Give either saver or persistence_dir, not both")
         if enable_persistence is not None and not enable_persistence:
@@ -71,10 +72,21 @@ class AgnoStateManager(Generic[State]):
         self.state_class = state_class
         self.saver: Any = None
         self.thread_id = state_class.__name__ if thread_id is None else str(thread_id)
-        self._store = StateStore(layout, max_history_size, parts)
         if saver is not None:
             self._use_saver(saver)
         self._listeners, self._run_lock = Listeners(), RunLock()
+
+    @property
+    def max_history_size(self) -> int:
+        """How many updates the history keeps. A subclass may set it."""
+        return self._store.history.entries.maxlen or 0
+
+    @max_history_size.setter
+    def max_history_size(self, size: int) -> None:
+        if type(size) is not int or size < 0:
+            raise ValueError(f"max_history_size must be a whole number from 0, got {size!r}")
+        with self._store.lock:
+            self._store.history.entries = deque(self._store.history.entries, size)
 
     async def update_state(
         self,

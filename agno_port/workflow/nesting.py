@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any, Protocol
 
+from agno_port.checkpoint.codec.copies import detached
 from agno_port.compiled import CompiledGraph
-from agno_port.control import END
+from agno_port.control import END, Overwrite
+from agno_port.errors import InvalidUpdateError
 from agno_port.graph.actions import Action
+from agno_port.state.channels import ABSENT
 from agno_port.workflow.run import WorkflowRun, current_run
-from agno_port.workflow.state import Replacements, is_same
+from agno_port.workflow.state import InnerUpdate, Layout, Replacements, is_same
 
 
 class Nestable(Protocol):
@@ -47,14 +52,41 @@ def as_node(workflow: Nestable) -> Action:
                 "A workflow that is a node has called interrupt(), but it has a saver of its own, so the "
                 "outer run cannot resume it. Give the saver only to the outer workflow's manager."
             )
-        changed = {
-            key: last[END][key]
-            for key in shared
-            if key not in before or not is_same(before[key], last[END][key])
-        }
-        if not is_whole:
-            sent = state if isinstance(state, Mapping) else {}
-            return {key: new for key, new in changed.items() if not (key in sent and is_same(sent[key], new))}
-        return layout.as_appends(layout.as_update(Replacements(changed), None, "The inner workflow"), before)
+        update = InnerUpdate()
+        update.fields = {key: last[END][key] for key in shared}
+        sent = state if isinstance(state, Mapping) and not is_whole else {}
+        for key, new in update.fields.items():
+            old = before.get(key, ABSENT)
+            if is_same(old, new) or is_same(sent.get(key, ABSENT), new):
+                continue
+            write = new if key in layout.plain_keys else _write_between(layout, key, old, new)
+            update[key] = write if write is not ABSENT else Overwrite(new) if is_whole else new
+        return update
 
     return Action(workflow, None, run_inner, (), workflow.name)
+
+
+def _write_between(layout: Layout, key: str, old: Any, new: Any) -> Any:
+    """A write with which the field's reducer turns `old` into `new`. Other nodes' writes then count too."""
+    for write in _guesses(old, new):
+        with suppress(InvalidUpdateError):
+            result = layout.reduced({key: detached(old)}, {key: detached(write)}, "")[key]
+            if is_same(result, new) or (
+                type(new) is type(result) is float and math.isclose(result, new, rel_tol=1e-14)
+            ):
+                return write
+    return ABSENT
+
+
+def _guesses(old: Any, new: Any) -> Iterator[Any]:
+    if type(old) is type(new):
+        if isinstance(new, list | tuple | str):
+            yield new[len(old) :]
+        elif isinstance(new, dict):
+            yield {key: value for key, value in new.items() if not is_same(old.get(key, ABSENT), value)}
+        elif type(new) in (int, float, set):
+            yield new - old
+    elif type(old) is int and type(new) is float:
+        yield new - old
+    if old is not ABSENT:
+        yield new

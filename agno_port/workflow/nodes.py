@@ -21,7 +21,7 @@ from agno_port.runtime.scope import TaskScope
 from agno_port.state.updates import Write, command_writes, commands_in
 from agno_port.workflow.feed import Chunk, chunk_event
 from agno_port.workflow.run import WorkflowRun, current_run
-from agno_port.workflow.state import Replacements, Values, for_a_node
+from agno_port.workflow.state import InnerUpdate, Replacements, Values, for_a_node
 from agno_port.workflow.state_owner import ManagedState, as_updates
 
 _DONE: Any = object()
@@ -45,13 +45,33 @@ def node_action(name: str, inner: Action, *, follows_routes: bool = True) -> Act
             run.timings[name] = run.timings.get(name, 0.0) + seconds
             if metrics.active:
                 metrics.active.agent.labels(name).observe(seconds)
+        fields = _whole_fields(run.state, parts) if scope.run.reporter else None
         if run.manager._is_overridden:
             parts = await _through_override(run, scope, parts)
         elif type(result) is dict and scope.run.span is None:  # a listener is always shown a Command
             return _checked(run.state, scope, _writes(run.state, scope, result))
-        return _as_command(run.state, scope, parts, follows_routes)
+        command = _as_command(run.state, scope, parts, follows_routes)
+        if fields is not None:
+            scope.task.shown = fields | (_written(run.state, command) if run.manager._is_overridden else {})
+        return command
 
     return Action(inner.source, None, perform, inner.injected, inner.name)
+
+
+def _whole_fields(state: ManagedState, parts: list[Any]) -> Values | None:
+    """A node that gives a whole state writes only what has changed. As on a graph, its event has it all."""
+    part = parts[0] if len(parts) == 1 else None
+    if isinstance(part, InnerUpdate):
+        return part.fields
+    return state.store.layout.peek(part) if state.store.layout.is_state(part) else None
+
+
+def _written(state: ManagedState, command: Any) -> Values:
+    """The new value of each field that it writes."""
+    values: Values = {}
+    for updates in as_updates(command.update):
+        values |= state.store.reduced(state.seen | values, updates, "The update")
+    return values
 
 
 def plain_action(function: Any) -> Action:

@@ -24,6 +24,13 @@ def in_form(messages: Any, as_dicts: bool | None) -> Any:
     return [one if _is_role_dict(one) else _as_dict(merge_messages([], [one])[0]) for one in messages]
 
 
+def is_as_for_a_graph(messages: Any) -> bool:
+    """Whether it is a list with pairs such as `("human", text)`, or with LangChain's messages."""
+    return isinstance(messages, list) and any(
+        (type(one) is tuple and len(one) == 2) or hasattr(one, "additional_kwargs") for one in messages
+    )
+
+
 def merged(old: list[Any], write: Any, as_dicts: bool | None) -> list[Any]:
     """As by `add_messages`. Role dicts stay as they are, with any role and any keys, and get no `id`.
 

@@ -25,6 +25,7 @@ from agno_port.results import INTERRUPT
 from agno_port.workflow.concurrency import LockRequest, current_reader, wait_until_done
 from agno_port.workflow.feed import Event, EventQueue
 from agno_port.workflow.manager import AgnoStateManager
+from agno_port.workflow.role_dicts import in_form, is_as_for_a_graph
 from agno_port.workflow.state_owner import ManagedState
 
 _INPUT = "The initial state"
@@ -128,6 +129,9 @@ class WorkflowRun:
             return None if store.thread is not None and store.thread.is_unfinished else {}
         if isinstance(given, Mapping) and not given.keys().isdisjoint(layout.reserved):
             given = layout.state_from(layout.loaded(dict(given)))  # such as an earlier result
+        is_chat = type(given) is dict and "messages" in layout.channels
+        if is_chat and is_as_for_a_graph(given.get("messages")) and layout.holds_message_dicts:
+            given = given | {"messages": in_form(given["messages"], True)}
         updates = await self._as_update(given)
         layout.require_all(store.values | store.reduced(store.values, updates, _INPUT))
         return updates

@@ -126,6 +126,12 @@ class Converted(Replacements):
     """What `convert_langgraph_updates_to_agno` returns."""
 
 
+class InnerUpdate(dict[str, Any]):
+    """What a workflow that is a node has changed."""
+
+    fields: Values  # all that it shares with the outer state, as it left them
+
+
 class Layout:
     """A state class as a manager needs it: its channels, its defaults, and what may be written to it."""
 

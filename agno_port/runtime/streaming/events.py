@@ -74,7 +74,8 @@ class OutputKeys:
     def update(self, task: Task) -> Any:
         if task.result is not ABSENT:
             return task.result
-        writes = [write for write in task.writes if write[0] in self.keys]
+        writes = task.writes if task.shown is None else task.shown.items()
+        writes = [write for write in writes if write[0] in self.keys]
         if self.single is not None:
             parts = [value for _, value in writes]
         elif len(merged := dict(writes)) == len(writes):

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import pytest
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, RemoveMessage
+from langgraph.graph import StateGraph
 
 from agno_port import (
     END,
@@ -300,3 +301,58 @@ async def test_each_send_gets_its_own_run_of_an_inner_workflow():
     outer.add_conditional_edges("plan", lambda state: [Send("inner", {"ticker": one}) for one in "AB"])
 
     assert (await outer.ainvoke())["log"] == ["plan", "A", "B"]
+
+
+@dataclass
+class Totals:
+    calls: Annotated[int, operator.add] = 0
+    best: Annotated[int, lambda old, new: max(old, new)] = 0
+    notes: Annotated[dict, operator.or_] = field(default_factory=dict)
+
+
+def test_an_inner_workflow_shares_any_reducer_with_the_nodes_beside_it():
+    def adds(name, best):
+        return lambda state: {"calls": 1, "best": best, "notes": {name: 1}}
+
+    inner = chain(Totals, a=adds("a", 8), b=adds("b", 6))
+    outer = side_by_side(AgnoWorkflow(Totals), inner=inner, other=adds("c", 7))
+
+    result = outer.invoke({"calls": 10, "best": 5, "notes": {"given": 1}})
+
+    assert result == {"calls": 13, "best": 8, "notes": dict.fromkeys(["given", "a", "b", "c"], 1)}
+
+
+def test_sends_to_an_inner_workflow_with_a_manager_add_no_item_twice():
+    inner = chain(AgnoStateManager(Inner), a=lambda state: {"log": [state.ticker]})
+    outer = chain(plan=logs("plan")).add_node("inner", inner)
+    outer.add_conditional_edges("plan", lambda state: [Send("inner", {"ticker": one}) for one in "AB"])
+
+    assert outer.invoke()["log"] == ["plan", "A", "B"]
+
+
+def test_the_update_event_of_an_inner_workflow_or_a_whole_state_has_every_field():
+    def events(builder):
+        inner = builder(Inner).add_node("a", logs("a")).set_entry_point("a").compile()
+        outer = builder(Inner).add_node("inner", inner).set_entry_point("inner")
+        whole = builder(Inner).add_node("same", lambda state: state).set_entry_point("same")
+        return [list(one.compile().stream({"log": ["given"], "ticker": "X"})) for one in (outer, whole)]
+
+    assert events(AgnoWorkflow) == events(StateGraph)
+
+
+def test_a_run_takes_its_messages_as_a_graph_does():
+    workflow = AgnoWorkflow().add_node("a", lambda state: None).set_entry_point("a")
+
+    messages = workflow.invoke({"messages": [("human", "NVDA"), AIMessage("Yes")]})["messages"]
+
+    assert [(one["role"], one["content"]) for one in messages] == [("user", "NVDA"), ("assistant", "Yes")]
+
+
+@on_a_loop
+async def test_a_subclass_can_set_the_size_of_the_history():
+    manager = AgnoStateManager()
+    manager.max_history_size = 2
+    for count in range(4):
+        await manager.update_state({"tool_call_count": count})
+
+    assert (manager.max_history_size, len(await manager.get_state_history())) == (2, 2)
