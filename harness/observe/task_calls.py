@@ -1,15 +1,17 @@
 """`@task` calls as details of the trace: which are made, what each is given, and what it returns.
 
 Both engines start a call through one function, which returns a future. A result is frozen before the caller
-can change it: as the caller takes it from a thread's future, or by an asyncio future's first callback.
+can change it: by the future's callback, and again as the caller takes it from a thread's future.
 """
 
 from __future__ import annotations
 
 import concurrent.futures
 import inspect
+import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from langchain_core.runnables import Runnable
@@ -33,46 +35,57 @@ def watched(
     task, name = found[1], getattr(function, "__name__", type(function).__name__)
     # After all else in its task, so that a missed call comes before the result that it has changed.
     place = Place([*task.address, AFTER - 2], task.step, task.node, task.task)
-    if task.task_call is None:  # how far a task's own calls got when its run failed is down to timing
-        _names_called(observer, f"{task.task} {spawn_paths.of(task)}", task).append(name)
+    calls_place = Place([*task.address, AFTER - 1], task.step, task.node, task.task)
+    caller_key = f"{task.task} {spawn_paths.of(task)}"
+    called = observer.tasks_called.setdefault(caller_key, [])
+    # How far a task's own calls got is down to timing, unless it succeeds. So they are noted only then.
+    if task.task_call is None and not called:
+        observer.details.append(Detail(caller_key, TASKS, "other tasks are called", calls_place, called))
+    called.append(name)
+    outcome: dict[str, Frozen] = {}
 
     def note(part: str, what: str, value: Frozen) -> None:
-        observer.details.append(Detail(key, part, f"the task {name} {what}", place, {name: value}))
+        observer.details.append(Detail(key, part, f"the task {name} {what}", place, value))
 
     def note_outcome(future: Any) -> None:
-        if not future.cancelled():
-            error = future.exception()
-            outcome = _frozen(future.result()) if error is None else _failure(error)
+        if future.cancelled():
+            return
+        is_first, error = not outcome, type(future).exception(future)
+        outcome[name] = _frozen(type(future).result(future)) if error is None else _failure(error)
+        if is_first:
             note(TASK_RESULT, "returns something else", outcome)
+        if is_first and error is None:
+            note(TASKS, "calls other tasks", list(observer.tasks_called.get(key, ())))
 
     with spawn_paths.task_call(task):
         key = f"{task.task} {spawn_paths.of(task)}"
-        note(TASK_INPUT, "is given another input", _by_name(function, *arguments))
+        note(TASK_INPUT, "is given another input", {name: _by_name(function, *arguments)})
         future = start(caller, function, arguments, **options)
     if isinstance(future, concurrent.futures.Future):
-        _when_taken(future, note_outcome)
+        _when_done_and_taken(future, note_outcome)
     else:
         future.add_done_callback(note_outcome)
     return future
 
 
-def _names_called(observer: Observer, key: str, task: Place) -> list[str]:
-    if key not in observer.tasks_called:
-        names = observer.tasks_called[key] = []
-        place = Place([*task.address, AFTER - 1], task.step, task.node, task.task)
-        observer.details.append(Detail(key, TASKS, "other tasks are called", place, names))
-    return observer.tasks_called[key]
+def _when_done_and_taken(future: Any, note: Callable[[Any], None]) -> None:
+    """A future wakes those who wait for it before it runs its callbacks, so they do not rely on those."""
+    kind, lock = type(future), threading.Lock()
 
+    def note_once(hook: str) -> None:
+        with lock:
+            if vars(future).pop(hook, None):
+                vars(future).pop("exception", None)
+                note(future)
 
-def _when_taken(future: Any, note: Callable[[Any], None]) -> None:
-    def result(timeout: float | None = None) -> Any:
+    def hooked(hook: str, timeout: float | None = None) -> Any:
         with suppress(concurrent.futures.CancelledError):
-            future.exception(timeout)
-        if vars(future).pop("result", None):
-            note(future)
-        return future.result()
+            kind.exception(future, timeout)
+        note_once(hook)
+        return getattr(kind, hook)(future)
 
-    future.result = result
+    future.result, future.exception = partial(hooked, "result"), partial(hooked, "exception")
+    future.add_done_callback(lambda _: note_once("exception"))
 
 
 def _by_name(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Frozen:

@@ -1,4 +1,5 @@
 import asyncio
+import concurrent.futures
 import itertools
 import operator
 import re
@@ -304,6 +305,28 @@ def test_a_divergence_that_does_not_repeat_still_fails():
     answers = itertools.chain([1], itertools.repeat(0))
     graph = chain(lambda state: {"n": next(answers)})
     assert "not on every run" in failure(assert_parity_for_all, graph, inputs=NUMBERS, max_examples=3)
+
+
+@pytest.mark.parametrize(
+    "change, found",
+    [("none", ""), ("result", "task_result.audit"), ("error", "task_result.audit"), ("call", "calls other")],
+)
+def test_a_task_counts_though_nobody_takes_its_result(change, found):
+    def make(change):
+        log = task(name="log")(lambda: None)
+
+        @task
+        def audit():
+            if change != "call":
+                log().result()
+            return 1 / (change != "error") + (change == "result")
+
+        return entrypoint()(lambda number: len(concurrent.futures.wait([audit()]).done))
+
+    if found:
+        assert found in failure(assert_parity, make("none"), agno_port.port(make(change)), input=1)
+    else:
+        assert_parity(make(change), input=1)
 
 
 def test_entrypoints_are_compared_task_by_task():
