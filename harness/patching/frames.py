@@ -16,7 +16,16 @@ from types import FrameType
 
 from harness.frameworks.names import ENGINE_PACKAGE
 
+
+def _added_libraries() -> Iterator[str]:
+    """Folders of installed packages that a `.pth` file or `PYTHONPATH` adds. An editable app's is none."""
+    for folder in map(os.path.abspath, sys.path):
+        if os.path.basename(folder) in ("site-packages", "dist-packages"):
+            yield folder
+
+
 _LIBRARIES = (
+    *_added_libraries(),
     *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")),
     *site.getsitepackages(),
     site.getusersitepackages(),
