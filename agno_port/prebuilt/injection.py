@@ -22,6 +22,7 @@ from langchain_core.tools.base import BaseTool, InjectedToolArg, get_all_basemod
 from pydantic_core import PydanticOmit, core_schema
 from typing_extensions import TypeVar
 
+from agno_port.compat.base_classes import InteropType, InteropValue
 from agno_port.prebuilt.unheard import own_copy
 from agno_port.runtime.context import tool_output_writer
 
@@ -92,7 +93,7 @@ def runtime_for(call: dict[str, Any], config: Any, state: Any, runtime: Any, **d
 
 
 @dataclass
-class ToolCallRequest:
+class ToolCallRequest(InteropValue, metaclass=InteropType):
     """What `wrap_tool_call` is given. `tool` is None if the model has named an unknown one."""
 
     tool_call: Any
@@ -103,7 +104,7 @@ class ToolCallRequest:
     def override(self, **changes: Any) -> ToolCallRequest:
         """A copy with these fields changed. A new `state` reaches the tool's injected arguments too."""
         changed = replace(self, **changes)
-        if "state" in changes:
+        if "state" in changes and isinstance(changed.runtime, ToolRuntime):  # a test may give none
             changed.runtime = replace(changed.runtime, state=changed.state)
         return changed
 

@@ -25,9 +25,7 @@ with compat.expecting_names():
         policies.RetryPolicy: types.RetryPolicy,
         policies.TimeoutPolicy: compat.since("timeouts", "types.TimeoutPolicy"),
     }
-_LANGGRAPH_CLASSES = {
-    engine_class: langgraph_class for engine_class, langgraph_class in _PAIRS.items() if langgraph_class
-}
+_LANGGRAPH_CLASSES: dict[type, Any] = {}
 
 
 def _set_reported_class(engine_class: Any) -> None:
@@ -66,12 +64,19 @@ def _is_instance(cls: type, value: Any) -> bool:
     return type(value) is _LANGGRAPH_CLASSES.get(cls) or type.__instancecheck__(cls, value)
 
 
-for _engine_class in _LANGGRAPH_CLASSES:
-    _set_reported_class(_engine_class)
-    _engine_class.__bases__ = (
+def pair(engine_class: type, langgraph_class: type) -> None:
+    """Make the objects of each class instances of the other."""
+    _LANGGRAPH_CLASSES[engine_class] = langgraph_class
+    _set_reported_class(engine_class)
+    engine_class.__bases__ = (
         _AsLangGraphClass,
-        *(base for base in _engine_class.__bases__ if base is not base_classes.InteropValue),
+        *(base for base in engine_class.__bases__ if base is not base_classes.InteropValue),
     )
+
+
+for _engine_class, _langgraph_class in _PAIRS.items():
+    if _langgraph_class:
+        pair(_engine_class, _langgraph_class)
 results.StateSnapshot.__bases__ += (types.StateSnapshot,)  # by which a server tells a subgraph's state
 control.Command._update_as_tuples = command_writes  # type: ignore[attr-defined]
 base_classes.InteropType.__instancecheck__ = _is_instance  # type: ignore[method-assign]

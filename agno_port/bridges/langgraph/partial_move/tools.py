@@ -7,6 +7,7 @@ from typing import Any
 from langgraph.prebuilt import tool_node
 
 from agno_port.bridges.langgraph import compat
+from agno_port.bridges.langgraph.partial_move import objects
 from agno_port.prebuilt import injection
 
 with compat.expecting_names():
@@ -27,3 +28,6 @@ if _TheirRuntime is not None:
     # The other way round, since the tool checks that what it is given is of the class that it names.
     _TheirRuntime.__bases__ = (injection.ToolRuntime, *_TheirRuntime.__bases__)
     tool_node._is_injection = _is_injection  # type: ignore[assignment]
+
+if _TheirRequest := getattr(tool_node, "ToolCallRequest", None):
+    objects.pair(injection.ToolCallRequest, _TheirRequest)

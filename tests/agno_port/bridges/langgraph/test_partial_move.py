@@ -10,6 +10,7 @@ from typing import Annotated, NotRequired
 
 import langgraph.errors
 import langgraph.graph.state
+import langgraph.prebuilt.tool_node
 import langgraph.store.base
 import pytest
 from langchain_core.messages import AIMessage, RemoveMessage, ToolMessage
@@ -272,3 +273,13 @@ def test_a_saver_that_is_all_an_app_imports_of_langgraph():
         "print(graph.get_state(config).values)"
     )
     assert subprocess.check_output([sys.executable, "-c", app], text=True) == "{'x': 1}\n"
+
+
+def test_each_tool_call_request_is_an_instance_of_the_other_class():
+    theirs = getattr(langgraph.prebuilt.tool_node, "ToolCallRequest", None) or pytest.skip(
+        "not in this release"
+    )
+    kinds = (theirs, agno_port.ToolCallRequest)
+    for kind in kinds:
+        request = kind({"name": "a"}, None, {}, None).override(state={"n": 1})
+        assert [isinstance(request, one) for one in kinds] == [True, True] and request.state == {"n": 1}
