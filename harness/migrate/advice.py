@@ -105,6 +105,11 @@ REQUIREMENT = Advice(
     "Once nothing else is listed, remove this and add agno-port, by its git URL or a wheel. Name "
     "langchain-core too if the app uses it, since LangGraph brought it in. Then make any lock file again.",
 )
+SERVED_REQUIREMENT = Advice(
+    REQUIREMENT.cause,
+    "Keep this for the server, and add agno-port beside it, by its git URL or a wheel. Then make any lock "
+    "file again.",
+)
 _PRIVATE = Advice(
     "Private names",
     "This is private to LangGraph and has no twin. Rewrite the code with public names.",
@@ -152,6 +157,11 @@ _SAVERS = {"sqlite": "SqliteSaver", "postgres": "PostgresSaver", "redis": "Redis
 
 def needs_langgraph(dotted: str) -> bool:
     return is_within(dotted, *PACKAGES, *_LOOP_LIBRARIES, "langchain.tools") or dotted == "langchain.agents"
+
+
+def is_for_a_server(requirement: str) -> bool:
+    name = requirement.lower().replace("-", "_")
+    return name in ("langgraph", *_SERVER_LIBRARIES) or name.startswith("langgraph_runtime")
 
 
 def brings_langgraph_loop(dotted: str) -> bool:

@@ -1,7 +1,6 @@
 """What depends on LangGraph without an import statement, and so is listed rather than rewritten.
 
-In code, that is names in strings and a saver's insides. Other files are requirements and the settings of
-LangGraph's server.
+In code, that is names in strings and a saver's insides. Other files are requirements.
 """
 
 from __future__ import annotations
@@ -72,16 +71,17 @@ _REQUIREMENT_FILES = re.compile(
     r"(.*(requirements|constraints).*|requirements/.*)\.(txt|in)|.*/(pyproject\.toml|setup\.(cfg|py)|Pipfile"
     r"|environment.*\.ya?ml|tox\.ini|Dockerfile.*|(uv|poetry|pdm|Pipfile|requirements.*)\.lock|pylock\..*toml)"
 )
-_SERVER_FILE = "langgraph.json"
+SERVER_FILE = "langgraph.json"
 _PYTHON_VERSION_FILES = (".python-version", ".tool-versions", "runtime.txt")
 _DISTRIBUTIONS = "|".join(name.replace("_", "[-_]") for name in advice.PACKAGES)
 _PARTS = r"langgraph[-_](checkpoint|prebuilt|store|runtime)[\w-]*"
 _REQUIREMENT = re.compile(rf"(?<![\w./-])({_PARTS}|{_DISTRIBUTIONS})(?![\w./-])", re.I)
+_ENGINE_REQUIREMENT = re.compile(r"(?<!tool\.)\bagno[-_]port\b", re.I)
 _PROSE = re.compile(r"(^|\s)#.*|^\s*(description|keywords)\s*=.*")
 
 
 def is_of_interest(path: Path) -> bool:
-    return path.name in (_SERVER_FILE, *_PYTHON_VERSION_FILES) or _lists_requirements(path)
+    return path.name in (SERVER_FILE, *_PYTHON_VERSION_FILES) or _lists_requirements(path)
 
 
 def lines_of(content: bytes) -> list[str]:
@@ -108,11 +108,13 @@ def requirements_in(lines: list[str]) -> list[Note]:
 
 
 def notes_on_file(path: Path, content: bytes) -> Iterator[Note]:
-    if path.name == _SERVER_FILE:
-        yield Note(1, _SERVER_FILE, advice.SERVER)
-    elif _lists_requirements(path):
+    if _lists_requirements(path):
         notes = requirements_in(lines_of(content))
         yield from notes[:1] if is_lock_file(path) else notes
+
+
+def requires_the_engine(path: Path, content: bytes) -> bool:
+    return _lists_requirements(path) and any(map(_ENGINE_REQUIREMENT.search, lines_of(content)))
 
 
 def _lists_requirements(path: Path) -> bool:

@@ -37,6 +37,7 @@ class Survey:
         self._version = behaves_as.version_to_keep()
         self._results: dict[Path, Rewritten] = {}
         self._pins: dict[Path, list[Pin]] = {}
+        self._requires_the_engine = False
         for path in files.find(
             paths, lambda error: self.errors.append(f"{error.filename}: {error.strerror}")
         ):
@@ -62,6 +63,29 @@ class Survey:
                 self._results[path] = self._read(path, edit.new)
 
     def left(self) -> Iterator[Left]:
+        """What a server needs is to stay, and so is no edit."""
+        is_served = self._has_a_server()
+        for one in self._all_left():
+            is_needed = is_served and one.advice == advice.REQUIREMENT and advice.is_for_a_server(one.subject)
+            if not is_needed and one.advice != advice.SERVER:
+                yield one
+        if is_served:
+            yield from self._lacking_the_engine()
+
+    def _has_a_server(self) -> bool:
+        notes = (note for result in self._results.values() for note in result.notes)
+        is_imported = any(note.advice == advice.SERVER for note in notes)
+        return is_imported or any(path.name == references.SERVER_FILE for path in self._pins)
+
+    def _lacking_the_engine(self) -> Iterator[Left]:
+        """A server installs what the project asks for."""
+        if not self._requires_the_engine:
+            for one in self._all_left():
+                if one.advice == advice.REQUIREMENT and advice.is_for_a_server(one.subject):
+                    yield one._replace(advice=advice.SERVED_REQUIREMENT)
+                    return
+
+    def _all_left(self) -> Iterator[Left]:
         for path, result in self._results.items():
             loop = self._langgraph_loop_near(path) if result.need_our_loop else None
             mixed = [Note(*saver, advice.on_mixing(loop)) for saver in result.need_our_loop if loop]
@@ -80,6 +104,8 @@ class Survey:
                 yield advice.on_lower_python(f"{as_typed(path)}:{pin.place}", pin.written)
             elif pin.package == pins.LANGGRAPH and installed and not pin.allows(Version(installed)):
                 yield advice.on_other_langgraph(f"{as_typed(path)}:{pin.place}", pin.written, installed)
+        if self._has_a_server():
+            yield advice.SERVER.remedy
         if self._moves_a_builder:
             yield advice.on_behaviour(self._version, installed)
 
@@ -101,6 +127,7 @@ class Survey:
             result = (notebooks.rewrite_notebook if is_notebook else rewrite)(content, self._version)
         imports = {note.line for note in result.notes}  # setup.py is read in both ways
         result.notes += [note for note in references.notes_on_file(path, content) if note.line not in imports]
+        self._requires_the_engine |= references.requires_the_engine(path, content)
         if references.is_of_interest(path) or (is_notebook and is_parsed):
             self._pins[path] = pins.pins_in(path, content)
         return result

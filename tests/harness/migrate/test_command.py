@@ -112,7 +112,6 @@ def test_edits_are_listed_at_their_lines_in_the_new_files(make, capfd):
             "requirements.txt": "# langgraph\r\nLangGraph==1.0\r\nlanggraph-demo\r\n".encode("utf-16"),
             "requirements/dev.in": b"langgraph_checkpoint_sqlite\n",
             "pyproject.toml": b'description = "on langgraph"\ndependencies = ["deepagents>=0.3"]\n',
-            "langgraph.json": b"{}",
             "try.ipynb": b'{"cells": [{"cell_type": "code", "source": "\\n!pip install langgraph"}]}',
         }
     )
@@ -121,7 +120,6 @@ def test_edits_are_listed_at_their_lines_in_the_new_files(make, capfd):
     said = capfd.readouterr().err
     assert sorted(line.strip() for line in said.splitlines() if line.startswith("    ")) == [
         "agent.py:3: langchain.agents.create_agent",
-        "langgraph.json:1: langgraph.json",
         "pyproject.toml:2: deepagents",
         "requirements.txt:2: LangGraph",
         "requirements/dev.in:1: langgraph_checkpoint_sqlite",
@@ -131,3 +129,15 @@ def test_edits_are_listed_at_their_lines_in_the_new_files(make, capfd):
     assert "LangGraph still runs a graph (agent.py:3)" in said
     assert said.split("\n\n")[-2].startswith("Requirements: 4 places in 4 files\n  Once nothing else")
     assert "not rehearsed, since no scenario was found" in said
+
+
+def test_a_served_project_is_done_once_it_requires_the_engine(make, tmp_path, capfd):
+    needs = b"langgraph\nlanggraph-cli[inmem]\n"
+    client = b"from langgraph_sdk import get_client\n"
+    paths = make({"app.py": GRAPH, "client.py": client, "langgraph.json": b"{}", "requirements.txt": needs})
+
+    assert migrate(paths, write=True) == 5
+    assert "add agno-port beside it" in capfd.readouterr().err
+    (tmp_path / "requirements.txt").write_bytes(needs + b"./wheels/agno_port-1.0-py3-none-any.whl\n")
+    assert migrate(paths, write=True) == 0
+    assert "keep it and their packages installed" in capfd.readouterr().err
