@@ -15,6 +15,7 @@ from typer.main import get_command
 from agno_port import START, CompiledGraph, MessagesState, StateGraph, checkpoint
 from agno_port.checkpoint import InMemorySaver, SqliteSaver
 from agno_port.errors import UnreadableThreadError
+from agno_port.overlap.stages import OverlapPlan
 from harness import commands
 from harness.formats import project, scenario
 from tests.manual import PAGES, blocks
@@ -76,6 +77,9 @@ def test_the_settings_shown_are_valid(page, tmp_path):
         if text.startswith("[tool."):
             (tmp_path / "pyproject.toml").write_text(text)
             assert project.above(tmp_path).settings.paths
+            continue
+        if "[[groups]]" in text:
+            assert OverlapPlan(page, text.encode()).groups
             continue
         whole = text if text.startswith("version") else f'target = "app.py:graph"\n{text}'
         assert scenario.parse(Path(), whole).settings.model_fields_set - {"target"}

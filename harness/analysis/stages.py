@@ -22,7 +22,7 @@ from harness.formats.recording import with_inner_calls
 from harness.formats.trace import ANY_NODE, END, ENTRY
 from harness.values.frozen import Digests, Frozen
 
-_LONGEST_GROUP = 48  # parts; every stretch up to this length is tried
+_LONGEST_GROUP = 32  # parts; every stretch up to this length is tried
 
 
 @dataclass
@@ -135,6 +135,10 @@ class _Graph:
             for before, index in itertools.pairwise(calling):
                 if chain[index] not in grouped and (why := self._why_waits(chain[before : index + 1])):
                     found.obstacles.append(why)
+            for part in chain if len(calling) == 1 else ():
+                callers = list(dict.fromkeys(work.task.node for work in part.works if work.calls))
+                if len(callers) > 1:
+                    found.obstacles.append(f"{', '.join(callers)} are in one loop or branch")
             last = chain[calling[-1]].entry if calling else last
         return found
 
@@ -155,7 +159,7 @@ class _Graph:
         for end in range(1, len(chain) + 1):
             best.append(best[-1])
             for start in reversed(range(max(end - _LONGEST_GROUP, 0), end)):
-                if self._bar(chain[start]):
+                if self._bar(chain[start]) or not chain[end - 1].calls:
                     break
                 stages = self._stages(chain[start:end])
                 saved = round(best[start][0] + _saving(stages), 6)
@@ -166,7 +170,7 @@ class _Graph:
     def _stages(self, parts: list[_Part]) -> list[list[_Part]]:
         stages = [[parts[0]]]
         for index in range(1, len(parts)):
-            if self._cut(parts[:index], parts[index:]).obstacle or not any(p.calls for p in stages[-1]):
+            if not any(p.calls for p in stages[-1]) or self._cut(parts[:index], parts[index:]).obstacle:
                 stages[-1].append(parts[index])
             else:
                 stages.append([parts[index]])

@@ -185,6 +185,8 @@ class Player(Tape):
                 index.add_defaults(call, self.secrets.scrub(freeze_argument(request.defaults)))
             found = index.match(actual)
             is_own = found is not None and found.entry.call.place.task == place.task
+            if found and place.is_early and found.entry.call.place.node != place.node and not outer:
+                found = None  # its turn may never come, and the other node would then lack its answer
             if call.kind == "tool" and not (is_own or outer) and self.pacing.drops_a_tool_of(place.task):
                 raise CancelledError
             entry, has_same_ids = found or (

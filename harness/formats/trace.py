@@ -41,6 +41,7 @@ ANY_NODE = "?"  # the target of a router that does not list its targets
 # at any level. Addresses sort in the order of the trace.
 Address: TypeAlias = list[int]
 BEFORE, AFTER = -1, sys.maxsize  # in place of an index
+EARLY = 10**9  # from here on, the provisional index of the step of a task that has started before its turn
 _Repeat = tuple[str, Address, int | None, str | None, str | None]
 
 
@@ -54,6 +55,10 @@ class Place:
     # Names the task whatever step it runs in: each run's index, node and earlier visits, as "0/plan#1".
     task: str | None = None
     task_call: str | None = field(default=None, compare=False)  # the name of the `@task` around it
+
+    @property
+    def is_early(self) -> bool:
+        return any(EARLY <= index < AFTER for index in self.address)
 
 
 TASK_CALL = "task "  # with a number, the step that a `@task` call adds to a spawn path

@@ -12,10 +12,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from harness.formats.outcome import Outcome
-from harness.formats.trace import Address, Place, Task
+from harness.formats.trace import EARLY, Address, Place, Task
 from harness.values.frozen import Frozen
 
-_steps = itertools.count(10**9)  # later than any real step, and each used once
+_steps = itertools.count(EARLY)
 
 
 @dataclass(eq=False)

@@ -45,12 +45,9 @@ graph = StateGraph(State).add_sequence([a, b, c, d]).add_edge(START, "a").compil
 
 
 def test_the_desks_four_analysts_are_found_with_no_hint(tmp_path):
-    result = Project(tmp_path).run("overlap", str(DESK / "scenarios/two_rounds"))
-    assert "17 instead of 23 model calls in sequence" in result.output
-    found, kept = (overlap.loads((folder / "overlap.toml").read_text()).groups for folder in (tmp_path, DESK))
-    assert [(one.scratch, one.counters, [(s.nodes, s.reset) for s in one.stages]) for one in found] == [
-        (one.scratch, one.counters, [(s.nodes, s.reset) for s in one.stages]) for one in kept
-    ]
+    result = Project(tmp_path).run("overlap", str(DESK))
+    assert "two_rounds: 17 instead of 23 model calls in sequence" in result.output
+    assert (tmp_path / "overlap.toml").read_text() == (DESK / "overlap.toml").read_text()
 
 
 def test_only_the_calls_that_a_plan_lists_may_change_places(tmp_path):
