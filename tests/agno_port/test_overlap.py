@@ -89,12 +89,13 @@ def test_a_later_stage_commits_nothing_if_an_earlier_one_fails(plan, caplog):
     [({"interrupt_after": ["a"]}, {}), ({}, {"max_concurrency": 1}), ({}, {"recursion_limit": 1})],
 )
 def test_a_stage_that_may_not_run_or_has_no_slot_does_not_start(plan, caplog, options, config):
-    def fails(state):
-        raise KeyError(threading.active_count() - before)
+    has_run = threading.Event()
 
-    before = threading.active_count()
-    graph = chain(fails, lambda state: threading.Event().wait(1)).compile(overlap=plan, **options)
-    with pytest.raises(KeyError, match="0"):
+    def fails(state):
+        raise KeyError(has_run.wait(0.05))
+
+    graph = chain(fails, lambda state: has_run.set()).compile(overlap=plan, **options)
+    with pytest.raises(KeyError, match="False"):
         graph.invoke({}, config)
     assert not caplog.text
 
