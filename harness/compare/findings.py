@@ -6,7 +6,7 @@ import dataclasses
 import itertools
 import operator
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from harness.compare.comparison import EXACT, CompareOptions, Comparison, Mismatch
@@ -52,6 +52,9 @@ class Finding:
     details: tuple[str, ...] = ()  # all that differs there, if that is more than the first difference says
     is_compared: bool = True  # False for a value that is neither known to be the same nor to differ
     may_be_chance: bool = False  # the original's runs may have agreed by luck, which more of them would show
+    # The first difference uncut, and the two values that hold it, for a report that shows every change.
+    difference: Difference | None = field(default=None, compare=False, repr=False)
+    values: tuple[Frozen, Frozen] = field(default=(None, None), compare=False, repr=False)
 
 
 def first_finding(
@@ -125,7 +128,8 @@ def finding_at(
     start = 0 if max(len(left), len(right)) <= _SHOWN else same - _LEAD_IN
     path = f"{part}{separator}{difference.path}"
     shown = _excerpt(left, start), _excerpt(right, start)
-    return Finding(summary, place, path, *shown, tuple(explain(*values)), difference.compared)
+    details = tuple(explain(*values))
+    return Finding(summary, place, path, *shown, details, difference.compared, False, difference, values)
 
 
 def _excerpt(text: str, start: int) -> str:

@@ -158,6 +158,17 @@ class Profiler(Protocol):
     def watch_saving(self, before_write: Callable[[Any, Callable[[], int]], None]) -> None:
         """Report each write to a saver in memory, with what holds the data and a function for its bytes."""
 
+    def serialise_as_the_apps_saver(self) -> None:
+        """From now on, a saver in memory also serialises all else that the one it stands for would."""
+        return
+
+    def durability(self, asked: str | None) -> str:
+        """When its runs save, in LangGraph's words, if a call asks for this."""
+
+    def use_own_savers(self) -> bool:
+        """From now on, its graphs get empty savers of its own for those of another framework, if they can."""
+        return False
+
     def is_memory_saver(self, cls: type) -> bool: ...
 
     def threads_in(self, saver: Saver) -> list[Any]:

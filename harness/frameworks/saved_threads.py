@@ -31,7 +31,7 @@ DELETIONS = ("delete_thread", "adelete_thread", "prune", "aprune")
 _T = TypeVar("_T")
 _IN_MEMORY = ("InMemorySaver", "InMemoryDb")
 _IS_DURABLE, _IS_OURS = "_agno_port_is_durable", "_agno_port_stands_in"
-_DATABASE = "_agno_port_database"
+_DATABASE, _CLASS = "_agno_port_database", "_agno_port_class"
 _OTHER_KIND = "other", ""
 _SUMMARY = "threads are saved or deleted in another way"
 
@@ -46,7 +46,14 @@ def standing_for(own: Any, stand_in: _T) -> _T:
     """Mark a saver that counts as the app's `own`."""
     setattr(stand_in, _IS_DURABLE, None if isinstance(own, bool | None) else is_durable(own))
     setattr(stand_in, _DATABASE, _database_of(own))
+    setattr(stand_in, _CLASS, class_behind(stand_in if isinstance(own, bool | None) else own))
     return stand_in
+
+
+def class_behind(saver: Any) -> type:
+    """That of the app's saver, if this one stands for it."""
+    found: type = getattr(saver, "__dict__", {}).get(_CLASS, type(saver))
+    return found
 
 
 def opened_on(saver: Any, database: Any) -> None:

@@ -1,7 +1,8 @@
 """The child process that measures one side.
 
 It imports the app and rehearses the replay once. Then it takes the plain figures, latency and peak memory,
-before anything slows a round. For a report it goes on to hook the nodes, and splits time and memory by them.
+before anything slows a round. For a report it goes on to the savers, and then hooks the nodes to split time
+and memory by them.
 Last comes a round under the observer, which must match the checked run at every node, or no figure counts.
 
 The size of the process after import is a job of its own, since a fork of a template cannot show it.
@@ -21,12 +22,14 @@ from harness.analysis import waits
 from harness.formats import scenario as scenarios
 from harness.formats import storage, trace
 from harness.frameworks import saved_threads
-from harness.measure import key_accesses, latency, memory, memory_split, sizes
+from harness.measure import key_accesses, latency, memory, memory_split, profilers, sizes
 from harness.measure.figures import CannotMeasure, Figures, Profile, Wait
 from harness.measure.interleaver import Interleaver
 from harness.measure.measure import Measured, MeasureJob, has_node_hooks
 from harness.measure.node_hooks import NodeInterceptor
 from harness.measure.rounds import Rounds
+from harness.measure.sampling import Sampling
+from harness.measure.saving import Savings
 from harness.measure.time_split import time_split
 from harness.runner import loading
 
@@ -66,6 +69,7 @@ class _Side:
             self._import_size()
             gc.freeze()  # for a quick exit
             return found
+        profilers.when_loaded(lambda profiler: profiler.serialise_as_the_apps_saver())
         with self._graphs.noting_builders():
             self._rehearse()
         if self._job.only_reads:
@@ -75,6 +79,7 @@ class _Side:
             return found
         with rounds.unwatched():
             self._plain_figures()
+            self._in_depth(self._savings)
             hooks = NodeInterceptor()
             self._in_depth(partial(self._sizes, hooks))
             self._in_depth(partial(self._split_time, hooks))
@@ -117,7 +122,8 @@ class _Side:
     def _plain_figures(self) -> None:
         rounds, figures = self.rounds, self._figures
         figures.cached_calls = rounds.warm_up()
-        figures.latency = latency.time_rounds(rounds, self._interleaver, self._job.seconds, self._folder)
+        timing = latency.time_rounds(rounds, self._interleaver, self._job.seconds, self._folder)
+        figures.latency, figures.cpu, figures.was_busy = timing
         gc.freeze()  # or each collection from here on, and the exit, would go through every library
         try:
             with self._interleaver.taking_turns():  # a thread that waits for a core holds its memory longer
@@ -139,25 +145,41 @@ class _Side:
             except Exception as error:
                 self._figures.profile = Profile(failure=_cause_of(error))
 
+    def _savings(self, profile: Profile) -> None:
+        turns = sum(run.thread is not None for run in self._checked.runs)
+        savings = Savings(self.rounds, turns, self._figures.cpu)
+        if savings.own:
+            profile.savings, profile.checkpoint_bytes = [savings.own], savings.own.saved_bytes
+        with self._interleaver.taking_turns():
+            try:
+                profile.savings += filter(None, [savings.on_ours(self._sampling(1 / 3))])
+            except CannotMeasure as error:
+                profile.saving_failure = str(error)
+
     def _sizes(self, hooks: NodeInterceptor, profile: Profile) -> None:
         rounds, graphs = self.rounds, self._graphs
         rounds.prepare()
         with graphs.noting_builders(), hooks.listening(graphs):
-            profile.checkpoint_bytes = sizes.checkpoint_bytes(rounds.run)
+            rounds.run()
         rounds.verify()
         profile.graph_bytes, profile.borrowers = graphs.size(), hooks.borrowers
 
     def _split_time(self, hooks: NodeInterceptor, profile: Profile) -> None:
+        whole = self._figures.latency
+        assert whole is not None
+        with self._interleaver.taking_turns():
+            profile.time, profile.node_times = time_split(self.rounds, hooks, self._sampling(1 / 2), whole)
         if hooks.hold_engine_work:
+            profile.time = None
             profile.time_failure = "an AgnoWorkflow does part of its own work inside its nodes"
-        else:
-            with self._interleaver.taking_turns():
-                profile.time = time_split(self.rounds, hooks, self._interleaver, self._job.seconds / 2)
 
     def _split_memory(self, hooks: NodeInterceptor, profile: Profile) -> None:
         try:
-            profile.shares, profile.flame_page = memory_split.shares(
-                self.rounds, hooks, self._interleaver, self._folder
-            )
+            memory_split.divide(self.rounds, hooks, self._interleaver, self._folder, profile)
         except memory.NoTracker as error:
             profile.memory_failure = str(error)
+        for share in profile.shares:  # the run's peak was taken without the hooks, which allocate a little
+            share.peak_bytes = min(share.peak_bytes, self._figures.peak_bytes or share.peak_bytes)
+
+    def _sampling(self, share: float) -> Sampling:
+        return Sampling(self._interleaver, self._job.seconds * share)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -21,6 +23,21 @@ class Latency:
     upper_quartile: float
     rounds: int
 
+    @classmethod
+    def of(cls, samples: Sequence[float]) -> Latency:
+        lower, median, upper = statistics.quantiles(samples, method="inclusive")
+        return cls(median, lower, upper, len(samples))
+
+    def times(self, factor: Latency | float) -> Latency:
+        """A factor that has a spread of its own widens this one."""
+        by = factor if isinstance(factor, Latency) else Latency(factor, factor, factor, self.rounds)
+        lower, upper = self.lower_quartile * by.lower_quartile, self.upper_quartile * by.upper_quartile
+        return Latency(self.median * by.median, lower, upper, min(self.rounds, by.rounds))
+
+    def plus(self, seconds: float) -> Latency:
+        lower, upper = self.lower_quartile + seconds, self.upper_quartile + seconds
+        return Latency(self.median + seconds, lower, upper, self.rounds)
+
 
 @dataclass
 class Wait:
@@ -35,7 +52,7 @@ class Wait:
 
 @dataclass
 class TimeSplit:
-    """One run's time in three parts."""
+    """One run's time in three parts, whose medians add up to that of the run."""
 
     engine: Latency  # a graph is running, and none of its nodes or routers
     nodes: Latency
@@ -43,11 +60,31 @@ class TimeSplit:
 
 
 @dataclass
+class NodeTime:
+    """One node's part of a run, over all its visits and with its routers."""
+
+    node: str
+    time: Latency
+
+
+@dataclass
+class Saving:
+    """What a run costs on one saver, which keeps its bytes in memory."""
+
+    saver: str  # the name of its class
+    is_ours: bool
+    durability: str
+    saved_bytes: int
+    turns: int  # the runs and edits on a thread that one run of the target makes
+    turn_cpu: Latency | None
+
+
+@dataclass
 class Share:
     """The memory that one node allocated."""
 
     node: str | None  # that allocated it; None for the engine and whatever else lies outside the nodes
-    peak_bytes: int = 0  # held at the run's peak
+    peak_bytes: int = 0  # the most that it held at any moment of the run
     retained_bytes: int = 0  # more after each further run
 
 
@@ -66,6 +103,9 @@ class Profile:
     flame_graph: str | None = None  # its file, relative to index.html
     flame_page: str | None = None  # on its way to that file; report.json leaves it out
     borrowers: dict[str, list[str]] = field(default_factory=dict)  # the nodes that run LangGraph's code
+    node_times: list[NodeTime] = field(default_factory=list)  # the slowest first
+    savings: list[Saving] = field(default_factory=list)  # on the app's saver, and then on ours in its place
+    saving_failure: str | None = None
 
 
 @dataclass
@@ -87,6 +127,8 @@ class Figures:
     imported_failure: str | None = None
     waits: list[Wait] = field(default_factory=list)
     profile: Profile | None = None  # only for `report`
+    cpu: Latency | None = None  # of all threads, in the same rounds as `latency`
+    was_busy: bool = False  # the machine, so that the rounds had to wait for a core
 
 
 @dataclass

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness.measure.figures import CannotMeasure, Latency
 from harness.measure.interleaver import Interleaver
+from harness.measure.processor import CoreWaits, cpu_seconds
 from harness.measure.rounds import Rounds
 from harness.measure.sampling import Sampling
 
@@ -20,8 +21,14 @@ def test_replay(benchmark, pytestconfig):
 """
 
 
-def time_rounds(rounds: Rounds, interleaver: Interleaver, seconds: float, scratch: Path) -> Latency:
-    """The latency of rounds that take at most `seconds`. Call it right after `rounds.warm_up`."""
+class Timing(NamedTuple):
+    latency: Latency
+    cpu: Latency | None  # None where the processor's clock is too coarse for a round
+    was_busy: bool
+
+
+def time_rounds(rounds: Rounds, interleaver: Interleaver, seconds: float, scratch: Path) -> Timing:
+    """The times of rounds that take at most `seconds`. Call it right after `rounds.warm_up`."""
     import pytest  # only now, so that the app does not find it loaded
 
     timer = _Timer(rounds, interleaver, seconds)
@@ -68,7 +75,7 @@ class _Timer:
     def __init__(self, rounds: Rounds, interleaver: Interleaver, seconds: float) -> None:
         self.__name__ = "timer"  # what pytest registers it as
         self._rounds, self._interleaver, self._seconds = rounds, interleaver, seconds
-        self.outcome: Latency | Exception | None = None
+        self.outcome: Timing | Exception | None = None
 
     def pytest_itemcollected(self, item: Any) -> None:
         # Older releases of pytest-benchmark read this private name, which pytest 9.2 no longer has.
@@ -76,24 +83,29 @@ class _Timer:
 
     def time(self, benchmark: Any) -> None:
         try:
-            self.outcome = self._latency(benchmark)
+            self.outcome = self._timing(benchmark)
         except Exception as error:
             self.outcome = error
 
-    def _latency(self, benchmark: Any) -> Latency:
-        rounds = self._rounds
+    def _timing(self, benchmark: Any) -> Timing:
+        rounds, waits, cpu = self._rounds, CoreWaits(), list[float]()
 
         def next_round() -> None:
+            waits.stop()
             rounds.verify()
             if not sampling.wants_more(benchmark.stats.stats.data):
                 raise _Enough
             rounds.prepare()
+            waits.start()
 
         rounds.verify()
         rounds.prepare()
         rounds.run()  # a second warm-up
-        with self._interleaver.taking_turns(), suppress(_Enough):
+        with self._interleaver.taking_turns(), closing(waits), suppress(_Enough):
             sampling = Sampling(self._interleaver, self._seconds)
-            benchmark.pedantic(rounds.run, setup=next_round, rounds=sys.maxsize)
+            benchmark.pedantic(
+                lambda: cpu.append(cpu_seconds(rounds.run)), setup=next_round, rounds=sys.maxsize
+            )
         stats = benchmark.stats.stats
-        return Latency(stats.median, stats.q1, stats.q3, stats.rounds)
+        latency = Latency(stats.median, stats.q1, stats.q3, stats.rounds)
+        return Timing(latency, Latency.of(cpu) if min(cpu) > 0 else None, waits.were_long(stats.total))

@@ -25,7 +25,7 @@ from harness.runner.job import Job
 from harness.runner.process import CAN_FORK, ChildFailed, run_preloaded
 
 SECONDS_PER_SIDE = 1.5  # at most
-_NO_BASELINE = "no baseline runs in a check against the recorded trace"
+_NO_BASELINE = "LangGraph does not run in a check against the recorded trace"
 
 
 class MeasureJob(BaseModel):

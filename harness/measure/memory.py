@@ -34,8 +34,8 @@ def peak_bytes(rounds: Rounds, scratch: Path) -> int:
 
 
 @contextmanager
-def tracked(capture: Path) -> Iterator[Callable[[], Any]]:
-    """Gives a function that opens the capture once it is over."""
+def tracked(capture: Path, *, in_order: bool = False) -> Iterator[Callable[[], Any]]:
+    """Gives a function that opens the capture once it is over. Unless `in_order`, that has only sums."""
     try:
         import memray
     except ImportError as error:
@@ -44,9 +44,8 @@ def tracked(capture: Path) -> Iterator[Callable[[], Any]]:
     gc.collect()
     try:
         # Otherwise small objects are seen only when Python happens to need a new arena.
-        tracker = memray.Tracker(
-            capture, trace_python_allocators=True, file_format=memray.FileFormat.AGGREGATED_ALLOCATIONS
-        )
+        form = memray.FileFormat.ALL_ALLOCATIONS if in_order else memray.FileFormat.AGGREGATED_ALLOCATIONS
+        tracker = memray.Tracker(capture, trace_python_allocators=True, file_format=form)
         with _other_threads_held():
             tracker.__enter__()
         try:

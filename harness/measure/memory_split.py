@@ -1,6 +1,7 @@
-"""Which node's memory a run holds at its peak, and which node's stays behind, from memray's stacks.
+"""The most memory that each node holds, and which node's stays behind, from memray's stacks.
 
-Each node is called through a frame that bears its name, so an allocation's stack says whose it is. What stays
+Each node is called through a frame that bears its name, so an allocation's stack says whose it is. A node's
+peak is its own, whenever it falls, since the run's peak falls at another moment on each engine. What stays
 behind is the difference between a long series of runs and a short one, for each further run.
 """
 
@@ -22,7 +23,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.measure import flame_graphs, memory
-from harness.measure.figures import Share
+from harness.measure.figures import Profile, Share
 from harness.measure.interleaver import Interleaver
 from harness.measure.node_hooks import NodeCall, NodeInterceptor, NodeListener, running_node
 from harness.measure.rounds import Rounds
@@ -32,6 +33,7 @@ _NODE_FILE = "<node>"  # of the frame that bears a node's name
 _ROUNDS_FILE = Rounds.run.__code__.co_filename
 _TYPING_FILES = (f"{os.sep}typing.py", f"{os.sep}typing_extensions.py")
 _BETWEEN_RUNS = (Rounds.prepare.__name__, Rounds.verify_calls.__name__)
+_MOST_FOLLOWED = 3_000_000  # allocations and frees, which take some seconds to go through
 # What a run leaves until the next one replaces it is in both series, and cancels out.
 _SHORT_SERIES, _LONG_SERIES = 1, 4
 # For the budget. A buffer that is full within the last but one of these does not count.
@@ -39,26 +41,25 @@ _SERIES = (2, 8, 32, 128, 256)
 _SECONDS_FOR_SERIES = 10  # no further one begins after that
 
 
-def shares(
-    rounds: Rounds, hooks: NodeInterceptor, interleaver: Interleaver, scratch: Path
-) -> tuple[list[Share], str]:
-    """Each node's share of the memory, and memray's flame graph of the peak."""
+def divide(
+    rounds: Rounds, hooks: NodeInterceptor, interleaver: Interleaver, scratch: Path, profile: Profile
+) -> None:
+    """Enter each node's share of the memory, and memray's flame graph of the run's peak."""
+    peaks: Counter[str | None] = Counter()
     with hooks.listening(_Naming()):
         _series(rounds, 1)  # makes the named frames
-        rounds.prepare()
-        with interleaver.taking_turns(), memory.tracked(scratch / "peak.bin") as read_peak:
-            rounds.run()
-        rounds.verify()
+        with interleaver.taking_turns():
+            at_the_peak = _tracked_round(rounds, scratch / "peak.bin", in_order=False)
+            if at_the_peak.metadata.total_allocations <= _MOST_FOLLOWED:
+                peaks = _own_peaks(_tracked_round(rounds, scratch / "all.bin", in_order=True))
+            else:
+                profile.memory_failure = "a run allocates too often to follow each node's peak"
         short, long = (_left_by(rounds, count, scratch) for count in (_SHORT_SERIES, _LONG_SERIES))
-    reader = read_peak()
-    records = list(reader.get_high_watermark_allocation_records(merge_threads=True))
-    peak = _by_node(records)
-    found = [
-        Share(node, peak[node], max(long[node] - short[node], 0) // (_LONG_SERIES - _SHORT_SERIES))
-        for node in peak | long
-    ]
-    found = [share for share in found if share.peak_bytes or share.retained_bytes]
-    return sorted(found, key=lambda share: -share.peak_bytes), _flame_graph(reader, records)
+    for node in sorted(peaks | long, key=lambda node: -peaks[node]):
+        kept = max(long[node] - short[node], 0) // (_LONG_SERIES - _SHORT_SERIES)
+        if peaks[node] or kept:
+            profile.shares.append(Share(node and rounds.original_node(node), peaks[node], kept))
+    profile.flame_page = _flame_graph(at_the_peak)
 
 
 def retained(rounds: Rounds, hooks: NodeInterceptor | None, scratch: Path, most: float) -> list[Share]:
@@ -78,6 +79,33 @@ def retained(rounds: Rounds, hooks: NodeInterceptor | None, scratch: Path, most:
                 break
             before = after
     return [Share(node, retained_bytes=size) for node, size in Counter(growth).most_common() if size]
+
+
+def _tracked_round(rounds: Rounds, capture: Path, *, in_order: bool) -> Any:
+    rounds.prepare()
+    with memory.tracked(capture, in_order=in_order) as read:
+        rounds.run()
+    rounds.verify()
+    return read()
+
+
+def _own_peaks(reader: Any) -> Counter[str | None]:
+    from memray import AllocatorType
+
+    owners: dict[int, str | None] = {}  # by the id of a stack
+    live: dict[int, tuple[str | None, int]] = {}  # by address
+    held, peaks = Counter[str | None](), Counter[str | None]()
+    for record in reader.get_allocation_records():
+        if freed := live.pop(record.address, None):
+            held[freed[0]] -= freed[1]
+        if (size := record.size) and record.allocator != AllocatorType.MUNMAP:
+            if (stack := record.stack_id) not in owners:
+                owners[stack] = _owner(record.stack_trace())
+            live[record.address] = (node := owners[stack]), size
+            held[node] += size
+            if held[node] > peaks[node]:
+                peaks[node] = held[node]
+    return peaks
 
 
 def _left_by(rounds: Rounds, count: int, scratch: Path) -> Counter[str | None]:
@@ -107,13 +135,18 @@ def _by_node(records: Iterable[Any]) -> Counter[str | None]:
     for record in records:
         stack = record.stack_trace()
         if not any(name in _BETWEEN_RUNS and file == _ROUNDS_FILE for name, file, _ in stack):
-            sizes[next((name for name, file, _ in stack if file == _NODE_FILE), None)] += record.size
+            sizes[_owner(stack)] += record.size
     return sizes
 
 
-def _flame_graph(reader: Any, records: list[Any]) -> str:
+def _owner(stack: list[tuple[str, str, int]]) -> str | None:
+    return next((name for name, file, _ in stack if file == _NODE_FILE), None)
+
+
+def _flame_graph(reader: Any) -> str:
     from memray.reporters.flamegraph import FlameGraphReporter
 
+    records = list(reader.get_high_watermark_allocation_records(merge_threads=True))
     reporter = FlameGraphReporter.from_snapshot(
         records, memory_records=list(reader.get_memory_snapshots()), native_traces=False
     )

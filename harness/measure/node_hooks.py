@@ -23,7 +23,7 @@ from harness.patching.method_hooks import Arguments, MethodScope, in_scope
 
 _MARK = "_agno_port_node_hook"
 _ENGINE = object()
-_RUNNING = ("invoke", "ainvoke", "stream", "astream")
+RUN_METHODS = ("invoke", "ainvoke", "stream", "astream")
 
 # What the calling code runs directly inside: a `NodeCall`, `_ENGINE`, or None outside every graph.
 _within: ContextVar[object] = ContextVar("within", default=None)
@@ -61,7 +61,7 @@ class NodeInterceptor:
         self.listener = _NO_LISTENER
         self.hold_engine_work = False  # as an AgnoWorkflow's do
         self.borrowers: dict[str, list[str]] = {}  # the nodes that run each piece of LangGraph's code
-        wraps = dict.fromkeys(_RUNNING, functools.partial(in_scope, self._begin))
+        wraps = dict.fromkeys(RUN_METHODS, functools.partial(in_scope, self._begin))
         profilers.when_loaded(lambda profiler: profiler.wrap_runs(wraps))
 
     @contextmanager

@@ -76,7 +76,7 @@ class PreparedPlayer(Player):
         Without answers, each is made only when it is asked for.
         """
         self.freezes_requests = False
-        self._waiting, self._answers, self._unmade = {}, {}, {}
+        self._waiting, self._answers, self._unmade, self._misses = {}, {}, {}, []
         for one in self._rehearsed.values():
             own = dataclasses.replace(one, call=dataclasses.replace(one.call), origin=one.call)
             self._waiting.setdefault(one.key, []).append(own)

@@ -60,7 +60,7 @@ class Rounds:
         self._stage = RunSetup(
             job.model_copy(update={"is_timed": True}), self._observer.locate, scratch, PreparedPlayer
         )
-        self._observer.original_node = self._stage.scenario.settings.port.original_node
+        self.original_node = self._observer.original_node = self._stage.scenario.settings.port.original_node
         assert isinstance(self._stage.tape, PreparedPlayer)
         assert isinstance(self._stage.disk, ReplayDisk)
         self._player, self._disk = self._stage.tape, self._stage.disk
@@ -76,6 +76,10 @@ class Rounds:
         self._run: Callable[[], Any]
         self._result: Any = None
         self._error: BaseException | None = None
+
+    @property
+    def continues_a_thread(self) -> bool:
+        return bool(self._stage.replay.threads or self._stage.scenario.settings.checkpoints)
 
     def import_app(self) -> RepeatableTarget:
         self._entry = RepeatableTarget(self._stage.load(), self._stage.config)

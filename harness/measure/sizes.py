@@ -1,16 +1,15 @@
-"""The bytes of a run's compiled graphs, and of its checkpoints."""
+"""The bytes of a run's compiled graphs."""
 
 from __future__ import annotations
 
 import gc
 import tracemalloc
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from harness.measure import profilers
 from harness.measure.node_hooks import NodeCall, NodeListener
-from harness.patching.registry import undoing
 
 
 class Graphs(NodeListener):
@@ -54,17 +53,3 @@ class Graphs(NodeListener):
 
     def _compiled_again(self, graph: Any) -> Any:
         return profilers.of_graph(graph).compile_again(graph)
-
-
-def checkpoint_bytes(run: Callable[[], None]) -> int | None:
-    """What `run` adds to its savers, serialised. In a replay every saver is in memory."""
-    before: dict[int, tuple[Callable[[], int], int]] = {}
-
-    def note(holder: Any, size: Callable[[], int]) -> None:
-        if id(holder) not in before:  # `size` keeps it alive
-            before.setdefault(id(holder), (size, size()))
-
-    with undoing():
-        profilers.when_loaded(lambda profiler: profiler.watch_saving(note))
-        run()
-    return sum(size() - first for size, first in before.values()) if before else None

@@ -6,8 +6,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from harness.frameworks.agno_port.probe import borrowed_name
+from harness.frameworks.langgraph import classes as langgraph
+from harness.frameworks.langgraph.savers import is_sqlite
 from harness.frameworks.protocol import Graph, NodeHooks, Profiler, Saver
-from harness.patching.registry import on_undo
+from harness.frameworks.saved_threads import class_behind, standing_for
+from harness.patching.registry import on_undo, patch
 from harness.patching.wrapping import Wrap
 
 
@@ -68,6 +71,33 @@ class AgnoPortProfiler(Profiler):
         from agno_port import observing
 
         on_undo(observing.watch_memory_writes(before_write))
+
+    def durability(self, asked: str | None) -> str:
+        return "exit" if asked == "exit" else "sync"
+
+    def use_own_savers(self) -> bool:
+        from agno_port import CompiledGraph
+        from agno_port.checkpoint import InMemorySaver
+
+        ours: dict[object, Saver] = {}
+
+        def read(graph: Graph) -> Any:
+            saver = vars(graph)["checkpointer"]
+            kind = class_behind(saver)
+            if langgraph.BaseCheckpointSaver not in kind.__mro__ or saver in ours.values():
+                return saver
+            # An app may open one database twice.
+            key = saver if issubclass(kind, langgraph.InMemorySaver) else kind
+            if key not in ours:
+                ours[key] = standing_for(saver, InMemorySaver())
+                ours[key].saves_unwritten_keys = is_sqlite(kind)
+            return ours[key]
+
+        def write(graph: Graph, saver: Any) -> None:
+            vars(graph)["checkpointer"] = saver
+
+        patch(CompiledGraph, "checkpointer", property(read, write))
+        return True
 
     def is_memory_saver(self, cls: type) -> bool:
         from agno_port.checkpoint import InMemorySaver

@@ -9,11 +9,14 @@ from typing import Any
 from langchain_core.runnables.config import run_in_executor
 
 from harness.formats.trace import ENTRY
-from harness.frameworks.langgraph import edges, probe
+from harness.frameworks.langgraph import edges, probe, savers
 from harness.frameworks.langgraph.classes import InMemorySaver
 from harness.frameworks.protocol import Graph, NodeHooks, Profiler, Saver
+from harness.frameworks.saved_threads import class_behind
 from harness.patching.wrapping import Wrap, wrap_method
 from harness.versions import has_langgraph, has_langgraph_storage
+
+_DISCARDED = "_agno_port_discarded_bytes"  # that a lent saver has serialised only to be measured
 
 
 class LangGraphProfiler(Profiler):
@@ -51,18 +54,38 @@ class LangGraphProfiler(Profiler):
 
     def watch_saving(self, before_write: Callable[[Any, Callable[[], int]], None]) -> None:
         def write(original: Callable[..., Any], saver: Saver, /, *args: Any, **kwargs: Any) -> Any:
-            before_write(saver, lambda: _bytes_in([saver.storage, saver.writes, saver.blobs]))
+            before_write(saver, functools.partial(_bytes_saved, saver))
             return original(saver, *args, **kwargs)
 
         if has_langgraph_storage():
             wrap_method(InMemorySaver, "put", write)
             wrap_method(InMemorySaver, "put_writes", write)
 
+    def serialise_as_the_apps_saver(self) -> None:
+        def put(original: Callable[..., Any], saver: Saver, /, *args: Any, **kwargs: Any) -> Any:
+            if savers.is_sqlite(class_behind(saver)):
+                given = dict(zip(("config", "checkpoint", "metadata", "new_versions"), args, strict=False))
+                given |= kwargs
+                unwritten = savers.serialise_unwritten(saver, given["checkpoint"], given["new_versions"])
+                vars(saver)[_DISCARDED] = vars(saver).get(_DISCARDED, 0) + _bytes_in(unwritten)
+            return original(saver, *args, **kwargs)
+
+        if has_langgraph_storage():
+            wrap_method(InMemorySaver, "put", put)
+
+    def durability(self, asked: str | None) -> str:
+        return asked or "async"
+
     def is_memory_saver(self, cls: type) -> bool:
         return has_langgraph_storage() and issubclass(cls, InMemorySaver)
 
     def threads_in(self, saver: Saver) -> list[Any]:
         return list(saver.storage)
+
+
+def _bytes_saved(saver: Saver) -> int:
+    held = [saver.storage, saver.writes, saver.blobs, getattr(saver, "unwritten", ())]
+    return _bytes_in(held) + int(vars(saver).get(_DISCARDED, 0))
 
 
 def _bytes_in(value: Any) -> int:

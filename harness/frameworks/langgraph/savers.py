@@ -93,7 +93,17 @@ def replay(replay: Replay) -> None:
 
 def saves_unwritten(saver: Any) -> bool:
     """Whether it stores all values with each checkpoint. Other savers store each version of a value once."""
-    return any(base.__name__.endswith("SqliteSaver") for base in type(saver).__mro__)
+    return is_sqlite(type(saver))
+
+
+def is_sqlite(saver_class: type) -> bool:
+    return any(base.__name__.endswith("SqliteSaver") for base in saver_class.__mro__)
+
+
+def serialise_unwritten(saver: Any, checkpoint: Any, new_versions: Any) -> Any:
+    """The values of a checkpoint that no node has written in its step."""
+    values = {key: held for key, held in checkpoint["channel_values"].items() if key not in new_versions}
+    return saver.serde.dumps_typed(values)
 
 
 class _ThreadReader:
@@ -180,14 +190,11 @@ class _Memory(InMemorySaver):
     def __init__(self, saves_unwritten: Callable[[], bool]) -> None:
         super().__init__()
         self._saves_unwritten = saves_unwritten
-        self._unwritten: dict[str, Any] = {}  # by a checkpoint's id
+        self.unwritten: dict[str, Any] = {}  # by a checkpoint's id
 
     def put(self, config: Any, checkpoint: Any, metadata: Any, new_versions: Any) -> Any:
         if self._saves_unwritten():
-            values = {
-                key: held for key, held in checkpoint["channel_values"].items() if key not in new_versions
-            }
-            self._unwritten[checkpoint["id"]] = self.serde.dumps_typed(values)
+            self.unwritten[checkpoint["id"]] = serialise_unwritten(self, checkpoint, new_versions)
         return super().put(config, checkpoint, metadata, new_versions)
 
     def get_tuple(self, config: Any) -> Any:
@@ -197,7 +204,7 @@ class _Memory(InMemorySaver):
         return map(self._whole, super().list(config, **options))
 
     def _whole(self, saved: Any) -> Any:
-        if saved and (values := self._unwritten.get(saved.checkpoint["id"])):
+        if saved and (values := self.unwritten.get(saved.checkpoint["id"])):
             saved.checkpoint["channel_values"].update(self.serde.loads_typed(values))
         return saved
 

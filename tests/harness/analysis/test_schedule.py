@@ -96,6 +96,7 @@ def test_overlapping_nodes_count_once_and_a_graph_inside_a_node_is_the_engines()
     def span(start, end, who, change=1):
         return [(start, who, change), (end, who, -change)]
 
-    assert divide([*span(0, 10, None), *span(1, 4, 1), *span(2, 6, 2)]) == (5, 5)
-    inner = [*span(3, 7, None), *span(3, 7, 1, -1), *span(4, 5, 2)]
-    assert divide([*span(0, 10, None), *span(1, 9, 1), *inner]) == (5, 5)
+    a, b = ("a", 1), ("b", 2)
+    assert divide([*span(0, 10, None), *span(1, 4, a), *span(2, 6, b)]) == (5, {"a": 2, "b": 3})
+    inner = [*span(3, 7, None), *span(3, 7, a, -1), *span(4, 5, b)]
+    assert divide([*span(0, 10, None), *span(1, 9, a), *inner]) == (5, {"a": 4, "b": 1})
