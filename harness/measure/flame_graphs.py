@@ -9,6 +9,7 @@ import base64
 import dataclasses
 import functools
 import hashlib
+import html
 import re
 import zlib
 from collections.abc import Callable, Iterable
@@ -21,15 +22,23 @@ _FOLDER = "flames"
 _LONGEST_NAME = 40
 _INLINE = re.compile(r"<(script|style)\b[^>]*>((?:[^<]++|<(?!/\1>))*+)</\1>")  # `.*?` is far slower
 _LINKS = {"script": '<script src="{}"></script>', "style": '<link rel="stylesheet" href="{}">'}
+_HEADING = re.compile(r'(<title>|<a class="navbar-brand"[^>]*>).*?(</title>|</a>)', re.DOTALL)
+# memray's dark theme keeps its black labels, and dims the frames behind them.
+_STYLE = """<style>
+.navbar-brand { white-space: normal; overflow-wrap: anywhere; }
+[data-theme="dark"] .d3-flame-graph-label { color: #fff; }
+</style>"""
 
 
-def packed(profile: Profile, title: str, side: str, portable: Callable[[str], str]) -> Profile:
+def packed(profile: Profile, title: str, side: str, engine: str, portable: Callable[[str], str]) -> Profile:
     """The profile with its page compressed and named. A report holds all pages until it is written."""
     if profile.flame_page is None:
         return profile
     words = re.sub(r"[^A-Za-z0-9_]+", "-", title)[-_LONGEST_NAME:].strip("-")
     digest = hashlib.sha256(title.encode(errors="backslashreplace")).hexdigest()[:8]
-    page = zlib.compress(portable(profile.flame_page).encode(errors="backslashreplace"))
+    heading = html.escape(f"Peak memory of {title} on {engine}")
+    named = _HEADING.sub(lambda found: found[1] + heading + found[2], portable(profile.flame_page), count=2)
+    page = zlib.compress(named.replace("</head>", f"{_STYLE}</head>", 1).encode(errors="backslashreplace"))
     name = f"{_FOLDER}/{words}-{digest}-{side}.html"
     return dataclasses.replace(profile, flame_graph=name, flame_page=base64.b64encode(page).decode())
 

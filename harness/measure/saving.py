@@ -63,7 +63,8 @@ class Savings:
         return self._saving("InMemorySaver", True, saved, turn_cpu)
 
     def _saving(self, saver: str, is_ours: bool, saved: int, turn_cpu: Latency | None) -> Saving:
-        modes = map(profilers.of_graph(self._graph).durability, list(self._asked) or [None])
+        asked: list[str | None] = [*self._asked] or [None]
+        modes = map(profilers.of_graph(self._graph).durability, asked)
         return Saving(saver, is_ours, " and ".join(dict.fromkeys(modes)), saved, self._turns, turn_cpu)
 
     def _cpu_of_a_round(self) -> float:

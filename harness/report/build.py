@@ -17,13 +17,15 @@ from typing import Any, TypeVar
 from harness.analysis.results import Analysis
 from harness.check.coverage import Coverage
 from harness.check.scenario import CheckResult
-from harness.check.verdict import Verdict, worst
+from harness.check.verdict import worst
+from harness.formats import usage
 from harness.formats.port import Candidate
 from harness.formats.workflow_trace import is_hand_written
 from harness.measure import flame_graphs
 from harness.measure.figures import Figures, Measurement, Profile
-from harness.report import risks
-from harness.report.model import Divergence, Origin, Report, RuleResult, ScenarioResult
+from harness.report import entries, risks, text
+from harness.report.divergence import divergence_of
+from harness.report.model import Origin, Report, RuleResult, ScenarioResult
 from harness.report.nodes import node_rows
 from harness.report.timeline import timeline_of
 from harness.versions import installed_versions
@@ -50,7 +52,8 @@ def scenario_result(
     checked: CheckResult, measurement: Measurement | None = None, *, with_timeline: bool = False
 ) -> ScenarioResult:
     verdict, original, portable = checked.verdict, checked.original, _portable_paths(checked)
-    result = ScenarioResult(checked.folder.as_posix(), verdict.status, _divergence(verdict, portable))
+    divergence = divergence_of(checked, portable, with_changes=with_timeline)
+    result = ScenarioResult(checked.folder.as_posix(), verdict.status, divergence)
     result.nodes, result.borrowed = node_rows(verdict), list(verdict.borrowed)
     result.timeline = timeline_of(verdict, checked.target, portable) if with_timeline else None
     result.against = "recorded" if checked.is_against_recorded else "baseline"
@@ -63,6 +66,7 @@ def scenario_result(
     result.proposed_rules = list(map(str, verdict.noise.rules)) if verdict.noise else []
     result.budgets_missed = list(map(portable, checked.budgets_missed))
     result.explored = checked.explored.changes if checked.explored else None
+    result.has_overlap_plan = bool(checked.candidate and checked.candidate.outcome.overlap.plans)
     result.added_fields = list(verdict.port.added)
     if isinstance(verdict.port, Candidate):
         result.candidate = verdict.port.target
@@ -71,33 +75,22 @@ def scenario_result(
         result.origin = Origin(origin.recorded_at, origin.versions, origin.models, origin.note)
         result.baseline_engines = sorted(baseline.engines())
         result.ends_in = baseline.error["raises"] if baseline.error else None
+        result.app = entries.app_name(checked.target, original.scenario.root.resolve())
+        if not checked.explored:
+            result.tokens = usage.tokens_of(original.recording.calls)
+            result.answers_without_tokens = len(list(usage.without_a_count(original.recording.calls)))
     if verdict.candidate is not None:
         result.candidate_engines = sorted(verdict.candidate.engines())
     if is_hand_written(verdict.candidate) and not (original and is_hand_written(original.recorded)):
         result.compared_by = "states" if verdict.port.compare == "steps" else "changes"
     if measurement is not None:
-        result.measurement = _portable_measurement(measurement, result.title, portable)
+        result.measurement = _portable_measurement(measurement, result, portable)
     result.risks = risks.of_scenario(verdict, result)
     return result
 
 
-def _divergence(verdict: Verdict, portable: Callable[[str], str]) -> Divergence | None:
-    finding = verdict.finding
-    if finding is None:
-        return None
-    step, node = (finding.place.step, finding.place.node) if finding.place else (None, None)
-    expected, actual = finding.expected, finding.actual
-    # Unless the path is the very difference.
-    if expected is not None and actual is not None and portable(expected) != portable(actual):
-        expected, actual = portable(expected), portable(actual)
-    details = list(map(portable, finding.details))
-    return Divergence(
-        portable(finding.summary), step, node, finding.path, expected, actual, *verdict.sides, details
-    )
-
-
 def _portable_measurement(
-    measurement: Measurement, title: str, portable: Callable[[str], str]
+    measurement: Measurement, result: ScenarioResult, portable: Callable[[str], str]
 ) -> Measurement:
     def with_portable_causes(record: _Record) -> _Record:
         causes: dict[str, Any] = {
@@ -107,17 +100,19 @@ def _portable_measurement(
         }
         return dataclasses.replace(record, **causes)
 
-    def side(name: str, figures: Figures) -> Figures:
+    def side(name: str, engines: list[str], figures: Figures) -> Figures:
         figures = with_portable_causes(figures)
         if figures.profile is not None:
             figures.profile = flame_graphs.packed(
-                with_portable_causes(figures.profile), title, name, portable
+                with_portable_causes(figures.profile), result.title, name, text.engines(engines), portable
             )
         return figures
 
     analysis = with_portable_causes(measurement.analysis) if measurement.analysis else None
     return Measurement(
-        side("baseline", measurement.baseline), side("candidate", measurement.candidate), analysis
+        side("baseline", result.baseline_engines, measurement.baseline),
+        side("candidate", result.candidate_engines, measurement.candidate),
+        analysis,
     )
 
 
@@ -132,4 +127,4 @@ def _portable_paths(checked: CheckResult) -> Callable[[str], str]:
         names |= {str(folder): os.path.relpath(folder) for folder in folders}
     longest_first = sorted((path for path in names if Path(path).name), key=len, reverse=True)
     pattern = re.compile(rf"(?<![\w./-])({'|'.join(map(re.escape, longest_first))})(?![\w-]|\.\w)")
-    return lambda text: pattern.sub(lambda found: names[found[1]], text)
+    return lambda words: pattern.sub(lambda found: names[found[1]], words)

@@ -14,12 +14,9 @@ from typing import Literal
 from rich.console import Console
 from rich.text import Text
 
-from harness.compare.agno_messages import alike
 from harness.compare.revisions import PATH, RESULT, Change
 from harness.report import markdown, terminal, text, words
 from harness.report.words import Piece
-from harness.values.differences import MISSING, show
-from harness.values.frozen import Frozen, kind_of
 
 HEADING = "# agno-port diff"
 
@@ -32,11 +29,7 @@ _STYLES: dict[Status, str] = {
     "same": "bold green",
 }
 _BRACKETS = {"same": ("", "", ""), "removed": ("[-", "-]", "red"), "added": ("{+", "+}", "green")}
-_TAGS = {"same": "{}", "removed": "<del>{}</del>", "added": "<ins>{}</ins>"}
 
-_CONTEXT = 32  # characters on each side of a change
-_LONGEST_PIECE = 120
-_MOST_PIECES = 10
 _MOST_NAMES = 10
 _SCREEN = 14, 6  # the most edits in all, and changed scenarios with their own lines
 _COMMENT = 60, 30
@@ -82,7 +75,7 @@ def show_in_terminal(diffs: Sequence[ScenarioDiff], *, is_whole: bool) -> None:
 
     def say(lead: str, pieces: list[Piece]) -> None:
         line = Text(lead)
-        for piece in pieces if is_whole else _shortened(pieces):
+        for piece in pieces if is_whole else words.shortened(pieces):
             opening, closing, style = _BRACKETS[piece.kind]
             safe = text.printable(piece.text).replace("\n", "\\n")
             line.append(opening + terminal.encodable(safe, console) + closing, style)
@@ -117,15 +110,14 @@ def _page(diffs: Sequence[ScenarioDiff], limits: tuple[int, int]) -> str:
         blocks.append(f"## {section.diff.status.capitalize()}: {markdown.plain(section.diff.name)}")
         rows = [("path", section.path)] * bool(section.path)
         rows += [(_places(edit, False), edit.pieces) for edit in section.edits]
-        lines = [f"| {markdown.plain(place)} | {_marked_up(pieces)} |" for place, pieces in rows]
+        lines = [
+            f"| {markdown.plain(place)} | {markdown.marked(words.shortened(pieces))} |"
+            for place, pieces in rows
+        ]
         blocks.append("\n".join(["| Where | Change |", "| --- | --- |", *lines]) if lines else "")
         blocks.append(markdown.bullets(list(_notes(section))))
     blocks.append(markdown.bullets([f"{status}: {_more(status, names)}" for status, names in rest.items()]))
     return "\n\n".join(filter(None, blocks)) + "\n"
-
-
-def _marked_up(pieces: list[Piece]) -> str:
-    return "".join(_TAGS[piece.kind].format(markdown.code(piece.text)) for piece in _shortened(pieces))
 
 
 def _sections(
@@ -160,13 +152,13 @@ def _more(status: Status, names: list[str]) -> str:
 def _section(diff: ScenarioDiff, seen: dict[object, _Edit]) -> _Section:
     section, marked = _Section(diff), dict[tuple[str, str], list[Piece]]()
     for change in diff.changes:
-        texts = _texts(change)
+        texts = words.texts_of(change.difference)
         pieces = marked.get(texts) or marked.setdefault(texts, words.marked(*texts))
         if change.part == PATH:
             section.path = pieces
             continue
         # A bare number or word may change alike in places that have nothing to do with each other.
-        is_bare = all(piece.kind != "same" for piece in pieces) and max(map(len, texts)) < _CONTEXT // 2
+        is_bare = all(piece.kind != "same" for piece in pieces) and max(map(len, texts)) < words.CONTEXT // 2
         name = change.difference.path.rpartition(".")[2] if is_bare else ""
         key = name, *(piece for piece in pieces if piece.kind != "same")
         if (edit := seen.get(key)) is None:
@@ -176,31 +168,6 @@ def _section(diff: ScenarioDiff, seen: dict[object, _Edit]) -> _Section:
         else:
             section.earlier[first] = None
     return section
-
-
-def _texts(change: Change) -> tuple[str, str]:
-    values = left, right = change.difference.left, change.difference.right
-    if isinstance(left, str) and isinstance(right, str):
-        return left, right
-    if MISSING not in values:
-        return show(left), show(right)
-    whole = show(_what_is_said(right if left == MISSING else left))
-    return ("", whole) if left == MISSING else (whole, "")
-
-
-def _what_is_said(value: Frozen) -> Frozen:
-    """Without the notes on messages and answers, which would push their words off the line."""
-    if kind_of(value) == "message":
-        return alike(value, None)[0]
-    if isinstance(value, list):
-        return list(map(_what_is_said, value))
-    if not isinstance(value, dict):
-        return value
-    if "generations" in value and value.keys() <= {"generations", "llm_output"}:
-        return _what_is_said(value["generations"])
-    if kind_of(value.get("message")) == "message" and value.keys() <= {"message", "info"}:
-        return _what_is_said(value["message"])
-    return {key: _what_is_said(held) for key, held in value.items()}
 
 
 def _place(change: Change, *, is_brief: bool = False) -> str:
@@ -214,21 +181,6 @@ def _place(change: Change, *, is_brief: bool = False) -> str:
 def _places(edit: _Edit, is_whole: bool) -> str:
     first, *others = dict.fromkeys(edit.places)
     return first + (f"  (also: {text.some(others, len(others) if is_whole else 3)})" if others else "")
-
-
-def _shortened(pieces: list[Piece]) -> list[Piece]:
-    kept = []
-    for position, (kind, words_) in enumerate(pieces[:_MOST_PIECES]):
-        half = _CONTEXT if kind == "same" else _LONGEST_PIECE // 2
-        head = half * (kind != "same" or position > 0)
-        tail = half * (kind != "same" or position < len(pieces) - 1)
-        if len(words_) > head + tail + _CONTEXT // 4:
-            words_ = f"{words_[:head]}…{words_[len(words_) - tail :]}"
-        kept.append(Piece(kind, words_))
-    if more := sum(piece.kind != "same" for piece in pieces[_MOST_PIECES:]):
-        last = kept.pop() if kept[-1].kind == "same" else Piece("same", "")
-        kept.append(Piece("same", f"{last.text}… and {more:,} more"))
-    return kept
 
 
 def _notes(section: _Section) -> Iterator[str]:

@@ -1,272 +1,287 @@
-"""The sections on time and memory: totals, their parts, and what the figures do and do not mean."""
+"""The charts of time and memory: of all scenarios side by side, and of one scenario by its parts."""
 
 from __future__ import annotations
 
-from collections import Counter
+from collections.abc import Callable, Iterator
 
-from harness.measure.figures import Figures, Latency, Measurement, Profile, Share, Wait
+from harness.analysis.results import CallTimes
+from harness.measure.figures import Figures, Latency, Saving
 from harness.report import ratios, text
+from harness.report.blocks import Bar, Cell, Chart, Group, Segment, Series, Table
+from harness.report.entries import Entry
 from harness.report.model import ScenarioResult
-from harness.report.risks import LEAK_BYTES
-from harness.report.text import Cell, Section, Table
+from harness.report.ratios import Ratio
 
-_LATENCY_NOTES = [
-    "Each time is of one warm run with every model, tool and captured call answered at once: the median, "
-    "with the middle half of the rounds under it. Only scenarios at parity are measured.",
-    "Engine only leaves out the nodes' own code and LangChain. End to end adds the recorded wait to both "
-    "sides. Where models dominate, as in most real apps, that ratio is about 1: another engine does not "
-    "make a model faster.",
-]
-_WHOLE_CALL_NOTE = (
-    "Whole call: the target is an entry function or a script, so its figures include all that it does, "
-    "such as building its graph and clients. Otherwise the graph is built once and only its run is measured."
-)
-_AGNO_NOTE = (
-    "A column on Agno is a candidate that the scenario lists, run by the real agno package. Its ratio is "
-    "under its figure, against the baseline as measured again beside it. "
-    "A port written by hand is other code: its Agents stand where the original has LangChain, and Agno saves "
-    "its session once a run where a graph saves every step."
-)
-_MEMORY_NOTES = [
-    "Peak is the most that one warm run allocates and holds at once. The recorded answers are made before "
-    "the run, so they count on neither side.",
-    "After import is the resident size of the process with the app imported. A ported app still imports "
-    "LangGraph, and the harness loads both engines on both sides, so expect no saving there.",
-]
-
-Measured = tuple[ScenarioResult, Measurement]
-_TIME_SPLIT_NOTES = [
-    "Node code is the time in which any node or router is at work, LangChain and tool nodes included. "
-    "Engine is the rest of a graph's run, with its reducers and saver. Both engines are timed at the same "
-    "places: the median, with the middle half of the rounds under it.",
-    "Model and tool waits are those of the one live run, so their spread is from call to call.",
-]
-_MEMORY_SPLIT_NOTES = [
-    "Imports is what importing the app adds to a process that has both engines loaded. Graph is what its "
-    "compiled graphs hold: a ported one keeps LangGraph's too. Run is the peak of one warm run. Checkpoints "
-    "are the serialised bytes that a run adds to its saver.",
-    "Retained is how much more stays allocated after each further run. Memory counts for the node that "
-    "allocated it. A few hundred bytes are the caches of Python and its libraries.",
-    "The flame graphs are memray's, in the folder beside this file.",
-]
-_SCRIPTED = Cell("scripted")
+_MOST_LANES, _MOST_CALLS = 24, 600
 _OUTSIDE_NODES = "the engine, and all else"
+_PARTS: dict[Series, str] = {
+    "model": "model wait",
+    "tool": "other calls",
+    "nodes": "node code",
+    "engine": "engine",
+    "rest": "the rest",
+}
+_Figure = Latency | int | None
 
 
-def sections(results: list[ScenarioResult]) -> list[Section]:
-    """Latency, memory, and what could not be measured."""
-    measured = [(result, result.measurement) for result in results if result.measurement]
-    latency = Section("Latency", list(_LATENCY_NOTES))
-    memory = Section("Memory", list(_MEMORY_NOTES))
-    if any("whole call" in (one.baseline.timed, one.candidate.timed) for _, one in measured):
-        latency.notes.append(_WHOLE_CALL_NOTE)
+def by_scenario(entries: list[Entry]) -> list[Chart]:
+    """Other ports join the bars of their scenario, if they were measured beside the same baseline."""
+    groups: dict[object, list[Entry]] = {}
+    for entry in entries:
+        if found := entry.result.measurement:
+            groups.setdefault((entry.result.path, repr(found.baseline.latency)), []).append(entry)
+    if not groups:
+        return []
+    alike = [sorted(group, key=lambda entry: not entry.is_own) for group in groups.values()]
 
-    # A listed candidate on real Agno joins the row of its scenario's own target.
-    on_agno: dict[str, list[Measured]] = {one.path: [] for one, _ in measured if one.candidate is None}
-    # One table for each pair of engines, so that a heading never names an engine that did not run.
-    by_sides: dict[tuple[str, str], list[Measured]] = {}
-    for result, measurement in measured:
-        if result.candidate and result.is_on_agno and result.path in on_agno:
-            on_agno[result.path].append((result, measurement))
-        else:
-            by_sides.setdefault(_sides(result), []).append((result, measurement))
-    if any(on_agno.values()):
-        latency.notes.append(_AGNO_NOTE)
+    def chart(
+        title: str,
+        read: Callable[[Figures], _Figure],
+        compare: Callable[[ScenarioResult], Ratio | None],
+        *words: str,
+    ) -> Chart:
+        found = (_scenario(group, read, compare, words) for group in alike)
+        return Chart(title, [group for group in found if group.bars], _legend(alike[0][0]), kind="third")
 
-    for sides, rows in by_sides.items():
-        times = Table(["Scenario", *sides, "With node code", "Engine only", "Recorded wait", "End to end"])
-        sizes = Table(["Scenario", *sides, "Peak", "After import: baseline", "After import: candidate"])
-        for row in rows:
-            times.add(*_latency_row(*row))
-            sizes.add(*_memory_row(*row))
-        for heading, column in _agno_columns(rows, on_agno).items():
-            _append(times, heading, [_agno_latency(*one) if one else Cell("") for one in column])
-            _append(sizes, heading, [_agno_peak(*one) if one else Cell("") for one in column])
-        latency.tables.append(times)
-        memory.tables.append(sizes)
-    return [latency, memory, Section("Not measured", tables=[_failures(measured)])]
-
-
-def _sides(result: ScenarioResult) -> tuple[str, str]:
-    baseline, candidate = text.engines(result.baseline_engines), text.engines(result.candidate_engines)
-    return f"Baseline on {baseline}", f"Candidate on {candidate}"
-
-
-def _latency_row(result: ScenarioResult, measurement: Measurement) -> list[Cell | str]:
-    baseline, candidate = measurement.baseline, measurement.candidate
-    cells = [Cell(result.title, "code"), _latency(baseline), _latency(candidate)]
-    if not (baseline.latency and candidate.latency):
-        return [*cells, "", "", "", ""]
-    if not ratios.same_work(result):
-        return [*cells, Cell("no ratio", "warning", "the sides time different work"), "", "", ""]
-    whole = ratios.speed_cell(ratios.end_to_end(result))
-    if why := ratios.why_no_end_to_end(result):
-        whole = Cell("not known", detail=why)
-    elif ratios.calls_dominate(result):
-        whole.detail = "about 1: the calls dominate"
-    wait = "scripted" if result.is_scripted else Cell(text.duration(ratios.recorded_wait(result)), "figure")
-    replay = map(ratios.speed_cell, (ratios.with_node_code(result), ratios.engine_only(result)))
-    return [*cells, *replay, wait, whole]
-
-
-def _memory_row(result: ScenarioResult, measurement: Measurement) -> list[Cell]:
-    sides = measurement.baseline, measurement.candidate
     return [
-        Cell(result.title, "code"),
-        *(size_cell(side.peak_bytes) for side in sides),
-        ratios.peak_cell(result),
-        *(size_cell(side.imported_bytes) for side in sides),
+        chart(
+            "Time of a run, without its waits",
+            lambda side: side.latency,
+            ratios.of_replay,
+            "faster",
+            "slower",
+        ),
+        chart("CPU per run", lambda side: side.cpu, ratios.of_cpu, "less", "more"),
+        chart("Peak memory of a run", lambda side: side.peak_bytes, ratios.of_peak, "less", "more"),
     ]
 
 
-def _agno_columns(
-    rows: list[Measured], on_agno: dict[str, list[Measured]]
-) -> dict[str, list[Measured | None]]:
-    """One for ports written by hand and one for exports, and more if a scenario lists several of a kind."""
-    columns: dict[str, list[Measured | None]] = {}
-    for position, (row, _) in enumerate(rows):
-        kinds: Counter[str] = Counter()
-        for port in on_agno[row.path] if row.candidate is None else ():
-            kinds[kind := f"On {text.engines(port[0].candidate_engines)}"] += 1
-            heading = kind if kinds[kind] == 1 else f"{kind} ({kinds[kind]})"
-            columns.setdefault(heading, [None] * len(rows))[position] = port
-    return columns
+def _scenario(
+    entries: list[Entry],
+    read: Callable[[Figures], _Figure],
+    compare: Callable[[ScenarioResult], Ratio | None],
+    words: tuple[str, ...],
+) -> Group:
+    first, *ports = entries
+    before, after = map(read, ratios.sides_of(first.result))
+    group = _pair(first.name, before, after, compare(first.result), words)
+    if group.bars and first.result.measurement and not first.result.measurement.is_same_work:
+        group.note = "no ratio: not the same work"
+    for port in ports:
+        ratio, target = compare(port.result), str(port.result.candidate).rpartition(".")[2]
+        label = f"{target} on {port.after}" + (f", {ratio.words(*words)}" if ratio else "")
+        group.bars += _bar("port", read(ratios.sides_of(port.result)[1]), label)
+    return group
 
 
-def _append(table: Table, heading: str, cells: list[Cell]) -> None:
-    table.headings.append(heading)
-    for row, cell in zip(table.rows, cells, strict=True):
-        row.append(cell)
+def _pair(label: str, before: _Figure, after: _Figure, ratio: Ratio | None, words: tuple[str, ...]) -> Group:
+    bars = [*_bar("before", before), *_bar("after", after)]
+    return Group(label, bars, ratio.words(*words), ratio.tone) if ratio else Group(label, bars)
 
 
-def _agno_latency(result: ScenarioResult, measurement: Measurement) -> Cell:
-    cell, ratio = _latency(measurement.candidate), ratios.speed_cell(ratios.with_node_code(result))
-    cell.detail = "; ".join(filter(None, (cell.detail, ratio.text, ratio.detail)))
-    return cell
+def _bar(series: Series, figure: _Figure, label: str = "") -> list[Bar]:
+    if not isinstance(figure, Latency):
+        return [Bar.of(series, figure, text.size(figure), label)] if figure else []
+    bar = Bar.of(series, figure.median, text.timed(figure), label)
+    bar.spread = figure.lower_quartile, figure.upper_quartile
+    return [bar]
 
 
-def _agno_peak(result: ScenarioResult, measurement: Measurement) -> Cell:
-    cell = size_cell(measurement.candidate.peak_bytes)
-    cell.detail = ratios.peak_cell(result).text
-    return cell
+def _legend(entry: Entry) -> dict[Series, str]:
+    return {"before": entry.before, "after": entry.after}
 
 
-def _failures(measured: list[Measured]) -> Table:
-    table = Table(["Scenario", "Side", "Figure", "Cause"])
-    for result, measurement in measured:
-        sides: dict[tuple[str, str], list[str]] = {}
-        for side, figures in (("baseline", measurement.baseline), ("candidate", measurement.candidate)):
-            profile = figures.profile
-            for figure, cause in (
-                ("all", figures.failure),
-                ("peak", figures.peak_failure),
-                ("after import", figures.imported_failure),
-                ("splits", profile and profile.failure),
-                ("time split", profile and profile.time_failure),
-                ("memory by node", profile and profile.memory_failure),
-            ):
-                if cause:
-                    sides.setdefault((figure, cause), []).append(side)
-        if measurement.analysis and measurement.analysis.failure:
-            sides["reads and critical path", measurement.analysis.failure] = []
-        for (figure, cause), names in sides.items():
-            table.add(Cell(result.title, "code"), " and ".join(names), figure, cause)
+def savings_of(entry: Entry) -> list[tuple[Series, Saving]]:
+    """LangGraph's, the new engine's on the same saver, and its own on ours."""
+    before, after = [
+        side.profile.savings if side.profile else [] for side in ratios.sides_of(entry.result)
+    ] or [[], []]
+    series: tuple[Series, ...] = ("after", "better")
+    return [*(("before", one) for one in before), *zip(series, after, strict=False)]
+
+
+def of_savers(entry: Entry) -> list[Chart]:
+    savings, is_comparable = savings_of(entry), ratios.comparable(entry.result)
+    if not savings:
+        return []
+    saved, turn = (
+        Chart(f"{title}: {entry.name}", []) for title in ("Bytes that a run saves", "CPU per turn")
+    )
+    first, was_busy = savings[0][1], ratios.was_busy(entry.result)
+    for series, one in savings:
+        saver = "its own saver" if one.is_ours else one.saver
+        label = (
+            f'{entry.before if series == "before" else entry.after} on {saver}, durability "{one.durability}"'
+        )
+        for chart, figure, ratio, words in (
+            (saved, one.saved_bytes, ratios.of_sizes(first.saved_bytes, one.saved_bytes), ("fewer", "more")),
+            (
+                turn,
+                one.turn_cpu,
+                ratios.of_times(first.turn_cpu, one.turn_cpu, was_busy=was_busy),
+                ("less", "more"),
+            ),
+        ):
+            if bars := _bar(series, figure):
+                chart.groups.append(group := Group(label, bars))
+                if ratio and is_comparable and one is not first and savings[0][0] == "before":
+                    group.note, group.tone = ratio.words(*words), ratio.tone
+    turn.note = f"A run has {text.count(first.turns, 'turn')}. The database's own work is not counted."
+    return [saved, turn]
+
+
+def of_scenario(entry: Entry) -> list[Chart]:
+    if entry.result.measurement is None:
+        return []
+    return [*_time_splits(entry), *_timelines(entry), _time_by_node(entry), _memory_by_node(entry)]
+
+
+def _time_splits(entry: Entry) -> Iterator[Chart]:
+    """Where the waits dwarf the rest, a second chart has only that."""
+    result, saved = entry.result, ratios.saved_by_overlap(entry.result)
+    sides = list(zip((entry.before, entry.after), ratios.sides_of(result), strict=True))
+    title = f"Where a run's time goes: {entry.name}"
+    without_waits = [group for name, side in sides for group in _split(name, side, 0)]
+    if why := ratios.why_no_wait(result):
+        yield Chart(title, without_waits, _PARTS, f"The waits are left out: {why}.", "wide")
+        return
+    groups = [group for name, side in sides for group in _split(name, side, side.call_seconds or 0)]
+    if saved:
+        groups += _split(f"{entry.after} with overlap", sides[1][1], ratios.recorded_wait(result) - saved)
+    is_dwarfed, note = ratios.calls_dominate(result), text.sentence(ratios.why_no_wall_time(result))
+    yield Chart(title, groups, _PARTS, note, "bars" if is_dwarfed else "wide")
+    if is_dwarfed:
+        yield Chart("The same without its waits", without_waits, _PARTS)
+
+
+def _split(label: str, side: Figures, wait: float) -> Iterator[Group]:
+    if side.latency:
+        parts = [*_waits(side, wait), *_work(side, side.latency)]
+        titled = [(series, one.median, f"{_PARTS[series]} {text.timed(one)}") for series, one in parts]
+        bar = Bar.stacked(titled, text.timed(side.latency.plus(wait)))
+        bar.detail = ", ".join(segment.title for segment in bar.segments)
+        yield Group(label, [bar])
+
+
+def _waits(side: Figures, wait: float) -> Iterator[tuple[Series, Latency]]:
+    """Overlap is taken to shorten both kinds alike."""
+    models = sum(one.seconds for one in side.waits if one.kind == "model") / (side.call_seconds or 1)
+    whole = Latency(wait, wait, wait, 1)
+    yield "model", whole.times(models)
+    yield "tool", whole.times(round(1 - models, 4))
+
+
+def _work(side: Figures, whole: Latency) -> list[tuple[Series, Latency]]:
+    if (split := side.profile.time if side.profile else None) is None:
+        return [("rest", whole)]
+    parts: list[tuple[Series, Latency]] = [
+        ("nodes", split.nodes),
+        ("engine", split.engine),
+        ("rest", split.outside),
+    ]
+    return [(series, part) for series, part in parts if part.median >= whole.median / 50]
+
+
+def _timelines(entry: Entry) -> Iterator[Chart]:
+    if (schedule := ratios.schedule_of(entry.result)) is None:
+        return
+    calls = sorted(schedule.calls, key=lambda call: call.start - call.end)[:_MOST_CALLS]
+    calls.sort(key=lambda call: call.start)
+    named = list(dict.fromkeys(call.node for call in calls))[:_MOST_LANES]
+    wait, saved = ratios.recorded_wait(entry.result), ratios.saved_by_overlap(entry.result)
+    cut = f"The longest {len(calls):,} of {len(schedule.calls):,} calls. " * (
+        len(calls) < len(schedule.calls)
+    )
+
+    def chart(title: str, note: str, times: Callable[[CallTimes], tuple[float, float]]) -> Chart:
+        lanes: dict[str, list[Segment]] = {}
+        for call in calls:
+            lane = (call.node or "outside the graph") if call.node in named else "other nodes"
+            said = f"{call.name}, {text.duration(call.end - call.start)}"
+            lanes.setdefault(lane, []).append(
+                Segment("model" if call.kind == "model" else "tool", *times(call), said)
+            )
+        groups = [Group(lane, [Bar(segments)]) for lane, segments in lanes.items()]
+        legend: dict[Series, str] = {"model": "model", "tool": "other calls"}
+        return Chart(title, groups, legend, note, "timeline", max(call.end for call in calls))
+
+    why_not = "" if saved else " ".join(["Overlap would save nothing.", *schedule.obstacles[:2]])
+    yield chart(f"Calls now: {text.duration(wait)}", cut + why_not, lambda call: (call.start, call.end))
+    if saved:
+        note = "Projected, if a call takes as long beside others as alone."
+        title = f"Calls with overlap: {text.duration(wait - saved)}"
+        yield chart(title, note, lambda call: (call.overlapped_start, call.overlapped_end))
+
+
+def _time_by_node(entry: Entry) -> Chart:
+    nodes = ratios.by_node(entry.result)
+    groups = [_pair(one.node, one.before, one.after, one.ratio, ("faster", "slower")) for one in nodes]
+    return Chart(f"Time by node: {entry.name}", _with_differences_only(groups), _legend(entry))
+
+
+def _memory_by_node(entry: Entry) -> Chart:
+    before, after = (
+        {share.node: share.peak_bytes for share in side.profile.shares} if side.profile else {}
+        for side in ratios.sides_of(entry.result)
+    )
+    groups = []
+    for node in sorted(before | after, key=lambda node: -max(before.get(node, 0), after.get(node, 0))):
+        peaks = before.get(node), after.get(node)
+        ratio = ratios.of_sizes(*peaks) if ratios.comparable(entry.result) else None
+        groups.append(_pair(node or _OUTSIDE_NODES, *peaks, ratio, ("less", "more")))
+    note = "Each node's own peak. They fall at different moments, so they do not add up."
+    return Chart(f"Memory by node: {entry.name}", _with_differences_only(groups), _legend(entry), note)
+
+
+def _with_differences_only(groups: list[Group]) -> list[Group]:
+    """Most nodes run the same code on both sides, which needs no saying."""
+    for group in groups:
+        group.note *= group.tone != "plain"
+    return [group for group in groups if group.bars]
+
+
+def sizes(entry: Entry) -> Table:
+    """The figures of memory that no chart has."""
+    table, sides = Table(["Memory", entry.before, entry.after]), ratios.sides_of(entry.result)
+    readers: dict[str, Callable[[Figures], int | None]] = {
+        "The process, with the app imported": lambda side: side.imported_bytes,
+        "Of that, the app's imports": lambda side: side.profile.import_bytes if side.profile else None,
+        "Compiled graphs": lambda side: side.profile.graph_bytes if side.profile else None,
+        "Kept after each run": _retained,
+    }
+    for label, read in readers.items():
+        if any(found := list(map(read, sides))):
+            table.add(label, *(Cell("" if one is None else text.size(one), "figure") for one in found))
+    if any(graphs := [side.profile and side.profile.flame_graph for side in sides]):
+        links = (Cell("flame graph", link=f"./{path}") if path else Cell("") for path in graphs)
+        table.add("At the peak, by function", *links)
     return table
 
 
-def _latency(figures: Figures) -> Cell:
-    if (latency := figures.latency) is None:
-        return Cell("not measured", "warning")
-    cell = spread_cell(latency)
-    cell.detail += f", {latency.rounds} rounds" + ", whole call" * (figures.timed == "whole call")
-    if figures.cached_calls:
-        cell.detail += f", {text.count(figures.cached_calls, 'call')} cached by the app"
-    return cell
+def _retained(side: Figures) -> int | None:
+    shares = side.profile.shares if side.profile else []
+    return sum(share.retained_bytes for share in shares) if shares else None
 
 
-def spread_cell(latency: Latency) -> Cell:
-    spread = f"{text.duration(latency.lower_quartile)} to {text.duration(latency.upper_quartile)}"
-    return Cell(text.duration(latency.median), "figure", spread)
-
-
-def size_cell(count: int | None) -> Cell:
-    return Cell("not measured", "warning") if count is None else Cell(text.size(count), "figure")
-
-
-def split_sections(results: list[ScenarioResult]) -> list[Section]:
-    """The sections that divide a run's time and memory into their parts."""
-    times = Table(
-        ["Scenario", "Side", "Engine", "Node code", "Outside the graph", "Models", "Tools and others"]
-    )
-    sizes = Table(["Scenario", "Side", "Imports", "Graph", "Run", "Checkpoints", "Retained", "Flame graph"])
-    by_node = []
-    for result in results:
-        if (measurement := result.measurement) is None:
-            continue
-        title = Cell(result.title, "code")
-        for side, figures in _labelled_sides(result, measurement):
-            if (profile := figures.profile) is None:
-                continue
-            if split := profile.time:
-                parts = map(spread_cell, (split.engine, split.nodes, split.outside))
-                times.add(title, side, *parts, *_waits(figures.waits, result.is_scripted))
-            if profile.failure is None:
-                sizes.add(title, side, *_sizes(figures, profile))
-        by_node.append(_by_node(result, measurement))
-    return [
-        Section("Time, split", list(_TIME_SPLIT_NOTES), [times]),
-        Section(
-            "Memory, split", list(_MEMORY_SPLIT_NOTES), [sizes, *(table for table in by_node if table.rows)]
-        ),
-    ]
-
-
-def _labelled_sides(result: ScenarioResult, measurement: Measurement) -> list[tuple[Cell, Figures]]:
-    return [
-        (Cell("baseline", detail=text.engines(result.baseline_engines)), measurement.baseline),
-        (Cell("candidate", detail=text.engines(result.candidate_engines)), measurement.candidate),
-    ]
-
-
-def _waits(waits: list[Wait], is_scripted: bool) -> list[Cell]:
-    models = [wait for wait in waits if wait.kind == "model"]
-    others = [wait for wait in waits if wait.kind != "model"]
-    return [_SCRIPTED if is_scripted and models else _wait(models), _wait(others)]
-
-
-def _wait(waits: list[Wait]) -> Cell:
-    if not waits:
-        return Cell("none")
-    shortest, longest = min(wait.shortest for wait in waits), max(wait.longest for wait in waits)
-    calls = text.count(sum(wait.calls for wait in waits), "call")
-    each = f"{calls} of {text.duration(shortest)} to {text.duration(longest)}"
-    return Cell(text.duration(sum(wait.seconds for wait in waits)), "figure", each)
-
-
-def _sizes(figures: Figures, profile: Profile) -> list[Cell]:
-    retained = sum(share.retained_bytes for share in profile.shares) if profile.shares else None
-    return [
-        *map(size_cell, (profile.import_bytes, profile.graph_bytes, figures.peak_bytes)),
-        Cell("no saver") if profile.checkpoint_bytes is None else size_cell(profile.checkpoint_bytes),
-        size_cell(retained),
-        Cell(profile.flame_graph, "link") if profile.flame_graph else Cell(""),
-    ]
-
-
-def _by_node(result: ScenarioResult, measurement: Measurement) -> Table:
-    sides = {
-        name: {share.node: share for share in side.profile.shares}
-        for name, side in (("baseline", measurement.baseline), ("candidate", measurement.candidate))
-        if side.profile and side.profile.shares
-    }
-    headings = [f"{figure}: {side}" for figure in ("At the peak", "Retained") for side in sides]
-    table = Table(["Allocated by", *headings], title=f"By node: {result.title}", is_folded=True)
-    for node in dict.fromkeys(node for side in sides.values() for node in side):
-        shares = [side.get(node, Share(node)) for side in sides.values()]
-        retained = [size_cell(share.retained_bytes) for share in shares]
-        for cell, share in zip(retained, shares, strict=True):
-            if share.retained_bytes >= LEAK_BYTES:
-                cell.kind, table.is_folded = "warning", False
-        peaks = (size_cell(share.peak_bytes) for share in shares)
-        table.add(_OUTSIDE_NODES if node is None else Cell(node, "code"), *peaks, *retained)
+def not_measured(entries: list[Entry]) -> Table:
+    causes: dict[tuple[str, str], dict[str, None]] = {}
+    for entry in entries:
+        for side in ratios.sides_of(entry.result):
+            profile = side.profile
+            for figure, cause in (
+                ("Everything", side.failure),
+                ("Peak memory", side.peak_failure),
+                ("The process", side.imported_failure),
+                ("The parts of a run", profile and profile.failure),
+                ("The engine's time", profile and profile.time_failure),
+                ("Memory by node", profile and profile.memory_failure),
+                ("Our saver", profile and profile.saving_failure),
+            ):
+                if cause:
+                    causes.setdefault((figure, cause), {})[entry.name] = None
+        if (analysis := entry.result.measurement and entry.result.measurement.analysis) and analysis.failure:
+            causes.setdefault(("Reads and overlap", analysis.failure), {})[entry.name] = None
+    table = Table(["Not measured", "In", "Because"])
+    for (figure, cause), names in causes.items():
+        table.add(figure, Cell(text.some(list(names)), "code"), cause)
     return table

@@ -14,6 +14,7 @@ from harness.check.verdict import Status
 from harness.formats import storage
 from harness.formats.workflow_trace import AGNO, EXPORTED
 from harness.measure.figures import Measurement
+from harness.report.words import Piece
 
 VERSION = 1
 
@@ -57,6 +58,14 @@ class Node:
 
 
 @dataclass
+class Change:
+    """One place at which two values differ, with both of them whole."""
+
+    path: str
+    pieces: list[Piece]
+
+
+@dataclass
 class Divergence:
     """The first reason why there is no parity."""
 
@@ -69,6 +78,9 @@ class Divergence:
     expected_from: str = "baseline"
     actual_from: str = "candidate"
     details: list[str] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)  # only from `report`; the first is that at `path`
+    changes_left_out: int = 0
+    crash: str | None = None  # an error that only this run ended in, with its file and line
 
 
 @dataclass
@@ -116,6 +128,10 @@ class ScenarioResult:
     risks: list[Risk] = field(default_factory=list)  # those that this scenario shows by itself
     timeline: Timeline | None = None  # only from `report`
     explored: list[str] | None = None  # what `explore` changed in a recording to make it; None if recorded
+    app: str | None = None  # its name, from its target or its folder
+    tokens: int | None = None  # that the recorded answers count
+    answers_without_tokens: int = 0
+    has_overlap_plan: bool = False  # to which the candidate ran
 
     @property
     def is_scripted(self) -> bool:

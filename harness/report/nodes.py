@@ -72,6 +72,10 @@ def judged_tasks(verdict: Verdict, reference: Trace) -> list[TracedTask]:
     at_fault = _at_fault(place, tasks)
     is_on_agno = is_hand_written(verdict.candidate) and not is_hand_written(reference)
     unfinished: set[tuple[int, ...]] = set()
+    # A restructured port's finding need not come before a node that it left out.
+    ran = verdict.candidate and {
+        verdict.port.original_node(one.name) for one in tasks_in(verdict.candidate.runs)
+    }
     for traced in tasks:
         address, task = tuple(traced.address), traced.task
         # When a task fails, neither its siblings' writes nor the graphs that they call are compared.
@@ -84,6 +88,8 @@ def judged_tasks(verdict: Verdict, reference: Trace) -> list[TracedTask]:
             traced.status = NodeStatus.NOT_COMPARED
         elif is_on_agno and len(address) > 3:
             traced.status = NodeStatus.NOT_COMPARED  # one Agno step does a subgraph's work
+        elif verdict.finding and task.node != ENTRY and traced.name not in (ran or ()):
+            traced.status = NodeStatus.NOT_REACHED
         elif address not in unfinished and [*address[:-1], _END] < compared_up_to:
             traced.status = NodeStatus.MATCHED
     return tasks

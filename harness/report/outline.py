@@ -1,293 +1,188 @@
-"""A report as sections of sentences and tables, in no format yet.
-
-`outline` is the first screen: the verdict, the summary's three answers, the risks and the failures. Markdown
-shows that alone. `details` are all the other sections, which only the HTML page has.
-"""
+"""A report as a first screen and sections, in no format yet. A section with nothing to say is left out."""
 
 from __future__ import annotations
 
-import dataclasses
 from collections import Counter
 from dataclasses import dataclass
 
 from harness.check.verdict import Status
-from harness.formats.trace import LANGGRAPH
-from harness.report import costs, critical_path, risks, text
-from harness.report import costs as splits
-from harness.report.model import NodeStatus, Report, ScenarioResult
-from harness.report.summary import LONGEST_LINE, Answer, answers
-from harness.report.text import Cell, Section, Table
+from harness.report import costs, gains, ratios, risks, summary, tested, text
+from harness.report.blocks import Answer, Cell, Line, Section, Table
+from harness.report.entries import Entry, entries_of
+from harness.report.model import NodeStatus, Report
 
-_HEADLINES = {
-    Status.PARITY: "Parity: the candidate did what the baseline did in every recorded run",
-    Status.OVER_BUDGET: "Over budget: the candidate has parity, but a budget is missed",
-    Status.DIVERGED: "Diverged: the candidate does not do what the baseline does",
-    Status.REFUSED: "Refused: the app uses something that agno_port does not support",
-    Status.STALE: "Stale: the baseline no longer replays as recorded",
-    Status.UNREADABLE: "Unreadable: a scenario could not be checked",
-}
-_NODE_LEGEND = (
-    "Matched: each time the node ran, its input, its writes and the state after its step were the same. "
-    "Not reached: the comparison stopped first. Not compared: the port has no counterpart. "
-    "Never run: the scenario does not test the node."
+_METHOD = (
+    "Each scenario is replayed offline on both engines, and compared at every node. Explored runs have "
+    "invented answers, so they count for the verdict and the coverage, and are not measured.",
+    "A time is the median of warm runs whose calls are answered at once, and the thin line on a bar spans "
+    "the middle half of them. The waits are those of the one live run. A figure has two digits at most, and "
+    "there is no ratio where the spreads meet.",
+    "Node code includes LangChain, tools and routers. The engine is the rest of a graph's run, with its "
+    "reducers and saver. Peak memory is what one run holds at once, beyond the process's own.",
 )
-_MOST_REMARKS = 5  # on the first screen
+_WHOLE_CALL = "An entry function or a script is timed whole, with any graph or client that it builds."
+_MOST_SUBJECTS = 12  # of one kind of risk
 
 
 @dataclass
-class ReportOutline:
-    """The first screen of a report."""
-
+class Outline:
     status: Status
     headline: str
     answers: list[Answer]
-    risks: list[str]
-    lead: list[str]  # the tally, and then what the verdicts rest on
-    results: list[ScenarioResult]  # worst first
+    next_step: summary.NextStep
+    entries: list[Entry]  # worst first
+    featured: Entry  # whose parts are among the gains
+    saving: Entry  # whose savers are
     failures: list[Section]
+    gains: Section
+    tested: Section
+    risks: Section
+    runs: Section
+    method: Section
 
 
-def outline(report: Report) -> ReportOutline:
-    report = _in_order(report)
-    return ReportOutline(
+def outline(report: Report) -> Outline:
+    entries = entries_of(report)
+    featured = gains.featured(entries)
+    saving = gains.with_most_savers([featured, *entries])
+    return Outline(
         report.status,
-        _HEADLINES[report.status],
-        answers(report),
-        [text.shortened(risk, LONGEST_LINE) for risk in risks.lines(report)],
-        _lead(report),
-        report.scenarios,
-        _shown([*_failures(report.scenarios), _budgets(report)], report.scenarios),
+        summary.headline(report, entries),
+        [summary.safety(report, entries), tested.answer(report.coverage, entries), gains.answer(entries)],
+        summary.next_step(report, entries),
+        entries,
+        featured,
+        saving,
+        list(filter(None, [*_failures(entries), _budgets(entries)])),
+        gains.section(entries, featured, saving),
+        tested.section(report.coverage, entries),
+        _risks(report, entries),
+        _runs(entries),
+        _method(report, entries),
     )
 
 
-def details(report: Report) -> list[Section]:
-    report = _in_order(report)
-    results = report.scenarios
-    latency, memory, not_measured = costs.sections(results)
-    time_split, memory_split = splits.split_sections(results)
-    sections = [
-        *(_scenarios(results), _coverage(report), _rules(report), _remarks(results), risks.section(report)),
-        *(latency, time_split, critical_path.section(results), memory, memory_split, not_measured),
-        *(_borrowed(results), _origins(results), _versions(report)),
-        Section("Nodes", [_NODE_LEGEND], [_nodes(result) for result in results if result.nodes]),
-    ]
-    return _shown(sections, results)
+def of_scenario(entry: Entry, page: Outline) -> Section:
+    """What goes under a scenario's steps, less the charts that the page has already."""
+    result = entry.result
+    lines = [Line(change, lead="Explored with:") for change in result.explored or ()]
+    lines += [Line(text.sentence(remark)) for remark in result.remarks]
+    parts = [] if entry is page.featured else costs.of_scenario(entry)
+    savers = [] if entry is page.saving else costs.of_savers(entry)
+    return Section("", "", lines, [*parts, *savers], [costs.sizes(entry)])
 
 
-def _in_order(report: Report) -> Report:
-    """`--candidate` is the report's own, even where a scenario also lists it."""
-    results = worst_first(report.scenarios)
-    if report.candidate:
-        results = [dataclasses.replace(result, candidate=None) for result in results]
-    return dataclasses.replace(report, scenarios=results)
-
-
-def worst_first(results: list[ScenarioResult]) -> list[ScenarioResult]:
-    """A difference comes before a missing verdict, since it decides the matter."""
-    order = [Status.DIVERGED, Status.REFUSED, *Status]
-    return sorted(results, key=lambda result: order.index(result.status))
-
-
-def tally(results: list[ScenarioResult]) -> str:
-    counts = Counter(result.status for result in results)
+def tally(entries: list[Entry]) -> str:
+    counts = Counter(entry.result.status for entry in entries)
     return ", ".join(f"{counts[status]:,} {status}" for status in Status if counts[status])
 
 
-def node_tally(result: ScenarioResult) -> str:
-    counts = Counter(node.status for node in result.nodes)
+def node_tally(entry: Entry) -> str:
+    counts = Counter(node.status for node in entry.result.nodes)
     return ", ".join(f"{counts[status]:,} {status}" for status in NodeStatus if counts[status])
 
 
-def verdict_cell(result: ScenarioResult) -> Cell:
-    found = result.divergence
-    return Cell(result.status, "status", f"at {found.node}" if found and found.node else "")
+def verdict_cell(entry: Entry) -> Cell:
+    found, error = entry.result.divergence, entry.result.ends_in
+    both = f"both end in {error}" if error and entry.is_same else ""
+    return Cell(entry.result.status, "status", f"at {found.node}" if found and found.node else both)
 
 
-def _shown(sections: list[Section], results: list[ScenarioResult]) -> list[Section]:
-    """Those with rows. A listed candidate reads best on a line of its own, under its scenario."""
-    listed = {result.title: result for result in results if result.candidate}
-    for row in (row for section in sections for table in section.tables for row in table.rows):
-        if (result := listed.get(row[0].text)) and not row[0].detail:
-            row[0] = Cell(result.path, "code", f"as {result.candidate}")
-    return [section for section in sections if any(table.rows for table in section.tables)]
+def name_cell(entry: Entry) -> Cell:
+    kind = "explored" * (entry.result.explored is not None)
+    port = "" if entry.is_own else f"as {entry.result.candidate}"
+    return Cell(entry.scenario, "code", " ".join(filter(None, (kind, port))), entry.link())
 
 
-def _lead(report: Report) -> list[str]:
-    results = report.scenarios
-    folders = {result.path for result in results}
-    counted = text.count(len(folders), "scenario")
-    counted += f" and the ports listed in them, {len(results):,} verdicts" * (len(results) > len(folders))
-    lead = [f"{counted}: {tally(results)}. Exit code {report.exit_code}."]
-    without_baseline = {result.path for result in results if result.against == "recorded"}
-    if report.candidate:
-        lead.append(f"The candidate is {report.candidate}, run as written.")
-    elif without_baseline != folders:
-        lead.append("The candidate is each scenario's own target, taken over by agno_port.")
-    if without_baseline:
-        among = text.count(len(without_baseline), "scenario")
-        lead.append(f"No baseline ran in {among}: the app as written was held to its recorded trace.")
-    if loose := [result for result in results if result.compared_by in ("writes", "changes")]:
-        lead.append(f"Compared by each node's writes and the final state only: {_ports(loose)}.")
-    if having := [result for result in results if result.added_fields]:
-        added = dict.fromkeys(name for result in having for name in result.added_fields)
-        lead.append(f"Not compared, since only {_ports(having)} has them: {', '.join(added)}.")
-    if any(result.compared_by in ("states", "changes") for result in results):
-        lead.append(
-            "A hand-written Agno Workflow is compared by its steps, session_state, pauses and calls. "
-            "Its interrupt values, streams and checkpoints are not compared."
-        )
-    if any(result.candidate_engines == [LANGGRAPH] for result in results):
-        lead.append("Where the candidate ran on LangGraph, this report says nothing about agno_port.")
-    remarked: dict[str, dict[str, None]] = {}
-    for result in results:
-        for remark in result.remarks:
-            remarked.setdefault(remark, {})[result.path] = None
-    for remark, paths in list(remarked.items())[:_MOST_REMARKS]:
-        where = next(iter(paths)) if len(paths) == 1 else text.count(len(paths), "scenario")
-        lead.append(text.shortened(f"In {where}: {remark}.", LONGEST_LINE))
-    if len(remarked) > _MOST_REMARKS:
-        lead.append(f"And {text.count(len(remarked) - _MOST_REMARKS, 'other remark')}.")
-    return lead
-
-
-def _ports(results: list[ScenarioResult]) -> str:
-    return text.some(list(dict.fromkeys(result.candidate or "the candidate" for result in results)))
-
-
-def _scenarios(results: list[ScenarioResult]) -> Section:
-    table = Table(["Scenario", "Verdict", "Nodes", "Baseline ran on", "Candidate ran on", "Ends in"])
-    for result in results:
-        table.add(
-            Cell(result.title, "code"),
-            verdict_cell(result),
-            node_tally(result),
-            text.engines(result.baseline_engines),
-            text.engines(result.candidate_engines),
-            Cell(result.ends_in or "", "code"),
-        )
-    return Section("Scenarios", tables=[table])
-
-
-def _failures(results: list[ScenarioResult]) -> list[Section]:
+def _failures(entries: list[Entry]) -> list[Section]:
     """One fault tends to fail many scenarios, which then share a table."""
-    alike: dict[object, list[ScenarioResult]] = {}
-    for result in results:
-        if found := result.divergence:
-            alike.setdefault((result.status, found.summary, found.node, found.path), []).append(result)
-    sections: dict[str, Section] = {}
+    alike: dict[object, list[Entry]] = {}
+    for entry in entries:
+        if found := entry.result.divergence:
+            alike.setdefault((entry.result.status, found.summary, found.node, found.path), []).append(entry)
+    tables: dict[Status, list[Table]] = {}
     for first, *others in alike.values():
-        title = "First divergence" if first.status is Status.DIVERGED else first.status.capitalize()
-        sections.setdefault(title, Section(title)).tables.append(_failure(first, others))
-    return list(sections.values())
+        tables.setdefault(first.result.status, []).append(_failure(first, others))
+    titles = {Status.DIVERGED: "Differences"}
+    return [
+        Section(status, titles.get(status, status.capitalize()), tables=own) for status, own in tables.items()
+    ]
 
 
-def _failure(result: ScenarioResult, others: list[ScenarioResult]) -> Table:
-    found = result.divergence
+def _failure(entry: Entry, others: list[Entry]) -> Table:
+    found = entry.result.divergence
     assert found is not None
-    table = Table(["Scenario", result.title], is_pairs=True)
-    table.add("Cause", found.summary)
+    table = Table([], is_pairs=True)
+    table.add("Where", Cell(summary.place(entry), "code", link=entry.link()))
+    table.add("Cause", entry.cause)
+    if change := summary.change_table(entry):
+        table.add("Path", Cell(change.title, "code"))
+        table.rows += change.rows
     for label, value in (
-        ("Step", found.step),
-        ("Node", found.node),
-        ("Path", found.path),
-        (found.expected_from.capitalize(), found.expected),
-        (found.actual_from.capitalize(), found.actual),
-        ("Details", "\n".join(found.details) or None),
-        ("Also in", text.some([other.title for other in others]) or None),
+        ("Crash", found.crash),
+        ("Explored with", "; ".join(entry.result.explored or ())),
+        ("Details", "\n".join(entry.hints)),
+        ("Also in", text.some([other.name for other in others])),
     ):
-        if value is not None:
-            table.add(label, Cell(str(value), "code"))
+        if value:
+            table.add(label, Cell(value, "code"))
     return table
 
 
-def _borrowed(results: list[ScenarioResult]) -> Section:
-    table = Table(["Code", "Used in"])
-    for name, uses in sorted(Counter(name for result in results for name in result.borrowed).items()):
-        table.add(Cell(name, "code"), text.count(uses, "scenario"))
-    note = "The candidate still runs this code, so it still needs LangGraph installed."
-    return Section("Borrowed LangGraph code", [note], [table])
-
-
-def _nodes(result: ScenarioResult) -> Table:
-    table = Table(
-        ["Node", "Status", "Times run", "Times matched", "Recorded calls", "Recorded call latency"],
-        title=result.title,
-        is_folded=True,
-    )
-    for node in result.nodes:
-        table.add(
-            Cell(node.name, "code"),
-            Cell(node.status, "status"),
-            str(node.times_run),
-            str(node.times_matched),
-            str(node.calls),
-            text.duration(node.call_seconds) if node.calls else "",
-        )
-    return table
-
-
-def _origins(results: list[ScenarioResult]) -> Section:
-    table = Table(["Scenario", "Recorded", "Models", "Origin", "LangGraph"])
-    for result in {result.path: result for result in results}.values():
-        if origin := result.origin:
-            table.add(
-                Cell(result.path, "code"),
-                Cell(origin.recorded_at.partition("T")[0], "figure"),
-                ", ".join(origin.models) or "none",
-                origin.note or "not stated",
-                origin.versions.get("langgraph", ""),
-            )
-    return Section("Recordings", tables=[table])
-
-
-def _versions(report: Report) -> Section:
-    table = Table(["Package", "Version"])
-    for name, version in report.versions.items():
-        table.add(name, version)
-    return Section("Versions", [f"Made at {report.created_at} on {report.machine}."], [table])
-
-
-def _budgets(report: Report) -> Section:
+def _budgets(entries: list[Entry]) -> Section:
     table = Table(["Scenario", "Missed"])
-    for result in report.scenarios:
-        for missed in result.budgets_missed:
-            table.add(Cell(result.title, "code"), Cell(missed, "warning"))
-    return Section("Budgets", tables=[table])
+    for entry in entries:
+        for missed in entry.result.budgets_missed:
+            table.add(name_cell(entry), missed)
+    return Section("budgets", "Budgets", tables=[table])
 
 
-def _remarks(results: list[ScenarioResult]) -> Section:
-    table = Table(["Scenario", "Remark"])
-    for result in results:
-        for remark in result.remarks:
-            table.add(Cell(result.title, "code"), remark)
-    return Section("Remarks", tables=[table])
+def _risks(report: Report, entries: list[Entry]) -> Section:
+    by_key, table = {entry.key: entry for entry in entries}, Table(["Risk", "Where", "Evidence"])
+    for title, found in risks.to_show(report).items():
+        for position, risk in enumerate(found[:_MOST_SUBJECTS]):
+            seen = [by_key[key] for key in risk.scenarios if key in by_key]
+            seen = [entry for entry in seen if entry.is_own] or seen
+            where = Cell(risk.subject, "code", text.some([entry.name for entry in seen], 2))
+            if seen:
+                nodes = {node.name for node in seen[0].result.nodes if node.times_run}
+                named = (name for name in (risk.subject, *risk.subject.split(" -> ")) if name in nodes)
+                where.link = seen[0].link(next(named, None))
+            table.add(Cell("" if position else title, "warning"), where, risk.evidence)
+        if rest := found[_MOST_SUBJECTS:]:
+            table.add("", f"and {len(rest):,} more", "")
+    return Section("risks", "Risks", summary.borrowing(entries), tables=[table])
 
 
-def _rules(report: Report) -> Section:
-    table = Table(["Scenario", "Rule", "Effect"])
-    for result in report.scenarios:
-        path = Cell(result.title, "code")
-        for used in result.rules:
-            table.add(path, Cell(used.rule, "code"), used.effect)
-        for proposed in result.proposed_rules:
-            table.add(path, Cell(proposed, "code"), "proposed, in case the app has not changed")
-    return Section("Noise rules", tables=[table])
+def _runs(entries: list[Entry]) -> Section:
+    table = Table(["Scenario", "Verdict", "On", "Nodes"])
+    for entry in entries if len(entries) > 1 else ():
+        table.add(name_cell(entry), verdict_cell(entry), entry.after, node_tally(entry))
+    return Section("runs", f"All runs: {tally(entries)}", tables=[table], is_folded=True)
 
 
-def _coverage(report: Report) -> Section:
-    table = Table(["Graph", "Covered", "Nodes never run", "Edges never taken"])
-    for one in report.coverage:
-        table.add(
-            Cell(one.graph, "code", text.count(len(one.scenarios), "scenario")),
-            str(one),
-            ", ".join(one.nodes_not_run) or "none",
-            ", ".join(one.edges_not_taken) or "none",
-        )
-    notes = ["The verdict says nothing about a node or an edge that no scenario took."]
-    if routers := [name for one in report.coverage for name in one.open_routers]:
-        notes.append(
-            f"Routers that list no targets count only with the edges that they took: {', '.join(routers)}."
-        )
-    if excluded := dict.fromkeys(pattern for one in report.coverage for pattern in one.excluded):
-        notes.append(f"Left out of these counts by coverage_exclude: {', '.join(excluded)}.")
-    return Section("Coverage", notes, [table])
+def _method(report: Report, entries: list[Entry]) -> Section:
+    sides = [side for entry in entries for side in ratios.sides_of(entry.result)]
+    notes = [
+        *_METHOD[: None if sides else 1],
+        *[_WHOLE_CALL] * any(side.timed == "whole call" for side in sides),
+    ]
+    unknown = dict.fromkeys(
+        ratios.why_no_wall_time(entry.result) for entry in entries if entry.result.measurement
+    )
+    notes += [f"Wall time is not known where {why}." for why in unknown if why]
+    versions = ", ".join(f"{name} {version}" for name, version in report.versions.items())
+    notes += [
+        *risks.not_looked_for(report),
+        f"Made at {report.created_at} on {report.machine}, with {versions}.",
+    ]
+    recordings = Table(["Recording", "Made", "Models", "Origin"])
+    for entry in {entry.result.path: entry for entry in entries if entry.result.explored is None}.values():
+        if origin := entry.result.origin:
+            langgraph = origin.versions.get("langgraph")
+            made = Cell(
+                origin.recorded_at.partition("T")[0], "figure", f"LangGraph {langgraph}" * bool(langgraph)
+            )
+            recordings.add(Cell(entry.scenario, "code"), made, ", ".join(origin.models), origin.note or "")
+    tables = [costs.not_measured(entries), recordings]
+    return Section("method", "Method and versions", list(map(Line, notes)), tables=tables, is_folded=True)

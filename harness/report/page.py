@@ -12,15 +12,16 @@ import jinja2
 from markupsafe import Markup
 
 from harness.report import picture
-from harness.report.model import Report, ScenarioResult
-from harness.report.outline import details, outline, worst_first
+from harness.report.entries import Entry, worst_first
+from harness.report.model import Report
+from harness.report.outline import of_scenario, outline
 from harness.report.text import printable
 from harness.values.frozen import Frozen, map_text
 
 ROOM_FOR_TIMELINES = 24 * 2**20  # characters
 
 _TEMPLATES = Path(__file__).with_name("templates")
-_SCRIPTS = ("packed.js", "values.js", "explorer.js", "tables.js")
+_SCRIPTS = ("packed.js", "values.js", "finding.js", "graph.js", "explorer.js", "page.js")
 _ENVIRONMENT = jinja2.Environment(
     loader=jinja2.FileSystemLoader(_TEMPLATES),
     autoescape=True,
@@ -34,12 +35,22 @@ _ENVIRONMENT = jinja2.Environment(
 def render(report: Report) -> str:
     page = outline(report)
     script = "\n".join((_TEMPLATES / name).read_text(encoding="utf-8") for name in _SCRIPTS)
-    has_timelines = any(result.timeline for result in page.results)
+    has_steps = any(entry.result.timeline or entry.result.divergence for entry in page.entries)
+    # One cause is told by the first screen and by its step.
+    is_one_failure = sum(len(section.tables) for section in page.failures) == 1
+    failures = [section for section in page.failures if section.id == "budgets" or not is_one_failure]
+    first = page.entries[0]
     html = _ENVIRONMENT.get_template("index.html").render(
         page=page,
-        pictures=picture.pictures(page.results),
-        scenarios=list(map(_embedded, page.results)) if has_timelines else [],
-        sections=[*page.failures, *details(report)],
+        above=list(filter(None, [*failures, *[page.gains] * first.is_same])),
+        below=list(
+            filter(
+                None, [*[page.gains] * (not first.is_same), page.tested, page.risks, page.runs, page.method]
+            )
+        ),
+        opening=page.entries.index(page.featured) if first.is_same else 0,
+        pictures=picture.pictures([entry.result for entry in page.entries]),
+        scenarios=[(_embedded(entry), of_scenario(entry, page)) for entry in page.entries if has_steps],
         script=Markup(script),
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
@@ -47,27 +58,42 @@ def render(report: Report) -> str:
 
 
 def with_timelines_that_fit(report: Report) -> Report:
-    """The worst scenarios get the room first. One that gets none still has its place in the picture."""
+    """The worst scenarios get the room first. One that gets none keeps its graph and an excerpt."""
     room, left_out = ROOM_FOR_TIMELINES, {}
     for result in worst_first(report.scenarios):
-        if result.timeline is None or result.timeline.rows is None:
+        timeline, found = result.timeline, result.divergence
+        size = len((timeline and timeline.rows) or "")
+        size += sum(len(piece.text) for change in (found.changes if found else ()) for piece in change.pieces)
+        if size <= room:
+            room -= size
             continue
-        if len(result.timeline.rows) <= room:
-            room -= len(result.timeline.rows)
-        else:
-            bare = dataclasses.replace(result.timeline, rows=None)
-            left_out[id(result)] = dataclasses.replace(result, timeline=bare)
+        others = found.changes_left_out + len(found.changes[1:]) if found else 0
+        left_out[id(result)] = dataclasses.replace(
+            result,
+            timeline=timeline and dataclasses.replace(timeline, rows=None),
+            divergence=found and dataclasses.replace(found, changes=[], changes_left_out=others),
+        )
     return dataclasses.replace(report, scenarios=[left_out.get(id(one), one) for one in report.scenarios])
 
 
-def _embedded(result: ScenarioResult) -> Markup:
+def _embedded(entry: Entry) -> Markup:
     """JSON for a script element, which only a `<` can end."""
-    timeline = result.timeline
+    result, timeline, found = entry.result, entry.result.timeline, entry.result.divergence
     facts: Frozen = {
+        "key": entry.key,
         "status": result.status.value,
-        "against": result.against,
-        "finding": result.divergence and dataclasses.asdict(result.divergence),
+        "sides": list(entry.sides),
+        "finding": found
+        and {
+            "cause": entry.cause,
+            "node": found.node,
+            "crash": found.crash,
+            "hints": entry.hints,
+            "changes": [[change.path, list(map(list, change.pieces))] for change in entry.changes],
+            "leftOut": found.changes_left_out,
+        },
         "nodes": [[node.name, node.status.value] for node in result.nodes],
+        "reads": [[access.node, access.reads] for access in result.accesses if access.reads is not None],
         "taken": [list(edge) for shape in timeline.graphs for edge in shape.taken] if timeline else [],
     }
     known = json.dumps(map_text(facts, printable), ensure_ascii=False, separators=(",", ":"))

@@ -1,4 +1,4 @@
-"""Each graph as shapes to draw, marked with what all its scenarios together showed."""
+"""Each graph as shapes to draw. The page's script marks them for the chosen scenario."""
 
 from __future__ import annotations
 
@@ -16,14 +16,6 @@ from harness.report.model import NodeStatus, ScenarioResult, Shape
 MOST_NODES, MOST_EDGES = 200, 600  # beyond which nobody could read it
 
 _TERMINALS = {ENTRY: "START", END: "END", ANY_NODE: "?"}
-# One scenario that diverges outweighs any number that match.
-_WEIGHTIEST_FIRST = (
-    NodeStatus.DIVERGED,
-    NodeStatus.MATCHED,
-    NodeStatus.NOT_REACHED,
-    NodeStatus.NOT_COMPARED,
-    NodeStatus.NEVER_RUN,
-)
 _CELL = 7.25  # the width of a 12px monospace letter; a Chinese one takes two
 _MOST_CELLS = 28
 _HEIGHT, _TERMINAL_HEIGHT, _PADDING, _MARK = 28, 20, 10, 16
@@ -37,8 +29,7 @@ class DrawnNode:
     label: str
     width: float
     height: float
-    status: NodeStatus | None  # None for a start or an end
-    scenario: int | None = None  # the position of one that shows this status
+    is_terminal: bool = False
     inner: Drawing | None = None
     x: float = 0
     y: float = 0
@@ -67,16 +58,14 @@ class Picture:
     scenarios: list[int] = field(default_factory=list)
     nodes: dict[str, None] = field(default_factory=dict)
     edges: dict[Edge, bool] = field(default_factory=dict)  # whether any scenario took it
-    marks: dict[str, tuple[NodeStatus, int]] = field(default_factory=dict)
+    diverged: set[str] = field(default_factory=set)  # in any scenario; START may be among them
 
     def add(self, position: int, result: ScenarioResult, shape: Shape) -> None:
         self.scenarios.append(position)
         self.nodes |= dict.fromkeys(shape.nodes)
         self.edges |= {edge: self.edges.get(edge, False) for edge in shape.edges}
         self.edges |= dict.fromkeys(shape.taken, True)
-        for node in result.nodes:
-            marks = self.marks.get(node.name, (node.status, position)), (node.status, position)
-            self.marks[node.name] = min(marks, key=lambda mark: _WEIGHTIEST_FIRST.index(mark[0]))
+        self.diverged |= {node.name for node in result.nodes if node.status is NodeStatus.DIVERGED}
 
     def drawing(self) -> Drawing | None:
         """The graph laid out, or None if it is too large."""
@@ -120,14 +109,13 @@ class Picture:
         return Drawing(layout.width, layout.height, in_reading_order, arrows)
 
     def _figure(self, prefix: str, name: str, inner: Drawing | None) -> DrawnNode:
-        status, scenario = self.marks.get(prefix + name, (NodeStatus.NEVER_RUN, None))
         label = _TERMINALS.get(name) or text.printable(name).replace("\n", " ")
         if cell_len(label) > _MOST_CELLS:
             label = set_cell_size(label, _MOST_CELLS - 1).rstrip() + "…"
         width = cell_len(label) * _CELL + 2 * _PADDING
-        if name in _TERMINALS and status is not NodeStatus.DIVERGED:
-            return DrawnNode(prefix + name, label, width, _TERMINAL_HEIGHT, None)
-        figure = DrawnNode(prefix + name, label, width + _MARK, _HEIGHT, status, scenario, inner)
+        if name in _TERMINALS and prefix + name not in self.diverged:
+            return DrawnNode(prefix + name, label, width, _TERMINAL_HEIGHT, is_terminal=True)
+        figure = DrawnNode(prefix + name, label, width + _MARK, _HEIGHT, inner=inner)
         if inner is not None:
             figure.width = max(figure.width, inner.width + 2 * _PADDING)
             figure.height += inner.height + _PADDING

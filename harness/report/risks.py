@@ -11,7 +11,6 @@ from harness.check.verdict import Status, Verdict
 from harness.measure.figures import Measurement
 from harness.report import text
 from harness.report.model import Report, ScenarioResult
-from harness.report.text import Cell, Section, Table
 
 LEAK_BYTES = 1024  # in each run; below this, it may be a library's cache that is still filling
 
@@ -25,14 +24,13 @@ _TITLES: dict[RiskKind, str] = {  # gravest first
     "borrowed": "Still runs LangGraph's code",
     "idle": "Changes nothing",
 }
-_NAMED = 3
 
 
 def of_scenario(verdict: Verdict, result: ScenarioResult) -> list[Risk]:
     """Without a measurement in depth, only what costs nothing to find."""
     risks = [*_refused(result), *_limits(verdict), *_hidden(verdict, result), *_borrowed(result)]
     return risks + (
-        [*_leaks(result.measurement), *_mutations(result.measurement)] if result.measurement else []
+        [*_leaks(result, result.measurement), *_mutations(result.measurement)] if result.measurement else []
     )
 
 
@@ -48,27 +46,18 @@ def of_report(results: Sequence[ScenarioResult], coverage: Sequence[Coverage]) -
     return sorted([*merged.values(), *across], key=lambda risk: list(_TITLES).index(risk.kind))
 
 
-def section(report: Report) -> Section:
-    table = Table(["Risk", "Where", "Evidence", "Seen in"])
+def to_show(report: Report) -> dict[str, list[Risk]]:
+    """By their titles. The others are told with the verdict, the coverage and what is borrowed."""
+    groups: dict[str, list[Risk]] = {}
     for risk in report.risks:
-        more = f"and {len(risk.scenarios) - 1:,} more" if len(risk.scenarios) > 1 else ""
-        seen = Cell(risk.scenarios[0], "code", more) if risk.scenarios else Cell("")
-        table.add(Cell(_TITLES[risk.kind], "warning"), Cell(risk.subject, "code"), risk.evidence, seen)
-    notes = ["Each risk comes from a recorded run. Code that no scenario ran may hold others."]
-    return Section("Risks", [*notes, *_not_looked_for(report)], [table])
+        if risk.kind not in ("refused", "untested", "borrowed"):
+            groups.setdefault(_TITLES[risk.kind], []).append(risk)
+    return groups
 
 
-def lines(report: Report) -> list[str]:
-    subjects: dict[RiskKind, dict[str, None]] = {}
-    for risk in report.risks:
-        subjects.setdefault(risk.kind, {})[risk.subject] = None
-    found = [f"{_TITLES[kind]}: {text.some(list(names), _NAMED)}." for kind, names in subjects.items()]
-    return [*found, *_not_looked_for(report)]
-
-
-def _not_looked_for(report: Report) -> Iterator[str]:
+def not_looked_for(report: Report) -> Iterator[str]:
     """Which risks went unchecked, so that a short list does not pass for a clean app."""
-    paths = {result.path for result in report.scenarios}
+    paths = {result.path for result in report.scenarios if result.explored is None}
     unwatched = len(paths - {result.path for result in report.scenarios if result.accesses})
     untracked = len(paths - {result.path for result in report.scenarios if _has_shares(result)})
     counts = {"Changes in place and idle nodes": unwatched, "Leaks": untracked}
@@ -76,7 +65,7 @@ def _not_looked_for(report: Report) -> Iterator[str]:
         counts = {"Leaks, changes in place and idle nodes": unwatched}
     for what, count in counts.items():
         if count:
-            yield f"{what} were not looked for in {count:,} of {text.count(len(paths), 'scenario')}."
+            yield f"{what} were not looked for in {count:,} of {text.count(len(paths), 'recorded run')}."
 
 
 def _has_shares(result: ScenarioResult) -> bool:
@@ -115,19 +104,18 @@ def _borrowed(result: ScenarioResult) -> Iterator[Risk]:
     for name in result.borrowed:
         nodes = profile.borrowers.get(name) if profile else None
         for subject in nodes or [name.rpartition(".")[2]]:
-            yield Risk("borrowed", subject, f"The candidate runs {name}.")
+            yield Risk("borrowed", subject, f"It still runs {name}.")
 
 
-def _leaks(measurement: Measurement) -> Iterator[Risk]:
+def _leaks(result: ScenarioResult, measurement: Measurement) -> Iterator[Risk]:
     """On either engine. What stays outside the nodes may be a reducer's, a thread's or the engine's."""
-    for side, figures in (("candidate", measurement.candidate), ("baseline", measurement.baseline)):
+    sides = (result.candidate_engines, measurement.candidate), (result.baseline_engines, measurement.baseline)
+    for engines, figures in sides:
         for share in figures.profile.shares if figures.profile else ():
             if share.retained_bytes >= LEAK_BYTES:
-                size, subject = (
-                    text.size(share.retained_bytes),
-                    share.node or f"the {side}, outside its nodes",
-                )
-                yield Risk("leak", subject, f"On the {side}, {size} more stays allocated after each run.")
+                engine, size = text.engines(engines), text.size(share.retained_bytes)
+                subject = share.node or f"{engine}, outside the nodes"
+                yield Risk("leak", subject, f"On {engine}, {size} more stays allocated after each run.")
 
 
 def _mutations(measurement: Measurement) -> Iterator[Risk]:

@@ -1,257 +1,213 @@
-"""The summary at the top of a report: is it safe to move, how much was tested, and what do we gain?
+"""The first screen's headline, whether it is safe to move, and the next step.
 
-Each question is answered no further than the scenarios reach.
+Nothing is said further than the scenarios reach.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+import os
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import PurePosixPath
+from typing import NamedTuple
 
-from harness.check.coverage import Coverage
 from harness.check.verdict import Status
-from harness.formats.trace import LANGGRAPH
-from harness.measure.figures import Measurement
-from harness.report import critical_path, ratios, text
-from harness.report.model import NodeStatus, Report, ScenarioResult
-from harness.report.ratios import Times
+from harness.formats.trace import AGNO_PORT, LANGGRAPH
+from harness.report import gains, risks, text, words
+from harness.report.blocks import Answer, Bar, Cell, Chart, Group, Line, Series, Table, Tone
+from harness.report.entries import Entry
+from harness.report.model import Change, Report
 
-Tone = Literal["good", "bad", "unsure", "plain"]
-
-_AT_PARITY = (Status.PARITY, Status.OVER_BUDGET)
-LONGEST_LINE = 260
-_WORTH_SAYING = 0.02  # of the recorded wait
+_FAULTS = (Status.DIVERGED, Status.REFUSED)
+_LONGEST_CAUSE = 160
+_MOST_PIECES = 4
 
 
-@dataclass
-class Answer:
-    """One question of the summary, with its answer in a few words and the lines that support it."""
-
-    question: str
-    short: str
-    tone: Tone
-    lines: list[str] = field(default_factory=list)
+class NextStep(NamedTuple):
+    purpose: str
+    command: str
 
 
-def answers(report: Report) -> list[Answer]:
-    """All three, for a report whose scenarios come worst first."""
-    # What a listed port matched or saved says nothing about the report's own candidate.
-    own = [result for result in report.scenarios if result.candidate is None]
-    found = [_safety(report), _extent(report, own), _gain(own)]
-    for answer in found:
-        answer.lines = [text.shortened(line, LONGEST_LINE) for line in answer.lines]
+def headline(report: Report, entries: list[Entry]) -> str:
+    own = [entry for entry in entries if entry.is_own] or entries
+    results = [entry.result for entry in own]
+    apps = text.some(sorted({result.app for result in results if result.app})) or "The app"
+    before = text.engines(
+        sorted({one for result in results for one in result.baseline_engines}) or [LANGGRAPH]
+    )
+    ran_on = sorted({engine for result in results for engine in result.candidate_engines})
+    after = (
+        " on ".join(filter(None, [report.candidate, text.engines(ran_on) if ran_on else None])) or AGNO_PORT
+    )
+    is_moved = all(result.against == "recorded" for result in results)
+    move = f"{after} against its recordings" if is_moved else f"{before} to {after}"
+
+    counts, runs = Counter(result.status for result in results), text.count(len(own), "run")
+    same = sum(entry.is_same for entry in own)
+    if counts[Status.DIVERGED] or counts[Status.REFUSED]:
+        how, fault = (
+            ("different", Status.DIVERGED) if counts[Status.DIVERGED] else ("refused", Status.REFUSED)
+        )
+        return f"{apps}: {move}, {how} in {counts[fault]:,} of {runs}"
+    if same < len(own):
+        return f"{apps}: {move}, no verdict on {len(own) - same:,} of {runs}"
+    other = "; another port is not" * any(not entry.is_same for entry in entries)
+    return f"{apps}: {move}, the same in {same:,} of {runs}{other}"
+
+
+def safety(report: Report, entries: list[Entry]) -> Answer:
+    found = Answer("Is it safe to move?", *_verdict(entries), chart=_runs(entries))
+    first = entries[0]
+    if not first.is_same:
+        found.change = change_table(first)
+        return found
+    if ports := [entry for entry in entries if not entry.is_own]:
+        count = len({entry.result.candidate for entry in ports})
+        found.lines.append(Line(f"Also {text.count(count, 'other port')}.", "#runs"))
+    found.lines += borrowing([entry for entry in entries if entry.is_own], is_brief=True)
+    if count := len(risks.to_show(report)):
+        found.lines.append(Line(f"Mind {text.count(count, 'risk')}.", "#risks", "unsure"))
     return found
 
 
-def _safety(report: Report) -> Answer:
-    results, first = report.scenarios, report.scenarios[0]
-    statuses = {result.status for result in results}
-    tone: Tone
-    if failed := [result for result in results if result.status in (Status.DIVERGED, Status.REFUSED)]:
-        # Which candidate it is matters when a scenario lists several.
-        short = "Not with every candidate" if _has_a_sound_candidate(results) else "No"
-        tone, why = "bad", _cause(failed[0])
-    elif not statuses.issubset(_AT_PARITY):
-        short, tone, why = "Unknown", "unsure", f"No verdict on {_cause(first)}"
-    elif any(LANGGRAPH in result.candidate_engines for result in results):
-        short, tone, why = "Not shown", "unsure", "The runs match, but a candidate still ran on LangGraph."
-    elif Status.OVER_BUDGET in statuses:
-        short, tone, why = "Same runs, over budget", "unsure", "; ".join(first.budgets_missed)
-    elif hiding := [one.rule for result in results for one in result.rules if one.hid_from_candidate]:
-        short, tone = "Yes, but for what rules hid", "unsure"
-        why = f"Only the candidate shows a difference under {text.some(list(dict.fromkeys(hiding)))}."
-    elif own := [result for result in results if LANGGRAPH not in result.baseline_engines]:
-        short, tone = "Same as recorded", "good"
-        on = text.engines(sorted({engine for result in own for engine in result.baseline_engines}))
-        among = text.count(len({result.path for result in own}), "scenario")
-        why = f"Not compared with LangGraph: {among}, recorded on {on}."
-    else:
-        short, tone = "Yes, for the recorded runs", "good"
-        why = "Other inputs and other model answers were not tested."
-    return Answer("Is it safe to move?", short, tone, [why, *_tallies(results)])
+def _verdict(entries: list[Entry]) -> tuple[str, Tone, list[Line]]:
+    first, results = entries[0], [entry.result for entry in entries]
+    if first.result.status in _FAULTS:
+        own = [entry for entry in entries if entry.is_own]
+        is_sound = own and all(one.is_same and LANGGRAPH not in one.result.candidate_engines for one in own)
+        return "Not with every port" if is_sound else "No", "bad", list(_cause(first))
+    if not all(entry.is_same for entry in entries):
+        return "Unknown", "unsure", list(_cause(first))
+    if any(LANGGRAPH in result.candidate_engines for result in results):
+        return "Not shown", "unsure", [Line("The runs match, but a graph still ran on LangGraph.")]
+    if first.result.status is Status.OVER_BUDGET:
+        return "Same runs, over budget", "unsure", list(_cause(first))
+    if hiding := [one.rule for result in results for one in result.rules if one.hid_from_candidate]:
+        why = f"Only the new code shows a difference under {text.some(list(dict.fromkeys(hiding)))}."
+        return "Yes, but for what rules hid", "unsure", [Line(why)]
+    if moved := {result.path for result in results if LANGGRAPH not in result.baseline_engines}:
+        why = f"Not compared with LangGraph in {text.count(len(moved), 'run')}, recorded on another engine."
+        return "Same as recorded", "good", [Line(why)]
+    is_explored = any(result.explored is not None for result in results)
+    return f"Yes, for the recorded{' and explored' * is_explored} runs", "good", []
 
 
-def _cause(result: ScenarioResult) -> str:
-    found = result.divergence
-    if found is None:
-        return result.title
-    summary = found.summary.partition("\n")[0]
-    if found.node is None:
-        return f"{result.title}: {summary}"
-    return f"{result.title}, at {found.node}: {summary}{f' ({found.path})' if found.path else ''}"
+def _cause(entry: Entry) -> Iterator[Line]:
+    found = entry.result.divergence
+    cause = text.shortened(entry.cause.partition("\n")[0], _LONGEST_CAUSE)
+    yield Line(cause and f"{cause.rstrip('.')}.", entry.link(), lead=f"{place(entry)}:")
+    if found and found.crash:
+        yield Line(text.shortened(found.crash, 2 * _LONGEST_CAUSE), tone="bad")
 
 
-def _by_candidate(results: list[ScenarioResult]) -> dict[str, list[ScenarioResult]]:
-    groups: dict[str, list[ScenarioResult]] = {}
-    for result in sorted(results, key=lambda result: result.candidate is not None):
-        engines = text.engines(result.candidate_engines)
-        listed = f"Listed ports on {engines}" if result.candidate_engines else "Listed ports that did not run"
-        groups.setdefault(listed if result.candidate else "", []).append(result)
-    return groups
+def place(entry: Entry) -> str:
+    found = entry.result.divergence
+    step = "" if found is None or found.step is None else f"step {found.step}"
+    name = entry.name + " (explored)" * (entry.result.explored is not None)
+    return ", ".join(filter(None, [name, step, found.node if found else None]))
 
 
-def _has_a_sound_candidate(results: list[ScenarioResult]) -> bool:
-    own = _by_candidate(results).get("", [])
-    return bool(own) and all(
-        result.status in _AT_PARITY and LANGGRAPH not in result.candidate_engines for result in own
-    )
+def change_table(entry: Entry) -> Table | None:
+    """The first change, cut down to what is around its marks."""
+    found, changes = entry.result.divergence, entry.changes
+    if not (found and changes) or (found.crash and changes[0].path.startswith("error")):
+        return None
+    others = len(changes) - 1 + found.changes_left_out
+    title = changes[0].path + f", and {text.count(others, 'more change')}" * bool(others)
+    table = Table([], title, is_pairs=True)
+    for side, cell in zip(entry.sides, _sides_of(changes[0]), strict=True):
+        table.add(side, cell)
+    return table
 
 
-def _tallies(results: list[ScenarioResult]) -> list[str]:
-    lines = []
-    for name, group in _by_candidate(results).items():
-        engines = sorted({engine for result in group for engine in result.candidate_engines})
-        matched = sum(result.status in _AT_PARITY for result in group)
-        own = f"On {text.engines(engines)}" if engines else "The candidate"
-        lines.append(f"{name or own}: {matched:,} of {len(group):,} at parity.")
-    return lines
+def _sides_of(change: Change) -> Iterator[Cell]:
+    pieces = words.shortened(change.pieces, _MOST_PIECES)
+    for other in ("added", "removed"):
+        runs = groupby((piece for piece in pieces if piece.kind != other), lambda piece: piece.kind)
+        own = [words.Piece(kind, "".join(piece.text for piece in run)) for kind, run in runs]
+        yield Cell("", "code", pieces=own) if own else Cell("(nothing)")
 
 
-def _extent(report: Report, own: list[ScenarioResult]) -> Answer:
-    question, graphs = "How much of the graph was tested?", report.coverage
-    if not graphs:
-        return Answer(question, "Nothing", "unsure", ["No graph was replayed soundly."])
-    nodes, edges = sum(one.nodes for one in graphs), sum(one.edges for one in graphs)
-    not_run = [name for one in graphs for name in one.nodes_not_run]
-    not_taken = [name for one in graphs for name in one.edges_not_taken]
-    # A node that the baseline ran is not yet tested: a difference may have ended the comparison first.
-    uncompared = [name for _, name in dict.fromkeys(_never_compared(graphs, own))]
-    # Nor is it known which edges were compared, once any comparison has ended early.
-    is_whole = not uncompared and all(result.status in _AT_PARITY for result in own if result.nodes)
-    short = f"{nodes - len(not_run) - len(uncompared):,} of {nodes:,} nodes"
-    short += f", {edges - len(not_taken):,} of {edges:,} edges" if edges and is_whole else ""
-    lines = [
-        f"{label}: {text.some(names)}."
-        for label, names in (
-            ("Run but never compared", uncompared),
-            ("Never run", not_run),
-            ("Never taken", not_taken),
-            ("Routers whose targets are unknown", [name for one in graphs for name in one.open_routers]),
-            ("Excluded", [*dict.fromkeys(pattern for one in graphs for pattern in one.excluded)]),
-        )
-        if names
-    ]
-    tone: Tone = "unsure" if lines else "good" if report.status is Status.PARITY else "plain"
-    recordings = {result.path: result.is_scripted for result in own if result.nodes}
-    scripted = sum(recordings.values())
-    basis = f"From {text.count(len(recordings), 'recording')} of {text.count(len(graphs), 'graph')}"
-    basis += f"; {scripted:,} scripted" * bool(scripted)
-    failing = sum(bool(result.ends_in) for result in own if result.nodes)
-    basis += f"; {failing:,} ending in an error" * bool(failing)
-    return Answer(question, short, tone, [*lines, f"{basis}."])
+def _runs(entries: list[Entry]) -> Chart:
+    def series(entry: Entry) -> Series:
+        if entry.is_same:
+            return "recorded" if entry.result.explored is None else "explored"
+        return "failed" if entry.result.status in _FAULTS else "unknown"
+
+    said = {
+        "recorded": "recorded and the same",
+        "explored": "explored and the same",
+        "unknown": "without a verdict",
+    }
+    counts = Counter(series(entry) for entry in entries if entry.is_own or not entry.is_same)
+    bar = Bar.stacked([(kind, count, f"{count:,} {said.get(kind, kind)}") for kind, count in counts.items()])
+    return Chart("", [Group("", [bar])], kind="shares")
 
 
-def _never_compared(graphs: list[Coverage], own: list[ScenarioResult]) -> Iterator[tuple[str, str]]:
-    """Each node with the first scenario that ran it, so that one with several graphs counts it once."""
-    nodes = {result.path: result.nodes for result in own}
-    for graph in graphs:
-        rows = [(path, node) for path in graph.scenarios for node in nodes.get(path, ())]
-        counted = {node.name for _, node in rows if node.times_matched or node.status is NodeStatus.DIVERGED}
-        counted |= {*graph.nodes_not_run}
-        for path, node in rows:
-            if node.times_run and node.name not in counted:
-                counted.add(node.name)
-                yield path, node.name
-
-
-def _gain(own: list[ScenarioResult]) -> Answer:
-    question = "What do we gain?"
-    if lines := _gain_lines(own):
-        return Answer(question, lines[0], "plain", lines[1:])
-    measurements = filter(None, (result.measurement for result in own))
-    causes = (side.failure for one in measurements for side in (one.candidate, one.baseline))
-    is_due = any(result.status in _AT_PARITY for result in own)
-    why = "No scenario has figures to compare" if is_due else "Only scenarios at parity are measured"
-    cause = next(filter(None, causes), None)
-    return Answer(question, "Not measured", "plain", [f"{why}: {cause}" if cause else f"{why}."])
-
-
-def _gain_lines(own: list[ScenarioResult]) -> list[str]:
-    """What the report's own candidate gains. The first line is the short answer; none without figures."""
-    measured = [result for result in own if ratios.with_node_code(result)]
-    if not measured:
+def borrowing(entries: list[Entry], *, is_brief: bool = False) -> list[Line]:
+    """Whether it matters that LangGraph's code still runs. A whole graph on its loop shows in the verdict."""
+    full = sorted({name for entry in entries for name in entry.result.borrowed if " " not in name})
+    if not full:
         return []
-    found = [*_end_to_end(measured), *_replay(measured), *_memory(measured)]
-    if len(measured) < len(own):
-        found.append(f"Measured in {len(measured):,} of {len(own):,} scenarios.")
-    return [*found, *_best_projection(own)]
+    names = list(dict.fromkeys(name.rpartition(".")[2] for name in full))
+    if is_brief:
+        return [Line("Borrowed code is harmless; keep LangGraph installed.", "#risks")]
+    among = text.count(len({entry.result.path for entry in entries if entry.result.borrowed}), "scenario")
+    return [
+        Line(
+            f"{', '.join(names)}, in {among}. That code was compared like your own, so it does not make the "
+            "move less safe. It only means that LangGraph stays installed.",
+            lead="Borrowed from LangGraph:",
+        )
+    ]
 
 
-def _end_to_end(measured: list[ScenarioResult]) -> Iterator[str]:
-    known = [result for result in measured if not ratios.why_no_end_to_end(result)]
-    if not known:
-        yield "End to end: not known"
-        yield from (f"{why.capitalize()}." for why in dict.fromkeys(map(ratios.why_no_end_to_end, measured)))
-        return
-    times = list(filter(None, map(ratios.end_to_end, known)))
-    waits = sorted(map(ratios.recorded_wait, known))
-    wait = " to ".join(dict.fromkeys(map(text.duration, (waits[0], waits[-1]))))
-    basis = f"With the recorded wait of {wait}" if waits[-1] else "With no recorded wait"
-    basis += f", in the {text.count(len(known), 'scenario')} where that is known" * (known != measured)
-    dominated = list(map(ratios.calls_dominate, known))
-    if all(dominated):
-        yield "About the same speed end to end"
-        yield f"{basis}: the calls dominate, so the ratio is about 1."
-    elif all(ratios.overlap(*pair) for pair in times):
-        yield "No clear difference end to end"
-        yield f"{basis}: {_speed_range(times)}."
-    else:
-        yield f"End to end: {_speed_range(times)}"
-        yield f"{basis}." + " Where the calls dominate, the ratio is about 1." * any(dominated)
+def next_step(report: Report, entries: list[Entry]) -> NextStep:
+    first, own = entries[0].result, [entry.result for entry in entries if entry.is_own]
+    port = ["--candidate", report.candidate] if report.candidate else []
+    options = port + ["--against", "recorded"] * (first.against == "recorded")
+    recorded = [result for result in own if result.explored is None] or own or [first]
+
+    def step(purpose: str, *arguments: str) -> NextStep:
+        return NextStep(purpose, shlex.join(["agno-port", *arguments]))
+
+    def explore(purpose: str, paths: list[str], out: str | None = None) -> NextStep:
+        found = _common(paths)
+        beside = PurePosixPath(found[0]).parent if found[0] in paths else PurePosixPath(found[0])
+        return step(purpose, "explore", *found, "--out", out or str(beside / "explored"), *port)
+
+    if first.status is Status.STALE and not first.proposed_rules:
+        if first.explored is None:
+            return step("If you changed the app, renew the recording", "renew", first.path)
+        out = str(PurePosixPath(first.path).parent)
+        return explore("Explore the changed app again", [result.path for result in recorded], out)
+    if first.status is not Status.PARITY:
+        purpose = "Add the proposed rules" if first.proposed_rules else "Fix that"
+        return step(f"{purpose}, and check again", "check", first.path, *options)
+
+    gaps = [graph for graph in report.coverage if graph.edges_not_taken]
+    edges, paths = (
+        sum(len(graph.edges_not_taken) for graph in gaps),
+        {p for one in gaps for p in one.scenarios},
+    )
+    to_explore = [result.path for result in recorded if result.path in paths]
+    best = max(recorded, key=lambda result: gains.overlap_share([result]))
+    can_overlap = gains.overlap_share([best]) and not (report.candidate or best.has_overlap_plan)
+    if to_explore and not (can_overlap and len(recorded) < len(own)):
+        return explore(f"Reach {text.count(edges, 'untested edge')}", to_explore)
+    if can_overlap:
+        of_app = _common([result.path for result in recorded if result.app == best.app])
+        return step("Prove the overlap", "overlap", *of_app, "--out", "overlap.toml")
+    if port or any(result.against == "recorded" for result in own):
+        return step("Keep it so in CI", "check", *_common([result.path for result in recorded]), *options)
+    return step("Preview the migration", "migrate", ".")
 
 
-def _replay(measured: list[ScenarioResult]) -> Iterator[str]:
-    times = list(filter(None, map(ratios.with_node_code, measured)))
-    saved = max(before.median - after.median for before, after in times)
-    replay = _speed_range(times) + (f"; at most {text.duration(saved)} less a run" if saved > 0 else "")
-    if engines := list(filter(None, map(ratios.engine_only, measured))):
-        yield f"The engine alone: {_speed_range(engines)}. With node code: {replay}."
-    else:
-        yield f"With every call answered at once: {replay}."
-    if any(map(ratios.has_durable_saver, measured)):
-        yield "Both sides saved in memory here. With your saver's database, expect ratios nearer 1."
-
-
-def _memory(measured: list[ScenarioResult]) -> Iterator[str]:
-    """A run's peak is little beside its process, so the ratio never stands alone."""
-    every: list[Measurement] = [result.measurement for result in measured if result.measurement]
-    if peaks := _known([(one.baseline.peak_bytes, one.candidate.peak_bytes) for one in every]):
-        line = f"Peak memory of a run: {_ratio_range(peaks, 'smaller', 'larger')}"
-        if (saved := max(before - after for before, after in peaks)) > 0:
-            process = min(filter(None, (one.candidate.imported_bytes for one in every)), default=None)
-            line += f"; at most {text.size(saved)} less"
-            line += f", in a process of {text.size(process)}" if process else ""
-        yield f"{line}."
-    profiles = ((one.baseline.profile, one.candidate.profile) for one in every)
-    if stored := _known([(a.checkpoint_bytes, b.checkpoint_bytes) for a, b in profiles if a and b]):
-        yield f"Checkpoint bytes: {_ratio_range(stored, 'smaller', 'larger')}."
-
-
-def _best_projection(results: list[ScenarioResult]) -> Iterator[str]:
-    offers = []
-    for result, schedule in critical_path.schedules([result for result in results if not result.is_scripted]):
-        saving = f"{critical_path.saving(schedule, schedule.critical_seconds)} less in {result.path}"
-        stages = text.some([entry for group in schedule.side_by_side for entry in group], 4)
-        offer = f"Projected: {saving}, if {stages} run side by side; see `agno-port overlap`."
-        offers.append((1 - schedule.critical_seconds / schedule.seconds, offer))
-    if offers and (best := max(offers))[0] >= _WORTH_SAYING:
-        yield best[1]
-
-
-def _speed_range(times: list[Times]) -> str:
-    span = _ratio_range([(before.median, after.median) for before, after in times], "faster", "slower")
-    unclear = sum(ratios.overlap(*pair) for pair in times)
-    among = f" in {unclear:,} of {len(times):,}" * (unclear < len(times))
-    return f"{span}, within the spread{among}" if unclear else span
-
-
-def _known(figures: list[tuple[int | None, int | None]]) -> list[tuple[int, int]]:
-    return [(before, after) for before, after in figures if before and after]
-
-
-def _ratio_range(pairs: Sequence[tuple[float, float]], better: str, worse: str) -> str:
-    """From the worst scenario to the best. A pair is a baseline's figure and its candidate's."""
-    ranked = sorted(pairs, key=lambda pair: pair[0] / pair[1] if pair[1] else float("inf"))
-    worst, best = (text.ratio(*pair, better, worse) for pair in (ranked[0], ranked[-1]))
-    return worst if worst == best else f"from {worst} to {best}"
+def _common(paths: list[str]) -> list[str]:
+    """The folder above them all, unless some are absolute and some are not."""
+    try:
+        return [os.path.commonpath(paths).replace(os.sep, "/") or "."]
+    except ValueError:
+        return paths

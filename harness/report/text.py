@@ -1,16 +1,13 @@
-"""What every format is written from: figures put into words, and sections of tables.
-
-All their text is plain. Escaping is the renderer's job.
-"""
+"""Figures and names put into words. All of it is plain text, and escaping is the renderer's job."""
 
 from __future__ import annotations
 
+import math
 import re
-from dataclasses import dataclass, field
-from typing import Literal
 
 from harness.formats.trace import AGNO_PORT, LANGGRAPH
 from harness.formats.workflow_trace import AGNO, EXPORTED
+from harness.measure.figures import Latency
 
 # What XML forbids, and what would hide or reorder the text around it.
 _UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -26,23 +23,32 @@ def engines(names: list[str]) -> str:
     return " and ".join(_ENGINE_NAMES.get(name, name) for name in names) or "no engine"
 
 
-def duration(seconds: float) -> str:
-    if seconds >= 1:
-        return f"{seconds:.2f} s"
-    return f"{seconds * 1e3:.1f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.0f} µs"
+def digits(value: float, spread: float = 0) -> str:
+    """Two significant digits, or one if the spread reaches the first."""
+    if value <= 0:
+        return "0"
+    places = 0 if spread >= 10 ** math.floor(math.log10(value)) else 1
+    mantissa = f"{value:.{places}e}"
+    return f"{float(mantissa):,.{max(places - int(mantissa.partition('e')[2]), 0)}f}"
+
+
+def duration(seconds: float, spread: float = 0) -> str:
+    return _in_units(seconds * 1e6, spread * 1e6, 1000, ("µs", "ms", "s"))
+
+
+def timed(latency: Latency) -> str:
+    return duration(latency.median, (latency.upper_quartile - latency.lower_quartile) / 2)
 
 
 def size(count: int) -> str:
-    return f"{count / 2**20:.1f} MiB" if count >= 2**20 else f"{count / 2**10:.1f} KiB"
+    return f"{count} B" if count < 1000 else _in_units(count / 1024, 0, 1024, ("KiB", "MiB", "GiB"))
 
 
-def ratio(baseline: float, candidate: float, better: str, worse: str) -> str:
-    """Always from the candidate's side, and in words, so that a loss cannot be read as a gain."""
-    smaller, larger = sorted((baseline, candidate))
-    if smaller <= 0:
-        return "no ratio"
-    times = f"{larger / smaller:.2f}"
-    return "1.00× (the same)" if times == "1.00" else f"{times}× {better if candidate < baseline else worse}"
+def _in_units(value: float, spread: float, factor: int, units: tuple[str, ...]) -> str:
+    shown = digits(value, spread)
+    if "," in shown and units[1:]:
+        return _in_units(value / factor, spread / factor, factor, units[1:])
+    return f"{shown} {units[0]}"
 
 
 def count(number: int, noun: str) -> str:
@@ -58,29 +64,5 @@ def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-@dataclass
-class Cell:
-    """One entry of a table. Its `kind` tells a renderer how to set it."""
-
-    text: str  # of a link, the path from index.html
-    kind: Literal["plain", "code", "status", "figure", "warning", "link"] = "plain"
-    detail: str = ""  # a smaller second line
-
-
-@dataclass
-class Table:
-    headings: list[str]
-    title: str | None = None
-    is_folded: bool = False
-    is_pairs: bool = False  # each row is a label and its value, and so are the headings
-    rows: list[list[Cell]] = field(default_factory=list)
-
-    def add(self, *cells: Cell | str) -> None:
-        self.rows.append([Cell(cell) if isinstance(cell, str) else cell for cell in cells])
-
-
-@dataclass
-class Section:
-    title: str
-    notes: list[str] = field(default_factory=list)
-    tables: list[Table] = field(default_factory=list)
+def sentence(words: str) -> str:
+    return words[:1].upper() + words[1:] + "." * (words[-1:] not in ".?!…")

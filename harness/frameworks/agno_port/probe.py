@@ -109,6 +109,8 @@ def _shape_of(observer: Observer, graph: CompiledGraph) -> GraphShape:
     from agno_port import observing
 
     storage = [one for one in (graph.checkpointer, graph.store) if not is_lent(one)]
+    # A saver in memory may stand for the app's.
+    storage = [kind if borrowed_name(kind := saved_threads.class_behind(one)) else one for one in storage]
     parts = (*observing.callables(graph), *observing.reducers(graph), *storage, graph.cache)
     observer.borrowed.update(filter(None, map(borrowed_name, parts)))
     return GraphShape(observing.node_names(graph), [])

@@ -1,11 +1,11 @@
-// The graph, the list of steps and the chosen step, kept in line with each other.
+// The graph, the list of steps and the chosen step, kept in line with each other. All are of one scenario.
 
 const ROWS_A_PAGE = 200;
 const PART_TITLES = {
   error: "Raised",
   asks: "Paused to ask",
   writes: "Wrote",
-  input: "Read (its whole input)",
+  input: "Its input",
   store: "Stored",
   emits: "Emitted",
   result: "Returned",
@@ -30,125 +30,148 @@ function nodeName(row) {
 }
 
 class Explorer {
-  constructor() {
-    const ids = ["scenario", "only-this", "position", "scope", "rows", "detail"];
-    [this.chooser, this.onlyThis, this.slider, this.scope, this.list, this.detail] = ids.map((id) =>
+  // `remember` is told of each place that the reader moves to.
+  constructor(remember) {
+    const ids = ["scenario", "chosen", "position", "count", "rows", "detail", "about"];
+    [this.chooser, this.title, this.slider, this.count, this.list, this.detail, this.about] = ids.map((id) =>
       document.getElementById(id),
     );
-    this.sources = document.querySelectorAll('script[type="application/json"]');
-    this.chooser.addEventListener("change", () => this.load(this.chooser.selectedIndex));
-    this.onlyThis.addEventListener("change", () => this.markGraph());
-    this.slider.addEventListener("input", () => this.choose(this.slider.valueAsNumber));
+    this.sources = document.querySelectorAll("script[data-steps]");
+    this.keys = Array.from(this.chooser.options, (option) => option.value);
+    this.opening = this.chooser.selectedIndex;
+    this.remember = (isStepping) => remember(this.#place(), isStepping);
+    this.graph = new Graph((node) => {
+      this.#chooseNode(node, this.rows[this.position]?.node === node);
+      this.remember();
+      this.revealDetail();
+    });
+    this.chooser.addEventListener("change", () => {
+      this.show({ scenario: this.chooser.value });
+      this.remember();
+    });
+    this.slider.addEventListener("input", () => this.#moveTo(this.slider.valueAsNumber, true));
     this.list.addEventListener("click", ({ target }) => {
-      if (target.closest("li")) this.choose(Number(target.closest("li").dataset.row));
+      if (!target.closest("li")) return;
+      this.#moveTo(Number(target.closest("li").dataset.row));
+      this.revealDetail();
     });
-    this.list.addEventListener("keydown", (event) => {
-      const far = this.rows.length;
-      const by = { ArrowDown: 1, ArrowUp: -1, PageDown: 20, PageUp: -20, Home: -far, End: far }[event.key];
-      if (!by || !far) return;
-      event.preventDefault();
-      this.choose(Math.max(0, Math.min(far - 1, this.position + by)));
-    });
-    for (const type of ["click", "keydown"]) {
-      document.querySelector(".canvas").addEventListener(type, (event) => {
-        const node = event.target.closest(".node");
-        if (!node || (type === "keydown" && !["Enter", " "].includes(event.key))) return;
+    // By itself a slider goes back on Down.
+    for (const control of [this.list, this.slider]) {
+      control.addEventListener("keydown", (event) => {
+        const far = this.rows.length;
+        const by = { ArrowDown: 1, ArrowUp: -1, PageDown: 20, PageUp: -20, Home: -far, End: far }[event.key];
+        if (!by || !far || event.altKey) return;
         event.preventDefault();
-        this.chooseNode(node.dataset);
+        this.#moveTo(Math.max(0, Math.min(far - 1, this.position + by)), true);
       });
     }
-    this.load(0);
   }
 
-  load(index) {
+  // An address from another report may name a scenario or a step that this one lacks.
+  show({ scenario, step, node }) {
+    const index = this.keys.indexOf(scenario);
+    this.#load(index < 0 ? this.opening : index);
+    if (index >= 0 && /^\d+$/.test(step) && step < this.rows.length) this.#choose(Number(step));
+    else if (index >= 0 && node && this.rows.length) this.#chooseNode(node, false);
+    else this.#open();
+    if (scenario && index < 0) this.detail.prepend(element("p", "crash", `This report has no scenario ${scenario}.`));
+  }
+
+  // On a narrow screen the details lie below the graph and the list.
+  revealDetail() {
+    if (this.detail.getBoundingClientRect().top > innerHeight * 0.6) this.detail.scrollIntoView({ block: "center" });
+    if (this.detail.getBoundingClientRect().top < 0) this.detail.scrollIntoView();
+  }
+
+  #place() {
+    const within = this.position >= 0 ? { step: this.position } : this.node ? { node: this.node } : {};
+    return { scenario: this.facts.key, ...within };
+  }
+
+  #load(index) {
+    this.chooser.selectedIndex = index;
+    if (index === this.index) return;
     const [facts, timeline] = JSON.parse(this.sources[index].textContent);
     const packed = new Packed(timeline);
-    Object.assign(this, { facts, packed, values: new Values(packed), page: null, position: -1 });
-    this.statuses = new Map(facts.nodes);
+    Object.assign(this, { index, facts, packed, values: new Values(packed), reads: new Map(facts.reads) });
     this.rows = (timeline ? packed.open(timeline.rows) : []).map((packedRow) => {
       const row = Object.fromEntries(packed.open(packedRow));
       return { ...row, node: packed.open(row.node) };
     });
-    this.chooser.selectedIndex = index;
     this.slider.max = Math.max(this.rows.length - 1, 0);
-    for (const figure of document.querySelectorAll("figure")) {
-      figure.hidden = !figure.dataset.scenarios.split(" ").includes(`${index}`);
-    }
-    this.markGraph();
-    if (this.rows.length) return this.choose(this.#opening());
-    this.list.replaceChildren();
-    this.#explain(
-      facts.nodes.length
-        ? "The page had no room for this scenario's steps. A report on fewer scenarios shows them."
-        : "This scenario gave no verdict, so it has no steps to show.",
-    );
+    this.title.replaceChildren(element("span", "code", facts.key), " ", badge(facts.status));
+    this.about.innerHTML = this.sources[index].nextElementSibling.textContent; // inert, escaped HTML
+    document.getElementById("panes").classList.toggle("no-steps", !facts.nodes.length && !this.rows.length);
+    this.graph.load(index, facts);
+    this.#fillList(0);
   }
 
-  // The divergence, or else where the comparison stopped, or else the first node.
-  #opening() {
+  // At the divergence, or else where the comparison stopped, or else at the first node.
+  #open() {
+    if (!this.rows.length) {
+      const why = this.facts.nodes.length
+        ? "The page has no steps for this scenario. `agno-port report` on fewer scenarios shows them."
+        : "This scenario gave no verdict, so it has no steps to show.";
+      return this.#explain(null, why, this.facts.finding);
+    }
     const choices = [
       this.rows.findIndex((row) => row.marked && this.packed.whole(row.marked).length),
       this.rows.findIndex((row) => row.marked),
       this.facts.finding ? this.rows.findIndex((row) => row.status !== "matched") : -1,
-      Math.min(1, this.rows.length - 1),
+      this.facts.finding ? this.rows.length - 1 : Math.min(1, this.rows.length - 1),
     ];
-    return choices.find((position) => position >= 0);
+    this.#choose(choices.find((position) => position >= 0));
   }
 
-  markGraph() {
-    const isOnlyThis = this.onlyThis.checked;
-    this.scope.textContent = isOnlyThis ? "This scenario:" : "All scenarios:";
-    const taken = new Set(this.facts.taken.map((edge) => JSON.stringify(edge)));
-    for (const node of this.#drawn(".node")) {
-      const status = isOnlyThis ? (this.statuses.get(node.dataset.node) ?? "never run") : node.dataset.overall;
-      node.dataset.status = status;
-      node.querySelector("title").textContent = `${node.dataset.node}: ${status}`;
-      node.querySelector("use").setAttribute("href", `#mark-${status.replace(" ", "-")}`);
-    }
-    for (const edge of this.#drawn(".edge")) {
-      const { source, target, overall } = edge.dataset;
-      const isTaken = isOnlyThis ? taken.has(JSON.stringify([source, target])) : overall === "true";
-      edge.classList.toggle("untaken", !isTaken);
-    }
-  }
-
-  // Shows what the node's mark stands for, in another scenario if need be. Choosing it again moves on.
-  chooseNode({ node, status, scenario }) {
-    if (scenario && (this.statuses.get(node) ?? "never run") !== status) {
-      this.load(Number(scenario));
-      this.position = -1;
-    }
-    const visits = this.#visits(node);
+  // Shows the visit that the node's mark stands for. Choosing the node again moves on to its next.
+  #chooseNode(node, isAgain) {
+    const [visits, status] = [this.#visits(node), this.graph.statusOf(node)];
+    if (!this.rows.length) return this.#open();
     if (!visits.length) {
-      if (this.rows.length) this.#explain(`${node} did not run in ${this.onlyThis.checked ? "this" : "any"} scenario.`);
-      return this.#point(node);
+      const isAtFault = status === "diverged";
+      const why = isAtFault ? `Only ${this.facts.sides[1]} ran ${node}.` : `${node} did not run in this scenario.`;
+      return this.#explain(node, why, isAtFault);
     }
-    const isAgain = this.rows[this.position]?.node === node;
-    const wanted = (at) => (isAgain ? at > this.position : this.rows[at].status === "diverged");
-    this.choose(visits.find(wanted) ?? visits[0]);
-    this.detail.scrollIntoView({ block: "nearest" });
+    const wanted = (at) => (isAgain ? at > this.position : this.rows[at].status === status);
+    this.#choose(visits.find(wanted) ?? visits[0]);
   }
 
-  choose(position) {
+  #moveTo(position, isStepping = false) {
+    this.#choose(position);
+    this.remember(isStepping);
+  }
+
+  #choose(position) {
     const row = this.rows[position];
-    const page = Math.floor(position / ROWS_A_PAGE);
-    if (page !== this.page) this.#fillList(page);
-    Object.assign(this, { position, page });
+    if (Math.floor(position / ROWS_A_PAGE) !== this.page) this.#fillList(Math.floor(position / ROWS_A_PAGE));
+    this.#select(position, row.node, row.status);
     this.slider.value = position;
-    const item = document.getElementById(`row-${position}`);
-    this.list.querySelector('[aria-selected="true"]')?.setAttribute("aria-selected", "false");
-    item.setAttribute("aria-selected", "true");
-    this.list.setAttribute("aria-activedescendant", item.id);
-    reveal(item, this.list);
-    this.#point(row.node);
     this.detail.replaceChildren(...this.#heading(row), ...this.#finding(row), this.#parts(row));
     this.detail.scrollTop = 0;
   }
 
-  // One row more at each end, so that a click leads on to the next page.
+  #explain(node, sentence, withFinding) {
+    this.#select(-1, node, this.graph.statusOf(node));
+    const heading = node ? [element("h3", "", element("span", "code", node), badge(this.graph.statusOf(node)))] : [];
+    this.detail.replaceChildren(...heading, ...(withFinding ? [findingOf(this.facts)] : []), element("p", "", sentence));
+  }
+
+  // A position of -1 leaves no step chosen.
+  #select(position, node, status) {
+    Object.assign(this, { position, node });
+    const item = document.getElementById(`row-${position}`);
+    this.list.querySelector('[aria-selected="true"]')?.setAttribute("aria-selected", "false");
+    this.list.setAttribute("aria-activedescendant", item?.id ?? "");
+    item?.setAttribute("aria-selected", "true");
+    if (item) reveal(item, this.list);
+    this.count.textContent = item ? `${position} / ${this.rows.length - 1}` : "";
+    this.slider.classList.toggle("idle", !item);
+    this.graph.point(node, status);
+  }
+
   #fillList(page) {
-    const start = Math.max(0, page * ROWS_A_PAGE - 1);
-    const items = this.rows.slice(start, (page + 1) * ROWS_A_PAGE + 1).map((row, offset) => {
+    const [start, stop] = [page * ROWS_A_PAGE, (page + 1) * ROWS_A_PAGE];
+    const items = this.rows.slice(start, stop).map((row, offset) => {
       const name = nodeName(row);
       const own = element("span", "name", row.depth ? name.split(" > ").at(-1) : name);
       const item = element("li", "", element("span", "number", `${row.step ?? ""}`), icon(row.status), own);
@@ -159,7 +182,13 @@ class Explorer {
       item.classList.toggle("new-run", row.run > this.rows[start + offset - 1]?.run);
       return item;
     });
-    this.list.replaceChildren(...items);
+    const leadingOn = (count, which, position) => {
+      const item = Object.assign(element("li", "more", `${counted(count, `${which} step`)}…`), { role: "option" });
+      item.dataset.row = position;
+      return count > 0 ? [item] : [];
+    };
+    this.page = page;
+    this.list.replaceChildren(...leadingOn(start, "earlier", start - 1), ...items, ...leadingOn(this.rows.length - stop, "more", stop));
   }
 
   #heading(row) {
@@ -172,89 +201,59 @@ class Explorer {
       facts.append(`, visit ${nth + 1} of ${visits.length}`);
       for (const [label, by] of [["Previous visit", -1], ["Next visit", 1]]) {
         const go = () => {
-          this.choose(visits.at((nth + by) % visits.length));
+          this.#moveTo(visits.at((nth + by) % visits.length));
           this.detail.querySelectorAll("p > button")[by < 0 ? 0 : 1].focus();
         };
         facts.append(" ", button(label, go));
       }
     }
-    const calls = this.packed.whole(row.calls);
-    return [heading, facts, ...(calls.length ? [element("p", "calls", `Recorded: ${calls.join("; ")}`)] : [])];
+    const [calls, reads] = [this.packed.whole(row.calls), this.reads.get(row.node)];
+    const notes = [
+      calls.length && `Recorded: ${calls.join("; ")}`,
+      reads?.length && `Reads: ${reads.join(", ")}`,
+      row.status.startsWith("not ") && `This step was not compared. The values are from one side only: ${this.facts.sides[0]}.`,
+    ];
+    return [heading, facts, ...notes.filter(Boolean).map((note) => element("p", "calls", note))];
   }
 
+  // A finding that has no step of its own is shown from where the comparison stopped, or else at the end.
   #finding(row) {
-    const found = this.facts.finding;
     const hasOwnRow = this.rows.some((one) => one.status === "diverged");
-    const isElsewhere = row && (hasOwnRow ? row.status !== "diverged" : row.status === "matched");
-    if (!found || isElsewhere) return [];
-    const made = element("div", "finding", element("strong", "", found.summary));
-    if (found.path !== null) {
-      const side = (name, value) => element("div", "", element("h5", "", name), element("code", "", value ?? ""));
-      made.append(" ", element("code", "path", found.path));
-      made.append(element("div", "sides", side(found.expected_from, found.expected), side(found.actual_from, found.actual)));
-    }
-    return [made];
+    const isHere = hasOwnRow ? row.status === "diverged" : row.status !== "matched" || row === this.rows.at(-1);
+    return this.facts.finding && isHere ? [findingOf(this.facts)] : [];
   }
 
   #parts(row) {
+    const [before, after] = this.facts.sides;
     const expected = this.packed.open(row.parts);
     const actual = row.candidate && this.packed.open(row.candidate);
     const [markedPart, ...markedKeys] = row.marked ? this.packed.whole(row.marked) : [];
     const made = element("div", "");
-    if (actual?.size === 0) made.append(element("p", "", "The candidate did not run this node here."));
+    if (actual?.size === 0) made.append(element("p", "", `This node did not run here on ${after}.`));
     const names = Object.keys(PART_TITLES).filter((name) => expected.has(name) || actual?.has(name));
     for (const name of names.sort((a, b) => (b === markedPart) - (a === markedPart))) {
       const marked = name === markedPart ? markedKeys : null;
-      const side = (parts, others) => this.#side(name, parts, marked, this.packed.open(others?.get(name)));
-      const column = (title, parts, others) => element("div", "", element("h5", "", title), side(parts, others));
+      const column = (title, parts) => element("div", "", element("h5", "", title), this.#side(name, parts, marked));
       const body = () =>
-        actual?.size
-          ? element("div", "sides", column(this.facts.against, expected, actual), column("candidate", actual, expected))
-          : side(expected, actual);
+        actual?.size ? element("div", "sides", column(before, expected), column(after, actual)) : this.#side(name, expected, marked);
       const part = fold([PART_TITLES[name]], body, marked !== null || !["state", "next"].includes(name));
       part.className = "part";
       part.dataset.part = name;
       made.append(part);
     }
-    if (actual?.size) made.append(element("p", "", "Only the first difference is marked. Generated ids need not be equal."));
+    if (actual?.size) made.append(element("p", "", "Generated ids need not be equal."));
     return made;
   }
 
-  #side(name, parts, marked, other) {
+  #side(name, parts, marked) {
     const value = this.packed.open(parts.get(name));
     const isWhole = marked?.length === 0;
     if (value === undefined) return element("div", isWhole ? "value differs" : "value", "(nothing)");
-    if (isWhole || !(marked || partsOf(value).length)) {
-      return this.values.tree(null, parts.get(name), { levels: 1, marked, other });
-    }
-    return this.values.parts(value, { levels: name === "writes" && !marked ? 1 : 0, marked, other });
-  }
-
-  #explain(sentence) {
-    this.position = -1;
-    this.detail.replaceChildren(...(this.rows.length ? [] : this.#finding(null)), element("p", "", sentence));
+    if (isWhole || !(marked || partsOf(value).length)) return this.values.tree(null, parts.get(name), { levels: 1, marked });
+    return this.values.parts(value, { levels: name === "writes" && !marked ? 1 : 0, marked });
   }
 
   #visits(node) {
     return this.rows.flatMap((row, position) => (row.node === node ? [position] : []));
   }
-
-  #point(name) {
-    for (const node of this.#drawn(".node")) {
-      if (node.classList.toggle("chosen", node.dataset.node === name)) reveal(node, node.closest(".canvas"));
-    }
-  }
-
-  #drawn(selector) {
-    return document.querySelectorAll(`figure:not([hidden]) ${selector}`);
-  }
 }
-
-// Unlike scrollIntoView, this leaves the page itself where it is.
-function reveal(item, pane) {
-  const [inner, outer] = [item.getBoundingClientRect(), pane.getBoundingClientRect()];
-  if (inner.top < outer.top || inner.bottom > outer.bottom) pane.scrollTop += inner.top - outer.top - outer.height / 3;
-  if (inner.left < outer.left || inner.right > outer.right) pane.scrollLeft += inner.left - outer.left - 16;
-}
-
-if (document.getElementById("explorer")) new Explorer();

@@ -1,7 +1,6 @@
 // Values as trees that fold. Users' text enters the page only as text nodes.
 
 const SHORT_TEXT = 120;
-const CONTEXT = 100; // characters around a difference in a text
 const FIRST_PARTS = 12;
 const MORE_PARTS = 100;
 
@@ -37,20 +36,17 @@ class Values {
     this.packed = packed;
   }
 
-  // `marked` holds the keys from here to a difference, or null. `other` is the other side's value here.
-  tree(label, packedValue, { levels = 0, marked = null, other } = {}) {
+  // `marked` holds the keys from here to a difference, or null.
+  tree(label, packedValue, { levels = 0, marked = null } = {}) {
     const value = this.packed.open(packedValue);
     const key = label === null ? [] : [element("span", "key", `${label}`), " "];
     const isTheDifference = marked?.length === 0;
     const parts = partsOf(value);
     let made;
-    if (typeof value === "string" && isTheDifference && typeof other === "string") {
-      made = element("div", "", ...key, changedText(value, other));
-      if (value.length > SHORT_TEXT) made.append(fold([this.#extent(value)], () => element("pre", "", value), false));
-    } else if (typeof value === "string" && value.length > SHORT_TEXT) {
-      made = fold([...key, ...this.#summary(value)], () => element("pre", "", value), isTheDifference);
+    if (typeof value === "string" && value.length > SHORT_TEXT) {
+      made = fold([...key, ...this.#summary(value)], () => element("pre", "", value), false);
     } else if (parts.length || marked?.length) {
-      const inner = () => this.parts(value, { levels: levels - 1, marked, other });
+      const inner = () => this.parts(value, { levels: levels - 1, marked });
       made = fold([...key, ...this.#summary(value)], inner, levels > 0 || marked !== null);
     } else {
       made = element("div", "", ...key, element("span", typeof value === "string" ? "text" : "", spelled(value)));
@@ -61,14 +57,10 @@ class Values {
   }
 
   // The parts of a list or a Map. Of a long list, the end shows first: that is where a conversation grows.
-  parts(value, { levels, marked, other }) {
+  parts(value, { levels, marked }) {
     const parts = partsOf(value);
     const at = parts.findIndex(([key]) => key === marked?.[0]);
-    const one = ([key, part], position) => {
-      if (position !== at) return this.tree(key, part, { levels });
-      const others = partsOf(other).find(([name]) => name === key)?.[1];
-      return this.tree(key, part, { levels, marked: marked.slice(1), other: this.packed.open(others) });
-    };
+    const one = ([key, part], position) => this.tree(key, part, { levels, marked: position === at ? marked.slice(1) : null });
     const range = (start, stop) => parts.slice(start, stop).map((part, offset) => one(part, start + offset));
     const gap = (start, stop, fromEnd) => {
       if (start >= stop) return [];
@@ -123,17 +115,4 @@ function spelled(value) {
   if (Array.isArray(value)) return "[]";
   if (value instanceof Map) return value.get("$") === "number" ? value.get("value") : (className(value) ?? "{}");
   return { null: "None", true: "True", false: "False" }[value] ?? `${value}`;
-}
-
-function changedText(text, otherText) {
-  const [own, others] = [Array.from(text), Array.from(otherText)];
-  const most = Math.min(own.length, others.length);
-  let [head, tail] = [0, 0];
-  while (head < most && own[head] === others[head]) head += 1;
-  while (tail < most - head && own.at(-1 - tail) === others.at(-1 - tail)) tail += 1;
-  const end = Math.min(own.length - tail, head + 4 * CONTEXT);
-  const piece = (start, stop) => own.slice(Math.max(start, 0), stop).join("");
-  const after = end < own.length - tail ? "…" : piece(end, end + CONTEXT) + (tail > CONTEXT ? "…" : '"');
-  const before = (head > CONTEXT ? "…" : '"') + piece(head - CONTEXT, head);
-  return element("span", "text", before, element("mark", "", piece(head, end)), after);
 }

@@ -12,7 +12,7 @@ from harness.measure import flame_graphs
 from harness.measure.figures import Measurement
 from harness.measure.measure import profile_side
 from harness.report import build, model
-from harness.report.outline import details, outline
+from harness.report.outline import outline
 from harness.report.risks import LEAK_BYTES
 from tests.harness.apps import habits
 from tests.harness.project import Project
@@ -35,7 +35,7 @@ def report(tmp_path_factory):
         assert (before.figures.failure, before.accesses_failure, after.figures.failure) == (None, None, None)
         analysis = analyse(baseline.outcome.trace, before.task_accesses, checked.original.recording.calls)
         sides = before.figures, after.figures
-        result = build.scenario_result(checked, Measurement(*sides, analysis))
+        result = build.scenario_result(checked, Measurement(*sides, analysis), with_timeline=True)
     return build.report([result], None, coverage_of([checked]))
 
 
@@ -66,20 +66,27 @@ def test_each_risk_names_its_node_or_edge(report):
     assert subjects(report, "hidden") == ["noisy"]
     assert subjects(report, "untested") == ["tools", "sent -> tools"]
     assert "sent" in subjects(report, "borrowed")
-    assert "Keeps memory after each run: leaky." in outline(report).risks
+    links = {row[1].text: row[1].link for row in outline(report).risks.tables[0].rows}
+    assert links["leaky"] == "#scenario=s&node=leaky"
 
 
 def test_memory_goes_to_the_node_that_allocated_it(profile):
     shares = {share.node: share for share in profile.shares}
     assert shares["leaky"].retained_bytes == pytest.approx(habits.LEAKED_BYTES, abs=LEAK_BYTES)
     assert shares["hungry"].peak_bytes == pytest.approx(habits.HELD_BYTES, rel=0.05)
+    assert shares["clean"].peak_bytes > 0  # although it holds nothing at the run's peak
     assert 1_000 < profile.graph_bytes < 1_000_000
     assert profile.checkpoint_bytes > 1_000
 
 
-def test_the_time_of_a_graph_target_is_the_engines_and_the_nodes(profile):
-    for part in (profile.time.engine, profile.time.nodes):
+@pytest.mark.parametrize("side", ["baseline", "candidate"])
+def test_the_parts_of_a_run_add_up_to_it(report, side):
+    figures = getattr(report.scenarios[0].measurement, side)
+    split, nodes = figures.profile.time, {one.node: one.time for one in figures.profile.node_times}
+    for part in (split.engine, split.nodes, nodes["inner > deep"], figures.cpu):
         assert 0 < part.lower_quartile <= part.median <= part.upper_quartile
+    assert sum(part.median for part in vars(split).values()) == pytest.approx(figures.latency.median)
+    assert sum(time.median for time in nodes.values()) == pytest.approx(split.nodes.median)
 
 
 def test_flame_graphs_name_nodes_and_stay_out_of_the_json(report, profile, tmp_path):
@@ -99,12 +106,7 @@ def test_the_page_leads_to_a_flame_graph_that_is_drawn_offline(report, tmp_path)
         for kind in ("requestfailed", "pageerror"):
             tab.on(kind, lambda event: problems.append(event))
         tab.goto((tmp_path / "index.html").as_uri())
-        tab.get_by_role("link", name="open").first.click()
+        tab.get_by_role("link", name="flame graph").first.click()
         tab.locator("#chart g.frame", has_text="bytearray").first.wait_for()
+        assert tab.title() == tab.inner_text(".navbar-brand") == "Peak memory of s on LangGraph"
     assert problems == []
-
-
-def test_every_row_fits_its_headings(report):
-    tables = [table for section in details(report) for table in section.tables if table.rows]
-    assert len(tables) >= 9
-    assert [row for table in tables for row in table.rows if len(row) != len(table.headings)] == []

@@ -1,8 +1,10 @@
 """Measuring in real child processes."""
 
+import os
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,7 @@ from harness.check.verdict import Status
 from harness.formats.project import Budgets
 from harness.measure.budgets import held_to_budgets
 from harness.measure.measure import MeasureJob, measure, measure_all, measure_sides
+from harness.measure.processor import CoreWaits, cpu_seconds
 from harness.report import model
 from tests.harness.measure import app
 from tests.harness.project import run_as_a_fork
@@ -67,6 +70,21 @@ def test_report_measures_the_app_and_not_the_harness_or_the_users_pytest(project
     assert {path.name for path in project.iterdir()} - before <= {"out", "__pycache__"}
     for name in ("index.html", "report.md", "report.json"):
         assert str(project) not in (project / "out" / name).read_text(encoding="utf-8")
+
+
+@pytest.mark.skipif(not Path("/proc/thread-self/schedstat").exists(), reason="needs Linux's counters")
+def test_waiting_for_a_core_is_noticed():
+    cores, waits = os.sched_getaffinity(0), CoreWaits()
+    os.sched_setaffinity(0, [min(cores)])  # the rival inherits it
+    with subprocess.Popen([sys.executable, "-S", "-c", "while True: pass"]) as rival, closing(waits):
+        try:
+            waits.start()
+            seconds = cpu_seconds(lambda: sum(range(3_000_000)))
+            waits.stop()
+        finally:
+            rival.kill()
+            os.sched_setaffinity(0, cores)
+    assert waits.were_long(seconds) and not waits.were_long(3600)
 
 
 def test_an_entry_function_that_fails_is_timed_whole_even_without_memray(project):

@@ -2,115 +2,127 @@
 
 import dataclasses
 
-from harness.check.verdict import Status
-from harness.compare.findings import Finding
-from harness.formats.trace import Place
-from harness.measure.figures import Figures, Latency, Measurement, Profile, Share, TimeSplit
+from harness.analysis.results import Analysis, CallTimes, Schedule
+from harness.measure.figures import Figures, Latency, Measurement, NodeTime, Profile, Saving, Share
 from harness.report import build, markdown, page
 from harness.report.outline import outline
-from tests.harness.report.verdicts import (
-    figures,
-    pair,
-    report_of,
-    result_of,
-    with_verdict,
-)
+from tests.harness.report.verdicts import figures, pair, report_of, result_of
 
 
-def side(engine, nodes, wait, **changes):
-    split = TimeSplit(*(Latency(seconds, seconds, seconds, 5) for seconds in (engine, nodes, 0)))
-    return figures(engine + nodes, call_seconds=wait, profile=Profile(time=split), **changes)
+def exactly(seconds):
+    return Latency(seconds, seconds, seconds, 5)
 
 
-def live(baseline, candidate, note=None):
+def side(seconds, wait, **changes):
+    return figures(seconds, call_seconds=wait, cpu=exactly(seconds), **changes)
+
+
+def live(baseline, candidate, note=None, analysis=None):
     verdict = result_of(*pair("a"))
     verdict.original.recording.origin.note = note
-    return report_of(verdict, measurement=Measurement(baseline, candidate))
+    return report_of(verdict, measurement=Measurement(baseline, candidate, analysis))
 
 
-def faster(wait, note=None, **changes):
-    return live(side(0.1, 0.02, wait, **changes), side(0.01, 0.02, wait, **changes), note)
+def faster(wait, note=None, analysis=None, **changes):
+    return live(side(0.12, wait, **changes), side(0.03, wait, **changes), note, analysis)
 
 
 def gains(report):
     answer = outline(report).answers[2]
-    return [answer.short, *answer.lines]
+    rows = [f"{row.label}: {row.note}" for row in answer.chart.groups] if answer.chart else []
+    return [answer.short, *rows, *(f"{line.lead} {line.text}".strip() for line in answer.lines)]
 
 
-def test_where_models_dominate_the_gain_is_about_one():
-    assert gains(faster(60))[:3] == [
-        "About the same speed end to end",
-        "With the recorded wait of 60.00 s: the calls dominate, so the ratio is about 1.",
-        "The engine alone: 10.00× faster. With node code: 4.00× faster; at most 90.0 ms less a run.",
-    ]
-    assert gains(faster(0.06))[:2] == ["End to end: 2.00× faster", "With the recorded wait of 60.0 ms."]
+def test_where_models_dominate_only_cpu_is_gained():
+    assert gains(faster(60))[:3] == ["4.0× less CPU", "Wall time: about the same", "CPU per run: 4.0× less"]
+    assert gains(faster(0.06))[:2] == ["2.0× faster", "Wall time: 2.0× faster"]
 
 
-def test_a_saver_that_was_timed_in_memory_gives_no_gain_end_to_end():
-    short, why, _, caveat, *_ = gains(faster(0.06, has_durable_saver=True))
-    assert (short, why) == ("End to end: not known", "The saver's database was not timed.")
-    assert caveat.startswith("Both sides saved in memory")
-    assert gains(faster(60, has_durable_saver=True))[0] == "About the same speed end to end"
+def test_overlap_is_the_gain_and_the_next_step_until_a_plan_is_in_use():
+    calls = [CallTimes("m", "a", 0, 20, 0, 20), CallTimes("m", "b", 20, 60, 0, 40)]
+    report = faster(60, analysis=Analysis(schedule=Schedule(60, 40, calls=calls)))
+    found = outline(report)
+    assert found.answers[2].short == "33% less waiting with overlap"
+    assert found.next_step.command == "agno-port overlap case --out overlap.toml"
+    now, overlapped = (chart for chart in found.gains.charts if chart.kind == "timeline")
+    assert (now.title, overlapped.title) == ("Calls now: 60 s", "Calls with overlap: 40 s")
+    assert [group.bars[0].segments[0][1:3] for group in overlapped.groups] == [(0, 20), (0, 40)]
+    report.scenarios[0].has_overlap_plan = True
+    assert outline(report).next_step.command == "agno-port migrate ."
+
+
+def test_a_slow_node_is_named_even_on_a_busy_machine():
+    def timed(slow, **changes):
+        nodes = [NodeTime("fetch", exactly(0.002)), NodeTime("rank", exactly(slow))]
+        return side(0.008 + slow, 0, profile=Profile(node_times=nodes), **changes)
+
+    for is_busy in (False, True):
+        found = gains(report := live(timed(0.001, was_busy=is_busy), timed(0.2)))
+        assert found[0] == "Slower, by 200 ms a run" and "rank takes 200 ms; it took 1.0 ms." in found
+        assert outline(report).answers[2].lines[0].link == "#scenario=case&node=rank"
+
+
+def test_a_busy_machine_gives_a_warning_and_no_ratio_of_times():
+    report = faster(0.06, was_busy=True)
+    assert gains(report) == ["Speed not known", "Peak memory: about the same", "Busy machine: measure again."]
+    assert "×" not in page.render(report) + markdown.render(report)
+
+
+def test_a_saver_that_was_timed_in_memory_gives_no_wall_time():
+    assert gains(faster(0.06, has_durable_saver=True))[1] == "Time without waits: 4.0× faster"
+    assert gains(faster(60, has_durable_saver=True))[1] == "Wall time: about the same"
+
+
+def test_more_bytes_on_the_present_saver_are_not_hidden_by_fewer_on_ours():
+    def saving(*sizes):
+        savings = [Saving("SqliteSaver", bool(at), "sync", size, 1, None) for at, size in enumerate(sizes)]
+        return side(1, 0, profile=Profile(savings=savings))
+
+    assert gains(live(saving(1000), saving(1000, 100)))[-1] == "Saved bytes: 10× fewer on its saver"
+    assert gains(live(saving(1000), saving(18_000, 100)))[-1] == "Saved bytes: 18× more"
 
 
 def test_a_gain_within_the_spread_is_no_headline():
-    short, whole, replay, *_ = gains(live(figures(1.1, call_seconds=1), figures(1, call_seconds=1)))
-    assert short == "No clear difference end to end"
-    assert "1.05× faster, within the spread" in whole and "1.10× faster, within the spread" in replay
+    found = gains(live(figures(1.1, call_seconds=1), figures(1, call_seconds=1)))
+    assert found[:2] == ["No clear gain", "Wall time: about the same"]
 
 
-def test_a_memory_ratio_stands_beside_the_size_of_the_process():
-    assert gains(live(figures(1, peak=4096), figures(1, peak=1024)))[3] == (
-        "Peak memory of a run: 4.00× smaller; at most 3.0 KiB less, in a process of 64.0 MiB."
-    )
-
-
-def test_a_scripted_recording_gives_no_end_to_end_gain_anywhere():
+def test_a_scripted_recording_gives_no_wall_time_anywhere():
     report = faster(0.06, "Scripted: by a test")
-    assert gains(report)[0] == "End to end: not known"
-    assert "2.00×" not in page.render(report) + markdown.render(report)
+    assert gains(report)[1] == "Time without waits: 4.0× faster"
+    assert "2.0×" not in page.render(report) + markdown.render(report)
 
 
 def test_a_restructured_port_is_not_credited_with_the_originals_parallel_calls():
-    for overlap, short in ((False, "About the same speed end to end"), (True, "End to end: not known")):
+    for overlap, label in ((False, "Wall time"), (True, "Time without waits")):
         report = faster(60, calls_overlap=overlap)
         report.scenarios[0].compared_by = "writes"
-        assert gains(report)[0] == short
-
-
-def test_sides_that_time_different_work_get_no_engine_ratio_either():
-    assert "×" not in page.render(live(side(0.1, 0.02, 1, timed="whole call"), side(0.01, 0.02, 1)))
+        assert gains(report)[1].startswith(label)
 
 
 def test_scenarios_without_figures_are_counted_and_the_cause_is_given():
     unmeasured = live(figures(1), Figures(failure="it hung"))
-    assert gains(unmeasured) == ["Not measured", "No scenario has figures to compare: it hung"]
-    assert "Measured in 1 of 2 scenarios." in gains(
-        build.report(faster(60).scenarios + unmeasured.scenarios, None)
+    assert gains(unmeasured) == ["Not measured", "It hung."]
+    explored = dataclasses.replace(unmeasured.scenarios[0], measurement=None, explored=["an empty answer"])
+    assert "1 of 2 measured." in gains(
+        build.report([*faster(60).scenarios, *unmeasured.scenarios, explored], None)
     )
 
 
-def test_a_listed_ports_gain_is_not_the_reports_unless_it_is_the_candidate():
+def test_another_ports_gain_is_not_the_reports_unless_it_is_the_candidate():
     (port,) = faster(0.06).scenarios
     port.candidate = "port:build"
     own = dataclasses.replace(port, candidate=None, measurement=None)
     assert gains(build.report([own, port], None))[0] == "Not measured"
-    assert gains(build.report([port], "port:build"))[0] == "End to end: 2.00× faster"
+    assert gains(build.report([port], "port:build"))[0] == "2.0× faster"
 
 
 def test_memory_that_stays_outside_the_nodes_is_a_risk_too():
-    report = live(figures(1), figures(1, profile=Profile(shares=[Share(None, 0, 4096)])))
-    assert outline(report).risks[0] == "Keeps memory after each run: the candidate, outside its nodes."
+    found = outline(live(figures(1), figures(1, profile=Profile(shares=[Share(None, 0, 4096)]))))
+    ((title, where, _),) = found.risks.tables[0].rows
+    assert (title.text, where.text) == ("Keeps memory after each run", "agno_port, outside the nodes")
 
 
-def test_a_refusal_is_a_risk_and_what_was_not_looked_for_is_said():
-    verdict = result_of(*pair("a"))
-    verdict = with_verdict(
-        verdict,
-        status=Status.REFUSED,
-        finding=Finding("agno_port does not support it", Place([0, 1, 0], 1, "a")),
-    )
-    assert outline(report_of(verdict)).risks == [
-        "Refused feature: a.",
-        "Leaks, changes in place and idle nodes were not looked for in 1 of 1 scenario.",
-    ]
+def test_what_was_not_looked_for_is_said():
+    said = "Leaks, changes in place and idle nodes were not looked for in 1 of 1 recorded run."
+    assert said in [line.text for line in outline(report_of(result_of(*pair("a")))).method.lines]

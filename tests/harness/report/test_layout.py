@@ -50,10 +50,10 @@ def test_a_subgraph_that_never_ran_is_drawn_inside_its_node_but_a_name_like_one_
     runs[0].edges += [["z > __start__", "inner"], ["z > inner", "__end__"]]
     figures = {figure.name: figure for figure in drawing_of(*runs).figures}
     assert figures.keys() == {"__start__", "price > 0", "z", "__end__"}
-    assert [(one.label, one.status) for one in figures["z"].inner.figures] == [
-        ("START", None),
-        ("inner", "never run"),
-        ("END", None),
+    assert [(one.label, one.is_terminal) for one in figures["z"].inner.figures] == [
+        ("START", True),
+        ("inner", False),
+        ("END", True),
     ]
 
 

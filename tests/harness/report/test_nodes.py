@@ -5,7 +5,7 @@ import pytest
 from harness.check.verdict import Status
 from harness.compare.findings import Finding
 from harness.formats.ledger import Problem
-from harness.formats.trace import Place
+from harness.formats.trace import AFTER, Place
 from harness.report.nodes import node_rows
 from tests.harness.report.verdicts import pair, result_of, run_of, with_verdict
 
@@ -104,3 +104,9 @@ def test_a_stale_scenario_has_no_rows():
     result = result_of(*pair("a"))
     result = with_verdict(result, status=Status.STALE, reference=None)
     assert node_rows(result.verdict) == []
+
+
+def test_a_node_that_the_port_never_ran_is_not_matched():
+    result = result_of(run_of("a", "b", "c"), run_of("a", "c"))
+    result = with_verdict(result, finding=Finding("another final state", Place([AFTER])))
+    assert [rows(result)[name] for name in "ab"] == ["matched 1/1", "not reached 0/1"]

@@ -23,6 +23,7 @@ from tests.harness.report.verdicts import (
     result_of,
     result_without_runs,
     run_of,
+    whole_report_of,
     with_verdict,
 )
 
@@ -75,55 +76,42 @@ def awkward_report():
 def test_the_first_divergence_has_its_step_node_path_and_both_values(read):
     baseline, candidate = pair("a", "b")
     candidate.steps[2].tasks[0].writes = {"by": "nobody"}
-    text = " ".join(read(report_of(result_of(baseline, candidate))).text.split())
-    assert 'Step 2 Node b Path writes.by Baseline "b" Candidate "nobody"' in text
-    assert "Parity" not in text
+    text = " ".join(read(whole_report_of(result_of(baseline, candidate))).text.split())
+    assert "case, step 2, b" in text and re.search(r"writes\.by LangGraph b agno_port nobody", text)
+    assert not re.search("baseline|candidate|the same in", text, re.IGNORECASE)
 
 
 def test_users_text_stays_text(read):
     seen = read(awkward_report())
     expected = SHOWN if read is as_html else SHOWN.replace("\n", "\\n")
-    # The folder twice; cause, node, path and both values. The page also has the borrowed name and the origin.
-    assert seen.pieces.count(expected) >= (10 if read is as_html else 7)
+    assert sum(expected in piece for piece in seen.pieces) >= 4
     assert not seen.tags & {"img", "em"}
     assert seen.links == []
 
 
-def test_the_end_to_end_ratio_includes_the_recorded_wait(read):
-    report = measured(figures(0.04), figures(0.01))
-    report.scenarios[0].origin.note = None
-    text = read(report).text
-    assert re.search(r"4\.00× faster\s+(10\.00 s\s+)?1\.00× \(the same\)", text)
-    assert "within the spread" not in text
-
-
 def test_a_worse_candidate_is_shown_as_worse(read):
     text = read(measured(figures(0.01, peak=1000), figures(0.03, peak=2000))).text
-    assert "3.00× slower" in text
-    assert "2.00× larger" in text
+    assert "3.0× slower" in text
+    assert "2.0× more" in text
     assert "× faster" not in text
-
-
-def test_a_difference_within_the_spread_says_so(read):
-    assert "within the spread" in read(measured(figures(0.0105), figures(0.01))).text
 
 
 def test_a_failure_is_shown_with_its_cause_and_gives_no_ratio(read):
     text = read(measured(figures(0.04), Figures(failure="its process was killed"))).text
-    assert "its process was killed" in text
+    assert "process was killed" in text
     assert "×" not in text
 
 
 def test_sides_that_time_different_work_get_no_ratio(read):
     text = read(measured(figures(0.04, timed="whole call"), figures(0.01))).text
-    assert "no ratio" in text
+    assert "No ratio" in text
     assert "×" not in text
 
 
 def test_a_candidate_on_langgraph_is_labelled_so(read):
     verdict = result_of(run_of("a"), run_of("a"))
     text = read(report_of(verdict, measurement=Measurement(figures(1), figures(1)))).text
-    assert ("Candidate on LangGraph" if read is as_html else "On LangGraph: 1 of 1") in text
+    assert "LangGraph to LangGraph" in text
     assert "says nothing about agno_port" in text
 
 
