@@ -52,7 +52,7 @@ SERVER = Advice(
 )
 SAVER_METHOD = Advice(
     "Code that reaches into a saver",
-    "Our savers lack this method. Read a thread with graph.get_state() or graph.get_state_history(), "
+    "Our savers lack this. Read a thread with graph.get_state() or graph.get_state_history(), "
     "and change it with graph.update_state().",
 )
 SERDE = Advice(

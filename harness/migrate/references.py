@@ -23,6 +23,8 @@ _TAKE_A_PACKAGE = ("import_module", "__import__", "find_spec", "importorskip", "
 _SAVER_METHOD = re.compile(
     r"(saver|checkpointer)\.a?(list|get|put)$|(saver|checkpoint|memory)\w*\.a?(get_tuple|put_writes)$", re.I
 )
+_SAVER_DATA = ("storage", "writes", "blobs", "serde")
+_LACKED = re.compile("|".join([*_SAVER_DATA, "a?(list|get|put|get_tuple|put_writes|copy_thread)"]))
 _TABLES = ("checkpoints", "checkpoint_blobs", "checkpoint_writes", "writes")
 _QUERY = re.compile(r"""(?i)^[\sf"']*(?:select\s[^;]*?\sfrom|delete\s+from|insert\s+into)\s+(\w+|\{)""")
 
@@ -43,6 +45,27 @@ def notes_on_code(usage: Usage) -> Iterator[Note]:
     for call in usage.nodes:
         if isinstance(call, cst.Call):
             yield from _on_call(call, usage.line_of(call))
+    yield from _on_saver_parts(usage)
+
+
+def _on_saver_parts(usage: Usage) -> Iterator[Note]:
+    """A rehearsal misses these in a tool, whose body a replay skips."""
+    savers = {
+        get_full_name_for_node(target)
+        for node in usage.nodes
+        if isinstance(node, cst.Assign | cst.AnnAssign) and isinstance(node.value, cst.Call)
+        if (get_full_name_for_node(node.value) or "").endswith("MemorySaver")
+        for target in (
+            [one.target for one in node.targets] if isinstance(node, cst.Assign) else [node.target]
+        )
+    }
+    for node in usage.nodes:
+        if isinstance(node, cst.Attribute) and (name := get_full_name_for_node(node)):
+            owner, part = name.rpartition(".")[0], node.attr.value
+            is_known = owner in savers and _LACKED.fullmatch(part)
+            is_likely = part in _SAVER_DATA and owner.lower().endswith(("saver", "checkpointer"))
+            if (is_known or is_likely) and not _SAVER_METHOD.search(name):
+                yield Note(usage.line_of(node), name, advice.SAVER_METHOD)
 
 
 def _on_call(call: cst.Call, line: int) -> Iterator[Note]:

@@ -146,6 +146,18 @@ def test_what_cannot_move_stays_and_is_listed(source, says):
     assert says in " ".join(advised)
 
 
+def test_the_insides_of_a_saver_are_listed():
+    source = (
+        b"kept = MemorySaver()\nkept.storage.clear()\nkept.get(c)\napp.checkpointer.writes\ncrew.storage\n"
+    )
+
+    assert [note.subject for note in rewrite(source).notes] == [
+        "kept.storage",
+        "kept.get",
+        "app.checkpointer.writes",
+    ]
+
+
 def test_lookalikes_are_left_alone():
     source = (
         b'"""from langgraph.graph import END"""\nfrom .langgraph.graph import END\nimport langgraph_app\n'
