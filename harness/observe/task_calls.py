@@ -54,7 +54,7 @@ def watched(
         outcome[name] = _frozen(type(future).result(future)) if error is None else _failure(error)
         if is_first:
             note(TASK_RESULT, "returns something else", outcome)
-        if is_first and error is None:
+        if is_first and error is None and not options.get("cache_policy"):  # calls race for a cache
             note(TASKS, "calls other tasks", list(observer.tasks_called.get(key, ())))
 
     with spawn_paths.task_call(task):
