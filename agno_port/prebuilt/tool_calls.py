@@ -134,7 +134,8 @@ class ToolCalls:
         call = request.tool_call
         if request.tool is None:
             if call["name"] in self._tools:
-                raise TypeError(f"The request for '{call['name']}' has no tool; give one to override()")
+                # The model may be shown this, so it reads as on LangGraph.
+                raise TypeError(f"Tool {call['name']} is not registered with ToolNode")
             tool_errors.count(tool_errors.UNKNOWN_LABEL, "unknown_tool")
             text = tool_errors.UNKNOWN_TOOL.format(name=call["name"], known=", ".join(self._tools))
             yield _Attempt(None, call, answer=_failed(call, text))

@@ -44,6 +44,14 @@ def test_a_wrapper_may_supply_a_tool_that_the_node_lacks(arm):
     return told(arm, [boom], call("double", n=2), call("other", "2"), wrap_tool_call=wrap)
 
 
+@gives(["Error: TypeError('Tool double is not registered with ToolNode')\n Please fix your mistakes."])
+def test_the_model_is_told_the_same_of_a_call_renamed_without_its_tool(arm):
+    def wrap(request, execute):
+        return execute(request.override(tool_call={**request.tool_call, "name": "double"}))
+
+    return told(arm, [double], call("other", n=1), wrap_tool_call=wrap, handle_tool_errors=True)
+
+
 @gives(["Ann, then Bo"])
 def test_a_new_state_reaches_the_tool(arm):
     def greet(user: Annotated[str, arm.InjectedState("user")]):
