@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from types import UnionType
 from typing import (
     TYPE_CHECKING,
@@ -103,7 +103,8 @@ class ToolCallRequest(InteropValue, metaclass=InteropType):
 
     def override(self, **changes: Any) -> ToolCallRequest:
         """A copy with these fields changed. A new `state` reaches the tool's injected arguments too."""
-        changed = replace(self, **changes)
+        # `replace` would make it of LangGraph's class, once that is loaded.
+        changed = type(self)(**{one.name: getattr(self, one.name) for one in fields(self)} | changes)
         if "state" in changes and isinstance(changed.runtime, ToolRuntime):  # a test may give none
             changed.runtime = replace(changed.runtime, state=changed.state)
         return changed
@@ -117,11 +118,11 @@ class Injection:
         body = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
         hints = get_type_hints(body, include_extras=True) if body else {}
         hints |= get_all_basemodel_annotations(schema)
-        fields = getattr(schema, "model_fields", {})
+        declarations = getattr(schema, "model_fields", {})
 
         self._tool_name = tool.name
         self.hidden = {name for name, hint in hints.items() if is_injected(hint)}
-        self._optional = {name for name, declared in fields.items() if not declared.is_required()}
+        self._optional = {name for name, declared in declarations.items() if not declared.is_required()}
         self._state: dict[str, str | None] = {}
         self._store: list[str] = []
         self._runtime: dict[str, type] = {}
@@ -136,7 +137,7 @@ class Injection:
         self.supplied = {*self._state, *self._store, *self._runtime}
         self.reads_state = bool(self._state)
         # Early releases of langchain-core drop every argument that a tool's `args_schema` lacks.
-        passed = {*fields, *getattr(tool, "_injected_args_keys", ())}
+        passed = {*declarations, *getattr(tool, "_injected_args_keys", ())}
         self._dropped = (self.supplied & self.hidden) - passed
 
     def request(

@@ -283,3 +283,4 @@ def test_each_tool_call_request_is_an_instance_of_the_other_class():
     for kind in kinds:
         request = kind({"name": "a"}, None, {}, None).override(state={"n": 1})
         assert [isinstance(request, one) for one in kinds] == [True, True] and request.state == {"n": 1}
+        assert type(request) is kind
