@@ -14,6 +14,7 @@ from collections.abc import Callable
 from typing import Any
 
 from harness.frameworks import names
+from harness.frameworks.graph_runner import is_lent
 from harness.frameworks.saved_threads import class_behind
 from harness.measure import profilers
 from harness.measure.figures import CannotMeasure, Latency, Saving
@@ -40,7 +41,8 @@ class Savings:
             kind = (
                 class_behind(saver) if _is_ours(class_behind(saver)) == _is_ours(type(saver)) else type(saver)
             )
-            self.own = self._saving(kind.__name__, _is_ours(kind), saved, self._turn_cpu)
+            name = "a stand-in for its server's saver" if is_lent(saver) else kind.__name__
+            self.own = self._saving(name, _is_ours(kind), saved, self._turn_cpu)
 
     def on_ours(self, sampling: Sampling) -> Saving | None:
         """None if the app is on our saver already, or its engine cannot use one."""

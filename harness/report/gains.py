@@ -20,12 +20,14 @@ def answer(entries: list[Entry]) -> Answer:
     measured = [entry for entry in own if ratios.comparable(entry.result)]
     if not measured:
         return Answer(_QUESTION, "Not measured", "plain", [Line(_why_not_measured(own))])
-    results = [entry.result for entry in measured]
+    # A run that fails early is quick, and its ratio would stand for the app's.
+    whole = [entry for entry in measured if not entry.result.ends_in] or measured
+    results = [entry.result for entry in whole]
     known = [result for result in results if ratios.of_wall_time(result)]
     time = _wall_time(known) if known else _row("Time without waits", results, _replay, ratios.of_replay)
     cpu = _row("CPU per run", results, _cpu, ratios.of_cpu, "less", "more")
     memory = _row("Peak memory", results, lambda side: side.peak_bytes, ratios.of_peak, "less", "more")
-    rows = [row for row in (time, cpu, memory, *_saved_bytes(measured)) if row.note]
+    rows = [row for row in (time, cpu, memory, *_saved_bytes(whole)) if row.note]
     first = measured[0]
     chart = Chart("", rows, {"before": first.before, "after": first.after}, kind="shares")
 
@@ -40,7 +42,7 @@ def answer(entries: list[Entry]) -> Answer:
             f"{'Up to ' * (len(results) > 1)}{share:.0%} less waiting with overlap",
             "good",
         )
-    elif known and time.tone == "good":
+    elif known and all(ratio and ratio.gain > 1 for ratio in map(ratios.of_wall_time, known)):
         found.short, found.tone = text.sentence(time.note)[:-1], "good"
     elif cpu.tone == "good":
         found.short, found.tone = text.sentence(f"{cpu.note} CPU")[:-1], "good"
@@ -143,7 +145,7 @@ def featured(entries: list[Entry]) -> Entry:
         return (
             _lost_in_a_node(entry),
             entry.is_own,
-            bool(longest),
+            bool(longest) and not result.ends_in,
             lost,
             overlap_share([result]),
             real_wait + longest,

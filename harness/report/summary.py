@@ -33,7 +33,9 @@ class NextStep(NamedTuple):
 def headline(report: Report, entries: list[Entry]) -> str:
     own = [entry for entry in entries if entry.is_own] or entries
     results = [entry.result for entry in own]
-    apps = text.some(sorted({result.app for result in results if result.app})) or "The app"
+    # A project's folder and its package are spelled in these two ways.
+    names = {result.app.replace("-", "_"): result.app for result in results if result.app}
+    apps = text.some(sorted(names.values())) or "The app"
     before = text.engines(
         sorted({one for result in results for one in result.baseline_engines}) or [LANGGRAPH]
     )

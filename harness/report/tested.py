@@ -26,8 +26,13 @@ def answer(graphs: list[Coverage], entries: list[Entry]) -> Answer:
     tone: Tone = "unsure" if has_gaps else "good" if all(entry.is_same for entry in own) else "plain"
     ran = [entry.result for entry in own if entry.result.nodes]
     explored = sum(result.explored is not None for result in ran)
-    scripted = sum(result.is_scripted and result.explored is None for result in ran)
-    basis = text.count(len(ran) - explored, "recorded run") + f" ({scripted:,} scripted)" * bool(scripted)
+    recorded = [result for result in ran if result.explored is None]
+    kinds = {
+        "scripted": sum(result.is_scripted for result in recorded),
+        "raising": sum(bool(result.ends_in) for result in recorded),
+    }
+    among = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count)
+    basis = text.count(len(recorded), "recorded run") + f" ({among})" * bool(among)
     link = "#coverage" if has_gaps or next(_limits(own), None) else ""
     lines = [Line(f"{basis}, {f'{explored:,}' if explored else 'none'} explored.", link)]
     for row in rows:

@@ -82,6 +82,13 @@ def test_more_bytes_on_the_present_saver_are_not_hidden_by_fewer_on_ours():
     assert gains(live(saving(1000), saving(18_000, 100)))[-1] == "Saved bytes: 18× more"
 
 
+def test_one_quick_run_does_not_stand_for_the_app():
+    report = build.report([*faster(60).scenarios, *faster(0).scenarios], None)
+    assert gains(report)[:2] == ["4.0× less CPU", "Wall time: up to 4.0× faster"]
+    report.scenarios[1].ends_in = "KeyError"
+    assert gains(report)[1] == "Wall time: about the same"
+
+
 def test_a_gain_within_the_spread_is_no_headline():
     found = gains(live(figures(1.1, call_seconds=1), figures(1, call_seconds=1)))
     assert found[:2] == ["No clear gain", "Wall time: about the same"]
