@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from time import process_time
+from time import process_time, thread_time
 
 from harness.isolation import overhead
 
-_LONG_WAIT = 0.1  # of the timed rounds; on an idle machine it is under a hundredth
+_LONG_WAIT = 0.1  # of the timed rounds
 
 
 def cpu_seconds(run: Callable[[], None]) -> float:
@@ -21,7 +21,8 @@ def cpu_seconds(run: Callable[[], None]) -> float:
 class CoreWaits:
     """The time for which this thread was ready to run and got no core, from each `start` to its `stop`.
 
-    Only Linux counts that. Elsewhere the machine's load decides.
+    It may have waited for this process's other threads, so all their work is taken off. Only Linux counts
+    the waits. Elsewhere the machine's load decides.
     """
 
     def __init__(self) -> None:
@@ -48,4 +49,5 @@ class CoreWaits:
         return self._seconds > _LONG_WAIT * timed_seconds
 
     def _so_far(self) -> float:
-        return 0 if self._counters is None else int(os.pread(self._counters, 128, 0).split()[1]) / 1e9
+        waited = 0 if self._counters is None else int(os.pread(self._counters, 128, 0).split()[1]) / 1e9
+        return waited - (process_time() - thread_time())

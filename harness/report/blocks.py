@@ -25,6 +25,7 @@ class Line(NamedTuple):
     link: str = ""
     tone: Tone = "plain"
     lead: str = ""  # a name before the text, which then takes the link
+    names: Sequence[str] = ()  # a list after it, which a short format may cut
 
 
 @dataclass

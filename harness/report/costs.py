@@ -102,7 +102,7 @@ def savings_of(entry: Entry) -> list[tuple[Series, Saving]]:
 
 def of_savers(entry: Entry) -> list[Chart]:
     savings, is_comparable = savings_of(entry), ratios.comparable(entry.result)
-    if not savings:
+    if all(series == "before" for series, _ in savings):
         return []
     saved, turn = (
         Chart(f"{title}: {entry.name}", []) for title in ("Bytes that a run saves", "CPU per turn")
@@ -133,7 +133,9 @@ def of_savers(entry: Entry) -> list[Chart]:
 def of_scenario(entry: Entry) -> list[Chart]:
     if entry.result.measurement is None:
         return []
-    return [*_time_splits(entry), *_timelines(entry), _time_by_node(entry), _memory_by_node(entry)]
+    has_nodes = entry.result.measurement.candidate.profile is not None
+    by_node = [_time_by_node(entry), _memory_by_node(entry)] if has_nodes else []
+    return [*_time_splits(entry), *_timelines(entry), *by_node]
 
 
 def _time_splits(entry: Entry) -> Iterator[Chart]:
@@ -157,7 +159,8 @@ def _time_splits(entry: Entry) -> Iterator[Chart]:
 def _split(label: str, side: Figures, wait: float) -> Iterator[Group]:
     if side.latency:
         parts = [*_waits(side, wait), *_work(side, side.latency)]
-        titled = [(series, one.median, f"{_PARTS[series]} {text.timed(one)}") for series, one in parts]
+        names = _PARTS if side.profile and side.profile.time else _PARTS | {"rest": "nodes and engine"}
+        titled = [(series, one.median, f"{names[series]} {text.timed(one)}") for series, one in parts]
         bar = Bar.stacked(titled, text.timed(side.latency.plus(wait)))
         bar.detail = ", ".join(segment.title for segment in bar.segments)
         yield Group(label, [bar])

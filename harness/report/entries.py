@@ -93,8 +93,12 @@ def entries_of(report: Report) -> list[Entry]:
         # `--candidate` is the report's own, even where a scenario also lists it.
         result = dataclasses.replace(stored, candidate=None if report.candidate else stored.candidate)
         # The profile of a baseline that several candidates share is stored only with the first.
-        if result.measurement and result.measurement.baseline.latency == measured[result.path].latency:
-            result.measurement = dataclasses.replace(result.measurement, baseline=measured[result.path])
+        if (
+            stored.candidate
+            and (own := result.measurement)
+            and own.baseline.latency == measured[result.path].latency
+        ):
+            result.measurement = dataclasses.replace(own, baseline=measured[result.path])
         found.append(Entry(result, stored.title, names[result.path], *_sides(result, report)))
     return found
 

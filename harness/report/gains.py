@@ -26,7 +26,7 @@ def answer(entries: list[Entry]) -> Answer:
     known = [result for result in results if ratios.of_wall_time(result)]
     time = _wall_time(known) if known else _row("Time without waits", results, _replay, ratios.of_replay)
     cpu = _row("CPU per run", results, _cpu, ratios.of_cpu, "less", "more")
-    memory = _row("Peak memory", results, lambda side: side.peak_bytes, ratios.of_peak, "less", "more")
+    memory = _row("Memory", results, lambda side: side.peak_bytes, ratios.of_peak, "less", "more")
     rows = [row for row in (time, cpu, memory, *_saved_bytes(whole)) if row.note]
     first = measured[0]
     chart = Chart("", rows, {"before": first.before, "after": first.after}, kind="shares")
@@ -113,9 +113,11 @@ def _saved_bytes(entries: list[Entry]) -> Iterator[Group]:
     note, tone = ratios.span((ratios.of_sizes(one["before"], one["after"]) for one in found), "fewer", "more")
     if on_ours:
         ours = (ratios.of_sizes(one["before"], one["better"]) for one in on_ours)
-        bars[-1].value, (gain, own_tone) = "its saver", ratios.span(ours, "fewer", "more")
         if tone == "plain":
-            note, tone = f"{gain} on its saver", own_tone
+            gain, tone = ratios.span(ours, "fewer", "more")
+            note = f"{gain} on its saver"
+        else:
+            bars[-1].value = "its saver"
     yield Group("Saved bytes", bars, note, tone)
 
 
@@ -128,7 +130,7 @@ def _warnings(entries: list[Entry]) -> Iterator[Line]:
             f"takes {text.timed(slow.after)}{where}; {was}.", slowest.link(slow.node), "bad", slow.node
         )
     if any(ratios.was_busy(entry.result) for entry in entries):
-        yield Line("Busy machine: measure again.", "#gains", "unsure")
+        yield Line("Busy machine: remeasure.", "#gains", "unsure")
 
 
 def _lost_in_a_node(entry: Entry) -> float:

@@ -27,7 +27,7 @@ _TAGS = {"same": "{}", "removed": "<del>{}</del>", "added": "<ins>{}</ins>"}
 _MOST_SCENARIOS = 20
 _MOST_FAILURES = 3  # of the worst kind; one of each other kind
 _MOST_ROWS = 5
-_MOST_LINES = 10
+_MOST_LINES = _MOST_NAMES = 10
 _LONGEST_LINE = 260
 _LONGEST_PATH = 100
 _POINTER = (
@@ -102,7 +102,13 @@ def _ratio(ratio: Ratio | None, better: str, worse: str) -> Cell:
 
 
 def _lines(lines: list[Line]) -> str:
-    return bullets([" ".join(filter(None, (line.lead, line.text))) for line in lines])
+    return bullets([_fitted(" ".join(filter(None, (line.lead, line.text))), line.names) for line in lines])
+
+
+def _fitted(start: str, names: Sequence[str]) -> str:
+    """With as many of the names as there is room for, and the number of the others."""
+    lines = (f"{start} {text.some(list(names), most)}." for most in range(_MOST_NAMES, 0, -1))
+    return next((line for line in lines if len(line) <= _LONGEST_LINE), f"{start} …") if names else start
 
 
 def bullets(lines: list[str]) -> str:

@@ -68,7 +68,7 @@ def span(found: Iterable[Ratio | None], better: str, worse: str) -> tuple[str, T
         return "", "plain"
     worst, best = ranked[0], ranked[-1]
     low, high = worst.words(better, worse), best.words(better, worse)
-    tone = "bad" if worst.gain < 1 else best.tone
+    tone: Tone = "unsure" if worst.gain < 1 < best.gain else "bad" if worst.gain < 1 else best.tone
     if low == high:
         return low, tone
     if 1 in (worst.gain, best.gain):

@@ -65,12 +65,9 @@ def safety(report: Report, entries: list[Entry]) -> Answer:
     if not first.is_same:
         found.change = change_table(first)
         return found
-    if ports := [entry for entry in entries if not entry.is_own]:
-        count = len({entry.result.candidate for entry in ports})
-        found.lines.append(Line(f"Also {text.count(count, 'other port')}.", "#runs"))
     found.lines += borrowing([entry for entry in entries if entry.is_own], is_brief=True)
     if count := len(risks.to_show(report)):
-        found.lines.append(Line(f"Mind {text.count(count, 'risk')}.", "#risks", "unsure"))
+        found.lines.append(Line(f"{text.count(count, 'risk')}.", "#risks", "unsure"))
     return found
 
 

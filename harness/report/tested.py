@@ -13,7 +13,6 @@ from harness.report.model import NodeStatus
 
 _LEGEND: dict[Series, str] = {"recorded": "recorded", "explored": "explored", "untested": "untested"}
 _MOST_REMARKS = 5
-_MOST_NAMES = 200
 
 
 def answer(graphs: list[Coverage], entries: list[Entry]) -> Answer:
@@ -43,12 +42,12 @@ def answer(graphs: list[Coverage], entries: list[Entry]) -> Answer:
 def section(graphs: list[Coverage], entries: list[Entry]) -> Section:
     own, lines, groups = [entry for entry in entries if entry.is_own], [], []
     for graph in graphs:
-        lead = graph.graph if len(graphs) > 1 else ""
+        lead = f"{graph.graph}:" if len(graphs) > 1 else ""
         explored = [*graph.nodes_only_explored, *graph.edges_only_explored]
         found = [*_gaps(graph, own), *[("Only in explored runs", explored)] * bool(explored)]
-        lines += [Line(f"{label}: {text.some(names, _MOST_NAMES)}.", lead=lead) for label, names in found]
+        lines += [Line(f"{label}:", lead=lead, names=names) for label, names in found]
         for row in _rows([graph], own) if lead else ():  # one graph's bars are on the first screen
-            groups.append(Group(f"{lead}, {row.label.lower()}", row.bars, row.note))
+            groups.append(Group(f"{lead} {row.label.lower()}", row.bars, row.note))
     chart = Chart("By graph", groups, _LEGEND, kind="shares")
     return Section("coverage", "Coverage", [*lines, *_limits(entries)], [chart], [_rules(entries)])
 

@@ -64,7 +64,7 @@ def test_a_slow_node_is_named_even_on_a_busy_machine():
 
 def test_a_busy_machine_gives_a_warning_and_no_ratio_of_times():
     report = faster(0.06, was_busy=True)
-    assert gains(report) == ["Speed not known", "Peak memory: about the same", "Busy machine: measure again."]
+    assert gains(report) == ["Speed not known", "Memory: about the same", "Busy machine: remeasure."]
     assert "×" not in page.render(report) + markdown.render(report)
 
 

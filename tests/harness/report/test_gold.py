@@ -16,7 +16,10 @@ def page_sections(report):
     page, lines = outline(report), []
     own = (of_scenario(entry, page) for entry in page.entries)
     for section in filter(None, (page.gains, *own, page.tested, page.risks, page.runs, page.method)):
-        lines += [f"## {section.title or 'Under the steps'}", *(line.text for line in section.lines)]
+        lines += [
+            f"## {section.title or 'Under the steps'}",
+            *(" ".join([line.text, *line.names]) for line in section.lines),
+        ]
         for chart in section.charts:
             lines += [f"### {chart.title}", *[chart.note] * bool(chart.note)]
             for group in chart.groups:

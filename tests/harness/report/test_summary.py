@@ -132,9 +132,9 @@ def test_only_nodes_that_were_compared_count_as_tested():
     assert answers(whole_report_of(passing()))[1].short == "3 of 4 nodes, 4 of 6 edges"
     found = outline(whole_report_of(failing()))
     assert found.answers[1].short == "1 of 4 nodes"
-    assert [line.text for line in found.tested.lines[:2]] == [
-        "Run but never compared: b, c.",
-        "Never run: z.",
+    assert [(line.text, line.names) for line in found.tested.lines[:2]] == [
+        ("Run but never compared:", ["b", "c"]),
+        ("Never run:", ["z"]),
     ]
 
 
