@@ -234,7 +234,7 @@ def explore(
     ] = None,
     keep_going: Annotated[bool, typer.Option("--keep-going", help="Go on after a divergence.")] = False,
 ) -> None:
-    """Try answers and inputs that nobody recorded on both engines, offline, and keep those that reach further.
+    """Try answers and inputs that nobody recorded, on both engines, and keep those that reach further.
 
     Exit 0: no divergence. 1: diverged or refused. 2: bad input. 3: a recording is stale.
     """

@@ -32,7 +32,7 @@ class Branches:
             yield
 
     def taken(self) -> dict[str, list[tuple[int, int]]]:
-        """By file, each jump from a line to a line. A negative number stands for a function's start or end."""
+        """By file, each jump from a line to a line. A function's start and end are negative."""
         found: dict[str, list[tuple[int, int]]] = {}
         # In place of its database, which would cost as much as a small run.
         self._collector.covdata = SimpleNamespace(add_arcs=found.update, add_file_tracers=lambda _: None)

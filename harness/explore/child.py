@@ -1,7 +1,7 @@
 """The process of one side. It sets up once, and forks for each variation, so nothing passes between runs.
 
-Its first fork loads the app by itself, as a replay does. That shows which libraries are worth importing
-ahead, and whether the app can be loaded once for all the later forks.
+It loads the app once for all forks. If that does what a fork cannot inherit, such as starting a thread, it
+answers with the libraries that were imported, and the judge starts another that loads only those.
 """
 
 from __future__ import annotations
@@ -61,13 +61,20 @@ def _without_a_run(*, has_hung: bool = False, **cause: Frozen) -> Frozen:
 
 class _Server:
     def __init__(self, start: Start, scratch: Path, judge: Connection) -> None:
-        self._judge = judge
-        storage.adapter(Order)
+        self._judge, self._libraries = judge, start.libraries
         self._side = Side(start, scratch, self._leave)
+        storage.adapter(Order)
 
-    def serve(self) -> NoReturn:
-        side, is_first = self._side, True
-        restore = side.disk.bookmark()[0]
+    def serve(self) -> None:
+        side, before = self._side, set(sys.modules)
+        if self._libraries is None:
+            with contextlib.suppress(Exception, SystemExit):  # a run says what is wrong
+                side.load()
+            if not side.can_be_loaded_once:
+                return send(self._judge, _libraries_since(before))
+        self._prepare(self._libraries or [], [])
+        send(self._judge, None)
+        restore, is_first = side.disk.bookmark()[0], True
         while True:
             answer = self._in_a_fork(receive(self._judge), is_first=is_first)
             learnt = answer.pop("learnt", None)
@@ -79,16 +86,13 @@ class _Server:
                 self._prepare(**learnt)
                 restore, is_first = side.disk.bookmark()[0], False
 
-    def _prepare(self, libraries: list[str], files: list[str], loads_once: bool) -> None:
-        side = self._side
-        if loads_once:
-            side.load()
+    def _prepare(self, libraries: list[str], files: list[str]) -> None:
+        """Do once what every fork would do."""
         for name in libraries:
             with contextlib.suppress(Exception):  # a fork that needs it gets the error itself
                 importlib.import_module(name)
-        if side.branches:
-            side.branches.decide_on(files)
-        gc.collect()
+        if self._side.branches:
+            self._side.branches.decide_on(files)
         gc.freeze()  # or each fork would copy every page, just to collect garbage
 
     def _in_a_fork(self, order: Frozen, *, is_first: bool) -> Frozen:
@@ -125,13 +129,8 @@ class _Server:
             answer = _answer(side, order)
             if before is not None:
                 answer["app_files"] = app_files()
-                answer["learnt"] = {
-                    "libraries": [
-                        name for name in list(sys.modules) if name not in before and _is_shared(name)
-                    ],
-                    "files": side.branches.files_seen() if side.branches else [],
-                    "loads_once": side.can_be_loaded_once,
-                }
+                files = side.branches.files_seen() if side.branches else []
+                answer["learnt"] = {"libraries": _libraries_since(before), "files": files}
             self._leave(answer)
         finally:
             os._exit(1)
@@ -139,6 +138,10 @@ class _Server:
     def _leave(self, answer: Frozen) -> NoReturn:
         send(self._writing, answer)
         os._exit(0)
+
+
+def _libraries_since(before: set[str]) -> list[str]:
+    return [name for name in list(sys.modules) if name not in before and _is_shared(name)]
 
 
 def _is_shared(name: str) -> bool:

@@ -69,6 +69,7 @@ class _Exploration:
             raise BadInput("these scenarios are all explored; name a recorded one to start from")
         self._finds.reached |= self._finds.recorded
         self._searched: set[Path] = set()
+        self._loading = 0.0  # seconds
 
     def run(self, seconds: float) -> int:
         finds, is_finished = self._finds, False
@@ -95,7 +96,7 @@ class _Exploration:
                 return
 
     def _starts(self) -> list[_Recorded]:
-        """The fewest that take all the recorded edges, and those that an earlier search used. Apps take turns."""
+        """The fewest that take all recorded edges, and those that an earlier search used, by app in turn."""
         ranked, used = [], {one.recording for one in self._output.earlier}
         for recorded in self._apps.values():
             ordered = sorted(recorded, key=lambda one: one.has_failed)
@@ -105,6 +106,7 @@ class _Exploration:
         return [one for _, one in sorted(ranked, key=lambda pair: pair[0])]
 
     def _search(self, start: _Recorded, deadline: float) -> None:
+        begun = time.monotonic()
         checked = list(check_all(start.scenario.folder, self._settings.candidate))
         if failed := [one for one in checked if one.verdict.status is not Status.PARITY]:
             self._finds.statuses += [one.verdict.status for one in failed]
@@ -118,11 +120,11 @@ class _Exploration:
             trials, self._finds, self._output, self._settings, self._show, lambda: self._progress(start)
         )
         with trials.started() as first:
+            self._loading += time.monotonic() - begun
             search.run(
                 first, [one for one in self._output.earlier if one.recording == start.folder], deadline
             )
-        if first.is_whole:
-            self._searched.add(start.folder)
+        self._searched.add(start.folder)
 
     def _progress(self, start: _Recorded) -> None:
         def text() -> str:
@@ -138,14 +140,13 @@ class _Exploration:
             terminal.show_result(result)
             if result.explored:
                 candidate = ["--candidate", self._settings.candidate] if self._settings.candidate else []
-                terminal.say(
-                    f"  To see it again, run: {shlex.join(['agno-port', 'check', str(result.folder), *candidate])}"
-                )
+                command = shlex.join(["agno-port", "check", str(result.folder), *candidate])
+                terminal.say(f"  To see it again, run: {command}")
                 self._saved.add(result.folder.as_posix(), result.coverage)
         self._line.show(lines)
 
     def _save(self) -> None:
-        for kept in self._finds.to_keep(set()):
+        for kept in self._finds.to_keep():
             with self._output.draft(kept.base, kept.trial, has_diverged=kept.has_diverged) as draft:
                 if draft is None:
                     self._finds.unsteady += 1
@@ -175,7 +176,7 @@ class _Exploration:
         if finds.remarks:
             terminal.say("\nAbout the app itself, on any engine:")
         for remark in sorted(finds.remarks.values()):
-            terminal.say_under(remark.kind, remark.text, "bold yellow")
+            terminal.say_under(remark.topic[0], remark.text, "bold yellow")
             for line in (f"from: {remark.start}", *(f"with: {change}" for change in remark.changes)):
                 terminal.say(f"  {line}")
         terminal.say("")
@@ -187,6 +188,10 @@ class _Exploration:
         ]
         if waiting and not finds.statuses:
             terminal.say_under("skipped", f"not explored: {', '.join(target for _, target in waiting)}")
+        if self._loading > seconds / 2 > _FEWEST_SECONDS / 2 and not finds.statuses:
+            terminal.say_under(
+                "note", f"{self._loading:.0f} s went on loading the app; give more with --seconds"
+            )
         counts = {
             "kept": len(self._output.written),
             "earlier ones removed": removed,
@@ -209,6 +214,6 @@ def _require_isolation(checked: CheckResult) -> None:
     is_enforced = checked.candidate and checked.candidate.outcome.is_enforced
     if not is_enforced and os.environ.get(supervisor.SWITCH) != "off":
         raise BadInput(
-            "explore takes branches that nobody has run, and this system does not let agno-port confine native "
+            "explore takes branches that nobody has run, and on this system agno-port cannot confine native "
             f"code. Run it on Linux, or set {supervisor.SWITCH}=off to isolate only what goes through Python"
         )

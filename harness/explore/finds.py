@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from harness.check.coverage import Coverage, CoverageCounter, RunCoverage
 from harness.check.verdict import Status
 from harness.explore import reach
 from harness.explore.reach import Feature
+from harness.explore.remarks import Remark
 from harness.explore.trials import Trial
 from harness.formats.scenario import Scenario
 
@@ -21,15 +21,6 @@ class Kept(NamedTuple):
     trial: Trial
     features: set[Feature]
     has_diverged: bool = False  # in an earlier search
-
-
-class Remark(NamedTuple):
-    """Something about the app itself."""
-
-    kind: str
-    text: str
-    changes: Sequence[str]
-    start: str  # the recorded scenario
 
 
 @dataclass
@@ -57,10 +48,10 @@ class Finds:
             if feature not in self._best or self._rank(kept) < self._rank(self._best[feature]):
                 self._best[feature] = kept
 
-    def to_keep(self, known: set[Feature]) -> list[Kept]:
-        """The fewest that have all that was found, apart from what is `known`."""
+    def to_keep(self) -> list[Kept]:
+        """The fewest that have all that was found and not recorded."""
         offered = sorted({id(one): one for one in self._best.values()}.values(), key=self._rank)
-        known = self.recorded.union(known, *(one.features for one in self.regressions))
+        known = self.recorded.union(*(one.features for one in self.regressions))
         return self.regressions + reach.fewest(
             offered, lambda one: set(filter(reach.is_coverage, one.features)), known
         )

@@ -42,6 +42,7 @@ class Hint:
     value: Frozen  # True if the code only asks whether there is something
     fields: frozenset[str] = frozenset()  # the keys, attributes and variables that it is tested against
     keys: frozenset[str] = frozenset()  # those of them that are keys of a dict
+    mentions: frozenset[str] = frozenset()  # the texts and names in its function, such as a router's targets
     file: str = ""
     line: int = 0  # 0 for a declaration, which no run has to come to
     condition: int = 0  # the same for the tests that one `and` joins, and 0 outside any
@@ -66,7 +67,9 @@ def hints_in(files: Iterable[str]) -> list[Hint]:
     patterns = itertools.count()
     for file, tree in trees.items():
         for scope in (tree, *(node for node in ast.walk(tree) if isinstance(node, _FUNCTIONS))):
-            own = [replace(hint, file=file) for hint in _Reader(scope, shared).hints()]
+            words = (getattr(one, "id", None) or getattr(one, "value", None) for one in ast.walk(scope))
+            mentions = frozenset(word for word in words if isinstance(word, str) and scope is not tree)
+            own = [replace(hint, file=file, mentions=mentions) for hint in _Reader(scope, shared).hints()]
             found += (hint for hint in own if not hint.is_pattern)
             for pattern in (one for one in own if one.is_pattern and next(patterns) < _MOST_PATTERNS):
                 found += (replace(pattern, value=text) for text in _matching(pattern.value, own))

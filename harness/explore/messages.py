@@ -17,6 +17,7 @@ class Start(BaseModel):
     job: Job
     leads: bool  # it makes the recording that the other sides replay
     other_recordings: list[str] = []  # of the same app, to take stand-ins from
+    libraries: list[str] | None = None  # to import ahead, if each run has to load the app for itself
     order: Frozen = None  # where there is no fork, the process runs just this one
 
 

@@ -23,6 +23,7 @@ from harness.explore.variations import (
     Variation,
     changed,
     parts,
+    value_at,
 )
 from harness.values.frozen import TAG, Frozen
 
@@ -36,13 +37,14 @@ _FEWEST_SITES_AT_ONCE = 4
 _MOST_COMBINATIONS = 27
 _LONGEST_LIST, _LONGEST_TEXT = 50, 100_000
 _STATUSES = (500, 429, 404)
-_NO_CHOICE = {"role", "type", "id", "thread_id"}  # keys whose values say what a thing is
+_NO_CHOICE = {"role", "id", "thread_id", "tool_call_id"}  # keys whose values only say what a thing is
 _PLAIN_TEXT = "Nothing to add."
 
 
 class Option(NamedTuple):
     score: float
     changes: Variation
+    hint: Hint | None = None  # if the code tests this very field
 
 
 class _Value(NamedTuple):
@@ -52,9 +54,16 @@ class _Value(NamedTuple):
 
 
 class Options:
-    """`reached` has the lines that the run came to, and `new` those that no earlier run did."""
+    """`reached` has the lines that the run came to, and `new` those that no earlier run did.
 
-    def __init__(self, hints: Sequence[Hint], watched: Collection[str], reached: Lines, new: Lines) -> None:
+    `missing` is a key that the run has failed for want of.
+    """
+
+    def __init__(
+        self, hints: Sequence[Hint], watched: Collection[str], reached: Lines, new: Lines, missing: str | None
+    ) -> None:
+        self._missing = missing
+
         def weight(hint: Hint) -> float:
             if hint.file not in watched or not hint.line:  # a port's, or a declaration
                 return -0.5
@@ -98,12 +107,12 @@ class Options:
                     said = [((TEXT,), _PLAIN_TEXT)] * (is_silent and (path, value) == ((TOOL_CALLS,), []))
                     for key in (choice.key, None)[: 1 + (choice is visits[-1])]:
                         changes = tuple(Change(site, key, *one) for one in ((path, value), *said))
-                        yield Option(score + _EVERY_TIME * (key is None), changes)
+                        yield Option(score + _EVERY_TIME * (key is None), changes, hint)
                     if hint and hint.condition and score >= NAMED + _NOT_REACHED:
                         tests[hint.file, hint.condition].setdefault(hint.fields, []).append(change)
         for together in (one.values() for one in tests.values() if len(one) > 1):
             combined = itertools.islice(itertools.product(*together), _MOST_COMBINATIONS)
-            yield from (Option(NAMED - 1, changes) for changes in combined)
+            yield from (Option(NAMED, changes) for changes in combined)
         # One run tries a word in all the texts of a long graph.
         texts = [site for site, visits in sites.items() if _is_free_text(visits[-1])]
         for word, bonus in self._words.items() if len(texts) >= _FEWEST_SITES_AT_ONCE else ():
@@ -125,7 +134,7 @@ class Options:
                 if one.answer[TEXT] != answer[TEXT]
             )
         for path, old in parts(answer) if ERROR not in answer else ():
-            if path and (path[0] != TOOL_CALLS or path[2:3] == ("args",)) and path[-1] not in _NO_CHOICE:
+            if path and (path[0] != TOOL_CALLS or path[2:3] == ("args",)) and not _is_a_label(answer, path):
                 declared = _declared(choice, answer, path)
                 # A model's or a person's answer steers an app far more often than a record's field does.
                 is_main = len(path) == 1 or path[0] in (TEXT, "value") or declared or path[-1] == "content"
@@ -134,6 +143,11 @@ class Options:
                 for one in self._values(path, old, declared, distance + (0 if choice.schemas else 0.5)):
                     if one.value != old or type(one.value) is not type(old):
                         yield path, one
+                if isinstance(old, dict) and not declared and self._missing not in (None, *old):
+                    score = DECLARED + 1 if answer is not choice.answer or not choice.is_recorded else REMOTE
+                    yield from (
+                        ((*path, str(self._missing)), _Value(score, one)) for one in (_PLAIN_TEXT, 1, {})
+                    )
                 yield from self._further_fields(path, old, declared, is_config=choice.site == CONFIG)
 
     def _tool_calls(self, choice: Choice, old: list[Frozen]) -> Iterator[_Value]:
@@ -153,20 +167,25 @@ class Options:
         yield from (_Value(score, found) for score, found in lists if found != old)
 
     def _values(self, path: Path, old: Frozen, declared: list[Frozen], distance: float) -> Iterator[_Value]:
-        name = next((step for step in reversed(path) if isinstance(step, str) and step != JSON), "")
+        name = next((step for step in reversed(path[1:]) if isinstance(step, str) and step != JSON), "")
         listed = [
             value for one in declared for value in one.get("enum", [None] * (one.get("type") == "null"))
         ]
         yield from (_Value(DECLARED - distance - 4 * (value is None), value) for value in listed)
-        if any("enum" in one for one in declared):
+        if any("enum" in one or "format" in one for one in declared):
             return
         if old is None and declared:
             yield _Value(NAMED - distance, schemas.example(declared[0], {}))
         named = self._by_field[name] + self._by_field["status_code"] * (path == ("status",))
         for bonus, hint in named if name not in (TEXT, "content") else ():
-            yield from (_Value(NAMED + bonus, value, hint) for value in _for_hint(hint, old))
+            score = bonus + (
+                TESTED - 1 if hint.value in (None, True) and not is_number(hint.value) else NAMED
+            )
+            yield from (_Value(score, value, hint) for value in _for_hint(hint, old))
         for bonus, hint in (one for step in path[1:-1] for one in self._by_field[str(step)]):
-            if isinstance(old, str) and isinstance(hint.value, str):  # such as a message's text, in `messages`
+            if isinstance(old, str) and isinstance(
+                hint.value, str
+            ):  # such as a message's text, in `messages`
                 yield _Value(NAMED - 1 + bonus - distance, hint.value)
         if path == ("status",):
             yield from (_Value(USUAL + 1, status) for status in _STATUSES)
@@ -176,6 +195,10 @@ class Options:
             bounds = [one[key] for one in declared for key in ("minimum", "maximum") if key in one]
             yield from (_Value(TESTED - distance, value) for value in bounds)
             yield from (_Value(USUAL - distance, type(old)(value)) for value in (0, -old, old * 1000))
+            counted = next((hint for bonus, hint in named if bonus >= 0 and is_number(hint.value)), None)
+            yield from (
+                _Value(NAMED if counted else USUAL - distance, old + step, counted) for step in (1, -1)
+            )
             for number, bonus in self._numbers.items():
                 yield from (_Value(TESTED + bonus - distance, one) for one in _like(old, around(number)))
         elif isinstance(old, list):
@@ -229,6 +252,10 @@ class Options:
                     elif isinstance(old, str):  # the app may want a dict, or JSON, where none was recorded
                         whole = {name: value} if path == ("value",) else json.dumps({name: value})
                         yield path, _Value(USUAL - 1 + bonus, whole)
+
+
+def _is_a_label(answer: Frozen, path: Path) -> bool:
+    return path[-1] in _NO_CHOICE or (path[-1] == "type" and "content" in value_at(answer, path[:-1]))
 
 
 def _is_free_text(choice: Choice) -> bool:

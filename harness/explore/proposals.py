@@ -37,7 +37,7 @@ _BATCH = 8  # whatever the number of workers, so that a seed decides the order
 _MOST_OPTIONS = 4000  # of one run
 _TRIED_BEFORE = 3.5  # off a change's score, for each run that it was tried on
 _TRIED_THERE = 0.4  # and for each other value that was tried at its place, up to `_TRIED_BEFORE`
-_NEAR_AN_OPEN_EDGE = 3.0
+_NEAR_AN_OPEN_EDGE = 4.0
 _DRAWN_AT_ONCE = 64
 _MOST_COMBINED = 4
 
@@ -57,7 +57,7 @@ class Proposals:
         self._order = itertools.count()
         self._tries: Counter[int] = Counter()
         self._seen = {hash(frozenset())}
-        self.open_nodes: set[str] = set()  # that have an edge which nothing has taken
+        self.open_edges: list[tuple[str, str]] = []  # that nothing has taken
         self._drawn: list[Variation] = []
         self._strategies: dict[str, SearchStrategy[Frozen]] = {}
 
@@ -93,13 +93,19 @@ class Proposals:
         while self._queue:
             queued, order, option, parent = self._queue[0]
             itself, there = (self._tries[one] for one in _tried_as(option))
-            is_near = any(self.open_nodes & parent.steers.get(one.site, set()) for one in option.changes)
-            score = option.score + _NEAR_AN_OPEN_EDGE * is_near - _TRIED_BEFORE * itself
+            score = option.score + self._nearness(option, parent) - _TRIED_BEFORE * itself
             score -= min(_TRIED_THERE * there, _TRIED_BEFORE)
             if score >= -queued:
                 return score
             heapq.heapreplace(self._queue, (-score, order, option, parent))
         return -math.inf
+
+    def _nearness(self, option: Option, parent: _Parent) -> float:
+        """How likely it is to decide an edge that nothing has taken."""
+        if option.hint and any(target in option.hint.mentions for _, target in self.open_edges):
+            return _NEAR_AN_OPEN_EDGE
+        steered = {node for change in option.changes for node in parent.steers.get(change.site, ())}
+        return _NEAR_AN_OPEN_EDGE * 0.7 * any(source in steered for source, _ in self.open_edges)
 
     def _draw(self, count: int) -> list[Variation]:
         if len(self._drawn) < count and (parents := [one for one in self._parents if one.options]):

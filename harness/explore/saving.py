@@ -58,7 +58,7 @@ class Output:
 
     @contextlib.contextmanager
     def draft(self, base: Scenario, trial: Trial, *, has_diverged: bool) -> Iterator[Path | None]:
-        """The variation as a scenario in a hidden folder. None if the original does not replay it as it ran."""
+        """The variation as a scenario in a hidden folder. None if the original does not replay it."""
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             folder = Path(tempfile.mkdtemp(prefix=".draft-", dir=self.folder))
@@ -83,7 +83,7 @@ class Output:
         return folder
 
     def remove_replaced(self, recorded: set[Path]) -> int:
-        """Those that came from these recorded scenarios, and were not written again. Other files in them stay."""
+        """Those from these recorded scenarios that were not written again. Other files in them stay."""
         old = [
             one.folder for one in self.earlier if one.recording in recorded and one.folder not in self.written
         ]

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from harness.check.coverage import coverage_of_runs
 from harness.check.scenario import CheckResult, check_one
 from harness.check.verdict import Status, Verdict
-from harness.explore import reach, shrinking
-from harness.explore.finds import Finds, Kept, Remark
+from harness.errors import BadInput
+from harness.explore import reach, remarks, shrinking
+from harness.explore.finds import Finds, Kept
 from harness.explore.hints import Hint, hints_in
 from harness.explore.options import Options
 from harness.explore.proposals import Proposals
 from harness.explore.reach import Feature
 from harness.explore.saving import Earlier, Output
 from harness.explore.trials import Trial, Trials
-from harness.explore.variations import ERROR, Variation, in_words
+from harness.explore.variations import Variation
 from harness.formats.trace import ENTRY, Run, nested_prefix
 from harness.runner.known_secrets import known_secrets
 from harness.secrets.detection import is_secret_field
@@ -59,12 +61,11 @@ class Search:
         return bool(self._finds.statuses) and not self._settings.keeps_going
 
     def run(self, first: Trial, earlier: Sequence[Earlier], deadline: float) -> None:
-        """`first` is the recording as it is. What an `earlier` search kept is run again, whatever the time."""
+        """`first` is the recording as it is. What was kept `earlier` is run again, whatever the time."""
         if not first.is_whole:
-            self._remark("skipped", f"it cannot be varied: {_cause(first)}", first)
-            return
+            raise BadInput(f"{self._base.folder}: it cannot be varied: {remarks.cause_of(first)}")
         self._hints, self._watched = self._read_hints(first), first.lead.branches.keys()
-        self._error = first.lead.outcome.failure
+        self._failure = first.lead.outcome.failure
         self._seen = features = self._features(first)
         self._finds.recorded |= features
         self._finds.reached |= features
@@ -85,10 +86,8 @@ class Search:
 
     def _next_batch(self) -> list[Variation]:
         graphs = self._finds.coverage_of(self._base)
-        self._proposals.open_nodes = {
-            edge.partition(" -> ")[0] for one in graphs for edge in one.edges_not_taken
-        }
-        self._proposals.open_nodes |= {node for one in graphs for node in one.open_routers}
+        edges = [edge.partition(" -> ")[::2] for one in graphs for edge in one.edges_not_taken]
+        self._proposals.open_edges = edges + [(node, "") for one in graphs for node in one.open_routers]
         if self._since_growth < _WITHOUT_GROWTH or self._proposals.has_promising:
             return self._proposals.next_batch()
         is_full = not any(one.nodes_not_run or one.edges_not_taken for one in graphs)
@@ -136,7 +135,9 @@ class Search:
         self._finds.offer(Kept(self._base, trial, features))
 
     def _go_on_from(self, trial: Trial, features: set[Feature], new: set[Feature]) -> None:
-        options = Options(self._hints, self._watched, reach.lines_in(features), reach.lines_in(new))
+        missing = re.match(r"KeyError: '(\w+)'", trial.lead.outcome.failure or "")
+        lines = reach.lines_in(features), reach.lines_in(new)
+        options = Options(self._hints, self._watched, *lines, missing and missing[1])
         choices, nodes = trial.lead.choices, list(_nodes_in("", trial.lead.outcome.trace.runs))
         self._proposals.add(trial.variation, choices, options.of(choices, trial.variation), nodes)
 
@@ -171,7 +172,7 @@ class Search:
             return
 
         def differs(one: Trial) -> bool:
-            return any(_difference(*found)[:2] == difference[:2] for found in one.differences)
+            return any(_difference(*found) == difference for found in one.differences)
 
         small = trial
         try:
@@ -194,49 +195,18 @@ class Search:
                     self._finds.dismissed += 1
 
     def _remark_on(self, trial: Trial) -> None:
-        if (found := self._about_the_app(trial)) is None:
+        def topic_of(one: Trial) -> tuple[str, str] | None:
+            found = remarks.about(one, self._base, self._failure)
+            return found and found.topic
+
+        if (topic := topic_of(trial)) is None:
             return
-        known = self._finds.remarks.get(key := (found[0], found[1]))
-        if known is None and len(trial.variation) > 1 and not trial.lead.has_hung:
-            trial = self._halved(trial, lambda one: (self._about_the_app(one) or ())[:2] == key)
-        if known is None or len(trial.variation) < len(known.changes):
-            self._remark(found[0], found[2], trial, key)
-
-    def _about_the_app(self, trial: Trial) -> tuple[str, str, str] | None:
-        """A kind, what tells it from others of its kind, and its text."""
-        outcome = trial.lead.outcome
-        error = outcome.trace.error
-        for problem in (one for one in outcome.problems if one.kind == "blocked"):
-            where = f"{problem.place.node}: " * bool(problem.place.node)
-            return "blocked", where + (problem.capture or ""), where + problem.summary
-        if trial.lead.has_hung:
-            return "hangs", "", str(outcome.no_result)
-        if outcome.failure == self._error and not trial.lead.loop:
-            return None
-        if trial.lead.loop or (error and error["raises"] == "GraphRecursionError"):
-            nodes = ", ".join(trial.lead.loop or _repeated_nodes(trial))
-            return "loops", nodes, f"{nodes}: nothing but the recursion limit ends this"
-        if outcome.failure and trial.is_whole and not any(one.path == (ERROR,) for one in trial.variation):
-            failed = [
-                prefix + task.node
-                for prefix, run in outcome.trace.all_runs()
-                for step in run.steps[-1:]
-                for task in step.tasks
-                if task.error
-            ]
-            where = f"{failed[-1]}: " if failed else ""
-            return (
-                "crashes",
-                where + outcome.failure.partition(":")[0],
-                where + outcome.failure.splitlines()[0],
-            )
-        return None
-
-    def _remark(self, kind: str, text: str, trial: Trial, key: tuple[str, str] | None = None) -> None:
-        changes = in_words(trial.variation, trial.lead.choices)
-        self._finds.remarks[key or (kind, str(self._base.folder))] = Remark(
-            kind, text, changes, str(self._base.folder)
-        )
+        known = self._finds.remarks.get(topic)
+        if known is None and not trial.lead.has_hung:
+            trial = self._halved(trial, lambda one: topic_of(one) == topic)
+        remark = remarks.about(trial, self._base, self._failure)
+        if remark and (known is None or len(remark.changes) < len(known.changes)):
+            self._finds.remarks[topic] = remark
 
 
 def _identity(variation: Variation) -> tuple[str, ...]:
@@ -254,14 +224,3 @@ def _nodes_in(prefix: str, runs: list[Run]) -> Iterator[str]:
     for task in (task for run in runs for step in run.steps for task in step.tasks):
         yield from _nodes_in(nested_prefix(prefix + task.node), task.runs)
         yield prefix + task.node.replace(ENTRY, "START")
-
-
-def _repeated_nodes(trial: Trial) -> Iterable[str]:
-    prefix, run = max(trial.lead.outcome.trace.all_runs(), key=lambda one: len(one[1].steps))
-    return sorted({prefix + task.node for step in run.steps[-len(run.steps) // 3 :] for task in step.tasks})
-
-
-def _cause(trial: Trial) -> str:
-    outcome = trial.lead.outcome
-    causes = (outcome.no_result, outcome.bad_input, *(one.summary for one in outcome.problems))
-    return next(filter(None, causes), "it does not run the same way twice")

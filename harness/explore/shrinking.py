@@ -28,7 +28,7 @@ def halved(variation: Variation, holds: Holds) -> Variation:
 
 
 def shrunk(variation: Variation, choices: Sequence[Choice], holds: Holds) -> Variation:
-    """With the fewest changes, each at one call if that will do, and its number as near the recorded one as can be."""
+    """With the fewest changes, each at one call if that will do, and numbers near the recorded ones."""
     whole = halved(variation, holds)
     if len(whole) > 1:
         # Most are kept in a first draw, so that the search soon has an example to shrink.

@@ -7,6 +7,7 @@ import dataclasses
 import os
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -51,12 +52,13 @@ class Side:
             self.player.begin(StandIns([self.player.calls, *others], self.player.comparable), self._on_call)
         self.can_be_loaded_once = False
 
-    def load(self) -> None:
-        """Import the app and build its graph, ahead of the runs."""
+    def load(self, watching: Callable[[], AbstractContextManager[None]] = contextlib.nullcontext) -> None:
+        """Import the app and build its graph. Only the building is watched, since it may be the run."""
         before = self._traces_left()
         self._target = self._setup.load(self._turns if self.branches else None)
-        self._prepared = self._target.prepare(self._setup.config())
-        self.can_be_loaded_once = before == self._traces_left()
+        with watching():
+            self._prepared = self._target.prepare(self._setup.config())
+        self.can_be_loaded_once = not self._target.is_script and before == self._traces_left()
 
     def run(self, order: Order) -> Frozen:
         settings = self._setup.scenario.settings
@@ -84,10 +86,12 @@ class Side:
         return plain | {"outcome": child.scrubbed(outcome, self._setup, self._observer)}
 
     def _run_app(self) -> Any:
-        with self.branches.watching() if self.branches else contextlib.nullcontext():
-            if self._prepared is None:
-                self.load()
-            elif self._setup.scenario.settings.config != self._recorded.config:
+        watching = self.branches.watching if self.branches else contextlib.nullcontext
+        is_stale = self._prepared and self._setup.scenario.settings.config != self._recorded.config
+        if self._prepared is None:
+            self.load(watching)
+        with watching():
+            if is_stale:
                 self._prepared = self._target.prepare(self._setup.config())
             assert self._prepared is not None
             return self._prepared(self._setup.input())()

@@ -1,4 +1,4 @@
-"""What a call is answered with before any change: the recorded answer that fits it best, or an invented one."""
+"""A call's answer before any change: the recorded answer that fits it best, or an invented one."""
 
 from __future__ import annotations
 

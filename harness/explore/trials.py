@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import json
 import queue
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 from harness.check.scenario import CheckResult, replay_job
@@ -33,6 +35,7 @@ from harness.values.frozen import Frozen
 _CHILD = "harness.explore.child"
 _TICK = 1_000_000  # nanoseconds
 _SHORTEST_TIMEOUT = 2.0
+_SECONDS_TO_IMPORT = 30
 _TIMEOUT_IN_RUNS = 15  # of the recorded one
 
 _Side = Callable[[Frozen], Frozen]
@@ -84,8 +87,10 @@ class Trials:
             )
             with contextlib.ExitStack() as stack:  # it ends the processes first, which frees the threads
                 stack.callback(self._pool.shutdown, wait=False, cancel_futures=True)
-                for _ in range(self._workers):
-                    self._idle.put([stack.enter_context(self._side(job, drafts)) for job in jobs])
+                starts = [self._start_of(job, drafts) for job in jobs] * self._workers
+                sides = _started(starts, stack) if process.CAN_FORK else list(map(_in_new_processes, starts))
+                for index in range(0, len(sides), len(jobs)):
+                    self._idle.put(sides[index : index + len(jobs)])
                 first, *_ = self.each([()] * self._workers)
                 started = time.monotonic()
                 self.one(())
@@ -101,29 +106,10 @@ class Trials:
     def one(self, variation: Variation) -> Trial:
         return self._pool.submit(self._run, variation).result()
 
-    @contextlib.contextmanager
-    def _side(self, job: Job, drafts: Path) -> Iterator[_Side]:
-        plain = {
-            "drafts": str(drafts),
-            "expected_bodies": {},
-            "answers_misses": False,
-            "takes_fingerprints": False,
-        }
-        leads = job is self._lead
-        start = Start(job=job.model_copy(update=plain), leads=leads, other_recordings=self._others * leads)
-        if not process.CAN_FORK:
-            yield lambda order: _in_a_new_process(start.model_copy(update={"order": order}))
-            return
-        with process.kept_running(_CHILD, start, process.additions_for(job)) as pipe:
-
-            def ask(order: Frozen) -> Frozen:
-                try:
-                    send(pipe, order)
-                    return receive(pipe)
-                except (EOFError, OSError) as error:
-                    raise InternalError("the process that runs the variations has died") from error
-
-            yield ask
+    def _start_of(self, job: Job, drafts: Path) -> Start:
+        plain = {"expected_bodies": {}, "answers_misses": False, "takes_fingerprints": False}
+        own, leads = job.model_copy(update=plain | {"drafts": str(drafts)}), job is self._lead
+        return Start(job=own, leads=leads, other_recordings=self._others * leads)
 
     def _run(self, variation: Variation) -> Trial:
         sides = self._idle.get()
@@ -186,9 +172,37 @@ def _without_the_live_run(recording: Recording) -> Recording:
     )
 
 
-def _in_a_new_process(start: Start) -> Frozen:
+def _started(starts: list[Start], stack: contextlib.ExitStack) -> list[_Side]:
+    """They all load at the same time."""
+
+    def start(one: Start) -> Connection:
+        return stack.enter_context(process.kept_running(_CHILD, one, process.additions_for(one.job)))
+
+    pipes, again = list(map(start, starts)), []
+    for index, pipe in enumerate(pipes):
+        if (libraries := _exchanged(pipe)) is not None:
+            pipes[index] = start(starts[index].model_copy(update={"libraries": libraries}))
+            again.append(pipes[index])
+    for pipe in again:
+        _exchanged(pipe)
+    return [functools.partial(_exchanged, pipe) for pipe in pipes]
+
+
+def _exchanged(pipe: Connection, order: Frozen = None) -> Frozen:
     try:
-        seconds = start.order["seconds"] + 30  # it has its imports ahead of it
-        return process.run_child(_CHILD, start, lambda path: json.loads(path.read_bytes()), seconds)
-    except process.ChildFailed as error:
-        return storage.plain(Answer(Outcome(Trace("", []), no_result=str(error)), has_hung=True))
+        if order is not None:
+            send(pipe, order)
+        return receive(pipe)
+    except (EOFError, OSError) as error:
+        raise InternalError("the process that runs the variations has died") from error
+
+
+def _in_new_processes(start: Start) -> _Side:
+    def run(order: Frozen) -> Frozen:
+        request, seconds = start.model_copy(update={"order": order}), order["seconds"] + _SECONDS_TO_IMPORT
+        try:
+            return process.run_child(_CHILD, request, lambda path: json.loads(path.read_bytes()), seconds)
+        except process.ChildFailed as error:
+            return storage.plain(Answer(Outcome(Trace("", []), no_result=str(error)), has_hung=True))
+
+    return run

@@ -16,7 +16,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from harness.values.frozen import TAG, Frozen
@@ -139,12 +139,16 @@ def _with_value(whole: Frozen, path: Path, value: Frozen) -> Frozen:
 def in_words(variation: Variation, choices: Sequence[Choice]) -> list[str]:
     """`choices` are those of the run that it led to. A change that the run never came to is left out."""
     lines = []
-    for change in variation:
+    for index, change in enumerate(variation):
         at_site = [one for one in choices if one.site == change.site]
         if choice := next((one for one in at_site if change.key in (None, one.key)), None):
             when = "every time" if change.key is None else f"time {at_site.index(choice) + 1}"
             where = f"in {choice.node}, " if choice.node else ""
-            lines.append(where + _said(change, choice) + f" ({when})" * (len(at_site) > 1))
+            lines.append(
+                where
+                + _said(change, replace(choice, answer=changed(choice, variation[:index])))
+                + f" ({when})" * (len(at_site) > 1)
+            )
     return lines
 
 

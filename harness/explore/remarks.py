@@ -1,0 +1,64 @@
+"""What a variation shows about the app itself, on any engine."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from harness.explore.trials import Trial
+from harness.explore.variations import ERROR, TEXT, TOOL_CALLS, Change, in_words
+from harness.formats.scenario import Scenario
+from harness.formats.trace import Trace
+
+
+class Remark(NamedTuple):
+    topic: tuple[str, str]  # its kind, and what tells it from others of that kind
+    text: str
+    changes: list[str]
+    start: str  # the recorded scenario
+
+
+def about(trial: Trial, base: Scenario, recorded_failure: str | None) -> Remark | None:
+    for kind, key, text in _found_in(trial, recorded_failure):
+        return Remark((kind, key), text, in_words(trial.variation, trial.lead.choices), str(base.folder))
+    return None
+
+
+def cause_of(trial: Trial) -> str:
+    """Why it is not whole."""
+    outcome = trial.lead.outcome
+    causes = (outcome.no_result, outcome.bad_input, *(one.summary for one in outcome.problems))
+    return next(filter(None, causes), "it does not run the same way twice")
+
+
+def _found_in(trial: Trial, recorded_failure: str | None) -> Iterator[tuple[str, str, str]]:
+    outcome = trial.lead.outcome
+    for problem in (one for one in outcome.problems if one.kind == "blocked"):
+        where = f"{problem.place.node}: " * bool(problem.place.node)
+        yield "blocked", where + (problem.capture or ""), where + problem.summary
+    if trial.lead.has_hung:
+        yield "hangs", "", str(outcome.no_result)
+    failure = outcome.failure if outcome.failure != recorded_failure else None
+    kind = (failure or "").partition(":")[0]
+    if trial.lead.loop or kind == "GraphRecursionError":
+        nodes = ", ".join(trial.lead.loop or _repeated_nodes(outcome.trace))
+        yield "loops", nodes, f"{nodes}: nothing but the recursion limit ends this"
+    if failure and trial.is_whole and all(map(_is_to_be_expected, trial.variation)):
+        for node in _failed_nodes(outcome.trace)[-1:]:  # otherwise it is the input that was refused
+            yield "crashes", f"{node} {kind}", f"{node}: {failure.splitlines()[0]}"
+
+
+def _is_to_be_expected(change: Change) -> bool:
+    """Any app may crash when a call fails, or when a value that has no schema changes its shape."""
+    is_reshaped = not isinstance(change.value, str | int | float) and change.path[0] not in (TEXT, TOOL_CALLS)
+    return change.path != (ERROR,) and not is_reshaped
+
+
+def _failed_nodes(trace: Trace) -> list[str]:
+    steps = ((prefix, step) for prefix, run in trace.all_runs() for step in run.steps[-1:])
+    return [prefix + task.node for prefix, step in steps for task in step.tasks if task.error]
+
+
+def _repeated_nodes(trace: Trace) -> list[str]:
+    prefix, run = max(trace.all_runs(), key=lambda one: len(one[1].steps))
+    return sorted({prefix + task.node for step in run.steps[len(run.steps) // 2 :] for task in step.tasks})
