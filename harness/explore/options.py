@@ -7,6 +7,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 from harness.explore import schemas
@@ -32,6 +33,9 @@ Lines: TypeAlias = Collection[tuple[str, int]]
 # Scores. A value that the code tests for is `NAMED` at a field of that name, and `TESTED` anywhere else.
 DECLARED, NAMED, TESTED, USUAL, REMOTE = 10.0, 9.0, 7.0, 5.0, 2.0
 _NEWLY_REACHED, _NOT_REACHED = 3.0, -4.0  # for the line that tests it
+_DECLARATION = -2.0  # such as a `Literal`, or a node's name
+_OF_ANOTHER_FIELD = -3.0  # for a value that is tested against a field which can be changed by itself
+_TEXTS = {"content", "text", "messages"}
 _EVERY_TIME = -1.0
 _FEWEST_SITES_AT_ONCE = 4
 _MOST_COMBINATIONS = 27
@@ -60,12 +64,18 @@ class Options:
     """
 
     def __init__(
-        self, hints: Sequence[Hint], watched: Collection[str], reached: Lines, new: Lines, missing: str | None
+        self,
+        hints: Sequence[Hint],
+        choices: Sequence[Choice],
+        watched: Collection[str],
+        reached: Lines,
+        new: Lines,
+        missing: str | None,
     ) -> None:
-        self._missing = missing
-
         def weight(hint: Hint) -> float:
-            if hint.file not in watched or not hint.line:  # a port's, or a declaration
+            if not hint.line:
+                return _DECLARATION
+            if hint.file not in watched:  # a port's
                 return -0.5
             return (
                 _NEWLY_REACHED
@@ -73,6 +83,10 @@ class Options:
                 else _NOT_REACHED * ((hint.file, hint.line) not in reached)
             )
 
+        self._choices, self._missing = choices, missing
+        fields = {
+            path[-1] for choice in choices for path, _ in parts(choice.answer) if len(path) > 1
+        } - _TEXTS
         self._weighted = sorted(((weight(hint), hint) for hint in hints), key=lambda one: -one[0])
         self._by_field: defaultdict[str, list[tuple[float, Hint]]] = defaultdict(list)
         self._words: dict[str, float] = {}
@@ -82,8 +96,9 @@ class Options:
         for bonus, hint in self._weighted:
             for name in sorted(hint.fields):
                 self._by_field[name].append((bonus, hint))
+            bonus += 1 if hint.fields & _TEXTS else _OF_ANOTHER_FIELD * bool(hint.fields & fields)
             if isinstance(hint.value, str):
-                self._words.setdefault(hint.value, bonus)
+                self._words[hint.value] = max(bonus, self._words.get(hint.value, bonus))
                 if hint.condition:
                     joined[hint.file, hint.condition].append(hint.value)
             elif is_number(hint.value):
@@ -91,10 +106,13 @@ class Options:
         for words in joined.values():
             self._words.setdefault(" ".join(words), self._words[words[0]] - 1)
 
-    def of(self, choices: Sequence[Choice], variation: Variation) -> Iterator[Option]:
+    def of(self, variation: Variation) -> Iterator[Option]:
         sites: defaultdict[str, list[Choice]] = defaultdict(list)
-        for choice in choices:
+        for choice in self._choices:
             sites[choice.site].append(choice)
+        # What has led round a loop once may lead to its limit.
+        again = (replace(one, key=None) for one in variation if one.key and len(sites.get(one.site, ())) > 1)
+        yield from (Option(DECLARED + _NEWLY_REACHED, (change,)) for change in again)
         tests: defaultdict[tuple[str, int], dict[frozenset[str], list[Change]]] = defaultdict(dict)
         for site, visits in sites.items():
             for choice in {id(one): one for one in (*visits[:2], visits[-1])}.values():
@@ -124,7 +142,7 @@ class Options:
         answer = changed(choice, variation)
         is_call = "value" not in answer
         if is_call:
-            yield from (((ERROR,), _Value(USUAL, "failure")), ((ERROR,), _Value(USUAL - 2, "timeout")))
+            yield from (((ERROR,), _Value(TESTED + 0.5, "failure")), ((ERROR,), _Value(TESTED, "timeout")))
         if choice.schemas and TOOL_CALLS in answer:
             yield from (((TOOL_CALLS,), one) for one in self._tool_calls(choice, answer[TOOL_CALLS]))
         if TEXT in answer:
@@ -160,7 +178,7 @@ class Options:
         ]
         lists = [(DECLARED, []), *((NAMED, [call]) for call in calls), (USUAL + 1, calls), (USUAL, old[::-1])]
         one = (old or calls)[:1]
-        lists += [(USUAL + 1, one * 2), *((USUAL, [*old, call]) for call in calls if old)]
+        lists += [(TESTED + 1, one * 2), *((USUAL, [*old, call]) for call in calls if old)]
         for bonus, hint in self._by_field[TOOL_CALLS]:
             if hint.is_size and isinstance(hint.value, int) and hint.value < _LONGEST_LIST:
                 lists += [(NAMED + bonus, one * int(size)) for size in around(hint.value)]

@@ -36,8 +36,10 @@ from harness.values.frozen import Frozen
 _BATCH = 8  # whatever the number of workers, so that a seed decides the order
 _MOST_OPTIONS = 4000  # of one run
 _TRIED_BEFORE = 3.5  # off a change's score, for each run that it was tried on
-_TRIED_THERE = 0.4  # and for each other value that was tried at its place, up to `_TRIED_BEFORE`
+_TRIED_THERE = 0.15  # and for each other value that was tried at its place
 _NEAR_AN_OPEN_EDGE = 4.0
+_NEAR_ENOUGH = 0.1  # so that a small change does not put the whole queue in a new order
+_FADING = 0.8
 _DRAWN_AT_ONCE = 64
 _MOST_COMBINED = 4
 
@@ -57,7 +59,8 @@ class Proposals:
         self._order = itertools.count()
         self._tries: Counter[int] = Counter()
         self._seen = {hash(frozenset())}
-        self.open_edges: list[tuple[str, str]] = []  # that nothing has taken
+        self._open_edges: list[tuple[str, str]] = []
+        self._pull = 1.0  # of those; it fades, since an edge may be out of reach
         self._drawn: list[Variation] = []
         self._strategies: dict[str, SearchStrategy[Frozen]] = {}
 
@@ -76,6 +79,11 @@ class Proposals:
                 self._queue, (-option.score - _NEAR_AN_OPEN_EDGE, next(self._order), option, parent)
             )
 
+    def aim_at(self, edges: list[tuple[str, str]]) -> None:
+        """Those that nothing has taken. It is called before each batch."""
+        self._pull = self._pull * _FADING if edges == self._open_edges else 1.0
+        self._open_edges = edges
+
     def next_batch(self) -> list[Variation]:
         """It is empty once nothing new is left to try."""
         batch = self._draw(
@@ -93,19 +101,19 @@ class Proposals:
         while self._queue:
             queued, order, option, parent = self._queue[0]
             itself, there = (self._tries[one] for one in _tried_as(option))
-            score = option.score + self._nearness(option, parent) - _TRIED_BEFORE * itself
-            score -= min(_TRIED_THERE * there, _TRIED_BEFORE)
-            if score >= -queued:
+            score = option.score + self._pull * self._nearness(option, parent) - _TRIED_BEFORE * itself
+            score -= min(_TRIED_THERE * there, _TRIED_BEFORE / 2)
+            if score >= -queued - _NEAR_ENOUGH:
                 return score
             heapq.heapreplace(self._queue, (-score, order, option, parent))
         return -math.inf
 
     def _nearness(self, option: Option, parent: _Parent) -> float:
         """How likely it is to decide an edge that nothing has taken."""
-        if option.hint and any(target in option.hint.mentions for _, target in self.open_edges):
+        if option.hint and any(target in option.hint.mentions for _, target in self._open_edges):
             return _NEAR_AN_OPEN_EDGE
         steered = {node for change in option.changes for node in parent.steers.get(change.site, ())}
-        return _NEAR_AN_OPEN_EDGE * 0.7 * any(source in steered for source, _ in self.open_edges)
+        return _NEAR_AN_OPEN_EDGE * 0.7 * any(source in steered for source, _ in self._open_edges)
 
     def _draw(self, count: int) -> list[Variation]:
         if len(self._drawn) < count and (parents := [one for one in self._parents if one.options]):

@@ -87,7 +87,7 @@ class Search:
     def _next_batch(self) -> list[Variation]:
         graphs = self._finds.coverage_of(self._base)
         edges = [edge.partition(" -> ")[::2] for one in graphs for edge in one.edges_not_taken]
-        self._proposals.open_edges = edges + [(node, "") for one in graphs for node in one.open_routers]
+        self._proposals.aim_at(edges + [(node, "") for one in graphs for node in one.open_routers])
         if self._since_growth < _WITHOUT_GROWTH or self._proposals.has_promising:
             return self._proposals.next_batch()
         is_full = not any(one.nodes_not_run or one.edges_not_taken for one in graphs)
@@ -137,9 +137,9 @@ class Search:
     def _go_on_from(self, trial: Trial, features: set[Feature], new: set[Feature]) -> None:
         missing = re.match(r"KeyError: '(\w+)'", trial.lead.outcome.failure or "")
         lines = reach.lines_in(features), reach.lines_in(new)
-        options = Options(self._hints, self._watched, *lines, missing and missing[1])
-        choices, nodes = trial.lead.choices, list(_nodes_in("", trial.lead.outcome.trace.runs))
-        self._proposals.add(trial.variation, choices, options.of(choices, trial.variation), nodes)
+        options = Options(self._hints, trial.lead.choices, self._watched, *lines, missing and missing[1])
+        nodes = list(_nodes_in("", trial.lead.outcome.trace.runs))
+        self._proposals.add(trial.variation, trial.lead.choices, options.of(trial.variation), nodes)
 
     def _features(self, trial: Trial) -> set[Feature]:
         seen = trial.lead.outcome.trace
