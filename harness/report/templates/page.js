@@ -39,7 +39,7 @@ function goTo(place) {
   if (section.matches("details")) section.open = true;
   const isSteps = section.id === "explorer";
   if (!isSteps) section.tabIndex = -1;
-  (isSteps ? explorer.list : section).focus({ preventScroll: true });
+  (!isSteps ? section : explorer.rows.length ? explorer.list : explorer.detail).focus({ preventScroll: true });
   section.scrollIntoView();
   if (isSteps && place.scenario) explorer.revealDetail();
 }
