@@ -271,8 +271,11 @@ class CompiledGraph(SavedState, Settings, runnable.RunnableMixin):
             given.get("_state_owner"),
         )
         config = configs.for_run(self.config, config, self._plan.flags)
-        plan = self._plan
-        return (Run if plan.overlap is None else plan.overlap.new_run)(plan, input, config, options)
+        if self._plan.overlap is None:
+            return Run(self._plan, input, config, options)
+        from agno_port.overlap.main_run import new_run
+
+        return new_run(self._plan, input, config, options)
 
 
 @functools.cache

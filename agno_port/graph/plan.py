@@ -153,7 +153,7 @@ class Plan:
     # For the nodes and `@task` calls that have none of their own.
     retry_policy: Any = ()
     cache_policy: Any = None
-    overlap: Any = None  # an `OverlapPlan`, which makes the graph's runs
+    overlap: Any = None  # an `OverlapPlan`
     settings: Mapping[str, Any] = MappingProxyType({})  # those that `with_settings` has changed
     _as_built: dict[str, Node] | None = None
 

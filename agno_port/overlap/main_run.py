@@ -16,6 +16,7 @@ from typing import Any
 
 from agno_port import metrics
 from agno_port.graph.actions import Action
+from agno_port.graph.plan import Plan
 from agno_port.graph.subgraphs import subgraph_of
 from agno_port.overlap.side_run import EarlyCall, EarlyTask, SideRun, Slots, action_through, follows_graphs
 from agno_port.overlap.stages import Group, Stage
@@ -27,6 +28,16 @@ from agno_port.runtime.execution import for_a_future
 from agno_port.runtime.task import Task
 
 _PLACE_LABELS = ("langgraph_step", "langgraph_checkpoint_ns")
+
+
+def new_run(plan: Plan, *arguments: Any) -> runs.Run:
+    overlap = plan.overlap
+    if overlap.is_meant_for(plan):
+        return OverlappedRun(plan, *arguments)
+    if (problem := overlap.why_unused()) and not overlap.has_warned:  # its graph may yet be compiled
+        overlap.has_warned = True
+        logging.getLogger("agno_port").warning(problem)
+    return runs.Run(plan, *arguments)
 
 
 class OverlappedRun(runs.Run):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import tomllib
 from collections.abc import Iterator
@@ -42,13 +43,18 @@ class OverlapPlan:
 
     def __init__(self, path: Path, content: bytes) -> None:
         self.path = os.fspath(path)
+        self.has_warned = False
+        self._is_taken = False
+        self._nearest: tuple[int, str] | None = None  # how many of its nodes a graph had, and one it lacked
         try:
-            self.text = content.decode()
+            self.text = content.decode("utf-8-sig")
             table = _checked(tomllib.loads(self.text), "the plan", version=int, groups=list)
             if table.get("version", VERSION) != VERSION:
                 raise ValueError(f"it has version {table['version']}, and this release reads {VERSION}")
             self.groups = tuple(map(_group, table.get("groups", ())))
             self.places = _places(self.groups)
+        except UnicodeDecodeError:
+            raise ValueError(f"{self.path} is not UTF-8 text; save it as UTF-8") from None
         except ValueError as error:
             raise ValueError(f"{self.path} is not an overlap plan: {error}") from None
 
@@ -59,21 +65,36 @@ class OverlapPlan:
     def applied_to(self, graph: Plan) -> Plan:
         for group in self.groups:
             for misfit in _misfits(group, graph):
-                raise ValueError(
-                    f"The overlap plan {self.path} does not fit the graph: {misfit}. "
-                    "Run `agno-port overlap` again, or edit the plan."
-                )
+                raise ValueError(self._refusal("the graph", misfit))
         return graph.with_settings({"overlap": self}) if self.groups else graph
 
-    def new_run(self, *arguments: Any) -> Any:
-        from agno_port.overlap.main_run import OverlappedRun
+    def offered_to(self, graph: Plan) -> Plan:
+        """One of an app's graphs. If it is not meant, it keeps the plan only to warn when no graph is."""
+        if self.is_meant_for(graph):
+            self._is_taken = True
+            return self.applied_to(graph)
+        shared = len(self.places.keys() & graph.nodes.keys())
+        if self.groups and (self._nearest is None or shared >= self._nearest[0]):
+            self._nearest = shared, next(name for name in self.places if name not in graph.nodes)
+        return graph if self._is_taken or not self.groups else graph.with_settings({"overlap": self})
 
-        return OverlappedRun(*arguments)
+    def why_unused(self) -> str | None:
+        """If it was offered to graphs, and is meant for none of them."""
+        if self._is_taken or self._nearest is None:
+            return None
+        return self._refusal("any graph that was compiled", f"the nearest has no node '{self._nearest[1]}'")
+
+    def _refusal(self, what: str, misfit: str) -> str:
+        advice = "Run `agno-port overlap` again, or edit the plan."
+        return f"The overlap plan {self.path} does not fit {what}: {misfit}. {advice}"
 
 
 def load(path: Path) -> OverlapPlan:
     with open(os.fspath(path), "rb") as file:
-        return OverlapPlan(path, file.read())
+        plan = OverlapPlan(path, file.read())
+    if not plan.groups:
+        logging.getLogger("agno_port").warning("The overlap plan %s has no groups, so nothing overlaps", path)
+    return plan
 
 
 def _checked(table: Any, what: str, **kinds: type) -> dict[str, Any]:
@@ -102,6 +123,7 @@ def _group(table: Any) -> Group:
 
 def _stage(table: Any) -> Stage:
     _checked(table, "a stage", nodes=list, steps=int, reset=str, calls=list)  # the judge reads `calls`
+    _names(table, "calls")
     if not (nodes := _names(table, "nodes")):
         raise ValueError("a stage has no `nodes`")
     stage = Stage(nodes, table.get("steps", len(nodes)), table.get("reset"))

@@ -139,3 +139,24 @@ def test_random_chains_end_as_their_plain_runs_do():
     found = [fuzzer.judge(fuzzer.generate(f"0/{number}")) for number in range(25)]
     assert [one.difference for one in found if one.difference] == []
     assert {bool(one.warnings) for one in found} == {True, False}
+
+
+def test_takeover_names_a_node_of_a_plan_that_fits_no_graph(plan, caplog):
+    other = LangGraph(State).add_node("c", lambda state: {"x": 1}).add_edge(START, "c")
+    with takeover(overlap=plan):
+        first = other.compile()
+        chain(lambda state: {}, lambda state: {}, LangGraph).compile()
+    assert first.invoke({}) == {"x": 1} and not caplog.text
+    with pytest.raises(ValueError, match="the nearest has no node 'a'"), takeover(overlap=plan):
+        other.compile().invoke({})
+    assert "the nearest has no node 'a'" in caplog.text
+
+
+def test_a_plan_may_be_saved_on_windows(plan):
+    plan.write_text(PLAN.replace('"b"', '"分析"'), "utf-8-sig", newline="\r\n")
+    nodes = [("a", lambda state: {"x": 1}), ("分析", lambda state: {"y": 2})]
+    builder = StateGraph(State).add_sequence(nodes).add_edge(START, "a")
+    assert builder.compile(overlap=plan).invoke({}) == {"x": 1, "y": 2}
+    plan.write_text(PLAN, "utf-16")
+    with pytest.raises(ValueError, match="save it as UTF-8"):
+        builder.compile(overlap=plan)

@@ -185,6 +185,7 @@ class Takeover:
             from agno_port.overlap.stages import load
 
             shared = load(overlap)
+        self._overlap = shared
         self._previous = previous, previous_decorate = StateGraph.compile, entrypoint.__call__
 
         @functools.wraps(previous)
@@ -199,8 +200,8 @@ class Takeover:
             graph = _ported_with(checkpointer, lambda theirs: previous(builder, theirs, **options))
             if overlap is not None:
                 graph = graph._overlapping(overlap)
-            elif shared and shared.is_meant_for(graph._plan):
-                graph = graph._changed({"_plan": shared.applied_to(graph._plan)})
+            elif shared:
+                graph = graph._changed({"_plan": shared.offered_to(graph._plan)})
             return graph._strictly() if strict else graph
 
         @functools.wraps(previous_decorate)
@@ -218,6 +219,8 @@ class Takeover:
 
     def __exit__(self, *exception: object) -> None:
         StateGraph.compile, entrypoint.__call__ = self._previous  # type: ignore[method-assign]
+        if self._overlap and exception[0] is None and (problem := self._overlap.why_unused()):
+            raise ValueError(problem)
 
 
 def _ported_with(checkpointer: Any, build: Callable[[Any], Any]) -> CompiledGraph:
