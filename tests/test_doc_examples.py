@@ -40,7 +40,10 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def command_lines(pattern):
+    """A pattern for whole lines looks only in code blocks, since a line of prose may start with the name."""
     for page, text in PAGES.items():
+        if pattern.startswith("^"):
+            text = "\n".join(re.findall(r"(?ms)^ *```.*?^ *```", text))
         for line in re.findall(pattern, text.replace("\\\n", " "), re.MULTILINE):
             yield page, line
 

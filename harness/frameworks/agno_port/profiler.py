@@ -93,7 +93,7 @@ class AgnoPortProfiler(Profiler):
                 ours[key].saves_unwritten_keys = is_sqlite(kind)
             return ours[key]
 
-        def write(graph: Graph, saver: Any) -> None:
+        def write(graph: Any, saver: Any) -> None:
             vars(graph)["checkpointer"] = saver
 
         patch(CompiledGraph, "checkpointer", property(read, write))

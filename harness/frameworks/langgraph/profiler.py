@@ -62,7 +62,7 @@ class LangGraphProfiler(Profiler):
             wrap_method(InMemorySaver, "put_writes", write)
 
     def serialise_as_the_apps_saver(self) -> None:
-        def put(original: Callable[..., Any], saver: Saver, /, *args: Any, **kwargs: Any) -> Any:
+        def put(original: Callable[..., Any], saver: Any, /, *args: Any, **kwargs: Any) -> Any:
             if savers.is_sqlite(class_behind(saver)):
                 given = dict(zip(("config", "checkpoint", "metadata", "new_versions"), args, strict=False))
                 given |= kwargs
