@@ -1,0 +1,1 @@
+"""`explore` on unchanged apps: the edges that it reaches, its speed and its memory."""

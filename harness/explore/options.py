@@ -239,7 +239,7 @@ class Options:
                 yield TESTED - 1 + bonus, f"{old} {word}"
             # A port may have lost a `lower` or a `strip`, or may look at the start of the text alone.
             yield from (
-                (USUAL - 0.5 + bonus, text) for text in (word.swapcase(), f" {word}\n", f"{word} {old}")
+                (USUAL + 0.5 + bonus, text) for text in (word.swapcase(), f" {word}\n", f"{word} {old}")
             )
         for number, bonus in self._numbers.items():
             for one in around(number):

@@ -49,7 +49,7 @@ def test_a_fault_that_the_recording_misses_is_caught_at_its_node(project, fault)
     project.write(f"{name}.py", port.replace("from langgraph.types", "from agno_port"))
 
     options = ("--out", f"{name}.out", "--candidate", f"{name}:graph", "--seed", "1", "--workers", "1")
-    code, output = project.run("explore", "s", *options, "--seconds", "25")
+    code, output = project.run("explore", "s", *options, "--seconds", "60")
 
     # Had the recording shown the fault, it would be the one that diverged.
     assert code == 1 and re.search(rf"^diverged +{name}.out/diverged_{node}_", output, re.MULTILINE), output

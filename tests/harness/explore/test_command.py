@@ -1,0 +1,183 @@
+"""`explore` as a user runs it: what it keeps, what it says, and what it leaves alone."""
+
+import re
+import signal
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from harness.explore import search
+from harness.explore.variations import Change
+from harness.formats import scenario
+from harness.runner import process
+from tests.harness.project import Project
+
+APP = """
+import ctypes, os, socket, time
+from pathlib import Path
+from typing import TypedDict
+from langchain_core.language_models import FakeListChatModel
+from langgraph.graph import END, START, StateGraph
+
+class State(TypedDict, total=False):
+    amount: int
+    note: str
+    done: str
+
+model = FakeListChatModel(responses=["没问题"])
+runs = []
+
+def review(state):
+    runs.append(1)
+    with Path("seen.txt").open("a") as file:
+        file.write("x")
+    assert len(runs) == len(Path("seen.txt").read_text()) == 1, "something is left of another run"
+    return {"note": model.invoke("Review").content}
+
+def route(state):
+    if "上报" in state["note"]:
+        return "human"
+    return "large" if state["amount"] > 25_000 else "pay"
+
+def act(name):
+    def node(state):
+        ACTION
+        return {"done": f"{name} {time.time()}"}
+    return node
+
+builder = StateGraph(State).add_node(review).add_edge(START, "review")
+for name in ("human", "large", "pay"):
+    builder.add_node(name, act(name)).add_edge(name, END)
+graph = builder.add_conditional_edges("review", route, ["human", "large", "pay"]).compile()
+"""
+EXPLORE = ("explore", "s", "--out", "s/explored", "--workers", "1")
+
+
+@pytest.fixture(autouse=True)
+def ends_at_full_coverage(monkeypatch):
+    monkeypatch.setattr(search, "_WITHOUT_GROWTH", 0)
+    monkeypatch.setattr(search.Proposals, "has_promising", False)
+
+
+def recorded(root, action="pass", ending=""):
+    project = Project(root)
+    project.write("app.py", APP.replace("ACTION", action) + ending)
+    project.record("app:graph", input={"amount": 120}, out="s/one")
+    return project
+
+
+def explored(project):
+    return {one.name: scenario.load(one).settings for one in sorted(project.root.glob("s/explored/*"))}
+
+
+def test_the_fewest_variations_are_kept_as_scenarios_that_never_go_live(tmp_path):
+    project = recorded(tmp_path)
+    before = set(tmp_path.iterdir())
+    code, output = project.run(*EXPLORE)
+    assert code == 0 and "7 of 7 edges (4 only explored)" in output, output
+    assert sorted(one.explored.changes for one in explored(project).values()) == [
+        ['in review, the model\'s answer is "上报", not "没问题"'],
+        ["the input has amount = 25001, not 120"],
+    ]
+    assert set(tmp_path.iterdir()) == before and project.read("seen.txt") == "x"
+
+    project.write("pyproject.toml", "[tool.agno-port.budgets]\ntokens = 0\nlatency_ms = 0.0001\n")
+    code, output = project.run("check", "s/explored")
+    assert code == 0 and output.count("(explored, ") == 2, output
+
+    project.write("app.py", project.read("app.py").replace('"Review"', '"Check"'))
+    files = {name: project.files(f"s/explored/{name}") for name in explored(project)}
+    assert "run: agno-port explore s/one --out s/explored" in project.run("check", "s/explored").output
+    assert project.run("record", f"s/explored/{next(iter(files))}").code == 2
+    assert project.run("renew", "s/explored").code == 2
+    assert "2 explored" in project.run("renew", "s").output
+    assert files == {name: project.files(f"s/explored/{name}") for name in files}
+
+
+def test_a_later_search_replaces_only_what_an_earlier_one_wrote(tmp_path):
+    project = recorded(tmp_path)
+    project.write("port.py", project.read("app.py").replace("> 25_000", ">= 25_000"))
+    code, output = project.run(*EXPLORE, "--candidate", "port:graph", "--keep-going")
+    assert code == 1 and "with: the input has amount = 25000, not 120" in output, output
+    [diverged] = [name for name in explored(project) if name.startswith("diverged")]
+    [human] = [name for name in explored(project) if name.startswith("human")]
+    assert project.run("check", f"s/explored/{diverged}", "--candidate", "port:graph").code == 1
+
+    project.write(f"s/explored/{human}/notes.txt", "mine")
+    project.write("app.py", project.read("app.py").replace("上报", "升级"))
+    code, output = project.run(*EXPLORE)
+    assert code == 0 and "1 earlier ones removed" in output, output
+    assert project.files(f"s/explored/{human}") == {"notes.txt": "mine"}
+    assert project.files(f"s/explored/{diverged}").keys() == set(scenario.FILES)
+    assert project.run("check", "s").code == 0
+
+
+def test_a_branch_that_reaches_out_is_blocked_and_listed(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        order = f"socket.create_connection({server.getsockname()})"
+        native = 'ctypes.CDLL(None).mkdir(os.fsencode(os.path.abspath("orders")), 0o700)'
+        project = recorded(tmp_path, f'{order} if name == "large" else name == "human" and {native}')
+        code, output = project.run(*EXPLORE, "--seconds", "4")
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            server.accept()
+    assert code == 0 and re.search(r"^blocked +large: the app tried to reach 127", output, re.MULTILINE), (
+        output
+    )
+    assert "not reached: " in output and not (tmp_path / "orders").exists() and not explored(project)
+
+
+def test_a_crash_and_a_hang_are_listed_and_fail_nothing(tmp_path):
+    project = recorded(tmp_path, '{"pay": 1, "large": 2}[name] == 2 and time.sleep(60)')
+    code, output = project.run(*EXPLORE, "--seconds", "1")
+    assert code == 0 and "crashes    human: KeyError: 'human' (app.py, line" in output, output
+    assert re.search(r"^hangs .*\n.*\n  with: the input has amount = 25001", output, re.MULTILINE), output
+
+
+def test_an_app_that_starts_a_thread_as_it_loads_gets_one_in_every_run(tmp_path):
+    pool = (
+        "from concurrent.futures import ThreadPoolExecutor\npool = ThreadPoolExecutor(1)\npool.submit(int)\n"
+    )
+    project = recorded(tmp_path, "pool.submit(int).result()", pool)
+    code, output = project.run(*EXPLORE)
+    assert code == 0 and len(explored(project)) == 2 and "hangs" not in output, output
+
+
+def test_without_a_baseline_it_still_finds_branches(tmp_path):
+    project = recorded(tmp_path)
+    project.write("app.py", project.read("app.py").replace("langgraph.graph", "agno_port"))
+    code, output = project.run(*EXPLORE)
+    assert code == 0 and "4 of 4 nodes (2 only explored)" in output, output
+    assert project.run("check", "s").code == 0
+
+
+def test_without_forks_each_variation_is_a_new_process(tmp_path, monkeypatch):
+    project = recorded(tmp_path)
+    project.write("port.py", project.read("app.py").replace('return "human"', 'return "pay"'))
+    monkeypatch.setattr(process, "CAN_FORK", False)
+    monkeypatch.setattr(search.Proposals, "next_batch", lambda _: [(change,)])
+    change = Change("review: model FakeListChatModel", None, ("text",), "上报")
+    monkeypatch.setattr(search.shrinking, "shrunk", lambda whole, *_: whole)
+    code, output = project.run(*EXPLORE, "--candidate", "port:graph")
+    assert code == 1 and "node review: other nodes run next" in output, output
+
+
+@pytest.mark.parametrize(("out", "cause"), [("s/one", "this is a scenario"), ("app.py", "not a folder")])
+def test_a_wrong_folder_is_refused(tmp_path, out, cause):
+    project = recorded(tmp_path)
+    code, output = project.run("explore", "s", "--out", out)
+    assert code == 2 and cause in output
+
+
+def test_ctrl_c_keeps_what_was_found(tmp_path):
+    project = recorded(tmp_path, ending='builder.add_node("idle", act(""))\ngraph = builder.compile()\n')
+    start = "from harness import cli; from harness.report import progress; progress._SECONDS_IN_A_LOG = 0; cli.main()"
+    with subprocess.Popen(
+        [sys.executable, "-c", start, *EXPLORE], cwd=tmp_path, stderr=subprocess.PIPE, text=True
+    ) as command:
+        assert any("7 of 7 edges" in line for line in command.stderr)
+        command.send_signal(signal.SIGTERM)
+        command.communicate()
+    assert command.returncode == 128 + signal.SIGTERM and len(explored(project)) == 2
