@@ -106,8 +106,9 @@ def main() -> None:
     early, late = small.memory[len(small.memory) // 4], max(small.memory)
     text = (
         f"{manual.setting('langgraph')}.\n\n{manual.table(headings, (one.row() for one in found))}\n"
-        f"None of the {sum(one.variations for one in found):,} variations diverged. On the small graph, the command's "
-        f"own process held {early / 2**20:.0f} MiB after a quarter of the time, and {late / 2**20:.0f} MiB at most.\n"
+        f"None of the {sum(one.variations for one in found):,} variations diverged. On the small graph, "
+        f"the command's own process held {early / 2**20:.0f} MiB after a quarter of the time, "
+        f"and {late / 2**20:.0f} MiB at most.\\n"
     )
     print(text, end="")
     if arguments.update_docs:

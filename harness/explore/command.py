@@ -147,11 +147,12 @@ class _Exploration:
 
     def _save(self) -> None:
         for kept in self._finds.to_keep():
-            with self._output.draft(kept.base, kept.trial, has_diverged=kept.has_diverged) as draft:
+            with self._output.draft(kept.base, kept.trial, has_diverged=bool(kept.diverged_in)) as draft:
                 if draft is None:
                     self._finds.unsteady += 1
                     continue
-                folder = self._output.keep(draft, kept.base, kept.trial, self._about(kept))
+                folder = kept.diverged_in or self._output.folder_for(kept.base, kept.trial, self._about(kept))
+                self._output.keep(draft, folder)
             self._saved.add(
                 folder.as_posix(), coverage_of_runs(kept.trial.lead.outcome.trace, scenarios.load(folder))
             )

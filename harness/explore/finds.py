@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from harness.check.coverage import Coverage, CoverageCounter, RunCoverage
@@ -20,7 +21,7 @@ class Kept(NamedTuple):
     base: Scenario
     trial: Trial
     features: set[Feature]
-    has_diverged: bool = False  # in an earlier search
+    diverged_in: Path | None = None  # its folder, if an earlier search saw it diverge
 
 
 @dataclass

@@ -196,9 +196,8 @@ class Options:
             yield _Value(NAMED - distance, schemas.example(declared[0], {}))
         named = self._by_field[name] + self._by_field["status_code"] * (path == ("status",))
         for bonus, hint in named if name not in (TEXT, "content") else ():
-            score = bonus + (
-                TESTED - 1 if hint.value in (None, True) and not is_number(hint.value) else NAMED
-            )
+            is_vague = (hint.value is None or hint.value is True) and not isinstance(old, bool)
+            score = bonus + (TESTED - 1 if is_vague else NAMED)
             yield from (_Value(score, value, hint) for value in _for_hint(hint, old))
         for bonus, hint in (one for step in path[1:-1] for one in self._by_field[str(step)]):
             if isinstance(old, str) and isinstance(

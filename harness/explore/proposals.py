@@ -36,7 +36,7 @@ from harness.values.frozen import Frozen
 _BATCH = 8  # whatever the number of workers, so that a seed decides the order
 _MOST_OPTIONS = 4000  # of one run
 _TRIED_BEFORE = 3.5  # off a change's score, for each run that it was tried on
-_TRIED_THERE = 0.15  # and for each other value that was tried at its place
+_TRIED_THERE = 0.15  # and for each other change that was tried at its site
 _NEAR_AN_OPEN_EDGE = 4.0
 _NEAR_ENOUGH = 0.1  # so that a small change does not put the whole queue in a new order
 _FADING = 0.8
@@ -102,7 +102,7 @@ class Proposals:
             queued, order, option, parent = self._queue[0]
             itself, there = (self._tries[one] for one in _tried_as(option))
             score = option.score + self._pull * self._nearness(option, parent) - _TRIED_BEFORE * itself
-            score -= min(_TRIED_THERE * there, _TRIED_BEFORE / 2)
+            score -= min(_TRIED_THERE * there, _TRIED_BEFORE)
             if score >= -queued - _NEAR_ENOUGH:
                 return score
             heapq.heapreplace(self._queue, (-score, order, option, parent))
@@ -171,11 +171,9 @@ class Proposals:
 
 
 def _tried_as(option: Option) -> tuple[int, int]:
-    """The change itself, and its place."""
+    """The change itself, and its site."""
     first = option.changes[0]
-    return hash(tuple(one.identity for one in option.changes)), hash(
-        (first.site, first.path, len(option.changes))
-    )
+    return hash(tuple(one.identity for one in option.changes)), hash((first.site, len(option.changes) > 2))
 
 
 def _steered(choices: Sequence[Choice], nodes: Sequence[str]) -> dict[str, set[str]]:

@@ -70,17 +70,19 @@ class Output:
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
 
-    def keep(self, draft: Path, base: Scenario, trial: Trial, about: str) -> Path:
+    def folder_for(self, base: Scenario, trial: Trial, about: str) -> Path:
         """Its name tells what it is `about`, and is the same for the same variation."""
         changes = json.dumps([base.folder.resolve().name, *(change.identity for change in trial.variation)])
         words = re.sub(r"\W+", "_", about).strip("_")[:_LONGEST_NAME]
         folder = self.folder / f"{words}_{hashlib.sha256(changes.encode()).hexdigest()[:6]}"
         while folder in self.written or (folder.exists() and not self._is_from(folder, base)):
             folder = folder.with_name(f"{folder.name}_")
+        return folder
+
+    def keep(self, draft: Path, folder: Path) -> None:
         with signals.postponed():
             storage.write_files({folder / name: storage.read_text(draft / name) for name in scenarios.FILES})
             self.written.append(folder)
-        return folder
 
     def remove_replaced(self, recorded: set[Path]) -> int:
         """Those from these recorded scenarios that were not written again. Other files in them stay."""

@@ -73,9 +73,7 @@ class Search:
         for old, trial in zip(earlier, self._trials.each(one.variation for one in earlier), strict=True):
             self._take(trial)
             if old.has_diverged and trial.is_whole and not trial.differences:
-                self._finds.regressions.append(
-                    Kept(self._base, trial, self._features(trial), has_diverged=True)
-                )
+                self._finds.regressions.append(Kept(self._base, trial, self._features(trial), old.folder))
             if self.is_stopped:
                 return
         while batch := self._next_batch():
@@ -184,9 +182,10 @@ class Search:
                 result = draft and check_one(draft, self._settings.candidate, target)
                 if draft and result and result.verdict.status in (Status.DIVERGED, Status.REFUSED):
                     place = result.verdict.finding.place if result.verdict.finding else None
-                    folder = self._output.keep(
-                        draft, self._base, small, f"diverged {(place and place.node) or ''}"
+                    folder = self._output.folder_for(
+                        self._base, small, f"diverged {(place and place.node) or ''}"
                     )
+                    self._output.keep(draft, folder)
                     self._finds.differences |= {difference, _difference(target, result.verdict)}
                     self._finds.statuses.append(result.verdict.status)
                     self._show(dataclasses.replace(result, folder=folder))

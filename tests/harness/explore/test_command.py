@@ -56,9 +56,12 @@ EXPLORE = ("explore", "s", "--out", "s/explored", "--workers", "1")
 
 
 @pytest.fixture(autouse=True)
-def ends_at_full_coverage(monkeypatch):
-    monkeypatch.setattr(search, "_WITHOUT_GROWTH", 0)
-    monkeypatch.setattr(search.Proposals, "has_promising", False)
+def ends_after_one_batch(monkeypatch):
+    """It is enough for this app."""
+    whole = search.Search._next_batch
+    monkeypatch.setattr(
+        search.Search, "_next_batch", lambda self: [] if self._finds.variations >= 8 else whole(self)
+    )
 
 
 def recorded(root, action="pass", ending=""):
@@ -119,7 +122,7 @@ def test_a_branch_that_reaches_out_is_blocked_and_listed(tmp_path):
         order = f"socket.create_connection({server.getsockname()})"
         native = 'ctypes.CDLL(None).mkdir(os.fsencode(os.path.abspath("orders")), 0o700)'
         project = recorded(tmp_path, f'{order} if name == "large" else name == "human" and {native}')
-        code, output = project.run(*EXPLORE, "--seconds", "4")
+        code, output = project.run(*EXPLORE)
         server.setblocking(False)
         with pytest.raises(BlockingIOError):
             server.accept()
@@ -131,7 +134,7 @@ def test_a_branch_that_reaches_out_is_blocked_and_listed(tmp_path):
 
 def test_a_crash_and_a_hang_are_listed_and_fail_nothing(tmp_path):
     project = recorded(tmp_path, '{"pay": 1, "large": 2}[name] == 2 and time.sleep(60)')
-    code, output = project.run(*EXPLORE, "--seconds", "1")
+    code, output = project.run(*EXPLORE)
     assert code == 0 and "crashes    human: KeyError: 'human' (app.py, line" in output, output
     assert re.search(r"^hangs .*\n.*\n  with: the input has amount = 25001", output, re.MULTILINE), output
 
@@ -173,7 +176,8 @@ def test_a_wrong_folder_is_refused(tmp_path, out, cause):
 
 def test_ctrl_c_keeps_what_was_found(tmp_path):
     project = recorded(tmp_path, ending='builder.add_node("idle", act(""))\ngraph = builder.compile()\n')
-    start = "from harness import cli; from harness.report import progress; progress._SECONDS_IN_A_LOG = 0; cli.main()"
+    start = "from harness import cli, report; import harness.report.progress; "
+    start += "report.progress._SECONDS_IN_A_LOG = 0; cli.main()"
     with subprocess.Popen(
         [sys.executable, "-c", start, *EXPLORE], cwd=tmp_path, stderr=subprocess.PIPE, text=True
     ) as command:
