@@ -30,6 +30,8 @@ from harness.patching.frames import is_library
 from harness.runner.forking import receive, send
 from harness.values.frozen import Frozen
 
+_SECONDS_TO_ANSWER = 0.5
+
 
 def main(request: Path, answer: Path) -> None:
     """`answer` is the number of the pipe to the judge, unless the request has its one order."""
@@ -103,7 +105,10 @@ class _Server:
         self._writing.close()
         try:
             with reading:
-                if self._judge in (ready := wait([reading, self._judge], order["seconds"])):
+                if not (ready := wait([reading, self._judge], order["seconds"])):
+                    os.kill(fork, signal.SIGUSR2)  # to say how far it has come, if it still can
+                    ready = wait([reading, self._judge], _SECONDS_TO_ANSWER)
+                if self._judge in ready:
                     raise EOFError
                 late = f"it did not finish in {order['seconds']:.0f} s"
                 answer = receive(reading) if ready else _without_a_run(no_result=late, has_hung=True)
@@ -126,6 +131,7 @@ class _Server:
             self._judge.close()
             side, before = self._side, set(sys.modules) if is_first else None
             side.disk.sandbox.take_over()
+            signal.signal(signal.SIGUSR2, lambda *_: side.time_is_up(order["seconds"]))
             answer = _answer(side, order)
             if before is not None:
                 answer["app_files"] = app_files()

@@ -48,13 +48,13 @@ _PLAIN_TEXT = "Nothing to add."
 class Option(NamedTuple):
     score: float
     changes: Variation
-    hint: Hint | None = None  # if the code tests this very field
+    hint: Hint | None = None  # the test that it is likely to meet
 
 
 class _Value(NamedTuple):
     score: float
     value: Frozen
-    hint: Hint | None = None  # if it names this very field
+    hint: Hint | None = None  # the test that it is likely to meet
 
 
 class Options:
@@ -90,6 +90,7 @@ class Options:
         self._weighted = sorted(((weight(hint), hint) for hint in hints), key=lambda one: -one[0])
         self._by_field: defaultdict[str, list[tuple[float, Hint]]] = defaultdict(list)
         self._words: dict[str, float] = {}
+        self._tests_of_texts: dict[str, Hint] = {}
         self._numbers: dict[float, float] = {}
         self._sizes: dict[int, float] = {}
         joined: defaultdict[tuple[str, int], list[str]] = defaultdict(list)
@@ -99,6 +100,8 @@ class Options:
             bonus += 1 if hint.fields & _TEXTS else _OF_ANOTHER_FIELD * bool(hint.fields & fields)
             if isinstance(hint.value, str):
                 self._words[hint.value] = max(bonus, self._words.get(hint.value, bonus))
+                if bonus >= 0:
+                    self._tests_of_texts.setdefault(hint.value, hint)
                 if hint.condition:
                     joined[hint.file, hint.condition].append(hint.value)
             elif is_number(hint.value):
@@ -123,7 +126,7 @@ class Options:
                     )
                     # A model that stops calling tools says something instead.
                     said = [((TEXT,), _PLAIN_TEXT)] * (is_silent and (path, value) == ((TOOL_CALLS,), []))
-                    for key in (choice.key, None)[: 1 + (choice is visits[-1])]:
+                    for key in (choice.key, None)[: 1 + (choice is visits[-1] and len(visits) > 1)]:
                         changes = tuple(Change(site, key, *one) for one in ((path, value), *said))
                         yield Option(score + _EVERY_TIME * (key is None), changes, hint)
                     if hint and hint.condition and score >= NAMED + _NOT_REACHED:
@@ -223,7 +226,8 @@ class Options:
         elif isinstance(old, str):
             described = (re.findall(r"[\w-]+", one.get("description", ""))[:12] for one in declared)
             yield from (_Value(USUAL - distance, word) for words in described for word in words)
-            yield from (_Value(score - distance, text) for score, text in self._texts(old))
+            tests = {} if distance > 1 else self._tests_of_texts
+            yield from (_Value(score - distance, text, tests.get(text)) for score, text in self._texts(old))
 
     def _texts(self, old: str) -> Iterator[tuple[float, str]]:
         yield from (

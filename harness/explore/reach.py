@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TypeAlias, TypeVar
 
 from harness.check.coverage import RunCoverage
-from harness.formats.trace import Trace
+from harness.formats.trace import END, Trace
 
 # ("node", graph, name), ("edge", graph, source, target) or ("branch", file, line, next line)
 Feature: TypeAlias = tuple[Hashable, ...]
@@ -27,6 +28,24 @@ def of_graphs(runs: Iterable[RunCoverage], trace: Trace) -> set[Feature]:
                 pairs = itertools.product(step.tasks, following.tasks)
                 found |= {("edge", one.graph, prefix + source.node, target.node) for source, target in pairs}
     return found
+
+
+def add_edges(trace: Trace, recorded: Trace) -> None:
+    """Give runs on our engine the edges that a recording on LangGraph knows, as far as their steps tell."""
+    known = {(run.graph, *run.nodes): run for _, run in recorded.all_runs() if run.edges}
+    for _, run in trace.all_runs():
+        if run.edges or (like := known.get((run.graph, *run.nodes))) is None:
+            continue
+        run.edges, run.origin = like.edges, like.origin
+        for step, following in zip(run.steps, [*run.steps[1:], None], strict=True):
+            ran, next_ = ({task.node for task in one.tasks} if one else set() for one in (step, following))
+            edges = [(source, target) for source, target in like.edges if source in ran and target in next_]
+            sources = Counter(target for _, target in edges)
+            for task in step.tasks:
+                own = [target for source, target in edges if source == task.node]
+                task.next = [target for target in own if sources[target] == 1 or len(own) == 1]
+                has_ended = not (own or run.error or run.is_paused) and [task.node, END] in like.edges
+                task.next += [END] * has_ended
 
 
 def of_code(branches: Mapping[str, Iterable[tuple[int, int]]]) -> set[Feature]:

@@ -37,7 +37,7 @@ def _found_in(trial: Trial, recorded_failure: str | None) -> Iterator[tuple[str,
         where = f"{problem.place.node}: " * bool(problem.place.node)
         yield "blocked", where + (problem.capture or ""), where + problem.summary
     if trial.lead.has_hung:
-        yield "hangs", "", str(outcome.no_result)
+        yield "hangs", str(outcome.no_result).partition("it did")[0], str(outcome.no_result)
     failure = outcome.failure if outcome.failure != recorded_failure else None
     kind = (failure or "").partition(":")[0]
     if trial.lead.loop or kind == "GraphRecursionError":

@@ -102,11 +102,19 @@ class Side:
     def _on_call(self, call: Call, position: int) -> None:
         self._setup.nondeterminism.tracker.number([call], position)
         if position >= self._most_calls:
-            assert isinstance(self.player, ExploringPlayer)
             nodes = {one.place.node or "the app" for one in self.player.calls[position // 2 :]}
-            choices = (self._given.choices if self._given is not None else []) + self.player.choices
-            ended = Outcome(Trace("", []), no_result=f"it was still making calls after {position}")
-            self._leave(self.secrets.scrub(storage.plain(Answer(ended, choices=choices, loop=sorted(nodes)))))
+            self._give_up(f"it was still making calls after {position}", loop=sorted(nodes))
+
+    def time_is_up(self, seconds: float) -> NoReturn:
+        """Called in the midst of the run."""
+        node = self._observer.locate().node
+        self._give_up(f"{f'{node}: ' * bool(node)}it did not finish in {seconds:.0f} s", has_hung=True)
+
+    def _give_up(self, cause: str, *, loop: list[str] | None = None, has_hung: bool = False) -> NoReturn:
+        answer = Answer(Outcome(Trace("", []), no_result=cause), loop=loop, has_hung=has_hung)
+        if isinstance(self.player, ExploringPlayer) and self._given is not None:
+            answer.choices = self._given.choices + self.player.choices
+        self._leave(self.secrets.scrub(storage.plain(answer)))
 
     def _traces_left(self) -> list[object]:
         """What a fork would not inherit, would share with other forks, or would have to do for itself."""

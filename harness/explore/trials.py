@@ -18,6 +18,7 @@ from harness.check.scenario import CheckResult, replay_job
 from harness.check.verdict import JudgeOptions, Role, Status, Verdict, judge
 from harness.compare.reference import Reference
 from harness.errors import InternalError
+from harness.explore import reach
 from harness.explore.messages import Answer, Order, Start
 from harness.explore.variations import Variation
 from harness.formats import recording as recordings
@@ -72,7 +73,6 @@ class Trials:
         self._idle: queue.SimpleQueue[list[_Side]] = queue.SimpleQueue()
         self._seconds = original.scenario.settings.timeout
         self.app_files: set[str] = set()
-        self.count = 0
 
     @contextlib.contextmanager
     def started(self) -> Iterator[Trial]:
@@ -93,11 +93,11 @@ class Trials:
                     self._idle.put(sides[index : index + len(jobs)])
                 first, *_ = self.each([()] * self._workers)
                 started = time.monotonic()
-                self.one(())
+                if process.CAN_FORK:  # only now are the processes as quick as they get
+                    self.one(())
                 self._seconds = max(
                     _SHORTEST_TIMEOUT, _TIMEOUT_IN_RUNS * (time.monotonic() - started) / len(jobs)
                 )
-                self.count = 0
                 yield first
 
     def each(self, variations: Iterable[Variation]) -> Iterator[Trial]:
@@ -117,6 +117,7 @@ class Trials:
             order = storage.plain(Order(self._seconds, list(variation)))
             raw = sides[0](order)
             lead = self._read(raw)
+            reach.add_edges(lead.outcome.trace, self.original.recorded)
             recording = dataclasses.replace(self._recording, calls=lead.calls, given={})
             trial = Trial(variation, lead, recording, [])
             replay = {"seconds": 2 * self._seconds} | {
@@ -132,7 +133,6 @@ class Trials:
                     verdict = self._judge(checked, Reference(recording, lead.outcome.trace, again), run)
                 if trial.is_steady and verdict.status is not Status.PARITY:
                     trial.differences.append((checked.candidate_target, verdict))
-            self.count += 1
             return trial
         finally:
             self._idle.put(sides)

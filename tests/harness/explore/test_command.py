@@ -5,11 +5,13 @@ import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+from harness.check.scenario import check
 from harness.explore import search
-from harness.explore.variations import Change
+from harness.explore.trials import Trials
 from harness.formats import scenario
 from harness.runner import process
 from tests.harness.project import Project
@@ -56,11 +58,11 @@ EXPLORE = ("explore", "s", "--out", "s/explored", "--workers", "1")
 
 
 @pytest.fixture(autouse=True)
-def ends_after_one_batch(monkeypatch):
+def ends_after_two_batches(monkeypatch):
     """It is enough for this app."""
     whole = search.Search._next_batch
     monkeypatch.setattr(
-        search.Search, "_next_batch", lambda self: [] if self._finds.variations >= 8 else whole(self)
+        search.Search, "_next_batch", lambda self: [] if self._finds.variations >= 16 else whole(self)
     )
 
 
@@ -152,19 +154,17 @@ def test_without_a_baseline_it_still_finds_branches(tmp_path):
     project = recorded(tmp_path)
     project.write("app.py", project.read("app.py").replace("langgraph.graph", "agno_port"))
     code, output = project.run(*EXPLORE)
-    assert code == 0 and "4 of 4 nodes (2 only explored)" in output, output
+    assert code == 0 and "7 of 7 edges (4 only explored)" in output, output
     assert project.run("check", "s").code == 0
 
 
 def test_without_forks_each_variation_is_a_new_process(tmp_path, monkeypatch):
     project = recorded(tmp_path)
-    project.write("port.py", project.read("app.py").replace('return "human"', 'return "pay"'))
-    monkeypatch.setattr(process, "CAN_FORK", False)
-    monkeypatch.setattr(search.Proposals, "next_batch", lambda _: [(change,)])
-    change = Change("review: model FakeListChatModel", None, ("text",), "上报")
-    monkeypatch.setattr(search.shrinking, "shrunk", lambda whole, *_: whole)
-    code, output = project.run(*EXPLORE, "--candidate", "port:graph")
-    assert code == 1 and "node review: other nodes run next" in output, output
+    with project._inside({}):
+        trials = Trials([check(Path("s/one"))], [], workers=1)
+        monkeypatch.setattr(process, "CAN_FORK", False)
+        with trials.started() as first:
+            assert first.is_whole and not first.differences and len(first.lead.calls) == 1
 
 
 @pytest.mark.parametrize(("out", "cause"), [("s/one", "this is a scenario"), ("app.py", "not a folder")])
