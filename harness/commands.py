@@ -244,7 +244,8 @@ def explore(
 
     with scratch_folder() as scratch:
         set_hypothesis_home_dir(scratch)  # before any strategy is made, or it leaves a folder in the project
-        from harness.explore.command import Settings, explore
+        from harness.explore.command import explore
+        from harness.explore.search import Settings
 
         count = workers or min(os.cpu_count() or 1, _EXPLORERS)
         settings = Settings(candidate, seed, keep_going)

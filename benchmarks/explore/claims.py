@@ -82,14 +82,14 @@ def earlier_claims(years: int) -> str:
 model = Scripted()
 
 
-def intake(claim: Claim, config: RunnableConfig) -> Claim:
-    notes = [f"items: {claim['items'][:3]}", f"days: {config['configurable'].get('days_to_answer', 30)}"]
-    if claim["amount"] > LARGE:
+def intake(state: Claim, config: RunnableConfig) -> Claim:
+    notes = [f"items: {state['items'][:3]}", f"days: {config['configurable'].get('days_to_answer', 30)}"]
+    if state["amount"] > LARGE:
         notes.append("large")
-    return {"notes": notes, "is_blocked": claim["country"] in EMBARGOED}
+    return {"notes": notes, "is_blocked": state["country"] in EMBARGOED}
 
 
-def triage(claim: Claim) -> Claim:
+def triage(state: Claim) -> Claim:
     found = Triage.model_validate(model.with_structured_output(Triage).invoke("Triage"))
     notes = [TEAMS[found.kind], "today" if found.urgency >= 4 else "this week"]
     if found.is_suspect and found.urgency > 2:
@@ -97,25 +97,25 @@ def triage(claim: Claim) -> Claim:
     return {"notes": notes}
 
 
-def cover(claim: Claim) -> Claim:
+def cover(state: Claim) -> Claim:
     try:
-        found = policy.invoke({"country": claim["country"]})
+        found = policy.invoke({"country": state["country"]})
     except (ConnectionError, TimeoutError):
         return {"notes": ["policy unknown"]}
     return {"notes": [f"less {found['deductible']}" if found["is_active"] else "lapsed"]}
 
 
-def investigate(claim: Claim) -> Claim:
+def investigate(state: Claim) -> Claim:
     return {"calls": model.bind_tools([weather, earlier_claims]).invoke("Investigate").tool_calls}
 
 
-def look_up(claim: Claim) -> Claim:
+def look_up(state: Claim) -> Claim:
     tools = {"weather": weather, "earlier_claims": earlier_claims}
-    return {"notes": [tools[call["name"]].invoke(call["args"]) for call in claim["calls"]]}
+    return {"notes": [tools[call["name"]].invoke(call["args"]) for call in state["calls"]]}
 
 
-def review(claim: Claim) -> Claim:
-    text, revisions = str(model.invoke("Review").content), claim.get("revisions", 0)
+def review(state: Claim) -> Claim:
+    text, revisions = str(model.invoke("Review").content), state.get("revisions", 0)
     risk = re.search(r"Risk: (\d+)", text)
     if "ESCALATE" in text or (risk and int(risk[1]) > 70):
         return {"verdict": "escalate"}
@@ -124,30 +124,31 @@ def review(claim: Claim) -> Claim:
     return {"verdict": "approve"}
 
 
-def escalate(claim: Claim) -> Claim:
+def escalate(state: Claim) -> Claim:
     return {"notes": [str(model.invoke("Write to the manager").content)]}
 
 
-def approve(claim: Claim) -> Claim:
+def approve(state: Claim) -> Claim:
     return {"is_paid": str(interrupt("Pay?")).lower() == "yes"}
 
 
 builder = StateGraph(Claim)
-for node in (intake, triage, cover, investigate, look_up, review, escalate, approve):
+builder.add_node(intake)
+for node in (triage, cover, investigate, look_up, review, escalate, approve):
     builder.add_node(node)
 builder.add_edge(START, "intake")
 builder.add_conditional_edges(
-    "intake", lambda claim: END if claim["is_blocked"] else "triage", ["triage", END]
+    "intake", lambda state: END if state["is_blocked"] else "triage", ["triage", END]
 )
 builder.add_edge("triage", "cover")
 builder.add_edge("cover", "investigate")
 builder.add_conditional_edges(
-    "investigate", lambda claim: "look_up" if claim["calls"] else "review", ["look_up", "review"]
+    "investigate", lambda state: "look_up" if state["calls"] else "review", ["look_up", "review"]
 )
 builder.add_edge("look_up", "review")
 # Nothing takes the edge to the end, so a search goes on for as long as it may.
 builder.add_conditional_edges(
-    "review", lambda claim: claim["verdict"], ["review", "escalate", "approve", END]
+    "review", lambda state: state["verdict"], ["review", "escalate", "approve", END]
 )
 builder.add_edge("escalate", "approve")
 builder.add_edge("approve", END)

@@ -15,10 +15,7 @@ from harness.formats.recording import Call
 from harness.values.freeze import freeze
 from harness.values.frozen import Frozen
 
-_ERRORS = {
-    "failure": lambda: ConnectionError("an invented failure"),
-    "timeout": lambda: TimeoutError("an invented timeout"),
-}
+_ERRORS = {"failure": ConnectionError, "timeout": TimeoutError}
 # These describe the recorded body, and would not fit another.
 _OF_THE_BODY = ("content-length:", "content-encoding:", "content-md5:", "etag:")
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
@@ -48,7 +45,7 @@ def plain_form(call: Call) -> dict[str, Frozen]:
 def store(call: Call, answer: dict[str, Frozen], like: Call | None, schemas: Schemas | None) -> None:
     """Give `call` this answer. All that the plain form leaves out is as in `like`, if there is one."""
     if ERROR in answer:
-        call.error = freeze_error(_ERRORS[answer[ERROR]]())
+        call.error = freeze_error(_ERRORS[answer[ERROR]](f"an invented {answer[ERROR]}"))
     elif is_completion(call):
         generations = [[{"text": answer[TEXT]}] for _ in call.request["messages"]]
         call.response = {"generations": generations, "llm_output": None}

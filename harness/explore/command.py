@@ -97,7 +97,8 @@ class _Exploration:
 
     def _starts(self) -> list[_Recorded]:
         """The fewest that take all recorded edges, and those that an earlier search used, by app in turn."""
-        ranked, used = [], {one.recording for one in self._output.earlier}
+        ranked: list[tuple[int, _Recorded]] = []
+        used = {one.recording for one in self._output.earlier}
         for recorded in self._apps.values():
             ordered = sorted(recorded, key=lambda one: one.has_failed)
             chosen = reach.fewest(ordered, lambda one: one.features, set()) or ordered[:1]

@@ -236,7 +236,7 @@ class _Reader:
             case ast.Name(name) | ast.Attribute(_, name) | ast.Subscript(_, ast.Constant(str(name))) if depth:
                 own = self._own.get(name) if isinstance(node, ast.Name) else None
                 is_data = isinstance(node, ast.Subscript)
-                for one in own or self._shared.get(name, ()):
+                for one in own or self._shared.get(name, []):
                     yield from (
                         found for found in self._values(one, depth - 1) if is_number(found) or not is_data
                     )

@@ -43,6 +43,7 @@ _LONGEST_LIST, _LONGEST_TEXT = 50, 100_000
 _STATUSES = (500, 429, 404)
 _NO_CHOICE = {"role", "id", "thread_id", "tool_call_id"}  # keys whose values only say what a thing is
 _PLAIN_TEXT = "Nothing to add."
+_FOR_A_MISSING_KEY: tuple[Frozen, ...] = (_PLAIN_TEXT, 1, {})
 
 
 class Option(NamedTuple):
@@ -167,7 +168,7 @@ class Options:
                 if isinstance(old, dict) and not declared and self._missing not in (None, *old):
                     score = DECLARED + 1 if answer is not choice.answer or not choice.is_recorded else REMOTE
                     yield from (
-                        ((*path, str(self._missing)), _Value(score, one)) for one in (_PLAIN_TEXT, 1, {})
+                        ((*path, str(self._missing)), _Value(score, one)) for one in _FOR_A_MISSING_KEY
                     )
                 yield from self._further_fields(path, old, declared, is_config=choice.site == CONFIG)
 

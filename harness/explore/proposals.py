@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-import jsonschema
+import jsonschema  # type: ignore[import-untyped]
 from hypothesis import strategies
 from hypothesis.strategies import SearchStrategy
 from hypothesis_jsonschema import from_schema
@@ -117,10 +117,7 @@ class Proposals:
 
     def _draw(self, count: int) -> list[Variation]:
         if len(self._drawn) < count and (parents := [one for one in self._parents if one.options]):
-            strategy = strategies.one_of(
-                strategies.tuples(strategies.just(index), self._changes_to(one))
-                for index, one in enumerate(parents)
-            )
+            strategy = strategies.one_of(\n[\1]\n            )
             for index, steps in drawing.examples(strategy, _DRAWN_AT_ONCE, next(self._seeds)):
                 variation = parents[index].variation
                 for changes in steps:

@@ -92,8 +92,8 @@ def example(schema: Frozen, root: Frozen, turn: int = 0, name: str = "text", dep
         items = own.get("prefixItems") or [own.get("items")] * count
         return [example(item, root, turn + index, name, depth + 1) for index, item in enumerate(items)]
     if kind in ("integer", "number"):
-        low = own.get("minimum", own.get("exclusiveMinimum", -math.inf))
-        high = own.get("maximum", own.get("exclusiveMaximum", math.inf))
+        low: Frozen = own.get("minimum", own.get("exclusiveMinimum", -math.inf))
+        high: Frozen = own.get("maximum", own.get("exclusiveMaximum", math.inf))
         middle = (low + high) / 2 if math.isfinite(high - low) else min(max(1, low + 1), high - 1)
         return int(middle) if kind == "integer" else float(middle)
     text = _FORMATS.get(own.get("format", ""), f"stand-in {name}")

@@ -19,7 +19,7 @@ FAULTS = {
     "two fields at once": ("triage", 'notes.append("fraud check")', 'notes.insert(0, "fraud check")'),
     "a tool's result": ("cover", 'else "lapsed"', 'else "less 0"'),
     "an uncaught timeout": ("cover", "(ConnectionError, TimeoutError)", "ConnectionError"),
-    "only the first tool call": ("look_up", 'for call in claim["calls"]', 'for call in claim["calls"][:1]'),
+    "only the first tool call": ("look_up", 'for call in state["calls"]', 'for call in state["calls"][:1]'),
     "a tool that nobody recorded": (
         "look_up",
         '"earlier_claims": earlier_claims',
@@ -54,4 +54,3 @@ def test_a_fault_that_the_recording_misses_is_caught_at_its_node(project, fault)
     # Had the recording shown the fault, it would be the one that diverged.
     assert code == 1 and re.search(rf"^diverged +{name}.out/diverged_{node}_", output, re.MULTILINE), output
     assert f"node {node}: " in output
-    print(output)
