@@ -117,7 +117,12 @@ class Proposals:
 
     def _draw(self, count: int) -> list[Variation]:
         if len(self._drawn) < count and (parents := [one for one in self._parents if one.options]):
-            strategy = strategies.one_of(\n[\1]\n            )
+            strategy = strategies.one_of(
+                [
+                    strategies.tuples(strategies.just(index), self._changes_to(one))
+                    for index, one in enumerate(parents)
+                ]
+            )
             for index, steps in drawing.examples(strategy, _DRAWN_AT_ONCE, next(self._seeds)):
                 variation = parents[index].variation
                 for changes in steps:
