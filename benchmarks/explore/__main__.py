@@ -108,7 +108,7 @@ def main() -> None:
         f"{manual.setting('langgraph')}.\n\n{manual.table(headings, (one.row() for one in found))}\n"
         f"None of the {sum(one.variations for one in found):,} variations diverged. On the small graph, "
         f"the command's own process held {early / 2**20:.0f} MiB after a quarter of the time, "
-        f"and {late / 2**20:.0f} MiB at most.\\n"
+        f"and {late / 2**20:.0f} MiB at most.\n"
     )
     print(text, end="")
     if arguments.update_docs:
