@@ -231,10 +231,10 @@ def overlap_graphs(path: str | None, refuse: Callable[[ValueError], Exception]) 
 
 def count_as_bystander(package: str) -> None:
     """An early task is stopped if the app reads the number of its step, but not if this package does."""
-    from agno_port.overlap import reads
+    from agno_port.overlap import bystanders
 
-    if package not in reads.bystanders:
-        reads.bystanders.append(package)
+    if package not in bystanders:
+        bystanders.append(package)
 
 
 def wrap_task_writes(wrap: Wrap) -> Undo:

@@ -18,6 +18,7 @@ from agno_port import metrics
 from agno_port.graph.actions import Action
 from agno_port.graph.plan import Plan
 from agno_port.graph.subgraphs import subgraph_of
+from agno_port.overlap.shared import SharedMemory
 from agno_port.overlap.side_run import EarlyCall, EarlyTask, SideRun, Slots, action_through, follows_graphs
 from agno_port.overlap.stages import Group, Stage
 from agno_port.overlap.values import CannotVouch
@@ -47,6 +48,7 @@ class OverlappedRun(runs.Run):
         self._position = -1  # of its stage in that group
         self._sides: dict[int, SideRun] = {}  # by the position of their stages
         self._unsettled: list[SideRun] = []  # not counted as used or dropped yet
+        self._shared: dict[SideRun, SharedMemory] = {}  # until its stage falls due
         self._started: list[SideRun] = []
         self.slots = Slots(self.config.get("max_concurrency"), self.is_async)
 
@@ -97,6 +99,8 @@ class OverlappedRun(runs.Run):
                 break
             self._sides[position] = SideRun(self, group, first, position, self.slots, announce)
             new.append(self._sides[position])
+            codes = self.plan.overlap.codes_of(group, self.plan)
+            self._shared[new[-1]] = SharedMemory(self, codes[first:position], codes[position])
         for index, side in enumerate(new):
             side.later = new[index + 1 :]
             side.start()
@@ -146,6 +150,20 @@ class OverlappedRun(runs.Run):
         side.stop()
         self._settle(side, problem)
         await side.join()
+
+    async def check_shared_memory(self, side: SideRun) -> None:
+        """Once, when the stages before it have ended."""
+        if (shared := self._shared.pop(side, None)) is None:
+            return
+        if name := shared.stale():
+            await self.drop(side, f"it shares `{name}` with an earlier stage, and that has since changed")
+        elif name := shared.contested():
+            problem = f"it and an earlier stage change `{name}`, and may have done so out of order"
+            logging.getLogger("agno_port").warning(
+                "The overlap plan is wrong about the stage %r: %s", side.stage.entry, problem
+            )
+            if runs.step_hook:
+                runs.step_hook.stage_discarded(side.stage.entry, problem)
 
     def is_dropped(self, side: SideRun) -> bool:
         return side not in self._unsettled
@@ -224,7 +242,8 @@ class _DueTask:
             self._early = None if is_retry else await side.next_task()
             if self._early is None and side.failed_to_start:
                 await run.drop(side, side.failed_to_start)
-        if self._early is None or index >= len(self._early.calls):
+            await run.check_shared_memory(side)
+        if self._early is None or run.is_dropped(side) or index >= len(self._early.calls):
             return None
         call = self._early.calls[index]
         try:

@@ -18,13 +18,11 @@ from types import FrameType
 from typing import Any, NoReturn
 
 from agno_port.graph.plan import Reader
+from agno_port.overlap import bystanders
 from agno_port.overlap.values import CannotVouch, Counterparts, StandIn, copied, parts_of, rebuilt
 from agno_port.runtime.context import ambient_config
 from agno_port.state.channels import ABSENT
 from agno_port.state.updates import commands_in
-
-# These pass a task's labels on without acting on them. An observer adds its own package.
-bystanders = ["agno_port", "langchain", "langgraph", "langsmith"]
 
 _NUMBERS = (int, float)
 _Terms = tuple[tuple[Callable[[Any, Any], Any], Any], ...]
@@ -40,6 +38,7 @@ class Reading:
     def __init__(self, state: Any, reader: Reader, counters: Collection[str], *, is_heard: bool) -> None:
         self.problem: str | None = None  # why its result cannot be taken, whatever the real state is
         self.is_open = True
+        self.task_id = ""  # the provisional one, which a copy of the config gives away unnoticed
         self.fields = _fields(state)
         self._state, self._reader, self._counters, self._is_heard = state, reader, counters, is_heard
         self._given: dict[str, Any] = {}
@@ -153,6 +152,8 @@ class Reading:
         return any(reference() is not None for reference in self._sums)
 
     def _as_plain_state(self, value: Any) -> Any:
+        if type(value) is str and self.task_id and self.task_id in value:
+            self.stop("it wrote down the id of its task")
         if value is not self._shown:
             return ABSENT
         self.take_whole()

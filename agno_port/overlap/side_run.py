@@ -337,6 +337,7 @@ class SideRun(Run):
                 stopping("it read the state through its config"),
             ),
         }
+        reading.task_id = str(settings.get("checkpoint_ns", "")).rpartition(":")[2]
         step = StepNumber(self.machine.step)
         step.reading = reading
         scope["configurable"] = Labels(settings | guarded, reading)

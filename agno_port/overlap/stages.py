@@ -11,7 +11,7 @@ from typing import Any
 
 from agno_port.control import END
 from agno_port.graph.plan import Node, Plan
-from agno_port.graph.subgraphs import names_in
+from agno_port.overlap.app_code import AppCode, tells_copies_apart
 
 VERSION = 1
 
@@ -44,6 +44,7 @@ class OverlapPlan:
     def __init__(self, path: Path, content: bytes) -> None:
         self.path = os.fspath(path)
         self.has_warned = False
+        self._codes: dict[Group, tuple[Any, list[AppCode]]] = {}  # of the graph that ran last
         self._is_taken = False
         self._nearest: tuple[int, str] | None = None  # how many of its nodes a graph had, and one it lacked
         try:
@@ -67,6 +68,12 @@ class OverlapPlan:
             for misfit in _misfits(group, graph):
                 raise ValueError(self._refusal("the graph", misfit))
         return graph.with_settings({"overlap": self}) if self.groups else graph
+
+    def codes_of(self, group: Group, graph: Plan) -> list[AppCode]:
+        """Found at the first run, since an app may set its globals after it compiles the graph."""
+        if (found := self._codes.get(group)) is None or found[0] is not graph.nodes:
+            found = self._codes[group] = graph.nodes, _codes_of(group, graph)
+        return found[1]
 
     def offered_to(self, graph: Plan) -> Plan:
         """One of an app's graphs. If it is not meant, it keeps the plan only to warn when no graph is."""
@@ -167,6 +174,19 @@ def _misfits(group: Group, graph: Plan) -> Iterator[str]:
                 yield f"'{node.name}' {doubt}, so the stage after it is not certain to run"
         if following.entry not in reached:
             yield f"the stage '{stage.entry}' does not lead to '{following.entry}'"
+    codes = _codes_of(group, graph)
+    for position, stage in enumerate(group.stages):
+        for name in stage.nodes if position else ():
+            if test := tells_copies_apart(graph.nodes[name], group.counters):
+                yield f"'{name}' tests a value with {test}, which could tell that it has started early"
+        own = codes[position]
+        for earlier, code in zip(group.stages[:position], codes, strict=False):
+            for key in own.changed & code.variables.keys() - code.changed:
+                yield f"'{stage.entry}' changes `{code.variables[key].name}`, which '{earlier.entry}' reads"
+
+
+def _codes_of(group: Group, graph: Plan) -> list[AppCode]:
+    return [AppCode(graph.nodes[name] for name in stage.nodes) for stage in group.stages]
 
 
 def _targets(node: Node) -> set[str]:
@@ -183,14 +203,5 @@ def _doubts(node: Node, elsewhere: set[str]) -> Iterator[str]:
         yield "leads to a join"
     if node.error_handler:
         yield "has an error handler"
-    tools = getattr(node.action.source, "tools_by_name", {}).values()
-    bodies = (getattr(tool, name, None) for tool in tools for name in ("func", "coroutine"))
-    names = {name for body in (node.action.source, *bodies) for name in _names_used_by(body)}
-    if "interrupt" in names:
+    if AppCode([node]).may_pause:
         yield "may call interrupt()"
-
-
-def _names_used_by(function: Any) -> Iterator[str]:
-    function = getattr(function, "__wrapped__", function)
-    if code := getattr(function, "__code__", None):
-        yield from (*names_in(code), *code.co_freevars)

@@ -32,12 +32,12 @@ class StandIn:
     __slots__ = ()
 
 
-def _is_atom(value: Any) -> bool:
+def is_atom(value: Any) -> bool:
     kind = type(value)
     if kind in _BASIC or kind in (float, complex) or issubclass(kind, enum.Enum):
         return True
     if kind is frozenset:
-        return all(map(_is_atom, value))
+        return all(map(is_atom, value))
     if issubclass(kind, str | int | float | bytes):  # such as what a message's `text` gives
         return not issubclass(kind, StandIn) and not getattr(value, "__dict__", None)
     return kind.__module__.partition(".")[0] in _IMMUTABLE_MODULES
@@ -47,11 +47,11 @@ def parts_of(value: Any) -> dict[Any, Any] | None:
     """What it holds, by key, position or attribute. None if it cannot be looked into."""
     kind = type(value)
     if kind is dict:
-        return dict(value) if all(_is_atom(key) or type(key) is tuple for key in list(value)) else None
+        return dict(value) if all(is_atom(key) or type(key) is tuple for key in list(value)) else None
     if kind in (list, tuple):
         return dict(enumerate(value))
     if kind is set:
-        return {member: member for member in value} if all(map(_is_atom, value)) else None
+        return {member: member for member in value} if all(map(is_atom, value)) else None
     if is_model(kind):
         own = _PYDANTIC_PARTS if hasattr(kind, "__pydantic_fields_set__") else ()
         names = [*getattr(kind, "__dataclass_fields__", ()), *getattr(value, "__dict__", ()), *own]
@@ -78,7 +78,7 @@ def copied(value: Any) -> Any:
 
 
 def _copied(value: Any) -> Any:
-    if _is_atom(value):
+    if is_atom(value):
         return value
     if (parts := parts_of(value)) is None:
         raise CannotVouch(f"it holds a {type(value).__name__}, in which a change cannot be seen")
@@ -102,7 +102,7 @@ class Counterparts:
         """Whether they are equal, down to types and the order of keys."""
         if type(early) is not type(real):
             return False
-        if _is_atom(early):
+        if is_atom(early):
             return early is real or (early == real and (type(early) in _BASIC or repr(early) == repr(real)))
         own, other = parts_of(early), parts_of(real)
         if own is None or other is None:
@@ -140,7 +140,7 @@ class Counterparts:
             return ABSENT
         if type(value) is str and any(early in value for early in self._ids):
             raise CannotVouch("it wrote down the id of a message that did not exist yet")
-        if not _is_atom(value) and parts_of(value) is None:
+        if not is_atom(value) and parts_of(value) is None:
             raise CannotVouch(f"it returned a {type(value).__name__}, which may hold the id of a message")
         if is_message(value) and value.id in self._ids:
             return rebuilt(_with_parts(value, {"id": self._ids[value.id]}), self._real)
@@ -151,7 +151,7 @@ def rebuilt(value: Any, replacement: Callable[[Any], Any]) -> Any:
     """`value`, or a copy with each part replaced for which `replacement` gives other than `ABSENT`."""
     if (new := replacement(value)) is not ABSENT:
         return new
-    if _is_atom(value) or issubclass(type(value), StandIn) or (parts := parts_of(value)) is None:
+    if is_atom(value) or issubclass(type(value), StandIn) or (parts := parts_of(value)) is None:
         return value
     news = {rebuilt(name, replacement): rebuilt(part, replacement) for name, part in parts.items()}
     is_same = all(news.get(name, ABSENT) is part for name, part in parts.items())

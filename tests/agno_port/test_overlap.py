@@ -160,3 +160,64 @@ def test_a_plan_may_be_saved_on_windows(plan):
     plan.write_text(PLAN, "utf-16")
     with pytest.raises(ValueError, match="save it as UTF-8"):
         builder.compile(overlap=plan)
+
+
+NOTES = {}
+
+
+class Desk:
+    def approve(self, state):
+        return self.ask()
+
+    def ask(self):
+        return interrupt("?")
+
+
+def note(state, config):
+    NOTES["x"] = config["configurable"].get("bag", {})["x"] = 1
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "message"),
+    [
+        (Desk().approve, lambda state: {}, "'a' may call interrupt"),
+        (lambda state: {"x": len(NOTES)}, note, "'b' changes `NOTES`, which 'a' reads"),
+        (note, lambda state: {"y": type(state["count"]) is int}, "'b' tests a value with type"),
+        (note, lambda state: {"y": type(state) is dict}, "'b' tests a value with type"),
+        (note, lambda state: {"y": state["x"] is NOTES}, "'b' tests a value with `is`"),
+    ],
+)
+def test_code_that_needs_its_order_is_refused_by_name(plan, a, b, message):
+    with pytest.raises(ValueError, match=message):
+        chain(a, b).compile(overlap=plan)
+
+
+@pytest.mark.parametrize(
+    ("read", "warning"),
+    [
+        (lambda config: NOTES.get("x"), "it shares `NOTES`"),
+        (lambda config: config["configurable"]["bag"].get("x"), "it shares `configurable.bag`"),
+        (lambda config: NOTES.update(y=1) or 1, "it and an earlier stage change `NOTES`"),
+    ],
+)
+def test_memory_that_stages_share_is_checked(plan, caplog, read, warning):
+    has_read = threading.Event()
+
+    def b(state, config):
+        update = {"y": read(config)}
+        has_read.set()
+        return update
+
+    NOTES.clear()
+    graph = chain(lambda state, config: has_read.wait(20) and note(state, config), b).compile(overlap=plan)
+    assert graph.invoke({}, {"configurable": {"bag": {}} if "bag" in warning else {}}) == {"y": 1}
+    assert warning in caplog.text
+
+
+def test_a_task_id_from_a_copy_of_the_config_is_the_real_one(plan):
+    def b(state, config):
+        return {"y": dict(config["configurable"])["checkpoint_ns"]}
+
+    graph = chain(lambda state: {}, b).compile(InMemorySaver(), overlap=plan)
+    last = list(graph.stream({}, THREAD, stream_mode="tasks"))[-1]
+    assert last["result"] == {"y": f"b:{last['id']}"}

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 def observe(observer: Observer) -> None:
     from agno_port import observing
 
+    observing.count_as_bystander(f"{package_of(__name__)}.")
     wraps = observer.run_wrappers(AGNO_PORT, lambda graph: _shape_of(observer, graph))
     on_undo(observing.wrap_graph_methods(wraps))
     on_undo(observing.wrap_task_calls(lambda start: functools.partial(task_calls.watched, observer, start)))
@@ -87,11 +88,8 @@ class _Probe:
             tracer.paused()
 
     def stage_starts(self, overlap_plan: str) -> Callable[[str, bool], None] | None:
-        from agno_port import observing
-
         if (use := self._observer.overlap) is None or (tracer := current_tracer()) is None:
             return None
-        observing.count_as_bystander(f"{package_of(__name__)}.")
         if overlap_plan not in use.plans:
             use.plans.append(overlap_plan)
         return tracer.stage_starts(self._observer.early_tasks)
