@@ -9,6 +9,8 @@ from __future__ import annotations
 import dis
 import functools
 import inspect
+import os
+import re
 import sys
 import sysconfig
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -21,11 +23,12 @@ from agno_port.overlap import bystanders
 from agno_port.overlap.values import is_atom, parts_of
 from agno_port.state.channels import ABSENT
 
-_CONTAINERS = (dict, list, set)
+_CONTAINERS = (dict, list, set, type(os.environ))
 _CHANGING_METHODS = frozenset(
     ("add", "append", "clear", "discard", "extend", "insert", "pop", "popitem", "remove", "reverse")
 ) | {"setdefault", "sort", "update"}
 _CHANGING_STEPS = ("STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR")
+_WRITING_SQL = re.compile(r"\s*(insert|update|delete|replace)\s", re.IGNORECASE)
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("purelib", "platlib")})
 
 
@@ -38,7 +41,8 @@ class Variable(NamedTuple):
 
 class AppCode:
     def __init__(self, nodes: Iterable[Node]) -> None:
-        self.may_pause = False
+        self.may_pause = self.writes_rows = False
+        self.connections: dict[int, str] = {}  # to SQLite, by their ids, with their names
         self.variables: dict[Any, Variable] = {}  # by a key that is the same under every name
         self.changed: set[Any] = set()  # the keys of those that it may change
         self._seen: dict[Any, Any] = {}
@@ -70,6 +74,8 @@ class AppCode:
                 name, kind = step.argval, step.opname
                 if kind.startswith(("LOAD_", "IMPORT_")) and kind != "LOAD_CONST" and name == "interrupt":
                     self.may_pause = True
+                if kind == "LOAD_CONST" and type(name) is str and _WRITING_SQL.match(name):
+                    self.writes_rows = True
                 if kind.endswith("_GLOBAL") and name in function.__globals__:
                     place = function.__globals__
                     value = self._note((id(place), name), name, functools.partial(place.get, name), step)
@@ -91,21 +97,24 @@ class AppCode:
                     value = self._note(key, name, functools.partial(_attribute, holder, name), following)
                     if _start(step) in changing and is_atom(value):
                         self.changed.add(key)
+                if value is os.getenv:
+                    name, value = "environ", os.environ
                 if type(value) in _CONTAINERS:
-                    self.variables[id(value)] = Variable(name, functools.partial(lambda held: held, value))
+                    self.variables[id(value)] = Variable(name, value.copy)
                     if _start(step) in changing:
                         self.changed.add(id(value))
                 self._follow(value, home)
 
     def _note(self, key: Any, name: str, read: Callable[[], Any], step: dis.Instruction) -> Any:
         """What a container holds counts under the container's own key, so this one is for rebinding."""
-        is_rebound = not step.opname.startswith("LOAD_")
-        if is_rebound:
+        if not step.opname.startswith("LOAD_"):
             self.changed.add(key)
         if not callable(value := read()) and type(value) is not ModuleType:
             self.variables[key] = Variable(name, read)
             if type(value) in _CONTAINERS:
                 self.variables[key] = Variable(name, lambda: id(read()))
+        if any(one.__module__ == "sqlite3" for one in type(value).__mro__):
+            self.connections[id(value)] = name
         return value
 
 

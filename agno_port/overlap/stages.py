@@ -183,6 +183,9 @@ def _misfits(group: Group, graph: Plan) -> Iterator[str]:
         for earlier, code in zip(group.stages[:position], codes, strict=False):
             for key in own.changed & code.variables.keys() - code.changed:
                 yield f"'{stage.entry}' changes `{code.variables[key].name}`, which '{earlier.entry}' reads"
+            for one in own.connections.keys() & code.connections.keys():
+                if own.writes_rows or code.writes_rows:
+                    yield f"'{stage.entry}' and '{earlier.entry}' share rows through `{own.connections[one]}`"
 
 
 def _codes_of(group: Group, graph: Plan) -> list[AppCode]:

@@ -1,6 +1,8 @@
 """Running stages side by side to a plan."""
 
 import asyncio
+import os
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -182,6 +184,7 @@ def note(state, config):
     [
         (Desk().approve, lambda state: {}, "'a' may call interrupt"),
         (lambda state: {"x": len(NOTES)}, note, "'b' changes `NOTES`, which 'a' reads"),
+        (lambda state: {"x": os.getenv("X")}, lambda state: os.environ.update(X=""), "changes `environ`"),
         (note, lambda state: {"y": type(state["count"]) is int}, "'b' tests a value with type"),
         (note, lambda state: {"y": type(state) is dict}, "'b' tests a value with type"),
         (note, lambda state: {"y": state["x"] is NOTES}, "'b' tests a value with `is`"),
@@ -221,3 +224,11 @@ def test_a_task_id_from_a_copy_of_the_config_is_the_real_one(plan):
     graph = chain(lambda state: {}, b).compile(InMemorySaver(), overlap=plan)
     last = list(graph.stream({}, THREAD, stream_mode="tasks"))[-1]
     assert last["result"] == {"y": f"b:{last['id']}"}
+
+
+def test_stages_that_share_rows_in_memory_are_refused(plan):
+    db = sqlite3.connect(":memory:")
+    builder = chain(lambda state: db.execute("DELETE FROM t"), lambda state: db.execute("SELECT * FROM t"))
+    with pytest.raises(ValueError, match="share rows through `db`"):
+        builder.compile(overlap=plan)
+    db.close()
