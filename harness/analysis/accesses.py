@@ -25,6 +25,7 @@ class TaskAccess:
     chooses: bool = False  # a router or a Command decides what follows it
     files_read: list[str] = field(default_factory=list)  # by its own code, and not by a call's
     files_written: list[str] = field(default_factory=list)
+    lists_a_folder: bool = False
 
 
 def by_node(trace: Trace, by_task: dict[Address, TaskAccess], callers: set[Address]) -> list[Access]:

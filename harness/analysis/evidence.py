@@ -16,13 +16,14 @@ from harness.values.frozen import HINTS, TAG, Frozen, dicts_in
 
 _SHORTEST_QUOTE = 12  # characters; a shorter text may be there by chance
 _COMPARED_LENGTH = 40  # an app may cut an answer short
+_FOLDERS = "the files of a folder"  # any one, since files are known by their names alone
 
 
 class Use(NamedTuple):
     """Of something outside the state."""
 
     thing: str
-    how: str  # "reads", "writes" or "posts"
+    how: str  # "reads", "writes", "posts" or "adds"
 
     def clashes_with(self, other: Use) -> bool:
         """Models and search APIs are asked by POST, so two POSTs are left for the user to judge."""
@@ -66,6 +67,8 @@ def seen_runs(
     uses: dict[tuple[int, ...], set[Use]] = {}
     for address, use in _uses(trace, task_accesses, calls, databases):
         uses.setdefault(tuple(address[:3]), set()).add(use)
+        if use.how == "writes" and use.thing.startswith("the file "):
+            uses[tuple(address[:3])].add(Use(_FOLDERS, "adds"))
 
     def steps(index: int, run: Run) -> Iterator[list[Work]]:
         for at, step in enumerate(run.steps):
@@ -88,6 +91,8 @@ def _uses(
     for access in accesses:
         yield from ((access.address, _file(path, "reads")) for path in access.files_read)
         yield from ((access.address, _file(path, "writes")) for path in access.files_written)
+        if access.lists_a_folder:
+            yield access.address, Use(_FOLDERS, "reads")
     for call in calls:
         yield from ((call.place.address, use) for one in with_inner_calls([call]) for use in _uses_of(one))
     for database in databases:

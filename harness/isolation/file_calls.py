@@ -63,6 +63,7 @@ class FileListener:
 listener: FileListener | None = None
 overlay: Overlay | None = None
 
+LOOK_EVENT = "agno_port.look"  # Python raises no audit event for `stat`
 _READS = (FileUse.LOOK, FileUse.LIST, FileUse.READ)
 _ON_METADATA = (FileUse.PERMISSIONS, FileUse.ATTRIBUTES)
 _ON_CONTENT = (FileUse.APPEND, FileUse.UPDATE, FileUse.OVERWRITE)
@@ -232,6 +233,8 @@ def _keep_place(path: Any, found: str, place: str, use: FileUse) -> None:
 
 
 def _on_path(use: FileUse, original: Any, path: Any, *args: Any, **options: Any) -> Any:
+    if use is FileUse.LOOK:
+        sys.audit(LOOK_EVENT, path)
     if use is FileUse.LOOK and not options.get("dir_fd") and (known := _known(known_places.to_read, path)):
         try:
             return original(known[1], *args, **options)

@@ -16,6 +16,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from traceback import walk_stack
 from typing import Any
 
 from pydantic import BaseModel
@@ -23,6 +24,7 @@ from pydantic import BaseModel
 from harness.analysis.accesses import TaskAccess
 from harness.capture.nondeterminism.sequences import running_task
 from harness.formats.trace import NESTING, Place, Trace
+from harness.isolation.file_calls import LOOK_EVENT
 from harness.measure.node_hooks import NodeCall, NodeInterceptor, NodeListener
 from harness.measure.rounds import Differs, Rounds
 from harness.patching import threads
@@ -33,6 +35,7 @@ from harness.values.frozen import Digests
 _MOST_TRIES = 6  # after that, no node is watched
 _EVERYTHING = object()  # among the keys that were read
 _CHANGING_FILES = ("os.remove", "os.rename", "os.truncate")  # audit events
+_LISTING = ("os.listdir", "os.scandir")
 
 _running: ContextVar[TaskAccess | None] = ContextVar("watched_task", default=None)
 
@@ -73,8 +76,11 @@ def _add_audit_hook() -> None:
 
 
 def _note_file(event: str, arguments: tuple[Any, ...]) -> None:
-    if (event == "open" or event in _CHANGING_FILES) and (access := _running.get()):
-        is_write = event != "open" or arguments[2] & (os.O_WRONLY | os.O_RDWR)
+    if event in _LISTING and (access := _running.get()):
+        callers = (frame.f_code.co_filename for frame, _ in walk_stack(sys._getframe()))
+        access.lists_a_folder |= not any("importlib" in caller for caller in callers)
+    elif (event in ("open", LOOK_EVENT) or event in _CHANGING_FILES) and (access := _running.get()):
+        is_write = arguments[2] & (os.O_WRONLY | os.O_RDWR) if event == "open" else event != LOOK_EVENT
         paths = access.files_written if is_write else access.files_read
         for path in arguments[: 2 if event == "os.rename" else 1]:
             if isinstance(path, str | bytes | os.PathLike):

@@ -79,3 +79,13 @@ def test_check_follows_the_projects_plan_and_fails_a_wrong_one(project):
     project.write("wrong.toml", '[[groups]]\ncounters = ["count"]\n' + stages)
     result = project.run("check", "s")
     assert result.code == 1 and "it used the counter 'count' for more than adding to it" in result.output
+
+
+@pytest.mark.parametrize("look", ['Path("notes.txt").exists()', 'any(Path().glob("*.txt"))'])
+def test_a_look_for_a_file_keeps_its_order(tmp_path, look):
+    app = APP.replace('Path("notes.txt").read_text() + "d"', f'({look}, "d")[1]')
+    (project := Project(tmp_path)).write(
+        "app.py", app.replace("[a, b, c, d]", "[c, d]").replace('START, "a"', 'START, "c"')
+    )
+    project.record("app:graph", input={})
+    assert "c and d both use the file" in project.run("overlap", "s").output
