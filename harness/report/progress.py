@@ -19,13 +19,36 @@ _SCENARIOS_A_LINE = 100
 _SECONDS_ON_A_TERMINAL, _SECONDS_IN_A_LOG = 0.2, 10
 
 
-class Progress:
+class _Display:
+    """Something that stays below the lines that are printed, if a person is watching."""
+
+    _live: Live
+
+    def __init__(self) -> None:
+        self._console = Console(soft_wrap=True)
+        # Rich takes FORCE_COLOR for a terminal, and some CI systems provide a real one.
+        self._is_watched = sys.stdout.isatty() and self._console.is_interactive and not os.environ.get("CI")
+
+    def __enter__(self) -> Self:
+        if self._is_watched:
+            self._live.start(refresh=True)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._is_watched:
+            self._live.stop()
+
+    def show(self, lines: Iterable[terminal.Line]) -> None:
+        for line in lines:
+            terminal.show(line, self._console)
+
+
+class Progress(_Display):
     """Prints verdicts above a bar that counts the scenarios."""
 
     def __init__(self, total: int, verb: str = "checked") -> None:
+        super().__init__()
         self._total, self._done, self._verb = total, 0, verb
-        self._console = Console(soft_wrap=True)
-        self._has_bar = _is_watched(self._console)
         self._bar = progress.Progress(
             progress.BarColumn(),
             progress.MofNCompleteColumn(),
@@ -36,63 +59,32 @@ class Progress:
             redirect_stdout=False,
             redirect_stderr=False,
         )
-        self._task = self._bar.add_task("", total=total)
-
-    def __enter__(self) -> Self:
-        if self._has_bar:
-            self._bar.start()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        if self._has_bar:
-            self._bar.stop()
-
-    def show(self, lines: Iterable[terminal.Line]) -> None:
-        for line in lines:
-            terminal.show(line, self._console)
+        self._live, self._task = self._bar.live, self._bar.add_task("", total=total)
 
     def advance(self) -> None:
         self._done += 1
-        if self._has_bar:
+        if self._is_watched:
             self._bar.update(self._task, completed=self._done, refresh=True)
         elif self._done % _SCENARIOS_A_LINE == 0 and self._done < self._total:
             terminal.say(f"{self._done} of {self._total} scenarios {self._verb}", to_stderr=True)
 
 
-class StatusLine:
+class StatusLine(_Display):
     """Says how work of no known length is going: in one line on a terminal, and now and then in a log."""
 
     def __init__(self) -> None:
-        self._console = Console(soft_wrap=True)
-        self._live = (
-            Live(console=self._console, auto_refresh=False, transient=True)
-            if _is_watched(self._console)
-            else None
+        super().__init__()
+        self._live, self._said = (
+            Live(console=self._console, auto_refresh=False, transient=True),
+            time.monotonic(),
         )
-        self._said = time.monotonic()
-
-    def __enter__(self) -> Self:
-        if self._live:
-            self._live.start()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        if self._live:
-            self._live.stop()
-
-    def show(self, lines: Iterable[terminal.Line]) -> None:
-        for line in lines:
-            terminal.show(line, self._console)
 
     def update(self, text: Callable[[], str]) -> None:
-        if time.monotonic() - self._said >= (_SECONDS_ON_A_TERMINAL if self._live else _SECONDS_IN_A_LOG):
+        if time.monotonic() - self._said >= (
+            _SECONDS_ON_A_TERMINAL if self._is_watched else _SECONDS_IN_A_LOG
+        ):
             self._said = time.monotonic()
-            if self._live:
+            if self._is_watched:
                 self._live.update(Text(terminal.Line(text(), "", "").safe_text), refresh=True)
             else:
                 terminal.say(text(), to_stderr=True)
-
-
-def _is_watched(console: Console) -> bool:
-    """Rich takes FORCE_COLOR for a terminal, and some CI systems provide a real one."""
-    return sys.stdout.isatty() and console.is_interactive and not os.environ.get("CI")
