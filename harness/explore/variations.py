@@ -39,7 +39,7 @@ _JSON_IN_TEXT = re.compile(r"\{.*\}|^\s*\[.*\]\s*$", re.DOTALL)
 class Change:
     site: str
     key: str | None  # of one choice at that site; None for all of them
-    path: Path
+    path: tuple[str | int, ...]  # not by its alias, which an older pydantic takes for a file's path
     value: Frozen
 
     @property

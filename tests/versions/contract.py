@@ -6,6 +6,7 @@ each leaves its recorded app there, for `upgrade.py`.
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -82,6 +83,11 @@ def test_the_recording_holds_the_whole_run(project):
 
 def test_the_app_has_parity_on_the_engine(project):
     assert result_of(project, "check s") == ("parity", ["agno_port"])
+
+
+def test_a_variation_of_the_app_has_parity_too(project, tmp_path):
+    code, output = run(project, f"explore s --out {tmp_path} --seconds 1 --workers 1")
+    assert code == 0 and re.search(r"^[1-9]\d* variations", output, re.MULTILINE), output
 
 
 def test_the_migrated_app_has_parity_and_a_wrong_edit_has_not(project, tmp_path):
