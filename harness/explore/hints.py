@@ -17,6 +17,7 @@ from typing import TypeAlias
 from hypothesis import strategies
 
 from harness.explore import drawing
+from harness.secrets import detection
 from harness.values.frozen import Frozen
 
 _Definitions: TypeAlias = Mapping[str, list[ast.expr]]
@@ -55,14 +56,17 @@ class Hint:
 
 
 def hints_in(files: Iterable[str]) -> list[Hint]:
+    """Not a password that the code compares with, which would end up in a scenario."""
     trees = {}
     for file in files:
         with contextlib.suppress(OSError, SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
             trees[file] = ast.parse(Path(file).read_bytes())
     shared: defaultdict[str, list[ast.expr]] = defaultdict(list)
+    secrets: set[Frozen] = set()
     for tree in trees.values():
         for name, value, is_local in _definitions(tree, is_local=False):
             shared[name] += [] if is_local else [value]
+            secrets.update(text for text in _texts_held_by(value) if _is_secret(name, text))
     found: list[Hint] = []
     patterns = itertools.count()
     for file, tree in trees.items():
@@ -70,10 +74,15 @@ def hints_in(files: Iterable[str]) -> list[Hint]:
             words = (getattr(one, "id", None) or getattr(one, "value", None) for one in ast.walk(scope))
             mentions = frozenset(word for word in words if isinstance(word, str) and scope is not tree)
             own = [replace(hint, file=file, mentions=mentions) for hint in _Reader(scope, shared).hints()]
+            secrets.update(
+                one.value for one in own if any(_is_secret(name, one.value) for name in one.fields)
+            )
+            own = [hint for hint in own if hint.value not in secrets]
             found += (hint for hint in own if not hint.is_pattern)
             for pattern in (one for one in own if one.is_pattern and next(patterns) < _MOST_PATTERNS):
                 found += (replace(pattern, value=text) for text in _matching(pattern.value, own))
-    return list({(repr(hint.value), hint.file, hint.line, hint.fields): hint for hint in found}.values())
+    distinct = {(repr(hint.value), hint.file, hint.line, hint.fields): hint for hint in found}
+    return [hint for hint in distinct.values() if hint.value not in secrets]
 
 
 def around(number: float) -> list[float]:
@@ -83,6 +92,27 @@ def around(number: float) -> list[float]:
 
 def is_number(value: object) -> bool:
     return type(value) in (int, float)
+
+
+def _is_secret(name: str, value: Frozen) -> bool:
+    """`STOP_TOKEN = "FINISH"` and `ROUTE_KEY = "billing"` are words to try."""
+    if not isinstance(value, str):
+        return False
+    name = re.sub(r"s$", "", name, flags=re.I)
+    if detection.is_secret_option(name, value):
+        return True
+    is_named_so = detection.is_secret_variable(name, value)
+    return is_named_so and detection.is_mixed(value) and not detection.is_ordinary(value)
+
+
+def _texts_held_by(node: ast.expr) -> Iterator[str]:
+    match node:
+        case ast.Constant(str(text)):
+            yield text
+        case ast.List(items) | ast.Tuple(items) | ast.Set(items) | ast.Call(ast.Name(), items):
+            yield from (text for item in items for text in _texts_held_by(item))
+        case ast.Dict(keys, values):
+            yield from (text for item in filter(None, [*keys, *values]) for text in _texts_held_by(item))
 
 
 def _matching(pattern: str, near: list[Hint]) -> Iterator[str]:

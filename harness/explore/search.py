@@ -23,7 +23,6 @@ from harness.explore.trials import Trial, Trials
 from harness.explore.variations import Variation
 from harness.formats.trace import ENTRY, Run, nested_prefix
 from harness.runner.known_secrets import known_secrets
-from harness.secrets.detection import is_secret_field
 
 _WITHOUT_GROWTH = 200  # variations, after which full coverage counts as no longer growing
 _SECONDS_TO_SHRINK = 20
@@ -92,7 +91,6 @@ class Search:
         return [] if is_full else self._proposals.next_batch()
 
     def _read_hints(self, first: Trial) -> list[Hint]:
-        """Not a password that the code compares with, which would end up in a scenario."""
         secrets, runs = known_secrets(self._base), first.lead.outcome.trace.all_runs()
         nodes = [Hint(name) for _, run in runs for name in run.nodes if not name.startswith("__")]
         is_routed_by_name = any(
@@ -102,7 +100,6 @@ class Search:
             hint
             for hint in (*hints_in(sorted(self._trials.app_files)), *nodes * is_routed_by_name)
             if secrets.scrub(hint.value) == hint.value
-            if not any(is_secret_field(name, hint.value) for name in hint.fields)
         ]
 
     def _take(self, trial: Trial) -> None:
