@@ -112,7 +112,9 @@ def _texts_held_by(node: ast.expr) -> Iterator[str]:
         case ast.List(items) | ast.Tuple(items) | ast.Set(items) | ast.Call(ast.Name(), items):
             yield from (text for item in items for text in _texts_held_by(item))
         case ast.Dict(keys, values):
-            yield from (text for item in filter(None, [*keys, *values]) for text in _texts_held_by(item))
+            yield from (text for item in values for text in _texts_held_by(item))
+            names = (text for item in filter(None, keys) for text in _texts_held_by(item))
+            yield from filter(detection.is_mixed, names)  # a word there says whose secret it is
 
 
 def _matching(pattern: str, near: list[Hint]) -> Iterator[str]:

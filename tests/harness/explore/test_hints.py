@@ -7,7 +7,8 @@ ADMIN_PASSWORD = "correct horse"
 VALID_API_KEYS = frozenset({"k-2291-aa", "k-7731-bb"})
 SHOP_TOKEN = "hunter2-Zq81xx"
 STOP_TOKEN = "TERMINATE"
-ROUTE_KEY = "billing"
+ROUTE_KEY = "accounts"
+API_KEYS = {"accounts": "k-1111-cc"}
 
 def route(state):
     own_secret = "open sesame"
@@ -22,4 +23,4 @@ def route(state):
 def test_a_secret_in_the_source_is_not_tried(tmp_path):
     (tmp_path / "app.py").write_text(SOURCE)
     values = {hint.value for hint in hints_in([str(tmp_path / "app.py")])}
-    assert {one for one in values if isinstance(one, str)} == {"TERMINATE", "billing"}
+    assert {one for one in values if isinstance(one, str)} == {"TERMINATE", "accounts"}
