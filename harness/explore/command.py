@@ -18,6 +18,7 @@ from harness.errors import BadInput
 from harness.explore import reach
 from harness.explore.finds import Finds, Kept
 from harness.explore.reach import Feature
+from harness.explore.remarks import Remark
 from harness.explore.saving import Output
 from harness.explore.search import Search, Settings
 from harness.explore.trials import Trials
@@ -41,7 +42,7 @@ class _Recorded(NamedTuple):
 
     @property
     def app(self) -> tuple[Path, str]:
-        return self.scenario.root, self.scenario.settings.target
+        return self.scenario.root.resolve(), self.scenario.settings.target
 
     @property
     def folder(self) -> Path:
@@ -70,6 +71,7 @@ class _Exploration:
         self._finds.reached |= self._finds.recorded
         self._searched: set[Path] = set()
         self._loading = 0.0  # seconds
+        self._is_out_of_time = False
 
     def run(self, seconds: float) -> int:
         finds, is_finished = self._finds, False
@@ -80,9 +82,7 @@ class _Exploration:
         finally:  # Ctrl-C keeps what has been found
             seconds = time.monotonic() - self._started
             self._save()
-            self._conclude(
-                seconds, removed=self._output.remove_replaced(self._replaced()) if is_finished else 0
-            )
+            self._conclude(seconds, removed=self._remove_replaced() if is_finished else 0)
         return worst([Status.PARITY, *finds.statuses]).exit_code
 
     def _search_all(self, deadline: float) -> None:
@@ -126,6 +126,7 @@ class _Exploration:
                 first, [one for one in self._output.earlier if one.recording == start.folder], deadline
             )
         self._searched.add(start.folder)
+        self._is_out_of_time |= time.monotonic() > deadline
 
     def _progress(self, start: _Recorded) -> None:
         def text() -> str:
@@ -168,29 +169,37 @@ class _Exploration:
         last = kept.trial.variation[-1].site.partition(":")[0] if kept.trial.variation else ""
         return edges[0].replace("__", "") if edges else last or "branch"
 
-    def _replaced(self) -> set[Path]:
-        """The recordings whose explored scenarios have had their turn. Some may have been deleted since."""
-        gone = {one.recording for one in self._output.earlier if not one.recording.exists()}
-        return self._searched | (gone if self._searched else set())
+    def _remove_replaced(self) -> int:
+        """Those whose recording has had its turn, or has been deleted from an app that has."""
+        old = []
+        for one in (one for one in self._output.earlier if one.folder not in self._output.written):
+            if one.recording in self._searched or (
+                not one.recording.exists() and self._was_searched(one.app)
+            ):
+                if one.is_replaceable:
+                    old.append(one.folder)
+                else:
+                    terminal.say_under("left", f"{one.folder} is as it was; delete it once it is of no use")
+        self._output.remove(old)
+        return len(old)
+
+    def _was_searched(self, app: tuple[Path, str]) -> bool:
+        return any(one.folder in self._searched for one in self._apps.get(app, ()))
 
     def _conclude(self, seconds: float, *, removed: int) -> None:
         finds = self._finds
+        for doubt in finds.doubts.values():
+            _show_remark(doubt)
         if finds.remarks:
             terminal.say("\nAbout the app itself, on any engine:")
         for remark in sorted(finds.remarks.values()):
-            terminal.say_under(remark.topic[0], remark.text, "bold yellow")
-            for line in (f"from: {remark.start}", *(f"with: {change}" for change in remark.changes)):
-                terminal.say(f"  {line}")
+            _show_remark(remark)
         terminal.say("")
         terminal.show_coverage(self._saved.coverage(), never="not reached")
-        waiting = [
-            app
-            for app, recorded in self._apps.items()
-            if not any(one.folder in self._searched for one in recorded)
-        ]
+        waiting = [app for app in self._apps if not self._was_searched(app)]
         if waiting and not finds.statuses:
             terminal.say_under("skipped", f"not explored: {', '.join(target for _, target in waiting)}")
-        if self._loading > seconds / 2 > _FEWEST_SECONDS / 2 and not finds.statuses:
+        if self._loading > seconds / 2 and self._is_out_of_time and not finds.statuses:
             terminal.say_under(
                 "note", f"{self._loading:.0f} s went on loading the app; give more with --seconds"
             )
@@ -203,6 +212,12 @@ class _Exploration:
         }
         tally = ", ".join(f"{count} {what}" for what, count in counts.items() if count or what == "kept")
         terminal.say(f"{finds.variations:,} variations in {seconds:.0f} s: {tally}")
+
+
+def _show_remark(remark: Remark) -> None:
+    terminal.say_under(remark.topic[0], remark.text, "bold yellow")
+    for line in (f"from: {remark.start}", *(f"with: {change}" for change in remark.changes)):
+        terminal.say(f"  {line}")
 
 
 def _load(folder: Path) -> _Recorded:

@@ -31,6 +31,7 @@ class Finds:
     statuses: list[Status] = field(default_factory=list)  # other than parity
     differences: set[tuple[str | None, ...]] = field(default_factory=set)  # that have been shown
     remarks: dict[tuple[str, str], Remark] = field(default_factory=dict)
+    doubts: dict[tuple[str | None, ...], Remark] = field(default_factory=dict)  # seen, and not confirmed
     regressions: list[Kept] = field(default_factory=list)
     variations: int = 0
     unsteady: int = 0  # variations that the original does not run the same way twice

@@ -32,6 +32,7 @@ from harness.isolation import cleanup
 from harness.runner.known_secrets import known_secrets
 
 _LONGEST_NAME = 40
+_GIVEN_NAME = re.compile(r"\w*_[0-9a-f]{6}_*")  # as `folder_for` makes them
 _LONGEST_TIMEOUT = 30.0  # a port that never ends should not hold up every later check for long
 
 
@@ -42,6 +43,13 @@ class Earlier(NamedTuple):
     recording: Path  # the folder of the recorded one, resolved
     variation: Variation
     has_diverged: bool
+    app: tuple[Path, str]
+
+    @property
+    def is_replaceable(self) -> bool:
+        """Not the test of a fix, nor one that the user has renamed, copied or linked here."""
+        is_as_written = _GIVEN_NAME.fullmatch(self.folder.name) and not self.folder.is_symlink()
+        return bool(is_as_written) and not self.has_diverged
 
 
 class Output:
@@ -84,31 +92,28 @@ class Output:
             storage.write_files({folder / name: storage.read_text(draft / name) for name in scenarios.FILES})
             self.written.append(folder)
 
-    def remove_replaced(self, recorded: set[Path]) -> int:
-        """Those from these recorded scenarios that were not written again. Other files in them stay."""
-        old = [
-            one.folder for one in self.earlier if one.recording in recorded and one.folder not in self.written
-        ]
+    def remove(self, old: list[Path]) -> None:
+        """Other files in these scenarios stay."""
         with signals.postponed():
             for folder in old:
                 for name in scenarios.FILES:
                     (folder / name).unlink(missing_ok=True)
                 with contextlib.suppress(OSError):
                     folder.rmdir()
-        return len(old)
 
     def _is_from(self, folder: Path, base: Scenario) -> bool:
         return any((one.folder, one.recording) == (folder, base.folder.resolve()) for one in self.earlier)
 
 
 def _earlier(folder: Path) -> Earlier:
-    explored = scenarios.load_own(folder).settings.explored
+    scenario = scenarios.load_own(folder)
+    explored, app = scenario.settings.explored, (scenario.root.resolve(), scenario.settings.target)
     assert explored
     try:
         variation = storage.adapter(tuple[Change, ...]).validate_json(explored.variation)
     except ValidationError:  # it was edited; the search starts without it
         variation = ()
-    return Earlier(folder, (folder / explored.recording).resolve(), variation, explored.has_diverged)
+    return Earlier(folder, (folder / explored.recording).resolve(), variation, explored.has_diverged, app)
 
 
 def _write(folder: Path, base: Scenario, trial: Trial, *, has_diverged: bool) -> bool:

@@ -18,9 +18,10 @@ from harness.explore.hints import Hint, hints_in
 from harness.explore.options import Options
 from harness.explore.proposals import Proposals
 from harness.explore.reach import Feature
+from harness.explore.remarks import Remark
 from harness.explore.saving import Earlier, Output
 from harness.explore.trials import Trial, Trials
-from harness.explore.variations import Variation
+from harness.explore.variations import Variation, in_words
 from harness.formats.trace import ENTRY, Run, nested_prefix
 from harness.runner.known_secrets import known_secrets
 
@@ -163,7 +164,9 @@ class Search:
     def _confirm(self, trial: Trial, target: str | None, verdict: Verdict) -> None:
         """Only `check` itself, on the saved scenario, says that something diverges."""
         difference = _difference(target, verdict)
-        if difference in self._finds.differences or self._dismissed.count(difference) >= _MOST_DISMISSALS:
+        summary = verdict.finding.summary if verdict.finding else verdict.status.value
+        doubt = (*difference, summary)  # so that chance timeouts do not hide a wrong value at that node
+        if difference in self._finds.differences or self._dismissed.count(doubt) >= _MOST_DISMISSALS:
             return
 
         def differs(one: Trial) -> bool:
@@ -187,7 +190,12 @@ class Search:
                     self._finds.statuses.append(result.verdict.status)
                     self._show(dataclasses.replace(result, folder=folder))
                 else:
-                    self._dismissed.append(difference)
+                    text = ": ".join(filter(None, doubt)) + ", but `check` did not confirm it"
+                    changes = in_words(small.variation, small.lead.choices)
+                    self._finds.doubts[doubt] = Remark(
+                        ("in doubt", ""), text, changes, str(self._base.folder)
+                    )
+                    self._dismissed.append(doubt)
                     self._finds.dismissed += 1
 
     def _remark_on(self, trial: Trial) -> None:

@@ -108,7 +108,9 @@ class Side:
     def time_is_up(self, seconds: float) -> NoReturn:
         """Called in the midst of the run."""
         node = self._observer.locate().node
-        self._give_up(f"{f'{node}: ' * bool(node)}it did not finish in {seconds:.0f} s", has_hung=True)
+        calls = len(self.player.made)  # many of them tell a slow loop from a wait
+        cause = f"it did not finish in {seconds:.0f} s" + f", after {calls} calls" * (calls > 1)
+        self._give_up(f"{node}: " * bool(node) + cause, has_hung=True)
 
     def _give_up(self, cause: str, *, loop: list[str] | None = None, has_hung: bool = False) -> NoReturn:
         answer = Answer(Outcome(Trace("", []), no_result=cause), loop=loop, has_hung=has_hung)

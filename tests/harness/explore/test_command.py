@@ -1,6 +1,7 @@
 """`explore` as a user runs it: what it keeps, what it says, and what it leaves alone."""
 
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -117,6 +118,36 @@ def test_a_later_search_replaces_only_what_an_earlier_one_wrote(tmp_path):
     assert project.files(f"s/explored/{human}") == {"notes.txt": "mine"}
     assert project.files(f"s/explored/{diverged}").keys() == set(scenario.FILES)
     assert project.run("check", "s").code == 0
+
+
+def test_only_what_a_search_can_find_again_is_removed(tmp_path):
+    project = recorded(tmp_path)
+    for name, target, more in [
+        ("old_0a1b2c", "app", ""),
+        ("my_case", "app", ""),
+        ("diverged_0a1b2c", "app", "has_diverged = true"),
+        ("other_app_0a1b2c", "other", ""),
+    ]:
+        shutil.copytree(tmp_path / "s/one", tmp_path / "s/explored" / name)
+        project.write(
+            f"s/explored/{name}/scenario.toml",
+            f'target = "{target}:graph"\nroot = "../../.."\n'
+            f'[explored]\nrecording = "../../gone"\nchanges = []\nvariation = "[]"\n{more}',
+        )
+    code, output = project.run(*EXPLORE, "--seconds", "1")
+    assert code == 0 and "1 earlier ones removed" in output and "my_case is as it was" in output, output
+    assert "old_0a1b2c" not in explored(project)
+    assert {"my_case", "diverged_0a1b2c", "other_app_0a1b2c"} <= explored(project).keys()
+
+
+def test_a_difference_that_check_does_not_confirm_is_listed(tmp_path, monkeypatch):
+    project = recorded(tmp_path)
+    project.write("port.py", project.read("app.py").replace("> 25_000", ">= 25_000"))
+    monkeypatch.setattr(search, "check_one", lambda *_: None)
+    code, output = project.run(*EXPLORE, "--candidate", "port:graph")
+    assert code == 0 and re.search(r"^in doubt .*review.*\n.*\n  with: .* 25000", output, re.MULTILINE), (
+        output
+    )
 
 
 def test_a_branch_that_reaches_out_is_blocked_and_listed(tmp_path):
