@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import os
 from collections.abc import Callable, Coroutine
 from contextvars import copy_context
 from typing import Any
@@ -67,10 +68,16 @@ def start_call(
     return future
 
 
-async def wait_for_all(scope: TaskScope, *, cancel: bool) -> None:
+def with_a_worker(run: Run, error: BaseException) -> int:
+    """How many calls of a failed task count as started. Their threads may not have woken yet."""
+    has_all_workers = not run.is_async and len(run.machine.tasks) == 1
+    return (_limit(run) or _default_threads()) if has_all_workers and isinstance(error, Exception) else 0
+
+
+async def wait_for_all(scope: TaskScope, *, cancel: bool, spared: int = 0) -> None:
     """A step does not end while a call that nobody waited for is still running."""
     futures = scope.calls or []
-    for future in futures if cancel else ():
+    for future in [one for one in futures if not one.done()][spared:] if cancel else ():
         future.cancel()
     if scope.run.is_async:
         import asyncio
@@ -107,13 +114,21 @@ def _action_of(function: Any) -> Action:
     return Action(function, spread(plain.func), spread(plain.afunc), plain.injected, plain.name)
 
 
+def _limit(run: Run) -> Any:
+    """As on LangGraph, a caller that has a worker counts against it."""
+    return (given := run.config.get("max_concurrency")) and max(1, given - run.is_eager)
+
+
+def _default_threads() -> int:
+    return min(32, (os.cpu_count() or 1) + 4)  # as in the standard library
+
+
 def _start(run: Run, complete: Callable[[], Coroutine[Any, Any, Any]], depth: int) -> Any:
-    # As on LangGraph, a caller that has a worker counts against the limit.
-    limit: Any = (given := run.config.get("max_concurrency")) and max(1, given - run.is_eager)
+    limit = _limit(run)
     if not run.is_async:
         from concurrent.futures import ThreadPoolExecutor
 
-        pool = run.made_once(depth, lambda _: ThreadPoolExecutor(limit))
+        pool = run.made_once(depth, lambda _: ThreadPoolExecutor(limit or _default_threads()))
         return pool.submit(copy_context().run, lambda: sync_async.run_sync(complete()))
     import asyncio
 

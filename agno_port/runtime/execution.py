@@ -54,7 +54,7 @@ async def perform(run: Run, task: Task) -> None:
                     await route(scope, branch, result)
     except BaseException as error:
         if scope.calls and _cancels_its_calls(run, task, error):
-            await calls.wait_for_all(scope, cancel=True)
+            await calls.wait_for_all(scope, cancel=True, spared=calls.with_a_worker(run, error))
         task.error = _as_node_error(run, task, error)
     try:
         if task.error is not None:

@@ -258,3 +258,21 @@ def test_the_threads_command_names_a_paused_entrypoint():
 
 def test_langgraphs_entrypoint_opens_our_final():
     assert langgraph.func.entrypoint()(lambda number: entrypoint.final(value=number, save=0)).invoke(2) == 2
+
+
+def test_a_failure_cancels_no_call_that_has_a_free_worker():
+    seen = []
+
+    @task
+    def ask(number):
+        seen.append(number)
+        return 1 / number
+
+    @entrypoint()
+    def flow(count):
+        return [future.result() for future in [ask(number) for number in range(count)]]
+
+    for _ in range(30):  # whether a thread has woken by then is a race
+        with pytest.raises(ZeroDivisionError):
+            flow.invoke(3)
+    assert sorted(seen) == sorted([0, 1, 2] * 30)
