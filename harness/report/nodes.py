@@ -80,7 +80,11 @@ def judged_tasks(verdict: Verdict, reference: Trace) -> list[TracedTask]:
         address, task = tuple(traced.address), traced.task
         # When a task fails, neither its siblings' writes nor the graphs that they call are compared.
         has_outcome = task.writes is not None or task.error is not None or bool(task.interrupts)
-        if not has_outcome or address[:-3] in unfinished or traced.step.is_cut_short(task):
+        if (
+            not (has_outcome or _hands_off(traced))
+            or address[:-3] in unfinished
+            or traced.step.is_cut_short(task)
+        ):
             unfinished.add(address)
         if address in at_fault:
             traced.status = NodeStatus.DIVERGED
@@ -93,6 +97,12 @@ def judged_tasks(verdict: Verdict, reference: Trace) -> list[TracedTask]:
         elif address not in unfinished and [*address[:-1], _END] < compared_up_to:
             traced.status = NodeStatus.MATCHED
     return tasks
+
+
+def _hands_off(traced: TracedTask) -> bool:
+    """Its command is compared as the parent's writes. Of several tasks, any may have given it."""
+    error = traced.run.error
+    return isinstance(error, dict) and error.get("raises") == "ParentCommand" and len(traced.step.tasks) == 1
 
 
 def _place(verdict: Verdict) -> Place | None:

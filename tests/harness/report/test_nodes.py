@@ -110,3 +110,11 @@ def test_a_node_that_the_port_never_ran_is_not_matched():
     result = result_of(run_of("a", "b", "c"), run_of("a", "c"))
     result = with_verdict(result, finding=Finding("another final state", Place([AFTER])))
     assert [rows(result)[name] for name in "ab"] == ["matched 1/1", "not reached 0/1"]
+
+
+def test_a_node_that_hands_off_to_the_parent_graph_is_matched():
+    runs = pair("a")
+    for run in runs:
+        run.error, run.steps[-1].state = {"raises": "ParentCommand"}, None
+        run.steps[-1].tasks[0].writes = None
+    assert rows(result_of(*runs))["a"] == "matched 1/1"
