@@ -8,7 +8,7 @@ from typing import NamedTuple
 from harness.explore.trials import Trial
 from harness.explore.variations import ERROR, TEXT, TOOL_CALLS, Change, in_words
 from harness.formats.scenario import Scenario
-from harness.formats.trace import Trace
+from harness.formats.trace import Run, Task, Trace
 
 
 class Remark(NamedTuple):
@@ -36,6 +36,14 @@ def _found_in(trial: Trial, recorded_failure: str | None) -> Iterator[tuple[str,
     for problem in (one for one in outcome.problems if one.kind == "blocked"):
         where = f"{problem.place.node}: " * bool(problem.place.node)
         yield "blocked", where + (problem.capture or ""), where + problem.summary
+    if not trial.is_steady:
+        ran = {prefix + task.node for prefix, run in outcome.trace.all_runs() for task in _last_tasks(run)}
+        nodes = ", ".join(sorted(ran))
+        yield (
+            "varies",
+            nodes,
+            f"a run that ends in {nodes} is not the same twice, so it is not compared or kept",
+        )
     if trial.lead.has_hung:
         yield "hangs", str(outcome.no_result).partition("it did")[0], str(outcome.no_result)
     failure = outcome.failure if outcome.failure != recorded_failure else None
@@ -54,9 +62,12 @@ def _is_to_be_expected(change: Change) -> bool:
     return change.path != (ERROR,) and not is_reshaped
 
 
+def _last_tasks(run: Run) -> list[Task]:
+    return run.steps[-1].tasks if run.steps else []
+
+
 def _failed_nodes(trace: Trace) -> list[str]:
-    steps = ((prefix, step) for prefix, run in trace.all_runs() for step in run.steps[-1:])
-    return [prefix + task.node for prefix, step in steps for task in step.tasks if task.error]
+    return [prefix + task.node for prefix, run in trace.all_runs() for task in _last_tasks(run) if task.error]
 
 
 def _repeated_nodes(trace: Trace) -> list[str]:

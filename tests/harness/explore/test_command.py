@@ -216,3 +216,11 @@ def test_ctrl_c_keeps_what_was_found(tmp_path):
         command.send_signal(signal.SIGTERM)
         command.communicate()
     assert command.returncode == 128 + signal.SIGTERM and len(explored(project)) == 2
+
+
+def test_a_branch_that_differs_in_every_run_is_listed(tmp_path):
+    project = recorded(tmp_path, 'if name == "large": return {"done": os.urandom(8).hex()}')
+    code, output = project.run(*EXPLORE)
+    assert code == 0 and re.search(r"^varies .*\n.*\n  with: the input has amount", output, re.MULTILINE), (
+        output
+    )
