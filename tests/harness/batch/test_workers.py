@@ -7,11 +7,12 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness.batch import judging, pool, progress
+from harness.batch import judging, pool
 from harness.check import scenario as checker
 from harness.check.verdict import Status
 from harness.compare.findings import Finding
 from harness.measure.figures import Measurement
+from harness.report import progress
 from harness.report.terminal import Line
 from harness.runner.forking import NotStarted
 from tests.harness.batch.checking import above, check, wait_until, while_held
