@@ -11,18 +11,19 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 
 import psutil
 
 from benchmarks import manual
-from benchmarks.explore import claims
+from benchmarks.explore import claims, refunds
 from harness.formats import scenario
 
 _FIXTURES = Path(__file__).parents[2] / "fixtures"
 _RECORDINGS = {"trading_desk": "chinese", "research_team": "first_draft", "support_desk": "double_charge"}
 _COMMAND = (sys.executable, "-m", "harness")
 _VARIATIONS = 5000
-_SLOWEST = 15  # variations a second that the last search is given time for
+_SLOWEST = 20  # variations a second that the last search is given time for
 _MOST_GROWTH = 1.25  # of the first process's memory, from the second quarter of that search to its end
 
 
@@ -74,12 +75,12 @@ def search(app: str, folder: Path, *options: str) -> Search:
     return found
 
 
-def small_graph(seconds: int) -> Search:
+def small_graph(title: str, app: ModuleType, seconds: int) -> Search:
     with tempfile.TemporaryDirectory() as project:
-        shutil.copy(claims.__file__, project)
-        given = ("--input", json.dumps(claims.INPUT), "--turns", json.dumps(claims.TURNS))
-        subprocess.run([*_COMMAND, "record", "claims:graph", "--out", "s", *given], cwd=project, check=True)
-        return search("The small graph", Path(project, "s"), "--seconds", str(seconds))
+        shutil.copy(str(app.__file__), Path(project, "app.py"))
+        given = ("--input", json.dumps(app.INPUT), "--turns", json.dumps(app.TURNS))
+        subprocess.run([*_COMMAND, "record", "app:graph", "--out", "s", *given], cwd=project, check=True)
+        return search(title, Path(project, "s"), "--seconds", str(seconds))
 
 
 def main() -> None:
@@ -89,8 +90,9 @@ def main() -> None:
     arguments = parser.parse_args()
     found = [search(app, _FIXTURES / app / "scenarios" / name) for app, name in _RECORDINGS.items()]
     found += [search(scenario.load(one).root.name, one) for one in arguments.scenarios]
+    found.append(small_graph("claims, 8 nodes", claims, 60))
     left = _VARIATIONS - sum(one.variations for one in found)
-    found.append(small := small_graph(max(60, left // _SLOWEST)))
+    found.append(small := small_graph("refunds, 4 nodes", refunds, max(60, left // _SLOWEST)))
 
     headings = [
         "App",
@@ -106,7 +108,7 @@ def main() -> None:
     early, late = small.memory[len(small.memory) // 4], max(small.memory)
     text = (
         f"{manual.setting('langgraph')}.\n\n{manual.table(headings, (one.row() for one in found))}\n"
-        f"None of the {sum(one.variations for one in found):,} variations diverged. On the small graph, "
+        f"None of the {sum(one.variations for one in found):,} variations diverged. In the last search, "
         f"the command's own process held {early / 2**20:.0f} MiB after a quarter of the time, "
         f"and {late / 2**20:.0f} MiB at most.\n"
     )

@@ -234,13 +234,15 @@ class Options:
         yield from (
             (TESTED, _PLAIN_TEXT),
             (USUAL + 1, ""),
-            (USUAL - 1, f" {old}\n"),
-            (USUAL - 1, old.swapcase()),
+            *(
+                (NAMED if old in self._tests_of_texts else USUAL - 1, text)
+                for text in (old.swapcase(), f" {old}\n")
+            ),
         )
         for word, bonus in self._words.items():
             yield TESTED + bonus, word
             if old:
-                yield TESTED - 1 + bonus, f"{old} {word}"
+                yield TESTED - 0.2 + bonus, f"{old} {word}"
             # A port may have lost a `lower` or a `strip`, or may look at the start of the text alone.
             yield from (
                 (USUAL + 0.5 + bonus, text) for text in (word.swapcase(), f" {word}\n", f"{word} {old}")

@@ -153,7 +153,7 @@ def test_a_parallel_must_end_the_same_under_every_schedule():
         (Role.PORT, outcome(bad_input="no such file"), Status.UNREADABLE, "candidate no such file"),
         (Role.TAKEOVER, outcome(bad_input="it fails"), Status.DIVERGED, "on our engine, it fails"),
         (Role.AS_WRITTEN, outcome(bad_input="it fails"), Status.DIVERGED, "it fails"),
-        (Role.TAKEOVER, outcome(LANGGRAPH), Status.REFUSED, "'shop', which no StateGraph built"),
+        (Role.TAKEOVER, outcome(LANGGRAPH), Status.REFUSED, "'shop', which is a Pregel of its own kind"),
         (Role.BASELINE, outcome(no_result="it hung"), Status.STALE, "the baseline gave no result: it hung"),
         (Role.BASELINE, outcome(bad_input="no such file"), Status.UNREADABLE, "no such file"),
     ],

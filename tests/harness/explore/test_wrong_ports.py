@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.explore import claims
+from harness.explore.search import Search
 from tests.harness.project import Project
 
 FAULTS = {
@@ -41,7 +42,7 @@ def project(tmp_path_factory):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_fault_that_the_recording_misses_is_caught_at_its_node(project, fault):
+def test_a_fault_that_the_recording_misses_is_caught_at_its_node(project, fault, monkeypatch):
     node, right, wrong = FAULTS[fault]
     name, source = fault.replace(" ", "_").replace("'", ""), project.read("claims.py")
     assert source.count(right) == 1
@@ -49,7 +50,11 @@ def test_a_fault_that_the_recording_misses_is_caught_at_its_node(project, fault)
     project.write(f"{name}.py", port.replace("from langgraph.types", "from agno_port"))
 
     options = ("--out", f"{name}.out", "--candidate", f"{name}:graph", "--seed", "1", "--workers", "1")
-    code, output = project.run("explore", "s", *options, "--seconds", "60")
+    whole = Search._next_batch  # a limit in variations, so that a busy machine changes nothing
+    monkeypatch.setattr(
+        Search, "_next_batch", lambda self: whole(self) if self._finds.variations < 160 else []
+    )
+    code, output = project.run("explore", "s", *options, "--seconds", "600")
 
     # Had the recording shown the fault, it would be the one that diverged.
     assert code == 1 and re.search(rf"^diverged +{name}.out/diverged_{node}_", output, re.MULTILINE), output

@@ -98,7 +98,7 @@ def test_migrate_keeps_the_project_file_and_its_scenarios(project):
     project.record("app/langgraph.json:with_context", input={"notes": []})
     listed = project.run("migrate", "app", "--write")
 
-    assert listed.code == 5 and "keep it" in " ".join(listed.output.split())
+    assert listed.code == 0 and "with no further edit" in " ".join(listed.output.split())
     assert project.judge().status == "parity"
 
 

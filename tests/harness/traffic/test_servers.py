@@ -1,11 +1,13 @@
 """`record --run` around real uvicorn workers, stopped with Ctrl-C."""
 
+import contextlib
 import os
 import signal
 import socket
 import sqlite3
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -51,15 +53,15 @@ def served(tmp_path_factory):
         encoding="utf-8",
     )
 
-    def converse(thread):  # a new connection for each turn, which either worker may take
-        return [
-            httpx.post(
-                f"http://127.0.0.1:{port}/{way}/{thread}", params={"text": text}, timeout=60, trust_env=False
-            )
-            .raise_for_status()
-            .text
-            for way, text in CONVERSATIONS[thread]
-        ]
+    ordering = threading.Lock()  # a run cannot replay what it read of another's row, written meanwhile
+
+    def turn(thread, way, text):  # on a new connection, which either worker may take
+        with ordering if text == "yes" else contextlib.nullcontext():
+            url = f"http://127.0.0.1:{port}/{way}/{thread}"
+            return httpx.post(url, params={"text": text}, timeout=60, trust_env=False).raise_for_status().text
+
+    def converse(thread):
+        return [turn(thread, *one) for one in CONVERSATIONS[thread]]
 
     try:
         started = (line for line in process.stdout if "Application startup complete" in line)

@@ -1,5 +1,6 @@
 import pytest
 from langchain_core.runnables import RunnableLambda
+from langgraph.func import entrypoint
 from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel._loop import PregelLoop
@@ -12,6 +13,7 @@ LANGGRAPH = ARMS[0]
 
 def test_takeover_as_a_call_lasts(monkeypatch):
     monkeypatch.setattr(StateGraph, "compile", StateGraph.compile)  # restored after the test
+    monkeypatch.setattr(entrypoint, "__call__", entrypoint.__call__)
     takeover()
     graph = LANGGRAPH.graph("> a").compile(name="mine")
     assert isinstance(graph, CompiledGraph)
