@@ -30,6 +30,7 @@ _MOST_GROWTH = 1.25  # of the first process's memory, from the second quarter of
 @dataclass
 class Search:
     app: str
+    exit_code: int
     output: str
     seconds: float
     memory: list[int]  # of the command's own process, each second
@@ -68,10 +69,8 @@ def search(app: str, folder: Path, *options: str) -> Search:
                 memory.append(psutil.Process(command.pid).memory_info().rss)
                 command.wait(1)
         log.seek(0)
-        found = Search(app, log.read(), time.perf_counter() - started, memory)
-    print(found.output)
-    if command.returncode:
-        sys.exit(f"{app}: exit {command.returncode}")
+        found = Search(app, command.returncode, log.read(), time.perf_counter() - started, memory)
+    print(found.output, flush=True)
     return found
 
 
@@ -94,6 +93,8 @@ def main() -> None:
     left = _VARIATIONS - sum(one.variations for one in found)
     found.append(small := small_graph("refunds, 4 nodes", refunds, max(60, left // _SLOWEST)))
 
+    if failed := [f"{one.app}: exit {one.exit_code}" for one in found if one.exit_code]:
+        sys.exit(", ".join(failed))
     headings = [
         "App",
         "Edges recorded",
