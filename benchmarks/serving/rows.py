@@ -37,6 +37,7 @@ _FLOORS: dict[str, dict[int, float]] = {
     "turn_after_another_worker": {10: 1.3},
     "cold_turn": {10: 1.2, 100: 1.6, 1000: 1.5},
     "saved_run": {3: 1.9, 50: 1.8},
+    "saved_tasks": {1: 1.0, 50: 1.1},
     "get_state": {10: 0.9},
     "cold_get_state": {10: 0.4, 500: 0.9},
     "history": {10: 0.8},
