@@ -43,6 +43,16 @@ class Search:
     def rate(self) -> float:
         return self.variations / int(self._found(r" variations in (\d+) s"))
 
+    @property
+    def faults_of_ports(self) -> int:
+        """A port that was written by hand is not the unchanged app, and may really differ."""
+        return len(re.findall(r"^diverged .* as ", self.output, re.MULTILINE))
+
+    @property
+    def has_failed(self) -> bool:
+        alarms = len(re.findall(r"^(diverged|refused|in doubt) ", self.output, re.MULTILINE))
+        return alarms > self.faults_of_ports or self.exit_code != bool(alarms)
+
     def row(self) -> list[object]:
         reached, edges = map(int, self._found(r"^coverage .*?(\d+ of \d+) edges").split(" of "))
         recorded = reached - int(self._found(r"^coverage .* edges \((\d+) only") or 0)
@@ -63,7 +73,9 @@ class Search:
 def search(app: str, folder: Path, *options: str) -> Search:
     with tempfile.TemporaryDirectory() as out, tempfile.TemporaryFile("w+", encoding="utf-8") as log:
         started, memory = time.perf_counter(), []
-        command = subprocess.Popen([*_COMMAND, "explore", folder, "--out", out, *options], stdout=log)
+        command = subprocess.Popen(
+            [*_COMMAND, "explore", folder, "--out", out, "--keep-going", *options], stdout=log
+        )
         while command.poll() is None:
             with contextlib.suppress(psutil.Error, subprocess.TimeoutExpired):
                 memory.append(psutil.Process(command.pid).memory_info().rss)
@@ -93,7 +105,7 @@ def main() -> None:
     left = _VARIATIONS - sum(one.variations for one in found)
     found.append(small := small_graph("refunds, 4 nodes", refunds, max(60, left // _SLOWEST)))
 
-    if failed := [f"{one.app}: exit {one.exit_code}" for one in found if one.exit_code]:
+    if failed := [f"{one.app}: exit {one.exit_code}" for one in found if one.has_failed]:
         sys.exit(", ".join(failed))
     headings = [
         "App",
@@ -109,7 +121,8 @@ def main() -> None:
     early, late = small.memory[len(small.memory) // 4], max(small.memory)
     text = (
         f"{manual.setting('langgraph')}.\n\n{manual.table(headings, (one.row() for one in found))}\n"
-        f"None of the {sum(one.variations for one in found):,} variations diverged. In the last search, "
+        f"None of the {sum(one.variations for one in found):,} variations diverged on an unchanged app. "
+        f"Faults found in the listed ports: {sum(one.faults_of_ports for one in found)}. In the last search, "
         f"the command's own process held {early / 2**20:.0f} MiB after a quarter of the time, "
         f"and {late / 2**20:.0f} MiB at most.\n"
     )

@@ -49,6 +49,7 @@ class Hint:
     condition: int = 0  # the same for the tests that one `and` joins, and 0 outside any
     is_size: bool = False
     is_pattern: bool = False
+    is_spare: bool = False  # one more text that matches its pattern
 
     @property
     def is_setting(self) -> bool:
@@ -80,7 +81,8 @@ def hints_in(files: Iterable[str]) -> list[Hint]:
             own = [hint for hint in own if hint.value not in secrets]
             found += (hint for hint in own if not hint.is_pattern)
             for pattern in (one for one in own if one.is_pattern and next(patterns) < _MOST_PATTERNS):
-                found += (replace(pattern, value=text) for text in _matching(pattern.value, own))
+                texts = _matching(pattern.value, own)
+                found += (replace(pattern, value=text, is_spare=is_spare) for text, is_spare in texts)
     distinct = {(repr(hint.value), hint.file, hint.line, hint.fields): hint for hint in found}
     return [hint for hint in distinct.values() if hint.value not in secrets]
 
@@ -117,7 +119,7 @@ def _texts_held_by(node: ast.expr) -> Iterator[str]:
             yield from filter(detection.is_mixed, names)  # a word there says whose secret it is
 
 
-def _matching(pattern: str, near: list[Hint]) -> Iterator[str]:
+def _matching(pattern: str, near: list[Hint]) -> Iterator[tuple[str, bool]]:
     """Texts that match. One with a number in it comes again with each number that its function tests."""
     with contextlib.suppress(re.error):
         alphabet = "".join(
@@ -125,10 +127,12 @@ def _matching(pattern: str, near: list[Hint]) -> Iterator[str]:
         )
         strategy = strategies.from_regex(re.compile(pattern), fullmatch=True, alphabet=alphabet)
         texts = drawing.examples(strategy, _EXAMPLES_OF_A_PATTERN, 0)
-        yield from texts
-        yield from re.findall(r"(?<=[(|:])[\w -]{2,}(?=[|)])", pattern)
+        yield from ((text, index > 0) for index, text in enumerate(texts))
+        yield from ((word, False) for word in re.findall(r"(?<=[(|:])[\w -]{2,}(?=[|)])", pattern))
         numbers = (one for hint in near if is_number(hint.value) for one in around(hint.value))
-        yield from (NUMBER.sub(str(number), text, count=1) for number in numbers for text in texts[:1])
+        yield from (
+            (NUMBER.sub(str(number), text, count=1), False) for number in numbers for text in texts[:1]
+        )
 
 
 def _definitions(node: ast.AST, *, is_local: bool) -> Iterator[tuple[str, ast.expr, bool]]:

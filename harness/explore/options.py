@@ -33,6 +33,7 @@ Lines: TypeAlias = Collection[tuple[str, int]]
 # Scores. A value that the code tests for is `NAMED` at a field of that name, and `TESTED` anywhere else.
 DECLARED, NAMED, TESTED, USUAL, REMOTE = 10.0, 9.0, 7.0, 5.0, 2.0
 _NEWLY_REACHED, _NOT_REACHED = 3.0, -4.0  # for the line that tests it
+_SPARE = -2.5
 _DECLARATION = -2.0  # such as a `Literal`, or a node's name
 _OF_ANOTHER_FIELD = -3.0  # for a value that is tested against a field which can be changed by itself
 _TEXTS = {"content", "text", "messages"}
@@ -88,7 +89,9 @@ class Options:
         fields = {
             path[-1] for choice in choices for path, _ in parts(choice.answer) if len(path) > 1
         } - _TEXTS
-        self._weighted = sorted(((weight(hint), hint) for hint in hints), key=lambda one: -one[0])
+        self._weighted = sorted(
+            ((weight(hint) + _SPARE * hint.is_spare, hint) for hint in hints), key=lambda one: -one[0]
+        )
         self._by_field: defaultdict[str, list[tuple[float, Hint]]] = defaultdict(list)
         self._words: dict[str, float] = {}
         self._tests_of_texts: dict[str, Hint] = {}
@@ -207,7 +210,7 @@ class Options:
             if isinstance(old, str) and isinstance(
                 hint.value, str
             ):  # such as a message's text, in `messages`
-                yield _Value(NAMED - 1 + bonus - distance, hint.value)
+                yield _Value(NAMED + bonus - distance, hint.value)
         if path == ("status",):
             yield from (_Value(USUAL + 1, status) for status in _STATUSES)
         elif isinstance(old, bool):
