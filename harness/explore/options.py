@@ -219,10 +219,10 @@ class Options:
             bounds = [one[key] for one in declared for key in ("minimum", "maximum") if key in one]
             yield from (_Value(TESTED - distance, value) for value in bounds)
             yield from (_Value(USUAL - distance, type(old)(value)) for value in (0, -old, old * 1000))
-            counted = next((hint for bonus, hint in named if bonus >= 0 and is_number(hint.value)), None)
-            yield from (
-                _Value(NAMED if counted else USUAL - distance, old + step, counted) for step in (1, -1)
-            )
+            counted = [hint for bonus, hint in named if bonus >= 0 and is_number(hint.value)]
+            for step in (1, -1):
+                yield _Value(USUAL - distance, old + step)
+                yield from (_Value(NAMED, old + step, hint) for hint in counted)
             for number, bonus in self._numbers.items():
                 yield from (_Value(TESTED + bonus - distance, one) for one in _like(old, around(number)))
         elif isinstance(old, list):

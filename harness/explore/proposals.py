@@ -17,6 +17,7 @@ from hypothesis.strategies import SearchStrategy
 from hypothesis_jsonschema import from_schema
 
 from harness.explore import drawing
+from harness.explore.hints import is_number
 from harness.explore.options import REMOTE, USUAL, Option
 from harness.explore.variations import (
     ABSENT,
@@ -101,7 +102,7 @@ class Proposals:
         while self._queue:
             queued, order, option, parent = self._queue[0]
             itself, there = (self._tries[one] for one in _tried_as(option))
-            score = option.score + self._pull * self._nearness(option, parent) - _TRIED_BEFORE * itself
+            score = option.score + self._nearness(option, parent) - _TRIED_BEFORE * itself
             score -= min(_TRIED_THERE * there, _TRIED_BEFORE)
             if score >= -queued - _NEAR_ENOUGH:
                 return score
@@ -111,9 +112,12 @@ class Proposals:
     def _nearness(self, option: Option, parent: _Parent) -> float:
         """How likely it is to decide an edge that nothing has taken."""
         if option.hint and any(target in option.hint.mentions for _, target in self._open_edges):
-            return _NEAR_AN_OPEN_EDGE
+            # A router's numbers are few, so they can all be tried. Its words can go into any text.
+            return _NEAR_AN_OPEN_EDGE * (1 if is_number(option.hint.value) else self._pull)
         steered = {node for change in option.changes for node in parent.steers.get(change.site, ())}
-        return _NEAR_AN_OPEN_EDGE * 0.7 * any(source in steered for source, _ in self._open_edges)
+        return (
+            _NEAR_AN_OPEN_EDGE * self._pull * 0.7 * any(source in steered for source, _ in self._open_edges)
+        )
 
     def _draw(self, count: int) -> list[Variation]:
         if len(self._drawn) < count and (parents := [one for one in self._parents if one.options]):
