@@ -63,7 +63,7 @@ class FileListener:
 listener: FileListener | None = None
 overlay: Overlay | None = None
 
-LOOK_EVENT = "agno_port.look"  # Python raises no audit event for `stat`
+LOOK_EVENT = "harness.look"  # Python raises no audit event for `stat`
 _READS = (FileUse.LOOK, FileUse.LIST, FileUse.READ)
 _ON_METADATA = (FileUse.PERMISSIONS, FileUse.ATTRIBUTES)
 _ON_CONTENT = (FileUse.APPEND, FileUse.UPDATE, FileUse.OVERWRITE)
