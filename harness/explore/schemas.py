@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterator
 
 from harness.explore.variations import JSON, Path, Schemas
-from harness.values.frozen import Frozen
+from harness.values.frozen import Frozen, dicts_in
 
 _PARAMETERS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
 _TOOLS = ("tools", "functions", "toolConfig")
@@ -26,25 +25,18 @@ _FORMATS = {
 
 
 def asked_in(settings: dict[str, Frozen]) -> Schemas:
-    offered = (one for key in _TOOLS for one in _dicts_in(settings.get(key)) if _is_a_tool(one))
+    offered = (one for key in _TOOLS for one in dicts_in(settings.get(key)) if _is_a_tool(one))
     tools = {one["name"]: next(one[key] for key in _PARAMETERS if key in one) for one in offered}
     others = [value for key, value in settings.items() if key not in _TOOLS]
-    output = next((one for one in _dicts_in(others) if "properties" in one), None)
+    output = next((one for one in dicts_in(others) if "properties" in one), None)
     choice = [settings[key] for key in _TOOL_CHOICE if key in settings]
-    named = [value for one in _dicts_in(choice) for value in one.values()] + choice
+    named = [value for one in dicts_in(choice) for value in one.values()] + choice
     is_any = any(word in named for word in _ANY_TOOL)
     return Schemas(output, tools, [name for name in tools if name in named] or list(tools) * is_any)
 
 
 def _is_a_tool(value: dict[str, Frozen]) -> bool:
     return isinstance(value.get("name"), str) and any(isinstance(value.get(key), dict) for key in _PARAMETERS)
-
-
-def _dicts_in(value: Frozen) -> Iterator[dict[str, Frozen]]:
-    if isinstance(value, dict):
-        yield value
-    for part in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from _dicts_in(part)
 
 
 def alternatives(schema: Frozen, root: Frozen) -> list[dict[str, Frozen]]:
