@@ -73,16 +73,16 @@ class Side:
             apply_port.give(settings, order.given["input"], order.given["turns"])
             settings.config = order.given["config"]
         outcome = child.run(self._job, self._setup, self._observer, self._run_app)
-        answer = Answer(outcome)
+        answer = Answer(Outcome(Trace("", [])))  # the real one is made plain only once, below
         if isinstance(self.player, ExploringPlayer) and self._given is not None and self.branches:
             if not self._given.finish():
                 outcome = dataclasses.replace(outcome, bad_input="the pause that it answers did not come")
             answer.calls, answer.choices = self.player.calls, self._given.choices + self.player.choices
             answer.given = {"input": settings.input, "turns": self._given.turns, "config": settings.config}
             answer.branches = self.branches.taken()
-        plain = storage.plain(answer)
-        del plain["outcome"]
-        plain = self.secrets.scrub(self._setup.nondeterminism.generated.with_live_folder(plain))
+        plain = self.secrets.scrub(
+            self._setup.nondeterminism.generated.with_live_folder(storage.plain(answer))
+        )
         return plain | {"outcome": child.scrubbed(outcome, self._setup, self._observer)}
 
     def _run_app(self) -> Any:
