@@ -50,7 +50,7 @@ class Search:
 
     @property
     def has_failed(self) -> bool:
-        alarms = len(re.findall(r"^(diverged|refused|in doubt) ", self.output, re.MULTILINE))
+        alarms = len(re.findall(r"^(diverged|refused|stale) ", self.output, re.MULTILINE))
         return alarms > self.faults_of_ports or self.exit_code != bool(alarms)
 
     def row(self) -> list[object]:

@@ -22,7 +22,7 @@ from typing import Any, NoReturn, TypeVar
 
 from harness.capture import spawn_paths
 from harness.capture.arguments import freeze_argument
-from harness.capture.bodies.fingerprint import fingerprint
+from harness.capture.bodies.fingerprint import Fingerprint, fingerprint
 from harness.capture.bodies.reruns import Rerun, change_between
 from harness.capture.call_sites import Site, advice
 from harness.capture.callbacks.repeating import Repeater, Told, rebuilt
@@ -120,7 +120,7 @@ class Player(Tape):
         self.calls, self.locate = calls, locate
         self.made: list[Made] = []
         self.problems: list[Problem] = []
-        self.fingerprints: dict[int, dict[str, str]] = {}
+        self.fingerprints: dict[int, Fingerprint] = {}
         self._reruns: dict[int, Rerun] = {}  # by the id of the running call
         self._repeaters: dict[int, tuple[Repeater, Rerun]] = {}  # by the id of the call
         self._details: dict[int, tuple[Place, Parts]] = {}  # by position
@@ -135,10 +135,13 @@ class Player(Tape):
             spawn_paths.count(locate)
 
     def add(self, call: Call) -> None:
-        """One more call to answer from. It has no body."""
+        """One more call to answer from. It has no calls inside it."""
         self._positions[id(call)] = len(self.calls)
         self.calls.append(call)
         self._index.add(MatchableCall(call, self._mask))
+
+    def expect_bodies(self, expected: Mapping[int, Mapping[str, str] | None]) -> None:
+        self._options = dataclasses.replace(self._options, expected_bodies=expected)
 
     def derived(self, make: Callable[[list[Call]], _T]) -> _T:
         """What `make` gives for the calls. It is made once, and again after a `reset`."""
@@ -324,15 +327,15 @@ class Player(Tape):
         if recorded.runs_live or not (position in known or options.takes_fingerprints):
             return None
         reads = recorded.body.reads if recorded.body else []
-        parts = fingerprint(request.body).with_files(reads).parts if request.body else {}
+        taken = fingerprint(request.body).with_files(reads if request.body else ())
         if options.takes_fingerprints and not is_inner:
-            self.fingerprints[position] = parts
+            self.fingerprints[position] = taken
         if position not in known or not (request.can_run or (recorded.body and recorded.body.calls)):
             return None
         if unread := request.unread:
             return f"is given a {unread} (pass it a list or a text, which a recording can hold)"
         expected = known[position]
-        change = "since it was recorded" if expected is None else change_between(expected, parts)
+        change = "since it was recorded" if expected is None else change_between(expected, taken.parts)
         return change and f"has changed ({change})"
 
     def _begin_rerun(self, recorded: Call, request: Request, cause: str) -> Call:

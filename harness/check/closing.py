@@ -19,7 +19,7 @@ from harness.formats import recording, storage, trace
 from harness.formats import scenario as scenarios
 from harness.formats.ledger import Problem
 from harness.formats.outcome import MemoryChange, Outcome
-from harness.formats.recording import Recording, is_as_expected, named
+from harness.formats.recording import Recording, named
 from harness.formats.scenario import Scenario
 from harness.formats.trace import Address, Run, Trace
 from harness.runner import langgraph_json
@@ -47,12 +47,12 @@ def close(scenario: Scenario, outcome: Outcome, settings_text: str | None = None
     """Write the scenario's files from a live run. Its settings are written only if they are given."""
     assert outcome.recording is not None
     earlier = _earlier_run(scenario)
-    files = _files_of(scenario, outcome.recording, outcome.trace)
+    files = files_of(scenario, outcome.recording, outcome.trace)
     storage.write_files(files | ({} if settings_text is None else {scenario.settings_path: settings_text}))
 
     original = _replayed(Original(scenario, outcome.recording, outcome.trace))
     if (marked := _with_short_secrets_marked(original)) is not original.recorded:
-        storage.write_files(_files_of(scenario, outcome.recording, marked))
+        storage.write_files(files_of(scenario, outcome.recording, marked))
         original = _replayed(Original(scenario, outcome.recording, marked))
     if original.fault:
         original = _with_memory_changes(original, outcome.changed_memory)
@@ -62,7 +62,7 @@ def close(scenario: Scenario, outcome: Outcome, settings_text: str | None = None
             original.recorded.unsteady = changed_in(original.baseline.outcome.trace, original.recorded)
         if earlier:
             original = with_earlier_ids(original, original.baseline.outcome.trace, *earlier)
-        storage.write_files(_files_of(scenario, original.recording, original.recorded))
+        storage.write_files(files_of(scenario, original.recording, original.recorded))
     more = [problem.capture for problem in outcome.problems if problem.capture]
     captures = list(dict.fromkeys([*scenario.settings.captures, *more])) if more else []
     failure = outcome.failure and outcome.failure + _hint_of_a_server(scenario, outcome.failure)
@@ -85,7 +85,7 @@ def _earlier_run(scenario: Scenario) -> tuple[Recording, Trace] | None:
         return None
 
 
-def _files_of(scenario: Scenario, live: Recording, seen: Trace) -> dict[Path, str]:
+def files_of(scenario: Scenario, live: Recording, seen: Trace) -> dict[Path, str]:
     return {scenario.recording_path: recording.dumps(live), scenario.trace_path: trace.dumps(seen)}
 
 
@@ -105,7 +105,7 @@ def _with_memory_changes(skipping: Original, changes: list[MemoryChange]) -> Ori
     for trial in filter(None, (own, [body for _, body in runnable if len(own) < len(runnable)])):
         for body in trial:
             body.always_runs = True
-        storage.write_files(_files_of(scenario, live, recorded))
+        storage.write_files(files_of(scenario, live, recorded))
         if _rules_needed(running := _replayed(Original(scenario, live, recorded))) < _rules_needed(skipping):
             return running
         for body in trial:
@@ -117,7 +117,7 @@ def _with_memory_changes(skipping: Original, changes: list[MemoryChange]) -> Ori
         if body.cannot_run and change.is_the_apps
     )
     live.not_stored += hints
-    storage.write_files(_files_of(scenario, live, recorded))
+    storage.write_files(files_of(scenario, live, recorded))
     return _replayed(Original(scenario, live, recorded)) if hints else skipping
 
 
@@ -129,17 +129,13 @@ def _rules_needed(original: Original) -> float:
 
 
 def _keep_steady_parts(live: Outcome, replay: Outcome) -> None:
-    """A part of a fingerprint that differs here, such as a cache that a skipped body fills, shows no edit."""
     assert live.recording is not None
     for position, path in secrets_unlike(live, replay):
         if path not in (known := live.recording.calls[position].new_secrets):
             known.append(path)
     for position, parts in replay.fingerprints.items():
         if body := live.recording.calls[position].body:
-            unlike = (name for name, part in parts.items() if live.fingerprints[position].get(name) != part)
-            body.unsteady = list(dict.fromkeys([*body.unsteady, *unlike]))  # a reused one has some already
-            stored = body.parts().items()
-            body.set_parts({name: part for name, part in stored if is_as_expected(part, parts.get(name))})
+            body.keep_steady_parts(live.fingerprints[position], parts)
 
 
 def _with_short_secrets_marked(original: Original) -> Trace:

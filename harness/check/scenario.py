@@ -53,6 +53,7 @@ class Original:
     no_baseline: str | None = None  # why there is none, although one was wanted
     unlike_langgraph: Verdict | None = None  # of a ported app that replays as recorded, but not on LangGraph
     overlap: str | None = None  # as in a `Job`
+    is_being_explored: bool = False  # so no live run has given its bodies their fingerprints
 
     @property
     def reference(self) -> Reference:
@@ -278,6 +279,7 @@ def replay_job(original: Original) -> Job:
         settings=storage.read_text(original.scenario.settings_path),
         drafts=str(drafts) if (drafts := original.scenario.drafts) else None,
         overlap=original.overlap,
+        stores_fingerprints=original.is_being_explored,
         has_workflow=is_hand_written(original.recorded),
         libraries=libraries_behind(original.recording.origin),
     )
@@ -306,7 +308,6 @@ def _check_candidate(
 ) -> CheckResult:
     """`target` is looked up from the folder `home`."""
     scenario, settings = original.scenario, original.scenario.settings
-    role = Role.PORT if target else Role.TAKEOVER if takes_over else Role.AS_WRITTEN
     try:
         job = replay_job(original)
         job.rekeyed, job.takeover, job.edits = original.reference.secret_pairs, takes_over, edits or {}
@@ -320,8 +321,7 @@ def _check_candidate(
         reruns = {name: _replay(job.model_copy(update=one), scenario) for name, one in schedules.items()}
     except BadInput as error:
         return CheckResult(scenario.folder, unreadable(str(error)), original, target)
-    options = JudgeOptions(role, settings.rules, job.port, settings.secrets_by_place, given=settings.given())
-    reference = original.reference
+    options, reference = options_for(job, scenario), original.reference
     verdict = judge(reference, outcome, options, reruns)
     # A detail such as a rounded duration can be equal in two runs by luck, or be off in one.
     for _ in range(_FURTHER_REPLAYS):
@@ -331,10 +331,18 @@ def _check_candidate(
             reference = dataclasses.replace(
                 reference, further_baselines=(*reference.further_baselines, again)
             )
-        if role is not Role.PORT:
+        if options.role is not Role.PORT:
             outcome = _replay(job, scenario)
         verdict = judge(reference, outcome, options, reruns)
     return CheckResult(scenario.folder, verdict, original, target, _repeatable(job, outcome))
+
+
+def options_for(candidate: Job, scenario: Scenario) -> JudgeOptions:
+    role = Role.PORT if candidate.target else Role.TAKEOVER if candidate.takeover else Role.AS_WRITTEN
+    settings = scenario.settings
+    return JudgeOptions(
+        role, settings.rules, candidate.port, settings.secrets_by_place, given=settings.given()
+    )
 
 
 def _replay(job: Job, scenario: Scenario) -> Outcome:

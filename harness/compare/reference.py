@@ -58,13 +58,15 @@ class Reference:
         A candidate is held to the baseline's, which has the local parts too. It runs a body that the baseline
         has run, shown as None, since that body may leave something in memory.
         """
-        if self.recording and self.recording.origin.is_explored:
-            return {}
-        bodies = [call.body or Body() for call in self.calls]
+        bodies = dict(enumerate(call.body or Body() for call in self.calls))
+        is_explored = self.recording is not None and self.recording.origin.is_explored
+        if is_explored:  # no code is behind a varied answer
+            bodies = {at: body for at, body in bodies.items() if self.calls[at].body and not body.is_varied}
         if self.baseline is None:
-            return {position: body.parts() for position, body in enumerate(bodies) if self.has_bodies}
+            stored = {position: body.parts() for position, body in bodies.items() if self.has_bodies}
+            return {position: parts for position, parts in stored.items() if parts or not is_explored}
         expected: dict[int, dict[str, str] | None] = {}
-        for position, parts in () if is_same_code else self.baseline.fingerprints.items():
-            unsteady = set(bodies[position].unsteady)
+        for position in () if is_same_code else bodies.keys() & self.baseline.fingerprints.keys():
+            parts, unsteady = self.baseline.fingerprints[position], set(bodies[position].unsteady)
             expected[position] = {name: part for name, part in parts.items() if name not in unsteady}
         return expected | dict.fromkeys(rerun.position for rerun in self.baseline.reruns)

@@ -38,6 +38,7 @@ class _Recorded(NamedTuple):
     scenario: Scenario
     runs: list[RunCoverage]
     features: set[Feature]
+    calls: set[Feature]
     has_failed: bool
 
     @property
@@ -63,7 +64,7 @@ class _Exploration:
         self._apps: defaultdict[tuple[Path, str], list[_Recorded]] = defaultdict(list)
         for one in map(_load, (one for one in scenarios.find(paths) if not scenarios.is_explored(one))):
             self._apps[one.app].append(one)
-            self._finds.recorded |= one.features
+            self._finds.recorded |= one.features | one.calls
             self._finds.add_coverage(one.scenario, one.runs)
             self._saved.add(one.scenario.folder.as_posix(), one.runs)
         if not self._apps:
@@ -78,7 +79,7 @@ class _Exploration:
         try:
             with self._line:
                 self._search_all(self._started + seconds)
-            is_finished = not finds.statuses or self._settings.keeps_going
+            is_finished = not finds.has_diverged or self._settings.keeps_going
         finally:  # Ctrl-C keeps what has been found
             seconds = time.monotonic() - self._started
             self._save()
@@ -92,7 +93,7 @@ class _Exploration:
             if left > 0 or index == 0 or any(one.recording == start.folder for one in self._output.earlier):
                 share = max(left / (len(starts) - index), min(left, _FEWEST_SECONDS))
                 self._search(start, time.monotonic() + share)
-            if self._finds.statuses and not self._settings.keeps_going:
+            if self._finds.has_diverged and not self._settings.keeps_going:
                 return
 
     def _starts(self) -> list[_Recorded]:
@@ -163,11 +164,11 @@ class _Exploration:
                 terminal.say(f"  with: {change}")
 
     def _about(self, kept: Kept) -> str:
-        edges = sorted(
-            f"{one[2]} to {one[3]}" for one in kept.features - self._finds.recorded if one[0] == "edge"
-        )
+        new = kept.features - self._finds.recorded
+        edges = sorted(f"{one[2]} to {one[3]}".replace("__", "") for one in new if one[0] == "edge")
+        calls = sorted(str(one[1]).removeprefix("the ") for one in new if one[0] == "call")
         last = kept.trial.variation[-1].site.partition(":")[0] if kept.trial.variation else ""
-        return edges[0].replace("__", "") if edges else last or "branch"
+        return [*edges, *calls, last or "branch"][0]
 
     def _remove_replaced(self) -> int:
         """Those whose recording has had its turn, or has been deleted from an app that has."""
@@ -188,8 +189,6 @@ class _Exploration:
 
     def _conclude(self, seconds: float, *, removed: int) -> None:
         finds = self._finds
-        for doubt in finds.doubts.values():
-            _show_remark(doubt)
         if finds.remarks:
             terminal.say("\nAbout the app itself, on any engine:")
         for remark in sorted(finds.remarks.values()):
@@ -207,11 +206,11 @@ class _Exploration:
             "kept": len(self._output.written),
             "earlier ones removed": removed,
             "left out, as the original does not run them the same way twice": finds.unsteady,
-            "differences that `check` did not confirm": finds.dismissed,
             **{status.value: finds.statuses.count(status) for status in Status},
         }
         tally = ", ".join(f"{count} {what}" for what, count in counts.items() if count or what == "kept")
-        terminal.say(f"{finds.variations:,} variations in {seconds:.0f} s: {tally}")
+        noun = "variation" if finds.variations == 1 else "variations"
+        terminal.say(f"{finds.variations:,} {noun} in {seconds:.0f} s: {tally}")
 
 
 def _show_remark(remark: Remark) -> None:
@@ -222,9 +221,11 @@ def _show_remark(remark: Remark) -> None:
 
 def _load(folder: Path) -> _Recorded:
     scenario = scenarios.load(folder)
-    seen = load_recorded(scenario)[1]
+    recording, seen = load_recorded(scenario)
     runs = coverage_of_runs(seen, scenario)
-    return _Recorded(scenario, runs, reach.of_graphs(runs, seen), seen.error is not None)
+    return _Recorded(
+        scenario, runs, reach.of_graphs(runs, seen), reach.of_calls(recording.calls), seen.error is not None
+    )
 
 
 def _require_isolation(checked: CheckResult) -> None:

@@ -31,13 +31,16 @@ class Finds:
     statuses: list[Status] = field(default_factory=list)  # other than parity
     differences: set[tuple[str | None, ...]] = field(default_factory=set)  # that have been shown
     remarks: dict[tuple[str, str], Remark] = field(default_factory=dict)
-    doubts: dict[tuple[str | None, ...], Remark] = field(default_factory=dict)  # seen, and not confirmed
     regressions: list[Kept] = field(default_factory=list)
     variations: int = 0
     unsteady: int = 0  # variations that the original does not run the same way twice
-    dismissed: int = 0  # differences that `check` did not confirm
     counter: CoverageCounter = field(default_factory=CoverageCounter)
     _best: dict[Feature, Kept] = field(default_factory=dict)  # so memory grows with coverage alone
+
+    @property
+    def has_diverged(self) -> bool:
+        """What only lacks a verdict is no reason to stop."""
+        return any(status is not Status.STALE for status in self.statuses)
 
     def add_coverage(self, scenario: Scenario, runs: list[RunCoverage]) -> None:
         self.counter.add(scenario.folder.as_posix(), runs)

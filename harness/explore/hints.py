@@ -9,15 +9,15 @@ import re
 import string
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
 
 from hypothesis import strategies
 
-from harness.explore import drawing
-from harness.secrets import detection
+from harness.explore import drawing, private_texts
+from harness.explore.private_texts import is_secret
 from harness.values.frozen import Frozen
 
 _Definitions: TypeAlias = Mapping[str, list[ast.expr]]
@@ -56,18 +56,18 @@ class Hint:
         return "configurable" in self.fields
 
 
-def hints_in(files: Iterable[str]) -> list[Hint]:
-    """Not a password that the code compares with, which would end up in a scenario."""
+def hints_in(files: Sequence[str], scenario: Path) -> list[Hint]:
+    """Not a text that may be a secret, which would end up in a scenario."""
     trees = {}
     for file in files:
         with contextlib.suppress(OSError, SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
             trees[file] = ast.parse(Path(file).read_bytes())
     shared: defaultdict[str, list[ast.expr]] = defaultdict(list)
-    secrets: set[Frozen] = set()
+    secrets: set[Frozen] = set(private_texts.not_committed(trees, scenario))
     for tree in trees.values():
         for name, value, is_local in _definitions(tree, is_local=False):
             shared[name] += [] if is_local else [value]
-            secrets.update(text for text in _texts_held_by(value) if _is_secret(name, text))
+            secrets.update(text for text in private_texts.held_by(value) if is_secret(name, text))
     found: list[Hint] = []
     patterns = itertools.count()
     for file, tree in trees.items():
@@ -76,7 +76,10 @@ def hints_in(files: Iterable[str]) -> list[Hint]:
             mentions = frozenset(word for word in words if isinstance(word, str) and scope is not tree)
             own = [replace(hint, file=file, mentions=mentions) for hint in _Reader(scope, shared).hints()]
             secrets.update(
-                one.value for one in own if any(_is_secret(name, one.value) for name in one.fields)
+                one.value
+                for one in own
+                if any(is_secret(name, one.value) for name in one.fields)
+                or (not one.is_pattern and private_texts.looks_like_one(one.value))
             )
             own = [hint for hint in own if hint.value not in secrets]
             found += (hint for hint in own if not hint.is_pattern)
@@ -94,29 +97,6 @@ def around(number: float) -> list[float]:
 
 def is_number(value: object) -> bool:
     return type(value) in (int, float)
-
-
-def _is_secret(name: str, value: Frozen) -> bool:
-    """`STOP_TOKEN = "FINISH"` and `ROUTE_KEY = "billing"` are words to try."""
-    if not isinstance(value, str):
-        return False
-    name = re.sub(r"s$", "", name, flags=re.I)
-    if detection.is_secret_option(name, value):
-        return True
-    is_named_so = detection.is_secret_variable(name, value)
-    return is_named_so and detection.is_mixed(value) and not detection.is_ordinary(value)
-
-
-def _texts_held_by(node: ast.expr) -> Iterator[str]:
-    match node:
-        case ast.Constant(str(text)):
-            yield text
-        case ast.List(items) | ast.Tuple(items) | ast.Set(items) | ast.Call(ast.Name(), items):
-            yield from (text for item in items for text in _texts_held_by(item))
-        case ast.Dict(keys, values):
-            yield from (text for item in values for text in _texts_held_by(item))
-            names = (text for item in filter(None, keys) for text in _texts_held_by(item))
-            yield from filter(detection.is_mixed, names)  # a word there says whose secret it is
 
 
 def _matching(pattern: str, near: list[Hint]) -> Iterator[tuple[str, bool]]:

@@ -23,12 +23,14 @@ class Start(BaseModel):
 
 @dataclass
 class Order:
-    """One run. The side that leads gets `changes`, and the others what it has made of them."""
+    """One run. The side that leads gets `changes` and `running`, and the others what it has made of them."""
 
     seconds: float
     changes: list[Change] = field(default_factory=list)
+    running: list[str] = field(default_factory=list)  # the calls whose bodies it runs, as `named` gives them
     calls: list[Call] = field(default_factory=list)
     given: dict[str, Frozen] = field(default_factory=dict)
+    expected_bodies: dict[int, dict[str, str] | None] = field(default_factory=dict)
 
 
 @dataclass

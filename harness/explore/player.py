@@ -16,7 +16,9 @@ from harness.capture.tape import Request
 from harness.explore import answers
 from harness.explore.stand_ins import StandIns, key_of, site_of
 from harness.explore.variations import Choice, Variation, changed
-from harness.formats.recording import Call, named
+from harness.formats.recording import Body, Call, named
+
+_INVENTED = "its answer in this scenario is invented"
 
 
 class ExploringPlayer(Player):
@@ -24,6 +26,7 @@ class ExploringPlayer(Player):
         """`on_call` is told of each new entry, with its position."""
         self.reset([], self.locate)
         self.variation: Variation = ()
+        self.running: list[str] = []  # bodies that a port has changed, so that both sides have to run them
         self.choices: list[Choice] = []
         self._stand_ins, self._on_call = stand_ins, on_call
         self._counts: Counter[tuple[str, str]] = Counter()
@@ -54,6 +57,12 @@ class ExploringPlayer(Player):
                 Choice(site, key, f"{subject}'s answer", call.place.node, answer, is_own, asked)
             )
             given = changed(self.choices[-1], self.variation)
+        if request.body:
+            known = (like and like.body) or Body()
+            call.body = Body(unsteady=known.unsteady, reads=known.reads, cannot_run=_INVENTED)
+            call.body.is_varied = given is not answer
+        if given is answer and named(call) in self.running:
+            answer = given = like = None
         call.runs_live = answer is None and like is None
         if like and given is answer and (is_own or call.kind == "mcp"):
             own = for_ids_of(request.content, like)

@@ -8,9 +8,10 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TypeAlias, TypeVar
 
 from harness.check.coverage import RunCoverage
+from harness.formats.recording import Call, named
 from harness.formats.trace import END, Trace
 
-# ("node", graph, name), ("edge", graph, source, target) or ("branch", file, line, next line)
+# ("node", graph, name), ("edge", graph, source, target), ("branch", file, line, next line) or ("call", name)
 Feature: TypeAlias = tuple[Hashable, ...]
 
 _T = TypeVar("_T")
@@ -50,6 +51,11 @@ def add_edges(trace: Trace, recorded: Trace) -> None:
 
 def of_code(branches: Mapping[str, Iterable[tuple[int, int]]]) -> set[Feature]:
     return {("branch", file, *jump) for file, jumps in branches.items() for jump in jumps}
+
+
+def of_calls(calls: Iterable[Call]) -> set[Feature]:
+    """Those that hold a port to the code behind them."""
+    return {("call", named(call)) for call in calls if call.body and not call.body.is_varied}
 
 
 def is_coverage(feature: Feature) -> bool:

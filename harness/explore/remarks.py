@@ -24,13 +24,6 @@ def about(trial: Trial, base: Scenario, recorded_failure: str | None) -> Remark 
     return None
 
 
-def cause_of(trial: Trial) -> str:
-    """Why it is not whole."""
-    outcome = trial.lead.outcome
-    causes = (outcome.no_result, outcome.bad_input, *(one.summary for one in outcome.problems))
-    return next(filter(None, causes), "it does not run the same way twice")
-
-
 def _found_in(trial: Trial, recorded_failure: str | None) -> Iterator[tuple[str, str, str]]:
     outcome = trial.lead.outcome
     for problem in (one for one in outcome.problems if one.kind == "blocked"):

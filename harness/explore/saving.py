@@ -19,17 +19,19 @@ import tomlkit
 from pydantic import ValidationError
 
 from harness import signals
-from harness.check.scenario import load_original, replayed_as_written
+from harness.check import closing
+from harness.check.scenario import Original, replayed_as_written, with_baseline
 from harness.compare.details import changed_in
 from harness.errors import BadInput
 from harness.explore.trials import Trial
 from harness.explore.variations import Change, Variation, in_words
 from harness.formats import recording as recordings
 from harness.formats import scenario as scenarios
-from harness.formats import storage, trace
+from harness.formats import storage
 from harness.formats.scenario import Explored, Scenario
 from harness.isolation import cleanup
 from harness.runner.known_secrets import known_secrets
+from harness.versions import has_langgraph
 
 _LONGEST_NAME = 40
 _GIVEN_NAME = re.compile(r"\w*_[0-9a-f]{6}_*")  # as `folder_for` makes them
@@ -124,19 +126,21 @@ def _write(folder: Path, base: Scenario, trial: Trial, *, has_diverged: bool) ->
     recording = dataclasses.replace(
         trial.recording, recording_id=seen.recording_id, given=given, version=recordings.VERSION
     )
-    storage.write_files(
-        {
-            scenario.settings_path: text,
-            scenario.recording_path: recordings.dumps(recording),
-            scenario.trace_path: trace.dumps(seen),
-        }
-    )
-    original = load_original(folder)
-    replayed = original if original.baseline else replayed_as_written(original)
-    if replayed.fault or not replayed.baseline:
-        return False
-    seen.unsteady = changed_in(replayed.baseline.outcome.trace, seen)
-    storage.write_files({scenario.trace_path: trace.dumps(seen)})
+    storage.write_files({scenario.settings_path: text} | closing.files_of(scenario, recording, seen))
+    original, replays = Original(scenario, recording, seen, is_being_explored=True), []
+    for _ in range(1 + any(call.body for call in recording.calls)):  # two tell which parts of a body vary
+        replayed = with_baseline(original) if has_langgraph() else original
+        replayed = replayed if replayed.baseline else replayed_as_written(original)
+        if replayed.fault or not replayed.baseline:
+            return False
+        replays.append(replayed.baseline.outcome)
+    first, last = replays[0], replays[-1]
+    for position, parts in enumerate(first.storable_parts):
+        if parts and (body := recording.calls[position].body):
+            body.fingerprint = parts
+            body.keep_steady_parts(first.fingerprints[position], last.fingerprints[position])
+    seen.unsteady = changed_in(first.trace, seen)
+    storage.write_files(closing.files_of(scenario, recording, seen))
     return True
 
 

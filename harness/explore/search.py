@@ -18,16 +18,16 @@ from harness.explore.hints import Hint, hints_in
 from harness.explore.options import Options
 from harness.explore.proposals import Proposals
 from harness.explore.reach import Feature
-from harness.explore.remarks import Remark
 from harness.explore.saving import Earlier, Output
-from harness.explore.trials import Trial, Trials
-from harness.explore.variations import Variation, in_words
+from harness.explore.trials import Difference, Trial, Trials
+from harness.explore.variations import Variation
 from harness.formats.trace import ENTRY, Run, nested_prefix
 from harness.runner.known_secrets import known_secrets
 
 _WITHOUT_GROWTH = 200  # variations, after which full coverage counts as no longer growing
 _SECONDS_TO_SHRINK = 20
-_MOST_DISMISSALS = 3  # of one difference; each costs a whole check
+_MOST_DISMISSALS = 3  # of one difference as the original's own noise; each costs a whole check
+_NOW_AND_THEN = "It does so only now and then: `check` has just passed this scenario."
 
 
 class Settings(NamedTuple):
@@ -53,17 +53,17 @@ class Search:
         self._base = trials.original.scenario
         self._proposals = Proposals(settings.seed)
         self._seen: set[Feature] = set()  # from this recording
-        self._dismissed: list[tuple[str | None, ...]] = []
+        self._dismissed: list[tuple[object, ...]] = []
         self._since_growth = 0
 
     @property
     def is_stopped(self) -> bool:
-        return bool(self._finds.statuses) and not self._settings.keeps_going
+        return self._finds.has_diverged and not self._settings.keeps_going
 
     def run(self, first: Trial, earlier: Sequence[Earlier], deadline: float) -> None:
         """`first` is the recording as it is. What was kept `earlier` is run again, whatever the time."""
         if not first.is_whole:
-            raise BadInput(f"{self._base.folder}: it cannot be varied: {remarks.cause_of(first)}")
+            raise BadInput(f"{self._base.folder}: it cannot be varied: {first.obstacle}")
         self._hints, self._watched = self._read_hints(first), first.lead.branches.keys()
         self._failure = first.lead.outcome.failure
         self._seen = features = self._features(first)
@@ -97,20 +97,15 @@ class Search:
         is_routed_by_name = any(
             one.schemas and (one.schemas.output or one.schemas.forced) for one in first.lead.choices
         )
-        return [
-            hint
-            for hint in (*hints_in(sorted(self._trials.app_files)), *nodes * is_routed_by_name)
-            if secrets.scrub(hint.value) == hint.value
-        ]
+        hints = hints_in(sorted(self._trials.app_files), self._base.folder) + nodes * is_routed_by_name
+        return [hint for hint in hints if secrets.scrub(hint.value) == hint.value]
 
     def _take(self, trial: Trial) -> None:
         self._finds.variations += 1
         self._finds.unsteady += not trial.is_steady
         self._since_growth += 1
         self._remark_on(trial)
-        for target, verdict in trial.differences:
-            if not self.is_stopped:
-                self._confirm(trial, target, verdict)
+        differences = [one for one in trial.differences if self.is_stopped or self._confirm(trial, one)]
         if trial.is_whole and not self.is_stopped:
             features = self._features(trial)
             if new := features - self._seen:
@@ -119,7 +114,7 @@ class Search:
                     features = self._features(trial)
                 self._since_growth, self._seen = 0, self._seen | features
                 self._go_on_from(trial, features, new)
-            if not trial.differences:
+            if not differences:
                 self._note_coverage(trial, features)
         self._on_progress()
 
@@ -139,7 +134,8 @@ class Search:
 
     def _features(self, trial: Trial) -> set[Feature]:
         seen = trial.lead.outcome.trace
-        return reach.of_graphs(coverage_of_runs(seen, self._base), seen) | reach.of_code(trial.lead.branches)
+        graphs = reach.of_graphs(coverage_of_runs(seen, self._base), seen)
+        return graphs | reach.of_code(trial.lead.branches) | reach.of_calls(trial.lead.calls)
 
     def _halved(self, trial: Trial, holds: Callable[[Trial], bool]) -> Trial:
         return self._smallest(trial, holds, shrinking.halved)
@@ -161,42 +157,62 @@ class Search:
 
         return tried[_identity(shrink(trial.variation, still_holds))] or trial
 
-    def _confirm(self, trial: Trial, target: str | None, verdict: Verdict) -> None:
-        """Only `check` itself, on the saved scenario, says that something diverges."""
-        difference = _difference(target, verdict)
-        summary = verdict.finding.summary if verdict.finding else verdict.status.value
-        doubt = (*difference, summary)  # so that chance timeouts do not hide a wrong value at that node
-        if difference in self._finds.differences or self._dismissed.count(doubt) >= _MOST_DISMISSALS:
-            return
+    def _confirm(self, trial: Trial, difference: Difference) -> bool:
+        """Report it, unless it is known or is the original's own noise. Returns whether it is real."""
+        key, finding = _key_of(difference), difference.verdict.finding
+        noise = (*key, finding and finding.summary, finding and finding.path)
+        if self._dismissed.count(noise) >= _MOST_DISMISSALS:
+            return False
+        if key in self._finds.differences:
+            return True
 
         def differs(one: Trial) -> bool:
-            return any(_difference(*found) == difference for found in one.differences)
+            return key in map(_key_of, one.differences)
 
+        if noise in self._dismissed and not differs(trial := self._trials.one(trial.variation)):
+            return False
         small = trial
         try:
             small = self._smallest(
                 trial, differs, lambda whole, holds: shrinking.shrunk(whole, trial.lead.choices, holds)
             )
         finally:  # Ctrl-C must not lose it
-            with self._output.draft(self._base, small, has_diverged=True) as draft:
-                result = draft and check_one(draft, self._settings.candidate, target)
-                if draft and result and result.verdict.status in (Status.DIVERGED, Status.REFUSED):
-                    place = result.verdict.finding.place if result.verdict.finding else None
-                    folder = self._output.folder_for(
-                        self._base, small, f"diverged {(place and place.node) or ''}"
-                    )
-                    self._output.keep(draft, folder)
-                    self._finds.differences |= {difference, _difference(target, result.verdict)}
-                    self._finds.statuses.append(result.verdict.status)
-                    self._show(dataclasses.replace(result, folder=folder))
-                else:
-                    text = ": ".join(filter(None, doubt)) + ", but `check` did not confirm it"
-                    changes = in_words(small.variation, small.lead.choices)
-                    self._finds.doubts[doubt] = Remark(
-                        ("in doubt", ""), text, changes, str(self._base.folder)
-                    )
-                    self._dismissed.append(doubt)
-                    self._finds.dismissed += 1
+            is_real = self._report(small, next(one for one in small.differences if _key_of(one) == key))
+        if not is_real:
+            self._dismissed.append(noise)
+            self._trials.load_again()
+        return is_real
+
+    def _report(self, trial: Trial, difference: Difference) -> bool:
+        """It is saved and checked, since only a new process shows the noise that loading the app makes."""
+        status = difference.verdict.status
+        with self._output.draft(self._base, trial, has_diverged=status is not Status.STALE) as draft:
+            result = draft and check_one(draft, self._settings.candidate, difference.checked.candidate_target)
+            verdict = result and self._verdict(result, trial, difference)
+            if not (draft and result and verdict):
+                self._finds.unsteady += 1
+                self._note(dataclasses.replace(trial, is_steady=False))
+                return False
+            if verdict.status is Status.PARITY:
+                return False
+            confirmed = difference._replace(verdict=verdict)
+            word = "unverified" if verdict.status is Status.STALE else "diverged"
+            folder = self._output.folder_for(self._base, trial, f"{word} {_node_of(verdict) or ''}")
+            self._output.keep(draft, folder)
+        self._finds.differences |= {_key_of(difference), _key_of(confirmed)}
+        self._finds.statuses.append(verdict.status)
+        self._show(dataclasses.replace(result, folder=folder, verdict=verdict))
+        return True
+
+    def _verdict(self, checked: CheckResult, trial: Trial, difference: Difference) -> Verdict | None:
+        """That of the check or, if that has passed, of the run that differed. None if the original varies."""
+        verdict = checked.verdict
+        if checked.original and checked.original.fault:
+            return None
+        if verdict.status is not Status.PARITY or verdict.reference is None:
+            return verdict
+        again = self._trials.judged_again(trial, difference, verdict.reference)
+        return again and dataclasses.replace(again, remarks=[_NOW_AND_THEN])
 
     def _remark_on(self, trial: Trial) -> None:
         def topic_of(one: Trial) -> tuple[str, str] | None:
@@ -205,22 +221,27 @@ class Search:
 
         if (topic := topic_of(trial)) is None:
             return
-        known = self._finds.remarks.get(topic)
-        if known is None and not trial.lead.has_hung:
+        if topic not in self._finds.remarks and not trial.lead.has_hung:
             trial = self._halved(trial, lambda one: topic_of(one) == topic)
-        remark = remarks.about(trial, self._base, self._failure)
-        if remark and (known is None or len(remark.changes) < len(known.changes)):
-            self._finds.remarks[topic] = remark
+        self._note(trial)
+
+    def _note(self, trial: Trial) -> None:
+        if remark := remarks.about(trial, self._base, self._failure):
+            known = self._finds.remarks.setdefault(remark.topic, remark)
+            self._finds.remarks[remark.topic] = min(known, remark, key=lambda one: len(one.changes))
 
 
 def _identity(variation: Variation) -> tuple[str, ...]:
     return tuple(change.identity for change in variation)
 
 
-def _difference(target: str | None, verdict: Verdict) -> tuple[str | None, ...]:
+def _key_of(difference: Difference) -> tuple[str | None, ...]:
     """What tells one difference from another. The same fault shows at many steps and with many values."""
-    finding = verdict.finding
-    return target, finding.place.node if finding and finding.place else None
+    return difference.checked.candidate_target, difference.verdict.status, _node_of(difference.verdict)
+
+
+def _node_of(verdict: Verdict) -> str | None:
+    return verdict.finding.place.node if verdict.finding and verdict.finding.place else None
 
 
 def _nodes_in(prefix: str, runs: list[Run]) -> Iterator[str]:

@@ -64,10 +64,12 @@ class Side:
         settings = self._setup.scenario.settings
         if isinstance(self.player, ExploringPlayer):
             self.player.variation = variation = tuple(order.changes)
+            self.player.running = order.running
             self._given = Given(self._recorded, variation, self._observer.runs, self._setup.with_secrets)
             settings.input, settings.config = self._given.input, self._given.config
         else:
             self.player.reset(order.calls, self._observer.locate)
+            self.player.expect_bodies(order.expected_bodies)
             self._setup.nondeterminism.tracker.number(order.calls)
             self._setup.nondeterminism.generated.adopt(order.calls)
             apply_port.give(settings, order.given["input"], order.given["turns"])

@@ -7,14 +7,16 @@ import dataclasses
 import functools
 import json
 import queue
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import NamedTuple
 
-from harness.check.scenario import CheckResult, replay_job
+from harness.check.scenario import CheckResult, options_for, replay_job
 from harness.check.verdict import JudgeOptions, Role, Status, Verdict, judge
 from harness.compare.reference import Reference
 from harness.errors import InternalError
@@ -25,7 +27,7 @@ from harness.formats import recording as recordings
 from harness.formats import scenario as scenarios
 from harness.formats import storage
 from harness.formats.outcome import Outcome
-from harness.formats.recording import Recording
+from harness.formats.recording import Recording, named
 from harness.formats.trace import Trace
 from harness.isolation import cleanup
 from harness.runner import process
@@ -38,8 +40,18 @@ _TICK = 1_000_000  # nanoseconds
 _SHORTEST_TIMEOUT = 2.0
 _SECONDS_TO_IMPORT = 30
 _TIMEOUT_IN_RUNS = 15  # of the recorded one
+_PATIENCE = 5  # timeouts, for a candidate: it fails the search by one, so a busy machine must not cause it
+_RUNS_TO_BE_STEADY = 12  # a coin toss of the original's own then passes for a port's fault once in 4,096
 
 _Side = Callable[[Frozen], Frozen]
+
+
+class Difference(NamedTuple):
+    """A candidate that is not at parity."""
+
+    checked: CheckResult  # its check of the recording
+    run: Outcome
+    verdict: Verdict
 
 
 @dataclass
@@ -49,7 +61,8 @@ class Trial:
     variation: Variation
     lead: Answer
     recording: Recording
-    differences: list[tuple[str | None, Verdict]]  # by the target of each candidate that is not at parity
+    running: list[str]  # the calls whose bodies it ran
+    differences: list[Difference]
     is_steady: bool = True  # False if the side that leads is unlike itself in a second run
 
     @property
@@ -57,6 +70,13 @@ class Trial:
         """Whether the side that leads ran to an end, with an answer to each call."""
         outcome = self.lead.outcome
         return self.is_steady and not (outcome.no_result or outcome.bad_input or outcome.problems)
+
+    @property
+    def obstacle(self) -> str:
+        """Why it is not whole."""
+        outcome = self.lead.outcome
+        causes = (outcome.no_result, outcome.bad_input, *(one.summary for one in outcome.problems))
+        return next(filter(None, causes), "it does not run the same way twice")
 
 
 class Trials:
@@ -72,6 +92,10 @@ class Trials:
         self._others, self._workers = [str(one.resolve()) for one in others], workers
         self._idle: queue.SimpleQueue[list[_Side]] = queue.SimpleQueue()
         self._seconds = original.scenario.settings.timeout
+        self._patience = _PATIENCE
+        self._changed: set[str] = set()  # the calls whose bodies a port is known to have changed
+        self._second_lead: _Side | None = None
+        self._second_lead_in_use = threading.Lock()
         self.app_files: set[str] = set()
 
     @contextlib.contextmanager
@@ -89,6 +113,7 @@ class Trials:
                 stack.callback(self._pool.shutdown, wait=False, cancel_futures=True)
                 starts = [self._start_of(job, drafts) for job in jobs] * self._workers
                 sides = _started(starts, stack) if process.CAN_FORK else list(map(_in_new_processes, starts))
+                self._start_a_lead = lambda: _started(starts[:1], stack)[0]
                 for index in range(0, len(sides), len(jobs)):
                     self._idle.put(sides[index : index + len(jobs)])
                 first, *_ = self.each([()] * self._workers)
@@ -106,36 +131,78 @@ class Trials:
     def one(self, variation: Variation) -> Trial:
         return self._pool.submit(self._run, variation).result()
 
-    def _start_of(self, job: Job, drafts: Path) -> Start:
-        plain = {"expected_bodies": {}, "answers_misses": False, "takes_fingerprints": False}
-        own, leads = job.model_copy(update=plain | {"drafts": str(drafts)}), job is self._lead
-        return Start(job=own, leads=leads, other_recordings=self._others * leads)
+    def load_again(self) -> None:
+        """From now on the original's second run has another process, so noise from loading the app shows."""
+        if process.CAN_FORK and self._second_lead is None:
+            self._second_lead = self._start_a_lead()
 
-    def _run(self, variation: Variation) -> Trial:
+    def judged_again(self, trial: Trial, difference: Difference, reference: Reference) -> Verdict | None:
+        """A candidate's run, held to a check's `reference`. None if the original itself varies."""
+        with self._sides() as sides:
+            runs = [self._lead_again(sides, trial) for _ in range(_RUNS_TO_BE_STEADY)]
+        if not all(self._is_alike(trial, run) for run in runs):
+            return None
+        reference = dataclasses.replace(reference, further_baselines=(*reference.further_baselines, *runs))
+        return self._judge(difference.checked, reference, difference.run)
+
+    def _start_of(self, job: Job, drafts: Path) -> Start:
+        leads, has_port = job is self._lead, any(one.candidate_target for one in self._candidates)
+        own = {"expected_bodies": {}, "answers_misses": False, "takes_fingerprints": leads and has_port}
+        job = job.model_copy(update=own | {"drafts": str(drafts)})
+        return Start(job=job, leads=leads, other_recordings=self._others * leads)
+
+    @contextlib.contextmanager
+    def _sides(self) -> Iterator[list[_Side]]:
         sides = self._idle.get()
         try:
-            order = storage.plain(Order(self._seconds, list(variation)))
-            raw = sides[0](order)
-            lead = self._read(raw)
-            reach.add_edges(lead.outcome.trace, self.original.recorded)
-            recording = dataclasses.replace(self._recording, calls=lead.calls, given={})
-            trial = Trial(variation, lead, recording, [])
-            replay = {"seconds": 2 * self._seconds} | {
-                key: raw[key] for key in raw.keys() & {"calls", "given"}
-            }
-            reference = Reference(recording, None, lead.outcome)
-            for checked, side in zip(self._candidates, sides[1:], strict=True) if trial.is_whole else ():
-                run = self._read(side(replay)).outcome
-                if (verdict := self._judge(checked, reference, run)).status is not Status.PARITY:
-                    # As in `check`, two runs of the original show what is only its own noise.
-                    again = self._read(sides[0](order)).outcome
-                    trial.is_steady = self._is_alike(Reference(recording, lead.outcome.trace), again)
-                    verdict = self._judge(checked, Reference(recording, lead.outcome.trace, again), run)
-                if trial.is_steady and verdict.status is not Status.PARITY:
-                    trial.differences.append((checked.candidate_target, verdict))
-            return trial
+            yield sides
         finally:
             self._idle.put(sides)
+
+    def _run(self, variation: Variation) -> Trial:
+        """An invented answer says nothing of a body that a port has changed, so both sides run theirs."""
+        with self._sides() as sides:
+            trial = self._attempt(sides, variation, set(self._changed))
+            while more := _unverified(trial).difference(trial.running):
+                self._changed |= more
+                trial = self._attempt(sides, variation, more.union(trial.running))
+            if trial.is_whole or not trial.running:
+                return trial
+            skipping = self._attempt(sides, variation, set())
+        for call in skipping.lead.calls:
+            if call.body and named(call) in trial.running:
+                call.body.cannot_run = f"when the original's is run, {trial.obstacle}"
+        return skipping if _unverified(skipping) else trial
+
+    def _attempt(self, sides: list[_Side], variation: Variation, running: set[str]) -> Trial:
+        raw = sides[0](storage.plain(Order(self._seconds, list(variation), sorted(running))))
+        lead = self._read(raw)
+        reach.add_edges(lead.outcome.trace, self.original.recorded)
+        recording = dataclasses.replace(self._recording, calls=lead.calls, given={})
+        trial = Trial(variation, lead, recording, sorted(running), [])
+        reference = Reference(recording, None, lead.outcome)
+        for checked, side in zip(self._candidates, sides[1:], strict=True) if trial.is_whole else ():
+            bodies = reference.expected_bodies(is_same_code=checked.candidate_target is None)
+            order = storage.plain(Order(self._patience * self._seconds, expected_bodies=bodies))
+            answer = self._read(side(order | {key: raw[key] for key in raw.keys() & {"calls", "given"}}))
+            run = answer.outcome
+            if answer.has_hung:  # the search has failed already, and shrinking takes many more runs
+                self._patience = 1
+            if (verdict := self._judge(checked, reference, run)).status is not Status.PARITY:
+                # As in `check`, two runs of the original show what is only its own noise.
+                again = self._lead_again(sides, trial)
+                trial.is_steady = trial.is_steady and self._is_alike(trial, again)
+                verdict = self._judge(checked, Reference(recording, lead.outcome.trace, again), run)
+            if trial.is_steady and verdict.status is not Status.PARITY:
+                trial.differences.append(Difference(checked, run, verdict))
+        return trial
+
+    def _lead_again(self, sides: list[_Side], trial: Trial) -> Outcome:
+        order = storage.plain(Order(_PATIENCE * self._seconds, list(trial.variation), trial.running))
+        if self._second_lead is None:
+            return self._read(sides[0](order)).outcome
+        with self._second_lead_in_use:
+            return self._read(self._second_lead(order)).outcome
 
     def _read(self, raw: Frozen) -> Answer:
         answer: Answer = storage.adapter(Answer).validate_python(raw)
@@ -146,13 +213,17 @@ class Trials:
 
     def _judge(self, checked: CheckResult, reference: Reference, run: Outcome) -> Verdict:
         assert checked.candidate
-        job, settings = checked.candidate.job, self.original.scenario.settings
-        role = Role.PORT if job.target else Role.TAKEOVER if job.takeover else Role.AS_WRITTEN
-        return judge(reference, run, JudgeOptions(role, settings.rules, job.port, settings.secrets_by_place))
+        return judge(reference, run, options_for(checked.candidate.job, self.original.scenario))
 
-    def _is_alike(self, reference: Reference, again: Outcome) -> bool:
+    def _is_alike(self, trial: Trial, again: Outcome) -> bool:
         options = JudgeOptions(Role.BASELINE, self.original.scenario.settings.rules)
-        return judge(reference, again, options).status is Status.PARITY
+        verdict = judge(Reference(trial.recording, trial.lead.outcome.trace), again, options)
+        return verdict.status is Status.PARITY
+
+
+def _unverified(trial: Trial) -> set[str]:
+    """The calls that it answered, although a port has changed their bodies."""
+    return {problem.call for one in trial.differences for problem in one.run.problems if problem.call}
 
 
 def _without_the_live_run(recording: Recording) -> Recording:

@@ -24,6 +24,7 @@ class Problem:
     nearest: Frozen = None
     capture: str | None = None  # the MODULE:FUNCTION whose capture would record the call
     part: str = "request"  # what `request` and `nearest` are
+    call: str | None = None  # whose body is unverified, as `named` gives it
 
 
 class ReplayError(Exception):

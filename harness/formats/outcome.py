@@ -118,6 +118,7 @@ class Outcome:
     made: list[Made] = field(default_factory=list)  # in the order in which it made them
     # By the position of a call: all parts of its body's fingerprint. Like `rekeyed`, it is never stored.
     fingerprints: dict[int, dict[str, str]] = field(default_factory=dict)
+    storable_parts: list[list[str]] = field(default_factory=list)  # of those, as each call's `Body` has them
     spent: Spent | None = None  # in a renewal
     changed_memory: list[MemoryChange] = field(default_factory=list)  # in a live run
     sent_secrets: list[SentSecret] = field(default_factory=list)

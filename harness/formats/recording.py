@@ -81,12 +81,24 @@ class Body:
     databases: list[Database] = field(default_factory=list)  # its statements on tables that the run changed
     cannot_run: str | None = None  # why not
     always_runs: bool = False  # it changes something in memory that the run goes on to read
+    is_varied: bool = False  # `explore` has chosen the answer, whatever the code would give
 
     def parts(self) -> dict[str, str]:
         return {name: digest for digest, _, name in (part.partition(" ") for part in self.fingerprint)}
 
     def set_parts(self, parts: dict[str, str]) -> None:
-        self.fingerprint = [f"{digest} {name}" for name, digest in parts.items()]
+        self.fingerprint = stored_parts(parts)
+
+    def keep_steady_parts(self, first: dict[str, str], second: dict[str, str]) -> None:
+        """A part that differs between two runs, such as a cache that a skipped body fills, shows no edit."""
+        unlike = (name for name, part in second.items() if first.get(name) != part)
+        self.unsteady = list(dict.fromkeys([*self.unsteady, *unlike]))  # a reused one has some already
+        stored = self.parts().items()
+        self.set_parts({name: part for name, part in stored if is_as_expected(part, second.get(name))})
+
+
+def stored_parts(parts: dict[str, str]) -> list[str]:
+    return [f"{digest} {name}" for name, digest in parts.items()]
 
 
 def is_as_expected(expected: str, actual: str | None) -> bool:
@@ -182,7 +194,7 @@ class Origin:
     models: list[str] = field(default_factory=list)  # class, model name and endpoint of each one called
     note: str | None = None
     libraries: list[str] = field(default_factory=list)  # the model providers' that the app imported
-    is_explored: bool = False  # its answers are invented, so no code is behind them
+    is_explored: bool = False  # its answers are invented
 
 
 @dataclass

@@ -121,7 +121,9 @@ def _command_to_renew(result: CheckResult) -> str:
     if not result.explored:
         return shlex.join(["agno-port", "renew", str(result.folder)])
     recorded = os.path.normpath(result.folder / result.explored.recording)
-    return shlex.join(["agno-port", "explore", recorded, "--out", str(result.folder.parent)])
+    is_given = result.candidate_target and not isinstance(result.verdict.port, Candidate)
+    port = ["--candidate", str(result.candidate_target)] if is_given else []
+    return shlex.join(["agno-port", "explore", recorded, "--out", str(result.folder.parent), *port])
 
 
 def show_summary(

@@ -13,12 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from harness.capture.order import moments, waits
+from harness.capture.player import Player
 from harness.capture.recorder import Recorder
 from harness.capture.renewer import Renewer
 from harness.capture.storage.disk import LiveDisk, ReplayDisk
 from harness.errors import BadInput
 from harness.formats import overlap, storage
 from harness.formats.outcome import Outcome, OverlapUse, Refusal
+from harness.formats.recording import stored_parts
 from harness.formats.trace import AGNO_PORT, Trace
 from harness.frameworks import adapters
 from harness.frameworks.database_addresses import comes_from
@@ -82,6 +84,13 @@ def _unused_plan(setup: RunSetup, trace: Trace) -> str | None:
         if lacking
         else None
     )
+
+
+def _storable_parts(player: Player, setup: RunSetup) -> list[list[str]]:
+    secrets = [*setup.secrets.by_variable().values(), *setup.secrets.without_a_variable()]
+    environment = setup.environment.values_of(setup.environment.summary((), (), ()).not_stored)
+    taken = map(player.fingerprints.get, range(len(player.calls)))
+    return [stored_parts(one.storable(secrets, environment)) if one else [] for one in taken]
 
 
 def scrubbed(outcome: Outcome, setup: RunSetup, observer: Observer) -> Frozen:
@@ -158,7 +167,8 @@ def run(job: Job, setup: RunSetup, observer: Observer, app: Callable[[], Any]) -
         overlap=observer.overlap,
         made=setup.tape.made,
         sent_secrets=sent_secrets,
-        fingerprints=setup.tape.fingerprints,
+        fingerprints={position: one.parts for position, one in setup.tape.fingerprints.items()},
+        storable_parts=_storable_parts(setup.tape, setup) if job.stores_fingerprints else [],
         reruns=setup.tape.reruns(),
         is_enforced=sandbox.is_enforced,
         reads_natively=sandbox.overlay.has_native_reads(),

@@ -34,6 +34,7 @@ class Job(BaseModel):
     # By the position of a call: the fingerprint with which its body may be skipped, or None to run it anyway.
     expected_bodies: dict[int, dict[str, str] | None] = {}
     takes_fingerprints: bool = False  # of all bodies, for a later replay to be held to
+    stores_fingerprints: bool = False  # it also gives the parts of those that may be stored
     rekeyed: Pairs | None = None  # its secrets with the recorded ones; None lets the job pair them
     judge_socket: int | None = None  # a live run's descriptor; see `live_start.py`
     libraries: list[str] = []  # that the app is known to import, and that may be loaded ahead of it

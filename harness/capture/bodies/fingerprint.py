@@ -208,7 +208,10 @@ class _Walk:
         self._scopes: collections.Counter[str] = collections.Counter()
         self._mentioned: set[str] = set()  # the attributes and variables that the code so far names
         self._unnamed: list[tuple[str, str, object]] = []  # members that it has not named yet
-        self._homes = sorted(source.app_folders(), key=len, reverse=True)
+
+    @functools.cached_property
+    def _homes(self) -> list[str]:
+        return sorted(source.app_folders(), key=len, reverse=True)
 
     def follow(self, name: str, value: object, depth: int) -> None:
         self._waiting.append((name, value, depth))

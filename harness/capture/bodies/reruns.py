@@ -56,7 +56,7 @@ class Rerun:
             f"{self._opening()}, and a replay cannot tell whether it still does the same: {reason}. Keep it "
             "as it was, or make the change in the original too and record again"
         )
-        return Problem("unverified", self.recorded.place, summary)
+        return Problem("unverified", self.recorded.place, summary, call=named(self.recorded))
 
     def problems(self, clean: Callable[[Frozen], Frozen]) -> Iterator[Problem]:
         """How it differs from the recorded call. `clean` takes out secrets and noise."""

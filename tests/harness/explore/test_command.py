@@ -140,14 +140,63 @@ def test_only_what_a_search_can_find_again_is_removed(tmp_path):
     assert {"my_case", "diverged_0a1b2c", "other_app_0a1b2c"} <= explored(project).keys()
 
 
-def test_a_difference_that_check_does_not_confirm_is_listed(tmp_path, monkeypatch):
+def test_a_port_that_is_wrong_only_now_and_then_fails(tmp_path, monkeypatch):
     project = recorded(tmp_path)
     project.write("port.py", project.read("app.py").replace("> 25_000", ">= 25_000"))
-    monkeypatch.setattr(search, "check_one", lambda *_: None)
+    # The check is the run in which the port happens to be right.
+    monkeypatch.setattr(search, "check_one", lambda folder, *_: check(folder, "app:graph"))
     code, output = project.run(*EXPLORE, "--candidate", "port:graph")
-    assert code == 0 and re.search(r"^in doubt .*review.*\n.*\n  with: .* 25000", output, re.MULTILINE), (
-        output
-    )
+    assert code == 1 and re.search(r"^diverged .*\n  with: .* 25000", output, re.MULTILINE), output
+    assert "only now and then" in output
+
+
+def test_noise_from_loading_the_app_is_no_divergence(tmp_path):
+    project = recorded(tmp_path, "print(SESSION)", "SESSION = os.urandom(4).hex()\n")
+    code, output = project.run(*EXPLORE)
+    assert code == 0 and "7 of 7 edges (4 only explored)" in output, output
+
+
+TOOL = """
+from langchain_core.tools import tool
+
+@tool
+def fee(amount: int) -> int:
+    "The fee for a large payment."
+    return amount // 100
+"""
+CALLS_THE_TOOL = 'if name == "large": return {"done": str(fee.invoke({"amount": state["amount"]}))}'
+
+
+def test_a_port_is_held_to_a_tool_that_only_an_explored_branch_calls(tmp_path):
+    project = recorded(tmp_path, CALLS_THE_TOOL, TOOL)
+    project.write("wrong.py", project.read("app.py").replace("// 100", "// 10"))
+    project.write("right.py", project.read("app.py").replace("// 100", "// 10 // 10"))
+    assert project.run(*EXPLORE).code == 0
+    code, output = project.run("check", "s", "--candidate", "right:graph")
+    assert code == 3 and "the tool fee has changed" in output, output
+    assert "run: agno-port explore s/one --out s/explored --candidate right:graph" in output
+
+    code, output = project.run(*EXPLORE, "--candidate", "right:graph")
+    assert code == 0 and project.run("check", "s", "--candidate", "right:graph").code == 0, output
+    code, output = project.run(*EXPLORE, "--candidate", "wrong:graph")
+    assert code == 1 and "node large: " in output and '"2500"' in output.replace("'", '"'), output
+
+
+def test_an_edit_to_such_a_tool_is_noticed_without_a_baseline(tmp_path):
+    project = recorded(tmp_path, CALLS_THE_TOOL, TOOL)
+    assert project.run(*EXPLORE).code == project.run("check", "s", "--against", "recorded").code == 0
+    project.write("app.py", project.read("app.py").replace("// 100", "// 10"))
+    code, output = project.run("check", "s", "--against", "recorded")
+    assert code == 3 and "the tool fee has changed" in output, output
+
+
+def test_a_changed_tool_that_cannot_be_run_has_no_verdict(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        asking = TOOL.replace("return", f"socket.create_connection({server.getsockname()}); return")
+        project = recorded(tmp_path, CALLS_THE_TOOL, asking)
+        project.write("port.py", project.read("app.py").replace("// 100", "// 10"))
+        code, output = project.run(*EXPLORE, "--candidate", "port:graph")
+    assert code == 3 and "when the original's is run, the app tried to reach 127" in output, output
 
 
 def test_a_branch_that_reaches_out_is_blocked_and_listed(tmp_path):

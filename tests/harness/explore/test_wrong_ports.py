@@ -42,9 +42,7 @@ def project(tmp_path_factory):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_fault_that_the_recording_misses_is_caught_at_its_node(project, fault, monkeypatch, pytestconfig):
-    if pytestconfig.getoption("sample_corpus") and fault not in list(FAULTS)[1::5]:
-        pytest.skip("`tox -e corpus` runs them all")
+def test_a_fault_that_the_recording_misses_is_caught_at_its_node(project, fault, monkeypatch):
     node, right, wrong = FAULTS[fault]
     name, source = fault.replace(" ", "_").replace("'", ""), project.read("claims.py")
     assert source.count(right) == 1
