@@ -280,6 +280,10 @@ def report(
 def overlap(
     paths: Paths = None,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The plan to write.")] = Path("overlap.toml"),
+    unordered: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A variable that stages may use in any order, such as a cache."),
+    ] = None,
 ) -> None:
     """Find the stages of a graph that can run side by side, prove that on each scenario, and write the plan.
 
@@ -287,7 +291,7 @@ def overlap(
     """
     from harness.batch import overlapping
 
-    raise typer.Exit(overlapping.overlap_all(_or_the_projects(paths), out))
+    raise typer.Exit(overlapping.overlap_all(_or_the_projects(paths), out, unordered or []))
 
 
 @app.command()

@@ -1,179 +1,337 @@
-"""What the app's own code in a node mentions, found in its bytecode without running it.
+"""What the app's own code in a stage can reach in memory, found without running it.
 
-The search follows the names in a node, its routers and its tools to the app's other functions and methods. It
-misses what is reached only through a container, an argument or a library.
+The search starts at the nodes and their routers. From a function it goes on to what that names, from a
+container or a chain to what it holds, and from one of the app's objects, classes or modules to the members
+that any code so far has named. Each thing is found on one of three paths, the most certain first.
 """
 
 from __future__ import annotations
 
-import dis
+import enum
 import functools
+import gc
+import importlib.util
 import inspect
+import marshal
 import os
-import re
 import sys
-import sysconfig
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-from agno_port.graph.plan import Node
-from agno_port.overlap import bystanders
+from agno_port.graph.plan import Node, Plan
+from agno_port.overlap import bytecode, objects
+from agno_port.overlap.objects import CONTAINERS
 from agno_port.overlap.values import is_atom, parts_of
 from agno_port.state.channels import ABSENT
+from agno_port.state.schema import is_model
 
-_CONTAINERS = (dict, list, set, type(os.environ))
-_CHANGING_METHODS = frozenset(
-    ("add", "append", "clear", "discard", "extend", "insert", "pop", "popitem", "remove", "reverse")
-) | {"setdefault", "sort", "update"}
-_CHANGING_STEPS = ("STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR")
-_WRITING_SQL = re.compile(r"\s*(insert|update|delete|replace)\s", re.IGNORECASE)
-_INSTALLED = tuple({sysconfig.get_path(name) for name in ("purelib", "platlib")})
+_LOOKS_UP_NAMES = {"getattr", "vars", "__dict__", "attrgetter", "methodcaller", "globals"}
+_CONSTRUCTORS = ("__init__", "__new__", "__post_init__", "model_post_init")
+_CACHED_FUNCTION = type(functools.cache(int))
+_LARGEST_SEARCHED = 200  # items of a container; a larger one with only plain data is a table
+
+
+class Path(enum.IntEnum):
+    NODE = 0  # named by a node or a router, or by a function that one names
+    TOOL = 1  # the same, from a tool
+    HELD = 2  # anything else, which the stage may never use
 
 
 class Variable(NamedTuple):
-    """A global, a variable of a closure, an attribute of one of those, or a container that one holds."""
+    """A name with what is bound to it, or an object with what it holds."""
 
     name: str
     value: Callable[[], Any]
+    is_a_name: bool
+    within: Any = None  # the key of the object whose digest has this one's too
+    is_a_librarys: bool = False  # found only inside a library's object, which may use it as a cache
+
+
+class _Found(NamedTuple):
+    thing: Any
+    name: str
+    path: Path
+    owner: Any = ABSENT  # of a method
+    within: Any = None
+    is_a_librarys: bool = False
 
 
 class AppCode:
-    def __init__(self, nodes: Iterable[Node]) -> None:
-        self.may_pause = self.writes_rows = False
+    def __init__(self, nodes: Iterable[Node], farthest: Path = Path.HELD) -> None:
+        self._farthest, self._modules = farthest, len(sys.modules)
+        self._steady: list[tuple[Callable[[], Any], Any]] = []  # what the search has gone by
+        self.may_pause = self.writes_rows = self.has_a_table = False
         self.connections: dict[int, str] = {}  # to SQLite, by their ids, with their names
         self.variables: dict[Any, Variable] = {}  # by a key that is the same under every name
-        self.changed: set[Any] = set()  # the keys of those that it may change
+        self.changed: dict[Any, Path] = {}  # the keys of those that it may change
+        self.read: set[Any] = set()  # those that it does more with than to change them
+        self.set_once: set[Any] = set()  # the names that it tests before it sets them
+        self.used_up: set[Any] = set()  # the objects that any use changes
+        self.functions: list[FunctionType] = []  # on the nodes' own path
+        self.homes: set[str | None] = set()
         self._seen: dict[Any, Any] = {}
-        for node in nodes:
-            for action in (node.action, *(branch.action for branch in node.branches)):
-                self._follow(action.source, _package_of(action.source))
+        self._words: set[str] = set()
+        self._tested: set[str] = set()
+        self._waiting: list[list[_Found]] = [[] for _ in Path]
+        self._unnamed: list[
+            tuple[Any, str, Any]
+        ] = []  # members, each with its holder and what it is called on
+        for source in _sources(nodes):
+            self._add_homes(source)
+            self._follow(source, "", Path.NODE)
+        while any(self._waiting):
+            while waiting := next(filter(None, self._waiting), None):
+                self._visit(waiting.pop())
+            self._follow_named_members()
+        names = (key for key in self.changed if self.variables[key].is_a_name)
+        self.set_once = {key for key in names if self.variables[key].name in self._tested}
 
-    def _follow(self, thing: Any, home: str | None, owner: Any = ABSENT) -> None:
-        """`home` is the package of the node, which is the app's even if it is installed."""
-        if (key := (id(thing), id(owner))) in self._seen:
+    def is_current(self) -> bool:
+        """Whether a new search would find the same. What a container gains shows in its own digest."""
+        return len(sys.modules) == self._modules and all(_is_alike(read(), old) for read, old in self._steady)
+
+    def _add_homes(self, source: Any) -> None:
+        if type(function := getattr(source, "__func__", source)) is FunctionType:
+            self.homes.add(objects.package_of(function.__globals__.get("__name__")))
+        for inner in _functions_in(source):
+            self._add_homes(inner)
+
+    def _is_the_apps(self, kind: Any) -> bool:
+        return objects.is_the_apps(
+            kind.__name__ if type(kind) is ModuleType else kind.__module__, None, self.homes
+        )
+
+    def _follow(self, thing: Any, *details: Any, **more: Any) -> None:
+        if not is_atom(thing):
+            found = _Found(thing, *details, **more)
+            self._waiting[found.path] += [found] * (found.path <= self._farthest)
+
+    def _visit(self, found: _Found) -> None:
+        thing, name, path = found[:3]
+        if (key := (id(thing), id(found.owner), found.is_a_librarys)) in self._seen:
             return
-        self._seen[key] = thing, owner
-        if type(thing) is MethodType:
-            self._follow(thing.__func__, home, thing.__self__)
-        elif type(thing) is FunctionType and _is_the_apps(thing, home):
-            self._search(thing, home, owner)
-        else:
-            if type(thing) is FunctionType and thing.__name__ == "interrupt":
-                self.may_pause = True
+        self._seen[key], kind = found, type(thing)
+        if kind in (MethodType, BuiltinFunctionType):
+            self._follow(getattr(thing, "__func__", None), name, path, thing.__self__)
+            self._follow(thing.__self__, name, Path.HELD)
+        elif kind is FunctionType:
+            self._function(found)
+        elif issubclass(kind, type | ModuleType):
+            if self._is_the_apps(thing):
+                self._add_members(thing, ABSENT)
+        elif not objects.is_a_service(kind):
             for inner in _functions_in(thing):
-                self._follow(inner, home or _package_of(inner), owner)
+                is_a_tool = "BaseTool" in objects.base_names(kind)
+                self._follow(inner, name, max(path, Path.TOOL) if is_a_tool else path, found.owner)
+            self._object(found)
 
-    def _search(self, function: FunctionType, home: str | None, owner: Any) -> None:
-        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-        own_name = function.__code__.co_varnames[:1] if owner is not ABSENT else ()
-        for steps in _steps_of(function.__code__):
-            changing = {_start(step) for step in steps if _changes_a_container(step)}
-            for index, step in enumerate(steps):
-                name, kind = step.argval, step.opname
-                if kind.startswith(("LOAD_", "IMPORT_")) and kind != "LOAD_CONST" and name == "interrupt":
-                    self.may_pause = True
-                if kind == "LOAD_CONST" and type(name) is str and _WRITING_SQL.match(name):
-                    self.writes_rows = True
-                if kind.endswith("_GLOBAL") and name in function.__globals__:
-                    place = function.__globals__
-                    value = self._note((id(place), name), name, functools.partial(place.get, name), step)
-                elif kind.endswith("_DEREF") and name in cells:
-                    value = self._note(id(cells[name]), name, functools.partial(_held, cells[name]), step)
-                elif kind.startswith(("LOAD_FAST", "LOAD_DEREF")) and name in own_name:
-                    value = owner
-                else:
-                    continue
-                for following in steps[index + 1 : index + 5] if kind.startswith("LOAD_") else ():
-                    if following.opname == "COPY":  # of `x.count += 1`
-                        changing.add(_start(step))
-                        continue
-                    if not following.opname.endswith(("_ATTR", "_METHOD")) or type(value) in _CONTAINERS:
-                        break
-                    self._follow(value, home)
-                    holder, name = value, following.argval
-                    key = (id(vars(holder) if type(holder) is ModuleType else holder), name)
-                    value = self._note(key, name, functools.partial(_attribute, holder, name), following)
-                    if _start(step) in changing and is_atom(value):
-                        self.changed.add(key)
-                if value is os.getenv:
-                    name, value = "environ", os.environ
-                if type(value) in _CONTAINERS:
-                    self.variables[id(value)] = Variable(name, value.copy)
-                    if _start(step) in changing:
-                        self.changed.add(id(value))
-                self._follow(value, home)
+    def _object(self, found: _Found) -> None:
+        thing, name, kind = found.thing, found.name, type(found.thing)
+        is_a_chain = not objects.base_names(kind).isdisjoint(("Runnable", "PregelNode"))
+        if is_own := self._is_the_apps(kind):
+            self._add_members(thing, thing)
+        if type(plan := _attribute(thing, "_plan")) is Plan:
+            self._hold(found, _sources(plan.nodes.values()))
+        elif is_a_chain and not is_own:
+            self._hold(found._replace(is_a_librarys=True), objects.attributes_of(thing).values())
+        elif kind in (functools.partial, _CACHED_FUNCTION, staticmethod, classmethod, property):
+            self._hold(found._replace(is_a_librarys=False, within=None), _held_by(thing))
+            if kind is _CACHED_FUNCTION and not thing.cache_info().currsize:
+                self._steady.append((lambda: thing.cache_info().currsize or thing, thing))
+        elif issubclass(kind, tuple | frozenset):
+            self._hold(found, thing)
+        elif issubclass(kind, CONTAINERS):
+            self._note_object(found)
+            items = list(thing.values() if hasattr(kind, "values") else thing)
+            is_a_table = len(items) > _LARGEST_SEARCHED and _is_plain(items)
+            self.has_a_table |= is_a_table and not found.is_a_librarys
+            self._hold(found._replace(within=id(thing)), () if is_a_table else items)
+        elif is_own:
+            if (
+                is_model(kind) and not is_a_chain and not self._is_an_owner(thing)
+            ):  # a library may read it whole
+                self._note_object(found._replace(is_a_librarys=False))
+        elif not objects.is_a_bystanders(kind):
+            self._note_object(found)
+            if "sqlite3" in (one.__module__ for one in kind.__mro__) and found.path < Path.HELD:
+                self.connections[id(thing)] = name
+            elif objects.is_used_up(thing, self.homes):
+                self.used_up.add(id(thing))
+            elif objects.base_names(kind) & {"Random", "RandomState"}:
+                del self.variables[id(thing)]
 
-    def _note(self, key: Any, name: str, read: Callable[[], Any], step: dis.Instruction) -> Any:
-        """What a container holds counts under the container's own key, so this one is for rebinding."""
-        if not step.opname.startswith("LOAD_"):
-            self.changed.add(key)
-        if not callable(value := read()) and type(value) is not ModuleType:
-            self.variables[key] = Variable(name, read)
-            if type(value) in _CONTAINERS:
-                self.variables[key] = Variable(name, lambda: id(read()))
-        if any(one.__module__ == "sqlite3" for one in type(value).__mro__):
-            self.connections[id(value)] = name
+    def _is_an_owner(self, thing: Any) -> bool:
+        return any(one.owner is thing and one.path is Path.NODE for one in self._seen.values())
+
+    def _hold(self, holder: _Found, things: Iterable[Any]) -> None:
+        for thing in things:
+            self.read.add(id(thing))
+            self._follow(thing, holder.name, Path.HELD, ABSENT, holder.within, holder.is_a_librarys)
+
+    def _note_object(self, found: _Found) -> None:
+        thing, known = found.thing, self.variables.get(id(found.thing))
+        if known is None or known.is_a_librarys:
+            self.variables[id(thing)] = Variable(
+                found.name, lambda: thing, False, found.within, found.is_a_librarys
+            )
+
+    def _add_members(self, holder: Any, owner: Any) -> None:
+        kinds = (holder if issubclass(type(holder), type) else type(holder)).__mro__
+        members = [name for kind in kinds if self._is_the_apps(kind) for name in vars(kind)]
+        # Python and a library's base class call these without naming them.
+        inherited = {name for kind in kinds if not self._is_the_apps(kind) for name in vars(kind)}
+        for name in {*members, *objects.attributes_of(holder)}:
+            is_special = name in inherited or name.startswith("__")
+            if not is_special:
+                self._unnamed.append((holder, name, owner))
+            elif type(method := _attribute(holder, name)) in (MethodType, FunctionType):
+                is_done = owner is not ABSENT and name in _CONSTRUCTORS
+                self._follow(None if is_done else method, name, Path.HELD)
+
+    def _follow_named_members(self) -> None:
+        members, self._unnamed = self._unnamed, []
+        takes_any = not self._words.isdisjoint(_LOOKS_UP_NAMES)
+        for holder, name, owner in members:
+            if takes_any or name in self._words:
+                self._follow(self._member(holder, name)[1], name, Path.HELD, owner)
+            else:
+                self._unnamed.append((holder, name, owner))
+
+    def _member(self, holder: Any, name: str) -> tuple[Any, Any]:
+        """Its key and its value."""
+        key = (id(vars(holder) if type(holder) is ModuleType else holder), name)
+        return key, self._note_name(key, name, functools.partial(_attribute, holder, name))
+
+    def _note_name(self, key: Any, name: str, read: Callable[[], Any]) -> Any:
+        value = read()
+        if key not in self.variables:
+            self.variables[key] = Variable(name, read, True)
+            self._steady.append((read, value))
         return value
 
+    def _function(self, found: _Found) -> None:
+        function, path = found.thing, found.path
+        if not objects.is_the_apps(
+            function.__globals__.get("__name__"), function.__code__.co_filename, self.homes
+        ):
+            self.may_pause |= function.__name__ == "interrupt" and path < Path.HELD
+            self._hold(found._replace(name="environ"), [os.environ] * (function is os.getenv))
+            for inner in _functions_in(function):
+                self._follow(inner, found.name, path, found.owner)
+            if not hasattr(function, "__wrapped__"):  # it may have been made from one of the app's
+                self._hold(found._replace(is_a_librarys=True), map(_content, function.__closure__ or ()))
+            return
+        summary = bytecode.summary_of(function.__code__)
+        self._words |= summary.words
+        self._tested |= summary.tested
+        self.functions += [function] * (path is Path.NODE)
+        if path < Path.HELD:
+            self.may_pause |= summary.names_interrupt
+            self.writes_rows |= summary.writes_rows
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        given = _given_to(function, found.owner)
+        for mention in summary.mentions:
+            key: Any = None
+            value, name = None, mention.name
+            if mention.scope == "global" and (name in function.__globals__ or mention.is_assigned):
+                key = (id(function.__globals__), name)
+                value = self._note_name(key, name, functools.partial(function.__globals__.get, name))
+            elif mention.scope == "module":
+                value = _loaded_module(name, function)
+            elif mention.scope == "own" and name in cells:
+                value = self._note_name(
+                    key := id(cells[name]), name, functools.partial(_content, cells[name])
+                )
+            elif mention.scope == "own":
+                value = given.get(name)
+            self._mention(mention, key, value, path)
 
-def tells_copies_apart(node: Node, counters: Collection[str]) -> str | None:
-    """A test in a node or a router that no copy or stand-in passes, and that none is told of."""
-    for action in (node.action, *(branch.action for branch in node.branches)):
-        source = getattr(action.source, "func", None) or action.source
-        function = inspect.unwrap(getattr(source, "__func__", source))
-        if type(function) is not FunctionType:
-            continue
-        state = function.__code__.co_varnames[type(source) is MethodType :][:1]
-        for steps in _steps_of(function.__code__):
-            for index, step in enumerate(steps):
-                if step.opname == "LOAD_GLOBAL" and step.argval == "type":
-                    if _is_type_of_a_stand_in(steps, index, state, counters):
-                        return "type()"
-                elif step.opname == "IS_OP" and _may_be_a_copy(steps[index - 1], function):
-                    return "`is`"
+    def _mention(self, mention: bytecode.Mention, key: Any, value: Any, path: Path) -> None:
+        name = mention.name
+        for attribute in mention.attributes:
+            if is_atom(value) or issubclass(type(value), CONTAINERS):
+                break
+            if type(value) is not ModuleType:
+                self._follow(value, name, path)
+            is_own = self._is_the_apps(value if issubclass(type(value), type | ModuleType) else type(value))
+            key, value = self._member(value, attribute) if is_own else (None, _attribute(value, attribute))
+            name = attribute if is_own or value is os.environ else name
+        else:
+            if mention.is_assigned and key is not None:
+                self.changed.setdefault(key, path)
+        if mention.is_changed and issubclass(type(value), CONTAINERS):
+            self._note_object(_Found(value, name, path))
+            self.changed.setdefault(id(value), path)
+        self.read.update((key, id(value)) if mention.is_read else ())
+        self._follow(value, name, path)
+
+
+def identity_test_in(node: Node, counters: Collection[str]) -> str | None:
+    """In the node, a router or a function that one calls."""
+    for function in AppCode([node], Path.NODE).functions:
+        code, variables = function.__code__, function.__globals__
+        parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        is_data = functools.partial(_is_data, variables)
+        if test := bytecode.identity_test_in(code, parameters, counters, is_data):
+            return test
     return None
 
 
-def _is_type_of_a_stand_in(
-    steps: list[dis.Instruction], index: int, state: tuple[str, ...], counters: Collection[str]
-) -> bool:
-    ends = (at for at in range(index, len(steps)) if steps[at].opname == "CALL")
-    end = next((at for at in ends if _start(steps[at]) == _start(steps[index])), index)
-    named = [step.argval for step in steps[index + 1 : end] if step.opname.startswith("LOAD_")]
-    if tuple(named) == state or any(name in counters for name in named if type(name) is str):
-        return True
-    has_counter = any(type(step.argval) is str and step.argval in counters for step in steps)
-    return has_counter and steps[end + 1].argval != "__name__"  # which is how errors are described
+def _is_alike(new: Any, old: Any) -> bool:
+    return (
+        new is old or (is_atom(old) and is_atom(new)) or (type(old) is type(new) is MethodType and old == new)
+    )
 
 
-def _may_be_a_copy(operand: dis.Instruction, function: FunctionType) -> bool:
-    if operand.opname == "LOAD_GLOBAL":
-        return parts_of(function.__globals__.get(operand.argval)) is not None
-    return operand.opname.startswith(("LOAD_FAST", "BINARY_"))
+def _is_data(variables: dict[str, Any], name: str) -> bool:
+    return parts_of(variables.get(name)) is not None
 
 
-def _steps_of(code: CodeType) -> Iterator[list[dis.Instruction]]:
-    yield [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _steps_of(constant)
+def _sources(nodes: Iterable[Node]) -> Iterator[Any]:
+    return (
+        action.source for node in nodes for action in (node.action, *(one.action for one in node.branches))
+    )
 
 
-def _start(step: dis.Instruction) -> Any:
-    """In the source. `x[key] = 1` and `x.append(1)` start where `x` does."""
-    return step.positions and (step.positions.lineno, step.positions.col_offset)
+def _given_to(function: FunctionType, owner: Any) -> dict[str, Any]:
+    """The values of its parameters, as far as they are known."""
+    names = function.__code__.co_varnames[: function.__code__.co_argcount]
+    given = dict(zip(reversed(names), reversed(function.__defaults__ or ()), strict=False))
+    return given | (function.__kwdefaults__ or {}) | dict.fromkeys(names[: owner is not ABSENT], owner)
 
 
-def _changes_a_container(step: dis.Instruction) -> bool:
-    is_method = step.opname in ("LOAD_ATTR", "LOAD_METHOD")
-    return step.opname in _CHANGING_STEPS or (is_method and step.argval in _CHANGING_METHODS)
+def _loaded_module(name: str, importer: FunctionType) -> ModuleType | None:
+    with suppress(ImportError, ValueError):
+        return sys.modules.get(importlib.util.resolve_name(name, importer.__globals__.get("__package__")))
+    return None
 
 
-def _held(cell: Any) -> Any:
+def _is_plain(items: list[Any]) -> bool:
+    with suppress(ValueError):
+        return bool(marshal.dumps(items))
+    return False
+
+
+def _content(cell: Any) -> Any:
     with suppress(ValueError):  # not assigned yet
         return cell.cell_contents
+
+
+def _held_by(wrapper: Any) -> Iterator[Any]:
+    """A partial's arguments, the results that a cached function has kept, or a descriptor's functions."""
+    for one in gc.get_referents(wrapper):
+        is_its_own = type(wrapper) is functools.partial or _is_the_cache_of(wrapper, one)
+        yield from list(one.values()) if type(one) is dict and is_its_own else [one]
+
+
+def _is_the_cache_of(wrapper: Any, table: Any) -> bool:
+    if type(wrapper) is not _CACHED_FUNCTION or type(table) is not dict or table is vars(wrapper):
+        return table is getattr(wrapper, "__dict__", None)
+    kept = wrapper.cache_info()
+    is_of_links = any(type(one).__name__ == "_lru_list_elem" for one in list(table.values())[:1])
+    return bool(kept.maxsize is None or not kept.currsize or is_of_links)
 
 
 def _attribute(holder: Any, name: str) -> Any:
@@ -181,13 +339,16 @@ def _attribute(holder: Any, name: str) -> Any:
     found = inspect.getattr_static(holder, name, None)
     if type(found) is classmethod:
         return MethodType(found.__func__, holder)
-    is_method = type(found) is FunctionType and found is inspect.getattr_static(type(holder), name, None)
-    return MethodType(found, holder) if is_method and holder is not None else found
+    if inspect.ismemberdescriptor(found) and not issubclass(type(holder), type):
+        return objects.attributes_of(holder).get(name)
+    function: Any = found.fget if type(found) is property else found
+    is_method = type(function) is FunctionType and found is inspect.getattr_static(type(holder), name, None)
+    return MethodType(function, holder) if is_method and holder is not None else found
 
 
 def _functions_in(thing: Any) -> Iterator[Any]:
     """What a partial, a decorator, a tool, a tool node or a callable object calls."""
-    if is_atom(thing) or type(thing) in (ModuleType, *_CONTAINERS):
+    if is_atom(thing) or type(thing) is ModuleType or issubclass(type(thing), (*CONTAINERS, tuple)):
         return
     if type(thing) is functools.partial:
         yield from (thing.func, *thing.args, *thing.keywords.values())
@@ -199,16 +360,3 @@ def _functions_in(thing: Any) -> Iterator[Any]:
     for name in ("tools_by_name", "_tools_by_name"):
         if type(tools := _attribute(thing, name)) is dict:
             yield from tools.values()
-
-
-def _package_of(thing: Any) -> str | None:
-    function = thing.__func__ if type(thing) is MethodType else thing
-    module = function.__globals__.get("__name__", "") if type(function) is FunctionType else ""
-    return None if module.startswith(tuple(bystanders)) else module.partition(".")[0] or None
-
-
-def _is_the_apps(function: FunctionType, home: str | None) -> bool:
-    package, file = _package_of(function), function.__code__.co_filename
-    if package is None or package in sys.stdlib_module_names:
-        return False
-    return package == home or not (file.startswith(_INSTALLED) or "site-packages" in file)

@@ -10,14 +10,16 @@ from __future__ import annotations
 
 import asyncio
 import copy
+import functools
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from agno_port import metrics
 from agno_port.graph.actions import Action
 from agno_port.graph.plan import Plan
 from agno_port.graph.subgraphs import subgraph_of
+from agno_port.overlap.app_code import AppCode
 from agno_port.overlap.shared import SharedMemory
 from agno_port.overlap.side_run import EarlyCall, EarlyTask, SideRun, Slots, action_through, follows_graphs
 from agno_port.overlap.stages import Group, Stage
@@ -48,7 +50,7 @@ class OverlappedRun(runs.Run):
         self._position = -1  # of its stage in that group
         self._sides: dict[int, SideRun] = {}  # by the position of their stages
         self._unsettled: list[SideRun] = []  # not counted as used or dropped yet
-        self._shared: dict[SideRun, SharedMemory] = {}  # until its stage falls due
+        self._shared: dict[SideRun, tuple[SharedMemory, Sequence[Stage]]] = {}  # until its stage falls due
         self._started: list[SideRun] = []
         self.slots = Slots(self.config.get("max_concurrency"), self.is_async)
 
@@ -90,17 +92,22 @@ class OverlappedRun(runs.Run):
     def _start_later_stages(self, group: Group, first: int) -> None:
         if not self._may_overlap(group):
             return
-        new = []
+        new, code_of = [], functools.cache(self._code_of)
         for position in self._certain_after(group, first):
-            if position in self._sides or not self._can_start_early(group.stages[position]):
+            stage, earlier = group.stages[position], group.stages[first:position]
+            if position in self._sides or not self._can_start_early(stage):
+                continue
+            try:
+                memory = SharedMemory(self, list(map(code_of, earlier)), code_of(stage))
+            except Exception as error:  # the search goes through any object that the app has
+                self._keep_in_order(stage, str(error))
                 continue
             announce = None
             if (hook := runs.step_hook) and not (announce := hook.stage_starts(self.plan.overlap.text)):
                 break
             self._sides[position] = SideRun(self, group, first, position, self.slots, announce)
             new.append(self._sides[position])
-            codes = self.plan.overlap.codes_of(group, self.plan)
-            self._shared[new[-1]] = SharedMemory(self, codes[first:position], codes[position])
+            self._shared[new[-1]] = memory, earlier
         for index, side in enumerate(new):
             side.later = new[index + 1 :]
             side.start()
@@ -133,7 +140,7 @@ class OverlappedRun(runs.Run):
             yield position
 
     def _can_start_early(self, stage: Stage) -> bool:
-        return not any(
+        return stage.entry not in self.plan.overlap.in_order and not any(
             node.timeout
             or (self.cache and node.spec.cache_policy)
             or (follows_graphs(self) and subgraph_of(node))
@@ -153,17 +160,37 @@ class OverlappedRun(runs.Run):
 
     async def check_shared_memory(self, side: SideRun) -> None:
         """Once, when the stages before it have ended."""
-        if (shared := self._shared.pop(side, None)) is None:
+        if side not in self._shared:
             return
-        if name := shared.stale():
-            await self.drop(side, f"it shares `{name}` with an earlier stage, and that has since changed")
-        elif name := shared.contested():
-            problem = f"it and an earlier stage change `{name}`, and may have done so out of order"
-            logging.getLogger("agno_port").warning(
-                "The overlap plan is wrong about the stage %r: %s", side.stage.entry, problem
-            )
-            if runs.step_hook:
-                runs.step_hook.stage_discarded(side.stage.entry, problem)
+        memory, earlier = self._shared.pop(side)
+        try:
+            change = memory.change(list(map(self._code_of, earlier)), self._code_of(side.stage))
+        except Exception as error:
+            await self.drop(side, str(error))
+            return
+        if change and change.is_lasting:
+            self._keep_in_order(side.stage, change.problem)
+        elif change and change.is_its_own:
+            self._warn(side.stage, change.problem)
+        if change and not change.is_its_own:
+            await self.drop(side, change.problem)
+
+    def _code_of(self, stage: Stage) -> AppCode:
+        code: AppCode = self.plan.overlap.code_of(stage, self.plan)
+        return code
+
+    def _keep_in_order(self, stage: Stage, problem: str) -> None:
+        self.plan.overlap.in_order.add(stage.entry)
+        self._warn(stage, f"{problem}, so it runs in order from now on")
+
+    def _warn(self, stage: Stage, problem: str) -> None:
+        if metrics.active is not None:
+            metrics.active.early_stages.labels(stage.entry, "shares_memory").inc()
+        logging.getLogger("agno_port").warning(
+            "The overlap plan is wrong about the stage %r: %s", stage.entry, problem
+        )
+        if runs.step_hook:
+            runs.step_hook.stage_discarded(stage.entry, problem)
 
     def is_dropped(self, side: SideRun) -> bool:
         return side not in self._unsettled

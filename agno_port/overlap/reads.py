@@ -266,6 +266,11 @@ for _name in (
     *("pop", "popitem", "setdefault"),
 ):
     setattr(_State, _name, _on_the_whole(_name))
+_State.__name__, _State.__qualname__, _State.__module__ = (
+    "dict",
+    "dict",
+    "builtins",
+)  # for a text that names it
 
 
 # A state that is an object

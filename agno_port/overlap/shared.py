@@ -2,69 +2,125 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from typing import Any
+import os
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple
 
-from agno_port.overlap.app_code import AppCode, Variable
-from agno_port.overlap.values import CannotVouch, Counterparts, copied, is_atom, parts_of
+from agno_port.overlap import objects
+from agno_port.overlap.app_code import AppCode, Path, Variable
+from agno_port.overlap.values import CannotVouch, is_atom
 from agno_port.runtime.run import Run
 
-_MOST_PARTS = 10_000  # copying a larger table on every run would cost more than the plan saves
+
+class Change(NamedTuple):
+    """To memory that a stage shares with an earlier one, while both ran."""
+
+    problem: str
+    is_its_own: bool  # the stage changes it too, and a second run would do so twice
+    is_lasting: bool  # it may change a result, and in any run
+
+
+def conflicts(
+    earlier: AppCode, later: AppCode, unordered: Collection[str], read: Collection[Any]
+) -> Iterator[str]:
+    """What the code of two stages shows to need its order. `read` has what any node of the graph reads."""
+    for key, variable in _shared([earlier], later, unordered).items():
+        first, second = (None if key in code.set_once else code.changed.get(key) for code in (earlier, later))
+        # The plan lists tools' calls as reordered, so a cache that they all fill is left to the run's check.
+        is_changed = Path.NODE in (first, second) or (second is Path.TOOL and first is None)
+        if key in later.used_up or (is_changed and key in read):
+            yield f"share `{variable.name}`, and one changes it{advice(variable.name)}"
+    for key in earlier.connections.keys() & later.connections.keys():
+        if (earlier.writes_rows or later.writes_rows) and later.connections[key] not in unordered:
+            yield f"share rows through `{later.connections[key]}`"
+
+
+def advice(*names: str) -> str:
+    return f" (if the order does not matter, list {', '.join(names)} under `unordered` in the plan)"
 
 
 class SharedMemory:
-    """Copies of its plain data, from when the stage started. A client or a lock is not looked into."""
+    """As it was when the stage started. Raises `CannotVouch` if it cannot be watched."""
 
     def __init__(self, run: Run, earlier: Sequence[AppCode], own: AppCode) -> None:
-        keys = [key for key in own.variables if any(key in code.variables for code in earlier)]
-        read = [own.variables[key] for key in keys if key not in own.changed]
-        self._read = _copies([*read, *_given_to_nodes(run)])
-        self._written = _copies([own.variables[key] for key in keys if key in own.changed])
+        self._unordered, self._homes = run.plan.overlap.unordered, own.homes
+        for code in earlier:  # the app may have set its globals since the plan was loaded
+            for conflict in conflicts(code, own, self._unordered, code.read | own.read):
+                raise CannotVouch(f"it and an earlier stage {conflict}")
+        self._variables = _shared(earlier, own, self._unordered)
+        self._variables |= {key: one for key, one in _given_to_nodes(run) if one.name not in self._unordered}
+        # A library may read these for the stage.
+        self._variables["cwd"] = Variable("the working folder", os.getcwd, True)
+        if "environ" not in self._unordered and any(id(os.environ) in code.variables for code in earlier):
+            self._variables[id(os.environ)] = Variable("environ", lambda: os.environ, False)
+        self._before = {
+            key: self._look(variable)
+            for key, variable in self._variables.items()
+            if variable.within not in self._variables
+        }
 
-    def stale(self) -> str | None:
-        """The name of something that the stage may have read before an earlier one changed it."""
-        return _first_changed(self._read)
+    def change(self, earlier: Sequence[AppCode], own: AppCode) -> Change | None:
+        """The stages' code is as found now, and may reach more, such as a module that one has imported."""
+        codes = (*earlier, own)
+        written = {key for code in codes for key in code.changed.keys() - code.set_once}
+        names = {key: self._variables[key].name for key in self._before if self._has_changed(key)}
+        for key, variable in _shared(earlier, own, self._unordered).items():
+            if key not in self._variables and (key in written or key in own.used_up):
+                names[key] = variable.name
+        if not names:
+            return None
+        listed = sorted(set(names.values()))
+        problem = f"it shares `{'`, `'.join(listed)}` with an earlier stage, and that has changed"
+        unread = written.difference(*(code.read for code in codes))
+        return Change(
+            problem + advice(*listed),
+            is_its_own=not names.keys().isdisjoint(own.changed.keys() - own.set_once),
+            is_lasting=any(key not in unread and key not in own.set_once for key in names),
+        )
 
-    def contested(self) -> str | None:
-        """The same for what the stage changes too. Running it again would change that twice."""
-        return _first_changed(self._written)
+    def _look(self, variable: Variable) -> Any:
+        try:
+            return (
+                variable.value() if variable.is_a_name else objects.digest_of(variable.value(), self._homes)
+            )
+        except objects.TooLarge:
+            size = f"more than the {objects.MOST_MIB} MiB that can be watched"
+            raise CannotVouch(
+                f"it shares `{variable.name}`, which has {size}{advice(variable.name)}"
+            ) from None
+
+    def _has_changed(self, key: Any) -> bool:
+        old, variable = self._before[key], self._variables[key]
+        new = self._look(variable)
+        if old is None and variable.is_a_name and not is_atom(new):
+            return not self._is_a_client(new)
+        is_comparable = is_atom(old) or callable(old)  # a method is made anew at each look
+        return not (old is new or (is_comparable and type(old) is type(new) and old == new))
+
+    def _is_a_client(self, value: Any) -> bool:
+        """Whichever stage makes one at its first use, it is the same."""
+        digest = self._look(Variable("", lambda: value, False))
+        return digest is None or objects.is_a_service(type(value))
 
 
-def _given_to_nodes(run: Run) -> Iterator[Variable]:
-    for name in parts_of(run.context) or ():
-        yield Variable(f"context.{name}", lambda name=name: (parts_of(run.context) or {}).get(name))  # type: ignore[misc]
-    if type(run.context) is dict:
-        yield Variable("context", lambda: list(run.context))
-    for name, value in run.config["configurable"].items():
-        if not (is_atom(value) or str(name).startswith(("__", "checkpoint_"))):
-            yield Variable(f"configurable.{name}", lambda value=value: value)  # type: ignore[misc]
+def _shared(earlier: Sequence[AppCode], own: AppCode, unordered: Collection[str]) -> dict[Any, Variable]:
+    def is_shared(key: Any, variable: Variable) -> bool:
+        others = [code.variables[key] for code in earlier if key in code.variables]
+        if any(one.name in unordered for one in (variable, *others)):
+            return False
+        if others:
+            return not all(one.is_a_librarys for one in (variable, *others))
+        # A table is not searched, so the other stage may have one of its rows under another name.
+        has_table = own.has_a_table or any(code.has_a_table for code in earlier)
+        is_plain = not variable.is_a_name and type(variable.value()) in (dict, list, set)
+        return has_table and is_plain and not variable.is_a_librarys and key not in own.changed
+
+    return {key: variable for key, variable in own.variables.items() if is_shared(key, variable)}
 
 
-def _copies(variables: list[Variable]) -> list[tuple[Variable, Any]]:
-    copies = []
-    for variable in variables:
-        with suppress(CannotVouch, RuntimeError):
-            if not _is_large(value := variable.value()):
-                copies.append((variable, copied(value)))
-    return copies
-
-
-def _is_large(value: Any) -> bool:
-    found = [value]
-    for one in found:
-        if len(found) + (len(one) if type(one) in (dict, list, set, tuple) else 0) > _MOST_PARTS:
-            return True
-        found += (parts_of(one) or {}).values()
-    return False
-
-
-def _first_changed(copies: list[tuple[Variable, Any]]) -> str | None:
-    for variable, old in copies:
-        new = variable.value()
-        is_a_new_client = old is None and not is_atom(new) and parts_of(new) is None
-        with suppress(RuntimeError):  # a running node is changing it
-            if is_a_new_client or Counterparts().match(old, new):
-                continue
-        return variable.name
-    return None
+def _given_to_nodes(run: Run) -> Iterator[tuple[str, Variable]]:
+    settings = run.config["configurable"].items()
+    given = {name: value for name, value in settings if not str(name).startswith(("__", "checkpoint_"))}
+    for name, value in (given | {"context": run.context}).items():
+        if not is_atom(value):
+            yield name, Variable(name, lambda value=value: value, False)  # type: ignore[misc]

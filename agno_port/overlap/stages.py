@@ -11,7 +11,9 @@ from typing import Any
 
 from agno_port.control import END
 from agno_port.graph.plan import Node, Plan
-from agno_port.overlap.app_code import AppCode, tells_copies_apart
+from agno_port.overlap import app_code
+from agno_port.overlap.app_code import AppCode, identity_test_in
+from agno_port.overlap.shared import conflicts
 
 VERSION = 1
 
@@ -44,15 +46,19 @@ class OverlapPlan:
     def __init__(self, path: Path, content: bytes) -> None:
         self.path = os.fspath(path)
         self.has_warned = False
-        self._codes: dict[Group, tuple[Any, list[AppCode]]] = {}  # of the graph that ran last
+        self.in_order: set[str] = set()  # the entries of stages that a run has found to share memory
+        self._codes: dict[Stage, tuple[Any, AppCode]] = {}  # of the graph that ran last
         self._is_taken = False
         self._nearest: tuple[int, str] | None = None  # how many of its nodes a graph had, and one it lacked
         try:
             self.text = content.decode("utf-8-sig")
-            table = _checked(tomllib.loads(self.text), "the plan", version=int, groups=list)
+            table = _checked(
+                tomllib.loads(self.text), "the plan", version=int, target=str, groups=list, unordered=list
+            )
             if table.get("version", VERSION) != VERSION:
                 raise ValueError(f"it has version {table['version']}, and this release reads {VERSION}")
             self.groups = tuple(map(_group, table.get("groups", ())))
+            self.unordered = _names(table, "unordered")
             self.places = _places(self.groups)
         except UnicodeDecodeError:
             raise ValueError(f"{self.path} is not UTF-8 text; save it as UTF-8") from None
@@ -65,14 +71,18 @@ class OverlapPlan:
 
     def applied_to(self, graph: Plan) -> Plan:
         for group in self.groups:
-            for misfit in _misfits(group, graph):
+            for misfit in _misfits(group, graph, self):
                 raise ValueError(self._refusal("the graph", misfit))
         return graph.with_settings({"overlap": self}) if self.groups else graph
 
-    def codes_of(self, group: Group, graph: Plan) -> list[AppCode]:
-        """Found at the first run, since an app may set its globals after it compiles the graph."""
-        if (found := self._codes.get(group)) is None or found[0] is not graph.nodes:
-            found = self._codes[group] = graph.nodes, _codes_of(group, graph)
+    def code_of(self, stage: Stage, graph: Plan) -> AppCode:
+        """As it is now. An app may set its globals, or import modules, after it compiles the graph."""
+        if (
+            (found := self._codes.get(stage)) is None
+            or found[0] is not graph.nodes
+            or not found[1].is_current()
+        ):
+            found = self._codes[stage] = graph.nodes, AppCode(graph.nodes[name] for name in stage.nodes)
         return found[1]
 
     def offered_to(self, graph: Plan) -> Plan:
@@ -153,7 +163,7 @@ def _places(groups: tuple[Group, ...]) -> dict[str, tuple[Group, int]]:
     return places
 
 
-def _misfits(group: Group, graph: Plan) -> Iterator[str]:
+def _misfits(group: Group, graph: Plan, plan: OverlapPlan) -> Iterator[str]:
     for name in (name for stage in group.stages for name in stage.nodes):
         if name not in graph.nodes:
             yield f"it has no node '{name}'"
@@ -174,22 +184,14 @@ def _misfits(group: Group, graph: Plan) -> Iterator[str]:
                 yield f"'{node.name}' {doubt}, so the stage after it is not certain to run"
         if following.entry not in reached:
             yield f"the stage '{stage.entry}' does not lead to '{following.entry}'"
-    codes = _codes_of(group, graph)
+    codes, read = [plan.code_of(stage, graph) for stage in group.stages], AppCode(graph.nodes.values()).read
     for position, stage in enumerate(group.stages):
         for name in stage.nodes if position else ():
-            if test := tells_copies_apart(graph.nodes[name], group.counters):
+            if test := identity_test_in(graph.nodes[name], group.counters):
                 yield f"'{name}' tests a value with {test}, which could tell that it has started early"
-        own = codes[position]
         for earlier, code in zip(group.stages[:position], codes, strict=False):
-            for key in own.changed & code.variables.keys() - code.changed:
-                yield f"'{stage.entry}' changes `{code.variables[key].name}`, which '{earlier.entry}' reads"
-            for one in own.connections.keys() & code.connections.keys():
-                if own.writes_rows or code.writes_rows:
-                    yield f"'{stage.entry}' and '{earlier.entry}' share rows through `{own.connections[one]}`"
-
-
-def _codes_of(group: Group, graph: Plan) -> list[AppCode]:
-    return [AppCode(graph.nodes[name] for name in stage.nodes) for stage in group.stages]
+            for conflict in conflicts(code, codes[position], plan.unordered, read):
+                yield f"'{stage.entry}' and '{earlier.entry}' {conflict}"
 
 
 def _targets(node: Node) -> set[str]:
@@ -206,5 +208,5 @@ def _doubts(node: Node, elsewhere: set[str]) -> Iterator[str]:
         yield "leads to a join"
     if node.error_handler:
         yield "has an error handler"
-    if AppCode([node]).may_pause:
+    if AppCode([node], app_code.Path.TOOL).may_pause:
         yield "may call interrupt()"

@@ -40,7 +40,7 @@ def is_atom(value: Any) -> bool:
         return all(map(is_atom, value))
     if issubclass(kind, str | int | float | bytes):  # such as what a message's `text` gives
         return not issubclass(kind, StandIn) and not getattr(value, "__dict__", None)
-    return kind.__module__.partition(".")[0] in _IMMUTABLE_MODULES
+    return str(kind.__module__).partition(".")[0] in _IMMUTABLE_MODULES
 
 
 def parts_of(value: Any) -> dict[Any, Any] | None:

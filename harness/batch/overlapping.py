@@ -28,7 +28,7 @@ class _Scenario:
     runs: list[SeenRun]
 
 
-def overlap_all(paths: list[Path], out: Path) -> int:
+def overlap_all(paths: list[Path], out: Path, unordered: list[str]) -> int:
     _refuse_to_replace(out)
     seen: list[_Scenario] = []
     for folder in _of_one_target(scenarios.find(paths)):
@@ -41,6 +41,7 @@ def overlap_all(paths: list[Path], out: Path) -> int:
 
     refusals, runs = stages.Refusals(), [run for one in seen for run in one.runs]
     while (found := stages.find(runs, refusals)).plan.groups:
+        found.plan.target, found.plan.unordered = seen[0].original.scenario.settings.target, unordered
         if (failed := _first_failure(seen, found.plan)) is None:
             break
         _rule_out(failed, found.plan, refusals)
@@ -150,5 +151,7 @@ def _model_calls_in_sequence(one: _Scenario, plan: Plan) -> tuple[float, float]:
 def _show_obstacles(obstacles: list[str]) -> None:
     for obstacle in obstacles[:_OBSTACLES_SHOWN]:
         terminal.say(f"  {obstacle}")
+    if any("under `unordered`" in obstacle for obstacle in obstacles):
+        terminal.say("  To list a variable there, run this command with --unordered NAME.")
     if more := obstacles[_OBSTACLES_SHOWN:]:
         terminal.say(f"  and {len(more)} more")

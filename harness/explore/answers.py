@@ -8,7 +8,7 @@ from http import HTTPStatus
 from langchain_core.messages import AIMessage
 
 from harness.capture.errors import freeze_error
-from harness.capture.seams.models import message_of, text_of
+from harness.capture.seams.generations import message_of, text_of
 from harness.explore.variations import ABSENT, ERROR, JSON, TEXT, TOOL_CALLS, Schemas, value_at
 from harness.formats.readings import derived
 from harness.formats.recording import Call

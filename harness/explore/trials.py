@@ -113,7 +113,7 @@ class Trials:
                 stack.callback(self._pool.shutdown, wait=False, cancel_futures=True)
                 starts = [self._start_of(job, drafts) for job in jobs] * self._workers
                 sides = _started(starts, stack) if process.CAN_FORK else list(map(_in_new_processes, starts))
-                self._start_a_lead = lambda: _started(starts[:1], stack)[0]
+                self._start_a_lead = functools.partial(_started, starts[:1], stack)
                 for index in range(0, len(sides), len(jobs)):
                     self._idle.put(sides[index : index + len(jobs)])
                 first, *_ = self.each([()] * self._workers)
@@ -134,7 +134,7 @@ class Trials:
     def load_again(self) -> None:
         """From now on the original's second run has another process, so noise from loading the app shows."""
         if process.CAN_FORK and self._second_lead is None:
-            self._second_lead = self._start_a_lead()
+            [self._second_lead] = self._start_a_lead()
 
     def judged_again(self, trial: Trial, difference: Difference, reference: Reference) -> Verdict | None:
         """A candidate's run, held to a check's `reference`. None if the original itself varies."""

@@ -37,6 +37,8 @@ class Group(BaseModel):
 
 class Plan(BaseModel):
     groups: list[Group] = []
+    target: str | None = None  # of the scenarios that it was made from
+    unordered: list[str] = []  # variables that stages may share in any order
 
     def may_overtake(self) -> Callable[[str, str | None, str, str | None], bool]:
         """Whether what a later node does need not wait for what an earlier one does.
@@ -75,9 +77,12 @@ def is_a_plan(text: str) -> bool:
 
 
 def dumps(plan: Plan) -> str:
-    return "".join(
-        [_HEADER, f"version = {VERSION}\n", *(line for one in plan.groups for line in _lines(one))]
+    unordered = _entry("unordered", plan.unordered, "stages may use these in any order") * bool(
+        plan.unordered
     )
+    target = _entry("target", plan.target) * bool(plan.target)
+    groups = (line for one in plan.groups for line in _lines(one))
+    return "".join([_HEADER, f"version = {VERSION}\n", target, unordered, *groups])
 
 
 def _lines(group: Group) -> Iterator[str]:

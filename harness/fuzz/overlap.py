@@ -127,7 +127,6 @@ class _App:
         self.most_at_once = self._at_once = 0
         self._failed: set[int] = set()
         self._lock = threading.Lock()
-        self._service = [self._answer]  # in a list, so that its tallies are not taken for the app's memory
         self._inner = (
             StateGraph(dict).add_node("inner", lambda state: {"said": "x"}).add_edge(START, "inner").compile()
         )
@@ -163,9 +162,6 @@ class _App:
         return async_node if self.case.has_async_nodes else node
 
     def _call(self, request: str) -> None:
-        self._service[0](request)
-
-    def _answer(self, request: str) -> None:
         with self._lock:
             self.calls[request] += 1
             self._at_once += 1
@@ -305,7 +301,8 @@ def plan_of(case: Case) -> str:
         f'[[groups.stages]]\nnodes = {json.dumps(_names(stage))}\nreset = "clear{stage}"\nsteps = 2\n'
         for stage in range(len(case.habits))
     )
-    return '[[groups]]\nscratch = ["messages"]\ncounters = ["count"]\n' + "".join(stages)
+    tallies = 'unordered = ["calls", "_at_once", "most_at_once", "random"]\n'
+    return tallies + '[[groups]]\nscratch = ["messages"]\ncounters = ["count"]\n' + "".join(stages)
 
 
 @contextmanager

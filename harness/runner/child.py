@@ -73,10 +73,12 @@ def _without_a_run(*, bad_input: str | None = None, crash: str | None = None) ->
 
 
 def _unused_plan(setup: RunSetup, trace: Trace) -> str | None:
-    """A project's plan is for one of its graphs, but a scenario's own must be for one that it runs."""
-    if not (setup.overlap_plan and setup.scenario.settings.overlap and AGNO_PORT in trace.engines()):
+    """A project's plan may be for another of its targets. Any other must be for a graph that has run."""
+    if not (setup.overlap_plan and AGNO_PORT in trace.engines()):
         return None
-    plan = overlap.loads(storage.read_text(Path(setup.overlap_plan)))
+    plan, settings = overlap.loads(storage.read_text(Path(setup.overlap_plan))), setup.scenario.settings
+    if not settings.overlap and plan.target not in (None, settings.target):
+        return None
     nodes = [node for group in plan.groups for stage in group.stages for node in stage.nodes]
     lacking = min(([node for node in nodes if node not in run.nodes] for _, run in trace.all_runs()), key=len)
     return (

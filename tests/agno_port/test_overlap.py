@@ -1,18 +1,28 @@
 """Running stages side by side to a plan."""
 
 import asyncio
+import functools
+import itertools
 import os
+import queue
+import random
+import signal
 import sqlite3
 import subprocess
 import sys
 import threading
+from types import SimpleNamespace
 from typing import TypedDict
 
+import httpx
 import pytest
+from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableLambda
+from langchain_core.tools import tool
 from langgraph.graph import StateGraph as LangGraph
 from prometheus_client import CollectorRegistry
 
-from agno_port import END, START, StateGraph, interrupt, metrics, port, takeover
+from agno_port import END, START, StateGraph, get_config, interrupt, metrics, port, takeover
 from agno_port.checkpoint import InMemorySaver
 from harness.fuzz import overlap as fuzzer
 
@@ -164,7 +174,11 @@ def test_a_plan_may_be_saved_on_windows(plan):
         builder.compile(overlap=plan)
 
 
-NOTES = {}
+NOTES, DICE, IDS, JOBS = {}, random.Random(1), itertools.count(), queue.Queue()
+
+
+def is_plain(value):
+    return type(value) is dict
 
 
 class Desk:
@@ -183,8 +197,13 @@ def note(state, config):
     ("a", "b", "message"),
     [
         (Desk().approve, lambda state: {}, "'a' may call interrupt"),
-        (lambda state: {"x": len(NOTES)}, note, "'b' changes `NOTES`, which 'a' reads"),
-        (lambda state: {"x": os.getenv("X")}, lambda state: os.environ.update(X=""), "changes `environ`"),
+        (lambda state: {"x": len(NOTES)}, note, "'b' and 'a' share `NOTES`, and one changes it"),
+        (note, lambda state: {"y": len(NOTES)}, "share `NOTES`"),
+        (lambda state: DICE.random(), lambda state: {"y": DICE.random()}, "share `DICE`"),
+        (lambda state: next(IDS), lambda state: {"y": next(IDS)}, "share `IDS`"),
+        (lambda state: JOBS.put(1), lambda state: {"y": JOBS.get()}, "share `JOBS`"),
+        (lambda state: {}, lambda state: {"y": is_plain(state)}, "'b' tests a value with type"),
+        (lambda state: {"x": os.getenv("X")}, lambda state: os.environ.update(X=""), "share `environ`"),
         (note, lambda state: {"y": type(state["count"]) is int}, "'b' tests a value with type"),
         (note, lambda state: {"y": type(state) is dict}, "'b' tests a value with type"),
         (note, lambda state: {"y": state["x"] is NOTES}, "'b' tests a value with `is`"),
@@ -195,26 +214,214 @@ def test_code_that_needs_its_order_is_refused_by_name(plan, a, b, message):
         chain(a, b).compile(overlap=plan)
 
 
-@pytest.mark.parametrize(
-    ("read", "warning"),
-    [
-        (lambda config: NOTES.get("x"), "it shares `NOTES`"),
-        (lambda config: config["configurable"]["bag"].get("x"), "it shares `configurable.bag`"),
-        (lambda config: NOTES.update(y=1) or 1, "it and an earlier stage change `NOTES`"),
-    ],
-)
-def test_memory_that_stages_share_is_checked(plan, caplog, read, warning):
+class Ledger:
+    __slots__ = ("total",)
+
+    def __init__(self):
+        self.total = 0
+
+
+def shared_in(way):
+    """A function that changes something, where no code shows it, and one that reads it."""
+
+    def put(table):
+        table["x"] = 1
+
+    def book(ledger):
+        ledger.total = 1
+
+    bag, ledger, message, thing = {}, Ledger(), AIMessage(""), SimpleNamespace()
+    table = [{"x": 0} for _ in range(20_000)]
+    row, handlers, cached = table[7], {"read": lambda: bag.get("x")}, functools.cache(dict)
+    chain = RunnableLambda(str) | RunnableLambda(lambda _: bag.get("x"))
+    cached()
+
+    @tool
+    def look() -> int:
+        "Reads it."
+        return bag.get("x", 0)
+
+    return {
+        "an argument": (lambda: put(bag), lambda: bag.get("x")),
+        "a table of functions": (lambda: put(bag), lambda: handlers["read"]()),
+        "a chain": (lambda: put(bag), lambda: chain.invoke(0)),
+        "a tool": (lambda: put(bag), lambda: look.invoke({})),
+        "a default": (lambda: put(bag), lambda own=bag: own.get("x")),
+        "a cached function": (lambda: put(cached()), lambda: cached().get("x")),
+        "the app's object": (lambda: book(ledger), lambda: ledger.total),
+        "a library's object": (
+            lambda: put(message.additional_kwargs),
+            lambda: len(message.model_dump()["additional_kwargs"]),
+        ),
+        "a namespace": (lambda: setattr(thing, "x", 1), lambda: getattr(thing, "x", 0)),
+        "a large table": (lambda: put(table[7]), lambda: table[7]["x"]),
+        "a row of one": (lambda: put(table[7]), lambda: row["x"]),
+    }[way]
+
+
+def reading_first(plan, change, read):
+    """The second stage reads before the first makes its change, unless it runs in order."""
     has_read = threading.Event()
 
-    def b(state, config):
-        update = {"y": read(config)}
+    def a(state):
+        has_read.wait(state.get("x", 20))
+        change()
+
+    def b(state):
+        update = {"y": read()}
         has_read.set()
         return update
 
+    return chain(a, b).compile(overlap=plan)
+
+
+@pytest.mark.parametrize(
+    "way",
+    [
+        *("an argument", "a table of functions", "a chain", "a tool", "a default", "a cached function"),
+        *("the app's object", "a library's object", "a namespace", "a large table", "a row of one"),
+    ],
+)
+def test_a_change_to_shared_memory_is_noticed_however_it_is_reached(plan, caplog, way):
+    graph = reading_first(plan, *shared_in(way))
+    assert graph.invoke({}) == {"y": 1}
+    assert "Discarding the early work" in caplog.text and "in order from now on" in caplog.text
+    caplog.clear()
+    assert graph.invoke({"x": 0})["y"] and not caplog.text
+
+
+def test_a_module_that_the_stages_import_for_themselves_is_shared_too(plan, tmp_path, monkeypatch):
+    (tmp_path / "late_notes.py").write_text("notes = []\n")
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def change():
+        from late_notes import notes
+
+        notes.append(1)
+
+    def read():
+        import late_notes
+
+        return len(late_notes.notes)
+
+    assert reading_first(plan, change, read).invoke({}) == {"y": 1}
+    del sys.modules["late_notes"]
+
+
+def test_what_is_given_in_the_config_is_shared(plan, caplog):
+    def bag():
+        return get_config()["configurable"]["bag"]
+
+    graph = reading_first(plan, lambda: bag().update(x=1), lambda: bag().get("x"))
+    assert graph.invoke({}, {"configurable": {"bag": {}}}) == {"y": 1} and "it shares `bag`" in caplog.text
+
+
+def test_the_global_generator_is_shared_only_if_the_app_seeds_it(tmp_path, plan):
+    script = f"""
+import random
+from typing import TypedDict
+from agno_port import START, StateGraph
+SEED
+nodes = [("a", lambda state: {{"x": random.random()}}), ("b", lambda state: {{"y": random.randint(1, 6)}})]
+State = TypedDict("State", {{"x": float, "y": int, "count": int}})
+StateGraph(State).add_sequence(nodes).add_edge(START, "a").compile(overlap={str(plan)!r}).invoke({{}})
+"""
+    errors = []
+    for seed in ("", "random.seed(1)"):
+        (tmp_path / "app.py").write_text(script.replace("SEED", seed))
+        errors.append(
+            subprocess.run([sys.executable, tmp_path / "app.py"], capture_output=True, text=True).stderr
+        )
+    assert errors[0] == "" and "and one changes it" in errors[1]
+
+
+def test_stages_that_only_add_to_a_log_overlap_with_a_warning(plan, caplog):
+    log, both = [], threading.Barrier(2, timeout=20)
+
+    def node(state):
+        log.append(1)
+        both.wait()
+
+    graph = chain(node, node).compile(overlap=plan)
+    graph.invoke({}), graph.invoke({})
+    assert len(log) == 4 and caplog.text.count("it shares `log`") == 2
+    with pytest.raises(ValueError, match="share `log`"):
+        chain(node, node).add_node("c", lambda state: {"x": log[0]}).compile(overlap=plan)
+
+
+def test_a_plan_may_say_that_the_order_does_not_matter(plan, caplog):
+    plan.write_text('unordered = ["NOTES"]\n' + PLAN)
     NOTES.clear()
-    graph = chain(lambda state, config: has_read.wait(20) and note(state, config), b).compile(overlap=plan)
-    assert graph.invoke({}, {"configurable": {"bag": {}} if "bag" in warning else {}}) == {"y": 1}
-    assert warning in caplog.text
+    assert reading_first(plan, lambda: NOTES.update(x=1), lambda: len(NOTES)).invoke({}) == {"y": 0}
+    assert not caplog.text
+
+
+def test_memory_that_only_one_stage_changes_and_a_client_are_not_shared(plan, caplog):
+    class App:
+        def __init__(self):
+            self.client, self.limits = httpx.Client(transport=httpx.MockTransport(answer)), {"most": 1}
+            self.seen, self.both = [], threading.Barrier(2, timeout=20)
+
+        def a(self, state):
+            self.both.wait()
+            return {"x": self.client.get("http://shop.test").status_code * self.limits["most"]}
+
+        def b(self, state):
+            self.seen.append(self.client.get("http://shop.test").status_code)
+            self.both.wait()
+            return {"y": len(self.seen) * self.limits["most"]}
+
+    def answer(request):
+        return httpx.Response(200)
+
+    app = App()
+    assert chain(app.a, app.b).compile(overlap=plan).invoke({}) == {"x": 200, "y": 1} and not caplog.text
+
+
+def test_a_stage_that_shares_too_much_to_watch_runs_in_order(plan, caplog):
+    data = bytearray(65 << 20)
+    graph = chain(lambda state: {"x": data[0]}, lambda state: {"y": data[1]}).compile(overlap=plan)
+    assert graph.invoke({}) == {"x": 0, "y": 0} and "`data`, which has more than the 64 MiB" in caplog.text
+
+
+KILLED = """
+import json, os, signal, sys, threading
+from typing import TypedDict
+from agno_port import START, StateGraph
+from agno_port.checkpoint import SqliteSaver
+
+victim, overlap = sys.argv[2], sys.argv[3] or None
+has_ended = threading.Event()
+
+def node(name, key, more):
+    def run(state):
+        if name == victim:
+            has_ended.wait(20 if overlap else 0)
+            os.kill(os.getpid(), signal.SIGKILL)
+        if name == "c":
+            has_ended.set()
+        return {key: name, "count": state.get("count", 0) + more}
+    return name, run
+
+State = TypedDict("State", {"x": str, "y": str, "z": str, "count": int})
+builder = StateGraph(State).add_sequence([node("a", "x", 1), node("b", "y", 10), node("c", "z", 100)])
+graph = builder.add_edge(START, "a").compile(SqliteSaver(sys.argv[1]), overlap=overlap)
+thread = {"configurable": {"thread_id": "t"}}
+graph.invoke({"count": 0} if victim else None, thread, durability="sync")
+print(json.dumps([[one.values, one.next, one.metadata["step"]] for one in graph.get_state_history(thread)]))
+"""
+
+
+@pytest.mark.parametrize("victim", ["a", "b"])
+def test_a_resume_after_a_kill_is_the_plain_runs(tmp_path, plan, victim):
+    plan.write_text(PLAN + '[[groups.stages]]\nnodes = ["c"]\n')
+    (tmp_path / "app.py").write_text(KILLED)
+    histories = []
+    for name, overlap in (("plain.db", ""), ("overlapped.db", plan)):
+        command = [sys.executable, tmp_path / "app.py", tmp_path / name]
+        assert subprocess.run([*command, victim, overlap]).returncode == -signal.SIGKILL
+        histories.append(subprocess.check_output([*command, "", overlap], text=True))
+    assert histories[0] == histories[1] and '"count": 111' in histories[0]
 
 
 def test_a_task_id_from_a_copy_of_the_config_is_the_real_one(plan):

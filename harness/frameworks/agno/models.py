@@ -18,6 +18,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from harness.capture.arguments import freeze_argument
 from harness.capture.player import Player
 from harness.capture.seams import models
+from harness.capture.seams.generations import Generations, message_of, text_of, unparsed
 from harness.capture.tape import Codec, Request
 from harness.formats.ledger import Problem, ReplayError
 from harness.formats.recording import Call
@@ -206,9 +207,7 @@ class _Settings:
         if not self._is_claude or theirs != _langchains_limit(self._name):
             return False
         call = recorded.call
-        usage = (
-            models.message_of(call).usage_metadata if call.response or call.chunks else {"output_tokens": 0}
-        )
+        usage = message_of(call).usage_metadata if call.response or call.chunks else {"output_tokens": 0}
         return bool(usage) and usage["output_tokens"] < min(limit, theirs)
 
 
@@ -244,10 +243,10 @@ class _Answers(Codec):
         self._is_output_a_tool = is_output_a_tool
 
     def answer(self, call: Call) -> Any:
-        message = models.message_of(call)
+        message = message_of(call)
         if self._is_output_a_tool and (calls := _tool_calls(message)):
             return _response(message, content=calls[0]["function"]["arguments"])
-        return _response(message, content=models.text_of(message) or None, tool_calls=_tool_calls(message))
+        return _response(message, content=text_of(message) or None, tool_calls=_tool_calls(message))
 
     def chunks(self, call: Call) -> list[Any]:
         from agno.models.response import ModelResponse
@@ -256,10 +255,8 @@ class _Answers(Codec):
             return []
         if self._is_output_a_tool:
             return [self.answer(call)]
-        texts = [
-            models.text_of(chunk.message) for chunk in models.Generations(()).chunks(models.unparsed(call))
-        ]
-        message = models.message_of(call)
+        texts = [text_of(chunk.message) for chunk in Generations(()).chunks(unparsed(call))]
+        message = message_of(call)
         last = _response(message, tool_calls=[_StreamedCall(*one) for one in enumerate(_tool_calls(message))])
         return [*(ModelResponse(content=text) for text in texts if text), last]
 

@@ -81,6 +81,29 @@ def test_check_follows_the_projects_plan_and_fails_a_wrong_one(project):
     assert result.code == 1 and "it used the counter 'count' for more than adding to it" in result.output
 
 
+def test_the_projects_plan_has_to_fit_the_target_that_it_names(project):
+    project.write("pyproject.toml", '[tool.agno-port]\noverlap = "old.toml"\n')
+    stages = '[[groups]]\n[[groups.stages]]\nnodes = ["renamed"]\n[[groups.stages]]\nnodes = ["gone"]\n'
+    project.write("old.toml", 'target = "other:graph"\n' + stages)
+    assert project.run("check", "s").code == 0
+    project.write("old.toml", 'target = "app:graph"\n' + stages)
+    result = project.run("check", "s")
+    assert result.code == 1 and "it has no node 'renamed'" in result.output
+
+
+def test_a_variable_that_tools_share_keeps_their_order_unless_it_is_named(tmp_path):
+    app = APP.replace("[a, b, c, d]", "[a, c]").replace('Path("notes.txt").write_text(', "(")
+    app = app.replace("@tool", "import itertools\ntickets = itertools.count()\n@tool")
+    (project := Project(tmp_path)).write(
+        "app.py", app.replace("return text", "return next(tickets) * '' + text")
+    )
+    project.record("app:graph", input={})
+    output = project.run("overlap", "s").output
+    assert "share `tickets`" in output and "--unordered NAME" in output and "Nothing to gain" in output
+    assert project.run("overlap", "s", "--unordered", "tickets").code == 0
+    assert overlap.loads(project.read("overlap.toml")).unordered == ["tickets"]
+
+
 @pytest.mark.parametrize("look", ['Path("notes.txt").exists()', 'any(Path().glob("*.txt"))'])
 def test_a_look_for_a_file_keeps_its_order(tmp_path, look):
     app = APP.replace('Path("notes.txt").read_text() + "d"', f'({look}, "d")[1]')
