@@ -22,6 +22,7 @@ from harness.errors import BadInput
 from harness.explore.branches import app_files
 from harness.explore.messages import Answer, Order, Start
 from harness.explore.side import Side
+from harness.explore.stand_ins import loaded_tools
 from harness.formats import storage
 from harness.formats.outcome import Outcome
 from harness.formats.trace import Trace
@@ -95,6 +96,7 @@ class _Server:
                 importlib.import_module(name)
         if self._side.branches:
             self._side.branches.decide_on(files)
+            loaded_tools()
         gc.freeze()  # or each fork would copy every page, just to collect garbage
 
     def _in_a_fork(self, order: Frozen, *, is_first: bool) -> Frozen:

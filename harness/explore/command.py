@@ -25,6 +25,7 @@ from harness.explore.trials import Trials
 from harness.explore.variations import in_words
 from harness.formats import scenario as scenarios
 from harness.formats.scenario import Scenario
+from harness.formats.trace import Trace
 from harness.isolation import supervisor
 from harness.report import terminal
 from harness.report.progress import StatusLine
@@ -64,12 +65,9 @@ class _Exploration:
         self._apps: defaultdict[tuple[Path, str], list[_Recorded]] = defaultdict(list)
         for one in map(_load, (one for one in scenarios.find(paths) if not scenarios.is_explored(one))):
             self._apps[one.app].append(one)
-            self._finds.recorded |= one.features | one.calls
-            self._finds.add_coverage(one.scenario, one.runs)
-            self._saved.add(one.scenario.folder.as_posix(), one.runs)
         if not self._apps:
             raise BadInput("these scenarios are all explored; name a recorded one to start from")
-        self._finds.reached |= self._finds.recorded
+        self._counted: set[tuple[Path, str]] = set()
         self._searched: set[Path] = set()
         self._loading = 0.0  # seconds
         self._is_out_of_time = False
@@ -82,6 +80,8 @@ class _Exploration:
             is_finished = not finds.has_diverged or self._settings.keeps_going
         finally:  # Ctrl-C keeps what has been found
             seconds = time.monotonic() - self._started
+            for app in self._apps:
+                self._count_recordings(app)
             self._save()
             self._conclude(seconds, removed=self._remove_replaced() if is_finished else 0)
         return worst([Status.PARITY, *finds.statuses]).exit_code
@@ -118,6 +118,7 @@ class _Exploration:
         _require_isolation(checked[0])
         others = [one.scenario.recording_path for one in self._apps[start.app] if one is not start]
         trials = Trials(checked, others[:_MOST_OTHERS], self._workers)
+        self._count_recordings(start.app, trials.original.reference.trace)
         search = Search(
             trials, self._finds, self._output, self._settings, self._show, lambda: self._progress(start)
         )
@@ -128,6 +129,17 @@ class _Exploration:
             )
         self._searched.add(start.folder)
         self._is_out_of_time |= time.monotonic() > deadline
+
+    def _count_recordings(self, app: tuple[Path, str], baseline: Trace | None = None) -> None:
+        """An app that calls `port` is recorded on our engine, and only its `baseline` tells the edges."""
+        for one in () if app in self._counted else self._apps[app]:
+            if baseline and not all(run.edges for run in one.runs):
+                one = _load(one.scenario.folder, baseline)
+            self._finds.recorded |= one.features | one.calls
+            self._finds.reached |= one.features | one.calls
+            self._finds.add_coverage(one.scenario, one.runs)
+            self._saved.add(one.scenario.folder.as_posix(), one.runs)
+        self._counted.add(app)
 
     def _progress(self, start: _Recorded) -> None:
         def text() -> str:
@@ -219,9 +231,11 @@ def _show_remark(remark: Remark) -> None:
         terminal.say(f"  {line}")
 
 
-def _load(folder: Path) -> _Recorded:
+def _load(folder: Path, baseline: Trace | None = None) -> _Recorded:
     scenario = scenarios.load(folder)
     recording, seen = load_recorded(scenario)
+    if baseline:
+        reach.add_edges(seen, baseline)
     runs = coverage_of_runs(seen, scenario)
     return _Recorded(
         scenario, runs, reach.of_graphs(runs, seen), reach.of_calls(recording.calls), seen.error is not None

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from harness.explore.trials import Trial
-from harness.explore.variations import ERROR, TEXT, TOOL_CALLS, Change, in_words
+from harness.explore.variations import ERROR, TEXT, TOOL_CALLS, VALUE, Change, Choice, in_words, value_at
 from harness.formats.scenario import Scenario
 from harness.formats.trace import Run, Task, Trace
+from harness.values.frozen import Frozen
 
 
 class Remark(NamedTuple):
@@ -20,8 +22,16 @@ class Remark(NamedTuple):
 
 def about(trial: Trial, base: Scenario, recorded_failure: str | None) -> Remark | None:
     for kind, key, text in _found_in(trial, recorded_failure):
-        return Remark((kind, key), text, in_words(trial.variation, trial.lead.choices), str(base.folder))
+        changes = in_words(trial.variation, trial.lead.choices) + _stand_ins(trial) * (kind == "crashes")
+        return Remark((kind, key), text, changes, str(base.folder))
     return None
+
+
+def _stand_ins(trial: Trial) -> list[str]:
+    """A crash may be theirs, since the real result may have another shape."""
+    results = (one for one in trial.lead.choices if not (one.schemas or VALUE in one.answer))
+    subjects = (one.subject for one in results if not (one.is_recorded or one.would_run))
+    return [f"{subject} is a stand-in" for subject in dict.fromkeys(subjects)]
 
 
 def _found_in(trial: Trial, recorded_failure: str | None) -> Iterator[tuple[str, str, str]]:
@@ -35,7 +45,7 @@ def _found_in(trial: Trial, recorded_failure: str | None) -> Iterator[tuple[str,
         yield (
             "varies",
             nodes,
-            f"a run that ends in {nodes} is not the same twice, so it is not compared or kept",
+            f"a run that ends in {nodes} is not the same twice, so only its steady start is compared",
         )
     if trial.lead.has_hung:
         yield "hangs", str(outcome.no_result).partition("it did")[0], str(outcome.no_result)
@@ -44,15 +54,29 @@ def _found_in(trial: Trial, recorded_failure: str | None) -> Iterator[tuple[str,
     if trial.lead.loop or kind == "GraphRecursionError":
         nodes = ", ".join(trial.lead.loop or _repeated_nodes(outcome.trace))
         yield "loops", nodes, f"{nodes}: nothing but the recursion limit ends this"
-    if failure and trial.is_whole and all(map(_is_to_be_expected, trial.variation)):
+    if failure and trial.is_whole and all(_is_usual(one, trial.lead.choices) for one in trial.variation):
         for node in _failed_nodes(outcome.trace)[-1:]:  # otherwise it is the input that was refused
             yield "crashes", f"{node} {kind}", f"{node}: {failure.splitlines()[0]}"
 
 
-def _is_to_be_expected(change: Change) -> bool:
+def _is_usual(change: Change, choices: Sequence[Choice]) -> bool:
     """Any app may crash when a call fails, or when a value that has no schema changes its shape."""
-    is_reshaped = not isinstance(change.value, str | int | float) and change.path[0] not in (TEXT, TOOL_CALLS)
-    return change.path != (ERROR,) and not is_reshaped
+    if change.path[0] in (TEXT, TOOL_CALLS):
+        return True
+    if change.path in ((ERROR,), ("status",)) or not isinstance(change.value, str | int | float):
+        return False
+    at_site = [one for one in choices if one.site == change.site]
+    if any(one.would_run for one in at_site):  # the app may miss what the body does besides
+        return False
+    before = (value_at(one.answer, change.path) for one in at_site)
+    return _is_json(change.value) or not any(map(_is_json, before))
+
+
+def _is_json(text: Frozen) -> bool:
+    try:
+        return isinstance(json.loads(text), dict | list)
+    except (TypeError, ValueError):
+        return False
 
 
 def _last_tasks(run: Run) -> list[Task]:

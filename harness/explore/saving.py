@@ -23,11 +23,12 @@ from harness.check import closing
 from harness.check.scenario import Original, replayed_as_written, with_baseline
 from harness.compare.details import changed_in
 from harness.errors import BadInput
-from harness.explore.trials import Trial
+from harness.explore.trials import Trial, note_nonces
 from harness.explore.variations import Change, Variation, in_words
 from harness.formats import recording as recordings
 from harness.formats import scenario as scenarios
 from harness.formats import storage
+from harness.formats.recording import Environment
 from harness.formats.scenario import Explored, Scenario
 from harness.isolation import cleanup
 from harness.runner.known_secrets import known_secrets
@@ -76,7 +77,8 @@ class Output:
             raise BadInput(f"--out {self.folder}: {error.strerror}") from error
         with cleanup.removed_if_killed(str(folder.resolve())):
             try:
-                yield folder if _write(folder, base, trial, has_diverged=has_diverged) else None
+                writes = (_write(folder, base, trial, one, has_diverged) for one in _environments(trial))
+                yield folder if any(writes) else None
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
 
@@ -118,23 +120,43 @@ def _earlier(folder: Path) -> Earlier:
     return Earlier(folder, (folder / explored.recording).resolve(), variation, explored.has_diverged, app)
 
 
-def _write(folder: Path, base: Scenario, trial: Trial, *, has_diverged: bool) -> bool:
+def _environments(trial: Trial) -> Iterator[Environment]:
+    """First with the variables that only this branch reads, so that a check needs no key for it either."""
+    old, read = trial.recording.environment, trial.lead.environment
+    known = {*old.values, *old.secrets, *old.not_stored}
+    whole = Environment(
+        old.values | {name: value for name, value in read.values.items() if name not in known},
+        old.secrets | {name: shape for name, shape in read.secrets.items() if name not in known},
+        old.not_stored + [name for name in read.not_stored if name not in known],
+    )
+    yield whole
+    if whole.secrets != old.secrets:  # the app may have computed something from the real key
+        yield dataclasses.replace(old, not_stored=sorted({*whole.not_stored, *whole.secrets.keys() - known}))
+
+
+def _write(folder: Path, base: Scenario, trial: Trial, environment: Environment, has_diverged: bool) -> bool:
     text = _settings(folder, base, trial, has_diverged=has_diverged)
     scenario, seen = scenarios.parse(folder, text), trial.lead.outcome.trace
     seen = dataclasses.replace(seen, written=seen.written and seen.written.storable())
     given = known_secrets(base).scrub(scenario.settings.given())
     recording = dataclasses.replace(
-        trial.recording, recording_id=seen.recording_id, given=given, version=recordings.VERSION
+        trial.recording,
+        recording_id=seen.recording_id,
+        environment=environment,
+        given=given,
+        version=recordings.VERSION,
     )
     storage.write_files({scenario.settings_path: text} | closing.files_of(scenario, recording, seen))
     original, replays = Original(scenario, recording, seen, is_being_explored=True), []
-    for _ in range(1 + any(call.body for call in recording.calls)):  # two tell which parts of a body vary
+    may_vary = trial.lead.outcome.sent_secrets or any(call.body for call in recording.calls)
+    for _ in range(1 + bool(may_vary)):  # two tell which secrets and which parts of a body do
         replayed = with_baseline(original) if has_langgraph() else original
         replayed = replayed if replayed.baseline else replayed_as_written(original)
         if replayed.fault or not replayed.baseline:
             return False
         replays.append(replayed.baseline.outcome)
     first, last = replays[0], replays[-1]
+    note_nonces(recording, first, last)
     for position, parts in enumerate(first.storable_parts):
         if parts and (body := recording.calls[position].body):
             body.fingerprint = parts

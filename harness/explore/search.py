@@ -20,7 +20,7 @@ from harness.explore.proposals import Proposals
 from harness.explore.reach import Feature
 from harness.explore.saving import Earlier, Output
 from harness.explore.trials import Difference, Trial, Trials
-from harness.explore.variations import Variation
+from harness.explore.variations import Variation, in_words
 from harness.formats.trace import ENTRY, Run, nested_prefix
 from harness.runner.known_secrets import known_secrets
 
@@ -28,6 +28,7 @@ _WITHOUT_GROWTH = 200  # variations, after which full coverage counts as no long
 _SECONDS_TO_SHRINK = 20
 _MOST_DISMISSALS = 3  # of one difference as the original's own noise; each costs a whole check
 _NOW_AND_THEN = "It does so only now and then: `check` has just passed this scenario."
+_NOT_SAVED = "No scenario is saved, as the rest of this run cannot be replayed: {}."
 
 
 class Settings(NamedTuple):
@@ -166,8 +167,10 @@ class Search:
         if key in self._finds.differences:
             return True
 
+        is_savable = trial.is_whole
+
         def differs(one: Trial) -> bool:
-            return key in map(_key_of, one.differences)
+            return key in map(_key_of, one.differences) and (one.is_whole or not is_savable)
 
         if noise in self._dismissed and not differs(trial := self._trials.one(trial.variation)):
             return False
@@ -186,6 +189,8 @@ class Search:
     def _report(self, trial: Trial, difference: Difference) -> bool:
         """It is saved and checked, since only a new process shows the noise that loading the app makes."""
         status = difference.verdict.status
+        if not trial.is_whole:
+            return self._report_unsaved(trial, difference)
         with self._output.draft(self._base, trial, has_diverged=status is not Status.STALE) as draft:
             result = draft and check_one(draft, self._settings.candidate, difference.checked.candidate_target)
             verdict = result and self._verdict(result, trial, difference)
@@ -199,10 +204,23 @@ class Search:
             word = "unverified" if verdict.status is Status.STALE else "diverged"
             folder = self._output.folder_for(self._base, trial, f"{word} {_node_of(verdict) or ''}")
             self._output.keep(draft, folder)
-        self._finds.differences |= {_key_of(difference), _key_of(confirmed)}
-        self._finds.statuses.append(verdict.status)
-        self._show(dataclasses.replace(result, folder=folder, verdict=verdict))
+        self._finds.differences.add(_key_of(confirmed))
+        self._announce(dataclasses.replace(result, folder=folder, verdict=verdict), difference)
         return True
+
+    def _report_unsaved(self, trial: Trial, difference: Difference) -> bool:
+        if not self._trials.is_repeatable(trial, difference):
+            return False
+        changes = [f"with: {change}" for change in in_words(trial.variation, trial.lead.choices)]
+        said = known_secrets(self._base).scrub([*changes, _NOT_SAVED.format(trial.obstacle)])
+        verdict = dataclasses.replace(difference.verdict, remarks=said)
+        self._announce(dataclasses.replace(difference.checked, verdict=verdict), difference)
+        return True
+
+    def _announce(self, result: CheckResult, difference: Difference) -> None:
+        self._finds.differences.add(_key_of(difference))
+        self._finds.statuses.append(result.verdict.status)
+        self._show(result)
 
     def _verdict(self, checked: CheckResult, trial: Trial, difference: Difference) -> Verdict | None:
         """That of the check or, if that has passed, of the run that differed. None if the original varies."""

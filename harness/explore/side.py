@@ -64,7 +64,7 @@ class Side:
         settings = self._setup.scenario.settings
         if isinstance(self.player, ExploringPlayer):
             self.player.variation = variation = tuple(order.changes)
-            self.player.running = order.running
+            self.player.running, self.player.watched = order.running, order.watched
             self._given = Given(self._recorded, variation, self._observer.runs, self._setup.with_secrets)
             settings.input, settings.config = self._given.input, self._given.config
         else:
@@ -81,7 +81,8 @@ class Side:
                 outcome = dataclasses.replace(outcome, bad_input="the pause that it answers did not come")
             answer.calls, answer.choices = self.player.calls, self._given.choices + self.player.choices
             answer.given = {"input": settings.input, "turns": self._given.turns, "config": settings.config}
-            answer.branches = self.branches.taken()
+            answer.branches, answer.with_effects = self.branches.taken(), sorted(self.player.with_effects)
+            answer.environment = self._setup.environment.summary((), (), ())
         plain = self.secrets.scrub(
             self._setup.nondeterminism.generated.with_live_folder(storage.plain(answer))
         )

@@ -17,7 +17,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.check.scenario import CheckResult, options_for, replay_job
-from harness.check.verdict import JudgeOptions, Role, Status, Verdict, judge
+from harness.check.verdict import JudgeOptions, Role, Verdict, judge
+from harness.compare.credentials import secrets_unlike
 from harness.compare.reference import Reference
 from harness.errors import InternalError
 from harness.explore import reach
@@ -28,7 +29,7 @@ from harness.formats import scenario as scenarios
 from harness.formats import storage
 from harness.formats.outcome import Outcome
 from harness.formats.recording import Recording, named
-from harness.formats.trace import Trace
+from harness.formats.trace import BEFORE, Address, Trace
 from harness.isolation import cleanup
 from harness.runner import process
 from harness.runner.forking import receive, send
@@ -93,7 +94,9 @@ class Trials:
         self._idle: queue.SimpleQueue[list[_Side]] = queue.SimpleQueue()
         self._seconds = original.scenario.settings.timeout
         self._patience = _PATIENCE
-        self._changed: set[str] = set()  # the calls whose bodies a port is known to have changed
+        self._running: set[str] = set()  # the calls whose bodies have effects, or a port has changed
+        self._tried: set[str] | None = None  # the tools that were run to see; None until there is a timeout
+        self._trying = threading.Lock()
         self._second_lead: _Side | None = None
         self._second_lead_in_use = threading.Lock()
         self.app_files: set[str] = set()
@@ -123,7 +126,8 @@ class Trials:
                 self._seconds = max(
                     _SHORTEST_TIMEOUT, _TIMEOUT_IN_RUNS * (time.monotonic() - started) / len(jobs)
                 )
-                yield first
+                self._tried = set()
+                yield self.one(()) if _skipped_tools(first) else first
 
     def each(self, variations: Iterable[Variation]) -> Iterator[Trial]:
         return self._pool.map(self._run, variations)
@@ -140,10 +144,17 @@ class Trials:
         """A candidate's run, held to a check's `reference`. None if the original itself varies."""
         with self._sides() as sides:
             runs = [self._lead_again(sides, trial) for _ in range(_RUNS_TO_BE_STEADY)]
-        if not all(self._is_alike(trial, run) for run in runs):
+        if not all(self._parting(trial, run) is None for run in runs):
             return None
         reference = dataclasses.replace(reference, further_baselines=(*reference.further_baselines, *runs))
         return self._judge(difference.checked, reference, difference.run)
+
+    def is_repeatable(self, trial: Trial, difference: Difference) -> bool:
+        """For a trial that is not whole: whether the original always gets past the difference alike."""
+        self.load_again()
+        with self._sides() as sides:
+            runs = (self._lead_again(sides, trial) for _ in range(_RUNS_TO_BE_STEADY))
+            return all(_is_before(difference.verdict, self._parting(trial, run)) for run in runs)
 
     def _start_of(self, job: Job, drafts: Path) -> Start:
         leads, has_port = job is self._lead, any(one.candidate_target for one in self._candidates)
@@ -160,40 +171,79 @@ class Trials:
             self._idle.put(sides)
 
     def _run(self, variation: Variation) -> Trial:
-        """An invented answer says nothing of a body that a port has changed, so both sides run theirs."""
+        """An invented answer cannot stand for a body that has effects, or that a port has changed."""
         with self._sides() as sides:
-            trial = self._attempt(sides, variation, set(self._changed))
-            while more := _unverified(trial).difference(trial.running):
-                self._changed |= more
+            trial = self._attempt(sides, variation, set(self._running))
+            while more := self._to_run(sides, trial).difference(trial.running):
                 trial = self._attempt(sides, variation, more.union(trial.running))
-            if trial.is_whole or not trial.running:
+            if trial.is_whole or trial.differences or not trial.running:
                 return trial
             skipping = self._attempt(sides, variation, set())
         for call in skipping.lead.calls:
             if call.body and named(call) in trial.running:
                 call.body.cannot_run = f"when the original's is run, {trial.obstacle}"
-        return skipping if _unverified(skipping) else trial
+        return skipping if skipping.is_whole or skipping.differences else trial
 
-    def _attempt(self, sides: list[_Side], variation: Variation, running: set[str]) -> Trial:
-        raw = sides[0](storage.plain(Order(self._seconds, list(variation), sorted(running))))
+    def _to_run(self, sides: list[_Side], trial: Trial) -> set[str]:
+        with self._trying:
+            self._running |= _unverified(trial)
+            # Only the kernel keeps a tool's native code from the world.
+            if self._tried is not None and trial.lead.outcome.is_enforced:
+                self._try_tools(sides, trial, self._tried)
+            return self._running & {named(call) for call in trial.lead.calls}
+
+    def _try_tools(self, sides: list[_Side], trial: Trial, tried: set[str]) -> None:
+        """Run each new tool once. It goes on running if it has effects, or if its stand-in fails the run."""
+        if not (new := _skipped_tools(trial) - tried - self._running):
+            return
+        probe, _ = self._led(sides, trial.variation, new.union(trial.running), watched=new)
+        tried |= new & {named(call) for call in probe.lead.calls} or new
+        failure, with_effects = trial.lead.outcome.failure, probe.lead.with_effects
+        for name in sorted(new) if failure and not probe.lead.outcome.failure else with_effects:
+            alone, _ = self._led(sides, trial.variation, {name, *trial.running})
+            is_of_use = not alone.lead.outcome.failure or (failure and name in with_effects)
+            if is_of_use and alone.is_whole and self._parting(alone, self._lead_again(sides, alone)) is None:
+                self._running.add(name)
+
+    def _led(
+        self, sides: list[_Side], variation: Variation, running: set[str], watched: Iterable[str] = ()
+    ) -> tuple[Trial, Frozen]:
+        """Without its candidates, and with what they are to be given."""
+        raw = sides[0](storage.plain(Order(self._seconds, list(variation), sorted(running), sorted(watched))))
         lead = self._read(raw)
         reach.add_edges(lead.outcome.trace, self.original.recorded)
         recording = dataclasses.replace(self._recording, calls=lead.calls, given={})
-        trial = Trial(variation, lead, recording, sorted(running), [])
-        reference = Reference(recording, None, lead.outcome)
-        for checked, side in zip(self._candidates, sides[1:], strict=True) if trial.is_whole else ():
+        given = {key: raw[key] for key in raw.keys() & {"calls", "given"}}
+        return Trial(variation, lead, recording, sorted(running), []), given
+
+    def _attempt(self, sides: list[_Side], variation: Variation, running: set[str]) -> Trial:
+        trial, given = self._led(sides, variation, running)
+        lead = trial.lead.outcome
+        reference = Reference(trial.recording, None, lead)
+        blocked_at = min((one.place.address for one in lead.problems), default=None)
+        has_a_trace = not (lead.no_result or lead.bad_input)
+        for checked, side in zip(self._candidates, sides[1:], strict=True) if has_a_trace else ():
             bodies = reference.expected_bodies(is_same_code=checked.candidate_target is None)
             order = storage.plain(Order(self._patience * self._seconds, expected_bodies=bodies))
-            answer = self._read(side(order | {key: raw[key] for key in raw.keys() & {"calls", "given"}}))
+            answer = self._read(side(order | given))
             run = answer.outcome
-            if answer.has_hung:  # the search has failed already, and shrinking takes many more runs
+            if answer.has_hung and trial.is_whole:  # the search has failed, and shrinking takes many runs
                 self._patience = 1
-            if (verdict := self._judge(checked, reference, run)).status is not Status.PARITY:
-                # As in `check`, two runs of the original show what is only its own noise.
-                again = self._lead_again(sides, trial)
-                trial.is_steady = trial.is_steady and self._is_alike(trial, again)
-                verdict = self._judge(checked, Reference(recording, lead.outcome.trace, again), run)
-            if trial.is_steady and verdict.status is not Status.PARITY:
+            has_other_secrets = trial.is_whole and _secrets_unlike(trial.recording, lead, run)
+            if not (has_other_secrets or _is_before(self._judge(checked, reference, run), blocked_at)):
+                continue
+            # As in `check`, two runs of the original show what is only its own noise.
+            again = self._lead_again(sides, trial)
+            parting = self._parting(trial, again)
+            trial.is_steady &= parting is None or blocked_at is not None
+            note_nonces(trial.recording, lead, again)
+            both = Reference(trial.recording, lead.trace, again)
+            verdict = self._judge(checked, both, run)
+            # A port's ledger has places of its own, so short of a whole run its trace has to differ too.
+            if _is_before(verdict, parting) and (
+                parting is None
+                or _is_before(self._judge(checked, both, dataclasses.replace(run, problems=[])), parting)
+            ):
                 trial.differences.append(Difference(checked, run, verdict))
         return trial
 
@@ -215,10 +265,43 @@ class Trials:
         assert checked.candidate
         return judge(reference, run, options_for(checked.candidate.job, self.original.scenario))
 
-    def _is_alike(self, trial: Trial, again: Outcome) -> bool:
+    def _parting(self, trial: Trial, again: Outcome) -> Address | None:
+        """Where a second run of the original is blocked or unlike the first, if it is."""
         options = JudgeOptions(Role.BASELINE, self.original.scenario.settings.rules)
-        verdict = judge(Reference(trial.recording, trial.lead.outcome.trace), again, options)
-        return verdict.status is Status.PARITY
+        finding = judge(Reference(trial.recording, trial.lead.outcome.trace), again, options).finding
+        if finding is None:
+            return None
+        return finding.place.address if finding.place else []
+
+
+def note_nonces(recording: Recording, one: Outcome, other: Outcome) -> None:
+    """The secrets that two runs of the original do not share, so that a candidate need not."""
+    for position, path in _secrets_unlike(recording, one, other):
+        recording.calls[position].new_secrets.append(path)
+
+
+def _secrets_unlike(recording: Recording, one: Outcome, other: Outcome) -> list[tuple[int, str]]:
+    return [
+        (at, path) for at, path in secrets_unlike(one, other) if path not in recording.calls[at].new_secrets
+    ]
+
+
+def _is_before(verdict: Verdict, limit: Address | None) -> bool:
+    """Whether it finds a fault, and one in a step that was over by `limit`."""
+    if limit is None or verdict.finding is None:
+        return verdict.finding is not None
+    if verdict.finding.place is None or verdict.port.compare == "writes":  # which leaves the steps out
+        return False
+    for level, (own, other) in enumerate(zip(verdict.finding.place.address, limit, strict=False)):
+        if own != other:
+            is_a_task = level % 3 == 2 and own != BEFORE  # the tasks of one step run side by side
+            return own < other and not is_a_task
+    return False
+
+
+def _skipped_tools(trial: Trial) -> set[str]:
+    tools = (call for call in trial.lead.calls if call.kind == "tool" and not call.runs_live)
+    return {named(call) for call in tools if call.body and not call.body.is_varied}
 
 
 def _unverified(trial: Trial) -> set[str]:

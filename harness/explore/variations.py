@@ -70,6 +70,7 @@ class Choice:
     answer: dict[str, Frozen]  # before any change
     is_recorded: bool = True
     schemas: Schemas | None = None
+    would_run: bool = False  # unless `answer` is changed, the call's own code gives another
 
 
 def with_change(variation: Variation, *changes: Change) -> Variation:

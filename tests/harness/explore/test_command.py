@@ -199,6 +199,74 @@ def test_a_changed_tool_that_cannot_be_run_has_no_verdict(tmp_path):
     assert code == 3 and "when the original's is run, the app tried to reach 127" in output, output
 
 
+EFFECTS = """
+from langchain_core.tools import tool
+
+cart = []
+
+@tool
+def add(amount: int) -> str:
+    "It changes memory."
+    return cart.append(amount) or "added"
+
+@tool
+def export(amount: int) -> str:
+    "It writes a file."
+    return str(Path("order.txt").write_text(str(amount)))
+
+@tool(response_format="content_and_artifact")
+def look_up(amount: int):
+    "It cannot be run."
+    raise ConnectionError
+
+def order(state):
+    add.invoke(state), export.invoke(state), look_up.invoke(state)
+    return {"done": f"{cart} {Path('order.txt').exists()}"}
+"""
+
+
+def test_a_tool_runs_if_a_stand_in_would_lack_its_effects(tmp_path):
+    project = recorded(tmp_path, 'if name == "large": return order(state)', EFFECTS)
+    code, output = project.run(*EXPLORE)
+    assert code == 0 and "crashes" not in output, output
+    assert "[25001] True" in [
+        project.trace(f"s/explored/{one}").result.get("done") for one in explored(project)
+    ]
+    assert not (tmp_path / "order.txt").exists()
+
+
+CALLS_A_SHOP = """
+import httpx, secrets
+
+def order(state):
+    headers = {"Authorization": "Bearer live9Xk2mQ7pLz84Rt5VbN1w", "X-Auth-Token": secrets.token_hex(16)}
+    httpx.post("http://127.0.0.1/orders", headers=headers, json=os.environ["SHOP_API_KEY"])
+"""
+
+
+def test_the_secrets_of_a_branch_are_compared_but_neither_kept_nor_needed(tmp_path):
+    project, key = recorded(tmp_path, 'name == "large" and order(state)', CALLS_A_SHOP), "zq81Lmv0PaaT72xkq9"
+    project.write("port.py", project.read("app.py").replace("live9Xk2", "test3Hj8"))
+    code, output = project.run(*EXPLORE, "--candidate", "port:graph", SHOP_API_KEY=key)
+    assert code == 1 and "another secret or generated value at headers.authorization" in output, output
+    assert not re.search(
+        f"{key}|live9Xk2", str([project.files(f"s/explored/{one}") for one in explored(project)])
+    )
+    code, output = project.run("check", "s/explored")
+    assert code == 0, output
+
+
+@pytest.mark.parametrize("obstacle", ["return {'done': os.urandom(8).hex()}", "ORDER"])
+def test_a_run_that_cannot_be_kept_is_compared_as_far_as_it_goes(tmp_path, obstacle):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        obstacle = obstacle.replace("ORDER", f"socket.create_connection({server.getsockname()})")
+        project = recorded(tmp_path, f'if name == "large": {obstacle}')
+        wrong = '.content + "!" * (state["amount"] > 25_000)'
+        project.write("port.py", project.read("app.py").replace(".content", wrong))
+        code, output = project.run(*EXPLORE, "--candidate", "port:graph")
+    assert code == 1 and "node review: the node writes" in output and "No scenario is saved" in output, output
+
+
 def test_a_branch_that_reaches_out_is_blocked_and_listed(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as server:
         order = f"socket.create_connection({server.getsockname()})"
@@ -228,6 +296,12 @@ def test_an_app_that_starts_a_thread_as_it_loads_gets_one_in_every_run(tmp_path)
     project = recorded(tmp_path, "pool.submit(int).result()", pool)
     code, output = project.run(*EXPLORE)
     assert code == 0 and len(explored(project)) == 2 and "hangs" not in output, output
+
+
+def test_an_app_that_calls_port_is_one_graph_in_the_coverage(tmp_path):
+    project = recorded(tmp_path, ending="from agno_port import port\ngraph = port(graph)\n")
+    code, output = project.run(*EXPLORE)
+    assert code == 0 and output.count("coverage") == 1 and "7 of 7 edges (4 only explored)" in output, output
 
 
 def test_without_a_baseline_it_still_finds_branches(tmp_path):
