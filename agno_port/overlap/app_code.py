@@ -1,36 +1,42 @@
 """What the app's own code in a stage can reach in memory, found without running it.
 
-The search starts at the nodes and their routers. From a function it goes on to what that names, from a
-container or a chain to what it holds, and from one of the app's objects, classes or modules to the members
-that any code so far has named. Each thing is found on one of three paths, the most certain first.
+The search starts at the nodes and their routers. From a function it goes on to what that names, and from a
+container or a chain to what it holds. Of `app.part.run()` it takes only `part` and `run`. An object that is
+passed on whole gives all its attributes, and the methods that any code so far has named. Each thing is found
+on one of three paths, the most certain first.
 """
 
 from __future__ import annotations
 
+import builtins
+import contextvars
 import enum
 import functools
-import gc
-import importlib.util
-import inspect
-import marshal
 import os
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from agno_port.graph.plan import Node, Plan
-from agno_port.overlap import bytecode, objects
-from agno_port.overlap.objects import CONTAINERS
-from agno_port.overlap.values import is_atom, parts_of
+from agno_port.overlap import bytecode, lookup, objects
+from agno_port.overlap.lookup import (
+    CACHED_FUNCTION,
+    CONTAINERS,
+    attribute,
+    attributes_of,
+    base_names,
+    is_a_class,
+)
+from agno_port.overlap.values import is_atom
 from agno_port.state.channels import ABSENT
-from agno_port.state.schema import is_model
 
 _LOOKS_UP_NAMES = {"getattr", "vars", "__dict__", "attrgetter", "methodcaller", "globals"}
 _CONSTRUCTORS = ("__init__", "__new__", "__post_init__", "model_post_init")
-_CACHED_FUNCTION = type(functools.cache(int))
-_LARGEST_SEARCHED = 200  # items of a container; a larger one with only plain data is a table
+_HOOKS = ("__getattr__", "__getattribute__", "__setattr__")
+_PLAIN_BASES = ("builtins", "abc", "typing")
+_WRAPPERS = (functools.partial, CACHED_FUNCTION, staticmethod, classmethod, property)
+_LARGEST_SEARCHED = 200  # items of a container; a larger one is a table
 
 
 class Path(enum.IntEnum):
@@ -42,11 +48,12 @@ class Path(enum.IntEnum):
 class Variable(NamedTuple):
     """A name with what is bound to it, or an object with what it holds."""
 
-    name: str
+    name: str  # of an attribute, as `Class.attribute`
     value: Callable[[], Any]
     is_a_name: bool
     within: Any = None  # the key of the object whose digest has this one's too
     is_a_librarys: bool = False  # found only inside a library's object, which may use it as a cache
+    is_a_listeners: bool = False  # so any stage's calls may change it
 
 
 class _Found(NamedTuple):
@@ -64,20 +71,21 @@ class AppCode:
         self._steady: list[tuple[Callable[[], Any], Any]] = []  # what the search has gone by
         self.may_pause = self.writes_rows = self.has_a_table = False
         self.connections: dict[int, str] = {}  # to SQLite, by their ids, with their names
-        self.variables: dict[Any, Variable] = {}  # by a key that is the same under every name
+        self.variables: dict[Any, Variable] = {}  # by an object's id, or its holder's id and its name
+        self.rows: set[int] = set()  # the ids of the items of tables, which are not searched
         self.changed: dict[Any, Path] = {}  # the keys of those that it may change
+        self.setters: dict[Any, set[Any]] = {}  # of names: the functions, or None for one with arguments
         self.read: set[Any] = set()  # those that it does more with than to change them
-        self.set_once: set[Any] = set()  # the names that it tests before it sets them
         self.used_up: set[Any] = set()  # the objects that any use changes
         self.functions: list[FunctionType] = []  # on the nodes' own path
         self.homes: set[str | None] = set()
         self._seen: dict[Any, Any] = {}
         self._words: set[str] = set()
+        self._changed_words: set[str] = set()
         self._tested: set[str] = set()
         self._waiting: list[list[_Found]] = [[] for _ in Path]
-        self._unnamed: list[
-            tuple[Any, str, Any]
-        ] = []  # members, each with its holder and what it is called on
+        self._unnamed: list[tuple[Any, str, Any]] = []  # members: holder, name, and what it is called on
+        self._passed_on: list[tuple[Any, Any]] = []  # attributes of whole objects: key and value
         for source in _sources(nodes):
             self._add_homes(source)
             self._follow(source, "", Path.NODE)
@@ -85,8 +93,12 @@ class AppCode:
             while waiting := next(filter(None, self._waiting), None):
                 self._visit(waiting.pop())
             self._follow_named_members()
-        names = (key for key in self.changed if self.variables[key].is_a_name)
-        self.set_once = {key for key in names if self.variables[key].name in self._tested}
+        for key, value in self._passed_on:
+            if key[1] in self._changed_words:
+                for one in {key, id(value)} & self.variables.keys():
+                    self.changed.setdefault(one, Path.HELD)
+        # The names that it tests before it sets them.
+        self.set_once = {key for key in self.changed if type(key) is tuple and key[1] in self._tested}
 
     def is_current(self) -> bool:
         """Whether a new search would find the same. What a container gains shows in its own digest."""
@@ -95,18 +107,27 @@ class AppCode:
     def _add_homes(self, source: Any) -> None:
         if type(function := getattr(source, "__func__", source)) is FunctionType:
             self.homes.add(objects.package_of(function.__globals__.get("__name__")))
-        for inner in _functions_in(source):
+        for inner in lookup.functions_in(source):
             self._add_homes(inner)
 
-    def _is_the_apps(self, kind: Any) -> bool:
-        return objects.is_the_apps(
-            kind.__name__ if type(kind) is ModuleType else kind.__module__, None, self.homes
-        )
+    def _is_the_apps(self, thing: Any) -> bool:
+        if type(thing) is FunctionType:
+            module, file = thing.__globals__.get("__name__"), thing.__code__.co_filename
+            return objects.is_the_apps(module, file, self.homes)
+        module = thing.__name__ if type(thing) is ModuleType else _class_of(thing).__module__
+        return objects.is_the_apps(module, None, self.homes)
 
     def _follow(self, thing: Any, *details: Any, **more: Any) -> None:
+        if issubclass(type(thing), enum.Enum):
+            thing = type(thing)  # for its methods
         if not is_atom(thing):
             found = _Found(thing, *details, **more)
             self._waiting[found.path] += [found] * (found.path <= self._farthest)
+
+    def _hold(self, holder: _Found, things: Iterable[Any]) -> None:
+        for thing in things:
+            self.read.add(id(thing))
+            self._follow(thing, holder.name, Path.HELD, ABSENT, holder.within, holder.is_a_librarys)
 
     def _visit(self, found: _Found) -> None:
         thing, name, path = found[:3]
@@ -114,61 +135,83 @@ class AppCode:
             return
         self._seen[key], kind = found, type(thing)
         if kind in (MethodType, BuiltinFunctionType):
-            self._follow(getattr(thing, "__func__", None), name, path, thing.__self__)
-            self._follow(thing.__self__, name, Path.HELD)
-        elif kind is FunctionType:
+            self._follow(function := getattr(thing, "__func__", None), name, path, thing.__self__)
+            if not self._shows_its_uses(function):
+                self._follow(thing.__self__, name, Path.HELD)
+        elif kind is FunctionType and self._is_the_apps(thing):
             self._function(found)
+        elif kind is FunctionType:
+            self._librarys_function(found)
         elif issubclass(kind, type | ModuleType):
             if self._is_the_apps(thing):
                 self._add_members(thing, ABSENT)
-        elif not objects.is_a_service(kind):
-            for inner in _functions_in(thing):
-                is_a_tool = "BaseTool" in objects.base_names(kind)
+        elif objects.is_a_model(kind):
+            self._note_object(found._replace(is_a_librarys=False))
+        elif not objects.is_a_listener(kind):
+            for inner in lookup.functions_in(thing):
+                is_a_tool = "BaseTool" in base_names(kind)
                 self._follow(inner, name, max(path, Path.TOOL) if is_a_tool else path, found.owner)
             self._object(found)
 
+    def _shows_its_uses(self, method: Any) -> bool:
+        """Of its `self`, by name. `super()` and `*args` pass it on unseen."""
+        if type(method) is not FunctionType or not self._is_the_apps(method):
+            return False
+        return bool(method.__code__.co_argcount) and "__class__" not in method.__code__.co_freevars
+
+    # Objects
+
     def _object(self, found: _Found) -> None:
-        thing, name, kind = found.thing, found.name, type(found.thing)
-        is_a_chain = not objects.base_names(kind).isdisjoint(("Runnable", "PregelNode"))
-        if is_own := self._is_the_apps(kind):
-            self._add_members(thing, thing)
-        if type(plan := _attribute(thing, "_plan")) is Plan:
+        thing, kind = found.thing, type(found.thing)
+        if is_own := self._is_the_apps(thing):
+            self._add_attributes(found)
+            self._add_members(kind, thing)
+        if type(plan := attributes_of(thing).get("_plan")) is Plan:
             self._hold(found, _sources(plan.nodes.values()))
-        elif is_a_chain and not is_own:
-            self._hold(found._replace(is_a_librarys=True), objects.attributes_of(thing).values())
-        elif kind in (functools.partial, _CACHED_FUNCTION, staticmethod, classmethod, property):
-            self._hold(found._replace(is_a_librarys=False, within=None), _held_by(thing))
-            if kind is _CACHED_FUNCTION and not thing.cache_info().currsize:
+        elif kind in _WRAPPERS:
+            self._note_object(found)
+            self._hold(found._replace(is_a_librarys=False, within=None), lookup.held_by(thing))
+            if kind is CACHED_FUNCTION and not thing.cache_info().currsize:
                 self._steady.append((lambda: thing.cache_info().currsize or thing, thing))
         elif issubclass(kind, tuple | frozenset):
             self._hold(found, thing)
         elif issubclass(kind, CONTAINERS):
-            self._note_object(found)
-            items = list(thing.values() if hasattr(kind, "values") else thing)
-            is_a_table = len(items) > _LARGEST_SEARCHED and _is_plain(items)
-            self.has_a_table |= is_a_table and not found.is_a_librarys
-            self._hold(found._replace(within=id(thing)), () if is_a_table else items)
-        elif is_own:
-            if (
-                is_model(kind) and not is_a_chain and not self._is_an_owner(thing)
-            ):  # a library may read it whole
-                self._note_object(found._replace(is_a_librarys=False))
-        elif not objects.is_a_bystanders(kind):
-            self._note_object(found)
-            if "sqlite3" in (one.__module__ for one in kind.__mro__) and found.path < Path.HELD:
-                self.connections[id(thing)] = name
-            elif objects.is_used_up(thing, self.homes):
-                self.used_up.add(id(thing))
-            elif objects.base_names(kind) & {"Random", "RandomState"}:
-                del self.variables[id(thing)]
+            self._container(found)
+        elif not is_own and not base_names(kind).isdisjoint(("Runnable", "PregelNode")):
+            self._chain(found)
+        elif not is_own and not objects.is_a_bystanders(kind):
+            self._librarys_object(found)
 
-    def _is_an_owner(self, thing: Any) -> bool:
-        return any(one.owner is thing and one.path is Path.NODE for one in self._seen.values())
+    def _container(self, found: _Found) -> None:
+        self._note_object(found)
+        contents = lookup.contents_of(found.thing)
+        items = list(contents.values()) if type(contents) is dict else contents
+        if len(items) > _LARGEST_SEARCHED:  # one of each class leads to their code
+            self.has_a_table |= not found.is_a_librarys
+            self.rows.update(map(id, items))
+            samples = dict(zip(map(type, items), items, strict=True))
+            items = [*filter(callable, items), *samples.values()]
+        self._hold(found._replace(within=id(found.thing)), items)
 
-    def _hold(self, holder: _Found, things: Iterable[Any]) -> None:
-        for thing in things:
-            self.read.add(id(thing))
-            self._follow(thing, holder.name, Path.HELD, ABSENT, holder.within, holder.is_a_librarys)
+    def _chain(self, found: _Found) -> None:
+        """The fields of a prompt or a retriever are the app's data. The rest is the library's own."""
+        self._note_object(found)
+        has_fields = "BaseModel" in base_names(type(found.thing))
+        for name, part in attributes_of(found.thing).items():
+            is_data = name in ("checkpointer", "store") or (has_fields and not name.startswith("_"))
+            self._hold(found._replace(within=None, is_a_librarys=found.is_a_librarys or not is_data), [part])
+
+    def _librarys_object(self, found: _Found) -> None:
+        thing, kind = found.thing, type(found.thing)
+        if "sqlite3" in (one.__module__ for one in kind.__mro__) and found.path < Path.HELD:
+            self.connections[id(thing)] = found.name
+        elif objects.is_used_up(thing, self.homes):
+            self.used_up.add(id(thing))
+        elif base_names(kind) & {"Random", "RandomState"}:
+            return
+        self._note_object(found)
+        if not found.is_a_librarys:  # it may be a view of the app's data, or hold the app's functions
+            self._hold(found._replace(is_a_librarys=True), lookup.public_parts_of(thing).values())
 
     def _note_object(self, found: _Found) -> None:
         thing, known = found.thing, self.variables.get(id(found.thing))
@@ -177,32 +220,69 @@ class AppCode:
                 found.name, lambda: thing, False, found.within, found.is_a_librarys
             )
 
+    # Members of the app's objects, classes and modules
+
+    def _add_attributes(self, found: _Found) -> None:
+        thing, label = found.thing, found.within and found.name  # in a container, it goes by that one's name
+        self._note_names_in(thing, label)
+        for name in attributes_of(thing).keys() - {"__pydantic_fields_set__"}:
+            key, value = self._member(thing, name, label)
+            self.read.update((key, id(value)))
+            self._passed_on.append((key, value))
+            self._follow(value, self.variables[key].name, Path.HELD, ABSENT, found.within)
+
+    def _note_names_in(self, holder: Any, label: str | None = None) -> None:
+        """Which attributes it has."""
+        label = label or _name_of(holder, "__dict__")
+        self._note_name((id(holder), "__dict__"), label, lambda: frozenset(attributes_of(holder)))
+
     def _add_members(self, holder: Any, owner: Any) -> None:
-        kinds = (holder if issubclass(type(holder), type) else type(holder)).__mro__
-        members = [name for kind in kinds if self._is_the_apps(kind) for name in vars(kind)]
-        # Python and a library's base class call these without naming them.
-        inherited = {name for kind in kinds if not self._is_the_apps(kind) for name in vars(kind)}
-        for name in {*members, *objects.attributes_of(holder)}:
-            is_special = name in inherited or name.startswith("__")
-            if not is_special:
-                self._unnamed.append((holder, name, owner))
-            elif type(method := _attribute(holder, name)) in (MethodType, FunctionType):
-                is_done = owner is not ABSENT and name in _CONSTRUCTORS
-                self._follow(None if is_done else method, name, Path.HELD)
+        if type(holder) is ModuleType:
+            self._unnamed += [
+                (holder, name, ABSENT) for name in list(vars(holder)) if not name.startswith("__")
+            ]
+            return
+        own = list(filter(self._is_the_apps, holder.__mro__))
+        bases = [kind for kind in holder.__mro__ if kind not in own and kind.__module__ not in _PLAIN_BASES]
+        # Python and a library's base class call some without naming them; to make an object, it may call any.
+        inherited, is_made = {name for kind in bases for name in vars(kind)}, bases and owner is ABSENT
+        for kind in own:
+            for name, member in list(vars(kind).items()):
+                if (owner is not ABSENT and name in _CONSTRUCTORS) or name.startswith("__annotate"):
+                    continue
+                is_called = is_made or name in inherited or name.startswith("__")
+                if is_called and type(member) in (FunctionType, *_WRAPPERS):
+                    self._follow_member(kind, name, owner)
+                elif not name.startswith("__") and name not in ("model_fields", "_abc_impl"):
+                    self._unnamed.append((kind, name, owner))
+            for made in (type(kind), *lookup.factories_of(kind)) if owner is ABSENT else ():
+                self._follow(made, kind.__name__, Path.HELD)
 
     def _follow_named_members(self) -> None:
         members, self._unnamed = self._unnamed, []
         takes_any = not self._words.isdisjoint(_LOOKS_UP_NAMES)
-        for holder, name, owner in members:
-            if takes_any or name in self._words:
-                self._follow(self._member(holder, name)[1], name, Path.HELD, owner)
+        for member in members:
+            if takes_any or member[1] in self._words:
+                self._follow_member(*member)
             else:
-                self._unnamed.append((holder, name, owner))
+                self._unnamed.append(member)
 
-    def _member(self, holder: Any, name: str) -> tuple[Any, Any]:
+    def _follow_member(self, holder: Any, name: str, owner: Any) -> None:
+        key, value = self._member(holder, name)
+        self._passed_on.append((key, value))
+        if name == "__new__":
+            owner = holder
+        if type(value) is functools.cached_property and owner is not ABSENT:
+            self._follow(self._member(owner, name)[1], _name_of(owner, name), Path.HELD)
+        for one in (value.fget, value.fset) if type(value) is property else [value]:
+            self._follow(one, self.variables[key].name, Path.HELD, owner)
+
+    def _member(self, holder: Any, name: str, label: str | None = None) -> tuple[Any, Any]:
         """Its key and its value."""
         key = (id(vars(holder) if type(holder) is ModuleType else holder), name)
-        return key, self._note_name(key, name, functools.partial(_attribute, holder, name))
+        return key, self._note_name(
+            key, label or _name_of(holder, name), functools.partial(attribute, holder, name)
+        )
 
     def _note_name(self, key: Any, name: str, read: Callable[[], Any]) -> Any:
         value = read()
@@ -211,152 +291,130 @@ class AppCode:
             self._steady.append((read, value))
         return value
 
+    # Functions
+
+    def _librarys_function(self, found: _Found) -> None:
+        function = found.thing
+        self.may_pause |= function.__name__ == "interrupt" and found.path < Path.HELD
+        self._hold(found._replace(name="environ"), [os.environ] * (function is os.getenv))
+        for inner in lookup.functions_in(function):
+            self._follow(inner, found.name, found.path, found.owner)
+        # It may have been made from one of the app's.
+        self._hold(found._replace(is_a_librarys=True), map(lookup.content, function.__closure__ or ()))
+
     def _function(self, found: _Found) -> None:
         function, path = found.thing, found.path
-        if not objects.is_the_apps(
-            function.__globals__.get("__name__"), function.__code__.co_filename, self.homes
-        ):
-            self.may_pause |= function.__name__ == "interrupt" and path < Path.HELD
-            self._hold(found._replace(name="environ"), [os.environ] * (function is os.getenv))
-            for inner in _functions_in(function):
-                self._follow(inner, found.name, path, found.owner)
-            if not hasattr(function, "__wrapped__"):  # it may have been made from one of the app's
-                self._hold(found._replace(is_a_librarys=True), map(_content, function.__closure__ or ()))
-            return
-        summary = bytecode.summary_of(function.__code__)
+        summary, variables = bytecode.summary_of(function.__code__), function.__globals__
         self._words |= summary.words
         self._tested |= summary.tested
+        if function.__name__ not in _CONSTRUCTORS:
+            self._changed_words |= summary.changed_words
         self.functions += [function] * (path is Path.NODE)
         if path < Path.HELD:
             self.may_pause |= summary.names_interrupt
             self.writes_rows |= summary.writes_rows
+        if "globals" in summary.words:
+            self._follow(sys.modules.get(variables["__name__"]), "", Path.HELD)
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-        given = _given_to(function, found.owner)
+        given = lookup.given_to(function, found.owner)
+        takes_arguments = len(lookup.parameters_of(function)) > (found.owner is not ABSENT)
         for mention in summary.mentions:
             key: Any = None
             value, name = None, mention.name
-            if mention.scope == "global" and (name in function.__globals__ or mention.is_assigned):
-                key = (id(function.__globals__), name)
-                value = self._note_name(key, name, functools.partial(function.__globals__.get, name))
+            if mention.scope == "global" and (name in variables or name not in vars(builtins)):
+                key = id(variables), name
+                value = self._note_name(key, name, functools.partial(variables.get, name))
             elif mention.scope == "module":
-                value = _loaded_module(name, function)
+                value = lookup.loaded_module(name, function)
             elif mention.scope == "own" and name in cells:
-                value = self._note_name(
-                    key := id(cells[name]), name, functools.partial(_content, cells[name])
-                )
+                key = id(cells[name]), name
+                value = self._note_name(key, name, functools.partial(lookup.content, cells[name]))
             elif mention.scope == "own":
                 value = given.get(name)
-            self._mention(mention, key, value, path)
+            if assigned := self._mention(mention, key, value, path):
+                self.changed.setdefault(assigned, path)
+                self.setters.setdefault(assigned, set()).add(None if takes_arguments else function)
 
-    def _mention(self, mention: bytecode.Mention, key: Any, value: Any, path: Path) -> None:
+    def _mention(self, mention: bytecode.Mention, key: Any, value: Any, path: Path) -> Any:
+        """The key of the name that it assigns, if any."""
         name = mention.name
-        for attribute in mention.attributes:
-            if is_atom(value) or issubclass(type(value), CONTAINERS):
+        self.read.update([key] * mention.is_read)
+        for word in mention.attributes:
+            if is_atom(value) or (issubclass(type(value), CONTAINERS) and not self._is_the_apps(value)):
                 break
-            if type(value) is not ModuleType:
-                self._follow(value, name, path)
-            is_own = self._is_the_apps(value if issubclass(type(value), type | ModuleType) else type(value))
-            key, value = self._member(value, attribute) if is_own else (None, _attribute(value, attribute))
-            name = attribute if is_own or value is os.environ else name
+            holder = value
+            if type(holder) is ModuleType or self._is_the_apps(holder):
+                key, value = self._step_into(holder, word, mention.is_assigned, path)
+                name = self.variables[key].name if key else word
+            else:
+                self._use(mention, holder, name, path)
+                key, value = None, attribute(holder, word)
+            if objects.is_a_listener(type(holder)) and word in attributes_of(holder) and mention.is_read:
+                key, name = self._member(holder, word)[0], _name_of(holder, word)
+                self._note_object(_Found(value, name, path))
+                for one in (key, id(value)):
+                    self.variables[one] = self.variables[one]._replace(is_a_listeners=True)
+            self.read.update([key] * mention.is_read)
         else:
             if mention.is_assigned and key is not None:
-                self.changed.setdefault(key, path)
-        if mention.is_changed and issubclass(type(value), CONTAINERS):
+                return key
+        self._use(mention, value, name, path)
+        return None
+
+    def _step_into(self, holder: Any, name: str, is_assigned: bool, path: Path) -> tuple[Any, Any]:
+        """The key and the value of an attribute of a module, or of something of the app's."""
+        value = attribute(holder, name)
+        if type(holder) is ModuleType:
+            is_a_setting = is_assigned or is_atom(value)
+            return self._member(holder, name) if is_a_setting or self._is_the_apps(holder) else (None, value)
+        own = list(filter(self._is_the_apps, _class_of(holder).__mro__))
+        home = next((kind for kind in own if name in vars(kind)), None)
+        member = home and self._member(home, name)[1]
+        if name in attributes_of(holder) and not is_a_class(holder):
+            is_plain = True
+        elif type(member) is property:
+            is_plain = not is_assigned
+        else:  # a descriptor, or a base class's method, is given the object whole
+            is_plain = home is not None and (
+                type(value) is MethodType or not hasattr(type(member), "__get__")
+            )
+            if is_assigned and not is_a_class(holder):
+                self._note_names_in(holder)
+        if not is_plain or any(hook in vars(kind) for kind in own for hook in _HOOKS):
+            self._follow(holder, name, Path.HELD)
+        return self._member(holder, name)
+
+    def _use(self, mention: bytecode.Mention, value: Any, name: str, path: Path) -> None:
+        kind = type(value)
+        is_data = issubclass(kind, CONTAINERS) or not (
+            is_atom(value)
+            or issubclass(kind, type | ModuleType | FunctionType | MethodType | BuiltinFunctionType)
+            or kind is contextvars.ContextVar  # each task sets its own
+            or self._is_the_apps(value)
+            or objects.is_a_listener(kind)
+        )
+        if mention.is_changed and is_data:
             self._note_object(_Found(value, name, path))
             self.changed.setdefault(id(value), path)
-        self.read.update((key, id(value)) if mention.is_read else ())
+        self.read.update([id(value)] * mention.is_read)
         self._follow(value, name, path)
 
 
-def identity_test_in(node: Node, counters: Collection[str]) -> str | None:
-    """In the node, a router or a function that one calls."""
-    for function in AppCode([node], Path.NODE).functions:
-        code, variables = function.__code__, function.__globals__
-        parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-        is_data = functools.partial(_is_data, variables)
-        if test := bytecode.identity_test_in(code, parameters, counters, is_data):
-            return test
-    return None
-
-
 def _is_alike(new: Any, old: Any) -> bool:
-    return (
-        new is old or (is_atom(old) and is_atom(new)) or (type(old) is type(new) is MethodType and old == new)
-    )
+    if type(old) is type(new) and type(old) in (MethodType, frozenset):  # made anew at each look
+        return bool(old == new)
+    return new is old or (is_atom(old) and is_atom(new))
 
 
-def _is_data(variables: dict[str, Any], name: str) -> bool:
-    return parts_of(variables.get(name)) is not None
+def _class_of(thing: Any) -> type:
+    return thing if is_a_class(thing) else type(thing)
+
+
+def _name_of(holder: Any, name: str) -> str:
+    return name if type(holder) is ModuleType else f"{_class_of(holder).__name__}.{name}"
 
 
 def _sources(nodes: Iterable[Node]) -> Iterator[Any]:
     return (
         action.source for node in nodes for action in (node.action, *(one.action for one in node.branches))
     )
-
-
-def _given_to(function: FunctionType, owner: Any) -> dict[str, Any]:
-    """The values of its parameters, as far as they are known."""
-    names = function.__code__.co_varnames[: function.__code__.co_argcount]
-    given = dict(zip(reversed(names), reversed(function.__defaults__ or ()), strict=False))
-    return given | (function.__kwdefaults__ or {}) | dict.fromkeys(names[: owner is not ABSENT], owner)
-
-
-def _loaded_module(name: str, importer: FunctionType) -> ModuleType | None:
-    with suppress(ImportError, ValueError):
-        return sys.modules.get(importlib.util.resolve_name(name, importer.__globals__.get("__package__")))
-    return None
-
-
-def _is_plain(items: list[Any]) -> bool:
-    with suppress(ValueError):
-        return bool(marshal.dumps(items))
-    return False
-
-
-def _content(cell: Any) -> Any:
-    with suppress(ValueError):  # not assigned yet
-        return cell.cell_contents
-
-
-def _held_by(wrapper: Any) -> Iterator[Any]:
-    """A partial's arguments, the results that a cached function has kept, or a descriptor's functions."""
-    for one in gc.get_referents(wrapper):
-        is_its_own = type(wrapper) is functools.partial or _is_the_cache_of(wrapper, one)
-        yield from list(one.values()) if type(one) is dict and is_its_own else [one]
-
-
-def _is_the_cache_of(wrapper: Any, table: Any) -> bool:
-    if type(wrapper) is not _CACHED_FUNCTION or type(table) is not dict or table is vars(wrapper):
-        return table is getattr(wrapper, "__dict__", None)
-    kept = wrapper.cache_info()
-    is_of_links = any(type(one).__name__ == "_lru_list_elem" for one in list(table.values())[:1])
-    return bool(kept.maxsize is None or not kept.currsize or is_of_links)
-
-
-def _attribute(holder: Any, name: str) -> Any:
-    """Looked up statically, so that no property of the app's runs."""
-    found = inspect.getattr_static(holder, name, None)
-    if type(found) is classmethod:
-        return MethodType(found.__func__, holder)
-    if inspect.ismemberdescriptor(found) and not issubclass(type(holder), type):
-        return objects.attributes_of(holder).get(name)
-    function: Any = found.fget if type(found) is property else found
-    is_method = type(function) is FunctionType and found is inspect.getattr_static(type(holder), name, None)
-    return MethodType(function, holder) if is_method and holder is not None else found
-
-
-def _functions_in(thing: Any) -> Iterator[Any]:
-    """What a partial, a decorator, a tool, a tool node or a callable object calls."""
-    if is_atom(thing) or type(thing) is ModuleType or issubclass(type(thing), (*CONTAINERS, tuple)):
-        return
-    if type(thing) is functools.partial:
-        yield from (thing.func, *thing.args, *thing.keywords.values())
-    elif type(thing) is staticmethod:
-        yield thing.__func__
-    for name in ("__wrapped__", "func", "afunc", "coroutine", "__call__", "_run", "_arun"):
-        if type(found := _attribute(thing, name)) in (FunctionType, MethodType, functools.partial):
-            yield found
-    for name in ("tools_by_name", "_tools_by_name"):
-        if type(tools := _attribute(thing, name)) is dict:
-            yield from tools.values()

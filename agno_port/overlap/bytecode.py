@@ -6,21 +6,24 @@ import dis
 import functools
 import itertools
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Iterator
 from types import CodeType
 from typing import Any, Literal, NamedTuple
 
 _TAKING_METHODS = {"pop", "popitem", "popleft", "remove", "setdefault"}
 _CHANGING_METHODS = {
     *("add", "append", "appendleft", "clear", "discard", "extend", "insert", "reverse", "sort", "update"),
+    *("cache_clear", "put", "set"),
     *_TAKING_METHODS,
 }
-_CHANGING_STEPS = ("STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR")
-_WRITING_SQL = re.compile(r"\s*(insert|update|delete|replace)\s", re.IGNORECASE)
-_NEVER_A_STAND_IN = ("str", "bytes", "list", "tuple", "set", "bool")
+_CHANGING_STEPS = ("STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR", "STORE_ATTR", "DELETE_ATTR")
+_STORED_NAMES = ("STORE_GLOBAL", "STORE_DEREF")
+_WRITING_SQL = re.compile(
+    r"\s*((insert|replace|update)\s+(into|or)\s|delete\s+from\s|update\s+(\S+\s+set\s|$))", re.IGNORECASE
+)
 _MOST_CACHED = 4096  # functions
 
-_Steps = list[dis.Instruction]
+Steps = list[dis.Instruction]
 
 
 class Mention(NamedTuple):
@@ -30,7 +33,7 @@ class Mention(NamedTuple):
     name: str  # of a module that the function imports, it has the dots of a relative import
     attributes: tuple[str, ...]
     is_assigned: bool  # the last of them
-    is_changed: bool  # in place, as by `x[key] = 1` or `x.append(1)`
+    is_changed: bool  # in place, as by `x[key] = 1`, `x.name = 1` or `x.append(1)`
     is_read: bool  # for more than to change it
 
 
@@ -39,6 +42,7 @@ class Summary(NamedTuple):
 
     mentions: list[Mention]
     words: set[str]  # all its names, and the texts that may be names
+    changed_words: set[str]  # the attributes that it sets or changes in place, of whatever object
     writes_rows: bool
     names_interrupt: bool
     tested: set[str]  # names that it tests for None or for truth, as before it sets them at first use
@@ -46,25 +50,28 @@ class Summary(NamedTuple):
 
 @functools.lru_cache(_MOST_CACHED)
 def summary_of(code: CodeType) -> Summary:
-    bodies = list(_steps_of(code))
+    bodies = list(steps_of(code))
     steps = [step for body in bodies for step in body]
     texts = {step.argval for step in steps if step.opname == "LOAD_CONST" and type(step.argval) is str}
     names = {step.argval for step in steps if step.opname != "LOAD_CONST" and type(step.argval) is str}
     imported = dict(_imports(steps))
     tested = (one.argval for index, one in enumerate(steps) if _is_a_test(steps[index + 1 : index + 3]))
+    changing = {start(step) for step in steps if _changes_in_place(step)}
     return Summary(
         list(dict.fromkeys(mention for body in bodies for mention in _mentions(body, imported))),
         names | set(filter(str.isidentifier, texts)),
+        {step.argval for step in steps if step.opname.endswith("_ATTR") and start(step) in changing},
         any(map(_WRITING_SQL.match, texts)),
         "interrupt" in names,
-        {name for name in tested if type(name) is str},
+        {name for name in tested if type(name) is str} | (texts if "hasattr" in names else set()),
     )
 
 
-def _mentions(steps: _Steps, imported: dict[str, tuple[str, ...]]) -> Iterator[Mention]:
-    changing = {_start(step) for step in steps if _changes_a_container(step)}
-    stored = {_start(step) for step in steps if step.opname.startswith("STORE_")}  # as by `count += 1`
-    taking = {_start(step) for step in steps if _changes_a_container(step) and step.argval in _TAKING_METHODS}
+def _mentions(steps: Steps, imported: dict[str, tuple[str, ...]]) -> Iterator[Mention]:
+    changes = list(_direct_changes(steps))
+    changing = set(map(start, changes))
+    stored = {start(step) for step in steps if step.opname.endswith(_STORED_NAMES)}  # as by `count += 1`
+    taking = {start(step) for step in changes if step.argval in _TAKING_METHODS}
     only_written = (changing | stored) - taking
     for index, step in enumerate(steps):
         kind, name = step.opname, step.argval
@@ -82,11 +89,23 @@ def _mentions(steps: _Steps, imported: dict[str, tuple[str, ...]]) -> Iterator[M
         root, *attributes = imported[name] if is_own and name in imported else [name]
         attributes += [one.argval for one in named]
         scope: Any = "global" if not is_own else "module" if name in imported else "own"
-        is_changed, is_read = _start(step) in changing, _start(step) not in only_written
-        yield Mention(scope, root, tuple(attributes), is_assigned, is_changed, is_read)
+        place = start(named[0] if first and named else step)  # a double step has the place of its first
+        yield Mention(
+            scope, root, tuple(attributes), is_assigned, place in changing, place not in only_written
+        )
 
 
-def _imports(steps: _Steps) -> Iterator[tuple[str, tuple[str, ...]]]:
+def _direct_changes(steps: Steps) -> Iterator[dis.Instruction]:
+    """Not those to the result of a call, as in `x.copy().pop()`."""
+    called = set()
+    for step in steps:
+        if step.opname.startswith("CALL"):
+            called.add(start(step))
+        elif _changes_in_place(step) and start(step) not in called:
+            yield step
+
+
+def _imports(steps: Steps) -> Iterator[tuple[str, tuple[str, ...]]]:
     """Each name that an import binds, with the module and the attributes that lead to its value."""
     module, is_from = "", False
     path: list[str] | None = None
@@ -101,56 +120,19 @@ def _imports(steps: _Steps) -> Iterator[tuple[str, tuple[str, ...]]]:
             path = None
 
 
-def identity_test_in(
-    code: CodeType, stand_ins: Collection[str], counters: Collection[str], is_data: Callable[[str], bool]
-) -> str | None:
-    """A test that no copy or stand-in passes, and that none is told of.
-
-    `stand_ins` are the parameters that may hold one, and `is_data` tells the globals that may be copied.
-    """
-    for steps in _steps_of(code):
-        for index, step in enumerate(steps):
-            if step.opname == "LOAD_GLOBAL" and step.argval == "type":
-                if _is_type_of_a_stand_in(steps, index, stand_ins, counters):
-                    return "type()"
-            elif step.opname == "IS_OP":
-                operand = steps[index - 1]
-                is_global = operand.opname == "LOAD_GLOBAL"
-                if (
-                    is_data(operand.argval)
-                    if is_global
-                    else operand.opname.startswith(("LOAD_FAST", "BINARY_"))
-                ):
-                    return "`is`"
-    return None
-
-
-def _is_type_of_a_stand_in(
-    steps: _Steps, index: int, stand_ins: Collection[str], counters: Collection[str]
-) -> bool:
-    ends = (at for at in range(index, len(steps)) if steps[at].opname == "CALL")
-    end = next((at for at in ends if _start(steps[at]) == _start(steps[index])), index)
-    use = steps[end + 1]
-    if use.argval in ("__name__", *_NEVER_A_STAND_IN) or use.opname.startswith("FORMAT_"):
-        return False  # a stand-in has the name of what it stands for
-    named = [step.argval for step in steps[index + 1 : end] if step.opname.startswith("LOAD_")]
-    has_counter = any(type(step.argval) is str and step.argval in counters for step in steps)
-    return has_counter or (len(named) == 1 and named[0] in stand_ins)
-
-
-def _steps_of(code: CodeType) -> Iterator[_Steps]:
+def steps_of(code: CodeType) -> Iterator[Steps]:
     yield [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _steps_of(constant)
+            yield from steps_of(constant)
 
 
-def _start(step: dis.Instruction) -> Any:
+def start(step: dis.Instruction) -> Any:
     """In the source. `x[key] = 1` and `x.append(1)` start where `x` does."""
     return step.positions and (step.positions.lineno, step.positions.col_offset)
 
 
-def _changes_a_container(step: dis.Instruction) -> bool:
+def _changes_in_place(step: dis.Instruction) -> bool:
     is_method = step.opname in ("LOAD_ATTR", "LOAD_METHOD")
     return step.opname in _CHANGING_STEPS or (is_method and step.argval in _CHANGING_METHODS)
 
@@ -159,7 +141,7 @@ def _is_an_attribute(step: dis.Instruction) -> bool:
     return step.opname == "COPY" or step.opname.endswith(("_ATTR", "_METHOD"))
 
 
-def _is_a_test(following: _Steps) -> bool:
+def _is_a_test(following: Steps) -> bool:
     return any(
         step.opname.startswith("POP_JUMP") and (index == 0 or following[0].opname == "TO_BOOL")
         for index, step in enumerate(following)

@@ -92,13 +92,13 @@ class OverlappedRun(runs.Run):
     def _start_later_stages(self, group: Group, first: int) -> None:
         if not self._may_overlap(group):
             return
-        new, code_of = [], functools.cache(self._code_of)
+        new, code_of, looks = [], functools.cache(self._code_of), dict[Any, Any]()
         for position in self._certain_after(group, first):
             stage, earlier = group.stages[position], group.stages[first:position]
             if position in self._sides or not self._can_start_early(stage):
                 continue
             try:
-                memory = SharedMemory(self, list(map(code_of, earlier)), code_of(stage))
+                memory = SharedMemory(self, list(map(code_of, earlier)), code_of(stage), looks)
             except Exception as error:  # the search goes through any object that the app has
                 self._keep_in_order(stage, str(error))
                 continue

@@ -12,7 +12,8 @@ from typing import Any
 from agno_port.control import END
 from agno_port.graph.plan import Node, Plan
 from agno_port.overlap import app_code
-from agno_port.overlap.app_code import AppCode, identity_test_in
+from agno_port.overlap.app_code import AppCode
+from agno_port.overlap.identity import identity_test_in
 from agno_port.overlap.shared import conflicts
 
 VERSION = 1
