@@ -289,19 +289,16 @@ def test_a_crash_and_a_hang_are_listed_and_fail_nothing(tmp_path):
     assert re.search(r"^hangs .*\n.*\n  with: the input has amount = 25001", output, re.MULTILINE), output
 
 
-def test_an_app_that_starts_a_thread_as_it_loads_gets_one_in_every_run(tmp_path):
+def test_an_app_may_start_a_thread_as_it_loads_and_call_port_itself(tmp_path):
     pool = (
         "from concurrent.futures import ThreadPoolExecutor\npool = ThreadPoolExecutor(1)\npool.submit(int)\n"
     )
-    project = recorded(tmp_path, "pool.submit(int).result()", pool)
+    project = recorded(
+        tmp_path, "pool.submit(int).result()", pool + "import agno_port\ngraph = agno_port.port(graph)"
+    )
     code, output = project.run(*EXPLORE)
     assert code == 0 and len(explored(project)) == 2 and "hangs" not in output, output
-
-
-def test_an_app_that_calls_port_is_one_graph_in_the_coverage(tmp_path):
-    project = recorded(tmp_path, ending="from agno_port import port\ngraph = port(graph)\n")
-    code, output = project.run(*EXPLORE)
-    assert code == 0 and output.count("coverage") == 1 and "7 of 7 edges (4 only explored)" in output, output
+    assert output.count("coverage") == 1 and "7 of 7 edges (4 only explored)" in output, output
 
 
 def test_without_a_baseline_it_still_finds_branches(tmp_path):
