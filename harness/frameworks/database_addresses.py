@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, unquote
 
 # Strict, so that a password with a `/` or an `@` in it is never taken for a host or a name.
 _URL = re.compile(
-    r"[\w+]+://(?:(?![^@]*[?&]password=)[^/]*@)?(?P<hosts>(?:(?:[\w.%-]+|\[[\w:]+\])?(?::\d+)?,?){0,9}+)"
+    r"[\w+]+://(?:(?![^@]*[?&]password=)[^/]*@)?(?P<hosts>(?>(?:[\w.%-]+|\[[\w:]+\])?(?::\d+)?,?){0,9}+)"
     r"(?:/(?P<name>[^?@/]*))?(?:\?(?P<query>[^@]*))?"
 )
 _SETTING = re.compile(r"(\w+)\s*=\s*('(?:[^'\\]|\\.)*'|\S*)")

@@ -20,7 +20,7 @@ from harness.measure.figures import Measurement, Profile
 
 _FOLDER = "flames"
 _LONGEST_NAME = 40
-_INLINE = re.compile(r"<(script|style)\b[^>]*>((?:[^<]++|<(?!/\1>))*+)</\1>")  # `.*?` is far slower
+_INLINE = re.compile(r"<(script|style)\b[^>]*>((?>[^<]++|<(?!/\1>))*+)</\1>")  # `.*?` is far slower
 _LINKS = {"script": '<script src="{}"></script>', "style": '<link rel="stylesheet" href="{}">'}
 _HEADING = re.compile(r'(<title>|<a class="navbar-brand"[^>]*>).*?(</title>|</a>)', re.DOTALL)
 # memray's dark theme keeps its black labels, and dims the frames behind them.

@@ -238,11 +238,12 @@ _VENDOR_PATTERNS = [
 ]
 _SHORTEST_VENDOR_KEY = 16
 
-_BREAK = r"(?:\s|\\+[nr])"
+# Each group that repeats possessively is atomic too, or Python before 3.11.5 loses its place after it.
+_BREAK = r"(?>\s|\\+[nr])"
 _PRIVATE_KEY = re.compile(
-    rf"PRIVATE KEY(?: BLOCK)?-----{_BREAK}*+(?:[A-Z][\w-]+: [^\n\\]*+{_BREAK}++)*+"
+    rf"PRIVATE KEY(?: BLOCK)?-----{_BREAK}*+(?>[A-Z][\w-]+: [^\n\\]*+{_BREAK}++)*+"
     # A file may be cut short, and then a short word after the last line is no part of it.
-    rf"((?:[A-Za-z0-9+/=]|\\/){{16,}}+(?:{_BREAK}++(?:[A-Za-z0-9+/=]|\\/){{16,}}+)*+"
+    rf"((?>[A-Za-z0-9+/=]|\\/){{16,}}+(?>{_BREAK}++(?>[A-Za-z0-9+/=]|\\/){{16,}}+)*+"
     rf"(?:(?:{_BREAK}++[A-Za-z0-9+/=]++){{1,2}}(?={_BREAK}*-----END))?)"
 )
 

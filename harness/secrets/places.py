@@ -46,7 +46,7 @@ _LABEL = re.compile(
 )
 _LONGEST = 512
 _LARGEST_COUNT = 99  # as in a field "password" that holds a least length
-_QUOTED = re.compile(rf"""b?(\\*["'])((?:(?!\1)[^\n]){{1,{_LONGEST}}}+)\1""")
+_QUOTED = re.compile(rf"""b?(\\*["'])((?>(?!\1)[^\n]){{1,{_LONGEST}}}+)\1""")
 _BARE = re.compile(rf"""(?:(?!\\[nr])[^\s"'`<>，。]){{1,{_LONGEST}}}""")
 _STARTS_A_LINE = re.compile(r"""(?:^|\n|\\n)[ \t]*(?:export |set |- )?\Z|["']\Z""")
 _ENDS_A_LINE = re.compile(r"""[ \t]*(?:\Z|[\r\n"']|\\[nr"])|[ \t]+[#;]""")
@@ -117,7 +117,7 @@ def cells_in(text: str) -> Iterator[Span]:
     names = [name.strip('\ufeff\r\n" ') for name in header[0].split(separator)]
     if not any(map(certainty, names)):
         return
-    cell = re.compile(rf'(?:"((?:[^"]|"")*+)"|([^{separator}\r\n]*+))({separator}|\r?\n|\Z)')
+    cell = re.compile(rf'(?:"((?>[^"]|"")*+)"|([^{separator}\r\n]*+))({separator}|\r?\n|\Z)')
     row: list[Span] = []
     for found in cell.finditer(text, header.end()):
         row.append(found.span(2 if found[1] is None else 1))
@@ -179,7 +179,7 @@ def _is_a_phrase(name: str) -> bool:
 
 
 _INSERT = re.compile(r"\binto\s+[^\s(]{1,200}\s*\(([^()]{1,4000})\)\s*values\s*(?=\()", re.I)
-_SQL_TOKEN = re.compile(r"""'(?:[^']|'')*+'|\?\d*|%s|[:@$]?\w+|[^\s"`\[\]]""")
+_SQL_TOKEN = re.compile(r"""'(?>[^']|'')*+'|\?\d*|%s|[:@$]?\w+|[^\s"`\[\]]""")
 _COMPARISONS = ("=", "is", "like")
 
 
