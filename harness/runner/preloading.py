@@ -35,7 +35,7 @@ _SDK_OF_LIBRARY = {"langchain_openai": "openai", "langchain_anthropic": "anthrop
 LIBRARIES = ("openai", "langchain_openai", "anthropic", "langchain_anthropic")  # as they are loaded
 # An SDK imports these only as the app makes its first client.
 _TRANSPORTS = ("httpcore", "httpcore2")
-_CHAT_OF_SDK = {"openai": ["openai.resources.chat"], "anthropic": ["anthropic.resources.messages"]}
+_CHAT_OF_SDK = {"openai": ["openai.resources.chat.chat"], "anthropic": ["anthropic.resources.messages"]}
 _DEFINITIONS = (FunctionType, BuiltinFunctionType, MethodType, type)
 
 _Name = tuple[str, str | None]  # a module and a name in it, or None for the module itself
