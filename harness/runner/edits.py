@@ -8,14 +8,16 @@ installed one, is not edited. The replay therefore reports which files it ran.
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
+import stat
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any
 
 from harness.formats.outcome import CodeFile
-from harness.isolation import audit, file_calls
+from harness.isolation import audit, file_calls, paths
 from harness.isolation.overlay import Overlay
 from harness.isolation.paths import real
 
@@ -37,10 +39,10 @@ class Edits:
     def files_run(self) -> list[CodeFile]:
         """Those that have the name of an edited file, wherever they are."""
         names, modules = set(map(os.path.basename, self._contents)), _modules_by_file()
-        found = []
+        found, real_folder = [], functools.cache(file_calls.resolve)  # thousands of files share a few
         for file in sorted({*modules, *self._executed}):
             with contextlib.suppress(OSError):
-                if os.path.basename(path := _real_source(file)) in names:
+                if os.path.basename(path := _real_source(file, real_folder)) in names:
                     is_ours = file in self._executed and file not in self._loaded_before
                     found.append(CodeFile(path, modules.get(file), is_ours and self._is_edited(path)))
         return found
@@ -64,6 +66,9 @@ def _modules_by_file() -> dict[str, str]:
     return {os.path.abspath(file): name for file, name in files if isinstance(file, str)}
 
 
-def _real_source(file: str) -> str:
-    path = file_calls.resolve(file)
+def _real_source(file: str, real_folder: Callable[[str], str]) -> str:
+    folder, name = os.path.split(file)
+    path = os.path.join(real_folder(folder), name)
+    if (status := paths.status(file_calls.located(path))) and stat.S_ISLNK(status.st_mode):
+        path = file_calls.resolve(path)
     return path.removesuffix("c") if path.endswith(".pyc") else path
