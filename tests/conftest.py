@@ -1,9 +1,10 @@
 import gc
+import os
 import signal
 
 import pytest
 
-from tests import quick
+from tests import NO_CERTIFICATES, quick
 
 pytest.register_assert_rewrite("tests.gold", "tests.harness.project")
 
@@ -13,6 +14,12 @@ def pytest_addoption(parser):
     parser.addoption(
         "--sample-corpus", action="store_true", help="check every wrong port, but parity for only some apps"
     )
+
+
+def pytest_configure():
+    os.environ.pop("SSL_CERT_FILE", None)
+    os.environ.update(NO_CERTIFICATES)
+    gc.set_threshold(50_000)  # as the `agno-port` command does, which many tests run in this process
 
 
 @pytest.hookimpl(wrapper=True)

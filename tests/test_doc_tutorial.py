@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests import ROOT
+from tests import NO_CERTIFICATES, ROOT
 from tests.manual import PAGES, blocks
 
 PAGE = PAGES["tutorial.md"]
@@ -22,7 +22,7 @@ def test_each_block_prints_what_the_page_shows(tmp_path):
         run = subprocess.run(
             ["bash", "-ec", commands],
             cwd=tmp_path,
-            env={"PATH": path, "PYTHONPATH": str(ROOT)},  # and so no API key
+            env={"PATH": path, "PYTHONPATH": str(ROOT)} | NO_CERTIFICATES,  # and so no API key
             capture_output=True,
             text=True,
         )

@@ -17,14 +17,12 @@ from harness.check import record
 from harness.check import scenario as check
 from harness.measure import measure
 from harness.runner import preloading, process
-from tests import quick
+from tests import NO_CERTIFICATES, quick
 
 APPS = Path(__file__).with_name("apps")
 
 # No key, proxy or tracing switch of the machine's reaches an app.
 _INHERITED = ("PATH", "SYSTEMROOT", "TMPDIR", "TEMP", "LANG")
-# The tests' servers have no TLS, and each HTTP client would take a while to load the machine's certificates.
-_NO_CERTIFICATES = {"SSL_CERT_DIR": "no-certificates"}
 
 
 class Result(NamedTuple):
@@ -149,7 +147,7 @@ class Project:
 
     @contextlib.contextmanager
     def _inside(self, environ: dict[str, str]):
-        inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ} | _NO_CERTIFICATES
+        inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ} | NO_CERTIFICATES
         read = process._read
 
         def noting(path):
