@@ -87,7 +87,7 @@ def test_the_app_has_parity_on_the_engine(project):
 
 def test_a_variation_of_the_app_has_parity_too(project, tmp_path):
     code, output = run(project, f"explore s --out {tmp_path} --seconds 1 --workers 1")
-    assert code == 0 and re.search(r"^[1-9]\d* variations", output, re.MULTILINE), output
+    assert code == 0 and re.search(r"^[1-9]\d* variations? in ", output, re.MULTILINE), output
 
 
 def test_the_migrated_app_has_parity_and_a_wrong_edit_has_not(project, tmp_path):
