@@ -4,7 +4,7 @@
 task's result from a `side_run` where one has it. `reads` notes what an early task looks at, and `values`
 copies and compares that. `identity` finds code that could tell such a copy from the original.
 
-`app_code` finds what nodes can reach outside the state, from their `bytecode` and by `lookup`. `objects`
+`app_code` finds what nodes can `reach` outside the state, from their `bytecode` and by `lookup`. `objects`
 tells the app's from a library's. `shared` watches what two stages reach, through `digests`.
 """
 

@@ -14,7 +14,7 @@ import enum
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
@@ -26,8 +26,10 @@ from agno_port.overlap.lookup import (
     attribute,
     attributes_of,
     base_names,
+    class_of,
     is_a_class,
 )
+from agno_port.overlap.reach import Path, Reach, name_of
 from agno_port.overlap.values import is_atom
 from agno_port.state.channels import ABSENT
 
@@ -39,23 +41,6 @@ _WRAPPERS = (functools.partial, CACHED_FUNCTION, staticmethod, classmethod, prop
 _LARGEST_SEARCHED = 200  # items of a container; a larger one is a table
 
 
-class Path(enum.IntEnum):
-    NODE = 0  # named by a node or a router, or by a function that one names
-    TOOL = 1  # the same, from a tool
-    HELD = 2  # anything else, which the stage may never use
-
-
-class Variable(NamedTuple):
-    """A name with what is bound to it, or an object with what it holds."""
-
-    name: str  # of an attribute, as `Class.attribute`
-    value: Callable[[], Any]
-    is_a_name: bool
-    within: Any = None  # the key of the object whose digest has this one's too
-    is_a_librarys: bool = False  # found only inside a library's object, which may use it as a cache
-    is_a_listeners: bool = False  # so any stage's calls may change it
-
-
 class _Found(NamedTuple):
     thing: Any
     name: str
@@ -65,20 +50,13 @@ class _Found(NamedTuple):
     is_a_librarys: bool = False
 
 
-class AppCode:
-    def __init__(self, nodes: Iterable[Node], farthest: Path = Path.HELD) -> None:
-        self._farthest, self._modules = farthest, len(sys.modules)
-        self._steady: list[tuple[Callable[[], Any], Any]] = []  # what the search has gone by
-        self.may_pause = self.writes_rows = self.has_a_table = False
-        self.connections: dict[int, str] = {}  # to SQLite, by their ids, with their names
-        self.variables: dict[Any, Variable] = {}  # by an object's id, or its holder's id and its name
-        self.rows: set[int] = set()  # the ids of the items of tables, which are not searched
-        self.changed: dict[Any, Path] = {}  # the keys of those that it may change
-        self.setters: dict[Any, set[Any]] = {}  # of names: the functions, or None for one with arguments
-        self.read: set[Any] = set()  # those that it does more with than to change them
-        self.used_up: set[Any] = set()  # the objects that any use changes
-        self.functions: list[FunctionType] = []  # on the nodes' own path
-        self.homes: set[str | None] = set()
+def reach_of(nodes: Iterable[Node], farthest: Path = Path.HELD) -> Reach:
+    return _Search(farthest).run(nodes)
+
+
+class _Search:
+    def __init__(self, farthest: Path) -> None:
+        self.reach, self._farthest = Reach(), farthest
         self._seen: dict[Any, Any] = {}
         self._words: set[str] = set()
         self._changed_words: set[str] = set()
@@ -86,6 +64,8 @@ class AppCode:
         self._waiting: list[list[_Found]] = [[] for _ in Path]
         self._unnamed: list[tuple[Any, str, Any]] = []  # members: holder, name, and what it is called on
         self._passed_on: list[tuple[Any, Any]] = []  # attributes of whole objects: key and value
+
+    def run(self, nodes: Iterable[Node]) -> Reach:
         for source in _sources(nodes):
             self._add_homes(source)
             self._follow(source, "", Path.NODE)
@@ -95,27 +75,25 @@ class AppCode:
             self._follow_named_members()
         for key, value in self._passed_on:
             if key[1] in self._changed_words:
-                for one in {key, id(value)} & self.variables.keys():
-                    self.changed.setdefault(one, Path.HELD)
-        # The names that it tests before it sets them.
-        self.set_once = {key for key in self.changed if type(key) is tuple and key[1] in self._tested}
-
-    def is_current(self) -> bool:
-        """Whether a new search would find the same. What a container gains shows in its own digest."""
-        return len(sys.modules) == self._modules and all(_is_alike(read(), old) for read, old in self._steady)
+                for one in {key, id(value)} & self.reach.variables.keys():
+                    self.reach.changed.setdefault(one, Path.HELD)
+        self.reach.set_once = {
+            key for key in self.reach.changed if type(key) is tuple and key[1] in self._tested
+        }
+        return self.reach
 
     def _add_homes(self, source: Any) -> None:
         if type(function := getattr(source, "__func__", source)) is FunctionType:
-            self.homes.add(objects.package_of(function.__globals__.get("__name__")))
+            self.reach.homes.add(objects.package_of(function.__globals__.get("__name__")))
         for inner in lookup.functions_in(source):
             self._add_homes(inner)
 
     def _is_the_apps(self, thing: Any) -> bool:
         if type(thing) is FunctionType:
             module, file = thing.__globals__.get("__name__"), thing.__code__.co_filename
-            return objects.is_the_apps(module, file, self.homes)
-        module = thing.__name__ if type(thing) is ModuleType else _class_of(thing).__module__
-        return objects.is_the_apps(module, None, self.homes)
+            return objects.is_the_apps(module, file, self.reach.homes)
+        module = thing.__name__ if type(thing) is ModuleType else class_of(thing).__module__
+        return objects.is_the_apps(module, None, self.reach.homes)
 
     def _follow(self, thing: Any, *details: Any, **more: Any) -> None:
         if issubclass(type(thing), enum.Enum):
@@ -126,7 +104,7 @@ class AppCode:
 
     def _hold(self, holder: _Found, things: Iterable[Any]) -> None:
         for thing in things:
-            self.read.add(id(thing))
+            self.reach.read.add(id(thing))
             self._follow(thing, holder.name, Path.HELD, ABSENT, holder.within, holder.is_a_librarys)
 
     def _visit(self, found: _Found) -> None:
@@ -146,7 +124,7 @@ class AppCode:
             if self._is_the_apps(thing):
                 self._add_members(thing, ABSENT)
         elif objects.is_a_model(kind):
-            self._note_object(found._replace(is_a_librarys=False))
+            self.reach.note_object(thing, name, found.within)
         elif not objects.is_a_listener(kind):
             for inner in lookup.functions_in(thing):
                 is_a_tool = "BaseTool" in base_names(kind)
@@ -172,7 +150,7 @@ class AppCode:
             self._note_object(found)
             self._hold(found._replace(is_a_librarys=False, within=None), lookup.held_by(thing))
             if kind is CACHED_FUNCTION and not thing.cache_info().currsize:
-                self._steady.append((lambda: thing.cache_info().currsize or thing, thing))
+                self.reach.steady.append((lambda: thing.cache_info().currsize or thing, thing))
         elif issubclass(kind, tuple | frozenset):
             self._hold(found, thing)
         elif issubclass(kind, CONTAINERS):
@@ -185,12 +163,11 @@ class AppCode:
     def _container(self, found: _Found) -> None:
         self._note_object(found)
         contents = lookup.contents_of(found.thing)
-        items = list(contents.values()) if type(contents) is dict else contents
-        if len(items) > _LARGEST_SEARCHED:  # one of each class leads to their code
-            self.has_a_table |= not found.is_a_librarys
-            self.rows.update(map(id, items))
-            samples = dict(zip(map(type, items), items, strict=True))
-            items = [*filter(callable, items), *samples.values()]
+        items = list(contents.values()) if isinstance(contents, dict) else contents
+        if len(items) > _LARGEST_SEARCHED:
+            self.reach.has_a_table |= not found.is_a_librarys
+            self.reach.rows.update(map(id, items))
+            items = [] if lookup.is_plain(items) else list(_ways_to_code(items))
         self._hold(found._replace(within=id(found.thing)), items)
 
     def _chain(self, found: _Found) -> None:
@@ -204,9 +181,9 @@ class AppCode:
     def _librarys_object(self, found: _Found) -> None:
         thing, kind = found.thing, type(found.thing)
         if "sqlite3" in (one.__module__ for one in kind.__mro__) and found.path < Path.HELD:
-            self.connections[id(thing)] = found.name
-        elif objects.is_used_up(thing, self.homes):
-            self.used_up.add(id(thing))
+            self.reach.connections[id(thing)] = found.name
+        elif objects.is_used_up(thing, self.reach.homes):
+            self.reach.used_up.add(id(thing))
         elif base_names(kind) & {"Random", "RandomState"}:
             return
         self._note_object(found)
@@ -214,27 +191,18 @@ class AppCode:
             self._hold(found._replace(is_a_librarys=True), lookup.public_parts_of(thing).values())
 
     def _note_object(self, found: _Found) -> None:
-        thing, known = found.thing, self.variables.get(id(found.thing))
-        if known is None or known.is_a_librarys:
-            self.variables[id(thing)] = Variable(
-                found.name, lambda: thing, False, found.within, found.is_a_librarys
-            )
+        self.reach.note_object(found.thing, found.name, found.within, found.is_a_librarys)
 
     # Members of the app's objects, classes and modules
 
     def _add_attributes(self, found: _Found) -> None:
         thing, label = found.thing, found.within and found.name  # in a container, it goes by that one's name
-        self._note_names_in(thing, label)
+        self.reach.note_names_in(thing, label)
         for name in attributes_of(thing).keys() - {"__pydantic_fields_set__"}:
-            key, value = self._member(thing, name, label)
-            self.read.update((key, id(value)))
+            key, value = self.reach.note_member(thing, name, label)
+            self.reach.read.update((key, id(value)))
             self._passed_on.append((key, value))
-            self._follow(value, self.variables[key].name, Path.HELD, ABSENT, found.within)
-
-    def _note_names_in(self, holder: Any, label: str | None = None) -> None:
-        """Which attributes it has."""
-        label = label or _name_of(holder, "__dict__")
-        self._note_name((id(holder), "__dict__"), label, lambda: frozenset(attributes_of(holder)))
+            self._follow(value, self.reach.variables[key].name, Path.HELD, ABSENT, found.within)
 
     def _add_members(self, holder: Any, owner: Any) -> None:
         if type(holder) is ModuleType:
@@ -268,34 +236,20 @@ class AppCode:
                 self._unnamed.append(member)
 
     def _follow_member(self, holder: Any, name: str, owner: Any) -> None:
-        key, value = self._member(holder, name)
+        key, value = self.reach.note_member(holder, name)
         self._passed_on.append((key, value))
         if name == "__new__":
             owner = holder
         if type(value) is functools.cached_property and owner is not ABSENT:
-            self._follow(self._member(owner, name)[1], _name_of(owner, name), Path.HELD)
+            self._follow(self.reach.note_member(owner, name)[1], name_of(owner, name), Path.HELD)
         for one in (value.fget, value.fset) if type(value) is property else [value]:
-            self._follow(one, self.variables[key].name, Path.HELD, owner)
-
-    def _member(self, holder: Any, name: str, label: str | None = None) -> tuple[Any, Any]:
-        """Its key and its value."""
-        key = (id(vars(holder) if type(holder) is ModuleType else holder), name)
-        return key, self._note_name(
-            key, label or _name_of(holder, name), functools.partial(attribute, holder, name)
-        )
-
-    def _note_name(self, key: Any, name: str, read: Callable[[], Any]) -> Any:
-        value = read()
-        if key not in self.variables:
-            self.variables[key] = Variable(name, read, True)
-            self._steady.append((read, value))
-        return value
+            self._follow(one, self.reach.variables[key].name, Path.HELD, owner)
 
     # Functions
 
     def _librarys_function(self, found: _Found) -> None:
         function = found.thing
-        self.may_pause |= function.__name__ == "interrupt" and found.path < Path.HELD
+        self.reach.may_pause |= function.__name__ == "interrupt" and found.path < Path.HELD
         self._hold(found._replace(name="environ"), [os.environ] * (function is os.getenv))
         for inner in lookup.functions_in(function):
             self._follow(inner, found.name, found.path, found.owner)
@@ -309,10 +263,10 @@ class AppCode:
         self._tested |= summary.tested
         if function.__name__ not in _CONSTRUCTORS:
             self._changed_words |= summary.changed_words
-        self.functions += [function] * (path is Path.NODE)
+        self.reach.functions += [function] * (path is Path.NODE)
         if path < Path.HELD:
-            self.may_pause |= summary.names_interrupt
-            self.writes_rows |= summary.writes_rows
+            self.reach.may_pause |= summary.names_interrupt
+            self.reach.writes_rows |= summary.writes_rows
         if "globals" in summary.words:
             self._follow(sys.modules.get(variables["__name__"]), "", Path.HELD)
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
@@ -323,38 +277,38 @@ class AppCode:
             value, name = None, mention.name
             if mention.scope == "global" and (name in variables or name not in vars(builtins)):
                 key = id(variables), name
-                value = self._note_name(key, name, functools.partial(variables.get, name))
+                value = self.reach.note_name(key, name, functools.partial(variables.get, name))
             elif mention.scope == "module":
                 value = lookup.loaded_module(name, function)
             elif mention.scope == "own" and name in cells:
                 key = id(cells[name]), name
-                value = self._note_name(key, name, functools.partial(lookup.content, cells[name]))
+                value = self.reach.note_name(key, name, functools.partial(lookup.content, cells[name]))
             elif mention.scope == "own":
                 value = given.get(name)
             if assigned := self._mention(mention, key, value, path):
-                self.changed.setdefault(assigned, path)
-                self.setters.setdefault(assigned, set()).add(None if takes_arguments else function)
+                self.reach.changed.setdefault(assigned, path)
+                self.reach.setters.setdefault(assigned, set()).add(None if takes_arguments else function)
 
     def _mention(self, mention: bytecode.Mention, key: Any, value: Any, path: Path) -> Any:
         """The key of the name that it assigns, if any."""
         name = mention.name
-        self.read.update([key] * mention.is_read)
+        self.reach.read.update([key] * mention.is_read)
         for word in mention.attributes:
             if is_atom(value) or (issubclass(type(value), CONTAINERS) and not self._is_the_apps(value)):
                 break
             holder = value
             if type(holder) is ModuleType or self._is_the_apps(holder):
                 key, value = self._step_into(holder, word, mention.is_assigned, path)
-                name = self.variables[key].name if key else word
+                name = self.reach.variables[key].name if key else word
             else:
                 self._use(mention, holder, name, path)
                 key, value = None, attribute(holder, word)
             if objects.is_a_listener(type(holder)) and word in attributes_of(holder) and mention.is_read:
-                key, name = self._member(holder, word)[0], _name_of(holder, word)
-                self._note_object(_Found(value, name, path))
+                key, name = self.reach.note_member(holder, word)[0], name_of(holder, word)
+                self.reach.note_object(value, name)
                 for one in (key, id(value)):
-                    self.variables[one] = self.variables[one]._replace(is_a_listeners=True)
-            self.read.update([key] * mention.is_read)
+                    self.reach.variables[one] = self.reach.variables[one]._replace(is_a_listeners=True)
+            self.reach.read.update([key] * mention.is_read)
         else:
             if mention.is_assigned and key is not None:
                 return key
@@ -366,10 +320,14 @@ class AppCode:
         value = attribute(holder, name)
         if type(holder) is ModuleType:
             is_a_setting = is_assigned or is_atom(value)
-            return self._member(holder, name) if is_a_setting or self._is_the_apps(holder) else (None, value)
-        own = list(filter(self._is_the_apps, _class_of(holder).__mro__))
+            return (
+                self.reach.note_member(holder, name)
+                if is_a_setting or self._is_the_apps(holder)
+                else (None, value)
+            )
+        own = list(filter(self._is_the_apps, class_of(holder).__mro__))
         home = next((kind for kind in own if name in vars(kind)), None)
-        member = home and self._member(home, name)[1]
+        member = home and self.reach.note_member(home, name)[1]
         if name in attributes_of(holder) and not is_a_class(holder):
             is_plain = True
         elif type(member) is property:
@@ -379,10 +337,10 @@ class AppCode:
                 type(value) is MethodType or not hasattr(type(member), "__get__")
             )
             if is_assigned and not is_a_class(holder):
-                self._note_names_in(holder)
+                self.reach.note_names_in(holder)
         if not is_plain or any(hook in vars(kind) for kind in own for hook in _HOOKS):
             self._follow(holder, name, Path.HELD)
-        return self._member(holder, name)
+        return self.reach.note_member(holder, name)
 
     def _use(self, mention: bytecode.Mention, value: Any, name: str, path: Path) -> None:
         kind = type(value)
@@ -394,24 +352,23 @@ class AppCode:
             or objects.is_a_listener(kind)
         )
         if mention.is_changed and is_data:
-            self._note_object(_Found(value, name, path))
-            self.changed.setdefault(id(value), path)
-        self.read.update([id(value)] * mention.is_read)
+            self.reach.note_object(value, name)
+            self.reach.changed.setdefault(id(value), path)
+        self.reach.read.update([id(value)] * mention.is_read)
         self._follow(value, name, path)
 
 
-def _is_alike(new: Any, old: Any) -> bool:
-    if type(old) is type(new) and type(old) in (MethodType, frozenset):  # made anew at each look
-        return bool(old == new)
-    return new is old or (is_atom(old) and is_atom(new))
-
-
-def _class_of(thing: Any) -> type:
-    return thing if is_a_class(thing) else type(thing)
-
-
-def _name_of(holder: Any, name: str) -> str:
-    return name if type(holder) is ModuleType else f"{_class_of(holder).__name__}.{name}"
+def _ways_to_code(rows: list[Any]) -> Iterator[Any]:
+    """Of a table: its functions, chains and containers, and one object of each other class."""
+    samples = dict(zip(map(type, rows), rows, strict=True))
+    kinds = {
+        kind for kind in samples if issubclass(kind, (*CONTAINERS, tuple)) or "Runnable" in base_names(kind)
+    }
+    for row in rows:
+        is_flat = type(row) is dict and all(map(is_atom, list(row.values())))
+        if callable(row) or (type(row) in kinds and not is_flat):
+            yield row
+    yield from samples.values()
 
 
 def _sources(nodes: Iterable[Node]) -> Iterator[Any]:

@@ -12,10 +12,10 @@ from typing import Any
 
 from agno_port.overlap import objects
 from agno_port.overlap.lookup import CONTAINERS, attributes_of, base_names, contents_of, public_parts_of
-from agno_port.overlap.values import is_atom
+from agno_port.overlap.values import IMMUTABLE_MODULES, is_atom
 
 MOST_MIB = 64  # reading more, twice in every run, would cost much of what a plan saves
-MOST_OBJECTS = 50_000  # other than plain data, which take about as long
+MOST_OBJECTS = 50_000  # other than plain data, each of which is read in Python
 
 _Homes = Collection[str | None]
 _Reader = Callable[[Any], Any]
@@ -88,6 +88,8 @@ class _Pickler(pickle.Pickler):
         is_the_apps = objects.is_the_apps(kind.__module__, None, self._homes)
         if kind in (MethodType, BuiltinFunctionType):  # made anew at each look
             return lambda method: getattr(method, "__name__", "")
+        if package in IMMUTABLE_MODULES:
+            return repr
         if objects.is_a_model(kind):
             return _settings_of
         if (

@@ -8,9 +8,10 @@ from types import CodeType
 from typing import Any
 
 from agno_port.graph.plan import Node
-from agno_port.overlap.app_code import AppCode, Path
+from agno_port.overlap.app_code import reach_of
 from agno_port.overlap.bytecode import Steps, start, steps_of
 from agno_port.overlap.lookup import parameters_of
+from agno_port.overlap.reach import Path
 from agno_port.overlap.values import parts_of
 
 _NEVER_A_STAND_IN = ("str", "bytes", "list", "tuple", "set", "bool")
@@ -18,10 +19,10 @@ _NEVER_A_STAND_IN = ("str", "bytes", "list", "tuple", "set", "bool")
 
 def identity_test_in(node: Node, counters: Collection[str]) -> str | None:
     """In the node, a router or a function that one calls."""
-    for function in AppCode([node], Path.NODE).functions:
+    for function in reach_of([node], Path.NODE).functions:
         is_data = functools.partial(_is_data, function.__globals__)
         if test := _test_in(function.__code__, parameters_of(function), counters, is_data):
-            return test
+            return f"{test} in {function.__name__}()"
     return None
 
 

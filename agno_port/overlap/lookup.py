@@ -7,6 +7,7 @@ import functools
 import gc
 import importlib.util
 import inspect
+import marshal
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -32,6 +33,10 @@ def is_a_class(value: Any) -> bool:
     return issubclass(type(value), type)
 
 
+def class_of(thing: Any) -> type:
+    return thing if is_a_class(thing) else type(thing)
+
+
 @_kept_by_class
 def base_names(kind: type) -> frozenset[str]:
     return frozenset(one.__name__ for one in kind.__mro__)
@@ -46,6 +51,12 @@ def contents_of(container: Any) -> dict[Any, Any] | list[Any]:
     """A plain copy, read past the methods of a subclass."""
     base: Any = next(one for one in CONTAINERS if issubclass(type(container), one))
     return dict(base.items(container)) if hasattr(base, "items") else list(base.__iter__(container))
+
+
+def is_plain(items: list[Any]) -> bool:
+    with suppress(ValueError):
+        return bool(marshal.dumps(items))
+    return False
 
 
 def attributes_of(value: Any) -> dict[str, Any]:

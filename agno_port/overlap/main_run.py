@@ -19,7 +19,7 @@ from agno_port import metrics
 from agno_port.graph.actions import Action
 from agno_port.graph.plan import Plan
 from agno_port.graph.subgraphs import subgraph_of
-from agno_port.overlap.app_code import AppCode
+from agno_port.overlap.reach import Reach
 from agno_port.overlap.shared import SharedMemory
 from agno_port.overlap.side_run import EarlyCall, EarlyTask, SideRun, Slots, action_through, follows_graphs
 from agno_port.overlap.stages import Group, Stage
@@ -175,8 +175,8 @@ class OverlappedRun(runs.Run):
         if change and not change.is_its_own:
             await self.drop(side, change.problem)
 
-    def _code_of(self, stage: Stage) -> AppCode:
-        code: AppCode = self.plan.overlap.code_of(stage, self.plan)
+    def _code_of(self, stage: Stage) -> Reach:
+        code: Reach = self.plan.overlap.code_of(stage, self.plan)
         return code
 
     def _keep_in_order(self, stage: Stage, problem: str) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from agno_port.overlap import digests, objects
-from agno_port.overlap.app_code import AppCode, Path, Variable
+from agno_port.overlap.reach import Path, Reach, Variable
 from agno_port.overlap.values import CannotVouch, is_atom
 from agno_port.runtime.run import Run
 
@@ -22,7 +22,7 @@ class Change(NamedTuple):
 
 
 def conflicts(
-    earlier: AppCode, later: AppCode, unordered: Collection[str], read: Collection[Any]
+    earlier: Reach, later: Reach, unordered: Collection[str], read: Collection[Any]
 ) -> Iterator[str]:
     """What the code of two stages shows to need its order. `read` has what any node of the graph reads."""
     names = set()
@@ -57,7 +57,7 @@ def _is_listed(name: str, unordered: Collection[str]) -> bool:
 class SharedMemory:
     """As it was when the stage started. Raises `CannotVouch` if it cannot be watched."""
 
-    def __init__(self, run: Run, earlier: Sequence[AppCode], own: AppCode, looks: dict[Any, Any]) -> None:
+    def __init__(self, run: Run, earlier: Sequence[Reach], own: Reach, looks: dict[Any, Any]) -> None:
         """Stages that start together share `looks`, so that each variable is read once."""
         self._unordered, self._homes = run.plan.overlap.unordered, own.homes
         for code in earlier:  # the app may have set its globals since the plan was loaded
@@ -73,7 +73,7 @@ class SharedMemory:
         looks |= {key: self._look(self._variables[key]) for key in watched if key not in looks}
         self._before = {key: looks[key] for key in watched}
 
-    def change(self, earlier: Sequence[AppCode], own: AppCode) -> Change | None:
+    def change(self, earlier: Sequence[Reach], own: Reach) -> Change | None:
         """The stages' code is as found now, and may reach more, such as a module that one has imported."""
         codes = (*earlier, own)
         written = {key for code in codes for key in code.changed.keys() - code.set_once}
@@ -104,7 +104,7 @@ class SharedMemory:
                 f"it shares `{variable.name}`, which has {size}{_advice([variable.name])}"
             ) from None
 
-    def _has_changed(self, key: Any, codes: Sequence[AppCode]) -> bool:
+    def _has_changed(self, key: Any, codes: Sequence[Reach]) -> bool:
         old, variable = self._before[key], self._variables[key]
         new = self._look(variable)
         is_unset = old is None or type(old) is functools.cached_property
@@ -117,13 +117,13 @@ class SharedMemory:
         return not (old is new or (is_comparable and type(old) is type(new) and old == new))
 
 
-def _is_set_alike(key: Any, codes: Sequence[AppCode]) -> bool:
+def _is_set_alike(key: Any, codes: Sequence[Reach]) -> bool:
     """By one function with no arguments, which the last of the stages calls too."""
     setters = {function for code in codes for function in code.setters.get(key, ())}
     return key in codes[-1].set_once and len(setters) == 1 and None not in setters
 
 
-def _shared(earlier: Sequence[AppCode], own: AppCode, unordered: Collection[str]) -> dict[Any, Variable]:
+def _shared(earlier: Sequence[Reach], own: Reach, unordered: Collection[str]) -> dict[Any, Variable]:
     def is_shared(key: Any, variable: Variable) -> bool:
         others = [code.variables[key] for code in earlier if key in code.variables]
         if unordered and any(_is_listed(one.name, unordered) for one in (variable, *others)):

@@ -11,8 +11,8 @@ from typing import Any
 
 from agno_port.control import END
 from agno_port.graph.plan import Node, Plan
-from agno_port.overlap import app_code
-from agno_port.overlap.app_code import AppCode
+from agno_port.overlap import reach
+from agno_port.overlap.app_code import reach_of
 from agno_port.overlap.identity import identity_test_in
 from agno_port.overlap.shared import conflicts
 
@@ -48,7 +48,7 @@ class OverlapPlan:
         self.path = os.fspath(path)
         self.has_warned = False
         self.in_order: set[str] = set()  # the entries of stages that a run has found to share memory
-        self._codes: dict[Stage, tuple[Any, AppCode]] = {}  # of the graph that ran last
+        self._codes: dict[Stage, tuple[Any, reach.Reach]] = {}  # of the graph that ran last
         self._is_taken = False
         self._nearest: tuple[int, str] | None = None  # how many of its nodes a graph had, and one it lacked
         try:
@@ -76,14 +76,14 @@ class OverlapPlan:
                 raise ValueError(self._refusal("the graph", misfit))
         return graph.with_settings({"overlap": self}) if self.groups else graph
 
-    def code_of(self, stage: Stage, graph: Plan) -> AppCode:
+    def code_of(self, stage: Stage, graph: Plan) -> reach.Reach:
         """As it is now. An app may set its globals, or import modules, after it compiles the graph."""
         if (
             (found := self._codes.get(stage)) is None
             or found[0] is not graph.nodes
             or not found[1].is_current()
         ):
-            found = self._codes[stage] = graph.nodes, AppCode(graph.nodes[name] for name in stage.nodes)
+            found = self._codes[stage] = graph.nodes, reach_of(graph.nodes[name] for name in stage.nodes)
         return found[1]
 
     def offered_to(self, graph: Plan) -> Plan:
@@ -185,7 +185,7 @@ def _misfits(group: Group, graph: Plan, plan: OverlapPlan) -> Iterator[str]:
                 yield f"'{node.name}' {doubt}, so the stage after it is not certain to run"
         if following.entry not in reached:
             yield f"the stage '{stage.entry}' does not lead to '{following.entry}'"
-    codes, read = [plan.code_of(stage, graph) for stage in group.stages], AppCode(graph.nodes.values()).read
+    codes, read = [plan.code_of(stage, graph) for stage in group.stages], reach_of(graph.nodes.values()).read
     for position, stage in enumerate(group.stages):
         for name in stage.nodes if position else ():
             if test := identity_test_in(graph.nodes[name], group.counters):
@@ -209,5 +209,5 @@ def _doubts(node: Node, elsewhere: set[str]) -> Iterator[str]:
         yield "leads to a join"
     if node.error_handler:
         yield "has an error handler"
-    if AppCode([node], app_code.Path.TOOL).may_pause:
+    if reach_of([node], reach.Path.TOOL).may_pause:
         yield "may call interrupt()"

@@ -17,7 +17,7 @@ from agno_port.state.channels import ABSENT
 from agno_port.state.schema import is_model
 
 _BASIC = frozenset({str, int, bool, bytes, type(None), type(ABSENT)})
-_IMMUTABLE_MODULES = frozenset({"datetime", "decimal", "fractions", "pathlib", "uuid", "zoneinfo"})
+IMMUTABLE_MODULES = frozenset({"datetime", "decimal", "fractions", "pathlib", "uuid", "zoneinfo"})
 _PYDANTIC_PARTS = ("__pydantic_extra__", "__pydantic_private__", "__pydantic_fields_set__")
 _RANDOM_ID = re.compile(r"(lc_|lc_run--)?[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
 
@@ -40,7 +40,7 @@ def is_atom(value: Any) -> bool:
         return all(map(is_atom, value))
     if issubclass(kind, str | int | float | bytes):  # such as what a message's `text` gives
         return not issubclass(kind, StandIn) and not getattr(value, "__dict__", None)
-    return str(kind.__module__).partition(".")[0] in _IMMUTABLE_MODULES
+    return str(kind.__module__).partition(".")[0] in IMMUTABLE_MODULES
 
 
 def parts_of(value: Any) -> dict[Any, Any] | None:
