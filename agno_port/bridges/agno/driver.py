@@ -176,16 +176,18 @@ class Driver:
         )
 
     def _pass_on(self) -> None:
-        """Give the oldest event of the `messages` mode to the hearer of its task."""
+        """Give each event of the `messages` mode to the hearer of its task."""
         with self._passing_on:
-            _, _, (message, metadata) = self._run.sink.queue.popleft()
-            parts = metadata["langgraph_checkpoint_ns"].split("|")[len(self._run.place) :]
-            # As in earlier releases of LangGraph, a token may name only its node.
-            found = (
-                hear for task, hear in self._hearers.copy().items() if parts and task.startswith(parts[0])
-            )
-            if hear := next(found, None):
-                hear(message, metadata["langgraph_node"])
+            # Not only the oldest: it may be another task's, and this one would end with a token left behind.
+            while self._run.sink.queue:
+                _, _, (message, metadata) = self._run.sink.queue.popleft()
+                parts = metadata["langgraph_checkpoint_ns"].split("|")[len(self._run.place) :]
+                # As in earlier releases of LangGraph, a token may name only its node.
+                found = (
+                    hear for task, hear in self._hearers.copy().items() if parts and task.startswith(parts[0])
+                )
+                if hear := next(found, None):
+                    hear(message, metadata["langgraph_node"])
 
     async def _next(self) -> None:
         run = self._run
