@@ -191,7 +191,7 @@ def test_a_class_that_has_gained_a_field_fills_in_its_default():
 
 
 def test_a_record_can_neither_import_nor_call_what_it_names():
-    for tag in ("dataclass this:Anything", "model builtins:print", "enum pathlib:Path", "app:unknown"):
+    for tag in ("dataclass this:Anything", "model builtins:print", "enum pathlib:PurePath", "app:unknown"):
         with pytest.raises(NotLoaded):
             from_plain({"$": tag, "value": "x", "of": "x"})
 

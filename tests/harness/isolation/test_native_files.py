@@ -17,7 +17,7 @@ def test_parquet_is_written_to_the_copy_and_read_from_it(either_way):
 def test_a_shelf_in_a_native_format_is_a_copy(either_way, module):
     pytest.importorskip(module, exc_type=ImportError)
     body = f"""
-        with shelve.Spool({module}.open("shelf", "c")) as shelf:
+        with shelve.Shelf({module}.open("shelf", "c")) as shelf:
             shelf["runs"] = shelf.get("runs", 0) + 1
             return shelf["runs"]
     """
