@@ -29,7 +29,7 @@ from agno_port.overlap.lookup import (
     class_of,
     is_a_class,
 )
-from agno_port.overlap.reach import Path, Reach, name_of
+from agno_port.overlap.reach import Reach, Way, name_of
 from agno_port.overlap.values import is_atom
 from agno_port.state.channels import ABSENT
 
@@ -44,31 +44,31 @@ _LARGEST_SEARCHED = 200  # items of a container; a larger one is a table
 class _Found(NamedTuple):
     thing: Any
     name: str
-    path: Path
+    path: Way
     owner: Any = ABSENT  # of a method
     within: Any = None
     is_a_librarys: bool = False
 
 
-def reach_of(nodes: Iterable[Node], farthest: Path = Path.HELD) -> Reach:
+def reach_of(nodes: Iterable[Node], farthest: Way = Way.HELD) -> Reach:
     return _Search(farthest).run(nodes)
 
 
 class _Search:
-    def __init__(self, farthest: Path) -> None:
+    def __init__(self, farthest: Way) -> None:
         self.reach, self._farthest = Reach(), farthest
         self._seen: dict[Any, Any] = {}
         self._words: set[str] = set()
         self._changed_words: set[str] = set()
         self._tested: set[str] = set()
-        self._waiting: list[list[_Found]] = [[] for _ in Path]
+        self._waiting: list[list[_Found]] = [[] for _ in Way]
         self._unnamed: list[tuple[Any, str, Any]] = []  # members: holder, name, and what it is called on
         self._passed_on: list[tuple[Any, Any]] = []  # attributes of whole objects: key and value
 
     def run(self, nodes: Iterable[Node]) -> Reach:
         for source in _sources(nodes):
             self._add_homes(source)
-            self._follow(source, "", Path.NODE)
+            self._follow(source, "", Way.NODE)
         while any(self._waiting):
             while waiting := next(filter(None, self._waiting), None):
                 self._visit(waiting.pop())
@@ -76,7 +76,7 @@ class _Search:
         for key, value in self._passed_on:
             if key[1] in self._changed_words:
                 for one in {key, id(value)} & self.reach.variables.keys():
-                    self.reach.changed.setdefault(one, Path.HELD)
+                    self.reach.changed.setdefault(one, Way.HELD)
         self.reach.set_once = {
             key for key in self.reach.changed if type(key) is tuple and key[1] in self._tested
         }
@@ -105,7 +105,7 @@ class _Search:
     def _hold(self, holder: _Found, things: Iterable[Any]) -> None:
         for thing in things:
             self.reach.read.add(id(thing))
-            self._follow(thing, holder.name, Path.HELD, ABSENT, holder.within, holder.is_a_librarys)
+            self._follow(thing, holder.name, Way.HELD, ABSENT, holder.within, holder.is_a_librarys)
 
     def _visit(self, found: _Found) -> None:
         thing, name, path = found[:3]
@@ -115,7 +115,7 @@ class _Search:
         if kind in (MethodType, BuiltinFunctionType):
             self._follow(function := getattr(thing, "__func__", None), name, path, thing.__self__)
             if not self._shows_its_uses(function):
-                self._follow(thing.__self__, name, Path.HELD)
+                self._follow(thing.__self__, name, Way.HELD)
         elif kind is FunctionType and self._is_the_apps(thing):
             self._function(found)
         elif kind is FunctionType:
@@ -128,7 +128,7 @@ class _Search:
         elif not objects.is_a_listener(kind):
             for inner in lookup.functions_in(thing):
                 is_a_tool = "BaseTool" in base_names(kind)
-                self._follow(inner, name, max(path, Path.TOOL) if is_a_tool else path, found.owner)
+                self._follow(inner, name, max(path, Way.TOOL) if is_a_tool else path, found.owner)
             self._object(found)
 
     def _shows_its_uses(self, method: Any) -> bool:
@@ -180,7 +180,7 @@ class _Search:
 
     def _librarys_object(self, found: _Found) -> None:
         thing, kind = found.thing, type(found.thing)
-        if "sqlite3" in (one.__module__ for one in kind.__mro__) and found.path < Path.HELD:
+        if "sqlite3" in (one.__module__ for one in kind.__mro__) and found.path < Way.HELD:
             self.reach.connections[id(thing)] = found.name
         elif objects.is_used_up(thing, self.reach.homes):
             self.reach.used_up.add(id(thing))
@@ -202,7 +202,7 @@ class _Search:
             key, value = self.reach.note_member(thing, name, label)
             self.reach.read.update((key, id(value)))
             self._passed_on.append((key, value))
-            self._follow(value, self.reach.variables[key].name, Path.HELD, ABSENT, found.within)
+            self._follow(value, self.reach.variables[key].name, Way.HELD, ABSENT, found.within)
 
     def _add_members(self, holder: Any, owner: Any) -> None:
         if type(holder) is ModuleType:
@@ -224,7 +224,7 @@ class _Search:
                 elif not name.startswith("__") and name not in ("model_fields", "_abc_impl"):
                     self._unnamed.append((kind, name, owner))
             for made in (type(kind), *lookup.factories_of(kind)) if owner is ABSENT else ():
-                self._follow(made, kind.__name__, Path.HELD)
+                self._follow(made, kind.__name__, Way.HELD)
 
     def _follow_named_members(self) -> None:
         members, self._unnamed = self._unnamed, []
@@ -241,15 +241,15 @@ class _Search:
         if name == "__new__":
             owner = holder
         if type(value) is functools.cached_property and owner is not ABSENT:
-            self._follow(self.reach.note_member(owner, name)[1], name_of(owner, name), Path.HELD)
+            self._follow(self.reach.note_member(owner, name)[1], name_of(owner, name), Way.HELD)
         for one in (value.fget, value.fset) if type(value) is property else [value]:
-            self._follow(one, self.reach.variables[key].name, Path.HELD, owner)
+            self._follow(one, self.reach.variables[key].name, Way.HELD, owner)
 
     # Functions
 
     def _librarys_function(self, found: _Found) -> None:
         function = found.thing
-        self.reach.may_pause |= function.__name__ == "interrupt" and found.path < Path.HELD
+        self.reach.may_pause |= function.__name__ == "interrupt" and found.path < Way.HELD
         self._hold(found._replace(name="environ"), [os.environ] * (function is os.getenv))
         for inner in lookup.functions_in(function):
             self._follow(inner, found.name, found.path, found.owner)
@@ -263,12 +263,12 @@ class _Search:
         self._tested |= summary.tested
         if function.__name__ not in _CONSTRUCTORS:
             self._changed_words |= summary.changed_words
-        self.reach.functions += [function] * (path is Path.NODE)
-        if path < Path.HELD:
+        self.reach.functions += [function] * (path is Way.NODE)
+        if path < Way.HELD:
             self.reach.may_pause |= summary.names_interrupt
             self.reach.writes_rows |= summary.writes_rows
         if "globals" in summary.words:
-            self._follow(sys.modules.get(variables["__name__"]), "", Path.HELD)
+            self._follow(sys.modules.get(variables["__name__"]), "", Way.HELD)
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         given = lookup.given_to(function, found.owner)
         takes_arguments = len(lookup.parameters_of(function)) > (found.owner is not ABSENT)
@@ -289,7 +289,7 @@ class _Search:
                 self.reach.changed.setdefault(assigned, path)
                 self.reach.setters.setdefault(assigned, set()).add(None if takes_arguments else function)
 
-    def _mention(self, mention: bytecode.Mention, key: Any, value: Any, path: Path) -> Any:
+    def _mention(self, mention: bytecode.Mention, key: Any, value: Any, path: Way) -> Any:
         """The key of the name that it assigns, if any."""
         name = mention.name
         self.reach.read.update([key] * mention.is_read)
@@ -315,7 +315,7 @@ class _Search:
         self._use(mention, value, name, path)
         return None
 
-    def _step_into(self, holder: Any, name: str, is_assigned: bool, path: Path) -> tuple[Any, Any]:
+    def _step_into(self, holder: Any, name: str, is_assigned: bool, path: Way) -> tuple[Any, Any]:
         """The key and the value of an attribute of a module, or of something of the app's."""
         value = attribute(holder, name)
         if type(holder) is ModuleType:
@@ -339,10 +339,10 @@ class _Search:
             if is_assigned and not is_a_class(holder):
                 self.reach.note_names_in(holder)
         if not is_plain or any(hook in vars(kind) for kind in own for hook in _HOOKS):
-            self._follow(holder, name, Path.HELD)
+            self._follow(holder, name, Way.HELD)
         return self.reach.note_member(holder, name)
 
-    def _use(self, mention: bytecode.Mention, value: Any, name: str, path: Path) -> None:
+    def _use(self, mention: bytecode.Mention, value: Any, name: str, path: Way) -> None:
         kind = type(value)
         is_data = issubclass(kind, CONTAINERS) or not (
             is_atom(value)

@@ -11,7 +11,7 @@ from agno_port.graph.plan import Node
 from agno_port.overlap.app_code import reach_of
 from agno_port.overlap.bytecode import Steps, start, steps_of
 from agno_port.overlap.lookup import parameters_of
-from agno_port.overlap.reach import Path
+from agno_port.overlap.reach import Way
 from agno_port.overlap.values import parts_of
 
 _NEVER_A_STAND_IN = ("str", "bytes", "list", "tuple", "set", "bool")
@@ -19,7 +19,7 @@ _NEVER_A_STAND_IN = ("str", "bytes", "list", "tuple", "set", "bool")
 
 def identity_test_in(node: Node, counters: Collection[str]) -> str | None:
     """In the node, a router or a function that one calls."""
-    for function in reach_of([node], Path.NODE).functions:
+    for function in reach_of([node], Way.NODE).functions:
         is_data = functools.partial(_is_data, function.__globals__)
         if test := _test_in(function.__code__, parameters_of(function), counters, is_data):
             return f"{test} in {function.__name__}()"

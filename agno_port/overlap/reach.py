@@ -13,7 +13,7 @@ from agno_port.overlap.lookup import attribute, attributes_of, class_of
 from agno_port.overlap.values import is_atom
 
 
-class Path(enum.IntEnum):
+class Way(enum.IntEnum):
     NODE = 0  # named by a node or a router, or by a function that one names
     TOOL = 1  # the same, from a tool
     HELD = 2  # anything else, which the stage may never use
@@ -38,7 +38,7 @@ class Reach:
         self.connections: dict[int, str] = {}  # to SQLite, by their ids, with their names
         self.variables: dict[Any, Variable] = {}  # by an object's id, or its holder's id and its name
         self.rows: set[int] = set()  # the ids of the items of tables, which are not searched
-        self.changed: dict[Any, Path] = {}  # the keys of those that it may change
+        self.changed: dict[Any, Way] = {}  # the keys of those that it may change
         self.setters: dict[Any, set[Any]] = {}  # of names: the functions, or None for one with arguments
         self.read: set[Any] = set()  # those that it does more with than to change them
         self.used_up: set[Any] = set()  # the objects that any use changes

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from agno_port.overlap import digests, objects
-from agno_port.overlap.reach import Path, Reach, Variable
+from agno_port.overlap.reach import Reach, Variable, Way
 from agno_port.overlap.values import CannotVouch, is_atom
 from agno_port.runtime.run import Run
 
@@ -29,7 +29,7 @@ def conflicts(
     for key, variable in _shared([earlier], later, unordered).items():
         first, second = (None if key in code.set_once else code.changed.get(key) for code in (earlier, later))
         # The plan lists tools' calls as reordered, so a cache that they all fill is left to the run's check.
-        is_changed = Path.NODE in (first, second) or (second is Path.TOOL and first is None)
+        is_changed = Way.NODE in (first, second) or (second is Way.TOOL and first is None)
         if key in later.used_up or (is_changed and key in read):
             names.add(variable.name)
     if names:

@@ -209,5 +209,5 @@ def _doubts(node: Node, elsewhere: set[str]) -> Iterator[str]:
         yield "leads to a join"
     if node.error_handler:
         yield "has an error handler"
-    if reach_of([node], reach.Path.TOOL).may_pause:
+    if reach_of([node], reach.Way.TOOL).may_pause:
         yield "may call interrupt()"
