@@ -10,7 +10,7 @@ from harness.report import model
 from tests.harness.project import Project
 
 APP = """
-import hashlib, sqlite3
+import base64, hashlib, sqlite3
 from typing import TypedDict
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import END, START, StateGraph
@@ -20,7 +20,9 @@ class State(TypedDict):
     image: str
 
 builder = StateGraph(State).add_node("work", lambda state: {"step": state["step"] + 1})
-builder.add_node("load", lambda state: {"step": 0, "image": hashlib.shake_128(b"x").hexdigest(20_000)})
+# Not hex, of which zstd finds a repeat sooner or later by the random ids before it.
+image = base64.b64encode(hashlib.shake_128(b"x").digest(30_000)).decode()
+builder.add_node("load", lambda state: {"step": 0, "image": image})
 builder.add_edge(START, "load").add_edge("load", "work")
 builder.add_conditional_edges("work", lambda state: "work" if state["step"] < 10 else END)
 
