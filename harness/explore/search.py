@@ -196,8 +196,8 @@ class Search:
             verdict = result and self._verdict(result, trial, difference)
             if not (draft and result and verdict):
                 self._finds.unsteady += 1
-                self._note(dataclasses.replace(trial, is_steady=False))
-                return False
+                self._note(trial := dataclasses.replace(trial, is_steady=False))
+                return self._report_unsaved(trial, difference)
             if verdict.status is Status.PARITY:
                 return False
             confirmed = difference._replace(verdict=verdict)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness.check.scenario import check
-from harness.explore import search
+from harness.explore import saving, search
 from harness.explore.trials import Trials
 from harness.formats import scenario
 from harness.runner import process
@@ -148,6 +148,14 @@ def test_a_port_that_is_wrong_only_now_and_then_fails(tmp_path, monkeypatch):
     code, output = project.run(*EXPLORE, "--candidate", "port:graph")
     assert code == 1 and re.search(r"^diverged .*\n  with: .* 25000", output, re.MULTILINE), output
     assert "only now and then" in output
+
+
+def test_a_divergence_that_cannot_be_saved_still_fails(tmp_path, monkeypatch):
+    project = recorded(tmp_path)
+    project.write("port.py", project.read("app.py").replace("> 25_000", ">= 25_000"))
+    monkeypatch.setattr(saving, "_write", lambda *_: False)
+    code, output = project.run(*EXPLORE, "--candidate", "port:graph")
+    assert code == 1 and "amount = 25000" in output and "No scenario is saved" in output, output
 
 
 def test_noise_from_loading_the_app_is_no_divergence(tmp_path):
