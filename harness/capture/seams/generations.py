@@ -4,62 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 import json
-import re
 from typing import Any
 
 from langchain_core.language_models.chat_models import generate_from_stream
 from langchain_core.messages import AIMessageChunk
-from langchain_core.outputs import (
-    ChatGeneration,
-    ChatGenerationChunk,
-    ChatResult,
-)
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 
 from harness.capture.tape import Codec
 from harness.formats.recording import Call
-from harness.per_run import PerRun
 from harness.values.freeze import freeze
 from harness.values.frozen import Frozen
 from harness.values.thaw import thaw
-
-# Settings about how a request travels, which do not change its answer.
-_TRANSPORT = re.compile(
-    r"stream|timeout|retries|header|client|proxy|url$|endpoint|api_base|api_key|^ls_|^run_manager$"
-)
-# Methods that a replay runs in any case, or that say nothing of the answer.
-_ABOVE_THE_SEAM = re.compile(
-    r"__\w+__|a?(invoke|stream|batch|generate(_prompt)?)|bind\w*|with_\w+|model_post_init"
-    r"|_llm_type|_identifying_params|lc_\w+|\w+_lc_\w+|_get_ls_params"
-)
-_NAME_FIELDS = ("model_name", "model", "model_id")
-# Not every class lists these among its identifying parameters.
-# Any field will not do: a model may count its calls, which a replay does not make.
-_SETTING_FIELDS = (
-    *("temperature", "top_p", "top_k", "seed", "stop", "stop_sequences"),
-    *("frequency_penalty", "presence_penalty", "repeat_penalty"),
-    *("max_tokens", "max_output_tokens", "num_predict", "num_ctx"),
-    *("reasoning", "reasoning_effort", "thinking", "thinking_budget"),
-    *("format", "response_format", "response_schema", "response_mime_type"),
-    *("betas", "mcp_servers", "context_management", "cached_content", "extra_body"),
-)
-_LISTED_AS = {"max_tokens": "max_completion_tokens", "reasoning_effort": "output_config"}
-# All that `_neutral` reads, besides the content.
-_SENT_FIELDS = (
-    "type",
-    "role",
-    "name",
-    "tool_calls",
-    "invalid_tool_calls",
-    "tool_call_id",
-    "status",
-    "additional_kwargs",
-)
-
-_frozen_messages = PerRun(dict[tuple[type, str | bytes, bytes], Frozen])
-# By its first frozen message: a conversation's classes, texts, other fields by column, and frozen form.
-_conversations = PerRun(dict[int, tuple[list[type], list[Any], list[bytes], list[Frozen]]])
-_LONG_CONVERSATION = 16
-_LIST_HEADER = 5  # bytes that marshal puts before a list's items
 
 
 class Generations(Codec):
