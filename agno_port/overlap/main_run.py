@@ -184,13 +184,7 @@ class OverlappedRun(runs.Run):
         self._warn(stage, f"{problem}, so it runs in order from now on")
 
     def _warn(self, stage: Stage, problem: str) -> None:
-        if metrics.active is not None:
-            metrics.active.early_stages.labels(stage.entry, "shares_memory").inc()
-        logging.getLogger("agno_port").warning(
-            "The overlap plan is wrong about the stage %r: %s", stage.entry, problem
-        )
-        if runs.step_hook:
-            runs.step_hook.stage_discarded(stage.entry, problem)
+        _report(stage, "shares_memory", "The overlap plan is wrong about the stage %r: %s", problem)
 
     def is_dropped(self, side: SideRun) -> bool:
         return side not in self._unsettled
@@ -199,15 +193,8 @@ class OverlappedRun(runs.Run):
         if self.is_dropped(side):
             return
         self._unsettled.remove(side)
-        entry = side.stage.entry
-        if metrics.active is not None:
-            metrics.active.early_stages.labels(entry, "discarded" if problem else "used").inc()
-        if problem:
-            logging.getLogger("agno_port").warning(
-                "Discarding the early work of the stage %r, whose calls may be made again: %s", entry, problem
-            )
-            if runs.step_hook:
-                runs.step_hook.stage_discarded(entry, problem)
+        warning = "Discarding the early work of the stage %r, whose calls may be made again: %s"
+        _report(side.stage, "discarded" if problem else "used", warning, problem)
 
     def show(self, call: EarlyCall) -> None:
         """Stream what an early call has held back. Call it from within the task that has fallen due."""
@@ -225,6 +212,16 @@ class OverlappedRun(runs.Run):
             return {**early, "langgraph_step": step}
         names = early.keys() & {"langgraph_checkpoint_ns", "checkpoint_ns"}
         return {**early, "langgraph_step": step, **dict.fromkeys(names, namespace)}
+
+
+def _report(stage: Stage, outcome: str, warning: str, problem: str | None) -> None:
+    """To the metrics and, if there is a problem, to the log and any observer."""
+    if metrics.active is not None:
+        metrics.active.early_stages.labels(stage.entry, outcome).inc()
+    if problem:
+        logging.getLogger("agno_port").warning(warning, stage.entry, problem)
+        if runs.step_hook:
+            runs.step_hook.stage_discarded(stage.entry, problem)
 
 
 class _DueTask:

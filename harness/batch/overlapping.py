@@ -151,7 +151,7 @@ def _model_calls_in_sequence(one: _Scenario, plan: Plan) -> tuple[float, float]:
 def _show_obstacles(obstacles: list[str]) -> None:
     for obstacle in obstacles[:_OBSTACLES_SHOWN]:
         terminal.say(f"  {obstacle}")
-    if any("under `unordered`" in obstacle for obstacle in obstacles):
-        terminal.say("  To list a variable there, run this command with --unordered NAME.")
     if more := obstacles[_OBSTACLES_SHOWN:]:
         terminal.say(f"  and {len(more)} more")
+    if any("under `unordered`" in obstacle for obstacle in obstacles):
+        terminal.say("  To list a variable there, run this command with --unordered NAME.")

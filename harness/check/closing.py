@@ -12,7 +12,7 @@ from typing import Any
 from harness.check.earlier_ids import with_earlier_ids
 from harness.check.scenario import Original, load_recorded, replayed_as_written, unreadable
 from harness.check.verdict import Status
-from harness.compare.credentials import secrets_unlike
+from harness.compare.credentials import note_new_secrets
 from harness.compare.details import changed_in
 from harness.errors import BadInput
 from harness.formats import recording, storage, trace
@@ -130,9 +130,7 @@ def _rules_needed(original: Original) -> float:
 
 def _keep_steady_parts(live: Outcome, replay: Outcome) -> None:
     assert live.recording is not None
-    for position, path in secrets_unlike(live, replay):
-        if path not in (known := live.recording.calls[position].new_secrets):
-            known.append(path)
+    note_new_secrets(live.recording.calls, live, replay)
     for position, parts in replay.fingerprints.items():
         if body := live.recording.calls[position].body:
             body.keep_steady_parts(live.fingerprints[position], parts)

@@ -29,6 +29,7 @@ from harness.formats.trace import Trace
 from harness.isolation import supervisor
 from harness.report import terminal
 from harness.report.progress import StatusLine
+from harness.report.text import count
 
 _MOST_OTHERS = 20  # recordings that stand-ins are taken from
 _FEWEST_SECONDS = 10  # for one recording
@@ -220,9 +221,8 @@ class _Exploration:
             "left out, as the original does not run them the same way twice": finds.unsteady,
             **{status.value: finds.statuses.count(status) for status in Status},
         }
-        tally = ", ".join(f"{count} {what}" for what, count in counts.items() if count or what == "kept")
-        noun = "variation" if finds.variations == 1 else "variations"
-        terminal.say(f"{finds.variations:,} {noun} in {seconds:.0f} s: {tally}")
+        tally = ", ".join(f"{number} {what}" for what, number in counts.items() if number or what == "kept")
+        terminal.say(f"{count(finds.variations, 'variation')} in {seconds:.0f} s: {tally}")
 
 
 def _show_remark(remark: Remark) -> None:

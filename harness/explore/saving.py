@@ -21,9 +21,10 @@ from pydantic import ValidationError
 from harness import signals
 from harness.check import closing
 from harness.check.scenario import Original, replayed_as_written, with_baseline
+from harness.compare.credentials import note_new_secrets
 from harness.compare.details import changed_in
 from harness.errors import BadInput
-from harness.explore.trials import Trial, note_nonces
+from harness.explore.trials import Trial
 from harness.explore.variations import Change, Variation, in_words
 from harness.formats import recording as recordings
 from harness.formats import scenario as scenarios
@@ -156,7 +157,7 @@ def _write(folder: Path, base: Scenario, trial: Trial, environment: Environment,
             return False
         replays.append(replayed.baseline.outcome)
     first, last = replays[0], replays[-1]
-    note_nonces(recording, first, last)
+    note_new_secrets(recording.calls, first, last)
     for position, parts in enumerate(first.storable_parts):
         if parts and (body := recording.calls[position].body):
             body.fingerprint = parts

@@ -5,46 +5,40 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-import json
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
 
 from harness.check.scenario import CheckResult, options_for, replay_job
 from harness.check.verdict import JudgeOptions, Role, Verdict, judge
-from harness.compare.credentials import secrets_unlike
+from harness.compare.credentials import note_new_secrets, secrets_unlike
 from harness.compare.reference import Reference
 from harness.errors import InternalError
-from harness.explore import reach
+from harness.explore import processes, reach
 from harness.explore.messages import Answer, Order, Start
+from harness.explore.processes import Ask
 from harness.explore.variations import Variation
 from harness.formats import recording as recordings
 from harness.formats import scenario as scenarios
 from harness.formats import storage
 from harness.formats.outcome import Outcome
 from harness.formats.recording import Recording, named
-from harness.formats.trace import BEFORE, Address, Trace
+from harness.formats.trace import BEFORE, Address
 from harness.isolation import cleanup
 from harness.runner import process
-from harness.runner.forking import receive, send
 from harness.runner.job import Job
 from harness.values.frozen import Frozen
 
-_CHILD = "harness.explore.child"
 _TICK = 1_000_000  # nanoseconds
 _SHORTEST_TIMEOUT = 2.0
-_SECONDS_TO_IMPORT = 30
 _TIMEOUT_IN_RUNS = 15  # of the recorded one
 _PATIENCE = 5  # timeouts, for a candidate: it fails the search by one, so a busy machine must not cause it
 _RUNS_TO_BE_STEADY = 12  # a coin toss of the original's own then passes for a port's fault once in 4,096
-
-_Side = Callable[[Frozen], Frozen]
 
 
 class Difference(NamedTuple):
@@ -91,13 +85,13 @@ class Trials:
         # With no baseline, the scenario's own target has nothing to be held to.
         self._candidates = [one for one in checked if original.baseline or one.candidate_target]
         self._others, self._workers = [str(one.resolve()) for one in others], workers
-        self._idle: queue.SimpleQueue[list[_Side]] = queue.SimpleQueue()
+        self._idle: queue.SimpleQueue[list[Ask]] = queue.SimpleQueue()
         self._seconds = original.scenario.settings.timeout
         self._patience = _PATIENCE
         self._running: set[str] = set()  # the calls whose bodies have effects, or a port has changed
         self._tried: set[str] | None = None  # the tools that were run to see; None until there is a timeout
         self._trying = threading.Lock()
-        self._second_lead: _Side | None = None
+        self._second_lead: Ask | None = None
         self._second_lead_in_use = threading.Lock()
         self.app_files: set[str] = set()
 
@@ -115,8 +109,12 @@ class Trials:
             with contextlib.ExitStack() as stack:  # it ends the processes first, which frees the threads
                 stack.callback(self._pool.shutdown, wait=False, cancel_futures=True)
                 starts = [self._start_of(job, drafts) for job in jobs] * self._workers
-                sides = _started(starts, stack) if process.CAN_FORK else list(map(_in_new_processes, starts))
-                self._start_a_lead = functools.partial(_started, starts[:1], stack)
+                sides = (
+                    processes.started(starts, stack)
+                    if process.CAN_FORK
+                    else list(map(processes.in_new_processes, starts))
+                )
+                self._start_a_lead = functools.partial(processes.started, starts[:1], stack)
                 for index in range(0, len(sides), len(jobs)):
                     self._idle.put(sides[index : index + len(jobs)])
                 first, *_ = self.each([()] * self._workers)
@@ -163,7 +161,7 @@ class Trials:
         return Start(job=job, leads=leads, other_recordings=self._others * leads)
 
     @contextlib.contextmanager
-    def _sides(self) -> Iterator[list[_Side]]:
+    def _sides(self) -> Iterator[list[Ask]]:
         sides = self._idle.get()
         try:
             yield sides
@@ -184,7 +182,7 @@ class Trials:
                 call.body.cannot_run = f"when the original's is run, {trial.obstacle}"
         return skipping if skipping.is_whole or skipping.differences else trial
 
-    def _to_run(self, sides: list[_Side], trial: Trial) -> set[str]:
+    def _to_run(self, sides: list[Ask], trial: Trial) -> set[str]:
         with self._trying:
             self._running |= _unverified(trial)
             # Only the kernel keeps a tool's native code from the world.
@@ -192,7 +190,7 @@ class Trials:
                 self._try_tools(sides, trial, self._tried)
             return self._running & {named(call) for call in trial.lead.calls}
 
-    def _try_tools(self, sides: list[_Side], trial: Trial, tried: set[str]) -> None:
+    def _try_tools(self, sides: list[Ask], trial: Trial, tried: set[str]) -> None:
         """Run each new tool once. It goes on running if it has effects, or if its stand-in fails the run."""
         if not (new := _skipped_tools(trial) - tried - self._running):
             return
@@ -206,7 +204,7 @@ class Trials:
                 self._running.add(name)
 
     def _led(
-        self, sides: list[_Side], variation: Variation, running: set[str], watched: Iterable[str] = ()
+        self, sides: list[Ask], variation: Variation, running: set[str], watched: Iterable[str] = ()
     ) -> tuple[Trial, Frozen]:
         """Without its candidates, and with what they are to be given."""
         raw = sides[0](storage.plain(Order(self._seconds, list(variation), sorted(running), sorted(watched))))
@@ -216,7 +214,7 @@ class Trials:
         given = {key: raw[key] for key in raw.keys() & {"calls", "given"}}
         return Trial(variation, lead, recording, sorted(running), []), given
 
-    def _attempt(self, sides: list[_Side], variation: Variation, running: set[str]) -> Trial:
+    def _attempt(self, sides: list[Ask], variation: Variation, running: set[str]) -> Trial:
         trial, given = self._led(sides, variation, running)
         lead = trial.lead.outcome
         reference = Reference(trial.recording, None, lead)
@@ -229,14 +227,14 @@ class Trials:
             run = answer.outcome
             if answer.has_hung and trial.is_whole:  # the search has failed, and shrinking takes many runs
                 self._patience = 1
-            has_other_secrets = trial.is_whole and _secrets_unlike(trial.recording, lead, run)
+            has_other_secrets = trial.is_whole and secrets_unlike(trial.recording.calls, lead, run)
             if not (has_other_secrets or _is_before(self._judge(checked, reference, run), blocked_at)):
                 continue
             # As in `check`, two runs of the original show what is only its own noise.
             again = self._lead_again(sides, trial)
             parting = self._parting(trial, again)
             trial.is_steady &= parting is None or blocked_at is not None
-            note_nonces(trial.recording, lead, again)
+            note_new_secrets(trial.recording.calls, lead, again)
             both = Reference(trial.recording, lead.trace, again)
             verdict = self._judge(checked, both, run)
             # A port's ledger has places of its own, so short of a whole run its trace has to differ too.
@@ -247,7 +245,7 @@ class Trials:
                 trial.differences.append(Difference(checked, run, verdict))
         return trial
 
-    def _lead_again(self, sides: list[_Side], trial: Trial) -> Outcome:
+    def _lead_again(self, sides: list[Ask], trial: Trial) -> Outcome:
         order = storage.plain(Order(_PATIENCE * self._seconds, list(trial.variation), trial.running))
         if self._second_lead is None:
             return self._read(sides[0](order)).outcome
@@ -272,18 +270,6 @@ class Trials:
         if finding is None:
             return None
         return finding.place.address if finding.place else []
-
-
-def note_nonces(recording: Recording, one: Outcome, other: Outcome) -> None:
-    """The secrets that two runs of the original do not share, so that a candidate need not."""
-    for position, path in _secrets_unlike(recording, one, other):
-        recording.calls[position].new_secrets.append(path)
-
-
-def _secrets_unlike(recording: Recording, one: Outcome, other: Outcome) -> list[tuple[int, str]]:
-    return [
-        (at, path) for at, path in secrets_unlike(one, other) if path not in recording.calls[at].new_secrets
-    ]
 
 
 def _is_before(verdict: Verdict, limit: Address | None) -> bool:
@@ -324,39 +310,3 @@ def _without_the_live_run(recording: Recording) -> Recording:
         databases=[dataclasses.replace(one, queries=[]) for one in recording.databases],
         raced_reads=[],
     )
-
-
-def _started(starts: list[Start], stack: contextlib.ExitStack) -> list[_Side]:
-    """They all load at the same time."""
-
-    def start(one: Start) -> Connection:
-        return stack.enter_context(process.kept_running(_CHILD, one, process.additions_for(one.job)))
-
-    pipes, again = list(map(start, starts)), []
-    for index, pipe in enumerate(pipes):
-        if (libraries := _exchanged(pipe)) is not None:
-            pipes[index] = start(starts[index].model_copy(update={"libraries": libraries}))
-            again.append(pipes[index])
-    for pipe in again:
-        _exchanged(pipe)
-    return [functools.partial(_exchanged, pipe) for pipe in pipes]
-
-
-def _exchanged(pipe: Connection, order: Frozen = None) -> Frozen:
-    try:
-        if order is not None:
-            send(pipe, order)
-        return receive(pipe)
-    except (EOFError, OSError) as error:
-        raise InternalError("the process that runs the variations has died") from error
-
-
-def _in_new_processes(start: Start) -> _Side:
-    def run(order: Frozen) -> Frozen:
-        request, seconds = start.model_copy(update={"order": order}), order["seconds"] + _SECONDS_TO_IMPORT
-        try:
-            return process.run_child(_CHILD, request, lambda path: json.loads(path.read_bytes()), seconds)
-        except process.ChildFailed as error:
-            return storage.plain(Answer(Outcome(Trace("", []), no_result=str(error)), has_hung=True))
-
-    return run

@@ -89,7 +89,7 @@ def _unused_plan(setup: RunSetup, trace: Trace) -> str | None:
 
 
 def _storable_parts(player: Player, setup: RunSetup) -> list[list[str]]:
-    secrets = [*setup.secrets.by_variable().values(), *setup.secrets.without_a_variable()]
+    secrets = setup.secrets.values()
     environment = setup.environment.values_of(setup.environment.summary((), (), ()).not_stored)
     taken = map(player.fingerprints.get, range(len(player.calls)))
     return [stored_parts(one.storable(secrets, environment)) if one else [] for one in taken]

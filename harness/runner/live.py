@@ -45,13 +45,12 @@ def live_outcome(
     details, sent_secrets = recorder.details(recording.calls, marks)
     if seen.trace.details is not None:
         seen.trace.details += details
-    values = [*secrets.by_variable().values(), *secrets.without_a_variable()]
     environment = watchers.environment.values_of(recording.environment.not_stored)
     return dataclasses.replace(
         seen,
         recording=recording,
         sent_secrets=sent_secrets,
-        fingerprints=recorder.fingerprints(recording.calls, values, environment),
+        fingerprints=recorder.fingerprints(recording.calls, secrets.values(), environment),
         changed_memory=recorder.changed_memory(recording.calls),
         failed_inside=recorder.swallowed_model_errors(),
     )

@@ -202,6 +202,9 @@ class Secrets:
         """The secrets that came from no variable."""
         return [value for value, mark in self._marks.copy().items() if not variable_of(mark)]
 
+    def values(self) -> list[str]:
+        return [*self.by_variable().values(), *self.without_a_variable()]
+
     def may_be_in(self, text: str) -> bool:
         """Whether `text` may hold an "in place" secret that scrubbing would leave."""
         of_variables = (value for value in self._in_place.copy() if variable_of(self._marks[value]))
