@@ -48,13 +48,14 @@ class _LoopThread:
             except BaseException as error:
                 done.set_exception(error)
 
-        served = asyncio.run_coroutine_threadsafe(serve(), self.loop)
-        if blocked[-1] is self.loop:  # the garbage collector has closed a stream on the loop's own thread
-            return _END  # type: ignore[no-any-return]
-        try:
+        served: list[asyncio.Task[None]] = []
+        try:  # the run may be under way, and Ctrl-C may come, before the next line returns
+            self.loop.call_soon_threadsafe(lambda: served.append(self.loop.create_task(serve())))
+            if blocked[-1] is self.loop:  # the garbage collector has closed a stream on the loop's own thread
+                return _END  # type: ignore[no-any-return]
             wait([done])
         except BaseException:  # such as Ctrl-C. The run is to end as a cancelled one does.
-            served.cancel()
+            self.loop.call_soon_threadsafe(lambda: [task.cancel() for task in served])
             wait([done], timeout=_SECONDS_TO_STOP)
             raise
         return done.result()
